@@ -1,0 +1,1 @@
+"""A batch procedure server of persistent agents."""

@@ -1,0 +1,1 @@
+"""The data language: request -> plan -> SQL, run on DuckDB."""

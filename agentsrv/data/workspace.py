@@ -1,0 +1,56 @@
+"""What the data language needs from the agent that it runs in."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from agentsrv.project.finder import Finder
+from agentsrv.project.folder import Project
+from agentsrv.protocol import LogKind
+from agentsrv.state import AgentState, Hold
+from fexlang.values import Value
+
+
+class Workspace(Protocol):
+    @property
+    def project(self) -> Project: ...
+
+    @property
+    def state(self) -> AgentState: ...
+
+    @property
+    def finder(self) -> Finder: ...
+
+    @property
+    def folder(self) -> str | None:
+        """The running procedure's own folder, where bare names are looked for first."""
+
+    def setting(self, name: str) -> str:
+        """The value of a SET parameter, or its default."""
+
+    def variable(self, name: str) -> Value | None:
+        """The value of `&NAME` or `&&NAME`, for a synonym that mentions one."""
+
+    def work_file(self, ending: str) -> Path:
+        """A path in the run's work folder that has never been used."""
+
+    def keep(self, name: str, hold: Hold) -> None:
+        """Give a HOLD file its name. The work file that had the name is removed once nothing needs it."""
+
+    def wrote(self, path: str) -> None:
+        """Note a file written outside the work folder."""
+
+    def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
+        """Make a finished work file a result of the run; one that is `shown` also goes to standard output."""
+
+    def log(self, kind: LogKind, lines: Iterable[str]) -> None: ...
+
+    def count(self, statistics: Mapping[str, int], *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
+        """Set the statistical variables (`{"&LINES": 3}`; the others become 0), and add to the run's counters."""
+
+    def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
+        """Wraps a blocking call. On a cancel or time-out, another thread calls `interrupt` until it has ended."""
+
+    def when_idle(self, release: Callable[[], object]) -> None:
+        """Have `release` called, once, when the agent next waits for long or its run ends."""

@@ -1,0 +1,1 @@
+"""Process flows: steps, the iteration loop and the journal."""

@@ -1,0 +1,1 @@
+"""The project folder: its configuration, and finding procedures and synonyms in it."""

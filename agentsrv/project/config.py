@@ -1,0 +1,88 @@
+"""`agentsrv.toml`."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fexlang.errors import Code, FexError, Place, suggestion
+
+FILE_NAME = "agentsrv.toml"
+
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Agents(Section, frozen=True):
+    maximum: Positive = 16
+    """How many may work at once; a waiting agent does not count."""
+    memory_mb: Annotated[int, Meta(ge=64)] | None = None
+    """What one agent's requests may use before they spill to disk."""
+
+
+class Mail(Section, frozen=True):
+    url: str = "smtp://localhost:25"
+    sender: str = "agentsrv@localhost"
+    on_failure: str = ""
+
+
+class Config(Section, frozen=True):
+    agents: Agents = Agents()
+    mail: Mail = Mail()
+
+
+def load_config(root: Path) -> Config:
+    """The project's configuration; the defaults if it has none."""
+    path = root / FILE_NAME
+    if not path.exists():
+        return Config()
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return msgspec.convert(_with_environment(tomllib.loads(text), text), Config, strict=False)
+    except (OSError, UnicodeError) as error:
+        raise _fault(f"cannot be read: {error}", 0) from None
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r" \(at line (\d+), column \d+\)", str(error))
+        raise _fault(str(error).split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
+    except msgspec.ValidationError as error:
+        raise _explain(str(error), text) from None
+
+
+def _with_environment(value: Any, text: str) -> Any:
+    def look_up(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise _fault(f"the environment variable {found[1]} is not set", _line_of(text, re.escape(found[0])))
+        return os.environ[found[1]]
+
+    if isinstance(value, dict):
+        return {key: _with_environment(item, text) for key, item in value.items()}
+    return re.sub(r"\$\{(\w+)\}", look_up, value) if isinstance(value, str) else value
+
+
+def _explain(complaint: str, text: str) -> FexError:
+    cause, _, where = complaint.partition(" - at `$.")
+    keys = re.findall(r"\w+", where)
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
+        section: Any = Config()
+        for key in keys:
+            section = getattr(section, key)
+        keys.append(unknown[1])
+        message = f"unknown setting {'.'.join(keys)}{suggestion(unknown[1], section.__struct_fields__)}"
+    else:
+        message = f"{'.'.join(keys)}: {cause[0].lower()}{cause[1:].replace('`', '')}"
+    return _fault(message, _line_of(text, rf"^\s*\[?{re.escape(keys[-1])}\b") if keys else 0)
+
+
+def _line_of(text: str, pattern: str) -> int:
+    return next((number for number, line in enumerate(text.split("\n"), 1) if re.search(pattern, line)), 0)
+
+
+def _fault(message: str, line: int) -> FexError:
+    return FexError(Code.BAD_CONFIGURATION, message, place=Place(FILE_NAME, line))

@@ -1,0 +1,78 @@
+"""Reading users' text files, and writing files so that nobody sees half of one."""
+
+import fcntl
+import itertools
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from fexlang.errors import Code, FexError, Place
+
+_serial = itertools.count()
+
+
+def read_text(path: str, shown: str) -> str:
+    """A procedure's or synonym's text. `shown` is the path as messages give it."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            content = file.read()
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise file_error("read", shown, error) from None
+    except UnicodeDecodeError as error:
+        place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
+        raise FexError(Code.FILE_ERROR, "this is not UTF-8 text; save the file as UTF-8", place=place) from None
+
+
+def file_error(verb: str, shown: str, error: OSError, code: Code = Code.FILE_ERROR) -> FexError:
+    return FexError(code, f"cannot {verb} {shown}: {(error.strerror or str(error)).lower()}")
+
+
+class Draft:
+    """An empty file beside its target, which `commit` puts in the target's place. Missing folders are made."""
+
+    def __init__(self, target: str) -> None:
+        self.target = os.path.realpath(target) if os.path.islink(target) else target
+        folder = os.path.dirname(self.target)
+        self.path = f"{folder}/.agentsrv-{os.getpid()}-{next(_serial)}.tmp"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_CLOEXEC
+        try:
+            self.descriptor = os.open(self.path, flags, 0o666)
+        except FileNotFoundError:
+            os.makedirs(folder, exist_ok=True)
+            self.descriptor = os.open(self.path, flags, 0o666)
+
+    def commit(self, *, append: bool = False) -> None:
+        try:
+            mode = os.stat(self.target).st_mode
+        except FileNotFoundError:
+            mode = None
+        if append or (mode is not None and not stat.S_ISREG(mode)):
+            # A pipe or a device is written to, never replaced.
+            with open(self.path, "rb") as source, open(self.target, "ab") as target:
+                fcntl.flock(target, fcntl.LOCK_EX)
+                shutil.copyfileobj(source, target)
+            os.unlink(self.path)
+            return
+        if mode is not None:
+            os.chmod(self.path, stat.S_IMODE(mode))
+        os.replace(self.path, self.target)
+
+    def discard(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+
+@contextmanager
+def written_aside(target: str, *, append: bool = False) -> Iterator[str]:
+    """A path to write instead of `target`. It replaces the target, or is added to it, only if all goes well."""
+    draft = Draft(target)
+    os.close(draft.descriptor)
+    try:
+        yield draft.path
+        draft.commit(append=append)
+    except BaseException:
+        draft.discard()
+        raise

@@ -1,0 +1,101 @@
+"""Finds procedures, synonyms and data files along an agent's application path."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from agentsrv.project.folder import Project
+from agentsrv.project.listings import file_in, folder_in, listing
+from agentsrv.state import AgentState
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.values import Value, pieces_of, plain
+
+PROCEDURE_ENDINGS = (".fex",)
+
+
+class Finder:
+    """All paths that it returns are absolute."""
+
+    def __init__(self, project: Project, state: AgentState | None = None) -> None:
+        self.project = project
+        self.state = state or AgentState()
+        procedures = project.absolute("procedures")
+        self.application_root = procedures if os.path.isdir(procedures) else str(project.root)
+
+    def application_names(self) -> list[str]:
+        folders = listing(self.application_root).folders
+        return [folders[name] for name in sorted(folders)]
+
+    def application(self, name: str) -> str | None:
+        """The folder of an application, which may be nested: `sales/europe`."""
+        first, *nested = name.strip("/").split("/")
+        if {first, *nested} & {"", ".", ".."}:
+            return None
+        mapped = self.state.mapped_applications.get(first.upper())
+        folder = self.project.absolute(mapped) if mapped else folder_in(self.application_root, first)
+        for part in nested:
+            folder = folder and folder_in(folder, part)
+        return folder
+
+    def folders(self, beside: str | None = None) -> Iterator[str]:
+        """Where a bare name is looked for, in order. `beside` is the running procedure's own folder."""
+        if beside:
+            yield beside
+        if self.state.path is not None:
+            yield from filter(None, map(self.application, self.state.path))
+            return
+        yield self.application_root
+        yield from (f"{self.application_root}/{name}" for name in self.application_names())
+
+    def find(self, name: str, endings: Sequence[str], beside: str | None = None) -> str | None:
+        """The first file called `name` or `app/name`, in any case, with one of the endings."""
+        application, _, stem = name.rpartition("/")
+        names = [stem] if stem.lower().endswith(tuple(endings)) else [stem + ending for ending in endings]
+        folders = filter(None, [self.application(application)]) if application else self.folders(beside)
+        return next((path for folder in folders for each in names if (path := file_in(folder, each))), None)
+
+    def names(self, endings: Sequence[str], beside: str | None = None) -> list[str]:
+        """What `find` could find, as bare names and as `app/name`."""
+        found = []
+        for folder in self.folders(beside):
+            for file in listing(folder).files.values():
+                if file.lower().endswith(tuple(endings)):
+                    found += [os.path.splitext(file)[0], self.name_of(f"{folder}/{file}")]
+        return list(dict.fromkeys(found))
+
+    def procedure(self, name: str, beside: str | None = None) -> str:
+        """The file of a procedure given by name, or by its path from the project folder."""
+        path = self.find(name, PROCEDURE_ENDINGS, beside) if not name.startswith("/") else None
+        if path is None and os.path.splitext(name)[1] and os.path.isfile(self.project.absolute(name)):
+            path = self.project.absolute(name)
+        if path is None:
+            hint = suggestion(name.removesuffix(".fex"), self.names(PROCEDURE_ENDINGS, beside))
+            raise FexError(Code.PROCEDURE_NOT_FOUND, f"there is no procedure {self.project.relative(name)}{hint}")
+        return path
+
+    def name_of(self, path: str) -> str:
+        """A file's name in the history: `app/name`, without its ending."""
+        return os.path.splitext(self.project.relative(path.removeprefix(self.application_root + "/")))[0]
+
+    def path(self, written: Value) -> str:
+        """The file that a path in a procedure means. It need not exist."""
+        text = safe_path(written)
+        first, slash, rest = text.partition("/")
+        if first and slash and (application := self.application(first)):
+            return f"{application}/{rest}"
+        return self.project.absolute(text)
+
+
+def safe_path(written: Value) -> str:
+    """A path's text, provided that no outside text in it makes a `..` part."""
+    text = plain(written)
+    if "\0" in text or not text.strip():
+        raise FexError(Code.FILE_ERROR, f"{text!r} is not a path")
+    if ".." in text and not isinstance(written, str):
+        origins = [piece.origin for piece in pieces_of(written) for _ in piece.text]
+        start = 0
+        for part in text.split("/"):
+            if part == ".." and (origin := next(filter(None, origins[max(start - 1, 0) : start + 3]), "")):
+                message = f"{origin} came from outside the procedure and may not put .. into the path {text}"
+                raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
+            start += len(part) + 1
+    return text

@@ -1,0 +1,341 @@
+"""What a run is asked to do, how it ended, and the messages between a supervisor and its workers.
+
+A worker has two sockets, so that an answer or a cancel never queues behind work. Each message is one frame.
+
+    work socket      supervisor -> worker    Setup once, then a Start for each run
+                     worker -> supervisor    every Report
+    control socket   supervisor -> worker    Answer, Accepted, Cancel
+"""
+
+import struct
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct, msgpack
+
+from agentsrv.state import AgentState, Hold
+from fexlang.errors import FexError, Place
+from fexlang.values import Value
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    TIMED_OUT = "timed_out"
+    INTERRUPTED = "interrupted"
+    REFUSED = "refused"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (Status.QUEUED, Status.RUNNING, Status.WAITING)
+
+
+class Failure(Struct, frozen=True):
+    """An error as it is stored and sent."""
+
+    code: int
+    message: str
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    callers: tuple[Place, ...] = ()
+
+    @classmethod
+    def of(cls, error: FexError) -> "Failure":
+        if not error.places:
+            return cls(error.code, error.message)
+        first, *callers = error.places
+        return cls(error.code, error.message, first.file, first.line or None, first.column or None, tuple(callers))
+
+    def as_error(self, return_code: int | None = None) -> FexError:
+        error = FexError(self.code, self.message, return_code=return_code)
+        if self.file:
+            error.places = [Place(self.file, self.line or 0, self.column or 0), *self.callers]
+        return error
+
+    def lines(self) -> list[str]:
+        place = f"{Place(self.file, self.line or 0)}: " if self.file else ""
+        callers = [f"  called from {caller}" for caller in self.callers]
+        if len(callers) > 12:
+            callers[8:-3] = [f"  ... and {len(callers) - 11} more"]
+        return [*f"{place}(FOC{self.code:03}) {self.message}".split("\n"), *callers]
+
+
+class Call(Struct, omit_defaults=True):
+    """What to run. A top run's call is stored, so that it can wait in the queue or be resumed."""
+
+    name: str = ""
+    """What the agent looks up: a procedure's name or a file's path. Empty when there is `text`."""
+    procedure: str = ""
+    """The name for the history and for single instances: `app/name`."""
+    text: str | None = None
+    parameters: dict[str, Value] = {}
+    """By name, with its `&` or `&&`."""
+    agent: str | None = None
+    profile: str | None = None
+    each: str | None = None
+    parallel: int | None = None
+    """With `each`: how many rows at once; 0 is the default for PARALLEL."""
+    single_instance: bool = False
+    timeout: float | None = None
+    console: bool = False
+    """Locals last from one such run of the agent to the next."""
+
+    # The rest is set by a parent for its child.
+    position: str = ""
+    """The child's key in the journal, such as `load/extract[17]`; empty if it was not started by a step."""
+    step: str = ""
+    row: int | None = None
+    profile_files: tuple[str, ...] | None = None
+    holds: dict[str, Hold] = {}
+    returning_globals: tuple[str, ...] = ()
+    returning_holds: tuple[str, ...] = ()
+    return_folder: str = ""
+    """Where the child links the HOLD files that it returns, since its own work folder goes when it ends."""
+    list_files: bool = False
+
+
+class Outcome(Struct, omit_defaults=True):
+    status: Status
+    return_code: int = 0
+    error: Failure | None = None
+    exit_status: int | None = None
+    """Only after -QUIT FOCUS."""
+    counters: dict[str, int] = {}
+    """`rows_read`, `rows_written` and `rows_rejected`, for the whole run."""
+    globals: dict[str, Value] = {}
+    holds: dict[str, Hold] = {}
+    files: tuple[str, ...] = ()
+    # Filled in by the supervisor.
+    run: int = 0
+    milliseconds: int = 0
+
+
+StepStatus = Literal["pending", "running", "succeeded", "failed", "skipped", "cancelled"]
+
+
+class StepState(Struct):
+    name: str
+    status: StepStatus
+    started: float | None = None
+    ended: float | None = None
+    return_code: int | None = None
+    note: str = ""
+    """Why it failed or was skipped."""
+    rows: int | None = None
+    """How many runs an iteration makes in all, once that is known."""
+    rows_done: int = 0
+    rows_failed: int = 0
+
+
+LogKind = Literal["output", "message", "warning", "error", "result"]
+"""`output` goes to standard output, and so does the data of the result that a `result` line names."""
+
+
+class Message(Struct, tag=True, array_like=True):
+    pass
+
+
+# Supervisor to worker.
+
+
+class Setup(Message):
+    root: str
+    config: bytes
+    """The supervisor's `Config`, as JSON."""
+
+
+class Resumption(Struct, frozen=True):
+    from_steps: tuple[str, ...] = ()
+    skip_steps: tuple[str, ...] = ()
+
+
+class Start(Message):
+    run: int
+    call: Call
+    run_time: float
+    """When the top run was first due or submitted."""
+    state: AgentState | None = None
+    """That of a named agent which has run before."""
+    resumption: Resumption | None = None
+    """Set throughout a resumed run's tree."""
+
+
+class Cancel(Message):
+    run: int
+
+
+class Accepted(Message):
+    """The child of a `Submit` that asked to be told is queued."""
+
+    ticket: int
+    run: int
+
+
+class Answer(Message):
+    """The one answer to an `Ask`; each request says which fields it fills."""
+
+    ticket: int
+    outcome: Outcome | None = None
+    entry: bytes | None = None
+    values: dict[str, str] | None = None
+    failure: Failure | None = None
+
+
+Control = Cancel | Accepted | Answer
+
+
+# What a worker can ask for.
+
+
+class Submit(Message):
+    """Start a child. Answered with its `outcome`, also when it is refused.
+
+    If the call has a position and the child succeeds, the outcome (as MessagePack) enters the journal there,
+    in the commit that ends the child.
+    """
+
+    call: Call
+    announce: bool = False
+
+
+class TakeSlot(Message):
+    """Go on working after `Waiting`. Answered when a slot is free."""
+
+
+class Lock(Message):
+    """Hold a lock until `Unlock` or the run's end. Answered with a `failure` if it is not had in `wait` seconds.
+
+    With `instance`, the name is a procedure's, and an earlier run of it that has not ended refuses the lock too.
+    """
+
+    name: str
+    wait: float = 0
+    instance: bool = False
+
+
+class Record(Message):
+    """Write a journal entry, replacing any at that position. Answered once it is durable."""
+
+    position: str
+    entry: bytes
+
+
+class Recall(Message):
+    """Answered with the journal's `entry` at that position, if there is one."""
+
+    position: str
+
+
+class Forget(Message):
+    """Remove a step's journal entries: that position, and those that go on from it with `/` or `[`."""
+
+    position: str
+
+
+class RaiseEvent(Message):
+    name: str
+    values: dict[str, str]
+
+
+class TakeEvent(Message):
+    """Answered with the `values` of the oldest such event that the top run has not taken, once there is one.
+
+    It counts if it was raised since the top run began, or up to `since` seconds before that.
+    """
+
+    name: str
+    since: float = 0
+
+
+Request = Submit | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
+
+
+# Worker to supervisor.
+
+
+class Ask(Message):
+    ticket: int
+    request: Request
+
+
+class Withdraw(Message):
+    """Stop waiting for a request. A child is cancelled, and the `Answer` comes when it is gone, as it always does."""
+
+    ticket: int
+
+
+class Unlock(Message):
+    name: str
+    instance: bool = False
+
+
+class Log(Message):
+    kind: LogKind
+    lines: list[str]
+
+
+class Secret(Message):
+    """Mask this value from now on, wherever it appears."""
+
+    value: str
+
+
+class Published(Message):
+    """A result of the run: a finished file in its results folder. One that is `shown` gets a line in the log."""
+
+    name: str
+    path: str
+    media_type: str
+    shown: bool
+
+
+class StepChanged(Message):
+    step: StepState
+
+
+class Waiting(Message):
+    """The agent does no work until its next `TakeSlot` is answered."""
+
+
+class AgentFreed(Message):
+    """The procedure has ended: save the named agent and let its next run start."""
+
+    state: AgentState
+
+
+class Finished(Message):
+    outcome: Outcome
+    state: AgentState | None = None
+    """A named agent's, unless `AgentFreed` has brought it. It is saved in the commit that ends the run."""
+    retire: bool = False
+    """The process is not fit for another run, and exits."""
+
+
+Report = Ask | Withdraw | Unlock | Log | Secret | Published | StepChanged | Waiting | AgentFreed | Finished
+
+FRAME_HEADER = struct.Struct("!I")
+_encode = msgpack.Encoder().encode
+
+
+def frame(message: Message) -> bytes:
+    body = _encode(message)
+    return FRAME_HEADER.pack(len(body)) + body
+
+
+def take_frames(buffer: bytearray) -> list[bytes]:
+    """Remove the whole frames from the front of what a socket has delivered, and return their bodies."""
+    bodies = []
+    start = 0
+    while len(buffer) >= (body := start + FRAME_HEADER.size):
+        end = body + FRAME_HEADER.unpack_from(buffer, start)[0]
+        if end > len(buffer):
+            break
+        bodies.append(bytes(buffer[body:end]))
+        start = end
+    del buffer[:start]
+    return bodies

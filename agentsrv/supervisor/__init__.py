@@ -1,0 +1,1 @@
+"""Worker processes, slots, locks, cancelling and recovery."""

@@ -1,0 +1,1 @@
+"""The language: text in, syntax trees out. Nothing here runs a procedure."""

@@ -1,0 +1,98 @@
+"""Keeps outside text out of every parser.
+
+Before a command is parsed, each outside piece is replaced by a hole: one private-use character that numbers it.
+The parser sees the author's text alone, so values cannot change its shape and all rows of an iteration share one
+parse. Literals are filled in afterwards.
+"""
+
+import re
+from collections.abc import Sequence
+
+from fexlang.errors import Code, FexError
+from fexlang.values import DOUBLED_QUOTE, Marked, Piece, Value, concatenate
+
+Holes = Sequence[Piece]
+
+_FIRST, _LAST = 0x100000, 0x10FFFD
+HOLE_RANGE = f"{chr(_FIRST)}-{chr(_LAST)}"
+HOLE = re.compile(f"([{HOLE_RANGE}])")
+
+_QUOTED = r"""'[^'\n]*'|"[^"\n]*\""""
+_SQL_QUOTED = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"""
+_HOLES_OUTSIDE_QUOTES = re.compile(f"{_QUOTED}|([{HOLE_RANGE}]+)")
+_HOLES_OUTSIDE_SQL_QUOTES = re.compile(f"{_SQL_QUOTED}|([{HOLE_RANGE}]+)")
+
+_ONE_WORD = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?|[+-]?\.\d+|/?\w[\w$#@]*([./-]\w[\w$#@]*)*")
+_LITERAL = re.compile(r"'((?:[^']|'')*+)'")
+_LITERAL_LIST = re.compile(rf"{_LITERAL.pattern}(\s*+,?\s*+{_LITERAL.pattern})*+")
+
+
+def punch(value: Value, holes: list[Piece]) -> str:
+    """The value's text with a hole for each outside piece. The pieces are added to `holes`."""
+    if isinstance(value, str):
+        # An author's own private-use character must not be taken for somebody else's hole.
+        return value if value.isascii() else HOLE.sub(lambda found: _hole_for(Piece(found[0]), holes), value)
+    return "".join(
+        [
+            _hole_for(piece, holes) if piece.origin else punch(piece.text, holes)
+            for piece in value.pieces
+            if piece != DOUBLED_QUOTE
+        ]
+    )
+
+
+def fill(text: str, holes: Holes) -> Value:
+    """Some parsed text with its holes filled, the outside pieces still marked."""
+    if not holes or text.isascii():
+        return text
+    return concatenate([_filling(part, holes) if index % 2 else part for index, part in enumerate(HOLE.split(text))])
+
+
+def piece_in(hole: str, holes: Holes) -> Piece:
+    index = ord(hole) - _FIRST
+    return holes[index] if index < len(holes) else Piece(hole)
+
+
+def confine(text: str, holes: list[Piece], *, sql: bool = False, paste: bool = True) -> str:
+    """Settle the holes that stand outside quotes, where their text would be code.
+
+    One name, number or path is pasted in, unless `paste` is off. A list of quoted literals becomes a list of quoted
+    holes. Anything else is refused. With `sql`, literals may span lines and comments are passed over.
+    """
+    if not holes:
+        return text
+
+    def settle(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        pieces = [piece_in(hole, holes) for hole in found[1]]
+        content = "".join(piece.text for piece in pieces).strip(" ")
+        origin = pieces[0].origin
+        if _ONE_WORD.fullmatch(content):
+            if not paste:
+                return _hole_for(Piece(content, origin), holes)
+            would_open_comment = content[0] + text[found.start() - 1 : found.start()] in ("--", "/*")
+            return " " + content if would_open_comment else content
+        if _LITERAL_LIST.fullmatch(content):
+            literals = (Piece(literal.replace("''", "'"), origin) for literal in _LITERAL.findall(content))
+            return ", ".join(f"'{_hole_for(literal, holes)}'" for literal in literals)
+        raise FexError(
+            Code.OUTSIDE_TEXT_REFUSED,
+            f"{origin} came from outside the procedure and stands outside quotes here, so it must be one name, number "
+            f"or path, or a list of quoted literals; it is {content[:80]!r}. Put it in quotes, or use .TRUSTED",
+            offset=found.start(),
+        )
+
+    return (_HOLES_OUTSIDE_SQL_QUOTES if sql else _HOLES_OUTSIDE_QUOTES).sub(settle, text)
+
+
+def _hole_for(piece: Piece, holes: list[Piece]) -> str:
+    if _FIRST + len(holes) > _LAST:
+        raise FexError(Code.LIMIT_EXCEEDED, f"a command may hold at most {len(holes):,} values from outside")
+    holes.append(piece)
+    return chr(_FIRST + len(holes) - 1)
+
+
+def _filling(hole: str, holes: Holes) -> Value:
+    piece = piece_in(hole, holes)
+    return Marked((piece,)) if piece.origin else piece.text

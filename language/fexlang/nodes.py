@@ -1,0 +1,163 @@
+"""The syntax tree of an expression. Every `offset` counts characters into the text that was parsed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from fexlang.references import Variable
+
+Relation = Literal["EQ", "LT", "LE", "GT", "GE", "CONTAINS", "LIKE", "IN"]
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    offset: int = 0
+
+
+class Text(Node, frozen=True):
+    """A quoted literal, without its quotes. It may hold holes."""
+
+    text: str
+
+
+class Number(Node, frozen=True):
+    text: str
+
+
+class DateTime(Node, frozen=True):
+    """What stands between the parentheses of `DT(...)`."""
+
+    text: str
+
+
+class Name(Node, frozen=True):
+    """A field in a request, with any prefixes and qualifiers; a word that stands for itself in Dialogue Manager."""
+
+    name: str
+
+
+class Last(Node, frozen=True):
+    name: str
+
+
+class Missing(Node, frozen=True):
+    pass
+
+
+class Negative(Node, frozen=True):
+    operand: "Expression"
+
+
+class Binary(Node, frozen=True):
+    operator: str
+    """One of `+ - * / ** | ||`."""
+    left: "Expression"
+    right: "Expression"
+
+
+class Compare(Node, frozen=True):
+    """True if `left` stands in the relation to any of `values`. NE, OMITS and the like are a `Not` round it."""
+
+    relation: Relation
+    left: "Expression"
+    values: "tuple[Expression, ...]"
+    escape: str = ""
+
+
+class Between(Node, frozen=True):
+    operand: "Expression"
+    low: "Expression"
+    high: "Expression"
+
+
+class InFile(Node, frozen=True):
+    operand: "Expression"
+    name: str
+
+
+class IsMissing(Node, frozen=True):
+    operand: "Expression"
+
+
+class Not(Node, frozen=True):
+    operand: "Expression"
+
+
+class Logic(Node, frozen=True):
+    connective: Literal["AND", "OR"]
+    operands: "tuple[Expression, ...]"
+
+
+class If(Node, frozen=True):
+    branches: "tuple[tuple[Expression, Expression], ...]"
+    otherwise: "Expression | None"
+
+
+class Decode(Node, frozen=True):
+    subject: "Expression"
+    pairs: "tuple[tuple[Expression, Expression], ...]"
+    otherwise: "Expression | None"
+    file: str = ""
+    """The FILEDEF that holds the pairs, when they are not written out."""
+
+
+class Call(Node, frozen=True):
+    name: str
+    """In capitals."""
+    arguments: "tuple[Expression, ...]"
+
+
+class Group(Node, frozen=True):
+    """Parentheses. They are kept because `F EQ (name)` may name a file of values."""
+
+    inner: "Expression"
+
+
+Expression = (
+    Text
+    | Number
+    | DateTime
+    | Name
+    | Last
+    | Missing
+    | Variable
+    | Negative
+    | Binary
+    | Compare
+    | Between
+    | InFile
+    | IsMissing
+    | Not
+    | Logic
+    | If
+    | Decode
+    | Call
+    | Group
+)
+
+
+def walk(tree: object) -> Iterator[Expression]:
+    """Every expression node in a node, or in any struct or tuple that holds some; parents come first."""
+    pending = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Expression):
+            yield item
+        if isinstance(item, Struct):
+            pending += reversed(structs.astuple(item))
+        elif isinstance(item, tuple):
+            pending += reversed(item)
+
+
+def rewrite(tree: Expression, change: Callable[[Expression], Expression]) -> Expression:
+    """A copy of the tree with `change` applied to each node, children first."""
+
+    def visit(item: Any) -> Any:
+        if isinstance(item, tuple):
+            return tuple(map(visit, item))
+        if isinstance(item, Node):
+            item = structs.replace(item, **{name: visit(getattr(item, name)) for name in item.__struct_fields__})
+        return change(item) if isinstance(item, Expression) else item
+
+    result: Expression = visit(tree)
+    return result

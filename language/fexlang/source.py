@@ -1,0 +1,20 @@
+"""A stretch of text together with where each of its lines came from."""
+
+from msgspec import Struct
+
+from fexlang.errors import FexError, Place
+
+
+class Source(Struct, frozen=True):
+    text: str
+    places: tuple[Place, ...]
+    """One for each line of the text. A column there says where in the file's line the text starts."""
+
+    def place_of(self, offset: int) -> Place:
+        start = self.places[min(self.text.count("\n", 0, offset), len(self.places) - 1)]
+        column = offset - self.text.rfind("\n", 0, offset) - 1
+        return Place(start.file, start.line, max(start.column, 1) + column)
+
+    def locate(self, error: FexError) -> FexError:
+        """Add this text's place to an error that was raised while it was parsed or run."""
+        return error.at(self.places[0] if error.offset is None else self.place_of(error.offset))

@@ -1,0 +1,94 @@
+"""Values that remember which of their parts came from outside the procedure.
+
+Text that a procedure spells out is a plain `str`, and may become code. Text from a client, a row, a file or a
+program is `Marked`, and stays marked however it is copied or joined. `Marked` is no `str` subclass, because every
+string method would drop the mark unnoticed.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    text: str
+    origin: str = ""
+    """The variable through which outside text came in; empty for the author's own."""
+
+
+class Marked(Struct, frozen=True):
+    pieces: tuple[Piece, ...]
+
+
+Value = str | Marked
+
+DOUBLED_QUOTE = Piece("'", "''")
+"""The extra quote that .QUOTEDSTRING shows for one in outside text. A hole needs no escape, so it goes again."""
+
+
+def outside(text: str, origin: str) -> Marked:
+    return Marked((Piece(text, origin),))
+
+
+def plain(value: Value) -> str:
+    """The text alone. Never hand it to a parser or a shell: see `fexlang.holes`."""
+    if isinstance(value, str):
+        return value
+    pieces = value.pieces
+    return pieces[0].text if len(pieces) == 1 else "".join([piece.text for piece in pieces])
+
+
+def pieces_of(value: Value) -> tuple[Piece, ...]:
+    return (Piece(value),) if isinstance(value, str) else value.pieces
+
+
+def origin_of(value: Value) -> str:
+    """Where the first outside part came from; empty if there is none."""
+    return "" if isinstance(value, str) else next((piece.origin for piece in value.pieces if piece.origin), "")
+
+
+def derived(text: str, sources: Iterable[Value]) -> Value:
+    """Text worked out from other values: it is outside text if any of them holds some."""
+    origin = next(filter(None, map(origin_of, sources)), "")
+    return outside(text, origin) if origin else text
+
+
+def concatenate(values: Iterable[Value]) -> Value:
+    pieces: list[Piece] = []
+    authored = ""
+    for value in values:
+        if isinstance(value, str):
+            authored += value
+            continue
+        if authored:
+            pieces.append(Piece(authored))
+            authored = ""
+        pieces += value.pieces
+    if not pieces:
+        return authored
+    return Marked((*pieces, Piece(authored)) if authored else tuple(pieces))
+
+
+def without_trailing_blanks(value: Value) -> Value:
+    if isinstance(value, str):
+        return value.rstrip(" ")
+    pieces = list(value.pieces)
+    while len(pieces) > 1 and not pieces[-1].text.strip(" "):
+        pieces.pop()
+    return Marked((*pieces[:-1], Piece(pieces[-1].text.rstrip(" "), pieces[-1].origin)))
+
+
+def quoted(value: Value) -> Value:
+    """The value as a literal: in single quotes, with its own quotes doubled."""
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    pieces = [Piece("'")]
+    for piece in value.pieces:
+        if not piece.origin:
+            pieces.append(Piece(piece.text.replace("'", "''")))
+            continue
+        *before_quotes, rest = piece.text.split("'")
+        for part in before_quotes:
+            pieces += (Piece(part + "'", piece.origin), DOUBLED_QUOTE)
+        pieces.append(Piece(rest, piece.origin))
+    return Marked((*pieces, Piece("'")))
