@@ -20,7 +20,7 @@ _lock = threading.RLock()
 _BRACKET = re.compile(r"""'[^'\n]*'|"[^"\n]*"|[()]""")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _EXPRESSION_STARTS = {"IF", "LAST", "DECODE", "MISSING", "(", "not", "sign", "number", "name", "variable", "date time"}
-_EXPRESSION_GOES_ON = {"operator", "connective", "comparison", "IS", "IN", "FROM", "negation", "("}
+_EXPRESSION_GOES_ON = {"operator", "connective", "comparison", "equality", "IN", "FROM", "negation", "("}
 
 
 def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = Code.SYNTAX_ERROR) -> Tree:
