@@ -1,0 +1,120 @@
+"""Builds SQL trees from templates in DuckDB's dialect.
+
+Templates are this program's own text, parsed once. Values, users' text among them, go in only as trees.
+"""
+
+import re
+from collections import Counter
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
+
+Sql = exp.Expr
+Argument = Sql | str | int | Decimal | list[Any]
+
+_LARGEST_REPEATED = 60
+"""How many nodes repeating an argument may add. Beyond that it is named, or nested calls would grow exponentially."""
+_VOLATILE = ("random", "uuid")
+_PLACEHOLDER = re.compile(r"'[^']*'|(?<!:):[a-z_]+")
+
+
+class _PlainParser(DuckDB.parser_class):  # type: ignore[misc,name-defined]
+    """Leaves functions as they are written, where SQLGlot would rewrite them for portability."""
+
+    FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        name: DuckDB.parser_class.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST")
+    }
+
+
+def sql(template: str, **arguments: Argument) -> Sql:
+    """The template's tree with a copy of an argument for each `:name`. A list fills a place among several values."""
+    tree, uses = _parsed(template)
+    values = {name: _tree_of(arguments[name]) for name in uses}
+    if not any(count > 1 and _costly(values[name], count) for name, count in uses.items()):
+        return _filled(tree, values)
+    # A lambda is DuckDB's only way to name a value inside an expression.
+    named = {name: value for name, value in values.items() if isinstance(value, Sql) and not is_constant(value)}
+    members = [exp.PropertyEQ(this=exp.to_identifier(name, quoted=True), expression=named[name]) for name in named]
+    references = {name: sql("struct_extract(named, :name)", name=name) for name in named}
+    body = _filled(tree, values | references)
+    return sql(
+        "list_extract(list_transform([:values], named -> :body), 1)", values=exp.Struct(expressions=members), body=body
+    )
+
+
+def literal(value: str | int | Decimal) -> Sql:
+    if not isinstance(value, str):
+        return exp.Literal(this=f"{value:f}" if isinstance(value, Decimal) else str(value), is_string=False)
+    if "\0" in value:  # DuckDB's parser would stop at it
+        return sql("concat_ws(chr(0), :parts)", parts=value.split("\0"))
+    return exp.Literal.string(value)
+
+
+def is_constant(tree: Sql) -> bool:
+    return isinstance(tree, exp.Literal | exp.Null | exp.Boolean)
+
+
+def operand(tree: Sql) -> Sql:
+    """The tree, in parentheses if an operator beside it could take it apart. SQLGlot adds none by itself."""
+    negative = isinstance(tree, exp.Literal) and not tree.is_string and tree.name.startswith("-")
+    compound = isinstance(tree, exp.Binary | exp.Unary | exp.Predicate) and not isinstance(tree, exp.Paren)
+    return exp.Paren(this=tree) if negative or compound else tree
+
+
+def case(branches: list[tuple[Sql, Sql]], otherwise: Sql) -> Sql:
+    """One flat CASE, since SQLGlot cannot print deeply nested ones. It takes the trees over without copying."""
+    if not branches:
+        return otherwise
+    return exp.Case(ifs=[exp.If(this=test, true=result) for test, result in branches], default=otherwise)
+
+
+def joined(connective: type[exp.And | exp.Or], tests: list[Sql]) -> Sql:
+    """The tests joined as a balanced tree, so that thousands of them stay shallow. It takes the trees over."""
+    if len(tests) == 1:
+        return tests[0]
+    middle = len(tests) // 2
+    left, right = joined(connective, tests[:middle]), joined(connective, tests[middle:])
+    return connective(this=operand(left), expression=operand(right))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(template: str) -> tuple[Sql, Counter[str]]:
+    dialect = DuckDB()
+    # `$name` is DuckDB's own placeholder; a colon has too many other meanings to its parser.
+    text = _PLACEHOLDER.sub(lambda found: found[0] if found[0][0] == "'" else f"$p_{found[0][1:]}", template)
+    tree: Sql = _PlainParser(dialect=dialect).parse(dialect.tokenize(text), text)[0]
+    return tree, Counter(place.name[2:] for place in tree.find_all(exp.Placeholder))
+
+
+def _tree_of(argument: Argument) -> Sql | list[Sql]:
+    if isinstance(argument, list):
+        return [item if isinstance(item, Sql) else literal(item) for item in argument]
+    return argument if isinstance(argument, Sql) else literal(argument)
+
+
+def _costly(value: Sql | list[Sql], uses: int) -> bool:
+    if isinstance(value, list):
+        return False
+    for count, node in enumerate(value.walk()):
+        if count * (uses - 1) > _LARGEST_REPEATED or (isinstance(node, exp.Anonymous) and node.name in _VOLATILE):
+            return True
+    return False
+
+
+def _filled(node: Any, values: dict[str, Sql | list[Sql]]) -> Any:
+    if isinstance(node, list):
+        items = [_filled(item, values) for item in node]
+        return [each for item in items for each in (item if isinstance(item, list) else [item])]
+    if isinstance(node, exp.Placeholder):
+        value = values[node.name[2:]]
+        if isinstance(value, list):
+            return [item.copy() for item in value]
+        beside_operator = isinstance(node.parent, exp.Binary | exp.Unary | exp.Predicate)
+        return operand(value.copy()) if beside_operator and not isinstance(node.parent, exp.Paren) else value.copy()
+    if isinstance(node, Sql):
+        return type(node)(**{key: _filled(child, values) for key, child in node.args.items()})
+    return node
