@@ -1,0 +1,250 @@
+"""The worker's DuckDB, through which all SQL runs.
+
+The database is opened at first use and outlives a small run, since connecting takes longer than such a run. Each run
+has its own cursor, so TEMP tables, views and macros end with it. Create nothing that is not TEMP.
+"""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlglot import exp
+
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Row = tuple[Any, ...]
+Answer = TypeVar("Answer")
+
+_LINGER_SECONDS = 0.5
+# DuckDB keeps the memory of a long query, and the folder that it spilled to, until it is closed.
+_HEAVY_SECONDS = 0.25
+_LEAST_MEGABYTES = 256
+_MEGABYTES_FOR_A_THREAD = 128
+_UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    # It trusts time stamps, and so can serve a rewritten file's old content.
+    "enable_external_file_cache": False,
+}
+
+
+class QueryError(FexError):
+    """A failure inside DuckDB. `detail` is its own message, in full."""
+
+    detail = ""
+
+
+class Result:
+    """A statement's rows. They can be fetched until the same thread executes another."""
+
+    def __init__(self, session: "_Session") -> None:
+        self._session = session
+
+    def fetchone(self) -> Row | None:
+        return self._session.call(self._session.cursor.fetchone)
+
+    def fetchall(self) -> list[Row]:
+        return self._session.call(self._session.cursor.fetchall)
+
+    def fetchmany(self, size: int) -> list[Row]:
+        return self._session.call(lambda: self._session.cursor.fetchmany(size))
+
+    def value(self) -> Any:
+        """The first column of the only row; for COPY, INSERT and CREATE TABLE AS, the number of rows."""
+        return self.fetchall()[0][0]
+
+    def __iter__(self) -> Iterator[Row]:
+        while rows := self.fetchmany(2048):
+            yield from rows
+
+    @property
+    def types(self) -> list[tuple[str, str]]:
+        """Each column's name and SQL type."""
+        return [(column[0], str(column[1])) for column in self._session.cursor.description]
+
+
+def execute(workspace: Workspace, query: exp.Expression | str) -> Result:
+    """Run one statement. It can be cancelled, and fails with a FexError: `error('(FOC282) why')` chooses the code."""
+    session, text = _session(workspace), sql_of(query)
+    session.call(lambda: session.cursor.execute(text))
+    return Result(session)
+
+
+def install(workspace: Workspace, name: str, setup: Callable[["DuckDBPyConnection"], object]) -> None:
+    """Call `setup` once for each opening of the database: for a Python function that every run may share."""
+    database = _session(workspace).database
+    with _lock:
+        if name not in database.installed:
+            setup(database.connection)
+            database.installed.add(name)
+
+
+def sql_of(query: exp.Expression | str) -> str:
+    return query if isinstance(query, str) else query.sql(dialect="duckdb")
+
+
+def as_query(sql: str) -> exp.Select:
+    """A query's text as a tree that SQLGlot need neither parse nor walk."""
+    return exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Var(this=f"({sql})")))
+
+
+def literal(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def path_literal(path: str) -> str:
+    """One file for DuckDB's readers, which would take `s[1].csv` for a pattern."""
+    return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
+
+
+class _Database:
+    def __init__(self, workspace: Workspace) -> None:
+        import duckdb
+
+        self.connection = duckdb.connect(config=_SETTINGS)
+        self.agents = workspace.project.config.agents
+        self.installed: set[str] = set()
+        self.users = 0
+        self.heavy = False
+        self.idle_since = 0.0
+        # DuckDB's defaults are most of the machine or container, which all working agents have to share.
+        settings = "SELECT current_setting('memory_limit'), current_setting('threads')"
+        ((memory, cores),) = self.connection.execute(settings).fetchall()
+        amount, unit = memory.split()
+        share = int(float(amount) * _UNITS[unit] / self.agents.maximum)
+        self.megabytes = self.agents.memory_mb or max(share, _LEAST_MEGABYTES)
+        threads = max(1, min(cores, self.megabytes // _MEGABYTES_FOR_A_THREAD))
+        self.connection.execute(f"SET memory_limit = '{self.megabytes}MiB'; SET threads = {threads}")
+
+
+class _Session:
+    """One thread's cursor, until the agent is next idle."""
+
+    def __init__(self, database: _Database, workspace: Workspace) -> None:
+        self.database = database
+        self.workspace = workspace
+        self.cursor = database.connection.cursor()
+        self.closed = False
+        self._busy = threading.Lock()
+
+    def call(self, work: Callable[[], Answer]) -> Answer:
+        import duckdb
+
+        started = time.monotonic()
+        try:
+            with self._busy, self.workspace.interruptible(self.cursor.interrupt):
+                return work()
+        except duckdb.Error as error:
+            self.database.heavy |= isinstance(error, duckdb.FatalException | duckdb.InternalException)
+            raise _explain(str(error), self.database.megabytes) from None
+        finally:
+            self.database.heavy |= time.monotonic() - started > _HEAVY_SECONDS
+
+    def close(self) -> None:
+        with self._busy, _lock:
+            self.closed = True
+            self.cursor.close()
+            self.database.users -= 1
+            self.database.idle_since = time.monotonic()
+            if self.database.heavy:
+                _close_if_unused(self.database)
+
+
+_lock = threading.RLock()
+_database: _Database | None = None
+_threads = threading.local()
+
+
+@contextmanager
+def own_cursor(workspace: Workspace) -> Iterator[None]:
+    """Give the statements within a cursor that the agent's falling idle does not close: for work on another thread."""
+    outer = getattr(_threads, "session", None)
+    _threads.session = session = _open_session(workspace)
+    try:
+        yield
+    finally:
+        _threads.session = outer
+        session.close()
+
+
+def _session(workspace: Workspace) -> _Session:
+    session: _Session | None = getattr(_threads, "session", None)
+    if session is None or session.closed:
+        session = _threads.session = _open_session(workspace)
+        workspace.when_idle(session.close)
+    session.workspace = workspace
+    return session
+
+
+def _open_session(workspace: Workspace) -> _Session:
+    global _database
+    with _lock:
+        if _database and _database.agents != workspace.project.config.agents:
+            _close_if_unused(_database)
+        if _database is None:
+            _database = _Database(workspace)
+            threading.Thread(target=_close_when_idle, args=(_database,), name="duckdb-idle", daemon=True).start()
+        session = _Session(_database, workspace)
+        if not _database.users:
+            session.cursor.execute(f"SET temp_directory = {literal(str(workspace.work_file('.spill')))}")
+        _database.users += 1
+        return session
+
+
+def _close_when_idle(database: _Database) -> None:
+    while _database is database:
+        time.sleep(_LINGER_SECONDS)
+        with _lock:
+            if time.monotonic() - database.idle_since > _LINGER_SECONDS:
+                _close_if_unused(database)
+
+
+def _close_if_unused(database: _Database) -> None:
+    global _database
+    if not database.users and _database is database:
+        _database = None
+        database.connection.close()
+
+
+def _explain(detail: str, megabytes: int) -> QueryError:
+    kind, _, cause = detail.partition(" Error: ")
+    cause = cause.partition("\n\nLINE ")[0].strip()
+    code: int
+    if chosen := re.search(r"\(FOC(\d+)\) (.*)", cause):
+        code, message = int(chosen[1]), chosen[2]
+    elif "INTERRUPT" in kind.upper():
+        code, message = Code.CANCELLED, "the request was interrupted"
+    elif "No space left" in cause or "max_temp_directory_size" in cause:
+        code, message = Code.FILE_ERROR, "the disk is full"
+    elif kind == "Out of Memory":
+        code = Code.OUT_OF_MEMORY
+        message = f"the request needs more than this agent's {megabytes} MB; raise memory_mb under [agents]"
+    else:
+        code, message = _CODES.get(kind, Code.BAD_REQUEST), cause.partition("\n")[0] or detail
+    error = QueryError(code, message)
+    error.detail = detail
+    return error
+
+
+_CODES = {
+    "Conversion": Code.RESULT_DOES_NOT_FIT,
+    "Out of Range": Code.ARITHMETIC_ERROR,
+    "IO": Code.FILE_ERROR,
+    "Permission": Code.FILE_ERROR,
+    "INTERNAL": Code.INTERNAL_ERROR,
+    "FATAL": Code.INTERNAL_ERROR,
+}

@@ -1,0 +1,1 @@
+"""Where rows come from: HOLD files, and files with or without a Master."""

@@ -1,0 +1,1 @@
+"""Where rows go: HOLD, SAVE and PCHOLD in each data format."""

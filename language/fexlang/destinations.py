@@ -1,0 +1,32 @@
+"""Where a request's rows go: the HOLD, SAVE or PCHOLD phrase."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fexlang.values import Value
+
+DATA_FORMATS = (
+    *("BINARY", "DATREC", "FOCUS", "XFOCUS", "INTERNAL", "PARQUET"),
+    *("ALPHA", "COM", "COMT", "COMMA", "TAB", "TABT", "DFIX", "CSV", "JSON", "JSONL", "XLSX", "EXL07"),
+)
+
+
+class Destination(Struct, frozen=True):
+    """Words are in capitals, quotes are removed and holes are filled before it is written to."""
+
+    verb: Literal["HOLD", "SAVE", "SAVB", "PCHOLD"]
+    name: str = ""
+    """As written after AS, perhaps as `app/name`. The verb stands in for an empty one."""
+    format: str = ""
+    """Empty for the verb's default."""
+    dataset: Value = ""
+    missing: bool | None = None
+    """None where the phrase does not say."""
+    delimiter: str = ""
+    """As an Access File spells it, so `TAB` and `0x09` are understood."""
+    enclosure: str = ""
+    header: bool = False
+    preserve_space: bool = False
+    record_delimiter: str = ""
+    offset: int = 0

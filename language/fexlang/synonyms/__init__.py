@@ -1,0 +1,1 @@
+"""Master and Access Files."""

@@ -1,0 +1,77 @@
+"""A synonym: what a Master File and its Access File say about a source."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from fexlang.errors import Place
+from fexlang.formats import Format
+from fexlang.nodes import Expression
+from fexlang.values import Piece, Value, plain
+
+Attributes = tuple[tuple[str, Value], ...]
+"""Names are in capitals and in full."""
+
+
+class Field(Struct, frozen=True):
+    name: str
+    """Empty for padding, which no request can reach."""
+    usage: Format
+    alias: str = ""
+    actual: str = ""
+    missing: bool = False
+    title: str = ""
+    description: str = ""
+    date_pattern: str = ""
+
+
+class VirtualField(Struct, frozen=True):
+    """A DEFINE, COMPUTE or FILTER declaration. Once its synonym is open, no variable is left in the expression."""
+
+    kind: Literal["DEFINE", "COMPUTE", "FILTER"]
+    name: str
+    format: Format | None
+    expression: Expression
+    place: Place
+    """Where to report a fault in the expression, whose offsets count into the Master File."""
+    missing: bool = False
+    needs: Literal["", "SOME", "ALL"] = ""
+    with_field: str = ""
+    title: str = ""
+    holes: tuple[Piece, ...] = ()
+    """The outside text in the expression's literals."""
+
+
+class Segment(Struct, frozen=True):
+    name: str
+    fields: tuple[Field, ...]
+    virtual_fields: tuple[VirtualField, ...] = ()
+    type: str = "S0"
+    parent: str = ""
+    attributes: Attributes = ()
+    """Its other attributes in the Master File."""
+    access: Attributes = ()
+    """Its entry in the Access File."""
+
+    def option(self, name: str, default: str = "") -> str:
+        """An attribute from the Access File."""
+        return next((plain(value) for key, value in self.access if key == name), default)
+
+
+class Synonym(Struct, frozen=True):
+    label: str
+    suffix: str
+    segments: tuple[Segment, ...]
+    dataset: Value = ""
+    codepage: str = ""
+    defaults: Attributes = ()
+    """The values that VARIABLE declarations give, by name with its ampersands."""
+
+    @property
+    def fields(self) -> Iterator[Field]:
+        return (field for segment in self.segments for field in segment.fields)
+
+    @property
+    def virtual_fields(self) -> Iterator[VirtualField]:
+        return (field for segment in self.segments for field in segment.virtual_fields)
