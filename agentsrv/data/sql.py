@@ -34,7 +34,7 @@ def sql(template: str, **arguments: Argument) -> Sql:
     """The template's tree with a copy of an argument for each `:name`. A list fills a place among several values."""
     tree, uses = _parsed(template)
     values = {name: _tree_of(arguments[name]) for name in uses}
-    if not any(count > 1 and _costly(values[name], count) for name, count in uses.items()):
+    if not any(count > 1 and costly(values[name], count) for name, count in uses.items()):
         return _filled(tree, values)
     # A lambda is DuckDB's only way to name a value inside an expression.
     named = {name: value for name, value in values.items() if isinstance(value, Sql) and not is_constant(value)}
@@ -96,7 +96,8 @@ def _tree_of(argument: Argument) -> Sql | list[Sql]:
     return argument if isinstance(argument, Sql) else literal(argument)
 
 
-def _costly(value: Sql | list[Sql], uses: int) -> bool:
+def costly(value: Sql | list[Sql], uses: int) -> bool:
+    """Whether a value that is used so often must be named, not repeated."""
     if isinstance(value, list):
         return False
     for count, node in enumerate(value.walk()):

@@ -83,6 +83,12 @@ def variable(text: str, offset: int) -> Variable:
     return variable_of(found, offset)
 
 
+def relation_named(word: str) -> tuple[nodes.Relation, bool]:
+    """The relation that a comparison word means, and whether it means the opposite."""
+    operator = word.upper()
+    return _RELATIONS[_OPPOSITES.get(operator, operator)], operator in _OPPOSITES
+
+
 def _logic(node: Any) -> Expression:
     # In `x EQ 1 OR 2` the second value belongs to the comparison, and binds tighter than any AND.
     alternatives: list[list[tuple[Any, list[Expression]]]] = [[(node.tests[0], [])]]
@@ -131,11 +137,10 @@ def _relation(left: Expression, node: Any, further_values: list[Expression]) -> 
             return nodes.Compare("IN", left, tuple(map(convert, node.items)), offset=offset), node.negated
         case "RangeTest":
             return nodes.Between(left, convert(node.low), convert(node.high), offset=offset), node.negated
-    operator = node.operator.upper()
-    relation = _RELATIONS[_OPPOSITES.get(operator, operator)]
+    relation, opposite = relation_named(node.operator)
     values = (convert(node.right), *further_values)
     compare = nodes.Compare(relation, left, values, unquote(node.escape or ""), offset=offset)
-    return compare, node.negated != (operator in _OPPOSITES)
+    return compare, node.negated != opposite
 
 
 def _arithmetic(node: Any) -> Expression:
