@@ -1,0 +1,74 @@
+"""TABLE, MATCH FILE, DEFINE and JOIN."""
+
+from msgspec import structs
+
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
+from agentsrv.data.requests.joining import Link
+from agentsrv.data.requests.matching import run_match
+from agentsrv.data.requests.scopes import Origin
+from agentsrv.data.requests.structure import Structure, stored_joins
+from agentsrv.data.requests.tables import run_table
+from agentsrv.data.workspace import Workspace
+from fexlang.requests.defines import parse_define
+from fexlang.requests.joins import parse_join
+from fexlang.requests.syntax import DefineFile, FileName, Join, JoinClear
+from fexlang.requests.tables import parse_match, parse_table
+from fexlang.stack import Command
+
+
+def table(command: Command, workspace: Workspace) -> None:
+    command = command.as_code()
+    run_table(parse_table(command.text), command.holes, workspace)
+
+
+def match(command: Command, workspace: Workspace) -> None:
+    command = command.as_code()
+    run_match(parse_match(command.text), command.holes, workspace)
+
+
+def define(command: Command, workspace: Workspace) -> None:
+    command = command.as_code()
+    block, state = parse_define(command.text), workspace.state
+    context = Context(workspace, command.holes)
+    if isinstance(block, DefineFile):
+        block = structs.replace(block, name=context.text(block.name))
+        if block.assignments:
+            _check_fields(block, context)
+        record_define(block, command.fill(command.text), state)
+    elif block.assignments:
+        state.functions[block.name] = command.fill(command.text)
+    elif block.name == "*":
+        state.functions.clear()
+    else:
+        state.functions.pop(block.name, None)
+
+
+def join(command: Command, workspace: Workspace) -> None:
+    command = command.as_code()
+    parsed = parse_join(command.text)
+    if isinstance(parsed, JoinClear):
+        clear_joins(parsed.name, workspace.state)
+        return
+    parsed = with_names_filled(parsed, command.holes)
+    _check_join(parsed, Context(workspace, command.holes))
+    keep_defines = workspace.setting("KEEPDEFINES") == "ON"
+    record_join(parsed, command.fill(command.text), workspace.state, keep_defines=keep_defines)
+
+
+def _check_fields(block: DefineFile, context: Context) -> None:
+    """Compile each line now, so that a fault is reported where it was written."""
+    structure = Structure(context, FileName(block.name, offset=block.offset))
+    if block.mode != "CLEAR":
+        structure.with_defines()
+    fields = [structure.define(assignment, Origin(context.holes)) for assignment in block.assignments]
+    for field in fields:
+        structure.formulas.value(field.column)
+    structure.segments_under(field.column for field in fields)
+
+
+def _check_join(parsed: Join, context: Context) -> None:
+    others = [each for each in stored_joins(parsed.host.name, context) if each[0].name != parsed.name]
+    structure = Structure(context, parsed.host, [*others, (parsed, Origin(context.holes))]).with_defines()
+    if not parsed.virtual:
+        Link(structure, structure.segments[-1], parsed)

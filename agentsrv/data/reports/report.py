@@ -1,0 +1,36 @@
+"""A report that is ready to be laid out."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+
+class ReportColumn(Struct, frozen=True):
+    title: tuple[str, ...]
+    """Line by line."""
+    across: tuple[str, ...]
+    """The ACROSS values that it stands under."""
+    numeric: bool
+    width: int
+    """That of its longest value."""
+
+
+class Cells(Struct, frozen=True):
+    texts: list[str]
+    total: bool = False
+
+
+class Sentence(Struct, frozen=True):
+    """A line that is not set in columns."""
+
+    text: str
+
+
+class Report(Struct, frozen=True):
+    heading: list[str]
+    across_titles: tuple[str, ...]
+    columns: list[ReportColumn]
+    body: Iterator[Cells | Sentence]
+    """Fetched as it is read, footings included."""
+    records: int
+    lines: int

@@ -1,0 +1,1 @@
+"""Requests: syntax tree -> plan -> SQL, one pass to a module. `tables.run_table` shows their order."""

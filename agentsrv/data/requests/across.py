@@ -1,0 +1,69 @@
+"""ACROSS: turns the lines of each row into its cells, with one set of columns for each value that is present."""
+
+from msgspec import structs
+
+from agentsrv.data.database import execute
+from agentsrv.data.display import displayed
+from agentsrv.data.requests.derivation import derive
+from agentsrv.data.requests.operands import numbered_output
+from agentsrv.data.requests.plan import Lines, Output, Plan, grouping_of
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, group_by, window
+from agentsrv.data.sql import Sql, literal, sql
+from agentsrv.data.types import FLOAT, cast
+from fexlang.errors import Code, FexError
+
+MAXIMUM_COLUMNS = 2000
+
+_SLOT = "slot"
+
+
+def spread(lines: Lines, plan: Plan) -> Lines:
+    cells = [output for output in lines.outputs if output.across is not None]
+    numbered = lines.rows.adding({_SLOT: window(sql("dense_rank()"), order=[key.ordering for key in plan.across])})
+    per_row = plan.row_formulas.closure(output.field.column for output in lines.outputs if output.across is None)
+    per_row = (per_row | plan.extras) & numbered.columns
+    row = list(dict.fromkeys([*grouping_of(plan.keys), *(ordering.column for ordering in lines.rows.order)]))
+    stored, _ = plan.context.store(
+        numbered, {_SLOT, *row, *per_row, *plan.grouping, *(cell.field.column for cell in cells)}
+    )
+
+    values = columns(row) | {name: sql("any_value(:value)", value=column(name)) for name in sorted(per_row - set(row))}
+    spread_cells: list[Output] = []
+    for slot, labels in enumerate(_labels(stored, plan, len(cells)), 1):
+        for cell in cells:
+            field = structs.replace(cell.field, column=fresh_name("cell"), absent=True)
+            template = "any_value(:value) FILTER (WHERE :slot = :number)"
+            values[field.column] = sql(template, value=column(cell.field.column), slot=column(_SLOT), number=slot)
+            spread_cells.append(structs.replace(cell, field=field, across=labels))
+    rows = stored.only(values, group=group_by(row))
+    first = lines.outputs.index(cells[0]) if cells else len(lines.outputs)
+    outputs = (*lines.outputs[:first], *spread_cells, *(each for each in lines.outputs[first:] if each.across is None))
+    rows = rows.adding({name: _cell(outputs, number, rows) for name, number in plan.cells.items()})
+    return Lines(derive(rows, plan.row_formulas.formulas, plan.row_formulas), outputs, lines.records)
+
+
+def _labels(stored: Rows, plan: Plan, cells: int) -> list[tuple[str, ...]]:
+    """The values of the ACROSS fields for each set of columns, as a report shows them."""
+    most = MAXIMUM_COLUMNS // max(cells, 1)
+    keys = [_SLOT, *(key.field.column for key in plan.across)]
+    slots = stored.only(columns(keys), group=group_by(keys)).ordered([Ordering(_SLOT)]).first(most + 1)
+    texts = {
+        f"label{index}": sql("trim(:text)", text=displayed(key.field.typed, plan.context.setting))
+        for index, key in enumerate(plan.across)
+    }
+    found = execute(plan.context.workspace, slots.query(texts)).fetchall()
+    if len(found) > most:
+        message = f"ACROSS may make {MAXIMUM_COLUMNS:,} columns at most; for so many values, use BY"
+        raise FexError(Code.LIMIT_EXCEEDED, message, offset=plan.across[0].sort.offset)
+    nothing = plan.context.setting("NODATA")
+    return [tuple(nothing if label is None else label for label in labels) for labels in found]
+
+
+def _cell(outputs: tuple[Output, ...], number: int, rows: Rows) -> Sql:
+    """`Cn`, as a number. How many columns there are depends on the data, so one that is not there is missing."""
+    present = [output for output in outputs if output.field.column in rows.columns]
+    try:
+        field = numbered_output(present, number, None).field
+    except FexError:
+        return sql("CAST(NULL AS DOUBLE)")
+    return cast(field.typed.sql if field.format.numeric else literal(0), FLOAT)

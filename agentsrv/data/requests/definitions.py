@@ -1,0 +1,121 @@
+"""The DEFINEs and JOINs in force, which the agent's state holds as the text of their commands.
+
+A file's list of DEFINEs also holds the SAVE commands, and any JOIN that kept them, to mark how far RETURN and
+JOIN CLEAR go back.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from agentsrv.state import AgentState
+from fexlang.holes import Holes, fill, punch
+from fexlang.requests.defines import parse_define
+from fexlang.requests.joins import parse_join
+from fexlang.requests.syntax import DefineFile, DefineFunction, Join
+from fexlang.values import Piece, Value, concatenate, outside, plain
+
+
+def file_key(name: str) -> str:
+    """`sales` and `app/sales` share their DEFINEs and JOINs."""
+    return name.rpartition("/")[2].upper()
+
+
+def defines_of(file: str, state: AgentState) -> list[tuple[DefineFile, Holes]]:
+    in_force: list[tuple[DefineFile, Holes]] = []
+    for value in state.defines.get(file_key(file), ()):
+        text, holes = _punched(value)
+        if not _is_join(value) and isinstance(block := parse_define(text), DefineFile):
+            in_force = [(block, holes)] if block.mode == "CLEAR" else [*in_force, (block, holes)]
+    return in_force
+
+
+def function_named(name: str, state: AgentState) -> tuple[DefineFunction, Holes] | None:
+    if name not in state.functions:
+        return None
+    text, holes = _punched(state.functions[name])
+    function = parse_define(text)
+    return (function, holes) if isinstance(function, DefineFunction) else None
+
+
+def joins_of(file: str | None, state: AgentState) -> Iterator[tuple[Join, Holes]]:
+    """Those of one host file, or all of them, oldest first."""
+    for value in state.joins.values():
+        text, holes = _punched(value)
+        if isinstance(join := parse_join(text), Join):
+            join = with_names_filled(join, holes)
+            if file is None or file_key(join.host.name) == file_key(file):
+                yield join, holes
+
+
+def with_names_filled(join: Join, holes: Holes) -> Join:
+    host, child = (structs.replace(file, name=plain(fill(file.name, holes))) for file in (join.host, join.child))
+    return structs.replace(join, host=host, child=child)
+
+
+def record_define(block: DefineFile, text: Value, state: AgentState) -> None:
+    key = file_key(block.name)
+    earlier = state.defines.get(key, ())
+    if block.name == "*":
+        state.defines.clear()
+    elif block.mode == "RETURN":
+        _keep(key, _saved(earlier)[:-1], state)
+    elif block.mode == "CLEAR":
+        saved = _saved(earlier)
+        _keep(key, (*saved, text) if saved or block.assignments else (), state)
+    else:
+        _keep(key, (*earlier, text), state)
+
+
+def record_join(join: Join, text: Value, state: AgentState, *, keep_defines: bool) -> None:
+    clear_joins(join.name, state)
+    key = file_key(join.host.name)
+    if not keep_defines:
+        _clear_defines(key, state)
+    elif key in state.defines:
+        state.defines[key] += (text,)
+    state.joins[join.name] = text
+
+
+def clear_joins(name: str, state: AgentState) -> None:
+    """Drop one join, or all for `*`, and the DEFINEs that were made while it was in force."""
+    for join, _ in list(joins_of(None, state)):
+        if name not in ("*", join.name):
+            continue
+        text, key = state.joins.pop(join.name), file_key(join.host.name)
+        earlier = state.defines.get(key, ())
+        if text in earlier:
+            _keep(key, earlier[: earlier.index(text)], state)
+        elif not any(map(_is_join, earlier)):
+            _clear_defines(key, state)
+
+
+def _clear_defines(key: str, state: AgentState) -> None:
+    record_define(
+        DefineFile(key, "CLEAR", ()), concatenate(["DEFINE FILE '", outside(key, "the file's name"), "' CLEAR"]), state
+    )
+
+
+def _saved(texts: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Those up to and including the last SAVE."""
+    for position in range(len(texts), 0, -1):
+        value = texts[position - 1]
+        if not _is_join(value) and getattr(parse_define(_punched(value)[0]), "mode", "") == "SAVE":
+            return texts[:position]
+    return ()
+
+
+def _keep(key: str, texts: tuple[Value, ...], state: AgentState) -> None:
+    if texts:
+        state.defines[key] = texts
+    else:
+        state.defines.pop(key, None)
+
+
+def _is_join(value: Value) -> bool:
+    return plain(value).lstrip()[:4].upper() == "JOIN"
+
+
+def _punched(value: Value) -> tuple[str, Holes]:
+    holes: list[Piece] = []
+    return punch(value, holes), holes

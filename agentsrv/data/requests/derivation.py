@@ -1,0 +1,31 @@
+"""Adds derived columns to rows, each in a step after those that it is worked out from."""
+
+from collections.abc import Iterable
+
+from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.recurrences import solve
+from agentsrv.data.requests.steps import Rows, column, window
+from agentsrv.data.sql import Sql, sql
+from agentsrv.data.types import default_value
+
+
+def derive(rows: Rows, wanted: Iterable[str], formulas: Formulas) -> Rows:
+    pending = set(filter(formulas.derives, formulas.closure(wanted, rows.columns)))
+    while pending:
+        ready = sorted(name for name in pending if not formulas.inputs(name) & pending)
+        if ready:
+            rows = rows.adding({name: _value(name, rows, formulas) for name in ready})
+        else:
+            # What is left depends on its own previous row. The smallest closure is one circle and nothing more.
+            circle = min((formulas.closure([name], rows.columns) & pending for name in sorted(pending)), key=len)
+            rows = solve(rows, circle, formulas)
+        pending -= rows.columns
+    return rows
+
+
+def _value(name: str, rows: Rows, formulas: Formulas) -> Sql:
+    if name not in formulas.previous:
+        return formulas.value(name)
+    field = formulas.previous[name]
+    before = sql("lag(:value, 1, :default)", value=column(field.column), default=default_value(field.format))
+    return window(before, order=rows.order)

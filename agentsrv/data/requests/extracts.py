@@ -1,0 +1,54 @@
+"""Chooses and names the columns of an extract, as HOLDLIST, ASNAMES and HOLDMISS say."""
+
+from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.plan import Lines, Output, Role
+from agentsrv.data.types import present
+from fexlang.destinations import Destination
+from fexlang.errors import Code, FexError
+
+_SHOWN = {Role.KEY, Role.VALUE}
+_HELD = {
+    "PRINTONLY": _SHOWN,
+    "EXPLICIT": _SHOWN | {Role.HIDDEN_VALUE},
+    "ALL": _SHOWN | {Role.HIDDEN_VALUE, Role.OPERAND, Role.WORK},
+    "ALLKEYS": set(Role),
+}
+_FOCUS_LAYOUTS = ("", "BINARY", "ALPHA", "INTERNAL", "FOCUS", "XFOCUS")
+_SPREADSHEETS = ("XLSX", "EXL07")
+
+
+def extract(lines: Lines, destination: Destination, context: Context) -> Relation:
+    roles, naming = _HELD[context.setting("HOLDLIST")], context.setting("ASNAMES")
+    if naming == "FOCUS":
+        naming = "ON" if destination.format in ("FOCUS", "XFOCUS") else "OFF"
+    if destination.format in _SPREADSHEETS:
+        roles, naming = _SHOWN, "MIXED"
+    elif destination.verb != "HOLD" or destination.format not in _FOCUS_LAYOUTS:
+        roles = roles - {Role.WORK}
+    outputs = [output for output in lines.outputs if output.role in roles]
+    if not outputs:
+        raise FexError(Code.REQUEST_INCOMPLETE, "this request has no column to hold", offset=destination.offset)
+    return relation_of(lines, outputs, naming, context)
+
+
+def relation_of(lines: Lines, outputs: list[Output], naming: str, context: Context) -> Relation:
+    """`naming` is OFF, ON or MIXED, as for ASNAMES."""
+    all_missing = context.setting("HOLDMISS") == "ON"
+    columns, values = [], {}
+    for index, output in enumerate(outputs):
+        field = output.field
+        missing = field.missing or all_missing
+        title = field.title if output.title is None else context.text(output.title)
+        columns.append(Column(held_name(output, naming, context), field.format, missing, f"E{index + 1:02}", title))
+        values[column_name(index)] = field.typed.sql if missing else present(field.typed).sql
+    return Relation(tuple(columns), lines.rows.query(values))
+
+
+def held_name(output: Output, naming: str, context: Context) -> str:
+    if naming == "OFF":
+        return output.field.name
+    title = context.text((output.title or "").partition(",")[0]).strip()
+    cell = "".join(output.across or ())
+    name = (title if output.title is not None and cell else title or output.field.name) + cell
+    return name.upper() if naming == "ON" else name

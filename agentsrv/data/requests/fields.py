@@ -1,0 +1,67 @@
+"""The fields that a request can name, and how a name finds one."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from agentsrv.data.requests.steps import column
+from agentsrv.data.types import Typed
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import Format
+from fexlang.nodes import Name
+
+
+class Field(Struct, frozen=True):
+    name: str
+    format: Format
+    column: str
+    """Its name in SQL."""
+    missing: bool = False
+    """Whether it is declared MISSING ON."""
+    absent: bool = False
+    """Whether it is NULL where an outer join or an ACROSS finds nothing."""
+    inferred: bool = False
+    """Whether its format is one that nobody chose, and may be widened."""
+    alias: str = ""
+    title: str = ""
+    qualifiers: tuple[str, ...] = ()
+    """The names of its file, segment and tag, in capitals."""
+
+    @property
+    def nullable(self) -> bool:
+        return self.missing or self.absent
+
+    @property
+    def typed(self) -> Typed:
+        return Typed(column(self.column), self.format, self.nullable)
+
+
+def exact_field(name: str, fields: Sequence[Field]) -> Field | None:
+    """The first field with that name, or else that alias."""
+    wanted, candidates = _qualified(name, fields)
+    by_name = next((field for field in candidates if field.name.upper() == wanted), None)
+    return by_name or next((field for field in candidates if field.alias.upper() == wanted), None)
+
+
+def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Field:
+    """With `truncated`, the start of only one name will do."""
+    if found := exact_field(node.name, fields):
+        return found
+    wanted, candidates = _qualified(node.name, fields)
+    starting = {field.name.upper(): field for field in reversed(candidates) if field.name.upper().startswith(wanted)}
+    if truncated and wanted and len(starting) == 1:
+        return next(iter(starting.values()))
+    if truncated and wanted and starting:
+        message = f"{node.name} could be {' or '.join(sorted(starting)[:8])}"
+        raise FexError(Code.FIELD_AMBIGUOUS, message, offset=node.offset)
+    names = list(dict.fromkeys(field.name for field in fields))
+    hint = suggestion(wanted, names) or f"; the fields are {', '.join(names[:20])}{' ...' if names[20:] else ''}"
+    raise FexError(Code.FIELD_NOT_FOUND, f"there is no field {node.name}{hint}", offset=node.offset)
+
+
+def _qualified(name: str, fields: Sequence[Field]) -> tuple[str, Sequence[Field]]:
+    name = name.upper()
+    if "." not in name or any(field.name.upper() == name for field in fields):
+        return name, fields
+    *qualifiers, last = name.split(".")
+    return last, [field for field in fields if all(each in field.qualifiers for each in qualifiers)]

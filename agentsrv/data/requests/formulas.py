@@ -1,0 +1,172 @@
+"""DEFINE and COMPUTE: binds their names to fields, and compiles each one when a request first needs it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from agentsrv.data.expressions import compile_assignment, compile_condition
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.fields import Field, exact_field
+from agentsrv.data.requests.scopes import BaseScope, Origin
+from agentsrv.data.requests.steps import column, columns_in, fresh_name
+from agentsrv.data.sql import Sql
+from agentsrv.data.types import FLOAT, Typed, default_value
+from fexlang import nodes
+from fexlang.requests.syntax import Assignment, Test
+
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+
+
+class Operands(Protocol):
+    """What formulas are worked out from: the fields of a record, or the columns of a line."""
+
+    def knows(self, name: str) -> bool:
+        """Whether something has exactly that name."""
+
+    def operand(self, node: nodes.Name, formulas: Sequence[Field]) -> Field:
+        """What a name stands for that none of the `formulas` has in full. Raises a `FexError` if nothing."""
+
+
+class Formula(Struct, frozen=True):
+    field: Field
+    assignment: Assignment
+    origin: Origin
+    operands: Operands
+    position: int
+
+
+class Formulas:
+    """A list of assignments, each of which sees those before it."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.formulas: dict[str, Formula] = {}
+        self.previous: dict[str, Field] = {}
+        """The columns that stand for `LAST field`."""
+        self._compiled: dict[str, tuple[Sql, set[str]]] = {}
+
+    def fields(self, before: int | None = None) -> list[Field]:
+        """Latest first, since a name that is assigned again means the newer value."""
+        return [formula.field for formula in self.formulas.values()][:before][::-1]
+
+    def declare(
+        self, assignment: Assignment, origin: Origin, operands: Operands, qualifiers: tuple[str, ...] = ()
+    ) -> Field:
+        name, model = assignment.name, None
+        if assignment.format is None:
+            model = exact_field(name, self.fields())
+        field = Field(
+            name,
+            assignment.format or (model.format if model else FLOAT),
+            fresh_name("value"),
+            missing=assignment.missing != "OFF" or bool(model and model.missing),
+            inferred=assignment.format is None and (model is None or model.inferred),
+            title=assignment.title or "",
+            qualifiers=qualifiers,
+        )
+        self.formulas[field.column] = Formula(field, assignment, origin, operands, len(self.formulas))
+        return field
+
+    def add(self, field: Field, value: Sql) -> Field:
+        """A column that no assignment spells out, such as a percentage."""
+        self._compiled[field.column] = value, columns_in(value)
+        return field
+
+    def derives(self, name: str) -> bool:
+        return name in self.formulas or name in self.previous or name in self._compiled
+
+    def value(self, name: str) -> Sql:
+        return self._compile(name)[0]
+
+    def inputs(self, name: str) -> set[str]:
+        """The columns that a derived one is worked out from."""
+        return {self.previous[name].column} if name in self.previous else self._compile(name)[1]
+
+    def closure(self, names: Iterable[str], known: frozenset[str] = frozenset()) -> set[str]:
+        """The columns, and all that they are worked out from, stopping short of those that are `known`."""
+        found: set[str] = set()
+        pending = list(names)
+        while pending:
+            name = pending.pop()
+            if name not in found and name not in known:
+                found.add(name)
+                pending += self.inputs(name) if self.derives(name) else ()
+        return found
+
+    def scope(self, operands: Operands, origin: Origin, formula: Formula | None = None) -> "FormulaScope":
+        return FormulaScope(self, operands, origin, formula)
+
+    def condition(self, test: Test, operands: Operands, origin: Origin) -> Sql:
+        scope = self.scope(operands, origin)
+        with origin.blamed():
+            return compile_condition(
+                _with_typed_literals(test.condition, scope) if test.untyped else test.condition, scope
+            )
+
+    def assigned(self, formula: Formula, expression: nodes.Expression) -> Typed:
+        """An expression as that formula's field would hold it."""
+        field, scope = formula.field, self.scope(formula.operands, formula.origin, formula)
+        needs = scope.needs(formula.assignment.missing if formula.assignment.missing != "OFF" else "ON")
+        with formula.origin.blamed():
+            return compile_assignment(field.name, field.format, needs if field.missing else None, expression, scope)
+
+    def last(self, field: Field) -> Typed:
+        name = f"{field.column}_before"
+        self.previous[name] = field
+        return Typed(column(name), field.format, field.nullable)
+
+    def _compile(self, name: str) -> tuple[Sql, set[str]]:
+        if name not in self._compiled:
+            formula = self.formulas[name]
+            if formula.assignment.expression is not None:
+                value = self.assigned(formula, formula.assignment.expression).sql
+            else:
+                # A bare declaration has what the field was last assigned, on the row before.
+                final = exact_field(formula.field.name, self.fields())
+                value = self.last(final).sql if final and final.column != name else default_value(formula.field.format)
+            self.add(formula.field, value)
+        return self._compiled[name]
+
+
+class FormulaScope(BaseScope):
+    def __init__(self, formulas: Formulas, operands: Operands, origin: Origin, formula: Formula | None) -> None:
+        super().__init__(formulas.context, origin.holes)
+        self.formulas = formulas
+        self.operands = operands
+        self.own = formula.field if formula else None
+        self.visible = formulas.fields(formula.position if formula else None)
+
+    def resolve(self, node: nodes.Name) -> Field:
+        return exact_field(node.name, self.visible) or self.operands.operand(node, self.visible)
+
+    def field(self, node: nodes.Name) -> Typed:
+        if self._is_own(node.name) and not (exact_field(node.name, self.visible) or self.operands.knows(node.name)):
+            return self.last(nodes.Last(node.name, offset=node.offset))
+        return self.resolve(node).typed
+
+    def last(self, node: nodes.Last) -> Typed:
+        """A field that is assigned more than once ends each row with its last value, perhaps from further down."""
+        assigned = self._is_own(node.name) or exact_field(node.name, self.visible) or not self.operands.knows(node.name)
+        final = exact_field(node.name, self.formulas.fields()) if assigned else None
+        if final and self._is_own(node.name) and self.own and final.format != self.own.format:
+            final = self.own
+        return self.formulas.last(final or self.resolve(nodes.Name(node.name, offset=node.offset)))
+
+    def _is_own(self, name: str) -> bool:
+        return self.own is not None and self.own.name.upper() == name.upper()
+
+
+def _with_typed_literals(condition: nodes.Expression, scope: FormulaScope) -> nodes.Expression:
+    """An IF phrase's bare literals are numbers if its field is one."""
+    subject = next(node for node in nodes.walk(condition) if isinstance(node, nodes.Name))
+    if not scope.resolve(subject).format.numeric:
+        return condition
+
+    def retyped(node: nodes.Expression) -> nodes.Expression:
+        if isinstance(node, nodes.Text) and _NUMBER.fullmatch(node.text):
+            return nodes.Number(node.text.lstrip("+"), offset=node.offset)
+        return node
+
+    return nodes.rewrite(condition, retyped)

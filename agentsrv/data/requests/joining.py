@@ -1,0 +1,121 @@
+"""Attaches a joined file's records to their hosts."""
+
+from sqlglot import exp
+
+from agentsrv.data.relation import column_name
+from agentsrv.data.requests.derivation import derive
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.scopes import Origin
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, rows_of
+from agentsrv.data.requests.structure import KEEPS_CHILDREN, FieldList, Segment, Structure
+from agentsrv.data.requests.widening import common_format, widened
+from agentsrv.data.sources.source import READ_ORDER
+from agentsrv.data.sql import Sql, sql
+from agentsrv.data.types import Typed, default_value, present, trimmed
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format, Kind
+from fexlang.nodes import Name
+from fexlang.requests.syntax import Join, Test
+
+
+def scan(segment: Segment, needed: set[str], *, numbered: bool) -> Rows:
+    indexes = [index for index, field in enumerate(segment.fields) if field.column in needed]
+    values: dict[str, Sql] = {segment.fields[index].column: column(column_name(index)) for index in indexes}
+    if numbered:
+        values[segment.number] = column(READ_ORDER)
+    rows = rows_of(segment.source.scan(indexes, numbered=numbered), values)
+    return rows.ordered([Ordering(segment.number)] if numbered else [])
+
+
+class Link:
+    """A JOIN, with its names bound."""
+
+    def __init__(self, structure: Structure, child: Segment, join: Join) -> None:
+        self.structure = structure
+        self.child = child
+        self.join = join
+        self.child_keys: list[Sql] = []
+        self.tests: list[Sql] = []
+        with child.origin.blamed():
+            hosts = self._bind()
+        earlier = structure.segments[: structure.segments.index(child)]
+        under = structure.segments_under(field.column for field in hosts)
+        self.parent = next((segment for segment in reversed(earlier) if segment in under), structure.host)
+        self.columns = set().union(*map(columns_in, self.tests))
+        self.child_columns = {name for name in self.columns if structure.segments_under([name]) == {child}}
+        if not structure.segments_under(self.columns - self.child_columns) <= set(earlier):
+            message = f"the JOIN of {join.child.name} depends on a field that needs this JOIN, or a later one"
+            raise FexError(Code.JOIN_KEY_UNUSABLE, message)
+
+    def attach(self, hosts: Rows, needed: set[str], *, optional: bool) -> Rows:
+        """The hosts have the columns that the link needs of them. If `optional`, those with no child stay."""
+        join, child = self.join, self.child
+        children = derive(scan(child, needed, numbered=True), self.child_columns, self.structure.formulas)
+        if not join.multiple and join.conditions is None:
+            children = _first_of_each(children, self.child_keys, child)
+        tests = list(self.tests)
+        if self.parent is not self.structure.host:
+            tests.append(is_found(self.parent))
+        side = join.kind.removesuffix("_OUTER") if join.kind in KEEPS_CHILDREN else None
+        rows = hosts.joining(
+            children, tests, side or ("LEFT" if optional or child.outer or not join.multiple else None)
+        )
+        if join.multiple or side:
+            rows = rows.ordered([*hosts.order, Ordering(child.number)])
+        if not join.multiple and join.conditions is not None:
+            rows = _first_of_each(rows, [column(each.column) for each in rows.order], child)
+        if join.multiple or child.outer:
+            return rows
+        defaulted = [field for field in child.fields if field.column in needed and not field.missing]
+        return rows.replacing({field.column: _or_default(field) for field in defaulted})
+
+    def _bind(self) -> list[Field]:
+        join, structure = self.join, self.structure
+        if join.kind in KEEPS_CHILDREN and structure.context.setting("SHORTPATH") != "SQL":
+            raise FexError(Code.BAD_REQUEST, f"a {join.kind} join needs SET SHORTPATH = SQL", offset=join.offset)
+        earlier = structure.segments[: structure.segments.index(self.child)]
+        virtual = structure.formulas.fields()
+        of_child = [field for field in virtual if field.qualifiers is self.child.qualifiers]
+        of_hosts = [field for field in virtual if any(field.qualifiers is each.qualifiers for each in earlier)]
+        host_fields = FieldList(structure.context, [field for segment in earlier for field in segment.fields])
+        hosts = [_key(name, host_fields, of_hosts) for name in join.host_keys]
+        children = [_key(name, FieldList(structure.context, self.child.fields), of_child) for name in join.child_keys]
+        if join.conditions is not None:
+            origin = Origin(self.child.origin.holes)
+            self.tests = [structure.formulas.condition(Test(each), structure.real, origin) for each in join.conditions]
+            return hosts
+        for host, child, name in zip(hosts, children, join.child_keys, strict=True):
+            format = common_format(host, child, Code.JOIN_KEY_UNUSABLE, name.offset)
+            self.child_keys.append(comparable(child, format))
+            self.tests.append(sql(":host = :child", host=comparable(host, format), child=self.child_keys[-1]))
+        return hosts
+
+
+def comparable(field: Field, format: Format) -> Sql:
+    """A key as it is compared: a missing one is zero or blank, and trailing blanks do not count."""
+    value = present(
+        Typed(widened(field, format), field.format if field.format.kind is format.kind else format, field.nullable)
+    )
+    return trimmed(value) if format.kind is Kind.TEXT else value.sql
+
+
+def is_found(segment: Segment) -> Sql:
+    return sql(":number IS NOT NULL", number=column(segment.number))
+
+
+def _key(name: Name, real: FieldList, virtual: list[Field]) -> Field:
+    try:
+        return real.operand(name, virtual)
+    except FexError as error:
+        raise FexError(Code.JOIN_FIELD_NOT_FOUND, error.message, offset=error.offset) from None
+
+
+def _first_of_each(rows: Rows, keys: list[Sql], child: Segment) -> Rows:
+    place = row_number(order=[Ordering(child.number)])
+    place.set("partition_by", keys)
+    first = exp.Qualify(this=exp.EQ(this=place, expression=exp.Literal.number(1)))
+    return rows.then(rows.select([exp.Star()], qualify=first), rows.columns)
+
+
+def _or_default(field: Field) -> Sql:
+    return sql("coalesce(:value, :default)", value=column(field.column), default=default_value(field.format))

@@ -1,0 +1,88 @@
+"""Makes a plan's lines: reads, summarises, ranks, computes, tests and sorts."""
+
+from sqlglot import exp
+
+from agentsrv.data.requests.across import spread
+from agentsrv.data.requests.derivation import derive
+from agentsrv.data.requests.plan import Key, Lines, Plan, grouping_of
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, window
+from agentsrv.data.requests.summaries import ORDERED_FUNCTIONS, RECORDS, summarise
+from agentsrv.data.requests.totals import with_row_totals
+from agentsrv.data.sql import Sql, sql
+
+
+def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
+    """With `numbered` the rows have an order even where they would stay in it by themselves."""
+    tests = plan.grouped_tests + plan.total_tests
+    wanted = {output.field.column for output in plan.outputs} | {key.field.column for key in plan.keys} | plan.extras
+    wanted = plan.row_formulas.closure(wanted) - plan.row_formulas.formulas.keys()
+    needed = plan.formulas.closure(wanted.union(*map(columns_in, tests), (each.column for each in plan.ranks.values())))
+    numbered = _needs_read_order(plan, needed) or (numbered and plan.detail)
+    records, repeats = plan.records.read(plan.selections, plan.read, numbered=numbered, detail=plan.detail)
+    rows = summarise(records, repeats, plan)
+    rows, count = _counted(rows, plan, needed)
+
+    read_order = rows.order
+    grouping_keys = [key for key in plan.keys if not key.sort.total]
+    rows = rows.ordered([*(key.ordering for key in grouping_keys + plan.across), *read_order])
+    for position, key in enumerate(grouping_keys):
+        rows = _ranked(rows, key, grouping_keys[:position], plan)
+    for key in plan.across:
+        rows = _ranked(rows, key, plan.across[: plan.across.index(key)], plan)
+    rows = _with_prefixed_ranks(rows, plan)
+    rows = _tested(rows, plan.grouped_tests, plan)
+    rows = _tested(derive(rows, needed, plan.formulas), plan.total_tests, plan)
+    for position, key in enumerate(plan.keys):
+        if key.sort.total:
+            rows = _ranked(rows, key, plan.keys[:position], plan)
+    rows = rows.ordered([*(key.ordering for key in plan.keys), *read_order])
+    if plan.counter:
+        rows = rows.adding({plan.counter: row_number(grouping_of(plan.keys[:1]), rows.order)})
+    lines = Lines(rows, tuple(plan.outputs), count)
+    return with_row_totals(spread(lines, plan) if plan.across else lines, plan)
+
+
+def _needs_read_order(plan: Plan, needed: set[str]) -> bool:
+    """Numbering the records can double the cost of a request, so it is done only where the result depends on it."""
+    if any(measure.function in ORDERED_FUNCTIONS for measure in plan.measures) or any(key.run for key in plan.keys):
+        return True
+    ties_differ = plan.keys and not plan.read.keys() <= {key.field.column for key in plan.keys}
+    windows = plan.counter or plan.ranks or needed & plan.formulas.previous.keys()
+    return plan.detail and bool(ties_differ or windows or plan.measures or plan.across)
+
+
+def _counted(rows: Rows, plan: Plan, needed: set[str]) -> tuple[Rows, int | None]:
+    """Where lines and records differ in number, the lines are stored, so that counting does not read the source again."""
+    drops_lines = plan.grouped_tests or plan.total_tests or any(key.sort.limit is not None for key in plan.keys)
+    if plan.detail and not drops_lines and not plan.across:
+        return rows, None
+    rows, count = plan.context.store(rows, rows.columns & {*needed, *plan.grouping, RECORDS})
+    if not plan.detail:
+        (count,) = plan.context.summary(rows, [sql("coalesce(sum(:records), 0)", records=column(RECORDS))])
+    return rows, count
+
+
+def _ranked(rows: Rows, key: Key, outer: list[Key], plan: Plan) -> Rows:
+    if not key.rank:
+        return rows
+    sparse = key.sort.rank_title is not None and plan.context.setting("RANK") == "SPARSE"
+    rank = window(sql("rank()" if sparse else "dense_rank()"), grouping_of(outer), [key.ordering])
+    rows = rows.adding({key.rank: rank})
+    if key.sort.limit is None:
+        return rows
+    return rows.where([exp.LTE(this=column(key.rank), expression=exp.Literal.number(key.sort.limit))])
+
+
+def _with_prefixed_ranks(rows: Rows, plan: Plan) -> Rows:
+    """RNK. ranks the lines of a group; where each group is one line, the groups within the group around them."""
+    keys = [key for key in plan.keys if not key.sort.total]
+    partition = grouping_of((keys if plan.detail else keys[:-1]) + plan.across)
+    ranks = {
+        name: window(sql("dense_rank()"), partition, [Ordering(field.column, missing_first=True)])
+        for name, field in plan.ranks.items()
+    }
+    return derive(rows, [field.column for field in plan.ranks.values()], plan.formulas).adding(ranks)
+
+
+def _tested(rows: Rows, tests: list[Sql], plan: Plan) -> Rows:
+    return derive(rows, set().union(*map(columns_in, tests)), plan.formulas).where(tests)

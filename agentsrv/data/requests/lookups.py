@@ -1,0 +1,89 @@
+"""Opens the files that a request names, among them the lists of values and DB_LOOKUP's file."""
+
+import os
+
+from sqlglot import exp
+
+from agentsrv.data.comparison import comparable
+from agentsrv.data.database import as_query, path_literal
+from agentsrv.data.expressions import compile_expression
+from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.requests.fields import Field, require_field
+from agentsrv.data.requests.steps import column
+from agentsrv.data.scope import Scope
+from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.sources.source import READ_ORDER, Source
+from agentsrv.data.sql import joined, sql
+from agentsrv.data.types import Typed, present
+from agentsrv.data.workspace import Workspace
+from fexlang import nodes
+from fexlang.errors import Code, FexError
+from fexlang.formats import parse_format
+from fexlang.holes import fill
+from fexlang.requests.syntax import FileName
+from fexlang.values import plain
+
+_LINE = Column("LINE", parse_format("STRING"))
+
+
+def open_file(file: FileName, workspace: Workspace) -> Source:
+    """The one place where a request's names become sources."""
+    try:
+        if file.connection:
+            raise FexError(Code.NOT_SUPPORTED, f"FILE {file.name} IN {file.connection} is not supported")
+        return open_source(file.name, workspace)
+    except FexError as error:
+        error.offset = file.offset
+        raise
+
+
+def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
+    """A FILEDEF's lines, unless a HOLD has that name; otherwise a synonym's columns."""
+    filedef = workspace.state.filedefs.get(name.upper())
+    if filedef is None or name.upper() in workspace.state.holds:
+        return open_file(FileName(name, offset=offset), workspace).relation()
+    path = workspace.project.absolute(filedef.path)
+    if not os.path.isfile(path):
+        raise FexError(Code.DATA_FILE_NOT_FOUND, f"there is no file {filedef.path}, for {name}", offset=offset)
+    lines = "unnest(string_split(replace(ltrim(content, chr(65279)), chr(13), chr(10)), chr(10)))"
+    return Relation((_LINE,), as_query(f"SELECT {lines} AS {column_name(0)} FROM read_text({path_literal(path)})"))
+
+
+def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
+    """`DB_LOOKUP(file, value, key, ..., field)`: the field of the first record whose keys match, or else missing."""
+    if len(node.arguments) < 4 or len(node.arguments) % 2:
+        message = "DB_LOOKUP takes a file, pairs of a value and a key field of that file, and the field to return"
+        raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
+    file, *pairs, returned = node.arguments
+    source = open_file(FileName(_name(file, scope).name, offset=file.offset), scope.workspace)
+    fields = [
+        Field(each.name, each.format, column_name(index), each.missing, alias=each.alias)
+        for index, each in enumerate(source.columns)
+    ]
+    result, *keys = (require_field(_name(name, scope), fields, truncated=False) for name in (returned, *pairs[1::2]))
+    tests = []
+    for value, key in zip(pairs[::2], keys, strict=True):
+        left, right = comparable(
+            [present(compile_expression(value, scope)), present(key.typed)], scope.setting, value.offset
+        )
+        tests.append(sql(":left = :right", left=left.sql, right=right.sql))
+    found = sql(
+        "(SELECT arg_min_null(:value, :number) FROM :records WHERE :matches)",
+        value=result.typed.sql,
+        number=column(READ_ORDER),
+        records=exp.Subquery(this=source.scan(map(fields.index, (result, *keys)), numbered=True)),
+        matches=joined(exp.And, tests),
+    )
+    return Typed(found, result.format, True)
+
+
+def _name(node: nodes.Expression, scope: Scope) -> nodes.Name:
+    """Quoted or not; `app/file` has been parsed as a division."""
+    match node:
+        case nodes.Name():
+            return node
+        case nodes.Text(text):
+            return nodes.Name(plain(fill(text, scope.holes)), offset=node.offset)
+        case nodes.Binary("/", left, right):
+            return nodes.Name(f"{_name(left, scope).name}/{_name(right, scope).name}", offset=node.offset)
+    raise FexError(Code.WRONG_ARGUMENT, "DB_LOOKUP needs a name here", offset=node.offset)

@@ -1,0 +1,146 @@
+"""MATCH FILE: merges the lines of several requests on the sort fields that they share."""
+
+from itertools import takewhile
+
+from msgspec import Struct, structs
+from sqlglot import exp
+
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.extracts import held_name, relation_of
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.lines import make_lines
+from agentsrv.data.requests.plan import Lines, Output, Role
+from agentsrv.data.requests.planning import plan_request
+from agentsrv.data.requests.running import begun, count, filled, read
+from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, same, window
+from agentsrv.data.requests.widening import common_format, widened
+from agentsrv.data.sql import Sql, sql
+from agentsrv.data.targets.writing import write
+from agentsrv.data.types import default_value
+from agentsrv.data.workspace import Workspace
+from fexlang.destinations import Destination
+from fexlang.errors import Code
+from fexlang.holes import Holes
+from fexlang.requests.syntax import Match, Request
+
+_KEPT = {
+    "OLD-OR-NEW": ":old OR :new",
+    "OLD-AND-NEW": ":old AND :new",
+    "OLD": ":old",
+    "NEW": ":new",
+    "OLD-NOT-NEW": "NOT :new",
+    "NEW-NOT-OLD": "NOT :old",
+    "OLD-NOR-NEW": "NOT (:old AND :new)",
+}
+
+
+class _Side(Struct, frozen=True):
+    rows: Rows
+    keys: list[Field]
+    descending: list[bool]
+    values: list[Field]
+    """All the columns, keys among them, under the names that they are held by."""
+    summed: bool
+    """Whether it has only one line for each combination of its keys."""
+    records: int
+
+    def repeats(self, shared: list[Field]) -> bool:
+        """Whether it has one line for each shared key, which then stands beside all the other side's lines."""
+        return bool(shared) and self.summed and len(self.keys) == len(shared)
+
+
+def run_match(match: Match, holes: Holes, workspace: Workspace) -> None:
+    requests = [match.first, *(step.request for step in match.steps)]
+    rules = structs.replace(
+        match.first,
+        error_limit=max(request.error_limit for request in requests),
+        rejects=next((request.rejects for request in requests if request.rejects), ""),
+    )
+    with begun([setting for request in requests for setting in request.settings], holes, workspace) as context:
+        destination = filled(match.destination, context)
+        (records, lines), rejected = read(rules, context, lambda: _hold(match, destination, context))
+        count(context, records, lines, rejected, written=lines)
+
+
+def _hold(match: Match, destination: Destination, context: Context) -> tuple[int, int]:
+    merged = _side(match.first, context)
+    for step in match.steps:
+        merged = _merged(merged, _side(step.request, context), step.keep, step.request.offset)
+    outputs = [Output(field, Role.VALUE) for field in merged.values]
+    relation = relation_of(Lines(merged.rows, tuple(outputs), None), outputs, "OFF", context)
+    return merged.records, write(relation, destination, context.workspace)
+
+
+def _side(request: Request, context: Context) -> _Side:
+    plan = plan_request(request, context)
+    lines = make_lines(plan)
+    named = [
+        (output.role, structs.replace(output.field, name=held_name(output, "ON", context))) for output in lines.outputs
+    ]
+    keys = [field for role, field in named if role in (Role.KEY, Role.HIDDEN_KEY)]
+    values = [field for _, field in named]
+    rows, stored = context.store(lines.rows, [field.column for field in values], in_order=True)
+    records = stored if lines.records is None else lines.records
+    return _Side(rows, keys, [key.sort.descending for key in plan.keys], values, not plan.detail, records)
+
+
+def _merged(old: _Side, new: _Side, keep: str, offset: int) -> _Side:
+    pairs = list(
+        takewhile(lambda pair: pair[0].name.upper() == pair[1].name.upper(), zip(old.keys, new.keys, strict=False))
+    )
+    keys = [_shared_key(one, other, offset) for one, other in pairs]
+    places = [fresh_name("place"), fresh_name("place")]
+    old_rows, new_rows = (_numbered(side, keys, place) for side, place in zip((old, new), places, strict=True))
+    old_repeats, new_repeats = old.repeats(keys), new.repeats(keys)
+
+    tests = [same(f"{places[0]}_{key.column}", f"{places[1]}_{key.column}") for key in keys]
+    if not old_repeats and not new_repeats:
+        tests.append(exp.EQ(this=column(places[0]), expression=column(places[1])))
+    line = fresh_name("line")
+    values = {
+        key.column: sql("coalesce(:either)", either=[column(f"{place}_{key.column}") for place in places])
+        for key in keys
+    }
+    rows = old_rows.joining(new_rows, tests, "FULL")
+    rows = rows.adding({**values, line: sql("greatest(:places)", places=[column(place) for place in places])})
+
+    # A key is on a side if any of its lines is; with no shared key, each line stands alone.
+    partition = [] if old_repeats or new_repeats else [key.column for key in keys]
+    rows = rows.adding({f"{place}_found": _found(place, partition) for place in places})
+    rows = rows.where([sql(_KEPT[keep], old=column(f"{places[0]}_found"), new=column(f"{places[1]}_found"))])
+
+    own = [[field for field in side.values if field not in side.keys[: len(keys)]] for side in (old, new)]
+    defaults = {
+        field.column: _or_default(field, place) for fields, place in zip(own, places, strict=True) for field in fields
+    }
+    order = [
+        Ordering(key.column, descending, not descending) for key, descending in zip(keys, old.descending, strict=False)
+    ]
+    rows = rows.replacing(defaults).ordered([*order, Ordering(line)])
+    summed = old_repeats and new_repeats
+    return _Side(rows, keys, old.descending, [*keys, *own[0], *own[1]], summed, old.records + new.records)
+
+
+def _shared_key(one: Field, other: Field, offset: int) -> Field:
+    format = common_format(one, other, Code.JOIN_KEY_UNUSABLE, offset)
+    missing, absent = one.missing or other.missing, one.absent or other.absent
+    return structs.replace(one, format=format, column=fresh_name("key"), missing=missing, absent=absent)
+
+
+def _numbered(side: _Side, keys: list[Field], place: str) -> Rows:
+    """With the shared keys in their common formats, and each line's place among those of its key."""
+    values = {f"{place}_{key.column}": widened(own, key.format) for key, own in zip(keys, side.keys, strict=False)}
+    number = (
+        sql("1") if side.repeats(keys) else row_number([own.column for own in side.keys[: len(keys)]], side.rows.order)
+    )
+    return side.rows.adding({**values, place: number})
+
+
+def _found(place: str, partition: list[str]) -> Sql:
+    found = sql(":place IS NOT NULL", place=column(place))
+    return window(sql("bool_or(:found)", found=found), partition) if partition else found
+
+
+def _or_default(field: Field, place: str) -> Sql:
+    template = "CASE WHEN :place IS NULL THEN :default ELSE :value END"
+    return sql(template, place=column(place), default=default_value(field.format), value=field.typed.sql)

@@ -1,0 +1,194 @@
+"""What a name means on a line: a sort key, a record's field, or an aggregate, as its prefixes and its verb say."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from agentsrv.data.conversion import convert
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.plan import Grouping, Key, Measure, Output, Plan, Role, grouping_of
+from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.widening import is_amount, resized
+from agentsrv.data.sql import Sql, sql
+from agentsrv.data.types import FLOAT, Typed
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format, Kind, parse_format
+from fexlang.nodes import Name
+
+RANK = parse_format("I7")
+
+_PREFIXES = re.compile(
+    r"(?:(?P<scope>PCT|RPCT|TOT|RNK|ST|CT|ALL)\.)?"
+    r"(?:(?P<function>(?:CNT|SUM|AVE)\.DST|SUM|MIN|MAX|AVE|ASQ|FST|LST|CNT|DST|MDN|MDE)\.)?(?P<name>.+)",
+    re.IGNORECASE,
+)
+_COLUMN_NUMBER = re.compile(r"C([0-9]{1,4})", re.IGNORECASE)
+_NEED_NUMBERS = ("AVE", "ASQ", "MDN", "SUM.DST", "AVE.DST")
+_DIGITS_FOR_SUMS = 9
+
+
+class Level:
+    """The lines of one verb."""
+
+    def __init__(self, plan: Plan, word: str, by: list[Key], across: list[Key]) -> None:
+        self.plan = plan
+        self.word = word
+        self.by = [key for key in by if not key.sort.total]
+        self.across = across
+        self.detail = word in ("PRINT", "LIST")
+        self.grouping = grouping_of(self.by + across)
+        self.operands: list[Output] = []
+        """What formulas have asked for."""
+
+    def knows(self, name: str) -> bool:
+        return self.plan.records.knows(name)
+
+    def split(self, name: str) -> tuple[str, str, str]:
+        """The two kinds of prefix, in capitals, and the field's name: `PCT`, `CNT` and `QTY` for PCT.CNT.QTY."""
+        found = _PREFIXES.fullmatch(name)
+        if not found or "." not in name or self.knows(name):
+            return "", "", name
+        return (found["scope"] or "").upper(), (found["function"] or "").upper(), found["name"]
+
+    def operand(self, node: Name, formulas: Sequence[Field]) -> Field:
+        number = _COLUMN_NUMBER.fullmatch(node.name)
+        if number and not self.knows(node.name):
+            return self._numbered(int(number[1]), node)
+        if key := self.key_named(node):
+            return key.field
+        output = self.output(node)
+        self.operands.append(structs.replace(output, role=Role.OPERAND))
+        return output.field
+
+    def key_named(self, node: Name) -> Key | None:
+        if any(self.split(node.name)[:2]):
+            return None
+        name = self.plan.records.field(node).column
+        return next((key for key in self.by + self.across if self._record_field(key).column == name), None)
+
+    def output(self, node: Name, within: Name | None = None) -> Output:
+        scope, function, name = self.split(node.name)
+        field = self.plan.records.field(Name(name, offset=node.offset))
+        return self.output_of(field, node, scope, function, within)
+
+    def output_of(
+        self, field: Field, node: Name, scope: str = "", function: str = "", within: Name | None = None
+    ) -> Output:
+        self.plan.read[field.column] = field
+        if self.word == "COUNT":
+            function = {"": "CNT", "DST": "CNT.DST"}.get(function, function)
+        prefix = " ".join(filter(None, (scope, function.replace(".", " "))))
+        value = self._value(field, node, scope, function, self._within(within) if within else None)
+        return Output(value, Role.VALUE, prefix=prefix, across=() if self.across else None)
+
+    def _value(self, field: Field, node: Name, scope: str, function: str, within: Grouping | None) -> Field:
+        if scope in ("CT", "ALL", "ST"):
+            raise FexError(Code.NOT_SUPPORTED, f"the prefix {scope}. is not supported here", offset=node.offset)
+        if scope == "TOT" or (within is not None and not scope):
+            return self._measure(function, field, within or (), node)
+        own = (
+            self._of_record(function, field, node)
+            if self.detail
+            else self._measure(function, field, self.grouping, node)
+        )
+        if scope == "RNK":
+            rank = Field(field.name, RANK, fresh_name("rank"), inferred=True)
+            self.plan.ranks[rank.column] = own
+            return rank
+        if not scope:
+            return own
+        _require_number(own, node)
+        grouping = grouping_of(self.across if scope == "PCT" else self.by) if within is None else within
+        whole = self._measure(function, field, grouping, node)
+        share = sql(
+            "CASE WHEN :whole = 0 THEN 0 ELSE 100 * CAST(:part AS DOUBLE) / :whole END",
+            part=own.typed.sql,
+            whole=whole.typed.sql,
+        )
+        return self.derived(
+            own, Typed(share, FLOAT, own.nullable), _share_format(own.format, function), node, inferred=True
+        )
+
+    def derived(self, model: Field, value: Typed, format: Format, node: Name, *, inferred: bool = False) -> Field:
+        """A column like `model`, with another value and format."""
+        field = structs.replace(model, format=format, column=fresh_name("value"), inferred=inferred)
+        return self.plan.formulas.add(field, convert(value, format, self.plan.context.setting, node.offset).sql)
+
+    def _of_record(self, function: str, field: Field, node: Name) -> Field:
+        """Under PRINT, a prefix applies to the line's one record."""
+        value: Sql
+        if function == "CNT":
+            value = sql("CAST(:value IS NOT NULL AS BIGINT)", value=field.typed.sql)
+            return self.plan.formulas.add(self._count(field), value)
+        if function == "ASQ":
+            _require_number(field, node)
+            value = sql("pow(:value, 2)", value=field.typed.sql)
+            return self.derived(field, Typed(value, FLOAT, field.nullable), field.format, node)
+        if "DST" in function:
+            message = f"{node.name} needs SUM or COUNT; with PRINT, DST. can only be put on all of the fields"
+            raise FexError(Code.BAD_REQUEST, message, offset=node.offset)
+        return field
+
+    def _measure(self, function: str, field: Field, grouping: Grouping, node: Name) -> Field:
+        if function in ("", "SUM") and not is_amount(field.format):
+            function = self.plan.context.setting("SUMPREFIX")
+        function = {"": "SUM", "DST": "MAX"}.get(function, function)
+        if function in _NEED_NUMBERS:
+            _require_number(field, node)
+        measure = Measure(function, field, grouping)
+        if measure not in self.plan.measures:
+            grows = field.inferred and function in ("SUM", "SUM.DST", "ASQ")
+            format = resized(field.format, field.format.width + _DIGITS_FOR_SUMS) if grows else field.format
+            result = structs.replace(field, column=fresh_name("measure"), format=format)
+            self.plan.measures[measure] = self._count(field) if function.startswith("CNT") else result
+        return self.plan.measures[measure]
+
+    def _count(self, field: Field) -> Field:
+        format = parse_format("I9" if self.plan.context.setting("COUNTWIDTH") == "ON" else "I5")
+        return Field(field.name, format, fresh_name("count"), inferred=True, title=field.title)
+
+    def _within(self, node: Name) -> Grouping:
+        if node.name.upper() == "TABLE":
+            return ()
+        key = self.key_named(node)
+        if key is None:
+            raise FexError(
+                Code.BAD_REQUEST, f"WITHIN needs a BY or ACROSS field; {node.name} is none", offset=node.offset
+            )
+        if key in self.by:
+            return grouping_of(self.by[: self.by.index(key) + 1] + self.across)
+        return grouping_of(self.by + self.across[: self.across.index(key) + 1])
+
+    def _numbered(self, number: int, node: Name) -> Field:
+        if self.plan.across and not self.across:
+            cell = Field(node.name, FLOAT, f"cell{number}", absent=True)
+            self.plan.cells[cell.column] = number
+            return cell
+        return numbered_output(
+            [each for each in self.plan.outputs if each.field.column != self.plan.counter], number, node.offset
+        ).field
+
+    def _record_field(self, key: Key) -> Field:
+        return self.plan.records.field(Name(key.sort.item.name, offset=key.sort.offset))
+
+
+def numbered_output(outputs: Sequence[Output], number: int, offset: int | None) -> Output:
+    """What `Cn` stands for."""
+    values = [output for output in outputs if output.role in (Role.VALUE, Role.HIDDEN_VALUE, Role.OPERAND)]
+    if not 1 <= number <= len(values):
+        raise FexError(Code.NAME_NOT_FOUND, f"there is no column C{number} before this COMPUTE", offset=offset)
+    return values[number - 1]
+
+
+def _require_number(field: Field, node: Name) -> None:
+    if not field.format.numeric:
+        message = f"{node.name} needs a number, and {field.name} is {field.format.spelling}"
+        raise FexError(Code.NUMBER_REQUIRED, message, offset=node.offset)
+
+
+def _share_format(format: Format, function: str) -> Format:
+    if function.startswith("CNT") or format.kind is Kind.FLOAT:
+        return parse_format(f"D{max(format.width, 7)}.2")
+    decimals = format.decimals if format.kind is Kind.PACKED else 0
+    return parse_format(f"{format.spelling[0]}{max(format.width, decimals + 5)}{f'.{decimals}' if decimals else ''}")

@@ -1,0 +1,59 @@
+"""The tree that a request's joins form. Several multiple joins from one host are separate paths, not a product."""
+
+from sqlglot import exp
+
+from agentsrv.data.requests.joining import is_found
+from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, window
+from agentsrv.data.requests.structure import Segment, Structure
+from agentsrv.data.sql import Sql, joined, sql
+
+
+class Paths:
+    def __init__(self, structure: Structure, parents: dict[Segment, Segment]) -> None:
+        """`parents` lists children before their parents."""
+        self.structure = structure
+        self.parents = parents
+        self.multiples = [segment for segment in reversed(parents) if segment.multiple]
+
+    def above(self, segments: set[Segment]) -> set[Segment]:
+        """The segments, and all that they hang from."""
+        path = set(segments)
+        for segment, parent in self.parents.items():
+            if segment in path:
+                path.add(parent)
+        return path
+
+    def record_of(self, segments: set[Segment]) -> tuple[str, ...]:
+        """The columns that tell apart the records of these segments."""
+        path = self.above(segments)
+        return (self.structure.host.number, *(segment.number for segment in self.multiples if segment in path))
+
+    def forks(self) -> list[list[Segment]]:
+        """Each set of multiple joins that share their host record, the lowest first."""
+        families: dict[tuple[str, ...], list[Segment]] = {}
+        for segment in self.multiples:
+            families.setdefault(self.record_of({self.parents[segment]}), []).append(segment)
+        return [families[host] for host in sorted(families, key=len, reverse=True) if len(families[host]) > 1]
+
+    def side_by_side(self, rows: Rows, fork: list[Segment], wanted: set[str]) -> Rows:
+        """Of all the combinations, keep the first children together, then the second, and so on."""
+        host = self.record_of({self.parents[fork[0]]})
+        ranks = {fresh_name("rank"): segment for segment in fork}
+        line = sql("greatest(:ranks)", ranks=[column(rank) for rank in ranks])
+        places, counts, kept, blanked = {}, {}, [], {}
+        for rank, segment in ranks.items():
+            below = [Ordering(each.number) for each in self.multiples if segment in self.above({each})]
+            places[rank] = window(sql("dense_rank()"), host, below)
+            counts[f"{rank}_count"] = window(sql("max(:rank)", rank=column(rank)), host)
+            kept.append(
+                sql(":rank = least(:line, :count)", rank=column(rank), line=line, count=column(f"{rank}_count"))
+            )
+            for name in wanted:
+                if segment in self.above(self.structure.segments_under([name])):
+                    template = "CASE WHEN :rank = :line THEN :value END"
+                    blanked[name] = sql(template, rank=column(rank), line=line, value=column(name))
+        return rows.adding(places).adding(counts).where(kept).replacing(blanked)
+
+
+def any_found(segments: list[Segment]) -> Sql:
+    return joined(exp.Or, [is_found(segment) for segment in segments])

@@ -1,0 +1,139 @@
+"""A request with its names bound: what is to be read, grouped, worked out and shown."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.records import Records
+from agentsrv.data.requests.steps import Ordering, Rows
+from agentsrv.data.sql import Sql
+from fexlang.requests.syntax import Request, Selection, Sort
+
+
+class Key(Struct, frozen=True):
+    """A BY or ACROSS phrase."""
+
+    sort: Sort
+    field: Field
+    value: Sql | None = None
+    """How it is worked out from a record, if it is not simply the field."""
+    run: str = ""
+    """Under TABLEF, the column that counts the changes of this key and those before it."""
+    rank: str = ""
+    """The column for its rank, if that is shown or limited."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What tells its groups apart."""
+        return (self.run, self.field.column) if self.run else (self.field.column,)
+
+    @property
+    def ordering(self) -> Ordering:
+        if self.run:
+            return Ordering(self.run)
+        return Ordering(self.field.column, self.sort.descending, self.field.nullable and not self.sort.descending)
+
+
+Grouping = tuple[str, ...]
+
+
+def grouping_of(keys: list[Key]) -> Grouping:
+    return tuple(dict.fromkeys(name for key in keys if not key.sort.total for name in key.columns))
+
+
+class Measure(Struct, frozen=True):
+    """An aggregate of a field over each group of records."""
+
+    function: str
+    """As its prefix is spelt: `AVE`, `CNT.DST`."""
+    operand: Field
+    grouping: Grouping
+
+
+class Role(Enum):
+    KEY = auto()
+    HIDDEN_KEY = auto()
+    VALUE = auto()
+    HIDDEN_VALUE = auto()
+    OPERAND = auto()
+    """Not asked for, but needed by a COMPUTE or a change of format."""
+    WORK = auto()
+    """What FOCUS leaves in its own HOLD files: the rank behind BY HIGHEST n, and the result of each WHERE TOTAL."""
+
+
+class Output(Struct, frozen=True):
+    """A column of the result."""
+
+    field: Field
+    role: Role
+    title: str | None = None
+    """From AS."""
+    prefix: str = ""
+    across: tuple[str, ...] | None = None
+    """Set if it is repeated for each ACROSS value; those values, once they are known."""
+    depth: int | None = None
+    """For a sort key or an earlier verb's value, how many sort keys settle it."""
+
+    @property
+    def shown(self) -> bool:
+        return self.role in (Role.KEY, Role.VALUE)
+
+
+@dataclass
+class Plan:
+    context: Context
+    request: Request
+    records: Records
+    detail: bool
+    """Whether each record makes a line."""
+    formulas: Formulas
+    """What is worked out for each line."""
+    row_formulas: Formulas
+    """What is worked out for each row, after ACROSS has gathered its cells."""
+    selections: list[Selection] = field(default_factory=list)
+    keys: list[Key] = field(default_factory=list)
+    across: list[Key] = field(default_factory=list)
+    read: dict[str, Field] = field(default_factory=dict)
+    """The fields that are taken from the records, by column."""
+    measures: dict[Measure, Field] = field(default_factory=dict)
+    ranks: dict[str, Field] = field(default_factory=dict)
+    """The columns for RNK., with what they rank."""
+    cells: dict[str, int] = field(default_factory=dict)
+    """The columns that stand for `Cn` after ACROSS, with their n."""
+    grouped_tests: list[Sql] = field(default_factory=list)
+    total_tests: list[Sql] = field(default_factory=list)
+    counter: str = ""
+    """LIST's column."""
+    outputs: list[Output] = field(default_factory=list)
+    extras: set[str] = field(default_factory=set)
+    """The columns that a report's headings and conditions need besides."""
+
+    @property
+    def grouping(self) -> Grouping:
+        return grouping_of(self.keys + self.across)
+
+    def is_wider(self, measure: Measure) -> bool:
+        """Whether its value is repeated on several rows."""
+        return self.detail or not set(grouping_of(self.keys)) <= set(measure.grouping)
+
+    def line_fields(self) -> list[Field]:
+        """The fields that a line may have, other than its sort keys."""
+        return [
+            *self.read.values(),
+            *self.measures.values(),
+            *self.formulas.fields(),
+            *(each.field for each in self.outputs),
+        ]
+
+
+class Lines(Struct, frozen=True):
+    """A request's result, not yet fetched."""
+
+    rows: Rows
+    outputs: tuple[Output, ...]
+    records: int | None
+    """How many passed the selection; None if there is one line for each."""

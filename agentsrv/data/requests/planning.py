@@ -1,0 +1,239 @@
+"""Binds a request's names, and so turns it into a plan."""
+
+from decimal import Decimal
+
+from msgspec import structs
+
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.fields import Field, exact_field
+from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.operands import RANK, Level
+from agentsrv.data.requests.plan import Key, Output, Plan, Role
+from agentsrv.data.requests.records import Records
+from agentsrv.data.requests.scopes import Origin
+from agentsrv.data.requests.steps import columns_in, fresh_name
+from agentsrv.data.requests.widening import resized
+from agentsrv.data.sql import Sql, literal, sql
+from agentsrv.data.types import cast, trimmed
+from fexlang import nodes
+from fexlang.errors import Code, FexError
+from fexlang.formats import Kind, parse_format
+from fexlang.nodes import Name
+from fexlang.requests.syntax import Bands, Item, Request, Sort, Test, Verb
+
+
+def plan_request(request: Request, context: Context) -> Plan:
+    return _Planner(request, context).run()
+
+
+class _Planner:
+    def __init__(self, request: Request, context: Context) -> None:
+        self.request = request
+        self.context = context
+        self.origin = Origin(context.holes)
+        self.verbs = [_distinct_as_keys(verb) for verb in request.verbs]
+        self.records = Records(context, request.selections)
+        detail = self.verbs[-1].word in ("PRINT", "LIST")
+        self.plan = Plan(context, request, self.records, detail, Formulas(context), Formulas(context))
+        self.computed: dict[Item, Field] = {}
+
+    def run(self) -> Plan:
+        plan = self.plan
+        plan.across = [self._key(sort) for sort in self.request.across]
+        keys: list[Key] = []
+        levels = []
+        for verb in self.verbs:
+            keys = self._extended(keys, verb)
+            levels.append(Level(plan, verb.word, keys, plan.across if verb is self.verbs[-1] else []))
+        last = levels[-1]
+        whole_row = Level(plan, "COUNT" if last.word == "COUNT" else "SUM", keys, []) if plan.across else last
+        self._declare_computes(levels, whole_row)
+        for verb, level in zip(self.verbs, levels, strict=True):
+            self._add_keys(verb, level, whole_row if level is last else level)
+            for item in verb.items:
+                self._add_item(item, level, plan.formulas)
+        for item in self.request.row_computes:
+            self._add_item(item, whole_row, plan.row_formulas)
+        self._add_tests(last)
+        return plan
+
+    def _extended(self, keys: list[Key], verb: Verb) -> list[Key]:
+        """A verb's grouping keys, which start with those of the verb before."""
+        sorts = [sort for sort in verb.by if not sort.total]
+        names = [self._record_field(sort.item).column for sort in sorts]
+        if names[: len(keys)] != [self._record_field(key.sort.item).column for key in keys]:
+            earlier = " ".join(f"BY {key.field.name}" for key in keys)
+            message = f"the sort fields of each verb must begin with those of the verb before it: {earlier}"
+            raise FexError(Code.BAD_REQUEST, message, offset=verb.offset)
+        return keys + [self._key(sort, presorted=self.request.presorted) for sort in sorts[len(keys) :]]
+
+    def _key(self, sort: Sort, *, presorted: bool = False) -> Key:
+        if sort.total:
+            raise FexError(Code.NOT_SUPPORTED, "ACROSS TOTAL is not supported", offset=sort.offset)
+        field = self._record_field(sort.item)
+        self.plan.read[field.column] = field
+        value = None
+        if sort.bands:
+            field, value = _banded(field, sort.bands)
+        elif field.format.varying:
+            value = trimmed(field.typed)
+        if value is not None:
+            field = structs.replace(field, column=fresh_name("key"))
+        return Key(sort, field, value, fresh_name("run") if presorted else "", _rank_for(sort))
+
+    def _declare_computes(self, levels: list[Level], whole_row: Level) -> None:
+        """All are declared before any is compiled, since LAST and BY TOTAL may name a later one."""
+        formulas = self.plan.formulas
+        for assignment, origin in self.records.main.master_computes():
+            formulas.declare(assignment, origin, levels[-1])
+        for verb, level in zip(self.verbs, levels, strict=True):
+            for item in verb.items:
+                if item.assignment:
+                    self.computed[item] = formulas.declare(item.assignment, self.origin, level)
+            for sort in verb.by:
+                if sort.item.assignment:
+                    operands = whole_row if level is levels[-1] else level
+                    self.computed[sort.item] = formulas.declare(sort.item.assignment, self.origin, operands)
+        for item in self.request.row_computes:
+            if item.assignment:
+                self.computed[item] = self.plan.row_formulas.declare(item.assignment, self.origin, whole_row)
+
+    def _add_keys(self, verb: Verb, level: Level, whole_row: Level) -> None:
+        plan = self.plan
+        grouping_keys = iter(level.by)
+        for sort in verb.by:
+            key = self._total_key(sort, whole_row) if sort.total else next(grouping_keys)
+            if key in plan.keys:
+                continue
+            plan.keys.append(key)
+            if key.rank:
+                role = Role.WORK if sort.rank_title is None else Role.KEY
+                plan.outputs.append(
+                    Output(
+                        Field("RANK", RANK, key.rank, inferred=True),
+                        role,
+                        sort.rank_title or None,
+                        depth=len(plan.keys),
+                    )
+                )
+            shown = self._reformatted(key.field, sort.item, level)
+            plan.outputs.append(
+                Output(shown, Role.HIDDEN_KEY if sort.item.noprint else Role.KEY, sort.item.title, depth=len(plan.keys))
+            )
+        if verb.word == "LIST":
+            plan.counter = fresh_name("counter")
+            plan.outputs.append(Output(Field("LIST", parse_format("I5"), plan.counter, inferred=True), Role.VALUE))
+
+    def _total_key(self, sort: Sort, level: Level) -> Key:
+        item = sort.item
+        field = self.computed.get(item) or exact_field(item.name, self.plan.formulas.fields())
+        if field and self.plan.across and self.plan.formulas.formulas[field.column].operands is not level:
+            message = "with ACROSS, BY TOTAL cannot sort by a COMPUTE of the cells; write BY TOTAL COMPUTE"
+            raise FexError(Code.NOT_SUPPORTED, message, offset=sort.offset)
+        return Key(sort, field or level.output(Name(item.name, offset=item.offset)).field, rank=_rank_for(sort))
+
+    def _add_item(self, item: Item, level: Level, formulas: Formulas) -> None:
+        outputs = self.plan.outputs
+        depth = None if level.detail else len(self.plan.keys)
+        for output in self._outputs_of(item, level, formulas):
+            if item.format:
+                outputs.append(structs.replace(output, role=Role.OPERAND))
+            field = self._reformatted(output.field, item, level)
+            role = Role.HIDDEN_VALUE if item.noprint else Role.VALUE
+            outputs.append(structs.replace(output, field=field, role=role, title=item.title, depth=depth))
+
+    def _outputs_of(self, item: Item, level: Level, formulas: Formulas) -> list[Output]:
+        node = Name(item.name, offset=item.offset)
+        computed = self.computed.get(item) or (
+            None if level.knows(item.name) else exact_field(item.name, formulas.fields())
+        )
+        if computed:
+            level.operands.clear()
+            formulas.closure([computed.column])
+            for operand in level.operands:
+                if all(operand.field.column != output.field.column for output in self.plan.outputs):
+                    self.plan.outputs.append(operand)
+            return [Output(computed, Role.VALUE, across=() if level.across else None)]
+        if not item.name.endswith("*") and not item.name.upper().startswith("SEG."):
+            return [level.output(node, item.within)]
+        if level.word == "COUNT" and item.name == "*":
+            first = self.records.shared(self.records.main.leftmost_path()[-1].fields[0], item.offset)
+            counted = level.output_of(first, node)
+            return [structs.replace(counted, field=structs.replace(counted.field, name="COUNT", title=""), prefix="")]
+        return [level.output_of(self.records.shared(field, item.offset), node) for field in self._every_field(node)]
+
+    def _every_field(self, node: Name) -> list[Field]:
+        """For `*`, `file.*` and `SEG.field`."""
+        structure = self.records.main
+        if node.name == "*":
+            return [field for segment in structure.leftmost_path() for field in segment.fields]
+        if not node.name.endswith("*"):
+            segments = structure.segments_under([structure.field(Name(node.name[4:], offset=node.offset)).column])
+        else:
+            wanted = set(node.name.upper().split(".")[:-1])
+            segments = {segment for segment in structure.segments if wanted <= set(segment.qualifiers)}
+        if not segments:
+            raise FexError(Code.FIELD_NOT_FOUND, f"{node.name} names no file, segment or tag", offset=node.offset)
+        return [field for segment in structure.segments if segment in segments for field in segment.fields]
+
+    def _reformatted(self, field: Field, item: Item, level: Level) -> Field:
+        if item.format is None:
+            return field
+        return level.derived(field, field.typed, item.format, Name(item.name, offset=item.offset))
+
+    def _add_tests(self, level: Level) -> None:
+        plan = self.plan
+        main, *others = self.request.selections
+        promoted = [test for test in main.tests if self._tests_lines(test, level)]
+        plan.selections = [structs.replace(main, tests=tuple(t for t in main.tests if t not in promoted)), *others]
+        for test in (*promoted, *self.request.line_tests):
+            condition = plan.formulas.condition(test, level, self.origin)
+            uses_other_lines = plan.formulas.closure(columns_in(condition)) & plan.formulas.previous.keys()
+            if test.stage == "GROUPED" and uses_other_lines:
+                message = "WHERE_GROUPED cannot depend on another line, as LAST does; write WHERE TOTAL"
+                raise FexError(Code.BAD_REQUEST, message, offset=test.offset)
+            (plan.total_tests if test.stage == "TOTAL" or uses_other_lines else plan.grouped_tests).append(condition)
+            if test.stage == "TOTAL":
+                passed = Field(f"WH$$$T{len(plan.total_tests)}", parse_format("I1"), fresh_name("passed"))
+                plan.outputs.append(Output(plan.formulas.add(passed, cast(literal(1), passed.format)), Role.WORK))
+
+    def _tests_lines(self, test: Test, level: Level) -> bool:
+        """Whether a plain WHERE names a COMPUTE or an aggregate."""
+        computed = self.plan.formulas.fields()
+        return any(
+            not level.knows(node.name) and (exact_field(node.name, computed) or any(level.split(node.name)[:2]))
+            for node in nodes.walk(test.condition)
+            if isinstance(node, nodes.Name | nodes.Last)
+        )
+
+    def _record_field(self, item: Item) -> Field:
+        return self.records.field(Name(item.name, offset=item.offset))
+
+
+def _distinct_as_keys(verb: Verb) -> Verb:
+    """PRINT DST.f sorts and groups by f."""
+    if verb.word != "PRINT" or not verb.items or not all(item.name.upper().startswith("DST.") for item in verb.items):
+        return verb
+    keys = (Sort(structs.replace(item, name=item.name[4:]), offset=item.offset) for item in verb.items)
+    return Verb("SUM", (), (*verb.by, *keys), offset=verb.offset)
+
+
+def _rank_for(sort: Sort) -> str:
+    return fresh_name("rank") if sort.limit is not None or sort.rank_title is not None else ""
+
+
+def _banded(field: Field, bands: Bands) -> tuple[Field, Sql]:
+    size = Decimal(bands.size)
+    if not field.format.numeric or size <= 0:
+        raise FexError(Code.BAD_REQUEST, "IN-GROUPS-OF needs a numeric field and a size above 0", offset=bands.offset)
+    format = field.format
+    if size % 1 and format.kind is not Kind.FLOAT:
+        decimals = max(len(bands.size.partition(".")[2]), format.decimals)
+        format = resized(parse_format("P1"), format.width + decimals + 1, decimals)
+    # The remainder is exact for decimals, where a division would not be.
+    start = sql(":value - ((:value % :size) + :size) % :size", value=field.typed.sql, size=size)
+    if format.kind is Kind.FLOAT:
+        start = sql("floor(round(:value / :size, 9)) * :size", value=field.typed.sql, size=size)
+    if bands.top is not None:
+        start = sql("CASE WHEN :start > :top THEN :top ELSE :start END", start=start, top=Decimal(bands.top))
+    return structs.replace(field, format=format), cast(start, format)

@@ -1,0 +1,123 @@
+"""Reads one file's selected records: its joins, its tests and its DEFINEs, in FOCUS's order."""
+
+from collections.abc import Iterable
+
+from agentsrv.data.requests.derivation import derive
+from agentsrv.data.requests.joining import Link, is_found, scan
+from agentsrv.data.requests.paths import Paths, any_found
+from agentsrv.data.requests.scopes import Origin
+from agentsrv.data.requests.steps import Rows, columns_in
+from agentsrv.data.requests.structure import KEEPS_CHILDREN, Segment, Structure
+from agentsrv.data.sql import Sql, sql
+from fexlang.errors import Code, FexError
+from fexlang.requests.syntax import Selection
+
+
+class Retrieval:
+    """Only the files and the virtual fields that the `wanted` columns or the tests need are touched."""
+
+    def __init__(self, structure: Structure, selection: Selection, wanted: Iterable[str]) -> None:
+        self.structure = structure
+        self.selection = selection
+        self.formulas = structure.formulas
+        self.setting = structure.context.setting
+        origin = Origin(structure.context.holes)
+        tests = [self.formulas.condition(test, structure.real, origin) for test in selection.tests]
+        self.wanted = set(wanted)
+        used = self.wanted.union(*map(columns_in, tests))
+        self.links: dict[Segment, Link] = {}
+        for segment in reversed(structure.segments):
+            if segment.join and (
+                segment in structure.segments_under(used) or any(segment is link.parent for link in self.links.values())
+            ):
+                self.links[segment] = Link(structure, segment, segment.join)
+                used |= self.links[segment].columns
+        self.needed = self.formulas.closure(used)
+        self.paths = Paths(structure, {segment: link.parent for segment, link in self.links.items()})
+        self.multiples = self.paths.multiples
+        self.tests = [(test, structure.segments_under(columns_in(test))) for test in tests]
+
+    @property
+    def reorders(self) -> bool:
+        """Whether the database may deliver the records in another order than they were read in."""
+        return bool(self.links) or self.structure.context.looks_up
+
+    @property
+    def needs_numbers(self) -> bool:
+        first_match = any(link.join.conditions is not None for link in self.links.values())
+        limited = self.selection.record_limit is not None and self.reorders
+        return bool(self.multiples or self.needed & self.formulas.previous.keys()) or first_match or limited
+
+    def repeats(self, name: str) -> tuple[str, ...]:
+        """If a join repeats a column's value for each child, the columns that tell its own records apart."""
+        record = self.paths.record_of(self.structure.segments_under([name]))
+        return record if len(record) <= len(self.multiples) else ()
+
+    def read(self, *, numbered: bool, detail: bool) -> Rows:
+        rows = scan(self.structure.host, self.needed, numbered=numbered or self.needs_numbers)
+        read_limit = 0 if self.setting("XRETRIEVAL") == "OFF" else self.selection.read_limit
+        if read_limit is not None:
+            rows = rows.ordered(()).first(read_limit).ordered(rows.order)
+        forks = self.paths.forks()
+        any_path = self._matched_on_any(forks)
+        joined = {self.structure.host}
+        keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
+        for segment, link in reversed(self.links.items()):
+            if not keeps_children:
+                # A host's DEFINEs see each host once, so they are worked out before its children repeat it.
+                rows = self._settle(rows, joined) if segment.multiple else self._test(rows, joined)
+            rows = link.attach(
+                derive(rows, link.columns - link.child_columns, self.formulas),
+                self.needed,
+                optional=any(segment in fork for fork in any_path),
+            )
+            joined.add(segment)
+        rows = self._settle(rows, joined)
+        rows = rows.where([any_found(fork) for fork in any_path if not all(segment.outer for segment in fork)])
+        for fork in forks if detail else ():
+            rows = self.paths.side_by_side(rows, fork, self.wanted)
+        if self.selection.record_limit is None:
+            return rows
+        # With the records still in read order, the reading can stop at the limit.
+        in_order = rows if self.needs_numbers else rows.ordered(())
+        return in_order.first(self.selection.record_limit).ordered(rows.order)
+
+    def _settle(self, rows: Rows, joined: set[Segment]) -> Rows:
+        """Test the real fields, work out the virtual ones, and test those."""
+        derived = filter(self.formulas.derives, self.needed - rows.columns)
+        possible = [
+            name for name in derived if len(joined) > len(self.links) or self.structure.segments_under([name]) <= joined
+        ]
+        return self._test(derive(self._test(rows, joined), possible, self.formulas), joined)
+
+    def _test(self, rows: Rows, joined: set[Segment]) -> Rows:
+        ready, waiting = [], []
+        for test, segments in self.tests:
+            if segments <= joined and all(
+                name in rows.columns or not self.formulas.derives(name) for name in columns_in(test)
+            ):
+                ready.append(self._for_short_paths(test, segments))
+            else:
+                waiting.append((test, segments))
+        self.tests = waiting
+        return rows.where(ready)
+
+    def _for_short_paths(self, test: Sql, segments: set[Segment]) -> Sql:
+        """What becomes of a host that has no child to test."""
+        if self.setting("SHORTPATH") == "SQL":
+            return test
+        template = "NOT :found OR :test" if self.setting("ALL") == "PASS" else ":found AND :test"
+        for segment in self.multiples:
+            if segment.outer and segment in self.paths.above(segments):
+                test = sql(template, found=is_found(segment), test=test)
+        return test
+
+    def _matched_on_any(self, forks: list[list[Segment]]) -> list[list[Segment]]:
+        """Under MULTIPATH = SIMPLE a host needs a child on one of its paths, not on each."""
+        if self.setting("MULTIPATH") != "SIMPLE":
+            return []
+        tested = self.paths.above(set().union(*(segments for _, segments in self.tests)))
+        if any(segment in tested for fork in forks for segment in fork):
+            message = "a test on one of several multiple joins is not supported under SET MULTIPATH = SIMPLE"
+            raise FexError(Code.NOT_SUPPORTED, message)
+        return forks

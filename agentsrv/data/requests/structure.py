@@ -1,0 +1,179 @@
+"""A file as a request sees it: with the files joined to it, and its virtual fields."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import structs
+
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.definitions import defines_of, file_key, joins_of
+from agentsrv.data.requests.fields import Field, exact_field, require_field
+from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.lookups import open_file
+from agentsrv.data.requests.scopes import Origin
+from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.sources.source import Source
+from fexlang.nodes import Name
+from fexlang.requests.syntax import Assignment, FileName, Join
+from fexlang.synonyms.model import VirtualField
+
+KEEPS_CHILDREN = ("RIGHT_OUTER", "FULL_OUTER")
+
+_HOST = Origin()
+
+
+@dataclass(eq=False)
+class Segment:
+    """The host file, or one that is joined to it."""
+
+    source: Source
+    prefix: str
+    """Starts the SQL names of its columns."""
+    fields: list[Field]
+    qualifiers: tuple[str, ...]
+    join: Join | None = None
+    origin: Origin = _HOST
+    outer: bool = False
+    """Whether a host with no child stays, and the child's fields are then missing."""
+
+    @property
+    def number(self) -> str:
+        """The column with each record's place in read order."""
+        return f"{self.prefix}_number"
+
+    @property
+    def multiple(self) -> bool:
+        return self.join is not None and self.join.multiple
+
+
+class FieldList:
+    """Real fields as the operands of formulas."""
+
+    def __init__(self, context: Context, fields: Sequence[Field]) -> None:
+        self.fields = fields
+        self.truncated = context.setting("FIELDNAME") != "NOTRUNC"
+
+    def knows(self, name: str) -> bool:
+        return exact_field(name, self.fields) is not None
+
+    def operand(self, node: Name, formulas: Sequence[Field]) -> Field:
+        return require_field(node, [*formulas, *self.fields], truncated=self.truncated)
+
+
+class Structure:
+    def __init__(self, context: Context, file: FileName, joins: Sequence[tuple[Join, Origin]] | None = None) -> None:
+        self.context = context
+        self.name = context.text(file.name)
+        self.formulas = Formulas(context)
+        joins = stored_joins(self.name, context) if joins is None else joins
+        # Where children with no host are kept, any field may be absent.
+        hosts_absent = any(join.kind in KEEPS_CHILDREN for join, _ in joins)
+        several_paths = sum(join.multiple for join, _ in joins) > 1
+        tags = [join.host.tag for join, _ in joins]
+        self.segments = [self._segment(structs.replace(file, name=self.name), tags, absent=hosts_absent)]
+        for join, origin in joins:
+            outer = self._is_outer(join)
+            with origin.blamed():
+                segment = self._segment(join.child, [join.child.tag], absent=outer or hosts_absent or several_paths)
+            segment.join, segment.origin, segment.outer = join, origin, outer
+            self.segments.append(segment)
+        self.real = FieldList(context, [field for segment in self.segments for field in segment.fields])
+        self.segment_of = {field.column: segment for segment in self.segments for field in segment.fields}
+        self.master_fields = [field for segment in self.segments for field in self._declare_master_fields(segment)]
+
+    @property
+    def host(self) -> Segment:
+        return self.segments[0]
+
+    def with_defines(self) -> "Structure":
+        for block, holes in defines_of(self.name, self.context.workspace.state):
+            for assignment in block.assignments:
+                self.define(assignment, Origin(holes, f"the DEFINE of {assignment.name}"))
+        return self
+
+    def define(self, assignment: Assignment, origin: Origin) -> Field:
+        return self.formulas.declare(assignment, origin, self.real, self.host.qualifiers)
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """In the order in which a name is looked for."""
+        return [*self.formulas.fields(), *self.real.fields]
+
+    def field(self, node: Name) -> Field:
+        return require_field(node, self.fields, truncated=self.real.truncated)
+
+    def segments_under(self, columns: Iterable[str]) -> set[Segment]:
+        """The segments that the columns are worked out from, or tied to by WITH."""
+        closure = self.formulas.closure(columns)
+        found = {self.segment_of[name] for name in closure if name in self.segment_of}
+        for formula in filter(None, map(self.formulas.formulas.get, closure)):
+            if formula.assignment.anchor:
+                with formula.origin.blamed():
+                    found.add(self.segment_of[formula.operands.operand(formula.assignment.anchor, ()).column])
+        return found
+
+    def leftmost_path(self) -> list[Segment]:
+        """What `*` covers: the unique joins, and the multiple ones that each hang from the one before."""
+        path, lowest = [self.host], [self.host]
+        for segment in self.segments[1:]:
+            keys = segment.join.host_keys if segment.join else ()
+            with segment.origin.blamed():
+                parents = self.segments_under(self.field(key).column for key in keys) - {segment}
+            if parents <= set(path) and (not segment.multiple or parents & set(lowest) or not parents):
+                path.append(segment)
+                lowest = [segment] if segment.multiple else [*lowest, segment] if parents & set(lowest) else lowest
+        return path
+
+    def master_computes(self) -> list[tuple[Assignment, Origin]]:
+        virtual_fields = (field for segment in self.segments for field in segment.source.synonym.virtual_fields)
+        return [_assignment(field) for field in virtual_fields if field.kind == "COMPUTE"]
+
+    def _segment(self, file: FileName, tags: list[str], *, absent: bool) -> Segment:
+        source = open_file(file, self.context.workspace)
+        prefix = fresh_name("file")
+        synonym = source.synonym
+        names = [file_key(file.name), synonym.label, *(segment.name for segment in synonym.segments), *tags]
+        qualifiers = tuple(each.upper() for each in names if each)
+        fields = [
+            Field(
+                each.name,
+                each.format,
+                f"{prefix}_{index}",
+                each.missing,
+                absent,
+                source.described,
+                each.alias,
+                each.title,
+                qualifiers,
+            )
+            for index, each in enumerate(source.columns)
+        ]
+        return Segment(source, prefix, fields, qualifiers)
+
+    def _is_outer(self, join: Join) -> bool:
+        if join.kind in KEEPS_CHILDREN:
+            return True
+        if not join.multiple:
+            return join.kind == "LEFT_OUTER" and self.context.setting("SHORTPATH") == "SQL"
+        return join.kind == "LEFT_OUTER" or (not join.kind and self.context.setting("ALL") != "OFF")
+
+    def _declare_master_fields(self, segment: Segment) -> list[Field]:
+        own = FieldList(self.context, segment.fields)
+        return [
+            self.formulas.declare(*_assignment(field), own, segment.qualifiers)
+            for field in segment.source.synonym.virtual_fields
+            if field.kind != "COMPUTE"
+        ]
+
+
+def stored_joins(host: str, context: Context) -> list[tuple[Join, Origin]]:
+    stored = joins_of(host, context.workspace.state)
+    return [(join, Origin(holes, f"the JOIN of {join.child.name}")) for join, holes in stored]
+
+
+def _assignment(field: VirtualField) -> tuple[Assignment, Origin]:
+    missing = (field.needs or "ON") if field.missing else "OFF"
+    anchor = Name(field.with_field) if field.with_field else None
+    assignment = Assignment(field.name, field.format, field.expression, missing, anchor, field.title)
+    return assignment, Origin(field.holes, f"the {field.kind} of {field.name}", field.place)

@@ -1,0 +1,103 @@
+"""Groups records, and works out the aggregates of each line."""
+
+from sqlglot import exp
+
+from agentsrv.data.conversion import convert
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.plan import Grouping, Key, Measure, Plan
+from agentsrv.data.requests.records import Repeats
+from agentsrv.data.requests.steps import Rows, column, columns, fresh_name, group_by, row_number, running, same, window
+from agentsrv.data.sql import Sql, joined, sql
+from agentsrv.data.types import FLOAT, Typed, cast, trimmed
+from fexlang.formats import Kind
+
+RECORDS = "records"
+"""The column with the number of records behind a line."""
+ORDERED_FUNCTIONS = ("FST", "LST")
+
+_AGGREGATES = {
+    "SUM": "sum(:value)",
+    "SUM.DST": "sum(DISTINCT :value)",
+    "MIN": "min(:value)",
+    "MAX": "max(:value)",
+    "FST": "arg_min(:value, :number)",
+    "LST": "arg_max(:value, :number)",
+    "CNT": "count(:value)",
+    "CNT.DST": "count(DISTINCT :value)",
+    "MDE": "mode(:value ORDER BY :value)",
+}
+_FRACTIONS = {
+    "AVE": "avg(:value)",
+    "AVE.DST": "avg(DISTINCT :value)",
+    "ASQ": "favg(pow(:value, 2))",
+    "MDN": "median(CAST(:value AS DOUBLE))",
+}
+# Compensated sums hardly depend on the order in which threads add their parts.
+_FOR_FLOATS = {"SUM": "fsum(:value)", "AVE": "favg(:value)"}
+
+
+def summarise(records: Rows, repeats: Repeats, plan: Plan) -> Rows:
+    """The lines, in no order yet: each record or each group, with its own aggregates and those of wider groups."""
+    records = _with_keys(records, plan.keys + plan.across)
+    groupings = list(dict.fromkeys(measure.grouping for measure in plan.measures))
+    lines = records
+    if not plan.detail:
+        groupings = [grouping for grouping in groupings if grouping != plan.grouping]
+        totals = {**columns(plan.grouping), RECORDS: sql("count(*)")}
+        lines = _grouped(records, repeats, plan, plan.grouping, totals).ordered(())
+    for grouping in groupings:
+        keys = {fresh_name("key"): name for name in grouping}
+        wider = _grouped(records, repeats, plan, grouping, {copy: column(name) for copy, name in keys.items()})
+        lines = lines.joining(wider, [same(*pair) for pair in keys.items()])
+    return lines
+
+
+def _with_keys(records: Rows, keys: list[Key]) -> Rows:
+    records = records.adding({key.field.column: key.value for key in keys if key.value is not None})
+    presorted = [key for key in keys if key.run]
+    changes = {f"{key.run}_starts": changed([key.field.column], records) for key in presorted}
+    runs = {
+        key.run: running(
+            sql("count_if(:starts)", starts=joined(exp.Or, [column(name) for name in list(changes)[:count]])),
+            records.order,
+        )
+        for count, key in enumerate(presorted, 1)
+    }
+    return records.adding(changes).adding(runs)
+
+
+def changed(names: list[str], rows: Rows) -> Sql:
+    """Whether any of the columns differs from the row before."""
+    before = {name: window(sql("lag(:value)", value=column(name)), order=rows.order) for name in names}
+    return joined(exp.Or, [exp.NullSafeNEQ(this=column(name), expression=value) for name, value in before.items()])
+
+
+def _grouped(records: Rows, repeats: Repeats, plan: Plan, grouping: Grouping, values: dict[str, Sql]) -> Rows:
+    measures = {measure: field for measure, field in plan.measures.items() if measure.grouping == grouping}
+    repeated = {repeats[measure.operand.column] for measure in measures if measure.operand.column in repeats}
+    places = {record: fresh_name("place") for record in sorted(repeated)}
+    records = records.adding({place: row_number([*grouping, *record]) for record, place in places.items()})
+    for measure, field in measures.items():
+        operand = measure.operand
+        value = trimmed(operand.typed) if operand.format.varying and "DST" in measure.function else operand.typed.sql
+        if operand.column in repeats and measure.function not in ORDERED_FUNCTIONS:
+            value = sql(
+                "CASE WHEN :place = 1 THEN :value END", place=column(places[repeats[operand.column]]), value=value
+            )
+        values[field.column] = _aggregate(measure, value, field, records, plan)
+    # With no records there are no lines, even where nothing is grouped by.
+    having = None if grouping else exp.Having(this=sql("count(*) > 0"))
+    return records.only(values, group=group_by(grouping), having=having)
+
+
+def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan: Plan) -> Sql:
+    function = measure.function
+    if result.format.kind is Kind.FLOAT and function in _FOR_FLOATS:
+        return sql(_FOR_FLOATS[function], value=value)
+    if function in _FRACTIONS:
+        fraction = Typed(sql(_FRACTIONS[function], value=value), FLOAT, result.nullable)
+        return convert(fraction, result.format, plan.context.setting).sql
+    order: list[Sql] = [column(ordering.column) for ordering in records.order]
+    number = order[0] if len(order) == 1 else exp.Anonymous(this="row", expressions=order)
+    aggregate = sql(_AGGREGATES[function], value=value, number=number)
+    return cast(aggregate, result.format) if function.startswith("SUM") else aggregate

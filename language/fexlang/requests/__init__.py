@@ -1,0 +1,1 @@
+"""TABLE, MATCH FILE, DEFINE and JOIN: text in, syntax trees out."""

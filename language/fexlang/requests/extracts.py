@@ -1,0 +1,38 @@
+"""Converts the HOLD, SAVE and PCHOLD phrases."""
+
+from typing import Any
+
+from fexlang.destinations import DATA_FORMATS, Destination
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.parsing import kind_of, offset_of, unquote
+
+HTML_FORMATS = ("HTML", "HTMTABLE")
+TEXT_FORMATS = ("WP", "DOC", "TEXT")
+
+_FORMATS = (*DATA_FORMATS, *HTML_FORMATS, *TEXT_FORMATS)
+_TEXTS = {"AS": "name", "DATASET": "dataset", "DELIMITER": "delimiter", "ENCLOSURE": "enclosure"}
+_TEXTS["RDELIMITER"] = "record_delimiter"
+_SWITCHES = {"MISSING": "missing", "HEADER": "header", "PRESERVESPACE": "preserve_space"}
+_ANSWERS = {"ON": True, "YES": True, "OFF": False, "NO": False}
+
+
+def destination(node: Any) -> Destination:
+    """Quoted values may still hold holes. An INDEX only tunes, and is passed over."""
+    choices: dict[str, Any] = {}
+    for option in node.options:
+        if kind_of(option) == "Index":
+            continue
+        word, value, offset = option.word.upper(), unquote(option.value), offset_of(option)
+        if word in _TEXTS:
+            choices[_TEXTS[word]] = value
+        elif word in _SWITCHES:
+            if value.upper() not in _ANSWERS:
+                raise FexError(Code.SYNTAX_ERROR, f"{word} takes ON, OFF, YES or NO", offset=offset)
+            choices[_SWITCHES[word]] = _ANSWERS[value.upper()]
+        elif word == "FORMAT" and value.upper() in _FORMATS:
+            choices["format"] = value.upper()
+        else:
+            hint = suggestion(value, _FORMATS) or f"; the formats are {', '.join(sorted(_FORMATS))}"
+            message = f"{word} {value} is not supported{hint if word == 'FORMAT' else ''}"
+            raise FexError(Code.NOT_SUPPORTED, message, offset=offset)
+    return Destination(node.word.upper(), offset=offset_of(node), **choices)

@@ -1,0 +1,59 @@
+"""Converts the phrases that only a report shows: headings, footings and subtotals."""
+
+import re
+from typing import Any
+
+from fexlang.expressions import optional
+from fexlang.nodes import Name
+from fexlang.parsing import offset_of, unquote
+from fexlang.requests.assignments import name_of
+from fexlang.requests.syntax import Caption, Line, Subtotal
+
+# `<QTY>` sets a field in; `</2` skips lines; `<10` and `<+3` only move along the line.
+_MARKER = re.compile(r"<(?:0X\s*|/(?P<skip>\d{1,2})|[-+]?\d+|(?P<field>[A-Za-z_][\w$#@.]*(?<!\.)))>?", re.IGNORECASE)
+
+
+def caption(node: Any, on: Name | None) -> Caption:
+    return Caption(
+        on,
+        node.word.upper() in ("HEADING", "SUBHEAD"),
+        tuple(line for quoted in node.lines for line in _lines(quoted)),
+        optional(getattr(node, "when", None)),
+        getattr(node, "multilines", False),
+        offset=offset_of(node),
+    )
+
+
+def subtotal(node: Any, on: Name | None) -> Subtotal:
+    word = node.word.upper()
+    return Subtotal(
+        on,
+        outer=word in ("SUB-TOTAL", "SUMMARIZE"),
+        recompute=word in ("RECOMPUTE", "SUMMARIZE"),
+        fields=tuple(name_of(field) for field in node.fields if field.name != "*"),
+        title=title_of(node.title),
+        when=optional(node.when),
+        multilines=node.multilines,
+        offset=offset_of(node),
+    )
+
+
+def title_of(node: Any) -> str | None:
+    return None if node is None else unquote(node.text)
+
+
+def _lines(node: Any) -> list[Line]:
+    text = node.text[1:-1]
+    lines: list[list[str | Name]] = [[]]
+    position = 0
+    for marker in _MARKER.finditer(text):
+        lines[-1].append(text[position : marker.start()])
+        position = marker.end()
+        if marker["field"]:
+            lines[-1].append(Name(marker["field"], offset=offset_of(node) + marker.start() + 2))
+        elif marker["skip"]:
+            lines += [[] for _ in range(int(marker["skip"]))]
+        elif not marker[0].upper().startswith("<0X"):
+            lines[-1].append(" ")
+    lines[-1].append(text[position:])
+    return [tuple(filter(None, line)) for line in lines]

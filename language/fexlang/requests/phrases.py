@@ -1,0 +1,226 @@
+"""Gathers a flat list of phrases into one request."""
+
+from typing import Any
+
+from msgspec import structs
+
+from fexlang.destinations import Destination
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.nodes import Name
+from fexlang.parsing import kind_of, offset_of, unquote
+from fexlang.requests import conditions, layout
+from fexlang.requests.assignments import assignment, file_name, format_of, name_of
+from fexlang.requests.extracts import destination
+from fexlang.requests.syntax import (
+    Bands,
+    Caption,
+    FileName,
+    Item,
+    Request,
+    Selection,
+    Setting,
+    Sort,
+    Subtotal,
+    Test,
+    Verb,
+)
+
+PHRASE_WORDS = ("PRINT", "LIST", "SUM", "COUNT", "COMPUTE", "BY", "ACROSS", "WHERE", "HEADING", "FOOTING", "NOPRINT")
+
+_NULL_WORD = "_FOC_NULL"
+_SAME_AS_SUM = ("WRITE", "ADD")
+
+
+def gather(file: FileName, phrases: list[Any], *, presorted: bool = False) -> Request:
+    gatherer = _Gatherer(Request((Selection(file),), (), presorted=presorted, offset=file.offset))
+    for phrase, following in zip(phrases, [*phrases[1:], None], strict=False):
+        gatherer.take(phrase, following)
+    return gatherer.finish()
+
+
+class _Gatherer:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.verbs: list[Verb] = []
+        self.listing_fields = False
+        self.after_across = False
+
+    def take(self, node: Any, following: Any) -> None:
+        kind = kind_of(node)
+        match kind:
+            case "Verb" if self._is_field(node, following):
+                self._display(Item(node.word, offset=offset_of(node)))
+            case "Verb":
+                self._verb(node.word.upper(), offset_of(node))
+            case "Display":
+                self._display(_item(node))
+            case "Compute":
+                self._compute(node)
+            case "By" | "Across":
+                self._sort(node)
+            case "Where":
+                self._test(conditions.where_test(node))
+            case "If":
+                self._test(conditions.if_test(node))
+            case "More":
+                self._add("selections", Selection(file_name(node.source)))
+            case "OnField":
+                self._key_options(name_of(node.field), node.options)
+            case "OnTable":
+                for action in node.actions:
+                    self._on_table(action)
+            case "NextFile" | "AfterMatch":
+                raise _misplaced(
+                    "FILE and AFTER MATCH belong in MATCH FILE; to add a file's rows, write MORE first", node
+                )
+            case _:
+                self._on_table(node)
+        if kind not in ("Noise", "RowTotal", "ColumnTotal"):
+            self.listing_fields = kind in ("Verb", "Display", "Compute")
+
+    def finish(self) -> Request:
+        if not self.verbs:
+            self.verbs.append(Verb("PRINT", (Item("*", offset=self.request.offset),), ()))
+        for verb in self.verbs[:-1]:
+            if verb.word in ("PRINT", "LIST"):
+                raise FexError(Code.BAD_REQUEST, f"only the last verb may be {verb.word}", offset=verb.offset)
+        for verb in self.verbs:
+            if verb.word and not verb.items and not verb.by:
+                raise FexError(Code.REQUEST_INCOMPLETE, f"{verb.word} needs a field", offset=verb.offset)
+        verbs = tuple(structs.replace(verb, word=verb.word or "SUM") for verb in self.verbs)
+        return structs.replace(self.request, verbs=verbs)
+
+    def _is_field(self, verb: Any, following: Any) -> bool:
+        """A column may be called COUNT or LIST; the word is a verb only where a verb can stand."""
+        if not self.listing_fields:
+            return False
+        current = self.verbs[-1]
+        starts_list = kind_of(following) in ("Display", "Compute", "Verb")
+        return not current.items or current.word in ("PRINT", "LIST") or not starts_list
+
+    def _verb(self, word: str, offset: int) -> None:
+        # BY phrases may come before the verb that they belong to.
+        earlier = self.verbs.pop().by if self.verbs and not self.verbs[-1].word else ()
+        self.verbs.append(Verb("SUM" if word in _SAME_AS_SUM else word, (), earlier, offset=offset))
+        self.after_across = False
+
+    def _display(self, item: Item) -> None:
+        if not self.listing_fields:
+            hint = (
+                suggestion(item.name, PHRASE_WORDS) or "; fields to display come straight after a verb, such as PRINT"
+            )
+            raise FexError(Code.WORD_NOT_RECOGNISED, f"unexpected {item.name}{hint}", offset=item.offset)
+        if item.name != _NULL_WORD:
+            self.verbs[-1] = structs.replace(self.verbs[-1], items=(*self.verbs[-1].items, item))
+
+    def _compute(self, node: Any) -> None:
+        if not self.verbs or not self.verbs[-1].word:
+            self._verb("SUM", offset_of(node))
+        self.listing_fields = True
+        for computed in node.computed:
+            if self.after_across:
+                self._add("row_computes", _item(computed))
+            else:
+                self._display(_item(computed))
+
+    def _sort(self, node: Any) -> None:
+        key = node.key
+        item = _item(key)
+        if item.name == _NULL_WORD:
+            return
+        bands = next((option for option in key.options if kind_of(option) == "Bands"), None)
+        ranked = getattr(node, "ranked", False)
+        sort = Sort(
+            item,
+            descending=(key.direction or "").upper() in ("HIGHEST", "TOP"),
+            limit=int(key.limit[:18]) if key.limit else None,
+            total=key.total or key.also_total or item.assignment is not None,
+            rank_title=(layout.title_of(node.rank_title) or "") if ranked else None,
+            bands=bands and Bands(bands.size, bands.top, offset=offset_of(bands)),
+            offset=offset_of(node),
+        )
+        self._key_options(Name(item.name, offset=item.offset), key.options)
+        if kind_of(node) == "Across":
+            self._add("across", sort)
+            self.after_across = bool(self.verbs and self.verbs[-1].word)
+            return
+        last = self.verbs.pop() if self.verbs else Verb("", (), (), offset=sort.offset)
+        self.verbs.append(structs.replace(last, by=(*last.by, sort)))
+
+    def _key_options(self, field: Name, options: list[Any]) -> None:
+        for option in options:
+            if kind_of(option) == "KeyRange":
+                self._test(conditions.range_test(field, option))
+            else:
+                self._layout(option, field)
+
+    def _test(self, test: Test) -> None:
+        if test.stage != "RECORD":
+            self._add("line_tests", test)
+            return
+        *earlier, current = self.request.selections
+        if limit := conditions.limit_in(test):
+            field = "record_limit" if limit[0] == "RECORDLIMIT" else "read_limit"
+            current = structs.replace(current, **{field: limit[1]})
+        else:
+            current = structs.replace(current, tests=(*current.tests, test))
+        self._set(selections=(*earlier, current))
+
+    def _on_table(self, node: Any) -> None:
+        offset = offset_of(node)
+        match kind_of(node):
+            case "Extract":
+                if self.request.destination:
+                    raise _misplaced("a request has one destination; this is its second", node)
+                self._set(destination=destination(node))
+            case "Setting":
+                self._add("settings", Setting(node.name, unquote(node.value), offset=offset))
+            case "Rejects":
+                self._set(rejects=unquote(node.name))
+            case "ErrorLimit":
+                self._set(error_limit=int(node.count))
+            case "RowTotal":
+                title = layout.title_of(node.title)
+                self._set(row_total=Item("TOTAL", format_of(node.format), title, offset=offset))
+            case "ColumnTotal":
+                self._add("subtotals", Subtotal(None, title=layout.title_of(node.title), offset=offset))
+            case "Paging" if node.word.upper() == "NOTOTAL":
+                self._set(grand_total=False)
+            case _:
+                self._layout(node, None)
+
+    def _layout(self, node: Any, on: Name | None) -> None:
+        """Paging and styling fall through, as presentation that is accepted and ignored."""
+        match kind_of(node):
+            case "Heading" | "Caption":
+                self._add("captions", layout.caption(node, on))
+            case "Subtotal":
+                self._add("subtotals", layout.subtotal(node, on))
+            case "Refused" | "RefusedOption" | "RefusedAction":
+                phrase = ("ON TABLE " if kind_of(node) == "RefusedAction" else "") + " ".join(node.word.upper().split())
+                raise FexError(Code.NOT_SUPPORTED, f"{phrase} is not supported in a request", offset=offset_of(node))
+
+    def _add(self, field: str, part: Selection | Sort | Item | Test | Caption | Subtotal | Setting) -> None:
+        self.request = structs.replace(self.request, **{field: (*getattr(self.request, field), part)})
+
+    def _set(self, **fields: Destination | Item | tuple[Selection, ...] | str | int) -> None:
+        self.request = structs.replace(self.request, **fields)
+
+
+def _item(node: Any) -> Item:
+    options = {kind_of(option): option for option in node.options}
+    computed = assignment(node.assignment) if getattr(node, "assignment", None) else None
+    within = options.get("Within")
+    return Item(
+        computed.name if computed else node.name,
+        None if computed else format_of(node.format),
+        layout.title_of(options.get("Title")),
+        "NoPrint" in options,
+        within and Name(within.field, offset=offset_of(within)),
+        computed,
+        offset=offset_of(node),
+    )
+
+
+def _misplaced(message: str, node: Any) -> FexError:
+    return FexError(Code.BAD_REQUEST, message, offset=offset_of(node))
