@@ -21,7 +21,7 @@ _VOLATILE = ("random", "uuid")
 _PLACEHOLDER = re.compile(r"'[^']*'|(?<!:):[a-z_]+")
 
 
-class _PlainParser(DuckDB.parser_class):  # type: ignore[misc,name-defined]
+class _PlainParser(DuckDB.parser_class):  # type: ignore[misc,valid-type]
     """Leaves functions as they are written, where SQLGlot would rewrite them for portability."""
 
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
@@ -35,15 +35,14 @@ def sql(template: str, **arguments: Argument) -> Sql:
     tree, uses = _parsed(template)
     values = {name: _tree_of(arguments[name]) for name in uses}
     if not any(count > 1 and costly(values[name], count) for name, count in uses.items()):
-        return _filled(tree, values)
-    # A lambda is DuckDB's only way to name a value inside an expression.
-    named = {name: value for name, value in values.items() if isinstance(value, Sql) and not is_constant(value)}
-    members = [exp.PropertyEQ(this=exp.to_identifier(name, quoted=True), expression=named[name]) for name in named]
+        filled: Sql = _filled(tree, values)
+        return filled
+    named = {name: value for name, value in values.items() if isinstance(value, Sql) and _may_be_named(value)}
+    members = [
+        exp.PropertyEQ(this=exp.to_identifier(name, quoted=True), expression=named[name].copy()) for name in named
+    ]
     references = {name: sql("struct_extract(named, :name)", name=name) for name in named}
-    body = _filled(tree, values | references)
-    return sql(
-        "list_extract(list_transform([:values], named -> :body), 1)", values=exp.Struct(expressions=members), body=body
-    )
+    return _lambda("named", exp.Struct(expressions=members), _filled(tree, values | references))
 
 
 def literal(value: str | int | Decimal) -> Sql:
@@ -52,10 +51,6 @@ def literal(value: str | int | Decimal) -> Sql:
     if "\0" in value:  # DuckDB's parser would stop at it
         return sql("concat_ws(chr(0), :parts)", parts=value.split("\0"))
     return exp.Literal.string(value)
-
-
-def is_constant(tree: Sql) -> bool:
-    return isinstance(tree, exp.Literal | exp.Null | exp.Boolean)
 
 
 def operand(tree: Sql) -> Sql:
@@ -88,6 +83,19 @@ def _parsed(template: str) -> tuple[Sql, Counter[str]]:
     text = _PLACEHOLDER.sub(lambda found: found[0] if found[0][0] == "'" else f"$p_{found[0][1:]}", template)
     tree: Sql = _PlainParser(dialect=dialect).parse(dialect.tokenize(text), text)[0]
     return tree, Counter(place.name[2:] for place in tree.find_all(exp.Placeholder))
+
+
+def _may_be_named(value: Sql) -> bool:
+    """Named values are worked out for every row, which would defeat the test that guards an error."""
+    failure = isinstance(value, exp.Anonymous) and value.name == "error"
+    return not failure and not isinstance(value, exp.Literal | exp.Null | exp.Boolean)
+
+
+def _lambda(name: str, value: Sql, body: Sql) -> Sql:
+    """DuckDB's only way to name a value inside an expression."""
+    function = exp.Lambda(this=body, expressions=[exp.to_identifier(name)], colon=True)
+    results = exp.Anonymous(this="list_transform", expressions=[exp.Array(expressions=[value]), function])
+    return exp.Anonymous(this="list_extract", expressions=[results, literal(1)])
 
 
 def _tree_of(argument: Argument) -> Sql | list[Sql]:

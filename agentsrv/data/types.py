@@ -1,19 +1,17 @@
 """Values as SQL: how each format is stored, and what a value is when it has none."""
 
-from collections.abc import Callable
-from datetime import date
+from decimal import Decimal
 
 from msgspec import Struct
 from sqlglot import exp
 
+from agentsrv.data.clock import Settings as Settings
 from agentsrv.data.sql import Sql, literal, sql
+from fexlang.errors import Code
 from fexlang.formats import Format, Kind, parse_format, text_format
 
-Settings = Callable[[str], str]
-"""Gives the value of a SET parameter, as `Workspace.setting` does."""
-
-BASE_DATE = date(1900, 12, 31)
 INTEGER, FLOAT, DATE, DATETIME = map(parse_format, ("I11", "D12.2", "YYMD", "HYYMDm"))
+MOST_EXACT_DECIMALS = 18
 
 _BASE_DATES = {"day": "1900-12-31", "month": "1900-12-01", "quarter": "1900-10-01"}
 _TYPES = {
@@ -99,3 +97,27 @@ def trimmed(value: Typed) -> Sql:
     if value.constant is not None:
         return literal(value.constant.rstrip(" "))
     return sql("rtrim(:text, ' ')", text=value.sql) if value.format.varying else value.sql
+
+
+def number_constant(text: str) -> Typed:
+    """A numeric literal. One with a point stays exact, as a packed number."""
+    number = Decimal(text)
+    whole, _, fraction = text.lstrip("+-").partition(".")
+    if "E" in text.upper() or len(fraction) > MOST_EXACT_DECIMALS or len(whole + fraction) > 31:
+        return Typed(cast(literal(text), FLOAT), FLOAT)
+    if not fraction and abs(number) < 2**63:
+        return Typed(literal(int(number)), parse_format(f"I{len(text)}"))
+    return Typed(literal(number), packed_format(len(whole), len(fraction)))
+
+
+def packed_format(whole_digits: int, decimals: int) -> Format:
+    return parse_format(f"P{min(whole_digits + decimals + 2, 33)}.{decimals}")
+
+
+def whole_digits(format: Format) -> int:
+    return max(format.width - (format.decimals + 2 if format.kind is Kind.PACKED and format.decimals else 0), 1)
+
+
+def failure(code: Code, message: Sql | str) -> Sql:
+    """Fails the request on the first row that reaches it."""
+    return sql("error(concat(:code, :message))", code=f"(FOC{code:03}) ", message=message)

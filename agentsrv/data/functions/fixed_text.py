@@ -1,0 +1,64 @@
+"""Functions of text that are told each length. Their text arguments arrive cut or padded to it."""
+
+from agentsrv.data.functions.call import Call, Functions, integer, text
+from agentsrv.data.functions.text import CAPITALISED, without_repeats
+from agentsrv.data.types import Typed
+
+_SEPARATOR = "left(:delimiter || ' ', 1)"
+_MISFIT = """
+    CASE substr(:mask, place, 1)
+        WHEN '$' THEN false
+        WHEN 'A' THEN NOT regexp_full_match(substr(:text, place, 1), '\\pL')
+        WHEN '9' THEN NOT regexp_full_match(substr(:text, place, 1), '[0-9]')
+        WHEN 'X' THEN NOT regexp_full_match(substr(:text, place, 1), '[\\pL0-9]')
+        ELSE substr(:mask, place, 1) <> substr(:text, place, 1)
+    END"""
+
+
+def _pattern(call: Call) -> Typed:
+    template = ":text"
+    for characters, mark in (("\\p{Lu}", "A"), ("\\p{Ll}", "a"), ("\\p{Lo}", "C"), ("[0-9]", "9"), ("\\p{Cc}", "X")):
+        template = f"regexp_replace({template}, '{characters}', '{mark}', 'g')"
+    return call.text(template)
+
+
+def _trim(call: Call) -> Typed:
+    return call.text(without_repeats(call.words["side"], "left(:text, :length)", ":part"))
+
+
+FUNCTIONS: Functions = {
+    "ARGLEN": integer("length(rtrim(:text, ' '))"),
+    "BYTVAL": integer("unicode(:character || ' ')"),
+    "CHKFMT": integer(
+        "coalesce(list_position("
+        f"list_transform(range(1, least(:length, length(:mask)) + 1), lambda place: {_MISFIT}), true), 0)"
+    ),
+    "CTRAN": text("replace(:text, chr(CAST(:old AS INT)), chr(CAST(:new AS INT)))"),
+    "CTRFLD": text("repeat(' ', (:length - length(trim(:text, ' '))) // 2) || trim(:text, ' ')"),
+    "GETTOK": text(
+        f"left(split_part(CASE WHEN {_SEPARATOR} = ' ' THEN regexp_replace(trim(:text, ' '), ' +', ' ', 'g') "
+        f"ELSE trim(trim(:text, ' '), {_SEPARATOR}) END, {_SEPARATOR}, :n), :token_length)"
+    ),
+    "HEXBYT": text("chr(CAST(:code AS INT))"),
+    "LCWORD": text(CAPITALISED),
+    "LJUST": text("ltrim(:text, ' ')"),
+    "LOCASE": text("lower(:text)"),
+    "OVRLAY": text(
+        "CASE WHEN :start BETWEEN 1 AND :length "
+        "THEN left(left(:text, :start - 1) || :part || substr(:text, :start + :part_length), :length) ELSE :text END"
+    ),
+    "PATTERN": _pattern,
+    "POSIT": integer("CASE WHEN :part_length > 0 THEN strpos(:text, :part) ELSE 0 END"),
+    "REVERSE": text("reverse(:text)"),
+    "RJUST": text("lpad(rtrim(:text, ' '), CAST(:length AS INT), ' ')"),
+    "SQUEEZ": text("regexp_replace(:text, ' +', ' ', 'g')"),
+    "STRIP": text("replace(:text, left(:character || ' ', 1), '')"),
+    "STRREP": text("left(replace(:text, :old, :new), :result_length)"),
+    "SUBSTR": text(
+        "CASE WHEN :start BETWEEN 1 AND least(:end, :length) "
+        "THEN substr(:text, :start, least(:end - :start + 1, :part_length)) ELSE '' END"
+    ),
+    "TRIM": _trim,
+    "TRIMV": _trim,
+    "UPCASE": text("upper(:text)"),
+}

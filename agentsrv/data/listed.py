@@ -1,0 +1,93 @@
+"""Values listed in a file, for IN FILE and DECODE."""
+
+import re
+
+from sqlglot import exp
+
+from agentsrv.data import dates
+from agentsrv.data.comparison import comparable
+from agentsrv.data.database import execute
+from agentsrv.data.display import as_variable
+from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.scope import Scope
+from agentsrv.data.sql import Sql, sql
+from agentsrv.data.types import Typed, cast, failure, present
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format, Kind
+
+MAXIMUM_PAIRS = 32_767
+
+_MOST_BRANCHES = 50
+_ITEM = re.compile(r"'((?:[^']|'')*+)'|([^\s,]+)")
+
+
+def in_file(value: Typed, name: str, scope: Scope, offset: int) -> Sql:
+    relation = scope.file(name, offset)
+    listed = _column(relation, 0)
+    wanted: Sql = exp.true()
+    if listed.format.kind is Kind.TEXT:
+        wanted = sql("trim(:line) <> ''", line=listed.sql)
+        listed = _read(listed, value.format, name, scope)
+    value, listed = comparable([present(value), present(listed)], scope.setting, offset)
+    template = ":value IN (SELECT :listed FROM :rows WHERE :wanted)"
+    return sql(template, value=value.sql, listed=listed.sql, rows=relation.query.subquery("listed"), wanted=wanted)
+
+
+def pairs_in(name: str, scope: Scope, offset: int) -> list[tuple[str, str]]:
+    """The codes and results of a DECODE file: its first two columns, or the first two items of each line."""
+    relation = scope.file(name, offset)
+    columns = [as_variable(_column(relation, index)) for index in range(min(len(relation.columns), 2))]
+    query = exp.select(*columns).from_(relation.query.subquery("listed")).limit(MAXIMUM_PAIRS + 1)
+    rows = execute(scope.workspace, query).fetchall()
+    if len(rows) > MAXIMUM_PAIRS:
+        message = f"a DECODE file may have {MAXIMUM_PAIRS:,} lines at most; JOIN to {name} instead"
+        raise FexError(Code.LIMIT_EXCEEDED, message, offset=offset)
+    if len(columns) == 2:
+        return [(code, result) for code, result in rows]
+    return [pair for (line,) in rows if (pair := decode_pair(line))]
+
+
+def decode_pair(line: str) -> tuple[str, str] | None:
+    """A code with no result decodes to a blank, which also reads as 0."""
+    items = [word or quoted.replace("''", "'") for quoted, word in _ITEM.findall(line)]
+    return (items[0], items[1] if len(items) > 1 else " ") if items else None
+
+
+def decoded(subject: Sql, codes: list[Sql], results: list[Sql], otherwise: Sql) -> Sql:
+    """The result for the first code that equals the subject."""
+    if not codes:
+        return otherwise
+    if len(codes) <= _MOST_BRANCHES:
+        branches = [exp.If(this=code, true=result) for code, result in zip(codes, results, strict=True)]
+        return exp.Case(this=subject, ifs=branches, default=otherwise)
+    template = "coalesce(list_extract([:results], list_position([:codes], :subject)), :otherwise)"
+    return sql(template, results=results, codes=codes, subject=subject, otherwise=otherwise)
+
+
+def _column(relation: Relation, index: int) -> Typed:
+    column = relation.columns[index]
+    return Typed(exp.column(column_name(index), "listed"), column.format, column.missing)
+
+
+def _read(line: Typed, format: Format, name: str, scope: Scope) -> Typed:
+    """A line of text as a value to compare with one of that format."""
+    text = sql(
+        "CASE WHEN regexp_full_match(:line, '''.*'' *') "
+        "THEN replace(array_slice(rtrim(:line), 2, -2), '''''', '''') ELSE :line END",
+        line=line.sql,
+    )
+    if format.kind is Kind.TEXT:
+        return Typed(sql("rtrim(:text, ' ')", text=text), line.format)
+    text = sql("trim(:text)", text=text)
+    if format.temporal:
+        digits = dates.from_digits(Typed(text, line.format), format.digits, scope.setting)
+        value = sql("coalesce(:digits, TRY_CAST(:text AS TIMESTAMP))", digits=digits, text=text)
+        value = value if format.kind is Kind.DATE else sql("TRY_CAST(:text AS TIMESTAMP)", text=text)
+    else:
+        exact = format.kind is not Kind.FLOAT
+        value = sql("TRY_CAST(:text AS DECIMAL(38, 12))" if exact else "TRY_CAST(:text AS DOUBLE)", text=text)
+    reason = sql(
+        "concat(:name, :text, :rest)", name=f"{name} lists ", text=text, rest=f", which is no {format.spelling}"
+    )
+    value = sql("coalesce(:value, :failure)", value=value, failure=failure(Code.RECORD_UNREADABLE, reason))
+    return Typed(cast(value, format) if format.temporal else value, format)
