@@ -52,7 +52,7 @@ def _needs_read_order(plan: Plan, needed: set[str]) -> bool:
 
 
 def _counted(rows: Rows, plan: Plan, needed: set[str]) -> tuple[Rows, int | None]:
-    """Where lines and records differ in number, the lines are stored, so that counting does not read the source again."""
+    """Where lines and records differ in number, the lines are stored, so that the count needs no second reading."""
     drops_lines = plan.grouped_tests or plan.total_tests or any(key.sort.limit is not None for key in plan.keys)
     if plan.detail and not drops_lines and not plan.across:
         return rows, None

@@ -1,0 +1,75 @@
+"""A synonym's rows and fields, for what is not a request: a flow's iteration, -READFILE and `?F`."""
+
+from collections.abc import Sequence
+
+from agentsrv.data.database import execute, sql_of
+from agentsrv.data.holds import hold_query
+from agentsrv.data.relation import Column, column_name
+from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.retrieval import Retrieval
+from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, group_by, row_number, window
+from agentsrv.data.requests.structure import Structure
+from agentsrv.data.sources.reading import run_reading
+from agentsrv.data.sql import sql
+from agentsrv.data.types import present, trimmed
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
+from fexlang.holes import Holes
+from fexlang.nodes import Expression, Name
+from fexlang.requests.syntax import FileName, Selection, Test
+
+
+def select_rows(
+    name: str, workspace: Workspace, where: Expression | None = None, holes: Holes = (), group_by: Sequence[str] = ()
+) -> tuple[Hold, list[int] | None]:
+    """Store the selected rows, with all the synonym's own fields, as a HOLD file that has no name.
+
+    They keep their read order. With `group_by` they are arranged by group, in order of first appearance, and the
+    list gives each group's size. The test and the groups may use joined and defined fields too.
+    """
+    selection = Selection(FileName(name), () if where is None else (Test(where),))
+    with request_context(workspace, holes) as context:
+        return run_reading(workspace, lambda: _hold(selection, group_by, context))[0]
+
+
+def describe_fields(name: str, workspace: Workspace) -> tuple[Column, ...]:
+    """All that a request on the file can name: its real fields, those of joined files, then the virtual ones."""
+    structure = Structure(Context(workspace), FileName(name)).with_defines()
+    virtual = {field.name.upper(): field for field in reversed(structure.formulas.fields())}
+    return tuple(map(_column, (*structure.real.fields, *virtual.values())))
+
+
+def _hold(selection: Selection, names: Sequence[str], context: Context) -> tuple[Hold, list[int] | None]:
+    structure = Structure(context, selection.file).with_defines()
+    keys = [structure.field(Name(name)) for name in names]
+    own = [
+        *structure.host.fields,
+        *(each for each in structure.master_fields if each.qualifiers is structure.host.qualifiers),
+    ]
+    fields = [*own, *(key for key in keys if key not in own)]
+    retrieval = Retrieval(structure, selection, [field.column for field in fields])
+    rows = retrieval.read(numbered=bool(keys) or retrieval.reorders, detail=True)
+    sizes = None
+    if keys:
+        rows, sizes = _grouped(rows, keys, fields, context)
+    values = {
+        column_name(index): field.typed.sql if field.missing else present(field.typed).sql
+        for index, field in enumerate(fields)
+    }
+    return hold_query(tuple(map(_column, fields)), sql_of(rows.query(values)), context.workspace), sizes
+
+
+def _grouped(rows: Rows, keys: list[Field], fields: list[Field], context: Context) -> tuple[Rows, list[int]]:
+    number, first = fresh_name("number"), fresh_name("first")
+    values = {fresh_name("key"): trimmed(key.typed) for key in keys}
+    rows = rows.adding({number: row_number(order=rows.order), **values})
+    rows = rows.adding({first: window(sql("min(:number)", number=column(number)), values)})
+    rows, _ = context.store(rows.ordered([Ordering(first), Ordering(number)]), [field.column for field in fields])
+    groups = rows.only({first: column(first), "size": sql("count(*)")}, group=group_by([first]))
+    sizes = execute(context.workspace, groups.ordered([Ordering(first)]).query({"size": column("size")}))
+    return rows, [size for (size,) in sizes]
+
+
+def _column(field: Field) -> Column:
+    return Column(field.name, field.format, field.missing, field.alias, field.title)
