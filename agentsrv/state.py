@@ -28,7 +28,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
 
 
 class AgentState(Struct, omit_defaults=True):
-    """Every field is an immutable value or a dict of them, which `copy` and `merge` rely on."""
+    """Every field is an immutable value or a dict of them, which the methods rely on."""
 
     globals: dict[str, Value] = {}
     """By name, with its `&&`."""
@@ -55,16 +55,44 @@ class AgentState(Struct, omit_defaults=True):
         fields: list[Any] = [dict(field) if isinstance(field, dict) else field for field in structs.astuple(self)]
         return AgentState(*fields)
 
-    def merge(self, before: "AgentState", after: "AgentState") -> None:
-        """Make here the changes that turned `before` into `after`, leaving other changes alone."""
+    def changes_since(self, before: "AgentState") -> "Changes":
+        changes = Changes(AgentState())
         for name in self.__struct_fields__:
-            old, new = getattr(before, name), getattr(after, name)
+            old, new = getattr(before, name), getattr(self, name)
             if old == new:
                 continue
-            if not isinstance(new, dict):
+            if isinstance(new, dict):
+                changes.reset[name] = old.keys() - new.keys()
+                new = {key: value for key, value in new.items() if old.get(key) != value}
+            else:
+                changes.reset[name] = set()
+            setattr(changes.values, name, new)
+        return changes
+
+    def apply(self, changes: "Changes") -> None:
+        for name, removed in changes.reset.items():
+            own, new = getattr(self, name), getattr(changes.values, name)
+            if isinstance(own, dict):
+                for key in removed:
+                    own.pop(key, None)
+                own.update(new)
+            else:
                 setattr(self, name, new)
-                continue
-            own = getattr(self, name)
-            for key in old.keys() - new.keys():
-                own.pop(key, None)
-            own.update({key: value for key, value in new.items() if old.get(key) != value})
+
+
+class Changes(Struct):
+    """What one step did to a state. Steps that run side by side each apply theirs, and leave the others' alone."""
+
+    values: AgentState
+    reset: dict[str, set[str]] = {}
+    """Each field that changed, with the keys that it lost."""
+
+    @classmethod
+    def setting(cls, variables: dict[str, Value], holds: dict[str, Hold] | None = None) -> "Changes":
+        reset = {"globals": set[str](), "holds": set[str](), "defaulted": set(variables)}
+        return cls(AgentState(globals=variables, holds=holds or {}), reset)
+
+    def add(self, later: "Changes") -> None:
+        self.values.apply(later)
+        for name, removed in later.reset.items():
+            self.reset.setdefault(name, set()).update(removed)

@@ -1,0 +1,138 @@
+"""An agent at work: its state, and what its commands may ask of their surroundings."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from agentsrv.agent.cancelling import CancelScope
+from agentsrv.agent.run import Run
+from agentsrv.agent.threads import Errand
+from agentsrv.project.finder import Finder
+from agentsrv.protocol import Log, LogKind, Published
+from agentsrv.state import AgentState, Hold
+from fexlang.errors import FexError
+from fexlang.settings import find_setting
+from fexlang.values import Value
+
+if TYPE_CHECKING:
+    from agentsrv.agent.dialogue.frame import Frame
+    from agentsrv.agent.dialogue.open_files import OpenFile
+
+T = TypeVar("T")
+
+RETURN_CODE = "&&CM__RETURN"
+_LINES_IN_A_MESSAGE = 1000
+
+
+class Agent:
+    """One thread's view of the agent. It is the data language's `Workspace`."""
+
+    def __init__(self, run: Run, state: AgentState, scope: CancelScope) -> None:
+        self.run = run
+        self.project = run.project
+        self.state = state
+        self.scope = scope
+        self.frames: list[Frame] = []
+        self.open_files: dict[str, OpenFile] = {}
+        self.counts: Mapping[str, int] = {}
+        """The statistical variables of the last request or load."""
+        self.codes = {"&RETCODE": 0, "&FOCERRNUM": 0, "&EXITRC": 0, "&IORETURN": 0}
+        self.counters: Counter[str] = Counter()
+        self.files_written: dict[str, None] = {}
+        self.last_error: FexError | None = None
+        self.baseline: AgentState | None = None
+        """In a stored-procedure step, the state that it started from."""
+        self.step_path = ""
+        """The names of the stored-procedure steps that led here, each followed by a slash."""
+        self.depth = 0
+        """How many procedures are open in the branches that led to this one."""
+
+    def branch(self, state: AgentState) -> "Agent":
+        """The same agent for a step, which has its own thread or turn and can be stopped alone."""
+        branch = Agent(self.run, state, CancelScope())
+        branch.counts, branch.codes = self.counts, dict(self.codes)
+        branch.step_path = self.step_path
+        branch.depth = self.depth + len(self.frames)
+        return branch
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.project, self.state)
+
+    @property
+    def folder(self) -> str | None:
+        return self.frames[-1].reader.folder if self.frames else None
+
+    def setting(self, name: str) -> str:
+        value = self.state.settings.get(name)
+        return find_setting(name)[1].default if value is None else value
+
+    def variable(self, name: str) -> Value | None:
+        return self.frames[-1].find(name) if self.frames else self.state.globals.get(name)
+
+    def work_file(self, ending: str) -> Path:
+        return self.run.work.new_file(ending)
+
+    def keep(self, name: str, hold: Hold) -> None:
+        holds = self.state.holds
+        replaced, holds[name.upper()] = holds.get(name.upper()), hold
+        if replaced and all(other.path != replaced.path for other in holds.values()):
+            self.run.work.discard(replaced)
+
+    def wrote(self, path: str) -> None:
+        self.files_written[self.project.relative(path)] = None
+
+    def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
+        kept = self.run.work.link(path, self.project.results_folder(self.run.id))
+        self.run.link.send(Published(name, self.project.relative(kept), media_type, shown))
+
+    def log(self, kind: LogKind, lines: Iterable[str]) -> None:
+        remaining = iter(lines)
+        while batch := list(islice(remaining, _LINES_IN_A_MESSAGE)):
+            self.run.link.send(Log(kind, batch))
+            self.scope.check()
+
+    def count(self, statistics: Mapping[str, int], *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
+        self.counts = statistics
+        self._unshadow(statistics)
+        self.counters.update(rows_read=read, rows_written=written, rows_rejected=rejected)
+
+    def set_codes(self, codes: Mapping[str, int]) -> None:
+        self.codes.update(codes)
+        self._unshadow(codes)
+
+    def _unshadow(self, names: Iterable[str]) -> None:
+        """A procedure may preset &LINES or &RETCODE, but a command's own figure always shows afterwards."""
+        for frame in self.frames:
+            for name in names:
+                frame.locals.pop(name, None)
+
+    def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
+        return self.scope.interruptible(interrupt)
+
+    def when_idle(self, release: Callable[[], object]) -> None:
+        self.run.slot.when_idle(release)
+
+    def ask(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Block on a coroutine that ends promptly."""
+        return Errand[T](self.run.link.loop, self.scope).wait(work)
+
+    def wait(self, work: Callable[[], Awaitable[T]], errand: Errand[T] | None = None) -> T:
+        """Block on a coroutine that may take long, without holding a slot."""
+        slot = self.run.slot
+
+        async def without_slot() -> T:
+            slot.leave()
+            try:
+                return await work()
+            finally:
+                if self.scope.cancelled or self.run.scope.cancelled:
+                    slot.enter_unslotted()
+                else:
+                    await slot.enter()
+
+        return (errand or Errand[T](self.run.link.loop, self.scope)).wait(without_slot)

@@ -1,0 +1,1 @@
+"""The stacked commands, a module for each family."""

@@ -1,0 +1,27 @@
+"""EX: runs a procedure in this agent, or one of the built-in ones."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue import interpreter
+from agentsrv.agent.dialogue.frame import Reader
+from agentsrv.project.finder import safe_path
+from fexlang.environment import Call, parse_call
+from fexlang.stack import Command
+
+BUILT_IN = {
+    "CMASAP": "agentsrv.agent.commands.children:cmasap",
+    "CMWAIT": "agentsrv.agent.commands.children:cmwait",
+}
+
+
+def execute(command: Command, agent: Agent) -> None:
+    call = parse_call(command.text)
+    if built_in := BUILT_IN.get(call.name.upper()):
+        handler: Callable[[Call, Command, Agent], None] = resolve_name(built_in)
+        handler(call, command, agent)
+        return
+    path = agent.finder.procedure(safe_path(command.fill(call.name)).strip(), agent.folder)
+    parameters = {argument.variable: command.fill(argument.value) for argument in call.arguments}
+    interpreter.call(agent, Reader.of_file(agent, path), parameters)

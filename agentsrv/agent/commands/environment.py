@@ -1,0 +1,43 @@
+"""FILEDEF and SET."""
+
+import re
+
+from agentsrv.agent.agent import Agent
+from agentsrv.state import FileDef
+from fexlang.environment import parse_filedef, parse_set
+from fexlang.errors import Code, FexError
+from fexlang.settings import check_setting
+from fexlang.stack import Command
+from fexlang.values import plain, without_trailing_blanks
+
+_NAME = re.compile(r"[\w$#@.-]+")
+
+
+def filedef(command: Command, agent: Agent) -> None:
+    written = parse_filedef(command.text)
+    name = plain(command.fill(written.name)).strip().upper()
+    if written.path is None and name == "*":
+        agent.state.filedefs.clear()
+        return
+    if not _NAME.fullmatch(name):
+        raise FexError(Code.SYNTAX_ERROR, f"{name[:80]!r} cannot be the name of a FILEDEF")
+    if file := agent.open_files.pop(name, None):
+        file.close()
+    if written.path is None:
+        agent.state.filedefs.pop(name, None)
+        return
+    path = agent.project.relative(agent.finder.path(without_trailing_blanks(command.fill(written.path))))
+    agent.state.filedefs[name] = FileDef(path, written.append, written.record_length, written.fixed)
+
+
+def set_parameters(command: Command, agent: Agent) -> None:
+    command = command.as_code()
+    settings = {}
+    for setting in parse_set(command.text):
+        try:
+            name, value = check_setting(setting.name, plain(command.fill(setting.value)))
+        except FexError as error:
+            error.offset = setting.offset
+            raise
+        settings[name] = value
+    agent.state.settings.update(settings)

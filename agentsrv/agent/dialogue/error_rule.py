@@ -1,0 +1,80 @@
+"""An error that nobody tests stops the procedure."""
+
+import re
+
+from agentsrv.agent.agent import RETURN_CODE, Agent
+from agentsrv.agent.dialogue.frame import Frame, Reader
+from agentsrv.agent.dialogue.numbers import number_in
+from agentsrv.agent.dialogue.substitution import compile_template
+from agentsrv.protocol import Failure
+from fexlang import statements
+from fexlang.errors import Code, FexError
+from fexlang.procedure import SHELL_WORDS, Kind, Line
+from fexlang.values import plain
+
+_OUTCOME = re.compile(r"(?<!&)&(FOCERRNUM|RETCODE|EXITRC)\b|&&(CM__RETURN|\w+_RC)\b")
+_DEEPEST_INCLUDE = 16
+
+
+def command_begins(agent: Agent) -> None:
+    agent.set_codes({"&FOCERRNUM": 0, "&RETCODE": 0})
+
+
+def command_failed(frame: Frame, index: int | None, error: FexError) -> None:
+    """Note the error, and raise it unless the lines after `index` look at it. None: no lines follow."""
+    agent = frame.agent
+    agent.set_codes({"&FOCERRNUM": error.code, "&RETCODE": error.return_code})
+    frame.assign(RETURN_CODE, error.return_code)
+    agent.last_error = error
+    rule = agent.setting("ERROROUT")
+    if rule == "ON" or (rule != "OFF" and (index is None or not _is_tested(frame, index))):
+        raise error
+    agent.log("warning", Failure.of(error).lines())
+
+
+def final_error(agent: Agent) -> FexError | None:
+    """The failure that &&CM__RETURN stands for at the end of a run or a step."""
+    text = plain(agent.state.globals.get(RETURN_CODE, "0"))
+    code = number_in(text)
+    if code == 0:
+        return None
+    if agent.last_error and agent.last_error.return_code == code:
+        return agent.last_error
+    usable = isinstance(code, int) and abs(code) < 2**31
+    message = f"the procedure ended with {RETURN_CODE} set to {text.strip()[:80]}"
+    return FexError(Code.RETURN_CODE_SET, message, return_code=int(code) if code and usable else None)
+
+
+def _is_tested(frame: Frame, index: int) -> bool:
+    place: tuple[Reader, int] | None = (frame.reader, index)
+    while place:
+        reader, index = place
+        if (verdict := _look(frame, reader, index + 1, 0)) is not None:
+            return verdict
+        place = reader.includer
+    return False
+
+
+def _look(frame: Frame, reader: Reader, start: int, depth: int) -> bool | None:
+    """None if the file ends before a test or a command."""
+    lines = reader.program.lines
+    for line in (lines[index] for index in range(start, len(lines))):
+        if line.kind in (Kind.TEXT, Kind.FLOW) or (line.kind is Kind.STATEMENT and line.word in SHELL_WORDS):
+            return False
+        if line.word in ("IF", "SET") and _OUTCOME.search(line.text):
+            return True
+        if line.word == "INCLUDE" and (included := _included(frame, reader, line)) and depth < _DEEPEST_INCLUDE:
+            if (verdict := _look(frame, included, 0, depth + 1)) is not None:
+                return verdict
+    return None
+
+
+def _included(frame: Frame, reader: Reader, line: Line) -> Reader | None:
+    try:
+        statement = statements.parse_statement(line)
+        if isinstance(statement, statements.Include):
+            name = plain(compile_template(statement.name)(frame)).strip()
+            return Reader.of_file(frame.agent, frame.agent.finder.procedure(name, reader.folder))
+    except FexError:
+        pass  # it cannot test anything, and is reported if it is ever reached
+    return None

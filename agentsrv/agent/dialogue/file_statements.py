@@ -1,0 +1,112 @@
+"""-READ, -READFILE, -WRITE and -CLOSE."""
+
+import csv
+from collections.abc import Callable
+from typing import TypeVar
+
+from agentsrv.agent.dialogue.expressions import compile_number
+from agentsrv.agent.dialogue.frame import Frame, Step
+from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, OpenFile, RowReader
+from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
+from agentsrv.project.finder import safe_path
+from fexlang import statements
+from fexlang.errors import Code, FexError
+from fexlang.references import Template
+from fexlang.values import outside, plain
+
+File = TypeVar("File", LineReader, LineWriter, RowReader)
+
+
+def compile_read(statement: statements.Read) -> Step:
+    opened = _opener(statement.name, LineReader, statement.noclose)
+
+    def read(frame: Frame, index: int) -> int:
+        record = opened(frame).read()
+        frame.agent.set_codes({"&IORETURN": int(record is None)})
+        if record is not None:
+            names = [assignable_name(variable, frame) for variable, _ in statement.fields]
+            texts = _items(record, len(names)) if statement.commas else _columns(record, statement, names, frame)
+            for name, text in zip(names, texts, strict=False):
+                frame.assign(name, outside(text, name))
+        return index + 1
+
+    return read
+
+
+def compile_readfile(statement: statements.ReadFile) -> Step:
+    opened = _opener(statement.name, RowReader, noclose=True)
+    number = compile_number(statement.row) if statement.row else None
+
+    def read(frame: Frame, index: int) -> int:
+        reader = opened(frame)
+        row = reader.read(int(number(frame)) if number else None)
+        frame.agent.set_codes({"&IORETURN": int(row is None)})
+        for field, text in zip(reader.names, row or (), strict=False):
+            for name in {"&" + field, *frame.reader.program.spellings("&" + field)}:
+                frame.assign(name, outside(text or " ", name))
+        return index + 1
+
+    return read
+
+
+def compile_write(statement: statements.Write) -> Step:
+    opened, text = _opener(statement.name, LineWriter, statement.noclose), compile_template(statement.text)
+
+    def write(frame: Frame, index: int) -> int:
+        record = plain(text(frame))
+        opened(frame).write(record)
+        frame.agent.set_codes({"&IORETURN": 0})
+        return index + 1
+
+    return write
+
+
+def compile_close(statement: statements.Close) -> Step:
+    written = compile_template(statement.name)
+
+    def close(frame: Frame, index: int) -> int:
+        files, wanted = frame.agent.open_files, plain(written(frame)).strip().upper()
+        for name in [name for name in files if wanted in ("*", name, name.rpartition("/")[2])]:
+            files.pop(name).close()
+        return index + 1
+
+    return close
+
+
+def _opener(template: Template, kind: type[File], noclose: bool) -> Callable[[Frame], File]:
+    written = compile_template(template)
+
+    def opened(frame: Frame) -> File:
+        files, name = frame.agent.open_files, safe_path(written(frame)).strip()
+        file: OpenFile | None = files.get(name.upper())
+        if not isinstance(file, kind):
+            if file:
+                files.pop(name.upper()).close()
+            file = files[name.upper()] = kind(frame, name)
+        file.noclose |= noclose
+        return file
+
+    return opened
+
+
+def _items(record: str, count: int) -> list[str]:
+    try:
+        items = next(csv.reader([record.rstrip().removesuffix(",$")], skipinitialspace=True), [])
+    except csv.Error as error:
+        raise FexError(Code.READ_FAILED, f"the record cannot be split at its commas: {error}") from None
+    return [item.rstrip(" ") or " " for item in items] + [" "] * count
+
+
+def _columns(record: str, statement: statements.Read, names: list[str], frame: Frame) -> list[str]:
+    columns = []
+    start = 0
+    for name, (variable, width) in zip(names, statement.fields, strict=True):
+        if width is None:
+            present = frame.find(name)
+            if present is None:
+                message = f"{name} needs a width, such as {name}.A10., or a value whose length gives one"
+                raise FexError(Code.BAD_READ_FORMAT, message, offset=variable.offset)
+            width = len(plain(present))
+        columns.append(record[start : start + width].ljust(width))
+        start += width
+    return columns

@@ -1,0 +1,111 @@
+"""One open procedure: its variables, its stack, and where it is reading."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache
+
+from msgspec import Struct
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES, system_variable
+from agentsrv.project.files import read_text
+from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.holes import Holes
+from fexlang.procedure import Procedure
+from fexlang.stack import StackedLine
+from fexlang.values import Value
+
+Step = Callable[["Frame", int], int]
+"""A compiled line. It is given its own index, and returns that of the line to run next."""
+
+
+class Program(Procedure):
+    """A procedure with the lines compiled so far. It is shared by every run of the same text."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.steps: list[Step | None] = [None] * len(self.lines)
+
+
+program_of = lru_cache(maxsize=256)(Program)
+
+
+class Loop(Struct):
+    body: int
+    again: Callable[[], bool]
+
+
+class Reader:
+    """A pass through one file: the procedure itself, or one that it includes."""
+
+    def __init__(self, program: Program, file: str, folder: str | None) -> None:
+        self.program = program
+        self.file: str = file
+        self.folder = folder
+        self.includer: tuple[Reader, int] | None = None
+        self.loops: dict[int, Loop] = {}
+        """The open -REPEATs, by the index of their label."""
+        self.passed: dict[str, int] = {}
+
+    @classmethod
+    def of_file(cls, agent: Agent, path: str) -> "Reader":
+        shown = agent.project.relative(path)
+        return cls(program_of(read_text(path, shown)), shown, os.path.dirname(path))
+
+    def place(self, index: int) -> Place:
+        return Place(self.file, self.program.lines[index].number)
+
+
+class Frame:
+    def __init__(self, agent: Agent, reader: Reader, variables: dict[str, Value | int]) -> None:
+        self.agent: Agent = agent
+        self.reader: Reader = reader
+        self.file: str = reader.file
+        self.locals = variables
+        """Whole numbers stay `int`, which spares a loop from spelling and reading them on every pass."""
+        self.defaulted: dict[str, bool] = {}
+        """The locals that only a -DEFAULT has set; true for those that it hid."""
+        self.stack: list[StackedLine] = []
+        self.holes: Holes = ()
+        """Those of the statement that .EVAL has put together."""
+        self.includes = 0
+        self.echoing = False
+        self.position: str | None = None
+        """Where this procedure's flow is in the journal; None if it is not recorded."""
+        self.resuming = False
+        self.flow_has_run = False
+
+    def find(self, name: str) -> Value | None:
+        value = self.agent.state.globals.get(name) if name[1] == "&" else self.locals.get(name)
+        if value is None:
+            return system_variable(name, self)
+        return str(value) if isinstance(value, int) else value
+
+    def get(self, name: str, offset: int | None = None) -> Value:
+        value = self.find(name)
+        if value is None:
+            known = [*self.locals, *self.agent.state.globals, *SYSTEM_NAMES]
+            raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"{name} has no value{suggestion(name, known)}", offset=offset)
+        return value
+
+    def assign(self, name: str, value: Value | int) -> None:
+        if name[1] == "&":
+            state = self.agent.state
+            state.globals[name] = str(value) if isinstance(value, int) else value
+            state.defaulted.pop(name, None)
+        else:
+            self.locals[name] = value
+            self.defaulted.pop(name, None)
+
+    def assign_default(self, name: str, value: Value, hidden: bool) -> None:
+        state = self.agent.state
+        if name[1] != "&":
+            if name not in self.locals or name in self.defaulted:
+                self.locals[name] = value
+                self.defaulted[name] = hidden
+        elif name not in state.globals or name in state.defaulted:
+            state.globals[name] = value
+            state.defaulted[name] = hidden
+
+    def local_values(self) -> dict[str, Value]:
+        return {name: str(value) if isinstance(value, int) else value for name, value in self.locals.items()}

@@ -1,0 +1,67 @@
+"""Function calls in Dialogue Manager: those that need the agent, and the way to all the others."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from fexlang.signatures.registry import find_signature
+
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.dialogue.numbers import Operand
+from agentsrv.agent.dialogue.open_files import LineReader, publish_drafts
+from agentsrv.agent.dialogue.relations import text_of
+from agentsrv.agent.shell import run_shell
+from agentsrv.protocol import RaiseEvent
+from fexlang import nodes
+from fexlang.errors import Code, FexError
+from fexlang.parsing import unquote
+from fexlang.values import Value, derived, outside
+
+_ITEM = re.compile(r"'(?:[^']|'')*'|[^\s,]+")
+
+
+def call(node: nodes.Call, arguments: list[Operand], frame: Frame) -> Operand:
+    values = [text_of(argument) if isinstance(argument, int | float) else argument for argument in arguments]
+    if node.name in _OWN:
+        fits, function = _OWN[node.name]
+        if not fits(len(values)):
+            message = f"{node.name} cannot take {len(values)} arguments"
+            raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
+        return function(values, frame)
+
+    from agentsrv.data.functions.scalar import call_function
+
+    result = call_function(node.name, [text_of(value) for value in values], frame.agent, node.offset)
+    signature = find_signature(node.name)
+    if isinstance(result, float) or signature is None or signature.numeric:
+        return result
+    return outside(result, f"the result of {node.name}") if signature.outside else derived(result, values)
+
+
+def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
+    """The items on each line of a FILEDEF's file, for DECODE and IN FILE."""
+    reader = LineReader(frame, name.upper())
+    try:
+        while (line := reader.read()) is not None:
+            if items := _ITEM.findall(line):
+                yield [outside(unquote(item), f"a value from {name}") for item in items]
+    finally:
+        reader.close()
+
+
+def _system(values: list[Value], frame: Frame) -> Operand:
+    publish_drafts(frame.agent)
+    return run_shell(frame.agent, values[len(values) // 2])[0]
+
+
+def _raise_event(values: list[Value], frame: Frame) -> Operand:
+    name, *pairs = (text_of(value).rstrip(" ") for value in values)
+    event = RaiseEvent(name, dict(zip(pairs[::2], pairs[1::2], strict=True)))
+    frame.agent.ask(lambda: frame.agent.run.link.demand(event))
+    return 1
+
+
+_OWN: dict[str, tuple[Callable[[int], bool], Callable[[list[Value], Frame], Operand]]] = {
+    "ASIS": (lambda count: count == 1, lambda values, frame: values[0]),
+    "SYSTEM": (lambda count: count in (1, 3), _system),
+    "RAISEEVENT": (lambda count: count % 2 == 1, _raise_event),
+}

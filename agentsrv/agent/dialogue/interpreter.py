@@ -1,0 +1,285 @@
+"""Runs a procedure line by line."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.cancelling import Cancelled
+from agentsrv.agent.commands.system import shell_command
+from agentsrv.agent.dialogue import file_statements, jumps, variable_statements
+from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
+from agentsrv.agent.dialogue.frame import Frame, Reader, Step
+from agentsrv.agent.dialogue.numbers import number_in
+from agentsrv.agent.dialogue.open_files import close_at_end
+from agentsrv.agent.dialogue.pasting import has_eval, pasted
+from agentsrv.agent.dialogue.stack import compile_stacked, echo_level, run_stack, stack_blank
+from agentsrv.agent.dialogue.substitution import compile_template
+from agentsrv.agent.dialogue.system_variables import COUNTS
+from agentsrv.project.finder import safe_path
+from fexlang import statements
+from fexlang.errors import Code, FexError
+from fexlang.procedure import Kind, Line
+from fexlang.references import NAME
+from fexlang.values import Value, plain
+
+MAXIMUM_DEPTH = 100
+_SETS_ECHO = re.compile(r"&ECHO\s*=")
+
+
+class Exit(BaseException):
+    """-EXIT, which also ends the procedure that included it."""
+
+
+class Quit(BaseException):
+    """-QUIT, which ends every procedure of the run."""
+
+    def __init__(self, status: int | None) -> None:
+        self.status = status
+
+
+class Located(Exception):
+    """Carries an error past the line that ran the stack, since its places are complete."""
+
+    def __init__(self, error: FexError) -> None:
+        self.error = error
+
+
+def call(agent: Agent, reader: Reader, parameters: Mapping[str, Value], position: str | None = None) -> Frame:
+    """Run a procedure with fresh locals. Its flow is recorded in the journal at `position`."""
+    frame = Frame(agent, reader, {})
+    frame.position = position
+    for name, value in parameters.items():
+        frame.assign(name, value)
+    run_frame(frame)
+    return frame
+
+
+def run_frame(frame: Frame) -> None:
+    agent = frame.agent
+    _refuse_depth(frame)
+    agent.frames.append(frame)
+    try:
+        if frame.reader.program.flows:
+            from agentsrv.agent.flows.block import around_flow
+
+            with around_flow(frame) as start:
+                _run_to_end(frame, start)
+        else:
+            _run_to_end(frame, 0)
+        close_at_end(frame, failed=False)
+    except Quit:
+        close_at_end(frame, failed=False)
+        raise
+    finally:
+        close_at_end(frame, failed=True)
+        agent.frames.pop()
+
+
+def _run_to_end(frame: Frame, start: int) -> None:
+    try:
+        _read(frame, start)
+    except Exit:
+        pass
+    except Located as located:
+        raise located.error from None
+    run_stack(frame, None)
+
+
+def _read(frame: Frame, index: int) -> None:
+    reader, scope = frame.reader, frame.agent.scope
+    lines, steps = reader.program.lines, reader.program.steps
+    end = len(steps)
+    frame.echoing = echo_level(frame) == "ALL"
+    try:
+        while index < end:
+            step = steps[index]
+            if step is None:
+                step = steps[index] = _compile(lines[index])
+            if frame.echoing:
+                _echo(frame, lines[index])
+            if scope.cancelled:
+                raise Cancelled
+            index = step(frame, index)
+    except FexError as error:
+        raise lines[index].source(reader.file).locate(error) from None
+
+
+def _compile(line: Line) -> Step:
+    if line.kind is Kind.FLOW:
+        return _flow
+    if has_eval(line):
+        return _with_eval(line)
+    return _compile_pasted(line.kind, line.text, line.word)
+
+
+@lru_cache(maxsize=4096)
+def _compile_pasted(kind: Kind, text: str, word: str) -> Step:
+    if kind is Kind.BLANK:
+        return stack_blank
+    if kind is Kind.TEXT:
+        return compile_stacked(text)
+    statement = statements.parse_statement(Line(kind, text, 0, word))
+    step = _COMPILERS[type(statement)](statement)
+    read = NAME.findall(text.partition("=")[2] if word == "SET" else "" if word.startswith("DEFAULT") else text)
+    if counts := COUNTS.intersection(read):
+        step = _after_stack(step, counts)
+    return _noting_echo(step) if _SETS_ECHO.search(text) else step
+
+
+def _with_eval(written: Line) -> Step:
+    def evaluated(frame: Frame, index: int) -> int:
+        try:
+            line, frame.holes = pasted(written, frame)
+            return _compile_pasted(line.kind, line.text, line.word)(frame, index)
+        except FexError as error:
+            error.offset = None  # it counts into text that is in no file
+            raise
+
+    return evaluated
+
+
+def _after_stack(step: Step, counts: frozenset[str]) -> Step:
+    """Reading a count such as &LINES first runs the request that it is about."""
+
+    def counted(frame: Frame, index: int) -> int:
+        if frame.stack and not counts <= frame.locals.keys():
+            _run_stack(frame, index - 1)
+        return step(frame, index)
+
+    return counted
+
+
+def _noting_echo(step: Step) -> Step:
+    def set_echo(frame: Frame, index: int) -> int:
+        hidden = echo_level(frame) == "NONE"
+        following = step(frame, index)
+        if hidden:
+            frame.locals["&ECHO"] = "NONE"
+        frame.echoing = echo_level(frame) == "ALL"
+        return following
+
+    return set_echo
+
+
+def _echo(frame: Frame, line: Line) -> None:
+    if line.kind in (Kind.STATEMENT, Kind.LABEL):
+        label = line.word + " " if line.kind is Kind.LABEL else ""
+        frame.agent.log("message", [f"-{label}{' '.join(line.text.split())}".rstrip()])
+
+
+def _run_stack(frame: Frame, index: int) -> None:
+    try:
+        run_stack(frame, index)
+    except FexError as error:
+        if not error.places:
+            raise
+        raise Located(error) from None
+
+
+def _run(frame: Frame, index: int) -> int:
+    _run_stack(frame, index)
+    return index + 1
+
+
+def _exit(frame: Frame, index: int) -> int:
+    raise Exit
+
+
+def _as_command(frame: Frame, index: int, work: Callable[[], None]) -> int:
+    """A shell line or a flow block fails as a stacked command does."""
+    command_begins(frame.agent)
+    try:
+        work()
+    except FexError as error:
+        line = frame.reader.program.lines[index]
+        command_failed(frame, index, error if error.places else line.source(frame.reader.file).locate(error))
+    return index + 1
+
+
+def _flow(frame: Frame, index: int) -> int:
+    from agentsrv.agent.flows.block import run_block
+
+    _run_stack(frame, index - 1)
+    try:
+        return _as_command(frame, index, lambda: run_block(frame, index))
+    except FexError as error:
+        raise Located(error) from None
+
+
+def _compile_shell(statement: statements.Shell) -> Step:
+    expand = compile_template(statement.line)
+
+    def shell(frame: Frame, index: int) -> int:
+        line = expand(frame)
+        return _as_command(frame, index, lambda: shell_command(frame.agent, line))
+
+    return shell
+
+
+def _compile_quit(statement: statements.Quit) -> Step:
+    written = None if statement.status is None else compile_template(statement.status)
+
+    def leave(frame: Frame, index: int) -> int:
+        if written is None:
+            raise Quit(None)
+        status = number_in(plain(written(frame)).strip() or "8")
+        raise Quit(status if isinstance(status, int) and abs(status) < 2**31 else 8)
+
+    return leave
+
+
+def _compile_include(statement: statements.Include) -> Step:
+    name = compile_template(statement.name)
+
+    def include(frame: Frame, index: int) -> int:
+        agent, includer = frame.agent, frame.reader
+        _refuse_depth(frame)
+        included = Reader.of_file(agent, agent.finder.procedure(safe_path(name(frame)).strip(), includer.folder))
+        if included.program.flows:
+            raise FexError(Code.BAD_FLOW, f"{included.file} holds a process flow, so call it with EX, not -INCLUDE")
+        included.includer = (includer, index)
+        frame.reader = included
+        frame.includes += 1
+        try:
+            _read(frame, 0)
+        finally:
+            frame.reader = includer
+            frame.includes -= 1
+        return index + 1
+
+    return include
+
+
+def _refuse_depth(frame: Frame) -> None:
+    agent = frame.agent
+    if agent.depth + sum(1 + caller.includes for caller in agent.frames) >= MAXIMUM_DEPTH:
+        message = (
+            f"procedures are nested more than {MAXIMUM_DEPTH} deep; does {frame.reader.file} call itself for ever?"
+        )
+        raise FexError(Code.LIMIT_EXCEEDED, message)
+
+
+_COMPILERS: dict[type, Callable[[Any], Step]] = {
+    statements.Set: variable_statements.compile_set,
+    statements.Default: variable_statements.compile_default,
+    statements.Prompt: variable_statements.compile_prompt,
+    statements.Type: variable_statements.compile_type,
+    statements.ListVariables: variable_statements.compile_list,
+    statements.CopySetting: variable_statements.compile_copy_setting,
+    statements.Label: jumps.compile_label,
+    statements.Goto: jumps.compile_goto,
+    statements.If: jumps.compile_if,
+    statements.Repeat: jumps.compile_repeat,
+    statements.Read: file_statements.compile_read,
+    statements.ReadFile: file_statements.compile_readfile,
+    statements.Write: file_statements.compile_write,
+    statements.Close: file_statements.compile_close,
+    statements.Include: _compile_include,
+    statements.Shell: _compile_shell,
+    statements.Quit: _compile_quit,
+    statements.Run: lambda statement: _run,
+    statements.Exit: lambda statement: _exit,
+    statements.Nothing: lambda statement: lambda frame, index: index + 1,
+}

@@ -1,0 +1,60 @@
+"""Text as numbers and numbers as text. In Dialogue Manager a number is only text that looks like one."""
+
+import math
+import re
+from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
+
+from fexlang.errors import Code, FexError
+from fexlang.values import Value, plain
+
+Number = int | float
+Operand = Value | Number
+
+_NUMBER = re.compile(r"[+-]?(?:([0-9]{1,308})|[0-9]{1,308}\.[0-9]*|\.[0-9]+)")
+_WITH_EXPONENT = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)[eE][+-]?[0-9]{1,3}")
+_LARGEST = 10**308
+_WIDE = Context(prec=330, rounding=ROUND_HALF_UP)
+
+
+@lru_cache(maxsize=1024)
+def number_in(text: str) -> Number | None:
+    """A blank is 0. Codes such as 0E8 are not numbers, or 0E0 would equal it."""
+    text = text.strip(" ")
+    if not text:
+        return 0
+    found = _NUMBER.fullmatch(text)
+    return None if not found else int(text) if found[1] else float(text)
+
+
+def as_number(operand: Operand, offset: int) -> Number:
+    if isinstance(operand, int | float):
+        return operand
+    text = plain(operand)
+    number = number_in(text)
+    if number is not None:
+        return number
+    if text.strip() == ".":
+        return 0
+    if _WITH_EXPONENT.fullmatch(text.strip()):
+        return float(text)
+    raise FexError(Code.NUMBER_REQUIRED, f"a number is needed here, not {text[:80]!r}", offset=offset)
+
+
+def finished(number: Number, precision: str) -> int | str:
+    """A result as a variable holds it: cut to a whole number, or rounded as DMPRECISION says."""
+    if not -_LARGEST < number < _LARGEST:
+        raise too_large()
+    if precision == "OFF" or isinstance(number, int):
+        return math.trunc(number)
+    rounded = _WIDE.quantize(Decimal(repr(number)), Decimal(1).scaleb(-int(precision)))
+    return int(rounded) if rounded == int(rounded) else f"{rounded:f}".rstrip("0")
+
+
+def spelled(number: Number) -> str:
+    """In full, for a function's argument."""
+    return str(finished(number, "OFF")) if not math.isfinite(number) or number == int(number) else repr(number)
+
+
+def too_large(offset: int | None = None) -> FexError:
+    return FexError(Code.ARITHMETIC_ERROR, "the result is too large, or is not a real number", offset=offset)

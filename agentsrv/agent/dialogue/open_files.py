@@ -1,0 +1,191 @@
+"""The files that -READ, -READFILE and -WRITE have open."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.project.files import Draft, file_error
+from agentsrv.state import FileDef
+from fexlang.errors import Code, FexError, Place, suggestion
+
+_BUFFER = 65536
+_LONGEST_RECORD = 1_000_000
+
+
+class OpenFile:
+    def __init__(self, frame: Frame) -> None:
+        self.owner = frame
+        self.noclose = False
+
+    def close(self) -> None:
+        pass
+
+    def abandon(self) -> None:
+        """Close after a failure."""
+        self.close()
+
+
+class LineReader(OpenFile):
+    def __init__(self, frame: Frame, name: str) -> None:
+        super().__init__(frame)
+        agent, name = frame.agent, name.upper()
+        hold = None if name in agent.state.filedefs else agent.state.holds.get(name)
+        if hold and hold.path.endswith(".parquet"):
+            message = f"{name} is not a text file: use -READFILE, or hold it with FORMAT ALPHA"
+            raise FexError(Code.READ_FAILED, message)
+        definition = FileDef(hold.path) if hold else _filedef(agent, name, Code.READ_FAILED)
+        self._shown = definition.path
+        self._number = 0
+        try:
+            self._file = open(agent.project.absolute(definition.path), "rb")  # noqa: SIM115
+        except OSError as error:
+            raise file_error("read", self._shown, error, Code.READ_FAILED) from None
+
+    def read(self) -> str | None:
+        record = self._file.readline(_LONGEST_RECORD + 1)
+        self._number += 1
+        if len(record) > _LONGEST_RECORD:
+            raise self._fault(f"a record may be {_LONGEST_RECORD:,} bytes long at most")
+        try:
+            return record.decode("utf-8-sig").rstrip("\r\n") if record else None
+        except UnicodeDecodeError:
+            raise self._fault("this is not UTF-8 text; save the file as UTF-8") from None
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _fault(self, message: str) -> FexError:
+        return FexError(Code.READ_FAILED, message, place=Place(self._shown, self._number))
+
+
+class RowReader(OpenFile):
+    """Reads a copy of a synonym's rows, so that nothing done meanwhile can change them."""
+
+    def __init__(self, frame: Frame, name: str) -> None:
+        from agentsrv.data.rows import field_names
+        from agentsrv.data.selection import select_rows
+
+        super().__init__(frame)
+        self.noclose = True
+        self._hold = select_rows(name, frame.agent)[0]
+        self.names = field_names(self._hold)
+        self._rows: Iterator[tuple[str, ...]] = iter(())
+        self._next = -1
+
+    def read(self, number: int | None) -> tuple[str, ...] | None:
+        """The next row, or the one with that number."""
+        from agentsrv.data.rows import read_rows
+
+        position = max(self._next, 0) if number is None else number - 1
+        if position < 0:
+            return None
+        if position != self._next:
+            self._rows = read_rows(self._hold, self.owner.agent, position, padded=True)
+        self._next = position + 1
+        return next(self._rows, None)
+
+    def close(self) -> None:
+        if all(hold.path != self._hold.path for hold in self.owner.agent.state.holds.values()):
+            self.owner.agent.run.work.discard(self._hold)
+
+
+class LineWriter(OpenFile):
+    """Appends each record at once, under a lock. Otherwise it fills a draft, which replaces the file on closing."""
+
+    def __init__(self, frame: Frame, name: str) -> None:
+        super().__init__(frame)
+        self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
+        self._path = frame.agent.project.absolute(self._definition.path)
+        self._pending = bytearray()
+        self._draft: Draft | None = None
+        try:
+            if self._definition.append:
+                os.makedirs(os.path.dirname(self._path), exist_ok=True)
+                self._descriptor = self._open_to_append()
+            else:
+                self._draft = Draft(self._path)
+                self._descriptor = self._draft.descriptor
+        except OSError as error:
+            raise self._fault(error) from None
+        frame.agent.wrote(self._path)
+
+    def write(self, record: str) -> None:
+        if self._definition.fixed and (length := self._definition.record_length):
+            record = record.rstrip(" ").ljust(length)
+            if len(record) > length:
+                message = f"the record has {len(record)} characters, but LRECL is {length} for {self._definition.path}"
+                raise FexError(Code.WRITE_FAILED, message)
+        self._pending += record.encode() + b"\n"
+        if self._draft is None or len(self._pending) > _BUFFER:
+            try:
+                self._flush()
+            except OSError as error:
+                raise self._fault(error) from None
+
+    def publish(self) -> None:
+        """Put what has been written so far in place, and go on by appending."""
+        if self._draft:
+            self.close()
+            self._descriptor = self._open_to_append()
+
+    def close(self) -> None:
+        try:
+            self._flush()
+            if self._draft:
+                self._draft.commit()
+                self._draft = None
+        except OSError as error:
+            raise self._fault(error) from None
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        with suppress(OSError):
+            os.close(descriptor)
+        if self._draft:
+            self._draft.discard()
+
+    def _open_to_append(self) -> int:
+        return os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+
+    def _flush(self) -> None:
+        if not self._draft:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        while self._pending:
+            del self._pending[: os.write(self._descriptor, self._pending)]
+        if not self._draft:
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+
+    def _fault(self, error: OSError) -> FexError:
+        return file_error("write", self._definition.path, error, Code.WRITE_FAILED)
+
+
+def close_at_run(agent: Agent) -> None:
+    for name in [name for name, file in agent.open_files.items() if not file.noclose]:
+        agent.open_files.pop(name).close()
+
+
+def close_at_end(frame: Frame, *, failed: bool) -> None:
+    files = frame.agent.open_files
+    for name in [name for name, file in files.items() if file.owner is frame]:
+        file = files.pop(name)
+        (file.abandon if failed else file.close)()
+
+
+def publish_drafts(agent: Agent) -> None:
+    """Before another program runs, which expects to find what the procedure has written."""
+    for file in agent.open_files.values():
+        if isinstance(file, LineWriter):
+            file.publish()
+
+
+def _filedef(agent: Agent, name: str, code: Code) -> FileDef:
+    if definition := agent.state.filedefs.get(name):
+        return definition
+    stacked = any(frame.stack for frame in agent.frames)
+    hint = suggestion(name, agent.state.filedefs) or ("; a FILEDEF takes effect at the next -RUN" if stacked else "")
+    raise FexError(code, f"{name} has no FILEDEF in this agent{hint}")

@@ -1,0 +1,64 @@
+""".EVAL: pastes a value into its line before the line is parsed."""
+
+import re
+from functools import lru_cache
+
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.dialogue.substitution import MAXIMUM_LENGTH, compile_variable
+from fexlang.errors import Code, FexError
+from fexlang.holes import Holes, confine, punch
+from fexlang.procedure import Kind, Line, Procedure
+from fexlang.references import REFERENCE, variable_of
+from fexlang.values import Piece
+
+_MOST_ROUNDS = 16
+_PARSED_AS_CODE = ("SET", "IF", "REPEAT")
+_EVAL = re.compile(r"\.EVAL", re.IGNORECASE)
+
+
+def has_eval(line: Line) -> bool:
+    return _mentions_eval(line.text)
+
+
+def pasted(written: Line, frame: Frame) -> tuple[Line, Holes]:
+    """The line as it then reads. Outside text becomes holes, so it is never scanned or parsed."""
+    holes: list[Piece] = []
+    text = written.text
+    dropped = False
+
+    def paste(found: re.Match[str]) -> str:
+        nonlocal dropped
+        variable = variable_of(found, found.start())
+        if variable.suffix != "EVAL":
+            return found[0]
+        value = compile_variable(variable)(frame)
+        dropped |= value == "FOC_NONE"
+        return punch(value, holes)
+
+    for _ in range(_MOST_ROUNDS):
+        text = REFERENCE.sub(paste, text)
+        if len(text) > MAXIMUM_LENGTH:
+            break
+        if not _mentions_eval(text):
+            line = _reread(text) if written.kind is Kind.TEXT else Line(written.kind, text, 0, written.word)
+            if dropped and line.kind is Kind.TEXT:
+                return Line(Kind.BLANK, "", 0), ()
+            if line.word in _PARSED_AS_CODE:
+                line = Line(line.kind, confine(line.text, holes, paste=False), 0, line.word)
+            return line, holes
+    raise FexError(Code.LIMIT_EXCEEDED, "the values that .EVAL pastes here keep asking for more")
+
+
+def _mentions_eval(text: str) -> bool:
+    return bool(_EVAL.search(text)) and any(
+        (found["suffix"] or "").upper() == "EVAL" for found in REFERENCE.finditer(text)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _reread(text: str) -> Line:
+    """A stacked line may have become a statement or a comment."""
+    lines = Procedure(text).lines
+    if not lines:
+        return Line(Kind.BLANK, "", 0)
+    return lines[0] if lines[0].kind is Kind.STATEMENT else Line(Kind.TEXT, text, 0)

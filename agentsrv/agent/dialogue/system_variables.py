@@ -1,0 +1,65 @@
+"""The variables that have a value without being given one."""
+
+import getpass
+import os
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from agentsrv.data.clock import now
+
+if TYPE_CHECKING:
+    from agentsrv.agent.dialogue.frame import Frame
+
+COUNTS = frozenset(
+    {"&LINES", "&RECORDS", "&TRANS", "&ACCEPTS", "&INPUT", "&CHNGD", "&DELTD"}
+    | {"&DUPLS", "&NOMATCH", "&INVALID", "&FORMAT", "&REJECTS"}
+)
+_CLOCK = {
+    "&DATE": "%m/%d/%y",
+    "&YYMD": "%Y%m%d",
+    "&MDYY": "%m%d%Y",
+    "&DMYY": "%d%m%Y",
+    "&YMD": "%y%m%d",
+    "&MDY": "%m%d%y",
+    "&DMY": "%d%m%y",
+    "&TOD": "%H.%M.%S",
+}
+
+
+def _stem(file: str) -> str:
+    return os.path.splitext(os.path.basename(file))[0]
+
+
+_OTHERS: dict[str, Callable[["Frame"], str]] = {
+    "&RUN_ID": lambda frame: str(frame.agent.run.id),
+    "&RUN_TIME": lambda frame: datetime.fromtimestamp(frame.agent.run.time).isoformat(timespec="seconds"),
+    "&FOCFEXNAME": lambda frame: _stem(frame.file),
+    "&FOCFOCEXEC": lambda frame: _stem(frame.file),
+    "&FOCINCLUDE": lambda frame: _stem(frame.reader.file),
+    "&FOCMODE": lambda frame: "UNIX",
+    "&FOCUSER": lambda frame: getpass.getuser(),
+    "&FOCCPU": lambda frame: str(int(time.process_time() * 1000)),
+    "&APPROOT": lambda frame: frame.agent.finder.application_root,
+    "&ECHO": lambda frame: frame.agent.setting("DEFECHO"),
+    "&&KILL_RPC": lambda frame: "N",
+}
+SYSTEM_NAMES = (*COUNTS, "&RETCODE", "&FOCERRNUM", "&EXITRC", "&IORETURN", *_CLOCK, *_OTHERS)
+
+
+def system_variable(name: str, frame: "Frame") -> str | None:
+    agent = frame.agent
+    if name in agent.codes:
+        return str(agent.codes[name])
+    if name in COUNTS:
+        return str(agent.counts.get(name, 0))
+    if name in _OTHERS:
+        return _OTHERS[name](frame)
+    if name in _CLOCK:
+        return now(agent).strftime(_CLOCK[name])
+    if name.startswith("&DATE"):
+        from agentsrv.data.functions.scalar import format_moment
+
+        return format_moment(now(agent), name.removeprefix("&DATE"), agent)
+    return None

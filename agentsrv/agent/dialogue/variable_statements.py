@@ -1,0 +1,85 @@
+"""The statements that set and show variables."""
+
+from agentsrv.agent.dialogue.expressions import compile_result
+from agentsrv.agent.dialogue.frame import Frame, Step
+from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
+from fexlang import statements
+from fexlang.errors import Code, FexError
+from fexlang.settings import find_setting
+from fexlang.values import plain
+
+
+def compile_set(statement: statements.Set) -> Step:
+    result, target = compile_result(statement.value), statement.target
+    name = target.name
+
+    def set_plain_local(frame: Frame, index: int) -> int:
+        frame.locals[name] = result(frame)
+        if name in frame.defaulted:
+            del frame.defaulted[name]
+        return index + 1
+
+    def set_any(frame: Frame, index: int) -> int:
+        frame.assign(assignable_name(target, frame), result(frame))
+        return index + 1
+
+    return set_any if target.indexes or name[1] == "&" else set_plain_local
+
+
+def compile_default(statement: statements.Default) -> Step:
+    pairs = [(target, compile_template(value)) for target, value in statement.pairs]
+
+    def default(frame: Frame, index: int) -> int:
+        for target, value in pairs:
+            frame.assign_default(assignable_name(target, frame), value(frame), statement.hidden)
+        return index + 1
+
+    return default
+
+
+def compile_prompt(statement: statements.Prompt) -> Step:
+    def prompt(frame: Frame, index: int) -> int:
+        name = statement.target.name
+        if frame.find(name) is None:
+            raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"-PROMPT has nobody to ask for {name}; pass it as a parameter")
+        return index + 1
+
+    return prompt
+
+
+def compile_type(statement: statements.Type) -> Step:
+    text = compile_template(statement.text)
+
+    def type_line(frame: Frame, index: int) -> int:
+        frame.agent.log("output", plain(text(frame)).split("\n"))
+        return index + 1
+
+    return type_line
+
+
+def compile_list(statement: statements.ListVariables) -> Step:
+    def list_variables(frame: Frame, index: int) -> int:
+        frame.agent.log("output", variable_lines(frame, statement.prefix))
+        return index + 1
+
+    return list_variables
+
+
+def compile_copy_setting(statement: statements.CopySetting) -> Step:
+    parameter = compile_template(statement.parameter)
+
+    def copy_setting(frame: Frame, index: int) -> int:
+        name = find_setting(plain(parameter(frame)))[0]
+        frame.assign(assignable_name(statement.target, frame), frame.agent.setting(name) or " ")
+        return index + 1
+
+    return copy_setting
+
+
+def variable_lines(frame: Frame, prefix: str) -> list[str]:
+    state = frame.agent.state
+    hidden = frame.defaulted | state.defaulted
+    values = frame.local_values() | state.globals
+    names = sorted(name for name in values if name.startswith(prefix) and not hidden.get(name))
+    width = max(map(len, names), default=0)
+    return [f"{name:<{width}} = {plain(values[name])}" for name in names]

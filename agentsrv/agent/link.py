@@ -1,0 +1,78 @@
+"""An agent's line to its supervisor, and the background loop on which all its waiting is done."""
+
+import asyncio
+import itertools
+import socket
+import threading
+from collections.abc import Callable
+
+from msgspec import msgpack
+
+from agentsrv import protocol
+from agentsrv.protocol import Accepted, Answer, Cancel, Report, Request
+
+
+class Link(asyncio.Protocol):
+    def __init__(self, work: socket.socket, on_cancel: Callable[[Cancel], None], on_loss: Callable[[], None]) -> None:
+        self.loop = asyncio.new_event_loop()
+        self._work = work
+        self._on_cancel = on_cancel
+        self._on_loss = on_loss
+        self._sending = threading.Lock()
+        self._buffer = bytearray()
+        self._decode = msgpack.Decoder(protocol.Control).decode
+        self._tickets = itertools.count(1)
+        self._answers: dict[int, asyncio.Future[Answer]] = {}
+        self._acceptances: dict[int, Callable[[], object]] = {}
+
+    def listen(self, control: socket.socket) -> None:
+        self.loop.run_until_complete(self.loop.create_unix_connection(lambda: self, sock=control))
+        threading.Thread(target=self.loop.run_forever, name="link", daemon=True).start()
+
+    def send(self, report: Report) -> None:
+        """From any thread. It blocks while the supervisor is behind, which bounds what a run can queue up."""
+        data = protocol.frame(report)
+        with self._sending:
+            try:
+                self._work.sendall(data)
+            except ConnectionError:
+                self._on_loss()
+
+    async def ask(self, request: Request, accepted: Callable[[], object] | None = None) -> Answer:
+        """If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that."""
+        ticket = next(self._tickets)
+        self._answers[ticket] = self.loop.create_future()
+        if accepted:
+            self._acceptances[ticket] = accepted
+        self.send(protocol.Ask(ticket, request))
+        try:
+            return await self._answers[ticket]
+        except asyncio.CancelledError:
+            if ticket in self._answers:
+                self._answers[ticket] = self.loop.create_future()
+                self.send(protocol.Withdraw(ticket))
+                await self._answers[ticket]
+            raise
+
+    async def demand(self, request: Request) -> Answer:
+        """Ask, and raise the failure if that is the answer."""
+        answer = await self.ask(request)
+        if answer.failure:
+            raise answer.failure.as_error()
+        return answer
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        for message in map(self._decode, protocol.take_frames(self._buffer)):
+            if isinstance(message, Answer):
+                self._acceptances.pop(message.ticket, None)
+                waiting = self._answers.pop(message.ticket, None)
+                if waiting and not waiting.done():
+                    waiting.set_result(message)
+            elif isinstance(message, Accepted):
+                self._acceptances.pop(message.ticket, lambda: None)()
+            else:
+                self._on_cancel(message)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._on_loss()

@@ -1,0 +1,58 @@
+"""What all the threads of one run share."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec import structs
+
+from agentsrv.agent.cancelling import CancelScope
+from agentsrv.agent.link import Link
+from agentsrv.agent.slot import Slot
+from agentsrv.agent.work_folder import WorkFolder
+from agentsrv.project.folder import Project
+from agentsrv.protocol import Call, Failure, Outcome, Start, Status, Submit
+from fexlang.errors import Code, FexError
+
+
+class Run:
+    def __init__(self, start: Start, project: Project, link: Link) -> None:
+        self.id = start.run
+        self.call = start.call
+        self.time = start.run_time
+        self.resumption = start.resumption
+        self.project = project
+        self.link = link
+        self.scope = CancelScope()
+        self.slot = Slot(link)
+        self.work = WorkFolder(project, start.run)
+        self.profile_files = start.call.profile_files or ()
+        self.timed_out = False
+        self.resumable = False
+        """Whether the journal refers to the work folder."""
+        self.process_groups: set[int] = set()
+        """Of shell lines that left something running."""
+        self.uncollected: dict[asyncio.Task[None], None] = {}
+        """The asynchronous calls that no CMWAIT has seen end, oldest first."""
+
+    async def child(self, call: Call, accepted: Callable[[], object] | None = None) -> Outcome:
+        """Run a procedure in a new agent."""
+        self.slot.offer()
+        call = structs.replace(call, profile_files=self.profile_files)
+        answer = await self.link.ask(Submit(call, announce=accepted is not None), accepted)
+        if answer.outcome:
+            return answer.outcome
+        failure = answer.failure or Failure(Code.INTERNAL_ERROR, "the child was never started")
+        return Outcome(Status.FAILED, failure.code, failure)
+
+
+class Refused(BaseException):
+    """The run may not start, because another holds its lock."""
+
+    def __init__(self, error: FexError) -> None:
+        self.error = error
+
+
+def failure_of(outcome: Outcome, procedure: str) -> FexError:
+    """Why a child did not succeed, as an error of its parent."""
+    failure = outcome.error or Failure(Code.RETURN_CODE_SET, f"{procedure} {outcome.status.replace('_', ' ')}")
+    return failure.as_error(outcome.return_code or failure.code)

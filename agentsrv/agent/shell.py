@@ -1,0 +1,101 @@
+"""Runs a shell line."""
+
+import codecs
+import os
+import selectors
+import signal
+import subprocess
+from contextlib import suppress
+from typing import IO, Any
+
+from agentsrv.agent.agent import Agent
+from fexlang.errors import Code, FexError
+from fexlang.shell import prepare
+from fexlang.values import Value, plain
+
+MAXIMUM_CAPTURE = 1_000_000
+_CHUNK = 65536
+_POLL_SECONDS = 0.1
+
+
+def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int, str]:
+    """The exit status and, with `capture`, the standard output. All output goes to the log."""
+    script, values = prepare(line)
+    try:
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", script],
+            cwd=agent.project.root,
+            env=os.environ | values if values else None,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            process_group=0,
+        )
+    except (OSError, ValueError) as error:
+        raise FexError(Code.SHELL_COMMAND_FAILED, f"the shell line cannot be started: {error}") from None
+    with process:
+        try:
+            with agent.interruptible(lambda: kill_group(process.pid)):
+                output = _relay(agent, process, capture)
+                status = process.wait()
+        except BaseException:
+            kill_group(process.pid)
+            raise
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, 0)
+        agent.run.process_groups.add(process.pid)
+    return (status if status >= 0 else 128 - status), output
+
+
+def shell_failure(line: Value, status: int) -> FexError:
+    message = f"the shell line ended with status {status}: {plain(line).strip()[:200]}"
+    return FexError(Code.SHELL_COMMAND_FAILED, message, return_code=status)
+
+
+def kill_group(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+class _Stream:
+    def __init__(self, agent: Agent, captured: list[str] | None) -> None:
+        self._agent = agent
+        self._captured = captured
+        self._size = 0
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._unfinished = ""
+
+    def add(self, data: bytes) -> None:
+        """Empty data ends the stream."""
+        text = self._decode(data, final=not data)
+        if self._captured is not None and self._size <= MAXIMUM_CAPTURE:
+            self._size += len(text)
+            self._captured.append(text)
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        if self._unfinished and (not data or len(self._unfinished) > _CHUNK):
+            lines.append(self._unfinished)
+            self._unfinished = ""
+        self._agent.log("message", [line.removesuffix("\r") for line in lines])
+
+
+def _relay(agent: Agent, process: subprocess.Popen[bytes], capture: bool) -> str:
+    captured: list[str] = []
+    pipes: list[tuple[IO[bytes] | Any, _Stream]] = [
+        (process.stdout, _Stream(agent, captured if capture else None)),
+        (process.stderr, _Stream(agent, None)),
+    ]
+    with selectors.DefaultSelector() as selector:
+        for pipe, stream in pipes:
+            selector.register(pipe, selectors.EVENT_READ, stream)
+        # Something started with & may hold the pipes open, so the shell's own end also ends the reading.
+        last_round = False
+        while selector.get_map() and not last_round:
+            last_round = process.poll() is not None
+            for key, _ in selector.select(0 if last_round else _POLL_SECONDS):
+                if data := os.read(key.fd, 16 * _CHUNK):
+                    key.data.add(data)
+                else:
+                    selector.unregister(key.fd)
+    for _, stream in pipes:
+        stream.add(b"")
+    return "".join(captured)

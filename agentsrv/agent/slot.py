@@ -1,0 +1,67 @@
+"""The run's place among the agents that may work at once. A run that only waits gives it up."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from agentsrv.agent.link import Link
+from agentsrv.protocol import TakeSlot, Waiting
+
+# Between two steps of a flow it is not worth handing the slot back.
+_PAUSE_SECONDS = 0.05
+_IDLE_SECONDS = 1.0
+
+
+class Slot:
+    """Used on the link's loop only, apart from `when_idle` and `release_resources`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._users = 1  # the procedure itself
+        self._held = True
+        self._asking = asyncio.Lock()
+        self._timer: asyncio.TimerHandle | None = None
+        self._resources: list[Callable[[], object]] = []
+
+    def leave(self) -> None:
+        self._users -= 1
+        if not self._users:
+            self._timer = self._link.loop.call_later(_PAUSE_SECONDS, self.offer)
+
+    async def enter(self) -> None:
+        """Counts as a user even if it is cancelled, so `leave` always follows."""
+        self.enter_unslotted()
+        async with self._asking:
+            if not self._held:
+                await self._link.ask(TakeSlot())
+                self._held = True
+
+    def enter_unslotted(self) -> None:
+        """For a procedure that will only clean up and end."""
+        self._users += 1
+        if self._timer:
+            self._timer.cancel()
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        try:
+            await self.enter()
+            yield
+        finally:
+            self.leave()
+
+    def offer(self) -> None:
+        """Give the slot up now if nothing is using it: a child may need it."""
+        if self._held and not self._users:
+            self._held = False
+            self._link.send(Waiting())
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._link.loop.call_later(_IDLE_SECONDS, self.release_resources)
+
+    def when_idle(self, release: Callable[[], object]) -> None:
+        self._resources.append(release)
+
+    def release_resources(self) -> None:
+        while self._resources:
+            self._resources.pop()()

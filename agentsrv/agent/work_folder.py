@@ -1,0 +1,66 @@
+"""A run's own files: HOLD files, results, and handing them to other owners."""
+
+import itertools
+import os
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from agentsrv.project.folder import Project
+from agentsrv.state import Hold
+
+
+class WorkFolder:
+    def __init__(self, project: Project, run: int) -> None:
+        self._project = project
+        self._run = run
+        self._serial = itertools.count(1)
+        self._path: Path | None = None
+        self.shared = False
+        """Set once a flow has begun: its steps, children and journal may then refer to any of the files."""
+
+    @property
+    def path(self) -> Path:
+        if self._path is None:
+            path = self._project.work_folder(self._run)
+            path.mkdir(parents=True, exist_ok=True)
+            self._path = path
+        return self._path
+
+    def new_file(self, ending: str) -> Path:
+        return self.path / f"{self._run}-{next(self._serial)}.{ending.removeprefix('.')}"
+
+    def discard(self, hold: Hold) -> None:
+        """Remove a HOLD file that has lost its name, if it is this run's alone."""
+        path = self._project.absolute(hold.path)
+        if not self.shared and self._path and os.path.dirname(path) == str(self._path):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def linked(self, hold: Hold, folder: Path) -> Hold:
+        """The same HOLD file under another owner's folder. One that the user has placed stays where it is."""
+        path = Path(self._project.absolute(hold.path))
+        if path.parent == folder or not path.is_relative_to(self._project.state_folder):
+            return hold
+        return structs.replace(hold, path=self._project.relative(self.link(path, folder)))
+
+    def link(self, path: Path, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        target = folder / path.name  # the run's number in it makes the name unique
+        with suppress(FileExistsError):
+            os.link(path, target)
+        return target
+
+    def remove(self) -> None:
+        if self._path:
+            shutil.rmtree(self._path, ignore_errors=True)
+
+
+def remove_others(folder: Path, kept: Collection[Hold]) -> None:
+    names = {os.path.basename(hold.path) for hold in kept}
+    with suppress(FileNotFoundError):
+        for name in set(os.listdir(folder)) - names:
+            (folder / name).unlink()

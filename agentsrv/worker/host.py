@@ -1,0 +1,84 @@
+"""Hosts one run after another, each in a new agent or in a named agent's stored state."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from agentsrv import protocol
+from agentsrv.agent.lifetime import Lifetime
+from agentsrv.agent.link import Link
+from agentsrv.agent.run import Run
+from agentsrv.processes import kill_session
+from agentsrv.project.config import Config
+from agentsrv.project.folder import Project
+from agentsrv.protocol import Cancel, Setup, Start
+from fexlang import parsing
+
+WARM_MODULES = (
+    "agentsrv.agent.commands.calls",
+    "agentsrv.agent.commands.environment",
+    "duckdb",
+    "sqlglot",
+    "pyarrow.parquet",
+)
+
+# The deepest calls that we allow, each in the middle of the deepest expression, need more than Python's 1,000.
+_RECURSION_LIMIT = 10_000
+
+
+def preload() -> None:
+    """Do once, in the template, what every worker would otherwise do for itself."""
+    for grammar in ("dialogue", "environment"):
+        parsing.load(grammar)
+
+
+def serve(work: socket.socket, control: socket.socket) -> None:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    _Host(work, control).serve()
+
+
+class _Host:
+    def __init__(self, work: socket.socket, control: socket.socket) -> None:
+        self._work = work
+        self._run: Run | None = None
+        self._last_cancel: Cancel | None = None
+        self._link = Link(work, self._cancel, _die)
+        self._link.listen(control)
+
+    def serve(self) -> None:
+        project: Project | None = None
+        for message in self._messages():
+            if isinstance(message, Setup):
+                project = Project(Path(message.root), msgspec.json.decode(message.config, type=Config))
+            elif project:
+                self._run = Run(message, project, self._link)
+                if self._last_cancel:  # it comes by the other socket, so it may have overtaken the start
+                    self._cancel(self._last_cancel)
+                finished = Lifetime(self._run, message.state).live()
+                self._run = None
+                self._link.send(finished)
+                if finished.retire:
+                    return
+
+    def _messages(self) -> Iterator[Setup | Start]:
+        decode, buffer = msgspec.msgpack.Decoder(Setup | Start).decode, bytearray()
+        while data := self._work.recv(65536):
+            buffer += data
+            yield from map(decode, protocol.take_frames(buffer))
+
+    def _cancel(self, message: Cancel) -> None:
+        self._last_cancel = message
+        run = self._run
+        if run and run.id == message.run:
+            run.timed_out = message.timed_out
+            run.scope.cancel()
+
+
+def _die() -> None:
+    """The supervisor is gone, and nothing that it started may outlive it."""
+    kill_session(os.getpid())
+    os._exit(1)

@@ -1,0 +1,98 @@
+"""The SET parameters: their names, defaults and allowed values."""
+
+import re
+
+from msgspec import Struct
+
+from fexlang.errors import Code, FexError, suggestion
+
+
+class Setting(Struct, frozen=True):
+    default: str
+    pattern: str
+    allowed: str
+    """The pattern in words."""
+    keeps_case: bool = False
+
+
+def _one_of(words: str) -> Setting:
+    """The first word is the default."""
+    choices = words.split()
+    return Setting(choices[0], "|".join(map(re.escape, choices)), ", ".join(choices))
+
+
+def _any_text(default: str) -> Setting:
+    return Setting(default, ".*", "any text", keeps_case=True)
+
+
+SETTINGS: dict[str, Setting] = {
+    "ALL": _one_of("OFF ON PASS"),
+    "ALLOWCVTERR": _one_of("OFF ON"),
+    "ASNAMES": _one_of("FOCUS ON OFF MIXED"),
+    "BUSDAYS": Setting("_MTWTF_", "(?!_{7})[S_][M_][T_][W_][T_][F_][S_]", "seven places from Sunday, such as _MTWTF_"),
+    "CDN": _one_of("OFF ON SPACE QUOTE COMMAS_DOT DOTS_COMMA SPACES_COMMA QUOTES_COMMA"),
+    "CENT-ZERO": _one_of("OFF ON"),
+    "COMPMISS": _one_of("ON OFF"),
+    "COUNTWIDTH": _one_of("OFF ON"),
+    "DEFCENT": Setting("19", r"\d\d", "a century, such as 19"),
+    "DEFECHO": _one_of("OFF ON ALL NONE"),
+    "DMPRECISION": Setting("OFF", r"OFF|\d", "OFF, or 0 to 9"),
+    "EMPTYREPORT": _one_of("OFF ON ANSI"),
+    "EQTEST": _one_of("WILDCARD EXACT"),
+    "ERROROUT": _one_of("UNTESTED ON OFF"),
+    "FIELDNAME": _one_of("NEW NOTRUNC OLD"),
+    "HDAY": _any_text(""),
+    "HNODATA": _any_text("."),
+    "HOLDATTR": _one_of("FOCUS ON OFF"),
+    "HOLDFORMAT": _one_of("BINARY ALPHA DATREC"),
+    "HOLDLIST": _one_of("ALL PRINTONLY ALLKEYS EXPLICIT"),
+    "HOLDMISS": _one_of("OFF ON"),
+    "KEEPDEFINES": _one_of("OFF ON"),
+    "LEADZERO": _one_of("OFF ON"),
+    "MESSAGE": _one_of("ON OFF"),
+    "MISS_ON": _one_of("SOME ALL"),
+    "MULTIPATH": _one_of("COMPOUND SIMPLE"),
+    "NODATA": _any_text("."),
+    "NULL": _one_of("OFF ON"),
+    "PCOMMA": _one_of("OFF ON DFIX"),
+    "RANK": _one_of("DENSE SPARSE"),
+    "SHORTPATH": _one_of("FOCUS SQL"),
+    "SQLENGINE": Setting("OFF", r"\w+", "an engine's name, or OFF"),
+    "SUMPREFIX": _one_of("LST FST MIN MAX"),
+    "TESTDATE": Setting("TODAY", r"TODAY|[1-9]\d{3}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", "TODAY, or yyyymmdd"),
+    "WARNING": _one_of("ON OFF"),
+    "WEEKFIRST": Setting("1", "(ISO)?[1-7]", "1 (Sunday) to 7, or ISO1 to ISO7"),
+    "XRETRIEVAL": _one_of("ON OFF"),
+    "YRTHRESH": Setting("0", r"-?\d\d?", "0 to 99, or a negative number of years before this one"),
+}
+
+SPELLINGS = {"MSG": "MESSAGE", "HOLDATTRS": "HOLDATTR", "PAGE": "PAGE-NUM", "DFC": "DEFCENT", "YRT": "YRTHRESH"}
+
+# Styling, paging, tracing and tuning: kept and shown, with no effect.
+_PRESENTATION = """
+    2PARTNAME 3D ACROSSPRT ARCACHEMODE ARGRAPHENGIN ARGRAPHENGINE AROUTPUT ARTEMPLATE ARVERSION AUTOFIT BARNUMB
+    BYDISPLAY CACHELINES CASESTAT COMPONENT COMPOUND DBLOAD DROPBLNKLINE EMBEDHEADING EMGSRV EXPANDABLE
+    EXPANDBYROWTREE FOCTRANSFORM GRAPHDEFAULT GRAPHEDIT GRAPHENGINE GRAPHSTYLE GRID GRLEGEND GRMERGE GRMULTIGRAPH
+    GRWIDTH GRXAXIS HAXIS HTMLARCHIVE HTMLCSS HTMLEMBEDIMG HTMLENCODE JSURLS LINES LOOKGRAPH MORE NWTIMESTAMP
+    ONLINE-FMT PAGE-NUM PANEL PARTITIONING POPUPDESC PREVIEW PRINTPLUS SPACES SQUEEZE TEMPERASE TRACEOFF TRACEON
+    TRACEUSER UNITS VAXIS VZERO WEBVIEWER WEBVIEWTARG WIDTH
+"""
+PRESENTATION = dict.fromkeys(_PRESENTATION.split(), _any_text(""))
+
+
+def find_setting(name: str) -> tuple[str, Setting]:
+    """A parameter's usual name and its description."""
+    usual = SPELLINGS.get(name.upper(), name.upper())
+    setting = SETTINGS.get(usual) or PRESENTATION.get(usual)
+    if setting is None:
+        raise FexError(Code.BAD_SETTING, f"there is no SET parameter {name}{suggestion(name, SETTINGS | PRESENTATION)}")
+    return usual, setting
+
+
+def check_setting(name: str, value: str) -> tuple[str, str]:
+    """The name and the value as they are stored."""
+    usual, setting = find_setting(name)
+    stored = value if setting.keeps_case else value.strip().upper()
+    if not re.fullmatch(setting.pattern, stored):
+        raise FexError(Code.BAD_SETTING, f"{usual} cannot be {value!r}; it takes {setting.allowed}")
+    return usual, stored
