@@ -6,13 +6,16 @@ from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
 from agentsrv.data.requests.joining import Link
 from agentsrv.data.requests.matching import run_match
-from agentsrv.data.requests.scopes import Origin
+from agentsrv.data.requests.scopes import FunctionScope, Origin
+from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
 from agentsrv.data.requests.tables import run_table
+from agentsrv.data.types import Typed
 from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError
 from fexlang.requests.defines import parse_define
 from fexlang.requests.joins import parse_join
-from fexlang.requests.syntax import DefineFile, FileName, Join, JoinClear
+from fexlang.requests.syntax import DefineFile, DefineFunction, FileName, Join, JoinClear
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.stack import Command
 
@@ -37,6 +40,7 @@ def define(command: Command, workspace: Workspace) -> None:
             _check_fields(block, context)
         record_define(block, command.fill(command.text), state)
     elif block.assignments:
+        _check_function(block, context)
         state.functions[block.name] = command.fill(command.text)
     elif block.name == "*":
         state.functions.clear()
@@ -65,6 +69,16 @@ def _check_fields(block: DefineFile, context: Context) -> None:
     for field in fields:
         structure.formulas.value(field.column)
     structure.segments_under(field.column for field in fields)
+
+
+def _check_function(function: DefineFunction, context: Context) -> None:
+    arguments = [Typed(column(fresh_name("argument")), format) for _, format in function.parameters]
+    try:
+        FunctionScope(context, context.holes, (function.name,)).result(function, arguments)
+    except FexError as error:
+        # A function that it calls may still be defined before its first use.
+        if error.code != Code.FUNCTION_NOT_FOUND:
+            raise
 
 
 def _check_join(parsed: Join, context: Context) -> None:

@@ -1,7 +1,5 @@
 """Sends a report to standard output, or to the file that HOLD, SAVE or PCHOLD asks for."""
 
-from itertools import islice
-
 from agentsrv.data.reports.html import page_lines, table_lines
 from agentsrv.data.reports.report import Report
 from agentsrv.data.reports.text import text_lines
@@ -9,7 +7,6 @@ from agentsrv.data.targets.placing import placed
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 
-_LINES_IN_A_MESSAGE = 2000
 _LAYOUTS = {"HTML": (page_lines, ".html", "text/html"), "HTMTABLE": (table_lines, ".html", "text/html")}
 
 
@@ -19,8 +16,6 @@ def deliver(report: Report, destination: Destination | None, workspace: Workspac
         with placed(destination, workspace, ending, media_type) as path, open(path, "w", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for line in layout(report))
     elif report.lines or workspace.setting("EMPTYREPORT") != "OFF":
-        lines = text_lines(report)
-        while batch := list(islice(lines, _LINES_IN_A_MESSAGE)):
-            workspace.log("output", batch)
+        workspace.log("output", text_lines(report))
     else:
         workspace.log("message", ["The report has no lines."])

@@ -5,6 +5,7 @@ from sqlglot import exp
 from agentsrv.data.reports.phrases import BoundSubtotal
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field, require_field
+from agentsrv.data.requests.operands import Level
 from agentsrv.data.requests.plan import Output, Plan, Role
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, group_by, row_number, running
 from agentsrv.data.requests.summaries import changed
@@ -27,6 +28,10 @@ def totalled(shown: list[Output], subtotal: BoundSubtotal, plan: Plan) -> list[F
         if output.role is Role.VALUE and is_amount(output.field.format) and output.field.column != plan.counter
     ]
     fields = [output.field for output in shown]
+    for name in subtotal.phrase.fields:
+        if any(Level(plan, "SUM", [], []).split(name.name)[:2]) or name.name.endswith("."):
+            message = f"a prefix on a subtotal, as in {name.name}, is not supported"
+            raise FexError(Code.NOT_SUPPORTED, message, offset=name.offset)
     names = {require_field(name, fields, truncated=True).name for name in subtotal.phrase.fields}
     return [field for field in amounts if field.name in names or not names]
 

@@ -25,6 +25,7 @@ class Context:
         self.setting = workspace.setting
         self.looks_up = False
         """Whether an expression reads another file. That is a join, after which rows are in no certain order."""
+        self.function_calls = 0
         self.tables: list[str] = []
 
     def text(self, parsed: str) -> str:

@@ -22,6 +22,7 @@ from fexlang.holes import Holes
 from fexlang.requests.syntax import DefineFunction, MissingRule
 
 MAXIMUM_CALL_DEPTH = 20
+MAXIMUM_CALLS = 1000
 
 
 class Origin(Struct, frozen=True):
@@ -78,6 +79,10 @@ class BaseScope(ABC):
         if node.name in self.callers or len(self.callers) >= MAXIMUM_CALL_DEPTH:
             message = f"a function may not call itself, nor nest {MAXIMUM_CALL_DEPTH} deep: "
             raise FexError(Code.BAD_REQUEST, message + " > ".join((*self.callers, node.name)), offset=node.offset)
+        self.context.function_calls += 1
+        if self.context.function_calls > MAXIMUM_CALLS:
+            message = f"a command may make {MAXIMUM_CALLS:,} calls of DEFINE FUNCTIONs at most, nested ones included"
+            raise FexError(Code.LIMIT_EXCEEDED, message, offset=node.offset)
         if len(node.arguments) != len(function.parameters):
             message = f"{node.name} takes {len(function.parameters)} arguments, not {len(node.arguments)}"
             raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
@@ -85,7 +90,8 @@ class BaseScope(ABC):
             present(convert(compile_expression(argument, self), format, self.setting, argument.offset))
             for argument, (_, format) in zip(node.arguments, function.parameters, strict=True)
         ]
-        with Origin(label=f"the function {node.name}").blamed():
+        # However deep the fault lies, only the outer calls are named.
+        with Origin(label="" if self.callers[1:] else f"the function {node.name}").blamed():
             return FunctionScope(self.context, holes, (*self.callers, node.name)).result(function, arguments)
 
 

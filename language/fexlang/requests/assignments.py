@@ -34,7 +34,7 @@ def format_of(suffix: Any) -> Format | None:
 
 
 def name_of(node: Any) -> Name:
-    return Name(node.name, offset=offset_of(node))
+    return Name(unquote(node.name), offset=offset_of(node))
 
 
 def file_name(node: Any) -> FileName:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.nodes import Name
+from fexlang.nodes import Compare, Name, Text
 from fexlang.parsing import kind_of, offset_of, unquote
 from fexlang.requests import conditions, layout
 from fexlang.requests.assignments import assignment, file_name, format_of, name_of
@@ -173,6 +173,8 @@ class _Gatherer:
                 if self.request.destination:
                     raise _misplaced("a request has one destination; this is its second", node)
                 self._set(destination=destination(node))
+            case "Setting" if node.name.upper() in ("RECORDLIMIT", "READLIMIT"):
+                self._test(Test(Compare("EQ", Name(node.name), (Text(node.value),)), offset=offset))
             case "Setting":
                 self._add("settings", Setting(node.name, unquote(node.value), offset=offset))
             case "Rejects":
@@ -212,7 +214,7 @@ def _item(node: Any) -> Item:
     computed = assignment(node.assignment) if getattr(node, "assignment", None) else None
     within = options.get("Within")
     return Item(
-        computed.name if computed else node.name,
+        computed.name if computed else unquote(node.name),
         None if computed else format_of(node.format),
         layout.title_of(options.get("Title")),
         "NoPrint" in options,

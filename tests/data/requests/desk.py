@@ -1,0 +1,78 @@
+"""Runs requests in the test's own process, on real files and the real DuckDB, with no supervisor round them."""
+
+import itertools
+from contextlib import nullcontext
+
+from agentsrv.data.commands import requests
+from agentsrv.project.finder import Finder
+from agentsrv.project.folder import Project
+from agentsrv.state import AgentState
+from fexlang.errors import Place
+from fexlang.settings import find_setting
+from fexlang.stack import StackedLine, next_command
+
+_serial = itertools.count()
+
+
+class Desk:
+    """A `Workspace` that keeps what it is given. Leaving it ends its run."""
+
+    folder = None
+
+    def __init__(self, root):
+        self.project = Project.open(root)
+        self.state = AgentState()
+        self.finder = Finder(self.project, self.state)
+        self.output = []
+        self.counts = {}
+        self._releases = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        while self._releases:
+            self._releases.pop()()
+
+    def run(self, text):
+        """Run TABLE, MATCH, DEFINE and JOIN commands, and return the lines that they show."""
+        self.output = []
+        lines = [StackedLine(line, Place("test", number)) for number, line in enumerate(text.split("\n"), 1)]
+        command, position = next_command(lines, 0)
+        while command:
+            getattr(requests, command.word.lower())(command, self)
+            command, position = next_command(lines, position)
+        return self.output
+
+    def setting(self, name):
+        return self.state.settings.get(name, find_setting(name)[1].default)
+
+    def variable(self, name):
+        return None
+
+    def work_file(self, ending):
+        folder = self.project.work_folder(0)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / f"{next(_serial)}{ending}"
+
+    def keep(self, name, hold):
+        self.state.holds[name.upper()] = hold
+
+    def wrote(self, path):
+        pass
+
+    def publish(self, name, path, media_type, *, shown):
+        self.output += path.read_text().splitlines()
+
+    def log(self, kind, lines):
+        if kind == "output":
+            self.output += lines
+
+    def count(self, statistics, **totals):
+        self.counts = statistics
+
+    def interruptible(self, interrupt):
+        return nullcontext()
+
+    def when_idle(self, release):
+        self._releases.append(release)
