@@ -37,6 +37,8 @@ def convert(value: Typed, format: Format, settings: Settings, offset: int | None
         result = _from_moment(value, format)
     elif source.kind is format.kind is Kind.TEXT:
         result = _to_text(value, format)
+    elif source.legacy_date and format.date_part and source.date_order != format.date_order:
+        result = _from_moment(convert(value, DATE, settings), format)
     elif source.numeric and format.numeric:
         result = to_number(value, format)
     elif source.legacy_date and format.legacy_date:

@@ -3,6 +3,7 @@
 Templates are this program's own text, parsed once. Values, users' text among them, go in only as trees.
 """
 
+import itertools
 import re
 from collections import Counter
 from decimal import Decimal
@@ -17,6 +18,7 @@ Argument = Sql | str | int | Decimal | list[Any]
 
 _LARGEST_REPEATED = 60
 """How many nodes repeating an argument may add. Beyond that it is named, or nested calls would grow exponentially."""
+_stand_ins = itertools.count()
 _VOLATILE = ("random", "uuid")
 _PLACEHOLDER = re.compile(r"'[^']*'|(?<!:):[a-z_]+")
 
@@ -38,11 +40,23 @@ def sql(template: str, **arguments: Argument) -> Sql:
         filled: Sql = _filled(tree, values)
         return filled
     named = {name: value for name, value in values.items() if isinstance(value, Sql) and _may_be_named(value)}
-    members = [
-        exp.PropertyEQ(this=exp.to_identifier(name, quoted=True), expression=named[name].copy()) for name in named
-    ]
-    references = {name: sql("struct_extract(named, :name)", name=name) for name in named}
-    return _lambda("named", exp.Struct(expressions=members), _filled(tree, values | references))
+    return _with_names(named, _filled(tree, values | {name: _member(name) for name in named}))
+
+
+def stand_in() -> exp.Column:
+    """A column to use in place of a large value, until `resolved` puts the value back."""
+    return exp.column(f"stand_in_{next(_stand_ins)}")
+
+
+def resolved(body: Sql, values: dict[str, Sql]) -> Sql:
+    """The body with the value of each stand-in, by its name, written once. It takes the trees over."""
+    body = exp.Paren(this=body)
+    uses = [column for column in body.find_all(exp.Column) if column.name in values]
+    repeated = len(uses) > len({column.name for column in uses})
+    for column in uses:
+        column.replace(_member(column.name) if repeated else operand(values[column.name]))
+    result: Sql = body.this.pop()
+    return _with_names(values, result) if repeated else result
 
 
 def literal(value: str | int | Decimal) -> Sql:
@@ -91,11 +105,20 @@ def _may_be_named(value: Sql) -> bool:
     return not failure and not isinstance(value, exp.Literal | exp.Null | exp.Boolean)
 
 
-def _lambda(name: str, value: Sql, body: Sql) -> Sql:
-    """DuckDB's only way to name a value inside an expression."""
-    function = exp.Lambda(this=body, expressions=[exp.to_identifier(name)], colon=True)
-    results = exp.Anonymous(this="list_transform", expressions=[exp.Array(expressions=[value]), function])
+def _with_names(values: dict[str, Sql], body: Sql) -> Sql:
+    """A lambda is DuckDB's only way to name values inside an expression."""
+    members = [
+        exp.PropertyEQ(this=exp.to_identifier(name, quoted=True), expression=values[name].copy()) for name in values
+    ]
+    function = exp.Lambda(this=body, expressions=[exp.to_identifier("named")], colon=True)
+    results = exp.Anonymous(
+        this="list_transform", expressions=[exp.Array(expressions=[exp.Struct(expressions=members)]), function]
+    )
     return exp.Anonymous(this="list_extract", expressions=[results, literal(1)])
+
+
+def _member(name: str) -> Sql:
+    return sql("struct_extract(:named, :name)", named=exp.to_identifier("named"), name=name)
 
 
 def _tree_of(argument: Argument) -> Sql | list[Sql]:

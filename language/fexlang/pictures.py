@@ -62,9 +62,9 @@ def date_time(letters: str) -> Layout | None:
         return None
     date_letters, separator, joiner, units, half_day, zulu = found.groups()
     day = _date(_DATE_TOKEN.findall(date_letters), False, separator) if date_letters else Layout("", "", "")
-    if day is None:
-        return None
     units = units.replace("h", "H").replace("i", "I")
+    if day is None or list(units) != sorted(set(units), key=_TIME_UNITS.index):
+        return None
     time = _time("H" if date_letters else units[0], units[-1]) if units else ""
     digits = day.digits + _bare(time)
     if half_day:

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from agentsrv.data.conversion import convert
 from agentsrv.data.display import bare
-from agentsrv.data.sql import Argument, Sql, literal, sql
+from agentsrv.data.sql import Argument, Sql, costly, literal, resolved, sql, stand_in
 from agentsrv.data.types import FLOAT, INTEGER, Settings, Typed, padded
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
@@ -14,6 +14,8 @@ from fexlang.signatures.model import Parameter, Signature, Takes
 from fexlang.signatures.registry import FAMILY_OF
 
 Given = Typed | Format | str
+
+_USUAL_REPEATS = 4
 
 
 class Call:
@@ -26,6 +28,7 @@ class Call:
         self.words: dict[str, str] = {}
         self.formats: dict[str, Format] = {}
         self.all_values: list[Typed] = []
+        self._large: dict[str, Sql] = {}
         self._sized_by: dict[str, str] = {}
 
     def give(self, parameter: Parameter, given: Given) -> None:
@@ -34,6 +37,9 @@ class Call:
         elif isinstance(given, Format):
             self.formats[parameter.name] = given
         else:
+            if costly(given.sql, _USUAL_REPEATS):
+                column = stand_in()
+                self._large[column.name], given = given.sql, Typed(column, given.format, given.missing)
             self.values[parameter.name] = given
             self.all_values.append(given)
         if parameter.takes is Takes.TEXT:
@@ -41,7 +47,8 @@ class Call:
 
     def result(self) -> Typed:
         family = import_module(f"agentsrv.data.functions.{FAMILY_OF[self.signature.name]}")
-        return self.fitted(family.FUNCTIONS[self.signature.name](self))
+        result = self.fitted(family.FUNCTIONS[self.signature.name](self))
+        return Typed(resolved(result.sql, self._large), result.format, result.missing) if self._large else result
 
     def fitted(self, result: Typed) -> Typed:
         """A result in the format that the output argument asks for."""

@@ -1,0 +1,77 @@
+"""Evaluates expressions on one row in a real DuckDB, without a request round them."""
+
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+
+from sqlglot import exp
+
+from agentsrv.data.database import execute
+from agentsrv.data.expressions import compile_assignment, compile_condition, compile_expression
+from agentsrv.data.functions.scalar import call_function
+from agentsrv.data.sql import literal
+from agentsrv.data.types import Typed, cast
+from agentsrv.project.finder import Finder
+from agentsrv.project.folder import Project
+from agentsrv.state import AgentState
+from fexlang.errors import Code, FexError
+from fexlang.expressions import parse_expression
+from fexlang.formats import parse_format
+from fexlang.settings import SETTINGS
+
+PROJECT = Project.open(Path(__file__).parent)
+
+
+class Row:
+    """A workspace and a scope in one. Each field is `(format, value)`; None is a missing value."""
+
+    project, folder, holes = PROJECT, None, ()
+
+    def __init__(self, settings=None, **fields):
+        self.state = AgentState(settings=settings or {})
+        self.finder = Finder(PROJECT, self.state)
+        self.workspace = self
+        self.fields = fields
+
+    def setting(self, name):
+        return self.state.settings.get(name, SETTINGS[name].default)
+
+    def interruptible(self, interrupt):
+        return nullcontext()
+
+    def when_idle(self, release):
+        pass
+
+    def work_file(self, ending):
+        return Path(tempfile.gettempdir()) / f"unused{ending}"
+
+    def field(self, node):
+        if node.name not in self.fields:
+            raise FexError(Code.FIELD_NOT_FOUND, node.name, offset=node.offset)
+        format, value = self.fields[node.name]
+        return Typed(exp.column(node.name, quoted=True), parse_format(format), value is None)
+
+    def call(self, node):
+        return None
+
+    def compiled(self, text):
+        return compile_expression(parse_expression(text), self)
+
+    def run(self, tree):
+        columns = [
+            cast(exp.null() if value is None else literal(str(value)), parse_format(format)).as_(name, quoted=True)
+            for name, (format, value) in self.fields.items()
+        ]
+        return execute(self, exp.select(tree).from_(exp.select(exp.true(), *columns).subquery())).value()
+
+    def value(self, text):
+        return self.run(self.compiled(text).sql)
+
+    def assigned(self, format, text, needs=None):
+        return self.run(compile_assignment("X", parse_format(format), needs, parse_expression(text), self).sql)
+
+    def passes(self, text):
+        return self.run(compile_condition(parse_expression(text), self))
+
+    def function(self, name, *arguments):
+        return call_function(name, [str(argument) for argument in arguments], self)
