@@ -82,10 +82,7 @@ class Lifetime:
             self._enter(self._reader())
         except interpreter.Quit as leaving:
             if leaving.status:
-                failure = Failure(
-                    Code.RETURN_CODE_SET, f"the procedure ended with -QUIT FOCUS {leaving.status}", self.file
-                )
-                return Outcome(Status.FAILED, leaving.status, failure, leaving.status)
+                return Outcome(Status.FAILED, leaving.status, Failure.of(leaving.as_error(self.file)), leaving.status)
         if error := final_error(agent):
             raise error if error.places else error.at(Place(self.file))
         return Outcome(Status.SUCCEEDED)
@@ -119,10 +116,17 @@ class Lifetime:
         if self.is_top and call.parameters:
             check_client_parameters(agent, reader, call.parameters)
         frame = Frame(agent, reader, dict(agent.state.console_locals) if call.console else {})
+        resumption = self.run.resumption
+        if self.is_top and resumption and (resumption.from_steps or resumption.skip_steps) and not reader.program.flows:
+            raise FexError(
+                Code.BAD_FLOW, "this procedure has no steps to resume from or to skip", place=Place(self.file)
+            )
         if call.each:
+            if call.text is not None:
+                raise FexError(Code.BAD_PARAMETER, "only a procedure with a name can be run for each row")
             from agentsrv.agent.flows.lowering import run_each
 
-            run_each(frame, call)
+            run_each(frame, call, agent.project.absolute(reader.file))
             return
         frame.position = "" if self.is_top else call.position or None
         for name, value in in_every_spelling(agent, reader, call.parameters).items():
@@ -160,6 +164,9 @@ class Lifetime:
         for name in call.returning_holds:
             if name in state.holds:
                 outcome.holds[name] = self.run.work.linked(state.holds[name], Path(call.return_folder))
+            elif name != "OUTROWS":
+                message = f"the HOLD file {name} is to be returned, but was never made{suggestion(name, state.holds)}"
+                raise FexError(Code.SYNONYM_NOT_FOUND, message, place=Place(self.file))
 
     def _clean_up(self, outcome: Outcome) -> None:
         for group in self.run.process_groups:

@@ -19,8 +19,7 @@ class WorkFolder:
         self._run = run
         self._serial = itertools.count(1)
         self._path: Path | None = None
-        self.shared = False
-        """Set once a flow has begun: its steps, children and journal may then refer to any of the files."""
+        self._unshared: set[str] = set()
 
     @property
     def path(self) -> Path:
@@ -31,12 +30,19 @@ class WorkFolder:
         return self._path
 
     def new_file(self, ending: str) -> Path:
-        return self.path / f"{self._run}-{next(self._serial)}.{ending.removeprefix('.')}"
+        path = self.path / f"{self._run}-{next(self._serial)}.{ending.removeprefix('.')}"
+        self._unshared.add(str(path))
+        return path
+
+    def share(self) -> None:
+        """A flow's steps, children or journal may now refer to any of the files made so far."""
+        self._unshared = set()
 
     def discard(self, hold: Hold) -> None:
         """Remove a HOLD file that has lost its name, if it is this run's alone."""
         path = self._project.absolute(hold.path)
-        if not self.shared and self._path and os.path.dirname(path) == str(self._path):
+        if path in self._unshared:
+            self._unshared.discard(path)
             with suppress(FileNotFoundError):
                 os.unlink(path)
 

@@ -21,6 +21,7 @@ from fexlang import parsing
 WARM_MODULES = (
     "agentsrv.agent.commands.calls",
     "agentsrv.agent.commands.environment",
+    "agentsrv.agent.flows.lowering",
     "duckdb",
     "sqlglot",
     "pyarrow.parquet",

@@ -65,7 +65,7 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
             raise command.locate(error) from None
 
     try:
-        work = _work(_call(keywords, command, agent), command, agent, waits)
+        work = _work(_call(keywords, command, agent), command, agent)
     except FexError as error:
         note(error.return_code)
         raise
@@ -128,11 +128,11 @@ def _call(keywords: _Keywords, command: Command, agent: Agent) -> protocol.Call:
     )
 
 
-def _work(call: protocol.Call, command: Command, agent: Agent, waits: bool) -> Work:
+def _work(call: protocol.Call, command: Command, agent: Agent) -> Work:
     if call.each:
         from agentsrv.agent.flows.lowering import iteration_of
 
-        return iteration_of(call, agent.frames[-1], command.places[0], beside=not waits)
+        return iteration_of(call, agent.frames[-1], command.places[0])
 
     async def one_child(under_way: Callable[[], object] | None) -> None:
         outcome = await agent.run.child(call, under_way)

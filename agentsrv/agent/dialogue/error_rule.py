@@ -63,9 +63,9 @@ def _look(frame: Frame, reader: Reader, start: int, depth: int) -> bool | None:
             return False
         if line.word in ("IF", "SET") and _OUTCOME.search(line.text):
             return True
-        if line.word == "INCLUDE" and (included := _included(frame, reader, line)) and depth < _DEEPEST_INCLUDE:
-            if (verdict := _look(frame, included, 0, depth + 1)) is not None:
-                return verdict
+        included = _included(frame, reader, line) if line.word == "INCLUDE" and depth < _DEEPEST_INCLUDE else None
+        if included and (verdict := _look(frame, included, 0, depth + 1)) is not None:
+            return verdict
     return None
 
 

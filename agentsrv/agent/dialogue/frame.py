@@ -73,6 +73,7 @@ class Frame:
         self.position: str | None = None
         """Where this procedure's flow is in the journal; None if it is not recorded."""
         self.resuming = False
+        """Its flow goes on from what the journal holds."""
         self.flow_has_run = False
 
     def find(self, name: str) -> Value | None:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 
-from fexlang.signatures.registry import find_signature
-
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import Operand
 from agentsrv.agent.dialogue.open_files import LineReader, publish_drafts
@@ -14,6 +12,7 @@ from agentsrv.protocol import RaiseEvent
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.parsing import unquote
+from fexlang.signatures.registry import find_signature
 from fexlang.values import Value, derived, outside
 
 _ITEM = re.compile(r"'(?:[^']|'')*'|[^\s,]+")

@@ -19,7 +19,7 @@ from agentsrv.agent.dialogue.substitution import compile_template
 from agentsrv.agent.dialogue.system_variables import COUNTS
 from agentsrv.project.finder import safe_path
 from fexlang import statements
-from fexlang.errors import Code, FexError
+from fexlang.errors import Code, FexError, Place
 from fexlang.procedure import Kind, Line
 from fexlang.references import NAME
 from fexlang.values import Value, plain
@@ -37,6 +37,10 @@ class Quit(BaseException):
 
     def __init__(self, status: int | None) -> None:
         self.status = status
+
+    def as_error(self, file: str) -> FexError:
+        message = f"the procedure ended with -QUIT FOCUS {self.status}"
+        return FexError(Code.RETURN_CODE_SET, message, place=Place(file), return_code=self.status)
 
 
 class Located(Exception):

@@ -1,0 +1,1 @@
+"""The agent's side of a process flow: its values, actions, rows and results."""

@@ -1,0 +1,140 @@
+"""The actions that need no procedure."""
+
+import asyncio
+import glob
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from agentsrv import protocol
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.dialogue.numbers import number_in
+from agentsrv.agent.flows.context import Context
+from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
+from agentsrv.flow import file_actions, file_waits
+from agentsrv.flow.host import Done, Task, Variables
+from agentsrv.project.files import file_error
+from agentsrv.protocol import Status
+from fexlang.errors import Code, FexError
+from fexlang.flows import nodes
+from fexlang.nodes import Expression
+from fexlang.values import Marked, Piece, Value, outside, pieces_of, plain
+
+
+async def perform(context: Context, action: nodes.Action, task: Task) -> Done:
+    return await _ACTIONS[type(action)](context, action, task) or Done(Status.SUCCEEDED)
+
+
+async def watch(context: Context, pattern: Expression, stable: float, variables: Variables) -> file_waits.Watch:
+    """Outside text in the pattern stands for itself."""
+    pieces = pieces_of(await context.trimmed(pattern, variables))
+    escaped = Marked(tuple(Piece(glob.escape(piece.text), piece.origin) if piece.origin else piece for piece in pieces))
+    project = context.agent.project
+    return file_waits.Watch(str(project.root), project.relative(context.agent.finder.path(escaped)), stable)
+
+
+async def _set(context: Context, action: nodes.Set, task: Task) -> Done:
+    values: dict[str, Value] = {}
+    for name, node in action.pairs:
+        # Each value sees those before it, so a global is assigned at once.
+        values[name] = await context.value(node, task.variables)
+        context.frame.assign(name, values[name])
+    variables = {name: value for name, value in values.items() if name.startswith("&&")}
+    return Done(Status.SUCCEEDED, globals=variables, locals={name: values[name] for name in values.keys() - variables})
+
+
+async def _type(context: Context, action: nodes.Type, task: Task) -> None:
+    text = await context.text(action.value, task.variables)
+    context.run.link.send(protocol.Log("output", text.split("\n")))
+
+
+async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
+    line = await context.value(action.line, task.variables)
+    status, output = await context.blocking(lambda frame: run_shell(frame.agent, line, capture=True))
+    done = Done.failed(shell_failure(line, status)) if status else Done(Status.SUCCEEDED)
+    name = task.step.variable("OUTPUT")
+    if len(output) > MAXIMUM_CAPTURE:
+        context.run.link.send(protocol.Log("warning", [f"{name} is not set: the output is too long for a variable"]))
+    else:
+        done.globals = {name: outside(output.removesuffix("\n").removesuffix("\r") or " ", name)}
+    return done
+
+
+async def _file_action(context: Context, action: nodes.FileAction, task: Task) -> Done:
+    finder, project = context.agent.finder, context.agent.project
+    path = finder.path(await context.trimmed(action.path, task.variables))
+    target = finder.path(await context.trimmed(action.target, task.variables)) if action.target else None
+
+    def act(frame: Frame) -> str | None:
+        try:
+            return file_actions.act(action.verb, path, target, action.may_exist)
+        except OSError as error:
+            shown = " to ".join(project.relative(each) for each in (path, target) if each)
+            failure = file_error(action.verb.lower(), shown, error)
+            replaceable = isinstance(error, FileExistsError) and action.verb.endswith("FILE")
+            raise FexError(failure.code, failure.message + "; REPLACE would overwrite it" * replaceable) from None
+
+    written = await context.blocking(act)
+    return Done(Status.SUCCEEDED, files=(project.relative(written),) if written else ())
+
+
+async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Task) -> Done | None:
+    stable = await context.seconds(action.stable, task.variables)
+    watches = [await watch(context, pattern, stable, task.variables) for pattern in action.patterns]
+    if action.gone:
+        await file_waits.until_gone(watches)
+        return None
+    name = task.step.variable("FILE")
+    return Done(Status.SUCCEEDED, globals={name: outside(await file_waits.until_present(watches), name)})
+
+
+async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:
+    await asyncio.sleep(await context.seconds(action.duration, task.variables))
+
+
+async def _raise_event(context: Context, action: nodes.RaiseEvent, task: Task) -> None:
+    values = {name.lstrip("&"): await context.text(node, task.variables) for name, node in action.parameters}
+    await context.run.link.demand(protocol.RaiseEvent(await context.text(action.name, task.variables), values))
+
+
+async def _wait_for_event(context: Context, action: nodes.WaitForEvent, task: Task) -> Done:
+    since = await context.seconds(action.since, task.variables) if action.since else 0
+    answer = await context.run.link.demand(protocol.TakeEvent(await context.text(action.name, task.variables), since))
+    values = {task.step.variable(re.sub(r"\W", "_", key)): text for key, text in (answer.values or {}).items()}
+    return Done(Status.SUCCEEDED, globals={name: outside(text or " ", name) for name, text in values.items()})
+
+
+async def _mail(context: Context, action: nodes.Mail, task: Task) -> None:
+    from agentsrv.mail import Letter, send
+
+    to, subject, body = [await context.text(node, task.variables) for node in (action.to, action.subject, action.body)]
+    attachments = [
+        context.agent.finder.path(await context.trimmed(node, task.variables)) for node in action.attachments
+    ]
+    letter = Letter(to, subject, body, tuple(attachments))
+    await context.blocking(lambda frame: send(frame.agent.project.config.mail, letter, frame.agent.interruptible))
+
+
+async def _stop(context: Context, action: nodes.Stop, task: Task) -> None:
+    text = plain(await context.trimmed(action.value, task.variables)) if action.value else ""
+    if action.fails:
+        code = number_in(text)
+        if isinstance(code, int) and 0 < abs(code) < 2**31:
+            raise FexError(Code.FLOW_FAILED, f"the step {task.step.name} failed the flow with {code}", return_code=code)
+        raise FexError(Code.FLOW_FAILED, text or f"the step {task.step.name} failed the flow")
+    if text:
+        context.run.link.send(protocol.Log("message", text.split("\n")))
+
+
+_ACTIONS: dict[type, Callable[[Context, Any, Task], Awaitable[Done | None]]] = {
+    nodes.Set: _set,
+    nodes.Type: _type,
+    nodes.Command: _command,
+    nodes.FileAction: _file_action,
+    nodes.WaitForFiles: _wait_for_files,
+    nodes.Wait: _wait,
+    nodes.RaiseEvent: _raise_event,
+    nodes.WaitForEvent: _wait_for_event,
+    nodes.Mail: _mail,
+    nodes.Stop: _stop,
+}

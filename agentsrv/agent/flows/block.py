@@ -1,0 +1,129 @@
+"""A procedure's PROCESS FLOW block: its locks, its checkpoint, and running it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from agentsrv import protocol
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.dialogue.open_files import publish_drafts
+from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.host import AgentHost
+from agentsrv.agent.run import Refused
+from agentsrv.agent.threads import Errand
+from agentsrv.flow.engine import FlowRun
+from agentsrv.flow.journal import Journal, inside
+from agentsrv.state import AgentState, Changes
+from fexlang.errors import Code, FexError
+from fexlang.flows.nodes import Flow
+from fexlang.flows.reading import parse_flow
+from fexlang.source import Source
+from fexlang.values import Value
+
+
+class Checkpoint(Struct):
+    """What the procedure had when it reached its block."""
+
+    changes: Changes
+    locals: dict[str, Value]
+
+
+@contextmanager
+def around_flow(frame: Frame) -> Iterator[int]:
+    """Check the block and hold its locks for the whole procedure. Gives the line to start at: a resume skips ahead."""
+    index, *others = frame.reader.program.flows
+    if others:
+        raise FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only", place=frame.reader.place(others[0]))
+    flow, source = _flow(frame, index)
+    held: list[protocol.Lock] = []
+    try:
+        if flow.single_instance or flow.locks:
+            _lock(frame, flow, source, held)
+        yield index if restore(frame) else 0
+    finally:
+        for lock in held:
+            frame.agent.run.link.send(protocol.Unlock(lock.name, lock.instance))
+
+
+def run_block(frame: Frame, index: int) -> None:
+    publish_drafts(frame.agent)
+    run_flow(frame, *_flow(frame, index))
+
+
+def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
+    agent, resuming = frame.agent, frame.resuming
+    errand = Errand[None](agent.run.link.loop, agent.scope)
+    host = AgentHost(frame, source, errand.hand)
+    frame.resuming = False
+    agent.run.resumable |= frame.position is not None
+    checkpoint = None if resuming or frame.position is None else _checkpoint(frame)
+
+    async def run() -> None:
+        flow_run = FlowRun(flow, host, host.journal, frame.position)
+        if checkpoint:
+            if frame.flow_has_run:  # a loop has led back to the block
+                await flow_run.forget()
+            await host.journal.record(inside(frame.position, "*"), checkpoint)
+        if agent.run.resumption and frame.position is not None and not frame.flow_has_run:
+            await flow_run.prepare_resume(agent.run.resumption)
+        frame.flow_has_run = True
+        await flow_run.run()
+
+    agent.wait(run, errand)
+
+
+def _flow(frame: Frame, index: int) -> tuple[Flow, Source]:
+    source = frame.reader.program.lines[index].source(frame.file)
+    try:
+        return parse_flow(source.text), source
+    except FexError as error:
+        raise source.locate(error) from None
+
+
+def _lock(frame: Frame, flow: Flow, source: Source, held: list[protocol.Lock]) -> None:
+    agent, context = frame.agent, Context(frame)
+
+    async def take_all() -> protocol.Failure | None:
+        own_name = agent.finder.name_of(agent.project.absolute(frame.file))
+        wanted = [protocol.Lock(own_name, instance=True)] if flow.single_instance else []
+        named = [
+            protocol.Lock(await context.text(lock.name, {}), await context.seconds(lock.wait, {}) if lock.wait else 0)
+            for lock in flow.locks
+        ]
+        # Always in the same order, so that two procedures cannot each hold what the other waits for.
+        for lock in wanted + sorted(named, key=lambda lock: lock.name):
+            if failure := (await agent.run.link.ask(lock)).failure:
+                return failure
+            held.append(lock)
+        return None
+
+    try:
+        failure = agent.wait(take_all)
+    except FexError as error:
+        raise source.locate(error) from None
+    if failure:
+        refusal = source.locate(failure.as_error())
+        is_whole_run = not agent.depth and len(agent.frames) == 1
+        raise Refused(refusal) if is_whole_run else refusal
+
+
+def _checkpoint(frame: Frame) -> Checkpoint:
+    agent, work = frame.agent, frame.agent.run.work
+    if agent.run.call.agent and not agent.baseline:
+        # The agent's next runs may replace its HOLD files before this one is resumed.
+        agent.state.holds.update({name: work.linked(hold, work.path) for name, hold in agent.state.holds.items()})
+    return Checkpoint(agent.state.changes_since(agent.baseline or AgentState()), frame.local_values())
+
+
+def restore(frame: Frame) -> bool:
+    agent = frame.agent
+    if frame.position is None or agent.run.resumption is None:
+        return False
+    journal = Journal(agent.run.link.demand, resuming=True)
+    checkpoint = agent.ask(lambda: journal.recall(inside(frame.position, "*"), Checkpoint))
+    if checkpoint:
+        agent.state.apply(checkpoint.changes)
+        frame.locals.update(checkpoint.locals)
+        frame.resuming = True
+    return frame.resuming

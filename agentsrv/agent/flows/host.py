@@ -1,0 +1,86 @@
+"""The agent as a flow sees it."""
+
+from collections.abc import Callable
+
+from msgspec import structs
+
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.flows import actions, procedures
+from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.results import Results
+from agentsrv.agent.flows.rows import open_rows
+from agentsrv.agent.threads import Job, on_new_thread
+from agentsrv.flow.host import Collector, Done, Rows, Task, Variables
+from agentsrv.flow.iteration import returned_holds
+from agentsrv.flow.journal import Journal
+from agentsrv.protocol import Failure, Log, LogKind, StepChanged, StepState
+from fexlang.errors import FexError
+from fexlang.flows.nodes import Run, Step
+from fexlang.source import Source
+from fexlang.values import plain
+
+
+class AgentHost(Context):
+    def __init__(self, frame: Frame, source: Source, on_main_thread: Callable[[Job], None] = on_new_thread) -> None:
+        super().__init__(frame)
+        self.journal = Journal(self.run.link.demand, frame.resuming)
+        self.on_rows_stored: Callable[[], object] | None = None
+        self._source = source
+        self._on_main_thread = on_main_thread
+        self.run.work.share()
+
+    @property
+    def timed_out(self) -> bool:
+        return self.run.timed_out
+
+    @property
+    def killed(self) -> bool:
+        return plain(self.agent.state.globals.get("&&KILL_RPC", "N")).strip().upper() == "Y"
+
+    async def perform(self, task: Task) -> Done:
+        action = task.step.action
+        if not isinstance(action, Run):
+            done = await actions.perform(self, action, task)
+        elif action.stored:
+            done = await procedures.run_here(self, action, task, self._on_main_thread)
+        else:
+            done = await procedures.run_in_child(self, action, task)
+        if done.error:
+            done.error = Failure.of(self.locate(done.error.as_error(), task.step))
+        return done
+
+    def apply(self, done: Done) -> None:
+        agent, state = self.agent, self.agent.state
+        if done.changes:
+            state.apply(done.changes)
+        for name, value in (done.globals | done.locals).items():
+            self.frame.assign(name, value)
+        if done.holds:
+            state.holds.update(returned_holds(done))
+        if done.statistics is not None:
+            agent.count(done.statistics)
+        if done.counters:
+            agent.counters.update(done.counters)
+        if done.files and self.run.call.list_files:
+            agent.files_written.update(dict.fromkeys(done.files))
+        self.run.work.share()
+
+    async def open_rows(self, step: Step, position: str | None, variables: Variables) -> Rows:
+        rows = await open_rows(self, self.journal, step, position, variables)
+        if self.on_rows_stored:
+            self.on_rows_stored()
+        return rows
+
+    def collector(self, step: Step, rows: Rows) -> Collector | None:
+        return Results(self, step, rows.sample) if step.results or step.result_rows or step.result_files else None
+
+    def locate(self, error: FexError, step: Step) -> FexError:
+        error.offset = error.offset or step.offset
+        return self._source.locate(error)
+
+    def report(self, state: StepState) -> None:
+        named = structs.replace(state, name=self.agent.step_path + state.name)
+        self.run.link.send(StepChanged(named))
+
+    def log(self, kind: LogKind, lines: list[str]) -> None:
+        self.run.link.send(Log(kind, lines))

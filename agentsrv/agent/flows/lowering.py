@@ -1,0 +1,68 @@
+"""`--each` and CMASAP's SYNONYM= as flows of one step."""
+
+import os
+from collections.abc import Awaitable, Callable
+
+from agentsrv import protocol
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.flows.block import restore, run_flow
+from agentsrv.agent.flows.host import AgentHost
+from agentsrv.flow.engine import FlowRun
+from fexlang import nodes
+from fexlang.errors import Place
+from fexlang.flows.nodes import EachRows, Flow, Run, Step
+from fexlang.holes import punch
+from fexlang.source import Source
+from fexlang.values import Piece, Value
+
+
+def run_each(frame: Frame, call: protocol.Call, path: str) -> None:
+    """The whole of a top run. It is recorded, and so can be resumed."""
+    flow = _one_step(call, path, frame)
+    frame.position = ""
+    frame.agent.frames.append(frame)
+    restore(frame)
+    run_flow(frame, flow, Source("", (Place(frame.file),)))
+
+
+def iteration_of(
+    call: protocol.Call, caller: Frame, place: Place
+) -> Callable[[Callable[[], object] | None], Awaitable[None]]:
+    """It has a copy of the state, so that it may go on beside the procedure that started it."""
+    agent = caller.agent.branch(caller.agent.state.copy())
+    agent.counters, agent.files_written = caller.agent.counters, caller.agent.files_written
+    agent.state.globals.pop("&&KILL_RPC", None)
+    frame = Frame(agent, caller.reader, dict(caller.locals))
+    agent.frames.append(frame)
+    flow = _one_step(call, call.name, frame)
+    host = AgentHost(frame, Source("", (place,)))
+
+    async def iterate(under_way: Callable[[], object] | None) -> None:
+        host.on_rows_stored = under_way
+        if call.single_instance:
+            await agent.run.link.demand(protocol.Lock(call.procedure, instance=True))
+        try:
+            await FlowRun(flow, host, host.journal, None).run()
+        finally:
+            if call.single_instance:
+                agent.run.link.send(protocol.Unlock(call.procedure, instance=True))
+
+    return iterate
+
+
+def _one_step(call: protocol.Call, path: str, frame: Frame) -> Flow:
+    holes: list[Piece] = []
+
+    def literal(value: Value) -> nodes.Text:
+        return nodes.Text(punch(value, holes))
+
+    action = Run(literal(path), parameters=tuple((name, literal(value)) for name, value in call.parameters.items()))
+    step = Step(
+        os.path.basename(call.procedure).lower(),
+        action,
+        iteration=EachRows(literal(call.each or "")),
+        parallel=call.parallel is not None,
+        width=nodes.Number(str(call.parallel)) if call.parallel else None,
+    )
+    frame.holes = holes
+    return Flow((step,))

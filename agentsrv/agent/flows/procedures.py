@@ -1,0 +1,102 @@
+"""The RUN action: a procedure in a new agent, or as a stored procedure in this one."""
+
+from collections.abc import Callable
+
+from agentsrv.agent.agent import RETURN_CODE, Agent
+from agentsrv.agent.dialogue import interpreter
+from agentsrv.agent.dialogue.error_rule import final_error
+from agentsrv.agent.dialogue.frame import Reader
+from agentsrv.agent.flows.context import Context
+from agentsrv.agent.parameters import in_every_spelling
+from agentsrv.agent.run import failure_of
+from agentsrv.agent.threads import Job, off_loop
+from agentsrv.flow.host import Done, Task
+from agentsrv.project.finder import safe_path
+from agentsrv.protocol import Call, Failure, Status
+from agentsrv.state import Hold
+from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.flows.nodes import Run
+from fexlang.values import Value
+
+
+async def run_in_child(context: Context, action: Run, task: Task) -> Done:
+    path, step = await _find(context, action, task), task.step
+    returning = (*action.returning_holds, "OUTROWS") if step.result_rows else action.returning_holds
+    call = Call(
+        path,
+        context.agent.finder.name_of(path),
+        parameters=await _parameters(context, action, task),
+        single_instance=action.single_instance,
+        timeout=task.timeout,
+        position=task.position or "",
+        step=step.name,
+        row=task.batch.number if task.batch else None,
+        holds=_lent(context.agent, action, task),
+        returning_globals=action.returning_globals,
+        returning_holds=returning,
+        return_folder=str(context.run.work.path) if returning else "",
+        list_files=bool(step.result_files) or context.run.call.list_files,
+    )
+    outcome = await context.run.child(call)
+    done = Done.of(outcome)
+    if not done.succeeded:
+        error = failure_of(outcome, call.procedure)
+        done.error, done.return_code = Failure.of(error), error.return_code
+    return done
+
+
+async def run_here(context: Context, action: Run, task: Task, on_main_thread: Callable[[Job], None]) -> Done:
+    """The procedure works on a copy of the state, so that steps beside it never see half of its changes."""
+    path, parameters = await _find(context, action, task), await _parameters(context, action, task)
+    before = context.agent.state.copy()
+    before.holds.update(_lent(context.agent, action, task))
+    before.globals[RETURN_CODE] = "0"
+    agent = context.agent.branch(before.copy())
+    agent.baseline = before
+    agent.step_path += task.step.name + "/"
+    async with context.run.slot.working():
+        error = await off_loop(lambda: _interpret(agent, path, parameters, task.position), agent.scope, on_main_thread)
+    done = Done.failed(error) if error else Done(Status.SUCCEEDED)
+    state = agent.state
+    state.globals[RETURN_CODE] = "0"
+    if task.step.result_rows and (rows := state.holds.pop("OUTROWS", None)):
+        done.holds["OUTROWS"] = rows
+    done.changes = state.changes_since(before)
+    done.globals = {name: state.globals[name] for name in action.returning_globals if name in state.globals}
+    done.statistics, done.counters, done.files = dict(agent.counts), dict(agent.counters), tuple(agent.files_written)
+    return done
+
+
+def _interpret(agent: Agent, path: str, parameters: dict[str, Value], position: str | None) -> FexError | None:
+    try:
+        reader = Reader.of_file(agent, path)
+        interpreter.call(agent, reader, in_every_spelling(agent, reader, parameters), position)
+    except FexError as error:
+        return error
+    except interpreter.Quit as leaving:  # it ends the step, as it would end a child
+        if leaving.status:
+            return leaving.as_error(agent.project.relative(path))
+    failure = final_error(agent)
+    return failure.at(Place(reader.file)) if failure and not failure.places else failure
+
+
+async def _find(context: Context, action: Run, task: Task) -> str:
+    name = safe_path(await context.trimmed(action.name, task.variables))
+    return context.agent.finder.procedure(name, context.frame.reader.folder)
+
+
+async def _parameters(context: Context, action: Run, task: Task) -> dict[str, Value]:
+    given = await context.pairs(action.parameters, task.variables)
+    if not task.batch:
+        return given
+    hidden = {name.upper() for name in given}
+    return {name: value for name, value in task.batch.values.items() if name.upper() not in hidden} | given
+
+
+def _lent(agent: Agent, action: Run, task: Task) -> dict[str, Hold]:
+    holds = agent.state.holds
+    for name in action.using:
+        if name not in holds:
+            raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no HOLD file {name} to lend{suggestion(name, holds)}")
+    lent = {name: holds[name] for name in action.using}
+    return lent | {"INROWS": task.batch.rows} if task.batch else lent

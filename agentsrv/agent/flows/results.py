@@ -1,0 +1,114 @@
+"""RESULTS, RESULT ROWS and RESULT FILES."""
+
+import pickle
+from collections.abc import Iterator
+from itertools import groupby
+
+from msgspec import Struct, structs
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.flows.context import Context
+from agentsrv.flow.host import Batch, Done
+from agentsrv.state import Hold
+from fexlang.flows.nodes import Run, Step
+from fexlang.values import plain
+
+_RUN_TITLES = (
+    *("ROW_NUMBER/I11", "RUN_ID/I18", "RUN_STATUS/A11V", "RUN_RC/I11", "RUN_ERROR/A255V", "RUN_MS/I11"),
+    *("ROWS_READ/I18", "ROWS_WRITTEN/I18", "ROWS_REJECTED/I18"),
+)
+_COUNTERS = ("rows_read", "rows_written", "rows_rejected")
+
+
+class _Ended(Struct):
+    number: int
+    source: str
+    """The path of the file that holds its rows."""
+    first_row: int
+    columns: tuple[str, ...]
+    rows: Hold | None
+    files: tuple[str, ...]
+
+
+class Results:
+    """Each run's record waits in a work file, in row order, so that memory does not grow with the rows."""
+
+    def __init__(self, context: Context, step: Step, sample: Hold | None) -> None:
+        self._context = context
+        self._step = step
+        self._returning = step.action.returning_globals if isinstance(step.action, Run) else ()
+        self._sources = {sample.path: sample} if sample else {}
+        self._path = context.agent.work_file(".results")
+        self._spool = self._path.open("wb")
+        self._early: dict[int, _Ended] = {}
+        self._next = 1
+
+    def add(self, batch: Batch, done: Done) -> None:
+        self._sources.setdefault(batch.rows.path, structs.replace(batch.rows, rows=None))
+        error = done.error.lines()[0] if done.error else ""
+        figures = (
+            batch.number,
+            done.run or self._context.run.id,
+            done.status,
+            done.return_code,
+            error,
+            done.milliseconds,
+        )
+        columns = (
+            *map(str, figures),
+            *(str(done.counters.get(name, 0)) for name in _COUNTERS),
+            *(plain(done.globals.get(name, "")).rstrip(" ") for name in self._returning),
+        )
+        rows = done.holds.get("OUTROWS") if done.succeeded else None
+        first_row = batch.rows.rows[0] if batch.rows.rows else 0
+        self._early[batch.number] = _Ended(batch.number, batch.rows.path, first_row, columns, rows, done.files)
+        while self._next in self._early:
+            pickle.dump(self._early.pop(self._next), self._spool)
+            self._next += 1
+
+    async def finish(self) -> dict[str, Hold]:
+        with self._spool:
+            for number in sorted(self._early):
+                pickle.dump(self._early[number], self._spool)
+        return await self._context.with_data(self._build)
+
+    def _build(self, frame: Frame) -> dict[str, Hold]:
+        from agentsrv.data import rows
+
+        agent, step, holds = frame.agent, self._step, {}
+        if step.results:
+            holds[step.results] = self._runs(agent)
+        if step.result_rows:
+            returned = (ended.rows for ended in self._ended() if ended.rows)
+            any_returned = any(ended.rows for ended in self._ended())
+            holds[step.result_rows] = (
+                rows.concatenate(returned, agent) if any_returned else rows.hold_rows(_RUN_TITLES[:1], (), agent)
+            )
+        if step.result_files:
+            files = ((str(ended.number), path) for ended in self._ended() for path in ended.files)
+            holds[step.result_files] = rows.hold_rows(("ROW_NUMBER/I11", "PATH/A4096V"), files, agent)
+        for name, hold in holds.items():
+            agent.publish(name, rows.csv_of(hold, agent), "text/csv", shown=False)
+        return holds
+
+    def _runs(self, agent: Agent) -> Hold:
+        from agentsrv.data import rows
+
+        titles = (*_RUN_TITLES, *(name.lstrip("&") for name in self._returning))
+        parts = []
+        for (source, group), (_, again) in zip(self._by_source(), self._by_source(), strict=True):
+            figures = rows.hold_rows(titles, (ended.columns for ended in group), agent)
+            parts.append(rows.extend(self._sources[source], (ended.first_row for ended in again), figures, agent))
+        if parts:
+            return parts[0] if len(parts) == 1 else rows.concatenate(parts, agent)
+        figures = rows.hold_rows(titles, (), agent)
+        return next((rows.extend(source, (), figures, agent) for source in self._sources.values()), figures)
+
+    def _by_source(self) -> Iterator[tuple[str, Iterator[_Ended]]]:
+        return groupby(self._ended(), lambda ended: ended.source)
+
+    def _ended(self) -> Iterator[_Ended]:
+        with self._path.open("rb") as spool:
+            while spool.peek(1):
+                yield pickle.load(spool)

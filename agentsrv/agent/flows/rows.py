@@ -1,0 +1,160 @@
+"""The rows of an iteration. They are stored before any is used, so that nothing done later can change them."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice, repeat
+
+from msgspec import Struct, structs
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.dialogue.numbers import number_in
+from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
+from agentsrv.agent.flows.actions import watch
+from agentsrv.agent.flows.context import Context
+from agentsrv.flow import file_waits
+from agentsrv.flow.host import Batch, Rows, Variables
+from agentsrv.flow.journal import Journal, part_of
+from agentsrv.flow.ranges import values_between
+from agentsrv.project.finder import safe_path
+from agentsrv.state import Hold
+from fexlang import nodes
+from fexlang.errors import Code, FexError
+from fexlang.flows.nodes import EachFile, EachRows, EachValue, Iteration, Step
+from fexlang.holes import punch
+from fexlang.nodes import Expression
+from fexlang.references import Variable, parse_template
+from fexlang.values import Piece, Value, outside, plain
+
+_WORTH_SEEKING = 1000
+
+
+class Stored(Struct, omit_defaults=True):
+    """The journal's entry for the rows."""
+
+    hold: Hold
+    count: int
+    size: int = 1
+    group_sizes: list[int] | None = None
+
+    def sizes(self) -> Iterable[int]:
+        if self.group_sizes is not None:
+            return self.group_sizes
+        whole, remainder = divmod(self.count, self.size)
+        return (size for sizes in (repeat(self.size, whole), [remainder]) for size in sizes if size)
+
+    def batches(self, agent: Agent, first_number: int = 1) -> Iterator[Batch]:
+        from agentsrv.data.rows import field_names, read_rows
+
+        names = ["&" + name for name in field_names(self.hold)]
+        rows, start = read_rows(self.hold, agent), 0
+        for number, size in enumerate(self.sizes(), first_number):
+            values: dict[str, Value] = {
+                name: outside(text or " ", name) for name, text in zip(names, next(rows), strict=True)
+            }
+            values["&ROW_NUMBER"] = outside(str(number), "&ROW_NUMBER")
+            yield Batch(number, values, structs.replace(self.hold, rows=(start, size)))
+            start += size
+            if size > _WORTH_SEEKING:
+                rows = read_rows(self.hold, agent, start)
+            elif size > 1:
+                next(islice(rows, size - 2, None))
+
+
+class StoredRows:
+    def __init__(self, stored: Stored, agent: Agent) -> None:
+        self._stored = stored
+        self._agent = agent
+        self.total: int | None = sum(1 for _ in stored.sizes())
+        self.sample: Hold | None = stored.hold
+
+    async def batches(self) -> AsyncIterator[Batch]:
+        for batch in self._stored.batches(self._agent):
+            yield batch
+
+    async def close(self) -> None:
+        pass
+
+
+async def open_rows(context: Context, journal: Journal, step: Step, position: str | None, variables: Variables) -> Rows:
+    iteration = step.iteration
+    assert iteration
+    if isinstance(iteration, EachRows) and iteration.period:
+        from agentsrv.agent.flows.pipes import open_pipe
+
+        if piped := await open_pipe(context, journal, iteration, position, variables):
+            return piped
+    stored = await journal.recall(part_of(position, "rows"), Stored)
+    if stored is None:
+        stored = await _store(context, iteration, variables)
+        await journal.record(part_of(position, "rows"), stored)
+    # The first reading loads large libraries, which the loop should not wait for.
+    await context.blocking(lambda frame: next(stored.batches(frame.agent), None))
+    return StoredRows(stored, context.frame_with({}).agent)
+
+
+async def _store(context: Context, iteration: Iteration, variables: Variables) -> Stored:
+    match iteration:
+        case EachRows():
+            name = safe_path(await context.trimmed(iteration.source, variables))
+            size = await context.count(iteration.size, variables, 1) if iteration.size else 1
+            stored = await context.with_data(lambda frame: select(name, iteration, frame), variables)
+            # What is not a pipe arrives all at once.
+            return structs.replace(stored, size=max(stored.count, 1) if iteration.period else size)
+        case EachValue():
+            ends = [await context.text(end, variables) for end in (iteration.first, iteration.last)]
+            values = values_between(iteration.unit, *ends)
+            return await _store_texts(context, [f"{iteration.unit}/I20"], ((value,) for value in values))
+        case EachFile():
+            found = await _still_files(context, iteration, variables)
+            titles = ["PATH/A4096V", "NAME/A255V", "SIZE/I20", "MODIFIED/HYYMDS"]
+            return await _store_texts(context, titles, map(_file_row, found))
+
+
+def select(name: str, iteration: EachRows, frame: Frame) -> Stored:
+    from agentsrv.data.rows import row_count
+    from agentsrv.data.selection import select_rows
+
+    holes: list[Piece] = []
+    where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
+    hold, sizes = select_rows(name, frame.agent, where, holes, iteration.group_by)
+    return Stored(hold, row_count(hold, frame.agent), group_sizes=sizes)
+
+
+def _with_value(node: Expression, frame: Frame, holes: list[Piece]) -> Expression:
+    """A request's condition has no variables, so each becomes the literal that it stands for."""
+    if isinstance(node, nodes.Text):
+        return nodes.Text(punch(compile_template(parse_template(node.text))(frame), holes), offset=node.offset)
+    if not isinstance(node, Variable):
+        return node
+    value = compile_variable(structs.replace(node, suffix=node.suffix.replace("QUOTEDSTRING", "")))(frame)
+    text = plain(value).strip()
+    if text and node.suffix != "QUOTEDSTRING" and number_in(text) is not None:
+        return nodes.Number(text, offset=node.offset)
+    return nodes.Text(punch(value, holes), offset=node.offset)
+
+
+async def _store_texts(context: Context, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Stored:
+    def store(frame: Frame) -> Stored:
+        from agentsrv.data.rows import hold_rows, row_count
+
+        hold = hold_rows(titles, rows, frame.agent)
+        return Stored(hold, row_count(hold, frame.agent))
+
+    return await context.with_data(store)
+
+
+async def _still_files(context: Context, iteration: EachFile, variables: Variables) -> list[file_waits.Sighting]:
+    watching = await watch(context, iteration.pattern, await context.seconds(iteration.stable, variables), variables)
+    unescaped = re.sub(r"\[([*?[])\]|[*?[].*", lambda found: found[1] or "", watching.pattern)
+    folder = os.path.dirname(unescaped)
+    if not os.path.isdir(context.agent.project.absolute(folder)):
+        raise FexError(Code.FILE_ERROR, f"there is no folder {folder}", offset=iteration.pattern.offset)
+    return await file_waits.all_still(watching)
+
+
+def _file_row(file: file_waits.Sighting) -> tuple[str, ...]:
+    modified = datetime.fromtimestamp(file.modified_ns // 10**9).isoformat()
+    return file.path, os.path.basename(file.path), str(file.size), modified

@@ -1,0 +1,68 @@
+"""CREATE, COPY, MOVE and DELETE. Nothing is overwritten unless the step says so, and no half file is ever seen."""
+
+import errno
+import os
+import shutil
+
+from agentsrv.project.files import Draft
+
+
+def act(verb: str, path: str, target: str | None, may_exist: bool) -> str | None:
+    """Returns the file that was written, if any."""
+    if verb == "CREATE FOLDER":
+        os.makedirs(path, exist_ok=may_exist)
+        return None
+    if verb == "DELETE FILE":
+        os.unlink(path)
+        return None
+    if target is None:
+        _write(None, path, may_exist)
+        return path
+    if os.path.isdir(path):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    os.stat(path)  # so that a missing file is named, and no folder is made for it
+    if target.endswith("/") or os.path.isdir(target):
+        target = os.path.join(target, os.path.basename(path))
+    if verb == "COPY FILE":
+        _write(path, target, may_exist)
+    else:
+        _move(path, target, may_exist)
+    return target
+
+
+def _write(source: str | None, target: str, may_exist: bool) -> None:
+    draft = Draft(target)
+    os.close(draft.descriptor)
+    try:
+        if source:
+            shutil.copy(source, draft.path)
+        if may_exist:
+            draft.commit()
+        else:
+            _rename_unless_taken(draft.path, target)
+    finally:
+        draft.discard()
+
+
+def _move(source: str, target: str, may_exist: bool) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    try:
+        (os.replace if may_exist else _rename_unless_taken)(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _write(source, target, may_exist)
+        os.unlink(source)
+
+
+def _rename_unless_taken(source: str, target: str) -> None:
+    try:
+        os.link(source, target)  # unlike a rename, this fails if the name is taken
+    except OSError as error:
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target) from None
+        if error.errno == errno.EXDEV:
+            raise
+        os.rename(source, target)  # a file system without hard links
+    else:
+        os.unlink(source)

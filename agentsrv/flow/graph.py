@@ -1,0 +1,53 @@
+"""Which steps may start, and which never can, as others end."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from enum import Enum
+
+from fexlang.flows.nodes import Dependency, Step
+
+
+class Ending(Enum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    DECLINED = "was skipped by its WHEN"
+    SKIPPED = "was skipped"
+    CANCELLED = "was cancelled"
+
+
+_MEETS = {
+    "SUCCEEDED": {Ending.SUCCEEDED},
+    "FAILED": {Ending.FAILED},
+    "DONE": {Ending.SUCCEEDED, Ending.DECLINED},
+    "ENDED": set(Ending),
+}
+
+
+class Graph:
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._open: dict[str, int] = {}
+        self._followers: dict[str, list[tuple[Step, Dependency]]] = defaultdict(list)
+        for step in steps:
+            if step.after:
+                self._open[step.name] = len(step.after)
+            for dependency in step.after:
+                self._followers[dependency.step].append((step, dependency))
+
+    def decided_by(self, name: str, ending: Ending) -> Iterator[tuple[Step, bool]]:
+        """The steps whose fate this ending settles, in written order, and whether each may start."""
+        for step, dependency in self._followers.get(name, ()):
+            if step.name not in self._open:
+                continue
+            met = ending in _MEETS[dependency.ending]
+            self._open[step.name] -= 1
+            if met == step.after_any or not self._open[step.name]:
+                del self._open[step.name]
+                yield step, met
+
+    def with_followers(self, names: Iterable[str]) -> set[str]:
+        found, pending = set(names), list(names)
+        while pending:
+            followers = {step.name for step, _ in self._followers.get(pending.pop(), ())} - found
+            found |= followers
+            pending += followers
+        return found

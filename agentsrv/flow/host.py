@@ -1,0 +1,105 @@
+"""What a flow needs from the agent that runs it."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Protocol
+
+from msgspec import Struct, field, structs
+
+from agentsrv.protocol import Failure, LogKind, Outcome, Status, StepState
+from agentsrv.state import Changes, Hold
+from fexlang.errors import FexError
+from fexlang.flows.nodes import Duration, Step
+from fexlang.nodes import Expression
+from fexlang.values import Value
+
+Variables = Mapping[str, Value]
+
+
+class Done(Outcome, omit_defaults=True):
+    """How one action ended, and what it changed. A child's `Outcome` in the journal reads as one of these."""
+
+    changes: Changes | None = None
+    locals: dict[str, Value] = field(default_factory=dict)
+    statistics: dict[str, int] | None = None
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Done":
+        return cls(*structs.astuple(outcome))
+
+    @classmethod
+    def failed(cls, error: FexError, status: Status = Status.FAILED) -> "Done":
+        return cls(status, error.return_code, Failure.of(error))
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status is Status.SUCCEEDED
+
+
+class Batch(Struct):
+    """The rows for one run of an iteration."""
+
+    number: int
+    values: dict[str, Value]
+    """The first row's fields as variables, and &ROW_NUMBER."""
+    rows: Hold
+
+
+class Task(Struct):
+    """One try of a step's action."""
+
+    step: Step
+    position: str | None
+    """Its key in the journal; None if it is not recorded."""
+    variables: Variables
+    batch: Batch | None = None
+    timeout: float | None = None
+
+
+class Rows(Protocol):
+    total: int | None
+    """How many batches there are, once that is known."""
+    sample: Hold | None
+    """A file with the rows' fields, even if it has no rows."""
+
+    def batches(self) -> AsyncIterator[Batch]: ...
+
+    async def close(self) -> None: ...
+
+
+class Collector(Protocol):
+    """Builds a step's RESULTS, RESULT ROWS and RESULT FILES."""
+
+    def add(self, batch: Batch, done: Done) -> None: ...
+
+    async def finish(self) -> dict[str, Hold]: ...
+
+
+class Host(Protocol):
+    @property
+    def timed_out(self) -> bool:
+        """Whether the run is being stopped by its time limit, not by a person."""
+
+    @property
+    def killed(self) -> bool:
+        """Whether &&KILL_RPC is set."""
+
+    async def is_true(self, condition: Expression, variables: Variables) -> bool: ...
+
+    async def count(self, node: Expression, variables: Variables, least: int) -> int: ...
+
+    async def seconds(self, duration: Duration, variables: Variables) -> float: ...
+
+    async def perform(self, task: Task) -> Done:
+        """A child keeps to the task's timeout by itself, and its success enters the journal without our help."""
+
+    def apply(self, done: Done) -> None: ...
+
+    async def open_rows(self, step: Step, position: str | None, variables: Variables) -> Rows: ...
+
+    def collector(self, step: Step, rows: Rows) -> Collector | None: ...
+
+    def locate(self, error: FexError, step: Step) -> FexError: ...
+
+    def report(self, state: StepState) -> None: ...
+
+    def log(self, kind: LogKind, lines: list[str]) -> None: ...

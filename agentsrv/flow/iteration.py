@@ -1,0 +1,128 @@
+"""The one iteration loop. It keeps a window of rows in flight, so memory does not grow with their number."""
+
+import asyncio
+import os
+import time
+
+from msgspec import structs
+
+from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
+from agentsrv.flow.journal import Journal, part_of
+from agentsrv.flow.tries import try_task
+from agentsrv.protocol import Failure, Status, StepState
+from agentsrv.state import AgentState, Changes, Hold
+from fexlang.flows.nodes import Step
+from fexlang.values import plain
+
+MAXIMUM_WIDTH = 1000
+_REPORT_SECONDS = 0.1
+_ROWS_NAMED = 10
+_FIELDS_NAMED = 6
+
+
+class Iteration:
+    def __init__(self, host: Host, journal: Journal, task: Task, state: StepState) -> None:
+        self._host = host
+        self._journal = journal
+        self._step: Step = task.step
+        self._position = task.position
+        self._variables: Variables = task.variables
+        self._state = state
+        self._reported = 0.0
+        self._changes = Changes(AgentState())
+        self._total = Done(Status.SUCCEEDED, changes=self._changes)
+        self._failures: list[tuple[Batch, Done]] = []
+        self._collector: Collector | None = None
+        self._halted = False
+
+    async def run(self) -> Done:
+        """The result holds all that the rows changed. Only the HOLD files of results are still to be applied."""
+        width = await self._width()
+        rows = await self._host.open_rows(self._step, self._position, self._variables)
+        self._collector = self._host.collector(self._step, rows)
+        self._report(rows)
+        try:
+            await self._run_lanes(rows, min(width, rows.total or width, MAXIMUM_WIDTH))
+        finally:
+            await rows.close()
+        self._state.rows = rows.total
+        if self._collector:
+            self._total.holds = await self._collector.finish()
+            self._host.apply(Done(Status.SUCCEEDED, holds=self._total.holds))
+        return self._failure(rows) if self._failures else self._total
+
+    async def _width(self) -> int:
+        if self._step.width:
+            return await self._host.count(self._step.width, self._variables, 1)
+        return max(os.cpu_count() or 1, 2) if self._step.parallel else 1
+
+    async def _run_lanes(self, rows: Rows, width: int) -> None:
+        batches, turn = rows.batches(), asyncio.Lock()
+
+        async def lane() -> None:
+            while not self._halted:
+                async with turn:
+                    batch = await anext(batches, None)
+                if batch is None or self._halted:
+                    return
+                await self._run_row(batch, rows)
+                if self._halted:
+                    await rows.close()  # other lanes may be waiting for a slow source
+
+        try:
+            async with asyncio.TaskGroup() as lanes:
+                for _ in range(width):
+                    lanes.create_task(lane())
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _run_row(self, batch: Batch, rows: Rows) -> None:
+        variables = {**self._variables, **batch.values} if self._variables else batch.values
+        task = Task(self._step, part_of(self._position, batch.number), variables, batch)
+        done = await try_task(self._host, self._journal, task)
+        self._state.rows_done += 1
+        if done.changes:
+            self._changes.add(done.changes)
+        if done.globals or done.holds:
+            self._changes.add(Changes.setting(done.globals, returned_holds(done)))
+        self._total.locals.update(done.locals)
+        self._total.statistics = done.statistics
+        if self._collector:
+            self._collector.add(batch, done)
+        if not done.succeeded:
+            self._state.rows_failed += 1
+            self._failures = sorted([*self._failures, (batch, done)], key=lambda pair: pair[0].number)[:_ROWS_NAMED]
+        self._halted |= self._host.killed or not (done.succeeded or self._step.keep_going)
+        if time.monotonic() - self._reported > _REPORT_SECONDS:
+            self._report(rows)
+            await asyncio.sleep(0)  # rows that never wait must not keep a cancel out
+
+    def _report(self, rows: Rows) -> None:
+        self._reported = time.monotonic()
+        self._state.rows = rows.total
+        self._host.report(self._state)
+
+    def _failure(self, rows: Rows) -> Done:
+        state, first = self._state, self._failures[0][1]
+        unstarted = (rows.total or state.rows_done) - state.rows_done
+        lines = [f"{state.rows_failed:,} of {state.rows_done + unstarted:,} rows failed in the step {self._step.name}"]
+        lines[0] += f", and {unstarted:,} did not start" if unstarted else ""
+        lines += [f"  row {batch.number} ({_fields(batch)}): {_cause(done)}" for batch, done in self._failures]
+        if state.rows_failed > len(self._failures):
+            lines.append(f"  and {state.rows_failed - len(self._failures):,} more")
+        error = structs.replace(first.error or Failure(first.return_code, ""), message="\n".join(lines))
+        return Done(Status.FAILED, first.return_code, error)
+
+
+def returned_holds(done: Done) -> dict[str, Hold]:
+    """OUTROWS goes to RESULT ROWS, not into the agent."""
+    return {name: hold for name, hold in done.holds.items() if name != "OUTROWS"}
+
+
+def _fields(batch: Batch) -> str:
+    fields = [f"{name[1:]}={plain(value)[:40]}" for name, value in batch.values.items() if name != "&ROW_NUMBER"]
+    return ", ".join(fields[:_FIELDS_NAMED] + ["..."] * (len(fields) > _FIELDS_NAMED))
+
+
+def _cause(done: Done) -> str:
+    return done.error.lines()[0] if done.error else done.status

@@ -1,0 +1,53 @@
+"""The values of FOR EACH NUMBER, DAY and MONTH."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import date
+
+from fexlang.errors import Code, FexError
+
+MAXIMUM_VALUES = 10_000_000
+
+
+def values_between(unit: str, first: str, last: str) -> Iterator[str]:
+    """Both ends included; none if the last comes before the first."""
+    read, spell, example = _UNITS[unit]
+    ends = []
+    for text in (first, last):
+        try:
+            ends.append(read(text.strip()))
+        except ValueError:
+            raise FexError(Code.BAD_FLOW, f"FOR EACH {unit} needs {example}, not {text[:80]!r}") from None
+    if ends[1] - ends[0] >= MAXIMUM_VALUES:
+        raise FexError(Code.LIMIT_EXCEEDED, f"FOR EACH {unit} may have {MAXIMUM_VALUES:,} values at most")
+    return map(spell, range(ends[0], ends[1] + 1))
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise ValueError(text)
+    return int(text)
+
+
+def _date(text: str, day: str) -> date:
+    """From digits or ISO 8601; a time of day, as in &RUN_TIME, is left aside."""
+    found = re.fullmatch(r"(\d{4})[-/]?(\d\d)(?:[-/]?(\d\d)(?:[T ].*)?)?", text)
+    if not found:
+        raise ValueError(text)
+    return date(int(found[1]), int(found[2]), int(found[3] or day))
+
+
+def _month(text: str) -> int:
+    day = _date(text, "1")
+    return day.year * 12 + day.month - 1
+
+
+_UNITS: dict[str, tuple[Callable[[str], int], Callable[[int], str], str]] = {
+    "NUMBER": (_number, str, "a whole number"),
+    "DAY": (
+        lambda text: _date(text, "0").toordinal(),
+        lambda day: date.fromordinal(day).isoformat().replace("-", ""),
+        "a date such as 20310307",
+    ),
+    "MONTH": (_month, lambda month: f"{month // 12:04}{month % 12 + 1:02}", "a month such as 203103"),
+}

@@ -1,0 +1,53 @@
+"""Runs an action until it succeeds or its tries are used up."""
+
+import asyncio
+import time
+
+from agentsrv.flow.host import Done, Host, Task
+from agentsrv.flow.journal import Journal
+from agentsrv.protocol import Status
+from fexlang.errors import Code, FexError
+
+
+async def try_task(host: Host, journal: Journal, task: Task) -> Done:
+    """Its changes are applied, also after a failure. What succeeded before a resume is not done again."""
+    step = task.step
+    if recalled := await journal.recall(task.position, Done):
+        host.apply(recalled)
+        return recalled
+    try:
+        retries = await host.count(step.retries, task.variables, 0) if step.retries else 0
+        delay = await host.seconds(step.delay, task.variables) if step.delay else 0
+        task.timeout = await host.seconds(step.timeout, task.variables) if step.timeout else None
+    except FexError as error:
+        return Done.failed(host.locate(error, step))
+    done = await _once(host, task)
+    for number in range(1, retries + 1):
+        if not done.error:
+            break
+        row = f", row {task.batch.number}," if task.batch else ""
+        host.log("warning", [f"step {step.name}{row} failed on try {number} of {retries + 1}:", *done.error.lines()])
+        await asyncio.sleep(delay)
+        await journal.forget(task.position)
+        done = await _once(host, task)
+    if done.succeeded and task.batch and not step.starts_child:
+        await journal.record(task.position, done)
+    return done
+
+
+async def _once(host: Host, task: Task) -> Done:
+    started = time.monotonic()
+    try:
+        if task.timeout is None or task.step.starts_child:
+            done = await host.perform(task)
+        else:
+            async with asyncio.timeout(task.timeout):
+                done = await host.perform(task)
+    except TimeoutError:
+        late = FexError(Code.TIMED_OUT, f"the step {task.step.name} did not end within {task.timeout:g} seconds")
+        done = Done.failed(host.locate(late, task.step), Status.TIMED_OUT)
+    except FexError as error:
+        done = Done.failed(host.locate(error, task.step))
+    done.milliseconds = done.milliseconds or round((time.monotonic() - started) * 1000)
+    host.apply(done)
+    return done

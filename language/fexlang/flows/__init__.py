@@ -1,0 +1,1 @@
+"""PROCESS FLOW blocks."""

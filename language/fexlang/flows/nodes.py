@@ -1,0 +1,173 @@
+"""The syntax tree of a process flow. Variables inside its quoted strings are already joined in as operands."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fexlang.nodes import Expression
+
+Pairs = tuple[tuple[str, Expression], ...]
+"""Variables, each with its `&` or `&&`, and their values."""
+
+
+class Duration(Struct, frozen=True):
+    amount: Expression
+    unit: float
+    """In seconds."""
+
+
+class Run(Struct, frozen=True):
+    name: Expression
+    stored: bool = False
+    parameters: Pairs = ()
+    using: tuple[str, ...] = ()
+    returning_globals: tuple[str, ...] = ()
+    returning_holds: tuple[str, ...] = ()
+    single_instance: bool = False
+
+
+class Set(Struct, frozen=True):
+    pairs: Pairs
+
+
+class Type(Struct, frozen=True):
+    value: Expression
+
+
+class Command(Struct, frozen=True):
+    line: Expression
+
+
+class FileAction(Struct, frozen=True):
+    verb: str
+    """CREATE FOLDER, CREATE FILE, COPY FILE, MOVE FILE or DELETE FILE."""
+    path: Expression
+    target: Expression | None
+    may_exist: bool
+
+
+class WaitForFiles(Struct, frozen=True):
+    patterns: tuple[Expression, ...]
+    stable: Duration
+    gone: bool
+
+
+class Wait(Struct, frozen=True):
+    duration: Duration
+
+
+class RaiseEvent(Struct, frozen=True):
+    name: Expression
+    parameters: Pairs = ()
+
+
+class WaitForEvent(Struct, frozen=True):
+    name: Expression
+    since: Duration | None
+
+
+class Mail(Struct, frozen=True):
+    to: Expression
+    subject: Expression
+    body: Expression
+    attachments: tuple[Expression, ...]
+
+
+class Stop(Struct, frozen=True):
+    value: Expression | None
+    fails: bool
+
+
+Action = Run | Set | Type | Command | FileAction | WaitForFiles | Wait | RaiseEvent | WaitForEvent | Mail | Stop
+
+
+class EachRows(Struct, frozen=True):
+    """One row at a time, unless `size`, `group_by` or `period` says otherwise."""
+
+    source: Expression
+    where: Expression | None = None
+    """A request's condition: its names are fields, and its quoted strings are as written."""
+    size: Expression | None = None
+    group_by: tuple[str, ...] = ()
+    period: Duration | None = None
+
+
+class EachFile(Struct, frozen=True):
+    pattern: Expression
+    stable: Duration
+
+
+class EachValue(Struct, frozen=True):
+    unit: str
+    """NUMBER, DAY or MONTH."""
+    first: Expression
+    last: Expression
+
+
+Iteration = EachRows | EachFile | EachValue
+
+
+class Dependency(Struct, frozen=True):
+    step: str
+    ending: Literal["SUCCEEDED", "FAILED", "DONE", "ENDED"]
+    offset: int
+
+
+class Step(Struct, frozen=True):
+    name: str
+    """In lower case, as in every `Dependency`."""
+    action: Action
+    offset: int = 0
+    title: str = ""
+    note: str = ""
+    after: tuple[Dependency, ...] = ()
+    after_any: bool = False
+    when: Expression | None = None
+    retries: Expression | None = None
+    delay: Duration | None = None
+    timeout: Duration | None = None
+    optional: bool = False
+    on_error: bool = False
+    iteration: Iteration | None = None
+    parallel: bool = False
+    width: Expression | None = None
+    keep_going: bool = False
+    results: str = ""
+    result_rows: str = ""
+    result_files: str = ""
+
+    @property
+    def is_stored(self) -> bool:
+        return isinstance(self.action, Run) and self.action.stored
+
+    @property
+    def starts_child(self) -> bool:
+        return isinstance(self.action, Run) and not self.action.stored
+
+    def variable(self, ending: str) -> str:
+        """`&&LOAD_RC` for the step `load` and the ending `RC`."""
+        return f"&&{self.name}_{ending}".upper()
+
+
+class Lock(Struct, frozen=True):
+    name: Expression
+    wait: Duration | None
+
+
+class Schedule(Struct, frozen=True):
+    cron: str | None
+    """None for AT START."""
+    offset: int
+    zone: str = ""
+    catch_up: bool = False
+    holidays: str = ""
+    parameters: Pairs = ()
+
+
+class Flow(Struct, frozen=True):
+    steps: tuple[Step, ...]
+    title: str = ""
+    note: str = ""
+    single_instance: bool = False
+    locks: tuple[Lock, ...] = ()
+    schedules: tuple[Schedule, ...] = ()

@@ -1,0 +1,204 @@
+"""Converts what `grammars/flow.tx` matched into a flow."""
+
+from functools import lru_cache, reduce
+from typing import Any
+
+from msgspec import structs
+
+from fexlang import nodes
+from fexlang.errors import Code, FexError
+from fexlang.expressions import convert, optional
+from fexlang.flows import nodes as flow
+from fexlang.flows.faults import faults_in
+from fexlang.nodes import Expression
+from fexlang.parsing import kind_of, offset_of, parse, unquote
+from fexlang.references import parse_template
+from fexlang.shell import keep_redirections
+
+_SECONDS = {"MILLISECOND": 0.001, "SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400}
+_STILL = flow.Duration(nodes.Number("2"), 1)
+_FLAGS = {"OPTIONAL": "optional", "ERROR": "on_error", "GOING": "keep_going", "STORED": "stored"}
+_RESULTS = {"RESULTS": "results", "ROWS": "result_rows", "FILES": "result_files"}
+_OF_THE_ACTION = {
+    "parameters": "WITH",
+    "using": "USING",
+    "returning_globals": "RETURNING",
+    "returning_holds": "RETURNING",
+    "single_instance": "SINGLE INSTANCE",
+    "stored": "AS STORED PROCEDURE",
+}
+
+
+@lru_cache(maxsize=128)
+def parse_flow(text: str) -> flow.Flow:
+    """A flow that is fit to run."""
+    result = read_flow(text)
+    for fault in faults_in(result):
+        raise fault
+    return result
+
+
+def read_flow(text: str) -> flow.Flow:
+    """A flow whose syntax is right; `faults_in` tells what else is wrong with it."""
+    return parse("flow", text, _flow)
+
+
+def interpolated(text: str, offset: int = 0) -> Expression:
+    """A quoted string's parts and variables, joined."""
+    parts: list[Expression] = [
+        nodes.Text(part, offset=offset) if isinstance(part, str) else structs.replace(part, offset=offset)
+        for part in parse_template(text) or ("",)
+    ]
+    return reduce(lambda left, right: nodes.Binary("|", left, right, offset=offset), parts)
+
+
+def _flow(node: Any) -> flow.Flow:
+    def headers(kind: str) -> list[Any]:
+        return [header for header in node.headers if kind_of(header) == kind]
+
+    return flow.Flow(
+        tuple(map(_step, node.steps)),
+        unquote(node.title or ""),
+        " ".join(unquote(note.text) for note in headers("Note")),
+        bool(headers("SingleInstance")),
+        tuple(flow.Lock(_value(lock.name), lock.wait and _duration(lock.wait)) for lock in headers("Lock")),
+        tuple(map(_schedule, headers("Schedule"))),
+    )
+
+
+def _schedule(node: Any) -> flow.Schedule:
+    options = node.options
+    return flow.Schedule(
+        None if node.start else unquote(node.cron),
+        offset_of(node),
+        next((unquote(option.zone) for option in options if option.zone), ""),
+        any(option.catch_up for option in options),
+        next((unquote(option.holidays.text) for option in options if option.holidays), ""),
+        _pairs([pair for option in options for pair in option.pairs]),
+    )
+
+
+def _step(node: Any) -> flow.Step:
+    action = _action(node.action)
+    settings: dict[str, Any] = {}
+    seen: set[str] = set()
+    for clause in node.clauses:
+        for name, value in _clause(clause).items():
+            if name in seen:
+                message = f"the step {node.name} has this clause twice"
+                raise FexError(Code.BAD_FLOW, message, offset=offset_of(clause))
+            seen.add(name)
+            if name not in _OF_THE_ACTION:
+                settings[name] = value
+            elif name in action.__struct_fields__:
+                action = structs.replace(action, **{name: value})
+            else:
+                message = f"{_OF_THE_ACTION[name]} does not go with the action of the step {node.name}"
+                raise FexError(Code.BAD_FLOW, message, offset=offset_of(clause))
+    return flow.Step(node.name.lower(), action, offset_of(node), unquote(node.title or ""), **settings)
+
+
+def _action(node: Any) -> flow.Action:
+    match kind_of(node):
+        case "Run":
+            return flow.Run(_reference(node.name), stored=node.word.upper() == "EX")
+        case "Set":
+            return flow.Set(_pairs(node.pairs))
+        case "Type":
+            return flow.Type(_value(node.value))
+        case "Command":
+            return flow.Command(_value(node.line, shell=True))
+        case "FileAction":
+            verb = f"{node.verb} {node.noun}".upper()
+            may_exist = not node.flag if verb == "CREATE FOLDER" else bool(node.flag)
+            return flow.FileAction(verb, _path(node.path), node.target and _path(node.target), may_exist)
+        case "WaitForFiles":
+            stable = _duration(node.stable) if node.stable else _STILL
+            return flow.WaitForFiles(tuple(map(_path, node.patterns)), stable, bool(node.gone or node.gone_last))
+        case "WaitForEvent":
+            return flow.WaitForEvent(_value(node.name), node.since and _duration(node.since))
+        case "Wait":
+            return flow.Wait(_duration(node.duration))
+        case "RaiseEvent":
+            return flow.RaiseEvent(_value(node.name))
+        case "Mail":
+            return flow.Mail(
+                _value(node.to), _value(node.subject), _value(node.body), tuple(map(_path, node.attachments))
+            )
+    return flow.Stop(node.value and _value(node.value), fails=kind_of(node) == "Fail")
+
+
+def _clause(node: Any) -> dict[str, Any]:
+    """The fields of the step, or of its action, that a clause sets."""
+    match kind_of(node):
+        case "After":
+            after = tuple(
+                flow.Dependency(each.name.lower(), (each.ending or "SUCCEEDED").upper(), offset_of(each))  # type: ignore[arg-type]
+                for each in node.dependencies
+            )
+            return {"after": after, "after_any": bool(node.any)}
+        case "With":
+            return {"parameters": _pairs(node.pairs)}
+        case "When":
+            return {"when": _value(node.condition)}
+        case "Each":
+            return {"iteration": _iteration(node)}
+        case "Parallel":
+            return {"parallel": True, "width": node.width and _value(node.width)}
+        case "Retry":
+            return {"retries": _value(node.count), "delay": node.delay and _duration(node.delay)}
+        case "Timeout":
+            return {"timeout": _duration(node.duration)}
+        case "Using":
+            return {"using": tuple(name.upper() for name in node.names)}
+        case "Returning":
+            return {
+                "returning_globals": tuple(item.variable for item in node.items if item.variable),
+                "returning_holds": tuple(item.hold.upper() for item in node.items if item.hold),
+            }
+        case "Results":
+            return {_RESULTS[node.word.upper()]: node.name.upper()}
+        case "Flag":
+            return {_FLAGS[node.word.upper()]: True}
+        case "SingleInstance":
+            return {"single_instance": True}
+    return {"note": unquote(node.text)}
+
+
+def _iteration(node: Any) -> flow.Iteration:
+    if node.pattern:
+        return flow.EachFile(_path(node.pattern), _duration(node.stable) if node.stable else _STILL)
+    if node.unit:
+        return flow.EachValue(node.unit.upper(), _value(node.first), _value(node.last))
+    size = _value(node.amount) if node.rows else None
+    period = flow.Duration(_value(node.amount), _seconds(node.period)) if node.period else None
+    return flow.EachRows(_reference(node.source), optional(node.where), size, tuple(node.fields), period)
+
+
+def _pairs(pairs: list[Any]) -> flow.Pairs:
+    return tuple((pair.name if pair.name[0] == "&" else "&" + pair.name, _value(pair.value)) for pair in pairs)
+
+
+def _duration(node: Any) -> flow.Duration:
+    return flow.Duration(_value(node.amount), _seconds(node.unit))
+
+
+def _seconds(unit: str) -> float:
+    return _SECONDS[unit.upper().removesuffix("S")]
+
+
+def _reference(node: Any) -> Expression:
+    return interpolated(unquote(node.text), offset_of(node))
+
+
+def _path(node: Any) -> Expression:
+    return interpolated(node.bare, offset_of(node)) if node.bare else _value(node.value)
+
+
+def _value(node: Any, *, shell: bool = False) -> Expression:
+    def with_variables(part: Expression) -> Expression:
+        if not isinstance(part, nodes.Text) or "&" not in part.text:
+            return part
+        return interpolated(keep_redirections(part.text) if shell else part.text, part.offset)
+
+    return nodes.rewrite(convert(node.expression), with_variables)
