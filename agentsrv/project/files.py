@@ -44,7 +44,8 @@ class Draft:
             os.makedirs(folder, exist_ok=True)
             self.descriptor = os.open(self.path, flags, 0o666)
 
-    def commit(self, *, append: bool = False) -> None:
+    def commit(self, *, append: bool = False, header_size: int = 0) -> None:
+        """The draft's first `header_size` bytes are left out if it is appended to a file that has content."""
         try:
             mode = os.stat(self.target).st_mode
         except FileNotFoundError:
@@ -53,6 +54,7 @@ class Draft:
             # A pipe or a device is written to, never replaced.
             with open(self.path, "rb") as source, open(self.target, "ab") as target:
                 fcntl.flock(target, fcntl.LOCK_EX)
+                source.seek(header_size if os.fstat(target.fileno()).st_size else 0)
                 shutil.copyfileobj(source, target)
             os.unlink(self.path)
             return
@@ -66,13 +68,13 @@ class Draft:
 
 
 @contextmanager
-def written_aside(target: str, *, append: bool = False) -> Iterator[str]:
+def written_aside(target: str, *, append: bool = False, header_size: int = 0) -> Iterator[str]:
     """A path to write instead of `target`. It replaces the target, or is added to it, only if all goes well."""
     draft = Draft(target)
     os.close(draft.descriptor)
     try:
         yield draft.path
-        draft.commit(append=append)
+        draft.commit(append=append, header_size=header_size)
     except BaseException:
         draft.discard()
         raise
