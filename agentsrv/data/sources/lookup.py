@@ -1,9 +1,181 @@
 """Finds the source that a name stands for."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from agentsrv.data.holds import SUFFIX
+from agentsrv.data.sources import described
+from agentsrv.data.sources.parquet import OWN_SUFFIXES, ParquetSource, WorkFile, described_parquet, is_parquet
+from agentsrv.data.sources.pipes import drained, is_pipe
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.records import UTF_8, not_text
 from agentsrv.data.sources.source import Source
+from agentsrv.data.sources.undescribed import Choices, described_source
+from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.files import file_error, read_text
+from agentsrv.project.finder import safe_path
+from agentsrv.project.listings import file_in
+from agentsrv.state import Hold
+from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.reading import parse_synonym
+from fexlang.synonyms.variables import bound
+from fexlang.values import plain
+
+DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
+TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/")
+
+_FILE_SUFFIXES = (*OWN_SUFFIXES, "PARQUET", *described.SUFFIXES)
+_BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *DATA_ENDINGS)
+_STRUCTURE = ("OCCURS", "CRFILE", "JOIN_WHERE")
+
+
+class Found(Struct, frozen=True):
+    """Where a name leads. Nothing has been opened but the Master and Access Files."""
+
+    synonym: Synonym | None
+    path: str | None
+    master: str = ""
+    """The Master File, as messages show it."""
+    hold: Hold | None = None
 
 
 def open_source(name: str, workspace: Workspace) -> Source:
     """A HOLD file, else a Master File's source, else a FILEDEF or a file with no Master. Fails with FOC205."""
-    raise NotImplementedError
+    found = find(name, workspace)
+    synonym, path = found.synonym, found.path
+    if synonym is None:
+        if path is None:
+            known = [*workspace.state.holds, *workspace.finder.names((".mas", *DATA_ENDINGS), workspace.folder)]
+            raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
+        return open_file(path, workspace)
+    if found.hold and path and synonym.suffix == SUFFIX and not synonym.dataset:
+        return WorkFile(synonym, workspace, path, found.hold.rows)
+    # A source that is no file, such as a database table, is chosen by its suffix here.
+    _refuse_unsupported(synonym, found.master)
+    if path is None:
+        message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
+        raise FexError(Code.DATA_FILE_NOT_FOUND, message)
+    shown = workspace.project.relative(path)
+    with _blamed(shown, found.master):
+        version = _version(path, workspace)
+        if synonym.suffix in described.SUFFIXES:
+            return described.text_source(synonym, version, shown, workspace.state.filedefs.get(_stem(name)), workspace)
+        _require_parquet(version, synonym.suffix)
+        return ParquetSource(synonym, workspace, version, shown)
+
+
+def open_file(path: str, workspace: Workspace, choices: Choices = Choices()) -> Source:  # noqa: B008
+    """A file with no Master."""
+    shown, ending = workspace.project.relative(path), os.path.splitext(path)[1].lower()
+    with _blamed(shown, ""):
+        version = _version(path, workspace)
+        if ending in (".parquet", ".foc") or is_parquet(version.path):
+            _require_parquet(version, "FOC" if ending == ".foc" else "PARQUET")
+            return described_parquet(version, shown, workspace)
+        return described_source(version, path, workspace, choices)
+
+
+def data_path(name: str, workspace: Workspace) -> str | None:
+    return find(name, workspace).path
+
+
+def hold_key(name: str) -> str:
+    """The name under which an agent knows a HOLD file. Our work folder stands in for FOCUS's temporary applications."""
+    key = name.upper()
+    return key.partition("/")[2] if key.startswith(TEMPORARY_APPLICATIONS) else key
+
+
+def find(name: str, workspace: Workspace) -> Found:
+    project, finder = workspace.project, workspace.finder
+    hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(_stem(name))
+    defined = project.absolute(filedef.path) if filedef else None
+    if hold and hold.master:
+        synonym = bound(parse_synonym(hold.master, hold.access), workspace.variable)
+        # The synonym of a HOLD file may be used for another file of the same layout.
+        moved = defined and not synonym.dataset and synonym.suffix != SUFFIX and os.path.exists(defined)
+        return Found(synonym, defined if moved else project.absolute(hold.path), hold=hold)
+    # SAVE leaves a file with no synonym.
+    defined = defined or (project.absolute(hold.path) if hold else None)
+    master = finder.find(name, (".mas",), workspace.folder)
+    if master is None:
+        path = finder.find(name, DATA_ENDINGS, workspace.folder) if not defined or "/" in name else None
+        if path is None and "/" in name and os.path.splitext(name)[1] and os.path.exists(finder.path(name)):
+            path = finder.path(name)
+        return Found(None, path or defined)
+    folder, stem, shown = os.path.dirname(master), os.path.basename(master)[:-4], project.relative(master)
+    access = file_in(folder, f"{stem}.acx")
+    texts = read_text(master, shown), read_text(access, project.relative(access)) if access else ""
+    synonym = parse_synonym(*texts, shown, project.relative(access or ""))
+    try:
+        synonym = bound(synonym, workspace.variable)
+        return Found(synonym, defined or _dataset(synonym, folder, stem, workspace), shown)
+    except FexError as error:
+        raise (error if error.places else error.at(Place(shown))) from None
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].upper()
+
+
+def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> str | None:
+    if not plain(synonym.dataset):
+        return next(filter(None, (file_in(folder, stem + ending) for ending in _BESIDE_A_MASTER)), None)
+    beside = os.path.join(folder, safe_path(synonym.dataset))
+    paths = [beside, workspace.finder.path(synonym.dataset)]
+    exact = next(filter(os.path.exists, paths), None)
+    return exact or next(filter(None, (file_in(*os.path.split(path)) for path in paths)), paths[1])
+
+
+def _version(path: str, workspace: Workspace) -> Version:
+    if is_pipe(path):
+        path = current_reading().once(path, lambda: drained(path, workspace))
+    return version_of(path)
+
+
+def _refuse_unsupported(synonym: Synonym, master: str) -> None:
+    segment, reason = synonym.segments[0], ""
+    if synonym.suffix not in _FILE_SUFFIXES:
+        reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes of files are {', '.join(_FILE_SUFFIXES)}"
+    elif len(synonym.segments) > 1:
+        reason = "a synonym with more than one segment is not supported; describe each file alone, and JOIN them"
+    elif used := next((name for name, _ in segment.attributes if name in _STRUCTURE), ""):
+        reason = f"a segment with {used} is not supported"
+    elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE"):
+        reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; use a flow's WAIT FOR FILE"
+    elif not any(field.name for field in segment.fields):
+        raise FexError(Code.BAD_SYNONYM, "this synonym has no field", place=Place(master))
+    if reason:
+        raise FexError(Code.NOT_SUPPORTED, reason, place=Place(master) if master else None)
+
+
+def _require_parquet(version: Version, suffix: str) -> None:
+    if is_parquet(version.path):
+        return
+    if suffix == "PARQUET":
+        raise FexError(Code.RECORD_UNREADABLE, "this is not a Parquet file")
+    message = f"this is not a {suffix} file of ours, and a vendor's binary FOCUS files (.foc) are not supported"
+    raise FexError(
+        Code.NOT_SUPPORTED, f"{message}; HOLD it there with FORMAT COMT or ALPHA, or give a text file's SUFFIX"
+    )
+
+
+@contextmanager
+def _blamed(shown: str, master: str) -> Iterator[None]:
+    """Readers know a line at most. Here a fault gets the name of the data file, or of the Master if that is wrong."""
+    try:
+        yield
+    except OSError as error:
+        absent = isinstance(error, FileNotFoundError)
+        raise file_error("read", shown, error, Code.DATA_FILE_NOT_FOUND if absent else Code.FILE_ERROR) from None
+    except UnicodeError:
+        raise FexError(Code.RECORD_UNREADABLE, not_text(UTF_8), place=Place(shown)) from None
+    except FexError as error:
+        if error.code not in (Code.CANCELLED, Code.TIMED_OUT):
+            file = master if master and error.code == Code.BAD_SYNONYM else shown
+            error.places = [Place(place.file or file, place.line) for place in error.places or [Place("")]]
+        raise

@@ -1,17 +1,52 @@
 """Runs a request under its rules for bad records."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
+from agentsrv.data.database import QueryError
+from agentsrv.data.holds import concatenate
+from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
+from fexlang.errors import Code, FexError
 
 Answer = TypeVar("Answer")
+
+
+class Reading:
+    """What one request has read so far."""
+
+    def __init__(self, error_limit: int = 0, rejects: str = "", *, hopeful: bool = False) -> None:
+        self.error_limit = error_limit
+        self.rejects = rejects
+        self.rejected = 0
+        self.rejected_records: list[Hold] = []
+        self.hopeful = hopeful
+        """Whether a scan may take a file to be clean, and fail the query if it is not."""
+        self.hoped = False
+        self.versions: set[Version] = set()
+        self._made: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], Answer]) -> Answer:
+        """However often the request opens a source, its pipe is read and its bad records are counted once."""
+        if key not in self._made:
+            self._made[key] = make()
+        made: Answer = self._made[key]
+        return made
+
+
+_current: ContextVar[Reading | None] = ContextVar("reading", default=None)
+
+
+def current_reading() -> Reading:
+    return _current.get() or Reading()
 
 
 def run_reading(
     workspace: Workspace, work: Callable[[], Answer], *, error_limit: int = 0, rejects: str = ""
 ) -> tuple[Answer, int]:
-    """Call `work`, which opens its sources, scans them and writes its target. Returns its answer and the bad records' number.
+    """Call `work`, which opens sources, scans them and writes a target. Returns its answer and the bad records' number.
 
     More than `error_limit` bad records fail it with the file, line and field; fewer are left out of the scans. They
     are held under the name `rejects`, also after a failure. A large file is checked while it is read, so `work` is
@@ -19,4 +54,25 @@ def run_reading(
 
     Outside this function a scan allows no bad record, and checks its file in a pass of its own.
     """
-    return work(), 0
+    reading = Reading(error_limit, rejects, hopeful=not (error_limit or rejects))
+    token = _current.set(reading)
+    try:
+        try:
+            return work(), reading.rejected
+        except QueryError as error:
+            if not reading.hoped or error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
+                raise
+        reading.hopeful = False
+        return work(), reading.rejected
+    finally:
+        _current.reset(token)
+        if holds := reading.rejected_records:
+            workspace.keep(rejects.upper(), holds[0] if len(holds) == 1 else concatenate(holds, workspace))
+
+
+def refuse_changed_sources(workspace: Workspace) -> None:
+    """A file that changed after it was checked may have been misread, so its request must leave no result."""
+    for version in current_reading().versions:
+        if not version.unchanged():
+            shown = workspace.project.relative(version.path)
+            raise FexError(Code.FILE_ERROR, f"{shown} changed while it was being read; run the request again")

@@ -6,11 +6,23 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from agentsrv.data.database import as_query
-from agentsrv.data.relation import Column, Relation
+from agentsrv.data.relation import Column, Relation, column_name
 from agentsrv.data.workspace import Workspace
+from fexlang.errors import FexError
 from fexlang.synonyms.model import Synonym
 
 READ_ORDER = "read_order"
+
+
+def select_list(indexes: Iterable[int], values: Iterable[str], read_order: str = "") -> str:
+    """Each value under the name of its column. A query that needs no column still selects something."""
+    named = [f"{value} AS {column_name(index)}" for index, value in zip(indexes, values, strict=True)]
+    return ", ".join([*named, f"{read_order} AS {READ_ORDER}"] if read_order else named) or "1 AS present"
+
+
+def columns_of(synonym: Synonym) -> tuple[Column, ...]:
+    fields = [field for field in synonym.fields if field.name]
+    return tuple([Column(field.name, field.usage, field.missing, field.alias, field.title) for field in fields])
 
 
 class Source(ABC):
@@ -21,11 +33,9 @@ class Source(ABC):
         self.workspace = workspace
         self.described = described
         """Whether its formats were worked out from the data, so that they may be widened."""
-        self.columns = tuple(
-            Column(field.name, field.usage, field.missing, field.alias, field.title)
-            for field in synonym.fields
-            if field.name
-        )
+        self.columns = columns_of(synonym)
+        self.doubts: dict[int, FexError] = {}
+        """The columns that could be read in more than one way, and so cannot be scanned."""
 
     def scan(self, needed: Iterable[int] | None = None, *, numbered: bool = False) -> exp.Select:
         """A query for some of `columns`, by default all, in read order and typed as `Relation` says.
@@ -34,6 +44,8 @@ class Source(ABC):
         with the read order, perhaps with gaps. Bad records fail the scan, as `reading.run_reading` describes.
         """
         indexes = range(len(self.columns)) if needed is None else sorted(set(needed))
+        if doubt := next(filter(None, map(self.doubts.get, indexes)), None):
+            raise doubt
         return as_query(self.select(list(indexes), numbered))
 
     def relation(self) -> Relation:

@@ -1,10 +1,78 @@
 """Decides which file an extract or a report goes to."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from msgspec import Struct, structs
+
+from agentsrv.data.holds import SUFFIX
+from agentsrv.data.sources.lookup import hold_key
+from agentsrv.data.sources.reading import refuse_changed_sources
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.files import file_error, written_aside
+from agentsrv.project.listings import file_in
+from agentsrv.state import Hold
 from fexlang.destinations import Destination
+from fexlang.errors import Code, FexError
+from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.writing import access_text, master_text
+from fexlang.values import plain
+
+
+class Placement(Struct, frozen=True):
+    name: str
+    path: str
+    temporary: bool = False
+    """Whether it is a new work file, which nobody can see before it is kept or published."""
+    append: bool = False
+
+
+def place(destination: Destination, workspace: Workspace, ending: str) -> Placement:
+    """DATASET comes first, then a FILEDEF of the name, then its application or APP HOLD, then the work folder."""
+    name = destination.name or ("SAVE" if destination.verb == "SAVB" else destination.verb)
+    stem = name.rpartition("/")[2]
+    if destination.verb != "PCHOLD":
+        if plain(destination.dataset):
+            return Placement(name, workspace.finder.path(destination.dataset))
+        if filedef := workspace.state.filedefs.get(stem.upper()):
+            return Placement(name, workspace.project.absolute(filedef.path), append=filedef.append)
+        if folder := application_folder(name, workspace.state.hold_data_application, workspace):
+            return Placement(name, _file(folder, stem + ending))
+    return Placement(name, str(workspace.work_file(ending)), temporary=True)
+
+
+def application_folder(name: str, otherwise: str, workspace: Workspace) -> str | None:
+    """The folder for `app/name`, or for a bare name that of the application `otherwise`. It need not exist."""
+    if hold_key(name) != name.upper():
+        return None
+    application = name.rpartition("/")[0] or otherwise
+    if not application:
+        return None
+    if {"", ".", ".."} & set(application.split("/")) or name.endswith("/"):
+        raise FexError(Code.FILE_ERROR, f"{name} is no name or app/name; give a path with DATASET or FILEDEF")
+    finder = workspace.finder
+    first, _, rest = application.partition("/")
+    return finder.application(application) or os.path.join(
+        finder.application(first) or f"{finder.application_root}/{first}", rest
+    ).rstrip("/")
+
+
+@contextmanager
+def filled(placement: Placement, workspace: Workspace, header_size: int = 0) -> Iterator[str]:
+    """A path to write. Only if all goes well does it become the placement's file."""
+    try:
+        if placement.temporary:
+            yield placement.path
+            refuse_changed_sources(workspace)
+            return
+        with written_aside(placement.path, append=placement.append, header_size=header_size) as draft:
+            yield draft
+            refuse_changed_sources(workspace)
+    except OSError as error:
+        raise file_error("write", workspace.project.relative(placement.path), error) from None
+    workspace.wrote(placement.path)
 
 
 @contextmanager
@@ -12,4 +80,59 @@ def placed(
     destination: Destination, workspace: Workspace, ending: str, media_type: str, *, shown: bool = True
 ) -> Iterator[str]:
     """A path to write, such as a text or HTML report. If all goes well it is put in place, or published by PCHOLD."""
-    raise NotImplementedError
+    placement = place(destination, workspace, ending)
+    with filled(placement, workspace) as path:
+        yield path
+    hand_over(placement, destination, None, workspace, media_type, shown)
+
+
+def hand_over(
+    placement: Placement,
+    destination: Destination,
+    synonym: Synonym | None,
+    workspace: Workspace,
+    media_type: str,
+    shown: bool,
+) -> None:
+    """Publish a finished file, or give it its name in the agent."""
+    if destination.verb == "PCHOLD":
+        workspace.publish(placement.name, Path(placement.path), media_type, shown=shown)
+    elif synonym and destination.verb == "HOLD":
+        keep_synonym(placement, synonym, workspace, fixed=bool(plain(destination.dataset)))
+    else:
+        workspace.keep(hold_key(placement.name), Hold(workspace.project.relative(placement.path), ""))
+
+
+def keep_synonym(placement: Placement, synonym: Synonym, workspace: Workspace, *, fixed: bool) -> None:
+    """A `fixed` synonym means this very file, whatever FILEDEF its name has."""
+    path, stem = workspace.project.relative(placement.path), placement.name.rpartition("/")[2]
+    segment = structs.replace(synonym.segments[0], name=stem.upper())
+    synonym = structs.replace(synonym, label=stem.upper(), segments=(segment,), dataset=path)
+    folder = application_folder(placement.name, workspace.state.hold_synonym_application, workspace)
+    if folder and not placement.temporary:
+        beside = os.path.dirname(placement.path) == folder
+        write_synonym(
+            structs.replace(synonym, dataset=os.path.basename(path) if beside else path), folder, stem, workspace
+        )
+    if not fixed and (placement.temporary or synonym.suffix != SUFFIX):
+        synonym = structs.replace(synonym, dataset="")
+    workspace.keep(hold_key(placement.name), Hold(path, master_text(synonym), access_text(synonym)))
+
+
+def write_synonym(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> None:
+    for ending, text in ((".acx", access_text(synonym)), (".mas", master_text(synonym))):
+        path = _file(folder, stem + ending)
+        try:
+            if not text:
+                Path(path).unlink(missing_ok=True)
+                continue
+            with written_aside(path) as draft:
+                Path(draft).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise file_error("write", workspace.project.relative(path), error) from None
+        workspace.wrote(path)
+
+
+def _file(folder: str, name: str) -> str:
+    """Names ignore case, so a file that exists in any spelling is the one meant."""
+    return file_in(folder, name) or f"{folder}/{name.lower()}"

@@ -1,0 +1,120 @@
+"""HOLD files in our own format: Parquet, with a column `column_name(index)` for each field."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+
+from msgspec import structs
+from sqlglot import exp
+
+from agentsrv.data.database import execute, literal, path_literal, sql_of
+from agentsrv.data.display import portable
+from agentsrv.data.relation import Column, column_name
+from agentsrv.data.sources.source import columns_of, select_list
+from agentsrv.data.types import Typed, type_name
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
+from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format, text_format
+from fexlang.synonyms.model import Field, Segment, Synonym
+from fexlang.synonyms.reading import parse_synonym
+from fexlang.synonyms.writing import master_text
+
+SUFFIX = "DATREC"
+
+_FILES_AT_ONCE = 200
+_NUMBER_LETTERS = {Kind.INTEGER: "I", Kind.PACKED: "P", Kind.FLOAT: "D"}
+
+Columns = tuple[Column, ...]
+
+
+def read_parquet(paths: str | Sequence[str], numbered: bool = False) -> str:
+    """With `numbered`, the table has a `file_row_number`, counted from 0."""
+    files = ", ".join(map(path_literal, [paths] if isinstance(paths, str) else paths))
+    return f"read_parquet([{files}], hive_partitioning = false, file_row_number = {numbered})"
+
+
+def write_parquet(workspace: Workspace, query: str, path: str) -> int:
+    options = "FORMAT parquet, USE_TMP_FILE false"
+    return int(execute(workspace, f"COPY ({query}) TO {literal(path)} ({options})").value())
+
+
+def table_of(path: str, rows: tuple[int, int] | None, numbered: bool = False) -> str:
+    """A Parquet file, or only the rows that `Hold.rows` means. DuckDB skips the row groups outside them."""
+    if rows is None:
+        return read_parquet(path, numbered)
+    first, last = rows[0], sum(rows) - 1
+    return f"(SELECT * FROM {read_parquet(path, True)} WHERE file_row_number BETWEEN {first} AND {last})"
+
+
+def held_columns(hold: Hold) -> Columns:
+    return columns_of(parse_synonym(hold.master))
+
+
+def synonym_for(columns: Iterable[Column], suffix: str = SUFFIX) -> Synonym:
+    fields = [Field(each.name, each.format, each.alias, missing=each.missing, title=each.title) for each in columns]
+    return Synonym("", suffix, (Segment("", tuple(fields)),))
+
+
+def hold_query(columns: Iterable[Column], query: str, workspace: Workspace) -> Hold:
+    """A work file of the rows of a query that selects the columns as a `Relation` does."""
+    path = str(workspace.work_file(".parquet"))
+    write_parquet(workspace, query, path)
+    return Hold(workspace.project.relative(path), master_text(synonym_for(columns)))
+
+
+def concatenate(holds: Iterable[Hold], workspace: Workspace) -> Hold:
+    """All their rows, in order. Columns go by name, in a format that suits all; those that a hold lacks are missing."""
+    remaining, parts = iter(holds), []
+    while batch := list(islice(remaining, _FILES_AT_ONCE)):
+        parts.append(_united(batch, workspace))
+    if not parts:
+        return hold_query([Column("NONE", text_format(1), missing=True)], "SELECT '' AS c0 WHERE false", workspace)
+    return parts[0] if len(parts) == 1 else concatenate(parts, workspace)
+
+
+def _united(holds: list[Hold], workspace: Workspace) -> Hold:
+    named = {hold.master: _by_name(held_columns(hold)) for hold in holds}
+    united: dict[tuple[str, int], Column] = {}
+    for columns in named.values():
+        for key, column in columns.items():
+            first = united.get(key, column)
+            missing = first.missing or column.missing or any(key not in other for other in named.values())
+            united[key] = structs.replace(first, format=_wider(first.format, column.format), missing=missing)
+    selects = []
+    for (master, rows), alike in groupby(holds, lambda hold: (hold.master, hold.rows)):
+        paths = [workspace.project.absolute(hold.path) for hold in alike]
+        found = {key: (column_name(index), column) for index, (key, column) in enumerate(named[master].items())}
+        values = select_list(range(len(united)), [_as(found.get(key), column.format) for key, column in united.items()])
+        tables = [table_of(path, rows) for path in paths] if rows else [read_parquet(paths)]
+        selects += [f"SELECT {values} FROM {table}" for table in tables]
+    return hold_query(united.values(), " UNION ALL ".join(selects), workspace)
+
+
+def _by_name(columns: Columns) -> dict[tuple[str, int], Column]:
+    """Names may repeat: the second of a name goes with the second in another hold."""
+    names = [column.name for column in columns]
+    return {(column.name, names[:index].count(column.name)): column for index, column in enumerate(columns)}
+
+
+def _as(found: tuple[str, Column] | None, format: Format) -> str:
+    if found is None:
+        return f"CAST(NULL AS {type_name(format)})"
+    name, column = found
+    if format.kind is Kind.TEXT:
+        return sql_of(portable(Typed(exp.column(name), column.format, column.missing)))
+    return f"CAST({name} AS {type_name(format)})"
+
+
+def _wider(one: Format, other: Format) -> Format:
+    if one == other:
+        return one
+    if one.numeric and other.numeric:
+        letter = max(_NUMBER_LETTERS[one.kind], _NUMBER_LETTERS[other.kind], key="IPD".index)
+        decimals = max(one.decimals, other.decimals)
+        whole = max(each.width - each.decimals - bool(each.decimals) for each in (one, other))
+        return parse_format(
+            f"{letter}{min(whole + decimals + bool(decimals), MAXIMUM_NUMBER_WIDTH)}" + f".{decimals}" * bool(decimals)
+        )
+    if one.temporal and other.temporal:
+        return max(one, other, key=lambda each: (each.kind is Kind.DATETIME, each.width))
+    varying = one.varying or other.varying or one.kind is not other.kind
+    return text_format(max(one.display_width, other.display_width), varying=varying)

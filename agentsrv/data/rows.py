@@ -1,0 +1,126 @@
+"""Rows as text, for process flows and -READFILE. A `Hold` here is a work file in our own format.
+
+Every function may be called from any thread, and leaves no cursor open.
+"""
+
+import csv
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from sqlglot import exp
+
+from agentsrv.data import holds
+from agentsrv.data.database import as_query, execute, own_cursor, sql_of
+from agentsrv.data.display import as_variable
+from agentsrv.data.holds import held_columns, hold_query, table_of
+from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.lookup import data_path
+from agentsrv.data.sources.pipes import is_pipe
+from agentsrv.data.sources.records import read_csv
+from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.undescribed import typed_rows
+from agentsrv.data.targets.text import CSV
+from agentsrv.data.types import Typed, present
+from agentsrv.data.types import padded as padded_text
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
+from fexlang.formats import Kind
+
+_FIRST_BATCH, _LARGEST_BATCH = 256, 4096
+
+
+def field_names(hold: Hold) -> tuple[str, ...]:
+    return tuple(column.name for column in held_columns(hold))
+
+
+def row_count(hold: Hold, workspace: Workspace) -> int:
+    if hold.rows:
+        return hold.rows[1]
+    with own_cursor(workspace):
+        return int(execute(workspace, f"SELECT count(*) FROM {_table(hold, workspace)}").value())
+
+
+def read_rows(hold: Hold, workspace: Workspace, start: int = 0, padded: bool = False) -> Iterator[tuple[str, ...]]:
+    """The rows from number `start`, counted from 0, as variables hold them. With `padded`, An text fills its width."""
+    values = ", ".join(_variable(index, column, padded) for index, column in enumerate(held_columns(hold)))
+    path, size = workspace.project.absolute(hold.path), _FIRST_BATCH
+    position = start + (hold.rows[0] if hold.rows else 0)
+    while True:
+        wanted = min(size, sum(hold.rows) - position) if hold.rows else size
+        with own_cursor(workspace):
+            batch = execute(workspace, f"SELECT {values} FROM {table_of(path, (position, wanted))}").fetchall()
+        yield from batch
+        if len(batch) < size:
+            return
+        position, size = position + size, min(size * 4, _LARGEST_BATCH)
+
+
+def hold_rows(titles: Sequence[str], rows: Iterable[Sequence[str]], workspace: Workspace) -> Hold:
+    """Rows of text, typed as the values of a file with no Master are. Empty or blank text is missing."""
+    path = _written([titles], rows, workspace=workspace)
+    with own_cursor(workspace):
+        relation = typed_rows(path, Delimited(len(titles), keeps_blanks=True), titles, workspace).relation()
+        hold = hold_query(relation.columns, sql_of(relation.query), workspace)
+    os.unlink(path)
+    return hold
+
+
+def concatenate(holds_in_order: Iterable[Hold], workspace: Workspace) -> Hold:
+    """All their rows, in order. Columns go by name, in a format that suits all."""
+    with own_cursor(workspace):
+        return holds.concatenate(holds_in_order, workspace)
+
+
+def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspace) -> Hold:
+    """For each position, counted from 0, that row of `hold` followed by the next row of `extra`."""
+    first, extra_first = (each.rows[0] if each.rows else 0 for each in (hold, extra))
+    pairs = ((str(first + position), str(extra_first + turn)) for turn, position in enumerate(positions))
+    path = _written(pairs, workspace=workspace)
+    own, added = held_columns(hold), held_columns(extra)
+    values = [
+        f"{side}.{column_name(index)}" for side, each in (("own", own), ("added", added)) for index in range(len(each))
+    ]
+    query = (
+        f"SELECT {select_list(range(len(values)), values)} FROM {read_csv(path, 'utf-8-sig', ['BIGINT'] * 2, 'header = false')} "
+        f"JOIN {_table(hold, workspace, True)} AS own ON own.file_row_number = t0 "
+        f"JOIN {_table(extra, workspace, True)} AS added ON added.file_row_number = t1 ORDER BY t1"
+    )
+    with own_cursor(workspace):
+        extended = hold_query(own + added, query, workspace)
+    os.unlink(path)
+    return extended
+
+
+def pipe_of(name: str, workspace: Workspace) -> str | None:
+    """The path of the name's file, if that is a named pipe. It is not opened."""
+    path = data_path(name, workspace)
+    return path if path and is_pipe(path) else None
+
+
+def csv_of(hold: Hold, workspace: Workspace) -> Path:
+    """A work file of the rows in FORMAT CSV."""
+    path = workspace.work_file(".csv")
+    with own_cursor(workspace):
+        CSV.write(Relation(held_columns(hold), as_query(f"FROM {_table(hold, workspace)}")), str(path), workspace)
+    return path
+
+
+def _table(hold: Hold, workspace: Workspace, numbered: bool = False) -> str:
+    return table_of(workspace.project.absolute(hold.path), hold.rows, numbered)
+
+
+def _variable(index: int, column: Column, padded: bool) -> str:
+    value = Typed(exp.column(column_name(index)), column.format, column.missing)
+    fills_width = padded and column.format.kind is Kind.TEXT and not column.format.varying
+    return sql_of(padded_text(present(value)) if fills_width else as_variable(value))
+
+
+def _written(*parts: Iterable[Sequence[str]], workspace: Workspace) -> str:
+    path = workspace.work_file(".csv")
+    with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        for rows in parts:
+            writer.writerows([value.rstrip(" ") for value in row] for row in rows)
+    return str(path)

@@ -1,0 +1,165 @@
+"""Turns an item's text into its field's value, in SQL, without rounding or guessing."""
+
+import re
+
+from msgspec import Struct
+
+from agentsrv.data.database import literal, sql_of
+from agentsrv.data.sources.spellings import (
+    ISO_DATE,
+    ISO_TIME,
+    NOTATIONS,
+    POINT,
+    matches,
+    number_shape,
+    parsed_date,
+    picture_of,
+    plain_number,
+)
+from agentsrv.data.types import default_value, type_name
+from fexlang import pictures
+from fexlang.formats import Format, Kind, find_format
+from fexlang.synonyms.model import Field
+
+
+class Habits(Struct, frozen=True):
+    """How one file spells its values."""
+
+    notation: str = POINT
+    first_year: int = 1900
+    """The earliest that two digits can mean."""
+    missing_mark: str = "."
+    padded: bool = False
+    """Whether items are padded to a width, so that trailing blanks mean nothing and text may hold the missing mark."""
+    doubled_quotes: bool = False
+    forgives_dates: bool = False
+
+
+class Decoder(Struct, frozen=True):
+    """An item is plain if a cast gives its value. Most are, and they are much faster to read than the others."""
+
+    field: Field
+    item: str
+    habits: Habits
+
+    @property
+    def type(self) -> str:
+        return type_name(self.field.usage)
+
+    def is_plain(self) -> str:
+        """SQL that is NULL for an empty item."""
+        usage, item = self.field.usage, self.item
+        if usage.kind is Kind.TEXT:
+            return f"NOT (starts_with({item}, ' ') OR ends_with({item}, ' '))" if self._text_can_be_plain else "false"
+        if self.field.date_pattern or self.field.actual.startswith("Z") or (usage.temporal and self._coarse):
+            return "false"
+        if usage.temporal:
+            shape = ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?"
+            return f"({matches(item, '[1-9]' + shape.replace('{4}', '{3}', 1))} AND ({item} IS NULL OR TRY_CAST({item} AS {self.type}) IS NOT NULL))"
+        decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
+        whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
+        fraction = rf"\.[0-9]{{1,{decimals}}}"
+        digits = f"[0-9]{{1,{whole}}}"
+        if decimals and NOTATIONS[self.habits.notation][1] == ".":
+            digits = f"(?:{digits}(?:{fraction})?|{fraction})"
+        return matches(item, f" *-?{digits} *" if self.habits.padded else f"-?{digits}")
+
+    def value(self, *, trim: bool) -> str:
+        """SQL that is NULL for an empty or a bad item. `trim` removes the blanks round text."""
+        if self.field.usage.kind is Kind.TEXT:
+            return self._text(trim)
+        text = f"trim({self.item}, ' ')"
+        general = self._date(text) if self.field.usage.temporal else self._number(text)
+        return f"CASE WHEN {self.is_plain()} THEN CAST({self.item} AS {self.type}) ELSE {general} END"
+
+    def is_bad(self) -> str:
+        usage = self.field.usage
+        if usage.kind is Kind.TEXT or not self.field.name or (usage.temporal and self.habits.forgives_dates):
+            return "false"
+        empty = f"coalesce(trim({self.item}, ' '), '') IN ('', {literal(self.habits.missing_mark)})"
+        return (
+            f"CASE WHEN {self.is_plain()} THEN false WHEN {empty} THEN false ELSE {self.value(trim=True)} IS NULL END"
+        )
+
+    def finished(self, value: str) -> str:
+        """The value with its default in place of NULL, unless it may be missing."""
+        return value if self.field.missing else f"coalesce({value}, {sql_of(default_value(self.field.usage))})"
+
+    def expectation(self) -> str:
+        usage = self.field.usage
+        if usage.temporal:
+            example = self.field.date_pattern or self._stored.spelling
+            return f"is not a {usage.kind.value} in the form {example}"
+        if usage.kind is Kind.PACKED:
+            return f"is not a number that fits {usage.spelling} without rounding"
+        return "is not a whole number of up to 18 digits" if usage.kind is Kind.INTEGER else "is not a number"
+
+    @property
+    def _text_can_be_plain(self) -> bool:
+        return not (self.habits.padded or self.habits.doubled_quotes)
+
+    @property
+    def _coarse(self) -> bool:
+        return self.field.usage.kind is Kind.DATE and self.field.usage.unit != "day"
+
+    @property
+    def _stored(self) -> Format:
+        """The format whose order the parts of a date have in the file: `A8DMYY` overrules the USAGE."""
+        found = re.fullmatch(r"[AIPZ]([0-9]+)V?([A-Z]*)", self.field.actual)
+        usage = self.field.usage
+        if not found or usage.kind is not Kind.DATE:
+            return usage
+        order = found[2] or usage.date_order
+        if found[1] == "6" and len(order) == 4:
+            order = order.replace("YY", "Y")
+        stored = find_format(order)
+        return stored if stored and stored.temporal and order != usage.date_order else usage
+
+    def _text(self, trim: bool) -> str:
+        text = self.item
+        if self.habits.doubled_quotes:
+            text = f"""replace({text}, '""', '"')"""
+        if trim:
+            text = f"trim({text}, ' ')"
+        elif not self.field.usage.varying or (self.habits.padded and not self.field.actual.endswith("W")):
+            text = f"rtrim({text}, ' ')"
+        if self.field.missing and self.habits.padded:
+            return f"nullif({text}, {literal(self.habits.missing_mark)})"
+        return f"nullif({text}, '')" if self.field.missing else text
+
+    def _number(self, text: str) -> str:
+        usage = self.field.usage
+        number, shape = plain_number(text, self.habits.notation), number_shape(self.habits.notation)
+        if self.field.actual.startswith("Z"):
+            number, shape = f"({text} || 'e-{usage.decimals * (usage.kind is not Kind.INTEGER)}')", "[-+]?[0-9]+"
+        value = f"TRY_CAST({number} AS {self.type})"
+        if usage.kind is Kind.FLOAT:
+            exact = f"isfinite({value})"
+        else:
+            decimals = usage.decimals if usage.kind is Kind.PACKED else 0
+            unrounded = f"CAST(CAST({value} AS VARCHAR) AS DOUBLE) = TRY_CAST({number} AS DOUBLE)"
+            fits = matches(number, rf"[-+]?[0-9]*(?:\.[0-9]{{0,{decimals}}}0*)?")
+            exact = f"CASE WHEN contains(lower({number}), 'e') THEN {unrounded} ELSE {fits} END"
+        return f"CASE WHEN {matches(text, shape)} THEN CASE WHEN {exact} THEN {value} END END"
+
+    def _date(self, text: str) -> str:
+        usage, stored = self.field.usage, self._stored
+        spellings = [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(stored)
+        tries = [parsed_date(text, picture, self.habits.first_year) for picture in spellings]
+        time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"
+        if "%Y%d%m" not in stored.digits:
+            tries.append(f"CASE WHEN {matches(text, f'{ISO_DATE}(?:{time})?')} THEN TRY_CAST({text} AS TIMESTAMP) END")
+        tries.append(f"CASE WHEN {matches(text, '0[-0/.: ]*')} THEN {sql_of(default_value(usage))} END")
+        value = f"coalesce({', '.join(tries)})"
+        return f"CAST({f'date_trunc({literal(usage.unit)}, {value})' if self._coarse else value} AS {self.type})"
+
+
+def _spellings(stored: Format) -> list[str]:
+    """Bare digits, the way that the format displays, and its order with other separators."""
+    found = [stored.digits, stored.picture]
+    if stored.kind is Kind.DATE:
+        found += [separator.join(pictures.DIRECTIVE.findall(stored.digits)) for separator in "/-."]
+        found += ["%Y-%m"] if stored.unit == "month" else []
+    elif not stored.date_order:
+        found += ["%H:%M:%S", "%H:%M:%S.%f"]
+    return list(dict.fromkeys(found))

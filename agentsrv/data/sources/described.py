@@ -1,0 +1,183 @@
+"""Reads a text file or a workbook as its synonym says."""
+
+import codecs
+import re
+from contextlib import closing
+
+from msgspec import structs
+
+from agentsrv.data.clock import first_year
+from agentsrv.data.sources.cache import remembered
+from agentsrv.data.sources.decoding import Habits
+from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.documents import Json, Sheet
+from agentsrv.data.sources.fixed import LENGTH_DIGITS, CommaDollar, Fixed
+from agentsrv.data.sources.headers import positions_by_header
+from agentsrv.data.sources.records import UTF_8, Layout, open_text
+from agentsrv.data.sources.spellings import NOTATIONS, OLD_NOTATIONS, POINT
+from agentsrv.data.sources.textfile import DataFile, TextSource
+from agentsrv.data.sources.versions import Version
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import FileDef
+from fexlang.errors import Code, FexError, Place
+from fexlang.synonyms.model import Field, Segment, Synonym
+
+EXCEL_SUFFIXES = ("EXCEL", "DIREXCEL", "XLSX")
+SUFFIXES = ("FIX", "COM", "COMT", "TAB", "TABT", "DFIX", "JSON", "JSONL", *EXCEL_SUFFIXES)
+
+_CODEPAGES = {
+    "65001": "utf-8",
+    "137": "cp1252",
+    "37": "cp037",
+    "1200": "utf-16",
+    "1201": "utf-16-be",
+    "28591": "latin-1",
+}
+_FIXED_ACTUAL = re.compile(r"[AZ]([0-9]+)(?:\.[0-9]+)?(W(?![A-Z]))?(?!V)[A-Z]*")
+_PSEUDO_FIELDS = ("DELIMITER", "ENCLOSURE")
+
+
+def text_source(
+    synonym: Synonym, version: Version, shown: str, filedef: FileDef | None, workspace: Workspace
+) -> TextSource:
+    synonym = _without_pseudo_fields(synonym)
+    segment, encoding = synonym.segments[0], encoding_of(synonym.codepage)
+    layout = _layout(synonym, version.path, encoding, filedef)
+    positions = tuple(range(len(segment.fields)))
+    if isinstance(layout, Delimited | Sheet) and layout.header:
+        layout, positions = _by_header(layout, segment.fields, version, workspace) or (layout, positions)
+    notation = segment.option("CDN", POINT).upper()
+    notation = OLD_NOTATIONS.get(notation, notation)
+    if notation not in NOTATIONS:
+        raise FexError(Code.BAD_SYNONYM, f"CDN is one of {', '.join(NOTATIONS)}, not {notation}")
+    habits = Habits(
+        notation,
+        first_year(workspace.setting),
+        segment.option("NODATA", "."),
+        padded=isinstance(layout, Fixed),
+        doubled_quotes=segment.option("QUOTES").upper() == "DOUBLED",
+        forgives_dates=workspace.setting("ALLOWCVTERR") == "ON",
+    )
+    return TextSource(synonym, workspace, DataFile(version, shown, layout, encoding), positions, habits)
+
+
+def encoding_of(codepage: str) -> str:
+    """Python's name for a CODEPAGE, which is a number or the name of an encoding."""
+    try:
+        name = codecs.lookup(
+            _CODEPAGES.get(codepage, f"cp{codepage}" if codepage.isdigit() else codepage or "utf-8")
+        ).name
+        b"".decode(name) + "a".encode(name).decode(name)
+    except (LookupError, ValueError):
+        message = f"there is no CODEPAGE {codepage}; give a number such as 1252 or 65001, or a name such as UTF-16"
+        raise FexError(Code.BAD_SYNONYM, message) from None
+    return UTF_8 if name == "utf-8" else name
+
+
+def sign_of(written: str) -> str:
+    """A delimiter as an Access File spells it: itself, TAB, or in hexadecimal."""
+    if re.fullmatch(r"(0x[0-7][0-9a-f] ?)+|0x([0-7][0-9a-f])+", written, re.IGNORECASE):
+        return bytes.fromhex(re.sub("0[xX]", "", written)).decode()
+    return "\t" if written.upper() == "TAB" else written
+
+
+def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None) -> Layout:
+    suffix, segment = synonym.suffix, synonym.segments[0]
+    fields, skip = segment.fields, _number(segment, "SKIP_ROWS", 0)
+    if suffix == "FIX":
+        return _fixed(fields, path, encoding, filedef)
+    if suffix in ("JSON", "JSONL"):
+        return Json(tuple(field.alias or field.name for field in fields), whole=suffix == "JSON")
+    if suffix in EXCEL_SUFFIXES:
+        heading_rows = _number(segment, "HROWS", int(_yes(segment, "HEADER", True)))
+        return Sheet(len(fields), segment.option("WORKSHEET"), heading_rows > 0, skip + max(heading_rows - 1, 0))
+    if suffix == "COM" and _has_comma_dollar(path, encoding):
+        return CommaDollar(tuple((field.name, field.alias.upper()) for field in fields), encoding)
+    delimiter = sign_of(segment.option("DELIMITER", {"COM": ",", "TAB": "\t"}.get(suffix[:3], "")))
+    if not delimiter:
+        raise FexError(
+            Code.BAD_SYNONYM, "a DFIX synonym needs an Access File with a DELIMITER, as in SEGNAME=S, DELIMITER=',', $"
+        )
+    return Delimited(
+        len(fields),
+        delimiter,
+        sign_of(segment.option("ENCLOSURE", '"' if suffix.startswith("COM") else "")),
+        _yes(segment, "HEADER", suffix in ("COMT", "TABT")),
+        skip,
+        _yes(segment, "PRESERVESPACE", False),
+        segment.option("EMPTY_ROWS").upper() == "SKIP",
+        sign_of(segment.option("RDELIMITER")).replace("\r\n", "\n")
+        if sign_of(segment.option("RDELIMITER")) not in ("\n", "\r\n")
+        else "",
+        encoding,
+    )
+
+
+def _fixed(fields: tuple[Field, ...], path: str, encoding: str, filedef: FileDef | None) -> Fixed:
+    widths, counted = [], []
+    for field in fields:
+        found = _FIXED_ACTUAL.fullmatch(field.actual)
+        if not field.actual:
+            raise FexError(
+                Code.BAD_SYNONYM, f"the field {field.name} needs an ACTUAL format, such as A10, for its width"
+            )
+        if not found:
+            message = (
+                f"{field.name} has ACTUAL={field.actual}, which is binary; a FIX file is read as text: An, AnW or Zn"
+            )
+            raise FexError(Code.NOT_SUPPORTED, message)
+        widths.append(int(found[1]) + LENGTH_DIGITS * bool(found[2]))
+        counted.append(bool(found[2]))
+    length = filedef.record_length if filedef and filedef.fixed else 0
+    if length and re.search("[\r\n]", _start(path, encoding, length + 1)):
+        length = 0
+    return Fixed(tuple(widths), tuple(counted), encoding, length)
+
+
+def _by_header(
+    layout: Delimited | Sheet, fields: tuple[Field, ...], version: Version, workspace: Workspace
+) -> tuple[Layout, tuple[int, ...]] | None:
+    def first_row() -> tuple[int, list[str]]:
+        with closing(layout.rows(version.path)) as rows:
+            return next(((row.line, list(row.items)) for row in rows), (0, []))
+
+    line, titles = remembered(workspace, version, ("header", layout), tuple[int, list[str]], first_row)
+    try:
+        positions = positions_by_header(fields, titles)
+    except FexError as error:
+        raise error.at(Place("", line)) from None
+    return (positions and (structs.replace(layout, count=len(titles)), positions)) or None
+
+
+def _without_pseudo_fields(synonym: Synonym) -> Synonym:
+    """Older DFIX synonyms have no Access File, and give their delimiter as the alias of a field."""
+    segment = synonym.segments[0]
+    if synonym.suffix != "DFIX" or segment.option("DELIMITER"):
+        return synonym
+    signs = tuple((field.name, field.alias) for field in segment.fields if field.name in _PSEUDO_FIELDS)
+    signs = tuple((name, chr(int(alias)) if alias.isdigit() and int(alias) < 128 else alias) for name, alias in signs)
+    fields = tuple(field for field in segment.fields if field.name not in _PSEUDO_FIELDS)
+    return structs.replace(synonym, segments=(structs.replace(segment, fields=fields, access=signs + segment.access),))
+
+
+def _has_comma_dollar(path: str, encoding: str) -> bool:
+    return bool(re.search(r",\s*\$(?![\w.,])", re.sub(r'"[^"\n]*"', "", _start(path, encoding, 1 << 16))))
+
+
+def _start(path: str, encoding: str, size: int) -> str:
+    with open_text(path, encoding) as file:
+        return file.read(size)
+
+
+def _yes(segment: Segment, name: str, default: bool) -> bool:
+    value = segment.option(name).upper()
+    if value not in ("", "YES", "NO", "ON", "OFF"):
+        raise FexError(Code.BAD_SYNONYM, f"in the Access File, {name} is YES or NO, not {value}")
+    return value in ("YES", "ON") if value else default
+
+
+def _number(segment: Segment, name: str, default: int) -> int:
+    value = segment.option(name) or str(default)
+    if not re.fullmatch("[0-9]{1,9}", value):
+        raise FexError(Code.BAD_SYNONYM, f"in the Access File, {name} is a number of rows, not {value}")
+    return int(value)

@@ -1,0 +1,158 @@
+"""Layouts that are not lines of items: JSON and Excel."""
+
+import json
+from collections.abc import Generator, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentsrv.data.database import literal
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.records import UTF_8, Record, cast_items, fitted, numbered_lines, open_text, read_lines
+from fexlang.errors import Code, FexError, suggestion
+
+# DuckDB holds a JSON number as a double, which cannot keep this many digits.
+_LONG_NUMBER = r":\s*-?[0-9.]{17}"
+_EXCEL_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
+
+
+class Number(str):
+    """A JSON number, digit for digit."""
+
+    __slots__ = ()
+
+
+_decode = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number).decode
+
+
+class Json(Struct, frozen=True, tag=True):
+    """An object on each line; or with `whole`, one list of objects, perhaps under the key `records`."""
+
+    keys: tuple[str, ...] = ()
+    whole: bool = False
+    skips_empty_rows: bool = False
+    keeps_blanks: bool = True
+
+    @property
+    def count(self) -> int:
+        return len(self.keys)
+
+    def objects(self, path: str) -> Iterator[tuple[int, str, Any]]:
+        """Each record's number, its text, and its value, which is None if it is no JSON."""
+        for number, text in self._texts(path):
+            try:
+                yield number, text, _decode(text)
+            except (ValueError, RecursionError):
+                yield number, text, None
+
+    def records(self, path: str) -> Iterator[Record]:
+        for number, text, value in self.objects(path):
+            if isinstance(value, dict):
+                yield Record(number, text, [_item(value.get(key), key, text) for key in self.keys])
+            else:
+                yield Record(number, text, (), "this record is not a JSON object")
+
+    def lines(self, path: str) -> str | None:
+        """A table of the objects' texts, as `line`."""
+        regular = f"starts_with(line, '{{') AND NOT regexp_matches(line, '{_LONG_NUMBER}')"
+        checked = f"SELECT CASE WHEN {regular} THEN line ELSE error('irregular') END AS line"
+        return None if self.whole else f"({checked} FROM {read_lines(path, UTF_8)})"
+
+    def table(self, path: str, types: Sequence[str]) -> str | None:
+        if (lines := self.lines(path)) is None:
+            return None
+        pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.keys)
+        items = cast_items([f"nullif(items[{position + 1}], '')" for position in range(self.count)], types)
+        return f"(SELECT {items} FROM (SELECT json_extract_string(line, [{pointers}]) AS items FROM {lines}))"
+
+    def can_trim(self, path: str) -> bool:
+        return True
+
+    def _texts(self, path: str) -> Iterator[tuple[int, str]]:
+        if not self.whole:
+            yield from ((number, text) for number, text in numbered_lines(path, UTF_8) if text.strip())
+            return
+        with open_text(path, UTF_8) as file:
+            try:
+                found = msgspec.json.decode(file.read(), type=list[msgspec.Raw] | _Document)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                raise FexError(Code.RECORD_UNREADABLE, f"this is no JSON list of records: {error}") from None
+        yield from enumerate((bytes(raw).decode() for raw in getattr(found, "records", found)), 1)
+
+
+class _Document(Struct):
+    records: list[msgspec.Raw]
+
+
+def _item(value: Any, key: str, record: str) -> str:
+    if isinstance(value, list | dict):
+        value = json.loads(record)[key]
+    return (
+        value
+        if isinstance(value, str)
+        else ""
+        if value is None
+        else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    )
+
+
+class Sheet(Struct, frozen=True, tag=True):
+    """A worksheet, by default the first. Its rows are the lines of messages."""
+
+    count: int = 0
+    name: str = ""
+    header: bool = True
+    skip: int = 0
+    skips_empty_rows: bool = True
+    keeps_blanks: bool = False
+
+    def rows(self, path: str) -> Generator[Record, None, None]:
+        cells = current_reading().once((path, self.name), lambda: _cells(path, self.name))
+        for number, row in islice(enumerate(zip(*cells, strict=True), 1), self.skip, None):
+            if any(row):
+                yield Record(number, ",".join(row), [*row, *[""] * (self.count - len(row))])
+
+    def records(self, path: str) -> Iterator[Record]:
+        return fitted(islice(self.rows(path), self.header, None), self)
+
+    def table(self, path: str, types: Sequence[str]) -> None:
+        return None
+
+    def can_trim(self, path: str) -> bool:
+        return True
+
+
+def _cells(path: str, name: str) -> list[list[str]]:
+    """The sheet's columns, as text."""
+    import fastexcel
+
+    try:
+        with open(path, "rb") as file:
+            book = fastexcel.read_excel(file.read())
+        sheets = {sheet.upper(): sheet for sheet in book.sheet_names}
+        if name and name.upper() not in sheets:
+            raise FexError(Code.BAD_SYNONYM, f"there is no worksheet {name}{suggestion(name, sheets.values())}")
+        chosen = sheets[name.upper()] if name else 0
+        texts, errors = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
+        numbers = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="float").to_arrow()
+    except fastexcel.FastExcelError as error:
+        cause = str(error).partition("\n")[0]
+        raise FexError(Code.RECORD_UNREADABLE, f"this is not an Excel workbook that can be read: {cause}") from None
+    columns = [
+        list(map(_cell, a.to_pylist(), b.to_pylist())) for a, b in zip(texts.columns, numbers.columns, strict=True)
+    ]
+    for fault in errors.errors if errors else ():
+        row, column = fault.position
+        columns[column][row] = _EXCEL_ERRORS.get(fault.detail.rpartition("(")[2].rstrip(")'"), "#VALUE!")
+    return columns
+
+
+def _cell(text: str | None, number: float | None) -> str:
+    """fastexcel's text of a number stops at nine decimals, where Excel keeps fifteen digits."""
+    if text is None:
+        return ""
+    if number is not None and text not in ("true", "false") and number == number and float(text) != number:
+        return f"{number:.15g}"
+    return text.strip(" ").removesuffix(" 00:00:00")

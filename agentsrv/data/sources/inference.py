@@ -1,0 +1,258 @@
+"""Works out the formats of a file's columns from all of its values.
+
+A column is a number or a date only if every value is one and nothing is lost. The first rows say what is worth
+testing; one query then tests the whole file, and a second is needed only for columns that are not plainly spelt.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from agentsrv.data.sources.spellings import (
+    COMMA,
+    ISO_DATE,
+    ISO_TIME,
+    NOTATIONS,
+    POINT,
+    date_shape,
+    matches,
+    number_shape,
+    parsed_date,
+    picture_of,
+    plain_number,
+)
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, parse_format, text_format
+
+Measures = dict[Any, str]
+"""SQL aggregates, each under a key of the asker's choosing."""
+Found = dict[Any, Any]
+
+_INTEGER = "0|-?[1-9][0-9]{0,17}"
+_DECIMAL = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"
+_HEADROOM = 3
+"""Digits to spare in a number's width, for its totals."""
+_DAY_OR_MONTH_FIRST = [
+    f"[{first}]{separator}[{second}]{separator}[{year}]"
+    for year in ("YYYY", "YY")
+    for separator in "/-"
+    for first, second in (("DD", "MM"), ("MM", "DD"))
+]
+_DAYS = [
+    *("[YYYY]-[MM]-[DD]", "[YYYY]/[MM]/[DD]", "[YYYY].[MM].[DD]", "[DD].[MM].[YYYY]", *_DAY_OR_MONTH_FIRST),
+    *("[DD] [Mon] [YYYY]", "[DD]-[Mon]-[YYYY]", "[DD]-[Mon]-[YY]", "[DD] [Month] [YYYY]", "[DD][Mon][YYYY]"),
+    *("[Mon] [DD], [YYYY]", "[Mon] [DD] [YYYY]", "[Month] [DD], [YYYY]", "[Month] [DD] [YYYY]"),
+]
+_TIMES = ("", " [HH]:[MI]", " [HH]:[MI]:[SS]", " [HH12]:[MI] [AM]", " [HH12]:[MI]:[SS] [AM]")
+_PATTERNS = {day + time: date_shape(picture_of(day + time)) for day in _DAYS for time in _TIMES}
+_ANY_DATE = re.compile(r"[0-9A-Za-z]{1,9}[-/. ]? ?[0-9A-Za-z]{1,9}[-/., ]{0,2}[0-9]{1,4}( [0-9:]+( ..)?)?")
+
+
+class Guess(Struct):
+    """What is known of one column."""
+
+    item: str
+    sample: list[str]
+    may_be_number: bool = True
+    format: Format | None = None
+    plain: bool = False
+    date_pattern: str = ""
+    doubt: str = ""
+    numbers: dict[str, Format] = {}
+    """Its format in each notation that suits all its values."""
+    marked: bool = False
+    """Whether its values would differ from one of those notations to another."""
+
+    @property
+    def text(self) -> str:
+        return f"nullif(trim({self.item}, ' '), '')"
+
+    def all(self, shape: str) -> bool:
+        pattern = re.compile(shape)
+        return all(map(pattern.fullmatch, self.sample))
+
+
+class Hints(Struct, frozen=True):
+    """What the user has settled."""
+
+    notation: str = ""
+    date_order: str = ""
+    first_year: int | None = None
+    lenient: bool = False
+    """Whether a column that is in doubt is simply text."""
+
+
+def infer(guesses: Sequence[Guess], measure: Callable[[Measures], Found], hints: Hints, trim: bool) -> str:
+    """Give each guess its format. Returns the file's CDN. `trim` says that blanks round text do not count."""
+    plainly = [_plain_test(guess, hints, trim) for guess in guesses]
+    _run(plainly, measure)
+    unsettled = [guess for guess in guesses if guess.format is None]
+    if unsettled:
+        _run([_general_test(guess, hints, trim) for guess in unsettled], measure)
+    return _settle_notation(guesses, hints)
+
+
+Test = tuple[Measures, Callable[[Found], None]]
+
+
+def _run(tests: list[Test], measure: Callable[[Measures], Found]) -> None:
+    found = measure({(at, key): sql for at, (measures, _) in enumerate(tests) for key, sql in measures.items()})
+    for at, (measures, conclude) in enumerate(tests):
+        conclude({key: found[at, key] for key in measures})
+
+
+def _plain_test(guess: Guess, hints: Hints, trim: bool) -> Test:
+    item = guess.item
+    # Even a column that is tested later is read here, which finds bytes that are not text.
+    measures: Measures = {"longest": f"max(length({item}))"}
+    make: Callable[[Found], Format] | None = None
+    if not guess.sample:
+        pass
+    elif guess.may_be_number and guess.all(_INTEGER):
+        measures["plain"] = f"bool_and({matches(item, _INTEGER)})"
+        make = lambda found: _number(found["longest"], 0)  # noqa: E731
+    elif guess.may_be_number and guess.all(_DECIMAL) and hints.notation in ("", POINT):
+        decimals = f"strlen({item}) - nullif(instr({item}, '.'), 0)"
+        measures |= {"plain": f"bool_and({matches(item, _DECIMAL)})", "decimals": f"max({decimals})"}
+        measures["whole"] = f"max(coalesce(nullif(instr({item}, '.'), 0) - 1, strlen({item})))"
+        measures["thousands"] = f"bool_and(coalesce({decimals} = 3, true))"
+        make = lambda found: _number(found["whole"], found["decimals"] or 0)  # noqa: E731
+    elif guess.all(ISO_DATE):
+        measures["plain"] = (
+            f"bool_and({matches(item, ISO_DATE)} AND ({item} IS NULL OR TRY_CAST({item} AS DATE) >= '1000-01-01') IS TRUE)"
+        )
+        make = lambda found: parse_format("YYMD")  # noqa: E731
+    elif (
+        not _notations(guess, hints)
+        and not _date_patterns(guess, hints)
+        and not guess.all(f"{ISO_DATE}(?:{ISO_TIME})?")
+    ):
+        measures |= _text_measures(item, item)
+        make = _text
+
+    def conclude(found: Found) -> None:
+        # 1.234 may be a thousand and more, if the other columns say so.
+        if make and found["plain"] and not found.get("thousands"):
+            guess.format, guess.plain = make(found), True
+            guess.numbers = {POINT: guess.format} if found.get("decimals") and guess.format.numeric else {}
+            guess.marked = bool(guess.numbers)
+
+    return measures, conclude
+
+
+def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
+    text, notations, patterns = guess.text, _notations(guess, hints), _date_patterns(guess, hints)
+    measures = _text_measures(guess.item, text if trim else guess.item) | {"count": f"count({text})"}
+    for notation in notations:
+        number = plain_number(text, notation)
+        exponent = f"coalesce(TRY_CAST(regexp_extract({number}, '[eE](.*)', 1) AS INT), 0)"
+        measures[notation] = f"bool_and({matches(text, number_shape(notation, lossless=True))})"
+        measures[notation, "whole"] = (
+            f"max(length(regexp_extract({number}, '[0-9]*', 0)) + length(regexp_extract({number}, '^-[0-9]*', 0)) + {exponent})"
+        )
+        measures[notation, "decimals"] = rf"max(length(regexp_extract({number}, '\.([0-9]*)', 1)) - {exponent})"
+    measures["marked"] = f"bool_or(regexp_matches({text}, '[.,]'))"
+    measures["example"] = f"first({text}) FILTER ({text} IS NOT NULL)"
+    for pattern in patterns:
+        measures[pattern] = f"count({parsed_date(text, picture_of(pattern), hints.first_year or 1900)})"
+    if guess.all(f"{ISO_DATE}(?:{ISO_TIME})?"):
+        iso = matches(text, f"{ISO_DATE}(?:{ISO_TIME})?")
+        measures["iso"] = f"count(CASE WHEN {iso} THEN TRY_CAST({text} AS TIMESTAMP) END)"
+
+    def conclude(found: Found) -> None:
+        guess.format, guess.plain = _text(found), found["plain"] is not False
+        if not found["count"]:
+            return
+        guess.sample = guess.sample or [found["example"]]
+        numbers = {each: _number(found[each, "whole"], found[each, "decimals"]) for each in notations if found[each]}
+        guess.numbers = {notation: format for notation, format in numbers.items() if format.numeric}
+        guess.marked = found["marked"]
+        fitting = [pattern for pattern in patterns if found[pattern] == found["count"]]
+        if found.get("iso") == found["count"]:
+            longest = found["longest"]
+            guess.format, guess.plain = (
+                parse_format("YYMD" if longest == 10 else "HYYMDS" if longest < 20 else "HYYMDm"),
+                False,
+            )
+        elif fitting:
+            _settle_date(guess, fitting, hints)
+
+    return measures, conclude
+
+
+def _text_measures(item: str, text: str) -> Measures:
+    plain = f"bool_and(NOT (starts_with({item}, ' ') OR ends_with({item}, ' ')))"
+    return {"plain": plain, "longest": f"max(length({text}))", "shortest": f"min(length({text}))"}
+
+
+def _text(found: Found) -> Format:
+    """Text of one length throughout is An, so that it is never padded; any other is AnV."""
+    longest = found["longest"] or 1
+    return text_format(min(longest, MAXIMUM_TEXT_WIDTH), varying=found["shortest"] != longest or not found["plain"])
+
+
+def _number(whole: int, decimals: int) -> Format:
+    """Text, if no format could hold every digit."""
+    whole, decimals = max(whole, 1), max(decimals, 0)
+    if not decimals and whole <= 18:
+        return parse_format("I11" if whole < 9 else "I20")
+    if whole + decimals > 36 or decimals > MAXIMUM_DECIMALS:
+        return text_format(whole + decimals + 2, varying=True)
+    width = min(max(whole + decimals + 2 + _HEADROOM, 15), 38)
+    return parse_format(f"P{width}.{decimals}" if decimals else f"P{width}")
+
+
+def _notations(guess: Guess, hints: Hints) -> list[str]:
+    candidates = [hints.notation] if hints.notation else [POINT, COMMA, "SPACES_COMMA", "QUOTES_DOT"]
+    return [each for each in candidates if guess.may_be_number and guess.all(number_shape(each, lossless=True))]
+
+
+def _date_patterns(guess: Guess, hints: Hints) -> list[str]:
+    if not all(map(_ANY_DATE.fullmatch, guess.sample)):
+        return []
+    return [pattern for pattern, shape in _PATTERNS.items() if guess.all(shape)]
+
+
+def _settle_date(guess: Guess, fitting: list[str], hints: Hints) -> None:
+    rivals = [pattern for pattern in fitting if pattern.startswith(("[DD]/", "[DD]-[MM]", "[MM]"))]
+    pattern, example = fitting[0], guess.sample[0]
+    if len(rivals) > 1 and hints.date_order:
+        pattern = next(each for each in rivals if each[1] == hints.date_order[0])
+    elif len(rivals) > 1:
+        guess.doubt = f"{example} could have the day or the month first; say which with SET DATE_ORDER = DMY or MDY"
+    if "[YY]" in pattern and hints.first_year is None and not guess.doubt:
+        guess.doubt = f"{example} could be in any century; say which, as with SET DEFCENT = 19, YRTHRESH = 50"
+    if guess.doubt and hints.lenient:
+        guess.doubt = ""
+        return
+    guess.format, guess.plain = parse_format("HYYMDS" if "[MI]" in pattern else "YYMD"), False
+    guess.date_pattern = pattern
+
+
+def _settle_notation(guesses: Sequence[Guess], hints: Hints) -> str:
+    """One notation holds for the whole file: the one that most columns can only be read in."""
+    numeric = [guess for guess in guesses if guess.numbers]
+
+    def marks(guess: Guess) -> set[str]:
+        return {NOTATIONS[notation][1] for notation in guess.numbers}
+
+    votes = [marks(guess).pop() for guess in numeric if len(marks(guess)) == 1]
+    mark = max(".,", key=votes.count)
+    candidates = [
+        each for each in (hints.notation, *NOTATIONS) if each and (hints.notation or NOTATIONS[each][1] == mark)
+    ]
+    notation = max(candidates, key=lambda each: sum(each in guess.numbers for guess in numeric))
+    for guess in numeric:
+        # 1.234 alone is a fraction, as it is to every program; 1,234 alone could be either.
+        example = next((text for text in guess.sample if "," in text), "1,234")
+        if not votes and len(marks(guess)) > 1 and guess.numbers[COMMA].decimals if COMMA in guess.numbers else False:
+            if hints.lenient:
+                continue
+            guess.doubt = f"the comma in {example} could mark decimals or thousands; say which with SET CDN = DOTS_COMMA or COMMAS_DOT"
+        if notation in guess.numbers:
+            guess.plain = guess.plain and guess.format is guess.numbers[notation]
+            guess.format = guess.numbers[notation]
+        elif guess.format and guess.format.numeric:
+            guess.format = text_format(guess.format.width, varying=True)
+    return notation

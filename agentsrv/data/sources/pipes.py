@@ -1,0 +1,29 @@
+"""Named pipes, which can be read only once, and which DuckDB could not be stopped from waiting on."""
+
+import os
+import select
+import stat
+import threading
+
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError
+
+
+def is_pipe(path: str) -> bool:
+    try:
+        return stat.S_ISFIFO(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+def drained(path: str, workspace: Workspace) -> str:
+    """A work file with all that is written to the pipe until its writer closes it."""
+    copy, cancelled = workspace.work_file(".pipe"), threading.Event()
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    with open(descriptor, "rb", buffering=0) as pipe, open(copy, "wb") as file, workspace.interruptible(cancelled.set):
+        while not cancelled.is_set():
+            if select.select([pipe], [], [], 0.05)[0] and (block := pipe.read(1 << 16)) is not None:
+                if not block:
+                    return str(copy)
+                file.write(block)
+    raise FexError(Code.CANCELLED, "the request was interrupted")

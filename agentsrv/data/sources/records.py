@@ -1,0 +1,107 @@
+"""What the layouts of text files share: each can be read by DuckDB if it is regular, and by Python if it is not."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol, TextIO
+
+from agentsrv.data.database import path_literal
+
+UTF_8 = "utf-8-sig"
+LONGEST_RECORD = 2_000_000
+UNDECODED = re.compile("[\udc80-\udcff]")
+NOT_TEXT = (
+    "this is not {encoding} text; save the file as UTF-8, or name its encoding, as in "
+    "CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
+)
+
+_DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
+
+
+class Record(NamedTuple):
+    line: int
+    text: str
+    items: Sequence[str]
+    fault: str = ""
+
+
+class Layout(Protocol):
+    """How a file is cut into records of `count` items, which SQL sees as the columns `t0`, `t1` and so on."""
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def skips_empty_rows(self) -> bool: ...
+
+    @property
+    def keeps_blanks(self) -> bool:
+        """Whether blanks at the ends of an item are part of it."""
+
+    def records(self, path: str) -> Iterator[Record]:
+        """Every record of data. This defines what the file holds; `table` is the fast way to the same."""
+
+    def table(self, path: str, types: Sequence[str]) -> str | None:
+        """SQL for the items, as those types, that fails on an irregular record. None if DuckDB cannot read the file."""
+
+    def can_trim(self, path: str) -> bool:
+        """Whether trimming the items of `table` gives the items of `records`."""
+
+
+def item(position: int) -> str:
+    return f"t{position}"
+
+
+def fitted(rows: Iterator[Record], layout: Layout) -> Iterator[Record]:
+    """Rows of any length as the layout's records. Spare empty items go; any other difference is a fault."""
+    count = layout.count
+    for record in rows:
+        items = record.items
+        if layout.skips_empty_rows and not record.fault and not any(items):
+            continue
+        if len(items) == count or record.fault:
+            yield record
+        elif len(items) > count and not any(items[count:]):
+            yield record._replace(items=items[:count])
+        else:
+            yield record._replace(fault=f"this record has {len(items)} item{'s' * (len(items) != 1)}, not {count}")
+
+
+def open_text(path: str, encoding: str) -> TextIO:
+    """Bytes that the encoding lacks are kept as `UNDECODED` characters, so that their record can be named."""
+    return open(path, encoding=encoding, errors="surrogateescape", newline="")
+
+
+def numbered_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not empty, without their ends."""
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if text := line.rstrip("\r\n\x1a"):
+                yield number, text
+
+
+def not_text(encoding: str) -> str:
+    return NOT_TEXT.format(encoding=encoding.removesuffix("-sig").upper())
+
+
+def read_csv(path: str, encoding: str, types: Sequence[str], options: str) -> str | None:
+    """DuckDB's reader with nothing left to its sniffer, which drops rows and rounds numbers."""
+    if encoding not in _DUCKDB_ENCODINGS:
+        return None
+    columns = ", ".join([f"{item(position)}: '{name}'" for position, name in enumerate(types)])
+    return (
+        f"read_csv({path_literal(path)}, auto_detect = false, hive_partitioning = false, compression = 'none', "
+        f"encoding = '{_DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, {options})"
+    )
+
+
+def read_lines(path: str, encoding: str) -> str | None:
+    """A table of the lines that are not empty, as `line`."""
+    table = read_csv(path, encoding, ["VARCHAR"], "header = false, delim = '\x1f', quote = '', escape = ''")
+    return table and f"(SELECT t0 AS line FROM {table} WHERE t0 IS NOT NULL)"
+
+
+def cast_items(texts: Sequence[str], types: Sequence[str]) -> str:
+    return ", ".join(
+        f"{text if name == 'VARCHAR' else f'CAST({text} AS {name})'} AS {item(position)}"
+        for position, (text, name) in enumerate(zip(texts, types, strict=True))
+    )

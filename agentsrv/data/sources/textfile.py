@@ -1,0 +1,186 @@
+"""A source whose values are text in a file, and so have to be checked."""
+
+from msgspec import Struct, structs
+
+from agentsrv.data.database import QueryError, execute, literal
+from agentsrv.data.holds import hold_query, read_parquet, write_parquet
+from agentsrv.data.relation import Column, column_name
+from agentsrv.data.sources.cache import columnar_copy, remembered
+from agentsrv.data.sources.decoding import Decoder, Habits
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.records import Layout, item
+from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.sources.staging import Staged
+from agentsrv.data.sources.versions import Version
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError, Place
+from fexlang.formats import Kind, parse_format
+from fexlang.synonyms.model import Synonym
+
+_REJECT_COLUMNS = (
+    Column("REJECT_REASON", parse_format("A255V")),
+    Column("REJECT_LINE", parse_format("I11"), missing=True),
+    Column("REJECT_TEXT", parse_format("A4096V"), missing=True),
+)
+
+
+class Survey(Struct, frozen=True):
+    """What one pass over a whole file found."""
+
+    regular: bool
+    """Whether DuckDB can read it and it has no bad record."""
+    plain: frozenset[str] = frozenset()
+    """The items that are plain in every record."""
+    empty_rows: bool = False
+
+
+class DataFile(Struct, frozen=True):
+    version: Version
+    shown: str
+    """Its path in messages."""
+    layout: Layout
+    encoding: str
+
+    def text_table(self) -> str | None:
+        return self.layout.table(self.version.path, ["VARCHAR"] * self.layout.count)
+
+    def staged(self, workspace: Workspace) -> Staged:
+        path = self.version.path
+        return current_reading().once(self, lambda: Staged(self.layout, path, self.encoding, workspace))
+
+    def is_empty_row(self) -> str:
+        items = ", ".join(map(item, range(self.layout.count)))
+        return f"CASE WHEN t0 IS NULL OR starts_with(t0, ' ') THEN trim(concat({items}), ' ') = '' ELSE false END"
+
+    def fault(self, line: int, message: str, code: int = Code.RECORD_UNREADABLE) -> FexError:
+        return FexError(code, message, place=Place(self.shown, line))
+
+
+def irregular(error: QueryError) -> bool:
+    """Whether a query on a layout's `table` failed because of what the file holds."""
+    return error.code in (Code.BAD_REQUEST, Code.RESULT_DOES_NOT_FIT)
+
+
+class TextSource(Source):
+    def __init__(
+        self,
+        synonym: Synonym,
+        workspace: Workspace,
+        file: DataFile,
+        positions: tuple[int, ...],
+        habits: Habits,
+        survey: Survey | None = None,
+    ) -> None:
+        """`positions` gives each field's item. A file that was described has had its `survey`."""
+        super().__init__(synonym, workspace, described=survey is not None)
+        self.file = file
+        self._survey = survey
+        pairs = zip(synonym.fields, positions, strict=True)
+        self._decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
+        self._question = (file.layout, self._decoders)
+
+    def select(self, needed: list[int], numbered: bool) -> str:
+        reading, version = current_reading(), self.file.version
+        reading.versions.add(version)
+        key = (version, self._question)
+        copy = reading.once(key, lambda: columnar_copy(self.workspace, version, self._question, self._write_copy))
+        if copy is None:
+            return self._select_from_text(needed, numbered)
+        values = [column_name(index) for index in needed]
+        return f"SELECT {select_list(needed, values, 'file_row_number' * numbered)} FROM {read_parquet(copy, numbered)}"
+
+    def _write_copy(self, path: str) -> bool:
+        query = self._select_from_text(list(range(len(self.columns))), False)
+        if current_reading().rejected:
+            return False
+        write_parquet(self.workspace, query, path)
+        return self.file.version.unchanged()
+
+    def _select_from_text(self, needed: list[int], numbered: bool) -> str:
+        survey = self._survey or remembered(self.workspace, self.file.version, self._question, Survey, self._look_over)
+        types = dict.fromkeys(map(item, range(self.file.layout.count)), "VARCHAR")
+        types |= {decoder.item: decoder.type for decoder in self._decoders if decoder.item in survey.plain}
+        if survey.empty_rows:
+            types["t0"] = "VARCHAR"
+        table = survey.regular and self.file.layout.table(self.file.version.path, list(types.values()))
+        if not table:
+            return self._select_staged(needed, numbered)
+        trim = not self.file.layout.keeps_blanks
+        values = [
+            decoder.finished(
+                decoder.item
+                if decoder.item in survey.plain and types[decoder.item] == decoder.type
+                else decoder.value(trim=trim)
+            )
+            for decoder in (self._decoders[index] for index in needed)
+        ]
+        where = f" WHERE NOT {self.file.is_empty_row()}" if survey.empty_rows else ""
+        return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}{where}"
+
+    def _look_over(self) -> Survey:
+        layout, decoders = self.file.layout, self._decoders
+        table = self.file.text_table()
+        if table is None:
+            return Survey(False)
+        try:
+            # Most files pass the first query, which is quick to plan and to run. The rest get a second.
+            tests = [self.file.is_empty_row(), *(f"NOT {decoder.is_plain()}" for decoder in decoders)]
+            empty_rows, *unusual = self._any(tests, table)
+            others = [decoder for decoder, found in zip(decoders, unusual, strict=True) if found]
+            texts = [decoder for decoder in others if decoder.field.usage.kind is Kind.TEXT]
+            if len(others) > len(texts) and any(self._any([decoder.is_bad() for decoder in others], table)):
+                return Survey(False)
+        except QueryError as error:
+            if not irregular(error):
+                raise
+            return Survey(False)
+        plain = frozenset(decoder.item for decoder in decoders if decoder not in others)
+        # With one column, DuckDB cannot tell a blank line from an empty value.
+        unclear = empty_rows and layout.count == 1 and not layout.skips_empty_rows
+        regular = not unclear and (not texts or layout.can_trim(self.file.version.path))
+        return Survey(regular, plain, empty_rows and layout.skips_empty_rows)
+
+    def _any(self, tests: list[str], table: str) -> list[bool]:
+        found = execute(self.workspace, f"SELECT {', '.join(f'bool_or({test})' for test in tests)} FROM {table}")
+        return list(map(bool, found.fetchall()[0]))
+
+    def _select_staged(self, needed: list[int], numbered: bool) -> str:
+        staged = self.file.staged(self.workspace)
+        bad = current_reading().once((self.file, self._decoders), lambda: self._count_bad_records(staged))
+        values = [decoder.finished(decoder.value(trim=False)) for decoder in (self._decoders[i] for i in needed)]
+        where = f" WHERE {self._reason()} IS NULL" if bad else ""
+        return f"SELECT {select_list(needed, values, 'line' * numbered)} FROM {staged.whole()}{where}"
+
+    def _reason(self) -> str:
+        """SQL for why a staged record is bad; NULL if it is not."""
+        branches = [
+            f"WHEN {decoder.is_bad()} THEN concat({literal(decoder.field.name + ': ')}, '''', "
+            f"left(trim({decoder.item}, ' '), 60), ''' ', {literal(decoder.expectation())})"
+            for decoder in self._decoders
+            if decoder.field.usage.kind is not Kind.TEXT
+        ]
+        return f"CASE WHEN fault IS NOT NULL THEN fault {' '.join(branches)} END"
+
+    def _count_bad_records(self, staged: Staged) -> int:
+        reading, first, found = current_reading(), (0, ""), 0
+        for part in [staged.whole()] if reading.rejects else staged.parts():
+            reasons = f"SELECT line, {self._reason()} AS reason FROM {part}"
+            summary = f"SELECT count(*), min(line), arg_min(reason, line) FROM ({reasons}) WHERE reason IS NOT NULL"
+            ((count, line, reason),) = execute(self.workspace, summary).fetchall()
+            first = first if found else (line, reason)
+            found += count
+            if reading.rejected + found > reading.error_limit:
+                break
+        reading.rejected += found
+        if found and reading.rejects:
+            self._hold_rejects(staged.whole())
+        if reading.rejected > reading.error_limit:
+            over = f"more than {reading.error_limit} bad records, which is the ERROR LIMIT; the first here: "
+            raise self.file.fault(first[0], over * bool(reading.error_limit) + first[1])
+        return found
+
+    def _hold_rejects(self, table: str) -> None:
+        values = [*(decoder.value(trim=False) for decoder in self._decoders), self._reason(), "line", "record"]
+        columns = (*(structs.replace(column, missing=True) for column in self.columns), *_REJECT_COLUMNS)
+        query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {self._reason()} IS NOT NULL"
+        current_reading().rejected_records.append(hold_query(columns, query, self.workspace))

@@ -1,0 +1,193 @@
+"""Describes a file that has no Master, on the spot."""
+
+import os
+from collections.abc import Sequence
+from itertools import islice
+
+from msgspec import Struct, structs
+
+from agentsrv.data.clock import first_year
+from agentsrv.data.database import QueryError, execute
+from agentsrv.data.sources.cache import remembered
+from agentsrv.data.sources.decoding import Habits
+from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.documents import Json, Number, Sheet
+from agentsrv.data.sources.headers import SAMPLE_RECORDS, field_names, header_of, sample_of, settle_dialect, titles_of
+from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, infer
+from agentsrv.data.sources.records import UNDECODED, UTF_8, item, not_text
+from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
+from agentsrv.data.sources.textfile import DataFile, Survey, TextSource, irregular
+from agentsrv.data.sources.versions import Version, version_of
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError, Place
+from fexlang.formats import Kind, text_format
+from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
+
+MOST_COLUMNS = 2000
+
+
+class Choices(Struct, frozen=True):
+    """What CREATE SYNONYM may say about a file."""
+
+    encoding: str = UTF_8
+    delimiter: str = ""
+    worksheet: str = ""
+
+
+class Description(Struct, frozen=True):
+    layout: Delimited | Json | Sheet
+    fields: tuple[Field, ...]
+    notation: str
+    survey: Survey
+    doubts: dict[int, str]
+    first_line: int = 0
+
+
+def described_source(version: Version, name: str, workspace: Workspace, choices: Choices) -> TextSource:
+    """`name` is the file's path, which differs from the version's where that is a copy of a pipe."""
+    settings = workspace.state.settings
+    notation, order = workspace.setting("CDN"), workspace.setting("DATE_ORDER")
+    hints = Hints(
+        OLD_NOTATIONS.get(notation, notation) if notation != "OFF" else "",
+        order if order != "DEFAULT" else "",
+        first_year(workspace.setting) if "DEFCENT" in settings or "YRTHRESH" in settings else None,
+    )
+    ending, shown = os.path.splitext(name)[1].lower(), workspace.project.relative(name)
+
+    def describe() -> Description:
+        layout, titles, strings = _layout(version.path, ending, choices, workspace)
+        return _describe(DataFile(version, shown, layout, choices.encoding), titles, strings, hints, workspace)
+
+    description = remembered(workspace, version, (ending, choices, hints), Description, describe)
+    return _source(description, DataFile(version, shown, description.layout, choices.encoding), hints, workspace)
+
+
+def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: Workspace) -> TextSource:
+    """Rows that a procedure has made. Unlike a file's, they cannot be saved again, so one that is in doubt is text."""
+    file, hints = (
+        DataFile(version_of(path), workspace.project.relative(path), layout, UTF_8),
+        Hints(POINT, lenient=True),
+    )
+    return _source(_describe(file, titles, set(), hints, workspace), file, hints, workspace)
+
+
+def _layout(
+    path: str, ending: str, choices: Choices, workspace: Workspace
+) -> tuple[Delimited | Json | Sheet, list[str], set[str]]:
+    """The layout, the titles, and those of the titles whose values are strings by the file's own account."""
+    layout: Delimited | Sheet
+    if ending in (".jsonl", ".ndjson", ".json"):
+        keys = _json_keys(Json(whole=ending == ".json"), path, workspace)
+        if not keys:
+            raise FexError(Code.RECORD_UNREADABLE, "this file has no JSON object to take the fields' names from")
+        return Json(tuple(keys), ending == ".json"), list(keys), {key for key, string in keys.items() if string}
+    if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
+        layout = Sheet(name=choices.worksheet)
+        sample = sample_of(layout.rows(path))
+    else:
+        given = Delimited(delimiter=choices.delimiter, skips_empty_rows=True, encoding=choices.encoding)
+        layout, sample = settle_dialect(path, given)
+    if not sample:
+        raise FexError(Code.RECORD_UNREADABLE, "this file is empty: it has no header to take the fields' names from")
+    header, titles = header_of(sample), titles_of(sample)
+    unreadable = next((row for row in (sample[0], header) if UNDECODED.search(row.text) or "\0" in row.text), None)
+    if unreadable or header.fault:
+        message = not_text(choices.encoding) if unreadable else f"in the header, {header.fault}"
+        raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
+    return structs.replace(layout, count=len(titles), skip=header.line - 1), titles, set()
+
+
+def _json_keys(layout: Json, path: str, workspace: Workspace) -> dict[str, bool]:
+    """Every key, in order of first appearance, and whether it ever has a string."""
+    keys: dict[str, bool] = {}
+
+    def add(most: int | None) -> None:
+        for _, _, value in islice(layout.objects(path), most):
+            for key, member in value.items() if isinstance(value, dict) else ():
+                keys[key] = keys.get(key, False) or (isinstance(member, str) and not isinstance(member, Number))
+
+    add(SAMPLE_RECORDS)
+    if lines := layout.lines(path):
+        members = f"SELECT unnest(json_keys(line)) AS key, unnest(json_type(line, '$.*')) AS type FROM {lines}"
+        try:
+            query = f"SELECT key, bool_or(type = 'VARCHAR') FROM ({members}) GROUP BY key ORDER BY key"
+            return keys | dict(execute(workspace, query).fetchall())
+        except QueryError as error:
+            if not irregular(error):
+                raise
+    add(None)
+    return keys
+
+
+def _describe(
+    file: DataFile, titles: Sequence[str], strings: set[str], hints: Hints, workspace: Workspace
+) -> Description:
+    layout, path = file.layout, file.version.path
+    assert isinstance(layout, Delimited | Json | Sheet)
+    if len(titles) > MOST_COLUMNS:
+        raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
+    sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
+    empty_rows = False
+
+    def guessed(table: str, trim: bool) -> tuple[list[Guess], str]:
+        def measure(measures: Measures) -> Found:
+            nonlocal empty_rows
+            query = f"SELECT bool_or({file.is_empty_row()}), {', '.join(measures.values())} FROM {table}"
+            empty_rows, *found = execute(workspace, query).fetchall()[0]
+            return dict(zip(measures, found, strict=True))
+
+        guesses = [
+            Guess(
+                item(at),
+                list(dict.fromkeys(filter(None, (row.items[at].strip(" ") for row in sample)))),
+                title not in strings,
+            )
+            for at, title in enumerate(titles)
+        ]
+        return guesses, infer(guesses, measure, hints, trim)
+
+    regular = False
+    if table := file.text_table():
+        try:
+            guesses, notation = guessed(table, not layout.keeps_blanks)
+            padded = any(not guess.plain and guess.format and guess.format.kind is Kind.TEXT for guess in guesses)
+            regular = not (padded and not layout.can_trim(path)) and not (empty_rows and layout.count == 1)
+        except QueryError as error:
+            if not irregular(error):
+                raise
+    if not regular:
+        guesses, notation = guessed(file.staged(workspace).whole(), False)
+    fields = []
+    for name, title, guess in zip(field_names(titles), titles, guesses, strict=True):
+        format = guess.format or text_format(1)
+        actual = f"A{max(format.display_width, len(guess.date_pattern))}V"
+        fields.append(Field(name, format, " ".join(title.splitlines()), actual, True, date_pattern=guess.date_pattern))
+    plain = frozenset(guess.item for guess in guesses if guess.plain)
+    doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
+    survey = Survey(regular, plain, bool(empty_rows) and layout.skips_empty_rows)
+    return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
+
+
+def _source(description: Description, file: DataFile, hints: Hints, workspace: Workspace) -> TextSource:
+    suffix, access = _access(description.layout)
+    access += (("CDN", description.notation),) if description.notation != POINT else ()
+    name = field_names([os.path.splitext(os.path.basename(file.shown))[0]])[0]
+    synonym = Synonym(name, suffix, (Segment(name, description.fields, access=access),), file.shown)
+    habits = Habits(description.notation, hints.first_year or 1900)
+    source = TextSource(synonym, workspace, file, tuple(range(file.layout.count)), habits, description.survey)
+    source.doubts = {
+        index: file.fault(description.first_line, doubt, Code.FILE_AMBIGUOUS)
+        for index, doubt in description.doubts.items()
+    }
+    return source
+
+
+def _access(layout: Delimited | Json | Sheet) -> tuple[str, Attributes]:
+    """The SUFFIX and the Access File that say the same as the layout."""
+    if isinstance(layout, Json):
+        return "JSON" if layout.whole else "JSONL", ()
+    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")))
+    if isinstance(layout, Sheet):
+        return "EXCEL", (("WORKSHEET", layout.name), *rows)
+    signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))
+    return "DFIX", (*signs, *rows, ("EMPTY_ROWS", "SKIP"))

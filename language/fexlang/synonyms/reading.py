@@ -1,0 +1,148 @@
+"""Makes a synonym of the texts of a Master File and its Access File."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from msgspec import structs
+
+from fexlang.errors import Code, FexError, Place, nearest
+from fexlang.formats import parse_format, text_format
+from fexlang.synonyms.declarations import Declaration, declarations
+from fexlang.synonyms.model import Field, Segment, Synonym, VirtualField
+
+_VIEWS = ("FOLDER", "DIMENSION", "HIERARCHY", "MEASUREGROUP", "SORTOBJ", "STYLEOBJ")
+_OPENERS = ("FILENAME", "SEGNAME", "FIELDNAME", "GROUP", "VARIABLE", "DBA", *_VIEWS)
+_MEANINGFUL = ("SUFFIX", "DATASET", "CODEPAGE", "ALIAS", "USAGE", "ACTUAL", "MISSING", "DATEPATTERN")
+_ATTRIBUTES = (
+    *_MEANINGFUL,
+    *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
+    *("OCCURS", "POSITION", "CRFILE", "CRSEGMENT", "CRKEY", "WITHIN", "PROPERTY", "PROMPT", "CAPTION", "DEFCENT"),
+)
+_ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
+_ACCESS_MEANINGFUL = ("DELIMITER", "RDELIMITER", "ENCLOSURE", "HEADER", "SKIP_ROWS", "PRESERVESPACE", "WORKSHEET")
+_ACCESS_ATTRIBUTES = (*_ACCESS_MEANINGFUL, "TABLENAME", "CONNECTION", "KEY", "KEYS", "KEYORDER", "WRITE", "CDN", "NAME")
+_SWITCHES = {"ON": True, "YES": True, "OFF": False, "NO": False, "": False}
+
+
+@lru_cache(maxsize=512)
+def parse_synonym(master: str, access: str = "", master_file: str = "", access_file: str = "") -> Synonym:
+    """The file names are for messages. Variables are left as they are written: see `variables.bound`."""
+    master, access = (re.sub("\r\n?", "\n", text).rstrip("\0\x1a") for text in (master, access))
+    with _located(master, master_file):
+        synonym = _master(declarations(master, _OPENERS, _ATTRIBUTES), master, master_file)
+    if not access.strip():
+        return synonym
+    with _located(access, access_file):
+        return _with_access(synonym, declarations(access, _ACCESS_OPENERS, _ACCESS_ATTRIBUTES))
+
+
+@contextmanager
+def _located(text: str, file: str) -> Iterator[None]:
+    try:
+        yield
+    except FexError as error:
+        raise error.at(_place(text, file, error.offset or 0)) from None
+
+
+def _place(text: str, file: str, offset: int) -> Place:
+    return Place(file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+
+
+def _master(found: list[Declaration], text: str, file: str) -> Synonym:
+    head: dict[str, str] = {}
+    defaults: dict[str, str] = {}
+    segments: list[tuple[dict[str, str], list[Field], list[VirtualField]]] = []
+    in_view = False
+    for declaration in found:
+        kind, values = declaration.kind, declaration.values
+        _refuse_misspellings(declaration, _MEANINGFUL, _OPENERS + _ATTRIBUTES)
+        head |= {name: values[name] for name in ("FILENAME", "SUFFIX", "DATASET", "CODEPAGE") if name in values}
+        if kind == "DBA":
+            raise declaration.fault("", "DBA access rules are not supported", Code.NOT_SUPPORTED)
+        if kind == "VARIABLE" and "DEFAULT" in values:
+            defaults["&&" + values["VARIABLE"].lstrip("&").upper()] = values["DEFAULT"]
+        # A business view's folders only rearrange the fields, for tools that list them.
+        in_view = kind in _VIEWS or (in_view and kind != "SEGNAME")
+        is_field = kind == "FIELDNAME" and not in_view
+        if kind == "SEGNAME" or (not segments and (is_field or declaration.assignment)):
+            segments.append((values if kind == "SEGNAME" else {}, [], []))
+        if is_field:
+            segments[-1][1].append(_field(declaration))
+        elif declaration.assignment:
+            segments[-1][2].append(_virtual_field(declaration, _place(text, file, declaration.offset)))
+    if not segments:
+        raise FexError(Code.BAD_SYNONYM, "this Master File declares no field; one looks like FIELD=CITY,,A20,A20,$")
+    names = [values.get("SEGNAME", head.get("FILENAME", "")).upper() for values, _, _ in segments]
+    return Synonym(
+        head.get("FILENAME", ""),
+        head.get("SUFFIX", "").upper() or "FOC",
+        tuple(map(_segment, names, ["", *names], segments)),
+        head.get("DATASET", ""),
+        head.get("CODEPAGE", ""),
+        tuple(defaults.items()),
+    )
+
+
+def _segment(name: str, before: str, parts: tuple[dict[str, str], list[Field], list[VirtualField]]) -> Segment:
+    values, fields, virtual_fields = parts
+    others = tuple((key, value) for key, value in values.items() if key not in ("SEGNAME", "SEGTYPE", "PARENT"))
+    kind, parent = values.get("SEGTYPE") or "S0", values.get("PARENT", before)
+    return Segment(name, tuple(fields), tuple(virtual_fields), kind.upper(), parent.upper(), others)
+
+
+def _field(declaration: Declaration) -> Field:
+    values = declaration.values
+    name, actual = values["FIELDNAME"], values.get("ACTUAL", "").upper()
+    if name and not values.get("USAGE"):
+        raise declaration.fault("", f"the field {name} has no USAGE format")
+    try:
+        usage = parse_format(values["USAGE"]) if values.get("USAGE") else text_format(1)
+    except FexError as error:
+        raise declaration.fault("USAGE", error.message, error.code) from None
+    missing = _SWITCHES.get(values.get("MISSING", "").upper())
+    if missing is None:
+        raise declaration.fault("MISSING", f"MISSING is ON or OFF, not {values['MISSING']}")
+    alias, title, description, pattern = (
+        values.get(key, "") for key in ("ALIAS", "TITLE", "DESCRIPTION", "DATEPATTERN")
+    )
+    return Field(name.upper(), usage, alias, actual, missing, title, description, pattern)
+
+
+def _virtual_field(declaration: Declaration, place: Place) -> VirtualField:
+    written = declaration.assignment
+    if written is None or written.expression is None:
+        raise declaration.fault("", f"this {declaration.kind} has no expression")
+    kind: Any = declaration.kind
+    return VirtualField(
+        kind,
+        written.name.upper(),
+        written.format or (parse_format("I1") if kind == "FILTER" else None),
+        written.expression,
+        place,
+        written.missing != "OFF",
+        written.missing if written.missing in ("SOME", "ALL") else "",
+        written.anchor.name if written.anchor else "",
+        declaration.values.get("TITLE", written.title or ""),
+    )
+
+
+def _with_access(synonym: Synonym, found: list[Declaration]) -> Synonym:
+    entries = [declaration for declaration in found if declaration.kind not in _ACCESS_OPENERS[1:]]
+    by_name = {}
+    for entry in entries:
+        _refuse_misspellings(entry, _ACCESS_MEANINGFUL, _ACCESS_ATTRIBUTES)
+        # With one segment there is no doubt which is meant, whatever the entry calls it.
+        name = synonym.segments[0].name if len(synonym.segments) == 1 else entry.values.get("SEGNAME", "").upper()
+        by_name[name] = by_name.get(name, {}) | {key: value for key, value in entry.values.items() if key != "SEGNAME"}
+    segments = [structs.replace(each, access=tuple(by_name.get(each.name, {}).items())) for each in synonym.segments]
+    return structs.replace(synonym, segments=tuple(segments))
+
+
+def _refuse_misspellings(declaration: Declaration, meaningful: tuple[str, ...], known: tuple[str, ...]) -> None:
+    """Tools write many attributes that only they use. One that is nearly one of ours is a slip, and changes results."""
+    for name in declaration.values:
+        if name not in known and (meant := nearest(name, (*meaningful, "FIELDNAME"), cutoff=0.8)):
+            raise declaration.fault(name, f"there is no attribute {name}; did you mean {meant}?")
