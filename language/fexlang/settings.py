@@ -34,6 +34,7 @@ SETTINGS: dict[str, Setting] = {
     "CENT-ZERO": _one_of("OFF ON"),
     "COMPMISS": _one_of("ON OFF"),
     "COUNTWIDTH": _one_of("OFF ON"),
+    "DATE_ORDER": _one_of("DEFAULT DMY MDY"),
     "DEFCENT": Setting("19", r"\d\d", "a century, such as 19"),
     "DEFECHO": _one_of("OFF ON ALL NONE"),
     "DMPRECISION": Setting("OFF", r"OFF|\d", "OFF, or 0 to 9"),
