@@ -1,8 +1,6 @@
 """Evaluates expressions on one row in a real DuckDB, without a request round them."""
 
 import tempfile
-from contextlib import nullcontext
-from pathlib import Path
 
 from sqlglot import exp
 
@@ -11,39 +9,24 @@ from agentsrv.data.expressions import compile_assignment, compile_condition, com
 from agentsrv.data.functions.scalar import call_function
 from agentsrv.data.sql import literal
 from agentsrv.data.types import Typed, cast
-from agentsrv.project.finder import Finder
-from agentsrv.project.folder import Project
-from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError
 from fexlang.expressions import parse_expression
 from fexlang.formats import parse_format
-from fexlang.settings import SETTINGS
+from tests.data.requests.desk import Desk
 
-PROJECT = Project.open(Path(__file__).parent)
+_FOLDER = tempfile.TemporaryDirectory()
 
 
-class Row:
+class Row(Desk):
     """A workspace and a scope in one. Each field is `(format, value)`; None is a missing value."""
 
-    project, folder, holes = PROJECT, None, ()
+    holes = ()
 
     def __init__(self, settings=None, **fields):
-        self.state = AgentState(settings=settings or {})
-        self.finder = Finder(PROJECT, self.state)
+        super().__init__(_FOLDER.name)
+        self.state.settings = settings or {}
         self.workspace = self
         self.fields = fields
-
-    def setting(self, name):
-        return self.state.settings.get(name, SETTINGS[name].default)
-
-    def interruptible(self, interrupt):
-        return nullcontext()
-
-    def when_idle(self, release):
-        pass
-
-    def work_file(self, ending):
-        return Path(tempfile.gettempdir()) / f"unused{ending}"
 
     def field(self, node):
         if node.name not in self.fields:

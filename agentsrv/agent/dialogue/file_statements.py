@@ -2,19 +2,16 @@
 
 import csv
 from collections.abc import Callable
-from typing import TypeVar
 
 from agentsrv.agent.dialogue.expressions import compile_number
 from agentsrv.agent.dialogue.frame import Frame, Step
-from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, OpenFile, RowReader
+from agentsrv.agent.dialogue.open_files import File, LineReader, LineWriter, RowReader, open_file
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
 from agentsrv.project.finder import safe_path
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.references import Template
 from fexlang.values import outside, plain
-
-File = TypeVar("File", LineReader, LineWriter, RowReader)
 
 
 def compile_read(statement: statements.Read) -> Step:
@@ -75,18 +72,7 @@ def compile_close(statement: statements.Close) -> Step:
 
 def _opener(template: Template, kind: type[File], noclose: bool) -> Callable[[Frame], File]:
     written = compile_template(template)
-
-    def opened(frame: Frame) -> File:
-        files, name = frame.agent.open_files, safe_path(written(frame)).strip()
-        file: OpenFile | None = files.get(name.upper())
-        if not isinstance(file, kind):
-            if file:
-                files.pop(name.upper()).close()
-            file = files[name.upper()] = kind(frame, name)
-        file.noclose |= noclose
-        return file
-
-    return opened
+    return lambda frame: open_file(frame, safe_path(written(frame)).strip(), kind, noclose)
 
 
 def _items(record: str, count: int) -> list[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from agentsrv.agent.dialogue.frame import Frame
-from agentsrv.agent.dialogue.numbers import Operand
-from agentsrv.agent.dialogue.open_files import LineReader, publish_drafts
+from agentsrv.agent.dialogue.numbers import Operand, as_number
+from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, open_file, publish_drafts
 from agentsrv.agent.dialogue.relations import text_of
 from agentsrv.agent.shell import run_shell
 from agentsrv.protocol import RaiseEvent
@@ -59,8 +59,19 @@ def _raise_event(values: list[Value], frame: Frame) -> Operand:
     return 1
 
 
+def _put_record(values: list[Value], frame: Frame) -> Operand:
+    name, record = (text_of(values[index])[: max(int(as_number(values[index + 1], 0)), 0)] for index in (0, 2))
+    if name.strip().upper() not in frame.agent.state.filedefs:
+        return -1
+    writer = open_file(frame, name.strip().upper(), LineWriter, noclose=True)
+    writer.write(record)
+    writer.publish()
+    return 0
+
+
 _OWN: dict[str, tuple[Callable[[int], bool], Callable[[list[Value], Frame], Operand]]] = {
     "ASIS": (lambda count: count == 1, lambda values, frame: values[0]),
     "SYSTEM": (lambda count: count in (1, 3), _system),
+    "PUTDDREC": (lambda count: count == 5, _put_record),
     "RAISEEVENT": (lambda count: count % 2 == 1, _raise_event),
 }

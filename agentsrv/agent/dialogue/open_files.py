@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
@@ -162,6 +163,21 @@ class LineWriter(OpenFile):
 
     def _fault(self, error: OSError) -> FexError:
         return file_error("write", self._definition.path, error, Code.WRITE_FAILED)
+
+
+File = TypeVar("File", LineReader, LineWriter, RowReader)
+
+
+def open_file(frame: Frame, name: str, kind: type[File], noclose: bool) -> File:
+    """The file of that name, opened afresh unless it is open for the same use."""
+    files = frame.agent.open_files
+    file: OpenFile | None = files.get(name.upper())
+    if not isinstance(file, kind):
+        if file:
+            files.pop(name.upper()).close()
+        file = files[name.upper()] = kind(frame, name)
+    file.noclose |= noclose
+    return file
 
 
 def close_at_run(agent: Agent) -> None:

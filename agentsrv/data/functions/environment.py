@@ -1,6 +1,5 @@
 """Functions that deal with the clock and the machine. They are written in Python, and need no database."""
 
-import fcntl
 import getpass
 import os
 import threading
@@ -9,9 +8,8 @@ from datetime import date, datetime
 
 from agentsrv.data.clock import now
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format
+from fexlang.formats import Format, find_format
 
 _MICROSECONDS = {"SECOND": 1_000_000, "MILLISECOND": 1000, "MICROSECOND": 1}
 
@@ -42,33 +40,22 @@ def _sleep(workspace: Workspace, seconds: float, output: Format | None = None) -
     return seconds
 
 
-def _put_record(workspace: Workspace, name: str, name_length: int, record: str, length: int, output: Format) -> int:
-    filedef = workspace.state.filedefs.get(name[:name_length].strip().upper())
-    if filedef is None:
-        return -1
-    path = workspace.project.absolute(filedef.path)
-    line = record[:length].ljust(filedef.record_length if filedef.fixed else length)
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "a", encoding="utf-8") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            file.write(line + "\n")
-    except OSError as error:
-        raise file_error("write", filedef.path, error, Code.WRITE_FAILED) from None
-    workspace.wrote(path)
+def _put_message(workspace: Workspace, *parts: str) -> int:
+    ends_in_format = len(parts) > 1 and find_format(parts[-1]) is not None
+    workspace.log("warning", [" ".join(part.rstrip(" ") for part in (parts[:-1] if ends_in_format else parts))])
     return 0
 
 
 FUNCTIONS: dict[str, Callable[..., str | float | date]] = {
     "DT_CURRENT_DATE": lambda workspace: now(workspace).date(),
     "DT_CURRENT_DATETIME": _current,
+    "EMGPUT": _put_message,
     "FEXERR": _explanation,
     "FGETENV": lambda workspace, name_length, name, length, output: _variable(name[:name_length])[:length],
     "GETENV": lambda workspace, name: _variable(name),
     "GETUSER": lambda workspace, output: getpass.getuser(),
     "HGETC": lambda workspace, size, output: _current(workspace, "MILLISECOND" if size <= 8 else "MICROSECOND"),
     "HHMMSS": lambda workspace, output: now(workspace).strftime("%H.%M.%S"),
-    "PUTDDREC": _put_record,
     "SLEEP": _sleep,
     "TODAY": _today,
     "TRUNCATE": lambda workspace, text: text.rstrip(" ") or " ",

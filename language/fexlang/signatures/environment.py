@@ -30,6 +30,17 @@ SIGNATURES = (
     Signature("DT_CURRENT_DATE", (), "Today.", "DT_CURRENT_DATE()", None, varies=True),
     Signature("DT_CURRENT_DATETIME", (_PRECISION,), "Now.", "DT_CURRENT_DATETIME(SECOND)", None, varies=True),
     Signature(
+        "EMGPUT",
+        (text("message"),),
+        "Writes its arguments, but for a final format, to the log as a warning. Gives 0.",
+        "EMGPUT('no rows today')",
+        "0",
+        numeric=True,
+        varies=True,
+        repeats=True,
+        in_requests=False,
+    ),
+    Signature(
         "FEXERR",
         (whole("number"), OUTPUT),
         "What an error number stands for.",
@@ -75,7 +86,7 @@ SIGNATURES = (
     Signature(
         "PUTDDREC",
         (*_NAME[::-1], *_RECORD, OUTPUT),
-        "Adds a line to the file of a FILEDEF. Gives 0, or -1 if there is no such FILEDEF.",
+        "Writes a line to a FILEDEF's file, as -WRITE NOCLOSE does. Gives 0, or -1 if there is no such FILEDEF.",
         "PUTDDREC('NOWHERE', 7, 'loaded', 6, 'I2')",
         "-1",
         numeric=True,

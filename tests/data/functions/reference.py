@@ -1,0 +1,95 @@
+"""Writes docs/functions.md from the signatures: `python -m tests.data.functions.reference`."""
+
+from pathlib import Path
+
+from fexlang.signatures.model import Takes
+from fexlang.signatures.registry import FAMILIES, REFUSED
+
+PAGE = Path(__file__).parents[3] / "docs" / "functions.md"
+
+TITLES = {
+    "text": "Text",
+    "fixed_text": "Text, with lengths",
+    "numbers": "Numbers and choices",
+    "conversions": "Conversions",
+    "dates": "Dates",
+    "times": "Date-times",
+    "environment": "The clock, the machine and the agent",
+}
+
+INTRODUCTION = """\
+# Functions
+
+<!-- Generated from language/fexlang/signatures by `python -m tests.data.functions.reference`. -->
+
+A function gives the same answer in `-SET`, `DEFINE`, `COMPUTE` and `WHERE`. [Formats and expressions](formats.md)
+describes the values that it works on.
+
+```fex
+-SET &LAST_MONTH = DTADD('2031-05-17', MONTH, -1);
+-SET &FILE = 'sales_' | DT_FORMAT(&LAST_MONTH, 'YY-M') | '.csv';
+-TYPE &LAST_MONTH &FILE
+```
+
+```text
+20310417 sales_2031-04.csv
+```
+
+| Argument | Is |
+|---|---|
+| `output` | The result's format, in quotes. A request may name a field instead. `An` cuts or pads to n characters. |
+| a length | Obeyed: its text is cut or padded to it first. It may be 32,767 at most. Positions start at 1. |
+| a keyword, mask or format | A literal. A keyword needs no quotes. |
+| `size` | The bytes of a date-time in FOCUS. Write 8. |
+| a missing value | Zero, blank or the base date, except to `COALESCE` and `NULLIF`. |
+| an `An` field | All n characters, so `CHAR_LENGTH` and `LPAD` count its trailing blanks. `RTRIM` removes them. |
+
+In Dialogue Manager:
+
+- A date is `yyyymmdd` and a date-time is ISO 8601. The `DT` and `H` functions give those, and read any date literal.
+- `DATECVT` gives a date format such as `YYMD` as a count from 1900-12-31. `DATEADD`, `DATEDIF` and `DATEMOV` take
+  that count or `yyyymmdd`, and answer in the same form.
+- The result of `-SET` loses its fraction, unless `SET DMPRECISION` keeps it. A date held as a number loses its
+  leading zeros, unless `SET LEADZERO = ON`.
+
+| Setting | Affects |
+|---|---|
+| `TESTDATE` | Today's date. |
+| `DEFCENT`, `YRTHRESH` | Two-digit years. |
+| `WEEKFIRST` | Weeks in the `DT` and `H` functions. They start on Sunday; `ISO2` gives ISO weeks. |
+| `BUSDAYS` | The days of the week that are business days (`BD`). Weekdays (`WD`) are always Monday to Friday. |
+| `HDAY = name` | Holidays for `BD`: a `yyyymmdd` on each line of the FILEDEF `HDAYname`, or of `hdayname.err`. |
+
+In the examples, `·` is a blank at either end of a result.
+"""
+
+
+def page():
+    sections = [INTRODUCTION]
+    for family, signatures in FAMILIES.items():
+        rows = "".join(f"| `{each}` | {description(each)} | {example(each)} |\n" for each in signatures)
+        sections.append(f"## {TITLES[family]}\n\n| Function | Gives | Example |\n|---|---|---|\n{rows}")
+    sections.append(
+        "## Not supported\n\nThese statistical and scripting functions are refused by name: "
+        + ", ".join(f"`{name}`" for name in REFUSED)
+        + ".\n"
+    )
+    return "\n".join(sections)
+
+
+def description(signature):
+    keywords = [each for each in signature.parameters if each.takes is Takes.WORD and each.choices]
+    notes = [f"`{each.name}` is one of `{' '.join(each.choices)}`." for each in keywords]
+    return " ".join([signature.summary, *notes, *([] if signature.in_requests else ["Dialogue Manager only."])])
+
+
+def example(signature):
+    if signature.gives is None:
+        return f"`{signature.example}`"
+    inner = signature.gives.strip(" ")
+    before, _, after = signature.gives.partition(inner) if inner else (signature.gives, "", "")
+    return f"`{signature.example}` is `{'·' * len(before)}{inner}{'·' * len(after)}`"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
