@@ -78,7 +78,7 @@ def _united(holds: list[Hold], workspace: Workspace) -> Hold:
         for key, column in columns.items():
             first = united.get(key, column)
             missing = first.missing or column.missing or any(key not in other for other in named.values())
-            united[key] = structs.replace(first, format=_wider(first.format, column.format), missing=missing)
+            united[key] = structs.replace(first, format=wider_format(first.format, column.format), missing=missing)
     selects = []
     for (master, rows), alike in groupby(holds, lambda hold: (hold.master, hold.rows)):
         paths = [workspace.project.absolute(hold.path) for hold in alike]
@@ -104,7 +104,8 @@ def _as(found: tuple[str, Column] | None, format: Format) -> str:
     return f"CAST({name} AS {type_name(format)})"
 
 
-def _wider(one: Format, other: Format) -> Format:
+def wider_format(one: Format, other: Format) -> Format:
+    """One that holds the values of both; text, if they have no kind in common."""
     if one == other:
         return one
     if one.numeric and other.numeric:
