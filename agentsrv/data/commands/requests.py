@@ -1,5 +1,8 @@
 """TABLE, MATCH FILE, DEFINE and JOIN."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from msgspec import structs
 
 from agentsrv.data.requests.context import Context
@@ -10,6 +13,8 @@ from agentsrv.data.requests.scopes import FunctionScope, Origin
 from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
 from agentsrv.data.requests.tables import run_table
+from agentsrv.data.sources.lookup import data_path
+from agentsrv.data.sources.pipes import is_pipe
 from agentsrv.data.types import Typed
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
@@ -18,6 +23,8 @@ from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFile, DefineFunction, FileName, Join, JoinClear
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.stack import Command
+
+_FAULTS_OF_DATA = (Code.DATA_FILE_NOT_FOUND, Code.RECORD_UNREADABLE, Code.VARIABLE_HAS_NO_VALUE)
 
 
 def table(command: Command, workspace: Workspace) -> None:
@@ -36,8 +43,9 @@ def define(command: Command, workspace: Workspace) -> None:
     context = Context(workspace, command.holes)
     if isinstance(block, DefineFile):
         block = structs.replace(block, name=context.text(block.name))
-        if block.assignments:
-            _check_fields(block, context)
+        with _data_may_come_later():
+            if block.assignments and not _has_pipe(block.name, [], context):
+                _check_fields(block, context)
         record_define(block, command.fill(command.text), state)
     elif block.assignments:
         _check_function(block, context)
@@ -55,9 +63,29 @@ def join(command: Command, workspace: Workspace) -> None:
         clear_joins(parsed.name, workspace.state)
         return
     parsed = with_names_filled(parsed, command.holes)
-    _check_join(parsed, Context(workspace, command.holes))
+    context = Context(workspace, command.holes)
+    with _data_may_come_later():
+        if not _has_pipe(parsed.host.name, [parsed], context):
+            _check_join(parsed, context)
     keep_defines = workspace.setting("KEEPDEFINES") == "ON"
     record_join(parsed, command.fill(command.text), workspace.state, keep_defines=keep_defines)
+
+
+def _has_pipe(host: str, new_joins: list[Join], context: Context) -> bool:
+    """Opening a pipe would take its rows from the request that they are meant for."""
+    joins = [*(each for each, _ in stored_joins(host, context)), *new_joins]
+    paths = (data_path(name, context.workspace) for name in (host, *(each.child.name for each in joins)))
+    return any(path and is_pipe(path) for path in paths)
+
+
+@contextmanager
+def _data_may_come_later() -> Iterator[None]:
+    """DEFINE and JOIN need a synonym, but the state of its data matters only to a request, which checks them again."""
+    try:
+        yield
+    except FexError as error:
+        if error.code not in _FAULTS_OF_DATA:
+            raise
 
 
 def _check_fields(block: DefineFile, context: Context) -> None:

@@ -13,6 +13,7 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Output, Plan, Role
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns, row_number, stacked
 from agentsrv.data.requests.widening import is_amount
+from agentsrv.data.sources.reading import refuse_changed_sources
 from agentsrv.data.sql import Sql, literal, sql
 from agentsrv.data.types import Typed
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind
@@ -36,6 +37,8 @@ def build_report(plan: Plan) -> Report:
     parts = [rows.only(values), *(_subtotal_texts(rows, shown, cells, subtotal, plan) for subtotal in subtotals)]
     texts = stacked(parts, by_name=True) if subtotals else parts[0]
     texts, _ = context.store(texts.ordered([Ordering(LINE), Ordering(_DEPTH, descending=True)]), texts.columns)
+
+    refuse_changed_sources(context.workspace)
 
     counted = sql("count_if(:depth > :keys)", depth=column(_DEPTH), keys=len(plan.keys))
     count, *widths = context.summary(

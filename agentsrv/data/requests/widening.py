@@ -1,14 +1,12 @@
 """Formats that hold more than a field's own: for sums, and for fields that several files share."""
 
 from agentsrv.data.display import portable
+from agentsrv.data.holds import wider_format
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.sql import Sql
 from agentsrv.data.types import cast
 from fexlang.errors import Code, FexError
-from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format, text_format
-
-_NUMBER_AS_TEXT = 40
-_NUMBER_KINDS = [Kind.INTEGER, Kind.PACKED, Kind.FLOAT]
+from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format
 
 
 def is_amount(format: Format) -> bool:
@@ -27,22 +25,13 @@ def resized(format: Format, width: int, decimals: int | None = None) -> Format:
 def common_format(left: Field, right: Field, code: Code, offset: int) -> Format:
     """One that holds the values of both."""
     one, other = left.format, right.format
-    if one == other:
-        return one
-    if one.numeric and other.numeric:
-        widest = max(one, other, key=lambda format: _NUMBER_KINDS.index(format.kind))
-        decimals = max(one.decimals, other.decimals)
-        whole = max(format.width - (format.decimals + 1 if format.decimals else 0) for format in (one, other))
-        return widest if widest.date_order else resized(widest, whole + (decimals + 1 if decimals else 0), decimals)
-    if one.kind is other.kind is Kind.TEXT:
-        return text_format(max(one.width, other.width), varying=one.varying or other.varying)
-    if one.temporal and other.temporal and (one.kind is other.kind or left.inferred or right.inferred):
-        return max(one, other, key=lambda format: (format.kind is Kind.DATETIME, format.width))
+    alike = one.kind is other.kind or (one.numeric and other.numeric)
     # In a file with no Master, a column of codes is numeric only until the first code with a letter in it.
-    text, rest = (left, right) if one.kind is Kind.TEXT else (right, left)
-    if text.format.kind is Kind.TEXT and (rest.inferred or text.inferred):
-        width = max(text.format.width, min(rest.format.display_width + 1, _NUMBER_AS_TEXT))
-        return text_format(width, varying=text.format.varying)
+    guessed = (left.inferred or right.inferred) and (
+        Kind.TEXT in (one.kind, other.kind) or one.temporal == other.temporal
+    )
+    if alike or guessed:
+        return wider_format(one, other)
     message = f"{left.name} is {one.spelling} and {right.name} in the other file is {other.spelling}"
     raise FexError(code, f"{message}; DEFINE one of them again, so that they agree", offset=offset)
 
