@@ -19,6 +19,7 @@ from agentsrv.data.types import (
     padded,
     trimmed,
     whole_digits,
+    without_blanks,
 )
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind, parse_format, text_format
@@ -75,7 +76,7 @@ def concatenate(operator: str, values: list[Typed]) -> Typed:
     last = values[-1]
     text: Sql = exp.Anonymous(this="concat", expressions=[*pieces, padded(last) if varying else last.sql])
     if operator == "|" and not varying and not (last.constant or "").strip(" "):
-        text = exp.Anonymous(this="rtrim", expressions=[text, literal(" ")])
+        text = without_blanks(text)
     return Typed(text, text_format(sum(value.format.width for value in values), varying=varying))
 
 

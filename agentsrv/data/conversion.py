@@ -6,7 +6,18 @@ from sqlglot import exp
 
 from agentsrv.data import dates
 from agentsrv.data.sql import Sql, literal, sql
-from agentsrv.data.types import DATE, INTEGER, Settings, Typed, cast, default_value, failure, padded, trimmed
+from agentsrv.data.types import (
+    DATE,
+    INTEGER,
+    Settings,
+    Typed,
+    cast,
+    default_value,
+    failure,
+    padded,
+    trimmed,
+    without_blanks,
+)
 from fexlang.dates import MONTHS, WEEKDAYS, number_of
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
@@ -80,7 +91,7 @@ def refuse_cutting(value: Typed, format: Format) -> Typed:
         return value
     message = f"a result of up to {value.format.width} characters does not fit the format {format.spelling}"
     checked = sql(
-        "CASE WHEN length(rtrim(:text, ' ')) > :width THEN :failure ELSE :text END",
+        "CASE WHEN strlen(:text) > :width AND length(rtrim(:text, ' ')) > :width THEN :failure ELSE :text END",
         text=value.sql,
         width=format.width,
         failure=failure(Code.RESULT_DOES_NOT_FIT, message),
@@ -100,8 +111,8 @@ def _to_text(value: Typed, format: Format) -> Sql:
         return literal(text if format.varying else text.rstrip(" "))
     if value.format.width <= format.width:
         return padded(value) if format.varying else trimmed(value)
-    template = "left(:text, :width)" if format.varying else "rtrim(left(:text, :width), ' ')"
-    return sql(template, text=padded(value) if format.varying else value.sql, width=format.width)
+    cut = sql("left(:text, :width)", text=padded(value) if format.varying else value.sql, width=format.width)
+    return cut if format.varying else without_blanks(cut)
 
 
 def _to_moment(value: Typed, format: Format, settings: Settings, offset: int | None) -> Sql | None:

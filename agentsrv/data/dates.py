@@ -59,7 +59,9 @@ def digits_of(value: Typed, width: int) -> Sql:
     """The digits of a legacy date, with the leading zeros that a number lacks."""
     if value.format.kind is Kind.TEXT:
         return trimmed(value)
-    return sql("printf(:layout, CAST(trunc(:number) AS BIGINT))", layout=f"%0{width}d", number=value.sql)
+    number = value.sql if value.format.kind is Kind.INTEGER else sql("CAST(trunc(:number) AS BIGINT)", number=value.sql)
+    template = "CASE WHEN :number >= :full THEN CAST(:number AS VARCHAR) ELSE printf(:layout, :number) END"
+    return sql(template, number=number, full=10 ** (width - 1), layout=f"%0{width}d")
 
 
 def from_digits(value: Typed, picture: str, settings: Settings) -> Sql:

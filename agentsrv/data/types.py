@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlglot import exp
 
 from agentsrv.data.clock import Settings as Settings
-from agentsrv.data.sql import Sql, literal, sql
+from agentsrv.data.sql import Sql, costly, literal, sql
 from fexlang.errors import Code
 from fexlang.formats import Format, Kind, parse_format, text_format
 
@@ -87,16 +87,21 @@ def padded(value: Typed) -> Sql:
         return value.sql
     if value.constant is not None:
         return literal(value.constant)
-    return sql(
-        "rpad(:text, CAST(greatest(length(:text), :width) AS INT), ' ')", text=value.sql, width=value.format.width
-    )
+    return sql(":text || repeat(' ', :width - length(:text))", text=value.sql, width=value.format.width)
 
 
 def trimmed(value: Typed) -> Sql:
     """Text without trailing blanks."""
     if value.constant is not None:
         return literal(value.constant.rstrip(" "))
-    return sql("rtrim(:text, ' ')", text=value.sql) if value.format.varying else value.sql
+    return without_blanks(value.sql) if value.format.varying else value.sql
+
+
+def without_blanks(text: Sql) -> Sql:
+    """RTRIM is ten times slower than the test that spares most values from it."""
+    if costly(text, 3):
+        return sql("rtrim(:text, ' ')", text=text)
+    return sql("CASE WHEN suffix(:text, ' ') THEN rtrim(:text, ' ') ELSE :text END", text=text)
 
 
 def number_constant(text: str) -> Typed:

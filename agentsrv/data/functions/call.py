@@ -64,7 +64,8 @@ class Call:
 
     def sql(self, template: str, **more: Argument) -> Sql:
         """A template in which each argument goes by its parameter's name. Text comes with its trailing blanks."""
-        return sql(template, **{name: self._argument(name) for name in self.values if f":{name}" in template} | more)
+        used = [name for name in self.values if f":{name}" in template and name not in more]
+        return sql(template, **{name: self._argument(name) for name in used}, **more)
 
     def text(self, template: str, width: int = MAXIMUM_TEXT_WIDTH, /, **more: Argument) -> Typed:
         """A result of at most that many characters."""
@@ -90,7 +91,7 @@ class Call:
         length = self.values[sized_by]
         if value.constant is not None and length.constant is not None:
             return literal(value.constant.ljust(int(length.constant))[: int(length.constant)])
-        return sql("rpad(:text, CAST(:length AS INT), ' ')", text=value.sql, length=length.sql)
+        return sql("left(:text || repeat(' ', :length), :length)", text=value.sql, length=length.sql)
 
 
 ANY_TEXT = text_format(MAXIMUM_TEXT_WIDTH, varying=True)

@@ -5,7 +5,7 @@ import re
 from agentsrv.data.display import bare, displayed
 from agentsrv.data.functions.call import Call, Functions
 from agentsrv.data.sql import Sql, literal, sql
-from agentsrv.data.types import FLOAT, Typed, packed_format, type_name
+from agentsrv.data.types import FLOAT, Typed, packed_format, type_name, without_blanks
 from fexlang.formats import Format, Kind, text_format
 from fexlang.numerals import NUMERAL
 
@@ -55,13 +55,14 @@ def _digits(value: Typed) -> Sql:
 
 def _masked(text: Sql, mask: str) -> Typed:
     pieces, start = [], 1
-    for run in re.findall(r"9+|\$+|[^9$]+", mask):
-        if run[0] == "9":
-            pieces.append(f"rpad(substr(:text, {start}, {len(run)}), {len(run)}, ' ')")
-        elif run[0] != "$":
-            pieces.append(f"substr(:mask, {mask.index(run) + 1}, {len(run)})")
-        start += len(run) if run[0] in "9$" else 0
-    result = sql(f"rtrim(concat({', '.join(pieces)}), ' ')", text=text, mask=mask) if pieces else literal("")
+    for run in re.finditer(r"9+|\$+|[^9$]+", mask):
+        if run[0][0] == "9":
+            pieces.append(f"substr(:text, {start}, {len(run[0])})")
+        elif run[0][0] != "$":
+            pieces.append(f"substr(:mask, {run.start() + 1}, {len(run[0])})")
+        start += len(run[0]) if run[0][0] in "9$" else 0
+    text = sql(":text || :blanks", text=text, blanks=" " * start)
+    result = without_blanks(sql(f"concat({', '.join(pieces)})", text=text, mask=mask)) if pieces else literal("")
     return Typed(result, text_format(len(mask) - mask.count("$")))
 
 

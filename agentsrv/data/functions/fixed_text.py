@@ -1,4 +1,6 @@
-"""Functions of text that are told each length. Their text arguments arrive cut or padded to it."""
+"""Functions of text that are told each length. In their templates, text is cut or padded to it."""
+
+from collections.abc import Callable
 
 from agentsrv.data.functions.call import Call, Functions, integer, text
 from agentsrv.data.functions.text import CAPITALISED, without_repeats
@@ -13,6 +15,31 @@ _MISFIT = """
         WHEN 'X' THEN NOT regexp_full_match(substr(:text, place, 1), '[\\pL0-9]')
         ELSE substr(:mask, place, 1) <> substr(:text, place, 1)
     END"""
+
+
+def _unpadded(template: str) -> Callable[[Call], Typed]:
+    """For a function to which trailing blanks make no difference, and whose result is no longer than its text."""
+    return lambda call: call.text(
+        template, call.most("length"), text=call.sql("left(:text, :length)", text=call.values["text"].sql)
+    )
+
+
+def _substr(call: Call) -> Typed:
+    text, start, end, length, part_length = (
+        call.values[name] for name in ("text", "start", "end", "length", "part_length")
+    )
+    if start.constant and end.constant and length.constant and part_length.constant and int(start.constant) > 0:
+        count = min(min(int(end.constant), int(length.constant)) - int(start.constant) + 1, int(part_length.constant))
+        return (
+            call.text("substr(:text, :start, :count)", count, text=text.sql, count=count)
+            if count > 0
+            else call.text("''")
+        )
+    return call.text(
+        "CASE WHEN :start BETWEEN 1 AND least(:end, :length) "
+        "THEN substr(:text, :start, least(least(:end, :length) - :start + 1, :part_length)) ELSE '' END",
+        text=text.sql,
+    )
 
 
 def _pattern(call: Call) -> Typed:
@@ -34,15 +61,15 @@ FUNCTIONS: Functions = {
         f"list_transform(range(1, least(:length, length(:mask)) + 1), lambda place: {_MISFIT}), true), 0)"
     ),
     "CTRAN": text("replace(:text, chr(CAST(:old AS INT)), chr(CAST(:new AS INT)))"),
-    "CTRFLD": text("repeat(' ', (:length - length(trim(:text, ' '))) // 2) || trim(:text, ' ')"),
-    "GETTOK": text(
+    "CTRFLD": _unpadded("repeat(' ', (:length - length(trim(:text, ' '))) // 2) || trim(:text, ' ')"),
+    "GETTOK": _unpadded(
         f"left(split_part(CASE WHEN {_SEPARATOR} = ' ' THEN regexp_replace(trim(:text, ' '), ' +', ' ', 'g') "
         f"ELSE trim(trim(:text, ' '), {_SEPARATOR}) END, {_SEPARATOR}, :n), :token_length)"
     ),
     "HEXBYT": text("chr(CAST(:code AS INT))"),
-    "LCWORD": text(CAPITALISED),
-    "LJUST": text("ltrim(:text, ' ')"),
-    "LOCASE": text("lower(:text)"),
+    "LCWORD": _unpadded(CAPITALISED),
+    "LJUST": _unpadded("ltrim(:text, ' ')"),
+    "LOCASE": _unpadded("lower(:text)"),
     "OVRLAY": text(
         "CASE WHEN :start BETWEEN 1 AND :length "
         "THEN left(left(:text, :start - 1) || :part || substr(:text, :start + :part_length), :length) ELSE :text END"
@@ -50,15 +77,12 @@ FUNCTIONS: Functions = {
     "PATTERN": _pattern,
     "POSIT": integer("CASE WHEN :part_length > 0 THEN strpos(:text, :part) ELSE 0 END"),
     "REVERSE": text("reverse(:text)"),
-    "RJUST": text("lpad(rtrim(:text, ' '), CAST(:length AS INT), ' ')"),
+    "RJUST": _unpadded("lpad(rtrim(:text, ' '), CAST(:length AS INT), ' ')"),
     "SQUEEZ": text("regexp_replace(:text, ' +', ' ', 'g')"),
     "STRIP": text("replace(:text, left(:character || ' ', 1), '')"),
     "STRREP": text("left(replace(:text, :old, :new), :result_length)"),
-    "SUBSTR": text(
-        "CASE WHEN :start BETWEEN 1 AND least(:end, :length) "
-        "THEN substr(:text, :start, least(:end - :start + 1, :part_length)) ELSE '' END"
-    ),
+    "SUBSTR": _substr,
     "TRIM": _trim,
     "TRIMV": _trim,
-    "UPCASE": text("upper(:text)"),
+    "UPCASE": _unpadded("upper(:text)"),
 }

@@ -1,5 +1,6 @@
 """Functions as Dialogue Manager calls them: text in, one value out."""
 
+import math
 from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -109,7 +110,9 @@ def _spelled(result: Plain | Decimal | None, format: Format | None, workspace: W
     if isinstance(result, date):
         return result.isoformat().replace("-", "")
     if isinstance(result, int | float | Decimal):
-        if result % 1 and not (format and format.kind is Kind.INTEGER):
+        if not math.isfinite(result):
+            raise FexError(Code.ARITHMETIC_ERROR, "the result is too large, or is not a real number")
+        if result != int(result) and not (format and format.kind is Kind.INTEGER):
             return float(result)
         keeps_zeros = format and format.legacy_date and workspace.setting("LEADZERO") == "ON"
         return str(int(result)).zfill(format.width if format and keeps_zeros else 0)

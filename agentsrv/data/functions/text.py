@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from agentsrv.data.functions.call import Call, Functions, integer, text
-from agentsrv.data.types import Typed, trimmed
+from agentsrv.data.types import Typed, trimmed, without_blanks
 from fexlang.formats import text_format
 
 CAPITALISED = (
@@ -70,7 +70,7 @@ def _substring(call: Call) -> Typed:
         return call.text(template, min(call.most("length"), value.format.width))
     # The result has a fixed width too, so nothing need be padded.
     width = min(int(length.constant), value.format.width + 1 - max(int(start.constant), 1))
-    return Typed(call.sql(f"rtrim({template}, ' ')", text=value.sql), text_format(max(width, 0)))
+    return Typed(without_blanks(call.sql(template, text=value.sql)), text_format(max(width, 0)))
 
 
 FUNCTIONS: Functions = {
