@@ -48,6 +48,10 @@ class Source(ABC):
             raise doubt
         return as_query(self.select(list(indexes), numbered))
 
+    def slow_to_number(self) -> bool:
+        """Whether `numbered` would hold a long scan to one thread, so that storing its rows first is quicker."""
+        return False
+
     def relation(self) -> Relation:
         return Relation(self.columns, self.scan())
 

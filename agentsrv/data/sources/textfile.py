@@ -11,7 +11,7 @@ from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import Layout, item
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.staging import Staged
-from agentsrv.data.sources.versions import Version
+from agentsrv.data.sources.versions import SMALL, Version
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
 from fexlang.formats import Kind, parse_format
@@ -79,15 +79,21 @@ class TextSource(Source):
         self._decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
         self._question = (file.layout, self._decoders)
 
+    def slow_to_number(self) -> bool:
+        return self.file.version.size > SMALL and self._copy() is None
+
     def select(self, needed: list[int], numbered: bool) -> str:
-        reading, version = current_reading(), self.file.version
-        reading.versions.add(version)
-        key = (version, self._question)
-        copy = reading.once(key, lambda: columnar_copy(self.workspace, version, self._question, self._write_copy))
+        copy = self._copy()
         if copy is None:
             return self._select_from_text(needed, numbered)
         values = [column_name(index) for index in needed]
         return f"SELECT {select_list(needed, values, 'file_row_number' * numbered)} FROM {read_parquet(copy, numbered)}"
+
+    def _copy(self) -> str | None:
+        reading, version = current_reading(), self.file.version
+        reading.versions.add(version)
+        key = (version, self._question)
+        return reading.once(key, lambda: columnar_copy(self.workspace, version, self._question, self._write_copy))
 
     def _write_copy(self, path: str) -> bool:
         query = self._select_from_text(list(range(len(self.columns))), False)
