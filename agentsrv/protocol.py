@@ -167,6 +167,8 @@ class Start(Message):
 
 class Cancel(Message):
     run: int
+    timed_out: bool = False
+    """The run's own time is up, so its ON ERROR steps still run. A plain Cancel may follow."""
 
 
 class Accepted(Message):

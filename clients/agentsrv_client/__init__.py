@@ -1,1 +1,5 @@
-"""The Python client, the command line and the console."""
+"""The Python client and the command line."""
+
+from agentsrv_client.client import Client
+
+__all__ = ["Client"]

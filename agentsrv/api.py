@@ -1,0 +1,219 @@
+"""What a client can ask of the service, and the answers. Every transport carries these same types.
+
+A request that cannot be met raises `FexError`: NOT_FOUND or PROCEDURE_NOT_FOUND, WRONG_STATE, or BAD_PARAMETER.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
+
+from msgspec import Meta, Struct
+
+from agentsrv.protocol import Failure, LogKind, Status, StepStatus
+
+T = TypeVar("T")
+
+MOST_OUTPUT_LINES = 1000
+MOST_LISTED_OUTPUT_LINES = 20
+MOST_PER_PAGE = 1000
+MOST_LOG_LINES = 5000
+
+Id = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+Cursor = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+RunRef = Id | Literal["last"]
+"""`last` is the newest top run."""
+Name = Annotated[str, Meta(min_length=1, max_length=1000)]
+PageSize = Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)]
+
+
+class Step(Struct):
+    name: str
+    status: StepStatus
+    started: datetime | None
+    ended: datetime | None
+    return_code: int | None
+    note: str
+    """Why it failed or was skipped."""
+    rows: int | None
+    """How many runs its iteration makes in all, once that is known."""
+    rows_done: int
+    rows_failed: int
+
+
+class Run(Struct):
+    id: int
+    parent: int | None
+    procedure: str
+    agent: str | None
+    step: str | None
+    """The step of its parent that started it, and which `row` of that step it is."""
+    row: int | None
+    resumes: int | None
+    status: Status
+    return_code: int | None
+    exit_status: int | None
+    """What `agentsrv run` exits with, once the run has ended."""
+    error: Failure | None
+    output: list[str]
+    """The start of what it and its descendants wrote to standard output. The log has all."""
+    output_truncated: bool
+    submitted: datetime
+    started: datetime | None
+    ended: datetime | None
+    counters: dict[str, int]
+    steps: list[Step]
+
+
+class RunPage(Struct):
+    runs: list[Run]
+    next: int | None
+    """The `before` of the next page, if there is one."""
+
+
+class LogLine(Struct, gc=False):
+    id: int
+    run: int
+    time: datetime
+    kind: LogKind
+    text: str
+
+
+class LogPage(Struct):
+    lines: list[LogLine]
+    cursor: int
+    """The `after` of the next page."""
+    more: bool
+    """Further lines are stored already."""
+    ended: bool
+    """The run has ended, and this is the end of its log."""
+    progress: list[Step]
+    """If asked for: the steps that are iterating now, in the run's whole tree."""
+
+
+class Result(Struct):
+    run: int
+    name: str
+    media_type: str
+    size: int
+
+
+class Agent(Struct):
+    name: str
+    state: Literal["idle", "busy"]
+    last_run: int
+    globals: dict[str, str]
+    """By name, without `&&`."""
+    settings: dict[str, str]
+    filedefs: dict[str, str]
+    holds: dict[str, str]
+
+
+class AgentPage(Struct):
+    agents: list[Agent]
+    next: str | None
+    """The `after` of the next page, if there is one."""
+
+
+class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):
+    """Something to ask, whose answer is a `T`."""
+
+    @classmethod
+    def answer_type(cls) -> Any:
+        return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+
+class SubmitRun(Request[Run]):
+    """Run a procedure, or text. Answered once the run is stored, or with `wait` once it has ended."""
+
+    procedure: Name | None = None
+    text: str | None = None
+    parameters: dict[str, str | int | float] = {}
+    """`NAME` or `&NAME` is a local variable, and `&&NAME` a global one."""
+    agent: Name | None = None
+    profile: Name | None = None
+    each: Name | None = None
+    parallel: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    """With `each`: how many rows at once; 0 stands for the number of cores."""
+    single_instance: bool = False
+    timeout: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    """Seconds, counted from when the run starts."""
+    console: bool = False
+    """Local variables last from one such run of the agent to the next."""
+    wait: bool = False
+
+
+class GetRun(Request[Run]):
+    """A run as it is now, or with `wait` once it has ended."""
+
+    run: RunRef
+    wait: bool = False
+
+
+class ListRuns(Request[RunPage]):
+    """Runs, newest first: the top runs, the children of `parent`, or `all`."""
+
+    status: Status | None = None
+    procedure: Name | None = None
+    agent: Name | None = None
+    parent: Id | None = None
+    all: bool = False
+    before: Id | None = None
+    limit: PageSize = 50
+
+
+class ReadLog(Request[LogPage]):
+    """The log of a run and its descendants. If it has no line after the cursor, wait up to `wait` seconds for one."""
+
+    run: RunRef
+    after: Cursor = 0
+    wait: Annotated[float, Meta(ge=0, le=60)] = 0
+    progress: bool = False
+
+
+class ListResults(Request[list[Result]]):
+    """The results of a run and its descendants."""
+
+    run: RunRef
+
+
+class ReadResult(Struct, forbid_unknown_fields=True):
+    """A result's content. It is no `Request`, because its answer is a stream of bytes."""
+
+    run: RunRef
+    name: Name
+
+
+class CancelRun(Request[Run]):
+    """End a run and its descendants. Answered once they are gone; a run that had ended stays as it was."""
+
+    run: RunRef
+
+
+class ResumeRun(Request[Run]):
+    """Start a new run that does what a top run left undone."""
+
+    run: RunRef
+    from_steps: list[Name] = []
+    skip_steps: list[Name] = []
+    wait: bool = False
+
+
+class ListAgents(Request[AgentPage]):
+    """Named agents, in name order."""
+
+    after: str = ""
+    limit: PageSize = 100
+
+
+class GetAgent(Request[Agent]):
+    name: Name
+
+
+class DropAgent(Request[None]):
+    """Forget a named agent, with its HOLD files. Refused while it has a run that has not ended."""
+
+    name: Name
+
+
+class RaiseEvent(Request[None]):
+    name: Name
+    values: dict[str, str | int | float] = {}

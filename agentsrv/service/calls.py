@@ -1,0 +1,83 @@
+"""Checks what a client asked to run, and makes a call of it."""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+
+from agentsrv.api import SubmitRun
+from agentsrv.project.finder import Finder
+from agentsrv.protocol import Call
+from fexlang.errors import Code, FexError
+from fexlang.values import Value, outside
+
+_AGENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+_VARIABLE = re.compile(r"&{0,2}\w+")
+
+
+def agent_name(name: str) -> str:
+    """The name as it is stored. It becomes a folder's name, and file systems differ on letter case."""
+    if not _AGENT_NAME.fullmatch(name):
+        rule = "use up to 64 letters, digits, `_`, `-` and `.`, and begin with neither of the last two"
+        raise _bad(f"{name!r} cannot name an agent: {rule}")
+    return name.lower()
+
+
+def event_values(values: Mapping[str, object]) -> dict[str, str]:
+    for name in values:
+        if not re.fullmatch(r"\w+", name):
+            raise _bad(f"{name!r} cannot name a value of an event: use letters, digits and `_`")
+    return {name: str(value) for name, value in values.items()}
+
+
+def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
+    """If `confined`, no name in the request may lead out of the project."""
+    if (request.procedure is None) == (request.text is None):
+        raise _bad("give either a procedure or text to run")
+    if request.parallel is not None and request.each is None:
+        raise _bad("parallel needs each, which names the rows")
+    if request.each and request.procedure is None:
+        raise _bad("each needs a procedure to run for each row, not text")
+    for name in filter(None, (request.procedure, request.profile, request.each)):
+        if "\0" in name or (confined and _leads_outside(name)):
+            raise _bad(f"{name!r} is not a name inside the project")
+    call = Call(
+        text=request.text,
+        parameters=_parameters(request.parameters),
+        agent=request.agent and agent_name(request.agent),
+        profile=request.profile,
+        each=request.each,
+        parallel=request.parallel,
+        single_instance=request.single_instance,
+        timeout=request.timeout,
+        console=request.console,
+    )
+    if request.procedure is not None:
+        call.name = os.path.normpath(finder.procedure(request.procedure))
+        call.procedure = finder.name_of(call.name)
+    elif request.text is not None:
+        # The same text has the same name, so that it too can be a single instance.
+        call.procedure = f"text-{zlib.crc32(request.text.encode()):08x}"
+    return call
+
+
+def _leads_outside(name: str) -> bool:
+    return name.startswith(("/", "~")) or any(part.startswith(".") for part in name.split("/"))
+
+
+def _parameters(given: Mapping[str, object]) -> dict[str, Value]:
+    parameters: dict[str, Value] = {}
+    seen = set()
+    for name, value in given.items():
+        if not _VARIABLE.fullmatch(name):
+            raise _bad(f"{name!r} cannot name a parameter: use letters, digits and `_`, after && for a global")
+        variable = name if name.startswith("&") else f"&{name}"
+        if variable.upper() in seen:
+            raise _bad(f"the parameter {name} is given twice")
+        seen.add(variable.upper())
+        parameters[variable] = outside(str(value), variable)
+    return parameters
+
+
+def _bad(message: str) -> FexError:
+    return FexError(Code.BAD_PARAMETER, message)

@@ -1,0 +1,209 @@
+"""Reads the store into the objects that clients see. All of it blocks, and so runs on a thread."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Row
+
+from agentsrv import api
+from agentsrv.project.folder import Project
+from agentsrv.protocol import Failure, Outcome, Status, StepState
+from agentsrv.state import AgentState
+from agentsrv.store import agents, logs, runs
+from agentsrv.supervisor.secrets import Secrets
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.values import plain
+
+_EXIT_STATUSES = {Status.SUCCEEDED: 0, Status.REFUSED: 75, Status.TIMED_OUT: 124, Status.CANCELLED: 130}
+_MOST_PROGRESS_RUNS = 50
+_MOST_OUTPUT_BYTES = 1 << 20
+
+
+class History:
+    def __init__(self, project: Project, unrecorded: Mapping[int, Outcome]) -> None:
+        self._project = project
+        self._unrecorded = unrecorded
+
+    def run(self, connection: Connection, run: api.RunRef) -> api.Run:
+        return self._runs(connection, [find_run(connection, run)], api.MOST_OUTPUT_LINES)[0]
+
+    def has_ended(self, connection: Connection, run: int) -> bool:
+        return self._has_ended(runs.get(connection, run))
+
+    def page(self, connection: Connection, request: api.ListRuns) -> api.RunPage:
+        rows = runs.newest(
+            connection,
+            limit=request.limit + 1,
+            before=request.before,
+            status=request.status,
+            procedure=request.procedure and request.procedure.removesuffix(".fex"),
+            agent=request.agent and request.agent.lower(),
+            parent=request.parent,
+            top_only=not request.all,
+        )
+        found = self._runs(connection, rows[: request.limit], api.MOST_LISTED_OUTPUT_LINES)
+        return api.RunPage(found, found[-1].id if len(rows) > request.limit else None)
+
+    def log(self, connection: Connection, run: int, request: api.ReadLog) -> api.LogPage:
+        # The status is read first: no line is added after a run has ended.
+        row = runs.get(connection, run)
+        ended = self._has_ended(row)
+        lines = [
+            api.LogLine(number, source, datetime.fromtimestamp(time, UTC), kind, text)
+            for number, source, time, kind, text in logs.lines(
+                connection, row, after=request.after, limit=api.MOST_LOG_LINES
+            )
+        ]
+        more = len(lines) == api.MOST_LOG_LINES
+        progress = _iterating_steps(connection, row.top) if request.progress else []
+        return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
+
+    def results(self, connection: Connection, run: api.RunRef) -> list[api.Result]:
+        found = []
+        for row in logs.results_of(connection, find_run(connection, run).id):
+            with suppress(FileNotFoundError):
+                size = os.path.getsize(self._project.absolute(row.path))
+                found.append(api.Result(row.run, row.name, row.media_type, size))
+        return found
+
+    def result_file(self, connection: Connection, request: api.ReadResult) -> tuple[str, str]:
+        """The path and media type of the run's own result of that name, or else of its one descendant's."""
+        run = find_run(connection, request.run).id
+        row = logs.result(connection, run, request.name)
+        if row is None:
+            known = logs.results_of(connection, run)
+            named = [each for each in known if request.name.lower() in _spellings(each.name)]
+            named = [each for each in named if each.run == run] or named
+            if not named:
+                hint = suggestion(request.name, {each.name for each in known})
+                raise FexError(Code.NOT_FOUND, f"run {run} has no result {request.name}{hint}")
+            if len(named) > 1:
+                choices = ", ".join(f"{each.name} of run {each.run}" for each in named[:5])
+                raise FexError(Code.BAD_PARAMETER, f"{len(named)} results are called {request.name}, such as {choices}")
+            row = named[0]
+        path = self._project.absolute(row.path)
+        if not os.path.isfile(path):
+            raise FexError(Code.NOT_FOUND, f"the file of the result {row.name} of run {row.run} has been removed")
+        return path, row.media_type
+
+    def _has_ended(self, row: Row[Any]) -> bool:
+        return row.ended is not None or row.id in self._unrecorded
+
+    def _runs(self, connection: Connection, rows: Sequence[Row[Any]], most_lines: int) -> list[api.Run]:
+        steps = logs.steps_of(connection, [row.id for row in rows])
+        found = []
+        for row in rows:
+            outcome = self._unrecorded.get(row.id) or _outcome(row)
+            ended = outcome.status.ended
+            output, truncated = self._output(connection, row, most_lines)
+            run = api.Run(
+                id=row.id,
+                parent=row.parent,
+                procedure=row.procedure,
+                agent=row.agent,
+                step=row.step,
+                row=row.row,
+                resumes=row.resumes,
+                status=outcome.status,
+                return_code=outcome.return_code if ended else None,
+                exit_status=_exit_status(outcome) if ended else None,
+                error=outcome.error,
+                output=output,
+                output_truncated=truncated,
+                submitted=datetime.fromtimestamp(row.submitted, UTC),
+                started=_moment(row.started),
+                ended=_moment(row.ended),
+                counters=outcome.counters,
+                steps=[_step(state, run_ended=ended) for state in steps[row.id]],
+            )
+            found.append(run)
+        return found
+
+    def _output(self, connection: Connection, run: Row[Any], most_lines: int) -> tuple[list[str], bool]:
+        output: list[str] = []
+        size = 0
+        for line in logs.lines(connection, run, limit=most_lines + 1, output_only=True):
+            for text in [line.text] if line.kind == "output" else self._text_of(connection, line, most_lines + 1):
+                size += len(text)
+                if len(output) == most_lines or size > _MOST_OUTPUT_BYTES:
+                    return output, True
+                output.append(text)
+        return output, False
+
+    def _text_of(self, connection: Connection, line: Row[Any], most_lines: int) -> list[str]:
+        result = logs.result(connection, line.run, line.text)
+        if result and (result.media_type.startswith("text/") or "json" in result.media_type):
+            path = self._project.absolute(result.path)
+            with suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
+                return [text.removesuffix("\n") for text in islice(file, most_lines)]
+        return []
+
+
+def find_run(connection: Connection, run: api.RunRef) -> Row[Any]:
+    if run != "last":
+        return runs.get(connection, run)
+    newest = runs.newest(connection, limit=1)
+    if not newest:
+        raise FexError(Code.NOT_FOUND, "nothing has been run in this project yet")
+    return newest[0]
+
+
+def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
+    mask = secrets.plus(*saved.secrets).mask
+    state = saved.state or AgentState()
+    return api.Agent(
+        saved.name,
+        "busy" if saved.busy else "idle",
+        saved.last_run,
+        globals={name.removeprefix("&&"): mask(plain(value)) for name, value in state.globals.items()},
+        settings={name: mask(value) for name, value in state.settings.items()},
+        filedefs={name: mask(filedef.path) for name, filedef in state.filedefs.items()},
+        holds={name: mask(hold.path) for name, hold in state.holds.items()},
+    )
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    return name.lower(), os.path.splitext(name)[0].lower()
+
+
+def _outcome(row: Row[Any]) -> Outcome:
+    error = msgspec.json.decode(row.error, type=Failure) if row.error else None
+    counters = msgspec.json.decode(row.counters) if row.counters else {}
+    return Outcome(Status(row.status), row.return_code, error, row.exit_status, counters)
+
+
+def _exit_status(outcome: Outcome) -> int:
+    # A process has only eight bits to exit with, and 256 would read as success.
+    if outcome.exit_status and 0 < outcome.exit_status < 256:
+        return outcome.exit_status
+    return 1 if outcome.exit_status else _EXIT_STATUSES.get(outcome.status, 1)
+
+
+def _iterating_steps(connection: Connection, top: int) -> list[api.Step]:
+    found = logs.steps_of(connection, runs.live_in_tree(connection, top, _MOST_PROGRESS_RUNS))
+    running = [state for states in found.values() for state in states if state.status == "running"]
+    return [_step(state, run_ended=False) for state in running if state.rows or state.rows_done or state.rows_failed]
+
+
+def _step(state: StepState, *, run_ended: bool) -> api.Step:
+    cut_off = run_ended and state.status == "running"
+    return api.Step(
+        state.name,
+        "cancelled" if cut_off else state.status,
+        _moment(state.started),
+        _moment(state.ended),
+        state.return_code,
+        "the run ended first" if cut_off else state.note,
+        state.rows,
+        state.rows_done,
+        state.rows_failed,
+    )
+
+
+def _moment(time: float | None) -> datetime | None:
+    return None if time is None else datetime.fromtimestamp(time, UTC)

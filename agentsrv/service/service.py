@@ -1,0 +1,140 @@
+"""Answers the requests of `agentsrv.api`, with a supervisor of its own."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from agentsrv import api
+from agentsrv.project.finder import Finder
+from agentsrv.protocol import Resumption
+from agentsrv.service import calls, history
+from agentsrv.store import agents, runs
+from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.supervisor import Supervisor
+from fexlang.errors import Code, FexError
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
+"""For runs of other supervisors, of which only the store can tell."""
+_GATHER_SECONDS = 0.02
+"""Lets log lines gather, so that following a busy run does not cost a query for each."""
+
+
+class Service:
+    """Made with `open`, and used on that event loop. It trusts its requests to have been decoded by msgspec."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.supervisor = supervisor
+        self.project = supervisor.project
+        self._read = supervisor.read
+        self._history = history.History(self.project, supervisor.unrecorded)
+        self._closed = False
+        self._handlers: dict[type, Callable[[Any], Awaitable[object]]] = {
+            api.SubmitRun: self._submit,
+            api.GetRun: self._get_run,
+            api.ListRuns: lambda request: self._read(partial(self._history.page, request=request)),
+            api.ReadLog: self._read_log,
+            api.ListResults: lambda request: self._read(partial(self._history.results, run=request.run)),
+            api.CancelRun: self._cancel,
+            api.ResumeRun: self._resume,
+            api.ListAgents: self._list_agents,
+            api.GetAgent: self._get_agent,
+            api.DropAgent: self._drop_agent,
+            api.RaiseEvent: self._raise_event,
+        }
+
+    @classmethod
+    async def open(cls, launcher: Launcher, *, serving: bool = False) -> "Service":
+        """If `serving`, queued runs outlive this process, and requests may name nothing outside the project."""
+        supervisor = Supervisor(launcher, serving=serving)
+        await supervisor.start()
+        return cls(supervisor)
+
+    async def ask(self, request: api.Request[T]) -> T:
+        return cast(T, await self._handlers[type(request)](request))
+
+    async def result_file(self, request: api.ReadResult) -> tuple[str, str]:
+        """The path and media type of a result, for a transport to stream."""
+        return await self._read(partial(self._history.result_file, request=request))
+
+    async def close(self, grace: float = 0) -> None:
+        """Give the runs at work `grace` seconds, and interrupt what is left."""
+        await self.supervisor.close(grace)
+        self._closed = True
+
+    async def _submit(self, request: api.SubmitRun) -> api.Run:
+        saved = None
+        if request.agent and request.procedure:
+            # The agent may have changed its application path.
+            saved = await self._read(partial(agents.find, name=calls.agent_name(request.agent)))
+        finder = Finder(self.project, saved.state if saved else None)
+        call = calls.make_call(request, finder, confined=self.supervisor.serving)
+        run = await self.supervisor.submit(runs.Plan(call, time.time()))
+        return await self._get_run(api.GetRun(run, request.wait))
+
+    async def _resume(self, request: api.ResumeRun) -> api.Run:
+        resumption = Resumption(tuple(request.from_steps), tuple(request.skip_steps))
+        planning = partial(runs.plan_to_resume, run=await self._id(request.run), resumption=resumption)
+        run = await self.supervisor.submit(await self.supervisor.writer.commit(planning))
+        return await self._get_run(api.GetRun(run, request.wait))
+
+    async def _cancel(self, request: api.CancelRun) -> api.Run:
+        run = await self._id(request.run)
+        await self.supervisor.cancel(run)
+        return await self._get_run(api.GetRun(run, wait=True))
+
+    async def _get_run(self, request: api.GetRun) -> api.Run:
+        run = await self._id(request.run)
+        while True:
+            if request.wait and run in self.supervisor.live:
+                await self.supervisor.ending(run).wait()
+            found = await self._read(partial(self._history.run, run=run))
+            if found.status.ended or not request.wait:
+                return found
+            while run not in self.supervisor.live and not await self._read(partial(self._history.has_ended, run=run)):
+                await self._pause(_POLL_SECONDS)
+
+    async def _read_log(self, request: api.ReadLog) -> api.LogPage:
+        run = await self._id(request.run)
+        deadline = time.monotonic() + request.wait
+        while True:
+            live = self.supervisor.live.get(run)
+            news, ending = (live.tree.news(), self.supervisor.ending(run)) if live else (None, None)
+            page = await self._read(partial(self._history.log, run=run, request=request))
+            left = deadline - time.monotonic()
+            if page.more or page.ended or left <= 0:
+                return page
+            if not page.lines:
+                await self._pause(left if news else min(left, _POLL_SECONDS), news)
+            await self._pause(_GATHER_SECONDS, ending)
+            if page.lines and not (ending and ending.is_set()):
+                return page
+
+    async def _list_agents(self, request: api.ListAgents) -> api.AgentPage:
+        saved = await self._read(partial(agents.page, after=request.after, limit=request.limit + 1))
+        found = [history.agent(each, self.supervisor.secrets) for each in saved[: request.limit]]
+        return api.AgentPage(found, found[-1].name if len(saved) > request.limit else None)
+
+    async def _get_agent(self, request: api.GetAgent) -> api.Agent:
+        saved = await self._read(partial(agents.get, name=calls.agent_name(request.name)))
+        return history.agent(saved, self.supervisor.secrets)
+
+    async def _drop_agent(self, request: api.DropAgent) -> None:
+        await self.supervisor.writer.commit(partial(agents.drop, name=calls.agent_name(request.name)))
+
+    async def _raise_event(self, request: api.RaiseEvent) -> None:
+        await self.supervisor.raise_event(request.name, calls.event_values(request.values))
+
+    async def _id(self, run: api.RunRef) -> int:
+        return run if run != "last" else int((await self._read(partial(history.find_run, run=run))).id)
+
+    async def _pause(self, seconds: float, until: asyncio.Event | None = None) -> None:
+        if self._closed:
+            raise FexError(Code.WRONG_STATE, "the supervisor stopped before the run ended")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await (until or asyncio.Event()).wait()

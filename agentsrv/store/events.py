@@ -1,0 +1,31 @@
+"""Events, and which of them each journal has taken. Their names ignore case."""
+
+import time
+
+import msgspec
+from sqlalchemy import Connection, exists, func, select
+
+from agentsrv.store.database import Transaction, to_json
+from agentsrv.store.schema import events, runs, taken_events
+
+_LATEST = select(func.max(events.c.id))
+
+
+def add(transaction: Transaction, name: str, values: dict[str, str]) -> None:
+    transaction.execute(events.insert(), {"name": name.lower(), "raised": time.time(), "payload": to_json(values)})
+
+
+def take(transaction: Transaction, journal: int, name: str, since: float) -> dict[str, str] | None:
+    """The values of the oldest event not yet taken, raised at most `since` seconds before the journal began."""
+    began = select(func.min(runs.c.submitted)).where(runs.c.journal == journal).scalar_subquery()
+    taken = exists().where(taken_events.c.journal == journal, taken_events.c.event == events.c.id)
+    query = select(events).where(events.c.name == name.lower(), events.c.raised >= began - since, ~taken)
+    event = transaction.execute(query.order_by(events.c.raised, events.c.id).limit(1)).first()
+    if event is None:
+        return None
+    transaction.execute(taken_events.insert(), {"journal": journal, "event": event.id})
+    return msgspec.json.decode(event.payload, type=dict[str, str])
+
+
+def latest(connection: Connection) -> int:
+    return connection.scalar(_LATEST) or 0

@@ -1,0 +1,42 @@
+"""What a top run has done so far, by position, for whoever resumes it. The entries mean nothing to the store."""
+
+from sqlalchemy import bindparam, select
+
+from agentsrv.store.database import Prepared, Transaction
+from agentsrv.store.schema import journal, taken_events
+
+_THIS_JOURNAL = journal.c.journal == bindparam("journal")
+_THIS_ENTRY = _THIS_JOURNAL & (journal.c.position == bindparam("position"))
+_REMOVE = Prepared(journal.delete().where(_THIS_ENTRY))
+_REMOVE_RANGE = Prepared(
+    journal.delete().where(
+        _THIS_JOURNAL, journal.c.position >= bindparam("low"), journal.c.position < bindparam("high")
+    )
+)
+_CLEAR = Prepared(journal.delete().where(_THIS_JOURNAL))
+_CLEAR_EVENTS = Prepared(taken_events.delete().where(taken_events.c.journal == bindparam("journal")))
+_ADD = Prepared(journal.insert(), "journal", "position", "entry")
+_ENTRY = select(journal.c.entry).where(_THIS_ENTRY)
+
+
+def record(transaction: Transaction, journal_id: int, position: str, entry: bytes) -> None:
+    values = {"journal": journal_id, "position": position, "entry": entry}
+    transaction.run(_REMOVE, values)
+    transaction.run(_ADD, values)
+
+
+def recall(transaction: Transaction, journal_id: int, position: str) -> bytes | None:
+    return transaction.execute(_ENTRY, {"journal": journal_id, "position": position}).scalar()
+
+
+def forget(transaction: Transaction, journal_id: int, position: str) -> None:
+    """Remove the entry at a position, and those that go on from it with `/` or `[`."""
+    transaction.run(_REMOVE, {"journal": journal_id, "position": position})
+    for mark in "/[":
+        bounds = {"journal": journal_id, "low": position + mark, "high": position + chr(ord(mark) + 1)}
+        transaction.run(_REMOVE_RANGE, bounds)
+
+
+def clear(transaction: Transaction, journal_id: int) -> None:
+    transaction.run(_CLEAR, {"journal": journal_id})
+    transaction.run(_CLEAR_EVENTS, {"journal": journal_id})

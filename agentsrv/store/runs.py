@@ -1,0 +1,229 @@
+"""The record of each run, from its submission to its end."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
+from agentsrv.store import logs, presence
+from agentsrv.store.database import Prepared, Transaction, to_json
+from agentsrv.store.schema import locks, runs
+from fexlang.errors import Code, FexError
+
+LIVE = runs.c.ended.is_(None)
+
+_THIS_RUN = runs.c.id == bindparam("run")
+_ADD = Prepared(
+    runs.insert(), "parent", "top", "procedure", "agent", "step", "row", "status", "submitted", "started", "owner"
+)
+_MAKE_TOP = Prepared(runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued")
+_START = Prepared(runs.update().where(_THIS_RUN), "status", "started")
+_SET_STATUS = Prepared(runs.update().where(_THIS_RUN), "status")
+_END = Prepared(runs.update().where(_THIS_RUN), "status", "return_code", "exit_status", "error", "counters", "ended")
+_GET = select(runs).where(_THIS_RUN)
+_OWNERS = select(runs.c.owner, runs.c.cancel_asked).where(LIVE).distinct()
+
+
+class Plan(Struct, frozen=True):
+    """What a top run was asked to do: enough to start it in another process, or to resume it."""
+
+    call: Call
+    run_time: float
+    resumption: Resumption | None = None
+    resumes: int | None = None
+    journal: int | None = None
+    """That of the run which it resumes."""
+
+
+def ending(status: Status, code: Code, message: str) -> Outcome:
+    """The outcome of a run that was ended from outside."""
+    return Outcome(status, int(code), Failure(int(code), message))
+
+
+def add(transaction: Transaction, call: Call, owner: str, parent: int | None, top: int | None, *, running: bool) -> int:
+    now = time.time()
+    values = {
+        "parent": parent,
+        "top": top,
+        "procedure": call.procedure,
+        "agent": call.agent,
+        "step": call.step or None,
+        "row": call.row,
+        "status": "running" if running else "queued",
+        "submitted": now,
+        "started": now if running else None,
+        "owner": owner,
+    }
+    return transaction.insert(_ADD, values)
+
+
+def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bool) -> None:
+    # The path is kept from the project folder, so that the project can be moved.
+    call = msgspec.structs.replace(plan.call, name=transaction.project.relative(plan.call.name))
+    values = {
+        "run": run,
+        "top": run,
+        "journal": plan.journal or run,
+        "resumes": plan.resumes,
+        "plan": to_json(msgspec.structs.replace(plan, call=call)),
+        "stays_queued": stays_queued,
+    }
+    transaction.run(_MAKE_TOP, values)
+
+
+def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
+    plan = msgspec.json.decode(run.plan, type=Plan)
+    plan.call.name = plan.call.name and transaction.project.absolute(plan.call.name)
+    return plan
+
+
+def start(transaction: Transaction, run: int) -> None:
+    transaction.run(_START, {"run": run, "status": "running", "started": time.time()})
+
+
+def set_status(transaction: Transaction, run: int, status: Status) -> None:
+    transaction.run(_SET_STATUS, {"run": run, "status": status.value})
+
+
+def end(transaction: Transaction, run: int, outcome: Outcome) -> None:
+    values = {
+        "run": run,
+        "status": outcome.status.value,
+        "return_code": outcome.return_code,
+        "exit_status": outcome.exit_status,
+        "error": to_json(outcome.error) if outcome.error else None,
+        "counters": to_json(outcome.counters) if outcome.counters else None,
+        "ended": time.time(),
+    }
+    transaction.run(_END, values)
+
+
+def end_unattended(transaction: Transaction, run: int, outcome: Outcome, *, top: int | None) -> None:
+    """End a run that no worker has. Its error is logged if its `top` is given."""
+    end(transaction, run, outcome)
+    if top and outcome.error:
+        logs.append(transaction, run, top, "error", outcome.error.lines())
+
+
+def get(connection: Connection, run: int) -> Row[Any]:
+    row = connection.execute(_GET, {"run": run}).first()
+    if row is None:
+        raise FexError(Code.NOT_FOUND, f"there is no run {run}")
+    return row
+
+
+def newest(
+    connection: Connection,
+    *,
+    limit: int,
+    before: int | None = None,
+    status: Status | None = None,
+    procedure: str | None = None,
+    agent: str | None = None,
+    parent: int | None = None,
+    top_only: bool = True,
+) -> Sequence[Row[Any]]:
+    query = select(*(column for column in runs.c if column is not runs.c.plan)).order_by(runs.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(runs.c.id < before)
+    if status is not None:
+        query = query.where(runs.c.status == status.value)
+    if procedure is not None:
+        name = runs.c.procedure
+        named = func.lower(name) == func.lower(procedure)
+        query = query.where(named | name.iendswith(f"/{procedure}", autoescape=True))
+    if agent is not None:
+        query = query.where(runs.c.agent == agent)
+    if parent is not None or top_only:
+        query = query.where(runs.c.parent == parent)
+    return connection.execute(query).all()
+
+
+def live_in_tree(connection: Connection, top: int, limit: int) -> Sequence[int]:
+    """The runs under a top run that have begun and not ended, oldest first."""
+    query = select(runs.c.id).where(LIVE, runs.c.top == top, runs.c.started.is_not(None))
+    return sorted(connection.scalars(query))[:limit]
+
+
+def in_journal(connection: Connection, journal: int) -> set[int]:
+    """The top runs that share a journal, with all their descendants."""
+    tops = connection.scalars(select(runs.c.id).where(runs.c.journal == journal)).all()
+    return {run for top in tops for run in connection.scalars(logs.FAMILY, {"run": top})}
+
+
+def owners(connection: Connection) -> dict[str | None, bool]:
+    """The owners of unfinished runs, and whether any run of theirs is to be cancelled."""
+    found: dict[str | None, bool] = {}
+    for owner, cancel_asked in connection.execute(_OWNERS):
+        found[owner] = found.get(owner, False) or bool(cancel_asked)
+    return found
+
+
+def to_cancel(connection: Connection, owner: str) -> Sequence[int]:
+    return connection.scalars(select(runs.c.id).where(LIVE, runs.c.owner == owner, runs.c.cancel_asked)).all()
+
+
+def ask_cancel(transaction: Transaction, run: int) -> None:
+    """Leave word for the run's supervisor. A run that has none ends here."""
+    recover(transaction)
+    row = get(transaction.connection, run)
+    if row.ended is None and row.owner is None:
+        end_unattended(transaction, run, ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled"), top=run)
+    elif row.ended is None:
+        transaction.execute(runs.update().where(runs.c.id == run).values(cancel_asked=True))
+
+
+def recover(transaction: Transaction) -> bool:
+    """Settle the runs of dead supervisors. False if there were none."""
+    project = transaction.project
+    dead = [owner for owner in owners(transaction.connection) if owner and not presence.is_alive(project, owner)]
+    for owner in dead:
+        abandon(transaction, owner)
+    return bool(dead)
+
+
+def abandon(transaction: Transaction, owner: str) -> None:
+    """Free a supervisor's locks and interrupt its runs, except those that wait for the next server."""
+    own = LIVE & (runs.c.owner == owner)
+    transaction.execute(locks.delete().where(locks.c.run.in_(select(runs.c.id).where(own))))
+    waiting = own & (runs.c.status == "queued") & runs.c.stays_queued & runs.c.cancel_asked.is_(None)
+    transaction.execute(runs.update().where(waiting).values(owner=None))
+    outcome = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")
+    for run, top in transaction.execute(select(runs.c.id, runs.c.top).where(own)).all():
+        end_unattended(transaction, run, outcome, top=top if run == top else None)
+
+
+def adopt(transaction: Transaction, owner: str) -> list[tuple[int, Plan]]:
+    """Take over the queued runs that earlier servers left, oldest first."""
+    orphaned = LIVE & runs.c.owner.is_(None)
+    rows = transaction.execute(select(runs).where(orphaned)).all()
+    transaction.execute(runs.update().where(orphaned).values(owner=owner))
+    return [(row.id, plan_of(transaction, row)) for row in sorted(rows, key=lambda row: row.id)]
+
+
+def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -> Plan:
+    recover(transaction)
+    row = get(transaction.connection, run)
+    if row.parent is not None:
+        raise FexError(Code.WRONG_STATE, f"run {run} is a child run; resume its top run, {row.top}")
+    if row.ended is None:
+        raise FexError(Code.WRONG_STATE, f"run {run} has not ended, so it cannot be resumed")
+    if row.status == Status.SUCCEEDED:
+        raise FexError(Code.WRONG_STATE, f"run {run} succeeded, so there is nothing to resume")
+    plan = plan_of(transaction, row)
+    return Plan(plan.call, plan.run_time, resumption, resumes=run, journal=row.journal)
+
+
+def other_resume(transaction: Transaction, plan: Plan) -> int | None:
+    """The run that is at work on the plan's journal, if any. Once one has completed it, there is no resuming."""
+    query = select(runs.c.id, runs.c.status).where(runs.c.journal == plan.journal)
+    for run, status in transaction.execute(query).all():
+        if status == Status.SUCCEEDED:
+            raise FexError(Code.WRONG_STATE, f"run {run} has already completed the work of run {plan.resumes}")
+        if not Status(status).ended:
+            return int(run)
+    return None

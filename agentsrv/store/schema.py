@@ -1,0 +1,145 @@
+"""The store's tables. A change here needs a migration in `migrations/versions`, and REVISION set to it.
+
+Times are seconds since 1970. There are no foreign keys, because each would cost a look-up for every row of a fan-out.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+# SQLite numbers rows only in a column declared INTEGER, which holds 64 bits there.
+Id = BigInteger().with_variant(Integer, "sqlite")
+BytewiseText = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _partial_index(name: str, column: str, condition: str) -> Index:
+    return Index(name, column, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("parent", Id),
+    Column("top", Id),
+    Column("procedure", Text, nullable=False),
+    Column("agent", Text),
+    Column("step", Text),
+    Column("row", Id),
+    Column("status", Text, nullable=False),
+    Column("return_code", BigInteger),
+    Column("exit_status", BigInteger),
+    Column("error", Text),
+    Column("counters", Text),
+    Column("submitted", Double, nullable=False),
+    Column("started", Double),
+    Column("ended", Double),
+    # The supervisor that has it. A queued top run that outlived its server has none.
+    Column("owner", Text),
+    Column("cancel_asked", Boolean),
+    # Only top runs have the rest. A journal has the id of the run that began it.
+    Column("journal", Id),
+    Column("resumes", Id),
+    Column("plan", Text),
+    Column("stays_queued", Boolean),
+    Index("runs_by_parent", "parent", "id"),
+    _partial_index("runs_live", "procedure", "ended IS NULL"),
+    _partial_index("runs_live_by_agent", "agent", "ended IS NULL AND agent IS NOT NULL"),
+    _partial_index("runs_by_journal", "journal", "journal IS NOT NULL"),
+    sqlite_autoincrement=True,
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("run", Id, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("state", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+log = Table(
+    "log",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("run", Id, nullable=False),
+    Column("top", Id, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Index("log_by_top", "top", "id"),
+    Index("log_by_run", "run", "id"),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("run", Id, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("path", Text, nullable=False),
+    Column("media_type", Text, nullable=False),
+    Column("published", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+journal = Table(
+    "journal",
+    metadata,
+    Column("journal", Id, primary_key=True),
+    Column("position", BytewiseText, primary_key=True),
+    Column("entry", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+locks = Table(
+    "locks",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("run", Id, nullable=False),
+    Index("locks_by_run", "run"),
+    sqlite_with_rowid=False,
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    Column("name", BytewiseText, primary_key=True),
+    Column("state", Text),
+    # The secrets that the state holds, so that whoever reads it next masks them too.
+    Column("secrets", Text),
+    Column("last_run", Id, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("raised", Double, nullable=False),
+    Column("payload", Text, nullable=False),
+    Index("events_by_name", "name", "raised"),
+    sqlite_autoincrement=True,
+)
+
+taken_events = Table(
+    "taken_events",
+    metadata,
+    Column("journal", Id, primary_key=True),
+    Column("event", Id, primary_key=True),
+    sqlite_with_rowid=False,
+)

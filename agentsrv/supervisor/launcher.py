@@ -1,0 +1,85 @@
+"""Starts the template process. It is cheap to import, so that the template can load while the supervisor does."""
+
+import itertools
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+from agentsrv.processes import FORK_REQUEST
+from agentsrv.project.folder import Project
+from agentsrv.store.presence import Presence
+
+
+class WorkerSockets(NamedTuple):
+    serial: int
+    work: socket.socket
+    control: socket.socket
+
+
+class TemplateProcess:
+    def __init__(self, project: Project, presence: Presence, *, forking: bool) -> None:
+        self._serials = itertools.count()
+        self._requests, theirs = socket.socketpair()
+        arguments = ["template", "fork" if forking else "spawn", str(presence.descriptor)]
+        with theirs:
+            # Its own session keeps Ctrl-C, and a kill of our process group, from reaching the guard.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "agentsrv.worker", *arguments],
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                cwd=project.root,
+                pass_fds=[presence.descriptor],
+                start_new_session=True,
+            )
+        assert self.process.stdout
+        self.notices = self.process.stdout
+        # Asked for now, so that the first run does not wait behind the import of a data library.
+        self._spare: WorkerSockets | None = None
+        self._spare = self.new_worker()
+
+    def new_worker(self) -> WorkerSockets:
+        """Sockets that can be written to at once. If no worker comes to hold their other ends, they close."""
+        if spare := self._spare:
+            self._spare = None
+            return spare
+        work, their_work = socket.socketpair()
+        control, their_control = socket.socketpair()
+        serial = next(self._serials)
+        with their_work, their_control, suppress(ConnectionError):
+            socket.send_fds(self._requests, [FORK_REQUEST.pack(serial)], [their_work.fileno(), their_control.fileno()])
+        return WorkerSockets(serial, work, control)
+
+    def close(self) -> None:
+        if self._spare:
+            self._spare.work.close()
+            self._spare.control.close()
+        self._requests.close()
+        self.notices.close()
+        self.process.kill()
+        self.process.wait()
+
+
+class Launcher:
+    """A supervisor's presence in its project, and its template once one is wanted."""
+
+    def __init__(self, project: Project, *, forking: bool = sys.platform == "linux") -> None:
+        self.project = project
+        self.presence = Presence(project)
+        self.running: TemplateProcess | None = None
+        self._forking = forking
+
+    def template(self) -> TemplateProcess:
+        if self.running is None:
+            self.running = TemplateProcess(self.project, self.presence, forking=self._forking)
+        return self.running
+
+    def discard_template(self) -> None:
+        if self.running:
+            self.running.close()
+            self.running = None
+
+    def close(self) -> None:
+        self.discard_template()
+        self.presence.close()

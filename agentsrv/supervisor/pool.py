@@ -1,0 +1,163 @@
+"""Worker processes: started when needed, kept warm, and buried with all that they started."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+import msgspec
+
+from agentsrv.processes import NOTICE, kill_session, kill_sessions, signal_sessions
+from agentsrv.protocol import Report, Setup, frame
+from agentsrv.supervisor.channel import Channel, Sender
+from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
+
+IDLE_SECONDS = 30.0
+_KEPT_WARM = 2
+
+_decode: Callable[[bytes], Report] = msgspec.msgpack.Decoder(Report).decode
+
+
+class Tenant(Protocol):
+    """Whoever has a worker for the moment."""
+
+    def report(self, message: Report) -> None: ...
+
+    def worker_gone(self, how: str) -> None:
+        """The worker and every process of its session have ended."""
+
+
+class Worker:
+    def __init__(self, sockets: WorkerSockets, buried: Callable[["Worker"], None]) -> None:
+        loop = asyncio.get_running_loop()
+        self.serial = sockets.serial
+        self.work = Channel(sockets.work, self._received, self.kill)
+        self.control = Sender(sockets.control)
+        self.tenant: Tenant | None = None
+        self.idle_since = 0.0
+        # The template tells us both. They are None if it died first.
+        self.pid: asyncio.Future[int | None] = loop.create_future()
+        self.exit_code: asyncio.Future[int | None] = loop.create_future()
+        self.burial: asyncio.Task[None] | None = None
+        self._buried = buried
+        self._fault = ""
+
+    @property
+    def session(self) -> int | None:
+        return self.pid.result() if self.pid.done() else None
+
+    def terminate(self) -> None:
+        if self.session and not self.burial:
+            signal_sessions({self.session}, signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.burial = self.burial or asyncio.create_task(self._bury())
+
+    def hear_no_more(self, exit_code: int | None = None) -> None:
+        if not self.pid.done():
+            self.pid.set_result(None)
+        if not self.exit_code.done():
+            self.exit_code.set_result(exit_code)
+
+    async def _bury(self) -> None:
+        if session := await self.pid:
+            await asyncio.to_thread(kill_session, session)
+        code = await self.exit_code
+        self.work.drain()
+        self.work.close()
+        self.control.close()
+        self._buried(self)
+        if self.tenant:
+            self.tenant.worker_gone(self._fault or _describe_exit(code))
+
+    def _received(self, body: bytes) -> None:
+        try:
+            if self.tenant and not self._fault:
+                self.tenant.report(_decode(body))
+        except Exception as error:
+            self._fault = f"sent a message that could not be handled ({error!r})"
+            self.kill()
+
+
+class Pool:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._loop = asyncio.get_running_loop()
+        self._setup = frame(Setup(str(launcher.project.root), msgspec.json.encode(launcher.project.config)))
+        self._template: TemplateProcess | None = None
+        self._unreaped: dict[int, Worker] = {}
+        self._idle: list[Worker] = []
+        self.workers: set[Worker] = set()
+
+    def acquire(self, tenant: Tenant) -> Worker:
+        while self._idle and self._idle[-1].burial:
+            self._idle.pop()
+        worker = self._idle.pop() if self._idle else self._new_worker()
+        worker.tenant = tenant
+        return worker
+
+    def release(self, worker: Worker) -> None:
+        worker.tenant = None
+        worker.idle_since = time.monotonic()
+        self._idle.append(worker)
+
+    def trim(self) -> None:
+        while len(self._idle) > _KEPT_WARM and time.monotonic() - self._idle[0].idle_since > IDLE_SECONDS:
+            self._idle.pop(0).kill()
+
+    async def close(self) -> None:
+        if self.workers:
+            await asyncio.wait([worker.pid for worker in self.workers], timeout=5)
+        kill_sessions({session for worker in self.workers if (session := worker.session)})
+        self._lose_template()
+        for worker in self.workers:
+            worker.kill()
+        await asyncio.gather(*[worker.burial for worker in self.workers if worker.burial])
+
+    def _new_worker(self) -> Worker:
+        if self._template and self._template.process.poll() is not None:
+            while self._template:
+                self._read_notices()
+        if self._template is None:
+            self._template = self._launcher.template()
+            self._loop.add_reader(self._template.notices, self._read_notices)
+        worker = Worker(self._template.new_worker(), self.workers.discard)
+        self.workers.add(worker)
+        self._unreaped[worker.serial] = worker
+        worker.work.send(self._setup)
+        return worker
+
+    def _read_notices(self) -> None:
+        assert self._template
+        # Each notice is written whole, so a read of whole notices never splits one.
+        notices = os.read(self._template.notices.fileno(), NOTICE.size * 256)
+        if not notices:
+            self._lose_template()
+        for serial, exited, number in NOTICE.iter_unpack(notices):
+            if exited:
+                worker = self._unreaped.pop(serial)
+                worker.hear_no_more(number)
+                worker.kill()
+            else:
+                self._unreaped[serial].pid.set_result(number)
+
+    def _lose_template(self) -> None:
+        """Its workers carry on, and end their own sessions if we die. The next new worker gets a new template."""
+        if self._template:
+            self._loop.remove_reader(self._template.notices)
+        self._template = None
+        self._launcher.discard_template()
+        for worker in self._unreaped.values():
+            worker.hear_no_more()
+        self._unreaped.clear()
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is None:
+        return "ended unexpectedly"
+    if code >= 0:
+        return f"exited with status {code}"
+    hint = ", perhaps by the system for lack of memory" if code == -signal.SIGKILL else ""
+    return f"was killed by signal {-code} ({signal.strsignal(-code)}){hint}"

@@ -1,0 +1,136 @@
+"""What a run's worker tells the supervisor while it works."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from agentsrv import protocol
+from agentsrv.protocol import Failure, LogKind, Published, Report, Status, StepState
+from agentsrv.state import AgentState
+from agentsrv.store import agents, locks, logs, runs
+from agentsrv.store.database import Transaction
+from fexlang.errors import FexError
+
+if TYPE_CHECKING:
+    from agentsrv.supervisor.run import Run
+
+_MOST_UNSTORED_BYTES = 1 << 20
+_BYTES_PER_LINE = 100
+_MOST_REMEMBERED_ERRORS = 200
+
+
+class Reports:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._write = run.supervisor.writer.write
+        self._unstored_bytes = 0
+        self._holding_back = False
+        self._steps: dict[str, tuple[int, str]] = {}
+        """Each step's number, and its status in the store."""
+        self._changed_steps: dict[int, StepState] = {}
+        self._stored_status = Status.RUNNING
+        self.errors: dict[str, None] = {}
+        """The latest error lines in the log of the run and its descendants."""
+
+    def take(self, message: Report) -> None:
+        run = self._run
+        match message:
+            case protocol.Ask():
+                run.requests.take(message.ticket, message.request)
+            case protocol.Log():
+                self._log(message.kind, run.tree.secrets.mask_lines(message.lines))
+            case protocol.Waiting():
+                run.release_slot()
+                run.supervisor.unsaved.add(self)
+            case protocol.StepChanged():
+                self._step_changed(message.step)
+            case protocol.Withdraw():
+                run.requests.withdraw(message.ticket)
+            case protocol.Unlock():
+                run.requests.unlock(message)
+            case protocol.Secret():
+                run.tree.secrets = run.tree.secrets.plus(message.value)
+            case protocol.Published():
+                self._write(partial(self._publish, message), self.stored)
+            case protocol.AgentFreed() if name := run.call.agent:
+                self._write(partial(self._free_agent, name, message.state), self.stored)
+                run.supervisor.waits.retry(("agent", name))
+
+    def stored(self, error: FexError | None) -> None:
+        self._run.fault = self._run.fault or error
+        self._run.tree.announce()
+
+    def save_progress(self) -> None:
+        """Store what changes too often to be stored each time: whether the run waits, and its row counts."""
+        run = self._run
+        if run.outcome:
+            return
+        self.flush_steps()
+        status = Status.RUNNING if run.has_slot else Status.WAITING
+        if status is not self._stored_status:
+            self._stored_status = status
+            self._write(partial(runs.set_status, run=run.id, status=status), self.stored)
+
+    def flush_steps(self) -> None:
+        if self._changed_steps:
+            self._write(partial(logs.save_steps, run=self._run.id, states=self._changed_steps), self.stored)
+            self._changed_steps = {}
+
+    def stop_holding_back(self) -> None:
+        if self._holding_back and self._run.worker:
+            self._holding_back = False
+            self._run.worker.work.resume()
+
+    def remember_errors(self, lines: Iterable[str]) -> None:
+        self.errors.update(dict.fromkeys(lines))
+        for line in list(islice(self.errors, max(len(self.errors) - _MOST_REMEMBERED_ERRORS, 0))):
+            del self.errors[line]
+
+    def unreported(self, failure: Failure) -> list[str]:
+        """A failure's lines; of one that came up from a descendant, only the callers that it has gained."""
+        lines = failure.lines()
+        if lines[0] in self.errors:
+            lines = [line for line in lines if line not in self.errors]
+        self.remember_errors(lines)
+        return lines
+
+    def _log(self, kind: LogKind, lines: list[str]) -> None:
+        run = self._run
+        if kind == "error":
+            self.remember_errors(lines)
+        size = sum(map(len, lines)) + _BYTES_PER_LINE * len(lines)
+        self._write(
+            partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), partial(self._logged, size)
+        )
+        self._unstored_bytes += size
+        if self._unstored_bytes > _MOST_UNSTORED_BYTES and run.worker:
+            self._holding_back = True
+            run.worker.work.pause()
+
+    def _logged(self, size: int, error: FexError | None) -> None:
+        self._unstored_bytes -= size
+        if self._unstored_bytes <= _MOST_UNSTORED_BYTES // 2:
+            self.stop_holding_back()
+        self.stored(error)
+
+    def _step_changed(self, step: StepState) -> None:
+        step.note = self._run.tree.secrets.mask(step.note)
+        number, stored_status = self._steps.get(step.name, (len(self._steps), ""))
+        self._steps[step.name] = number, step.status
+        self._changed_steps[number] = step
+        if step.status in (stored_status, "pending"):
+            self._run.supervisor.unsaved.add(self)
+        else:
+            self.flush_steps()
+
+    def _publish(self, result: Published, transaction: Transaction) -> None:
+        run = self._run
+        path = transaction.project.relative(result.path)
+        name = logs.publish(transaction, run.id, run.tree.secrets.mask(result.name), path, result.media_type)
+        if result.shown:
+            logs.append(transaction, run.id, run.tree.top, "result", [name])
+
+    def _free_agent(self, name: str, state: AgentState, transaction: Transaction) -> None:
+        agents.save(transaction, name, state, self._run.tree.secrets.held_by(state))
+        locks.release(transaction, "agent", name, self._run.id)

@@ -1,0 +1,178 @@
+"""What a run's worker asks of the supervisor. Each request gets one answer, for as long as the run has its worker."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agentsrv import protocol
+from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock, frame
+from agentsrv.store import events, journal, locks, runs
+from agentsrv.store.database import Transaction
+from agentsrv.supervisor.waits import Key, Wait
+from fexlang.errors import Code, FexError
+
+if TYPE_CHECKING:
+    from agentsrv.supervisor.run import Run
+
+MOST_DEPTH = 32
+
+_withdrawn = partial(FexError, Code.CANCELLED, "the wait was cancelled")
+
+
+class Requests:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._supervisor = run.supervisor
+        self._waits: dict[int, Wait] = {}
+        self._deadlines: dict[int, asyncio.TimerHandle] = {}
+        self._wanting_slot: set[int] = set()
+        self._held: dict[Key, int] = {}
+        """How many times it holds each lock: a procedure that it calls may take the same one."""
+
+    def take(self, ticket: int, request: Request) -> None:
+        journal_id = self._run.tree.journal
+        match request:
+            case Submit():
+                self._submit(ticket, request)
+            case protocol.TakeSlot():
+                self._take_slot(ticket)
+            case protocol.Record(position, entry):
+                self._write(ticket, lambda transaction: journal.record(transaction, journal_id, position, entry))
+            case protocol.Recall(position):
+                self._write(ticket, lambda transaction: journal.recall(transaction, journal_id, position))
+            case protocol.Forget(position):
+                self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
+            case Lock():
+                self._lock(ticket, request)
+            case protocol.RaiseEvent(name, values):
+                self._write(ticket, lambda transaction: events.add(transaction, name, values))
+                self._supervisor.waits.retry(("event", name.lower()))
+            case protocol.TakeEvent(name, since):
+                attempt = partial(events.take, journal=journal_id, name=name, since=since)
+                self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
+
+    def withdraw(self, ticket: int) -> None:
+        if child := self._run.children.get(ticket):
+            child.stop()
+        elif wait := self._waits.get(ticket):
+            self._supervisor.waits.give_up(wait, _withdrawn)
+        elif ticket in self._wanting_slot:
+            self._wanting_slot.remove(ticket)
+            self._answer(ticket, _withdrawn())
+
+    def withdraw_all(self) -> None:
+        for ticket in [*self._waits, *self._wanting_slot]:
+            self.withdraw(ticket)
+
+    def unlock(self, message: Unlock) -> None:
+        key = kind, name = _lock_key(message)
+        count = self._held.pop(key, 0)
+        if count > 1:
+            self._held[key] = count - 1
+        elif count:
+            release = partial(locks.release, kind=kind, name=name, run=self._run.id)
+            self._supervisor.writer.write(release, self._run.reports.stored)
+            self._supervisor.waits.retry(key)
+
+    def pass_locks_on(self) -> None:
+        for key in self._held:
+            self._supervisor.waits.retry(key)
+
+    def _submit(self, ticket: int, request: Submit) -> None:
+        run, call = self._run, request.call
+        if not run.may_start_children:
+            self._send(Answer(ticket, runs.ending(Status.CANCELLED, Code.CANCELLED, "its parent was cancelled")))
+            return
+        if run.depth >= MOST_DEPTH:
+            message = f"child runs are nested more than {MOST_DEPTH} deep; does {call.procedure} start itself for ever?"
+            outcome = runs.ending(Status.FAILED, Code.LIMIT_EXCEEDED, message)
+            self._send(Answer(ticket, outcome))
+            return
+        call.profile = call.profile or run.call.profile
+        child = run.children[ticket] = type(run)(
+            self._supervisor, run.tree, call, run, partial(self._child_ended, ticket)
+        )
+        if request.announce:
+            child.on_admitted = lambda child: self._send(Accepted(ticket, child.id))
+        child.admit()
+
+    def _child_ended(self, ticket: int, child: "Run") -> None:
+        run = self._run
+        del run.children[ticket]
+        self._send(Answer(ticket, child.outcome))
+        if run.outcome and not run.children:
+            run.record()
+
+    def _take_slot(self, ticket: int) -> None:
+        run = self._run
+
+        def accept() -> bool:
+            if ticket not in self._wanting_slot:
+                return False
+            self._wanting_slot.remove(ticket)
+            self._send(Answer(ticket))
+            self._supervisor.unsaved.add(run.reports)
+            had_slot, run.has_slot = run.has_slot, True
+            return not had_slot
+
+        self._wanting_slot.add(ticket)
+        if run.has_slot:
+            accept()
+        else:
+            self._supervisor.slots.request(accept, depth=run.depth, has_process=True)
+
+    def _lock(self, ticket: int, request: Lock) -> None:
+        run = self._run
+        key = kind, name = _lock_key(request)
+        holder: int | None = None
+
+        def attempt(transaction: Transaction) -> bool | None:
+            nonlocal holder
+            holder = locks.take(transaction, kind, name, run.id, run.not_rivals)
+            return True if holder is None else None
+
+        def settled(result: bool | FexError) -> None:
+            if result is True:
+                self._held[key] = self._held.get(key, 0) + 1
+            self._answer(ticket, result)
+
+        def refusal() -> FexError:
+            what = f"{name} is already running, in" if request.instance else f"the lock {request.name} is held by"
+            waited = f" (waited {request.wait:g} s)" if request.wait else ""
+            return FexError(Code.ALREADY_RUNNING, f"{what} run {holder}{waited}")
+
+        wait = Wait(key, attempt, settled)
+        self._wait(ticket, wait)
+        self._deadlines[ticket] = self._supervisor.loop.call_later(
+            request.wait, self._supervisor.waits.give_up, wait, refusal
+        )
+
+    def _wait(self, ticket: int, wait: Wait) -> None:
+        self._waits[ticket] = wait
+        self._supervisor.waits.add(wait)
+
+    def _write(self, ticket: int, operation: Callable[[Transaction], bytes | None]) -> None:
+        self._supervisor.writer.write(operation, partial(self._answer, ticket))
+
+    def _answer(self, ticket: int, result: object) -> None:
+        self._waits.pop(ticket, None)
+        if deadline := self._deadlines.pop(ticket, None):
+            deadline.cancel()
+        match result:
+            case FexError():
+                self._send(Answer(ticket, failure=Failure.of(result)))
+            case bytes():
+                self._send(Answer(ticket, entry=result))
+            case dict():
+                self._send(Answer(ticket, values=result))
+            case _:
+                self._send(Answer(ticket))
+
+    def _send(self, message: Control) -> None:
+        if worker := self._run.worker:
+            worker.control.send(frame(message))
+
+
+def _lock_key(message: Lock | Unlock) -> tuple[locks.Kind, str]:
+    return ("instance", message.name) if message.instance else ("lock", message.name.lower())

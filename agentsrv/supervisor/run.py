@@ -1,0 +1,331 @@
+"""One run, from its admission to its recorded end. Every ending goes through `finish`.
+
+The path of each row is made of callbacks, not tasks, because it is taken thousands of times a second.
+"""
+
+import asyncio
+import shutil
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agentsrv.protocol import Call, Cancel, Failure, Finished, Outcome, Report, Start, Status, frame
+from agentsrv.state import AgentState
+from agentsrv.store import agents, journal, locks, logs, runs
+from agentsrv.store.database import Transaction
+from agentsrv.supervisor.pool import Worker
+from agentsrv.supervisor.reports import Reports
+from agentsrv.supervisor.requests import Requests
+from agentsrv.supervisor.tree import Tree
+from agentsrv.supervisor.waits import Wait
+from fexlang.errors import Code, FexError
+
+if TYPE_CHECKING:
+    from agentsrv.supervisor.supervisor import Supervisor
+
+CANCEL_SECONDS = 3.0
+TIMED_OUT_SECONDS = 30.0
+"""After a timeout the flow's ON ERROR steps still run."""
+TERMINATE_SECONDS = 2.0
+
+CANCELLED = runs.ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Run:
+    # These stay as they are for most runs, so they are not set for each.
+    id = 0
+    has_slot = False
+    worker: Worker | None = None
+    began = 0.0
+    stopped: Outcome | None = None
+    """How it will end unless it succeeds first, once it has been told to stop."""
+    outcome: Outcome | None = None
+    fault: FexError | None = None
+    """Why something that it reported could not be stored."""
+    state: AgentState | None = None
+    """A named agent's, on its way to the worker or back to the store."""
+    on_admitted: Callable[["Run"], None] | None = None
+    _timer: asyncio.TimerHandle | None = None
+    _turn: Wait | None = None
+    _handed_back: Outcome | None = None
+    _reports: Reports | None = None
+    _requests: Requests | None = None
+
+    def __init__(
+        self, supervisor: "Supervisor", tree: Tree, call: Call, parent: "Run | None", on_ended: Callable[["Run"], None]
+    ) -> None:
+        self.supervisor = supervisor
+        self.tree = tree
+        self.call = call
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.children: dict[int, Run] = {}
+        """By the ticket of their Submit."""
+        self._on_ended = on_ended
+
+    @property
+    def reports(self) -> Reports:
+        self._reports = self._reports or Reports(self)
+        return self._reports
+
+    @property
+    def requests(self) -> Requests:
+        self._requests = self._requests or Requests(self)
+        return self._requests
+
+    @property
+    def not_rivals(self) -> tuple[int, ...]:
+        """A run with `each` bears its procedure's name, but is no instance of it to its own rows."""
+        return (self.parent.id,) if self.parent and self.parent.call.each else ()
+
+    def admit(self) -> None:
+        """Store the run. One that can start at once is stored as running, which saves a commit."""
+        self.has_slot = not self.call.agent and self.supervisor.slots.take()
+        self.supervisor.writer.write(self._store, self._stored)
+
+    def _store(self, transaction: Transaction) -> tuple[int, Outcome | None]:
+        refusal = self._refusal(transaction)
+        parent, top = (self.parent.id, self.tree.top) if self.parent else (None, None)
+        running = self.has_slot and not refusal
+        run = runs.add(transaction, self.call, self.supervisor.owner, parent, top, running=running)
+        if parent is None:
+            runs.make_top(transaction, run, self.tree.plan, stays_queued=self.supervisor.serving)
+        if refusal is None:
+            return run, None
+        outcome = runs.ending(Status.REFUSED, Code.ALREADY_RUNNING, refusal)
+        runs.end_unattended(transaction, run, outcome, top=None if self.call.step else top or run)
+        return run, outcome
+
+    def _refusal(self, transaction: Transaction) -> str | None:
+        plan = self.tree.plan
+        if self.parent is None and plan.resumes and (other := runs.other_resume(transaction, plan)):
+            return f"run {other} is already resuming the work of run {plan.resumes}"
+        if self.call.single_instance and (
+            other := locks.instance_of(transaction, self.call.procedure, self.not_rivals)
+        ):
+            return f"{self.call.procedure} is already running, in run {other}"
+        return None
+
+    def _stored(self, result: tuple[int, Outcome | None] | FexError) -> None:
+        run, self.outcome = (0, _failed(result)) if isinstance(result, FexError) else result
+        if self.outcome is None:
+            self.enter(run)
+            return
+        self.id = self.outcome.run = run
+        if run and self.outcome.error and not self.call.step:
+            self.reports.remember_errors(self.outcome.error.lines())
+        self.release_slot()
+        self._tell()
+
+    def enter(self, run: int) -> None:
+        """Take charge of a run that is in the store."""
+        self.id = run
+        if self.parent is None:
+            self.tree.top, self.tree.journal = run, self.tree.plan.journal or run
+        self.supervisor.live[run] = self
+        if self.on_admitted:
+            self.on_admitted(self)
+        if self.stopped:
+            self.finish(self.stopped)
+        elif self.has_slot:
+            self._start()
+        elif name := self.call.agent:
+            self._turn = Wait(("agent", name), partial(agents.claim, name=name, run=run), self._take_turn)
+            self.supervisor.waits.add(self._turn)
+        else:
+            self._queue()
+
+    def _take_turn(self, saved: agents.Saved | FexError) -> None:
+        if isinstance(saved, FexError):
+            self.finish(_failed(saved))
+        elif not self.outcome:
+            self.state = saved.state
+            self.tree.secrets = self.tree.secrets.plus(*saved.secrets)
+            self._queue()
+
+    def _queue(self) -> None:
+        self.supervisor.slots.request(self._accept_slot, depth=self.depth, has_process=False)
+
+    def _accept_slot(self) -> bool:
+        if self.outcome or (self.supervisor.stopping and self.parent is None):
+            return False
+        self.has_slot = True
+        self.supervisor.writer.write(partial(runs.start, run=self.id), self._start)
+        return True
+
+    def _start(self, error: FexError | None = None) -> None:
+        if self.outcome:
+            return
+        try:
+            self.worker = None if error else self.supervisor.pool.acquire(self)
+        except OSError as cause:
+            error = FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {cause.strerror}")
+        if error:
+            self.finish(_failed(error))
+            return
+        assert self.worker
+        plan = self.tree.plan
+        self.began = time.monotonic()
+        self.worker.work.send(frame(Start(self.id, self.call, plan.run_time, self.state, plan.resumption)))
+        self.state = None
+        if seconds := self.call.timeout:
+            late = runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {seconds:g} s")
+            self._after(seconds, partial(self.stop, late))
+
+    def release_slot(self) -> None:
+        if self.has_slot:
+            self.has_slot = False
+            self.supervisor.slots.release()
+
+    def stop(self, ending: Outcome = CANCELLED) -> None:
+        """Ask the worker to end the run, then terminate it, then kill it. A cancel cuts a timeout's grace short."""
+        timed_out = ending.status is Status.TIMED_OUT
+        if self.outcome or self._handed_back or (self.stopped and (timed_out or not self.may_start_children)):
+            return
+        self.stopped = ending
+        if self.worker:
+            self.worker.control.send(frame(Cancel(self.id, timed_out)))
+            self._after(TIMED_OUT_SECONDS if timed_out else CANCEL_SECONDS, partial(self._terminate, self.worker))
+            self._stop_children(ending if ending.status is Status.INTERRUPTED else CANCELLED)
+        elif self.id:
+            self.finish(ending)
+
+    @property
+    def may_start_children(self) -> bool:
+        return self.stopped is None or self.stopped.status is Status.TIMED_OUT
+
+    def _terminate(self, worker: Worker) -> None:
+        worker.terminate()
+        self._after(TERMINATE_SECONDS, worker.kill)
+
+    def _after(self, seconds: float, action: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self.supervisor.loop.call_later(seconds, action)
+
+    def _stop_children(self, ending: Outcome) -> None:
+        for child in list(self.children.values()):
+            child.stop(ending)
+
+    def report(self, message: Report) -> None:
+        if not isinstance(message, Finished):
+            self.reports.take(message)
+            return
+        assert self.worker
+        self.state = message.state
+        if self.stopped or message.retire:
+            # A stopped run has ended only when every process that it started has.
+            self._handed_back = message.outcome
+            self.worker.kill()
+        else:
+            if self._reports:
+                self._reports.stop_holding_back()
+            self.supervisor.pool.release(self.worker)
+            self.finish(message.outcome)
+
+    def worker_gone(self, how: str) -> None:
+        self.finish(self._handed_back or runs.ending(Status.INTERRUPTED, Code.INTERRUPTED, f"the run's process {how}"))
+
+    def finish(self, outcome: Outcome) -> None:
+        """Settle how the run ended. That is recorded when its last child has gone."""
+        if self.outcome:
+            return
+        self.outcome = outcome = self._verdict(outcome)
+        outcome.run = self.id
+        outcome.milliseconds = round((time.monotonic() - self.began) * 1000) if self.began else 0
+        if not self.began:
+            self.state = None
+        self.worker = None
+        if self._timer:
+            self._timer.cancel()
+        if self._turn:
+            self.supervisor.waits.give_up(self._turn, partial(FexError, Code.CANCELLED, "the run has ended"))
+        if self._requests:
+            self._requests.withdraw_all()
+        if self.children:
+            self._stop_children(CANCELLED)
+        else:
+            self.record()
+        self.release_slot()
+
+    def _verdict(self, outcome: Outcome) -> Outcome:
+        if outcome.status is Status.SUCCEEDED:
+            return outcome
+        if self.stopped:
+            assert self.stopped.error
+            code, message = self.stopped.error.code, self.stopped.error.message
+            # Where the worker was when it stopped is worth keeping.
+            error = msgspec.structs.replace(outcome.error or self.stopped.error, code=code, message=message)
+            return Outcome(self.stopped.status, code, error, counters=outcome.counters)
+        if outcome.error:
+            outcome.error = self.tree.secrets.mask_failure(outcome.error)
+        return outcome
+
+    def record(self) -> None:
+        assert self.outcome
+        if self.fault and self.outcome.status is Status.SUCCEEDED:
+            self.outcome = _failed(self.fault, self.id)
+        if self._reports:
+            self._reports.flush_steps()
+        error = self.outcome.error
+        # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
+        told = error and (self.parent is None or not (self.call.step or self.outcome.status is Status.CANCELLED))
+        lines = self.reports.unreported(error) if error and told else []
+        self.supervisor.writer.write(partial(self._store_end, self.outcome, lines), self._end_stored)
+
+    def _store_end(self, outcome: Outcome, lines: list[str], transaction: Transaction) -> None:
+        tree, call = self.tree, self.call
+        runs.end(transaction, self.id, outcome)
+        if lines:
+            logs.append(transaction, self.id, tree.top, "error", lines)
+        if call.agent and self.state:
+            agents.save(transaction, call.agent, self.state, tree.secrets.held_by(self.state))
+        if call.agent or self._requests:
+            locks.release_all(transaction, self.id)
+        if outcome.status is Status.SUCCEEDED:
+            if self.parent is None:
+                journal.clear(transaction, tree.journal)
+            elif call.position:
+                journal.record(transaction, tree.journal, call.position, _encode(outcome))
+
+    def _end_stored(self, error: FexError | None) -> None:
+        assert self.outcome
+        if self.fault and self.outcome.status is Status.SUCCEEDED and not error:
+            self.record()  # the fault came to light while the success was on its way
+            return
+        if error:
+            # What is not recorded did not succeed. The store is told so as soon as it can be.
+            self.outcome, self.state = _failed(error, self.id), None
+            self.supervisor.keep_trying(self.id, self.outcome, partial(self._store_end, self.outcome, [str(error)]))
+        if self.call.agent:
+            self.supervisor.waits.retry(("agent", self.call.agent))
+        if self._requests:
+            self._requests.pass_locks_on()
+        if self.outcome.status is not Status.SUCCEEDED:
+            self.tree.has_leftovers = True
+        elif self.parent is None and self.tree.has_leftovers:
+            tidying = self.supervisor.loop.run_in_executor(None, self._remove_work_folders)
+            tidying.add_done_callback(lambda _: self._tell())
+            return
+        self._tell()
+
+    def _remove_work_folders(self) -> None:
+        for run in self.supervisor.database.read(partial(runs.in_journal, journal=self.tree.journal)):
+            shutil.rmtree(self.supervisor.project.work_folder(run), ignore_errors=True)
+
+    def _tell(self) -> None:
+        if self.parent and self._reports:
+            self.parent.reports.remember_errors(self._reports.errors)
+        self._reports = self._requests = None
+        self.supervisor.forget(self)
+        self.tree.announce()
+        self._on_ended(self)
+
+
+def _failed(error: FexError, run: int = 0) -> Outcome:
+    return Outcome(Status.FAILED, error.return_code, Failure.of(error), run=run)

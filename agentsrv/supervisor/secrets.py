@@ -1,0 +1,59 @@
+"""Masks secrets by their value."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
+
+import msgspec
+
+from agentsrv.project.config import Config
+from agentsrv.protocol import Failure
+from agentsrv.state import AgentState
+
+MASK = "****"
+
+_URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
+
+
+class Secrets:
+    """A set of values that does not change."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        # The log is kept in lines, so each line of a secret is one.
+        self._values = frozenset(line for value in values for line in value.splitlines() if line.strip())
+        longest_first = sorted(self._values, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
+
+    @classmethod
+    def of(cls, config: Config) -> "Secrets":
+        found = [
+            match[1] or match[2]
+            for text in _texts(msgspec.to_builtins(config))
+            for match in _URL_PASSWORD.finditer(text)
+        ]
+        return cls([*found, *map(unquote, found), os.environ.get("AGENTSRV_TOKEN", "")])
+
+    def plus(self, *values: str) -> "Secrets":
+        return self if self._values.issuperset(values) else Secrets([*self._values, *values])
+
+    def mask(self, text: str) -> str:
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def mask_lines(self, lines: list[str]) -> list[str]:
+        return [self._pattern.sub(MASK, line) for line in lines] if self._pattern else lines
+
+    def mask_failure(self, failure: Failure) -> Failure:
+        return msgspec.structs.replace(failure, message=self.mask(failure.message))
+
+    def held_by(self, state: AgentState) -> list[str]:
+        texts = list(_texts(msgspec.to_builtins(state))) if self._values else []
+        return [value for value in self._values if any(value in text for text in texts)]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

@@ -1,0 +1,34 @@
+"""Who may work now, and who is next."""
+
+import heapq
+import itertools
+from collections.abc import Callable
+
+
+class Slots:
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._arrivals = itertools.count()
+        self._queue: list[tuple[bool, int, int, Callable[[], bool]]] = []
+
+    def take(self) -> bool:
+        if not self._free:
+            return False
+        self._free -= 1
+        return True
+
+    def request(self, accept: Callable[[], bool], *, depth: int, has_process: bool) -> None:
+        """Offer `accept` a slot when its turn comes; it returns false if it no longer wants one.
+
+        Runs that have a process go first, and then the deepest, so that few processes wait at any time.
+        """
+        if not self.take():
+            heapq.heappush(self._queue, (not has_process, -depth, next(self._arrivals), accept))
+        elif not accept():
+            self.release()
+
+    def release(self) -> None:
+        while self._queue:
+            if heapq.heappop(self._queue)[-1]():
+                return
+        self._free += 1

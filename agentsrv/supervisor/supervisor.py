@@ -1,0 +1,174 @@
+"""The supervisor: it admits runs, gives them workers and slots, and keeps in step with others through the store."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from sqlalchemy import Connection
+
+from agentsrv.protocol import Outcome, Status
+from agentsrv.store import events, presence, runs
+from agentsrv.store.database import Database, Transaction
+from agentsrv.store.writer import Writer
+from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.pool import Pool
+from agentsrv.supervisor.reports import Reports
+from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.secrets import Secrets
+from agentsrv.supervisor.slots import Slots
+from agentsrv.supervisor.tree import Tree
+from agentsrv.supervisor.waits import Waits
+from fexlang.errors import Code, FexError
+
+T = TypeVar("T")
+
+TICK_SECONDS = 0.2
+"""How soon a supervisor learns of what others did to the store."""
+
+_STOPPED = runs.ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run was cut off because its supervisor stopped")
+
+
+class _Survey(NamedTuple):
+    any_dead: bool
+    any_orphans: bool
+    to_cancel: Sequence[int]
+    latest_event: int
+
+
+class Supervisor:
+    """Used on one event loop. If it is `serving`, its queued top runs outlive it, and it adopts orphans."""
+
+    def __init__(self, launcher: Launcher, *, serving: bool = False) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.project = launcher.project
+        self.owner = launcher.presence.owner
+        self.serving = serving
+        self.stopping = False
+        self.secrets = Secrets.of(self.project.config)
+        self.database = Database(self.project)
+        self.writer = Writer(self.database)
+        self.pool = Pool(launcher)
+        self.slots = Slots(self.project.config.agents.maximum)
+        self.waits = Waits(self.writer)
+        self.live: dict[int, Run] = {}
+        self.unsaved: set[Reports] = set()
+        self.unrecorded: dict[int, Outcome] = {}
+        """How runs ended while the store could not be written."""
+        self._launcher = launcher
+        self._overdue: dict[int, Callable[[Transaction], None]] = {}
+        self._endings: dict[int, asyncio.Event] = {}
+        self._latest_event = 0
+        self._ticker: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        await self._catch_up()
+        self._ticker = asyncio.create_task(self._tick())
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        return await asyncio.to_thread(self.database.read, query)
+
+    async def submit(self, plan: runs.Plan) -> int:
+        """Store a top run, and return its id. It may have been refused."""
+        if self.stopping:
+            raise FexError(Code.WRONG_STATE, "no new run is accepted while the supervisor is stopping")
+        stored = asyncio.Event()
+        run = Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
+        run.on_admitted = lambda _: stored.set()
+        run.admit()
+        await stored.wait()
+        if not run.id:
+            assert run.outcome and run.outcome.error
+            raise run.outcome.error.as_error()
+        return run.id
+
+    async def cancel(self, run: int) -> None:
+        """Begin to end a run, whoever has it."""
+        if run in self.live:
+            self.live[run].stop()
+        else:
+            await self.writer.commit(partial(runs.ask_cancel, run=run))
+
+    async def raise_event(self, name: str, values: dict[str, str]) -> None:
+        await self.writer.commit(partial(events.add, name=name, values=values))
+        self.waits.retry(("event", name.lower()))
+
+    def ending(self, run: int) -> asyncio.Event:
+        """Set when a live run of this supervisor has ended."""
+        return self._endings.setdefault(run, asyncio.Event())
+
+    def forget(self, run: Run) -> None:
+        self.live.pop(run.id, None)
+        if ending := self._endings.pop(run.id, None):
+            ending.set()
+
+    def keep_trying(self, run: int, outcome: Outcome, record: Callable[[Transaction], None]) -> None:
+        self.unrecorded[run] = outcome
+        self._overdue[run] = record
+
+    async def close(self, grace: float = 0) -> None:
+        """Start no more top runs, give those at work `grace` seconds, and interrupt what is left."""
+        self.stopping = True
+        with suppress(FexError):
+            await self.writer.commit(lambda _: None)  # whatever was being admitted is live after this
+        working = [
+            run for run in self.live.values() if run.parent is None and (run.has_slot or run.began or run.outcome)
+        ]
+        endings = [asyncio.create_task(self.ending(run.id).wait()) for run in working]
+        if endings:
+            await asyncio.wait(endings, timeout=grace)
+            for run in working:
+                run.stop(_STOPPED)
+            await asyncio.wait(endings)
+        if self._ticker:
+            self._ticker.cancel()
+        await self.pool.close()
+        # If this fails, the next supervisor finds us dead and does the same.
+        with suppress(FexError):
+            await self._record_overdue()
+            if self.live:
+                await self.writer.commit(partial(runs.abandon, owner=self.owner))
+        for run in list(self.live.values()):
+            self.forget(run)
+        await self.writer.close()
+        self.database.close()
+        self._launcher.close()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self.pool.trim()
+            while self.unsaved:
+                self.unsaved.pop().save_progress()
+            # A run that needs the store meets the same fault, and reports it.
+            with suppress(FexError, OSError):
+                await self._catch_up()
+                await self._record_overdue()
+
+    async def _catch_up(self) -> None:
+        survey = await self.read(self._survey)
+        if survey.any_dead:
+            await self.writer.commit(runs.recover)
+        if self.serving and not self.stopping and (survey.any_dead or survey.any_orphans):
+            for run, plan in await self.writer.commit(partial(runs.adopt, owner=self.owner)):
+                Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: None).enter(run)
+        for run in survey.to_cancel:
+            if run in self.live:
+                self.live[run].stop()
+        self.waits.retry_all(events=survey.latest_event != self._latest_event)
+        self._latest_event = survey.latest_event
+
+    def _survey(self, connection: Connection) -> _Survey:
+        owners = runs.owners(connection)
+        return _Survey(
+            any(owner and not presence.is_alive(self.project, owner) for owner in owners),
+            None in owners,
+            runs.to_cancel(connection, self.owner) if owners.get(self.owner) else (),
+            events.latest(connection),
+        )
+
+    async def _record_overdue(self) -> None:
+        for run, record in list(self._overdue.items()):
+            await self.writer.commit(record)
+            del self._overdue[run], self.unrecorded[run]

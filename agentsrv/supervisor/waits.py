@@ -1,0 +1,75 @@
+"""Requests that the store cannot grant yet: for a lock, a named agent or an event."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from agentsrv.store.database import Transaction
+from agentsrv.store.writer import Writer
+from fexlang.errors import FexError
+
+Key = tuple[str, str]
+"""The kind of thing waited for, and its name."""
+
+
+class Wait:
+    """`attempt` returns None while it must wait. `settled` is called once: with what it did return, or an error."""
+
+    def __init__(self, key: Key, attempt: Callable[[Transaction], Any], settled: Callable[[Any], None]) -> None:
+        self.key = key
+        self.attempt = attempt
+        self.settled = settled
+        self.trying = False
+        self.try_again = False
+        self.excuse: Callable[[], FexError] | None = None
+
+
+class Waits:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._queues: dict[Key, dict[Wait, None]] = {}
+
+    def add(self, wait: Wait) -> None:
+        self._queues.setdefault(wait.key, {})[wait] = None
+        self._try(wait)
+
+    def give_up(self, wait: Wait, excuse: Callable[[], FexError]) -> None:
+        """Settle it with an error, unless an attempt that is under way succeeds."""
+        if wait.excuse is None and wait in self._queues.get(wait.key, ()):
+            wait.excuse = excuse
+            if not wait.trying:
+                self._settle(wait, excuse())
+
+    def retry(self, key: Key) -> None:
+        """An event is for everyone who waits, and a lock for the first of them."""
+        for wait in self._queues.get(key, ()):
+            self._try(wait)
+            if key[0] != "event":
+                return
+
+    def retry_all(self, *, events: bool) -> None:
+        for key in self._queues:
+            if events or key[0] != "event":
+                self.retry(key)
+
+    def _try(self, wait: Wait) -> None:
+        wait.try_again = wait.trying
+        if not wait.trying:
+            wait.trying = True
+            self._writer.write(wait.attempt, partial(self._tried, wait))
+
+    def _tried(self, wait: Wait, result: object) -> None:
+        wait.trying = False
+        if result is not None:
+            self._settle(wait, result)
+        elif wait.excuse:
+            self._settle(wait, wait.excuse())
+        elif wait.try_again:
+            self._try(wait)
+
+    def _settle(self, wait: Wait, result: object) -> None:
+        queue = self._queues[wait.key]
+        del queue[wait]
+        if not queue:
+            del self._queues[wait.key]
+        wait.settled(result)

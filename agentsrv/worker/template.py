@@ -1,0 +1,155 @@
+"""The clean process that workers are forked from, and the guard that ends them when their supervisor goes.
+
+Requests arrive on standard input, a socket, and notices leave on standard output, a pipe.
+"""
+
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from agentsrv.processes import FORK_REQUEST, NOTICE, kill_sessions
+
+# Without these, importing numpy or pyarrow starts threads, and a process with threads cannot fork safely.
+_NO_THREADS = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+}
+
+
+class Template:
+    def __init__(self, *, forking: bool, presence: int) -> None:
+        self._forking = forking
+        # The supervisor counts as alive while this is open, so its locks outlast all of its workers.
+        self._presence = presence
+        os.set_inheritable(presence, False)
+        self._requests = socket.socket(fileno=os.dup(0))
+        self._notices = os.dup(1)
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), 0)
+            os.dup2(nothing.fileno(), 1)
+        self._signalled, self._signal_writer = socket.socketpair()
+        self._signal_writer.setblocking(False)
+        self._serials: dict[int, int] = {}
+        self._cold_modules: list[str] = []
+
+    def serve(self) -> NoReturn:
+        signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            # SIGTERM does nothing: a service manager sends it to every process, and the guard must be the last to go.
+            signal.signal(number, lambda *_: None)
+        if self._forking:
+            self._preload()
+        try:
+            with suppress(ConnectionError):
+                while self._take_turn():
+                    pass
+        finally:
+            kill_sessions(self._serials)
+        os._exit(0)
+
+    def _preload(self) -> None:
+        gc.disable()
+        from agentsrv.worker import host
+
+        host.preload()
+        self._cold_modules = list(host.WARM_MODULES)
+        self._settle()
+
+    def _take_turn(self) -> bool:
+        ready, _, _ = select.select([self._requests, self._signalled], [], [], 0 if self._cold_modules else None)
+        if self._signalled in ready:
+            self._signalled.recv(4096)
+            self._reap()
+        if self._requests in ready:
+            request, sockets, _, _ = socket.recv_fds(self._requests, FORK_REQUEST.size, 2)
+            if not request:
+                return False
+            self._start_worker(FORK_REQUEST.unpack(request)[0], *sockets)
+        if not ready:
+            self._warm(self._cold_modules.pop(0))
+        return True
+
+    def _warm(self, module: str) -> None:
+        environment = dict(os.environ)
+        os.environ.update(_NO_THREADS)
+        # A module that is broken fails again in the run that needs it, where the user is told.
+        with suppress(Exception):
+            importlib.import_module(module)
+        for name in _NO_THREADS:
+            del os.environ[name]
+        os.environ.update(environment)
+        self._settle()
+
+    def _settle(self) -> None:
+        gc.freeze()  # a collection in a worker would otherwise copy every page that it shares with us
+        if len(os.listdir("/proc/self/task")) > 1:
+            self._forking = False
+            self._cold_modules.clear()
+
+    def _start_worker(self, serial: int, work: int, control: int) -> None:
+        try:
+            pid = self._fork(work, control) if self._forking else _spawn(work, control)
+        except OSError as error:
+            print(f"agentsrv: cannot start a worker process: {error.strerror}", file=sys.stderr)
+            notice = NOTICE.pack(serial, True, 1)
+        else:
+            self._serials[pid] = serial
+            notice = NOTICE.pack(serial, False, pid)
+        os.close(work)
+        os.close(control)
+        os.write(self._notices, notice)
+
+    def _fork(self, work: int, control: int) -> int:
+        if pid := os.fork():
+            return pid
+        try:
+            os.setsid()
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGCHLD, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            for own in (self._requests, self._signalled, self._signal_writer):
+                own.close()
+            os.close(self._notices)
+            os.close(self._presence)
+            gc.enable()
+            host_runs(work, control)
+        finally:
+            os._exit(1)
+
+    def _reap(self) -> None:
+        while self._serials:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                return
+            if pid in self._serials:
+                # Its shell commands go now: the supervisor may be dying too, and nobody else would know of them.
+                kill_sessions({pid})
+                os.write(self._notices, NOTICE.pack(self._serials.pop(pid), True, os.waitstatus_to_exitcode(status)))
+
+
+def _spawn(work: int, control: int) -> int:
+    os.set_inheritable(work, True)
+    os.set_inheritable(control, True)
+    command = [sys.executable, "-P", "-m", "agentsrv.worker", "host", str(work), str(control)]
+    return os.posix_spawn(sys.executable, command, os.environ, setsid=True)
+
+
+def host_runs(work: int, control: int) -> NoReturn:
+    os.set_inheritable(work, False)
+    os.set_inheritable(control, False)
+    try:
+        from agentsrv.worker import host
+
+        host.serve(socket.socket(fileno=work), socket.socket(fileno=control))
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)

@@ -1,0 +1,71 @@
+"""Prints a run's log as it comes."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import groupby
+from typing import TYPE_CHECKING, TextIO
+
+from agentsrv import api
+from agentsrv_client.client import Client
+
+if TYPE_CHECKING:
+    from agentsrv_client.cli.progress import Bars
+
+_PROGRESS_SECONDS = 0.2
+
+
+class Printer:
+    """Output and results go to standard output, and the rest to standard error unless `together`.
+
+    With `outlive_reader`, a closed pipe only loses the text: `agentsrv run load | head` must not cut the load short.
+    """
+
+    def __init__(
+        self, client: Client, *, together: bool = False, times: bool = False, outlive_reader: bool = False
+    ) -> None:
+        self._client = client
+        self._together = together
+        self._times = times
+        self._outlive_reader = outlive_reader
+        self._bars: Bars | None = None
+
+    def show(self, run: api.RunRef, *, follow: bool, progress: bool = False) -> None:
+        with ExitStack() as cleanup:
+            for page in self._client.log_pages(
+                run, follow=follow, progress_every=_PROGRESS_SECONDS if progress else None
+            ):
+                if page.progress and not self._bars:
+                    from agentsrv_client.cli.progress import Bars
+
+                    self._bars = Bars()
+                    cleanup.callback(self._bars.hide)
+                if self._bars and page.lines:
+                    self._bars.hide()
+                self._print(page.lines)
+                if self._bars:
+                    self._bars.show(page.progress)
+
+    def _print(self, lines: list[api.LogLine]) -> None:
+        for kind, group in groupby(lines, lambda line: line.kind):
+            if kind == "result":
+                for line in group:
+                    self._write(sys.stdout, self._client.result(line.run, line.text))
+            else:
+                stream = sys.stdout if kind == "output" or self._together else sys.stderr
+                self._write(stream, ["".join(map(self._text, group)).encode()])
+
+    def _text(self, line: api.LogLine) -> str:
+        stamp = f"{line.time.astimezone():%Y-%m-%d %H:%M:%S} [{line.run}] " if self._times else ""
+        return f"{stamp}{line.text}\n"
+
+    def _write(self, stream: TextIO, pieces: Iterable[bytes]) -> None:
+        try:
+            stream.buffer.writelines(pieces)
+            stream.buffer.flush()
+        except OSError as error:
+            # What is still buffered would fail again as the interpreter exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            if not (self._outlive_reader and (isinstance(error, BrokenPipeError) or stream is sys.stderr)):
+                raise

@@ -1,0 +1,117 @@
+"""`runs`, `log` and `results`."""
+
+import sys
+from itertools import islice
+from typing import Any
+
+import click
+
+from agentsrv import api
+from agentsrv.protocol import Status
+from agentsrv_client.cli.following import Printer
+from agentsrv_client.cli.layout import duration, print_json_list, table
+from agentsrv_client.cli.options import connect, connection_options, json_option, run_argument
+
+_SHOWN_RUNS = 50
+_MOST_ERROR = 60
+
+
+@click.command(short_help="List runs, newest first.")
+@click.option(
+    "--status", type=click.Choice([status.value for status in Status]), metavar="STATUS", help=", ".join(Status) + "."
+)
+@click.option("--procedure", metavar="NAME", help="Only the runs of this procedure.")
+@click.option("--agent", metavar="NAME", help="Only the runs in this named agent.")
+@click.option("--parent", metavar="ID", type=click.IntRange(1), help="The children of this run.")
+@click.option("--all", is_flag=True, help="Child runs too.")
+@click.option(
+    "-n", "--limit", metavar="N", type=click.IntRange(1), help=f"At most N; on a terminal, {_SHOWN_RUNS} by default."
+)
+@json_option
+@connection_options
+def runs(status: str | None, limit: int | None, as_json: bool, **filters: Any) -> None:
+    """List top runs, newest first.
+
+    \b
+    Examples:
+      agentsrv runs --status failed
+      agentsrv runs --parent 42 --json
+    """
+    if limit is None and not as_json and sys.stdout.isatty():
+        limit = _SHOWN_RUNS
+    page_size = min(limit + 1, api.MOST_PER_PAGE) if limit else api.MOST_PER_PAGE
+    found = connect().runs(status=Status(status) if status else None, page_size=page_size, **filters)
+    if as_json:
+        print_json_list(islice(found, limit))
+        return
+    rows = [_cells(run) for run in islice(found, limit)]
+    if not rows:
+        click.echo("no runs", err=True)
+        return
+    header = ["ID", "PARENT", "PROCEDURE", "STEP", "AGENT", "STATUS", "SUBMITTED", "TOOK", "ERROR"]
+    used = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    click.echo("\n".join(table(list(zip(*used, strict=True)))))
+    if next(found, None):
+        click.echo("there are older runs; --limit shows more", err=True)
+
+
+def _cells(run: api.Run) -> list[object]:
+    error = run.error.message.partition("\n")[0] if run.error else ""
+    return [
+        run.id,
+        run.parent,
+        run.procedure,
+        f"{run.step}[{run.row}]" if run.step and run.row else run.step,
+        run.agent,
+        run.status,
+        f"{run.submitted.astimezone():%Y-%m-%d %H:%M:%S}",
+        duration(run.started, run.ended),
+        error if len(error) <= _MOST_ERROR else f"{error[:_MOST_ERROR]}...",
+    ]
+
+
+@click.command(short_help="Print a run's log.")
+@run_argument
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@click.option("-t", "--times", is_flag=True, help="Begin each line with its time and its run.")
+@json_option
+@connection_options
+def log(run_id: api.RunRef, follow: bool, times: bool, as_json: bool) -> None:
+    """Print the log of a run and its children: output, messages and errors, in order.
+
+    \b
+    Examples:
+      agentsrv log last
+      agentsrv log 42 --follow --times
+    """
+    if as_json:
+        print_json_list(connect().log(run_id, follow=follow))
+    else:
+        Printer(connect(), together=True, times=times).show(run_id, follow=follow)
+
+
+@click.command(short_help="List a run's results, or print one.")
+@run_argument
+@click.argument("name", required=False)
+@json_option
+@connection_options
+def results(run_id: api.RunRef, name: str | None, as_json: bool) -> None:
+    """List the PCHOLD, RESULTS and REJECTS data of a run and its children, or print the one called NAME.
+
+    \b
+    Examples:
+      agentsrv results last
+      agentsrv results 42 outcome > outcome.csv
+    """
+    if name and as_json:
+        raise click.UsageError("--json is for the list; a result is printed as it was written")
+    client = connect()
+    if name:
+        sys.stdout.buffer.writelines(client.result(run_id, name))
+    elif as_json:
+        print_json_list(client.results(run_id))
+    elif found := client.results(run_id):
+        rows = [[result.run, result.name, result.media_type, f"{result.size:,}"] for result in found]
+        click.echo("\n".join(table([["RUN", "NAME", "TYPE", "BYTES"], *rows])))
+    else:
+        click.echo("no results", err=True)

@@ -1,0 +1,68 @@
+"""The table of commands, and what happens to their errors."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from agentsrv.protocol import Failure
+from agentsrv_client.cli.options import project_option
+from fexlang.errors import Code, FexError, suggestion
+
+COMMANDS = {
+    "run": "running",
+    "resume": "running",
+    "cancel": "running",
+    "event": "running",
+    "runs": "history",
+    "log": "history",
+    "results": "history",
+    "agents": "agents",
+    "init": "init",
+}
+"""Each command's module in this package, in the order of the help."""
+
+_EXIT_STATUSES: dict[int, int] = {Code.BAD_PARAMETER: 2}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"there is no command {cmd_name}{suggestion(cmd_name, COMMANDS)}")
+        command: click.Command = getattr(importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except FexError as error:
+            click.echo("\n".join(Failure.of(error).lines()), err=True)
+            ctx.exit(_EXIT_STATUSES.get(error.code, 1))
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except BrokenPipeError:
+            raise  # click leaves quietly
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="agentsrv", message="agentsrv %(version)s")
+@project_option
+def agentsrv() -> None:
+    """Run procedures and process flows, and look at what they did.
+
+    \b
+    Example:
+      agentsrv init
+      agentsrv run demo/split_by_state
+    """

@@ -1,0 +1,156 @@
+"""The Python client."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, Self, TypeVar
+
+from agentsrv import api
+from agentsrv.protocol import Status
+
+T = TypeVar("T")
+
+_LONG_POLL_SECONDS = 20.0
+
+
+class Transport(Protocol):
+    """Carries requests to a service. Several threads may use one at once."""
+
+    def ask(self, request: api.Request[T]) -> T: ...
+
+    def stream(self, request: api.ReadResult) -> Iterator[bytes]: ...
+
+    def close(self) -> None: ...
+
+
+class Client:
+    """Runs procedures and reads their history.
+
+    A request that cannot be met raises `fexlang.errors.FexError`. A run that fails raises nothing: see its `status`.
+    Wherever a run is named, `"last"` stands for the newest top run.
+    """
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+
+    @classmethod
+    def local(cls, project: str | os.PathLike[str] | None = None, *, warm: bool = True) -> Self:
+        """A client with a supervisor of its own, which interrupts its unfinished runs when it is closed.
+
+        Unless `warm`, no process is started until something is run.
+        """
+        from agentsrv_client.local import LocalTransport
+
+        return cls(LocalTransport(None if project is None else os.fspath(project), warm=warm))
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(
+        self,
+        procedure: str | None = None,
+        parameters: Mapping[str, str | int | float] | None = None,
+        *,
+        text: str | None = None,
+        agent: str | None = None,
+        profile: str | None = None,
+        each: str | None = None,
+        parallel: int | None = None,
+        single_instance: bool = False,
+        timeout: float | None = None,
+        console: bool = False,
+        wait: bool = True,
+    ) -> api.Run:
+        """Run a procedure, or `text`. Without `wait`, return as soon as the run is stored."""
+        request = api.SubmitRun(
+            procedure=procedure,
+            text=text,
+            parameters=dict(parameters or {}),
+            agent=agent,
+            profile=profile,
+            each=each,
+            parallel=parallel,
+            single_instance=single_instance,
+            timeout=timeout,
+            console=console,
+            wait=wait,
+        )
+        return self.transport.ask(request)
+
+    def get(self, run: api.RunRef, *, wait: bool = False) -> api.Run:
+        return self.transport.ask(api.GetRun(run, wait))
+
+    def runs(
+        self,
+        *,
+        status: Status | None = None,
+        procedure: str | None = None,
+        agent: str | None = None,
+        parent: int | None = None,
+        all: bool = False,
+        page_size: int = 100,
+    ) -> Iterator[api.Run]:
+        """Top runs, the children of `parent`, or `all` runs, newest first. Pages are fetched as they are needed."""
+        before = None
+        while True:
+            page = self.transport.ask(api.ListRuns(status, procedure, agent, parent, all, before, page_size))
+            yield from page.runs
+            if (before := page.next) is None:
+                return
+
+    def log(self, run: api.RunRef, *, after: int = 0, follow: bool = False) -> Iterator[api.LogLine]:
+        """The lines of a run and its descendants after the line `after`: so far, or with `follow` to the end."""
+        for page in self.log_pages(run, after=after, follow=follow):
+            yield from page.lines
+
+    def log_pages(
+        self, run: api.RunRef, *, after: int = 0, follow: bool = False, progress_every: float | None = None
+    ) -> Iterator[api.LogPage]:
+        """With `progress_every`, a page comes at least that often, in seconds, and tells of the iterating steps."""
+        if run == "last":
+            run = self.get(run).id
+        wait = (progress_every or _LONG_POLL_SECONDS) if follow else 0
+        while True:
+            page = self.transport.ask(api.ReadLog(run, after, wait, progress_every is not None))
+            yield page
+            if page.ended or not (follow or page.more):
+                return
+            after = page.cursor
+
+    def results(self, run: api.RunRef) -> list[api.Result]:
+        return self.transport.ask(api.ListResults(run))
+
+    def result(self, run: api.RunRef, name: str) -> Iterator[bytes]:
+        """A result's content, in pieces."""
+        return self.transport.stream(api.ReadResult(run, name))
+
+    def cancel(self, run: api.RunRef) -> api.Run:
+        """Returns when the run has ended."""
+        return self.transport.ask(api.CancelRun(run))
+
+    def resume(
+        self, run: api.RunRef, *, from_steps: Sequence[str] = (), skip_steps: Sequence[str] = (), wait: bool = True
+    ) -> api.Run:
+        """Returns the new run."""
+        return self.transport.ask(api.ResumeRun(run, list(from_steps), list(skip_steps), wait))
+
+    def agents(self) -> Iterator[api.Agent]:
+        after: str | None = ""
+        while after is not None:
+            page = self.transport.ask(api.ListAgents(after))
+            yield from page.agents
+            after = page.next
+
+    def agent(self, name: str) -> api.Agent:
+        return self.transport.ask(api.GetAgent(name))
+
+    def drop_agent(self, name: str) -> None:
+        self.transport.ask(api.DropAgent(name))
+
+    def raise_event(self, name: str, values: Mapping[str, str | int | float] | None = None) -> None:
+        self.transport.ask(api.RaiseEvent(name, dict(values or {})))

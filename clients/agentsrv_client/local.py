@@ -1,0 +1,77 @@
+"""The transport to a service in this process, which runs on a thread of its own."""
+
+import threading
+from collections.abc import Coroutine, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from agentsrv import api
+from agentsrv.project.folder import Project
+from agentsrv.supervisor.launcher import Launcher
+from fexlang.errors import Code, FexError
+
+T = TypeVar("T")
+
+_CHUNK_BYTES = 1 << 18
+
+
+class LocalTransport:
+    def __init__(self, folder: str | None, *, warm: bool) -> None:
+        launcher = Launcher(Project.open(folder))
+        if warm:
+            launcher.template()
+        # Imported only now, so that the template loads on another core meanwhile.
+        import asyncio
+
+        from agentsrv.service.service import Service
+
+        self._loop = asyncio.new_event_loop()
+        self._hand_over = asyncio.run_coroutine_threadsafe
+        self._thread = threading.Thread(target=self._loop.run_forever, name="supervisor", daemon=True)
+        self._thread.start()
+        try:
+            self._service = self._await(Service.open(launcher))
+        except FexError:
+            launcher.close()
+            self._stop_loop()
+            raise
+
+    def ask(self, request: api.Request[T]) -> T:
+        return self._await(self._service.ask(_checked(request)))
+
+    def stream(self, request: api.ReadResult) -> Iterator[bytes]:
+        path, _ = self._await(self._service.result_file(_checked(request)))
+        with open(path, "rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._await(self._close_service())
+            self._stop_loop()
+
+    async def _close_service(self) -> None:
+        import asyncio
+
+        await self._service.close()
+        # Other threads' requests get their answers first.
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+
+    def _await(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._hand_over(work, self._loop).result()
+
+    def _stop_loop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+def _checked(request: T) -> T:
+    """The request as it would arrive over a network, so that the same rules hold."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(request), type=type(request))
+    except msgspec.ValidationError as error:
+        raise FexError(Code.BAD_PARAMETER, f"the request is not valid: {error}") from None
+    except UnicodeError:
+        raise FexError(Code.BAD_PARAMETER, "the request holds text that is not UTF-8") from None
