@@ -72,7 +72,7 @@ class Result:
         return [(column[0], str(column[1])) for column in self._session.cursor.description]
 
 
-def execute(workspace: Workspace, query: exp.Expression | str) -> Result:
+def execute(workspace: Workspace, query: exp.Expr | str) -> Result:
     """Run one statement. It can be cancelled, and fails with a FexError: `error('(FOC282) why')` chooses the code."""
     session, text = _session(workspace), sql_of(query)
     session.call(lambda: session.cursor.execute(text))
@@ -88,7 +88,7 @@ def install(workspace: Workspace, name: str, setup: Callable[["DuckDBPyConnectio
             database.installed.add(name)
 
 
-def sql_of(query: exp.Expression | str) -> str:
+def sql_of(query: exp.Expr | str) -> str:
     return query if isinstance(query, str) else query.sql(dialect="duckdb")
 
 

@@ -61,13 +61,18 @@ def hold_query(columns: Iterable[Column], query: str, workspace: Workspace) -> H
     return Hold(workspace.project.relative(path), master_text(synonym_for(columns)))
 
 
+def empty_hold(columns: Columns, workspace: Workspace) -> Hold:
+    values = select_list(range(len(columns)), [_as(None, column.format) for column in columns])
+    return hold_query(columns, f"SELECT {values} WHERE false", workspace)
+
+
 def concatenate(holds: Iterable[Hold], workspace: Workspace) -> Hold:
     """All their rows, in order. Columns go by name, in a format that suits all; those that a hold lacks are missing."""
     remaining, parts = iter(holds), []
     while batch := list(islice(remaining, _FILES_AT_ONCE)):
         parts.append(_united(batch, workspace))
     if not parts:
-        return hold_query([Column("NONE", text_format(1), missing=True)], "SELECT '' AS c0 WHERE false", workspace)
+        return empty_hold((Column("NONE", text_format(1), missing=True),), workspace)
     return parts[0] if len(parts) == 1 else concatenate(parts, workspace)
 
 

@@ -10,6 +10,7 @@ from agentsrv.data.sources.spellings import (
     ISO_TIME,
     NOTATIONS,
     POINT,
+    is_iso,
     matches,
     number_shape,
     parsed_date,
@@ -51,11 +52,15 @@ class Decoder(Struct, frozen=True):
         usage, item = self.field.usage, self.item
         if usage.kind is Kind.TEXT:
             return f"NOT (starts_with({item}, ' ') OR ends_with({item}, ' '))" if self._text_can_be_plain else "false"
-        if self.field.date_pattern or self.field.actual.startswith("Z") or (usage.temporal and self._coarse):
+        if (
+            self.field.date_pattern
+            or self.field.actual.startswith("Z")
+            or self._coarse
+            or "%Y%d%m" in self._stored.digits
+        ):
             return "false"
         if usage.temporal:
-            shape = ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?"
-            return f"({matches(item, '[1-9]' + shape.replace('{4}', '{3}', 1))} AND ({item} IS NULL OR TRY_CAST({item} AS {self.type}) IS NOT NULL))"
+            return is_iso(item, ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?")
         decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
         whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
         fraction = rf"\.[0-9]{{1,{decimals}}}"

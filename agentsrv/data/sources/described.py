@@ -8,6 +8,7 @@ from msgspec import structs
 
 from agentsrv.data.clock import first_year
 from agentsrv.data.sources.cache import remembered
+from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Sheet
@@ -15,7 +16,7 @@ from agentsrv.data.sources.fixed import LENGTH_DIGITS, CommaDollar, Fixed
 from agentsrv.data.sources.headers import positions_by_header
 from agentsrv.data.sources.records import UTF_8, Layout, open_text
 from agentsrv.data.sources.spellings import NOTATIONS, OLD_NOTATIONS, POINT
-from agentsrv.data.sources.textfile import DataFile, TextSource
+from agentsrv.data.sources.textfile import TextSource
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import FileDef

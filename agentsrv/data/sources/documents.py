@@ -79,7 +79,8 @@ class Json(Struct, frozen=True, tag=True):
                 found = msgspec.json.decode(file.read(), type=list[msgspec.Raw] | _Document)
             except (msgspec.DecodeError, UnicodeError) as error:
                 raise FexError(Code.RECORD_UNREADABLE, f"this is no JSON list of records: {error}") from None
-        yield from enumerate((bytes(raw).decode() for raw in getattr(found, "records", found)), 1)
+        records = found if isinstance(found, list) else found.records
+        yield from enumerate((bytes(raw).decode() for raw in records), 1)
 
 
 class _Document(Struct):

@@ -17,6 +17,7 @@ from agentsrv.data.sources.spellings import (
     NOTATIONS,
     POINT,
     date_shape,
+    is_iso,
     matches,
     number_shape,
     parsed_date,
@@ -61,8 +62,6 @@ class Guess(Struct):
     doubt: str = ""
     numbers: dict[str, Format] = {}
     """Its format in each notation that suits all its values."""
-    marked: bool = False
-    """Whether its values would differ from one of those notations to another."""
 
     @property
     def text(self) -> str:
@@ -85,7 +84,7 @@ class Hints(Struct, frozen=True):
 
 def infer(guesses: Sequence[Guess], measure: Callable[[Measures], Found], hints: Hints, trim: bool) -> str:
     """Give each guess its format. Returns the file's CDN. `trim` says that blanks round text do not count."""
-    plainly = [_plain_test(guess, hints, trim) for guess in guesses]
+    plainly = [_plain_test(guess, hints) for guess in guesses]
     _run(plainly, measure)
     unsettled = [guess for guess in guesses if guess.format is None]
     if unsettled:
@@ -102,7 +101,7 @@ def _run(tests: list[Test], measure: Callable[[Measures], Found]) -> None:
         conclude({key: found[at, key] for key in measures})
 
 
-def _plain_test(guess: Guess, hints: Hints, trim: bool) -> Test:
+def _plain_test(guess: Guess, hints: Hints) -> Test:
     item = guess.item
     # Even a column that is tested later is read here, which finds bytes that are not text.
     measures: Measures = {"longest": f"max(length({item}))"}
@@ -119,9 +118,7 @@ def _plain_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         measures["thousands"] = f"bool_and(coalesce({decimals} = 3, true))"
         make = lambda found: _number(found["whole"], found["decimals"] or 0)  # noqa: E731
     elif guess.all(ISO_DATE):
-        measures["plain"] = (
-            f"bool_and({matches(item, ISO_DATE)} AND ({item} IS NULL OR TRY_CAST({item} AS DATE) >= '1000-01-01') IS TRUE)"
-        )
+        measures["plain"] = f"bool_and({is_iso(item, ISO_DATE)})"
         make = lambda found: parse_format("YYMD")  # noqa: E731
     elif (
         not _notations(guess, hints)
@@ -136,7 +133,6 @@ def _plain_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         if make and found["plain"] and not found.get("thousands"):
             guess.format, guess.plain = make(found), True
             guess.numbers = {POINT: guess.format} if found.get("decimals") and guess.format.numeric else {}
-            guess.marked = bool(guess.numbers)
 
     return measures, conclude
 
@@ -148,12 +144,9 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         number = plain_number(text, notation)
         exponent = f"coalesce(TRY_CAST(regexp_extract({number}, '[eE](.*)', 1) AS INT), 0)"
         measures[notation] = f"bool_and({matches(text, number_shape(notation, lossless=True))})"
-        measures[notation, "whole"] = (
-            f"max(length(regexp_extract({number}, '[0-9]*', 0)) + length(regexp_extract({number}, '^-[0-9]*', 0)) + {exponent})"
-        )
+        measures[notation, "whole"] = f"max(length(regexp_extract({number}, '^-?[0-9]*')) + {exponent})"
         measures[notation, "decimals"] = rf"max(length(regexp_extract({number}, '\.([0-9]*)', 1)) - {exponent})"
-    measures["marked"] = f"bool_or(regexp_matches({text}, '[.,]'))"
-    measures["example"] = f"first({text}) FILTER ({text} IS NOT NULL)"
+    measures["example"] = f"arg_max({text}, contains({text}, ','))"
     for pattern in patterns:
         measures[pattern] = f"count({parsed_date(text, picture_of(pattern), hints.first_year or 1900)})"
     if guess.all(f"{ISO_DATE}(?:{ISO_TIME})?"):
@@ -164,10 +157,9 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         guess.format, guess.plain = _text(found), found["plain"] is not False
         if not found["count"]:
             return
-        guess.sample = guess.sample or [found["example"]]
+        guess.sample.append(found["example"])
         numbers = {each: _number(found[each, "whole"], found[each, "decimals"]) for each in notations if found[each]}
         guess.numbers = {notation: format for notation, format in numbers.items() if format.numeric}
-        guess.marked = found["marked"]
         fitting = [pattern for pattern in patterns if found[pattern] == found["count"]]
         if found.get("iso") == found["count"]:
             longest = found["longest"]
@@ -245,11 +237,10 @@ def _settle_notation(guesses: Sequence[Guess], hints: Hints) -> str:
     notation = max(candidates, key=lambda each: sum(each in guess.numbers for guess in numeric))
     for guess in numeric:
         # 1.234 alone is a fraction, as it is to every program; 1,234 alone could be either.
-        example = next((text for text in guess.sample if "," in text), "1,234")
-        if not votes and len(marks(guess)) > 1 and guess.numbers[COMMA].decimals if COMMA in guess.numbers else False:
-            if hints.lenient:
-                continue
-            guess.doubt = f"the comma in {example} could mark decimals or thousands; say which with SET CDN = DOTS_COMMA or COMMAS_DOT"
+        if not votes and COMMA in guess.numbers and guess.numbers[COMMA].decimals and "," in "".join(guess.sample):
+            example = next(text for text in guess.sample if "," in text)
+            advice = "say which with SET CDN = DOTS_COMMA or COMMAS_DOT"
+            guess.doubt = f"the comma in {example} could mark decimals or thousands; {advice}"
         if notation in guess.numbers:
             guess.plain = guess.plain and guess.format is guess.numbers[notation]
             guess.format = guess.numbers[notation]

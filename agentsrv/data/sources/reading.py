@@ -5,13 +5,21 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from agentsrv.data.database import QueryError
-from agentsrv.data.holds import concatenate
+from agentsrv.data.holds import concatenate, empty_hold
+from agentsrv.data.relation import Column
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError
+from fexlang.formats import parse_format
 
 Answer = TypeVar("Answer")
+
+REJECT_COLUMNS = (
+    Column("REJECT_REASON", parse_format("A255V")),
+    Column("REJECT_LINE", parse_format("I11"), missing=True),
+    Column("REJECT_TEXT", parse_format("A4096V"), missing=True),
+)
 
 
 class Reading:
@@ -22,6 +30,8 @@ class Reading:
         self.rejects = rejects
         self.rejected = 0
         self.rejected_records: list[Hold] = []
+        self.rejected_columns: tuple[Column, ...] = REJECT_COLUMNS
+        """Those of a REJECTS file with no rows."""
         self.hopeful = hopeful
         """Whether a scan may take a file to be clean, and fail the query if it is not."""
         self.hoped = False
@@ -66,7 +76,8 @@ def run_reading(
         return work(), reading.rejected
     finally:
         _current.reset(token)
-        if holds := reading.rejected_records:
+        if rejects:
+            holds = reading.rejected_records or [empty_hold(reading.rejected_columns, workspace)]
             workspace.keep(rejects.upper(), holds[0] if len(holds) == 1 else concatenate(holds, workspace))
 
 

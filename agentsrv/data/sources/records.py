@@ -1,7 +1,7 @@
 """What the layouts of text files share: each can be read by DuckDB if it is regular, and by Python if it is not."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TextIO
 
 from agentsrv.data.database import path_literal
@@ -24,7 +24,7 @@ class Record(NamedTuple):
     fault: str = ""
 
 
-class Layout(Protocol):
+class Layout(Hashable, Protocol):
     """How a file is cut into records of `count` items, which SQL sees as the columns `t0`, `t1` and so on."""
 
     @property

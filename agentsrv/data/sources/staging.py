@@ -1,4 +1,4 @@
-"""The slow way into DuckDB, for a file that is irregular or holds a bad record: Python cuts it into numbered records."""
+"""The slow way into DuckDB, for a file that is irregular or has a bad record: Python cuts it into records."""
 
 import csv
 import threading
@@ -63,5 +63,6 @@ class Staged:
         return (
             f"read_csv([{', '.join(map(path_literal, parts))}], auto_detect = false, hive_partitioning = false, "
             f"""header = false, quote = '"', escape = '"', new_line = '\\n', max_line_size = {LONGEST_RECORD * 8}, """
-            f"buffer_size = {LONGEST_RECORD * 8}, columns = {{line: 'BIGINT', record: 'VARCHAR', fault: 'VARCHAR'{columns}}})"
+            f"buffer_size = {LONGEST_RECORD * 8}, "
+            f"columns = {{line: 'BIGINT', record: 'VARCHAR', fault: 'VARCHAR'{columns}}})"
         )

@@ -6,22 +6,17 @@ from agentsrv.data.database import QueryError, execute, literal
 from agentsrv.data.holds import hold_query, read_parquet, write_parquet
 from agentsrv.data.relation import Column, column_name
 from agentsrv.data.sources.cache import columnar_copy, remembered
+from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder, Habits
-from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import Layout, item
+from agentsrv.data.sources.one_pass import checked_in_passing
+from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading
+from agentsrv.data.sources.records import item
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.staging import Staged
-from agentsrv.data.sources.versions import SMALL, Version
+from agentsrv.data.sources.versions import SMALL
 from agentsrv.data.workspace import Workspace
-from fexlang.errors import Code, FexError, Place
-from fexlang.formats import Kind, parse_format
+from fexlang.formats import Kind
 from fexlang.synonyms.model import Synonym
-
-_REJECT_COLUMNS = (
-    Column("REJECT_REASON", parse_format("A255V")),
-    Column("REJECT_LINE", parse_format("I11"), missing=True),
-    Column("REJECT_TEXT", parse_format("A4096V"), missing=True),
-)
 
 
 class Survey(Struct, frozen=True):
@@ -32,33 +27,6 @@ class Survey(Struct, frozen=True):
     plain: frozenset[str] = frozenset()
     """The items that are plain in every record."""
     empty_rows: bool = False
-
-
-class DataFile(Struct, frozen=True):
-    version: Version
-    shown: str
-    """Its path in messages."""
-    layout: Layout
-    encoding: str
-
-    def text_table(self) -> str | None:
-        return self.layout.table(self.version.path, ["VARCHAR"] * self.layout.count)
-
-    def staged(self, workspace: Workspace) -> Staged:
-        path = self.version.path
-        return current_reading().once(self, lambda: Staged(self.layout, path, self.encoding, workspace))
-
-    def is_empty_row(self) -> str:
-        items = ", ".join(map(item, range(self.layout.count)))
-        return f"CASE WHEN t0 IS NULL OR starts_with(t0, ' ') THEN trim(concat({items}), ' ') = '' ELSE false END"
-
-    def fault(self, line: int, message: str, code: int = Code.RECORD_UNREADABLE) -> FexError:
-        return FexError(code, message, place=Place(self.shown, line))
-
-
-def irregular(error: QueryError) -> bool:
-    """Whether a query on a layout's `table` failed because of what the file holds."""
-    return error.code in (Code.BAD_REQUEST, Code.RESULT_DOES_NOT_FIT)
 
 
 class TextSource(Source):
@@ -92,8 +60,13 @@ class TextSource(Source):
     def _copy(self) -> str | None:
         reading, version = current_reading(), self.file.version
         reading.versions.add(version)
+        reading.rejected_columns = self._rejected_columns
         key = (version, self._question)
         return reading.once(key, lambda: columnar_copy(self.workspace, version, self._question, self._write_copy))
+
+    @property
+    def _rejected_columns(self) -> tuple[Column, ...]:
+        return (*[structs.replace(column, missing=True) for column in self.columns], *REJECT_COLUMNS)
 
     def _write_copy(self, path: str) -> bool:
         query = self._select_from_text(list(range(len(self.columns))), False)
@@ -103,7 +76,12 @@ class TextSource(Source):
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
-        survey = self._survey or remembered(self.workspace, self.file.version, self._question, Survey, self._look_over)
+        reading, version = current_reading(), self.file.version
+        hopeful = reading.hopeful and self._survey is None and version.size > SMALL
+        if hopeful and (query := checked_in_passing(self.file, self._decoders, needed, numbered)):
+            reading.hoped = True
+            return query
+        survey = self._survey or remembered(self.workspace, version, self._question, Survey, self._look_over)
         types = dict.fromkeys(map(item, range(self.file.layout.count)), "VARCHAR")
         types |= {decoder.item: decoder.type for decoder in self._decoders if decoder.item in survey.plain}
         if survey.empty_rows:
@@ -187,6 +165,5 @@ class TextSource(Source):
 
     def _hold_rejects(self, table: str) -> None:
         values = [*(decoder.value(trim=False) for decoder in self._decoders), self._reason(), "line", "record"]
-        columns = (*(structs.replace(column, missing=True) for column in self.columns), *_REJECT_COLUMNS)
         query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {self._reason()} IS NOT NULL"
-        current_reading().rejected_records.append(hold_query(columns, query, self.workspace))
+        current_reading().rejected_records.append(hold_query(self._rejected_columns, query, self.workspace))

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from agentsrv.data.clock import first_year
 from agentsrv.data.database import QueryError, execute
 from agentsrv.data.sources.cache import remembered
+from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Number, Sheet
@@ -16,7 +17,7 @@ from agentsrv.data.sources.headers import SAMPLE_RECORDS, field_names, header_of
 from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.sources.records import UNDECODED, UTF_8, item, not_text
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
-from agentsrv.data.sources.textfile import DataFile, Survey, TextSource, irregular
+from agentsrv.data.sources.textfile import Survey, TextSource
 from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place

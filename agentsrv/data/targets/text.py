@@ -138,7 +138,7 @@ class JsonText(Struct, frozen=True):
         return ""
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
-        members = []
+        members: list[str] = []
         for name, (column, value) in zip(unique_names(relation.columns), typed_values(relation), strict=True):
             text = sql_of(portable(value))
             if not column.format.numeric or column.format.legacy_date:

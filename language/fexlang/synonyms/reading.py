@@ -131,7 +131,7 @@ def _virtual_field(declaration: Declaration, place: Place) -> VirtualField:
 
 def _with_access(synonym: Synonym, found: list[Declaration]) -> Synonym:
     entries = [declaration for declaration in found if declaration.kind not in _ACCESS_OPENERS[1:]]
-    by_name = {}
+    by_name: dict[str, dict[str, str]] = {}
     for entry in entries:
         _refuse_misspellings(entry, _ACCESS_MEANINGFUL, _ACCESS_ATTRIBUTES)
         # With one segment there is no doubt which is meant, whatever the entry calls it.

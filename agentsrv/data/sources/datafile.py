@@ -1,0 +1,38 @@
+"""One version of a text file, with its layout."""
+
+from msgspec import Struct
+
+from agentsrv.data.database import QueryError
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.records import Layout, item
+from agentsrv.data.sources.staging import Staged
+from agentsrv.data.sources.versions import Version
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError, Place
+
+
+class DataFile(Struct, frozen=True):
+    version: Version
+    shown: str
+    """Its path in messages."""
+    layout: Layout
+    encoding: str
+
+    def text_table(self) -> str | None:
+        return self.layout.table(self.version.path, ["VARCHAR"] * self.layout.count)
+
+    def staged(self, workspace: Workspace) -> Staged:
+        path = self.version.path
+        return current_reading().once(self, lambda: Staged(self.layout, path, self.encoding, workspace))
+
+    def is_empty_row(self) -> str:
+        items = ", ".join(map(item, range(self.layout.count)))
+        return f"CASE WHEN t0 IS NULL OR starts_with(t0, ' ') THEN trim(concat({items}), ' ') = '' ELSE false END"
+
+    def fault(self, line: int, message: str, code: int = Code.RECORD_UNREADABLE) -> FexError:
+        return FexError(code, message, place=Place(self.shown, line))
+
+
+def irregular(error: QueryError) -> bool:
+    """Whether a query on a layout's `table` failed because of what the file holds."""
+    return error.code in (Code.BAD_REQUEST, Code.RESULT_DOES_NOT_FIT)

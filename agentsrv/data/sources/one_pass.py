@@ -1,0 +1,81 @@
+"""Reads a large file and checks it in the same pass, in the hope that it is clean.
+
+The scan fails on the first record that is bad or merely unusual, and `reading.run_reading` then starts again with a
+careful look. So it need not say what is wrong, and its tests can be the cheapest that are safe.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from agentsrv.data.sources.datafile import DataFile
+from agentsrv.data.sources.decoding import Decoder
+from agentsrv.data.sources.headers import SAMPLE_RECORDS
+from agentsrv.data.sources.records import item
+from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.spellings import POINT
+from fexlang.formats import Kind
+
+_EXACT_DIGITS = 15
+_SHORT_NUMBER = re.compile(r" *-?[0-9.]{1,15} *")
+
+
+def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool) -> str | None:
+    """The scan's SQL; None if the start of the file leaves no hope."""
+    layout, path = file.layout, file.version.path
+    if layout.count == 1 or layout.skips_empty_rows or file.text_table() is None:
+        return None
+    sample = list(islice(layout.records(path), SAMPLE_RECORDS))
+    if not sample or any(record.fault for record in sample):
+        return None
+    types = dict.fromkeys(map(item, range(layout.count)), "VARCHAR")
+    samples = dict(zip(types, zip(*(record.items for record in sample), strict=True), strict=True))
+    # DuckDB checks the encoding only of the columns that it is asked for.
+    every_text = not _is_ascii(path)
+    values, tests = [], []
+    for index, decoder in enumerate(decoders):
+        value, test = decoder.value(trim=False), f"NOT {decoder.is_bad()}"
+        if decoder.field.usage.kind is Kind.TEXT:
+            value, test = _text(decoder, layout.keeps_blanks)
+            test = test if index in needed or every_text else "true"
+        elif _fits_a_double(decoder, samples[decoder.item]):
+            types[decoder.item] = "DOUBLE"
+            value, test = _number(decoder)
+        values.append(decoder.finished(value))
+        tests.append(f"({test}) IS NOT false")
+    listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
+    check = f"CASE WHEN {' AND '.join(tests)} THEN true ELSE error('irregular') END"
+    return f"SELECT {listed} FROM {layout.table(path, list(types.values()))} WHERE {check}"
+
+
+def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
+    if decoder.habits.padded or decoder.habits.doubled_quotes or keeps_blanks:
+        return decoder.value(trim=not keeps_blanks), f"strlen({decoder.item}) >= 0"
+    return decoder.item, decoder.is_plain()
+
+
+def _fits_a_double(decoder: Decoder, sample: Sequence[str]) -> bool:
+    field = decoder.field
+    simple = field.usage.numeric and decoder.habits.notation == POINT and not field.actual.startswith("Z")
+    short = all(not text or (_SHORT_NUMBER.fullmatch(text) and text.strip() != ".") for text in sample)
+    return simple and short and (field.usage.kind is not Kind.PACKED or field.usage.decimals < 9)
+
+
+def _number(decoder: Decoder) -> tuple[str, str]:
+    """DuckDB rounds what it reads as an integer or a decimal. Read as a double, a number shows whether it would be."""
+    usage, number = decoder.field.usage, decoder.item
+    if usage.kind is Kind.FLOAT:
+        return number, f"isfinite({number})"
+    decimals = usage.decimals if usage.kind is Kind.PACKED else 0
+    unrounded = f"floor({number} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({number})"
+    test = f"{unrounded} = {number} AND abs({number}) < 1e{_EXACT_DIGITS - decimals}"
+    return f"CAST({number} AS {decoder.type})", test
+
+
+def _is_ascii(path: str) -> bool:
+    block = bytearray(1 << 18)
+    with open(path, "rb", buffering=0) as file:
+        while file.readinto(block):
+            if not block.isascii():
+                return False
+    return True
