@@ -8,7 +8,7 @@ from agentsrv.data.relation import Column, column_name
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.retrieval import Retrieval
-from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, group_by, row_number, window
+from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, window
 from agentsrv.data.requests.structure import Structure
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sql import sql
@@ -66,7 +66,7 @@ def _grouped(rows: Rows, keys: list[Field], fields: list[Field], context: Contex
     rows = rows.adding({number: row_number(order=rows.order), **values})
     rows = rows.adding({first: window(sql("min(:number)", number=column(number)), values)})
     rows, _ = context.store(rows.ordered([Ordering(first), Ordering(number)]), [field.column for field in fields])
-    groups = rows.only({first: column(first), "size": sql("count(*)")}, group=group_by([first]))
+    groups = rows.grouped([first], {first: column(first), "size": sql("count(*)")})
     sizes = execute(context.workspace, groups.ordered([Ordering(first)]).query({"size": column("size")}))
     return rows, [size for (size,) in sizes]
 

@@ -53,7 +53,8 @@ QUERIES = {
         "SELECT CUST, ID, REGION, QTY, PRICE FROM sales ORDER BY CUST, rowid",
     ],
     "join": [
-        f"SELECT TIER, sum(QTY) QTY, sum(PRICE) PRICE FROM {SALES} LEFT JOIN {CUSTOMERS} USING (CUST) GROUP BY 1 ORDER BY 1"
+        f"SELECT TIER, sum(QTY) QTY, sum(PRICE) PRICE FROM {SALES} LEFT JOIN {CUSTOMERS} USING (CUST) "
+        "GROUP BY 1 ORDER BY 1"
     ],
     "fixed-width sum": [
         "SELECT substr(line, 10, 3) REGION, sum(substr(line, 20, 3)::BIGINT) QTY, "

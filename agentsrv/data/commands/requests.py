@@ -42,7 +42,7 @@ def define(command: Command, workspace: Workspace) -> None:
     block, state = parse_define(command.text), workspace.state
     context = Context(workspace, command.holes)
     if isinstance(block, DefineFile):
-        block = structs.replace(block, name=context.text(block.name))
+        block = structs.replace(block, name=context.path(block.name))
         with _data_may_come_later():
             if block.assignments and not _has_pipe(block.name, [], context):
                 _check_fields(block, context)

@@ -1,13 +1,11 @@
 """The lines of sums under a report's groups."""
 
-from sqlglot import exp
-
 from agentsrv.data.reports.phrases import BoundSubtotal
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.operands import Level
 from agentsrv.data.requests.plan import Output, Plan, Role
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, group_by, row_number, running
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, running
 from agentsrv.data.requests.summaries import changed
 from agentsrv.data.requests.widening import is_amount
 from agentsrv.data.sql import Sql, sql
@@ -58,8 +56,7 @@ def subtotal_rows(lines: Rows, sums: list[Field], subtotal: BoundSubtotal, plan:
         template = "fsum(:value)" if amounts[name].format.kind is Kind.FLOAT else "sum(:value)"
         template += " FILTER (WHERE :place = 1)" if name in wider else ""
         values[name] = sql(template, value=column(name), place=column(f"{name}_place"))
-    several = sql("count(*) > :least", least=int(subtotal.phrase.multilines))
-    totals = lines.only(values, group=group_by(groups), having=exp.Having(this=several)).ordered([Ordering(LINE)])
+    totals = lines.grouped(groups, values, least=2 if subtotal.phrase.multilines else 1).ordered([Ordering(LINE)])
     return derive(totals, recomputed, plan.formulas).where([subtotal.when] if subtotal.when else [])
 
 

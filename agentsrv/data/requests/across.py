@@ -7,7 +7,7 @@ from agentsrv.data.display import displayed
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.operands import numbered_output
 from agentsrv.data.requests.plan import Lines, Output, Plan, grouping_of
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, group_by, window
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, window
 from agentsrv.data.sql import Sql, literal, sql
 from agentsrv.data.types import FLOAT, cast
 from fexlang.errors import Code, FexError
@@ -35,7 +35,7 @@ def spread(lines: Lines, plan: Plan) -> Lines:
             template = "any_value(:value) FILTER (WHERE :slot = :number)"
             values[field.column] = sql(template, value=column(cell.field.column), slot=column(_SLOT), number=slot)
             spread_cells.append(structs.replace(cell, field=field, across=labels))
-    rows = stored.only(values, group=group_by(row))
+    rows = stored.grouped(row, values)
     first = lines.outputs.index(cells[0]) if cells else len(lines.outputs)
     outputs = (*lines.outputs[:first], *spread_cells, *(each for each in lines.outputs[first:] if each.across is None))
     rows = rows.adding({name: _cell(outputs, number, rows) for name, number in plan.cells.items()})
@@ -46,7 +46,7 @@ def _labels(stored: Rows, plan: Plan, cells: int) -> list[tuple[str, ...]]:
     """The values of the ACROSS fields for each set of columns, as a report shows them."""
     most = MAXIMUM_COLUMNS // max(cells, 1)
     keys = [_SLOT, *(key.field.column for key in plan.across)]
-    slots = stored.only(columns(keys), group=group_by(keys)).ordered([Ordering(_SLOT)]).first(most + 1)
+    slots = stored.grouped(keys, columns(keys)).ordered([Ordering(_SLOT)]).first(most + 1)
     texts = {
         f"label{index}": sql("trim(:text)", text=displayed(key.field.typed, plan.context.setting))
         for index, key in enumerate(plan.across)
@@ -56,7 +56,8 @@ def _labels(stored: Rows, plan: Plan, cells: int) -> list[tuple[str, ...]]:
         message = f"ACROSS may make {MAXIMUM_COLUMNS:,} columns at most; for so many values, use BY"
         raise FexError(Code.LIMIT_EXCEEDED, message, offset=plan.across[0].sort.offset)
     nothing = plan.context.setting("NODATA")
-    return [tuple(nothing if label is None else label for label in labels) for labels in found]
+    # With no lines, one set of columns still gives an extract its layout.
+    return [tuple(nothing if label is None else label for label in labels) for labels in found or [("",) * len(texts)]]
 
 
 def _cell(outputs: tuple[Output, ...], number: int, rows: Rows) -> Sql:

@@ -10,6 +10,7 @@ from agentsrv.data.database import execute
 from agentsrv.data.requests.steps import Ordering, Rows, columns, fresh_name, named, order_by
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.finder import safe_path
 from fexlang.errors import FexError
 from fexlang.holes import Holes, fill
 from fexlang.values import plain
@@ -31,6 +32,10 @@ class Context:
     def text(self, parsed: str) -> str:
         """A title or a name from the command, with its holes filled."""
         return plain(fill(parsed, self.holes))
+
+    def path(self, parsed: str) -> str:
+        """The name of a file, which outside text may not lead out of its folder."""
+        return safe_path(fill(parsed, self.holes))
 
     def store(self, rows: Rows, wanted: Iterable[str], *, in_order: bool = False) -> tuple[Rows, int]:
         """Run the query so far into a temporary table, and count its rows. `in_order` makes `POSITION` their order."""

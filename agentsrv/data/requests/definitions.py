@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from agentsrv.project.finder import safe_path
 from agentsrv.state import AgentState
 from fexlang.holes import Holes, fill, punch
 from fexlang.requests.defines import parse_define
@@ -49,7 +50,7 @@ def joins_of(file: str | None, state: AgentState) -> Iterator[tuple[Join, Holes]
 
 
 def with_names_filled(join: Join, holes: Holes) -> Join:
-    host, child = (structs.replace(file, name=plain(fill(file.name, holes))) for file in (join.host, join.child))
+    host, child = (structs.replace(file, name=safe_path(fill(file.name, holes))) for file in (join.host, join.child))
     return structs.replace(join, host=host, child=child)
 
 

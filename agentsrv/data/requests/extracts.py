@@ -19,9 +19,7 @@ _SPREADSHEETS = ("XLSX", "EXL07")
 
 
 def extract(lines: Lines, destination: Destination, context: Context) -> Relation:
-    roles, naming = _HELD[context.setting("HOLDLIST")], context.setting("ASNAMES")
-    if naming == "FOCUS":
-        naming = "ON" if destination.format in ("FOCUS", "XFOCUS") else "OFF"
+    roles, naming = _HELD[context.setting("HOLDLIST")], _for_format("ASNAMES", destination, context)
     if destination.format in _SPREADSHEETS:
         roles, naming = _SHOWN, "MIXED"
     elif destination.verb != "HOLD" or destination.format not in _FOCUS_LAYOUTS:
@@ -29,17 +27,20 @@ def extract(lines: Lines, destination: Destination, context: Context) -> Relatio
     outputs = [output for output in lines.outputs if output.role in roles]
     if not outputs:
         raise FexError(Code.REQUEST_INCOMPLETE, "this request has no column to hold", offset=destination.offset)
-    return relation_of(lines, outputs, naming, context)
+    return relation_of(lines, outputs, naming, destination, context)
 
 
-def relation_of(lines: Lines, outputs: list[Output], naming: str, context: Context) -> Relation:
+def relation_of(
+    lines: Lines, outputs: list[Output], naming: str, destination: Destination, context: Context
+) -> Relation:
     """`naming` is OFF, ON or MIXED, as for ASNAMES."""
     all_missing = context.setting("HOLDMISS") == "ON"
+    titled = _for_format("HOLDATTR", destination, context) == "ON"
     columns, values = [], {}
     for index, output in enumerate(outputs):
         field = output.field
         missing = field.missing or all_missing
-        title = field.title if output.title is None else context.text(output.title)
+        title = field.title if titled else ""
         columns.append(Column(held_name(output, naming, context), field.format, missing, f"E{index + 1:02}", title))
         values[column_name(index)] = field.typed.sql if missing else present(field.typed).sql
     return Relation(tuple(columns), lines.rows.query(values))
@@ -52,3 +53,11 @@ def held_name(output: Output, naming: str, context: Context) -> str:
     cell = "".join(output.across or ())
     name = (title if output.title is not None and cell else title or output.field.name) + cell
     return name.upper() if naming == "ON" else name
+
+
+def _for_format(setting: str, destination: Destination, context: Context) -> str:
+    """The value FOCUS means ON for a FOCUS file, and OFF for any other."""
+    value = context.setting(setting)
+    if value != "FOCUS":
+        return value
+    return "ON" if destination.format in ("FOCUS", "XFOCUS") else "OFF"

@@ -14,6 +14,7 @@ from agentsrv.data.requests.steps import column, columns_in, fresh_name
 from agentsrv.data.sql import Sql
 from agentsrv.data.types import FLOAT, Typed, default_value
 from fexlang import nodes
+from fexlang.errors import Code, FexError
 from fexlang.requests.syntax import Assignment, Test
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)")
@@ -110,7 +111,12 @@ class Formulas:
         field, scope = formula.field, self.scope(formula.operands, formula.origin, formula)
         needs = scope.needs(formula.assignment.missing if formula.assignment.missing != "OFF" else "ON")
         with formula.origin.blamed():
-            return compile_assignment(field.name, field.format, needs if field.missing else None, expression, scope)
+            try:
+                return compile_assignment(field.name, field.format, needs if field.missing else None, expression, scope)
+            except FexError as error:
+                if error.code == Code.FIELD_NOT_FOUND:
+                    raise FexError(Code.NAME_NOT_FOUND, error.message, offset=error.offset) from None
+                raise
 
     def last(self, field: Field) -> Typed:
         name = f"{field.column}_before"

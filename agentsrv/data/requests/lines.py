@@ -37,7 +37,7 @@ def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
             rows = _ranked(rows, key, plan.keys[:position], plan)
     rows = rows.ordered([*(key.ordering for key in plan.keys), *read_order])
     if plan.counter:
-        rows = rows.adding({plan.counter: row_number(grouping_of(plan.keys[:1]), rows.order)})
+        rows = rows.adding({plan.counter: row_number(plan.counted_within, rows.order)})
     lines = Lines(rows, tuple(plan.outputs), count)
     return with_row_totals(spread(lines, plan) if plan.across else lines, plan)
 

@@ -16,12 +16,12 @@ from agentsrv.data.sources.source import READ_ORDER, Source
 from agentsrv.data.sql import joined, sql
 from agentsrv.data.types import Typed, present
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.finder import safe_path
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import parse_format
 from fexlang.holes import fill
 from fexlang.requests.syntax import FileName
-from fexlang.values import plain
 
 _LINE = Column("LINE", parse_format("STRING"))
 
@@ -83,7 +83,7 @@ def _name(node: nodes.Expression, scope: Scope) -> nodes.Name:
         case nodes.Name():
             return node
         case nodes.Text(text):
-            return nodes.Name(plain(fill(text, scope.holes)), offset=node.offset)
+            return nodes.Name(safe_path(fill(text, scope.holes)), offset=node.offset)
         case nodes.Binary("/", left, right):
             return nodes.Name(f"{_name(left, scope).name}/{_name(right, scope).name}", offset=node.offset)
     raise FexError(Code.WRONG_ARGUMENT, "DB_LOOKUP needs a name here", offset=node.offset)

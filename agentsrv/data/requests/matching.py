@@ -67,7 +67,7 @@ def _hold(match: Match, destination: Destination, context: Context) -> tuple[int
     for step in match.steps:
         merged = _merged(merged, _side(step.request, context), step.keep, step.request.offset)
     outputs = [Output(field, Role.VALUE) for field in merged.values]
-    relation = relation_of(Lines(merged.rows, tuple(outputs), None), outputs, "OFF", context)
+    relation = relation_of(Lines(merged.rows, tuple(outputs), None), outputs, "OFF", destination, context)
     return merged.records, write(relation, destination, context.workspace)
 
 

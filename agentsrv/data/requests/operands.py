@@ -127,7 +127,7 @@ class Level:
             return self.derived(field, Typed(value, FLOAT, field.nullable), field.format, node)
         if "DST" in function:
             message = f"{node.name} needs SUM or COUNT; with PRINT, DST. can only be put on all of the fields"
-            raise FexError(Code.BAD_REQUEST, message, offset=node.offset)
+            raise FexError(Code.DISTINCT_WITH_WRONG_VERB, message, offset=node.offset)
         return field
 
     def _measure(self, function: str, field: Field, grouping: Grouping, node: Name) -> Field:

@@ -107,7 +107,8 @@ class Plan:
     grouped_tests: list[Sql] = field(default_factory=list)
     total_tests: list[Sql] = field(default_factory=list)
     counter: str = ""
-    """LIST's column."""
+    """The column that numbers the lines: for LIST, and to complete the key of a FOCUS file."""
+    counted_within: Grouping = ()
     outputs: list[Output] = field(default_factory=list)
     extras: set[str] = field(default_factory=set)
     """The columns that a report's headings and conditions need besides."""

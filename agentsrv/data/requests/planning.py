@@ -4,17 +4,18 @@ from decimal import Decimal
 
 from msgspec import structs
 
+from agentsrv.data.conversion import convert
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.operands import RANK, Level
-from agentsrv.data.requests.plan import Key, Output, Plan, Role
+from agentsrv.data.requests.plan import Key, Output, Plan, Role, grouping_of
 from agentsrv.data.requests.records import Records
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import columns_in, fresh_name
 from agentsrv.data.requests.widening import resized
-from agentsrv.data.sql import Sql, literal, sql
-from agentsrv.data.types import cast, trimmed
+from agentsrv.data.sql import literal, sql
+from agentsrv.data.types import Typed, cast, present, trimmed
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind, parse_format
@@ -72,14 +73,16 @@ class _Planner:
             raise FexError(Code.NOT_SUPPORTED, "ACROSS TOTAL is not supported", offset=sort.offset)
         field = self._record_field(sort.item)
         self.plan.read[field.column] = field
-        value = None
+        value = field.typed
         if sort.bands:
-            field, value = _banded(field, sort.bands)
-        elif field.format.varying:
-            value = trimmed(field.typed)
-        if value is not None:
-            field = structs.replace(field, column=fresh_name("key"))
-        return Key(sort, field, value, fresh_name("run") if presorted else "", _rank_for(sort))
+            value = _banded(value, sort.bands)
+        if sort.item.format:
+            value = convert(value, sort.item.format, self.context.setting, sort.item.offset)
+            field = structs.replace(field, inferred=False)
+        worked_out = trimmed(value) if sort.bands or sort.item.format or value.format.varying else None
+        if worked_out is not None:
+            field = structs.replace(field, format=value.format, column=fresh_name("key"))
+        return Key(sort, field, worked_out, fresh_name("run") if presorted else "", _rank_for(sort))
 
     def _declare_computes(self, levels: list[Level], whole_row: Level) -> None:
         """All are declared before any is compiled, since LAST and BY TOTAL may name a later one."""
@@ -116,13 +119,20 @@ class _Planner:
                         depth=len(plan.keys),
                     )
                 )
-            shown = self._reformatted(key.field, sort.item, level)
+            shown = self._reformatted(key.field, sort.item, level) if sort.total else key.field
             plan.outputs.append(
                 Output(shown, Role.HIDDEN_KEY if sort.item.noprint else Role.KEY, sort.item.title, depth=len(plan.keys))
             )
+        destination = self.request.destination
         if verb.word == "LIST":
-            plan.counter = fresh_name("counter")
-            plan.outputs.append(Output(Field("LIST", parse_format("I5"), plan.counter, inferred=True), Role.VALUE))
+            self._add_counter("LIST", plan.keys[:1])
+        elif verb.word == "PRINT" and destination and destination.format in ("FOCUS", "XFOCUS"):
+            self._add_counter("FOCLIST", plan.keys)
+
+    def _add_counter(self, name: str, within: list[Key]) -> None:
+        plan = self.plan
+        plan.counter, plan.counted_within = fresh_name("counter"), grouping_of(within)
+        plan.outputs.append(Output(Field(name, parse_format("I5"), plan.counter, inferred=True), Role.VALUE))
 
     def _total_key(self, sort: Sort, level: Level) -> Key:
         item = sort.item
@@ -179,7 +189,11 @@ class _Planner:
     def _reformatted(self, field: Field, item: Item, level: Level) -> Field:
         if item.format is None:
             return field
-        return level.derived(field, field.typed, item.format, Name(item.name, offset=item.offset))
+        if self.context.setting("COMPMISS") == "OFF":
+            value, field = present(field.typed), structs.replace(field, missing=False, absent=False)
+        else:
+            value = field.typed
+        return level.derived(field, value, item.format, Name(item.name, offset=item.offset))
 
     def _add_tests(self, level: Level) -> None:
         plan = self.plan
@@ -191,7 +205,7 @@ class _Planner:
             uses_other_lines = plan.formulas.closure(columns_in(condition)) & plan.formulas.previous.keys()
             if test.stage == "GROUPED" and uses_other_lines:
                 message = "WHERE_GROUPED cannot depend on another line, as LAST does; write WHERE TOTAL"
-                raise FexError(Code.BAD_REQUEST, message, offset=test.offset)
+                raise FexError(Code.GROUPED_TEST_USES_OTHER_LINES, message, offset=test.offset)
             (plan.total_tests if test.stage == "TOTAL" or uses_other_lines else plan.grouped_tests).append(condition)
             if test.stage == "TOTAL":
                 passed = Field(f"WH$$$T{len(plan.total_tests)}", parse_format("I1"), fresh_name("passed"))
@@ -222,18 +236,18 @@ def _rank_for(sort: Sort) -> str:
     return fresh_name("rank") if sort.limit is not None or sort.rank_title is not None else ""
 
 
-def _banded(field: Field, bands: Bands) -> tuple[Field, Sql]:
+def _banded(value: Typed, bands: Bands) -> Typed:
     size = Decimal(bands.size)
-    if not field.format.numeric or size <= 0:
+    if not value.format.numeric or size <= 0:
         raise FexError(Code.BAD_REQUEST, "IN-GROUPS-OF needs a numeric field and a size above 0", offset=bands.offset)
-    format = field.format
+    format = value.format
     if size % 1 and format.kind is not Kind.FLOAT:
         decimals = max(len(bands.size.partition(".")[2]), format.decimals)
         format = resized(parse_format("P1"), format.width + decimals + 1, decimals)
     # The remainder is exact for decimals, where a division would not be.
-    start = sql(":value - ((:value % :size) + :size) % :size", value=field.typed.sql, size=size)
+    start = sql(":value - ((:value % :size) + :size) % :size", value=value.sql, size=size)
     if format.kind is Kind.FLOAT:
-        start = sql("floor(round(:value / :size, 9)) * :size", value=field.typed.sql, size=size)
+        start = sql("floor(round(:value / :size, 9)) * :size", value=value.sql, size=size)
     if bands.top is not None:
         start = sql("CASE WHEN :start > :top THEN :top ELSE :start END", start=start, top=Decimal(bands.top))
-    return structs.replace(field, format=format), cast(start, format)
+    return Typed(cast(start, format), format, value.missing)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from agentsrv.data.requests.context import POSITION
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.joining import Link, is_found, scan
 from agentsrv.data.requests.paths import Paths, any_found
 from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import Rows, columns_in
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, Segment, Structure
 from agentsrv.data.sql import Sql, sql
 from fexlang.errors import Code, FexError
@@ -54,14 +55,11 @@ class Retrieval:
         return record if len(record) <= len(self.multiples) else ()
 
     def read(self, *, numbered: bool, detail: bool) -> Rows:
-        rows = scan(self.structure.host, self.needed, numbered=numbered or self.needs_numbers)
-        read_limit = 0 if self.setting("XRETRIEVAL") == "OFF" else self.selection.read_limit
-        if read_limit is not None:
-            rows = rows.ordered(()).first(read_limit).ordered(rows.order)
+        keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
+        rows = self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         forks = self.paths.forks()
         any_path = self._matched_on_any(forks)
         joined = {self.structure.host}
-        keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
         for segment, link in reversed(self.links.items()):
             if not keeps_children:
                 # A host's DEFINEs see each host once, so they are worked out before its children repeat it.
@@ -81,6 +79,21 @@ class Retrieval:
         # With the records still in read order, the reading can stop at the limit.
         in_order = rows if self.needs_numbers else rows.ordered(())
         return in_order.first(self.selection.record_limit).ordered(rows.order)
+
+    def _hosts(self, *, numbered: bool, detail: bool, test: bool) -> Rows:
+        host, context = self.structure.host, self.structure.context
+        read_limit = 0 if self.setting("XRETRIEVAL") == "OFF" else self.selection.read_limit
+        if read_limit is not None:
+            rows = scan(host, self.needed, numbered=numbered)
+            return rows.ordered(()).first(read_limit).ordered(rows.order)
+        all_are_kept = (detail or self.needs_numbers) and self.selection.record_limit is None
+        if not (numbered and all_are_kept and host.source.slow_to_number()):
+            return scan(host, self.needed, numbered=numbered)
+        # A table is filled by all threads and numbers its rows for nothing, which halves the time of a large sort.
+        rows = scan(host, self.needed, numbered=False)
+        rows = self._test(rows, {host}) if test and not context.looks_up else rows
+        rows, _ = context.store(rows, rows.columns)
+        return rows.adding({host.number: column(POSITION)}).ordered([Ordering(host.number)])
 
     def _settle(self, rows: Rows, joined: set[Segment]) -> Rows:
         """Test the real fields, work out the virtual ones, and test those."""

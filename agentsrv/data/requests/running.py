@@ -9,7 +9,6 @@ from msgspec import structs
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.finder import safe_path
 from fexlang.destinations import Destination
 from fexlang.errors import FexError
 from fexlang.holes import Holes, fill
@@ -36,7 +35,7 @@ def filled(destination: Destination, context: Context) -> Destination:
     if not context.holes:
         return destination
     texts = {name: context.text(getattr(destination, name)) for name in ("delimiter", "enclosure", "record_delimiter")}
-    name = safe_path(fill(destination.name, context.holes)) if destination.name else ""
+    name = context.path(destination.name) if destination.name else ""
     return structs.replace(destination, name=name, dataset=fill(plain(destination.dataset), context.holes), **texts)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 from sqlglot import exp
 
-from agentsrv.data.sql import Sql, joined
+from agentsrv.data.sql import Sql, joined, sql
 
 _serial = itertools.count()
 
@@ -60,6 +60,12 @@ class Rows(Struct, frozen=True):
 
     def only(self, values: Mapping[str, Sql], **clauses: Any) -> "Rows":
         return self.then(self.select(named(values) or [exp.Null()], **clauses), values)
+
+    def grouped(self, keys: Iterable[str], values: Mapping[str, Sql], *, least: int = 1) -> "Rows":
+        """One row for each group of at `least` so many rows. So no rows make no group, even with no keys."""
+        group = [column(key) for key in keys]
+        having = exp.Having(this=sql("count(*) >= :least", least=least)) if least > 1 or not group else None
+        return self.only(values, group=exp.Group(expressions=group) if group else None, having=having)
 
     def where(self, tests: Sequence[Sql]) -> "Rows":
         if not tests:
@@ -132,11 +138,6 @@ def named(values: Mapping[str, Sql]) -> list[Sql]:
 
 def order_by(order: Sequence[Ordering]) -> exp.Order | None:
     return exp.Order(expressions=[ordering.sql() for ordering in order]) if order else None
-
-
-def group_by(names: Iterable[str]) -> exp.Group | None:
-    keys = [column(name) for name in names]
-    return exp.Group(expressions=keys) if keys else None
 
 
 def window(function: Sql, partition: Iterable[str] = (), order: Sequence[Ordering] = ()) -> Sql:

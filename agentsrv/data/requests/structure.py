@@ -64,7 +64,7 @@ class FieldList:
 class Structure:
     def __init__(self, context: Context, file: FileName, joins: Sequence[tuple[Join, Origin]] | None = None) -> None:
         self.context = context
-        self.name = context.text(file.name)
+        self.name = context.path(file.name)
         self.formulas = Formulas(context)
         joins = stored_joins(self.name, context) if joins is None else joins
         # Where children with no host are kept, any field may be absent.

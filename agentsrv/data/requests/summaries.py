@@ -6,7 +6,7 @@ from agentsrv.data.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Plan
 from agentsrv.data.requests.records import Repeats
-from agentsrv.data.requests.steps import Rows, column, columns, fresh_name, group_by, row_number, running, same, window
+from agentsrv.data.requests.steps import Rows, column, columns, fresh_name, row_number, running, same, window
 from agentsrv.data.sql import Sql, joined, sql
 from agentsrv.data.types import FLOAT, Typed, cast, trimmed
 from fexlang.formats import Kind
@@ -85,9 +85,7 @@ def _grouped(records: Rows, repeats: Repeats, plan: Plan, grouping: Grouping, va
                 "CASE WHEN :place = 1 THEN :value END", place=column(places[repeats[operand.column]]), value=value
             )
         values[field.column] = _aggregate(measure, value, field, records, plan)
-    # With no records there are no lines, even where nothing is grouped by.
-    having = None if grouping else exp.Having(this=sql("count(*) > 0"))
-    return records.only(values, group=group_by(grouping), having=having)
+    return records.grouped(grouping, values)
 
 
 def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan: Plan) -> Sql:

@@ -129,12 +129,15 @@ class _Gatherer:
         if item.name == _NULL_WORD:
             return
         bands = next((option for option in key.options if kind_of(option) == "Bands"), None)
+        total = key.total or key.also_total or item.assignment is not None
+        if total and bands:
+            raise FexError(Code.NOT_SUPPORTED, "IN-GROUPS-OF is not supported with BY TOTAL", offset=offset_of(bands))
         ranked = getattr(node, "ranked", False)
         sort = Sort(
             item,
             descending=(key.direction or "").upper() in ("HIGHEST", "TOP"),
             limit=int(key.limit[:18]) if key.limit else None,
-            total=key.total or key.also_total or item.assignment is not None,
+            total=total,
             rank_title=(layout.title_of(node.rank_title) or "") if ranked else None,
             bands=bands and Bands(bands.size, bands.top, offset=offset_of(bands)),
             offset=offset_of(node),
@@ -213,6 +216,8 @@ def _item(node: Any) -> Item:
     options = {kind_of(option): option for option in node.options}
     computed = assignment(node.assignment) if getattr(node, "assignment", None) else None
     within = options.get("Within")
+    if within and computed:
+        raise _misplaced("WITHIN follows a field, not a COMPUTE", within)
     return Item(
         computed.name if computed else unquote(node.name),
         None if computed else format_of(node.format),

@@ -62,12 +62,13 @@ def _side(request: Request) -> Request:
         "WHERE TOTAL": request.line_tests,
         "BY TOTAL, RANKED or a limit on BY": [s for s in sorts if s.total or s.limit or s.rank_title is not None],
         "IN-GROUPS-OF": [sort for sort in sorts if sort.bands],
-        "DST.": [item for item in items if item.name.upper().startswith("DST.")],
+        "DST.": [item for item in items if "DST" in item.name.upper().split(".")[:-1]],
         "ON TABLE HOLD (write AFTER MATCH HOLD)": [request] if request.destination else [],
     }
     for phrase, uses in refused.items():
         if uses:
-            raise FexError(Code.BAD_REQUEST, f"{phrase} cannot be used in MATCH FILE", offset=uses[0].offset)
+            code = Code.DISTINCT_IN_MATCH if phrase == "DST." else Code.BAD_REQUEST
+            raise FexError(code, f"{phrase} cannot be used in MATCH FILE", offset=uses[0].offset)
     if not sorts:
         raise FexError(Code.REQUEST_INCOMPLETE, "each file of a MATCH needs a BY phrase", offset=request.offset)
     return request
