@@ -46,6 +46,8 @@ class Formulas:
         self.formulas: dict[str, Formula] = {}
         self.previous: dict[str, Field] = {}
         """The columns that stand for `LAST field`."""
+        # The record before and the line before are different rows, so each list has its own names for them.
+        self._before = fresh_name("before")
         self._compiled: dict[str, tuple[Sql, set[str]]] = {}
 
     def fields(self, before: int | None = None) -> list[Field]:
@@ -119,7 +121,7 @@ class Formulas:
                 raise
 
     def last(self, field: Field) -> Typed:
-        name = f"{field.column}_before"
+        name = f"{field.column}_{self._before}"
         self.previous[name] = field
         return Typed(column(name), field.format, field.nullable)
 
