@@ -214,7 +214,7 @@ class FlowRun:
             return
         if not step.optional and not self._failure:
             self._failure = step.name, done.error.as_error(done.return_code)
-        self._host.log("warning", [f"step {step.name} failed: {done.error.lines()[0]}"])
+        self._host.log("error", done.error.lines())
         self._end(step, Ending.FAILED, done, done.error.message.partition("\n")[0])
 
     def _end(self, step: Step, ending: Ending, done: Done | None, note: str) -> None:

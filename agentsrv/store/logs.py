@@ -37,7 +37,7 @@ def append(transaction: Transaction, run: int, top: int, kind: LogKind, lines: I
 
 def lines(
     connection: Connection, run: Row[Any], *, after: int = 0, limit: int, output_only: bool = False
-) -> Sequence[Row[Any]]:
+) -> Sequence[Any]:
     """The lines of a run and its descendants, in order."""
     query = (_OUTPUTS if output_only else _TREES)[run.parent is None]
     return connection.execute(query, {"run": run.id, "after": after, "limit": limit}).all()

@@ -1,15 +1,14 @@
 """What a run's worker tells the supervisor while it works."""
 
-from collections.abc import Iterable
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from agentsrv import protocol
-from agentsrv.protocol import Failure, LogKind, Published, Report, Status, StepState
+from agentsrv.protocol import LogKind, Published, Report, Status, StepState
 from agentsrv.state import AgentState
 from agentsrv.store import agents, locks, logs, runs
 from agentsrv.store.database import Transaction
+from agentsrv.supervisor.error_log import ErrorLog
 from fexlang.errors import FexError
 
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_UNSTORED_BYTES = 1 << 20
 _BYTES_PER_LINE = 100
-_MOST_REMEMBERED_ERRORS = 200
 
 
 class Reports:
@@ -30,8 +28,7 @@ class Reports:
         """Each step's number, and its status in the store."""
         self._changed_steps: dict[int, StepState] = {}
         self._stored_status = Status.RUNNING
-        self.errors: dict[str, None] = {}
-        """The latest error lines in the log of the run and its descendants."""
+        self.errors = ErrorLog(run.supervisor.project)
 
     def take(self, message: Report) -> None:
         run = self._run
@@ -39,7 +36,7 @@ class Reports:
             case protocol.Ask():
                 run.requests.take(message.ticket, message.request)
             case protocol.Log():
-                self._log(message.kind, run.tree.secrets.mask_lines(message.lines))
+                self._log(message.kind, self.loggable(message.kind, message.lines))
             case protocol.Waiting():
                 run.release_slot()
                 run.supervisor.unsaved.add(self)
@@ -82,23 +79,19 @@ class Reports:
             self._holding_back = False
             self._run.worker.work.resume()
 
-    def remember_errors(self, lines: Iterable[str]) -> None:
-        self.errors.update(dict.fromkeys(lines))
-        for line in list(islice(self.errors, max(len(self.errors) - _MOST_REMEMBERED_ERRORS, 0))):
-            del self.errors[line]
-
-    def unreported(self, failure: Failure) -> list[str]:
-        """A failure's lines; of one that came up from a descendant, only the callers that it has gained."""
-        lines = failure.lines()
-        if lines[0] in self.errors:
-            lines = [line for line in lines if line not in self.errors]
-        self.remember_errors(lines)
-        return lines
+    def loggable(self, kind: LogKind, lines: list[str]) -> list[str]:
+        tree = self._run.tree
+        lines = tree.secrets.mask_lines(lines)
+        if kind != "error" or not lines:
+            tree.latest_error = ""
+            return lines
+        news = self.errors.news(lines, is_latest=lines[0] == tree.latest_error)
+        if news:
+            tree.latest_error = lines[0]
+        return tree.secrets.mask_lines(news)
 
     def _log(self, kind: LogKind, lines: list[str]) -> None:
         run = self._run
-        if kind == "error":
-            self.remember_errors(lines)
         size = sum(map(len, lines)) + _BYTES_PER_LINE * len(lines)
         self._write(
             partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), partial(self._logged, size)

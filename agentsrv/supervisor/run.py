@@ -118,7 +118,7 @@ class Run:
             return
         self.id = self.outcome.run = run
         if run and self.outcome.error and not self.call.step:
-            self.reports.remember_errors(self.outcome.error.lines())
+            self.reports.errors.remember(self.outcome.error.lines())
         self.release_slot()
         self._tell()
 
@@ -275,7 +275,7 @@ class Run:
         error = self.outcome.error
         # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
         told = error and (self.parent is None or not (self.call.step or self.outcome.status is Status.CANCELLED))
-        lines = self.reports.unreported(error) if error and told else []
+        lines = self.reports.loggable("error", error.lines()) if error and told else []
         self.supervisor.writer.write(partial(self._store_end, self.outcome, lines), self._end_stored)
 
     def _store_end(self, outcome: Outcome, lines: list[str], transaction: Transaction) -> None:
@@ -319,8 +319,8 @@ class Run:
             shutil.rmtree(self.supervisor.project.work_folder(run), ignore_errors=True)
 
     def _tell(self) -> None:
-        if self.parent and self._reports:
-            self.parent.reports.remember_errors(self._reports.errors)
+        if self.parent and self._reports and self._reports.errors.known:
+            self.parent.reports.errors.remember(self._reports.errors.known)
         self._reports = self._requests = None
         self.supervisor.forget(self)
         self.tree.announce()

@@ -14,6 +14,8 @@ class Tree:
         self.journal = 0
         self.has_leftovers = plan.resumes is not None
         """Whether a run that did not succeed may have left its work folder."""
+        self.latest_error = ""
+        """The first line of the error with which the log ends, if it does."""
         self._news: asyncio.Event | None = None
 
     def news(self) -> asyncio.Event:

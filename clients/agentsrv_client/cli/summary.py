@@ -38,10 +38,11 @@ def _steps(steps: list[api.Step]) -> list[str]:
 
 def _cells(step: api.Step) -> list[str]:
     details = []
-    if step.rows is not None or step.rows_done:
+    note = step.note.partition("\n")[0]
+    if (step.rows is not None or step.rows_done) and not (step.rows_failed and note):
         total = f" of {step.rows:,}" if step.rows not in (None, step.rows_done) else ""
         failed = f", {step.rows_failed:,} failed" if step.rows_failed else ""
         details.append(f"{step.rows_done:,}{total} row{'' if (step.rows or step.rows_done) == 1 else 's'}{failed}")
-    if note := step.note.partition("\n")[0]:
+    if note:
         details.append(note if len(note) <= _MOST_NOTE else f"{note[:_MOST_NOTE]}...")
     return [step.name, step.status, duration(step.started, step.ended) if step.ended else "", "; ".join(details)]
