@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+from tests.projects import Project
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_server():
+    """The developer's own settings must not point a test at their project or server."""
+    for name in [name for name in os.environ if name.startswith("AGENTSRV_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def _warm_project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("warm"))
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def project(_warm_project):
+    """No files, but warm workers and a store that earlier tests have used."""
+    _warm_project.empty()
+    return _warm_project
+
+
+@pytest.fixture
+def new_project(tmp_path):
+    """For a test that needs its own configuration or an empty history."""
+    project = Project(tmp_path)
+    yield project
+    project.close()
