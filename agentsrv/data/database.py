@@ -7,7 +7,7 @@ has its own cursor, so TEMP tables, views and macros end with it. Create nothing
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -26,6 +26,7 @@ _LINGER_SECONDS = 0.5
 # DuckDB keeps the memory of a long query, and the folder that it spilled to, until it is closed.
 _HEAVY_SECONDS = 0.25
 _LEAST_MEGABYTES = 256
+_MOST_PREPARED = 256
 _MEGABYTES_FOR_A_THREAD = 128
 _UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
 _SETTINGS: dict[str, Any] = {
@@ -88,6 +89,29 @@ def install(workspace: Workspace, name: str, setup: Callable[["DuckDBPyConnectio
             database.installed.add(name)
 
 
+def scalar(workspace: Workspace, select: str, values: Sequence[str]) -> Any:
+    """The value of a short SELECT that reads nothing but its parameters, `$1` and so on.
+
+    Planning takes ten times as long as running, so the statement stays prepared from one run to the next.
+    """
+    import duckdb
+
+    with _lock:
+        database = _opened(workspace)
+        database.idle_since = time.monotonic()
+        prepared = database.prepared
+        try:
+            if select not in prepared:
+                if len(prepared) >= _MOST_PREPARED:
+                    prepared.clear()  # their names are used again
+                database.connection.execute(f"PREPARE kept_{len(prepared)} AS {select}")
+                prepared[select] = f"kept_{len(prepared)}"
+            arguments = f"({', '.join(map(literal, values))})" if values else ""
+            return database.connection.execute(f"EXECUTE {prepared[select]}{arguments}").fetchall()[0][0]
+        except duckdb.Error as error:
+            raise _explain(str(error), database.megabytes) from None
+
+
 def sql_of(query: exp.Expr | str) -> str:
     return query if isinstance(query, str) else query.sql(dialect="duckdb")
 
@@ -118,6 +142,7 @@ class _Database:
         self.connection = duckdb.connect(config=_SETTINGS)
         self.agents = workspace.project.config.agents
         self.installed: set[str] = set()
+        self.prepared: dict[str, str] = {}
         self.users = 0
         self.heavy = False
         self.idle_since = 0.0
@@ -191,18 +216,23 @@ def _session(workspace: Workspace) -> _Session:
 
 
 def _open_session(workspace: Workspace) -> _Session:
-    global _database
     with _lock:
-        if _database and _database.agents != workspace.project.config.agents:
-            _close_if_unused(_database)
-        if _database is None:
-            _database = _Database(workspace)
-            threading.Thread(target=_close_when_idle, args=(_database,), name="duckdb-idle", daemon=True).start()
-        session = _Session(_database, workspace)
-        if not _database.users:
+        database = _opened(workspace)
+        session = _Session(database, workspace)
+        if not database.users:
             session.cursor.execute(f"SET temp_directory = {literal(str(workspace.work_file('.spill')))}")
-        _database.users += 1
+        database.users += 1
         return session
+
+
+def _opened(workspace: Workspace) -> _Database:
+    global _database
+    if _database and _database.agents != workspace.project.config.agents:
+        _close_if_unused(_database)
+    if _database is None:
+        _database = _Database(workspace)
+        threading.Thread(target=_close_when_idle, args=(_database,), name="duckdb-idle", daemon=True).start()
+    return _database
 
 
 def _close_when_idle(database: _Database) -> None:

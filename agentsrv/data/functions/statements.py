@@ -1,13 +1,12 @@
 """Runs a function's SQL on single values. The SQL is made once for each shape of call."""
 
-import itertools
 from datetime import date, datetime
 from decimal import Decimal
 
 from msgspec import Struct
 from sqlglot import exp
 
-from agentsrv.data.database import QueryError, execute, literal, sql_of
+from agentsrv.data.database import scalar, sql_of
 from agentsrv.data.functions.arguments import Plain
 from agentsrv.data.functions.call import ANY_TEXT, Call
 from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, Typed, cast
@@ -21,13 +20,11 @@ _FIXED = (Takes.WORD, Takes.CONSTANT, Takes.FORMAT, Takes.OUTPUT)
 
 
 class _Statement(Struct, frozen=True):
-    name: str
     select: str
     format: Format
 
 
 _statements: dict[tuple[object, ...], _Statement] = {}
-_numbers = itertools.count()
 
 
 def evaluate(
@@ -43,15 +40,8 @@ def evaluate(
     if key not in _statements and len(_statements) >= _MOST_STATEMENTS:
         _statements.clear()
     statement = _statements[key] = _statements.get(key) or _compile(signature, given, workspace, offset)
-    values = ", ".join(literal(str(each)) for each, is_fixed in zip(given, fixed, strict=True) if not is_fixed)
-    run = f"EXECUTE {statement.name}({values})" if values else f"EXECUTE {statement.name}"
-    try:
-        return execute(workspace, run).value(), statement.format
-    except QueryError as error:
-        if f'"{statement.name}" does not exist' not in error.detail:
-            raise
-    # A prepared statement ends with its cursor.
-    return execute(workspace, f"PREPARE {statement.name} AS {statement.select}; {run}").value(), statement.format
+    values = [str(each) for each, is_fixed in zip(given, fixed, strict=True) if not is_fixed]
+    return scalar(workspace, statement.select, values), statement.format
 
 
 def _compile(signature: Signature, given: list[Plain], workspace: Workspace, offset: int) -> _Statement:
@@ -65,7 +55,5 @@ def _compile(signature: Signature, given: list[Plain], workspace: Workspace, off
         columns.append(f"CAST(${len(columns) + 1} AS VARCHAR) AS {name}")
         call.give(parameter, Typed(cast(exp.column(name), format), format))
     result = call.result()
-    select = f"SELECT {sql_of(exp.Paren(this=result.sql))}" + (
-        f" FROM (SELECT {', '.join(columns)})" if columns else ""
-    )
-    return _Statement(f"function_{next(_numbers)}", select, result.format)
+    select = f"SELECT {sql_of(result.sql)}" + (f" FROM (SELECT {', '.join(columns)})" if columns else "")
+    return _Statement(select, result.format)
