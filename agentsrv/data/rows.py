@@ -15,12 +15,11 @@ from agentsrv.data.database import as_query, execute, own_cursor, sql_of
 from agentsrv.data.display import as_variable
 from agentsrv.data.holds import held_columns, hold_query, table_of
 from agentsrv.data.relation import Column, Relation, column_name
-from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.lookup import data_path
+from agentsrv.data.sources.literal import literal_rows
+from agentsrv.data.sources.lookup import data_path, find
 from agentsrv.data.sources.pipes import is_pipe
-from agentsrv.data.sources.records import read_csv
+from agentsrv.data.sources.records import UTF_8, read_csv
 from agentsrv.data.sources.source import select_list
-from agentsrv.data.sources.undescribed import typed_rows
 from agentsrv.data.targets.text import CSV
 from agentsrv.data.types import Typed, present
 from agentsrv.data.types import padded as padded_text
@@ -58,10 +57,10 @@ def read_rows(hold: Hold, workspace: Workspace, start: int = 0, padded: bool = F
 
 
 def hold_rows(titles: Sequence[str], rows: Iterable[Sequence[str]], workspace: Workspace) -> Hold:
-    """Rows of text, typed as the values of a file with no Master are. Empty or blank text is missing."""
+    """Rows of text, typed as those of a WORK TABLE are. Empty or blank text is missing."""
     path = _written([titles], rows, workspace=workspace)
     with own_cursor(workspace):
-        relation = typed_rows(path, Delimited(len(titles), keeps_blanks=True), titles, workspace).relation()
+        relation = literal_rows(path, titles, workspace).relation()
         hold = hold_query(relation.columns, sql_of(relation.query), workspace)
     os.unlink(path)
     return hold
@@ -82,8 +81,9 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
     values = [
         f"{side}.{column_name(index)}" for side, each in (("own", own), ("added", added)) for index in range(len(each))
     ]
+    turns = read_csv(path, UTF_8, ["BIGINT", "BIGINT"], "header = false")
     query = (
-        f"SELECT {select_list(range(len(values)), values)} FROM {read_csv(path, 'utf-8-sig', ['BIGINT'] * 2, 'header = false')} "
+        f"SELECT {select_list(range(len(values)), values)} FROM {turns} "
         f"JOIN {_table(hold, workspace, True)} AS own ON own.file_row_number = t0 "
         f"JOIN {_table(extra, workspace, True)} AS added ON added.file_row_number = t1 ORDER BY t1"
     )
@@ -97,6 +97,14 @@ def pipe_of(name: str, workspace: Workspace) -> str | None:
     """The path of the name's file, if that is a named pipe. It is not opened."""
     path = data_path(name, workspace)
     return path if path and is_pipe(path) else None
+
+
+def has_titles(name: str, workspace: Workspace) -> bool:
+    """Whether the name's file starts with a line of titles."""
+    synonym = find(name, workspace).synonym
+    if synonym is None:
+        return not (data_path(name, workspace) or "").lower().endswith(".jsonl")
+    return synonym.suffix in ("COMT", "TABT") or synonym.segments[0].option("HEADER").upper() == "YES"
 
 
 def csv_of(hold: Hold, workspace: Workspace) -> Path:

@@ -87,7 +87,8 @@ def _explain(error: Any, text: str, code: Code) -> FexError:
     word = re.match(r"\w+|\S", HOLE.sub("&", rest[:40]).lstrip())
     found = f"unexpected {word[0]}" if word else "the statement ends too early"
     hint = suggestion(word[0], filter(str.isupper, expected)) if word else ""
-    return FexError(code, found + (hint or _list(expected)), offset=min(offset, len(text.rstrip())))
+    offset = min(len(text) - len(rest.lstrip()), len(text.rstrip()))
+    return FexError(code, found + (hint or _list(expected)), offset=offset)
 
 
 def _describe(rule: Any) -> str:

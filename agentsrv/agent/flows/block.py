@@ -16,8 +16,9 @@ from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import Journal, inside
 from agentsrv.state import AgentState, Changes
 from fexlang.errors import Code, FexError
-from fexlang.flows.nodes import Flow
+from fexlang.flows.nodes import Flow, Run
 from fexlang.flows.reading import parse_flow
+from fexlang.nodes import Text
 from fexlang.source import Source
 from fexlang.values import Value
 
@@ -47,8 +48,10 @@ def around_flow(frame: Frame) -> Iterator[int]:
 
 
 def run_block(frame: Frame, index: int) -> None:
+    flow, source = _flow(frame, index)
     publish_drafts(frame.agent)
-    run_flow(frame, *_flow(frame, index))
+    _warn_of_missing_procedures(frame, flow, source)
+    run_flow(frame, flow, source)
 
 
 def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
@@ -79,6 +82,16 @@ def _flow(frame: Frame, index: int) -> tuple[Flow, Source]:
         return parse_flow(source.text), source
     except FexError as error:
         raise source.locate(error) from None
+
+
+def _warn_of_missing_procedures(frame: Frame, flow: Flow, source: Source) -> None:
+    """Now, rather than hours later. It is no error yet, since an earlier step may write the procedure."""
+    for name in dict.fromkeys(step.action.name for step in flow.steps if isinstance(step.action, Run)):
+        try:
+            if isinstance(name, Text):
+                frame.agent.finder.procedure(name.text, frame.reader.folder)
+        except FexError as error:
+            frame.agent.log("warning", [f"{source.place_of(name.offset)}: warning: so far {error.message}"])
 
 
 def _lock(frame: Frame, flow: Flow, source: Source, held: list[protocol.Lock]) -> None:
