@@ -127,7 +127,8 @@ class Decoder(Struct, frozen=True):
         if trim:
             text = f"trim({text}, ' ')"
         elif not self.field.usage.varying or (self.habits.padded and not self.field.actual.endswith("W")):
-            text = f"rtrim({text}, ' ')"
+            # Asking first is several times faster than trimming what has no blanks.
+            text = f"CASE WHEN ends_with({text}, ' ') THEN rtrim({text}, ' ') ELSE {text} END"
         if self.field.missing and self.habits.padded:
             return f"nullif({text}, {literal(self.habits.missing_mark)})"
         return f"nullif({text}, '')" if self.field.missing else text

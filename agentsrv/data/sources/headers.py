@@ -70,15 +70,21 @@ def header_of(sample: list[Record]) -> Record:
     """The first row, unless it and perhaps others are a title or remarks above a row that looks like a header."""
     widths = Counter(len(_without_spare_items(record.items)) for record in sample[-len(sample) // 2 :])
     width = max(widths, key=lambda width: (widths[width], width))
+    data_above = False
     for position, record in enumerate(sample[:_MOST_TITLE_ROWS]):
         filled = [title for title in record.items if title]
-        if len(filled) >= width - (not record.items or not record.items[0]) and not record.fault:
-            if position and any(map(_A_VALUE.fullmatch, filled)):
-                break
-            above = sample[position - 1]
-            remark = sum(map(bool, above.items)) <= max(width // 2, 1) or record.line > above.line + 1
-            if not position or remark or _heads_values(record, sample[position + 1 :]):
-                return record
+        if record.fault or len(filled) < width - (not record.items[0]):
+            continue
+        if any(map(_A_VALUE.fullmatch, filled)):
+            data_above = True
+            continue
+        if not position:
+            return record
+        above, heads = sample[position - 1], _heads_values(record, sample[position + 1 :])
+        set_apart = record.line > above.line + above.text.count("\n") + 1
+        remark = sum(map(bool, above.items)) <= max(width // 2, 1)
+        if (set_apart and heads) if data_above else (set_apart or heads or remark):
+            return record
     return sample[0]
 
 

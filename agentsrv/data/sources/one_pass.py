@@ -11,7 +11,7 @@ from itertools import islice
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.headers import SAMPLE_RECORDS
-from agentsrv.data.sources.records import item
+from agentsrv.data.sources.records import LONGEST_RECORD, item
 from agentsrv.data.sources.source import select_list
 from agentsrv.data.sources.spellings import POINT
 from fexlang.formats import Kind
@@ -31,27 +31,31 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     types = dict.fromkeys(map(item, range(layout.count)), "VARCHAR")
     samples = dict(zip(types, zip(*(record.items for record in sample), strict=True), strict=True))
     # DuckDB checks the encoding only of the columns that it is asked for.
-    every_text = not _is_ascii(path)
-    values, tests = [], []
+    every_text = not decoders[0].habits.padded and not _is_ascii(path)
+    values, faults = [], ["false"]
     for index, decoder in enumerate(decoders):
-        value, test = decoder.value(trim=False), f"NOT {decoder.is_bad()}"
         if decoder.field.usage.kind is Kind.TEXT:
-            value, test = _text(decoder, layout.keeps_blanks)
-            test = test if index in needed or every_text else "true"
+            value, fault = _text(decoder, layout.keeps_blanks)
+            fault = fault if index in needed or every_text else "false"
         elif _fits_a_double(decoder, samples[decoder.item]):
             types[decoder.item] = "DOUBLE"
-            value, test = _number(decoder)
+            value, fault = _number(decoder)
+        else:
+            value, fault = decoder.value(trim=False), decoder.is_bad()
         values.append(decoder.finished(value))
-        tests.append(f"({test}) IS NOT false")
+        faults.append(fault)
     listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
-    check = f"CASE WHEN {' AND '.join(tests)} THEN true ELSE error('irregular') END"
+    check = f"CASE WHEN {' OR '.join(faults)} THEN error('irregular') ELSE true END"
     return f"SELECT {listed} FROM {layout.table(path, list(types.values()))} WHERE {check}"
 
 
 def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
-    if decoder.habits.padded or decoder.habits.doubled_quotes or keeps_blanks:
-        return decoder.value(trim=not keeps_blanks), f"strlen({decoder.item}) >= 0"
-    return decoder.item, decoder.is_plain()
+    """The value, and the test for a fault."""
+    if decoder.habits.padded:
+        return decoder.value(trim=False), "false"
+    if decoder.habits.doubled_quotes or keeps_blanks:
+        return decoder.value(trim=not keeps_blanks), f"strlen({decoder.item}) > {LONGEST_RECORD}"
+    return decoder.item, f"NOT {decoder.is_plain()}"
 
 
 def _fits_a_double(decoder: Decoder, sample: Sequence[str]) -> bool:
@@ -65,10 +69,10 @@ def _number(decoder: Decoder) -> tuple[str, str]:
     """DuckDB rounds what it reads as an integer or a decimal. Read as a double, a number shows whether it would be."""
     usage, number = decoder.field.usage, decoder.item
     if usage.kind is Kind.FLOAT:
-        return number, f"isfinite({number})"
+        return number, f"NOT isfinite({number})"
     decimals = usage.decimals if usage.kind is Kind.PACKED else 0
     unrounded = f"floor({number} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({number})"
-    test = f"{unrounded} = {number} AND abs({number}) < 1e{_EXACT_DIGITS - decimals}"
+    test = f"{unrounded} <> {number} OR abs({number}) >= 1e{_EXACT_DIGITS - decimals}"
     return f"CAST({number} AS {decoder.type})", test
 
 

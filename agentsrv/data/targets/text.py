@@ -78,7 +78,9 @@ class Separated(Struct, frozen=True):
 
     def _enclosed(self, text: str) -> str:
         quote = literal(self.enclosure)
-        return f"{quote} || {f'replace({text}, {quote}, {literal(self.enclosure * 2)})' if self.doubles_quotes else text} || {quote}"
+        if self.doubles_quotes:
+            text = f"replace({text}, {quote}, {literal(self.enclosure * 2)})"
+        return f"{quote} || {text} || {quote}"
 
     def _guarded(self, column: Column, text: str) -> str:
         """Text that would break the record is enclosed, or if there is no enclosure refused."""
@@ -122,7 +124,8 @@ class Alpha(Struct, frozen=True):
             broken = _refusal(column, text, "holds a line end, which FORMAT ALPHA cannot; use FORMAT CSV")
             branches += f" WHEN contains({text}, chr(10)) OR contains({text}, chr(13)) THEN {broken}"
         elif "L" in format.options:
-            zeros = f"CASE WHEN starts_with({text}, '-') THEN '-' || lpad({text}[2:], {width - 1}, '0') ELSE lpad({text}, {width}, '0') END"
+            negative = f"'-' || lpad({text}[2:], {width - 1}, '0')"
+            zeros = f"CASE WHEN starts_with({text}, '-') THEN {negative} ELSE lpad({text}, {width}, '0') END"
             branches += f" WHEN {sql_of(value.sql)} IS NOT NULL THEN {zeros}"
         return f"CASE {branches} ELSE {filled} END"
 

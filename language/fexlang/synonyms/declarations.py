@@ -47,7 +47,9 @@ class Declaration(Struct):
 def declarations(text: str, openers: tuple[str, ...], attributes: tuple[str, ...]) -> list[Declaration]:
     """Each of `openers` starts a declaration. A unique start of one of these or of `attributes` stands for it."""
     text = _COMMENT_LINE.sub(lambda found: " " * len(found[0]), text)
-    return parse("synonym", text, lambda tree: _grouped(tree.entries, openers, attributes), Code.BAD_SYNONYM)
+    return parse(
+        "synonym", text, lambda tree: _grouped(getattr(tree, "entries", []), openers, attributes), Code.BAD_SYNONYM
+    )
 
 
 def _grouped(entries: list[Any], openers: tuple[str, ...], attributes: tuple[str, ...]) -> list[Declaration]:

@@ -1,0 +1,110 @@
+"""Files that cannot be written as the text of a case: other encodings, workbooks, Parquet and pipes."""
+
+import csv
+import os
+import threading
+from datetime import date, datetime
+from decimal import Decimal
+
+import duckdb
+import pytest
+import xlsxwriter
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from agentsrv.data.database import execute
+from agentsrv.data.sources.lookup import open_source
+from fexlang.errors import Code, FexError
+
+
+def rows(desk, name="f"):
+    return execute(desk, open_source(name, desk).scan()).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("codepage", "encoding"), [(1252, "cp1252"), (28591, "latin-1"), ("UTF-16", "utf-16"), (37, "cp037")]
+)
+def test_a_codepage_is_honoured(desk, tmp_path, codepage, encoding):
+    (tmp_path / "f.csv").write_bytes("Köln,1\n".encode(encoding))
+    (tmp_path / "f.mas").write_text(f"FILE=F, SUFFIX=COM, CODEPAGE={codepage},$\nFIELD=A,,A4,A4,$\nFIELD=N,,I2,A2,$")
+    assert rows(desk) == [("Köln", 1)]
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16", 1), ("utf-16-le", 1)])
+def test_an_unknown_encoding_is_named_with_the_way_to_settle_it(desk, tmp_path, encoding, line):
+    (tmp_path / "f.csv").write_bytes("a,b\nx,1\nKöln,2\n".encode(encoding))
+    with pytest.raises(FexError, match="CODEPAGE") as caught:
+        rows(desk)
+    assert str(caught.value.places[0]) == f"f.csv:{line}"
+
+
+def workbook(path, cells):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet("Data")
+        for number, row in enumerate(cells):
+            sheet.write_row(number, 0, row)
+        return sheet
+
+
+def test_a_workbook_keeps_its_digits_and_dates_below_a_title(desk, tmp_path):
+    cells = [["Title"], [], ["code", "x", "day"], ["007", 0.1234567890123, date(2031, 1, 31)], [], [12, 2, None]]
+    workbook(tmp_path / "f.xlsx", cells)
+    assert rows(desk) == [("007", Decimal("0.1234567890123"), date(2031, 1, 31)), ("12", 2, None)]
+
+
+def test_a_spreadsheet_error_is_a_bad_value_and_not_a_missing_one(desk, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "f.xlsx") as book:
+        book.add_worksheet()
+        sheet = book.add_worksheet("Data")
+        sheet.write_column(0, 0, ["n", 1])
+        sheet.write_formula(2, 0, "=1/0", None, "#DIV/0!")
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=DIREXCEL,$\nFIELD=N,,I5,A5,MISSING=ON,$")
+    (tmp_path / "f.acx").write_text("SEGNAME=F, WORKSHEET=data, HROWS=1,$")
+    with pytest.raises(FexError, match="N: '#DIV/0!'") as caught:
+        rows(desk)
+    assert str(caught.value.places[0]) == "f.xlsx:3"
+
+
+@pytest.mark.parametrize("name", ["f.xlsx", "f.parquet", "f.jsonl"])
+@pytest.mark.parametrize("content", [b"", b"PAR1 but not really\xff"])
+def test_a_damaged_file_is_named(desk, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(FexError) as caught:
+        rows(desk)
+    assert caught.value.places[0].file == name
+
+
+def test_parquet_of_other_programs_is_described(desk, tmp_path):
+    values = "0.1::FLOAT f, true b, TIMESTAMPTZ '2031-01-31 10:00:00+02' t, [1, 2] l, 1.25::DECIMAL(20, 2) \"a b\""
+    duckdb.connect().execute(f"COPY (SELECT {values}) TO '{tmp_path}/f.parquet'")
+    assert [column.name for column in open_source("f", desk).columns] == ["F", "B", "T", "L", "A_B"]
+    assert rows(desk) == [(0.1, 1, datetime(2031, 1, 31, 8), "[1, 2]", Decimal("1.25"))]
+
+
+def test_parquet_is_never_rounded_to_suit_a_master(desk, tmp_path):
+    duckdb.connect().execute(f"COPY (SELECT 'x' a, 1.6 n) TO '{tmp_path}/f.parquet'")
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=PARQUET,$\nFIELD=N,,I5,$")
+    with pytest.raises(FexError, match=r"N holds 1\.6") as caught:
+        rows(desk)
+    assert caught.value.code == Code.RECORD_UNREADABLE
+
+
+def test_a_request_reads_a_pipe_once(desk, tmp_path):
+    os.mkfifo(tmp_path / "f.csv")
+    writer = threading.Thread(target=(tmp_path / "f.csv").write_text, args=("n\n1\n2\n",), daemon=True)
+    writer.start()
+    assert desk.run("TABLE FILE f\nSUM N\nON TABLE PCHOLD FORMAT COM\nEND") == ["3"]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.tuples(*[st.text('ab ,;"\n\r#\\é', max_size=5)] * 2), max_size=5),
+    st.sampled_from(["\n", "\r\n"]),
+    st.booleans(),
+)
+def test_both_readers_agree_with_the_csv_module(desk, tmp_path, written, line_end, irregular):
+    with open(tmp_path / "f.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator=line_end).writerows(written)
+        file.write("  \n" * irregular)
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=COM,$\nFIELD=A,,A9V,A9V,$\nFIELD=B,,A9V,A9V,$")
+    assert rows(desk) == written
