@@ -7,11 +7,18 @@ from agentsrv.data.requests.recurrences import solve
 from agentsrv.data.requests.steps import Rows, column, window
 from agentsrv.data.sql import Sql, sql
 from agentsrv.data.types import default_value
+from fexlang.errors import Code, FexError
+
+MAXIMUM_STEPS = 300
+"""DuckDB cannot plan a much longer chain."""
 
 
 def derive(rows: Rows, wanted: Iterable[str], formulas: Formulas) -> Rows:
     pending = set(filter(formulas.derives, formulas.closure(wanted, rows.columns)))
     while pending:
+        if len(rows.steps) > MAXIMUM_STEPS:
+            message = f"DEFINEs and COMPUTEs may build on each other about {MAXIMUM_STEPS} deep at most"
+            raise FexError(Code.LIMIT_EXCEEDED, message)
         ready = sorted(name for name in pending if not formulas.inputs(name) & pending)
         if ready:
             rows = rows.adding({name: _value(name, rows, formulas) for name in ready})

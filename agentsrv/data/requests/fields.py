@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from agentsrv.data.requests.steps import column
 from agentsrv.data.types import Typed
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.formats import Format
 from fexlang.nodes import Name
+from fexlang.requests.phrases import PHRASE_WORDS
 
 
 class Field(Struct, frozen=True):
@@ -55,7 +56,9 @@ def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Fi
         message = f"{node.name} could be {' or '.join(sorted(starting)[:8])}"
         raise FexError(Code.FIELD_AMBIGUOUS, message, offset=node.offset)
     names = list(dict.fromkeys(field.name for field in fields))
-    hint = suggestion(wanted, names) or f"; the fields are {', '.join(names[:20])}{' ...' if names[20:] else ''}"
+    # A misspelt phrase after a list of fields is read as one more field.
+    hint = suggestion(wanted, names) or suggestion(wanted, filter(None, [nearest(wanted, PHRASE_WORDS, cutoff=0.8)]))
+    hint = hint or f"; the fields are {', '.join(names[:20])}{' ...' if names[20:] else ''}"
     raise FexError(Code.FIELD_NOT_FOUND, f"there is no field {node.name}{hint}", offset=node.offset)
 
 

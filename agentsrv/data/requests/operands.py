@@ -31,7 +31,9 @@ _DIGITS_FOR_SUMS = 9
 class Level:
     """The lines of one verb."""
 
-    def __init__(self, plan: Plan, word: str, by: list[Key], across: list[Key]) -> None:
+    def __init__(self, plan: Plan, word: str, by: list[Key], across: list[Key], *, sees_cells: bool = False) -> None:
+        """With `sees_cells` it comes after ACROSS, and `Cn` counts the columns that that has made."""
+        self.sees_cells = sees_cells
         self.plan = plan
         self.word = word
         self.by = [key for key in by if not key.sort.total]
@@ -161,7 +163,7 @@ class Level:
         return grouping_of(self.by + self.across[: self.across.index(key) + 1])
 
     def _numbered(self, number: int, node: Name) -> Field:
-        if self.plan.across and not self.across:
+        if self.sees_cells:
             cell = Field(node.name, FLOAT, f"cell{number}", absent=True)
             self.plan.cells[cell.column] = number
             return cell

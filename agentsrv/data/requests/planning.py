@@ -48,13 +48,14 @@ class _Planner:
             levels.append(Level(plan, verb.word, keys, plan.across if verb is self.verbs[-1] else []))
         last = levels[-1]
         whole_row = Level(plan, "COUNT" if last.word == "COUNT" else "SUM", keys, []) if plan.across else last
-        self._declare_computes(levels, whole_row)
+        after_across = Level(plan, whole_row.word, keys, [], sees_cells=True)
+        self._declare_computes(levels, whole_row, after_across)
         for verb, level in zip(self.verbs, levels, strict=True):
             self._add_keys(verb, level, whole_row if level is last else level)
             for item in verb.items:
                 self._add_item(item, level, plan.formulas)
         for item in self.request.row_computes:
-            self._add_item(item, whole_row, plan.row_formulas)
+            self._add_item(item, after_across, plan.row_formulas)
         self._add_tests(last)
         return plan
 
@@ -84,7 +85,7 @@ class _Planner:
             field = structs.replace(field, format=value.format, column=fresh_name("key"))
         return Key(sort, field, worked_out, fresh_name("run") if presorted else "", _rank_for(sort))
 
-    def _declare_computes(self, levels: list[Level], whole_row: Level) -> None:
+    def _declare_computes(self, levels: list[Level], whole_row: Level, after_across: Level) -> None:
         """All are declared before any is compiled, since LAST and BY TOTAL may name a later one."""
         formulas = self.plan.formulas
         for assignment, origin in self.records.main.master_computes():
@@ -99,7 +100,7 @@ class _Planner:
                     self.computed[sort.item] = formulas.declare(sort.item.assignment, self.origin, operands)
         for item in self.request.row_computes:
             if item.assignment:
-                self.computed[item] = self.plan.row_formulas.declare(item.assignment, self.origin, whole_row)
+                self.computed[item] = self.plan.row_formulas.declare(item.assignment, self.origin, after_across)
 
     def _add_keys(self, verb: Verb, level: Level, whole_row: Level) -> None:
         plan = self.plan
@@ -176,7 +177,11 @@ class _Planner:
         """For `*`, `file.*` and `SEG.field`."""
         structure = self.records.main
         if node.name == "*":
-            return [field for segment in structure.leftmost_path() for field in segment.fields]
+            path = structure.leftmost_path()
+            if len(path) < len(structure.segments):
+                warning = "(FOC757) * covers only the first of several multiple joins; name the others as tag.*"
+                self.context.workspace.log("warning", [warning])
+            return [field for segment in path for field in segment.fields]
         if not node.name.endswith("*"):
             segments = structure.segments_under([structure.field(Name(node.name[4:], offset=node.offset)).column])
         else:

@@ -1,5 +1,7 @@
 """Runs a TABLE request: plans it, makes its lines, and sends them to an extract or a report."""
 
+from agentsrv.data.reports.building import build_report
+from agentsrv.data.reports.delivery import deliver
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import extract
 from agentsrv.data.requests.lines import make_lines
@@ -17,10 +19,6 @@ def run_table(request: Request, holes: Holes, workspace: Workspace) -> None:
     with begun(request.settings, holes, workspace) as context:
         destination = filled(request.destination, context) if request.destination else None
         if destination is None or _is_report(destination):
-            # Its code is loaded only for the requests that print.
-            from agentsrv.data.reports.building import build_report
-            from agentsrv.data.reports.delivery import deliver
-
             report, rejected = read(request, context, lambda: build_report(plan_request(request, context)))
             deliver(report, destination, context.workspace)
             count(context, report.records, report.lines, rejected, written=0)

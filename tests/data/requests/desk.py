@@ -1,6 +1,6 @@
 """Runs requests in the test's own process, on real files and the real DuckDB, with no supervisor round them."""
 
-import itertools
+import uuid
 from contextlib import nullcontext
 
 from agentsrv.data.commands import requests
@@ -10,8 +10,6 @@ from agentsrv.state import AgentState
 from fexlang.errors import Place
 from fexlang.settings import find_setting
 from fexlang.stack import StackedLine, next_command
-
-_serial = itertools.count()
 
 
 class Desk:
@@ -53,7 +51,7 @@ class Desk:
     def work_file(self, ending):
         folder = self.project.work_folder(0)
         folder.mkdir(parents=True, exist_ok=True)
-        return folder / f"{next(_serial)}{ending}"
+        return folder / f"{uuid.uuid4().hex}{ending}"
 
     def keep(self, name, hold):
         self.state.holds[name.upper()] = hold
