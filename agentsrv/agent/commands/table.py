@@ -6,27 +6,26 @@ from pkgutil import resolve_name
 
 from agentsrv.agent.agent import Agent
 from agentsrv.project.files import file_error
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.commands import refusal
+from fexlang.errors import FexError
 from fexlang.stack import Command
 
 Handler = Callable[[Command, Agent], None]
 
 # By name, so that a procedure which touches no data never loads DuckDB.
+# Each word also needs its line in CHECKS, in fexlang/checking/commands.py.
 HANDLERS = {
     "EX": "agentsrv.agent.commands.calls:execute",
     "FILEDEF": "agentsrv.agent.commands.environment:filedef",
     "SET": "agentsrv.agent.commands.environment:set_parameters",
     "!": "agentsrv.agent.commands.system:stacked_shell_line",
+    **dict.fromkeys(("?", "WHENCE", "CHECK"), "agentsrv.agent.commands.queries:query"),
     "TABLE": "agentsrv.data.commands.requests:table",
     "DEFINE": "agentsrv.data.commands.requests:define",
     "JOIN": "agentsrv.data.commands.requests:join",
     "MATCH": "agentsrv.data.commands.requests:match",
     "CREATE": "agentsrv.data.commands.synonyms:create_synonym",
     "WORK": "agentsrv.data.commands.work_table:work_table",
-}
-UNSUPPORTED = {
-    *("APP", "?", "SQL", "ENGINE", "MODIFY", "DROP"),
-    *("GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER", "REBUILD"),
 }
 
 
@@ -42,10 +41,7 @@ def run_command(agent: Agent, command: Command) -> None:
 
 @cache
 def _handler(word: str) -> Handler:
-    if word in UNSUPPORTED:
-        raise FexError(Code.NOT_SUPPORTED, f"{word} is not supported")
     if word not in HANDLERS:
-        hint = suggestion(word, [*HANDLERS, "PROCESS", "-SET", "-TYPE", "-IF", "-GOTO", "-RUN", "-INCLUDE"])
-        raise FexError(Code.COMMAND_NOT_RECOGNISED, f"there is no command {word[:80]}{hint}")
+        raise refusal(word, HANDLERS)
     handler: Handler = resolve_name(HANDLERS[word])
     return handler

@@ -8,7 +8,7 @@ from datetime import date, datetime
 
 from agentsrv.data.clock import now
 from agentsrv.data.workspace import Workspace
-from fexlang.errors import Code, FexError
+from fexlang.explanations import explanation
 from fexlang.formats import Format, find_format
 
 _MICROSECONDS = {"SECOND": 1_000_000, "MILLISECOND": 1000, "MICROSECOND": 1}
@@ -28,11 +28,6 @@ def _variable(name: str) -> str:
     return os.environb.get(name.strip().encode(), b" ").decode(errors="replace") or " "
 
 
-def _explanation(workspace: Workspace, number: int, output: Format) -> str:
-    name = next((code.name for code in Code if code == number), "NO_SUCH_ERROR")
-    return str(FexError(number, name.replace("_", " ")))
-
-
 def _sleep(workspace: Workspace, seconds: float, output: Format | None = None) -> float:
     woken = threading.Event()
     with workspace.interruptible(woken.set):
@@ -50,7 +45,7 @@ FUNCTIONS: dict[str, Callable[..., str | float | date]] = {
     "DT_CURRENT_DATE": lambda workspace: now(workspace).date(),
     "DT_CURRENT_DATETIME": _current,
     "EMGPUT": _put_message,
-    "FEXERR": _explanation,
+    "FEXERR": lambda workspace, number, output: explanation(number)[0],
     "FGETENV": lambda workspace, name_length, name, length, output: _variable(name[:name_length])[:length],
     "GETENV": lambda workspace, name: _variable(name),
     "GETUSER": lambda workspace, output: getpass.getuser(),

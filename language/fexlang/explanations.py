@@ -1,0 +1,75 @@
+"""What each error number means, for `? nnn` and FEXERR."""
+
+from fexlang.errors import Code, FexError
+
+_DETAILS = {
+    Code.WORD_NOT_RECOGNISED: "A word in a request is no keyword that may stand there.",
+    Code.FIELD_NOT_FOUND: "The name is no field of the file, its joins or its DEFINEs. ?F lists the fields.",
+    Code.REQUEST_INCOMPLETE: "A request lacks its verb or its END.",
+    Code.FIELD_AMBIGUOUS: "The name fits more than one field. Spell it out, or put the file or tag before it.",
+    Code.DATA_FILE_NOT_FOUND: "The synonym was found, but the file that holds its data was not.",
+    Code.INVALID_DATE: "A value is no date of the calendar, or is not written as its format asks.",
+    Code.SYNONYM_NOT_FOUND: "No HOLD file, Master File or data file has that name. ? PATH shows where is searched.",
+    Code.SYNTAX_ERROR: "A statement or command is not written in any of its forms.",
+    Code.PROCEDURE_NOT_FOUND: "No procedure has that name. ? PATH shows where is searched.",
+    Code.JOIN_KEY_UNUSABLE: "The keys on the two sides of a JOIN differ in number or in type.",
+    Code.UNCLOSED_QUOTE: "A literal has no closing quote on its line. A quote inside a literal is written twice.",
+    Code.NAME_NOT_FOUND: "An expression uses a name that is no field there.",
+    Code.UNBALANCED_PARENTHESES: "An expression opens more parentheses than it closes.",
+    Code.FUNCTION_NOT_FOUND: "No built-in function or DEFINE FUNCTION has that name.",
+    Code.MALFORMED_IF: "An IF in an expression lacks its THEN or its ELSE.",
+    Code.TEXT_REQUIRED: "A number or a date stands where text is needed.",
+    Code.TEXT_COMPARED_WITH_NUMBER: "The two sides of a comparison are of different types. Convert one of them.",
+    Code.NUMBER_REQUIRED: "Text that is no number stands in arithmetic.",
+    Code.RESULT_DOES_NOT_FIT: "An expression's result is not of the type of the field's format.",
+    Code.VARIABLE_HAS_NO_VALUE: "Pass the variable as a parameter, or give it a value with -DEFAULT or -SET.",
+    Code.BAD_READ_FORMAT: "A variable of a -READ has no width. Write it like &NAME.A10.",
+    Code.LINE_NOT_RECOGNISED: "A line that starts with a hyphen is no statement, label or continuation.",
+    Code.LABEL_NOT_FOUND: "A jump or a -REPEAT names a label that its own file does not have.",
+    Code.READ_FAILED: "The name has no FILEDEF, or its file cannot be read. A FILEDEF needs a -RUN first.",
+    Code.WRITE_FAILED: "The name has no FILEDEF, or its file cannot be written. A FILEDEF needs a -RUN first.",
+    Code.JOIN_FIELD_NOT_FOUND: "A key of a JOIN is no field of its file.",
+    Code.RECORD_UNREADABLE: "A record does not fit its synonym. ON TABLE ERROR LIMIT lets some pass.",
+    Code.DATABASE_ERROR: "The database refused a statement. The message has its own words.",
+    Code.COMMAND_NOT_RECOGNISED: "A stacked line starts with a word that is no command.",
+    Code.DISTINCT_WITH_WRONG_VERB: "A DST. prefix is used with a verb that cannot take it.",
+    Code.DISTINCT_IN_MATCH: "A DST. prefix cannot be used in MATCH FILE.",
+    Code.GROUPED_TEST_USES_OTHER_LINES: "A test on groups uses a value that depends on other lines of the report.",
+    Code.WRONG_ARGUMENT: "A function was given too many or too few arguments, or one of the wrong type.",
+    Code.NOT_SUPPORTED: "The feature that the message names is not implemented.",
+    Code.LIMIT_EXCEEDED: "Something is longer, larger or more deeply nested than the limit in the message.",
+    Code.OUTSIDE_TEXT_REFUSED: "A value from outside would have changed a command. Quote it, or use .TRUSTED.",
+    Code.BAD_CONFIGURATION: "agentsrv.toml cannot be read, or holds an unknown setting or a wrong value.",
+    Code.BAD_SETTING: "A SET parameter is unknown, or cannot take that value. ? SET lists them.",
+    Code.BAD_PARAMETER: "A parameter of a run or a call is unknown, is missing, or has a wrong value.",
+    Code.FILE_ERROR: "A file or a folder could not be read, written, moved or removed.",
+    Code.SHELL_COMMAND_FAILED: "A shell line ended with a status other than 0, which is in &RETCODE and &EXITRC.",
+    Code.RETURN_CODE_SET: "The procedure failed on purpose, through &&CM__RETURN or -QUIT FOCUS.",
+    Code.ARITHMETIC_ERROR: "A result is too large, or is not a real number.",
+    Code.BAD_FORMAT: "The text is no field format, such as A10, I9, P12.2 or YYMD.",
+    Code.BAD_SYNONYM: "A Master File or an Access File is malformed, or contradicts itself.",
+    Code.FILE_AMBIGUOUS: "A file with no Master File can be read in more than one way. Describe it with one.",
+    Code.BAD_REQUEST: "The phrases of a request cannot be used together.",
+    Code.BAD_FLOW: "A process flow has an unknown step, a repeated name, a cycle, or a clause that does not suit.",
+    Code.FLOW_FAILED: "A step of a process flow failed, or the flow ended with FAIL.",
+    Code.ALREADY_RUNNING: "Another run of the procedure, or another holder of the lock, has not ended yet.",
+    Code.TIMED_OUT: "A run, a step or a wait took longer than it was allowed.",
+    Code.CANCELLED: "Somebody cancelled the run, or the run that started it.",
+    Code.INTERRUPTED: "The process of the run ended before the run did. The run can be resumed.",
+    Code.MAIL_FAILED: "The mail server could not be reached, or refused the message.",
+    Code.OUT_OF_MEMORY: "The agent needed more memory than it could get.",
+    Code.STORE_ERROR: "The database of runs and logs could not be read or written.",
+    Code.LOAD_REFUSED: "A load does not suit its target, or would have emptied it.",
+    Code.CONNECTION_ERROR: "A connection is unknown, is of another engine, or could not be opened.",
+    Code.NOT_FOUND: "There is no such run, agent, result or schedule.",
+    Code.WRONG_STATE: "The run or the agent is not in a state that allows this.",
+    Code.INTERNAL_ERROR: "This is a fault in agentsrv itself. Please report it, with the message.",
+}
+
+
+def explanation(number: int) -> list[str]:
+    """The headline of an error, and then what causes it."""
+    code = next((code for code in Code if code == number), None)
+    if code is None:
+        return [str(FexError(number, "NO SUCH ERROR"))]
+    return [str(FexError(number, code.name.replace("_", " "))), *filter(None, [_DETAILS.get(code)])]

@@ -1,0 +1,33 @@
+"""The syntax trees of the `?` queries, WHENCE and CHECK FILE. Their texts may hold holes."""
+
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from fexlang.errors import Code, FexError
+from fexlang.parsing import parse
+
+
+class Query(Struct, frozen=True):
+    topic: str
+    """The word after `?`, or WHENCE or CHECK; `&` for variables, and ERROR for a number."""
+    name: str = ""
+    type: str = ""
+    """The type of file that WHENCE looks for."""
+
+
+@lru_cache(maxsize=256)
+def parse_query(text: str) -> Query:
+    return parse("query", text, _convert)
+
+
+def _convert(node: Any) -> Query:
+    if number := getattr(node, "number", None):
+        return Query("ERROR", number.upper().removeprefix("FOC"))
+    if node.topic.startswith("&"):
+        return Query("&", node.topic)
+    if "HOLD" in map(str.upper, getattr(node, "options", ())):
+        raise FexError(Code.NOT_SUPPORTED, "CHECK FILE ... HOLD is not supported; ?FF lists the fields")
+    topic = node.topic.upper()
+    return Query("FILEDEF" if topic == "FI" else topic, node.name or "", getattr(node, "type", ""))
