@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from fexlang.errors import Code, FexError, Place
+from fexlang.limits import refuse_large_file, refuse_large_text
 
 _serial = itertools.count()
 
@@ -17,13 +18,16 @@ def read_text(path: str, shown: str) -> str:
     """A procedure's or synonym's text. `shown` is the path as messages give it."""
     try:
         with open(path, "rb", buffering=0) as file:
+            refuse_large_file(os.fstat(file.fileno()).st_size, shown)
             content = file.read()
-        return content.decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except OSError as error:
         raise file_error("read", shown, error) from None
     except UnicodeDecodeError as error:
         place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
         raise FexError(Code.FILE_ERROR, "this is not UTF-8 text; save the file as UTF-8", place=place) from None
+    refuse_large_text(text, shown)
+    return text
 
 
 def file_error(verb: str, shown: str, error: OSError, code: Code = Code.FILE_ERROR) -> FexError:

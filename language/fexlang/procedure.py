@@ -96,7 +96,7 @@ class _Splitter:
 
     @cached_property
     def jump_targets(self) -> set[str]:
-        return {name.upper() for name in _JUMP_TARGET.findall(self.whole_text)}
+        return jump_targets(self.whole_text)
 
     def lines(self) -> list[Line]:
         lines = []
@@ -152,6 +152,11 @@ class _Splitter:
             parts.append("" if _COMMENT.match(self.texts[self.next]) else self.texts[self.next])
             self.next += 1
         return "\n".join(parts)
+
+
+def jump_targets(text: str) -> set[str]:
+    """What follows each GOTO and REPEAT, found without parsing."""
+    return {name.upper() for name in _JUMP_TARGET.findall(text)}
 
 
 def _is_idle(text: str) -> bool:

@@ -8,6 +8,7 @@ from fexlang.references import Template, parse_template
 from fexlang.values import Piece, Value
 
 _REDIRECTION = re.compile(r"(?<=[<>])&(?=\d\b)")
+_SHELL_LINE = re.compile(r"\s*(!|(CMD|UNIX|DOS|SYSTEM)\s)", re.IGNORECASE)
 _TOKEN = re.compile(r"\$\(\(|\$\(|.", re.DOTALL)
 _CLOSERS = {"$((": "arithmetic", "$(": ")", "`": "`"}
 
@@ -19,6 +20,10 @@ def keep_redirections(text: str) -> str:
 
 def shell_template(text: str) -> Template:
     return parse_template(keep_redirections(text))
+
+
+def stacked_template(text: str) -> Template:
+    return shell_template(text) if _SHELL_LINE.match(text) else parse_template(text)
 
 
 def prepare(line: Value) -> tuple[str, dict[str, str]]:

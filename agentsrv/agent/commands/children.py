@@ -1,7 +1,6 @@
 """EX CMASAP and EX CMWAIT: runs in new agents."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 
 from agentsrv import protocol
@@ -12,45 +11,20 @@ from agentsrv.agent.parameters import programs_read
 from agentsrv.agent.run import Run, failure_of
 from agentsrv.project.finder import safe_path
 from agentsrv.protocol import Status
-from fexlang.environment import Argument, Call, parse_parameters
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.cmasap import Keywords, cmasap_keywords, cmwait_interval
+from fexlang.environment import Call, parse_parameters
+from fexlang.errors import Code, FexError
 from fexlang.stack import Command
-from fexlang.values import Value, concatenate, plain
-
-_CMASAP_WORDS = (
-    *("REQ_NAME", "APPDIR", "CM_ASYNC", "CM_MULTI", "PARMS", "DEP_ALIAS", "STARTAT", "STOPAT"),
-    *("SYNONYM", "PARALLEL", "CM_SETERR", "PRNT_REQ"),
-)
+from fexlang.values import concatenate, plain
 
 Work = Callable[[Callable[[], object] | None], Awaitable[None]]
 """Runs the children of one call. It is given what to call once they are under way, if anybody wants to know."""
 
 
-class _Keywords:
-    def __init__(self, call: Call, command: Command, known: tuple[str, ...]) -> None:
-        self._command = command
-        self.arguments: dict[str, Argument] = {argument.name.upper(): argument for argument in call.arguments}
-        for name, argument in self.arguments.items():
-            if name not in known:
-                wrong = f"a bare value: write {known[0]}=..." if name.isdigit() else name + suggestion(name, known)
-                raise FexError(Code.BAD_PARAMETER, f"{call.name.upper()} does not take {wrong}", offset=argument.offset)
-
-    def value(self, name: str) -> Value:
-        return self._command.fill(self.arguments[name].value) if name in self.arguments else ""
-
-    def matching(self, name: str, pattern: str, allowed: str) -> str:
-        """The value in capitals; empty if it is not given."""
-        text = plain(self.value(name)).strip().upper()
-        if text and not re.fullmatch(pattern, text):
-            message = f"{name} cannot be {text[:80]!r}; it takes {allowed}"
-            raise FexError(Code.BAD_PARAMETER, message, offset=self.arguments[name].offset)
-        return text
-
-
 def cmasap(written: Call, command: Command, agent: Agent) -> None:
-    keywords = _Keywords(written, command, _CMASAP_WORDS)
-    alias = keywords.matching("DEP_ALIAS", r"\w+", "a name")
-    waits = keywords.matching("CM_ASYNC", "ON|OFF", "ON or OFF") == "OFF"
+    keywords = cmasap_keywords(written, command.holes)
+    alias = keywords.word("DEP_ALIAS")
+    waits = keywords.word("CM_ASYNC") == "OFF"
 
     def note(code: int) -> None:
         if alias:
@@ -77,9 +51,7 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
 
 
 def cmwait(written: Call, command: Command, agent: Agent) -> None:
-    interval = _Keywords(written, command, ("INTERVAL",)).matching(
-        "INTERVAL", r"\d{1,9}(\.\d+)?", "a number of seconds"
-    )
+    interval = cmwait_interval(written, command.holes)
     agent.wait(lambda: collect(agent.run, number_in(interval) or None))
 
 
@@ -102,29 +74,25 @@ async def cancel_all(run: Run) -> None:
     await asyncio.gather(*run.uncollected, return_exceptions=True)
 
 
-def _call(keywords: _Keywords, command: Command, agent: Agent) -> protocol.Call:
-    if "REQ_NAME" not in keywords.arguments:
-        raise FexError(Code.BAD_PARAMETER, "CMASAP needs REQ_NAME, the procedure to run")
+def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
     folder = [keywords.value("APPDIR"), "/"] if plain(keywords.value("APPDIR")).strip() else []
     path = agent.finder.procedure(safe_path(concatenate([*folder, keywords.value("REQ_NAME")])).strip(), agent.folder)
     listed = parse_parameters(keywords.arguments["PARMS"].value) if "PARMS" in keywords.arguments else ()
     parameters = {argument.variable: command.fill(argument.value) for argument in listed}
     for name in ("STARTAT", "STOPAT"):
-        if count := keywords.matching(name, r"\d+", "a number"):
+        if count := keywords.word(name):
             if not any(each.spellings("&" + name) for each in programs_read(agent, Reader.of_file(agent, path))[0]):
                 message = f"{agent.finder.name_of(path)} never mentions &{name}, so {name} would have no effect"
                 raise FexError(Code.BAD_PARAMETER, message, offset=keywords.arguments[name].offset)
             parameters["&" + name] = count
-    parallel = keywords.matching("PARALLEL", r"ON|OFF|[1-9]\d{0,5}", "ON, OFF or a number")
-    if parallel and "SYNONYM" not in keywords.arguments:
-        raise FexError(Code.BAD_PARAMETER, "PARALLEL needs SYNONYM", offset=keywords.arguments["PARALLEL"].offset)
+    parallel = keywords.word("PARALLEL")
     return protocol.Call(
         path,
         agent.finder.name_of(path),
         parameters=parameters,
         each=safe_path(keywords.value("SYNONYM")).strip() if "SYNONYM" in keywords.arguments else None,
         parallel=int(parallel) if parallel.isdigit() else 0 if parallel == "ON" else None,
-        single_instance=keywords.matching("CM_MULTI", "ON|OFF", "ON or OFF") == "OFF",
+        single_instance=keywords.word("CM_MULTI") == "OFF",
     )
 
 

@@ -13,13 +13,13 @@ from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Reader, Step
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end
-from agentsrv.agent.dialogue.pasting import has_eval, pasted
 from agentsrv.agent.dialogue.stack import compile_stacked, echo_level, run_stack, stack_blank
-from agentsrv.agent.dialogue.substitution import compile_template
+from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.dialogue.system_variables import COUNTS
 from agentsrv.project.finder import safe_path
 from fexlang import statements
 from fexlang.errors import Code, FexError, Place
+from fexlang.pasting import has_eval, pasted
 from fexlang.procedure import Kind, Line
 from fexlang.references import NAME
 from fexlang.values import Value, plain
@@ -135,7 +135,7 @@ def _compile_pasted(kind: Kind, text: str, word: str) -> Step:
 def _with_eval(written: Line) -> Step:
     def evaluated(frame: Frame, index: int) -> int:
         try:
-            line, frame.holes = pasted(written, frame)
+            line, frame.holes = pasted(written, lambda variable: compile_variable(variable)(frame))
             return _compile_pasted(line.kind, line.text, line.word)(frame, index)
         except FexError as error:
             error.offset = None  # it counts into text that is in no file

@@ -1,24 +1,20 @@
 """Putting lines on the stack, and running it."""
 
-import re
-
 from agentsrv.agent.commands.table import run_command
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.open_files import close_at_run
 from agentsrv.agent.dialogue.substitution import compile_template, compile_text, compile_variable, joined
 from fexlang.errors import Code, FexError
-from fexlang.references import parse_template
-from fexlang.shell import shell_template
+from fexlang.shell import stacked_template
 from fexlang.stack import StackedLine, next_command
 from fexlang.values import Value, plain
 
 MAXIMUM_LINES = 1_000_000
-_SHELL_LINE = re.compile(r"\s*(!|(CMD|UNIX|DOS|SYSTEM)\s)", re.IGNORECASE)
 
 
 def compile_stacked(text: str) -> Step:
-    template = shell_template(text) if _SHELL_LINE.match(text) else parse_template(text)
+    template = stacked_template(text)
     parts = [compile_text(part) if isinstance(part, str) else compile_variable(part) for part in template]
     variables = [position for position, part in enumerate(template) if not isinstance(part, str)]
     whole = compile_template(template)

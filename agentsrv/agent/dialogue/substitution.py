@@ -7,12 +7,12 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, fill
+from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.references import NAME, Template, Variable
 from fexlang.values import Value, concatenate, plain, quoted
 
 Expansion = Callable[[Frame], Value]
 
-MAXIMUM_LENGTH = 1_000_000
 _ONE_LITERAL = re.compile(r"'(?:[^']|'')*+'")
 
 
@@ -31,8 +31,10 @@ def compile_text(text: str) -> Expansion:
 
 def joined(values: list[Value]) -> Value:
     result = concatenate(values)
-    if len(plain(result)) > MAXIMUM_LENGTH or (not isinstance(result, str) and len(result.pieces) > MAXIMUM_LENGTH):
-        raise FexError(Code.LIMIT_EXCEEDED, f"a value may be {MAXIMUM_LENGTH:,} characters long at most")
+    if len(plain(result)) > MAXIMUM_VALUE_LENGTH or (
+        not isinstance(result, str) and len(result.pieces) > MAXIMUM_VALUE_LENGTH
+    ):
+        raise FexError(Code.LIMIT_EXCEEDED, f"a value may be {MAXIMUM_VALUE_LENGTH:,} characters long at most")
     return result
 
 

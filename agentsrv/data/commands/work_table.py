@@ -16,15 +16,12 @@ from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
 from fexlang.values import plain
-
-_OPENING = re.compile(r"\s*WORK\s+TABLE\s+([\w$#@/-]+)\s*", re.IGNORECASE)
+from fexlang.work_tables import work_table_name
 
 
 def work_table(command: Command, workspace: Workspace) -> None:
     opening, *lines, _ = command.text.split("\n")
-    named = _OPENING.fullmatch(structs.replace(command, text=opening).as_code().text)
-    if not named:
-        raise FexError(Code.SYNTAX_ERROR, "write WORK TABLE name, then a line of titles, the rows and END", offset=0)
+    name = work_table_name(structs.replace(command, text=opening).as_code().text)
     header, *rows = _records(lines, command)
     path = workspace.work_file(".csv")
     lines_in_file, line = {}, 2
@@ -41,7 +38,7 @@ def work_table(command: Command, workspace: Workspace) -> None:
         if error.code == Code.RECORD_UNREADABLE:
             error.places = [command.places[lines_in_file[error.places[0].line]]]
         raise
-    workspace.keep(hold_key(named[1]), hold_query(relation.columns, sql_of(relation.query), workspace))
+    workspace.keep(hold_key(name), hold_query(relation.columns, sql_of(relation.query), workspace))
     path.unlink()
 
 

@@ -27,9 +27,7 @@ SEE_MISSING = ("COALESCE", "NULLIF")
 def compile_call(node: nodes.Call, scope: Scope, compile: Compile, target: Target) -> Typed:
     """`target` is the field being assigned, which an output argument may name."""
     signature = require_signature(node.name, node.offset)
-    if not signature.in_requests:
-        message = f"{node.name} is not supported in a request; it works in -SET and -IF"
-        raise FexError(Code.NOT_SUPPORTED, message, offset=node.offset)
+    signature.require_in_requests(node.offset)
     call = Call(signature, scope.workspace, scope.setting, node.offset)
     parameters = signature.parameters_for(len(node.arguments), node.offset)
     given: list[Given] = []

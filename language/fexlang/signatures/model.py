@@ -64,6 +64,11 @@ class Signature(Struct, frozen=True):
         names = [f"[{each.name}]" if each.optional else each.name for each in self.parameters]
         return f"{self.name}({', '.join(names)}{', ...' if self.repeats else ''})"
 
+    def require_in_requests(self, offset: int) -> None:
+        if not self.in_requests:
+            message = f"{self.name} is not supported in a request; it works in -SET and -IF"
+            raise FexError(Code.NOT_SUPPORTED, message, offset=offset)
+
     def parameters_for(self, count: int, offset: int = 0) -> tuple[Parameter, ...]:
         """The parameter of each argument of a call."""
         extra = count - len(self.parameters)

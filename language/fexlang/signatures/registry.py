@@ -39,11 +39,15 @@ def find_signature(name: str) -> Signature | None:
     return SIGNATURES.get(name.upper())
 
 
+def refused_function(name: str, offset: int = 0) -> FexError:
+    message = f"the function {name} is not supported: agentsrv has no statistical or scripting functions"
+    return FexError(Code.NOT_SUPPORTED, message, offset=offset)
+
+
 def require_signature(name: str, offset: int = 0) -> Signature:
     if signature := find_signature(name):
         return signature
     if name.upper() in REFUSED:
-        message = f"the function {name} is not supported: agentsrv has no statistical or scripting functions"
-        raise FexError(Code.NOT_SUPPORTED, message, offset=offset)
+        raise refused_function(name, offset)
     message = f"there is no function {name}{suggestion(name, SIGNATURES)}"
     raise FexError(Code.FUNCTION_NOT_FOUND, message, offset=offset)

@@ -1,15 +1,15 @@
 """.EVAL: pastes a value into its line before the line is parsed."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
-from agentsrv.agent.dialogue.frame import Frame
-from agentsrv.agent.dialogue.substitution import MAXIMUM_LENGTH, compile_variable
 from fexlang.errors import Code, FexError
 from fexlang.holes import Holes, confine, punch
+from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.procedure import Kind, Line, Procedure
-from fexlang.references import REFERENCE, variable_of
-from fexlang.values import Piece
+from fexlang.references import REFERENCE, Variable, variable_of
+from fexlang.values import Piece, Value
 
 _MOST_ROUNDS = 16
 _PARSED_AS_CODE = ("SET", "IF", "REPEAT")
@@ -20,25 +20,29 @@ def has_eval(line: Line) -> bool:
     return _mentions_eval(line.text)
 
 
-def pasted(written: Line, frame: Frame) -> tuple[Line, Holes]:
+def pasted(written: Line, value_of: Callable[[Variable], Value]) -> tuple[Line, Holes]:
     """The line as it then reads. Outside text becomes holes, so it is never scanned or parsed."""
     holes: list[Piece] = []
     text = written.text
     dropped = False
+    room = 0
 
     def paste(found: re.Match[str]) -> str:
-        nonlocal dropped
+        nonlocal dropped, room
         variable = variable_of(found, found.start())
         if variable.suffix != "EVAL":
             return found[0]
-        value = compile_variable(variable)(frame)
+        value = value_of(variable)
         dropped |= value == "FOC_NONE"
-        return punch(value, holes)
+        punched = punch(value, holes)
+        room -= len(punched) - len(found[0])
+        if room < 0:
+            raise _endless()
+        return punched
 
     for _ in range(_MOST_ROUNDS):
+        room = MAXIMUM_VALUE_LENGTH - len(text)
         text = REFERENCE.sub(paste, text)
-        if len(text) > MAXIMUM_LENGTH:
-            break
         if not _mentions_eval(text):
             line = _reread(text) if written.kind is Kind.TEXT else Line(written.kind, text, 0, written.word)
             if dropped and line.kind is Kind.TEXT:
@@ -46,7 +50,11 @@ def pasted(written: Line, frame: Frame) -> tuple[Line, Holes]:
             if line.word in _PARSED_AS_CODE:
                 line = Line(line.kind, confine(line.text, holes, paste=False), 0, line.word)
             return line, holes
-    raise FexError(Code.LIMIT_EXCEEDED, "the values that .EVAL pastes here keep asking for more")
+    raise _endless()
+
+
+def _endless() -> FexError:
+    return FexError(Code.LIMIT_EXCEEDED, "the values that .EVAL pastes here keep asking for more")
 
 
 def _mentions_eval(text: str) -> bool:

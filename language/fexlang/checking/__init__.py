@@ -1,0 +1,1 @@
+"""Finds what is wrong with procedures and synonyms, without running anything."""

@@ -1,0 +1,138 @@
+"""What can be known of each stacked command from its text alone."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from fexlang.checking.calls import call_facts
+from fexlang.checking.findings import Fact, Makes, Needs
+from fexlang.cmasap import cmasap_keywords, cmwait_interval
+from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
+from fexlang.errors import FexError
+from fexlang.requests.defines import parse_define
+from fexlang.requests.joins import parse_join
+from fexlang.requests.syntax import DefineFunction, FileName, Join, Request
+from fexlang.requests.tables import parse_match, parse_table
+from fexlang.settings import check_setting
+from fexlang.synonyms.creating import parse_create_synonym
+from fexlang.work_tables import work_table_name
+
+Check = Callable[[str], Iterable[Fact]]
+"""Is given a command's text. It raises the error that stops the parser, and yields any others."""
+
+_WORD = re.compile(r"\w+")
+
+
+def parsed_by(parse: Callable[[str], object]) -> Check:
+    """The check for a command that needs no more than its parser."""
+
+    def check(text: str) -> Iterator[Fact]:
+        yield from call_facts(parse(text), in_request=True)
+        yield from perhaps_made(text)
+
+    return check
+
+
+def perhaps_made(text: str) -> Iterator[Makes]:
+    """Text that is not understood may make anything that it names."""
+    for word in set(_WORD.findall(text)):
+        if not word.isdecimal():
+            yield from (Makes("synonym", word), Makes("procedure", word), Makes("function", word))
+
+
+def _table(text: str) -> Iterator[Fact]:
+    return _request(parse_table(text))
+
+
+def _match(text: str) -> Iterator[Fact]:
+    match = parse_match(text)
+    for request in (match.first, *(step.request for step in match.steps)):
+        yield from _request(request)
+    yield Makes("synonym", match.destination.name or match.destination.verb)
+
+
+def _request(request: Request) -> Iterator[Fact]:
+    yield from _files(selection.file for selection in request.selections)
+    yield from call_facts(request, in_request=True)
+    for setting in request.settings:
+        yield from _setting(setting.name, setting.value, setting.offset)
+    if request.destination:
+        yield Makes("synonym", request.destination.name or request.destination.verb)
+    if request.rejects:
+        yield Makes("synonym", request.rejects)
+
+
+def _files(files: Iterable[FileName]) -> Iterator[Fact]:
+    return (Needs("synonym", file.name, file.offset) for file in files if not file.connection)
+
+
+def _define(text: str) -> Iterator[Fact]:
+    block = parse_define(text)
+    yield from call_facts(block, in_request=True)
+    if isinstance(block, DefineFunction):
+        yield Makes("function", block.name)
+    elif block.assignments:
+        yield Needs("synonym", block.name, _offset_of(block.name, text))
+
+
+def _join(text: str) -> Iterator[Fact]:
+    join = parse_join(text)
+    if isinstance(join, Join):
+        yield from _files((join.host, join.child))
+        yield from call_facts(join, in_request=True)
+
+
+def _set(text: str) -> Iterator[Fact]:
+    for setting in parse_set(text):
+        yield from _setting(setting.name, setting.value, setting.offset)
+
+
+def _setting(name: str, value: str, offset: int) -> Iterator[FexError]:
+    try:
+        check_setting(name, value)
+    except FexError as error:
+        error.offset = offset
+        yield error
+
+
+def _execute(text: str) -> Iterator[Fact]:
+    call = parse_call(text)
+    if call.name.upper() == "CMASAP":
+        yield from _cmasap(call)
+    elif call.name.upper() == "CMWAIT":
+        cmwait_interval(call)
+    else:
+        yield Needs("procedure", call.name, _offset_of(call.name, text))
+
+
+def _cmasap(call: Call) -> Iterator[Fact]:
+    arguments = cmasap_keywords(call).arguments
+    name, folder = arguments["REQ_NAME"], arguments["APPDIR"].value.strip() if "APPDIR" in arguments else ""
+    yield Needs("procedure", f"{folder}/{name.value}" if folder else name.value, name.offset)
+    if rows := arguments.get("SYNONYM"):
+        yield Needs("synonym", rows.value, rows.offset)
+    if listed := arguments.get("PARMS"):
+        try:
+            parse_parameters(listed.value)
+        except FexError as error:
+            error.offset = listed.offset
+            yield error
+
+
+def _offset_of(name: str, text: str) -> int:
+    found = re.search(rf"(?<=[\s'\"]){re.escape(name)}(?!\w)", text)
+    return found.start() if found else 0
+
+
+CHECKS: dict[str, Check] = {
+    "EX": _execute,
+    "FILEDEF": lambda text: [Makes("synonym", parse_filedef(text).name)],
+    "SET": _set,
+    "!": lambda text: (),
+    "TABLE": _table,
+    "DEFINE": _define,
+    "JOIN": _join,
+    "MATCH": _match,
+    "CREATE": parsed_by(parse_create_synonym),
+    "WORK": lambda text: [Makes("synonym", work_table_name(text.partition("\n")[0]))],
+}
+"""One for each command that an agent runs. A new one needs a line such as `"DROP": parsed_by(parse_drop)`."""

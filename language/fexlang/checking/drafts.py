@@ -1,0 +1,147 @@
+"""Judges a text that Dialogue Manager puts together, of which only some parts are known for certain."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+
+from fexlang.checking.commands import Check, perhaps_made
+from fexlang.checking.findings import UNKNOWN, Fact, Findings, Makes, Need, Needs
+from fexlang.errors import Code, FexError, Place
+
+MOST_FAULTS = 20
+"""In one command, since each costs another parse."""
+
+_PHRASE_START = re.compile(
+    r"\s*(?:(?:PRINT|SUM|WRITE|BY|ACROSS|WHERE|COMPUTE|HEADING|FOOTING|ON\s+TABLE|STEP)(?=\s|$)(?!\s*[=/])|END\s*$)",
+    re.IGNORECASE,
+)
+_DEFINE = re.compile(r"\s*DEFINE\s+FILE\s", re.IGNORECASE)
+_IN_PHRASES = re.compile(r"\s*(TABLEF?|MATCH|PROCESS|DEFINE\s+FILE)\s", re.IGNORECASE)
+# Faults that one phrase has by itself, whatever the others are.
+_OF_ONE_PHRASE = frozenset(
+    {Code.SYNTAX_ERROR, Code.UNCLOSED_QUOTE, Code.UNBALANCED_PARENTHESES, Code.WORD_NOT_RECOGNISED, Code.BAD_FORMAT}
+    | {Code.NOT_SUPPORTED, Code.BAD_SETTING, Code.WRONG_ARGUMENT, Code.LIMIT_EXCEEDED}
+)
+
+
+class DraftLine(Struct, frozen=True):
+    text: str
+    """With values, guesses and stand-ins in place of its variables."""
+    written: str
+    place: Place
+    guessed: bool = False
+    """Whether a variable outside quotes may have another value."""
+    after_branch: bool = False
+    """Whether other lines may come before it."""
+
+    def place_of(self, column: int) -> Place:
+        """A column of the text as one of the file. Between the first value and the last, it is that of the first."""
+        if not self.written.startswith(self.text[:column]):
+            if self.written.endswith(self.text[column:]):
+                column += len(self.written) - len(self.text)
+            else:
+                column = max(self.written.find("&"), 0)
+        return Place(self.place.file, self.place.line, column + 1)
+
+
+class Draft:
+    def __init__(self, lines: Sequence[DraftLine], findings: Findings, *, may_be_part: bool = False) -> None:
+        """With `may_be_part`, the lines may belong to a command that starts somewhere else."""
+        self.lines = lines
+        self.findings = findings
+        self.may_be_part = may_be_part
+        self.texts = [line.text for line in lines]
+        self.starts = list(accumulate((len(text) + 1 for text in self.texts), initial=0))
+        self.phrases = _phrase_starts(self.texts)
+        self.whole = not any(line.guessed for line in lines) and not any(line.after_branch for line in lines[1:])
+        self.cut = False
+
+    def judge(self, check: Check) -> None:
+        """A phrase that stops the parser is blanked, so that the rest is read too."""
+        for _ in range(MOST_FAULTS):
+            try:
+                for fact in check("\n".join(self.texts)):
+                    self._take(fact)
+                return
+            except FexError as error:
+                self._take(error)
+                if not self._blank_phrase(error):
+                    break
+        self.findings.made.update(perhaps_made("\n".join(self.texts)))
+
+    def _take(self, fact: Fact) -> None:
+        if isinstance(fact, Makes):
+            self.findings.made.add(fact)
+        elif isinstance(fact, Needs):
+            guessed = self.may_be_part or self.lines[self._line_at(fact.offset)].guessed
+            self.findings.needs.append(Need(fact.kind, fact.name.strip(), self._place(fact.offset), not guessed))
+        elif not self.cut or fact.code in _OF_ONE_PHRASE:
+            if doubt := self._doubt(fact):
+                self.findings.note(f"not judged: {doubt}", self._place(fact.offset))
+            else:
+                self.findings.problem(fact, self._place(fact.offset))
+
+    def _doubt(self, error: FexError) -> str:
+        if self.may_be_part:
+            return "this may be part of a command that starts elsewhere"
+        lines = self.lines
+        if error.code == Code.NOT_SUPPORTED and error.offset is None:
+            return ""
+        if error.code in _OF_ONE_PHRASE and error.offset is not None:
+            first, _ = self._phrase_round(error)
+            # A call's arguments, and a quote's end, may come after the place that is blamed.
+            last = (
+                self._phrase_round(error)[1] if error.code == Code.WRONG_ARGUMENT else self._line_at(error.offset) + 1
+            )
+            lines = lines[first:last]
+        if UNKNOWN in error.message or any(line.guessed for line in lines):
+            return "this depends on a variable's value"
+        if any(line.after_branch for line in lines[1:]):
+            return "this depends on a branch, a loop or an -INCLUDE inside the command"
+        return ""
+
+    def _phrase_round(self, error: FexError) -> tuple[int, int]:
+        """The range of lines in which the cause must lie."""
+        offset = error.offset or 0
+        line = self._line_at(offset)
+        index = bisect_right(self.phrases, line) - 1
+        end = self.phrases[index + 1] if index + 1 < len(self.phrases) else len(self.lines)
+        at_first_word = self.phrases[index] == line and not self.texts[line][: offset - self.starts[line]].strip()
+        if at_first_word and index and error.code not in (Code.NOT_SUPPORTED, Code.BAD_SETTING):
+            return self.phrases[index - 1], line if self.texts[line].strip().upper() == "END" else end
+        return self.phrases[index], end
+
+    def _blank_phrase(self, error: FexError) -> bool:
+        first, end = self._phrase_round(error)
+        if error.offset is None or not first or not "".join(self.texts[first:end]).strip():
+            return False
+        self.findings.made.update(perhaps_made("\n".join(self.texts[first:end])))
+        self.texts[first:end] = [" " * len(text) for text in self.texts[first:end]]
+        self.phrases = [start for start in self.phrases if not first <= start < end]
+        self.cut = True
+        return True
+
+    def _line_at(self, offset: int) -> int:
+        return min(bisect_right(self.starts, offset), len(self.lines)) - 1
+
+    def _place(self, offset: int | None) -> Place:
+        if not offset:
+            offset = len(self.lines[0].text) - len(self.lines[0].text.lstrip())
+        line = self._line_at(offset)
+        return self.lines[line].place_of(offset - self.starts[line])
+
+
+def _phrase_starts(texts: list[str]) -> list[int]:
+    """The lines at which a parser is sure to start afresh."""
+    if not _IN_PHRASES.match(texts[0]):
+        return [0]
+    if _DEFINE.match(texts[0]):
+        after_ends = [index + 1 for index, text in enumerate(texts[:-1]) if not index or text.rstrip().endswith(";")]
+        filled = [index for index, text in enumerate(texts) if text.strip()]
+        return sorted(
+            {0, len(texts) - 1, *(filled[min(bisect_right(filled, at - 1), len(filled) - 1)] for at in after_ends)}
+        )
+    return [0, *(index for index, text in enumerate(texts) if index and _PHRASE_START.match(text))]

@@ -1,0 +1,83 @@
+"""What checking finds: problems, notes, and the names that a text needs and makes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from fexlang.errors import FexError, Place
+
+UNKNOWN = "\N{MATHEMATICAL BOLD DIGIT ONE}"
+"""Stands in for a value that only a run knows. Every grammar takes it for a digit, and so for part of a name too."""
+
+Kind = Literal["procedure", "synonym", "function", "label"]
+
+
+class Problem(Struct, frozen=True, order=True):
+    file: str
+    line: int
+    column: int
+    code: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}: {self.message}"
+
+
+class Needs(Struct, frozen=True):
+    kind: Kind
+    name: str
+    offset: int = 0
+
+
+class Makes(Struct, frozen=True):
+    kind: Kind
+    name: str
+    """UNKNOWN in it stands for any text."""
+
+
+Fact = FexError | Needs | Makes
+
+
+class Need(Struct, frozen=True):
+    kind: Kind
+    name: str
+    place: Place
+    certain: bool
+
+
+class Findings(Struct):
+    problems: list[Problem] = []
+    notes: list[Problem] = []
+    """What could not be judged."""
+    needs: list[Need] = []
+    made: set[Makes] = set()
+
+    def problem(self, error: FexError, place: Place) -> None:
+        self.problems.append(_at(place, error.code, error.message))
+
+    def note(self, message: str, place: Place) -> None:
+        self.notes.append(_at(place, 0, message))
+
+
+class Report(Struct, frozen=True):
+    file: str
+    ok: bool
+    problems: list[Problem]
+    notes: list[Problem]
+
+    @classmethod
+    def of(cls, file: str, findings: Findings) -> "Report":
+        return cls(file, not findings.problems, _in_order(findings.problems), _in_order(findings.notes))
+
+    @classmethod
+    def of_error(cls, file: str, error: FexError) -> "Report":
+        return cls(file, False, [_at(error.places[0] if error.places else Place(file), error.code, error.message)], [])
+
+
+def _at(place: Place, code: int, message: str) -> Problem:
+    return Problem(place.file, max(place.line, 1), max(place.column, 1), code, message.replace(UNKNOWN, "&..."))
+
+
+def _in_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(set(problems))

@@ -1,0 +1,28 @@
+"""Checks a procedure."""
+
+from fexlang.checking.findings import Findings, Problem, Report
+from fexlang.checking.references import Surroundings, refuse_functions, resolve
+from fexlang.checking.walking import Walk
+from fexlang.errors import FexError
+from fexlang.limits import refuse_large_text
+
+
+def check_syntax(text: str, file: str) -> list[Problem]:
+    """What is wrong with the text whatever other files hold."""
+    return check_procedure(text, file).problems
+
+
+def check_procedure(
+    text: str, file: str, surroundings: Surroundings | None = None, *, included: bool = False
+) -> Report:
+    """With no surroundings, nothing is looked up. A procedure that is `included` may be a part of a command."""
+    try:
+        refuse_large_text(text, file)
+    except FexError as error:
+        return Report.of_error(file, error)
+    read_include = surroundings.procedure if surroundings else lambda name, file: None
+    findings: Findings = Walk(file, read_include, included=included).through(text)
+    refuse_functions(findings)
+    if surroundings:
+        resolve(findings, file, text, surroundings)
+    return Report.of(file, findings)

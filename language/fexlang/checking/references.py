@@ -1,0 +1,143 @@
+"""Looks up the procedures, synonyms, functions and labels that a file names."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import Protocol
+
+from fexlang.checking.findings import UNKNOWN, Findings, Kind, Makes, Need
+from fexlang.checking.walking import Walk, procedure_of
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.signatures.registry import REFUSED, SIGNATURES, refused_function
+
+_ALWAYS_THERE = frozenset({"INROWS", "SQLOUT", "ETLLOG", "ETLSTATS"})
+_NOT_FOUND: dict[Kind, tuple[Code, str]] = {
+    "procedure": (Code.PROCEDURE_NOT_FOUND, "procedure"),
+    "synonym": (Code.SYNONYM_NOT_FOUND, "synonym or data file"),
+    "function": (Code.FUNCTION_NOT_FOUND, "function"),
+    "label": (Code.LABEL_NOT_FOUND, "label"),
+}
+_MOST_SUGGESTIONS = 100
+
+
+class Surroundings(Protocol):
+    """The other files of a project. Each `file` is the one that asks, as problems name it."""
+
+    def procedure(self, name: str, file: str) -> tuple[str, str] | None:
+        """The file and the text of a procedure."""
+
+    def exists(self, kind: Kind, name: str, file: str) -> bool: ...
+
+    def names(self, kind: Kind, file: str) -> Iterable[str]: ...
+
+    def relatives(self, file: str) -> Iterable[str]:
+        """The texts of the procedures that may have run in its agent, or lent it something, before any of its lines."""
+
+    def mentioning(self, word: str) -> Iterable[tuple[str, str]]:
+        """The files and texts of all the procedures that hold a word, which is in capitals."""
+
+
+def refuse_functions(findings: Findings) -> None:
+    """Those that we know and refuse need no looking up."""
+    for need in findings.needs:
+        if _is_refused(need) and Makes("function", need.name) not in findings.made:
+            findings.problem(refused_function(need.name), need.place)
+
+
+def resolve(findings: Findings, file: str, text: str, surroundings: Surroundings) -> None:
+    resolver = _Resolver(findings, file, text, surroundings)
+    for need in findings.needs:
+        if not _is_refused(need):
+            resolver.resolve(need)
+
+
+class _Made:
+    def __init__(self, made: Iterable[Makes]) -> None:
+        self.names = {(each.kind, _stem(each.name)) for each in made}
+        self.patterns = {(kind, name) for kind, name in self.names if UNKNOWN in name}
+
+    def has(self, need: Need) -> bool:
+        return (need.kind, _stem(need.name)) in self.names
+
+    def may_have(self, need: Need) -> bool:
+        stem = _stem(need.name)
+        return any(
+            kind == need.kind
+            and stem.startswith(name.partition(UNKNOWN)[0])
+            and stem.endswith(name.rpartition(UNKNOWN)[2])
+            for kind, name in self.patterns
+        )
+
+
+class _Resolver:
+    def __init__(self, findings: Findings, file: str, text: str, surroundings: Surroundings) -> None:
+        self.findings = findings
+        self.file = file
+        self.text = text
+        self.surroundings = surroundings
+        self.own = _Made(findings.made)
+        self.calls_unknown = any(need.kind == "procedure" and not _is_plain(need) for need in findings.needs)
+
+    @cached_property
+    def related(self) -> _Made:
+        texts = (self.text, *self.surroundings.relatives(self.file))
+        return _Made(each for text in texts for each in _made_by(text))
+
+    def resolve(self, need: Need) -> None:
+        if UNKNOWN not in need.name and need.kind != "label" and self._is_known(need):
+            return
+        code, noun = _NOT_FOUND[need.kind]
+        if doubt := self._doubt(need):
+            self.findings.note(f"not judged: {doubt}", need.place)
+        else:
+            hint = suggestion(need.name, self._names(need)) if len(self.findings.problems) < _MOST_SUGGESTIONS else ""
+            after = " after this -REPEAT" if need.kind == "label" and need.name in self._labels else ""
+            self.findings.problem(FexError(code, f"there is no {noun} {need.name[:200]}{after}{hint}"), need.place)
+
+    def _is_known(self, need: Need) -> bool:
+        if self.own.has(need) or (need.kind == "synonym" and _stem(need.name) in _ALWAYS_THERE):
+            return True
+        return self.surroundings.exists(need.kind, need.name, need.place.file) or self.related.has(need)
+
+    def _doubt(self, need: Need) -> str:
+        if not _is_plain(need):
+            return f"only a run can tell which {need.kind} is meant"
+        if need.kind == "label":
+            return ""
+        if self.related.may_have(need):
+            return f"{need.name} was not found, but a run may make it or map its application"
+        if need.kind != "procedure" and self.calls_unknown:
+            return f"{need.name} was not found, but a procedure that a variable names may make it"
+        for file, text in self.surroundings.mentioning(_stem(need.name)):
+            if _Made(_made_by(text)).has(need):
+                return f"{need.name} exists only if {file} has run before, in the same agent"
+        return ""
+
+    @cached_property
+    def _labels(self) -> Iterable[str]:
+        return procedure_of(self.text).labels
+
+    def _names(self, need: Need) -> Iterator[str]:
+        if need.kind == "label":
+            yield from self._labels
+            return
+        yield from SIGNATURES if need.kind == "function" else self.surroundings.names(need.kind, self.file)
+        yield from (name for kind, name in self.own.names if kind == need.kind and UNKNOWN not in name)
+
+
+@lru_cache(maxsize=4096)
+def _made_by(text: str) -> frozenset[Makes]:
+    """No guess is used, so a name that depends on a variable comes out as a pattern."""
+    return frozenset(Walk("", lambda name, file: None).through(text, guessing=False).made)
+
+
+def _is_plain(need: Need) -> bool:
+    return need.certain and UNKNOWN not in need.name
+
+
+def _is_refused(need: Need) -> bool:
+    return need.kind == "function" and need.name in REFUSED and need.certain
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.\w+$", "", name.rpartition("/")[2]).upper()

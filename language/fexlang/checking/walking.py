@@ -1,0 +1,244 @@
+"""Reads a procedure once from top to bottom, carrying what is known along its jumps."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from msgspec import Struct
+
+from fexlang import statements
+from fexlang.checking.calls import call_facts
+from fexlang.checking.drafts import Draft, DraftLine
+from fexlang.checking.findings import UNKNOWN, Fact, Findings, Need
+from fexlang.checking.flows import flow_facts
+from fexlang.checking.stacking import Stack
+from fexlang.checking.variables import Variables
+from fexlang.errors import Code, FexError, Place
+from fexlang.procedure import Kind, Line, Procedure, jump_targets
+from fexlang.references import Template
+from fexlang.settings import find_setting
+
+MOST_INCLUDED_LINES = 100_000
+_DEEPEST_INCLUDE = 20
+
+ReadInclude = Callable[[str, str], tuple[str, str] | None]
+"""From a name and the file that includes it, to the included file and its text."""
+
+procedure_of = lru_cache(maxsize=64)(Procedure)
+
+
+class State(Struct):
+    variables: Variables
+    stack: Stack
+
+    def copy(self) -> "State":
+        return State(self.variables.copy(), self.stack.copy())
+
+
+class Walk:
+    """One procedure with all that it includes."""
+
+    def __init__(self, file: str, read_include: ReadInclude, *, included: bool = False) -> None:
+        self.file = file
+        self.read_include = read_include
+        self.included = included
+        self.findings = Findings()
+        self.reading: list[str] = []
+        self.room = MOST_INCLUDED_LINES
+
+    def through(self, text: str, *, guessing: bool = True) -> Findings:
+        state = State(Variables(guessing=guessing), Stack(self.findings, self.file, adrift=self.included))
+        if end := self.read(self.file, text, state):
+            end.stack.finish(included=self.included)
+        return self.findings
+
+    def read(self, file: str, text: str, state: State) -> State | None:
+        self.reading.append(file)
+        end = _Pass(self, file, procedure_of(text), state).run()
+        self.reading.pop()
+        return end
+
+    def included_text(self, name: str, includer: str) -> tuple[str, str] | None:
+        found = self.read_include(name, includer)
+        if found is None or found[0] in self.reading or len(self.reading) > _DEEPEST_INCLUDE:
+            return None
+        self.room -= found[1].count("\n") + 1
+        return found if self.room >= 0 else None
+
+
+class _Pass:
+    """One file. The state is None where no run can be."""
+
+    def __init__(self, walk: Walk, file: str, procedure: Procedure, state: State) -> None:
+        self.walk = walk
+        self.file = file
+        self.procedure = procedure
+        self.findings = walk.findings if file == walk.file else Findings()
+        self.state: State | None = state
+        self.start = state.copy()
+        self.arriving: dict[str, State] = {}
+        self.last_jump: dict[str, int] = {}
+        self.computed_jumps = False
+        self.jumped_while_open = False
+        for index, line in enumerate(procedure.lines):
+            for target in jump_targets(line.text) if line.word != "REPEAT" else ():
+                self.last_jump[target] = index
+                self.computed_jumps |= "&" in target
+
+    def run(self) -> State | None:
+        noted = False
+        for index, line in enumerate(self.procedure.lines):
+            if line.word in self.procedure.labels and (line.kind is Kind.LABEL or line.word in ("EXIT", "QUIT")):
+                self._arrive(line.word, index)
+            if self.state:
+                noted = False
+                self._line(line, index, self.state)
+            elif (
+                not noted
+                and line.kind is not Kind.BLANK
+                and line.kind is not Kind.LABEL
+                and line.word not in ("EXIT", "RUN")
+            ):
+                self.findings.note("not judged: no run can reach these lines", Place(self.file, line.number))
+                noted = True
+        for state in self.arriving.values():
+            state.stack.abandon()
+        return self.state
+
+    def _arrive(self, label: str, index: int) -> None:
+        other = self.arriving.pop(label, None)
+        # With two labels of one name, a jump may lead to either.
+        from_anywhere = self.computed_jumps or self.last_jump.get(label, -1) > index
+        from_anywhere |= label in self.last_jump and len(self.procedure.labels[label]) > 1
+        if self.state and (other or from_anywhere):
+            self.state.stack.branch()
+        self.state = _met(self.state, other)
+        if from_anywhere:
+            if self.state is None:
+                self.state = State(
+                    self.start.variables.copy(), Stack(self.walk.findings, self.walk.file, at_start=False)
+                )
+            self.state.variables.doubt_all()
+            self.state.stack.adrift |= self.jumped_while_open and not self.state.stack.lines
+
+    def _line(self, written: Line, index: int, state: State) -> None:
+        place = Place(self.file, written.number)
+        if written.kind is Kind.FLOW:
+            self._flow(written, index, state)
+            return
+        try:
+            line, guessed = state.variables.read(written)
+        except FexError as error:
+            self.findings.note(f"not judged: {error.message}", place)
+            line, guessed = Line(Kind.TEXT, UNKNOWN, 0), True
+        if line.kind in (Kind.TEXT, Kind.BLANK):
+            state.stack.push(line.text, written.text, place, guessed=guessed)
+            return
+        parsed: list[statements.Statement] = []
+
+        def check(text: str) -> Iterator[Fact]:
+            parsed.append(statements.parse_statement(line))
+            yield from call_facts(parsed[0], in_request=False)
+
+        Draft(self._draft_lines(line, written, guessed), self.findings).judge(check)
+        if parsed:
+            state.variables.follow(parsed[0], guessed=guessed)
+            self._statement(parsed[0], written, index, state, guessed)
+        else:
+            state.variables.doubt_all()
+            for target in jump_targets(line.text):
+                self._leave_for(target, index, state)
+
+    def _draft_lines(self, line: Line, written: Line, guessed: bool) -> list[DraftLine]:
+        originals = written.text.split("\n")
+        return [
+            DraftLine(text, originals[at := min(n, len(originals) - 1)], Place(self.file, written.number + at), guessed)
+            for n, text in enumerate(line.text.split("\n"))
+        ]
+
+    def _flow(self, line: Line, index: int, state: State) -> None:
+        state.stack.run()
+        if index != self.procedure.flows[0]:
+            error = FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only")
+            self.findings.problem(error, Place(self.file, line.number))
+        Draft(self._draft_lines(line, line, False), self.findings).judge(flow_facts)
+        state.variables.doubt_all()
+
+    def _statement(self, statement: statements.Statement, line: Line, index: int, state: State, guessed: bool) -> None:
+        def named(template: Template) -> tuple[str, Place, bool]:
+            name, certain = state.variables.expanded(template)
+            return name.strip(), _place_of(name.strip(), line, self.file), certain and not guessed
+
+        match statement:
+            case statements.Goto(label):
+                self._jump(*named(label), index, state)
+                self.state = None
+            case statements.If(jumps, otherwise):
+                targets = [named(label) for label in (*(label for _, label in jumps), otherwise) if label]
+                for target in targets:
+                    if target[0].upper() != "CONTINUE":
+                        self._jump(*target, index, state)
+                if otherwise and all(name.upper() != "CONTINUE" and certain for name, _, certain in targets):
+                    self.state = None
+            case statements.Repeat(label):
+                self._jump(*named(label), index, state, ahead=True)
+            case statements.Include(name):
+                self._include(*named(name), state)
+            case statements.ReadFile(name):
+                self.findings.needs.append(Need("synonym", *named(name)))
+            case statements.CopySetting(parameter):
+                self._setting(*named(parameter))
+            case statements.Run():
+                state.stack.run()
+            case statements.Exit():
+                state.stack.finish(included=self.walk.included or bool(self.arriving and state.stack.branched))
+                self.state = None
+            case statements.Quit():
+                state.stack.settle()
+                state.stack.abandon()
+                self.state = None
+
+    def _setting(self, name: str, place: Place, certain: bool) -> None:
+        try:
+            find_setting(name)
+        except FexError as error:
+            if certain:
+                self.findings.problem(error, place)
+
+    def _jump(self, name: str, place: Place, certain: bool, index: int, state: State, *, ahead: bool = False) -> None:
+        label = name.upper()
+        if self.procedure.labels.get(label, [-1])[-1] <= (index if ahead else -1):
+            self.findings.needs.append(Need("label", label, place, certain))
+        self._leave_for(label, index, state)
+
+    def _leave_for(self, label: str, index: int, state: State) -> None:
+        state.stack.branch()
+        self.jumped_while_open |= bool(state.stack.lines) or state.stack.adrift
+        if self.procedure.labels.get(label, [-1])[-1] > index:
+            self.arriving[label] = _met(self.arriving.get(label), state.copy()) or state
+        elif self.procedure.lines[index].word == "GOTO":
+            state.stack.abandon()
+
+    def _include(self, name: str, place: Place, certain: bool, state: State) -> None:
+        self.findings.needs.append(Need("procedure", name, place, certain))
+        found = self.walk.included_text(name, self.file) if certain else None
+        if found and procedure_of(found[1]).flows:
+            message = f"{found[0]} holds a process flow, so call it with EX, not -INCLUDE"
+            self.findings.problem(FexError(Code.BAD_FLOW, message), place)
+        elif found and (end := self.walk.read(*found, state.copy())):
+            self.state = end
+        else:
+            state.stack.branch()
+            state.stack.adrift |= not state.stack.lines
+            state.variables.doubt_all()
+
+
+def _met(state: State | None, other: State | None) -> State | None:
+    if state and other:
+        state.variables.meet(other.variables)
+        state.stack.meet(other.stack)
+    return state or other
+
+
+def _place_of(name: str, line: Line, file: str) -> Place:
+    offset = line.text.upper().rfind(name.upper())
+    return line.source(file).place_of(max(offset, 0))

@@ -1,0 +1,21 @@
+"""The words that start a stacked command, and what is said of those that we do not run."""
+
+from collections.abc import Iterable
+
+from fexlang.errors import Code, FexError, suggestion
+
+FOCUS_COMMANDS = frozenset(
+    {"APP", "?", "SQL", "ENGINE", "MODIFY", "DROP", "GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER"}
+    | {"REBUILD", "CHECK", "WHENCE", "LET", "RETYPE", "REPLOT", "OFFLINE", "ONLINE", "DYNAM"}
+)
+"""Any of these that has no implementation is refused by name, and is not taken for a misspelling."""
+
+_OTHER_STARTS = ("PROCESS", "-SET", "-TYPE", "-IF", "-GOTO", "-RUN", "-INCLUDE")
+
+
+def refusal(word: str, implemented: Iterable[str]) -> FexError:
+    """The error for a first word that is none of `implemented`."""
+    if word in FOCUS_COMMANDS:
+        return FexError(Code.NOT_SUPPORTED, f"{word} is not supported")
+    hint = suggestion(word, [*implemented, *_OTHER_STARTS])
+    return FexError(Code.COMMAND_NOT_RECOGNISED, f"there is no command {word[:80]}{hint}")
