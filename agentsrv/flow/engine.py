@@ -54,7 +54,8 @@ class FlowRun:
         self._settled: dict[str, Settled] = {}
         self._to_skip: set[str] = set()
         self._sequence = 0
-        self._sequences: dict[str, int] = {}
+        self._sequences = dict.fromkeys(self._order, 0)
+        """The number of each step's ending; until then, that of the ending which decided whether it starts."""
         self._failure: tuple[str, FexError] | None = None
         self._stopped_by = ""
         self._error_variables: Variables | None = None
@@ -139,7 +140,7 @@ class FlowRun:
             step = self._ready.pop()
             if step.on_error and self._error_variables is None:
                 self._handlers.append(step)
-            elif (entry := self._settled.get(step.name)) and entry.sequence >= self._latest_before(step):
+            elif (entry := self._settled.get(step.name)) and entry.sequence >= self._sequences[step.name]:
                 heapq.heappush(replays, (entry.sequence, self._order[step.name], step))
             elif self._stopped_by or (self._host.killed and not step.on_error):
                 self._end(step, Ending.SKIPPED, None, self._stopped_by or "&&KILL_RPC was set")
@@ -149,10 +150,6 @@ class FlowRun:
             task = asyncio.ensure_future(self._run_step(step))
             task.add_done_callback(self._finished.put_nowait)
             self._running[task] = step
-
-    def _latest_before(self, step: Step) -> int:
-        numbers = [self._sequences[each.step] for each in step.after if each.step in self._sequences]
-        return (min if step.after_any else max)(numbers, default=0)
 
     def _replay(self, step: Step) -> None:
         entry = self._settled[step.name]
@@ -167,7 +164,7 @@ class FlowRun:
         done: Done | None
         try:
             if step.name in self._to_skip:
-                done, sequence = Done(Status.SUCCEEDED), self._latest_before(step)
+                done, sequence = Done(Status.SUCCEEDED), self._sequences[step.name]
                 self._states[step.name].note = "passed over by the resume"
             else:
                 if step.name in self._settled:
@@ -221,13 +218,17 @@ class FlowRun:
         pending = [(step, ending, done, note)]
         while pending:
             step, ending, done, note = pending.pop()
-            self._sequences.setdefault(step.name, self._latest_before(step))
             self._show(step, ending, done, note)
             for follower, may_start in self._graph.decided_by(step.name, ending):
+                self._sequences[follower.name] = self._decisive(step, follower, may_start)
                 if may_start:
                     self._ready.append(follower)
                 else:
                     pending.append((follower, Ending.SKIPPED, None, f"{step.name} {ending.value}"))
+
+    def _decisive(self, last: Step, follower: Step, may_start: bool) -> int:
+        needed_all = may_start != follower.after_any
+        return max(self._sequences[each.step] for each in follower.after) if needed_all else self._sequences[last.name]
 
     def _show(self, step: Step, ending: Ending, done: Done | None, note: str) -> None:
         state, code = self._states[step.name], done.return_code if done else 0

@@ -1,0 +1,67 @@
+"""One new agent and one small file for each row, two at a time, beside Celery."""
+
+import os
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from tests.benchmarks import _celery_peer
+from tests.benchmarks.harness import Figure
+from tests.projects import Project
+
+ROWS = int(os.environ.get("ROWS", "5000"))
+ROUNDS = 3
+ONE_FILE = "FILEDEF OUT DISK out/&ID.txt\n-RUN\n-WRITE OUT &LABEL\n"
+FLOW = "PROCESS FLOW\nSTEP all RUN one FOR EACH ROW IN rows PARALLEL 2\nEND\n"
+
+
+def prepare(project, count):
+    rows = [(str(number), f"label {number}") for number in range(1, count + 1)]
+    project.write(
+        {"one.fex": ONE_FILE, "main.fex": FLOW, "rows.csv": "\n".join(map(",".join, [("ID", "LABEL"), *rows]))}
+    )
+    shutil.rmtree(project.root / "out", ignore_errors=True)
+    (project.root / "out").mkdir()
+    return rows
+
+
+def rate(project, count, work):
+    rows = prepare(project, count)
+    started = time.perf_counter()
+    work(project, rows)
+    taken = time.perf_counter() - started
+    assert {path.stem: path.read_text().strip() for path in project.root.glob("out/*")} == dict(rows)
+    return count / taken
+
+
+def with_agentsrv(project, rows):
+    assert project.client.run("main").status == "succeeded"
+
+
+def with_celery(project, rows):
+    from celery import group
+
+    job = group(_celery_peer.write_file.s(f"{project.root}/out/{name}.txt", label) for name, label in rows)
+    job.apply_async().get(timeout=600, interval=0.01)
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder, _celery_peer.running(folder):
+        project = Project(Path(folder))
+        rates = {with_agentsrv: [], with_celery: []}
+        for work in rates:
+            rate(project, 200, work)  # start-up is left out
+        for _ in range(ROUNDS):
+            for work, found in rates.items():
+                found.append(rate(project, ROWS, work))
+        recorded = project.client.runs(parent=project.client.get("last").id, status="succeeded", page_size=1000)
+        assert sum(1 for _ in recorded) == ROWS
+        project.close()
+    ours, theirs = map(statistics.median, rates.values())
+    return [
+        Figure(f"agentsrv, {ROWS:,} rows", ours, "rows/s"),
+        Figure(f"Celery, {ROWS:,} rows", theirs, "rows/s"),
+        Figure("agentsrv / Celery", ours / theirs, "times", at_least=2),
+    ]

@@ -1,0 +1,122 @@
+"""Cancels, timeouts and locks."""
+
+import psutil
+import pytest
+
+from tests.projects import until
+
+HANG = "-UNIX sleep 600 & echo $! > pid.tmp; mv pid.tmp pid; wait\n"
+
+
+def is_gone(project):
+    try:
+        return psutil.Process(int(project.read("pid"))).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def started(project, files, name="main"):
+    project.write({"hang.fex": HANG} | files)
+    run = project.client.run(name, wait=False)
+    until((project.root / "pid").exists)
+    return run
+
+
+@pytest.mark.parametrize("step", ["RUN hang", "EX hang", "RUN hang FOR EACH NUMBER FROM 1 TO 9 KEEP GOING RETRY 3"])
+def test_cancel_ends_every_process_and_starts_no_handler(project, step):
+    run = started(project, {"main.fex": f"PROCESS FLOW\nSTEP a {step}\nSTEP b TYPE alarm ON ERROR\nEND"})
+    ended = project.client.cancel(run.id)
+    assert (ended.status, ended.output) == ("cancelled", [])
+    assert is_gone(project)
+
+
+def test_a_cancelled_child_is_no_success(project):
+    run = started(project, {"main.fex": "PROCESS FLOW\nSTEP a RUN hang\nSTEP b TYPE never AFTER a\nEND"})
+    project.client.cancel(next(project.client.runs(parent=run.id)).id)
+    ended = project.client.get(run.id, wait=True)
+    assert (ended.status, ended.output) == ("failed", [])
+
+
+def test_handlers_of_every_kind_run_after_the_runs_timeout(project):
+    project.write({"say.fex": "-TYPE &1\n"})
+    ran = project.run(
+        """PROCESS FLOW
+  STEP long WAIT 1 DAY
+  STEP a TYPE &ERROR_STEP ON ERROR
+  STEP b RUN say WITH 1 = &ERROR_CODE ON ERROR AFTER a
+  STEP c EX say WITH 1 = stored ON ERROR AFTER b
+END""",
+        timeout=2,
+    )
+    assert (ran.run.status, ran.lines) == ("timed_out", ["long", "90018", "stored"])
+
+
+def test_what_a_shell_line_leaves_running_ends_with_the_run(project):
+    assert project.run("-UNIX sleep 600 & echo $! > pid\n").run.status == "succeeded"
+    until(lambda: is_gone(project))
+
+
+def test_a_lock_is_shared_between_procedures_and_processes(project):
+    flow = "PROCESS FLOW LOCK 'table &T' {}\nSTEP a {}\nEND"
+    files = {
+        "main.fex": flow.replace("&T", "orders").format("", "RUN hang"),
+        "hasty.fex": "-TYPE before\n" + flow.format("", "TYPE ran"),
+        "patient.fex": flow.format("WAIT 1 HOUR", "TYPE ran"),
+    }
+    holder, client = started(project, files), project.client
+    refused = project.command("run", "hasty", "T=orders")
+    assert (refused.returncode, refused.stdout) == (75, "")
+    assert client.run("hasty", {"T": "other"}).status == "succeeded"
+    waiter = client.run("patient", {"T": "orders"}, wait=False)
+    until(lambda: client.get(waiter.id).status == "waiting")
+    client.cancel(holder.id)
+    assert client.get(waiter.id, wait=True).output == ["ran"]
+
+
+def test_single_instance_refuses_every_way_in(project):
+    run = started(project, {"only.fex": "PROCESS FLOW SINGLE INSTANCE\nSTEP a RUN hang\nEND"}, "only")
+    for text in (
+        "EX only",
+        "EX CMASAP REQ_NAME=only, CM_ASYNC=OFF",
+        "PROCESS FLOW STEP a RUN hang SINGLE INSTANCE END",
+    ):
+        assert project.client.run(text=text).return_code == 90017
+    project.client.cancel(run.id)
+
+
+def test_only_work_counts_against_the_limit(new_project):
+    new_project.write(
+        {
+            "agentsrv.toml": "[agents]\nmaximum = 1\n",
+            "leaf.fex": "-UNIX mkdir busy && sleep 0.02 && rmdir busy\n-TYPE leaf\n",
+            "branch.fex": "PROCESS FLOW\nSTEP a RUN leaf FOR EACH 1 ROWS IN two PARALLEL\nSTEP b EX calls\nEND",
+            "calls.fex": "EX CMASAP REQ_NAME=leaf\nEX CMWAIT\nEX leaf\n",
+            "two.csv": "K\n1\n2\n",
+        }
+    )
+    ran = new_project.run(
+        """PROCESS FLOW
+  STEP hear WAIT FOR EVENT 'all done'
+  STEP fan RUN branch FOR EACH ROW IN two PARALLEL
+  STEP tell RAISE EVENT 'all done' AFTER fan ENDED
+END"""
+    )
+    assert (ran.run.status, ran.lines) == ("succeeded", ["leaf"] * 8), ran.stderr
+
+
+def test_an_event_from_before_the_run_counts_only_with_since(project):
+    assert project.command("event", "early", "BATCH=x y").returncode == 0
+    flow = "PROCESS FLOW\nSTEP a WAIT FOR EVENT 'early' {} TIMEOUT 300 MILLISECONDS\nEND\n-TYPE &&A_BATCH"
+    assert project.run(flow.format("")).run.return_code == 90018
+    assert project.run(flow.format("SINCE 1 HOUR").replace("300 MILLI", "60 ")).lines == ["x y"]
+
+
+def test_a_file_that_is_still_growing_is_waited_for(project):
+    ran = project.run(
+        """PROCESS FLOW
+  STEP first COMMAND 'mkdir in; echo 0 > in/a; touch -t 200001010000 in/a'
+  STEP grow  COMMAND 'for i in 1 2 3; do echo $i >> in/a; touch -t 200001010000 in/a; sleep 0.1; done' AFTER first
+  STEP each  TYPE &SIZE FOR EACH FILE IN 'in/*' STABLE 1.5 SECONDS AFTER first
+END"""
+    )
+    assert ran.lines == ["8"]
