@@ -14,6 +14,7 @@ from agentsrv.data.types import (
     Settings,
     Typed,
     cast,
+    decided,
     failure,
     packed_format,
     padded,
@@ -22,7 +23,7 @@ from agentsrv.data.types import (
     without_blanks,
 )
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind, parse_format, text_format
+from fexlang.formats import UNDECIDED, Format, Kind, parse_format, text_format
 
 _OPERATORS: dict[str, type[exp.Binary]] = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
 _DIGITS_IN_64_BITS = 18
@@ -47,9 +48,13 @@ def as_number(value: Typed, offset: int) -> Typed:
     """A number as it is, and a date as its count from the base date."""
     if value.format.kind is Kind.DATE:
         return Typed(dates.count_of(value), INTEGER, value.missing)
+    if value.format == UNDECIDED:
+        return decided(value, FLOAT)
     if not value.format.numeric:
         hint = "EDIT(text) or TO_NUMBER(text) gives one" if value.format.kind is Kind.TEXT else "use DTADD or DTDIFF"
-        message = f"a number is required here, not a value of format {value.format.spelling}; {hint}"
+        message = (
+            f"a number is required here, not a value of format {value.format.spelling}; {value.format.why_text or hint}"
+        )
         raise FexError(Code.NUMBER_REQUIRED, message, offset=offset)
     return value
 

@@ -13,7 +13,7 @@ from agentsrv.data.conversion import convert
 from agentsrv.data.sql import Sql, operand, sql
 from agentsrv.data.types import DATE, DATETIME, Settings, Typed, default_value, padded, present, trimmed
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind, text_format
+from fexlang.formats import UNDECIDED, Format, Kind, text_format
 from fexlang.holes import HOLE, Holes, piece_in
 
 _RELATIONS: dict[str, tuple[type[exp.Binary], Callable[[Any, Any], bool]]] = {
@@ -82,6 +82,7 @@ def as_text(value: Typed, offset: int) -> Typed:
 
 def common_format(values: list[Typed], offset: int) -> Format:
     """The format that can stand for all of the values."""
+    values = [value for value in values if value.format != UNDECIDED] or values
     formats = [value.format for value in values]
     if all(format == formats[0] for format in formats):
         return formats[0]
@@ -101,6 +102,7 @@ def common_format(values: list[Typed], offset: int) -> Format:
         return text_format(max(format.width for format in formats), varying=any(format.varying for format in formats))
     if not all(fits):
         message = f"text cannot be compared or mixed with a {'date' if result.temporal else 'number'}"
+        message += "".join(f"; {format.why_text}" for format in formats if format.why_text)
         raise FexError(Code.TEXT_COMPARED_WITH_NUMBER, message, offset=offset)
     return result
 

@@ -12,6 +12,7 @@ from agentsrv.data.types import (
     Settings,
     Typed,
     cast,
+    decided,
     default_value,
     failure,
     padded,
@@ -20,7 +21,7 @@ from agentsrv.data.types import (
 )
 from fexlang.dates import MONTHS, WEEKDAYS, number_of
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind
+from fexlang.formats import UNDECIDED, Format, Kind
 
 _DATE_PARTS = {
     "YY": "year(:day)",
@@ -41,6 +42,8 @@ def convert(value: Typed, format: Format, settings: Settings, offset: int | None
     source = value.format
     if isinstance(value.sql, exp.Null):
         return Typed(cast(value.sql, format), format, True)
+    if source == UNDECIDED and format.kind is not Kind.TEXT:
+        return decided(value, format)
     result: Sql | None = None
     if format.temporal:
         result = _to_moment(value, format, settings, offset)

@@ -77,6 +77,12 @@ def present(value: Typed) -> Typed:
     return Typed(sql("coalesce(:value, :default)", value=value.sql, default=default_value(value.format)), value.format)
 
 
+def decided(value: Typed, format: Format) -> Typed:
+    """A value of the `UNDECIDED` format, in the format that its use calls for."""
+    result = Typed(cast(sql("nullif(:text, '')", text=value.sql), format), format, True)
+    return result if value.missing else present(result)
+
+
 def text_constant(text: str) -> Typed:
     return Typed(literal(text.rstrip(" ")), text_format(len(text)))
 

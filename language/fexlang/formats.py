@@ -40,6 +40,8 @@ class Format(Struct, frozen=True):
     """How a date or time is displayed: see `fexlang.pictures`."""
     digits: str = ""
     """The picture of its bare digits, such as `%Y%m%d`."""
+    why_text: str = ""
+    """For a column of a file with no Master that is mostly numbers: which value makes it text."""
 
     @property
     def numeric(self) -> bool:
@@ -74,6 +76,9 @@ class Format(Struct, frozen=True):
         commas = max(whole_digits - 1, 0) // 3 if "C" in self.options else 0
         return self.width + commas + sum(_OPTION_WIDTHS.get(letter, 0) for letter in self.options)
 
+
+UNDECIDED = Format("A0V", Kind.TEXT, 1, varying=True)
+"""A column that has no Master and no values. It is text until it is used as a number or a date."""
 
 _PARTS = ("Y", "YY", "M", "D", "Q", "W")
 _OPTION_WIDTHS = {"M": 1, "N": 1, "B": 1, "R": 3, "%": 1, "p": 1}
@@ -124,7 +129,7 @@ def _text(spelling: str, found: re.Match[str]) -> Format | None:
         return Format(spelling, Kind.TEXT, int(found[4] or MAXIMUM_TEXT_WIDTH), varying=True)
     width = int(found[1])
     if not width:
-        return None
+        return UNDECIDED if spelling == UNDECIDED.spelling else None
     if found[3]:
         return _legacy(spelling, Kind.TEXT, width, found[3])
     return Format(spelling, Kind.TEXT, width, varying=bool(found[2]))

@@ -13,7 +13,7 @@ from agentsrv.data.requests.widening import is_amount, resized
 from agentsrv.data.sql import Sql, sql
 from agentsrv.data.types import FLOAT, Typed
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind, parse_format
+from fexlang.formats import UNDECIDED, Format, Kind, parse_format
 from fexlang.nodes import Name
 
 RANK = parse_format("I7")
@@ -133,6 +133,11 @@ class Level:
         return field
 
     def _measure(self, function: str, field: Field, grouping: Grouping, node: Name) -> Field:
+        if function in ("", "SUM") and field.format.why_text:
+            message = f"{field.name} cannot be added up: {field.format.why_text}. LST.{field.name} gives its last value"
+            raise FexError(Code.NUMBER_REQUIRED, message, offset=node.offset)
+        if field.format == UNDECIDED and function in _NEED_NUMBERS:
+            function = "MAX"  # of no values, every one of them is missing
         if function in ("", "SUM") and not is_amount(field.format):
             function = self.plan.context.setting("SUMPREFIX")
         function = {"": "SUM", "DST": "MAX"}.get(function, function)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agentsrv.data.sources.spellings import (
     COMMA,
@@ -24,7 +24,7 @@ from agentsrv.data.sources.spellings import (
     picture_of,
     plain_number,
 )
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, parse_format, text_format
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, parse_format, text_format
 
 Measures = dict[Any, str]
 """SQL aggregates, each under a key of the asker's choosing."""
@@ -32,6 +32,7 @@ Found = dict[Any, Any]
 
 _INTEGER = "0|-?[1-9][0-9]{0,17}"
 _DECIMAL = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"
+_ROUGHLY_A_NUMBER = re.compile(r"[-+(]?[0-9.,]*[0-9][-)]?")
 _HEADROOM = 3
 """Digits to spare in a number's width, for its totals."""
 _DAY_OR_MONTH_FIRST = [
@@ -125,8 +126,9 @@ def _plain_test(guess: Guess, hints: Hints) -> Test:
         and not _date_patterns(guess, hints)
         and not guess.all(f"{ISO_DATE}(?:{ISO_TIME})?")
     ):
-        measures |= _text_measures(item, item)
-        make = _text
+        if 2 * sum(map(bool, map(_ROUGHLY_A_NUMBER.fullmatch, guess.sample))) < len(guess.sample):
+            measures |= _text_measures(item, item)
+            make = _text
 
     def conclude(found: Found) -> None:
         # 1.234 may be a thousand and more, if the other columns say so.
@@ -147,6 +149,8 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         measures[notation, "whole"] = f"max(length(regexp_extract({number}, '^-?[0-9]*')) + {exponent})"
         measures[notation, "decimals"] = rf"max(length(regexp_extract({number}, '\.([0-9]*)', 1)) - {exponent})"
     measures["example"] = f"arg_max({text}, contains({text}, ','))"
+    roughly = matches(text, _ROUGHLY_A_NUMBER.pattern)
+    measures |= {"numbers": f"count_if({roughly})", "other": f"min({text}) FILTER (NOT {roughly})"}
     for pattern in patterns:
         measures[pattern] = f"count({parsed_date(text, picture_of(pattern), hints.first_year or 1900)})"
     if guess.all(f"{ISO_DATE}(?:{ISO_TIME})?"):
@@ -156,7 +160,11 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
     def conclude(found: Found) -> None:
         guess.format, guess.plain = _text(found), found["plain"] is not False
         if not found["count"]:
+            guess.format = UNDECIDED
             return
+        if guess.may_be_number and found["other"] and 2 * found["numbers"] >= found["count"]:
+            why = f"its column is text, since it holds '{found['other'][:40]}' among its numbers"
+            guess.format = structs.replace(guess.format, why_text=why)
         guess.sample.append(found["example"])
         numbers = {each: _number(found[each, "whole"], found[each, "decimals"]) for each in notations if found[each]}
         guess.numbers = {notation: format for notation, format in numbers.items() if format.numeric}
