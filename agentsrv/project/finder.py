@@ -10,6 +10,9 @@ from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, pieces_of, plain
 
 PROCEDURE_ENDINGS = (".fex",)
+PROFILE_ENDINGS = (".prf",)
+DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
+SOURCE_ENDINGS = (".mas", *DATA_ENDINGS)
 
 
 class Finder:
@@ -62,11 +65,15 @@ class Finder:
                     found += [os.path.splitext(file)[0], self.name_of(f"{folder}/{file}")]
         return list(dict.fromkeys(found))
 
-    def procedure(self, name: str, beside: str | None = None) -> str:
+    def find_procedure(self, name: str, beside: str | None = None) -> str | None:
         """The file of a procedure given by name, or by its path from the project folder."""
         path = self.find(name, PROCEDURE_ENDINGS, beside) if not name.startswith("/") else None
         if path is None and os.path.splitext(name)[1] and os.path.isfile(self.project.absolute(name)):
             path = self.project.absolute(name)
+        return path
+
+    def procedure(self, name: str, beside: str | None = None) -> str:
+        path = self.find_procedure(name, beside)
         if path is None:
             hint = suggestion(name.removesuffix(".fex"), self.names(PROCEDURE_ENDINGS, beside))
             raise FexError(Code.PROCEDURE_NOT_FOUND, f"there is no procedure {self.project.relative(name)}{hint}")

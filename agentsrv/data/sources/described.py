@@ -22,9 +22,7 @@ from agentsrv.data.workspace import Workspace
 from agentsrv.state import FileDef
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.model import Field, Segment, Synonym
-
-EXCEL_SUFFIXES = ("EXCEL", "DIREXCEL", "XLSX")
-SUFFIXES = ("FIX", "COM", "COMT", "TAB", "TABT", "DFIX", "JSON", "JSONL", *EXCEL_SUFFIXES)
+from fexlang.synonyms.support import EXCEL_SUFFIXES
 
 _CODEPAGES = {
     "65001": "utf-8",

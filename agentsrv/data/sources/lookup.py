@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from agentsrv.data.holds import SUFFIX
 from agentsrv.data.sources import described
-from agentsrv.data.sources.parquet import OWN_SUFFIXES, ParquetSource, WorkFile, described_parquet, is_parquet
+from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
 from agentsrv.data.sources.pipes import drained, is_pipe
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import UTF_8, not_text
@@ -17,21 +17,19 @@ from agentsrv.data.sources.undescribed import Choices, described_source
 from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error, read_text
-from agentsrv.project.finder import safe_path
+from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, safe_path
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
+from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
 from fexlang.synonyms.variables import bound
 from fexlang.values import plain
 
-DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
 TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/")
 
-_FILE_SUFFIXES = (*OWN_SUFFIXES, "PARQUET", *described.SUFFIXES)
 _BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *DATA_ENDINGS)
-_STRUCTURE = ("OCCURS", "CRFILE", "JOIN_WHERE")
 
 
 class Found(Struct, frozen=True):
@@ -50,20 +48,20 @@ def open_source(name: str, workspace: Workspace) -> Source:
     synonym, path = found.synonym, found.path
     if synonym is None:
         if path is None:
-            known = [*workspace.state.holds, *workspace.finder.names((".mas", *DATA_ENDINGS), workspace.folder)]
+            known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
             raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
         return open_file(path, workspace)
     if found.hold and path and synonym.suffix == SUFFIX and not synonym.dataset:
         return WorkFile(synonym, workspace, path, found.hold.rows)
     # A source that is no file, such as a database table, is chosen by its suffix here.
-    _refuse_unsupported(synonym, found.master)
+    refuse_unsupported(synonym, found.master)
     if path is None:
         message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
         raise FexError(Code.DATA_FILE_NOT_FOUND, message)
     shown = workspace.project.relative(path)
     with _blamed(shown, found.master):
         version = _version(path, workspace)
-        if synonym.suffix in described.SUFFIXES:
+        if synonym.suffix in DESCRIBED_SUFFIXES:
             return described.text_source(synonym, version, shown, workspace.state.filedefs.get(_stem(name)), workspace)
         _require_parquet(version, synonym.suffix)
         return ParquetSource(synonym, workspace, version, shown)
@@ -135,22 +133,6 @@ def _version(path: str, workspace: Workspace) -> Version:
     if is_pipe(path):
         path = current_reading().once(path, lambda: drained(path, workspace))
     return version_of(path)
-
-
-def _refuse_unsupported(synonym: Synonym, master: str) -> None:
-    segment, reason = synonym.segments[0], ""
-    if synonym.suffix not in _FILE_SUFFIXES:
-        reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes of files are {', '.join(_FILE_SUFFIXES)}"
-    elif len(synonym.segments) > 1:
-        reason = "a synonym with more than one segment is not supported; describe each file alone, and JOIN them"
-    elif used := next((name for name, _ in segment.attributes if name in _STRUCTURE), ""):
-        reason = f"a segment with {used} is not supported"
-    elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE"):
-        reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; use a flow's WAIT FOR FILE"
-    elif not any(field.name for field in segment.fields):
-        raise FexError(Code.BAD_SYNONYM, "this synonym has no field", place=Place(master))
-    if reason:
-        raise FexError(Code.NOT_SUPPORTED, reason, place=Place(master) if master else None)
 
 
 def _require_parquet(version: Version, suffix: str) -> None:

@@ -19,6 +19,7 @@ COMMANDS = {
     "log": "history",
     "results": "history",
     "agents": "agents",
+    "check": "checking",
     "init": "init",
 }
 """Each command's module in this package, in the order of the help."""

@@ -8,6 +8,7 @@ from fexlang.checking.findings import Fact, Makes, Needs
 from fexlang.cmasap import cmasap_keywords, cmwait_interval
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import FexError
+from fexlang.queries import parse_query
 from fexlang.requests.defines import parse_define
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFunction, FileName, Join, Request
@@ -128,6 +129,7 @@ CHECKS: dict[str, Check] = {
     "FILEDEF": lambda text: [Makes("synonym", parse_filedef(text).name)],
     "SET": _set,
     "!": lambda text: (),
+    **dict.fromkeys(("?", "WHENCE", "CHECK"), parsed_by(parse_query)),
     "TABLE": _table,
     "DEFINE": _define,
     "JOIN": _join,

@@ -13,6 +13,7 @@ from fexlang.errors import Code, FexError, Place
 
 MOST_FAULTS = 20
 """In one command, since each costs another parse."""
+MAY_BE_PART = "this may be part of a command that starts elsewhere"
 
 _PHRASE_START = re.compile(
     r"\s*(?:(?:PRINT|SUM|WRITE|BY|ACROSS|WHERE|COMPUTE|HEADING|FOOTING|ON\s+TABLE|STEP)(?=\s|$)(?!\s*[=/])|END\s*$)",
@@ -36,6 +37,10 @@ class DraftLine(Struct, frozen=True):
     """Whether a variable outside quotes may have another value."""
     after_branch: bool = False
     """Whether other lines may come before it."""
+
+    @property
+    def start(self) -> Place:
+        return self.place_of(len(self.text) - len(self.text.lstrip()))
 
     def place_of(self, column: int) -> Place:
         """A column of the text as one of the file. Between the first value and the last, it is that of the first."""
@@ -86,7 +91,7 @@ class Draft:
 
     def _doubt(self, error: FexError) -> str:
         if self.may_be_part:
-            return "this may be part of a command that starts elsewhere"
+            return MAY_BE_PART
         lines = self.lines
         if error.code == Code.NOT_SUPPORTED and error.offset is None:
             return ""
@@ -129,7 +134,7 @@ class Draft:
 
     def _place(self, offset: int | None) -> Place:
         if not offset:
-            offset = len(self.lines[0].text) - len(self.lines[0].text.lstrip())
+            return self.lines[0].start
         line = self._line_at(offset)
         return self.lines[line].place_of(offset - self.starts[line])
 

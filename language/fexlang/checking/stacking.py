@@ -5,7 +5,7 @@ import re
 from msgspec import Struct, structs
 
 from fexlang.checking.commands import CHECKS, perhaps_made
-from fexlang.checking.drafts import Draft, DraftLine
+from fexlang.checking.drafts import MAY_BE_PART, Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Findings
 from fexlang.commands import FOCUS_COMMANDS, refusal
 from fexlang.errors import Code, FexError, Place
@@ -14,6 +14,7 @@ from fexlang.stack import Command, StackedLine, next_command
 _END = StackedLine("END", Place(""))
 _MAY_END = re.compile(r"(\bEND|\*)\s*$", re.IGNORECASE)
 _ENDS = re.compile(r"\s*END\s*", re.IGNORECASE)
+_OPENS = re.compile(r"\s*(?:(?:TABLEF?|DEFINE|MATCH|MODIFY|GRAPH)\s+FILE|WORK\s+TABLE|SQL)\b", re.IGNORECASE)
 _LONG = 50
 _STARTS_FRAGMENT = re.compile(
     r"\s*(?:(?:PRINT|SUM|LIST|WRITE|COUNT|BY|ACROSS|WHERE|IF|ON|COMPUTE|HEADING|FOOTING|AND|OR|SELECT|FROM|UNION)\b"
@@ -31,10 +32,12 @@ class Stack(Struct):
     """How many of the lines are known to be an unfinished command."""
     branched: bool = False
     adrift: bool = False
-    """Whether a command may be open whose start was not seen."""
-    at_start: bool = True
+    """Whether lines that could not be read may have started a command, so that a strange word is no fault."""
+    inside: bool = False
+    """Whether there is a sign of such a command, so that even a line which starts with SET may be part of it."""
     lost: bool = False
-    """Whether the line before could not be understood, so that the next ones may be the rest of its command."""
+    """Whether the lines are the rest of a command that has been reported."""
+    at_start: bool = True
 
     def copy(self) -> "Stack":
         return structs.replace(self, lines=list(self.lines))
@@ -56,7 +59,8 @@ class Stack(Struct):
 
     def meet(self, other: "Stack") -> None:
         """Another way leads here. Lines that only it has stacked are judged now, since nothing will finish them."""
-        self.adrift |= other.adrift or (bool(other.lines) and not self.lines)
+        self.adrift |= other.adrift
+        self.inside |= other.inside or (bool(other.lines) and not self.lines)
         if other.lines and (
             len(other.lines) > len(self.lines) or other.lines[-1] is not self.lines[len(other.lines) - 1]
         ):
@@ -73,29 +77,30 @@ class Stack(Struct):
             self.open_lines = len(lines)
             return
         stacked = [StackedLine(line.text, line.place) for line in lines] + ([] if final else [_END])
+        ends_ahead = _ends_ahead(lines, final)
         start = 0
         while True:
             command, end = next_command(stacked, start)
             first = end - len(command.places) if command else end
             if any(_ENDS.fullmatch(line.text) for line in lines[start:first]):
-                self.adrift = self.lost = False
+                self._regain()
             if command is None or end > len(lines):
                 break
-            self._judge(command, lines[first:end])
+            self._judge(command, lines[first:end], ends_ahead[end])
             start = end
         self.lines = lines[first:]
         self.open_lines = len(self.lines)
 
     def run(self) -> None:
         self.settle(final=True)
-        self.adrift = self.lost = False
+        self._regain()
 
     def finish(self, *, included: bool) -> None:
         self.settle(final=True)
         if not self.lines:
             return
         first, rest = self.lines[0], self.lines[1:]
-        if included or self.adrift or self.branched or any(line.guessed or line.after_branch for line in rest):
+        if included or self.inside or self.branched or any(line.guessed or line.after_branch for line in rest):
             self.findings.note("not judged: the END of this command may come from elsewhere", first.place)
         else:
             self.findings.problem(FexError(Code.REQUEST_INCOMPLETE, "this command has no END"), first.place)
@@ -108,27 +113,40 @@ class Stack(Struct):
             self.settle(final=True)
             self.lines, self.open_lines = [], 0
 
-    def _judge(self, command: Command, lines: list[DraftLine]) -> None:
+    def _regain(self) -> None:
+        self.adrift = self.inside = self.lost = False
+
+    def _judge(self, command: Command, lines: list[DraftLine], end_follows: bool) -> None:
         known = command.word in CHECKS or command.word in FOCUS_COMMANDS
-        if _ENDS.fullmatch(lines[-1].text) and known:
-            self.adrift = self.lost = False
-        first = lines[0]
+        if _OPENS.match(command.text):
+            self._regain()
         if all(line.place.file != self.file for line in lines):
-            self.adrift |= not known
-        elif command.word in CHECKS:
-            # After a misspelt SQL or TABLE, a line that starts with SET or JOIN is no command.
-            findings = Findings(made=self.findings.made) if self.lost else self.findings
-            Draft(lines, findings, may_be_part=self.adrift).judge(CHECKS[command.word])
-        else:
+            self.inside |= not known
+        elif self.lost or command.word not in CHECKS:
             self.findings.made.update(perhaps_made(command.text))
-            place = first.place_of(len(first.text) - len(first.text.lstrip()))
-            if UNKNOWN in command.word or (first.guessed and first.written.lstrip().startswith("&")):
-                self.findings.note("not judged: a variable supplies this command", place)
-                self.adrift = True
-            elif self.adrift and not known:
-                if not self.lost:
-                    self.findings.note("not judged: this may be part of a command that starts elsewhere", place)
-                self.lost = True
-            elif known or not self.lost:
-                self.findings.problem(refusal(command.word, CHECKS), place)
-                self.lost = len(lines) == 1
+            if not self.lost and (known or not self._is_excused(command.word, lines[0])):
+                self.findings.problem(refusal(command.word, CHECKS), lines[0].start)
+                self.lost = len(lines) == 1 and end_follows
+        else:
+            Draft(lines, self.findings, may_be_part=self.inside).judge(CHECKS[command.word])
+        if _ENDS.fullmatch(lines[-1].text):
+            self._regain()
+
+    def _is_excused(self, word: str, line: DraftLine) -> bool:
+        """Whether a line that starts with no command may be right all the same."""
+        if UNKNOWN in word or (line.guessed and line.written.lstrip().startswith("&")):
+            self.findings.note("not judged: a variable supplies this command", line.start)
+            self.adrift = True
+            return True
+        if self.adrift or self.inside:
+            self.findings.note(f"not judged: {MAY_BE_PART}", line.start)
+            self.inside = self.lost = True
+        return self.inside
+
+
+def _ends_ahead(lines: list[DraftLine], final: bool) -> list[bool]:
+    """For each position, whether an END may come before the next command that takes one."""
+    ahead = [not final]
+    for line in reversed(lines):
+        ahead.append(bool(_ENDS.fullmatch(line.text)) or (ahead[-1] and not _OPENS.match(line.text)))
+    return ahead[::-1]

@@ -1,13 +1,63 @@
 """Checks a Master File or an Access File."""
 
-from fexlang.checking.findings import Findings, Report
-from fexlang.errors import FexError
+import re
+from collections.abc import Callable
+
+from fexlang.checking.calls import call_facts
+from fexlang.checking.drafts import MOST_FAULTS
+from fexlang.checking.findings import Findings, Need, Needs, Report
+from fexlang.checking.references import Surroundings, refuse_functions, resolve
+from fexlang.errors import FexError, Place
+from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
+from fexlang.synonyms.support import refuse_unsupported
+
+_ANY_MASTER = "FIELD=X,,A1,A1,$"
+_ENDS_DECLARATION = re.compile(r"[,;\s]\$|^\$")
 
 
-def check_synonym(master: str, file: str) -> Report:
-    try:
-        parse_synonym(master, "", file)
-    except FexError as error:
-        return Report.of_error(file, error)
-    return Report.of(file, Findings())
+def check_master(text: str, file: str, surroundings: Surroundings | None = None, access: str = "") -> Report:
+    """The faults of `access`, the Access File's text, are left to `check_access`."""
+    findings = Findings()
+    synonym = _read(text, findings, lambda master: parse_synonym(master, "", file))
+    if synonym and surroundings and not findings.problems:
+        try:
+            refuse_unsupported(parse_synonym(text, access, file) if check_access(access, "").ok else synonym, file)
+        except FexError as error:
+            findings.problem(error, Place(file))
+    for field in synonym.virtual_fields if synonym else ():
+        for fact in call_facts(field.expression, in_request=True):
+            if isinstance(fact, FexError):
+                findings.problem(fact, field.place)
+            elif isinstance(fact, Needs):
+                findings.needs.append(Need(fact.kind, fact.name, field.place, True))
+    refuse_functions(findings)
+    if surroundings:
+        resolve(findings, file, "", surroundings)
+    return Report.of(file, findings)
+
+
+def check_access(text: str, file: str) -> Report:
+    findings = Findings()
+    _read(text, findings, lambda access: parse_synonym(_ANY_MASTER, access, "", file))
+    return Report.of(file, findings)
+
+
+def _read(text: str, findings: Findings, parse: Callable[[str], Synonym]) -> Synonym | None:
+    """A declaration that stops the parser is left out, so that the rest is read too."""
+    lines = re.split("\r\n?|\n", text)
+    for attempt in range(MOST_FAULTS):
+        try:
+            return parse("\n".join(lines))
+        except FexError as error:
+            place = error.places[0]
+            first, end = place.line - 1, place.line
+            if attempt and (place.line, place.column) == (1, 1):
+                break  # nothing is left
+            findings.problem(error, place)
+        while first and not _ENDS_DECLARATION.search(lines[first - 1]):
+            first -= 1
+        while end < len(lines) and not _ENDS_DECLARATION.search(lines[end - 1]):
+            end += 1
+        lines[first:end] = [""] * (end - first)
+    return None

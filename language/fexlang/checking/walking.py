@@ -96,7 +96,7 @@ class _Pass:
                 not noted
                 and line.kind is not Kind.BLANK
                 and line.kind is not Kind.LABEL
-                and line.word not in ("EXIT", "RUN")
+                and line.word not in ("EXIT", "RUN", "TYPE", "GOTO")
             ):
                 self.findings.note("not judged: no run can reach these lines", Place(self.file, line.number))
                 noted = True
@@ -118,7 +118,7 @@ class _Pass:
                     self.start.variables.copy(), Stack(self.walk.findings, self.walk.file, at_start=False)
                 )
             self.state.variables.doubt_all()
-            self.state.stack.adrift |= self.jumped_while_open and not self.state.stack.lines
+            self.state.stack.inside |= self.jumped_while_open and not self.state.stack.lines
 
     def _line(self, written: Line, index: int, state: State) -> None:
         place = Place(self.file, written.number)
@@ -145,6 +145,9 @@ class _Pass:
             self._statement(parsed[0], written, index, state, guessed)
         else:
             state.variables.doubt_all()
+            if line.word == "HTMLFORM":
+                state.stack.settle(final=True)
+                state.stack.lost = "BEGIN" in line.text.upper()
             for target in jump_targets(line.text):
                 self._leave_for(target, index, state)
 
@@ -212,7 +215,7 @@ class _Pass:
 
     def _leave_for(self, label: str, index: int, state: State) -> None:
         state.stack.branch()
-        self.jumped_while_open |= bool(state.stack.lines) or state.stack.adrift
+        self.jumped_while_open |= bool(state.stack.lines) or state.stack.inside
         if self.procedure.labels.get(label, [-1])[-1] > index:
             self.arriving[label] = _met(self.arriving.get(label), state.copy()) or state
         elif self.procedure.lines[index].word == "GOTO":

@@ -1,0 +1,88 @@
+"""`check`."""
+
+import re
+from collections import Counter
+
+import click
+
+from agentsrv.project.checking import Checker, files_in
+from agentsrv.project.folder import Project
+from agentsrv_client.cli.layout import print_json_list, table
+from agentsrv_client.cli.options import json_option, project_folder, project_option
+from fexlang.checking.findings import Problem, Report
+from fexlang.errors import Code
+
+_MOST_CAUSES = 15
+_CAUSES: dict[int, str] = {
+    Code.PROCEDURE_NOT_FOUND: "unknown procedure",
+    Code.SYNONYM_NOT_FOUND: "unknown synonym",
+    Code.FUNCTION_NOT_FOUND: "unknown function",
+    Code.LABEL_NOT_FOUND: "unknown label",
+    Code.COMMAND_NOT_RECOGNISED: "unknown command",
+    Code.WRONG_ARGUMENT: "wrong arguments of a function",
+    Code.BAD_PARAMETER: "wrong arguments of a call",
+    Code.BAD_SETTING: "unknown setting or value",
+    Code.BAD_FLOW: "fault in a flow",
+    Code.BAD_SYNONYM: "fault in a synonym",
+    Code.LIMIT_EXCEEDED: "past a limit",
+    Code.FILE_ERROR: "unreadable file",
+}
+
+
+@click.command(short_help="Find errors without running anything.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, readable=False))
+@click.option("--syntax-only", is_flag=True, help="Do not look up what the files refer to.")
+@json_option
+@project_option
+def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
+    """List every problem in procedures and synonyms, and exit 1 if there is one.
+
+    A folder stands for the .fex, .prf, .mas and .acx files at any depth in it.
+
+    \b
+    Example:
+      agentsrv check procedures
+      agentsrv check --syntax-only --json old_server/apps
+    """
+    files = files_in(paths)
+    if not files:
+        raise click.UsageError(f"there is no .fex, .prf, .mas or .acx file in {', '.join(paths)}")
+    checker = Checker(Project.open(project_folder()), files)
+    reports = []
+    for file in files:
+        reports.append(report := checker.check(file, syntax_only=syntax_only))
+        if not as_json:
+            for note in report.notes:
+                click.echo(f"{note.file}:{note.line}:{note.column}: note: {note.message}", err=True)
+            for problem in report.problems:
+                click.echo(problem)
+    if as_json:
+        print_json_list(reports)
+    click.echo("\n".join(_summary(reports)), err=True)
+    if not all(report.ok for report in reports):
+        click.get_current_context().exit(1)
+
+
+def _summary(reports: list[Report]) -> list[str]:
+    problems = Counter(_cause(problem) for report in reports for problem in report.problems)
+    files = Counter(cause for report in reports for cause in dict.fromkeys(map(_cause, report.problems)))
+    notes = sum(len(report.notes) for report in reports)
+    failed = sum(not report.ok for report in reports)
+    closing = f"{_counted(len(reports), 'file')} checked: "
+    closing += f"{_counted(problems.total(), 'problem')} in {_counted(failed, 'file')}" if failed else "no problems"
+    closing += f"; {_counted(notes, 'place')} not judged" if notes else ""
+    if failed < 2:
+        return [closing]
+    rows = [(count, problems[cause], cause) for cause, count in files.most_common(_MOST_CAUSES)]
+    more = [f"and {_counted(len(files) - len(rows), 'rarer cause')}"] if len(files) > len(rows) else []
+    return ["", *table([("FILES", "PROBLEMS", "CAUSE"), *rows]), *more, closing]
+
+
+def _cause(problem: Problem) -> str:
+    if problem.code == Code.NOT_SUPPORTED:
+        return re.split("[;:] ", problem.message)[0]
+    return _CAUSES.get(problem.code, "syntax")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
