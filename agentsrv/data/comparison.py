@@ -12,6 +12,7 @@ from agentsrv.data.arithmetic import common_number_format
 from agentsrv.data.conversion import convert
 from agentsrv.data.sql import Sql, operand, sql
 from agentsrv.data.types import DATE, DATETIME, Settings, Typed, default_value, padded, present, trimmed
+from fexlang.dates import has_time
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind, text_format
 from fexlang.holes import HOLE, Holes, piece_in
@@ -102,6 +103,7 @@ def common_format(values: list[Typed], offset: int) -> Format:
         return text_format(max(format.width for format in formats), varying=any(format.varying for format in formats))
     if not all(fits):
         message = f"text cannot be compared or mixed with a {'date' if result.temporal else 'number'}"
+        message += "; DATECVT or HINPUT gives a date" if result.temporal else "; only text goes in quotes"
         message += "".join(f"; {format.why_text}" for format in formats if format.why_text)
         raise FexError(Code.TEXT_COMPARED_WITH_NUMBER, message, offset=offset)
     return result
@@ -126,7 +128,7 @@ def comparable(values: list[Typed], settings: Settings, offset: int) -> list[Typ
 def _as_moment(value: Typed, format: Format, settings: Settings, offset: int) -> Typed:
     if value.format.temporal:
         return value
-    if format.kind is Kind.DATE and ":" in (value.constant or ""):
+    if format.kind is Kind.DATE and has_time(value.constant or ""):
         return convert(value, DATETIME, settings, offset)
     return convert(value, DATE if value.format.legacy_date else format, settings, offset)
 

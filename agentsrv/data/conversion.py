@@ -127,7 +127,7 @@ def _to_moment(value: Typed, format: Format, settings: Settings, offset: int | N
         if source.kind is Kind.DATE and source.unit != "day":
             template = "CASE WHEN :day = :own_base THEN :base ELSE :day END"
             moment = sql(template, day=moment, own_base=default_value(source), base=default_value(DATE))
-    elif source.legacy_date:
+    elif source.legacy_date or source.date_order in ("Y", "YY"):
         day = dates.from_digits(value, source.digits, settings)
         moment = sql("coalesce(:day, :base)", day=day, base=default_value(DATE))
         if value.missing:

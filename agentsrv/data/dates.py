@@ -58,7 +58,8 @@ def pictured(moment: Sql, picture: str) -> Sql:
 def digits_of(value: Typed, width: int) -> Sql:
     """The digits of a legacy date, with the leading zeros that a number lacks."""
     if value.format.kind is Kind.TEXT:
-        return trimmed(value)
+        roomy = value.format.legacy_date and value.format.width > width
+        return sql("translate(:text, '/-. ', '')", text=value.sql) if roomy else trimmed(value)
     number = value.sql if value.format.kind is Kind.INTEGER else sql("CAST(trunc(:number) AS BIGINT)", number=value.sql)
     template = "CASE WHEN :number >= :full THEN CAST(:number AS VARCHAR) ELSE printf(:layout, :number) END"
     return sql(template, number=number, full=10 ** (width - 1), layout=f"%0{width}d")

@@ -13,9 +13,7 @@ from fexlang.pictures import DIRECTIVE, width_of
 _MARKS = {
     **dict.fromkeys(("ON", "DOTS_COMMA"), ".,"),
     **dict.fromkeys(("SPACE", "SPACES_COMMA"), " ,"),
-    **dict.fromkeys(("SPACEP", "SPACES_DOT"), " ."),
     **dict.fromkeys(("QUOTE", "QUOTES_COMMA"), "',"),
-    **dict.fromkeys(("QUOTEP", "QUOTES_DOT"), "'."),
 }
 _SIGNS = {"B": ("(", ")"), "R": ("", " CR"), "-": ("", "-")}
 _NAMES = {"b": MONTHS, "B": MONTHS, "a": WEEKDAYS, "A": WEEKDAYS}

@@ -62,15 +62,11 @@ class _Compiler:
         if needs is None:
             return present(value)
         absent = [field.sql for field in self.operands if field.missing]
-        if (
-            isinstance(node, nodes.Name | nodes.Last)
-            or not absent
-            or (needs == "SOME" and len(absent) < len(self.operands))
-        ):
+        always_known = needs == "SOME" and len(absent) < len(self.operands)
+        if always_known or not absent or isinstance(node, nodes.Name | nodes.Last):
             return value
-        known = joined(
-            exp.Or if needs == "SOME" else exp.And, [sql(":field IS NOT NULL", field=each) for each in absent]
-        )
+        tests = [sql(":field IS NOT NULL", field=each) for each in absent]
+        known = joined(exp.Or if needs == "SOME" else exp.And, tests)
         return Typed(case([(known, value.sql)], exp.null()), format, True)
 
     def value(self, node: Expression) -> Typed:
@@ -90,7 +86,7 @@ class _Compiler:
             case nodes.DateTime():
                 return self._date_time(node)
             case Variable():
-                return self._variable(node)
+                raise FexError(Code.SYNTAX_ERROR, f"{node.name} cannot stand here", offset=node.offset)
             case nodes.Negative():
                 number = arithmetic.as_number(present(self.value(node.operand)), node.offset)
                 return Typed(exp.Neg(this=operand(number.sql)), arithmetic.common_number_format([number.format]))
@@ -100,14 +96,8 @@ class _Compiler:
                 results = [self.value(result) for result in self._results(node)]
                 known = [result for result in results if not isinstance(result.sql, exp.Null)] or results
                 format = comparison.common_format(known, node.offset)
-                return self._chosen(
-                    node,
-                    [
-                        comparison.in_common_format(result, format, self.scope.setting, node.offset)
-                        for result in results
-                    ],
-                    format,
-                )
+                alike = [comparison.in_common_format(each, format, self.scope.setting, node.offset) for each in results]
+                return self._chosen(node, alike, format)
             case nodes.Decode():
                 return self._decode(node, None)
             case nodes.Call():
@@ -200,13 +190,6 @@ class _Compiler:
         format = DATETIME if text[:4].isdecimal() else parse_format("HMDYYm")
         return dates.date_literal(text, format, self.scope.setting, node.offset)
 
-    def _variable(self, node: Variable) -> Typed:
-        raise FexError(
-            Code.SYNTAX_ERROR,
-            f"{node.name} is a variable, and must be replaced before a request is read",
-            offset=node.offset,
-        )
-
     def _chain(self, node: nodes.Binary) -> Typed:
         """Walks down the left side in a loop, since a sum may have hundreds of terms."""
         steps: list[tuple[str, Expression]] = []
@@ -256,7 +239,7 @@ class _Compiler:
         codes = [_constant(code, subject.format.numeric) for code, _ in pairs]
         subject, *codes = comparison.comparable([present(subject), *codes], settings, node.offset)
         otherwise = outcomes.pop() if node.otherwise else default_value(format)
-        return Typed(listed.decoded(subject.sql, [code.sql for code in codes], outcomes, otherwise), format)
+        return Typed(listed.decoded(subject, codes, outcomes, otherwise), format)
 
     def _item(self, node: Expression) -> str:
         if isinstance(node, nodes.Text | nodes.Number | nodes.DateTime):

@@ -1,6 +1,8 @@
 """Values listed in a file, for IN FILE and DECODE."""
 
 import re
+from decimal import Decimal
+from typing import Any
 
 from sqlglot import exp
 
@@ -10,14 +12,15 @@ from agentsrv.data.database import execute
 from agentsrv.data.display import as_variable
 from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.scope import Scope
-from agentsrv.data.sql import Sql, sql
+from agentsrv.data.sql import Sql, case, resolved, sql, stand_in
 from agentsrv.data.types import Typed, cast, failure, present
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
 
 MAXIMUM_PAIRS = 32_767
 
-_MOST_BRANCHES = 50
+_MOST_BRANCHES = 16
+_LONGEST_LIST = 128
 _ITEM = re.compile(r"'((?:[^']|'')*+)'|([^\s,]+)")
 
 
@@ -44,24 +47,49 @@ def pairs_in(name: str, scope: Scope, offset: int) -> list[tuple[str, str]]:
         raise FexError(Code.LIMIT_EXCEEDED, message, offset=offset)
     if len(columns) == 2:
         return [(code, result) for code, result in rows]
-    return [pair for (line,) in rows if (pair := decode_pair(line))]
+    return [pair for (line,) in rows if (pair := _pair_on(line))]
 
 
-def decode_pair(line: str) -> tuple[str, str] | None:
+def _pair_on(line: str) -> tuple[str, str] | None:
     """A code with no result decodes to a blank, which also reads as 0."""
     items = [word or quoted.replace("''", "'") for quoted, word in _ITEM.findall(line)]
     return (items[0], items[1] if len(items) > 1 else " ") if items else None
 
 
-def decoded(subject: Sql, codes: list[Sql], results: list[Sql], otherwise: Sql) -> Sql:
+def decoded(subject: Typed, codes: list[Typed], results: list[Sql], otherwise: Sql) -> Sql:
     """The result for the first code that equals the subject."""
-    if not codes:
+    pairs: dict[Any, tuple[Sql, Sql]] = {}
+    for code, result in zip(codes, results, strict=True):
+        spelled = _spelling(code.sql)
+        pairs.setdefault(Decimal(spelled) if code.format.numeric else spelled, (code.sql, result))
+    if not pairs:
         return otherwise
-    if len(codes) <= _MOST_BRANCHES:
-        branches = [exp.If(this=code, true=result) for code, result in zip(codes, results, strict=True)]
-        return exp.Case(this=subject, ifs=branches, default=otherwise)
-    template = "coalesce(list_extract([:results], list_position([:codes], :subject)), :otherwise)"
-    return sql(template, results=results, codes=codes, subject=subject, otherwise=otherwise)
+    if len(pairs) <= _MOST_BRANCHES:
+        branches = [exp.If(this=code, true=result) for code, result in pairs.values()]
+        return exp.Case(this=subject.sql, ifs=branches, default=otherwise)
+    name = stand_in()
+    found = _search(name, [pairs[key] for key in sorted(pairs)])
+    return resolved(exp.Anonymous(this="coalesce", expressions=[found, otherwise]), {name.name: subject.sql})
+
+
+def _spelling(constant: Sql) -> str:
+    while isinstance(constant, exp.Cast):
+        constant = constant.this
+    return (
+        constant.name
+        if isinstance(constant, exp.Literal)
+        else "\0".join(part.name for part in constant.expressions[1:])
+    )
+
+
+def _search(subject: Sql, pairs: list[tuple[Sql, Sql]]) -> Sql:
+    """Halves the sorted pairs until few enough are left to try one by one."""
+    if len(pairs) <= _LONGEST_LIST:
+        template = "list_extract([:results], list_position([:codes], :subject))"
+        return sql(template, codes=[pair[0] for pair in pairs], results=[pair[1] for pair in pairs], subject=subject)
+    middle = len(pairs) // 2
+    earlier = sql(":subject < :code", subject=subject, code=pairs[middle][0])
+    return case([(earlier, _search(subject, pairs[:middle]))], _search(subject, pairs[middle:]))
 
 
 def _column(relation: Relation, index: int) -> Typed:

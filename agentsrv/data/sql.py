@@ -49,12 +49,14 @@ def stand_in() -> exp.Column:
 
 
 def resolved(body: Sql, values: dict[str, Sql]) -> Sql:
-    """The body with the value of each stand-in, by its name, written once. It takes the trees over."""
+    """The body with the value of each stand-in, by its name, in its place. It takes the body over."""
     body = exp.Paren(this=body)
     uses = [column for column in body.find_all(exp.Column) if column.name in values]
-    repeated = len(uses) > len({column.name for column in uses})
+    repeated = any(
+        count > 1 and costly(values[name], count) for name, count in Counter(column.name for column in uses).items()
+    )
     for column in uses:
-        column.replace(_member(column.name) if repeated else operand(values[column.name]))
+        column.replace(_member(column.name) if repeated else operand(values[column.name].copy()))
     result: Sql = body.this.pop()
     return _with_names(values, result) if repeated else result
 
@@ -78,7 +80,10 @@ def case(branches: list[tuple[Sql, Sql]], otherwise: Sql) -> Sql:
     """One flat CASE, since SQLGlot cannot print deeply nested ones. It takes the trees over without copying."""
     if not branches:
         return otherwise
-    return exp.Case(ifs=[exp.If(this=test, true=result) for test, result in branches], default=otherwise)
+    ifs = [exp.If(this=test, true=result) for test, result in branches]
+    if isinstance(otherwise, exp.Case) and otherwise.this is None:
+        return exp.Case(ifs=ifs + otherwise.args["ifs"], default=otherwise.args.get("default"))
+    return exp.Case(ifs=ifs, default=otherwise)
 
 
 def joined(connective: type[exp.And | exp.Or], tests: list[Sql]) -> Sql:
@@ -129,7 +134,7 @@ def _tree_of(argument: Argument) -> Sql | list[Sql]:
 
 def costly(value: Sql | list[Sql], uses: int) -> bool:
     """Whether a value that is used so often must be named, not repeated."""
-    if isinstance(value, list):
+    if isinstance(value, list | exp.Column):
         return False
     for count, node in enumerate(value.walk()):
         if count * (uses - 1) > _LARGEST_REPEATED or (isinstance(node, exp.Anonymous) and node.name in _VOLATILE):

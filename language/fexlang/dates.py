@@ -52,6 +52,10 @@ def read_moment(text: str, order: str, first_year: int) -> datetime | None:
         return None
 
 
+def has_time(literal: str) -> bool:
+    return ":" in literal or _TIME_DIGITS.fullmatch(literal.strip()) is not None
+
+
 def number_of(name: str, names: tuple[str, ...]) -> int:
     """The place, from 1, of the month or weekday whose name starts so, with three letters or more; else 0."""
     name = name.strip().title()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 from agentsrv.data.clock import Settings, first_year
-from fexlang.dates import BASE_DATE, read_moment
+from fexlang.dates import BASE_DATE, has_time, read_moment
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format
 from fexlang.numerals import is_number
@@ -89,8 +89,4 @@ def _moment(text: str, order: str, settings: Settings, offset: int, *, counts: b
     moment = read_moment(text, order, first_year(settings))
     if moment is None:
         raise FexError(Code.INVALID_DATE, f"'{text.strip()[:60]}' is not a valid date", offset=offset)
-    return (
-        moment
-        if ":" in text or text.strip()[8:9] == "T" or (text.strip()[:10].isdecimal() and len(text.strip()) > 9)
-        else moment.date()
-    )
+    return moment if has_time(text) else moment.date()

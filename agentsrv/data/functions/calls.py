@@ -12,6 +12,7 @@ from agentsrv.data.scope import Scope
 from agentsrv.data.sql import literal, sql
 from agentsrv.data.types import DATE, DATETIME, INTEGER, Typed, number_constant, present
 from fexlang import nodes
+from fexlang.dates import has_time
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, Kind, find_format, text_format
 from fexlang.numerals import is_number
@@ -75,7 +76,7 @@ def _checked(call: Call, parameter: Parameter, value: Typed, offset: int) -> Giv
             return _number(parameter, value if format.numeric else number_constant((constant or "").strip()), offset)
         case Takes.MOMENT if format.temporal:
             return value
-        case Takes.MOMENT if constant is not None and (":" in constant or (constant.isdecimal() and len(constant) > 8)):
+        case Takes.MOMENT if constant is not None and has_time(constant):
             return dates.date_literal(constant, DATETIME, call.settings, offset)
         case Takes.DATE | Takes.MOMENT if format.kind is not Kind.TEXT or format.date_order or constant is not None:
             return call.convert(value, DATE)

@@ -25,16 +25,10 @@ def _unpadded(template: str) -> Callable[[Call], Typed]:
 
 
 def _substr(call: Call) -> Typed:
-    text, start, end, length, part_length = (
-        call.values[name] for name in ("text", "start", "end", "length", "part_length")
-    )
+    length, text, start, end, part_length = call.all_values
     if start.constant and end.constant and length.constant and part_length.constant and int(start.constant) > 0:
         count = min(min(int(end.constant), int(length.constant)) - int(start.constant) + 1, int(part_length.constant))
-        return (
-            call.text("substr(:text, :start, :count)", count, text=text.sql, count=count)
-            if count > 0
-            else call.text("''")
-        )
+        return call.text("substr(:text, :start, :count)", max(count, 0), text=text.sql, count=max(count, 0))
     return call.text(
         "CASE WHEN :start BETWEEN 1 AND least(:end, :length) "
         "THEN substr(:text, :start, least(least(:end, :length) - :start + 1, :part_length)) ELSE '' END",
