@@ -10,11 +10,11 @@ from agentsrv.data.functions.arguments import checked_length, format_argument, r
 from agentsrv.data.functions.call import Call, Given
 from agentsrv.data.scope import Scope
 from agentsrv.data.sql import literal, sql
-from agentsrv.data.types import DATE, DATETIME, INTEGER, Typed, number_constant, present
+from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, Typed, decided, number_constant, present
 from fexlang import nodes
 from fexlang.dates import has_time
 from fexlang.errors import Code, FexError
-from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, Kind, find_format, text_format
+from fexlang.formats import MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, Kind, find_format, text_format
 from fexlang.numerals import is_number
 from fexlang.signatures.model import Parameter, Takes
 from fexlang.signatures.registry import require_signature
@@ -74,6 +74,10 @@ def _checked(call: Call, parameter: Parameter, value: Typed, offset: int) -> Giv
             return value
         case Takes.NUMBER | Takes.WHOLE | Takes.LENGTH if format.numeric or is_number(constant or ""):
             return _number(parameter, value if format.numeric else number_constant((constant or "").strip()), offset)
+        case Takes.NUMBER | Takes.WHOLE | Takes.LENGTH if format == UNDECIDED:
+            return _number(parameter, decided(value, FLOAT), offset)
+        case Takes.DATE | Takes.MOMENT if format == UNDECIDED:
+            return decided(value, DATE)
         case Takes.MOMENT if format.temporal:
             return value
         case Takes.MOMENT if constant is not None and has_time(constant):
