@@ -13,7 +13,7 @@ from agentsrv.data.sources.source import columns_of, select_list
 from agentsrv.data.types import Typed, type_name
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
-from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format, text_format
+from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, parse_format, text_format
 from fexlang.synonyms.model import Field, Segment, Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.writing import master_text
@@ -111,8 +111,8 @@ def _as(found: tuple[str, Column] | None, format: Format) -> str:
 
 def wider_format(one: Format, other: Format) -> Format:
     """One that holds the values of both; text, if they have no kind in common."""
-    if one == other:
-        return one
+    if one == other or UNDECIDED in (one, other):
+        return other if one == UNDECIDED else one
     if one.numeric and other.numeric:
         letter = max(_NUMBER_LETTERS[one.kind], _NUMBER_LETTERS[other.kind], key="IPD".index)
         decimals = max(one.decimals, other.decimals)

@@ -15,7 +15,7 @@ FILENAME=parts , SUFFIX=DFIX    , CODEPAGE=1252, IOTYPE=STREAM, BV_NAMESPACE=OFF
  REMARKS='delimiter=, enclosure=", cost=$5', DATASET=app/parts.csv\r
   SEGMENT=PARTS, SEGTYPE=S01\r
     FIELDNAME=PART$NO, ALIAS=, USAGE=A010, ACTUAL=A010V, FIELDTYPE=I,\r
-      TITLE='Part,''number''', DESC=The maker's own code, ACCESS_PROPERTY=(INTERNAL, NEED_VALUE), $ a remark, with a comma\r
+      TITLE='Part,''number''', DESC=The maker's own code, ACCESS_PROPERTY=(INTERNAL, NEED_VALUE), $ a remark, too\r
     FIELD=KIND,KD,FORMAT=A1,A1, ACCEPT='A' OR 'B', MISS=ON $\r
     GROUP=BOTH, ELEMENTS=2, $\r
     MADE,,YYMD,A10,DATEPATTERN='[DD].[MM].[YYYY]',$\r

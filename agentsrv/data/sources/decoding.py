@@ -1,6 +1,7 @@
 """Turns an item's text into its field's value, in SQL, without rounding or guessing."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -88,13 +89,13 @@ class Decoder(Struct, frozen=True):
 
     def finished(self, value: str) -> str:
         """The value with its default in place of NULL, unless it may be missing."""
-        return value if self.field.missing else f"coalesce({value}, {sql_of(default_value(self.field.usage))})"
+        return value if self.field.missing else f"coalesce({value}, {default_sql(self.field.usage)})"
 
     def expectation(self) -> str:
         usage = self.field.usage
         if usage.temporal:
             example = self.field.date_pattern or self._stored.spelling
-            return f"is not a {usage.kind.value} in the form {example}"
+            return f"is not a {usage.kind.value} in the form {example}; DATEPATTERN describes any other"
         if usage.kind is Kind.PACKED:
             return f"is not a number that fits {usage.spelling} without rounding"
         return "is not a whole number of up to 18 digits" if usage.kind is Kind.INTEGER else "is not a number"
@@ -155,9 +156,14 @@ class Decoder(Struct, frozen=True):
         time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"
         if "%Y%d%m" not in stored.digits:
             tries.append(f"CASE WHEN {matches(text, f'{ISO_DATE}(?:{time})?')} THEN TRY_CAST({text} AS TIMESTAMP) END")
-        tries.append(f"CASE WHEN {matches(text, '0[-0/.: ]*')} THEN {sql_of(default_value(usage))} END")
+        tries.append(f"CASE WHEN {matches(text, '0[-0/.: ]*')} THEN {default_sql(usage)} END")
         value = f"coalesce({', '.join(tries)})"
         return f"CAST({f'date_trunc({literal(usage.unit)}, {value})' if self._coarse else value} AS {self.type})"
+
+
+@lru_cache(maxsize=256)
+def default_sql(format: Format) -> str:
+    return sql_of(default_value(format))
 
 
 def _spellings(stored: Format) -> list[str]:

@@ -104,12 +104,21 @@ def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None)
         _yes(segment, "HEADER", suffix in ("COMT", "TABT")),
         skip,
         _yes(segment, "PRESERVESPACE", False),
-        segment.option("EMPTY_ROWS").upper() == "SKIP",
+        _skips_empty_rows(segment),
         sign_of(segment.option("RDELIMITER")).replace("\r\n", "\n")
         if sign_of(segment.option("RDELIMITER")) not in ("\n", "\r\n")
         else "",
         encoding,
     )
+
+
+def _skips_empty_rows(segment: Segment) -> bool:
+    """Spreadsheets leave rows of bare delimiters. Such a row is a record only if the synonym could mean one."""
+    could_be_empty = len(segment.fields) == 1 or all(field.missing for field in segment.fields)
+    choice = segment.option("EMPTY_ROWS", "KEEP" if could_be_empty else "SKIP").upper()
+    if choice not in ("KEEP", "SKIP"):
+        raise FexError(Code.BAD_SYNONYM, f"in the Access File, EMPTY_ROWS is KEEP or SKIP, not {choice}")
+    return choice == "SKIP"
 
 
 def _fixed(fields: tuple[Field, ...], path: str, encoding: str, filedef: FileDef | None) -> Fixed:

@@ -32,7 +32,8 @@ Found = dict[Any, Any]
 
 _INTEGER = "0|-?[1-9][0-9]{0,17}"
 _DECIMAL = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"
-_ROUGHLY_A_NUMBER = re.compile(r"[-+(]?[0-9.,]*[0-9][-)]?")
+_DIGITS = "[-+(]?[0-9.,]*[0-9][-)]?"
+_AN_AMOUNT = re.compile(f"-?[$€£¥]? ?{_DIGITS} ?[$€£¥%]?")
 _HEADROOM = 3
 """Digits to spare in a number's width, for its totals."""
 _DAY_OR_MONTH_FIRST = [
@@ -121,14 +122,9 @@ def _plain_test(guess: Guess, hints: Hints) -> Test:
     elif guess.all(ISO_DATE):
         measures["plain"] = f"bool_and({is_iso(item, ISO_DATE)})"
         make = lambda found: parse_format("YYMD")  # noqa: E731
-    elif (
-        not _notations(guess, hints)
-        and not _date_patterns(guess, hints)
-        and not guess.all(f"{ISO_DATE}(?:{ISO_TIME})?")
-    ):
-        if 2 * sum(map(bool, map(_ROUGHLY_A_NUMBER.fullmatch, guess.sample))) < len(guess.sample):
-            measures |= _text_measures(item, item)
-            make = _text
+    elif _surely_text(guess, hints):
+        measures |= _text_measures(item, item)
+        make = _text
 
     def conclude(found: Found) -> None:
         # 1.234 may be a thousand and more, if the other columns say so.
@@ -149,8 +145,8 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         measures[notation, "whole"] = f"max(length(regexp_extract({number}, '^-?[0-9]*')) + {exponent})"
         measures[notation, "decimals"] = rf"max(length(regexp_extract({number}, '\.([0-9]*)', 1)) - {exponent})"
     measures["example"] = f"arg_max({text}, contains({text}, ','))"
-    roughly = matches(text, _ROUGHLY_A_NUMBER.pattern)
-    measures |= {"numbers": f"count_if({roughly})", "other": f"min({text}) FILTER (NOT {roughly})"}
+    measures["amounts"] = f"count_if({matches(text, _AN_AMOUNT.pattern)})"
+    measures["other"] = f"min({text}) FILTER (NOT {matches(text, _DIGITS)})" if guess.may_be_number else f"max({text})"
     for pattern in patterns:
         measures[pattern] = f"count({parsed_date(text, picture_of(pattern), hints.first_year or 1900)})"
     if guess.all(f"{ISO_DATE}(?:{ISO_TIME})?"):
@@ -162,8 +158,9 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         if not found["count"]:
             guess.format = UNDECIDED
             return
-        if guess.may_be_number and found["other"] and 2 * found["numbers"] >= found["count"]:
-            why = f"its column is text, since it holds '{found['other'][:40]}' among its numbers"
+        if found["other"] and 2 * found["amounts"] >= found["count"]:
+            why = f"its column is text, since it holds {'' if guess.may_be_number else 'JSON strings, such as '}"
+            why += repr(found["other"][:40])
             guess.format = structs.replace(guess.format, why_text=why)
         guess.sample.append(found["example"])
         numbers = {each: _number(found[each, "whole"], found[each, "decimals"]) for each in notations if found[each]}
@@ -179,6 +176,12 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
             _settle_date(guess, fitting, hints)
 
     return measures, conclude
+
+
+def _surely_text(guess: Guess, hints: Hints) -> bool:
+    amounts = sum(map(bool, map(_AN_AMOUNT.fullmatch, guess.sample)))
+    dated = _date_patterns(guess, hints) or guess.all(f"{ISO_DATE}(?:{ISO_TIME})?")
+    return 2 * amounts < len(guess.sample) and not dated and not _notations(guess, hints)
 
 
 def _text_measures(item: str, text: str) -> Measures:

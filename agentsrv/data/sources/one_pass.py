@@ -23,7 +23,7 @@ _SHORT_NUMBER = re.compile(r" *-?[0-9.]{1,15} *")
 def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool) -> str | None:
     """The scan's SQL; None if the start of the file leaves no hope."""
     layout, path = file.layout, file.version.path
-    if layout.count == 1 or layout.skips_empty_rows or file.text_table() is None:
+    if layout.count == 1 or file.text_table() is None:
         return None
     sample = list(islice(layout.records(path), SAMPLE_RECORDS))
     if not sample or any(record.fault for record in sample):
@@ -32,7 +32,7 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     samples = dict(zip(types, zip(*(record.items for record in sample), strict=True), strict=True))
     # DuckDB checks the encoding only of the columns that it is asked for.
     every_text = not decoders[0].habits.padded and not _is_ascii(path)
-    values, faults = [], ["false"]
+    values, faults, empty = [], ["false"], []
     for index, decoder in enumerate(decoders):
         if decoder.field.usage.kind is Kind.TEXT:
             value, fault = _text(decoder, layout.keeps_blanks)
@@ -44,6 +44,12 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
             value, fault = decoder.value(trim=False), decoder.is_bad()
         values.append(decoder.finished(value))
         faults.append(fault)
+        if fault != "false":
+            blank = f" OR starts_with({decoder.item}, ' ')" if types[decoder.item] == "VARCHAR" else ""
+            empty.append(f"({decoder.item} IS NULL{blank})")
+    if layout.skips_empty_rows:
+        # Only the items that are read anyway are looked at, so a row that is not quite empty may end the hope too.
+        faults.append(f"({' AND '.join(empty)})" if empty else file.is_empty_row())
     listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
     check = f"CASE WHEN {' OR '.join(faults)} THEN error('irregular') ELSE true END"
     return f"SELECT {listed} FROM {layout.table(path, list(types.values()))} WHERE {check}"

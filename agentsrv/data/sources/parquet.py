@@ -4,14 +4,15 @@ import re
 
 from msgspec import Struct
 
-from agentsrv.data.database import execute, identifier, literal, sql_of
+from agentsrv.data.database import execute, identifier, literal
 from agentsrv.data.holds import read_parquet, table_of
 from agentsrv.data.relation import Column, column_name
 from agentsrv.data.sources.cache import remembered
+from agentsrv.data.sources.decoding import default_sql
 from agentsrv.data.sources.headers import field_name, field_names
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.versions import Version
-from agentsrv.data.types import default_value, type_name
+from agentsrv.data.types import type_name
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format, text_format
@@ -90,7 +91,7 @@ class ParquetSource(Source):
             if stored.type == "VARCHAR":
                 fits = f"{stored.value} IS NOT DISTINCT FROM CAST(TRY_{value} AS VARCHAR)"
             value = f"CASE WHEN {fits} THEN {value} ELSE {failure} END"
-        return value if column.missing else f"coalesce({value}, {sql_of(default_value(format))})"
+        return value if column.missing else f"coalesce({value}, {default_sql(format)})"
 
 
 def is_parquet(path: str) -> bool:

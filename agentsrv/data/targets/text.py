@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct, structs
 from sqlglot import exp
@@ -18,8 +19,8 @@ from fexlang.formats import Kind
 from fexlang.synonyms.model import Attributes, Synonym
 
 
-def typed_values(relation: Relation) -> Iterator[tuple[Column, Typed]]:
-    for index, column in enumerate(relation.columns):
+def typed_values(columns: tuple[Column, ...]) -> Iterator[tuple[Column, Typed]]:
+    for index, column in enumerate(columns):
         yield column, Typed(exp.column(column_name(index)), column.format, column.missing)
 
 
@@ -44,7 +45,7 @@ class Separated(Struct, frozen=True):
         return self.delimiter.join(self._title(column.name) for column in columns)
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
-        items = [self._item(column, value) for column, value in typed_values(relation)]
+        items = _items(self, relation.columns)
         line = f"concat({f', {literal(self.delimiter)}, '.join(items)})"
         if len(items) == 1 and self.enclosure:
             # A blank line would be no record.
@@ -53,7 +54,7 @@ class Separated(Struct, frozen=True):
         return write_lines(relation, line, path, workspace, self.header_line(relation.columns), options)
 
     def synonym(self, columns: tuple[Column, ...]) -> Synonym | None:
-        return _described(columns, self.suffix, self.access, "V") if self.suffix else None
+        return _described(columns, self.suffix, (*self.access, ("EMPTY_ROWS", "KEEP")), "V") if self.suffix else None
 
     def _title(self, name: str) -> str:
         needed = not self.portable or name != name.strip(" ") or any(sign in name for sign in self._unsafe)
@@ -64,7 +65,7 @@ class Separated(Struct, frozen=True):
     def _unsafe(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (self.delimiter, self.enclosure, self.record_delimiter, "\r", "\n"))))
 
-    def _item(self, column: Column, value: Typed) -> str:
+    def item(self, column: Column, value: Typed) -> str:
         if column.format.kind is not Kind.TEXT:
             text = sql_of(portable(value) if self.portable else bare(value))
             return self._guarded(column, text) if set(self.delimiter) & set("0123456789.-") else text
@@ -103,13 +104,13 @@ class Alpha(Struct, frozen=True):
         return ""
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
-        items = [self._item(column, value) for column, value in typed_values(relation)]
+        items = _items(self, relation.columns)
         return write_lines(relation, f"concat({', '.join(items)})", path, workspace)
 
     def synonym(self, columns: tuple[Column, ...]) -> Synonym:
         return _described(columns, "FIX", (("NODATA", self.no_data),) if self.no_data != "." else (), "")
 
-    def _item(self, column: Column, value: Typed) -> str:
+    def item(self, column: Column, value: Typed) -> str:
         format, width = column.format, column.format.width
         text = sql_of(bare(value))
         if column.missing:
@@ -142,7 +143,7 @@ class JsonText(Struct, frozen=True):
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
         members: list[str] = []
-        for name, (column, value) in zip(unique_names(relation.columns), typed_values(relation), strict=True):
+        for name, (column, value) in zip(unique_names(relation.columns), typed_values(relation.columns), strict=True):
             text = sql_of(portable(value))
             if not column.format.numeric or column.format.legacy_date:
                 text = f"CAST(to_json({text}) AS VARCHAR)"
@@ -155,6 +156,12 @@ class JsonText(Struct, frozen=True):
 
     def synonym(self, columns: tuple[Column, ...]) -> Synonym:
         return synonym_for(named_columns(columns), "JSON" if self.whole else "JSONL")
+
+
+@lru_cache(maxsize=256)
+def _items(writer: Separated | Alpha, columns: tuple[Column, ...]) -> list[str]:
+    """Every row of an iteration writes the same columns, and SQLGlot is slow beside so small a query."""
+    return [writer.item(column, value) for column, value in typed_values(columns)]
 
 
 def unique_names(columns: tuple[Column, ...]) -> list[str]:

@@ -127,7 +127,7 @@ def _dfix(destination: Destination) -> Separated:
 def _without_missing(relation: Relation) -> Relation:
     if not any(column.missing for column in relation.columns):
         return relation
-    values = [sql_of(present(value).sql) for _, value in typed_values(relation)]
+    values = [sql_of(present(value).sql) for _, value in typed_values(relation.columns)]
     query = as_query(f"SELECT {select_list(range(len(values)), values)} FROM ({sql_of(relation.query)})")
     return Relation(tuple(structs.replace(column, missing=False) for column in relation.columns), query)
 

@@ -63,7 +63,12 @@ def test_a_late_bad_record_is_named_though_the_request_neither_selects_nor_shows
 
 @pytest.mark.parametrize(
     ("last", "n"),
-    [(b" Graz ,x,3,1\n", 3), (b"Graz,x,3-,1\r\n", -3), (b"Graz,x,9007199254740993,1\n", 9007199254740993)],
+    [
+        (b",,,\nGraz,x,3,1\n", 3),
+        (b" Graz ,x,3,1\n", 3),
+        (b"Graz,x,3-,1\r\n", -3),
+        (b"Graz,x,9007199254740993,1\n", 9007199254740993),
+    ],
 )
 def test_a_late_unusual_record_is_read_exactly(desk, tmp_path, last, n):
     lay_out(tmp_path, last)
