@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
-from agentsrv.protocol import Failure, LogKind, Status, StepStatus
+from agentsrv.protocol import Failure, LogKind, Status, StepStatus, Term
 
 T = TypeVar("T")
 
@@ -138,6 +138,8 @@ class SubmitRun(Request[Run]):
     """Seconds, counted from when the run starts."""
     console: bool = False
     """Local variables last from one such run of the agent to the next."""
+    replies: Name | None = None
+    """Lets the run ask: answer each `prompt` line of its log by raising this event with the value `REPLY`."""
     wait: bool = False
 
 
@@ -206,6 +208,13 @@ class ListAgents(Request[AgentPage]):
 
 class GetAgent(Request[Agent]):
     name: Name
+
+
+class ListTerms(Request[list[Term]]):
+    """The names that a command could use in an agent; with `source`, the fields of that synonym or file."""
+
+    agent: Name
+    source: Name | None = None
 
 
 class DropAgent(Request[None]):

@@ -84,6 +84,10 @@ class Call(Struct, omit_defaults=True):
     timeout: float | None = None
     console: bool = False
     """Locals last from one such run of the agent to the next."""
+    replies: str = ""
+    """The event by which a console answers `prompt` lines; empty if there is nobody to ask."""
+    terms_of: str | None = None
+    """Run nothing, but list the `terms`: this source's fields or, if it is empty, the agent's other names."""
 
     # The rest is set by a parent for its child.
     position: str = ""
@@ -99,6 +103,14 @@ class Call(Struct, omit_defaults=True):
     list_files: bool = False
 
 
+class Term(Struct, frozen=True, omit_defaults=True):
+    """A name that a command could use."""
+
+    kind: Literal["command", "procedure", "source", "filedef", "function", "variable", "field"]
+    name: str
+    note: str = ""
+
+
 class Outcome(Struct, omit_defaults=True):
     status: Status
     return_code: int = 0
@@ -110,6 +122,7 @@ class Outcome(Struct, omit_defaults=True):
     globals: dict[str, Value] = {}
     holds: dict[str, Hold] = {}
     files: tuple[str, ...] = ()
+    terms: list[Term] = []
     # Filled in by the supervisor.
     run: int = 0
     milliseconds: int = 0
@@ -132,7 +145,7 @@ class StepState(Struct):
     rows_failed: int = 0
 
 
-LogKind = Literal["output", "message", "warning", "error", "result"]
+LogKind = Literal["output", "message", "warning", "error", "result", "prompt"]
 """`output` goes to standard output, and so does the data of the result that a `result` line names."""
 
 

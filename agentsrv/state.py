@@ -35,6 +35,9 @@ class AgentState(Struct, omit_defaults=True):
     defaulted: dict[str, bool] = {}
     """The globals that only a -DEFAULT has set; true for those that it hid."""
     console_locals: dict[str, Value] = {}
+    console_defaulted: dict[str, bool] = {}
+    console_figures: dict[str, int] = {}
+    """&LINES, &RETCODE and the like, as a console's last command left them."""
     settings: dict[str, str] = {}
     """Those that were SET, by their usual name."""
     filedefs: dict[str, FileDef] = {}

@@ -75,6 +75,10 @@ class Lifetime:
 
     def _run_procedure(self) -> Outcome:
         agent = self.agent
+        if self.call.terms_of is not None:
+            from agentsrv.agent.terms import terms_of
+
+            return Outcome(Status.SUCCEEDED, terms=terms_of(self.call.terms_of, agent))
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"
         try:
@@ -115,7 +119,7 @@ class Lifetime:
         self.file = reader.file
         if self.is_top and call.parameters:
             check_client_parameters(agent, reader, call.parameters)
-        frame = Frame(agent, reader, dict(agent.state.console_locals) if call.console else {})
+        frame = _console_frame(agent, reader) if call.console else Frame(agent, reader, {})
         resumption = self.run.resumption
         if self.is_top and resumption and (resumption.from_steps or resumption.skip_steps) and not reader.program.flows:
             raise FexError(
@@ -135,7 +139,8 @@ class Lifetime:
             interpreter.run_frame(frame)
         finally:
             if call.console:
-                agent.state.console_locals = frame.local_values()
+                agent.state.console_locals, agent.state.console_defaulted = frame.local_values(), frame.defaulted
+                agent.state.console_figures = {**agent.counts, **agent.codes}
 
     def _state_to_save(self) -> AgentState:
         state = self.agent.state.copy()
@@ -174,6 +179,16 @@ class Lifetime:
         self.run.slot.release_resources()
         if outcome.status is Status.SUCCEEDED or not self.run.resumable:
             self.run.work.remove()
+
+
+def _console_frame(agent: Agent, reader: Reader) -> Frame:
+    """The frame as the console's last command left it."""
+    frame = Frame(agent, reader, dict(agent.state.console_locals))
+    frame.defaulted = dict(agent.state.console_defaulted)
+    figures = agent.state.console_figures
+    agent.codes = {name: figures.get(name, 0) for name in agent.codes}
+    agent.counts = {name: figure for name, figure in figures.items() if name not in agent.codes}
+    return frame
 
 
 def _failed(error: FexError, status: Status = Status.FAILED) -> Outcome:

@@ -51,6 +51,7 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
         single_instance=request.single_instance,
         timeout=request.timeout,
         console=request.console,
+        replies=request.replies or "",
     )
     if request.procedure is not None:
         call.name = os.path.normpath(finder.procedure(request.procedure))

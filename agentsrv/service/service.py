@@ -11,6 +11,7 @@ from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
 from agentsrv.service import calls, history
+from agentsrv.service.terms import Terms
 from agentsrv.store import agents, runs
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.supervisor import Supervisor
@@ -43,6 +44,7 @@ class Service:
             api.ResumeRun: self._resume,
             api.ListAgents: self._list_agents,
             api.GetAgent: self._get_agent,
+            api.ListTerms: Terms(supervisor).find,
             api.DropAgent: self._drop_agent,
             api.RaiseEvent: self._raise_event,
         }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol, Self, TypeVar
 
 from agentsrv import api
-from agentsrv.protocol import Status
+from agentsrv.protocol import Status, Term
 
 T = TypeVar("T")
 
@@ -64,6 +64,7 @@ class Client:
         single_instance: bool = False,
         timeout: float | None = None,
         console: bool = False,
+        replies: str | None = None,
         wait: bool = True,
     ) -> api.Run:
         """Run a procedure, or `text`. Without `wait`, return as soon as the run is stored."""
@@ -78,6 +79,7 @@ class Client:
             single_instance=single_instance,
             timeout=timeout,
             console=console,
+            replies=replies,
             wait=wait,
         )
         return self.transport.ask(request)
@@ -148,6 +150,10 @@ class Client:
 
     def agent(self, name: str) -> api.Agent:
         return self.transport.ask(api.GetAgent(name))
+
+    def terms(self, agent: str, source: str | None = None) -> list[Term]:
+        """The names that a command could use in an agent; with `source`, its fields."""
+        return self.transport.ask(api.ListTerms(agent, source))
 
     def drop_agent(self, name: str) -> None:
         self.transport.ask(api.DropAgent(name))

@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue.asking import ask, is_attended, question_for
 from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES, system_variable
 from agentsrv.project.files import read_text
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -84,6 +85,10 @@ class Frame:
 
     def get(self, name: str, offset: int | None = None) -> Value:
         value = self.find(name)
+        if value is None and is_attended(self.agent):
+            value = ask(self.agent, name, question_for(name, self.reader.program.lines), may_decline=True)
+            if value is not None:
+                self.assign(name, value)
         if value is None:
             known = [*self.locals, *self.agent.state.globals, *SYSTEM_NAMES]
             raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"{name} has no value{suggestion(name, known)}", offset=offset)

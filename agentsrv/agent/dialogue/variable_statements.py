@@ -1,10 +1,12 @@
 """The statements that set and show variables."""
 
+from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.expressions import compile_result
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
 from fexlang import statements
 from fexlang.errors import Code, FexError
+from fexlang.prompts import read_question
 from fexlang.settings import find_setting
 from fexlang.values import plain
 
@@ -38,9 +40,12 @@ def compile_default(statement: statements.Default) -> Step:
 
 
 def compile_prompt(statement: statements.Prompt) -> Step:
+    name, question = statement.target.name, read_question(statement.question)
+
     def prompt(frame: Frame, index: int) -> int:
-        name = statement.target.name
-        if frame.find(name) is None:
+        if is_attended(frame.agent):
+            frame.assign(name, ask(frame.agent, name, question) or " ")
+        elif frame.find(name) is None:
             raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"-PROMPT has nobody to ask for {name}; pass it as a parameter")
         return index + 1
 

@@ -1,0 +1,54 @@
+"""Asks the person at a console. The question is a log line, and the reply an event that only the console can name."""
+
+import asyncio
+import threading
+from collections.abc import Iterable
+
+from agentsrv.agent.agent import Agent
+from agentsrv.protocol import TakeEvent
+from fexlang.errors import Code, FexError
+from fexlang.procedure import Line
+from fexlang.prompts import Question, read_question
+from fexlang.references import REFERENCE
+from fexlang.values import Value, outside
+
+MOST_MINUTES = 30
+"""A console may have been killed, and its agent must not be held for ever."""
+
+
+def is_attended(agent: Agent) -> bool:
+    """Only the interpreter's thread may block, and nobody is at the console of a run that was resumed."""
+    run = agent.run
+    return bool(run.call.replies) and not run.resumption and threading.current_thread() is threading.main_thread()
+
+
+def ask(agent: Agent, name: str, question: Question, *, may_decline: bool = False) -> Value | None:
+    """Ask until the reply is allowed. If one `may_decline`, an empty reply gives None."""
+    wanted = question.text or (f"{name} has no value. Type one, or nothing to stop" if may_decline else name)
+    while True:
+        agent.log("prompt", [f"{wanted} ({question.allowed})" if question.allowed else wanted])
+        reply = agent.wait(lambda: _reply(agent, name))
+        if may_decline and not reply:
+            return None
+        if (value := question.accepted(reply)) is not None:
+            return outside(value, name)
+        agent.log("warning", [f"That is not {'one of ' if question.choices else ''}{question.allowed}."])
+
+
+def question_for(name: str, lines: Iterable[Line]) -> Question:
+    """The list or format that a procedure writes after a variable, at the first place where it does."""
+    for line in lines:
+        for found in REFERENCE.finditer(line.text):
+            written = found[0].removeprefix(name).removesuffix(found["suffix"] or "").strip(".")
+            if found["name"] == name and written and not found["indexes"]:
+                return read_question(written)
+    return Question()
+
+
+async def _reply(agent: Agent, name: str) -> str:
+    try:
+        async with asyncio.timeout(MOST_MINUTES * 60):
+            answer = await agent.run.link.demand(TakeEvent(agent.run.call.replies))
+    except TimeoutError:
+        raise FexError(Code.TIMED_OUT, f"nobody gave {name} a value in {MOST_MINUTES} minutes") from None
+    return (answer.values or {}).get("REPLY", "")

@@ -1,0 +1,66 @@
+"""What is written after a variable's name to ask for its value: `&N.I3.How many?.` or `&SIZE.(S,M,L).`."""
+
+import re
+
+from msgspec import Struct
+
+from fexlang.dates import read_moment
+from fexlang.formats import Format, Kind, find_format
+from fexlang.numerals import NUMERAL, is_number
+from fexlang.parsing import unquote
+
+_LIST = re.compile(r"\((?P<items>(?:'[^']*'|[^'])*?)\)(?:\.|$)")
+_RANGE = re.compile(rf"\s*FROM\s+({NUMERAL})\s+TO\s+({NUMERAL})\s*", re.IGNORECASE)
+_ITEM = re.compile(r"<[^<>]*,([^<>,]*)>|('(?:[^']|'')*'|[^,\s][^,]*)")
+
+
+class Question(Struct, frozen=True):
+    text: str = ""
+    choices: tuple[str, ...] = ()
+    bounds: tuple[str, str] | None = None
+    format: Format | None = None
+
+    @property
+    def allowed(self) -> str:
+        """The replies that it takes, in words; empty if it takes any."""
+        if self.bounds:
+            return "a number from {} to {}".format(*self.bounds)
+        if not (format := self.format):
+            return ", ".join(self.choices)
+        if format.temporal or format.legacy_date:
+            return f"a date in the order {format.date_order}"
+        what = {Kind.TEXT: "text", Kind.INTEGER: "a whole number"}.get(format.kind, "a number")
+        return f"{what} of up to {format.width} character{'' if format.width == 1 else 's'}"
+
+    def accepted(self, reply: str) -> str | None:
+        """The value that a reply gives, if it is allowed. A choice may be typed in any case."""
+        word = reply.strip()
+        if self.choices:
+            alike = (choice for choice in self.choices if choice.upper() == word.upper())
+            return word if word in self.choices else next(alike, None)
+        if self.bounds:
+            low, high = map(float, self.bounds)
+            return word if is_number(word) and low <= float(word) <= high else None
+        if not (format := self.format):
+            return reply or " "
+        if format.temporal or format.legacy_date:
+            return word if word and read_moment(word, format.date_order, 1900) else None
+        if format.kind is Kind.TEXT:
+            return (reply or " ") if len(reply) <= format.width else None
+        fits = re.fullmatch(r"[-+]?[0-9]+", word) if format.kind is Kind.INTEGER else is_number(word)
+        return word if fits and len(word) <= format.width else None
+
+
+def read_question(written: str) -> Question:
+    """`written` is what follows the name, with or without its outer dots."""
+    written = written.strip().strip(".")
+    if listed := _LIST.match(written):
+        text = written[listed.end() :]
+        if bounds := _RANGE.fullmatch(listed["items"]):
+            return Question(text, bounds=(bounds[1], bounds[2]))
+        # In `<Paris,PAR>` the first part is only for a menu to show.
+        return Question(text, tuple(unquote((shown or item).strip()) for shown, item in _ITEM.findall(listed["items"])))
+    first = re.match(r"([A-Z]+\d+(?:\.\d+)?[A-Z]*|[YMD]{3,4})(?:\.|$)", written)
+    if first and (format := find_format(first[1])):
+        return Question(written[first.end() :], format=format)
+    return Question(written)
