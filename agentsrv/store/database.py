@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, event, inspect, select
+from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.dml import UpdateBase
 
@@ -40,13 +40,22 @@ class Transaction:
         self.connection = connection
         self.execute = connection.execute
         self._cursor = connection.connection.cursor()
+        self._syncing: bool | None = None
         self._compiled: dict[Prepared, str] = {}
 
-    def begin(self) -> None:
+    def begin(self, *, sync: bool = True) -> None:
+        if sync is not self._syncing:
+            self._cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._syncing = sync
         self._cursor.execute("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         self._cursor.execute("COMMIT")
+
+    def sync(self) -> None:
+        """Put earlier commits on the disk."""
+        self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._cursor.fetchall()
 
     def rollback(self) -> None:
         self.connection.connection.rollback()
@@ -83,7 +92,6 @@ class Database:
             connect_args={"timeout": BUSY_SECONDS},
             max_overflow=-1,
         )
-        event.listen(self.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = FULL"))
         try:
             self.read(self._bring_up_to_date)
         except FexError:

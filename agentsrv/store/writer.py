@@ -2,15 +2,19 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from agentsrv.store.database import Database, Transaction, store_error
+from agentsrv.store.database import STORE_FAULTS, Database, Transaction, store_error
 from fexlang.errors import FexError
 
 T = TypeVar("T")
-_Write = tuple[Callable[[Transaction], Any], Callable[[Any], None]]
+_Write = tuple[Callable[[Transaction], Any], Callable[[Any], None], bool, Callable[[FexError], None] | None]
+
+_MOST_UNSYNCED_SECONDS = 0.1
 
 
 class Writer:
@@ -21,12 +25,24 @@ class Writer:
         self._transaction = Transaction(database.project, database.engine.connect())
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
+        self._sync_by = 0.0
         self._thread = threading.Thread(target=self._work, name="store writer", daemon=True)
         self._thread.start()
 
-    def write(self, operation: Callable[[Transaction], T], done: Callable[[T | FexError], None]) -> None:
-        """Call `done`, on the loop, with the operation's result once it is durable, or with why it failed."""
-        self._queue.put((operation, done))
+    def write(
+        self,
+        operation: Callable[[Transaction], T],
+        done: Callable[[T | FexError], None],
+        *,
+        sync: bool = True,
+        failed: Callable[[FexError], None] | None = None,
+    ) -> None:
+        """Call `done`, on the loop, with the operation's result once it is committed, or with why it failed.
+
+        Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
+        twice a row would set the pace of a fan-out. `failed` is called on this thread, before the next operation.
+        """
+        self._queue.put((operation, done, sync, failed))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
         future: asyncio.Future[T | FexError] = self._loop.create_future()
@@ -44,7 +60,7 @@ class Writer:
     def _work(self) -> None:
         queue = self._queue
         while True:
-            taken = [queue.get()]
+            taken = [self._next()]
             while not queue.empty():
                 taken.append(queue.get())
             if group := [write for write in taken if write]:
@@ -52,23 +68,41 @@ class Writer:
             if len(group) < len(taken):
                 return
 
+    def _next(self) -> _Write | None:
+        if self._sync_by:
+            if (left := self._sync_by - time.monotonic()) > 0:
+                with suppress(Empty):
+                    return self._queue.get(timeout=left)
+            self._sync_by = 0.0
+            with suppress(*STORE_FAULTS):  # the next commit meets the same fault, and has someone to tell
+                self._transaction.sync()
+        return self._queue.get()
+
     def _commit(self, group: list[_Write]) -> list[Any]:
         transaction = self._transaction
+        sync = any(write[2] for write in group)
         begun = False
         try:
-            transaction.begin()
+            transaction.begin(sync=sync)
             begun = True
-            results = [operation(transaction) for operation, _ in group]
+            results = [write[0](transaction) for write in group]
             transaction.commit()
-        except Exception as error:
-            transaction.rollback()
+        except Exception as cause:
+            with suppress(*STORE_FAULTS):
+                transaction.rollback()
             if begun and len(group) > 1:
                 return [self._commit([write])[0] for write in group]
-            return [error if isinstance(error, FexError) else store_error(self._project, error)] * len(group)
+            error = cause if isinstance(cause, FexError) else store_error(self._project, cause)
+            for *_, failed in group:
+                if failed:
+                    failed(error)
+            return [error] * len(group)
+        if not (sync or self._sync_by):
+            self._sync_by = time.monotonic() + _MOST_UNSYNCED_SECONDS
         return results
 
     def _deliver(self, group: list[_Write], results: list[Any]) -> None:
-        for (_, done), result in zip(group, results, strict=True):
+        for (_, done, _, _), result in zip(group, results, strict=True):
             try:
                 done(result)
             except Exception as error:

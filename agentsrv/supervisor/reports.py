@@ -1,5 +1,6 @@
 """What a run's worker tells the supervisor while it works."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,6 @@ _BYTES_PER_LINE = 100
 class Reports:
     def __init__(self, run: "Run") -> None:
         self._run = run
-        self._write = run.supervisor.writer.write
         self._unstored_bytes = 0
         self._holding_back = False
         self._steps: dict[str, tuple[int, str]] = {}
@@ -49,14 +49,27 @@ class Reports:
             case protocol.Secret():
                 run.tree.secrets = run.tree.secrets.plus(message.value)
             case protocol.Published():
-                self._write(partial(self._publish, message), self.stored)
+                self.store(partial(self._publish, message))
             case protocol.AgentFreed() if name := run.call.agent:
-                self._write(partial(self._free_agent, name, message.state), self.stored)
+                self.store(partial(self._free_agent, name, message.state))
                 run.supervisor.waits.retry(("agent", name))
 
-    def stored(self, error: FexError | None) -> None:
-        self._run.fault = self._run.fault or error
+    def store(self, operation: Callable[[Transaction], None], size: int = 0) -> None:
+        """Write something that nobody waits for. If that fails, so does the run."""
+        self._unstored_bytes += size
+        self._run.supervisor.writer.write(operation, partial(self._stored, size), sync=False, failed=self._failed)
+        if self._unstored_bytes > _MOST_UNSTORED_BYTES and self._run.worker:
+            self._holding_back = True
+            self._run.worker.work.pause()
+
+    def _stored(self, size: int, _: FexError | None) -> None:
+        self._unstored_bytes -= size
+        if self._unstored_bytes <= _MOST_UNSTORED_BYTES // 2:
+            self.stop_holding_back()
         self._run.tree.announce()
+
+    def _failed(self, error: FexError) -> None:
+        self._run.fault = self._run.fault or error
 
     def save_progress(self) -> None:
         """Store what changes too often to be stored each time: whether the run waits, and its row counts."""
@@ -67,11 +80,11 @@ class Reports:
         status = Status.RUNNING if run.has_slot else Status.WAITING
         if status is not self._stored_status:
             self._stored_status = status
-            self._write(partial(runs.set_status, run=run.id, status=status), self.stored)
+            self.store(partial(runs.set_status, run=run.id, status=status))
 
     def flush_steps(self) -> None:
         if self._changed_steps:
-            self._write(partial(logs.save_steps, run=self._run.id, states=self._changed_steps), self.stored)
+            self.store(partial(logs.save_steps, run=self._run.id, states=self._changed_steps))
             self._changed_steps = {}
 
     def stop_holding_back(self) -> None:
@@ -93,19 +106,7 @@ class Reports:
     def _log(self, kind: LogKind, lines: list[str]) -> None:
         run = self._run
         size = sum(map(len, lines)) + _BYTES_PER_LINE * len(lines)
-        self._write(
-            partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), partial(self._logged, size)
-        )
-        self._unstored_bytes += size
-        if self._unstored_bytes > _MOST_UNSTORED_BYTES and run.worker:
-            self._holding_back = True
-            run.worker.work.pause()
-
-    def _logged(self, size: int, error: FexError | None) -> None:
-        self._unstored_bytes -= size
-        if self._unstored_bytes <= _MOST_UNSTORED_BYTES // 2:
-            self.stop_holding_back()
-        self.stored(error)
+        self.store(partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), size)
 
     def _step_changed(self, step: StepState) -> None:
         step.note = self._run.tree.secrets.mask(step.note)

@@ -72,7 +72,7 @@ class Requests:
             self._held[key] = count - 1
         elif count:
             release = partial(locks.release, kind=kind, name=name, run=self._run.id)
-            self._supervisor.writer.write(release, self._run.reports.stored)
+            self._run.reports.store(release)
             self._supervisor.waits.retry(key)
 
     def pass_locks_on(self) -> None:

@@ -86,7 +86,7 @@ class Run:
     def admit(self) -> None:
         """Store the run. One that can start at once is stored as running, which saves a commit."""
         self.has_slot = not self.call.agent and self.supervisor.slots.take()
-        self.supervisor.writer.write(self._store, self._stored)
+        self.supervisor.writer.write(self._store, self._stored, sync=self.parent is None)
 
     def _store(self, transaction: Transaction) -> tuple[int, Outcome | None]:
         refusal = self._refusal(transaction)
@@ -155,7 +155,7 @@ class Run:
         if self.outcome or (self.supervisor.stopping and self.parent is None):
             return False
         self.has_slot = True
-        self.supervisor.writer.write(partial(runs.start, run=self.id), self._start)
+        self.supervisor.writer.write(partial(runs.start, run=self.id), self._start, sync=self.parent is None)
         return True
 
     def _start(self, error: FexError | None = None) -> None:
@@ -276,10 +276,14 @@ class Run:
         # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
         told = error and (self.parent is None or not (self.call.step or self.outcome.status is Status.CANCELLED))
         lines = self.reports.loggable("error", error.lines()) if error and told else []
-        self.supervisor.writer.write(partial(self._store_end, self.outcome, lines), self._end_stored)
+        self.supervisor.writer.write(
+            partial(self._store_end, self.outcome, lines), self._end_stored, sync=self.parent is None
+        )
 
     def _store_end(self, outcome: Outcome, lines: list[str], transaction: Transaction) -> None:
         tree, call = self.tree, self.call
+        if self.fault and outcome.status is Status.SUCCEEDED:
+            raise self.fault  # it came to light while the success was on its way
         runs.end(transaction, self.id, outcome)
         if lines:
             logs.append(transaction, self.id, tree.top, "error", lines)
@@ -295,9 +299,6 @@ class Run:
 
     def _end_stored(self, error: FexError | None) -> None:
         assert self.outcome
-        if self.fault and self.outcome.status is Status.SUCCEEDED and not error:
-            self.record()  # the fault came to light while the success was on its way
-            return
         if error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
             self.outcome, self.state = _failed(error, self.id), None
