@@ -6,10 +6,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.calls import BUILT_IN
 from agentsrv.agent.commands.table import HANDLERS
 from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
-from agentsrv.data.requests.definitions import joins_of
-from agentsrv.data.selection import describe_fields
-from agentsrv.data.sources.lookup import DATA_ENDINGS, data_path
-from agentsrv.project.finder import PROCEDURE_ENDINGS
+from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS
 from agentsrv.protocol import Term
 
 
@@ -32,6 +29,10 @@ def terms_of(source: str, agent: Agent) -> list[Term]:
 
 
 def _fields(source: str, agent: Agent) -> list[Term]:
+    from agentsrv.data.requests.definitions import joins_of
+    from agentsrv.data.selection import describe_fields
+    from agentsrv.data.sources.lookup import data_path
+
     names = [source, *(join.child.name for join, _ in joins_of(source, agent.state))]
     # Looking into a named pipe would use its rows up.
     if any(path and not os.path.isfile(path) for path in (data_path(name, agent) for name in names)):

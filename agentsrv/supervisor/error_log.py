@@ -9,7 +9,7 @@ from agentsrv.project.folder import Project
 _HEAD = re.compile(r"(?:(?P<file>.+?):(?P<line>\d+): )?.*?\(FOC\d+\) ")
 _SOURCE_ENDINGS = (".fex", ".prf", ".mas", ".scl")
 # A command that failed may not have got as far as declaring its secret.
-_MAY_HOLD_SECRET = re.compile(r"CONNECTION_ATTR|PASS|PWD|TOKEN|SECRET|://|'\s*/", re.IGNORECASE)
+MAY_HOLD_SECRET = re.compile(r"CONNECTION_ATTR|PASS|PWD|TOKEN|SECRET|://|'\s*/", re.IGNORECASE)
 _MOST_QUOTED = 160
 _MOST_REMEMBERED = 200
 
@@ -50,4 +50,4 @@ class ErrorLog:
                 text = next(islice(source, max(number - 1, 0), None), "").strip()
         except OSError:
             return ""
-        return f"{number} | {text}" if 0 < len(text) <= _MOST_QUOTED and not _MAY_HOLD_SECRET.search(text) else ""
+        return f"{number} | {text}" if 0 < len(text) <= _MOST_QUOTED and not MAY_HOLD_SECRET.search(text) else ""

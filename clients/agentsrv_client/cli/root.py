@@ -12,6 +12,7 @@ from fexlang.errors import Code, FexError, suggestion
 
 COMMANDS = {
     "run": "running",
+    "console": "console",
     "resume": "running",
     "cancel": "running",
     "event": "running",

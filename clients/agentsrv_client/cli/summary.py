@@ -22,13 +22,13 @@ def show(run: api.Run) -> None:
     took = f" {'in' if run.status is Status.SUCCEEDED else 'after'} {duration(run.started, run.ended)}"
     counted = [f"{count:,} {name.replace('_', ' ')}" for name, count in run.counters.items() if count]
     lines.append(", ".join([f"run {run.id} ({run.procedure}) {status}{took if run.started else ''}", *counted]))
-    lines += [f"  {line}" for line in _steps(run.steps)]
+    lines += [f"  {line}" for line in step_lines(run.steps)]
     if run.steps and run.status is not Status.SUCCEEDED:
         lines.append(f"to do what is left: agentsrv resume {run.id}")
     click.echo("\n".join(lines), err=True)
 
 
-def _steps(steps: list[api.Step]) -> list[str]:
+def step_lines(steps: list[api.Step]) -> list[str]:
     if len(steps) <= _MOST_STEPS:
         return table([_cells(step) for step in steps])
     counts = ", ".join(f"{count} {status}" for status, count in Counter(step.status for step in steps).items())

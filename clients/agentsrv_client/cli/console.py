@@ -1,0 +1,45 @@
+"""`console`."""
+
+import signal
+import sys
+
+import click
+
+from agentsrv.project.folder import find_root
+from agentsrv_client.cli.options import connect, connection_options, project_folder
+from agentsrv_client.console.session import Session
+from agentsrv_client.console.temporary import drop_abandoned, temporary_agent
+
+
+@click.command(short_help="Type commands, and see each one run.")
+@click.option("--agent", metavar="NAME", help="Work in this named agent, and not in a temporary one.")
+@click.option("--profile", metavar="NAME", help="Start every new agent from NAME.prf.")
+@connection_options
+def console(agent: str | None, profile: str | None) -> None:
+    """Run each command as soon as it is complete, in one agent, so that variables and HOLD files last.
+
+    With piped input it shows no prompt, goes on after an error, and exits with 1 if there was one.
+
+    \b
+    Examples:
+      agentsrv console
+      agentsrv console --agent desk < commands.fex
+    """
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    client = connect(to_run=True)
+    agent = agent and agent.lower()
+    drop_abandoned(client)
+    with temporary_agent(client) as temporary:
+        if sys.stdin.isatty():
+            from agentsrv_client.console.editor import ask
+            from agentsrv_client.console.interactive import Interactive
+
+            where = click.get_current_context().meta.get("server") or str(find_root(project_folder()))
+            status = Interactive(Session(client, agent, temporary, profile, ask), where).run()
+        else:
+            from agentsrv_client.console.piped import run_piped
+
+            status = run_piped(Session(client, agent, temporary, profile, None), sys.stdin.fileno())
+    click.get_current_context().exit(status)

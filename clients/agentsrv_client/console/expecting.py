@@ -1,0 +1,158 @@
+"""The first step of completion: what kinds of thing may stand at the cursor. It knows no names."""
+
+import re
+from typing import NamedTuple
+
+from agentsrv_client.console import words
+from agentsrv_client.console.splitting import last_command
+from fexlang.procedure import Kind
+from fexlang.stack import SPELLINGS
+
+_WORD = re.compile(r"(?:&&?\w*|[\w$#@][\w$#@/-]*)?$")
+_LITERAL = re.compile(r"""'[^'\n]*'|"[^"\n]*\"""")
+_TOKEN = re.compile(r"&&?\w+|[\w$#@][\w$#@/.-]*|\S")
+_SOURCE = re.compile(r"\b(?:FILE|IN)\s+([\w$#@][\w$#@/.-]*)", re.IGNORECASE)
+_FILE = re.compile(r"\bFILE\s+([\w$#@][\w$#@/.-]*)", re.IGNORECASE)
+_BEFORE_FIELD = {"PRINT", "SUM", "COUNT", "LIST", "BY", "ACROSS", "HIGHEST", "LOWEST", "WITHIN", "."}
+_BEFORE_VALUE = {"WHERE", "IF", "THEN", "ELSE", "AND", "OR", "NOT", *words.RELATIONS, *"=(,+-*/|"}
+_MOST_LOOKED_AT = 20_000
+
+
+class Expected(NamedTuple):
+    kinds: tuple[str, ...] = ()
+    """Of names, best first: those of `Term`, or statement, setting, value, format, console, topic or agent."""
+    keywords: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    """Whose fields are meant."""
+    setting: str = ""
+    """Whose values are meant."""
+
+
+def expected_at(text: str) -> tuple[str, Expected]:
+    """The part of a word in which the text ends, and what that word may be."""
+    if len(text) > _MOST_LOOKED_AT:
+        return "", Expected()
+    line = text.rpartition("\n")[2].lstrip()
+    kind, command = last_command(text)
+    if kind is Kind.BLANK:
+        return "", Expected()
+    if re.fullmatch(r"\\\w*", line):
+        return line, Expected(("console",))
+    if kind is not Kind.FLOW and re.fullmatch(r"-\w*", line):
+        return line, Expected(("statement",))
+    word = _word_before(line)
+    if word.startswith("&"):
+        return word, Expected(("variable",))
+    before = _LITERAL.sub("0", command[: len(command) - len(word)])
+    if re.search(r"""['"][^\n]*$""", before) or kind is Kind.LABEL:
+        return word, Expected()
+    tokens = _TOKEN.findall(before.upper())
+    if kind is Kind.STATEMENT:
+        return word, _in_statement(tokens[1:])
+    if kind is Kind.FLOW:
+        return word, _in_flow(tokens, before)
+    expected = _in_command(tokens, before)
+    # In a request a slash divides, or starts a format.
+    return (word.rpartition("/")[2], expected) if "field" in expected.kinds else (word, expected)
+
+
+def _word_before(line: str) -> str:
+    found = _WORD.search(line[-200:])
+    return found[0] if found else ""
+
+
+def _in_statement(tokens: list[str]) -> Expected:
+    match tokens:
+        case ["INCLUDE"]:
+            return Expected(("procedure",))
+        case ["READFILE"]:
+            return Expected(("source",))
+        case ["READ" | "WRITE" | "CLOSE"]:
+            return Expected(("filedef",))
+        case ["?", "SET"]:
+            return Expected(("setting",))
+        case ["REPEAT"] | [*_, "GOTO"]:
+            return Expected()
+        case ["SET" | "IF" | "REPEAT", *_] if tokens[-1] in _BEFORE_VALUE:
+            return Expected(("function", "variable"), ("IF", "NOT", "DECODE", "GOTO"))
+        case ["SET"]:
+            return Expected(("variable",))
+        case ["SET", *_]:
+            return Expected(keywords=words.EXPRESSION)
+        case ["IF" | "REPEAT", *_]:
+            return Expected(keywords=(*words.JUMPS, *words.EXPRESSION))
+    return Expected()
+
+
+def _in_flow(tokens: list[str], before: str) -> Expected:
+    step = before[before.upper().rfind("STEP") :]
+    match tokens:
+        case [*_, "STEP"]:
+            return Expected()
+        case [*_, "RUN" | "EX"]:
+            return Expected(("procedure",))
+        case [*_, "AFTER" | "ANY"]:
+            return Expected(keywords=tuple(re.findall(r"\bSTEP\s+(\w+)", before, re.IGNORECASE)[:-1]))
+        case [*_, "IN" | "USING" | "EXCEPT"] if tokens[-2] != "FILE":
+            return Expected(("source",))
+        case [*_, last] if last in _BEFORE_VALUE:
+            return Expected(("field", "function"), sources=tuple(_SOURCE.findall(step)))
+    return Expected(keywords=words.FLOW)
+
+
+def _in_command(tokens: list[str], before: str) -> Expected:
+    if not tokens:
+        return Expected(("command",))
+    first = SPELLINGS.get(tokens[0], tokens[0])
+    match [first, *tokens[1:]]:
+        case ["\\", "AGENT"]:
+            return Expected(("agent",))
+        case ["\\", "HELP"] | ["HELP"]:
+            return Expected(("topic",))
+        case ["EX"] | ["EX", "CMASAP", *_, "REQ_NAME", "="]:
+            return Expected(("procedure",))
+        case ["EX", "CMASAP", *_, "SYNONYM", "="] | ["?", "F" | "FF" | "HOLD" | "DEFINE"] | ["CHECK", "FILE"]:
+            return Expected(("source",))
+        case ["EX", "CMASAP"] | ["EX", "CMASAP", *_, ","]:
+            return Expected(keywords=words.CMASAP)
+        case ["?"]:
+            return Expected(keywords=words.QUERIES if before.endswith(" ") else ("F", "FF"))
+        case ["SET"] | ["SET", *_, ","] | ["?", "SET"] | [*_, "ON", "TABLE", "SET"]:
+            return Expected(("setting",))
+        case ["SET", *_, name, "="] | [*_, "ON", "TABLE", "SET", name]:
+            return Expected(("value",), setting=name)
+        case ["FILEDEF"] | ["?", "FILEDEF"]:
+            return Expected(("filedef",))
+        case [word] if word in words.OPENINGS:
+            return Expected(keywords=tuple(phrase.split()[1] for phrase in words.OPENINGS[word]))
+        case ["JOIN", *_, "IN" | "FILE"] | ["TABLE" | "MATCH" | "DEFINE", *_, "FILE" | "LOAD"]:
+            return Expected(("source",))
+        case ["JOIN", *_]:
+            return Expected(("field",), words.JOIN, tuple(_SOURCE.findall(before)))
+        case ["TABLE" | "MATCH" | "DEFINE", *_]:
+            return _in_request(first, tokens, tuple(_FILE.findall(before)[-1:]))
+    return Expected(keywords=words.OTHERS.get(first, ()))
+
+
+def _in_request(first: str, tokens: list[str], sources: tuple[str, ...]) -> Expected:
+    phrases = words.OTHERS["DEFINE"] if first == "DEFINE" else words.REQUEST + words.MATCH * (first == "MATCH")
+    match tokens:
+        case [*_, "ON", "TABLE"]:
+            return Expected(keywords=words.ON_TABLE)
+        case [*_, "ON"] if first != "DEFINE":
+            return Expected(("field",), ("TABLE",), sources)
+        case [*_, "FORMAT"]:
+            return Expected(("format",))
+        case [*_, "AS" | "COMPUTE"]:
+            return Expected()
+        case [*_, "HOLD" | "PCHOLD" | "SAVE"] | [*_, "HOLD" | "PCHOLD" | "SAVE", "AS" | "FORMAT", _]:
+            return Expected(keywords=words.EXTRACT + words.MATCH * (first == "MATCH"))
+        case [*_, "FILE", _]:
+            return Expected(keywords=phrases)
+        case [*_, last] if last in _BEFORE_FIELD:
+            return Expected(("field",), ("HIGHEST", "LOWEST", "TOTAL") if last == "BY" else ("COMPUTE",), sources)
+        case [*_, last] if last in _BEFORE_VALUE:
+            return Expected(("field", "function"), ("IF", "NOT", "TOTAL", "MISSING", "DECODE", "COMPUTE"), sources)
+        case [*_, "WHERE" | "IF" | "AND" | "OR", _]:
+            return Expected(keywords=(*words.RELATIONS, *phrases))
+    return Expected(("field",), (*phrases, *words.EXPRESSION), sources)

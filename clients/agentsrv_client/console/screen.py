@@ -1,0 +1,84 @@
+"""Where the console's text goes: the terminal, a pager, or a pipe."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_RULE_UNDER_TITLES = re.compile(r"\S\n-+(  -+)*$", re.MULTILINE)
+
+
+def as_text(text: str) -> str:
+    """With each character that a terminal would obey spelt out."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
+
+
+class Screen:
+    def __init__(self, *, paging: bool) -> None:
+        self._paging = paging and sys.stdout.isatty()
+        self._pager: subprocess.Popen[str] | None = None
+
+    @property
+    def is_paging(self) -> bool:
+        return self._pager is not None
+
+    def output(self, text: str, *, whole: bool = True) -> None:
+        """If it does not fit, it and the output after it go to a pager. It is `whole` unless more may be coming."""
+        if self._paging and not self._pager and _needs_pager(text, whole):
+            self._pager = _start_pager()
+        if self._pager and self._pager.stdin:
+            with suppress(BrokenPipeError):  # the reader has seen enough
+                self._pager.stdin.write(as_text(text))
+                self._pager.stdin.flush()
+        else:
+            _write(sys.stdout, text)
+
+    def say(self, text: str, colour: str | None = None) -> None:
+        """A line that is no output."""
+        self.end_paging()
+        _write(sys.stderr, text + "\n", colour)
+
+    def end_line(self) -> None:
+        """After the ^C that a terminal shows."""
+        if sys.stderr.isatty():
+            self.say("")
+
+    def end_paging(self) -> None:
+        """Returns when the reader leaves the pager."""
+        if pager := self._pager:
+            self._pager = None
+            pager.communicate()
+
+
+def _write(stream: TextIO, text: str, colour: str | None = None) -> None:
+    if stream.isatty():
+        text = as_text(text)
+        if colour and not os.environ.get("NO_COLOR"):
+            text = click.style(text[:-1], fg=colour) + "\n"
+    stream.write(text)
+    stream.flush()
+
+
+def _needs_pager(text: str, whole: bool) -> bool:
+    """Lines that keep coming are progress to be watched, unless they are a report, which folding would spoil too."""
+    size, lines = shutil.get_terminal_size(), text.splitlines()
+    too_long = len(lines) > size.lines - 2
+    if _RULE_UNDER_TITLES.search(text):
+        return too_long or any(len(line) > size.columns for line in lines)
+    return too_long and whole
+
+
+def _start_pager() -> subprocess.Popen[str] | None:
+    command = shlex.split(os.environ.get("PAGER", "less"))
+    if not command or not shutil.which(command[0]):
+        return None
+    # Cut long lines instead of folding them, leave the table on the screen, and say how to get out.
+    environment = {"LESS": "-SFX -Psarrows and space scroll, / searches, q leaves", **os.environ}
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, text=True, errors="replace")
