@@ -96,6 +96,10 @@ class Agent:
             self.run.link.send(Log(kind, batch))
             self.scope.check()
 
+    def inform(self, message: str) -> None:
+        if self.setting("MESSAGE") == "ON":
+            self.log("message", [message])
+
     def count(self, statistics: Mapping[str, int], *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
         self.counts = statistics
         self._unshadow(statistics)

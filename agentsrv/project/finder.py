@@ -1,6 +1,7 @@
 """Finds procedures, synonyms and data files along an agent's application path."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from agentsrv.project.folder import Project
@@ -9,10 +10,17 @@ from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, pieces_of, plain
 
-PROCEDURE_ENDINGS = (".fex",)
+PROCEDURE_ENDINGS = (".fex", ".focexec")
 PROFILE_ENDINGS = (".prf",)
 DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
 SOURCE_ENDINGS = (".mas", *DATA_ENDINGS)
+TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/")
+FIRST_PATH = (".",)
+"""Stands for the path that an agent starts with."""
+
+# Every name that is not found pays for each folder on the path, and output folders may have thousands.
+MOST_NESTED = 200
+_IBFS = re.compile(r"\AIBFS:/+(WFC/Repository|EDA/[^/]+)/", re.IGNORECASE)
 
 
 class Finder:
@@ -43,16 +51,25 @@ class Finder:
         """Where a bare name is looked for, in order. `beside` is the running procedure's own folder."""
         if beside:
             yield beside
-        if self.state.path is not None:
-            yield from filter(None, map(self.application, self.state.path))
-            return
-        yield self.application_root
-        yield from (f"{self.application_root}/{name}" for name in self.application_names())
+        for name in self.state.path or FIRST_PATH:
+            if name in FIRST_PATH:
+                yield self.application_root
+                yield from _with_nested([f"{self.application_root}/{name}" for name in self.application_names()])
+            elif folder := self.application(name):
+                yield from [folder] if name.endswith("/") else _with_nested([folder])
+
+    def temporary(self, name: str) -> str | None:
+        """A file that EDAPUT has written for this agent alone. The name has its ending."""
+        hold = self.state.holds.get(hold_key(name)) if "." in name else None
+        return self.project.absolute(hold.path) if hold and not hold.master else None
 
     def find(self, name: str, endings: Sequence[str], beside: str | None = None) -> str | None:
         """The first file called `name` or `app/name`, in any case, with one of the endings."""
         application, _, stem = name.rpartition("/")
         names = [stem] if stem.lower().endswith(tuple(endings)) else [stem + ending for ending in endings]
+        whole = (f"{application}/{each}".lstrip("/") for each in names)
+        if temporary := self.state.holds and next(filter(None, map(self.temporary, whole)), None):
+            return temporary
         folders = filter(None, [self.application(application)]) if application else self.folders(beside)
         return next((path for folder in folders for each in names if (path := file_in(folder, each))), None)
 
@@ -66,10 +83,13 @@ class Finder:
         return list(dict.fromkeys(found))
 
     def find_procedure(self, name: str, beside: str | None = None) -> str | None:
-        """The file of a procedure given by name, or by its path from the project folder."""
+        """The file of a procedure given by name, by its path from the project folder, or by a FILEDEF."""
+        name = _IBFS.sub("", name)
         path = self.find(name, PROCEDURE_ENDINGS, beside) if not name.startswith("/") else None
         if path is None and os.path.splitext(name)[1] and os.path.isfile(self.project.absolute(name)):
             path = self.project.absolute(name)
+        if path is None and (filedef := self.state.filedefs.get(name.upper())):
+            path = self.project.absolute(filedef.path) if filedef.path.lower().endswith(PROCEDURE_ENDINGS) else None
         return path
 
     def procedure(self, name: str, beside: str | None = None) -> str:
@@ -89,7 +109,26 @@ class Finder:
         first, slash, rest = text.partition("/")
         if first and slash and (application := self.application(first)):
             return f"{application}/{rest}"
-        return self.project.absolute(text)
+        return self.temporary(text) or self.project.absolute(text)
+
+
+def hold_key(name: str) -> str:
+    """The name under which an agent knows a HOLD file. Our work folder stands in for FOCUS's temporary applications."""
+    key = name.upper()
+    return key.partition("/")[2] if key.startswith(TEMPORARY_APPLICATIONS) else key
+
+
+def _with_nested(folders: list[str]) -> Iterator[str]:
+    """The folders, and then the applications inside them, level by level."""
+    yield from folders
+    room = MOST_NESTED
+    for parent in folders:
+        inner = listing(parent).folders
+        if len(inner) <= room:
+            room -= len(inner)
+            nested = [f"{parent}/{inner[name]}" for name in sorted(inner)]
+            yield from nested
+            folders += nested
 
 
 def safe_path(written: Value) -> str:

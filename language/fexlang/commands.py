@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from fexlang.errors import Code, FexError, suggestion
 
 FOCUS_COMMANDS = frozenset(
-    {"APP", "?", "SQL", "ENGINE", "MODIFY", "DROP", "GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER"}
-    | {"REBUILD", "CHECK", "WHENCE", "LET", "RETYPE", "REPLOT", "OFFLINE", "ONLINE", "DYNAM"}
+    {"SQL", "ENGINE", "MODIFY", "DROP", "GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER"}
+    | {"REBUILD", "LET", "RETYPE", "REPLOT", "OFFLINE", "ONLINE", "DYNAM"}
 )
 """Any of these that has no implementation is refused by name, and is not taken for a misspelling."""
 

@@ -6,8 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from fexlang.errors import Code, FexError
 from fexlang.parsing import offset_of, parse, unquote
+from fexlang.stack import RAW_LINES
 
+_TAKE_LINES = ("EDAPUT", "EDAMAIL")
 _ONE_LITERAL = re.compile(r"""'(?:[^']|'')*+'|"[^"]*\"""")
 
 
@@ -25,6 +28,8 @@ class Argument(Struct, frozen=True):
 class Call(Struct, frozen=True):
     name: str
     arguments: tuple[Argument, ...]
+    lines: tuple[str, ...] = ()
+    """After EX -LINES, the lines that follow the first, as they are and without the end marker."""
 
 
 class FileDef(Struct, frozen=True):
@@ -38,7 +43,13 @@ class FileDef(Struct, frozen=True):
 
 @lru_cache(maxsize=1024)
 def parse_call(text: str) -> Call:
-    return parse("environment", text, lambda node: Call(unquote(node.name.rstrip(";")), _arguments(node.items)))
+    raw = RAW_LINES.match(text)
+    first, *lines = text.split("\n") if raw else [text]
+    call = parse("environment", first, lambda node: Call(unquote(node.name.rstrip(";")), _arguments(node.items)))
+    lines = lines[:-1] if raw and raw[1] == "*" else lines
+    if lines and call.name.upper() not in _TAKE_LINES:
+        raise FexError(Code.NOT_SUPPORTED, f"EX -LINES is supported only for {' and '.join(_TAKE_LINES)}", offset=0)
+    return Call(call.name, call.arguments, tuple(lines))
 
 
 @lru_cache(maxsize=1024)

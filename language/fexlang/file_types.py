@@ -1,11 +1,45 @@
-"""The names that FOCUS gives to types of file, in WHENCE, the APP commands and EDAPUT."""
+"""The types of file that WHENCE, the APP commands and EDAPUT name, and what may be written into them."""
+
+import re
+
+from fexlang.errors import Code, FexError
+from fexlang.holes import HOLE, confine, fill, piece_in, punch
+from fexlang.values import Piece, Value, plain
+
+CODE_ENDINGS = (".fex", ".focexec", ".prf", ".mas", ".acx")
 
 _ENDINGS = {
-    **{"FOCEXEC": "fex", "MASTER": "mas", "ACCESS": "acx", "FOCTEMP": "ftm", "DATA": "dat", "FOCUS": "foc"},
-    **{"FOCSTYLE": "sty", "ERRORS": "err", "HTML": "htm", "EDAPROF": "prf", "PROFILE": "prf", "EXCEL": "xls"},
+    "ACCESS": ".acx",
+    "DATA": ".dat",
+    "EDAPROF": ".prf",
+    "ERRORS": ".err",
+    "FOCEXEC": ".fex",
+    "FOCSTYLE": ".sty",
+    "FOCTEMP": ".ftm",
+    "FOCUS": ".foc",
+    "HTML": ".htm",
+    "MASTER": ".mas",
 }
+_INERT = re.compile(r"[\w .,:/@#+-]*")
 
 
 def ending_of(type: str) -> str:
-    """`.mas` for MASTER. Any other word is itself an ending."""
-    return "." + _ENDINGS.get(type.upper(), type.lower().removeprefix("."))
+    """`.mas` for MASTER. Any other word is itself an ending, and a blank is none."""
+    word = type.strip()
+    return word and _ENDINGS.get(word.upper(), "." + word.lower().removeprefix("."))
+
+
+def line_of_code(line: Value) -> str:
+    """A line for a procedure or a synonym. A file keeps no marks, so outside text must be harmless without them."""
+    if isinstance(line, str):
+        return line
+    holes: list[Piece] = []
+    punched = punch(line, holes)
+    first = HOLE.match(punched.lstrip(" \t-"))
+    text = confine(punched, holes)
+    pieces = [piece_in(hole, holes) for hole in HOLE.findall(text)]
+    for piece in [piece_in(first[0], holes)] if first else [each for each in pieces if not _INERT.fullmatch(each.text)]:
+        if piece.origin:
+            message = f"{piece.origin} came from outside the procedure, and would be code in this file"
+            raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; pass it as a parameter, or use .TRUSTED")
+    return plain(fill(text, holes))

@@ -47,7 +47,7 @@ _SQL_WITHOUT_END = re.compile(r"\s*SQL\s+(\w+\s+)?(SET\s|(COMMIT|ROLLBACK)\b|PUR
 _SQL_WORD = re.compile(
     r"""'[^']*'?|"[^"\n]*"|--[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|\b(END\s+CASE|CASE|END)\b""", re.IGNORECASE
 )
-_RAW_LINES = re.compile(r"\s*EX(?:EC)?\s+-LINES\s+(\d{1,9}|\*)\s+(\w+)", re.IGNORECASE)
+RAW_LINES = re.compile(r"\s*EX(?:EC)?\s+-LINES\s+(\d{1,9}|\*)\s+(\w+)", re.IGNORECASE)
 
 # Given a command's lines so far and the line after them, if there is one: is the command whole?
 Extent = Callable[[list[str], str | None], bool]
@@ -100,7 +100,7 @@ def _to_end_alone(texts: list[str], following: str | None) -> bool:
 
 
 def _call(texts: list[str], following: str | None) -> bool:
-    raw = _RAW_LINES.match(texts[0])
+    raw = RAW_LINES.match(texts[0])
     if not raw:
         return _to_last_comma(texts, following)
     if raw[1] == "*":

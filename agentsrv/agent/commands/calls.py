@@ -13,6 +13,8 @@ from fexlang.stack import Command
 BUILT_IN = {
     "CMASAP": "agentsrv.agent.commands.children:cmasap",
     "CMWAIT": "agentsrv.agent.commands.children:cmwait",
+    "EDAPUT": "agentsrv.agent.commands.inline_files:edaput",
+    "EDADEL": "agentsrv.agent.commands.inline_files:edadel",
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.system_variables import COUNTS
 from agentsrv.agent.dialogue.variable_statements import variable_lines
-from agentsrv.project.finder import safe_path
+from agentsrv.project.finder import hold_key, safe_path
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.explanations import explanation
 from fexlang.file_types import ending_of
@@ -60,7 +60,6 @@ def _formats(name: str, agent: Agent) -> list[str]:
 
 
 def _holds(name: str, agent: Agent) -> list[str]:
-    from agentsrv.data.sources.lookup import hold_key
     from fexlang.synonyms.reading import parse_synonym
 
     holds = agent.state.holds

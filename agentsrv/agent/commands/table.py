@@ -17,6 +17,7 @@ Handler = Callable[[Command, Agent], None]
 HANDLERS = {
     "EX": "agentsrv.agent.commands.calls:execute",
     "FILEDEF": "agentsrv.agent.commands.environment:filedef",
+    "APP": "agentsrv.agent.commands.applications:application",
     "SET": "agentsrv.agent.commands.environment:set_parameters",
     "!": "agentsrv.agent.commands.system:stacked_shell_line",
     **dict.fromkeys(("?", "WHENCE", "CHECK"), "agentsrv.agent.commands.queries:query"),

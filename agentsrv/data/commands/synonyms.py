@@ -5,11 +5,11 @@ import os
 from msgspec import structs
 
 from agentsrv.data.sources.described import encoding_of, sign_of
-from agentsrv.data.sources.lookup import hold_key, open_file
+from agentsrv.data.sources.lookup import open_file
 from agentsrv.data.sources.undescribed import Choices
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.finder import safe_path
+from agentsrv.project.finder import hold_key, safe_path
 from agentsrv.project.listings import file_in
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command

@@ -10,9 +10,9 @@ from agentsrv.data.database import sql_of
 from agentsrv.data.holds import hold_query
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.literal import literal_rows
-from agentsrv.data.sources.lookup import hold_key
 from agentsrv.data.sources.records import Record, fitted
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.finder import hold_key
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
 from fexlang.values import plain

@@ -17,5 +17,5 @@ def deliver(report: Report, destination: Destination | None, workspace: Workspac
             file.writelines(f"{line}\n" for line in layout(report))
     elif report.lines or workspace.setting("EMPTYREPORT") != "OFF":
         workspace.log("output", text_lines(report))
-    else:
+    elif workspace.setting("MESSAGE") == "ON":
         workspace.log("message", ["The report has no lines."])

@@ -17,7 +17,7 @@ from agentsrv.data.sources.undescribed import Choices, described_source
 from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error, read_text
-from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, safe_path
+from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, hold_key, safe_path
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -26,8 +26,6 @@ from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
 from fexlang.synonyms.variables import bound
 from fexlang.values import plain
-
-TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/")
 
 _BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *DATA_ENDINGS)
 
@@ -82,12 +80,6 @@ def data_path(name: str, workspace: Workspace) -> str | None:
     return find(name, workspace).path
 
 
-def hold_key(name: str) -> str:
-    """The name under which an agent knows a HOLD file. Our work folder stands in for FOCUS's temporary applications."""
-    key = name.upper()
-    return key.partition("/")[2] if key.startswith(TEMPORARY_APPLICATIONS) else key
-
-
 def find(name: str, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(_stem(name))
@@ -106,7 +98,8 @@ def find(name: str, workspace: Workspace) -> Found:
             path = finder.path(name)
         return Found(None, path or defined)
     folder, stem, shown = os.path.dirname(master), os.path.basename(master)[:-4], project.relative(master)
-    access = file_in(folder, f"{stem}.acx")
+    stem = _stem(name) if master == finder.temporary(f"{name}.mas") else stem
+    access = finder.temporary(f"{name}.acx") or file_in(folder, f"{stem}.acx")
     texts = read_text(master, shown), read_text(access, project.relative(access)) if access else ""
     synonym = parse_synonym(*texts, shown, project.relative(access or ""))
     try:
@@ -122,7 +115,8 @@ def _stem(name: str) -> str:
 
 def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> str | None:
     if not plain(synonym.dataset):
-        return next(filter(None, (file_in(folder, stem + ending) for ending in _BESIDE_A_MASTER)), None)
+        files = (workspace.finder.temporary(stem + end) or file_in(folder, stem + end) for end in _BESIDE_A_MASTER)
+        return next(filter(None, files), None)
     beside = os.path.join(folder, safe_path(synonym.dataset))
     paths = [beside, workspace.finder.path(synonym.dataset)]
     exact = next(filter(os.path.exists, paths), None)

@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from agentsrv.data.holds import SUFFIX
-from agentsrv.data.sources.lookup import hold_key
 from agentsrv.data.sources.reading import refuse_changed_sources
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error, written_aside
+from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
 from fexlang.destinations import Destination

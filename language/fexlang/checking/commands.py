@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from fexlang.applications import as_filedef, parse_application
 from fexlang.checking.calls import call_facts
 from fexlang.checking.findings import Fact, Makes, Needs
 from fexlang.cmasap import cmasap_keywords, cmwait_interval
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import FexError
+from fexlang.inline_files import inline_file
 from fexlang.queries import parse_query
 from fexlang.requests.defines import parse_define
 from fexlang.requests.joins import parse_join
@@ -101,6 +103,8 @@ def _execute(text: str) -> Iterator[Fact]:
         yield from _cmasap(call)
     elif call.name.upper() == "CMWAIT":
         cmwait_interval(call)
+    elif call.name.upper() in ("EDAPUT", "EDADEL"):
+        yield from perhaps_made(inline_file(call, text).name)
     else:
         yield Needs("procedure", call.name, _offset_of(call.name, text))
 
@@ -119,6 +123,14 @@ def _cmasap(call: Call) -> Iterator[Fact]:
             yield error
 
 
+def _application(text: str) -> Iterator[Fact]:
+    if filedef := as_filedef(text):
+        parse_filedef(filedef)
+    else:
+        parse_application(text)
+    yield from perhaps_made(text + " FOCAPPQ FOCAPPL")
+
+
 def _offset_of(name: str, text: str) -> int:
     found = re.search(rf"(?<=[\s'\"]){re.escape(name)}(?!\w)", text)
     return found.start() if found else 0
@@ -127,6 +139,7 @@ def _offset_of(name: str, text: str) -> int:
 CHECKS: dict[str, Check] = {
     "EX": _execute,
     "FILEDEF": lambda text: [Makes("synonym", parse_filedef(text).name)],
+    "APP": _application,
     "SET": _set,
     "!": lambda text: (),
     **dict.fromkeys(("?", "WHENCE", "CHECK"), parsed_by(parse_query)),

@@ -1,0 +1,121 @@
+"""APP: the verbs that set the path and list applications, and the way to the others."""
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from msgspec import structs
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.commands import application_files
+from agentsrv.agent.commands.application_folders import folder_of
+from agentsrv.agent.commands.environment import filedef
+from agentsrv.agent.commands.queries import in_columns, path_lines
+from agentsrv.agent.commands.table import run_command
+from agentsrv.project.finder import FIRST_PATH, TEMPORARY_APPLICATIONS, safe_path
+from fexlang.applications import as_filedef, check_application_name, parse_application
+from fexlang.errors import Code, FexError
+from fexlang.stack import Command
+from fexlang.values import Value, plain, without_trailing_blanks
+
+_STAMP = ("DATE/A10", "TIME/A8")
+
+
+def application(command: Command, agent: Agent) -> None:
+    if text := as_filedef(command.text):
+        filedef(structs.replace(command, text=text), agent)
+        return
+    written = parse_application(command.text)
+    values = [without_trailing_blanks(command.fill(name)) for name in written.names]
+    if change := application_files.VERBS.get(written.verb):
+        change(values, written.options, agent)
+    elif written.verb in ("LIST", "QUERY"):
+        titles, rows = _files(values, agent) if values else _applications(agent)
+        if written.options:
+            _hold("FOCAPPQ" if values else "FOCAPPL", titles, rows, command, agent)
+        else:
+            agent.log("output", in_columns([[title.partition("/")[0] for title in titles], *rows]))
+    else:
+        _SETTINGS[written.verb](values, agent)
+
+
+def _path_names(values: Sequence[Value]) -> tuple[str, ...]:
+    names = tuple(map(plain, values))
+    for name in names:
+        check_application_name(name.removesuffix("/"))
+    return names
+
+
+def _set_path(names: tuple[str, ...], agent: Agent) -> None:
+    """A name counts once, so that a named agent's path does not grow with each run."""
+    agent.state.path = tuple(dict.fromkeys(names)) or None
+
+
+def _map(values: Sequence[Value], agent: Agent) -> None:
+    name = check_application_name(plain(values[0])).upper()
+    if "/" in name:
+        raise FexError(Code.FILE_ERROR, f"{name} is a nested application, and only one at the top can be mapped")
+    if len(values) == 1:
+        agent.state.mapped_applications.pop(name, None)
+        return
+    folder = os.path.normpath(agent.project.absolute(safe_path(values[1])))
+    agent.state.mapped_applications[name] = agent.project.relative(folder)
+
+
+def _hold_in(*fields: str) -> Callable[[Sequence[Value], Agent], None]:
+    def hold_in(values: Sequence[Value], agent: Agent) -> None:
+        name = check_application_name(plain(values[0])) if values else ""
+        for field in fields:
+            setattr(agent.state, field, "" if name.upper() + "/" in TEMPORARY_APPLICATIONS else name)
+
+    return hold_in
+
+
+_SETTINGS: dict[str, Callable[[Sequence[Value], Agent], None]] = {
+    "PATH": lambda values, agent: _set_path(_path_names(values), agent),
+    "PREPENDPATH": lambda values, agent: _set_path(_path_names(values) + (agent.state.path or FIRST_PATH), agent),
+    "APPENDPATH": lambda values, agent: _set_path((agent.state.path or FIRST_PATH) + _path_names(values), agent),
+    "SHOWPATH": lambda values, agent: agent.log("output", path_lines(agent)),
+    "MAP": _map,
+    "ENABLE": lambda values, agent: None,  # applications are always in use
+    "HOLD": _hold_in("hold_data_application", "hold_synonym_application"),
+    "HOLDDATA": _hold_in("hold_data_application"),
+    "HOLDMETA": _hold_in("hold_synonym_application"),
+}
+
+Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
+
+
+def _applications(agent: Agent) -> Table:
+    names = {name.upper(): name for name in agent.finder.application_names()}
+    names |= {name: name.lower() for name in agent.state.mapped_applications}
+    folders = {name: agent.finder.application(name) or "" for _, name in sorted(names.items())}
+    rows = [(name, *_stamp(os.stat(folder))) for name, folder in folders.items() if os.path.isdir(folder)]
+    return ("APPNAME/A64", *_STAMP), rows
+
+
+def _files(values: Sequence[Value], agent: Agent) -> Table:
+    rows: list[tuple[str, ...]] = []
+    for name in map(plain, values):
+        folder = folder_of(name, agent)
+        for file in application_files.files_in(folder):
+            try:
+                status = os.stat(f"{folder}/{file}")
+            except FileNotFoundError:
+                continue  # another program has just taken it
+            rows.append((name, file, *_stamp(status), str(status.st_size)))
+    return ("APPNAME/A64", "FILENAME/A120", *_STAMP, "SIZE/P15"), rows
+
+
+def _stamp(status: os.stat_result) -> list[str]:
+    return datetime.fromtimestamp(status.st_mtime).strftime("%d/%m/%Y %H.%M.%S").split()
+
+
+def _hold(name: str, titles: Sequence[str], rows: list[tuple[str, ...]], command: Command, agent: Agent) -> None:
+    from agentsrv.data.rows import hold_rows
+
+    agent.keep(name, hold_rows(titles, rows, agent))
+    agent.count({"&RECORDS": len(rows), "&LINES": len(rows)})
+    if agent.state.hold_data_application:
+        request = f"TABLE FILE {name} PRINT * ON TABLE HOLD AS {name} FORMAT ALPHA END"
+        run_command(agent, Command(request, command.places, "TABLE"))

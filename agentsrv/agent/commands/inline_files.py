@@ -1,0 +1,73 @@
+"""EX EDAPUT and EX EDADEL, which write and remove a file that the procedure spells out."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from agentsrv.agent.agent import Agent
+from agentsrv.agent.commands.application_folders import file_name, forget_file, writable_folder, write_target
+from agentsrv.project.files import written_aside
+from agentsrv.project.finder import TEMPORARY_APPLICATIONS, safe_path
+from agentsrv.project.listings import file_in
+from agentsrv.state import Hold
+from fexlang.environment import Call
+from fexlang.file_types import CODE_ENDINGS, ending_of, line_of_code
+from fexlang.inline_files import InlineFile, inline_file
+from fexlang.stack import Command
+from fexlang.values import plain
+
+
+def edaput(call: Call, command: Command, agent: Agent) -> None:
+    written = inline_file(call, command.text)
+    folder, name = _place(written, command, agent)
+    spell = line_of_code if name.lower().endswith(CODE_ENDINGS) else plain
+    content = "".join(spell(command.fill(line)) + "\n" for line in written.lines).encode()
+    if folder is None:
+        _keep_temporary(name, content, written.append, agent)
+        return
+    path = write_target(folder, name.lower())
+    with written_aside(path, append=written.append) as draft:
+        Path(draft).write_bytes(content)
+    forget_file(path, agent)
+    agent.wrote(path)
+
+
+def edadel(call: Call, command: Command, agent: Agent) -> None:
+    folder, name = _place(inline_file(call, command.text), command, agent)
+    if folder is None:
+        agent.state.holds.pop(name.upper(), None)
+        _forget_synonym(name, agent)
+    elif path := file_in(folder, name):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+        forget_file(path, agent)
+
+
+def _place(written: InlineFile, command: Command, agent: Agent) -> tuple[str | None, str]:
+    """The folder and the file's name. The folder is None for a temporary file, which only this agent sees."""
+    application, _, stem = safe_path(command.fill(written.name)).strip().rpartition("/")
+    ending = ending_of(plain(command.fill(written.type)))
+    name = file_name(stem if stem.lower().endswith(ending) else stem + ending)
+    if application and application.upper() + "/" not in TEMPORARY_APPLICATIONS:
+        return writable_folder(application, agent), name
+    return None, name
+
+
+def _keep_temporary(name: str, content: bytes, append: bool, agent: Agent) -> None:
+    earlier, path = agent.finder.temporary(name), agent.work_file(os.path.splitext(name)[1])
+    path.write_bytes((Path(earlier).read_bytes() if earlier and append else b"") + content)
+    shown, filedefs = agent.project.relative(path), agent.state.filedefs
+    for key, filedef in filedefs.items():
+        if filedef.path.lower() == name.lower() or agent.project.absolute(filedef.path) == earlier:
+            filedefs[key] = structs.replace(filedef, path=shown)
+    agent.keep(name, Hold(shown, ""))
+    _forget_synonym(name, agent)
+
+
+def _forget_synonym(name: str, agent: Agent) -> None:
+    """A HOLD file of the same name loses its own description, and keeps its data."""
+    stem, ending = os.path.splitext(name.upper())
+    if ending == ".MAS" and (hold := agent.state.holds.get(stem)):
+        agent.state.holds[stem] = structs.replace(hold, master="", access="")
