@@ -6,9 +6,10 @@ A request that cannot be met raises `FexError`: NOT_FOUND or PROCEDURE_NOT_FOUND
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, json
 
 from agentsrv.protocol import Failure, LogKind, Status, StepStatus, Term
+from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 
@@ -113,6 +114,16 @@ class AgentPage(Struct):
     """The `after` of the next page, if there is one."""
 
 
+class ProcedureFile(Struct):
+    name: str
+    size: int
+    modified: datetime
+
+
+class Procedure(ProcedureFile):
+    text: str
+
+
 class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):
     """Something to ask, whose answer is a `T`."""
 
@@ -121,7 +132,22 @@ class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True
         return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
-class SubmitRun(Request[Run]):
+def checked(request: T) -> T:
+    """The request, if it holds what its type declares."""
+    try:
+        return json.decode(json.encode(request), type=type(request))
+    except (ValidationError, TypeError) as error:
+        raise FexError(Code.BAD_PARAMETER, f"the request is not valid: {error}") from None
+    except UnicodeError:
+        raise FexError(Code.BAD_PARAMETER, "the request holds text that is not UTF-8") from None
+
+
+class StartRun(Request[Run], kw_only=True):
+    idempotency_key: Annotated[str, Meta(pattern="^[!-~]([ -~]{0,253}[!-~])?$")] | None = None
+    """The same request with the same key is answered with the run that it first started."""
+
+
+class SubmitRun(StartRun):
     """Run a procedure, or text. Answered once the run is stored, or with `wait` once it has ended."""
 
     procedure: Name | None = None
@@ -190,7 +216,7 @@ class CancelRun(Request[Run]):
     run: RunRef
 
 
-class ResumeRun(Request[Run]):
+class ResumeRun(StartRun):
     """Start a new run that does what a top run left undone."""
 
     run: RunRef
@@ -220,6 +246,27 @@ class ListTerms(Request[list[Term]]):
 class DropAgent(Request[None]):
     """Forget a named agent, with its HOLD files. Refused while it has a run that has not ended."""
 
+    name: Name
+
+
+class ListProcedures(Request[list[ProcedureFile]]):
+    """The stored procedures, in name order."""
+
+
+class GetProcedure(Request[Procedure]):
+    """A stored procedure's text. Its passwords are masked for all but an administrator."""
+
+    name: Name
+
+
+class PutProcedure(Request[ProcedureFile]):
+    """Store a procedure as `app/name`. If the text has a syntax error, the old one stays."""
+
+    name: Name
+    text: str
+
+
+class DeleteProcedure(Request[None]):
     name: Name
 
 

@@ -15,11 +15,11 @@ from agentsrv.agent.run import Refused, Run
 from agentsrv.agent.shell import kill_group
 from agentsrv.agent.work_folder import remove_others
 from agentsrv.project.files import file_error
+from agentsrv.project.finder import PROFILE_ENDINGS
 from agentsrv.protocol import AgentFreed, Failure, Finished, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place, suggestion
 
-PROFILE_ENDINGS = (".prf",)
 TEXT_FILE = "<text>"
 
 
@@ -102,10 +102,7 @@ class Lifetime:
 
     def _find_profiles(self) -> tuple[str, ...]:
         finder, root, wanted = self.agent.finder, str(self.run.project.root), self.call.profile
-        own = finder.find(wanted, PROFILE_ENDINGS, root) if wanted else None
-        if wanted and not own:
-            hint = suggestion(wanted, finder.names(PROFILE_ENDINGS, root))
-            raise FexError(Code.PROCEDURE_NOT_FOUND, f"there is no profile {wanted}.prf{hint}")
+        own = finder.profile(wanted) if wanted else None
         return tuple(dict.fromkeys(filter(None, [finder.find("edasprof", PROFILE_ENDINGS, root), own])))
 
     def _reader(self) -> Reader:

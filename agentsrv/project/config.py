@@ -35,9 +35,23 @@ class Mail(Section, frozen=True):
     on_failure: str = ""
 
 
+class Server(Section, frozen=True):
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8121
+    certificate: str = ""
+    """A PEM file. With it the server speaks TLS, and only TLS."""
+    key: str = ""
+    grace_seconds: Annotated[float, Meta(ge=0)] = 60
+    """How long the runs at work may go on after SIGTERM."""
+    request_mb: Positive = 16
+    queue_limit: Positive = 100_000
+    """How many runs may be unfinished before a client's next one is turned away."""
+
+
 class Config(Section, frozen=True):
     agents: Agents = Agents()
     mail: Mail = Mail()
+    server: Server = Server()
 
 
 def load_config(root: Path) -> Config:

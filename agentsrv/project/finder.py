@@ -99,6 +99,13 @@ class Finder:
             raise FexError(Code.PROCEDURE_NOT_FOUND, f"there is no procedure {self.project.relative(name)}{hint}")
         return path
 
+    def profile(self, name: str) -> str:
+        root = str(self.project.root)
+        if path := self.find(name, PROFILE_ENDINGS, root):
+            return path
+        hint = suggestion(name, self.names(PROFILE_ENDINGS, root))
+        raise FexError(Code.PROCEDURE_NOT_FOUND, f"there is no profile {name}.prf{hint}")
+
     def name_of(self, path: str) -> str:
         """A file's name in the history: `app/name`, without its ending."""
         return os.path.splitext(self.project.relative(path.removeprefix(self.application_root + "/")))[0]

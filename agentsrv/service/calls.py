@@ -1,13 +1,18 @@
 """Checks what a client asked to run, and makes a call of it."""
 
+import hashlib
 import os
 import re
 import zlib
 from collections.abc import Mapping
 
-from agentsrv.api import SubmitRun
+import msgspec
+
+from agentsrv.api import StartRun, SubmitRun
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call
+from agentsrv.service import confinement
+from agentsrv.service.procedures import is_stored
 from fexlang.errors import Code, FexError
 from fexlang.values import Value, outside
 
@@ -39,8 +44,8 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
     if request.each and request.procedure is None:
         raise _bad("each needs a procedure to run for each row, not text")
     for name in filter(None, (request.procedure, request.profile, request.each)):
-        if "\0" in name or (confined and _leads_outside(name)):
-            raise _bad(f"{name!r} is not a name inside the project")
+        if confined or "\0" in name:
+            confinement.check_spelling(name)
     call = Call(
         text=request.text,
         parameters=_parameters(request.parameters),
@@ -56,14 +61,38 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
     if request.procedure is not None:
         call.name = os.path.normpath(finder.procedure(request.procedure))
         call.procedure = finder.name_of(call.name)
+        if confined:
+            confinement.check_path(request.procedure, call.name, finder.project)
     elif request.text is not None:
         # The same text has the same name, so that it too can be a single instance.
         call.procedure = f"text-{zlib.crc32(request.text.encode()):08x}"
+    if confined and request.profile:
+        confinement.check_every_meaning(request.profile, finder, str(finder.project.root))
+    if confined and request.each:
+        confinement.check_every_meaning(request.each, finder, os.path.dirname(call.name))
     return call
 
 
-def _leads_outside(name: str) -> bool:
-    return name.startswith(("/", "~")) or any(part.startswith(".") for part in name.split("/"))
+def check_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
+    """An operator may choose a stored procedure, which runs in a new agent, and its local variables."""
+    if call.text is not None:
+        deed = "run text"
+    elif call.agent:
+        deed = "use a named agent"
+    elif not is_stored(call.name, finder):
+        deed = "run a file that is not a stored .fex procedure"
+    elif not resumed and any(name.startswith("&&") for name in call.parameters):
+        deed = "set a global variable"
+    else:
+        return
+    raise FexError(Code.NOT_ALLOWED, f"only the role admin may {deed}")
+
+
+def digest(request: StartRun) -> str:
+    """The same for two requests that ask for the same run, whether or not they wait for it."""
+    fields = msgspec.to_builtins(request)
+    fields.pop("wait", None)
+    return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()
 
 
 def _parameters(given: Mapping[str, object]) -> dict[str, Value]:

@@ -87,7 +87,7 @@ class History:
                 raise FexError(Code.BAD_PARAMETER, f"{len(named)} results are called {request.name}, such as {choices}")
             row = named[0]
         path = self._project.absolute(row.path)
-        if not os.path.isfile(path):
+        if os.path.islink(path) or not os.path.isfile(path):
             raise FexError(Code.NOT_FOUND, f"the file of the result {row.name} of run {row.run} has been removed")
         return path, row.media_type
 

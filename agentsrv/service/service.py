@@ -7,10 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from msgspec import structs
+
 from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
-from agentsrv.service import calls, history
+from agentsrv.service import calls, history, procedures
 from agentsrv.service.terms import Terms
 from agentsrv.store import agents, runs
 from agentsrv.supervisor.launcher import Launcher
@@ -35,54 +37,84 @@ class Service:
         self._history = history.History(self.project, supervisor.unrecorded)
         self._closed = False
         self._handlers: dict[type, Callable[[Any], Awaitable[object]]] = {
-            api.SubmitRun: self._submit,
             api.GetRun: self._get_run,
             api.ListRuns: lambda request: self._read(partial(self._history.page, request=request)),
             api.ReadLog: self._read_log,
             api.ListResults: lambda request: self._read(partial(self._history.results, run=request.run)),
             api.CancelRun: self._cancel,
-            api.ResumeRun: self._resume,
             api.ListAgents: self._list_agents,
             api.GetAgent: self._get_agent,
             api.ListTerms: Terms(supervisor).find,
             api.DropAgent: self._drop_agent,
+            api.ListProcedures: lambda _: asyncio.to_thread(procedures.all_in, self.project),
+            api.GetProcedure: lambda request: asyncio.to_thread(procedures.get, self.project, request.name),
+            api.PutProcedure: lambda request: asyncio.to_thread(
+                procedures.put, self.project, request.name, request.text
+            ),
+            api.DeleteProcedure: lambda request: asyncio.to_thread(procedures.delete, self.project, request.name),
             api.RaiseEvent: self._raise_event,
         }
 
     @classmethod
-    async def open(cls, launcher: Launcher, *, serving: bool = False) -> "Service":
+    async def open(cls, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> "Service":
         """If `serving`, queued runs outlive this process, and requests may name nothing outside the project."""
-        supervisor = Supervisor(launcher, serving=serving)
+        supervisor = Supervisor(launcher, serving=serving, profile=profile)
         await supervisor.start()
         return cls(supervisor)
 
-    async def ask(self, request: api.Request[T]) -> T:
-        return cast(T, await self._handlers[type(request)](request))
+    async def ask(self, request: api.Request[T], *, as_admin: bool = True) -> T:
+        """Who may make a request at all is the caller's affair. `as_admin` settles what it may hold, and be told."""
+        if isinstance(request, api.SubmitRun | api.ResumeRun):
+            return cast(T, await self._start(request, as_admin))
+        answer = await self._handlers[type(request)](request)
+        if isinstance(answer, api.Procedure) and not as_admin:
+            answer.text = self.supervisor.secrets.mask_source(answer.text)
+        return cast(T, answer)
 
     async def result_file(self, request: api.ReadResult) -> tuple[str, str]:
         """The path and media type of a result, for a transport to stream."""
         return await self._read(partial(self._history.result_file, request=request))
 
-    async def close(self, grace: float = 0) -> None:
-        """Give the runs at work `grace` seconds, and interrupt what is left."""
-        await self.supervisor.close(grace)
+    async def close(self, grace: float = 0, hurry: asyncio.Event | None = None) -> None:
+        """Give the runs at work `grace` seconds or until `hurry`, and interrupt what is left."""
+        await self.supervisor.close(grace, hurry)
         self._closed = True
 
-    async def _submit(self, request: api.SubmitRun) -> api.Run:
+    async def _start(self, request: api.SubmitRun | api.ResumeRun, as_admin: bool) -> api.Run:
+        key = request.idempotency_key
+        digest = calls.digest(request) if key else ""
+        try:
+            plan = await (self._plan(request) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request))
+            if not as_admin:
+                calls.check_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
+            if self.supervisor.serving and len(self.supervisor.live) >= self.project.config.server.queue_limit:
+                raise FexError(Code.QUEUE_FULL, f"{len(self.supervisor.live):,} runs have not ended; try again later")
+            run = await self.supervisor.submit(structs.replace(plan, idempotency_key=key, request_digest=digest))
+        except FexError as error:
+            # A repeated key fails in the store, if not before. So a first request pays for no look-up.
+            if not (
+                key and error.code != Code.NOT_ALLOWED and (first := await self._read(partial(runs.with_key, key=key)))
+            ):
+                raise
+            run, plan = first
+            if plan.request_digest != digest:
+                raise FexError(
+                    Code.WRONG_STATE, f"run {run} was started by a different request with this key"
+                ) from None
+        return await self._get_run(api.GetRun(run, request.wait))
+
+    async def _plan(self, request: api.SubmitRun) -> runs.Plan:
         saved = None
-        if request.agent and request.procedure:
+        if request.agent and (request.procedure or request.profile):
             # The agent may have changed its application path.
             saved = await self._read(partial(agents.find, name=calls.agent_name(request.agent)))
         finder = Finder(self.project, saved.state if saved else None)
-        call = calls.make_call(request, finder, confined=self.supervisor.serving)
-        run = await self.supervisor.submit(runs.Plan(call, time.time()))
-        return await self._get_run(api.GetRun(run, request.wait))
+        return runs.Plan(calls.make_call(request, finder, confined=self.supervisor.serving), time.time())
 
-    async def _resume(self, request: api.ResumeRun) -> api.Run:
+    async def _plan_to_resume(self, request: api.ResumeRun) -> runs.Plan:
         resumption = Resumption(tuple(request.from_steps), tuple(request.skip_steps))
         planning = partial(runs.plan_to_resume, run=await self._id(request.run), resumption=resumption)
-        run = await self.supervisor.submit(await self.supervisor.writer.commit(planning))
-        return await self._get_run(api.GetRun(run, request.wait))
+        return await self.supervisor.writer.commit(planning)
 
     async def _cancel(self, request: api.CancelRun) -> api.Run:
         run = await self._id(request.run)
@@ -136,7 +168,7 @@ class Service:
 
     async def _pause(self, seconds: float, until: asyncio.Event | None = None) -> None:
         if self._closed:
-            raise FexError(Code.WRONG_STATE, "the supervisor stopped before the run ended")
+            raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor stopped before the run ended")
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await (until or asyncio.Event()).wait()

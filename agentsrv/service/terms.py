@@ -7,7 +7,9 @@ import time
 from functools import partial
 
 from agentsrv import api
+from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call, Finished, Report, Start, Term, frame
+from agentsrv.service import confinement
 from agentsrv.service.calls import agent_name
 from agentsrv.state import AgentState
 from agentsrv.store import agents
@@ -29,10 +31,13 @@ class Terms:
         saved = await supervisor.read(partial(agents.find, name=agent_name(request.agent)))
         # With a state, even an empty one, no profile is run.
         state = (saved and saved.state) or AgentState()
+        if request.source and supervisor.serving:
+            finder = Finder(supervisor.project, state)
+            confinement.check_every_meaning(request.source, finder, finder.application_root)
         number = -random.randrange(1, 2**62)  # it names a work folder, and is no run's
         async with self._turns:
             if supervisor.stopping:
-                raise FexError(Code.WRONG_STATE, "the supervisor is stopping")
+                raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor is stopping")
             inquiry = _Inquiry(supervisor, Start(number, Call(terms_of=request.source or ""), time.time(), state))
             try:
                 finished = await inquiry.answer

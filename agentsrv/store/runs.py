@@ -20,7 +20,9 @@ _THIS_RUN = runs.c.id == bindparam("run")
 _ADD = Prepared(
     runs.insert(), "parent", "top", "procedure", "agent", "step", "row", "status", "submitted", "started", "owner"
 )
-_MAKE_TOP = Prepared(runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued")
+_MAKE_TOP = Prepared(
+    runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued", "idempotency_key"
+)
 _START = Prepared(runs.update().where(_THIS_RUN), "status", "started")
 _SET_STATUS = Prepared(runs.update().where(_THIS_RUN), "status")
 _END = Prepared(runs.update().where(_THIS_RUN), "status", "return_code", "exit_status", "error", "counters", "ended")
@@ -37,6 +39,9 @@ class Plan(Struct, frozen=True):
     resumes: int | None = None
     journal: int | None = None
     """That of the run which it resumes."""
+    idempotency_key: str | None = None
+    """A second run with the same key cannot be stored."""
+    request_digest: str = ""
 
 
 def ending(status: Status, code: Code, message: str) -> Outcome:
@@ -71,6 +76,7 @@ def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bo
         "resumes": plan.resumes,
         "plan": to_json(msgspec.structs.replace(plan, call=call)),
         "stays_queued": stays_queued,
+        "idempotency_key": plan.idempotency_key,
     }
     transaction.run(_MAKE_TOP, values)
 
@@ -114,6 +120,11 @@ def get(connection: Connection, run: int) -> Row[Any]:
     if row is None:
         raise FexError(Code.NOT_FOUND, f"there is no run {run}")
     return row
+
+
+def with_key(connection: Connection, key: str) -> tuple[int, Plan] | None:
+    row = connection.execute(select(runs.c.id, runs.c.plan).where(runs.c.idempotency_key == key)).first()
+    return (row.id, msgspec.json.decode(row.plan, type=Plan)) if row else None
 
 
 def newest(

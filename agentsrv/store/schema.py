@@ -26,8 +26,8 @@ Id = BigInteger().with_variant(Integer, "sqlite")
 BytewiseText = Text().with_variant(Text(collation="C"), "postgresql")
 
 
-def _partial_index(name: str, column: str, condition: str) -> Index:
-    return Index(name, column, sqlite_where=text(condition), postgresql_where=text(condition))
+def _partial_index(name: str, column: str, condition: str, *, unique: bool = False) -> Index:
+    return Index(name, column, unique=unique, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 runs = Table(
@@ -56,10 +56,12 @@ runs = Table(
     Column("resumes", Id),
     Column("plan", Text),
     Column("stays_queued", Boolean),
+    Column("idempotency_key", Text),
     Index("runs_by_parent", "parent", "id"),
     _partial_index("runs_live", "procedure", "ended IS NULL"),
     _partial_index("runs_live_by_agent", "agent", "ended IS NULL AND agent IS NOT NULL"),
     _partial_index("runs_by_journal", "journal", "journal IS NOT NULL"),
+    _partial_index("runs_by_key", "idempotency_key", "idempotency_key IS NOT NULL", unique=True),
     sqlite_autoincrement=True,
 )
 

@@ -1,6 +1,7 @@
 """Starts the template process. It is cheap to import, so that the template can load while the supervisor does."""
 
 import itertools
+import os
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from agentsrv.processes import FORK_REQUEST
+from agentsrv.project import tokens
 from agentsrv.project.folder import Project
 from agentsrv.store.presence import Presence
 
@@ -30,6 +32,7 @@ class TemplateProcess:
                 stdin=theirs.fileno(),
                 stdout=subprocess.PIPE,
                 cwd=project.root,
+                env={name: value for name, value in os.environ.items() if name != tokens.VARIABLE},
                 pass_fds=[presence.descriptor],
                 start_new_session=True,
             )

@@ -77,7 +77,7 @@ class Reports:
         if run.outcome:
             return
         self.flush_steps()
-        status = Status.RUNNING if run.has_slot else Status.WAITING
+        status = run.status
         if status is not self._stored_status:
             self._stored_status = status
             self.store(partial(runs.set_status, run=run.id, status=status))

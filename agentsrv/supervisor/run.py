@@ -79,6 +79,11 @@ class Run:
         return self._requests
 
     @property
+    def status(self) -> Status:
+        """Until its end is recorded."""
+        return Status.RUNNING if self.has_slot else Status.WAITING if self.began else Status.QUEUED
+
+    @property
     def not_rivals(self) -> tuple[int, ...]:
         """A run with `each` bears its procedure's name, but is no instance of it to its own rows."""
         return (self.parent.id,) if self.parent and self.parent.call.each else ()

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from agentsrv.project import tokens
 from agentsrv.project.config import Config
 from agentsrv.protocol import Failure
 from agentsrv.state import AgentState
@@ -14,16 +15,17 @@ from agentsrv.state import AgentState
 MASK = "****"
 
 _URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
+_CONNECTION_PASSWORD = re.compile(r"(CONNECTION_ATTRIBUTES\s[^/]{0,500}/(?!/)[^,\n]{0,500},).*", re.IGNORECASE)
 
 
 class Secrets:
-    """A set of values that does not change."""
+    """A set of values that does not change. Whatever looks like one of the server's tokens is masked too."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         # The log is kept in lines, so each line of a secret is one.
         self._values = frozenset(line for value in values for line in value.splitlines() if line.strip())
         longest_first = sorted(self._values, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
+        self._pattern = re.compile("|".join([tokens.PATTERN, *map(re.escape, longest_first)]))
 
     @classmethod
     def of(cls, config: Config) -> "Secrets":
@@ -32,16 +34,21 @@ class Secrets:
             for text in _texts(msgspec.to_builtins(config))
             for match in _URL_PASSWORD.finditer(text)
         ]
-        return cls([*found, *map(unquote, found), os.environ.get("AGENTSRV_TOKEN", "")])
+        return cls([*found, *map(unquote, found), os.environ.get(tokens.VARIABLE, "").strip()])
 
     def plus(self, *values: str) -> "Secrets":
         return self if self._values.issuperset(values) else Secrets([*self._values, *values])
 
     def mask(self, text: str) -> str:
-        return self._pattern.sub(MASK, text) if self._pattern else text
+        return self._pattern.sub(MASK, text)
 
     def mask_lines(self, lines: list[str]) -> list[str]:
-        return [self._pattern.sub(MASK, line) for line in lines] if self._pattern else lines
+        return [self._pattern.sub(MASK, line) for line in lines]
+
+    def mask_source(self, text: str) -> str:
+        """A procedure's text, in which a password may stand that no run has declared yet."""
+        found = [match[1] or match[2] for line in text.splitlines() for match in _URL_PASSWORD.finditer(line)]
+        return self.plus(*found).mask(_CONNECTION_PASSWORD.sub(rf"\1{MASK}", text))
 
     def mask_failure(self, failure: Failure) -> Failure:
         return msgspec.structs.replace(failure, message=self.mask(failure.message))

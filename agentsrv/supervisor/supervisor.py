@@ -1,10 +1,11 @@
 """The supervisor: it admits runs, gives them workers and slots, and keeps in step with others through the store."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
@@ -40,11 +41,13 @@ class _Survey(NamedTuple):
 class Supervisor:
     """Used on one event loop. If it is `serving`, its queued top runs outlive it, and it adopts orphans."""
 
-    def __init__(self, launcher: Launcher, *, serving: bool = False) -> None:
+    def __init__(self, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> None:
         self.loop = asyncio.get_running_loop()
         self.project = launcher.project
         self.owner = launcher.presence.owner
         self.serving = serving
+        self.profile = profile
+        """For the top runs that name none."""
         self.stopping = False
         self.secrets = Secrets.of(self.project.config)
         self.database = Database(self.project)
@@ -53,6 +56,8 @@ class Supervisor:
         self.slots = Slots(self.project.config.agents.maximum)
         self.waits = Waits(self.writer)
         self.live: dict[int, Run] = {}
+        self.ended: Counter[tuple[bool, Status]] = Counter()
+        """How many runs have ended here, by whether they were top runs, and how."""
         self.unsaved: set[Reports] = set()
         self.unrecorded: dict[int, Outcome] = {}
         """How runs ended while the store could not be written."""
@@ -72,7 +77,8 @@ class Supervisor:
     async def submit(self, plan: runs.Plan) -> int:
         """Store a top run, and return its id. It may have been refused."""
         if self.stopping:
-            raise FexError(Code.WRONG_STATE, "no new run is accepted while the supervisor is stopping")
+            raise FexError(Code.SERVER_UNAVAILABLE, "no new run is accepted while the supervisor is stopping")
+        plan.call.profile = plan.call.profile or self.profile
         stored = asyncio.Event()
         run = Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
         run.on_admitted = lambda _: stored.set()
@@ -100,6 +106,8 @@ class Supervisor:
 
     def forget(self, run: Run) -> None:
         self.live.pop(run.id, None)
+        if run.id and run.outcome:
+            self.ended[run.parent is None, run.outcome.status] += 1
         if ending := self._endings.pop(run.id, None):
             ending.set()
 
@@ -107,20 +115,21 @@ class Supervisor:
         self.unrecorded[run] = outcome
         self._overdue[run] = record
 
-    async def close(self, grace: float = 0) -> None:
-        """Start no more top runs, give those at work `grace` seconds, and interrupt what is left."""
+    async def close(self, grace: float = 0, hurry: asyncio.Event | None = None) -> None:
+        """Start no more top runs, give those at work `grace` seconds or until `hurry`, and interrupt what is left."""
         self.stopping = True
         with suppress(FexError):
             await self.writer.commit(lambda _: None)  # whatever was being admitted is live after this
         working = [
             run for run in self.live.values() if run.parent is None and (run.has_slot or run.began or run.outcome)
         ]
-        endings = [asyncio.create_task(self.ending(run.id).wait()) for run in working]
-        if endings:
-            await asyncio.wait(endings, timeout=grace)
-            for run in working:
-                run.stop(_STOPPED)
-            await asyncio.wait(endings)
+        ended: asyncio.Future[Any] = asyncio.gather(*[self.ending(run.id).wait() for run in working])
+        hurried = asyncio.create_task((hurry or asyncio.Event()).wait())
+        await asyncio.wait([ended, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
+        hurried.cancel()
+        for run in working:
+            run.stop(_STOPPED)
+        await ended
         if self._ticker:
             self._ticker.cancel()
         await self.pool.close()

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from agentsrv import api
 from agentsrv.protocol import Status, Term
 
 T = TypeVar("T")
+Row = dict[str, Any]
 
+RECONNECT_SECONDS = 30.0
 _LONG_POLL_SECONDS = 20.0
 
 
@@ -42,6 +44,17 @@ class Client:
 
         return cls(LocalTransport(None if project is None else os.fspath(project), warm=warm))
 
+    @classmethod
+    def connect(cls, url: str, token: str, *, reconnect: float = RECONNECT_SECONDS, ca_file: str | None = None) -> Self:
+        """A client of the server at `url`. Nothing is sent until the first request.
+
+        After a dropped connection it tries again for `reconnect` seconds, and never starts a run twice.
+        `ca_file` holds the certificates to trust for `https`, in place of the system's.
+        """
+        from agentsrv_client.http import HttpTransport
+
+        return cls(HttpTransport(url, token, reconnect=reconnect, ca_file=ca_file))
+
     def close(self) -> None:
         self.transport.close()
 
@@ -65,9 +78,13 @@ class Client:
         timeout: float | None = None,
         console: bool = False,
         replies: str | None = None,
+        idempotency_key: str | None = None,
         wait: bool = True,
     ) -> api.Run:
-        """Run a procedure, or `text`. Without `wait`, return as soon as the run is stored."""
+        """Run a procedure, or `text`. Without `wait`, return as soon as the run is stored.
+
+        The same call with the same `idempotency_key` returns the run that it first started.
+        """
         request = api.SubmitRun(
             procedure=procedure,
             text=text,
@@ -80,6 +97,7 @@ class Client:
             timeout=timeout,
             console=console,
             replies=replies,
+            idempotency_key=idempotency_key,
             wait=wait,
         )
         return self.transport.ask(request)
@@ -131,6 +149,16 @@ class Client:
         """A result's content, in pieces."""
         return self.transport.stream(api.ReadResult(run, name))
 
+    def rows(self, run: api.RunRef, name: str | None = None, *, columns: Sequence[str] | None = None) -> Iterator[Row]:
+        """A result's rows, each by column name. `name` may be left out if the run has only one result.
+
+        Values are typed in Parquet and JSON, and text in a delimited file, which needs `columns` if it has no header.
+        """
+        from agentsrv_client import rows
+
+        result = rows.choose(self.results(run), name)
+        return rows.read(result, self.result(result.run, result.name), columns)
+
     def cancel(self, run: api.RunRef) -> api.Run:
         """Returns when the run has ended."""
         return self.transport.ask(api.CancelRun(run))
@@ -157,6 +185,19 @@ class Client:
 
     def drop_agent(self, name: str) -> None:
         self.transport.ask(api.DropAgent(name))
+
+    def procedures(self) -> list[api.ProcedureFile]:
+        return self.transport.ask(api.ListProcedures())
+
+    def procedure(self, name: str) -> api.Procedure:
+        return self.transport.ask(api.GetProcedure(name))
+
+    def put_procedure(self, name: str, text: str) -> api.ProcedureFile:
+        """Store a procedure as `app/name`. A syntax error is raised with its place, and the old text stays."""
+        return self.transport.ask(api.PutProcedure(name, text))
+
+    def delete_procedure(self, name: str) -> None:
+        self.transport.ask(api.DeleteProcedure(name))
 
     def raise_event(self, name: str, values: Mapping[str, str | int | float] | None = None) -> None:
         self.transport.ask(api.RaiseEvent(name, dict(values or {})))

@@ -4,12 +4,10 @@ import threading
 from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
-import msgspec
-
 from agentsrv import api
 from agentsrv.project.folder import Project
 from agentsrv.supervisor.launcher import Launcher
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 
 T = TypeVar("T")
 
@@ -38,10 +36,10 @@ class LocalTransport:
             raise
 
     def ask(self, request: api.Request[T]) -> T:
-        return self._await(self._service.ask(_checked(request)))
+        return self._await(self._service.ask(api.checked(request)))
 
     def stream(self, request: api.ReadResult) -> Iterator[bytes]:
-        path, _ = self._await(self._service.result_file(_checked(request)))
+        path, _ = self._await(self._service.result_file(api.checked(request)))
         with open(path, "rb") as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
@@ -65,13 +63,3 @@ class LocalTransport:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-
-
-def _checked(request: T) -> T:
-    """The request as it would arrive over a network, so that the same rules hold."""
-    try:
-        return msgspec.json.decode(msgspec.json.encode(request), type=type(request))
-    except msgspec.ValidationError as error:
-        raise FexError(Code.BAD_PARAMETER, f"the request is not valid: {error}") from None
-    except UnicodeError:
-        raise FexError(Code.BAD_PARAMETER, "the request holds text that is not UTF-8") from None

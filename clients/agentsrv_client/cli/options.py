@@ -1,14 +1,22 @@
 """The options and arguments that several commands share, and the client that they lead to."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from agentsrv import api
-from agentsrv_client.client import Client
+from agentsrv_client.client import RECONNECT_SECONDS, Client
+from fexlang.errors import Code, FexError
+
+if TYPE_CHECKING:
+    from agentsrv.project.folder import Project
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
     # It may stand before the command or after it. The environment must not override one that stood before.
     from_environment = context.get_parameter_source(str(option.name)) is click.core.ParameterSource.ENVIRONMENT
     if value is not None and not (from_environment and option.name in context.meta):
@@ -24,8 +32,30 @@ project_option = click.option(
     help="The project; by default the nearest folder with an agentsrv.toml.",
 )
 
-connection_options = project_option
-"""What says where a command's service is."""
+_server_options = [
+    click.option(
+        name, metavar=metavar, envvar=variable, type=kind, callback=_remember, expose_value=False, help=meaning
+    )
+    for name, metavar, variable, kind, meaning in [
+        ("--server", "URL", "AGENTSRV_URL", str, "Ask this server, with the token in AGENTSRV_TOKEN."),
+        ("--ca-file", "FILE", "AGENTSRV_CA_FILE", str, "The certificates to trust for an https server."),
+        (
+            "--reconnect",
+            "SECONDS",
+            "AGENTSRV_RECONNECT",
+            click.FloatRange(0),
+            f"How long to try a server that went away; {RECONNECT_SECONDS:g} by default.",
+        ),
+    ]
+]
+
+
+def connection_options(command: F) -> F:
+    """What says where a command's service is."""
+    for option in reversed([project_option, *_server_options]):
+        command = option(command)
+    return command
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -35,9 +65,37 @@ def project_folder() -> str | None:
     return folder
 
 
+def server_url() -> str | None:
+    url: str | None = click.get_current_context().meta.get("server")
+    return url or None
+
+
+def unconfigured_project() -> "Project":
+    """A client of a server has no use for the configuration, nor for the variables that it names."""
+    from agentsrv.project.config import Config
+    from agentsrv.project.folder import Project, find_root
+
+    return Project(find_root(project_folder()), Config())
+
+
 def connect(*, to_run: bool = False) -> Client:
     """A client that is closed when the command ends. Worker processes are started only if it is `to_run` something."""
-    return click.get_current_context().with_resource(Client.local(project_folder(), warm=to_run))
+    context = click.get_current_context()
+    if url := server_url():
+        settings = {name: context.meta[name] for name in ("reconnect", "ca_file") if name in context.meta}
+        return context.with_resource(Client.connect(url, _token(), **settings))
+    return context.with_resource(Client.local(project_folder(), warm=to_run))
+
+
+def _token() -> str:
+    if token := os.environ.get("AGENTSRV_TOKEN", "").strip():
+        return token
+    from agentsrv.project.tokens import Tokens
+
+    tokens = Tokens(unconfigured_project())
+    if token := tokens.read_first():
+        return token
+    raise FexError(Code.TOKEN_REFUSED, f"no token: set AGENTSRV_TOKEN, since {tokens.first_file} cannot be read")
 
 
 def _run_reference(context: click.Context, argument: click.Parameter, value: str) -> api.RunRef:

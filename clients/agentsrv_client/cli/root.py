@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from agentsrv.protocol import Failure
-from agentsrv_client.cli.options import project_option
+from agentsrv_client.cli.options import connection_options
 from fexlang.errors import Code, FexError, suggestion
 
 COMMANDS = {
@@ -21,11 +21,19 @@ COMMANDS = {
     "results": "history",
     "agents": "agents",
     "check": "checking",
+    "serve": "serve",
+    "token": "token",
     "init": "init",
 }
 """Each command's module in this package, in the order of the help."""
 
-_EXIT_STATUSES: dict[int, int] = {Code.BAD_PARAMETER: 2}
+_EXIT_STATUSES: dict[int, int] = {
+    Code.BAD_PARAMETER: 2,
+    Code.SERVER_UNAVAILABLE: 69,
+    Code.TOKEN_REFUSED: 69,
+    Code.NOT_ALLOWED: 69,
+    Code.QUEUE_FULL: 69,
+}
 
 
 class _Commands(click.Group):
@@ -59,7 +67,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="agentsrv", message="agentsrv %(version)s")
-@project_option
+@connection_options
 def agentsrv() -> None:
     """Run procedures and process flows, and look at what they did.
 

@@ -14,11 +14,19 @@ from agentsrv import api
 from agentsrv.protocol import Status
 from agentsrv_client.cli import summary
 from agentsrv_client.cli.following import Printer
-from agentsrv_client.cli.options import assignments, connect, connection_options, run_argument
+from agentsrv_client.cli.options import (
+    assignments,
+    connect,
+    connection_options,
+    run_argument,
+    server_url,
+    unconfigured_project,
+)
 from agentsrv_client.client import Client
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 
 _quiet_option = click.option("-q", "--quiet", is_flag=True, help="No progress bar, and a summary only on failure.")
+_no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: print the run's id once it is stored.")
 
 
 @click.command(short_help="Run a procedure and wait for it.")
@@ -30,9 +38,11 @@ _quiet_option = click.option("-q", "--quiet", is_flag=True, help="No progress ba
 @click.option("--parallel", metavar="N", type=click.IntRange(0), help="With --each: N rows at once (0: the cores).")
 @click.option("--single-instance", is_flag=True, help="Exit with 75 if the procedure is queued or running.")
 @click.option("--timeout", metavar="SECONDS", type=click.FloatRange(0, min_open=True), help="End the run after this.")
+@click.option("--idempotency-key", metavar="KEY", help="If a run has this key, report that run and start no other.")
+@_no_wait_option
 @_quiet_option
 @connection_options
-def run(words: tuple[str, ...], text: str | None, quiet: bool, **options: Any) -> None:
+def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **options: Any) -> None:
     """Run a procedure, a file, or standard input (-), and wait for it. Ctrl-C cancels the run.
 
     \b
@@ -49,18 +59,24 @@ def run(words: tuple[str, ...], text: str | None, quiet: bool, **options: Any) -
     parameters = assignments(words)
     if procedure == "-":
         procedure, text = None, _standard_input()
-    elif procedure and os.path.splitext(procedure)[1] and os.path.isfile(procedure):
-        procedure = os.path.abspath(procedure)
-    _see_through(lambda client: client.run(procedure, parameters, text=text, wait=False, **options), quiet)
+
+    def submit(client: Client) -> api.Run:
+        name, body = procedure, text
+        if name and os.path.splitext(name)[1] and os.path.isfile(name):
+            name, body = _for_server(client, name) if server_url() else (os.path.abspath(name), None)
+        return client.run(name, parameters, text=body, wait=False, **options)
+
+    _see_through(submit, no_wait, quiet)
 
 
 @click.command(short_help="Do what a run left undone.")
 @run_argument
 @click.option("--from", "from_steps", metavar="STEP", multiple=True, help="Run this step again, and all after it.")
 @click.option("--skip", "skip_steps", metavar="STEP", multiple=True, help="Count this step as done.")
+@_no_wait_option
 @_quiet_option
 @connection_options
-def resume(run_id: api.RunRef, from_steps: tuple[str, ...], skip_steps: tuple[str, ...], quiet: bool) -> None:
+def resume(run_id: api.RunRef, no_wait: bool, quiet: bool, **steps: tuple[str, ...]) -> None:
     """Run the steps and rows of a run that did not succeed, as a new run, and wait for it.
 
     \b
@@ -68,7 +84,7 @@ def resume(run_id: api.RunRef, from_steps: tuple[str, ...], skip_steps: tuple[st
       agentsrv resume last
       agentsrv resume 42 --skip notify
     """
-    _see_through(lambda client: client.resume(run_id, from_steps=from_steps, skip_steps=skip_steps, wait=False), quiet)
+    _see_through(lambda client: client.resume(run_id, **steps, wait=False), no_wait, quiet)
 
 
 @click.command(short_help="End a run and all that it started.")
@@ -108,6 +124,21 @@ def _standard_input() -> str:
         raise click.UsageError("standard input is not UTF-8 text") from None
 
 
+def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
+    """A name, if the server stores this very procedure; or else the file's text. It may not see our files."""
+    from agentsrv.project.files import read_text
+    from agentsrv.project.finder import Finder
+
+    text, name = read_text(file, file), Finder(unconfigured_project()).name_of(os.path.abspath(file))
+    try:
+        if not name.startswith("/") and client.procedure(name).text == text:
+            return name, None
+    except FexError as error:
+        if error.code not in (Code.PROCEDURE_NOT_FOUND, Code.BAD_PARAMETER):
+            raise
+    return None, text
+
+
 class _Interruption:
     """Turns Ctrl-C, SIGTERM or a hang-up into a cancel, so that the run's last output and true status still come."""
 
@@ -134,16 +165,26 @@ class _Interruption:
             client.cancel(run_id)
 
 
-def _see_through(submit: Callable[[Client], api.Run], quiet: bool) -> None:
+def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool) -> None:
     """Start a run, print its output as it comes, and exit as it ended."""
+    if no_wait and not server_url():
+        raise click.UsageError("--no-wait needs --server: without one, a run ends with this command")
     interruption = _Interruption()
     client = connect(to_run=True)
     if interruption.asked:
         raise KeyboardInterrupt
-    run_id = submit(client).id
-    interruption.aim_at(client, run_id)
-    Printer(client, outlive_reader=True).show(run_id, follow=True, progress=not quiet and sys.stderr.isatty())
-    ended = client.get(run_id)
+    stored = submit(client)
+    if no_wait and not interruption.asked and stored.status is not Status.REFUSED:
+        click.echo(stored.id)
+        return
+    interruption.aim_at(client, stored.id)
+    try:
+        Printer(client, outlive_reader=True).show(stored.id, follow=True, progress=not quiet and sys.stderr.isatty())
+        ended = client.get(stored.id)
+    except FexError as error:
+        if error.code in (Code.SERVER_UNAVAILABLE, Code.TOKEN_REFUSED):
+            error.message += f"\nhow run {stored.id} ends is not known here; see agentsrv log {stored.id} --follow"
+        raise
     if ended.exit_status or not quiet:
         with suppress(OSError):
             summary.show(ended)

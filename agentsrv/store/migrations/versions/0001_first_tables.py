@@ -34,6 +34,7 @@ def upgrade() -> None:
         Column("resumes", Id),
         Column("plan", Text),
         Column("stays_queued", Boolean),
+        Column("idempotency_key", Text),
         sqlite_autoincrement=True,
     )
     op.create_index("runs_by_parent", "runs", ["parent", "id"])
@@ -43,6 +44,8 @@ def upgrade() -> None:
     op.create_index("runs_live_by_agent", "runs", ["agent"], sqlite_where=where, postgresql_where=where)
     where = text("journal IS NOT NULL")
     op.create_index("runs_by_journal", "runs", ["journal"], sqlite_where=where, postgresql_where=where)
+    where = text("idempotency_key IS NOT NULL")
+    op.create_index("runs_by_key", "runs", ["idempotency_key"], unique=True, sqlite_where=where, postgresql_where=where)
     op.create_table(
         "steps",
         Column("run", Id, primary_key=True),

@@ -1,0 +1,42 @@
+"""Keeps the names in a client's request from reaching a file outside the project, or in its state folder."""
+
+import os
+import re
+
+from agentsrv.project.finder import Finder
+from agentsrv.project.folder import Project
+from agentsrv.project.listings import listing
+from fexlang.errors import Code, FexError
+
+# A variable would be replaced in the agent, after the name was checked here.
+_LEADS_OUTSIDE = re.compile(r"^[/~]|(^|/)\s*\.|[&\x00-\x1f]")
+
+
+def check_spelling(name: str) -> None:
+    if _LEADS_OUTSIDE.search(name):
+        raise _outside(name)
+
+
+def check_path(name: str, path: str, project: Project) -> None:
+    """`path`, which the name led to, must not leave the project by a symbolic link. It need not exist."""
+    inside = project.relative(os.path.realpath(path))
+    if inside.startswith(("/", f"{project.state_folder.name}/")):
+        raise _outside(name)
+
+
+def check_every_meaning(name: str, finder: Finder, beside: str) -> None:
+    """For a name that only the agent looks up: check each file that it could stand for, whatever its ending."""
+    check_spelling(name)
+    application, _, stem = name.strip().rpartition("/")
+    if application:
+        check_path(name, finder.path(name.strip()), finder.project)
+    # A profile may change the application path, so every application counts.
+    everywhere = {*finder.folders(beside), *Finder(finder.project).folders()}
+    for folder in filter(None, [finder.application(application)]) if application else everywhere:
+        for lower, file in listing(folder).files.items():
+            if stem.lower() in (lower, os.path.splitext(lower)[0]):
+                check_path(name, f"{folder}/{file}", finder.project)
+
+
+def _outside(name: str) -> FexError:
+    return FexError(Code.BAD_PARAMETER, f"{name!r} is not a name inside the project")

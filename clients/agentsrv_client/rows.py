@@ -1,0 +1,57 @@
+"""Reads a run's result as rows."""
+
+import csv
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from agentsrv import api
+from fexlang.errors import Code, FexError, suggestion
+
+_DELIMITERS = {"text/csv": ",", "text/tab-separated-values": "\t"}
+_JSON, _JSON_LINES, _PARQUET = "application/json", "application/x-ndjson", "application/vnd.apache.parquet"
+
+
+def choose(results: list[api.Result], name: str | None) -> api.Result:
+    named = [
+        each
+        for each in results
+        if name is None or name.lower() in (each.name.lower(), os.path.splitext(each.name)[0].lower())
+    ]
+    if not named:
+        hint = f" {name}{suggestion(name, [each.name for each in results])}" if name else ""
+        raise FexError(Code.NOT_FOUND, f"the run has no result{hint}")
+    if len(named) > 1:
+        choices = ", ".join(f"{each.name} of run {each.run}" for each in named[:5])
+        raise FexError(Code.BAD_PARAMETER, f"name one of the {len(named)} results, such as {choices}")
+    return named[0]
+
+
+def read(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    if result.media_type not in (*_DELIMITERS, _JSON, _JSON_LINES, _PARQUET):
+        message = (
+            f"{result.name} is {result.media_type}, which cannot be read as rows; use FORMAT CSV, JSONL or PARQUET"
+        )
+        raise FexError(Code.NOT_SUPPORTED, message)
+    return _rows(result.media_type, content, columns)
+
+
+def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    # On disk, so that a large result takes no memory and a slow reader holds no connection.
+    with tempfile.TemporaryFile() as file:
+        file.writelines(content)
+        file.seek(0)
+        if media_type == _PARQUET:
+            from pyarrow.parquet import ParquetFile
+
+            yield from chain.from_iterable(batch.to_pylist() for batch in ParquetFile(file).iter_batches())
+        elif media_type == _JSON_LINES:
+            yield from map(msgspec.json.decode, file)
+        elif media_type == _JSON:
+            yield from msgspec.json.decode(file.read())["records"]
+        else:
+            yield from csv.DictReader(map(bytes.decode, file), columns, delimiter=_DELIMITERS[media_type])
