@@ -22,6 +22,7 @@ class CancelScope:
     def cancel(self) -> None:
         if not self.cancelled:
             self.cancelled = True
+            self._interrupt()
             threading.Thread(target=self._keep_interrupting, daemon=True).start()
 
     def check(self) -> None:
@@ -41,10 +42,13 @@ class CancelScope:
             self._interrupts.remove(interrupt)
         self.check()
 
+    def _interrupt(self) -> None:
+        for interrupt in list(self._interrupts):
+            with suppress(Exception):  # the call may have ended meanwhile, and closed what this uses
+                interrupt()
+
     def _keep_interrupting(self) -> None:
         # A database ignores an interrupt that comes just before its query starts.
-        while interrupts := list(self._interrupts):
-            for interrupt in interrupts:
-                with suppress(Exception):  # the call may have ended meanwhile, and closed what this uses
-                    interrupt()
+        while self._interrupts:
             time.sleep(_REPEAT_SECONDS)
+            self._interrupt()

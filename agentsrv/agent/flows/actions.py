@@ -15,6 +15,7 @@ from agentsrv.flow import file_actions, file_waits
 from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Status
+from agentsrv.state import AgentState, Changes
 from fexlang.errors import Code, FexError
 from fexlang.flows import nodes
 from fexlang.nodes import Expression
@@ -55,6 +56,7 @@ async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
     name = task.step.variable("OUTPUT")
     if len(output) > MAXIMUM_CAPTURE:
         context.run.link.send(protocol.Log("warning", [f"{name} is not set: the output is too long for a variable"]))
+        done.changes = Changes(AgentState(), {"globals": {name}})
     else:
         done.globals = {name: outside(output.removesuffix("\n").removesuffix("\r") or " ", name)}
     return done
