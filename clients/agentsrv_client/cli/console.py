@@ -6,7 +6,7 @@ import sys
 import click
 
 from agentsrv.project.folder import find_root
-from agentsrv_client.cli.options import connect, connection_options, project_folder
+from agentsrv_client.cli.options import connect, connection_options, project_folder, server_url
 from agentsrv_client.console.session import Session
 from agentsrv_client.console.temporary import drop_abandoned, temporary_agent
 
@@ -36,7 +36,7 @@ def console(agent: str | None, profile: str | None) -> None:
             from agentsrv_client.console.editor import ask
             from agentsrv_client.console.interactive import Interactive
 
-            where = click.get_current_context().meta.get("server") or str(find_root(project_folder()))
+            where = server_url() or str(find_root(project_folder()))
             status = Interactive(Session(client, agent, temporary, profile, ask), where).run()
         else:
             from agentsrv_client.console.piped import run_piped
