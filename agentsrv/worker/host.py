@@ -3,7 +3,9 @@
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -18,14 +20,19 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import Cancel, Setup, Start
 from fexlang import parsing
 
-WARM_MODULES = (
-    "agentsrv.agent.commands.calls",
-    "agentsrv.agent.commands.environment",
-    "agentsrv.agent.flows.lowering",
-    "duckdb",
-    "sqlglot",
-    "pyarrow.parquet",
+WARM_UPS: tuple[Callable[[], object], ...] = (
+    partial(import_module, "agentsrv.agent.commands.environment"),
+    partial(import_module, "agentsrv.agent.commands.calls"),
+    partial(import_module, "agentsrv.agent.flows.lowering"),
+    partial(parsing.load, "flow"),
+    partial(import_module, "duckdb"),
+    partial(import_module, "sqlglot.dialects.duckdb"),
+    partial(import_module, "agentsrv.data.commands.requests"),
+    partial(import_module, "agentsrv.data.rows"),
+    partial(parsing.load, "request"),
+    partial(parsing.load, "synonym"),
 )
+"""What the template loads, one piece at a time, while no worker is wanted."""
 
 # The deepest calls that we allow, each in the middle of the deepest expression, need more than Python's 1,000.
 _RECURSION_LIMIT = 10_000

@@ -4,13 +4,13 @@ Requests arrive on standard input, a socket, and notices leave on standard outpu
 """
 
 import gc
-import importlib
 import os
 import select
 import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -38,7 +38,7 @@ class Template:
         self._signalled, self._signal_writer = socket.socketpair()
         self._signal_writer.setblocking(False)
         self._serials: dict[int, int] = {}
-        self._cold_modules: list[str] = []
+        self._warm_ups: list[Callable[[], object]] = []
 
     def serve(self) -> NoReturn:
         signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
@@ -60,11 +60,11 @@ class Template:
         from agentsrv.worker import host
 
         host.preload()
-        self._cold_modules = list(host.WARM_MODULES)
+        self._warm_ups = list(host.WARM_UPS)
         self._settle()
 
     def _take_turn(self) -> bool:
-        ready, _, _ = select.select([self._requests, self._signalled], [], [], 0 if self._cold_modules else None)
+        ready, _, _ = select.select([self._requests, self._signalled], [], [], 0 if self._warm_ups else None)
         if self._signalled in ready:
             self._signalled.recv(4096)
             self._reap()
@@ -74,15 +74,15 @@ class Template:
                 return False
             self._start_worker(FORK_REQUEST.unpack(request)[0], *sockets)
         if not ready:
-            self._warm(self._cold_modules.pop(0))
+            self._warm(self._warm_ups.pop(0))
         return True
 
-    def _warm(self, module: str) -> None:
+    def _warm(self, load: Callable[[], object]) -> None:
         environment = dict(os.environ)
         os.environ.update(_NO_THREADS)
         # A module that is broken fails again in the run that needs it, where the user is told.
         with suppress(Exception):
-            importlib.import_module(module)
+            load()
         for name in _NO_THREADS:
             del os.environ[name]
         os.environ.update(environment)
@@ -92,7 +92,7 @@ class Template:
         gc.freeze()  # a collection in a worker would otherwise copy every page that it shares with us
         if len(os.listdir("/proc/self/task")) > 1:
             self._forking = False
-            self._cold_modules.clear()
+            self._warm_ups.clear()
 
     def _start_worker(self, serial: int, work: int, control: int) -> None:
         try:
