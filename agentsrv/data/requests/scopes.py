@@ -38,9 +38,10 @@ class Origin(Struct, frozen=True):
         try:
             yield
         except FexError as error:
-            if not self.label:
-                raise
-            raise FexError(error.code, f"{error.message} (in {self.label})", place=self.place) from None
+            if self.label:
+                error.message += f" (in {self.label})"
+                error.offset = None
+            raise error.at(self.place) if self.place else error from None
 
 
 class BaseScope(ABC):

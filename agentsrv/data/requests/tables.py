@@ -34,7 +34,6 @@ def _hold(request: Request, destination: Destination, context: Context) -> tuple
 
 
 def _is_report(destination: Destination) -> bool:
-    return destination.format in (*HTML_FORMATS, *TEXT_FORMATS) or (destination.verb, destination.format) == (
-        "PCHOLD",
-        "",
-    )
+    if not destination.format:
+        return destination.verb == "PCHOLD"
+    return destination.format in (*HTML_FORMATS, *TEXT_FORMATS)
