@@ -48,8 +48,8 @@ class Draft:
             os.makedirs(folder, exist_ok=True)
             self.descriptor = os.open(self.path, flags, 0o666)
 
-    def commit(self, *, append: bool = False, header_size: int = 0) -> None:
-        """The draft's first `header_size` bytes are left out if it is appended to a file that has content."""
+    def commit(self, *, append: bool = False, header_size: int = 0, line_end: bytes = b"") -> None:
+        """Appended to a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
         try:
             mode = os.stat(self.target).st_mode
         except FileNotFoundError:
@@ -58,7 +58,9 @@ class Draft:
             # A pipe or a device is written to, never replaced.
             with open(self.path, "rb") as source, open(self.target, "ab") as target:
                 fcntl.flock(target, fcntl.LOCK_EX)
-                source.seek(header_size if os.fstat(target.fileno()).st_size else 0)
+                if size := os.fstat(target.fileno()).st_size:
+                    source.seek(header_size)
+                    target.write(b"" if _ends_with(self.target, size, line_end) else line_end)
                 shutil.copyfileobj(source, target)
             os.unlink(self.path)
             return
@@ -71,14 +73,20 @@ class Draft:
             os.unlink(self.path)
 
 
+def _ends_with(path: str, size: int, ending: bytes) -> bool:
+    with open(path, "rb") as file:
+        file.seek(max(size - len(ending), 0))
+        return file.read() == ending
+
+
 @contextmanager
-def written_aside(target: str, *, append: bool = False, header_size: int = 0) -> Iterator[str]:
+def written_aside(target: str, *, append: bool = False, header_size: int = 0, line_end: bytes = b"") -> Iterator[str]:
     """A path to write instead of `target`. It replaces the target, or is added to it, only if all goes well."""
     draft = Draft(target)
     os.close(draft.descriptor)
     try:
         yield draft.path
-        draft.commit(append=append, header_size=header_size)
+        draft.commit(append=append, header_size=header_size, line_end=line_end)
     except BaseException:
         draft.discard()
         raise

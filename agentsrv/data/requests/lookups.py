@@ -38,9 +38,10 @@ def open_file(file: FileName, workspace: Workspace) -> Source:
 
 
 def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
-    """A FILEDEF's lines, unless a HOLD has that name; otherwise a synonym's columns."""
-    filedef = workspace.state.filedefs.get(name.upper())
-    if filedef is None or name.upper() in workspace.state.holds:
+    """The lines of a FILEDEF or a SAVE file, unless a HOLD has that name; otherwise a synonym's columns."""
+    hold = workspace.state.holds.get(name.upper())
+    filedef = workspace.state.filedefs.get(name.upper(), hold)
+    if filedef is None or (hold and hold.master):
         return open_file(FileName(name, offset=offset), workspace).relation()
     path = workspace.project.absolute(filedef.path)
     if not os.path.isfile(path):
