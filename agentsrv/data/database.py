@@ -4,6 +4,7 @@ The database is opened at first use and outlives a small run, since connecting t
 has its own cursor, so TEMP tables, views and macros end with it. Create nothing that is not TEMP.
 """
 
+import atexit
 import re
 import threading
 import time
@@ -155,6 +156,16 @@ class _Database:
         threads = max(1, min(cores, self.megabytes // _MEGABYTES_FOR_A_THREAD))
         self.connection.execute(f"SET memory_limit = '{self.megabytes}MiB'; SET threads = {threads}")
 
+    def spill_to(self, workspace: Workspace) -> bool:
+        """False if DuckDB has spilt before, after which it cannot be given another folder."""
+        import duckdb
+
+        try:
+            self.connection.execute(f"SET temp_directory = {literal(str(workspace.work_file('.spill')))}")
+        except duckdb.Error:
+            return False
+        return True
+
 
 class _Session:
     """One thread's cursor, until the agent is next idle."""
@@ -218,11 +229,11 @@ def _session(workspace: Workspace) -> _Session:
 def _open_session(workspace: Workspace) -> _Session:
     with _lock:
         database = _opened(workspace)
-        session = _Session(database, workspace)
-        if not database.users:
-            session.cursor.execute(f"SET temp_directory = {literal(str(workspace.work_file('.spill')))}")
+        if not database.users and not database.spill_to(workspace):
+            _close_if_unused(database)
+            (database := _opened(workspace)).spill_to(workspace)
         database.users += 1
-        return session
+        return _Session(database, workspace)
 
 
 def _opened(workspace: Workspace) -> _Database:
@@ -241,6 +252,14 @@ def _close_when_idle(database: _Database) -> None:
         with _lock:
             if time.monotonic() - database.idle_since > _LINGER_SECONDS:
                 _close_if_unused(database)
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    """Python would otherwise stop the idle thread in the middle of closing DuckDB, and crash."""
+    with _lock:
+        if _database:
+            _close_if_unused(_database)
 
 
 def _close_if_unused(database: _Database) -> None:

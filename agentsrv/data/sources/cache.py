@@ -61,15 +61,16 @@ def columnar_copy(
             with _locked(workspace, entry):
                 if not copy.exists():
                     _make_room(workspace, entry, version.size)
-                    _write(copy, write)
+                    _write(copy, version.size, write)
+                    _make_room(workspace, entry, 0)
         os.link(copy, link := workspace.work_file(".parquet"))
         os.utime(copy)
         return str(link)
     return None
 
 
-def _write(copy: Path, write: Callable[[str], bool]) -> None:
-    if shutil.disk_usage(copy.parent).free < 1024 * _MEGABYTE:
+def _write(copy: Path, size: int, write: Callable[[str], bool]) -> None:
+    if shutil.disk_usage(copy.parent).free < 2 * size + 1024 * _MEGABYTE:
         return
     with written_aside(str(copy)) as draft:
         if not write(draft):

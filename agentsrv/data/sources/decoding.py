@@ -152,7 +152,7 @@ class Decoder(Struct, frozen=True):
     def _date(self, text: str) -> str:
         usage, stored = self.field.usage, self._stored
         spellings = [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(stored)
-        tries = [parsed_date(text, picture, self.habits.first_year) for picture in spellings]
+        tries = [parsed_date(text, picture, self.field.first_year or self.habits.first_year) for picture in spellings]
         time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"
         if "%Y%d%m" not in stored.digits:
             tries.append(f"CASE WHEN {matches(text, f'{ISO_DATE}(?:{time})?')} THEN TRY_CAST({text} AS TIMESTAMP) END")

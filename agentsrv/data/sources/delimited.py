@@ -11,7 +11,7 @@ from itertools import islice
 from msgspec import Struct
 
 from agentsrv.data.database import literal
-from agentsrv.data.sources.records import LONGEST_RECORD, UTF_8, Record, fitted, open_text, read_csv
+from agentsrv.data.sources.records import DUCKDB_ENCODINGS, LONGEST_RECORD, UTF_8, Record, fitted, open_text, read_csv
 
 _NEVER_CLOSED = "a quote is never closed"
 
@@ -53,6 +53,8 @@ class Delimited(Struct, frozen=True, tag=True):
 
     def table(self, path: str, types: Sequence[str]) -> str | None:
         if self.record_delimiter or len(self.delimiter.encode()) > 4 or len(self.enclosure.encode()) > 1:
+            return None
+        if self.encoding not in DUCKDB_ENCODINGS:
             return None
         with closing(self.rows(path)) as rows:
             first = next(rows, None)

@@ -1,11 +1,12 @@
 """Works out the formats of a file's columns from all of its values.
 
 A column is a number or a date only if every value is one and nothing is lost. The first rows say what is worth
-testing; one query then tests the whole file, and a second is needed only for columns that are not plainly spelt.
+testing; one query then tests the whole file, and more are needed only for columns that prove otherwise.
 """
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import date
 from typing import Any
 
 from msgspec import Struct, structs
@@ -17,21 +18,21 @@ from agentsrv.data.sources.spellings import (
     NOTATIONS,
     POINT,
     date_shape,
-    is_iso,
     matches,
     number_shape,
     parsed_date,
     picture_of,
     plain_number,
 )
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, parse_format, text_format
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, Kind, parse_format, text_format
 
 Measures = dict[Any, str]
 """SQL aggregates, each under a key of the asker's choosing."""
 Found = dict[Any, Any]
 
 _INTEGER = "0|-?[1-9][0-9]{0,17}"
-_DECIMAL = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"
+_WHOLE = "-?(?:0|[1-9][0-9]*)"
+_DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
 _DIGITS = "[-+(]?[0-9.,]*[0-9][-)]?"
 _AN_AMOUNT = re.compile(f"-?[$€£¥]? ?{_DIGITS} ?[$€£¥%]?")
 _HEADROOM = 3
@@ -86,10 +87,13 @@ class Hints(Struct, frozen=True):
 
 def infer(guesses: Sequence[Guess], measure: Callable[[Measures], Found], hints: Hints, trim: bool) -> str:
     """Give each guess its format. Returns the file's CDN. `trim` says that blanks round text do not count."""
-    plainly = [_plain_test(guess, hints) for guess in guesses]
-    _run(plainly, measure)
-    unsettled = [guess for guess in guesses if guess.format is None]
-    if unsettled:
+    commas = any("," in text and _AN_AMOUNT.fullmatch(text) for guess in guesses for text in guess.sample)
+    pending = list(guesses)
+    while pending:
+        sizes = [len(guess.sample) for guess in pending]
+        _run([_plain_test(guess, hints, commas) for guess in pending], measure)
+        pending = [guess for guess, size in zip(pending, sizes, strict=True) if len(guess.sample) > size]
+    if unsettled := [guess for guess in guesses if guess.format is None]:
         _run([_general_test(guess, hints, trim) for guess in unsettled], measure)
     return _settle_notation(guesses, hints)
 
@@ -103,36 +107,62 @@ def _run(tests: list[Test], measure: Callable[[Measures], Found]) -> None:
         conclude({key: found[at, key] for key in measures})
 
 
-def _plain_test(guess: Guess, hints: Hints) -> Test:
+def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
+    """Try the narrowest plain spelling that suits the sample. A value that breaks it joins the sample."""
     item = guess.item
     # Even a column that is tested later is read here, which finds bytes that are not text.
-    measures: Measures = {"longest": f"max(length({item}))"}
-    make: Callable[[Found], Format] | None = None
+    measures: Measures = {"longest": f"max(strlen({item}))"}
+    decimals = {len(text.partition(".")[2]) for text in guess.sample}
+    # 1.234 may be a thousand and more, if other columns have decimal commas.
+    decimal = guess.all(_DECIMAL) and hints.notation in ("", POINT) and not (commas and decimals <= {0, 3})
+    kind, test = None, ""
     if not guess.sample:
-        pass
+        test = f"{item} IS NULL"
     elif guess.may_be_number and guess.all(_INTEGER):
-        measures["plain"] = f"bool_and({matches(item, _INTEGER)})"
-        make = lambda found: _number(found["longest"], 0)  # noqa: E731
-    elif guess.may_be_number and guess.all(_DECIMAL) and hints.notation in ("", POINT):
-        decimals = f"strlen({item}) - nullif(instr({item}, '.'), 0)"
-        measures |= {"plain": f"bool_and({matches(item, _DECIMAL)})", "decimals": f"max({decimals})"}
-        measures["whole"] = f"max(coalesce(nullif(instr({item}, '.'), 0) - 1, strlen({item})))"
-        measures["thousands"] = f"bool_and(coalesce({decimals} = 3, true))"
-        make = lambda found: _number(found["whole"], found["decimals"] or 0)  # noqa: E731
-    elif guess.all(ISO_DATE):
-        measures["plain"] = f"bool_and({is_iso(item, ISO_DATE)})"
-        make = lambda found: parse_format("YYMD")  # noqa: E731
+        kind, test = Kind.INTEGER, f"CAST(TRY_CAST({item} AS BIGINT) AS VARCHAR) IS NOT DISTINCT FROM {item}"
+    elif guess.may_be_number and decimal and len(decimals) == 1 and 0 not in decimals and max(decimals) < 40:
+        kind, test = Kind.PACKED, matches(item, rf"{_WHOLE}\.[0-9]{{{max(decimals)}}}")
+    elif guess.may_be_number and decimal:
+        kind, test, point = Kind.PACKED, matches(item, _DECIMAL), f"nullif(instr({item}, '.'), 0)"
+        measures |= {
+            "decimals": f"max(strlen({item}) - {point})",
+            "whole": f"max(coalesce({point} - 1, strlen({item})))",
+        }
+    elif guess.all(ISO_DATE) and all(map(_is_a_day, guess.sample)):
+        kind, test = (
+            Kind.DATE,
+            f"strlen({item}) = 10 AND CAST(TRY_CAST({item} AS DATE) AS VARCHAR) IS NOT DISTINCT FROM {item}",
+        )
     elif _surely_text(guess, hints):
-        measures |= _text_measures(item, item)
-        make = _text
+        kind, measures = Kind.TEXT, _text_measures(item, item)
+    measures["odd"] = f"max(CASE WHEN NOT ({test}) THEN {item} END)" if test else "NULL"
 
     def conclude(found: Found) -> None:
-        # 1.234 may be a thousand and more, if the other columns say so.
-        if make and found["plain"] and not found.get("thousands"):
-            guess.format, guess.plain = make(found), True
-            guess.numbers = {POINT: guess.format} if found.get("decimals") and guess.format.numeric else {}
+        if found["odd"] is not None:
+            odd = found["odd"].strip(" ")
+            guess.sample += [odd] if odd and odd not in guess.sample else []
+        elif not guess.sample:
+            guess.format, guess.plain = UNDECIDED, True
+        elif kind is Kind.TEXT:
+            guess.format, guess.plain = (_text(found), True) if found["plain"] else (None, False)
+        elif kind is Kind.DATE:
+            guess.format, guess.plain = parse_format("YYMD"), True
+        elif kind:
+            places = found.get("decimals", max(decimals)) or 0
+            guess.format, guess.plain = (
+                _number(found.get("whole", found["longest"] - places - bool(places)), places),
+                True,
+            )
+            guess.numbers = {POINT: guess.format} if places and guess.format.numeric else {}
 
     return measures, conclude
+
+
+def _is_a_day(text: str) -> bool:
+    try:
+        return bool(date.fromisoformat(text))
+    except ValueError:
+        return False
 
 
 def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:

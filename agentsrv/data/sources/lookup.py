@@ -1,6 +1,7 @@
 """Finds the source that a name stands for."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -89,14 +90,14 @@ def find(name: str, workspace: Workspace) -> Found:
         # The synonym of a HOLD file may be used for another file of the same layout.
         moved = defined and not synonym.dataset and synonym.suffix != SUFFIX and os.path.exists(defined)
         return Found(synonym, defined if moved else project.absolute(hold.path), hold=hold)
-    # SAVE leaves a file with no synonym.
-    defined = defined or (project.absolute(hold.path) if hold else None)
     master = finder.find(name, (".mas",), workspace.folder)
     if master is None:
         path = finder.find(name, DATA_ENDINGS, workspace.folder) if not defined or "/" in name else None
         if path is None and "/" in name and os.path.splitext(name)[1] and os.path.exists(finder.path(name)):
             path = finder.path(name)
         return Found(None, path or defined)
+    # SAVE leaves a file with no synonym, which a Master of the same name may describe.
+    defined = defined or (project.absolute(hold.path) if hold else None)
     folder, stem, shown = os.path.dirname(master), os.path.basename(master)[:-4], project.relative(master)
     stem = _stem(name) if master == finder.temporary(f"{name}.mas") else stem
     access = finder.temporary(f"{name}.acx") or file_in(folder, f"{stem}.acx")
@@ -126,6 +127,10 @@ def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> 
 def _version(path: str, workspace: Workspace) -> Version:
     if is_pipe(path):
         path = current_reading().once(path, lambda: drained(path, workspace))
+        current_reading().scratch.append(path)
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError("it is neither a file nor a named pipe")
+    open(path, "rb").close()  # so that a refusal is reported here, with the file's name
     return version_of(path)
 
 

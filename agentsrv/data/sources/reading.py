@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 from agentsrv.data.database import QueryError
@@ -36,6 +37,8 @@ class Reading:
         """Whether a scan may take a file to be clean, and fail the query if it is not."""
         self.hoped = False
         self.versions: set[Version] = set()
+        self.scratch: list[str] = []
+        """Work files that only this request needs."""
         self._made: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], Answer]) -> Answer:
@@ -76,6 +79,8 @@ def run_reading(
         return work(), reading.rejected
     finally:
         _current.reset(token)
+        for path in reading.scratch:
+            Path(path).unlink(missing_ok=True)
         if rejects:
             holds = reading.rejected_records or [empty_hold(reading.rejected_columns, workspace)]
             workspace.keep(rejects.upper(), holds[0] if len(holds) == 1 else concatenate(holds, workspace))

@@ -14,7 +14,7 @@ NOT_TEXT = (
     "CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
 )
 
-_DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
+DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
 
 
 class Record(NamedTuple):
@@ -85,12 +85,12 @@ def not_text(encoding: str) -> str:
 
 def read_csv(path: str, encoding: str, types: Sequence[str], options: str) -> str | None:
     """DuckDB's reader with nothing left to its sniffer, which drops rows and rounds numbers."""
-    if encoding not in _DUCKDB_ENCODINGS:
+    if encoding not in DUCKDB_ENCODINGS:
         return None
     columns = ", ".join([f"{item(position)}: '{name}'" for position, name in enumerate(types)])
     return (
         f"read_csv({path_literal(path)}, auto_detect = false, hive_partitioning = false, compression = 'none', "
-        f"encoding = '{_DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, {options})"
+        f"encoding = '{DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, {options})"
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from agentsrv.data.database import path_literal
+from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, UNDECODED, Layout, Record, item, not_text
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError, Place
 
 _RECORDS_IN_A_PART = 100_000
@@ -38,13 +40,16 @@ class Staged:
 
     def _write_part(self) -> str:
         path, cancelled = str(self._workspace.work_file(".records")), threading.Event()
-        with self._workspace.interruptible(cancelled.set), open(path, "w", encoding="utf-8", newline="") as file:
-            try:
+        current_reading().scratch.append(path)
+        shown = self._workspace.project.relative(self._path)
+        try:
+            with self._workspace.interruptible(cancelled.set), open(path, "w", encoding="utf-8", newline="") as file:
                 rows = [self._row(record) for record in islice(self._records, _RECORDS_IN_A_PART)]
-            except UnicodeError:
-                place = Place(self._workspace.project.relative(self._path))
-                raise FexError(Code.RECORD_UNREADABLE, not_text(self._encoding), place=place) from None
-            csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+                csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+        except UnicodeError:
+            raise FexError(Code.RECORD_UNREADABLE, not_text(self._encoding), place=Place(shown)) from None
+        except OSError as error:
+            raise file_error("make a work copy of", shown, error) from None
         if cancelled.is_set():
             raise FexError(Code.CANCELLED, "the request was interrupted")
         self._ended = len(rows) < _RECORDS_IN_A_PART

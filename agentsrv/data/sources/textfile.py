@@ -54,6 +54,7 @@ class TextSource(Source):
         copy = self._copy()
         if copy is None:
             return self._select_from_text(needed, numbered)
+        current_reading().scratch.append(copy)
         values = [column_name(index) for index in needed]
         return f"SELECT {select_list(needed, values, 'file_row_number' * numbered)} FROM {read_parquet(copy, numbered)}"
 
@@ -72,7 +73,8 @@ class TextSource(Source):
         query = self._select_from_text(list(range(len(self.columns))), False)
         if current_reading().rejected:
             return False
-        write_parquet(self.workspace, query, path)
+        # It is read many times, and decompressing took half of each reading.
+        write_parquet(self.workspace, query, path, "uncompressed")
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:

@@ -60,7 +60,7 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
         return _describe(DataFile(version, shown, layout, choices.encoding), titles, strings, hints, workspace)
 
     description = remembered(workspace, version, (ending, choices, hints), Description, describe)
-    return _source(description, DataFile(version, shown, description.layout, choices.encoding), hints, workspace)
+    return _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
 
 
 def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: Workspace) -> TextSource:
@@ -69,7 +69,7 @@ def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: W
         DataFile(version_of(path), workspace.project.relative(path), layout, UTF_8),
         Hints(POINT, lenient=True),
     )
-    return _source(_describe(file, titles, set(), hints, workspace), file, hints, workspace)
+    return _source(_describe(file, titles, set(), hints, workspace), file, workspace)
 
 
 def _layout(
@@ -162,19 +162,21 @@ def _describe(
     for name, title, guess in zip(field_names(titles), titles, guesses, strict=True):
         format = guess.format or text_format(1)
         actual = f"A{max(format.display_width, len(guess.date_pattern))}V"
-        fields.append(Field(name, format, " ".join(title.splitlines()), actual, True, date_pattern=guess.date_pattern))
+        alias, pattern = " ".join(title.splitlines()), guess.date_pattern
+        earliest = (hints.first_year or 0) if "[YY]" in pattern else 0
+        fields.append(Field(name, format, alias, actual, True, date_pattern=pattern, first_year=earliest))
     plain = frozenset(guess.item for guess in guesses if guess.plain)
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
     survey = Survey(regular, plain, bool(empty_rows) and layout.skips_empty_rows)
     return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
 
 
-def _source(description: Description, file: DataFile, hints: Hints, workspace: Workspace) -> TextSource:
+def _source(description: Description, file: DataFile, workspace: Workspace) -> TextSource:
     suffix, access = _access(description.layout)
     access += (("CDN", description.notation),) if description.notation != POINT else ()
     name = field_names([os.path.splitext(os.path.basename(file.shown))[0]])[0]
     synonym = Synonym(name, suffix, (Segment(name, description.fields, access=access),), file.shown)
-    habits = Habits(description.notation, hints.first_year or 1900)
+    habits = Habits(description.notation)
     source = TextSource(synonym, workspace, file, tuple(range(file.layout.count)), habits, description.survey)
     source.doubts = {
         index: file.fault(description.first_line, doubt, Code.FILE_AMBIGUOUS)

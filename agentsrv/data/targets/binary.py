@@ -26,9 +26,6 @@ class Parquet(Struct, frozen=True):
     named: bool = True
     """Whether its columns have the fields' names. In a work file they have `column_name`s."""
 
-    def header_line(self, columns: tuple[Column, ...]) -> str:
-        return ""
-
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
         return write_parquet(workspace, self.query(relation), path)
 
@@ -50,9 +47,6 @@ class Workbook(Struct, frozen=True):
 
     ending: str = ".xlsx"
     media_type: str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-
-    def header_line(self, columns: tuple[Column, ...]) -> str:
-        return ""
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
         import xlsxwriter

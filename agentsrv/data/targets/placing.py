@@ -60,14 +60,15 @@ def application_folder(name: str, otherwise: str, workspace: Workspace) -> str |
 
 
 @contextmanager
-def filled(placement: Placement, workspace: Workspace, header_size: int = 0) -> Iterator[str]:
+def filled(placement: Placement, workspace: Workspace, header: str = "", line_end: str = "\n") -> Iterator[str]:
     """A path to write. Only if all goes well does it become the placement's file."""
     try:
         if placement.temporary:
             yield placement.path
             refuse_changed_sources(workspace)
             return
-        with written_aside(placement.path, append=placement.append, header_size=header_size) as draft:
+        size, end = len((header and header + line_end).encode()), line_end.encode()
+        with written_aside(placement.path, append=placement.append, header_size=size, line_end=end) as draft:
             yield draft
             refuse_changed_sources(workspace)
     except OSError as error:

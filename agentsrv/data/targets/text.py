@@ -100,9 +100,6 @@ class Alpha(Struct, frozen=True):
     ending: str = ".ftm"
     media_type: str = "text/plain"
 
-    def header_line(self, columns: tuple[Column, ...]) -> str:
-        return ""
-
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
         items = _items(self, relation.columns)
         return write_lines(relation, f"concat({', '.join(items)})", path, workspace)
@@ -137,9 +134,6 @@ class JsonText(Struct, frozen=True):
     whole: bool
     ending: str
     media_type: str
-
-    def header_line(self, columns: tuple[Column, ...]) -> str:
-        return ""
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
         members: list[str] = []

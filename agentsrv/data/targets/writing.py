@@ -29,9 +29,6 @@ class Writer(Protocol):
     @property
     def media_type(self) -> str: ...
 
-    def header_line(self, columns: tuple[Column, ...]) -> str:
-        """The line that only the first of several appended extracts has."""
-
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int: ...
 
     def synonym(self, columns: tuple[Column, ...]) -> Synonym | None: ...
@@ -75,9 +72,10 @@ def write(relation: Relation, destination: Destination, workspace: Workspace) ->
         message = f"FORMAT {destination.format} cannot be appended to; use CSV, JSONL or PARQUET"
         raise FexError(Code.NOT_SUPPORTED, message, offset=destination.offset)
     else:
-        header = writer.header_line(relation.columns)
-        header += writer.record_delimiter if header and isinstance(writer, Separated) else ""
-        with filled(placement, workspace, len(header.encode())) as path:
+        header, line_end = "", "\n"
+        if isinstance(writer, Separated):
+            header, line_end = writer.header_line(relation.columns), writer.record_delimiter
+        with filled(placement, workspace, header, line_end) as path:
             count = writer.write(relation, path, workspace)
     synonym = writer.synonym(relation.columns) if destination.verb == "HOLD" else None
     hand_over(placement, destination, synonym, workspace, writer.media_type, not isinstance(writer, Parquet | Workbook))

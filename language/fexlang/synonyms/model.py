@@ -24,6 +24,8 @@ class Field(Struct, frozen=True):
     title: str = ""
     description: str = ""
     date_pattern: str = ""
+    first_year: int = 0
+    """The earliest that two digits in the file can mean, if the synonym says."""
 
 
 class VirtualField(Struct, frozen=True):

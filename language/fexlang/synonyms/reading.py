@@ -20,10 +20,12 @@ _ATTRIBUTES = (
     *_MEANINGFUL,
     *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
     *("OCCURS", "POSITION", "CRFILE", "CRSEGMENT", "CRKEY", "WITHIN", "PROPERTY", "PROMPT", "CAPTION", "DEFCENT"),
+    *("YRTHRESH", "FDEFCENT", "FYRTHRESH"),
 )
 _ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
 _ACCESS_MEANINGFUL = ("DELIMITER", "RDELIMITER", "ENCLOSURE", "HEADER", "SKIP_ROWS", "PRESERVESPACE", "WORKSHEET")
 _ACCESS_ATTRIBUTES = (*_ACCESS_MEANINGFUL, "TABLENAME", "CONNECTION", "KEY", "KEYS", "KEYORDER", "WRITE", "CDN", "NAME")
+_OF_THE_FILE = ("FILENAME", "SUFFIX", "DATASET", "CODEPAGE", "FDEFCENT", "FYRTHRESH")
 _SWITCHES = {"ON": True, "YES": True, "OFF": False, "NO": False, "": False}
 
 
@@ -59,9 +61,11 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
     for declaration in found:
         kind, values = declaration.kind, declaration.values
         _refuse_misspellings(declaration, _MEANINGFUL, _OPENERS + _ATTRIBUTES)
-        head |= {name: values[name] for name in ("FILENAME", "SUFFIX", "DATASET", "CODEPAGE") if name in values}
+        head |= {name: values[name] for name in _OF_THE_FILE if name in values}
         if kind == "DBA":
             raise declaration.fault("", "DBA access rules are not supported", Code.NOT_SUPPORTED)
+        if "MFD_PROFILE" in values:
+            raise declaration.fault("MFD_PROFILE", "MFD_PROFILE is not supported", Code.NOT_SUPPORTED)
         if kind == "VARIABLE" and "DEFAULT" in values:
             defaults["&&" + values["VARIABLE"].lstrip("&").upper()] = values["DEFAULT"]
         # A business view's folders only rearrange the fields, for tools that list them.
@@ -70,7 +74,7 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
         if kind == "SEGNAME" or (not segments and (is_field or declaration.assignment)):
             segments.append((values if kind == "SEGNAME" else {}, [], []))
         if is_field:
-            segments[-1][1].append(_field(declaration))
+            segments[-1][1].append(_field(declaration, head))
         elif declaration.assignment:
             segments[-1][2].append(_virtual_field(declaration, _place(text, file, declaration.offset)))
     if not segments:
@@ -78,7 +82,7 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
     names = [values.get("SEGNAME", head.get("FILENAME", "")).upper() for values, _, _ in segments]
     return Synonym(
         head.get("FILENAME", ""),
-        head.get("SUFFIX", "").upper() or "FOC",
+        head.get("SUFFIX", "").upper() or ("FIX" if any(field.actual for field in segments[0][1]) else "FOC"),
         tuple(map(_segment, names, ["", *names], segments)),
         head.get("DATASET", ""),
         head.get("CODEPAGE", ""),
@@ -93,7 +97,7 @@ def _segment(name: str, before: str, parts: tuple[dict[str, str], list[Field], l
     return Segment(name, tuple(fields), tuple(virtual_fields), kind.upper(), parent.upper(), others)
 
 
-def _field(declaration: Declaration) -> Field:
+def _field(declaration: Declaration, head: dict[str, str]) -> Field:
     values = declaration.values
     name, actual = values["FIELDNAME"], values.get("ACTUAL", "").upper()
     if name and not values.get("USAGE"):
@@ -108,7 +112,18 @@ def _field(declaration: Declaration) -> Field:
     alias, title, description, pattern = (
         values.get(key, "") for key in ("ALIAS", "TITLE", "DESCRIPTION", "DATEPATTERN")
     )
-    return Field(name.upper(), usage, alias, actual, missing, title, description, pattern)
+    return Field(
+        name.upper(), usage, alias, actual, missing, title, description, pattern, _first_year(declaration, head)
+    )
+
+
+def _first_year(declaration: Declaration, head: dict[str, str]) -> int:
+    century, threshold = (declaration.values.get(name, head.get(f"F{name}", "")) for name in ("DEFCENT", "YRTHRESH"))
+    if not century and not threshold:
+        return 0
+    if not re.fullmatch("[0-9]{2} [0-9]{1,2}", f"{century or 19} {threshold or 0}"):
+        raise declaration.fault("", "in a synonym, DEFCENT is a century such as 19, and YRTHRESH is 0 to 99")
+    return int(century or 19) * 100 + int(threshold or 0)
 
 
 def _virtual_field(declaration: Declaration, place: Place) -> VirtualField:

@@ -38,6 +38,8 @@ def _field(field: Field) -> str:
         "ACTUAL": field.actual,
         "MISSING": "ON" if field.missing else "",
         "DATEPATTERN": field.date_pattern,
+        "DEFCENT": str(field.first_year // 100) if field.first_year else "",
+        "YRTHRESH": str(field.first_year % 100) if field.first_year else "",
         "TITLE": field.title,
         "DESCRIPTION": field.description,
     }

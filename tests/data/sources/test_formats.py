@@ -107,4 +107,5 @@ def test_both_readers_agree_with_the_csv_module(desk, tmp_path, written, line_en
         csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator=line_end).writerows(written)
         file.write("  \n" * irregular)
     (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=COM,$\nFIELD=A,,A9V,A9V,$\nFIELD=B,,A9V,A9V,$")
+    (tmp_path / "f.acx").write_text("SEGNAME=F, EMPTY_ROWS=KEEP,$")
     assert rows(desk) == written
