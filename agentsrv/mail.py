@@ -1,95 +1,221 @@
 """Sends mail through the configured SMTP server."""
 
-import ipaddress
 import mimetypes
+import os
 import re
 import smtplib
 import socket
 import ssl
+import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext
-from email.errors import MessageError
-from email.message import EmailMessage
-from email.utils import formatdate, getaddresses, make_msgid
-from pathlib import Path
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from email import charset, encoders, policy
+from email.header import Header
+from email.mime.base import MIMEBase
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
+from email.utils import formataddr, formatdate, make_msgid
+from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from agentsrv.project.config import Mail
 from agentsrv.project.files import file_error
+from agentsrv.project.folder import Project
+from fexlang.addresses import parse_addresses
 from fexlang.errors import Code, FexError
 
 Interruptible = Callable[[Callable[[], object]], AbstractContextManager[None]]
 
+MOST_BYTES = 50 << 20
 _TIMEOUT_SECONDS = 30
-_ADDRESS = re.compile(r"[^\s@]+@[^\s@]+")
+_MOST_SUBJECT = 900
+
+# The newer email API would decode a `=?utf-8?...?=` in users' text, and write out the line breaks inside it.
+_WIRE = policy.compat32.clone(linesep="\r\n", mangle_from_=False)
+_UTF_8 = charset.Charset("utf-8")
+_UTF_8.body_encoding = charset.QP
+
+
+class Attachment(Struct, frozen=True):
+    name: str
+    content: bytes
 
 
 class Letter(Struct, frozen=True):
     to: str
-    """Addresses with commas or semicolons between them."""
+    """Addresses with commas or semicolons between them, as are the other lists."""
     subject: str
     body: str
-    attachments: tuple[str, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    cc: str = ""
+    bcc: str = ""
+    sender: str = ""
+    reply_to: str = ""
+    importance: str = ""
+    html: bool = False
 
 
-def send(settings: Mail, letter: Letter, interruptible: Interruptible = lambda interrupt: nullcontext()) -> None:
-    message, url = _compose(settings.sender, letter), urlsplit(settings.url)
-    host, tls = url.hostname or "localhost", ssl.create_default_context()
+def attach(project: Project, path: str, name: str = "") -> Attachment:
+    shown = project.relative(path)
     try:
-        if url.scheme == "smtps":
-            server: smtplib.SMTP = smtplib.SMTP_SSL(host, url.port or 465, timeout=_TIMEOUT_SECONDS, context=tls)
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise FexError(Code.MAIL_FAILED, f"cannot send {shown}: it is not an ordinary file")
+        with open(path, "rb") as file:
+            _refuse_large(os.fstat(file.fileno()).st_size, shown)
+            return Attachment(name or os.path.basename(path), file.read())
+    except OSError as error:
+        raise file_error("send", shown, error, Code.MAIL_FAILED) from None
+
+
+def send(project: Project, letter: Letter, interruptible: Interruptible = lambda interrupt: nullcontext()) -> None:
+    _refuse_large(sum(len(each.content) for each in letter.attachments), "the attachments")
+    delivery = _Delivery(project, letter)
+    # On a thread of its own, because nothing can break into a name look-up, a connect or a TLS handshake.
+    with interruptible(delivery.abandon):
+        threading.Thread(target=delivery.run, name="mail", daemon=True).start()
+        delivery.result.result()
+
+
+def _refuse_large(size: int, shown: str) -> None:
+    if size > MOST_BYTES:
+        raise FexError(Code.LIMIT_EXCEEDED, f"cannot send {shown}: a mail carries at most {MOST_BYTES >> 20} MB")
+
+
+class _Delivery:
+    def __init__(self, project: Project, letter: Letter) -> None:
+        settings = project.config.mail
+        self.result: Future[None] = Future()
+        self._url = urlsplit(settings.url)
+        self._host = self._url.hostname or "localhost"
+        self._port = self._url.port or (465 if self._url.scheme == "smtps" else 25)
+        self._ca_file = project.absolute(settings.ca_file) if settings.ca_file else None
+        self._server: smtplib.SMTP | None = None
+        sender, *others = parse_addresses(letter.sender or settings.sender)
+        if others:
+            raise FexError(Code.MAIL_FAILED, "a mail can have one sender only")
+        self._sender = sender[1]
+        lists = [letter.to, *filter(None, (letter.cc, letter.bcc))]
+        self._recipients = list(dict.fromkeys(address for each in lists for _, address in parse_addresses(each)))
+        self._message = _compose(sender, letter)
+
+    def abandon(self) -> None:
+        self.result.cancel()
+        if self._server and self._server.sock:
+            self._server.sock.shutdown(socket.SHUT_RDWR)
+
+    def run(self) -> None:
+        try:
+            self._deliver()
+        except Exception as error:
+            if not self.result.cancelled():
+                self.result.set_exception(error)
         else:
-            server = smtplib.SMTP(host, url.port or 25, timeout=_TIMEOUT_SECONDS)
-        with closing(server), interruptible(lambda: server.sock.shutdown(socket.SHUT_RDWR) if server.sock else None):
+            if not self.result.cancelled():
+                self.result.set_result(None)
+
+    def _deliver(self) -> None:
+        where = f"{self._host} port {self._port}"
+        try:
+            refused = self._converse()
+        except smtplib.SMTPRecipientsRefused as error:
+            refused = error.recipients
+        except smtplib.SMTPAuthenticationError as error:
+            # Its own words may repeat what it was sent.
+            message = f"{where} refused the user name or password in mail.url ({error.smtp_code})"
+            raise FexError(Code.MAIL_FAILED, message) from None
+        except (OSError, ValueError) as error:
+            raise FexError(Code.MAIL_FAILED, f"mail could not be sent through {where}: {_cause(error)}") from None
+        if refused:
+            listed = ", ".join(f"{address} ({_reply(*reply)})" for address, reply in refused.items())
+            others = "; the other recipients were sent it" * (len(refused) < len(self._recipients))
+            raise FexError(Code.MAIL_FAILED, f"{where} refused the mail for {listed}{others}")
+
+    def _converse(self) -> dict[str, tuple[int, bytes]]:
+        user, is_local = self._url.username, _is_local(self._host)
+        if self._url.scheme == "smtps":
+            self._server = smtplib.SMTP_SSL(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=self._tls())
+        else:
+            self._server = smtplib.SMTP(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        with closing(self._server) as server:
             server.ehlo_or_helo_if_needed()
             # A local relay usually offers STARTTLS with a certificate that nobody could check.
-            if url.scheme != "smtps" and server.has_extn("starttls") and (url.username or not _is_local(host)):
-                server.starttls(context=tls)
-            if url.username:
-                if not isinstance(server.sock, ssl.SSLSocket) and not _is_local(host):
-                    raise FexError(Code.MAIL_FAILED, f"{host} offers no STARTTLS, so the password was not sent")
-                server.login(unquote(url.username), unquote(url.password or ""))
-            refused = server.send_message(message)
-    except smtplib.SMTPRecipientsRefused as error:
-        refused = error.recipients
-    except (OSError, ValueError) as error:
-        raise FexError(Code.MAIL_FAILED, f"mail could not be sent through {host}: {error}") from None
-    if refused:
-        raise FexError(Code.MAIL_FAILED, f"{host} refused the mail for {', '.join(refused)}")
+            if self._url.scheme == "smtp" and server.has_extn("starttls") and (user or self._ca_file or not is_local):
+                server.starttls(context=self._tls())
+            if user:
+                if not (is_local or isinstance(server.sock, ssl.SSLSocket)):
+                    raise FexError(Code.MAIL_FAILED, f"{self._host} offers no STARTTLS, so the password was not sent")
+                server.login(unquote(user), unquote(self._url.password or ""))
+            if self.result.cancelled():
+                return {}
+            refused = server.sendmail(self._sender, self._recipients, self._message)
+            with suppress(OSError):  # the mail has gone
+                server.quit()
+            return refused
 
-
-def _compose(sender: str, letter: Letter) -> EmailMessage:
-    message = EmailMessage()
-    try:
-        message["From"] = sender
-        message["To"] = _recipients(letter.to)
-        message["Subject"] = " ".join(letter.subject.split())
-    except (ValueError, MessageError) as error:
-        raise FexError(Code.MAIL_FAILED, f"the mail's headers are not usable: {error}") from None
-    message["Date"] = formatdate(localtime=True)
-    message["Message-ID"] = make_msgid(domain=sender.rpartition("@")[2].strip("> "))
-    message.set_content(letter.body)
-    for path in map(Path, letter.attachments):
-        kind, _, subtype = (mimetypes.guess_type(path)[0] or "application/octet-stream").partition("/")
+    def _tls(self) -> ssl.SSLContext:
         try:
-            message.add_attachment(path.read_bytes(), maintype=kind, subtype=subtype, filename=path.name)
+            return ssl.create_default_context(cafile=self._ca_file)
         except OSError as error:
-            raise file_error("attach", path.name, error, Code.MAIL_FAILED) from None
-    return message
+            raise file_error("use", "mail.ca_file", error, Code.MAIL_FAILED) from None
 
 
-def _recipients(written: str) -> str:
-    listed = written.replace(";", ",").strip(", ")
-    addresses = [address for _, address in getaddresses([listed])]
-    if not listed.isprintable() or not addresses or not all(map(_ADDRESS.fullmatch, addresses)):
-        raise FexError(Code.MAIL_FAILED, f"{written[:200]!r} is not a list of mail addresses")
-    return listed
+def _compose(sender: tuple[str, str], letter: Letter) -> bytes:
+    body = re.sub(r"\r\n?", "\n", _encodable(letter.body))
+    message: MIMEBase = MIMEText(body, "html" if letter.html else "plain", _UTF_8)  # type: ignore[arg-type]
+    if letter.attachments:
+        message = MIMEMultipart(_subparts=[message, *map(_part, letter.attachments)])
+    message["From"] = formataddr(sender)
+    for name, written in (("To", letter.to), ("Cc", letter.cc), ("Reply-To", letter.reply_to)):
+        if written:
+            message[name] = ", ".join(map(formataddr, parse_addresses(written)))
+    subject = _one_line(letter.subject)[:_MOST_SUBJECT]
+    message["Subject"] = subject if subject.isascii() and "=?" not in subject else Header(subject, "utf-8")  # type: ignore[assignment]
+    message["Date"] = formatdate(localtime=True)
+    message["Message-ID"] = make_msgid(domain=sender[1].rpartition("@")[2])
+    message["Auto-Submitted"] = "auto-generated"
+    if letter.importance:
+        message["Importance"] = letter.importance
+    return message.as_bytes(policy=_WIRE)
+
+
+def _part(attachment: Attachment) -> MIMEBase:
+    name = _one_line(attachment.name)
+    kind, packing = mimetypes.guess_type("/" + name)
+    if not kind or packing or kind.startswith(("message/", "multipart/")):
+        kind = "application/octet-stream"
+    part = MIMEBase(*kind.split("/"))
+    part.set_payload(attachment.content)
+    encoders.encode_base64(part)
+    is_plain = re.fullmatch(r"[\w .-]+", name, re.ASCII)
+    part.add_header("Content-Disposition", "attachment", filename=name if is_plain else ("utf-8", "", name))
+    return part
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", _encodable(text)).strip()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, smtplib.SMTPResponseException):
+        return f"it answered {_reply(error.smtp_code, error.smtp_error)}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); mail.ca_file names a private authority"
+    cause = getattr(error, "strerror", None) or str(error)
+    return cause[:1].lower() + cause[1:] if cause[1:2].islower() else cause
+
+
+def _reply(code: int, text: bytes | str) -> str:
+    return f"{code} {_one_line(text if isinstance(text, str) else text.decode(errors='replace'))[:200]}"
 
 
 def _is_local(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"

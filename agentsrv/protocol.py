@@ -267,7 +267,13 @@ class TakeEvent(Message):
     since: float = 0
 
 
-Request = Submit | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
+class Mask(Message):
+    """Answered with these `values`, every secret in them masked."""
+
+    values: dict[str, str]
+
+
+Request = Submit | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
 
 
 # Worker to supervisor.

@@ -33,6 +33,8 @@ class Mail(Section, frozen=True):
     url: str = "smtp://localhost:25"
     sender: str = "agentsrv@localhost"
     on_failure: str = ""
+    ca_file: str = ""
+    """The certificates to trust instead of the system's, as PEM."""
 
 
 class Server(Section, frozen=True):
@@ -61,7 +63,7 @@ def load_config(root: Path) -> Config:
         return Config()
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return msgspec.convert(_with_environment(tomllib.loads(text), text), Config, strict=False)
+        config = msgspec.convert(_with_environment(tomllib.loads(text), text), Config, strict=False)
     except (OSError, UnicodeError) as error:
         raise _fault(f"cannot be read: {error}", 0) from None
     except tomllib.TOMLDecodeError as error:
@@ -69,6 +71,13 @@ def load_config(root: Path) -> Config:
         raise _fault(str(error).split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
     except msgspec.ValidationError as error:
         raise _explain(str(error), text) from None
+    if config.mail != Mail():
+        from agentsrv.project.mail_settings import mail_faults
+
+        for name, cause in mail_faults(config.mail.url, config.mail.sender, config.mail.on_failure):
+            line = _line_of(text, rf"\b{name}\s*=", start=_line_of(text, r"^\s*\[?mail\b"))
+            raise _fault(f"mail.{name}: {cause}", line)
+    return config
 
 
 def _with_environment(value: Any, text: str) -> Any:
@@ -96,8 +105,9 @@ def _explain(complaint: str, text: str) -> FexError:
     return _fault(message, _line_of(text, rf"^\s*\[?{re.escape(keys[-1])}\b") if keys else 0)
 
 
-def _line_of(text: str, pattern: str) -> int:
-    return next((number for number, line in enumerate(text.split("\n"), 1) if re.search(pattern, line)), 0)
+def _line_of(text: str, pattern: str, start: int = 1) -> int:
+    lines = enumerate(text.split("\n"), 1)
+    return next((number for number, line in lines if number >= start and re.search(pattern, line)), 0)
 
 
 def _fault(message: str, line: int) -> FexError:

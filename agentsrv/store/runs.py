@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import logs, presence
+from agentsrv.store import failure_mail, logs, presence
 from agentsrv.store.database import Prepared, Transaction, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
@@ -49,8 +49,17 @@ def ending(status: Status, code: Code, message: str) -> Outcome:
     return Outcome(status, int(code), Failure(int(code), message))
 
 
-def add(transaction: Transaction, call: Call, owner: str, parent: int | None, top: int | None, *, running: bool) -> int:
-    now = time.time()
+def add(
+    transaction: Transaction,
+    call: Call,
+    owner: str,
+    parent: int | None,
+    top: int | None,
+    *,
+    running: bool,
+    now: float | None = None,
+) -> int:
+    now = now or time.time()
     values = {
         "parent": parent,
         "top": top,
@@ -87,15 +96,15 @@ def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
     return plan
 
 
-def start(transaction: Transaction, run: int) -> None:
-    transaction.run(_START, {"run": run, "status": "running", "started": time.time()})
+def start(transaction: Transaction, run: int, now: float) -> None:
+    transaction.run(_START, {"run": run, "status": "running", "started": now})
 
 
 def set_status(transaction: Transaction, run: int, status: Status) -> None:
     transaction.run(_SET_STATUS, {"run": run, "status": status.value})
 
 
-def end(transaction: Transaction, run: int, outcome: Outcome) -> None:
+def end(transaction: Transaction, run: int, outcome: Outcome, now: float) -> None:
     values = {
         "run": run,
         "status": outcome.status.value,
@@ -103,14 +112,18 @@ def end(transaction: Transaction, run: int, outcome: Outcome) -> None:
         "exit_status": outcome.exit_status,
         "error": to_json(outcome.error) if outcome.error else None,
         "counters": to_json(outcome.counters) if outcome.counters else None,
-        "ended": time.time(),
+        "ended": now,
     }
     transaction.run(_END, values)
+    if outcome.status is not Status.SUCCEEDED and transaction.project.config.mail.on_failure:
+        row = get(transaction.connection, run)
+        if row.parent is None and not plan_of(transaction, row).call.console:
+            failure_mail.add(transaction, run, row.owner)
 
 
 def end_unattended(transaction: Transaction, run: int, outcome: Outcome, *, top: int | None) -> None:
     """End a run that no worker has. Its error is logged if its `top` is given."""
-    end(transaction, run, outcome)
+    end(transaction, run, outcome, time.time())
     if top and outcome.error:
         logs.append(transaction, run, top, "error", outcome.error.lines())
 

@@ -145,3 +145,48 @@ taken_events = Table(
     Column("event", Id, primary_key=True),
     sqlite_with_rowid=False,
 )
+
+unsent_mail = Table(
+    "unsent_mail",
+    metadata,
+    Column("run", Id, primary_key=True, autoincrement=False),
+    # The supervisor that is to send it.
+    Column("owner", Text),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("procedure", Text, primary_key=True),
+    Column("schedule", Text, primary_key=True),
+    # Enough to know when it is due while its procedure cannot be read.
+    Column("timetable", Text, nullable=False),
+    # Every firing up to this time has been dealt with.
+    Column("settled", Double, nullable=False),
+    # One of the servers that watch it.
+    Column("owner", Text, nullable=False),
+)
+
+pauses = Table(
+    "pauses",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("procedure", Text, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("until", Double),
+)
+
+firings = Table(
+    "firings",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("procedure", Text, nullable=False),
+    Column("schedule", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    # A row stands for `times` firings in a row, if they started no run.
+    Column("due", Double, nullable=False),
+    Column("last_due", Double, nullable=False),
+    Column("times", BigInteger, nullable=False),
+    Column("run", Id),
+    Index("firings_by_schedule", "procedure", "schedule", "id"),
+)

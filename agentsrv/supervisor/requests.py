@@ -43,6 +43,8 @@ class Requests:
                 self._write(ticket, lambda transaction: journal.recall(transaction, journal_id, position))
             case protocol.Forget(position):
                 self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
+            case protocol.Mask(values):
+                self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
             case Lock():
                 self._lock(ticket, request)
             case protocol.RaiseEvent(name, values):

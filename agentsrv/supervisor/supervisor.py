@@ -13,6 +13,7 @@ from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, presence, runs
 from agentsrv.store.database import Database, Transaction
 from agentsrv.store.writer import Writer
+from agentsrv.supervisor.failure_mail import FailureMail
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.pool import Pool
 from agentsrv.supervisor.reports import Reports
@@ -62,6 +63,7 @@ class Supervisor:
         self.unrecorded: dict[int, Outcome] = {}
         """How runs ended while the store could not be written."""
         self._launcher = launcher
+        self._failure_mail = FailureMail(self)
         self._overdue: dict[int, Callable[[Transaction], None]] = {}
         self._endings: dict[int, asyncio.Event] = {}
         self._latest_event = 0
@@ -81,6 +83,7 @@ class Supervisor:
         plan.call.profile = plan.call.profile or self.profile
         stored = asyncio.Event()
         run = Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
+        run.tree.output = []
         run.on_admitted = lambda _: stored.set()
         run.admit()
         await stored.wait()
@@ -140,6 +143,7 @@ class Supervisor:
                 await self.writer.commit(partial(runs.abandon, owner=self.owner))
         for run in list(self.live.values()):
             self.forget(run)
+        await self._failure_mail.finish()
         await self.writer.close()
         self.database.close()
         self._launcher.close()
@@ -148,6 +152,7 @@ class Supervisor:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             self.pool.trim()
+            self._failure_mail.look()
             while self.unsaved:
                 self.unsaved.pop().save_progress()
             # A run that needs the store meets the same fault, and reports it.

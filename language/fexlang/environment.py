@@ -73,7 +73,7 @@ def parse_filedef(text: str) -> FileDef:
 @lru_cache(maxsize=1024)
 def parse_set(text: str) -> tuple[Argument, ...]:
     def convert(node: Any) -> tuple[Argument, ...]:
-        return tuple(Argument(each.name, _value(each.value), offset_of(each)) for each in node.settings)
+        return tuple(Argument(each.name, argument_value(each.value), offset_of(each)) for each in node.settings)
 
     return parse("environment", text, convert)
 
@@ -85,10 +85,10 @@ def _arguments(items: list[Any]) -> tuple[Argument, ...]:
         if item.comma and not (previous and previous.comma):
             continue
         bare += not item.name
-        arguments.append(Argument(item.name or str(bare), _value(item.value) or " ", offset_of(item)))
+        arguments.append(Argument(item.name or str(bare), argument_value(item.value) or " ", offset_of(item)))
     return tuple(arguments)
 
 
-def _value(written: str | None) -> str:
+def argument_value(written: str | None) -> str:
     text = (written or "").strip()
     return unquote(text) if _ONE_LITERAL.fullmatch(text) else text

@@ -15,6 +15,7 @@ BUILT_IN = {
     "CMWAIT": "agentsrv.agent.commands.children:cmwait",
     "EDAPUT": "agentsrv.agent.commands.inline_files:edaput",
     "EDADEL": "agentsrv.agent.commands.inline_files:edadel",
+    "EDAMAIL": "agentsrv.agent.commands.mail:edamail",
 }
 
 

@@ -107,14 +107,16 @@ async def _wait_for_event(context: Context, action: nodes.WaitForEvent, task: Ta
 
 
 async def _mail(context: Context, action: nodes.Mail, task: Task) -> None:
-    from agentsrv.mail import Letter, send
+    from agentsrv.agent.commands.mail import send_letter
+    from agentsrv.mail import Letter, attach
 
     to, subject, body = [await context.text(node, task.variables) for node in (action.to, action.subject, action.body)]
-    attachments = [
-        context.agent.finder.path(await context.trimmed(node, task.variables)) for node in action.attachments
-    ]
-    letter = Letter(to, subject, body, tuple(attachments))
-    await context.blocking(lambda frame: send(frame.agent.project.config.mail, letter, frame.agent.interruptible))
+    paths = [context.agent.finder.path(await context.trimmed(node, task.variables)) for node in action.attachments]
+
+    def send(frame: Frame) -> None:
+        send_letter(Letter(to, subject, body, tuple(attach(frame.agent.project, path) for path in paths)), frame.agent)
+
+    await context.blocking(send)
 
 
 async def _stop(context: Context, action: nodes.Stop, task: Task) -> None:

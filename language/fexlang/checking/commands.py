@@ -7,6 +7,7 @@ from fexlang.applications import as_filedef, parse_application
 from fexlang.checking.calls import call_facts
 from fexlang.checking.findings import Fact, Makes, Needs
 from fexlang.cmasap import cmasap_keywords, cmwait_interval
+from fexlang.edamail import parse_edamail
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import FexError
 from fexlang.inline_files import inline_file
@@ -103,6 +104,8 @@ def _execute(text: str) -> Iterator[Fact]:
         yield from _cmasap(call)
     elif call.name.upper() == "CMWAIT":
         cmwait_interval(call)
+    elif call.name.upper() == "EDAMAIL":
+        parse_edamail(text)
     elif call.name.upper() in ("EDAPUT", "EDADEL"):
         yield from perhaps_made(inline_file(call, text).name)
     else:

@@ -110,3 +110,31 @@ def upgrade() -> None:
         Column("event", Id, primary_key=True),
         sqlite_with_rowid=False,
     )
+    op.create_table("unsent_mail", Column("run", Id, primary_key=True, autoincrement=False), Column("owner", Text))
+    op.create_table(
+        "schedules",
+        Column("procedure", Text, primary_key=True),
+        Column("schedule", Text, primary_key=True),
+        Column("timetable", Text, nullable=False),
+        Column("settled", Double, nullable=False),
+        Column("owner", Text, nullable=False),
+    )
+    op.create_table(
+        "pauses",
+        Column("id", Id, primary_key=True),
+        Column("procedure", Text, nullable=False),
+        Column("since", Double, nullable=False),
+        Column("until", Double),
+    )
+    op.create_table(
+        "firings",
+        Column("id", Id, primary_key=True),
+        Column("procedure", Text, nullable=False),
+        Column("schedule", Text, nullable=False),
+        Column("outcome", Text, nullable=False),
+        Column("due", Double, nullable=False),
+        Column("last_due", Double, nullable=False),
+        Column("times", BigInteger, nullable=False),
+        Column("run", Id),
+    )
+    op.create_index("firings_by_schedule", "firings", ["procedure", "schedule", "id"])

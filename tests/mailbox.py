@@ -1,0 +1,77 @@
+"""A real SMTP server on a free port of this machine."""
+
+import asyncio
+import email
+import email.policy
+import socket
+import ssl
+import threading
+
+import trustme
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+PASSWORD = "s3cr3t/p@ss"
+LOGIN = "etl:s3cr3t%2Fp%40ss@"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Mailbox:
+    """It refuses addresses that start with `nobody`, and keeps a sender waiting while `gate` is not set."""
+
+    def __init__(self, security=""):
+        self.envelopes, self.sessions = [], []
+        self.gate, self.reached = threading.Event(), threading.Event()
+        self.gate.set()
+        self.port = free_port()
+        options = {}
+        if security:
+            self.authority = trustme.CA()
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            self.authority.issue_cert("127.0.0.1").configure_cert(context)
+            options = {"authenticator": self._authenticate}
+            if security == "starttls":
+                options |= {"tls_context": context, "require_starttls": True, "auth_required": True}
+            else:
+                options |= {"ssl_context": context, "auth_require_tls": False}
+        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=30, **options)
+
+    def __enter__(self):
+        self._controller.start()
+        return self
+
+    def __exit__(self, *_):
+        self.gate.set()
+        self._controller.stop()
+
+    @property
+    def mails(self):
+        return [email.message_from_bytes(each.content, policy=email.policy.default) for each in self.envelopes]
+
+    def _authenticate(self, server, session, envelope, mechanism, given):
+        if (given.login, given.password) == (b"etl", PASSWORD.encode()):
+            return AuthResult(success=True)
+        return AuthResult(success=False, handled=False, message=f"535 {given.password.decode()} is wrong")
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        self.reached.set()
+        while not self.gate.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        if address.startswith("nobody"):
+            return "550 no such mailbox"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        self.envelopes.append(envelope)
+        self.sessions.append(session)
+        return "250 OK"
+
+
+def body_of(mail):
+    return mail.get_body().get_content().replace("\r\n", "\n").rstrip("\n")
