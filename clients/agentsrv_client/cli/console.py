@@ -10,6 +10,15 @@ from agentsrv_client.cli.options import connect, connection_options, project_fol
 from agentsrv_client.console.session import Session
 from agentsrv_client.console.temporary import drop_abandoned, temporary_agent
 
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+
+
+def _leave(number: int, _: object) -> None:
+    # A closed terminal may hang up twice, and the second must not break into the clearing up.
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    sys.exit(128 + number)
+
 
 @click.command(short_help="Type commands, and see each one run.")
 @click.option("--agent", metavar="NAME", help="Work in this named agent, and not in a temporary one.")
@@ -25,19 +34,19 @@ def console(agent: str | None, profile: str | None) -> None:
       agentsrv console
       agentsrv console --agent desk < commands.fex
     """
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in _ENDINGS:
         if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+            signal.signal(ending, _leave)
     client = connect(to_run=True)
     agent = agent and agent.lower()
     drop_abandoned(client)
     with temporary_agent(client) as temporary:
         if sys.stdin.isatty():
             from agentsrv_client.console.editor import ask
-            from agentsrv_client.console.interactive import Interactive
+            from agentsrv_client.console.interactive import converse
 
             where = server_url() or str(find_root(project_folder()))
-            status = Interactive(Session(client, agent, temporary, profile, ask), where).run()
+            status = converse(Session(client, agent, temporary, profile, ask), where)
         else:
             from agentsrv_client.console.piped import run_piped
 

@@ -61,11 +61,15 @@ class Printer:
         return f"{stamp}{line.text}\n"
 
     def _write(self, stream: TextIO, pieces: Iterable[bytes]) -> None:
-        try:
-            stream.buffer.writelines(pieces)
-            stream.buffer.flush()
-        except OSError as error:
-            # What is still buffered would fail again as the interpreter exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            if not (self._outlive_reader and (isinstance(error, BrokenPipeError) or stream is sys.stderr)):
-                raise
+        write_bytes(stream, pieces, outlive_reader=self._outlive_reader)
+
+
+def write_bytes(stream: TextIO, pieces: Iterable[bytes], *, outlive_reader: bool) -> None:
+    try:
+        stream.buffer.writelines(pieces)
+        stream.buffer.flush()
+    except OSError as error:
+        # What is still buffered would fail again as the interpreter exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not (outlive_reader and (isinstance(error, BrokenPipeError) or stream is sys.stderr)):
+            raise

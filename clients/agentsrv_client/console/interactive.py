@@ -2,7 +2,9 @@
 
 from importlib.metadata import version
 
+from prompt_toolkit.application import create_app_session
 from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.output import create_output
 
 from agentsrv import api
 from agentsrv.protocol import Status
@@ -18,7 +20,14 @@ _MOST_WATCHED = 20_000
 """Longer text is not split again at every key."""
 
 
-class Interactive:
+def converse(session: Session, where: str) -> int:
+    """The exit status."""
+    # Standard output may be a file, which is for the runs' output alone.
+    with create_app_session(output=create_output(always_prefer_tty=True)):
+        return _Conversation(session, where).run()
+
+
+class _Conversation:
     def __init__(self, session: Session, where: str) -> None:
         self._session = session
         self._where = where
@@ -26,7 +35,6 @@ class Interactive:
         self._editor = make_editor(open_history(session.screen.say), self._completer, self._toolbar)
 
     def run(self) -> int:
-        """The exit status."""
         session = self._session
         if not self._set_up():
             return 1

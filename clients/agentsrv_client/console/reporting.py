@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import shlex
 import sys
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from agentsrv import api
 from agentsrv.protocol import Failure, Status
 from agentsrv.supervisor.error_log import MAY_HOLD_SECRET
 from agentsrv_client.cli import summary
+from agentsrv_client.cli.following import write_bytes
 from agentsrv_client.client import Client
 from agentsrv_client.console.screen import Screen, as_text
 from agentsrv_client.console.splitting import Entry
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _TYPED = "<text>"
 """What a run calls text that is in no file."""
 _TYPED_PLACE = re.compile(rf"(?:^|(?<=from )|(?<=at )){_TYPED}(?::(\d+))?(: )?")
+_MOST_RESULTS = 3
 _COLOURS = {"error": "red", "warning": "yellow"}
 
 
@@ -33,17 +36,24 @@ class Report:
         self._typed = typed
         self._numbered = not typed or entry.line > 1 or "\n" in entry.text
         self._bars: Bars | None = None
+        self._skipping = False
+        self._results_met: set[tuple[int, str]] = set()
 
     def show(self, page: api.LogPage) -> None:
         if page.lines:
             self.pause()
+        self._results_met.update((line.run, line.text) for line in page.lines if line.kind == "result")
         for kind, group in groupby(page.lines, lambda line: line.kind):
+            if kind in ("output", "result") and self._skips(page):
+                continue
             if kind == "output":
                 self._screen.output("".join(f"{line.text}\n" for line in group), whole=page.ended)
             elif kind == "result":
                 for line in group:
                     self._result(line)
-            elif kind != "prompt":
+            elif kind == "prompt":
+                self._skipping = False
+            else:
                 for line in group:
                     if self._numbered or not line.text.startswith(f"  called from {_TYPED}"):
                         self._screen.say(_TYPED_PLACE.sub(self._place, line.text), _COLOURS.get(kind))
@@ -67,6 +77,23 @@ class Report:
         if run.steps and (self._typed or run.status is not Status.SUCCEEDED):
             for line in summary.step_lines(run.steps):
                 self._screen.say(f"  {line}")
+        if self._typed and run.status is not Status.CANCELLED:
+            self._tell_of_results(run)
+
+    def _tell_of_results(self, run: api.Run) -> None:
+        """Some, such as a workbook, are not printed."""
+        unseen = [each for each in self._client.results(run.id) if (each.run, each.name) not in self._results_met]
+        for result in unseen[:_MOST_RESULTS]:
+            self._screen.say(f"To get the result: agentsrv results {result.run} {shlex.quote(result.name)} > FILE")
+        if len(unseen) > _MOST_RESULTS:
+            self._screen.say(f"To list all {len(unseen):,}: agentsrv results {run.id}")
+
+    def _skips(self, page: api.LogPage) -> bool:
+        """Whoever leaves the pager wants no more output. The run is not cancelled for that: it may write files too."""
+        if self._screen.pager_was_left:
+            self._skipping = True
+            self._screen.say("Skipping the rest of the output." + ("" if page.ended else " Ctrl-C cancels the run."))
+        return self._skipping
 
     def _place(self, found: re.Match[str]) -> str:
         return f"line {self._entry.line + int(found[1] or 1) - 1}{found[2] or ''}" if self._numbered else ""
@@ -93,12 +120,9 @@ class Report:
     def _result(self, line: api.LogLine) -> None:
         pieces = self._client.result(line.run, line.text)
         if not sys.stdout.isatty():
-            sys.stdout.buffer.writelines(pieces)
-            sys.stdout.buffer.flush()
-            return
-        result = next((each for each in self._client.results(line.run) if each.name == line.text), None)
-        if result and not (result.media_type.startswith("text/") or "json" in result.media_type):
-            self._screen.say(f"The result is not text. To save it: agentsrv results {line.run} {line.text} > FILE")
+            write_bytes(sys.stdout, pieces, outlive_reader=True)
             return
         for text in codecs.iterdecode(pieces, "utf-8", "replace"):
+            if self._screen.pager_was_left:
+                return
             self._screen.output(text)

@@ -11,6 +11,8 @@ from typing import TextIO
 
 import click
 
+from agentsrv_client.cli.following import write_bytes
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _RULE_UNDER_TITLES = re.compile(r"\S\n-+(  -+)*$", re.MULTILINE)
 
@@ -29,12 +31,17 @@ class Screen:
     def is_paging(self) -> bool:
         return self._pager is not None
 
+    @property
+    def pager_was_left(self) -> bool:
+        """The reader has seen enough, so that output is lost until `end_paging`."""
+        return self._pager is not None and self._pager.poll() is not None
+
     def output(self, text: str, *, whole: bool = True) -> None:
         """If it does not fit, it and the output after it go to a pager. It is `whole` unless more may be coming."""
         if self._paging and not self._pager and _needs_pager(text, whole):
             self._pager = _start_pager()
         if self._pager and self._pager.stdin:
-            with suppress(BrokenPipeError):  # the reader has seen enough
+            with suppress(BrokenPipeError):
                 self._pager.stdin.write(as_text(text))
                 self._pager.stdin.flush()
         else:
@@ -52,9 +59,17 @@ class Screen:
 
     def end_paging(self) -> None:
         """Returns when the reader leaves the pager."""
-        if pager := self._pager:
-            self._pager = None
-            pager.communicate()
+        while pager := self._pager:
+            with suppress(KeyboardInterrupt):  # it was meant for the pager, which still has the terminal
+                with suppress(BrokenPipeError):
+                    assert pager.stdin
+                    pager.stdin.close()
+                pager.wait()
+                self._pager = None
+
+    def abandon_pager(self) -> None:
+        if self._pager:
+            self._pager.terminate()
 
 
 def _write(stream: TextIO, text: str, colour: str | None = None) -> None:
@@ -62,8 +77,7 @@ def _write(stream: TextIO, text: str, colour: str | None = None) -> None:
         text = as_text(text)
         if colour and not os.environ.get("NO_COLOR"):
             text = click.style(text[:-1], fg=colour) + "\n"
-    stream.write(text)
-    stream.flush()
+    write_bytes(stream, [text.encode(errors="replace")], outlive_reader=True)
 
 
 def _needs_pager(text: str, whole: bool) -> bool:

@@ -43,6 +43,9 @@ class Session:
                 return self._tried((own[1] or own[2] or "help").lower(), own[3])
             self.last, self.interrupted = self._runner.run(entry, self.agent)
             return self.last.status is Status.SUCCEEDED and not self.interrupted
+        except SystemExit:
+            self.screen.abandon_pager()
+            raise
         finally:
             self.screen.end_paging()
 
