@@ -46,7 +46,4 @@ def holidays(workspace: Workspace, settings: Settings, offset: int) -> tuple[dat
 
 def _now(settings: Settings) -> datetime:
     moment, test_date = datetime.now(), settings("TESTDATE")
-    try:
-        return datetime.combine(date.fromisoformat(test_date), moment.time()) if test_date.isdigit() else moment
-    except ValueError:
-        raise FexError(Code.INVALID_DATE, f"SET TESTDATE is {test_date}, which is no date") from None
+    return datetime.combine(date.fromisoformat(test_date), moment.time()) if test_date.isdigit() else moment

@@ -16,6 +16,7 @@ MAXIMUM_OPERANDS = 500
 _PRECEDENCE = {"|": 0, "||": 0, "+": 1, "-": 1, "*": 2, "/": 2, "**": 3}
 _RELATIONS: dict[str, nodes.Relation] = {
     "EQ": "EQ",
+    "=": "EQ",
     "IS": "EQ",
     "LT": "LT",
     "IS-LESS-THAN": "LT",

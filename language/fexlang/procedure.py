@@ -42,7 +42,8 @@ class Line(Struct, frozen=True):
 
 _LINE_END = re.compile(r"\r*\n|\r")
 _COMMENT = re.compile(r"\s*-\*")
-_STATEMENT = re.compile(rf"\s*-(\?|TYPE(?=[+01]\s)|(?:{'|'.join(STATEMENT_WORDS)})(?=[\s;&(']|$))", re.IGNORECASE)
+_STATEMENT = re.compile(rf"\s*-(\?|TYPE(?=\+|[01]\s)|(?:{'|'.join(STATEMENT_WORDS)})(?=[\s;&(']|$))", re.IGNORECASE)
+_LOOKS_LIKE_STATEMENT = re.compile(r"\s*-(TYPE[01]|DEFAULTS?)\b(.*)", re.IGNORECASE)
 _LABEL = re.compile(r"(\s*)-([\w:$#@][^\s;]*)")
 _JUMP_TARGET = re.compile(r"(?:GOTO|REPEAT)\s+([^\s;]+)", re.IGNORECASE)
 _FLOW = re.compile(r"\s*PROCESS\s+FLOW\b", re.IGNORECASE)
@@ -110,7 +111,7 @@ class _Splitter:
     def _line(self, text: str, number: int) -> Line:
         if not text.strip():
             return Line(Kind.BLANK, "", number)
-        if statement := _STATEMENT.match(text):
+        if (statement := _STATEMENT.match(text)) and not self._is_label_after_all(text):
             word = statement[1].upper()
             return Line(Kind.STATEMENT, self._continued(word, _unmarked(text)), number, word)
         if _FLOW.match(text):
@@ -122,6 +123,13 @@ class _Splitter:
             if text.startswith("-") and not text.startswith("--"):
                 return Line(Kind.STATEMENT if text[1:].strip() else Kind.BLANK, _unmarked(text), number)
         return Line(Kind.TEXT, self._stacked(text), number)
+
+    def _is_label_after_all(self, text: str) -> bool:
+        """-TYPE1 and -DEFAULTS are statements only if they have something to type or to set."""
+        found = _LOOKS_LIKE_STATEMENT.match(text)
+        return bool(
+            found and (not found[2].strip(" \t;") or (found[1][-1].isdigit() and found[1].upper() in self.jump_targets))
+        )
 
     def _stacked(self, text: str) -> str:
         self.in_work_table = bool(_WORK_TABLE.match(text)) or (self.in_work_table and text.strip().upper() != "END")

@@ -21,7 +21,11 @@ NAME = re.compile(r"&&?\w+", re.ASCII)
 # .EVAL may run straight into more text (&APP.EVAL_table); any other suffix is a whole word.
 _SUFFIX = r"(?i:EVAL|(?:LENGTH|TYPE|EXISTS?|QUOTEDSTRING|TRUSTED)\b)"
 _CHOICES = r"\((?:[^()\n]|\([^()\n]*\))*+\)"
-_PROMPT = rf"\.{_CHOICES}(?:\.(?!{_SUFFIX})[^.&'\n]*+(?=\.))?\.|\.(?!{_SUFFIX})\w*\."
+# Words between dots are a prompt only if they read like one, or `&NAME.csv is ready.` would lose its end.
+_ASKS = r"[A-Z][a-z]|(?i:ENTER|PLEASE|SELECT|CHOOSE|WHICH|WHAT) |[A-Za-z][^.&\n]{0,200}[:?] ?\."
+_QUESTION = rf"""(?!{_SUFFIX})(?={_ASKS})[^.&'"\n=<>]++(?:(?<![ /])|(?<=[:?] ))\.(?=[\s'";,)]|\Z|{_SUFFIX})"""
+_FORMAT = r"[AIFDP]\d+\."
+_PROMPT = rf"\.{_CHOICES}(?:\.(?!{_SUFFIX})[^.&'\n]*+(?=\.))?\.|\.(?:{_FORMAT})?{_QUESTION}|\.(?!{_SUFFIX})\w*\."
 REFERENCE = re.compile(
     rf"(?P<name>&&?\w++)(?P<indexes>(?:\.&&?\w++)*+)"
     rf"(?:(?:(?:{_PROMPT})\.??|\.)(?P<suffix>{_SUFFIX})|{_PROMPT})?",

@@ -1,6 +1,7 @@
 """The SET parameters: their names, defaults and allowed values."""
 
 import re
+from datetime import date
 
 from msgspec import Struct
 
@@ -44,9 +45,9 @@ SETTINGS: dict[str, Setting] = {
     "FIELDNAME": _one_of("NEW NOTRUNC OLD"),
     "HDAY": _any_text(""),
     "HNODATA": _any_text("."),
-    "HOLDATTR": _one_of("FOCUS ON OFF"),
+    "HOLDATTR": _one_of("FOCUS ON OFF CUBE"),
     "HOLDFORMAT": _one_of("BINARY ALPHA DATREC"),
-    "HOLDLIST": _one_of("ALL PRINTONLY ALLKEYS EXPLICIT"),
+    "HOLDLIST": _one_of("ALL PRINTONLY ALLKEYS EXPLICIT NOFOCLIST"),
     "HOLDMISS": _one_of("OFF ON"),
     "KEEPDEFINES": _one_of("OFF ON"),
     "LEADZERO": _one_of("OFF ON"),
@@ -54,13 +55,13 @@ SETTINGS: dict[str, Setting] = {
     "MISS_ON": _one_of("SOME ALL"),
     "MULTIPATH": _one_of("COMPOUND SIMPLE"),
     "NODATA": _any_text("."),
-    "NULL": _one_of("OFF ON"),
+    "NULL": Setting("ON", "ON", "only ON, since a missing value is always written as an empty item"),
     "PCOMMA": _one_of("OFF ON DFIX"),
     "RANK": _one_of("DENSE SPARSE"),
     "SHORTPATH": _one_of("FOCUS SQL"),
     "SQLENGINE": Setting("OFF", r"\w+", "an engine's name, or OFF"),
     "SUMPREFIX": _one_of("LST FST MIN MAX"),
-    "TESTDATE": Setting("TODAY", r"TODAY|[1-9]\d{3}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", "TODAY, or yyyymmdd"),
+    "TESTDATE": Setting("TODAY", r"TODAY|[1-9]\d{7}", "TODAY, or a date as yyyymmdd"),
     "WARNING": _one_of("ON OFF"),
     "WEEKFIRST": Setting("1", "(ISO)?[1-7]", "1 (Sunday) to 7, or ISO1 to ISO7"),
     "XRETRIEVAL": _one_of("ON OFF"),
@@ -71,20 +72,25 @@ SPELLINGS = {"MSG": "MESSAGE", "HOLDATTRS": "HOLDATTR", "PAGE": "PAGE-NUM", "DFC
 
 # Styling, paging, tracing and tuning: kept and shown, with no effect.
 _PRESENTATION = """
-    2PARTNAME 3D ACROSSPRT ARCACHEMODE ARGRAPHENGIN ARGRAPHENGINE AROUTPUT ARTEMPLATE ARVERSION AUTOFIT BARNUMB
-    BYDISPLAY CACHELINES CASESTAT COMPONENT COMPOUND DBLOAD DROPBLNKLINE EMBEDHEADING EMGSRV EXPANDABLE
-    EXPANDBYROWTREE FOCTRANSFORM GRAPHDEFAULT GRAPHEDIT GRAPHENGINE GRAPHSTYLE GRID GRLEGEND GRMERGE GRMULTIGRAPH
-    GRWIDTH GRXAXIS HAXIS HTMLARCHIVE HTMLCSS HTMLEMBEDIMG HTMLENCODE JSURLS LINES LOOKGRAPH MORE NWTIMESTAMP
-    ONLINE-FMT PAGE-NUM PANEL PARTITIONING POPUPDESC PREVIEW PRINTPLUS SPACES SQUEEZE TEMPERASE TRACEOFF TRACEON
-    TRACEUSER UNITS VAXIS VZERO WEBVIEWER WEBVIEWTARG WIDTH
+    2PARTNAME 3D ACROSSPRT ACROSSTITLE ARCACHEMODE ARGRAPHENGIN ARGRAPHENGINE AROUTPUT ARTEMPLATE ARVERSION AUTOFIT
+    AUTOINDEX AUTOPATH BARNUMB BINS BYDISPLAY BYPANEL CACHE CACHELINES CASESTAT COMPONENT COMPOUND CSSURL DBLOAD
+    DROPBLNKLINE EMBEDHEADING EMGSRV EXPANDABLE EXPANDBYROWTREE EXTSORT FOCSTACK FOCTRANSFORM GRAPHDEFAULT GRAPHEDIT
+    GRAPHENGINE GRAPHSTYLE GRID GRLEGEND GRMERGE GRMULTIGRAPH GRWIDTH GRXAXIS HAXIS HTMLARCHIVE HTMLCSS HTMLEMBEDIMG
+    HTMLENCODE JSURLS LINES LOOKGRAPH MORE NWTIMESTAMP ONLINE-FMT ORIENTATION PAGE-NUM PAGE-SCALE PAGESIZE PANEL PAPER
+    PARTITIONING POPUPDESC PREVIEW PRINTPLUS SAVEMATRIX SPACES SQLTOPTTF SQUEEZE STYLEMODE STYLESHEET TEMPERASE
+    TITLELINE TRACEOFF TRACEON TRACESTAMP TRACEUSER TRACEWRAP UNITS VAXIS VZERO WEBVIEWER WEBVIEWTARG WIDTH
 """
 PRESENTATION = dict.fromkeys(_PRESENTATION.split(), _any_text(""))
+# These would change which rows are read, or who may read them.
+UNSUPPORTED = ("COLLATION", "FILTER", "PASS", "PERMPASS", "RECORDLIMIT", "USER")
 
 
 def find_setting(name: str) -> tuple[str, Setting]:
     """A parameter's usual name and its description."""
     usual = SPELLINGS.get(name.upper(), name.upper())
     setting = SETTINGS.get(usual) or PRESENTATION.get(usual)
+    if usual in UNSUPPORTED:
+        raise FexError(Code.NOT_SUPPORTED, f"SET {usual} is not supported")
     if setting is None:
         raise FexError(Code.BAD_SETTING, f"there is no SET parameter {name}{suggestion(name, SETTINGS | PRESENTATION)}")
     return usual, setting
@@ -94,6 +100,13 @@ def check_setting(name: str, value: str) -> tuple[str, str]:
     """The name and the value as they are stored."""
     usual, setting = find_setting(name)
     stored = value if setting.keeps_case else value.strip().upper()
-    if not re.fullmatch(setting.pattern, stored):
+    if not re.fullmatch(setting.pattern, stored, re.ASCII) or (usual == "TESTDATE" and not _is_day(stored)):
         raise FexError(Code.BAD_SETTING, f"{usual} cannot be {value!r}; it takes {setting.allowed}")
     return usual, stored
+
+
+def _is_day(text: str) -> bool:
+    try:
+        return text == "TODAY" or bool(date.fromisoformat(text))
+    except ValueError:
+        return False

@@ -13,6 +13,7 @@ from fexlang.nodes import Expression
 from fexlang.parsing import kind_of, offset_of, parse, unquote
 from fexlang.procedure import FOREIGN_SHELL_WORDS, SHELL_WORDS, STATEMENT_WORDS, Kind, Line
 from fexlang.references import NAME, Template, Variable, parse_template
+from fexlang.shapes import parse_by_shape
 from fexlang.shell import shell_template
 
 
@@ -122,6 +123,7 @@ Statement = (
     | (Read | ReadFile | Write | Close | Shell | Nothing)
 )
 
+_BY_SHAPE = ("SET", "IF", "GOTO", "REPEAT", "DEFAULT", "DEFAULTS", "DEFAULTH")
 _AFTER_WORD = re.compile(r"\s*(?:TYPE[+01]?|[\w/]+)\s?", re.IGNORECASE)
 _WRITE = re.compile(r"\s*WRITE\s+([^\s,]+),?(\s+NOCLOSE\b)?\s?(.*)", re.IGNORECASE | re.DOTALL)
 _READ_FIELD = re.compile(r"(&&?\w+(?:\.&&?\w+)*)(?:\.[A-Za-z]?0*([1-9]\d{0,5})(?:\.\d+)?[A-Za-z]*\.?)?")
@@ -143,7 +145,7 @@ def parse_statement(line: Line) -> Statement:
         raise FexError(Code.NOT_SUPPORTED, "-HTMLFORM is not supported")
     if not line.word:
         raise FexError(Code.LINE_NOT_RECOGNISED, "this line starts with a hyphen but continues no statement")
-    return _parse(line.text)
+    return parse_by_shape(line.text, _parse) if line.word in _BY_SHAPE else _parse(line.text)
 
 
 @lru_cache(maxsize=4096)
@@ -178,6 +180,9 @@ def _write(text: str) -> Write:
 
 def _convert(node: Any) -> Statement:
     match kind_of(node):
+        case "Set" if node.word:
+            word = node.word[1:-1] if node.word.startswith("'") else node.word
+            return Set(_target(node.target, node), nodes.Text(word, offset=offset_of(node)))
         case "Set":
             return Set(_target(node.target, node), convert(node.value))
         case "If":
@@ -230,7 +235,7 @@ def _default_pair(node: Any) -> tuple[Variable, Template]:
     written = (node.value or "").strip()
     literal = re.fullmatch(r"'(?:[^']|'')*+'", written)
     if literal or written in ("", node.target):
-        return _target(node.target, node), (unquote(written) or " ",)
+        return _target(node.target, node), (unquote(written).replace("&|", "&") or " ",)
     return _target(node.target, node), parse_template(written)
 
 

@@ -40,4 +40,6 @@ def set_parameters(command: Command, agent: Agent) -> None:
             error.offset = setting.offset
             raise
         settings[name] = value
+    if agent.setting("DEFECHO") == "NONE":
+        settings.pop("DEFECHO", None)  # it cannot be undone
     agent.state.settings.update(settings)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,17 +10,19 @@ from agentsrv.agent.dialogue import relations
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.functions import call, values_in_file
 from agentsrv.agent.dialogue.numbers import Number, Operand, as_number, finished, number_in, too_large
-from agentsrv.agent.dialogue.substitution import compile_text, compile_variable, joined
+from agentsrv.agent.dialogue.substitution import compile_template, compile_text, compile_variable, joined
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.nodes import Expression
-from fexlang.references import Variable
+from fexlang.references import Variable, parse_template
 from fexlang.values import Value, plain, without_trailing_blanks
 
 Evaluator = Callable[[Frame], Operand]
 Condition = Callable[[Frame], bool]
 
 _EXACT = 2**63
+# The one literal in which a variable is replaced without .EVAL: a function's output format.
+_MEASURED_FORMAT = re.compile(r"A&&?\w+(\.&&?\w+)*\.LENGTH")
 
 
 def compile_result(node: Expression) -> Callable[[Frame], Value | int]:
@@ -53,11 +56,12 @@ def compile_operand(node: Expression) -> Evaluator:
         case Variable():
             return compile_variable(node)
         case nodes.Number(text=text):
-            # A constant is copied as written, so only one that spells itself back may be held as a number.
-            constant = number if isinstance(number := number_in(text), int) and str(number) == text else text
+            constant = _whole(node) or (0 if text == "0" else text)
             return lambda frame: constant
+        case nodes.Text(text=text) if _MEASURED_FORMAT.fullmatch(text):
+            return compile_template(parse_template(text))
         case nodes.Text(text=text) | nodes.Name(name=text) | nodes.DateTime(text=text):
-            return compile_text(text or " ")
+            return compile_text(text.replace("&|", "&") or " ")
         case nodes.Missing():
             return compile_text("MISSING")
         case nodes.Group():
@@ -106,6 +110,12 @@ def compile_condition(node: Expression) -> Condition:
     return lambda frame: number(frame) != 0
 
 
+def _whole(node: Expression) -> int:
+    """The value of a constant that spells itself back, and so may be held as a number; else 0."""
+    number = number_in(node.text) if isinstance(node, nodes.Number) else None
+    return number if isinstance(number, int) and str(number) == getattr(node, "text", "") else 0
+
+
 def _logic(decisive: bool, operands: list[Condition]) -> Condition:
     def logic(frame: Frame) -> bool:
         for operand in operands:
@@ -128,10 +138,10 @@ def _comparison(node: nodes.Compare) -> Condition:
             return any(test(subject, value(frame)) for value in values)
 
         return any_of
-    right = values[0]
+    right, constant = values[0], _whole(node.values[0])
 
     def compare(frame: Frame) -> bool:
-        a, b = left(frame), right(frame)
+        a, b = left(frame), constant or right(frame)
         return order(a, b) if type(a) is int and type(b) is int else test(a, b)
 
     return compare
@@ -153,14 +163,15 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Number]] = {
 def _arithmetic(node: nodes.Binary) -> Evaluator:
     operate, left, right = _OPERATIONS[node.operator], compile_operand(node.left), compile_operand(node.right)
     left_offset, right_offset = node.left.offset, node.right.offset
+    constant, least = _whole(node.right), -_EXACT
 
     def calculate(frame: Frame) -> Number:
-        a, b = left(frame), right(frame)
+        a, b = left(frame), constant or right(frame)
         try:
             result = operate(
                 a if type(a) is int else as_number(a, left_offset), b if type(b) is int else as_number(b, right_offset)
             )
-            return result if -_EXACT < result < _EXACT else float(result)
+            return result if least < result < _EXACT else float(result)
         except (OverflowError, ValueError):
             raise too_large(left_offset) from None
 

@@ -50,7 +50,7 @@ def compile_write(statement: statements.Write) -> Step:
     opened, text = _opener(statement.name, LineWriter, statement.noclose), compile_template(statement.text)
 
     def write(frame: Frame, index: int) -> int:
-        record = plain(text(frame))
+        record = text(frame)
         opened(frame).write(record)
         frame.agent.set_codes({"&IORETURN": 0})
         return index + 1

@@ -64,7 +64,7 @@ def _put_record(values: list[Value], frame: Frame) -> Operand:
     if name.strip().upper() not in frame.agent.state.filedefs:
         return -1
     writer = open_file(frame, name.strip().upper(), LineWriter, noclose=True)
-    writer.write(record)
+    writer.write(derived(record, values[2:3]))
     writer.publish()
     return 0
 

@@ -1,6 +1,5 @@
 """Runs a procedure line by line."""
 
-import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -9,13 +8,14 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.cancelling import Cancelled
 from agentsrv.agent.commands.system import shell_command
 from agentsrv.agent.dialogue import file_statements, jumps, variable_statements
+from agentsrv.agent.dialogue.echo import echo_level, echo_statement, noting_echo
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Reader, Step
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end
-from agentsrv.agent.dialogue.stack import compile_stacked, echo_level, run_stack, stack_blank
+from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
-from agentsrv.agent.dialogue.system_variables import COUNTS
+from agentsrv.agent.dialogue.system_variables import OUTCOMES
 from agentsrv.project.finder import safe_path
 from fexlang import statements
 from fexlang.errors import Code, FexError, Place
@@ -25,7 +25,6 @@ from fexlang.references import NAME
 from fexlang.values import Value, plain
 
 MAXIMUM_DEPTH = 100
-_SETS_ECHO = re.compile(r"&ECHO\s*=")
 
 
 class Exit(BaseException):
@@ -102,7 +101,7 @@ def _read(frame: Frame, index: int) -> None:
             if step is None:
                 step = steps[index] = _compile(lines[index])
             if frame.echoing:
-                _echo(frame, lines[index])
+                echo_statement(frame, lines[index])
             if scope.cancelled:
                 raise Cancelled
             index = step(frame, index)
@@ -113,9 +112,12 @@ def _read(frame: Frame, index: int) -> None:
 def _compile(line: Line) -> Step:
     if line.kind is Kind.FLOW:
         return _flow
-    if has_eval(line):
-        return _with_eval(line)
-    return _compile_pasted(line.kind, line.text, line.word)
+    step = _with_eval(line) if has_eval(line) else _compile_pasted(line.kind, line.text, line.word)
+    if line.word.startswith("DEFAULT") and line.kind is Kind.STATEMENT:
+        return step
+    read = NAME.findall(line.text.partition("=")[2] if line.word == "SET" else line.text)
+    outcomes = OUTCOMES.intersection(read)
+    return _after_stack(step, outcomes) if outcomes else step
 
 
 @lru_cache(maxsize=4096)
@@ -125,11 +127,7 @@ def _compile_pasted(kind: Kind, text: str, word: str) -> Step:
     if kind is Kind.TEXT:
         return compile_stacked(text)
     statement = statements.parse_statement(Line(kind, text, 0, word))
-    step = _COMPILERS[type(statement)](statement)
-    read = NAME.findall(text.partition("=")[2] if word == "SET" else "" if word.startswith("DEFAULT") else text)
-    if counts := COUNTS.intersection(read):
-        step = _after_stack(step, counts)
-    return _noting_echo(step) if _SETS_ECHO.search(text) else step
+    return noting_echo(_COMPILERS[type(statement)](statement), text)
 
 
 def _with_eval(written: Line) -> Step:
@@ -144,38 +142,20 @@ def _with_eval(written: Line) -> Step:
     return evaluated
 
 
-def _after_stack(step: Step, counts: frozenset[str]) -> Step:
-    """Reading a count such as &LINES first runs the request that it is about."""
+def _after_stack(step: Step, outcomes: frozenset[str]) -> Step:
+    """Reading &LINES or &RETCODE first runs the commands that it is about, unless the procedure has set it itself."""
 
-    def counted(frame: Frame, index: int) -> int:
-        if frame.stack and not counts <= frame.locals.keys():
-            _run_stack(frame, index - 1)
+    def after_stack(frame: Frame, index: int) -> int:
+        if frame.stack and not outcomes <= frame.locals.keys():
+            _run_stack(frame, index - 1, closing=False)
         return step(frame, index)
 
-    return counted
+    return after_stack
 
 
-def _noting_echo(step: Step) -> Step:
-    def set_echo(frame: Frame, index: int) -> int:
-        hidden = echo_level(frame) == "NONE"
-        following = step(frame, index)
-        if hidden:
-            frame.locals["&ECHO"] = "NONE"
-        frame.echoing = echo_level(frame) == "ALL"
-        return following
-
-    return set_echo
-
-
-def _echo(frame: Frame, line: Line) -> None:
-    if line.kind in (Kind.STATEMENT, Kind.LABEL):
-        label = line.word + " " if line.kind is Kind.LABEL else ""
-        frame.agent.log("message", [f"-{label}{' '.join(line.text.split())}".rstrip()])
-
-
-def _run_stack(frame: Frame, index: int) -> None:
+def _run_stack(frame: Frame, index: int, *, closing: bool = True) -> None:
     try:
-        run_stack(frame, index)
+        run_stack(frame, index, closing=closing)
     except FexError as error:
         if not error.places:
             raise
@@ -206,6 +186,8 @@ def _flow(frame: Frame, index: int) -> int:
     from agentsrv.agent.flows.block import run_block
 
     _run_stack(frame, index - 1)
+    if is_dry_run(frame):
+        return index + 1
     try:
         return _as_command(frame, index, lambda: run_block(frame, index))
     except FexError as error:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeVar
@@ -11,7 +12,10 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.project.files import Draft, file_error
 from agentsrv.state import FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.file_types import CODE_ENDINGS, line_of_code
+from fexlang.values import Value, plain
 
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _BUFFER = 65536
 _LONGEST_RECORD = 1_000_000
 
@@ -40,20 +44,26 @@ class LineReader(OpenFile):
         definition = FileDef(hold.path) if hold else _filedef(agent, name, Code.READ_FAILED)
         self._shown = definition.path
         self._number = 0
+        self._length = definition.record_length if definition.fixed else 0
+        self._line_is_open = False
         try:
-            self._file = open(agent.project.absolute(definition.path), "rb")  # noqa: SIM115
+            path = agent.project.absolute(definition.path)
+            self._file = open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n")  # noqa: SIM115
         except OSError as error:
             raise file_error("read", self._shown, error, Code.READ_FAILED) from None
 
     def read(self) -> str | None:
-        record = self._file.readline(_LONGEST_RECORD + 1)
+        """Fixed records need no line end between them."""
+        record = self._file.readline(self._length or _LONGEST_RECORD + 1)
+        while self._line_is_open and record in ("\r", "\n", "\r\n"):
+            self._line_is_open, record = record == "\r", self._file.readline(self._length)
+        self._line_is_open = bool(self._length) and not record.endswith("\n")
         self._number += 1
         if len(record) > _LONGEST_RECORD:
-            raise self._fault(f"a record may be {_LONGEST_RECORD:,} bytes long at most")
-        try:
-            return record.decode("utf-8-sig").rstrip("\r\n") if record else None
-        except UnicodeDecodeError:
-            raise self._fault("this is not UTF-8 text; save the file as UTF-8") from None
+            raise self._fault(f"a record may be {_LONGEST_RECORD:,} characters long at most")
+        if _UNDECODED.search(record):
+            raise self._fault("this is not UTF-8 text; save the file as UTF-8")
+        return record.rstrip("\r\n") if record else None
 
     def close(self) -> None:
         self._file.close()
@@ -100,6 +110,7 @@ class LineWriter(OpenFile):
         super().__init__(frame)
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.project.absolute(self._definition.path)
+        self._holds_code = self._path.lower().endswith(CODE_ENDINGS)
         self._pending = bytearray()
         self._draft: Draft | None = None
         try:
@@ -113,7 +124,8 @@ class LineWriter(OpenFile):
             raise self._fault(error) from None
         frame.agent.wrote(self._path)
 
-    def write(self, record: str) -> None:
+    def write(self, value: Value) -> None:
+        record = line_of_code(value) if self._holds_code else plain(value)
         if self._definition.fixed and (length := self._definition.record_length):
             record = record.rstrip(" ").ljust(length)
             if len(record) > length:

@@ -1,9 +1,10 @@
 """Putting lines on the stack, and running it."""
 
 from agentsrv.agent.commands.table import run_command
+from agentsrv.agent.dialogue.echo import echo_level
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step
-from agentsrv.agent.dialogue.open_files import close_at_run
+from agentsrv.agent.dialogue.open_files import close_at_run, publish_drafts
 from agentsrv.agent.dialogue.substitution import compile_template, compile_text, compile_variable, joined
 from fexlang.errors import Code, FexError
 from fexlang.shell import stacked_template
@@ -39,17 +40,21 @@ def stack_blank(frame: Frame, index: int) -> int:
     return index + 1
 
 
-def run_stack(frame: Frame, index: int | None) -> None:
+def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
     """Run the whole commands. `index` is the line that asks for it, or None at the procedure's end.
 
     An unfinished command stays on the stack, as long as lines may still follow.
+    Without `closing` the author has asked for no -RUN, so files stay open and a line that ends in a comma waits.
     """
     agent = frame.agent
     if agent.open_files:
-        close_at_run(agent)
+        (close_at_run if closing else publish_drafts)(agent)
     lines, frame.stack = frame.stack, []
-    if not lines or frame.locals.get("&STACK") == "OFF":
+    if not lines or is_dry_run(frame):
         return
+    waiting = []
+    while not closing and lines and plain(lines[-1].value).rstrip().endswith(","):
+        waiting.append(lines.pop())
     try:
         command, position = next_command(lines, 0)
         while command:
@@ -59,18 +64,18 @@ def run_stack(frame: Frame, index: int | None) -> None:
             command, position = next_command(lines, position)
         if index is None and position < len(lines):
             raise FexError(Code.REQUEST_INCOMPLETE, "this command has no END", place=lines[position].place)
-        frame.stack = lines[position:]
+        frame.stack = lines[position:] + waiting[::-1]
     except FexError as error:
         command_failed(frame, index, error)
+    frame.echoing = echo_level(frame) == "ALL"
 
 
-def echo_level(frame: Frame) -> str:
-    level = frame.locals.get("&ECHO") or frame.agent.state.settings.get("DEFECHO")
-    return "OFF" if not level or isinstance(level, int) else plain(level).strip().upper()
+def is_dry_run(frame: Frame) -> bool:
+    return "&STACK" in frame.locals and plain(frame.get("&STACK")).strip().upper() == "OFF"
 
 
 def _is_none(value: Value) -> bool:
-    return isinstance(value, str) and value.strip() == "FOC_NONE"
+    return isinstance(value, str) and value.strip() in ("FOC_NONE", "'FOC_NONE'")
 
 
 def _push(frame: Frame, index: int, value: Value) -> None:

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 COUNTS = frozenset(
     {"&LINES", "&RECORDS", "&TRANS", "&ACCEPTS", "&INPUT", "&CHNGD", "&DELTD"}
-    | {"&DUPLS", "&NOMATCH", "&INVALID", "&FORMAT", "&REJECTS"}
+    | {"&DUPLS", "&NOMATCH", "&INVALID", "&FORMAT", "&REJECTS", "&DBMSERR"}
 )
+OUTCOMES = COUNTS | {"&RETCODE", "&FOCERRNUM", "&EXITRC"}
+"""Reading one of these first runs the commands that it is about."""
 _CLOCK = {
     "&DATE": "%m/%d/%y",
     "&YYMD": "%Y%m%d",
@@ -32,6 +34,12 @@ def _stem(file: str) -> str:
     return os.path.splitext(os.path.basename(file))[0]
 
 
+def _release() -> str:
+    from importlib.metadata import version
+
+    return version("agentsrv")
+
+
 _OTHERS: dict[str, Callable[["Frame"], str]] = {
     "&RUN_ID": lambda frame: str(frame.agent.run.id),
     "&RUN_TIME": lambda frame: datetime.fromtimestamp(frame.agent.run.time).isoformat(timespec="seconds"),
@@ -40,12 +48,16 @@ _OTHERS: dict[str, Callable[["Frame"], str]] = {
     "&FOCINCLUDE": lambda frame: _stem(frame.reader.file),
     "&FOCMODE": lambda frame: "UNIX",
     "&FOCUSER": lambda frame: getpass.getuser(),
+    "&FOCSECUSER": lambda frame: getpass.getuser(),
+    "&FOCREL": lambda frame: _release(),
     "&FOCCPU": lambda frame: str(int(time.process_time() * 1000)),
     "&APPROOT": lambda frame: frame.agent.finder.application_root,
     "&ECHO": lambda frame: frame.agent.setting("DEFECHO"),
+    "&STACK": lambda frame: "ON",
+    "&SQLAPT": lambda frame: "OFF",
     "&&KILL_RPC": lambda frame: "N",
 }
-SYSTEM_NAMES = (*COUNTS, "&RETCODE", "&FOCERRNUM", "&EXITRC", "&IORETURN", *_CLOCK, *_OTHERS)
+SYSTEM_NAMES = (*OUTCOMES, "&IORETURN", *_CLOCK, *_OTHERS)
 
 
 def system_variable(name: str, frame: "Frame") -> str | None:

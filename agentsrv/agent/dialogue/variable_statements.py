@@ -1,9 +1,12 @@
 """The statements that set and show variables."""
 
+from collections.abc import Iterable
+
 from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.expressions import compile_result
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
+from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.prompts import read_question
@@ -63,8 +66,10 @@ def compile_type(statement: statements.Type) -> Step:
 
 
 def compile_list(statement: statements.ListVariables) -> Step:
+    system = SYSTEM_NAMES if statement.prefix == "&" else ()
+
     def list_variables(frame: Frame, index: int) -> int:
-        frame.agent.log("output", variable_lines(frame, statement.prefix))
+        frame.agent.log("output", variable_lines(frame, statement.prefix, system))
         return index + 1
 
     return list_variables
@@ -81,10 +86,10 @@ def compile_copy_setting(statement: statements.CopySetting) -> Step:
     return copy_setting
 
 
-def variable_lines(frame: Frame, prefix: str) -> list[str]:
+def variable_lines(frame: Frame, prefix: str, system: Iterable[str] = ()) -> list[str]:
     state = frame.agent.state
     hidden = frame.defaulted | state.defaulted
-    values = frame.local_values() | state.globals
+    values = {name: frame.get(name) for name in system} | frame.local_values() | state.globals
     names = sorted(name for name in values if name.startswith(prefix) and not hidden.get(name))
     width = max(map(len, names), default=0)
     return [f"{name:<{width}} = {plain(values[name])}" for name in names]

@@ -12,6 +12,7 @@ _HELD = {
     "PRINTONLY": _SHOWN,
     "EXPLICIT": _SHOWN | {Role.HIDDEN_VALUE},
     "ALL": _SHOWN | {Role.HIDDEN_VALUE, Role.OPERAND, Role.WORK},
+    "NOFOCLIST": _SHOWN | {Role.HIDDEN_VALUE, Role.OPERAND, Role.WORK},
     "ALLKEYS": set(Role),
 }
 _FOCUS_LAYOUTS = ("", "BINARY", "ALPHA", "INTERNAL", "FOCUS", "XFOCUS")
@@ -35,7 +36,7 @@ def relation_of(
 ) -> Relation:
     """`naming` is OFF, ON or MIXED, as for ASNAMES."""
     all_missing = context.setting("HOLDMISS") == "ON"
-    titled = _for_format("HOLDATTR", destination, context) == "ON"
+    titled = _for_format("HOLDATTR", destination, context) != "OFF"
     columns, values = [], {}
     for index, output in enumerate(outputs):
         field = output.field

@@ -128,7 +128,8 @@ class _Planner:
         if verb.word == "LIST":
             self._add_counter("LIST", plan.keys[:1])
         elif verb.word == "PRINT" and destination and destination.format in ("FOCUS", "XFOCUS"):
-            self._add_counter("FOCLIST", plan.keys)
+            if self.context.setting("HOLDLIST") != "NOFOCLIST":
+                self._add_counter("FOCLIST", plan.keys)
 
     def _add_counter(self, name: str, within: list[Key]) -> None:
         plan = self.plan
@@ -178,7 +179,7 @@ class _Planner:
         structure = self.records.main
         if node.name == "*":
             path = structure.leftmost_path()
-            if len(path) < len(structure.segments):
+            if len(path) < len(structure.segments) and self.context.setting("WARNING") == "ON":
                 warning = "(FOC757) * covers only the first of several multiple joins; name the others as tag.*"
                 self.context.workspace.log("warning", [warning])
             return [field for segment in path for field in segment.fields]

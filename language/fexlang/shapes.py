@@ -1,0 +1,61 @@
+"""Parses statements that differ only in their names, literals, numbers and labels just once.
+
+A long procedure repeats a few shapes, and so does a line that .EVAL changes on each pass of a loop. Putting the words
+back into a shape's tree is about ten times as quick as parsing.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from fexlang.errors import FexError
+
+Tree = TypeVar("Tree")
+
+# A stand-in is all digits, so that it is at once a name, a number and a label.
+_MARK = "7306"
+_STAND_IN = re.compile(_MARK + r"(\d{3})")
+_LONGEST = 1000
+_WORD = re.compile(
+    r"&&?(\w+)|'([^'&\n]+)'(?!')|'(?:[^'\n]|'')*+'|(?<![\w.])(?<!E[-+])(\d+)(?![\w.])|\b(?:GOTO|REPEAT)\s+:?(\w+)",
+    re.IGNORECASE,
+)
+
+
+def parse_by_shape(text: str, parse: Callable[[str], Tree]) -> Tree:
+    """The same as `parse(text)`, for a parser that caches its results and makes no use of what those words say."""
+    if len(text) > _LONGEST or _MARK in text or not text.isascii():
+        return parse(text)
+    words: dict[str, int] = {}
+    ends, shifts = [0], [0]
+    shape, position = "", 0
+    for found in _WORD.finditer(text):
+        if found.lastindex:
+            start, end = found.span(found.lastindex)
+            shape += f"{text[position:start]}{_MARK}{words.setdefault(text[start:end], len(words)):03}"
+            position = end
+            ends.append(len(shape))
+            shifts.append(end - len(shape))
+    try:
+        tree = parse(shape + text[position:])
+    except FexError:
+        return parse(text)  # for a message in the author's own words
+    spellings = list(words)
+
+    def restored(item: Any) -> Any:
+        if isinstance(item, str):
+            return _STAND_IN.sub(lambda found: spellings[int(found[1])], item) if _MARK in item else item
+        if isinstance(item, tuple):
+            return tuple(map(restored, item))
+        if not isinstance(item, Struct):
+            return item
+        fields = {name: restored(getattr(item, name)) for name in item.__struct_fields__}
+        if offset := fields.get("offset"):
+            fields["offset"] = offset + shifts[bisect_right(ends, offset) - 1]
+        return type(item)(**fields)
+
+    result: Tree = restored(tree)
+    return result
