@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 
 from agentsrv.project.config import FILE_NAME
 from agentsrv.project.files import read_text
@@ -20,6 +20,8 @@ _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
 _CHECKED = (*_PROCEDURES, ".mas", ".acx")
 _WORD = re.compile(r"\w+")
 
+_Links = dict[str, set[str]]
+
 
 def files_in(paths: Iterable[str]) -> list[str]:
     """Each file that is named, and the procedures and synonyms at any depth of each folder."""
@@ -34,6 +36,7 @@ class Checker:
         self.finder = Finder(project)
         self.given = {os.path.abspath(file): file for file in files}
         self._texts: dict[str, str] = {}
+        self._names = cache(self.finder.names)
 
     def check(self, file: str, *, syntax_only: bool = False) -> Report:
         try:
@@ -64,21 +67,20 @@ class Checker:
         return by_path or self.finder.find(name, SOURCE_ENDINGS, _folder_of(file)) is not None
 
     def names(self, kind: Kind, file: str) -> Iterable[str]:
-        return self.finder.names(PROCEDURE_ENDINGS if kind == "procedure" else SOURCE_ENDINGS, _folder_of(file))
+        return self._names(PROCEDURE_ENDINGS if kind == "procedure" else SOURCE_ENDINGS, _folder_of(file))
 
     def relatives(self, file: str) -> Iterable[str]:
         """A procedure that holds another's name is taken to call it, which errs on the side of knowing too much."""
-        callers = _reachable([file], lambda each: (other for other, _ in self.mentioning(_stem(each))))
-        profiles = [each for each in self._words if each.lower().endswith(PROFILE_ENDINGS)]
-        return map(self._text, _reachable([*callers, *profiles], self._callees))
+        callers, callees = self._calls
+        profiles = [each for each in callers if each.lower().endswith(PROFILE_ENDINGS)]
+        return map(self._text, _reachable([*_reachable([file], callers), *profiles], callees))
 
     def mentioning(self, word: str) -> Iterable[tuple[str, str]]:
-        parts = set(_WORD.findall(word))
-        return ((file, self._text(file)) for file, words in self._words.items() if parts <= words)
+        return ((file, self._text(file)) for file in sorted(self._holding(word)))
 
-    def _callees(self, file: str) -> Iterator[str]:
-        words = self._words.get(file, frozenset())
-        return (other for other, parts in self._name_parts.items() if parts <= words)
+    def _holding(self, name: str) -> set[str]:
+        holders = [self._holders.get(word, set()) for word in _WORD.findall(name)]
+        return set.intersection(*holders) if holders else set()
 
     def _is_included(self, file: str) -> bool:
         stem = _stem(file)
@@ -93,22 +95,34 @@ class Checker:
         return self.finder.find_procedure(name, _folder_of(file)) if "\0" not in name else None
 
     @cached_property
-    def _words(self) -> dict[str, frozenset[str]]:
-        """Those of every procedure, in capitals."""
+    def _procedures(self) -> list[str]:
         finder = self.finder
         # With nothing to mark it as a project, the current folder may be a whole home directory.
         marked = (finder.project.root / FILE_NAME).is_file() or finder.application_root != str(finder.project.root)
         paths = list(_under(finder.application_root, _PROCEDURES)) if marked else []
         for folder in dict.fromkeys((str(finder.project.root), *finder.folders(), *map(os.path.dirname, self.given))):
-            paths += (
-                f"{folder}/{name}" for name in listing(folder).files.values() if name.lower().endswith(_PROCEDURES)
-            )
-        files = dict.fromkeys(map(self._named, paths))
-        return {file: frozenset(_WORD.findall(" ".join(set(self._text(file).upper().split())))) for file in files}
+            names = listing(folder).files.values()
+            paths += (f"{folder}/{name}" for name in names if name.lower().endswith(_PROCEDURES))
+        return list(dict.fromkeys(map(self._named, paths)))
 
     @cached_property
-    def _name_parts(self) -> dict[str, frozenset[str]]:
-        return {file: frozenset(_WORD.findall(_stem(file))) for file in self._words}
+    def _holders(self) -> dict[str, set[str]]:
+        """For each word, in capitals, the procedures that hold it."""
+        holders: dict[str, set[str]] = {}
+        for file in self._procedures:
+            for word in _WORD.findall(" ".join(set(self._text(file).upper().split()))):
+                holders.setdefault(word, set()).add(file)
+        return holders
+
+    @cached_property
+    def _calls(self) -> tuple[_Links, _Links]:
+        """Each procedure's callers, and its callees."""
+        callers = {file: self._holding(_stem(file)) for file in self._procedures}
+        callees: _Links = {}
+        for file, others in callers.items():
+            for other in others:
+                callees.setdefault(other, set()).add(file)
+        return callers, callees
 
     def _named(self, path: str) -> str:
         return self.given.get(path) or os.path.relpath(path)
@@ -123,14 +137,13 @@ class Checker:
         return self._texts[file]
 
 
-def _reachable(files: list[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
-    found = dict.fromkeys(files)
-    pending = list(found)
+def _reachable(files: list[str], links: _Links) -> set[str]:
+    found, pending = set(files), list(files)
     while pending:
-        new = [file for file in neighbours(pending.pop()) if file not in found]
-        found |= dict.fromkeys(new)
+        new = links.get(pending.pop(), set()) - found
+        found |= new
         pending += new
-    return list(found)
+    return found
 
 
 def _under(top: str, endings: tuple[str, ...]) -> Iterator[str]:

@@ -137,6 +137,8 @@ def _text(spelling: str, found: re.Match[str]) -> Format | None:
 
 def _number(spelling: str, found: re.Match[str]) -> Format | None:
     letter, width, decimals, options = found[1], int(found[2]), int(found[3] or 0), found[4]
+    # `:C` shows the site's currency sign, which is ours for M.
+    options = options.replace(":C", "M")
     if not 0 < width <= MAXIMUM_NUMBER_WIDTH or decimals > min(width, MAXIMUM_DECIMALS):
         return None
     if not _OPTIONS.fullmatch(options):

@@ -37,12 +37,16 @@ class Command(Source, frozen=True):
 SPELLINGS = {"EXEC": "EX", "FI": "FILEDEF", "TABLEF": "TABLE"} | dict.fromkeys(("CMD", "UNIX", "DOS", "SYSTEM"), "!")
 
 _FIRST_WORD = re.compile(r"\s*([!?]|[^\s;]*)")
-_SPARE_LINE = re.compile(r"\s*(END\b\s*;?|;|-:?\w+;?|\*-.*)?\s*", re.IGNORECASE)
+_SPARE_LINE = re.compile(r"\s*+(END\b\s*+;?|;|-:?\w++;?|\*-.*+)?\s*+", re.IGNORECASE)
 _END = re.compile(r"(^|[\s;])END\s*$", re.IGNORECASE)
 _END_ALONE = re.compile(r"\s*END\s*", re.IGNORECASE)
 _DEFINE_WITHOUT_END = re.compile(r"\s*DEFINE\s+(FILE\s+\*\s+CLEAR|FUNCTION\s+\S+\s+CLEAR)\s*", re.IGNORECASE)
-_WHOLE_JOIN = re.compile(r"\s*JOIN\s+(CLEAR\b|(?!.*\bAT\b).*\bTO\b.*\bIN\s+\S)", re.IGNORECASE)
+_WHOLE_JOIN = re.compile(r"\s*JOIN\s++(CLEAR\b|(?!.*\bAT\b)(?>.*?\bTO\b).*\bIN\s++\S)", re.IGNORECASE)
 _REST_OF_JOIN = re.compile(r"\s*(AS|TAG|END)\b", re.IGNORECASE)
+_CREATE_WITHOUT_TARGET = re.compile(r"\s*CREATE\s+SYNONYM(\s++\S++(\s++DROP)?\s++FOR)?\s*+", re.IGNORECASE)
+_REST_OF_CREATE = re.compile(
+    r"\s*(DROP\s*$|DROP\s+FOR|FOR|DBMS|AT|NOCOLS|CODEPAGE|DELIMITER|WORKSHEET|FORMAT|MODEL|END)\b", re.IGNORECASE
+)
 _SQL_WITHOUT_END = re.compile(r"\s*SQL\s+(\w+\s+)?(SET\s|(COMMIT|ROLLBACK)\b|PURGE\b|\?)", re.IGNORECASE)
 _SQL_WORD = re.compile(
     r"""'[^']*'?|"[^"\n]*"|--[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|\b(END\s+CASE|CASE|END)\b""", re.IGNORECASE
@@ -123,8 +127,10 @@ def _application(texts: list[str], following: str | None) -> bool:
 
 def _create(texts: list[str], following: str | None) -> bool:
     """CREATE SYNONYM may take several lines, with or without an END."""
-    goes_on = re.match(r"\s*(DROP\s*$|DROP\s+FOR|FOR|DBMS|AT|NOCOLS|END)\b", following or "", re.IGNORECASE)
-    return _to_end(texts, following) or not goes_on
+    if following is None or _to_end(texts, following):
+        return True
+    awaits_name = len(texts) < 4 and _CREATE_WITHOUT_TARGET.fullmatch(" ".join(texts))
+    return not (awaits_name or _REST_OF_CREATE.match(following))
 
 
 def _sql(texts: list[str], following: str | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from fexlang.applications import as_filedef, parse_application
 from fexlang.checking.calls import call_facts
-from fexlang.checking.findings import Fact, Makes, Needs
+from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
 from fexlang.cmasap import cmasap_keywords, cmwait_interval
 from fexlang.edamail import parse_edamail
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
@@ -131,6 +131,8 @@ def _application(text: str) -> Iterator[Fact]:
         parse_filedef(filedef)
     else:
         parse_application(text)
+    if text.upper().split()[1] in ("MAP", "COPY", "MOVE", "RENAME") or "*" in text:
+        yield from (Makes("procedure", UNKNOWN), Makes("synonym", UNKNOWN))
     yield from perhaps_made(text + " FOCAPPQ FOCAPPL")
 
 

@@ -21,7 +21,7 @@ def check_procedure(
     except FexError as error:
         return Report.of_error(file, error)
     read_include = surroundings.procedure if surroundings else lambda name, file: None
-    findings: Findings = Walk(file, read_include, included=included).through(text)
+    findings: Findings = Walk(file, read_include, included=included).through(text.removeprefix("\ufeff"))
     refuse_functions(findings)
     if surroundings:
         resolve(findings, file, text, surroundings)

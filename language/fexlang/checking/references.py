@@ -1,6 +1,6 @@
 """Looks up the procedures, synonyms, functions and labels that a file names."""
 
-import re
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Protocol
@@ -17,7 +17,8 @@ _NOT_FOUND: dict[Kind, tuple[Code, str]] = {
     "function": (Code.FUNCTION_NOT_FOUND, "function"),
     "label": (Code.LABEL_NOT_FOUND, "label"),
 }
-_MOST_SUGGESTIONS = 100
+_MOST_SUGGESTIONS = 30
+_suggestion = lru_cache(maxsize=256)(suggestion)
 
 
 class Surroundings(Protocol):
@@ -76,41 +77,51 @@ class _Resolver:
         self.text = text
         self.surroundings = surroundings
         self.own = _Made(findings.made)
+        self.known: dict[tuple[str, str, str], bool] = {}
         self.calls_unknown = any(need.kind == "procedure" and not _is_plain(need) for need in findings.needs)
 
     @cached_property
-    def related(self) -> _Made:
-        texts = (self.text, *self.surroundings.relatives(self.file))
-        return _Made(each for text in texts for each in _made_by(text))
+    def related(self) -> list[str]:
+        return [self.text, *self.surroundings.relatives(self.file)]
 
     def resolve(self, need: Need) -> None:
-        if UNKNOWN not in need.name and need.kind != "label" and self._is_known(need):
+        key = (need.kind, need.name, need.place.file)
+        if key not in self.known:
+            self.known[key] = UNKNOWN not in need.name and need.kind != "label" and self._is_known(need)
+        if self.known[key]:
             return
         code, noun = _NOT_FOUND[need.kind]
         if doubt := self._doubt(need):
             self.findings.note(f"not judged: {doubt}", need.place)
         else:
-            hint = suggestion(need.name, self._names(need)) if len(self.findings.problems) < _MOST_SUGGESTIONS else ""
+            few = len(self.findings.problems) < _MOST_SUGGESTIONS
+            hint = _suggestion(need.name, tuple(self._names(need))) if few else ""
             after = " after this -REPEAT" if need.kind == "label" and need.name in self._labels else ""
             self.findings.problem(FexError(code, f"there is no {noun} {need.name[:200]}{after}{hint}"), need.place)
 
     def _is_known(self, need: Need) -> bool:
         if self.own.has(need) or (need.kind == "synonym" and _stem(need.name) in _ALWAYS_THERE):
             return True
-        return self.surroundings.exists(need.kind, need.name, need.place.file) or self.related.has(need)
+        if self.surroundings.exists(need.kind, need.name, need.place.file):
+            return True
+        makers = self._makers(need).values()
+        return bool(makers) and not set(makers).isdisjoint(self.related)
+
+    def _makers(self, need: Need) -> dict[str, str]:
+        mentions = self.surroundings.mentioning(_stem(need.name))
+        return {file: text for file, text in mentions if _made_by(text).has(need)}
 
     def _doubt(self, need: Need) -> str:
         if not _is_plain(need):
             return f"only a run can tell which {need.kind} is meant"
         if need.kind == "label":
             return ""
-        if self.related.may_have(need):
+        if self.own.may_have(need) or any(_made_by(text).may_have(need) for text in self.related):
             return f"{need.name} was not found, but a run may make it or map its application"
         if need.kind != "procedure" and self.calls_unknown:
             return f"{need.name} was not found, but a procedure that a variable names may make it"
-        for file, text in self.surroundings.mentioning(_stem(need.name)):
-            if _Made(_made_by(text)).has(need):
-                return f"{need.name} exists only if {file} has run before, in the same agent"
+        if makers := self._makers(need):
+            return f"{need.name} exists only if {min(makers)} has run before, in the same agent"
         return ""
 
     @cached_property
@@ -125,10 +136,10 @@ class _Resolver:
         yield from (name for kind, name in self.own.names if kind == need.kind and UNKNOWN not in name)
 
 
-@lru_cache(maxsize=4096)
-def _made_by(text: str) -> frozenset[Makes]:
+@lru_cache(maxsize=16_384)
+def _made_by(text: str) -> _Made:
     """No guess is used, so a name that depends on a variable comes out as a pattern."""
-    return frozenset(Walk("", lambda name, file: None).through(text, guessing=False).made)
+    return _Made(Walk("", lambda name, file: None).through(text, guessing=False).made)
 
 
 def _is_plain(need: Need) -> bool:
@@ -140,4 +151,4 @@ def _is_refused(need: Need) -> bool:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"\.\w+$", "", name.rpartition("/")[2]).upper()
+    return os.path.splitext(name.rpartition("/")[2])[0].upper()

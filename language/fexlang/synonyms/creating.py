@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from fexlang.errors import Code, FexError
-from fexlang.parsing import parse, unquote
+from fexlang.parsing import offset_of, parse, unquote
 
 
 class CreateSynonym(Struct, frozen=True):
@@ -25,5 +25,8 @@ def parse_create_synonym(text: str) -> CreateSynonym:
 
 
 def _convert(node: Any) -> CreateSynonym:
+    if node.refused:
+        message = f"CREATE SYNONYM with {node.refused.word.upper()} is not supported"
+        raise FexError(Code.NOT_SUPPORTED, message, offset=offset_of(node.refused))
     options = tuple((option.name.upper(), unquote(option.value or "")) for option in node.options)
-    return CreateSynonym(unquote(node.name), node.drop, unquote(node.target), options)
+    return CreateSynonym(unquote(node.name), node.drop or node.drop_last, unquote(node.target), options)
