@@ -27,6 +27,15 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     """The first row (from 0) and the number of rows, where only part of the file is meant."""
 
 
+class Bookmark(Struct, frozen=True):
+    """A file that a console's command left open, for the next one to go on with."""
+
+    use: str
+    position: int
+    noclose: bool
+    filedef: FileDef | None
+
+
 class AgentState(Struct, omit_defaults=True):
     """Every field is an immutable value or a dict of them, which the methods rely on."""
 
@@ -36,6 +45,7 @@ class AgentState(Struct, omit_defaults=True):
     """The globals that only a -DEFAULT has set; true for those that it hid."""
     console_locals: dict[str, Value] = {}
     console_defaulted: dict[str, bool] = {}
+    console_files: dict[str, Bookmark] = {}
     console_figures: dict[str, int] = {}
     """&LINES, &RETCODE and the like, as a console's last command left them."""
     settings: dict[str, str] = {}

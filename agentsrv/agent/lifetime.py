@@ -7,7 +7,7 @@ from pathlib import Path
 from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.cancelling import Cancelled, CancelScope
 from agentsrv.agent.commands import children
-from agentsrv.agent.dialogue import interpreter
+from agentsrv.agent.dialogue import console_frame, interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
@@ -116,7 +116,7 @@ class Lifetime:
         self.file = reader.file
         if self.is_top and call.parameters:
             check_client_parameters(agent, reader, call.parameters)
-        frame = _console_frame(agent, reader) if call.console else Frame(agent, reader, {})
+        frame = console_frame.restored(agent, reader) if call.console else Frame(agent, reader, {})
         resumption = self.run.resumption
         if self.is_top and resumption and (resumption.from_steps or resumption.skip_steps) and not reader.program.flows:
             raise FexError(
@@ -136,8 +136,7 @@ class Lifetime:
             interpreter.run_frame(frame)
         finally:
             if call.console:
-                agent.state.console_locals, agent.state.console_defaulted = frame.local_values(), frame.defaulted
-                agent.state.console_figures = {**agent.counts, **agent.codes}
+                console_frame.keep(frame)
 
     def _state_to_save(self) -> AgentState:
         state = self.agent.state.copy()
@@ -176,16 +175,6 @@ class Lifetime:
         self.run.slot.release_resources()
         if outcome.status is Status.SUCCEEDED or not self.run.resumable:
             self.run.work.remove()
-
-
-def _console_frame(agent: Agent, reader: Reader) -> Frame:
-    """The frame as the console's last command left it."""
-    frame = Frame(agent, reader, dict(agent.state.console_locals))
-    frame.defaulted = dict(agent.state.console_defaulted)
-    figures = agent.state.console_figures
-    agent.codes = {name: figures.get(name, 0) for name in agent.codes}
-    agent.counts = {name: figure for name, figure in figures.items() if name not in agent.codes}
-    return frame
 
 
 def _failed(error: FexError, status: Status = Status.FAILED) -> Outcome:

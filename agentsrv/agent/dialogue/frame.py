@@ -76,6 +76,7 @@ class Frame:
         self.resuming = False
         """Its flow goes on from what the journal holds."""
         self.flow_has_run = False
+        self.in_console = False
 
     def find(self, name: str) -> Value | None:
         value = self.agent.state.globals.get(name) if name[1] == "&" else self.locals.get(name)

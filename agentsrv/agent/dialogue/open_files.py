@@ -10,7 +10,7 @@ from typing import TypeVar
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.project.files import Draft, file_error
-from agentsrv.state import FileDef
+from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import CODE_ENDINGS, line_of_code
 from fexlang.values import Value, plain
@@ -32,9 +32,25 @@ class OpenFile:
         """Close after a failure."""
         self.close()
 
+    def place(self, *, failed: bool) -> tuple[str, int] | None:
+        """Its use and its position, if a console's next command could go on with it."""
+        return None
+
+
+class LeftOpen(OpenFile):
+    """Stands for a file of a console's last command until it is used again, and is closed by whatever closes files."""
+
+    def __init__(self, frame: Frame, mark: Bookmark) -> None:
+        super().__init__(frame)
+        self.mark = mark
+        self.noclose = mark.noclose
+
+    def place(self, *, failed: bool) -> tuple[str, int]:
+        return self.mark.use, self.mark.position
+
 
 class LineReader(OpenFile):
-    def __init__(self, frame: Frame, name: str) -> None:
+    def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
         agent, name = frame.agent, name.upper()
         hold = None if name in agent.state.filedefs else agent.state.holds.get(name)
@@ -51,6 +67,11 @@ class LineReader(OpenFile):
             self._file = open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n")  # noqa: SIM115
         except OSError as error:
             raise file_error("read", self._shown, error, Code.READ_FAILED) from None
+        for _ in range(position or 0):
+            self.read()
+
+    def place(self, *, failed: bool) -> tuple[str, int]:
+        return LineReader.__name__, self._number
 
     def read(self) -> str | None:
         """Fixed records need no line end between them."""
@@ -75,7 +96,7 @@ class LineReader(OpenFile):
 class RowReader(OpenFile):
     """Reads a copy of a synonym's rows, so that nothing done meanwhile can change them."""
 
-    def __init__(self, frame: Frame, name: str) -> None:
+    def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         from agentsrv.data.rows import field_names
         from agentsrv.data.selection import select_rows
 
@@ -85,12 +106,16 @@ class RowReader(OpenFile):
         self.names = field_names(self._hold)
         self._rows: Iterator[tuple[str, ...]] = iter(())
         self._next = -1
+        self._first = position or 0
+
+    def place(self, *, failed: bool) -> tuple[str, int]:
+        return RowReader.__name__, self._first if self._next < 0 else self._next
 
     def read(self, number: int | None) -> tuple[str, ...] | None:
         """The next row, or the one with that number."""
         from agentsrv.data.rows import read_rows
 
-        position = max(self._next, 0) if number is None else number - 1
+        position = number - 1 if number is not None else self._first if self._next < 0 else self._next
         if position < 0:
             return None
         if position != self._next:
@@ -106,7 +131,7 @@ class RowReader(OpenFile):
 class LineWriter(OpenFile):
     """Appends each record at once, under a lock. Otherwise it fills a draft, which replaces the file on closing."""
 
-    def __init__(self, frame: Frame, name: str) -> None:
+    def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.project.absolute(self._definition.path)
@@ -114,7 +139,7 @@ class LineWriter(OpenFile):
         self._pending = bytearray()
         self._draft: Draft | None = None
         try:
-            if self._definition.append:
+            if self._definition.append or position is not None:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 self._descriptor = self._open_to_append()
             else:
@@ -123,6 +148,9 @@ class LineWriter(OpenFile):
         except OSError as error:
             raise self._fault(error) from None
         frame.agent.wrote(self._path)
+
+    def place(self, *, failed: bool) -> tuple[str, int] | None:
+        return None if failed and self._draft else (LineWriter.__name__, 0)
 
     def write(self, value: Value) -> None:
         record = line_of_code(value) if self._holds_code else plain(value)
@@ -187,7 +215,11 @@ def open_file(frame: Frame, name: str, kind: type[File], noclose: bool) -> File:
     if not isinstance(file, kind):
         if file:
             files.pop(name.upper()).close()
-        file = files[name.upper()] = kind(frame, name)
+        left = file.mark if isinstance(file, LeftOpen) and file.mark.use == kind.__name__ else None
+        owner = file.owner if file and left else frame
+        file = files[name.upper()] = kind(frame, name, left.position if left else None)
+        file.owner = owner
+        noclose |= bool(left and left.noclose)
     file.noclose |= noclose
     return file
 
@@ -201,7 +233,11 @@ def close_at_end(frame: Frame, *, failed: bool) -> None:
     files = frame.agent.open_files
     for name in [name for name, file in files.items() if file.owner is frame]:
         file = files.pop(name)
+        place = file.place(failed=failed) if frame.in_console else None
         (file.abandon if failed else file.close)()
+        if place:
+            state = frame.agent.state
+            state.console_files[name] = Bookmark(*place, file.noclose, state.filedefs.get(name))
 
 
 def publish_drafts(agent: Agent) -> None:

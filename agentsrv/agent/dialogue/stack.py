@@ -47,7 +47,8 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
     Without `closing` the author has asked for no -RUN, so files stay open and a line that ends in a comma waits.
     """
     agent = frame.agent
-    if agent.open_files:
+    # The end of a console's command is no -RUN, unless it has stacked something.
+    if agent.open_files and (frame.stack or index is not None or not frame.in_console):
         (close_at_run if closing else publish_drafts)(agent)
     lines, frame.stack = frame.stack, []
     if not lines or is_dry_run(frame):

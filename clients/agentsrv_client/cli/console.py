@@ -34,6 +34,8 @@ def console(agent: str | None, profile: str | None) -> None:
       agentsrv console
       agentsrv console --agent desk < commands.fex
     """
+    if sys.stdin is None:
+        raise click.UsageError("standard input is closed")
     for ending in _ENDINGS:
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, _leave)

@@ -155,6 +155,12 @@ def test_a_long_table_is_paged(console):
     console.ready()
 
 
+def test_a_result_that_is_not_printed_is_named(console):
+    console.enter(
+        "TABLE FILE sales\rSUM AMOUNT\rON TABLE PCHOLD FORMAT XLSX\rEND", "To get the result: agentsrv results"
+    )
+
+
 def test_help_and_switching_agents(console):
     console.enter("help", "Topics:")
     console.enter("help upper", "UPPER(text)")
