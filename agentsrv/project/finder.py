@@ -68,7 +68,7 @@ class Finder:
         application, _, stem = name.rpartition("/")
         names = [stem] if stem.lower().endswith(tuple(endings)) else [stem + ending for ending in endings]
         whole = (f"{application}/{each}".lstrip("/") for each in names)
-        if temporary := self.state.holds and next(filter(None, map(self.temporary, whole)), None):
+        if self.state.holds and (temporary := next(filter(None, map(self.temporary, whole)), None)):
             return temporary
         folders = filter(None, [self.application(application)]) if application else self.folders(beside)
         return next((path for folder in folders for each in names if (path := file_in(folder, each))), None)

@@ -25,7 +25,7 @@ _DETAILS = {
     Code.VARIABLE_HAS_NO_VALUE: "Pass the variable as a parameter, or give it a value with -DEFAULT or -SET.",
     Code.BAD_READ_FORMAT: "A variable of a -READ has no width. Write it like &NAME.A10.",
     Code.LINE_NOT_RECOGNISED: "A line that starts with a hyphen is no statement, label or continuation.",
-    Code.LABEL_NOT_FOUND: "A jump or a -REPEAT names a label that its own file does not have.",
+    Code.LABEL_NOT_FOUND: "A jump or a -REPEAT names a label that is not there.",
     Code.READ_FAILED: "The name has no FILEDEF, or its file cannot be read. A FILEDEF needs a -RUN first.",
     Code.WRITE_FAILED: "The name has no FILEDEF, or its file cannot be written. A FILEDEF needs a -RUN first.",
     Code.JOIN_FIELD_NOT_FOUND: "A key of a JOIN is no field of its file.",

@@ -25,6 +25,8 @@ def parse_query(text: str) -> Query:
 def _convert(node: Any) -> Query:
     if number := getattr(node, "number", None):
         return Query("ERROR", number.upper().removeprefix("FOC"))
+    if refused := getattr(node, "refused", None):
+        raise FexError(Code.NOT_SUPPORTED, f"? {refused.split()[0].upper()} is not supported")
     if node.topic.startswith("&"):
         return Query("&", node.topic)
     if "HOLD" in map(str.upper, getattr(node, "options", ())):

@@ -23,7 +23,7 @@ _SUFFIX = r"(?i:EVAL|(?:LENGTH|TYPE|EXISTS?|QUOTEDSTRING|TRUSTED)\b)"
 _CHOICES = r"\((?:[^()\n]|\([^()\n]*\))*+\)"
 # Words between dots are a prompt only if they read like one, or `&NAME.csv is ready.` would lose its end.
 _ASKS = r"[A-Z][a-z]|(?i:ENTER|PLEASE|SELECT|CHOOSE|WHICH|WHAT) |[A-Za-z][^.&\n]{0,200}[:?] ?\."
-_QUESTION = rf"""(?!{_SUFFIX})(?={_ASKS})[^.&'"\n=<>]++(?:(?<![ /])|(?<=[:?] ))\.(?=[\s'";,)]|\Z|{_SUFFIX})"""
+_QUESTION = rf"""(?!{_SUFFIX})(?={_ASKS})[^.&'"\n=<>]++(?:(?<![ /])|(?<=[:?] ))\.(?=[\s';,)]|"\B|\Z|{_SUFFIX})"""
 _FORMAT = r"[AIFDP]\d+\."
 _PROMPT = rf"\.{_CHOICES}(?:\.(?!{_SUFFIX})[^.&'\n]*+(?=\.))?\.|\.(?:{_FORMAT})?{_QUESTION}|\.(?!{_SUFFIX})\w*\."
 REFERENCE = re.compile(

@@ -230,6 +230,8 @@ def _compile_include(statement: statements.Include) -> Step:
         frame.includes += 1
         try:
             _read(frame, 0)
+        except jumps.JumpOut as leaving:
+            return jumps.jump(includer, leaving.label, index)
         finally:
             frame.reader = includer
             frame.includes -= 1

@@ -15,6 +15,13 @@ from fexlang.references import Template, Variable
 from fexlang.values import plain
 
 
+class JumpOut(BaseException):
+    """A jump from an included file to a label of a file that includes it."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+
+
 def compile_label(statement: statements.Label) -> Step:
     name = statement.name
     type_text = None if statement.text is None else compile_type(statements.Type(statement.text))
@@ -33,7 +40,7 @@ def compile_label(statement: statements.Label) -> Step:
 
 def compile_goto(statement: statements.Goto) -> Step:
     name = _compile_name(statement.label)
-    return lambda frame, index: _jump(frame.reader, name(frame), index)
+    return lambda frame, index: jump(frame.reader, name(frame), index)
 
 
 def compile_if(statement: statements.If) -> Step:
@@ -45,7 +52,7 @@ def compile_if(statement: statements.If) -> Step:
         for test, name in jumps:
             if test(frame):
                 label = name(frame)
-                return index + 1 if label == "CONTINUE" else _jump(frame.reader, label, index)
+                return index + 1 if label == "CONTINUE" else jump(frame.reader, label, index)
         return index + 1
 
     return branch
@@ -120,9 +127,14 @@ def _compile_name(template: Template) -> Callable[[Frame], str]:
     return lambda frame: plain(expand(frame)).strip().upper()
 
 
-def _jump(reader: Reader, label: str, index: int) -> int:
+def jump(reader: Reader, label: str, index: int) -> int:
     places = reader.program.labels.get(label)
     if not places:
+        outer = reader
+        while outer.includer:
+            outer = outer.includer[0]
+            if label in outer.program.labels:
+                raise JumpOut(label)
         raise _no_label(reader, label, "")
     target = places[0]
     if len(places) > 1:

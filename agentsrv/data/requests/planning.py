@@ -125,11 +125,11 @@ class _Planner:
                 Output(shown, Role.HIDDEN_KEY if sort.item.noprint else Role.KEY, sort.item.title, depth=len(plan.keys))
             )
         destination = self.request.destination
+        to_focus_file = destination and destination.format in ("FOCUS", "XFOCUS")
         if verb.word == "LIST":
             self._add_counter("LIST", plan.keys[:1])
-        elif verb.word == "PRINT" and destination and destination.format in ("FOCUS", "XFOCUS"):
-            if self.context.setting("HOLDLIST") != "NOFOCLIST":
-                self._add_counter("FOCLIST", plan.keys)
+        elif verb.word == "PRINT" and to_focus_file and self.context.setting("HOLDLIST") != "NOFOCLIST":
+            self._add_counter("FOCLIST", plan.keys)
 
     def _add_counter(self, name: str, within: list[Key]) -> None:
         plan = self.plan

@@ -210,7 +210,8 @@ class _Pass:
     def _jump(self, name: str, place: Place, certain: bool, index: int, state: State, *, ahead: bool = False) -> None:
         label = name.upper()
         if self.procedure.labels.get(label, [-1])[-1] <= (index if ahead else -1):
-            self.findings.needs.append(Need("label", label, place, certain))
+            # An included file may jump to a label of its includer.
+            self.findings.needs.append(Need("label", label, place, certain and (ahead or not self.walk.included)))
         self._leave_for(label, index, state)
 
     def _leave_for(self, label: str, index: int, state: State) -> None:
