@@ -1,6 +1,7 @@
 """The one door to textX: loads a grammar once, and turns its failures into located errors."""
 
 import re
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +14,8 @@ from fexlang.holes import HOLE
 Tree = TypeVar("Tree")
 
 MAXIMUM_NESTING = 50
+# textX recurses some thirty times for each level, which is more than Python allows by default.
+_FRAMES = 4000
 GRAMMARS = Path(__file__).parent / "grammars"
 
 # textX promises no thread safety, and a flow's thread parses too.
@@ -42,6 +45,7 @@ def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = 
 def load(grammar: str) -> Any:
     from textx import metamodel_from_file
 
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
     with _lock:
         return metamodel_from_file(
             GRAMMARS / f"{grammar}.tx", ignore_case=True, autokwd=True, auto_init_attributes=False

@@ -40,7 +40,7 @@ class Line(Struct, frozen=True):
         return Source(self.text, tuple(Place(file, self.number + n) for n in range(self.text.count("\n") + 1)))
 
 
-_LINE_END = re.compile(r"\r*\n|\r")
+_LINE_END = re.compile(r"(?<!\r)\r*+\n|\r")
 _COMMENT = re.compile(r"\s*-\*")
 _STATEMENT = re.compile(rf"\s*-(\?|TYPE(?=\+|[01]\s)|(?:{'|'.join(STATEMENT_WORDS)})(?=[\s;&(']|$))", re.IGNORECASE)
 _LOOKS_LIKE_STATEMENT = re.compile(r"\s*-(TYPE[01]|DEFAULTS?)\b(.*)", re.IGNORECASE)

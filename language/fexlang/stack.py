@@ -49,7 +49,8 @@ _REST_OF_CREATE = re.compile(
 )
 _SQL_WITHOUT_END = re.compile(r"\s*SQL\s+(\w+\s+)?(SET\s|(COMMIT|ROLLBACK)\b|PURGE\b|\?)", re.IGNORECASE)
 _SQL_WORD = re.compile(
-    r"""'[^']*'?|"[^"\n]*"|--[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|\b(END\s+CASE|CASE|END)\b""", re.IGNORECASE
+    r"""(?=['"/CE-])(?:'[^']*'|"[^"]*"|--.*|/\*.*?\*/|(?P<opener>'|/\*).*|\b(?P<word>END\s+CASE|CASE|END)\b)""",
+    re.IGNORECASE,
 )
 RAW_LINES = re.compile(r"\s*EX(?:EC)?\s+-LINES\s+(\d{1,9}|\*)\s+(\w+)", re.IGNORECASE)
 
@@ -67,11 +68,14 @@ def next_command(lines: Sequence[StackedLine], start: int) -> tuple[Command | No
     holes: list[Piece] = []
     texts: list[str] = []
     word = ""
+    is_whole: Extent = _one_line
     for position in range(start, len(lines)):
         texts.append(punch(lines[position].value, holes))
-        word = word or _first_word(texts[0], holes, lines[start].place)
+        if not word:
+            word = _first_word(texts[0], holes, lines[start].place)
+            is_whole = _SqlExtent() if word == "SQL" else _EXTENTS.get(word, _one_line)
         following = plain(lines[position + 1].value) if position + 1 < len(lines) else None
-        if _EXTENTS.get(word, _one_line)(texts, following):
+        if is_whole(texts, following):
             places = tuple([line.place for line in lines[start : position + 1]])
             return Command("\n".join(texts), places, word, tuple(holes)), position + 1
     return None, start
@@ -133,20 +137,24 @@ def _create(texts: list[str], following: str | None) -> bool:
     return not (awaits_name or _REST_OF_CREATE.match(following))
 
 
-def _sql(texts: list[str], following: str | None) -> bool:
-    if len(texts) == 1 and _SQL_WITHOUT_END.match(texts[0]):
-        return True
-    if not _END.search(texts[-1]):
-        return False
-    # END also closes a CASE, and may stand in a literal or a comment.
-    text = "\n".join(texts).rstrip()
-    open_cases = 0
-    for found in _SQL_WORD.finditer(text):
-        word = (found[1] or "").upper()
-        if word == "END" and not open_cases and found.end() == len(text):
+class _SqlExtent:
+    """END also closes a CASE, and may stand in a literal or a comment. Each line is scanned once."""
+
+    def __init__(self) -> None:
+        self.open_cases = 0
+        self.opener = ""
+        """What began the literal or comment that the last line left open."""
+
+    def __call__(self, texts: list[str], following: str | None) -> bool:
+        if len(texts) == 1 and _SQL_WITHOUT_END.match(texts[0]):
             return True
-        open_cases = max(0, open_cases + (word == "CASE") - word.startswith("END"))
-    return False
+        text, self.opener = f"{self.opener} {texts[-1].rstrip()}", ""
+        for found in _SQL_WORD.finditer(text):
+            word, self.opener = (found["word"] or "").upper(), found["opener"] or ""
+            if word == "END" and not self.open_cases and found.end() == len(text) and _END.search(text):
+                return True
+            self.open_cases = max(0, self.open_cases + (word == "CASE") - word.startswith("END"))
+        return False
 
 
 _EXTENTS: dict[str, Extent] = {
@@ -156,7 +164,6 @@ _EXTENTS: dict[str, Extent] = {
     "DEFINE": _define,
     "JOIN": _join,
     "CREATE": _create,
-    "SQL": _sql,
     "WORK": _to_end_alone,
     "MODIFY": _to_end_alone,
     "MAINTAIN": _to_end_alone,

@@ -81,8 +81,8 @@ class _Resolver:
         self.calls_unknown = any(need.kind == "procedure" and not _is_plain(need) for need in findings.needs)
 
     @cached_property
-    def related(self) -> list[str]:
-        return [self.text, *self.surroundings.relatives(self.file)]
+    def related(self) -> set[str]:
+        return {self.text, *self.surroundings.relatives(self.file)}
 
     def resolve(self, need: Need) -> None:
         key = (need.kind, need.name, need.place.file)
@@ -104,12 +104,8 @@ class _Resolver:
             return True
         if self.surroundings.exists(need.kind, need.name, need.place.file):
             return True
-        makers = self._makers(need).values()
-        return bool(makers) and not set(makers).isdisjoint(self.related)
-
-    def _makers(self, need: Need) -> dict[str, str]:
         mentions = self.surroundings.mentioning(_stem(need.name))
-        return {file: text for file, text in mentions if _made_by(text).has(need)}
+        return any(text in self.related and _made_by(text).has(need) for _, text in mentions)
 
     def _doubt(self, need: Need) -> str:
         if not _is_plain(need):
@@ -120,8 +116,9 @@ class _Resolver:
             return f"{need.name} was not found, but a run may make it or map its application"
         if need.kind != "procedure" and self.calls_unknown:
             return f"{need.name} was not found, but a procedure that a variable names may make it"
-        if makers := self._makers(need):
-            return f"{need.name} exists only if {min(makers)} has run before, in the same agent"
+        for file, text in self.surroundings.mentioning(_stem(need.name)):
+            if _made_by(text).has(need):
+                return f"{need.name} exists only if {file} has run before, in the same agent"
         return ""
 
     @cached_property
