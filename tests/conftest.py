@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.projects import Project
+from tests.servers import Server
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,3 +33,26 @@ def new_project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.close()
+
+
+@pytest.fixture(scope="session")
+def _warm_server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("served")).start()
+    yield server
+    server.close()
+    assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture
+def server(_warm_server):
+    """As `project`, behind a running server."""
+    _warm_server.empty()
+    return _warm_server
+
+
+@pytest.fixture
+def new_server(tmp_path):
+    """Not started yet."""
+    server = Server(tmp_path)
+    yield server
+    server.close()

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from msgspec import Struct
 
 from agentsrv.routes import HEADERS, ROUTES
@@ -30,8 +31,9 @@ class Decoder(Generic[R]):
         in_headers = [(name, http.headers[header]) for name, header in self._headers if header in http.headers]
         for name, text in [*http.match_info.items(), *in_headers, *(http.query.items() if query is None else query)]:
             self._add(values, name, text)
-        if unknown := next((name for name in values if name not in self._types), None):
-            raise _bad(f"there is no field {unknown[:100]}{suggestion(unknown, self._types)}")
+        for name in values:
+            if name not in self._types:
+                raise _bad(f"there is no field {name[:100]}{suggestion(name, self._types)}")
         try:
             return msgspec.convert(values, self._kind)
         except msgspec.ValidationError as error:
@@ -80,13 +82,15 @@ class Decoder(Generic[R]):
 
 
 async def _read(http: web.Request) -> bytes:
+    if http.headers.get("Content-Encoding", "identity").lower() != "identity":
+        raise web.HTTPUnsupportedMediaType(text="a compressed body is not supported")
     most = http.client_max_size
     try:
         if (http.content_length or 0) <= most:
             return await http.read()
     except web.HTTPRequestEntityTooLarge:
         pass
-    except web.RequestPayloadError:
+    except (web.RequestPayloadError, HttpProcessingError):
         raise _bad("the body is not encoded as its headers say") from None
     raise web.HTTPRequestEntityTooLarge(most, text=f"the body is larger than the limit of {most:,} bytes")
 

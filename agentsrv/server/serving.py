@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import ssl
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -21,7 +22,8 @@ from agentsrv.supervisor.launcher import Launcher
 from fexlang.errors import Code, FexError
 
 _BACKLOG = 1024
-_LAST_ANSWERS_SECONDS = 2.0
+_LAST_ANSWERS_SECONDS = 5.0
+_QUIET_SECONDS = 0.5
 _SHORTEST_EXPOSED_TOKEN = 24
 
 _log = logging.getLogger(__name__)
@@ -39,6 +41,10 @@ class _Connection(web.RequestHandler):
         response.force_close()
         return response
 
+    def log_exception(self, *arguments: Any, **details: Any) -> None:
+        if not isinstance(details.get("exc_info"), web.RequestPayloadError | HttpProcessingError):
+            super().log_exception(*arguments, **details)
+
 
 async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -> None:
     project, loop = launcher.project, asyncio.get_running_loop()
@@ -50,7 +56,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
 
     def connection() -> _Connection:
         assert runner.server
-        return _Connection(runner.server, loop=loop, access_log=None)  # type: ignore[arg-type]
+        return _Connection(runner.server, loop=loop, access_log=None, auto_decompress=False)  # type: ignore[arg-type]
 
     # The port comes first: a server that cannot have it must not take over the queued runs.
     tls = _tls_context(project)
@@ -74,10 +80,22 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
         await stop.wait()
         _log.info("stopping: runs at work have %g s to end; another signal interrupts them now", grace)
     finally:
+        had_runs = bool(service.supervisor.live)
         await service.close(grace, hurry)
+        if had_runs and runner.server:
+            await _let_followers_finish(runner.server)
         listener.close()
         await runner.cleanup()
     _log.info("stopped")
+
+
+async def _let_followers_finish(server: web.Server) -> None:
+    """Whoever follows a run that has just ended needs a few more requests to learn how."""
+    for _ in range(round(_LAST_ANSWERS_SECONDS / _QUIET_SECONDS)):
+        seen = server.requests_count
+        await asyncio.sleep(_QUIET_SECONDS)
+        if server.requests_count == seen:
+            return
 
 
 def _tls_context(project: Project) -> ssl.SSLContext | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, Row
@@ -15,6 +15,7 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
 from agentsrv.store import agents, logs, runs
+from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.secrets import Secrets
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import plain
@@ -99,29 +100,7 @@ class History:
         found = []
         for row in rows:
             outcome = self._unrecorded.get(row.id) or _outcome(row)
-            ended = outcome.status.ended
-            output, truncated = self._output(connection, row, most_lines)
-            run = api.Run(
-                id=row.id,
-                parent=row.parent,
-                procedure=row.procedure,
-                agent=row.agent,
-                step=row.step,
-                row=row.row,
-                resumes=row.resumes,
-                status=outcome.status,
-                return_code=outcome.return_code if ended else None,
-                exit_status=_exit_status(outcome) if ended else None,
-                error=outcome.error,
-                output=output,
-                output_truncated=truncated,
-                submitted=datetime.fromtimestamp(row.submitted, UTC),
-                started=_moment(row.started),
-                ended=_moment(row.ended),
-                counters=outcome.counters,
-                steps=[_step(state, run_ended=ended) for state in steps[row.id]],
-            )
-            found.append(run)
+            found.append(_run(row, outcome, steps[row.id], *self._output(connection, row, most_lines)))
         return found
 
     def _output(self, connection: Connection, run: Row[Any], most_lines: int) -> tuple[list[str], bool]:
@@ -142,6 +121,56 @@ class History:
             with suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
                 return [text.removesuffix("\n") for text in islice(file, most_lines)]
         return []
+
+
+class _Remembered(NamedTuple):
+    """What a row of the store says of a top run."""
+
+    id: int
+    procedure: str
+    agent: str | None
+    resumes: int | None
+    submitted: float
+    started: float | None
+    ended: float | None
+    parent: None = None
+    step: None = None
+    row: None = None
+
+
+def remembered(run: Run) -> api.Run | None:
+    """A simple top run of this supervisor. Reading it from the store would cost more than running it did."""
+    output, call = run.tree.output, run.call
+    if output is None or run.parent:
+        return None
+    row = _Remembered(run.id, call.procedure, call.agent, run.tree.plan.resumes, run.submitted, run.started, run.ended)
+    return _run(row, run.outcome or Outcome(run.status), [], list(output), False)
+
+
+def _run(
+    row: Row[Any] | _Remembered, outcome: Outcome, steps: list[StepState], output: list[str], truncated: bool
+) -> api.Run:
+    ended = outcome.status.ended
+    return api.Run(
+        id=row.id,
+        parent=row.parent,
+        procedure=row.procedure,
+        agent=row.agent,
+        step=row.step,
+        row=row.row,
+        resumes=row.resumes,
+        status=outcome.status,
+        return_code=outcome.return_code if ended else None,
+        exit_status=_exit_status(outcome) if ended else None,
+        error=outcome.error,
+        output=output,
+        output_truncated=truncated,
+        submitted=datetime.fromtimestamp(row.submitted, UTC),
+        started=_moment(row.started),
+        ended=_moment(row.ended),
+        counters=outcome.counters,
+        steps=[_step(state, run_ended=ended) for state in steps],
+    )
 
 
 def find_run(connection: Connection, run: api.RunRef) -> Row[Any]:

@@ -92,16 +92,19 @@ class Service:
             run = await self.supervisor.submit(structs.replace(plan, idempotency_key=key, request_digest=digest))
         except FexError as error:
             # A repeated key fails in the store, if not before. So a first request pays for no look-up.
-            if not (
-                key and error.code != Code.NOT_ALLOWED and (first := await self._read(partial(runs.with_key, key=key)))
-            ):
+            if error.code == Code.NOT_ALLOWED or not (key and (run := await self._run_with_key(key, digest))):
                 raise
-            run, plan = first
-            if plan.request_digest != digest:
-                raise FexError(
-                    Code.WRONG_STATE, f"run {run} was started by a different request with this key"
-                ) from None
+        live = self.supervisor.live.get(run)
+        if live and not (request.wait or live.outcome) and (accepted := history.remembered(live)):
+            return accepted
         return await self._get_run(api.GetRun(run, request.wait))
+
+    async def _run_with_key(self, key: str, digest: str) -> int:
+        """Zero if there is none."""
+        run, plan = await self._read(partial(runs.with_key, key=key)) or (0, None)
+        if plan and plan.request_digest != digest:
+            raise FexError(Code.WRONG_STATE, f"run {run} was started by a different request with this key")
+        return run
 
     async def _plan(self, request: api.SubmitRun) -> runs.Plan:
         saved = None
@@ -124,8 +127,10 @@ class Service:
     async def _get_run(self, request: api.GetRun) -> api.Run:
         run = await self._id(request.run)
         while True:
-            if request.wait and run in self.supervisor.live:
+            if request.wait and (live := self.supervisor.live.get(run)):
                 await self.supervisor.ending(run).wait()
+                if live.ended and (found := history.remembered(live)):
+                    return found
             found = await self._read(partial(self._history.run, run=run))
             if found.status.ended or not request.wait:
                 return found

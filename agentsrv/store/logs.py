@@ -27,6 +27,11 @@ _LINES = (
 )
 _TREES = {True: _LINES.where(log.c.top == bindparam("run")), False: _LINES.where(log.c.run.in_(FAMILY))}
 _OUTPUTS = {key: lines.where(log.c.kind.in_(["output", "result"])) for key, lines in _TREES.items()}
+_STEPS = (
+    select(steps.c.run, steps.c.state)
+    .where(steps.c.run.in_(bindparam("runs", expanding=True)))
+    .order_by(steps.c.run, steps.c.number)
+)
 _decode_step = msgspec.json.Decoder(StepState).decode
 
 
@@ -51,8 +56,7 @@ def save_steps(transaction: Transaction, run: int, states: Mapping[int, StepStat
 
 def steps_of(connection: Connection, run_ids: Sequence[int]) -> dict[int, list[StepState]]:
     found: dict[int, list[StepState]] = {run: [] for run in run_ids}
-    query = select(steps.c.run, steps.c.state).where(steps.c.run.in_(run_ids)).order_by(steps.c.run, steps.c.number)
-    for run, state in connection.execute(query):
+    for run, state in connection.execute(_STEPS, {"runs": run_ids}):
         found[run].append(_decode_step(state))
     return found
 

@@ -39,7 +39,9 @@ class Presence:
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
-        os.close(self.descriptor)
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+            self.descriptor = -1
 
 
 def is_alive(project: Project, owner: str) -> bool:

@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from agentsrv.store.database import STORE_FAULTS, Database, Transaction, store_error
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 _Write = tuple[Callable[[Transaction], Any], Callable[[Any], None], bool, Callable[[FexError], None] | None]
@@ -25,6 +25,7 @@ class Writer:
         self._transaction = Transaction(database.project, database.engine.connect())
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
+        self._closed = False
         self._sync_by = 0.0
         self._thread = threading.Thread(target=self._work, name="store writer", daemon=True)
         self._thread.start()
@@ -45,6 +46,8 @@ class Writer:
         self._queue.put((operation, done, sync, failed))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
+        if self._closed:
+            raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor has stopped")
         future: asyncio.Future[T | FexError] = self._loop.create_future()
         self.write(operation, lambda result: None if future.done() else future.set_result(result))
         result = await future
@@ -53,6 +56,7 @@ class Writer:
         return result
 
     async def close(self) -> None:
+        self._closed = True
         self._queue.put(None)
         await asyncio.to_thread(self._thread.join)
         self._transaction.connection.close()

@@ -41,6 +41,7 @@ class Reports:
                 run.release_slot()
                 run.supervisor.unsaved.add(self)
             case protocol.StepChanged():
+                run.tree.output = None
                 self._step_changed(message.step)
             case protocol.Withdraw():
                 run.requests.withdraw(message.ticket)
@@ -49,6 +50,7 @@ class Reports:
             case protocol.Secret():
                 run.tree.secrets = run.tree.secrets.plus(message.value)
             case protocol.Published():
+                run.tree.output = None
                 self.store(partial(self._publish, message))
             case protocol.AgentFreed() if name := run.call.agent:
                 self.store(partial(self._free_agent, name, message.state))
@@ -70,6 +72,7 @@ class Reports:
 
     def _failed(self, error: FexError) -> None:
         self._run.fault = self._run.fault or error
+        self._run.tree.output = None
 
     def save_progress(self) -> None:
         """Store what changes too often to be stored each time: whether the run waits, and its row counts."""
@@ -105,6 +108,8 @@ class Reports:
 
     def _log(self, kind: LogKind, lines: list[str]) -> None:
         run = self._run
+        if kind == "output" and lines:
+            run.tree.keep_output(lines)
         size = sum(map(len, lines)) + _BYTES_PER_LINE * len(lines)
         self.store(partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), size)
 

@@ -42,6 +42,10 @@ class Run:
     has_slot = False
     worker: Worker | None = None
     began = 0.0
+    submitted = 0.0
+    started: float | None = None
+    ended: float | None = None
+    """These three times are as in the store."""
     stopped: Outcome | None = None
     """How it will end unless it succeeds first, once it has been told to stop."""
     outcome: Outcome | None = None
@@ -97,7 +101,9 @@ class Run:
         refusal = self._refusal(transaction)
         parent, top = (self.parent.id, self.tree.top) if self.parent else (None, None)
         running = self.has_slot and not refusal
-        run = runs.add(transaction, self.call, self.supervisor.owner, parent, top, running=running)
+        self.submitted = now = time.time()
+        self.started = now if running else None
+        run = runs.add(transaction, self.call, self.supervisor.owner, parent, top, running=running, now=now)
         if parent is None:
             runs.make_top(transaction, run, self.tree.plan, stays_queued=self.supervisor.serving)
         if refusal is None:
@@ -159,8 +165,10 @@ class Run:
     def _accept_slot(self) -> bool:
         if self.outcome or (self.supervisor.stopping and self.parent is None):
             return False
-        self.has_slot = True
-        self.supervisor.writer.write(partial(runs.start, run=self.id), self._start, sync=self.parent is None)
+        self.has_slot, self.started = True, time.time()
+        self.supervisor.writer.write(
+            partial(runs.start, run=self.id, now=self.started), self._start, sync=self.parent is None
+        )
         return True
 
     def _start(self, error: FexError | None = None) -> None:
@@ -171,6 +179,7 @@ class Run:
         except OSError as cause:
             error = FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {cause.strerror}")
         if error:
+            self.tree.output = None
             self.finish(_failed(error))
             return
         assert self.worker
@@ -289,7 +298,8 @@ class Run:
         tree, call = self.tree, self.call
         if self.fault and outcome.status is Status.SUCCEEDED:
             raise self.fault  # it came to light while the success was on its way
-        runs.end(transaction, self.id, outcome)
+        self.ended = time.time()
+        runs.end(transaction, self.id, outcome, self.ended)
         if lines:
             logs.append(transaction, self.id, tree.top, "error", lines)
         if call.agent and self.state:
@@ -306,7 +316,7 @@ class Run:
         assert self.outcome
         if error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
-            self.outcome, self.state = _failed(error, self.id), None
+            self.outcome, self.state, self.tree.output = _failed(error, self.id), None, None
             self.supervisor.keep_trying(self.id, self.outcome, partial(self._store_end, self.outcome, [str(error)]))
         if self.call.agent:
             self.supervisor.waits.retry(("agent", self.call.agent))

@@ -5,6 +5,9 @@ import asyncio
 from agentsrv.store.runs import Plan
 from agentsrv.supervisor.secrets import Secrets
 
+_MOST_KEPT_LINES = 100
+_LONGEST_KEPT_LINE = 1000
+
 
 class Tree:
     def __init__(self, plan: Plan, secrets: Secrets) -> None:
@@ -16,7 +19,16 @@ class Tree:
         """Whether a run that did not succeed may have left its work folder."""
         self.latest_error = ""
         """The first line of the error with which the log ends, if it does."""
+        self.output: list[str] | None = None
+        """While the top run has no more to show than a few lines: those. A waiting client is then told from memory."""
         self._news: asyncio.Event | None = None
+
+    def keep_output(self, lines: list[str]) -> None:
+        kept = self.output
+        if kept is None or len(kept) + len(lines) > _MOST_KEPT_LINES or max(map(len, lines)) > _LONGEST_KEPT_LINE:
+            self.output = None
+        else:
+            kept += lines
 
     def news(self) -> asyncio.Event:
         """Set when the next log line or ending anywhere in the tree has been stored."""

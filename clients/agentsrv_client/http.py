@@ -130,26 +130,35 @@ class HttpTransport:
     @contextmanager
     def _attempt(self, message: _Message, patience: _Patience) -> Iterator["_Exchange"]:
         """Swallows a failure after which the message should be sent again."""
-        exchange = _Exchange(self._connection(), message)
-        reusable = False
+        exchange, began = _Exchange(self._connection(), message), time.monotonic()
         try:
             yield exchange
-            reusable = True
-        except FexError as error:
-            is_stopping = error.code == Code.SERVER_UNAVAILABLE and exchange.status == 503
-            if not (is_stopping and patience.pause()):
+        except FexError as refusal:
+            self._keep(exchange)
+            if (exchange.status, refusal.code) != (503, Code.SERVER_UNAVAILABLE):
                 raise
+            failure, again = refusal, True  # it is stopping, and another may take its place
         except _DROPPED as error:
-            patience.in_doubt |= exchange.sent and message.method != "GET"
-            worth_it = (message.repeatable or not exchange.sent) and (self._reached or patience.in_doubt)
-            if isinstance(error, ssl.SSLCertVerificationError) or not (worth_it and patience.pause()):
-                raise self._unreachable(error, lost=patience.in_doubt) from None
-        finally:
+            exchange.connection.close()
             self._reached |= exchange.status is not None
-            if reusable:
-                self._idle.append(exchange.connection)
-            else:
-                exchange.connection.close()
+            patience.in_doubt |= exchange.sent and message.method != "GET"
+            failure = self._unreachable(error, in_doubt=patience.in_doubt)
+            again = (message.repeatable or not exchange.sent) and (self._reached or patience.in_doubt)
+            again &= not isinstance(error, ssl.SSLCertVerificationError)
+        except BaseException:
+            exchange.connection.close()
+            raise
+        else:
+            self._keep(exchange)
+            return
+        if exchange.sent and message.timeout is None and time.monotonic() - began > _LONGEST_PAUSE_SECONDS:
+            patience.renew()  # a long wait may outlast any number of connections
+        if not (again and patience.pause()):
+            raise failure
+
+    def _keep(self, exchange: "_Exchange") -> None:
+        self._reached = True
+        self._idle.append(exchange.connection)
 
     def _connection(self) -> http.client.HTTPConnection:
         try:
@@ -179,10 +188,11 @@ class HttpTransport:
                 Code.SERVER_UNAVAILABLE, f"{self._url} gave an answer (HTTP {status}) that is not agentsrv's"
             )
 
-    def _unreachable(self, error: Exception, *, lost: bool) -> FexError:
+    def _unreachable(self, error: Exception, *, in_doubt: bool) -> FexError:
         cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
-        verb = "lost the connection to" if lost or self._reached else "cannot reach"
-        return FexError(Code.SERVER_UNAVAILABLE, f"{verb} the server at {self._url}: {cause[:1].lower()}{cause[1:]}")
+        verb = "lost the connection to" if in_doubt or self._reached else "cannot reach"
+        doubt = "; it may have acted on the request" if in_doubt else ""
+        return FexError(Code.SERVER_UNAVAILABLE, f"{verb} the server at {self._url} ({cause.rstrip('.')}){doubt}")
 
 
 class _Exchange:
@@ -206,6 +216,9 @@ class _Exchange:
         connection.request(message.method, message.target, message.body, message.headers)
         response = connection.getresponse()
         self.status = response.status
+        if response.length is None and not response.chunked:
+            response.close()
+            raise ConnectionError("the answer was cut short")  # http.client takes half of the headers for all
         return response
 
 

@@ -12,7 +12,7 @@ import msgspec
 from agentsrv import api
 from fexlang.errors import Code, FexError, suggestion
 
-_DELIMITERS = {"text/csv": ",", "text/tab-separated-values": "\t"}
+_CSV, _TABS = "text/csv", "text/tab-separated-values"
 _JSON, _JSON_LINES, _PARQUET = "application/json", "application/x-ndjson", "application/vnd.apache.parquet"
 
 
@@ -32,7 +32,7 @@ def choose(results: list[api.Result], name: str | None) -> api.Result:
 
 
 def read(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-    if result.media_type not in (*_DELIMITERS, _JSON, _JSON_LINES, _PARQUET):
+    if result.media_type not in (_CSV, _TABS, _JSON, _JSON_LINES, _PARQUET):
         message = (
             f"{result.name} is {result.media_type}, which cannot be read as rows; use FORMAT CSV, JSONL or PARQUET"
         )
@@ -53,5 +53,9 @@ def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | No
             yield from map(msgspec.json.decode, file)
         elif media_type == _JSON:
             yield from msgspec.json.decode(file.read())["records"]
+        elif media_type == _CSV:
+            yield from csv.DictReader(map(bytes.decode, file), columns)
         else:
-            yield from csv.DictReader(map(bytes.decode, file), columns, delimiter=_DELIMITERS[media_type])
+            # FORMAT TAB doubles quotes, but encloses nothing in them.
+            lines = (line.decode().replace('""', '"') for line in file)
+            yield from csv.DictReader(lines, columns, delimiter="\t", quoting=csv.QUOTE_NONE)

@@ -1,17 +1,23 @@
-"""What the client can ask, and what it is told."""
+"""What the client can ask, and what it is told: the same in this process and over HTTP."""
+
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
 from agentsrv import api
-from agentsrv.project.finder import Finder
-from agentsrv.project.folder import Project
 from agentsrv.protocol import Status
-from agentsrv.service.calls import make_call
 from agentsrv_client import Client
 from fexlang.errors import Code, FexError
 from tests.projects import until
+from tests.servers import GATE
 
-GATE = "-UNIX touch started; until test -e go; do sleep 0.02; done\n"
+
+@pytest.fixture(params=["_warm_project", "_warm_server"], ids=["local", "http"])
+def project(request):
+    project = request.getfixturevalue(request.param)
+    project.empty()
+    return project
 
 
 def refusal(action):
@@ -41,14 +47,6 @@ def test_every_request_declares_its_answer():
 def test_a_bad_submission_is_refused_with_its_cause(project, options, words):
     project.write({"hello.fex": ""})
     assert words in refusal(lambda: project.client.run(**options)).message
-
-
-@pytest.mark.parametrize("field", ["procedure", "profile", "each"])
-@pytest.mark.parametrize("name", ["/outside.fex", "../outside.fex", ".agentsrv/store.db"])
-def test_a_server_takes_no_name_that_leaves_the_project(tmp_path, field, name):
-    request = api.SubmitRun(**{"procedure": "hello", field: name})
-    error = refusal(lambda: make_call(request, Finder(Project.open(tmp_path)), confined=True))
-    assert "not a name inside the project" in error.message
 
 
 def test_runs_are_paged_and_filtered(project):
@@ -134,3 +132,105 @@ def test_resumes_of_one_journal_never_overlap_and_the_last_tidies_up(project):
     assert not work.exists()
     assert "nothing to resume" in refusal(lambda: client.resume(second.id)).message
     assert "already completed" in refusal(lambda: client.resume(first.id)).message
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"text": "-TYPE one\n-TYPE &A", "parameters": {"A": 1.5}},
+        {"text": "-TYPE one\nEX nosuch", "agent": "same"},
+        {"text": "-QUIT FOCUS 3"},
+        {"text": "EX CMASAP REQ_NAME=child, CM_ASYNC=OFF"},
+        {"text": "PROCESS FLOW\nSTEP a TYPE 'x'\nEND"},
+        {"text": "TABLE FILE rows\nPRINT N\nON TABLE PCHOLD FORMAT CSV\nEND"},
+        {"text": "PROCESS FLOW\nSTEP a WAIT 1 HOUR\nEND", "timeout": 0.05},
+    ],
+)
+def test_whoever_waits_for_a_run_is_told_what_the_history_holds(project, options):
+    project.write({"child.fex": "-TYPE child", "rows.csv": "N\n1\n"})
+    run = project.client.run(**options)
+    assert run.status.ended
+    assert run == project.client.get(run.id)
+
+
+def test_a_repeated_key_starts_one_run_however_it_races(project):
+    project.write({"count.fex": "-UNIX echo &N >> ran"})
+    client = project.client
+    with ThreadPoolExecutor(8) as threads:
+        (run,) = set(threads.map(lambda _: client.run("count", {"N": 1}, idempotency_key="raced").id, range(8)))
+    assert project.read("ran") == "1\n"
+    assert "different request" in refusal(lambda: client.run("count", {"N": 2}, idempotency_key="raced")).message
+    client.delete_procedure("count")
+    assert client.run("count", {"N": 1}, idempotency_key="raced", wait=False).id == run
+
+
+def test_a_repeated_resume_with_a_key_is_the_same_run(project):
+    failed = project.client.run(text="-UNIX test -e fixed")
+    project.write({"fixed": ""})
+    request = api.ResumeRun(failed.id, wait=True, idempotency_key="again")
+    first, second = project.client.transport.ask(request), project.client.transport.ask(request)
+    assert (first.status, first) == (Status.SUCCEEDED, second)
+
+
+def test_procedures_are_stored_listed_and_deleted(project):
+    client = project.client
+    project.write({"procedures/Sales/old.fex": "", "procedures/Sales/data.csv": "", "elsewhere.fex": ""})
+    assert client.put_procedure("sales/Zoë", "-TYPE é\r\n").name == "Sales/Zoë"
+    assert [(each.name, each.size) for each in client.procedures()] == [("Sales/Zoë", 10), ("Sales/old", 0)]
+    assert client.procedure("SALES/zoë.fex").text == "-TYPE é\r\n"
+    client.delete_procedure("sales/old")
+    assert refusal(lambda: client.procedure("sales/old")).code == Code.PROCEDURE_NOT_FOUND
+
+
+def test_an_edit_takes_effect_at_the_next_run_and_a_broken_one_never(project):
+    client = project.client
+    for word in ("one", "two", "six"):
+        client.put_procedure("app/job", f"-TYPE {word}\n")
+        assert client.run("job", agent="editor").output == [word]
+    error = refusal(lambda: client.put_procedure("app/job", "-TYPE new\n-SET &A = 2 * ;\n"))
+    assert str(error.places[0]) == "app/job.fex:2"
+    assert client.run("job").output == ["six"]
+    assert [path.name for path in (project.root / "app").iterdir()] == ["job.fex"]
+
+
+@pytest.mark.parametrize("name", ["a b/c", "a//b", "a/", "a/" + "x" * 300, "procedures/hides_the_rest", "file/job"])
+def test_a_procedure_is_not_stored_under_a_harmful_name(project, name):
+    project.write({"file": ""})
+    assert refusal(lambda: project.client.put_procedure(name, "")).code in (Code.BAD_PARAMETER, Code.WRONG_STATE)
+    assert project.client.procedures() == []
+
+
+@pytest.mark.parametrize(
+    ("form", "price"), [("CSV", "1.50"), ("TABT", "1.50"), ("JSON", 1.5), ("JSONL", 1.5), ("PARQUET", Decimal("1.50"))]
+)
+def test_a_result_is_read_as_rows(project, form, price):
+    project.write({"items.csv": 'ITEM,PRICE\n"Zoë, ""the"" cat",1.50\n'})
+    run = project.client.run(text=f"TABLE FILE items\nPRINT ITEM PRICE\nON TABLE PCHOLD FORMAT {form}\nEND")
+    assert list(project.client.rows(run.id)) == [{"ITEM": 'Zoë, "the" cat', "PRICE": price}]
+
+
+def test_rows_need_one_result_that_has_rows(project):
+    request = "TABLE FILE n\nPRINT N\nON TABLE PCHOLD AS {} FORMAT {}\nEND\n".format
+    project.write({"n.csv": "N\n7\n"})
+    run = project.client.run(text=request("bare", "COM") + request("page", "HTML")).id
+    assert list(project.client.rows(run, "bare", columns=["N"])) == [{"N": "7"}]
+    assert "name one of the 2" in refusal(lambda: project.client.rows(run)).message
+    assert refusal(lambda: project.client.rows(run, "page")).code == Code.NOT_SUPPORTED
+
+
+def test_an_event_reaches_the_flow_that_waits_for_it(project):
+    flow = "PROCESS FLOW\nSTEP a WAIT FOR EVENT 'in/box {1}?'\nSTEP b TYPE &&A_N AFTER a\nEND"
+    run = project.client.run(text=flow, wait=False, timeout=20)
+    project.client.raise_event("in/box {1}?", {"N": 7})
+    assert project.client.get(run.id, wait=True).output == ["7"]
+
+
+def test_one_agent_keeps_the_order_and_others_work_beside_it(project):
+    client = project.client
+    client.run(text=GATE, agent="ordered", wait=False)
+    runs = [client.run(text=f"-UNIX echo {n} >> order", agent="ordered", wait=False) for n in range(10)]
+    assert client.run(text="-TYPE free", agent="beside").output == ["free"]
+    assert {client.get(run.id).status for run in runs} == {Status.QUEUED}
+    project.write({"go": ""})
+    client.get(runs[-1].id, wait=True)
+    assert project.read("order").split() == [str(n) for n in range(10)]

@@ -1,0 +1,226 @@
+"""Starts the runs that schedules call for. All that it must remember is in the store, which servers may share."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from agentsrv.protocol import Call, Failure, FiringOutcome, Outcome, Status
+from agentsrv.service.schedules import Entry, Schedules
+from agentsrv.store import presence, runs, schedules
+from agentsrv.store.database import Transaction
+from agentsrv.store.schedules import Claim, Key, Progress
+from fexlang.errors import Code, FexError
+from fexlang.flows.timetable import Timetable
+
+POLL_SECONDS = 1.0
+LATE_SECONDS = 60
+"""A firing that nobody could start for this long is missed."""
+MOST_CAUGHT_UP = 100
+FORGET_SECONDS = 60
+"""A schedule may vanish for a moment while its file is saved or deployed."""
+_MOST_AT_ONCE = 10_000
+_SHARE_FOR_SCANS = 0.05
+
+_log = logging.getLogger(__name__)
+
+
+class _State(NamedTuple):
+    settled: float
+    pauses: list[tuple[float, float]]
+    unfinished: tuple[int, FiringOutcome] | None
+    """The latest run that it started, if that has not ended."""
+
+    def was_paused(self, instant: float) -> bool:
+        return any(since <= instant < until for since, until in self.pauses)
+
+
+class Scheduler:
+    def __init__(self, catalogue: Schedules) -> None:
+        self._catalogue = catalogue
+        self._supervisor = catalogue.supervisor
+        self._clock = catalogue.clock
+        self._began = self._clock()
+        self._is_starting = True
+        self._entries: dict[Key, Entry] = {}
+        self._next_scan = 0.0
+        self._gone_since: dict[Key, float] = {}
+        self._next_due: dict[Key, tuple[Progress, float]] = {}
+        self.working: dict[Key, asyncio.Task[None]] = {}
+        self._last_fault = ""
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        try:
+            while True:
+                next_due = float("inf")
+                try:
+                    next_due = await self.tick(scan=time.monotonic() >= self._next_scan)
+                except Exception as error:
+                    self._report("the scheduler", error)
+                await asyncio.sleep(min(max(next_due - self._clock(), 0.01), POLL_SECONDS))
+        finally:
+            for task in self.working.values():
+                task.cancel()
+
+    async def tick(self, *, scan: bool = True) -> float:
+        """Set to work on each schedule that is due, and return when the next one will be."""
+        progress = await self._supervisor.read(schedules.progress)
+        if scan:
+            began = time.monotonic()
+            await self._update(progress)
+            self._next_scan = began + min(max(POLL_SECONDS, (time.monotonic() - began) / _SHARE_FOR_SCANS), 10)
+            progress = await self._supervisor.read(schedules.progress)
+        now, soonest = self._clock(), float("inf")
+        for key in self._entries.keys() & progress.keys():
+            known, due = self._next_due.get(key, (None, 0.0))
+            if known != (reached := progress[key]):
+                due = next(reached.timetable.after(reached.settled), float("inf"))
+                self._next_due[key] = reached, due
+            if due > now:
+                soonest = min(soonest, due)
+            elif key not in self.working:
+                self._set_to_work(key, self._settle(key))
+        return soonest
+
+    async def _update(self, progress: dict[Key, Progress]) -> None:
+        supervisor = self._supervisor
+        entries = await self._catalogue.entries(progress)
+        for key, entry in entries.items():
+            if entry.error and (key not in self._entries or self._entries[key].error != entry.error):
+                _log.warning("%s cannot run on its schedule: %s", key.procedure, entry.error.lines()[0])
+        self._entries, now = entries, self._clock()
+        dead = {
+            each for each in {x.owner for x in progress.values()} if not presence.is_alive(supervisor.project, each)
+        }
+        changed = {
+            key: entry.timetable
+            for key, entry in entries.items()
+            if entry.timetable
+            and (key not in progress or progress[key].timetable != entry.timetable or progress[key].owner in dead)
+        }
+        if changed:
+            watching = partial(schedules.watch, timetables=changed, owner=supervisor.owner, now=now)
+            for key in await supervisor.writer.commit(watching):
+                if self._is_starting and changed[key].cron is None:
+                    self._set_to_work(key, self._fire_at_start(key))
+        self._is_starting = False
+        self._gone_since = {key: self._gone_since.get(key, now) for key in progress.keys() - entries.keys()}
+        if gone := [key for key, since in self._gone_since.items() if now - since >= FORGET_SECONDS]:
+            await supervisor.writer.commit(partial(schedules.forget, keys=gone))
+        self._next_due = {key: each for key, each in self._next_due.items() if key in entries}
+
+    def _set_to_work(self, key: Key, work: Coroutine[None, None, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            del self.working[key]
+            if not task.cancelled() and (error := task.exception()):
+                self._report(key.procedure, error)
+
+        self.working[key] = asyncio.create_task(work)
+        self.working[key].add_done_callback(done)
+
+    def _report(self, subject: str, error: BaseException) -> None:
+        """What could not be stored stays due, and is tried again."""
+        if isinstance(error, FexError) and error.code in (Code.WRONG_STATE, Code.SERVER_UNAVAILABLE):
+            return  # another server was first, or this one is stopping
+        if (fault := repr(error)) != self._last_fault:
+            self._last_fault = fault
+            _log.error("%s: %s", subject, error, exc_info=None if isinstance(error, FexError) else error)
+
+    async def _fire_at_start(self, key: Key) -> None:
+        state, now = await self._supervisor.read(partial(_state, key)), self._clock()
+        if state and state.was_paused(now):
+            await self._record(Claim(key, state.settled, "paused", [now]))
+        elif state:
+            await self._fire(Claim(key, state.settled, "started", [now]), self._entries[key])
+
+    async def _settle(self, key: Key) -> None:
+        """Deal with the firings that are due, oldest first, until there are none or one must wait."""
+        while (state := await self._supervisor.read(partial(_state, key))) and (entry := self._entries.get(key)):
+            assert entry.timetable
+            now = self._clock()
+            dues = await asyncio.to_thread(_due_between, entry.timetable, state.settled, now)
+            if not dues:
+                return
+            outcome, count = self._judge(entry.timetable, state, dues, now)
+            claim = Claim(key, state.settled, outcome, dues[:count])
+            if outcome in ("missed", "paused"):
+                await self._record(claim)
+            elif state.was_paused(now):
+                return
+            elif state.unfinished and "caught up" in (outcome, state.unfinished[1]) and entry.timetable.catch_up:
+                if state.unfinished[0] not in self._supervisor.live:
+                    return
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._supervisor.ending(state.unfinished[0]).wait(), LATE_SECONDS)
+            else:
+                await self._fire(claim, entry)
+
+    def _judge(self, timetable: Timetable, state: _State, dues: list[int], now: float) -> tuple[FiringOutcome, int]:
+        """What becomes of the first firing, and how many in a row share that fate."""
+        if count := len(list(takewhile(state.was_paused, dues))):
+            return "paused", count
+
+        def is_on_time(due: int) -> bool:
+            # A server that comes back from a short restart still fires the latest time, but not a burst of them.
+            return now - due <= LATE_SECONDS and (due >= self._began or (due == dues[-1] and len(dues) < _MOST_AT_ONCE))
+
+        if is_on_time(dues[0]):
+            return "started", 1
+        late = list(takewhile(lambda due: not is_on_time(due) and not state.was_paused(due), dues))
+        if not timetable.catch_up:
+            return "missed", len(late)
+        excess = sum(not state.was_paused(due) for due in dues) - MOST_CAUGHT_UP
+        return ("missed", min(excess, len(late))) if excess > 0 else ("caught up", 1)
+
+    async def _record(self, claim: Claim) -> None:
+        await self._supervisor.writer.commit(partial(schedules.claim, claim))
+        if claim.outcome == "missed":
+            _log.warning("%s missed %d of its firings", claim.key.procedure, len(claim.dues))
+
+    async def _fire(self, claim: Claim, entry: Entry) -> None:
+        assert entry.timetable
+        supervisor, key, due = self._supervisor, claim.key, claim.dues[0]
+        error = entry.error
+        try:
+            if entry.timetable.moment(due).date() in await self._catalogue.holidays(entry):
+                await self._record(claim._replace(outcome="holiday"))
+                return
+        except FexError as fault:
+            if supervisor.stopping or fault.code in (Code.WRONG_STATE, Code.STORE_ERROR):
+                raise
+            error = Failure.of(fault)
+        call = Call(entry.path, key.procedure, profile=supervisor.profile, schedule=key.schedule)
+        if error:
+            await supervisor.writer.commit(
+                partial(_store_failure, claim, runs.Plan(call, due), error, supervisor.owner)
+            )
+            _log.warning("%s was not started: %s", key.procedure, error.lines()[0])
+        else:
+            run = await supervisor.submit(runs.Plan(call, due), alongside=partial(schedules.claim, claim))
+            _log.info("run %d is %s, due at %s", run, key.procedure, entry.timetable.moment(int(due)))
+
+
+def _state(key: Key, connection: Connection) -> _State | None:
+    reached = schedules.progress(connection, key).get(key)
+    latest = schedules.latest(connection, key, 1, with_run=True)
+    unfinished = next(((x.run, x.outcome) for x in latest if x.status and not Status(x.status).ended), None)
+    return _State(reached.settled, schedules.pauses_of(connection, key.procedure), unfinished) if reached else None
+
+
+def _due_between(timetable: Timetable, settled: float, now: float) -> list[int]:
+    return list(islice(takewhile(lambda due: due <= now, timetable.after(settled)), _MOST_AT_ONCE))
+
+
+def _store_failure(claim: Claim, plan: runs.Plan, error: Failure, owner: str, transaction: Transaction) -> None:
+    """As a failed run it is in the history, it is mailed, and it can be resumed once the fault is mended."""
+    run = runs.add(transaction, plan.call, owner, None, None, running=False)
+    runs.make_top(transaction, run, plan, stays_queued=False)
+    schedules.claim(claim, transaction, run)
+    runs.end_unattended(transaction, run, Outcome(Status.FAILED, error.code, error), top=run)
