@@ -3,7 +3,7 @@ import re
 import shutil
 import signal
 import stat
-import subprocess
+from contextlib import closing
 from datetime import timedelta
 
 import psutil
@@ -11,7 +11,8 @@ import pytest
 
 from agentsrv_client.console import temporary
 from tests.clients.console.terminal import Terminal
-from tests.projects import AGENTSRV, Project, until
+from tests.projects import Project, until
+from tests.servers import Server
 
 FILES = {
     "sales.csv": "STATE,AMOUNT\n" + "".join(f"S{number % 2},{1000 + number}\n" for number in range(200)),
@@ -21,12 +22,15 @@ FILES = {
 }
 
 
-class Desk(Project):
-    def __init__(self, root):
-        super().__init__(root)
-        self.write(FILES)
-        kept = {name: value for name, value in os.environ.items() if name not in ("LESS", "PAGER", "COLUMNS", "LINES")}
-        self.environment = kept | {"XDG_STATE_HOME": str(root / ".state"), "TERM": "xterm"}
+class Desk:
+    """A project, with or without a server, and the consoles that are open on it."""
+
+    def __init__(self, project, environment):
+        project.write(FILES)
+        self.project = project
+        self.root = project.root
+        kept = {name: value for name, value in environment.items() if name not in ("LESS", "PAGER", "COLUMNS", "LINES")}
+        self.environment = kept | {"XDG_STATE_HOME": str(self.root / ".state"), "TERM": "xterm"}
         self.terminals = []
 
     def open(self, *arguments):
@@ -34,34 +38,28 @@ class Desk(Project):
         return self.terminals[-1]
 
     def piped(self, text, *arguments):
-        return self.command("console", *arguments, input=text, env=self.environment)
+        return self.project.command("console", *arguments, input=text, env=self.environment)
 
     def agents(self):
-        return [agent.name for agent in self.client.agents()]
+        return [agent.name for agent in self.project.client.agents()]
 
     def close(self):
         for terminal in self.terminals:
             terminal.close()
-        super().close()
+        self.project.close()
 
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
-    desk = Desk(tmp_path_factory.mktemp("alone"))
-    yield desk
-    desk.close()
+    with closing(Desk(Project(tmp_path_factory.mktemp("alone")), os.environ)) as desk:
+        yield desk
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    desk = Desk(tmp_path_factory.mktemp("served"))
-    with subprocess.Popen(
-        [AGENTSRV, "serve", "--port", "0"], cwd=desk.root, stderr=subprocess.PIPE, text=True
-    ) as server:
-        desk.environment["AGENTSRV_URL"] = next(filter(None, (re.search(r"http://\S+", x) for x in server.stderr)))[0]
+    server = Server(tmp_path_factory.mktemp("served")).start()
+    with closing(Desk(server, server.environment)) as desk:
         yield desk
-        desk.close()
-        server.terminate()
 
 
 @pytest.fixture(scope="module", params=["alone", "served"])
@@ -121,7 +119,7 @@ def test_completion_and_colour(console):
 def test_ctrl_c_cancels_the_run_and_keeps_the_state(desk, console):
     console.enter("-SET &KEPT = 'yes';", "succeeded")
     console.type("! echo $$ > pid; exec sleep 600\r")
-    shell = int(until(lambda: console.wait((desk.root / "pid").exists) or desk.read("pid")))
+    shell = int(until(lambda: console.wait((desk.root / "pid").exists) or desk.project.read("pid")))
     console.type("\x03")
     console.see("Cancelled.")
     assert not psutil.pid_exists(shell) or psutil.Process(shell).status() == psutil.STATUS_ZOMBIE
@@ -163,6 +161,8 @@ def test_a_result_that_is_not_printed_is_named(console):
 
 def test_help_and_switching_agents(console):
     console.enter("help", "Topics:")
+    console.enter("\\procedures", "\ngreet\n")
+    console.enter("\\synonyms", "\nsales\n")
     console.enter("help upper", "UPPER(text)")
     console.enter("-SET &MINE = 1;", "succeeded")
     console.enter("\\agent Other", "a new agent")
@@ -204,12 +204,23 @@ def test_a_killed_consoles_agent_goes_with_its_run_and_a_live_ones_stays(served,
     killed.see("Waiting:")
     (name,) = set(served.agents()) - before
     monkeypatch.setenv("XDG_STATE_HOME", served.environment["XDG_STATE_HOME"])
-    temporary.drop_abandoned(served.client)
+    temporary.drop_abandoned(served.project.client)
     assert name in served.agents()
     killed.process.kill(signal.SIGKILL)
     killed.exit_status()
     assert served.piped("-TYPE a").stdout == "a\n"
     assert set(served.agents()) == before
+
+
+def test_a_hang_up_cancels_the_run_and_drops_the_agent(served):
+    before = set(served.agents())
+    terminal = served.open()
+    terminal.ready()
+    terminal.type("-PROMPT &A.Waiting.\r")
+    terminal.see("Waiting:")
+    terminal.process.kill(signal.SIGHUP)
+    assert terminal.exit_status() == 128 + signal.SIGHUP
+    assert set(served.agents()) == before and served.project.client.get("last").status == "cancelled"
 
 
 def test_the_agent_of_a_console_elsewhere_goes_by_age(project, monkeypatch, tmp_path):
