@@ -50,7 +50,6 @@ ROUTES: dict[type[Struct], Route] = {
     api.ResumeRun: Route("POST", "/api/runs/{run}/resume", "operator"),
     api.ListAgents: Route("GET", "/api/agents", "viewer"),
     api.GetAgent: Route("GET", "/api/agents/{name}", "viewer"),
-    api.ListTerms: Route("GET", "/api/agents/{agent}/terms", "admin"),
     api.DropAgent: Route("DELETE", "/api/agents/{name}", "admin"),
     api.ListTerms: Route("GET", "/api/agents/{agent}/terms", "admin"),
     api.ListProcedures: Route("GET", "/api/procedures", "viewer"),
