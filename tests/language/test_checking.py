@@ -16,7 +16,10 @@ def test_every_command_that_runs_is_checked():
 
 
 def test_every_statement_and_command_is_read_whatever_came_before():
-    text = "-SET &A = (1 + ;\nSETT A = B\nSET ASNAMES = ON, HOLDLST = ALL, ALL = MAYBE\n-SET &B = UPPER(1, 2);\nGRAPH FILE X\nEND"
+    text = (
+        "-SET &A = (1 + ;\nSETT A = B\nSET ASNAMES = ON, HOLDLST = ALL, ALL = MAYBE\n"
+        "-SET &B = UPPER(1, 2);\nGRAPH FILE X\nEND"
+    )
     problems = check_syntax(text, "job.fex")
     assert places(problems) == [(1, 16), (2, 1), (3, 19), (3, 34), (4, 11), (5, 1)]
     assert str(problems[2]) == "job.fex:3:19: there is no SET parameter HOLDLST; did you mean HOLDLIST?"
@@ -92,7 +95,10 @@ def test_what_may_be_right_raises_no_alarm(text, noted):
 
 
 def test_each_declaration_of_a_synonym_is_read():
-    master = "FILE=X, SUFFIX=COM,$\nFIELD=A,,Z9,A1,$\nFIELD=B,,A1,A1,$\nFIELD=C,\n USAGE=A1, MISSING=MAYBE,$\nDEFINE D/A1 = LOWER(); $"
+    master = (
+        "FILE=X, SUFFIX=COM,$\nFIELD=A,,Z9,A1,$\nFIELD=B,,A1,A1,$\nFIELD=C,\n USAGE=A1, MISSING=MAYBE,$\n"
+        "DEFINE D/A1 = LOWER(); $"
+    )
     assert [problem.line for problem in check_master(master, "x.mas").problems] == [2, 5, 6]
     assert [problem.line for problem in check_access("SEGNAME=X,\nDELIMETER=',',$", "x.acx").problems] == [2]
     assert len(check_master("FIELD=A,,Z9,A1,$", "x.mas").problems) == 1

@@ -31,24 +31,33 @@ from fexlang.synonyms.creating import parse_create_synonym
 from fexlang.synonyms.reading import parse_synonym
 
 EXPRESSIONS = [
-    "IF A.B EQ 'it''s' OR 2 AND NOT (C FROM 1 TO 2.5E3) THEN -D ** 2 ELSE IF E IS MISSING THEN LAST F ELSE &G.LENGTH || 'x'",
-    "DECODE &A.&I(1 'a', 2 'b' ELSE 'c') LIKE 'a%' ESCAPE '!' OR SUBSTRING(B, 1, 2) NOT IN ('a', -1) OR C GT DT(2026-01-01)",
+    "IF A.B EQ 'it''s' OR 2 AND NOT (C FROM 1 TO 2.5E3) THEN -D ** 2 ELSE IF E IS MISSING THEN LAST F "
+    "ELSE &G.LENGTH || 'x'",
+    "DECODE &A.&I(1 'a', 2 'b' ELSE 'c') LIKE 'a%' ESCAPE '!' OR SUBSTRING(B, 1, 2) NOT IN ('a', -1) "
+    "OR C GT DT(2026-01-01)",
 ]
 STATEMENTS = [
-    "-SET &A.&I = IF &B EQ 1\n- THEN 'x' ELSE UPPER(&&C);\n-DEFAULT &A = 'x', &B = 2\n-PROMPT &C.(a,b).Which?.\n-? SET ALL &D",
-    "-TOP TYPE &A|x\n-IF &A GT 1 THEN GOTO TOP ELSE GOTO &B.EVAL;\n-REPEAT L FOR &I FROM 1 TO 3 STEP 1\n-GOTO L\n-L\n-QUIT FOCUS 3",
-    "-READ F NOCLOSE &A.A5. &B.3.\n-WRITE F &A,\n- more\n-READFILE x ROW 2\n-CLOSE *\n-INCLUDE app/x\n-UNIX ls 2>&1\n-RUN\n-EXIT",
+    "-SET &A.&I = IF &B EQ 1\n- THEN 'x' ELSE UPPER(&&C);\n-DEFAULT &A = 'x', &B = 2\n"
+    "-PROMPT &C.(a,b).Which?.\n-? SET ALL &D",
+    "-TOP TYPE &A|x\n-IF &A GT 1 THEN GOTO TOP ELSE GOTO &B.EVAL;\n"
+    "-REPEAT L FOR &I FROM 1 TO 3 STEP 1\n-GOTO L\n-L\n-QUIT FOCUS 3",
+    "-READ F NOCLOSE &A.A5. &B.3.\n-WRITE F &A,\n- more\n-READFILE x ROW 2\n-CLOSE *\n-INCLUDE app/x\n"
+    "-UNIX ls 2>&1\n-RUN\n-EXIT",
 ]
 FLOWS = [
-    "PROCESS FLOW 'Load'\nSINGLE INSTANCE LOCK 'a' WAIT 2 HOURS\nSCHEDULE '30 2 * * MON-FRI' ZONE 'Europe/Paris' CATCH UP EXCEPT days\n"
+    "PROCESS FLOW 'Load'\nSINGLE INSTANCE LOCK 'a' WAIT 2 HOURS\n"
+    "SCHEDULE '30 2 * * MON-FRI' ZONE 'Europe/Paris' CATCH UP EXCEPT days\n"
     "STEP a WAIT FOR FILE '&&IN/*.csv' STABLE 1 SECOND\nSTEP b RUN app/x WITH P = 1 USING h RETURNING &&A, HOLD g\n"
     "FOR EACH GROUP OF f IN s WHERE f GT 1 PARALLEL 4 RESULTS r AFTER ANY a FAILED RETRY 2 DELAY 1 DAY\n"
     "STEP c COPY FILE a/b TO 'c' REPLACE WHEN &A EQ 1\nSTEP d MAIL TO &A SUBJECT 's' BODY 'b' ON ERROR\nEND"
 ]
 TABLES = [
-    "TABLE FILE app/x\nSUM A/D12.2 AS 'a' CNT.B WITHIN C COMPUTE D/I5 MISSING ON = A + 1; NOPRINT\nRANKED BY HIGHEST 3 C\n"
-    "ACROSS E IN-GROUPS-OF 5\nON C SUBTOTAL A\nWHERE TOTAL A GT 1\nIF B EQ x OR 'y'\nIF RECORDLIMIT EQ 5\nHEADING\n\"Of <C>\"\n"
-    "ON TABLE SET ASNAMES ON\nON TABLE ERROR LIMIT 2\nON TABLE HOLD AS h FORMAT DFIX DELIMITER ';' HEADER YES\nMORE\nFILE y\nEND"
+    "TABLE FILE app/x\nSUM A/D12.2 AS 'a' CNT.B WITHIN C COMPUTE D/I5 MISSING ON = A + 1; NOPRINT\n"
+    "RANKED BY HIGHEST 3 C\n"
+    "ACROSS E IN-GROUPS-OF 5\nON C SUBTOTAL A\nWHERE TOTAL A GT 1\nIF B EQ x OR 'y'\n"
+    'IF RECORDLIMIT EQ 5\nHEADING\n"Of <C>"\n'
+    "ON TABLE SET ASNAMES ON\nON TABLE ERROR LIMIT 2\n"
+    "ON TABLE HOLD AS h FORMAT DFIX DELIMITER ';' HEADER YES\nMORE\nFILE y\nEND"
 ]
 MATCHES = ["MATCH FILE a\nSUM B\nBY K\nRUN\nFILE b\nPRINT C\nBY K AS L\nAFTER MATCH HOLD AS m OLD-NOT-NEW\nEND"]
 DEFINES = [
@@ -67,7 +76,8 @@ QUERIES = ["? SET ALL", "? 205", "WHENCE x MASTER", "CHECK FILE x PICTURE"]
 CREATES = ["CREATE SYNONYM a/b DROP\nFOR 'x.csv' DELIMITER ';' CODEPAGE 1252\nEND"]
 MASTERS = [
     "FILE=X, SUFFIX=DFIX, DATASET=&&DIR/x.txt,$\nVARIABLE NAME=DIR, DEFAULT='a',$\nSEGNAME=S, SEGTYPE=S1,$\n"
-    "FIELD=A,E01,P12.2M,A12, MISSING=ON, TITLE='a,b',$\n$ remark\nDEFINE B/A3 = EDIT(A, '999'); TITLE='b',$\nFILTER F = A GT 1; $"
+    "FIELD=A,E01,P12.2M,A12, MISSING=ON, TITLE='a,b',$\n$ remark\n"
+    "DEFINE B/A3 = EDIT(A, '999'); TITLE='b',$\nFILTER F = A GT 1; $"
 ]
 ACCESS_FILES = ["SEGNAME=S, DELIMITER=',', ENCLOSURE=\", HEADER=YES, KEY=A/B,$\nFIELD=A, TYPE=X,$"]
 FORMATS = ["A10V", "D12.2MC", "I8YYMD", "MtrDYY", "HYYMDs", "YY-M|D", "HHIS", "TX50"]
@@ -199,7 +209,7 @@ for text in [
     "TABLE FILE X\\n" + "-IF 1 GOTO L;\\nBY A\\n-L\\n" * 2000,
 ]:
     check_syntax(text, "")
-for text in ["FIELD=A," + " " * N + "x", "FIELD=A,TITLE=" + "(" * 40 + "a" * N, "a" * N]:
+for text in ["FIELD=A," + " " * N + "x", "FIELD=A,TITLE=" + "(" * 40 + "a" * N, "a" * N, "JOIN_WHERE=" + "'a' " * 50]:
     check_master(text, "")
 """
 

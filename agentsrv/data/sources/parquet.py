@@ -17,8 +17,7 @@ from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format, text_format
 from fexlang.synonyms.model import Field, Segment, Synonym
-
-OWN_SUFFIXES = ("DATREC", "FOC", "XFOCUS")
+from fexlang.synonyms.support import OWN_SUFFIXES
 
 _FORMATS = {
     **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),

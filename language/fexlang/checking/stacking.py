@@ -69,12 +69,7 @@ class Stack(Struct):
     def settle(self, *, final: bool = False) -> None:
         """Judge the commands that are whole. Unless `final`, one that could take more lines is kept."""
         lines = self.lines
-        if (
-            not final
-            and self.open_lines > _LONG
-            and not any(_MAY_END.search(each.text) for each in lines[self.open_lines :])
-        ):
-            self.open_lines = len(lines)
+        if not final and self._is_still_open():
             return
         stacked = [StackedLine(line.text, line.place) for line in lines] + ([] if final else [_END])
         ends_ahead = _ends_ahead(lines, final)
@@ -91,8 +86,16 @@ class Stack(Struct):
         self.lines = lines[first:]
         self.open_lines = len(self.lines)
 
+    def _is_still_open(self) -> bool:
+        """Spares a long command from being cut again at each branch inside it."""
+        if self.open_lines <= _LONG or any(_MAY_END.search(each.text) for each in self.lines[self.open_lines :]):
+            return False
+        self.open_lines = len(self.lines)
+        return True
+
     def run(self) -> None:
-        self.settle(final=True)
+        if not self._is_still_open():
+            self.settle(final=True)
         self._regain()
 
     def finish(self, *, included: bool) -> None:
