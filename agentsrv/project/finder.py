@@ -47,16 +47,17 @@ class Finder:
             folder = folder and folder_in(folder, part)
         return folder
 
-    def folders(self, beside: str | None = None) -> Iterator[str]:
+    def folders(self, beside: str | None = None, *, nested: bool = True) -> Iterator[str]:
         """Where a bare name is looked for, in order. `beside` is the running procedure's own folder."""
         if beside:
             yield beside
+        expand = _with_nested if nested else iter
         for name in self.state.path or FIRST_PATH:
             if name in FIRST_PATH:
                 yield self.application_root
-                yield from _with_nested([f"{self.application_root}/{name}" for name in self.application_names()])
+                yield from expand([f"{self.application_root}/{name}" for name in self.application_names()])
             elif folder := self.application(name):
-                yield from [folder] if name.endswith("/") else _with_nested([folder])
+                yield from [folder] if name.endswith("/") else expand([folder])
 
     def temporary(self, name: str) -> str | None:
         """A file that EDAPUT has written for this agent alone. The name has its ending."""
@@ -70,7 +71,9 @@ class Finder:
         whole = (f"{application}/{each}".lstrip("/") for each in names)
         if self.state.holds and (temporary := next(filter(None, map(self.temporary, whole)), None)):
             return temporary
-        folders = filter(None, [self.application(application)]) if application else self.folders(beside)
+        # Every run looks for a profile: that must be quick, and must not run a stray copy in some archive.
+        on_path = self.folders(beside, nested=endings != PROFILE_ENDINGS)
+        folders = filter(None, [self.application(application)]) if application else on_path
         return next((path for folder in folders for each in names if (path := file_in(folder, each))), None)
 
     def names(self, endings: Sequence[str], beside: str | None = None) -> list[str]:

@@ -63,6 +63,10 @@ _DETAILS = {
     Code.CONNECTION_ERROR: "A connection is unknown, is of another engine, or could not be opened.",
     Code.NOT_FOUND: "There is no such run, agent, result or schedule.",
     Code.WRONG_STATE: "The run or the agent is not in a state that allows this.",
+    Code.SERVER_UNAVAILABLE: "The server could not be reached.",
+    Code.TOKEN_REFUSED: "The request had no token, or one that the server does not know.",
+    Code.NOT_ALLOWED: "The token's role does not allow this.",
+    Code.QUEUE_FULL: "The server has as many runs waiting as it takes. Try again later.",
     Code.INTERNAL_ERROR: "This is a fault in agentsrv itself. Please report it, with the message.",
 }
 

@@ -50,13 +50,13 @@ def compile_number(node: Expression) -> Callable[[Frame], Number]:
 
 def compile_operand(node: Expression) -> Evaluator:
     match node:
-        case Variable(name=name, indexes=(), suffix="") if name[1] != "&":
+        case Variable() if name := _local(node):
             offset = node.offset
             return lambda frame: value if (value := frame.locals.get(name)) is not None else frame.get(name, offset)
         case Variable():
             return compile_variable(node)
         case nodes.Number(text=text):
-            constant = _whole(node) or (0 if text == "0" else text)
+            constant = 0 if text == "0" else _whole(node) or text
             return lambda frame: constant
         case nodes.Text(text=text) if _MEASURED_FORMAT.fullmatch(text):
             return compile_template(parse_template(text))
@@ -110,6 +110,12 @@ def compile_condition(node: Expression) -> Condition:
     return lambda frame: number(frame) != 0
 
 
+def _local(node: Expression) -> str:
+    """The name of a plain local; else empty. With this and `_whole`, `&N + 1` needs no call for either operand."""
+    is_plain = isinstance(node, Variable) and node.name[1] != "&" and not node.indexes and not node.suffix
+    return getattr(node, "name", "") if is_plain else ""
+
+
 def _whole(node: Expression) -> int:
     """The value of a constant that spells itself back, and so may be held as a number; else 0."""
     number = number_in(node.text) if isinstance(node, nodes.Number) else None
@@ -138,10 +144,10 @@ def _comparison(node: nodes.Compare) -> Condition:
             return any(test(subject, value(frame)) for value in values)
 
         return any_of
-    right, constant = values[0], _whole(node.values[0])
+    right, local, constant = values[0], _local(node.left), _whole(node.values[0])
 
     def compare(frame: Frame) -> bool:
-        a, b = left(frame), constant or right(frame)
+        a, b = frame.locals.get(local) or left(frame), constant or right(frame)
         return order(a, b) if type(a) is int and type(b) is int else test(a, b)
 
     return compare
@@ -163,10 +169,10 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Number]] = {
 def _arithmetic(node: nodes.Binary) -> Evaluator:
     operate, left, right = _OPERATIONS[node.operator], compile_operand(node.left), compile_operand(node.right)
     left_offset, right_offset = node.left.offset, node.right.offset
-    constant, least = _whole(node.right), -_EXACT
+    local, constant, least = _local(node.left), _whole(node.right), -_EXACT
 
     def calculate(frame: Frame) -> Number:
-        a, b = left(frame), constant or right(frame)
+        a, b = frame.locals.get(local) or left(frame), constant or right(frame)
         try:
             result = operate(
                 a if type(a) is int else as_number(a, left_offset), b if type(b) is int else as_number(b, right_offset)

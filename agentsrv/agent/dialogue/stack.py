@@ -6,7 +6,9 @@ from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.open_files import close_at_run, publish_drafts
 from agentsrv.agent.dialogue.substitution import compile_template, compile_text, compile_variable, joined
+from fexlang.engines import declared_passwords
 from fexlang.errors import Code, FexError
+from fexlang.holes import punch
 from fexlang.shell import stacked_template
 from fexlang.stack import StackedLine, next_command
 from fexlang.values import Value, plain
@@ -54,7 +56,7 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
     if not lines or is_dry_run(frame):
         return
     waiting = []
-    while not closing and lines and plain(lines[-1].value).rstrip().endswith(","):
+    while not closing and lines and punch(lines[-1].value, []).rstrip().endswith(","):
         waiting.append(lines.pop())
     try:
         command, position = next_command(lines, 0)
@@ -83,5 +85,7 @@ def _push(frame: Frame, index: int, value: Value) -> None:
     if len(frame.stack) >= MAXIMUM_LINES:
         raise FexError(Code.LIMIT_EXCEEDED, f"the stack may hold {MAXIMUM_LINES:,} lines at most; add a -RUN")
     frame.stack.append(StackedLine(value, frame.reader.place(index)))
+    if passwords := declared_passwords(value):
+        frame.agent.run.hide(passwords)
     if value and echo_level(frame) in ("ON", "ALL"):
         frame.agent.log("message", [plain(value)])
