@@ -62,7 +62,9 @@ class AgentState(Struct, omit_defaults=True):
     """The text of the DEFINE FILE commands in force, for each file."""
     functions: dict[str, Value] = {}
     joins: dict[str, Value] = {}
-    connections: dict[str, Value] = {}
+    connections: dict[str, str] = {}
+    """The URLs that ENGINE commands have declared, by engine and name, as are their settings."""
+    engine_settings: dict[str, str] = {}
 
     def copy(self) -> "AgentState":
         fields: list[Any] = [dict(field) if isinstance(field, dict) else field for field in structs.astuple(self)]

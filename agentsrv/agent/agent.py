@@ -34,6 +34,7 @@ class Agent:
     def __init__(self, run: Run, state: AgentState, scope: CancelScope) -> None:
         self.run = run
         self.project = run.project
+        self.sessions = run.sessions
         self.state = state
         self.scope = scope
         self.frames: list[Frame] = []

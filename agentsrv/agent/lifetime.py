@@ -45,7 +45,7 @@ class Lifetime:
                 self.run.link.send(AgentFreed(saved.pop()))
             outcome = self._await_children(outcome)
         if outcome.status is Status.SUCCEEDED:
-            handing = self._guarded(lambda: self._hand_back(outcome))
+            handing = self._guarded(lambda: self._succeed(outcome))
             outcome = outcome if handing.status is Status.SUCCEEDED else handing
         outcome.counters = dict(self.agent.counters)
         outcome.files = tuple(self.agent.files_written) if self.call.list_files else ()
@@ -75,6 +75,7 @@ class Lifetime:
 
     def _run_procedure(self) -> Outcome:
         agent = self.agent
+        self.run.hide_passwords_of(agent.state)
         if self.call.terms_of is not None:
             from agentsrv.agent.terms import terms_of
 
@@ -155,6 +156,10 @@ class Lifetime:
         Agent(self.run, self.agent.state, CancelScope()).ask(lambda: children.cancel_all(self.run))
         return outcome
 
+    def _succeed(self, outcome: Outcome) -> None:
+        self._hand_back(outcome)
+        self.run.sessions.end_transactions(self.agent, commit=True)
+
     def _hand_back(self, outcome: Outcome) -> None:
         state, call = self.agent.state, self.call
         for name in call.returning_globals:
@@ -173,6 +178,7 @@ class Lifetime:
         for group in self.run.process_groups:
             kill_group(group)
         self.run.slot.release_resources()
+        self.run.sessions.close()
         if outcome.status is Status.SUCCEEDED or not self.run.resumable:
             self.run.work.remove()
 

@@ -1,7 +1,7 @@
 """What all the threads of one run share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import structs
 
@@ -9,8 +9,11 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.link import Link
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
+from agentsrv.data.databases.sessions import Sessions
 from agentsrv.project.folder import Project
-from agentsrv.protocol import Call, Failure, Outcome, Start, Status, Submit
+from agentsrv.protocol import Answer, Call, Failure, Forget, Outcome, Record, Request, Secret, Start, Status, Submit
+from agentsrv.state import AgentState
+from fexlang.engines import url_passwords
 from fexlang.errors import Code, FexError
 
 
@@ -25,6 +28,7 @@ class Run:
         self.scope = CancelScope()
         self.slot = Slot(link)
         self.work = WorkFolder(project, start.run)
+        self.sessions = Sessions()
         self.profile_files = start.call.profile_files or ()
         self.timed_out = False
         self.resumable = False
@@ -33,6 +37,23 @@ class Run:
         """Of shell lines that left something running."""
         self.uncollected: dict[asyncio.Task[None], None] = {}
         """The asynchronous calls that no CMWAIT has seen end, oldest first."""
+
+    def hide(self, passwords: Iterable[str]) -> None:
+        for password in filter(None, set(passwords)):
+            self.link.send(Secret(password))
+
+    def hide_passwords_of(self, state: AgentState) -> None:
+        """For state that comes back from the store: the run that declared them has ended."""
+        self.hide(password for url in state.connections.values() for password in url_passwords(url))
+
+    async def ask_journal(self, request: Request) -> Answer:
+        """A step is not recorded before its writes are committed, or a resume would skip work that was rolled back."""
+
+        def later() -> None:
+            asyncio.run_coroutine_threadsafe(self.link.demand(request), self.link.loop).result()
+
+        waits = isinstance(request, Record | Forget) and self.sessions.after_commit(later)
+        return Answer(0) if waits and isinstance(request, Record) else await self.link.demand(request)
 
     async def child(self, call: Call, accepted: Callable[[], object] | None = None) -> Outcome:
         """Run a procedure in a new agent."""

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
+from agentsrv.data.databases.sessions import Sessions
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.protocol import LogKind
@@ -21,6 +22,9 @@ class Workspace(Protocol):
 
     @property
     def finder(self) -> Finder: ...
+
+    @property
+    def sessions(self) -> Sessions: ...
 
     @property
     def folder(self) -> str | None:

@@ -52,6 +52,8 @@ class Server(Section, frozen=True):
 
 class Config(Section, frozen=True):
     agents: Agents = Agents()
+    connections: dict[str, str] = {}
+    """SQLAlchemy URLs, by name."""
     mail: Mail = Mail()
     server: Server = Server()
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import unquote
 
 import msgspec
 
@@ -11,10 +10,10 @@ from agentsrv.project import tokens
 from agentsrv.project.config import Config
 from agentsrv.protocol import Failure
 from agentsrv.state import AgentState
+from fexlang.engines import url_passwords
 
 MASK = "****"
 
-_URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
 _CONNECTION_PASSWORD = re.compile(r"(CONNECTION_ATTRIBUTES\s[^/]{0,500}/(?!/)[^,\n]{0,500},).*", re.IGNORECASE)
 
 
@@ -29,12 +28,8 @@ class Secrets:
 
     @classmethod
     def of(cls, config: Config) -> "Secrets":
-        found = [
-            match[1] or match[2]
-            for text in _texts(msgspec.to_builtins(config))
-            for match in _URL_PASSWORD.finditer(text)
-        ]
-        return cls([*found, *map(unquote, found), os.environ.get(tokens.VARIABLE, "").strip()])
+        found = [password for text in _texts(msgspec.to_builtins(config)) for password in url_passwords(text)]
+        return cls([*found, os.environ.get(tokens.VARIABLE, "").strip()])
 
     def plus(self, *values: str) -> "Secrets":
         return self if self._values.issuperset(values) else Secrets([*self._values, *values])
@@ -47,7 +42,7 @@ class Secrets:
 
     def mask_source(self, text: str) -> str:
         """A procedure's text, in which a password may stand that no run has declared yet."""
-        found = [match[1] or match[2] for line in text.splitlines() for match in _URL_PASSWORD.finditer(line)]
+        found = [password for line in text.splitlines() for password in url_passwords(line)]
         return self.plus(*found).mask(_CONNECTION_PASSWORD.sub(rf"\1{MASK}", text))
 
     def mask_failure(self, failure: Failure) -> Failure:

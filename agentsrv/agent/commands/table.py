@@ -26,6 +26,7 @@ HANDLERS = {
     "JOIN": "agentsrv.data.commands.requests:join",
     "MATCH": "agentsrv.data.commands.requests:match",
     "CREATE": "agentsrv.data.commands.synonyms:create_synonym",
+    "ENGINE": "agentsrv.data.commands.engine:engine",
     "WORK": "agentsrv.data.commands.work_table:work_table",
 }
 

@@ -137,6 +137,7 @@ def restore(frame: Frame) -> bool:
     checkpoint = agent.ask(lambda: journal.recall(inside(frame.position, "*"), Checkpoint))
     if checkpoint:
         agent.state.apply(checkpoint.changes)
+        agent.run.hide_passwords_of(agent.state)
         frame.locals.update(checkpoint.locals)
         frame.resuming = True
     return frame.resuming

@@ -23,7 +23,7 @@ from fexlang.values import plain
 class AgentHost(Context):
     def __init__(self, frame: Frame, source: Source, on_main_thread: Callable[[Job], None] = on_new_thread) -> None:
         super().__init__(frame)
-        self.journal = Journal(self.run.link.demand, frame.resuming)
+        self.journal = Journal(self.run.ask_journal, frame.resuming)
         self.on_rows_stored: Callable[[], object] | None = None
         self._source = source
         self._on_main_thread = on_main_thread
@@ -53,6 +53,7 @@ class AgentHost(Context):
         agent, state = self.agent, self.agent.state
         if done.changes:
             state.apply(done.changes)
+            self.run.hide_passwords_of(done.changes.values)
         for name, value in (done.globals | done.locals).items():
             self.frame.assign(name, value)
         if done.holds:

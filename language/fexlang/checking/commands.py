@@ -8,6 +8,7 @@ from fexlang.checking.calls import call_facts
 from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
 from fexlang.cmasap import cmasap_keywords, cmwait_interval
 from fexlang.edamail import parse_edamail
+from fexlang.engines import parse_engine
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import FexError
 from fexlang.inline_files import inline_file
@@ -153,6 +154,7 @@ CHECKS: dict[str, Check] = {
     "JOIN": _join,
     "MATCH": _match,
     "CREATE": parsed_by(parse_create_synonym),
+    "ENGINE": parsed_by(parse_engine),
     "WORK": lambda text: [Makes("synonym", work_table_name(text.partition("\n")[0]))],
 }
 """One for each command that an agent runs. A new one needs a line such as `"DROP": parsed_by(parse_drop)`."""

@@ -1,0 +1,46 @@
+"""ENGINE, and the SQL commands that mean the same: connections, their settings, COMMIT and ROLLBACK."""
+
+from agentsrv.data.databases.connections import find_connection, state_key
+from agentsrv.data.workspace import Workspace
+from agentsrv.project.finder import safe_path
+from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
+from fexlang.errors import Code, FexError
+from fexlang.stack import Command
+from fexlang.values import plain
+
+
+def engine(command: Command, workspace: Workspace) -> None:
+    parsed = parse_engine(command.text)
+    action, name = parsed.action, parsed.engine or default_engine(workspace)
+    if isinstance(action, Choice) and not action.name:
+        return
+    backend = backend_of(name) if name else ANY_BACKEND
+    if isinstance(action, Ending):
+        workspace.sessions.end_transactions(workspace, commit=action.commit, backend=backend)
+    elif isinstance(action, Declaration):
+        _declare(action, backend, command, workspace)
+    else:
+        value = plain(command.fill(action.value))
+        if action.name == "DEFAULT_CONNECTION":
+            connection = find_connection(workspace, value, name)
+            backend = backend if name else connection.backend
+        workspace.state.engine_settings[state_key(backend, action.name)] = value
+
+
+def default_engine(workspace: Workspace) -> str:
+    """That of SET SQLENGINE; empty if there is none."""
+    name = workspace.setting("SQLENGINE")
+    return "" if name == "OFF" else name
+
+
+def _declare(declaration: Declaration, backend: str, command: Command, workspace: Workspace) -> None:
+    name, url = plain(command.fill(declaration.name)), declaration.url(backend, command.holes)
+    actual = backend_in(url)
+    if actual == ANY_BACKEND:
+        raise FexError(Code.CONNECTION_ERROR, f"{name} needs a whole URL, such as 'mssql+pyodbc://user:password@dsn'")
+    if backend not in (ANY_BACKEND, actual):
+        message = f"the URL of {name} is for {engine_of(actual)}, not for {engine_of(backend)}"
+        raise FexError(Code.CONNECTION_ERROR, message)
+    if actual == "sqlite":
+        safe_path(command.fill(declaration.server))
+    workspace.state.connections[state_key(actual, name)] = url

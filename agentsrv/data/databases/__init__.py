@@ -1,0 +1,1 @@
+"""Relational databases: connections, transactions, tables and SQL."""

@@ -1,0 +1,197 @@
+"""A run's use of its connections: `with connected(workspace, connection) as session, session.transaction(): ...`."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from agentsrv.data.databases import pool
+from agentsrv.data.databases.connections import Connection, commits_at_end
+from fexlang.engines import ANY_BACKEND
+from fexlang.errors import Code, FexError
+
+if TYPE_CHECKING:
+    from agentsrv.data.databases.drivers import Driver
+    from agentsrv.data.workspace import Workspace
+
+
+class Session:
+    """An open connection in the hands of one thread of one run."""
+
+    def __init__(self, connection: Connection, driver: "Driver", workspace: "Workspace") -> None:
+        self.connection = connection
+        self.driver = driver
+        self.workspace = workspace
+        self.personal = False
+        """Set this if the session may hold settings or temporary tables. It then stays with the run, and is reset."""
+        self.users = 0
+        self.pending = False
+        """Whether earlier commands have left work that is not committed."""
+        self.broken = False
+        self._savepoints = 0
+
+    @property
+    def backend(self) -> str:
+        return self.connection.backend
+
+    def check(self) -> None:
+        """Stop here if the run was cancelled. For a loop between statements."""
+        with self.workspace.interruptible(self.driver.interrupt):
+            pass
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. It commits at its end, unless it is inside another or AUTOCOMMIT is ON FIN."""
+        driver = self.driver
+        if driver.in_transaction:
+            with self.undone_alone():
+                yield
+            return
+        driver.begin()
+        try:
+            yield
+            if not commits_at_end(self.connection, self.workspace):
+                self.check()
+                driver.end(commit=True)
+        except Exception:
+            self.broken = True
+            with suppress(Exception):
+                driver.end(commit=False)
+                self.broken = False
+            raise
+
+    @contextmanager
+    def undone_alone(self) -> Iterator[None]:
+        """If this fails inside a transaction, the transaction stands as it was before."""
+        driver = self.driver
+        if not driver.in_transaction or not driver.has_savepoints:
+            yield
+            return
+        self._savepoints += 1
+        savepoint = f"SAVEPOINT agentsrv_{self._savepoints}"
+        driver.run(savepoint)
+        try:
+            yield
+        except Exception:
+            self.broken = True
+            with suppress(Exception):
+                driver.run(f"ROLLBACK TO {savepoint}")
+                self.broken = False
+            raise
+        if driver.in_transaction:  # MariaDB commits at any DDL
+            driver.run(f"RELEASE {savepoint}")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turns the errors of SQLAlchemy and of the driver into ours."""
+        from sqlalchemy.exc import SQLAlchemyError
+
+        from agentsrv.data.databases.drivers import cause_of
+
+        try:
+            yield
+        except (SQLAlchemyError, self.driver.engine.dialect.loaded_dbapi.Error, UnicodeError) as error:
+            self.broken |= self.driver.sqlalchemy.invalidated or bool(getattr(self.driver.raw, "broken", False))
+            raise FexError(Code.DATABASE_ERROR, f"{self.connection.name}: {cause_of(error)}") from None
+
+
+class Sessions:
+    """Those that a run is using, or keeps for their transaction or their settings."""
+
+    def __init__(self) -> None:
+        self._held: dict[tuple[int, Connection], Session] = {}
+        self._lost: set[Connection] = set()
+        """Those whose uncommitted work has gone, which no later commit may pass over in silence."""
+        self._after_commit: list[Callable[[], object]] = []
+
+    @property
+    def _uncommitted(self) -> bool:
+        return bool(self._lost) or any(session.pending for session in list(self._held.values()))
+
+    def after_commit(self, action: Callable[[], object]) -> bool:
+        """Do this once the open transactions are committed, and never if they are not. False if none is open."""
+        if waits := self._uncommitted:
+            self._after_commit.append(action)
+        return waits
+
+    @contextmanager
+    def use(self, workspace: "Workspace", connection: Connection) -> Iterator[Session]:
+        key = threading.get_ident(), connection
+        if connection in self._lost:
+            raise _lost_work(connection)
+        session = self._held.get(key)
+        if session is None:
+            from agentsrv.data.databases.drivers import connect
+
+            driver = pool.take(connection.url) or connect(connection, workspace.project)
+            session = self._held[key] = Session(connection, driver, workspace)
+        session.workspace = workspace
+        session.users += 1
+        try:
+            with workspace.interruptible(session.driver.interrupt), session.explained():
+                yield session
+                if session.users == 1 and not session.driver.in_transaction:
+                    session.driver.settle()
+        except BaseException as error:
+            session.broken |= session.driver.interrupted or not isinstance(error, FexError)
+            raise
+        finally:
+            session.users -= 1
+            if not session.users:
+                self._put_down(key, session)
+
+    def end_transactions(self, workspace: "Workspace", *, commit: bool, backend: str = ANY_BACKEND) -> None:
+        for connection in [each for each in self._lost if backend in (ANY_BACKEND, each.backend)]:
+            if commit:
+                raise _lost_work(connection)
+            self._lost.remove(connection)
+            self._after_commit.clear()
+        for held in list(self._held.values()):
+            if held.pending and backend in (ANY_BACKEND, held.backend):
+                with self.use(workspace, held.connection) as session:
+                    if not commit:
+                        self._after_commit.clear()
+                    session.broken = True  # a commit that fails has lost the work
+                    session.driver.end(commit=commit)
+                    session.broken = False
+
+    def close(self) -> None:
+        """At the run's end. What is not committed by now is rolled back."""
+        while self._held:
+            _, session = self._held.popitem()
+            reusable = False
+            with suppress(Exception):
+                session.driver.end(commit=False)
+                reusable = session.driver.reset()
+            if reusable:
+                pool.give_back(session.connection.url, session.driver)
+            else:
+                session.driver.close()
+
+    def _put_down(self, key: tuple[int, Connection], session: Session) -> None:
+        if session.broken:
+            del self._held[key]
+            session.driver.close()
+            if session.pending:
+                self._lost.add(session.connection)
+            return
+        session.pending = session.driver.in_transaction
+        if not session.pending and not session.personal:
+            del self._held[key]
+            pool.give_back(session.connection.url, session.driver)
+        while self._after_commit and not self._uncommitted:
+            self._after_commit.pop(0)()
+
+
+@contextmanager
+def connected(workspace: "Workspace", connection: Connection) -> Iterator[Session]:
+    """Within this, a cancel or a time-out stops the statement in the database, and its errors become FOC1400."""
+    with workspace.sessions.use(workspace, connection) as session:
+        yield session
+
+
+def _lost_work(connection: Connection) -> FexError:
+    message = (
+        f"the open transaction on {connection.name} was ended by an earlier failure; only ROLLBACK WORK may follow"
+    )
+    return FexError(Code.DATABASE_ERROR, message)

@@ -1,0 +1,174 @@
+"""Database engines, and the commands that declare connections, set them up and end transactions."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote, unquote
+
+from msgspec import Struct
+
+from fexlang import parsing
+from fexlang.errors import Code, FexError, nearest, suggestion
+from fexlang.holes import HOLE, Holes, fill, piece_in, punch
+from fexlang.values import Piece, Value, plain
+
+ANY_BACKEND = "*"
+ENGINES = {
+    **dict.fromkeys(("SQLLITE", "SQLITE"), "sqlite"),
+    **dict.fromkeys(("SQLPSTGR", "SQLHYPG", "POSTGRESQL"), "postgresql"),
+    **dict.fromkeys(("SQLMYSQL", "MYSQL", "MARIADB"), "mysql"),
+    "SQLORA": "oracle",
+    **dict.fromkeys(("SQLMSS", "MSODBC"), "mssql"),
+    "DB2": "db2",
+    "SQLDBC": "teradatasql",
+    "SQLINF": "informix",
+    "SQLSYB": "sybase",
+    **dict.fromkeys(("SQLODBC", "SQLJDBC"), ANY_BACKEND),
+}
+"""FOCUS's name for each, which is also the SUFFIX of its synonyms, and SQLAlchemy's."""
+
+_SCHEMES = {"postgres": "postgresql", "mariadb": "mysql", "ibm_db_sa": "db2"}
+_OWN_ENGINE = "INT"
+_SETTINGS = ("CONNECTION_ATTRIBUTES", "DEFAULT_CONNECTION", "AUTOCOMMIT")
+# These would change which tables are meant, or what is read from them.
+_UNSUPPORTED = ("CONNECTION_ATTRIBUTES_EXT", "OWNERID", "DEFAULT_SCHEMA", "ISOLATION", "USER", "SERVER")
+_URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
+_QUOTED = r"""'(?:[^']|'')*'|"[^"]*\""""
+_ADDRESS = re.compile(
+    rf"""(?P<server>{_QUOTED}|[\w+:]+://\S+|[^\s/,;'"]*)\s*
+    (?:/\s*(?P<user>{_QUOTED}|[^\s,;]*)\s*(?:,\s*(?P<password>{_QUOTED}|[^\s;]*))?)?\s*
+    (?:;\s*(?P<database>{_QUOTED}|[^\s;]*))?[\s;]*""",
+    re.VERBOSE,
+)
+_DECLARES = re.compile(r"\s*(?:ENGINE|SQL)\b.{0,80}?\bCONNECTION_ATTRIBUTES(.*)", re.IGNORECASE)
+_SECRET_ANYHOW = re.compile(r""",\s*['"]?([^\s;'"]+)""")
+
+
+class Declaration(Struct, frozen=True):
+    name: str
+    server: str
+    user: str
+    password: str
+    database: str
+
+    def url(self, backend: str, holes: Holes) -> str:
+        """Text from outside may be the whole URL. Otherwise it stays in the part where it stands."""
+        whole = plain(fill(self.server, holes))
+        server = whole if HOLE.fullmatch(self.server) else HOLE.sub(lambda hole: _escaped(hole[0], holes), self.server)
+        scheme, is_url, rest = server.removeprefix("jdbc:").rpartition("://")
+        if backend == "sqlite" and not is_url:
+            return "sqlite:///" + quote(whole.removeprefix("jdbc:sqlite:"))
+        user, password, database = (
+            quote(plain(fill(part, holes)), safe="") for part in (self.user, self.password, self.database)
+        )
+        login = f"{user}{':' * bool(password)}{password}@" if user else ""
+        return f"{scheme or backend}://{login}{rest}{'/' * bool(database)}{database}"
+
+
+class Choice(Struct, frozen=True):
+    """DEFAULT_CONNECTION or AUTOCOMMIT. A tuning setting has no name."""
+
+    name: str
+    value: str
+
+
+class Ending(Struct, frozen=True):
+    commit: bool
+
+
+class EngineCommand(Struct, frozen=True):
+    engine: str
+    """Empty if the command names none."""
+    action: Declaration | Choice | Ending
+
+
+def backend_of(engine: str) -> str:
+    if engine.upper() not in ENGINES:
+        hint = suggestion(engine, ENGINES) or f"; the engines are {', '.join(ENGINES)}"
+        raise FexError(Code.NOT_SUPPORTED, f"the engine {engine} is not supported{hint}")
+    return ENGINES[engine.upper()]
+
+
+def backend_in(url: str) -> str:
+    scheme = re.split("[+:]", url)[0].lower()
+    return _SCHEMES.get(scheme, scheme)
+
+
+def engine_of(backend: str) -> str:
+    return next((engine for engine, each in ENGINES.items() if each == backend), "SQLODBC")
+
+
+@lru_cache(maxsize=256)
+def parse_engine(text: str) -> EngineCommand:
+    return parsing.parse("engine", text, _convert)
+
+
+def url_passwords(url: str) -> Iterator[str]:
+    """As they are written, and as they are meant."""
+    for found in _URL_PASSWORD.finditer(url):
+        yield from (found[1] or found[2], unquote(found[1] or found[2]))
+
+
+def declared_passwords(line: Value) -> list[str]:
+    """Those in a line that declares a connection. If the line is faulty, whatever might be one."""
+    declares = _DECLARES.match(plain(line))
+    if not declares:
+        return []
+    holes: list[Piece] = []
+    try:
+        action = parse_engine(punch(line, holes)).action
+    except FexError:
+        action = None
+    if not isinstance(action, Declaration):
+        return [*url_passwords(declares[1]), *_SECRET_ANYHOW.findall(declares[1])]
+    password = plain(fill(action.password, holes))
+    return [*url_passwords(action.url("any", holes)), password.replace("'", "''")]
+
+
+def _escaped(hole: str, holes: Holes) -> str:
+    return quote(piece_in(hole, holes).text, safe=":")
+
+
+def _convert(node: Any) -> EngineCommand:
+    engine, action = (node.engine or "").upper(), node.action
+    try:
+        if engine and engine != _OWN_ENGINE:
+            backend_of(engine)
+        match parsing.kind_of(action):
+            case "Declaration":
+                return EngineCommand(engine, _declaration(action))
+            case "Setting":
+                return EngineCommand(engine, _choice(action.name.upper(), action.value or ""))
+        return EngineCommand(engine, Ending(action.word.upper() == "COMMIT"))
+    except FexError as error:
+        error.offset = parsing.offset_of(action)
+        raise
+
+
+def _declaration(node: Any) -> Declaration:
+    found = _ADDRESS.fullmatch(node.address)
+    if not found or not (node.name or found["user"]):
+        # The line is not quoted back, since some of it is a password.
+        message = "write CONNECTION_ATTRIBUTES name 'url', or CONNECTION_ATTRIBUTES name 'server'/user,password"
+        raise FexError(Code.SYNTAX_ERROR, message)
+    server, user, password, database = (parsing.unquote(part or "") for part in found.groups())
+    return Declaration(parsing.unquote(node.name or server), server, user, password, database)
+
+
+def _choice(name: str, written: str) -> Choice:
+    value = re.sub(r"[\s;]*(\sEND)?[\s;]*$", "", written, flags=re.IGNORECASE)
+    if name in _UNSUPPORTED:
+        raise FexError(Code.NOT_SUPPORTED, f"the engine setting {name} is not supported")
+    if name == "AUTOCOMMIT":
+        when = re.fullmatch(r"ON\s+(FIN|COMMAND)", value.upper())
+        if not when:
+            raise FexError(Code.BAD_SETTING, "AUTOCOMMIT takes ON COMMAND or ON FIN")
+        return Choice(name, when[1])
+    if name in _SETTINGS:
+        if not value:
+            raise FexError(Code.SYNTAX_ERROR, f"{name} needs the name of a connection")
+        return Choice(name, parsing.unquote(value))
+    if meant := nearest(name, _SETTINGS, cutoff=0.8):
+        raise FexError(Code.BAD_SETTING, f"there is no engine setting {name}; did you mean {meant}?")
+    return Choice("", "")

@@ -1,0 +1,108 @@
+"""Scratch databases on each engine. A test that takes `database` runs on each, in a project that calls it `db`."""
+
+import os
+import uuid
+
+import pytest
+import sqlalchemy
+
+from tests.projects import Project
+
+SERVERS = {
+    "postgresql": os.environ.get("TEST_POSTGRESQL_URL", "postgresql+psycopg://root@127.0.0.1/postgres"),
+    "mariadb": os.environ.get("TEST_MARIADB_URL", "mysql+pymysql://root@127.0.0.1/"),
+}
+ENGINES = {"sqlite": "SQLLITE", "postgresql": "SQLPSTGR", "mariadb": "SQLMYSQL"}
+
+
+class Database:
+    def __init__(self, kind, folder):
+        self.kind = kind
+        self.engine = ENGINES[kind]
+        self.name = f"agentsrv_test_{uuid.uuid4().hex[:12]}"
+        if kind == "sqlite":
+            self.url = f"sqlite:///{folder}/scratch.db"
+        else:
+            self._on_server(f"CREATE DATABASE {self.name}")
+            self.url = sqlalchemy.make_url(SERVERS[kind]).set(database=self.name).render_as_string(False)
+        self._direct = _direct(self.url)
+        (folder / "project").mkdir()
+        self.project = Project(folder / "project")
+
+    def sql(self, *statements):
+        """Run them from outside the product, and return the last one's rows."""
+        with self._direct.connect() as connection:
+            for statement in statements:
+                result = connection.exec_driver_sql(statement)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def run(self, main, parameters=None, **options):
+        """`{engine}` in the text stands for this one's name."""
+        ran = self.project.run(main.replace("{engine}", self.engine), parameters, **options)
+        assert "FOC90099" not in ran.stderr, ran.stderr
+        return ran
+
+    def empty(self):
+        self.project.empty()
+        self.project.write({"agentsrv.toml": f'[connections]\ndb = "{self.url}"\n'})
+        if self.kind == "postgresql":
+            self.sql("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
+            return
+        inspector = sqlalchemy.inspect(self._direct)
+        quote = self._direct.dialect.identifier_preparer.quote
+        drops = [f"DROP VIEW {quote(name)}" for name in inspector.get_view_names()]
+        drops += [f"DROP TABLE {quote(name)}" for name in inspector.get_table_names()]
+        self.sql("SET foreign_key_checks = 0" if self.kind == "mariadb" else "SELECT 1", *drops)
+
+    def close(self):
+        self.project.close()
+        if self.kind != "sqlite":
+            self._on_server(f"DROP DATABASE {self.name}" + " WITH (FORCE)" * (self.kind == "postgresql"))
+
+    def _on_server(self, statement):
+        with _direct(SERVERS[self.kind]).connect() as connection:
+            connection.exec_driver_sql(statement)
+
+
+def _direct(url):
+    return sqlalchemy.create_engine(
+        url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT", execution_options={"no_parameters": True}
+    )
+
+
+@pytest.fixture(scope="session")
+def _databases(tmp_path_factory):
+    made = {}
+
+    def emptied(kind):
+        if kind not in made:
+            try:
+                made[kind] = Database(kind, tmp_path_factory.mktemp(kind))
+            except sqlalchemy.exc.OperationalError as error:
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {kind} server: {error.orig}")
+        made[kind].empty()
+        return made[kind]
+
+    yield emptied
+    for each in made.values():
+        each.close()
+
+
+@pytest.fixture(params=ENGINES)
+def database(request, _databases):
+    return _databases(request.param)
+
+
+@pytest.fixture
+def sqlite(_databases):
+    return _databases("sqlite")
+
+
+@pytest.fixture
+def postgresql(_databases):
+    return _databases("postgresql")
+
+
+@pytest.fixture
+def mariadb(_databases):
+    return _databases("mariadb")
