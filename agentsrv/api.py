@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, ValidationError, json
 
-from agentsrv.protocol import Failure, LogKind, Status, StepStatus, Term
+from agentsrv.protocol import Failure, FiringOutcome, LogKind, Status, StepStatus, Term
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -122,6 +122,39 @@ class ProcedureFile(Struct):
 
 class Procedure(ProcedureFile):
     text: str
+
+
+class Firing(Struct):
+    """What became of a time at which a schedule was due, or of several `times` in a row up to `last_due`."""
+
+    due: datetime
+    last_due: datetime
+    times: int
+    outcome: FiringOutcome
+    run: int | None
+    status: Status | None
+    """That of its run, which may have been refused."""
+
+
+class Schedule(Struct):
+    procedure: str
+    schedule: str
+    """Its time and zone, or `AT START`; empty if the procedure is too broken to tell."""
+    file: str
+    line: int | None
+    cron: str | None
+    zone: str | None
+    catch_up: bool
+    holidays: str | None
+    paused: bool
+    watched: bool
+    """A server is running, and has seen it."""
+    error: Failure | None
+    overdue: datetime | None
+    """The oldest firing that is due and has not been dealt with."""
+    next: list[datetime]
+    firings: list[Firing]
+    """Newest first."""
 
 
 class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):
@@ -273,3 +306,25 @@ class DeleteProcedure(Request[None]):
 class RaiseEvent(Request[None]):
     name: Name
     values: dict[str, str | int | float] = {}
+
+
+class ListSchedules(Request[list[Schedule]]):
+    """Schedules, each with so many of its `next` firings and of its `history`."""
+
+    procedure: Name | None = None
+    next: Annotated[int, Meta(ge=0, le=100)] = 5
+    history: Annotated[int, Meta(ge=0, le=100)] = 5
+    profile: Name | None = None
+    """Under which to read the holidays. A server refuses it, and uses its own."""
+
+
+class PauseSchedule(Request[None]):
+    """Stop all the schedules of a procedure from firing."""
+
+    name: Name
+
+
+class UnpauseSchedule(Request[None]):
+    """Let the schedules of a procedure fire again."""
+
+    name: Name

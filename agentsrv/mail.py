@@ -8,7 +8,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from email import charset, encoders, policy
 from email.header import Header
@@ -106,14 +106,12 @@ class _Delivery:
             self._server.sock.shutdown(socket.SHUT_RDWR)
 
     def run(self) -> None:
-        try:
-            self._deliver()
-        except Exception as error:
-            if not self.result.cancelled():
-                self.result.set_exception(error)
-        else:
-            if not self.result.cancelled():
+        with suppress(InvalidStateError):  # it has been abandoned
+            try:
+                self._deliver()
                 self.result.set_result(None)
+            except Exception as error:
+                self.result.set_exception(error)
 
     def _deliver(self) -> None:
         where = f"{self._host} port {self._port}"

@@ -8,6 +8,7 @@ A worker has two sockets, so that an answer or a cancel never queues behind work
 """
 
 import struct
+from datetime import date
 from enum import StrEnum
 from typing import Literal
 
@@ -88,6 +89,10 @@ class Call(Struct, omit_defaults=True):
     """The event by which a console answers `prompt` lines; empty if there is nobody to ask."""
     terms_of: str | None = None
     """Run nothing, but list the `terms`: this source's fields or, if it is empty, the agent's other names."""
+    holidays_in: str = ""
+    """Run only the profiles, and give the `holidays` in this source, looked for beside the procedure."""
+    schedule: str = ""
+    """The schedule that fired, whose WITH values the agent works out."""
 
     # The rest is set by a parent for its child.
     position: str = ""
@@ -123,6 +128,7 @@ class Outcome(Struct, omit_defaults=True):
     holds: dict[str, Hold] = {}
     files: tuple[str, ...] = ()
     terms: list[Term] = []
+    holidays: list[date] = []
     # Filled in by the supervisor.
     run: int = 0
     milliseconds: int = 0
@@ -144,6 +150,8 @@ class StepState(Struct):
     rows_done: int = 0
     rows_failed: int = 0
 
+
+FiringOutcome = Literal["started", "caught up", "holiday", "paused", "missed"]
 
 LogKind = Literal["output", "message", "warning", "error", "result", "prompt"]
 """`output` goes to standard output, and so does the data of the result that a `result` line names."""

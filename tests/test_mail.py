@@ -210,7 +210,8 @@ def test_edamail_takes_every_address_and_attaches_a_hold_file(site):
     ran = project.run(
         "TABLE FILE sales\nPRINT A\nON TABLE HOLD AS totals FORMAT CSV\nEND\n"
         "EX EDAMAIL to=Ops; Desk, toaddr=a@example.com;b@example.com, cc=c@example.com, bcc=d@example.com,\n"
-        "from=e@example.com, reply=f@example.com, importance=HIGH, subject=&S, flags=a, filetype=CSV, filename=totals\n",
+        "from=e@example.com, reply=f@example.com, importance=HIGH, subject=&S, flags=a,\n"
+        "filetype=CSV, filename=totals\n",
         {"S": "x, bcc=g@example.com"},
     )
     assert ran.run.status == "succeeded", ran.stderr

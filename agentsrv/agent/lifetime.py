@@ -84,6 +84,11 @@ class Lifetime:
         agent.state.globals[RETURN_CODE] = "0"
         try:
             self._set_up()
+            if self.call.holidays_in:
+                from agentsrv.agent.schedules import holidays_in
+
+                days = holidays_in(self.call.holidays_in, Frame(agent, self._reader(), {}))
+                return Outcome(Status.SUCCEEDED, holidays=days)
             self._enter(self._reader())
         except interpreter.Quit as leaving:
             if leaving.status:
@@ -131,7 +136,13 @@ class Lifetime:
             run_each(frame, call, agent.project.absolute(reader.file))
             return
         frame.position = "" if self.is_top else call.position or None
-        for name, value in in_every_spelling(agent, reader, call.parameters).items():
+        parameters = call.parameters
+        if call.schedule:
+            from agentsrv.agent.schedules import scheduled_parameters
+
+            parameters = scheduled_parameters(frame, call.schedule)
+            check_client_parameters(agent, reader, parameters)
+        for name, value in in_every_spelling(agent, reader, parameters).items():
             frame.assign(name, value)
         try:
             interpreter.run_frame(frame)

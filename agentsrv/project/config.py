@@ -77,8 +77,8 @@ def load_config(root: Path) -> Config:
         from agentsrv.project.mail_settings import mail_faults
 
         for name, cause in mail_faults(config.mail.url, config.mail.sender, config.mail.on_failure):
-            line = _line_of(text, rf"\b{name}\s*=", start=_line_of(text, r"^\s*\[?mail\b"))
-            raise _fault(f"mail.{name}: {cause}", line)
+            section = _line_of(text, r"^\s*\[?mail\b")
+            raise _fault(f"mail.{name}: {cause}", _line_of(text, rf"\b{name}\s*=", start=section))
     return config
 
 

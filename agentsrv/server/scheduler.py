@@ -83,10 +83,11 @@ class Scheduler:
             if known != (reached := progress[key]):
                 due = next(reached.timetable.after(reached.settled), float("inf"))
                 self._next_due[key] = reached, due
-            if due > now:
-                soonest = min(soonest, due)
-            elif key not in self.working:
-                self._set_to_work(key, self._settle(key))
+            if due <= now:
+                if key not in self.working:
+                    self._set_to_work(key, self._settle(key))
+                due = next(reached.timetable.after(now), float("inf"))
+            soonest = min(soonest, due)
         return soonest
 
     async def _update(self, progress: dict[Key, Progress]) -> None:

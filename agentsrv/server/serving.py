@@ -17,6 +17,7 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.server.answers import refusal
 from agentsrv.server.application import make_application
+from agentsrv.server.scheduler import Scheduler
 from agentsrv.service.service import Service
 from agentsrv.supervisor.launcher import Launcher
 from fexlang.errors import Code, FexError
@@ -72,6 +73,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
     # A client that has gone needs no answer. Its run goes on.
     runner = web.AppRunner(make_application(service), handler_cancellation=True, shutdown_timeout=_LAST_ANSWERS_SECONDS)
     grace = project.config.server.grace_seconds
+    scheduling = asyncio.create_task(Scheduler(service.schedules).run())
     try:
         await runner.setup()
         gc.freeze()  # what has been imported need not be looked through again in mid-request
@@ -81,6 +83,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
         _log.info("stopping: runs at work have %g s to end; another signal interrupts them now", grace)
     finally:
         had_runs = bool(service.supervisor.live)
+        scheduling.cancel()
         await service.close(grace, hurry)
         if had_runs and runner.server:
             await _let_followers_finish(runner.server)

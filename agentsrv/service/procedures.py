@@ -25,9 +25,13 @@ def is_stored(path: str, finder: Finder) -> bool:
     return path.lower().endswith(_ENDING) and not any(part[:1] in ("", ".") for part in inside.split("/"))
 
 
+def stored_paths(project: Project) -> Iterator[str]:
+    return _walk(Finder(project).application_root, set(), project)
+
+
 def all_in(project: Project) -> list[api.ProcedureFile]:
     finder, found = Finder(project), []
-    for path in _walk(finder.application_root, set(), project):
+    for path in stored_paths(project):
         with suppress(FexError, OSError):
             confinement.check_path(path, path, project)
             status = os.stat(path)

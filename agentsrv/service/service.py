@@ -13,6 +13,7 @@ from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
 from agentsrv.service import calls, history, procedures
+from agentsrv.service.schedules import Schedules
 from agentsrv.service.terms import Terms
 from agentsrv.store import agents, runs
 from agentsrv.supervisor.launcher import Launcher
@@ -35,6 +36,7 @@ class Service:
         self.project = supervisor.project
         self._read = supervisor.read
         self._history = history.History(self.project, supervisor.unrecorded)
+        self.schedules = Schedules(supervisor)
         self._closed = False
         self._handlers: dict[type, Callable[[Any], Awaitable[object]]] = {
             api.GetRun: self._get_run,
@@ -53,6 +55,9 @@ class Service:
             ),
             api.DeleteProcedure: lambda request: asyncio.to_thread(procedures.delete, self.project, request.name),
             api.RaiseEvent: self._raise_event,
+            api.ListSchedules: self.schedules.listing,
+            api.PauseSchedule: self.schedules.pause,
+            api.UnpauseSchedule: self.schedules.pause,
         }
 
     @classmethod

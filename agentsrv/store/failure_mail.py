@@ -1,4 +1,4 @@
-"""The top runs whose failure mail is still to be sent. Each enters in the commit that ends it, so no crash loses one."""
+"""The top runs whose failure mail is still to be sent. Each enters in the commit that ends it, so none is lost."""
 
 from sqlalchemy import Connection, select
 

@@ -54,6 +54,7 @@ class Run:
     state: AgentState | None = None
     """A named agent's, on its way to the worker or back to the store."""
     on_admitted: Callable[["Run"], None] | None = None
+    alongside: Callable[[Transaction, int], None] | None = None
     _timer: asyncio.TimerHandle | None = None
     _turn: Wait | None = None
     _handed_back: Outcome | None = None
@@ -106,6 +107,8 @@ class Run:
         run = runs.add(transaction, self.call, self.supervisor.owner, parent, top, running=running, now=now)
         if parent is None:
             runs.make_top(transaction, run, self.tree.plan, stays_queued=self.supervisor.serving)
+            if self.alongside:
+                self.alongside(transaction, run)
         if refusal is None:
             return run, None
         outcome = runs.ending(Status.REFUSED, Code.ALREADY_RUNNING, refusal)

@@ -76,15 +76,15 @@ class Supervisor:
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await asyncio.to_thread(self.database.read, query)
 
-    async def submit(self, plan: runs.Plan) -> int:
-        """Store a top run, and return its id. It may have been refused."""
+    async def submit(self, plan: runs.Plan, alongside: Callable[[Transaction, int], None] | None = None) -> int:
+        """Store a top run, in one commit with what `alongside` writes, and return its id. It may have been refused."""
         if self.stopping:
             raise FexError(Code.SERVER_UNAVAILABLE, "no new run is accepted while the supervisor is stopping")
         plan.call.profile = plan.call.profile or self.profile
         stored = asyncio.Event()
         run = Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
         run.tree.output = []
-        run.on_admitted = lambda _: stored.set()
+        run.on_admitted, run.alongside = lambda _: stored.set(), alongside
         run.admit()
         await stored.wait()
         if not run.id:

@@ -199,5 +199,17 @@ class Client:
     def delete_procedure(self, name: str) -> None:
         self.transport.ask(api.DeleteProcedure(name))
 
+    def schedules(
+        self, procedure: str | None = None, *, next: int = 5, history: int = 5, profile: str | None = None
+    ) -> list[api.Schedule]:
+        """All schedules, or one procedure's, each with so many of its next firings and of its past ones."""
+        return self.transport.ask(api.ListSchedules(procedure, next, history, profile))
+
+    def pause_schedule(self, procedure: str) -> None:
+        self.transport.ask(api.PauseSchedule(procedure))
+
+    def unpause_schedule(self, procedure: str) -> None:
+        self.transport.ask(api.UnpauseSchedule(procedure))
+
     def raise_event(self, name: str, values: Mapping[str, str | int | float] | None = None) -> None:
         self.transport.ask(api.RaiseEvent(name, dict(values or {})))

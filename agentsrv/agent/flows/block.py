@@ -36,7 +36,7 @@ def around_flow(frame: Frame) -> Iterator[int]:
     index, *others = frame.reader.program.flows
     if others:
         raise FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only", place=frame.reader.place(others[0]))
-    flow, source = _flow(frame, index)
+    flow, source = flow_at(frame, index)
     held: list[protocol.Lock] = []
     try:
         if flow.single_instance or flow.locks:
@@ -48,7 +48,7 @@ def around_flow(frame: Frame) -> Iterator[int]:
 
 
 def run_block(frame: Frame, index: int) -> None:
-    flow, source = _flow(frame, index)
+    flow, source = flow_at(frame, index)
     publish_drafts(frame.agent)
     _warn_of_missing_procedures(frame, flow, source)
     run_flow(frame, flow, source)
@@ -76,7 +76,7 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
     agent.wait(run, errand)
 
 
-def _flow(frame: Frame, index: int) -> tuple[Flow, Source]:
+def flow_at(frame: Frame, index: int) -> tuple[Flow, Source]:
     source = frame.reader.program.lines[index].source(frame.file)
     try:
         return parse_flow(source.text), source

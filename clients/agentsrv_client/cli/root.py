@@ -20,6 +20,7 @@ COMMANDS = {
     "log": "history",
     "results": "history",
     "agents": "agents",
+    "schedules": "schedules",
     "check": "checking",
     "serve": "serve",
     "token": "token",

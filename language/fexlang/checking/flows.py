@@ -1,17 +1,14 @@
 """Checks a PROCESS FLOW block."""
 
 from collections.abc import Iterator
-from datetime import datetime
-from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import structs
 
 from fexlang import nodes
 from fexlang.checking.calls import call_facts
 from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
-from fexlang.errors import Code, FexError, suggestion
 from fexlang.flows.faults import faults_in
-from fexlang.flows.nodes import EachRows, Run, Schedule, Step
+from fexlang.flows.nodes import EachRows, Run, Step
 from fexlang.flows.reading import read_flow
 
 
@@ -19,8 +16,7 @@ def flow_facts(text: str) -> Iterator[Fact]:
     flow = read_flow(text)
     yield from faults_in(flow)
     yield from call_facts((flow.locks, flow.schedules), in_request=False)
-    for schedule in flow.schedules:
-        yield from _schedule(schedule)
+    yield from (Needs("synonym", each.holidays, each.offset) for each in flow.schedules if each.holidays)
     for step in flow.steps:
         yield from _step(step)
 
@@ -41,22 +37,3 @@ def _step(step: Step) -> Iterator[Fact]:
 def _spelled(name: nodes.Expression) -> str:
     parts = (part for part in nodes.walk(name) if not isinstance(part, nodes.Binary))
     return "".join(part.text if isinstance(part, nodes.Text) else UNKNOWN for part in parts)
-
-
-def _schedule(schedule: Schedule) -> Iterator[Fact]:
-    from cronsim import CronSim, CronSimError
-
-    if schedule.holidays:
-        yield Needs("synonym", schedule.holidays, schedule.offset)
-    if schedule.cron is not None:
-        try:
-            CronSim(schedule.cron, datetime.now())
-        except CronSimError as error:
-            message = f"{schedule.cron[:80]!r} is no cron expression: {str(error).lower()}"
-            yield FexError(Code.BAD_FLOW, message, offset=schedule.offset)
-    if schedule.zone:
-        try:
-            ZoneInfo(schedule.zone)
-        except (KeyError, ValueError, OSError):
-            message = f"there is no time zone {schedule.zone[:80]}{suggestion(schedule.zone, available_timezones())}"
-            yield FexError(Code.BAD_FLOW, message, offset=schedule.offset)

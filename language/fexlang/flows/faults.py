@@ -5,9 +5,12 @@ from graphlib import CycleError, TopologicalSorter
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.flows.nodes import Flow, Run, Step, Stop
+from fexlang.flows.timetable import schedule_faults
 
 
 def faults_in(flow: Flow) -> Iterator[FexError]:
+    for schedule in flow.schedules:
+        yield from schedule_faults(schedule)
     steps: dict[str, Step] = {}
     for step in flow.steps:
         if steps.setdefault(step.name, step) is not step:

@@ -68,6 +68,9 @@ def _flow(node: Any) -> flow.Flow:
 
 def _schedule(node: Any) -> flow.Schedule:
     options = node.options
+    for word, given in (("ZONE", [x for x in options if x.zone]), ("EXCEPT", [x for x in options if x.holidays])):
+        if len(given) > 1:
+            raise FexError(Code.BAD_FLOW, f"a schedule may have one {word} only", offset=offset_of(given[1]))
     return flow.Schedule(
         None if node.start else unquote(node.cron),
         offset_of(node),

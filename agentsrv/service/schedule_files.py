@@ -1,0 +1,103 @@
+"""Finds the procedures that have a SCHEDULE. It blocks, and so runs on a thread."""
+
+import os
+import re
+import threading
+import time
+import zlib
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from agentsrv.project.files import read_text
+from agentsrv.project.finder import Finder
+from agentsrv.project.folder import Project
+from agentsrv.protocol import Failure
+from agentsrv.service.procedures import stored_paths
+from fexlang.errors import Code, FexError, Place
+from fexlang.flows.nodes import Schedule
+from fexlang.flows.reading import parse_flow
+from fexlang.flows.timetable import named_schedules
+from fexlang.limits import refuse_large_file
+from fexlang.procedure import Procedure
+
+_SETTLED_SECONDS = 2.0
+"""A file that changed this recently may change again with no new time stamp."""
+_HEADER = re.compile(r"\bSCHEDULE\s*(['\"\d*]|AT\b)", re.IGNORECASE)
+_FLOW = re.compile(r"\bPROCESS\s+FLOW\b", re.IGNORECASE)
+
+
+class ScheduledFile(Struct, frozen=True):
+    path: str
+    schedules: dict[str, tuple[Schedule, Place]] = {}
+    error: Failure | None = None
+    """Why its flow cannot run. Its schedules are then not known."""
+
+
+class _Seen(Struct, frozen=True):
+    stamp: tuple[int, ...] | None
+    checksum: int | None
+    found: ScheduledFile | None
+
+
+class ScheduleFiles:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._seen: dict[str, _Seen] = {}
+        self._lock = threading.Lock()
+
+    def scan(self, is_known: Callable[[str], bool]) -> dict[str, ScheduledFile]:
+        """By procedure. A file that cannot even be opened counts only if it `is_known` to have had a schedule."""
+        with self._lock:
+            self._seen = {path: self._look(path) for path in stored_paths(self._project)}
+            name_of = Finder(self._project).name_of
+            return {
+                name_of(path): seen.found
+                for path, seen in self._seen.items()
+                if seen.found and (seen.checksum is not None or is_known(name_of(path)))
+            }
+
+    def _look(self, path: str) -> _Seen:
+        before, shown = self._seen.get(path), self._project.relative(path)
+        try:
+            status = os.stat(path)
+            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if before and before.stamp == stamp:
+                return before
+            if not os.path.isfile(path):
+                return _Seen(stamp, 0, None)
+            refuse_large_file(status.st_size, shown)
+            with open(path, "rb") as file:
+                content = file.read()
+        except FileNotFoundError:
+            return _Seen(None, 0, None)
+        except (OSError, FexError) as error:
+            cause = error.message if isinstance(error, FexError) else error.strerror
+            return _Seen(
+                None, None, ScheduledFile(path, error=Failure(Code.FILE_ERROR, f"cannot be read: {cause}", shown))
+            )
+        checksum, rough = zlib.crc32(content), content.decode(errors="replace")
+        if before and before.checksum == checksum:
+            found = before.found
+        else:
+            found = _read(path, shown) if _HEADER.search(rough) and _FLOW.search(rough) else None
+        return _Seen(stamp if time.time() - status.st_ctime > _SETTLED_SECONDS else None, checksum, found)
+
+
+def _read(path: str, shown: str) -> ScheduledFile | None:
+    try:
+        procedure = Procedure(read_text(path, shown))
+        sources = [procedure.lines[index].source(shown) for index in procedure.flows]
+        source = next((each for each in sources if _HEADER.search(each.text)), None)
+        if source is None:
+            return None
+        if len(sources) > 1:
+            raise sources[1].locate(FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only"))
+        try:
+            named = named_schedules(parse_flow(source.text))
+        except FexError as error:
+            raise source.locate(error) from None
+    except FexError as error:
+        return ScheduledFile(path, error=Failure.of(error))
+    schedules = {name: (schedule, source.place_of(schedule.offset)) for name, schedule in named.items()}
+    return ScheduledFile(path, schedules) if schedules else None

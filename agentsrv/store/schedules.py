@@ -1,0 +1,124 @@
+"""How far each schedule has got, what became of its firings, and when it was paused.
+
+A firing belongs to the server that moves `settled` past it, which it does in the commit that stores the run.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, Row, Table, select
+
+from agentsrv.protocol import FiringOutcome
+from agentsrv.store import presence
+from agentsrv.store.database import Transaction, to_json
+from agentsrv.store.schema import firings, pauses, runs, schedules
+from fexlang.errors import Code, FexError
+from fexlang.flows.timetable import Timetable
+
+KEPT_FIRINGS = 100
+
+
+class Key(NamedTuple):
+    procedure: str
+    schedule: str
+
+
+class Progress(NamedTuple):
+    timetable: Timetable
+    settled: float
+    owner: str
+
+
+class Claim(NamedTuple):
+    """Firings in a row with one outcome, which are the first after `settled`."""
+
+    key: Key
+    settled: float
+    outcome: FiringOutcome
+    dues: Sequence[float]
+
+
+def progress(connection: Connection, key: Key | None = None) -> dict[Key, Progress]:
+    query = select(schedules).where(_of(schedules, key)) if key else select(schedules)
+    return {
+        Key(row.procedure, row.schedule): Progress(
+            msgspec.json.decode(row.timetable, type=Timetable), row.settled, row.owner
+        )
+        for row in connection.execute(query)
+    }
+
+
+def watch(transaction: Transaction, timetables: Mapping[Key, Timetable], owner: str, now: float) -> set[Key]:
+    """Enter new schedules, which are due from now on. Returns those that no living server was watching."""
+    known, unwatched = progress(transaction.connection), set()
+    living = {each for each in {each.owner for each in known.values()} if presence.is_alive(transaction.project, each)}
+    for key, timetable in timetables.items():
+        values: dict[str, Any] = {"timetable": to_json(timetable)}
+        if key not in known or known[key].owner not in living:
+            unwatched.add(key)
+            values["owner"] = owner
+        if key in known:
+            transaction.execute(schedules.update().where(_of(schedules, key)).values(values))
+        else:
+            transaction.execute(schedules.insert().values(**key._asdict(), **values, settled=now))
+    return unwatched
+
+
+def forget(transaction: Transaction, keys: Collection[Key]) -> None:
+    for key in keys:
+        for table in (schedules, firings):
+            transaction.execute(table.delete().where(_of(table, key)))
+
+
+def claim(claimed: Claim, transaction: Transaction, run: int | None = None) -> None:
+    """Raises WRONG_STATE, which undoes the transaction, if another server was first or a pause has come between."""
+    key, dues = claimed.key, claimed.dues
+    unmoved = _of(schedules, key) & (schedules.c.settled == claimed.settled)
+    moved = transaction.execute(schedules.update().where(unmoved).values(settled=dues[-1])).rowcount
+    if not moved or (run and key.procedure in paused(transaction.connection)):
+        raise FexError(Code.WRONG_STATE, "the firing is no longer due")
+    last = next(iter(latest(transaction.connection, key, 1)), None)
+    if last and last.outcome == claimed.outcome and claimed.outcome in ("missed", "paused"):
+        longer = {"last_due": dues[-1], "times": last.times + len(dues)}
+        transaction.execute(firings.update().where(firings.c.id == last.id).values(longer))
+        return
+    row = {"outcome": claimed.outcome, "due": dues[0], "last_due": dues[-1], "times": len(dues), "run": run}
+    transaction.execute(firings.insert().values(**key._asdict(), **row))
+    newest_first = select(firings.c.id).where(_of(firings, key)).order_by(firings.c.id.desc())
+    too_old = firings.c.id <= newest_first.offset(KEPT_FIRINGS).limit(1).scalar_subquery()
+    transaction.execute(firings.delete().where(_of(firings, key), too_old))
+
+
+def latest(connection: Connection, key: Key, limit: int, *, with_run: bool = False) -> Sequence[Row[Any]]:
+    """Firings, newest first, each with the `status` of its run."""
+    query = select(firings, runs.c.status).outerjoin(runs, runs.c.id == firings.c.run).where(_of(firings, key))
+    query = query.where(firings.c.run.is_not(None)) if with_run else query
+    return connection.execute(query.order_by(firings.c.id.desc()).limit(limit)).all()
+
+
+def paused(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(pauses.c.procedure).where(pauses.c.until.is_(None))))
+
+
+def pauses_of(connection: Connection, procedure: str) -> list[tuple[float, float]]:
+    query = select(pauses.c.since, pauses.c.until).where(pauses.c.procedure == procedure)
+    return [(since, until or float("inf")) for since, until in connection.execute(query)]
+
+
+def pause(transaction: Transaction, procedure: str, now: float) -> None:
+    if procedure not in paused(transaction.connection):
+        own = [each.settled for key, each in progress(transaction.connection).items() if key.procedure == procedure]
+        spent = (pauses.c.procedure == procedure) & (pauses.c.until <= min(own, default=now))
+        transaction.execute(pauses.delete().where(spent))
+        transaction.execute(pauses.insert().values(procedure=procedure, since=now))
+
+
+def unpause(transaction: Transaction, procedure: str, now: float) -> None:
+    transaction.execute(
+        pauses.update().where(pauses.c.procedure == procedure, pauses.c.until.is_(None)).values(until=now)
+    )
+
+
+def _of(table: Table, key: Key) -> ColumnElement[bool]:
+    return (table.c.procedure == key.procedure) & (table.c.schedule == key.schedule)

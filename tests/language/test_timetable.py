@@ -1,0 +1,87 @@
+import time
+from datetime import datetime
+from itertools import islice, pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fexlang.errors import FexError
+from fexlang.flows.reading import parse_flow
+from fexlang.flows.timetable import Timetable
+
+PARIS = "Europe/Paris"
+
+
+def upcoming(cron, start, count, zone=PARIS):
+    timetable = Timetable(cron, zone)
+    dues = islice(timetable.after(datetime.fromisoformat(start).timestamp()), count)
+    return [f"{timetable.moment(due):%d %H:%M%z}"[:-2] for due in dues]
+
+
+@pytest.mark.parametrize(
+    ("cron", "start", "expected"),
+    [
+        ("30 2 * * *", "2027-10-30T12:00Z", ["31 02:30+02", "01 02:30+01"]),
+        ("30 2 * * *", "2027-10-31T02:10+01:00", ["01 02:30+01"]),
+        ("0 30 2 * * *", "2027-10-30T12:00Z", ["31 02:30+02", "01 02:30+01"]),
+        ("0 */2 * * *", "2027-10-31T01:00+02:00", ["31 02:00+02", "31 04:00+01"]),
+        ("30 * * * *", "2027-10-31T02:00+02:00", ["31 02:30+02", "31 02:30+01", "31 03:30+01"]),
+        ("30 * * * *", "2027-10-31T02:45+02:00", ["31 02:30+01", "31 03:30+01"]),
+        ("30 2 * * *", "2027-03-27T12:00Z", ["28 03:00+02", "29 02:30+02"]),
+        ("0,30 2,3 * * *", "2027-03-27T12:00Z", ["28 03:00+02", "28 03:30+02", "29 02:00+02"]),
+        ("0 */2 * * *", "2027-03-28T01:00+01:00", ["28 03:00+02", "28 04:00+02"]),
+    ],
+)
+def test_the_changes_of_the_clocks(cron, start, expected):
+    assert upcoming(cron, start, len(expected)) == expected
+
+
+def test_the_machines_zone_is_the_default(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "America/New_York")
+        time.tzset()
+        spring = upcoming("30 2 * * *", "2027-03-13T12:00Z", 2, "")
+        autumn = upcoming("30 1 * * *", "2027-11-06T12:00Z", 2, "")
+    time.tzset()
+    assert (spring, autumn) == (["14 03:00-04", "15 02:30-04"], ["07 01:30-04", "08 01:30-05"])
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.sampled_from(["0", "30", "*/20", "15,45"]),
+    st.sampled_from(["*", "*/4", "0", "2", "1-3", "23"]),
+    st.sampled_from(
+        [
+            (PARIS, "2027-03-28T01:00Z"),
+            (PARIS, "2027-10-31T01:00Z"),
+            ("Australia/Lord_Howe", "2027-04-03T15:00Z"),
+            ("America/Santiago", "2027-09-05T04:00Z"),
+            ("America/Santiago", "2027-04-04T03:00Z"),
+        ]
+    ),
+    st.integers(-20_000, 8000),
+)
+def test_times_only_go_forward_and_a_restart_sees_the_same_ones(minute, hour, change, shift):
+    timetable = Timetable(f"{minute} {hour} * * *", change[0])
+    start = datetime.fromisoformat(change[1]).timestamp() + shift
+    for earlier, later in pairwise([start, *islice(timetable.after(start), 12)]):
+        assert earlier < later == next(timetable.after(earlier)) == next(timetable.after(later - 0.5))
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("'61 * * * *'", "is no cron expression: bad minute"),
+        ("'@daily'", "wrong number of fields"),
+        ("'0 0 30 2 *'", "bad day-of-month"),
+        ("'0 0 */31 2 1#5'", "never comes"),
+        ("'0 0 * * *' ZONE 'Europe/Pariss'", "did you mean Europe/Paris"),
+        ("'0 0 * * *' ZONE '../etc'", "no time zone"),
+        ("AT START EXCEPT a EXCEPT b", "one EXCEPT only"),
+        ("AT START CATCH UP", "does not go with AT START"),
+    ],
+)
+def test_a_malformed_schedule_refuses_the_flow(header, cause):
+    with pytest.raises(FexError, match=cause):
+        parse_flow(f"PROCESS FLOW SCHEDULE {header} STEP a TYPE 1 END")
