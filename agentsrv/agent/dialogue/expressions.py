@@ -31,11 +31,13 @@ def compile_result(node: Expression) -> Callable[[Frame], Value | int]:
 
     def result(frame: Frame) -> Value | int:
         value = evaluate(frame)
-        if type(value) is float:
-            return finished(value, frame.agent.setting("DMPRECISION"))
-        return value  # type: ignore[return-value]
+        return settled(value, frame) if type(value) is float else value  # type: ignore[return-value]
 
     return result
+
+
+def settled(fraction: float, frame: Frame) -> int | str:
+    return finished(fraction, frame.agent.setting("DMPRECISION"))
 
 
 def compile_value(node: Expression) -> Callable[[Frame], Value]:
@@ -202,6 +204,9 @@ def _conditional(node: nodes.If) -> Evaluator:
         raise FexError(Code.MALFORMED_IF, "this IF needs an ELSE", offset=node.offset)
     branches = [(compile_condition(test), compile_operand(result)) for test, result in node.branches]
     otherwise = compile_operand(node.otherwise)
+    if len(branches) == 1:
+        holds, then = branches[0]
+        return lambda frame: then(frame) if holds(frame) else otherwise(frame)
 
     def choose(frame: Frame) -> Operand:
         for test, result in branches:

@@ -1,9 +1,10 @@
 """The statements that set and show variables."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from agentsrv.agent.dialogue.asking import ask, is_attended
-from agentsrv.agent.dialogue.expressions import compile_result
+from agentsrv.agent.dialogue.expressions import compile_operand, settled
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
 from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
@@ -15,20 +16,21 @@ from fexlang.values import plain
 
 
 def compile_set(statement: statements.Set) -> Step:
-    result, target = compile_result(statement.value), statement.target
+    evaluate, target = compile_operand(statement.value), statement.target
     name = target.name
+    is_plain_local = not target.indexes and name[1] != "&"
 
-    def set_plain_local(frame: Frame, index: int) -> int:
-        frame.locals[name] = result(frame)
-        if name in frame.defaulted:
-            del frame.defaulted[name]
+    def set_variable(frame: Frame, index: int) -> int:
+        value: Any = evaluate(frame)
+        if type(value) is float:
+            value = settled(value, frame)
+        if is_plain_local and name not in frame.defaulted:
+            frame.locals[name] = value
+        else:
+            frame.assign(assignable_name(target, frame), value)
         return index + 1
 
-    def set_any(frame: Frame, index: int) -> int:
-        frame.assign(assignable_name(target, frame), result(frame))
-        return index + 1
-
-    return set_any if target.indexes or name[1] == "&" else set_plain_local
+    return set_variable
 
 
 def compile_default(statement: statements.Default) -> Step:
