@@ -52,6 +52,10 @@ def test_unknown_names_are_listed_with_the_nearest(check):
     assert result.stderr == "1 file checked: 5 problems in 1 file\n"
 
 
+def test_a_name_that_is_spelled_out_is_looked_up_beside_a_variable(check):
+    assert check({"job.fex": "EX nothing YEAR=&YEAR"}, ".").stdout == "job.fex:1:4: there is no procedure nothing\n"
+
+
 def test_syntax_only_looks_nothing_up(check):
     assert check(WRONG_NAMES, "--syntax-only", ".").exit_code == 0
 
@@ -63,6 +67,10 @@ def test_syntax_only_looks_nothing_up(check):
         {"job.fex": "WORK TABLE w\nA\n1\nEND\nFILEDEF f DISK x.csv\n" + reading("w") + "-READFILE f"},
         {"job.fex": "EX maker\n" + reading("H"), "maker.fex": "-INCLUDE deeper", "deeper.fex": holding("H")},
         {"job.fex": reading("H"), "top.fex": "EX maker\nEX job", "maker.fex": holding("H")},
+        {"job.fex": "-UNIX cp sales.csv a.csv\n! cp a.csv b.csv\n" + reading("a") + reading("b")},
+        {"job.fex": "FILEDEF MADE DISK out/x.fex\n-RUN\n-WRITE MADE -TYPE hello\nEX MADE"},
+        {"job.fex": "DEFINE FILE sales\nB/I5 = DB_LOOKUP(sales, A, A, A);\nEND"},
+        {"job.fex": "PROCESS FLOW\nSTEP a COPY FILE 'sales.csv' TO 'b.csv'\nEND\n" + reading("b")},
         {"job.fex": reading("H"), "edasprof.prf": "FILEDEF H DISK x.csv"},
         {"job.fex": "PROCESS FLOW\nSTEP a TYPE 1 FOR EACH ROW IN sales RESULTS r\nEND\n" + reading("r")},
         {

@@ -43,6 +43,7 @@ def test_every_statement_and_command_is_read_whatever_came_before():
         ("TABLE FILE &F\nPRINT &COLUMNS\nWHERE A IN &LIST\nWHERE (B EQ '&B' +)\nEND", [4]),
         ("TABLE FILE X\n-IF &A GOTO NO;\nPRINT A\n-NO\nWHERE B EQ EQ 1\nEND", [5]),
         ("-SET &HOW = 'MAY' | 'BE';\nSET ALL = &HOW", [2]),
+        ("-GOTO &TO\n-ONE\nSET NOPE = 1\n-TWO", [3]),
         ("-GOTO ON\n-BACK\nSET NOPE = 1\n-EXIT\n-ON\n-GOTO BACK", [3]),
         ("-IF &A GOTO TWO;\nTABLE FILE X\nBY A/Z9\n-GOTO ON\n-TWO\nTABLE FILE Y\n-ON\nPRINT B\nEND", [3]),
     ],
@@ -85,6 +86,7 @@ def test_a_column_is_that_of_the_file_although_values_were_put_in():
         ("TABLE FILE X\n-INCLUDE rest", True),
         ("WHERE A EQ 1\nBY B", True),
         ("TOTAL/D12 = A + B;", True),
+        ("-SET &TO = TWO;\n-GOTO &TO\n-ONE\nanything at all\n-TWO", True),
         ("-GOTO ON\nanything at all\n-SET (\n-ON\n-EXIT\nand here", True),
     ],
 )
@@ -108,6 +110,7 @@ def test_each_declaration_of_a_synonym_is_read():
     "text",
     [
         "DEFINE FILE X\nA/I5 ( TITLE = 'One', DESCRIPTION = 'The first' ) = 1;\nB/D12.2:C = 2;\nEND",
+        "TABLE FILE X\nPRINT A\nON TABLE HOLD\n NOKEYS\n AS H FORMAT DATREC\nEND",
         "CREATE SYNONYM\nsales FOR\n'sales.csv'\nDELIMITER ';' DROP\nEND",
     ],
 )
@@ -118,3 +121,8 @@ def test_spellings_that_design_tools_write_are_read(text):
 def test_a_synonym_modelled_on_an_answer_set_is_refused_by_name():
     [problem] = check_syntax("CREATE SYNONYM\nout FOR\nout.ftm\n FORMAT BINARY\n DBMS FIX MODEL SQLIN\nEND", "")
     assert (problem.line, problem.code) == (4, Code.NOT_SUPPORTED)
+
+
+def test_a_view_of_another_synonym_is_refused_once():
+    [problem] = check_master("FILE=V, VIEW_OF=x,$\nFIELD=A, ALIAS=B,$\nFIELD=C, ALIAS=D,$", "v.mas").problems
+    assert problem.code == Code.NOT_SUPPORTED

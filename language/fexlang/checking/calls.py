@@ -15,6 +15,10 @@ def call_facts(tree: object, *, in_request: bool) -> Iterator[Fact]:
             yield FexError(Code.NOT_SUPPORTED, "LAST can be used only in a request", offset=node.offset)
         if not isinstance(node, nodes.Call):
             continue
+        if in_request and node.name == "DB_LOOKUP":
+            files = (each for each in node.arguments[:1] if isinstance(each, nodes.Name))
+            yield from (Needs("synonym", file.name, file.offset) for file in files)
+            continue
         if (signature := find_signature(node.name)) is None:
             yield Needs("function", node.name, node.offset)
             continue

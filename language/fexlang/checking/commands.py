@@ -19,6 +19,7 @@ from fexlang.requests.syntax import DefineFunction, FileName, Join, Request
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.settings import check_setting
 from fexlang.synonyms.creating import parse_create_synonym
+from fexlang.values import plain
 from fexlang.work_tables import work_table_name
 
 Check = Callable[[str], Iterable[Fact]]
@@ -37,11 +38,11 @@ def parsed_by(parse: Callable[[str], object]) -> Check:
     return check
 
 
-def perhaps_made(text: str) -> Iterator[Makes]:
-    """Text that is not understood may make anything that it names."""
+def perhaps_made(text: str, *, understood: bool = True) -> Iterator[Makes]:
+    """A command may make anything that it names."""
     for word in set(_WORD.findall(text)):
         if not word.isdecimal():
-            yield from (Makes("synonym", word), Makes("procedure", word), Makes("function", word))
+            yield from (Makes(kind, word, understood) for kind in ("synonym", "procedure", "function"))
 
 
 def _table(text: str) -> Iterator[Fact]:
@@ -62,6 +63,7 @@ def _request(request: Request) -> Iterator[Fact]:
         yield from _setting(setting.name, setting.value, setting.offset)
     if request.destination:
         yield Makes("synonym", request.destination.name or request.destination.verb)
+        yield Makes("synonym", plain(request.destination.dataset))
     if request.rejects:
         yield Makes("synonym", request.rejects)
 
@@ -84,6 +86,12 @@ def _join(text: str) -> Iterator[Fact]:
     if isinstance(join, Join):
         yield from _files((join.host, join.child))
         yield from call_facts(join, in_request=True)
+
+
+def _filedef(text: str) -> Iterator[Fact]:
+    filedef = parse_filedef(text)
+    for name in filter(None, (filedef.name, filedef.path)):
+        yield from (Makes("synonym", name), Makes("procedure", name))
 
 
 def _set(text: str) -> Iterator[Fact]:
@@ -144,10 +152,10 @@ def _offset_of(name: str, text: str) -> int:
 
 CHECKS: dict[str, Check] = {
     "EX": _execute,
-    "FILEDEF": lambda text: [Makes("synonym", parse_filedef(text).name)],
+    "FILEDEF": _filedef,
     "APP": _application,
     "SET": _set,
-    "!": lambda text: (),
+    "!": lambda text: perhaps_made(text, understood=False),
     **dict.fromkeys(("?", "WHENCE", "CHECK"), parsed_by(parse_query)),
     "TABLE": _table,
     "DEFINE": _define,

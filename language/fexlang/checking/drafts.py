@@ -19,6 +19,7 @@ _PHRASE_START = re.compile(
     r"\s*(?:(?:PRINT|SUM|WRITE|BY|ACROSS|WHERE|COMPUTE|HEADING|FOOTING|ON\s+TABLE|STEP)(?=\s|$)(?!\s*[=/])|END\s*$)",
     re.IGNORECASE,
 )
+_WRITTEN_WORD = re.compile(r"[^\s,='();]+")
 _DEFINE = re.compile(r"\s*DEFINE\s+FILE\s", re.IGNORECASE)
 _IN_PHRASES = re.compile(r"\s*(TABLEF?|MATCH|PROCESS|DEFINE\s+FILE)\s", re.IGNORECASE)
 # Faults that one phrase has by itself, whatever the others are.
@@ -61,7 +62,6 @@ class Draft:
         self.texts = [line.text for line in lines]
         self.starts = list(accumulate((len(text) + 1 for text in self.texts), initial=0))
         self.phrases = _phrase_starts(self.texts)
-        self.whole = not any(line.guessed for line in lines) and not any(line.after_branch for line in lines[1:])
         self.cut = False
 
     def judge(self, check: Check) -> None:
@@ -75,19 +75,25 @@ class Draft:
                 self._take(error)
                 if not self._blank_phrase(error):
                     break
-        self.findings.made.update(perhaps_made("\n".join(self.texts)))
+        self.findings.made.update(perhaps_made("\n".join(self.texts), understood=False))
 
     def _take(self, fact: Fact) -> None:
         if isinstance(fact, Makes):
             self.findings.made.add(fact)
         elif isinstance(fact, Needs):
-            guessed = self.may_be_part or self.lines[self._line_at(fact.offset)].guessed
+            guessed = self.may_be_part or not self._is_spelled_out(fact)
             self.findings.needs.append(Need(fact.kind, fact.name.strip(), self._place(fact.offset), not guessed))
         elif not self.cut or fact.code in _OF_ONE_PHRASE:
             if doubt := self._doubt(fact):
                 self.findings.note(f"not judged: {doubt}", self._place(fact.offset))
             else:
                 self.findings.problem(fact, self._place(fact.offset))
+
+    def _is_spelled_out(self, need: Needs) -> bool:
+        if not self.lines[self._line_at(need.offset)].guessed:
+            return True
+        words = set(_WRITTEN_WORD.findall(" ".join(line.written for line in self.lines)))
+        return need.name.strip() in words or words.issuperset(need.name.strip().split("/"))
 
     def _doubt(self, error: FexError) -> str:
         if self.may_be_part:
@@ -123,7 +129,7 @@ class Draft:
         first, end = self._phrase_round(error)
         if error.offset is None or not first or not "".join(self.texts[first:end]).strip():
             return False
-        self.findings.made.update(perhaps_made("\n".join(self.texts[first:end])))
+        self.findings.made.update(perhaps_made("\n".join(self.texts[first:end]), understood=False))
         self.texts[first:end] = [" " * len(text) for text in self.texts[first:end]]
         self.phrases = [start for start in self.phrases if not first <= start < end]
         self.cut = True

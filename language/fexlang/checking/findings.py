@@ -34,6 +34,8 @@ class Makes(Struct, frozen=True):
     kind: Kind
     name: str
     """UNKNOWN in it stands for any text."""
+    understood: bool = True
+    """False for a mere word of a shell line, or of a command that could not be read."""
 
 
 Fact = FexError | Needs | Makes

@@ -6,9 +6,10 @@ from msgspec import structs
 
 from fexlang import nodes
 from fexlang.checking.calls import call_facts
+from fexlang.checking.commands import perhaps_made
 from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
 from fexlang.flows.faults import faults_in
-from fexlang.flows.nodes import EachRows, Run, Step
+from fexlang.flows.nodes import Command, EachRows, FileAction, Run, Step
 from fexlang.flows.reading import read_flow
 
 
@@ -23,6 +24,9 @@ def flow_facts(text: str) -> Iterator[Fact]:
 
 def _step(step: Step) -> Iterator[Fact]:
     yield from (Makes("synonym", name) for name in (step.results, step.result_rows, step.result_files) if name)
+    if isinstance(step.action, Command | FileAction):
+        texts = (part.text for part in nodes.walk(step.action) if isinstance(part, nodes.Text))
+        yield from perhaps_made(" ".join(texts), understood=False)
     if isinstance(step.action, Run):
         name = step.action.name
         yield Needs("procedure", _spelled(name), name.offset)

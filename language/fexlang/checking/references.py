@@ -53,8 +53,9 @@ def resolve(findings: Findings, file: str, text: str, surroundings: Surroundings
 
 
 class _Made:
-    def __init__(self, made: Iterable[Makes]) -> None:
+    def __init__(self, made: set[Makes]) -> None:
         self.names = {(each.kind, _stem(each.name)) for each in made}
+        self.understood = {(each.kind, _stem(each.name)) for each in made if each.understood}
         self.patterns = {(kind, name) for kind, name in self.names if UNKNOWN in name}
 
     def has(self, need: Need) -> bool:
@@ -117,7 +118,7 @@ class _Resolver:
         if need.kind != "procedure" and self.calls_unknown:
             return f"{need.name} was not found, but a procedure that a variable names may make it"
         for file, text in self.surroundings.mentioning(_stem(need.name)):
-            if _made_by(text).has(need):
+            if (need.kind, _stem(need.name)) in _made_by(text).understood:
                 return f"{need.name} exists only if {file} has run before, in the same agent"
         return ""
 
@@ -130,7 +131,7 @@ class _Resolver:
             yield from self._labels
             return
         yield from SIGNATURES if need.kind == "function" else self.surroundings.names(need.kind, self.file)
-        yield from (name for kind, name in self.own.names if kind == need.kind and UNKNOWN not in name)
+        yield from (name for kind, name in sorted(self.own.understood) if kind == need.kind and UNKNOWN not in name)
 
 
 @lru_cache(maxsize=16_384)

@@ -126,7 +126,7 @@ class Stack(Struct):
         if all(line.place.file != self.file for line in lines):
             self.inside |= not known
         elif self.lost or command.word not in CHECKS:
-            self.findings.made.update(perhaps_made(command.text))
+            self.findings.made.update(perhaps_made(command.text, understood=False))
             if not self.lost and (known or not self._is_excused(command.word, lines[0])):
                 self.findings.problem(refusal(command.word, CHECKS), lines[0].start)
                 self.lost = len(lines) == 1 and end_follows

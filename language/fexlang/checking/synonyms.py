@@ -7,7 +7,7 @@ from fexlang.checking.calls import call_facts
 from fexlang.checking.drafts import MOST_FAULTS
 from fexlang.checking.findings import Findings, Need, Needs, Report
 from fexlang.checking.references import Surroundings, refuse_functions, resolve
-from fexlang.errors import FexError, Place
+from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import refuse_unsupported
@@ -55,6 +55,8 @@ def _read(text: str, findings: Findings, parse: Callable[[str], Synonym]) -> Syn
             if attempt and (place.line, place.column) == (1, 1):
                 break  # nothing is left
             findings.problem(error, place)
+            if error.code == Code.NOT_SUPPORTED:
+                break
         while first and not _ENDS_DECLARATION.search(lines[first - 1]):
             first -= 1
         while end < len(lines) and not _ENDS_DECLARATION.search(lines[end - 1]):

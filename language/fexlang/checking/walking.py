@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fexlang import statements
 from fexlang.checking.calls import call_facts
+from fexlang.checking.commands import perhaps_made
 from fexlang.checking.drafts import Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Fact, Findings, Need
 from fexlang.checking.flows import flow_facts
@@ -77,12 +78,14 @@ class _Pass:
         self.start = state.copy()
         self.arriving: dict[str, State] = {}
         self.last_jump: dict[str, int] = {}
-        self.computed_jumps = False
+        self.last_computed_jump = -1
+        self.jumped_blindly = False
         self.jumped_while_open = False
         for index, line in enumerate(procedure.lines):
             for target in jump_targets(line.text) if line.word != "REPEAT" else ():
                 self.last_jump[target] = index
-                self.computed_jumps |= "&" in target
+                if "&" in target:
+                    self.last_computed_jump = index
 
     def run(self) -> State | None:
         noted = False
@@ -107,7 +110,7 @@ class _Pass:
     def _arrive(self, label: str, index: int) -> None:
         other = self.arriving.pop(label, None)
         # With two labels of one name, a jump may lead to either.
-        from_anywhere = self.computed_jumps or self.last_jump.get(label, -1) > index
+        from_anywhere = self.jumped_blindly or max(self.last_computed_jump, self.last_jump.get(label, -1)) > index
         from_anywhere |= label in self.last_jump and len(self.procedure.labels[label]) > 1
         if self.state and (other or from_anywhere):
             self.state.stack.branch()
@@ -148,6 +151,7 @@ class _Pass:
             if line.word == "HTMLFORM":
                 state.stack.settle(final=True)
                 state.stack.lost = "BEGIN" in line.text.upper()
+            self.jumped_blindly |= index <= self.last_computed_jump
             for target in jump_targets(line.text):
                 self._leave_for(target, index, state)
 
@@ -190,6 +194,8 @@ class _Pass:
                 self.findings.needs.append(Need("synonym", *named(name)))
             case statements.CopySetting(parameter):
                 self._setting(*named(parameter))
+            case statements.Shell(template):
+                self.walk.findings.made.update(perhaps_made(state.variables.expanded(template)[0], understood=False))
             case statements.Run():
                 state.stack.run()
             case statements.Exit():
@@ -209,6 +215,7 @@ class _Pass:
 
     def _jump(self, name: str, place: Place, certain: bool, index: int, state: State, *, ahead: bool = False) -> None:
         label = name.upper()
+        self.jumped_blindly |= not certain
         if self.procedure.labels.get(label, [-1])[-1] <= (index if ahead else -1):
             # An included file may jump to a label of its includer.
             self.findings.needs.append(Need("label", label, place, certain and (ahead or not self.walk.included)))

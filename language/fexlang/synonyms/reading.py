@@ -66,6 +66,8 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
             raise declaration.fault("", "DBA access rules are not supported", Code.NOT_SUPPORTED)
         if "MFD_PROFILE" in values:
             raise declaration.fault("MFD_PROFILE", "MFD_PROFILE is not supported", Code.NOT_SUPPORTED)
+        if "VIEW_OF" in values:
+            raise declaration.fault("VIEW_OF", "VIEW_OF is not supported; use the synonym itself", Code.NOT_SUPPORTED)
         if kind == "VARIABLE" and "DEFAULT" in values:
             defaults["&&" + values["VARIABLE"].lstrip("&").upper()] = values["DEFAULT"]
         # A business view's folders only rearrange the fields, for tools that list them.
