@@ -27,6 +27,7 @@ FORGET_SECONDS = 60
 """A schedule may vanish for a moment while its file is saved or deployed."""
 _MOST_AT_ONCE = 10_000
 _SHARE_FOR_SCANS = 0.05
+_LONGEST_SCAN_PAUSE_SECONDS = 10
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Scheduler:
         self._began = self._clock()
         self._is_starting = True
         self._entries: dict[Key, Entry] = {}
-        self._next_scan = 0.0
+        self._next_scan = self._scan_seconds = 0.0
         self._gone_since: dict[Key, float] = {}
         self._next_due: dict[Key, tuple[Progress, float]] = {}
         self.working: dict[Key, asyncio.Task[None]] = {}
@@ -75,7 +76,10 @@ class Scheduler:
         if scan:
             began = time.monotonic()
             await self._update(progress)
-            self._next_scan = began + min(max(POLL_SECONDS, (time.monotonic() - began) / _SHARE_FOR_SCANS), 10)
+            # One slow scan had files to parse. Two in a row mean a large project.
+            took, before = time.monotonic() - began, self._scan_seconds
+            self._next_scan = began + min(min(took, before) / _SHARE_FOR_SCANS, _LONGEST_SCAN_PAUSE_SECONDS)
+            self._scan_seconds = took
             progress = await self._supervisor.read(schedules.progress)
         now, soonest = self._clock(), float("inf")
         for key in self._entries.keys() & progress.keys():

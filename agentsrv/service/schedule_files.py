@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -19,12 +19,13 @@ from fexlang.flows.nodes import Schedule
 from fexlang.flows.reading import parse_flow
 from fexlang.flows.timetable import named_schedules
 from fexlang.limits import refuse_large_file
-from fexlang.procedure import Procedure
+from fexlang.procedure import Kind, Procedure
 
 _SETTLED_SECONDS = 2.0
 """A file that changed this recently may change again with no new time stamp."""
-_HEADER = re.compile(r"\bSCHEDULE\s*(['\"\d*]|AT\b)", re.IGNORECASE)
-_FLOW = re.compile(r"\bPROCESS\s+FLOW\b", re.IGNORECASE)
+_HEADER = re.compile(r"\bSC?HED\w*\s*(['\"\d*]|AT\b)", re.IGNORECASE)
+"""Loose, so that a misspelt header is reported too."""
+_STRAY_HEADER = re.compile(r"\s*SCHEDULE\s+('[^']*\*[^']*'|AT\s+START\b)", re.IGNORECASE)
 
 
 class ScheduledFile(Struct, frozen=True):
@@ -46,18 +47,15 @@ class ScheduleFiles:
         self._seen: dict[str, _Seen] = {}
         self._lock = threading.Lock()
 
-    def scan(self, is_known: Callable[[str], bool]) -> dict[str, ScheduledFile]:
-        """By procedure. A file that cannot even be opened counts only if it `is_known` to have had a schedule."""
+    def scan(self, known: Collection[str]) -> dict[str, ScheduledFile]:
+        """By procedure. If one is `known` to have had a schedule, any fault in its flow is reported."""
         with self._lock:
-            self._seen = {path: self._look(path) for path in stored_paths(self._project)}
             name_of = Finder(self._project).name_of
-            return {
-                name_of(path): seen.found
-                for path, seen in self._seen.items()
-                if seen.found and (seen.checksum is not None or is_known(name_of(path)))
-            }
+            names = {path: name_of(path) for path in stored_paths(self._project)}
+            self._seen = {path: self._look(path, name in known) for path, name in names.items()}
+            return {names[path]: seen.found for path, seen in self._seen.items() if seen.found}
 
-    def _look(self, path: str) -> _Seen:
+    def _look(self, path: str, is_known: bool) -> _Seen:
         before, shown = self._seen.get(path), self._project.relative(path)
         try:
             status = os.stat(path)
@@ -73,22 +71,27 @@ class ScheduleFiles:
             return _Seen(None, 0, None)
         except (OSError, FexError) as error:
             cause = error.message if isinstance(error, FexError) else error.strerror
-            return _Seen(
-                None, None, ScheduledFile(path, error=Failure(Code.FILE_ERROR, f"cannot be read: {cause}", shown))
-            )
-        checksum, rough = zlib.crc32(content), content.decode(errors="replace")
+            failure = Failure(Code.FILE_ERROR, f"cannot be read: {cause}", shown)
+            return _Seen(None, None, ScheduledFile(path, error=failure) if is_known else None)
+        checksum = zlib.crc32(content)
         if before and before.checksum == checksum:
             found = before.found
         else:
-            found = _read(path, shown) if _HEADER.search(rough) and _FLOW.search(rough) else None
+            found = (
+                _read(path, shown, is_known) if is_known or _HEADER.search(content.decode(errors="replace")) else None
+            )
         return _Seen(stamp if time.time() - status.st_ctime > _SETTLED_SECONDS else None, checksum, found)
 
 
-def _read(path: str, shown: str) -> ScheduledFile | None:
+def _read(path: str, shown: str, is_known: bool) -> ScheduledFile | None:
     try:
         procedure = Procedure(read_text(path, shown))
         sources = [procedure.lines[index].source(shown) for index in procedure.flows]
-        source = next((each for each in sources if _HEADER.search(each.text)), None)
+        source = next((each for each in sources if is_known or _HEADER.search(each.text)), None)
+        for line in procedure.lines:
+            if line.kind is Kind.TEXT and _STRAY_HEADER.match(line.text):
+                message = "SCHEDULE belongs in the header of a PROCESS FLOW block"
+                raise FexError(Code.BAD_FLOW, message, place=Place(shown, line.number))
         if source is None:
             return None
         if len(sources) > 1:

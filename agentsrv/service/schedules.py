@@ -44,7 +44,7 @@ class Schedules:
         """A procedure that has become broken keeps the times that it had, so that its failures are heard of."""
         known = {key.procedure for key in progress}
         found: dict[Key, Entry] = {}
-        for procedure, file in sorted((await asyncio.to_thread(self._files.scan, known.__contains__)).items()):
+        for procedure, file in sorted((await asyncio.to_thread(self._files.scan, known)).items()):
             for name, (schedule, place) in file.schedules.items():
                 found[Key(procedure, name)] = Entry(file.path, Timetable.of(schedule), place, schedule.holidays)
             if file.error:

@@ -211,9 +211,19 @@ async def test_what_is_broken_stops_no_other_and_fails_aloud_when_due(site):
 
 
 @in_module_loop
+@pytest.mark.parametrize(("word", "slip", "line"), [("SCHEDULE", "SKEDULE", 2), ("PROCESS", "PROCES", 2)])
+async def test_a_slip_does_not_remove_a_schedule_in_silence(site, word, slip, line):
+    site.write({"load.fex": flow(DAILY)})
+    await site.start("2031-05-01T00:00")
+    site.write({"load.fex": flow(DAILY).replace(word, slip)})
+    await site.at("2031-05-01T01:00", "2031-05-01T02:30")
+    assert [(run.status, run.error.line) for run in await site.runs()] == [("failed", line)]
+
+
+@in_module_loop
 async def test_files_are_followed_and_parsed_only_when_they_change(site, monkeypatch):
     parsed, read = [], schedule_files._read
-    monkeypatch.setattr(schedule_files, "_read", lambda path, shown: parsed.append(shown) or read(path, shown))
+    monkeypatch.setattr(schedule_files, "_read", lambda *given: parsed.append(given[1]) or read(*given))
     await site.start("2031-05-01T00:00")
     site.write({"a.fex": flow(DAILY), "b.fex": flow(f"{DAILY} CATCH UP")})
     await site.at("2031-05-01T01:00", "2031-05-01T01:01")
