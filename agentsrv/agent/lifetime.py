@@ -19,6 +19,7 @@ from agentsrv.project.finder import PROFILE_ENDINGS
 from agentsrv.protocol import AgentFreed, Failure, Finished, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.limits import refuse_large_text
 
 TEXT_FILE = "<text>"
 
@@ -113,6 +114,7 @@ class Lifetime:
 
     def _reader(self) -> Reader:
         if self.call.text is not None:
+            refuse_large_text(self.call.text, TEXT_FILE)
             return Reader(program_of(self.call.text.removeprefix("\ufeff")), TEXT_FILE, None)
         path = self.agent.finder.procedure(self.call.name) if self.is_top else self.call.name
         return Reader.of_file(self.agent, path)

@@ -241,3 +241,8 @@ def test_a_run_refuses_a_long_line_with_its_number(tmp_path):
     with pytest.raises(FexError) as raised:
         read_text(str(tmp_path / "long.fex"), "long.fex")
     assert (raised.value.code, raised.value.places) == (Code.LIMIT_EXCEEDED, [Place("long.fex", 2)])
+
+
+def test_submitted_text_has_the_same_limit(project):
+    done = project.command("run", "-", input="-TYPE".ljust(MAXIMUM_LINE_LENGTH + 1, " "))
+    assert (done.returncode, "a line may be 100,000 characters" in done.stderr) == (1, True)
