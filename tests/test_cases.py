@@ -39,7 +39,7 @@ def cells(text, expected):
     return rows
 
 
-@pytest.mark.parametrize("case", all_cases())
+@pytest.mark.parametrize("case", list(all_cases()))
 def test_case(case, request):
     assert case.keys() <= KEYS
     project = request.getfixturevalue("new_project" if "agentsrv.toml" in case["files"] else "project")

@@ -18,7 +18,7 @@ def has_examples(page):
     return re.search(r"^```fex(?! file=)", page.read_text(encoding="utf-8"), re.M)
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page)], ids=lambda page: page.name)
 def test_the_examples_run_as_shown(page, request):
     text = page.read_text(encoding="utf-8")
     project = request.getfixturevalue("new_project" if "file=agentsrv.toml" in text else "project")
