@@ -1,5 +1,6 @@
 """Makes a request of `agentsrv.api` from the path, query, headers and body of an HTTP request."""
 
+import asyncio
 import re
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
@@ -14,6 +15,7 @@ from fexlang.errors import Code, FexError, suggestion
 
 R = TypeVar("R", bound=Struct)
 
+_STALL_SECONDS = 20.0
 _ITEM = re.compile(r"(\w+)\[(.+)\]")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -81,15 +83,19 @@ class Decoder(Generic[R]):
             raise _bad(f"{name} cannot be {text[:100]!r}: {error}") from None
 
 
-async def _read(http: web.Request) -> bytes:
+async def _read(http: web.Request) -> bytearray:
     if http.headers.get("Content-Encoding", "identity").lower() != "identity":
         raise web.HTTPUnsupportedMediaType(text="a compressed body is not supported")
-    most = http.client_max_size
+    most, body = http.client_max_size, bytearray()
     try:
-        if (http.content_length or 0) <= most:
-            return await http.read()
-    except web.HTTPRequestEntityTooLarge:
-        pass
+        while max(http.content_length or 0, len(body)) <= most:
+            if http.content.at_eof():
+                return body
+            # aiohttp does not tell a reader of a malformed chunk that arrives late, so that ends here too.
+            async with asyncio.timeout(None if http.content.is_eof() else _STALL_SECONDS):
+                body += await http.content.readany()
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text=f"no valid part of the body came for {_STALL_SECONDS:g} s") from None
     except (web.RequestPayloadError, HttpProcessingError):
         raise _bad("the body is not encoded as its headers say") from None
     raise web.HTTPRequestEntityTooLarge(most, text=f"the body is larger than the limit of {most:,} bytes")

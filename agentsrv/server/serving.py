@@ -52,8 +52,9 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
     if profile:
         Finder(project).profile(profile)
     stop, hurry = asyncio.Event(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as nohup asks
+            loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
 
     def connection() -> _Connection:
         assert runner.server

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import msgspec
 
 from agentsrv.api import StartRun, SubmitRun
-from agentsrv.project.finder import Finder
+from agentsrv.project.finder import SOURCE_ENDINGS, Finder
 from agentsrv.protocol import Call
 from agentsrv.service import confinement
 from agentsrv.service.procedures import is_stored
@@ -81,6 +81,8 @@ def check_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
         deed = "use a named agent"
     elif not is_stored(call.name, finder):
         deed = "run a file that is not a stored .fex procedure"
+    elif os.path.splitext(call.each or "")[1].lower() not in ("", *SOURCE_ENDINGS):
+        deed = "take rows from a file that is neither a synonym nor a data file"
     elif not resumed and any(name.startswith("&&") for name in call.parameters):
         deed = "set a global variable"
     else:

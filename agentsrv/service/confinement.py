@@ -17,11 +17,14 @@ def check_spelling(name: str) -> None:
         raise _outside(name)
 
 
+def is_inside(path: str, project: Project) -> bool:
+    """Once symbolic links are followed. The path need not exist."""
+    return not project.relative(os.path.realpath(path) + "/").startswith(("/", f"{project.state_folder.name}/"))
+
+
 def check_path(name: str, path: str, project: Project) -> None:
-    """`path`, which the name led to, must not leave the project by a symbolic link. It need not exist."""
-    inside = project.relative(os.path.realpath(path))
-    if inside.startswith(("/", f"{project.state_folder.name}/")):
-        raise _outside(name)
+    if not is_inside(path, project):
+        raise _outside(name, ": a link or a mapped application leads out of it")
 
 
 def check_every_meaning(name: str, finder: Finder, beside: str) -> None:
@@ -38,5 +41,5 @@ def check_every_meaning(name: str, finder: Finder, beside: str) -> None:
                 check_path(name, f"{folder}/{file}", finder.project)
 
 
-def _outside(name: str) -> FexError:
-    return FexError(Code.BAD_PARAMETER, f"{name!r} is not a name inside the project")
+def _outside(name: str, why: str = "") -> FexError:
+    return FexError(Code.BAD_PARAMETER, f"{name!r} is not a name inside the project{why}")

@@ -8,13 +8,12 @@ from datetime import UTC, datetime
 
 from agentsrv import api
 from agentsrv.project.files import file_error, read_text, written_aside
-from agentsrv.project.finder import Finder
+from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, folder_in, listing
 from agentsrv.service import confinement
 from fexlang.errors import Code, FexError, Place, suggestion
 
-_ENDING = ".fex"
 _NEW_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*){0,8}")
 _LONGEST_PART = 200
 _MOST_PROBLEMS = 20
@@ -22,7 +21,7 @@ _MOST_PROBLEMS = 20
 
 def is_stored(path: str, finder: Finder) -> bool:
     inside = path.removeprefix(finder.application_root + "/")
-    return path.lower().endswith(_ENDING) and not any(part[:1] in ("", ".") for part in inside.split("/"))
+    return path.lower().endswith(PROCEDURE_ENDINGS) and not any(part[:1] in ("", ".") for part in inside.split("/"))
 
 
 def stored_paths(project: Project) -> Iterator[str]:
@@ -32,10 +31,10 @@ def stored_paths(project: Project) -> Iterator[str]:
 def all_in(project: Project) -> list[api.ProcedureFile]:
     finder, found = Finder(project), []
     for path in stored_paths(project):
-        with suppress(FexError, OSError):
-            confinement.check_path(path, path, project)
-            status = os.stat(path)
-            found.append(api.ProcedureFile(finder.name_of(path), status.st_size, _modified(status)))
+        with suppress(OSError):  # a link may lead nowhere
+            if confinement.is_inside(path, project):
+                status = os.stat(path)
+                found.append(api.ProcedureFile(finder.name_of(path), status.st_size, _modified(status)))
     return sorted(found, key=lambda each: each.name)
 
 
@@ -81,9 +80,9 @@ def _place(name: str, finder: Finder) -> str:
     folder = finder.application_root
     for application in applications:
         folder = folder_in(folder, application) or f"{folder}/{application}"
-    file = stem if stem.lower().endswith(_ENDING) else stem + _ENDING
-    path = file_in(folder, file) or f"{folder}/{file}"
-    for reached in (f"{folder}/a", path):
+    files = [stem] if stem.lower().endswith(PROCEDURE_ENDINGS) else [stem + ending for ending in PROCEDURE_ENDINGS]
+    path = next((found for file in files if (found := file_in(folder, file))), f"{folder}/{files[0]}")
+    for reached in (folder, path):
         confinement.check_path(name, reached, finder.project)
     return os.path.normpath(path)
 
@@ -116,10 +115,10 @@ def _check_text(text: str, shown: str) -> None:
 
 def _walk(folder: str, seen: set[str], project: Project) -> Iterator[str]:
     real = os.path.realpath(folder)
-    if real in seen or project.relative(f"{real}/a").startswith("/"):
+    if real in seen or not confinement.is_inside(real, project):
         return
     entries = listing(folder)
-    yield from (f"{folder}/{file}" for lower, file in entries.files.items() if lower.endswith(_ENDING))
+    yield from (f"{folder}/{file}" for lower, file in entries.files.items() if lower.endswith(PROCEDURE_ENDINGS))
     for inner in entries.folders.values():
         yield from _walk(f"{folder}/{inner}", seen | {real}, project)
 

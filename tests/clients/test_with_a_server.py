@@ -139,3 +139,9 @@ def test_a_file_runs_by_name_only_if_the_server_has_the_same_one(server, new_pro
     assert server.command("run", os.path.join("app", "job.fex")).stdout == "the server's\n"
     assert server.client.get("last").procedure == "app/job"
     assert new_project.command("run", "app/job.fex", env=server.environment).stdout == "mine\n"
+
+
+def test_a_local_command_does_not_pretend_to_ask_a_server(server):
+    arguments = ["--project", str(server.root), "token", "list"]
+    assert [invoke(server, *given, *arguments).exit_code for given in ([], ["--server", server.url])] == [0, 2]
+    assert invoke(server, "--server", server.url, "runs", "-n", "1", AGENTSRV_URL="http://").exit_code == 0

@@ -53,6 +53,7 @@ def test_only_the_health_check_needs_no_token(server, tokens, path, without):
         ({"text": "-UNIX touch ran"}, "run text"),
         ({"procedure": "job", "agent": "desk"}, "named agent"),
         ({"procedure": "job", "parameters": {"&&A": "1"}}, "global"),
+        ({"procedure": "job", "each": "app/job.fex"}, "neither a synonym nor a data file"),
         ({"procedure": "app/upload.csv"}, None),
         ({"procedure": "procedures/app/upload.csv"}, "not a stored"),
         ({"procedure": "inbox/dropped.fex"}, "not a stored"),

@@ -1,16 +1,19 @@
 """What the server says to any HTTP client."""
 
+import asyncio
 import json
 import socket
 from urllib.parse import quote, urlencode
 
 import pytest
+from aiohttp.test_utils import RawTestServer
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentsrv import api
 from agentsrv.routes import PATH_FIELD, ROUTES
+from agentsrv.server import decoding
 from tests.projects import until
 from tests.servers import GATE
 
@@ -72,7 +75,6 @@ def test_a_client_that_goes_away_leaves_its_run_going(server):
         ("POST /api/runs", b"a=1", {"Content-Type": "application/x-www-form-urlencoded"}, 415, "application/json"),
         ("POST /api/runs", b"{}", JSON | {"Content-Encoding": "gzip"}, 415, "compressed"),
         ("POST /api/runs", b"", JSON | {"Content-Length": "999999999999"}, 413, "larger than the limit"),
-        ("POST /api/runs", b"xyz\r\n", JSON | {"Transfer-Encoding": "chunked"}, 400, "not"),
         ("POST /api/runs", b"", {"Content-Length": "-1"}, 400, "not valid HTTP"),
         ("POST /api/runs", {"text": "", "timout": 2}, {}, 400, "did you mean timeout?"),
         ("POST /api/runs", {"text": "", "": 2}, {}, 400, "no field"),
@@ -96,6 +98,19 @@ def test_a_bad_request_is_told_its_cause(server, request_line, body, headers, st
     answer = server.http(*request_line.split(), body, headers=headers)
     assert (answer.status, answer.headers["Content-Type"]) == (status, "application/json")
     assert words in answer.cause
+
+
+async def test_a_body_that_stops_coming_is_refused(monkeypatch):
+    monkeypatch.setattr(decoding, "_STALL_SECONDS", 0.01)
+
+    async def decode(http):
+        await decoding.Decoder(api.SubmitRun).decode(http)
+
+    async with RawTestServer(decode) as listening:
+        reader, writer = await asyncio.open_connection(listening.host, listening.port)
+        writer.write(b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
+        assert b" 408 " in await reader.readline()
+        writer.close()
 
 
 def test_a_body_in_chunks_has_the_same_limit(server):

@@ -97,11 +97,11 @@ def test_sigterm_gives_runs_their_grace_and_leaves_the_queue_to_the_next_server(
 
 def test_idle_agents_hold_no_process(server):
     names = [f"idle-{number:03}" for number in range(200)]
-    template = psutil.Process(server.process.pid)
+    process = psutil.Process(server.process.pid)
     server.client.run(text="")
-    before = len(template.children(recursive=True))
+    before = len(process.children(recursive=True))
     for name in names:
         server.client.run(text="-SET &&ME = &ME;", parameters={"ME": name}, agent=name)
-    assert len(template.children(recursive=True)) <= before
+    assert len(process.children(recursive=True)) <= before
     found = [agent.globals["ME"] for agent in server.client.agents() if agent.name in names]
     assert found == names

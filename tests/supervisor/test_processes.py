@@ -107,7 +107,7 @@ async def test_a_worker_has_its_own_session_and_inherits_nothing(tmp_path, forki
 def test_warm_modules_start_no_thread_and_change_no_environment(project):
     project.run("-UNIX echo $PPID > pid")
     template = psutil.Process(int(project.read("pid"))).parent()
-    until(lambda: any("_parquet" in each.path for each in template.memory_maps()) and template.status() == "sleeping")
+    until(lambda: any("_duckdb" in each.path for each in template.memory_maps()) and template.status() == "sleeping")
     assert template.num_threads() == 1
     for worker in template.children():
         worker.kill()

@@ -69,7 +69,8 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="agentsrv", message="agentsrv %(version)s")
 @connection_options
-def agentsrv() -> None:
+@click.pass_context
+def agentsrv(context: click.Context) -> None:
     """Run procedures and process flows, and look at what they did.
 
     \b
@@ -77,3 +78,7 @@ def agentsrv() -> None:
       agentsrv init
       agentsrv run demo/split_by_state
     """
+    if context.get_parameter_source("server") is click.core.ParameterSource.COMMANDLINE:
+        command = agentsrv.get_command(context, context.invoked_subcommand or "")
+        if command and not any(option.name == "server" for option in command.params):
+            context.fail(f"{command.name} works on the project folder here, and cannot ask a server")
