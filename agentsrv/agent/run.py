@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.link import Link
@@ -14,7 +14,17 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import Answer, Call, Failure, Forget, Outcome, Record, Request, Secret, Start, Status, Submit
 from agentsrv.state import AgentState
 from fexlang.engines import url_passwords
-from fexlang.errors import Code, FexError
+from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.values import Value
+
+
+class Launch(Struct):
+    """What an asynchronous call's failure must be traced back to."""
+
+    code_variable: str
+    """The global that DEP_ALIAS names; empty if there is none."""
+    positions: list[str] = []
+    """In the journal, of the stored-procedure steps that ended while it ran."""
 
 
 class Run:
@@ -35,7 +45,7 @@ class Run:
         """Whether the journal refers to the work folder."""
         self.process_groups: set[int] = set()
         """Of shell lines that left something running."""
-        self.uncollected: dict[asyncio.Task[None], None] = {}
+        self.uncollected: dict[asyncio.Task[None], Launch] = {}
         """The asynchronous calls that no CMWAIT has seen end, oldest first."""
 
     def hide(self, passwords: Iterable[str]) -> None:
@@ -71,6 +81,14 @@ class Refused(BaseException):
 
     def __init__(self, error: FexError) -> None:
         self.error = error
+
+
+def returned_globals(names: tuple[str, ...], state: AgentState, file: str) -> dict[str, Value]:
+    for name in names:
+        if name not in state.globals:
+            message = f"{name} is to be returned, but has no value{suggestion(name, state.globals)}"
+            raise FexError(Code.VARIABLE_HAS_NO_VALUE, message, place=Place(file))
+    return {name: state.globals[name] for name in names}
 
 
 def failure_of(outcome: Outcome, procedure: str) -> FexError:

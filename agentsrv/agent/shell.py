@@ -11,7 +11,7 @@ from typing import IO, Any
 from agentsrv.agent.agent import Agent
 from fexlang.errors import Code, FexError
 from fexlang.shell import prepare
-from fexlang.values import Value, plain
+from fexlang.values import Value, shortened
 
 MAXIMUM_CAPTURE = 1_000_000
 _CHUNK = 65536
@@ -48,7 +48,7 @@ def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int,
 
 
 def shell_failure(line: Value, status: int) -> FexError:
-    message = f"the shell line ended with status {status}: {plain(line).strip()[:200]}"
+    message = f"the shell line ended with status {status}: {shortened(line)}"
     return FexError(Code.SHELL_COMMAND_FAILED, message, return_code=status)
 
 

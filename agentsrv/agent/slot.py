@@ -33,7 +33,11 @@ class Slot:
         self.enter_unslotted()
         async with self._asking:
             if not self._held:
-                await self._link.ask(TakeSlot())
+                try:
+                    await self._link.ask(TakeSlot())
+                except asyncio.CancelledError:
+                    self._link.send(Waiting())  # the slot may have been granted before we withdrew
+                    raise
                 self._held = True
 
     def enter_unslotted(self) -> None:

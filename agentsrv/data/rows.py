@@ -73,7 +73,10 @@ def concatenate(holds_in_order: Iterable[Hold], workspace: Workspace) -> Hold:
 
 
 def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspace) -> Hold:
-    """For each position, counted from 0, that row of `hold` followed by the next row of `extra`."""
+    """For each position, counted from 0, that row of `hold` followed by the next row of `extra`.
+
+    A field of `hold` whose name `extra` has too gets INPUT_ in front.
+    """
     first, extra_first = (each.rows[0] if each.rows else 0 for each in (hold, extra))
     pairs = ((str(first + position), str(extra_first + turn)) for turn, position in enumerate(positions))
     path = _written(pairs, workspace=workspace)
@@ -88,7 +91,7 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
         f"JOIN {_table(extra, workspace, True)} AS added ON added.file_row_number = t1 ORDER BY t1"
     )
     with own_cursor(workspace):
-        extended = hold_query(own + added, query, workspace)
+        extended = hold_query((*_apart(own, added), *added), query, workspace)
     os.unlink(path)
     return extended
 
@@ -107,12 +110,31 @@ def has_titles(name: str, workspace: Workspace) -> bool:
     return synonym.suffix in ("COMT", "TABT") or synonym.segments[0].option("HEADER").upper() == "YES"
 
 
+def has_quotes(name: str, workspace: Workspace) -> bool:
+    """Whether quotes can carry a record of the name's file across a line end."""
+    synonym = find(name, workspace).synonym
+    if synonym is None:
+        return has_titles(name, workspace)
+    return synonym.suffix.startswith("COM") or '"' in synonym.segments[0].option("ENCLOSURE")
+
+
 def csv_of(hold: Hold, workspace: Workspace) -> Path:
     """A work file of the rows in FORMAT CSV."""
     path = workspace.work_file(".csv")
     with own_cursor(workspace):
         CSV.write(Relation(held_columns(hold), as_query(f"FROM {_table(hold, workspace)}")), str(path), workspace)
     return path
+
+
+def _apart(columns: Sequence[Column], others: Sequence[Column]) -> Iterator[Column]:
+    reserved = {column.name.upper() for column in others}
+    taken = reserved | {column.name.upper() for column in columns}
+    for column in columns:
+        name = column.name
+        while column.name.upper() in reserved and name.upper() in taken:
+            name = "INPUT_" + name
+        taken.add(name.upper())
+        yield column if name == column.name else Column(name, column.format, column.missing)
 
 
 def _table(hold: Hold, workspace: Workspace, numbered: bool = False) -> str:

@@ -44,10 +44,13 @@ class Graph:
                 del self._open[step.name]
                 yield step, met
 
-    def with_followers(self, names: Iterable[str]) -> set[str]:
-        found, pending = set(names), list(names)
+    def waiting_after(self, names: Iterable[str], known: set[str]) -> set[str]:
+        """The undecided steps that come after these at any distance, apart from the `known` and what follows those."""
+        found: set[str] = set()
+        pending = list(names)
         while pending:
-            followers = {step.name for step, _ in self._followers.get(pending.pop(), ())} - found
-            found |= followers
-            pending += followers
+            for step, _ in self._followers.get(pending.pop(), ()):
+                if step.name in self._open and step.name not in found and step.name not in known:
+                    found.add(step.name)
+                    pending.append(step.name)
         return found

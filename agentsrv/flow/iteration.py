@@ -11,8 +11,9 @@ from agentsrv.flow.journal import Journal, part_of
 from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState
 from agentsrv.state import AgentState, Changes, Hold
+from fexlang.errors import FexError
 from fexlang.flows.nodes import Step
-from fexlang.values import plain
+from fexlang.values import shortened
 
 MAXIMUM_WIDTH = 1000
 _REPORT_SECONDS = 0.1
@@ -33,6 +34,8 @@ class Iteration:
         self._total = Done(Status.SUCCEEDED, changes=self._changes)
         self._failures: list[tuple[Batch, Done]] = []
         self._collector: Collector | None = None
+        self._unreadable: FexError | None = None
+        """Why the source gave out. The rows under way still end."""
         self._halted = False
 
     async def run(self) -> Done:
@@ -49,6 +52,8 @@ class Iteration:
         if self._collector:
             self._total.holds = await self._collector.finish()
             self._host.apply(Done(Status.SUCCEEDED, holds=self._total.holds))
+        if self._unreadable:
+            raise self._unreadable
         return self._failure(rows) if self._failures else self._total
 
     async def _width(self) -> int:
@@ -61,8 +66,11 @@ class Iteration:
 
         async def lane() -> None:
             while not self._halted:
-                async with turn:
-                    batch = await anext(batches, None)
+                try:
+                    async with turn:
+                        batch = await anext(batches, None)
+                except FexError as error:
+                    self._unreadable, batch = error, None
                 if batch is None or self._halted:
                     return
                 await self._run_row(batch, rows)
@@ -87,12 +95,12 @@ class Iteration:
             self._changes.add(Changes.setting(done.globals, returned_holds(done)))
         self._total.locals.update(done.locals)
         self._total.statistics = done.statistics
+        self._halted |= self._host.killed or not (done.succeeded or self._step.keep_going)
         if self._collector:
-            self._collector.add(batch, done)
+            await self._collector.add(batch, done)
         if not done.succeeded:
             self._state.rows_failed += 1
             self._failures = sorted([*self._failures, (batch, done)], key=lambda pair: pair[0].number)[:_ROWS_NAMED]
-        self._halted |= self._host.killed or not (done.succeeded or self._step.keep_going)
         if time.monotonic() - self._reported > _REPORT_SECONDS:
             self._report(rows)
             await asyncio.sleep(0)  # rows that never wait must not keep a cancel out
@@ -120,7 +128,7 @@ def returned_holds(done: Done) -> dict[str, Hold]:
 
 
 def _fields(batch: Batch) -> str:
-    fields = [f"{name[1:]}={plain(value)[:40]}" for name, value in batch.values.items() if name != "&ROW_NUMBER"]
+    fields = [f"{name[1:]}={shortened(value)}" for name, value in batch.values.items() if name != "&ROW_NUMBER"]
     return ", ".join(fields[:_FIELDS_NAMED] + ["..."] * (len(fields) > _FIELDS_NAMED))
 
 

@@ -5,6 +5,7 @@ load/merge       how a child of that step ended;  load/merge[17]  how its row 17
 load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whole step ended
 """
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -35,6 +36,11 @@ class Journal:
     async def forget(self, position: str | None) -> None:
         if position is not None:
             await self._ask(Forget(position))
+
+
+def step_of(position: str) -> str:
+    """The entry of the whole step to which a step's or a row's position belongs."""
+    return re.sub(r"(\[\d+\])?$", "[step]", position, count=1)
 
 
 def inside(flow: str | None, step: str) -> str | None:

@@ -6,6 +6,7 @@ import time
 from agentsrv.flow.host import Done, Host, Task
 from agentsrv.flow.journal import Journal
 from agentsrv.protocol import Status
+from agentsrv.state import AgentState, Changes
 from fexlang.errors import Code, FexError
 
 
@@ -29,7 +30,10 @@ async def try_task(host: Host, journal: Journal, task: Task) -> Done:
         host.log("warning", [f"step {step.name}{row} failed on try {number} of {retries + 1}:", *done.error.lines()])
         await asyncio.sleep(delay)
         await journal.forget(task.position)
-        done = await _once(host, task)
+        earlier, done = done, await _once(host, task)
+        if earlier.changes:  # a stored procedure's failed try leaves its changes, and the next builds on them
+            earlier.changes.add(done.changes or Changes(AgentState()))
+            done.changes = earlier.changes
     if done.succeeded and task.batch and not step.starts_child:
         await journal.record(task.position, done)
     return done
@@ -38,16 +42,19 @@ async def try_task(host: Host, journal: Journal, task: Task) -> Done:
 async def _once(host: Host, task: Task) -> Done:
     started = time.monotonic()
     try:
-        if task.timeout is None or task.step.starts_child:
-            done = await host.perform(task)
-        else:
-            async with asyncio.timeout(task.timeout):
-                done = await host.perform(task)
-    except TimeoutError:
-        late = FexError(Code.TIMED_OUT, f"the step {task.step.name} did not end within {task.timeout:g} seconds")
-        done = Done.failed(host.locate(late, task.step), Status.TIMED_OUT)
-    except FexError as error:
+        timed_here = task.timeout is not None and not task.step.starts_child
+        done = await (_in_time(host, task) if timed_here else host.perform(task))
+    except (FexError, OSError) as error:
         done = Done.failed(host.locate(error, task.step))
     done.milliseconds = done.milliseconds or round((time.monotonic() - started) * 1000)
     host.apply(done)
     return done
+
+
+async def _in_time(host: Host, task: Task) -> Done:
+    try:
+        async with asyncio.timeout(task.timeout):
+            return await host.perform(task)
+    except TimeoutError:
+        late = FexError(Code.TIMED_OUT, f"the step {task.step.name} did not end within {task.timeout:g} seconds")
+        return Done.failed(host.locate(late, task.step), Status.TIMED_OUT)

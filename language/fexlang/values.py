@@ -5,6 +5,7 @@ program is `Marked`, and stays marked however it is copied or joined. `Marked` i
 string method would drop the mark unnoticed.
 """
 
+import textwrap
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -92,3 +93,8 @@ def quoted(value: Value) -> Value:
             pieces += (Piece(part + "'", piece.origin), DOUBLED_QUOTE)
         pieces.append(Piece(rest, piece.origin))
     return Marked((*pieces, Piece("'")))
+
+
+def shortened(value: Value) -> str:
+    """For a message. It is cut between words only, since half of a password would escape its masking."""
+    return textwrap.shorten(plain(value), 200, placeholder="...", break_long_words=False, break_on_hyphens=False)

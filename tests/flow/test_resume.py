@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 from tests.projects import AGENTSRV, until
 
 PICKY = "-TYPE try &NUMBER\n-UNIX test &NUMBER != 2 -o -e fixed\n"
@@ -179,3 +181,140 @@ END"""
     project.write({"fixed": ""})
     second = project.resume(first)
     assert (first.lines, second.lines, second.run.status) == (["5"], ["5"], "succeeded")
+
+
+def test_a_half_done_step_starts_afresh_if_a_step_before_it_runs_again(project):
+    project.write({"picky.fex": PICKY + "TABLE FILE INROWS\nPRINT NUMBER\nON TABLE HOLD AS OUTROWS\nEND\n"})
+    first = project.run(
+        """PROCESS FLOW
+  STEP get RUN picky FOR EACH NUMBER FROM 1 TO 3 KEEP GOING RESULT ROWS got
+  STEP put COMMAND 'test &NUMBER = 1 -o -e fixed && echo &NUMBER >> rows' FOR EACH ROW IN got AFTER get ENDED
+END"""
+    )
+    project.write({"fixed": "", "rows": ""})
+    assert project.resume(first).run.status == "succeeded"
+    assert project.read("rows").split() == ["1", "2", "3"]
+
+
+GUARDED = """PROCESS FLOW
+  STEP guard FAIL 'too few' WHEN &N LT 5
+  STEP load TYPE loaded AFTER guard DONE
+  STEP send COMMAND 'test -e fixed' AFTER load
+END"""
+
+
+def test_what_follows_a_guard_that_held_does_not_run_again(project):
+    first = project.run(GUARDED, {"N": "9"})
+    assert (first.lines, project.resume(first).lines) == (["loaded"], [])
+
+
+def test_a_guard_that_is_passed_over_stops_nothing(project):
+    second = project.resume(project.run(GUARDED, {"N": "1"}), skip_steps=["guard"])
+    assert second.lines == ["loaded"]
+    project.write({"fixed": ""})
+    third = project.resume(second)
+    assert (third.lines, third.run.status) == ([], "succeeded")
+
+
+def test_a_step_added_by_an_edit_runs_with_all_that_follows_it(project):
+    first = project.run(CHAIN)
+    project.write({"main.fex": CHAIN.replace("STEP c TYPE c AFTER b", "STEP n TYPE n AFTER b STEP c TYPE c AFTER n")})
+    assert project.resume(first).lines == ["n", "c", "alarm"]
+    assert project.resume(first).lines == ["alarm"]
+
+
+def test_what_a_stored_step_set_before_its_retry_is_kept(project):
+    project.write({"shaky.fex": "-SET &&A = 'set';\n-UNIX test -e tried || { touch tried; false; }\n"})
+    first = project.run("PROCESS FLOW\nSTEP a EX shaky RETRY 1\nSTEP b COMMAND 'test -e fixed' AFTER a\nEND\n-TYPE &&A")
+    project.write({"fixed": ""})
+    assert project.resume(first).lines == ["set"]
+
+
+def test_the_counts_of_the_lines_before_the_block_are_kept(project):
+    project.write({"t.csv": "K\n1\n2\n"})
+    first = project.run(
+        """TABLE FILE t
+PRINT K
+ON TABLE HOLD
+END
+PROCESS FLOW
+  STEP gate COMMAND 'test -e fixed'
+  STEP load TYPE '&LINES rows' WHEN &LINES GT 0 AFTER gate
+END"""
+    )
+    project.write({"fixed": ""})
+    assert project.resume(first).lines == ["2 rows"]
+
+
+def test_a_loop_back_goes_on_from_the_row_that_it_had_reached(project):
+    project.write({"n.csv": "NUMBER\n1\n2\n3\n", "picky.fex": PICKY})
+    first = project.run(
+        """FILEDEF NOTE DISK note.txt
+-RUN
+-NEXT
+-READFILE n
+-IF &IORETURN NE 0 GOTO LAST;
+-WRITE NOTE NOCLOSE &NUMBER
+PROCESS FLOW
+  STEP a RUN picky WITH NUMBER = &NUMBER
+END
+-GOTO NEXT
+-LAST"""
+    )
+    project.write({"fixed": ""})
+    assert (first.lines, project.resume(first).lines) == (["try 1", "try 2"], ["try 2", "try 3"])
+    assert project.read("note.txt").split() == ["1", "2", "3"]
+
+
+def test_a_block_inside_repeat_is_refused_rather_than_lose_the_other_turns(project):
+    project.write({"picky.fex": PICKY})
+    first = project.run("-REPEAT L FOR &I FROM 1 TO 3\nPROCESS FLOW\nSTEP a RUN picky WITH NUMBER = &I\nEND\n-L")
+    project.write({"fixed": ""})
+    second = project.resume(first)
+    assert (second.lines, second.run.status) == ([], "failed")
+    assert "inside a -REPEAT" in second.stderr
+
+
+@pytest.mark.parametrize("rows", ["", "FOR EACH NUMBER FROM 1 TO 1"])
+def test_a_stored_step_whose_asynchronous_child_failed_runs_again(project, rows):
+    project.write({"launch.fex": 'EX CMASAP REQ_NAME=picky, PARMS="NUMBER=2"\n', "picky.fex": PICKY})
+    first = project.run(f"PROCESS FLOW\nSTEP a EX launch {rows}\nEND")
+    project.write({"fixed": ""})
+    assert (first.run.status, project.resume(first).lines) == ("failed", ["try 2"])
+
+
+def test_groups_and_files_are_resumed_as_they_were_found(project):
+    project.write({"t.csv": "G\nb\na\nb\nc\n", "in/1": "", "in/2": "", "in/3": ""})
+    project.write({"count.fex": "TABLE FILE INROWS\nPRINT G\nON TABLE HOLD\nEND\n-TYPE &G &LINES\n-UNIX test -e &G\n"})
+    first = project.run(
+        """-UNIX touch b
+PROCESS FLOW
+  STEP groups RUN count FOR EACH GROUP OF G IN t
+  STEP files COMMAND 'test &NAME != 2 -o -e a && rm &PATH' FOR EACH FILE IN 'in/*' STABLE 0 SECONDS
+END"""
+    )
+    project.write({"t.csv": "G\nz\n", "in/0": "", "a": "", "c": ""})
+    assert (first.lines, project.resume(first).lines) == (["b 2", "a 1"], ["a 1", "c 1"])
+    assert [path.name for path in (project.root / "in").iterdir()] == ["0"]
+
+
+def test_a_hold_file_returned_from_the_depths_outlives_two_resumes(project):
+    project.write(
+        {
+            "leaf.fex": "WORK TABLE t\nK\n7\nEND\n",
+            "middle.fex": "PROCESS FLOW\nSTEP a RUN leaf RETURNING HOLD t\nSTEP b COMMAND 'test -e one' AFTER a\nEND",
+            "use.fex": "-UNIX test -e two\n-READFILE t\n-TYPE &K\n",
+        }
+    )
+    ran = project.run("PROCESS FLOW\nSTEP a RUN middle RETURNING HOLD t\nSTEP b RUN use USING t AFTER a\nEND")
+    for name in ("one", "two"):
+        assert ran.run.status == "failed"
+        project.write({name: ""})
+        ran = project.resume(ran)
+    assert ran.lines == ["7"]
+
+
+def test_a_timed_out_run_is_resumed(project):
+    first = project.run(f"PROCESS FLOW\nSTEP a TYPE a\nSTEP b {GATE} AFTER a\nSTEP c TYPE c AFTER b\nEND", timeout=2)
+    project.write({"open": ""})
+    assert (first.run.status, project.resume(first).lines) == ("timed_out", ["c"])

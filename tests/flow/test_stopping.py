@@ -120,3 +120,13 @@ def test_a_file_that_is_still_growing_is_waited_for(project):
 END"""
     )
     assert ran.lines == ["8"]
+
+
+def test_a_named_agent_is_free_while_its_last_run_waits_for_a_child(project):
+    project.write({"late.fex": "-UNIX until test -e go; do sleep 0.02; done; exit 3\n"})
+    client = project.client
+    first = client.run(text="-SET &&A = 1;\nEX CMASAP REQ_NAME=late", agent="launcher", wait=False)
+    assert client.run(text="-TYPE &&A\n-SET &&A = 2;", agent="launcher").output == ["1"]
+    project.write({"go": ""})
+    assert client.get(first.id, wait=True).return_code == 3
+    assert client.run(text="-TYPE &&A", agent="launcher").output == ["2"]

@@ -8,7 +8,8 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.parameters import programs_read
-from agentsrv.agent.run import Run, failure_of
+from agentsrv.agent.run import Launch, Run, failure_of
+from agentsrv.flow.journal import step_of
 from agentsrv.project.finder import safe_path
 from agentsrv.protocol import Status
 from fexlang.cmasap import Keywords, cmasap_keywords, cmwait_interval
@@ -24,11 +25,12 @@ Work = Callable[[Callable[[], object] | None], Awaitable[None]]
 def cmasap(written: Call, command: Command, agent: Agent) -> None:
     keywords = cmasap_keywords(written, command.holes)
     alias = keywords.word("DEP_ALIAS")
+    code_variable = f"&&{alias}_RC" if alias else ""
     waits = keywords.word("CM_ASYNC") == "OFF"
 
     def note(code: int) -> None:
-        if alias:
-            agent.state.globals[f"&&{alias}_RC"] = str(code)
+        if code_variable:
+            agent.state.globals[code_variable] = str(code)
 
     async def noted(work: Work, under_way: Callable[[], object] | None) -> None:
         try:
@@ -47,22 +49,28 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
         agent.wait(lambda: noted(work, None))
     else:
         note(0)
-        agent.ask(lambda: _start(agent.run, lambda under_way: noted(work, under_way)))
+        agent.ask(lambda: _start(agent.run, Launch(code_variable), lambda under_way: noted(work, under_way)))
 
 
 def cmwait(written: Call, command: Command, agent: Agent) -> None:
     interval = cmwait_interval(written, command.holes)
-    agent.wait(lambda: collect(agent.run, number_in(interval) or None))
+    agent.wait(lambda: collect(agent, number_in(interval) if interval else None))
 
 
-async def collect(run: Run, seconds: float | None = None) -> None:
+async def collect(agent: Agent, seconds: float | None = None) -> None:
     """Wait for the asynchronous calls made so far, and raise the first one's failure."""
+    run = agent.run
     run.slot.offer()
     late = (await asyncio.wait(run.uncollected, timeout=seconds))[1] if run.uncollected else set()
-    ended = [task for task in run.uncollected if task not in late]
-    for task in ended:
-        del run.uncollected[task]
-    if errors := [error for task in ended if not task.cancelled() and (error := task.exception())]:
+    errors = []
+    for task in [task for task in run.uncollected if task not in late]:
+        launch = run.uncollected.pop(task, None)
+        if launch and (error := task.exception()):
+            errors.append(error)
+            if launch.code_variable and isinstance(error, FexError):  # the call may have been another step's
+                agent.state.globals[launch.code_variable] = str(error.return_code)
+            await _forget_steps(run, launch)
+    if errors:
         raise errors[0]
     if late:
         raise FexError(Code.TIMED_OUT, f"CMWAIT waited {seconds:g} seconds, and {len(late)} of the calls had not ended")
@@ -72,6 +80,15 @@ async def cancel_all(run: Run) -> None:
     for task in run.uncollected:
         task.cancel()
     await asyncio.gather(*run.uncollected, return_exceptions=True)
+    for launch in list(run.uncollected.values()):
+        await _forget_steps(run, launch)
+
+
+async def _forget_steps(run: Run, launch: Launch) -> None:
+    """A step whose call did not succeed has not done its work, so a resume must run it again."""
+    for position in launch.positions:
+        for entry in (position, step_of(position)):
+            await run.ask_journal(protocol.Forget(entry))
 
 
 def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
@@ -110,11 +127,11 @@ def _work(call: protocol.Call, command: Command, agent: Agent) -> Work:
     return one_child
 
 
-async def _start(run: Run, work: Work) -> None:
+async def _start(run: Run, launch: Launch, work: Work) -> None:
     """Returns once the work is under way, and raises if it never gets that far."""
     under_way = run.link.loop.create_future()
     task = asyncio.ensure_future(work(lambda: None if under_way.done() else under_way.set_result(None)))
-    run.uncollected[task] = None
+    run.uncollected[task] = launch
     task.add_done_callback(lambda _: task.cancelled() or task.exception() or run.uncollected.pop(task, None))
     await asyncio.wait([task, under_way], return_when=asyncio.FIRST_COMPLETED)
     if not under_way.done():

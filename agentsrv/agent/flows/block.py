@@ -1,33 +1,24 @@
-"""A procedure's PROCESS FLOW block: its locks, its checkpoint, and running it."""
+"""A procedure's PROCESS FLOW block: its locks, and running it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msgspec import Struct
-
 from agentsrv import protocol
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import publish_drafts
+from agentsrv.agent.flows.checkpoint import checkpoint_of, restore
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.host import AgentHost
 from agentsrv.agent.run import Refused
 from agentsrv.agent.threads import Errand
 from agentsrv.flow.engine import FlowRun
-from agentsrv.flow.journal import Journal, inside
-from agentsrv.state import AgentState, Changes
+from agentsrv.flow.journal import inside
+from agentsrv.flow.progress import Progress
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import Flow, Run
 from fexlang.flows.reading import parse_flow
 from fexlang.nodes import Text
 from fexlang.source import Source
-from fexlang.values import Value
-
-
-class Checkpoint(Struct):
-    """What the procedure had when it reached its block."""
-
-    changes: Changes
-    locals: dict[str, Value]
 
 
 @contextmanager
@@ -60,18 +51,18 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
     host = AgentHost(frame, source, errand.hand)
     frame.resuming = False
     agent.run.resumable |= frame.position is not None
-    checkpoint = None if resuming or frame.position is None else _checkpoint(frame)
+    checkpoint = None if resuming or frame.position is None else checkpoint_of(frame)
 
     async def run() -> None:
-        flow_run = FlowRun(flow, host, host.journal, frame.position)
+        progress = Progress(flow, host.journal, frame.position)
         if checkpoint:
             if frame.flow_has_run:  # a loop has led back to the block
-                await flow_run.forget()
+                await progress.clear()
             await host.journal.record(inside(frame.position, "*"), checkpoint)
         if agent.run.resumption and frame.position is not None and not frame.flow_has_run:
-            await flow_run.prepare_resume(agent.run.resumption)
+            await progress.resume(agent.run.resumption)
         frame.flow_has_run = True
-        await flow_run.run()
+        await FlowRun(flow, host, progress).run()
 
     agent.wait(run, errand)
 
@@ -119,25 +110,3 @@ def _lock(frame: Frame, flow: Flow, source: Source, held: list[protocol.Lock]) -
         refusal = source.locate(failure.as_error())
         is_whole_run = not agent.depth and len(agent.frames) == 1
         raise Refused(refusal) if is_whole_run else refusal
-
-
-def _checkpoint(frame: Frame) -> Checkpoint:
-    agent, work = frame.agent, frame.agent.run.work
-    if agent.run.call.agent and not agent.baseline:
-        # The agent's next runs may replace its HOLD files before this one is resumed.
-        agent.state.holds.update({name: work.linked(hold, work.path) for name, hold in agent.state.holds.items()})
-    return Checkpoint(agent.state.changes_since(agent.baseline or AgentState()), frame.local_values())
-
-
-def restore(frame: Frame) -> bool:
-    agent = frame.agent
-    if frame.position is None or agent.run.resumption is None:
-        return False
-    journal = Journal(agent.run.link.demand, resuming=True)
-    checkpoint = agent.ask(lambda: journal.recall(inside(frame.position, "*"), Checkpoint))
-    if checkpoint:
-        agent.state.apply(checkpoint.changes)
-        agent.run.hide_passwords_of(agent.state)
-        frame.locals.update(checkpoint.locals)
-        frame.resuming = True
-    return frame.resuming

@@ -9,7 +9,6 @@ from agentsrv.agent.dialogue.expressions import compile_condition, compile_numbe
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.threads import off_loop
 from agentsrv.flow.host import Variables
-from agentsrv.project.files import file_error
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import Duration, Pairs
@@ -47,12 +46,8 @@ class Context:
     async def blocking(self, work: Callable[[Frame], T], variables: Variables | None = None) -> T:
         """Do work that needs a slot, on a thread of its own."""
         frame = self.frame_with(variables or {})
-        try:
-            async with self.run.slot.working():
-                return await off_loop(lambda: work(frame), frame.agent.scope)
-        except OSError as error:
-            shown = self.agent.project.relative(str(error.filename or "a file"))
-            raise file_error("use", shown, error) from None
+        async with self.run.slot.working():
+            return await off_loop(lambda: work(frame), frame.agent.scope)
 
     async def with_data(self, work: Callable[[Frame], T], variables: Variables | None = None) -> T:
         def on_own_cursor(frame: Frame) -> T:

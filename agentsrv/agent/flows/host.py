@@ -13,6 +13,7 @@ from agentsrv.agent.threads import Job, on_new_thread
 from agentsrv.flow.host import Collector, Done, Rows, Task, Variables
 from agentsrv.flow.iteration import returned_holds
 from agentsrv.flow.journal import Journal
+from agentsrv.project.files import file_error
 from agentsrv.protocol import Failure, Log, LogKind, StepChanged, StepState
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Run, Step
@@ -75,7 +76,9 @@ class AgentHost(Context):
     def collector(self, step: Step, rows: Rows) -> Collector | None:
         return Results(self, step, rows.sample) if step.results or step.result_rows or step.result_files else None
 
-    def locate(self, error: FexError, step: Step) -> FexError:
+    def locate(self, error: FexError | OSError, step: Step) -> FexError:
+        if isinstance(error, OSError):
+            error = file_error("use", self.agent.project.relative(str(error.filename or "a file")), error)
         error.offset = error.offset or step.offset
         return self._source.locate(error)
 

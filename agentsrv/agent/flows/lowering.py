@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable
 
 from agentsrv import protocol
 from agentsrv.agent.dialogue.frame import Frame
-from agentsrv.agent.flows.block import restore, run_flow
+from agentsrv.agent.flows.block import run_flow
+from agentsrv.agent.flows.checkpoint import restore
 from agentsrv.agent.flows.host import AgentHost
 from agentsrv.flow.engine import FlowRun
+from agentsrv.flow.progress import Progress
 from fexlang import nodes
 from fexlang.errors import Place
 from fexlang.flows.nodes import EachRows, Flow, Run, Step
@@ -42,7 +44,7 @@ def iteration_of(
         if call.single_instance:
             await agent.run.link.demand(protocol.Lock(call.procedure, instance=True))
         try:
-            await FlowRun(flow, host, host.journal, None).run()
+            await FlowRun(flow, host, Progress(flow, host.journal, None)).run()
         finally:
             if call.single_instance:
                 agent.run.link.send(protocol.Unlock(call.procedure, instance=True))

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.records import Records
 from agentsrv.agent.flows.rows import Stored, select
 from agentsrv.flow.host import Batch, Variables
 from agentsrv.flow.journal import Journal, part_of
@@ -31,15 +32,18 @@ async def open_pipe(
     """None if the source is no pipe."""
     name = safe_path(await context.trimmed(iteration.source, variables))
 
-    def look(frame: Frame) -> tuple[str | None, bool]:
-        from agentsrv.data.rows import has_titles, pipe_of
+    def look(frame: Frame) -> tuple[str, Records] | None:
+        from agentsrv.data.rows import has_quotes, has_titles, pipe_of
 
         path = pipe_of(name, frame.agent)
-        return path, bool(path) and has_titles(name, frame.agent)
+        if path is None:
+            return None
+        return path, Records(titled=has_titles(name, frame.agent), quoted=has_quotes(name, frame.agent))
 
-    path, titled = await context.blocking(look, variables)
-    if path is None or iteration.period is None:
+    found = await context.blocking(look, variables)
+    if found is None or iteration.period is None:
         return None
+    path, records = found
     period = await context.seconds(iteration.period, variables)
 
     async def store(content: bytes) -> Stored:
@@ -55,15 +59,14 @@ async def open_pipe(
 
         return await context.with_data(read, variables)
 
-    return PipedRows(context, journal, position, _Pipe(path, period, titled), store)
+    return PipedRows(context, journal, position, _Pipe(path, period, records), store)
 
 
 class _Pipe:
-    def __init__(self, path: str, period: float, titled: bool) -> None:
+    def __init__(self, path: str, period: float, records: Records) -> None:
         self._path = path
         self._period = period
-        self._titles: bytes | None = None if titled else b""
-        self._buffer = bytearray()
+        self._records = records
         self._arrived = asyncio.Event()
         self._descriptor = -1
         self.at_end = False
@@ -82,16 +85,13 @@ class _Pipe:
 
     async def next_batch(self) -> bytes | None:
         """The titles and the whole records that arrive within one period of the first; None when there are no more."""
-        while not self._whole_records() and not (self.at_end or self.stopping):
+        while not self._records.whole and not (self.at_end or self.stopping):
             await self._read()
         with suppress(TimeoutError):
             async with asyncio.timeout(self._period):
-                while len(self._buffer) < _LARGEST_BATCH and not (self.at_end or self.stopping):
+                while self._records.whole < _LARGEST_BATCH and not (self.at_end or self.stopping):
                     await self._read()
-        end = self._whole_records()
-        records = bytes(self._buffer[:end])
-        del self._buffer[:end]
-        return (self._titles or b"") + records if end else None
+        return self._records.take()
 
     async def _read(self) -> None:
         loop = asyncio.get_running_loop()
@@ -105,25 +105,8 @@ class _Pipe:
             return
         with suppress(BlockingIOError):
             data = os.read(self._descriptor, 2**20)
-            self._buffer += data
+            self._records.add(data)
             self.at_end = not data
-        if self._titles is None and (end := self._buffer.find(b"\n") + 1):
-            self._titles = bytes(self._buffer[:end])
-            del self._buffer[:end]
-
-    def _whole_records(self) -> int:
-        """Their length. A line end inside quotes ends no record."""
-        if self._titles is None:
-            return 0
-        if self.at_end:
-            return len(self._buffer)
-        end = self._buffer.rfind(b"\n") + 1
-        quotes = self._buffer.count(b'"', 0, end)
-        while end and quotes % 2:
-            earlier = self._buffer.rfind(b"\n", 0, end - 1) + 1
-            quotes -= self._buffer.count(b'"', earlier, end)
-            end = earlier
-        return end
 
 
 class PipedRows:

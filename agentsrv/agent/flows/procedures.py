@@ -8,7 +8,7 @@ from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.parameters import in_every_spelling
-from agentsrv.agent.run import failure_of
+from agentsrv.agent.run import failure_of, returned_globals
 from agentsrv.agent.threads import Job, off_loop
 from agentsrv.flow.host import Done, Task
 from agentsrv.project.finder import safe_path
@@ -54,16 +54,21 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     agent = context.agent.branch(before.copy())
     agent.baseline = before
     agent.step_path += task.step.name + "/"
+    earlier_calls = set(context.run.uncollected)
     async with context.run.slot.working():
         error = await off_loop(lambda: _interpret(agent, path, parameters, task.position), agent.scope, on_main_thread)
+    for call, launch in context.run.uncollected.items():
+        if task.position and call not in earlier_calls:
+            launch.positions.append(task.position)
     done = Done.failed(error) if error else Done(Status.SUCCEEDED)
     state = agent.state
     state.globals[RETURN_CODE] = "0"
     if task.step.result_rows and (rows := state.holds.pop("OUTROWS", None)):
         done.holds["OUTROWS"] = rows
     done.changes = state.changes_since(before)
-    done.globals = {name: state.globals[name] for name in action.returning_globals if name in state.globals}
     done.statistics, done.counters, done.files = dict(agent.counts), dict(agent.counters), tuple(agent.files_written)
+    if not error:
+        done.globals = returned_globals(action.returning_globals, state, agent.project.relative(path))
     return done
 
 

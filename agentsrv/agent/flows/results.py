@@ -1,6 +1,7 @@
 """RESULTS, RESULT ROWS and RESULT FILES."""
 
 import pickle
+from array import array
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -10,6 +11,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.context import Context
 from agentsrv.flow.host import Batch, Done
+from agentsrv.protocol import Mask
 from agentsrv.state import Hold
 from fexlang.flows.nodes import Run, Step
 from fexlang.values import plain
@@ -32,7 +34,7 @@ class _Ended(Struct):
 
 
 class Results:
-    """Each run's record waits in a work file, in row order, so that memory does not grow with the rows."""
+    """Each run's record waits in a work file. Memory holds only where it starts, however the rows overtake."""
 
     def __init__(self, context: Context, step: Step, sample: Hold | None) -> None:
         self._context = context
@@ -41,12 +43,15 @@ class Results:
         self._sources = {sample.path: sample} if sample else {}
         self._path = context.agent.work_file(".results")
         self._spool = self._path.open("wb")
-        self._early: dict[int, _Ended] = {}
-        self._next = 1
+        self._starts = array("q")
+        """By row number, from 1; -1 for a row that has not ended."""
 
-    def add(self, batch: Batch, done: Done) -> None:
+    async def add(self, batch: Batch, done: Done) -> None:
         self._sources.setdefault(batch.rows.path, structs.replace(batch.rows, rows=None))
         error = done.error.lines()[0] if done.error else ""
+        if error and not self._step.starts_child:  # a child's comes masked
+            answer = await self._context.run.link.demand(Mask({"error": error}))
+            error = (answer.values or {})["error"]
         figures = (
             batch.number,
             done.run or self._context.run.id,
@@ -62,15 +67,12 @@ class Results:
         )
         rows = done.holds.get("OUTROWS") if done.succeeded else None
         first_row = batch.rows.rows[0] if batch.rows.rows else 0
-        self._early[batch.number] = _Ended(batch.number, batch.rows.path, first_row, columns, rows, done.files)
-        while self._next in self._early:
-            pickle.dump(self._early.pop(self._next), self._spool)
-            self._next += 1
+        self._starts.extend([-1] * (batch.number - len(self._starts)))
+        self._starts[batch.number - 1] = self._spool.tell()
+        pickle.dump(_Ended(batch.number, batch.rows.path, first_row, columns, rows, done.files), self._spool)
 
     async def finish(self) -> dict[str, Hold]:
-        with self._spool:
-            for number in sorted(self._early):
-                pickle.dump(self._early[number], self._spool)
+        self._spool.close()
         return await self._context.with_data(self._build)
 
     def _build(self, frame: Frame) -> dict[str, Hold]:
@@ -110,5 +112,7 @@ class Results:
 
     def _ended(self) -> Iterator[_Ended]:
         with self._path.open("rb") as spool:
-            while spool.peek(1):
-                yield pickle.load(spool)
+            for start in self._starts:
+                if start >= 0:
+                    spool.seek(start)
+                    yield pickle.load(spool)

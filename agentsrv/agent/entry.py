@@ -1,0 +1,108 @@
+"""The way into a run's procedure: profiles, its text, its parameters."""
+
+from collections.abc import Mapping
+
+from agentsrv.agent.agent import RETURN_CODE, Agent
+from agentsrv.agent.dialogue import console_frame, interpreter
+from agentsrv.agent.dialogue.error_rule import final_error
+from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
+from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
+from agentsrv.project.finder import PROFILE_ENDINGS
+from agentsrv.protocol import Failure, Outcome, Status
+from fexlang.errors import Code, FexError, Place
+from fexlang.limits import refuse_large_text
+from fexlang.values import Value
+
+_TEXT_FILE = "<text>"
+
+
+class Entry:
+    def __init__(self, agent: Agent, *, has_run_profiles: bool) -> None:
+        self._agent = agent
+        self._call = agent.run.call
+        self._is_top = self._call.profile_files is None
+        self.has_run_profiles = has_run_profiles
+        self.file = self._call.procedure or _TEXT_FILE
+        """The place of an error that has no other."""
+
+    def run(self) -> Outcome:
+        agent, call = self._agent, self._call
+        agent.run.hide_passwords_of(agent.state)
+        if call.terms_of is not None:
+            from agentsrv.agent.terms import terms_of
+
+            return Outcome(Status.SUCCEEDED, terms=terms_of(call.terms_of, agent))
+        agent.state.globals.pop("&&KILL_RPC", None)
+        agent.state.globals[RETURN_CODE] = "0"
+        try:
+            self._run_profiles()
+            agent.state.holds.update(call.holds)
+            if call.holidays_in:
+                from agentsrv.agent.schedules import holidays_in
+
+                return Outcome(Status.SUCCEEDED, holidays=holidays_in(call.holidays_in, self._frame()))
+            self._run_procedure(self._frame())
+        except interpreter.Quit as leaving:
+            if leaving.status:
+                return Outcome(Status.FAILED, leaving.status, Failure.of(leaving.as_error(self.file)), leaving.status)
+        if error := final_error(agent):
+            raise error if error.places else error.at(Place(self.file))
+        return Outcome(Status.SUCCEEDED)
+
+    def _run_profiles(self) -> None:
+        agent, run = self._agent, self._agent.run
+        if self._is_top:
+            own = agent.finder.profile(self._call.profile) if self._call.profile else None
+            common = agent.finder.find("edasprof", PROFILE_ENDINGS, str(run.project.root))
+            run.profile_files = tuple(dict.fromkeys(filter(None, [common, own])))
+        if not self.has_run_profiles:
+            for path in run.profile_files:
+                interpreter.call(agent, Reader.of_file(agent, path), {})
+            self.has_run_profiles = True
+
+    def _frame(self) -> Frame:
+        agent, call = self._agent, self._call
+        if call.text is None:
+            reader = Reader.of_file(agent, agent.finder.procedure(call.name) if self._is_top else call.name)
+        else:
+            refuse_large_text(call.text, _TEXT_FILE)
+            reader = Reader(program_of(call.text.removeprefix("\ufeff")), _TEXT_FILE, None)
+        self.file = reader.file
+        if self._is_top:
+            self._check_request(reader)
+        return console_frame.restored(agent, reader) if call.console else Frame(agent, reader, {})
+
+    def _check_request(self, reader: Reader) -> None:
+        call, resumption = self._call, self._agent.run.resumption
+        if call.parameters:
+            check_client_parameters(self._agent, reader, call.parameters)
+        if resumption and (resumption.from_steps or resumption.skip_steps) and not reader.program.flows:
+            message = "this procedure has no steps to resume from or to skip"
+            raise FexError(Code.BAD_FLOW, message, place=Place(self.file))
+        if call.each and call.text is not None:
+            raise FexError(Code.BAD_PARAMETER, "only a procedure with a name can be run for each row")
+
+    def _run_procedure(self, frame: Frame) -> None:
+        agent, call = self._agent, self._call
+        if call.each:
+            from agentsrv.agent.flows.lowering import run_each
+
+            run_each(frame, call, agent.project.absolute(self.file))
+            return
+        frame.position = "" if self._is_top else call.position or None
+        for name, value in in_every_spelling(agent, frame.reader, self._parameters(frame)).items():
+            frame.assign(name, value)
+        try:
+            interpreter.run_frame(frame)
+        finally:
+            if call.console:
+                console_frame.keep(frame)
+
+    def _parameters(self, frame: Frame) -> Mapping[str, Value]:
+        if not self._call.schedule:
+            return self._call.parameters
+        from agentsrv.agent.schedules import scheduled_parameters
+
+        parameters = scheduled_parameters(frame, self._call.schedule)
+        check_client_parameters(self._agent, frame.reader, parameters)
+        return parameters
