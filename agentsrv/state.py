@@ -36,6 +36,14 @@ class Bookmark(Struct, frozen=True):
     filedef: FileDef | None
 
 
+class Statement(Struct, frozen=True, omit_defaults=True):
+    """SQL for a connection; with no engine, over synonyms."""
+
+    text: Value
+    engine: str = ""
+    connection: str = ""
+
+
 class AgentState(Struct, omit_defaults=True):
     """Every field is an immutable value or a dict of them, which the methods rely on."""
 
@@ -50,6 +58,8 @@ class AgentState(Struct, omit_defaults=True):
     """&LINES, &RETCODE and the like, as a console's last command left them."""
     settings: dict[str, str] = {}
     """Those that were SET, by their usual name."""
+    setting_origins: dict[str, str] = {}
+    """For each setting that holds text from outside, the variable through which it came."""
     filedefs: dict[str, FileDef] = {}
     """By name in capitals, as are the dicts below."""
     holds: dict[str, Hold] = {}
@@ -65,6 +75,8 @@ class AgentState(Struct, omit_defaults=True):
     connections: dict[str, str] = {}
     """The URLs that ENGINE commands have declared, by engine and name, as are their settings."""
     engine_settings: dict[str, str] = {}
+    statements: dict[str, Statement] = {}
+    """Those that SQL PREPARE has named. A HOLD file of the same name hides one."""
 
     def copy(self) -> "AgentState":
         fields: list[Any] = [dict(field) if isinstance(field, dict) else field for field in structs.astuple(self)]

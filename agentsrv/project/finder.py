@@ -8,7 +8,7 @@ from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, folder_in, listing
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.values import Value, pieces_of, plain
+from fexlang.values import Value, origin_of, pieces_of, plain, without_trailing_blanks
 
 PROCEDURE_ENDINGS = (".fex", ".focexec")
 PROFILE_ENDINGS = (".prf",)
@@ -102,6 +102,14 @@ class Finder:
             raise FexError(Code.PROCEDURE_NOT_FOUND, f"there is no procedure {self.project.relative(name)}{hint}")
         return path
 
+    def called(self, written: Value, beside: str | None) -> str:
+        """The procedure that another one names. Outside text may choose among procedures, but not make data one."""
+        path, origin = self.procedure(safe_path(written).strip(), beside), origin_of(written)
+        if origin and not path.lower().endswith(PROCEDURE_ENDINGS) and _ends_outside(written):
+            message = f"{origin} came from outside the procedure, so it may name only a .fex or .focexec file"
+            raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}, not {self.project.relative(path)}")
+        return path
+
     def profile(self, name: str) -> str:
         root = str(self.project.root)
         if path := self.find(name, PROFILE_ENDINGS, root):
@@ -126,6 +134,11 @@ def hold_key(name: str) -> str:
     """The name under which an agent knows a HOLD file. Our work folder stands in for FOCUS's temporary applications."""
     key = name.upper()
     return key.partition("/")[2] if key.startswith(TEMPORARY_APPLICATIONS) else key
+
+
+def _ends_outside(written: Value) -> bool:
+    """In `&NAME.sql` the author has chosen the ending."""
+    return bool(pieces_of(without_trailing_blanks(written))[-1].origin)
 
 
 def _with_nested(folders: list[str]) -> Iterator[str]:

@@ -84,6 +84,14 @@ def variable(text: str, offset: int) -> Variable:
     return variable_of(found, offset)
 
 
+def refuse_outside_requests(node: object) -> None:
+    """Refuse what the shared grammar allows, but only a request can work out."""
+    if isinstance(node, nodes.Last):
+        raise FexError(Code.NOT_SUPPORTED, "LAST can be used only in a request", offset=node.offset)
+    if isinstance(node, nodes.If) and node.otherwise is None:
+        raise FexError(Code.MALFORMED_IF, "this IF needs an ELSE", offset=node.offset)
+
+
 def relation_named(word: str) -> tuple[nodes.Relation, bool]:
     """The relation that a comparison word means, and whether it means the opposite."""
     operator = word.upper()

@@ -89,10 +89,15 @@ def _explain(error: Any, text: str, code: Code) -> FexError:
     if ")" in expected and text.count("(") > text.count(")"):
         code = Code.UNBALANCED_PARENTHESES
     word = re.match(r"\w+|\S", HOLE.sub("&", rest[:40]).lstrip())
-    found = f"unexpected {word[0]}" if word else "the statement ends too early"
+    found = f"unexpected {_shown(word[0])}" if word else "the statement ends too early"
     hint = suggestion(word[0], filter(str.isupper, expected)) if word else ""
     offset = min(len(text) - len(rest.lstrip()), len(text.rstrip()))
     return FexError(code, found + (hint or _list(expected)), offset=offset)
+
+
+def _shown(token: str) -> str:
+    """A bare semicolon would run into the message's own."""
+    return "semicolon" if token == ";" else token
 
 
 def _describe(rule: Any) -> str:

@@ -11,6 +11,8 @@ from fexlang.parsing import unquote
 
 _LIST = re.compile(r"\((?P<items>(?:'[^']*'|[^'])*?)\)(?:\.|$)")
 _RANGE = re.compile(rf"\s*FROM\s+({NUMERAL})\s+TO\s+({NUMERAL})\s*", re.IGNORECASE)
+# A form joins several choices of such a list, or fills it from a file.
+_OPEN_LIST = re.compile(r"\s*(?:(?:OR|AND)\s*\(|FIND\s)", re.IGNORECASE)
 _ITEM = re.compile(r"<[^<>]*,([^<>,]*)>|('(?:[^']|'')*'|[^,\s][^,]*)")
 
 
@@ -31,6 +33,11 @@ class Question(Struct, frozen=True):
             return f"a date in the order {format.date_order}"
         what = {Kind.TEXT: "text", Kind.INTEGER: "a whole number"}.get(format.kind, "a number")
         return f"{what} of up to {format.width} character{'' if format.width == 1 else 's'}"
+
+    @property
+    def expected(self) -> str:
+        """What a reply that is refused should have been."""
+        return f"one of {self.allowed}" if self.choices else self.allowed
 
     def accepted(self, reply: str) -> str | None:
         """The value that a reply gives, if it is allowed. A choice may be typed in any case."""
@@ -55,11 +62,13 @@ def read_question(written: str) -> Question:
     """`written` is what follows the name, with or without its outer dots."""
     written = written.strip().strip(".")
     if listed := _LIST.match(written):
-        text = written[listed.end() :]
-        if bounds := _RANGE.fullmatch(listed["items"]):
+        text, items = written[listed.end() :], listed["items"].partition("|FORMAT=")[0]
+        if _OPEN_LIST.match(items):
+            return Question(text)
+        if bounds := _RANGE.fullmatch(items):
             return Question(text, bounds=(bounds[1], bounds[2]))
         # In `<Paris,PAR>` the first part is only for a menu to show.
-        return Question(text, tuple(unquote((shown or item).strip()) for shown, item in _ITEM.findall(listed["items"])))
+        return Question(text, tuple(unquote((shown or item).strip()) for shown, item in _ITEM.findall(items)))
     first = re.match(r"([A-Z]+\d+(?:\.\d+)?[A-Z]*|[YMD]{3,4})(?:\.|$)", written)
     if first and (format := find_format(first[1])):
         return Question(written[first.end() :], format=format)

@@ -32,4 +32,5 @@ def _convert(node: Any) -> Query:
     if "HOLD" in map(str.upper, getattr(node, "options", ())):
         raise FexError(Code.NOT_SUPPORTED, "CHECK FILE ... HOLD is not supported; ?FF lists the fields")
     topic = node.topic.upper()
-    return Query("FILEDEF" if topic == "FI" else topic, node.name or "", getattr(node, "type", ""))
+    name = "" if topic == "SET" and (node.name or "").upper() == "EVERYTHING" else node.name or ""
+    return Query("FILEDEF" if topic == "FI" else topic, name, getattr(node, "type", ""))

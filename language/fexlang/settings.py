@@ -23,7 +23,7 @@ def _one_of(words: str) -> Setting:
 
 
 def _any_text(default: str) -> Setting:
-    return Setting(default, ".*", "any text", keeps_case=True)
+    return Setting(default, ".*", "any text on one line", keeps_case=True)
 
 
 SETTINGS: dict[str, Setting] = {
@@ -55,13 +55,14 @@ SETTINGS: dict[str, Setting] = {
     "MISS_ON": _one_of("SOME ALL"),
     "MULTIPATH": _one_of("COMPOUND SIMPLE"),
     "NODATA": _any_text("."),
-    "NULL": Setting("ON", "ON", "only ON, since a missing value is always written as an empty item"),
+    "NULL": _one_of("ON OFF"),
     "PCOMMA": _one_of("OFF ON DFIX"),
     "RANK": _one_of("DENSE SPARSE"),
     "SHORTPATH": _one_of("FOCUS SQL"),
     "SQLENGINE": Setting("OFF", r"\w+", "an engine's name, or OFF"),
     "SUMPREFIX": _one_of("LST FST MIN MAX"),
     "TESTDATE": Setting("TODAY", r"TODAY|[1-9]\d{7}", "TODAY, or a date as yyyymmdd"),
+    "TOTAL_ROW": _one_of("AUTO SKIP KEEP"),
     "WARNING": _one_of("ON OFF"),
     "WEEKFIRST": Setting("1", "(ISO)?[1-7]", "1 (Sunday) to 7, or ISO1 to ISO7"),
     "XRETRIEVAL": _one_of("ON OFF"),
@@ -85,24 +86,32 @@ PRESENTATION = dict.fromkeys(_PRESENTATION.split(), _any_text(""))
 UNSUPPORTED = ("COLLATION", "FILTER", "PASS", "PERMPASS", "RECORDLIMIT", "USER")
 
 
-def find_setting(name: str) -> tuple[str, Setting]:
+def find_setting(name: str, offset: int | None = None) -> tuple[str, Setting]:
     """A parameter's usual name and its description."""
     usual = SPELLINGS.get(name.upper(), name.upper())
     setting = SETTINGS.get(usual) or PRESENTATION.get(usual)
     if usual in UNSUPPORTED:
-        raise FexError(Code.NOT_SUPPORTED, f"SET {usual} is not supported")
+        raise FexError(Code.NOT_SUPPORTED, f"SET {usual} is not supported", offset=offset)
     if setting is None:
-        raise FexError(Code.BAD_SETTING, f"there is no SET parameter {name}{suggestion(name, SETTINGS | PRESENTATION)}")
+        message = f"there is no SET parameter {name}{suggestion(name, SETTINGS | PRESENTATION)}"
+        raise FexError(Code.BAD_SETTING, message, offset=offset)
     return usual, setting
 
 
-def check_setting(name: str, value: str) -> tuple[str, str]:
+def check_setting(name: str, value: str, offset: int | None = None) -> tuple[str, str]:
     """The name and the value as they are stored."""
-    usual, setting = find_setting(name)
+    usual, setting = find_setting(name, offset)
     stored = value if setting.keeps_case else value.strip().upper()
     if not re.fullmatch(setting.pattern, stored, re.ASCII) or (usual == "TESTDATE" and not _is_day(stored)):
-        raise FexError(Code.BAD_SETTING, f"{usual} cannot be {value!r}; it takes {setting.allowed}")
+        raise FexError(Code.BAD_SETTING, f"{usual} cannot be {value!r}; it takes {setting.allowed}", offset=offset)
     return usual, stored
+
+
+def setting_warnings(name: str, value: str) -> list[str]:
+    """NULL = OFF is FOCUS's default, which procedures set back after an extract: that must not stop them."""
+    if (name, value) == ("NULL", "OFF"):
+        return ["NULL = OFF has no effect: a missing value is still written as an empty item, not as 0 or a blank"]
+    return []
 
 
 def _is_day(text: str) -> bool:

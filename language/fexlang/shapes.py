@@ -20,14 +20,28 @@ _MARK = "7306"
 _STAND_IN = re.compile(_MARK + r"(\d{3})")
 _LONGEST = 1000
 _WORD = re.compile(
-    r"&&?(\w+)|'([^'&\n]+)'(?!')|'(?:[^'\n]|'')*+'|(?<![\w.])(?<!E[-+])(\d+)(?![\w.])|\b(?:GOTO|REPEAT)\s+:?(\w+)",
-    re.IGNORECASE,
+    r"""&&?(\w+)                                # a variable's name
+    |(?<![\w'])'([^'&\n]+)'(?![\w'])            # a literal that stands apart
+    |'(?:[^'\n]|'')*+'                          # any other stays as it is
+    |(?<![\w.])(?<!E[-+])(\d+)(?![\w.])         # a whole number
+    |\b(?:GOTO|REPEAT)\s+:?(\w+)                # a label
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# Here the grammar reads free text, in which a quote opens no literal and offsets count from the text's own start.
+_IRREGULAR = re.compile(
+    r"""(?:GOTO|REPEAT)(?!\s++:?\w++(?![^\s;]))  # a label that is more than a word
+    |\A\s*DEFAULT[^&]*&&?+[^&]*&                # a second variable in a -DEFAULT
+    |\w\.\(                                     # a list of replies
+    |\bDT\s*\(                                  # a date-time literal
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
 def parse_by_shape(text: str, parse: Callable[[str], Tree]) -> Tree:
     """The same as `parse(text)`, for a parser that caches its results and makes no use of what those words say."""
-    if len(text) > _LONGEST or _MARK in text or not text.isascii():
+    if len(text) > _LONGEST or _MARK in text or not text.isascii() or _IRREGULAR.search(text):
         return parse(text)
     words: dict[str, int] = {}
     ends, shifts = [0], [0]

@@ -39,6 +39,11 @@ def test_every_statement_and_command_is_read_whatever_came_before():
         ("SQLL\nUPDATE t\nSET a.b = 1;\nEND\nSET NOPE = 1", [1, 5]),
         ("-SET &A = DTADD(&D, FORTNIGHT, 1);\n-SET &B = PYTHON(1);\n-? SET NOPE &C", [1, 2, 3]),
         ("-HTMLFORM BEGIN\n<p>\n-HTMLFORM END\nSET NOPE = 1", [1, 3, 4]),
+        ("TABLE FILE X\nPRINT A\nWHERE B EQ 1 AND\nEND", [4]),
+        ("-SET &A = IF &B THEN 1;\n-SET &A = SYSTEM(4, 'true');\n-SET &A = RAISEEVENT('a', 'b');", [1, 2, 3]),
+        ("-SET &A = UPCASE(1, 'a', 'Q7');\n-SET &A = UPCASE(1, &B, 'A&B.LENGTH');\n? SET NOPE\n? SET", [1, 3]),
+        ("-SET &B = 'x';\n-SET &F = 'A&B.LENGTH';\nTABLE FILE X\nPRINT A/&F\nEND", []),
+        ("-SET &LINES = 'none';\nTABLE FILE X\nPRINT A\nEND\n-RUN\nSET YRTHRESH = &LINES", []),
         # A variable or a branch excuses only its own phrase.
         ("TABLE FILE &F\nPRINT &COLUMNS\nWHERE A IN &LIST\nWHERE (B EQ '&B' +)\nEND", [4]),
         ("TABLE FILE X\n-IF &A GOTO NO;\nPRINT A\n-NO\nWHERE B EQ EQ 1\nEND", [5]),
@@ -50,6 +55,21 @@ def test_every_statement_and_command_is_read_whatever_came_before():
 )
 def test_each_fault_is_found_once(text, lines):
     assert [problem.line for problem in check_syntax(text, "job.fex")] == lines
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw\n'postgresql://etl:sesame@db/dw'",
+        "ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw 'db'/etl,sesame\nSET ALL = sesame",
+        "SET SQLENGINE = postgresql://etl:sesame@db/dw",
+        "SET ALL = ON\nENGINE,sesame",
+    ],
+)
+def test_no_problem_repeats_a_password(text):
+    problems = check_syntax(text, "job.fex")
+    assert problems
+    assert "sesame" not in str(problems).lower()
 
 
 def test_a_column_is_that_of_the_file_although_values_were_put_in():

@@ -1,11 +1,12 @@
 """Parsing by shape gives exactly what parsing the text gives."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fexlang import statements
 from fexlang.errors import FexError
 from fexlang.shapes import parse_by_shape
+from tests.language.mutations import mutations
 
 OPERANDS = st.sampled_from(
     [
@@ -40,6 +41,27 @@ def outcome(parse, text):
 @given(FORMS, EXPRESSIONS, EXPRESSIONS, LABELS, CONSTANTS)
 def test_the_tree_and_its_offsets_are_the_same(form, first, second, label, constant):
     text = form.format(first, second, label, constant)
+    assert outcome(lambda text: parse_by_shape(text, statements._parse), text) == outcome(statements._parse, text)
+
+
+WHOLE = [
+    " SET &A.&I = IF &B EQ 1 THEN 'x y' ELSE UPPER(&&C, 'a;b') | &D.(a,'b').Pick one.;",
+    " SET &A = O'HARA;",
+    " DEFAULT &A = 'x, y' 2",
+    " IF &A GT 1.5 THEN GOTO TOP ELSE GOTO :END;",
+    " REPEAT L FOR &I FROM 1 TO 3 STEP 1",
+]
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(mutations(WHOLE))
+@example(" SET &A = 'a 'b';")
+@example(" SET &A = O'a b';")
+@example(" GOTO 'a b'")
+@example(" SET &A = DT('(' 1);")
+@example(" IF 1 GOTO L&A&B;")
+@example(" DEFAULT &A = x&B&C")
+def test_so_they_are_for_a_damaged_statement(text):
     assert outcome(lambda text: parse_by_shape(text, statements._parse), text) == outcome(statements._parse, text)
 
 

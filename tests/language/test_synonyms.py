@@ -74,7 +74,7 @@ def test_outside_text_stays_one_value():
         ("FILE=F,$\nFIELD=A,$", 2, "USAGE"),
         ("FIELD=A,,A1,A1,\n MISSING=MAYBE,$", 2, "ON or OFF"),
         ("FIELD=A,,A1,A1,A1,$", 1, "attribute's name"),
-        ("FIELD=A,,A1,$\n\nDEFINE B/I1 = 1 +;$", 3, "unexpected ;"),
+        ("FIELD=A,,A1,$\n\nDEFINE B/I1 = 1 +;$", 3, "unexpected semicolon"),
     ],
 )
 def test_a_fault_is_named_by_its_line(master, line, cause):

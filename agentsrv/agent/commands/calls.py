@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue import interpreter
 from agentsrv.agent.dialogue.frame import Reader
-from agentsrv.project.finder import safe_path
 from fexlang.environment import Call, parse_call
 from fexlang.stack import Command
 
@@ -25,6 +24,6 @@ def execute(command: Command, agent: Agent) -> None:
         handler: Callable[[Call, Command, Agent], None] = resolve_name(built_in)
         handler(call, command, agent)
         return
-    path = agent.finder.procedure(safe_path(command.fill(call.name)).strip(), agent.folder)
+    path = agent.finder.called(command.fill(call.name), agent.folder)
     parameters = {argument.variable: command.fill(argument.value) for argument in call.arguments}
     interpreter.call(agent, Reader.of_file(agent, path), parameters)

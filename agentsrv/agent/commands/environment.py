@@ -6,9 +6,9 @@ from agentsrv.agent.agent import Agent
 from agentsrv.state import FileDef
 from fexlang.environment import parse_filedef, parse_set
 from fexlang.errors import Code, FexError
-from fexlang.settings import check_setting
+from fexlang.settings import check_setting, setting_warnings
 from fexlang.stack import Command
-from fexlang.values import plain, without_trailing_blanks
+from fexlang.values import origin_of, plain, without_trailing_blanks
 
 _NAME = re.compile(r"[\w$#@.-]+")
 
@@ -32,14 +32,14 @@ def filedef(command: Command, agent: Agent) -> None:
 
 def set_parameters(command: Command, agent: Agent) -> None:
     command = command.as_code()
-    settings = {}
+    settings, origins = {}, {}
     for setting in parse_set(command.text):
-        try:
-            name, value = check_setting(setting.name, plain(command.fill(setting.value)))
-        except FexError as error:
-            error.offset = setting.offset
-            raise
-        settings[name] = value
+        given = command.fill(setting.value)
+        name, value = check_setting(setting.name, plain(given), setting.offset)
+        settings[name], origins[name] = value, origin_of(given)
+        agent.log("warning", setting_warnings(name, value))
     if agent.setting("DEFECHO") == "NONE":
         settings.pop("DEFECHO", None)  # it cannot be undone
-    agent.state.settings.update(settings)
+    state = agent.state
+    state.settings.update(settings)
+    state.setting_origins = {name: origin for name, origin in (state.setting_origins | origins).items() if origin}

@@ -21,13 +21,13 @@ from fexlang.values import plain
 
 def edaput(call: Call, command: Command, agent: Agent) -> None:
     written = inline_file(call, command.text)
-    folder, name = _place(written, command, agent)
+    application, name = _name(written, command)
     spell = line_of_code if name.lower().endswith(CODE_ENDINGS) else plain
     content = "".join(spell(command.fill(line)) + "\n" for line in written.lines).encode()
-    if folder is None:
+    if not application:
         _keep_temporary(name, content, written.append, agent)
         return
-    path = write_target(folder, name.lower())
+    path = write_target(writable_folder(application, agent), name.lower())
     with written_aside(path, append=written.append) as draft:
         Path(draft).write_bytes(content)
     forget_file(path, agent)
@@ -35,24 +35,25 @@ def edaput(call: Call, command: Command, agent: Agent) -> None:
 
 
 def edadel(call: Call, command: Command, agent: Agent) -> None:
-    folder, name = _place(inline_file(call, command.text), command, agent)
-    if folder is None:
+    written = inline_file(call, command.text)
+    application, name = _name(written, command)
+    if application and written.if_exists and not agent.finder.application(application):
+        return
+    if not application:
         agent.state.holds.pop(name.upper(), None)
         _forget_synonym(name, agent)
-    elif path := file_in(folder, name):
+    elif path := file_in(writable_folder(application, agent), name):
         with suppress(FileNotFoundError):
             os.unlink(path)
         forget_file(path, agent)
 
 
-def _place(written: InlineFile, command: Command, agent: Agent) -> tuple[str | None, str]:
-    """The folder and the file's name. The folder is None for a temporary file, which only this agent sees."""
+def _name(written: InlineFile, command: Command) -> tuple[str, str]:
+    """The application and the file's name. A temporary file, which only this agent sees, has no application."""
     application, _, stem = safe_path(command.fill(written.name)).strip().rpartition("/")
     ending = ending_of(plain(command.fill(written.type)))
     name = file_name(stem if stem.lower().endswith(ending) else stem + ending)
-    if application and application.upper() + "/" not in TEMPORARY_APPLICATIONS:
-        return writable_folder(application, agent), name
-    return None, name
+    return "" if application.upper() + "/" in TEMPORARY_APPLICATIONS else application, name
 
 
 def _keep_temporary(name: str, content: bytes, append: bool, agent: Agent) -> None:

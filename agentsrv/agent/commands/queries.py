@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from agentsrv.agent.agent import Agent
-from agentsrv.agent.dialogue.system_variables import COUNTS
 from agentsrv.agent.dialogue.variable_statements import variable_lines
 from agentsrv.project.finder import hold_key, safe_path
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.explanations import explanation
 from fexlang.file_types import ending_of
+from fexlang.outcomes import COUNTS
 from fexlang.queries import parse_query
 from fexlang.settings import SETTINGS, find_setting
 from fexlang.stack import Command
@@ -35,8 +35,7 @@ def _listing(titles: Sequence[str], rows: Sequence[Sequence[str]], nothing: str)
 
 
 def _settings(name: str, agent: Agent) -> list[str]:
-    one = name.upper() not in ("", "EVERYTHING")
-    names = [find_setting(name)[0]] if one else sorted({*SETTINGS, *agent.state.settings})
+    names = [find_setting(name)[0]] if name else sorted({*SETTINGS, *agent.state.settings})
     return in_columns([(each, agent.setting(each)) for each in names])
 
 

@@ -32,7 +32,7 @@ def ask(agent: Agent, name: str, question: Question, *, may_decline: bool = Fals
             return None
         if (value := question.accepted(reply)) is not None:
             return outside(value, name)
-        agent.log("warning", [f"That is not {'one of ' if question.choices else ''}{question.allowed}."])
+        agent.log("warning", [f"That is not {question.expected}."])
 
 
 def question_for(name: str, lines: Iterable[Line]) -> Question:

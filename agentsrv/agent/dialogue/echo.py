@@ -41,6 +41,8 @@ def echo_statement(frame: Frame, line: Line) -> None:
         return found[0] if value is None else plain(value)
 
     text = " ".join(line.text.split())
-    start = text.find("=") + 1 if line.word == "SET" else 0 if line.word in _ONLY_READ else len(text)
+    start = 0 if line.word in _ONLY_READ else len(text)
+    if line.word == "SET":
+        start = text.find("=") + 1
     label = line.word + " " if line.kind is Kind.LABEL else ""
     frame.agent.log("message", [f"-{label}{text[:start]}{REFERENCE.sub(shown, text[start:])}".rstrip()])

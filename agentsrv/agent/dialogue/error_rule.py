@@ -73,8 +73,8 @@ def _included(frame: Frame, reader: Reader, line: Line) -> Reader | None:
     try:
         statement = statements.parse_statement(line)
         if isinstance(statement, statements.Include):
-            name = plain(compile_template(statement.name)(frame)).strip()
-            return Reader.of_file(frame.agent, frame.agent.finder.procedure(name, reader.folder))
+            name = compile_template(statement.name)(frame)
+            return Reader.of_file(frame.agent, frame.agent.finder.called(name, reader.folder))
     except FexError:
         pass  # it cannot test anything, and is reported if it is ever reached
     return None

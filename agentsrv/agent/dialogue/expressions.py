@@ -12,7 +12,7 @@ from agentsrv.agent.dialogue.functions import call, values_in_file
 from agentsrv.agent.dialogue.numbers import Number, Operand, as_number, finished, number_in, too_large
 from agentsrv.agent.dialogue.substitution import compile_template, compile_text, compile_variable, joined
 from fexlang import nodes
-from fexlang.errors import Code, FexError
+from fexlang.expressions import refuse_outside_requests
 from fexlang.nodes import Expression
 from fexlang.references import Variable, parse_template
 from fexlang.values import Value, plain, without_trailing_blanks
@@ -25,24 +25,21 @@ _EXACT = 2**63
 _MEASURED_FORMAT = re.compile(r"A&&?\w+(\.&&?\w+)*\.LENGTH")
 
 
-def compile_result(node: Expression) -> Callable[[Frame], Value | int]:
-    """The value as a variable holds it."""
-    evaluate = compile_operand(node)
-
-    def result(frame: Frame) -> Value | int:
-        value = evaluate(frame)
-        return settled(value, frame) if type(value) is float else value  # type: ignore[return-value]
-
-    return result
-
-
 def settled(fraction: float, frame: Frame) -> int | str:
     return finished(fraction, frame.agent.setting("DMPRECISION"))
 
 
 def compile_value(node: Expression) -> Callable[[Frame], Value]:
-    result = compile_result(node)
-    return lambda frame: str(value) if isinstance(value := result(frame), int) else value
+    """The value as text, with a number cut or rounded as -SET does it."""
+    evaluate = compile_operand(node)
+
+    def value(frame: Frame) -> Value:
+        result = evaluate(frame)
+        if isinstance(result, float):
+            return str(settled(result, frame))
+        return str(result) if isinstance(result, int) else result
+
+    return value
 
 
 def compile_number(node: Expression) -> Callable[[Frame], Number]:
@@ -51,6 +48,7 @@ def compile_number(node: Expression) -> Callable[[Frame], Number]:
 
 
 def compile_operand(node: Expression) -> Evaluator:
+    refuse_outside_requests(node)
     match node:
         case Variable() if name := _local(node):
             offset = node.offset
@@ -80,10 +78,8 @@ def compile_operand(node: Expression) -> Evaluator:
         case nodes.Decode():
             return _decode(node)
         case nodes.Call():
-            arguments = [compile_operand(argument) for argument in node.arguments]
+            arguments = [_argument(argument) for argument in node.arguments]
             return lambda frame: call(node, [argument(frame) for argument in arguments], frame)
-        case nodes.Last():
-            raise FexError(Code.NOT_SUPPORTED, "LAST can be used only in a request", offset=node.offset)
     condition = compile_condition(node)
     return lambda frame: 1 if condition(frame) else 0
 
@@ -112,16 +108,24 @@ def compile_condition(node: Expression) -> Condition:
     return lambda frame: number(frame) != 0
 
 
+def _argument(node: Expression) -> Evaluator:
+    """`''` is one blank anywhere else, but `REPLACE(&A, '-', '')` must delete, as it does in a request."""
+    return compile_text("") if isinstance(node, nodes.Text) and not node.text else compile_operand(node)
+
+
 def _local(node: Expression) -> str:
     """The name of a plain local; else empty. With this and `_whole`, `&N + 1` needs no call for either operand."""
-    is_plain = isinstance(node, Variable) and node.name[1] != "&" and not node.indexes and not node.suffix
-    return getattr(node, "name", "") if is_plain else ""
+    if not isinstance(node, Variable) or node.indexes or node.suffix or node.name.startswith("&&"):
+        return ""
+    return node.name
 
 
 def _whole(node: Expression) -> int:
     """The value of a constant that spells itself back, and so may be held as a number; else 0."""
-    number = number_in(node.text) if isinstance(node, nodes.Number) else None
-    return number if isinstance(number, int) and str(number) == getattr(node, "text", "") else 0
+    if not isinstance(node, nodes.Number):
+        return 0
+    number = number_in(node.text)
+    return number if isinstance(number, int) and str(number) == node.text else 0
 
 
 def _logic(decisive: bool, operands: list[Condition]) -> Condition:
@@ -156,7 +160,9 @@ def _comparison(node: nodes.Compare) -> Condition:
 
 
 def _divide(a: Number, b: Number) -> Number:
-    return 0 if not b else a // b if not a % b else a / b
+    if not b:
+        return 0
+    return a / b if a % b else a // b
 
 
 _OPERATIONS: dict[str, Callable[[Any, Any], Number]] = {
@@ -200,8 +206,7 @@ def _concatenation(node: nodes.Binary) -> Evaluator:
 
 
 def _conditional(node: nodes.If) -> Evaluator:
-    if node.otherwise is None:
-        raise FexError(Code.MALFORMED_IF, "this IF needs an ELSE", offset=node.offset)
+    assert node.otherwise
     branches = [(compile_condition(test), compile_operand(result)) for test, result in node.branches]
     otherwise = compile_operand(node.otherwise)
     if len(branches) == 1:

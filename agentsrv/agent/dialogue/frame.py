@@ -114,5 +114,13 @@ class Frame:
             state.globals[name] = value
             state.defaulted[name] = hidden
 
+    def suspecting_run(self, error: FexError) -> FexError:
+        """The error for a file that cannot be opened. The command that makes it may not have run yet."""
+        if self.stack and not error.places:
+            cause, *nearest = error.message.partition("; did you mean")
+            hint = f"; a -RUN may be missing, since the lines from {self.stack[0].place} are still on the stack"
+            error.message = "".join([cause, hint, *nearest])
+        return error
+
     def local_values(self) -> dict[str, Value]:
         return {name: str(value) if isinstance(value, int) else value for name, value in self.locals.items()}

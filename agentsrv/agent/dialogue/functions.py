@@ -10,35 +10,44 @@ from agentsrv.agent.dialogue.relations import text_of
 from agentsrv.agent.shell import run_shell
 from agentsrv.protocol import RaiseEvent
 from fexlang import nodes
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 from fexlang.parsing import unquote
-from fexlang.signatures.registry import find_signature
+from fexlang.signatures.registry import require_signature
 from fexlang.values import Value, derived, outside
 
 _ITEM = re.compile(r"'(?:[^']|'')*'|[^\s,]+")
+# Numbers carry no mark, so a character that is made from a computed code may be one that came from outside.
+_CODE_ARGUMENT = {"HEXBYT": 0, "CTRAN": 3}
 
 
 def call(node: nodes.Call, arguments: list[Operand], frame: Frame) -> Operand:
     values = [text_of(argument) if isinstance(argument, int | float) else argument for argument in arguments]
-    if node.name in _OWN:
-        fits, function = _OWN[node.name]
-        if not fits(len(values)):
-            message = f"{node.name} cannot take {len(values)} arguments"
-            raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
-        return function(values, frame)
+    signature = require_signature(node.name, node.offset)
+    if own := _OWN.get(node.name):
+        signature.parameters_for(len(values), node.offset)  # refuses a wrong count
+        return own(values, frame)
 
     from agentsrv.data.functions.scalar import call_function
 
     result = call_function(node.name, [text_of(value) for value in values], frame.agent, node.offset)
-    signature = find_signature(node.name)
-    if isinstance(result, float) or signature is None or signature.numeric:
+    if isinstance(result, float) or signature.numeric:
         return result
-    return outside(result, f"the result of {node.name}") if signature.outside else derived(result, values)
+    if signature.outside or _has_computed_code(node):
+        return outside(result, f"the result of {node.name}")
+    return derived(result, values)
+
+
+def _has_computed_code(node: nodes.Call) -> bool:
+    position = _CODE_ARGUMENT.get(node.name)
+    return position is not None and not isinstance(node.arguments[position], nodes.Number | nodes.Text)
 
 
 def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
     """The items on each line of a FILEDEF's file, for DECODE and IN FILE."""
-    reader = LineReader(frame, name.upper())
+    try:
+        reader = LineReader(frame, name)
+    except FexError as error:
+        raise frame.suspecting_run(error) from None
     try:
         while (line := reader.read()) is not None:
             if items := _ITEM.findall(line):
@@ -49,7 +58,8 @@ def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
 
 def _system(values: list[Value], frame: Frame) -> Operand:
     publish_drafts(frame.agent)
-    return run_shell(frame.agent, values[len(values) // 2])[0]
+    command = values[0] if len(values) == 1 else values[1]
+    return run_shell(frame.agent, command)[0]
 
 
 def _raise_event(values: list[Value], frame: Frame) -> Operand:
@@ -69,9 +79,9 @@ def _put_record(values: list[Value], frame: Frame) -> Operand:
     return 0
 
 
-_OWN: dict[str, tuple[Callable[[int], bool], Callable[[list[Value], Frame], Operand]]] = {
-    "ASIS": (lambda count: count == 1, lambda values, frame: values[0]),
-    "SYSTEM": (lambda count: count in (1, 3), _system),
-    "PUTDDREC": (lambda count: count == 5, _put_record),
-    "RAISEEVENT": (lambda count: count % 2 == 1, _raise_event),
+_OWN: dict[str, Callable[[list[Value], Frame], Operand]] = {
+    "ASIS": lambda values, frame: values[0],
+    "SYSTEM": _system,
+    "PUTDDREC": _put_record,
+    "RAISEEVENT": _raise_event,
 }

@@ -15,10 +15,9 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end
 from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
-from agentsrv.agent.dialogue.system_variables import OUTCOMES
-from agentsrv.project.finder import safe_path
 from fexlang import statements
 from fexlang.errors import Code, FexError, Place
+from fexlang.outcomes import OUTCOMES
 from fexlang.pasting import has_eval, pasted
 from fexlang.procedure import Kind, Line
 from fexlang.references import NAME
@@ -220,9 +219,12 @@ def _compile_include(statement: statements.Include) -> Step:
     name = compile_template(statement.name)
 
     def include(frame: Frame, index: int) -> int:
-        agent, includer = frame.agent, frame.reader
+        agent, includer, written = frame.agent, frame.reader, name(frame)
         _refuse_depth(frame)
-        included = Reader.of_file(agent, agent.finder.procedure(safe_path(name(frame)).strip(), includer.folder))
+        try:
+            included = Reader.of_file(agent, agent.finder.called(written, includer.folder))
+        except FexError as error:
+            raise frame.suspecting_run(error) from None
         if included.program.flows:
             raise FexError(Code.BAD_FLOW, f"{included.file} holds a process flow, so call it with EX, not -INCLUDE")
         included.includer = (includer, index)

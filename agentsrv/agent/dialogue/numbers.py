@@ -6,13 +6,13 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 
 from fexlang.errors import Code, FexError
+from fexlang.numerals import is_number
 from fexlang.values import Value, plain
 
 Number = int | float
 Operand = Value | Number
 
 _NUMBER = re.compile(r"[+-]?(?:([0-9]{1,308})|[0-9]{1,308}\.[0-9]*|\.[0-9]+)")
-_WITH_EXPONENT = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)[eE][+-]?[0-9]{1,3}")
 _LARGEST = 10**308
 _WIDE = Context(prec=330, rounding=ROUND_HALF_UP)
 
@@ -24,7 +24,9 @@ def number_in(text: str) -> Number | None:
     if not text:
         return 0
     found = _NUMBER.fullmatch(text)
-    return None if not found else int(text) if found[1] else float(text)
+    if not found:
+        return None
+    return int(text) if found[1] else float(text)
 
 
 def as_number(operand: Operand, offset: int) -> Number:
@@ -36,7 +38,7 @@ def as_number(operand: Operand, offset: int) -> Number:
         return number
     if text.strip() == ".":
         return 0
-    if _WITH_EXPONENT.fullmatch(text.strip()):
+    if is_number(text):  # with an exponent
         return float(text)
     raise FexError(Code.NUMBER_REQUIRED, f"a number is needed here, not {text[:80]!r}", offset=offset)
 

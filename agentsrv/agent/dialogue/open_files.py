@@ -217,7 +217,10 @@ def open_file(frame: Frame, name: str, kind: type[File], noclose: bool) -> File:
             files.pop(name.upper()).close()
         left = file.mark if isinstance(file, LeftOpen) and file.mark.use == kind.__name__ else None
         owner = file.owner if file and left else frame
-        file = files[name.upper()] = kind(frame, name, left.position if left else None)
+        try:
+            file = files[name.upper()] = kind(frame, name, left.position if left else None)
+        except FexError as error:
+            raise frame.suspecting_run(error) from None
         file.owner = owner
         noclose |= bool(left and left.noclose)
     file.noclose |= noclose
@@ -234,7 +237,10 @@ def close_at_end(frame: Frame, *, failed: bool) -> None:
     for name in [name for name, file in files.items() if file.owner is frame]:
         file = files.pop(name)
         place = file.place(failed=failed) if frame.in_console else None
-        (file.abandon if failed else file.close)()
+        if failed:
+            file.abandon()
+        else:
+            file.close()
         if place:
             state = frame.agent.state
             state.console_files[name] = Bookmark(*place, file.noclose, state.filedefs.get(name))
@@ -250,6 +256,4 @@ def publish_drafts(agent: Agent) -> None:
 def _filedef(agent: Agent, name: str, code: Code) -> FileDef:
     if definition := agent.state.filedefs.get(name):
         return definition
-    stacked = any(frame.stack for frame in agent.frames)
-    hint = suggestion(name, agent.state.filedefs) or ("; a FILEDEF takes effect at the next -RUN" if stacked else "")
-    raise FexError(code, f"{name} has no FILEDEF in this agent{hint}")
+    raise FexError(code, f"{name} has no FILEDEF in this agent{suggestion(name, agent.state.filedefs)}")

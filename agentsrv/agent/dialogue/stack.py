@@ -51,7 +51,10 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
     agent = frame.agent
     # The end of a console's command is no -RUN, unless it has stacked something.
     if agent.open_files and (frame.stack or index is not None or not frame.in_console):
-        (close_at_run if closing else publish_drafts)(agent)
+        if closing:
+            close_at_run(agent)
+        else:
+            publish_drafts(agent)
     lines, frame.stack = frame.stack, []
     if not lines or is_dry_run(frame):
         return

@@ -8,16 +8,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from agentsrv.data.clock import now
+from fexlang.outcomes import COUNTS, OUTCOMES
 
 if TYPE_CHECKING:
     from agentsrv.agent.dialogue.frame import Frame
 
-COUNTS = frozenset(
-    {"&LINES", "&RECORDS", "&TRANS", "&ACCEPTS", "&INPUT", "&CHNGD", "&DELTD"}
-    | {"&DUPLS", "&NOMATCH", "&INVALID", "&FORMAT", "&REJECTS", "&DBMSERR"}
-)
-OUTCOMES = COUNTS | {"&RETCODE", "&FOCERRNUM", "&EXITRC"}
-"""Reading one of these first runs the commands that it is about."""
 _CLOCK = {
     "&DATE": "%m/%d/%y",
     "&YYMD": "%Y%m%d",

@@ -10,9 +10,9 @@ from agentsrv.agent.dialogue.substitution import assignable_name, compile_templa
 from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
 from fexlang import statements
 from fexlang.errors import Code, FexError
-from fexlang.prompts import read_question
+from fexlang.prompts import Question, read_question
 from fexlang.settings import find_setting
-from fexlang.values import plain
+from fexlang.values import Value, origin_of, outside, plain
 
 
 def compile_set(statement: statements.Set) -> Step:
@@ -50,11 +50,21 @@ def compile_prompt(statement: statements.Prompt) -> Step:
     def prompt(frame: Frame, index: int) -> int:
         if is_attended(frame.agent):
             frame.assign(name, ask(frame.agent, name, question) or " ")
-        elif frame.find(name) is None:
+        elif (value := frame.find(name)) is None:
             raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"-PROMPT has nobody to ask for {name}; pass it as a parameter")
+        elif origin_of(value):
+            frame.assign(name, _as_reply(name, value, question))
         return index + 1
 
     return prompt
+
+
+def _as_reply(name: str, passed: Value, question: Question) -> Value:
+    """A value from outside stands for the reply, and is held to the same list or format."""
+    reply = question.accepted(plain(passed))
+    if reply is None:
+        raise FexError(Code.BAD_PARAMETER, f"{name} is {plain(passed)[:80]!r}, which is not {question.expected}")
+    return passed if reply == plain(passed) else outside(reply, origin_of(passed))
 
 
 def compile_type(statement: statements.Type) -> Step:
@@ -82,7 +92,8 @@ def compile_copy_setting(statement: statements.CopySetting) -> Step:
 
     def copy_setting(frame: Frame, index: int) -> int:
         name = find_setting(plain(parameter(frame)))[0]
-        frame.assign(assignable_name(statement.target, frame), frame.agent.setting(name) or " ")
+        text, origin = frame.agent.setting(name) or " ", frame.agent.state.setting_origins.get(name)
+        frame.assign(assignable_name(statement.target, frame), outside(text, origin) if origin else text)
         return index + 1
 
     return copy_setting

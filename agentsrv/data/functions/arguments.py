@@ -7,9 +7,9 @@ from datetime import date, datetime, timedelta
 from agentsrv.data.clock import Settings, first_year
 from fexlang.dates import BASE_DATE, has_time, read_moment
 from fexlang.errors import Code, FexError
-from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format
+from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, Kind
 from fexlang.numerals import is_number
-from fexlang.signatures.model import Parameter, Signature, Takes
+from fexlang.signatures.model import Parameter, Signature, Takes, format_argument
 
 Plain = str | int | float | date | datetime | Format
 
@@ -30,14 +30,6 @@ def read_arguments(signature: Signature, texts: Sequence[str], settings: Setting
         elif format.kind is not Kind.TEXT:
             arguments[index] = _number(signature, parameter, text, offset)
     return arguments
-
-
-def format_argument(text: str, offset: int) -> Format:
-    try:
-        return parse_format(text.strip().removeprefix("(").removesuffix(")"))
-    except FexError as error:
-        error.offset = offset
-        raise
 
 
 def checked_length(length: int, offset: int) -> int:

@@ -5,11 +5,13 @@ import os
 import threading
 from collections.abc import Callable
 from datetime import date, datetime
+from typing import Any
 
 from agentsrv.data.clock import now
 from agentsrv.data.workspace import Workspace
+from fexlang.errors import FexError
 from fexlang.explanations import explanation
-from fexlang.formats import Format, find_format
+from fexlang.formats import Format
 
 _MICROSECONDS = {"SECOND": 1_000_000, "MILLISECOND": 1000, "MICROSECOND": 1}
 
@@ -35,10 +37,12 @@ def _sleep(workspace: Workspace, seconds: float, output: Format | None = None) -
     return seconds
 
 
-def _put_message(workspace: Workspace, *parts: str) -> int:
-    ends_in_format = len(parts) > 1 and find_format(parts[-1]) is not None
-    workspace.log("warning", [" ".join(part.rstrip(" ") for part in (parts[:-1] if ends_in_format else parts))])
-    return 0
+def _put_message(workspace: Workspace, number: int, count: int, *rest: Any) -> str:
+    *inserts, length, _output = rest
+    texts = [text[:size].rstrip(" ") for size, text in zip(inserts[::2], inserts[1::2], strict=True)]
+    message = str(FexError(number, " ".join(texts[: max(count, 0)])))
+    workspace.log("warning", [message])
+    return message[:length]
 
 
 FUNCTIONS: dict[str, Callable[..., str | float | date]] = {

@@ -81,6 +81,7 @@ def _settings(workspace: Workspace, arguments: Sequence[str], offset: int) -> tu
 def _through_sql(
     signature: Signature, texts: Sequence[str], settings: tuple[object, ...], workspace: Workspace, offset: int
 ) -> str | float:
+    from agentsrv.data.database import QueryError
     from agentsrv.data.functions.statements import evaluate  # loads SQLGlot and DuckDB
 
     given = read_arguments(signature, texts, workspace.setting, offset)
@@ -88,6 +89,8 @@ def _through_sql(
         result, format = evaluate(signature, given, settings, workspace, offset)
     except FexError as error:
         error.offset = error.offset if error.places else offset
+        if isinstance(error, QueryError):
+            error.message = f"{signature.name}: {error.message}"
         raise
     if format.temporal and isinstance(result, str):  # DuckDB has more years than Python
         raise FexError(Code.INVALID_DATE, f"{signature.name} gives a date beyond the years 1 to 9999", offset=offset)

@@ -10,10 +10,9 @@ from agentsrv.data.requests.context import Context, request_context, with_settin
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
-from fexlang.errors import FexError
 from fexlang.holes import Holes, fill
 from fexlang.requests.syntax import Request, Setting
-from fexlang.settings import check_setting
+from fexlang.settings import check_setting, setting_warnings
 from fexlang.values import plain
 
 Answer = TypeVar("Answer")
@@ -22,11 +21,8 @@ Answer = TypeVar("Answer")
 def begun(settings: Iterable[Setting], holes: Holes, workspace: Workspace) -> AbstractContextManager[Context]:
     overrides = {}
     for setting in settings:
-        try:
-            name, value = check_setting(setting.name, plain(fill(setting.value, holes)))
-        except FexError as error:
-            error.offset = setting.offset
-            raise
+        name, value = check_setting(setting.name, plain(fill(setting.value, holes)), setting.offset)
+        workspace.log("warning", setting_warnings(name, value))
         overrides[name] = value
     return request_context(with_settings(workspace, overrides), holes)
 

@@ -3,36 +3,42 @@
 from collections.abc import Iterator
 
 from fexlang import nodes
-from fexlang.checking.findings import Fact, Needs
-from fexlang.errors import Code, FexError
-from fexlang.signatures.model import Signature, Takes
+from fexlang.checking.findings import UNKNOWN, Fact, Needs
+from fexlang.errors import FexError
+from fexlang.expressions import refuse_outside_requests
+from fexlang.signatures.model import Parameter, Takes, format_argument
 from fexlang.signatures.registry import find_signature
 
 
 def call_facts(tree: object, *, in_request: bool) -> Iterator[Fact]:
     for node in nodes.walk(tree):
-        if isinstance(node, nodes.Last) and not in_request:
-            yield FexError(Code.NOT_SUPPORTED, "LAST can be used only in a request", offset=node.offset)
-        if not isinstance(node, nodes.Call):
-            continue
-        if in_request and node.name == "DB_LOOKUP":
-            files = (each for each in node.arguments[:1] if isinstance(each, nodes.Name))
-            yield from (Needs("synonym", file.name, file.offset) for file in files)
-            continue
-        if (signature := find_signature(node.name)) is None:
-            yield Needs("function", node.name, node.offset)
-            continue
         try:
-            _check(node, signature, in_request)
+            if not in_request:
+                refuse_outside_requests(node)
+            if isinstance(node, nodes.Call):
+                yield from _call(node, in_request)
         except FexError as error:
             yield error
 
 
-def _check(node: nodes.Call, signature: Signature, in_request: bool) -> None:
-    if in_request:
-        signature.require_in_requests(node.offset)
-    for parameter, argument in zip(
-        signature.parameters_for(len(node.arguments), node.offset), node.arguments, strict=True
-    ):
-        if parameter.takes is Takes.WORD and isinstance(argument, nodes.Text | nodes.Name):
-            parameter.word(argument.text if isinstance(argument, nodes.Text) else argument.name, argument.offset)
+def _call(node: nodes.Call, in_request: bool) -> Iterator[Needs]:
+    signature = find_signature(node.name)
+    if in_request and node.name == "DB_LOOKUP":
+        files = (each for each in node.arguments[:1] if isinstance(each, nodes.Name))
+        yield from (Needs("synonym", file.name, file.offset) for file in files)
+    elif signature is None:
+        yield Needs("function", node.name, node.offset)
+    else:
+        if in_request:
+            signature.require_in_requests(node.offset)
+        parameters = signature.parameters_for(len(node.arguments), node.offset)
+        for parameter, argument in zip(parameters, node.arguments, strict=True):
+            _check_argument(parameter, argument)
+
+
+def _check_argument(parameter: Parameter, argument: nodes.Expression) -> None:
+    match parameter.takes, argument:
+        case Takes.WORD, nodes.Text(word) | nodes.Name(word):
+            parameter.word(word, argument.offset)
+        case Takes.FORMAT | Takes.OUTPUT, nodes.Text(format) if "&" not in format and UNKNOWN not in format:
+            format_argument(format, argument.offset)

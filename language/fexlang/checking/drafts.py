@@ -102,12 +102,9 @@ class Draft:
         if error.code == Code.NOT_SUPPORTED and error.offset is None:
             return ""
         if error.code in _OF_ONE_PHRASE and error.offset is not None:
-            first, _ = self._phrase_round(error)
-            # A call's arguments, and a quote's end, may come after the place that is blamed.
-            last = (
-                self._phrase_round(error)[1] if error.code == Code.WRONG_ARGUMENT else self._line_at(error.offset) + 1
-            )
-            lines = lines[first:last]
+            first, end = self._phrase_round(error)
+            # Only a call's arguments may come after the line that is blamed.
+            lines = lines[first : end if error.code == Code.WRONG_ARGUMENT else self._line_at(error.offset) + 1]
         if UNKNOWN in error.message or any(line.guessed for line in lines):
             return "this depends on a variable's value"
         if any(line.after_branch for line in lines[1:]):
@@ -121,8 +118,9 @@ class Draft:
         index = bisect_right(self.phrases, line) - 1
         end = self.phrases[index + 1] if index + 1 < len(self.phrases) else len(self.lines)
         at_first_word = self.phrases[index] == line and not self.texts[line][: offset - self.starts[line]].strip()
-        if at_first_word and index and error.code not in (Code.NOT_SUPPORTED, Code.BAD_SETTING):
-            return self.phrases[index - 1], line if self.texts[line].strip().upper() == "END" else end
+        at_end = self.texts[line].strip().upper() == "END"  # an unfinished phrase may take it for a name
+        if (at_first_word or at_end) and index and error.code not in (Code.NOT_SUPPORTED, Code.BAD_SETTING):
+            return self.phrases[index - 1], line if at_end else end
         return self.phrases[index], end
 
     def _blank_phrase(self, error: FexError) -> bool:

@@ -1,8 +1,13 @@
 """Checks a procedure."""
 
+import re
+
+from msgspec import structs
+
 from fexlang.checking.findings import Findings, Problem, Report
 from fexlang.checking.references import Surroundings, refuse_functions, resolve
 from fexlang.checking.walking import Walk
+from fexlang.engines import declared_passwords, url_passwords
 from fexlang.errors import FexError
 from fexlang.limits import refuse_large_text
 
@@ -25,4 +30,16 @@ def check_procedure(
     refuse_functions(findings)
     if surroundings:
         resolve(findings, file, text, surroundings)
+    _mask_passwords(findings, text)
     return Report.of(file, findings)
+
+
+def _mask_passwords(findings: Findings, text: str) -> None:
+    """Those that the procedure declares, and any in a URL that a message quotes."""
+    declared = {password for line in text.splitlines() for password in declared_passwords(line)}
+    for problems in (findings.problems, findings.notes):
+        for index, problem in enumerate(problems):
+            secrets = sorted(filter(None, {*declared, *url_passwords(problem.message)}), key=len, reverse=True)
+            if secrets:
+                masked = re.sub("|".join(map(re.escape, secrets)), "****", problem.message, flags=re.IGNORECASE)
+                problems[index] = structs.replace(problem, message=masked)

@@ -5,6 +5,7 @@ from msgspec import Struct
 from fexlang import nodes, statements
 from fexlang.checking.findings import UNKNOWN
 from fexlang.limits import MAXIMUM_LINE_LENGTH
+from fexlang.outcomes import OUTCOMES
 from fexlang.pasting import has_eval, pasted
 from fexlang.procedure import Kind, Line
 from fexlang.references import Template, Variable, parse_template
@@ -111,7 +112,7 @@ class Variables(Struct):
     def _worked_out(self, value: nodes.Expression, certain: bool) -> tuple[str, bool]:
         match value:
             case nodes.Text(text) | nodes.Number(text) | nodes.Name(text):
-                return text or " ", certain
+                return text or " ", certain and "&" not in text
             case Variable():
                 return self._text(value, guess=True), certain and self._is_certain(value)
             case nodes.Binary("|" | "||" as operator, left, right):
@@ -131,8 +132,8 @@ class Variables(Struct):
         self.guesses.pop(target.name, None)
         if len(value) > _LONGEST_VALUE or len(self.certain) + len(self.guesses) >= _MOST_VALUES:
             return
-        # Any procedure that is called may change a global.
-        if certain and UNKNOWN not in value and not target.name.startswith("&&"):
+        # Any procedure that is called may change a global, and any command an outcome.
+        if certain and UNKNOWN not in value and not target.name.startswith("&&") and target.name not in OUTCOMES:
             self.certain[target.name] = value
         elif value.strip() not in ("", UNKNOWN, "FOC_NONE", "_FOC_NULL"):
             self.guesses[target.name] = value

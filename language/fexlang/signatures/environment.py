@@ -16,6 +16,7 @@ from fexlang.signatures.model import (
 _PRECISION = Parameter("precision", Takes.WORD, ("SECOND", "MILLISECOND", "MICROSECOND"), optional=True)
 _NAME = (length("name_length"), text("name", sized_by="name_length"))
 _RECORD = (text("record", sized_by="length"), LENGTH)
+_INSERTS = tuple(each for n in "123" for each in (length(f"length{n}"), text(f"text{n}", sized_by=f"length{n}")))
 _PAIRS = Parameter("key_or_value", Takes.ANYTHING, optional=True)
 
 SIGNATURES = (
@@ -31,13 +32,12 @@ SIGNATURES = (
     Signature("DT_CURRENT_DATETIME", (_PRECISION,), "Now.", "DT_CURRENT_DATETIME(SECOND)", None, varies=True),
     Signature(
         "EMGPUT",
-        (text("message"),),
-        "Writes its arguments, but for a final format, to the log as a warning. Gives 0.",
-        "EMGPUT('no rows today')",
-        "0",
-        numeric=True,
+        (whole("number"), whole("count"), *_INSERTS, LENGTH, OUTPUT),
+        "Logs a warning made of the number and the first `count` texts, and gives it. "
+        "The vendor's manuals do not confirm this, and the texts of the vendor's own messages are not known.",
+        "EMGPUT(4711, 1, 4, 'late', 0, '', 0, '', 14, 'A14')",
+        "(FOC4711) late",
         varies=True,
-        repeats=True,
         in_requests=False,
     ),
     Signature(
@@ -101,6 +101,7 @@ SIGNATURES = (
         None,
         varies=True,
         repeats=True,
+        in_pairs=True,
         in_requests=False,
     ),
     Signature(
@@ -116,9 +117,10 @@ SIGNATURES = (
     Signature(
         "SYSTEM",
         (Parameter("length", Takes.LENGTH, optional=True), text("command"), OPTIONAL_OUTPUT),
-        "Runs a shell command, and gives its exit status.",
+        "Runs a shell command, and gives its exit status. The command is never cut to `length`.",
         "SYSTEM(4, 'true', 'I4')",
         "0",
+        in_pairs=True,
         numeric=True,
         varies=True,
         in_requests=False,

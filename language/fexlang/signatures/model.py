@@ -5,6 +5,7 @@ from enum import Enum
 from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import Format, parse_format
 
 
 class Takes(Enum):
@@ -58,6 +59,8 @@ class Signature(Struct, frozen=True):
     """Whether the same arguments may give another result."""
     repeats: bool = False
     """Whether the last parameter takes any number of arguments."""
+    in_pairs: bool = False
+    """Whether the optional arguments come two at a time."""
     in_requests: bool = True
 
     def __str__(self) -> str:
@@ -72,10 +75,19 @@ class Signature(Struct, frozen=True):
     def parameters_for(self, count: int, offset: int = 0) -> tuple[Parameter, ...]:
         """The parameter of each argument of a call."""
         extra = count - len(self.parameters)
-        if count < sum(not each.optional for each in self.parameters) or (extra > 0 and not self.repeats):
+        optional = count - sum(not each.optional for each in self.parameters)
+        if optional < 0 or (extra > 0 and not self.repeats) or (self.in_pairs and optional % 2):
             message = f"{self.name} has {count} argument{'' if count == 1 else 's'} here; it is written {self}"
             raise FexError(Code.WRONG_ARGUMENT, message, offset=offset)
         return self.parameters[:count] + self.parameters[-1:] * extra
+
+
+def format_argument(text: str, offset: int) -> Format:
+    try:
+        return parse_format(text.strip().removeprefix("(").removesuffix(")"))
+    except FexError as error:
+        error.offset = offset
+        raise
 
 
 def text(name: str = "text", sized_by: str = "") -> Parameter:

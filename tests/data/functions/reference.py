@@ -51,6 +51,8 @@ In Dialogue Manager:
   that count or `yyyymmdd`, and answer in the same form.
 - The result of `-SET` loses its fraction, unless `SET DMPRECISION` keeps it. A date held as a number loses its
   leading zeros, unless `SET LEADZERO = ON`.
+- The result of `HEXBYT` or `CTRAN` counts as [text from outside](agents.md#values-stay-values) unless the new
+  character's code is a literal.
 
 | Setting | Affects |
 |---|---|
