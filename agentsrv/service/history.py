@@ -1,10 +1,9 @@
 """Reads the store into the objects that clients see. All of it blocks, and so runs on a thread."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,7 +21,7 @@ from fexlang.values import plain
 
 _EXIT_STATUSES = {Status.SUCCEEDED: 0, Status.REFUSED: 75, Status.TIMED_OUT: 124, Status.CANCELLED: 130}
 _MOST_PROGRESS_RUNS = 50
-_MOST_OUTPUT_BYTES = 1 << 20
+_MOST_OUTPUT_CHARACTERS = 1 << 20
 
 
 class History:
@@ -54,13 +53,8 @@ class History:
         # The status is read first: no line is added after a run has ended.
         row = runs.get(connection, run)
         ended = self._has_ended(row)
-        lines = [
-            api.LogLine(number, source, datetime.fromtimestamp(time, UTC), kind, text)
-            for number, source, time, kind, text in logs.lines(
-                connection, row, after=request.after, limit=api.MOST_LOG_LINES
-            )
-        ]
-        more = len(lines) == api.MOST_LOG_LINES
+        passages, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
+        lines = [line for passage in passages for line in _log_lines(passage)]
         progress = _iterating_steps(connection, row.top) if request.progress else []
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
@@ -104,23 +98,31 @@ class History:
         return found
 
     def _output(self, connection: Connection, run: Row[Any], most_lines: int) -> tuple[list[str], bool]:
+        page = logs.page_of_tree(connection, run, limit=most_lines + 1, output_only=True)
         output: list[str] = []
         size = 0
-        for line in logs.lines(connection, run, limit=most_lines + 1, output_only=True):
-            for text in [line.text] if line.kind == "output" else self._text_of(connection, line, most_lines + 1):
-                size += len(text)
-                if len(output) == most_lines or size > _MOST_OUTPUT_BYTES:
-                    return output, True
-                output.append(text)
-        return output, False
+        for text in self._printed(connection, page):
+            size += len(text)
+            if len(output) == most_lines or size > _MOST_OUTPUT_CHARACTERS:
+                return output, True
+            output.append(text)
+        return output, page.more
 
-    def _text_of(self, connection: Connection, line: Row[Any], most_lines: int) -> list[str]:
-        result = logs.result(connection, line.run, line.text)
+    def _printed(self, connection: Connection, page: logs.Page) -> Iterator[str]:
+        for row, _, lines in page.passages:
+            if row.kind == "output":
+                yield from lines
+            else:
+                for name in lines:
+                    yield from self._text_of(logs.result(connection, row.run, name))
+
+    def _text_of(self, result: Row[Any] | None) -> Iterator[str]:
         if result and (result.media_type.startswith("text/") or "json" in result.media_type):
             path = self._project.absolute(result.path)
             with suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
-                return [text.removesuffix("\n") for text in islice(file, most_lines)]
-        return []
+                # A JSON file may be one line. Whatever is cut here is too long for the output anyway.
+                while text := file.readline(_MOST_OUTPUT_CHARACTERS + 2):
+                    yield text.removesuffix("\n")
 
 
 class _Remembered(NamedTuple):
@@ -194,6 +196,11 @@ def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
         filedefs={name: mask(filedef.path) for name, filedef in state.filedefs.items()},
         holds={name: mask(hold.path) for name, hold in state.holds.items()},
     )
+
+
+def _log_lines(passage: logs.Passage) -> list[api.LogLine]:
+    run, time, kind = passage.row.run, datetime.fromtimestamp(passage.row.time, UTC), passage.row.kind
+    return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(passage.lines, passage.first)]
 
 
 def _spellings(name: str) -> tuple[str, str]:

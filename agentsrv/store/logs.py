@@ -1,17 +1,25 @@
-"""What runs say while they work: log lines, the states of their steps, and their results."""
+"""What runs say while they work: log lines, the states of their steps, and their results.
+
+Lines that come together share a row, since a row for each would set the pace of a long report.
+"""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, true
 
 from agentsrv.protocol import LogKind, StepState
 from agentsrv.store.database import Prepared, Transaction, to_json
 from agentsrv.store.schema import Id, log, results, runs, steps
 
-_ADD_LINE = Prepared(log.insert(), "run", "top", "time", "kind", "text")
+_ROW_LINES = 1000
+"""The most that a row holds. A line's id is this times its row's id, plus its place in the row."""
+_ROW_CHARACTERS = 1 << 16
+_PAGE_CHARACTERS = 1 << 22
+
+_ADD_LINES = Prepared(log.insert(), "run", "top", "time", "kind", "lines")
 _REMOVE_STEP = Prepared(steps.delete().where(steps.c.run == bindparam("run"), steps.c.number == bindparam("number")))
 _ADD_STEP = Prepared(steps.insert(), "run", "number", "state")
 
@@ -19,33 +27,87 @@ _root = select(bindparam("run", type_=Id).label("id")).cte("family", recursive=T
 FAMILY = select(_root.union_all(select(runs.c.id).where(runs.c.parent == _root.c.id)))
 """The ids of the run given as the parameter `run` and of all its descendants."""
 
-_LINES = (
-    select(log.c.id, log.c.run, log.c.time, log.c.kind, log.c.text)
-    .where(log.c.id > bindparam("after"))
-    .order_by(log.c.id)
-    .limit(bindparam("limit"))
-)
-_TREES = {True: _LINES.where(log.c.top == bindparam("run")), False: _LINES.where(log.c.run.in_(FAMILY))}
-_OUTPUTS = {key: lines.where(log.c.kind.in_(["output", "result"])) for key, lines in _TREES.items()}
+
+def _rows_where(*conditions: ColumnElement[bool]) -> Select[Any]:
+    # Only ids are sorted, so that rows are fetched one by one, and only as far as a page needs them.
+    ids = select(log.c.id).where(log.c.id >= bindparam("first"), *conditions).order_by(log.c.id)
+    return select(log).where(log.c.id.in_(ids.limit(bindparam("limit")))).order_by(log.c.id)
+
+
+_IS_OUTPUT = log.c.kind.in_(["output", "result"])
+_TREES = {True: log.c.top == bindparam("run"), False: log.c.run.in_(FAMILY)}
+"""By whether the run is a top run."""
+_TREE_ROWS = {is_top: _rows_where(in_tree) for is_top, in_tree in _TREES.items()}
+_OUTPUT_ROWS = {is_top: _rows_where(in_tree, _IS_OUTPUT) for is_top, in_tree in _TREES.items()}
+_ALL_ROWS = _rows_where(true()).add_columns(runs.c.procedure).join(runs, runs.c.id == log.c.run)
 _STEPS = (
     select(steps.c.run, steps.c.state)
     .where(steps.c.run.in_(bindparam("runs", expanding=True)))
     .order_by(steps.c.run, steps.c.number)
 )
 _decode_step = msgspec.json.Decoder(StepState).decode
+_decode_lines = msgspec.json.Decoder(list[str]).decode
 
 
-def append(transaction: Transaction, run: int, top: int, kind: LogKind, lines: Iterable[str]) -> None:
-    now = time.time()
-    transaction.run_many(_ADD_LINE, [{"run": run, "top": top, "time": now, "kind": kind, "text": t} for t in lines])
+class Passage(NamedTuple):
+    """Lines of one row. Their ids count on from `first`."""
+
+    row: Row[Any]
+    first: int
+    lines: list[str]
 
 
-def lines(
+class Page(NamedTuple):
+    passages: list[Passage]
+    more: bool
+
+
+def append(transaction: Transaction, run: int, top: int, kind: LogKind, lines: list[str]) -> None:
+    shared = {"run": run, "top": top, "time": time.time(), "kind": kind}
+    for part in _in_rows(lines):
+        transaction.run(_ADD_LINES, {**shared, "lines": to_json(part)})
+
+
+def _in_rows(lines: list[str]) -> Iterator[list[str]]:
+    if len(lines) > _ROW_LINES or (len(lines) > 1 and sum(map(len, lines)) > _ROW_CHARACTERS):
+        half = len(lines) // 2
+        yield from _in_rows(lines[:half])
+        yield from _in_rows(lines[half:])
+    elif lines:
+        yield lines
+
+
+def page_of_tree(
     connection: Connection, run: Row[Any], *, after: int = 0, limit: int, output_only: bool = False
-) -> Sequence[Any]:
-    """The lines of a run and its descendants, in order."""
-    query = (_OUTPUTS if output_only else _TREES)[run.parent is None]
-    return connection.execute(query, {"run": run.id, "after": after, "limit": limit}).all()
+) -> Page:
+    """Up to `limit` lines of a run and its descendants, in order; fewer if they are long."""
+    query = (_OUTPUT_ROWS if output_only else _TREE_ROWS)[run.parent is None]
+    return _page(connection, query, {"run": run.id}, after, limit)
+
+
+def page_of_all(connection: Connection, *, after: int, limit: int) -> Page:
+    """The same for all runs. Each row also has its run's `procedure`."""
+    return _page(connection, _ALL_ROWS, {}, after, limit)
+
+
+def _page(connection: Connection, query: Select[Any], values: dict[str, int], after: int, limit: int) -> Page:
+    passages: list[Passage] = []
+    characters = 0
+    # The first row may have been read already, and one beyond the page tells that there is more.
+    with connection.execute(query, {**values, "first": after // _ROW_LINES, "limit": limit + 2}) as rows:
+        for row in rows:
+            first = max(row.id * _ROW_LINES, after + 1)
+            lines = _decode_lines(row.lines)[first - row.id * _ROW_LINES :]
+            if not lines:
+                continue
+            if not limit or characters > _PAGE_CHARACTERS:
+                return Page(passages, more=True)
+            passages.append(Passage(row, first, lines[:limit]))
+            if len(lines) > limit:
+                return Page(passages, more=True)
+            limit -= len(lines)
+            characters += len(row.lines)
+    return Page(passages, more=False)
 
 
 def save_steps(transaction: Transaction, run: int, states: Mapping[int, StepState]) -> None:

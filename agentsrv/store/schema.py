@@ -82,7 +82,8 @@ log = Table(
     Column("top", Id, nullable=False),
     Column("time", Double, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("text", Text, nullable=False),
+    # A JSON array of texts.
+    Column("lines", Text, nullable=False),
     Index("log_by_top", "top", "id"),
     Index("log_by_run", "run", "id"),
 )

@@ -10,19 +10,23 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, locks, logs, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import Run
 
 _MOST_UNSTORED_BYTES = 1 << 20
-_BYTES_PER_LINE = 100
+_BYTES_PER_ROW = 100
+_BYTES_PER_LINE = 3
+MOST_LOGGED_BYTES = 2_000_000_000
+"""A run that prints without end must not fill the disk that all the others need."""
 
 
 class Reports:
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._unstored_bytes = 0
+        self._logged_bytes = 0
         self._holding_back = False
         self._steps: dict[str, tuple[int, str]] = {}
         """Each step's number, and its status in the store."""
@@ -108,9 +112,15 @@ class Reports:
 
     def _log(self, kind: LogKind, lines: list[str]) -> None:
         run = self._run
+        size = _BYTES_PER_ROW + _BYTES_PER_LINE * len(lines) + sum(map(len, lines))
+        self._logged_bytes += size
+        if self._logged_bytes > MOST_LOGGED_BYTES:
+            message = f"the run has printed more than {MOST_LOGGED_BYTES:,} bytes; write data to a file with HOLD"
+            self._failed(FexError(Code.LIMIT_EXCEEDED, message))
+            run.stop(runs.ending(Status.FAILED, Code.LIMIT_EXCEEDED, message))
+            return
         if kind == "output" and lines:
             run.tree.keep_output(lines)
-        size = sum(map(len, lines)) + _BYTES_PER_LINE * len(lines)
         self.store(partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), size)
 
     def _step_changed(self, step: StepState) -> None:

@@ -38,7 +38,8 @@ class Secrets:
         return self._pattern.sub(MASK, text)
 
     def mask_lines(self, lines: list[str]) -> list[str]:
-        return [self._pattern.sub(MASK, line) for line in lines]
+        # Nearly all lines are clean, and one search through them all is much quicker than one for each.
+        return [self.mask(line) for line in lines] if self._pattern.search("\n".join(lines)) else lines
 
     def mask_source(self, text: str) -> str:
         """A procedure's text, in which a password may stand that no run has declared yet."""

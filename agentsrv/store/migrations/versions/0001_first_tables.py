@@ -60,7 +60,7 @@ def upgrade() -> None:
         Column("top", Id, nullable=False),
         Column("time", Double, nullable=False),
         Column("kind", Text, nullable=False),
-        Column("text", Text, nullable=False),
+        Column("lines", Text, nullable=False),
     )
     op.create_index("log_by_top", "log", ["top", "id"])
     op.create_index("log_by_run", "log", ["run", "id"])
