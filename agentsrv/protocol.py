@@ -91,6 +91,8 @@ class Call(Struct, omit_defaults=True):
     """Run nothing, but list the `terms`: this source's fields or, if it is empty, the agent's other names."""
     holidays_in: str = ""
     """Run only the profiles, and give the `holidays` in this source, looked for beside the procedure."""
+    profiles_only: bool = False
+    """Run only the profiles, and give the `applications` that they leave."""
     schedule: str = ""
     """The schedule that fired, whose WITH values the agent works out."""
 
@@ -129,6 +131,8 @@ class Outcome(Struct, omit_defaults=True):
     files: tuple[str, ...] = ()
     terms: list[Term] = []
     holidays: list[date] = []
+    applications: AgentState | None = None
+    """A state with only an application path and mapped applications."""
     # Filled in by the supervisor.
     run: int = 0
     milliseconds: int = 0
@@ -281,7 +285,14 @@ class Mask(Message):
     values: dict[str, str]
 
 
-Request = Submit | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
+class ReadHistory(Message):
+    """Answered with an `entry` of some rows of ETLLOG or ETLSTATS, and in `values` the id of the `last` of them."""
+
+    synonym: str
+    after: int
+
+
+Request = Submit | ReadHistory | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
 
 
 # Worker to supervisor.

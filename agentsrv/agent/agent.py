@@ -1,9 +1,9 @@
 """An agent at work: its state, and what its commands may ask of their surroundings."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -12,7 +12,7 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand
 from agentsrv.project.finder import Finder
-from agentsrv.protocol import Log, LogKind, Published
+from agentsrv.protocol import Log, LogKind, Published, ReadHistory
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError
 from fexlang.settings import find_setting
@@ -78,9 +78,11 @@ class Agent:
     def work_file(self, ending: str) -> Path:
         return self.run.work.new_file(ending)
 
-    def keep(self, name: str, hold: Hold) -> None:
+    def keep(self, name: str, hold: Hold | None) -> None:
         holds = self.state.holds
-        replaced, holds[name.upper()] = holds.get(name.upper()), hold
+        replaced = holds.pop(name.upper(), None)
+        if hold:
+            holds[name.upper()] = hold
         if replaced and all(other.path != replaced.path for other in holds.values()):
             self.run.work.discard(replaced)
 
@@ -115,6 +117,12 @@ class Agent:
         for frame in self.frames:
             for name in names:
                 frame.locals.pop(name, None)
+
+    def history(self, synonym: str) -> Iterator[bytes]:
+        after = 0
+        while (answer := self.ask(partial(self.run.link.demand, ReadHistory(synonym, after)))).entry:
+            yield answer.entry
+            after = int((answer.values or {})["last"])
 
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
         return self.scope.interruptible(interrupt)

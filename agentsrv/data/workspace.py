@@ -1,6 +1,6 @@
 """What the data language needs from the agent that it runs in."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -39,8 +39,8 @@ class Workspace(Protocol):
     def work_file(self, ending: str) -> Path:
         """A path in the run's work folder that has never been used."""
 
-    def keep(self, name: str, hold: Hold) -> None:
-        """Give a HOLD file its name. The work file that had the name is removed once nothing needs it."""
+    def keep(self, name: str, hold: Hold | None) -> None:
+        """Give the name to a HOLD file, or to none. The work file that had it is removed once nothing needs it."""
 
     def wrote(self, path: str) -> None:
         """Note a file written outside the work folder."""
@@ -52,6 +52,9 @@ class Workspace(Protocol):
 
     def count(self, statistics: Mapping[str, int], *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
         """Set the statistical variables (`{"&LINES": 3}`; the others become 0), and add to the run's counters."""
+
+    def history(self, synonym: str) -> Iterator[bytes]:
+        """The rows of ETLLOG or ETLSTATS, in pages. Each is a JSON array on a line of its own."""
 
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
         """Wraps a blocking call. On a cancel or time-out, another thread calls `interrupt` until it has ended."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agentsrv import protocol
 from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock, frame
-from agentsrv.store import events, journal, locks, runs
+from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.waits import Key, Wait
 from fexlang.errors import Code, FexError
@@ -45,6 +45,8 @@ class Requests:
                 self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
             case protocol.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
+            case protocol.ReadHistory():
+                self._read_history(ticket, request)
             case Lock():
                 self._lock(ticket, request)
             case protocol.RaiseEvent(name, values):
@@ -98,6 +100,16 @@ class Requests:
         if request.announce:
             child.on_admitted = lambda child: self._send(Accepted(ticket, child.id))
         child.admit()
+
+    def _read_history(self, ticket: int, request: protocol.ReadHistory) -> None:
+        def answer(page: tuple[bytes, int] | FexError) -> None:
+            if isinstance(page, FexError):
+                self._answer(ticket, page)
+            else:
+                self._send(Answer(ticket, entry=page[0], values={"last": str(page[1])}))
+
+        # Through the writer, so that it comes after all that has been logged so far.
+        self._supervisor.writer.write(partial(history_rows.page, synonym=request.synonym, after=request.after), answer)
 
     def _child_ended(self, ticket: int, child: "Run") -> None:
         run = self._run

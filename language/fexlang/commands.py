@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fexlang.errors import Code, FexError, suggestion
 
 FOCUS_COMMANDS = frozenset(
-    {"SQL", "MODIFY", "DROP", "GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER"}
+    {"GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER"}
     | {"REBUILD", "LET", "RETYPE", "REPLOT", "OFFLINE", "ONLINE", "DYNAM", "STATE"}
 )
 """Any of these that has no implementation is refused by name, and is not taken for a misspelling."""

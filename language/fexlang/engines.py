@@ -30,15 +30,23 @@ ENGINES = {
 
 _SCHEMES = {"postgres": "postgresql", "mariadb": "mysql", "ibm_db_sa": "db2"}
 _OWN_ENGINE = "INT"
+_TRAILING = " \t;"
 _SETTINGS = ("CONNECTION_ATTRIBUTES", "DEFAULT_CONNECTION", "AUTOCOMMIT")
 # These would change which tables are meant, or what is read from them.
 _UNSUPPORTED = ("CONNECTION_ATTRIBUTES_EXT", "OWNERID", "DEFAULT_SCHEMA", "ISOLATION", "USER", "SERVER")
+# After ENGINE any other name is taken for tuning too. After SQL, it may be meant for the database.
+_TUNING = """
+    APPS APT AUTOCLOSE AUTODISCONNECT BASEURL BATCHSIZE BINDING BULKCHECK BULKLOAD COMMANDTIMEOUT CONVERSION CURSORS
+    DATASOURCE DBSPACE DEFDATE DELIMITER ERRORTYPE EXPLAIN FCA FETCHSIZE HINT INSERTSIZE IXSPACE LOADONLY LOGINTIMEOUT
+    MIME NCHAR NONBLOCK OPT OPTIFTHENELSE OPTIMIZATION ORACHAR ORANUMBER PASSRECS SQLJOIN STATIC
+    TABLESAMPLING_PERCENTAGE TRIM_LITERALS UPCASE VARCHAR ZCOMP
+"""
 _URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*\""""
 _ADDRESS = re.compile(
-    rf"""(?P<server>{_QUOTED}|[\w+:]+://\S+|[^\s/,;'"]*)\s*
-    (?:/\s*(?P<user>{_QUOTED}|[^\s,;]*)\s*(?:,\s*(?P<password>{_QUOTED}|[^\s;]*))?)?\s*
-    (?:;\s*(?P<database>{_QUOTED}|[^\s;]*))?[\s;]*""",
+    rf"""(?P<server>{_QUOTED}|[\w+:]+://\S+|[^\s/,;'"]*)\s*+
+    (?:/\s*+(?P<user>{_QUOTED}|[^\s,;]*+)\s*+(?:,\s*+(?P<password>{_QUOTED}|[^\s;]*+))?)?\s*+
+    (?:;\s*+(?P<database>{_QUOTED}|[^\s;]*+))?[\s;]*+""",
     re.VERBOSE,
 )
 _DECLARES = re.compile(r"\s*(?:ENGINE|SQL)\b.{0,80}?\bCONNECTION_ATTRIBUTES(.*)", re.IGNORECASE)
@@ -139,7 +147,7 @@ def _convert(node: Any) -> EngineCommand:
             case "Declaration":
                 return EngineCommand(engine, _declaration(action))
             case "Setting":
-                return EngineCommand(engine, _choice(action.name.upper(), action.value or ""))
+                return EngineCommand(engine, _choice(action.name.upper(), action.value or "", node.word))
         return EngineCommand(engine, Ending(action.word.upper() == "COMMIT"))
     except FexError as error:
         error.offset = parsing.offset_of(action)
@@ -156,8 +164,8 @@ def _declaration(node: Any) -> Declaration:
     return Declaration(parsing.unquote(node.name or server), server, user, password, database)
 
 
-def _choice(name: str, written: str) -> Choice:
-    value = re.sub(r"[\s;]*(\sEND)?[\s;]*$", "", written, flags=re.IGNORECASE)
+def _choice(name: str, written: str, word: str) -> Choice:
+    value = re.sub(r"\sEND$", "", written.rstrip(_TRAILING), flags=re.IGNORECASE).rstrip(_TRAILING)
     if name in _UNSUPPORTED:
         raise FexError(Code.NOT_SUPPORTED, f"the engine setting {name} is not supported")
     if name == "AUTOCOMMIT":
@@ -171,4 +179,9 @@ def _choice(name: str, written: str) -> Choice:
         return Choice(name, parsing.unquote(value))
     if meant := nearest(name, _SETTINGS, cutoff=0.8):
         raise FexError(Code.BAD_SETTING, f"there is no engine setting {name}; did you mean {meant}?")
+    if word.upper() == "SQL" and name not in _TUNING.split():
+        message = (
+            f"there is no engine setting {name}; to send SET to the database, start it on the next line, and add END"
+        )
+        raise FexError(Code.BAD_SETTING, message)
     return Choice("", "")

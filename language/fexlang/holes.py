@@ -18,9 +18,7 @@ HOLE_RANGE = f"{chr(_FIRST)}-{chr(_LAST)}"
 HOLE = re.compile(f"([{HOLE_RANGE}])")
 
 _QUOTED = r"""'[^'\n]*'|"[^"\n]*\""""
-_SQL_QUOTED = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"""
 _HOLES_OUTSIDE_QUOTES = re.compile(f"{_QUOTED}|([{HOLE_RANGE}]+)")
-_HOLES_OUTSIDE_SQL_QUOTES = re.compile(f"{_SQL_QUOTED}|([{HOLE_RANGE}]+)")
 
 _ONE_WORD = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?|[+-]?\.\d+|/?\w[\w$#@]*([./-]\w[\w$#@]*)*")
 _LITERAL = re.compile(r"'((?:[^']|'')*+)'")
@@ -53,11 +51,11 @@ def piece_in(hole: str, holes: Holes) -> Piece:
     return holes[index] if index < len(holes) else Piece(hole)
 
 
-def confine(text: str, holes: list[Piece], *, sql: bool = False, paste: bool = True) -> str:
+def confine(text: str, holes: list[Piece], *, paste: bool = True) -> str:
     """Settle the holes that stand outside quotes, where their text would be code.
 
     One name, number or path is pasted in, unless `paste` is off. A list of quoted literals becomes a list of quoted
-    holes. Anything else is refused. With `sql`, literals may span lines and comments are passed over.
+    holes. Anything else is refused.
     """
     if not holes:
         return text
@@ -83,7 +81,7 @@ def confine(text: str, holes: list[Piece], *, sql: bool = False, paste: bool = T
             offset=found.start(),
         )
 
-    return (_HOLES_OUTSIDE_SQL_QUOTES if sql else _HOLES_OUTSIDE_QUOTES).sub(settle, text)
+    return _HOLES_OUTSIDE_QUOTES.sub(settle, text)
 
 
 def _hole_for(piece: Piece, holes: list[Piece]) -> str:

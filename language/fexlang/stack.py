@@ -8,6 +8,7 @@ from msgspec import Struct
 from fexlang.errors import Code, FexError, Place
 from fexlang.holes import HOLE, confine, fill, piece_in, punch
 from fexlang.source import Source
+from fexlang.sql import SqlExtent
 from fexlang.values import Piece, Value, plain
 
 
@@ -23,12 +24,12 @@ class Command(Source, frozen=True):
     """The first word, in capitals and in its usual spelling."""
     holes: tuple[Piece, ...] = ()
 
-    def as_code(self, *, sql: bool = False) -> "Command":
+    def as_code(self) -> "Command":
         """The command with holes inside quotes only, as a request's or a setting's grammar needs it."""
         if not self.holes:
             return self
         holes = list(self.holes)
-        return Command(confine(self.text, holes, sql=sql), self.places, self.word, tuple(holes))
+        return Command(confine(self.text, holes), self.places, self.word, tuple(holes))
 
     def fill(self, text: str) -> Value:
         return fill(text, self.holes)
@@ -46,11 +47,6 @@ _REST_OF_JOIN = re.compile(r"\s*(AS|TAG|END)\b", re.IGNORECASE)
 _CREATE_WITHOUT_TARGET = re.compile(r"\s*CREATE\s+SYNONYM(\s++\S++(\s++DROP)?\s++FOR)?\s*+", re.IGNORECASE)
 _REST_OF_CREATE = re.compile(
     r"\s*(DROP\s*$|DROP\s+FOR|FOR|DBMS|AT|NOCOLS|CODEPAGE|DELIMITER|WORKSHEET|FORMAT|MODEL|END)\b", re.IGNORECASE
-)
-_SQL_WITHOUT_END = re.compile(r"\s*SQL\s+(\w+\s+)?(SET\s|(COMMIT|ROLLBACK)\b|PURGE\b|\?)", re.IGNORECASE)
-_SQL_WORD = re.compile(
-    r"""(?=['"/CE-])(?:'[^']*'|"[^"]*"|--.*|/\*.*?\*/|(?P<opener>'|/\*).*|\b(?P<word>END\s+CASE|CASE|END)\b)""",
-    re.IGNORECASE,
 )
 RAW_LINES = re.compile(r"\s*EX(?:EC)?\s+-LINES\s+(\d{1,9}|\*)\s+(\w+)", re.IGNORECASE)
 
@@ -73,7 +69,7 @@ def next_command(lines: Sequence[StackedLine], start: int) -> tuple[Command | No
         texts.append(punch(lines[position].value, holes))
         if not word:
             word = _first_word(texts[0], holes, lines[start].place)
-            is_whole = _SqlExtent() if word == "SQL" else _EXTENTS.get(word, _one_line)
+            is_whole = SqlExtent() if word == "SQL" else _EXTENTS.get(word, _one_line)
         following = plain(lines[position + 1].value) if position + 1 < len(lines) else None
         if is_whole(texts, following):
             places = tuple([line.place for line in lines[start : position + 1]])
@@ -135,26 +131,6 @@ def _create(texts: list[str], following: str | None) -> bool:
         return True
     awaits_name = len(texts) < 4 and _CREATE_WITHOUT_TARGET.fullmatch(" ".join(texts))
     return not (awaits_name or _REST_OF_CREATE.match(following))
-
-
-class _SqlExtent:
-    """END also closes a CASE, and may stand in a literal or a comment. Each line is scanned once."""
-
-    def __init__(self) -> None:
-        self.open_cases = 0
-        self.opener = ""
-        """What began the literal or comment that the last line left open."""
-
-    def __call__(self, texts: list[str], following: str | None) -> bool:
-        if len(texts) == 1 and _SQL_WITHOUT_END.match(texts[0]):
-            return True
-        text, self.opener = f"{self.opener} {texts[-1].rstrip()}", ""
-        for found in _SQL_WORD.finditer(text):
-            word, self.opener = (found["word"] or "").upper(), found["opener"] or ""
-            if word == "END" and not self.open_cases and found.end() == len(text) and _END.search(text):
-                return True
-            self.open_cases = max(0, self.open_cases + (word == "CASE") - word.startswith("END"))
-        return False
 
 
 _EXTENTS: dict[str, Extent] = {

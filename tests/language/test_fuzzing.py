@@ -27,7 +27,7 @@ from fexlang.requests.joins import parse_join
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.stack import StackedLine, next_command
 from fexlang.statements import parse_statement
-from fexlang.synonyms.creating import parse_create_synonym
+from fexlang.synonyms.creating import parse_create_or_drop
 from fexlang.synonyms.reading import parse_synonym
 
 EXPRESSIONS = [
@@ -159,7 +159,10 @@ PARSERS = {
     "SET": (as_command(parse_set, "SET"), SETS),
     "APP": (as_command(parse_application, "APP"), [each for each in APPLICATIONS if " FI " not in each]),
     "queries": (parse_query, QUERIES),
-    "CREATE": (parse_create_synonym, CREATES),
+    "CREATE": (parse_create_or_drop, CREATES),
+    "ENGINE": (engine_command, ENGINE_COMMANDS),
+    "EDAMAIL": (as_command(mail_command, "EX"), MAILS),
+    "prompts": (lambda text: [read_question(text).accepted(reply) for reply in ("", "2", text)], QUESTIONS),
     "flows": (parse_flow, FLOWS),
     "TABLE": (parse_table, TABLES),
     "MATCH": (parse_match, MATCHES),

@@ -25,8 +25,11 @@ HANDLERS = {
     "DEFINE": "agentsrv.data.commands.requests:define",
     "JOIN": "agentsrv.data.commands.requests:join",
     "MATCH": "agentsrv.data.commands.requests:match",
-    "CREATE": "agentsrv.data.commands.synonyms:create_synonym",
+    "CREATE": "agentsrv.data.commands.synonyms:create_or_drop",
+    "DROP": "agentsrv.data.commands.synonyms:create_or_drop",
+    "SQL": "agentsrv.data.commands.sql:sql",
     "ENGINE": "agentsrv.data.commands.engine:engine",
+    "MODIFY": "agentsrv.data.commands.modify:modify",
     "WORK": "agentsrv.data.commands.work_table:work_table",
 }
 

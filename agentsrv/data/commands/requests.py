@@ -13,7 +13,7 @@ from agentsrv.data.requests.scopes import FunctionScope, Origin
 from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
 from agentsrv.data.requests.tables import run_table
-from agentsrv.data.sources.lookup import data_path
+from agentsrv.data.sources.lookup import data_path, is_prepared
 from agentsrv.data.sources.pipes import is_pipe
 from agentsrv.data.types import Typed
 from agentsrv.data.workspace import Workspace
@@ -72,10 +72,11 @@ def join(command: Command, workspace: Workspace) -> None:
 
 
 def _has_pipe(host: str, new_joins: list[Join], context: Context) -> bool:
-    """Opening a pipe would take its rows from the request that they are meant for."""
+    """Opening a pipe would take its rows from the request that they are meant for, and a query would run twice."""
     joins = [*(each for each, _ in stored_joins(host, context)), *new_joins]
-    paths = (data_path(name, context.workspace) for name in (host, *(each.child.name for each in joins)))
-    return any(path and is_pipe(path) for path in paths)
+    names = (host, *(each.child.name for each in joins))
+    paths = (data_path(name, context.workspace) for name in names)
+    return any(is_prepared(name, context.workspace) for name in names) or any(path and is_pipe(path) for path in paths)
 
 
 @contextmanager

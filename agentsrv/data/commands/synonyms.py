@@ -1,28 +1,62 @@
-"""CREATE SYNONYM, which writes down the description of a file."""
+"""CREATE SYNONYM, which writes down the description of a file or a table; CREATE FILE and DROP FILE."""
 
 import os
 
 from msgspec import structs
 
 from agentsrv.data.sources.described import encoding_of, sign_of
-from agentsrv.data.sources.lookup import open_file
+from agentsrv.data.sources.lookup import find, open_file
 from agentsrv.data.sources.undescribed import Choices
-from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym
+from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.finder import hold_key, safe_path
 from agentsrv.project.listings import file_in
-from fexlang.errors import Code, FexError
+from agentsrv.state import Hold
+from fexlang.engines import ENGINES
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.parsing import unquote
 from fexlang.stack import Command
-from fexlang.synonyms.creating import parse_create_synonym
+from fexlang.synonyms.creating import CreateSynonym, FileCommand, parse_create_or_drop
+from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.writing import access_text, master_text
 from fexlang.values import plain
 
 
-def create_synonym(command: Command, workspace: Workspace) -> None:
+def create_or_drop(command: Command, workspace: Workspace) -> None:
     command = command.as_code()
-    tree = parse_create_synonym(command.text)
+    tree = parse_create_or_drop(command.text)
+    if isinstance(tree, CreateSynonym):
+        _create_synonym(tree, command, workspace)
+    else:
+        _create_or_drop_file(tree, safe_path(command.fill(tree.name)), workspace)
+
+
+def _create_or_drop_file(tree: FileCommand, name: str, workspace: Workspace) -> None:
+    synonym = find(name, workspace).synonym
+    if synonym is None:
+        hint = suggestion(name, [*workspace.state.holds, *workspace.finder.names((".mas",), workspace.folder)])
+        raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym {name}{hint}")
+    if synonym.suffix not in ENGINES:
+        raise FexError(Code.NOT_SUPPORTED, "CREATE FILE and DROP FILE are for tables")
+    from agentsrv.data.commands.tables import create_for, drop_for
+
+    if tree.create:
+        create_for(synonym, workspace, drop=tree.drop)
+    else:
+        drop_for(synonym, workspace)
+
+
+def _keep_table(name: str, synonym: Synonym, folder: str | None, workspace: Workspace) -> None:
+    stem = name.rpartition("/")[2]
+    segment = structs.replace(synonym.segments[0], name=stem.upper())
+    synonym = structs.replace(synonym, label=stem.upper(), segments=(segment,))
+    if folder:
+        write_synonym(synonym, folder, stem, workspace)
+    workspace.keep(hold_key(name), None if folder else Hold("", master_text(synonym), access_text(synonym)))
+
+
+def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace) -> None:
     name, options = safe_path(command.fill(tree.name)), {key: plain(command.fill(value)) for key, value in tree.options}
-    if {"DBMS", "AT"} & options.keys():
-        raise FexError(Code.NOT_SUPPORTED, "CREATE SYNONYM for a database table is not supported")
     folder = application_folder(name, workspace.state.hold_synonym_application, workspace)
     existing = folder and file_in(folder, name.rpartition("/")[2] + ".mas")
     if existing and not tree.drop:
@@ -30,9 +64,16 @@ def create_synonym(command: Command, workspace: Workspace) -> None:
             f"{workspace.project.relative(existing)} exists; to replace it, write CREATE SYNONYM {name} DROP FOR ..."
         )
         raise FexError(Code.FILE_ERROR, message)
-    path = workspace.finder.path(command.fill(tree.target))
+    if {"DBMS", "AT"} & options.keys():
+        from agentsrv.data.commands.tables import describe_table
+
+        table = plain(command.fill(unquote(tree.target) if tree.target[0] == "'" else tree.target))
+        _keep_table(name, describe_table(table, options, workspace), folder, workspace)
+        return
+    target = command.fill(unquote(tree.target))
+    path = workspace.finder.path(target)
     if workspace.folder and not os.path.exists(path):
-        path = file_in(workspace.folder, safe_path(command.fill(tree.target))) or path
+        path = file_in(workspace.folder, safe_path(target)) or path
     codepage = options.get("CODEPAGE", "")
     choices = Choices(encoding_of(codepage), sign_of(options.get("DELIMITER", "")), options.get("WORKSHEET", ""))
     source = open_file(path, workspace, choices)

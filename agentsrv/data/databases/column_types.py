@@ -18,6 +18,8 @@ from fexlang.formats import (
     text_format,
 )
 
+ColumnType = TypeEngine[Any]
+
 LONG_TEXT = text_format(255, varying=True)
 """For text with no stated length. Longer values are read whole."""
 FLOAT = parse_format("D20.2")
@@ -69,6 +71,12 @@ def decimal_format(digits: int, decimals: int) -> Format:
         return text_format(digits + 3, varying=True)
     width = min(max(digits, decimals + 1) + 1 + bool(decimals), MAXIMUM_NUMBER_WIDTH)
     return parse_format(f"P{width}" + f".{decimals}" * bool(decimals))
+
+
+def float_format(whole_digits: int, decimals: int) -> Format:
+    decimals = min(max(decimals, FLOAT.decimals), MAXIMUM_DECIMALS)
+    width = min(max(whole_digits + decimals + 2, FLOAT.width), MAXIMUM_NUMBER_WIDTH)
+    return parse_format(f"D{width}.{decimals}")
 
 
 def column_type(format: Format, backend: str, *, key: bool = False) -> TypeEngine[Any]:

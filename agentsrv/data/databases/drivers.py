@@ -48,6 +48,11 @@ class Driver:
     def in_transaction(self) -> bool:
         return self._begun
 
+    @property
+    def backslashes_escape(self) -> bool:
+        """Whether they do so in any literal, as the session is set now."""
+        return False
+
     def run(self, statement: str) -> sqlalchemy.CursorResult[Any]:
         """The text goes to the database as it is."""
         return self.sqlalchemy.exec_driver_sql(statement)
@@ -161,6 +166,10 @@ class PostgreSQL(_ByStatements):
     def in_transaction(self) -> bool:
         return bool(self.raw.info.transaction_status.name in ("INTRANS", "INERROR"))
 
+    @property
+    def backslashes_escape(self) -> bool:
+        return bool(self.raw.info.parameter_status("standard_conforming_strings") == "off")
+
     def _set_up(self) -> None:
         self.run("SET DateStyle = 'ISO'")
         with suppress(exc.DBAPIError):  # it needs PostgreSQL 14, and is not there on Windows
@@ -186,6 +195,10 @@ class MariaDB(_ByStatements):
     @property
     def in_transaction(self) -> bool:
         return bool(self.raw.server_status & 1)
+
+    @property
+    def backslashes_escape(self) -> bool:
+        return not self.raw.server_status & 512
 
     def _cancel(self) -> None:
         with self.engine.connect() as other:

@@ -11,7 +11,7 @@ from agentsrv.data.relation import Column, Relation, column_name
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.steps import column
 from agentsrv.data.scope import Scope
-from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.sources.lookup import open_source, open_table
 from agentsrv.data.sources.source import READ_ORDER, Source
 from agentsrv.data.sql import joined, sql
 from agentsrv.data.types import Typed, present
@@ -30,7 +30,7 @@ def open_file(file: FileName, workspace: Workspace) -> Source:
     """The one place where a request's names become sources."""
     try:
         if file.connection:
-            raise FexError(Code.NOT_SUPPORTED, f"FILE {file.name} IN {file.connection} is not supported")
+            return open_table(file.name, file.connection, workspace)
         return open_source(file.name, workspace)
     except FexError as error:
         error.offset = file.offset

@@ -1,6 +1,6 @@
 """Reads one file's selected records: its joins, its tests and its DEFINEs, in FOCUS's order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from agentsrv.data.requests.context import POSITION
 from agentsrv.data.requests.derivation import derive
@@ -24,6 +24,8 @@ class Retrieval:
         self.setting = structure.context.setting
         origin = Origin(structure.context.holes)
         tests = [self.formulas.condition(test, structure.real, origin) for test in selection.tests]
+        self.outer_tests: Sequence[Sql] = ()
+        """Those that the caller applies itself, over the host's fields by their own names."""
         self.wanted = set(wanted)
         used = self.wanted.union(*map(columns_in, tests))
         self.links: dict[Segment, Link] = {}
@@ -83,6 +85,7 @@ class Retrieval:
     def _hosts(self, *, numbered: bool, detail: bool, test: bool) -> Rows:
         host, context = self.structure.host, self.structure.context
         read_limit = 0 if self.setting("XRETRIEVAL") == "OFF" else self.selection.read_limit
+        self._tell_source(read_limit, test=test)
         if read_limit is not None:
             rows = scan(host, self.needed, numbered=numbered)
             return rows.ordered(()).first(read_limit).ordered(rows.order)
@@ -94,6 +97,18 @@ class Retrieval:
         rows = self._test(rows, {host}) if test and not context.looks_up else rows
         rows, _ = context.store(rows, rows.columns)
         return rows.adding({host.number: column(POSITION)}).ordered([Ordering(host.number)])
+
+    def _tell_source(self, read_limit: int | None, *, test: bool) -> None:
+        """A database can then send fewer rows."""
+        host = self.structure.host
+        if read_limit is not None or not test:
+            host.source.expect((), {}, read_limit)
+        elif self.outer_tests:
+            host.source.expect(self.outer_tests, {field.name: index for index, field in enumerate(host.fields)})
+        else:
+            indexes = {field.column: index for index, field in enumerate(host.fields)}
+            tests = [test for test, _ in self.tests if columns_in(test) <= indexes.keys()]
+            host.source.expect(tests, indexes, None if self.tests or self.links else self.selection.record_limit)
 
     def _settle(self, rows: Rows, joined: set[Segment]) -> Rows:
         """Test the real fields, work out the virtual ones, and test those."""

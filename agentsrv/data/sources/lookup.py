@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+from agentsrv.data.databases.connections import find_connection
+from agentsrv.data.databases.statements import prepared_source
 from agentsrv.data.holds import SUFFIX
 from agentsrv.data.sources import described
 from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
@@ -21,7 +23,9 @@ from agentsrv.project.files import file_error, read_text
 from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, hold_key, safe_path
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
+from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.history import HISTORY_FIELDS
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
@@ -43,17 +47,26 @@ class Found(Struct, frozen=True):
 
 def open_source(name: str, workspace: Workspace) -> Source:
     """A HOLD file, else a Master File's source, else a FILEDEF or a file with no Master. Fails with FOC205."""
+    if is_prepared(name, workspace):
+        return prepared_source(hold_key(name), workspace)
     found = find(name, workspace)
     synonym, path = found.synonym, found.path
     if synonym is None:
+        if path is None and name.upper() in HISTORY_FIELDS:
+            from agentsrv.data.databases.history import HistorySource
+
+            return HistorySource(name.upper(), workspace)
         if path is None:
             known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
             raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
         return open_file(path, workspace)
     if found.hold and path and synonym.suffix == SUFFIX and not synonym.dataset:
         return WorkFile(synonym, workspace, path, found.hold.rows)
-    # A source that is no file, such as a database table, is chosen by its suffix here.
     refuse_unsupported(synonym, found.master)
+    if synonym.suffix in ENGINES:
+        from agentsrv.data.databases.tables import synonym_source
+
+        return synonym_source(synonym, workspace)
     if path is None:
         message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
         raise FexError(Code.DATA_FILE_NOT_FOUND, message)
@@ -64,6 +77,19 @@ def open_source(name: str, workspace: Workspace) -> Source:
             return described.text_source(synonym, version, shown, workspace.state.filedefs.get(_stem(name)), workspace)
         _require_parquet(version, synonym.suffix)
         return ParquetSource(synonym, workspace, version, shown)
+
+
+def open_table(name: str, connection: str, workspace: Workspace) -> Source:
+    from agentsrv.data.databases.catalog import table_name
+    from agentsrv.data.databases.tables import table_source
+
+    found = find_connection(workspace, connection)
+    return table_source(found, table_name(name, found.backend), workspace)
+
+
+def is_prepared(name: str, workspace: Workspace) -> bool:
+    """Whether the name stands for a query of SQL PREPARE, so that opening it runs that."""
+    return hold_key(name) in workspace.state.statements and hold_key(name) not in workspace.state.holds
 
 
 def open_file(path: str, workspace: Workspace, choices: Choices = Choices()) -> Source:  # noqa: B008
@@ -87,6 +113,8 @@ def find(name: str, workspace: Workspace) -> Found:
     defined = project.absolute(filedef.path) if filedef else None
     if hold and hold.master:
         synonym = bound(parse_synonym(hold.master, hold.access), workspace.variable)
+        if synonym.suffix in ENGINES:
+            return Found(synonym, None, hold=hold)
         # The synonym of a HOLD file may be used for another file of the same layout.
         moved = defined and not synonym.dataset and synonym.suffix != SUFFIX and os.path.exists(defined)
         return Found(synonym, defined if moved else project.absolute(hold.path), hold=hold)

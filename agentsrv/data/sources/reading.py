@@ -23,6 +23,10 @@ REJECT_COLUMNS = (
 )
 
 
+class Redescribed(FexError):
+    """A source has found that its fields need wider formats, and will have those when it is next opened."""
+
+
 class Reading:
     """What one request has read so far."""
 
@@ -68,15 +72,18 @@ def run_reading(
     Outside this function a scan allows no bad record, and checks its file in a pass of its own.
     """
     reading = Reading(error_limit, rejects, hopeful=not (error_limit or rejects))
+    reading.versions |= current_reading().versions  # what an enclosing one has read must not change either
     token = _current.set(reading)
     try:
-        try:
-            return work(), reading.rejected
-        except QueryError as error:
-            if not reading.hoped or error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
-                raise
-        reading.hopeful = False
-        return work(), reading.rejected
+        while True:
+            try:
+                return work(), reading.rejected
+            except Redescribed:
+                pass
+            except QueryError as error:
+                if not (reading.hopeful and reading.hoped) or error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
+                    raise
+                reading.hopeful = False
     finally:
         _current.reset(token)
         for path in reading.scratch:

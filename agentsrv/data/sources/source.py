@@ -1,7 +1,7 @@
 """What a request sees of any source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -47,6 +47,12 @@ class Source(ABC):
         if doubt := next(filter(None, map(self.doubts.get, indexes)), None):
             raise doubt
         return as_query(self.select(list(indexes), numbered))
+
+    def expect(self, tests: Sequence[exp.Expr], indexes: Mapping[str, int], limit: int | None = None) -> None:  # noqa: B027
+        """The next scan may leave out rows that fail a test, or that come after `limit` rows. It need not.
+
+        `indexes` gives the place in `columns` of each name that the tests may use for one.
+        """
 
     def slow_to_number(self) -> bool:
         """Whether `numbered` would hold a long scan to one thread, so that storing its rows first is quicker."""

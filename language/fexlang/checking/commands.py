@@ -17,8 +17,9 @@ from fexlang.requests.defines import parse_define
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFunction, FileName, Join, Request
 from fexlang.requests.tables import parse_match, parse_table
-from fexlang.settings import check_setting
-from fexlang.synonyms.creating import parse_create_synonym
+from fexlang.settings import check_setting, find_setting
+from fexlang.sql import ANSWER_SET, SqlCommand, parse_sql
+from fexlang.synonyms.creating import parse_create_or_drop
 from fexlang.values import plain
 from fexlang.work_tables import work_table_name
 
@@ -47,6 +48,17 @@ def perhaps_made(text: str, *, understood: bool = True) -> Iterator[Makes]:
 
 def _table(text: str) -> Iterator[Fact]:
     return _request(parse_table(text))
+
+
+def _sql(text: str) -> Iterator[Fact]:
+    """The statement is not judged, since SET SQLENGINE may give it to any database."""
+    command = parse_sql(text)
+    yield Makes("synonym", ANSWER_SET)
+    if isinstance(command, SqlCommand):
+        if command.verb == "PREPARE":
+            yield Makes("synonym", command.name)
+        if command.request:
+            yield from _table(command.request)
 
 
 def _match(text: str) -> Iterator[Fact]:
@@ -161,8 +173,9 @@ CHECKS: dict[str, Check] = {
     "DEFINE": _define,
     "JOIN": _join,
     "MATCH": _match,
-    "CREATE": parsed_by(parse_create_synonym),
+    **dict.fromkeys(("CREATE", "DROP"), parsed_by(parse_create_or_drop)),
+    "SQL": _sql,
     "ENGINE": parsed_by(parse_engine),
     "WORK": lambda text: [Makes("synonym", work_table_name(text.partition("\n")[0]))],
 }
-"""One for each command that an agent runs. A new one needs a line such as `"DROP": parsed_by(parse_drop)`."""
+"""One for each command that an agent runs. A new one needs a line such as `"USE": parsed_by(parse_use)`."""

@@ -10,9 +10,7 @@ from fexlang.requests.assignments import file_name
 from fexlang.requests.extracts import destination
 from fexlang.requests.phrases import gather
 from fexlang.requests.syntax import FileName, Match, MatchStep, Request
-
-ANSWER_SET = "SQLOUT"
-"""What a TABLE with no FILE reads."""
+from fexlang.sql import ANSWER_SET
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
-"""Which synonyms describe a file that we can read."""
+"""Which synonyms describe a file or a table that we can read."""
 
+from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.model import Synonym
 
@@ -13,15 +14,15 @@ _STRUCTURE = ("OCCURS", "CRFILE", "JOIN_WHERE")
 
 def refuse_unsupported(synonym: Synonym, master: str) -> None:
     segment, reason = synonym.segments[0], ""
-    if synonym.suffix not in _FILE_SUFFIXES:
-        reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes of files are {', '.join(_FILE_SUFFIXES)}"
+    if synonym.suffix not in _FILE_SUFFIXES and synonym.suffix not in ENGINES:
+        reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes are {', '.join([*_FILE_SUFFIXES, *ENGINES])}"
     elif len(synonym.segments) > 1:
         reason = "a synonym with more than one segment is not supported; describe each file alone, and JOIN them"
     elif used := next((name for name, _ in segment.attributes if name in _STRUCTURE), ""):
         reason = f"a segment with {used} is not supported"
     elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE"):
         reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; use a flow's WAIT FOR FILE"
-    elif not any(field.name for field in segment.fields):
+    elif synonym.suffix not in ENGINES and not any(field.name for field in segment.fields):
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field", place=Place(master))
     if reason:
         raise FexError(Code.NOT_SUPPORTED, reason, place=Place(master) if master else None)

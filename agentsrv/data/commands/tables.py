@@ -1,0 +1,69 @@
+"""CREATE SYNONYM for a database table, CREATE FILE and DROP FILE."""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from agentsrv.data.databases.catalog import create_table, describe, quoted, table_name, table_name_of
+from agentsrv.data.databases.connections import connection_of, find_connection
+from agentsrv.data.databases.sessions import connected
+from agentsrv.data.databases.tables import bare_synonym, key_fields, table_source
+from agentsrv.data.sources.reading import run_reading
+from agentsrv.data.sources.source import columns_of
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError
+from fexlang.synonyms.model import Synonym
+
+_SAMPLE_ROWS = 100_000
+
+
+def describe_table(written: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:
+    """Where a column's type leaves its size open, the table's first rows settle it."""
+    if unused := next((name for name in options if name not in ("DBMS", "AT", "NOCOLS")), None):
+        raise FexError(Code.BAD_REQUEST, f"{unused} is for a file, and not for a table")
+    connection = find_connection(workspace, options.get("AT", ""), options.get("DBMS", ""))
+
+    def described() -> Synonym:
+        source = table_source(connection, table_name(written, connection.backend), workspace)
+        if "NOCOLS" in options:
+            return bare_synonym(connection, source.table.name)
+        source.expect((), {}, _SAMPLE_ROWS)
+        source.scan(source.open_columns())
+        segment = source.synonym.segments[0]
+        names = {field.alias: field.name for field in segment.fields}
+        key = "/".join(names[column] for column in source.table.key)
+        return structs.replace(
+            source.synonym, segments=(structs.replace(segment, access=(*segment.access, ("KEY", key))),)
+        )
+
+    return run_reading(workspace, described)[0]
+
+
+def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
+    connection = connection_of(synonym, workspace)
+    name = table_name_of(synonym, connection.backend)
+    # Only PostgreSQL and Oracle tell a name in quotes from one without, and there we follow their habit.
+    spelt = str if connection.backend in ("sqlite", "mysql", "mssql") else _folded
+    stored = {column.name: spelt(column.alias or column.name) for column in columns_of(synonym)}
+    if not stored:
+        raise FexError(Code.BAD_SYNONYM, "this synonym has no field, so it cannot describe a new table")
+    columns = [structs.replace(column, name=stored[column.name]) for column in columns_of(synonym)]
+    key = [stored[field] for field in key_fields(synonym)]
+    with connected(workspace, connection) as session, session.transaction():
+        if existing := describe(session, name):
+            if not drop:
+                raise FexError(Code.DATABASE_ERROR, f"the table {name} exists; to replace it, add DROP to CREATE FILE")
+            session.driver.run(f"DROP TABLE {quoted(session, existing.name)}")
+        create_table(session, name, columns, key)
+
+
+def drop_for(synonym: Synonym, workspace: Workspace) -> None:
+    """A table that is not there counts as dropped."""
+    connection = connection_of(synonym, workspace)
+    with connected(workspace, connection) as session, session.transaction():
+        if existing := describe(session, table_name_of(synonym, connection.backend)):
+            session.driver.run(f"DROP TABLE {quoted(session, existing.name)}")
+
+
+def _folded(name: str) -> str:
+    return name.lower() if name.isupper() else name

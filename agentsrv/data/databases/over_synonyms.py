@@ -1,0 +1,36 @@
+"""SQL with no engine, whose tables are synonyms."""
+
+from sqlglot import exp
+
+from agentsrv.data.databases.queries import run_query
+from agentsrv.data.databases.translation import parsed
+from agentsrv.data.sql import Sql
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
+from fexlang.errors import Code, FexError
+from fexlang.sql import first_word, is_query
+
+_CHANGES = ("INSERT", "UPDATE", "DELETE", "TRUNCATE")
+
+
+def run_over_synonyms(text: str, workspace: Workspace) -> tuple[Hold | None, int]:
+    tree = _tree(text)
+    if isinstance(tree, exp.Query | exp.Values):
+        return run_query(tree, workspace)
+    from agentsrv.data.databases.changes import run_change
+
+    return None, run_change(tree, workspace)
+
+
+def check_over_synonyms(text: str, workspace: Workspace) -> None:
+    tree = _tree(text)
+    if isinstance(tree, exp.Query):
+        run_query(tree, workspace, rows=False)
+
+
+def _tree(text: str) -> Sql:
+    word = first_word(text)
+    if word not in (*_CHANGES, "SELECT", "WITH") and not is_query(text):
+        message = f"SQL with no engine runs SELECT, {', '.join(_CHANGES)} over synonyms, and not {word or text[:20]}"
+        raise FexError(Code.NOT_SUPPORTED, f"{message}; to send it to a database, name its engine or SET SQLENGINE")
+    return parsed(text)

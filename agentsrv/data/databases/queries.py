@@ -1,0 +1,152 @@
+"""A SELECT over synonyms of any kind. DuckDB runs it, over the same scans that a TABLE request would use."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import structs
+from sqlglot import exp
+
+from agentsrv.data.database import QueryError, execute, identifier, sql_of
+from agentsrv.data.databases.column_types import LONG_TEXT, decimal_format, float_format
+from agentsrv.data.databases.spool import answer_columns, decimals_in
+from agentsrv.data.databases.translation import printed, refuse_escapes, synonym_name, synonyms_in
+from agentsrv.data.holds import read_parquet, synonym_for, write_parquet
+from agentsrv.data.relation import Column, column_name
+from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.retrieval import Retrieval
+from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.structure import Structure
+from agentsrv.data.sources.reading import refuse_changed_sources, run_reading
+from agentsrv.data.sources.source import select_list
+from agentsrv.data.sql import Sql
+from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, present, type_name
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, parse_format, text_format
+from fexlang.requests.syntax import FileName, Selection
+from fexlang.synonyms.writing import master_text
+
+_FORMATS = {
+    "BOOLEAN|U?(TINYINT|SMALLINT|INTEGER)": INTEGER,
+    "U?(BIGINT|HUGEINT)": parse_format("I20"),
+    "FLOAT|DOUBLE": FLOAT,
+    "DATE": DATE,
+    "TIMESTAMP.*": DATETIME,
+}
+
+
+def run_query(tree: Sql, workspace: Workspace, *, rows: bool = True) -> tuple[Hold, int]:
+    """Its answer, and the number of rows. Without `rows`, only its names and types are tried."""
+    with request_context(workspace) as context:
+        return run_reading(workspace, lambda: _Query(tree.copy(), context, rows).hold())[0]
+
+
+class _Query:
+    def __init__(self, tree: Sql, context: Context, rows: bool) -> None:
+        self.tree = tree
+        self.context = context
+        self.rows = rows
+        self.fields: list[Field] = []
+        self.names = {name.name.upper() for name in tree.find_all(exp.Identifier)}
+        stars = (star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
+        self.needs_all = any(stars) or any(join.method or join.args.get("using") for join in tree.find_all(exp.Join))
+        self.is_simple = isinstance(tree, exp.Select) and len(list(tree.find_all(exp.Select))) == 1
+
+    def hold(self) -> tuple[Hold, int]:
+        workspace, query = self.context.workspace, self._text()
+        path = str(workspace.work_file(".parquet"))
+        try:
+            types = execute(workspace, f"{query} LIMIT 0").types
+            formats = [self._own_format(name, type) or _format_of(type) for name, type in types]
+            values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
+            listed = select_list(range(len(values)), values)
+            count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{' LIMIT 0' * (not self.rows)})", path)
+        except QueryError as error:
+            raise self._explained(error) from None
+        refuse_changed_sources(workspace)
+        columns = _measured(answer_columns([name for name, _ in types], formats), path, workspace)
+        return Hold(workspace.project.relative(path), master_text(synonym_for(columns))), count
+
+    def _text(self) -> str:
+        tables, scans = synonyms_in(self.tree), []
+        names = [synonym_name(table) for table in tables]
+        for table in tables:
+            table.set("alias", table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(table.name)))
+            for part, value in (("this", exp.to_identifier(fresh_name("synonym"))), ("db", None), ("catalog", None)):
+                table.set(part, value)
+        for column in self.tree.find_all(exp.Column):
+            column.set("db", None)
+            column.set("catalog", None)
+        own = printed(self.tree, "duckdb")
+        refuse_escapes(own, self.context.workspace)
+        where = self.tree.args.get("where") if self.is_simple and not self.tree.find(exp.Join) else None
+        for table, name in zip(tables, names, strict=True):
+            scans.append(f"{table.name} AS NOT MATERIALIZED ({self._scan(name, [where.this] if where else [])})")
+        return f"{'WITH ' * bool(scans)}{', '.join(scans)} SELECT * FROM ({own})"
+
+    def _scan(self, name: str, tests: list[Sql]) -> str:
+        """The synonym's real fields and its Master File's DEFINEs. JOIN and DEFINE FILE are for requests."""
+        file = FileName(name)
+        structure = Structure(self.context, file, joins=[])
+        known = {field.name.upper(): field for field in (*structure.host.fields, *structure.master_fields)}
+        self.fields += known.values()
+        fields = [field for name, field in known.items() if self.needs_all or name in self.names]
+        retrieval = Retrieval(structure, Selection(file, (), read_limit=None if self.rows else 0), _columns(fields))
+        if not retrieval.needed - set(_columns(structure.host.fields)):
+            retrieval.outer_tests = tests
+        rows = retrieval.read(numbered=retrieval.reorders, detail=True)
+        values = {field.name: field.typed.sql if field.missing else present(field.typed).sql for field in fields}
+        query = rows.query({column_name(index): value for index, value in enumerate(values.values())})
+        listed = ", ".join(f"{column_name(index)} AS {identifier(name)}" for index, name in enumerate(values))
+        return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"
+
+    def _own_format(self, name: str, type: str) -> Format | None:
+        """A field that is selected as it is keeps its format."""
+        if not self.is_simple:
+            return None
+        chosen = next((each for each in self.tree.expressions if each.alias_or_name.upper() == name.upper()), None)
+        if chosen and not isinstance(chosen.unalias(), exp.Column):
+            return None
+        meant = (chosen.unalias().name if chosen else name).upper()
+        formats = {field.format for field in self.fields if field.name.upper() == meant}
+        format = formats.pop() if len(formats) == 1 else None
+        return format if format and type_name(format).replace(" ", "") == type else None
+
+    def _explained(self, error: QueryError) -> FexError:
+        if found := re.search(r'(?:Referenced column|a column named) "([^"]+)"', error.message):
+            hint = suggestion(found[1], (field.name for field in self.fields))
+            return FexError(Code.FIELD_NOT_FOUND, f"there is no field {found[1]}{hint}")
+        return error
+
+
+def _columns(fields: Iterable[Field]) -> list[str]:
+    return [field.column for field in fields]
+
+
+def _format_of(type: str) -> Format:
+    if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
+        return decimal_format(int(found[1]), int(found[2]))
+    return next((format for types, format in _FORMATS.items() if re.fullmatch(types, type)), LONG_TEXT)
+
+
+def _measured(columns: list[Column], path: str, workspace: Workspace) -> list[Column]:
+    """What the query has worked out gets a format that shows all of it."""
+    measures = {}
+    for index, column in enumerate(columns):
+        name = column_name(index)
+        if column.format is FLOAT:
+            decimals = decimals_in(f"printf('%.15g', {name})", significant=False)
+            measures[index] = f"[max(length(printf('%.0f', {name}))), max({decimals})]"
+        elif column.format is LONG_TEXT:
+            measures[index] = f"[max(length({name})), 0]"
+    if not measures:
+        return columns
+    (sizes,) = execute(workspace, f"SELECT {', '.join(measures.values())} FROM {read_parquet(path)}").fetchall()
+    for index, (length, decimals) in zip(measures, sizes, strict=True):
+        width = min(max(length or 0, LONG_TEXT.width), MAXIMUM_TEXT_WIDTH)
+        is_text = columns[index].format is LONG_TEXT
+        format = text_format(width, varying=True) if is_text else float_format(length or 0, decimals or 0)
+        columns[index] = structs.replace(columns[index], format=format)
+    return columns

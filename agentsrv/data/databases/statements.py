@@ -1,0 +1,80 @@
+"""Runs one of users' SQL statements, now or when a name that PREPARE gave it is used."""
+
+from typing import TYPE_CHECKING
+
+from agentsrv.data.databases.connections import find_connection
+from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold, Statement
+from fexlang.errors import Code, FexError
+from fexlang.holes import punch
+from fexlang.sql import is_query
+from fexlang.sql_text import filled
+from fexlang.values import Piece, plain
+
+if TYPE_CHECKING:
+    from agentsrv.data.databases.sessions import Session
+    from agentsrv.data.sources.source import Source
+
+NO_ROWS = Statement("")
+"""What SQLOUT stands for after a change."""
+
+
+def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
+    """Its rows, if it gives any, and how many it gave or changed."""
+    if not statement.engine:
+        from agentsrv.data.databases.over_synonyms import run_over_synonyms
+
+        return run_over_synonyms(_text(statement, "postgresql"), workspace)
+    from agentsrv.data.databases.answers import held, send
+
+    connection = find_connection(workspace, statement.connection, statement.engine)
+    answer = send(connection, lambda session: _text_for(statement, session), workspace)
+    if answer.spool is None:
+        return None, answer.changed
+    return held(answer, connection.backend, workspace), answer.spool.rows
+
+
+def check(statement: Statement, workspace: Workspace) -> None:
+    """Find what faults can be found in a query without running it."""
+    if not statement.engine:
+        from agentsrv.data.databases.over_synonyms import check_over_synonyms
+
+        check_over_synonyms(_text(statement, "postgresql"), workspace)
+        return
+    from agentsrv.data.databases.answers import send
+
+    connection = find_connection(workspace, statement.connection, statement.engine)
+    if connection.backend in ("sqlite", "postgresql", "mysql") and is_query(plain(statement.text), connection.backend):
+        send(connection, lambda session: "EXPLAIN " + _text_for(statement, session), workspace).discard()
+
+
+def prepared_source(name: str, workspace: Workspace) -> "Source":
+    """Each request that reads the name runs its query afresh."""
+    from agentsrv.data.holds import empty_hold
+    from agentsrv.data.relation import Column
+    from agentsrv.data.sources.parquet import WorkFile
+    from agentsrv.data.sources.reading import current_reading
+    from fexlang.formats import UNDECIDED
+    from fexlang.synonyms.reading import parse_synonym
+
+    statement, reading = workspace.state.statements[name], current_reading()
+    if statement != NO_ROWS and not is_query(_text(statement, "")):
+        raise FexError(Code.BAD_REQUEST, f"{name} was not prepared for a query; run it with SQL EXECUTE {name}")
+
+    def rows() -> Hold:
+        hold = run(statement, workspace)[0] if statement != NO_ROWS else None
+        hold = hold or empty_hold((Column("NONE", UNDECIDED, True, "E01"),), workspace)
+        reading.scratch.append(workspace.project.absolute(hold.path))
+        return hold
+
+    hold = reading.once(statement, rows)
+    return WorkFile(parse_synonym(hold.master), workspace, workspace.project.absolute(hold.path), None)
+
+
+def _text_for(statement: Statement, session: "Session") -> str:
+    return _text(statement, session.backend, session.driver.backslashes_escape)
+
+
+def _text(statement: Statement, backend: str, backslashes: bool = False) -> str:
+    holes: list[Piece] = []
+    return filled(punch(statement.text, holes), holes, backend, backslashes)

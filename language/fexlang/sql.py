@@ -1,0 +1,139 @@
+"""The SQL command: which engine it names, its statement, and the request that may finish it.
+
+The statement itself is the database's business, so it is only cut out.
+"""
+
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+from fexlang.engines import ENGINES, EngineCommand, backend_of, parse_engine
+from fexlang.errors import Code, FexError, nearest
+from fexlang.sql_text import code_of, left_open
+
+ANSWER_SET = "SQLOUT"
+"""The answer of the last statement, and what a TABLE with no FILE reads."""
+
+_END = re.compile(r"(?<![^\s;])END\s*$", re.IGNORECASE)
+_HEAD = re.compile(r"\s*SQL\b[ \t]*(\w*)", re.IGNORECASE)
+_SETTING = re.compile(r"\s*SQL[ \t]+\w+[ \t]+SET\s", re.IGNORECASE)
+_LIKE_ENGINE = re.compile(r"[ \t]*(SET|\?)(\s|$)|\s*(COMMIT|ROLLBACK)(\s+WORK)?[\s;]*(END\s*)?$", re.IGNORECASE)
+_ENDS_WITH_LINE = re.compile(r"[ \t]+(SET\s|PURGE\b|\?|(COMMIT|ROLLBACK)(\s+WORK)?[\s;]*(END\s*)?$)", re.IGNORECASE)
+_CASE_WORD = re.compile(r"(?<![\w.$#@])(END\s+CASE|CASE|END)(?![\w$#@])", re.IGNORECASE)
+_REQUEST = re.compile(
+    r";\s*(TABLEF?)\b(?=[ \t]*\n|\s+(?:FILE|ON|PRINT|LIST|HEADING|END)\b)"
+    r"|\n[ \t]*(TABLEF?)(?=\s+FILE\s+\S|\s+ON\s+TABLE\b)",
+    re.IGNORECASE,
+)
+_REQUEST_HEAD = re.compile(r"\w+(\s+FILE\s+\S+)?", re.IGNORECASE)
+_VERB = re.compile(r"(?<![^\s;])(?<!\bAS\s)(PRINT|LIST|SUM|WRITE|ADD|COUNT)\s", re.IGNORECASE)
+_QUOTED = re.compile(r"""'[^'\n]*'|"[^\n]*\"""")
+_NAMED = re.compile(
+    r"\s*(?:(PREPARE)\s+(\w+)\s+(?:FOR|FROM)\s+(?![\s?@])|(EXECUTE|PURGE)\s+(\w+)[\s;]*$)", re.IGNORECASE
+)
+_ALL_FIELDS = " PRINT *"
+_QUERY = re.compile(r"[\s(]*(SELECT|WITH|VALUES)\b", re.IGNORECASE)
+
+
+class SqlCommand(Struct, frozen=True):
+    engine: str
+    """Empty if it names none."""
+    verb: str
+    """PREPARE, EXECUTE or PURGE, with a `name`; otherwise empty."""
+    name: str
+    statement: str
+    offset: int
+    """Of the statement."""
+    request: str
+    """A whole TABLE request, after as many blanks as keep its offsets true. It may be empty."""
+
+
+class SqlExtent:
+    """Finds the command's END, reading each line once. END also closes a CASE, and may stand in a literal."""
+
+    def __init__(self) -> None:
+        self.lines_read = 0
+        self.open_cases = 0
+        self.opener = ""
+        """What began the literal or comment that those lines left open."""
+
+    def __call__(self, texts: list[str], following: str | None) -> bool:
+        if len(texts) == 1 and (_SETTING.match(texts[0]) or _ENDS_WITH_LINE.match(texts[0], _engine_in(texts[0])[1])):
+            return True
+        if not _END.search(texts[-1]):
+            return False
+        text = "\n".join([self.opener, *texts[self.lines_read :]]).rstrip() + "\n"
+        backend, self.lines_read = _backend(_engine_in(texts[0])[0]), len(texts)
+        code = code_of(text, backend)
+        if _REQUEST.search(code):
+            return True
+        for found in _CASE_WORD.finditer(code):
+            word = found[1].upper()
+            if word == "END" and not self.open_cases and found.end() == len(text) - 1:
+                return True
+            self.open_cases = max(0, self.open_cases + (word == "CASE") - word.startswith("END"))
+        self.opener = "" if code.endswith("\n") else left_open(text, backend)
+        return False
+
+
+@lru_cache(maxsize=256)
+def parse_sql(text: str, default_engine: str = "") -> SqlCommand | EngineCommand:
+    engine, start = _engine_in(text)
+    if _LIKE_ENGINE.match(text, start) or _SETTING.match(text):
+        return parse_engine(text)
+    _refuse_unknown_engine(text, engine)
+    code = code_of(text, _backend(engine or default_engine))
+    request = _REQUEST.search(code, start)
+    closing = re.search(r"(?<!\w)END\s*$", code, re.IGNORECASE)
+    end = request.start(request.lastindex or 0) if request else closing.start() if closing else len(text)
+    named = _NAMED.match(code[:end], start)
+    verb, name = (word.upper() for word in filter(None, named.groups())) if named else ("", "")
+    start = named.end() if named and verb == "PREPARE" else start
+    start += len(text[start:end]) - len(text[start:end].lstrip())
+    body = code[start:end].rstrip()
+    if not body.strip("; \n\t"):
+        raise FexError(Code.REQUEST_INCOMPLETE, "this SQL command has no statement", offset=0)
+    # Some drivers refuse a final semicolon, but a block of Oracle's needs its own.
+    keeps_semicolon = re.search(r"\bBEGIN\b", body, re.IGNORECASE) and re.search(r"\bEND\b[\w\s]*;$", body.upper())
+    statement = text[start : start + len(body if keeps_semicolon else body.rstrip("; \n\t"))]
+    return SqlCommand(engine, verb, name, statement, start, _request(text, end) if request else "")
+
+
+def is_query(statement: str, backend: str = "") -> bool:
+    """Whether it is one statement that starts as a query does."""
+    code = code_of(statement, backend)
+    return bool(_QUERY.match(code)) and ";" not in code
+
+
+def first_word(statement: str, backend: str = "") -> str:
+    found = re.match(r"[\s(]*(\w*)", code_of(statement, backend))
+    return found[1].upper() if found else ""
+
+
+def _engine_in(text: str) -> tuple[str, int]:
+    """And where the rest starts."""
+    head = _HEAD.match(text)
+    if head is None:
+        return "", 0
+    return (head[1].upper(), head.end()) if head[1].upper() in ENGINES else ("", text.upper().index("SQL") + 3)
+
+
+def _backend(engine: str) -> str:
+    return ENGINES.get(engine, "").strip("*")
+
+
+def _refuse_unknown_engine(text: str, engine: str) -> None:
+    head = _HEAD.match(text)
+    word = head[1].upper() if head and not engine else ""
+    if word.startswith("SQL") or (word and nearest(word, ENGINES, cutoff=0.8)):
+        backend_of(word)
+
+
+def _request(text: str, start: int) -> str:
+    """With no verb of its own, it takes every column."""
+    head = _REQUEST_HEAD.match(text, start)
+    middle = head.end() if head else start
+    if _VERB.search(_QUOTED.sub("", text[middle:])):
+        return " " * start + text[start:]
+    return " " * (start - len(_ALL_FIELDS)) + text[start:middle] + _ALL_FIELDS + text[middle:]

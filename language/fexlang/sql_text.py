@@ -1,0 +1,136 @@
+"""Tells code from literals and comments in a database's own SQL, and fills its holes so that values stay values."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from fexlang.errors import Code, FexError
+from fexlang.holes import HOLE, HOLE_RANGE, Holes, confine, piece_in
+from fexlang.values import Piece
+
+
+class Stretch(NamedTuple):
+    kind: str
+    """`code`, `quoted`, `escaped` (where a backslash escapes too), `bracketed`, `body` (in dollar signs), `comment`."""
+    start: int
+    text: str
+
+
+_HOLES = re.compile(f"[{HOLE_RANGE}]+")
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_SINGLE, _DOUBLE, _BACKTICK = (rf"{sign}[^{sign}]*{sign}?" for sign in "'\"`")
+_ESCAPED = r"'(?:[^'\\]|\\.|'')*+'?"
+
+
+@cache
+def _pattern(backend: str, backslashes: bool) -> re.Pattern[str]:
+    kinds = {"escaped": [_ESCAPED] * backslashes, "quoted": [_SINGLE, _DOUBLE], "comment": [r"/\*.*?(?:\*/|\Z)"]}
+    kinds["comment"].append(r"--(?=\s)[^\n]*|#[^\n]*" if backend == "mysql" else r"--[^\n]*")
+    if backend in ("mysql", "sqlite"):
+        kinds["quoted"].append(_BACKTICK)
+    if backend == "mysql" and backslashes:
+        kinds["escaped"].append(_ESCAPED.replace("'", '"'))
+    if backend in ("sqlite", "mssql"):
+        kinds["bracketed"] = [r"\[(?:[^\]]|\]\])*+\]?"]
+    if backend == "oracle":
+        kinds["body"] = [r"\b[nN]?[qQ]'(?:\[.*?\]|\(.*?\)|\{.*?\}|<.*?>|(?P<mark>\S).*?(?P=mark))'"]
+    if backend in ("postgresql", ""):
+        # A literal on the next line goes on with the one before, and is read in the same way.
+        kinds["escaped"].append(rf"(?<![\w$])[eE]{_ESCAPED}(?:(?:\s|--[^\n]*\n)++{_ESCAPED})*")
+        kinds["body"] = [r"(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"]
+    return re.compile("|".join(f"(?P<{kind}>{'|'.join(forms)})" for kind, forms in kinds.items() if forms), re.DOTALL)
+
+
+def stretches(text: str, backend: str = "", backslashes: bool | None = None) -> Iterator[Stretch]:
+    """`backslashes` says whether they escape in every literal; by default they do for MySQL alone."""
+    pattern, position = _pattern(backend, backend == "mysql" if backslashes is None else backslashes), 0
+    while found := pattern.search(text, position):
+        start, end = found.span()
+        if found[0].startswith("/*") and backend in ("postgresql", "mssql"):
+            end = _end_of_nested_comment(text, start)
+        yield Stretch("code", position, text[position:start])
+        yield Stretch(found.lastgroup or "", start, text[start:end])
+        position = end
+    yield Stretch("code", position, text[position:])
+
+
+def code_of(text: str, backend: str = "") -> str:
+    """The text with blanks for its comments and question marks for its literals, so that offsets stay."""
+    masks = {"comment": " "}
+    return "".join(
+        part if kind == "code" else masks.get(kind, "?") * len(part) for kind, _, part in stretches(text, backend)
+    )
+
+
+def left_open(text: str, backend: str) -> str:
+    """The marks that begin the literal or comment in which the text ends."""
+    *_, last, _ = stretches(text, backend)
+    opening = re.match(r"/\*|\$\w*\$|[eE]?.", last.text)
+    return opening[0] if opening else ""
+
+
+def filled(text: str, holes: Holes, backend: str, backslashes: bool | None = None) -> str:
+    """The statement with its outside text, each piece of which stays inside the literal or name where it stands."""
+    if not HOLE.search(text):
+        return text
+    pieces = list(holes)
+    # What is pasted into code comes first, and the text is then read afresh, as the database will read it.
+    settled = "".join(
+        _pasted(part, pieces, backend) if kind == "code" else part
+        for kind, _, part in stretches(text, backend, backslashes)
+    )
+    return "".join(_inside(each, pieces, backend, backslashes) for each in stretches(settled, backend, backslashes))
+
+
+def _pasted(code: str, pieces: list[Piece], backend: str) -> str:
+    def settle(found: re.Match[str]) -> str:
+        text = confine(found[0], pieces)
+        # In a name these are harmless to FOCUS, but start a comment or a literal there.
+        if {"mysql": "#", "postgresql": "$"}.get(backend, "\0") in text:
+            raise _refusal(piece_in(found[0][0], pieces), "outside quotes")
+        return " " + text if text[0] in "-/" else text
+
+    try:
+        return _HOLES.sub(settle, code)
+    except FexError as error:
+        error.offset = None
+        raise
+
+
+def _inside(stretch: Stretch, pieces: Holes, backend: str, backslashes: bool | None) -> str:
+    kind, _, text = stretch
+    if kind == "body" and backend == "postgresql" and HOLE.search(text):
+        for piece in (piece_in(hole, pieces) for hole in HOLE.findall(text)):
+            if "$" in piece.text:
+                raise _refusal(piece, "between dollar signs")
+        opening = text.index("$", 1) + 1
+        return text[:opening] + filled(text[opening:], pieces, backend, backslashes)
+
+    def escaped(found: re.Match[str]) -> str:
+        piece, before = piece_in(found[0], pieces), text[: found.start()]
+        value, sign = piece.text, text.lstrip("eE")[0]
+        if kind == "comment":
+            return value if re.fullmatch(r"[\w.]*", value) else "?"
+        if kind == "escaped" and (len(before) - len(before.rstrip("\\"))) % 2:
+            raise _refusal(piece, "after a backslash")
+        if "\0" in value or kind == "code" or {"bracketed": "]", "body": "'"}.get(kind, "\0") in value:
+            raise _refusal(piece, "in these quotes")
+        value = value.replace("\\", "\\\\") if kind == "escaped" else value
+        return value.replace(sign, sign * 2) if kind in ("quoted", "escaped") else value
+
+    return HOLE.sub(escaped, text)
+
+
+def _end_of_nested_comment(text: str, start: int) -> int:
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(text, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if not depth:
+            return mark.end()
+    return len(text)
+
+
+def _refusal(piece: Piece, where: str) -> FexError:
+    message = f"{piece.origin} came from outside the procedure, and {piece.text[:80]!r} cannot stand {where} in SQL"
+    return FexError(Code.OUTSIDE_TEXT_REFUSED, message)
