@@ -52,9 +52,8 @@ def as_number(value: Typed, offset: int) -> Typed:
         return decided(value, FLOAT)
     if not value.format.numeric:
         hint = "EDIT(text) or TO_NUMBER(text) gives one" if value.format.kind is Kind.TEXT else "use DTADD or DTDIFF"
-        message = (
-            f"a number is required here, not a value of format {value.format.spelling}; {value.format.why_text or hint}"
-        )
+        message = f"a number is required here, not a value of format {value.format.spelling}"
+        message += value.format.explained(hint)
         raise FexError(Code.NUMBER_REQUIRED, message, offset=offset)
     return value
 

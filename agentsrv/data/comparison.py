@@ -11,7 +11,7 @@ from sqlglot import exp
 from agentsrv.data.arithmetic import common_number_format
 from agentsrv.data.conversion import convert
 from agentsrv.data.sql import Sql, operand, sql
-from agentsrv.data.types import DATE, DATETIME, Settings, Typed, default_value, padded, present, trimmed
+from agentsrv.data.types import DATE, DATETIME, Settings, Typed, as_written, default_value, padded, present, trimmed
 from fexlang.dates import has_time
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind, text_format
@@ -27,6 +27,9 @@ _RELATIONS: dict[str, tuple[type[exp.Binary], Callable[[Any, Any], bool]]] = {
 
 
 def compare(relation: str, left: Typed, right: Typed, settings: Settings, offset: int) -> Sql:
+    if relation != "EQ":
+        require_order(left.format, offset)
+        require_order(right.format, offset)
     left, right = comparable([left, right], settings, offset)
     node, holds = _RELATIONS[relation]
     constant = _constant_value(right.sql, right.format)
@@ -39,10 +42,24 @@ def compare(relation: str, left: Typed, right: Typed, settings: Settings, offset
 
 
 def among(left: Typed, values: list[Typed], settings: Settings, offset: int) -> Sql:
+    if all(value.format.kind is Kind.TEXT and value.format != UNDECIDED for value in values):
+        left = as_written(left)
     if len(values) == 1:
         return compare("EQ", left, values[0], settings, offset)
     left, *values = comparable([left, *values], settings, offset)
     return sql(":left IN (:values)", left=present(left).sql, values=[present(value).sql for value in values])
+
+
+def require_order(format: Format, offset: int | None) -> None:
+    if format.misordered:
+        raise FexError(Code.TEXT_COMPARED_WITH_NUMBER, misordering(format), offset=offset)
+
+
+def misordering(format: Format) -> str:
+    return (
+        f"{format.why_text}, and so is not in the order of its {format.inferred.lower()}; "
+        f"correct the value, or DEFINE a field of the format that you mean"
+    )
 
 
 def contains(left: Typed, part: Typed, offset: int) -> Sql:
@@ -75,6 +92,7 @@ def masked(left: Typed, mask: str, holes: Holes) -> Sql:
 
 
 def as_text(value: Typed, offset: int) -> Typed:
+    value = as_written(value)
     if value.format.kind is not Kind.TEXT:
         message = f"text is required here, not a value of format {value.format.spelling}; FPRINT or EDIT gives text"
         raise FexError(Code.TEXT_REQUIRED, message, offset=offset)
@@ -103,8 +121,8 @@ def common_format(values: list[Typed], offset: int) -> Format:
         return text_format(max(format.width for format in formats), varying=any(format.varying for format in formats))
     if not all(fits):
         message = f"text cannot be compared or mixed with a {'date' if result.temporal else 'number'}"
-        message += "; DATECVT or HINPUT gives a date" if result.temporal else "; only text goes in quotes"
-        message += "".join(f"; {format.why_text}" for format in formats if format.why_text)
+        hint = "DATECVT or HINPUT gives a date" if result.temporal else "only text goes in quotes"
+        message += max(formats, key=lambda format: format.why_text).explained(hint)
         raise FexError(Code.TEXT_COMPARED_WITH_NUMBER, message, offset=offset)
     return result
 

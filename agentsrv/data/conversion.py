@@ -11,6 +11,7 @@ from agentsrv.data.types import (
     INTEGER,
     Settings,
     Typed,
+    as_written,
     cast,
     decided,
     default_value,
@@ -32,8 +33,8 @@ _DATE_PARTS = {
     "W": "isodow(:day)",
 }
 _HINTS = {
-    (True, False): "; EDIT(text) or TO_NUMBER(text) gives a number, and DATECVT or HINPUT a date",
-    (False, True): "; FPRINT(value, 'format') gives text",
+    (True, False): "EDIT(text) or TO_NUMBER(text) gives a number, and DATECVT or HINPUT a date",
+    (False, True): "FPRINT(value, 'format') gives text",
 }
 
 
@@ -44,6 +45,9 @@ def convert(value: Typed, format: Format, settings: Settings, offset: int | None
         return Typed(cast(value.sql, format), format, True)
     if source == UNDECIDED and format.kind is not Kind.TEXT:
         return decided(value, format)
+    if format.kind is Kind.TEXT and not format.date_order:
+        value = as_written(value)
+        source = value.format
     result: Sql | None = None
     if format.temporal:
         result = _to_moment(value, format, settings, offset)
@@ -61,7 +65,9 @@ def convert(value: Typed, format: Format, settings: Settings, offset: int | None
         result = _spelled_number(value.constant, format)
     if result is None:
         hint = _HINTS.get((source.kind is Kind.TEXT, format.kind is Kind.TEXT), "")
-        message = f"a result of format {source.spelling} does not suit the format {format.spelling}{hint}"
+        message = (
+            f"a result of format {source.spelling} does not suit the format {format.spelling}{source.explained(hint)}"
+        )
         raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=offset)
     return Typed(result, format, value.missing)
 
@@ -85,7 +91,12 @@ def whole(value: Typed) -> Sql:
 
 def nudged(number: Sql, decimals: int) -> Sql:
     """A DOUBLE made ready for rounding. 1.005 is held as 1.00499999999999989, yet must round up as it reads."""
-    return sql(":number + sign(:number) * :nudge", number=number, nudge=exp.Literal.number(f"1e-{decimals + 7}"))
+    return sql(f":number + {nudge(':number', f'1e-{decimals}')}", number=number)
+
+
+def nudge(number: str, unit: str) -> str:
+    """A template for a few of a DOUBLE's last bits, or what a subtraction leaves; always far below the unit."""
+    return f"sign({number}) * least(abs({number}) * 5e-16 + {unit} * 1e-8, {unit} * 1e-2)"
 
 
 def refuse_cutting(value: Typed, format: Format) -> Typed:

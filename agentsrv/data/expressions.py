@@ -10,7 +10,17 @@ from agentsrv.data.conversion import convert, refuse_cutting
 from agentsrv.data.functions.calls import SEE_MISSING, compile_call
 from agentsrv.data.scope import Scope
 from agentsrv.data.sql import Sql, case, joined, operand, sql
-from agentsrv.data.types import DATETIME, FLOAT, Typed, cast, default_value, number_constant, present, text_constant
+from agentsrv.data.types import (
+    DATETIME,
+    FLOAT,
+    Typed,
+    as_written,
+    cast,
+    default_value,
+    number_constant,
+    present,
+    text_constant,
+)
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind, parse_format
@@ -146,7 +156,7 @@ class _Compiler:
         if not wanted or _is(node.left, "_FOC_NULL"):
             return None
         left, settings = self.value(node.left), self.scope.setting
-        masks = masks and node.relation == "EQ" and left.format.kind is Kind.TEXT and not left.format.varying
+        masks = masks and node.relation == "EQ" and _takes_masks(left.format)
         tests: list[Sql] = []
         equal: list[Typed] = []
         for each in wanted:
@@ -159,7 +169,7 @@ class _Compiler:
             elif _is(each, "_FOC_MISSING") or isinstance(each, nodes.Missing):
                 tests.append(sql(":value IS NULL", value=left.sql))
             elif masks and isinstance(each, nodes.Text) and "$" in each.text:
-                tests.append(comparison.masked(left, each.text, self.scope.holes))
+                tests.append(comparison.masked(as_written(left), each.text, self.scope.holes))
             elif name := self._file_named(each):
                 tests.append(listed.in_file(left, name, self.scope, each.offset))
             else:
@@ -197,16 +207,17 @@ class _Compiler:
         while isinstance(first, nodes.Binary):
             steps.append((first.operator, first.right))
             first = first.left
-        result = present(self.value(first))
+        result = self.value(first)
+        result = present(as_written(result) if "|" in steps[-1][0] else result)
         for operator, run in groupby(reversed(steps), key=lambda step: step[0]):
-            values = [(present(self.value(right)), right.offset) for _, right in run]
+            values = [(self.value(right), right.offset) for _, right in run]
             if operator in ("|", "||"):
-                texts = [comparison.as_text(*each) for each in ((result, first.offset), *values)]
+                texts = [present(comparison.as_text(*each)) for each in ((result, first.offset), *values)]
                 result = arithmetic.concatenate(operator, texts)
                 continue
             for value, offset in values:
                 at_fault = offset if result.format.numeric or result.format.kind is Kind.DATE else first.offset
-                result = arithmetic.calculate(operator, result, value, self.scope.setting, at_fault)
+                result = arithmetic.calculate(operator, result, present(value), self.scope.setting, at_fault)
         return result
 
     def _results(self, node: nodes.If) -> list[Expression]:
@@ -236,6 +247,8 @@ class _Compiler:
         results = [_constant(text, numbers) for text in texts]
         format = wanted or comparison.common_format(results or [text_constant(" ")], node.offset)
         outcomes = [convert(result, format, settings, node.offset).sql for result in results]
+        if not all(is_number(code) or not code.strip() for code, _ in pairs):
+            subject = as_written(subject)
         codes = [_constant(code, subject.format.numeric) for code, _ in pairs]
         subject, *codes = comparison.comparable([present(subject), *codes], settings, node.offset)
         otherwise = outcomes.pop() if node.otherwise else default_value(format)
@@ -257,6 +270,12 @@ class _Compiler:
             self.operands[known:] = [result]
             return Typed(result.sql.copy(), result.format, result.missing)
         return result
+
+
+def _takes_masks(format: Format) -> bool:
+    if format.inferred:
+        return format.kind in (Kind.TEXT, Kind.INTEGER)
+    return format.kind is Kind.TEXT and not format.varying
 
 
 def _ungrouped(node: Expression) -> Expression:

@@ -113,6 +113,13 @@ def wider_format(one: Format, other: Format) -> Format:
     """One that holds the values of both; text, if they have no kind in common."""
     if one == other or UNDECIDED in (one, other):
         return other if one == UNDECIDED else one
+    wider, marked = _wider(one, other), max(one, other, key=lambda each: bool(each.why_text))
+    if not (one.inferred and other.inferred):
+        return wider
+    return structs.replace(wider, inferred=marked.inferred, why_text=marked.why_text)
+
+
+def _wider(one: Format, other: Format) -> Format:
     if one.numeric and other.numeric:
         letter = max(_NUMBER_LETTERS[one.kind], _NUMBER_LETTERS[other.kind], key="IPD".index)
         decimals = max(one.decimals, other.decimals)

@@ -83,6 +83,14 @@ def decided(value: Typed, format: Format) -> Typed:
     return result if value.missing else present(result)
 
 
+def as_written(value: Typed) -> Typed:
+    """For where text is needed. Inferred whole numbers may be codes, and are text as soon as one has a letter."""
+    if not value.format.inferred or value.format.kind is not Kind.INTEGER:
+        return value
+    digits = sql("CAST(:number AS VARCHAR)", number=value.sql)
+    return Typed(digits, text_format(value.format.width, varying=True), value.missing)
+
+
 def text_constant(text: str) -> Typed:
     return Typed(literal(text.rstrip(" ")), text_format(len(text)))
 

@@ -12,6 +12,8 @@ from fexlang.errors import Code, FexError
 MAXIMUM_TEXT_WIDTH = 32_767
 MAXIMUM_NUMBER_WIDTH = 40
 MAXIMUM_DECIMALS = 31
+INFERENCES = ("ON", "NUMBERS", "DATES", "CODES")
+"""The last three are text that is mostly digits: numbers or dates with a word among them, or codes such as 007."""
 
 
 class Kind(Enum):
@@ -40,8 +42,20 @@ class Format(Struct, frozen=True):
     """How a date or time is displayed: see `fexlang.pictures`."""
     digits: str = ""
     """The picture of its bare digits, such as `%Y%m%d`."""
+    inferred: str = ""
+    """One of `INFERENCES`, if the day's data chose it. A request must then mean the same under a like format."""
     why_text: str = ""
-    """For a column of a file with no Master that is mostly numbers: which value makes it text."""
+    """For inferred text that is mostly numbers or dates: which value, on which line, makes it text."""
+
+    def explained(self, otherwise: str = "") -> str:
+        """For the end of a message that refuses it: why it is text, or else some other advice."""
+        advice = self.why_text or otherwise
+        return f"; {advice}" if advice else ""
+
+    @property
+    def misordered(self) -> bool:
+        """Whether it is text that stands for values with another order."""
+        return self.inferred in ("NUMBERS", "DATES")
 
     @property
     def numeric(self) -> bool:

@@ -6,17 +6,17 @@ from datetime import date, datetime, time
 from agentsrv.data import dates
 from agentsrv.data.conversion import whole
 from agentsrv.data.functions import environment
-from agentsrv.data.functions.arguments import checked_length, format_argument, read_arguments
+from agentsrv.data.functions.arguments import checked_length, read_arguments
 from agentsrv.data.functions.call import Call, Given
 from agentsrv.data.scope import Scope
 from agentsrv.data.sql import literal, sql
-from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, Typed, decided, number_constant, present
+from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, Typed, as_written, decided, number_constant, present
 from fexlang import nodes
 from fexlang.dates import has_time
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, Kind, find_format, text_format
 from fexlang.numerals import is_number
-from fexlang.signatures.model import Parameter, Takes
+from fexlang.signatures.model import Parameter, Takes, format_argument
 from fexlang.signatures.registry import require_signature
 
 Compile = Callable[[nodes.Expression], Typed]
@@ -38,7 +38,7 @@ def compile_call(node: nodes.Call, scope: Scope, compile: Compile, target: Targe
         elif parameter.takes is Takes.WORD and isinstance(argument, nodes.Name):
             given.append(parameter.word(argument.name, argument.offset))
         else:
-            value = compile(argument)
+            value = as_written(compile(argument)) if parameter.takes is Takes.TEXT else compile(argument)
             given.append(
                 _checked(call, parameter, value if node.name in SEE_MISSING else present(value), argument.offset)
             )
@@ -88,7 +88,7 @@ def _checked(call: Call, parameter: Parameter, value: Typed, offset: int) -> Giv
     if parameter.takes in (Takes.WORD, Takes.CONSTANT, Takes.FORMAT, Takes.OUTPUT):
         wanted = "a literal"
     message = f"the {parameter.name} of {call.signature.name} must be {wanted}, not a value of format {format.spelling}"
-    raise FexError(Code.WRONG_ARGUMENT, message, offset=offset)
+    raise FexError(Code.WRONG_ARGUMENT, message + format.explained(), offset=offset)
 
 
 def _number(parameter: Parameter, value: Typed, offset: int) -> Typed:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from agentsrv.data.arithmetic import common_number_format, power
-from agentsrv.data.comparison import common_format, compare, in_common_format
+from agentsrv.data.comparison import common_format, compare, in_common_format, require_order
+from agentsrv.data.conversion import nudge
 from agentsrv.data.functions.call import Call, Functions, real
 from agentsrv.data.types import FLOAT, Typed, packed_format, whole_digits
 from fexlang.formats import Kind, text_format
@@ -27,6 +28,9 @@ def _to_whole(function: str) -> Callable[[Call], Typed]:
 def _choice(function: str) -> Callable[[Call], Typed]:
     def result(call: Call) -> Typed:
         format = common_format(call.all_values, call.offset)
+        if function != "coalesce":
+            for value in call.all_values:
+                require_order(value.format, call.offset)
         values = [in_common_format(value, format, call.settings, call.offset) for value in call.all_values]
         chosen = call.sql(f"{function}(:values)", values=[value.sql for value in values])
         return Typed(chosen, format, all(value.missing for value in values))
@@ -45,8 +49,7 @@ def _nullif(call: Call) -> Typed:
 def _round(call: Call) -> Typed:
     number, places = call.all_values
     if number.format.kind is Kind.FLOAT or places.constant is None:
-        # The nudge makes 1.005 round as it reads, although a DOUBLE holds a little less.
-        return call.real("round(:number + sign(:number) * pow(10, -7 - :places), CAST(:places AS INT))")
+        return call.real(f"round(:number + {nudge(':number', 'pow(10, -:places)')}, CAST(:places AS INT))")
     decimals = min(max(int(places.constant), 0), number.format.decimals)
     exact = number.format.kind is Kind.INTEGER
     return Typed(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from agentsrv.data.comparison import require_order
 from agentsrv.data.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Output, Plan, Role, grouping_of
@@ -13,7 +14,7 @@ from agentsrv.data.requests.widening import is_amount, resized
 from agentsrv.data.sql import Sql, sql
 from agentsrv.data.types import FLOAT, Typed
 from fexlang.errors import Code, FexError
-from fexlang.formats import UNDECIDED, Format, Kind, parse_format
+from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, parse_format
 from fexlang.nodes import Name
 
 RANK = parse_format("I7")
@@ -95,6 +96,7 @@ class Level:
             else self._measure(function, field, self.grouping, node)
         )
         if scope == "RNK":
+            require_order(own.format, node.offset)
             rank = Field(field.name, RANK, fresh_name("rank"), inferred=True)
             self.plan.ranks[rank.column] = own
             return rank
@@ -133,7 +135,7 @@ class Level:
         return field
 
     def _measure(self, function: str, field: Field, grouping: Grouping, node: Name) -> Field:
-        if function in ("", "SUM") and field.format.why_text:
+        if function in ("", "SUM") and field.format.inferred in ("NUMBERS", "CODES"):
             message = f"{field.name} cannot be added up: {field.format.why_text}. LST.{field.name} gives its last value"
             raise FexError(Code.NUMBER_REQUIRED, message, offset=node.offset)
         if field.format == UNDECIDED and function in _NEED_NUMBERS:
@@ -143,10 +145,14 @@ class Level:
         function = {"": "SUM", "DST": "MAX"}.get(function, function)
         if function in _NEED_NUMBERS:
             _require_number(field, node)
+        if function in ("MIN", "MAX"):
+            require_order(field.format, node.offset)
         measure = Measure(function, field, grouping)
         if measure not in self.plan.measures:
             grows = field.inferred and function in ("SUM", "SUM.DST", "ASQ")
             format = resized(field.format, field.format.width + _DIGITS_FOR_SUMS) if grows else field.format
+            if function in _NEED_NUMBERS and function != "SUM.DST":
+                format = _for_fractions(format)
             result = structs.replace(field, column=fresh_name("measure"), format=format)
             self.plan.measures[measure] = self._count(field) if function.startswith("CNT") else result
         return self.plan.measures[measure]
@@ -190,12 +196,20 @@ def numbered_output(outputs: Sequence[Output], number: int, offset: int | None) 
 
 def _require_number(field: Field, node: Name) -> None:
     if not field.format.numeric:
-        message = f"{node.name} needs a number, and {field.name} is {field.format.spelling}"
+        message = f"{node.name} needs a number, and {field.name} is {field.format.spelling}{field.format.explained()}"
         raise FexError(Code.NUMBER_REQUIRED, message, offset=node.offset)
 
 
+def _for_fractions(format: Format) -> Format:
+    """A mean must not lose its fraction because today's values happen to have none."""
+    if not format.inferred:
+        return format
+    decimals = max(format.decimals, 2)
+    return parse_format(f"D{min(format.width + 3, MAXIMUM_NUMBER_WIDTH)}.{decimals}c")
+
+
 def _share_format(format: Format, function: str) -> Format:
-    if function.startswith("CNT") or format.kind is Kind.FLOAT:
+    if function.startswith("CNT") or format.kind is Kind.FLOAT or format.inferred:
         return parse_format(f"D{max(format.width, 7)}.2")
     decimals = format.decimals if format.kind is Kind.PACKED else 0
     return parse_format(f"{format.spelling[0]}{max(format.width, decimals + 5)}{f'.{decimals}' if decimals else ''}")

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from msgspec import structs
 
+from agentsrv.data.comparison import misordering, require_order
 from agentsrv.data.conversion import convert
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field
@@ -80,6 +81,11 @@ class _Planner:
         if sort.item.format:
             value = convert(value, sort.item.format, self.context.setting, sort.item.offset)
             field = structs.replace(field, inferred=False)
+        if sort.limit is not None or sort.rank_title is not None or sort.descending:
+            require_order(value.format, sort.offset)
+        elif value.format.misordered and not presorted:
+            # The groups are right, and listing them is the way to find the odd values.
+            self.context.workspace.log("warning", [misordering(value.format)])
         worked_out = trimmed(value) if sort.bands or sort.item.format or value.format.varying else None
         if worked_out is not None:
             field = structs.replace(field, format=value.format, column=fresh_name("key"))
@@ -245,7 +251,8 @@ def _rank_for(sort: Sort) -> str:
 def _banded(value: Typed, bands: Bands) -> Typed:
     size = Decimal(bands.size)
     if not value.format.numeric or size <= 0:
-        raise FexError(Code.BAD_REQUEST, "IN-GROUPS-OF needs a numeric field and a size above 0", offset=bands.offset)
+        message = f"IN-GROUPS-OF needs a numeric field and a size above 0{value.format.explained()}"
+        raise FexError(Code.BAD_REQUEST, message, offset=bands.offset)
     format = value.format
     if size % 1 and format.kind is not Kind.FLOAT:
         decimals = max(len(bands.size.partition(".")[2]), format.decimals)

@@ -1,5 +1,7 @@
 """Groups records, and works out the aggregates of each line."""
 
+from decimal import Decimal
+
 from sqlglot import exp
 
 from agentsrv.data.conversion import convert
@@ -9,7 +11,7 @@ from agentsrv.data.requests.records import Repeats
 from agentsrv.data.requests.steps import Rows, column, columns, fresh_name, row_number, running, same, window
 from agentsrv.data.sql import Sql, joined, sql
 from agentsrv.data.types import FLOAT, Typed, cast, trimmed
-from fexlang.formats import Kind
+from fexlang.formats import Format, Kind
 
 RECORDS = "records"
 """The column with the number of records behind a line."""
@@ -90,8 +92,10 @@ def _grouped(records: Rows, repeats: Repeats, plan: Plan, grouping: Grouping, va
 
 def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan: Plan) -> Sql:
     function = measure.function
-    if result.format.kind is Kind.FLOAT and function in _FOR_FLOATS:
+    if measure.operand.format.kind is Kind.FLOAT and function in _FOR_FLOATS:
         return sql(_FOR_FLOATS[function], value=value)
+    if function in ("AVE", "AVE.DST") and result.format.kind is not Kind.FLOAT and result.format.decimals < 10:
+        return _exact_mean(value, "DISTINCT " * (function != "AVE"), result.format)
     if function in _FRACTIONS:
         fraction = Typed(sql(_FRACTIONS[function], value=value), FLOAT, result.nullable)
         return convert(fraction, result.format, plan.context.setting).sql
@@ -99,3 +103,14 @@ def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan:
     number = order[0] if len(order) == 1 else exp.Anonymous(this="row", expressions=order)
     aggregate = sql(_AGGREGATES[function], value=value, number=number)
     return cast(aggregate, result.format) if function.startswith("SUM") else aggregate
+
+
+def _exact_mean(value: Sql, distinct: str, format: Format) -> Sql:
+    """In whole units of the last decimal, since a DOUBLE cannot tell a half from its neighbours in a large number."""
+    total, count = f"sum({distinct}:value)", f"nullif(count({distinct}:value), 0)"
+    if format.kind is Kind.INTEGER:
+        return cast(sql(f"divide({total}, {count})", value=value), format)
+    units = f"CAST({total} * {10**format.decimals} AS DECIMAL(38, 0))"
+    rounded = f"divide(2 * CAST({units} AS INT128) + sign({total}) * {count}, 2 * {count})"
+    unit = Decimal(1).scaleb(-format.decimals)
+    return cast(sql(f"CAST({rounded} AS DECIMAL(38, 0)) * :unit", value=value, unit=unit), format)

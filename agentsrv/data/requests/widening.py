@@ -1,5 +1,7 @@
 """Formats that hold more than a field's own: for sums, and for fields that several files share."""
 
+from msgspec import structs
+
 from agentsrv.data.display import portable
 from agentsrv.data.holds import wider_format
 from agentsrv.data.requests.fields import Field
@@ -19,7 +21,8 @@ def resized(format: Format, width: int, decimals: int | None = None) -> Format:
     decimals = format.decimals if decimals is None else decimals
     width = min(max(width, format.width), MAXIMUM_NUMBER_WIDTH)
     options = format.options if "C" in format.options or format.kind is not Kind.FLOAT else f"c{format.options}"
-    return parse_format(f"{format.spelling[0].upper()}{width}{f'.{decimals}' if decimals else ''}{options}")
+    wider = parse_format(f"{format.spelling[0].upper()}{width}{f'.{decimals}' if decimals else ''}{options}")
+    return structs.replace(wider, inferred=format.inferred)
 
 
 def common_format(left: Field, right: Field, code: Code, offset: int) -> Format:
@@ -33,7 +36,8 @@ def common_format(left: Field, right: Field, code: Code, offset: int) -> Format:
     if alike or guessed:
         return wider_format(one, other)
     message = f"{left.name} is {one.spelling} and {right.name} in the other file is {other.spelling}"
-    raise FexError(code, f"{message}; DEFINE one of them again, so that they agree", offset=offset)
+    advice = one.explained(other.why_text or "DEFINE one of them again, so that they agree")
+    raise FexError(code, message + advice, offset=offset)
 
 
 def widened(field: Field, format: Format) -> Sql:

@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from agentsrv.data.database import QueryError
+from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import Layout, item
+from agentsrv.data.sources.records import Layout, Record, item, open_text
 from agentsrv.data.sources.staging import Staged
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
@@ -28,6 +29,21 @@ class DataFile(Struct, frozen=True):
     def is_empty_row(self) -> str:
         items = ", ".join(map(item, range(self.layout.count)))
         return f"CASE WHEN t0 IS NULL OR starts_with(t0, ' ') THEN trim(concat({items}), ' ') = '' ELSE false END"
+
+    def line_of(self, position: int, value: str) -> int:
+        """The line of the first record that has this item, blanks aside; 0 if none has."""
+        layout, path = self.layout, self.version.path
+        records = layout.records_holding(path, value) if isinstance(layout, Delimited) else layout.records(path)
+        return next((each.line for each in records if not each.fault and each.items[position].strip(" ") == value), 0)
+
+    def last_line_with(self, text: str) -> int:
+        with open_text(self.version.path, self.encoding) as file:
+            return max((number for number, line in enumerate(file, 1) if text in line), default=0)
+
+    def first_misshapen(self) -> Record | None:
+        layout, path = self.layout, self.version.path
+        records = layout.doubtful_records(path) if isinstance(layout, Delimited) else layout.records(path)
+        return next((record for record in records if record.fault), None)
 
     def fault(self, line: int, message: str, code: int = Code.RECORD_UNREADABLE) -> FexError:
         return FexError(code, message, place=Place(self.shown, line))

@@ -1,9 +1,11 @@
 """Files whose items are parted by a delimiter: CSV, TAB and DFIX."""
 
+import io
 import mmap
+import os
 import re
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import islice
@@ -11,9 +13,22 @@ from itertools import islice
 from msgspec import Struct
 
 from agentsrv.data.database import literal
-from agentsrv.data.sources.records import DUCKDB_ENCODINGS, LONGEST_RECORD, UTF_8, Record, fitted, open_text, read_csv
+from agentsrv.data.sources.records import (
+    DUCKDB_ENCODINGS,
+    LONGEST_RECORD,
+    UTF_8,
+    Record,
+    cast_items,
+    fitted,
+    item,
+    looks_like_totals,
+    open_text,
+    read_csv,
+    without_totals,
+)
 
 _NEVER_CLOSED = "a quote is never closed"
+_TAIL = 1 << 15
 
 
 class Delimited(Struct, frozen=True, tag=True):
@@ -27,14 +42,46 @@ class Delimited(Struct, frozen=True, tag=True):
     skips_empty_rows: bool = False
     record_delimiter: str = ""
     encoding: str = UTF_8
+    skips_totals: bool = False
 
     def rows(self, path: str) -> Generator[Record, None, None]:
         """The header and all that follows it, each with as many items as it has."""
         with closing(self._lines(path)) as lines:
             yield from self.split(islice(enumerate(lines, 1), self.skip, None))
 
-    def records(self, path: str) -> Iterator[Record]:
-        return fitted(islice(self.rows(path), self.header, None), self)
+    def records(self, path: str) -> Generator[Record, None, None]:
+        records = fitted(islice(self.rows(path), self.header, None), self)
+        yield from without_totals(records) if self.skips_totals else records
+
+    def last_record(self, path: str) -> Record | None:
+        """Found from the end of the file, so that one which spans lines may be misread."""
+        if self.record_delimiter:
+            return None
+        with open(path, "rb") as file:
+            file.seek(start := max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+            lines = io.StringIO(file.read().decode(self.encoding, "replace"), newline="").readlines()[bool(start) :]
+        records = (record for line in reversed(lines) for record in fitted(self.split(iter([(0, line)])), self))
+        return next(records, None)
+
+    def records_holding(self, path: str, text: str) -> Iterator[Record]:
+        """At least those records in which the text stands. Passing over the other lines is ten times quicker."""
+        quote = self.enclosure
+        if quote and quote in text:
+            return self.records(path)
+        return self._records_among(path, lambda line: text in line or bool(quote and line.count(quote) % 2))
+
+    def doubtful_records(self, path: str) -> Iterator[Record]:
+        """At least those records that have a fault."""
+        delimiter, between, quote = self.delimiter, self.count - 1, self.enclosure or "\0"
+        return self._records_among(path, lambda line: line.count(delimiter) != between or quote in line)
+
+    def _records_among(self, path: str, wanted: Callable[[str], bool]) -> Iterator[Record]:
+        with closing(self.records(path)) as records:
+            first = next(records, None)
+        if first:
+            with closing(self._lines(path)) as lines:
+                numbered = islice(enumerate(lines, 1), first.line - 1, None)
+                yield from fitted(self.split(pair for pair in numbered if wanted(pair[1])), self)
 
     def split(self, lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
         """Cut numbered lines, with their ends, into records. Blank lines are left out."""
@@ -63,7 +110,14 @@ class Delimited(Struct, frozen=True, tag=True):
             return None
         quote = literal(self.enclosure)
         options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}"
-        return read_csv(path, self.encoding, types, f"{options}, header = {self.header}, skip = {first.line - 1}")
+        options += f", header = {self.header}, skip = {first.line - 1}"
+        if not (self.skips_totals and (last := self.last_record(path)) and looks_like_totals(last)):
+            return read_csv(path, self.encoding, types, options)
+        items = list(map(item, range(self.count)))
+        kept = f"trim(concat({', '.join(items)}), ' ') <> ''" if self.skips_empty_rows else "true"
+        texts = read_csv(path, self.encoding, ["VARCHAR"] * self.count, options)
+        all_but_last = f"SELECT * FROM {texts} WHERE {kept} QUALIFY lead(true) OVER () IS NOT NULL"
+        return f"(SELECT {cast_items(items, types)} FROM ({all_but_last}))"
 
     def can_trim(self, path: str) -> bool:
         """DuckDB does not tell whether an item was enclosed, and so whether its blanks count."""

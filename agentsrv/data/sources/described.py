@@ -7,6 +7,7 @@ from contextlib import closing
 from msgspec import structs
 
 from agentsrv.data.clock import first_year
+from agentsrv.data.sources import total_rows
 from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Habits
@@ -14,7 +15,7 @@ from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Sheet
 from agentsrv.data.sources.fixed import LENGTH_DIGITS, CommaDollar, Fixed
 from agentsrv.data.sources.headers import positions_by_header
-from agentsrv.data.sources.records import UTF_8, Layout, open_text
+from agentsrv.data.sources.records import UTF_8, Layout, Record, looks_like_totals, open_text
 from agentsrv.data.sources.spellings import NOTATIONS, OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import TextSource
 from agentsrv.data.sources.versions import Version
@@ -37,8 +38,9 @@ _PSEUDO_FIELDS = ("DELIMITER", "ENCLOSURE")
 
 
 def text_source(
-    synonym: Synonym, version: Version, shown: str, filedef: FileDef | None, workspace: Workspace
+    synonym: Synonym, version: Version, shown: str, filedef: FileDef | None, workspace: Workspace, *, ours: bool = False
 ) -> TextSource:
+    """`ours` says that this agent made the synonym."""
     synonym = _without_pseudo_fields(synonym)
     segment, encoding = synonym.segments[0], encoding_of(synonym.codepage)
     layout = _layout(synonym, version.path, encoding, filedef)
@@ -57,7 +59,30 @@ def text_source(
         doubled_quotes=segment.option("QUOTES").upper() == "DOUBLED",
         forgives_dates=workspace.setting("ALLOWCVTERR") == "ON",
     )
-    return TextSource(synonym, workspace, DataFile(version, shown, layout, encoding), positions, habits)
+    total_row = segment.option("TOTAL_ROW", workspace.setting("TOTAL_ROW")).upper()
+    if total_row not in ("AUTO", "SKIP", "KEEP"):
+        raise FexError(Code.BAD_SYNONYM, f"in the Access File, TOTAL_ROW is AUTO, SKIP or KEEP, not {total_row}")
+    if total_row == "SKIP" and isinstance(layout, Delimited | Sheet):
+        layout = structs.replace(layout, skips_totals=True)
+    source = TextSource(synonym, workspace, DataFile(version, shown, layout, encoding), positions, habits)
+    if total_row == "AUTO" and not ours and isinstance(layout, Delimited | Sheet) and layout.header:
+        _refuse_totals(source, layout)
+    return source
+
+
+def _refuse_totals(source: TextSource, layout: Delimited | Sheet) -> None:
+    """A Master's user may want the row, to check the others against, so it is never left out unasked."""
+    file, workspace = source.file, source.workspace
+
+    def totals() -> list[Record]:
+        last = layout.last_record(file.version.path)
+        if not last or not looks_like_totals(last):
+            return []
+        above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
+        return [] if total_rows.judge(last, above, source.decoders, workspace) == "data" else [last]
+
+    for last in remembered(workspace, file.version, ("totals", layout, source.decoders), list[Record], totals):
+        raise total_rows.refusal(last, file)
 
 
 def encoding_of(codepage: str) -> str:
@@ -139,7 +164,8 @@ def _fixed(fields: tuple[Field, ...], path: str, encoding: str, filedef: FileDef
     length = filedef.record_length if filedef and filedef.fixed else 0
     if length and re.search("[\r\n]", _start(path, encoding, length + 1)):
         length = 0
-    return Fixed(tuple(widths), tuple(counted), encoding, length)
+    needs_digits = any(field.usage.numeric and field.name and not field.missing for field in fields)
+    return Fixed(tuple(widths), tuple(counted), encoding, length, skips_blank_lines=needs_digits)
 
 
 def _by_header(

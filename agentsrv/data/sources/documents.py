@@ -1,6 +1,7 @@
 """Layouts that are not lines of items: JSON and Excel."""
 
 import json
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -10,7 +11,16 @@ from msgspec import Struct
 
 from agentsrv.data.database import literal
 from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import UTF_8, Record, cast_items, fitted, numbered_lines, open_text, read_lines
+from agentsrv.data.sources.records import (
+    UTF_8,
+    Record,
+    cast_items,
+    fitted,
+    numbered_lines,
+    open_text,
+    read_lines,
+    without_totals,
+)
 from fexlang.errors import Code, FexError, suggestion
 
 # DuckDB holds a JSON number as a double, which cannot keep this many digits.
@@ -108,6 +118,7 @@ class Sheet(Struct, frozen=True, tag=True):
     skip: int = 0
     skips_empty_rows: bool = True
     keeps_blanks: bool = False
+    skips_totals: bool = False
 
     def rows(self, path: str) -> Generator[Record, None, None]:
         cells = current_reading().once((path, self.name), lambda: _cells(path, self.name))
@@ -116,7 +127,11 @@ class Sheet(Struct, frozen=True, tag=True):
                 yield Record(number, ",".join(row), [*row, *[""] * (self.count - len(row))])
 
     def records(self, path: str) -> Iterator[Record]:
-        return fitted(islice(self.rows(path), self.header, None), self)
+        records = fitted(islice(self.rows(path), self.header, None), self)
+        return without_totals(records) if self.skips_totals else records
+
+    def last_record(self, path: str) -> Record | None:
+        return next(iter(deque(fitted(self.rows(path), self), 1)), None)
 
     def table(self, path: str, types: Sequence[str]) -> None:
         return None

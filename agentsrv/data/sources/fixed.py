@@ -22,6 +22,8 @@ class Fixed(Struct, frozen=True):
     encoding: str
     record_length: int = 0
     """Set where records have no line ends."""
+    skips_blank_lines: bool = False
+    """Whether a line of blanks cannot be a record."""
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
 
@@ -32,6 +34,8 @@ class Fixed(Struct, frozen=True):
     def records(self, path: str) -> Iterator[Record]:
         spans, total = list(self._spans()), sum(self.widths)
         for number, text in self._lines(path):
+            if self.skips_blank_lines and not text.strip(" "):
+                continue
             items, fault = [text[start : start + width] for start, width, _ in spans], ""
             for position in (position for position, counted in enumerate(self.counted) if counted):
                 length, rest = items[position][:LENGTH_DIGITS], items[position][LENGTH_DIGITS:]
@@ -49,6 +53,10 @@ class Fixed(Struct, frozen=True):
             return None
         texts, total = [], sum(self.widths)
         regular = [f"(strlen(line) <= {total} OR length(rtrim(line, ' ')) <= {total})"]
+        if self.skips_blank_lines:
+            regular.append(
+                "CASE WHEN suffix(line, ' ') AND prefix(line, ' ') THEN rtrim(line, ' ') <> '' ELSE true END"
+            )
         for start, width, counted in self._spans():
             if not counted:
                 texts.append(f"substr(line, {start + 1}, {width})")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from agentsrv.data.sources.spellings import (
     COMMA,
@@ -35,6 +35,8 @@ _WHOLE = "-?(?:0|[1-9][0-9]*)"
 _DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
 _DIGITS = "[-+(]?[0-9.,]*[0-9][-)]?"
 _AN_AMOUNT = re.compile(f"-?[$€£¥]? ?{_DIGITS} ?[$€£¥%]?")
+_A_CODE = re.compile(r"[-+/\w]*[0-9][-+/\w]*", re.ASCII)
+_A_DAY = re.compile(r".*(19|20)[0-9]{2}([-/. T].*)?")
 _HEADROOM = 3
 """Digits to spare in a number's width, for its totals."""
 _DAY_OR_MONTH_FIRST = [
@@ -50,6 +52,7 @@ _DAYS = [
 ]
 _TIMES = ("", " [HH]:[MI]", " [HH]:[MI]:[SS]", " [HH12]:[MI] [AM]", " [HH12]:[MI]:[SS] [AM]")
 _PATTERNS = {day + time: date_shape(picture_of(day + time)) for day in _DAYS for time in _TIMES}
+_ISO = f"{ISO_DATE}(?:{ISO_TIME})?"
 _ANY_DATE = re.compile(r"[0-9A-Za-z]{1,9}[-/. ]? ?[0-9A-Za-z]{1,9}[-/., ]{0,2}[0-9]{1,4}( [0-9:]+( ..)?)?")
 
 
@@ -65,6 +68,10 @@ class Guess(Struct):
     doubt: str = ""
     numbers: dict[str, Format] = {}
     """Its format in each notation that suits all its values."""
+    mostly: str = ""
+    """NUMBERS, DATES or CODES, if most of its values are that."""
+    odd: str = ""
+    """Then, a value that makes it text."""
 
     @property
     def text(self) -> str:
@@ -73,6 +80,9 @@ class Guess(Struct):
     def all(self, shape: str) -> bool:
         pattern = re.compile(shape)
         return all(map(pattern.fullmatch, self.sample))
+
+    def most(self, shape: str) -> bool:
+        return 2 * sum(map(bool, map(re.compile(shape).fullmatch, self.sample))) >= len(self.sample)
 
 
 class Hints(Struct, frozen=True):
@@ -166,7 +176,7 @@ def _is_a_day(text: str) -> bool:
 
 
 def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
-    text, notations, patterns = guess.text, _notations(guess, hints), _date_patterns(guess, hints)
+    text, notations, patterns = guess.text, _notations(guess, hints), _date_patterns(guess)
     measures = _text_measures(guess.item, text if trim else guess.item) | {"count": f"count({text})"}
     for notation in notations:
         number = plain_number(text, notation)
@@ -176,22 +186,30 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         measures[notation, "decimals"] = rf"max(length(regexp_extract({number}, '\.([0-9]*)', 1)) - {exponent})"
     measures["example"] = f"arg_max({text}, contains({text}, ','))"
     measures["amounts"] = f"count_if({matches(text, _AN_AMOUNT.pattern)})"
-    measures["other"] = f"min({text}) FILTER (NOT {matches(text, _DIGITS)})" if guess.may_be_number else f"max({text})"
-    for pattern in patterns:
-        measures[pattern] = f"count({parsed_date(text, picture_of(pattern), hints.first_year or 1900)})"
-    if guess.all(f"{ISO_DATE}(?:{ISO_TIME})?"):
-        iso = matches(text, f"{ISO_DATE}(?:{ISO_TIME})?")
-        measures["iso"] = f"count(CASE WHEN {iso} THEN TRY_CAST({text} AS TIMESTAMP) END)"
+    if guess.most(_AN_AMOUNT.pattern):
+        shapes = (_DIGITS, number_shape(hints.notation or POINT, lossless=True))
+        misfits = [f"min({text}) FILTER (NOT {matches(text, shape)})" for shape in shapes]
+        measures["other"] = f"coalesce({', '.join(misfits)}, max({text}))"
+    days = {pattern: parsed_date(text, picture_of(pattern), hints.first_year or 1900) for pattern in patterns}
+    if guess.most(_ISO):
+        days["iso"] = f"CASE WHEN {matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP) END"
+    for pattern, day in days.items():
+        measures[pattern] = f"count({day})"
+        measures[pattern, "other"] = f"min({text}) FILTER ({day} IS NULL)"
 
     def conclude(found: Found) -> None:
         guess.format, guess.plain = _text(found), found["plain"] is not False
         if not found["count"]:
             guess.format = UNDECIDED
             return
-        if found["other"] and 2 * found["amounts"] >= found["count"]:
-            why = f"its column is text, since it holds {'' if guess.may_be_number else 'JSON strings, such as '}"
-            why += repr(found["other"][:40])
-            guess.format = structs.replace(guess.format, why_text=why)
+        likeliest = max(days, key=found.__getitem__, default="")
+        if likeliest and found["count"] <= 2 * found[likeliest] < 2 * found["count"]:
+            guess.mostly, guess.odd = "DATES", found[likeliest, "other"]
+        elif found.get("other") and 2 * found["amounts"] >= found["count"]:
+            guess.mostly, guess.odd = "CODES" if _A_CODE.fullmatch(found["other"]) else "NUMBERS", found["other"]
+            # One of the first rows is the quickest to find again.
+            early = (each for each in guess.sample if _A_CODE.fullmatch(each) and not re.fullmatch(_INTEGER, each))
+            guess.odd = next(early, guess.odd) if guess.mostly == "CODES" else guess.odd
         guess.sample.append(found["example"])
         numbers = {each: _number(found[each, "whole"], found[each, "decimals"]) for each in notations if found[each]}
         guess.numbers = {notation: format for notation, format in numbers.items() if format.numeric}
@@ -209,20 +227,17 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
 
 
 def _surely_text(guess: Guess, hints: Hints) -> bool:
-    amounts = sum(map(bool, map(_AN_AMOUNT.fullmatch, guess.sample)))
-    dated = _date_patterns(guess, hints) or guess.all(f"{ISO_DATE}(?:{ISO_TIME})?")
-    return 2 * amounts < len(guess.sample) and not dated and not _notations(guess, hints)
+    return not (guess.most(_AN_AMOUNT.pattern) or guess.most(_ISO) or _date_patterns(guess) or _notations(guess, hints))
 
 
 def _text_measures(item: str, text: str) -> Measures:
     plain = f"bool_and(NOT (starts_with({item}, ' ') OR ends_with({item}, ' ')))"
-    return {"plain": plain, "longest": f"max(length({text}))", "shortest": f"min(length({text}))"}
+    return {"plain": plain, "longest": f"max(length({text}))"}
 
 
 def _text(found: Found) -> Format:
-    """Text of one length throughout is An, so that it is never padded; any other is AnV."""
-    longest = found["longest"] or 1
-    return text_format(min(longest, MAXIMUM_TEXT_WIDTH), varying=found["shortest"] != longest or not found["plain"])
+    """Never An, even if today's values have one length: its padding would come and go with the data."""
+    return text_format(min(found["longest"] or 1, MAXIMUM_TEXT_WIDTH), varying=True)
 
 
 def _number(whole: int, decimals: int) -> Format:
@@ -241,10 +256,14 @@ def _notations(guess: Guess, hints: Hints) -> list[str]:
     return [each for each in candidates if guess.may_be_number and guess.all(number_shape(each, lossless=True))]
 
 
-def _date_patterns(guess: Guess, hints: Hints) -> list[str]:
-    if not all(map(_ANY_DATE.fullmatch, guess.sample)):
+def _date_patterns(guess: Guess) -> list[str]:
+    """Those that suit all of the sample; failing that, most of it."""
+    if not guess.most(_ANY_DATE.pattern):
         return []
-    return [pattern for pattern, shape in _PATTERNS.items() if guess.all(shape)]
+    fitting = [pattern for pattern, shape in _PATTERNS.items() if guess.all(shape)]
+    if fitting or not guess.most(_A_DAY.pattern):
+        return fitting
+    return [pattern for pattern, shape in _PATTERNS.items() if guess.most(shape)]
 
 
 def _settle_date(guess: Guess, fitting: list[str], hints: Hints) -> None:
@@ -287,4 +306,5 @@ def _settle_notation(guesses: Sequence[Guess], hints: Hints) -> str:
             guess.format = guess.numbers[notation]
         elif guess.format and guess.format.numeric:
             guess.format = text_format(guess.format.width, varying=True)
+            guess.mostly, guess.odd = "NUMBERS", max(guess.sample, key=len)
     return notation

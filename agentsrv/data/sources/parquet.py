@@ -2,7 +2,7 @@
 
 import re
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agentsrv.data.database import execute, identifier, literal
 from agentsrv.data.holds import read_parquet, table_of
@@ -134,18 +134,18 @@ def _fields(version: Version, workspace: Workspace) -> tuple[Field, ...]:
 
 
 def _measure(stored: Stored) -> str:
-    """What a format needs besides the type: the most decimals of a float, or the shortest and longest of a text."""
+    """What a format needs besides the type: the most decimals of a float, or the length of a text."""
     text = f"CAST({identifier(stored.name)} AS VARCHAR)"
     if stored.type in _FLOATS:
         exponent = f"coalesce(TRY_CAST(split_part({text}, 'e', 2) AS INT), 0)"
-        return f"[max(length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent})]"
+        return f"max(length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent})"
     if stored.type in _FORMATS or stored.type.startswith("DECIMAL"):
-        return "[0]"
-    return f"[min(length(rtrim({text}, ' '))), max(length({text}))]"
+        return "0"
+    return f"max(length({text}))"
 
 
-def _format(type: str, sizes: list[int | None]) -> Format:
-    size = max(sizes[-1] or 1, 1)
+def _format(type: str, measured: int | None) -> Format:
+    size = max(measured or 1, 1)
     if type in _FLOATS:
         decimals = min(size, 20)
         return parse_format(f"D{decimals + 18}.{decimals}c")
@@ -154,8 +154,6 @@ def _format(type: str, sizes: list[int | None]) -> Format:
         if decimals > MAXIMUM_DECIMALS:
             return text_format(digits + 3, varying=True)
         return parse_format(f"P{min(max(digits + 2, 15), 40)}" + f".{decimals}" * bool(decimals))
-    return (
-        parse_format(_FORMATS[type])
-        if type in _FORMATS
-        else text_format(min(size, MAXIMUM_TEXT_WIDTH), varying=sizes[0] != size)
-    )
+    if type in _FORMATS:
+        return parse_format(_FORMATS[type])
+    return structs.replace(text_format(min(size, MAXIMUM_TEXT_WIDTH), varying=True), inferred="ON")

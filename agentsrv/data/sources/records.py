@@ -16,6 +16,13 @@ NOT_TEXT = (
 
 DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
 
+_TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|totaal|totale|totalt|sum|summe|somme|summa|gesamt\w*|insgesamt|razem|"
+    r"итого|合計|合计)\b.{0,20}",
+    re.IGNORECASE,
+)
+_FIGURE = re.compile(r"[-+(\u2212]?[0-9.,'\s]*[0-9][-)]?")
+
 
 class Record(NamedTuple):
     line: int
@@ -64,6 +71,28 @@ def fitted(rows: Iterator[Record], layout: Layout) -> Iterator[Record]:
             yield record._replace(items=items[:count])
         else:
             yield record._replace(fault=f"this record has {len(items)} item{'s' * (len(items) != 1)}, not {count}")
+
+
+def is_total_label(text: str) -> bool:
+    return bool(_TOTAL.fullmatch(text.strip("* ")))
+
+
+def looks_like_totals(record: Record) -> bool:
+    """Whether it has figures, and either a label such as Total or else nothing, not even a first item."""
+    words = [text for text in record.items if text.strip("- ") and not _FIGURE.fullmatch(text)]
+    if record.fault or not any(map(_FIGURE.fullmatch, record.items)):
+        return False
+    return any(map(is_total_label, words)) if words else not record.items[0]
+
+
+def without_totals(records: Iterator[Record]) -> Iterator[Record]:
+    held = None
+    for record in records:
+        if held:
+            yield held
+        held = record
+    if held and not looks_like_totals(held):
+        yield held
 
 
 def open_text(path: str, encoding: str) -> TextIO:

@@ -44,8 +44,8 @@ class TextSource(Source):
         self.file = file
         self._survey = survey
         pairs = zip(synonym.fields, positions, strict=True)
-        self._decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
-        self._question = (file.layout, self._decoders)
+        self.decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
+        self._question = (file.layout, self.decoders)
 
     def slow_to_number(self) -> bool:
         return self.file.version.size > SMALL and self._copy() is None
@@ -80,16 +80,18 @@ class TextSource(Source):
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
         reading, version = current_reading(), self.file.version
         hopeful = reading.hopeful and self._survey is None and version.size > SMALL
-        if hopeful and (query := checked_in_passing(self.file, self._decoders, needed, numbered)):
+        if hopeful and (query := checked_in_passing(self.file, self.decoders, needed, numbered)):
             reading.hoped = True
             return query
         survey = self._survey or remembered(self.workspace, version, self._question, Survey, self._look_over)
         types = dict.fromkeys(map(item, range(self.file.layout.count)), "VARCHAR")
-        types |= {decoder.item: decoder.type for decoder in self._decoders if decoder.item in survey.plain}
+        types |= {decoder.item: decoder.type for decoder in self.decoders if decoder.item in survey.plain}
         if survey.empty_rows:
             types["t0"] = "VARCHAR"
         table = survey.regular and self.file.layout.table(self.file.version.path, list(types.values()))
         if not table:
+            if version.size > SMALL and not (reading.error_limit or reading.rejects):
+                self._refuse_a_bad_record()
             return self._select_staged(needed, numbered)
         trim = not self.file.layout.keeps_blanks
         values = [
@@ -98,13 +100,13 @@ class TextSource(Source):
                 if decoder.item in survey.plain and types[decoder.item] == decoder.type
                 else decoder.value(trim=trim)
             )
-            for decoder in (self._decoders[index] for index in needed)
+            for decoder in (self.decoders[index] for index in needed)
         ]
         where = f" WHERE NOT {self.file.is_empty_row()}" if survey.empty_rows else ""
         return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}{where}"
 
     def _look_over(self) -> Survey:
-        layout, decoders = self.file.layout, self._decoders
+        layout, decoders = self.file.layout, self.decoders
         table = self.file.text_table()
         if table is None:
             return Survey(False)
@@ -130,22 +132,43 @@ class TextSource(Source):
         found = execute(self.workspace, f"SELECT {', '.join(f'bool_or({test})' for test in tests)} FROM {table}")
         return list(map(bool, found.fetchall()[0]))
 
+    def _refuse_a_bad_record(self) -> None:
+        """A short cut for a large file. If it finds nothing, staging the whole file gives the last word."""
+        table = self.file.text_table()
+        checked = [decoder for decoder in self.decoders if decoder.field.usage.kind is not Kind.TEXT]
+        if table is None:
+            return
+        if checked:
+            culprits = " ".join(f"WHEN {each.is_bad()} THEN {at}" for at, each in enumerate(checked))
+            texts = ", ".join(f"trim({each.item}, ' ')" for each in checked)
+            judged = f"SELECT CASE {culprits} END AS culprit, * FROM {table}"
+            query = f"SELECT culprit, [{texts}], {self._reason('NULL')} FROM ({judged}) WHERE culprit >= 0 LIMIT 1"
+            try:
+                for culprit, values, reason in execute(self.workspace, query).fetchall():
+                    if line := self.file.line_of(int(checked[culprit].item[1:]), values[culprit]):
+                        raise self.file.fault(line, reason)
+            except QueryError as error:
+                if not irregular(error):
+                    raise
+        if record := self.file.first_misshapen():
+            raise self.file.fault(record.line, record.fault)
+
     def _select_staged(self, needed: list[int], numbered: bool) -> str:
         staged = self.file.staged(self.workspace)
-        bad = current_reading().once((self.file, self._decoders), lambda: self._count_bad_records(staged))
-        values = [decoder.finished(decoder.value(trim=False)) for decoder in (self._decoders[i] for i in needed)]
+        bad = current_reading().once((self.file, self.decoders), lambda: self._count_bad_records(staged))
+        values = [decoder.finished(decoder.value(trim=False)) for decoder in (self.decoders[i] for i in needed)]
         where = f" WHERE {self._reason()} IS NULL" if bad else ""
         return f"SELECT {select_list(needed, values, 'line' * numbered)} FROM {staged.whole()}{where}"
 
-    def _reason(self) -> str:
+    def _reason(self, fault: str = "fault") -> str:
         """SQL for why a staged record is bad; NULL if it is not."""
         branches = [
             f"WHEN {decoder.is_bad()} THEN concat({literal(decoder.field.name + ': ')}, '''', "
             f"left(trim({decoder.item}, ' '), 60), ''' ', {literal(decoder.expectation())})"
-            for decoder in self._decoders
+            for decoder in self.decoders
             if decoder.field.usage.kind is not Kind.TEXT
         ]
-        return f"CASE WHEN fault IS NOT NULL THEN fault {' '.join(branches)} END"
+        return f"CASE WHEN {fault} IS NOT NULL THEN {fault} {' '.join(branches)} END"
 
     def _count_bad_records(self, staged: Staged) -> int:
         reading, first, found = current_reading(), (0, ""), 0
@@ -166,6 +189,6 @@ class TextSource(Source):
         return found
 
     def _hold_rejects(self, table: str) -> None:
-        values = [*(decoder.value(trim=False) for decoder in self._decoders), self._reason(), "line", "record"]
+        values = [*(decoder.value(trim=False) for decoder in self.decoders), self._reason(), "line", "record"]
         query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {self._reason()} IS NOT NULL"
         current_reading().rejected_records.append(hold_query(self._rejected_columns, query, self.workspace))

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from agentsrv.data.clock import first_year
 from agentsrv.data.database import QueryError, execute
+from agentsrv.data.sources import total_rows
 from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Habits
@@ -15,13 +16,14 @@ from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Number, Sheet
 from agentsrv.data.sources.headers import SAMPLE_RECORDS, field_names, header_of, sample_of, settle_dialect, titles_of
 from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, infer
-from agentsrv.data.sources.records import UNDECODED, UTF_8, item, not_text
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.records import UNDECODED, UTF_8, item, looks_like_totals, not_text
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import Survey, TextSource
 from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
-from fexlang.formats import Kind, text_format
+from fexlang.formats import UNDECIDED, Format, Kind
 from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
 
 MOST_COLUMNS = 2000
@@ -42,6 +44,7 @@ class Description(Struct, frozen=True):
     survey: Survey
     doubts: dict[int, str]
     first_line: int = 0
+    total_line: int = 0
 
 
 def described_source(version: Version, name: str, workspace: Workspace, choices: Choices) -> TextSource:
@@ -55,11 +58,26 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
     )
     ending, shown = os.path.splitext(name)[1].lower(), workspace.project.relative(name)
 
+    total_row = workspace.setting("TOTAL_ROW")
+
     def describe() -> Description:
         layout, titles, strings = _layout(version.path, ending, choices, workspace)
-        return _describe(DataFile(version, shown, layout, choices.encoding), titles, strings, hints, workspace)
+        file = DataFile(version, shown, layout, choices.encoding)
+        last = None if isinstance(layout, Json) or total_row == "KEEP" else layout.last_record(version.path)
+        if last and looks_like_totals(last):
+            above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
+            rest = _describe(above, titles, strings, hints, workspace)
+            verdict = total_rows.judge(last, above, _source(rest, above, workspace).decoders, workspace)
+            if verdict == "doubtful" and total_row != "SKIP":
+                raise total_rows.refusal(last, file)
+            if verdict != "data" or total_row == "SKIP":
+                return structs.replace(rest, total_line=total_rows.line_of_last(last, file))
+        return _describe(file, titles, strings, hints, workspace)
 
-    description = remembered(workspace, version, (ending, choices, hints), Description, describe)
+    description = remembered(workspace, version, (shown, choices, hints, total_row), Description, describe)
+    if description.total_line and total_row != "SKIP":
+        note = f"{shown}:{description.total_line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
+        current_reading().once(note, lambda: workspace.log("warning", [note]))
     return _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
 
 
@@ -159,8 +177,8 @@ def _describe(
     if not regular:
         guesses, notation = guessed(file.staged(workspace).whole(), False)
     fields = []
-    for name, title, guess in zip(field_names(titles), titles, guesses, strict=True):
-        format = guess.format or text_format(1)
+    for position, (name, title, guess) in enumerate(zip(field_names(titles), titles, guesses, strict=True)):
+        format = _marked(guess, name, "" if hints.lenient else _place_of(guess, position, file))
         actual = f"A{max(format.display_width, len(guess.date_pattern))}V"
         alias, pattern = " ".join(title.splitlines()), guess.date_pattern
         earliest = (hints.first_year or 0) if "[YY]" in pattern else 0
@@ -169,6 +187,23 @@ def _describe(
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
     survey = Survey(regular, plain, bool(empty_rows) and layout.skips_empty_rows)
     return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
+
+
+def _place_of(guess: Guess, position: int, file: DataFile) -> str:
+    is_text = guess.format is not None and guess.format.kind is Kind.TEXT
+    line = file.line_of(position, guess.odd) if guess.odd and is_text else 0
+    return f"{file.shown}:{line}" if line else ""
+
+
+def _marked(guess: Guess, name: str, place: str) -> Format:
+    format = guess.format or UNDECIDED
+    if format == UNDECIDED:
+        return format
+    if format.kind is not Kind.TEXT or not guess.mostly:
+        return structs.replace(format, inferred="ON")
+    what = "" if guess.may_be_number or guess.mostly == "DATES" else "the JSON string "
+    why = f"{name} is text, since {place or 'its column'} holds {what}{guess.odd[:40]!r}"
+    return structs.replace(format, inferred=guess.mostly, why_text=why)
 
 
 def _source(description: Description, file: DataFile, workspace: Workspace) -> TextSource:
@@ -189,7 +224,7 @@ def _access(layout: Delimited | Json | Sheet) -> tuple[str, Attributes]:
     """The SUFFIX and the Access File that say the same as the layout."""
     if isinstance(layout, Json):
         return "JSON" if layout.whole else "JSONL", ()
-    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")))
+    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")), ("TOTAL_ROW", "SKIP" * layout.skips_totals))
     if isinstance(layout, Sheet):
         return "EXCEL", (("WORKSHEET", layout.name), *rows)
     signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))

@@ -15,7 +15,7 @@ from agentsrv.data.sources.fixed import LENGTH_DIGITS
 from agentsrv.data.types import Typed, padded
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code
-from fexlang.formats import Kind
+from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Attributes, Synonym
 
 
@@ -118,7 +118,7 @@ class Alpha(Struct, frozen=True):
         )
         if format.kind is Kind.TEXT:
             filled = f"rpad({text}, {width}, ' ')"
-            filled = f"printf('%0{LENGTH_DIGITS}d', length({text})) || {filled}" if format.varying else filled
+            filled = f"printf('%0{LENGTH_DIGITS}d', length({text})) || {filled}" if _counted(format) else filled
             broken = _refusal(column, text, "holds a line end, which FORMAT ALPHA cannot; use FORMAT CSV")
             branches += f" WHEN contains({text}, chr(10)) OR contains({text}, chr(13)) THEN {broken}"
         elif "L" in format.options:
@@ -192,10 +192,17 @@ def _refusal(column: Column, text: str, why: str) -> str:
     return f"error(concat({opening}, {shown}, {literal(chr(39) + ' ' + why)}))"
 
 
+def _counted(format: Format) -> bool:
+    """Whether ALPHA puts a length before the text. Nobody chose AnV for an inferred field, or expects that there."""
+    return format.varying and not format.inferred
+
+
 def _described(columns: tuple[Column, ...], suffix: str, access: Attributes, varying: str) -> Synonym:
     synonym = synonym_for(columns, suffix)
     fields = [
-        structs.replace(field, actual=f"A{field.usage.width}{(varying or 'W') * field.usage.varying}")
+        structs.replace(
+            field, actual=f"A{field.usage.width}{varying * field.usage.varying or 'W' * _counted(field.usage)}"
+        )
         for field in synonym.fields
     ]
     return structs.replace(

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from fexlang.errors import Code, FexError, Place, nearest
-from fexlang.formats import parse_format, text_format
+from fexlang.formats import INFERENCES, parse_format, text_format
 from fexlang.synonyms.declarations import Declaration, declarations
 from fexlang.synonyms.model import Field, Segment, Synonym, VirtualField
 
@@ -20,7 +20,7 @@ _ATTRIBUTES = (
     *_MEANINGFUL,
     *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
     *("OCCURS", "POSITION", "CRFILE", "CRSEGMENT", "CRKEY", "WITHIN", "PROPERTY", "PROMPT", "CAPTION", "DEFCENT"),
-    *("YRTHRESH", "FDEFCENT", "FYRTHRESH"),
+    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT"),
 )
 _ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
 _ACCESS_MEANINGFUL = ("DELIMITER", "RDELIMITER", "ENCLOSURE", "HEADER", "SKIP_ROWS", "PRESERVESPACE", "WORKSHEET")
@@ -108,6 +108,12 @@ def _field(declaration: Declaration, head: dict[str, str]) -> Field:
         usage = parse_format(values["USAGE"]) if values.get("USAGE") else text_format(1)
     except FexError as error:
         raise declaration.fault("USAGE", error.message, error.code) from None
+    if inferred := values.get("INFERRED", "").upper():
+        if inferred not in INFERENCES:
+            raise declaration.fault("INFERRED", f"INFERRED is one of {', '.join(INFERENCES)}, or is left out")
+        # Someone who has changed the USAGE has chosen it.
+        if usage.varying or inferred == "ON":
+            usage = structs.replace(usage, inferred=inferred, why_text=values.get("WHY_TEXT", ""))
     missing = _SWITCHES.get(values.get("MISSING", "").upper())
     if missing is None:
         raise declaration.fault("MISSING", f"MISSING is ON or OFF, not {values['MISSING']}")
