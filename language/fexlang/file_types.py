@@ -35,10 +35,13 @@ def line_of_code(line: Value) -> str:
         return line
     holes: list[Piece] = []
     punched = punch(line, holes)
-    first = HOLE.match(punched.lstrip(" \t-"))
     text = confine(punched, holes)
-    pieces = [piece_in(hole, holes) for hole in HOLE.findall(text)]
-    for piece in [piece_in(first[0], holes)] if first else [each for each in pieces if not _INERT.fullmatch(each.text)]:
+    if first_word := HOLE.match(punched.lstrip(" \t-")):
+        unsafe = [piece_in(first_word[0], holes)]
+    else:
+        quoted = (piece_in(hole, holes) for hole in HOLE.findall(text))
+        unsafe = [piece for piece in quoted if not _INERT.fullmatch(piece.text)]
+    for piece in unsafe:
         if piece.origin:
             message = f"{piece.origin} came from outside the procedure, and would be code in this file"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; pass it as a parameter, or use .TRUSTED")

@@ -10,7 +10,7 @@ from fexlang.values import Piece, Value
 _REDIRECTION = re.compile(r"(?<=[<>])&(?=\d\b)")
 _SHELL_LINE = re.compile(r"\s*(!|(CMD|UNIX|DOS|SYSTEM)\s)", re.IGNORECASE)
 _TOKEN = re.compile(r"\$\(\(|\$\(|.", re.DOTALL)
-_CLOSERS = {"$((": "arithmetic", "$(": ")", "`": "`"}
+_CLOSERS = {"$(": ")", "`": "`"}
 
 
 def keep_redirections(text: str) -> str:
@@ -68,8 +68,10 @@ def _track(token: str, open_parts: list[str]) -> None:
         open_parts += ["arithmetic", "arithmetic"]
     elif token in _CLOSERS:
         open_parts.append(_CLOSERS[token])
-    elif inside != '"' and token in "'\"(":
-        open_parts.append(token if token != "(" else "arithmetic" if inside == "arithmetic" else ")")
+    elif inside != '"' and token == "(":
+        open_parts.append("arithmetic" if inside == "arithmetic" else ")")
+    elif inside != '"' and token in ("'", '"'):
+        open_parts.append(token)
 
 
 def _refuse_unsafe(piece: Piece, open_parts: list[str]) -> None:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from agentsrv.agent.agent import Agent
@@ -65,7 +66,10 @@ def _delete(values: Sequence[Value], options: Options, agent: Agent) -> None:
 
 def _remove(folder: str, agent: Agent) -> None:
     with suppress(FileNotFoundError):
-        (os.unlink if os.path.islink(folder) else shutil.rmtree)(folder)
+        if os.path.islink(folder):
+            os.unlink(folder)
+        else:
+            shutil.rmtree(folder)
     forget_file(folder, agent)
 
 
@@ -78,49 +82,43 @@ def _rename(values: Sequence[Value], options: Options, agent: Agent) -> None:
     forget_file(folder, agent)
 
 
-def _transfer_all(verb: str) -> Callable[[Sequence[Value], Options, Agent], None]:
-    def transfer(values: Sequence[Value], options: Options, agent: Agent) -> None:
-        old, new = map(plain, values)
-        source = (removable_folder if verb == "MOVE FILE" else folder_of)(old, agent)
-        target = writable_folder(new, agent) if agent.finder.application(new) else _new_folder(new, agent)
-        real_target = Path(target).resolve()
-        if real_target.is_relative_to(Path(source).resolve()):
-            raise FexError(Code.FILE_ERROR, f"{old} cannot go into itself")
-        pairs = []
-        for folder, folders, _ in os.walk(source):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            twin = target + folder.removeprefix(source)
-            if not Path(twin).resolve().is_relative_to(real_target):
-                raise FexError(Code.FILE_ERROR, f"{agent.project.relative(twin)} is a link that leads out of {new}")
-            pairs += [(f"{folder}/{name}", write_target(twin, name)) for name in files_in(folder)]
-        os.makedirs(target, exist_ok=True)
-        _transfer(verb, pairs, options, agent)
-
-    return transfer
+def _transfer_all(verb: str, values: Sequence[Value], options: Options, agent: Agent) -> None:
+    old, new = map(plain, values)
+    source = removable_folder(old, agent) if verb == "MOVE FILE" else folder_of(old, agent)
+    target = writable_folder(new, agent) if agent.finder.application(new) else _new_folder(new, agent)
+    real_target = Path(target).resolve()
+    if real_target.is_relative_to(Path(source).resolve()):
+        raise FexError(Code.FILE_ERROR, f"{old} cannot go into itself")
+    pairs = []
+    for folder, folders, _ in os.walk(source):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        twin = target + folder.removeprefix(source)
+        if not Path(twin).resolve().is_relative_to(real_target):
+            raise FexError(Code.FILE_ERROR, f"{agent.project.relative(twin)} is a link that leads out of {new}")
+        pairs += [(f"{folder}/{name}", write_target(twin, name)) for name in files_in(folder)]
+    os.makedirs(target, exist_ok=True)
+    _transfer(verb, pairs, options, agent)
 
 
-def _transfer_files(verb: str) -> Callable[[Sequence[Value], Options, Agent], None]:
-    def transfer(values: Sequence[Value], options: Options, agent: Agent) -> None:
-        old, name, type, new, new_name, new_type = values
-        source = (writable_folder if verb == "MOVE FILE" else folder_of)(plain(old), agent)
-        target, found = writable_folder(plain(new), agent), _matches(source, name, type)
-        if not found and "IFEXIST" not in options:
-            message = f"{plain(old)} has no file {plain(name)}{ending_of(plain(type))}; IFEXIST would allow that"
-            raise FexError(Code.FILE_ERROR, message)
-        pairs = []
-        for file in found:
-            stem, ending = os.path.splitext(file) if plain(type) else (file, "")
-            stem = stem if new_name == "*" else plain(new_name)
-            ending = ending if new_type == "*" else ending_of(plain(new_type))
-            pairs.append((f"{source}/{file}", write_target(target, stem + ending)))
-        _transfer(verb, pairs, options, agent)
-
-    return transfer
+def _transfer_files(verb: str, values: Sequence[Value], options: Options, agent: Agent) -> None:
+    old, name, type, new, new_name, new_type = values
+    source = writable_folder(plain(old), agent) if verb == "MOVE FILE" else folder_of(plain(old), agent)
+    target, found = writable_folder(plain(new), agent), _matches(source, name, type)
+    if not found and "IFEXIST" not in options:
+        message = f"{plain(old)} has no file {plain(name)}{ending_of(plain(type))}; IFEXIST would allow that"
+        raise FexError(Code.FILE_ERROR, message)
+    pairs = []
+    for file in found:
+        stem, ending = os.path.splitext(file) if plain(type) else (file, "")
+        stem = stem if new_name == "*" else plain(new_name)
+        ending = ending if new_type == "*" else ending_of(plain(new_type))
+        pairs.append((f"{source}/{file}", write_target(target, stem + ending)))
+    _transfer(verb, pairs, options, agent)
 
 
 def _rename_files(values: Sequence[Value], options: Options, agent: Agent) -> None:
     application, name, new_name, type = values
-    _transfer_files("MOVE FILE")([application, name, type, application, new_name, type], options, agent)
+    _transfer_files("MOVE FILE", [application, name, type, application, new_name, type], options, agent)
 
 
 def _transfer(verb: str, pairs: list[tuple[str, str]], options: Options, agent: Agent) -> None:
@@ -179,10 +177,10 @@ VERBS: dict[str, Callable[[Sequence[Value], Options, Agent], None]] = {
     "CREATE": _create,
     "DELETE": _delete,
     "RENAME": _rename,
-    "COPY": _transfer_all("COPY FILE"),
-    "MOVE": _transfer_all("MOVE FILE"),
-    "COPYFILE": _transfer_files("COPY FILE"),
-    "MOVEFILE": _transfer_files("MOVE FILE"),
+    "COPY": partial(_transfer_all, "COPY FILE"),
+    "MOVE": partial(_transfer_all, "MOVE FILE"),
+    "COPYFILE": partial(_transfer_files, "COPY FILE"),
+    "MOVEFILE": partial(_transfer_files, "MOVE FILE"),
     "RENAMEFILE": _rename_files,
     "DELETEFILE": _delete_files,
 }

@@ -15,10 +15,10 @@ _NAME = re.compile(r"[\w$#@.-]+")
 
 def filedef(command: Command, agent: Agent) -> None:
     written = parse_filedef(command.text)
-    name = plain(command.fill(written.name)).strip().upper()
-    if written.path is None and name == "*":
+    if written.path is None and written.name == "*":
         agent.state.filedefs.clear()
         return
+    name = plain(command.fill(written.name)).strip().upper()
     if not _NAME.fullmatch(name):
         raise FexError(Code.SYNTAX_ERROR, f"{name[:80]!r} cannot be the name of a FILEDEF")
     if file := agent.open_files.pop(name, None):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from agentsrv.agent.dialogue.expressions import compile_number
 from agentsrv.agent.dialogue.frame import Frame, Step
+from agentsrv.agent.dialogue.numbers import truncated
 from agentsrv.agent.dialogue.open_files import File, LineReader, LineWriter, RowReader, open_file
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
 from agentsrv.project.finder import safe_path
@@ -36,7 +37,7 @@ def compile_readfile(statement: statements.ReadFile) -> Step:
 
     def read(frame: Frame, index: int) -> int:
         reader = opened(frame)
-        row = reader.read(int(number(frame)) if number else None)
+        row = reader.read(truncated(number(frame)) if number else None)
         frame.agent.set_codes({"&IORETURN": int(row is None)})
         for field, text in zip(reader.names, row or (), strict=False):
             for name in {"&" + field, *frame.reader.program.spellings("&" + field)}:

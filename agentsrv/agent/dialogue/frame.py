@@ -11,6 +11,7 @@ from agentsrv.agent.dialogue.asking import ask, is_attended, question_for
 from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES, system_variable
 from agentsrv.project.files import read_text
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.file_types import CODE_ENDINGS
 from fexlang.holes import Holes
 from fexlang.procedure import Procedure
 from fexlang.stack import StackedLine
@@ -51,6 +52,10 @@ class Reader:
     @classmethod
     def of_file(cls, agent: Agent, path: str) -> "Reader":
         shown = agent.project.relative(path)
+        if shown in agent.files_written and not path.lower().endswith(CODE_ENDINGS):
+            # Only a file with one of those endings is kept free of outside text as it is written.
+            message = f"this run has written {shown} as data, so it cannot be run; give it the ending .fex"
+            raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
         return cls(program_of(read_text(path, shown)), shown, os.path.dirname(path))
 
     def place(self, index: int) -> Place:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from agentsrv.agent.dialogue.frame import Frame
-from agentsrv.agent.dialogue.numbers import Operand, as_number
+from agentsrv.agent.dialogue.numbers import Operand, as_number, truncated
 from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, open_file, publish_drafts
 from agentsrv.agent.dialogue.relations import text_of
 from agentsrv.agent.shell import run_shell
@@ -70,13 +70,18 @@ def _raise_event(values: list[Value], frame: Frame) -> Operand:
 
 
 def _put_record(values: list[Value], frame: Frame) -> Operand:
-    name, record = (text_of(values[index])[: max(int(as_number(values[index + 1], 0)), 0)] for index in (0, 2))
-    if name.strip().upper() not in frame.agent.state.filedefs:
+    name_text, name_length, record, length, _output = values
+    name = _cut(name_text, name_length).strip().upper()
+    if name not in frame.agent.state.filedefs:
         return -1
-    writer = open_file(frame, name.strip().upper(), LineWriter, noclose=True)
-    writer.write(derived(record, values[2:3]))
+    writer = open_file(frame, name, LineWriter, noclose=True)
+    writer.write(derived(_cut(record, length), [record]))
     writer.publish()
     return 0
+
+
+def _cut(text: Value, length: Value) -> str:
+    return text_of(text)[: max(truncated(as_number(length, 0)), 0)]
 
 
 _OWN: dict[str, Callable[[list[Value], Frame], Operand]] = {

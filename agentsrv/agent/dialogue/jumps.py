@@ -85,7 +85,8 @@ def _compile_passes(statement: statements.Repeat) -> Callable[[Frame], Passes]:
     if statement.condition:
         holds = compile_condition(statement.condition)
         return lambda frame: (holds(frame), lambda: holds(frame))
-    times = compile_number(statement.times or statement.first)
+    assert statement.times
+    times = compile_number(statement.times)
 
     def begin(frame: Frame) -> Passes:
         total, made = times(frame), itertools.count(2)

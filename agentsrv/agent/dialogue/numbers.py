@@ -43,19 +43,25 @@ def as_number(operand: Operand, offset: int) -> Number:
     raise FexError(Code.NUMBER_REQUIRED, f"a number is needed here, not {text[:80]!r}", offset=offset)
 
 
-def finished(number: Number, precision: str) -> int | str:
-    """A result as a variable holds it: cut to a whole number, or rounded as DMPRECISION says."""
+def truncated(number: Number) -> int:
     if not -_LARGEST < number < _LARGEST:
         raise too_large()
+    return math.trunc(number)
+
+
+def finished(number: Number, precision: str) -> int | str:
+    """A result as a variable holds it: cut to a whole number, or rounded as DMPRECISION says."""
+    whole = truncated(number)
     if precision == "OFF" or isinstance(number, int):
-        return math.trunc(number)
+        return whole
     rounded = _WIDE.quantize(Decimal(repr(number)), Decimal(1).scaleb(-int(precision)))
     return int(rounded) if rounded == int(rounded) else f"{rounded:f}".rstrip("0")
 
 
 def spelled(number: Number) -> str:
     """In full, for a function's argument."""
-    return str(finished(number, "OFF")) if not math.isfinite(number) or number == int(number) else repr(number)
+    whole = truncated(number)
+    return str(whole) if whole == number else repr(number)
 
 
 def too_large(offset: int | None = None) -> FexError:

@@ -105,22 +105,22 @@ class RowReader(OpenFile):
         self._hold = select_rows(name, frame.agent)[0]
         self.names = field_names(self._hold)
         self._rows: Iterator[tuple[str, ...]] = iter(())
-        self._next = -1
-        self._first = position or 0
+        self._next = position or 0
+        self._started = False
 
     def place(self, *, failed: bool) -> tuple[str, int]:
-        return RowReader.__name__, self._first if self._next < 0 else self._next
+        return RowReader.__name__, self._next
 
     def read(self, number: int | None) -> tuple[str, ...] | None:
         """The next row, or the one with that number."""
         from agentsrv.data.rows import read_rows
 
-        position = number - 1 if number is not None else self._first if self._next < 0 else self._next
+        position = self._next if number is None else number - 1
         if position < 0:
             return None
-        if position != self._next:
+        if position != self._next or not self._started:
             self._rows = read_rows(self._hold, self.owner.agent, position, padded=True)
-        self._next = position + 1
+        self._next, self._started = position + 1, True
         return next(self._rows, None)
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from agentsrv.agent.dialogue.echo import echo_level
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.open_files import close_at_run, publish_drafts
-from agentsrv.agent.dialogue.substitution import compile_template, compile_text, compile_variable, joined
+from agentsrv.agent.dialogue.substitution import compile_parts, joined
 from fexlang.engines import declared_passwords
 from fexlang.errors import Code, FexError
 from fexlang.holes import punch
@@ -18,14 +18,10 @@ MAXIMUM_LINES = 1_000_000
 
 def compile_stacked(text: str) -> Step:
     template = stacked_template(text)
-    parts = [compile_text(part) if isinstance(part, str) else compile_variable(part) for part in template]
+    parts = compile_parts(template)
     variables = [position for position, part in enumerate(template) if not isinstance(part, str)]
-    whole = compile_template(template)
 
     def stack_line(frame: Frame, index: int) -> int:
-        if not variables:
-            _push(frame, index, whole(frame))
-            return index + 1
         values = [part(frame) for part in parts]
         # Only the author's own FOC_NONE drops a line: outside text never changes a command's shape.
         if not any(_is_none(values[position]) for position in variables):

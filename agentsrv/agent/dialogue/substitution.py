@@ -16,8 +16,12 @@ Expansion = Callable[[Frame], Value]
 _ONE_LITERAL = re.compile(r"'(?:[^']|'')*+'")
 
 
+def compile_parts(template: Template) -> list[Expansion]:
+    return [compile_text(part) if isinstance(part, str) else compile_variable(part) for part in template]
+
+
 def compile_template(template: Template) -> Expansion:
-    parts = [compile_text(part) if isinstance(part, str) else compile_variable(part) for part in template]
+    parts = compile_parts(template)
     if len(parts) == 1:
         return parts[0]
     return lambda frame: joined([part(frame) for part in parts])

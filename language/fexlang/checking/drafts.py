@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -148,9 +148,7 @@ def _phrase_starts(texts: list[str]) -> list[int]:
     if not _IN_PHRASES.match(texts[0]):
         return [0]
     if _DEFINE.match(texts[0]):
-        after_ends = [index + 1 for index, text in enumerate(texts[:-1]) if not index or text.rstrip().endswith(";")]
         filled = [index for index, text in enumerate(texts) if text.strip()]
-        return sorted(
-            {0, len(texts) - 1, *(filled[min(bisect_right(filled, at - 1), len(filled) - 1)] for at in after_ends)}
-        )
+        fields = [index for before, index in pairwise(filled) if not before or texts[before].rstrip().endswith(";")]
+        return sorted({0, *fields, len(texts) - 1})
     return [0, *(index for index, text in enumerate(texts) if index and _PHRASE_START.match(text))]

@@ -95,12 +95,7 @@ class _Pass:
             if self.state:
                 noted = False
                 self._line(line, index, self.state)
-            elif (
-                not noted
-                and line.kind is not Kind.BLANK
-                and line.kind is not Kind.LABEL
-                and line.word not in ("EXIT", "RUN", "TYPE", "GOTO")
-            ):
+            elif not noted and _has_work(line):
                 self.findings.note("not judged: no run can reach these lines", Place(self.file, line.number))
                 noted = True
         for state in self.arriving.values():
@@ -157,10 +152,11 @@ class _Pass:
 
     def _draft_lines(self, line: Line, written: Line, guessed: bool) -> list[DraftLine]:
         originals = written.text.split("\n")
-        return [
-            DraftLine(text, originals[at := min(n, len(originals) - 1)], Place(self.file, written.number + at), guessed)
-            for n, text in enumerate(line.text.split("\n"))
-        ]
+        drafts = []
+        for index, text in enumerate(line.text.split("\n")):
+            original = min(index, len(originals) - 1)  # .EVAL may have pasted more lines in
+            drafts.append(DraftLine(text, originals[original], Place(self.file, written.number + original), guessed))
+        return drafts
 
     def _flow(self, line: Line, index: int, state: State) -> None:
         state.stack.run()
@@ -241,6 +237,10 @@ class _Pass:
             state.stack.branch()
             state.stack.adrift |= not state.stack.lines
             state.variables.doubt_all()
+
+
+def _has_work(line: Line) -> bool:
+    return line.kind not in (Kind.BLANK, Kind.LABEL) and line.word not in ("EXIT", "RUN", "TYPE", "GOTO")
 
 
 def _met(state: State | None, other: State | None) -> State | None:
