@@ -9,6 +9,7 @@ from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.project.finder import PROFILE_ENDINGS
 from agentsrv.protocol import Failure, Outcome, Status
+from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_text
 from fexlang.values import Value
@@ -37,6 +38,9 @@ class Entry:
         try:
             self._run_profiles()
             agent.state.holds.update(call.holds)
+            if call.profiles_only:
+                applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)
+                return Outcome(Status.SUCCEEDED, applications=applications)
             if call.holidays_in:
                 from agentsrv.agent.schedules import holidays_in
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from agentsrv.project.config import FILE_NAME, Config, load_config
+from agentsrv.project.listings import is_text
 from fexlang.errors import Code, FexError
 
 
@@ -18,6 +19,8 @@ class Project:
     def open(cls, folder: str | Path | None = None) -> "Project":
         """The project in that folder; by default the nearest one at or above the current folder."""
         root = find_root(folder)
+        if not is_text(str(root)):
+            raise FexError(Code.BAD_CONFIGURATION, f"the project folder's path {str(root)!a} is not UTF-8 text")
         return cls(root, load_config(root))
 
     def work_folder(self, run: int) -> Path:

@@ -51,6 +51,11 @@ def folder_in(folder: str, name: str) -> str | None:
     return f"{folder}/{real}" if real else None
 
 
+def is_text(name: str) -> bool:
+    """False for a file name whose bytes are not UTF-8. No procedure or request can spell it, nor any answer hold it."""
+    return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)
+
+
 def _still_good(known: Listing, modified: float) -> bool:
     if known.modified == modified and known.listed - modified > _SETTLED_SECONDS:
         return True
@@ -63,6 +68,6 @@ def _list(folder: str, modified: float) -> Listing:
     result = Listing({}, {}, modified, time.time())
     with os.scandir(folder) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
-            if not entry.name.startswith("."):
+            if not entry.name.startswith(".") and is_text(entry.name):
                 (result.folders if entry.is_dir() else result.files)[entry.name.lower()] = entry.name
     return result

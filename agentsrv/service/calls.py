@@ -43,7 +43,7 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
         raise _bad("parallel needs each, which names the rows")
     if request.each and request.procedure is None:
         raise _bad("each needs a procedure to run for each row, not text")
-    for name in filter(None, (request.procedure, request.profile, request.each)):
+    for name in filter(None, (request.procedure, request.each)):
         if confined or "\0" in name:
             confinement.check_spelling(name)
     call = Call(
@@ -66,11 +66,16 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
     elif request.text is not None:
         # The same text has the same name, so that it too can be a single instance.
         call.procedure = f"text-{zlib.crc32(request.text.encode()):08x}"
-    if confined and request.profile:
-        confinement.check_every_meaning(request.profile, finder, str(finder.project.root))
+    if request.profile:
+        check_profile(request.profile, finder, confined=confined)
     if confined and request.each:
         confinement.check_every_meaning(request.each, finder, os.path.dirname(call.name))
     return call
+
+
+def check_profile(name: str, finder: Finder, *, confined: bool) -> None:
+    if confined or "\0" in name:
+        confinement.check_every_meaning(name, finder, str(finder.project.root))
 
 
 def check_operator(call: Call, finder: Finder, *, resumed: bool) -> None:

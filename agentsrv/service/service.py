@@ -13,6 +13,7 @@ from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
 from agentsrv.service import calls, history, procedures
+from agentsrv.service.looking_up import LookUp
 from agentsrv.service.schedules import Schedules
 from agentsrv.service.terms import Terms
 from agentsrv.store import agents, runs
@@ -37,6 +38,7 @@ class Service:
         self._read = supervisor.read
         self._history = history.History(self.project, supervisor.unrecorded)
         self.schedules = Schedules(supervisor)
+        self._look_up = LookUp(supervisor)
         self._closed = False
         self._handlers: dict[type, Callable[[Any], Awaitable[object]]] = {
             api.GetRun: self._get_run,
@@ -112,11 +114,7 @@ class Service:
         return run
 
     async def _plan(self, request: api.SubmitRun) -> runs.Plan:
-        saved = None
-        if request.agent and (request.procedure or request.profile):
-            # The agent may have changed its application path.
-            saved = await self._read(partial(agents.find, name=calls.agent_name(request.agent)))
-        finder = Finder(self.project, saved.state if saved else None)
+        finder = await self._look_up.finder_for(request)
         return runs.Plan(calls.make_call(request, finder, confined=self.supervisor.serving), time.time())
 
     async def _plan_to_resume(self, request: api.ResumeRun) -> runs.Plan:

@@ -13,11 +13,9 @@ from tests.projects import until
 from tests.servers import GATE
 
 
-@pytest.fixture(params=["_warm_project", "_warm_server"], ids=["local", "http"])
-def project(request):
-    project = request.getfixturevalue(request.param)
-    project.empty()
-    return project
+@pytest.fixture
+def project(either):
+    return either
 
 
 def refusal(action):

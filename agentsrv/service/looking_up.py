@@ -1,0 +1,55 @@
+"""Finds the names in a request as its agent would: along the path that its state, or else its profiles, give it."""
+
+import re
+import time
+from functools import partial
+
+from agentsrv import api
+from agentsrv.project.files import read_text
+from agentsrv.project.finder import PROFILE_ENDINGS, Finder
+from agentsrv.protocol import Call
+from agentsrv.service import calls
+from agentsrv.service.inquiries import Inquiries
+from agentsrv.store import agents
+from agentsrv.supervisor.supervisor import Supervisor
+from fexlang.errors import Code, FexError
+
+_PROFILE_SECONDS = 60
+_MAY_CHANGE_PATH = re.compile(r"^\s*(APP\s+(\w*PATH|MAP|&)|-\s*INCLUDE\b|EX(EC)?\s|&)", re.IGNORECASE | re.MULTILINE)
+
+
+class LookUp:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._project = supervisor.project
+        self._inquiries = Inquiries(supervisor, seconds=_PROFILE_SECONDS)
+
+    async def finder_for(self, request: api.SubmitRun) -> Finder:
+        if request.agent and (request.procedure or request.profile):
+            saved = await self._supervisor.read(partial(agents.find, name=calls.agent_name(request.agent)))
+            if saved and saved.state:
+                return Finder(self._project, saved.state)
+        finder = Finder(self._project)
+        name, profile = request.procedure, request.profile or self._supervisor.profile
+        if not name or name.startswith("/"):
+            return finder
+        if request.profile:
+            calls.check_profile(request.profile, finder, confined=self._supervisor.serving)
+        try:
+            if not _may_change_path(profile, finder):
+                return finder
+            outcome = await self._inquiries.ask(Call(profile=profile, profiles_only=True), time.time())
+        except FexError as error:
+            # A broken profile fails the run too, and so reaches the history and the failure mail.
+            fails_the_run = error.code not in (Code.NOT_SUPPORTED, Code.TIMED_OUT, Code.SERVER_UNAVAILABLE)
+            if fails_the_run and finder.find_procedure(name):
+                return finder
+            raise
+        return Finder(self._project, outcome.applications)
+
+
+def _may_change_path(profile: str | None, finder: Finder) -> bool:
+    """Most profiles cannot, and need not be run to find that out."""
+    project = finder.project
+    paths = [finder.find("edasprof", PROFILE_ENDINGS, str(project.root)), profile and finder.profile(profile)]
+    return any(_MAY_CHANGE_PATH.search(read_text(path, project.relative(path))) for path in paths if path)
