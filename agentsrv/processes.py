@@ -16,12 +16,8 @@ NOTICE = struct.Struct("!I?i")
 _PATIENCE_SECONDS = 5.0
 
 
-def kill_session(session_id: int) -> None:
-    """Kill every process of a session except the caller, and return when they are gone."""
-    kill_sessions({session_id})
-
-
 def kill_sessions(session_ids: Collection[int]) -> None:
+    """Kill every process of the sessions except the caller, and return when they are gone."""
     # A process may fork while the others are being killed, and one stuck in the kernel may never go.
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while session_ids and signal_sessions(session_ids, signal.SIGKILL) and time.monotonic() < deadline:

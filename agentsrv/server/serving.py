@@ -23,6 +23,8 @@ from agentsrv.supervisor.launcher import Launcher
 from fexlang.errors import Code, FexError
 
 _BACKLOG = 1024
+_IDLE_SECONDS = 75.0
+"""For a connection to bring the headers of its next request. Anyone can open one, without a token."""
 _LAST_ANSWERS_SECONDS = 5.0
 _QUIET_SECONDS = 0.5
 _SHORTEST_EXPOSED_TOKEN = 24
@@ -58,7 +60,8 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
 
     def connection() -> _Connection:
         assert runner.server
-        return _Connection(runner.server, loop=loop, access_log=None, auto_decompress=False)  # type: ignore[arg-type]
+        settings: dict[str, Any] = {"access_log": None, "auto_decompress": False, "keepalive_timeout": _IDLE_SECONDS}
+        return _Connection(runner.server, loop=loop, **settings)
 
     # The port comes first: a server that cannot have it must not take over the queued runs.
     tls = _tls_context(project)

@@ -49,6 +49,9 @@ def ending(status: Status, code: Code, message: str) -> Outcome:
     return Outcome(status, int(code), Failure(int(code), message))
 
 
+CANCELLED = ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
+
+
 def add(
     transaction: Transaction,
     call: Call,
@@ -196,7 +199,7 @@ def ask_cancel(transaction: Transaction, run: int) -> None:
     recover(transaction)
     row = get(transaction.connection, run)
     if row.ended is None and row.owner is None:
-        end_unattended(transaction, run, ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled"), top=run)
+        end_unattended(transaction, run, CANCELLED, top=run)
     elif row.ended is None:
         transaction.execute(runs.update().where(runs.c.id == run).values(cancel_asked=True))
 

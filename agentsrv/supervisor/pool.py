@@ -9,10 +9,11 @@ from typing import Protocol
 
 import msgspec
 
-from agentsrv.processes import NOTICE, kill_session, kill_sessions, signal_sessions
+from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
 from agentsrv.protocol import Report, Setup, frame
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
+from fexlang.errors import Code, FexError
 
 IDLE_SECONDS = 30.0
 _KEPT_WARM = 2
@@ -63,7 +64,7 @@ class Worker:
 
     async def _bury(self) -> None:
         if session := await self.pid:
-            await asyncio.to_thread(kill_session, session)
+            await asyncio.to_thread(kill_sessions, {session})
         code = await self.exit_code
         self.work.drain()
         self.work.close()
@@ -94,7 +95,10 @@ class Pool:
     def acquire(self, tenant: Tenant) -> Worker:
         while self._idle and self._idle[-1].burial:
             self._idle.pop()
-        worker = self._idle.pop() if self._idle else self._new_worker()
+        try:
+            worker = self._idle.pop() if self._idle else self._new_worker()
+        except OSError as error:
+            raise FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {error.strerror}") from None
         worker.tenant = tenant
         return worker
 

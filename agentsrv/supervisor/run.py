@@ -14,8 +14,10 @@ import msgspec
 
 from agentsrv.protocol import Call, Cancel, Failure, Finished, Outcome, Report, Start, Status, frame
 from agentsrv.state import AgentState
-from agentsrv.store import agents, journal, locks, logs, runs
+from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction
+from agentsrv.store.runs import CANCELLED
+from agentsrv.supervisor import recording
 from agentsrv.supervisor.pool import Worker
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.requests import Requests
@@ -30,10 +32,6 @@ CANCEL_SECONDS = 3.0
 TIMED_OUT_SECONDS = 30.0
 """After a timeout the flow's ON ERROR steps still run."""
 TERMINATE_SECONDS = 2.0
-
-CANCELLED = runs.ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
-
-_encode = msgspec.msgpack.Encoder().encode
 
 
 class Run:
@@ -93,46 +91,24 @@ class Run:
         """A run with `each` bears its procedure's name, but is no instance of it to its own rows."""
         return (self.parent.id,) if self.parent and self.parent.call.each else ()
 
+    @property
+    def may_hold_locks(self) -> bool:
+        return bool(self.call.agent or self._requests)
+
     def admit(self) -> None:
         """Store the run. One that can start at once is stored as running, which saves a commit."""
         self.has_slot = not self.call.agent and self.supervisor.slots.take()
-        self.supervisor.writer.write(self._store, self._stored, sync=self.parent is None)
-
-    def _store(self, transaction: Transaction) -> tuple[int, Outcome | None]:
-        refusal = self._refusal(transaction)
-        parent, top = (self.parent.id, self.tree.top) if self.parent else (None, None)
-        running = self.has_slot and not refusal
-        self.submitted = now = time.time()
-        self.started = now if running else None
-        run = runs.add(transaction, self.call, self.supervisor.owner, parent, top, running=running, now=now)
-        if parent is None:
-            runs.make_top(transaction, run, self.tree.plan, stays_queued=self.supervisor.serving)
-            if self.alongside:
-                self.alongside(transaction, run)
-        if refusal is None:
-            return run, None
-        outcome = runs.ending(Status.REFUSED, Code.ALREADY_RUNNING, refusal)
-        runs.end_unattended(transaction, run, outcome, top=None if self.call.step else top or run)
-        return run, outcome
-
-    def _refusal(self, transaction: Transaction) -> str | None:
-        plan = self.tree.plan
-        if self.parent is None and plan.resumes and (other := runs.other_resume(transaction, plan)):
-            return f"run {other} is already resuming the work of run {plan.resumes}"
-        if self.call.single_instance and (
-            other := locks.instance_of(transaction, self.call.procedure, self.not_rivals)
-        ):
-            return f"{self.call.procedure} is already running, in run {other}"
-        return None
+        self.supervisor.writer.write(partial(recording.admission, self), self._stored, sync=self.parent is None)
 
     def _stored(self, result: tuple[int, Outcome | None] | FexError) -> None:
-        run, self.outcome = (0, _failed(result)) if isinstance(result, FexError) else result
-        if self.outcome is None:
+        run, outcome = (0, _failed(result)) if isinstance(result, FexError) else result
+        if outcome is None:
             self.enter(run)
             return
-        self.id = self.outcome.run = run
-        if run and self.outcome.error and not self.call.step:
-            self.reports.errors.remember(self.outcome.error.lines())
+        self.id = outcome.run = run
+        self.outcome = outcome
+        if run and outcome.error and not self.call.step:
+            self.reports.errors.remember(outcome.error.lines())  # its refusal has been logged
         self.release_slot()
         self._tell()
 
@@ -177,15 +153,14 @@ class Run:
     def _start(self, error: FexError | None = None) -> None:
         if self.outcome:
             return
-        try:
-            self.worker = None if error else self.supervisor.pool.acquire(self)
-        except OSError as cause:
-            error = FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {cause.strerror}")
         if error:
-            self.tree.output = None
-            self.finish(_failed(error))
+            self._fail_to_start(error)
             return
-        assert self.worker
+        try:
+            self.worker = self.supervisor.pool.acquire(self)
+        except FexError as cause:
+            self._fail_to_start(cause)
+            return
         plan = self.tree.plan
         self.began = time.monotonic()
         self.worker.work.send(frame(Start(self.id, self.call, plan.run_time, self.state, plan.resumption)))
@@ -193,6 +168,10 @@ class Run:
         if seconds := self.call.timeout:
             late = runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {seconds:g} s")
             self._after(seconds, partial(self.stop, late))
+
+    def _fail_to_start(self, error: FexError) -> None:
+        self.tree.output = None
+        self.finish(_failed(error))
 
     def release_slot(self) -> None:
         if self.has_slot:
@@ -202,7 +181,9 @@ class Run:
     def stop(self, ending: Outcome = CANCELLED) -> None:
         """Ask the worker to end the run, then terminate it, then kill it. A cancel cuts a timeout's grace short."""
         timed_out = ending.status is Status.TIMED_OUT
-        if self.outcome or self._handed_back or (self.stopped and (timed_out or not self.may_start_children)):
+        if self.outcome or self._handed_back:
+            return
+        if self.stopped and (timed_out or self.stopped.status is not Status.TIMED_OUT):
             return
         self.stopped = ending
         if self.worker:
@@ -291,36 +272,18 @@ class Run:
             self._reports.flush_steps()
         error = self.outcome.error
         # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
-        told = error and (self.parent is None or not (self.call.step or self.outcome.status is Status.CANCELLED))
-        lines = self.reports.loggable("error", error.lines()) if error and told else []
+        is_quiet = self.parent and (self.call.step or self.outcome.status is Status.CANCELLED)
+        lines = self.reports.loggable("error", error.lines()) if error and not is_quiet else []
         self.supervisor.writer.write(
-            partial(self._store_end, self.outcome, lines), self._end_stored, sync=self.parent is None
+            partial(recording.end, self, self.outcome, lines), self._end_stored, sync=self.parent is None
         )
-
-    def _store_end(self, outcome: Outcome, lines: list[str], transaction: Transaction) -> None:
-        tree, call = self.tree, self.call
-        if self.fault and outcome.status is Status.SUCCEEDED:
-            raise self.fault  # it came to light while the success was on its way
-        self.ended = time.time()
-        runs.end(transaction, self.id, outcome, self.ended)
-        if lines:
-            logs.append(transaction, self.id, tree.top, "error", lines)
-        if call.agent and self.state:
-            agents.save(transaction, call.agent, self.state, tree.secrets.held_by(self.state))
-        if call.agent or self._requests:
-            locks.release_all(transaction, self.id)
-        if outcome.status is Status.SUCCEEDED:
-            if self.parent is None:
-                journal.clear(transaction, tree.journal)
-            elif call.position:
-                journal.record(transaction, tree.journal, call.position, _encode(outcome))
 
     def _end_stored(self, error: FexError | None) -> None:
         assert self.outcome
         if error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
             self.outcome, self.state, self.tree.output = _failed(error, self.id), None, None
-            self.supervisor.keep_trying(self.id, self.outcome, partial(self._store_end, self.outcome, [str(error)]))
+            self.supervisor.keep_trying(self.id, self.outcome, partial(recording.end, self, self.outcome, [str(error)]))
         if self.call.agent:
             self.supervisor.waits.retry(("agent", self.call.agent))
         if self._requests:

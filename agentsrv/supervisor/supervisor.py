@@ -1,6 +1,7 @@
 """The supervisor: it admits runs, gives them workers and slots, and keeps in step with others through the store."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -30,6 +31,8 @@ TICK_SECONDS = 0.2
 """How soon a supervisor learns of what others did to the store."""
 
 _STOPPED = runs.ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run was cut off because its supervisor stopped")
+
+_log = logging.getLogger(__name__)
 
 
 class _Survey(NamedTuple):
@@ -151,14 +154,21 @@ class Supervisor:
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            self.pool.trim()
-            self._failure_mail.look()
-            while self.unsaved:
-                self.unsaved.pop().save_progress()
-            # A run that needs the store meets the same fault, and reports it.
-            with suppress(FexError, OSError):
-                await self._catch_up()
-                await self._record_overdue()
+            try:
+                await self._do_chores()
+            except (FexError, OSError):
+                pass  # a run that needs the store meets the same fault, and reports it
+            except Exception:
+                # Without ticks no cancel from elsewhere would arrive, and no lock would be passed on.
+                _log.exception("a fault in agentsrv itself, please report it")
+
+    async def _do_chores(self) -> None:
+        self.pool.trim()
+        self._failure_mail.look()
+        while self.unsaved:
+            self.unsaved.pop().save_progress()
+        await self._catch_up()
+        await self._record_overdue()
 
     async def _catch_up(self) -> None:
         survey = await self.read(self._survey)

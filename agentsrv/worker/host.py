@@ -14,7 +14,7 @@ from agentsrv import protocol
 from agentsrv.agent.lifetime import Lifetime
 from agentsrv.agent.link import Link
 from agentsrv.agent.run import Run
-from agentsrv.processes import kill_session
+from agentsrv.processes import kill_sessions
 from agentsrv.project.config import Config
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Cancel, Setup, Start
@@ -88,5 +88,5 @@ class _Host:
 
 def _die() -> None:
     """The supervisor is gone, and nothing that it started may outlive it."""
-    kill_session(os.getpid())
+    kill_sessions({os.getpid()})
     os._exit(1)

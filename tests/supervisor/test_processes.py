@@ -137,3 +137,14 @@ async def test_a_stopped_server_leaves_its_queued_runs_to_the_next(tmp_path):
     second = await Service.open(Launcher(Project.open(tmp_path)), serving=True)
     assert (await second.ask(api.GetRun(queued.id, wait=True))).output == ["late"]
     await second.close()
+
+
+def test_an_unforeseen_fault_in_the_chores_is_told_and_ends_no_later_ones(project, monkeypatch, caplog):
+    def fail_once(self):
+        monkeypatch.undo()
+        raise RuntimeError("unforeseen")
+
+    started = project.client.run(text=HANG, wait=False)
+    monkeypatch.setattr(pool.Pool, "trim", fail_once)
+    until(lambda: "unforeseen" in caplog.text)
+    assert project.command("cancel", str(started.id)).stderr == f"run {started.id} is cancelled\n"

@@ -97,7 +97,10 @@ class Stage(Launcher):
         return await self.service.ask(api.GetRun(played.start.run, wait=True))
 
     async def log(self, played):
-        return [line.text for line in (await self.service.ask(api.ReadLog(played.start.run))).lines]
+        pages = [await self.service.ask(api.ReadLog(played.start.run))]
+        while pages[-1].more:
+            pages.append(await self.service.ask(api.ReadLog(played.start.run, pages[-1].cursor)))
+        return [line.text for page in pages for line in page.lines]
 
     async def leave(self):
         # Nobody plays the workers any more, so they would not answer a cancel.

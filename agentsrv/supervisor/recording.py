@@ -1,0 +1,63 @@
+"""What is written to the store when a run is admitted, and when it has ended. It runs on the writer's thread."""
+
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agentsrv.protocol import Outcome, Status
+from agentsrv.store import agents, journal, locks, logs, runs
+from agentsrv.store.database import Transaction
+from fexlang.errors import Code
+
+if TYPE_CHECKING:
+    from agentsrv.supervisor.run import Run
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None]:
+    """The run's id, and its outcome if it is refused."""
+    refusal = _refusal(run, transaction)
+    parent, top = (run.parent.id, run.tree.top) if run.parent else (None, None)
+    running = run.has_slot and not refusal
+    run.submitted = now = time.time()
+    run.started = now if running else None
+    number = runs.add(transaction, run.call, run.supervisor.owner, parent, top, running=running, now=now)
+    if parent is None:
+        runs.make_top(transaction, number, run.tree.plan, stays_queued=run.supervisor.serving)
+        if run.alongside:
+            run.alongside(transaction, number)
+    if refusal is None:
+        return number, None
+    outcome = runs.ending(Status.REFUSED, Code.ALREADY_RUNNING, refusal)
+    # A step's flow reports the refusal itself.
+    runs.end_unattended(transaction, number, outcome, top=None if run.call.step else top or number)
+    return number, outcome
+
+
+def _refusal(run: "Run", transaction: Transaction) -> str | None:
+    plan, call = run.tree.plan, run.call
+    if run.parent is None and plan.resumes and (other := runs.other_resume(transaction, plan)):
+        return f"run {other} is already resuming the work of run {plan.resumes}"
+    if call.single_instance and (other := locks.instance_of(transaction, call.procedure, run.not_rivals)):
+        return f"{call.procedure} is already running, in run {other}"
+    return None
+
+
+def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
+    tree, call, succeeded = run.tree, run.call, outcome.status is Status.SUCCEEDED
+    if run.fault and succeeded:
+        raise run.fault  # it came to light while the success was on its way
+    run.ended = time.time()
+    runs.end(transaction, run.id, outcome, run.ended)
+    if error_lines:
+        logs.append(transaction, run.id, tree.top, "error", error_lines)
+    if call.agent and run.state:
+        agents.save(transaction, call.agent, run.state, tree.secrets.held_by(run.state))
+    if run.may_hold_locks:
+        locks.release_all(transaction, run.id)
+    if succeeded and run.parent is None:
+        journal.clear(transaction, tree.journal)
+    elif succeeded and call.position:
+        journal.record(transaction, tree.journal, call.position, _encode(outcome))
