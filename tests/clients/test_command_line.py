@@ -12,8 +12,7 @@ from click.testing import CliRunner
 from agentsrv.project.config import Config, load_config
 from agentsrv_client.cli.root import COMMANDS, agentsrv
 from tests.projects import AGENTSRV, until
-
-GATE = "-UNIX touch started; until test -e go; do sleep 0.02; done\n"
+from tests.servers import GATE
 
 
 def invoke(project, *arguments):
@@ -135,3 +134,16 @@ def test_init_overwrites_nothing(new_project):
     new_project.write({"agentsrv.toml": "# mine"})
     assert "wrote 0 files" in invoke(new_project, "init").stderr
     assert new_project.read("agentsrv.toml") == "# mine"
+
+
+def test_a_second_ctrl_c_skips_the_output_that_is_left(project):
+    project.write({"rows.csv": "N\n" + "1\n" * 100_000, "main.fex": f"TABLE FILE rows\nPRINT N\nEND\n-RUN\n{GATE}"})
+    with start(project, "run", "main") as command:
+        until((project.root / "started").exists)  # nobody reads, so nearly all of the report is still to come
+        command.send_signal(signal.SIGINT)
+        until(lambda: project.client.get("last").status.ended)
+        command.send_signal(signal.SIGINT)
+        out, err = command.communicate()
+    assert command.returncode == 130
+    assert out.count(b"\n") < 50_000
+    assert b"to see all its output: agentsrv log" in err

@@ -30,12 +30,13 @@ class Printer:
         self._times = times
         self._outlive_reader = outlive_reader
         self._bars: Bars | None = None
+        self.had_enough = False
+        """Once this is set, `show` returns after the page that it is printing."""
 
     def show(self, run: api.RunRef, *, follow: bool, progress: bool = False) -> None:
+        pages = self._client.log_pages(run, follow=follow, progress_every=_PROGRESS_SECONDS if progress else None)
         with ExitStack() as cleanup:
-            for page in self._client.log_pages(
-                run, follow=follow, progress_every=_PROGRESS_SECONDS if progress else None
-            ):
+            for page in pages:
                 if page.progress and not self._bars:
                     from agentsrv_client.cli.progress import Bars
 
@@ -46,6 +47,8 @@ class Printer:
                 self._print(page.lines)
                 if self._bars:
                     self._bars.show(page.progress)
+                if self.had_enough:
+                    return
 
     def _print(self, lines: list[api.LogLine]) -> None:
         for kind, group in groupby(lines, lambda line: line.kind):

@@ -140,29 +140,37 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
 
 
 class _Interruption:
-    """Turns Ctrl-C, SIGTERM or a hang-up into a cancel, so that the run's last output and true status still come."""
+    """Turns Ctrl-C, SIGTERM or a hang-up into a cancel, so that the run's last output and true status still come.
+
+    A second Ctrl-C gives up that output, of which there may be a great deal.
+    """
 
     def __init__(self) -> None:
         self.asked = False
-        self._target: tuple[Client, int] | None = None
+        self._target: tuple[Client, int, Printer] | None = None
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._signalled)
 
-    def aim_at(self, client: Client, run_id: int) -> None:
-        self._target = client, run_id
+    def aim_at(self, client: Client, run_id: int, printer: Printer) -> None:
+        self._target = client, run_id, printer
         if self.asked:
-            self._signalled()
+            _begin_to_cancel(client, run_id)
 
-    def _signalled(self, *_: object) -> None:
-        self.asked = True
+    def _signalled(self, number: int, _: object) -> None:
         if self._target:
-            threading.Thread(target=self._cancel, args=self._target, daemon=True).start()
+            client, run_id, printer = self._target
+            printer.had_enough |= self.asked and number == signal.SIGINT
+            _begin_to_cancel(client, run_id)
+        self.asked = True
 
-    @staticmethod
-    def _cancel(client: Client, run_id: int) -> None:
+
+def _begin_to_cancel(client: Client, run_id: int) -> None:
+    def cancel() -> None:
         with suppress(FexError):  # the main thread meets the same fault
             client.cancel(run_id)
+
+    threading.Thread(target=cancel, daemon=True).start()
 
 
 def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool) -> None:
@@ -177,14 +185,17 @@ def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool
     if no_wait and not interruption.asked and stored.status is not Status.REFUSED:
         click.echo(stored.id)
         return
-    interruption.aim_at(client, stored.id)
+    printer = Printer(client, outlive_reader=True)
+    interruption.aim_at(client, stored.id, printer)
     try:
-        Printer(client, outlive_reader=True).show(stored.id, follow=True, progress=not quiet and sys.stderr.isatty())
-        ended = client.get(stored.id)
+        printer.show(stored.id, follow=True, progress=not quiet and sys.stderr.isatty())
+        ended = client.get(stored.id, wait=printer.had_enough)
     except FexError as error:
         if error.code in (Code.SERVER_UNAVAILABLE, Code.TOKEN_REFUSED):
             error.message += f"\nhow run {stored.id} ends is not known here; see agentsrv log {stored.id} --follow"
         raise
+    if printer.had_enough:
+        click.echo(f"to see all its output: agentsrv log {ended.id}", err=True)
     if ended.exit_status or not quiet:
         with suppress(OSError):
             summary.show(ended)
