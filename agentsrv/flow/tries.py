@@ -20,6 +20,8 @@ async def try_task(host: Host, journal: Journal, task: Task) -> Done:
         retries = await host.count(step.retries, task.variables, 0) if step.retries else 0
         delay = await host.seconds(step.delay, task.variables) if step.delay else 0
         task.timeout = await host.seconds(step.timeout, task.variables) if step.timeout else None
+        if task.timeout == 0:
+            raise FexError(Code.BAD_FLOW, "a TIMEOUT must be longer than 0")
     except FexError as error:
         return Done.failed(host.locate(error, step))
     done = await _once(host, task)

@@ -20,7 +20,8 @@ HOLE = re.compile(f"([{HOLE_RANGE}])")
 _QUOTED = r"""'[^'\n]*'|"[^"\n]*\""""
 _HOLES_OUTSIDE_QUOTES = re.compile(f"{_QUOTED}|([{HOLE_RANGE}]+)")
 
-_ONE_WORD = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?|[+-]?\.\d+|/?\w[\w$#@]*([./-]\w[\w$#@]*)*")
+_TIMESTAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?"  # as a row gives it, for DT(&STAMP)
+_ONE_WORD = re.compile(_TIMESTAMP + r"|[+-]?\d+(\.\d*)?([eE][+-]?\d+)?|[+-]?\.\d+|/?\w[\w$#@]*([./-]\w[\w$#@]*)*")
 _LITERAL = re.compile(r"'((?:[^']|'')*+)'")
 _LITERAL_LIST = re.compile(rf"{_LITERAL.pattern}(\s*+,?\s*+{_LITERAL.pattern})*+")
 

@@ -93,7 +93,7 @@ async def _forget_steps(run: Run, launch: Launch) -> None:
 
 def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
     folder = [keywords.value("APPDIR"), "/"] if plain(keywords.value("APPDIR")).strip() else []
-    path = agent.finder.procedure(safe_path(concatenate([*folder, keywords.value("REQ_NAME")])).strip(), agent.folder)
+    path = agent.finder.called(concatenate([*folder, keywords.value("REQ_NAME")]), agent.folder)
     listed = parse_parameters(keywords.arguments["PARMS"].value) if "PARMS" in keywords.arguments else ()
     parameters = {argument.variable: command.fill(argument.value) for argument in listed}
     for name in ("STARTAT", "STOPAT"):

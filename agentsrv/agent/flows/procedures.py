@@ -11,7 +11,6 @@ from agentsrv.agent.parameters import in_every_spelling
 from agentsrv.agent.run import failure_of, returned_globals
 from agentsrv.agent.threads import Job, off_loop
 from agentsrv.flow.host import Done, Task
-from agentsrv.project.finder import safe_path
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -86,16 +85,16 @@ def _interpret(agent: Agent, path: str, parameters: dict[str, Value], position: 
 
 
 async def _find(context: Context, action: Run, task: Task) -> str:
-    name = safe_path(await context.trimmed(action.name, task.variables))
-    return context.agent.finder.procedure(name, context.frame.reader.folder)
+    return context.agent.finder.called(await context.value(action.name, task.variables), context.frame.reader.folder)
 
 
 async def _parameters(context: Context, action: Run, task: Task) -> dict[str, Value]:
+    """A row's fields and a handler's &ERROR_ variables are passed on, unless WITH names them."""
+    if not action.parameters:
+        return dict(task.variables)
     given = await context.pairs(action.parameters, task.variables)
-    if not task.batch:
-        return given
     hidden = {name.upper() for name in given}
-    return {name: value for name, value in task.batch.values.items() if name.upper() not in hidden} | given
+    return {name: value for name, value in task.variables.items() if name.upper() not in hidden} | given
 
 
 def _lent(agent: Agent, action: Run, task: Task) -> dict[str, Hold]:

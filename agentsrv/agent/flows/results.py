@@ -82,7 +82,7 @@ class Results:
         if step.results:
             holds[step.results] = self._runs(agent)
         if step.result_rows:
-            returned = (ended.rows for ended in self._ended() if ended.rows)
+            returned = (_in_own_format(ended.rows, agent) for ended in self._ended() if ended.rows)
             any_returned = any(ended.rows for ended in self._ended())
             holds[step.result_rows] = (
                 rows.concatenate(returned, agent) if any_returned else rows.hold_rows(_RUN_TITLES[:1], (), agent)
@@ -116,3 +116,12 @@ class Results:
                 if start >= 0:
                     spool.seek(start)
                     yield pickle.load(spool)
+
+
+def _in_own_format(hold: Hold, agent: Agent) -> Hold:
+    from agentsrv.data.selection import select_rows
+
+    if hold.path.endswith(".parquet"):
+        return hold
+    agent.state = structs.replace(agent.state, holds={"OUTROWS": hold}, filedefs={}, defines={}, joins={})
+    return select_rows("OUTROWS", agent)[0]
