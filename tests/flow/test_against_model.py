@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 MEETS = {
@@ -11,7 +11,12 @@ MEETS = {
     "DONE": {"succeeded", "declined"},
     "ENDED": {"succeeded", "failed", "declined", "skipped"},
 }
-ACTIONS = ["COMMAND 'echo {0} >> ran; test ! -e fail_{0}'", "RUN work WITH NAME = {0}", "EX work WITH NAME = {0}"]
+ACTIONS = [
+    "COMMAND 'echo {0} >> ran; test ! -e fail_{0}'",
+    "RUN work WITH NAME = {0}",
+    "EX work WITH NAME = {0}",
+    "RUN work WITH NAME = {0} FOR EACH NUMBER FROM 1 TO 1",
+]
 WORK = "-UNIX echo &NAME >> ran; test ! -e fail_&NAME\n"
 
 
@@ -54,7 +59,20 @@ def stories(draw):
     return steps, draw(st.permutations(steps)), [draw(failing), draw(failing), set()]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+def every_pairing():
+    """Each kind of AFTER on each kind of ending, and a step after each of those: too much to leave to chance."""
+
+    def step(name, after, wanted=True):
+        return Step(name, ACTIONS[1], after, any=False, wanted=wanted, optional=False)
+
+    firsts = [step("good", {}), step("bad", {}), step("unwanted", {}, wanted=False), step("cut_off", {"bad": ""})]
+    seconds = [step(f"{first.name}_{ending}_".lower(), {first.name: ending}) for first in firsts for ending in MEETS]
+    steps = [*firsts, *seconds, *(step(f"then_{second.name}", {second.name: "ENDED"}) for second in seconds)]
+    return steps, steps[::-1], [{"bad"}, {"bad"}, set()]
+
+
+@example(every_pairing())
+@settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(stories())
 def test_runs_and_resumes_follow_the_rules(project, story):
     steps, written, attempts = story
@@ -70,12 +88,14 @@ def test_runs_and_resumes_follow_the_rules(project, story):
         ran = project.read("ran").split()
         assert len(ran) == len(set(ran))
 
-        endings = {}
+        endings, renewed = {}, set(ran)
         for step in steps:
+            if len(step.after) == 1 and step.after.keys() & renewed:  # also if it was skipped
+                renewed.add(step.name)
             endings[step.name] = ending = step.ending(endings, failing & set(ran))
             if ending in ("skipped", "declined"):
                 assert step.name not in ran
-            elif step.name not in ever_done or (not step.any and step.after.keys() & set(ran)):
+            elif step.name not in ever_done or (not step.any and step.after.keys() & renewed):
                 assert step.name in ran
             elif step.name in done and not ancestors[step.name] & set(ran):
                 assert step.name not in ran
