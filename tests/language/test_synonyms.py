@@ -43,6 +43,7 @@ def test_the_habits_of_real_files_are_read():
     ]
     assert (parts.fields[0].title, parts.fields[0].description) == ("Part,'number'", "The maker's own code")
     assert [(each.kind, each.name, each.needs, each.title) for each in parts.virtual_fields] == [
+        ("DEFINE", "BOTH", "", ""),
         ("DEFINE", "LATE", "ALL", "Late"),
         ("COMPUTE", "SHARE", "", ""),
         ("FILTER", "NEW", "", ""),

@@ -114,4 +114,4 @@ def _check_join(parsed: Join, context: Context) -> None:
     others = [each for each in stored_joins(parsed.host.name, context) if each[0].name != parsed.name]
     structure = Structure(context, parsed.host, [*others, (parsed, Origin(context.holes))]).with_defines()
     if not parsed.virtual:
-        Link(structure, structure.segments[-1], parsed)
+        Link(structure, next(segment for segment in structure.segments if segment.join is parsed), parsed)

@@ -18,7 +18,9 @@ def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
     wanted = plan.row_formulas.closure(wanted) - plan.row_formulas.formulas.keys()
     needed = plan.formulas.closure(wanted.union(*map(columns_in, tests), (each.column for each in plan.ranks.values())))
     numbered = _needs_read_order(plan, needed) or (numbered and plan.detail)
-    records, repeats = plan.records.read(plan.selections, plan.read, numbered=numbered, detail=plan.detail)
+    sorts = (key for key in plan.keys + plan.across if not key.sort.total)
+    keys = [name for key in sorts for name in columns_in(key.value or key.field.typed.sql)]
+    records, repeats = plan.records.read(plan.selections, plan.read, keys, numbered=numbered, detail=plan.detail)
     rows = summarise(records, repeats, plan)
     rows, count = _counted(rows, plan, needed)
 

@@ -1,9 +1,11 @@
 """The tree that a request's joins form. Several multiple joins from one host are separate paths, not a product."""
 
+from collections.abc import Callable, Iterable
+
 from sqlglot import exp
 
 from agentsrv.data.requests.joining import is_found
-from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, window
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, row_number, same, stacked, window
 from agentsrv.data.requests.structure import Segment, Structure
 from agentsrv.data.sql import Sql, joined, sql
 
@@ -34,6 +36,33 @@ class Paths:
         for segment in self.multiples:
             families.setdefault(self.record_of({self.parents[segment]}), []).append(segment)
         return [families[host] for host in sorted(families, key=len, reverse=True) if len(families[host]) > 1]
+
+    def branches_under(self, columns: Iterable[str], fork: list[Segment]) -> set[Segment]:
+        return self.above(self.structure.segments_under(columns)).intersection(fork)
+
+    def paired(self, rows: Rows, segment: Segment, attach: Callable[[Rows], Rows]) -> Rows:
+        """Add another path's children beside those in the rows: the nth to the nth, and the last to any further ones.
+
+        That is all that `side_by_side` keeps of the product, and has each child at least once.
+        """
+        host = self.record_of({self.parents[segment]})
+        place, count, own_place, own_count = (fresh_name(stem) for stem in ("place", "count", "place", "count"))
+        order = rows.order
+        rows = rows.adding({place: row_number(host, order), count: window(sql("count(*)"), host)})
+        branch = attach(rows.where([same(place, count)]))
+        added = sorted(branch.columns - rows.columns)
+        branch = branch.adding({own_place: row_number(host, branch.order), own_count: window(sql("count(*)"), host)})
+        further = branch.where([exp.GT(this=column(own_place), expression=column(count))])
+
+        keys = {fresh_name("host"): name for name in host}
+        copies = {copy: column(name) for copy, name in keys.items()}
+        of_host = [same(*pair) for pair in keys.items()]
+        counts = branch.where([same(own_place, own_count)]).only({**copies, own_count: column(own_count)})
+        counted = rows.joining(counts, of_host).only(columns([*rows.columns, own_count]))
+        nth = sql(":own = least(:place, :count)", own=column(own_place), place=column(place), count=column(own_count))
+        beside = counted.joining(branch.only({**copies, **columns([own_place, *added])}), [*of_host, nth])
+        kept = sorted({*rows.columns, *added} - {place, count})
+        return stacked([beside.only(columns(kept)), further.only(columns(kept))]).ordered(branch.order)
 
     def side_by_side(self, rows: Rows, fork: list[Segment], wanted: set[str]) -> Rows:
         """Of all the combinations, keep the first children together, then the second, and so on."""

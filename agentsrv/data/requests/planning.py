@@ -6,7 +6,8 @@ from msgspec import structs
 
 from agentsrv.data.comparison import misordering, require_order
 from agentsrv.data.conversion import convert
-from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.all_prefix import check_prefix, without_prefix
+from agentsrv.data.requests.context import Context, with_settings
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.operands import RANK, Level
@@ -25,7 +26,13 @@ from fexlang.requests.syntax import Bands, Item, Request, Sort, Test, Verb
 
 
 def plan_request(request: Request, context: Context) -> Plan:
-    return _Planner(request, context).run()
+    request, marked = without_prefix(request)
+    if marked and context.setting("ALL") == "OFF":
+        context.setting = with_settings(context.workspace, {"ALL": "ON"}).setting
+    planner = _Planner(request, context)
+    for name in marked:
+        check_prefix(name, planner.records.main)
+    return planner.run()
 
 
 class _Planner:

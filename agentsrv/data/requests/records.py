@@ -52,7 +52,13 @@ class Records:
         return field
 
     def read(
-        self, selections: Sequence[Selection], wanted: Iterable[str], *, numbered: bool, detail: bool
+        self,
+        selections: Sequence[Selection],
+        wanted: Iterable[str],
+        keys: Iterable[str],
+        *,
+        numbered: bool,
+        detail: bool,
     ) -> tuple[Rows, Repeats]:
         """With `numbered` the rows have an order; otherwise `detail` rows get one only if they may have lost it."""
         shared = [self._shared[name] for name in sorted(wanted)]
@@ -63,7 +69,11 @@ class Records:
         if len(retrievals) > 1:
             numbered |= any(retrieval.needs_numbers for retrieval in retrievals)
         numbered |= detail and any(retrieval.reorders for retrieval in retrievals)
-        parts = [retrieval.read(numbered=numbered, detail=detail) for retrieval in retrievals]
+        shared_keys = [self._shared[name] for name in keys]
+        parts = [
+            retrieval.read(numbered=numbered, detail=detail, keys=[fields[index].column for fields in shared_keys])
+            for index, retrieval in enumerate(retrievals, 1)
+        ]
         if len(parts) > 1:
             return _appended(parts, retrievals, shared, numbered=numbered)
         repeats = {

@@ -1,6 +1,7 @@
 """Reads one file's selected records: its joins, its tests and its DEFINEs, in FOCUS's order."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from agentsrv.data.requests.context import POSITION
 from agentsrv.data.requests.derivation import derive
@@ -56,22 +57,30 @@ class Retrieval:
         record = self.paths.record_of(self.structure.segments_under([name]))
         return record if len(record) <= len(self.multiples) else ()
 
-    def read(self, *, numbered: bool, detail: bool) -> Rows:
+    def read(self, *, numbered: bool, detail: bool, keys: Iterable[str] = ()) -> Rows:
+        """`keys` are the columns that the records will be grouped by."""
         keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
         rows = self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         forks = self.paths.forks()
         any_path = self._matched_on_any(forks)
         joined = {self.structure.host}
+        apart = [] if keeps_children else self._independent(forks, () if detail else keys)
+
+        def attach(rows: Rows, link: Link) -> Rows:
+            optional = any(link.child in fork for fork in any_path)
+            rows = derive(rows, link.columns - link.child_columns, self.formulas)
+            rows = link.attach(rows, self.needed, optional=optional)
+            joined.add(link.child)
+            return self._settle(rows, joined) if link.child in apart else rows
+
         for segment, link in reversed(self.links.items()):
             if not keeps_children:
                 # A host's DEFINEs see each host once, so they are worked out before its children repeat it.
                 rows = self._settle(rows, joined) if segment.multiple else self._test(rows, joined)
-            rows = link.attach(
-                derive(rows, link.columns - link.child_columns, self.formulas),
-                self.needed,
-                optional=any(segment in fork for fork in any_path),
-            )
-            joined.add(segment)
+            if segment in apart[1:]:
+                rows = self.paths.paired(rows, segment, partial(attach, link=link))
+            else:
+                rows = attach(rows, link)
         rows = self._settle(rows, joined)
         rows = rows.where([any_found(fork) for fork in any_path if not all(segment.outer for segment in fork)])
         for fork in forks if detail else ():
@@ -81,6 +90,25 @@ class Retrieval:
         # With the records still in read order, the reading can stop at the limit.
         in_order = rows if self.needs_numbers else rows.ordered(())
         return in_order.first(self.selection.record_limit).ordered(rows.order)
+
+    def _independent(self, forks: list[list[Segment]], keys: Iterable[str]) -> list[Segment]:
+        """The multiple joins of one host, if nothing needs each child of one with each of another."""
+        if len(forks) != 1:
+            return []
+        fork, paths = forks[0], self.paths
+        uses = [
+            *(columns_in(test) for test, _ in self.tests),
+            *(link.columns for link in self.links.values()),
+            *({name} for name in self.needed if self.formulas.derives(name)),
+        ]
+        if paths.branches_under(keys, fork) or any(len(paths.branches_under(use, fork)) > 1 for use in uses):
+            return []
+        # What hangs from a child must not drop or repeat it once it stands beside another.
+        in_order = list(reversed(self.links))
+        tested = paths.above(set().union(*(segments for _, segments in self.tests)))
+        late = [each for each in in_order[in_order.index(fork[1]) :] if each not in fork]
+        changes = any((each.multiple or each in tested) and paths.above({each}).intersection(fork) for each in late)
+        return [] if changes else fork
 
     def _hosts(self, *, numbered: bool, detail: bool, test: bool) -> Rows:
         host, context = self.structure.host, self.structure.context

@@ -1,6 +1,6 @@
 """A file as a request sees it: with the files joined to it, and its virtual fields."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.sources.source import Source
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Assignment, FileName, Join
+from fexlang.synonyms.clusters import join_of
 from fexlang.synonyms.model import VirtualField
 
 KEEPS_CHILDREN = ("RIGHT_OUTER", "FULL_OUTER")
@@ -67,20 +68,29 @@ class Structure:
         self.name = context.path(file.name)
         self.formulas = Formulas(context)
         joins = stored_joins(self.name, context) if joins is None else joins
-        # Where children with no host are kept, any field may be absent.
-        hosts_absent = any(join.kind in KEEPS_CHILDREN for join, _ in joins)
-        several_paths = sum(join.multiple for join, _ in joins) > 1
-        tags = [join.host.tag for join, _ in joins]
-        self.segments = [self._segment(structs.replace(file, name=self.name), tags, absent=hosts_absent)]
+        file = structs.replace(file, name=self.name)
+        host = open_file(file, context.workspace)
+        children = list(_members(host, context))
         for join, origin in joins:
-            outer = self._is_outer(join)
             with origin.blamed():
-                segment = self._segment(join.child, [join.child.tag], absent=outer or hosts_absent or several_paths)
+                child = open_file(join.child, context.workspace)
+            children += [(join, origin, child), *_members(child, context)]
+        tags = [join.host.tag for join, _ in joins]
+        # Where children with no host are kept, any field may be absent.
+        hosts_absent = any(join.kind in KEEPS_CHILDREN for join, _, _ in children)
+        several_paths = sum(join.multiple for join, _, _ in children) > 1
+        self.segments = [self._segment(file, host, tags, absent=hosts_absent)]
+        for join, origin, child in children:
+            outer = self._is_outer(join)
+            segment = self._segment(join.child, child, [join.child.tag], absent=outer or hosts_absent or several_paths)
             segment.join, segment.origin, segment.outer = join, origin, outer
             self.segments.append(segment)
         self.real = FieldList(context, [field for segment in self.segments for field in segment.fields])
         self.segment_of = {field.column: segment for segment in self.segments for field in segment.fields}
         self.master_fields = [field for segment in self.segments for field in self._declare_master_fields(segment)]
+        for field in self._cluster_fields():
+            if field.kind != "COMPUTE":
+                self.master_fields.append(self.formulas.declare(*_assignment(field), self.real, self.host.qualifiers))
 
     @property
     def host(self) -> Segment:
@@ -127,13 +137,19 @@ class Structure:
 
     def master_computes(self) -> list[tuple[Assignment, Origin]]:
         virtual_fields = (field for segment in self.segments for field in segment.source.synonym.virtual_fields)
-        return [_assignment(field) for field in virtual_fields if field.kind == "COMPUTE"]
+        return [_assignment(field) for field in (*virtual_fields, *self._cluster_fields()) if field.kind == "COMPUTE"]
 
-    def _segment(self, file: FileName, tags: list[str], *, absent: bool) -> Segment:
-        source = open_file(file, self.context.workspace)
+    def _cluster_fields(self) -> list[VirtualField]:
+        """Those that a cluster adds to its files. Unlike a file's own, they may use the fields of any."""
+        clusters = filter(None, (segment.source.cluster for segment in self.segments))
+        parts = (part for cluster in clusters for part in cluster.segments if part.attribute("CRFILE"))
+        return [field for part in parts for field in part.virtual_fields]
+
+    def _segment(self, file: FileName, source: Source, tags: list[str], *, absent: bool) -> Segment:
         prefix = fresh_name("file")
         synonym = source.synonym
         names = [file_key(file.name), synonym.label, *(segment.name for segment in synonym.segments), *tags]
+        names += [source.cluster.segments[0].name] if source.cluster else []
         qualifiers = tuple(each.upper() for each in names if each)
         fields = [
             Field(
@@ -170,6 +186,21 @@ class Structure:
 def stored_joins(host: str, context: Context) -> list[tuple[Join, Origin]]:
     stored = joins_of(host, context.workspace.state)
     return [(join, Origin(holes, f"the JOIN of {join.child.name}")) for join, holes in stored]
+
+
+def _members(root: Source, context: Context) -> Iterator[tuple[Join, Origin, Source]]:
+    """The files that a cluster Master joins to its first segment."""
+    if root.cluster is None:
+        return
+    first, *others = root.cluster.segments
+    sources = {first.name: root}
+    for segment in others:
+        origin = Origin(label=f"the segment {segment.name} of {root.cluster.label or first.name}")
+        with origin.blamed():
+            source = sources[segment.name] = open_file(FileName(segment.attribute("CRFILE")), context.workspace)
+            source.cluster = None
+            join = join_of(segment, sources[segment.parent].columns[0].name, source.columns[0].name)
+        yield join, origin, source
 
 
 def _assignment(field: VirtualField) -> tuple[Assignment, Origin]:

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from agentsrv.data.clock import first_year
 from agentsrv.data.sources import total_rows
+from agentsrv.data.sources.binary import binary_layout, is_binary
 from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Habits
@@ -108,6 +109,8 @@ def sign_of(written: str) -> str:
 def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None) -> Layout:
     suffix, segment = synonym.suffix, synonym.segments[0]
     fields, skip = segment.fields, _number(segment, "SKIP_ROWS", 0)
+    if suffix == "FIX" and is_binary(fields):
+        return binary_layout(synonym, path, encoding, filedef.record_length if filedef else 0)
     if suffix == "FIX":
         return _fixed(fields, path, encoding, filedef)
     if suffix in ("JSON", "JSONL"):
@@ -155,9 +158,7 @@ def _fixed(fields: tuple[Field, ...], path: str, encoding: str, filedef: FileDef
                 Code.BAD_SYNONYM, f"the field {field.name} needs an ACTUAL format, such as A10, for its width"
             )
         if not found:
-            message = (
-                f"{field.name} has ACTUAL={field.actual}, which is binary; a FIX file is read as text: An, AnW or Zn"
-            )
+            message = f"{field.name} has ACTUAL={field.actual}, which a FIX file cannot have; text is An, AnW or Zn"
             raise FexError(Code.NOT_SUPPORTED, message)
         widths.append(int(found[1]) + LENGTH_DIGITS * bool(found[2]))
         counted.append(bool(found[2]))

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agentsrv.data.databases.connections import find_connection
 from agentsrv.data.databases.statements import prepared_source
@@ -26,6 +26,7 @@ from agentsrv.state import Hold
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.history import HISTORY_FIELDS
+from fexlang.synonyms.clusters import is_cluster
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
@@ -63,6 +64,21 @@ def open_source(name: str, workspace: Workspace) -> Source:
     if found.hold and path and synonym.suffix == SUFFIX and not synonym.dataset:
         return WorkFile(synonym, workspace, path, found.hold.rows)
     refuse_unsupported(synonym, found.master)
+    if not is_cluster(synonym):
+        return _described(name, synonym, found, workspace)
+    if root := synonym.segments[0].attribute("CRFILE"):
+        if (inner := find(root, workspace).synonym) and is_cluster(inner):
+            message = f"the first segment's CRFILE, {root}, has a CRFILE too, which is not supported"
+            raise FexError(Code.NOT_SUPPORTED, message, place=Place(found.master))
+        source = open_source(root, workspace)
+    else:
+        source = _described(name, structs.replace(synonym, segments=synonym.segments[:1]), found, workspace)
+    source.cluster = synonym
+    return source
+
+
+def _described(name: str, synonym: Synonym, found: Found, workspace: Workspace) -> Source:
+    path = found.path
     if synonym.suffix in ENGINES:
         from agentsrv.data.databases.tables import synonym_source
 
@@ -74,7 +90,8 @@ def open_source(name: str, workspace: Workspace) -> Source:
     with _blamed(shown, found.master):
         version = _version(path, workspace)
         if synonym.suffix in DESCRIBED_SUFFIXES:
-            return described.text_source(synonym, version, shown, workspace.state.filedefs.get(_stem(name)), workspace)
+            filedef = workspace.state.filedefs.get(_stem(name))
+            return described.text_source(synonym, version, shown, filedef, workspace, ours=found.hold is not None)
         _require_parquet(version, synonym.suffix)
         return ParquetSource(synonym, workspace, version, shown)
 

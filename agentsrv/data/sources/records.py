@@ -70,7 +70,16 @@ def fitted(rows: Iterator[Record], layout: Layout) -> Iterator[Record]:
         elif len(items) > count and not any(items[count:]):
             yield record._replace(items=items[:count])
         else:
-            yield record._replace(fault=f"this record has {len(items)} item{'s' * (len(items) != 1)}, not {count}")
+            yield record._replace(fault=_miscount(record, count))
+
+
+def _miscount(record: Record, count: int) -> str:
+    if len(record.items) != 1:
+        return f"this record has {len(record.items)} items, not {count}"
+    sign = next((sign for sign in "\t;|," if record.text.count(sign) >= count - 1), "")
+    shown = "TAB" if sign == "\t" else f"'{sign}'"
+    hint = f"; if its delimiter is {shown}, write DELIMITER={shown} in the Access File" if sign else ""
+    return f"this record has 1 item, not {count}{hint}"
 
 
 def is_total_label(text: str) -> bool:

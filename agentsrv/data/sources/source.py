@@ -34,6 +34,8 @@ class Source(ABC):
         self.described = described
         """Whether its formats were worked out from the data, so that they may be widened."""
         self.columns = columns_of(synonym)
+        self.cluster: Synonym | None = None
+        """The Master that it was opened through, if that joins other files to it."""
         self.doubts: dict[int, FexError] = {}
         """The columns that could be read in more than one way, and so cannot be scanned."""
 

@@ -56,6 +56,10 @@ class Segment(Struct, frozen=True):
     access: Attributes = ()
     """Its entry in the Access File."""
 
+    def attribute(self, name: str) -> str:
+        """One from the Master File."""
+        return plain(dict(self.attributes).get(name, ""))
+
     def option(self, name: str, default: str = "") -> str:
         """An attribute from the Access File."""
         return next((plain(value) for key, value in self.access if key == name), default)
@@ -69,6 +73,7 @@ class Synonym(Struct, frozen=True):
     codepage: str = ""
     defaults: Attributes = ()
     """The values that VARIABLE declarations give, by name with its ampersands."""
+    byte_order: str = ""
 
     @property
     def fields(self) -> Iterator[Field]:

@@ -11,6 +11,7 @@ from msgspec import structs
 from fexlang.errors import Code, FexError, Place, nearest
 from fexlang.formats import INFERENCES, parse_format, text_format
 from fexlang.synonyms.declarations import Declaration, declarations
+from fexlang.synonyms.groups import group_field
 from fexlang.synonyms.model import Field, Segment, Synonym, VirtualField
 
 _VIEWS = ("FOLDER", "DIMENSION", "HIERARCHY", "MEASUREGROUP", "SORTOBJ", "STYLEOBJ")
@@ -20,12 +21,12 @@ _ATTRIBUTES = (
     *_MEANINGFUL,
     *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
     *("OCCURS", "POSITION", "CRFILE", "CRSEGMENT", "CRKEY", "WITHIN", "PROPERTY", "PROMPT", "CAPTION", "DEFCENT"),
-    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT"),
+    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT", "BYTEORDER"),
 )
 _ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
 _ACCESS_MEANINGFUL = ("DELIMITER", "RDELIMITER", "ENCLOSURE", "HEADER", "SKIP_ROWS", "PRESERVESPACE", "WORKSHEET")
 _ACCESS_ATTRIBUTES = (*_ACCESS_MEANINGFUL, "TABLENAME", "CONNECTION", "KEY", "KEYS", "KEYORDER", "WRITE", "CDN", "NAME")
-_OF_THE_FILE = ("FILENAME", "SUFFIX", "DATASET", "CODEPAGE", "FDEFCENT", "FYRTHRESH")
+_OF_THE_FILE = ("FILENAME", "SUFFIX", "DATASET", "CODEPAGE", "BYTEORDER", "FDEFCENT", "FYRTHRESH")
 _SWITCHES = {"ON": True, "YES": True, "OFF": False, "NO": False, "": False}
 
 
@@ -57,6 +58,7 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
     head: dict[str, str] = {}
     defaults: dict[str, str] = {}
     segments: list[tuple[dict[str, str], list[Field], list[VirtualField]]] = []
+    groups: list[tuple[Declaration, int, int]] = []
     in_view = False
     for declaration in found:
         kind, values = declaration.kind, declaration.values
@@ -73,12 +75,17 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
         # A business view's folders only rearrange the fields, for tools that list them.
         in_view = kind in _VIEWS or (in_view and kind != "SEGNAME")
         is_field = kind == "FIELDNAME" and not in_view
-        if kind == "SEGNAME" or (not segments and (is_field or declaration.assignment)):
+        if kind == "SEGNAME" or (not segments and (is_field or kind == "GROUP" or declaration.assignment)):
             segments.append((values if kind == "SEGNAME" else {}, [], []))
         if is_field:
             segments[-1][1].append(_field(declaration, head))
+        elif kind == "GROUP" and not in_view:
+            groups.append((declaration, len(segments) - 1, len(segments[-1][1])))
         elif declaration.assignment:
             segments[-1][2].append(_virtual_field(declaration, _place(text, file, declaration.offset)))
+    for declaration, segment, first in groups:
+        _, fields, virtual_fields = segments[segment]
+        virtual_fields.insert(0, group_field(declaration, fields[first:], _place(text, file, declaration.offset)))
     if not segments:
         raise FexError(Code.BAD_SYNONYM, "this Master File declares no field; one looks like FIELD=CITY,,A20,A20,$")
     names = [values.get("SEGNAME", head.get("FILENAME", "")).upper() for values, _, _ in segments]
@@ -89,6 +96,7 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
         head.get("DATASET", ""),
         head.get("CODEPAGE", ""),
         tuple(defaults.items()),
+        head.get("BYTEORDER", "").upper(),
     )
 
 

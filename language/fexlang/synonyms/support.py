@@ -2,6 +2,7 @@
 
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place
+from fexlang.synonyms.clusters import why_not_joinable
 from fexlang.synonyms.model import Synonym
 
 OWN_SUFFIXES = ("DATREC", "FOC", "XFOCUS")
@@ -9,17 +10,16 @@ EXCEL_SUFFIXES = ("EXCEL", "DIREXCEL", "XLSX")
 DESCRIBED_SUFFIXES = ("FIX", "COM", "COMT", "TAB", "TABT", "DFIX", "JSON", "JSONL", *EXCEL_SUFFIXES)
 
 _FILE_SUFFIXES = (*OWN_SUFFIXES, "PARQUET", *DESCRIBED_SUFFIXES)
-_STRUCTURE = ("OCCURS", "CRFILE", "JOIN_WHERE")
 
 
 def refuse_unsupported(synonym: Synonym, master: str) -> None:
-    segment, reason = synonym.segments[0], ""
-    if synonym.suffix not in _FILE_SUFFIXES and synonym.suffix not in ENGINES:
+    segment, reason = synonym.segments[0], why_not_joinable(synonym)
+    if any(each.attribute("OCCURS") for each in synonym.segments):
+        reason = "a segment with OCCURS is not supported"
+    elif reason or segment.attribute("CRFILE"):
+        pass  # the synonym that it names is looked at when that is opened
+    elif synonym.suffix not in _FILE_SUFFIXES and synonym.suffix not in ENGINES:
         reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes are {', '.join([*_FILE_SUFFIXES, *ENGINES])}"
-    elif len(synonym.segments) > 1:
-        reason = "a synonym with more than one segment is not supported; describe each file alone, and JOIN them"
-    elif used := next((name for name, _ in segment.attributes if name in _STRUCTURE), ""):
-        reason = f"a segment with {used} is not supported"
     elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE"):
         reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; use a flow's WAIT FOR FILE"
     elif synonym.suffix not in ENGINES and not any(field.name for field in segment.fields):
