@@ -44,6 +44,7 @@ def test_every_statement_and_command_is_read_whatever_came_before():
         ("-SET &A = UPCASE(1, 'a', 'Q7');\n-SET &A = UPCASE(1, &B, 'A&B.LENGTH');\n? SET NOPE\n? SET", [1, 3]),
         ("-SET &B = 'x';\n-SET &F = 'A&B.LENGTH';\nTABLE FILE X\nPRINT A/&F\nEND", []),
         ("-SET &LINES = 'none';\nTABLE FILE X\nPRINT A\nEND\n-RUN\nSET YRTHRESH = &LINES", []),
+        ("-GOTO ON\n-BACK\nSET NOPE = 1\n-EXIT\n-ON\n-IF &A THEN BACK;", [3]),
         # A variable or a branch excuses only its own phrase.
         ("TABLE FILE &F\nPRINT &COLUMNS\nWHERE A IN &LIST\nWHERE (B EQ '&B' +)\nEND", [4]),
         ("TABLE FILE X\n-IF &A GOTO NO;\nPRINT A\n-NO\nWHERE B EQ EQ 1\nEND", [5]),

@@ -49,6 +49,7 @@ WHOLE = [
     " SET &A = O'HARA;",
     " DEFAULT &A = 'x, y' 2",
     " IF &A GT 1.5 THEN GOTO TOP ELSE GOTO :END;",
+    " IF &A THEN TOP ELSE CONTINUE;",
     " REPEAT L FOR &I FROM 1 TO 3 STEP 1",
 ]
 

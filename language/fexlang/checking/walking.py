@@ -1,5 +1,6 @@
 """Reads a procedure once from top to bottom, carrying what is known along its jumps."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -20,6 +21,7 @@ from fexlang.settings import find_setting
 
 MOST_INCLUDED_LINES = 100_000
 _DEEPEST_INCLUDE = 20
+_AFTER_THEN = re.compile(r"\b(?:THEN|ELSE)\s+(?!GOTO\b|IF\b)(:?\w+)")
 
 ReadInclude = Callable[[str, str], tuple[str, str] | None]
 """From a name and the file that includes it, to the included file and its text."""
@@ -82,7 +84,7 @@ class _Pass:
         self.jumped_blindly = False
         self.jumped_while_open = False
         for index, line in enumerate(procedure.lines):
-            for target in jump_targets(line.text) if line.word != "REPEAT" else ():
+            for target in _targets(line) if line.word != "REPEAT" else ():
                 self.last_jump[target] = index
                 if "&" in target:
                     self.last_computed_jump = index
@@ -147,7 +149,7 @@ class _Pass:
                 state.stack.settle(final=True)
                 state.stack.lost = "BEGIN" in line.text.upper()
             self.jumped_blindly |= index <= self.last_computed_jump
-            for target in jump_targets(line.text):
+            for target in _targets(line):
                 self._leave_for(target, index, state)
 
     def _draft_lines(self, line: Line, written: Line, guessed: bool) -> list[DraftLine]:
@@ -237,6 +239,11 @@ class _Pass:
             state.stack.branch()
             state.stack.adrift |= not state.stack.lines
             state.variables.doubt_all()
+
+
+def _targets(line: Line) -> set[str]:
+    without_goto = _AFTER_THEN.findall(line.text.upper()) if line.word == "IF" else []
+    return jump_targets(line.text).union(without_goto)
 
 
 def _has_work(line: Line) -> bool:
