@@ -1,5 +1,6 @@
 """The words that start a stacked command, and what is said of those that we do not run."""
 
+import re
 from collections.abc import Iterable
 
 from fexlang.errors import Code, FexError, suggestion
@@ -10,6 +11,8 @@ FOCUS_COMMANDS = frozenset(
 )
 """Any of these that has no implementation is refused by name, and is not taken for a misspelling."""
 
+# The rest of a line that has strayed from a connection's declaration may be its password.
+_AFTER_NAME = re.compile(r"(?<=\w)[:,/].*")
 _OTHER_STARTS = ("PROCESS", "-SET", "-TYPE", "-IF", "-GOTO", "-RUN", "-INCLUDE")
 
 
@@ -17,5 +20,6 @@ def refusal(word: str, implemented: Iterable[str]) -> FexError:
     """The error for a first word that is none of `implemented`."""
     if word in FOCUS_COMMANDS:
         return FexError(Code.NOT_SUPPORTED, f"{word} is not supported")
+    word = _AFTER_NAME.sub("", word)
     hint = suggestion(word, [*implemented, *_OTHER_STARTS])
     return FexError(Code.COMMAND_NOT_RECOGNISED, f"there is no command {word[:80]}{hint}")

@@ -12,6 +12,8 @@ from agentsrv.project.files import read_text
 from fexlang.applications import parse_application
 from fexlang.checking.procedures import check_syntax
 from fexlang.checking.synonyms import check_access, check_master
+from fexlang.edamail import parse_edamail
+from fexlang.engines import declared_passwords, parse_engine
 from fexlang.environment import parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import Code, FexError, Place
 from fexlang.expressions import MAXIMUM_OPERANDS, parse_expression
@@ -20,6 +22,7 @@ from fexlang.formats import parse_format
 from fexlang.limits import MAXIMUM_FILE_SIZE, MAXIMUM_LINE_LENGTH
 from fexlang.parsing import MAXIMUM_NESTING
 from fexlang.procedure import Kind, Procedure
+from fexlang.prompts import read_question
 from fexlang.queries import parse_query
 from fexlang.references import parse_template
 from fexlang.requests.defines import parse_define
@@ -29,6 +32,7 @@ from fexlang.stack import StackedLine, next_command
 from fexlang.statements import parse_statement
 from fexlang.synonyms.creating import parse_create_or_drop
 from fexlang.synonyms.reading import parse_synonym
+from tests.language.mutations import mutations
 
 EXPRESSIONS = [
     "IF A.B EQ 'it''s' OR 2 AND NOT (C FROM 1 TO 2.5E3) THEN -D ** 2 ELSE IF E IS MISSING THEN LAST F "
@@ -74,6 +78,17 @@ SETS = ["SET ASNAMES = ON, NODATA = 'n/a',\nTESTDATE = 20260131"]
 APPLICATIONS = ["APP PATH a b -\nc", "APP COPYF a f FOCEXEC b g FOCEXEC DROP", "APP FI f DISK a/b", "APP MAP a /b"]
 QUERIES = ["? SET ALL", "? 205", "WHENCE x MASTER", "CHECK FILE x PICTURE"]
 CREATES = ["CREATE SYNONYM a/b DROP\nFOR 'x.csv' DELIMITER ';' CODEPAGE 1252\nEND"]
+ENGINE_COMMANDS = [
+    "ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw 'host:5432'/etl,'p;w';sales",
+    "ENGINE SQLLITE SET CONNECTION_ATTRIBUTES 'a b' 'sqlite:///a.db?password=p%20w'",
+    "ENGINE SQLORA SET AUTOCOMMIT ON FIN",
+    "SQL SQLMSS COMMIT WORK;",
+]
+MAILS = [
+    "EX EDAMAIL to='a@b.c', subject=It's late, importance=HIGH, flags=A, message=One, two",
+    "EX -LINES * EDAMAIL a@b.c, 'x, y', , , First\nsecond\nEDAMAIL*",
+]
+QUESTIONS = ["(<Small,S>,'M, L').Which?", "(FROM 1 TO 2.5).How many?", "I3.How many?", "YYMD", "(OR(a,b)|FORMAT=A1)"]
 MASTERS = [
     "FILE=X, SUFFIX=DFIX, DATASET=&&DIR/x.txt,$\nVARIABLE NAME=DIR, DEFAULT='a',$\nSEGNAME=S, SEGTYPE=S1,$\n"
     "FIELD=A,E01,P12.2M,A12, MISSING=ON, TITLE='a,b',$\n$ remark\n"
@@ -88,33 +103,9 @@ OTHER_COMMANDS = [
 ]
 COMMANDS = [
     *(*TABLES, *MATCHES, *DEFINES, *JOINS, *CALLS, *FILEDEFS, *SETS),
-    *(*APPLICATIONS, *QUERIES, *CREATES, *OTHER_COMMANDS),
+    *(*APPLICATIONS, *QUERIES, *CREATES, *ENGINE_COMMANDS, *MAILS, *OTHER_COMMANDS),
 ]
 PROCEDURES = [*STATEMENTS, *FLOWS, *COMMANDS, f"{STATEMENTS[1]}\n{TABLES[0]}".replace("-QUIT", "-TYPE")]
-
-TOKEN = re.compile(r"\w+|\s|.")
-ODD = [
-    *"'\"()&.,;$-*/|=<>\n\r\t\0 ²٣ßİ\u2028\x0c\x85\U00100000",
-    "",
-    "END",
-    "&A.EVAL",
-    "&A",
-    "-*",
-    "9" * 5000,
-    "\n-L\n",
-    "\n-GOTO L\n",
-]
-
-
-@st.composite
-def mutations(draw, samples):
-    """A sample with some of its tokens dropped, or replaced by others of any sample or by awkward ones."""
-    tokens = TOKEN.findall(draw(st.sampled_from(samples)))
-    others = st.sampled_from(ODD) | st.sampled_from(sorted(set(TOKEN.findall(" ".join(samples)))))
-    for _ in range(draw(st.integers(1, 4))):
-        start = draw(st.integers(0, len(tokens)))
-        tokens[start : start + draw(st.sampled_from([0, 1, 1, 2, 5, 1000]))] = draw(st.lists(others, max_size=2))
-    return "".join(tokens)
 
 
 def statements(text):
@@ -146,6 +137,16 @@ def located(check):
 def as_command(parse, word):
     """The stack gives a parser only text that starts with its word."""
     return lambda text: parse(text if text.split()[:1] == [word] else f"{word} {text}")
+
+
+def engine_command(text):
+    declared_passwords(text)
+    parse_engine(text)
+
+
+def mail_command(text):
+    if parse_call(text).name.upper() == "EDAMAIL":
+        parse_edamail(text)
 
 
 PARSERS = {
@@ -209,6 +210,10 @@ for text in [
     "-SET &A = " + "IF 1 THEN " * 5000,
     "-SET &A = '&A.EVAL&A.EVAL';\\n" * 100,
     "-TYPE " + "&A.(" * (N // 4),
+    "ENGINE SQLORA SET CONNECTION_ATTRIBUTES a" + " b/" + " " * N + "c d e",
+    "ENGINE SQLORA SET CONNECTION_ATTRIBUTES a " + "://a:" * (N // 5),
+    "ENGINE SQLORA SET AUTOCOMMIT a" + " " * N + "b",
+    "EX EDAMAIL a=" + " " * N + "b", "EX EDAMAIL " + "a='b'," * (N // 6),
     "TABLE FILE X\\n" + "-IF 1 GOTO L;\\nBY A\\n-L\\n" * 2000,
 ]:
     check_syntax(text, "")
