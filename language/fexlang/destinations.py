@@ -29,4 +29,6 @@ class Destination(Struct, frozen=True):
     header: bool = False
     preserve_space: bool = False
     record_delimiter: str = ""
+    table: str = ""
+    connection: str = ""
     offset: int = 0

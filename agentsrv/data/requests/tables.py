@@ -10,6 +10,7 @@ from agentsrv.data.requests.running import begun, count, filled, read
 from agentsrv.data.targets.writing import write
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
+from fexlang.engines import ENGINES
 from fexlang.holes import Holes
 from fexlang.requests.extracts import HTML_FORMATS, TEXT_FORMATS
 from fexlang.requests.syntax import Request
@@ -18,6 +19,10 @@ from fexlang.requests.syntax import Request
 def run_table(request: Request, holes: Holes, workspace: Workspace) -> None:
     with begun(request.settings, holes, workspace) as context:
         destination = filled(request.destination, context) if request.destination else None
+        if request.load or (destination and destination.format in ENGINES):
+            from agentsrv.data.loads.requests import load_request
+
+            return load_request(request, destination, context)
         if destination is None or _is_report(destination):
             report, rejected = read(request, context, lambda: build_report(plan_request(request, context)))
             deliver(report, destination, context.workspace)

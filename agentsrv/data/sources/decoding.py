@@ -57,7 +57,7 @@ class Decoder(Struct, frozen=True):
             self.field.date_pattern
             or self.field.actual.startswith("Z")
             or self._coarse
-            or "%Y%d%m" in self._stored.digits
+            or "%Y%d%m" in self.stored.digits
         ):
             return "false"
         if usage.temporal:
@@ -94,7 +94,7 @@ class Decoder(Struct, frozen=True):
     def expectation(self) -> str:
         usage = self.field.usage
         if usage.temporal:
-            example = self.field.date_pattern or self._stored.spelling
+            example = self.field.date_pattern or self.stored.spelling
             return f"is not a {usage.kind.value} in the form {example}; DATEPATTERN describes any other"
         if usage.kind is Kind.PACKED:
             return f"is not a number that fits {usage.spelling} without rounding"
@@ -109,7 +109,7 @@ class Decoder(Struct, frozen=True):
         return self.field.usage.kind is Kind.DATE and self.field.usage.unit != "day"
 
     @property
-    def _stored(self) -> Format:
+    def stored(self) -> Format:
         """The format whose order the parts of a date have in the file: `A8DMYY` overrules the USAGE."""
         found = re.fullmatch(r"[AIPZ]([0-9]+)V?([A-Z]*)", self.field.actual)
         usage = self.field.usage
@@ -150,7 +150,7 @@ class Decoder(Struct, frozen=True):
         return f"CASE WHEN {matches(text, shape)} THEN CASE WHEN {exact} THEN {value} END END"
 
     def _date(self, text: str) -> str:
-        usage, stored = self.field.usage, self._stored
+        usage, stored = self.field.usage, self.stored
         spellings = [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(stored)
         tries = [parsed_date(text, picture, self.field.first_year or self.habits.first_year) for picture in spellings]
         time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"

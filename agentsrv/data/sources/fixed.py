@@ -90,6 +90,8 @@ class CommaDollar(Struct, frozen=True):
     encoding: str
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
+    carries: bool = True
+    """If not, an item that is left out is empty."""
 
     @property
     def count(self) -> int:
@@ -106,6 +108,7 @@ class CommaDollar(Struct, frozen=True):
                     if position or fault:
                         yield Record(first, text, list(values), fault)
                     position, first, text, fault = 0, 0, "", ""
+                    values = values if self.carries else [""] * self.count
                     break
                 if not token[0]:
                     break

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fexlang.destinations import DATA_FORMATS, Destination
+from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.parsing import kind_of, offset_of, unquote
 
@@ -12,6 +13,7 @@ TEXT_FORMATS = ("WP", "DOC", "TEXT")
 _FORMATS = (*DATA_FORMATS, *HTML_FORMATS, *TEXT_FORMATS)
 _TEXTS = {"AS": "name", "DATASET": "dataset", "DELIMITER": "delimiter", "ENCLOSURE": "enclosure"}
 _TEXTS["RDELIMITER"] = "record_delimiter"
+_TEXTS |= {"TABLENAME": "table", "CONNECTION": "connection"}
 _SWITCHES = {"MISSING": "missing", "HEADER": "header", "PRESERVESPACE": "preserve_space"}
 _ANSWERS = {"ON": True, "YES": True, "OFF": False, "NO": False}
 
@@ -29,10 +31,15 @@ def destination(node: Any) -> Destination:
             if value.upper() not in _ANSWERS:
                 raise FexError(Code.SYNTAX_ERROR, f"{word} takes ON, OFF, YES or NO", offset=offset)
             choices[_SWITCHES[word]] = _ANSWERS[value.upper()]
-        elif word == "FORMAT" and value.upper() in _FORMATS:
+        elif word == "FORMAT" and (
+            value.upper() in _FORMATS or (value.upper() in ENGINES and node.word.upper() == "HOLD")
+        ):
             choices["format"] = value.upper()
         else:
             hint = suggestion(value, _FORMATS) or f"; the formats are {', '.join(sorted(_FORMATS))}"
             message = f"{word} {value} is not supported{hint if word == 'FORMAT' else ''}"
             raise FexError(Code.NOT_SUPPORTED, message, offset=offset)
+    if choices.keys() & ({"dataset"} if choices.get("format") in ENGINES else {"table", "connection"}):
+        message = "TABLENAME and CONNECTION go with an engine's FORMAT, and DATASET with a file's"
+        raise FexError(Code.BAD_REQUEST, message, offset=offset_of(node))
     return Destination(node.word.upper(), offset=offset_of(node), **choices)

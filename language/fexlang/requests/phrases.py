@@ -6,6 +6,8 @@ from msgspec import structs
 
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.loads.phrases import load, merge_into
+from fexlang.loads.syntax import Load, MergeInto
 from fexlang.nodes import Compare, Name, Text
 from fexlang.parsing import kind_of, offset_of, unquote
 from fexlang.requests import conditions, layout
@@ -172,10 +174,14 @@ class _Gatherer:
     def _on_table(self, node: Any) -> None:
         offset = offset_of(node)
         match kind_of(node):
+            case "Extract" | "Load" | "MergeInto" if self.request.destination or self.request.load:
+                raise _misplaced("a request has one destination; this is its second", node)
             case "Extract":
-                if self.request.destination:
-                    raise _misplaced("a request has one destination; this is its second", node)
                 self._set(destination=destination(node))
+            case "Load":
+                self._set(load=load(node))
+            case "MergeInto":
+                self._set(load=merge_into(node))
             case "Setting" if node.name.upper() in ("RECORDLIMIT", "READLIMIT"):
                 self._test(Test(Compare("EQ", Name(node.name), (Text(node.value),)), offset=offset))
             case "Setting":
@@ -208,7 +214,7 @@ class _Gatherer:
     def _add(self, field: str, part: Selection | Sort | Item | Test | Caption | Subtotal | Setting) -> None:
         self.request = structs.replace(self.request, **{field: (*getattr(self.request, field), part)})
 
-    def _set(self, **fields: Destination | Item | tuple[Selection, ...] | str | int) -> None:
+    def _set(self, **fields: Destination | Load | MergeInto | Item | tuple[Selection, ...] | str | int) -> None:
         self.request = structs.replace(self.request, **fields)
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from fexlang.destinations import Destination
 from fexlang.formats import Format
+from fexlang.loads.syntax import Load, MergeInto
 from fexlang.nodes import Expression, Name, Node
 
 MissingRule = Literal["OFF", "ON", "SOME", "ALL"]
@@ -161,6 +162,7 @@ class Request(Node, frozen=True):
     """Whether subtotals bring a total with them. NOTOTAL turns it off."""
     settings: tuple[Setting, ...] = ()
     destination: Destination | None = None
+    load: Load | MergeInto | None = None
     rejects: str = ""
     error_limit: int = 0
 

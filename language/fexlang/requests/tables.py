@@ -61,6 +61,7 @@ def _side(request: Request) -> Request:
         "BY TOTAL, RANKED or a limit on BY": [s for s in sorts if s.total or s.limit or s.rank_title is not None],
         "IN-GROUPS-OF": [sort for sort in sorts if sort.bands],
         "DST.": [item for item in items if "DST" in item.name.upper().split(".")[:-1]],
+        "ON TABLE LOAD or MERGE": [request.load] if request.load else [],
         "ON TABLE HOLD (write AFTER MATCH HOLD)": [request] if request.destination else [],
     }
     for phrase, uses in refused.items():

@@ -1,0 +1,92 @@
+"""Batch MODIFY."""
+
+from agentsrv.data.database import as_query, execute
+from agentsrv.data.holds import held_columns, read_parquet
+from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.modifying import plan_modify
+from agentsrv.data.loads.opening import open_synonym
+from agentsrv.data.loads.records import INLINE, transactions
+from agentsrv.data.loads.requests import counters
+from agentsrv.data.loads.running import run_load
+from agentsrv.data.loads.target import Wish
+from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.sources.reading import current_reading, run_reading
+from agentsrv.data.targets.placing import placed
+from agentsrv.data.targets.text import write_lines
+from agentsrv.data.workspace import Workspace
+from fexlang.destinations import Destination
+from fexlang.errors import FexError
+from fexlang.loads.modify import Modify, parse_modify
+from fexlang.stack import Command
+
+_NO_LIMIT = 2**62
+_MOST_MESSAGES = 20
+_VARIABLES = {"DUPL": "&DUPLS", "NOMATCH": "&NOMATCH", "INVALID": "&INVALID", "FORMAT": "&FORMAT"}
+_NUMBERS = {"DUPL": 405, "NOMATCH": 415, "INVALID": 421, "FORMAT": 428}
+
+
+def modify(command: Command, workspace: Workspace) -> None:
+    command = command.as_code()
+    parsed = parse_modify(command.text)
+    expects_faults = any(log.category == "FORMAT" for log in parsed.logs)
+    limit = _NO_LIMIT if expects_faults else parsed.misfit_limit or 0
+    with request_context(workspace, command.holes) as context:
+        workspace.log("output", map(context.text, parsed.opening))
+        try:
+            run_reading(workspace, lambda: _run(parsed, context), error_limit=limit)
+        except FexError as error:
+            if parsed.records is not None and error.places and error.places[0].file == INLINE:
+                error.places = [command.places[parsed.records_line + error.places[0].line - 1]]
+            raise
+        workspace.log("output", map(context.text, parsed.closing))
+
+
+def _run(parsed: Modify, context: Context) -> None:
+    reading = current_reading()
+    with open_synonym(context.path(parsed.target), context) as target, target.turn(Wish({})):
+        # Records that cannot be read are wanted for the logs, though under no name.
+        reading.rejects = INLINE if reading.error_limit else ""
+        try:
+            relation, conditional = transactions(parsed, target, context)
+        finally:
+            reading.rejects = ""
+        incoming = Incoming(relation, context)
+        incoming.stage(parsed.start, parsed.stop)
+        everything = incoming.rows
+        changes = run_load(plan_modify(parsed, conditional, target, incoming), target, incoming)
+    incoming.left_out["FORMAT"] += incoming.unreadable
+    count, rejected = incoming.count + incoming.unreadable, incoming.left_out.total()
+    statistics = counters(count, changes) | {name: incoming.left_out[each] for each, name in _VARIABLES.items()}
+    statistics["&ACCEPTS"] = count - rejected
+    context.workspace.count(statistics, read=count, written=changes.total(), rejected=rejected)
+    _log(parsed, incoming, everything)
+
+
+def _log(parsed: Modify, incoming: Incoming, everything: str) -> None:
+    workspace = incoming.context.workspace
+    parts = ["SELECT 0 AS position, '' AS counter, '' AS reason, '' AS text WHERE false"]
+    parts += [f"SELECT position, counter, reason, text FROM {table}" for table in incoming.rejections]
+    for hold in current_reading().rejected_records:
+        reason, line, text = (column_name(len(held_columns(hold)) - back) for back in (3, 2, 1))
+        file = read_parquet(workspace.project.absolute(hold.path))
+        parts.append(f"SELECT {line}, 'FORMAT', {reason}, {text} FROM {file}")
+    rejects = f"({' UNION ALL '.join(parts)})"
+    for log in (log for log in parsed.logs if log.file):
+        rows = f"{rejects} WHERE counter = '{log.category}'"
+        if log.category in ("TRANS", "ACCEPT"):
+            rows = f"(SELECT position, {incoming.text} AS text FROM {everything})"
+            for table in incoming.rejections if log.category == "ACCEPT" else ():
+                rows += f" ANTI JOIN {table} USING (position)"
+        lines = Relation((), as_query(f"SELECT text FROM {rows} ORDER BY position"))
+        with placed(Destination("SAVE", incoming.context.path(log.file)), workspace, ".ftm", "text/plain") as path:
+            write_lines(lines, "text", path, workspace)
+    quiet = ", ".join(["''", *(f"'{log.category}'" for log in parsed.logs if log.quiet)])
+    if rejected := incoming.left_out.total():
+        shown = f"FROM {rejects} WHERE counter NOT IN ({quiet}) ORDER BY position LIMIT {_MOST_MESSAGES}"
+        messages = [
+            f"(FOC{_NUMBERS[counter]}) record {position} is rejected: {reason} ({(text or '')[:120]})"
+            for position, counter, reason, text in execute(workspace, shown).fetchall()
+        ]
+        kinds = ", ".join(f"{_VARIABLES[each]} {count}" for each, count in sorted(incoming.left_out.items()) if count)
+        workspace.log("warning", [*messages, f"MODIFY rejected {rejected} of its records: {kinds}"])

@@ -1,0 +1,205 @@
+"""Matches incoming rows with stored ones, and works out in DuckDB what is to happen to each."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from agentsrv.data.database import execute
+from agentsrv.data.loads.incoming import Incoming, store
+from agentsrv.data.loads.plan import Plan, case, with_steps
+from agentsrv.data.loads.target import Target, after, stored
+from agentsrv.data.types import type_name
+from fexlang.errors import Code, FexError
+
+NO_RULE = -1
+
+
+class Decision(Struct, frozen=True):
+    rows: str
+    """A table of each incoming row with its `rule`, its `fault` and the `copies` of the stored row that it matches."""
+    effects: str
+    """What the target is to undergo: `deletes`, `updates`, the rule that `inserts` and its `place`, and the values."""
+
+
+def key_column(slot: int) -> str:
+    return f"k{slot}"
+
+
+def inserted(slot: int) -> str:
+    """In SQL, a slot's value in a new row."""
+    return f"n{slot}"
+
+
+def key_list(plan: Plan) -> str:
+    return ", ".join(map(key_column, plan.keys))
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(names)
+
+
+class Decider:
+    def __init__(self, plan: Plan, target: Target, incoming: Incoming) -> None:
+        self.plan, self.target, self.incoming = plan, target, incoming
+        self.context = incoming.context
+        self.checks = [check for rule in plan.rules for check in rule.checks]
+        updates = [set(rule.update) for rule in plan.rules if rule.update]
+        self.updated = sorted(set().union(*updates))
+        self.written = sorted(set(self.updated).union(*(rule.insert for rule in plan.rules)))
+        # One statement makes all updates, so it needs the old value where a rule sets none.
+        kept = {slot for slot in self.updated if any(slot not in each for each in updates)}
+        self.reads = sorted({*plan.keys, *plan.reads, *kept})
+        self.in_turn = False
+        self.rows = with_steps(incoming.rows, {key_column(slot): value for slot, value in plan.keys.items()})
+        self._number_repeats()
+
+    def _number_repeats(self) -> None:
+        """Gives each row `latest`, and the `place` that a new row takes among the others."""
+        plan, keys = self.plan, key_list(self.plan)
+        repeated = f"SELECT 1 FROM {self.rows} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
+        if plan.repeats == "refused" or not self._ask(repeated):
+            self.rows = with_steps(self.rows, {"latest": "true", "place": "position"})
+            return
+        same_key = f"OVER (PARTITION BY {keys})"
+        columns = f"position = max(position) {same_key} AS latest, min(position) {same_key} AS place"
+        if plan.repeats == "in turn":
+            self.in_turn = True
+            self.reads = sorted({*self.reads, *self.updated})
+            columns = f"row_number() OVER (PARTITION BY {keys} ORDER BY position) AS turn"
+        elif not self.incoming.ordered:
+            self._refuse_differing()
+        self.rows = store(f"SELECT *, {columns} FROM {self.rows}", self.context)[0]
+
+    def _refuse_differing(self) -> None:
+        keys = key_list(self.plan)
+        distinct = (
+            f"(SELECT DISTINCT {keys}, {listed(field.column for field in self.incoming.fields)} FROM {self.rows})"
+        )
+        if found := self._ask(
+            f"SELECT concat_ws(', ', {keys}) FROM {distinct} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
+        ):
+            message = f"differing rows have the key {found[0]}, and a database gives them no order; add a BY that does"
+            raise FexError(Code.LOAD_REFUSED, message)
+
+    def decide(self, rows: str, count: int) -> Decision:
+        """For some or all of `self.rows`."""
+        plan = self.plan
+        if not plan.matches:
+            decided = self._ruled(with_steps(rows, {"found": "false", "copies": "0", "variants": "0"}))
+            return self._decision(store(decided, self.context)[0] if plan.steps else f"({decided})")
+        existing = self._existing(rows, count)
+        tests = [*(f"{key_column(slot)} = {stored(slot)}" for slot in plan.keys), *plan.matching]
+        join = f"{'FULL' if plan.sees_absent else 'LEFT'} JOIN {existing} ON {' AND '.join(tests)}"
+        matched = f"SELECT *, copies IS NOT NULL AS found FROM {rows} {join}"
+        if plan.repeats == "in turn":
+            self._refuse_stored_repeats(f"({matched})")
+        if self.in_turn:
+            return self._one_after_another(f"({matched} WHERE turn = 1)")
+        decision = self._decision(store(self._ruled(f"({matched})"), self.context)[0])
+        if plan.repeats == "refused":
+            self._refuse_double_changes(decision.effects)
+        return decision
+
+    def _existing(self, rows: str, count: int) -> str:
+        """Stored rows that are alike in all that is read fare alike, so they are taken as one."""
+        keys, reads = list(self.plan.keys), listed(map(stored, self.reads))
+        wanted = listed(f"{key_column(slot)} AS {stored(slot)}" for slot in keys)
+        searched = () if self.plan.sees_absent else keys
+        table = self.target.read(self.reads, searched, f"SELECT DISTINCT {wanted} FROM {rows}", count)
+        variants = "1"
+        if keys and len(self.reads) > len(keys):
+            variants = f"count(*) OVER (PARTITION BY {listed(map(stored, keys))})"
+        copies = "CAST(sum(copies) AS BIGINT) AS copies"
+        return f"(SELECT {reads}, {copies}, {variants} AS variants FROM {table} GROUP BY {reads})"
+
+    def _ruled(self, matched: str) -> str:
+        """A query that adds each row's `rule`, its `fault` and its `after` values."""
+        rules = list(enumerate(self.plan.rules))
+        chosen = case([(rule.condition, str(number)) for number, rule in rules], str(NO_RULE))
+        failures = [f"rule = {number} AND ({check.fails})" for number, rule in rules for check in rule.checks]
+        fault = case([(test, str(index)) for index, test in enumerate(failures)], "CAST(NULL AS INTEGER)")
+        rows = with_steps(matched, {**self.plan.steps, "rule": chosen, "fault": fault})
+        values = ["*"]
+        for slot in self.written:
+            type = type_name(self.target.slots[slot].format)
+            old = stored(slot) if self.in_turn or (self.plan.matches and slot in self.reads) else "NULL"
+            for name, changes in ((after(slot), "update"), (inserted(slot), "insert")):
+                branches = [
+                    (f"rule = {number} AND fault IS NULL", getattr(rule, changes)[slot])
+                    for number, rule in rules
+                    if slot in getattr(rule, changes)
+                ]
+                if branches:
+                    values.append(f"CAST({case(branches, old)} AS {type}) AS {name}")
+        return f"SELECT {listed(values)} FROM {rows}"
+
+    def did(self, change: str) -> str:
+        """SQL for whether a decided row leads to an `update`, an `insert` or a `delete`."""
+        numbers = [str(number) for number, rule in enumerate(self.plan.rules) if getattr(rule, change)]
+        return f"(fault IS NULL AND rule IN ({listed(numbers)}))" if numbers else "false"
+
+    def _decision(self, rows: str) -> Decision:
+        flags = f"{self.did('delete')} AS deletes, {self.did('update')} AS updates"
+        return Decision(
+            rows, f"(SELECT *, {flags}, CASE WHEN {self.did('insert')} THEN rule END AS inserts FROM {rows})"
+        )
+
+    def _one_after_another(self, firsts: str) -> Decision:
+        """Each key's rows are taken in order, and all keys side by side. Only the outcome goes to the target."""
+        keys, carried = key_list(self.plan), sorted({*self.reads, *self.written})
+        new = {slot for rule in self.plan.rules for slot in rule.insert}
+        unread = {
+            stored(slot): f"CAST(NULL AS {type_name(self.target.slots[slot].format)})"
+            for slot in carried
+            if slot not in self.reads
+        }
+        outcomes = {
+            slot: case(
+                [(self.did("insert"), inserted(slot))] * (slot in new),
+                after(slot) if slot in self.updated else stored(slot),
+            )
+            for slot in carried
+        }
+        remains = f"{self.did('insert')} OR (found AND NOT {self.did('delete')})"
+        left = listed(f"{value} AS {stored(slot)}" for slot, value in outcomes.items())
+        previous = f"(SELECT {keys}, turn + 1 AS turn, {remains} AS found, copies, variants, {left} FROM walk)"
+        state = f"found, copies, variants, {listed(map(stored, carried))}"
+        own = listed(name for name, _ in execute(self.context.workspace, f"FROM {self.rows} LIMIT 0").types)
+        first = f"(SELECT {own}, {state} FROM {with_steps(firsts, unread)})"
+        later = f"(SELECT {own}, {state} FROM {previous} JOIN {self.rows} USING ({keys}, turn))"
+        walk = f"WITH RECURSIVE walk AS ({self._ruled(first)} UNION ALL {self._ruled(later)}) FROM walk"
+        rows = store(walk, self.context)[0]
+        was_there, replaced = "arg_min(found, turn)", f"bool_or({self.did('delete')})"
+        columns = [
+            *(f"{key_column(slot)} AS {stored(slot)}" for slot in self.plan.keys),
+            *(f"arg_max_null({outcomes[slot]}, turn) AS {after(slot)}" for slot in self.updated),
+            *(f"arg_max_null({outcomes[slot]}, turn) AS {inserted(slot)}" for slot in new),
+            f"{was_there} AND {replaced} AS deletes",
+            f"{was_there} AND NOT {replaced} AND bool_or({self.did('update')}) AS updates",
+            f"CASE WHEN arg_max({remains}, turn) THEN max(rule) FILTER ({self.did('insert')}) END AS inserts",
+            f"max(position) FILTER ({self.did('insert')}) AS place, 1 AS copies, 1 AS variants",
+        ]
+        return Decision(rows, store(f"SELECT {listed(columns)} FROM {rows} GROUP BY {keys}", self.context)[0])
+
+    def _refuse_stored_repeats(self, matched: str) -> None:
+        plan = self.plan
+        if self.reads == sorted(plan.keys) and not any(rule.update or rule.delete for rule in plan.rules):
+            return
+        if found := self._ask(
+            f"SELECT concat_ws(', ', {key_list(plan)}) FROM {matched} WHERE copies * variants > 1 LIMIT 1"
+        ):
+            message = (
+                f"{self.target.name} has several rows with the key {found[0]}; MATCH on fields that tell them apart"
+            )
+            raise FexError(Code.LOAD_REFUSED, message)
+
+    def _refuse_double_changes(self, effects: str) -> None:
+        twice = (
+            f"FROM {effects} WHERE updates OR deletes GROUP BY {listed(map(stored, self.reads))} HAVING count(*) > 1"
+        )
+        if found := self._ask(f"SELECT min(position), max(position) {twice} ORDER BY 1 LIMIT 1"):
+            message = f"rows {found[0]} and {found[1]} match the same row of {self.target.name}; SUM them BY the key"
+            raise FexError(Code.LOAD_REFUSED, message)
+
+    def _ask(self, query: str) -> tuple[object, ...] | None:
+        return next(iter(execute(self.context.workspace, query).fetchall()), None)

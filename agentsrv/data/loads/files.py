@@ -1,0 +1,142 @@
+"""A file as the target of a load. It is changed in DuckDB, written aside, and then put in the old one's place."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from msgspec import structs
+
+from agentsrv.data.database import as_query, execute, sql_of
+from agentsrv.data.loads.incoming import store
+from agentsrv.data.loads.layouts import FileLayout, layout_of
+from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
+from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.cache import take_turn
+from agentsrv.data.sources.lookup import Found, open_source
+from agentsrv.data.sources.reading import run_reading
+from agentsrv.data.sources.versions import version_of
+from agentsrv.data.types import default_value, type_name
+from agentsrv.project.files import file_error, written_aside
+from agentsrv.project.finder import hold_key
+from fexlang.errors import Code, FexError
+
+
+class FileTarget(Target):
+    layout: FileLayout
+
+    def __init__(self, name: str, found: Found, path: str, context: Context) -> None:
+        super().__init__(name)
+        self.found, self.path, self.context = found, path, context
+        self.workspace = context.workspace
+        self._old = ""
+        """The table of the file's rows, once something has needed them."""
+        self._added: list[str] = []
+        self._rewritten = self._empty = False
+
+    @contextmanager
+    def turn(self, wish: Wish) -> Iterator[None]:
+        project = self.workspace.project
+        # A work file never changes, since other agents may have been lent it.
+        own = self.found.hold if Path(self.path).is_relative_to(project.state_folder) else None
+        try:
+            with ExitStack() as stack:
+                if not own:
+                    os.makedirs(folder := os.path.dirname(os.path.realpath(self.path)), exist_ok=True)
+                    stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
+                    take_turn(self.workspace, lock)
+                version = version_of(self.path) if os.path.exists(self.path) else None
+                if version and not os.path.isfile(self.path):
+                    raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")
+                self._empty = not (version and version.size)
+                self.layout = run_reading(self.workspace, lambda: self._layout(wish))[0]
+                self.slots = self.layout.slots
+                self.key = declared_key(self.layout.synonym, self)
+                yield
+                if not (self._added or self._rewritten):
+                    return
+                if own:
+                    self._write(path := str(self.workspace.work_file(Path(self.path).suffix)))
+                    self.workspace.keep(
+                        hold_key(self.name), structs.replace(own, path=project.relative(path), rows=None)
+                    )
+                    return
+                with written_aside(self.path) as draft:
+                    self._write(draft)
+                    if version and not version.unchanged():
+                        message = f"{project.relative(self.path)} was changed by another program; run the load again"
+                        raise FexError(Code.FILE_ERROR, message)
+                self.workspace.wrote(self.path)
+        except OSError as error:
+            raise file_error("write", project.relative(self.path), error) from None
+
+    def _layout(self, wish: Wish) -> FileLayout:
+        return layout_of(self.name, self.found, wish, self.context, empty=self._empty)
+
+    @property
+    def _rows(self) -> str:
+        """They are read under rules of their own: the request's ERROR LIMIT must not drop a stored record."""
+
+        def read() -> str:
+            scan = sql_of(open_source(self.name, self.workspace).scan())
+            return store(f"SELECT {self._typed(column_name)} FROM ({scan})", self.context)[0]
+
+        if not self._old:
+            self._old = self._no_rows() if self._empty else run_reading(self.workspace, read)[0]
+        return self._old
+
+    def _typed(self, value: Callable[[int], str]) -> str:
+        return ", ".join(
+            f"CAST({value(index)} AS {type_name(slot.format)}) AS {stored(index)}"
+            for index, slot in enumerate(self.slots)
+        )
+
+    def _no_rows(self) -> str:
+        return store(f"SELECT {self._typed(lambda _: 'NULL')} WHERE false", self.context)[0]
+
+    def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
+        return f"(SELECT {', '.join(map(stored, slots))}, 1 AS copies FROM {self._rows})"
+
+    def highest(self, slot: int) -> int:
+        return int(execute(self.workspace, f"SELECT max({stored(slot)}) FROM {self._rows}").value() or 0)
+
+    def insert(self, query: str, slots: Sequence[int]) -> int:
+        def value(index: int) -> str:
+            slot = self.slots[index]
+            return after(index) if index in slots else "NULL" if slot.missing else sql_of(default_value(slot.format))
+
+        table, count = store(f"SELECT {self._typed(value)} FROM ({query})", self.context)
+        self._added += [table] * bool(count)
+        return count
+
+    def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
+        values = ", ".join(f"{stored(slot)} = s.{after(slot)}" for slot in slots)
+        return self._change(f"UPDATE {self._rows} AS t SET {values} FROM", query, identity)
+
+    def delete(self, query: str, identity: Sequence[int]) -> int:
+        return self._change(f"DELETE FROM {self._rows} AS t USING", query, identity)
+
+    def _change(self, start: str, query: str, identity: Sequence[int]) -> int:
+        self._rewritten = True
+        same = " AND ".join(f"t.{stored(slot)} IS NOT DISTINCT FROM s.{stored(slot)}" for slot in identity)
+        return int(execute(self.workspace, f"{start} ({query}) AS s WHERE {same}").value())
+
+    def clear(self) -> int:
+        self._rewritten = True
+        return int(execute(self.workspace, f"DELETE FROM {self._rows}").value())
+
+    def _write(self, path: str) -> None:
+        appends = self.layout.grows and not self._rewritten and not self._empty
+        values = ", ".join(f"{stored(index)} AS {column_name(index)}" for index in range(len(self.slots)))
+        tables = self._added if appends else [self._rows, *self._added]
+        query = " UNION ALL ".join(f"SELECT {values} FROM {table}" for table in tables)
+        relation = Relation(self.layout.columns, as_query(query))
+        if not appends:
+            self.layout.write(relation, path)
+            return
+        shutil.copyfile(self.path, path)
+        header, end = self.layout.header.encode(), self.layout.line_end.encode()
+        with written_aside(path, append=True, header_size=len(header and header + end), line_end=end) as added:
+            self.layout.write(relation, added)

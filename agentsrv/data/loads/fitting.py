@@ -1,0 +1,119 @@
+"""Puts a value into a slot exactly, or says why it cannot be: nothing is rounded or cut."""
+
+from msgspec import Struct
+from sqlglot import exp
+
+from agentsrv.data import dates
+from agentsrv.data.conversion import convert
+from agentsrv.data.database import literal, sql_of
+from agentsrv.data.display import bare, portable
+from agentsrv.data.loads.plan import Check
+from agentsrv.data.loads.target import Slot
+from agentsrv.data.sources.spellings import ISO_DATE, ISO_TIME, matches
+from agentsrv.data.types import Settings, Typed, trimmed, type_name
+from fexlang.errors import Code, FexError
+from fexlang.formats import UNDECIDED, Format, Kind
+
+
+class Fitted(Struct, frozen=True):
+    sql: str
+    checks: tuple[Check, ...]
+    """Unless all pass, `sql` is not the value."""
+
+
+def fit(value: Typed, slot: Slot, settings: Settings, offset: int | None = None) -> Fitted:
+    """The value's SQL is repeated, so it should be a column or a constant."""
+    given = sql_of(value.sql)
+    if given == "NULL":
+        result, misfits = f"CAST(NULL AS {type_name(slot.format)})", list[str]()
+    elif slot.format.legacy_date and value.format.temporal:
+        result, misfits = sql_of(convert(value, slot.format, settings, offset).sql), []
+    elif slot.format.kind is Kind.TEXT:
+        result, misfits = _text(value, slot)
+    elif slot.format.numeric and not value.format.temporal:
+        result, misfits = _number(value, slot)
+    elif slot.format.temporal and value.format.kind not in (Kind.FLOAT, Kind.PACKED):
+        result, misfits = _moment(value, slot, settings, offset)
+    else:
+        message = f"a value of format {value.format.spelling} cannot go into {slot.name}, which is {slot.shown_type}"
+        raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=offset)
+    checks = []
+    if misfits:
+        shown = f"left(CAST({given} AS VARCHAR), 60)"
+        opening, closing = literal(f"{slot.name}: '"), literal(f"' does not fit {slot.shown_type}")
+        reason = f"concat({opening}, {shown}, {closing})"
+        checks.append(Check(" OR ".join(f"({each})" for each in misfits), reason))
+    blank = value.format.kind is Kind.TEXT and slot.format.kind is not Kind.TEXT
+    if not slot.missing and (value.missing or blank):
+        if slot.blank_for_missing:
+            result = f"coalesce({result}, '')"
+        else:
+            checks.append(Check(f"{result} IS NULL", literal(f"{slot.name} may not be missing")))
+    return Fitted(result, tuple(checks))
+
+
+def _text(value: Typed, slot: Slot) -> tuple[str, list[str]]:
+    if value.format.kind is Kind.FLOAT:
+        text = f"regexp_replace(CAST({sql_of(value.sql)} AS VARCHAR), '\\.0$', '')"
+    elif value.format.kind is not Kind.TEXT:
+        text = sql_of(portable(value))
+    else:
+        text = sql_of(value.sql if slot.format.varying else trimmed(value))
+    misfits = [f"strlen({text}) > {slot.length} AND length({text}) > {slot.length}"] if slot.length else []
+    if not slot.holds_nul and value.format.kind is Kind.TEXT:
+        misfits.append(f"contains({text}, chr(0))")
+    return text, misfits
+
+
+def _number(value: Typed, slot: Slot) -> tuple[str, list[str]]:
+    given, source, format = sql_of(value.sql), value.format, slot.format
+    wanted = type_name(format)
+    decimals = {Kind.INTEGER: 0, Kind.PACKED: format.decimals, Kind.FLOAT: slot.decimals}[format.kind]
+    result, misfits = f"TRY_CAST({given} AS {wanted})", []
+    if source.kind is Kind.TEXT:
+        fraction = r"\d*(?:[eE][-+]?\d+)?" if decimals is None else rf"\d{{0,{decimals}}}0*"
+        number = matches(given, rf" *[-+]?(?:\d+|\d*\.{fraction}) *")
+        misfits.append(f"trim({given}, ' ') <> '' AND ({result} IS NULL OR NOT {number})")
+    elif source.kind is Kind.FLOAT and decimals is not None:
+        # What arithmetic leaves in a float's last bits is not part of the number.
+        rounded = f"CAST(TRY_CAST({given} AS DECIMAL(38, {decimals})) AS DOUBLE)"
+        noise = f"1e-{decimals + 7} + abs({given}) * 4e-16"
+        misfits.append(f"{given} IS NOT NULL AND ({result} IS NULL OR abs({given} - {rounded}) > {noise})")
+    elif source.kind is not Kind.FLOAT and format.kind is Kind.FLOAT:
+        misfits.append(_changed_by("DOUBLE", given, source))
+        if decimals is not None:
+            misfits.append(f"round({given}, {decimals}) <> {given}")
+    elif type_name(source) != wanted:
+        misfits.append(f"TRY_CAST({result} AS {type_name(source)}) IS DISTINCT FROM {given}")
+    if slot.bounds:
+        misfits.append(f"{result} <= {slot.bounds[0]} OR {result} >= {slot.bounds[1]}")
+    if slot.carrier:
+        misfits.append(_changed_by(slot.carrier, result, format))
+    if slot.length:
+        misfits.append(f"length({sql_of(bare(Typed(exp.Var(this=result), format)))}) > {slot.length}")
+    return result, misfits
+
+
+def _changed_by(carrier: str, number: str, format: Format) -> str:
+    spelt = f"CAST(TRY_CAST({number} AS {carrier}) AS VARCHAR)"
+    return f"TRY_CAST({spelt} AS {type_name(format)}) IS DISTINCT FROM {number}"
+
+
+def _moment(value: Typed, slot: Slot, settings: Settings, offset: int | None) -> tuple[str, list[str]]:
+    given, format, misfits = sql_of(value.sql), slot.format, []
+    if value.format.temporal:
+        moment = given
+    elif value.format != UNDECIDED and (value.format.legacy_date or value.constant is not None):
+        moment = sql_of(convert(value, format, settings, offset).sql)
+    else:
+        text = f"trim(CAST({given} AS VARCHAR), ' ')"
+        iso = matches(text, f"{ISO_DATE}(?:{ISO_TIME})?")
+        digits = f"CASE WHEN length({text}) = 8 THEN try_strptime({text}, '%Y%m%d') END"
+        moment = f"CASE WHEN {iso} THEN TRY_CAST({text} AS TIMESTAMP) ELSE {digits} END"
+        misfits.append(f"{text} <> '' AND {moment} IS NULL")
+    result = f"CAST({moment} AS {type_name(format)})"
+    if format.kind is Kind.DATE and (value.format.kind is not Kind.DATE or format.unit != "day"):
+        misfits.append(f"{sql_of(dates.start_of(exp.Var(this=moment), format.unit))} <> {moment}")
+    elif slot.decimals is not None and slot.decimals < 6:
+        misfits.append(f"epoch_us({result}) % {10 ** (6 - slot.decimals)} <> 0")
+    return result, misfits

@@ -1,0 +1,101 @@
+"""Lowers ON TABLE LOAD ... HISTORY, a type 2 dimension, to a plan."""
+
+from collections.abc import Sequence
+from datetime import datetime, time
+
+from agentsrv.data.clock import first_year
+from agentsrv.data.database import execute, literal, sql_of
+from agentsrv.data.display import as_variable
+from agentsrv.data.expressions import compile_expression
+from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.modes import plan_rows
+from agentsrv.data.loads.plan import Check, Plan, Rule
+from agentsrv.data.loads.scope import RowScope
+from agentsrv.data.loads.target import Target, stored
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.types import DATE, DATETIME, INTEGER, type_name
+from fexlang.dates import has_time, read_moment
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format, Kind
+from fexlang.loads.syntax import Load
+from fexlang.nodes import Name
+from fexlang.values import plain
+
+_OWN_COLUMNS = ("VALID_FROM", "VALID_TO", "IS_CURRENT")
+_OPEN_END = "9999-12-31"
+
+
+class History:
+    def __init__(self, load: Load, context: Context) -> None:
+        self.load = load
+        if load.as_of is None:
+            text = plain(context.workspace.variable("&RUN_TIME") or "")
+        else:
+            value = compile_expression(load.as_of, RowScope(context, ()))
+            text = execute(context.workspace, f"SELECT {sql_of(as_variable(value))}").value()
+        moment = read_moment(text, "YYMD", first_year(context.setting)) if text.strip(" 0") else None
+        if moment is None:
+            message = f"AS OF needs a date such as '20260131', or a date and time, not '{text[:60]}'"
+            raise FexError(Code.INVALID_DATE, message, offset=(load.as_of or load).offset)
+        self.moment: datetime = moment
+        format = DATETIME if has_time(text) else DATE
+        self.formats: dict[str, Format] = dict(zip(_OWN_COLUMNS, (format, format, INTEGER), strict=True))
+
+    def plan(self, fields: Sequence[Field], target: Target, incoming: Incoming) -> Plan:
+        load = self.load
+        plan, values = plan_rows(load, fields, target, incoming)
+        start, end, current = self._own_slots(target, values)
+        others = [slot for slot in values if slot not in plan.keys]
+        tracked = [target.require(name) for name in load.tracked] or others
+        for name, slot in zip(load.tracked, tracked, strict=False):
+            if slot not in values:
+                raise FexError(Code.FIELD_NOT_FOUND, f"the request does not give {name.name}", offset=name.offset)
+        overwritten = {slot: values[slot] for slot in others if slot not in tracked}
+
+        def differs(slots: Sequence[int]) -> str:
+            return "(" + (" OR ".join(f"{values[at]} IS DISTINCT FROM {stored(at)}" for at in slots) or "false") + ")"
+
+        now, open_end = self._now(target, start), f"CAST('{_OPEN_END}' AS {type_name(target.slots[end].format)})"
+        opened, closed = (
+            {**values, start: now, end: open_end, current: "1"},
+            {end: self._now(target, end), current: "0"},
+        )
+        in_order = (Check(f"{stored(start)} > {now}", literal("AS OF is before the VALID_FROM of its current row")),)
+        if load.close_absent:
+            plan.rules.append(Rule(self._absent(plan, current, start, now, incoming), update=closed))
+        plan.rules += [
+            Rule("latest AND NOT found", insert=opened),
+            Rule(f"latest AND {differs(tracked)}", in_order, update=closed, insert=opened),
+            Rule(f"latest AND {differs(list(overwritten))}", in_order, update=overwritten),
+        ]
+        plan.keys[current] = "1"
+        plan.reads, plan.sees_absent = {*others, start}, load.close_absent
+        return plan
+
+    def _own_slots(self, target: Target, values: dict[int, str]) -> list[int]:
+        slots = [target.require(Name(name, offset=self.load.offset)) for name in _OWN_COLUMNS]
+        for name, slot in zip(_OWN_COLUMNS, slots, strict=True):
+            format, is_date = target.slots[slot].format, name != "IS_CURRENT"
+            if slot in values or not (format.temporal if is_date else format.numeric):
+                kind = "a date" if is_date else "a number"
+                message = f"HISTORY sets {name}, so it must be {kind} that the request does not give"
+                raise FexError(Code.BAD_REQUEST, message, offset=self.load.offset)
+        return slots
+
+    def _now(self, target: Target, slot: int) -> str:
+        """A column of dates takes the day of the run, but not that of a time which AS OF spells out."""
+        format = target.slots[slot].format
+        if format.kind is Kind.DATE and self.load.as_of and self.moment.time() != time():
+            message = f"{target.slots[slot].name} holds dates, so AS OF may have no time of day"
+            raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=self.load.as_of.offset)
+        return f"CAST(TIMESTAMP '{self.moment.isoformat(' ')}' AS {type_name(format)})"
+
+    def _absent(self, plan: Plan, current: int, start: int, now: str, incoming: Incoming) -> str:
+        """A key is not absent just because its row was bad, nor from a time before it was there."""
+        if incoming.unreadable:
+            message = "WHEN ABSENT CLOSE needs every record, since one that cannot be read may hold any key"
+            raise FexError(Code.LOAD_REFUSED, message, offset=self.load.offset)
+        same = " AND ".join(f"{value} = {stored(slot)}" for slot, value in plan.keys.items())
+        mentioned = f"EXISTS (SELECT 1 FROM {incoming.rows} WHERE {same})"
+        return f"position IS NULL AND {stored(current)} = 1 AND {stored(start)} <= {now} AND NOT {mentioned}"

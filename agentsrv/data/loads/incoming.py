@@ -1,0 +1,131 @@
+"""The rows that are to be loaded, and the account of those that are left out."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec import structs
+
+from agentsrv.data.database import execute, literal, sql_of
+from agentsrv.data.display import portable
+from agentsrv.data.holds import hold_query
+from agentsrv.data.loads.plan import Check, case, with_steps
+from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading, refuse_changed_sources
+from agentsrv.data.sources.source import select_list
+from fexlang.errors import Code, FexError
+
+
+def store(query: str, context: Context) -> tuple[str, int]:
+    """A temporary table of the query's rows, in their order, and their number."""
+    name = fresh_name("load")
+    count = execute(context.workspace, f"CREATE TEMP TABLE {name} AS {query}").value()
+    context.tables.append(name)
+    return name, count
+
+
+def first_failed(checks: Sequence[Check]) -> str:
+    """SQL for the index of the first check that a row fails; NULL if it passes all."""
+    return case([(check.fails, str(index)) for index, check in enumerate(checks)], "CAST(NULL AS INTEGER)")
+
+
+class Incoming:
+    def __init__(self, relation: Relation, context: Context, *, ordered: bool = True) -> None:
+        self.context = context
+        self.fields = [
+            Field(each.name, each.format, column_name(index), each.missing, alias=each.alias, qualifiers=("SRC",))
+            for index, each in enumerate(relation.columns)
+        ]
+        self.rows = f"({sql_of(relation.query)})"
+        """What follows FROM. Once staged, each row has its `position`, from 1."""
+        self.staged = False
+        self.ordered = ordered
+        """Whether the source gives its rows an order."""
+        self.count = 0
+        self.left_out: Counter[str] = Counter()
+        self.rejections: list[str] = []
+        """Tables of the rows left out, with their `position`, `counter`, `reason` and `text`."""
+        self._reading = current_reading()
+        self._bad = 0
+        self._rejected_columns = (*(structs.replace(each, missing=True) for each in relation.columns), *REJECT_COLUMNS)
+        self._reading.rejected_columns = self._rejected_columns
+
+    @property
+    def text(self) -> str:
+        """SQL for a row as one line."""
+        values = [f"coalesce({sql_of(portable(field.typed))}, '')" for field in self.fields]
+        return f"concat_ws(',', {', '.join(values)})"
+
+    @property
+    def unreadable(self) -> int:
+        return self._reading.rejected
+
+    @property
+    def may_stream(self) -> bool:
+        """Whether the first bad row ends the load, so that no row has to be kept."""
+        return not (self._reading.error_limit or self._reading.rejects)
+
+    def stage(self, first: int = 0, last: int = 0) -> None:
+        """Read the source, or only its rows from the `first` to the `last`."""
+        skipped = max(first - 1, 0)
+        part = f" LIMIT {max(last - skipped, 0)}" * bool(last) + f" OFFSET {skipped}" * bool(skipped)
+        table, self.count = store(f"FROM {self.rows}{part}", self.context)
+        self.rows, self.staged = f"(SELECT *, rowid + {skipped + 1} AS position FROM {table})", True
+        self.read_to_end()
+
+    def read_to_end(self) -> None:
+        """From here on something may be committed, so a failure must not lead to a second try."""
+        refuse_changed_sources(self.context.workspace)
+        self._reading.hoped = False
+
+    def extend(self, steps: Mapping[str, str]) -> None:
+        """Add columns, each worked out once."""
+        if steps:
+            self.rows = store(f"FROM {with_steps(self.rows, steps)}", self.context)[0]
+
+    def screen(self, checks: Sequence[Check]) -> None:
+        """Leave out the rows that fail a check."""
+        if not checks:
+            return
+        if not self.staged:
+            opening = literal(f"(FOC{Code.LOAD_REFUSED.value}) a row is bad: ")
+            errors = [(each.fails, f"error(concat({opening}, {each.reason}, {self._quoted}))") for each in checks]
+            self.rows = f"(FROM {self.rows} WHERE {case(errors, 'true')})"
+        elif self.reject(with_steps(self.rows, {"fault": first_failed(checks)}), checks):
+            self.rows = f"(FROM {self.rows} WHERE {first_failed(checks)} IS NULL)"
+
+    def reject(self, rows: str, checks: Sequence[Check]) -> int:
+        """Take note of the rows whose `fault` is one of the checks, and fail if too many are bad."""
+        workspace, reading = self.context.workspace, self._reading
+        if not execute(workspace, f"SELECT 1 FROM {rows} WHERE fault IS NOT NULL LIMIT 1").fetchall():
+            return 0
+        reason = case([(f"fault = {index}", check.reason) for index, check in enumerate(checks)])
+        counter = case([(f"fault = {index}", literal(check.counter)) for index, check in enumerate(checks)])
+        columns = [field.column for field in self.fields]
+        table, count = store(
+            f"SELECT {', '.join(columns)}, position, fault, {counter} AS counter, {reason} AS reason, "
+            f"{self.text} AS text FROM {rows} WHERE fault IS NOT NULL ORDER BY position",
+            self.context,
+        )
+        self.rejections.append(table)
+        if reading.rejects:
+            values = select_list(range(len(columns) + 3), [*columns, "reason", "position", "text"])
+            query = f"SELECT {values} FROM {table}"
+            reading.rejected_records.append(hold_query(self._rejected_columns, query, workspace))
+        first_reason = f"arg_min(concat(reason, {self._quoted}), position)"
+        summary = f"SELECT fault, count(*), min(position) AS first, {first_reason} FROM {table} GROUP BY fault"
+        faults = execute(workspace, f"{summary} ORDER BY first").fetchall()
+        for fault, number, _, _ in faults:
+            self.left_out[checks[fault].counter] += number
+            self._bad += number * checks[fault].bad
+        if self._bad + self.unreadable > reading.error_limit:
+            position, why = next(each[2:] for each in faults if checks[each[0]].bad)
+            over = f"there are more than {reading.error_limit} bad rows, which is the ERROR LIMIT; "
+            raise FexError(Code.LOAD_REFUSED, f"{over * bool(reading.error_limit)}row {position} is bad: {why}")
+        return count
+
+    @property
+    def _quoted(self) -> str:
+        return f"concat(' (', translate(left({self.text}, 120), chr(10) || chr(13), '  '), ')')"

@@ -1,0 +1,233 @@
+"""Writes rows as the synonym of an existing file describes them."""
+
+from abc import ABC, abstractmethod
+from contextlib import closing
+
+from msgspec import structs
+from sqlglot import exp
+
+from agentsrv.data import dates
+from agentsrv.data.database import as_query, execute, literal, sql_of
+from agentsrv.data.display import bare, portable
+from agentsrv.data.holds import SUFFIX, read_parquet, wider_format
+from agentsrv.data.loads.plan import case
+from agentsrv.data.loads.target import Slot, Wish
+from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.decoding import Decoder
+from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.described import text_source
+from agentsrv.data.sources.fixed import LENGTH_DIGITS, Fixed
+from agentsrv.data.sources.lookup import Found, open_source
+from agentsrv.data.sources.reading import run_reading
+from agentsrv.data.sources.records import UTF_8, item
+from agentsrv.data.sources.source import columns_of, select_list
+from agentsrv.data.sources.spellings import picture_of
+from agentsrv.data.sources.textfile import TextSource
+from agentsrv.data.sources.versions import version_of
+from agentsrv.data.targets.binary import Parquet
+from agentsrv.data.targets.text import Alpha, Separated
+from agentsrv.data.types import Typed
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError
+from fexlang.formats import UNDECIDED, Format, Kind, text_format
+from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.support import OWN_SUFFIXES, refuse_unsupported
+
+_PARQUET_SUFFIXES = (*OWN_SUFFIXES, "PARQUET")
+_START = 1 << 16
+_NESTED = ("STRUCT", "MAP", "BLOB")
+
+
+class FileLayout(ABC):
+    grows = False
+    """Whether records can be added to the end of a copy of the file."""
+    header = line_end = ""
+
+    def __init__(self, name: str, synonym: Synonym, context: Context) -> None:
+        self.name, self.synonym, self.workspace = name, synonym, context.workspace
+        self.columns = columns_of(synonym)
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return tuple(map(self.slot, self.columns))
+
+    def slot(self, column: Column) -> Slot:
+        format = column.format
+        is_text = format.kind is Kind.TEXT
+        return Slot(
+            *(column.name, format, format.spelling, column.alias, column.missing),
+            filled=True,
+            length=format.width if is_text and not format.inferred and format != UNDECIDED else 0,
+            blank_for_missing=is_text,
+        )
+
+    @abstractmethod
+    def write(self, relation: Relation, path: str) -> None: ...
+
+    def refusal(self, why: str) -> FexError:
+        return FexError(Code.NOT_SUPPORTED, f"a load into {self.name} is not supported, since {why}")
+
+
+def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: bool) -> FileLayout:
+    synonym, workspace = found.synonym, context.workspace
+    if synonym:
+        refuse_unsupported(synonym, found.master)
+    if synonym and synonym.suffix in _PARQUET_SUFFIXES:
+        return ParquetLayout(name, synonym, context, found, empty=empty)
+    if synonym and empty:
+        (nothing := workspace.work_file(".empty")).touch()
+        return TextLayout(name, synonym, context, text_file(synonym, str(nothing), workspace))
+    source = open_source(name, workspace)
+    synonym = _widened(source.synonym, wish) if source.described else source.synonym
+    if isinstance(source, TextSource):
+        return TextLayout(name, synonym, context, source)
+    return ParquetLayout(name, synonym, context, found, empty=empty)
+
+
+def text_file(synonym: Synonym, path: str, workspace: Workspace) -> TextSource:
+    """Another file of the synonym's layout."""
+    return text_source(synonym, version_of(path), workspace.project.relative(path), None, workspace, ours=True)
+
+
+def _widened(synonym: Synonym, wish: Wish) -> Synonym:
+    """A file with no Master has no formats of its own to keep to."""
+    formats = {name.upper(): format for name, format in wish.formats.items()}
+
+    def wider(own: Format, new: Format) -> Format:
+        if own.kind is Kind.TEXT and own != UNDECIDED:
+            return structs.replace(own, inferred=own.inferred or "ON")
+        alike = own == UNDECIDED or (own.numeric and new.numeric) or (own.temporal and new.temporal)
+        return wider_format(own, new) if alike else own
+
+    segment = synonym.segments[0]
+    fields = [
+        structs.replace(each, usage=wider(each.usage, formats.get(each.name, each.usage))) for each in segment.fields
+    ]
+    access = tuple((name, value) for name, value in segment.access if value)
+    return structs.replace(synonym, segments=(structs.replace(segment, fields=tuple(fields), access=access),))
+
+
+class ParquetLayout(FileLayout):
+    def __init__(self, name: str, synonym: Synonym, context: Context, found: Found, *, empty: bool) -> None:
+        super().__init__(name, synonym, context)
+        self._work_file = bool(found.hold and synonym.suffix == SUFFIX and not synonym.dataset)
+        if found.path and not empty and synonym.suffix == "PARQUET":
+            stored = execute(self.workspace, f"FROM {read_parquet(found.path)} LIMIT 0").types
+            if len(stored) > len(self.columns):
+                raise self.refusal("its file has columns that its synonym lacks")
+            if odd := next((each for each, type in stored if type[-1] == "]" or type.startswith(_NESTED)), None):
+                raise self.refusal(f"its column {odd} would be rewritten as text")
+
+    def write(self, relation: Relation, path: str) -> None:
+        columns = relation.columns
+        if self.synonym.suffix == "PARQUET":
+            columns = tuple(structs.replace(each, name=each.alias or each.name) for each in columns)
+        writer = Parquet(self.synonym.suffix, named=not self._work_file)
+        writer.write(Relation(columns, relation.query), path, self.workspace)
+
+
+class TextLayout(FileLayout):
+    """What is written is read back, so that no way of spelling values can lose one unnoticed."""
+
+    grows = True
+
+    def __init__(self, name: str, synonym: Synonym, context: Context, source: TextSource) -> None:
+        super().__init__(name, synonym, context)
+        self._source, layout = source, source.file.layout
+        if not isinstance(layout, Delimited | Fixed):
+            raise self.refusal("it is neither delimited, of fixed widths nor Parquet")
+        if source.file.encoding != UTF_8:
+            raise self.refusal("its CODEPAGE is not UTF-8")
+        if layout.count != len(self.columns):
+            raise self.refusal("its records have items that no field names")
+        if isinstance(layout, Delimited) and (layout.skip or layout.skips_totals):
+            raise self.refusal("it has lines above its header, or a row of totals")
+        if isinstance(layout, Fixed) and layout.record_length:
+            raise self.refusal("its records have no line ends")
+        self._layout = layout
+        self._order = [[each.item for each in source.decoders].index(item(at)) for at in range(layout.count)]
+        with open(source.file.version.path, "rb") as file:
+            self.line_end = "\r\n" if file.readline(_START).endswith(b"\r\n") else "\n"
+        self._titles = [self.columns[index].name for index in self._order]
+        if isinstance(layout, Delimited):
+            self.line_end = layout.record_delimiter or self.line_end
+            with closing(layout.rows(source.file.version.path)) as rows:
+                self._titles = next((list(row.items)[: layout.count] for row in rows if layout.header), self._titles)
+            self._writer = Separated(
+                *(synonym.suffix, layout.delimiter, layout.enclosure, layout.header),
+                portable=True,
+                doubles_quotes=bool(layout.enclosure) or source.decoders[0].habits.doubled_quotes,
+                record_delimiter=self.line_end,
+            )
+            self.header = self._writer.header_line(self._text_columns)
+
+    @property
+    def _text_columns(self) -> tuple[Column, ...]:
+        return tuple(Column(title, text_format(1, varying=True), missing=True) for title in self._titles)
+
+    def _width(self, index: int) -> tuple[int, bool]:
+        """In a fixed-width file, a field's characters, and whether its length comes before them."""
+        assert isinstance(self._layout, Fixed)
+        counted = self._layout.counted[index]
+        return self._layout.widths[index] - LENGTH_DIGITS * counted, counted
+
+    def slot(self, column: Column) -> Slot:
+        slot, format = super().slot(column), column.format
+        if format.kind is Kind.FLOAT:
+            slot = structs.replace(slot, decimals=format.decimals)
+        if isinstance(self._layout, Fixed):
+            slot = structs.replace(slot, length=self._width(self.columns.index(column))[0])
+        return slot
+
+    def write(self, relation: Relation, path: str) -> None:
+        rows = sql_of(relation.query)
+        if isinstance(self._layout, Fixed):
+            columns = [
+                structs.replace(each, format=structs.replace(_spelt(each, decoder), width=width, varying=counted))
+                for index, (each, decoder) in enumerate(zip(self.columns, self._source.decoders, strict=True))
+                for width, counted in [self._width(index)]
+            ]
+            missing_mark = self._source.decoders[0].habits.missing_mark
+            Alpha(missing_mark).write(Relation(tuple(columns), relation.query), path, self.workspace)
+        else:
+            texts = select_list(range(len(self._order)), map(self._text, self._order))
+            spelt = Relation(self._text_columns, as_query(f"SELECT {texts} FROM ({rows})"))
+            self._writer.write(spelt, path, self.workspace)
+        try:
+            differing = run_reading(self.workspace, lambda: self._first_difference(rows, path))[0]
+        except FexError as error:
+            if error.code != Code.RECORD_UNREADABLE:
+                raise
+            differing = error.message
+        if differing:
+            message = f"{self.name} is left as it was, since its synonym would not read back what is written: "
+            raise FexError(Code.LOAD_REFUSED, message + differing)
+
+    def _text(self, index: int) -> str:
+        column, decoder = self.columns[index], self._source.decoders[index]
+        value, field = Typed(exp.column(column_name(index)), _spelt(column, decoder), column.missing), decoder.field
+        if field.date_pattern:
+            return sql_of(dates.pictured(value.sql, picture_of(field.date_pattern)))
+        as_digits = self.synonym.suffix != "DFIX" or not field.actual.rstrip("V")[-1:].isdecimal()
+        return sql_of(bare(value) if value.format.temporal and field.actual and as_digits else portable(value))
+
+    def _first_difference(self, rows: str, path: str) -> str:
+        again = sql_of(text_file(self.synonym, path, self.workspace).scan())
+        tests = []
+        for index, column in enumerate(self.columns):
+            meant, read = (f"{side}.{column_name(index)}" for side in ("meant", "read"))
+            if column.format.kind is Kind.TEXT:
+                meant, read = (f"trim(coalesce({each}, ''), ' ')" for each in (meant, read))
+            differs = f"abs({meant} - {read}) > abs({meant}) * 1e-14 + 1e-{column.format.decimals + 7}"
+            if column.format.kind is not Kind.FLOAT:
+                differs = f"{meant} IS DISTINCT FROM {read}"
+            tests.append((differs, f"concat({literal(column.name + ' ')}, {meant}, ' would become ', {read})"))
+        differences = f"SELECT {case(tests)} AS why FROM ({rows}) AS meant POSITIONAL JOIN ({again}) AS read"
+        found = execute(self.workspace, f"FROM ({differences}) WHERE why IS NOT NULL LIMIT 1").fetchall()
+        return str(found[0][0]) if found else ""
+
+
+def _spelt(column: Column, decoder: Decoder) -> Format:
+    """The format whose digits a date has in the file."""
+    return decoder.stored if column.format.kind is decoder.stored.kind is Kind.DATE else column.format

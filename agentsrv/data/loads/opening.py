@@ -1,0 +1,59 @@
+"""Finds the target that a name stands for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agentsrv.data.databases.connections import Connection, connection_of
+from agentsrv.data.loads.files import FileTarget
+from agentsrv.data.loads.target import Target
+from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.lookup import find
+from agentsrv.project.finder import SOURCE_ENDINGS, hold_key
+from agentsrv.state import Hold
+from fexlang.engines import ENGINES
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.writing import access_text, master_text
+
+
+@contextmanager
+def open_synonym(name: str, context: Context) -> Iterator[Target]:
+    workspace = context.workspace
+    found = find(name, workspace)
+    if found.synonym and found.synonym.suffix in ENGINES:
+        with open_table(name, connection_of(found.synonym, workspace), context, found.synonym) as target:
+            yield target
+    elif found.path:
+        yield FileTarget(name, found, found.path, context)
+    elif found.synonym:
+        message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
+        raise FexError(Code.DATA_FILE_NOT_FOUND, message)
+    else:
+        known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
+        hint = suggestion(name, known)
+        raise FexError(
+            Code.SYNONYM_NOT_FOUND,
+            f"there is no synonym or data file {name} (a table needs IN and its connection){hint}",
+        )
+
+
+@contextmanager
+def open_table(
+    name: str, connection: Connection, context: Context, synonym: Synonym | None = None, known_as: str = ""
+) -> Iterator[Target]:
+    """One with no synonym can afterwards be read under its name."""
+    # Loads into files need no SQLAlchemy.
+    from agentsrv.data.databases.catalog import table_name, table_name_of
+    from agentsrv.data.databases.sessions import connected
+    from agentsrv.data.databases.tables import bare_synonym
+    from agentsrv.data.loads.staging import BACKENDS, StagedTarget
+    from agentsrv.data.loads.tables import TableTarget
+
+    table = table_name_of(synonym, connection.backend) if synonym else table_name(name, connection.backend)
+    with connected(context.workspace, connection) as session:
+        target = (StagedTarget if connection.backend in BACKENDS else TableTarget)(session, table, synonym, context)
+        yield target
+    if synonym is None:
+        made = bare_synonym(connection, target.table_name)
+        for each in {known_as} if known_as else {table.name, str(table)}:
+            context.workspace.keep(each.upper(), Hold("", master_text(made), access_text(made)))

@@ -1,0 +1,134 @@
+"""Sends a request's lines to a load: ON TABLE LOAD, ON TABLE MERGE, or HOLD with an engine as its FORMAT."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+
+from agentsrv.data.databases.connections import find_connection
+from agentsrv.data.loads.history import History
+from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.merging import plan_merge
+from agentsrv.data.loads.modes import plan_load
+from agentsrv.data.loads.opening import open_synonym, open_table
+from agentsrv.data.loads.plan import Plan
+from agentsrv.data.loads.running import Changes, run_load
+from agentsrv.data.loads.target import Target, Wish
+from agentsrv.data.requests import plan as request_plan
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.extracts import extract, held_name, relation_of
+from agentsrv.data.requests.lines import make_lines
+from agentsrv.data.requests.planning import plan_request
+from agentsrv.data.requests.running import read
+from agentsrv.data.types import INTEGER
+from agentsrv.project.finder import hold_key
+from fexlang.destinations import Destination
+from fexlang.engines import ENGINES
+from fexlang.errors import Code, FexError
+from fexlang.loads.syntax import Load, MergeInto
+from fexlang.requests.syntax import Request
+
+_LOADED = Destination("HOLD")
+
+
+def load_request(request: Request, destination: Destination | None, context: Context) -> None:
+    """`destination` is the request's HOLD, if it has that rather than a load."""
+
+    def work() -> tuple[int | None, Incoming, Changes]:
+        plan = plan_request(request, context)
+        lines = make_lines(plan)
+        try:
+            if isinstance(request.load, Load):
+                return lines.records, *_load(request.load, plan, lines, context)
+            if request.load:
+                return lines.records, *_merge(request.load, lines, context)
+            assert destination
+            return lines.records, *_hold(destination, lines, context)
+        except FexError as error:
+            if error.offset is None and not error.places:
+                error.offset = (request.load or destination or request).offset
+            raise
+
+    (records, incoming, changes), unreadable = read(request, context, work)
+    records = incoming.count if records is None else records
+    rejected = unreadable + incoming.left_out.total()
+    statistics = {"&RECORDS": records, "&LINES": incoming.count, "&REJECTS": rejected}
+    if request.load:
+        statistics |= counters(incoming.count + unreadable, changes)
+    context.workspace.count(statistics, read=records, written=changes.total(), rejected=rejected)
+
+
+def counters(transactions: int, changes: Changes) -> dict[str, int]:
+    return {
+        "&TRANS": transactions,
+        "&INPUT": changes["insert"],
+        "&CHNGD": changes["update"],
+        "&DELTD": changes["delete"],
+    }
+
+
+def _load(load: Load, plan: request_plan.Plan, lines: request_plan.Lines, context: Context) -> tuple[Incoming, Changes]:
+    # PRINT * with a BY gives that field twice. Hidden columns are there for VALIDATE alone.
+    outputs = sorted(lines.outputs, key=lambda output: not output.shown)
+    distinct = {(held_name(each, "ON", context), each.field.column, each.across): each for each in reversed(outputs)}
+    outputs = [output for output in outputs if any(output is each for each in distinct.values())]
+    shown = sum(output.shown for output in outputs)
+    if not shown:
+        raise FexError(Code.REQUEST_INCOMPLETE, "this request has no column to load")
+    relation = relation_of(lines, outputs if load.validations else outputs[:shown], "ON", _LOADED, context)
+    incoming = Incoming(relation, context, ordered=_has_order(plan, load))
+    fields = incoming.fields[:shown]
+    history = History(load, context) if load.mode == "HISTORY" else None
+    surrogate = load.surrogate.name.upper() if load.surrogate else ""
+    formats = {surrogate: INTEGER} if surrogate else {}
+    formats |= {field.name: field.format for field in fields} | (history.formats if history else {})
+    wish = Wish(formats, tuple(key.name for key in load.keys), surrogate, load.mode == "APPEND" and not surrogate)
+    name = context.path(load.target)
+    if load.connection:
+        opened = open_table(name, find_connection(context.workspace, context.text(load.connection)), context)
+    else:
+        opened = open_synonym(name, context)
+    lower = partial(history.plan, fields) if history else partial(plan_load, load, fields)
+    return _run(opened, incoming, wish, lower, streams=load.mode in ("APPEND", "REPLACE") and not surrogate)
+
+
+def _merge(merge: MergeInto, lines: request_plan.Lines, context: Context) -> tuple[Incoming, Changes]:
+    outputs = [output for output in lines.outputs if output.shown or output.role.name.startswith("HIDDEN")]
+    incoming = Incoming(relation_of(lines, outputs, "ON", _LOADED, context), context)
+    wish = Wish({field.name: field.format for field in incoming.fields}, only_adds=merge.matching is None)
+    return _run(open_synonym(context.path(merge.target), context), incoming, wish, partial(plan_merge, merge))
+
+
+def _hold(destination: Destination, lines: request_plan.Lines, context: Context) -> tuple[Incoming, Changes]:
+    incoming = Incoming(extract(lines, destination, context), context)
+    name = (destination.name or destination.verb).rpartition("/")[2]
+    load = Load(name, "", "REPLACE", allow_empty=True, offset=destination.offset)
+    connection = find_connection(context.workspace, context.text(destination.connection), destination.format)
+    opened = open_table(
+        context.path(destination.table) or name, connection, context, known_as=hold_key(destination.name)
+    )
+    wish = Wish({field.name.upper(): field.format for field in incoming.fields})
+    return _run(opened, incoming, wish, partial(plan_load, load, incoming.fields), streams=True)
+
+
+def _run(
+    opened: AbstractContextManager[Target],
+    incoming: Incoming,
+    wish: Wish,
+    lower: Callable[[Target, Incoming], Plan],
+    *,
+    streams: bool = False,
+) -> tuple[Incoming, Changes]:
+    with opened as target:
+        if not (streams and target.streams and incoming.may_stream):
+            incoming.stage()
+        with target.turn(wish):
+            return incoming, run_load(lower(target, incoming), target, incoming)
+
+
+def _has_order(plan: request_plan.Plan, load: Load) -> bool:
+    """A database's rows have none among themselves, unless the request sorts by more than the key."""
+    sources = (segment.source for structure in plan.records.structures for segment in structure.segments)
+    if not any(source.synonym.suffix in ENGINES for source in sources):
+        return True
+    keys = {key.name.upper() for key in load.keys}
+    return any(key.field.name.upper() not in keys for key in plan.keys)

@@ -1,0 +1,117 @@
+"""Carries out a plan: leaves out the bad rows, then deletes, updates and inserts, each as one set."""
+
+from collections import Counter
+
+from agentsrv.data.database import execute
+from agentsrv.data.loads.deciding import Decider, Decision, inserted, listed
+from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.plan import Plan
+from agentsrv.data.loads.target import Target, after, stored
+from fexlang.errors import Code, FexError
+
+Changes = Counter[str]
+"""How many rows each of `insert`, `update` and `delete` befell."""
+
+
+def run_load(plan: Plan, target: Target, incoming: Incoming) -> Changes:
+    """Within the target's `turn`."""
+    incoming.screen(plan.checks)
+    changes = Counter(delete=_clear(plan, target, incoming))
+    changes.update(_change(plan, target, incoming) if incoming.staged else _stream(plan, target, incoming))
+    if not plan.allow_empty and not changes["insert"]:
+        message = f"there are no rows to put in {target.name}, so it is left as it was; to empty it, add ALLOW EMPTY"
+        raise FexError(Code.LOAD_REFUSED, message)
+    return changes
+
+
+def _clear(plan: Plan, target: Target, incoming: Incoming) -> int:
+    if not plan.clears:
+        return 0
+    target.refuse_cascades()
+    if not plan.reads:
+        everything = plan.clears == "true" or execute(incoming.context.workspace, f"SELECT {plan.clears}").value()
+        return target.clear() if everything else 0
+    identity = sorted(plan.reads)
+    rows = f"{target.read(identity)} WHERE {plan.clears}"
+    expected = execute(incoming.context.workspace, f"SELECT coalesce(sum(copies), 0) FROM {rows}").value()
+    if expected:
+        deleted = target.delete(f"SELECT DISTINCT {listed(map(stored, identity))} FROM {rows}", identity)
+        _verify(deleted, expected, target)
+    return int(expected)
+
+
+def _stream(plan: Plan, target: Target, incoming: Incoming) -> Changes:
+    (rule,) = plan.rules
+    values = listed(f"{value} AS {after(slot)}" for slot, value in rule.insert.items())
+    incoming.count = target.insert(f"SELECT {values} FROM {incoming.rows}", list(rule.insert))
+    incoming.read_to_end()
+    return Counter(insert=incoming.count)
+
+
+def _change(plan: Plan, target: Target, incoming: Incoming) -> Changes:
+    decider, changes = Decider(plan, target, incoming), Changes()
+    size = plan.commit_every if target.commits_in_parts else 0
+    if not size:
+        return _apply(decider, decider.decide(decider.rows, incoming.count))
+    tables = incoming.context.tables
+    for first in range(0, incoming.count, size):
+        if first:
+            target.commit_so_far()
+        before = len(tables)
+        part = f"(FROM {decider.rows} WHERE position BETWEEN {first + 1} AND {first + size})"
+        changes.update(_apply(decider, decider.decide(part, size)))
+        execute(incoming.context.workspace, "; ".join(f"DROP TABLE {name}" for name in tables[before:]))
+        del tables[before:]
+    return changes
+
+
+def _apply(decider: Decider, decision: Decision) -> Changes:
+    plan, target, workspace, effects = decider.plan, decider.target, decider.context.workspace, decision.effects
+    if decider.checks:
+        decider.incoming.reject(decision.rows, decider.checks)
+    changes = Changes()
+    if plan.matches:
+        each = "1" if plan.repeats == "in turn" else "copies"
+        sums = listed(f"coalesce(sum({each}) FILTER ({decider.did(change)}), 0)" for change in ("delete", "update"))
+        counts = f"SELECT {sums}, count(*) FILTER ({decider.did('insert')}) FROM {decision.rows}"
+        changes["delete"], changes["update"], changes["insert"] = execute(workspace, counts).fetchall()[0]
+        sums = "sum(copies) FILTER (deletes), sum(copies) FILTER (updates), max(variants) FILTER (deletes OR updates)"
+        deletes, updates, variants = execute(workspace, f"SELECT {sums} FROM {effects}").fetchall()[0]
+        identity = list(plan.keys) if plan.keys and variants == 1 else decider.reads
+        told = listed(map(stored, identity))
+        if deletes:
+            _verify(target.delete(f"SELECT {told} FROM {effects} WHERE deletes", identity), deletes, target)
+        if updates:
+            query = f"SELECT {told}, {listed(map(after, decider.updated))} FROM {effects} WHERE updates"
+            _verify(target.update(query, identity, decider.updated), updates, target)
+        if changes["insert"]:
+            _insert(plan, target, effects)
+        return changes
+    return Counter(insert=_insert(plan, target, effects))
+
+
+def _insert(plan: Plan, target: Target, effects: str) -> int:
+    """Rules that fill the same columns are taken together, which keeps their rows in order."""
+    rules: dict[tuple[int, ...], list[str]] = {}
+    for number, rule in enumerate(plan.rules):
+        if rule.insert:
+            rules.setdefault(tuple(sorted(rule.insert)), []).append(str(number))
+    count = 0
+    for slots, numbers in rules.items():
+        values = {slot: inserted(slot) for slot in slots}
+        if plan.surrogate is not None:
+            values[plan.surrogate] = f"{target.highest(plan.surrogate)} + row_number() OVER (ORDER BY place)"
+        named = listed(f"{value} AS {after(slot)}" for slot, value in values.items())
+        query = f"SELECT {named} FROM {effects} WHERE inserts IN ({listed(numbers)}) ORDER BY place"
+        count += target.insert(query, list(values))
+    return count
+
+
+def _verify(changed: int, expected: int, target: Target) -> None:
+    """A database may compare values in a way of its own. If that shows, nothing is kept."""
+    if changed != expected:
+        message = (
+            f"{expected} rows of {target.name} were to change, but the database changed {changed}, so the load is "
+            "undone; it may have a trigger, or take keys for equal that are not"
+        )
+        raise FexError(Code.LOAD_REFUSED, message)

@@ -1,0 +1,59 @@
+"""The names that a load's expressions can use: an incoming row's fields, and the target's."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from agentsrv.data.database import sql_of
+from agentsrv.data.expressions import compile_condition
+from agentsrv.data.loads.target import Target, stored
+from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.fields import Field, exact_field, require_field
+from agentsrv.data.requests.scopes import BaseScope
+from agentsrv.data.requests.steps import column, fresh_name
+from agentsrv.data.types import Typed
+from fexlang import nodes
+from fexlang.errors import Code, FexError
+
+
+def stored_fields(target: Target, qualifier: str = "TRG") -> list[Field]:
+    return [
+        Field(slot.name, slot.format, stored(index), slot.missing, alias=slot.stored_name, qualifiers=(qualifier,))
+        for index, slot in enumerate(target.slots)
+    ]
+
+
+class RowScope(BaseScope):
+    def __init__(self, context: Context, own: Sequence[Field], targets: Sequence[Field] = ()) -> None:
+        super().__init__(context, context.holes)
+        self.own = list(own)
+        self.targets = list(targets)
+        self.reads: set[int] = set()
+        """The slots whose stored values have been used."""
+
+    def field(self, node: nodes.Name) -> Typed:
+        if exact_field(node.name, self.own) and exact_field(node.name, self.targets):
+            message = f"both sides have a field {node.name}; write SRC.{node.name} or TRG.{node.name}"
+            raise FexError(Code.FIELD_AMBIGUOUS, message, offset=node.offset)
+        return self.used(require_field(node, [*self.own, *self.targets], truncated=False))
+
+    def used(self, field: Field) -> Typed:
+        if field in self.targets:
+            self.reads.add(self.targets.index(field))
+        return field.typed
+
+    def last(self, node: nodes.Last) -> Typed:
+        message = "a load has no previous row, so it cannot use LAST, and its IF needs an ELSE"
+        raise FexError(Code.NOT_SUPPORTED, message, offset=node.offset)
+
+    def condition(self, node: nodes.Expression) -> str:
+        return f"({sql_of(compile_condition(node, self))})"
+
+
+def as_step(value: Typed, steps: dict[str, str], condition: str = "true") -> Typed:
+    """The value as a column, which is worked out once, and only for the rows that meet the condition."""
+    if isinstance(value.sql, exp.Column | exp.Literal | exp.Null):
+        return value
+    name = fresh_name("value")
+    steps[name] = f"CASE WHEN {condition} THEN {sql_of(value.sql)} END"
+    return Typed(column(name), value.format, value.missing)

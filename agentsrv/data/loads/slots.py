@@ -1,0 +1,54 @@
+"""What a database's column holds exactly."""
+
+from msgspec import structs
+from sqlalchemy import types
+from sqlalchemy.dialects import mysql
+
+from agentsrv.data.databases.catalog import TableColumn
+from agentsrv.data.databases.column_types import LONG_TEXT, MOST_DIGITS, DecimalText, decimal_format
+from agentsrv.data.loads.target import Slot
+from fexlang.formats import Format, Kind, text_format
+
+ANY_NUMBER = decimal_format(MOST_DIGITS, 18)
+"""For a NUMERIC with no scale."""
+_DIGITS_OF_A_FLOAT = 15
+_BITS = ((mysql.TINYINT, 8), (types.SmallInteger, 16), (mysql.MEDIUMINT, 24), (types.BigInteger, 64))
+
+
+def slot_of(column: TableColumn, name: str, backend: str, guide: Format | None) -> Slot:
+    """`guide` is the format for a column with no type."""
+    type, format = column.type, column.format
+    if format is None:
+        format = ANY_NUMBER if isinstance(type, types.Numeric) else guide or LONG_TEXT
+        format = text_format(LONG_TEXT.width, varying=True) if format.kind is Kind.TEXT else format
+    slot = Slot(name, format, _shown(column), column.name, column.nullable, column.has_default)
+    match type:
+        case types.Boolean():
+            return structs.replace(slot, bounds=(-1, 2))
+        case types.Integer() if backend in ("postgresql", "mysql", "mssql", "db2"):
+            bits = next((bits for kind, bits in _BITS if isinstance(type, kind)), 32)
+            if getattr(type, "unsigned", False):
+                return structs.replace(slot, bounds=(-1, 2**bits))
+            return structs.replace(slot, bounds=None if bits == 64 else (-(2 ** (bits - 1)) - 1, 2 ** (bits - 1)))
+        case types.Float():
+            single = isinstance(type, mysql.FLOAT) or (isinstance(type, types.REAL) and backend == "postgresql")
+            return structs.replace(slot, carrier="FLOAT" * single, decimals=getattr(type, "scale", None))
+        case types.Numeric() | DecimalText() if type.precision and format.numeric:
+            as_float = backend == "sqlite" and isinstance(type, types.Numeric) and type.precision > _DIGITS_OF_A_FLOAT
+            limit = 10 ** (type.precision - format.decimals)
+            bounds = (-limit, limit) if type.precision < MOST_DIGITS else None
+            return structs.replace(slot, bounds=bounds, carrier="DOUBLE" * (as_float and bool(format.decimals)))
+        case mysql.DATETIME() | mysql.TIMESTAMP():
+            return structs.replace(slot, decimals=type.fsp or 0)
+        case types.DateTime():
+            return structs.replace(slot, decimals=getattr(type, "precision", None))
+        case types.NullType() if format.kind is Kind.PACKED:
+            return structs.replace(slot, carrier="DOUBLE")
+    return structs.replace(slot, length=getattr(type, "length", 0) or 0, holds_nul=backend != "postgresql")
+
+
+def _shown(column: TableColumn) -> str:
+    type = column.type
+    if isinstance(type, DecimalText):
+        return f"DECIMAL({type.precision}, {type.scale})"
+    return str(type).partition(" COLLATE")[0].partition(" CHARACTER SET")[0]

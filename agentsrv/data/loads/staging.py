@@ -1,0 +1,146 @@
+"""A table in SQLite, PostgreSQL or MariaDB, where each change is one statement over a temporary staging table."""
+
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import compress
+
+from sqlalchemy import types
+
+from agentsrv.data.database import execute
+from agentsrv.data.databases.catalog import TableName, quoted
+from agentsrv.data.loads.bulk import send
+from agentsrv.data.loads.tables import TableTarget
+from agentsrv.data.loads.target import after, stored
+from agentsrv.data.relation import Column
+from fexlang.formats import Kind
+
+BACKENDS = ("sqlite", "postgresql", "mysql")
+
+_STAGE = "agentsrv_stage"
+_NULL_SAFE = {"sqlite": "IS", "postgresql": "IS NOT DISTINCT FROM", "mysql": "<=>"}
+# A target with no more rows than this for each incoming one is read whole, which is quicker than searching it.
+_ROWS_FOR_A_KEY = 3
+# MariaDB limits the size of an index.
+_INDEXED_COLUMNS, _INDEXED_CHARACTERS = 4, 100
+
+
+class StagedTarget(TableTarget):
+    @property
+    def streams(self) -> bool:
+        return self.session.backend == "postgresql"
+
+    def index(self, columns: Sequence[Column]) -> None:
+        session, name = self.session, self.table_name
+        prefix = f"({_INDEXED_CHARACTERS})" * (session.backend == "mysql")
+        parts = [quoted(session, each.name) + prefix * (each.format.kind is Kind.TEXT) for each in columns]
+        # Names of indexes are short, and shared with tables that have since been renamed.
+        own = f"{name.name[:30]}_key_{uuid.uuid4().hex[:8]}"
+        index, table = quoted(session, own), self.sql_name
+        if session.backend == "sqlite":
+            index, table = quoted(session, TableName(own, name.schema)), quoted(session, name.name)
+        session.driver.run(f"CREATE INDEX {index} ON {table} ({', '.join(parts[:_INDEXED_COLUMNS])})")
+
+    def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
+        columns = ", ".join(f"t.{self.sql_column(slot)}" for slot in slots)
+        table = f"{self.sql_name} AS t"
+        if not wanted:
+            groups = ", ".join(
+                dict.fromkeys(each for slot in slots for each in self._forms("t", self.sql_column(slot), slot))
+            )
+            return self.fetched(f"SELECT {columns}, count(*) FROM {table} GROUP BY {groups}{self.for_update}", slots)
+        # In SQLite a date is text, which may be spelt in many ways.
+        spelt = self.session.backend == "sqlite" and any(self.slots[slot].format.temporal for slot in keys)
+        if not keys or spelt or not self._has_more_than(count * _ROWS_FOR_A_KEY):
+            return self.fetched(f"SELECT {columns}, 1 FROM {table}{self.for_update}", slots)
+        present = " AND ".join(f"{stored(slot)} IS NOT NULL" for slot in keys)
+        with self._staged(f"FROM ({wanted}) WHERE {present}", keys, ()):
+            joined = f"{_STAGE} AS s JOIN {table} ON {self._same(keys)}"
+            return self.fetched(f"SELECT {columns}, 1 FROM {joined}{self.for_update}", slots)
+
+    def _has_more_than(self, count: int) -> bool:
+        return bool(self.session.driver.run(f"SELECT 1 FROM {self.sql_name} LIMIT 1 OFFSET {count}").all())
+
+    def insert(self, query: str, slots: Sequence[int]) -> int:
+        names = [self.columns[slot].name for slot in slots]
+        return send(self.session, self.sql_name, names, self.as_sent(query, (), slots)[1])
+
+    def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
+        mysql = self.session.backend == "mysql"
+        nullable = {slot for pattern in self._missing_patterns(query, identity) for slot in pattern}
+        same = self._same(identity, nullable)
+        values = ", ".join(f"{'t.' * mysql}{self.sql_column(slot)} = s.{after(slot)}" for slot in slots)
+        statement = f"UPDATE {self.sql_name} AS t SET {values} FROM {_STAGE} AS s WHERE {same}"
+        if mysql:
+            statement = f"UPDATE {self.sql_name} AS t JOIN {_STAGE} AS s ON {same} SET {values}"
+        with self._staged(query, identity, slots):
+            return self.session.driver.run(statement).rowcount
+
+    def delete(self, query: str, identity: Sequence[int]) -> int:
+        """PostgreSQL cannot search for `equal or both missing`, so rows go by which of their values are missing."""
+        patterns = self._missing_patterns(query, identity)
+        with self._staged(query, identity, ()):
+            return sum(self.session.driver.run(self._deletion(identity, each)).rowcount for each in patterns)
+
+    def _deletion(self, identity: Sequence[int], missing: Sequence[int]) -> str:
+        present = [slot for slot in identity if slot not in missing]
+        theirs = [f"t.{self.sql_column(slot)} IS NULL" for slot in missing]
+        ours = [f"s.{stored(slot)} IS NULL" for slot in missing]
+        if self.session.backend == "mysql":
+            tests = [*theirs, *ours, *[self._same(present)] * bool(present)]
+            return f"DELETE t FROM {self.sql_name} AS t JOIN {_STAGE} AS s ON {' AND '.join(tests)}"
+        if present:
+            values = ", ".join(self._forms("t", self.sql_column(slot), slot)[-1] for slot in present)
+            staged = f"SELECT {', '.join(map(stored, present))} FROM {_STAGE} AS s WHERE {' AND '.join(ours) or 'true'}"
+            theirs.append(f"({values}) IN ({staged})")
+        return f"DELETE FROM {self.sql_name} AS t WHERE {' AND '.join(theirs)}"
+
+    def _missing_patterns(self, query: str, identity: Sequence[int]) -> list[list[int]]:
+        if not any(self.slots[slot].missing for slot in identity):
+            return [[]]
+        tests = ", ".join(f"{stored(slot)} IS NULL" for slot in identity)
+        found = execute(self.context.workspace, f"SELECT DISTINCT {tests} FROM ({query})").fetchall()
+        return [list(compress(identity, row)) for row in found]
+
+    def _forms(self, table: str, column: str, slot: int) -> list[str]:
+        """A value as the engine's indexes know it; and, if that may ignore case, as it is exactly."""
+        value = f"{table}.{column}"
+        exact = {"mysql": f"CAST({value} AS BINARY)", "sqlite": f"{value} COLLATE BINARY"}.get(self.session.backend)
+        return [value, exact] if exact and self.slots[slot].format.kind is Kind.TEXT else [value]
+
+    def _same(self, identity: Sequence[int], nullable: Collection[int] = ()) -> str:
+        return " AND ".join(
+            f"{theirs} {_NULL_SAFE[self.session.backend] if slot in nullable else '='} {ours}"
+            for slot in identity
+            for theirs, ours in zip(
+                self._forms("t", self.sql_column(slot), slot), self._forms("s", stored(slot), slot), strict=True
+            )
+        )
+
+    @contextmanager
+    def _staged(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> Iterator[None]:
+        """The staging table has the target's own column types, so that values compare as the target's do."""
+        session, run, backend = self.session, self.session.driver.run, self.session.backend
+        names, query = self.as_sent(query, identity, slots)
+        pairs = zip((*identity, *slots), names, strict=True)
+        columns = ", ".join(f"{self.sql_column(slot)} AS {name}" for slot, name in pairs)
+        # In MariaDB, making the index apart would commit.
+        index = f"(INDEX ({', '.join(map(self._indexed, identity[:_INDEXED_COLUMNS]))})) " * (backend == "mysql")
+        run(f"CREATE TEMPORARY TABLE {_STAGE} {index}AS SELECT {columns} FROM {self.sql_name} LIMIT 0")
+        try:
+            send(session, _STAGE, names, query)
+            if backend == "postgresql":
+                run(f"ANALYZE {_STAGE}")
+            yield
+        except Exception:
+            if backend == "mysql":  # where a rollback leaves it
+                with suppress(Exception):
+                    run(f"DROP TEMPORARY TABLE {_STAGE}")
+            raise
+        run(f"DROP {'TEMPORARY ' * (backend == 'mysql')}TABLE {_STAGE}")
+
+    def _indexed(self, slot: int) -> str:
+        type = self.columns[slot].type
+        is_text = isinstance(type, types.String) and not isinstance(type, types.Enum)
+        long = is_text and not 0 < self.slots[slot].length <= _INDEXED_CHARACTERS
+        return stored(slot) + f"({_INDEXED_CHARACTERS})" * long

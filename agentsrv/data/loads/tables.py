@@ -1,0 +1,206 @@
+"""A database's table as the target of a load. This much is the same for every engine that SQLAlchemy knows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from msgspec import structs
+
+from agentsrv.data.database import execute
+from agentsrv.data.databases.catalog import Table, TableColumn, TableName, create_table, describe, quoted, require_table
+from agentsrv.data.databases.column_types import LONG_TEXT
+from agentsrv.data.databases.sessions import Session
+from agentsrv.data.databases.spool import Stored
+from agentsrv.data.databases.spooling import copy_out
+from agentsrv.data.databases.tables import TableSource
+from agentsrv.data.loads import engines
+from agentsrv.data.loads.bulk import batches, sent_as
+from agentsrv.data.loads.incoming import store
+from agentsrv.data.loads.slots import slot_of
+from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
+from agentsrv.data.relation import Column
+from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.headers import field_names
+from agentsrv.data.sources.records import item
+from fexlang.errors import Code, FexError
+from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, text_format
+from fexlang.synonyms.model import Synonym
+
+_LEAST_DIGITS = 15
+
+
+class TableTarget(Target):
+    commits_in_parts = True
+
+    def __init__(self, session: Session, name: TableName, synonym: Synonym | None, context: Context) -> None:
+        """With no synonym, the table is created if it is absent."""
+        super().__init__(str(name))
+        self.session, self.table_name, self.synonym, self.context = session, name, synonym, context
+        self.columns: list[TableColumn] = []
+        """One for each slot."""
+        self._transaction = ExitStack()
+        self._created_for_good = False
+
+    @contextmanager
+    def turn(self, wish: Wish) -> Iterator[None]:
+        session = self.session
+        with engines.mariadb_turn(session, self.table_name):
+            try:
+                with self._transaction:
+                    self._open(wish)
+                    yield
+            except Exception:
+                if self._created_for_good and not session.broken:
+                    with suppress(Exception):
+                        session.driver.run(f"DROP TABLE {self.sql_name}")
+                raise
+
+    def _open(self, wish: Wish) -> None:
+        session = self.session
+        if session.backend == "mysql":  # where creating a table would commit
+            table = self._described(wish)
+            engines.require_rollback(session, table.name)
+            self._begin()
+        else:
+            self._begin()
+            table = self._described(wish)
+        self.table_name = table.name
+        if not wish.only_adds:
+            engines.keep_out_writers(session, table.name)
+        if self.synonym and any(self.synonym.fields):
+            source = TableSource(self.synonym, session.connection, table, session.workspace)
+            self.columns = [source.stored_column(index) for index in range(len(source.columns))]
+            names = [column.name for column in source.columns]
+            guides = {column.name.upper(): column.format for column in source.columns}
+        else:
+            self.columns, names = list(table.columns), field_names([column.name for column in table.columns])
+            guides = {name.upper(): format for name, format in wish.formats.items()}
+        self.slots = tuple(
+            slot_of(column, name, session.backend, guides.get(name.upper()))
+            for column, name in zip(self.columns, names, strict=True)
+        )
+        places = {column.name: index for index, column in enumerate(self.columns)}
+        primary = tuple(places[name] for name in table.key) if set(table.key) <= places.keys() else ()
+        self.key = (self.synonym and declared_key(self.synonym, self)) or primary
+
+    def _begin(self) -> None:
+        self._transaction.enter_context(self.session.transaction())
+        engines.await_other_loads(self.session, self.table_name)
+
+    def commit_so_far(self) -> None:
+        self._transaction.close()
+        self._created_for_good = False
+        self._begin()
+        engines.keep_out_writers(self.session, self.table_name)
+
+    def _described(self, wish: Wish) -> Table:
+        session, name = self.session, self.table_name
+        if not self.synonym and (table := describe(session, name)):
+            return table
+        if not self.synonym:
+            if session.backend == "mysql" and session.driver.in_transaction:
+                message = f"creating {name} would commit the open transaction; COMMIT WORK, or create it earlier"
+                raise FexError(Code.LOAD_REFUSED, message)
+            keys = [each.lower() for each in wish.keys]
+            columns = [
+                Column(each.lower(), _roomy(format, key=each.lower() in keys), missing=True)
+                for each, format in wish.formats.items()
+            ]
+            create_table(session, name, columns, [wish.surrogate.lower()] * bool(wish.surrogate))
+            self._created_for_good = session.backend == "mysql"
+            if keys:
+                self.index([each for each in columns if each.name in keys])
+        return require_table(session, name)
+
+    def index(self, columns: Sequence[Column]) -> None:
+        """Help later loads into a new table to find their keys."""
+
+    @property
+    def sql_name(self) -> str:
+        return quoted(self.session, self.table_name)
+
+    def sql_column(self, slot: int) -> str:
+        return quoted(self.session, self.columns[slot].name)
+
+    def fetched(self, query: str, slots: Sequence[int]) -> str:
+        """The answer to a query for the slots and then their `copies`, as a table in DuckDB."""
+        spool = copy_out(self.session, query, len(slots) + 1)
+        try:
+            values = [
+                Stored(position, self.columns[slot].type, self.session.backend).value(
+                    Column(self.slots[slot].name, self.slots[slot].format, missing=True), self.name
+                )
+                + f" AS {stored(slot)}"
+                for position, slot in enumerate(slots)
+            ]
+            copies = f"CAST({item(len(slots))} AS BIGINT) AS copies"
+            return store(f"SELECT {', '.join(values)}, {copies} FROM {spool.table}", self.context)[0]
+        finally:
+            Path(spool.path).unlink()
+
+    def as_sent(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> tuple[list[str], str]:
+        """The names of the query's columns, and the query with each value in the form that the engine takes."""
+        named = {stored(slot): slot for slot in identity} | {after(slot): slot for slot in slots}
+        values = [
+            f"{sent_as(name, self.slots[slot], self.columns[slot], self.session.backend)} AS {name}"
+            for name, slot in named.items()
+        ]
+        return list(named), f"SELECT {', '.join(values)} FROM ({query})"
+
+    def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
+        return self.fetched(f"SELECT {', '.join(map(self.sql_column, slots))}, 1 FROM {self.sql_name}", slots)
+
+    def highest(self, slot: int) -> int:
+        table = self.fetched(f"SELECT max({self.sql_column(slot)}), 1 FROM {self.sql_name}{self.for_update}", [slot])
+        return int(execute(self.context.workspace, f"SELECT {stored(slot)} FROM {table}").value() or 0)
+
+    @property
+    def for_update(self) -> str:
+        """MariaDB then reads the newest rows, and keeps other writers from them."""
+        return " FOR UPDATE" * (self.session.backend == "mysql")
+
+    def insert(self, query: str, slots: Sequence[int]) -> int:
+        table, names, count = self._table(), [self.columns[slot].name for slot in slots], 0
+        for rows in batches(self.session, self.as_sent(query, (), slots)[1]):
+            self.session.driver.sqlalchemy.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+            count += len(rows)
+        return count
+
+    def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
+        return self._one_by_one(self._table().update(), query, identity, slots)
+
+    def delete(self, query: str, identity: Sequence[int]) -> int:
+        return self._one_by_one(self._table().delete(), query, identity, ())
+
+    def clear(self) -> int:
+        return self.session.driver.run(f"DELETE FROM {self.sql_name}").rowcount
+
+    def refuse_cascades(self) -> None:
+        engines.refuse_cascades(self.session, self.table_name)
+
+    def _table(self) -> sqlalchemy.TableClause:
+        columns = [sqlalchemy.column(column.name, column.type) for column in self.columns]
+        return sqlalchemy.table(self.table_name.name, *columns, schema=self.table_name.schema)
+
+    def _one_by_one(self, statement: Any, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
+        """Engines have no common way to make a temporary table, nor to count the rows of many statements at once."""
+        columns, count = [statement.table.c[self.columns[slot].name] for slot in (*identity, *slots)], 0
+        for rows in batches(self.session, self.as_sent(query, identity, slots)[1]):
+            for row in rows:
+                pairs = list(zip(columns, row, strict=True))
+                one = statement.where(*(column == value for column, value in pairs[: len(identity)]))
+                one = one.values(dict(pairs[len(identity) :])) if slots else one
+                count += self.session.driver.sqlalchemy.execute(one).rowcount
+        return count
+
+
+def _roomy(format: Format, *, key: bool) -> Format:
+    """A new column must hold more than the first day's values."""
+    if format.kind is Kind.TEXT:
+        return text_format(max(format.width, LONG_TEXT.width), varying=True) if key else UNDECIDED
+    if format.kind is Kind.PACKED:
+        width = max(format.width, _LEAST_DIGITS + bool(format.decimals), format.decimals + 11)
+        return structs.replace(format, width=min(width, MAXIMUM_NUMBER_WIDTH))
+    return format

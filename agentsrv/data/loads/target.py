@@ -1,0 +1,135 @@
+"""What a load sees of the table or the file that it changes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from msgspec import Struct
+
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import Format
+from fexlang.nodes import Name
+from fexlang.synonyms.model import Synonym
+
+
+class Slot(Struct, frozen=True):
+    """A column of the target, with the limits of what it holds exactly."""
+
+    name: str
+    format: Format
+    shown_type: str
+    stored_name: str = ""
+    """Its name in the database, or its alias in a synonym."""
+    missing: bool = True
+    filled: bool = False
+    """Whether it gets a value when a new row leaves it out."""
+    length: int = 0
+    """The most characters of its text, or of a number in a fixed-width file; 0 for any."""
+    bounds: tuple[int, int] | None = None
+    """A number lies between these, and is neither."""
+    decimals: int | None = None
+    """The most digits after the point of a float, or of a second."""
+    carrier: str = ""
+    """FLOAT or DOUBLE, if the value is stored as one."""
+    holds_nul: bool = True
+    blank_for_missing: bool = False
+
+
+class Wish(Struct, frozen=True):
+    """What a load asks of its target."""
+
+    formats: Mapping[str, Format]
+    """By name: the columns of a table that is created, and a guide for those that have no type."""
+    keys: tuple[str, ...] = ()
+    surrogate: str = ""
+    only_adds: bool = False
+
+
+def stored(index: int) -> str:
+    """In SQL, a slot's value as the target has it."""
+    return f"s{index}"
+
+
+def after(index: int) -> str:
+    """In SQL, a slot's value as it is to be."""
+    return f"a{index}"
+
+
+class Target(ABC):
+    """Rows come and go as DuckDB queries. They are told apart by the `stored` values of the slots in `identity`."""
+
+    commits_in_parts = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.slots: tuple[Slot, ...] = ()
+        """Known within `turn`, as `key` is."""
+        self.key: tuple[int, ...] = ()
+
+    @property
+    def streams(self) -> bool:
+        """Whether rows are best sent while the source is still being read."""
+        return False
+
+    def find(self, name: str) -> int | None:
+        names = [slot.name.upper() for slot in self.slots]
+        for known in (names, [slot.stored_name.upper() for slot in self.slots]):
+            if name.upper() in known:
+                return known.index(name.upper())
+        return None
+
+    def require(self, node: Name) -> int:
+        index = self.find(node.name)
+        if index is None:
+            names = [slot.name for slot in self.slots]
+            hint = suggestion(node.name, names) or f"; it has {', '.join(names[:20])}{' ...' if names[20:] else ''}"
+            raise FexError(Code.FIELD_NOT_FOUND, f"{self.name} has no column {node.name}{hint}", offset=node.offset)
+        return index
+
+    def required(self, given: Iterable[int]) -> list[int]:
+        """The other slots that a new row cannot do without."""
+        known = set(given)
+        return [at for at, slot in enumerate(self.slots) if not (slot.missing or slot.filled or at in known)]
+
+    @abstractmethod
+    def turn(self, wish: Wish) -> AbstractContextManager[None]:
+        """Waits for other loads. What is changed within is kept only if all goes well."""
+
+    def commit_so_far(self) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
+        """A table of those slots, whose rows each stand for so many `copies`.
+
+        With `keys`, it may lack the rows whose keys are not among the `count` rows of the query `wanted`.
+        """
+
+    @abstractmethod
+    def highest(self, slot: int) -> int: ...
+
+    @abstractmethod
+    def insert(self, query: str, slots: Sequence[int]) -> int:
+        """The query selects the slots' `after` values."""
+
+    @abstractmethod
+    def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
+        """The query selects the `stored` values of `identity`, then the slots' `after` values."""
+
+    @abstractmethod
+    def delete(self, query: str, identity: Sequence[int]) -> int: ...
+
+    @abstractmethod
+    def clear(self) -> int: ...
+
+    def refuse_cascades(self) -> None:  # noqa: B027
+        """Fails if deleting rows would change another table."""
+
+
+def declared_key(synonym: Synonym, target: Target) -> tuple[int, ...]:
+    """From the Access File's KEY=a/b or KEYS=n, or a file's SEGTYPE=Sn."""
+    segment = synonym.segments[0]
+    if named := segment.option("KEY"):
+        return tuple(target.require(Name(name.strip())) for name in named.split("/"))
+    count = segment.option("KEYS") or segment.type.upper().lstrip("SH")
+    return tuple(range(min(int(count), len(target.slots)))) if count.isdecimal() else ()

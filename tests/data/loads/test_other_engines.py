@@ -1,0 +1,38 @@
+"""The path for engines that we know only through SQLAlchemy, tried on SQLite under another dialect's name."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+MAIN = """
+TABLE FILE old
+PRINT *
+ON TABLE LOAD t IN other REPLACE
+END
+TABLE FILE new
+PRINT *
+ON TABLE LOAD t IN other MERGE KEY ID
+END
+TABLE FILE new
+PRINT *
+WHERE ID EQ 3
+ON TABLE LOAD t IN other REPLACE WHERE (ID NE 2)
+END
+"""
+
+
+def test_each_kind_of_change(project):
+    project.write(
+        {
+            "plug/other-1.dist-info/METADATA": "Name: other\nVersion: 1\n",
+            "plug/other-1.dist-info/entry_points.txt": "[sqlalchemy.dialects]\nother = sqlalchemy.dialects.sqlite:dialect\n",
+            "agentsrv.toml": f'[connections]\nother = "other:///{project.root}/other.db"\n',
+            "old.csv": "ID,AMT,DAY\n1,1.25,2024-01-01\n2,2.50,2024-01-02\n",
+            "new.csv": "ID,AMT,DAY\n2,7.75,\n3,3.00,2024-01-03\n",
+            "main.fex": MAIN,
+        }
+    )
+    done = project.command("run", "main.fex", env=os.environ | {"PYTHONPATH": str(project.root / "plug")})
+    assert done.returncode == 0, done.stderr
+    with closing(sqlite3.connect(project.root / "other.db")) as database:
+        assert database.execute("SELECT * FROM t ORDER BY 1").fetchall() == [(2, 7.75, None), (3, 3, "2024-01-03")]
