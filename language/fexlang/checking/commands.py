@@ -113,10 +113,16 @@ def _set(text: str) -> Iterator[Fact]:
 
 def _setting(name: str, value: str, offset: int) -> Iterator[FexError]:
     try:
-        check_setting(name, value)
+        check_setting(name, value, offset)
     except FexError as error:
-        error.offset = offset
         yield error
+
+
+def _query(text: str) -> Iterator[Fact]:
+    query = parse_query(text)
+    if query.topic == "SET" and query.name:
+        find_setting(query.name, _offset_of(query.name, text))
+    yield from perhaps_made(text)  # CHECK FILE is how a procedure asks whether a synonym exists
 
 
 def _execute(text: str) -> Iterator[Fact]:
@@ -168,7 +174,7 @@ CHECKS: dict[str, Check] = {
     "APP": _application,
     "SET": _set,
     "!": lambda text: perhaps_made(text, understood=False),
-    **dict.fromkeys(("?", "WHENCE", "CHECK"), parsed_by(parse_query)),
+    **dict.fromkeys(("?", "WHENCE", "CHECK"), _query),
     "TABLE": _table,
     "DEFINE": _define,
     "JOIN": _join,
