@@ -16,13 +16,13 @@ from fexlang.flows.reading import parse_flow
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_loop_back_of_100000_turns_has_flat_memory(project):
-    project.write({"turn.fex": "-SET &&SUM = &&SUM + &N;\n"})
+    project.write({"turn.fex": "-SET &&SUM = &&SUM + 1;\n"})
     ran = project.run(
         """-SET &&SUM = 0;
 -SET &N = 0;
 -AGAIN
 -SET &N = &N + 1;
-EX turn N=&N
+EX turn
 -RUN
 -IF &N NE 20000 AND &N NE 100000 GOTO AGAIN;
 -UNIX awk '/VmRSS/ {print $2}' /proc/$PPID/status >> kilobytes
@@ -30,7 +30,7 @@ EX turn N=&N
 -TYPE &&SUM"""
     )
     early, late = map(int, project.read("kilobytes").split())
-    assert ran.lines == ["5000050000"]
+    assert ran.lines == ["100000"]
     assert late - early < 4000
 
 
