@@ -1,6 +1,5 @@
 """Values listed in a file, for IN FILE and DECODE."""
 
-import re
 from decimal import Decimal
 from typing import Any
 
@@ -16,12 +15,12 @@ from agentsrv.data.sql import Sql, case, resolved, sql, stand_in
 from agentsrv.data.types import Typed, cast, failure, present
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
+from fexlang.listed import items_on
 
 MAXIMUM_PAIRS = 32_767
 
 _MOST_BRANCHES = 16
 _LONGEST_LIST = 128
-_ITEM = re.compile(r"'((?:[^']|'')*+)'|([^\s,]+)")
 
 
 def in_file(value: Typed, name: str, scope: Scope, offset: int) -> Sql:
@@ -52,7 +51,7 @@ def pairs_in(name: str, scope: Scope, offset: int) -> list[tuple[str, str]]:
 
 def _pair_on(line: str) -> tuple[str, str] | None:
     """A code with no result decodes to a blank, which also reads as 0."""
-    items = [word or quoted.replace("''", "'") for quoted, word in _ITEM.findall(line)]
+    items = items_on(line)
     return (items[0], items[1] if len(items) > 1 else " ") if items else None
 
 

@@ -2,7 +2,9 @@
 
 import re
 
-NUMERAL = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+PLAIN_NUMERAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")
+"""With no exponent, which a code such as 0E8 only seems to have."""
+NUMERAL = f"{PLAIN_NUMERAL.pattern}(?:[eE][-+]?[0-9]+)?"
 
 _NUMERAL = re.compile(NUMERAL)
 

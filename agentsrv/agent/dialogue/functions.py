@@ -1,6 +1,5 @@
 """Function calls in Dialogue Manager: those that need the agent, and the way to all the others."""
 
-import re
 from collections.abc import Callable, Iterator
 
 from agentsrv.agent.dialogue.frame import Frame
@@ -11,11 +10,10 @@ from agentsrv.agent.shell import run_shell
 from agentsrv.protocol import RaiseEvent
 from fexlang import nodes
 from fexlang.errors import FexError
-from fexlang.parsing import unquote
+from fexlang.listed import items_on
 from fexlang.signatures.registry import require_signature
 from fexlang.values import Value, derived, outside
 
-_ITEM = re.compile(r"'(?:[^']|'')*'|[^\s,]+")
 # Numbers carry no mark, so a character that is made from a computed code may be one that came from outside.
 _CODE_ARGUMENT = {"HEXBYT": 0, "CTRAN": 3}
 
@@ -50,8 +48,8 @@ def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
         raise frame.suspecting_run(error) from None
     try:
         while (line := reader.read()) is not None:
-            if items := _ITEM.findall(line):
-                yield [outside(unquote(item), f"a value from {name}") for item in items]
+            if items := items_on(line):
+                yield [outside(item, f"a value from {name}") for item in items]
     finally:
         reader.close()
 

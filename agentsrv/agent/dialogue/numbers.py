@@ -1,19 +1,18 @@
 """Text as numbers and numbers as text. In Dialogue Manager a number is only text that looks like one."""
 
 import math
-import re
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 
 from fexlang.errors import Code, FexError
-from fexlang.numerals import is_number
+from fexlang.numerals import PLAIN_NUMERAL, is_number
 from fexlang.values import Value, plain
 
 Number = int | float
 Operand = Value | Number
 
-_NUMBER = re.compile(r"[+-]?(?:([0-9]{1,308})|[0-9]{1,308}\.[0-9]*|\.[0-9]+)")
-_LARGEST = 10**308
+_MOST_DIGITS = 308
+_LARGEST = 10**_MOST_DIGITS
 _WIDE = Context(prec=330, rounding=ROUND_HALF_UP)
 
 
@@ -23,10 +22,10 @@ def number_in(text: str) -> Number | None:
     text = text.strip(" ")
     if not text:
         return 0
-    found = _NUMBER.fullmatch(text)
-    if not found:
+    whole, point, _ = text.lstrip("+-").partition(".")
+    if len(whole) > _MOST_DIGITS or not PLAIN_NUMERAL.fullmatch(text):
         return None
-    return int(text) if found[1] else float(text)
+    return float(text) if point else int(text)
 
 
 def as_number(operand: Operand, offset: int) -> Number:

@@ -1,6 +1,5 @@
 """DEFINE and COMPUTE: binds their names to fields, and compiles each one when a request first needs it."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -15,9 +14,8 @@ from agentsrv.data.sql import Sql
 from agentsrv.data.types import FLOAT, Typed, default_value
 from fexlang import nodes
 from fexlang.errors import Code, FexError
+from fexlang.numerals import PLAIN_NUMERAL
 from fexlang.requests.syntax import Assignment, Test
-
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)")
 
 
 class Operands(Protocol):
@@ -173,7 +171,7 @@ def _with_typed_literals(condition: nodes.Expression, scope: FormulaScope) -> no
         return condition
 
     def retyped(node: nodes.Expression) -> nodes.Expression:
-        if isinstance(node, nodes.Text) and _NUMBER.fullmatch(node.text):
+        if isinstance(node, nodes.Text) and PLAIN_NUMERAL.fullmatch(node.text):
             return nodes.Number(node.text.lstrip("+"), offset=node.offset)
         return node
 

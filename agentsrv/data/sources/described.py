@@ -63,27 +63,24 @@ def text_source(
     total_row = segment.option("TOTAL_ROW", workspace.setting("TOTAL_ROW")).upper()
     if total_row not in ("AUTO", "SKIP", "KEEP"):
         raise FexError(Code.BAD_SYNONYM, f"in the Access File, TOTAL_ROW is AUTO, SKIP or KEEP, not {total_row}")
-    if total_row == "SKIP" and isinstance(layout, Delimited | Sheet):
-        layout = structs.replace(layout, skips_totals=True)
     source = TextSource(synonym, workspace, DataFile(version, shown, layout, encoding), positions, habits)
-    if total_row == "AUTO" and not ours and isinstance(layout, Delimited | Sheet) and layout.header:
-        _refuse_totals(source, layout)
-    return source
-
-
-def _refuse_totals(source: TextSource, layout: Delimited | Sheet) -> None:
-    """A Master's user may want the row, to check the others against, so it is never left out unasked."""
-    file, workspace = source.file, source.workspace
+    if total_row == "KEEP" or not isinstance(layout, Delimited | Sheet):
+        return source
+    if total_row == "AUTO" and (ours or not layout.header):
+        return source
+    above = structs.replace(source.file, layout=structs.replace(layout, skips_totals=True))
 
     def totals() -> list[Record]:
-        last = layout.last_record(file.version.path)
+        last = layout.last_record(version.path)
         if not last or not looks_like_totals(last):
             return []
-        above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
         return [] if total_rows.judge(last, above, source.decoders, workspace) == "data" else [last]
 
-    for last in remembered(workspace, file.version, ("totals", layout, source.decoders), list[Record], totals):
-        raise total_rows.refusal(last, file)
+    found = remembered(workspace, version, ("totals", layout, source.decoders), list[Record], totals)
+    # A Master's user may want the row, to check the others against, so it is never left out unasked.
+    if found and total_row == "AUTO":
+        raise total_rows.refusal(found[0], source.file)
+    return TextSource(synonym, workspace, above, positions, habits) if found else source
 
 
 def encoding_of(codepage: str) -> str:

@@ -35,7 +35,7 @@ _WHOLE = "-?(?:0|[1-9][0-9]*)"
 _DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
 _DIGITS = "[-+(]?[0-9.,]*[0-9][-)]?"
 _AN_AMOUNT = re.compile(f"-?[$€£¥]? ?{_DIGITS} ?[$€£¥%]?")
-_A_CODE = re.compile(r"[-+/\w]*[0-9][-+/\w]*", re.ASCII)
+_A_CODE = re.compile(r"[-+/\w]*[0-9][-+/\w]*|[0-9]+(\.[0-9]+){2,}", re.ASCII)
 _A_DAY = re.compile(r".*(19|20)[0-9]{2}([-/. T].*)?")
 _HEADROOM = 3
 """Digits to spare in a number's width, for its totals."""

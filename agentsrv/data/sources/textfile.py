@@ -42,6 +42,8 @@ class TextSource(Source):
         """`positions` gives each field's item. A file that was described has had its `survey`."""
         super().__init__(synonym, workspace, described=survey is not None)
         self.file = file
+        self.warning = ""
+        """For each request that reads it."""
         self._survey = survey
         pairs = zip(synonym.fields, positions, strict=True)
         self.decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
@@ -51,6 +53,8 @@ class TextSource(Source):
         return self.file.version.size > SMALL and self._copy() is None
 
     def select(self, needed: list[int], numbered: bool) -> str:
+        if self.warning:
+            current_reading().once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
         copy = self._copy()
         if copy is None:
             return self._select_from_text(needed, numbered)

@@ -20,7 +20,7 @@ from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import UNDECODED, UTF_8, item, looks_like_totals, not_text
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import Survey, TextSource
-from agentsrv.data.sources.versions import Version, version_of
+from agentsrv.data.sources.versions import SMALL, Version, version_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
 from fexlang.formats import UNDECIDED, Format, Kind
@@ -70,15 +70,15 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
             verdict = total_rows.judge(last, above, _source(rest, above, workspace).decoders, workspace)
             if verdict == "doubtful" and total_row != "SKIP":
                 raise total_rows.refusal(last, file)
-            if verdict != "data" or total_row == "SKIP":
+            if verdict != "data":
                 return structs.replace(rest, total_line=total_rows.line_of_last(last, file))
         return _describe(file, titles, strings, hints, workspace)
 
     description = remembered(workspace, version, (shown, choices, hints, total_row), Description, describe)
-    if description.total_line and total_row != "SKIP":
-        note = f"{shown}:{description.total_line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
-        current_reading().once(note, lambda: workspace.log("warning", [note]))
-    return _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
+    source = _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
+    if (line := description.total_line) and total_row != "SKIP":
+        source.warning = f"{shown}:{line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
+    return source
 
 
 def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: Workspace) -> TextSource:
@@ -175,6 +175,9 @@ def _describe(
             if not irregular(error):
                 raise
     if not regular:
+        # The request would fail anyway, after a slow reading of the whole file.
+        if file.version.size > SMALL and current_reading().hopeful and (bad := file.first_misshapen()):
+            raise file.fault(bad.line, bad.fault)
         guesses, notation = guessed(file.staged(workspace).whole(), False)
     fields = []
     for position, (name, title, guess) in enumerate(zip(field_names(titles), titles, guesses, strict=True)):
@@ -224,8 +227,9 @@ def _access(layout: Delimited | Json | Sheet) -> tuple[str, Attributes]:
     """The SUFFIX and the Access File that say the same as the layout."""
     if isinstance(layout, Json):
         return "JSON" if layout.whole else "JSONL", ()
-    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")), ("TOTAL_ROW", "SKIP" * layout.skips_totals))
+    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")))
+    totals = (("TOTAL_ROW", "SKIP"),) if layout.skips_totals else ()
     if isinstance(layout, Sheet):
-        return "EXCEL", (("WORKSHEET", layout.name), *rows)
+        return "EXCEL", (("WORKSHEET", layout.name), *rows, *totals)
     signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))
-    return "DFIX", (*signs, *rows, ("EMPTY_ROWS", "SKIP"))
+    return "DFIX", (*signs, *rows, *totals, ("EMPTY_ROWS", "SKIP"))

@@ -75,6 +75,20 @@ def test_a_late_unusual_record_is_read_exactly(desk, tmp_path, last, n):
     assert desk.run(request("SUM N KG\nBY TOWN")) == [f'"Graz",{n},1.00', f'"Lyon",{ROWS * 2},50000.00']
 
 
+@pytest.mark.parametrize(("last", "cause"), [(b"Graz,x,1\n", "3 items"), (b"Graz,x,n/a,1\n", "holds 'n/a'")])
+def test_a_late_fault_has_its_line_in_a_file_with_no_master(desk, tmp_path, last, cause):
+    lay_out(tmp_path, last, "", b'town,note,n,kg\n\nBern,"two\nn/a lines",1,1\n')
+    with pytest.raises(FexError, match=cause) as caught:
+        desk.run(request("SUM N"))
+    assert f"f.csv:{ROWS + 5}" in f"{caught.value.message} {' '.join(map(str, caught.value.places))}"
+
+
+def test_totals_are_left_out_of_a_large_file_and_of_its_copy(desk, tmp_path, eager_copies):
+    lay_out(tmp_path, b"Total,,%d,50000.00\n,,,\n" % (ROWS * 2), "", b"town,note,n,kg\n")
+    assert [desk.run(request("SUM N")) for _ in range(3)] == [[str(ROWS * 2)]] * 3
+    assert copies(tmp_path)
+
+
 def test_a_clean_file_is_read_in_one_attempt(desk, tmp_path):
     lay_out(tmp_path, b"Graz,x,,0.07\n")
     attempts = []
