@@ -101,6 +101,8 @@ class Call(Struct, omit_defaults=True):
     """The child's key in the journal, such as `load/extract[17]`; empty if it was not started by a step."""
     step: str = ""
     row: int | None = None
+    halts_step: bool = False
+    """If it fails, the rows of its step that still wait for a slot end as NOT_STARTED."""
     profile_files: tuple[str, ...] | None = None
     holds: dict[str, Hold] = {}
     returning_globals: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 
 from agentsrv.protocol import Failure, LogKind, Outcome, Status, StepState
 from agentsrv.state import Changes, Hold
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import Duration, Step
 from fexlang.nodes import Expression
 from fexlang.values import Value
@@ -34,6 +34,10 @@ class Done(Outcome, omit_defaults=True):
     def succeeded(self) -> bool:
         return self.status is Status.SUCCEEDED
 
+    @property
+    def started(self) -> bool:
+        return self.return_code != Code.NOT_STARTED or self.status is not Status.CANCELLED
+
 
 class Batch(Struct):
     """The rows for one run of an iteration."""
@@ -53,6 +57,8 @@ class Task(Struct):
     variables: Variables
     batch: Batch | None = None
     timeout: float | None = None
+    halts_step: bool = False
+    """No further row may start if this try fails."""
 
 
 class Rows(Protocol):

@@ -88,6 +88,9 @@ class Iteration:
         variables = {**self._variables, **batch.values} if self._variables else batch.values
         task = Task(self._step, part_of(self._position, batch.number), variables, batch)
         done = await try_task(self._host, self._journal, task)
+        if not done.started:
+            self._halted = True
+            return
         self._state.rows_done += 1
         if done.changes:
             self._changes.add(done.changes)

@@ -24,15 +24,20 @@ async def try_task(host: Host, journal: Journal, task: Task) -> Done:
             raise FexError(Code.BAD_FLOW, "a TIMEOUT must be longer than 0")
     except FexError as error:
         return Done.failed(host.locate(error, step))
+    halts = task.batch is not None and not step.keep_going
+    task.halts_step = halts and not retries
     done = await _once(host, task)
     for number in range(1, retries + 1):
-        if not done.error:
+        if not (done.error and done.started):
             break
         row = f", row {task.batch.number}," if task.batch else ""
         host.log("warning", [f"step {step.name}{row} failed on try {number} of {retries + 1}:", *done.error.lines()])
         await asyncio.sleep(delay)
         await journal.forget(task.position)
+        task.halts_step = halts and number == retries
         earlier, done = done, await _once(host, task)
+        if not done.started:
+            return earlier
         if earlier.changes:  # a stored procedure's failed try leaves its changes, and the next builds on them
             earlier.changes.add(done.changes or Changes(AgentState()))
             done.changes = earlier.changes

@@ -249,7 +249,15 @@ class Run:
             self._stop_children(CANCELLED)
         else:
             self.record()
+        if self.call.halts_step and outcome.error and self.parent and self.began:
+            self.parent.drop_queued_rows(self.call.step)
         self.release_slot()
+
+    def drop_queued_rows(self, step: str) -> None:
+        """Only here is a failure known before its slot goes to the next row."""
+        for child in list(self.children.values()):
+            if child.call.step == step and not (child.has_slot or child.began):
+                child.stop(runs.ending(Status.CANCELLED, Code.NOT_STARTED, "an earlier row of its step had failed"))
 
     def _verdict(self, outcome: Outcome) -> Outcome:
         if outcome.status is Status.SUCCEEDED:

@@ -56,6 +56,7 @@ _DETAILS = {
     Code.TIMED_OUT: "A run, a step or a wait took longer than it was allowed.",
     Code.CANCELLED: "Somebody cancelled the run, or the run that started it.",
     Code.INTERRUPTED: "The process of the run ended before the run did. The run can be resumed.",
+    Code.NOT_STARTED: "The row was still waiting for a slot when an earlier row of its step failed.",
     Code.MAIL_FAILED: "The mail server could not be reached, or refused the message.",
     Code.OUT_OF_MEMORY: "The agent needed more memory than it could get.",
     Code.STORE_ERROR: "The database of runs and logs could not be read or written.",

@@ -130,3 +130,13 @@ def test_a_named_agent_is_free_while_its_last_run_waits_for_a_child(project):
     project.write({"go": ""})
     assert client.get(first.id, wait=True).return_code == 3
     assert client.run(text="-TYPE &&A", agent="launcher").output == ["2"]
+
+
+def test_rows_that_wait_for_a_slot_do_not_start_after_a_failure(new_project):
+    new_project.write(
+        {"agentsrv.toml": "[agents]\nmaximum = 1\n", "row.fex": "-TYPE &NUMBER\n-UNIX sleep 0.5; false\n"}
+    )
+    ran = new_project.run("PROCESS FLOW\nSTEP a RUN row FOR EACH NUMBER FROM 1 TO 9 PARALLEL 5 RESULTS runs\nEND")
+    assert ran.lines == ["1"]
+    assert "1 of 9 rows failed in the step a, and 8 did not start" in ran.stderr
+    assert len(b"".join(new_project.client.result(ran.run.id, "runs")).splitlines()) == 2

@@ -30,6 +30,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         position=task.position or "",
         step=step.name,
         row=task.batch.number if task.batch else None,
+        halts_step=task.halts_step,
         holds=_lent(context.agent, action, task),
         returning_globals=action.returning_globals,
         returning_holds=returning,
