@@ -1,11 +1,14 @@
 """CREATE SYNONYM, which writes down the description of a file or a table; CREATE FILE and DROP FILE."""
 
 import os
+from pathlib import Path
 
 from msgspec import structs
 
+from agentsrv.data.holds import empty_hold
 from agentsrv.data.sources.described import encoding_of, sign_of
-from agentsrv.data.sources.lookup import find, open_file
+from agentsrv.data.sources.lookup import Found, find, open_file
+from agentsrv.data.sources.source import columns_of
 from agentsrv.data.sources.undescribed import Choices
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
 from agentsrv.data.workspace import Workspace
@@ -18,6 +21,7 @@ from fexlang.parsing import unquote
 from fexlang.stack import Command
 from fexlang.synonyms.creating import CreateSynonym, FileCommand, parse_create_or_drop
 from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.support import OWN_SUFFIXES
 from fexlang.synonyms.writing import access_text, master_text
 from fexlang.values import plain
 
@@ -32,18 +36,36 @@ def create_or_drop(command: Command, workspace: Workspace) -> None:
 
 
 def _create_or_drop_file(tree: FileCommand, name: str, workspace: Workspace) -> None:
-    synonym = find(name, workspace).synonym
+    found = find(name, workspace)
+    synonym = found.synonym
     if synonym is None:
         hint = suggestion(name, [*workspace.state.holds, *workspace.finder.names((".mas",), workspace.folder)])
         raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym {name}{hint}")
     if synonym.suffix not in ENGINES:
-        raise FexError(Code.NOT_SUPPORTED, "CREATE FILE and DROP FILE are for tables")
+        _create_file(tree, name, synonym, found, workspace)
+        return
     from agentsrv.data.commands.tables import create_for, drop_for
 
     if tree.create:
         create_for(synonym, workspace, drop=tree.drop)
     else:
         drop_for(synonym, workspace)
+
+
+def _create_file(tree: FileCommand, name: str, synonym: Synonym, found: Found, workspace: Workspace) -> None:
+    """A FOCUS file is simply emptied. Any other that exists needs DROP."""
+    from agentsrv.data.databases.changes import load_rows
+
+    if not tree.create:
+        raise FexError(Code.NOT_SUPPORTED, f"DROP FILE is for a table, and {name} is a file; use APP DELETEFILE")
+    if found.path and os.path.exists(found.path) and not tree.drop:
+        if synonym.suffix not in OWN_SUFFIXES:
+            raise FexError(Code.FILE_ERROR, f"the data of {name} exists; to empty it, add DROP to CREATE FILE")
+        workspace.log("warning", [f"(FOC441) warning: CREATE FILE empties {name}"])
+    if found.path is None and synonym.suffix in OWN_SUFFIXES:
+        Path(workspace.project.absolute(found.master)).with_suffix(".foc").touch()
+    columns = columns_of(synonym)
+    load_rows(empty_hold(columns, workspace), [each.name for each in columns], name, "REPLACE ALLOW EMPTY", workspace)
 
 
 def _keep_table(name: str, synonym: Synonym, folder: str | None, workspace: Workspace) -> None:

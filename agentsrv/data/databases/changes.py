@@ -50,7 +50,7 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
         if tree.expression is None:
             raise FexError(Code.SYNTAX_ERROR, "INSERT needs VALUES or a SELECT")
         rows, count = run_query(tree.expression, workspace)
-        _load(rows, fields, name, "APPEND", workspace)
+        load_rows(rows, fields, name, "APPEND", workspace)
         return count
     changed = {_field(each.this.name, source): each.expression for each in tree.expressions}
     if shares_one_connection(sources.values()):
@@ -76,7 +76,9 @@ def _rewrite(tree: Sql, target: exp.Table, changed: dict[str, Sql], source: Sour
             values.append(old if new is None else exp.case().when(test, new).else_(old))
         kept = exp.select(*values).from_(target)
         rows, _ = run_query(kept if changed else kept.where(exp.not_(test)), workspace)
-        _load(rows, [column.name for column in source.columns], synonym_name(target), "REPLACE ALLOW EMPTY", workspace)
+        load_rows(
+            rows, [column.name for column in source.columns], synonym_name(target), "REPLACE ALLOW EMPTY", workspace
+        )
     return count
 
 
@@ -87,7 +89,7 @@ def _field(name: str, source: Source) -> str:
     return known[name.upper()]
 
 
-def _load(rows: Hold, fields: Sequence[str], target: str, mode: str, workspace: Workspace) -> None:
+def load_rows(rows: Hold, fields: Sequence[str], target: str, mode: str, workspace: Workspace) -> None:
     columns, name = held_columns(rows), fresh_name("SQL_ROWS")
     workspace.keep(name, rows)
     try:

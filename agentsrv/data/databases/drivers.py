@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import sqlalchemy
-from sqlalchemy import URL, Engine, NullPool, exc
+from sqlalchemy import URL, Engine, NullPool, event, exc
 
 from agentsrv.data.databases.connections import Connection
 from agentsrv.project.folder import Project
@@ -190,7 +190,18 @@ class MariaDB(_ByStatements):
     @classmethod
     def create_engine(cls, url: URL) -> Engine:
         defaults = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4"}
-        return _server_engine(url.set(drivername="mysql+pymysql"), defaults)
+        engine = _server_engine(url.set(drivername="mysql+pymysql"), defaults)
+        contexts: list[object] = []
+
+        def create_context(self: object, options: object) -> object:
+            # PyMySQL would load the system's certificates for each connection, which takes most of its time.
+            contexts[:] = contexts or [plain._create_ssl_ctx(self, options)]
+            return contexts[0]
+
+        plain = engine.dialect.loaded_dbapi.connections.Connection
+        quick = type("Connection", (plain,), {"_create_ssl_ctx": create_context})
+        event.listen(engine, "do_connect", lambda _, __, arguments, options: quick(*arguments, **options))
+        return engine
 
     @property
     def in_transaction(self) -> bool:

@@ -98,7 +98,7 @@ class _Query:
             retrieval.outer_tests = tests
         rows = retrieval.read(numbered=retrieval.reorders, detail=True)
         values = {field.name: field.typed.sql if field.missing else present(field.typed).sql for field in fields}
-        query = rows.query({column_name(index): value for index, value in enumerate(values.values())})
+        query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})
         listed = ", ".join(f"{column_name(index)} AS {identifier(name)}" for index, name in enumerate(values))
         return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """An open connection in the hands of one thread of one run."""
+    """An open connection in the hands of one run."""
 
     def __init__(self, connection: Connection, driver: "Driver", workspace: "Workspace") -> None:
         self.connection = connection
@@ -99,7 +99,8 @@ class Sessions:
     """Those that a run is using, or keeps for their transaction or their settings."""
 
     def __init__(self) -> None:
-        self._held: dict[tuple[int, Connection], Session] = {}
+        self._held: dict[Connection, Session] = {}
+        self._turns: dict[Connection, threading.RLock] = {}
         self._lost: set[Connection] = set()
         """Those whose uncommitted work has gone, which no later commit may pass over in silence."""
         self._after_commit: list[Callable[[], object]] = []
@@ -116,15 +117,27 @@ class Sessions:
 
     @contextmanager
     def use(self, workspace: "Workspace", connection: Connection) -> Iterator[Session]:
-        key = threading.get_ident(), connection
+        """A flow's threads take turns, so that each sees the run's temporary tables and uncommitted work."""
+        turn = self._turns.setdefault(connection, threading.RLock())
+        while not turn.acquire(timeout=0.05):
+            with workspace.interruptible(lambda: None):
+                pass
+        try:
+            with self._use(workspace, connection) as session:
+                yield session
+        finally:
+            turn.release()
+
+    @contextmanager
+    def _use(self, workspace: "Workspace", connection: Connection) -> Iterator[Session]:
         if connection in self._lost:
             raise _lost_work(connection)
-        session = self._held.get(key)
+        session = self._held.get(connection)
         if session is None:
             from agentsrv.data.databases.drivers import connect
 
             driver = pool.take(connection.url) or connect(connection, workspace.project)
-            session = self._held[key] = Session(connection, driver, workspace)
+            session = self._held[connection] = Session(connection, driver, workspace)
         session.workspace = workspace
         session.users += 1
         try:
@@ -133,12 +146,14 @@ class Sessions:
                 if session.users == 1 and not session.driver.in_transaction:
                     session.driver.settle()
         except BaseException as error:
+            # With no savepoint, only closing the connection is sure to undo a part of a command.
+            session.broken |= not session.driver.has_savepoints
             session.broken |= session.driver.interrupted or not isinstance(error, FexError)
             raise
         finally:
             session.users -= 1
             if not session.users:
-                self._put_down(key, session)
+                self._put_down(session)
 
     def end_transactions(self, workspace: "Workspace", *, commit: bool, backend: str = ANY_BACKEND) -> None:
         for connection in [each for each in self._lost if backend in (ANY_BACKEND, each.backend)]:
@@ -168,16 +183,16 @@ class Sessions:
             else:
                 session.driver.close()
 
-    def _put_down(self, key: tuple[int, Connection], session: Session) -> None:
+    def _put_down(self, session: Session) -> None:
         if session.broken:
-            del self._held[key]
+            del self._held[session.connection]
             session.driver.close()
             if session.pending:
                 self._lost.add(session.connection)
             return
         session.pending = session.driver.in_transaction
         if not session.pending and not session.personal:
-            del self._held[key]
+            del self._held[session.connection]
             pool.give_back(session.connection.url, session.driver)
         while self._after_commit and not self._uncommitted:
             self._after_commit.pop(0)()

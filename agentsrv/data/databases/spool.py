@@ -30,11 +30,11 @@ _WHOLE_NUMBER = decimal_format(18, 0)
 
 
 class Spool(Struct, frozen=True):
+    """Each line is a JSON array."""
+
     path: str
     width: int
     rows: int
-    csv: bool = False
-    """Otherwise each line is a JSON array."""
 
     @property
     def table(self) -> str:
@@ -42,13 +42,6 @@ class Spool(Struct, frozen=True):
         items, file = [item(position) for position in range(self.width)], path_literal(self.path)
         if not self.rows:
             return f"(SELECT {', '.join(f'CAST(NULL AS VARCHAR) AS {each}' for each in items)} WHERE false)"
-        if self.csv:
-            columns = ", ".join(f"{each}: 'VARCHAR'" for each in items)
-            return (
-                f"read_csv({file}, auto_detect = false, hive_partitioning = false, header = false, delim = ',', "
-                f"""quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false, """
-                f"max_line_size = {_LONGEST_ROW}, buffer_size = {_LONGEST_ROW}, columns = {{{columns}}})"
-            )
         values = ", ".join(f"row[{position}] AS {each}" for position, each in enumerate(items, 1))
         return (
             f"(SELECT {values} FROM read_json({file}, format = 'newline_delimited', records = false, "

@@ -59,16 +59,10 @@ def run_statement(session: Session, statement: str) -> Answer:
 
 
 def copy_out(session: Session, query: str, width: int) -> Spool:
-    """The rows of a query of our own, by the quickest way."""
-    if session.backend != "postgresql":
-        answer = _on_mariadb(session, query) if session.backend == "mysql" else _on_any(session, query, typed=False)
-        assert answer.spool
-        return answer.spool
-    path = session.workspace.work_file(".rows")
-    with session.driver.raw.cursor() as cursor, open(path, "wb", buffering=1 << 20) as file:
-        with cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)") as copy:
-            file.writelines(copy)
-        return Spool(str(path), width, cursor.rowcount, csv=True)
+    """For a query of so many columns, whose types are known."""
+    answer = _on_any(session, query, typed=False) if session.backend == "sqlite" else run_statement(session, query)
+    assert answer.spool and answer.spool.width == width
+    return answer.spool
 
 
 def _written(session: Session, path: Path, width: int, batches: Iterable[Sequence[Any]]) -> Spool:
@@ -177,7 +171,7 @@ def _mariadb_type(column: Sequence[Any]) -> ColumnType:
 
 
 def _on_postgresql(session: Session, statement: str) -> Answer:
-    """Through libpq, since psycopg streams only what is known beforehand to be one query."""
+    """Through libpq, since psycopg streams only what is known to be one query, and its COPY is half as fast."""
     from psycopg import capabilities, errors, pq
     from psycopg.adapt import Transformer
 

@@ -70,14 +70,12 @@ class TableSource(Source):
         backend, reading = self.connection.backend, current_reading()
         with connected(self.workspace, self.connection) as session:
             names = [quoted(session, self.stored_column(index).name) for index in needed]
-            # A lone NULL would be an empty line.
-            names += ["1"] * (len(names) < 2)
             subjects = {
                 name.upper(): Subject(quoted(session, column.name), column, self.columns[index].format)
                 for name, index in self._tested.items()
                 if index in needed and (column := self.stored_column(index))
             }
-            query = f"SELECT {', '.join(names)} FROM {quoted(session, self.table.name)}"
+            query = f"SELECT {', '.join(names) or 1} FROM {quoted(session, self.table.name)}"
             if clause := Filter(subjects, backend).of(self._tests):
                 query += f" WHERE {clause}"
             if self._limit is not None and backend in ("sqlite", "postgresql", "mysql") and not reading.error_limit:
@@ -85,7 +83,7 @@ class TableSource(Source):
 
             def fetch() -> Spool:
                 with session.undone_alone():
-                    spool = copy_out(session, query, len(names))
+                    spool = copy_out(session, query, len(names) or 1)
                 reading.scratch.append(spool.path)
                 return spool
 
