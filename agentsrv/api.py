@@ -3,6 +3,7 @@
 A request that cannot be met raises `FexError`: NOT_FOUND or PROCEDURE_NOT_FOUND, WRONG_STATE, or BAD_PARAMETER.
 """
 
+import os
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
@@ -95,6 +96,11 @@ class Result(Struct):
     name: str
     media_type: str
     size: int
+
+
+def names_result(wanted: str, name: str) -> bool:
+    """A result may be asked for in any letter case, and without its ending."""
+    return wanted.lower() in (name.lower(), os.path.splitext(name)[0].lower())
 
 
 class Agent(Struct):

@@ -14,6 +14,7 @@ from agentsrv.protocol import Call
 from agentsrv.service import confinement
 from agentsrv.service.procedures import is_stored
 from fexlang.errors import Code, FexError
+from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.values import Value, outside
 
 _AGENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
@@ -112,7 +113,9 @@ def _parameters(given: Mapping[str, object]) -> dict[str, Value]:
         if variable.upper() in seen:
             raise _bad(f"the parameter {name} is given twice")
         seen.add(variable.upper())
-        parameters[variable] = outside(str(value), variable)
+        if len(text := str(value)) > MAXIMUM_VALUE_LENGTH:
+            raise _bad(f"the parameter {name} has more than {MAXIMUM_VALUE_LENGTH:,} characters")
+        parameters[variable] = outside(text, variable)
     return parameters
 
 

@@ -72,7 +72,7 @@ class History:
         row = logs.result(connection, run, request.name)
         if row is None:
             known = logs.results_of(connection, run)
-            named = [each for each in known if request.name.lower() in _spellings(each.name)]
+            named = [each for each in known if api.names_result(request.name, each.name)]
             named = [each for each in named if each.run == run] or named
             if not named:
                 hint = suggestion(request.name, {each.name for each in known})
@@ -203,10 +203,6 @@ def _log_lines(passage: logs.Passage) -> list[api.LogLine]:
     return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(passage.lines, passage.first)]
 
 
-def _spellings(name: str) -> tuple[str, str]:
-    return name.lower(), os.path.splitext(name)[0].lower()
-
-
 def _outcome(row: Row[Any]) -> Outcome:
     error = msgspec.json.decode(row.error, type=Failure) if row.error else None
     counters = msgspec.json.decode(row.counters) if row.counters else {}
@@ -215,9 +211,9 @@ def _outcome(row: Row[Any]) -> Outcome:
 
 def _exit_status(outcome: Outcome) -> int:
     # A process has only eight bits to exit with, and 256 would read as success.
-    if outcome.exit_status and 0 < outcome.exit_status < 256:
-        return outcome.exit_status
-    return 1 if outcome.exit_status else _EXIT_STATUSES.get(outcome.status, 1)
+    if outcome.exit_status:
+        return outcome.exit_status if 0 < outcome.exit_status < 256 else 1
+    return _EXIT_STATUSES.get(outcome.status, 1)
 
 
 def _iterating_steps(connection: Connection, top: int) -> list[api.Step]:

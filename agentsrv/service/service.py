@@ -88,28 +88,38 @@ class Service:
         self._closed = True
 
     async def _start(self, request: api.SubmitRun | api.ResumeRun, as_admin: bool) -> api.Run:
-        key = request.idempotency_key
-        digest = calls.digest(request) if key else ""
         try:
-            plan = await (self._plan(request) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request))
-            if not as_admin:
-                calls.check_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
-            if self.supervisor.serving and len(self.supervisor.live) >= self.project.config.server.queue_limit:
-                raise FexError(Code.QUEUE_FULL, f"{len(self.supervisor.live):,} runs have not ended; try again later")
-            run = await self.supervisor.submit(structs.replace(plan, idempotency_key=key, request_digest=digest))
+            run = await self._submit(request, as_admin)
         except FexError as error:
             # A repeated key fails in the store, if not before. So a first request pays for no look-up.
-            if error.code == Code.NOT_ALLOWED or not (key and (run := await self._run_with_key(key, digest))):
+            earlier = None if error.code == Code.NOT_ALLOWED else await self._earlier_run(request)
+            if earlier is None:
                 raise
+            run = earlier
         live = self.supervisor.live.get(run)
         if live and not (request.wait or live.outcome) and (accepted := history.remembered(live)):
             return accepted
         return await self._get_run(api.GetRun(run, request.wait))
 
-    async def _run_with_key(self, key: str, digest: str) -> int:
-        """Zero if there is none."""
-        run, plan = await self._read(partial(runs.with_key, key=key)) or (0, None)
-        if plan and plan.request_digest != digest:
+    async def _submit(self, request: api.SubmitRun | api.ResumeRun, as_admin: bool) -> int:
+        supervisor = self.supervisor
+        plan = await (self._plan(request) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request))
+        if not as_admin:
+            calls.check_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
+        if supervisor.serving and len(supervisor.live) >= self.project.config.server.queue_limit:
+            raise FexError(Code.QUEUE_FULL, f"{len(supervisor.live):,} runs have not ended; try again later")
+        if key := request.idempotency_key:
+            plan = structs.replace(plan, idempotency_key=key, request_digest=calls.digest(request))
+        return await supervisor.submit(plan)
+
+    async def _earlier_run(self, request: api.StartRun) -> int | None:
+        """The run that has the request's idempotency key."""
+        key = request.idempotency_key
+        found = await self._read(partial(runs.with_key, key=key)) if key else None
+        if found is None:
+            return None
+        run, plan = found
+        if plan.request_digest != calls.digest(request):
             raise FexError(Code.WRONG_STATE, f"run {run} was started by a different request with this key")
         return run
 

@@ -133,7 +133,8 @@ def publish(transaction: Transaction, run: int, name: str, path: str, media_type
         return name
     unique, number = name, 1
     while unique in taken:
-        unique = f"{name}-{(number := number + 1)}"
+        number += 1
+        unique = f"{name}-{number}"
     row = {"run": run, "name": unique, "path": path, "media_type": media_type, "published": time.time()}
     transaction.execute(results.insert(), row)
     return unique

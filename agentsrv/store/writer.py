@@ -8,13 +8,21 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from agentsrv.store.database import STORE_FAULTS, Database, Transaction, store_error
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
-_Write = tuple[Callable[[Transaction], Any], Callable[[Any], None], bool, Callable[[FexError], None] | None]
 
 _MOST_UNSYNCED_SECONDS = 0.1
+
+
+class _Write(Struct):
+    operation: Callable[[Transaction], Any]
+    done: Callable[[Any], None]
+    sync: bool
+    failed: Callable[[FexError], None] | None
 
 
 class Writer:
@@ -43,7 +51,7 @@ class Writer:
         Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
         twice a row would set the pace of a fan-out. `failed` is called on this thread, before the next operation.
         """
-        self._queue.put((operation, done, sync, failed))
+        self._queue.put(_Write(operation, done, sync, failed))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
         if self._closed:
@@ -84,12 +92,12 @@ class Writer:
 
     def _commit(self, group: list[_Write]) -> list[Any]:
         transaction = self._transaction
-        sync = any(write[2] for write in group)
+        sync = any(write.sync for write in group)
         begun = False
         try:
             transaction.begin(sync=sync)
             begun = True
-            results = [write[0](transaction) for write in group]
+            results = [write.operation(transaction) for write in group]
             transaction.commit()
         except Exception as cause:
             with suppress(*STORE_FAULTS):
@@ -97,17 +105,17 @@ class Writer:
             if begun and len(group) > 1:
                 return [self._commit([write])[0] for write in group]
             error = cause if isinstance(cause, FexError) else store_error(self._project, cause)
-            for *_, failed in group:
-                if failed:
-                    failed(error)
+            for write in group:
+                if write.failed:
+                    write.failed(error)
             return [error] * len(group)
         if not (sync or self._sync_by):
             self._sync_by = time.monotonic() + _MOST_UNSYNCED_SECONDS
         return results
 
     def _deliver(self, group: list[_Write], results: list[Any]) -> None:
-        for (_, done, _, _), result in zip(group, results, strict=True):
+        for write, result in zip(group, results, strict=True):
             try:
-                done(result)
+                write.done(result)
             except Exception as error:
                 self._loop.call_exception_handler({"message": "after a commit", "exception": error})

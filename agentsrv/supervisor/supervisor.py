@@ -87,7 +87,8 @@ class Supervisor:
         stored = asyncio.Event()
         run = Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
         run.tree.output = []
-        run.on_admitted, run.alongside = lambda _: stored.set(), alongside
+        run.on_admitted = lambda _: stored.set()
+        run.alongside = alongside
         run.admit()
         await stored.wait()
         if not run.id:
@@ -126,16 +127,7 @@ class Supervisor:
         self.stopping = True
         with suppress(FexError):
             await self.writer.commit(lambda _: None)  # whatever was being admitted is live after this
-        working = [
-            run for run in self.live.values() if run.parent is None and (run.has_slot or run.began or run.outcome)
-        ]
-        ended: asyncio.Future[Any] = asyncio.gather(*[self.ending(run.id).wait() for run in working])
-        hurried = asyncio.create_task((hurry or asyncio.Event()).wait())
-        await asyncio.wait([ended, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
-        hurried.cancel()
-        for run in working:
-            run.stop(_STOPPED)
-        await ended
+        await self._end_working_runs(grace, hurry or asyncio.Event())
         if self._ticker:
             self._ticker.cancel()
         await self.pool.close()
@@ -150,6 +142,17 @@ class Supervisor:
         await self.writer.close()
         self.database.close()
         self._launcher.close()
+
+    async def _end_working_runs(self, grace: float, hurry: asyncio.Event) -> None:
+        tops = [run for run in self.live.values() if run.parent is None]
+        working = [run for run in tops if run.has_slot or run.began or run.outcome]
+        ended: asyncio.Future[Any] = asyncio.gather(*[self.ending(run.id).wait() for run in working])
+        hurried = asyncio.create_task(hurry.wait())
+        await asyncio.wait([ended, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
+        hurried.cancel()
+        for run in working:
+            run.stop(_STOPPED)
+        await ended
 
     async def _tick(self) -> None:
         while True:

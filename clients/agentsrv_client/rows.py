@@ -1,7 +1,6 @@
 """Reads a run's result as rows."""
 
 import csv
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -17,11 +16,7 @@ _JSON, _JSON_LINES, _PARQUET = "application/json", "application/x-ndjson", "appl
 
 
 def choose(results: list[api.Result], name: str | None) -> api.Result:
-    named = [
-        each
-        for each in results
-        if name is None or name.lower() in (each.name.lower(), os.path.splitext(each.name)[0].lower())
-    ]
+    named = [each for each in results if name is None or api.names_result(name, each.name)]
     if not named:
         hint = f" {name}{suggestion(name, [each.name for each in results])}" if name else ""
         raise FexError(Code.NOT_FOUND, f"the run has no result{hint}")

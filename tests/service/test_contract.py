@@ -37,6 +37,7 @@ def test_every_request_declares_its_answer():
         ({"text": "", "agent": "../up"}, "cannot name an agent"),
         ({"text": "", "parameters": {"A B": "1"}}, "cannot name a parameter"),
         ({"text": "", "parameters": {"a": "1", "&A": "2"}}, "given twice"),
+        ({"text": "", "parameters": {"P": "x" * 1_000_001}}, "more than 1,000,000 characters"),
         ({"text": "", "timeout": -1}, "timeout"),
         ({"text": "\udcff"}, "not UTF-8"),
         ({"procedure": "hello", "parallel": 2}, "parallel needs each"),
