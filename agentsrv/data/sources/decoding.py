@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from agentsrv.data.database import literal, sql_of
 from agentsrv.data.sources.spellings import (
+    COMMA,
     ISO_DATE,
     ISO_TIME,
     NOTATIONS,
@@ -90,6 +91,14 @@ class Decoder(Struct, frozen=True):
     def finished(self, value: str) -> str:
         """The value with its default in place of NULL, unless it may be missing."""
         return value if self.field.missing else f"coalesce({value}, {default_sql(self.field.usage)})"
+
+    def advice(self) -> str:
+        """SQL for the end of a bad item's message, where the Access File could make it good."""
+        quoted = f"""WHEN starts_with({self.item}, '"') THEN '; for quotes, the Access File needs ENCLOSURE="'"""
+        if not self.field.usage.numeric or self.habits.notation != POINT:
+            return f"CASE {quoted} END"
+        comma = matches(self.item, "[-0-9. ]*,[0-9]+")
+        return f"CASE {quoted} WHEN {comma} THEN '; for decimal commas, the Access File needs CDN={COMMA}' END"
 
     def expectation(self) -> str:
         usage = self.field.usage

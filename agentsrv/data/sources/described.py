@@ -3,6 +3,7 @@
 import codecs
 import re
 from contextlib import closing
+from itertools import chain
 
 from msgspec import structs
 
@@ -15,7 +16,7 @@ from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Sheet
 from agentsrv.data.sources.fixed import LENGTH_DIGITS, CommaDollar, Fixed
-from agentsrv.data.sources.headers import positions_by_header
+from agentsrv.data.sources.headers import named_header, positions_by_header
 from agentsrv.data.sources.records import UTF_8, Layout, Record, looks_like_totals, open_text
 from agentsrv.data.sources.spellings import NOTATIONS, OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import TextSource
@@ -47,7 +48,7 @@ def text_source(
     layout = _layout(synonym, version.path, encoding, filedef)
     positions = tuple(range(len(segment.fields)))
     if isinstance(layout, Delimited | Sheet) and layout.header:
-        layout, positions = _by_header(layout, segment.fields, version, workspace) or (layout, positions)
+        layout, positions = _by_header(layout, segment.fields, version, workspace)
     notation = segment.option("CDN", POINT).upper()
     notation = OLD_NOTATIONS.get(notation, notation)
     if notation not in NOTATIONS:
@@ -168,17 +169,22 @@ def _fixed(fields: tuple[Field, ...], path: str, encoding: str, filedef: FileDef
 
 def _by_header(
     layout: Delimited | Sheet, fields: tuple[Field, ...], version: Version, workspace: Workspace
-) -> tuple[Layout, tuple[int, ...]] | None:
-    def first_row() -> tuple[int, list[str]]:
+) -> tuple[Layout, tuple[int, ...]]:
+    def header() -> tuple[int, list[str], bool]:
         with closing(layout.rows(version.path)) as rows:
-            return next(((row.line, list(row.items)) for row in rows), (0, []))
+            first = next(rows, Record(0, "", ()))
+            found = named_header(fields, chain([first], rows)) or first
+        return found.line, list(found.items), found is not first
 
-    line, titles = remembered(workspace, version, ("header", layout), tuple[int, list[str]], first_row)
+    line, titles, lower = remembered(
+        workspace, version, ("header", layout, fields), tuple[int, list[str], bool], header
+    )
+    layout = structs.replace(layout, skip=line - 1) if lower else layout
     try:
         positions = positions_by_header(fields, titles)
     except FexError as error:
         raise error.at(Place("", line)) from None
-    return (positions and (structs.replace(layout, count=len(titles)), positions)) or None
+    return (structs.replace(layout, count=len(titles)), positions) if positions else (layout, tuple(range(len(fields))))
 
 
 def _without_pseudo_fields(synonym: Synonym) -> Synonym:

@@ -140,6 +140,13 @@ class Sheet(Struct, frozen=True, tag=True):
         return True
 
 
+def sheet_names(path: str) -> list[str]:
+    import fastexcel
+
+    with open(path, "rb") as file:
+        return fastexcel.read_excel(file.read()).sheet_names
+
+
 def _cells(path: str, name: str) -> list[list[str]]:
     """The sheet's columns, as text."""
     import fastexcel

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from itertools import islice, takewhile
 
@@ -93,6 +93,17 @@ def titles_of(sample: list[Record]) -> list[str]:
     header = header_of(sample)
     used = max(len(_without_spare_items(record.items)) for record in sample if record.line >= header.line)
     return list(header.items[:used])
+
+
+def named_header(fields: Sequence[Field], rows: Iterable[Record]) -> Record | None:
+    """The first of the opening rows that names all the fields. What stands above it is a title, or remarks."""
+    own = [{field_name(field.name), field_name(field.alias)} - {""} for field in fields if field.name]
+    # With one field, a value could be taken for its name.
+    for row in islice(rows, _MOST_TITLE_ROWS if len(own) > 1 else 0):
+        titles = set(map(field_name, row.items))
+        if all(spellings & titles for spellings in own):
+            return row
+    return None
 
 
 def positions_by_header(fields: Sequence[Field], titles: Sequence[str]) -> tuple[int, ...] | None:

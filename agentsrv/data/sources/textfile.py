@@ -168,7 +168,7 @@ class TextSource(Source):
         """SQL for why a staged record is bad; NULL if it is not."""
         branches = [
             f"WHEN {decoder.is_bad()} THEN concat({literal(decoder.field.name + ': ')}, '''', "
-            f"left(trim({decoder.item}, ' '), 60), ''' ', {literal(decoder.expectation())})"
+            f"left(trim({decoder.item}, ' '), 60), ''' ', {literal(decoder.expectation())}, {decoder.advice()})"
             for decoder in self.decoders
             if decoder.field.usage.kind is not Kind.TEXT
         ]

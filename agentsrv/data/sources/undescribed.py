@@ -13,7 +13,7 @@ from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json, Number, Sheet
+from agentsrv.data.sources.documents import Json, Number, Sheet, sheet_names
 from agentsrv.data.sources.headers import SAMPLE_RECORDS, field_names, header_of, sample_of, settle_dialect, titles_of
 from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.sources.reading import current_reading
@@ -98,11 +98,15 @@ def _layout(
     if ending in (".jsonl", ".ndjson", ".json"):
         keys = _json_keys(Json(whole=ending == ".json"), path, workspace)
         if not keys:
-            raise FexError(Code.RECORD_UNREADABLE, "this file has no JSON object to take the fields' names from")
+            hint = "" if ending == ".json" else "; each line must be one, and a single list belongs in a .json file"
+            message = f"this file has no JSON object to take the fields' names from{hint}"
+            raise FexError(Code.RECORD_UNREADABLE, message)
         return Json(tuple(keys), ending == ".json"), list(keys), {key for key, string in keys.items() if string}
     if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
         layout = Sheet(name=choices.worksheet)
         sample = sample_of(layout.rows(path))
+        if not layout.name and all(sum(map(bool, row.items)) < 2 for row in sample):
+            _mention_other_sheets(path, workspace)
     else:
         given = Delimited(delimiter=choices.delimiter, skips_empty_rows=True, encoding=choices.encoding)
         layout, sample = settle_dialect(path, given)
@@ -114,6 +118,14 @@ def _layout(
         message = not_text(choices.encoding) if unreadable else f"in the header, {header.fault}"
         raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
     return structs.replace(layout, count=len(titles), skip=header.line - 1), titles, set()
+
+
+def _mention_other_sheets(path: str, workspace: Workspace) -> None:
+    """For a first worksheet that may be only a cover."""
+    first, *others = sheet_names(path)
+    if others:
+        advice = f"for another, write CREATE SYNONYM name FOR 'path' WORKSHEET '{others[0]}'"
+        workspace.log("warning", [f"{workspace.project.relative(path)}: only the worksheet {first} is read; {advice}"])
 
 
 def _json_keys(layout: Json, path: str, workspace: Workspace) -> dict[str, bool]:

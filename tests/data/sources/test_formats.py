@@ -109,3 +109,14 @@ def test_both_readers_agree_with_the_csv_module(desk, tmp_path, written, line_en
     (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=COM,$\nFIELD=A,,A9V,A9V,$\nFIELD=B,,A9V,A9V,$")
     (tmp_path / "f.acx").write_text("SEGNAME=F, EMPTY_ROWS=KEEP,$")
     assert rows(desk) == written
+
+
+def test_a_cover_sheet_and_a_row_of_totals_are_pointed_out(project):
+    with xlsxwriter.Workbook(project.root / "book.xlsx") as book:
+        book.add_worksheet("Cover").write_row(0, 0, ["Stock"])
+        sheet = book.add_worksheet("Data")
+        for number, row in enumerate([["Shop", "Town", "N"], ["a", "x", 1], ["b", "y", 2], ["Total", None, 3]]):
+            sheet.write_row(number, 0, row)
+    request = "TABLE FILE book\nSUM N\nON TABLE PCHOLD FORMAT CSV\nEND\n"
+    assert "WORKSHEET 'Data'" in project.run(request).stderr
+    assert project.run(f"CREATE SYNONYM book FOR 'book.xlsx' WORKSHEET 'Data'\nEND\n{request}").lines == ["N", "3"]
