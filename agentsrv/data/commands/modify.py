@@ -6,8 +6,7 @@ from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.modifying import plan_modify
 from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.records import INLINE, transactions
-from agentsrv.data.loads.requests import counters
-from agentsrv.data.loads.running import run_load
+from agentsrv.data.loads.running import counters, run_load, written
 from agentsrv.data.loads.target import Wish
 from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.requests.context import Context, request_context
@@ -59,7 +58,7 @@ def _run(parsed: Modify, context: Context) -> None:
     count, rejected = incoming.count + incoming.unreadable, incoming.left_out.total()
     statistics = counters(count, changes) | {name: incoming.left_out[each] for each, name in _VARIABLES.items()}
     statistics["&ACCEPTS"] = count - rejected
-    context.workspace.count(statistics, read=count, written=changes.total(), rejected=rejected)
+    context.workspace.count(statistics, read=count, written=written(changes), rejected=rejected)
     _log(parsed, incoming, everything)
 
 

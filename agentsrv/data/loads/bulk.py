@@ -40,7 +40,7 @@ def send(session: Session, table: str, names: Sequence[str], query: str) -> int:
     """`table` is quoted already. The query selects a value for each of the columns."""
     columns = ", ".join(quoted(session, name) for name in names)
     if session.backend == "postgresql":
-        return _copy(session, f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)", query)
+        return _copy(session, f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)", query, len(names))
     start, mark = f"INSERT INTO {table} ({columns})", "?"
     if session.backend == "mysql":
         start, mark = start.replace("%", "%%"), "%s"
@@ -58,12 +58,11 @@ def batches(session: Session, query: str) -> Iterator[list[Row]]:
         yield rows
 
 
-def _copy(session: Session, statement: str, query: str) -> int:
+def _copy(session: Session, statement: str, query: str, width: int) -> int:
     """DuckDB writes CSV into a pipe while another thread passes it on, so no row goes through Python."""
     raw, workspace = session.driver.raw, session.workspace
-    # Unquoted, a text of `\.` would end the data.
-    texts = [name for name, type in execute(workspace, f"FROM ({query}) LIMIT 0").types if type == "VARCHAR"]
-    options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + f", FORCE_QUOTE ({', '.join(texts)})" * bool(texts)
+    # Alone on a line and unquoted, `\.` would end the data.
+    options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + ", FORCE_QUOTE *" * (width == 1)
     with raw.cursor() as cursor, cursor.copy(statement) as copy, ThreadPoolExecutor(1, "copy") as thread:
         reading, writing = os.pipe()
         with suppress(AttributeError, OSError):  # only Linux has it

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from msgspec import structs
 
@@ -16,6 +17,8 @@ from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading, refuse_changed_sources
 from agentsrv.data.sources.source import select_list
 from fexlang.errors import Code, FexError
+
+_QUOTED_FIELDS = 8
 
 
 def store(query: str, context: Context) -> tuple[str, int]:
@@ -52,7 +55,7 @@ class Incoming:
         self._rejected_columns = (*(structs.replace(each, missing=True) for each in relation.columns), *REJECT_COLUMNS)
         self._reading.rejected_columns = self._rejected_columns
 
-    @property
+    @cached_property
     def text(self) -> str:
         """SQL for a row as one line."""
         values = [f"coalesce({sql_of(portable(field.typed))}, '')" for field in self.fields]
@@ -128,4 +131,6 @@ class Incoming:
 
     @property
     def _quoted(self) -> str:
-        return f"concat(' (', translate(left({self.text}, 120), chr(10) || chr(13), '  '), ')')"
+        """SQL for the start of a row, in a message."""
+        values = ", ',', ".join(field.column for field in self.fields[:_QUOTED_FIELDS])
+        return f"concat(' (', translate(left(concat({values}), 120), chr(10) || chr(13), '  '), ')')"

@@ -19,7 +19,7 @@ from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.types import FLOAT, INTEGER, Typed, default_value, present
 from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format
+from fexlang.formats import Format, Kind
 from fexlang.loads.modify import EVERY_FIELD, Branch, Calculation, Modify
 
 _COUNTER = "FOCLIST"
@@ -79,10 +79,11 @@ class _Transaction(RowScope):
             format = format or self.formats.get(line.name.upper())
             if calculation.validates:
                 value = Typed(exp.Var(this=f"CAST({self.condition(line.expression)} AS BIGINT)"), INTEGER)
-            elif format:
+            elif format and not (slot is not None and self._copies_text(line.expression, format)):
                 value = compile_assignment(line.name, format, self.needs(line.missing), line.expression, self)
-            else:  # It is fitted to the target's field later, where nothing is rounded.
+            else:  # It is fitted to the target's field later, where nothing is rounded or cut.
                 value = compile_expression(line.expression, self)
+                value = present(value) if format and line.missing == "OFF" else value
             field = Field(line.name.upper(), value.format, fresh_name("value"), value.missing)
             steps[field.column] = f"CASE WHEN {when} THEN {sql_of(value.sql)} END"
             self.own.insert(0, field)
@@ -93,6 +94,10 @@ class _Transaction(RowScope):
                 if value.constant is not None:
                     self.constants[field.column] = value
         return checks
+
+    def _copies_text(self, node: nodes.Expression, format: Format) -> bool:
+        """Generated flows copy each field so, and mean no text to be cut by it."""
+        return isinstance(node, nodes.Name) and format.kind is self.field(node).format.kind is Kind.TEXT
 
 
 def plan_modify(modify: Modify, conditional: set[str], target: Target, incoming: Incoming) -> Plan:
@@ -150,7 +155,10 @@ class _Planner:
                 raise FexError(Code.FIELD_NOT_FOUND, f"the records do not give the key {name}", offset=offset)
             fitted = fit(record.value(slot), self.target.slots[slot], record.setting, offset)
             self.plan.keys[slot] = fitted.sql
-            self.plan.checks += [*fitted.checks, missing_key(fitted.sql, name)]
+            self.plan.checks += [
+                *fitted.checks,
+                *(missing_key(each, name) for each in (record.given[slot].column, fitted.sql)),
+            ]
 
     def _rule(self, branch: Branch, condition: str, record: _Transaction, carried: Collection[int]) -> Rule:
         checks = record.calculate(branch.calculations, self.plan.steps, condition)

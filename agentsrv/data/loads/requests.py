@@ -11,12 +11,13 @@ from agentsrv.data.loads.merging import plan_merge
 from agentsrv.data.loads.modes import plan_load
 from agentsrv.data.loads.opening import open_synonym, open_table
 from agentsrv.data.loads.plan import Plan
-from agentsrv.data.loads.running import Changes, run_load
+from agentsrv.data.loads.running import Changes, counters, run_load, written
 from agentsrv.data.loads.target import Target, Wish
 from agentsrv.data.requests import plan as request_plan
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import extract, held_name, relation_of
 from agentsrv.data.requests.lines import make_lines
+from agentsrv.data.requests.plan import Lines, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import read
 from agentsrv.data.types import INTEGER
@@ -54,19 +55,10 @@ def load_request(request: Request, destination: Destination | None, context: Con
     statistics = {"&RECORDS": records, "&LINES": incoming.count, "&REJECTS": rejected}
     if request.load:
         statistics |= counters(incoming.count + unreadable, changes)
-    context.workspace.count(statistics, read=records, written=changes.total(), rejected=rejected)
+    context.workspace.count(statistics, read=records, written=written(changes), rejected=rejected)
 
 
-def counters(transactions: int, changes: Changes) -> dict[str, int]:
-    return {
-        "&TRANS": transactions,
-        "&INPUT": changes["insert"],
-        "&CHNGD": changes["update"],
-        "&DELTD": changes["delete"],
-    }
-
-
-def _load(load: Load, plan: request_plan.Plan, lines: request_plan.Lines, context: Context) -> tuple[Incoming, Changes]:
+def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
     # PRINT * with a BY gives that field twice. Hidden columns are there for VALIDATE alone.
     outputs = sorted(lines.outputs, key=lambda output: not output.shown)
     distinct = {(held_name(each, "ON", context), each.field.column, each.across): each for each in reversed(outputs)}
@@ -91,14 +83,14 @@ def _load(load: Load, plan: request_plan.Plan, lines: request_plan.Lines, contex
     return _run(opened, incoming, wish, lower, streams=load.mode in ("APPEND", "REPLACE") and not surrogate)
 
 
-def _merge(merge: MergeInto, lines: request_plan.Lines, context: Context) -> tuple[Incoming, Changes]:
-    outputs = [output for output in lines.outputs if output.shown or output.role.name.startswith("HIDDEN")]
+def _merge(merge: MergeInto, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
+    outputs = [output for output in lines.outputs if output.role not in (Role.OPERAND, Role.WORK)]
     incoming = Incoming(relation_of(lines, outputs, "ON", _LOADED, context), context)
     wish = Wish({field.name: field.format for field in incoming.fields}, only_adds=merge.matching is None)
     return _run(open_synonym(context.path(merge.target), context), incoming, wish, partial(plan_merge, merge))
 
 
-def _hold(destination: Destination, lines: request_plan.Lines, context: Context) -> tuple[Incoming, Changes]:
+def _hold(destination: Destination, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
     incoming = Incoming(extract(lines, destination, context), context)
     name = (destination.name or destination.verb).rpartition("/")[2]
     load = Load(name, "", "REPLACE", allow_empty=True, offset=destination.offset)

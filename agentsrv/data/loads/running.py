@@ -4,7 +4,7 @@ from collections import Counter
 
 from agentsrv.data.database import execute
 from agentsrv.data.loads.deciding import Decider, Decision, inserted, listed
-from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.incoming import Incoming, store
 from agentsrv.data.loads.plan import Plan
 from agentsrv.data.loads.target import Target, after, stored
 from fexlang.errors import Code, FexError
@@ -22,6 +22,19 @@ def run_load(plan: Plan, target: Target, incoming: Incoming) -> Changes:
         message = f"there are no rows to put in {target.name}, so it is left as it was; to empty it, add ALLOW EMPTY"
         raise FexError(Code.LOAD_REFUSED, message)
     return changes
+
+
+def counters(transactions: int, changes: Changes) -> dict[str, int]:
+    return {
+        "&TRANS": transactions,
+        "&INPUT": changes["insert"],
+        "&CHNGD": changes["update"],
+        "&DELTD": changes["delete"],
+    }
+
+
+def written(changes: Changes) -> int:
+    return changes["insert"] + changes["update"]
 
 
 def _clear(plan: Plan, target: Target, incoming: Incoming) -> int:
@@ -49,19 +62,28 @@ def _stream(plan: Plan, target: Target, incoming: Incoming) -> Changes:
 
 
 def _change(plan: Plan, target: Target, incoming: Incoming) -> Changes:
-    decider, changes = Decider(plan, target, incoming), Changes()
-    size = plan.commit_every if target.commits_in_parts else 0
-    if not size:
-        return _apply(decider, decider.decide(decider.rows, incoming.count))
-    tables = incoming.context.tables
-    for first in range(0, incoming.count, size):
-        if first:
-            target.commit_so_far()
-        before = len(tables)
-        part = f"(FROM {decider.rows} WHERE position BETWEEN {first + 1} AND {first + size})"
-        changes.update(_apply(decider, decider.decide(part, size)))
-        execute(incoming.context.workspace, "; ".join(f"DROP TABLE {name}" for name in tables[before:]))
-        del tables[before:]
+    decider = Decider(plan, target, incoming)
+    if plan.commit_every and target.commits_in_parts:
+        return _in_parts(decider, plan.commit_every)
+    return _apply(decider, decider.decide(decider.rows, incoming.count))
+
+
+def _in_parts(decider: Decider, size: int) -> Changes:
+    context, changes, committed = decider.context, Changes(), 0
+    rows = store(f"FROM {decider.rows} ORDER BY position", context)[0]
+    try:
+        for first in range(0, decider.incoming.count, size):
+            if first and decider.target.commit_so_far():
+                committed = first
+            before = len(context.tables)
+            part = f"(FROM {rows} WHERE position BETWEEN {first + 1} AND {first + size})"
+            changes.update(_apply(decider, decider.decide(part, size)))
+            execute(context.workspace, "; ".join(f"DROP TABLE {name}" for name in context.tables[before:]))
+            del context.tables[before:]
+    except Exception:
+        if committed:
+            context.workspace.log("warning", [f"COMMIT EVERY has kept the first {committed} rows of this load"])
+        raise
     return changes
 
 

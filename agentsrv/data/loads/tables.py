@@ -89,11 +89,13 @@ class TableTarget(Target):
         self._transaction.enter_context(self.session.transaction())
         engines.await_other_loads(self.session, self.table_name)
 
-    def commit_so_far(self) -> None:
+    def commit_so_far(self) -> bool:
         self._transaction.close()
+        committed = not self.session.driver.in_transaction
         self._created_for_good = False
         self._begin()
         engines.keep_out_writers(self.session, self.table_name)
+        return committed
 
     def _described(self, wish: Wish) -> Table:
         session, name = self.session, self.table_name

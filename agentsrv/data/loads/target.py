@@ -95,8 +95,9 @@ class Target(ABC):
     def turn(self, wish: Wish) -> AbstractContextManager[None]:
         """Waits for other loads. What is changed within is kept only if all goes well."""
 
-    def commit_so_far(self) -> None:
-        raise NotImplementedError
+    def commit_so_far(self) -> bool:
+        """False if the commit is left to something later."""
+        return False
 
     @abstractmethod
     def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:

@@ -122,7 +122,7 @@ def test_a_failed_first_load_leaves_no_table(database):
 def test_commit_every_keeps_the_parts_before_a_failure(database):
     database.sql("CREATE TABLE t (id INTEGER, v INTEGER CHECK (v < 9))")
     ran = load(database, "ID,V\n1,1\n2,2\n3,3\n4,9\n5,5\n", "LOAD t IN db MERGE KEY ID COMMIT EVERY 2")
-    assert ran.run.status == "failed" and table(database) == [(1, 1), (2, 2)]
+    assert "kept the first 2 rows" in ran.stderr and table(database) == [(1, 1), (2, 2)]
 
 
 def test_under_autocommit_on_fin_the_run_decides(filled):

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from contextlib import closing
 
+ENTRY_POINTS = "[sqlalchemy.dialects]\nother = sqlalchemy.dialects.sqlite:dialect\n"
 MAIN = """
 TABLE FILE old
 PRINT *
@@ -25,7 +26,7 @@ def test_each_kind_of_change(project):
     project.write(
         {
             "plug/other-1.dist-info/METADATA": "Name: other\nVersion: 1\n",
-            "plug/other-1.dist-info/entry_points.txt": "[sqlalchemy.dialects]\nother = sqlalchemy.dialects.sqlite:dialect\n",
+            "plug/other-1.dist-info/entry_points.txt": ENTRY_POINTS,
             "agentsrv.toml": f'[connections]\nother = "other:///{project.root}/other.db"\n',
             "old.csv": "ID,AMT,DAY\n1,1.25,2024-01-01\n2,2.50,2024-01-02\n",
             "new.csv": "ID,AMT,DAY\n2,7.75,\n3,3.00,2024-01-03\n",

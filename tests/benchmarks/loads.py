@@ -1,0 +1,203 @@
+"""Loads into databases, beside psql's \\copy, dlt and pandas.to_sql.
+
+Start-up is left out: our workers are warm, the libraries are imported, and psql reports its own time. Ours reads
+through a Master File, with nothing cached from an earlier reading, and its time includes the run's durable record.
+Each tool fills an empty table in a scratch database, and the table's sums are checked. dlt is given data frames,
+which it sends by COPY. BENCH_ROWS sets the large
+size; the memory figure takes ten times as many rows.
+"""
+
+import logging
+import os
+import re
+import shutil
+import statistics
+import tempfile
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import psutil
+import sqlalchemy
+
+from tests.benchmarks.harness import Figure, command
+from tests.databases import ENGINES, Database
+
+SMALL, LARGE = 100, int(os.environ.get("BENCH_ROWS", "2000000"))
+MEMORY_MB = 512
+
+MASTER = """FILENAME=SALES, SUFFIX=COMT, $
+SEGMENT=SALES, $
+FIELD=ID, USAGE=I9, $
+FIELD=REGION, USAGE=A3, $
+FIELD=CUST, USAGE=A7, $
+FIELD=QTY, USAGE=I3, $
+FIELD=PRICE, USAGE=P9.2, $
+FIELD=SOLD, USAGE=YYMD, $
+"""
+COLUMNS = "id BIGINT{}, region VARCHAR(3), cust VARCHAR(7), qty BIGINT, price DECIMAL(9, 2), sold DATE"
+SUMS = "SELECT count(*), sum(id), sum(qty), round(sum(price)), count(DISTINCT sold), max(cust) FROM {}"
+
+
+def run():
+    os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        os.environ["DLT_DATA_DIR"] = str(folder / "dlt")
+        benches = {}
+        for kind in ENGINES:
+            (folder / kind).mkdir()
+            benches[kind] = Bench(stack.enter_context(closing(Database(kind, folder / kind))))
+        for rows in (SMALL, LARGE):
+            sales, changes = Sales(folder / "sales.csv", 0, rows), Sales(folder / "changes.csv", rows // 2, rows)
+            yield from compared(benches["postgresql"], sales)
+            for kind, bench in benches.items():
+                yield from others(bench, sales, changes, appends=kind != "postgresql")
+        yield from memory(benches["postgresql"], Sales(folder / "sales.csv", 0, 10 * LARGE))
+
+
+class Sales:
+    def __init__(self, path, first, rows):
+        self.path, self.rows = path, rows
+        self.query = (
+            f"(SELECT i AS id, 'R' || i % 50 AS region, 'C' || (100000 + hash(i) % 100000) AS cust, "
+            f"(i + {first}) % 97 AS qty, CAST(hash(i) % 99900 / 100 AS DECIMAL(9, 2)) AS price, "
+            f"DATE '2024-01-01' + CAST(i % 700 AS INT) AS sold FROM range({first}, {first + rows}) t(i))"
+        )
+        duckdb.execute(f"COPY {self.query} TO '{path}'")
+        self.sums = sums_of(self.query)
+        self.repeat = 15 if rows == SMALL else 3
+
+
+def sums_of(rows):
+    return duckdb.execute(SUMS.format(rows)).fetchone()
+
+
+class Bench:
+    def __init__(self, database):
+        self.database = database
+        database.empty()
+
+    def time(self, work, sums, repeat, before=None, table="t"):
+        """The median of `work()`, which may return a time of its own."""
+        times = []
+        for _ in range(repeat):
+            (before or self.new_table)()
+            started = time.perf_counter()
+            own = work()
+            times.append(own or time.perf_counter() - started)
+            found = self.database.sql(SUMS.format(table))[0]
+            # A sum of floats may round the other way.
+            assert (*found[:3], *found[4:]) == (*sums[:3], *sums[4:]) and abs(int(found[3]) - sums[3]) <= 1, found
+        return statistics.median(times)
+
+    def new_table(self, key=""):
+        self.database.sql("DROP TABLE IF EXISTS t", f"CREATE TABLE t ({COLUMNS.format(key)})")
+
+    def ours(self, text):
+        project = self.database.project
+        started = time.perf_counter()
+        ran = project.client.run(text=text)
+        assert ran.status == "succeeded", ran.error
+        return time.perf_counter() - started
+
+    def load(self, sales, mode):
+        """From a file that it has never seen."""
+        root = self.database.project.root
+        (root / "sales.mas").write_text(MASTER)
+        path = shutil.copy(sales.path, root / "sales.csv")
+        try:
+            return self.ours(f"TABLE FILE sales\nPRINT *\nON TABLE LOAD t IN db {mode}\nEND\n")
+        finally:
+            os.unlink(path)
+
+
+def compared(bench, sales):
+    url = sqlalchemy.make_url(bench.database.url)
+    plain_url = url.set(drivername="postgresql").render_as_string(False)
+    engine, large = sqlalchemy.create_engine(url), sales.rows > SMALL
+
+    def psql():
+        copy = f"\\copy t FROM '{sales.path}' (FORMAT csv, HEADER)"
+        output = command("psql", "-X", plain_url, "-c", "\\timing on", "-c", copy, env=os.environ | {"LC_ALL": "C"})
+        return float(re.search(r"Time: ([\d.]+)", output)[1]) / 1000
+
+    def frames():
+        return pd.read_csv(sales.path, chunksize=200_000, parse_dates=["sold"])
+
+    def to_sql():
+        with engine.begin() as connection:
+            for frame in frames():
+                frame.to_sql("t", connection, if_exists="append", index=False)
+
+    def with_dlt():
+        import dlt
+
+        logging.getLogger("dlt").setLevel(logging.ERROR)
+        login = url.set(drivername="postgresql", password=url.password or "unused").render_as_string(False)
+        pipeline = dlt.pipeline("bench", destination=dlt.destinations.postgres(login), dataset_name="by_dlt")
+        pipeline.run(iter(frames()), table_name="t")
+
+    def dlt_time():
+        empty = "DO 'BEGIN TRUNCATE by_dlt.t; EXCEPTION WHEN others THEN NULL; END'"
+        repeat, sql = 1 if large else 3, bench.database.sql
+        return bench.time(with_dlt, sales.sums, repeat, lambda: sql(empty), "by_dlt.t")
+
+    ours = bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, sales.repeat)
+    name = f"{sales.rows:,} rows, CSV into PostgreSQL"
+    yield Figure(name, ours, "s")
+    yield Figure("  its time over psql's \\copy", ours / bench.time(psql, sales.sums, sales.repeat), "times", at_most=2)
+    rivals = {"pandas.to_sql": bench.time(to_sql, sales.sums, 1 if large else sales.repeat), "dlt": dlt_time()}
+    engine.dispose()
+    for rival, seconds in rivals.items():
+        yield Figure(f"  its speed over {rival}", seconds / ours, "times", at_least=4)
+
+
+def others(bench, sales, changes, *, appends):
+    name, repeat = f"{sales.rows:,} rows, {bench.database.kind}", sales.repeat if sales.rows == SMALL else 1
+
+    def keyed():
+        bench.new_table(" PRIMARY KEY")
+
+    if appends:
+        yield Figure(f"{name}: APPEND", bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, repeat), "s")
+    merged = sums_of(f"(FROM {sales.query} WHERE id < {sales.rows // 2} UNION ALL FROM {changes.query})")
+    merge = bench.time(
+        lambda: bench.load(changes, "MERGE"), merged, repeat, lambda: (keyed(), bench.load(sales, "APPEND"))
+    )
+    yield Figure(f"{name}: MERGE, half of them new", merge, "s")
+    request = f"TABLE FILE t IN db\nPRINT *\nWHERE ID GE {sales.rows // 2}\n"
+    request += "ON TABLE HOLD AS out FORMAT CSV DATASET out.csv\nEND\n"
+    seconds = statistics.median(bench.ours(request) for _ in range(repeat))
+    assert sums_of(f"'{bench.database.project.root}/out.csv'")[:3] == changes.sums[:3]
+    yield Figure(f"{name}: table to CSV", seconds, "s")
+
+
+def memory(bench, sales):
+    """The largest process among the agents, sampled while the load runs."""
+    project = bench.database.project
+    project.close()
+    project.write({"agentsrv.toml": project.read("agentsrv.toml") + f"[agents]\nmemory_mb = {MEMORY_MB}\n"})
+    peak, done = 0, threading.Event()
+
+    def watch():
+        nonlocal peak
+        while not done.wait(0.05):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if Path(process.cwd()).is_relative_to(project.root):
+                        peak = max(peak, process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        seconds = bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, 1)
+    finally:
+        done.set()
+        watcher.join()
+    assert peak
+    yield Figure(f"{sales.rows:,} rows, CSV into PostgreSQL", seconds, "s")
+    yield Figure("  the agent's peak memory", peak / 2**20, "MB", at_most=MEMORY_MB)
