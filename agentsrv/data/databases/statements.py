@@ -1,6 +1,9 @@
 """Runs one of users' SQL statements, now or when a name that PREPARE gave it is used."""
 
+import re
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from agentsrv.data.databases.connections import find_connection
 from agentsrv.data.workspace import Workspace
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 
 NO_ROWS = Statement("")
 """What SQLOUT stands for after a change."""
+_UNORDERED = "SEGNAME=SQLOUT, ROW_ORDER=NONE, $"
+"""A load must not take the last of such rows for the latest."""
 
 
 def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
@@ -31,7 +36,10 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
     answer = send(connection, lambda session: _text_for(statement, session), workspace)
     if answer.spool is None:
         return None, answer.changed
-    return held(answer, connection.backend, workspace), answer.spool.rows
+    hold = held(answer, connection.backend, workspace)
+    if not re.search(r"\bORDER\s+BY\b", plain(statement.text), re.IGNORECASE):
+        hold = structs.replace(hold, access=_UNORDERED)
+    return hold, answer.spool.rows
 
 
 def check(statement: Statement, workspace: Workspace) -> None:
@@ -68,7 +76,7 @@ def prepared_source(name: str, workspace: Workspace) -> "Source":
         return hold
 
     hold = reading.once(statement, rows)
-    return WorkFile(parse_synonym(hold.master), workspace, workspace.project.absolute(hold.path), None)
+    return WorkFile(parse_synonym(hold.master, hold.access), workspace, workspace.project.absolute(hold.path), None)
 
 
 def _text_for(statement: Statement, session: "Session") -> str:

@@ -1,6 +1,6 @@
 """Matches incoming rows with stored ones, and works out in DuckDB what is to happen to each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -66,18 +66,15 @@ class Decider:
             self.in_turn = True
             self.reads = sorted({*self.reads, *self.updated})
             columns = f"row_number() OVER (PARTITION BY {keys} ORDER BY position) AS turn"
-        elif not self.incoming.ordered:
-            self._refuse_differing()
         self.rows = store(f"SELECT *, {columns} FROM {self.rows}", self.context)[0]
+        if plan.repeats == "last" and self.incoming.sorted_by is not None:
+            self._refuse_differing(self.incoming.sorted_by)
 
-    def _refuse_differing(self) -> None:
-        keys = key_list(self.plan)
-        distinct = (
-            f"(SELECT DISTINCT {keys}, {listed(field.column for field in self.incoming.fields)} FROM {self.rows})"
-        )
-        if found := self._ask(
-            f"SELECT concat_ws(', ', {keys}) FROM {distinct} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
-        ):
+    def _refuse_differing(self, sorted_by: Sequence[int]) -> None:
+        keys, columns = key_list(self.plan), [field.column for field in self.incoming.fields]
+        ties = f"FROM {self.rows} GROUP BY {listed([keys, *(columns[index] for index in sorted_by)])}"
+        differ = f"bool_or(latest) AND count(DISTINCT row({listed(columns)})) > 1"
+        if found := self._ask(f"SELECT concat_ws(', ', {keys}) {ties} HAVING {differ} LIMIT 1"):
             message = f"differing rows have the key {found[0]}, and a database gives them no order; add a BY that does"
             raise FexError(Code.LOAD_REFUSED, message)
 

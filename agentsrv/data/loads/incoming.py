@@ -35,7 +35,7 @@ def first_failed(checks: Sequence[Check]) -> str:
 
 
 class Incoming:
-    def __init__(self, relation: Relation, context: Context, *, ordered: bool = True) -> None:
+    def __init__(self, relation: Relation, context: Context, *, sorted_by: Sequence[int] | None = None) -> None:
         self.context = context
         self.fields = [
             Field(each.name, each.format, column_name(index), each.missing, alias=each.alias, qualifiers=("SRC",))
@@ -44,8 +44,8 @@ class Incoming:
         self.rows = f"({sql_of(relation.query)})"
         """What follows FROM. Once staged, each row has its `position`, from 1."""
         self.staged = False
-        self.ordered = ordered
-        """Whether the source gives its rows an order."""
+        self.sorted_by = sorted_by
+        """If the source gives its rows no order, the fields by which the request does."""
         self.count = 0
         self.left_out: Counter[str] = Counter()
         self.rejections: list[str] = []

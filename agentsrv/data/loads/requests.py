@@ -59,15 +59,16 @@ def load_request(request: Request, destination: Destination | None, context: Con
 
 
 def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
-    # PRINT * with a BY gives that field twice. Hidden columns are there for VALIDATE alone.
+    # PRINT * with a BY gives that field twice. Hidden columns come last, and are not loaded.
     outputs = sorted(lines.outputs, key=lambda output: not output.shown)
     distinct = {(held_name(each, "ON", context), each.field.column, each.across): each for each in reversed(outputs)}
     outputs = [output for output in outputs if any(output is each for each in distinct.values())]
     shown = sum(output.shown for output in outputs)
     if not shown:
         raise FexError(Code.REQUEST_INCOMPLETE, "this request has no column to load")
-    relation = relation_of(lines, outputs if load.validations else outputs[:shown], "ON", _LOADED, context)
-    incoming = Incoming(relation, context, ordered=_has_order(plan, load))
+    sorts = [index for index, output in enumerate(outputs) if output.role in (Role.KEY, Role.HIDDEN_KEY)]
+    relation = relation_of(lines, outputs, "ON", _LOADED, context)
+    incoming = Incoming(relation, context, sorted_by=None if _has_order(plan) else sorts)
     fields = incoming.fields[:shown]
     history = History(load, context) if load.mode == "HISTORY" else None
     surrogate = load.surrogate.name.upper() if load.surrogate else ""
@@ -117,10 +118,7 @@ def _run(
             return incoming, run_load(lower(target, incoming), target, incoming)
 
 
-def _has_order(plan: request_plan.Plan, load: Load) -> bool:
-    """A database's rows have none among themselves, unless the request sorts by more than the key."""
-    sources = (segment.source for structure in plan.records.structures for segment in structure.segments)
-    if not any(source.synonym.suffix in ENGINES for source in sources):
-        return True
-    keys = {key.name.upper() for key in load.keys}
-    return any(key.field.name.upper() not in keys for key in plan.keys)
+def _has_order(plan: request_plan.Plan) -> bool:
+    """A table has none, nor has the answer to a query with no ORDER BY."""
+    synonyms = [segment.source.synonym for structure in plan.records.structures for segment in structure.segments]
+    return not any(each.suffix in ENGINES or each.segments[0].option("ROW_ORDER") == "NONE" for each in synonyms)

@@ -12,6 +12,8 @@ from fexlang.engines import parse_engine
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import FexError
 from fexlang.inline_files import inline_file
+from fexlang.loads.modify import parse_modify
+from fexlang.loads.syntax import Load, MergeInto
 from fexlang.queries import parse_query
 from fexlang.requests.defines import parse_define
 from fexlang.requests.joins import parse_join
@@ -76,8 +78,25 @@ def _request(request: Request) -> Iterator[Fact]:
     if request.destination:
         yield Makes("synonym", request.destination.name or request.destination.verb)
         yield Makes("synonym", plain(request.destination.dataset))
+    if request.load:
+        yield from _load(request.load)
     if request.rejects:
         yield Makes("synonym", request.rejects)
+
+
+def _load(load: Load | MergeInto) -> Iterator[Fact]:
+    if isinstance(load, Load) and load.connection:
+        yield from (Makes("synonym", load.target), Makes("synonym", load.target.rpartition(".")[2]))
+    else:
+        yield Needs("synonym", load.target, load.offset)
+
+
+def _modify(text: str) -> Iterator[Fact]:
+    modify = parse_modify(text)
+    yield Needs("synonym", modify.target, _offset_of(modify.target, text))
+    yield from call_facts(modify, in_request=True)
+    yield from (Needs("synonym", name.name, name.offset) for name in (modify.layout, modify.data_file) if name)
+    yield from (Makes("synonym", log.file) for log in modify.logs if log.file)
 
 
 def _files(files: Iterable[FileName]) -> Iterator[Fact]:
@@ -182,6 +201,7 @@ CHECKS: dict[str, Check] = {
     **dict.fromkeys(("CREATE", "DROP"), parsed_by(parse_create_or_drop)),
     "SQL": _sql,
     "ENGINE": parsed_by(parse_engine),
+    "MODIFY": _modify,
     "WORK": lambda text: [Makes("synonym", work_table_name(text.partition("\n")[0]))],
 }
 """One for each command that an agent runs. A new one needs a line such as `"USE": parsed_by(parse_use)`."""

@@ -140,6 +140,9 @@ def test_a_table_can_replace_itself(filled):
 def test_differing_rows_from_a_database_need_an_order(filled):
     request = "TABLE FILE t IN db\nPRINT COMPUTE K/I1 = 1; CITY {}\nON TABLE LOAD u IN db MERGE KEY K\nEND\n"
     assert "no order" in filled.run(request.format("")).stderr
+    query = "SQL {engine} SELECT 1 AS k, city FROM t%s;\nTABLE FILE SQLOUT\nON TABLE LOAD u IN db MERGE KEY K\nEND\n"
+    assert "no order" in filled.run(query % "").stderr
+    assert filled.run(query % " ORDER BY id").run.status == "succeeded"
     filled.run(request.format("BY HIGHEST ID NOPRINT"))
     assert table(filled, "SELECT * FROM u") == [(1, "Oslo")]
 
@@ -241,3 +244,10 @@ def test_postgresql_s_own_types(postgresql):
         assert lines == [f"4 {changed} 0 3"]
     query = "SELECT n::text, r, b, (z AT TIME ZONE 'UTC')::text, s FROM t"
     assert postgresql.sql(query) == [("100", 0.1, True, "2024-06-01 12:00:00", 1)]
+
+
+def test_a_float_fits_a_decimal_unless_it_would_be_rounded(filled):
+    filled.project.write({"rows.csv": "ID\n3\n4\n"})
+    computed = "COMPUTE TENTH/D8.2 = 0.1; NOPRINT COMPUTE AMT/D8.2 = IF ID EQ 3 THEN TENTH * 3 ELSE TENTH / 3;"
+    ran = filled.run(f"TABLE FILE rows\nPRINT ID {computed}\nON TABLE LOAD syn APPEND\nON TABLE ERROR LIMIT 1\nEND\n")
+    assert table(filled)[2:] == [(3, None, 0.3)], ran.stderr
