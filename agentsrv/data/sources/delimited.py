@@ -108,6 +108,9 @@ class Delimited(Struct, frozen=True, tag=True):
         # DuckDB counts the lines to skip by its own rules, and can lose the whole file to an open quote among them.
         if first is None or first.fault or (self.skip and self._skipped_quote_is_open(path)):
             return None
+        # It also takes the first line end for the file's own, even inside quotes, and may then find no row at all.
+        if "\n" in first.text or "\r" in first.text:
+            return None
         quote = literal(self.enclosure)
         options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}"
         options += f", header = {self.header}, skip = {first.line - 1}"
