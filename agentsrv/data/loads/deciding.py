@@ -120,14 +120,14 @@ class Decider:
         for slot in self.written:
             type = type_name(self.target.slots[slot].format)
             old = stored(slot) if self.in_turn or (self.plan.matches and slot in self.reads) else "NULL"
-            for name, changes in ((after(slot), "update"), (inserted(slot), "insert")):
+            for name, changes, otherwise in ((after(slot), "update", old), (inserted(slot), "insert", "NULL")):
                 branches = [
                     (f"rule = {number} AND fault IS NULL", getattr(rule, changes)[slot])
                     for number, rule in rules
                     if slot in getattr(rule, changes)
                 ]
                 if branches:
-                    values.append(f"CAST({case(branches, old)} AS {type}) AS {name}")
+                    values.append(f"CAST({case(branches, otherwise)} AS {type}) AS {name}")
         return f"SELECT {listed(values)} FROM {rows}"
 
     def did(self, change: str) -> str:

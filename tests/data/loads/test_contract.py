@@ -251,3 +251,17 @@ def test_a_float_fits_a_decimal_unless_it_would_be_rounded(filled):
     computed = "COMPUTE TENTH/D8.2 = 0.1; NOPRINT COMPUTE AMT/D8.2 = IF ID EQ 3 THEN TENTH * 3 ELSE TENTH / 3;"
     ran = filled.run(f"TABLE FILE rows\nPRINT ID {computed}\nON TABLE LOAD syn APPEND\nON TABLE ERROR LIMIT 1\nEND\n")
     assert table(filled)[2:] == [(3, None, 0.3)], ran.stderr
+
+
+def test_names_with_a_schema_or_odd_characters(postgresql):
+    postgresql.sql("DROP SCHEMA IF EXISTS dw CASCADE", "CREATE SCHEMA dw")
+    phrase = "LOAD dw.Shops IN db MERGE KEY ID"
+    assert loaded(postgresql, OLD, phrase, shown("shops", "ID BY ID NOPRINT")) == ["ID", "1", "2"]
+    assert table(postgresql, "SELECT * FROM dw.shops ORDER BY 1") == STORED
+
+
+def test_a_column_s_name_stays_a_name(database):
+    database.project.write({"rows.csv": OLD})
+    request = "TABLE FILE rows\nPRINT ID AS ORDER CITY AS '5 `off\" :x'\nON TABLE LOAD t IN db MERGE KEY ORDER\nEND\n"
+    ran = database.run(request * 2 + COUNTERS)
+    assert ran.lines == ["2 0 2 0 0"], ran.stderr
