@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from agentsrv.data.database import QueryError, execute, identifier, sql_of
 from agentsrv.data.databases.column_types import LONG_TEXT, decimal_format, float_format
+from agentsrv.data.databases.focus_calls import compiled_call, outermost_calls
 from agentsrv.data.databases.spool import answer_columns, decimals_in
 from agentsrv.data.databases.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.data.holds import read_parquet, synonym_for, write_parquet
@@ -48,7 +49,8 @@ class _Query:
         self.tree = tree
         self.context = context
         self.rows = rows
-        self.fields: list[Field] = []
+        self.fields: list[tuple[str, Field]] = []
+        """Each with what the query calls its table."""
         self.names = {name.name.upper() for name in tree.find_all(exp.Identifier)}
         stars = (star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
         self.needs_all = any(stars) or any(join.method or join.args.get("using") for join in tree.find_all(exp.Join))
@@ -59,7 +61,7 @@ class _Query:
         path = str(workspace.work_file(".parquet"))
         try:
             types = execute(workspace, f"{query} LIMIT 0").types
-            formats = [self._own_format(name, type) or _format_of(type) for name, type in types]
+            formats = [self._own_format(name, type) or _format_for(type) for name, type in types]
             values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
             listed = select_list(range(len(values)), values)
             count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{' LIMIT 0' * (not self.rows)})", path)
@@ -79,19 +81,27 @@ class _Query:
         for column in self.tree.find_all(exp.Column):
             column.set("db", None)
             column.set("catalog", None)
-        own = printed(self.tree, "duckdb")
-        refuse_escapes(own, self.context.workspace)
+        without_calls = self.tree.copy()
+        for call in outermost_calls(without_calls):
+            call.replace(exp.Null())
+        refuse_escapes(printed(without_calls, "duckdb"), self.context.workspace)
         where = self.tree.args.get("where") if self.is_simple and not self.tree.find(exp.Join) else None
         for table, name in zip(tables, names, strict=True):
-            scans.append(f"{table.name} AS NOT MATERIALIZED ({self._scan(name, [where.this] if where else [])})")
+            scan = self._scan(name, table.alias, [where.this] if where else [])
+            scans.append(f"{table.name} AS NOT MATERIALIZED ({scan})")
+        for call in outermost_calls(self.tree):
+            result = compiled_call(call, self._format_of, self.context)
+            is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
+            call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
+        own = printed(self.tree, "duckdb")
         return f"{'WITH ' * bool(scans)}{', '.join(scans)} SELECT * FROM ({own})"
 
-    def _scan(self, name: str, tests: list[Sql]) -> str:
+    def _scan(self, name: str, alias: str, tests: list[Sql]) -> str:
         """The synonym's real fields and its Master File's DEFINEs. JOIN and DEFINE FILE are for requests."""
         file = FileName(name)
         structure = Structure(self.context, file, joins=[])
         known = {field.name.upper(): field for field in (*structure.host.fields, *structure.master_fields)}
-        self.fields += known.values()
+        self.fields += [(alias.upper(), field) for field in known.values()]
         fields = [field for name, field in known.items() if self.needs_all or name in self.names]
         retrieval = Retrieval(structure, Selection(file, (), read_limit=None if self.rows else 0), _columns(fields))
         if not retrieval.needed - set(_columns(structure.host.fields)):
@@ -110,22 +120,31 @@ class _Query:
         if chosen and not isinstance(chosen.unalias(), exp.Column):
             return None
         meant = (chosen.unalias().name if chosen else name).upper()
-        formats = {field.format for field in self.fields if field.name.upper() == meant}
+        formats = {field.format for _, field in self.fields if field.name.upper() == meant}
         format = formats.pop() if len(formats) == 1 else None
         return format if format and type_name(format).replace(" ", "") == type else None
 
     def _explained(self, error: QueryError) -> FexError:
         if found := re.search(r'(?:Referenced column|a column named) "([^"]+)"', error.message):
-            hint = suggestion(found[1], (field.name for field in self.fields))
-            return FexError(Code.FIELD_NOT_FOUND, f"there is no field {found[1]}{hint}")
+            return self._unknown(found[1])
         return error
+
+    def _unknown(self, name: str) -> FexError:
+        hint = suggestion(name, (field.name for _, field in self.fields))
+        return FexError(Code.FIELD_NOT_FOUND, f"there is no field {name}{hint}")
+
+    def _format_of(self, column: exp.Column) -> Format:
+        named = [(table, field) for table, field in self.fields if field.name.upper() == column.name.upper()]
+        if not named:
+            raise self._unknown(column.name)
+        return next((field for table, field in named if table == column.table.upper()), named[0][1]).format
 
 
 def _columns(fields: Iterable[Field]) -> list[str]:
     return [field.column for field in fields]
 
 
-def _format_of(type: str) -> Format:
+def _format_for(type: str) -> Format:
     if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
         return decimal_format(int(found[1]), int(found[2]))
     return next((format for types, format in _FORMATS.items() if re.fullmatch(types, type)), LONG_TEXT)

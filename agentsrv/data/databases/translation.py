@@ -4,18 +4,19 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
-import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
 from agentsrv.data.database import scalar
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.signatures.registry import FAMILY_OF
 
-_NAME = re.compile(r"[\w$#@][\w$#@-]*")
+_NAME = re.compile(r"[\w$#@][\w$#@-]*(/[\w$#@-]+)*")
 _TABLES = ("BASE_TABLE", "JOIN", "SUBQUERY", "EMPTY", "EXPRESSION_LIST")
 _FUNCTION_NAMES = """
     any_value arg_max arg_min avg bool_and bool_or corr count count_if count_star covar_pop covar_samp first last
@@ -32,6 +33,26 @@ _FUNCTION_NAMES = """
     year to_days to_hours to_minutes to_months to_quarters to_seconds to_weeks to_years
 """
 _FUNCTIONS = frozenset(_FUNCTION_NAMES.split())
+_FOCUS_FUNCTIONS = frozenset(
+    name
+    for name, family in FAMILY_OF.items()
+    if family != "environment" and name.lower() not in (*_FUNCTIONS, "char_length")
+)
+
+
+class _Parser(DuckDB.parser_class):  # type: ignore[misc,valid-type]
+    """Leaves FOCUS's functions as they are written, where SQLGlot would take them for another dialect's."""
+
+    FUNCTIONS: ClassVar[dict[str, Any]] = {
+        name: build for name, build in DuckDB.parser_class.FUNCTIONS.items() if name not in _FOCUS_FUNCTIONS
+    }
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        name: parse for name, parse in DuckDB.parser_class.FUNCTION_PARSERS.items() if name not in _FOCUS_FUNCTIONS
+    }
+
+
+def is_focus_call(node: Sql) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.upper() in _FOCUS_FUNCTIONS
 
 
 def parsed(text: str) -> Sql:
@@ -103,7 +124,7 @@ def _is_made_by_with(table: exp.Table) -> bool:
 @lru_cache(maxsize=128)
 def _parsed(text: str) -> Sql:
     try:
-        trees = [tree for tree in sqlglot.parse(text, "duckdb") if tree]
+        trees: list[Sql] = [tree for tree in _Parser(dialect=DuckDB()).parse(DuckDB().tokenize(text), text) if tree]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
         where = f" at {fault['highlight']}, in line {fault['line']} of the statement" if fault.get("highlight") else ""

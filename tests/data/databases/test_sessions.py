@@ -12,7 +12,7 @@ FAIL = "-RUN\n-QUIT FOCUS 3\n"
 PASSWORD = "pa@ss/W0rd"
 DECLARE = f"ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw 'db.invalid'/etl,'{PASSWORD}'\n"
 ENDLESS = {
-    "sqlite": "WITH RECURSIVE endless(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM endless) SELECT count(*) FROM endless",
+    "sqlite": "WITH RECURSIVE endless(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM endless) SELECT max(n) FROM endless",
     "postgresql": "SELECT pg_sleep(600) AS endless",
     "mariadb": "SELECT sleep(600) AS endless",
 }
