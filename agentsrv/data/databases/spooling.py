@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,11 @@ def _written(session: Session, path: Path, width: int, batches: Iterable[Sequenc
     with open(path, "wb") as file:
         for rows in batches:
             session.check()
-            file.write(_encode(rows))
+            lines = _encode(rows)
+            if session.backend == "sqlite" and b"null" in lines and any(inf in row or -inf in row for row in rows):
+                # JSON has no such number, and it would pass for a missing value.
+                lines = _encode([[str(value) if value in (inf, -inf) else value for value in row] for row in rows])
+            file.write(lines)
             count += len(rows)
     return Spool(str(path), width, count)
 
@@ -138,21 +143,23 @@ def _on_mariadb(session: Session, statement: str) -> Answer:
         cursor.execute(statement)
         while True:
             if columns := cursor.description:
+                flags = [field.flags for field in cursor._result.fields]
                 spool = _written(session, session.workspace.work_file(".rows"), len(columns), _batches(cursor))
-                answer = Answer(spool, [column[0] for column in columns], [_mariadb_type(each) for each in columns])
+                answer = Answer(spool, [column[0] for column in columns], list(map(_mariadb_type, columns, flags)))
             elif not answer.spool:  # a CALL ends with a result that has no rows
                 answer = Answer(changed=cursor.rowcount)
             if not cursor.nextset():
                 return answer
-    except OSError:
-        session.broken = True  # rows are still on their way
-        raise
     finally:
+        if raw._result and raw._result.unbuffered_active:
+            # Rows are still on their way. PyMySQL would read them all, even from a connection that we have closed.
+            session.broken, raw._result.unbuffered_active = True, False
         raw.decoders = decoders
 
 
-def _mariadb_type(column: Sequence[Any]) -> ColumnType:
+def _mariadb_type(column: Sequence[Any], flags: int) -> ColumnType:
     from pymysql.constants import FIELD_TYPE as TYPE
+    from pymysql.constants import FLAG
 
     _, code, _, length, _, scale, _ = column
     if code in (TYPE.TINY, TYPE.SHORT, TYPE.LONG, TYPE.INT24, TYPE.YEAR, TYPE.BIT):
@@ -160,7 +167,7 @@ def _mariadb_type(column: Sequence[Any]) -> ColumnType:
     if code in (TYPE.VAR_STRING, TYPE.VARCHAR, TYPE.STRING):
         return types.String(length)
     others: dict[int, ColumnType] = {
-        TYPE.LONGLONG: types.BigInteger(),
+        TYPE.LONGLONG: mysql.BIGINT(unsigned=bool(flags & FLAG.UNSIGNED)),
         TYPE.NEWDECIMAL: types.Numeric(max(length - 1 - bool(scale), 1), scale),
         **dict.fromkeys((TYPE.FLOAT, TYPE.DOUBLE), types.Double()),
         **dict.fromkeys((TYPE.DATETIME, TYPE.TIMESTAMP), mysql.DATETIME(fsp=scale)),

@@ -29,6 +29,11 @@ def test_computed_columns_lose_no_digits(db):
     assert ran.lines == ["A,N,B", "0.03075,2,"], ran.stderr
 
 
+def test_numbers_at_the_edges_are_kept_or_refused(sqlite, mariadb):
+    assert sqlite.run("SQL SQLLITE\nSELECT 1e999 AS a;\n" + CSV).run.error.code == 1130
+    assert mariadb.run("SQL SQLMYSQL\nSELECT ~0 AS a;\n" + CSV).lines == ["A", "18446744073709551615"]
+
+
 def test_hints_colons_percent_signs_and_case_reach_the_database(db):
     ran = db.run(
         "SQL {engine}\nSELECT /*+ FULL(t) it's */ ':a %s %' AS s, 7 % 4 AS m,\nCASE WHEN id = 1 THEN 'END' ELSE 'no'\n"

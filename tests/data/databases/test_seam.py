@@ -4,6 +4,7 @@ import contextlib
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy
 
 from agentsrv.data.databases.catalog import create_table, describe, table_name
 from agentsrv.data.databases.connections import find_connection, state_key
@@ -15,14 +16,18 @@ from fexlang.errors import FexError
 from fexlang.formats import parse_format
 
 
-@pytest.fixture
-def workspace(database):
-    workspace = SimpleNamespace(
+def workspace_of(database):
+    return SimpleNamespace(
         project=Project.open(database.project.root),
         state=AgentState(),
         sessions=Sessions(),
         interruptible=lambda _: contextlib.nullcontext(),
     )
+
+
+@pytest.fixture
+def workspace(database):
+    workspace = workspace_of(database)
     yield workspace
     workspace.sessions.close()
 
@@ -70,3 +75,17 @@ def test_on_fin_a_failed_transaction_is_undone_alone(database, workspace):
     assert database.sql("SELECT * FROM t") == []
     workspace.sessions.end_transactions(workspace, commit=True)
     assert database.sql("SELECT * FROM t ORDER BY 1") == [(1,), (3,)]
+
+
+def test_any_other_dialect_commits_each_command_and_undoes_a_failed_one(sqlite):
+    sqlalchemy.dialects.registry.register("other", "sqlalchemy.dialects.sqlite.pysqlite", "dialect")
+    sqlite.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+    workspace = workspace_of(sqlite)
+    workspace.state.connections[state_key("other", "db")] = sqlite.url.replace("sqlite:", "other:", 1)
+    insert(workspace, 1)
+    with pytest.raises(FexError, match="UNIQUE"):
+        insert(workspace, 2, 1)
+    with connected(workspace, find_connection(workspace, "db")) as session:
+        session.driver.run("INSERT INTO t VALUES (3)")
+        assert (session.backend, describe(session, table_name("T", "other")).key) == ("other", ("id",))
+    assert sqlite.sql("SELECT * FROM t ORDER BY 1") == [(1,), (3,)]
