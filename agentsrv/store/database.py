@@ -18,6 +18,7 @@ from fexlang.errors import Code, FexError
 T = TypeVar("T")
 
 BUSY_SECONDS = 30.0
+_CHECKPOINT_PAGES = 1000
 STORE_FAULTS = (SQLAlchemyError, sqlite3.Error)
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -40,13 +41,16 @@ class Transaction:
         self.connection = connection
         self.execute = connection.execute
         self._cursor = connection.connection.cursor()
-        self._syncing: bool | None = None
+        self._mode: tuple[bool, bool] | None = None
         self._compiled: dict[Prepared, str] = {}
 
-    def begin(self, *, sync: bool = True) -> None:
-        if sync is not self._syncing:
+    def begin(self, *, sync: bool = True, patient: bool = True) -> None:
+        """Unless `patient`, the transaction waits for nothing: neither another process's lock nor a checkpoint."""
+        if (sync, patient) != self._mode:
             self._cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            self._syncing = sync
+            self._cursor.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if patient else 0}")
+            self._cursor.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES if patient else 0}")
+            self._mode = sync, patient
         self._cursor.execute("BEGIN IMMEDIATE")
 
     def commit(self) -> None:

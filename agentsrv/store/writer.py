@@ -1,11 +1,13 @@
-"""The one thread that writes to the store. Whatever has gathered while it was busy shares one commit."""
+"""The one connection that writes to the store. Whatever has gathered while it was busy shares one commit.
+
+A commit that has to wait, for the disk or for another process, is made on a thread. Any other is made on the loop,
+since waking a thread and being woken by it takes longer than the commit itself.
+"""
 
 import asyncio
-import threading
-import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -32,11 +34,12 @@ class Writer:
         self._project = database.project
         self._transaction = Transaction(database.project, database.engine.connect())
         self._loop = asyncio.get_running_loop()
-        self._queue: SimpleQueue[_Write | None] = SimpleQueue()
+        self._thread = ThreadPoolExecutor(1, "store writer")
+        self._waiting: list[_Write] = []
+        self._on_thread: asyncio.Future[list[Any]] | None = None
+        self._sync_timer: asyncio.TimerHandle | None = None
+        self._sync_is_due = False
         self._closed = False
-        self._sync_by = 0.0
-        self._thread = threading.Thread(target=self._work, name="store writer", daemon=True)
-        self._thread.start()
 
     def write(
         self,
@@ -49,9 +52,11 @@ class Writer:
         """Call `done`, on the loop, with the operation's result once it is committed, or with why it failed.
 
         Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
-        twice a row would set the pace of a fan-out. `failed` is called on this thread, before the next operation.
+        twice a row would set the pace of a fan-out. `failed` is called on the thread, before the next operation.
         """
-        self._queue.put(_Write(operation, done, sync, failed))
+        if not self._waiting:
+            self._loop.call_soon(self._go_on)
+        self._waiting.append(_Write(operation, done, sync, failed))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
         if self._closed:
@@ -65,53 +70,79 @@ class Writer:
 
     async def close(self) -> None:
         self._closed = True
-        self._queue.put(None)
-        await asyncio.to_thread(self._thread.join)
+        while self._waiting or self._on_thread:
+            await (asyncio.wait([self._on_thread]) if self._on_thread else asyncio.sleep(0))
+        if self._sync_timer:
+            self._sync_timer.cancel()
+        self._thread.shutdown()
         self._transaction.connection.close()
 
-    def _work(self) -> None:
-        queue = self._queue
-        while True:
-            taken = [self._next()]
-            while not queue.empty():
-                taken.append(queue.get())
-            if group := [write for write in taken if write]:
-                self._loop.call_soon_threadsafe(self._deliver, group, self._commit(group))
-            if len(group) < len(taken):
-                return
+    def _go_on(self) -> None:
+        if self._on_thread or self._transaction.connection.closed:
+            return
+        if self._sync_is_due:
+            self._sync_is_due, self._sync_timer = False, None
+            self._hand_over([], self._sync)
+        elif group := self._waiting:
+            self._waiting = []
+            if not any(write.sync for write in group):
+                self._sync_timer = self._sync_timer or self._loop.call_later(_MOST_UNSYNCED_SECONDS, self._want_sync)
+                if (results := self._commit_at_once(group)) is not None:
+                    self._deliver(group, results)
+                    return
+            self._hand_over(group, lambda: self._commit_patiently(group))
 
-    def _next(self) -> _Write | None:
-        if self._sync_by:
-            if (left := self._sync_by - time.monotonic()) > 0:
-                with suppress(Empty):
-                    return self._queue.get(timeout=left)
-            self._sync_by = 0.0
-            with suppress(*STORE_FAULTS):  # the next commit meets the same fault, and has someone to tell
-                self._transaction.sync()
-        return self._queue.get()
+    def _hand_over(self, group: list[_Write], work: Callable[[], list[Any]]) -> None:
+        def ended(future: asyncio.Future[list[Any]]) -> None:
+            self._on_thread = None
+            self._deliver(group, future.result())
+            self._go_on()
 
-    def _commit(self, group: list[_Write]) -> list[Any]:
-        transaction = self._transaction
-        sync = any(write.sync for write in group)
+        self._on_thread = self._loop.run_in_executor(self._thread, work)
+        self._on_thread.add_done_callback(ended)
+
+    def _want_sync(self) -> None:
+        self._sync_is_due = True
+        self._go_on()
+
+    def _sync(self) -> list[Any]:
+        with suppress(*STORE_FAULTS):  # the next commit meets the same fault, and has someone to tell
+            self._transaction.sync()
+        return []
+
+    def _commit_at_once(self, group: list[_Write]) -> list[Any] | None:
+        """None if it is left to the thread, which waits for a lock and reports any other fault."""
+        try:
+            self._transaction.begin(sync=False, patient=False)
+            return self._finish(group)
+        except Exception:
+            self._roll_back()
+            return None
+
+    def _commit_patiently(self, group: list[_Write]) -> list[Any]:
         begun = False
         try:
-            transaction.begin(sync=sync)
+            self._transaction.begin(sync=any(write.sync for write in group))
             begun = True
-            results = [write.operation(transaction) for write in group]
-            transaction.commit()
+            return self._finish(group)
         except Exception as cause:
-            with suppress(*STORE_FAULTS):
-                transaction.rollback()
+            self._roll_back()
             if begun and len(group) > 1:
-                return [self._commit([write])[0] for write in group]
+                return [self._commit_patiently([write])[0] for write in group]
             error = cause if isinstance(cause, FexError) else store_error(self._project, cause)
             for write in group:
                 if write.failed:
                     write.failed(error)
             return [error] * len(group)
-        if not (sync or self._sync_by):
-            self._sync_by = time.monotonic() + _MOST_UNSYNCED_SECONDS
+
+    def _finish(self, group: list[_Write]) -> list[Any]:
+        results = [write.operation(self._transaction) for write in group]
+        self._transaction.commit()
         return results
+
+    def _roll_back(self) -> None:
+        with suppress(*STORE_FAULTS):
+            self._transaction.rollback()
 
     def _deliver(self, group: list[_Write], results: list[Any]) -> None:
         for write, result in zip(group, results, strict=True):

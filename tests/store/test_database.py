@@ -132,3 +132,15 @@ async def test_questions_about_live_runs_never_read_the_whole_history(writer):
     on_runs = [step for step in await writer.commit(plans) if step.split()[1] == "runs"]
     assert len(on_runs) > 8
     assert [step for step in on_runs if "INDEX" not in step] == []
+
+
+async def test_a_write_waits_for_another_process_without_blocking_the_loop(folder, writer):
+    results = asyncio.Queue()
+    with closing(sqlite3.connect(store_path(folder), isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        for _ in range(3):
+            writer.write(add_run, results.put_nowait, sync=False)
+            await asyncio.sleep(0.01)
+        assert results.empty()
+        other.execute("COMMIT")
+    assert [await results.get() for _ in range(3)] == [1, 2, 3]
