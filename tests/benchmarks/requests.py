@@ -53,6 +53,7 @@ QUERIES = {
         "SELECT CUST, ID, REGION, QTY, PRICE FROM sales ORDER BY CUST, rowid",
     ],
     "join": [
+        "SET disabled_optimizers = 'join_order,build_side_probe_side'",  # left alone, it hashes the larger file
         f"SELECT TIER, sum(QTY) QTY, sum(PRICE) PRICE FROM {SALES} LEFT JOIN {CUSTOMERS} USING (CUST) "
         "GROUP BY 1 ORDER BY 1"
     ],
