@@ -262,6 +262,6 @@ def test_names_with_a_schema_or_odd_characters(postgresql):
 
 def test_a_column_s_name_stays_a_name(database):
     database.project.write({"rows.csv": OLD})
-    request = "TABLE FILE rows\nPRINT ID AS ORDER CITY AS '5 `off\" :x'\nON TABLE LOAD t IN db MERGE KEY ORDER\nEND\n"
+    request = "TABLE FILE rows\nPRINT ID AS ORDER CITY AS '5% off\" :x'\nON TABLE LOAD t IN db MERGE KEY ORDER\nEND\n"
     ran = database.run(request * 2 + COUNTERS)
     assert ran.lines == ["2 0 2 0 0"], ran.stderr
