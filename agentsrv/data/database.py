@@ -26,7 +26,9 @@ Answer = TypeVar("Answer")
 _LINGER_SECONDS = 0.5
 # DuckDB keeps the memory of a long query, and the folder that it spilled to, until it is closed.
 _HEAVY_SECONDS = 0.25
-_LEAST_MEGABYTES = 256
+_LEAST_MEGABYTES = 448
+# The interpreter, the libraries and a driver's batches count against an agent's memory too.
+_MEGABYTES_BESIDE_DUCKDB = 192
 _MOST_PREPARED = 256
 _MEGABYTES_FOR_A_THREAD = 128
 _UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
@@ -153,8 +155,9 @@ class _Database:
         amount, unit = memory.split()
         share = int(float(amount) * _UNITS[unit] / self.agents.maximum)
         self.megabytes = self.agents.memory_mb or max(share, _LEAST_MEGABYTES)
-        threads = max(1, min(cores, self.megabytes // _MEGABYTES_FOR_A_THREAD))
-        self.connection.execute(f"SET memory_limit = '{self.megabytes}MiB'; SET threads = {threads}")
+        limit = max(self.megabytes - _MEGABYTES_BESIDE_DUCKDB, min(self.megabytes, _MEGABYTES_FOR_A_THREAD))
+        threads = max(1, min(cores, limit // _MEGABYTES_FOR_A_THREAD))
+        self.connection.execute(f"SET memory_limit = '{limit}MiB'; SET threads = {threads}")
 
     def spill_to(self, workspace: Workspace) -> bool:
         """False if DuckDB has spilt before, after which it cannot be given another folder."""

@@ -24,7 +24,7 @@ class Agents(Section, frozen=True):
     maximum: Positive = 16
     """How many may work at once; a waiting agent does not count."""
     memory_mb: Annotated[int, Meta(ge=64)] | None = None
-    """What one agent's requests may use before they spill to disk."""
+    """What one agent may use; its requests spill to disk to keep within it."""
     cache_mb: Annotated[int, Meta(ge=0)] = 4096
     """The disk space for columnar copies of large text files that are read again and again."""
 
