@@ -55,7 +55,7 @@ QUERIES = {
     "join": [
         "SET disabled_optimizers = 'join_order,build_side_probe_side'",  # left alone, it hashes the larger file
         f"SELECT TIER, sum(QTY) QTY, sum(PRICE) PRICE FROM {SALES} LEFT JOIN {CUSTOMERS} USING (CUST) "
-        "GROUP BY 1 ORDER BY 1"
+        "GROUP BY 1 ORDER BY 1",
     ],
     "fixed-width sum": [
         "SELECT substr(line, 10, 3) REGION, sum(substr(line, 20, 3)::BIGINT) QTY, "

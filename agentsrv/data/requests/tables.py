@@ -22,7 +22,8 @@ def run_table(request: Request, holes: Holes, workspace: Workspace) -> None:
         if request.load or (destination and destination.format in ENGINES):
             from agentsrv.data.loads.requests import load_request
 
-            return load_request(request, destination, context)
+            load_request(request, destination, context)
+            return
         if destination is None or _is_report(destination):
             report, rejected = read(request, context, lambda: build_report(plan_request(request, context)))
             deliver(report, destination, context.workspace)
