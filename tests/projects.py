@@ -1,9 +1,11 @@
 """A project folder with a real supervisor and real workers, as tests use it."""
 
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,13 +70,18 @@ class Project:
         )
 
     def empty(self):
-        """Remove the user's files, and keep the store and the warm workers."""
+        """Remove the user's files and tables, and keep the store and the warm workers."""
         for path in self.root.iterdir():
             if path.is_dir() and not path.is_symlink():
                 if path.name != ".agentsrv":
                     shutil.rmtree(path)
             else:
                 path.unlink()
+        if (local := self.root / ".agentsrv/local.db").exists():
+            with closing(sqlite3.connect(local, isolation_level=None)) as connection:
+                own = "SELECT type, name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%'"
+                for kind, name in connection.execute(own).fetchall():
+                    connection.execute(f'DROP {kind} "{name}"')
 
     def close(self):
         if self._client:
