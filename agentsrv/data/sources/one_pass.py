@@ -4,6 +4,7 @@ The scan fails on the first record that is bad or merely unusual, and `reading.r
 careful look. So it need not say what is wrong, and its tests can be the cheapest that are safe.
 """
 
+import codecs
 import re
 from collections.abc import Sequence
 from itertools import islice
@@ -11,6 +12,7 @@ from itertools import islice
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.headers import SAMPLE_RECORDS
+from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, item
 from agentsrv.data.sources.source import select_list
 from agentsrv.data.sources.spellings import POINT
@@ -31,12 +33,14 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     types = dict.fromkeys(map(item, range(layout.count)), "VARCHAR")
     samples = dict(zip(types, zip(*(record.items for record in sample), strict=True), strict=True))
     # DuckDB checks the encoding only of the columns that it is asked for.
-    every_text = not decoders[0].habits.padded and not _is_ascii(path)
+    unasked = any(each.field.usage.kind is Kind.TEXT for index, each in enumerate(decoders) if index not in needed)
+    if unasked and not decoders[0].habits.padded:
+        current_reading().check_meanwhile(lambda: _can_be_decoded(path, layout.encoding))
     values, faults, empty = [], ["false"], []
     for index, decoder in enumerate(decoders):
         if decoder.field.usage.kind is Kind.TEXT:
             value, fault = _text(decoder, layout.keeps_blanks)
-            fault = fault if index in needed or every_text else "false"
+            fault = fault if index in needed else "false"
         elif _fits_a_double(decoder, samples[decoder.item]):
             types[decoder.item] = "DOUBLE"
             value, fault = _number(decoder)
@@ -51,7 +55,8 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
         # Only the items that are read anyway are looked at, so a row that is not quite empty may end the hope too.
         faults.append(f"({' AND '.join(empty)})" if empty else file.is_empty_row())
     listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
-    check = f"CASE WHEN {' OR '.join(faults)} THEN error('irregular') ELSE true END"
+    branches = " ".join(f"WHEN {fault} THEN error('irregular')" for fault in faults)
+    check = f"CASE {branches} ELSE true END"
     return f"SELECT {listed} FROM {layout.table(path, list(types.values()))} WHERE {check}"
 
 
@@ -82,10 +87,14 @@ def _number(decoder: Decoder) -> tuple[str, str]:
     return f"CAST({number} AS {decoder.type})", test
 
 
-def _is_ascii(path: str) -> bool:
-    block = bytearray(1 << 18)
-    with open(path, "rb", buffering=0) as file:
-        while file.readinto(block):
-            if not block.isascii():
-                return False
+def _can_be_decoded(path: str, encoding: str) -> bool:
+    decoder, block = codecs.getincrementaldecoder(encoding)(), bytearray(1 << 18)
+    try:
+        with open(path, "rb", buffering=0) as file:
+            while size := file.readinto(block):
+                if not block.isascii() or decoder.getstate()[0]:
+                    decoder.decode(bytes(block[:size]))
+        decoder.decode(b"", final=True)
+    except (OSError, UnicodeError):
+        return False
     return True

@@ -1,6 +1,7 @@
 """Runs a request under its rules for bad records."""
 
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,6 +45,17 @@ class Reading:
         self.scratch: list[str] = []
         """Work files that only this request needs."""
         self._made: dict[Hashable, Any] = {}
+        self.checks: list[Future[bool]] = []
+
+    def check_meanwhile(self, is_clean: Callable[[], bool]) -> None:
+        """Test part of the hope beside the query, so that no core waits for it."""
+        thread = ThreadPoolExecutor(1)
+        self.checks.append(thread.submit(is_clean))
+        thread.shutdown(wait=False)
+
+    def confirm_hope(self) -> None:
+        if not all(check.result() for check in self.checks):
+            raise QueryError(Code.RECORD_UNREADABLE, "a file needs a closer look")
 
     def once(self, key: Hashable, make: Callable[[], Answer]) -> Answer:
         """However often the request opens a source, its pipe is read and its bad records are counted once."""
@@ -72,12 +84,16 @@ def run_reading(
     Outside this function a scan allows no bad record, and checks its file in a pass of its own.
     """
     reading = Reading(error_limit, rejects, hopeful=not (error_limit or rejects))
-    reading.versions |= current_reading().versions  # what an enclosing one has read must not change either
+    enclosing = current_reading()  # what it has read must not change, or prove bad, either
+    reading.versions |= enclosing.versions
     token = _current.set(reading)
     try:
         while True:
+            reading.checks = list(enclosing.checks)
             try:
-                return work(), reading.rejected
+                answer = work()
+                reading.confirm_hope()
+                return answer, reading.rejected
             except Redescribed:
                 pass
             except QueryError as error:
@@ -95,6 +111,7 @@ def run_reading(
 
 def refuse_changed_sources(workspace: Workspace) -> None:
     """A file that changed after it was checked may have been misread, so its request must leave no result."""
+    current_reading().confirm_hope()
     for version in current_reading().versions:
         if not version.unchanged():
             shown = workspace.project.relative(version.path)
