@@ -35,7 +35,7 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     # DuckDB checks the encoding only of the columns that it is asked for.
     unasked = any(each.field.usage.kind is Kind.TEXT for index, each in enumerate(decoders) if index not in needed)
     if unasked and not decoders[0].habits.padded:
-        current_reading().check_meanwhile(lambda: _can_be_decoded(path, layout.encoding))
+        current_reading().check_meanwhile(lambda: _can_be_decoded(path, file.encoding))
     values, faults, empty = [], ["false"], []
     for index, decoder in enumerate(decoders):
         if decoder.field.usage.kind is Kind.TEXT:
