@@ -1,0 +1,175 @@
+"""Spells the parts of a flow out again, in the language's own words."""
+
+from collections.abc import Iterable
+
+from fexlang import nodes
+from fexlang.flows import nodes as flows
+from fexlang.nodes import Expression
+from fexlang.references import Variable
+
+_UNITS = {0.001: "MILLISECOND", 1: "SECOND", 60: "MINUTE", 3600: "HOUR", 86400: "DAY"}
+_OPPOSITES = {"EQ": "NE", "CONTAINS": "OMITS", "LIKE": "UNLIKE"}
+
+
+def expression(node: Expression) -> str:
+    match node:
+        case nodes.Text(text):
+            return quoted(text)
+        case nodes.Number(text) | nodes.Name(text):
+            return text
+        case Variable(name, indexes, suffix):
+            return ".".join(filter(None, (name, *indexes, suffix)))
+        case nodes.DateTime(text):
+            return f"DT({text})"
+        case nodes.Last(name):
+            return f"LAST {name}"
+        case nodes.Missing():
+            return "MISSING"
+        case nodes.Negative(operand):
+            return f"-{expression(operand)}"
+        case nodes.Binary():
+            return _chain(node)
+        case nodes.Compare():
+            return _comparison(node, node.relation)
+        case nodes.Not(nodes.Compare() as test) if test.relation in _OPPOSITES:
+            return _comparison(test, _OPPOSITES[test.relation])
+        case nodes.Not(operand):
+            return f"NOT {expression(operand)}"
+        case nodes.Between(operand, low, high):
+            return f"{expression(operand)} FROM {expression(low)} TO {expression(high)}"
+        case nodes.InFile(operand, name):
+            return f"{expression(operand)} IN FILE {name}"
+        case nodes.IsMissing(operand):
+            return f"{expression(operand)} IS MISSING"
+        case nodes.Logic(connective, operands):
+            return f" {connective} ".join(map(expression, operands))
+        case nodes.If(branches, otherwise):
+            tests = " ELSE ".join(f"IF {expression(test)} THEN {expression(result)}" for test, result in branches)
+            return tests + _clause(" ELSE", otherwise)
+        case nodes.Decode(subject, pairs, otherwise, file):
+            items = file or " ".join(expression(item) for pair in pairs for item in pair)
+            return f"DECODE {expression(subject)} ({items}{_clause(' ELSE', otherwise)})"
+        case nodes.Call(name, arguments):
+            return f"{name}({_listed(arguments)})"
+        case nodes.Group(inner):
+            return f"({expression(inner)})"
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def reference(node: Expression) -> str:
+    """The name of a procedure or synonym, which needs no quotes."""
+    parts = (part for part in nodes.walk(node) if not isinstance(part, nodes.Binary))
+    return "".join(part.text if isinstance(part, nodes.Text) else expression(part) for part in parts)
+
+
+def duration(length: flows.Duration) -> str:
+    amount = expression(length.amount)
+    return f"{amount} {_UNITS[length.unit]}{'S' * (amount != '1')}"
+
+
+def pairs(given: flows.Pairs, *, parameters: bool = True) -> str:
+    """A parameter that is a local of the callee is written without its ampersand."""
+    return ", ".join(
+        f"{name[1:] if parameters and name[1] != '&' else name} = {expression(value)}" for name, value in given
+    )
+
+
+def action(done: flows.Action) -> str:
+    """The action without what it hands over, which `handing` gives."""
+    match done:
+        case flows.Run(name):
+            return f"RUN {reference(name)}"
+        case flows.Set(given):
+            return f"SET {pairs(given, parameters=False)}"
+        case flows.Type(value):
+            return f"TYPE {expression(value)}"
+        case flows.Command(line):
+            return f"COMMAND {expression(line)}"
+        case flows.FileAction(verb, path, target, may_exist):
+            flag = " NEW" * (not may_exist) if verb == "CREATE FOLDER" else " REPLACE" * may_exist
+            return f"{verb} {expression(path)}{_clause(' TO', target)}{flag}"
+        case flows.WaitForFiles(patterns, _, gone):
+            return f"WAIT FOR FILE {_listed(patterns)}{' GONE' * gone}"
+        case flows.Wait(length):
+            return f"WAIT {duration(length)}"
+        case flows.RaiseEvent(name):
+            return f"RAISE EVENT {expression(name)}"
+        case flows.WaitForEvent(name, since):
+            return f"WAIT FOR EVENT {expression(name)}" + (f" SINCE {duration(since)}" if since else "")
+        case flows.Mail(to, subject):
+            return f"MAIL TO {expression(to)} SUBJECT {expression(subject)}"
+        case flows.Stop(value, fails):
+            return ("FAIL" if fails else "STOP") + _clause("", value)
+
+
+def handing(step: flows.Step) -> list[str]:
+    """What goes into the step and what comes out of it."""
+    clauses = {"RESULTS": step.results, "RESULT ROWS": step.result_rows, "RESULT FILES": step.result_files}
+    match step.action:
+        case flows.Run(_, _, parameters, using, variables, holds):
+            returned = ", ".join((*variables, *(f"HOLD {name}" for name in holds)))
+            clauses = {"WITH": pairs(parameters), "USING": ", ".join(using), "RETURNING": returned} | clauses
+        case flows.RaiseEvent(_, parameters):
+            clauses = {"WITH": pairs(parameters)} | clauses
+        case flows.Mail(attachments=attachments):
+            clauses = {"ATTACH": _listed(attachments)} | clauses
+    return [f"{word} {text}" for word, text in clauses.items() if text]
+
+
+def iteration(each: flows.Iteration) -> str:
+    match each:
+        case flows.EachFile(pattern):
+            return f"FOR EACH FILE IN {expression(pattern)}"
+        case flows.EachValue(unit, first, last):
+            return f"FOR EACH {unit} FROM {expression(first)} TO {expression(last)}"
+        case flows.EachRows(group_by=fields) if fields:
+            unit = f"GROUP OF {', '.join(fields)}"
+        case flows.EachRows(size=size, period=period):
+            unit = f"{expression(size)} ROWS" if size else duration(period) if period else "ROW"
+    return f"FOR EACH {unit} IN {reference(each.source)}{_clause(' WHERE', each.where)}"
+
+
+def circumstances(step: flows.Step) -> list[str]:
+    """The clauses that say how often the step runs, and whether."""
+    each = [iteration(step.iteration)] if step.iteration else []
+    return each + ([f"WHEN {expression(step.when)}"] if step.when else [])
+
+
+def options(step: flows.Step) -> list[str]:
+    delay = f" DELAY {duration(step.delay)}" if step.delay else ""
+    clauses = (
+        step.on_error and "ON ERROR",
+        step.parallel and "PARALLEL" + _clause("", step.width),
+        step.keep_going and "KEEP GOING",
+        step.retries and f"RETRY {expression(step.retries)}{delay}",
+        step.timeout and f"TIMEOUT {duration(step.timeout)}",
+        step.optional and "OPTIONAL",
+        isinstance(step.action, flows.Run) and step.action.single_instance and "SINGLE INSTANCE",
+    )
+    return [clause for clause in clauses if clause]
+
+
+def _clause(word: str, value: Expression | None) -> str:
+    return f"{word} {expression(value)}" if value else ""
+
+
+def _listed(values: Iterable[Expression]) -> str:
+    return ", ".join(map(expression, values))
+
+
+def _comparison(test: nodes.Compare, word: str) -> str:
+    values = f"({_listed(test.values)})" if word == "IN" else " OR ".join(map(expression, test.values))
+    return f"{expression(test.left)} {word} {values}" + (f" ESCAPE {quoted(test.escape)}" if test.escape else "")
+
+
+def _chain(node: Expression) -> str:
+    """The parts of one quoted string with variables in it share its offset, and become that string again."""
+    links: list[tuple[str, Expression]] = []
+    while isinstance(node, nodes.Binary) and node.right.offset != node.offset:
+        links.append((node.operator, node.right))
+        node = node.left
+    first = quoted(reference(node)) if isinstance(node, nodes.Binary) else expression(node)
+    return first + "".join(f" {operator} {expression(right)}" for operator, right in reversed(links))

@@ -1,0 +1,185 @@
+"""Draws a diagram as SVG that may stand inside a page with a strict content security policy.
+
+Its looks are presentation attributes, which any rule of a page's style sheet overrides. The classes:
+
+    svg.diagram
+      g.edge.succeeded|failed|done|ended|calls[.any]    data-from, data-to; its stroke draws the line and the head
+      g.label.succeeded|failed|done|ended               a rect and a text
+      g.step                                            data-step, data-kind
+        rect.stack (behind a step that repeats), rect.box, rect.stripe, text.title, text.name, text.detail
+        g.badge[.error]                                 a rect and a text
+"""
+
+import html
+import math
+import textwrap
+import unicodedata
+
+from msgspec import Struct
+
+from agentsrv.documents.diagram import Arrow, Box, Diagram, flow_diagram, printable
+from agentsrv.documents.layout import Point, laid_out
+from fexlang.flows.nodes import Flow
+
+KIND_COLOURS = {"agent": "#4f46e5", "stored": "#0d9488", "include": "#a855f7", "action": "#94a3b8"}
+ARROW_COLOURS = {"SUCCEEDED": "#8793a6", "CALLS": "#8793a6", "FAILED": "#dc2626", "DONE": "#0284c7", "ENDED": "#b45309"}
+
+_DASHES = {"FAILED": "6 4", "ENDED": "2 4"}
+_MONOSPACE = "ui-monospace, SFMono-Regular, Menlo, Consolas, monospace"
+_MARGIN, _LEFT, _RIGHT = 16, 20, 14
+_COLUMNS = 36
+# No font is measured. All but the title is monospace, whose characters are 0.6 of the font's size wide.
+_TITLE_CHARACTER, _DETAIL_CHARACTER, _BADGE_CHARACTER = 8.8, 7.25, 6.35
+
+
+class _Card(Struct):
+    """A box's contents, measured from its own top left corner."""
+
+    markup: str
+    size: Point
+
+
+def flow_svg(flow: Flow) -> str:
+    return svg(flow_diagram(flow))
+
+
+def svg(diagram: Diagram) -> str:
+    cards = [_card(box) for box in diagram.boxes]
+    layout = laid_out([card.size for card in cards], diagram.arrows)
+    arrows = list(zip(diagram.arrows, layout.curves, strict=True))
+    names = [box.name.upper() for box in diagram.boxes]
+    parts = [_edge(arrow, curve, names) for arrow, curve in arrows]
+    parts += (_label(arrow, curve) for arrow, curve in arrows if arrow.label)
+    parts += map(_step, diagram.boxes, cards, layout.corners)
+    width, height = round(layout.width) + 2 * _MARGIN, round(layout.height) + 2 * _MARGIN
+    return _element(
+        "svg",
+        "\n" + "\n".join(parts) + "\n",
+        xmlns="http://www.w3.org/2000/svg",
+        class_="diagram",
+        viewBox=f"{-_MARGIN} {-_MARGIN} {width} {height}",
+        width=width,
+        height=height,
+        role="group",
+        aria_label=diagram.title or "Diagram",
+        font_family="system-ui, -apple-system, 'Segoe UI', sans-serif",
+    )
+
+
+def _card(box: Box) -> _Card:
+    parts: list[str] = []
+    widest, y = 120.0, 8.0
+
+    def write(text: str, most: int, character: float, height: int, **looks: object) -> None:
+        nonlocal widest, y
+        columns = int(_COLUMNS * _DETAIL_CHARACTER / character * len(text) / _columns(text))
+        lines = textwrap.wrap(printable(text[:500]), columns, break_on_hyphens=False)
+        if len(lines) > most:
+            lines[most - 1 :] = [" ".join(lines[most - 1 :])[: columns - 1] + "…"]
+        for line in lines:
+            y += height
+            widest = max(widest, _columns(line) * character)
+            parts.append(_element("text", _escaped(line), x=_LEFT, y=y, **looks))
+
+    heading = box.title or box.name
+    character = _TITLE_CHARACTER + 2.5 * sum(letter.isupper() or letter in "mw" for letter in heading) / len(heading)
+    write(heading, 3, character, 18, class_="title", font_size=14, font_weight=600, fill="#0f172a")
+    small = {"font_size": 12, "font_family": _MONOSPACE}
+    if box.title:
+        write(box.name, 1, _DETAIL_CHARACTER, 16, class_="name", fill="#64748b", **small)
+    y += 3
+    for line in box.lines:
+        write(line, 2, _DETAIL_CHARACTER, 17, class_="detail", fill="#334155", **small)
+    x = math.inf
+    for badge in (*box.badges, *["note"] * bool(box.note)):
+        text = badge if len(badge) <= _COLUMNS else badge[: _COLUMNS - 1] + "…"
+        width = _pill_width(text)
+        if x + width > _COLUMNS * _DETAIL_CHARACTER:
+            y += 27 if x == math.inf else 22
+            x = 0
+        error = badge == "ON ERROR"
+        colours = ("#fee2e2", "#b91c1c") if error else ("#eef2f7", "#475569")
+        parts.append(_element("g", _pill(text, _LEFT + x, y - 18, *colours), class_="badge" + " error" * error))
+        widest = max(widest, x + width)
+        x += width + 4
+    return _Card("".join(parts), (round(widest) + _LEFT + _RIGHT, y + 13))
+
+
+def _step(box: Box, card: _Card, corner: Point) -> str:
+    width, height = card.size
+    outline = {"width": width, "height": height, "rx": 8, "fill": "#ffffff", "stroke": "#b6c0cf", "stroke_width": 1.5}
+    colour = ARROW_COLOURS["FAILED"] if box.on_error else KIND_COLOURS[box.kind]
+    parts = (
+        _element("title", "\n".join(map(_escaped, box.tooltip.split("\n")))),
+        _element("rect", class_="stack", x=5, y=5, **outline) if box.repeats else "",
+        _element("rect", class_="box", stroke_dasharray="5 3" if box.optional else None, **outline),
+        _element("rect", class_="stripe", x=7, y=10, width=4, height=height - 20, rx=2, fill=colour),
+        card.markup,
+    )
+    place = f"translate({_pair(corner)})"
+    return _element("g", "".join(parts), class_="step", data_step=box.name.upper(), data_kind=box.kind, transform=place)
+
+
+def _edge(arrow: Arrow, curve: list[Point], names: list[str]) -> str:
+    (x, y), before = curve[-1], _along(curve[-4:], 0.9)
+    angle = math.atan2(y - before[1], x - before[0])
+    barbs = [(x - 9 * math.cos(angle + turn), y - 9 * math.sin(angle + turn)) for turn in (-0.45, 0.45)]
+    line = f"M{_pair(curve[0])}C{' '.join(map(_pair, curve[1:]))}"
+    return _element(
+        "g",
+        _element("path", d=line, fill="none", stroke_dasharray=_DASHES.get(arrow.condition))
+        + _element("path", d=f"M{_pair(barbs[0])}L{_pair(curve[-1])} {_pair(barbs[1])}", fill="none"),
+        class_=f"edge {arrow.condition.lower()}" + " any" * arrow.any,
+        data_from=names[arrow.source],
+        data_to=names[arrow.target],
+        stroke=ARROW_COLOURS[arrow.condition],
+        stroke_width=1.5,
+        stroke_linecap="round",
+        stroke_linejoin="round",
+    )
+
+
+def _label(arrow: Arrow, curve: list[Point]) -> str:
+    piece, share = divmod((len(curve) // 3) / 2, 1)
+    x, y = _along(curve[3 * int(piece) :][:4], share)
+    colour = "#475569" if arrow.condition == "SUCCEEDED" else ARROW_COLOURS[arrow.condition]
+    pill = _pill(arrow.label, x - _pill_width(arrow.label) / 2, y - 9, "#f8fafc", colour)
+    return _element("g", pill, class_=f"label {arrow.condition.lower()}")
+
+
+def _pill(text: str, x: float, y: float, background: str, colour: str) -> str:
+    width = _pill_width(text)
+    looks = {"text_anchor": "middle", "font_size": 10.5, "font_family": _MONOSPACE, "fill": colour}
+    shape = _element("rect", x=x, y=y, width=width, height=18, rx=9, fill=background)
+    return shape + _element("text", _escaped(text), x=x + width / 2, y=y + 12.5, **looks)
+
+
+def _pill_width(text: str) -> float:
+    return _columns(text) * _BADGE_CHARACTER + 14
+
+
+def _along(piece: list[Point], share: float) -> Point:
+    """A point of one Bézier piece."""
+    weights = [math.comb(3, n) * share**n * (1 - share) ** (3 - n) for n in range(4)]
+    x, y = (
+        sum(weight * value for weight, value in zip(weights, axis, strict=True)) for axis in zip(*piece, strict=True)
+    )
+    return x, y
+
+
+def _columns(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
+
+
+def _pair(point: Point) -> str:
+    return f"{point[0]:.1f},{point[1]:.1f}"
+
+
+def _escaped(value: object) -> str:
+    return html.escape(printable(str(round(value, 1) if isinstance(value, float) else value)))
+
+
+def _element(tag: str, markup: str = "", /, **attributes: object) -> str:
+    given = ((name.rstrip("_").replace("_", "-"), value) for name, value in attributes.items() if value is not None)
+    opening = " ".join((tag, *(f'{name}="{_escaped(value)}"' for name, value in given)))
+    return f"<{opening}>{markup}</{tag}>" if markup else f"<{opening}/>"
