@@ -106,7 +106,16 @@ def run_reading(
             Path(path).unlink(missing_ok=True)
         if rejects:
             holds = reading.rejected_records or [empty_hold(reading.rejected_columns, workspace)]
-            workspace.keep(rejects.upper(), holds[0] if len(holds) == 1 else concatenate(holds, workspace))
+            _keep_rejects(rejects.upper(), holds[0] if len(holds) == 1 else concatenate(holds, workspace), workspace)
+
+
+def _keep_rejects(name: str, hold: Hold, workspace: Workspace) -> None:
+    """If there are any, they are a result of the run too, which outlasts the agent."""
+    from agentsrv.data.rows import csv_of, row_count  # it reads through this module
+
+    workspace.keep(name, hold)
+    if row_count(hold, workspace):
+        workspace.publish(name, csv_of(hold, workspace), "text/csv", shown=False)
 
 
 def refuse_changed_sources(workspace: Workspace) -> None:
