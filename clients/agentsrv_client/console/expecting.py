@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from agentsrv_client.console import words
 from agentsrv_client.console.splitting import last_command
+from fexlang import words
 from fexlang.procedure import Kind
 from fexlang.stack import SPELLINGS
 

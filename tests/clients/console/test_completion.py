@@ -5,10 +5,11 @@ import pytest
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 
-from agentsrv_client.console import names, words
+from agentsrv_client.console import names
 from agentsrv_client.console.completing import FexCompleter
 from agentsrv_client.console.expecting import expected_at
 from agentsrv_client.console.highlighting import coloured
+from fexlang import words
 from fexlang.errors import Code, FexError
 from fexlang.parsing import GRAMMARS
 
