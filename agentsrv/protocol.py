@@ -155,6 +155,8 @@ class StepState(Struct):
     """How many runs an iteration makes in all, once that is known."""
     rows_done: int = 0
     rows_failed: int = 0
+    text: str = ""
+    """The step as it was written then, so that the run can be drawn after its procedure has changed."""
 
 
 FiringOutcome = Literal["started", "caught up", "holiday", "paused", "missed"]

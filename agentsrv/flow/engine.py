@@ -40,7 +40,7 @@ class FlowRun:
         self._progress = progress
         self._graph = Graph(flow.steps)
         self._order = {step.name: index for index, step in enumerate(flow.steps)}
-        self._states = {step.name: StepState(step.name, "pending") for step in flow.steps}
+        self._states = {step.name: StepState(step.name, "pending", text=step.text) for step in flow.steps}
         self._ready: list[Step] = [step for step in flow.steps if not step.after]
         self._handlers: list[Step] | None = []
         """The ON ERROR steps that are ready; None once their time has come."""

@@ -61,6 +61,10 @@ def offset_of(node: Any) -> int:
     return int(node._tx_position)
 
 
+def end_of(node: Any) -> int:
+    return int(node._tx_position_end)
+
+
 def unquote(literal: str) -> str:
     """The content of a quoted literal; anything else is returned as it is."""
     quote = literal[:1]

@@ -135,6 +135,8 @@ class Step(Struct, frozen=True):
     results: str = ""
     result_rows: str = ""
     result_files: str = ""
+    text: str = ""
+    """As it is written, from STEP to its last clause."""
 
     @property
     def is_stored(self) -> bool:

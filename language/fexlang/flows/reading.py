@@ -11,7 +11,7 @@ from fexlang.expressions import convert, optional
 from fexlang.flows import nodes as flow
 from fexlang.flows.faults import faults_in
 from fexlang.nodes import Expression
-from fexlang.parsing import kind_of, offset_of, parse, unquote
+from fexlang.parsing import end_of, kind_of, offset_of, parse, unquote
 from fexlang.references import parse_template
 from fexlang.shell import keep_redirections
 
@@ -40,7 +40,7 @@ def parse_flow(text: str) -> flow.Flow:
 
 def read_flow(text: str) -> flow.Flow:
     """A flow whose syntax is right; `faults_in` tells what else is wrong with it."""
-    return parse("flow", text, _flow)
+    return parse("flow", text, lambda node: _flow(node, text))
 
 
 def interpolated(text: str, offset: int = 0) -> Expression:
@@ -52,12 +52,12 @@ def interpolated(text: str, offset: int = 0) -> Expression:
     return reduce(lambda left, right: nodes.Binary("|", left, right, offset=offset), parts)
 
 
-def _flow(node: Any) -> flow.Flow:
+def _flow(node: Any, text: str) -> flow.Flow:
     def headers(kind: str) -> list[Any]:
         return [header for header in node.headers if kind_of(header) == kind]
 
     return flow.Flow(
-        tuple(map(_step, node.steps)),
+        tuple(_step(step, text[offset_of(step) : end_of(step)]) for step in node.steps),
         unquote(node.title or ""),
         " ".join(unquote(note.text) for note in headers("Note")),
         bool(headers("SingleInstance")),
@@ -81,9 +81,9 @@ def _schedule(node: Any) -> flow.Schedule:
     )
 
 
-def _step(node: Any) -> flow.Step:
+def _step(node: Any, text: str) -> flow.Step:
     action = _action(node.action)
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = {"text": text}
     seen: set[str] = set()
     for clause in node.clauses:
         for name, value in _clause(clause).items():
