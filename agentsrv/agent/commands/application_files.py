@@ -18,7 +18,7 @@ from agentsrv.agent.commands.application_folders import (
     writable_folder,
     write_target,
 )
-from agentsrv.flow.file_actions import act
+from agentsrv.project.file_actions import act
 from agentsrv.project.finder import TEMPORARY_APPLICATIONS
 from agentsrv.project.listings import file_in
 from fexlang.applications import MAXIMUM_NAME_LENGTH, check_application_name

@@ -11,8 +11,9 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
-from agentsrv.flow import file_actions, file_waits
+from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
+from agentsrv.project import file_actions
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Status
 from agentsrv.state import AgentState, Changes
