@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import contextmanager
 
 import pytest
 import sqlalchemy
@@ -68,6 +69,29 @@ def _direct(url):
     return sqlalchemy.create_engine(
         url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT", execution_options={"no_parameters": True}
     )
+
+
+@contextmanager
+def scratch_store():
+    """The URL of an empty place for a store on PostgreSQL. It is a schema, which is quicker to make than a database."""
+    schema = f"agentsrv_test_{uuid.uuid4().hex[:12]}"
+    try:
+        connection = _direct(SERVERS["postgresql"]).connect()
+    except sqlalchemy.exc.OperationalError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no postgresql server: {error.orig}")
+    with connection:
+        connection.exec_driver_sql(f"CREATE SCHEMA {schema}")
+        url = sqlalchemy.make_url(SERVERS["postgresql"]).update_query_dict({"options": f"-csearch_path={schema}"})
+        try:
+            yield url.render_as_string(False)
+        finally:
+            connection.exec_driver_sql(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture
+def store_url():
+    with scratch_store() as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -50,12 +50,20 @@ class Server(Section, frozen=True):
     """How many runs may be unfinished before a client's next one is turned away."""
 
 
+class Store(Section, frozen=True):
+    url: str = ""
+    """A PostgreSQL database, in place of the SQLite file."""
+    lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 30
+    """How long after its last sign of life a supervisor on another host counts as dead. It gives up after half."""
+
+
 class Config(Section, frozen=True):
     agents: Agents = Agents()
     connections: dict[str, str] = {}
     """SQLAlchemy URLs, by name."""
     mail: Mail = Mail()
     server: Server = Server()
+    store: Store = Store()
 
 
 def load_config(root: Path) -> Config:

@@ -13,8 +13,8 @@ from sqlalchemy import Connection
 
 from agentsrv.protocol import Call, Failure, FiringOutcome, Outcome, Status
 from agentsrv.service.schedules import Entry, Schedules
-from agentsrv.store import presence, runs, schedules
-from agentsrv.store.database import Transaction
+from agentsrv.store import runs, schedules
+from agentsrv.store.database import Transaction, dead
 from agentsrv.store.schedules import Claim, Key, Progress
 from fexlang.errors import Code, FexError
 from fexlang.flows.timetable import Timetable
@@ -101,14 +101,12 @@ class Scheduler:
             if entry.error and (key not in self._entries or self._entries[key].error != entry.error):
                 _log.warning("%s cannot run on its schedule: %s", key.procedure, entry.error.lines()[0])
         self._entries, now = entries, self._clock()
-        dead = {
-            each for each in {x.owner for x in progress.values()} if not presence.is_alive(supervisor.project, each)
-        }
+        gone = await supervisor.read(partial(dead, owners=[each.owner for each in progress.values()]))
         changed = {
             key: entry.timetable
             for key, entry in entries.items()
             if entry.timetable
-            and (key not in progress or progress[key].timetable != entry.timetable or progress[key].owner in dead)
+            and (key not in progress or progress[key].timetable != entry.timetable or progress[key].owner in gone)
         }
         if changed:
             watching = partial(schedules.watch, timetables=changed, owner=supervisor.owner, now=now)
@@ -117,8 +115,8 @@ class Scheduler:
                     self._set_to_work(key, self._fire_at_start(key))
         self._is_starting = False
         self._gone_since = {key: self._gone_since.get(key, now) for key in progress.keys() - entries.keys()}
-        if gone := [key for key, since in self._gone_since.items() if now - since >= FORGET_SECONDS]:
-            await supervisor.writer.commit(partial(schedules.forget, keys=gone))
+        if forgotten := [key for key, since in self._gone_since.items() if now - since >= FORGET_SECONDS]:
+            await supervisor.writer.commit(partial(schedules.forget, keys=forgotten))
         self._next_due = {key: each for key, each in self._next_due.items() if key in entries}
 
     def _set_to_work(self, key: Key, work: Coroutine[None, None, None]) -> None:

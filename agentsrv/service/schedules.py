@@ -15,7 +15,8 @@ from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.service.inquiries import Inquiries
 from agentsrv.service.schedule_files import ScheduleFiles
-from agentsrv.store import presence, schedules
+from agentsrv.store import schedules
+from agentsrv.store.database import dead
 from agentsrv.store.schedules import Key, Progress
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -108,6 +109,7 @@ class Schedules:
         self, entries: Mapping[Key, Entry], progress: Mapping[Key, Progress], history: int, connection: Connection
     ) -> list[api.Schedule]:
         paused, listed = schedules.paused(connection), []
+        gone = dead(connection, (each.owner for each in progress.values()))
         for key, entry in entries.items():
             timetable, reached = entry.timetable or Timetable(None), progress.get(key)
             moment = timetable.moment
@@ -126,7 +128,7 @@ class Schedules:
                 catch_up=timetable.catch_up,
                 holidays=entry.holidays or None,
                 paused=key.procedure in paused,
-                watched=bool(reached and presence.is_alive(self.supervisor.project, reached.owner)),
+                watched=bool(reached and reached.owner not in gone),
                 error=entry.error,
                 overdue=moment(due) if due and due < self.clock() - 1 else None,
                 next=[],

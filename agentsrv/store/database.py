@@ -1,13 +1,17 @@
-"""Opening the store, bringing it up to date, and transactions on it."""
+"""Opening the store, bringing it up to date, and transactions on it.
 
-import sqlite3
-import time
+On either engine one transaction writes at a time. So whatever an operation reads stays true until it commits, and ids
+become visible in their order: locks, queues, claims and cursors all rely on that.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, inspect, select
+from sqlalchemy import Column, Connection, Engine, MetaData, String, Table, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.dml import UpdateBase
 
@@ -17,9 +21,9 @@ from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 
+Faults = tuple[type[Exception], ...]
+
 BUSY_SECONDS = 30.0
-_CHECKPOINT_PAGES = 1000
-STORE_FAULTS = (SQLAlchemyError, sqlite3.Error)
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
@@ -33,48 +37,64 @@ class Prepared:
         self.columns = list(columns)
 
 
-class Transaction:
-    """The writing connection. SQLAlchemy's own transactions are off, because they cannot BEGIN IMMEDIATE cheaply."""
+class Transaction(ABC):
+    """The writing connection. SQLAlchemy's own transactions are off, because they cannot take the lock cheaply.
 
-    def __init__(self, project: Project, connection: Connection) -> None:
-        self.project = project
-        self.connection = connection
-        self.execute = connection.execute
-        self._cursor = connection.connection.cursor()
-        self._mode: tuple[bool, bool] | None = None
+    Over a network each `execute` costs a round trip, while every other writer waits; `run` and `insert` cost none.
+    """
+
+    connection: Connection
+
+    def __init__(self, database: "Database") -> None:
+        self.database = database
+        self.project = database.project
         self._compiled: dict[Prepared, str] = {}
+        self._connect()
 
-    def begin(self, *, sync: bool = True, patient: bool = True) -> None:
-        """Unless `patient`, the transaction waits for nothing: neither another process's lock nor a checkpoint."""
-        if (sync, patient) != self._mode:
-            self._cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            self._cursor.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if patient else 0}")
-            self._cursor.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES if patient else 0}")
-            self._mode = sync, patient
-        self._cursor.execute("BEGIN IMMEDIATE")
+    def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
+        """Unless `patient`, it waits for nothing: neither another process's lock nor the disk. Only SQLite can."""
+        try:
+            self._begin(sync, patient)
+            result = work(self)
+            self._commit()
+        except BaseException:
+            with suppress(*self.database.faults):
+                self._roll_back()
+            raise
+        return result
 
-    def commit(self) -> None:
-        self._cursor.execute("COMMIT")
-
-    def sync(self) -> None:
-        """Put earlier commits on the disk."""
-        self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
-        self._cursor.fetchall()
-
-    def rollback(self) -> None:
-        self.connection.connection.rollback()
-
+    @abstractmethod
     def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
-        self._cursor.execute(self._sql(prepared), values)
+        """It may be sent, and fail, only with the next `execute` or the commit."""
 
     def run_many(self, prepared: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
-        self._cursor.executemany(self._sql(prepared), list(rows))
+        for values in rows:
+            self.run(prepared, values)
 
+    @abstractmethod
     def insert(self, prepared: Prepared, values: Mapping[str, Any]) -> int:
-        """Add a row and return its id. Where the driver has no `lastrowid`, SQLAlchemy has added a RETURNING."""
-        cursor: Any = self._cursor
-        cursor.execute(self._sql(prepared), values)
-        return int(cursor.fetchone()[0] if cursor.description else cursor.lastrowid)
+        """Add a row and return its id."""
+
+    @abstractmethod
+    def sync(self) -> None:
+        """Put earlier commits on the disk."""
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _connect(self) -> None:
+        self.connection = self.database.engine.connect()
+        self.execute = self.connection.execute
+        self._cursor: Any = self.connection.connection.cursor()
+
+    @abstractmethod
+    def _begin(self, sync: bool, patient: bool) -> None: ...
+
+    @abstractmethod
+    def _commit(self) -> None: ...
+
+    def _roll_back(self) -> None:
+        self.connection.connection.rollback()
 
     def _sql(self, prepared: Prepared) -> str:
         sql = self._compiled.get(prepared)
@@ -84,59 +104,104 @@ class Transaction:
         return sql
 
 
-class Database:
-    def __init__(self, project: Project) -> None:
+class Lease:
+    """A supervisor's right to its runs. On SQLite it cannot be lost; on PostgreSQL, see `postgresql/lease.py`."""
+
+    lost = False
+    """Once it is, every write fails, and others may soon take the supervisor for dead."""
+
+    def regain(self, settle: Callable[[Transaction], None]) -> None:
+        """Begin afresh, in one commit with `settle`, once all the old work has stopped. It blocks, and may fail."""
+
+    def close(self) -> None:
+        pass
+
+
+class Database(ABC):
+    """Made by `open_store`."""
+
+    faults: Faults = (SQLAlchemyError, UnicodeEncodeError)
+    is_local = True
+    """Whether a commit can be quick enough to be made on an event loop."""
+
+    def __init__(self, project: Project, name: str, engine: Engine) -> None:
         presence.make_state_folder(project)
-        presence.sweep(project)
         self.project = project
-        self.engine = create_engine(
-            URL.create("sqlite", database=str(store_path(project))),
-            isolation_level="AUTOCOMMIT",
-            paramstyle="named",
-            connect_args={"timeout": BUSY_SECONDS},
-            max_overflow=-1,
-        )
-        try:
-            self.read(self._bring_up_to_date)
-        except FexError:
-            self.close()
-            raise
+        self.name = name
+        self.engine = engine
+        engine.update_execution_options(database=self)
+
+    @abstractmethod
+    def transaction(self, *, leased: bool = False) -> Transaction:
+        """The one that is `leased` is the writer's, and fails while the lease of `join` is lost."""
+
+    @abstractmethod
+    def dead(self, connection: Connection, owners: set[str]) -> set[str]: ...
+
+    def join(self, owner: str, on_lost: Callable[[], None]) -> Lease:
+        """Enter a supervisor. `on_lost` is called, on any thread, when it must kill all its work at once."""
+        presence.sweep(self.project)
+        return Lease()
 
     def read(self, query: Callable[[Connection], T]) -> T:
         try:
-            with self.engine.connect() as connection:
-                return query(connection)
-        except STORE_FAULTS as error:
-            raise store_error(self.project, error) from None
+            return self._read(query)
+        except self.faults as error:
+            raise self.error(error) from None
+
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        """One transaction on a connection of its own. A supervisor uses its `Writer`."""
+        try:
+            with closing(self.transaction()) as transaction:
+                return transaction.atomically(work)
+        except self.faults as error:
+            raise self.error(error) from None
+
+    def error(self, error: Exception | str) -> FexError:
+        cause = " ".join(str(getattr(error, "orig", None) or error).split())
+        return FexError(Code.STORE_ERROR, f"the store {self.name} cannot be used: {cause}")
 
     def close(self) -> None:
         self.engine.dispose()
 
-    def _bring_up_to_date(self, connection: Connection) -> None:
-        found = _revision(connection)
-        if found is not None and found != schema.REVISION and not list(MIGRATIONS.glob(f"versions/{found}_*.py")):
-            message = (
-                f"the store {self.project.relative(store_path(self.project))} was written by a newer agentsrv "
-                f"(its revision is {found}, and this version knows {schema.REVISION}); upgrade agentsrv"
-            )
-            raise FexError(Code.STORE_ERROR, message)
-        _use_write_ahead_log(connection)
-        if found == schema.REVISION:
-            return
-        transaction = Transaction(self.project, connection)
-        transaction.begin()
-        try:
-            if _revision(connection) is None:
-                # The migrations give the same tables, as a test checks, but Alembic is slow to import.
-                schema.metadata.create_all(connection, checkfirst=False)
-                _version.create(connection)
-                connection.execute(_version.insert().values(version_num=schema.REVISION))
-            else:
-                migrate(connection)
-            transaction.commit()
-        except BaseException:
-            transaction.rollback()
-            raise
+    def revision(self, connection: Connection) -> str | None:
+        """None if it has no tables yet. One that this version does not know is refused."""
+        found = connection.scalar(select(_version)) if inspect(connection).has_table(_version.name) else None
+        if found in (None, schema.REVISION) or any(path.name[:4] == found for path in MIGRATIONS.glob("versions/*.py")):
+            return found
+        if not (len(found) == len(schema.REVISION) and found.isdigit()):
+            raise self.error("it holds another program's tables; give agentsrv a database of its own")
+        message = (
+            f"the store {self.name} was written by a newer agentsrv "
+            f"(its revision is {found}, and this version knows {schema.REVISION}); upgrade agentsrv"
+        )
+        raise FexError(Code.STORE_ERROR, message)
+
+    def prepare(self, revision: str | None) -> None:
+        if revision != schema.REVISION:
+            self.write(self.bring_up_to_date)
+
+    def bring_up_to_date(self, transaction: Transaction) -> None:
+        connection = transaction.connection
+        found = self.revision(connection)
+        if found is None:
+            # The migrations give the same tables, as a test checks, but Alembic is slow to import.
+            schema.metadata.create_all(connection, checkfirst=False)
+            _version.create(connection)
+            connection.execute(_version.insert().values(version_num=schema.REVISION))
+        elif found != schema.REVISION:
+            migrate(connection)
+
+    def _read(self, query: Callable[[Connection], T]) -> T:
+        with self.engine.connect() as connection:
+            return query(connection)
+
+
+def dead(connection: Connection, owners: Iterable[str | None]) -> set[str]:
+    """Those of the supervisors that have gone, and whose work has stopped."""
+    named = {owner for owner in owners if owner}
+    database: Database = connection.get_execution_options()["database"]
+    return database.dead(connection, named) if named else named
 
 
 def migrate(connection: Connection) -> None:
@@ -147,31 +212,5 @@ def migrate(connection: Connection) -> None:
     command.upgrade(settings, "head")
 
 
-def store_path(project: Project) -> Path:
-    return project.state_folder / "store.db"
-
-
-def store_error(project: Project, error: Exception) -> FexError:
-    cause = getattr(error, "orig", None) or error
-    return FexError(Code.STORE_ERROR, f"the store {project.relative(store_path(project))} cannot be used: {cause}")
-
-
 def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def _revision(connection: Connection) -> str | None:
-    return connection.scalar(select(_version)) if inspect(connection).has_table(_version.name) else None
-
-
-def _use_write_ahead_log(connection: Connection) -> None:
-    # The first switch does not wait for other connections, whatever the busy time-out.
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
-            return
-        except SQLAlchemyError as error:
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)

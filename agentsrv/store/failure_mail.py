@@ -2,8 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from agentsrv.store import presence
-from agentsrv.store.database import Transaction
+from agentsrv.store.database import Transaction, dead
 from agentsrv.store.schema import unsent_mail
 
 
@@ -20,7 +19,7 @@ def claim(transaction: Transaction, owner: str) -> int | None:
     """One of this supervisor's own, or else one that has no living supervisor."""
     holders = transaction.execute(select(unsent_mail.c.owner).distinct()).scalars().all()
     for holder in sorted(holders, key=lambda holder: holder != owner):
-        if holder in (owner, None) or not presence.is_alive(transaction.project, holder):
+        if holder in (owner, None) or dead(transaction.connection, [holder]):
             oldest = select(unsent_mail.c.run).where(unsent_mail.c.owner == holder).order_by(unsent_mail.c.run).limit(1)
             run: int = transaction.execute(oldest).scalar_one()
             transaction.execute(unsent_mail.update().where(unsent_mail.c.run == run).values(owner=owner))

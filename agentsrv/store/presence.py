@@ -1,4 +1,4 @@
-"""How supervisors know which of them are alive: each holds a file lock that the system frees when it dies."""
+"""How supervisors on one host know which of them are alive: each holds a file lock that its death frees."""
 
 import fcntl
 import os
@@ -44,14 +44,15 @@ class Presence:
             self.descriptor = -1
 
 
-def is_alive(project: Project, owner: str) -> bool:
+def is_locked(project: Project, owner: str) -> bool | None:
+    """None if it has no file. Whether a supervisor is alive is for `database.dead` to say."""
     try:
         with open(_folder(project) / owner, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except FileNotFoundError:
-        pass
+        return None
     return False
 
 
@@ -59,7 +60,7 @@ def sweep(project: Project) -> None:
     """Remove the files of killed supervisors. A young file may belong to one that is about to lock it."""
     for path in _folder(project).iterdir():
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS and not is_alive(project, path.name):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS and not is_locked(project, path.name):
                 path.unlink()
 
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import failure_mail, logs, presence
-from agentsrv.store.database import Prepared, Transaction, to_json
+from agentsrv.store import failure_mail, logs
+from agentsrv.store.database import Prepared, Transaction, dead, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
 
@@ -50,6 +50,8 @@ def ending(status: Status, code: Code, message: str) -> Outcome:
 
 
 CANCELLED = ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
+CUT_OFF = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run's supervisor lost touch with the store")
+_ORPHANED = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")
 
 
 def add(
@@ -206,20 +208,18 @@ def ask_cancel(transaction: Transaction, run: int) -> None:
 
 def recover(transaction: Transaction) -> bool:
     """Settle the runs of dead supervisors. False if there were none."""
-    project = transaction.project
-    dead = [owner for owner in owners(transaction.connection) if owner and not presence.is_alive(project, owner)]
-    for owner in dead:
+    gone = dead(transaction.connection, owners(transaction.connection))
+    for owner in gone:
         abandon(transaction, owner)
-    return bool(dead)
+    return bool(gone)
 
 
-def abandon(transaction: Transaction, owner: str) -> None:
+def abandon(transaction: Transaction, owner: str, outcome: Outcome = _ORPHANED) -> None:
     """Free a supervisor's locks and interrupt its runs, except those that wait for the next server."""
     own = LIVE & (runs.c.owner == owner)
     transaction.execute(locks.delete().where(locks.c.run.in_(select(runs.c.id).where(own))))
     waiting = own & (runs.c.status == "queued") & runs.c.stays_queued & runs.c.cancel_asked.is_(None)
     transaction.execute(runs.update().where(waiting).values(owner=None))
-    outcome = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")
     for run, top in transaction.execute(select(runs.c.id, runs.c.top).where(own)).all():
         end_unattended(transaction, run, outcome, top=top if run == top else None)
 

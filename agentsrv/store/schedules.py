@@ -10,8 +10,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from agentsrv.protocol import FiringOutcome
-from agentsrv.store import presence
-from agentsrv.store.database import Transaction, to_json
+from agentsrv.store.database import Transaction, dead, to_json
 from agentsrv.store.schema import firings, pauses, runs, schedules
 from fexlang.errors import Code, FexError
 from fexlang.flows.timetable import Timetable
@@ -52,10 +51,10 @@ def progress(connection: Connection, key: Key | None = None) -> dict[Key, Progre
 def watch(transaction: Transaction, timetables: Mapping[Key, Timetable], owner: str, now: float) -> set[Key]:
     """Enter new schedules, which are due from now on. Returns those that no living server was watching."""
     known, unwatched = progress(transaction.connection), set()
-    living = {each for each in {each.owner for each in known.values()} if presence.is_alive(transaction.project, each)}
+    gone = dead(transaction.connection, (each.owner for each in known.values()))
     for key, timetable in timetables.items():
         values: dict[str, Any] = {"timetable": to_json(timetable)}
-        if key not in known or known[key].owner not in living:
+        if key not in known or known[key].owner in gone:
             unwatched.add(key)
             values["owner"] = owner
         if key in known:

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -63,6 +63,17 @@ runs = Table(
     _partial_index("runs_by_journal", "journal", "journal IS NOT NULL"),
     _partial_index("runs_by_key", "idempotency_key", "idempotency_key IS NOT NULL", unique=True),
     sqlite_autoincrement=True,
+)
+
+# Used on PostgreSQL only: see `postgresql/lease.py`.
+supervisors = Table(
+    "supervisors",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    # By the server's clock.
+    Column("expires", Double, nullable=False),
+    Column("commits", BigInteger, nullable=False),
 )
 
 steps = Table(

@@ -1,18 +1,19 @@
 """The one connection that writes to the store. Whatever has gathered while it was busy shares one commit.
 
-A commit that has to wait, for the disk or for another process, is made on a thread. Any other is made on the loop,
-since waking a thread and being woken by it takes longer than the commit itself.
+A commit that has to wait, for the disk, the network or another process, is made on a thread. Any other is made on the
+loop, since waking a thread and being woken by it takes longer than the commit itself.
 """
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from agentsrv.store.database import STORE_FAULTS, Database, Transaction, store_error
+from agentsrv.store.database import Database, Transaction
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -28,11 +29,11 @@ class _Write(Struct):
 
 
 class Writer:
-    """Operations take effect in the order given. One may be run twice, if another of its group fails."""
+    """Operations take effect in order. One may be run again, if another of its group or the connection fails."""
 
     def __init__(self, database: Database) -> None:
-        self._project = database.project
-        self._transaction = Transaction(database.project, database.engine.connect())
+        self._database = database
+        self._transaction = database.transaction(leased=True)
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "store writer")
         self._waiting: list[_Write] = []
@@ -40,6 +41,7 @@ class Writer:
         self._sync_timer: asyncio.TimerHandle | None = None
         self._sync_is_due = False
         self._closed = False
+        self._is_open = True
 
     def write(
         self,
@@ -75,17 +77,18 @@ class Writer:
         if self._sync_timer:
             self._sync_timer.cancel()
         self._thread.shutdown()
-        self._transaction.connection.close()
+        self._transaction.close()
+        self._is_open = False
 
     def _go_on(self) -> None:
-        if self._on_thread or self._transaction.connection.closed:
+        if self._on_thread or not self._is_open:
             return
         if self._sync_is_due:
             self._sync_is_due, self._sync_timer = False, None
             self._hand_over([], self._sync)
         elif group := self._waiting:
             self._waiting = []
-            if not any(write.sync for write in group):
+            if self._database.is_local and not any(write.sync for write in group):
                 self._sync_timer = self._sync_timer or self._loop.call_later(_MOST_UNSYNCED_SECONDS, self._want_sync)
                 if (results := self._commit_at_once(group)) is not None:
                     self._deliver(group, results)
@@ -106,43 +109,35 @@ class Writer:
         self._go_on()
 
     def _sync(self) -> list[Any]:
-        with suppress(*STORE_FAULTS):  # the next commit meets the same fault, and has someone to tell
+        with suppress(*self._database.faults):  # the next commit meets the same fault, and has someone to tell
             self._transaction.sync()
         return []
 
     def _commit_at_once(self, group: list[_Write]) -> list[Any] | None:
         """None if it is left to the thread, which waits for a lock and reports any other fault."""
         try:
-            self._transaction.begin(sync=False, patient=False)
-            return self._finish(group)
+            return self._transaction.atomically(partial(_perform, group), sync=False, patient=False)
         except Exception:
-            self._roll_back()
             return None
 
     def _commit_patiently(self, group: list[_Write]) -> list[Any]:
         begun = False
-        try:
-            self._transaction.begin(sync=any(write.sync for write in group))
+
+        def perform(transaction: Transaction) -> list[Any]:
+            nonlocal begun
             begun = True
-            return self._finish(group)
+            return _perform(group, transaction)
+
+        try:
+            return self._transaction.atomically(perform, sync=any(write.sync for write in group))
         except Exception as cause:
-            self._roll_back()
             if begun and len(group) > 1:
                 return [self._commit_patiently([write])[0] for write in group]
-            error = cause if isinstance(cause, FexError) else store_error(self._project, cause)
+            error = cause if isinstance(cause, FexError) else self._database.error(cause)
             for write in group:
                 if write.failed:
                     write.failed(error)
             return [error] * len(group)
-
-    def _finish(self, group: list[_Write]) -> list[Any]:
-        results = [write.operation(self._transaction) for write in group]
-        self._transaction.commit()
-        return results
-
-    def _roll_back(self) -> None:
-        with suppress(*STORE_FAULTS):
-            self._transaction.rollback()
 
     def _deliver(self, group: list[_Write], results: list[Any]) -> None:
         for write, result in zip(group, results, strict=True):
@@ -150,3 +145,7 @@ class Writer:
                 write.done(result)
             except Exception as error:
                 self._loop.call_exception_handler({"message": "after a commit", "exception": error})
+
+
+def _perform(group: list[_Write], transaction: Transaction) -> list[Any]:
+    return [write.operation(transaction) for write in group]

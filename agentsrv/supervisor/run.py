@@ -288,7 +288,10 @@ class Run:
 
     def _end_stored(self, error: FexError | None) -> None:
         assert self.outcome
-        if error:
+        if error and self.supervisor.lease.lost:
+            # The store has the last word: the commit may have gone through, and a queued run stays queued.
+            self.outcome, self.tree.output = msgspec.structs.replace(runs.CUT_OFF, run=self.id), None
+        elif error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
             self.outcome, self.state, self.tree.output = _failed(error, self.id), None, None
             self.supervisor.keep_trying(self.id, self.outcome, partial(recording.end, self, self.outcome, [str(error)]))

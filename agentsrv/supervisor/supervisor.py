@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import Connection
 
 from agentsrv.protocol import Outcome, Status
-from agentsrv.store import events, presence, runs
-from agentsrv.store.database import Database, Transaction
+from agentsrv.store import events, runs
+from agentsrv.store.database import Transaction, dead
+from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
 from agentsrv.supervisor.failure_mail import FailureMail
 from agentsrv.supervisor.launcher import Launcher
@@ -54,7 +55,8 @@ class Supervisor:
         """For the top runs that name none."""
         self.stopping = False
         self.secrets = Secrets.of(self.project.config)
-        self.database = Database(self.project)
+        self.database = open_store(self.project)
+        self.lease = self.database.join(self.owner, self._lease_lost)
         self.writer = Writer(self.database)
         self.pool = Pool(launcher)
         self.slots = Slots(self.project.config.agents.maximum)
@@ -140,6 +142,7 @@ class Supervisor:
             self.forget(run)
         await self._failure_mail.finish()
         await self.writer.close()
+        await asyncio.to_thread(self.lease.close)
         self.database.close()
         self._launcher.close()
 
@@ -167,11 +170,34 @@ class Supervisor:
 
     async def _do_chores(self) -> None:
         self.pool.trim()
+        if self.lease.lost:
+            await self._start_afresh()
         self._failure_mail.look()
         while self.unsaved:
             self.unsaved.pop().save_progress()
         await self._catch_up()
         await self._record_overdue()
+
+    def _lease_lost(self) -> None:
+        self.loop.call_soon_threadsafe(self._kill_all_work)
+
+    def _kill_all_work(self) -> None:
+        """Others will soon take us for dead, and may then run the same work."""
+        for run in list(self.live.values()):
+            run.stop(runs.CUT_OFF)
+            if run.worker:
+                run.worker.kill()
+
+    async def _start_afresh(self) -> None:
+        """Settle our own runs as those of a dead supervisor, unless another has done so."""
+        with suppress(FexError):
+            await self.writer.commit(lambda _: None)  # whatever was being admitted is live after this
+        self._kill_all_work()
+        if not self.live:
+            self._overdue.clear()
+            self.unrecorded.clear()
+            await asyncio.to_thread(self.lease.regain, partial(runs.abandon, owner=self.owner, outcome=runs.CUT_OFF))
+            _log.warning("the store could not be reached for a while; the runs that were at work are interrupted")
 
     async def _catch_up(self) -> None:
         survey = await self.read(self._survey)
@@ -189,7 +215,7 @@ class Supervisor:
     def _survey(self, connection: Connection) -> _Survey:
         owners = runs.owners(connection)
         return _Survey(
-            any(owner and not presence.is_alive(self.project, owner) for owner in owners),
+            bool(dead(connection, owners)),
             None in owners,
             runs.to_cancel(connection, self.owner) if owners.get(self.owner) else (),
             events.latest(connection),

@@ -118,6 +118,11 @@ def url_passwords(url: str) -> Iterator[str]:
         yield from (found[1] or found[2], unquote(found[1] or found[2]))
 
 
+def with_escaped_password(url: str) -> str:
+    """A password from the environment may hold an @ or a slash that nobody has escaped."""
+    return re.sub(r"(://[^:/]*:)(.+)(?=@)", lambda found: found[1] + quote(unquote(found[2]), safe=""), url)
+
+
 def declared_passwords(line: Value) -> list[str]:
     """Those in a line that declares a connection. If the line is faulty, whatever might be one."""
     declares = _DECLARES.match(plain(line))

@@ -14,7 +14,8 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call
 from agentsrv.store import database, journal, locks, runs, schema
-from agentsrv.store.database import Database, store_path
+from agentsrv.store.opening import open_store
+from agentsrv.store.sqlite import store_path
 from agentsrv.store.writer import Writer
 from fexlang.errors import Code, FexError
 
@@ -28,7 +29,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 async def writer(folder):
-    with closing(Database(folder)) as store:
+    with closing(open_store(folder)) as store:
         writer = Writer(store)
         yield writer
         await writer.close()
@@ -41,7 +42,7 @@ def definitions(connection):
 
 def test_replayed_migrations_equal_a_fresh_store(folder):
     assert ScriptDirectory(str(database.MIGRATIONS)).get_heads() == [schema.REVISION]
-    with closing(Database(folder)) as fresh, create_engine("sqlite://").begin() as migrated:
+    with closing(open_store(folder)) as fresh, create_engine("sqlite://").begin() as migrated:
         database.migrate(migrated)
         assert definitions(migrated) == fresh.read(definitions)
         assert "runs" in definitions(migrated)
@@ -54,12 +55,12 @@ def test_the_tables_can_be_written_for_postgresql():
 
 
 def test_a_newer_store_is_refused_untouched(folder):
-    Database(folder).close()
+    open_store(folder).close()
     with closing(sqlite3.connect(store_path(folder))) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
     before = store_path(folder).read_bytes()
     with pytest.raises(FexError, match="newer agentsrv"):
-        Database(folder)
+        open_store(folder)
     assert store_path(folder).read_bytes() == before
 
 
@@ -67,18 +68,18 @@ def test_a_file_that_is_no_store_is_named(folder):
     folder.state_folder.mkdir()
     store_path(folder).write_text("not a database, whatever its name " * 100)
     with pytest.raises(FexError, match=r"store\.db cannot be used"):
-        Database(folder)
+        open_store(folder)
 
 
 def test_the_state_is_private_and_ignored_by_git(folder):
-    Database(folder).close()
+    open_store(folder).close()
     assert stat.S_IMODE(folder.state_folder.stat().st_mode) == 0o700
     assert (folder.state_folder / ".gitignore").read_text() == "*\n"
 
 
 def test_many_may_make_the_store_at_once(folder):
     with ThreadPoolExecutor(8) as threads:
-        stores = list(threads.map(Database, [folder] * 8))
+        stores = list(threads.map(open_store, [folder] * 8))
     assert {store.read(lambda connection: connection.scalar(text("PRAGMA journal_mode"))) for store in stores} == {
         "wal"
     }

@@ -1,20 +1,19 @@
 """An open connection to a database, with what differs between engines: transactions, cancelling and resetting."""
 
 import os
-import re
 import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
 
 import sqlalchemy
 from sqlalchemy import URL, Engine, NullPool, event, exc
 
 from agentsrv.data.databases.connections import Connection
 from agentsrv.project.folder import Project
+from fexlang.engines import with_escaped_password
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -22,7 +21,6 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 15
 _LOCK_SLICE_SECONDS = 0.1
 _LOCK_SECONDS = 600
-_PASSWORD = re.compile(r"(://[^:/]*:)(.+)(?=@)")
 
 
 class Driver:
@@ -222,8 +220,7 @@ _DRIVERS = {"sqlite": SQLite, "postgresql": PostgreSQL, "mysql": MariaDB}
 def connect(connection: Connection, project: Project) -> Driver:
     kind, failed = _DRIVERS.get(connection.backend, Driver), f"cannot connect to {connection.name}"
     try:
-        # A password from the environment may hold an @ or a slash that nobody has escaped.
-        url = sqlalchemy.make_url(_PASSWORD.sub(lambda it: it[1] + quote(unquote(it[2]), safe=""), connection.url))
+        url = sqlalchemy.make_url(with_escaped_password(connection.url))
     except (exc.ArgumentError, ValueError):
         raise FexError(Code.CONNECTION_ERROR, f"{failed}: its URL is not like engine://user:password@host/db") from None
     try:

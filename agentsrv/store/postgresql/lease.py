@@ -1,0 +1,132 @@
+"""How supervisors on different hosts know which of them are alive.
+
+Each holds a session's advisory lock. That alone would not do: the server frees it the moment a connection breaks, while
+the supervisor's workers go on. So each also renews a lease, and is dead only when both are gone. One that has been
+unable to renew for half of `lease_seconds` is told to kill its work, and has the other half to do it in. Until then it
+connects again and again, so that a short restart of the server costs no run.
+
+On its own host a killed supervisor is recognised at once, by its file lock.
+"""
+
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from sqlalchemy import Connection, literal_column, select, text
+
+from agentsrv.project.folder import Project
+from agentsrv.store import presence
+from agentsrv.store.database import Lease, Transaction
+from agentsrv.store.schema import supervisors
+
+if TYPE_CHECKING:
+    from agentsrv.store.postgresql.database import PostgreSQL
+
+LOCK_CLASS = int.from_bytes(b"agsv")
+"""The first key of the writers' lock. The supervisors' locks have the next number."""
+
+_NOW = "date_part('epoch', clock_timestamp())"
+IS_ALIVE = (
+    f"(expires > {_NOW} OR EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' "
+    f"AND classid = {LOCK_CLASS + 1} AND objid = hashtext(owner)::oid AND objsubid = 2))"
+)
+_LIVING = select(supervisors.c.owner, supervisors.c.host).where(text(IS_ALIVE))
+# Shared, since the server may not have noticed yet that our last connection broke.
+_LOCK = f"SELECT pg_advisory_lock_shared({LOCK_CLASS + 1}, hashtext(%s))"
+_RENEW = f"UPDATE supervisors SET expires = {_NOW} + %s WHERE owner = %s"
+_RENEW_IN_TIME = f"{_RENEW} AND expires > {_NOW}"
+_LEAVE = "DELETE FROM supervisors WHERE owner = %s"
+
+
+def dead(project: Project, connection: Connection, owners: set[str]) -> set[str]:
+    living = connection.execute(_LIVING.where(supervisors.c.owner.in_(owners))).all() if owners else []
+    here = socket.gethostname()
+    return owners - {owner for owner, host in living if host != here or presence.is_locked(project, owner) is not False}
+
+
+class RenewedLease(Lease):
+    lost = True
+
+    def __init__(self, database: "PostgreSQL", owner: str, on_lost: Callable[[], None]) -> None:
+        self.owner = owner
+        self.commits = 0
+        self._database = database
+        self._seconds = database.project.config.store.lease_seconds
+        self._on_lost = on_lost
+        self._changing = threading.Lock()
+        self._over = threading.Event()
+        self._renewals: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        """True for each renewal, and False when there will be no more."""
+        self._threads: list[threading.Thread] = []
+
+    def regain(self, settle: Callable[[Transaction], None]) -> None:
+        def enter(transaction: Transaction) -> None:
+            settle(transaction)
+            known = set(transaction.connection.scalars(select(supervisors.c.owner)))
+            gone = dead(transaction.project, transaction.connection, known) | {self.owner}
+            transaction.execute(supervisors.delete().where(supervisors.c.owner.in_(gone)))
+            row = {"owner": self.owner, "host": socket.gethostname(), "commits": 0}
+            transaction.execute(supervisors.insert().values(**row, expires=literal_column(_NOW) + self._seconds))
+
+        self._wait_for_threads()
+        self._database.write(enter)
+        self.commits, self.lost = 0, False
+        self._over.clear()
+        self._threads = [threading.Thread(target=work, name="lease", daemon=True) for work in (self._keep, self._watch)]
+        for thread in self._threads:
+            thread.start()
+
+    def lose(self) -> None:
+        with self._changing:
+            if self.lost:
+                return
+            self.lost = True
+            self._on_lost()
+            self._over.set()
+            self._database.connections.cut()
+
+    def close(self) -> None:
+        self._on_lost = lambda: None
+        self._over.set()
+        self._wait_for_threads()
+
+    def _wait_for_threads(self) -> None:
+        for thread in self._threads:
+            thread.join()
+
+    def _keep(self) -> None:
+        while True:
+            with suppress(psycopg.Error), closing(self._database.connections.connect()) as connection:
+                self._keep_on(connection)
+            if self._over.wait(self._seconds / 100):
+                break
+        self._renewals.put(False)
+
+    def _keep_on(self, connection: psycopg.Connection[Any]) -> None:
+        connection.execute(_LOCK, [self.owner])
+        renew = _RENEW_IN_TIME  # without the lock, only the lease has kept us alive
+        while not self._over.is_set():
+            if not connection.execute(renew, [self._seconds, self.owner]).rowcount:
+                self.lose()
+            self._renewals.put(True)
+            renew = _RENEW
+            self._over.wait(self._seconds / 10)
+        if not self.lost:
+            connection.execute(_LEAVE, [self.owner])
+
+    def _watch(self) -> None:
+        tenths = 0
+        while True:
+            try:
+                if not self._renewals.get(timeout=self._seconds / 10):
+                    return
+                tenths = 0
+            except queue.Empty:
+                # Counted in steps, so that a process that was itself stopped for a while has time to renew.
+                tenths += 1
+                if tenths == 5:
+                    self.lose()

@@ -1,0 +1,84 @@
+"""The store in a SQLite file, in WAL mode."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from agentsrv.project.folder import Project
+from agentsrv.store import presence
+from agentsrv.store.database import BUSY_SECONDS, Database, Prepared, Transaction
+
+_CHECKPOINT_PAGES = 1000
+
+
+class SQLite(Database):
+    faults = (*Database.faults, sqlite3.Error)
+
+    def __init__(self, project: Project) -> None:
+        engine = create_engine(
+            URL.create("sqlite", database=str(store_path(project))),
+            isolation_level="AUTOCOMMIT",
+            paramstyle="named",
+            connect_args={"timeout": BUSY_SECONDS},
+            max_overflow=-1,
+        )
+        super().__init__(project, project.relative(store_path(project)), engine)
+
+    def transaction(self, *, leased: bool = False) -> Transaction:
+        return _Transaction(self)
+
+    def dead(self, connection: Connection, owners: set[str]) -> set[str]:
+        return {owner for owner in owners if not presence.is_locked(self.project, owner)}
+
+    def prepare(self, revision: str | None) -> None:
+        self.read(_use_write_ahead_log)
+        super().prepare(revision)
+
+
+class _Transaction(Transaction):
+    _mode: tuple[bool, bool] | None = None
+
+    def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
+        self._cursor.execute(self._sql(prepared), values)
+
+    def run_many(self, prepared: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
+        self._cursor.executemany(self._sql(prepared), list(rows))
+
+    def insert(self, prepared: Prepared, values: Mapping[str, Any]) -> int:
+        return int(self._cursor.execute(self._sql(prepared), values).lastrowid)
+
+    def sync(self) -> None:
+        self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def _begin(self, sync: bool, patient: bool) -> None:
+        if (sync, patient) != self._mode:
+            self._cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._cursor.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if patient else 0}")
+            self._cursor.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES if patient else 0}")
+            self._mode = sync, patient
+        self._cursor.execute("BEGIN IMMEDIATE")
+
+    def _commit(self) -> None:
+        self._cursor.execute("COMMIT")
+
+
+def store_path(project: Project) -> Path:
+    return project.state_folder / "store.db"
+
+
+def _use_write_ahead_log(connection: Connection) -> None:
+    # The first switch does not wait for other connections, whatever the busy time-out.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+            return
+        except SQLAlchemyError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
