@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, ValidationError, json
 
+from agentsrv import views
 from agentsrv.protocol import Failure, FiringOutcome, LogKind, Status, StepStatus, Term
 from fexlang.errors import Code, FexError
 
@@ -71,6 +72,23 @@ class RunPage(Struct):
     """The `before` of the next page, if there is one."""
 
 
+class Child(Struct):
+    run: Run
+    has_children: bool
+
+
+class ChildPage(Struct):
+    children: list[Child]
+    next: str | None
+    """The `after` of the next page, if there is one."""
+
+
+class Lineage(Struct):
+    ancestors: list[Run]
+    """From the top run down to the parent."""
+    resumed_by: list[Run]
+
+
 class LogLine(Struct, gc=False):
     id: int
     run: int
@@ -89,6 +107,15 @@ class LogPage(Struct):
     """The run has ended, and this is the end of its log."""
     progress: list[Step]
     """If asked for: the steps that are iterating now, in the run's whole tree."""
+
+
+class FoundLines(Struct):
+    lines: list[LogLine]
+    """In the log's order."""
+    more: bool
+    """Further lines match: later ones if `after` was given, and otherwise earlier ones."""
+    cursor: int
+    """The `after` with which to look for later lines."""
 
 
 class Result(Struct):
@@ -213,6 +240,8 @@ class GetRun(Request[Run]):
 
     run: RunRef
     wait: bool = False
+    output: bool = True
+    """Leaving it out is quicker for a run with a long log."""
 
 
 class ListRuns(Request[RunPage]):
@@ -225,6 +254,32 @@ class ListRuns(Request[RunPage]):
     all: bool = False
     before: Id | None = None
     limit: PageSize = 50
+    output: bool = True
+
+
+class ListChildren(Request[ChildPage]):
+    """The runs that a run or one `step` of it started, without their output: the failed first, each newest first."""
+
+    run: RunRef
+    step: Name | None = None
+    after: Annotated[str, Meta(pattern="^((failed|other)-[0-9]{1,18})?$")] = ""
+    limit: PageSize = 50
+
+
+class GetLineage(Request[Lineage]):
+    """The runs above a run, and those that resumed it, without their output."""
+
+    run: RunRef
+
+
+class GetRunFlow(Request[views.RunFlow]):
+    run: RunRef
+
+
+class ListExcerpts(Request[list[views.Excerpt]]):
+    """The source around a run's error, then around the lines that called it."""
+
+    run: RunRef
 
 
 class ReadLog(Request[LogPage]):
@@ -236,10 +291,30 @@ class ReadLog(Request[LogPage]):
     progress: bool = False
 
 
+class SearchLog(Request[FoundLines]):
+    """The lines that hold `text`, in any letter case: the first `after` a line, or else the last, or last `before`."""
+
+    run: RunRef
+    text: Annotated[str, Meta(max_length=1000)] = ""
+    problems: bool = False
+    """Only warnings and errors."""
+    after: Cursor | None = None
+    before: Cursor | None = None
+    limit: PageSize = 200
+
+
 class ListResults(Request[list[Result]]):
     """The results of a run and its descendants."""
 
     run: RunRef
+    offset: Cursor = 0
+    limit: PageSize | None = None
+
+
+class PreviewResult(Request[views.Preview]):
+    run: RunRef
+    name: Name
+    limit: PageSize = 100
 
 
 class ReadResult(Struct, forbid_unknown_fields=True):
@@ -282,6 +357,12 @@ class ListTerms(Request[list[Term]]):
     source: Name | None = None
 
 
+class PreviewHold(Request[views.Preview]):
+    agent: Name
+    name: Name
+    limit: PageSize = 100
+
+
 class DropAgent(Request[None]):
     """Forget a named agent, with its HOLD files. Refused while it has a run that has not ended."""
 
@@ -294,6 +375,12 @@ class ListProcedures(Request[list[ProcedureFile]]):
 
 class GetProcedure(Request[Procedure]):
     """A stored procedure's text. Its passwords are masked for all but an administrator."""
+
+    name: Name
+
+
+class GetOutline(Request[views.Outline]):
+    """A stored procedure's title, parameters and diagram."""
 
     name: Name
 

@@ -13,7 +13,7 @@ from agentsrv import api
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, logs, runs
+from agentsrv.store import agents, browsing, logs, runs
 from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.secrets import Secrets
 from fexlang.errors import Code, FexError, suggestion
@@ -29,8 +29,8 @@ class History:
         self._project = project
         self._unrecorded = unrecorded
 
-    def run(self, connection: Connection, run: api.RunRef) -> api.Run:
-        return self._runs(connection, [find_run(connection, run)], api.MOST_OUTPUT_LINES)[0]
+    def run(self, connection: Connection, run: api.RunRef, *, output: bool = True) -> api.Run:
+        return self._runs(connection, [find_run(connection, run)], api.MOST_OUTPUT_LINES * output)[0]
 
     def has_ended(self, connection: Connection, run: int) -> bool:
         return self._has_ended(runs.get(connection, run))
@@ -46,8 +46,32 @@ class History:
             parent=request.parent,
             top_only=not request.all,
         )
-        found = self._runs(connection, rows[: request.limit], api.MOST_LISTED_OUTPUT_LINES)
+        found = self._runs(connection, rows[: request.limit], api.MOST_LISTED_OUTPUT_LINES * request.output)
         return api.RunPage(found, found[-1].id if len(rows) > request.limit else None)
+
+    def children(self, connection: Connection, request: api.ListChildren) -> api.ChildPage:
+        parent, step = find_run(connection, request.run).id, request.step and request.step.lower()
+        band, _, number = request.after.partition("-")
+        before, found = int(number) if number else None, list[tuple[str, Row[Any]]]()
+        for name in ("other",) if band == "other" else ("failed", "other"):
+            if (left := request.limit + 1 - len(found)) > 0:
+                rows = browsing.children(connection, parent, step, failed=name == "failed", before=before, limit=left)
+                # A run that has failed between the two queries is missed until the next look; none is given twice.
+                found += ((name, row) for row in rows)
+            before = None
+        page = found[: request.limit]
+        shown = self._runs(connection, [row for _, row in page], 0)
+        return api.ChildPage(
+            [api.Child(run, bool(row.has_children)) for run, (_, row) in zip(shown, page, strict=True)],
+            f"{page[-1][0]}-{page[-1][1].id}" if len(found) > request.limit else None,
+        )
+
+    def lineage(self, connection: Connection, run: api.RunRef) -> api.Lineage:
+        line = [find_run(connection, run)]
+        while line[-1].parent is not None:
+            line.append(runs.get(connection, line[-1].parent))
+        resumes = browsing.resumes_of(connection, line[0])
+        return api.Lineage(self._runs(connection, line[:0:-1], 0), self._runs(connection, resumes, 0))
 
     def log(self, connection: Connection, run: int, request: api.ReadLog) -> api.LogPage:
         # The status is read first: no line is added after a run has ended.
@@ -58,9 +82,9 @@ class History:
         progress = _iterating_steps(connection, row.top) if request.progress else []
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
-    def results(self, connection: Connection, run: api.RunRef) -> list[api.Result]:
+    def results(self, connection: Connection, request: api.ListResults) -> list[api.Result]:
         found = []
-        for row in logs.results_of(connection, find_run(connection, run).id):
+        for row in browsing.results_of(connection, find_run(connection, request.run), request.offset, request.limit):
             with suppress(FileNotFoundError):
                 size = os.path.getsize(self._project.absolute(row.path))
                 found.append(api.Result(row.run, row.name, row.media_type, size))
@@ -68,10 +92,10 @@ class History:
 
     def result_file(self, connection: Connection, request: api.ReadResult) -> tuple[str, str]:
         """The path and media type of the run's own result of that name, or else of its one descendant's."""
-        run = find_run(connection, request.run).id
-        row = logs.result(connection, run, request.name)
+        owner = find_run(connection, request.run)
+        run, row = owner.id, logs.result(connection, owner.id, request.name)
         if row is None:
-            known = logs.results_of(connection, run)
+            known = browsing.results_of(connection, owner)
             named = [each for each in known if api.names_result(request.name, each.name)]
             named = [each for each in named if each.run == run] or named
             if not named:
@@ -98,6 +122,8 @@ class History:
         return found
 
     def _output(self, connection: Connection, run: Row[Any], most_lines: int) -> tuple[list[str], bool]:
+        if not most_lines:
+            return [], True
         page = logs.page_of_tree(connection, run, limit=most_lines + 1, output_only=True)
         output: list[str] = []
         size = 0
@@ -182,6 +208,25 @@ def find_run(connection: Connection, run: api.RunRef) -> Row[Any]:
     if not newest:
         raise FexError(Code.NOT_FOUND, "nothing has been run in this project yet")
     return newest[0]
+
+
+def steps(connection: Connection, run: api.RunRef) -> list[StepState]:
+    number = find_run(connection, run).id
+    return logs.steps_of(connection, [number])[number]
+
+
+def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
+    run = find_run(connection, request.run)
+    stored = browsing.last_line(connection, run)
+    last = stored if request.before is None else min(stored, request.before - 1)
+    ids = range(last, 0, -1) if request.after is None else range(request.after + 1, last + 1)
+    kinds = ("warning", "error") if request.problems else ()
+    found, more = browsing.find_lines(connection, run, request.text, kinds, ids, limit=request.limit)
+    lines = [
+        api.LogLine(number, row.run, datetime.fromtimestamp(row.time, UTC), row.kind, text)
+        for number, row, text in found[:: ids.step]
+    ]
+    return api.FoundLines(lines, more, lines[-1].id if more and ids.step > 0 else max(last, request.after or 0))
 
 
 def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:

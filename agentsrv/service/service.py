@@ -16,6 +16,7 @@ from agentsrv.service import calls, history, procedures
 from agentsrv.service.looking_up import LookUp
 from agentsrv.service.schedules import Schedules
 from agentsrv.service.terms import Terms
+from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, runs
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.supervisor import Supervisor
@@ -39,12 +40,16 @@ class Service:
         self._history = history.History(self.project, supervisor.unrecorded)
         self.schedules = Schedules(supervisor)
         self._look_up = LookUp(supervisor)
+        self._viewing = Viewing(supervisor, self._history)
         self._closed = False
         self._handlers: dict[type, Callable[[Any], Awaitable[object]]] = {
             api.GetRun: self._get_run,
             api.ListRuns: lambda request: self._read(partial(self._history.page, request=request)),
             api.ReadLog: self._read_log,
-            api.ListResults: lambda request: self._read(partial(self._history.results, run=request.run)),
+            api.ListResults: lambda request: self._read(partial(self._history.results, request=request)),
+            api.ListChildren: lambda request: self._read(partial(self._history.children, request=request)),
+            api.GetLineage: lambda request: self._read(partial(self._history.lineage, run=request.run)),
+            api.SearchLog: lambda request: self._read(partial(history.search, request=request)),
             api.CancelRun: self._cancel,
             api.ListAgents: self._list_agents,
             api.GetAgent: self._get_agent,
@@ -73,6 +78,8 @@ class Service:
         """Who may make a request at all is the caller's affair. `as_admin` settles what it may hold, and be told."""
         if isinstance(request, api.SubmitRun | api.ResumeRun):
             return cast(T, await self._start(request, as_admin))
+        if view := self._viewing.handlers.get(type(request)):
+            return cast(T, await view(request, as_admin))
         answer = await self._handlers[type(request)](request)
         if isinstance(answer, api.Procedure) and not as_admin:
             answer.text = self.supervisor.secrets.mask_source(answer.text)
@@ -144,7 +151,7 @@ class Service:
                 await self.supervisor.ending(run).wait()
                 if live.ended and (found := history.remembered(live)):
                     return found
-            found = await self._read(partial(self._history.run, run=run))
+            found = await self._read(partial(self._history.run, run=run, output=request.output))
             if found.status.ended or not request.wait:
                 return found
             while run not in self.supervisor.live and not await self._read(partial(self._history.has_ended, run=run)):

@@ -14,7 +14,7 @@ from agentsrv.protocol import LogKind, StepState
 from agentsrv.store.database import Prepared, Transaction, to_json
 from agentsrv.store.schema import Id, log, results, runs, steps
 
-_ROW_LINES = 1000
+ROW_LINES = 1000
 """The most that a row holds. A line's id is this times its row's id, plus its place in the row."""
 _ROW_CHARACTERS = 1 << 16
 _PAGE_CHARACTERS = 1 << 22
@@ -69,7 +69,7 @@ def append(transaction: Transaction, run: int, top: int, kind: LogKind, lines: l
 
 
 def _in_rows(lines: list[str]) -> Iterator[list[str]]:
-    if len(lines) > _ROW_LINES or (len(lines) > 1 and sum(map(len, lines)) > _ROW_CHARACTERS):
+    if len(lines) > ROW_LINES or (len(lines) > 1 and sum(map(len, lines)) > _ROW_CHARACTERS):
         half = len(lines) // 2
         yield from _in_rows(lines[:half])
         yield from _in_rows(lines[half:])
@@ -94,10 +94,10 @@ def _page(connection: Connection, query: Select[Any], values: dict[str, int], af
     passages: list[Passage] = []
     characters = 0
     # The first row may have been read already, and one beyond the page tells that there is more.
-    with connection.execute(query, {**values, "first": after // _ROW_LINES, "limit": limit + 2}) as rows:
+    with connection.execute(query, {**values, "first": after // ROW_LINES, "limit": limit + 2}) as rows:
         for row in rows:
-            first = max(row.id * _ROW_LINES, after + 1)
-            lines = _decode_lines(row.lines)[first - row.id * _ROW_LINES :]
+            first = max(row.id * ROW_LINES, after + 1)
+            lines = _decode_lines(row.lines)[first - row.id * ROW_LINES :]
             if not lines:
                 continue
             if not limit or characters > _PAGE_CHARACTERS:
@@ -123,7 +123,7 @@ def steps_of(connection: Connection, run_ids: Sequence[int]) -> dict[int, list[S
     return found
 
 
-def publish(transaction: Transaction, run: int, name: str, path: str, media_type: str) -> str:
+def publish(transaction: Transaction, run: int, top: int, name: str, path: str, media_type: str) -> str:
     """Record a result and return its name, which gets a number if the run has another file of that name."""
     query = select(results.c.name, results.c.path).where(
         results.c.run == run, results.c.name.startswith(name, autoescape=True)
@@ -135,15 +135,9 @@ def publish(transaction: Transaction, run: int, name: str, path: str, media_type
     while unique in taken:
         number += 1
         unique = f"{name}-{number}"
-    row = {"run": run, "name": unique, "path": path, "media_type": media_type, "published": time.time()}
+    row = {"run": run, "top": top, "name": unique, "path": path, "media_type": media_type, "published": time.time()}
     transaction.execute(results.insert(), row)
     return unique
-
-
-def results_of(connection: Connection, run: int) -> Sequence[Row[Any]]:
-    """The results of a run and its descendants."""
-    query = select(results).where(results.c.run.in_(FAMILY)).order_by(results.c.run, results.c.published)
-    return connection.execute(query, {"run": run}).all()
 
 
 def result(connection: Connection, run: int, name: str) -> Row[Any] | None:

@@ -25,6 +25,8 @@ metadata = MetaData()
 Id = BigInteger().with_variant(Integer, "sqlite")
 BytewiseText = Text().with_variant(Text(collation="C"), "postgresql")
 
+WENT_WRONG = "status IN ('failed', 'timed_out', 'interrupted', 'refused')"
+
 
 def _partial_index(name: str, column: str, condition: str, *, unique: bool = False) -> Index:
     return Index(name, column, unique=unique, sqlite_where=text(condition), postgresql_where=text(condition))
@@ -58,6 +60,8 @@ runs = Table(
     Column("stays_queued", Boolean),
     Column("idempotency_key", Text),
     Index("runs_by_parent", "parent", "id"),
+    Index("runs_by_step", "parent", "step", "id"),
+    Index("runs_gone_wrong", "parent", "id", sqlite_where=text(WENT_WRONG), postgresql_where=text(WENT_WRONG)),
     _partial_index("runs_live", "procedure", "ended IS NULL"),
     _partial_index("runs_live_by_agent", "agent", "ended IS NULL AND agent IS NOT NULL"),
     _partial_index("runs_by_journal", "journal", "journal IS NOT NULL"),
@@ -107,6 +111,8 @@ results = Table(
     Column("path", Text, nullable=False),
     Column("media_type", Text, nullable=False),
     Column("published", Double, nullable=False),
+    Column("top", Id),
+    Index("results_by_top", "top", "run"),
     sqlite_with_rowid=False,
 )
 

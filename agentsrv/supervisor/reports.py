@@ -136,7 +136,8 @@ class Reports:
     def _publish(self, result: Published, transaction: Transaction) -> None:
         run = self._run
         path = transaction.project.relative(result.path)
-        name = logs.publish(transaction, run.id, run.tree.secrets.mask(result.name), path, result.media_type)
+        name = run.tree.secrets.mask(result.name)
+        name = logs.publish(transaction, run.id, run.tree.top, name, path, result.media_type)
         if result.shown:
             logs.append(transaction, run.id, run.tree.top, "result", [name])
 

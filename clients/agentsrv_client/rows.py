@@ -9,10 +9,8 @@ from typing import Any
 import msgspec
 
 from agentsrv import api
+from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, for_csv_reader
 from fexlang.errors import Code, FexError, suggestion
-
-_CSV, _TABS = "text/csv", "text/tab-separated-values"
-_JSON, _JSON_LINES, _PARQUET = "application/json", "application/x-ndjson", "application/vnd.apache.parquet"
 
 
 def choose(results: list[api.Result], name: str | None) -> api.Result:
@@ -27,7 +25,7 @@ def choose(results: list[api.Result], name: str | None) -> api.Result:
 
 
 def read(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-    if result.media_type not in (_CSV, _TABS, _JSON, _JSON_LINES, _PARQUET):
+    if result.media_type not in (CSV, TABS, JSON, JSON_LINES, PARQUET):
         message = (
             f"{result.name} is {result.media_type}, which cannot be read as rows; use FORMAT CSV, JSONL or PARQUET"
         )
@@ -40,17 +38,14 @@ def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | No
     with tempfile.TemporaryFile() as file:
         file.writelines(content)
         file.seek(0)
-        if media_type == _PARQUET:
+        if media_type == PARQUET:
             from pyarrow.parquet import ParquetFile
 
             yield from chain.from_iterable(batch.to_pylist() for batch in ParquetFile(file).iter_batches())
-        elif media_type == _JSON_LINES:
+        elif media_type == JSON_LINES:
             yield from map(msgspec.json.decode, file)
-        elif media_type == _JSON:
+        elif media_type == JSON:
             yield from msgspec.json.decode(file.read())["records"]
-        elif media_type == _CSV:
-            yield from csv.DictReader(map(bytes.decode, file), columns)
         else:
-            # FORMAT TAB doubles quotes, but encloses nothing in them.
-            lines = (line.decode().replace('""', '"') for line in file)
-            yield from csv.DictReader(lines, columns, delimiter="\t", quoting=csv.QUOTE_NONE)
+            lines, options = for_csv_reader(map(bytes.decode, file), media_type)
+            yield from csv.DictReader(lines, columns, **options)

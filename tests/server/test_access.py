@@ -17,7 +17,7 @@ from tests.servers import GATE
 
 # Written out, so that a slip in the table of routes shows.
 OPERATORS = {"SubmitRun", "CancelRun", "ResumeRun", "RaiseEvent"}
-ADMINS = {"DropAgent", "ListTerms", "PutProcedure", "DeleteProcedure"}
+ADMINS = {"DropAgent", "ListTerms", "PreviewHold", "PutProcedure", "DeleteProcedure"}
 
 
 @pytest.fixture(scope="module")

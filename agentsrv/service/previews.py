@@ -1,0 +1,118 @@
+"""The start of a result or HOLD file. It blocks, and so runs on a thread."""
+
+import csv
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from agentsrv import result_rows
+from agentsrv.project.files import file_error
+from agentsrv.state import Hold
+from agentsrv.views import Preview
+from fexlang.errors import Code, FexError
+
+_MOST_TEXT_BYTES = 1 << 20
+_MOST_WORKBOOK_BYTES = 2 << 20
+"""A sheet can only be read whole."""
+_MOST_CELLS = 20_000
+_LONGEST_CELL = 500
+_LONGEST_LINE = 5000
+_WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+Mask = Callable[[str], str]
+
+
+def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:
+    from fexlang.synonyms.reading import parse_synonym
+
+    if not os.path.isfile(path):
+        raise FexError(Code.NOT_FOUND, f"{mask(hold.path)} has been removed, or is no ordinary file")
+    ending = os.path.splitext(path)[1].lower()
+    kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": _WORKBOOK}
+    preview = of_file(path, kinds.get(ending, "text/plain"), limit, mask)
+    if preview.media_type == result_rows.PARQUET and hold.master:
+        preview.columns = [field.name for field in parse_synonym(hold.master).fields][: len(preview.columns)]
+    return preview
+
+
+def of_file(path: str, media_type: str, limit: int, mask: Mask) -> Preview:
+    try:
+        preview = Preview(media_type, os.path.getsize(path))
+        if media_type == result_rows.PARQUET:
+            _fill(preview, _parquet(path, limit), limit, mask)
+        elif media_type == _WORKBOOK and preview.size <= _MOST_WORKBOOK_BYTES:
+            _fill(preview, _workbook(path, limit), limit, mask)
+        elif media_type.startswith("text/") or "json" in media_type:
+            _fill_from_text(preview, path, limit, mask)
+        else:
+            preview.more = True
+    except OSError as error:
+        raise file_error("read", "the file", error) from None
+    return preview
+
+
+def _fill_from_text(preview: Preview, path: str, limit: int, mask: Mask) -> None:
+    with open(path, "rb") as file:
+        start = file.read(_MOST_TEXT_BYTES)
+    if preview.size > len(start):
+        preview.more, start = True, start.rpartition(b"\n")[0] or start
+    lines = list(islice(io.StringIO(start.decode(errors="replace"), newline=""), _MOST_CELLS))
+    try:
+        if preview.media_type in (result_rows.CSV, result_rows.TABS):
+            plain, options = result_rows.for_csv_reader(lines, preview.media_type)
+            _fill(preview, csv.reader(plain, **options), limit, mask)
+        elif preview.media_type == result_rows.JSON_LINES and lines:
+            records = [msgspec.json.decode(line) for line in lines[: limit + 1]]
+            _fill(preview, iter([list(records[0]), *(list(each.values()) for each in records)]), limit, mask)
+    except (csv.Error, msgspec.DecodeError):
+        pass  # a record was too long to be read whole
+    if not preview.columns:
+        preview.lines = [_cut(mask(line.rstrip("\r\n")), _LONGEST_LINE) for line in lines[:limit]]
+        preview.more |= len(lines) > limit or any(len(line) > _LONGEST_LINE for line in preview.lines)
+
+
+def _fill(preview: Preview, table: Iterator[Sequence[Any]], limit: int, mask: Mask) -> None:
+    """The table's first row holds its titles."""
+    titles, *rows = list(islice(table, limit + 2)) or [[]]
+    limit = min(limit, _MOST_CELLS // max(len(titles), 1))
+    preview.columns, *preview.rows = (
+        [_cut(mask("" if cell is None else str(cell)), _LONGEST_CELL) for cell in row]
+        for row in (titles, *rows[:limit])
+    )
+    preview.more |= len(rows) > limit
+
+
+def _parquet(path: str, limit: int) -> Iterator[Sequence[Any]]:
+    from pyarrow import ArrowException
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+            yield file.schema_arrow.names
+            for batch in file.iter_batches(limit + 1, use_threads=False):
+                yield from _rows_of(batch)
+    except (ArrowException, ValueError, OverflowError) as error:
+        raise FexError(Code.RECORD_UNREADABLE, f"the file cannot be read as Parquet: {error}") from None
+
+
+def _workbook(path: str, limit: int) -> Iterator[Sequence[Any]]:
+    from fastexcel import FastExcelError, read_excel
+
+    try:
+        batch = read_excel(path).load_sheet(0, n_rows=limit + 1, dtypes="string", eager=True)
+    except FastExcelError as error:
+        raise FexError(Code.RECORD_UNREADABLE, f"the file cannot be read as a workbook: {error}") from None
+    yield batch.schema.names
+    yield from _rows_of(batch)
+
+
+def _rows_of(batch: Any) -> Iterator[Sequence[Any]]:
+    return zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"

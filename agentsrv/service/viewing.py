@@ -1,0 +1,56 @@
+"""Answers the requests that show a run, a procedure or a file to a person."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from agentsrv import api, views
+from agentsrv.service import calls, history, outlines, previews, procedures
+from agentsrv.store import agents
+from agentsrv.supervisor.supervisor import Supervisor
+from fexlang.errors import Code, FexError, suggestion
+
+
+class Viewing:
+    def __init__(self, supervisor: Supervisor, past: history.History) -> None:
+        self._supervisor = supervisor
+        self._project = supervisor.project
+        self._read = supervisor.read
+        self._history = past
+        self.handlers: dict[type, Callable[[Any, bool], Awaitable[object]]] = {
+            api.GetRunFlow: self._flow,
+            api.ListExcerpts: self._excerpts,
+            api.GetOutline: self._outline,
+            api.PreviewResult: self._result,
+            api.PreviewHold: self._hold,
+        }
+        """Each is also told whether an administrator asks."""
+
+    def _mask(self, as_admin: bool) -> outlines.Mask:
+        return str if as_admin else self._supervisor.secrets.mask_source
+
+    async def _flow(self, request: api.GetRunFlow, as_admin: bool) -> views.RunFlow:
+        steps = await self._read(partial(history.steps, run=request.run))
+        return await asyncio.to_thread(outlines.flow_of_run, steps, self._mask(as_admin))
+
+    async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[views.Excerpt]:
+        run = await self._read(partial(self._history.run, run=request.run, output=False))
+        return await asyncio.to_thread(outlines.excerpts, self._project, run, self._mask(as_admin), as_admin=as_admin)
+
+    async def _outline(self, request: api.GetOutline, as_admin: bool) -> views.Outline:
+        procedure = await asyncio.to_thread(procedures.get, self._project, request.name)
+        return await asyncio.to_thread(outlines.outline, self._project, procedure, self._mask(as_admin))
+
+    async def _result(self, request: api.PreviewResult, _: bool) -> views.Preview:
+        finding = partial(self._history.result_file, request=api.ReadResult(request.run, request.name))
+        path, media_type = await self._read(finding)
+        return await asyncio.to_thread(previews.of_file, path, media_type, request.limit, self._supervisor.secrets.mask)
+
+    async def _hold(self, request: api.PreviewHold, _: bool) -> views.Preview:
+        saved = await self._read(partial(agents.get, name=calls.agent_name(request.agent)))
+        holds, name = saved.state.holds if saved.state else {}, request.name.upper()
+        if name not in holds:
+            raise FexError(Code.NOT_FOUND, f"the agent {saved.name} has no HOLD file {name}{suggestion(name, holds)}")
+        path, mask = self._project.absolute(holds[name].path), self._supervisor.secrets.plus(*saved.secrets).mask
+        return await asyncio.to_thread(previews.of_hold, holds[name], path, request.limit, mask)

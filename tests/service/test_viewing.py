@@ -1,0 +1,131 @@
+"""The requests that show a run to a person."""
+
+import os
+import random
+import time
+
+import pytest
+
+from agentsrv import api
+from agentsrv.store import browsing
+from fexlang.errors import Code, FexError
+
+FAN = {
+    "row.fex": "-TYPE row &NUMBER\n-IF &NUMBER NE 2 AND &NUMBER NE 5 GOTO fine;\nEX nowhere\n-fine\n",
+    "fan.fex": "PROCESS FLOW\n  STEP fan RUN row FOR EACH NUMBER FROM 1 TO 7 KEEP GOING\nEND\n",
+    "quiet.fex": "-TYPE beside\n",
+    "top.fex": "PROCESS FLOW\n  STEP first RUN quiet\n  STEP inner 'The rows' RUN fan\n    AFTER first\n"
+    "  STEP last RUN quiet AFTER inner ENDED\nEND\n",
+}
+
+
+def ask(project, request):
+    return project.client._transport.ask(request)
+
+
+def all_children(project, run, **options):
+    page = ask(project, api.ListChildren(run, **options))
+    return page.children + (all_children(project, run, **options | {"after": page.next}) if page.next else [])
+
+
+@pytest.fixture
+def top(project):
+    project.write(FAN)
+    return project.client.run("top")
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3, 50])
+def test_failed_children_come_first_on_pages_of_any_size(project, top, limit):
+    inner, *others = all_children(project, top.id, limit=limit)
+    assert [(each.run.step, each.has_children) for each in (inner, *others)] == [
+        *[("inner", True), ("last", False), ("first", False)]
+    ]
+    rows = all_children(project, inner.run.id, step="FAN", limit=limit)
+    assert [each.run.row for each in rows] == [5, 2, 7, 6, 4, 3, 1]
+    assert [each.run.step for each in all_children(project, top.id, step="last", limit=limit)] == ["last"]
+
+
+def test_a_run_knows_its_ancestors_and_its_resumes(project, top):
+    inner = all_children(project, top.id)[0].run
+    row, again = all_children(project, inner.id)[0].run, project.client.resume(top.id)
+    assert [run.id for run in ask(project, api.GetLineage(row.id)).ancestors] == [top.id, inner.id]
+    assert [run.id for run in ask(project, api.GetLineage(top.id)).resumed_by] == [again.id]
+
+
+def test_a_run_is_drawn_as_it_was_and_its_source_says_when_it_has_changed(project, top):
+    fault, *callers = ask(project, api.ListExcerpts(top.id))
+    assert (fault.procedure, fault.lines[fault.line - fault.first], fault.edited) == ("row", "EX nowhere", False)
+    assert [each.file for each in callers] == ["fan.fex", "top.fex"]
+    project.write({"top.fex": "PROCESS FLOW\n  STEP other TYPE 'x'\nEND\n"})
+    os.utime(project.root / "top.fex", (time.time() + 1,) * 2)
+    flow = ask(project, api.GetRunFlow(top.id))
+    assert flow.steps["inner"] == "STEP inner 'The rows' RUN fan\n    AFTER first"
+    assert ("The rows" in flow.svg, "OTHER" in flow.svg) == (True, False)
+    assert ask(project, api.ListExcerpts(top.id))[2].edited
+
+
+@pytest.mark.parametrize("many", [1000, 3])
+def test_a_childs_log_holds_only_its_own_tree(project, top, many, monkeypatch):
+    monkeypatch.setattr(browsing, "_MANY_CHILDREN", many)
+    inner = all_children(project, top.id)[0].run
+    found = ask(project, api.SearchLog(inner.id))
+    assert found.lines == list(project.client.log(inner.id))
+    assert {line.kind for line in ask(project, api.SearchLog(inner.id, problems=True)).lines} == {"error"}
+
+
+def test_a_search_finds_what_a_reader_of_the_whole_log_would(project):
+    draw = random.Random(1)
+    words = ["Été", "éTÉ", "50%", "a_b", "axb", 'say "x"', "c:\\n", "ROW", "u00", "ü"]
+    project.write({"lines.txt": "".join(" ".join(draw.sample(words, 2)) + "\n" for _ in range(60))})
+    run = project.client.run(text="-UNIX cat lines.txt\n-TYPE row été\n-TYPE none\n-UNIX cat lines.txt")
+    whole = list(project.client.log(run.id))
+    for text in ["", "été", "% ", "a_b", '"X"', "\\n", "row", "Ü", "nowhere"]:
+        forwards, backwards, after, before = [], [], 0, None
+        while True:
+            found = ask(project, api.SearchLog(run.id, text, after=after, limit=17))
+            forwards, after = forwards + found.lines, found.cursor
+            if not found.more:
+                break
+        while True:
+            found = ask(project, api.SearchLog(run.id, text, before=before, limit=17))
+            backwards = found.lines + backwards
+            if not found.more:
+                break
+            before = found.lines[0].id
+        assert forwards == backwards == [line for line in whole if text.lower() in line.text.lower()], text
+        assert ask(project, api.SearchLog(run.id, text, after=after)).lines == []
+    assert len(whole) == 122
+
+
+TOWNS = "TOWN,SIZE\n" + "".join(f'"Bath, {n}",{n}\n' for n in range(1, 6))
+
+
+@pytest.mark.parametrize("format", ["CSV", "TABT", "JSONL", "PARQUET", "XLSX"])
+def test_a_table_is_previewed_as_rows(project, format):
+    project.write({"towns.csv": TOWNS})
+    run = project.client.run(text=f"TABLE FILE towns\nPRINT *\nON TABLE PCHOLD AS out FORMAT {format}\nEND")
+    preview = ask(project, api.PreviewResult(run.id, "out", limit=2))
+    assert (preview.columns, preview.rows) == (["TOWN", "SIZE"], [["Bath, 1", "1"], ["Bath, 2", "2"]])
+    assert (preview.more, ask(project, api.PreviewResult(run.id, "out", limit=5)).more) == (True, False)
+
+
+def test_rejects_are_a_result_if_there_are_any(project):
+    request = "TABLE FILE towns\nSUM SIZE\nON TABLE ERROR LIMIT 5\nON TABLE REJECTS bad\nON TABLE HOLD\nEND"
+    project.write({"towns.csv": TOWNS})
+    assert project.client.results(project.client.run(text=request).id) == []
+    project.write({"towns.csv": TOWNS + "Ely,6,7\n"})
+    (row,) = ask(project, api.PreviewResult(project.client.run(text=request).id, "bad")).rows
+    assert "Ely,6,7" in row
+
+
+def test_a_hold_file_is_previewed(project):
+    project.write({"towns.csv": TOWNS})
+    request = "TABLE FILE towns\nPRINT *\nON TABLE HOLD AS {}\nEND\n"
+    project.client.run(text=request.format("own") + request.format("text FORMAT COMT"), agent="viewed")
+    own, text = (ask(project, api.PreviewHold("viewed", name, limit=2)) for name in ("own", "text"))
+    assert (own.columns, own.rows[1], own.more) == (["TOWN", "SIZE"], ["Bath, 2", "2"], True)
+    assert text.lines == ['"TOWN","SIZE"', '"Bath, 1",1']
+    with pytest.raises(FexError, match="did you mean OWN") as missing:
+        ask(project, api.PreviewHold("viewed", "owm"))
+    assert missing.value.code == Code.NOT_FOUND
+    project.client.drop_agent("viewed")
