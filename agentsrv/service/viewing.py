@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from agentsrv import api, views
-from agentsrv.service import calls, history, outlines, previews, procedures
+from agentsrv.service import calls, history, outlines, previews
 from agentsrv.store import agents
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, suggestion
@@ -21,7 +21,6 @@ class Viewing:
         self.handlers: dict[type, Callable[[Any, bool], Awaitable[object]]] = {
             api.GetRunFlow: self._flow,
             api.ListExcerpts: self._excerpts,
-            api.GetOutline: self._outline,
             api.PreviewResult: self._result,
             api.PreviewHold: self._hold,
         }
@@ -37,10 +36,6 @@ class Viewing:
     async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[views.Excerpt]:
         run = await self._read(partial(self._history.run, run=request.run, output=False))
         return await asyncio.to_thread(outlines.excerpts, self._project, run, self._mask(as_admin), as_admin=as_admin)
-
-    async def _outline(self, request: api.GetOutline, as_admin: bool) -> views.Outline:
-        procedure = await asyncio.to_thread(procedures.get, self._project, request.name)
-        return await asyncio.to_thread(outlines.outline, self._project, procedure, self._mask(as_admin))
 
     async def _result(self, request: api.PreviewResult, _: bool) -> views.Preview:
         finding = partial(self._history.result_file, request=api.ReadResult(request.run, request.name))

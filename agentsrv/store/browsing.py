@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Row, Table, exists, func, literal_column, select, text
+from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, func, literal_column, select, text
 
 from agentsrv.protocol import Status
 from agentsrv.store import logs
@@ -100,4 +100,4 @@ def _in_tree(connection: Connection, table: Table, run: Row[Any]) -> ColumnEleme
     own = select(runs.c.id, runs.c.parent).where(runs.c.id == literal_column(f"{table.name}.run"))
     line = own.cte("line", recursive=True, nesting=True)
     line = line.union_all(select(runs.c.id, runs.c.parent).where(runs.c.id == line.c.parent))
-    return (table.c.top == run.top) & select(line.c.id).where(line.c.id == run.id).exists()
+    return and_(table.c.top == run.top, select(line.c.id).where(line.c.id == run.id).exists())

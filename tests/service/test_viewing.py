@@ -20,7 +20,7 @@ FAN = {
 
 
 def ask(project, request):
-    return project.client._transport.ask(request)
+    return project.client.transport.ask(request)
 
 
 def all_children(project, run, **options):

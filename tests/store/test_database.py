@@ -37,7 +37,8 @@ async def writer(folder):
 
 def definitions(connection):
     query = text("SELECT name, sql FROM sqlite_master WHERE tbl_name != 'alembic_version'")
-    return dict(connection.execute(query).all())
+    # An added column is laid out differently.
+    return {name: (sql or "").split() for name, sql in connection.execute(query)}
 
 
 def test_replayed_migrations_equal_a_fresh_store(folder):
