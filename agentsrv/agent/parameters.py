@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Program, Reader
-from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
 from fexlang.errors import Code, FexError, Place, nearest
 from fexlang.references import REFERENCE
+from fexlang.system_names import SYSTEM_NAMES
 from fexlang.values import Value
 
 _NEAR_MISS = 0.8

@@ -5,9 +5,9 @@ import os
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.calls import BUILT_IN
 from agentsrv.agent.commands.table import HANDLERS
-from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
 from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS
 from agentsrv.protocol import Term
+from fexlang.system_names import SYSTEM_NAMES
 
 
 def terms_of(source: str, agent: Agent) -> list[Term]:

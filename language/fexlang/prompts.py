@@ -1,6 +1,7 @@
 """What is written after a variable's name to ask for its value: `&N.I3.How many?.` or `&SIZE.(S,M,L).`."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -8,6 +9,8 @@ from fexlang.dates import read_moment
 from fexlang.formats import Format, Kind, find_format
 from fexlang.numerals import NUMERAL, is_number
 from fexlang.parsing import unquote
+from fexlang.procedure import Line
+from fexlang.references import REFERENCE
 
 _LIST = re.compile(r"\((?P<items>(?:'[^']*'|[^'])*?)\)(?:\.|$)")
 _RANGE = re.compile(rf"\s*FROM\s+({NUMERAL})\s+TO\s+({NUMERAL})\s*", re.IGNORECASE)
@@ -73,3 +76,13 @@ def read_question(written: str) -> Question:
     if first and (format := find_format(first[1])):
         return Question(written[first.end() :], format=format)
     return Question(written)
+
+
+def question_for(name: str, lines: Iterable[Line]) -> Question:
+    """The list or format that a procedure writes after a variable, at the first place where it does."""
+    for line in lines:
+        for found in REFERENCE.finditer(line.text):
+            written = found[0].removeprefix(name).removesuffix(found["suffix"] or "").strip(".")
+            if found["name"] == name and written and not found["indexes"]:
+                return read_question(written)
+    return Question()

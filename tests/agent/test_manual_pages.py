@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
 from fexlang.applications import FORMS
 from fexlang.settings import PRESENTATION, SETTINGS, SPELLINGS, UNSUPPORTED, check_setting
+from fexlang.system_names import SYSTEM_NAMES
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -2,14 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable
 
 from agentsrv.agent.agent import Agent
 from agentsrv.protocol import TakeEvent
 from fexlang.errors import Code, FexError
-from fexlang.procedure import Line
-from fexlang.prompts import Question, read_question
-from fexlang.references import REFERENCE
+from fexlang.prompts import Question
 from fexlang.values import Value, outside
 
 MOST_MINUTES = 30
@@ -33,16 +30,6 @@ def ask(agent: Agent, name: str, question: Question, *, may_decline: bool = Fals
         if (value := question.accepted(reply)) is not None:
             return outside(value, name)
         agent.log("warning", [f"That is not {question.expected}."])
-
-
-def question_for(name: str, lines: Iterable[Line]) -> Question:
-    """The list or format that a procedure writes after a variable, at the first place where it does."""
-    for line in lines:
-        for found in REFERENCE.finditer(line.text):
-            written = found[0].removeprefix(name).removesuffix(found["suffix"] or "").strip(".")
-            if found["name"] == name and written and not found["indexes"]:
-                return read_question(written)
-    return Question()
 
 
 async def _reply(agent: Agent, name: str) -> str:

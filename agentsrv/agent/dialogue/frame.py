@@ -7,14 +7,16 @@ from functools import lru_cache
 from msgspec import Struct
 
 from agentsrv.agent.agent import Agent
-from agentsrv.agent.dialogue.asking import ask, is_attended, question_for
-from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES, system_variable
+from agentsrv.agent.dialogue.asking import ask, is_attended
+from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.project.files import read_text
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import CODE_ENDINGS
 from fexlang.holes import Holes
 from fexlang.procedure import Procedure
+from fexlang.prompts import question_for
 from fexlang.stack import StackedLine
+from fexlang.system_names import SYSTEM_NAMES
 from fexlang.values import Value
 
 Step = Callable[["Frame", int], int]

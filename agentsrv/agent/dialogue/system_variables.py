@@ -8,21 +8,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from agentsrv.data.clock import now
-from fexlang.outcomes import COUNTS, OUTCOMES
+from fexlang.outcomes import COUNTS
+from fexlang.system_names import CLOCK
 
 if TYPE_CHECKING:
     from agentsrv.agent.dialogue.frame import Frame
-
-_CLOCK = {
-    "&DATE": "%m/%d/%y",
-    "&YYMD": "%Y%m%d",
-    "&MDYY": "%m%d%Y",
-    "&DMYY": "%d%m%Y",
-    "&YMD": "%y%m%d",
-    "&MDY": "%m%d%y",
-    "&DMY": "%d%m%y",
-    "&TOD": "%H.%M.%S",
-}
 
 
 def _stem(file: str) -> str:
@@ -52,7 +42,6 @@ _OTHERS: dict[str, Callable[["Frame"], str]] = {
     "&SQLAPT": lambda frame: "OFF",
     "&&KILL_RPC": lambda frame: "N",
 }
-SYSTEM_NAMES = (*OUTCOMES, "&IORETURN", *_CLOCK, *_OTHERS)
 
 
 def system_variable(name: str, frame: "Frame") -> str | None:
@@ -63,8 +52,8 @@ def system_variable(name: str, frame: "Frame") -> str | None:
         return str(agent.counts.get(name, 0))
     if name in _OTHERS:
         return _OTHERS[name](frame)
-    if name in _CLOCK:
-        return now(agent).strftime(_CLOCK[name])
+    if name in CLOCK:
+        return now(agent).strftime(CLOCK[name])
     if name.startswith("&DATE"):
         from agentsrv.data.functions.scalar import format_moment
 

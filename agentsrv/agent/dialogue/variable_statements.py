@@ -7,11 +7,11 @@ from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.expressions import compile_operand, settled
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
-from agentsrv.agent.dialogue.system_variables import SYSTEM_NAMES
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.prompts import Question, read_question
 from fexlang.settings import find_setting
+from fexlang.system_names import SYSTEM_NAMES
 from fexlang.values import Value, origin_of, outside, plain
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fexlang.errors import FexError, Place
+from fexlang.stack import Command
 
 UNKNOWN = "\N{MATHEMATICAL BOLD DIGIT ONE}"
 """Stands in for a value that only a run knows. Every grammar takes it for a digit, and so for part of a name too."""
@@ -54,6 +55,8 @@ class Findings(Struct):
     """What could not be judged."""
     needs: list[Need] = []
     made: set[Makes] = set()
+    commands: list[Command] | None = None
+    """If there is a list, the commands are put in it instead of being judged."""
 
     def problem(self, error: FexError, place: Place) -> None:
         self.problems.append(_at(place, error.code, error.message))

@@ -123,7 +123,9 @@ class Stack(Struct):
         known = command.word in CHECKS or command.word in FOCUS_COMMANDS
         if _OPENS.match(command.text):
             self._regain()
-        if all(line.place.file != self.file for line in lines):
+        if self.findings.commands is not None:
+            self.findings.commands.append(command)
+        elif all(line.place.file != self.file for line in lines):
             self.inside |= not known
         elif self.lost or command.word not in CHECKS:
             self.findings.made.update(perhaps_made(command.text, understood=False))

@@ -74,6 +74,7 @@ class Synonym(Struct, frozen=True):
     defaults: Attributes = ()
     """The values that VARIABLE declarations give, by name with its ampersands."""
     byte_order: str = ""
+    remarks: str = ""
 
     @property
     def fields(self) -> Iterator[Field]:

@@ -97,6 +97,8 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
         head.get("CODEPAGE", ""),
         tuple(defaults.items()),
         head.get("BYTEORDER", "").upper(),
+        found[0].values.get("REMARKS")
+        or (found[0].values.get("DESCRIPTION", "") if found[0].kind == "FILENAME" else ""),
     )
 
 

@@ -1,0 +1,151 @@
+"""A project's procedures and synonyms, as far as their texts tell."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+
+from agentsrv.documents.diagram import printable
+from agentsrv.project.checking import Checker
+from agentsrv.project.files import read_text
+from agentsrv.project.finder import SOURCE_ENDINGS
+from agentsrv.project.folder import Project
+from agentsrv.project.listings import file_in
+from fexlang.checking.findings import UNKNOWN
+from fexlang.engines import declared_passwords
+from fexlang.errors import FexError
+from fexlang.flows.nodes import Flow
+from fexlang.flows.reading import parse_flow
+from fexlang.procedure import Procedure
+from fexlang.synonyms.clusters import is_cluster
+from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.reading import parse_synonym
+
+_COMMENT = re.compile(r"\s*-\*(?!DM_(?!REQ_DESC=)|\[|\*(?:Sched|Log Dest))(?:DM_REQ_DESC=)?(.*)")
+_RULE = re.compile(r"^[\s*=_#-]+|[\s*=_#-]+$")
+
+
+class Document:
+    """One procedure."""
+
+    def __init__(self, catalog: "Catalog", path: str, text: str) -> None:
+        self.catalog = catalog
+        self.path = path
+        self.text = text
+        self.file = catalog.project.relative(path)
+        self.name = catalog.finder.name_of(path)
+        self.folder = os.path.dirname(path)
+
+    @cached_property
+    def procedure(self) -> Procedure:
+        return Procedure(self.text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return re.split(r"\r*\n|\r", self.text)
+
+    @cached_property
+    def flow(self) -> Flow | None:
+        if not self.procedure.flows:
+            return None
+        block = self.procedure.lines[self.procedure.flows[0]]
+        try:
+            return parse_flow(block.text)
+        except FexError as error:
+            raise block.source(self.file).locate(error) from None
+
+    @cached_property
+    def introduction(self) -> str:
+        """The comments before its first line of code."""
+        first = next((line.number for line in self.procedure.lines if line.text.strip()), len(self.lines) + 1)
+        return _prose(self.lines[: first - 1])
+
+    def comment_above(self, line: int) -> str:
+        """The comment that stands right above a line, unless it is the introduction."""
+        start = line - 1
+        while start and self.lines[start - 1].lstrip().startswith("-*"):
+            start -= 1
+        return _prose(self.lines[start : line - 1]) if any(map(self._is_code, self.lines[:start])) else ""
+
+    def shown(self, text: str) -> str:
+        """Some of its text, fit to print: on one line, and with no password."""
+        for password in self._passwords:
+            text = text.replace(password, "****")
+        return printable(self.catalog.mask(text))
+
+    @cached_property
+    def _passwords(self) -> list[str]:
+        found = {password for line in self.lines for password in declared_passwords(line) if password.strip()}
+        return sorted((password for password in found if not password.startswith("&")), key=len, reverse=True)
+
+    @staticmethod
+    def _is_code(line: str) -> bool:
+        return bool(line.strip()) and not line.lstrip().startswith("-*")
+
+
+class Catalog:
+    """It reads each file once, so make a new one for each question. `mask` hides secrets in a procedure's text."""
+
+    def __init__(self, project: Project, mask: Callable[[str], str]) -> None:
+        self.project = project
+        self.mask = mask
+        self.checker = Checker(project)
+        self.finder = self.checker.finder
+        self._documents: dict[str, Document] = {}
+        self._found: dict[tuple[str, str, str], str | None] = {}
+
+    def named(self, name: str) -> Document:
+        return self.at(self.finder.procedure(name))
+
+    def at(self, path: str) -> Document:
+        if path not in self._documents:
+            self._documents[path] = Document(self, path, read_text(path, self.project.relative(path)))
+        return self._documents[path]
+
+    def find(self, kind: str, name: str, beside: str) -> str | None:
+        """The file of a procedure or a synonym, along the path that an agent starts with."""
+        key = (kind, name, beside)
+        if key not in self._found:
+            if UNKNOWN in name or "\0" in name:
+                self._found[key] = None
+            elif kind == "procedure":
+                self._found[key] = self.finder.find_procedure(name, beside)
+            else:
+                self._found[key] = self.finder.find(name, SOURCE_ENDINGS, beside)
+        return self._found[key]
+
+    def called(self, name: str, caller: Document) -> Document | None:
+        """None if it cannot be found or read."""
+        path = self.find("procedure", name, caller.folder)
+        try:
+            return self.at(path) if path else None
+        except FexError:
+            return None
+
+    def master(self, path: str | None) -> Synonym | None:
+        """None for a data file, and for a Master File that cannot be read."""
+        if not path or not path.lower().endswith(".mas"):
+            return None
+        access = file_in(os.path.dirname(path), os.path.basename(path)[:-4] + ".acx")
+        try:
+            return parse_synonym(read_text(path, path), read_text(access, access) if access else "")
+        except FexError:
+            return None
+
+    def fields(self, path: str | None) -> list[str] | None:
+        """Their names in capitals; None if there is no Master File, since then only a run reads the data."""
+        master = self.master(path)
+        if master is None or is_cluster(master):
+            return None
+        return [field.name.upper() for field in master.fields] + [field.name.upper() for field in master.virtual_fields]
+
+
+def stem(name: str) -> str:
+    """What two spellings of one procedure's or synonym's name have in common."""
+    return os.path.splitext(name.rpartition("/")[2])[0].upper()
+
+
+def _prose(lines: list[str]) -> str:
+    """Without the rules that frame a comment, and without DataMigrator's bookkeeping."""
+    comments = (_RULE.sub("", found[1][:1000]) for line in lines if (found := _COMMENT.match(line)))
+    return " ".join(filter(None, comments))

@@ -1,0 +1,210 @@
+"""The variables that a procedure reads before it sets them, and so expects to be given."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from agentsrv.documents import spelling
+from agentsrv.documents.catalog import Document
+from fexlang import nodes, statements
+from fexlang.errors import FexError
+from fexlang.flows import nodes as flows
+from fexlang.procedure import Kind, Line, jump_targets
+from fexlang.prompts import Question, question_for, read_question
+from fexlang.references import NAME, Template, Variable, parse_template
+from fexlang.shell import stacked_template
+from fexlang.system_names import is_system_name
+
+Need = Literal["always", "sometimes", "never"]
+
+_DEEPEST_INCLUDE = 20
+_OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED")
+_OF_AN_ERROR = ("&ERROR_STEP", "&ERROR_CODE", "&ERROR_TEXT")
+_ALIAS = re.compile(r"\bDEP_ALIAS\s*=\s*(\w+)", re.IGNORECASE)
+
+
+class Parameter(Struct):
+    name: str
+    """As a client gives it: `FOLDER`, or `&&INBOX` for a global."""
+    need: Need
+    """`sometimes` if a jump may pass over its use, or a row or another line may supply it."""
+    default: str | None = None
+    """As it is written, so it may name other variables: leave the parameter out rather than pass this."""
+    hidden: bool = False
+    """From -DEFAULTH."""
+    question: Question = Question()
+    """The prompt, and the choices, range or format that are written after the variable."""
+    comment: str = ""
+
+    @property
+    def required(self) -> bool:
+        return self.need == "always"
+
+    @property
+    def is_global(self) -> bool:
+        return self.name.startswith("&&")
+
+
+def parameters(document: Document) -> list[Parameter]:
+    """Those of the procedure and of what it includes, in the order in which they are first met.
+
+    Get the document with `Catalog(project, secrets.mask_source).named(name)`.
+    """
+    reader = _Reader()
+    reader.read(document, depth=0)
+    return list(reader.found.values())
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.found: dict[str, Parameter] = {}
+        self.given: set[str] = set()
+        self.prefixes: tuple[str, ...] = ("&&CM__",)
+        """Of the globals that runs and steps set."""
+        self.paths: set[str] = set()
+        self.sure = True
+        """Until something has been read that may set any variable."""
+        self.ahead: set[str] = set()
+        """The labels that earlier jumps lead to."""
+
+    def read(self, document: Document, depth: int) -> None:
+        self.paths.add(document.path)
+        known = len(self.found)
+        for index, line in enumerate(document.procedure.lines):
+            if line.word in document.procedure.labels:
+                self.ahead.discard(line.word)
+            if line.kind is Kind.FLOW:
+                self._flow(document)
+            elif line.kind is Kind.TEXT:
+                self._use(stacked_template(line.text) if "&" in line.text else ())
+                self.given.update(f"&&{alias}_RC".upper() for alias in _ALIAS.findall(line.text))
+            elif line.kind is not Kind.BLANK:
+                self._statement(line, document, depth)
+            if line.word in ("IF", "GOTO"):
+                targets, labels = jump_targets(line.text), document.procedure.labels
+                self.ahead |= {label for label in targets if label not in labels or labels[label][-1] > index}
+                self.sure &= bool(targets)
+        for name, parameter in list(self.found.items())[known:]:
+            if parameter.question == Question():
+                lines = (line for line in document.procedure.lines if name + "." in line.text)
+                parameter.question = question_for(name, lines)
+
+    def _statement(self, line: Line, document: Document, depth: int) -> None:
+        try:
+            statement = statements.parse_statement(line)
+        except FexError:  # .EVAL may mend it
+            names = NAME.findall(line.text)
+            self._use(parse_template(line.text.partition("=")[2] if line.word == "SET" else line.text))
+            self.given.update(names[:1] if line.word == "SET" else ())
+            statement = statements.Nothing()
+        match statement:
+            case statements.Set(target, value):
+                self._use(nodes.walk(value))
+                self._use(each for text in _literals(value) for each in parse_template(text) if _is_pasted(each))
+                self._use(map(Variable, target.indexes))
+                self.given.update([] if target.indexes else [target.name])
+            case statements.Default(pairs, hidden):
+                for target, template in pairs:
+                    self._use(template)
+                    if parameter := self._note(target, "never"):
+                        parameter.default, parameter.hidden = document.shown(_spelled(template)), hidden
+                        parameter.comment = document.shown(document.comment_above(line.number))
+            case statements.Prompt(target, question):
+                self._use([target])
+                if parameter := self.found.get(target.name):
+                    parameter.question = read_question(question)
+            case statements.Read(name, fields):
+                self._use(name)
+                self.given.update(target.name for target, _ in fields)
+            case statements.CopySetting(_, target):
+                self.given.update([target.name])
+            case statements.Repeat(counter=counter):
+                self.given.update([counter.name] if counter else [])
+                self._use(nodes.walk(statement))
+            case statements.ReadFile(name):
+                self._use(nodes.walk(statement))
+                self._rows(_spelled(name), document)
+            case statements.Include(name):
+                self._use(name)
+                included = document.catalog.called(_spelled(name), document) if depth < _DEEPEST_INCLUDE else None
+                self.sure &= included is not None
+                if included and included.path not in self.paths:
+                    self.read(included, depth + 1)
+            case statements.Exit() | statements.Quit():
+                self.sure = False
+            case _:
+                self._use(nodes.walk(statement))
+
+    def _flow(self, document: Document) -> None:
+        with suppress(FexError):  # a run reports it
+            flow = document.flow or flows.Flow(())
+            self.prefixes += tuple(step.variable("") for step in flow.steps)
+            for step in flow.steps:
+                if isinstance(step.action, flows.Run):
+                    self.given.update(step.action.returning_globals)
+                elif isinstance(step.action, flows.Set):
+                    self.given.update(name for name, value in step.action.pairs if name not in _names(value))
+            self._use(nodes.walk(flow.locks))
+            for step in flow.steps:
+                self._step(step, document)
+
+    def _step(self, step: flows.Step, document: Document) -> None:
+        given, sure = set(self.given), self.sure
+        self._use(nodes.walk((step.when, step.iteration, step.width)))
+        self.given.update(_OF_AN_ERROR if step.on_error else ())
+        match step.iteration:
+            case flows.EachRows(source, where):
+                self._use(part for text in _literals(where) for part in parse_template(text))
+                self._rows(spelling.reference(source), document)
+            case flows.EachFile():
+                self.given.update(_OF_A_FILE)
+            case flows.EachValue(unit):
+                self.given.add("&" + unit)
+        self.given.update(["&ROW_NUMBER"] if step.iteration else ())
+        self.sure &= not (step.when or step.on_error or any(each.ending == "FAILED" for each in step.after))
+        self._use(nodes.walk(step))
+        self.given, self.sure = given, sure
+
+    def _rows(self, synonym: str, document: Document) -> None:
+        """Each field of a row becomes a variable."""
+        fields = document.catalog.fields(document.catalog.find("synonym", synonym, document.folder))
+        self.sure &= fields is not None
+        self.given.update(name for field in fields or () for name in document.procedure.spellings("&" + field))
+
+    def _use(self, parts: Iterable[object]) -> None:
+        variables = [part for part in parts if isinstance(part, Variable)]
+        for variable in sorted(variables, key=lambda each: each.suffix != "EXISTS"):
+            is_sure = self.sure and not self.ahead and not variable.name.startswith("&&")
+            self._note(variable, "never" if variable.suffix == "EXISTS" else "always" if is_sure else "sometimes")
+            self._use(map(Variable, variable.indexes))
+
+    def _note(self, variable: Variable, need: Need) -> Parameter | None:
+        """Returns it if it is new."""
+        name = variable.name
+        if need == "always" and name not in self.given and name in self.found and self.found[name].need == "sometimes":
+            self.found[name].need = need
+        if variable.indexes or name in self.found or name in self.given:
+            return None
+        if is_system_name(name) or name.upper().startswith(self.prefixes):
+            return None
+        self.found[name] = Parameter(name if name.startswith("&&") else name[1:], need)
+        return self.found[name]
+
+
+def _literals(tree: object) -> Iterator[str]:
+    return (node.text for node in nodes.walk(tree) if isinstance(node, nodes.Text) and "&" in node.text)
+
+
+def _names(tree: object) -> set[str]:
+    return {node.name for node in nodes.walk(tree) if isinstance(node, Variable)}
+
+
+def _is_pasted(part: str | Variable) -> bool:
+    return isinstance(part, Variable) and part.suffix == "EVAL"
+
+
+def _spelled(template: Template) -> str:
+    return "".join(part if isinstance(part, str) else spelling.expression(part) for part in template).strip()

@@ -1,0 +1,54 @@
+import pytest
+
+from agentsrv.documents.parameters import parameters
+
+OTHERS = {
+    "shops.mas": "FILE=shops,SUFFIX=COM,$\nSEGNAME=S,$\nFIELD=SHOP,,A5,A5,$\n",
+    "loose.csv": "shop\nA\n",
+    "part.fex": "-DEFAULT &INNER = 1\n-SET &MADE = &OUTER;\n",
+}
+
+
+def flow(steps):
+    return f"PROCESS FLOW\n{steps}\nEND\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("-TYPE &A &YYMD &DATEYYMD &DATE_FROM &LINES", {"A": "always", "DATE_FROM": "always"}),
+        ("-SET &A = &B + 1;\n-TYPE &A", {"B": "always"}),
+        ("-SET &A = &A + 1;", {"A": "always"}),
+        ("-SET &A = '&B.EVAL' | 'R&D';", {"B": "always"}),
+        ("-DEFAULT &A = 1\n-TYPE &A", {"A": "never"}),
+        ("-TYPE &A\n-DEFAULT &A = 1", {"A": "always"}),
+        ("-IF &A.EXISTS GOTO GO;\n-SET &A = 1;\n-GO\n-TYPE &A", {"A": "never"}),
+        ("-IF &A EQ 1 GOTO L;\n-TYPE &B\n-L\n-TYPE &C", {"A": "always", "B": "sometimes", "C": "always"}),
+        ("-IF &A EQ 1 GOTO L;\n-EXIT\n-L\n-TYPE &C", {"A": "always", "C": "sometimes"}),
+        ("-IF &A EQ 1 GOTO L;\n-TYPE &B\n-L\n-TYPE &B", {"A": "always", "B": "always"}),
+        ("-REPEAT L FOR &I FROM 1 TO &N\n-SET &V.&I = &I;\n-TYPE &V.&I\n-L", {"N": "always"}),
+        ("-READ IN &A.A3.\n-? SET ALL &B\n-TYPE &A &B", {}),
+        ("-READFILE shops\n-TYPE &SHOP &A", {"A": "always"}),
+        ("-READFILE loose\n-TYPE &SHOP", {"SHOP": "sometimes"}),
+        ("-INCLUDE part\n-TYPE &MADE", {"INNER": "never", "OUTER": "always"}),
+        ("-INCLUDE job\n-INCLUDE absent\n-TYPE &A", {"A": "sometimes"}),
+        ('-* &A\nEX CMASAP REQ_NAME=x, DEP_ALIAS=X, PARMS="&&B=&C"\n-TYPE &&X_RC &&CM__RETURN', {"C": "always"}),
+        ("-TYPE &&INBOX", {"&&INBOX": "sometimes"}),
+        (
+            flow("STEP a TYPE '&SHOP &ROW_NUMBER &A' FOR EACH ROW IN shops WHERE SHOP EQ '&B'"),
+            dict.fromkeys("BA", "always"),
+        ),
+        (flow("STEP a TYPE &PATH FOR EACH FILE IN '&IN/*'\nSTEP b TYPE &PATH"), {"IN": "always", "PATH": "always"}),
+        (flow("STEP a RUN x RETURNING &&N\nSTEP b TYPE '&&N &&A_RC &ERROR_TEXT &TO' ON ERROR"), {"TO": "sometimes"}),
+    ],
+)
+def test_what_is_read_before_it_is_set_is_a_parameter(document, text, expected):
+    assert {each.name: each.need for each in parameters(document(text, OTHERS))} == expected
+
+
+def test_defaults_prompts_and_comments_are_given(document):
+    text = "-* Job.\n-DEFAULTH &H = 'a b'\n-* Where to write.\n-DEFAULT &OUT = &H\n-PROMPT &SIZE.(S,L).Which size?.\n"
+    hidden, out, size = parameters(document(text))
+    assert (hidden.default, hidden.hidden, hidden.comment) == ("a b", True, "")
+    assert (out.default, out.comment, out.required) == ("&H", "Where to write.", False)
+    assert (size.question.text, size.question.choices, size.required) == ("Which size?", ("S", "L"), True)
