@@ -107,6 +107,8 @@ class Call(Struct, omit_defaults=True):
     holds: dict[str, Hold] = {}
     returning_globals: tuple[str, ...] = ()
     returning_holds: tuple[str, ...] = ()
+    returned_from: dict[str, str] = {}
+    """The child's own name for each of those that the parent calls something else."""
     return_folder: str = ""
     """Where the child links the HOLD files that it returns, since its own work folder goes when it ends."""
     list_files: bool = False

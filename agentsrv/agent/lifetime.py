@@ -8,13 +8,13 @@ from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.cancelling import Cancelled, CancelScope
 from agentsrv.agent.commands import children
 from agentsrv.agent.entry import Entry
-from agentsrv.agent.run import Refused, Run, returned_globals
+from agentsrv.agent.run import Refused, Run, globals_to_return, holds_to_return
 from agentsrv.agent.shell import kill_group
 from agentsrv.agent.work_folder import remove_others
 from agentsrv.project.files import file_error
 from agentsrv.protocol import AgentFreed, Failure, Finished, Outcome, Status
 from agentsrv.state import AgentState
-from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.errors import Code, FexError
 
 
 class Lifetime:
@@ -89,14 +89,12 @@ class Lifetime:
 
     def _succeed(self) -> None:
         run, state, outcome, file = self._run, self._agent.state, self._finished.outcome, self._entry.file
-        if run.call.returning_globals:
-            outcome.globals = returned_globals(run.call.returning_globals, state, file)
-        for name in run.call.returning_holds:
-            if name in state.holds:
-                outcome.holds[name] = run.work.linked(state.holds[name], Path(run.call.return_folder))
-            elif name != "OUTROWS":
-                message = f"the HOLD file {name} is to be returned, but was never made{suggestion(name, state.holds)}"
-                raise FexError(Code.SYNONYM_NOT_FOUND, message, place=Place(file))
+        call = run.call
+        if call.returning_globals:
+            outcome.globals = globals_to_return(call.returning_globals, call.returned_from, state, file)
+        if call.returning_holds:
+            holds = holds_to_return(call.returning_holds, call.returned_from, state, file)
+            outcome.holds = {name: run.work.linked(hold, Path(call.return_folder)) for name, hold in holds.items()}
         run.sessions.end_transactions(self._agent, commit=True)
 
     def _clean_up(self) -> None:

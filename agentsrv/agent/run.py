@@ -1,7 +1,7 @@
 """What all the threads of one run share."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct, structs
 
@@ -12,7 +12,7 @@ from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Answer, Call, Failure, Forget, Outcome, Record, Request, Secret, Start, Status, Submit
-from agentsrv.state import AgentState
+from agentsrv.state import AgentState, Hold
 from fexlang.engines import url_passwords
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.values import Value
@@ -83,12 +83,26 @@ class Refused(BaseException):
         self.error = error
 
 
-def returned_globals(names: tuple[str, ...], state: AgentState, file: str) -> dict[str, Value]:
-    for name in names:
-        if name not in state.globals:
-            message = f"{name} is to be returned, but has no value{suggestion(name, state.globals)}"
+def globals_to_return(
+    names: Iterable[str], own_names: Mapping[str, str], state: AgentState, file: str
+) -> dict[str, Value]:
+    wanted = {name: own_names.get(name, name) for name in names}
+    for own in wanted.values():
+        if own not in state.globals:
+            message = f"{own} is to be returned, but has no value{suggestion(own, state.globals)}"
             raise FexError(Code.VARIABLE_HAS_NO_VALUE, message, place=Place(file))
-    return {name: state.globals[name] for name in names}
+    return {name: state.globals[own] for name, own in wanted.items()}
+
+
+def holds_to_return(
+    names: Iterable[str], own_names: Mapping[str, str], state: AgentState, file: str
+) -> dict[str, Hold]:
+    wanted = {name: own_names.get(name, name) for name in names}
+    for name, own in wanted.items():
+        if own not in state.holds and name != "OUTROWS":
+            message = f"the HOLD file {own} is to be returned, but was never made{suggestion(own, state.holds)}"
+            raise FexError(Code.SYNONYM_NOT_FOUND, message, place=Place(file))
+    return {name: state.holds[own] for name, own in wanted.items() if own in state.holds}
 
 
 def failure_of(outcome: Outcome, procedure: str) -> FexError:

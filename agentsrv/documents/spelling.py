@@ -110,7 +110,8 @@ def handing(step: flows.Step) -> list[str]:
     clauses = {"RESULTS": step.results, "RESULT ROWS": step.result_rows, "RESULT FILES": step.result_files}
     match step.action:
         case flows.Run(_, _, parameters, using, variables, holds):
-            returned = ", ".join((*variables, *(f"HOLD {name}" for name in holds)))
+            renamed = {name: f"{own} AS {name}" for name, own in step.action.returned_from}
+            returned = ", ".join("HOLD " * (name in holds) + renamed.get(name, name) for name in (*variables, *holds))
             clauses = {"WITH": pairs(parameters), "USING": ", ".join(using), "RETURNING": returned} | clauses
         case flows.RaiseEvent(_, parameters):
             clauses = {"WITH": pairs(parameters)} | clauses
@@ -123,8 +124,10 @@ def iteration(each: flows.Iteration) -> str:
     match each:
         case flows.EachFile(pattern):
             return f"FOR EACH FILE IN {expression(pattern)}"
-        case flows.EachValue(unit, first, last):
-            return f"FOR EACH {unit} FROM {expression(first)} TO {expression(last)}"
+        case flows.EachValue(unit, first, last, stride):
+            return f"FOR EACH {unit} FROM {expression(first)} TO {expression(last)}{_clause(' BY', stride)}"
+        case flows.EachItem(items, separator):
+            return f"FOR EACH ITEM IN {expression(items)}{_clause(' SEPARATOR', separator)}"
         case flows.EachRows(group_by=fields) if fields:
             unit = f"GROUP OF {', '.join(fields)}"
         case flows.EachRows(size=size, period=period):
@@ -147,6 +150,7 @@ def options(step: flows.Step) -> list[str]:
         step.retries and f"RETRY {expression(step.retries)}{delay}",
         step.timeout and f"TIMEOUT {duration(step.timeout)}",
         step.optional and "OPTIONAL",
+        step.no_checkpoint and "NO CHECKPOINT",
         isinstance(step.action, flows.Run) and step.action.single_instance and "SINGLE INSTANCE",
     )
     return [clause for clause in clauses if clause]

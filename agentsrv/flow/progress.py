@@ -31,15 +31,20 @@ class Progress:
         self._position = position
         self._sequence = 0
         self._forgotten: set[str] = set()
+        self._repeated: set[str] = set()
+        """The NO CHECKPOINT steps that have succeeded before. Running them again changes nothing in the journal."""
 
     def position_of(self, step: Step) -> str | None:
         """ON ERROR steps are not recorded, which arms them again."""
-        return None if step.on_error else inside(self._position, step.name)
+        return None if step.on_error or step.name in self._repeated else inside(self._position, step.name)
 
     async def resume(self, resumption: Resumption) -> None:
         for step in self._steps:
             if entry := await self.journal.recall(part_of(self.position_of(step), "step"), Settled):
-                self.settled[step.name] = entry
+                if step.no_checkpoint:
+                    self._repeated.add(step.name)
+                else:
+                    self.settled[step.name] = entry
                 self._sequence = max(self._sequence, entry.sequence)
         here = re.sub(r"\[\d+\]", "", inside(self._position, "") or "")
         skipped = [name.lower() for name in resumption.skip_steps]
@@ -55,7 +60,7 @@ class Progress:
 
     async def begin(self, step: Step, graph: Graph) -> None:
         """Whatever an earlier run did after this step, even part of a step, is out of date once it runs again."""
-        if self.journal.resuming:
+        if self.journal.resuming and step.name not in self._repeated:
             await self._forget(graph.waiting_after({step.name}, self._forgotten))
 
     async def record(self, step: Step, done: Done | None) -> None:
@@ -73,6 +78,7 @@ class Progress:
 
     async def _forget(self, names: set[str]) -> None:
         self._forgotten |= names
+        self._repeated -= names
         for name in names:
             self.settled.pop(name, None)
         await asyncio.gather(*(self.journal.forget(inside(self._position, name)) for name in names))

@@ -1,4 +1,4 @@
-"""The values of FOR EACH NUMBER, DAY and MONTH."""
+"""The values of FOR EACH NUMBER, DAY, MONTH and ITEM."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,10 +7,11 @@ from datetime import date
 from fexlang.errors import Code, FexError
 
 MAXIMUM_VALUES = 10_000_000
+_WHOLE = r"[+-]?[0-9]{1,18}"
 
 
-def values_between(unit: str, first: str, last: str) -> Iterator[str]:
-    """Both ends included; none if the last comes before the first."""
+def values_between(unit: str, first: str, last: str, stride: str) -> Iterator[str]:
+    """Both ends included; none if the stride leads away from the last."""
     read, spell, example = _UNITS[unit]
     ends = []
     for text in (first, last):
@@ -18,13 +19,21 @@ def values_between(unit: str, first: str, last: str) -> Iterator[str]:
             ends.append(read(text.strip()))
         except ValueError:
             raise FexError(Code.BAD_FLOW, f"FOR EACH {unit} needs {example}, not {text[:80]!r}") from None
-    if ends[1] - ends[0] >= MAXIMUM_VALUES:
+    if not re.fullmatch(_WHOLE, stride.strip()) or not int(stride):
+        raise FexError(Code.BAD_FLOW, f"BY needs a whole number other than 0, not {stride[:80]!r}")
+    values = range(ends[0], ends[1] + (1 if int(stride) > 0 else -1), int(stride))
+    if len(values) > MAXIMUM_VALUES:
         raise FexError(Code.LIMIT_EXCEEDED, f"FOR EACH {unit} may have {MAXIMUM_VALUES:,} values at most")
-    return map(spell, range(ends[0], ends[1] + 1))
+    return map(spell, values)
+
+
+def items_of(text: str, separator: str) -> list[str]:
+    """Blanks round an item do not count, and an empty one is passed over."""
+    return [item.strip() for item in text.split(separator) if item.strip()]
 
 
 def _number(text: str) -> int:
-    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+    if not re.fullmatch(_WHOLE, text):
         raise ValueError(text)
     return int(text)
 

@@ -318,3 +318,24 @@ def test_a_timed_out_run_is_resumed(project):
     first = project.run(f"PROCESS FLOW\nSTEP a TYPE a\nSTEP b {GATE} AFTER a\nSTEP c TYPE c AFTER b\nEND", timeout=2)
     project.write({"open": ""})
     assert (first.run.status, project.resume(first).lines) == ("timed_out", ["c"])
+
+
+@pytest.mark.parametrize("action", ["RUN mount", "EX mount", "RUN mount FOR EACH ITEM IN x"])
+def test_a_step_with_no_checkpoint_runs_in_every_resume_and_takes_no_other_along(project, action):
+    project.write({"mount.fex": "PROCESS FLOW STEP a TYPE mount STEP b COMMAND 'test ! -e down' AFTER a END\n"})
+    first = project.run(
+        f"""PROCESS FLOW
+  STEP mount {action} NO CHECKPOINT
+  STEP load TYPE NO AFTER mount
+  STEP send COMMAND 'test -e fixed' AFTER load
+END"""
+    )
+    project.write({"down": "", "fixed": ""})
+    second = project.resume(first)
+    (project.root / "down").unlink()
+    third = project.resume(second)
+    assert [(ran.run.status, ran.lines) for ran in (first, second, third)] == [
+        ("failed", ["mount", "NO"]),
+        ("failed", ["mount"]),
+        ("succeeded", ["mount"]),
+    ]

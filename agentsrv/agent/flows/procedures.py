@@ -8,7 +8,7 @@ from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.parameters import in_every_spelling
-from agentsrv.agent.run import failure_of, returned_globals
+from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
 from agentsrv.flow.host import Done, Task
 from agentsrv.protocol import Call, Failure, Status
@@ -34,6 +34,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         holds=_lent(context.agent, action, task),
         returning_globals=action.returning_globals,
         returning_holds=returning,
+        returned_from=dict(action.returned_from),
         return_folder=str(context.run.work.path) if returning else "",
         list_files=bool(step.result_files) or context.run.call.list_files,
     )
@@ -68,7 +69,9 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     done.changes = state.changes_since(before)
     done.statistics, done.counters, done.files = dict(agent.counts), dict(agent.counters), tuple(agent.files_written)
     if not error:
-        done.globals = returned_globals(action.returning_globals, state, agent.project.relative(path))
+        own_names, file = dict(action.returned_from), agent.project.relative(path)
+        done.globals = globals_to_return(action.returning_globals, own_names, state, file)
+        done.holds |= holds_to_return(action.returning_holds, own_names, state, file)
     return done
 
 

@@ -17,12 +17,12 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Batch, Rows, Variables
 from agentsrv.flow.journal import Journal, part_of
-from agentsrv.flow.ranges import values_between
+from agentsrv.flow.ranges import items_of, values_between
 from agentsrv.project.finder import safe_path
 from agentsrv.state import Hold
 from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.flows.nodes import EachFile, EachRows, EachValue, Iteration, Step
+from fexlang.flows.nodes import EachFile, EachItem, EachRows, EachValue, Iteration, Step
 from fexlang.holes import punch
 from fexlang.nodes import Expression
 from fexlang.references import Variable, parse_template
@@ -104,9 +104,14 @@ async def _store(context: Context, iteration: Iteration, variables: Variables) -
             # What is not a pipe arrives all at once.
             return structs.replace(stored, size=max(stored.count, 1) if iteration.period else size)
         case EachValue():
-            ends = [await context.text(end, variables) for end in (iteration.first, iteration.last)]
-            values = values_between(iteration.unit, *ends)
+            first, last = [await context.text(end, variables) for end in (iteration.first, iteration.last)]
+            stride = await context.text(iteration.stride, variables) if iteration.stride else "1"
+            values = values_between(iteration.unit, first, last, stride)
             return await _store_texts(context, [f"{iteration.unit}/I20"], ((value,) for value in values))
+        case EachItem():
+            separator = plain(await context.value(iteration.separator, variables)) if iteration.separator else ","
+            items = items_of(await context.text(iteration.items, variables), separator or " ")
+            return await _store_texts(context, ["ITEM/A4096V"], ((item,) for item in items))
         case EachFile():
             found = await _still_files(context, iteration, variables)
             titles = ["PATH/A4096V", "NAME/A255V", "SIZE/I20", "MODIFIED/HYYMDS"]

@@ -31,6 +31,7 @@ def _step(step: Step) -> Iterator[Fact]:
         name = step.action.name
         yield Needs("procedure", _spelled(name), name.offset)
         yield from (Needs("synonym", hold, step.offset) for hold in step.action.using)
+        yield from (Makes("synonym", alias) for alias, _ in step.action.returned_from if not alias.startswith("&"))
     if isinstance(rows := step.iteration, EachRows):
         yield Needs("synonym", _spelled(rows.source), rows.source.offset)
         yield from call_facts(rows.where, in_request=True)

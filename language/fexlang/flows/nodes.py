@@ -24,6 +24,8 @@ class Run(Struct, frozen=True):
     returning_globals: tuple[str, ...] = ()
     returning_holds: tuple[str, ...] = ()
     single_instance: bool = False
+    returned_from: tuple[tuple[str, str], ...] = ()
+    """For what is returned `AS` another name: that name, and the callee's."""
 
 
 class Set(Struct, frozen=True):
@@ -102,9 +104,15 @@ class EachValue(Struct, frozen=True):
     """NUMBER, DAY or MONTH."""
     first: Expression
     last: Expression
+    stride: Expression | None = None
 
 
-Iteration = EachRows | EachFile | EachValue
+class EachItem(Struct, frozen=True):
+    items: Expression
+    separator: Expression | None
+
+
+Iteration = EachRows | EachFile | EachValue | EachItem
 
 
 class Dependency(Struct, frozen=True):
@@ -128,6 +136,7 @@ class Step(Struct, frozen=True):
     timeout: Duration | None = None
     optional: bool = False
     on_error: bool = False
+    no_checkpoint: bool = False
     iteration: Iteration | None = None
     parallel: bool = False
     width: Expression | None = None

@@ -17,13 +17,20 @@ from fexlang.shell import keep_redirections
 
 _SECONDS = {"MILLISECOND": 0.001, "SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400}
 _STILL = flow.Duration(nodes.Number("2"), 1)
-_FLAGS = {"OPTIONAL": "optional", "ERROR": "on_error", "GOING": "keep_going", "STORED": "stored"}
+_FLAGS = {
+    "OPTIONAL": "optional",
+    "ERROR": "on_error",
+    "GOING": "keep_going",
+    "STORED": "stored",
+    "CHECKPOINT": "no_checkpoint",
+}
 _RESULTS = {"RESULTS": "results", "ROWS": "result_rows", "FILES": "result_files"}
 _OF_THE_ACTION = {
     "parameters": "WITH",
     "using": "USING",
     "returning_globals": "RETURNING",
     "returning_holds": "RETURNING",
+    "returned_from": "RETURNING",
     "single_instance": "SINGLE INSTANCE",
     "stored": "AS STORED PROCEDURE",
 }
@@ -155,10 +162,7 @@ def _clause(node: Any) -> dict[str, Any]:
         case "Using":
             return {"using": tuple(name.upper() for name in node.names)}
         case "Returning":
-            return {
-                "returning_globals": tuple(item.variable for item in node.items if item.variable),
-                "returning_holds": tuple(item.hold.upper() for item in node.items if item.hold),
-            }
+            return _returning(node.items)
         case "Results":
             return {_RESULTS[node.word.upper()]: node.name.upper()}
         case "Flag":
@@ -168,11 +172,28 @@ def _clause(node: Any) -> dict[str, Any]:
     return {"note": unquote(node.text)}
 
 
+def _returning(items: list[Any]) -> dict[str, Any]:
+    sources: dict[str, str] = {}
+    for item in items:
+        name, source = (each.upper() if item.hold else each for each in (item.alias or item.name, item.name))
+        if sources.setdefault(name, source) != source:
+            raise FexError(Code.BAD_FLOW, f"two things are returned as {name}", offset=offset_of(item))
+    return {
+        "returning_globals": tuple(name for name in sources if name.startswith("&&")),
+        "returning_holds": tuple(name for name in sources if not name.startswith("&&")),
+        "returned_from": tuple((name, source) for name, source in sources.items() if name != source),
+    }
+
+
 def _iteration(node: Any) -> flow.Iteration:
+    if node.items:
+        return flow.EachItem(_value(node.items), node.separator and _value(node.separator))
     if node.pattern:
         return flow.EachFile(_path(node.pattern), _duration(node.stable) if node.stable else _STILL)
     if node.unit:
-        return flow.EachValue(node.unit.upper(), _value(node.first), _value(node.last))
+        return flow.EachValue(
+            node.unit.upper(), _value(node.first), _value(node.last), node.stride and _value(node.stride)
+        )
     size = _value(node.amount) if node.rows else None
     period = flow.Duration(_value(node.amount), _seconds(node.period)) if node.period else None
     return flow.EachRows(_reference(node.source), optional(node.where), size, tuple(node.fields), period)
