@@ -233,6 +233,8 @@ class SubmitRun(StartRun):
     replies: Name | None = None
     """Lets the run ask: answer each `prompt` line of its log by raising this event with the value `REPLY`."""
     wait: bool = False
+    queue: Name | None = None
+    """In a cluster, only the workers of this queue run it, and the children that name no other."""
 
 
 class GetRun(Request[Run]):

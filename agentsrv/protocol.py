@@ -83,6 +83,8 @@ class Call(Struct, omit_defaults=True):
     """With `each`: how many rows at once; 0 is the default for PARALLEL."""
     single_instance: bool = False
     timeout: float | None = None
+    queue: str = ""
+    """In a cluster, whose workers may run it; empty for its parent's queue, or the default one."""
     console: bool = False
     """Locals last from one such run of the agent to the next."""
     replies: str = ""

@@ -151,6 +151,7 @@ def options(step: flows.Step) -> list[str]:
         step.timeout and f"TIMEOUT {duration(step.timeout)}",
         step.optional and "OPTIONAL",
         step.no_checkpoint and "NO CHECKPOINT",
+        isinstance(step.action, flows.Run) and _clause("ON QUEUE", step.action.queue),
         isinstance(step.action, flows.Run) and step.action.single_instance and "SINGLE INSTANCE",
     )
     return [clause for clause in clauses if clause]

@@ -15,6 +15,7 @@ from agentsrv.service import confinement
 from agentsrv.service.procedures import is_stored
 from fexlang.errors import Code, FexError
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
+from fexlang.queues import queue_name
 from fexlang.values import Value, outside
 
 _AGENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
@@ -56,6 +57,7 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
         parallel=request.parallel,
         single_instance=request.single_instance,
         timeout=request.timeout,
+        queue=queue_name(request.queue) if request.queue else "",
         console=request.console,
         replies=request.replies or "",
     )

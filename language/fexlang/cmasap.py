@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from fexlang.environment import Argument, Call
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.holes import Holes, fill
+from fexlang.queues import QUEUE_NAME, QUEUE_RULE
 from fexlang.values import Value, plain
 
 Rule = tuple[str, str] | None
@@ -17,6 +18,7 @@ _CMASAP: dict[str, Rule] = {
     "CM_ASYNC": _SWITCH,
     "CM_MULTI": _SWITCH,
     "DEP_ALIAS": (r"\w+", "a name"),
+    "QUEUE": (QUEUE_NAME, QUEUE_RULE),
     "STARTAT": _NUMBER,
     "STOPAT": _NUMBER,
     "PARALLEL": (r"ON|OFF|[1-9]\d{0,5}", "ON, OFF or a number"),

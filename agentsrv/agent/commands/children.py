@@ -110,6 +110,7 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
         each=safe_path(keywords.value("SYNONYM")).strip() if "SYNONYM" in keywords.arguments else None,
         parallel=int(parallel) if parallel.isdigit() else 0 if parallel == "ON" else None,
         single_instance=keywords.word("CM_MULTI") == "OFF",
+        queue=keywords.word("QUEUE").lower(),
     )
 
 

@@ -58,7 +58,8 @@ def _one_step(call: protocol.Call, path: str, frame: Frame) -> Flow:
     def literal(value: Value) -> nodes.Text:
         return nodes.Text(punch(value, holes))
 
-    action = Run(literal(path), parameters=tuple((name, literal(value)) for name, value in call.parameters.items()))
+    parameters = tuple((name, literal(value)) for name, value in call.parameters.items())
+    action = Run(literal(path), parameters=parameters, queue=literal(call.queue) if call.queue else None)
     step = Step(
         os.path.basename(call.procedure).lower(),
         action,

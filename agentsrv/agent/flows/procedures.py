@@ -15,6 +15,7 @@ from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.flows.nodes import Run
+from fexlang.queues import queue_name
 from fexlang.values import Value
 
 
@@ -27,6 +28,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         parameters=await _parameters(context, action, task),
         single_instance=action.single_instance,
         timeout=task.timeout,
+        queue=queue_name(await context.text(action.queue, task.variables), action.queue.offset) if action.queue else "",
         position=task.position or "",
         step=step.name,
         row=task.batch.number if task.batch else None,

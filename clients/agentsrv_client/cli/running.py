@@ -38,6 +38,7 @@ _no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: p
 @click.option("--parallel", metavar="N", type=click.IntRange(0), help="With --each: N rows at once (0: the cores).")
 @click.option("--single-instance", is_flag=True, help="Exit with 75 if the procedure is queued or running.")
 @click.option("--timeout", metavar="SECONDS", type=click.FloatRange(0, min_open=True), help="End the run after this.")
+@click.option("--queue", metavar="NAME", help="In a cluster: run on a worker of this queue.")
 @click.option("--idempotency-key", metavar="KEY", help="If a run has this key, report that run and start no other.")
 @_no_wait_option
 @_quiet_option

@@ -49,6 +49,8 @@ def _conflicts(step: Step) -> Iterator[str]:
     if isinstance(step.action, Run) and step.action.stored:
         if step.parallel:
             yield "a stored procedure runs in this one agent, so it cannot be PARALLEL"
+        if step.action.queue:
+            yield "a stored procedure runs in this one agent, so it cannot be ON QUEUE"
         if step.action.single_instance:
             yield "SINGLE INSTANCE needs a new agent; put it in the header of the procedure's own flow instead"
 

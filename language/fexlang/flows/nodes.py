@@ -26,6 +26,7 @@ class Run(Struct, frozen=True):
     single_instance: bool = False
     returned_from: tuple[tuple[str, str], ...] = ()
     """For what is returned `AS` another name: that name, and the callee's."""
+    queue: Expression | None = None
 
 
 class Set(Struct, frozen=True):

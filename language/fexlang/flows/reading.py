@@ -12,6 +12,7 @@ from fexlang.flows import nodes as flow
 from fexlang.flows.faults import faults_in
 from fexlang.nodes import Expression
 from fexlang.parsing import end_of, kind_of, offset_of, parse, unquote
+from fexlang.queues import queue_name
 from fexlang.references import parse_template
 from fexlang.shell import keep_redirections
 
@@ -32,6 +33,7 @@ _OF_THE_ACTION = {
     "returning_holds": "RETURNING",
     "returned_from": "RETURNING",
     "single_instance": "SINGLE INSTANCE",
+    "queue": "ON QUEUE",
     "stored": "AS STORED PROCEDURE",
 }
 
@@ -167,6 +169,8 @@ def _clause(node: Any) -> dict[str, Any]:
             return {_RESULTS[node.word.upper()]: node.name.upper()}
         case "Flag":
             return {_FLAGS[node.word.upper()]: True}
+        case "Queue":
+            return {"queue": _queue(node.name)}
         case "SingleInstance":
             return {"single_instance": True}
     return {"note": unquote(node.text)}
@@ -197,6 +201,13 @@ def _iteration(node: Any) -> flow.Iteration:
     size = _value(node.amount) if node.rows else None
     period = flow.Duration(_value(node.amount), _seconds(node.period)) if node.period else None
     return flow.EachRows(_reference(node.source), optional(node.where), size, tuple(node.fields), period)
+
+
+def _queue(node: Any) -> Expression:
+    name = _value(node)
+    if isinstance(name, nodes.Text) and name.text.isascii():  # otherwise it may hold a value from outside
+        queue_name(name.text.rstrip(), offset_of(node))
+    return name
 
 
 def _pairs(pairs: list[Any]) -> flow.Pairs:
