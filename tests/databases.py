@@ -50,9 +50,8 @@ class Database:
             self.sql("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
             return
         inspector = sqlalchemy.inspect(self._direct)
-        quote = self._direct.dialect.identifier_preparer.quote
-        drops = [f"DROP VIEW {quote(name)}" for name in inspector.get_view_names()]
-        drops += [f"DROP TABLE {quote(name)}" for name in inspector.get_table_names()]
+        drops = [f"DROP VIEW {_quoted(name)}" for name in inspector.get_view_names()]
+        drops += [f"DROP TABLE {_quoted(name)}" for name in inspector.get_table_names()]
         self.sql("SET foreign_key_checks = 0" if self.kind == "mariadb" else "SELECT 1", *drops)
 
     def close(self):
@@ -63,6 +62,10 @@ class Database:
     def _on_server(self, statement):
         with _direct(SERVERS[self.kind]).connect() as connection:
             connection.exec_driver_sql(statement)
+
+
+def _quoted(name):
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _direct(url):

@@ -1,7 +1,6 @@
 """Tables: their names, what the database says of them, and creating them."""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +8,8 @@ import sqlalchemy
 from msgspec import Struct
 from sqlalchemy.types import TypeEngine
 
-from agentsrv.data.databases.column_types import column_type, format_of, sqlite_type
+from agentsrv.data.databases import reflection
+from agentsrv.data.databases.column_types import column_type, format_of
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.relation import Column
 from fexlang.errors import Code, FexError, suggestion
@@ -92,28 +92,11 @@ def quoted(session: Session, name: str | TableName) -> str:
 
 def describe(session: Session, name: TableName) -> Table | None:
     """A table or a view, in whatever case its name is written. None if there is none."""
-    if session.backend == "sqlite":
-        return _sqlite_table(session, name)
-    inspector = sqlalchemy.inspect(session.driver.sqlalchemy)
-    if not inspector.has_table(name.name, name.schema):
-        schema = name.schema and _spelling(name.schema, inspector.get_schema_names())
-        found = None if name.schema and not schema else _spelling(name.name, _names(session, schema))
-        if found is None:
-            return None
-        name = TableName(found, schema)
-    with warnings.catch_warnings(action="ignore"):  # of types that SQLAlchemy does not know
-        described = inspector.get_columns(name.name, name.schema)
-        key = inspector.get_pk_constraint(name.name, name.schema)["constrained_columns"]
-    columns = [
-        TableColumn(
-            each["name"],
-            sqlalchemy.Text() if isinstance(each["type"], sqlalchemy.types.NullType) else each["type"],
-            each["nullable"],
-            any(each.get(filler) for filler in ("default", "autoincrement", "identity", "computed")),
-        )
-        for each in described
-    ]
-    return Table(name, tuple(columns), tuple(key))
+    if (table := _as_spelt(session, name)) or session.backend == "sqlite":
+        return table
+    schema = name.schema and _spelling(name.schema, sqlalchemy.inspect(session.driver.sqlalchemy).get_schema_names())
+    found = None if name.schema and not schema else _spelling(name.name, _names(session, schema))
+    return _as_spelt(session, TableName(found, schema)) if found else None
 
 
 def require_table(session: Session, name: TableName) -> Table:
@@ -149,19 +132,18 @@ def _spelling(name: str, known: Iterable[str]) -> str | None:
     return name if name in alike else alike[0] if len(alike) == 1 else None
 
 
-def _sqlite_table(session: Session, name: TableName) -> Table | None:
-    schema = quoted(session, name.schema) + "." if name.schema else ""
-    rows = session.driver.run(f"PRAGMA {schema}table_xinfo({quoted(session, name.name)})").all()
-    key = [row for row in sorted(rows, key=lambda row: row.pk) if row.pk]
-    numbered = key[0] if len(key) == 1 and key[0].type.upper() == "INTEGER" else None
-    columns = [
-        TableColumn(
-            row.name,
-            sqlite_type(row.type),
-            not row.notnull and row is not numbered,
-            row.dflt_value is not None or row is numbered or bool(row.hidden),
-        )
-        for row in rows
-        if row.hidden != 1
-    ]
-    return Table(name, tuple(columns), tuple(row.name for row in key)) if rows else None
+def _as_spelt(session: Session, name: TableName) -> Table | None:
+    driver = session.driver
+    match session.backend:
+        case "sqlite":
+            schema = quoted(session, name.schema) if name.schema else ""
+            found = reflection.sqlite_columns(driver, quoted(session, name.name), schema)
+        case "postgresql":
+            found = reflection.postgresql_columns(driver, quoted(session, name))
+        case "mysql":
+            found = reflection.mariadb_columns(driver, quoted(session, name))
+        case _:
+            found = reflection.inspected_columns(driver, name.name, name.schema)
+    columns = tuple(TableColumn(each.name, each.type, each.nullable, each.has_default) for each in found)
+    key = tuple(each.name for each in sorted(found, key=lambda each: each.place_in_key) if each.place_in_key)
+    return Table(name, columns, key) if found else None

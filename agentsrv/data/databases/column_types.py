@@ -42,6 +42,29 @@ class DecimalText(types.UserDefinedType[Any]):
         return f"DECIMAL_TEXT({self.precision}, {self.scale})"
 
 
+class Parsed(types.UserDefinedType[Any]):
+    """Text to us, which the database takes apart and spells in a way of its own: a time of day, a UUID, JSON."""
+
+    cache_ok = True
+
+    def __init__(self, name: str, scale: int | None = None) -> None:
+        self.name, self.scale = name, scale
+
+    def get_col_spec(self, **_: Any) -> str:
+        return self.name if self.scale is None else f"{self.name} of {self.scale} decimals"
+
+
+class _SQLiteBoolean(types.BigInteger):
+    """It holds any integer."""
+
+
+class Unknown(types.NullType):
+    """A name that means nothing to SQLite. In such a column it turns text that looks like a number into one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
 def format_of(type: TypeEngine[Any]) -> Format | None:
     """None if only the values can tell: a NUMERIC with no scale, or a SQLite column with no type."""
     match type:
@@ -102,6 +125,11 @@ def column_type(format: Format, backend: str, *, key: bool = False) -> TypeEngin
     return types.String(LONG_TEXT.width if format == UNDECIDED else format.width, collation)
 
 
+def is_boolean(type: ColumnType) -> bool:
+    in_mariadb = isinstance(type, mysql.TINYINT) and type.display_width == 1
+    return in_mariadb or isinstance(type, types.Boolean | _SQLiteBoolean)
+
+
 def sqlite_type(declared: str) -> TypeEngine[Any]:
     """By SQLite's own rules, which look for words in whatever name a type was given."""
     declared = declared.upper()
@@ -111,10 +139,12 @@ def sqlite_type(declared: str) -> TypeEngine[Any]:
     if re.search("CHAR|CLOB|TEXT", declared):
         return types.String(int(length[1]) if length else None)
     kinds: dict[str, TypeEngine[Any]] = {
-        "INT|BOOL": types.BigInteger(),
+        "INT": types.BigInteger(),
+        "BOOL": _SQLiteBoolean(),
         "REAL|FLOA|DOUB": types.Double(),
         "DATETIME|TIMESTAMP": types.DateTime(),
         "DATE": types.Date(),
         "BLOB": types.LargeBinary(),
     }
-    return next((type for words, type in kinds.items() if re.search(words, declared)), types.NullType())
+    other = Unknown(declared) if declared else types.NullType()
+    return next((type for words, type in kinds.items() if re.search(words, declared)), other)

@@ -1,5 +1,6 @@
 """An open connection to a database, with what differs between engines: transactions, cancelling and resetting."""
 
+import copy
 import os
 import sqlite3
 import time
@@ -189,16 +190,16 @@ class MariaDB(_ByStatements):
     def create_engine(cls, url: URL) -> Engine:
         defaults = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4"}
         engine = _server_engine(url.set(drivername="mysql+pymysql"), defaults)
-        contexts: list[object] = []
+        unopened: list[Any] = []
 
-        def create_context(self: object, options: object) -> object:
-            # PyMySQL would load the system's certificates for each connection, which takes most of its time.
-            contexts[:] = contexts or [plain._create_ssl_ctx(self, options)]
-            return contexts[0]
+        @event.listens_for(engine, "do_connect")
+        def open_a_copy(dialect: Any, _: object, arguments: Any, options: Any) -> Any:
+            # Making a connection object loads the system's certificates, which takes far longer than connecting.
+            unopened[:] = unopened or [dialect.loaded_dbapi.connect(*arguments, **options, defer_connect=True)]
+            connection = copy.copy(unopened[0])
+            connection.connect()
+            return connection
 
-        plain = engine.dialect.loaded_dbapi.connections.Connection
-        quick = type("Connection", (plain,), {"_create_ssl_ctx": create_context})
-        event.listen(engine, "do_connect", lambda _, __, arguments, options: quick(*arguments, **options))
         return engine
 
     @property

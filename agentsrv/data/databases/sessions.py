@@ -52,13 +52,25 @@ class Session:
             yield
             if not commits_at_end(self.connection, self.workspace):
                 self.check()
-                driver.end(commit=True)
+                self.commit()
         except Exception:
             self.broken = True
             with suppress(Exception):
                 driver.end(commit=False)
-                self.broken = False
+                self.broken = driver.sqlalchemy.invalidated
             raise
+
+    def commit(self) -> None:
+        from agentsrv.data.databases.drivers import cause_of
+
+        try:
+            self.driver.end(commit=True)
+        except Exception as error:
+            if not self.driver.sqlalchemy.invalidated:
+                raise
+            self.broken = True
+            doubt = "the connection was lost at the commit, so look whether the change was kept before you repeat it"
+            raise FexError(Code.DATABASE_ERROR, f"{self.connection.name}: {doubt}: {cause_of(error)}") from None
 
     @contextmanager
     def undone_alone(self) -> Iterator[None]:
@@ -164,10 +176,12 @@ class Sessions:
         for held in list(self._held.values()):
             if held.pending and backend in (ANY_BACKEND, held.backend):
                 with self.use(workspace, held.connection) as session:
-                    if not commit:
-                        self._after_commit.clear()
                     session.broken = True  # a commit that fails has lost the work
-                    session.driver.end(commit=commit)
+                    if commit:
+                        session.commit()
+                    else:
+                        self._after_commit.clear()
+                        session.driver.end(commit=False)
                     session.broken = False
 
     def close(self) -> None:

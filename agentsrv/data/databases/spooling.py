@@ -2,7 +2,7 @@
 
 import datetime
 import select
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -13,29 +13,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from sqlalchemy import exc, types
-from sqlalchemy.dialects import mysql, postgresql
+from sqlalchemy.dialects import mysql
 
 from agentsrv.data.databases.column_types import ColumnType, DecimalText, sqlite_type
+from agentsrv.data.databases.server_types import postgresql_type
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.databases.spool import Spool
 
 _ROWS_AT_ONCE = 2000
 _encode = msgspec.json.Encoder(enc_hook=str).encode_lines
 
-_POSTGRESQL_TYPES: dict[int, Callable[[int], ColumnType]] = {
-    16: lambda _: types.Boolean(),
-    20: lambda _: types.BigInteger(),
-    **dict.fromkeys((21, 23), lambda _: types.Integer()),
-    **dict.fromkeys((700, 701), lambda _: types.Double()),
-    1042: lambda modifier: types.CHAR(max(modifier - 4, 0)),
-    1043: lambda modifier: types.String(max(modifier - 4, 0)),
-    1082: lambda _: types.Date(),
-    **dict.fromkeys((1114, 1184), lambda modifier: postgresql.TIMESTAMP(precision=modifier)),
-    # A scale above 1000 is a negative one.
-    1700: lambda modifier: (
-        types.Numeric((modifier - 4) >> 16, scale) if (scale := (modifier - 4) & 0xFFFF) <= 1000 else types.Numeric()
-    ),
-}
 _TEXT_OID = 25
 _MARIADB_BIT = 16
 
@@ -145,7 +132,9 @@ def _on_mariadb(session: Session, statement: str) -> Answer:
             if columns := cursor.description:
                 flags = [field.flags for field in cursor._result.fields]
                 spool = _written(session, session.workspace.work_file(".rows"), len(columns), _batches(cursor))
-                answer = Answer(spool, [column[0] for column in columns], list(map(_mariadb_type, columns, flags)))
+                answer = Answer(
+                    spool, [column[0] for column in columns], list(map(_answer_type_in_mariadb, columns, flags))
+                )
             elif not answer.spool:  # a CALL ends with a result that has no rows
                 answer = Answer(changed=cursor.rowcount)
             if not cursor.nextset():
@@ -157,7 +146,7 @@ def _on_mariadb(session: Session, statement: str) -> Answer:
         raw.decoders = decoders
 
 
-def _mariadb_type(column: Sequence[Any], flags: int) -> ColumnType:
+def _answer_type_in_mariadb(column: Sequence[Any], flags: int) -> ColumnType:
     from pymysql.constants import FIELD_TYPE as TYPE
     from pymysql.constants import FLAG
 
@@ -211,7 +200,7 @@ def _on_postgresql(session: Session, statement: str) -> Answer:
         elif result.nfields:
             columns = range(result.nfields)
             names = [result.fname(index).decode() for index in columns]
-            kinds = [_postgresql_type(result.ftype(index), result.fmod(index)) for index in columns]
+            kinds = [postgresql_type(result.ftype(index), result.fmod(index)) for index in columns]
             spool = _written(session, session.workspace.work_file(".rows"), len(names), batches(result))
             answer = Answer(spool, names, kinds)
         elif result.command_tuples is not None:
@@ -220,10 +209,6 @@ def _on_postgresql(session: Session, statement: str) -> Answer:
     if failure:
         raise errors.error_from_result(failure)
     return answer
-
-
-def _postgresql_type(oid: int, modifier: int) -> ColumnType:
-    return _POSTGRESQL_TYPES[oid](modifier) if oid in _POSTGRESQL_TYPES else types.Text()
 
 
 def _results(connection: Any) -> Iterator[Any]:

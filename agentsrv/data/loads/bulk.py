@@ -12,6 +12,7 @@ from sqlalchemy import types
 
 from agentsrv.data.database import Row, execute
 from agentsrv.data.databases.catalog import TableColumn, quoted
+from agentsrv.data.databases.column_types import Parsed
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.loads.slots import ANY_NUMBER
 from agentsrv.data.loads.target import Slot
@@ -28,12 +29,13 @@ def sent_as(value: str, slot: Slot, column: TableColumn, backend: str) -> str:
     text, kind = f"CAST({value} AS VARCHAR)", slot.format.kind
     if slot.format == ANY_NUMBER and column.format is None:
         return f"rtrim(rtrim({text}, '0'), '.')"
-    if backend == "postgresql" and getattr(column.type, "timezone", False) and kind is Kind.DATETIME:
-        return f"{text} || '+00'"  # as it is read
+    if slot.takes == "base64":
+        return f"from_base64({value})"
+    if backend == "mysql" and isinstance(column.type, Parsed) and column.type.name == "BIT":
+        return f"CAST({value} AS UBIGINT)"  # it would take a digit for its character's code
     if kind is Kind.PACKED and isinstance(column.type, types.NullType):
         return f"CAST({text} AS DOUBLE)"
-    as_text = backend in ("sqlite", "mysql") and (kind is Kind.PACKED or slot.format.temporal)
-    return text if as_text else value
+    return text if backend == "sqlite" and (kind is Kind.PACKED or slot.format.temporal) else value
 
 
 def send(session: Session, table: str, names: Sequence[str], query: str) -> int:
@@ -41,12 +43,12 @@ def send(session: Session, table: str, names: Sequence[str], query: str) -> int:
     columns = ", ".join(quoted(session, name) for name in names)
     if session.backend == "postgresql":
         return _copy(session, f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)", query, len(names))
-    start, mark = f"INSERT INTO {table} ({columns})", "?"
+    start = f"INSERT INTO {table} ({columns}) VALUES "
     if session.backend == "mysql":
-        start, mark = start.replace("%", "%%"), "%s"
-    statement, cursor, count = f"{start} VALUES ({', '.join([mark] * len(names))})", session.driver.raw.cursor(), 0
+        return _insert_as_text(session, start, query)
+    cursor, count = session.driver.raw.cursor(), 0
     for rows in batches(session, query):
-        cursor.executemany(statement, rows)
+        cursor.executemany(f"{start}({', '.join('?' * len(names))})", rows)
         count += len(rows)
     cursor.close()
     return count
@@ -56,6 +58,42 @@ def batches(session: Session, query: str) -> Iterator[list[Row]]:
     result = execute(session.workspace, query)
     while rows := result.fetchmany(_ROWS_AT_ONCE):
         yield rows
+
+
+def _insert_as_text(session: Session, start: str, query: str) -> int:
+    """DuckDB spells the rows, which the driver would do value by value in Python.
+
+    LOAD DATA LOCAL is no choice: it lets the server ask for any file, and turns errors into warnings.
+    """
+    columns = execute(session.workspace, f"FROM ({query}) LIMIT 0").types
+    values = [f"coalesce({_literal(name, type, session.driver.backslashes_escape)}, 'NULL')" for name, type in columns]
+    listed, count = ", ',', ".join(values), 0
+    with session.driver.raw.cursor() as cursor:
+
+        def insert(rows: list[str]) -> None:
+            if len(text := ",".join(rows)) > _BYTES_AT_ONCE // 2 and len(rows) > 1:  # the server limits a statement
+                insert(rows[: len(rows) // 2])
+                insert(rows[len(rows) // 2 :])
+            else:
+                cursor.execute(start + text)
+
+        for rows in batches(session, f"SELECT concat('(', {listed}, ')') FROM ({query})"):
+            insert([row for (row,) in rows])
+            count += len(rows)
+    return count
+
+
+def _literal(column: str, type: str, backslashes_escape: bool) -> str:
+    """DuckDB's SQL for MariaDB's literal of a value."""
+    if type == "BLOB":
+        return f"'X''' || hex({column}) || ''''"
+    text = f"CAST({column} AS VARCHAR)"
+    if type.endswith("INT"):
+        return text
+    if type == "VARCHAR":
+        text = f"replace({column}, '''', '''''')"
+        text = rf"replace({text}, '\', '\\')" if backslashes_escape else text
+    return f"'''' || {text} || ''''"
 
 
 def _copy(session: Session, statement: str, query: str, width: int) -> int:

@@ -1,14 +1,17 @@
 """What keeps a load whole in each engine: locks, tables that can roll back, and deletes that stay in their table."""
 
 import hashlib
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import sqlalchemy
 
 from agentsrv.data.databases.catalog import TableName, quoted
 from agentsrv.data.databases.sessions import Session
+from agentsrv.data.sources.cache import take_turn
+from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError
 
 _A_YEAR = 365 * 24 * 3600
@@ -25,33 +28,60 @@ _CASCADES = {
 }
 
 
+def turn(session: Session, name: TableName) -> AbstractContextManager[None]:
+    """Round a load's transactions. PostgreSQL and SQLite take their turn inside each."""
+    if session.backend in ("postgresql", "sqlite"):
+        return nullcontext()
+    return _mariadb_turn(session, name) if session.backend == "mysql" else _project_turn(session, name)
+
+
 @contextmanager
-def mariadb_turn(session: Session, name: TableName) -> Iterator[None]:
+def _mariadb_turn(session: Session, name: TableName) -> Iterator[None]:
     """Its named locks belong to the connection, and so outlast the commit that CREATE TABLE brings."""
-    if session.backend != "mysql":
-        yield
-        return
     lock = f"concat('agentsrv ', md5(lower(concat({_IN_MARIADB}, '.', :name))))"
     granted, mode = _ask(session, f"SELECT get_lock({lock}, {_A_YEAR}), @@sql_mode", name)[0]
     if not granted:
         raise FexError(Code.CANCELLED, "the request was interrupted")
     try:
-        if "STRICT" not in mode:  # it would cut and round what does not fit
-            session.personal = True
-            session.driver.run("SET sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')")
+        # Otherwise it may cut and round what does not fit, and put a number of its own for 0, or NULL for ''.
+        exact = {*mode.split(","), "STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO"} - {"", "EMPTY_STRING_IS_NULL"}
+        session.driver.run(f"SET sql_mode = '{','.join(exact)}'")
         yield
     finally:
         was_broken, session.broken = session.broken, True
         with suppress(Exception):
+            session.driver.run(f"SET sql_mode = '{mode}'")
             _ask(session, f"SELECT release_lock({lock})", name)
             session.broken = was_broken
 
 
-def await_other_loads(session: Session, name: TableName) -> None:
-    """At the start of a transaction. The table need not exist. SQLite's transaction has locked the whole database."""
+@contextmanager
+def _project_turn(session: Session, name: TableName) -> Iterator[None]:
+    """Other engines have no lock in common, so a file's lock stands in. Two connections may reach one table."""
+    project = session.workspace.project
+    path = project.state_folder / "turns" / f"{_number_of(name):x}"
+    try:
+        path.parent.mkdir(exist_ok=True)
+        lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise file_error("write", project.relative(path), error) from None
+    try:
+        take_turn(session.workspace, lock)
+        yield
+    finally:
+        os.close(lock)
+
+
+def await_other_loads(session: Session, name: TableName, *, first: bool) -> None:
+    """In a transaction, perhaps as its `first` step. The table need not exist. SQLite's has locked the database."""
     if session.backend == "postgresql":
-        number = int.from_bytes(hashlib.sha256(name.name.lower().encode()).digest()[:7])
-        session.driver.run(f"SELECT pg_advisory_xact_lock({number})")
+        # Where the server's default is stricter, the load would not see what those that it waited for have done.
+        level = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " * first
+        session.driver.raw.execute(f"{level}SELECT pg_advisory_xact_lock({_number_of(name)})")
+
+
+def _number_of(name: TableName) -> int:
+    return int.from_bytes(hashlib.sha256(name.name.lower().encode()).digest()[:7])
 
 
 def keep_out_writers(session: Session, name: TableName) -> None:

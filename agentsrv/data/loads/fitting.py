@@ -14,6 +14,12 @@ from agentsrv.data.types import Settings, Typed, trimmed, type_name
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
 
+_TRUTHS = "WHEN 'true' THEN '1' WHEN 't' THEN '1' WHEN 'false' THEN '0' WHEN 'f' THEN '0'"
+_HEXADECIMAL = r"\\x(?:[0-9a-fA-F]{2})*"
+_NUMERAL = r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*"
+_LASTING_NUMERAL = r"0|-?[1-9]\d{0,17}|-?(?:0|[1-9]\d{0,6})\.\d{0,3}[1-9]"
+"""One that is spelt the same after it has been a number."""
+
 
 class Fitted(Struct, frozen=True):
     sql: str
@@ -43,7 +49,7 @@ def fit(value: Typed, slot: Slot, settings: Settings, offset: int | None = None)
         opening, closing = literal(f"{slot.name}: '"), literal(f"' does not fit {slot.shown_type}")
         reason = f"concat({opening}, {shown}, {closing})"
         checks.append(Check(" OR ".join(f"({each})" for each in misfits), reason))
-    blank = value.format.kind is Kind.TEXT and slot.format.kind is not Kind.TEXT
+    blank = value.format.kind is Kind.TEXT and (slot.format.kind is not Kind.TEXT or slot.takes == "uuid")
     if not slot.missing and (value.missing or blank):
         if slot.blank_for_missing:
             result = f"coalesce({result}, '')"
@@ -62,11 +68,27 @@ def _text(value: Typed, slot: Slot) -> tuple[str, list[str]]:
     misfits = [f"strlen({text}) > {slot.length} AND length({text}) > {slot.length}"] if slot.length else []
     if not slot.holds_nul and value.format.kind is Kind.TEXT:
         misfits.append(f"contains({text}, chr(0))")
+    if slot.decimals is not None:
+        misfits.append(matches(text, rf"(?s).*\.\d{{{slot.decimals}}}\d*[1-9]\d*(?:[^\d,].*)?"))
+    if slot.choices:
+        misfits.append(f"lower({text}) NOT IN ({', '.join(literal(each.lower()) for each in slot.choices)})")
+    match slot.takes:
+        case "no numerals":
+            misfits.append(f"{matches(text, _NUMERAL)} AND NOT {matches(text, _LASTING_NUMERAL)}")
+        case "uuid":
+            given, text = text, f"CAST(TRY_CAST({text} AS UUID) AS VARCHAR)"
+            misfits.append(f"{given} <> '' AND {text} IS NULL")
+        case "hexadecimal" | "base64":
+            binary = f"try(CASE WHEN {matches(text, _HEXADECIMAL)} THEN unhex({text}[3:]) ELSE from_base64({text}) END)"
+            misfits.append(f"{text} IS NOT NULL AND {binary} IS NULL")
+            text = f"to_base64({binary})" if slot.takes == "base64" else f"('\\x' || lower(hex({binary})))"
     return text, misfits
 
 
 def _number(value: Typed, slot: Slot) -> tuple[str, list[str]]:
     given, source, format = sql_of(value.sql), value.format, slot.format
+    if slot.takes == "truth" and source.kind is Kind.TEXT:
+        given = f"CASE lower(trim({given}, ' ')) {_TRUTHS} ELSE {given} END"
     wanted = type_name(format)
     decimals = {Kind.INTEGER: 0, Kind.PACKED: format.decimals, Kind.FLOAT: slot.decimals}[format.kind]
     result, misfits = f"TRY_CAST({given} AS {wanted})", []
@@ -87,6 +109,8 @@ def _number(value: Typed, slot: Slot) -> tuple[str, list[str]]:
         misfits.append(f"TRY_CAST({result} AS {type_name(source)}) IS DISTINCT FROM {given}")
     if slot.bounds:
         misfits.append(f"{result} <= {slot.bounds[0]} OR {result} >= {slot.bounds[1]}")
+    if (slot.decimals or 0) < 0:
+        misfits.append(f"round({result}, {slot.decimals}) <> {result}")
     if slot.carrier:
         misfits.append(_changed_by(slot.carrier, result, format))
     if slot.length:

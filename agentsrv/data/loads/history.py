@@ -1,7 +1,7 @@
 """Lowers ON TABLE LOAD ... HISTORY, a type 2 dimension, to a plan."""
 
 from collections.abc import Sequence
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 from agentsrv.data.clock import first_year
 from agentsrv.data.database import execute, literal, sql_of
@@ -84,12 +84,18 @@ class History:
         return slots
 
     def _now(self, target: Target, slot: int) -> str:
-        """A column of dates takes the day of the run, but not that of a time which AS OF spells out."""
-        format = target.slots[slot].format
-        if format.kind is Kind.DATE and self.load.as_of and self.moment.time() != time():
-            message = f"{target.slots[slot].name} holds dates, so AS OF may have no time of day"
+        """A column takes as much of the run's time as it holds, but all of one that AS OF spells out."""
+        column, moment = target.slots[slot], self.moment
+        if column.format.kind is Kind.DATE:
+            moment = datetime.combine(moment, time())
+        elif column.decimals is not None:
+            moment -= timedelta(microseconds=moment.microsecond % 10 ** max(6 - column.decimals, 0))
+        if self.load.as_of and moment != self.moment:
+            message = f"{column.name} holds dates, so AS OF may have no time of day"
+            if column.format.kind is not Kind.DATE:
+                message = f"AS OF has more decimals of a second than {column.name} holds"
             raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=self.load.as_of.offset)
-        return f"CAST(TIMESTAMP '{self.moment.isoformat(' ')}' AS {type_name(format)})"
+        return f"CAST(TIMESTAMP '{moment.isoformat(' ')}' AS {type_name(column.format)})"
 
     def _absent(self, plan: Plan, current: int, start: int, now: str, incoming: Incoming) -> str:
         """A key is not absent just because its row was bad, nor from a time before it was there."""

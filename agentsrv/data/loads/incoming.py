@@ -94,8 +94,9 @@ class Incoming:
             return
         if not self.staged:
             opening = literal(f"(FOC{Code.LOAD_REFUSED.value}) a row is bad: ")
-            errors = [(each.fails, f"error(concat({opening}, {each.reason}, {self._quoted}))") for each in checks]
-            self.rows = f"(FROM {self.rows} WHERE {case(errors, 'true')})"
+            judged = with_steps(self.rows, {"why": case([(each.fails, each.reason) for each in checks])})
+            passes = case([("why IS NULL", "true")], f"error(concat({opening}, why, {self._quoted}))")
+            self.rows = f"(FROM {judged} WHERE {passes})"
         elif self.reject(with_steps(self.rows, {"fault": first_failed(checks)}), checks):
             self.rows = f"(FROM {self.rows} WHERE {first_failed(checks)} IS NULL)"
 

@@ -10,6 +10,7 @@ from sqlalchemy import types
 from agentsrv.data.database import execute
 from agentsrv.data.databases.catalog import TableName, quoted
 from agentsrv.data.loads.bulk import send
+from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import after, stored
 from agentsrv.data.relation import Column
@@ -17,10 +18,12 @@ from fexlang.formats import Kind
 
 BACKENDS = ("sqlite", "postgresql", "mysql")
 
-_STAGE = "agentsrv_stage"
+_STAGE, _FOUND = "agentsrv_stage", "agentsrv_found"
 _NULL_SAFE = {"sqlite": "IS", "postgresql": "IS NOT DISTINCT FROM", "mysql": "<=>"}
 # A target with no more rows than this for each incoming one is read whole, which is quicker than searching it.
 _ROWS_FOR_A_KEY = 3
+# About as many as PostgreSQL joins in one batch, with its default work_mem.
+_ROWS_IN_ONE_HASH = 100_000
 # MariaDB limits the size of an index.
 _INDEXED_COLUMNS, _INDEXED_CHARACTERS = 4, 100
 
@@ -61,6 +64,13 @@ class StagedTarget(TableTarget):
     def _has_more_than(self, count: int) -> bool:
         return bool(self.session.driver.run(f"SELECT 1 FROM {self.sql_name} LIMIT 1 OFFSET {count}").all())
 
+    def spellings(self, query: str, slot: int) -> str:
+        givens = store(query, self.context)[0]
+        rows = f"SELECT given AS {after(slot)}, rowid AS number FROM {givens}"
+        with self._staged(rows, (), [slot], numbered=True):
+            spelt = self.fetched(f"SELECT {after(slot)}, number FROM {_STAGE}", [slot])
+        return f"SELECT given, {stored(slot)} AS spelt FROM {givens} JOIN {spelt} ON {givens}.rowid = copies"
+
     def insert(self, query: str, slots: Sequence[int]) -> int:
         names = [self.columns[slot].name for slot in slots]
         return send(self.session, self.sql_name, names, self.as_sent(query, (), slots)[1])
@@ -73,27 +83,56 @@ class StagedTarget(TableTarget):
         statement = f"UPDATE {self.sql_name} AS t SET {values} FROM {_STAGE} AS s WHERE {same}"
         if mysql:
             statement = f"UPDATE {self.sql_name} AS t JOIN {_STAGE} AS s ON {same} SET {values}"
-        with self._staged(query, identity, slots):
+        with self._staged(query, identity, slots) as count:
+            if self._is_worth_sorting(count):
+                found = f"s.* FROM {self.sql_name} AS t JOIN {_STAGE} AS s ON {same}"
+                return self._in_stored_order(f"UPDATE {self.sql_name} AS t SET {values} FROM", found)
             return self.session.driver.run(statement).rowcount
 
     def delete(self, query: str, identity: Sequence[int]) -> int:
         """PostgreSQL cannot search for `equal or both missing`, so rows go by which of their values are missing."""
         patterns = self._missing_patterns(query, identity)
-        with self._staged(query, identity, ()):
-            return sum(self.session.driver.run(self._deletion(identity, each)).rowcount for each in patterns)
+        with self._staged(query, identity, ()) as count:
+            return sum(self._delete_staged(identity, each, count) for each in patterns)
 
-    def _deletion(self, identity: Sequence[int], missing: Sequence[int]) -> str:
+    def _delete_staged(self, identity: Sequence[int], missing: Sequence[int], count: int) -> int:
+        run, table = self.session.driver.run, f"{self.sql_name} AS t"
         present = [slot for slot in identity if slot not in missing]
         theirs = [f"t.{self.sql_column(slot)} IS NULL" for slot in missing]
         ours = [f"s.{stored(slot)} IS NULL" for slot in missing]
         if self.session.backend == "mysql":
             tests = [*theirs, *ours, *[self._same(present)] * bool(present)]
-            return f"DELETE t FROM {self.sql_name} AS t JOIN {_STAGE} AS s ON {' AND '.join(tests)}"
+            return run(f"DELETE t FROM {table} JOIN {_STAGE} AS s ON {' AND '.join(tests)}").rowcount
         if present:
             values = ", ".join(self._forms("t", self.sql_column(slot), slot)[-1] for slot in present)
             staged = f"SELECT {', '.join(map(stored, present))} FROM {_STAGE} AS s WHERE {' AND '.join(ours) or 'true'}"
             theirs.append(f"({values}) IN ({staged})")
-        return f"DELETE FROM {self.sql_name} AS t WHERE {' AND '.join(theirs)}"
+        rows = f"FROM {table} WHERE {' AND '.join(theirs)}"
+        if self._is_worth_sorting(count):
+            return self._in_stored_order(f"DELETE FROM {table} USING", f"true {rows}")
+        return run(f"DELETE {rows}").rowcount
+
+    def _is_worth_sorting(self, count: int) -> bool:
+        """The rows of a view or of a foreign table have no places."""
+        if self.session.backend != "postgresql" or count < _ROWS_IN_ONE_HASH:
+            return False
+        query = "SELECT bool_and(relkind IN ('r', 'p')) FROM pg_class WHERE oid = %(table)s::regclass "
+        query += "OR oid IN (SELECT relid FROM pg_partition_tree(%(table)s::regclass))"
+        return bool(self.session.driver.raw.execute(query, {"table": self.sql_name}).fetchone()[0])
+
+    def _in_stored_order(self, change: str, found: str) -> int:
+        """Change the rows that a query finds, page after page.
+
+        PostgreSQL would join in as many batches as its work_mem calls for, and write most of the table's pages for
+        each batch. That takes time by the square of the size.
+        """
+        run = self.session.driver.run
+        run(f"CREATE TEMPORARY TABLE {_FOUND} AS SELECT t.tableoid AS part, t.ctid AS place, {found} ORDER BY 2")
+        hashes = run("SHOW enable_hashjoin").scalar()
+        run(f"ANALYZE {_FOUND} (part, place); SET LOCAL enable_hashjoin = off")
+        count = run(f"{change} {_FOUND} AS s WHERE t.ctid = s.place AND t.tableoid = s.part").rowcount
+        run(f"DROP TABLE {_FOUND}; SET LOCAL enable_hashjoin = {hashes}")
+        return count
 
     def _missing_patterns(self, query: str, identity: Sequence[int]) -> list[list[int]]:
         if not any(self.slots[slot].missing for slot in identity):
@@ -118,20 +157,25 @@ class StagedTarget(TableTarget):
         )
 
     @contextmanager
-    def _staged(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> Iterator[None]:
-        """The staging table has the target's own column types, so that values compare as the target's do."""
+    def _staged(
+        self, query: str, identity: Sequence[int], slots: Sequence[int], *, numbered: bool = False
+    ) -> Iterator[int]:
+        """Gives the number of rows. They have the target's own column types, so that values compare as its own do."""
         session, run, backend = self.session, self.session.driver.run, self.session.backend
-        names, query = self.as_sent(query, identity, slots)
-        pairs = zip((*identity, *slots), names, strict=True)
-        columns = ", ".join(f"{self.sql_column(slot)} AS {name}" for slot, name in pairs)
-        # In MariaDB, making the index apart would commit.
-        index = f"(INDEX ({', '.join(map(self._indexed, identity[:_INDEXED_COLUMNS]))})) " * (backend == "mysql")
-        run(f"CREATE TEMPORARY TABLE {_STAGE} {index}AS SELECT {columns} FROM {self.sql_name} LIMIT 0")
+        names, query = self.as_sent(query, identity, slots, ["number"] * numbered)
+        columns = [*map(self.sql_column, (*identity, *slots)), *["0"] * numbered]
+        listed = ", ".join(f"{column} AS {name}" for column, name in zip(columns, names, strict=True))
+        index = ""
+        if backend == "mysql" and identity:
+            # Making the index apart would commit. Rows in its order are quicker to add, and to find in the target.
+            index = f"(INDEX ({', '.join(map(self._indexed, identity[:_INDEXED_COLUMNS]))})) "
+            query += f" ORDER BY {', '.join(map(stored, identity))}"
+        run(f"CREATE TEMPORARY TABLE {_STAGE} {index}AS SELECT {listed} FROM {self.sql_name} LIMIT 0")
         try:
-            send(session, _STAGE, names, query)
-            if backend == "postgresql":
-                run(f"ANALYZE {_STAGE}")
-            yield
+            count = send(session, _STAGE, names, query)
+            if backend == "postgresql" and identity:
+                run(f"ANALYZE {_STAGE} ({', '.join(map(stored, identity))})")
+            yield count
         except Exception:
             if backend == "mysql":  # where a rollback leaves it
                 with suppress(Exception):
@@ -141,6 +185,6 @@ class StagedTarget(TableTarget):
 
     def _indexed(self, slot: int) -> str:
         type = self.columns[slot].type
-        is_text = isinstance(type, types.String) and not isinstance(type, types.Enum)
+        is_text = isinstance(type, types.String | types.BLOB) and not isinstance(type, types.Enum)
         long = is_text and not 0 < self.slots[slot].length <= _INDEXED_CHARACTERS
         return stored(slot) + f"({_INDEXED_CHARACTERS})" * long

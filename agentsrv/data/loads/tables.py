@@ -46,7 +46,7 @@ class TableTarget(Target):
     @contextmanager
     def turn(self, wish: Wish) -> Iterator[None]:
         session = self.session
-        with engines.mariadb_turn(session, self.table_name):
+        with engines.turn(session, self.table_name):
             try:
                 with self._transaction:
                     self._open(wish)
@@ -86,8 +86,9 @@ class TableTarget(Target):
         self.key = (self.synonym and declared_key(self.synonym, self)) or primary
 
     def _begin(self) -> None:
+        first = not self.session.driver.in_transaction
         self._transaction.enter_context(self.session.transaction())
-        engines.await_other_loads(self.session, self.table_name)
+        engines.await_other_loads(self.session, self.table_name, first=first)
 
     def commit_so_far(self) -> bool:
         self._transaction.close()
@@ -142,14 +143,16 @@ class TableTarget(Target):
         finally:
             Path(spool.path).unlink()
 
-    def as_sent(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> tuple[list[str], str]:
+    def as_sent(
+        self, query: str, identity: Sequence[int], slots: Sequence[int], others: Sequence[str] = ()
+    ) -> tuple[list[str], str]:
         """The names of the query's columns, and the query with each value in the form that the engine takes."""
         named = {stored(slot): slot for slot in identity} | {after(slot): slot for slot in slots}
         values = [
             f"{sent_as(name, self.slots[slot], self.columns[slot], self.session.backend)} AS {name}"
             for name, slot in named.items()
         ]
-        return list(named), f"SELECT {', '.join(values)} FROM ({query})"
+        return [*named, *others], f"SELECT {', '.join([*values, *others])} FROM ({query})"
 
     def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
         return self.fetched(f"SELECT {', '.join(map(self.sql_column, slots))}, 1 FROM {self.sql_name}", slots)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Literal
 
 from msgspec import Struct
 
@@ -28,11 +29,16 @@ class Slot(Struct, frozen=True):
     bounds: tuple[int, int] | None = None
     """A number lies between these, and is neither."""
     decimals: int | None = None
-    """The most digits after the point of a float, or of a second."""
+    """The most digits after the point of a float, a second or text; below 0, the digits before it that are zero."""
     carrier: str = ""
     """FLOAT or DOUBLE, if the value is stored as one."""
     holds_nul: bool = True
     blank_for_missing: bool = False
+    takes: Literal["", "truth", "uuid", "hexadecimal", "base64", "no numerals"] = ""
+    """What text must be to go in unharmed. Binary values are named by how they are read."""
+    choices: tuple[str, ...] = ()
+    respelt: bool = False
+    """Whether text may be read back in another spelling, as `10:00:00` for `10:00`."""
 
 
 class Wish(Struct, frozen=True):
@@ -105,6 +111,10 @@ class Target(ABC):
 
         With `keys`, it may lack the rows whose keys are not among the `count` rows of the query `wanted`.
         """
+
+    def spellings(self, query: str, slot: int) -> str:
+        """A query of each `given` text that `query` selects, and of how it would be `spelt` when read from the slot."""
+        return f"SELECT given, given AS spelt FROM ({query})"
 
     @abstractmethod
     def highest(self, slot: int) -> int: ...
