@@ -100,11 +100,13 @@ class Call(Struct, omit_defaults=True):
 
     # The rest is set by a parent for its child.
     position: str = ""
-    """The child's key in the journal, such as `load/extract[17]`; empty if it was not started by a step."""
+    """The child's key in the journal, such as `load/extract[17]`; empty if no resume needs to know of it."""
     step: str = ""
     row: int | None = None
     halts_step: bool = False
     """If it fails, the rows of its step that still wait for a slot end as NOT_STARTED."""
+    handles_error: bool = False
+    """It began while ON ERROR steps were under way, so its parent's timeout leaves it to the parent."""
     profile_files: tuple[str, ...] | None = None
     holds: dict[str, Hold] = {}
     returning_globals: tuple[str, ...] = ()
@@ -285,6 +287,8 @@ class TakeEvent(Message):
 
     name: str
     since: float = 0
+    position: str | None = None
+    """The event is kept there in the journal, so that a wait that was cut off before its own record gets it again."""
 
 
 class Mask(Message):

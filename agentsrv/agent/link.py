@@ -39,19 +39,26 @@ class Link(asyncio.Protocol):
                 self._on_loss()
 
     async def ask(self, request: Request, accepted: Callable[[], object] | None = None) -> Answer:
-        """If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that."""
+        """If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that.
+
+        An event that was taken all the same is returned in spite of the cancel, since no other wait can have it now.
+        """
         ticket = next(self._tickets)
-        self._answers[ticket] = self.loop.create_future()
+        answer = self._answers[ticket] = self.loop.create_future()
         if accepted:
             self._acceptances[ticket] = accepted
         self.send(protocol.Ask(ticket, request))
+        takes_event = isinstance(request, protocol.TakeEvent)
         try:
-            return await self._answers[ticket]
+            # The shield keeps an answer that comes between the cancel and its arrival here.
+            return await (asyncio.shield(answer) if takes_event else answer)
         except asyncio.CancelledError:
             if ticket in self._answers:
-                self._answers[ticket] = self.loop.create_future()
+                answer = self._answers[ticket] = self.loop.create_future()
                 self.send(protocol.Withdraw(ticket))
-                await self._answers[ticket]
+                await answer
+            if takes_event and not answer.result().failure:
+                return answer.result()
             raise
 
     async def demand(self, request: Request) -> Answer:

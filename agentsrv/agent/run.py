@@ -41,6 +41,7 @@ class Run:
         self.sessions = Sessions()
         self.profile_files = start.call.profile_files or ()
         self.timed_out = False
+        self.flows_handling_errors = 0
         self.resumable = False
         """Whether the journal refers to the work folder."""
         self.process_groups: set[int] = set()
@@ -68,7 +69,7 @@ class Run:
     async def child(self, call: Call, accepted: Callable[[], object] | None = None) -> Outcome:
         """Run a procedure in a new agent."""
         self.slot.offer()
-        call = structs.replace(call, profile_files=self.profile_files)
+        call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
         answer = await self.link.ask(Submit(call, announce=accepted is not None), accepted)
         if answer.outcome:
             return answer.outcome

@@ -60,9 +60,23 @@ class FlowRun:
         except asyncio.CancelledError:
             await self._run_handlers(self._failure if self._host.timed_out else None)
             raise
-        await self._run_handlers(self._failure)
-        if self._failure:
-            raise self._failure[1]
+        if not self._failure:
+            await self._run_handlers(None)
+            return
+        await self._handle(self._failure)
+        raise self._failure[1]
+
+    async def _handle(self, failure: tuple[str, FexError]) -> None:
+        """The run's timeout would start the ON ERROR steps, so it does not cut off those that are under way."""
+        with self._host.handling_error():
+            handlers = asyncio.ensure_future(self._run_handlers(failure))
+            try:
+                await asyncio.shield(handlers)
+            except asyncio.CancelledError:
+                if not self._host.timed_out:
+                    handlers.cancel()
+                await handlers
+                raise
 
     async def _run_ready(self) -> None:
         """However this ends, no step is left running."""
@@ -91,7 +105,9 @@ class FlowRun:
         self._ready, self._handlers = self._handlers or [], None
         if failure:
             name, error = failure
-            text = outside(Failure.of(error).lines()[0], "&ERROR_TEXT")
+            # Where rows failed, the cause is in the line after the count.
+            cause = map(str.strip, error.message.splitlines()[1:2])
+            text = outside("; ".join([Failure.of(error).lines()[0], *cause]), "&ERROR_TEXT")
             self._error_variables = {"&ERROR_STEP": name, "&ERROR_CODE": str(error.return_code), "&ERROR_TEXT": text}
         self._stopped_by = "" if failure else self._stopped_by or "nothing failed"
         await self._run_ready()

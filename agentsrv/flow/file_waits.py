@@ -9,6 +9,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from fexlang.errors import Code, FexError
+
 _POLL_SECONDS = 0.2
 
 
@@ -44,6 +46,16 @@ class Watch:
                 if not stat.S_ISDIR(status.st_mode):
                     found.append(Sighting(path, status.st_size, status.st_mtime_ns))
         return found
+
+
+def fit_for_a_variable(path: str) -> str:
+    """A variable holds Unicode and loses its trailing blanks, so such a path would come to mean another file."""
+    shown = os.fsencode(path).decode(errors="backslashreplace")
+    if shown != path or path.endswith(" "):
+        fault = "is not UTF-8" if shown != path else "ends in a blank"
+        message = f"no variable can hold the name '{shown}', which {fault}; rename the file, or narrow the pattern"
+        raise FexError(Code.FILE_ERROR, message)
+    return path
 
 
 async def until_present(watches: list[Watch]) -> str:

@@ -1,6 +1,7 @@
 """What a flow needs from the agent that runs it."""
 
 from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from msgspec import Struct, field, structs
@@ -88,6 +89,9 @@ class Host(Protocol):
     @property
     def killed(self) -> bool:
         """Whether &&KILL_RPC is set."""
+
+    def handling_error(self) -> AbstractContextManager[None]:
+        """The children that start meanwhile are not stopped by the run's timeout, unless they are withdrawn."""
 
     async def is_true(self, condition: Expression, variables: Variables) -> bool: ...
 

@@ -65,7 +65,9 @@ class Iteration:
         batches, turn = rows.batches(), asyncio.Lock()
 
         async def lane() -> None:
-            while not self._halted:
+            task = asyncio.current_task()
+            assert task
+            while not self._halted and not task.cancelling():  # a row that took its event ends in spite of a cancel
                 try:
                     async with turn:
                         batch = await anext(batches, None)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec import msgpack
+
 from agentsrv import protocol
 from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock, frame
 from agentsrv.store import events, history_rows, journal, locks, runs
@@ -52,8 +54,8 @@ class Requests:
             case protocol.RaiseEvent(name, values):
                 self._write(ticket, lambda transaction: events.add(transaction, name, values))
                 self._supervisor.waits.retry(("event", name.lower()))
-            case protocol.TakeEvent(name, since):
-                attempt = partial(events.take, journal=journal_id, name=name, since=since)
+            case protocol.TakeEvent(name):
+                attempt = partial(_take_event, request, journal_id)
                 self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
 
     def withdraw(self, ticket: int) -> None:
@@ -186,6 +188,15 @@ class Requests:
     def _send(self, message: Control) -> None:
         if worker := self._run.worker:
             worker.control.send(frame(message))
+
+
+def _take_event(request: protocol.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:
+    if request.position and (kept := journal.recall(transaction, journal_id, request.position)):
+        return msgpack.decode(kept, type=dict[str, str])
+    values = events.take(transaction, journal_id, request.name, request.since)
+    if request.position and values is not None:
+        journal.record(transaction, journal_id, request.position, msgpack.encode(values))
+    return values
 
 
 def _lock_key(message: Lock | Unlock) -> tuple[locks.Kind, str]:

@@ -207,8 +207,10 @@ class Run:
         self._timer = self.supervisor.loop.call_later(seconds, action)
 
     def _stop_children(self, ending: Outcome) -> None:
+        in_grace = self.stopped and self.stopped.status is Status.TIMED_OUT and not self.outcome
         for child in list(self.children.values()):
-            child.stop(ending)
+            if not (in_grace and child.call.handles_error):
+                child.stop(ending)
 
     def report(self, message: Report) -> None:
         if not isinstance(message, Finished):

@@ -1,6 +1,7 @@
 """The agent as a flow sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from msgspec import structs
 
@@ -37,6 +38,14 @@ class AgentHost(Context):
     @property
     def killed(self) -> bool:
         return plain(self.agent.state.globals.get("&&KILL_RPC", "N")).strip().upper() == "Y"
+
+    @contextmanager
+    def handling_error(self) -> Iterator[None]:
+        self.run.flows_handling_errors += 1
+        try:
+            yield
+        finally:
+            self.run.flows_handling_errors -= 1
 
     async def perform(self, task: Task) -> Done:
         action = task.step.action

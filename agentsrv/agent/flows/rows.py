@@ -162,4 +162,4 @@ async def _still_files(context: Context, iteration: EachFile, variables: Variabl
 
 def _file_row(file: file_waits.Sighting) -> tuple[str, ...]:
     modified = datetime.fromtimestamp(file.modified_ns // 10**9).isoformat()
-    return file.path, os.path.basename(file.path), str(file.size), modified
+    return file_waits.fit_for_a_variable(file.path), os.path.basename(file.path), str(file.size), modified
