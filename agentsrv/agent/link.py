@@ -44,7 +44,8 @@ class Link(asyncio.Protocol):
         An event that was taken all the same is returned in spite of the cancel, since no other wait can have it now.
         """
         ticket = next(self._tickets)
-        answer = self._answers[ticket] = self.loop.create_future()
+        answer: asyncio.Future[Answer] = self.loop.create_future()
+        self._answers[ticket] = answer
         if accepted:
             self._acceptances[ticket] = accepted
         self.send(protocol.Ask(ticket, request))

@@ -1,6 +1,7 @@
 """What all the threads of one run share."""
 
 import asyncio
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct, structs
@@ -19,12 +20,16 @@ from fexlang.values import Value
 
 
 class Launch(Struct):
-    """What an asynchronous call's failure must be traced back to."""
+    """A CMASAP call: all that is needed to trace its failure back, and to make it again in a resume."""
 
+    call: Call
+    place: Place
     code_variable: str
     """The global that DEP_ALIAS names; empty if there is none."""
-    positions: list[str] = []
-    """In the journal, of the stored-procedure steps that ended while it ran."""
+    position: str = ""
+    """Where the journal tells of its success; empty if no resume needs to know."""
+    owner: str | None = None
+    """The position of the block or step that answers for it in a resume."""
 
 
 class Run:
@@ -48,6 +53,10 @@ class Run:
         """Of shell lines that left something running."""
         self.uncollected: dict[asyncio.Task[None], Launch] = {}
         """The asynchronous calls that no CMWAIT has seen end, oldest first."""
+        self._launches = itertools.count(1)
+
+    def position_for_launch(self) -> str:
+        return f"~{self.id}.{next(self._launches)}"
 
     def hide(self, passwords: Iterable[str]) -> None:
         for password in filter(None, set(passwords)):

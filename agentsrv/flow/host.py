@@ -22,6 +22,8 @@ class Done(Outcome, omit_defaults=True):
     changes: Changes | None = None
     locals: dict[str, Value] = field(default_factory=dict)
     statistics: dict[str, int] | None = None
+    left_running: tuple[str, ...] = ()
+    """The positions of a stored procedure's asynchronous calls. It has not done its work unless they succeed."""
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Done":

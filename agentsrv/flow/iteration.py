@@ -99,6 +99,7 @@ class Iteration:
         if done.globals or done.holds:
             self._changes.add(Changes.setting(done.globals, returned_holds(done)))
         self._total.locals.update(done.locals)
+        self._total.left_running += done.left_running
         self._total.statistics = done.statistics
         self._halted |= self._host.killed or not (done.succeeded or self._step.keep_going)
         if self._collector:

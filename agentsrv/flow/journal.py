@@ -3,15 +3,15 @@
 load/*           the variables and files with which the flow inside `load` began
 load/merge       how a child of that step ended;  load/merge[17]  how its row 17 did
 load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whole step ended
+load/wait[event] the event that a step took;  ~12.3  that the third asynchronous call of run 12 succeeded
 """
 
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from msgspec import Struct, msgpack
 
-from agentsrv.protocol import Answer, Forget, Recall, Record, Request
+from agentsrv.protocol import Answer, Forget, Outcome, Recall, Record, Request
 
 Entry = TypeVar("Entry", bound=Struct)
 
@@ -33,14 +33,12 @@ class Journal:
         entry = (await self._ask(Recall(position))).entry
         return msgpack.decode(entry, type=kind) if entry else None
 
+    async def have_succeeded(self, positions: Iterable[str]) -> bool:
+        return all([await self.recall(position, Outcome) for position in positions])
+
     async def forget(self, position: str | None) -> None:
         if position is not None:
             await self._ask(Forget(position))
-
-
-def step_of(position: str) -> str:
-    """The entry of the whole step to which a step's or a row's position belongs."""
-    return re.sub(r"(\[\d+\])?$", "[step]", position, count=1)
 
 
 def inside(flow: str | None, step: str) -> str | None:

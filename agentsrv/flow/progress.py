@@ -40,8 +40,12 @@ class Progress:
 
     async def resume(self, resumption: Resumption) -> None:
         for step in self._steps:
-            if entry := await self.journal.recall(part_of(self.position_of(step), "step"), Settled):
-                if step.no_checkpoint:
+            position = self.position_of(step)
+            if entry := await self.journal.recall(part_of(position, "step"), Settled):
+                if entry.done and not await self.journal.have_succeeded(entry.done.left_running):
+                    # An iteration keeps its other rows.
+                    await self.journal.forget(part_of(position, "step") if step.iteration else position)
+                elif step.no_checkpoint:
                     self._repeated.add(step.name)
                 else:
                     self.settled[step.name] = entry

@@ -14,8 +14,10 @@ async def try_task(host: Host, journal: Journal, task: Task) -> Done:
     """Its changes are applied, also after a failure. What succeeded before a resume is not done again."""
     step = task.step
     if recalled := await journal.recall(task.position, Done):
-        host.apply(recalled)
-        return recalled
+        if await journal.have_succeeded(recalled.left_running):
+            host.apply(recalled)
+            return recalled
+        await journal.forget(task.position)
     try:
         retries = await host.count(step.retries, task.variables, 0) if step.retries else 0
         delay = await host.seconds(step.delay, task.variables) if step.delay else 0

@@ -339,3 +339,57 @@ END"""
         ("failed", ["mount"]),
         ("succeeded", ["mount"]),
     ]
+
+
+@pytest.mark.parametrize("block", ["TYPE done", "COMMAND 'test -e fixed'"])
+@pytest.mark.parametrize("call", ["STEP a RUN inner", "STEP a EX inner", None])
+def test_asynchronous_calls_before_the_block_run_again_unless_they_succeeded(project, block, call):
+    inner = f"""EX CMASAP REQ_NAME=picky, PARMS="NUMBER=1"
+EX CMASAP REQ_NAME=picky, PARMS="NUMBER=2", DEP_ALIAS=TWO
+EX CMASAP REQ_NAME=picky, SYNONYM=numbers
+PROCESS FLOW STEP a {block} END
+EX CMWAIT
+-TYPE code &&TWO_RC
+"""
+    project.write({"picky.fex": PICKY, "inner.fex": inner, "numbers.csv": "NUMBER\n3\n2\n4\n"})
+    first = project.run(f"PROCESS FLOW {call} END" if call else inner)
+    second = project.resume(first)
+    assert (second.run.status, second.lines) == ("failed", ["try 2", "try 2"])
+    project.write({"fixed": ""})
+    third = project.resume(second)
+    assert (third.run.status, sorted(third.lines)) == ("succeeded", ["code 0", "try 2", "try 2", "try 4"])
+
+
+@pytest.mark.parametrize("main", ["EX launch\nPROCESS FLOW {} END", "PROCESS FLOW STEP a EX launch {} AFTER a END"])
+def test_an_asynchronous_child_that_a_kill_cut_off_runs_again(project, main):
+    project.write(
+        {
+            "launch.fex": "EX CMASAP REQ_NAME=slow\n",
+            "slow.fex": "-UNIX until test -e open; do sleep 0.02; done\n-TYPE slow\n",
+            "main.fex": main.format(f"STEP gate {GATE}"),
+        }
+    )
+    with subprocess.Popen([AGENTSRV, "run", "main"], cwd=project.root, stderr=subprocess.DEVNULL) as command:
+        until((project.root / "reached").exists)
+        command.kill()
+    until(lambda: project.client.get("last").status == "interrupted")
+    project.write({"open": ""})
+    resumed = project.printed(project.client.resume("last"))
+    assert (resumed.run.status, resumed.lines) == ("succeeded", ["slow"])
+
+
+def test_an_event_is_not_lost_with_the_record_of_its_step(project):
+    """The open transaction holds the record back, and the failure drops it."""
+    first = project.run(
+        """ENGINE SQLLITE SET AUTOCOMMIT ON FIN
+SQL SQLLITE CREATE TABLE t (k INTEGER);
+END
+PROCESS FLOW
+  STEP hear WAIT FOR EVENT 'once only' TIMEOUT 20 SECONDS
+  STEP tell RAISE EVENT 'once only' WITH K = 7 WHEN SYSTEM('test -e fixed') NE 0
+  STEP check COMMAND 'test -e fixed' AFTER hear
+END
+-TYPE &&HEAR_K"""
+    )
+    project.write({"fixed": ""})
+    assert (first.run.status, project.resume(first).lines) == ("failed", ["7"])

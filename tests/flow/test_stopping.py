@@ -140,3 +140,65 @@ def test_rows_that_wait_for_a_slot_do_not_start_after_a_failure(new_project):
     assert ran.lines == ["1"]
     assert "1 of 9 rows failed in the step a, and 8 did not start" in ran.stderr
     assert len(b"".join(new_project.client.result(ran.run.id, "runs")).splitlines()) == 2
+
+
+@pytest.mark.parametrize("handler", ["RUN slow", "EX slow", "COMMAND 'until test -e late; do sleep 0.02; done'"])
+def test_the_runs_timeout_lets_handlers_under_way_end(project, handler):
+    """The supervisor cancels the child `clock` at the timeout, which tells the test that it has come."""
+    project.write(
+        {
+            "slow.fex": "-UNIX until test -e late; do sleep 0.02; done\n",
+            "clock.fex": "PROCESS FLOW STEP a WAIT 1 DAY END",
+            "main.fex": f"""EX CMASAP REQ_NAME=clock
+PROCESS FLOW
+  STEP bad FAIL 'no good'
+  STEP a {handler} ON ERROR
+  STEP b TYPE '&ERROR_STEP was handled' ON ERROR AFTER a
+END""",
+        }
+    )
+    client = project.client
+    run = client.run("main", timeout=2, wait=False)
+    until(lambda: any(client.runs(parent=run.id, status="cancelled")))
+    project.write({"late": ""})
+    ended = client.get(run.id, wait=True)
+    assert (ended.status, ended.output) == ("timed_out", ["bad was handled"])
+
+
+@pytest.mark.parametrize("handler", ["RUN hang", "EX hang"])
+def test_a_cancel_ends_handlers_under_way(project, handler):
+    run = started(project, {"main.fex": f"PROCESS FLOW\nSTEP a FAIL 3\nSTEP b {handler} ON ERROR\nEND"})
+    ended = project.client.cancel(run.id)
+    assert (ended.status, ended.steps[1].status) == ("cancelled", "cancelled")
+    assert is_gone(project)
+
+
+def test_no_event_is_lost_to_waits_that_time_out_as_they_take_it(project):
+    ran = project.run(
+        """PROCESS FLOW
+  STEP tell RAISE EVENT 'tick' WITH N = &NUMBER FOR EACH NUMBER FROM 1 TO 10
+  STEP hasty WAIT FOR EVENT 'tick' TIMEOUT 0.001 MILLISECONDS FOR EACH NUMBER FROM 1 TO 10 AFTER tell
+END
+-TYPE &&HASTY_N"""
+    )
+    assert ran.lines == ["10"], ran.stderr
+
+
+@pytest.mark.parametrize("step", ["DELETE FILE &PATH FOR EACH FILE IN 'in/*'", "WAIT FOR FILE 'in/a?'"])
+@pytest.mark.parametrize(("name", "fault"), [("a ", "'in/a ', which ends in a"), ("a\udcff", r"a\xff', which is not")])
+def test_a_file_name_that_fits_no_variable_is_refused(project, step, name, fault):
+    project.write({"in/a": "", f"in/{name}": ""})
+    ran = project.run(f"PROCESS FLOW\nSTEP a {step} STABLE 0 SECONDS\nEND")
+    assert ran.run.status == "failed"
+    assert fault in ran.stderr
+    assert len(list((project.root / "in").iterdir())) == 2
+
+
+def test_other_odd_file_names_arrive_whole(project):
+    names = [" a", "b\t", "c\nd", "e\rf", 'g",h', "i\r\n", "é*", "007", "&X", "j\u00a0", "k'"]
+    project.write({f"in/{name}": name for name in names})
+    ran = project.run(
+        "PROCESS FLOW\nSTEP a MOVE FILE &PATH TO 'done/&NAME' FOR EACH FILE IN 'in/*' STABLE 0 SECONDS\nEND"
+    )
+    assert ran.run.status == "succeeded", ran.stderr
+    assert {path.name: path.read_bytes().decode() for path in project.root.glob("done/*")} == {x: x for x in names}

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from msgspec import structs
+
 from agentsrv import protocol
 from agentsrv.agent.agent import Agent
-from agentsrv.agent.dialogue.frame import Reader
+from agentsrv.agent.dialogue.frame import Frame, Reader
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.parameters import programs_read
 from agentsrv.agent.run import Launch, Run, failure_of
-from agentsrv.flow.journal import step_of
 from agentsrv.project.finder import safe_path
 from agentsrv.protocol import Status
 from fexlang.cmasap import Keywords, cmasap_keywords, cmwait_interval
@@ -27,29 +28,25 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
     alias = keywords.word("DEP_ALIAS")
     code_variable = f"&&{alias}_RC" if alias else ""
     waits = keywords.word("CM_ASYNC") == "OFF"
-
-    def note(code: int) -> None:
-        if code_variable:
-            agent.state.globals[code_variable] = str(code)
-
-    async def noted(work: Work, under_way: Callable[[], object] | None) -> None:
-        try:
-            await work(under_way)
-            note(0)
-        except FexError as error:
-            note(error.return_code)
-            raise command.locate(error) from None
-
     try:
-        work = _work(_call(keywords, command, agent), command, agent)
+        launch = Launch(_call(keywords, command, agent), command.places[0], code_variable)
     except FexError as error:
-        note(error.return_code)
+        _note(code_variable, error.return_code, agent)
         raise
     if waits:
-        agent.wait(lambda: noted(work, None))
-    else:
-        note(0)
-        agent.ask(lambda: _start(agent.run, Launch(code_variable), lambda under_way: noted(work, under_way)))
+        work = _work(launch, agent, agent.frames[-1], resuming=False)
+        agent.wait(lambda: work(None))
+        return
+    if agent.step_path or any(frame.position is not None and frame.reader.program.flows for frame in agent.frames):
+        launch.position = agent.run.position_for_launch()
+    start(launch, agent, agent.frames[-1], resuming=False)
+
+
+def start(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> None:
+    """Make an asynchronous call."""
+    work = _work(launch, agent, caller, resuming=resuming)
+    _note(launch.code_variable, 0, agent)
+    agent.ask(lambda: _start(agent.run, launch, work))
 
 
 def cmwait(written: Call, command: Command, agent: Agent) -> None:
@@ -67,9 +64,8 @@ async def collect(agent: Agent, seconds: float | None = None) -> None:
         launch = run.uncollected.pop(task, None)
         if launch and (error := task.exception()):
             errors.append(error)
-            if launch.code_variable and isinstance(error, FexError):  # the call may have been another step's
-                agent.state.globals[launch.code_variable] = str(error.return_code)
-            await _forget_steps(run, launch)
+            if isinstance(error, FexError):  # the call may have been another step's
+                _note(launch.code_variable, error.return_code, agent)
     if errors:
         raise errors[0]
     if late:
@@ -80,15 +76,11 @@ async def cancel_all(run: Run) -> None:
     for task in run.uncollected:
         task.cancel()
     await asyncio.gather(*run.uncollected, return_exceptions=True)
-    for launch in list(run.uncollected.values()):
-        await _forget_steps(run, launch)
 
 
-async def _forget_steps(run: Run, launch: Launch) -> None:
-    """A step whose call did not succeed has not done its work, so a resume must run it again."""
-    for position in launch.positions:
-        for entry in (position, step_of(position)):
-            await run.ask_journal(protocol.Forget(entry))
+def _note(code_variable: str, code: int, agent: Agent) -> None:
+    if code_variable:
+        agent.state.globals[code_variable] = str(code)
 
 
 def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
@@ -114,18 +106,27 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
     )
 
 
-def _work(call: protocol.Call, command: Command, agent: Agent) -> Work:
-    if call.each:
+def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Work:
+    async def one_child(under_way: Callable[[], object] | None) -> None:
+        outcome = await agent.run.child(structs.replace(launch.call, position=launch.position), under_way)
+        if outcome.status is not Status.SUCCEEDED:
+            raise failure_of(outcome, launch.call.procedure)
+
+    children: Work = one_child
+    if launch.call.each:
         from agentsrv.agent.flows.lowering import iteration_of
 
-        return iteration_of(call, agent.frames[-1], command.places[0])
+        children = iteration_of(launch, caller, resuming=resuming)
 
-    async def one_child(under_way: Callable[[], object] | None) -> None:
-        outcome = await agent.run.child(call, under_way)
-        if outcome.status is not Status.SUCCEEDED:
-            raise failure_of(outcome, call.procedure)
+    async def work(under_way: Callable[[], object] | None) -> None:
+        try:
+            await children(under_way)
+            _note(launch.code_variable, 0, agent)
+        except FexError as error:
+            _note(launch.code_variable, error.return_code, agent)
+            raise error.at(launch.place) from None
 
-    return one_child
+    return work
 
 
 async def _start(run: Run, launch: Launch, work: Work) -> None:

@@ -13,8 +13,8 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
-from agentsrv.project import file_actions
 from agentsrv.flow.journal import part_of
+from agentsrv.project import file_actions
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Status
 from agentsrv.state import AgentState, Changes
@@ -89,7 +89,10 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
         await file_waits.until_gone(watches)
         return None
     name = task.step.variable("FILE")
-    return Done(Status.SUCCEEDED, globals={name: outside(file_waits.fit_for_a_variable(await file_waits.until_present(watches)), name)})
+    return Done(
+        Status.SUCCEEDED,
+        globals={name: outside(file_waits.fit_for_a_variable(await file_waits.until_present(watches)), name)},
+    )
 
 
 async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:
@@ -103,7 +106,9 @@ async def _raise_event(context: Context, action: nodes.RaiseEvent, task: Task) -
 
 async def _wait_for_event(context: Context, action: nodes.WaitForEvent, task: Task) -> Done:
     since = await context.seconds(action.since, task.variables) if action.since else 0
-    request = protocol.TakeEvent(await context.text(action.name, task.variables), since, part_of(task.position, "event"))
+    request = protocol.TakeEvent(
+        await context.text(action.name, task.variables), since, part_of(task.position, "event")
+    )
     answer = await context.run.link.demand(request)
     values = {task.step.variable(re.sub(r"\W", "_", key)): text for key, text in (answer.values or {}).items()}
     return Done(Status.SUCCEEDED, globals={name: outside(text or " ", name) for name, text in values.items()})

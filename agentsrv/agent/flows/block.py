@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from agentsrv import protocol
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import publish_drafts
-from agentsrv.agent.flows.checkpoint import checkpoint_of, restore
+from agentsrv.agent.flows.checkpoint import checkpoint_of, launches_before, restore
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.host import AgentHost
 from agentsrv.agent.run import Refused
@@ -58,6 +58,7 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
         if checkpoint:
             if frame.flow_has_run:  # a loop has led back to the block
                 await progress.clear()
+            checkpoint.launches = launches_before(frame)
             await host.journal.record(inside(frame.position, "*"), checkpoint)
         if agent.run.resumption and frame.position is not None and not frame.flow_has_run:
             await progress.resume(agent.run.resumption)

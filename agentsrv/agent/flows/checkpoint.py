@@ -1,9 +1,13 @@
 """What a procedure had when it reached its block, so that a resume can go straight there."""
 
+from functools import partial
+
 from msgspec import Struct
 
+from agentsrv.agent.commands import children
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import LeftOpen
+from agentsrv.agent.run import Launch
 from agentsrv.flow.journal import Journal, inside
 from agentsrv.state import AgentState, Bookmark, Changes
 from fexlang.errors import Code, FexError, Place
@@ -17,6 +21,8 @@ class Checkpoint(Struct):
     codes: dict[str, int]
     open_files: dict[str, Bookmark]
     in_repeat: bool
+    launches: list[Launch] = []
+    """The asynchronous calls that were not yet known to have succeeded."""
 
 
 def checkpoint_of(frame: Frame) -> Checkpoint:
@@ -38,6 +44,16 @@ def checkpoint_of(frame: Frame) -> Checkpoint:
     )
 
 
+def launches_before(frame: Frame) -> list[Launch]:
+    """Those that no other block or step answers for. Call it on the link's loop, where they end."""
+    launches = [
+        each for each in frame.agent.run.uncollected.values() if each.position and each.owner in (None, frame.position)
+    ]
+    for launch in launches:
+        launch.owner = frame.position
+    return launches
+
+
 def restore(frame: Frame) -> bool:
     """Whether there was a checkpoint to go back to."""
     agent = frame.agent
@@ -56,4 +72,7 @@ def restore(frame: Frame) -> bool:
     agent.open_files.update({name: LeftOpen(frame, mark) for name, mark in checkpoint.open_files.items()})
     frame.locals.update(checkpoint.locals)
     frame.resuming = True
+    for launch in checkpoint.launches:
+        if not agent.ask(partial(journal.have_succeeded, [launch.position])):
+            children.start(launch, agent, frame, resuming=True)
     return True

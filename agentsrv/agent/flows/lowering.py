@@ -8,6 +8,7 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.block import run_flow
 from agentsrv.agent.flows.checkpoint import restore
 from agentsrv.agent.flows.host import AgentHost
+from agentsrv.agent.run import Launch
 from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.progress import Progress
 from fexlang import nodes
@@ -28,23 +29,26 @@ def run_each(frame: Frame, call: protocol.Call, path: str) -> None:
 
 
 def iteration_of(
-    call: protocol.Call, caller: Frame, place: Place
+    launch: Launch, caller: Frame, *, resuming: bool
 ) -> Callable[[Callable[[], object] | None], Awaitable[None]]:
     """It has a copy of the state, so that it may go on beside the procedure that started it."""
+    call, position = launch.call, launch.position or None
     agent = caller.agent.branch(caller.agent.state.copy())
     agent.counters, agent.files_written = caller.agent.counters, caller.agent.files_written
     agent.state.globals.pop("&&KILL_RPC", None)
     frame = Frame(agent, caller.reader, dict(caller.locals))
     agent.frames.append(frame)
+    frame.resuming = resuming
     flow = _one_step(call, call.name, frame)
-    host = AgentHost(frame, Source("", (place,)))
+    host = AgentHost(frame, Source("", (launch.place,)))
 
     async def iterate(under_way: Callable[[], object] | None) -> None:
         host.on_rows_stored = under_way
         if call.single_instance:
             await agent.run.link.demand(protocol.Lock(call.procedure, instance=True))
         try:
-            await FlowRun(flow, host, Progress(flow, host.journal, None)).run()
+            await FlowRun(flow, host, Progress(flow, host.journal, position)).run()
+            await host.journal.record(position, protocol.Outcome(protocol.Status.SUCCEEDED))
         finally:
             if call.single_instance:
                 agent.run.link.send(protocol.Unlock(call.procedure, instance=True))

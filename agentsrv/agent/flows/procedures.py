@@ -60,10 +60,11 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     earlier_calls = set(context.run.uncollected)
     async with context.run.slot.working():
         error = await off_loop(lambda: _interpret(agent, path, parameters, task.position), agent.scope, on_main_thread)
-    for call, launch in context.run.uncollected.items():
-        if task.position and call not in earlier_calls:
-            launch.positions.append(task.position)
     done = Done.failed(error) if error else Done(Status.SUCCEEDED)
+    for call, launch in context.run.uncollected.items():
+        if launch.position and call not in earlier_calls:
+            launch.owner = task.position or launch.position
+            done.left_running += (launch.position,)
     state = agent.state
     state.globals[RETURN_CODE] = "0"
     if task.step.result_rows and (rows := state.holds.pop("OUTROWS", None)):
