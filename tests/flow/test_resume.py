@@ -349,6 +349,7 @@ EX CMASAP REQ_NAME=picky, PARMS="NUMBER=2", DEP_ALIAS=TWO
 EX CMASAP REQ_NAME=picky, SYNONYM=numbers
 PROCESS FLOW STEP a {block} END
 EX CMWAIT
+-RUN
 -TYPE code &&TWO_RC
 """
     project.write({"picky.fex": PICKY, "inner.fex": inner, "numbers.csv": "NUMBER\n3\n2\n4\n"})
