@@ -297,11 +297,21 @@ class Mask(Message):
     values: dict[str, str]
 
 
+class HistoryLimit(Struct, frozen=True):
+    """A value in the store lies between two numbers, or holds one of some texts. A missing one always passes."""
+
+    column: str
+    least: int | float | None = None
+    most: int | float | None = None
+    holding: tuple[str, ...] = ()
+
+
 class ReadHistory(Message):
     """Answered with an `entry` of some rows of ETLLOG or ETLSTATS, and in `values` the id of the `last` of them."""
 
     synonym: str
     after: int
+    limits: tuple[HistoryLimit, ...] = ()
 
 
 Request = Submit | ReadHistory | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent

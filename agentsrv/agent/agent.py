@@ -12,7 +12,7 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand
 from agentsrv.project.finder import Finder
-from agentsrv.protocol import Log, LogKind, Published, ReadHistory
+from agentsrv.protocol import HistoryLimit, Log, LogKind, Published, ReadHistory
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError
 from fexlang.settings import find_setting
@@ -118,9 +118,9 @@ class Agent:
             for name in names:
                 frame.locals.pop(name, None)
 
-    def history(self, synonym: str) -> Iterator[bytes]:
+    def history(self, synonym: str, limits: tuple[HistoryLimit, ...]) -> Iterator[bytes]:
         after = 0
-        while (answer := self.ask(partial(self.run.link.demand, ReadHistory(synonym, after)))).entry:
+        while (answer := self.ask(partial(self.run.link.demand, ReadHistory(synonym, after, limits)))).entry:
             yield answer.entry
             after = int((answer.values or {})["last"])
 

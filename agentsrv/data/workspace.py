@@ -8,7 +8,7 @@ from typing import Protocol
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
-from agentsrv.protocol import LogKind
+from agentsrv.protocol import HistoryLimit, LogKind
 from agentsrv.state import AgentState, Hold
 from fexlang.values import Value
 
@@ -53,7 +53,7 @@ class Workspace(Protocol):
     def count(self, statistics: Mapping[str, int], *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
         """Set the statistical variables (`{"&LINES": 3}`; the others become 0), and add to the run's counters."""
 
-    def history(self, synonym: str) -> Iterator[bytes]:
+    def history(self, synonym: str, limits: tuple[HistoryLimit, ...]) -> Iterator[bytes]:
         """The rows of ETLLOG or ETLSTATS, in pages. Each is a JSON array on a line of its own."""
 
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:

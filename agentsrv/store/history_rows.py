@@ -6,34 +6,52 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, func, or_, select
 
+from agentsrv.protocol import HistoryLimit, ReadHistory
 from agentsrv.store import logs
 from agentsrv.store.database import Transaction
-from agentsrv.store.schema import runs
+from agentsrv.store.schema import log, runs
 from fexlang.history import HISTORY_FIELDS
 
 _PAGE_ROWS = 2000
 _ERROR_CODE = re.compile(r"\((FOC\d+)\)")
 
 
-def page(transaction: Transaction, synonym: str, after: int) -> tuple[bytes, int]:
-    """The rows after that id, each a JSON array on a line of its own, and the last one's id."""
-    found = (_lines if synonym == "ETLLOG" else _runs)(transaction.connection, after, getpass.getuser())
+def page(transaction: Transaction, request: ReadHistory) -> tuple[bytes, int]:
+    """The next rows, each a JSON array on a line of its own, and the last one's id."""
+    synonym, after = request.synonym, request.after
+    found = (_lines if synonym == "ETLLOG" else _runs)(transaction.connection, request, getpass.getuser())
     records = [[values[name] for name in HISTORY_FIELDS[synonym]] for values in found.values()]
     return msgspec.json.Encoder().encode_lines(records), max(found, default=after)
 
 
-def _lines(connection: Connection, after: int, user: str) -> dict[int, dict[str, object]]:
+def _within(limit: HistoryLimit, column: ColumnElement[Any]) -> ColumnElement[bool]:
+    tests = [or_(*(column.contains(text, autoescape=True) for text in limit.holding))] if limit.holding else []
+    tests += [] if limit.least is None else [column >= limit.least]
+    tests += [] if limit.most is None else [column <= limit.most]
+    return or_(and_(*tests), column.is_(None)) if getattr(column, "nullable", True) else and_(*tests)
+
+
+def _lines(connection: Connection, request: ReadHistory, user: str) -> dict[int, dict[str, object]]:
+    conditions = [
+        _within(limit, log.c[limit.column])
+        if limit.column in log.c
+        else log.c.run.in_(select(runs.c.id).where(_within(limit, runs.c[limit.column])))
+        for limit in request.limits
+    ]
+    found = logs.page_of_all(connection, *conditions, after=request.after, limit=_PAGE_ROWS)
     return {
         number: _line(row, number, text, user)
-        for row, first, lines in logs.page_of_all(connection, after=after, limit=_PAGE_ROWS).passages
+        for row, first, lines in found.passages
         for number, text in enumerate(lines, first)
     }
 
 
-def _runs(connection: Connection, after: int, user: str) -> dict[int, dict[str, object]]:
-    query = select(*(column for column in runs.c if column.name != "plan")).where(runs.c.id > after)
+def _runs(connection: Connection, request: ReadHistory, user: str) -> dict[int, dict[str, object]]:
+    query = select(*(column for column in runs.c if column.name != "plan")).where(runs.c.id > request.after)
+    columns = {**runs.c, "run": runs.c.id, "top": func.coalesce(runs.c.top, runs.c.id)}
+    query = query.where(*(_within(limit, columns[limit.column]) for limit in request.limits))
     return {row.id: _run(row, user) for row in connection.execute(query.order_by(runs.c.id).limit(_PAGE_ROWS))}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select, true
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select
 
 from agentsrv.protocol import LogKind, StepState
 from agentsrv.store.database import Prepared, Transaction, to_json
@@ -39,7 +39,6 @@ _TREES = {True: log.c.top == bindparam("run"), False: log.c.run.in_(FAMILY)}
 """By whether the run is a top run."""
 _TREE_ROWS = {is_top: _rows_where(in_tree) for is_top, in_tree in _TREES.items()}
 _OUTPUT_ROWS = {is_top: _rows_where(in_tree, _IS_OUTPUT) for is_top, in_tree in _TREES.items()}
-_ALL_ROWS = _rows_where(true()).add_columns(runs.c.procedure).join(runs, runs.c.id == log.c.run)
 _STEPS = (
     select(steps.c.run, steps.c.state)
     .where(steps.c.run.in_(bindparam("runs", expanding=True)))
@@ -85,9 +84,10 @@ def page_of_tree(
     return _page(connection, query, {"run": run.id}, after, limit)
 
 
-def page_of_all(connection: Connection, *, after: int, limit: int) -> Page:
+def page_of_all(connection: Connection, *conditions: ColumnElement[bool], after: int, limit: int) -> Page:
     """The same for all runs. Each row also has its run's `procedure`."""
-    return _page(connection, _ALL_ROWS, {}, after, limit)
+    query = _rows_where(*conditions).add_columns(runs.c.procedure).join(runs, runs.c.id == log.c.run)
+    return _page(connection, query, {}, after, limit)
 
 
 def _page(connection: Connection, query: Select[Any], values: dict[str, int], after: int, limit: int) -> Page:

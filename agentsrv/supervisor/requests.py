@@ -111,7 +111,7 @@ class Requests:
                 self._send(Answer(ticket, entry=page[0], values={"last": str(page[1])}))
 
         # Through the writer, so that it comes after all that has been logged so far.
-        self._supervisor.writer.write(partial(history_rows.page, synonym=request.synonym, after=request.after), answer)
+        self._supervisor.writer.write(partial(history_rows.page, request=request), answer)
 
     def _child_ended(self, ticket: int, child: "Run") -> None:
         run = self._run

@@ -5,6 +5,7 @@ from datetime import date
 
 from msgspec import Struct
 
+from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, suggestion
 
 
@@ -59,7 +60,7 @@ SETTINGS: dict[str, Setting] = {
     "PCOMMA": _one_of("OFF ON DFIX"),
     "RANK": _one_of("DENSE SPARSE"),
     "SHORTPATH": _one_of("FOCUS SQL"),
-    "SQLENGINE": Setting("OFF", r"\w+", "an engine's name, or OFF"),
+    "SQLENGINE": _one_of(" ".join(["OFF", *ENGINES])),
     "SUMPREFIX": _one_of("LST FST MIN MAX"),
     "TESTDATE": Setting("TODAY", r"TODAY|[1-9]\d{7}", "TODAY, or a date as yyyymmdd"),
     "TOTAL_ROW": _one_of("AUTO SKIP KEEP"),

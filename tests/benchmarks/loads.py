@@ -9,6 +9,7 @@ size; the memory figure takes ten times as many rows.
 
 import logging
 import os
+import random
 import re
 import shutil
 import statistics
@@ -109,6 +110,9 @@ class Bench:
         root = self.database.project.root
         (root / "sales.mas").write_text(MASTER)
         path = shutil.copy(sales.path, root / "sales.csv")
+        if sales.rows == SMALL:  # A small file is known by its content, and its check would be remembered.
+            header, *lines = path.read_text().splitlines(keepends=True)
+            path.write_text(header + "".join(random.sample(lines, len(lines))))
         try:
             return self.ours(f"TABLE FILE sales\nPRINT *\nON TABLE LOAD t IN db {mode}\nEND\n")
         finally:
@@ -122,7 +126,9 @@ def compared(bench, sales):
 
     def psql():
         copy = f"\\copy t FROM '{sales.path}' (FORMAT csv, HEADER)"
-        output = command("psql", "-X", plain_url, "-c", "\\timing on", "-c", copy, env=os.environ | {"LC_ALL": "C"})
+        # The first has no rows. It warms the server's process, as ours and pandas's are warm.
+        commands = ("\\copy t FROM '/dev/null' (FORMAT csv)", "\\timing on", copy)
+        output = command("psql", "-X", plain_url, *(f"-c{each}" for each in commands), env=os.environ | {"LC_ALL": "C"})
         return float(re.search(r"Time: ([\d.]+)", output)[1]) / 1000
 
     def frames():
@@ -150,6 +156,9 @@ def compared(bench, sales):
     name = f"{sales.rows:,} rows, CSV into PostgreSQL"
     yield Figure(name, ours, "s")
     yield Figure("  its time over psql's \\copy", ours / bench.time(psql, sales.sums, sales.repeat), "times", at_most=2)
+    if not large:
+        nothing = statistics.median(bench.ours("-SET &A = 1;\n") for _ in range(sales.repeat))
+        yield Figure("  a run that does nothing, with its record", nothing, "s")
     rivals = {"pandas.to_sql": bench.time(to_sql, sales.sums, 1 if large else sales.repeat), "dlt": dlt_time()}
     engine.dispose()
     for rival, seconds in rivals.items():

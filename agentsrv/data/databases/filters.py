@@ -72,15 +72,7 @@ class Filter:
         return self._any_of(subject, [(type(test), test.expression)]) if type(test) in _RELATIONS else ""
 
     def _subject(self, tree: Sql) -> Subject | None:
-        """A column as it is, without its trailing blanks, or with its default for a missing value."""
-        tree = tree.unnest() if isinstance(tree, exp.Paren) else tree
-        found = tree.find(exp.Column)
-        subject = self._subjects.get(found.name.upper()) if found else None
-        if found is None or subject is None or tree is found:
-            return subject
-        value = Typed(found.copy(), subject.format, missing=True)
-        bare = Typed(trimmed(value), subject.format, missing=True)
-        return subject if tree in (bare.sql, present(value).sql, present(bare).sql) else None
+        return self._subjects.get(bare_column(tree, {name: each.format for name, each in self._subjects.items()}))
 
     def _any_of(self, subject: Subject, tests: list[tuple[type, Sql]]) -> str:
         clauses, keeps_default = [], False
@@ -115,6 +107,17 @@ class Filter:
             text = constant.rstrip(" ").replace("'", "''")
             return f"({name} >= '{text}' AND {name} < '{text}0' AND rtrim({name}) = '{text}')" if text else ""
         return ""
+
+
+def bare_column(tree: Sql, formats: Mapping[str, Format]) -> str:
+    """The name, if the tree is one of those columns: as it is, less trailing blanks, or with its default if missing."""
+    tree = tree.unnest() if isinstance(tree, exp.Paren) else tree
+    found = tree.find(exp.Column)
+    if found is None or (name := found.name.upper()) not in formats:
+        return ""
+    value = Typed(found.copy(), formats[name], missing=True)
+    bare = Typed(trimmed(value), formats[name], missing=True)
+    return name if tree is found or tree in (bare.sql, present(value).sql, present(bare).sql) else ""
 
 
 def _constant(tree: Sql, format: Format) -> Decimal | str | None:

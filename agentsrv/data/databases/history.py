@@ -1,11 +1,16 @@
 """ETLLOG and ETLSTATS: the run history, which only the supervisor may read, as sources."""
 
+from collections.abc import Mapping, Sequence
+
 from sqlalchemy import types
 
+from agentsrv.data.databases.history_filters import history_limits
 from agentsrv.data.databases.spool import Spool, Stored
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
+from agentsrv.protocol import HistoryLimit
 from fexlang.formats import parse_format
 from fexlang.history import HISTORY_FIELDS
 from fexlang.synonyms.model import Field, Segment, Synonym
@@ -17,10 +22,15 @@ class HistorySource(Source):
     def __init__(self, name: str, workspace: Workspace) -> None:
         fields = [Field(field, parse_format(format), missing=True) for field, format in HISTORY_FIELDS[name].items()]
         super().__init__(Synonym(name, "HISTORY", (Segment(name, tuple(fields)),)), workspace, described=True)
+        self._limits: tuple[HistoryLimit, ...] = ()
+
+    def expect(self, tests: Sequence[Sql], indexes: Mapping[str, int], limit: int | None = None) -> None:
+        columns = {name.upper(): self.columns[index] for name, index in indexes.items()}
+        self._limits = tuple(history_limits(tests, columns, self.workspace))
 
     def select(self, needed: list[int], numbered: bool) -> str:
         name = self.synonym.label
-        spool = current_reading().once(("history", name), self._fetch)
+        spool = current_reading().once(("history", name, self._limits), self._fetch)
         values = [Stored(index, types.Text(), "").value(self.columns[index], name) for index in needed]
         return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {spool.table}"
 
@@ -28,7 +38,7 @@ class HistorySource(Source):
         path, rows = self.workspace.work_file(".rows"), 0
         current_reading().scratch.append(str(path))
         with open(path, "wb") as file:
-            for page in self.workspace.history(self.synonym.label):
+            for page in self.workspace.history(self.synonym.label, self._limits):
                 file.write(page)
                 rows += page.count(b"\n")
         return Spool(str(path), len(self.columns), rows)

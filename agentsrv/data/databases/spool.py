@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from sqlalchemy import types
+from sqlalchemy.dialects import mysql
 
 from agentsrv.data.database import execute, literal, path_literal
 from agentsrv.data.databases.column_types import (
@@ -73,6 +74,8 @@ class Stored(Struct, frozen=True):
         text = item(self.position)
         if self.backend == "mysql" and isinstance(self.type, types.Date | types.DateTime):
             return f"CASE WHEN NOT prefix({text}, '0000-00-00') THEN {text} END"
+        if _is_shortened(self.type):
+            return f"CAST(CAST({text} AS FLOAT) AS VARCHAR)"
         if self.backend == "sqlite" and isinstance(self.type, types.Numeric) and not isinstance(self.type, types.Float):
             # A decimal is kept as a float there, of which fifteen digits are meant.
             rounded = f"coalesce(printf('%.15g', TRY_CAST({text} AS DOUBLE)), {text})"
@@ -119,6 +122,16 @@ class Stored(Struct, frozen=True):
             failure = f"error(concat({literal(f'(FOC{Code.RECORD_UNREADABLE:d}) {source}: ')}, {self.fault(column)}))"
             value = f"CASE WHEN {self.text} IS NULL OR {fits} THEN {value} ELSE {failure} END"
         return value if column.missing else f"coalesce({value}, {default_sql(column.format)})"
+
+
+def selected(column: str, type: ColumnType) -> str:
+    """The database's SQL for a table's column that is to be `Stored`."""
+    return f"{column} + 0e0" if _is_shortened(type) else column
+
+
+def _is_shortened(type: ColumnType) -> bool:
+    """MariaDB sends six digits of a FLOAT, which holds more."""
+    return isinstance(type, mysql.FLOAT) and type.scale is None
 
 
 def answer_columns(names: Sequence[str], formats: Sequence[Format]) -> list[Column]:

@@ -10,7 +10,7 @@ from agentsrv.data.databases.catalog import Table, TableColumn, TableName, quote
 from agentsrv.data.databases.connections import Connection, connection_of
 from agentsrv.data.databases.filters import Filter, Subject
 from agentsrv.data.databases.sessions import connected
-from agentsrv.data.databases.spool import Spool, Stored, fitted_formats
+from agentsrv.data.databases.spool import Spool, Stored, fitted_formats, selected
 from agentsrv.data.databases.spooling import copy_out, run_statement
 from agentsrv.data.holds import hold_query
 from agentsrv.data.sources.headers import field_name, field_names
@@ -69,7 +69,7 @@ class TableSource(Source):
     def fetch(self, needed: list[int]) -> Spool:
         backend, reading = self.connection.backend, current_reading()
         with connected(self.workspace, self.connection) as session:
-            names = [quoted(session, self.stored_column(index).name) for index in needed]
+            names = [selected(quoted(session, each.name), each.type) for each in map(self.stored_column, needed)]
             subjects = {
                 name.upper(): Subject(quoted(session, column.name), column, self.columns[index].format)
                 for name, index in self._tested.items()

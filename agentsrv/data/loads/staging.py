@@ -9,6 +9,7 @@ from sqlalchemy import types
 
 from agentsrv.data.database import execute
 from agentsrv.data.databases.catalog import TableName, quoted
+from agentsrv.data.databases.spool import selected
 from agentsrv.data.loads.bulk import send
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.tables import TableTarget
@@ -45,7 +46,7 @@ class StagedTarget(TableTarget):
         session.driver.run(f"CREATE INDEX {index} ON {table} ({', '.join(parts[:_INDEXED_COLUMNS])})")
 
     def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
-        columns = ", ".join(f"t.{self.sql_column(slot)}" for slot in slots)
+        columns = ", ".join(selected(f"t.{self.sql_column(slot)}", self.columns[slot].type) for slot in slots)
         table = f"{self.sql_name} AS t"
         if not wanted:
             groups = ", ".join(

@@ -4,6 +4,9 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+import sqlalchemy
+
+from tests.projects import until
 
 OLD = "ID,CITY,AMT\n1,Oslo,10.25\n2,Rome,20.50\n"
 STORED = [(1, "Oslo", 10.25), (2, "Rome", 20.5)]
@@ -265,3 +268,39 @@ def test_a_column_s_name_stays_a_name(database):
     request = "TABLE FILE rows\nPRINT ID AS ORDER CITY AS '5% off\" :x'\nON TABLE LOAD t IN db MERGE KEY ORDER\nEND\n"
     ran = database.run(request * 2 + COUNTERS)
     assert ran.lines == ["2 0 2 0 0"], ran.stderr
+
+
+def test_many_rows_of_a_partitioned_table_are_changed_by_their_places(postgresql):
+    postgresql.sql(
+        "CREATE TABLE t (id INTEGER, n INTEGER) PARTITION BY RANGE (id)",
+        "CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (70000)",
+        "CREATE TABLE high PARTITION OF t DEFAULT",
+        "INSERT INTO t SELECT i, 0 FROM generate_series(1, 120000) i",
+    )
+    rows = "ID,N\n" + "".join(f"{number},{number}\n" for number in range(1, 100_001))
+    assert loaded(postgresql, rows, "LOAD t IN db MERGE KEY ID") == ["100000 0 100000 0 0"]
+    assert table(postgresql, "SELECT count(*) FROM t WHERE n = id") == [(100_000,)]
+    assert loaded(postgresql, rows, "LOAD t IN db MERGE KEY ID WHEN MATCHED DELETE") == ["100000 0 0 100000 0"]
+    assert table(postgresql, "SELECT min(id), count(*), max(n) FROM t") == [(100_001, 20_000, 0)]
+
+
+def test_a_load_sees_the_one_that_it_waited_for_whatever_the_default_isolation(postgresql):
+    strict = f"{postgresql.url}?options=-cdefault_transaction_isolation%3Drepeatable%5C%20read"
+    postgresql.sql("CREATE TABLE t (id INTEGER)")
+    request = "TABLE FILE rows\nPRINT *\nON TABLE LOAD t IN db REPLACE\nEND\n"
+    project = postgresql.project
+    project.write({"agentsrv.toml": f'[connections]\ndb = "{strict}"\n', "rows.csv": "ID\n1\n", "main.fex": request})
+    with sqlalchemy.create_engine(postgresql.url, poolclass=sqlalchemy.NullPool).begin() as writer:
+        writer.exec_driver_sql("INSERT INTO t VALUES (2)")
+        run = project.client.run("main.fex", wait=False)
+        until(lambda: postgresql.sql("SELECT 1 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted"))
+    assert project.client.get(run.id, wait=True).status == "succeeded"
+    assert postgresql.sql("SELECT id FROM t") == [(1,)]
+
+
+def test_a_hold_has_no_key_so_nokeys_changes_nothing(database):
+    database.project.write({"rows.csv": OLD + "2,Pisa,1\n"})
+    hold = "TABLE FILE rows\nPRINT CITY\nBY ID\nON TABLE HOLD NOKEYS AS t FORMAT {engine}\nEND\n"
+    ran = database.run(hold + "TABLE FILE rows\nPRINT ID CITY\nON TABLE LOAD t MERGE\nEND\n")
+    assert "has no key" in ran.stderr
+    assert table(database) == [(1, "Oslo"), (2, "Pisa"), (2, "Rome")]

@@ -103,3 +103,14 @@ def test_kill_9_while_a_file_is_written(project):
     assert project.read("t.csv") in ("ID\n-1\n", rows)
     assert project.run(REPLACE.replace(" IN db", "")).run.status == "succeeded"
     assert project.read("t.csv") == rows
+
+
+def test_a_connection_lost_at_the_commit_leaves_the_outcome_open(postgresql):
+    postgresql.sql(
+        "CREATE TABLE t (id INTEGER)",
+        "CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); PERFORM pg_sleep(100); RETURN NEW; END'",
+        "CREATE CONSTRAINT TRIGGER die AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION die()",
+    )
+    postgresql.project.write({"rows.csv": "ID\n5\n"})
+    assert "look whether the change was kept" in postgresql.run(REPLACE).stderr

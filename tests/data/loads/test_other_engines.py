@@ -22,7 +22,7 @@ END
 """
 
 
-def test_each_kind_of_change(project):
+def run_on_other(project, main):
     project.write(
         {
             "plug/other-1.dist-info/METADATA": "Name: other\nVersion: 1\n",
@@ -30,10 +30,20 @@ def test_each_kind_of_change(project):
             "agentsrv.toml": f'[connections]\nother = "other:///{project.root}/other.db"\n',
             "old.csv": "ID,AMT,DAY\n1,1.25,2024-01-01\n2,2.50,2024-01-02\n",
             "new.csv": "ID,AMT,DAY\n2,7.75,\n3,3.00,2024-01-03\n",
-            "main.fex": MAIN,
+            "main.fex": main,
         }
     )
     done = project.command("run", "main.fex", env=os.environ | {"PYTHONPATH": str(project.root / "plug")})
     assert done.returncode == 0, done.stderr
     with closing(sqlite3.connect(project.root / "other.db")) as database:
-        assert database.execute("SELECT * FROM t ORDER BY 1").fetchall() == [(2, 7.75, None), (3, 3, "2024-01-03")]
+        return database.execute("SELECT * FROM t ORDER BY 1").fetchall()
+
+
+def test_each_kind_of_change(project):
+    assert run_on_other(project, MAIN) == [(2, 7.75, None), (3, 3, "2024-01-03")]
+
+
+def test_loads_take_turns(project):
+    project.write({"add.fex": "TABLE FILE old\nPRINT ID\nON TABLE LOAD t IN other APPEND SURROGATE KEY SK\nEND\n"})
+    rows = run_on_other(project, "PROCESS FLOW\nSTEP add RUN add FOR EACH NUMBER FROM 1 TO 12 PARALLEL 3\nEND\n")
+    assert rows == [(number, 2 - number % 2) for number in range(1, 25)]
