@@ -96,9 +96,8 @@ def _hold(destination: Destination, lines: Lines, context: Context) -> tuple[Inc
     name = (destination.name or destination.verb).rpartition("/")[2]
     load = Load(name, "", "REPLACE", allow_empty=True, offset=destination.offset)
     connection = find_connection(context.workspace, context.text(destination.connection), destination.format)
-    opened = open_table(
-        context.path(destination.table) or name, connection, context, known_as=hold_key(destination.name)
-    )
+    table = context.path(destination.table) if destination.table else name
+    opened = open_table(table, connection, context, known_as=hold_key(destination.name or name))
     wish = Wish({field.name.upper(): field.format for field in incoming.fields})
     return _run(opened, incoming, wish, partial(plan_load, load, incoming.fields), streams=True)
 
