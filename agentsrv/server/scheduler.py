@@ -111,7 +111,7 @@ class Scheduler:
         if changed:
             watching = partial(schedules.watch, timetables=changed, owner=supervisor.owner, now=now)
             for key in await supervisor.writer.commit(watching):
-                if self._is_starting and changed[key].cron is None:
+                if self._is_starting and changed[key].at_start:
                     self._set_to_work(key, self._fire_at_start(key))
         self._is_starting = False
         self._gone_since = {key: self._gone_since.get(key, now) for key in progress.keys() - entries.keys()}

@@ -23,9 +23,9 @@ from fexlang.procedure import Kind, Procedure
 
 _SETTLED_SECONDS = 2.0
 """A file that changed this recently may change again with no new time stamp."""
-_HEADER = re.compile(r"\bSC?HED\w*\s*(['\"\d*]|AT\b)", re.IGNORECASE)
+_HEADER = re.compile(r"\bSC?HED\w*\s*(['\"\d*]|(AT|ONCE|EVERY)\b)", re.IGNORECASE)
 """Loose, so that a misspelt header is reported too."""
-_STRAY_HEADER = re.compile(r"\s*SCHEDULE\s+('[^']*\*[^']*'|AT\s+START\b)", re.IGNORECASE)
+_STRAY_HEADER = re.compile(r"\s*SCHEDULE\s+('[^']*\*[^']*'|AT\s+START\b|ONCE\s+'|EVERY\s+\d)", re.IGNORECASE)
 
 
 class ScheduledFile(Struct, frozen=True):

@@ -14,7 +14,10 @@ PARIS = "Europe/Paris"
 
 
 def upcoming(cron, start, count, zone=PARIS):
-    timetable = Timetable(cron, zone)
+    return shown(Timetable(cron, zone), start, count)
+
+
+def shown(timetable, start, count):
     dues = islice(timetable.after(datetime.fromisoformat(start).timestamp()), count)
     return [f"{timetable.moment(due):%d %H:%M%z}"[:-2] for due in dues]
 
@@ -85,3 +88,42 @@ def test_times_only_go_forward_and_a_restart_sees_the_same_ones(minute, hour, ch
 def test_a_malformed_schedule_refuses_the_flow(header, cause):
     with pytest.raises(FexError, match=cause):
         parse_flow(f"PROCESS FLOW SCHEDULE {header} STEP a TYPE 1 END")
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "expected"),
+    [
+        ("ONCE '2027-03-28 02:30'", "2027-01-01T00:00Z", ["28 03:00+02"]),
+        ("ONCE '2027-03-28 04:00'", "2027-03-28T04:00+02:00", []),
+        (
+            "EVERY 90 MINUTES FROM '2027-03-27 23:00'",
+            "2027-03-27T23:00+01:00",
+            ["28 00:30+01", "28 03:00+02", "28 04:30+02"],
+        ),
+        ("EVERY 2 DAYS FROM '2020-01-01 06:00'", "2027-03-26T12:00Z", ["27 06:00+01", "29 06:00+02", "31 06:00+02"]),
+        ("EVERY 1 DAY FROM '2027-05-01 06:00' UNTIL '2027-05-02'", "2027-01-01T00:00Z", ["01 06:00+02", "02 06:00+02"]),
+        ("EVERY 999999 DAYS FROM '2027-05-01'", "2027-01-01T00:00Z", ["01 00:00+02"]),
+        ("'0 * * * *' FROM '2027-05-01' UNTIL '2027-05-01 01:00'", "2027-01-01T00:00Z", ["01 00:00+02", "01 01:00+02"]),
+    ],
+)
+def test_single_times_intervals_and_their_ends(header, start, expected):
+    [schedule] = parse_flow(f"PROCESS FLOW SCHEDULE {header} ZONE '{PARIS}' END").schedules
+    assert shown(Timetable.of(schedule), start, 3) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("EVERY 5 MINUTES", "needs the time to count from"),
+        ("EVERY 0 DAYS FROM '2031-03-07'", "at least 1"),
+        ("EVERY 5 MILLISECONDS FROM '2031-03-07'", "at least 1"),
+        ("ONCE '2031-02-30 02:30'", "is no time"),
+        ("ONCE ''", "is no time"),
+        ("ONCE '2031-03-07 02:30+01:00'", "is no time"),
+        ("AT START UNTIL '2031-03-07'", "need a cron expression or EVERY"),
+        ("'0 0 * * *' FROM '2031-03-07' UNTIL '2031-03-06'", "UNTIL comes before FROM"),
+    ],
+)
+def test_times_that_make_no_sense_are_refused(header, message):
+    with pytest.raises(FexError, match=message):
+        parse_flow(f"PROCESS FLOW SCHEDULE {header} END")

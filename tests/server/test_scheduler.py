@@ -326,3 +326,16 @@ def test_two_real_servers_fire_each_time_once_through_a_kill(tmp_path):
     finally:
         first.close()
         second.close()
+
+
+@in_module_loop
+async def test_once_and_every_fire_at_their_times_only(site):
+    site.write({"a.fex": flow("ONCE '2031-05-01 01:00' ZONE 'UTC'")})
+    site.write({"b.fex": flow("EVERY 90 MINUTES FROM '2031-05-01 00:30' UNTIL '2031-05-01 03:00' ZONE 'UTC'")})
+    await site.start("2031-05-01T00:00")
+    await site.at(*(f"2031-05-01T{time}" for time in ("00:30", "01:00", "02:00", "03:30")))
+    assert await site.output() == [run_time(f"2031-05-01T{time}") for time in ("00:30", "01:00", "02:00")]
+    assert [(each.schedule, each.next) for each in await site.listed()] == [
+        ("ONCE 2031-05-01 01:00 UTC", []),
+        ("EVERY 90 MINUTES FROM 2031-05-01 00:30 UTC", []),
+    ]

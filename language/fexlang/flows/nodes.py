@@ -1,10 +1,13 @@
 """The syntax tree of a process flow. Variables inside its quoted strings are already joined in as operands."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
 from fexlang.nodes import Expression
+
+SECONDS = {"MILLISECOND": 0.001, "SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400}
 
 Pairs = tuple[tuple[str, Expression], ...]
 """Variables, each with its `&` or `&&`, and their values."""
@@ -168,12 +171,17 @@ class Lock(Struct, frozen=True):
 
 class Schedule(Struct, frozen=True):
     cron: str | None
-    """None for AT START."""
+    """None for AT START, ONCE and EVERY."""
     offset: int
     zone: str = ""
     catch_up: bool = False
     holidays: str = ""
     parameters: Pairs = ()
+    every: tuple[int, str] | None = None
+    """A count, and SECOND, MINUTE, HOUR or DAY."""
+    first: datetime | None = None
+    """FROM, or the time of ONCE, as the zone's clocks show it."""
+    last: datetime | None = None
 
 
 class Flow(Struct, frozen=True):

@@ -1,5 +1,8 @@
 """Converts what `grammars/flow.tx` matched into a flow."""
 
+import re
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -16,7 +19,6 @@ from fexlang.queues import queue_name
 from fexlang.references import parse_template
 from fexlang.shell import keep_redirections
 
-_SECONDS = {"MILLISECOND": 0.001, "SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400}
 _STILL = flow.Duration(nodes.Number("2"), 1)
 _FLAGS = {
     "OPTIONAL": "optional",
@@ -77,17 +79,35 @@ def _flow(node: Any, text: str) -> flow.Flow:
 
 def _schedule(node: Any) -> flow.Schedule:
     options = node.options
-    for word, given in (("ZONE", [x for x in options if x.zone]), ("EXCEPT", [x for x in options if x.holidays])):
+
+    def one(word: str, attribute: str) -> Any:
+        given = [option for option in options if getattr(option, attribute)]
         if len(given) > 1:
             raise FexError(Code.BAD_FLOW, f"a schedule may have one {word} only", offset=offset_of(given[1]))
+        return getattr(given[0], attribute) if given else None
+
+    holidays, first, last = one("EXCEPT", "holidays"), one("FROM", "first"), one("UNTIL", "last")
+    if (first or last) and not (node.cron or node.unit):
+        raise FexError(Code.BAD_FLOW, "FROM and UNTIL need a cron expression or EVERY", offset=offset_of(node))
+    first = node.once or first
     return flow.Schedule(
-        None if node.start else unquote(node.cron),
+        unquote(node.cron) if node.cron else None,
         offset_of(node),
-        next((unquote(option.zone) for option in options if option.zone), ""),
+        unquote(one("ZONE", "zone") or ""),
         any(option.catch_up for option in options),
-        next((unquote(option.holidays.text) for option in options if option.holidays), ""),
+        unquote(holidays.text) if holidays else "",
         _pairs([pair for option in options for pair in option.pairs]),
+        (int(node.count), node.unit.upper().removesuffix("S")) if node.unit else None,
+        _wall_time(unquote(first), "00:00", offset_of(node)) if first else None,
+        _wall_time(unquote(last), "23:59:59", offset_of(node)) if last else None,
     )
+
+
+def _wall_time(text: str, usual_time: str, offset: int) -> datetime:
+    if found := re.fullmatch(r"(2\d{3}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?", text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{found[1]} {found[2] or usual_time}")
+    raise FexError(Code.BAD_FLOW, f"{text[:80]!r} is no time such as '2031-03-07 02:30'", offset=offset)
 
 
 def _step(node: Any, text: str) -> flow.Step:
@@ -219,7 +239,7 @@ def _duration(node: Any) -> flow.Duration:
 
 
 def _seconds(unit: str) -> float:
-    return _SECONDS[unit.upper().removesuffix("S")]
+    return flow.SECONDS[unit.upper().removesuffix("S")]
 
 
 def _reference(node: Any) -> Expression:

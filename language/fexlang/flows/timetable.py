@@ -2,29 +2,38 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
+from itertools import count, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.flows.nodes import Flow, Schedule
+from fexlang.flows.nodes import SECONDS, Flow, Schedule
 
 _LARGEST_CLOCK_CHANGE = 3 * 3600
+_END_OF_TIME = datetime(3000, 1, 1)
 
 
 class Timetable(Struct, frozen=True):
     cron: str | None
-    """None for AT START."""
     zone: str = ""
     """Empty for the machine's."""
     catch_up: bool = False
+    every: tuple[int, str] | None = None
+    first: datetime | None = None
+    last: datetime | None = None
 
     @classmethod
     def of(cls, schedule: Schedule) -> "Timetable":
-        return cls(schedule.cron, schedule.zone, schedule.catch_up)
+        return cls(schedule.cron, schedule.zone, schedule.catch_up, schedule.every, schedule.first, schedule.last)
+
+    @property
+    def at_start(self) -> bool:
+        return self.cron is None and self.every is None and self.first is None
 
     @property
     def _tzinfo(self) -> ZoneInfo | None:
@@ -39,28 +48,43 @@ class Timetable(Struct, frozen=True):
         return last_second.replace(fold=1).timestamp()
 
     def after(self, instant: float) -> Iterator[int]:
-        """The later instants at which it is due, each later than the last.
+        """The later instants at which it is due, each later than the last."""
+        last = self._instant(self.last or _END_OF_TIME)
+        instant = max(instant, self._instant(self.first) - 1) if self.first else instant
+        for due in takewhile(lambda due: due <= last, self._candidates(instant)):
+            if due > instant:
+                yield (instant := due)
 
-        cronsim is given wall-clock times only: with a zone, it goes backwards when it starts in a repeated hour.
-        """
-        if self.cron is None:
-            return
+    def _candidates(self, instant: float) -> Iterable[int]:
+        """In order, from about that instant on."""
+        if self.cron is not None:
+            return self._by_cron(self.cron, instant)
+        if self.first is None:
+            return ()
+        first, start = self.first, self._instant(self.first)
+        if self.every is None:
+            return (start,)
+        number, unit = self.every
+        seconds = number * int(SECONDS[unit])
+        turns = count(max(int(instant - start) // seconds - 1, 0))
+        if unit == "DAY":  # it keeps its time of day when the clocks change
+            return (self._instant(first + timedelta(days=number * turn)) for turn in turns)
+        return (start + seconds * turn for turn in turns)
+
+    def _by_cron(self, cron: str, instant: float) -> Iterable[int]:
+        """cronsim is given wall-clock times only: with a zone, it goes backwards when it starts in a repeated hour."""
         # If the clocks are about to go back, times that they have already shown will come again.
         ahead = self._wall(instant + _LARGEST_CLOCK_CHANGE) - timedelta(seconds=_LARGEST_CLOCK_CHANGE)
         start = min(self._wall(instant), ahead)
         # What is due in every hour keeps its pace through the repeated one.
-        folds = (0, 1) if len(CronSim(self.cron, start).hours) == 24 else (0,)
-        for due in heapq.merge(*(self._instants(CronSim(self.cron, start), fold) for fold in folds)):
-            if due > instant:
-                yield (instant := due)
+        folds = (0, 1) if len(CronSim(cron, start).hours) == 24 else (0,)
+        return heapq.merge(*(map(partial(self._instant, fold=fold), CronSim(cron, start)) for fold in folds))
 
-    def _instants(self, walls: CronSim, fold: int) -> Iterator[int]:
-        for wall in walls:
-            first, second = (int(wall.replace(tzinfo=self._tzinfo, fold=each).timestamp()) for each in (0, 1))
-            if first > second:  # the clocks jump over it
-                yield second + bisect_left(range(second, first), wall, key=self._wall)
-            else:
-                yield second if fold else first
+    def _instant(self, wall: datetime, fold: int = 0) -> int:
+        first, second = (int(wall.replace(tzinfo=self._tzinfo, fold=each).timestamp()) for each in (0, 1))
+        if first > second:  # the clocks jump over it
+            return second + bisect_left(range(second, first), wall, key=self._wall)
+        return second if fold else first
 
     def _wall(self, instant: float) -> datetime:
         return self.moment(instant).replace(tzinfo=None, fold=0)
@@ -70,12 +94,20 @@ def named_schedules(flow: Flow) -> dict[str, Schedule]:
     """A schedule's name is its time as written, so it stays the same schedule while the rest of the file changes."""
     named: dict[str, Schedule] = {}
     for schedule in flow.schedules:
-        name = stem = " ".join([*(schedule.cron or "AT START").upper().split(), schedule.zone]).strip()
+        name = stem = " ".join([*_time_of(schedule).upper().split(), schedule.zone]).strip()
         number = 1
         while name in named:
             name = f"{stem} ({(number := number + 1)})"
         named[name] = schedule
     return named
+
+
+def _time_of(schedule: Schedule) -> str:
+    first = str(schedule.first).removesuffix(":00")
+    if schedule.every:
+        number, unit = schedule.every
+        return f"EVERY {number} {unit}{'S' * (number != 1)} FROM {first}"
+    return schedule.cron or (f"ONCE {first}" if schedule.first else "AT START")
 
 
 def schedule_faults(schedule: Schedule) -> Iterator[FexError]:
@@ -90,8 +122,15 @@ def _causes(schedule: Schedule) -> Iterator[str]:
                 yield f"the time {schedule.cron[:80]!r} never comes"
         except (CronSimError, ValueError, TypeError) as error:
             yield f"{schedule.cron[:80]!r} is no cron expression: {str(error).lower()[:80]}"
-    elif schedule.catch_up:
+    elif schedule.every:
+        if not schedule.every[0] or schedule.every[1] == "MILLISECOND":
+            yield "EVERY needs at least 1 of SECONDS, MINUTES, HOURS or DAYS"
+        if not schedule.first:
+            yield "EVERY needs the time to count from, such as FROM '2031-03-07 02:30'"
+    elif schedule.catch_up and not schedule.first:
         yield "CATCH UP does not go with AT START"
+    if schedule.first and schedule.last and schedule.last < schedule.first:
+        yield "UNTIL comes before FROM"
     if schedule.zone:
         try:
             ZoneInfo(schedule.zone)
