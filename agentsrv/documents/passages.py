@@ -1,0 +1,152 @@
+"""Cuts a procedure into the passages that use something: commands, steps and statements."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentsrv.documents import spelling
+from agentsrv.documents.catalog import Document
+from agentsrv.documents.uses import READERS, Found, Role, guessed_uses, step_uses
+from fexlang.applications import as_filedef
+from fexlang.checking.drafts import Draft, DraftLine
+from fexlang.checking.findings import UNKNOWN, Fact, Findings
+from fexlang.checking.walking import Walk
+from fexlang.environment import parse_filedef
+from fexlang.errors import FexError
+from fexlang.flows.reading import read_flow
+from fexlang.procedure import Line
+from fexlang.references import REFERENCE, parse_template
+from fexlang.source import Source
+from fexlang.stack import Command
+from fexlang.statements import Include, Read, ReadFile, Write, parse_statement
+
+_STATEMENTS: dict[str, Role] = {"INCLUDE": "calls", "READFILE": "reads", "READ": "reads", "WRITE": "writes"}
+_REFUSED = ("GRAPH", "MAINTAIN")
+_VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
+
+
+class Use(Struct, frozen=True):
+    role: Role
+    name: str
+    """UNKNOWN in it stands for what only a run knows."""
+    written: str
+    """The name with its variables."""
+    line: int
+    how: str
+    is_table: bool = False
+    path: str = ""
+    """What a FILEDEF of this procedure gives the name."""
+
+    @property
+    def kind(self) -> str:
+        return "procedure" if self.role == "calls" else "synonym"
+
+
+class Passage(Struct, frozen=True):
+    word: str
+    """The first of a command or a statement; or STEP, SCHEDULE, or UNKNOWN if a variable supplies it."""
+    source: Source
+    """With the values of the variables that are certain, and UNKNOWN for the others."""
+    uses: tuple[Use, ...]
+
+    @property
+    def line(self) -> int:
+        return self.source.places[0].line
+
+
+def passages(document: Document) -> list[Passage]:
+    """In the order of its lines. What it includes is left to the included procedure."""
+    walk = Walk(document.file, lambda name, file: None)
+    commands: list[Command] = []
+    walk.findings.commands = commands
+    walk.through(document.text, guessing=False)
+    paths = dict(_filedefs(commands, document))
+    pieces = [_command(command) for command in dict.fromkeys(commands)]
+    for line in document.procedure.lines:
+        if line.word in _STATEMENTS:
+            pieces.append((line.word, line.source(document.file), list(_statement(line))))
+    for index in document.procedure.flows:
+        pieces += _flow(document.procedure.lines[index].source(document.file))
+    found = (
+        Passage(word, source, tuple(dict.fromkeys(_placed(each, source, document, paths) for each in uses)))
+        for word, source, uses in pieces
+    )
+    return sorted(found, key=lambda passage: passage.line)
+
+
+_Piece = tuple[str, Source, list[Found]]
+
+
+def _command(command: Command) -> _Piece:
+    """The phrases that stop the parser are left out, as in a check, and read by their plain signs."""
+    word, text = command.word, command.text
+    uses: list[Found] = []
+    read = ""
+
+    def attempt(rest: str) -> Iterable[Fact]:
+        nonlocal read
+        uses[:], read = list(READERS[word](rest)), rest
+        return ()
+
+    if word in READERS:
+        lines = [DraftLine(line, line, place) for line, place in zip(text.split("\n"), command.places, strict=False)]
+        Draft(lines, Findings()).judge(attempt)
+    if read != text and word in (*READERS, *_REFUSED):
+        uses += (each for each in guessed_uses(word, text) if read[each.offset : each.offset + 1] in ("", " "))
+    return UNKNOWN if UNKNOWN in word else word, command, uses
+
+
+def _statement(line: Line) -> Iterator[Found]:
+    with suppress(FexError):
+        if isinstance(statement := parse_statement(line), Include | ReadFile | Read | Write):
+            name = "".join(part if isinstance(part, str) else UNKNOWN for part in statement.name)
+            yield Found(_STATEMENTS[line.word], name, -1, "-" + line.word)
+
+
+def _flow(block: Source) -> Iterator[_Piece]:
+    """The header, and then each step."""
+    try:
+        flow = read_flow(block.text)
+    except FexError:
+        yield UNKNOWN, block, []
+        return
+    holidays = [Found("looks up", each.holidays, each.offset, "EXCEPT") for each in flow.schedules if each.holidays]
+    starts = [0, *(step.offset for step in flow.steps), len(block.text)]
+    line = 0
+    for (start, end), uses in zip(pairwise(starts), [holidays, *map(step_uses, flow.steps)], strict=True):
+        text = block.text[start:end]
+        source = Source(text, block.places[line : line + text.count("\n") + 1])
+        line += text.count("\n")
+        yield "STEP" if start else "SCHEDULE", source, [replace(each, offset=each.offset - start) for each in uses]
+
+
+def _filedefs(commands: list[Command], document: Document) -> Iterator[tuple[str, str]]:
+    for command in commands:
+        if text := command.text if command.word == "FILEDEF" else as_filedef(command.text):
+            with suppress(FexError):
+                if (filedef := parse_filedef(text)).path:
+                    yield filedef.name.upper(), _written(filedef.path or "", command.places[0].line, document)
+
+
+def _placed(found: Found, source: Source, document: Document, paths: dict[str, str]) -> Use:
+    """Some offsets are those of the phrase, which may start on a line before the name."""
+    name, start = found.name.strip(), max(found.offset, 0)
+    spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.IGNORECASE).search(source.text, start)
+    line = source.place_of(spelled.start() if spelled else start).line
+    return Use(found.role, name, _written(name, line, document), line, found.how, found.is_table, paths.get(name.upper(), ""))
+
+
+def _written(name: str, line: int, document: Document) -> str:
+    if UNKNOWN not in name:
+        return name
+    pattern = _VARIABLES.join(map(re.escape, re.split(f"{UNKNOWN}+", name)))
+    found = re.findall(rf"(?<![\w&/.]){pattern}(?![\w&/])", document.lines[line - 1][:2000], re.IGNORECASE)
+    return found[0] if len(set(found)) == 1 else name.replace(UNKNOWN, "&...")
+
+
+def pattern_of(written: str) -> str:
+    return "".join(part if isinstance(part, str) else UNKNOWN for part in parse_template(written))

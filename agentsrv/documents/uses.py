@@ -1,0 +1,204 @@
+"""What one command calls, reads and writes, as its syntax tree tells."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from agentsrv.documents.sql_tables import tables_in
+from fexlang import nodes
+from fexlang.checking.findings import UNKNOWN
+from fexlang.cmasap import cmasap_keywords
+from fexlang.engines import ENGINES
+from fexlang.environment import parse_call
+from fexlang.flows import nodes as flows
+from fexlang.loads.modify import parse_modify
+from fexlang.loads.syntax import Load
+from fexlang.requests.defines import parse_define
+from fexlang.requests.joins import parse_join
+from fexlang.requests.syntax import DefineFile, Join, Request
+from fexlang.requests.tables import parse_match, parse_table
+from fexlang.sql import ANSWER_SET, SqlCommand, parse_sql
+from fexlang.synonyms.creating import CreateSynonym, parse_create_or_drop
+from fexlang.values import plain
+from fexlang.work_tables import work_table_name
+
+Role = Literal["calls", "reads", "looks up", "iterates over", "writes", "extends"]
+
+BUILT_IN = ("CMWAIT", "EDAMAIL", "EDAPUT", "EDADEL")
+
+_NAME = r"""['"]?([^\s'";,()]+)"""
+_PLAIN_SIGNS: dict[str, tuple[Role, str]] = {
+    rf"^\s*(?:(?:TABLEF?|GRAPH|MATCH)\s+)?FILE\s+{_NAME}": ("reads", "request"),
+    rf"^\s*DEFINE\s+FILE\s+(?!\*){_NAME}": ("extends", "DEFINE"),
+    rf"^\s*(?:MODIFY|MAINTAIN)\s+FILE\s+{_NAME}": ("writes", "MODIFY"),
+    rf"(?<!\w)(?:HOLD|SAVE|SAVB)\s+AS\s+{_NAME}": ("writes", "HOLD"),
+    rf"\bON\s+TABLE\s+(?:LOAD|MERGE\s+INTO\s+FILE)\s+{_NAME}": ("writes", "load"),
+    rf"\bDB_(?:LOOKUP|INFILE)\s*\(\s*{_NAME}": ("looks up", "DB_LOOKUP"),
+    rf"^\s*EX(?:EC)?\s+(?!CMASAP\b|-|{'|'.join(BUILT_IN)}){_NAME}": ("calls", "EX"),
+    rf"\bREQ_NAME\s*=\s*{_NAME}": ("calls", "CMASAP"),
+    rf"\bSYNONYM\s*=\s*{_NAME}": ("iterates over", "CMASAP"),
+}
+_SIGNS_OF = {
+    "JOIN": {rf"\b(?:IN|FILE)\s+{_NAME}": ("looks up", "JOIN")},
+    "CREATE": {rf"^\s*CREATE\s+(?:SYNONYM|FILE)\s+{_NAME}": ("writes", "CREATE")},
+}
+
+
+class Found(Struct, frozen=True):
+    role: Role
+    name: str
+    """UNKNOWN in it stands for what only a run knows."""
+    offset: int
+    """-1 where the syntax tree keeps none."""
+    how: str
+    is_table: bool = False
+    """Whether it may be a database's own name for a table."""
+
+
+def guessed_uses(word: str, text: str) -> Iterator[Found]:
+    """What plain signs tell of a command, or of a phrase, that cannot be parsed."""
+    for pattern, (role, how) in (_PLAIN_SIGNS | _SIGNS_OF.get(word, {})).items():
+        for found in re.finditer(pattern.replace(r"^\s*", r"^[ \t]*"), text, re.IGNORECASE | re.MULTILINE):
+            yield Found(role, found[1], found.start(1), how)  # type: ignore[arg-type]
+    if word == "SQL":
+        yield from _statement(text, 0, "")
+
+
+def step_uses(step: flows.Step) -> Iterator[Found]:
+    how = f"step {step.name}"
+    if isinstance(run := step.action, flows.Run):
+        yield Found("calls", _pattern(run.name), run.name.offset, how)
+        yield from (Found("reads", hold, step.offset, f"{how} USING") for hold in run.using)
+    if isinstance(rows := step.iteration, flows.EachRows):
+        yield Found("iterates over", _pattern(rows.source), rows.source.offset, how)
+        yield from _lookups(rows.where)
+    for name in filter(None, (step.results, step.result_rows, step.result_files)):
+        yield Found("writes", name, step.offset, how)
+
+
+def _table(text: str) -> Iterator[Found]:
+    return _request(parse_table(text), "TABLE")
+
+
+def _match(text: str) -> Iterator[Found]:
+    match = parse_match(text)
+    for request in (match.first, *(step.request for step in match.steps)):
+        yield from _request(request, "MATCH")
+    if match.destination.verb != "PCHOLD":
+        yield Found("writes", match.destination.name or match.destination.verb, match.destination.offset, "HOLD")
+
+
+def _request(request: Request, how: str) -> Iterator[Found]:
+    for file in (selection.file for selection in request.selections):
+        yield Found("reads", file.name, file.offset, how + _in(file.connection), bool(file.connection))
+    yield from _lookups(request)
+    if (to := request.destination) and to.verb != "PCHOLD":
+        how = to.verb + (f" FORMAT {to.format}" if to.format else "")
+        yield Found("writes", to.name or to.verb, to.offset, how, to.format in ENGINES)
+        if other := to.table or plain(to.dataset):
+            yield Found("writes", other, to.offset, how, bool(to.table))
+    if isinstance(load := request.load, Load):
+        yield Found("writes", load.target, load.offset, f"LOAD {load.mode}{_in(load.connection)}", bool(load.connection))
+    elif load:
+        yield Found("writes", load.target, load.offset, "MERGE")
+    if request.rejects:
+        yield Found("writes", request.rejects, -1, "REJECTS")
+
+
+def _lookups(tree: object) -> Iterator[Found]:
+    for node in nodes.walk(tree):
+        match node:
+            case nodes.Call("DB_LOOKUP" | "DB_INFILE" as function, (file, *_)):
+                parts = (getattr(part, "name", "") or getattr(part, "text", "") for part in nodes.walk(file))
+                yield Found("looks up", "/".join(filter(None, parts)), file.offset, function)
+            case nodes.InFile(_, name):
+                yield Found("looks up", name, node.offset, "IN FILE")
+            case nodes.Decode(file=name) if name:
+                yield Found("looks up", name, node.offset, "DECODE")
+
+
+def _define(text: str) -> Iterator[Found]:
+    block = parse_define(text)
+    if isinstance(block, DefineFile) and block.assignments:
+        yield Found("extends", block.name, -1, "DEFINE")
+    yield from _lookups(block)
+
+
+def _join(text: str) -> Iterator[Found]:
+    if isinstance(join := parse_join(text), Join):
+        yield Found("extends", join.host.name, join.host.offset, "JOIN")
+        yield Found("looks up", join.child.name, join.child.offset, "JOIN")
+
+
+def _modify(text: str) -> Iterator[Found]:
+    modify = parse_modify(text)
+    yield Found("writes", modify.target, -1, "MODIFY")
+    if source := modify.data_file or modify.layout:
+        yield Found("reads", source.name, source.offset, "MODIFY")
+    yield from (Found("writes", log.file, log.offset, f"LOG {log.category}") for log in modify.logs if log.file)
+    yield from _lookups(modify)
+
+
+def _sql(text: str) -> Iterator[Found]:
+    if isinstance(command := parse_sql(text), SqlCommand):
+        yield from _statement(command.statement, command.offset, command.engine)
+        if command.verb == "PREPARE":
+            yield Found("writes", command.name, -1, "SQL PREPARE")
+        if command.request:
+            yield from (each for each in _table(command.request) if each.name.upper() != ANSWER_SET)
+
+
+def _statement(statement: str, start: int, engine: str) -> Iterator[Found]:
+    """With no engine, `app.name` is a synonym, unless SET SQLENGINE has made it a table."""
+    for table in tables_in(statement, ENGINES.get(engine, "").strip("*")):
+        name = table.name if engine else table.name.replace(".", "/")
+        how = " ".join(filter(None, ("SQL", engine, table.change)))
+        yield Found("writes" if table.change else "reads", name, start + table.offset, how, is_table=True)
+
+
+def _execute(text: str) -> Iterator[Found]:
+    call = parse_call(text)
+    if call.name.upper() == "CMASAP":
+        keywords = cmasap_keywords(call)
+        name, folder = keywords.arguments["REQ_NAME"], plain(keywords.value("APPDIR")).strip()
+        how = "CMASAP" if keywords.word("CM_ASYNC") == "OFF" else "CMASAP, not waiting"
+        yield Found("calls", f"{folder}/{name.value}" if folder else name.value, name.offset, how)
+        if rows := keywords.arguments.get("SYNONYM"):
+            yield Found("iterates over", rows.value, rows.offset, "CMASAP")
+    elif call.name.upper() not in BUILT_IN:
+        yield Found("calls", call.name, -1, "EX")
+
+
+def _create(text: str) -> Iterator[Found]:
+    command = parse_create_or_drop(text)
+    how = "CREATE SYNONYM" if isinstance(command, CreateSynonym) else "CREATE FILE" if command.create else "DROP FILE"
+    yield Found("writes", command.name, -1, how)
+
+
+def _work_table(text: str) -> Iterator[Found]:
+    yield Found("writes", work_table_name(text.partition("\n")[0]), 0, "WORK TABLE")
+
+
+def _in(connection: str) -> str:
+    return f" IN {connection}" if connection else ""
+
+
+def _pattern(name: nodes.Expression) -> str:
+    parts = (part for part in nodes.walk(name) if not isinstance(part, nodes.Binary))
+    return "".join(part.text if isinstance(part, nodes.Text) else UNKNOWN for part in parts)
+
+
+READERS: dict[str, Callable[[str], Iterator[Found]]] = {
+    "EX": _execute,
+    "TABLE": _table,
+    "MATCH": _match,
+    "DEFINE": _define,
+    "JOIN": _join,
+    "MODIFY": _modify,
+    "SQL": _sql,
+    **dict.fromkeys(("CREATE", "DROP"), _create),
+    "WORK": _work_table,
+}
+"""By a command's first word. Each raises the error that stops its parser."""
