@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 
 from agentsrv.documents.diagram import printable
-from agentsrv.project.checking import Checker
+from agentsrv.project.checking import files_in
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import SOURCE_ENDINGS
+from agentsrv.project.finder import SOURCE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in
 from fexlang.checking.findings import UNKNOWN
@@ -18,10 +19,11 @@ from fexlang.flows.nodes import Flow
 from fexlang.flows.reading import parse_flow
 from fexlang.procedure import Procedure
 from fexlang.synonyms.clusters import is_cluster
-from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.model import Synonym, field_name
 from fexlang.synonyms.reading import parse_synonym
 
-_COMMENT = re.compile(r"\s*-\*(?!DM_(?!REQ_DESC=)|\[|\*(?:Sched|Log Dest))(?:DM_REQ_DESC=)?(.*)")
+_COMMENT = re.compile(r"\s*-\*(?!DM_(?!REQ_DESC=)|\[)(?:DM_REQ_DESC=)?(.*)")
+_HEAD_SIZE, _HEAD_LINES = 1 << 18, 31
 _RULE = re.compile(r"^[\s*=_#-]+|[\s*=_#-]+$")
 
 
@@ -56,16 +58,19 @@ class Document:
 
     @cached_property
     def introduction(self) -> str:
-        """The comments before its first line of code."""
+        """The comments before its first line of code, but for one that is about that line."""
         first = next((line.number for line in self.procedure.lines if line.text.strip()), len(self.lines) + 1)
-        return _prose(self.lines[: first - 1])
+        return _prose(self.lines[: self._comment_start(first)])
 
     def comment_above(self, line: int) -> str:
-        """The comment that stands right above a line, unless it is the introduction."""
+        return _prose(self.lines[self._comment_start(line) : line - 1])
+
+    def _comment_start(self, line: int) -> int:
+        """The index of the comment right above a line. One that opens the file is about the whole file."""
         start = line - 1
         while start and self.lines[start - 1].lstrip().startswith("-*"):
             start -= 1
-        return _prose(self.lines[start : line - 1]) if any(map(self._is_code, self.lines[:start])) else ""
+        return start if any(map(str.strip, islice(self.lines, start))) else line - 1
 
     def shown(self, text: str) -> str:
         """Some of its text, fit to print: on one line, and with no password."""
@@ -78,10 +83,6 @@ class Document:
         found = {password for line in self.lines for password in declared_passwords(line) if password.strip()}
         return sorted((password for password in found if not password.startswith("&")), key=len, reverse=True)
 
-    @staticmethod
-    def _is_code(line: str) -> bool:
-        return bool(line.strip()) and not line.lstrip().startswith("-*")
-
 
 class Catalog:
     """It reads each file once, so make a new one for each question. `mask` hides secrets in a procedure's text."""
@@ -89,10 +90,14 @@ class Catalog:
     def __init__(self, project: Project, mask: Callable[[str], str]) -> None:
         self.project = project
         self.mask = mask
-        self.checker = Checker(project)
-        self.finder = self.checker.finder
+        self.finder = Finder(project)
         self._documents: dict[str, Document] = {}
         self._found: dict[tuple[str, str, str], str | None] = {}
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """Of every procedure, profile and synonym. A walk of the project alone would not enter a linked application."""
+        return files_in([str(self.project.root), *filter(os.path.islink, self.finder.folders())])
 
     def named(self, name: str) -> Document:
         return self.at(self.finder.procedure(name))
@@ -138,6 +143,22 @@ class Catalog:
         if master is None or is_cluster(master):
             return None
         return [field.name.upper() for field in master.fields] + [field.name.upper() for field in master.virtual_fields]
+
+    def titles(self, path: str | None) -> set[str] | None:
+        """What may be field names in a text file with no Master File: the items of its first lines."""
+        if not path or not path.lower().endswith((".csv", ".tsv")) or not os.path.isfile(path):
+            return None
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                lines = file.read(_HEAD_SIZE).upper().splitlines()[:_HEAD_LINES]
+        except (OSError, UnicodeError):
+            return None
+        return {field_name(item.strip('" ')) for line in lines for item in re.split("[,;|\t]", line)}
+
+    def has_field(self, path: str | None, field: str) -> bool | None:
+        """None if only a run can tell."""
+        names = self.fields(path) or self.titles(path)
+        return field.upper() in names if names else None
 
 
 def stem(name: str) -> str:

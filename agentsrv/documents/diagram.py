@@ -7,10 +7,12 @@ from msgspec import Struct
 from agentsrv.documents import spelling
 from fexlang.flows.nodes import Flow, Step
 
-Kind = Literal["agent", "stored", "include", "action"]
-"""Where a box's work is done: a new agent, a stored procedure, lines pasted in, or the flow itself."""
+Kind = Literal["agent", "stored", "include", "action", "data"]
+"""Where a box's work is done: a new agent, a stored procedure, lines pasted in, or the procedure itself; or no work."""
 
-PLACES: dict[Kind, str] = {"agent": "new agent", "stored": "stored procedure", "include": "included", "action": ""}
+KIND_COLOURS = {"agent": "#4f46e5", "stored": "#0d9488", "include": "#a855f7", "action": "#94a3b8", "data": "#d97706"}
+ARROW_COLOURS = {"SUCCEEDED": "#8793a6", "NEXT": "#8793a6", "FAILED": "#dc2626", "DONE": "#0284c7", "ENDED": "#b45309"}
+PLACES: dict[Kind, str] = {"agent": "new agent", "stored": "stored procedure", "include": "included"}
 
 
 class Box(Struct, frozen=True):
@@ -28,12 +30,16 @@ class Box(Struct, frozen=True):
     on_error: bool = False
 
     @property
+    def heading(self) -> str:
+        return self.title or self.name
+
+    @property
     def badges(self) -> tuple[str, ...]:
-        return tuple(filter(None, (PLACES[self.kind], *self.options)))
+        return tuple(filter(None, (PLACES.get(self.kind), *self.options)))
 
     @property
     def tooltip(self) -> str:
-        return "\n".join(filter(None, (self.title or self.name, self.note, *self.lines, *self.details, *self.badges)))
+        return "\n".join(filter(None, (self.heading, self.note, *self.lines, *self.details, *self.badges)))
 
 
 class Arrow(Struct, frozen=True):
@@ -41,12 +47,14 @@ class Arrow(Struct, frozen=True):
     target: int
     """Positions among the boxes."""
     condition: str = "SUCCEEDED"
-    """How the source must end, or CALLS."""
+    """How the source must end; NEXT if the arrow only says what follows."""
     any: bool = False
+    test: str = ""
 
     @property
     def label(self) -> str:
-        return " ".join(word for word in ("ANY" * self.any, self.condition) if word not in ("", "SUCCEEDED", "CALLS"))
+        words = ("ANY" * self.any, self.condition * (self.condition not in ("SUCCEEDED", "NEXT")))
+        return self.test or " ".join(filter(None, words))
 
 
 class Diagram(Struct, frozen=True):
@@ -64,6 +72,10 @@ def flow_diagram(flow: Flow) -> Diagram:
         if earlier.step in positions
     )
     return Diagram(flow.title, tuple(map(_box, flow.steps)), tuple(dict.fromkeys(arrows)))
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def printable(text: str) -> str:

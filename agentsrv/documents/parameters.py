@@ -161,6 +161,8 @@ class _Reader:
                 self._rows(spelling.reference(source), document)
             case flows.EachFile():
                 self.given.update(_OF_A_FILE)
+            case flows.EachItem():
+                self.given.add("&ITEM")
             case flows.EachValue(unit):
                 self.given.add("&" + unit)
         self.given.update(["&ROW_NUMBER"] if step.iteration else ())
@@ -170,7 +172,8 @@ class _Reader:
 
     def _rows(self, synonym: str, document: Document) -> None:
         """Each field of a row becomes a variable."""
-        fields = document.catalog.fields(document.catalog.find("synonym", synonym, document.folder))
+        path = document.catalog.find("synonym", synonym, document.folder)
+        fields = document.catalog.fields(path) or document.catalog.titles(path)
         self.sure &= fields is not None
         self.given.update(name for field in fields or () for name in document.procedure.spellings("&" + field))
 

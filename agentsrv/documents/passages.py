@@ -8,9 +8,9 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentsrv.documents import spelling
 from agentsrv.documents.catalog import Document
 from agentsrv.documents.uses import READERS, Found, Role, guessed_uses, step_uses
+from agentsrv.project.finder import hold_key
 from fexlang.applications import as_filedef
 from fexlang.checking.drafts import Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Fact, Findings
@@ -19,13 +19,16 @@ from fexlang.environment import parse_filedef
 from fexlang.errors import FexError
 from fexlang.flows.reading import read_flow
 from fexlang.procedure import Line
-from fexlang.references import REFERENCE, parse_template
+from fexlang.references import REFERENCE
 from fexlang.source import Source
+from fexlang.sql import ANSWER_SET
 from fexlang.stack import Command
 from fexlang.statements import Include, Read, ReadFile, Write, parse_statement
 
 _STATEMENTS: dict[str, Role] = {"INCLUDE": "calls", "READFILE": "reads", "READ": "reads", "WRITE": "writes"}
 _REFUSED = ("GRAPH", "MAINTAIN")
+_PARTS = {"reads": "source", "looks up": "lookup", "iterates over": "iterator", "writes": "target"}
+_MAY_CALL = re.compile(r"\bEX(?:EC)?\s", re.IGNORECASE)
 _VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
 
 
@@ -39,11 +42,19 @@ class Use(Struct, frozen=True):
     how: str
     is_table: bool = False
     path: str = ""
-    """What a FILEDEF of this procedure gives the name."""
+    """What a FILEDEF of this procedure gives the name, with UNKNOWN as in a name."""
+    written_path: str = ""
 
     @property
     def kind(self) -> str:
         return "procedure" if self.role == "calls" else "synonym"
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it writes something that outlasts the agent."""
+        temporary = self.how.startswith(("HOLD", "SAV", "SQL PREPARE", "WORK", "step", "REJECTS", "CREATE SYNONYM"))
+        placed = self.path or self.is_table or "." in self.name or "/" in hold_key(self.name)
+        return self.role == "writes" and bool(placed or not temporary)
 
 
 class Passage(Struct, frozen=True):
@@ -58,14 +69,19 @@ class Passage(Struct, frozen=True):
         return self.source.places[0].line
 
 
-def passages(document: Document) -> list[Passage]:
+def passages(document: Document, *, only_calls: bool = False) -> list[Passage]:
     """In the order of its lines. What it includes is left to the included procedure."""
     walk = Walk(document.file, lambda name, file: None)
     commands: list[Command] = []
     walk.findings.commands = commands
-    walk.through(document.text, guessing=False)
+    if not only_calls or _MAY_CALL.search(document.text):
+        walk.through(document.text, guessing=False)
     paths = dict(_filedefs(commands, document))
-    pieces = [_command(command) for command in dict.fromkeys(commands)]
+    pieces = [
+        _command(command)
+        for command in dict.fromkeys(commands)
+        if not only_calls or command.word not in READERS or command.word == "EX"
+    ]
     for line in document.procedure.lines:
         if line.word in _STATEMENTS:
             pieces.append((line.word, line.source(document.file), list(_statement(line))))
@@ -124,20 +140,23 @@ def _flow(block: Source) -> Iterator[_Piece]:
         yield "STEP" if start else "SCHEDULE", source, [replace(each, offset=each.offset - start) for each in uses]
 
 
-def _filedefs(commands: list[Command], document: Document) -> Iterator[tuple[str, str]]:
+def _filedefs(commands: list[Command], document: Document) -> Iterator[tuple[str, tuple[str, str]]]:
     for command in commands:
         if text := command.text if command.word == "FILEDEF" else as_filedef(command.text):
             with suppress(FexError):
-                if (filedef := parse_filedef(text)).path:
-                    yield filedef.name.upper(), _written(filedef.path or "", command.places[0].line, document)
+                if path := (filedef := parse_filedef(text)).path:
+                    yield filedef.name.upper(), (path, _written(path, command.places[0].line, document))
 
 
-def _placed(found: Found, source: Source, document: Document, paths: dict[str, str]) -> Use:
+def _placed(found: Found, source: Source, document: Document, paths: dict[str, tuple[str, str]]) -> Use:
     """Some offsets are those of the phrase, which may start on a line before the name."""
     name, start = found.name.strip(), max(found.offset, 0)
-    spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.IGNORECASE).search(source.text, start)
+    spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.IGNORECASE).search(
+        source.text, start
+    )
     line = source.place_of(spelled.start() if spelled else start).line
-    return Use(found.role, name, _written(name, line, document), line, found.how, found.is_table, paths.get(name.upper(), ""))
+    path = paths.get(name.upper(), ("", ""))
+    return Use(found.role, name, _written(name, line, document), line, found.how, found.is_table, *path)
 
 
 def _written(name: str, line: int, document: Document) -> str:
@@ -148,5 +167,10 @@ def _written(name: str, line: int, document: Document) -> str:
     return found[0] if len(set(found)) == 1 else name.replace(UNKNOWN, "&...")
 
 
-def pattern_of(written: str) -> str:
-    return "".join(part if isinstance(part, str) else UNKNOWN for part in parse_template(written))
+def data_uses(found: list[Passage]) -> list[tuple[Use, str]]:
+    """Each with the part that it plays: source, lookup, iterator, target, or work file if it only passes data on."""
+    uses = [use for passage in found for use in passage.uses if use.role not in ("calls", "extends")]
+    read = {ANSWER_SET, *(use.written.upper() for use in uses if use.role != "writes")}
+    kept = {use.written.upper() for use in uses if use.is_kept}
+    passing = {ANSWER_SET, *(use.written.upper() for use in uses if use.role == "writes")} & read - kept
+    return [(use, "work file" if use.written.upper() in passing else _PARTS[use.role]) for use in uses]

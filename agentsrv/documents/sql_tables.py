@@ -66,6 +66,8 @@ def tables_in(statement: str, backend: str = "") -> Iterator[Table]:
             level.expects = "SELECT INTO"
         elif word == "FROM" and level.verb and before != "DISTINCT":
             level.listing, level.expects = True, ""
+        elif word == "," and level.verb in ("TRUNCATE", "DROP"):
+            level.expects = level.verb
         elif word == "JOIN" or (word == "," and level.listing) or (word == "USING" and level.verb in _CHANGES):
             level.expects = ""
         before = word

@@ -3,8 +3,8 @@
 Its looks are presentation attributes, which any rule of a page's style sheet overrides. The classes:
 
     svg.diagram
-      g.edge.succeeded|failed|done|ended|calls[.any]    data-from, data-to; its stroke draws the line and the head
-      g.label.succeeded|failed|done|ended               a rect and a text
+      g.edge.succeeded|failed|done|ended|next[.any]     data-from, data-to; its stroke draws the line and the head
+      g.label.succeeded|failed|done|ended|next          a rect and a text
       g.step                                            data-step, data-kind
         rect.stack (behind a step that repeats), rect.box, rect.stripe, text.title, text.name, text.detail
         g.badge[.error]                                 a rect and a text
@@ -17,12 +17,20 @@ import unicodedata
 
 from msgspec import Struct
 
-from agentsrv.documents.diagram import Arrow, Box, Diagram, flow_diagram, printable
+from agentsrv.documents.catalog import Document
+from agentsrv.documents.diagram import (
+    ARROW_COLOURS,
+    KIND_COLOURS,
+    Arrow,
+    Box,
+    Diagram,
+    flow_diagram,
+    printable,
+    shortened,
+)
 from agentsrv.documents.layout import Point, laid_out
+from agentsrv.documents.outlines import diagram_of
 from fexlang.flows.nodes import Flow
-
-KIND_COLOURS = {"agent": "#4f46e5", "stored": "#0d9488", "include": "#a855f7", "action": "#94a3b8"}
-ARROW_COLOURS = {"SUCCEEDED": "#8793a6", "CALLS": "#8793a6", "FAILED": "#dc2626", "DONE": "#0284c7", "ENDED": "#b45309"}
 
 _DASHES = {"FAILED": "6 4", "ENDED": "2 4"}
 _MONOSPACE = "ui-monospace, SFMono-Regular, Menlo, Consolas, monospace"
@@ -41,6 +49,12 @@ class _Card(Struct):
 
 def flow_svg(flow: Flow) -> str:
     return svg(flow_diagram(flow))
+
+
+def procedure_svg(document: Document) -> str | None:
+    """None if the procedure has no flow, calls nothing and uses no data."""
+    diagram = diagram_of(document)
+    return svg(diagram) if diagram else None
 
 
 def svg(diagram: Diagram) -> str:
@@ -72,7 +86,7 @@ def _card(box: Box) -> _Card:
 
     def write(text: str, most: int, character: float, height: int, **looks: object) -> None:
         nonlocal widest, y
-        columns = int(_COLUMNS * _DETAIL_CHARACTER / character * len(text) / _columns(text))
+        columns = int(_COLUMNS * _DETAIL_CHARACTER / character * len(text) / max(_columns(text), 1)) or 1
         lines = textwrap.wrap(printable(text[:500]), columns, break_on_hyphens=False)
         if len(lines) > most:
             lines[most - 1 :] = [" ".join(lines[most - 1 :])[: columns - 1] + "…"]
@@ -81,8 +95,10 @@ def _card(box: Box) -> _Card:
             widest = max(widest, _columns(line) * character)
             parts.append(_element("text", _escaped(line), x=_LEFT, y=y, **looks))
 
-    heading = box.title or box.name
-    character = _TITLE_CHARACTER + 2.5 * sum(letter.isupper() or letter in "mw" for letter in heading) / len(heading)
+    heading = box.heading
+    character = _TITLE_CHARACTER + 2.5 * sum(letter.isupper() or letter in "mw" for letter in heading) / (
+        len(heading) or 1
+    )
     write(heading, 3, character, 18, class_="title", font_size=14, font_weight=600, fill="#0f172a")
     small = {"font_size": 12, "font_family": _MONOSPACE}
     if box.title:
@@ -92,7 +108,7 @@ def _card(box: Box) -> _Card:
         write(line, 2, _DETAIL_CHARACTER, 17, class_="detail", fill="#334155", **small)
     x = math.inf
     for badge in (*box.badges, *["note"] * bool(box.note)):
-        text = badge if len(badge) <= _COLUMNS else badge[: _COLUMNS - 1] + "…"
+        text = shortened(badge, _COLUMNS)
         width = _pill_width(text)
         if x + width > _COLUMNS * _DETAIL_CHARACTER:
             y += 27 if x == math.inf else 22
@@ -142,9 +158,10 @@ def _edge(arrow: Arrow, curve: list[Point], names: list[str]) -> str:
 def _label(arrow: Arrow, curve: list[Point]) -> str:
     piece, share = divmod((len(curve) // 3) / 2, 1)
     x, y = _along(curve[3 * int(piece) :][:4], share)
-    colour = "#475569" if arrow.condition == "SUCCEEDED" else ARROW_COLOURS[arrow.condition]
-    pill = _pill(arrow.label, x - _pill_width(arrow.label) / 2, y - 9, "#f8fafc", colour)
-    return _element("g", pill, class_=f"label {arrow.condition.lower()}")
+    colour = "#475569" if arrow.condition in ("SUCCEEDED", "NEXT") else ARROW_COLOURS[arrow.condition]
+    text = shortened(arrow.label, 22)
+    pill = _pill(text, x - _pill_width(text) / 2, y - 9, "#f8fafc", colour)
+    return _element("g", _element("title", _escaped(arrow.label)) + pill, class_=f"label {arrow.condition.lower()}")
 
 
 def _pill(text: str, x: float, y: float, background: str, colour: str) -> str:

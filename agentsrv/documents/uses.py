@@ -9,6 +9,7 @@ from msgspec import Struct
 from agentsrv.documents.sql_tables import tables_in
 from fexlang import nodes
 from fexlang.checking.findings import UNKNOWN
+from fexlang.checking.flows import spelled
 from fexlang.cmasap import cmasap_keywords
 from fexlang.engines import ENGINES
 from fexlang.environment import parse_call
@@ -30,19 +31,19 @@ BUILT_IN = ("CMWAIT", "EDAMAIL", "EDAPUT", "EDADEL")
 
 _NAME = r"""['"]?([^\s'";,()]+)"""
 _PLAIN_SIGNS: dict[str, tuple[Role, str]] = {
-    rf"^\s*(?:(?:TABLEF?|GRAPH|MATCH)\s+)?FILE\s+{_NAME}": ("reads", "request"),
-    rf"^\s*DEFINE\s+FILE\s+(?!\*){_NAME}": ("extends", "DEFINE"),
-    rf"^\s*(?:MODIFY|MAINTAIN)\s+FILE\s+{_NAME}": ("writes", "MODIFY"),
+    rf"^[ \t]*(?:(?:TABLEF?|GRAPH|MATCH)\s+)?FILE\s+{_NAME}": ("reads", "request"),
+    rf"^[ \t]*DEFINE\s+FILE\s+(?!\*){_NAME}": ("extends", "DEFINE"),
+    rf"^[ \t]*(?:MODIFY|MAINTAIN)\s+FILE\s+{_NAME}": ("writes", "MODIFY"),
     rf"(?<!\w)(?:HOLD|SAVE|SAVB)\s+AS\s+{_NAME}": ("writes", "HOLD"),
     rf"\bON\s+TABLE\s+(?:LOAD|MERGE\s+INTO\s+FILE)\s+{_NAME}": ("writes", "load"),
     rf"\bDB_(?:LOOKUP|INFILE)\s*\(\s*{_NAME}": ("looks up", "DB_LOOKUP"),
-    rf"^\s*EX(?:EC)?\s+(?!CMASAP\b|-|{'|'.join(BUILT_IN)}){_NAME}": ("calls", "EX"),
+    rf"^[ \t]*EX(?:EC)?\s+(?!CMASAP\b|-|{'|'.join(BUILT_IN)}){_NAME}": ("calls", "EX"),
     rf"\bREQ_NAME\s*=\s*{_NAME}": ("calls", "CMASAP"),
     rf"\bSYNONYM\s*=\s*{_NAME}": ("iterates over", "CMASAP"),
 }
-_SIGNS_OF = {
+_SIGNS_OF: dict[str, dict[str, tuple[Role, str]]] = {
     "JOIN": {rf"\b(?:IN|FILE)\s+{_NAME}": ("looks up", "JOIN")},
-    "CREATE": {rf"^\s*CREATE\s+(?:SYNONYM|FILE)\s+{_NAME}": ("writes", "CREATE")},
+    "CREATE": {rf"\bSYNONYM\s+{_NAME}": ("writes", "CREATE SYNONYM")},
 }
 
 
@@ -60,8 +61,8 @@ class Found(Struct, frozen=True):
 def guessed_uses(word: str, text: str) -> Iterator[Found]:
     """What plain signs tell of a command, or of a phrase, that cannot be parsed."""
     for pattern, (role, how) in (_PLAIN_SIGNS | _SIGNS_OF.get(word, {})).items():
-        for found in re.finditer(pattern.replace(r"^\s*", r"^[ \t]*"), text, re.IGNORECASE | re.MULTILINE):
-            yield Found(role, found[1], found.start(1), how)  # type: ignore[arg-type]
+        for found in re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE):
+            yield Found(role, found[1], found.start(1), how)
     if word == "SQL":
         yield from _statement(text, 0, "")
 
@@ -69,10 +70,11 @@ def guessed_uses(word: str, text: str) -> Iterator[Found]:
 def step_uses(step: flows.Step) -> Iterator[Found]:
     how = f"step {step.name}"
     if isinstance(run := step.action, flows.Run):
-        yield Found("calls", _pattern(run.name), run.name.offset, how)
+        yield Found("calls", spelled(run.name), run.name.offset, how)
         yield from (Found("reads", hold, step.offset, f"{how} USING") for hold in run.using)
+        yield from (Found("writes", hold, step.offset, f"{how} RETURNING") for hold in run.returning_holds)
     if isinstance(rows := step.iteration, flows.EachRows):
-        yield Found("iterates over", _pattern(rows.source), rows.source.offset, how)
+        yield Found("iterates over", spelled(rows.source), rows.source.offset, how)
         yield from _lookups(rows.where)
     for name in filter(None, (step.results, step.result_rows, step.result_files)):
         yield Found("writes", name, step.offset, how)
@@ -100,7 +102,9 @@ def _request(request: Request, how: str) -> Iterator[Found]:
         if other := to.table or plain(to.dataset):
             yield Found("writes", other, to.offset, how, bool(to.table))
     if isinstance(load := request.load, Load):
-        yield Found("writes", load.target, load.offset, f"LOAD {load.mode}{_in(load.connection)}", bool(load.connection))
+        yield Found(
+            "writes", load.target, load.offset, f"LOAD {load.mode}{_in(load.connection)}", bool(load.connection)
+        )
     elif load:
         yield Found("writes", load.target, load.offset, "MERGE")
     if request.rejects:
@@ -182,12 +186,7 @@ def _work_table(text: str) -> Iterator[Found]:
 
 
 def _in(connection: str) -> str:
-    return f" IN {connection}" if connection else ""
-
-
-def _pattern(name: nodes.Expression) -> str:
-    parts = (part for part in nodes.walk(name) if not isinstance(part, nodes.Binary))
-    return "".join(part.text if isinstance(part, nodes.Text) else UNKNOWN for part in parts)
+    return f" IN {connection}".replace(UNKNOWN, "&...") if connection else ""
 
 
 READERS: dict[str, Callable[[str], Iterator[Found]]] = {

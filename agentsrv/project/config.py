@@ -57,11 +57,28 @@ class Store(Section, frozen=True):
     """How long after its last sign of life a supervisor on another host counts as dead. It gives up after half."""
 
 
+class Names(Section, frozen=True):
+    """Regular expressions to which `check` holds whole names."""
+
+    procedures: str = ""
+    synonyms: str = ""
+    steps: str = ""
+    variables: str = ""
+
+    def __post_init__(self) -> None:
+        for kind, pattern in msgspec.structs.asdict(self).items():
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"the pattern for {kind} is no regular expression: {error}") from None
+
+
 class Config(Section, frozen=True):
     agents: Agents = Agents()
     connections: dict[str, str] = {}
     """SQLAlchemy URLs, by name."""
     mail: Mail = Mail()
+    names: Names = Names()
     server: Server = Server()
     store: Store = Store()
 

@@ -76,6 +76,7 @@ class Code(IntEnum):
     NOT_ALLOWED = 90042
     QUEUE_FULL = 90043
     NOT_STARTED = 90044
+    BAD_NAME = 90060
     INTERNAL_ERROR = 90099
 
 

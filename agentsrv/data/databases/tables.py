@@ -13,7 +13,7 @@ from agentsrv.data.databases.sessions import connected
 from agentsrv.data.databases.spool import Spool, Stored, fitted_formats, selected
 from agentsrv.data.databases.spooling import copy_out, run_statement
 from agentsrv.data.holds import hold_query
-from agentsrv.data.sources.headers import field_name, field_names
+from agentsrv.data.sources.headers import field_names
 from agentsrv.data.sources.reading import REJECT_COLUMNS, Redescribed, current_reading
 from agentsrv.data.sources.records import item
 from agentsrv.data.sources.source import Source, select_list
@@ -21,7 +21,7 @@ from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Format
-from fexlang.synonyms.model import Field, Segment, Synonym
+from fexlang.synonyms.model import Field, Segment, Synonym, field_name
 
 
 class TableSource(Source):

@@ -1,7 +1,6 @@
 """Finds a file's delimiter and header, and matches a header with a synonym."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -12,7 +11,7 @@ from msgspec import structs
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.records import Record, open_text
 from fexlang.errors import Code, FexError
-from fexlang.synonyms.model import Field
+from fexlang.synonyms.model import Field, field_name
 
 SAMPLE_RECORDS = 200
 
@@ -22,11 +21,6 @@ _MOST_TITLE_ROWS = 30
 _SAMPLE_CHARACTERS = 1 << 18
 _A_VALUE = re.compile(r"(?!(19|20)\d\d$)[-+]?[\d.,/: -]*\d")
 _COMMA_NUMBER = re.compile(r"-?[\d. ]*\d(,\d+)?")
-
-
-def field_name(title: str) -> str:
-    name = re.sub(r"\W", "_", unicodedata.normalize("NFC", title).strip().upper())
-    return f"_{name}" if name[:1].isdigit() else name
 
 
 def field_names(titles: Sequence[str]) -> list[str]:

@@ -9,14 +9,14 @@ from agentsrv.data.holds import read_parquet, table_of
 from agentsrv.data.relation import Column, column_name
 from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.decoding import default_sql
-from agentsrv.data.sources.headers import field_name, field_names
+from agentsrv.data.sources.headers import field_names
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.types import type_name
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format, text_format
-from fexlang.synonyms.model import Field, Segment, Synonym
+from fexlang.synonyms.model import Field, Segment, Synonym, field_name
 from fexlang.synonyms.support import OWN_SUFFIXES
 
 _FORMATS = {

@@ -5,6 +5,7 @@ from collections import Counter
 
 import click
 
+from agentsrv.documents.naming import with_names_checked
 from agentsrv.project.checking import Checker, files_in
 from agentsrv.project.folder import Project
 from agentsrv_client.cli.layout import print_json_list, table
@@ -24,6 +25,7 @@ _CAUSES: dict[int, str] = {
     Code.BAD_SETTING: "unknown setting or value",
     Code.BAD_FLOW: "fault in a flow",
     Code.BAD_SYNONYM: "fault in a synonym",
+    Code.BAD_NAME: "name that breaks a pattern",
     Code.LIMIT_EXCEEDED: "past a limit",
     Code.FILE_ERROR: "unreadable file",
 }
@@ -47,10 +49,12 @@ def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
     files = files_in(paths)
     if not files:
         raise click.UsageError(f"there is no .fex, .prf, .mas or .acx file in {', '.join(paths)}")
-    checker = Checker(Project.open(project_folder()), files)
+    project = Project.open(project_folder())
+    checker = Checker(project, files)
     reports = []
     for file in files:
-        reports.append(report := checker.check(file, syntax_only=syntax_only))
+        report = with_names_checked(checker.check(file, syntax_only=syntax_only), project.config.names)
+        reports.append(report)
         if not as_json:
             for note in report.notes:
                 click.echo(f"{note.file}:{note.line}:{note.column}: note: {note.message}", err=True)

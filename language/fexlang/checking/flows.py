@@ -29,16 +29,16 @@ def _step(step: Step) -> Iterator[Fact]:
         yield from perhaps_made(" ".join(texts), understood=False)
     if isinstance(step.action, Run):
         name = step.action.name
-        yield Needs("procedure", _spelled(name), name.offset)
+        yield Needs("procedure", spelled(name), name.offset)
         yield from (Needs("synonym", hold, step.offset) for hold in step.action.using)
         yield from (Makes("synonym", alias) for alias, _ in step.action.returned_from if not alias.startswith("&"))
     if isinstance(rows := step.iteration, EachRows):
-        yield Needs("synonym", _spelled(rows.source), rows.source.offset)
+        yield Needs("synonym", spelled(rows.source), rows.source.offset)
         yield from call_facts(rows.where, in_request=True)
         step = structs.replace(step, iteration=structs.replace(rows, where=None))
     yield from call_facts(step, in_request=False)
 
 
-def _spelled(name: nodes.Expression) -> str:
+def spelled(name: nodes.Expression) -> str:
     parts = (part for part in nodes.walk(name) if not isinstance(part, nodes.Binary))
     return "".join(part.text if isinstance(part, nodes.Text) else UNKNOWN for part in parts)

@@ -1,5 +1,7 @@
 """A synonym: what a Master File and its Access File say about a source."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Literal
 
@@ -83,3 +85,9 @@ class Synonym(Struct, frozen=True):
     @property
     def virtual_fields(self) -> Iterator[VirtualField]:
         return (field for segment in self.segments for field in segment.virtual_fields)
+
+
+def field_name(title: str) -> str:
+    """What a column with this title is called."""
+    name = re.sub(r"\W", "_", unicodedata.normalize("NFC", title).strip().upper())
+    return f"_{name}" if name[:1].isdigit() else name

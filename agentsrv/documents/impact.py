@@ -1,0 +1,308 @@
+"""Who calls a procedure, and who uses a synonym or a field.
+
+Nothing that might be a use is passed over: what is not certain is given as known only at run time, or as a mention.
+"""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentsrv.documents.catalog import Catalog, Document, stem
+from agentsrv.documents.diagram import shortened
+from agentsrv.documents.field_uses import FieldFinder
+from agentsrv.documents.passages import Passage, Use, passages
+from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS, SOURCE_ENDINGS
+from fexlang.checking.findings import UNKNOWN
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.values import plain
+
+Certainty = Literal["certain", "run time", "mention"]
+_Place = tuple[Document, Passage, Use]
+
+_NO_USE = re.compile(r"\s*(?:-\*|-TYPE\b|\$)", re.IGNORECASE)
+_SUPPLIED = re.compile(r"^[ \t]*(?:&|PROCESS\s)", re.IGNORECASE | re.MULTILINE)
+_CRFILE = re.compile(r"\bCRFILE\s*=\s*'?([\w/]+)", re.IGNORECASE)
+_OF_SYNONYMS = (".mas", ".acx")
+_ENDINGS = (*PROCEDURE_ENDINGS, *SOURCE_ENDINGS, ".scl")
+
+
+class Hit(Struct, frozen=True):
+    certainty: Certainty
+    kind: str
+    """procedure, synonym or field; empty for a mention."""
+    role: str
+    file: str
+    line: int
+    name: str
+    """The procedure or synonym, as that line writes it."""
+    how: str
+    indirect: bool
+    """Whether `name` is a procedure that leads to the one in question, or a synonym that joins it."""
+    text: str
+
+
+def impact(catalog: Catalog, name: str) -> list[Hit]:
+    search = _Search(catalog)
+    synonym, dot, field = name.rpartition(".")
+    if dot and synonym and field and not name.lower().endswith(_ENDINGS) and not catalog.find("procedure", name, ""):
+        hits, word = search.field_of(synonym, field), field
+        hits += search.synonym(name.replace(".", "/"), is_table=True) if not hits else []
+    else:
+        word = stem(name)
+        hits = search.procedure(name) + search.synonym(name)
+        hits += search.field(name) if word == name.upper() else []
+    hits += search.mentions(word)
+    if not hits and not search.exists:
+        hint = suggestion(name, catalog.finder.names(_ENDINGS))
+        raise FexError(Code.NOT_FOUND, f"no procedure, synonym or field is called {name}{hint}")
+    return list(dict.fromkeys([*hits, *search.unread]))
+
+
+class _Search:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.exists = False
+        self.unread: list[Hit] = []
+        self.explained: set[tuple[str, int]] = set()
+        """The lines in which the name needs no further report."""
+        self.documents = self._opened(path for path in catalog.paths if not path.lower().endswith(_OF_SYNONYMS))
+        self._passages: dict[Document, list[Passage]] = {}
+
+    @cached_property
+    def synonym_files(self) -> list[Document]:
+        return self._opened(path for path in self.catalog.paths if path.lower().endswith(_OF_SYNONYMS))
+
+    def procedure(self, name: str) -> list[Hit]:
+        found = self.catalog.find("procedure", name, "")
+        calls = [
+            (document, passage, use)
+            for document in self.documents
+            for passage in passages(document, only_calls=True)
+            for use in passage.uses
+            if use.role == "calls"
+        ]
+        by_stem: dict[str, list[_Place]] = {}
+        for call in calls:
+            by_stem.setdefault(stem(call[2].name), []).append(call)
+        hits, wanted = [], [(stem(name), found if "/" in name else None)]
+        for position, (callee, path) in enumerate(wanted):  # which grows
+            for document, passage, use in by_stem.get(callee, ()):
+                if self._may_be(use, path, document):
+                    hits.append(self._hit("certain", "procedure", (document, passage, use), indirect=position > 0))
+                    if (caller := (stem(document.path), document.path)) not in wanted and caller[0] != stem(name):
+                        wanted.append(caller)
+        known = bool(found or hits)
+        for document, passage, use in calls:
+            fitting = [callee for callee, _ in wanted if _fits(stem(use.name), callee, known)]
+            if fitting:
+                hits.append(self._hit("run time", "procedure", (document, passage, use), stem(name) not in fitting))
+        self.exists |= known
+        return hits + (list(self._supplied_commands("procedure", only_calls=True)) if known else [])
+
+    def synonym(self, name: str, *, is_table: bool = False) -> list[Hit]:
+        found = self.catalog.find("synonym", name, "")
+        clusters = self._clusters(stem(name))
+        hits = [
+            self._hit("certain", "synonym", (document, passage, use), indirect=stem(use.name) in clusters)
+            for document, passage, use in self._uses(name, clusters)
+        ]
+        known = bool(found or hits)
+        if known or not (self.exists or is_table):
+            hits += (self._hit("run time", "synonym", each) for each in self._possible_uses(name, known))
+        self.exists |= known
+        return hits + (list(self._supplied_commands("synonym")) if known else [])
+
+    def field_of(self, synonym: str, field: str) -> list[Hit]:
+        path = self.catalog.find("synonym", synonym, "")
+        if (fields := self.catalog.fields(path)) and field.upper() not in fields:
+            raise FexError(Code.NOT_FOUND, f"{synonym} has no field {field}{suggestion(field, fields)}")
+        finder = FieldFinder(field, [self.catalog.master(path)])
+        hits = self._field_in(synonym, finder)
+        if hits or path:
+            self.exists = True
+            for place in self._possible_uses(synonym, True):
+                hits += self._touches(finder, place, "run time")
+        for document, passage, use in self._data_uses(self._holding(finder.names)):
+            if use is passage.uses[0] and self.catalog.find("synonym", use.name, document.folder):
+                self._explain(document, passage)  # it is another synonym's field
+        declares = re.compile(rf"\s*FIELD(?:NAME)?\s*=\s*{re.escape(field)}\b", re.IGNORECASE)
+        for file in self._holding({field.upper()}, self.synonym_files):
+            self.explained.update(
+                (file.file, number) for number, line in enumerate(file.lines, 1) if declares.match(line)
+            )
+        return hits
+
+    def field(self, field: str) -> list[Hit]:
+        """Of that name in any synonym."""
+        paths = [each.path for each in self._holding({field.upper()}, self.synonym_files)]
+        paths += filter(
+            None, (self.catalog.find("synonym", name, "") for name in self.catalog.finder.names(DATA_ENDINGS))
+        )
+        owners = [path for path in dict.fromkeys(paths) if self.catalog.has_field(path, field)]
+        if self.exists and not owners:
+            return []
+        finder = FieldFinder(field, map(self.catalog.master, owners))
+        hits = [hit for path in owners for hit in self._field_in(self.catalog.finder.name_of(path), finder)]
+        for place in self._data_uses(self._holding(finder.names)):
+            if self._has_field(place, field) is None and UNKNOWN not in _stem_of(place[2]):
+                hits += self._touches(finder, place, "certain", only_named=True)
+        if hits or owners:
+            self.exists, reported = True, {(hit.file, hit.line, hit.role) for hit in hits}
+            for place in self._data_uses(self.documents):
+                document, _, use = place
+                # What a HOLD file has comes from a request that is reported itself.
+                is_stored = use.is_table or use.path or UNKNOWN in use.name
+                if self._has_field(place, field) is None and (
+                    is_stored or self.catalog.find("synonym", use.name, document.folder)
+                ):
+                    found = self._touches(finder, place, "run time")
+                    hits += (hit for hit in found if (hit.file, hit.line, hit.role) not in reported)
+        return hits
+
+    def mentions(self, word: str) -> Iterator[Hit]:
+        """Such as in a -SET, a shell line, a line that no run reaches, a piece of a request, or a Master File."""
+        pattern = re.compile(rf"(?<![\w&]){re.escape(word)}(?!\w)", re.IGNORECASE)
+        own_files = (each for each in self.synonym_files if stem(each.path) != word.upper())
+        for document in self._holding({word.upper()}, [*self.documents, *own_files]):
+            for number, line in enumerate(document.lines, 1):
+                if pattern.search(line) and not _NO_USE.match(line) and (document.file, number) not in self.explained:
+                    yield Hit(
+                        "mention", "", "mentions", document.file, number, word, "", False, _text(document, number)
+                    )
+
+    def _field_in(self, synonym: str, finder: FieldFinder) -> list[Hit]:
+        hosts = self._hosts(synonym)
+        return [
+            hit
+            for place in self._uses(synonym, hosts)
+            for hit in self._touches(finder, place, "certain", indirect=stem(place[2].name) in hosts)
+        ]
+
+    def _has_field(self, place: _Place, field: str) -> bool | None:
+        document, _, use = place
+        return self.catalog.has_field(self.catalog.find("synonym", use.name, document.folder), field)
+
+    def _touches(
+        self, finder: FieldFinder, place: _Place, most: Certainty, *, indirect: bool = False, only_named: bool = False
+    ) -> Iterator[Hit]:
+        document, passage, use = place
+        if (touch := finder.in_passage(passage, use)) and not (only_named and touch.remark):
+            use = replace(use, line=touch.line, how=use.how + touch.remark)
+            yield self._hit(most if touch.certain else "run time", "field", (document, passage, use), indirect)
+
+    def _data_uses(self, documents: Iterable[Document]) -> Iterator[_Place]:
+        for document in documents:
+            for passage in self._passages_of(document):
+                yield from ((document, passage, use) for use in passage.uses if use.kind == "synonym")
+
+    def _uses(self, name: str, others: set[str]) -> Iterator[_Place]:
+        """Of a synonym, of its file or table, and of the `others`."""
+        path = self.catalog.find("synonym", name, "") if "/" in name else None
+        files, tables = self._other_names(name)
+        # A -SET may put the name together, but only for one that exists is it worth reading every procedure.
+        words = files | tables | others | ({"&"} if self.catalog.find("synonym", name, "") else set())
+        for document, passage, use in self._data_uses(self._holding(words)):
+            is_named = _stem_of(use) == stem(name) and self._may_be(use, path, document)
+            is_stored = stem(use.path) in files or (use.is_table and _stem_of(use) in tables - {stem(name)})
+            if is_named or is_stored or stem(use.name) in others:
+                yield document, passage, use
+
+    def _possible_uses(self, name: str, known: bool) -> Iterator[_Place]:
+        files, tables = self._other_names(name)
+        for document, passage, use in self._data_uses(self._holding({"&"})):
+            spellings = [(_stem_of(use), each) for each in (tables if use.is_table else {stem(name)})]
+            spellings += ((stem(use.path), each) for each in files if _stem_of(use) != stem(name))
+            if any(_fits(*pair, known) for pair in spellings):
+                yield document, passage, use
+
+    def _other_names(self, name: str) -> tuple[set[str], set[str]]:
+        """What a FILEDEF may call its data file, and what SQL may call its table."""
+        files, tables = {stem(name)}, {stem(name)}
+        if master := self.catalog.master(self.catalog.find("synonym", name, "")):
+            files.add(stem(plain(master.dataset)))
+            tables.update(_last_part(segment.option("TABLENAME")) for segment in master.segments)
+        return files - {""}, tables - {""}
+
+    def _clusters(self, synonym: str) -> set[str]:
+        """The synonyms that join it with CRFILE, also through others."""
+        found = [synonym]
+        for member in found:  # which grows
+            for file in self._holding({member}, self.synonym_files):
+                joined = set(map(stem, _CRFILE.findall(file.text)))
+                if member in joined and stem(file.path) not in found:
+                    found.append(stem(file.path))
+        return set(found[1:])
+
+    def _hosts(self, synonym: str) -> set[str]:
+        """Those whose requests may name its fields. A JOIN stays in force for later procedures."""
+        hosts = self._clusters(stem(synonym))
+        for _, passage, use in self._uses(synonym, set(hosts)):
+            if use.role == "looks up" and passage.word == "JOIN":
+                hosts.add(stem(passage.uses[0].name))
+        return hosts - {stem(synonym)}
+
+    def _supplied_commands(self, kind: str, *, only_calls: bool = False) -> Iterator[Hit]:
+        for document in self.documents:
+            if _SUPPLIED.search(document.text):
+                for passage in passages(document, only_calls=True) if only_calls else self._passages_of(document):
+                    if passage.word == UNKNOWN:
+                        text, how = _text(document, passage.line), "a command that cannot be read beforehand"
+                        yield Hit("run time", kind, "may use", document.file, passage.line, "", how, False, text)
+
+    def _may_be(self, use: Use, path: str | None, document: Document) -> bool:
+        return path is None or self.catalog.find(use.kind, use.name, document.folder) in (None, path)
+
+    def _hit(self, certainty: Certainty, kind: str, place: _Place, indirect: bool = False) -> Hit:
+        document, passage, use = place
+        self._explain(document, passage)
+        name = document.shown(use.written + f" ({use.written_path})" * bool(use.path))
+        return Hit(
+            certainty, kind, use.role, document.file, use.line, name, use.how, indirect, _text(document, use.line)
+        )
+
+    def _explain(self, document: Document, passage: Passage) -> None:
+        self.explained.update((document.file, place.line) for place in passage.source.places)
+
+    def _passages_of(self, document: Document) -> list[Passage]:
+        if document not in self._passages:
+            self._passages[document] = passages(document)
+        return self._passages[document]
+
+    def _holding(self, words: set[str], documents: list[Document] | None = None) -> Iterator[Document]:
+        among = self.documents if documents is None else documents
+        return (each for each in among if any(word in each.text.upper() for word in words))
+
+    def _opened(self, paths: Iterable[str]) -> list[Document]:
+        documents = []
+        for path in paths:
+            try:
+                documents.append(self.catalog.at(path))
+            except FexError as error:
+                file, line = self.catalog.project.relative(path), error.places[0].line if error.places else 0
+                self.unread.append(Hit("run time", "", "not read", file, line or 1, "", error.message, False, ""))
+        return documents
+
+
+def _fits(pattern: str, name: str, known: bool) -> bool:
+    """A name that is all variable fits anything, but says nothing of something that is not `known` to exist."""
+    if UNKNOWN not in pattern or not (known or pattern.strip(UNKNOWN)):
+        return False
+    return fnmatchcase(name, glob.escape(pattern).replace(UNKNOWN, "*"))
+
+
+def _stem_of(use: Use) -> str:
+    return _last_part(use.name) if use.is_table else stem(use.name)
+
+
+def _last_part(table: str) -> str:
+    return re.split("[./]", table)[-1].strip('"').upper()
+
+
+def _text(document: Document, line: int) -> str:
+    return shortened(document.shown(document.lines[line - 1].strip()), 200)

@@ -1,0 +1,47 @@
+"""The diagram of any procedure: its flow; else the order of its calls; else where its data comes from and goes."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from agentsrv.documents.catalog import Document
+from agentsrv.documents.chains import chain_diagram
+from agentsrv.documents.diagram import Arrow, Box, Diagram, flow_diagram
+from agentsrv.documents.passages import Use, data_uses, passages
+
+
+def diagram_of(document: Document) -> Diagram | None:
+    if document.flow:
+        diagram = flow_diagram(document.flow)
+    else:
+        found = passages(document)
+        calls = {use.how for passage in found for use in passage.uses if use.role == "calls"}
+        uses = [use for use, part in data_uses(found) if part != "work file"]
+        # A data procedure that only includes its settings is better shown by its data.
+        diagram = _lineage(document, uses) if uses and calls <= {"-INCLUDE"} else chain_diagram(document, found)
+    return _fit_to_show(diagram, document.shown) if diagram.boxes else None
+
+
+def _lineage(document: Document, uses: list[Use]) -> Diagram:
+    boxes, arrows = [Box(document.name, "action", note=document.introduction)], []
+    groups: dict[tuple[bool, str], list[Use]] = {}
+    for use in uses:
+        groups.setdefault((use.role == "writes", use.written.upper()), []).append(use)
+    for (is_written, _), alike in groups.items():
+        arrows.append(Arrow(0, len(boxes), "NEXT") if is_written else Arrow(len(boxes), 0, "NEXT"))
+        path, hows = alike[0].written_path, tuple(dict.fromkeys(use.how for use in alike))
+        boxes.append(Box(alike[0].written, "data", lines=(path,) if path else (), options=hows))
+    return Diagram("", tuple(boxes), tuple(arrows))
+
+
+def _fit_to_show(diagram: Diagram, shown: Callable[[str], str]) -> Diagram:
+    boxes = (
+        replace(
+            box,
+            **{name: shown(getattr(box, name)) for name in ("name", "title", "note")},
+            **{name: tuple(map(shown, getattr(box, name))) for name in ("lines", "options", "details")},
+        )
+        for box in diagram.boxes
+    )
+    arrows = (replace(arrow, test=shown(arrow.test)) for arrow in diagram.arrows)
+    return Diagram(shown(diagram.title), tuple(boxes), tuple(arrows))
