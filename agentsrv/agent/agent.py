@@ -1,5 +1,6 @@
 """An agent at work: its state, and what its commands may ask of their surroundings."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
-from agentsrv.agent.threads import Errand
+from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import HistoryLimit, Log, LogKind, Published, ReadHistory
 from agentsrv.state import AgentState, Hold
@@ -35,6 +36,7 @@ class Agent:
         self.run = run
         self.project = run.project
         self.sessions = run.sessions
+        self.claims = run.claims
         self.state = state
         self.scope = scope
         self.frames: list[Frame] = []
@@ -88,6 +90,7 @@ class Agent:
 
     def wrote(self, path: str) -> None:
         self.files_written[self.project.relative(path)] = None
+        self.claims.passed_on()
 
     def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
         kept = self.run.work.link(path, self.project.results_folder(self.run.id))
@@ -126,6 +129,14 @@ class Agent:
 
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
         return self.scope.interruptible(interrupt)
+
+    def poll(self, look: Callable[[], float]) -> None:
+        async def looking() -> None:
+            with self.run.slot.resources_in_use():
+                while seconds := await off_loop(look, CancelScope()):  # noqa: ASYNC110
+                    await asyncio.sleep(seconds)
+
+        self.wait(looking)
 
     def when_idle(self, release: Callable[[], object]) -> None:
         self.run.slot.when_idle(release)

@@ -96,6 +96,7 @@ class Lifetime:
             holds = holds_to_return(call.returning_holds, call.returned_from, state, file)
             outcome.holds = {name: run.work.linked(hold, Path(call.return_folder)) for name, hold in holds.items()}
         run.sessions.end_transactions(self._agent, commit=True)
+        run.claims.succeeded(self._agent)
 
     def _clean_up(self) -> None:
         run = self._run
@@ -103,5 +104,6 @@ class Lifetime:
             kill_group(group)
         run.slot.release_resources()
         run.sessions.close()
+        run.claims.close()
         if self._finished.outcome.status is Status.SUCCEEDED or not run.resumable:
             run.work.remove()

@@ -11,6 +11,7 @@ from agentsrv.agent.link import Link
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.sources.claims import Claims
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Answer, Call, Failure, Forget, Outcome, Record, Request, Secret, Start, Status, Submit
 from agentsrv.state import AgentState, Hold
@@ -44,6 +45,7 @@ class Run:
         self.slot = Slot(link)
         self.work = WorkFolder(project, start.run)
         self.sessions = Sessions()
+        self.claims = Claims(project.state_folder / "listeners", self.sessions)
         self.profile_files = start.call.profile_files or ()
         self.timed_out = False
         self.flows_handling_errors = 0
@@ -79,7 +81,13 @@ class Run:
         """Run a procedure in a new agent."""
         self.slot.offer()
         call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
-        answer = await self.link.ask(Submit(call, announce=accepted is not None), accepted)
+        tell_claims = self.claims.release_all
+        try:
+            answer = await self.link.ask(Submit(call, announce=accepted is not None), accepted)
+            if answer.outcome and answer.outcome.status is Status.SUCCEEDED:
+                tell_claims = self.claims.passed_on
+        finally:
+            tell_claims()
         if answer.outcome:
             return answer.outcome
         failure = answer.failure or Failure(Code.INTERNAL_ERROR, "the child was never started")

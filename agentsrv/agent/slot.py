@@ -1,8 +1,8 @@
 """The run's place among the agents that may work at once. A run that only waits gives it up."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from agentsrv.agent.link import Link
 from agentsrv.protocol import TakeSlot, Waiting
@@ -22,6 +22,7 @@ class Slot:
         self._asking = asyncio.Lock()
         self._timer: asyncio.TimerHandle | None = None
         self._resources: list[Callable[[], object]] = []
+        self._resource_users = 0
 
     def leave(self) -> None:
         self._users -= 1
@@ -61,7 +62,20 @@ class Slot:
             self._link.send(Waiting())
             if self._timer:
                 self._timer.cancel()
-            self._timer = self._link.loop.call_later(_IDLE_SECONDS, self.release_resources)
+            self._timer = self._link.loop.call_later(_IDLE_SECONDS, self._release_if_unused)
+
+    @contextmanager
+    def resources_in_use(self) -> Iterator[None]:
+        """For a wait in the middle of a request, whose temporary tables must last."""
+        self._resource_users += 1
+        try:
+            yield
+        finally:
+            self._resource_users -= 1
+
+    def _release_if_unused(self) -> None:
+        if not self._resource_users:
+            self.release_resources()
 
     def when_idle(self, release: Callable[[], object]) -> None:
         self._resources.append(release)

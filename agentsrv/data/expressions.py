@@ -96,7 +96,7 @@ class _Compiler:
             case nodes.DateTime():
                 return self._date_time(node)
             case Variable():
-                raise FexError(Code.SYNTAX_ERROR, f"{node.name} cannot stand here", offset=node.offset)
+                raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"{node.name} has no value", offset=node.offset)
             case nodes.Negative():
                 number = arithmetic.as_number(present(self.value(node.operand)), node.offset)
                 return Typed(exp.Neg(this=operand(number.sql)), arithmetic.common_number_format([number.format]))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.sources.claims import Claims
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.protocol import HistoryLimit, LogKind
@@ -25,6 +26,9 @@ class Workspace(Protocol):
 
     @property
     def sessions(self) -> Sessions: ...
+
+    @property
+    def claims(self) -> Claims: ...
 
     @property
     def folder(self) -> str | None:
@@ -58,6 +62,9 @@ class Workspace(Protocol):
 
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
         """Wraps a blocking call. On a cancel or time-out, another thread calls `interrupt` until it has ended."""
+
+    def poll(self, look: Callable[[], float]) -> None:
+        """Call `look`, and again after the seconds that it returns, until that is 0. Meanwhile the run has no slot."""
 
     def when_idle(self, release: Callable[[], object]) -> None:
         """Have `release` called, once, when the agent next waits for long or its run ends."""

@@ -1,6 +1,7 @@
 """Which function runs each stacked command."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from pkgutil import resolve_name
 
@@ -36,7 +37,9 @@ HANDLERS = {
 
 def run_command(agent: Agent, command: Command) -> None:
     try:
-        _handler(command.word)(command, agent)
+        # A called procedure may do anything, and each of its own commands comes through here.
+        with nullcontext() if command.word == "EX" else agent.claims.command(agent):
+            _handler(command.word)(command, agent)
     except FexError as error:
         raise command.locate(error) from None
     except OSError as error:

@@ -26,6 +26,7 @@ def command_failed(frame: Frame, index: int | None, error: FexError) -> None:
     agent.set_codes({"&FOCERRNUM": error.code, "&RETCODE": error.return_code})
     frame.assign(RETURN_CODE, error.return_code)
     agent.last_error = error
+    agent.claims.release_all()
     rule = agent.setting("ERROROUT")
     if rule == "ON" or (rule != "OFF" and (index is None or not _is_tested(frame, index))):
         raise error

@@ -56,6 +56,7 @@ class AgentHost(Context):
         else:
             done = await procedures.run_in_child(self, action, task)
         if done.error:
+            self.run.claims.release_all()
             done.error = Failure.of(self.locate(done.error.as_error(), task.step))
         return done
 

@@ -1,7 +1,7 @@
 """Batch MODIFY."""
 
 from agentsrv.data.database import as_query, execute
-from agentsrv.data.holds import held_columns, read_parquet
+from agentsrv.data.holds import SUFFIX, held_columns, read_parquet
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.modifying import plan_modify
 from agentsrv.data.loads.opening import open_synonym
@@ -10,8 +10,11 @@ from agentsrv.data.loads.running import counters, run_load, written
 from agentsrv.data.loads.target import Wish
 from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.sources.lookup import find
 from agentsrv.data.sources.reading import current_reading, run_reading
-from agentsrv.data.targets.placing import placed
+from agentsrv.data.sources.source import columns_of
+from agentsrv.data.targets.binary import Parquet
+from agentsrv.data.targets.placing import Placement, filled, placed
 from agentsrv.data.targets.text import write_lines
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
@@ -21,8 +24,8 @@ from fexlang.stack import Command
 
 _NO_LIMIT = 2**62
 _MOST_MESSAGES = 20
-_VARIABLES = {"DUPL": "&DUPLS", "NOMATCH": "&NOMATCH", "INVALID": "&INVALID", "FORMAT": "&FORMAT"}
-_NUMBERS = {"DUPL": 405, "NOMATCH": 415, "INVALID": 421, "FORMAT": 428}
+_NUMBERS = {"DUPL": 405, "NOMATCH": 415, "INVALID": 421, "FORMAT": 428, "DBMSERR": 1416}
+_VARIABLES = {category: f"&{category}" for category in _NUMBERS} | {"DUPL": "&DUPLS"}
 
 
 def modify(command: Command, workspace: Workspace) -> None:
@@ -59,10 +62,11 @@ def _run(parsed: Modify, context: Context) -> None:
     statistics = counters(count, changes) | {name: incoming.left_out[each] for each, name in _VARIABLES.items()}
     statistics["&ACCEPTS"] = count - rejected
     context.workspace.count(statistics, read=count, written=written(changes), rejected=rejected)
-    _log(parsed, incoming, everything)
+    _log(parsed, relation, incoming, everything)
+    context.workspace.claims.passed_on()
 
 
-def _log(parsed: Modify, incoming: Incoming, everything: str) -> None:
+def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str) -> None:
     workspace = incoming.context.workspace
     parts = ["SELECT 0 AS position, '' AS counter, '' AS reason, '' AS text WHERE false"]
     parts += [f"SELECT position, counter, reason, text FROM {table}" for table in incoming.rejections]
@@ -72,14 +76,21 @@ def _log(parsed: Modify, incoming: Incoming, everything: str) -> None:
         parts.append(f"SELECT {line}, 'FORMAT', {reason}, {text} FROM {file}")
     rejects = f"({' UNION ALL '.join(parts)})"
     for log in (log for log in parsed.logs if log.file):
-        rows = f"{rejects} WHERE counter = '{log.category}'"
+        name, rows = incoming.context.path(log.file), f"{rejects} WHERE counter = '{log.category}'"
+        typed = f"{everything} SEMI JOIN (FROM {rows}) USING (position)"
         if log.category in ("TRANS", "ACCEPT"):
-            rows = f"(SELECT position, {incoming.text} AS text FROM {everything})"
+            typed = everything
             for table in incoming.rejections if log.category == "ACCEPT" else ():
-                rows += f" ANTI JOIN {table} USING (position)"
-        lines = Relation((), as_query(f"SELECT text FROM {rows} ORDER BY position"))
-        with placed(Destination("SAVE", incoming.context.path(log.file)), workspace, ".ftm", "text/plain") as path:
-            write_lines(lines, "text", path, workspace)
+                typed += f" ANTI JOIN {table} USING (position)"
+            rows = f"(SELECT position, {incoming.text} AS text FROM {typed})"
+        # A record that could not be read has no values, only its text.
+        if not (log.category == "FORMAT" and incoming.unreadable) and (modelled := _modelled(name, records, workspace)):
+            with filled(Placement(name, modelled), workspace) as path:
+                query = as_query(f"FROM {typed} ORDER BY position")
+                Parquet(SUFFIX).write(Relation(records.columns, query), path, workspace)
+            continue
+        with placed(Destination("SAVE", name), workspace, ".ftm", "text/plain") as path:
+            write_lines(Relation((), as_query(f"SELECT text FROM {rows} ORDER BY position")), "text", path, workspace)
     quiet = ", ".join(["''", *(f"'{log.category}'" for log in parsed.logs if log.quiet)])
     if rejected := incoming.left_out.total():
         shown = f"FROM {rejects} WHERE counter NOT IN ({quiet}) ORDER BY position LIMIT {_MOST_MESSAGES}"
@@ -89,3 +100,12 @@ def _log(parsed: Modify, incoming: Incoming, everything: str) -> None:
         ]
         kinds = ", ".join(f"{_VARIABLES[each]} {count}" for each, count in sorted(incoming.left_out.items()) if count)
         workspace.log("warning", [*messages, f"MODIFY rejected {rejected} of its records: {kinds}"])
+
+
+def _modelled(name: str, records: Relation, workspace: Workspace) -> str | None:
+    """The file of a synonym that CREATE SYNONYM ... MODEL has made for these records."""
+    found = find(name, workspace)
+    if not (found.synonym and found.synonym.suffix == SUFFIX and found.synonym.dataset):
+        return None
+    same = [each.name for each in columns_of(found.synonym)] == [each.name for each in records.columns]
+    return found.path if same else None

@@ -1,13 +1,14 @@
 """CREATE SYNONYM, which writes down the description of a file or a table; CREATE FILE and DROP FILE."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import structs
 
-from agentsrv.data.holds import empty_hold
+from agentsrv.data.holds import empty_hold, synonym_for
 from agentsrv.data.sources.described import encoding_of, sign_of
-from agentsrv.data.sources.lookup import Found, find, open_file
+from agentsrv.data.sources.lookup import Found, find, open_file, open_source
 from agentsrv.data.sources.source import columns_of
 from agentsrv.data.sources.undescribed import Choices
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
@@ -86,7 +87,7 @@ def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace)
             f"{workspace.project.relative(existing)} exists; to replace it, write CREATE SYNONYM {name} DROP FOR ..."
         )
         raise FexError(Code.FILE_ERROR, message)
-    if {"DBMS", "AT"} & options.keys():
+    if "MODEL" not in options and {"DBMS", "AT"} & options.keys():
         from agentsrv.data.commands.tables import describe_table
 
         table = plain(command.fill(unquote(tree.target) if tree.target[0] == "'" else tree.target))
@@ -94,14 +95,28 @@ def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace)
         return
     target = command.fill(unquote(tree.target))
     path = workspace.finder.path(target)
-    if workspace.folder and not os.path.exists(path):
-        path = file_in(workspace.folder, safe_path(target)) or path
+    if "MODEL" in options:
+        synonym = _modelled(safe_path(command.fill(dict(tree.options)["MODEL"])), "NOALIAS" not in options, workspace)
+    else:
+        if workspace.folder and not os.path.exists(path):
+            path = file_in(workspace.folder, safe_path(target)) or path
+        synonym = _described(path, options, workspace)
+    keep_synonym(Placement(name, path), synonym, workspace, fixed=False)
+    if folder:
+        # Its Master File can now be edited, which a copy in the agent would hide.
+        del workspace.state.holds[hold_key(name)]
+
+
+def _modelled(model: str, keeps_aliases: bool, workspace: Workspace) -> Synonym:
+    """For a file in our own binary format that is yet to be written, with the fields of another source."""
+    columns = open_source(model, workspace).columns
+    return synonym_for(columns if keeps_aliases else [structs.replace(each, alias="") for each in columns])
+
+
+def _described(path: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:
     codepage = options.get("CODEPAGE", "")
     choices = Choices(encoding_of(codepage), sign_of(options.get("DELIMITER", "")), options.get("WORKSHEET", ""))
     source = open_file(path, workspace, choices)
     for doubt in source.doubts.values():
         raise doubt
-    keep_synonym(Placement(name, path), structs.replace(source.synonym, codepage=codepage), workspace, fixed=False)
-    if folder:
-        # Its Master File can now be edited, which a copy in the agent would hide.
-        del workspace.state.holds[hold_key(name)]
+    return structs.replace(source.synonym, codepage=codepage)

@@ -13,8 +13,8 @@ from agentsrv.data.databases.spool import answer_columns, decimals_in
 from agentsrv.data.databases.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.data.holds import read_parquet, synonym_for, write_parquet
 from agentsrv.data.relation import Column, column_name
-from agentsrv.data.requests.context import Context, request_context
-from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.context import Context, request_context, with_settings
+from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.structure import Structure
@@ -26,6 +26,7 @@ from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, parse_format, text_format
+from fexlang.nodes import Name
 from fexlang.requests.syntax import FileName, Selection
 from fexlang.synonyms.writing import master_text
 
@@ -40,7 +41,8 @@ _FORMATS = {
 
 def run_query(tree: Sql, workspace: Workspace, *, rows: bool = True) -> tuple[Hold, int]:
     """Its answer, and the number of rows. Without `rows`, only its names and types are tried."""
-    with request_context(workspace) as context:
+    # In a cluster, a row with no partner has missing values, as after SQL's own outer join.
+    with request_context(with_settings(workspace, {"SHORTPATH": "SQL"})) as context:
         return run_reading(workspace, lambda: _Query(tree.copy(), context, rows).hold())[0]
 
 
@@ -51,6 +53,8 @@ class _Query:
         self.rows = rows
         self.fields: list[tuple[str, Field]] = []
         """Each with what the query calls its table."""
+        self.qualified: set[tuple[str, str]] = set()
+        """Each `segment.field`, after what the query calls its table."""
         self.names = {name.name.upper() for name in tree.find_all(exp.Identifier)}
         stars = (star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
         self.needs_all = any(stars) or any(join.method or join.args.get("using") for join in tree.find_all(exp.Join))
@@ -78,7 +82,10 @@ class _Query:
             table.set("alias", table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(table.name)))
             for part, value in (("this", exp.to_identifier(fresh_name("synonym"))), ("db", None), ("catalog", None)):
                 table.set(part, value)
-        for column in self.tree.find_all(exp.Column):
+        aliases = {table.alias.upper() for table in tables}
+        for column in list(self.tree.find_all(exp.Column)):
+            if column.db.upper() in aliases and column.table.upper() not in aliases:
+                self._in_segment(column)
             column.set("db", None)
             column.set("catalog", None)
         without_calls = self.tree.copy()
@@ -96,18 +103,35 @@ class _Query:
         own = printed(self.tree, "duckdb")
         return f"{'WITH ' * bool(scans)}{', '.join(scans)} SELECT * FROM ({own})"
 
+    def _in_segment(self, column: exp.Column) -> None:
+        """`table.segment.field` becomes the table's column "segment.field"."""
+        own, whole = column.name, f"{column.table}.{column.name}".upper()
+        self.qualified.add((column.db.upper(), whole))
+        column.set("table", column.args["db"])
+        column.set("this", exp.to_identifier(whole, quoted=True))
+        if isinstance(column.parent, exp.Select) and column.arg_key == "expressions":
+            column.replace(named := exp.Alias(alias=exp.to_identifier(own)))
+            named.set("this", column)
+
     def _scan(self, name: str, alias: str, tests: list[Sql]) -> str:
-        """The synonym's real fields and its Master File's DEFINEs. JOIN and DEFINE FILE are for requests."""
+        """The fields that the synonym's Master File declares. JOIN and DEFINE FILE are for requests."""
         file = FileName(name)
         structure = Structure(self.context, file, joins=[])
-        known = {field.name.upper(): field for field in (*structure.host.fields, *structure.master_fields)}
+        computed = [structure.define(*each) for each in structure.master_computes()]
+        declared = [*reversed(structure.real.fields), *structure.master_fields, *computed]
+        named = {field.name.upper(): field for field in declared}
+        known = {each.name.upper(): named[each.name.upper()] for each in structure.real.fields} | named
+        starred = known.keys() - {field.name.upper() for field in computed} if self.needs_all else set()
+        for whole in (whole for table, whole in self.qualified if table == alias.upper()):
+            known[whole] = structs.replace(require_field(Name(whole), declared[::-1], truncated=False), name=whole)
+            self.names.add(whole)
         self.fields += [(alias.upper(), field) for field in known.values()]
-        fields = [field for name, field in known.items() if self.needs_all or name in self.names]
+        fields = [field for name, field in known.items() if name in starred or name in self.names]
         retrieval = Retrieval(structure, Selection(file, (), read_limit=None if self.rows else 0), _columns(fields))
         if not retrieval.needed - set(_columns(structure.host.fields)):
             retrieval.outer_tests = tests
         rows = retrieval.read(numbered=retrieval.reorders, detail=True)
-        values = {field.name: field.typed.sql if field.missing else present(field.typed).sql for field in fields}
+        values = {field.name: field.typed.sql if field.nullable else present(field.typed).sql for field in fields}
         query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})
         listed = ", ".join(f"{column_name(index)} AS {identifier(name)}" for index, name in enumerate(values))
         return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"

@@ -23,6 +23,7 @@ from fexlang.formats import Format, Kind
 from fexlang.loads.modify import EVERY_FIELD, Branch, Calculation, Modify
 
 _COUNTER = "FOCLIST"
+_KEY_TAKEN = Check("true", "'its primary key is in the table already'", "DBMSERR")
 
 
 class _Transaction(RowScope):
@@ -122,13 +123,23 @@ class _Planner:
             raise FexError(Code.NOT_SUPPORTED, message, offset=matched.offset)
         keys = self._slots(modify.keys, lambda: target.key)
         if not modify.keys or always_includes:
-            self.plan.rules = [self._rule(Branch(action="INCLUDE"), "true", record, ())]
+            self._include_all(record)
             return
         self._match(keys, record)
         on_match = self._rule(matched, "found", record.branch(matched=True), ())
         carried = {*on_match.update, *record.reads}
         self.plan.rules = [on_match, self._rule(unmatched, "NOT found", record.branch(matched=False), carried)]
         self.plan.reads, self.plan.repeats = record.reads, "refused" if on_match.insert else "in turn"
+
+    def _include_all(self, record: _Transaction) -> None:
+        """Under STOP DBMSERRORS, a record whose primary key is taken is left out, as the database would refuse it."""
+        keys, include = self.target.primary_key, Branch(action="INCLUDE")
+        if not (self.modify.misfit_limit and keys and all(slot in record.given for slot in keys)):
+            self.plan.rules = [self._rule(include, "true", record, ())]
+            return
+        self._match(list(keys), record)
+        self.plan.rules = [Rule("found", (_KEY_TAKEN,)), self._rule(include, "NOT found", record, ())]
+        self.plan.repeats = "in turn"
 
     def _map_fields(self, record: _Transaction, calculations: Sequence[Calculation]) -> None:
         """A field that neither the target nor a calculation knows would be dropped unnoticed."""
@@ -145,7 +156,7 @@ class _Planner:
         ]
 
     def _match(self, keys: list[int], record: _Transaction) -> None:
-        offset = self.modify.keys[0].offset
+        offset = (self.modify.keys or (self.modify,))[0].offset
         if not keys:
             message = f"{self.target.name} has no key, so MATCH must name its fields"
             raise FexError(Code.REQUEST_INCOMPLETE, message, offset=offset)

@@ -16,7 +16,7 @@ class Check(Struct, frozen=True):
 
     fails: str
     reason: str
-    counter: Literal["FORMAT", "INVALID", "DUPL", "NOMATCH"] = "FORMAT"
+    counter: Literal["FORMAT", "INVALID", "DUPL", "NOMATCH", "DBMSERR"] = "FORMAT"
     bad: bool = True
     """Whether it counts towards the error limit."""
 

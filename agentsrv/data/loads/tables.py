@@ -83,6 +83,7 @@ class TableTarget(Target):
         )
         places = {column.name: index for index, column in enumerate(self.columns)}
         primary = tuple(places[name] for name in table.key) if set(table.key) <= places.keys() else ()
+        self.primary_key = primary
         self.key = (self.synonym and declared_key(self.synonym, self)) or primary
 
     def _begin(self) -> None:

@@ -71,6 +71,8 @@ class Target(ABC):
         self.slots: tuple[Slot, ...] = ()
         """Known within `turn`, as `key` is."""
         self.key: tuple[int, ...] = ()
+        self.primary_key: tuple[int, ...] = ()
+        """The one that a database enforces."""
 
     @property
     def streams(self) -> bool:

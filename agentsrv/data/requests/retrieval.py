@@ -29,6 +29,10 @@ class Retrieval:
         """Those that the caller applies itself, over the host's fields by their own names."""
         self.wanted = set(wanted)
         used = self.wanted.union(*map(columns_in, tests))
+        for segment, field in structure.mandatory:
+            if segment is structure.host or segment in structure.segments_under(used):
+                tests.append(sql(":passes <> 0", passes=column(field.column)))
+                used.add(field.column)
         self.links: dict[Segment, Link] = {}
         for segment in reversed(structure.segments):
             if segment.join and (

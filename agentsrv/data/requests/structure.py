@@ -87,10 +87,12 @@ class Structure:
             self.segments.append(segment)
         self.real = FieldList(context, [field for segment in self.segments for field in segment.fields])
         self.segment_of = {field.column: segment for segment in self.segments for field in segment.fields}
-        self.master_fields = [field for segment in self.segments for field in self._declare_master_fields(segment)]
-        for field in self._cluster_fields():
-            if field.kind != "COMPUTE":
-                self.master_fields.append(self.formulas.declare(*_assignment(field), self.real, self.host.qualifiers))
+        self.master_fields: list[Field] = []
+        self.mandatory: list[tuple[Segment, Field]] = []
+        """The filters that a file's Master puts on every request that reads it."""
+        for segment in self.segments:
+            self._declare(segment.source.synonym.virtual_fields, segment, FieldList(context, segment.fields))
+        self._declare(self._cluster_fields(), self.host, self.real)
 
     @property
     def host(self) -> Segment:
@@ -174,13 +176,12 @@ class Structure:
             return join.kind == "LEFT_OUTER" and self.context.setting("SHORTPATH") == "SQL"
         return join.kind == "LEFT_OUTER" or (not join.kind and self.context.setting("ALL") != "OFF")
 
-    def _declare_master_fields(self, segment: Segment) -> list[Field]:
-        own = FieldList(self.context, segment.fields)
-        return [
-            self.formulas.declare(*_assignment(field), own, segment.qualifiers)
-            for field in segment.source.synonym.virtual_fields
-            if field.kind != "COMPUTE"
-        ]
+    def _declare(self, virtual_fields: Iterable[VirtualField], segment: Segment, operands: FieldList) -> None:
+        for each in virtual_fields:
+            if each.kind != "COMPUTE":
+                self.master_fields.append(self.formulas.declare(*_assignment(each), operands, segment.qualifiers))
+            if each.mandatory:
+                self.mandatory.append((segment, self.master_fields[-1]))
 
 
 def stored_joins(host: str, context: Context) -> list[tuple[Join, Origin]]:

@@ -24,6 +24,8 @@ from fexlang import pictures
 from fexlang.formats import Format, Kind, find_format
 from fexlang.synonyms.model import Field
 
+_TIMES = (" %H:%M:%S", " %I:%M:%S %p", "", " %H:%M", " %I:%M %p")
+
 
 class Habits(Struct, frozen=True):
     """How one file spells its values."""
@@ -161,6 +163,8 @@ class Decoder(Struct, frozen=True):
     def _date(self, text: str) -> str:
         usage, stored = self.field.usage, self.stored
         spellings = [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(stored)
+        if usage.kind is Kind.DATETIME:
+            spellings = list(dict.fromkeys([*spellings, *_with_any_time(spellings[-1])]))
         tries = [parsed_date(text, picture, self.field.first_year or self.habits.first_year) for picture in spellings]
         time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"
         if "%Y%d%m" not in stored.digits:
@@ -173,6 +177,12 @@ class Decoder(Struct, frozen=True):
 @lru_cache(maxsize=256)
 def default_sql(format: Format) -> str:
     return sql_of(default_value(format))
+
+
+def _with_any_time(picture: str) -> list[str]:
+    """The vendor's tools describe a column of moments by its date alone, or by another clock than the file's."""
+    found = re.match(r"%[Ymd][-/.]%[md][-/.]%[Yd](?= |$)", picture)
+    return [found[0] + time for time in _TIMES] if found else []
 
 
 def _spellings(stored: Format) -> list[str]:

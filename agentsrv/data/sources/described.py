@@ -56,7 +56,7 @@ def text_source(
     habits = Habits(
         notation,
         first_year(workspace.setting),
-        segment.option("NODATA", "."),
+        segment.option("NODATA", "" if synonym.null_flags else "."),
         padded=isinstance(layout, Fixed),
         doubled_quotes=segment.option("QUOTES").upper() == "DOUBLED",
         forgives_dates=workspace.setting("ALLOWCVTERR") == "ON",
@@ -107,7 +107,7 @@ def sign_of(written: str) -> str:
 def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None) -> Layout:
     suffix, segment = synonym.suffix, synonym.segments[0]
     fields, skip = segment.fields, _number(segment, "SKIP_ROWS", 0)
-    if suffix == "FIX" and is_binary(fields):
+    if synonym.null_flags or (suffix == "FIX" and is_binary(fields)):
         return binary_layout(synonym, path, encoding, filedef.record_length if filedef else 0)
     if suffix == "FIX":
         return _fixed(fields, path, encoding, filedef)

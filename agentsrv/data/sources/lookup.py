@@ -11,6 +11,7 @@ from agentsrv.data.databases.connections import find_connection
 from agentsrv.data.databases.statements import prepared_source
 from agentsrv.data.holds import SUFFIX
 from agentsrv.data.sources import described
+from agentsrv.data.sources.file_sets import FileSet, as_stored, names_its_file
 from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
 from agentsrv.data.sources.pipes import drained, is_pipe
 from agentsrv.data.sources.reading import current_reading
@@ -27,6 +28,7 @@ from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.history import HISTORY_FIELDS
 from fexlang.synonyms.clusters import is_cluster
+from fexlang.synonyms.listeners import is_listener, listener_of
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
@@ -83,13 +85,32 @@ def _described(name: str, synonym: Synonym, found: Found, workspace: Workspace) 
         from agentsrv.data.databases.tables import synonym_source
 
         return synonym_source(synonym, workspace)
+    if is_listener(synonym):
+        return FileSet(synonym, workspace, lambda: _arrived(name, synonym, found, workspace))
     if path is None:
         message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
         raise FexError(Code.DATA_FILE_NOT_FOUND, message)
+    source = _file(name, as_stored(synonym), path, found, workspace)
+    return FileSet(synonym, workspace, lambda: {path: source}) if names_its_file(synonym) else source
+
+
+def _arrived(name: str, synonym: Synonym, found: Found, workspace: Workspace) -> dict[str, Source]:
+    from agentsrv.data.sources.listening import arrivals
+
+    listener, reading, sources = listener_of(synonym), current_reading(), {}
+    for each in reading.once(listener, lambda: arrivals(listener, workspace)):
+        sources[each.path] = _file(name, as_stored(synonym), each.path, found, workspace)
+        # It must be read as it was when it was found complete.
+        reading.versions.add(Version(each.path, 0, (*each.stamp, 0), ""))
+    return sources
+
+
+def _file(name: str, synonym: Synonym, path: str, found: Found, workspace: Workspace) -> Source:
     shown = workspace.project.relative(path)
     with _blamed(shown, found.master):
         version = _version(path, workspace)
-        if synonym.suffix in DESCRIBED_SUFFIXES:
+        is_vendors = synonym.suffix == SUFFIX and synonym.null_flags and not is_parquet(version.path)
+        if synonym.suffix in DESCRIBED_SUFFIXES or is_vendors:
             filedef = workspace.state.filedefs.get(_stem(name))
             return described.text_source(synonym, version, shown, filedef, workspace, ours=found.hold is not None)
         _require_parquet(version, synonym.suffix)
@@ -150,6 +171,8 @@ def find(name: str, workspace: Workspace) -> Found:
     synonym = parse_synonym(*texts, shown, project.relative(access or ""))
     try:
         synonym = bound(synonym, workspace.variable)
+        if is_listener(synonym):
+            return Found(synonym, None, shown)
         return Found(synonym, defined or _dataset(synonym, folder, stem, workspace), shown)
     except FexError as error:
         raise (error if error.places else error.at(Place(shown))) from None

@@ -70,7 +70,7 @@ def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
 def _summary(reports: list[Report]) -> list[str]:
     problems = Counter(_cause(problem) for report in reports for problem in report.problems)
     files = Counter(cause for report in reports for cause in dict.fromkeys(map(_cause, report.problems)))
-    notes = sum(len(report.notes) for report in reports)
+    notes = sum(not note.code for report in reports for note in report.notes)
     failed = sum(not report.ok for report in reports)
     closing = f"{_counted(len(reports), 'file')} checked: "
     closing += f"{_counted(problems.total(), 'problem')} in {_counted(failed, 'file')}" if failed else "no problems"

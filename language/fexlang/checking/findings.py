@@ -52,7 +52,7 @@ class Need(Struct, frozen=True):
 class Findings(Struct):
     problems: list[Problem] = []
     notes: list[Problem] = []
-    """What could not be judged."""
+    """What could not be judged; with a code, what a run will not act on."""
     needs: list[Need] = []
     made: set[Makes] = set()
     commands: list[Command] | None = None
@@ -61,8 +61,8 @@ class Findings(Struct):
     def problem(self, error: FexError, place: Place) -> None:
         self.problems.append(_at(place, error.code, error.message))
 
-    def note(self, message: str, place: Place) -> None:
-        self.notes.append(_at(place, 0, message))
+    def note(self, message: str, place: Place, code: int = 0) -> None:
+        self.notes.append(_at(place, code, message))
 
 
 class Report(Struct, frozen=True):

@@ -5,6 +5,7 @@ import re
 from msgspec import structs
 
 from fexlang.checking.findings import Findings, Problem, Report
+from fexlang.checking.headers import note_header
 from fexlang.checking.references import Surroundings, refuse_functions, resolve
 from fexlang.checking.walking import Walk
 from fexlang.engines import declared_passwords, url_passwords
@@ -28,6 +29,7 @@ def check_procedure(
     read_include = surroundings.procedure if surroundings else lambda name, file: None
     findings: Findings = Walk(file, read_include, included=included).through(text.removeprefix("\ufeff"))
     refuse_functions(findings)
+    note_header(text, file, findings)
     if surroundings:
         resolve(findings, file, text, surroundings)
     _mask_passwords(findings, text)

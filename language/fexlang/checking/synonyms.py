@@ -8,6 +8,7 @@ from fexlang.checking.drafts import MOST_FAULTS
 from fexlang.checking.findings import Findings, Need, Needs, Report
 from fexlang.checking.references import Surroundings, refuse_functions, resolve
 from fexlang.errors import Code, FexError, Place
+from fexlang.synonyms.listeners import is_listener, listener_of
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import refuse_unsupported
@@ -39,7 +40,12 @@ def check_master(text: str, file: str, surroundings: Surroundings | None = None,
 
 def check_access(text: str, file: str) -> Report:
     findings = Findings()
-    _read(text, findings, lambda access: parse_synonym(_ANY_MASTER, access, "", file))
+    synonym = _read(text, findings, lambda access: parse_synonym(_ANY_MASTER, access, "", file))
+    if synonym and is_listener(synonym) and not findings.problems and "&" not in text:
+        try:
+            listener_of(synonym)
+        except FexError as error:
+            findings.problem(error, Place(file))
     return Report.of(file, findings)
 
 

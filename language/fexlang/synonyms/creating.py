@@ -8,6 +8,8 @@ from msgspec import Struct
 from fexlang.errors import Code, FexError
 from fexlang.parsing import kind_of, offset_of, parse, unquote
 
+_WITH_MODEL = ("DBMS FIX", "DBMS DATREC", "FORMAT BINARY", "FORMAT DATREC", "NOALIAS")
+
 
 class CreateSynonym(Struct, frozen=True):
     name: str
@@ -32,8 +34,11 @@ def _convert(node: Any) -> CreateSynonym | FileCommand:
     if kind_of(node) != "CreateSynonym":
         creates = kind_of(node) == "CreateFile"
         return FileCommand(unquote(node.name), creates, not creates or node.drop)
-    if node.refused:
-        message = f"CREATE SYNONYM with {node.refused.word.upper()} is not supported"
-        raise FexError(Code.NOT_SUPPORTED, message, offset=offset_of(node.refused))
     options = tuple((option.name.upper(), unquote(option.value or "")) for option in node.options)
+    has_model = "MODEL" in dict(options)
+    for (name, value), option in zip(options, node.options, strict=True):
+        fits = name == "MODEL" or f"{name} {value.upper()}".strip() in _WITH_MODEL
+        if not fits if has_model else name in ("FORMAT", "NOALIAS"):
+            message = f"{name} {value}".strip() + f" is not supported {'with' if has_model else 'without'} MODEL"
+            raise FexError(Code.NOT_SUPPORTED, f"in CREATE SYNONYM, {message}", offset=offset_of(option))
     return CreateSynonym(unquote(node.name), node.drop or node.drop_last, node.target, options)

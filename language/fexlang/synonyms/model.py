@@ -31,7 +31,7 @@ class Field(Struct, frozen=True):
 
 
 class VirtualField(Struct, frozen=True):
-    """A DEFINE, COMPUTE or FILTER declaration. Once its synonym is open, no variable is left in the expression."""
+    """A DEFINE, COMPUTE or FILTER declaration. In an open synonym, its only variables are those with no value."""
 
     kind: Literal["DEFINE", "COMPUTE", "FILTER"]
     name: str
@@ -45,6 +45,8 @@ class VirtualField(Struct, frozen=True):
     title: str = ""
     holes: tuple[Piece, ...] = ()
     """The outside text in the expression's literals."""
+    mandatory: bool = False
+    """For a FILTER that every request applies."""
 
 
 class Segment(Struct, frozen=True):
@@ -77,6 +79,10 @@ class Synonym(Struct, frozen=True):
     """The values that VARIABLE declarations give, by name with its ampersands."""
     byte_order: str = ""
     remarks: str = ""
+    record_length: int = 0
+    """From the LRECL that may follow the DATASET."""
+    null_flags: bool = False
+    """Whether a record ends with a byte for each field, which tells if that is missing."""
 
     @property
     def fields(self) -> Iterator[Field]:

@@ -10,13 +10,14 @@ from msgspec import structs
 
 from fexlang.errors import Code, FexError, Place, nearest
 from fexlang.formats import INFERENCES, parse_format, text_format
+from fexlang.parsing import unquote
 from fexlang.synonyms.declarations import Declaration, declarations
 from fexlang.synonyms.groups import group_field
 from fexlang.synonyms.model import Field, Segment, Synonym, VirtualField
 
 _VIEWS = ("FOLDER", "DIMENSION", "HIERARCHY", "MEASUREGROUP", "SORTOBJ", "STYLEOBJ")
 _OPENERS = ("FILENAME", "SEGNAME", "FIELDNAME", "GROUP", "VARIABLE", "DBA", *_VIEWS)
-_MEANINGFUL = ("SUFFIX", "DATASET", "CODEPAGE", "ALIAS", "USAGE", "ACTUAL", "MISSING", "DATEPATTERN")
+_MEANINGFUL = ("SUFFIX", "DATASET", "CODEPAGE", "ALIAS", "USAGE", "ACTUAL", "MISSING", "DATEPATTERN", "MANDATORY")
 _ATTRIBUTES = (
     *_MEANINGFUL,
     *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
@@ -24,9 +25,13 @@ _ATTRIBUTES = (
     *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT", "BYTEORDER"),
 )
 _ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
-_ACCESS_MEANINGFUL = ("DELIMITER", "RDELIMITER", "ENCLOSURE", "HEADER", "SKIP_ROWS", "PRESERVESPACE", "WORKSHEET")
+_ACCESS_MEANINGFUL = (
+    *("DELIMITER", "RDELIMITER", "ENCLOSURE", "HEADER", "SKIP_ROWS", "PRESERVESPACE", "WORKSHEET"),
+    *("DATA_ORIGIN", "DIRECTORY", "EXTENSION", "PICKUP", "TRIGGER", "POLLING", "TIMEOUT", "MAXFILES", "DISCARD"),
+)
 _ACCESS_ATTRIBUTES = (*_ACCESS_MEANINGFUL, "TABLENAME", "CONNECTION", "KEY", "KEYS", "KEYORDER", "WRITE", "CDN", "NAME")
 _OF_THE_FILE = ("FILENAME", "SUFFIX", "DATASET", "CODEPAGE", "BYTEORDER", "FDEFCENT", "FYRTHRESH")
+_DATASET_OPTIONS = re.compile(r"\s\((?=\s*(?:LRECL|RECFM)\s)", re.IGNORECASE)
 _SWITCHES = {"ON": True, "YES": True, "OFF": False, "NO": False, "": False}
 
 
@@ -59,7 +64,7 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
     defaults: dict[str, str] = {}
     segments: list[tuple[dict[str, str], list[Field], list[VirtualField]]] = []
     groups: list[tuple[Declaration, int, int]] = []
-    in_view = False
+    in_view = null_flags = False
     for declaration in found:
         kind, values = declaration.kind, declaration.values
         _refuse_misspellings(declaration, _MEANINGFUL, _OPENERS + _ATTRIBUTES)
@@ -77,7 +82,9 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
         is_field = kind == "FIELDNAME" and not in_view
         if kind == "SEGNAME" or (not segments and (is_field or kind == "GROUP" or declaration.assignment)):
             segments.append((values if kind == "SEGNAME" else {}, [], []))
-        if is_field:
+        if is_field and values["FIELDNAME"] == "NULLFLAG" and "INTERNAL" in values.get("ACCESS_PROPERTY", "").upper():
+            null_flags = True
+        elif is_field:
             segments[-1][1].append(_field(declaration, head))
         elif kind == "GROUP" and not in_view:
             groups.append((declaration, len(segments) - 1, len(segments[-1][1])))
@@ -89,16 +96,20 @@ def _master(found: list[Declaration], text: str, file: str) -> Synonym:
     if not segments:
         raise FexError(Code.BAD_SYNONYM, "this Master File declares no field; one looks like FIELD=CITY,,A20,A20,$")
     names = [values.get("SEGNAME", head.get("FILENAME", "")).upper() for values, _, _ in segments]
+    dataset, *options = _DATASET_OPTIONS.split(head.get("DATASET", ""), maxsplit=1)
+    length = re.search(r"LRECL\s+(\d{1,9})", "".join(options), re.IGNORECASE)
     return Synonym(
         head.get("FILENAME", ""),
         head.get("SUFFIX", "").upper() or ("FIX" if any(field.actual for field in segments[0][1]) else "FOC"),
         tuple(map(_segment, names, ["", *names], segments)),
-        head.get("DATASET", ""),
+        unquote(dataset.rstrip()) if options else dataset,
         head.get("CODEPAGE", ""),
         tuple(defaults.items()),
         head.get("BYTEORDER", "").upper(),
         found[0].values.get("REMARKS")
         or (found[0].values.get("DESCRIPTION", "") if found[0].kind == "FILENAME" else ""),
+        int(length[1]) if length else 0,
+        null_flags,
     )
 
 
@@ -124,15 +135,20 @@ def _field(declaration: Declaration, head: dict[str, str]) -> Field:
         # Someone who has changed the USAGE has chosen it.
         if usage.varying or inferred == "ON":
             usage = structs.replace(usage, inferred=inferred, why_text=values.get("WHY_TEXT", ""))
-    missing = _SWITCHES.get(values.get("MISSING", "").upper())
-    if missing is None:
-        raise declaration.fault("MISSING", f"MISSING is ON or OFF, not {values['MISSING']}")
+    missing = _switch(declaration, "MISSING")
     alias, title, description, pattern = (
         values.get(key, "") for key in ("ALIAS", "TITLE", "DESCRIPTION", "DATEPATTERN")
     )
     return Field(
         name.upper(), usage, alias, actual, missing, title, description, pattern, _first_year(declaration, head)
     )
+
+
+def _switch(declaration: Declaration, name: str) -> bool:
+    value = declaration.values.get(name, "")
+    if value.upper() not in _SWITCHES:
+        raise declaration.fault(name, f"{name} is ON or OFF, not {value}")
+    return _SWITCHES[value.upper()]
 
 
 def _first_year(declaration: Declaration, head: dict[str, str]) -> int:
@@ -159,6 +175,7 @@ def _virtual_field(declaration: Declaration, place: Place) -> VirtualField:
         written.missing if written.missing in ("SOME", "ALL") else "",
         written.anchor.name if written.anchor else "",
         declaration.values.get("TITLE", written.title or ""),
+        mandatory=kind == "FILTER" and _switch(declaration, "MANDATORY"),
     )
 
 

@@ -3,6 +3,7 @@
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.clusters import why_not_joinable
+from fexlang.synonyms.listeners import is_listener
 from fexlang.synonyms.model import Synonym
 
 OWN_SUFFIXES = ("DATREC", "FOC", "XFOCUS")
@@ -20,8 +21,12 @@ def refuse_unsupported(synonym: Synonym, master: str) -> None:
         pass  # the synonym that it names is looked at when that is opened
     elif synonym.suffix not in _FILE_SUFFIXES and synonym.suffix not in ENGINES:
         reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes are {', '.join([*_FILE_SUFFIXES, *ENGINES])}"
-    elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE"):
-        reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; use a flow's WAIT FOR FILE"
+    elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE", "LISTENER"):
+        reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; the origins are FILE and LISTENER"
+    elif synonym.suffix in ENGINES and is_listener(synonym):
+        reason = "DATA_ORIGIN=LISTENER is not supported for a table"
+    elif synonym.suffix not in ENGINES and segment.option("CONNECTION").lower() not in ("", "<local>"):
+        reason = f"a file on another host (CONNECTION={segment.option('CONNECTION')}) is not supported"
     elif synonym.suffix not in ENGINES and not any(field.name for field in segment.fields):
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field", place=Place(master))
     if reason:

@@ -42,7 +42,8 @@ def _virtual_field(field: VirtualField, look_up: LookUp) -> VirtualField:
     def change(node: nodes.Expression) -> nodes.Expression:
         if isinstance(node, nodes.Text):
             return structs.replace(node, text=punch(_substituted(node.text, look_up, strict=False), holes))
-        if not isinstance(node, Variable):
+        # One with no value fails only a request that uses this field, as with a filter that would prompt for it.
+        if not isinstance(node, Variable) or look_up(node.name) is None:
             return node
         value = _value(node, look_up)
         if node.suffix != "QUOTEDSTRING" and _NUMBER.fullmatch(plain(value)):

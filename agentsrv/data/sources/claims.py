@@ -1,0 +1,202 @@
+"""The files that a run has taken from listeners. Each is discarded only once its rows are safely somewhere else."""
+
+import fcntl
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.sources.versions import Stamp, stamp_of
+from agentsrv.project.file_actions import act
+from agentsrv.project.files import file_error, written_aside
+
+if TYPE_CHECKING:
+    from agentsrv.data.workspace import Workspace
+
+
+class Arrival(Struct, frozen=True):
+    """A file as it was seen, with its trigger file if it needs one."""
+
+    path: str
+    stamp: Stamp
+    trigger: str = ""
+    trigger_stamp: Stamp = ()
+
+
+@dataclass(eq=False)
+class _Claim:
+    arrival: Arrival
+    discard: str
+    archive: str
+    reader: threading.Thread
+    """The procedure and its stored steps share one, and each step that iterates has its own."""
+    stage: Literal["read", "written", "committed"] = "read"
+
+
+def content_stamp(path: str) -> Stamp:
+    """Empty if there is no such file. The change time is left out, since a new link or owner moves that too."""
+    try:
+        return stamp_of(os.stat(path))[:-1]
+    except FileNotFoundError:
+        return ()
+
+
+class Claims:
+    """A claim is a lock on one byte of a shared file, so the system frees it when a run dies."""
+
+    def __init__(self, folder: Path, sessions: Sessions) -> None:
+        self._folder = folder
+        self._sessions = sessions
+        self._locks: int | None = None
+        self._held: dict[str, _Claim] = {}
+        self._guard = threading.RLock()
+
+    def take(self, arrival: Arrival, discard: str, archive: str, reader: threading.Thread) -> bool:
+        """False if another run or step has the file, or if it has been loaded as it is."""
+        path = arrival.path
+        with self._guard:
+            if held := self._held.get(path):
+                if held.stage != "read" or held.reader is not reader:
+                    return False
+            elif not self._lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                return False
+            self._held[path] = _Claim(arrival, discard, archive, reader)
+            # Another run may have finished with it since it was seen.
+            if self.was_loaded(arrival) or _as_it_is_now(arrival) != arrival:
+                self.release(path)
+            return path in self._held
+
+    def was_loaded(self, arrival: Arrival) -> bool:
+        try:
+            return self._record(arrival.path).read_text() == _signature(arrival)
+        except FileNotFoundError:
+            return False
+
+    def release(self, path: str) -> None:
+        with self._guard:
+            if self._held.pop(path, None):
+                self._lock(path, fcntl.LOCK_UN)
+
+    def release_all(self) -> None:
+        """After any failure: nobody can tell whether it was that of a load of their rows."""
+        for path in list(self._held):
+            self.release(path)
+
+    def passed_on(self) -> None:
+        """The run has loaded rows, written a lasting file or run a child: what it has read before has been used."""
+        claims = [claim for claim in list(self._held.values()) if claim.stage == "read"]
+
+        def committed() -> None:
+            for claim in claims:
+                claim.stage = "committed"
+
+        for claim in claims:
+            claim.stage = "written"
+        if claims and not self._sessions.after_commit(committed):
+            committed()
+
+    @contextmanager
+    def command(self, workspace: "Workspace") -> Iterator[None]:
+        """One that both reads and loads a file has finished with it, whatever the run does later."""
+        before = set(self._held.values())
+        try:
+            yield
+        except BaseException:
+            self.release_all()
+            raise
+        self._settle([claim for claim in self._used_here() if claim not in before], workspace)
+
+    def listens_again(self, workspace: "Workspace") -> None:
+        """A procedure that loops has finished with the files of its last turn."""
+        self._settle(self._used_here(), workspace)
+
+    def succeeded(self, workspace: "Workspace") -> None:
+        self._settle(list(self._held.values()), workspace)
+        if self._held:
+            names = ", ".join(workspace.project.relative(path) for path in list(self._held)[:5])
+            workspace.log("warning", [f"nothing was loaded, so the listener leaves its files for next time: {names}"])
+
+    def close(self) -> None:
+        if self._locks is not None:
+            os.close(self._locks)
+
+    def _used_here(self) -> list[_Claim]:
+        here = threading.current_thread()
+        return [claim for claim in list(self._held.values()) if claim.stage != "read" and claim.reader is here]
+
+    def _settle(self, claims: list[_Claim], workspace: "Workspace") -> None:
+        def discard() -> None:
+            with self._guard:
+                for claim in claims:
+                    if claim.stage == "committed" and self._held.get(claim.arrival.path) is claim:
+                        self._discard(claim, workspace)
+                        self.release(claim.arrival.path)
+
+        if claims and not self._sessions.after_commit(discard):
+            discard()
+
+    def _discard(self, claim: _Claim, workspace: "Workspace") -> None:
+        """The record comes first, so that a file which cannot be removed is not loaded again."""
+        arrival, record = claim.arrival, self._record(claim.arrival.path)
+        shown = workspace.project.relative(arrival.path)
+        try:
+            with written_aside(str(record)) as draft:
+                Path(draft).write_text(_signature(arrival))
+            if content_stamp(arrival.path) not in (arrival.stamp, ()):
+                workspace.log("warning", [f"{shown} has changed since it was read, so it is left where it is"])
+            elif claim.discard == "ARCHIVE":
+                _archive(arrival.path, claim.archive)
+            elif claim.discard == "DELETE":
+                Path(arrival.path).unlink(missing_ok=True)
+            if arrival.trigger and content_stamp(arrival.trigger) == arrival.trigger_stamp:
+                os.unlink(arrival.trigger)
+            if _as_it_is_now(arrival) != arrival:
+                record.unlink()
+        except OSError as error:
+            workspace.log("warning", [file_error("discard the loaded file", shown, error).message])
+
+    def _record(self, path: str) -> Path:
+        return self._folder / _digest(path)
+
+    def _lock(self, path: str, operation: int) -> bool:
+        if self._locks is None:
+            self._folder.mkdir(exist_ok=True)
+            self._locks = os.open(self._folder / "locks", os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        try:
+            fcntl.lockf(self._locks, operation, 1, int(_digest(path)[:15], 16))
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()
+
+
+def _signature(arrival: Arrival) -> str:
+    """A device's number may differ after a restart."""
+    return str((arrival.stamp[1:], arrival.trigger_stamp[1:]))
+
+
+def _as_it_is_now(arrival: Arrival) -> Arrival:
+    trigger_stamp = content_stamp(arrival.trigger) if arrival.trigger else ()
+    return Arrival(arrival.path, content_stamp(arrival.path), arrival.trigger, trigger_stamp)
+
+
+def _archive(path: str, folder: str) -> None:
+    """An earlier file of the same name stays."""
+    stem, ending = os.path.splitext(os.path.basename(path))
+    for number in count():
+        mark = time.strftime(f".%Y%m%d-%H%M%S-{number}") if number else ""
+        with suppress(FileExistsError):
+            act("MOVE FILE", path, f"{folder}/{stem}{mark}{ending}", may_exist=False)
+            return

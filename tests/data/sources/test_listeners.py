@@ -1,0 +1,176 @@
+"""File listeners: which files a request takes, and what becomes of them."""
+
+import os
+import sys
+
+import pytest
+
+from tests.projects import until
+
+MASTER = """FILENAME=inbox, SUFFIX=DFIX, DATASET=C:\\elsewhere\\sample.csv, $
+FIELDNAME=LOT, USAGE=I5, ACTUAL=A5V, $
+FIELDNAME=ORIGIN, ALIAS=INSTANCE, USAGE=A32, ACTUAL=A32, $
+"""
+ACCESS = {"DIRECTORY": "drop", "NAME": "lot*", "EXTENSION": "csv", "PICKUP": "TRIGGER", "TRIGGER": "ok"}
+LOAD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD lots IN local APPEND END\n-RUN\n"
+HOLD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE HOLD AS batch END\n-RUN\n"
+LOAD_HELD = LOAD.replace("inbox", "batch")
+FAIL = "TABLE FILE batch PRINT NO_SUCH_FIELD END\n-RUN\n"
+
+
+def listen(project, **options):
+    values = ACCESS | {"DISCARD": "DELETE", "POLLING": "0.02", "TIMEOUT": "0"} | options
+    listed = ", ".join(f"{name}={value}" for name, value in values.items())
+    access = f"SEGNAME=inbox, DELIMITER=',', HEADER=YES, CONNECTION=<local>, DATA_ORIGIN=LISTENER, {listed}, $"
+    project.write({"inbox.mas": MASTER, "inbox.acx": access})
+    (project.root / "drop").mkdir(exist_ok=True)
+    project.run("SQL SQLLITE CREATE TABLE IF NOT EXISTS lots (lot INTEGER, origin TEXT); END")
+
+
+def drop(project, *lots, trigger=True):
+    for lot in lots:
+        project.write({f"drop/lot{lot}.csv": f"LOT\n{lot}\n"} | ({f"drop/lot{lot}.csv.ok": ""} if trigger else {}))
+
+
+def left(project, folder="drop"):
+    return sorted(os.listdir(project.root / folder))
+
+
+def loaded(project):
+    ran = project.run("TABLE FILE lots IN local BY LOT PRINT ORIGIN ON TABLE PCHOLD FORMAT CSV END")
+    return [int(line.split(",")[0]) for line in ran.lines[1:]]
+
+
+def succeeds(project, text):
+    ran = project.run(text)
+    assert ran.run.status == "succeeded", ran.stderr
+    return ran
+
+
+def start(project, text):
+    run = project.client.run(text=text, wait=False)
+    until(lambda: project.client.get(run.id).status == "waiting")
+    return run
+
+
+def test_triggered_files_are_read_in_name_order_with_their_names(project):
+    listen(project)
+    drop(project, 2, 1)
+    drop(project, 3, trigger=False)
+    project.write({"drop/other.csv": "LOT\n9\n", "drop/other.csv.ok": ""})
+    ran = succeeds(project, HOLD + LOAD_HELD + "TABLE FILE batch PRINT * ON TABLE PCHOLD FORMAT CSV END")
+    assert ran.lines == ["LOT,ORIGIN", "1,lot1.csv", "2,lot2.csv"]
+    assert left(project) == ["lot3.csv", "other.csv", "other.csv.ok"]
+    assert "lot3.csv is left: there is no lot3.csv.ok" in succeeds(project, LOAD).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TABLE FILE inbox PRINT * END",
+        HOLD,
+        HOLD + LOAD_HELD + FAIL,
+        HOLD + LOAD_HELD + FAIL + "-SET &&CM__RETURN = 0;",
+        LOAD.replace("LOT ", "LOT AS NO_SUCH_COLUMN "),
+        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + "SQL SQLLITE ROLLBACK WORK; END",
+        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + HOLD + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
+        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + FAIL,
+        "PROCESS FLOW STEP a COMMAND 'exit 1' FOR EACH ROW IN inbox OPTIONAL  STEP b RUN idle END",
+    ],
+)
+def test_a_file_stays_unless_its_load_is_committed(project, text):
+    listen(project)
+    drop(project, 1)
+    project.write({"idle.fex": "-TYPE idle"})
+    assert "FOC90099" not in project.run(text).stderr
+    assert left(project) == ["lot1.csv", "lot1.csv.ok"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOAD + FAIL,
+        HOLD + LOAD,
+        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + LOAD,
+        "-REPEAT AGAIN 3 TIMES\n" + HOLD + LOAD_HELD + "-AGAIN\n",
+        "PROCESS FLOW STEP a RUN one FOR EACH ROW IN inbox END",
+    ],
+)
+def test_a_file_is_loaded_once_and_then_discarded(project, text):
+    listen(project)
+    drop(project, 1)
+    project.write({"one.fex": LOAD.replace("inbox", "INROWS")})
+    project.run(text)
+    assert (loaded(project), left(project)) == ([1], [])
+
+
+def test_an_archive_keeps_earlier_files_of_the_same_name(project):
+    listen(project, DISCARD="ARCHIVE", ARCHIVE="done", MAXFILES="1")
+    for _ in range(2):
+        drop(project, 1, 2)
+        succeeds(project, LOAD)
+    assert (loaded(project), len(left(project, "done"))) == ([1, 1], 2)
+    assert left(project) == ["lot2.csv", "lot2.csv.ok"]
+
+
+def test_a_file_that_changed_after_it_was_read_stays(project):
+    listen(project)
+    drop(project, 1)
+    ran = succeeds(project, HOLD + "! echo 5 >> drop/lot1.csv\n" + LOAD_HELD)
+    assert "drop/lot1.csv has changed since it was read" in ran.stderr
+    assert left(project) == ["lot1.csv"]
+
+
+def test_a_kept_file_is_taken_again_only_with_a_new_trigger(project):
+    listen(project, DISCARD="KEEP")
+    drop(project, 1)
+    succeeds(project, LOAD + LOAD)
+    assert left(project) == ["lot1.csv"]
+    project.write({"drop/lot1.csv.ok": ""})
+    succeeds(project, LOAD)
+    assert loaded(project) == [1, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open for writing")
+def test_without_a_trigger_a_file_must_be_still_and_closed_and_is_remembered(project):
+    listen(project, PICKUP="IMMEDIATE", DISCARD="KEEP")
+    drop(project, 1, 2, trigger=False)
+    with open(project.root / "drop/lot2.csv", "a"):
+        ran = succeeds(project, LOAD)
+    assert "lot2.csv is left: it is still being written" in ran.stderr
+    (project.root / "drop/lot2.csv").unlink()
+    succeeds(project, LOAD)
+    assert (loaded(project), left(project)) == ([1], ["lot1.csv"])
+
+
+def test_define_and_prepare_do_not_listen(project):
+    listen(project, TIMEOUT="3600")
+    succeeds(project, "DEFINE FILE inbox\nTWICE/I5 = LOT * 2;\nEND\nSQL PREPARE Q FROM SELECT LOT FROM inbox;\nEND")
+
+
+def test_waiting_listeners_hold_no_slot_share_the_files_and_can_be_cancelled(new_server):
+    new_server.write({"agentsrv.toml": "[agents]\nmaximum = 1\n"})
+    server = new_server.start()
+    listen(server, TIMEOUT="3600", MAXFILES="3")
+    runs = [start(server, LOAD) for _ in range(3)]
+    server.client.cancel(runs[0].id)
+    drop(server, *range(1, 7))
+    endings = [server.client.get(run.id, wait=True).status for run in runs]
+    assert endings == ["cancelled", "succeeded", "succeeded"]
+    assert (loaded(server), left(server)) == ([1, 2, 3, 4, 5, 6], [])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"DISCARD": "ARCHIVE"}, "must name a folder with ARCHIVE="),
+        ({"PICKUP": "SOON"}, "PICKUP is IMMEDIATE or TRIGGER, not SOON"),
+        ({"TIMEOUT": "-1"}, "TIMEOUT is a number of seconds"),
+        ({"MAX_FILES": "1"}, "did you mean MAXFILES?"),
+        ({"DIRECTORY": "nowhere"}, "cannot listen in nowhere"),
+        ({"CONNECTION": "ftp1"}, "a file on another host (CONNECTION=ftp1) is not supported"),
+    ],
+)
+def test_a_faulty_listener_is_explained(project, options, message):
+    listen(project, **options)
+    assert message in project.run(LOAD).stderr
