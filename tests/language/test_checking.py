@@ -139,8 +139,8 @@ def test_spellings_that_design_tools_write_are_read(text):
     assert check_syntax(text, "") == []
 
 
-def test_a_synonym_modelled_on_an_answer_set_is_refused_by_name():
-    [problem] = check_syntax("CREATE SYNONYM\nout FOR\nout.ftm\n FORMAT BINARY\n DBMS FIX MODEL SQLIN\nEND", "")
+def test_a_modelled_synonym_of_another_format_is_refused_by_name():
+    [problem] = check_syntax("CREATE SYNONYM\nout FOR\nout.ftm\n FORMAT ALPHA\n DBMS FIX MODEL SQLIN\nEND", "")
     assert (problem.line, problem.code) == (4, Code.NOT_SUPPORTED)
 
 

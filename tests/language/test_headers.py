@@ -19,28 +19,27 @@ def scheduled(interval, start="203103052107", more=""):
 
 
 @pytest.mark.parametrize(
-    ("interval", "cron"),
+    ("interval", "pace"),
     [
-        ("01 Minute", "* * * * *"),
-        ("15 Minute", "7-59/15 * * * *"),
-        ("120 Minute", "7 1-23/2 * * *"),
-        ("03 Hour", "7 */3 * * *"),
-        ("01 Day", "7 21 * * *"),
-        ("07 Day", "7 21 * * WED"),
-        ("03 Month", "7 21 5 3-12/3 *"),
-        ("01 Year", "7 21 5 3 *"),
+        ("15 Minute", "EVERY 15 MINUTES"),
+        ("01 Day", "EVERY 1 DAY"),
+        ("02 Week", "EVERY 14 DAYS"),
+        ("01 Month", "'7 21 5 * *'"),
+        ("04 Month", "'7 21 5 3,7,11 *'"),
+        ("01 Year", "'7 21 5 3 *'"),
     ],
 )
-def test_a_recurring_schedule_has_its_clause(interval, cron):
-    assert scheduled(interval).endswith(f"STEP flow RUN tide, write: SCHEDULE '{cron}'")
+def test_a_recurring_schedule_has_its_clause(interval, pace):
+    clause = f"SCHEDULE {pace} FROM '2031-03-05 21:07' UNTIL '2035-01-01 00:00'"
+    assert scheduled(interval, more="-*DM_SCHDEND=203501010000\n").endswith(f"STEP flow RUN tide, write: {clause}")
+    assert notes(f"PROCESS FLOW {clause} STEP flow RUN tide END\n") == []
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("07 Minute",),
         ("00 Minute",),
-        ("02 Day",),
+        ("05 Month",),
         ("01 Month", "203101312107"),
         ("01 Day", "soon"),
         ("15 Minute", "203103052107", "-*DM_SCHDDAILYSTRT=080000\n-*DM_SCHDDAILYEND=173000\n"),

@@ -8,8 +8,8 @@ from fexlang.checking.findings import Findings
 from fexlang.errors import Code, Place
 
 _COMMENT = re.compile(r"-\*(?:DM_(\w+)=|\*(Schedule[\w ]{1,40}):)(.*)")
-_EVERY = re.compile(r"Every (\d{1,4}) (Minute|Hour|Day|Week|Month|Year)", re.IGNORECASE)
-_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_EVERY = re.compile(r"Every 0*([1-9]\d{0,3}) (Minute|Hour|Day|Week|Month|Year)", re.IGNORECASE)
+_MOMENT = "%Y%m%d%H%M"
 _MAILS = {
     "START": ("at the start", "SUBJECT '{name} has started' BODY 'Run &RUN_ID'"),
     "END": ("at the end", "SUBJECT '{name} has ended' BODY 'Return code &&FLOW_RC' AFTER flow ENDED"),
@@ -35,8 +35,7 @@ def _messages(values: dict[str, str], name: str) -> Iterator[tuple[str, str]]:
     if values.get("SCHDCODE"):
         what = "this schedule, which is inactive," if values.get("REQ_ACT") == "I" else "this schedule"
         if clause := _schedule(values):
-            until = f" (which does not end at {values['SCHDEND']})" if values.get("SCHDEND") else ""
-            yield "SCHDCODE", f"{what} is not acted on; {beside}{until}: {clause}"
+            yield "SCHDCODE", f"{what} is not acted on; {beside}: {clause}"
         else:
             words = " ".join(value for key, value in values.items() if key.startswith("Schedule"))
             advice = f"no exact SCHEDULE is known for it ({words or values['SCHDCODE']}), so write one by hand"
@@ -49,43 +48,30 @@ def _messages(values: dict[str, str], name: str) -> Iterator[tuple[str, str]]:
 
 
 def _schedule(values: dict[str, str]) -> str:
-    """From the words that the designer writes below its code, whose digits no manual explains."""
-    if re.search(r"server\s+start", values.get("Scheduler Type", ""), re.IGNORECASE):
+    """From the words that the designer writes below its code, whose digits no manual that we found explains."""
+    kind = values.get("Scheduler Type", "").lower()
+    if "server start" in kind:
         return "SCHEDULE AT START"
-    every = _EVERY.search(values.get("Schedule Interval", ""))
-    recurs = values.get("Scheduler Type", "").startswith("Recurring")
-    if not (every and recurs) or values.get("SCHDDAILYSTRT") != values.get("SCHDDAILYEND"):
-        return ""
     try:
-        start = datetime.strptime(values.get("SCHDSTRT", ""), "%Y%m%d%H%M")
+        start = datetime.strptime(values.get("SCHDSTRT", ""), _MOMENT)
+        end = datetime.strptime(values["SCHDEND"], _MOMENT) if values.get("SCHDEND") else None
     except ValueError:
         return ""
-    cron = _cron(int(every[1]), every[2].lower(), start)
-    return cron and f"SCHEDULE '{cron}'"
+    if "once" in kind:
+        return f"SCHEDULE ONCE '{start:%Y-%m-%d %H:%M}'"
+    every = _EVERY.search(values.get("Schedule Interval", ""))
+    if not (every and kind.startswith("recurring")) or values.get("SCHDDAILYSTRT") != values.get("SCHDDAILYEND"):
+        return ""
+    pace, until = _pace(int(every[1]), every[2].upper(), start), f" UNTIL '{end:%Y-%m-%d %H:%M}'" if end else ""
+    return pace and f"SCHEDULE {pace} FROM '{start:%Y-%m-%d %H:%M}'{until}"
 
 
-def _cron(count: int, unit: str, start: datetime) -> str:
-    """Empty where cron, which starts afresh in each hour, day or year, cannot keep the pace."""
-    for small, large, size in (("minute", "hour", 60), ("hour", "day", 24), ("day", "week", 7), ("month", "year", 12)):
-        if unit == small and count % size == 0:
-            count, unit = count // size, large
-    time = f"{start.minute} {start.hour}"
-    match unit, count:
-        case "minute", _ if count and 60 % count == 0:
-            return f"{_steps(start.minute, count, 0, 59)} * * * *"
-        case "hour", _ if count and 24 % count == 0:
-            return f"{start.minute} {_steps(start.hour, count, 0, 23)} * * *"
-        case "day", 1:
-            return f"{time} * * *"
-        case "week", 1:
-            return f"{time} * * {_WEEKDAYS[start.weekday()]}"
-        case "month", _ if count and 12 % count == 0 and start.day <= 28:
-            return f"{time} {start.day} {_steps(start.month, count, 1, 12)} *"
-        case "year", 1:
-            return f"{time} {start.day} {start.month} *"
-    return ""
-
-
-def _steps(through: int, step: int, lowest: int, highest: int) -> str:
-    offset = (through - lowest) % step
-    return "*" if step == 1 else f"{lowest + offset}-{highest}/{step}" if offset else f"*/{step}"
+def _pace(count: int, unit: str, start: datetime) -> str:
+    """Empty for the months that cron, which starts afresh each year, cannot follow."""
+    count, unit = {"WEEK": (count * 7, "DAY"), "YEAR": (count * 12, "MONTH")}.get(unit, (count, unit))
+    if unit != "MONTH":
+        return f"EVERY {count} {unit}{'S' * (count > 1)}"
+    if 12 % count or (start.day > 28 and count < 12):
+        return ""
+    months = ",".join(str(month) for month in range(1, 13) if (month - start.month) % count == 0)
+    return f"'{start.minute} {start.hour} {start.day} {months if count > 1 else '*'} *'"

@@ -11,7 +11,7 @@ _BARE = re.compile(r'[\w./"-]+', re.ASCII)
 
 def master_text(synonym: Synonym) -> str:
     head = {"FILENAME": synonym.label or "HOLD", "SUFFIX": synonym.suffix, "CODEPAGE": synonym.codepage}
-    lines = [_declaration([*head.items(), ("DATASET", _not_variables(synonym.dataset))])]
+    lines = [_declaration([*head.items(), ("DATASET", _not_variables(synonym.dataset)), ("REMARKS", synonym.remarks)])]
     for segment in synonym.segments:
         opening = {"SEGMENT": segment.name or "HOLD", "SEGTYPE": segment.type, "PARENT": segment.parent}
         lines.append("  " + _declaration([*opening.items(), *segment.attributes]))
