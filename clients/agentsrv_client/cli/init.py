@@ -22,6 +22,15 @@ _CONFIGURATION = """\
 # sender = "agentsrv@localhost"
 """
 
+_SUGGESTIONS = """\
+try: agentsrv run demo/split_by_state
+
+or the example for the product that you know, which the README.md in its folder explains:
+  DataMigrator  agentsrv run datamigrator/nightly_copy
+  DataFlux      agentsrv run dataflux/contacts_fork
+  Pentaho       agentsrv run pentaho/row_grouping
+  DataStage     agentsrv run datastage/loan_master --profile loans_dev"""
+
 
 @click.command(short_help="Make a project with the examples.")
 @project_option
@@ -54,4 +63,4 @@ def init() -> None:
         (root / FILE_NAME).write_text(_CONFIGURATION)
         written += 1
     click.echo(f"wrote {written} files" + (f", and kept {kept} that were there" if kept else ""), err=True)
-    click.echo("try: agentsrv run demo/split_by_state", err=True)
+    click.echo(_SUGGESTIONS, err=True)
