@@ -16,6 +16,7 @@ from agentsrv.documents.passages import Passage, Use, data_uses, passages
 from fexlang.checking.findings import UNKNOWN
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow, Schedule, Step
+from fexlang.flows.timetable import Timetable, time_of
 from fexlang.values import plain
 
 _NEEDS = {"always": "yes", "sometimes": "perhaps", "never": "no"}
@@ -95,9 +96,11 @@ class _Section:
         return self.code(each.name), _NEEDS[each.need], default, self.text(each.question.allowed), comment
 
     def _schedule(self, each: Schedule) -> tuple[str, ...]:
-        when = "When the server starts"
+        when = "When the server starts" if Timetable.of(each).at_start else self.code(time_of(each))
         if each.cron is not None:
             when = f"{self.text(CronSim(each.cron, datetime.now()).explain())} ({self.code(each.cron)})"
+            when += f", from {each.first}" if each.first else ""
+        when += f", until {each.last}" if each.last else ""
         given = self.code(spelling.pairs(each.parameters))
         return when, self.text(each.zone), self.code(each.holidays), "yes" * each.catch_up, given
 

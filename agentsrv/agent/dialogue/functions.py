@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import Operand, as_number, truncated
-from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, open_file, publish_drafts
+from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, RowReader, open_file, publish_drafts
 from agentsrv.agent.dialogue.relations import text_of
 from agentsrv.agent.shell import run_shell
+from agentsrv.project.finder import SOURCE_ENDINGS
 from agentsrv.protocol import RaiseEvent
 from fexlang import nodes
 from fexlang.errors import FexError
@@ -41,7 +42,15 @@ def _has_computed_code(node: nodes.Call) -> bool:
 
 
 def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
-    """The items on each line of a FILEDEF's file, for DECODE and IN FILE."""
+    """For DECODE and IN FILE: the items on each line of a FILEDEF's file, or else the fields of a synonym's rows."""
+    state, key = frame.agent.state, name.upper()
+    hold = state.holds.get(key)
+    has_rows = (
+        hold.path.endswith(".parquet") if hold else frame.agent.finder.find(name, SOURCE_ENDINGS, frame.agent.folder)
+    )
+    if has_rows and key not in state.filedefs:
+        yield from _rows_of(name, frame)
+        return
     try:
         reader = LineReader(frame, name)
     except FexError as error:
@@ -50,6 +59,18 @@ def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
         while (line := reader.read()) is not None:
             if items := items_on(line):
                 yield [outside(item, f"a value from {name}") for item in items]
+    finally:
+        reader.close()
+
+
+def _rows_of(name: str, frame: Frame) -> Iterator[list[Value]]:
+    from agentsrv.data.database import own_cursor
+
+    with own_cursor(frame.agent):  # a flow's step may be asking, beside others
+        reader = RowReader(frame, name)
+    try:
+        while row := reader.read(None):
+            yield [outside(item.rstrip(" ") or " ", f"a value from {name}") for item in row]
     finally:
         reader.close()
 

@@ -94,7 +94,7 @@ def named_schedules(flow: Flow) -> dict[str, Schedule]:
     """A schedule's name is its time as written, so it stays the same schedule while the rest of the file changes."""
     named: dict[str, Schedule] = {}
     for schedule in flow.schedules:
-        name = stem = " ".join([*_time_of(schedule).upper().split(), schedule.zone]).strip()
+        name = stem = " ".join([*time_of(schedule).upper().split(), schedule.zone]).strip()
         number = 1
         while name in named:
             name = f"{stem} ({(number := number + 1)})"
@@ -102,7 +102,8 @@ def named_schedules(flow: Flow) -> dict[str, Schedule]:
     return named
 
 
-def _time_of(schedule: Schedule) -> str:
+def time_of(schedule: Schedule) -> str:
+    """As written, without its options."""
     first = str(schedule.first).removesuffix(":00")
     if schedule.every:
         number, unit = schedule.every
