@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fexlang.engines import ANY_BACKEND, backend_in, backend_of, engine_of
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
 
 if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
@@ -64,7 +64,8 @@ def find_connection(workspace: "Workspace", name: str = "", engine: str = "") ->
 
 
 def connection_of(synonym: Synonym, workspace: "Workspace") -> Connection:
-    return find_connection(workspace, synonym.segments[0].option("CONNECTION"), synonym.suffix)
+    name = synonym.segments[0].option("CONNECTION")
+    return find_connection(workspace, "" if name.lower() == LOCAL_CONNECTION else name, synonym.suffix)
 
 
 def known_connections(workspace: "Workspace") -> list[Connection]:

@@ -89,7 +89,7 @@ def _writer(destination: Destination, workspace: Workspace) -> Writer:
         or workspace.setting("HOLDFORMAT")
     )
     if format == "ALPHA":
-        return Alpha(workspace.setting("HNODATA"))
+        return Alpha(workspace.setting("HNODATA").replace(",$", ""))
     if format == "DFIX":
         return _dfix(destination)
     if format not in _WRITERS:

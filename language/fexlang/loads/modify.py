@@ -94,6 +94,8 @@ class _Reader:
                 case "Case":
                     current = "AT START" if statement.start else statement.name.upper()
                     self.cases.setdefault(current, [])
+                case "Type" if not statement.moment and current != "AT START":
+                    raise _unsupported("TYPE for each record", statement)
                 case "Range" | "Log" | "Tuning" | "Data" | "Type":
                     self._declare(statement)
                 case "EndCase":
@@ -136,7 +138,7 @@ class _Reader:
                 return
 
     def _declare(self, node: Any) -> None:
-        """CHECK and LOADONLY only tune: a load commits once."""
+        """CHECK, LOADONLY and BULKPARM only tune: a load commits once."""
         match kind_of(node):
             case "Range":
                 word = node.word.upper()
@@ -148,7 +150,7 @@ class _Reader:
             case "Type":
                 if any(re.search(r"<\w", line) for line in node.lines):
                     raise _unsupported("a field in a TYPE line", node)
-                part = "opening" if node.moment.upper() == "START" else "closing"
+                part = "closing" if (node.moment or "").upper() == "END" else "opening"
                 self._set(**{part: (*getattr(self.modify, part), *(line[1:-1] for line in node.lines))})
             case "Data" if node.program:
                 if node.program.upper() != "SQLGET":

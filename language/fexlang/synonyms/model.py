@@ -14,6 +14,8 @@ from fexlang.values import Piece, Value, plain
 
 Attributes = tuple[tuple[str, Value], ...]
 """Names are in capitals and in full."""
+LOCAL_CONNECTION = "<local>"
+"""As a CONNECTION: this machine's files, or an engine's default connection."""
 
 
 class Field(Struct, frozen=True):

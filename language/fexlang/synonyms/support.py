@@ -4,7 +4,7 @@ from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.clusters import why_not_joinable
 from fexlang.synonyms.listeners import is_listener
-from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
 
 OWN_SUFFIXES = ("DATREC", "FOC", "XFOCUS")
 EXCEL_SUFFIXES = ("EXCEL", "DIREXCEL", "XLSX")
@@ -25,7 +25,7 @@ def refuse_unsupported(synonym: Synonym, master: str) -> None:
         reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; the origins are FILE and LISTENER"
     elif synonym.suffix in ENGINES and is_listener(synonym):
         reason = "DATA_ORIGIN=LISTENER is not supported for a table"
-    elif synonym.suffix not in ENGINES and segment.option("CONNECTION").lower() not in ("", "<local>"):
+    elif synonym.suffix not in ENGINES and segment.option("CONNECTION").lower() not in ("", LOCAL_CONNECTION):
         reason = f"a file on another host (CONNECTION={segment.option('CONNECTION')}) is not supported"
     elif synonym.suffix not in ENGINES and not any(field.name for field in segment.fields):
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field", place=Place(master))

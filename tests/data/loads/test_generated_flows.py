@@ -143,3 +143,36 @@ def test_too_many_refused_records_fail_the_chain_and_load_nothing(harbour):
     assert ran.run.status == "failed"
     assert "its primary key is in the table already" in ran.stderr
     assert harbour.sql("SELECT (SELECT count(*) FROM berths), (SELECT max(port) FROM lands)") == [(1, "Gone")]
+
+
+def test_a_flow_describes_and_creates_a_new_target(sqlite):
+    (sqlite.project.root / "harbour").mkdir()
+    ran = sqlite.run(f"""{OPENING}WORK TABLE SQLIN
+E01,E02
+7,
+END
+SET HNODATA=,$
+EX -lines 5 EDAPUT MASTER,harbour/tugs,CV,FILE,
+FILENAME=tugs, SUFFIX=SQLLITE , $
+  SEGMENT=TUGS, SEGTYPE=S0, $
+    FIELDNAME=TUG, ALIAS=TUG, USAGE=I5, ACTUAL=I4, $
+    FIELDNAME=TONS, ALIAS=TONS, USAGE=I5, ACTUAL=I4, MISSING=ON, $
+EX -lines 2 EDAPUT ACCESS,harbour/tugs,CV,FILE,
+SEGNAME=TUGS, TABLENAME=tugs, CONNECTION=<local>, KEY=TUG, $
+CREATE FILE harbour/tugs DROP
+MODIFY FILE harbour/tugs
+ FIXFORM FROM SQLIN ALIAS PROPAGATE
+ COMPUTE TUG/I5=E01; TONS/I5 MISSING ON=E02;
+ MATCH TUG
+  ON MATCH INCLUDE
+  ON NOMATCH INCLUDE
+ CASE AT START
+  SQL SET BULKPARM FOR harbour/tugs BLK_MAX_SESSIONS=2,BLK_MAX_RESTARTS=2
+  TYPE "loading tugs"
+  CHECK 1000
+ ENDCASE
+ DATA VIA SQLGET
+END
+TABLE FILE harbour/tugs PRINT TUG TONS ON TABLE PCHOLD FORMAT ALPHA END""")
+    assert ran.lines == ["loading tugs", "    7"], ran.stderr
+    assert sqlite.sql("SELECT * FROM tugs") == [(7, None)]
