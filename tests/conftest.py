@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.databases import _databases, database, mariadb, postgresql, sqlite, store_url  # noqa: F401
+from tests.databases import _databases, database, mariadb, postgresql, sqlite, store_setting, store_url  # noqa: F401
 from tests.projects import Project
 from tests.servers import Server
 

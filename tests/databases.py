@@ -97,6 +97,12 @@ def store_url():
         yield url
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_setting(request):
+    """The text for `agentsrv.toml` that keeps the store on each engine in turn."""
+    return f'[store]\nurl = "{request.getfixturevalue("store_url")}"\n' if request.param == "postgresql" else ""
+
+
 @pytest.fixture(scope="session")
 def _databases(tmp_path_factory):
     made = {}

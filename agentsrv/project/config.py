@@ -73,6 +73,11 @@ class Names(Section, frozen=True):
                 raise ValueError(f"the pattern for {kind} is no regular expression: {error}") from None
 
 
+class History(Section, frozen=True):
+    keep_days: Annotated[float, Meta(gt=0, le=36_500)] = 90
+    """How long after its end a run is removed."""
+
+
 class Config(Section, frozen=True):
     agents: Agents = Agents()
     connections: dict[str, str] = {}
@@ -81,6 +86,7 @@ class Config(Section, frozen=True):
     names: Names = Names()
     server: Server = Server()
     store: Store = Store()
+    history: History = History()
 
 
 def load_config(root: Path) -> Config:

@@ -13,7 +13,7 @@ from agentsrv import api
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, browsing, logs, runs
+from agentsrv.store import agents, browsing, listing, logs, runs
 from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.secrets import Secrets
 from fexlang.errors import Code, FexError, suggestion
@@ -36,7 +36,7 @@ class History:
         return self._has_ended(runs.get(connection, run))
 
     def page(self, connection: Connection, request: api.ListRuns) -> api.RunPage:
-        rows = runs.newest(
+        rows = listing.newest(
             connection,
             limit=request.limit + 1,
             before=request.before,
@@ -204,7 +204,7 @@ def _run(
 def find_run(connection: Connection, run: api.RunRef) -> Row[Any]:
     if run != "last":
         return runs.get(connection, run)
-    newest = runs.newest(connection, limit=1)
+    newest = listing.newest(connection, limit=1)
     if not newest:
         raise FexError(Code.NOT_FOUND, "nothing has been run in this project yet")
     return newest[0]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Column, Connection, Engine, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, Engine, MetaData, String, Table, TextClause, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.dml import UpdateBase
 
@@ -32,7 +32,7 @@ _version = Table("alembic_version", MetaData(), Column("version_num", String(32)
 class Prepared:
     """A statement of the per-row path, compiled once and run on the driver's cursor. It may hold no constants."""
 
-    def __init__(self, statement: UpdateBase, *columns: str) -> None:
+    def __init__(self, statement: UpdateBase | TextClause, *columns: str) -> None:
         self.statement = statement
         self.columns = list(columns)
 
@@ -164,6 +164,9 @@ class Database(ABC):
     def close(self) -> None:
         self.engine.dispose()
 
+    def close_untouched(self) -> None:
+        self.close()
+
     def revision(self, connection: Connection) -> str | None:
         """None if it has no tables yet. One that this version does not know is refused."""
         found = connection.scalar(select(_version)) if inspect(connection).has_table(_version.name) else None
@@ -179,10 +182,10 @@ class Database(ABC):
 
     def prepare(self, revision: str | None) -> None:
         if revision != schema.REVISION:
-            self.write(self.bring_up_to_date)
+            self.write(lambda transaction: self.bring_up_to_date(transaction.connection))
 
-    def bring_up_to_date(self, transaction: Transaction) -> None:
-        connection = transaction.connection
+    def bring_up_to_date(self, connection: Connection) -> None:
+        """Inside a transaction that writes."""
         found = self.revision(connection)
         if found is None:
             # The migrations give the same tables, as a test checks, but Alembic is slow to import.

@@ -1,6 +1,6 @@
 """What a top run has done so far, by position, for whoever resumes it. The entries mean nothing to the store."""
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, text
 
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import journal, taken_events
@@ -15,14 +15,17 @@ _REMOVE_RANGE = Prepared(
 )
 _CLEAR = Prepared(journal.delete().where(_THIS_JOURNAL))
 _CLEAR_EVENTS = Prepared(taken_events.delete().where(taken_events.c.journal == bindparam("journal")))
-_ADD = Prepared(journal.insert(), "journal", "position", "entry")
+_PUT = Prepared(
+    text(
+        "INSERT INTO journal (journal, position, entry) VALUES (:journal, :position, :entry) "
+        "ON CONFLICT (journal, position) DO UPDATE SET entry = excluded.entry"
+    )
+)
 _ENTRY = select(journal.c.entry).where(_THIS_ENTRY)
 
 
 def record(transaction: Transaction, journal_id: int, position: str, entry: bytes) -> None:
-    values = {"journal": journal_id, "position": position, "entry": entry}
-    transaction.run(_REMOVE, values)
-    transaction.run(_ADD, values)
+    transaction.run(_PUT, {"journal": journal_id, "position": position, "entry": entry})
 
 
 def recall(transaction: Transaction, journal_id: int, position: str) -> bytes | None:

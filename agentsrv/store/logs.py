@@ -5,10 +5,11 @@ Lines that come together share a row, since a row for each would set the pace of
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, select
 
 from agentsrv.protocol import LogKind, StepState
 from agentsrv.store.database import Prepared, Transaction, to_json
@@ -28,17 +29,26 @@ FAMILY = select(_root.union_all(select(runs.c.id).where(runs.c.parent == _root.c
 """The ids of the run given as the parameter `run` and of all its descendants."""
 
 
-def _rows_where(*conditions: ColumnElement[bool]) -> Select[Any]:
+def _rows_where(*conditions: ColumnElement[bool], by_index: bool = True) -> Select[Any]:
     # Only ids are sorted, so that rows are fetched one by one, and only as far as a page needs them.
-    ids = select(log.c.id).where(log.c.id >= bindparam("first"), *conditions).order_by(log.c.id)
+    number = log.c.id if by_index else log.c.id + 0  # or PostgreSQL may look for a family's rows in the whole log
+    ids = select(log.c.id).where(number >= bindparam("first"), *conditions).order_by(number)
     return select(log).where(log.c.id.in_(ids.limit(bindparam("limit")))).order_by(log.c.id)
+
+
+@lru_cache(8)
+def _bounded(query: Select[Any]) -> Select[Any]:
+    """A server sends all the rows at once, so those beyond a page's size come without their lines."""
+    size = func.sum(func.octet_length(log.c.lines)).filter(log.c.id > bindparam("first"))
+    lines = case((size.over(order_by=log.c.id, rows=(None, -1)) > _PAGE_CHARACTERS, None), else_=log.c.lines)
+    return query.with_only_columns(*(lines.label("lines") if x is log.c.lines else x for x in query.selected_columns))
 
 
 _IS_OUTPUT = log.c.kind.in_(["output", "result"])
 _TREES = {True: log.c.top == bindparam("run"), False: log.c.run.in_(FAMILY)}
 """By whether the run is a top run."""
-_TREE_ROWS = {is_top: _rows_where(in_tree) for is_top, in_tree in _TREES.items()}
-_OUTPUT_ROWS = {is_top: _rows_where(in_tree, _IS_OUTPUT) for is_top, in_tree in _TREES.items()}
+_TREE_ROWS = {is_top: _rows_where(in_tree, by_index=is_top) for is_top, in_tree in _TREES.items()}
+_OUTPUT_ROWS = {is_top: _rows_where(in_tree, _IS_OUTPUT, by_index=is_top) for is_top, in_tree in _TREES.items()}
 _STEPS = (
     select(steps.c.run, steps.c.state)
     .where(steps.c.run.in_(bindparam("runs", expanding=True)))
@@ -93,9 +103,12 @@ def page_of_all(connection: Connection, *conditions: ColumnElement[bool], after:
 def _page(connection: Connection, query: Select[Any], values: dict[str, int], after: int, limit: int) -> Page:
     passages: list[Passage] = []
     characters = 0
+    query = query if connection.dialect.name == "sqlite" else _bounded(query)
     # The first row may have been read already, and one beyond the page tells that there is more.
     with connection.execute(query, {**values, "first": after // ROW_LINES, "limit": limit + 2}) as rows:
         for row in rows:
+            if row.lines is None:
+                return Page(passages, more=True)
             first = max(row.id * ROW_LINES, after + 1)
             lines = _decode_lines(row.lines)[first - row.id * ROW_LINES :]
             if not lines:

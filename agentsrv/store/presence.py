@@ -56,6 +56,11 @@ def is_locked(project: Project, owner: str) -> bool | None:
     return False
 
 
+def processes(project: Project) -> list[str]:
+    """The process ids of the living supervisors."""
+    return sorted(path.name.partition("-")[0] for path in _folder(project).iterdir() if is_locked(project, path.name))
+
+
 def sweep(project: Project) -> None:
     """Remove the files of killed supervisors. A young file may belong to one that is about to lock it."""
     for path in _folder(project).iterdir():

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
 from agentsrv.store import failure_mail, logs
@@ -145,33 +145,6 @@ def with_key(connection: Connection, key: str) -> tuple[int, Plan] | None:
     return (row.id, msgspec.json.decode(row.plan, type=Plan)) if row else None
 
 
-def newest(
-    connection: Connection,
-    *,
-    limit: int,
-    before: int | None = None,
-    status: Status | None = None,
-    procedure: str | None = None,
-    agent: str | None = None,
-    parent: int | None = None,
-    top_only: bool = True,
-) -> Sequence[Row[Any]]:
-    query = select(*(column for column in runs.c if column is not runs.c.plan)).order_by(runs.c.id.desc()).limit(limit)
-    if before is not None:
-        query = query.where(runs.c.id < before)
-    if status is not None:
-        query = query.where(runs.c.status == status.value)
-    if procedure is not None:
-        name = runs.c.procedure
-        named = func.lower(name) == func.lower(procedure)
-        query = query.where(named | name.iendswith(f"/{procedure}", autoescape=True))
-    if agent is not None:
-        query = query.where(runs.c.agent == agent)
-    if parent is not None or top_only:
-        query = query.where(runs.c.parent == parent)
-    return connection.execute(query).all()
-
-
 def live_in_tree(connection: Connection, top: int, limit: int) -> Sequence[int]:
     """The runs under a top run that have begun and not ended, oldest first."""
     query = select(runs.c.id).where(LIVE, runs.c.top == top, runs.c.started.is_not(None))
@@ -248,7 +221,9 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
 def other_resume(transaction: Transaction, plan: Plan) -> int | None:
     """The run that is at work on the plan's journal, if any. Once one has completed it, there is no resuming."""
     query = select(runs.c.id, runs.c.status).where(runs.c.journal == plan.journal)
-    for run, status in transaction.execute(query).all():
+    if not (sharers := transaction.execute(query).all()):
+        raise FexError(Code.NOT_FOUND, f"run {plan.resumes} has just been removed from the history, for its age")
+    for run, status in sharers:
         if status == Status.SUCCEEDED:
             raise FexError(Code.WRONG_STATE, f"run {run} has already completed the work of run {plan.resumes}")
         if not Status(status).ended:

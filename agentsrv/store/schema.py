@@ -14,10 +14,11 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TextClause,
     text,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -26,10 +27,14 @@ Id = BigInteger().with_variant(Integer, "sqlite")
 BytewiseText = Text().with_variant(Text(collation="C"), "postgresql")
 
 WENT_WRONG = "status IN ('failed', 'timed_out', 'interrupted', 'refused')"
+UNSUCCESSFUL = "ended IS NOT NULL AND status <> 'succeeded'"
+BARE_NAME = "lower(substr(procedure, length(rtrim(procedure, replace(procedure, '/', ''))) + 1))"
+"""What follows the last slash, in words that both engines know."""
 
 
-def _partial_index(name: str, column: str, condition: str, *, unique: bool = False) -> Index:
-    return Index(name, column, unique=unique, sqlite_where=text(condition), postgresql_where=text(condition))
+def _partial_index(name: str, on: str | list[str | TextClause], condition: str, *, unique: bool = False) -> Index:
+    columns = [on] if isinstance(on, str) else on
+    return Index(name, *columns, unique=unique, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 runs = Table(
@@ -61,13 +66,23 @@ runs = Table(
     Column("idempotency_key", Text),
     Index("runs_by_parent", "parent", "id"),
     Index("runs_by_step", "parent", "step", "id"),
-    Index("runs_gone_wrong", "parent", "id", sqlite_where=text(WENT_WRONG), postgresql_where=text(WENT_WRONG)),
+    _partial_index("runs_gone_wrong", ["parent", "id"], WENT_WRONG),
     _partial_index("runs_live", "procedure", "ended IS NULL"),
     _partial_index("runs_live_by_agent", "agent", "ended IS NULL AND agent IS NOT NULL"),
     _partial_index("runs_by_journal", "journal", "journal IS NOT NULL"),
     _partial_index("runs_by_key", "idempotency_key", "idempotency_key IS NOT NULL", unique=True),
+    # Of these, a row of a fan-out that succeeds enters only the first.
+    Index("runs_by_name", text(BARE_NAME), "id"),
+    _partial_index("runs_top_by_name", [text(BARE_NAME), "id"], "journal IS NOT NULL"),
+    _partial_index("runs_top_by_end", "ended", "journal IS NOT NULL"),
+    _partial_index("runs_by_agent", ["agent", "id"], "agent IS NOT NULL"),
+    _partial_index("runs_unsuccessful", ["status", "id"], UNSUCCESSFUL),
+    _partial_index("runs_unsuccessful_by_parent", ["parent", "status", "id"], UNSUCCESSFUL),
     sqlite_autoincrement=True,
 )
+
+# Runs that have left the history, and whose children, rows or folders are still to go: see `retention.py`.
+discarded = Table("discarded", metadata, Column("run", Id, primary_key=True, autoincrement=False))
 
 # Used on PostgreSQL only: see `postgresql/lease.py`.
 supervisors = Table(

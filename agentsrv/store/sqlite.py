@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,16 @@ _CHECKPOINT_PAGES = 1000
 class SQLite(Database):
     faults = (*Database.faults, sqlite3.Error)
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, path: Path | None = None) -> None:
+        self._path = path = path or store_path(project)
         engine = create_engine(
-            URL.create("sqlite", database=str(store_path(project))),
+            URL.create("sqlite", database=str(path)),
             isolation_level="AUTOCOMMIT",
             paramstyle="named",
             connect_args={"timeout": BUSY_SECONDS},
             max_overflow=-1,
         )
-        super().__init__(project, project.relative(store_path(project)), engine)
+        super().__init__(project, project.relative(path), engine)
 
     def transaction(self, *, leased: bool = False) -> Transaction:
         return _Transaction(self)
@@ -38,6 +40,15 @@ class SQLite(Database):
     def prepare(self, revision: str | None) -> None:
         self.read(_use_write_ahead_log)
         super().prepare(revision)
+
+    def close_untouched(self) -> None:
+        """The last connection to close folds the log into the file, unless it is one that can only read."""
+        with ExitStack() as last, suppress(OSError, sqlite3.Error):
+            last.callback(self.close)
+            if Path(f"{self._path}-wal").stat().st_size:
+                reader = last.enter_context(closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)))
+                reader.execute("PRAGMA schema_version").fetchall()
+                self.close()
 
 
 class _Transaction(Transaction):

@@ -12,7 +12,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from agentsrv.protocol import Failure, Status
-from agentsrv.store import failure_mail, logs, runs
+from agentsrv.store import failure_mail, listing, logs
 from agentsrv.store.database import Transaction
 from fexlang.errors import FexError
 
@@ -70,7 +70,7 @@ class FailureMail:
 
     def _text(self, run: int, connection: Connection) -> tuple[str, str] | None:
         """The subject and the body; None if the run is no longer in the history."""
-        found = runs.newest(connection, limit=1, before=run + 1)
+        found = listing.newest(connection, limit=1, before=run + 1)
         if not found or (row := found[0]).id != run:
             return None
         status = {"cancelled": "was cancelled", "interrupted": "was interrupted", "refused": "was refused"}

@@ -18,6 +18,7 @@ from agentsrv.store.writer import Writer
 from agentsrv.supervisor.failure_mail import FailureMail
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.pool import Pool
+from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.secrets import Secrets
@@ -69,6 +70,7 @@ class Supervisor:
         """How runs ended while the store could not be written."""
         self._launcher = launcher
         self._failure_mail = FailureMail(self)
+        self._pruning = Pruning(self)
         self._overdue: dict[int, Callable[[Transaction], None]] = {}
         self._endings: dict[int, asyncio.Event] = {}
         self._latest_event = 0
@@ -141,6 +143,7 @@ class Supervisor:
         for run in list(self.live.values()):
             self.forget(run)
         await self._failure_mail.finish()
+        await self._pruning.finish()
         await self.writer.close()
         await asyncio.to_thread(self.lease.close)
         self.database.close()
@@ -173,6 +176,7 @@ class Supervisor:
         if self.lease.lost:
             await self._start_afresh()
         self._failure_mail.look()
+        self._pruning.look()
         while self.unsaved:
             self.unsaved.pop().save_progress()
         await self._catch_up()

@@ -296,7 +296,8 @@ def test_a_malformed_schedule_refuses_a_plain_run_before_its_first_line(project)
     assert (ran.run.error.line, ran.stdout) == (3, "") and "no time zone Mars/Base" in ran.stderr
 
 
-def test_two_real_servers_fire_each_time_once_through_a_kill(tmp_path):
+def test_two_real_servers_fire_each_time_once_through_a_kill(tmp_path, store_setting):
+    (tmp_path / "agentsrv.toml").write_text(store_setting)
     first, second, alone = Server(tmp_path), Server(tmp_path), Project(tmp_path)
     second._log = second._log.with_name("second.log")
     first.write({"app/beat.fex": flow("'* * * * * *' CATCH UP"), "app/boot.fex": flow("AT START")})

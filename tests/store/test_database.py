@@ -1,70 +1,97 @@
 import asyncio
+import random
 import sqlite3
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import product
+from pathlib import Path
 
 import pytest
 from alembic.script import ScriptDirectory
-from sqlalchemy import create_engine, event, text
-from sqlalchemy.dialects import postgresql
-from sqlalchemy.schema import CreateIndex, CreateTable
+from sqlalchemy import event, select, text
 
-from agentsrv.project.folder import Project
-from agentsrv.protocol import Call
-from agentsrv.store import database, journal, locks, runs, schema
+from agentsrv.protocol import Call, Outcome, Status
+from agentsrv.store import database, events, journal, listing, locks, logs, runs, schema
 from agentsrv.store.opening import open_store
 from agentsrv.store.sqlite import store_path
-from agentsrv.store.writer import Writer
 from fexlang.errors import Code, FexError
+from tests.store.conftest import add_run
 
-add_run = partial(runs.add, call=Call(procedure="p"), owner="me", parent=None, top=None, running=False)
+only_sqlite = pytest.mark.parametrize("store_setting", [""], ids=["sqlite"])
 
-
-@pytest.fixture
-def folder(tmp_path):
-    return Project.open(tmp_path)
-
-
-@pytest.fixture
-async def writer(folder):
-    with closing(open_store(folder)) as store:
-        writer = Writer(store)
-        yield writer
-        await writer.close()
+DEFINITIONS = {
+    "sqlite": """
+        SELECT name, sql FROM sqlite_master WHERE type = 'index' AND tbl_name != 'alembic_version'
+        UNION ALL SELECT name, wr || ' ' || (SELECT sql LIKE '%AUTOINCREMENT%' FROM sqlite_master WHERE name = t.name)
+        FROM pragma_table_list AS t
+        UNION ALL SELECT t.name || '.' || c.name, printf('%s %s %s %s', c.type, c."notnull", c.dflt_value, c.pk)
+        FROM sqlite_master AS t, pragma_table_info(t.name) AS c""",
+    "postgresql": """
+        SELECT indexname, indexdef FROM pg_indexes
+        WHERE schemaname = current_schema() AND tablename != 'alembic_version'
+        UNION ALL SELECT table_name || '.' || column_name,
+            concat_ws(' ', udt_name, is_nullable, column_default, collation_name)
+        FROM information_schema.columns WHERE table_schema = current_schema()""",
+}
 
 
 def definitions(connection):
-    query = text("SELECT name, sql FROM sqlite_master WHERE tbl_name != 'alembic_version'")
-    # An added column is laid out differently.
-    return {name: (sql or "").split() for name, sql in connection.execute(query)}
+    return dict(connection.execute(text(DEFINITIONS[connection.dialect.name])).all())
 
 
-def test_replayed_migrations_equal_a_fresh_store(folder):
+def test_replayed_migrations_equal_a_fresh_store(store):
     assert ScriptDirectory(str(database.MIGRATIONS)).get_heads() == [schema.REVISION]
-    with closing(open_store(folder)) as fresh, create_engine("sqlite://").begin() as migrated:
-        database.migrate(migrated)
-        assert definitions(migrated) == fresh.read(definitions)
-        assert "runs" in definitions(migrated)
+    fresh = store.read(definitions)
+    assert {"runs.id", "runs_live"} < fresh.keys()
+
+    def replay(transaction):
+        schema.metadata.drop_all(transaction.connection)
+        transaction.execute(text("DROP TABLE alembic_version"))
+        assert "runs.id" not in definitions(transaction.connection)
+        database.migrate(transaction.connection)
+
+    store.write(replay)
+    assert store.read(definitions) == fresh
 
 
-def test_the_tables_can_be_written_for_postgresql():
-    for table in schema.metadata.tables.values():
-        for statement in (CreateTable(table), *map(CreateIndex, table.indexes)):
-            assert table.name in str(statement.compile(dialect=postgresql.dialect()))
+def test_the_manual_lists_every_revision():
+    page = (Path(__file__).parents[2] / "docs/store.md").read_text()
+    assert [path.name for path in database.MIGRATIONS.glob("versions/*.py") if f"| {path.name[:4]} |" not in page] == []
 
 
-def test_a_newer_store_is_refused_untouched(folder):
+@pytest.mark.parametrize(("revision", "words"), [("9999", "newer agentsrv"), ("ae1027a6acf", "another program")])
+def test_a_store_of_an_unknown_revision_is_refused(folder, store, revision, words):
+    store.write(lambda transaction: transaction.execute(text(f"UPDATE alembic_version SET version_num = '{revision}'")))
+    with pytest.raises(FexError, match=words):
+        open_store(folder)
+    assert store.read(lambda connection: connection.scalar(text("SELECT * FROM alembic_version"))) == revision
+
+
+@only_sqlite
+@pytest.mark.parametrize("ending", ["connection.close()", "os._exit(0)"], ids=["closed", "killed"])
+def test_a_newer_file_is_left_byte_for_byte(folder, ending):
     open_store(folder).close()
-    with closing(sqlite3.connect(store_path(folder))) as connection, connection:
+    newer = f"""if True:
+        import os, sqlite3, sys
+        connection = sqlite3.connect(sys.argv[1], isolation_level=None)
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    before = store_path(folder).read_bytes()
+        {ending}"""
+    subprocess.run([sys.executable, "-c", newer, store_path(folder)], check=True)
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.state_folder.glob("store.db*") if "-shm" not in path.name}
+
+    before = contents()
     with pytest.raises(FexError, match="newer agentsrv"):
         open_store(folder)
-    assert store_path(folder).read_bytes() == before
+    assert contents() == before
 
 
+@only_sqlite
 def test_a_file_that_is_no_store_is_named(folder):
     folder.state_folder.mkdir()
     store_path(folder).write_text("not a database, whatever its name " * 100)
@@ -81,20 +108,21 @@ def test_the_state_is_private_and_ignored_by_git(folder):
 def test_many_may_make_the_store_at_once(folder):
     with ThreadPoolExecutor(8) as threads:
         stores = list(threads.map(open_store, [folder] * 8))
-    assert {store.read(lambda connection: connection.scalar(text("PRAGMA journal_mode"))) for store in stores} == {
-        "wal"
-    }
+    assert sorted(store.write(add_run) for store in stores) == list(range(1, 9))
+    if stores[0].is_local:
+        assert stores[0].read(lambda connection: connection.scalar(text("PRAGMA journal_mode"))) == "wal"
     for store in stores:
         store.close()
 
 
-async def test_a_failing_write_takes_nothing_else_of_its_group(writer):
+async def test_a_failing_write_takes_nothing_else_of_its_group(store, writer):
     def half_done(transaction):
         add_run(transaction)
         transaction.execute(text("SELECT * FROM nowhere"))
 
     results = await asyncio.gather(*map(writer.commit, [add_run, half_done, add_run]), return_exceptions=True)
-    assert (results[0], results[1].code, results[2]) == (1, Code.STORE_ERROR, 2)
+    assert results[1].code == Code.STORE_ERROR
+    assert [row.id for row in store.read(partial(listing.newest, limit=9))] == [results[2], results[0]]
 
 
 async def test_run_ids_are_never_reused(writer):
@@ -115,6 +143,7 @@ async def test_forgetting_a_step_spares_those_with_longer_names(writer):
     assert await writer.commit(work) == ["a2", "a_b/c", "A/b"]
 
 
+@only_sqlite
 async def test_questions_about_live_runs_never_read_the_whole_history(writer):
     def plans(transaction):
         asked = []
@@ -125,7 +154,7 @@ async def test_questions_about_live_runs_never_read_the_whole_history(writer):
         runs.to_cancel(transaction.connection, "me")
         runs.live_in_tree(transaction.connection, 1, 10)
         runs.in_journal(transaction.connection, 1)
-        runs.newest(transaction.connection, limit=10)
+        listing.newest(transaction.connection, limit=10)
         runs.abandon(transaction, "me")
         runs.adopt(transaction, "me")
         cursor = transaction.connection.connection.cursor()
@@ -136,6 +165,7 @@ async def test_questions_about_live_runs_never_read_the_whole_history(writer):
     assert [step for step in on_runs if "INDEX" not in step] == []
 
 
+@only_sqlite
 async def test_a_write_waits_for_another_process_without_blocking_the_loop(folder, writer):
     results = asyncio.Queue()
     with closing(sqlite3.connect(store_path(folder), isolation_level=None)) as other:
@@ -146,3 +176,91 @@ async def test_a_write_waits_for_another_process_without_blocking_the_loop(folde
         assert results.empty()
         other.execute("COMMIT")
     assert [await results.get() for _ in range(3)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("odd", ["a\0b", "a\1\1b", "\1\0\2", "50% o'k \\\\ %(x)s :y; --", "é\U0001f600"])
+def test_any_text_comes_back_as_it_went_in(store, odd):
+    def work(transaction):
+        run = add_run(transaction, call=Call(procedure=odd, step=odd))
+        logs.append(transaction, run, run, "output", [odd])
+        journal.record(transaction, run, f"{odd}/x", odd.encode())
+        events.add(transaction, odd, {"K": odd})
+        return [locks.take(transaction, "lock", name, run) for name in (odd, odd.replace("\0", "") + "2")]
+
+    assert store.write(work) == [None, None]
+    row = store.read(partial(runs.get, run=1))
+    assert (row.procedure, row.step) == (odd, odd)
+    assert store.read(partial(logs.page_of_all, after=0, limit=9)).passages[0].lines == [odd]
+    assert store.write(partial(journal.recall, journal_id=1, position=f"{odd}/x")) == odd.encode()
+    assert store.read(lambda connection: connection.scalar(select(schema.events.c.name))) == odd.lower()
+
+
+def test_half_a_character_is_an_error_like_any_other(store):
+    with pytest.raises(FexError, match="surrogates"):
+        store.write(partial(add_run, call=Call(procedure="\udcff")))
+    with pytest.raises(FexError, match="surrogates"):
+        store.read(partial(listing.newest, limit=1, agent="\udcff"))
+    assert store.write(add_run) == 1
+
+
+def test_writers_never_overlap_and_a_cursor_misses_no_line(folder, store):
+    def write():
+        def work(transaction):
+            run = add_run(transaction)
+            logs.append(transaction, run, run, "output", [str(run)])
+            # Each reads what it then writes, as locks, queues and claims do.
+            count = int(journal.recall(transaction, 1, "count") or 0)
+            journal.record(transaction, 1, "count", b"%d" % (count + 1))
+
+        with closing(open_store(folder)) as own:
+            for _ in range(25):
+                own.write(work)
+
+    seen, after = [], 0
+    with ThreadPoolExecutor(4) as threads:
+        writing = [threads.submit(write) for _ in range(4)]
+        while True:
+            finished = all(each.done() for each in writing)
+            for _, first, lines in store.read(partial(logs.page_of_all, after=after, limit=1000)).passages:
+                seen, after = seen + lines, first
+            if finished:
+                break
+    assert seen == [str(number) for number in range(1, 101)]
+    assert store.write(partial(journal.recall, journal_id=1, position="count")) == b"100"
+
+
+def test_each_filter_lists_what_a_search_of_every_run_finds(store):
+    draw, names = random.Random(5).choice, ["app/Job", "b/job", "x/app/job", "job", "app/job2", "a_b", "axb"]
+    statuses = [Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED]
+
+    def fill(transaction):
+        for number in range(200):
+            call, parent = (
+                Call(procedure=draw(names), agent=draw([None, "a", "b"])),
+                draw([None, 1, 2]) if number > 1 else None,
+            )
+            run = add_run(transaction, call=call, parent=parent, top=parent)
+            if parent is None:
+                runs.make_top(transaction, run, runs.Plan(call, 0), stays_queued=False)
+            if (status := draw(statuses)).ended:
+                runs.end(transaction, run, Outcome(status), 1)
+        return transaction.execute(select(schema.runs).order_by(schema.runs.c.id.desc())).all()
+
+    rows = store.write(fill)
+    for status, name, agent, scope in product(
+        [None, *statuses], [None, "JOB", "app/job", "a_b"], [None, "a"], [None, 2, "all"]
+    ):
+        wanted = [
+            row.id
+            for row in rows
+            if row.id < 190
+            and status in (None, row.status)
+            and agent in (None, row.agent)
+            and scope in ("all", row.parent)
+            and (name is None or f"/{row.procedure}".lower().endswith(f"/{name.lower()}"))
+        ]
+        where = {"top_only": False} if scope == "all" else {"parent": scope}
+        found = store.read(
+            partial(listing.newest, limit=9, before=190, status=status, procedure=name, agent=agent, **where)
+        )
+        assert [row.id for row in found] == wanted[:9]

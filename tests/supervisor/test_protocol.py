@@ -114,11 +114,11 @@ class Stage(Launcher):
 
 
 @pytest.fixture
-async def open_stage(tmp_path):
+async def open_stage(tmp_path, store_setting):
     stages = []
 
     async def open_stage(configuration=""):
-        (tmp_path / "agentsrv.toml").write_text(configuration)
+        (tmp_path / "agentsrv.toml").write_text(store_setting + configuration)
         stages.append(stage := Stage(Project.open(tmp_path)))
         stage.service = await Service.open(stage)
         return stage
@@ -242,9 +242,15 @@ async def test_secrets_are_masked_before_they_are_stored(open_stage):
     assert (await later.ended(run)).output == ["****"]
 
 
-async def test_a_run_whose_log_cannot_be_stored_does_not_succeed(open_stage):
+async def test_a_run_whose_log_cannot_be_stored_does_not_succeed(open_stage, store_setting):
     stage = await open_stage()
     refuse = "CREATE TRIGGER full BEFORE INSERT ON log BEGIN SELECT RAISE(ABORT, 'disk is full'); END"
+    allow = "DROP TRIGGER full"
+    if store_setting:
+        refuse, allow = (
+            f"ALTER TABLE log {x}"
+            for x in ('ADD CONSTRAINT "disk is full" CHECK (false)', 'DROP CONSTRAINT "disk is full"')
+        )
     commit = stage.service.supervisor.writer.commit
     await commit(lambda transaction: transaction.connection.exec_driver_sql(refuse))
     run = await stage.run()
@@ -253,7 +259,7 @@ async def test_a_run_whose_log_cannot_be_stored_does_not_succeed(open_stage):
     ended = await stage.ended(run)
     assert ended.status is Status.FAILED
     assert "disk is full" in ended.error.message
-    await commit(lambda transaction: transaction.connection.exec_driver_sql("DROP TRIGGER full"))
+    await commit(lambda transaction: transaction.connection.exec_driver_sql(allow))
     other = await open_stage()
     assert (await other.ended(run)).status is Status.FAILED
 

@@ -65,6 +65,11 @@ class Connections:
             "idle_in_transaction_session_timeout": max(seconds, 5) * 1000,
             "lock_timeout": int(BUSY_SECONDS * 1000),
             "statement_timeout": 0,
+            # Each query has its index. Neither a table that was small a moment ago, nor one large fan-out in the
+            # statistics, may talk the planner into reading a whole table.
+            "enable_seqscan": "off",
+            "enable_hashjoin": "off",
+            "enable_mergejoin": "off",
             "jit": "off",
         }
         self._open: WeakSet[psycopg.Connection[Any]] = WeakSet()

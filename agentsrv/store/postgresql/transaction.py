@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
-from sqlalchemy import event, insert
+from sqlalchemy import event
 from sqlalchemy.engine.default import DefaultExecutionContext
 
 from agentsrv.store import schema
@@ -156,5 +156,5 @@ class BatchedTransaction(Transaction):
 
 @cache
 def _with_id(prepared: Prepared) -> tuple[str, Prepared]:
-    table: Any = prepared.statement.table
-    return table.name, Prepared(insert(table).inline(), "id", *prepared.columns)
+    statement: Any = prepared.statement
+    return statement.table.name, Prepared(statement.inline(), "id", *prepared.columns)

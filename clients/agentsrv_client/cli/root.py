@@ -27,6 +27,8 @@ COMMANDS = {
     "impact": "documenting",
     "serve": "serve",
     "token": "token",
+    "backup": "store",
+    "store": "store",
     "init": "init",
 }
 """Each command's module in this package, in the order of the help."""
