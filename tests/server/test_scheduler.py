@@ -309,7 +309,9 @@ def test_two_real_servers_fire_each_time_once_through_a_kill(tmp_path, store_set
         first.start()
         until(lambda: list(first.client.runs(procedure="boot")))
         second.start()
-        until(lambda: fired("boot") and len(fired("beat")) > 3)
+        second.client.schedules()  # had it not read the files before the kill, it would rightly fire AT START
+        before = len(fired("beat"))
+        until(lambda: fired("boot") and len(fired("beat")) > before + 2)
         first.kill()
         before = len(fired("beat"))
         until(lambda: len(fired("beat")) > before + 1)
