@@ -10,6 +10,7 @@ from agentsrv.project.files import read_text
 from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, SOURCE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, listing
+from agentsrv.project.scripts import check_script, is_script
 from fexlang.checking.findings import Kind, Report
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
@@ -43,6 +44,8 @@ class Checker:
             text = read_text(file, file)
         except FexError as error:
             return Report.of_error(file, error)
+        if is_script(file):
+            return check_script(self.finder.project, os.path.abspath(file), text, file)
         surroundings = None if syntax_only else self
         if file.lower().endswith(".mas"):
             access = file_in(_folder_of(file), os.path.basename(file)[:-4] + ".acx")

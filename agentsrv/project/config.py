@@ -82,6 +82,8 @@ class Config(Section, frozen=True):
     agents: Agents = Agents()
     connections: dict[str, str] = {}
     """SQLAlchemy URLs, by name."""
+    paths: dict[str, str] = {}
+    """The folder here for each Windows drive or folder."""
     mail: Mail = Mail()
     names: Names = Names()
     server: Server = Server()

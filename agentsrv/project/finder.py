@@ -10,7 +10,7 @@ from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, origin_of, pieces_of, plain, without_trailing_blanks
 
-PROCEDURE_ENDINGS = (".fex", ".focexec")
+PROCEDURE_ENDINGS = (".fex", ".focexec", ".scl")
 PROFILE_ENDINGS = (".prf",)
 DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
 SOURCE_ENDINGS = (".mas", *DATA_ENDINGS)
@@ -106,7 +106,7 @@ class Finder:
         """The procedure that another one names. Outside text may choose among procedures, but not make data one."""
         path, origin = self.procedure(safe_path(written).strip(), beside), origin_of(written)
         if origin and not path.lower().endswith(PROCEDURE_ENDINGS) and _ends_outside(written):
-            message = f"{origin} came from outside the procedure, so it may name only a .fex or .focexec file"
+            message = f"{origin} came from outside the procedure, so it may name only a .fex, .focexec or .scl file"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}, not {self.project.relative(path)}")
         return path
 
@@ -123,7 +123,7 @@ class Finder:
 
     def path(self, written: Value) -> str:
         """The file that a path in a procedure means. It need not exist."""
-        text = safe_path(written)
+        text = self.project.mapped(safe_path(written))
         first, slash, rest = text.partition("/")
         if first and slash and (application := self.application(first)):
             return f"{application}/{rest}"
@@ -162,7 +162,7 @@ def safe_path(written: Value) -> str:
     if ".." in text and not isinstance(written, str):
         origins = [piece.origin for piece in pieces_of(written) for _ in piece.text]
         start = 0
-        for part in text.split("/"):
+        for part in re.split(r"[/\\]", text):
             if part == ".." and (origin := next(filter(None, origins[max(start - 1, 0) : start + 3]), "")):
                 message = f"{origin} came from outside the procedure and may not put .. into the path {text}"
                 raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)

@@ -1,11 +1,14 @@
 """Where things are in a project folder."""
 
 import os
+import re
 from pathlib import Path
 
 from agentsrv.project.config import FILE_NAME, Config, load_config
 from agentsrv.project.listings import is_text
 from fexlang.errors import Code, FexError
+
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\\w")
 
 
 class Project:
@@ -37,6 +40,19 @@ class Project:
     def relative(self, path: str | Path) -> str:
         """A path as it is shown and stored: from the project folder, if it lies inside."""
         return os.fspath(path).removeprefix(self._prefix)
+
+    def mapped(self, path: str) -> str:
+        """A Windows path as `[paths]` maps it, by its longest match. Any other path stays as it is."""
+        if not _WINDOWS_PATH.match(path):
+            return path
+        parts = path.replace("\\", "/").split("/")
+        folders = {key.replace("\\", "/").rstrip("/").lower(): folder for key, folder in self.config.paths.items()}
+        for count in range(len(parts), 0, -1):
+            if (folder := folders.get("/".join(parts[:count]).lower())) is not None:
+                return self.absolute("/".join(filter(None, [folder.rstrip("/") or folder, *parts[count:]])))
+        example = "/".join(parts[: max(len(parts) - 1, 1)])
+        message = f'{path} is a Windows path; map it under [paths] in {FILE_NAME}, as in "{example}" = "data"'
+        raise FexError(Code.FILE_ERROR, message)
 
     def absolute(self, path: str) -> str:
         return path if path.startswith("/") else self._prefix + path

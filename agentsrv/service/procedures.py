@@ -11,6 +11,7 @@ from agentsrv.project.files import file_error, read_text, written_aside
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, folder_in, listing
+from agentsrv.project.scripts import check_script, is_script
 from agentsrv.service import confinement
 from fexlang.errors import Code, FexError, Place, suggestion
 
@@ -51,7 +52,7 @@ def put(project: Project, name: str, text: str) -> api.ProcedureFile:
     shown = project.relative(path)
     if not os.path.isfile(path):
         _check_new(name, finder)
-    _check_text(text, shown)
+    _check_text(text, path, project)
     try:
         with written_aside(path) as draft, open(draft, "wb") as file:
             file.write(text.encode())
@@ -104,10 +105,11 @@ def _check_new(name: str, finder: Finder) -> None:
         raise FexError(Code.BAD_PARAMETER, message)
 
 
-def _check_text(text: str, shown: str) -> None:
+def _check_text(text: str, path: str, project: Project) -> None:
     from fexlang.checking.procedures import check_syntax  # it loads every grammar
 
-    if problems := check_syntax(text, shown):
+    shown = project.relative(path)
+    if problems := check_script(project, path, text, shown).problems if is_script(path) else check_syntax(text, shown):
         first = problems[0]
         message = "\n".join([first.message, *map(str, problems[1:_MOST_PROBLEMS])])
         raise FexError(first.code, message, place=Place(first.file, first.line, first.column))

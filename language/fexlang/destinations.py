@@ -9,6 +9,7 @@ from fexlang.values import Value
 DATA_FORMATS = (
     *("BINARY", "DATREC", "FOCUS", "XFOCUS", "INTERNAL", "PARQUET"),
     *("ALPHA", "COM", "COMT", "COMMA", "TAB", "TABT", "DFIX", "CSV", "JSON", "JSONL", "XLSX", "EXL07"),
+    "VERBATIM",
 )
 
 

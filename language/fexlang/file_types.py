@@ -6,7 +6,7 @@ from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, confine, fill, piece_in, punch
 from fexlang.values import Piece, Value, plain
 
-CODE_ENDINGS = (".fex", ".focexec", ".prf", ".mas", ".acx")
+CODE_ENDINGS = (".fex", ".focexec", ".scl", ".prf", ".mas", ".acx")
 
 _ENDINGS = {
     "ACCESS": ".acx",

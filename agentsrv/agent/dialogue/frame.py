@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.project.files import read_text
+from agentsrv.project.scripts import is_script, translated
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import CODE_ENDINGS
 from fexlang.holes import Holes
@@ -26,8 +27,11 @@ Step = Callable[["Frame", int], int]
 class Program(Procedure):
     """A procedure with the lines compiled so far. It is shared by every run of the same text."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, numbers: tuple[int, ...] = ()) -> None:
+        """A translated text has the `numbers` of the lines that its own come from."""
         super().__init__(text)
+        if numbers:
+            self.lines = [structs.replace(line, number=numbers[line.number - 1]) for line in self.lines]
         self.steps: list[Step | None] = [None] * len(self.lines)
 
 
@@ -58,7 +62,11 @@ class Reader:
             # Only a file with one of those endings is kept free of outside text as it is written.
             message = f"this run has written {shown} as data, so it cannot be run; give it the ending .fex"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
-        return cls(program_of(read_text(path, shown)), shown, os.path.dirname(path))
+        text = read_text(path, shown)
+        if not is_script(path):
+            return cls(program_of(text), shown, os.path.dirname(path))
+        lines, numbers = zip(*translated(agent.project, path, text, shown).standing_alone(), strict=True)
+        return cls(program_of("\n".join(lines), numbers), shown, os.path.dirname(path))
 
     def place(self, index: int) -> Place:
         return Place(self.file, self.program.lines[index].number)

@@ -24,7 +24,7 @@ _FUNCTION_NAMES = """
     stddev_samp string_agg sum var_pop var_samp variance
     cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number
     abs acos asin atan atan2 ceil ceiling cos degrees exp floor greatest least ln log log10 log2 mod pi pow power
-    radians random round sign sin sqrt tan trunc coalesce ifnull nullif
+    radians random round sign sin sqrt tan trunc coalesce ifnull nullif error
     ascii chr concat concat_ws contains ends_with ilike_escape instr left length like_escape lower lpad ltrim md5
     not_ilike_escape not_like_escape position regexp_extract regexp_full_match regexp_matches regexp_replace repeat
     replace reverse right rpad rtrim sha256 split_part starts_with strpos substr substring translate trim upper uuid

@@ -132,9 +132,11 @@ def read_csv(path: str, encoding: str, types: Sequence[str], options: str) -> st
     )
 
 
-def read_lines(path: str, encoding: str) -> str | None:
+def read_lines(path: str, encoding: str, skip: int = 0) -> str | None:
     """A table of the lines that are not empty, as `line`."""
-    table = read_csv(path, encoding, ["VARCHAR"], "header = false, delim = '\x1f', quote = '', escape = ''")
+    table = read_csv(
+        path, encoding, ["VARCHAR"], f"skip = {skip}, header = false, delim = '\x1f', quote = '', escape = ''"
+    )
     return table and f"(SELECT t0 AS line FROM {table} WHERE t0 IS NOT NULL)"
 
 

@@ -152,6 +152,31 @@ class JsonText(Struct, frozen=True):
         return synonym_for(named_columns(columns), "JSON" if self.whole else "JSONL")
 
 
+class Verbatim(Struct, frozen=True):
+    """The values as they are, with nothing between them: not even line ends."""
+
+    header: bool
+    """Whether the first row is one, which a file that is appended to has already."""
+    ending: str = ".txt"
+    media_type: str = "text/plain"
+
+    def header_line(self, relation: Relation, workspace: Workspace) -> str:
+        first = execute(workspace, f"{self._texts(relation)} LIMIT 1").fetchall() if self.header else []
+        return first[0][0].decode().removesuffix("\n") if first else ""
+
+    def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        options = "FORMAT blob, compression 'none', USE_TMP_FILE false"
+        return int(execute(workspace, f"COPY ({self._texts(relation)}) TO {literal(path)} ({options})").value())
+
+    def synonym(self, columns: tuple[Column, ...]) -> None:
+        return None
+
+    def _texts(self, relation: Relation) -> str:
+        values = (value for _, value in typed_values(relation.columns))
+        texts = (sql_of(padded(value) if value.format.kind is Kind.TEXT else portable(value)) for value in values)
+        return f"SELECT encode(concat({', '.join(texts)})) FROM ({sql_of(relation.query)})"
+
+
 @lru_cache(maxsize=256)
 def _items(writer: Separated | Alpha, columns: tuple[Column, ...]) -> list[str]:
     """Every row of an iteration writes the same columns, and SQLGlot is slow beside so small a query."""

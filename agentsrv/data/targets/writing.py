@@ -13,7 +13,7 @@ from agentsrv.data.sources.described import sign_of
 from agentsrv.data.sources.source import select_list
 from agentsrv.data.targets.binary import Parquet, Workbook
 from agentsrv.data.targets.placing import Placement, filled, hand_over, place
-from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, typed_values
+from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
 from agentsrv.data.types import present
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error
@@ -75,6 +75,8 @@ def write(relation: Relation, destination: Destination, workspace: Workspace) ->
         header, line_end = "", "\n"
         if isinstance(writer, Separated):
             header, line_end = writer.header_line(relation.columns), writer.record_delimiter
+        elif isinstance(writer, Verbatim) and placement.append:
+            header = writer.header_line(relation, workspace)
         with filled(placement, workspace, header, line_end) as path:
             count = writer.write(relation, path, workspace)
     synonym = writer.synonym(relation.columns) if destination.verb == "HOLD" else None
@@ -90,6 +92,8 @@ def _writer(destination: Destination, workspace: Workspace) -> Writer:
     )
     if format == "ALPHA":
         return Alpha(workspace.setting("HNODATA").replace(",$", ""))
+    if format == "VERBATIM":
+        return Verbatim(destination.header)
     if format == "DFIX":
         return _dfix(destination)
     if format not in _WRITERS:

@@ -39,7 +39,7 @@ _CAUSES: dict[int, str] = {
 def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
     """List every problem in procedures and synonyms, and exit 1 if there is one.
 
-    A folder stands for the .fex, .prf, .mas and .acx files at any depth in it.
+    A folder stands for the .fex, .scl, .prf, .mas and .acx files at any depth in it.
 
     \b
     Example:
@@ -48,7 +48,7 @@ def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
     """
     files = files_in(paths)
     if not files:
-        raise click.UsageError(f"there is no .fex, .prf, .mas or .acx file in {', '.join(paths)}")
+        raise click.UsageError(f"there is no .fex, .scl, .prf, .mas or .acx file in {', '.join(paths)}")
     project = Project.open(project_folder())
     checker = Checker(project, files)
     reports = []

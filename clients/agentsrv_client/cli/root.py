@@ -1,6 +1,7 @@
 """The table of commands, and what happens to their errors."""
 
 import importlib
+import keyword
 import sys
 from typing import Any
 
@@ -29,6 +30,8 @@ COMMANDS = {
     "token": "token",
     "backup": "store",
     "store": "store",
+    "import": "importing",
+    "export": "exporting",
     "init": "init",
 }
 """Each command's module in this package, in the order of the help."""
@@ -51,7 +54,8 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"there is no command {cmd_name}{suggestion(cmd_name, COMMANDS)}")
-        command: click.Command = getattr(importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}"), cmd_name)
+        module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name + "_" * keyword.iskeyword(cmd_name))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

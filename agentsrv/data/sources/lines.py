@@ -1,0 +1,119 @@
+"""SUFFIX=LINES: each field's alias tells where in the line it lies, so fields may overlap or leave gaps."""
+
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+
+from msgspec import Struct
+
+from agentsrv.data.database import literal
+from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.records import Record, cast_items, numbered_lines, read_lines
+from fexlang.errors import Code, FexError
+from fexlang.synonyms.model import Field
+
+_ALIAS = re.compile(r"LINE|ITEM_([1-9]\d{0,6})|COLUMNS_([1-9]\d{0,6})(?:_([1-9]\d{0,6}))?", re.IGNORECASE | re.ASCII)
+
+
+class Part(Struct, frozen=True):
+    """An `item` between delimiters, or else characters from `start`: `width` of them, or all the rest."""
+
+    item: int
+    start: int
+    width: int
+
+    @classmethod
+    def of(cls, field: Field, delimiter: str) -> "Part":
+        found = _ALIAS.fullmatch(field.alias)
+        if not found or (found[1] and not delimiter) or (found[3] and int(found[3]) < int(found[2])):
+            message = f"the ALIAS of {field.name} is LINE, COLUMNS_from, COLUMNS_from_to or, with a DELIMITER, ITEM_n"
+            raise FexError(Code.BAD_SYNONYM, message)
+        start = int(found[2] or 1)
+        return cls(int(found[1] or 0), start, int(found[3]) - start + 1 if found[3] else 0)
+
+    def cut(self, line: str, items: Sequence[str]) -> str:
+        if self.item:
+            return items[self.item - 1] if self.item <= len(items) else ""
+        return line[self.start - 1 :][: self.width or None].ljust(self.width)
+
+    def sql(self) -> str:
+        if self.item:
+            return f"nullif(items[{self.item}], '')"
+        if self.width:
+            return f"rpad(substr(line, {self.start}, {self.width}), {self.width}, ' ')"
+        return "line" if self.start == 1 else f"nullif(substr(line, {self.start}), '')"
+
+
+class Lines(Struct, frozen=True):
+    """A record may have more items than the fields ask for, or fewer. Empty lines are no records."""
+
+    parts: tuple[Part, ...]
+    cutter: Delimited
+    skips_empty_rows: bool = False
+    keeps_blanks: bool = True
+
+    @property
+    def count(self) -> int:
+        return len(self.parts)
+
+    @property
+    def _needs_delimiter(self) -> bool:
+        """A line with none at all is in some other layout, and would be read as one long first item."""
+        return any(part.item > 1 for part in self.parts)
+
+    def records(self, path: str) -> Generator[Record, None, None]:
+        cutter = self.cutter
+        if any(part.item for part in self.parts):
+            rows: Iterator[Record] = cutter.rows(path)
+        else:
+            lines = numbered_lines(path, cutter.encoding)
+            rows = (Record(number, text, ()) for number, text in lines if number > cutter.skip)
+        if cutter.header:
+            rows = islice((row for row in rows if row.text.strip(cutter.delimiter + " ")), 1, None)
+        for row in rows:
+            fault = row.fault
+            if not fault and len(row.items) == 1 and self._needs_delimiter:
+                sign = "tab" if cutter.delimiter == "\t" else repr(cutter.delimiter)
+                fault = f"this record has no {sign} between its items"
+            yield Record(row.line, row.text, [part.cut(row.text, row.items) for part in self.parts], fault)
+
+    def table(self, path: str, types: Sequence[str]) -> str | None:
+        cutter = self.cutter
+        with closing(self.records(path)) as records:
+            first = next(records, None)
+        lines = first and read_lines(path, cutter.encoding, skip=first.line - 1)
+        if not lines or len(cutter.enclosure) > 1 or (cutter.enclosure and len(cutter.delimiter) > 1):
+            return None
+        tests = [f"trim(line, {literal(cutter.delimiter + ' ')}) <> ''"] * cutter.header
+        if any(part.item for part in self.parts):
+            lines = f"(SELECT line, {self._items()} AS items FROM {lines})"
+            tests.append(
+                f"CASE WHEN len(items) > {int(self._needs_delimiter)} AND NOT suffix(line, chr(26)) THEN true "
+                "WHEN trim(line, ' ' || chr(26)) = '' THEN false ELSE error('irregular') END"
+            )
+            if cutter.header:
+                tests = [f"CASE WHEN {tests[0]} THEN {tests[1]} ELSE false END"]
+        listed = cast_items([part.sql() for part in self.parts], types)
+        return f"(SELECT {listed} FROM {lines} WHERE {tests[0] if tests else 'true'})"
+
+    def can_trim(self, path: str) -> bool:
+        return True
+
+    def _items(self) -> str:
+        """SQL for the list of a line's items. It is NULL for a line that only `records` can judge."""
+        delimiter, quote = self.cutter.delimiter, self.cutter.enclosure
+        plain = f"string_split(line, {literal(delimiter)})"
+        if not quote:
+            return plain
+        between, mark = (f"\\x{{{ord(sign):x}}}" for sign in (delimiter, quote))
+        item = f"{mark}(?:[^{mark}]|{mark}{mark})*{mark}|(?:[^{between}{mark} ]| +[^{between}{mark} ])[^{between}]*| *"
+        ended = f"line || {literal(delimiter)}"
+        found = f"regexp_extract_all({ended}, {literal(f'({item}){between}')}, 1)"
+        inner = f"replace(x[2:-2], {literal(quote * 2)}, {literal(quote)})"
+        bare = f"CASE WHEN prefix(x, {literal(quote)}) THEN {inner} ELSE x END"
+        whole = f"regexp_full_match({ended}, {literal(f'(?:(?:{item}){between})*')})"
+        return (
+            f"CASE WHEN NOT contains(line, {literal(quote)}) THEN {plain} "
+            f"WHEN {whole} THEN list_transform({found}, lambda x: {bare}) END"
+        )

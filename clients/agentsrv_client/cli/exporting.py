@@ -1,0 +1,78 @@
+"""`export`."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+
+import click
+
+from agentsrv.project.finder import Finder
+from agentsrv.project.folder import Project
+from agentsrv_client.cli.options import project_folder, project_option
+
+
+@click.command(short_help="Print a launcher for an outside scheduler.")
+@click.argument("name", metavar="NAME|FILE")
+@click.option("--format", "format_", type=click.Choice(["sh", "bat"]), default="sh", help="For sh, or for cmd.exe.")
+@project_option
+def export(name: str, format_: str) -> None:
+    """Print a script that runs a procedure from any folder, and passes on its arguments and exit status.
+
+    \b
+    Example:
+      agentsrv export sales/load --format sh > load.sh
+      sh load.sh MONTH=202601 --single-instance
+    """
+    project = Project.open(project_folder())
+    finder = Finder(project)
+    path = finder.procedure(os.path.abspath(name) if os.path.splitext(name)[1] and os.path.isfile(name) else name)
+    # With its ending, since a script and the procedure that was imported from it have one name.
+    procedure = finder.name_of(path) + os.path.splitext(path)[1]
+    if format_ == "sh":
+        click.echo(sh_launcher(_program(), str(project.root), procedure), nl=False)
+    else:
+        click.echo(bat_launcher(str(project.root), procedure).encode(), nl=False)
+
+
+def _program() -> str:
+    """In full, since a scheduler has a PATH of its own."""
+    return os.path.abspath(shutil.which(sys.argv[0]) or shutil.which("agentsrv") or sys.argv[0])
+
+
+def sh_launcher(program: str, root: str, procedure: str) -> str:
+    lines = [
+        "#!/bin/sh",
+        "# Arguments are those of `agentsrv run`: P=value and options.",
+        f"cd {shlex.quote(root)} || exit 1",
+        f'exec {shlex.quote(program)} run --project . {shlex.quote(_no_option(procedure))} "$@"',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def bat_launcher(root: str, procedure: str) -> str:
+    """The host is another one, so `agentsrv` is taken from its PATH, and AGENTSRV_PROJECT may move the project."""
+    lines = [
+        "@echo off",
+        "rem Arguments are those of `agentsrv run`: P=value and options.",
+        # Otherwise a ! in a name would start a variable. Clearing ERRORLEVEL uncovers the real exit status.
+        "setlocal EnableExtensions DisableDelayedExpansion",
+        'set "ERRORLEVEL="',
+        *["chcp 65001 >nul"] * (not (root + procedure).isascii()),
+        f'if not defined AGENTSRV_PROJECT set "AGENTSRV_PROJECT={_for_cmd(root)}"',
+        f'agentsrv run "{_for_cmd(_no_option(procedure))}" %*',
+        "exit /b %ERRORLEVEL%",
+    ]
+    return "\r\n".join(lines) + "\r\n"
+
+
+def _no_option(procedure: str) -> str:
+    return f"./{procedure}" if procedure.startswith("-") else procedure
+
+
+def _for_cmd(text: str) -> str:
+    """Between double quotes only a percent sign is special, and nothing can stand for a quote or a line end."""
+    if re.search(r'["\0-\x1f]', text):
+        raise click.ClickException(f"a batch file cannot hold the name {text!r}")
+    return text.replace("%", "%%")

@@ -1,0 +1,1 @@
+"""SortCL scripts, which are translated into a procedure and its synonyms."""

@@ -1,0 +1,174 @@
+"""Reads each /INFILE into rows: its fields, its selection and its /INREC."""
+
+import posixpath
+
+from msgspec import structs
+
+from fexlang.sortcl.expressions import Scope, count_in
+from fexlang.sortcl.job import Job, Section, table_in
+from fexlang.sortcl.layouts import derived_in, record_text, shown_fields
+from fexlang.sortcl.nodes import Field, Join, fault, refuse
+from fexlang.sortcl.rows import Rows
+from fexlang.sortcl.tables import column_of, column_text, query_answer, table_synonym
+from fexlang.sortcl.values import OPEN_SCALE, Value
+from fexlang.sortcl.writing import LINE, Synonym, Writer, access_sign, sign
+
+RECORD = ""
+"""The name of the whole record among the fields."""
+
+
+def key_name(job: Job, key: Field) -> str:
+    """A key may give its own position instead of a field's name."""
+    return f"KEY#{job.keys.index(key) + 1}" if "POSITION" in key.options else key.name.upper()
+
+
+def layout_of(job: Job, section: Section) -> list[Field]:
+    """Inputs that are not joined share their fields, so only one of them needs to list them."""
+    fields = {field.name.upper(): field for field in section.fields}
+    if not isinstance(job.action, Join):
+        for other in job.inputs:
+            fields |= {each.name.upper(): each for each in other.fields if each.name.upper() not in fields}
+    return list(fields.values())
+
+
+def inrec_of(job: Job, section: Section) -> Section:
+    """The section whose /INREC, if it has one, applies to this input."""
+    if section.inrec or isinstance(job.action, Join):
+        return section
+    return next((other for other in reversed(job.inputs) if other.inrec), section)
+
+
+def alias_of(section: Section, path: str) -> str:
+    stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
+    table = table_in(path)
+    return section.text("ALIAS") or (table[0].rpartition(".")[2] if table else stem)
+
+
+def scan(job: Job, section: Section, path: str, writer: Writer) -> Rows:
+    """All the records of one file or table, after those that /INSKIP passes over in a file."""
+    names = [field.name.upper() for field in section.fields]
+    for index, field in enumerate(section.fields):
+        if not field.name or names.index(names[index]) != index:
+            raise fault("each field of an input needs a name of its own", field)
+    fields = [field for field in layout_of(job, section) if field.value is None]
+    fields += [structs.replace(key, name=key_name(job, key)) for key in job.keys if "POSITION" in key.options]
+    writer.remark(section.head, f"Input {path}")
+    if section.process in ("ODBC", "XLSX"):
+        return _table(section, path, fields, writer)
+    if query := section.settings.get("QUERY"):
+        raise fault("/QUERY needs an input with a DSN", query)
+    return _file(section, path, fields, writer)
+
+
+def prepare(job: Job, section: Section, path: str, rows: Rows, writer: Writer) -> None:
+    """Select the records, and give them the layout that the action sees."""
+    scope, alias = Scope(rows, job.conditions, writer), alias_of(section, path).upper()
+    rows.fields |= {f"{alias}.{name}": value for name, value in rows.fields.items() if name}
+    scope.own = derived_in(layout_of(job, section))
+    if not _skips_lines(section):
+        scope.keep_slice(section.settings.get("INSKIP"), None)
+    scope.keep_selected(section.filters)
+    scope.keep_slice(None, section.settings.get("INCOLLECT"))
+    rows.fields |= {name: rows.stored(name, scope.field(field)) for name, field in scope.own.items()}
+    inrec = inrec_of(job, section).inrec
+    scope.own = derived_in(inrec)
+    if inrec or RECORD not in rows.fields:
+        layout = inrec or list(layout_of(job, section))
+        shown = shown_fields(scope, [item for item in layout if isinstance(item, Field)])
+        rows.fields[RECORD] = rows.stored("RECORD", Value(text=record_text(scope, layout, "\t")))
+        if inrec:
+            hidden = {name: value for name, value in rows.fields.items() if not name or name.startswith("KEY#")}
+            rows.fields = hidden | {name.removeprefix(f"{alias}."): value for name, value in shown.items()}
+    rows.fields |= {f"{alias}.{name}": value for name, value in rows.fields.items() if name and "." not in name}
+
+
+def _skips_lines(section: Section) -> bool:
+    """Whether the synonym does the work of /INSKIP, so that a header is never taken for numbers."""
+    return section.process not in ("ODBC", "XLSX") and not section.text("INSKIP").startswith("$")
+
+
+def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> Rows:
+    is_csv, skip = section.process == "CSV", section.settings.get("INSKIP")
+    delimiter = _the_one(fields, "SEPARATOR") or "," * is_csv
+    frame = _the_one(fields, "FRAME") or '"' * is_csv
+    skipped = int(count_in(skip)) if skip and _skips_lines(section) else 0
+    options = {
+        "DELIMITER": delimiter and access_sign(delimiter),
+        "ENCLOSURE": delimiter and frame and access_sign(frame),
+        "HEADER": "YES" * is_csv,
+        "SKIP_ROWS": max(skipped - is_csv, 0),
+    }
+    access = "".join(f"{name}={value}, " for name, value in options.items() if value)
+    synonym = writer.synonym(section.head, alias_of(section, path), path, access)
+    # A record that the input leaves out, such as a trailer, need not hold numbers.
+    checks_numbers = not section.filters and _skips_lines(section)
+    rows, columns = Rows(writer.namer, synonym.name), {}
+    rows.order = [writer.namer("SEQ")]
+    start = 1
+    for field in fields:
+        by_item = is_csv or bool(field.options.get("SEPARATOR"))
+        position, size = field.count("POSITION") or start, field.count("SIZE")
+        start = position + (1 if by_item else size or 0)
+        alias = f"ITEM_{position}" if by_item else f"COLUMNS_{position}" + (f"_{position + size - 1}" if size else "")
+        value = Value(type=field.type or "ASCII", padded=not by_item)
+        if value.numeric and value.type != "CURRENCY" and checks_numbers:
+            value = _with_number(value, field, alias, synonym, writer)
+            columns[value.number] = value.number
+        name = writer.namer(field.name.upper() + "_TEXT" * bool(value.number))
+        synonym.fields[name] = f"ALIAS={alias}, USAGE=A255V"
+        columns[name] = f"LEFT({name}, {size})" if by_item and size and not value.numeric else name
+        rows.fields[field.name.upper()] = structs.replace(value, text=name)
+    record = writer.namer("RECORD")
+    synonym.fields[record], rows.fields[RECORD] = f"ALIAS={LINE}, USAGE=A255V", Value(text=record)
+    rows.select(alias_of(section, path) + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **columns, record: record})
+    return rows
+
+
+def _with_number(value: Value, field: Field, alias: str, synonym: Synonym, writer: Writer) -> Value:
+    """A field of the synonym, so that a bad number is reported with its line in the data."""
+    name, scale = writer.namer(field.name.upper()), field.count("PRECISION")
+    is_narrow = scale is not None and scale <= 4 and (field.count("SIZE") or 0) <= 18 and (scale or field.count("SIZE"))
+    scale = (0 if field.type == "WHOLE_NUMBER" else OPEN_SCALE) if scale is None else scale
+    usage = f"P{15 if is_narrow else 33}" + f".{scale}" * bool(scale)
+    synonym.fields[name] = f"ALIAS={alias}, USAGE={usage}, MISSING=ON"
+    return structs.replace(value, number=name, scale=scale)
+
+
+def _the_one(fields: list[Field], option: str) -> str:
+    signs = {sign(field.options[option], option): field for field in reversed(fields) if field.options.get(option)}
+    if len(signs) > 1:
+        refuse(f"an input with more than one {option}", next(iter(signs.values())))
+    return next(iter(signs), "")
+
+
+def _table(section: Section, path: str, fields: list[Field], writer: Writer) -> Rows:
+    alias, table, query = alias_of(section, path), table_in(path), section.settings.get("QUERY")
+    if not fields:
+        raise fault("a table or a worksheet needs its /FIELD statements", section.head)
+    columns = [column_of(field) for field in fields]
+    if table and not query:
+        source = table_synonym(writer, section.head, alias, *table)
+    else:
+        if table and query:
+            source = query_answer(writer, query, alias, table[1])
+        else:
+            source = _worksheet(section, path, alias, writer)
+        columns = [f"ITEM_{field.count('POSITION') or index}" for index, field in enumerate(fields, 1)]
+        items = ", ".join(f"ITEM_{n + 1}" for n in range(max(int(column[5:]) for column in columns)))
+        source = f"(SELECT * FROM {source}) AS answer({items})"
+    rows = Rows(writer.namer, source)
+    rows.order = [writer.namer("SEQ")]
+    texts = {writer.namer(field.name.upper()): column_text(name) for field, name in zip(fields, columns, strict=True)}
+    for field, name in zip(fields, texts, strict=True):
+        rows.fields[field.name.upper()] = Value(text=name, type=field.type or "ASCII")
+    rows.select(alias + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **texts})
+    return rows
+
+
+def _worksheet(section: Section, path: str, alias: str, writer: Writer) -> str:
+    """The first worksheet, under its row of headings."""
+    if ";" in path:
+        refuse("a sheet or a range before the workbook's path", section.head, "the first worksheet is read")
+    name = writer.file_name(alias)
+    writer.write(section.head, f"CREATE SYNONYM {name} DROP FOR {writer.path(section.head, path)}")
+    return name
