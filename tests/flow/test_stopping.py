@@ -142,18 +142,19 @@ def test_rows_that_wait_for_a_slot_do_not_start_after_a_failure(new_project):
     assert len(b"".join(new_project.client.result(ran.run.id, "runs")).splitlines()) == 2
 
 
-@pytest.mark.parametrize("handler", ["RUN slow", "EX slow", "COMMAND 'until test -e late; do sleep 0.02; done'"])
-def test_the_runs_timeout_lets_handlers_under_way_end(project, handler):
+def test_the_runs_timeout_lets_handlers_under_way_end(project):
     """The supervisor cancels the child `clock` at the timeout, which tells the test that it has come."""
     project.write(
         {
             "slow.fex": "-UNIX until test -e late; do sleep 0.02; done\n",
             "clock.fex": "PROCESS FLOW STEP a WAIT 1 DAY END",
-            "main.fex": f"""EX CMASAP REQ_NAME=clock
+            "main.fex": """EX CMASAP REQ_NAME=clock
 PROCESS FLOW
   STEP bad FAIL 'no good'
-  STEP a {handler} ON ERROR
-  STEP b TYPE '&ERROR_STEP was handled' ON ERROR AFTER a
+  STEP a RUN slow ON ERROR
+  STEP b EX slow ON ERROR
+  STEP c COMMAND 'until test -e late; do sleep 0.02; done' ON ERROR
+  STEP d TYPE '&ERROR_STEP was handled' ON ERROR AFTER a, b, c
 END""",
         }
     )
