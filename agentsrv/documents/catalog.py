@@ -13,6 +13,7 @@ from agentsrv.project.finder import SOURCE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in
 from fexlang.checking.findings import UNKNOWN
+from fexlang.checking.walking import procedure_of
 from fexlang.engines import declared_passwords
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow
@@ -40,7 +41,7 @@ class Document:
 
     @cached_property
     def procedure(self) -> Procedure:
-        return Procedure(self.text)
+        return procedure_of(self.text)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -80,7 +81,8 @@ class Document:
 
     @cached_property
     def _passwords(self) -> list[str]:
-        found = {password for line in self.lines for password in declared_passwords(line) if password.strip()}
+        lines = self.lines if "CONNECTION_ATTRIBUTES" in self.text.upper() else ()
+        found = {password for line in lines for password in declared_passwords(line) if password.strip()}
         return sorted((password for password in found if not password.startswith("&")), key=len, reverse=True)
 
 

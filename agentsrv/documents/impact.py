@@ -7,7 +7,7 @@ import glob
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -26,7 +26,7 @@ Certainty = Literal["certain", "run time", "mention"]
 _Place = tuple[Document, Passage, Use]
 
 _NO_USE = re.compile(r"\s*(?:-\*|-TYPE\b|\$)", re.IGNORECASE)
-_SUPPLIED = re.compile(r"^[ \t]*(?:&|PROCESS\s)", re.IGNORECASE | re.MULTILINE)
+_NO_DATA = re.compile(r"^[ \t]*-(?:\*|TYPE\b|INCLUDE\b)[^\r\n]*", re.MULTILINE)
 _CRFILE = re.compile(r"\bCRFILE\s*=\s*'?([\w/]+)", re.IGNORECASE)
 _OF_SYNONYMS = (".mas", ".acx")
 _ENDINGS = (*PROCEDURE_ENDINGS, *SOURCE_ENDINGS, ".scl")
@@ -80,13 +80,8 @@ class _Search:
 
     def procedure(self, name: str) -> list[Hit]:
         found = self.catalog.find("procedure", name, "")
-        calls = [
-            (document, passage, use)
-            for document in self.documents
-            for passage in passages(document, only_calls=True)
-            for use in passage.uses
-            if use.role == "calls"
-        ]
+        every = [(document, passage) for document in self.documents for passage in passages(document, only_calls=True)]
+        calls: list[_Place] = [(*each, use) for each in every for use in each[1].uses if use.role == "calls"]
         by_stem: dict[str, list[_Place]] = {}
         for call in calls:
             by_stem.setdefault(stem(call[2].name), []).append(call)
@@ -99,11 +94,12 @@ class _Search:
                         wanted.append(caller)
         known = bool(found or hits)
         for document, passage, use in calls:
-            fitting = [callee for callee, _ in wanted if _fits(stem(use.name), callee, known)]
+            pattern = stem(use.name)
+            fitting = [callee for callee, _ in wanted if _fits(pattern, callee, known)] if UNKNOWN in pattern else []
             if fitting:
                 hits.append(self._hit("run time", "procedure", (document, passage, use), stem(name) not in fitting))
         self.exists |= known
-        return hits + (list(self._supplied_commands("procedure", only_calls=True)) if known else [])
+        return hits + (list(_supplied("procedure", every)) if known else [])
 
     def synonym(self, name: str, *, is_table: bool = False) -> list[Hit]:
         found = self.catalog.find("synonym", name, "")
@@ -128,6 +124,7 @@ class _Search:
             self.exists = True
             for place in self._possible_uses(synonym, True):
                 hits += self._touches(finder, place, "run time")
+            hits += self._supplied_commands("field")
         for document, passage, use in self._data_uses(self._holding(finder.names)):
             if use is passage.uses[0] and self.catalog.find("synonym", use.name, document.folder):
                 self._explain(document, passage)  # it is another synonym's field
@@ -163,14 +160,15 @@ class _Search:
                 ):
                     found = self._touches(finder, place, "run time")
                     hits += (hit for hit in found if (hit.file, hit.line, hit.role) not in reported)
+            hits += self._supplied_commands("field")
         return hits
 
     def mentions(self, word: str) -> Iterator[Hit]:
         """Such as in a -SET, a shell line, a line that no run reaches, a piece of a request, or a Master File."""
         pattern = re.compile(rf"(?<![\w&]){re.escape(word)}(?!\w)", re.IGNORECASE)
         own_files = (each for each in self.synonym_files if stem(each.path) != word.upper())
-        for document in self._holding({word.upper()}, [*self.documents, *own_files]):
-            for number, line in enumerate(document.lines, 1):
+        for document in (*self.documents, *own_files):
+            for number, line in enumerate(document.lines if pattern.search(document.text) else (), 1):
                 if pattern.search(line) and not _NO_USE.match(line) and (document.file, number) not in self.explained:
                     yield Hit(
                         "mention", "", "mentions", document.file, number, word, "", False, _text(document, number)
@@ -247,13 +245,9 @@ class _Search:
                 hosts.add(stem(passage.uses[0].name))
         return hosts - {stem(synonym)}
 
-    def _supplied_commands(self, kind: str, *, only_calls: bool = False) -> Iterator[Hit]:
-        for document in self.documents:
-            if _SUPPLIED.search(document.text):
-                for passage in passages(document, only_calls=True) if only_calls else self._passages_of(document):
-                    if passage.word == UNKNOWN:
-                        text, how = _text(document, passage.line), "a command that cannot be read beforehand"
-                        yield Hit("run time", kind, "may use", document.file, passage.line, "", how, False, text)
+    def _supplied_commands(self, kind: str) -> Iterator[Hit]:
+        documents = self._holding({"&", "PROCESS"})
+        return _supplied(kind, ((each, passage) for each in documents for passage in self._passages_of(each)))
 
     def _may_be(self, use: Use, path: str | None, document: Document) -> bool:
         return path is None or self.catalog.find(use.kind, use.name, document.folder) in (None, path)
@@ -276,7 +270,7 @@ class _Search:
 
     def _holding(self, words: set[str], documents: list[Document] | None = None) -> Iterator[Document]:
         among = self.documents if documents is None else documents
-        return (each for each in among if any(word in each.text.upper() for word in words))
+        return (each for each in among if any(word in _searchable(each.text) for word in words))
 
     def _opened(self, paths: Iterable[str]) -> list[Document]:
         documents = []
@@ -287,6 +281,19 @@ class _Search:
                 file, line = self.catalog.project.relative(path), error.places[0].line if error.places else 0
                 self.unread.append(Hit("run time", "", "not read", file, line or 1, "", error.message, False, ""))
         return documents
+
+
+def _supplied(kind: str, among: Iterable[tuple[Document, Passage]]) -> Iterator[Hit]:
+    for document, passage in among:
+        if passage.word == UNKNOWN:
+            text, how = _text(document, passage.line), "a command that cannot be read beforehand"
+            yield Hit("run time", kind, "may use", document.file, passage.line, "", how, False, text)
+
+
+@lru_cache(maxsize=4096)
+def _searchable(text: str) -> str:
+    """In capitals, and without the lines that can name no data."""
+    return _NO_DATA.sub("", text.upper())
 
 
 def _fits(pattern: str, name: str, known: bool) -> bool:

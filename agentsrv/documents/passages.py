@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from fexlang.checking.drafts import Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Fact, Findings
 from fexlang.checking.walking import Walk
 from fexlang.environment import parse_filedef
-from fexlang.errors import FexError
+from fexlang.errors import FexError, Place
 from fexlang.flows.reading import read_flow
 from fexlang.procedure import Line
 from fexlang.references import REFERENCE
@@ -28,7 +29,11 @@ from fexlang.statements import Include, Read, ReadFile, Write, parse_statement
 _STATEMENTS: dict[str, Role] = {"INCLUDE": "calls", "READFILE": "reads", "READ": "reads", "WRITE": "writes"}
 _REFUSED = ("GRAPH", "MAINTAIN")
 _PARTS = {"reads": "source", "looks up": "lookup", "iterates over": "iterator", "writes": "target"}
-_MAY_CALL = re.compile(r"\bEX(?:EC)?\s", re.IGNORECASE)
+_EXECUTE = re.compile(r"(?:^[ \t]*|')EX(?:EC)?\s", re.IGNORECASE | re.MULTILINE)
+_OPENS_OR_ENDS = re.compile(
+    r"^[ \t]*(?:(TABLEF?\s|DEFINE\s|MODIFY\s|MATCH\s|SELECT\b|INSERT\b|MERGE\b|DELETE\b|UPDATE\b)|(&)|-RUN\b)|\bEND\s*$",
+    re.I | re.M,
+)
 _VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
 
 
@@ -74,7 +79,7 @@ def passages(document: Document, *, only_calls: bool = False) -> list[Passage]:
     walk = Walk(document.file, lambda name, file: None)
     commands: list[Command] = []
     walk.findings.commands = commands
-    if not only_calls or _MAY_CALL.search(document.text):
+    if not only_calls or _may_call(document.text):
         walk.through(document.text, guessing=False)
     paths = dict(_filedefs(commands, document))
     pieces = [
@@ -97,9 +102,23 @@ def passages(document: Document, *, only_calls: bool = False) -> list[Passage]:
 _Piece = tuple[str, Source, list[Found]]
 
 
+def _may_call(text: str) -> bool:
+    """Whether it has an EX, or a variable where a command could start. This spares most procedures the walk."""
+    inside = False
+    for found in _OPENS_OR_ENDS.finditer(text):
+        if found[2] and not inside:
+            return True
+        inside = bool(found[1] or found[2])
+    return bool(_EXECUTE.search(text))
+
+
 def _command(command: Command) -> _Piece:
+    return UNKNOWN if UNKNOWN in command.word else command.word, command, _uses_of(command.word, command.text)
+
+
+@lru_cache(maxsize=4096)
+def _uses_of(word: str, text: str) -> list[Found]:
     """The phrases that stop the parser are left out, as in a check, and read by their plain signs."""
-    word, text = command.word, command.text
     uses: list[Found] = []
     read = ""
 
@@ -109,11 +128,11 @@ def _command(command: Command) -> _Piece:
         return ()
 
     if word in READERS:
-        lines = [DraftLine(line, line, place) for line, place in zip(text.split("\n"), command.places, strict=False)]
+        lines = [DraftLine(line, line, Place("")) for line in text.split("\n")]
         Draft(lines, Findings()).judge(attempt)
     if read != text and word in (*READERS, *_REFUSED):
         uses += (each for each in guessed_uses(word, text) if read[each.offset : each.offset + 1] in ("", " "))
-    return UNKNOWN if UNKNOWN in word else word, command, uses
+    return uses
 
 
 def _statement(line: Line) -> Iterator[Found]:
