@@ -41,7 +41,9 @@ _TUNING = """
     MIME NCHAR NONBLOCK OPT OPTIFTHENELSE OPTIMIZATION ORACHAR ORANUMBER PASSRECS SQLJOIN STATIC
     TABLESAMPLING_PERCENTAGE TRIM_LITERALS UPCASE VARCHAR ZCOMP
 """
-_URL_PASSWORD = re.compile(r"://[^:/]*:(.+)@|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
+# Up to the last @ that is not in the query, as that of `/db?user=etl@site` is.
+_BEFORE_THE_HOST = r"((?:(?!/[^/?@]*\?\w+=).)+)(?=@)"
+_URL_PASSWORD = re.compile(rf"://[^:/]*:{_BEFORE_THE_HOST}|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*\""""
 _ADDRESS = re.compile(
     rf"""(?P<server>{_QUOTED}|[\w+:]+://\S+|[^\s/,;'"]*)\s*+
@@ -120,7 +122,9 @@ def url_passwords(url: str) -> Iterator[str]:
 
 def with_escaped_password(url: str) -> str:
     """A password from the environment may hold an @ or a slash that nobody has escaped."""
-    return re.sub(r"(://[^:/]*:)(.+)(?=@)", lambda found: found[1] + quote(unquote(found[2]), safe=""), url)
+    url = re.sub(f"(://[^:/]*:){_BEFORE_THE_HOST}", lambda found: found[1] + quote(unquote(found[2]), safe=""), url)
+    address, mark, query = url.partition("?")
+    return address + mark + query.replace("@", "%40")
 
 
 def declared_passwords(line: Value) -> list[str]:

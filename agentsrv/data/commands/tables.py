@@ -13,6 +13,7 @@ from agentsrv.data.sources.source import columns_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.support import refuse_read_only
 
 _SAMPLE_ROWS = 100_000
 
@@ -40,6 +41,7 @@ def describe_table(written: str, options: Mapping[str, str], workspace: Workspac
 
 
 def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
+    refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
     name = table_name_of(synonym, connection.backend)
     # Only PostgreSQL and Oracle tell a name in quotes from one without, and there we follow their habit.
@@ -59,6 +61,7 @@ def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
 
 def drop_for(synonym: Synonym, workspace: Workspace) -> None:
     """A table that is not there counts as dropped."""
+    refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
     with connected(workspace, connection) as session, session.transaction():
         if existing := describe(session, table_name_of(synonym, connection.backend)):

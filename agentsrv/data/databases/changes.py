@@ -24,6 +24,7 @@ from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.requests.tables import parse_table
+from fexlang.synonyms.support import refuse_read_only
 from fexlang.synonyms.writing import master_text
 
 _CLAUSES = {"this", "expression", "expressions", "where"}
@@ -42,8 +43,7 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
         raise FexError(Code.NOT_SUPPORTED, f"{tree.key.upper()} {what} is not supported over synonyms; name an engine")
     sources = {name: open_source(name, workspace) for name in map(synonym_name, synonyms_in(tree))}
     source = sources[name := synonym_name(target)]
-    if source.synonym.segments[0].option("WRITE").upper() == "NO":
-        raise FexError(Code.NOT_ALLOWED, f"{name} cannot be changed, since its Access File says WRITE=NO")
+    refuse_read_only(source.synonym, name)
     if isinstance(tree, exp.Insert):
         listed = [each.name for each in tree.this.expressions] if isinstance(tree.this, exp.Schema) else []
         fields = [_field(each, source) for each in listed] or [column.name for column in source.columns]

@@ -90,6 +90,18 @@ def keep_out_writers(session: Session, name: TableName) -> None:
         session.driver.run(f"LOCK TABLE {quoted(session, name)} IN EXCLUSIVE MODE")
 
 
+def advance_sequence(session: Session, name: TableName, column: str) -> None:
+    """PostgreSQL, unlike the others, would go on to give out the numbers that a load has used."""
+    if session.backend == "postgresql":
+        highest = f"SELECT max({quoted(session, column)}) FROM {quoted(session, name)}".replace("%", "%%")
+        session.driver.raw.execute(
+            f"SELECT setval(own, highest::bigint) FROM pg_get_serial_sequence(%s, %s) own, ({highest}) h(highest) "
+            "WHERE CASE WHEN has_sequence_privilege(own, 'UPDATE') AND has_sequence_privilege(own, 'SELECT, USAGE') "
+            "THEN highest > coalesce(pg_sequence_last_value(own), 0) END",
+            [quoted(session, name), column],
+        )
+
+
 def require_rollback(session: Session, name: TableName) -> None:
     if session.backend != "mysql":
         return

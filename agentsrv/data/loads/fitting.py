@@ -10,12 +10,13 @@ from agentsrv.data.display import bare, portable
 from agentsrv.data.loads.plan import Check
 from agentsrv.data.loads.target import Slot
 from agentsrv.data.sources.spellings import ISO_DATE, ISO_TIME, matches
-from agentsrv.data.types import Settings, Typed, trimmed, type_name
+from agentsrv.data.types import DATE, Settings, Typed, default_value, trimmed, type_name
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
 
 _TRUTHS = "WHEN 'true' THEN '1' WHEN 't' THEN '1' WHEN 'false' THEN '0' WHEN 'f' THEN '0'"
 _HEXADECIMAL = r"\\x(?:[0-9a-fA-F]{2})*"
+_BASE_DIGITS = "19001231|12311900|31121900"
 _NUMERAL = r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*"
 _LASTING_NUMERAL = r"0|-?[1-9]\d{0,17}|-?(?:0|[1-9]\d{0,6})\.\d{0,3}[1-9]"
 """One that is spelt the same after it has been a number."""
@@ -129,6 +130,10 @@ def _moment(value: Typed, slot: Slot, settings: Settings, offset: int | None) ->
         moment = given
     elif value.format != UNDECIDED and (value.format.legacy_date or value.constant is not None):
         moment = sql_of(convert(value, format, settings, offset).sql)
+        if value.format.legacy_date:  # which gives the base date for digits that are no date
+            digits, day = f"CAST({given} AS VARCHAR)", sql_of(convert(value, DATE, settings, offset).sql)
+            is_base = f"{day} = {sql_of(default_value(DATE))}"
+            misfits.append(f"{is_base} AND trim({digits}, ' 0') <> '' AND NOT {matches(digits, _BASE_DIGITS)}")
     else:
         text = f"trim(CAST({given} AS VARCHAR), ' ')"
         iso = matches(text, f"{ISO_DATE}(?:{ISO_TIME})?")

@@ -7,7 +7,8 @@ from agentsrv.data.clock import first_year
 from agentsrv.data.database import execute, literal, sql_of
 from agentsrv.data.display import as_variable
 from agentsrv.data.expressions import compile_expression
-from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.deciding import listed
+from agentsrv.data.loads.incoming import Incoming, first_failed
 from agentsrv.data.loads.modes import plan_rows
 from agentsrv.data.loads.plan import Check, Plan, Rule
 from agentsrv.data.loads.scope import RowScope
@@ -65,7 +66,7 @@ class History:
         if load.close_absent:
             plan.rules.append(Rule(self._absent(plan, current, start, now, incoming), update=closed))
         plan.rules += [
-            Rule("latest AND NOT found", insert=opened),
+            Rule("latest AND NOT found", self._no_overlap(plan, current, end, target, incoming), insert=opened),
             Rule(f"latest AND {differs(tracked)}", in_order, update=closed, insert=opened),
             Rule(f"latest AND {differs(list(overwritten))}", in_order, update=overwritten),
         ]
@@ -97,11 +98,25 @@ class History:
             raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=self.load.as_of.offset)
         return f"CAST(TIMESTAMP '{moment.isoformat(' ')}' AS {type_name(column.format)})"
 
+    def _no_overlap(self, plan: Plan, current: int, end: int, target: Target, incoming: Incoming) -> tuple[Check, ...]:
+        """A key that comes back must not overlap its earlier rows, which only an AS OF can bring about."""
+        if not self.load.as_of:
+            return ()
+        keys = listed(f"{value} AS {stored(slot)}" for slot, value in plan.keys.items())
+        wanted = f"SELECT DISTINCT {keys} FROM {incoming.rows} WHERE {first_failed(plan.checks)} IS NULL"
+        rows = target.read([*plan.keys, end, current], list(plan.keys), wanted, incoming.count)
+        later = f"{stored(current)} = 0 AND {stored(end)} > {self._now(target, end)}"
+        overlaps = f"EXISTS (SELECT 1 FROM {rows} WHERE {_same_key(plan)} AND {later})"
+        return (Check(overlaps, literal("AS OF is before the VALID_TO of its last row")),)
+
     def _absent(self, plan: Plan, current: int, start: int, now: str, incoming: Incoming) -> str:
         """A key is not absent just because its row was bad, nor from a time before it was there."""
         if incoming.unreadable:
             message = "WHEN ABSENT CLOSE needs every record, since one that cannot be read may hold any key"
             raise FexError(Code.LOAD_REFUSED, message, offset=self.load.offset)
-        same = " AND ".join(f"{value} = {stored(slot)}" for slot, value in plan.keys.items())
-        mentioned = f"EXISTS (SELECT 1 FROM {incoming.rows} WHERE {same})"
+        mentioned = f"EXISTS (SELECT 1 FROM {incoming.rows} WHERE {_same_key(plan)})"
         return f"position IS NULL AND {stored(current)} = 1 AND {stored(start)} <= {now} AND NOT {mentioned}"
+
+
+def _same_key(plan: Plan) -> str:
+    return " AND ".join(f"{value} = {stored(slot)}" for slot, value in plan.keys.items())

@@ -13,6 +13,7 @@ from agentsrv.state import Hold
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.support import refuse_read_only
 from fexlang.synonyms.writing import access_text, master_text
 
 
@@ -20,6 +21,8 @@ from fexlang.synonyms.writing import access_text, master_text
 def open_synonym(name: str, context: Context) -> Iterator[Target]:
     workspace = context.workspace
     found = find(name, workspace)
+    if found.synonym:
+        refuse_read_only(found.synonym, name)
     if found.synonym and found.synonym.suffix in ENGINES:
         with open_table(name, connection_of(found.synonym, workspace), context, found.synonym) as target:
             yield target

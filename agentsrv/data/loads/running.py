@@ -126,6 +126,8 @@ def _insert(plan: Plan, target: Target, effects: str) -> int:
         named = listed(f"{value} AS {after(slot)}" for slot, value in values.items())
         query = f"SELECT {named} FROM {effects} WHERE inserts IN ({listed(numbers)}) ORDER BY place"
         count += target.insert(query, list(values))
+    if plan.surrogate is not None:
+        target.numbered(plan.surrogate)
     return count
 
 

@@ -162,6 +162,10 @@ class TableTarget(Target):
         table = self.fetched(f"SELECT max({self.sql_column(slot)}), 1 FROM {self.sql_name}{self.for_update}", [slot])
         return int(execute(self.context.workspace, f"SELECT {stored(slot)} FROM {table}").value() or 0)
 
+    def numbered(self, slot: int) -> None:
+        if self.columns[slot].has_default:
+            engines.advance_sequence(self.session, self.table_name, self.columns[slot].name)
+
     @property
     def for_update(self) -> str:
         """MariaDB then reads the newest rows, and keeps other writers from them."""

@@ -121,6 +121,9 @@ class Target(ABC):
     @abstractmethod
     def highest(self, slot: int) -> int: ...
 
+    def numbered(self, slot: int) -> None:  # noqa: B027
+        """The load has given numbers of its own to that slot."""
+
     @abstractmethod
     def insert(self, query: str, slots: Sequence[int]) -> int:
         """The query selects the slots' `after` values."""

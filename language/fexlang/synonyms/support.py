@@ -31,3 +31,8 @@ def refuse_unsupported(synonym: Synonym, master: str) -> None:
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field", place=Place(master))
     if reason:
         raise FexError(Code.NOT_SUPPORTED, reason, place=Place(master) if master else None)
+
+
+def refuse_read_only(synonym: Synonym, name: str) -> None:
+    if synonym.segments[0].option("WRITE").upper() == "NO":
+        raise FexError(Code.NOT_ALLOWED, f"{name} cannot be changed, since its Access File says WRITE=NO")

@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
+import sqlalchemy
 
+from fexlang.engines import url_passwords, with_escaped_password
 from tests.projects import until
 
 ON_FIN = "ENGINE {engine} SET AUTOCOMMIT ON FIN\n"
@@ -160,3 +162,13 @@ def test_a_missing_driver_names_its_extra(url, extra):
     )
     failure = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert f"cannot connect to dw: install the extra: pip install 'agentsrv[{extra}]'" in failure
+
+
+@pytest.mark.parametrize(
+    ("url", "password"),
+    [("postgresql://etl:a@b/c@db/dw?application_name=x@y", "a@b/c"), ("postgresql://db:5432/dw?user=etl@site", None)],
+)
+def test_an_at_sign_in_a_url_s_query_does_not_end_the_password(url, password):
+    assert set(url_passwords(url)) == {password} - {None}
+    parsed = sqlalchemy.make_url(with_escaped_password(url))
+    assert (parsed.host, parsed.database, parsed.password) == ("db", "dw", password)

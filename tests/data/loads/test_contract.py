@@ -304,3 +304,51 @@ def test_a_hold_has_no_key_so_nokeys_changes_nothing(database):
     ran = database.run(hold + "TABLE FILE rows\nPRINT ID CITY\nON TABLE LOAD t MERGE\nEND\n")
     assert "has no key" in ran.stderr
     assert table(database) == [(1, "Oslo"), (2, "Pisa"), (2, "Rome")]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "TABLE FILE syn\nPRINT *\nWHERE NR EQ 1\nON TABLE LOAD syn REPLACE\nEND",
+        "MODIFY FILE syn\nFREEFORM NR\nDATA\n7,$\nEND",
+        "CREATE FILE syn DROP",
+        "DROP FILE syn",
+    ],
+)
+def test_write_no_keeps_out_every_change(filled, command):
+    filled.project.write({"syn.acx": "SEGNAME=SYN, TABLENAME=t, CONNECTION=db, WRITE=NO, $\n"})
+    assert "WRITE=NO" in filled.run(command).stderr
+    assert table(filled) == STORED
+
+
+def test_a_failed_load_shows_no_counters_of_the_one_before(filled):
+    again = (
+        "TABLE FILE rows\nPRINT *\nON TABLE LOAD t IN db APPEND\nEND\n-RUN\n-SET &RC = &RETCODE;\n-TYPE &RC &INPUT\n"
+    )
+    assert load(filled, "ID\n3\n", "LOAD t IN db APPEND", again).lines == ["1400 0"]
+
+
+def test_a_key_that_comes_back_may_not_overlap_its_closed_row(database):
+    phrase = "LOAD t IN db HISTORY KEY ID AS OF '2026-{}-01' WHEN ABSENT CLOSE\nON TABLE ERROR LIMIT 1"
+    loaded(database, "ID\n1\n", phrase.format("01"))
+    loaded(database, "ID\n2\n", phrase.format("05"))
+    assert loaded(database, "ID\n1\n3\n", phrase.format("03")) == ["2 1 0 0 1"]
+    assert loaded(database, "ID\n1\n2\n3\n", phrase.format("05")) == ["3 1 0 0 0"]
+
+
+def test_digits_that_are_no_date_do_not_become_the_base_date(database):
+    database.sql("CREATE TABLE t (day DATE)")
+    database.project.write({"rows.csv": "N\n20240229\n20241399\n19001231\n"})
+    request = (
+        "TABLE FILE rows\nPRINT COMPUTE DAY/I8YYMD = N;\nON TABLE LOAD t IN db APPEND\nON TABLE ERROR LIMIT 1\nEND\n"
+    )
+    assert database.run(request).run.status == "succeeded"
+    assert table(database, "SELECT day FROM t ORDER BY 1") == [("1900-12-31",), ("2024-02-29",)]
+
+
+def test_the_database_numbers_on_from_a_surrogate_key(database):
+    own = {"sqlite": "INTEGER", "postgresql": "SERIAL", "mariadb": "INTEGER AUTO_INCREMENT"}[database.kind]
+    database.sql(f"CREATE TABLE t (sk {own} PRIMARY KEY, id INTEGER)")
+    loaded(database, "ID\n5\n6\n", "LOAD t IN db APPEND SURROGATE KEY SK")
+    database.sql("INSERT INTO t (id) VALUES (7)")
+    assert table(database) == [(1, 5), (2, 6), (3, 7)]
