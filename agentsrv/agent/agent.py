@@ -85,6 +85,7 @@ class Agent:
         replaced = holds.pop(name.upper(), None)
         if hold:
             holds[name.upper()] = hold
+            self.claims.holds(hold.path)
         if replaced and all(other.path != replaced.path for other in holds.values()):
             self.run.work.discard(replaced)
 

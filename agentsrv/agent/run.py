@@ -81,6 +81,7 @@ class Run:
         """Run a procedure in a new agent."""
         self.slot.offer()
         call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
+        self.claims.reads({hold.path for hold in call.holds.values()})
         tell_claims = self.claims.release_all
         try:
             answer = await self.link.ask(Submit(call, announce=accepted is not None), accepted)

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -39,6 +40,10 @@ class _Claim:
     archive: str
     reader: threading.Thread
     """The procedure and its stored steps share one, and each step that iterates has its own."""
+    carriers: set[str]
+    """The file's own path, and those of the HOLD files that were made from it."""
+    loose: bool = False
+    """Whether its rows have gone into variables or to a child, where they cannot be followed."""
     stage: Literal["read", "written", "committed"] = "read"
 
 
@@ -48,6 +53,10 @@ def content_stamp(path: str) -> Stamp:
         return stamp_of(os.stat(path))[:-1]
     except FileNotFoundError:
         return ()
+
+
+_in_command: ContextVar[set[_Claim] | None] = ContextVar("in_command", default=None)
+"""The claims whose rows the running command has read."""
 
 
 class Claims:
@@ -69,7 +78,7 @@ class Claims:
                     return False
             elif not self._lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 return False
-            self._held[path] = _Claim(arrival, discard, archive, reader)
+            self._held[path] = _Claim(arrival, discard, archive, reader, {path})
             # Another run may have finished with it since it was seen.
             if self.was_loaded(arrival) or _as_it_is_now(arrival) != arrival:
                 self.release(path)
@@ -91,9 +100,23 @@ class Claims:
         for path in list(self._held):
             self.release(path)
 
+    def reads(self, paths: set[str]) -> None:
+        in_command = _in_command.get()
+        for claim in [claim for claim in list(self._held.values()) if not claim.carriers.isdisjoint(paths)]:
+            if in_command is None:
+                claim.loose = True
+            else:
+                in_command.add(claim)
+
+    def holds(self, path: str) -> None:
+        for claim in _in_command.get() or ():
+            claim.carriers.add(path)
+
     def passed_on(self) -> None:
-        """The run has loaded rows, written a lasting file or run a child: what it has read before has been used."""
-        claims = [claim for claim in list(self._held.values()) if claim.stage == "read"]
+        """The run has loaded rows, written a lasting file or run a child."""
+        in_command = _in_command.get() or ()
+        unused = [claim for claim in list(self._held.values()) if claim.stage == "read"]
+        claims = [claim for claim in unused if claim.loose or claim in in_command]
 
         def committed() -> None:
             for claim in claims:
@@ -106,13 +129,15 @@ class Claims:
 
     @contextmanager
     def command(self, workspace: "Workspace") -> Iterator[None]:
-        """One that both reads and loads a file has finished with it, whatever the run does later."""
-        before = set(self._held.values())
+        """One that both takes and loads a file has finished with it, whatever the run does later."""
+        before, token = set(self._held.values()), _in_command.set(set())
         try:
             yield
         except BaseException:
             self.release_all()
             raise
+        finally:
+            _in_command.reset(token)
         self._settle([claim for claim in self._used_here() if claim not in before], workspace)
 
     def listens_again(self, workspace: "Workspace") -> None:

@@ -25,6 +25,7 @@ def arrivals(listener: Listener, workspace: Workspace) -> list[Arrival]:
     workspace.claims.listens_again(workspace)
     if watch.look():
         workspace.poll(watch.look)
+    workspace.claims.reads({arrival.path for arrival in watch.taken})
     shown = f"{workspace.project.relative(watch.folder)}/{listener.pattern}"
     reasons = watch.left if watch.taken else watch.left | watch.untriggered
     left = [f"{name} is left: {why}" for name, why in sorted(reasons.items())[:_NAMES_SHOWN]]

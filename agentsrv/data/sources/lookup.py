@@ -149,6 +149,8 @@ def find(name: str, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(_stem(name))
     defined = project.absolute(filedef.path) if filedef else None
+    if hold:
+        workspace.claims.reads({hold.path})
     if hold and hold.master:
         synonym = bound(parse_synonym(hold.master, hold.access), workspace.variable)
         if synonym.suffix in ENGINES:

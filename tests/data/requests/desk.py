@@ -4,6 +4,8 @@ import uuid
 from contextlib import nullcontext
 
 from agentsrv.data.commands import requests
+from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.sources.claims import Claims
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.state import AgentState
@@ -21,6 +23,7 @@ class Desk:
         self.project = Project.open(root)
         self.state = AgentState()
         self.finder = Finder(self.project, self.state)
+        self.claims = Claims(self.project.state_folder, Sessions())
         self.output = []
         self.counts = {}
         self._releases = []

@@ -15,6 +15,7 @@ ACCESS = {"DIRECTORY": "drop", "NAME": "lot*", "EXTENSION": "csv", "PICKUP": "TR
 LOAD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD lots IN local APPEND END\n-RUN\n"
 HOLD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE HOLD AS batch END\n-RUN\n"
 LOAD_HELD = LOAD.replace("inbox", "batch")
+UNRELATED = "WORK TABLE audit\nN\n1\nEND\nTABLE FILE audit PRINT N ON TABLE LOAD audits IN local APPEND END\n-RUN\n"
 FAIL = "TABLE FILE batch PRINT NO_SUCH_FIELD END\n-RUN\n"
 
 
@@ -69,6 +70,7 @@ def test_triggered_files_are_read_in_name_order_with_their_names(project):
     [
         "TABLE FILE inbox PRINT * END",
         HOLD,
+        HOLD + UNRELATED + "EX CMASAP REQ_NAME=idle, CM_ASYNC=OFF",
         HOLD + LOAD_HELD + FAIL,
         HOLD + LOAD_HELD + FAIL + "-SET &&CM__RETURN = 0;",
         LOAD.replace("LOT ", "LOT AS NO_SUCH_COLUMN "),
@@ -90,7 +92,9 @@ def test_a_file_stays_unless_its_load_is_committed(project, text):
     "text",
     [
         LOAD + FAIL,
-        HOLD + LOAD,
+        HOLD + UNRELATED + LOAD,
+        HOLD + "-READFILE batch\nSQL SQLLITE INSERT INTO lots VALUES (&LOT, 'x'); END",
+        HOLD + "PROCESS FLOW STEP a RUN held USING batch END",
         "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + LOAD,
         "-REPEAT AGAIN 3 TIMES\n" + HOLD + LOAD_HELD + "-AGAIN\n",
         "PROCESS FLOW STEP a RUN one FOR EACH ROW IN inbox END",
@@ -99,7 +103,7 @@ def test_a_file_stays_unless_its_load_is_committed(project, text):
 def test_a_file_is_loaded_once_and_then_discarded(project, text):
     listen(project)
     drop(project, 1)
-    project.write({"one.fex": LOAD.replace("inbox", "INROWS")})
+    project.write({"one.fex": LOAD.replace("inbox", "INROWS"), "held.fex": LOAD_HELD})
     project.run(text)
     assert (loaded(project), left(project)) == ([1], [])
 
