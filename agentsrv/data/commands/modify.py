@@ -63,7 +63,6 @@ def _run(parsed: Modify, context: Context) -> None:
     statistics["&ACCEPTS"] = count - rejected
     context.workspace.count(statistics, read=count, written=written(changes), rejected=rejected)
     _log(parsed, relation, incoming, everything)
-    context.workspace.claims.passed_on()
 
 
 def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str) -> None:

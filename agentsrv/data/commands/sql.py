@@ -50,7 +50,7 @@ def _run(parsed: SqlCommand, command: Command, workspace: Workspace) -> None:
     finally:
         prepared[ANSWER_SET] = earlier
     workspace.count({"&RECORDS": count, "&LINES": count}, written=count)
-    if count and first_word(plain(statement.text)) in ("INSERT", "UPDATE", "MERGE"):
+    if count and statement.engine and first_word(plain(statement.text)) in ("INSERT", "UPDATE", "MERGE"):
         workspace.claims.passed_on()
 
 

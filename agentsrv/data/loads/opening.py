@@ -12,6 +12,7 @@ from agentsrv.project.finder import SOURCE_ENDINGS, hold_key
 from agentsrv.state import Hold
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.synonyms.listeners import is_listener
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_read_only
 from fexlang.synonyms.writing import access_text, master_text
@@ -28,6 +29,10 @@ def open_synonym(name: str, context: Context) -> Iterator[Target]:
             yield target
     elif found.path:
         yield FileTarget(name, found, found.path, context)
+        if not found.hold:
+            workspace.claims.passed_on()
+    elif found.synonym and is_listener(found.synonym):
+        raise FexError(Code.NOT_SUPPORTED, f"a load into {name} is not supported, since it is a file listener")
     elif found.synonym:
         message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
         raise FexError(Code.DATA_FILE_NOT_FOUND, message)
@@ -56,6 +61,7 @@ def open_table(
     with connected(context.workspace, connection) as session:
         target = (StagedTarget if connection.backend in BACKENDS else TableTarget)(session, table, synonym, context)
         yield target
+    context.workspace.claims.passed_on()
     if synonym is None:
         made = bare_synonym(connection, target.table_name)
         for each in {known_as} if known_as else {table.name, str(table)}:

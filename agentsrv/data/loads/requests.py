@@ -56,7 +56,6 @@ def load_request(request: Request, destination: Destination | None, context: Con
     statistics = {"&RECORDS": records, "&LINES": incoming.count, "&REJECTS": rejected}
     if request.load:
         statistics |= counters(incoming.count + unreadable, changes)
-    context.workspace.claims.passed_on()
     context.workspace.count(statistics, read=records, written=written(changes), rejected=rejected)
 
 

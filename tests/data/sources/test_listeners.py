@@ -70,6 +70,7 @@ def test_triggered_files_are_read_in_name_order_with_their_names(project):
     [
         "TABLE FILE inbox PRINT * END",
         HOLD,
+        HOLD + "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD batch APPEND END",
         HOLD + UNRELATED + "EX CMASAP REQ_NAME=idle, CM_ASYNC=OFF",
         HOLD + LOAD_HELD + FAIL,
         HOLD + LOAD_HELD + FAIL + "-SET &&CM__RETURN = 0;",
@@ -92,6 +93,7 @@ def test_a_file_stays_unless_its_load_is_committed(project, text):
     "text",
     [
         LOAD + FAIL,
+        "CREATE SYNONYM lots FOR lots AT local\nMODIFY FILE lots FIXFORM FROM inbox DATA ON inbox\nEND\n-RUN\n" + FAIL,
         HOLD + UNRELATED + LOAD,
         HOLD + "-READFILE batch\nSQL SQLLITE INSERT INTO lots VALUES (&LOT, 'x'); END",
         HOLD + "PROCESS FLOW STEP a RUN held USING batch END",
