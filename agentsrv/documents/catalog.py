@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 from agentsrv.documents.diagram import printable
 from agentsrv.project.checking import files_in
@@ -12,6 +12,7 @@ from agentsrv.project.files import read_text
 from agentsrv.project.finder import SOURCE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in
+from agentsrv.project.scripts import is_script, translated
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.walking import procedure_of
 from fexlang.engines import declared_passwords
@@ -25,19 +26,38 @@ from fexlang.synonyms.reading import parse_synonym
 
 _COMMENT = re.compile(r"\s*-\*(?!DM_(?!REQ_DESC=)|\[)(?:DM_REQ_DESC=)?(.*)")
 _HEAD_SIZE, _HEAD_LINES = 1 << 18, 31
+_LINE_END = re.compile(r"(?<!\r)\r*+\n|\r")
 _RULE = re.compile(r"^[\s*=_#-]+|[\s*=_#-]+$")
 
 
 class Document:
-    """One procedure."""
+    """One procedure. The `text` and `lines` of a SortCL script are those of its translation."""
 
     def __init__(self, catalog: "Catalog", path: str, text: str) -> None:
         self.catalog = catalog
         self.path = path
-        self.text = text
         self.file = catalog.project.relative(path)
         self.name = catalog.finder.name_of(path)
         self.folder = os.path.dirname(path)
+        self.text = self.file_text = text
+        self._origins: Sequence[int] = ()
+        self.fault: FexError | None = None
+        """Why a script has no translation. `flow` raises it."""
+        if is_script(path):
+            translation = translated(catalog.project, path, text, self.file)
+            self.fault = next(iter(translation.problems), None)
+            # The script's opening comments take the place of the translator's.
+            opening = [(f"-*{line[1:]}", 1) for line in takewhile(lambda line: line[:1] == "#", self.file_lines)]
+            code = [each for each in translation.lines if not each[0].startswith("-*")]
+            lines, self._origins = zip(*opening, ("", 1), *code, strict=True)
+            self.text = "\n".join(lines)
+
+    def line_in_file(self, line: int) -> int:
+        return self._origins[line - 1] if self._origins else line
+
+    @cached_property
+    def file_lines(self) -> list[str]:
+        return _LINE_END.split(self.file_text)
 
     @cached_property
     def procedure(self) -> Procedure:
@@ -45,10 +65,12 @@ class Document:
 
     @cached_property
     def lines(self) -> list[str]:
-        return re.split(r"\r*\n|\r", self.text)
+        return _LINE_END.split(self.text) if self._origins else self.file_lines
 
     @cached_property
     def flow(self) -> Flow | None:
+        if self.fault:
+            raise self.fault
         if not self.procedure.flows:
             return None
         block = self.procedure.lines[self.procedure.flows[0]]

@@ -13,6 +13,7 @@ from agentsrv.documents.notations import mermaid
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.documents.passages import Passage, Use, data_uses, passages
+from agentsrv.project.scripts import is_script
 from fexlang.checking.findings import UNKNOWN
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow, Schedule, Step
@@ -122,11 +123,12 @@ class _Section:
 
     def _data(self) -> Iterator[tuple[str, ...]]:
         starts = {use: passage.line for passage in self.passages for use in passage.uses}
-        groups: dict[tuple[str, str], list[Use]] = {}
+        groups: dict[tuple[str, str, str], list[Use]] = {}
         for use, part in data_uses(self.passages):
-            groups.setdefault((part, use.written.upper()), []).append(use)
+            if part != "work file" or not is_script(self.document.path):
+                groups.setdefault((part, use.written.upper(), use.path), []).append(use)
         catalog = self.document.catalog
-        for (part, _), uses in sorted(groups.items(), key=lambda group: _PARTS.index(group[0][0])):
+        for (part, *_), uses in sorted(groups.items(), key=lambda group: _PARTS.index(group[0][0])):
             path = None if part == "work file" else catalog.find("synonym", uses[0].name, self.document.folder)
             master = catalog.master(path)
             where = [uses[0].written_path or catalog.project.relative(path or "")]
@@ -135,7 +137,7 @@ class _Section:
                 table, connection = map(master.segments[0].option, ("TABLENAME", "CONNECTION"))
                 where.append(table + f" in {connection}" * bool(connection) if table else plain(master.dataset))
                 comments.insert(0, master.remarks)
-            lines = sorted({use.line for use in uses})
+            lines = sorted({self.document.line_in_file(use.line) for use in uses})
             yield (
                 part,
                 self.code(uses[0].written) + self._trouble(uses[0]),

@@ -4,6 +4,7 @@ Nothing that might be a use is passed over: what is not certain is given as know
 """
 
 import glob
+import os
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -14,22 +15,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentsrv.documents.catalog import Catalog, Document, stem
-from agentsrv.documents.diagram import shortened
+from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
 from agentsrv.documents.passages import Passage, Use, passages
 from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS, SOURCE_ENDINGS
 from fexlang.checking.findings import UNKNOWN
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.values import plain
 
 Certainty = Literal["certain", "run time", "mention"]
 _Place = tuple[Document, Passage, Use]
 
-_NO_USE = re.compile(r"\s*(?:-\*|-TYPE\b|\$)", re.IGNORECASE)
+_NO_USE = re.compile(r"\s*(?:-\*|-TYPE\b|[$#])", re.IGNORECASE)
 _NO_DATA = re.compile(r"^[ \t]*-(?:\*|TYPE\b|INCLUDE\b)[^\r\n]*", re.MULTILINE)
 _CRFILE = re.compile(r"\bCRFILE\s*=\s*'?([\w/]+)", re.IGNORECASE)
 _OF_SYNONYMS = (".mas", ".acx")
-_ENDINGS = (*PROCEDURE_ENDINGS, *SOURCE_ENDINGS, ".scl")
+_ENDINGS = (*PROCEDURE_ENDINGS, *SOURCE_ENDINGS)
 
 
 class Hit(Struct, frozen=True):
@@ -50,7 +51,13 @@ class Hit(Struct, frozen=True):
 def impact(catalog: Catalog, name: str) -> list[Hit]:
     search = _Search(catalog)
     synonym, dot, field = name.rpartition(".")
-    if dot and synonym and field and not name.lower().endswith(_ENDINGS) and not catalog.find("procedure", name, ""):
+    if (
+        dot
+        and synonym
+        and field
+        and not name.lower().endswith(_ENDINGS)
+        and not os.path.isfile(catalog.finder.path(name))
+    ):
         hits, word = search.field_of(synonym, field), field
         hits += search.synonym(name.replace(".", "/"), is_table=True) if not hits else []
     else:
@@ -168,7 +175,7 @@ class _Search:
         pattern = re.compile(rf"(?<![\w&]){re.escape(word)}(?!\w)", re.IGNORECASE)
         own_files = (each for each in self.synonym_files if stem(each.path) != word.upper())
         for document in (*self.documents, *own_files):
-            for number, line in enumerate(document.lines if pattern.search(document.text) else (), 1):
+            for number, line in enumerate(document.file_lines if pattern.search(document.file_text) else (), 1):
                 if pattern.search(line) and not _NO_USE.match(line) and (document.file, number) not in self.explained:
                     yield Hit(
                         "mention", "", "mentions", document.file, number, word, "", False, _text(document, number)
@@ -256,12 +263,11 @@ class _Search:
         document, passage, use = place
         self._explain(document, passage)
         name = document.shown(use.written + f" ({use.written_path})" * bool(use.path))
-        return Hit(
-            certainty, kind, use.role, document.file, use.line, name, use.how, indirect, _text(document, use.line)
-        )
+        line = document.line_in_file(use.line)
+        return Hit(certainty, kind, use.role, document.file, line, name, use.how, indirect, _text(document, line))
 
     def _explain(self, document: Document, passage: Passage) -> None:
-        self.explained.update((document.file, place.line) for place in passage.source.places)
+        self.explained.update((document.file, document.line_in_file(place.line)) for place in passage.source.places)
 
     def _passages_of(self, document: Document) -> list[Passage]:
         if document not in self._passages:
@@ -277,17 +283,21 @@ class _Search:
         for path in paths:
             try:
                 documents.append(self.catalog.at(path))
+                fault = documents[-1].fault
             except FexError as error:
-                file, line = self.catalog.project.relative(path), error.places[0].line if error.places else 0
-                self.unread.append(Hit("run time", "", "not read", file, line or 1, "", error.message, False, ""))
+                fault = error
+            if fault:
+                place = fault.places[0] if fault.places else Place(self.catalog.project.relative(path))
+                cause = printable(self.catalog.mask(fault.message))
+                self.unread.append(Hit("run time", "", "not read", place.file, place.line or 1, "", cause, False, ""))
         return documents
 
 
 def _supplied(kind: str, among: Iterable[tuple[Document, Passage]]) -> Iterator[Hit]:
     for document, passage in among:
         if passage.word == UNKNOWN:
-            text, how = _text(document, passage.line), "a command that cannot be read beforehand"
-            yield Hit("run time", kind, "may use", document.file, passage.line, "", how, False, text)
+            line, how = document.line_in_file(passage.line), "a command that cannot be read beforehand"
+            yield Hit("run time", kind, "may use", document.file, line, "", how, False, _text(document, line))
 
 
 @lru_cache(maxsize=4096)
@@ -312,4 +322,4 @@ def _last_part(table: str) -> str:
 
 
 def _text(document: Document, line: int) -> str:
-    return shortened(document.shown(document.lines[line - 1].strip()), 200)
+    return shortened(document.shown(document.file_lines[line - 1].strip()), 200)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from agentsrv.project.config import Names
 from agentsrv.project.files import read_text
+from agentsrv.project.finder import PROCEDURE_ENDINGS
 from fexlang.checking.findings import Problem, Report
 from fexlang.checking.walking import procedure_of
 from fexlang.errors import Code, FexError, Place
@@ -32,7 +33,7 @@ def with_names_checked(report: Report, names: Names) -> Report:
 
 def _names_in(file: str) -> Iterator[tuple[str, str, Place]]:
     name, ending = os.path.splitext(os.path.basename(file))
-    if ending.lower() in (".mas", ".fex", ".focexec"):
+    if ending.lower() in (".mas", *PROCEDURE_ENDINGS):
         yield "synonym" if ending.lower() == ".mas" else "procedure", name, Place(file, 1, 1)
     if ending.lower() not in (".fex", ".focexec", ".prf"):
         return

@@ -1,6 +1,7 @@
 """Cuts a procedure into the passages that use something: commands, steps and statements."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from agentsrv.documents.catalog import Document
 from agentsrv.documents.uses import READERS, Found, Role, guessed_uses, step_uses
 from agentsrv.project.finder import hold_key
+from agentsrv.project.scripts import is_script
 from fexlang.applications import as_filedef
 from fexlang.checking.drafts import Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Fact, Findings
@@ -31,8 +33,8 @@ _REFUSED = ("GRAPH", "MAINTAIN")
 _PARTS = {"reads": "source", "looks up": "lookup", "iterates over": "iterator", "writes": "target"}
 _EXECUTE = re.compile(r"(?:^[ \t]*|')EX(?:EC)?\s", re.IGNORECASE | re.MULTILINE)
 _OPENS_OR_ENDS = re.compile(
-    r"^[ \t]*(?:(TABLEF?\s|DEFINE\s|MODIFY\s|MATCH\s|SELECT\b|INSERT\b|MERGE\b|DELETE\b|UPDATE\b)|(&)|-RUN\b)|\bEND\s*$",
-    re.I | re.M,
+    r"^[ \t]*(?:(TABLEF?|DEFINE|MODIFY|MATCH|SELECT|INSERT|MERGE|DELETE|UPDATE)\b|(&)|-RUN\b)|\bEND[ \t\r]*$",
+    re.IGNORECASE | re.MULTILINE,
 )
 _VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
 
@@ -47,7 +49,7 @@ class Use(Struct, frozen=True):
     how: str
     is_table: bool = False
     path: str = ""
-    """What a FILEDEF of this procedure gives the name, with UNKNOWN as in a name."""
+    """What the nearest FILEDEF above gives the name, with UNKNOWN as in a name."""
     written_path: str = ""
 
     @property
@@ -81,7 +83,9 @@ def passages(document: Document, *, only_calls: bool = False) -> list[Passage]:
     walk.findings.commands = commands
     if not only_calls or _may_call(document.text):
         walk.through(document.text, guessing=False)
-    paths = dict(_filedefs(commands, document))
+    paths: dict[str, list[_Path]] = {}
+    for name, path in sorted(_filedefs(commands), key=lambda each: each[1][1]):
+        paths.setdefault(name, []).append(path)
     pieces = [
         _command(command)
         for command in dict.fromkeys(commands)
@@ -100,6 +104,8 @@ def passages(document: Document, *, only_calls: bool = False) -> list[Passage]:
 
 
 _Piece = tuple[str, Source, list[Found]]
+_Path = tuple[str, int]
+"""What a FILEDEF names, and its line."""
 
 
 def _may_call(text: str) -> bool:
@@ -159,23 +165,25 @@ def _flow(block: Source) -> Iterator[_Piece]:
         yield "STEP" if start else "SCHEDULE", source, [replace(each, offset=each.offset - start) for each in uses]
 
 
-def _filedefs(commands: list[Command], document: Document) -> Iterator[tuple[str, tuple[str, str]]]:
+def _filedefs(commands: list[Command]) -> Iterator[tuple[str, _Path]]:
     for command in commands:
         if text := command.text if command.word == "FILEDEF" else as_filedef(command.text):
             with suppress(FexError):
                 if path := (filedef := parse_filedef(text)).path:
-                    yield filedef.name.upper(), (path, _written(path, command.places[0].line, document))
+                    yield filedef.name.upper(), (path, command.places[0].line)
 
 
-def _placed(found: Found, source: Source, document: Document, paths: dict[str, tuple[str, str]]) -> Use:
+def _placed(found: Found, source: Source, document: Document, paths: dict[str, list[_Path]]) -> Use:
     """Some offsets are those of the phrase, which may start on a line before the name."""
     name, start = found.name.strip(), max(found.offset, 0)
-    spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.IGNORECASE).search(
-        source.text, start
-    )
+    spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.I).search(source.text, start)
     line = source.place_of(spelled.start() if spelled else start).line
-    path = paths.get(name.upper(), ("", ""))
-    return Use(found.role, name, _written(name, line, document), line, found.how, found.is_table, *path)
+    given = paths.get(name.upper(), [("", line)])
+    path, path_line = given[max(bisect_right(given, line, key=lambda each: each[1]) - 1, 0)]
+    written_path = _written(path, path_line, document)
+    if path and is_script(document.path):  # the name is the translator's own
+        return Use(found.role, path, written_path.removeprefix("./").replace("|", ""), path_line, "SortCL")
+    return Use(found.role, name, _written(name, line, document), line, found.how, found.is_table, path, written_path)
 
 
 def _written(name: str, line: int, document: Document) -> str:

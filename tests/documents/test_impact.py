@@ -131,6 +131,18 @@ def test_callers_are_followed_upwards_through_a_cycle(impact):
     ]
 
 
+def test_a_filedef_holds_until_the_next(impact):
+    held = request("PRINT X", "ON TABLE HOLD AS OUT")
+    text = f"FILEDEF OUT DISK sales.csv\n{held}\nFILEDEF OUT DISK costs.csv\n{held}"
+    assert brief(impact({"job.fex": text}, "sales")) == [("certain", "writes", 4), ("mention", "mentions", 1)]
+
+
+def test_a_script_that_does_not_translate_is_reported(command, impact):
+    hits = impact({"bad.scl": "/INFILE=sales.dat\n/NONSENSE\n"}, "sales")
+    assert [(hit["role"], hit["line"]) for hit in hits] == [("mentions", 1), ("not read", 2)]
+    assert "bad.scl:2" in command({}, "graph", "bad").stderr
+
+
 def test_a_file_that_cannot_be_read_is_reported(impact, tmp_path):
     (tmp_path / "job.fex").write_bytes(b"\n\xff")
     assert brief(impact({}, "sales")) == [("run time", "not read", 2)]
@@ -165,3 +177,26 @@ def test_many_uncertain_places_are_counted(command):
 )
 def test_the_tables_of_a_statement(statement, expected):
     assert " ".join(table.name + "!" * bool(table.change) for table in tables_in(statement)) == expected
+
+
+SCRIPT = """# Copies the tills.
+/INFILE=data/tills.dat
+  /FIELD=(DEPT, POSITION=1, SEPARATOR="|")
+/SORT
+  /KEY=DEPT
+/OUTFILE="sales;DSN=local;"
+  /FIELD=(DEPT)
+"""
+
+
+def test_a_sortcl_script_is_read_through_its_translation(command, impact):
+    def found(name):
+        hits = impact({"copy.scl": SCRIPT, "data/tills.dat": "", "job.fex": "EX copy"}, name)
+        return [(hit["file"], hit["line"], hit["role"], hit["name"]) for hit in hits if hit["certainty"] == "certain"]
+
+    assert found("sales") == [("copy.scl", 6, "writes", "sales")]
+    assert found("data/tills.dat") == [("copy.scl", 2, "reads", "data/tills.dat")]
+    assert found("tills.dept") == [("copy.scl", 6, "reads", "data/tills.dat")]
+    assert found("copy.scl") == [("job.fex", 1, "calls", "copy")]
+    page = command({}, "describe", "copy").stdout
+    assert "Copies the tills." in page and "| source | `data/tills.dat` | SortCL | 2 |" in page
