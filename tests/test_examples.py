@@ -3,6 +3,7 @@
 import re
 import shutil
 import sqlite3
+import subprocess
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -91,6 +92,23 @@ def test_dataflux_makes_a_table_for_each_state(examples, name, lines):
         "OR": [(3, "Bend"), (8, "Salem")],
         "VT": [],
     }
+
+
+def test_voracity_appends_each_month_also_through_its_launcher(examples):
+    succeed(examples, "voracity/month_end")
+    assert examples.read("out/voracity/month.dat").startswith("2026-11|food|Bergen|12.45|SALE\n2026-11|food|Cork|")
+    examples.write({"month_end.sh": examples.command("export", "voracity/month_end", "--format", "sh").stdout})
+    for month, status in (("2026-12", 0), ("2027-01", 1)):
+        launcher = ["sh", examples.root / "month_end.sh", f"MONTH={month}"]
+        launched = subprocess.run(launcher, cwd=examples.root.parent, capture_output=True, text=True, timeout=120)
+        assert launched.returncode == status, launched.stderr
+    assert "there are no sales for 2027-01" in launched.stderr
+    assert select(examples, "SELECT period, dept, CAST(takings AS REAL) FROM department_sales") == [
+        *(("2026-11", "food", 19.45), ("2026-11", "garden", 40), ("2026-11", "toys", 6.75)),
+        *(("2026-12", "food", 18.3), ("2026-12", "toys", 42)),
+    ]
+    totals = select(examples, "SELECT period, CAST(takings AS REAL) FROM monthly_sales")
+    assert totals == [("2026-11", 66.2), ("2026-12", 60.3)]
 
 
 def test_pentaho_names_its_files_and_captures_the_second_pass(examples):

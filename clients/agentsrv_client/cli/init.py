@@ -28,6 +28,7 @@ try: agentsrv run demo/split_by_state
 or the example for the product that you know, which the README.md in its folder explains:
   DataMigrator  agentsrv run datamigrator/nightly_copy
   DataFlux      agentsrv run dataflux/contacts_fork
+  Voracity      agentsrv run voracity/month_end
   Pentaho       agentsrv run pentaho/row_grouping
   DataStage     agentsrv run datastage/loan_master --profile loans_dev"""
 
