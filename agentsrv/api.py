@@ -381,6 +381,12 @@ class GetProcedure(Request[Procedure]):
     name: Name
 
 
+class GetOutline(Request[views.Outline]):
+    """A stored procedure's title, parameters and diagram."""
+
+    name: Name
+
+
 class PutProcedure(Request[ProcedureFile]):
     """Store a procedure as `app/name`. If the text has a syntax error, the old one stays."""
 

@@ -59,6 +59,7 @@ ROUTES: dict[type[Struct], Route] = {
     api.DropAgent: Route("DELETE", "/api/agents/{name}", "admin"),
     api.ListTerms: Route("GET", "/api/agents/{agent}/terms", "admin"),
     api.PreviewHold: Route("GET", "/api/agents/{agent}/holds/{name:.+}", "admin"),
+    api.GetOutline: Route("GET", "/api/outlines/{name:.+}", "viewer"),
     api.ListProcedures: Route("GET", "/api/procedures", "viewer"),
     api.GetProcedure: Route("GET", "/api/procedures/{name:.+}", "viewer"),
     api.PutProcedure: Route("PUT", "/api/procedures/{name:.+}", "admin"),

@@ -29,11 +29,14 @@ class RunFlow(Struct):
 
 class Parameter(Struct):
     name: str
-    """With its `&` or `&&`."""
-    default: str | None
+    """As a run is given it: `FOLDER`, or `&&INBOX` for a global."""
     required: bool
-    prompt: str
+    default: str | None
+    """As it is written, so it may name other variables: leave the parameter out rather than pass this."""
+    description: str
     choices: list[str]
+    allowed: str
+    """Its choices, range or format in words; empty if it takes anything."""
 
 
 class Outline(Struct):

@@ -66,7 +66,7 @@ class Tokens:
             raise FexError(Code.WRONG_STATE, f"there is already a token {name}; revoke it, or choose another name")
         secret = f"agentsrv_{secrets.token_hex(32)}"
         token = Token(name, role, datetime.now(UTC).replace(microsecond=0))
-        _write_privately(self._folder / digest(secret), msgspec.json.encode(token))
+        write_privately(self._folder / digest(secret), msgspec.json.encode(token))
         return secret
 
     def revoke(self, name: str) -> None:
@@ -87,7 +87,7 @@ class Tokens:
             return False
         with suppress(FexError):
             self.revoke(FIRST_NAME)  # that of a start which was cut off
-        _write_privately(self.first_file, f"{self.create(FIRST_NAME, 'admin')}\n".encode())
+        write_privately(self.first_file, f"{self.create(FIRST_NAME, 'admin')}\n".encode())
         done.touch()
         return True
 
@@ -102,7 +102,7 @@ class Tokens:
         return {path.name: token for path in self._folder.glob("[!.]*") if (token := self.find(path.name))}
 
 
-def _write_privately(path: Path, content: bytes) -> None:
+def write_privately(path: Path, content: bytes) -> None:
     with written_aside(str(path)) as draft, open(draft, "wb", buffering=0) as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(content)

@@ -55,24 +55,29 @@ def answer(request: object, value: object) -> web.Response:
 
 
 def refusal(error: BaseException) -> web.Response:
-    if isinstance(error, web.HTTPException):
-        return _refusal_by_aiohttp(error)
-    if not isinstance(error, FexError):
-        _log.error("a request failed", exc_info=error)
-        error = FexError(Code.INTERNAL_ERROR, "a fault in agentsrv itself, please report it; see the server's log")
-    response = as_json(Refusal(Failure.of(error)), _ERROR_STATUSES.get(error.code, 400))
-    if response.status == 401:
+    failure, status = failure_of(error)
+    response = as_json(Refusal(failure), status)
+    if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, web.HTTPException) and "Allow" in error.headers:
+        response.headers["Allow"] = error.headers["Allow"]
     return response
 
 
-def _refusal_by_aiohttp(error: web.HTTPException) -> web.Response:
+def failure_of(error: BaseException) -> tuple[Failure, int]:
+    """What to tell a client, and with which status."""
+    if isinstance(error, web.HTTPException):
+        return _failure_by_aiohttp(error), error.status
+    if not isinstance(error, FexError):
+        _log.error("a request failed", exc_info=error)
+        error = FexError(Code.INTERNAL_ERROR, "a fault in agentsrv itself, please report it; see the server's log")
+    return Failure.of(error), _ERROR_STATUSES.get(error.code, 400)
+
+
+def _failure_by_aiohttp(error: web.HTTPException) -> Failure:
     code, message = Code.BAD_PARAMETER, error.text or error.reason
     if isinstance(error, web.HTTPNotFound):
         code, message = Code.NOT_FOUND, "there is nothing at this path; /openapi.json lists them all"
     elif isinstance(error, web.HTTPMethodNotAllowed):
         message = f"this path takes {', '.join(sorted(error.allowed_methods))}, not {error.method}"
-    response = as_json(Refusal(Failure(code, message)), error.status)
-    if "Allow" in error.headers:
-        response.headers["Allow"] = error.headers["Allow"]
-    return response
+    return Failure(code, message)

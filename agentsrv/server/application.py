@@ -1,4 +1,4 @@
-"""The aiohttp application: the API's routes, and those that tell about the server itself."""
+"""The aiohttp application: the API's routes, the web console's, and those that tell about the server itself."""
 
 from functools import cache
 
@@ -12,6 +12,7 @@ from agentsrv.server.access import Access
 from agentsrv.server.answers import as_json, refusal
 from agentsrv.server.handlers import Handlers
 from agentsrv.server.metrics import Metrics
+from agentsrv.server.web.console import Console
 from agentsrv.service.service import Service
 from fexlang.errors import Code, FexError
 
@@ -19,6 +20,7 @@ from fexlang.errors import Code, FexError
 def make_application(service: Service) -> web.Application:
     supervisor, access = service.supervisor, Access(service.project)
     handlers, metrics = Handlers(service, access), Metrics(supervisor)
+    console = Console(service, access)
     description = cache(openapi.describe)
 
     @web.middleware
@@ -26,7 +28,7 @@ def make_application(service: Service) -> web.Application:
         try:
             response = await handler(request)
         except Exception as error:
-            response = refusal(error)
+            response = await console.refusal(request, error) if console.answers(request) else refusal(error)
         metrics.requests[request.match_info.route.name or "other", response.status] += 1
         return response
 
@@ -51,4 +53,5 @@ def make_application(service: Service) -> web.Application:
     application.router.add_get("/healthz", health, name="Health")
     application.router.add_get("/metrics", figures, name="Metrics")
     application.router.add_get("/openapi.json", describe, name="Describe")
+    console.add_routes(application.router)
     return application

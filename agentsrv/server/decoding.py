@@ -42,7 +42,7 @@ class Decoder(Generic[R]):
             raise _bad(f"the request is not valid: {error}") from None
 
     async def _body(self, http: web.Request) -> dict[str, Any]:
-        body = await _read(http)
+        body = await read_body(http)
         if not body:
             return {}
         try:
@@ -83,7 +83,7 @@ class Decoder(Generic[R]):
             raise _bad(f"{name} cannot be {text[:100]!r}: {error}") from None
 
 
-async def _read(http: web.Request) -> bytearray:
+async def read_body(http: web.Request) -> bytearray:
     if http.headers.get("Content-Encoding", "identity").lower() != "identity":
         raise web.HTTPUnsupportedMediaType(text="a compressed body is not supported")
     most, body = http.client_max_size, bytearray()

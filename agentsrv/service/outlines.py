@@ -1,60 +1,48 @@
-"""Pictures and passages of procedures. All of it blocks, and so runs on a thread."""
+"""What a stored procedure asks for, and its picture. It blocks, and so runs on a thread."""
 
-import os
-import re
-from collections.abc import Callable
-from functools import lru_cache
-
-from agentsrv import api, views
+from agentsrv import views
+from agentsrv.documents.catalog import Catalog, Document
+from agentsrv.documents.parameters import Parameter, parameters
+from agentsrv.documents.svg import flow_svg
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
-from agentsrv.protocol import StepState
 from agentsrv.service import confinement, procedures
-from fexlang.errors import FexError, Place
-
-MOST_DRAWN_STEPS = 300
-_CONTEXT_LINES = 3
-_MOST_EXCERPTS = 5
-_LONGEST_LINE = 1000
-_SOURCE_ENDINGS = (".fex", ".focexec", ".prf", ".mas", ".acx", ".scl")
-
-Mask = Callable[[str], str]
+from agentsrv.service.run_sources import MOST_DRAWN_STEPS
+from agentsrv.supervisor.secrets import Mask
+from fexlang.errors import Code, FexError, Place
 
 
-def flow_of_run(steps: list[StepState], mask: Mask) -> views.RunFlow:
-    texts = {step.name: mask(step.text) for step in steps if step.text}
-    own = [text for name, text in texts.items() if "/" not in name]
-    drawn = 0 < len(own) <= MOST_DRAWN_STEPS
-    return views.RunFlow(texts, _drawing("\n".join(["PROCESS FLOW", *own, "END"])) if drawn else None)
+class _StoredOnly(Catalog):
+    """It reads only what the client could read itself, and as the client would get it."""
+
+    def at(self, path: str) -> Document:
+        if not (procedures.is_stored(path, self.finder) and confinement.is_inside(path, self.project)):
+            raise FexError(Code.PROCEDURE_NOT_FOUND, f"{self.project.relative(path)} is not a stored procedure")
+        return Document(self, path, self.mask(read_text(path, self.project.relative(path))))
 
 
-@lru_cache(maxsize=64)
-def _drawing(block: str) -> str | None:
-    from agentsrv.documents.svg import flow_svg
-    from fexlang.flows.reading import read_flow
-
+def outline(project: Project, name: str, mask: Mask) -> views.Outline:
+    document = _StoredOnly(project, mask).at(procedures.existing(name, Finder(project)))
+    asked = [_parameter(each) for each in parameters(document) if not each.hidden]
+    found = views.Outline(document.name, "", document.introduction, asked, None, None)
     try:
-        return flow_svg(read_flow(block))
-    except FexError:  # a mask may have taken a quote away
-        return None
-
-
-def excerpts(project: Project, run: api.Run, mask: Mask, *, as_admin: bool) -> list[views.Excerpt]:
-    """Others than an administrator are shown only what they could read anyway: stored procedures."""
-    error, finder, found = run.error, Finder(project), []
-    places = [Place(error.file, error.line or 0), *error.callers] if error and error.file else []
-    for place in [each for each in places if each.line][:_MOST_EXCERPTS]:
-        path, first = project.absolute(place.file), max(place.line - _CONTEXT_LINES, 1)
-        readable = path.lower().endswith(_SOURCE_ENDINGS) and os.path.isfile(path)
-        stored = readable and procedures.is_stored(path, finder) and confinement.is_inside(path, project)
-        excerpt = views.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
-        if stored or (readable and as_admin):
-            try:
-                lines = re.split(r"\r*\n|\r", mask(read_text(path, place.file)).rstrip())
-                excerpt.edited = os.stat(path).st_mtime > (run.started or run.submitted).timestamp()
-            except (FexError, OSError):
-                lines = []
-            excerpt.lines = [line[:_LONGEST_LINE] for line in lines[first - 1 : place.line + _CONTEXT_LINES]]
-        found.append(excerpt)
+        flow = document.flow
+    except FexError as error:
+        found.fault = f"{(error.places or [Place(document.file)])[0]}: {error.message}"
+        return found
+    if flow:
+        found.title, found.note = flow.title, flow.note or found.note
+        if len(flow.steps) > MOST_DRAWN_STEPS:
+            found.fault = f"it has more than {MOST_DRAWN_STEPS} steps; `agentsrv graph` draws it"
+        elif flow.steps:
+            found.svg = flow_svg(flow)
     return found
+
+
+def _parameter(parameter: Parameter) -> views.Parameter:
+    question = parameter.question
+    description = question.text or parameter.comment
+    return views.Parameter(
+        parameter.name, parameter.required, parameter.default, description, list(question.choices), question.allowed
+    )

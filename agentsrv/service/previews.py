@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,6 +12,7 @@ import msgspec
 from agentsrv import result_rows
 from agentsrv.project.files import file_error
 from agentsrv.state import Hold
+from agentsrv.supervisor.secrets import Mask
 from agentsrv.views import Preview
 from fexlang.errors import Code, FexError
 
@@ -22,8 +23,6 @@ _MOST_CELLS = 20_000
 _LONGEST_CELL = 500
 _LONGEST_LINE = 5000
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-
-Mask = Callable[[str], str]
 
 
 def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:

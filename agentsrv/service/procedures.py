@@ -41,7 +41,7 @@ def all_in(project: Project) -> list[api.ProcedureFile]:
 
 def get(project: Project, name: str) -> api.Procedure:
     finder = Finder(project)
-    path = _existing(name, finder)
+    path = existing(name, finder)
     text, status = read_text(path, project.relative(path)), os.stat(path)
     return api.Procedure(finder.name_of(path), status.st_size, _modified(status), text)
 
@@ -67,7 +67,7 @@ def put(project: Project, name: str, text: str) -> api.ProcedureFile:
 
 
 def delete(project: Project, name: str) -> None:
-    path = _existing(name, Finder(project))
+    path = existing(name, Finder(project))
     try:
         os.unlink(path)
     except OSError as error:
@@ -88,7 +88,7 @@ def _place(name: str, finder: Finder) -> str:
     return os.path.normpath(path)
 
 
-def _existing(name: str, finder: Finder) -> str:
+def existing(name: str, finder: Finder) -> str:
     path = _place(name, finder)
     if not os.path.isfile(path):
         hint = suggestion(name, [each.name for each in all_in(finder.project)])

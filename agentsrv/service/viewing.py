@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from agentsrv import api, views
-from agentsrv.service import calls, history, outlines, previews
+from agentsrv.service import calls, history, previews, run_sources
 from agentsrv.store import agents
+from agentsrv.supervisor.secrets import Mask
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, suggestion
 
@@ -21,21 +22,29 @@ class Viewing:
         self.handlers: dict[type, Callable[[Any, bool], Awaitable[object]]] = {
             api.GetRunFlow: self._flow,
             api.ListExcerpts: self._excerpts,
+            api.GetOutline: self._outline,
             api.PreviewResult: self._result,
             api.PreviewHold: self._hold,
         }
         """Each is also told whether an administrator asks."""
 
-    def _mask(self, as_admin: bool) -> outlines.Mask:
+    def _mask(self, as_admin: bool) -> Mask:
         return str if as_admin else self._supervisor.secrets.mask_source
 
     async def _flow(self, request: api.GetRunFlow, as_admin: bool) -> views.RunFlow:
         steps = await self._read(partial(history.steps, run=request.run))
-        return await asyncio.to_thread(outlines.flow_of_run, steps, self._mask(as_admin))
+        return await asyncio.to_thread(run_sources.flow_of_run, steps, self._mask(as_admin))
 
     async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[views.Excerpt]:
         run = await self._read(partial(self._history.run, run=request.run, output=False))
-        return await asyncio.to_thread(outlines.excerpts, self._project, run, self._mask(as_admin), as_admin=as_admin)
+        return await asyncio.to_thread(
+            run_sources.excerpts, self._project, run, self._mask(as_admin), as_admin=as_admin
+        )
+
+    async def _outline(self, request: api.GetOutline, as_admin: bool) -> views.Outline:
+        from agentsrv.service.outlines import outline  # it loads every grammar
+
+        return await asyncio.to_thread(outline, self._project, request.name, self._mask(as_admin))
 
     async def _result(self, request: api.PreviewResult, _: bool) -> views.Preview:
         finding = partial(self._history.result_file, request=api.ReadResult(request.run, request.name))

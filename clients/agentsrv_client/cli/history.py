@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from agentsrv import api
+from agentsrv.durations import duration
 from agentsrv.protocol import Status
 from agentsrv_client.cli.following import Printer
-from agentsrv_client.cli.layout import duration, print_json_list, table
+from agentsrv_client.cli.layout import print_json_list, table
 from agentsrv_client.cli.options import connect, connection_options, json_option, run_argument
 
 _SHOWN_RUNS = 50

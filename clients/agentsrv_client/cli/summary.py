@@ -5,8 +5,9 @@ from collections import Counter
 import click
 
 from agentsrv import api
+from agentsrv.durations import duration
 from agentsrv.protocol import Status
-from agentsrv_client.cli.layout import duration, table
+from agentsrv_client.cli.layout import table
 from fexlang.errors import Code
 
 _MOST_STEPS = 20

@@ -7,8 +7,8 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.output import create_output
 
 from agentsrv import api
+from agentsrv.durations import duration
 from agentsrv.protocol import Status
-from agentsrv_client.cli.layout import duration
 from agentsrv_client.console.completing import FexCompleter
 from agentsrv_client.console.editor import make_editor, open_history
 from agentsrv_client.console.names import Names

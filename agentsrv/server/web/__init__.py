@@ -1,0 +1,1 @@
+"""The web console. Its pages only decode, authorise and call the service."""

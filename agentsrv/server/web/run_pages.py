@@ -1,0 +1,110 @@
+"""The list of runs, a run, and its results."""
+
+from typing import NamedTuple
+
+from aiohttp import web
+
+from agentsrv import api
+from agentsrv.protocol import Status
+from agentsrv.server.answers import SAFE_HEADERS
+from agentsrv.server.web.visit import POLLING, Visit, form_of, see_other
+from fexlang.errors import Code, FexError
+
+CHILDREN, GRANDCHILDREN, RESULTS, LINES = 15, 8, 20, 300
+_MOST_OPEN = 20
+# The sandbox gives the document an origin of its own, also when it is opened by itself.
+_FRAME_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox; frame-ancestors 'self'"
+
+
+class Branch(NamedTuple):
+    """A row in the tree of children."""
+
+    child: api.Child
+    depth: int
+    toggled: str
+    """The runs that are open once this one is opened or closed."""
+    page: api.ChildPage | None
+    """Its own children, if it is open."""
+
+
+async def runs(visit: Visit) -> web.Response:
+    page = await visit.ask(api.ListRuns, "status", "procedure", "agent", "all", "before", output=False)
+    return await visit.show("runs", page=page, statuses=list(Status))
+
+
+async def run(visit: Visit) -> web.Response:
+    # The run is read first: a page that shows it ended then shows all that it left.
+    run = await visit.ask(api.GetRun, output=False)
+    if visit.http.match_info["run"] == "last":
+        return see_other(f"/runs/{run.id}")
+    step = next((step for step in run.steps if step.name == visit.query.get("step")), None)
+    children = await visit.ask(api.ListChildren, "after", step=step and step.name.rpartition("/")[2], limit=CHILDREN)
+    results = visit.request(api.ListResults, "offset", limit=RESULTS + 1)
+    return await visit.show(
+        "run",
+        run=run,
+        step=step,
+        lineage=await visit.ask(api.GetLineage),
+        flow=await visit.ask(api.GetRunFlow) if run.steps else None,
+        excerpts=await visit.ask(api.ListExcerpts) if run.error else [],
+        children=children,
+        branches=await _branches(visit, children, visit.query.get("open", "").split()[-_MOST_OPEN:]),
+        results=await visit.service.ask(results),
+        offset=results.offset,
+        most_results=RESULTS,
+        **await _log(visit),
+    )
+
+
+async def _branches(visit: Visit, page: api.ChildPage, opened: list[str], depth: int = 0) -> list[Branch]:
+    found = []
+    for child in page.children:
+        name = str(child.run.id)
+        if name in opened:
+            own = await visit.ask(api.ListChildren, run=child.run.id, limit=GRANDCHILDREN)
+            found.append(Branch(child, depth, " ".join(other for other in opened if other != name), own))
+            found += await _branches(visit, own, opened, depth + 1)
+        else:
+            found.append(Branch(child, depth, " ".join([*opened, name]), None))
+    return found
+
+
+async def _log(visit: Visit) -> dict[str, object]:
+    """The end of the log, an earlier page of it, or what a live page has not seen yet."""
+
+    async def search(*queried: str, after: str | None = None) -> api.FoundLines:
+        return await visit.ask(api.SearchLog, "text", "problems", *queried, after=after, limit=LINES)
+
+    query = visit.query
+    if "since" in query:
+        found = await search(after=query["since"])
+        return {"log": found, "follows": False, "earlier": True, "later": found.more}
+    if POLLING in query and "before" not in query and not (found := await search(after=query[POLLING])).more:
+        return {"log": found, "follows": True, "earlier": False, "later": False}
+    found = await search("before")
+    follows = POLLING in query and "before" not in query
+    return {"log": found, "follows": follows, "earlier": found.more, "later": "before" in query}
+
+
+async def cancel(visit: Visit) -> web.Response:
+    return see_other(f"/runs/{(await visit.ask(api.CancelRun)).id}")
+
+
+async def resume(visit: Visit) -> web.Response:
+    form = await form_of(visit.http)
+    steps = {name: [form[name]] for name in ("from_steps", "skip_steps") if name in form}
+    return see_other(f"/runs/{(await visit.ask(api.ResumeRun, **steps)).id}")
+
+
+async def result(visit: Visit) -> web.Response:
+    run = await visit.ask(api.GetRun, output=False)
+    preview = await visit.ask(api.PreviewResult, run=run.id)
+    return await visit.show("result", run=run, name=visit.http.match_info["name"], preview=preview)
+
+
+async def framed_result(visit: Visit) -> web.FileResponse:
+    path, media_type = await visit.service.result_file(visit.request(api.ReadResult))
+    if media_type != "text/html":
+        raise FexError(Code.NOT_FOUND, "this result is not a page")
+    headers = {"Content-Type": "text/html; charset=utf-8", "Content-Security-Policy": _FRAME_POLICY}
+    return web.FileResponse(path, headers=SAFE_HEADERS | headers)

@@ -1,0 +1,68 @@
+"""One request for a page, by someone who is known."""
+
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from agentsrv import api
+from agentsrv.routes import ROUTES
+from agentsrv.server.access import Caller
+from agentsrv.server.decoding import read_body
+from agentsrv.server.web import rendering
+from agentsrv.service.service import Service
+from fexlang.errors import Code, FexError
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Struct)
+
+POLLING = "seen"
+"""The query's field in which a live page tells the last log line that it has."""
+
+
+class Visit:
+    def __init__(self, http: web.Request, caller: Caller, service: Service) -> None:
+        self.http = http
+        self.caller = caller
+        self.service = service
+        self.query = {name: text for name, text in http.query.items() if text}
+
+    def may(self, request: str) -> bool:
+        """For a template, which offers only what the role allows."""
+        return self.caller.has(ROUTES[getattr(api, request)].role)
+
+    def request(self, kind: type[R], *queried: str, **fields: Any) -> R:
+        """A request that the caller may make: of these fields, those in the path, and the query's that are named."""
+        self.caller.require(ROUTES[kind].role)
+        path = {name: text for name, text in self.http.match_info.items() if name in kind.__struct_fields__}
+        if path.get("run", "").isdecimal():
+            fields = {"run": int(path["run"][:30])} | fields
+        given = path | {name: self.query[name] for name in queried if name in self.query} | fields
+        try:
+            return api.checked(msgspec.convert(given, kind, strict=False))
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise FexError(Code.BAD_PARAMETER, f"the address or form is not valid: {error}") from None
+
+    async def ask(self, kind: type[api.Request[T]], *queried: str, **fields: Any) -> T:
+        return await self.service.ask(self.request(kind, *queried, **fields), as_admin=self.caller.has("admin"))
+
+    def link(self, **changes: object) -> str:
+        """This page's address with other fields in its query. None takes one away."""
+        query = {name: value for name, value in (self.query | changes).items() if value and name != POLLING}
+        return self.http.rel_url.raw_path + (f"?{urlencode(query, errors='replace')}" if query else "")
+
+    async def show(self, template: str, status: int = 200, /, **values: object) -> web.Response:
+        return await rendering.page(template, status, visit=self, **values)
+
+
+async def form_of(http: web.Request) -> dict[str, str]:
+    try:
+        return dict(parse_qsl((await read_body(http)).decode(), errors="strict", max_num_fields=5000))
+    except ValueError:
+        raise FexError(Code.BAD_PARAMETER, "the form is not UTF-8 text, or has too many fields") from None
+
+
+def see_other(path: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": path})
