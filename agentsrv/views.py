@@ -45,7 +45,7 @@ class Outline(Struct):
     note: str
     parameters: list[Parameter]
     svg: str | None
-    """Its steps or, if it has no block, what it calls."""
+    """Its steps or, if it has no block, its calls or where its data comes from and goes."""
     fault: str | None
     """Why its block cannot be drawn."""
 

@@ -2,8 +2,9 @@
 
 from agentsrv import views
 from agentsrv.documents.catalog import Catalog, Document
+from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
-from agentsrv.documents.svg import flow_svg
+from agentsrv.documents.svg import svg
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
@@ -27,16 +28,16 @@ def outline(project: Project, name: str, mask: Mask) -> views.Outline:
     asked = [_parameter(each) for each in parameters(document) if not each.hidden]
     found = views.Outline(document.name, "", document.introduction, asked, None, None)
     try:
-        flow = document.flow
+        diagram = diagram_of(document)
     except FexError as error:
         found.fault = f"{(error.places or [Place(document.file)])[0]}: {error.message}"
         return found
-    if flow:
+    if flow := document.flow:
         found.title, found.note = flow.title, flow.note or found.note
-        if len(flow.steps) > MOST_DRAWN_STEPS:
-            found.fault = f"it has more than {MOST_DRAWN_STEPS} steps; `agentsrv graph` draws it"
-        elif flow.steps:
-            found.svg = flow_svg(flow)
+    if diagram and len(diagram.boxes) > MOST_DRAWN_STEPS:
+        found.fault = f"it has more than {MOST_DRAWN_STEPS} steps; `agentsrv graph` draws it"
+    elif diagram:
+        found.svg = svg(diagram)
     return found
 
 

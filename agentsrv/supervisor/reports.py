@@ -124,7 +124,7 @@ class Reports:
         self.store(partial(logs.append, run=run.id, top=run.tree.top, kind=kind, lines=lines), size)
 
     def _step_changed(self, step: StepState) -> None:
-        step.note = self._run.tree.secrets.mask(step.note)
+        step.note, step.text = map(self._run.tree.secrets.mask, (step.note, step.text))
         number, stored_status = self._steps.get(step.name, (len(self._steps), ""))
         self._steps[step.name] = number, step.status
         self._changed_steps[number] = step

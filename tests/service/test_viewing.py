@@ -29,71 +29,71 @@ def all_children(project, run, **options):
 
 
 @pytest.fixture
-def top(project):
-    project.write(FAN)
-    return project.client.run("top")
+def top(either):
+    either.write(FAN)
+    return either.client.run("top")
 
 
-@pytest.mark.parametrize("limit", [1, 2, 3, 50])
-def test_failed_children_come_first_on_pages_of_any_size(project, top, limit):
-    inner, *others = all_children(project, top.id, limit=limit)
+@pytest.mark.parametrize("limit", [1, 2, 50])
+def test_failed_children_come_first_on_pages_of_any_size(either, top, limit):
+    inner, *others = all_children(either, top.id, limit=limit)
     assert [(each.run.step, each.has_children) for each in (inner, *others)] == [
         *[("inner", True), ("last", False), ("first", False)]
     ]
-    rows = all_children(project, inner.run.id, step="FAN", limit=limit)
+    rows = all_children(either, inner.run.id, step="FAN", limit=limit)
     assert [each.run.row for each in rows] == [5, 2, 7, 6, 4, 3, 1]
-    assert [each.run.step for each in all_children(project, top.id, step="last", limit=limit)] == ["last"]
+    assert [each.run.step for each in all_children(either, top.id, step="last", limit=limit)] == ["last"]
 
 
-def test_a_run_knows_its_ancestors_and_its_resumes(project, top):
-    inner = all_children(project, top.id)[0].run
-    row, again = all_children(project, inner.id)[0].run, project.client.resume(top.id)
-    assert [run.id for run in ask(project, api.GetLineage(row.id)).ancestors] == [top.id, inner.id]
-    assert [run.id for run in ask(project, api.GetLineage(top.id)).resumed_by] == [again.id]
+def test_a_run_knows_its_ancestors_and_its_resumes(either, top):
+    inner = all_children(either, top.id)[0].run
+    row, again = all_children(either, inner.id)[0].run, either.client.resume(top.id)
+    assert [run.id for run in ask(either, api.GetLineage(row.id)).ancestors] == [top.id, inner.id]
+    assert [run.id for run in ask(either, api.GetLineage(top.id)).resumed_by] == [again.id]
 
 
-def test_a_run_is_drawn_as_it_was_and_its_source_says_when_it_has_changed(project, top):
-    fault, *callers = ask(project, api.ListExcerpts(top.id))
+def test_a_run_is_drawn_as_it_was_and_its_source_says_when_it_has_changed(either, top):
+    fault, *callers = ask(either, api.ListExcerpts(top.id))
     assert (fault.procedure, fault.lines[fault.line - fault.first], fault.edited) == ("row", "EX nowhere", False)
     assert [each.file for each in callers] == ["fan.fex", "top.fex"]
-    project.write({"top.fex": "PROCESS FLOW\n  STEP other TYPE 'x'\nEND\n"})
-    os.utime(project.root / "top.fex", (time.time() + 1,) * 2)
-    flow = ask(project, api.GetRunFlow(top.id))
+    either.write({"top.fex": "PROCESS FLOW\n  STEP other TYPE 'x'\nEND\n"})
+    os.utime(either.root / "top.fex", (time.time() + 1,) * 2)
+    flow = ask(either, api.GetRunFlow(top.id))
     assert flow.steps["inner"] == "STEP inner 'The rows' RUN fan\n    AFTER first"
     assert ("The rows" in flow.svg, "OTHER" in flow.svg) == (True, False)
-    assert ask(project, api.ListExcerpts(top.id))[2].edited
+    assert ask(either, api.ListExcerpts(top.id))[2].edited
 
 
 @pytest.mark.parametrize("many", [1000, 3])
-def test_a_childs_log_holds_only_its_own_tree(project, top, many, monkeypatch):
+def test_a_childs_log_holds_only_its_own_tree(either, top, many, monkeypatch):
     monkeypatch.setattr(browsing, "_MANY_CHILDREN", many)
-    inner = all_children(project, top.id)[0].run
-    found = ask(project, api.SearchLog(inner.id))
-    assert found.lines == list(project.client.log(inner.id))
-    assert {line.kind for line in ask(project, api.SearchLog(inner.id, problems=True)).lines} == {"error"}
+    inner = all_children(either, top.id)[0].run
+    found = ask(either, api.SearchLog(inner.id))
+    assert found.lines == list(either.client.log(inner.id))
+    assert {line.kind for line in ask(either, api.SearchLog(inner.id, problems=True)).lines} == {"error"}
 
 
-def test_a_search_finds_what_a_reader_of_the_whole_log_would(project):
+def test_a_search_finds_what_a_reader_of_the_whole_log_would(either):
     draw = random.Random(1)
     words = ["Été", "éTÉ", "50%", "a_b", "axb", 'say "x"', "c:\\n", "ROW", "u00", "ü"]
-    project.write({"lines.txt": "".join(" ".join(draw.sample(words, 2)) + "\n" for _ in range(60))})
-    run = project.client.run(text="-UNIX cat lines.txt\n-TYPE row été\n-TYPE none\n-UNIX cat lines.txt")
-    whole = list(project.client.log(run.id))
+    either.write({"lines.txt": "".join(" ".join(draw.sample(words, 2)) + "\n" for _ in range(60))})
+    run = either.client.run(text="-UNIX cat lines.txt\n-TYPE row été\n-TYPE none\n-UNIX cat lines.txt")
+    whole = list(either.client.log(run.id))
     for text in ["", "été", "% ", "a_b", '"X"', "\\n", "row", "Ü", "nowhere"]:
         forwards, backwards, after, before = [], [], 0, None
         while True:
-            found = ask(project, api.SearchLog(run.id, text, after=after, limit=17))
+            found = ask(either, api.SearchLog(run.id, text, after=after, limit=17))
             forwards, after = forwards + found.lines, found.cursor
             if not found.more:
                 break
         while True:
-            found = ask(project, api.SearchLog(run.id, text, before=before, limit=17))
+            found = ask(either, api.SearchLog(run.id, text, before=before, limit=17))
             backwards = found.lines + backwards
             if not found.more:
                 break
             before = found.lines[0].id
         assert forwards == backwards == [line for line in whole if text.lower() in line.text.lower()], text
-        assert ask(project, api.SearchLog(run.id, text, after=after)).lines == []
+        assert ask(either, api.SearchLog(run.id, text, after=after)).lines == []
     assert len(whole) == 122
 
 

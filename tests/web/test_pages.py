@@ -118,6 +118,12 @@ def test_a_viewer_sees_no_secret(server, tokens):
     assert [path for path in paths if "hunter" in page_of(server, path)] == paths
 
 
+def test_a_password_that_a_run_declared_is_not_kept_in_its_steps(server):
+    declaration = "ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw 'postgresql://etl:hunter2@127.0.0.1/dw'"
+    run = server.client.run(text=f"{declaration}\n-RUN\nPROCESS FLOW STEP one COMMAND 'true hunter2' END")
+    assert "COMMAND 'true ****'" in words(page_of(server, f"/runs/{run.id}?step=one"))
+
+
 def test_names_and_values_stay_text(server):
     odd = '<x y="z">'
     server.write(

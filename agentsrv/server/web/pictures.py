@@ -13,7 +13,7 @@ from agentsrv.durations import seconds_between
 from agentsrv.server.web.wording import mark
 
 _LEAST_PERCENT = 0.8
-_NARROW_DIAGRAM, _WIDE_DIAGRAM = 620, 1500
+_NARROW_DIAGRAM, _WIDE_DIAGRAM = 620, 900
 _PILL_CHARACTER = 6.7
 
 
@@ -54,7 +54,7 @@ def durations(runs: Sequence[api.Run]) -> Durations:
 class Diagram(NamedTuple):
     markup: Markup
     breadth: str
-    """Narrow enough to stand beside a table, medium, or too wide to be shrunk to fit."""
+    """A narrow one fits half the page, a medium one is shrunk to fit, and a wide one takes the whole."""
 
 
 def diagram(
