@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Column, Connection, Engine, MetaData, String, Table, TextClause, inspect, select
+from sqlalchemy import Column, Connection, Dialect, Engine, MetaData, String, Table, TextClause, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.dml import UpdateBase
 
@@ -29,12 +29,21 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
+class InDoubt(FexError):
+    def __init__(self, database: "Database") -> None:
+        message = f"the connection to the store {database.name} was lost during a commit, which may have taken effect"
+        super().__init__(Code.STORE_ERROR, message)
+
+
 class Prepared:
     """A statement of the per-row path, compiled once and run on the driver's cursor. It may hold no constants."""
 
     def __init__(self, statement: UpdateBase | TextClause, *columns: str) -> None:
         self.statement = statement
         self.columns = list(columns)
+
+    def compile(self, dialect: Dialect) -> Any:
+        return self.statement.compile(dialect=dialect, column_keys=self.columns)
 
 
 class Transaction(ABC):
@@ -48,7 +57,6 @@ class Transaction(ABC):
     def __init__(self, database: "Database") -> None:
         self.database = database
         self.project = database.project
-        self._compiled: dict[Prepared, str] = {}
         self._connect()
 
     def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
@@ -85,7 +93,6 @@ class Transaction(ABC):
     def _connect(self) -> None:
         self.connection = self.database.engine.connect()
         self.execute = self.connection.execute
-        self._cursor: Any = self.connection.connection.cursor()
 
     @abstractmethod
     def _begin(self, sync: bool, patient: bool) -> None: ...
@@ -93,15 +100,8 @@ class Transaction(ABC):
     @abstractmethod
     def _commit(self) -> None: ...
 
-    def _roll_back(self) -> None:
-        self.connection.connection.rollback()
-
-    def _sql(self, prepared: Prepared) -> str:
-        sql = self._compiled.get(prepared)
-        if sql is None:
-            compiled = prepared.statement.compile(dialect=self.connection.dialect, column_keys=prepared.columns)
-            sql = self._compiled[prepared] = str(compiled)
-        return sql
+    @abstractmethod
+    def _roll_back(self) -> None: ...
 
 
 class Lease:

@@ -14,7 +14,9 @@ from agentsrv.project.folder import Project
 from agentsrv.store import presence
 from agentsrv.store.database import BUSY_SECONDS, Database, Prepared, Transaction
 
-_CHECKPOINT_PAGES = 1000
+_PAGE_BYTES = 2048
+"""Half the usual size. Each row of a fan-out changes a few bytes in a dozen pages, and each of them is logged whole."""
+_CHECKPOINT_PAGES = 2000
 
 
 class SQLite(Database):
@@ -52,7 +54,11 @@ class SQLite(Database):
 
 
 class _Transaction(Transaction):
-    _mode: tuple[bool, bool] | None = None
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._cursor: Any = self.connection.connection.cursor()
+        self._mode: tuple[bool, bool] | None = None
+        self._compiled: dict[Prepared, str] = {}
 
     def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
         self._cursor.execute(self._sql(prepared), values)
@@ -77,12 +83,22 @@ class _Transaction(Transaction):
     def _commit(self) -> None:
         self._cursor.execute("COMMIT")
 
+    def _roll_back(self) -> None:
+        self.connection.connection.rollback()
+
+    def _sql(self, prepared: Prepared) -> str:
+        sql = self._compiled.get(prepared)
+        if sql is None:
+            sql = self._compiled[prepared] = str(prepared.compile(self.connection.dialect))
+        return sql
+
 
 def store_path(project: Project) -> Path:
     return project.state_folder / "store.db"
 
 
 def _use_write_ahead_log(connection: Connection) -> None:
+    connection.exec_driver_sql(f"PRAGMA page_size = {_PAGE_BYTES}")  # a file that exists keeps its own
     # The first switch does not wait for other connections, whatever the busy time-out.
     deadline = time.monotonic() + BUSY_SECONDS
     while True:

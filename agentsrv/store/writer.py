@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from agentsrv.store.database import Database, Transaction
+from agentsrv.store.database import Database, InDoubt, Transaction
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -131,7 +131,7 @@ class Writer:
         try:
             return self._transaction.atomically(perform, sync=any(write.sync for write in group))
         except Exception as cause:
-            if begun and len(group) > 1:
+            if begun and len(group) > 1 and not isinstance(cause, InDoubt):
                 return [self._commit_patiently([write])[0] for write in group]
             error = cause if isinstance(cause, FexError) else self._database.error(cause)
             for write in group:

@@ -5,10 +5,12 @@ import shutil
 import statistics
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from tests.benchmarks import _celery_peer
 from tests.benchmarks.harness import Figure
+from tests.databases import scratch_store
 from tests.projects import Project
 
 ROWS = int(os.environ.get("ROWS", "5000"))
@@ -47,6 +49,13 @@ def with_celery(project, rows):
     job.apply_async().get(timeout=600, interval=0.01)
 
 
+def on_postgresql():
+    with tempfile.TemporaryDirectory() as folder, scratch_store() as url, closing(Project(Path(folder))) as project:
+        project.write({"agentsrv.toml": f'[store]\nurl = "{url}"\n'})
+        rate(project, 200, with_agentsrv)
+        return statistics.median(rate(project, ROWS, with_agentsrv) for _ in range(ROUNDS))
+
+
 def run():
     with tempfile.TemporaryDirectory() as folder, _celery_peer.running(folder):
         project = Project(Path(folder))
@@ -62,6 +71,7 @@ def run():
     ours, theirs = map(statistics.median, rates.values())
     return [
         Figure(f"agentsrv, {ROWS:,} rows", ours, "rows/s"),
+        Figure(f"agentsrv with its store on PostgreSQL, {ROWS:,} rows", on_postgresql(), "rows/s"),
         Figure(f"Celery, {ROWS:,} rows", theirs, "rows/s"),
         Figure("agentsrv / Celery", ours / theirs, "times", at_least=2),
     ]

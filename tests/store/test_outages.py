@@ -68,6 +68,20 @@ def test_a_write_takes_effect_once_wherever_its_connection_breaks(join, relay, w
     assert not faults and not member.told.is_set()
 
 
+def test_a_commit_that_cannot_be_looked_into_says_so(join, relay, store_url):
+    def then_nothing(message):
+        if b"COMMIT\0" in message:
+            relay.fault = lambda _: "before"
+            return "after"
+        return None
+
+    member, other = join(relay.url, 2), join(store_url)
+    relay.fault = then_nothing
+    with pytest.raises(FexError, match="may have taken effect"):
+        member.write(add_run)
+    assert member.told.is_set() and until(other.run_ids) == [1]
+
+
 def test_a_group_of_writes_takes_two_round_trips_at_most(join, relay):
     def rows(transaction):
         for number in range(20):
@@ -77,9 +91,10 @@ def test_a_group_of_writes_takes_two_round_trips_at_most(join, relay):
             journal.record(transaction, 1, f"rows[{number}]", b"x")
 
     member, messages = join(relay.url), []
+    member.write(rows)  # statements are prepared at their first use
     relay.fault = messages.append
     member.write(rows, sync=False)
-    assert len([each for each in messages if each.startswith(b"Q")]) <= 2 and len(member.run_ids()) == 20
+    assert len([each for each in messages if each.startswith(b"Q")]) <= 2 and len(member.run_ids()) == 40
 
 
 def test_broken_connections_alone_make_nobody_dead(join, relay, store_url):

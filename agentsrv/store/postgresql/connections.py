@@ -76,7 +76,8 @@ class Connections:
         self._lock = threading.Lock()
 
     def connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, context=_ADAPTERS, **self._arguments)
+        # Once psycopg has prepared statements of its own, it may deallocate ours along with them.
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, context=_ADAPTERS, **self._arguments)
         with self._lock:
             self._open.add(connection)
         settings = "; ".join(f"SET {name} = {value}" for name, value in self._settings.items())

@@ -34,11 +34,12 @@ IS_ALIVE = (
     f"(expires > {_NOW} OR EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' "
     f"AND classid = {LOCK_CLASS + 1} AND objid = hashtext(owner)::oid AND objsubid = 2))"
 )
+IN_TIME = f"expires > {_NOW}"
 _LIVING = select(supervisors.c.owner, supervisors.c.host).where(text(IS_ALIVE))
 # Shared, since the server may not have noticed yet that our last connection broke.
 _LOCK = f"SELECT pg_advisory_lock_shared({LOCK_CLASS + 1}, hashtext(%s))"
 _RENEW = f"UPDATE supervisors SET expires = {_NOW} + %s WHERE owner = %s"
-_RENEW_IN_TIME = f"{_RENEW} AND expires > {_NOW}"
+_RENEW_IN_TIME = f"{_RENEW} AND {IN_TIME}"
 _LEAVE = "DELETE FROM supervisors WHERE owner = %s"
 
 

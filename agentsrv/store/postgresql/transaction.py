@@ -5,29 +5,32 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import psycopg
-from sqlalchemy import event
+from psycopg.adapt import Transformer
+from psycopg.pq import ExecStatus
+from sqlalchemy import event, text
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.engine.default import DefaultExecutionContext
 
 from agentsrv.store import schema
-from agentsrv.store.database import Prepared, Transaction
+from agentsrv.store.database import InDoubt, Prepared, Transaction
 from agentsrv.store.postgresql.connections import is_lost_connection
-from agentsrv.store.postgresql.lease import IS_ALIVE, LOCK_CLASS, RenewedLease
+from agentsrv.store.postgresql.lease import IN_TIME, IS_ALIVE, LOCK_CLASS, RenewedLease
 
 if TYPE_CHECKING:
     from agentsrv.store.postgresql.database import PostgreSQL
 
 T = TypeVar("T")
 
-_BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; "  # so that what follows the lock sees all that came before it
-    f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext(current_schema()))"
-)
+_BEGIN = b"BEGIN ISOLATION LEVEL READ COMMITTED"  # so that what follows the lock sees all that came before it
+_LOCK = Prepared(text(f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext(current_schema()))"))
 _NEXT_ID = "SELECT last_value + is_called::int FROM {}_id_seq"
-_STANDING = f"SELECT commits, ({_NEXT_ID.format(schema.runs.name)}) FROM supervisors WHERE owner = %s AND {IS_ALIVE}"
-_COUNT_COMMIT = "UPDATE supervisors SET commits = commits + 1 WHERE owner = %s"
-_MOST_UNSENT_CHARACTERS = 1 << 20
-
-CUT_OFF = "this process has lost touch with it"
+_STANDING = f"SELECT commits, ({_NEXT_ID.format(schema.runs.name)}) FROM supervisors WHERE owner = :owner AND "
+_STANDING_IN_TIME, _STANDING_ALIVE = (Prepared(text(_STANDING + condition)) for condition in (IN_TIME, IS_ALIVE))
+_SET_LAST_ID = Prepared(text("SELECT setval(:sequence, :last)"))
+_COUNT_COMMIT = Prepared(text("UPDATE supervisors SET commits = commits + 1 WHERE owner = :owner"))
+_DIALECT = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+_MOST_UNSENT_BYTES = 1 << 20
+_CUT_OFF = "this process has lost touch with it"
 
 
 class BatchedTransaction(Transaction):
@@ -37,8 +40,8 @@ class BatchedTransaction(Transaction):
 
     def __init__(self, database: "PostgreSQL", lease: RenewedLease | None) -> None:
         self._lease = lease
-        self._unsent: list[str] = []
-        self._unsent_characters = 0
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
         self._next_ids: dict[str, int] = {}
         self._drawn_from: set[str] = set()
         self._wrote = self._in_doubt = self._went_through = False
@@ -54,28 +57,32 @@ class BatchedTransaction(Transaction):
 
         def attempt() -> None:
             if self._in_doubt and not self._lease:
-                raise self.database.error("the connection was lost during a commit, which may have taken effect")
+                raise InDoubt(self.database)
             Transaction.atomically(self, unless_done, sync=sync)
 
         try:
             self.database.patiently(attempt)
-        finally:
-            if self._in_doubt and self._lease:
-                self._lease.lose()  # we no longer know which runs are ours
-            self._in_doubt = False
+        except Exception:
+            if self._in_doubt:
+                self._in_doubt = False
+                if self._lease:
+                    self._lease.lose()  # we no longer know which runs are ours
+                raise InDoubt(self.database) from None
+            if not self._went_through:
+                raise
         return results[-1]
 
     def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
         self._wrote = True
-        self._unsent.append(sql := self._cursor.mogrify(self._sql(prepared), values))
-        self._unsent_characters += len(sql)
-        if self._unsent_characters > _MOST_UNSENT_CHARACTERS:
+        self._unsent.append(sql := self._call(prepared, values))
+        self._unsent_bytes += len(sql)
+        if self._unsent_bytes > _MOST_UNSENT_BYTES:
             self._send()
 
     def insert(self, prepared: Prepared, values: Mapping[str, Any]) -> int:
         """Nobody else draws an id while we hold the lock, so the next is known without asking."""
         table, with_id = _with_id(prepared)
-        number = self._next_ids.get(table) or int(self._send(_NEXT_ID.format(table))[0])
+        number = self._next_ids.get(table) or self._numbers(_NEXT_ID.format(table).encode())[0]
         self.run(with_id, {**values, "id": number})
         self._next_ids[table] = number + 1
         self._drawn_from.add(table)
@@ -90,11 +97,13 @@ class BatchedTransaction(Transaction):
 
     def _connect(self) -> None:
         super()._connect()
-        self._cursor = psycopg.ClientCursor(self._cursor.connection)
+        self._raw: Any = self.connection.connection.driver_connection
+        self._literal = Transformer(self._raw).as_literal
+        self._planned: dict[Prepared, tuple[bytes, list[str]]] = self.connection.info.setdefault("planned", {})
         event.listen(self.connection, "before_cursor_execute", self._before_execute, named=True)
 
     def _drop_if_broken(self) -> None:
-        if self._cursor.connection.closed and not self.connection.closed:
+        if self._raw.closed and not self.connection.closed:
             self.connection.invalidate()
             self.connection.close()
 
@@ -107,30 +116,32 @@ class BatchedTransaction(Transaction):
     def _begin(self, sync: bool, patient: bool) -> None:
         lease = self._lease
         if lease and lease.lost:
-            raise self.database.error(CUT_OFF)
+            raise self.database.error(_CUT_OFF)
         self._drop_if_broken()
         if self.connection.closed:
             self._connect()
         self._wrote = False
         self._next_ids.clear()
-        begin = _BEGIN if sync else f"{_BEGIN}; SET LOCAL synchronous_commit = off"
+        begin = [_BEGIN, self._call(_LOCK, {})] + [b"SET LOCAL synchronous_commit = off"] * (not sync)
         if lease is None:
-            self._send(begin)
+            self._send(*begin)
             return
-        standing = self._send(begin, self._cursor.mogrify(_STANDING, [lease.owner]))
+        own = {"owner": lease.owner}
+        standing = self._numbers(*begin, self._call(_STANDING_IN_TIME, own))
+        standing = standing or self._numbers(self._call(_STANDING_ALIVE, own))
         # Fewer commits than we made: the server crashed, and forgot the last of them.
-        if standing is None or standing[0] < lease.commits:
+        if not standing or standing[0] < lease.commits:
             lease.lose()
-            raise self.database.error(CUT_OFF)
+            raise self.database.error(_CUT_OFF)
         self._went_through |= self._in_doubt and standing[0] > lease.commits
         self._in_doubt = False
         lease.commits, self._next_ids[schema.runs.name] = standing
 
     def _commit(self) -> None:
         if self._wrote and self._lease:
-            self._unsent.append(self._cursor.mogrify(_COUNT_COMMIT, [self._lease.owner]))
+            self._unsent.append(self._call(_COUNT_COMMIT, {"owner": self._lease.owner}))
         try:
-            self._send("COMMIT")
+            self._send(b"COMMIT")
         except psycopg.Error as error:
             self._in_doubt = self._wrote and is_lost_connection(error)
             raise
@@ -138,20 +149,40 @@ class BatchedTransaction(Transaction):
             self._lease.commits += 1
 
     def _roll_back(self) -> None:
-        self._unsent, self._unsent_characters = [], 0
-        self._drawn_from.clear()
-        self._cursor.connection.rollback()
+        self._forget_unsent()
+        self._raw.rollback()
 
-    def _send(self, *last: str) -> Any:
+    def _send(self, *last: bytes) -> list[bytes | None]:
         """Send all that has gathered in one message, and return the last statement's row."""
-        drawn = [f"SELECT setval('{table}_id_seq', {self._next_ids[table] - 1})" for table in self._drawn_from]
-        statements = [*self._unsent, *drawn, *last]
-        self._unsent, self._unsent_characters = [], 0
+        drawn = [{"sequence": f"{table}_id_seq", "last": self._next_ids[table] - 1} for table in self._drawn_from]
+        statements = [*self._unsent, *(self._call(_SET_LAST_ID, values) for values in drawn), *last]
+        self._forget_unsent()
+        return self._ask(b"; ".join(statements)) if statements else []
+
+    def _numbers(self, *last: bytes) -> list[int]:
+        return [int(value or 0) for value in self._send(*last)]
+
+    def _forget_unsent(self) -> None:
+        self._unsent, self._unsent_bytes = [], 0
         self._drawn_from.clear()
-        if not statements:
-            return None
-        self._cursor.execute("; ".join(statements), prepare=False).set_result(-1)
-        return self._cursor.fetchone() if self._cursor.rownumber is not None else None
+
+    def _call(self, prepared: Prepared, values: Mapping[str, Any]) -> bytes:
+        """The server plans each statement once, since planning would take it longer than the work."""
+        if prepared not in self._planned:
+            compiled, name = prepared.compile(_DIALECT), f"agentsrv_{len(self._planned)}"
+            self._ask(f"PREPARE {name} AS {compiled}".encode())
+            self._planned[prepared] = f"EXECUTE {name}".encode(), compiled.positiontup
+        call, keys = self._planned[prepared]
+        arguments = b",".join(b"NULL" if values[key] is None else self._literal(values[key]) for key in keys)
+        return b"%b(%b)" % (call, arguments) if keys else call
+
+    def _ask(self, message: bytes) -> list[bytes | None]:
+        # libpq's own call lets go of the interpreter once, where a cursor would compete for it at every step.
+        result = self._raw.pgconn.exec_(message)
+        if result.status == ExecStatus.FATAL_ERROR:
+            error = psycopg.errors.error_from_result(result)
+            raise error if error.sqlstate else psycopg.OperationalError(str(error))
+        return [result.get_value(0, column) for column in range(result.nfields)] if result.ntuples else []
 
 
 @cache
