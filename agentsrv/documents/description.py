@@ -15,6 +15,7 @@ from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.documents.passages import Passage, Use, data_uses, passages
 from agentsrv.project.scripts import is_script
 from fexlang.checking.findings import UNKNOWN
+from fexlang.engines import ENGINES
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow, Schedule, Step
 from fexlang.flows.timetable import Timetable, time_of
@@ -23,6 +24,7 @@ from fexlang.values import plain
 _NEEDS = {"always": "yes", "sometimes": "perhaps", "never": "no"}
 _PARTS = ("source", "iterator", "lookup", "work file", "target")
 _MOST_LINES = 5
+_OF_A_DATABASE = re.compile(rf" IN |^SQL (?:{'|'.join(ENGINES)})\b")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
 
 
@@ -129,7 +131,9 @@ class _Section:
                 groups.setdefault((part, use.written.upper(), use.path), []).append(use)
         catalog = self.document.catalog
         for (part, *_), uses in sorted(groups.items(), key=lambda group: _PARTS.index(group[0][0])):
-            path = None if part == "work file" else catalog.find("synonym", uses[0].name, self.document.folder)
+            # A table that is named with its engine or connection has nothing to do with a synonym of that name.
+            is_synonym = part != "work file" and not all(_OF_A_DATABASE.search(use.how) for use in uses)
+            path = catalog.find("synonym", uses[0].name, self.document.folder) if is_synonym else None
             master = catalog.master(path)
             where = [uses[0].written_path or catalog.project.relative(path or "")]
             comments = [self.document.comment_above(starts[use]) for use in uses]
