@@ -64,6 +64,9 @@ class Run(Struct):
     ended: datetime | None
     counters: dict[str, int]
     steps: list[Step]
+    queue: str | None = None
+    worker: str | None = None
+    """In a cluster: the name of the worker that took it from its `queue`."""
 
 
 class RunPage(Struct):
@@ -188,6 +191,33 @@ class Schedule(Struct):
     next: list[datetime]
     firings: list[Firing]
     """Newest first."""
+
+
+class Worker(Struct):
+    name: str
+    host: str
+    pid: int
+    state: Literal["working", "draining"]
+    queues: list[str]
+    slots: int
+    running: int
+    waiting: int
+    """Runs that it has which hold no slot, such as parents."""
+    started: datetime
+
+
+class Queue(Struct):
+    name: str
+    queued: int
+    """Runs that no worker has taken yet."""
+    workers: int
+
+
+class Cluster(Struct):
+    configured: bool
+    """False on one machine, which has neither workers nor queues."""
+    workers: list[Worker]
+    queues: list[Queue]
 
 
 class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):
@@ -401,6 +431,10 @@ class DeleteProcedure(Request[None]):
 class RaiseEvent(Request[None]):
     name: Name
     values: dict[str, str | int | float] = {}
+
+
+class ListWorkers(Request[Cluster]):
+    """A cluster's living workers, and the queues that are served or hold runs."""
 
 
 class ListSchedules(Request[list[Schedule]]):

@@ -314,7 +314,13 @@ class ReadHistory(Message):
     limits: tuple[HistoryLimit, ...] = ()
 
 
-Request = Submit | ReadHistory | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
+class CountCores(Message):
+    """In a cluster. Answered, in `values`, with the `cores` of the workers of that queue, or of the run's own."""
+
+    queue: str
+
+
+Request = CountCores | Submit | ReadHistory | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
 
 
 # Worker to supervisor.

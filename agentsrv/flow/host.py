@@ -101,6 +101,9 @@ class Host(Protocol):
 
     async def seconds(self, duration: Duration, variables: Variables) -> float: ...
 
+    async def cores(self, step: Step, variables: Variables) -> int:
+        """How many the step's rows could use."""
+
     async def perform(self, task: Task) -> Done:
         """A child keeps to the task's timeout by itself, and its success enters the journal without our help."""
 

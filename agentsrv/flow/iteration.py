@@ -1,7 +1,6 @@
 """The one iteration loop. It keeps a window of rows in flight, so memory does not grow with their number."""
 
 import asyncio
-import os
 import time
 
 from msgspec import structs
@@ -59,7 +58,7 @@ class Iteration:
     async def _width(self) -> int:
         if self._step.width:
             return await self._host.count(self._step.width, self._variables, 1)
-        return max(os.cpu_count() or 1, 2) if self._step.parallel else 1
+        return max(await self._host.cores(self._step, self._variables), 2) if self._step.parallel else 1
 
     async def _run_lanes(self, rows: Rows, width: int) -> None:
         batches, turn = rows.batches(), asyncio.Lock()

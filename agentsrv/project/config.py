@@ -76,6 +76,9 @@ class Names(Section, frozen=True):
 class History(Section, frozen=True):
     keep_days: Annotated[float, Meta(gt=0, le=36_500)] = 90
     """How long after its end a run is removed."""
+class Cluster(Section, frozen=True):
+    broker: str = ""
+    """The URL of RabbitMQ or Redis. With it, runs are done by `agentsrv worker`, on any host."""
 
 
 class Config(Section, frozen=True):
@@ -89,6 +92,7 @@ class Config(Section, frozen=True):
     server: Server = Server()
     store: Store = Store()
     history: History = History()
+    cluster: Cluster = Cluster()
 
 
 def load_config(root: Path) -> Config:
@@ -106,6 +110,9 @@ def load_config(root: Path) -> Config:
         raise _fault(str(error).split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
     except msgspec.ValidationError as error:
         raise _explain(str(error), text) from None
+    if config.cluster.broker and not config.store.url:
+        cause = "hosts cannot share a SQLite file, so store.url must name a PostgreSQL database"
+        raise _fault(f"cluster.broker: {cause}", _line_of(text, r"\bbroker\s*="))
     if config.mail != Mail():
         from agentsrv.project.mail_settings import mail_faults
 

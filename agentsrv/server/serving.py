@@ -5,7 +5,6 @@ import gc
 import ipaddress
 import logging
 import os
-import signal
 import ssl
 from typing import Any
 
@@ -20,6 +19,7 @@ from agentsrv.server.application import make_application
 from agentsrv.server.scheduler import Scheduler
 from agentsrv.service.service import Service
 from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.signals import stop_signals
 from fexlang.errors import Code, FexError
 
 _BACKLOG = 1024
@@ -53,10 +53,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
     project, loop = launcher.project, asyncio.get_running_loop()
     if profile:
         Finder(project).profile(profile)
-    stop, hurry = asyncio.Event(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as nohup asks
-            loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
+    stop, hurry = stop_signals()
 
     def connection() -> _Connection:
         assert runner.server

@@ -164,6 +164,8 @@ class _Remembered(NamedTuple):
     parent: None = None
     step: None = None
     row: None = None
+    queue: None = None
+    worker: None = None
 
 
 def remembered(run: Run) -> api.Run | None:
@@ -198,6 +200,8 @@ def _run(
         ended=_moment(row.ended),
         counters=outcome.counters,
         steps=[_step(state, run_ended=ended) for state in steps],
+        queue=row.queue,
+        worker=row.worker,
     )
 
 

@@ -12,7 +12,7 @@ from msgspec import structs
 from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
-from agentsrv.service import calls, history, procedures
+from agentsrv.service import calls, history, procedures, workers
 from agentsrv.service.looking_up import LookUp
 from agentsrv.service.schedules import Schedules
 from agentsrv.service.terms import Terms
@@ -62,6 +62,7 @@ class Service:
             ),
             api.DeleteProcedure: lambda request: asyncio.to_thread(procedures.delete, self.project, request.name),
             api.RaiseEvent: self._raise_event,
+            api.ListWorkers: lambda _: workers.listing(supervisor),
             api.ListSchedules: self.schedules.listing,
             api.PauseSchedule: self.schedules.pause,
             api.UnpauseSchedule: self.schedules.pause,
@@ -70,7 +71,12 @@ class Service:
     @classmethod
     async def open(cls, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> "Service":
         """If `serving`, queued runs outlive this process, and requests may name nothing outside the project."""
-        supervisor = Supervisor(launcher, serving=serving, profile=profile)
+        kind = Supervisor
+        if launcher.project.config.cluster.broker:
+            from agentsrv.cluster.supervisor import ClusterSupervisor
+
+            kind = ClusterSupervisor
+        supervisor = kind(launcher, serving=serving, profile=profile)
         await supervisor.start()
         return cls(supervisor)
 
@@ -168,7 +174,7 @@ class Service:
             if page.more or page.ended or left <= 0:
                 return page
             if not page.lines:
-                await self._pause(left if news else min(left, _POLL_SECONDS), news)
+                await self._pause(left if live and live.is_here else min(left, _POLL_SECONDS), news)
             await self._pause(_GATHER_SECONDS, ending)
             if page.lines and not (ending and ending.is_set()):
                 return page

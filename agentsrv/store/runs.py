@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, Row, bindparam, select
 
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import failure_mail, logs
+from agentsrv.store import failure_mail, logs, placements
 from agentsrv.store.database import Prepared, Transaction, dead, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
@@ -50,8 +50,11 @@ def ending(status: Status, code: Code, message: str) -> Outcome:
 
 
 CANCELLED = ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
+NOT_STARTED = ending(Status.CANCELLED, Code.NOT_STARTED, "an earlier row of its step had failed")
 CUT_OFF = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run's supervisor lost touch with the store")
 _ORPHANED = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")
+_NOBODY = "gone"
+"""An owner that is always found dead, so that its runs are looked at again."""
 
 
 def add(
@@ -131,6 +134,8 @@ def end_unattended(transaction: Transaction, run: int, outcome: Outcome, *, top:
     end(transaction, run, outcome, time.time())
     if top and outcome.error:
         logs.append(transaction, run, top, "error", outcome.error.lines())
+    if not transaction.database.is_local:
+        placements.answer(transaction, run, placements.Reply(outcome))
 
 
 def get(connection: Connection, run: int) -> Row[Any]:
@@ -190,11 +195,27 @@ def recover(transaction: Transaction) -> bool:
 def abandon(transaction: Transaction, owner: str, outcome: Outcome = _ORPHANED) -> None:
     """Free a supervisor's locks and interrupt its runs, except those that wait for the next server."""
     own = LIVE & (runs.c.owner == owner)
+    if not transaction.database.is_local:
+        placements.let_go(transaction, owner, outcome)
+        own &= runs.c.id.not_in(_keep_for_children(transaction, owner))
     transaction.execute(locks.delete().where(locks.c.run.in_(select(runs.c.id).where(own))))
     waiting = own & (runs.c.status == "queued") & runs.c.stays_queued & runs.c.cancel_asked.is_(None)
     transaction.execute(runs.update().where(waiting).values(owner=None))
     for run, top in transaction.execute(select(runs.c.id, runs.c.top).where(own)).all():
         end_unattended(transaction, run, outcome, top=top if run == top else None)
+
+
+def _keep_for_children(transaction: Transaction, owner: str) -> set[int]:
+    """A run ends, and frees its locks, only after its children on other hosts. A retry would else run beside them."""
+    own = transaction.execute(select(runs.c.id, runs.c.parent).where(LIVE, runs.c.owner == owner)).all()
+    waited_for = set(transaction.execute(select(runs.c.parent).where(LIVE, runs.c.owner != owner)).scalars())
+    kept = set()
+    for run, parent in sorted(own, reverse=True):
+        if run in waited_for:
+            kept.add(run)
+            waited_for.add(parent)
+    transaction.execute(runs.update().where(runs.c.id.in_(kept)).values(owner=_NOBODY))
+    return kept
 
 
 def adopt(transaction: Transaction, owner: str) -> list[tuple[int, Plan]]:

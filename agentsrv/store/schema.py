@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -64,6 +64,9 @@ runs = Table(
     Column("plan", Text),
     Column("stays_queued", Boolean),
     Column("idempotency_key", Text),
+    # In a cluster only.
+    Column("queue", Text),
+    Column("worker", Text),
     Index("runs_by_parent", "parent", "id"),
     Index("runs_by_step", "parent", "step", "id"),
     _partial_index("runs_gone_wrong", ["parent", "id"], WENT_WRONG),
@@ -93,6 +96,32 @@ supervisors = Table(
     # By the server's clock.
     Column("expires", Double, nullable=False),
     Column("commits", BigInteger, nullable=False),
+)
+
+# These three are a cluster's: see `workers.py` and `placements.py`.
+cluster = Table("cluster", metadata, Column("key", Text, primary_key=True), Column("root", Text, nullable=False))
+
+workers = Table(
+    "workers", metadata, Column("owner", Text, primary_key=True), Column("description", Text, nullable=False)
+)
+
+_WAITING = text("parcel IS NOT NULL")
+
+placements = Table(
+    "placements",
+    metadata,
+    Column("run", Id, primary_key=True, autoincrement=False),
+    Column("queue", Text, nullable=False),
+    # Minus the run's depth: the lowest is claimed first.
+    Column("rank", Integer, nullable=False),
+    Column("sender", Text),
+    Column("host", Text),
+    Column("parcel", LargeBinary),
+    Column("stop", LargeBinary),
+    Column("reply", LargeBinary),
+    Index("placements_waiting", "queue", "rank", "run", sqlite_where=_WAITING, postgresql_where=_WAITING),
+    _partial_index("placements_to_stop", "host", "stop IS NOT NULL"),
+    _partial_index("placements_answered", "sender", "reply IS NOT NULL"),
 )
 
 steps = Table(

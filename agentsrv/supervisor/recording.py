@@ -57,7 +57,7 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
         agents.save(transaction, call.agent, run.state, tree.secrets.held_by(run.state))
     if run.may_hold_locks:
         locks.release_all(transaction, run.id)
-    if succeeded and run.parent is None:
+    if succeeded and run.is_top:
         journal.clear(transaction, tree.journal)
     elif succeeded and call.position:
         journal.record(transaction, tree.journal, call.position, _encode(outcome))

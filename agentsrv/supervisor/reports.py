@@ -58,7 +58,7 @@ class Reports:
                 self.store(partial(self._publish, message))
             case protocol.AgentFreed() if name := run.call.agent:
                 self.store(partial(self._free_agent, name, message.state))
-                run.supervisor.waits.retry(("agent", name))
+                run.pass_agent_on(name)
 
     def store(self, operation: Callable[[Transaction], None], size: int = 0) -> None:
         """Write something that nobody waits for. If that fails, so does the run."""

@@ -49,6 +49,8 @@ class Requests:
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
             case protocol.ReadHistory():
                 self._read_history(ticket, request)
+            case protocol.CountCores(queue):
+                self._write(ticket, partial(_count_cores, queue or self._run.call.queue))
             case Lock():
                 self._lock(ticket, request)
             case protocol.RaiseEvent(name, values):
@@ -96,7 +98,7 @@ class Requests:
             self._send(Answer(ticket, outcome))
             return
         call.profile = call.profile or run.call.profile
-        child = run.children[ticket] = type(run)(
+        child = run.children[ticket] = self._supervisor.kind_of_run(
             self._supervisor, run.tree, call, run, partial(self._child_ended, ticket)
         )
         if request.announce:
@@ -168,7 +170,7 @@ class Requests:
         self._waits[ticket] = wait
         self._supervisor.waits.add(wait)
 
-    def _write(self, ticket: int, operation: Callable[[Transaction], bytes | None]) -> None:
+    def _write(self, ticket: int, operation: Callable[[Transaction], object]) -> None:
         self._supervisor.writer.write(operation, partial(self._answer, ticket))
 
     def _answer(self, ticket: int, result: object) -> None:
@@ -197,6 +199,12 @@ def _take_event(request: protocol.TakeEvent, journal_id: int, transaction: Trans
     if request.position and values is not None:
         journal.record(transaction, journal_id, request.position, msgpack.encode(values))
     return values
+
+
+def _count_cores(queue: str, transaction: Transaction) -> dict[str, str]:
+    from agentsrv.store import workers
+
+    return {"cores": str(sum(worker.cores for worker in workers.serving(transaction.connection).get(queue, ())))}
 
 
 def _lock_key(message: Lock | Unlock) -> tuple[locks.Kind, str]:

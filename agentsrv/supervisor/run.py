@@ -35,6 +35,8 @@ TERMINATE_SECONDS = 2.0
 
 
 class Run:
+    is_here = True
+    """False if a cluster's worker does it."""
     # These stay as they are for most runs, so they are not set for each.
     id = 0
     has_slot = False
@@ -66,6 +68,7 @@ class Run:
         self.tree = tree
         self.call = call
         self.parent = parent
+        self.is_top = parent is None
         self.depth: int = parent.depth + 1 if parent else 0
         self.children: dict[int, Run] = {}
         """By the ticket of their Submit."""
@@ -98,7 +101,7 @@ class Run:
     def admit(self) -> None:
         """Store the run. One that can start at once is stored as running, which saves a commit."""
         self.has_slot = not self.call.agent and self.supervisor.slots.take()
-        self.supervisor.writer.write(partial(recording.admission, self), self._stored, sync=self.parent is None)
+        self.supervisor.writer.write(partial(recording.admission, self), self._stored, sync=self.is_top)
 
     def _stored(self, result: tuple[int, Outcome | None] | FexError) -> None:
         run, outcome = (0, _failed(result)) if isinstance(result, FexError) else result
@@ -114,9 +117,7 @@ class Run:
 
     def enter(self, run: int) -> None:
         """Take charge of a run that is in the store."""
-        self.id = run
-        if self.parent is None:
-            self.tree.top, self.tree.journal = run, self.tree.plan.journal or run
+        self._take_id(run)
         self.supervisor.live[run] = self
         if self.on_admitted:
             self.on_admitted(self)
@@ -130,6 +131,11 @@ class Run:
         else:
             self._queue()
 
+    def _take_id(self, run: int) -> None:
+        self.id = run
+        if self.is_top:
+            self.tree.top, self.tree.journal = run, self.tree.plan.journal or run
+
     def _take_turn(self, saved: agents.Saved | FexError) -> None:
         if isinstance(saved, FexError):
             self.finish(_failed(saved))
@@ -142,12 +148,10 @@ class Run:
         self.supervisor.slots.request(self._accept_slot, depth=self.depth, has_process=False)
 
     def _accept_slot(self) -> bool:
-        if self.outcome or (self.supervisor.stopping and self.parent is None):
+        if self.outcome or (self.supervisor.stopping and self.is_top):
             return False
         self.has_slot, self.started = True, time.time()
-        self.supervisor.writer.write(
-            partial(runs.start, run=self.id, now=self.started), self._start, sync=self.parent is None
-        )
+        self.supervisor.writer.write(partial(runs.start, run=self.id, now=self.started), self._start, sync=self.is_top)
         return True
 
     def _start(self, error: FexError | None = None) -> None:
@@ -259,7 +263,7 @@ class Run:
         """Only here is a failure known before its slot goes to the next row."""
         for child in list(self.children.values()):
             if child.call.step == step and not (child.has_slot or child.began):
-                child.stop(runs.ending(Status.CANCELLED, Code.NOT_STARTED, "an earlier row of its step had failed"))
+                child.stop(runs.NOT_STARTED)
 
     def _verdict(self, outcome: Outcome) -> Outcome:
         if outcome.status is Status.SUCCEEDED:
@@ -282,11 +286,12 @@ class Run:
             self._reports.flush_steps()
         error = self.outcome.error
         # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
-        is_quiet = self.parent and (self.call.step or self.outcome.status is Status.CANCELLED)
+        is_quiet = not self.is_top and (self.call.step or self.outcome.status is Status.CANCELLED)
         lines = self.reports.loggable("error", error.lines()) if error and not is_quiet else []
-        self.supervisor.writer.write(
-            partial(recording.end, self, self.outcome, lines), self._end_stored, sync=self.parent is None
-        )
+        self.supervisor.writer.write(partial(self.write_end, self.outcome, lines), self._end_stored, sync=self.is_top)
+
+    def write_end(self, outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
+        recording.end(self, outcome, error_lines, transaction)
 
     def _end_stored(self, error: FexError | None) -> None:
         assert self.outcome
@@ -296,18 +301,21 @@ class Run:
         elif error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
             self.outcome, self.state, self.tree.output = _failed(error, self.id), None, None
-            self.supervisor.keep_trying(self.id, self.outcome, partial(recording.end, self, self.outcome, [str(error)]))
+            self.supervisor.keep_trying(self.id, self.outcome, partial(self.write_end, self.outcome, [str(error)]))
         if self.call.agent:
-            self.supervisor.waits.retry(("agent", self.call.agent))
+            self.pass_agent_on(self.call.agent)
         if self._requests:
             self._requests.pass_locks_on()
         if self.outcome.status is not Status.SUCCEEDED:
             self.tree.has_leftovers = True
-        elif self.parent is None and self.tree.has_leftovers:
+        elif self.is_top and self.tree.has_leftovers:
             tidying = self.supervisor.loop.run_in_executor(None, self._remove_work_folders)
             tidying.add_done_callback(lambda _: self._tell())
             return
         self._tell()
+
+    def pass_agent_on(self, name: str) -> None:
+        self.supervisor.waits.retry(("agent", name))
 
     def _remove_work_folders(self) -> None:
         for run in self.supervisor.database.read(partial(runs.in_journal, journal=self.tree.journal)):

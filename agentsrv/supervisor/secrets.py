@@ -35,6 +35,9 @@ class Secrets:
     def plus(self, *values: str) -> "Secrets":
         return self if self._values.issuperset(values) else Secrets([*self._values, *values])
 
+    def beyond(self, other: "Secrets") -> tuple[str, ...]:
+        return tuple(self._values - other._values)
+
     def mask(self, text: str) -> str:
         return self._pattern.sub(MASK, text)
 

@@ -7,14 +7,20 @@ from collections.abc import Callable
 
 class Slots:
     def __init__(self, count: int) -> None:
-        self._free = count
+        self.free = count
+        self.on_free: Callable[[], None] | None = None
+        self._count = count
         self._arrivals = itertools.count()
         self._queue: list[tuple[bool, int, int, Callable[[], bool]]] = []
 
+    @property
+    def are_all_free(self) -> bool:
+        return self.free == self._count
+
     def take(self) -> bool:
-        if not self._free:
+        if not self.free:
             return False
-        self._free -= 1
+        self.free -= 1
         return True
 
     def request(self, accept: Callable[[], bool], *, depth: int, has_process: bool) -> None:
@@ -31,4 +37,6 @@ class Slots:
         while self._queue:
             if heapq.heappop(self._queue)[-1]():
                 return
-        self._free += 1
+        self.free += 1
+        if self.on_free:
+            self.on_free()

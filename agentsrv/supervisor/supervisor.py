@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, runs
-from agentsrv.store.database import Transaction, dead
+from agentsrv.store.database import Database, Transaction, dead
 from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
 from agentsrv.supervisor.failure_mail import FailureMail
@@ -32,7 +32,7 @@ T = TypeVar("T")
 TICK_SECONDS = 0.2
 """How soon a supervisor learns of what others did to the store."""
 
-_STOPPED = runs.ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run was cut off because its supervisor stopped")
+STOPPED = runs.ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run was cut off because its supervisor stopped")
 
 _log = logging.getLogger(__name__)
 
@@ -47,6 +47,9 @@ class _Survey(NamedTuple):
 class Supervisor:
     """Used on one event loop. If it is `serving`, its queued top runs outlive it, and it adopts orphans."""
 
+    kind_of_run: type[Run] = Run
+    """What it makes of each call that it admits."""
+
     def __init__(self, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> None:
         self.loop = asyncio.get_running_loop()
         self.project = launcher.project
@@ -56,7 +59,7 @@ class Supervisor:
         """For the top runs that name none."""
         self.stopping = False
         self.secrets = Secrets.of(self.project.config)
-        self.database = open_store(self.project)
+        self.database = self._open_store()
         self.lease = self.database.join(self.owner, self._lease_lost)
         self.writer = Writer(self.database)
         self.pool = Pool(launcher)
@@ -89,7 +92,7 @@ class Supervisor:
             raise FexError(Code.SERVER_UNAVAILABLE, "no new run is accepted while the supervisor is stopping")
         plan.call.profile = plan.call.profile or self.profile
         stored = asyncio.Event()
-        run = Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
+        run = self.kind_of_run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
         run.tree.output = []
         run.on_admitted = lambda _: stored.set()
         run.alongside = alongside
@@ -118,7 +121,7 @@ class Supervisor:
     def forget(self, run: Run) -> None:
         self.live.pop(run.id, None)
         if run.id and run.outcome:
-            self.ended[run.parent is None, run.outcome.status] += 1
+            self.ended[run.is_top, run.outcome.status] += 1
         if ending := self._endings.pop(run.id, None):
             ending.set()
 
@@ -138,8 +141,7 @@ class Supervisor:
         # If this fails, the next supervisor finds us dead and does the same.
         with suppress(FexError):
             await self._record_overdue()
-            if self.live:
-                await self.writer.commit(partial(runs.abandon, owner=self.owner))
+            await self._leave()
         for run in list(self.live.values()):
             self.forget(run)
         await self._failure_mail.finish()
@@ -149,6 +151,13 @@ class Supervisor:
         self.database.close()
         self._launcher.close()
 
+    def _open_store(self) -> Database:
+        return open_store(self.project)
+
+    async def _leave(self) -> None:
+        if self.live:
+            await self.writer.commit(partial(runs.abandon, owner=self.owner))
+
     async def _end_working_runs(self, grace: float, hurry: asyncio.Event) -> None:
         tops = [run for run in self.live.values() if run.parent is None]
         working = [run for run in tops if run.has_slot or run.began or run.outcome]
@@ -157,7 +166,7 @@ class Supervisor:
         await asyncio.wait([ended, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
         hurried.cancel()
         for run in working:
-            run.stop(_STOPPED)
+            run.stop(STOPPED)
         await ended
 
     async def _tick(self) -> None:
@@ -208,13 +217,19 @@ class Supervisor:
         if survey.any_dead:
             await self.writer.commit(runs.recover)
         if self.serving and not self.stopping and (survey.any_dead or survey.any_orphans):
-            for run, plan in await self.writer.commit(partial(runs.adopt, owner=self.owner)):
-                Run(self, Tree(plan, self.secrets), plan.call, None, lambda _: None).enter(run)
+            for number, orphan in await self.writer.commit(self._take_orphans):
+                orphan.enter(number)
         for run in survey.to_cancel:
             if run in self.live:
                 self.live[run].stop()
         self.waits.retry_all(events=survey.latest_event != self._latest_event)
         self._latest_event = survey.latest_event
+
+    def _take_orphans(self, transaction: Transaction) -> list[tuple[int, Run]]:
+        return [
+            (run, self.kind_of_run(self, Tree(plan, self.secrets), plan.call, None, lambda _: None))
+            for run, plan in runs.adopt(transaction, self.owner)
+        ]
 
     def _survey(self, connection: Connection) -> _Survey:
         owners = runs.owners(connection)

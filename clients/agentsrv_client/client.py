@@ -213,5 +213,8 @@ class Client:
     def unpause_schedule(self, procedure: str) -> None:
         self.transport.ask(api.UnpauseSchedule(procedure))
 
+    def workers(self) -> api.Cluster:
+        return self.transport.ask(api.ListWorkers())
+
     def raise_event(self, name: str, values: Mapping[str, str | int | float] | None = None) -> None:
         self.transport.ask(api.RaiseEvent(name, dict(values or {})))

@@ -1,7 +1,8 @@
 """The agent as a flow sees it."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec import structs
 
@@ -15,7 +16,7 @@ from agentsrv.flow.host import Collector, Done, Rows, Task, Variables
 from agentsrv.flow.iteration import returned_holds
 from agentsrv.flow.journal import Journal
 from agentsrv.project.files import file_error
-from agentsrv.protocol import Failure, Log, LogKind, StepChanged, StepState
+from agentsrv.protocol import CountCores, Failure, Log, LogKind, StepChanged, StepState
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Run, Step
 from fexlang.source import Source
@@ -46,6 +47,14 @@ class AgentHost(Context):
             yield
         finally:
             self.run.flows_handling_errors -= 1
+
+    async def cores(self, step: Step, variables: Variables) -> int:
+        if self.agent.project.config.cluster.broker and isinstance(step.action, Run):
+            with suppress(FexError):  # the queue's name may come from each row
+                asking = CountCores(await procedures.queue_of(self, step.action, variables))
+                if cores := int(((await self.run.link.demand(asking)).values or {})["cores"]):
+                    return cores
+        return os.cpu_count() or 1
 
     async def perform(self, task: Task) -> Done:
         action = task.step.action

@@ -10,7 +10,7 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.parameters import in_every_spelling
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
-from agentsrv.flow.host import Done, Task
+from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -28,7 +28,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         parameters=await _parameters(context, action, task),
         single_instance=action.single_instance,
         timeout=task.timeout,
-        queue=queue_name(await context.text(action.queue, task.variables), action.queue.offset) if action.queue else "",
+        queue=await queue_of(context, action, task.variables),
         position=task.position or "",
         step=step.name,
         row=task.batch.number if task.batch else None,
@@ -89,6 +89,10 @@ def _interpret(agent: Agent, path: str, parameters: dict[str, Value], position: 
             return leaving.as_error(agent.project.relative(path))
     failure = final_error(agent)
     return failure.at(Place(reader.file)) if failure and not failure.places else failure
+
+
+async def queue_of(context: Context, action: Run, variables: Variables) -> str:
+    return queue_name(await context.text(action.queue, variables), action.queue.offset) if action.queue else ""
 
 
 async def _find(context: Context, action: Run, task: Task) -> str:

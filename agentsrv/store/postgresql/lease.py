@@ -30,11 +30,12 @@ LOCK_CLASS = int.from_bytes(b"agsv")
 """The first key of the writers' lock. The supervisors' locks have the next number."""
 
 _NOW = "date_part('epoch', clock_timestamp())"
-IS_ALIVE = (
-    f"(expires > {_NOW} OR EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' "
-    f"AND classid = {LOCK_CLASS + 1} AND objid = hashtext(owner)::oid AND objsubid = 2))"
+_HOLDS_LOCK = (
+    "EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' "
+    f"AND classid = {LOCK_CLASS + 1} AND objid = hashtext(owner)::oid AND objsubid = 2)"
 )
 IN_TIME = f"expires > {_NOW}"
+IS_ALIVE = f"({IN_TIME} OR {_HOLDS_LOCK})"
 _LIVING = select(supervisors.c.owner, supervisors.c.host).where(text(IS_ALIVE))
 # Shared, since the server may not have noticed yet that our last connection broke.
 _LOCK = f"SELECT pg_advisory_lock_shared({LOCK_CLASS + 1}, hashtext(%s))"
@@ -47,6 +48,11 @@ def dead(project: Project, connection: Connection, owners: set[str]) -> set[str]
     living = connection.execute(_LIVING.where(supervisors.c.owner.in_(owners))).all() if owners else []
     here = socket.gethostname()
     return owners - {owner for owner, host in living if host != here or presence.is_locked(project, owner) is not False}
+
+
+def connected(connection: Connection) -> list[tuple[str, str]]:
+    """The supervisors that are in touch with the store now, each with its host."""
+    return [(owner, host) for owner, host in connection.execute(_LIVING.where(text(_HOLDS_LOCK)))]
 
 
 class RenewedLease(Lease):

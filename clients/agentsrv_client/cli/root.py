@@ -32,6 +32,8 @@ COMMANDS = {
     "store": "store",
     "import": "importing",
     "export": "exporting",
+    "worker": "workers",
+    "workers": "workers",
     "init": "init",
 }
 """Each command's module in this package, in the order of the help."""

@@ -1,6 +1,8 @@
 """`serve`."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -24,16 +26,23 @@ def serve(host: str | None, port: int | None, profile: str | None) -> None:
     """
     project = Project.open(project_folder())
     settings = project.config.server
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("agentsrv").setLevel(logging.INFO)
-    launcher = Launcher(project)
-    try:
-        launcher.template()
+    with launched(project) as launcher:
         # Imported only now, so that the template loads on another core meanwhile.
         import asyncio
 
         from agentsrv.server import serving
 
         asyncio.run(serving.serve(launcher, host or settings.host, settings.port if port is None else port, profile))
+
+
+@contextmanager
+def launched(project: Project) -> Iterator[Launcher]:
+    """For a command that runs until it is stopped, and logs to standard error."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("agentsrv").setLevel(logging.INFO)
+    launcher = Launcher(project)
+    try:
+        launcher.template()
+        yield launcher
     finally:
         launcher.close()

@@ -1,0 +1,1 @@
+"""Several hosts on one store. Nothing here is imported unless `[cluster] broker` is set."""

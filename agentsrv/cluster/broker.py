@@ -1,0 +1,146 @@
+"""Word of waiting runs, sent through Celery.
+
+A message says only that a run waits in a queue, and the worker that gets it claims one in the store. So a message too
+many costs a look at the store, and those that are lost can be made up by counting.
+"""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from agentsrv.project.config import FILE_NAME
+from fexlang.engines import with_escaped_password
+from fexlang.errors import Code, FexError, Place
+
+if TYPE_CHECKING:
+    from celery import Celery
+    from kombu import Queue
+
+TASK = "agentsrv.take"
+
+_DRIVERS = {"amqp": "amqp", "amqps": "amqp", "redis": "redis", "rediss": "redis"}
+_CONNECT_SECONDS = 5
+_UNUSED_QUEUE_SECONDS = 86400
+
+_log = logging.getLogger(__name__)
+
+
+def check_url(url: str) -> None:
+    driver = _DRIVERS.get(url.partition("://")[0])
+    if driver is None:
+        message = "cluster.broker: expected a URL like amqp://user:password@host/vhost or redis://host/0"
+        raise FexError(Code.BAD_CONFIGURATION, message, place=Place(FILE_NAME, 0))
+    if not (find_spec("celery") and find_spec(driver)):
+        raise FexError(Code.BAD_CONFIGURATION, "a cluster needs the extra: pip install 'agentsrv[cluster]'")
+
+
+class Broker:
+    """`key` keeps this cluster's queues apart from all others on the broker."""
+
+    def __init__(self, url: str, key: str) -> None:
+        self._url = with_escaped_password(url)
+        self._prefix = f"agentsrv.{key}."
+
+    def application(self) -> "Celery":
+        from celery import Celery
+
+        application = Celery("agentsrv", set_as_current=False, fixups=[])
+        options: dict[str, object] = {"max_retries": 0}
+        if self._url.startswith("redis"):
+            options |= {"global_keyprefix": self._prefix, "socket_connect_timeout": _CONNECT_SECONDS}
+        application.conf.update(
+            # Unlike `broker_url`, these two are not overridden by another program's CELERY_BROKER_URL.
+            broker_read_url=self._url,
+            broker_write_url=self._url,
+            broker_transport_options=options,
+            broker_connection_timeout=_CONNECT_SECONDS,
+            task_default_exchange="agentsrv",
+            task_serializer="json",
+            accept_content=["json"],
+            task_ignore_result=True,
+            task_default_delivery_mode="transient",
+        )
+        return application
+
+    def queue(self, name: str) -> "Queue":
+        from kombu import Queue
+
+        return Queue(self._prefix + name, routing_key=self._prefix + name, expires=_UNUSED_QUEUE_SECONDS)
+
+
+class Courier:
+    """Sends from a thread, so that a broker that is down holds up nothing. What cannot be sent is dropped."""
+
+    def __init__(self, broker: Broker, mask: Callable[[str], str]) -> None:
+        self._broker = broker
+        self._mask = mask
+        self._due: Counter[str] = Counter()
+        self._wanted: dict[str, int] = {}
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._closed = False
+        self.fault = ""
+        """Why the latest message could not be sent."""
+
+    def send(self, queue: str) -> None:
+        with self._changed:
+            self._due[queue] += 1
+            self._wake()
+
+    def make_up(self, queue: str, count: int) -> None:
+        """Send as many messages as the broker lacks of that count."""
+        with self._changed:
+            self._wanted[queue] = count
+            self._wake()
+
+    def close(self) -> None:
+        """It blocks."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        if self._thread:
+            self._thread.join(_CONNECT_SECONDS)
+
+    def _wake(self) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
+            self._thread.start()
+        self._changed.notify()
+
+    def _work(self) -> None:
+        application, connection = self._broker.application(), None
+        while not self._closed:
+            with self._changed:
+                self._changed.wait_for(lambda: self._due or self._wanted or self._closed)
+                due, wanted, self._due, self._wanted = self._due, self._wanted, Counter(), {}
+            # A connection that has been idle may have broken long ago, so a new one is tried too.
+            for is_new in (True,) if connection is None else (False, True):
+                try:
+                    connection = connection or application.connection_for_write()
+                    self._deliver(application, connection, due, wanted)
+                    break
+                except Exception as error:  # each transport has its own
+                    if connection:
+                        connection.collect(socket_timeout=1)
+                    connection = None
+                    if is_new:
+                        self._report(self._mask(str(error)))
+        if connection:
+            connection.collect(socket_timeout=1)
+
+    def _deliver(self, application: "Celery", connection: Any, due: Counter[str], wanted: dict[str, int]) -> None:
+        for name, count in wanted.items():
+            held = self._broker.queue(name)(connection.default_channel).queue_declare().message_count
+            due[name] = max(due[name], count - held)
+        for name in due.elements():
+            producer = application.amqp.Producer(connection, auto_declare=False)
+            application.send_task(TASK, [name], queue=self._broker.queue(name), producer=producer, retry=False)
+            self.fault = ""
+
+    def _report(self, fault: str) -> None:
+        if not self.fault:
+            _log.warning("the broker cannot be reached, and runs wait until it can: %s", fault)
+        self.fault = fault or "no cause was given"

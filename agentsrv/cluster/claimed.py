@@ -1,0 +1,46 @@
+"""A run on the worker that claimed it. Its parent, if it has one, is known only through the store."""
+
+from typing import TYPE_CHECKING
+
+from agentsrv.protocol import Outcome
+from agentsrv.store import claims, placements
+from agentsrv.store.database import Transaction
+from agentsrv.store.placements import Reply
+from agentsrv.store.runs import Plan
+from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.tree import Tree
+
+if TYPE_CHECKING:
+    from agentsrv.cluster.worker import WorkerSupervisor
+
+
+class ClaimedRun(Run):
+    """Made with a slot in hand."""
+
+    supervisor: "WorkerSupervisor"
+
+    def __init__(self, supervisor: "WorkerSupervisor", claim: claims.Claim) -> None:
+        parcel, saved = claim.parcel, claim.agent
+        plan = Plan(parcel.call, parcel.run_time, parcel.resumption, parcel.resumes, parcel.journal)
+        tree = Tree(plan, supervisor.secrets.plus(*parcel.secrets, *(saved.secrets if saved else ())))
+        tree.top, tree.journal = claim.top, parcel.journal
+        super().__init__(supervisor, tree, parcel.call, None, lambda _: None)
+        self._claim = claim
+        self.depth, self.is_top, self.has_slot = claim.depth, claim.parent is None, True
+        self.state = saved.state if saved else None
+
+    @property
+    def not_rivals(self) -> tuple[int, ...]:
+        return self._claim.parcel.not_rivals
+
+    def pass_agent_on(self, name: str) -> None:
+        self.supervisor.announce_after_commit(self.call.queue)
+
+    def write_end(self, outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
+        super().write_end(outcome, error_lines, transaction)
+        tree, parent = self.tree, self._claim.parent
+        known = tuple(self._reports.errors.known) if self._reports else ()
+        secrets = tree.secrets.beyond(self.supervisor.secrets) if parent else ()
+        placements.answer(transaction, self.id, Reply(outcome, known, tree.latest_error, secrets, tree.has_leftovers))
+        if parent and self.call.halts_step and outcome.error:
+            claims.drop_rows(transaction, parent, self.call.step)

@@ -1,0 +1,90 @@
+"""A run as the supervisor that sent it to a queue knows it. It has no slot and no process there."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from agentsrv.protocol import Outcome
+from agentsrv.store import claims, placements, runs
+from agentsrv.store.database import Transaction
+from agentsrv.store.placements import Parcel, Reply
+from agentsrv.supervisor import recording
+from agentsrv.supervisor.run import Run
+from fexlang.errors import FexError
+from fexlang.queues import DEFAULT_QUEUE
+
+if TYPE_CHECKING:
+    from agentsrv.cluster.supervisor import ClusterSupervisor
+
+
+class SentRun(Run):
+    supervisor: "ClusterSupervisor"
+    is_here = False
+
+    def admit(self) -> None:
+        self.tree.output = None
+        self.supervisor.writer.write(partial(self._admit, self.supervisor.take_read()), self._stored, sync=self.is_top)
+
+    def _admit(self, read: list[int], transaction: Transaction) -> tuple[int, Outcome | None]:
+        placements.remove(transaction, read)  # here it costs no commit of its own
+        run, refusal = recording.admission(self, transaction)
+        if refusal is None:
+            self.place(transaction, run)
+        return run, refusal
+
+    @property
+    def queue(self) -> str:
+        return self.call.queue or (self.parent.call.queue if self.parent else DEFAULT_QUEUE)
+
+    def place(self, transaction: Transaction, run: int) -> None:
+        tree, plan = self.tree, self.tree.plan
+        parcel = Parcel(
+            structs.replace(self.call, queue=self.queue),
+            plan.run_time,
+            tree.journal or plan.journal or run,
+            plan.resumption,
+            plan.resumes,
+            self.not_rivals,
+            tree.secrets.beyond(self.supervisor.secrets),
+        )
+        placements.add(transaction, run, self.supervisor.owner, self.depth, parcel)
+
+    def enter(self, run: int) -> None:
+        self._take_id(run)
+        self.supervisor.sent[run] = self
+        if self.is_top:
+            self.supervisor.live[run] = self
+        if self.on_admitted:
+            self.on_admitted(self)
+        if self.stopped:
+            self._pass_stop_on()
+        else:
+            self.supervisor.courier.send(self.queue)
+
+    def stop(self, ending: Outcome = runs.CANCELLED) -> None:
+        if self.stopped is None:
+            self.stopped = ending
+            if self.id:
+                self._pass_stop_on()
+
+    def _pass_stop_on(self) -> None:
+        assert self.stopped
+        if not self.outcome:
+            self.supervisor.writer.write(partial(claims.stop, run=self.id, ending=self.stopped), self._stop_stored)
+
+    def _stop_stored(self, result: bool | FexError) -> None:
+        if isinstance(result, FexError):
+            self.supervisor.loop.call_later(1, self._pass_stop_on)
+
+    def conclude(self, reply: Reply) -> None:
+        """Its end has been recorded elsewhere."""
+        if self.outcome:
+            return
+        self.outcome, tree = structs.replace(reply.outcome, run=self.id), self.tree
+        tree.secrets = tree.secrets.plus(*reply.secrets)
+        tree.latest_error = reply.latest_error
+        tree.has_leftovers |= reply.has_leftovers or reply.outcome.error is not None
+        if reply.logged_errors:
+            self.reports.errors.remember(reply.logged_errors)
+        self._tell()

@@ -1,0 +1,41 @@
+"""Makes sure that a host has the same project folder as the rest of its cluster, and not a copy."""
+
+import time
+
+from sqlalchemy import Connection
+
+from agentsrv.project.folder import Project
+from agentsrv.store import presence, workers
+from agentsrv.store.database import Database
+from agentsrv.store.postgresql import lease
+from fexlang.errors import Code, FexError
+
+_PATIENCE_SECONDS = 2.0
+"""A supervisor that has just been killed has lost its file lock a moment before its connection."""
+
+
+def check_folder(database: Database, owner: str) -> None:
+    """Each supervisor keeps a file of its own locked in the folder. All those locks must be seen from here."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while fault := database.read(lambda connection: _fault(connection, database.project, owner)):
+        if time.monotonic() > deadline:
+            raise FexError(Code.BAD_CONFIGURATION, fault)
+        time.sleep(_PATIENCE_SECONDS / 10)
+
+
+def _fault(connection: Connection, project: Project, owner: str) -> str:
+    known = workers.identity(connection)
+    for other, host in lease.connected(connection):
+        if other == owner:
+            continue
+        if known and known[1] != str(project.root):
+            return f"every host must have the project folder at one path: {known[1]} on {host}, but {project.root} here"
+        is_locked = presence.is_locked(project, other)
+        if is_locked is None:
+            return f"{project.root} is not the folder that {host} has; the hosts of a cluster must share it"
+        if not is_locked:
+            return (
+                f"a file lock that {host} holds in {project.root} is not seen here: "
+                "this is a copy of the folder, or it is mounted without locks that hold between hosts"
+            )
+    return ""

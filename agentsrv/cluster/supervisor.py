@@ -1,0 +1,154 @@
+"""A supervisor in a cluster. Every run that it admits goes to a queue, and the store tells it how each has ended."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+from msgspec import msgpack
+from sqlalchemy import Connection
+
+from agentsrv.cluster import sharing
+from agentsrv.cluster.broker import Broker, Courier, check_url
+from agentsrv.cluster.sent import SentRun
+from agentsrv.protocol import Outcome
+from agentsrv.store import claims, logs, placements, runs, workers
+from agentsrv.store.database import Database, Transaction, dead
+from agentsrv.store.postgresql.database import PostgreSQL
+from agentsrv.store.postgresql.notices import Notices
+from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.supervisor import STOPPED, Supervisor
+from fexlang.errors import FexError
+
+WATCH_SECONDS = 1.0
+
+
+class ClusterSupervisor(Supervisor):
+    database: PostgreSQL
+    kind_of_run = SentRun
+
+    def __init__(self, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> None:
+        super().__init__(launcher, serving=serving, profile=profile)
+        self.sent: dict[int, SentRun] = {}
+        """The top runs among them are `live` too."""
+        self._read: list[int] = []
+        self._reading: asyncio.Task[None] | None = None
+        self._has_news = False
+        self._next_watch = 0.0
+        self._warned: set[tuple[int, str]] = set()
+        self._notices = Notices(self.database, self.owner, self._hear)
+
+    async def start(self) -> None:
+        # Again, now that others can see us: two that start together have not seen each other yet.
+        await asyncio.to_thread(sharing.check_folder, self.database, self.owner)
+        root, known = str(self.project.root), await self.read(workers.identity)
+        if known is None or known[1] != root:
+            known = await self.writer.commit(partial(workers.found, root=root))
+        self.broker = Broker(self.project.config.cluster.broker, known[0])
+        self.courier = Courier(self.broker, self.secrets.mask)
+        await self._notices.listen()
+        await super().start()
+
+    async def cancel(self, run: int) -> None:
+        def ask(transaction: Transaction) -> None:
+            runs.recover(transaction)
+            if not claims.stop(transaction, run, runs.CANCELLED):
+                runs.ask_cancel(transaction, run)
+
+        await self.writer.commit(ask)
+
+    def forget(self, run: Run) -> None:
+        if not run.is_here:
+            self.sent.pop(run.id, None)
+        if run.is_here or run.is_top:  # a child that we sent may also be one that we claimed
+            super().forget(run)
+
+    def take_read(self) -> list[int]:
+        """The runs whose replies have been read, so that their placements can go."""
+        read, self._read = self._read, []
+        return read
+
+    def _open_store(self) -> Database:
+        """The folder is checked before we join, since from a copy of it the others would look dead."""
+        check_url(self.project.config.cluster.broker)
+        database = super()._open_store()
+        try:
+            sharing.check_folder(database, self.owner)
+        except FexError:
+            database.close()
+            raise
+        return database
+
+    def _kill_all_work(self) -> None:
+        super()._kill_all_work()
+        for run in list(self.sent.values()):
+            run.conclude(placements.Reply(runs.CUT_OFF))  # its host is told by whoever settles our runs
+
+    def _take_orphans(self, transaction: Transaction) -> list[tuple[int, Run]]:
+        adopted = super()._take_orphans(transaction)
+        placements.remove(transaction, [number for number, _ in adopted])
+        for number, run in adopted:
+            assert isinstance(run, SentRun)
+            run.place(transaction, number)
+        return adopted
+
+    async def _end_working_runs(self, grace: float, hurry: asyncio.Event) -> None:
+        """A server's runs go on without it. Any other supervisor's end with it, as on one machine."""
+        for run in [] if self.serving else [run for run in self.sent.values() if run.is_top]:
+            run.stop(STOPPED)
+        await super()._end_working_runs(grace, hurry)
+        while self.live and not self.serving:
+            await self.ending(next(iter(self.live))).wait()
+        self._notices.close()
+        if self._reading:
+            await self._reading
+        await asyncio.to_thread(self.courier.close)
+
+    async def _leave(self) -> None:
+        await self.writer.commit(partial(runs.abandon, owner=self.owner))
+
+    async def _do_chores(self) -> None:
+        await super()._do_chores()
+        if self.sent or self.live:
+            self._hear()
+        if read := self.take_read():
+            await self.writer.commit(partial(placements.remove, placed=read))
+        if time.monotonic() >= self._next_watch:
+            self._next_watch = time.monotonic() + WATCH_SECONDS
+            await self._watch()
+
+    async def _watch(self) -> None:
+        await self._notices.listen()
+        for sender in await self.read(lambda connection: dead(connection, placements.senders(connection))):
+            await self.writer.commit(partial(_abandon_if_dead, sender))
+        stranded = await self.read(self._stranded) if self.sent else {}
+        for (top, queue), run in stranded.items():
+            if (top, queue) not in self._warned:
+                line = f"warning: run {run} waits for the queue {queue}, which no worker serves"
+                await self.writer.commit(partial(logs.append, run=run, top=top, kind="warning", lines=[line]))
+        self._warned = set(stranded)
+
+    def _stranded(self, connection: Connection) -> dict[tuple[int, str], int]:
+        return claims.stranded(connection, self.owner, list(workers.serving(connection)))
+
+    def _hear(self) -> None:
+        self._has_news = True
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read_news())
+
+    async def _read_news(self) -> None:
+        with suppress(FexError):  # the next tick tries again
+            while self._has_news:
+                self._has_news = False
+                for run, reply, stop in await self.read(partial(placements.news, owner=self.owner)):
+                    if reply and run in self.sent:
+                        self._read.append(run)
+                        self.sent[run].conclude(msgpack.decode(reply, type=placements.Reply))
+                    elif stop and run in self.live:
+                        self.live[run].stop(msgpack.decode(stop, type=Outcome))
+
+
+def _abandon_if_dead(owner: str, transaction: Transaction) -> None:
+    if dead(transaction.connection, [owner]):
+        runs.abandon(transaction, owner)

@@ -1,0 +1,150 @@
+"""A supervisor that also claims runs, for as long as it has free slots."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from concurrent.futures import Future
+from functools import partial
+
+from agentsrv.cluster.claimed import ClaimedRun
+from agentsrv.cluster.supervisor import ClusterSupervisor
+from agentsrv.store import claims, workers
+from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.signals import stop_signals
+from fexlang.errors import Code, FexError
+
+_MOST_MADE_UP = 1000
+_DRAIN_PAUSE_SECONDS = 0.05
+
+_log = logging.getLogger(__name__)
+
+
+class WorkerSupervisor(ClusterSupervisor):
+    def __init__(self, launcher: Launcher, name: str | None, queues: tuple[str, ...]) -> None:
+        super().__init__(launcher)
+        from agentsrv.cluster.consumer import Consumer  # only now is Celery known to be there
+
+        self._make_consumer = Consumer
+        self._consumer: Consumer | None = None
+        host, pid, slots = socket.gethostname(), os.getpid(), self.project.config.agents.maximum
+        self.description = workers.Worker(
+            name or f"{host}:{pid}", host, pid, queues, slots, os.cpu_count() or 1, time.time()
+        )
+        self._is_paused = False
+        self.slots.on_free = self._resume
+
+    async def work(self, stop: asyncio.Event, hurry: asyncio.Event) -> None:
+        """Until `stop`, and then until its runs have ended or `hurry`."""
+        ready, has_ended = asyncio.Event(), asyncio.Event()
+        self._consumer = self._make_consumer(
+            self.broker,
+            self.description.queues,
+            delivered=self._delivered,
+            ready=partial(self.loop.call_soon_threadsafe, ready.set),
+            ended=lambda: self.loop.is_closed() or self.loop.call_soon_threadsafe(has_ended.set),
+        )
+        try:
+            await _first_of(ready, stop, has_ended)
+            if ready.is_set():
+                await self._describe()
+                name, queues = self.description.name, ", ".join(self.description.queues)
+                _log.info("worker %s takes runs of %s from the queues: %s", name, self.project.root, queues)
+            await _first_of(stop, has_ended)
+            await self._drain(hurry)
+            if has_ended.is_set():
+                raise FexError(Code.SERVER_UNAVAILABLE, "the worker has stopped, because it cannot use the broker")
+        finally:
+            self.description.draining = True
+            await asyncio.to_thread(self._consumer.close)
+
+    def announce_after_commit(self, queue: str) -> None:
+        self.writer.write(lambda _: None, lambda _: self.courier.send(queue), sync=False)
+
+    async def _drain(self, hurry: asyncio.Event) -> None:
+        """Its runs' own children are still taken, since no other worker may be left to."""
+        self.description.draining = True
+        _log.info("draining: the runs at work go on to their end; another signal interrupts them now")
+        self.writer.write(partial(workers.enter, owner=self.owner, worker=self.description), lambda _: None)
+        while self.live or not self.slots.are_all_free:
+            if hurry.is_set():
+                return
+            if not (self.sent and self.slots.take() and await self._claim(None)):
+                await asyncio.sleep(_DRAIN_PAUSE_SECONDS)
+
+    async def _describe(self) -> None:
+        await self.writer.commit(partial(workers.enter, owner=self.owner, worker=self.description))
+
+    async def _start_afresh(self) -> None:
+        await super()._start_afresh()
+        if not self.lease.lost:
+            self._resume()
+            await self._describe()
+
+    async def _watch(self) -> None:
+        await super()._watch()
+        for queue in self.description.queues if self._has_room else ():
+            if count := await self.read(partial(claims.claimable, queue=queue, most=_MOST_MADE_UP)):
+                self.courier.make_up(queue, count)
+
+    @property
+    def _has_room(self) -> bool:
+        return bool(self.slots.free and not self.description.draining and not self.lease.lost)
+
+    def _resume(self) -> None:
+        if self._is_paused and self._has_room and self._consumer:
+            self._is_paused = False
+            self._consumer.resume()
+
+    def _delivered(self, queue: str) -> bool:
+        """On Celery's thread."""
+        has_more_room: Future[bool] = Future()
+        self.loop.call_soon_threadsafe(lambda: has_more_room.set_result(self._take(queue)))
+        return has_more_room.result()
+
+    def _take(self, queue: str) -> bool:
+        if queue not in self.description.queues:
+            pass  # none of ours sent it
+        elif self._has_room and self.slots.take():
+            self._claim(queue)
+        else:
+            self.courier.send(queue)
+        self._is_paused = not self._has_room
+        return not self._is_paused
+
+    def _claim(self, announced: str | None) -> asyncio.Future[bool]:
+        """With a slot in hand. Without a message, only a child of our own runs is claimed."""
+        found: asyncio.Future[bool] = self.loop.create_future()
+
+        def stored(claim: claims.Claim | FexError | None) -> None:
+            found.set_result(isinstance(claim, claims.Claim))
+            if not isinstance(claim, claims.Claim):
+                self.slots.release()
+                return
+            ClaimedRun(self, claim).enter(claim.run)
+            if announced not in (None, claim.parcel.call.queue):
+                self.courier.send(announced)  # an older run came first, and this one still needs its message
+
+        name, queues = self.description.name, self.description.queues
+        claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=announced is None)
+        self.writer.write(claiming, stored)  # on the disk, or a crash of the store would offer the run again
+        return found
+
+
+async def work(launcher: Launcher, name: str | None, queues: tuple[str, ...]) -> None:
+    stop, hurry = stop_signals()
+    supervisor = WorkerSupervisor(launcher, name, queues)
+    await supervisor.start()
+    try:
+        await supervisor.work(stop, hurry)
+    finally:
+        await supervisor.close()
+    _log.info("stopped")
+
+
+async def _first_of(*events: asyncio.Event) -> None:
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    for wait in waits:
+        wait.cancel()

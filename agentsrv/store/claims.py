@@ -1,0 +1,104 @@
+"""What becomes of a run that waits in a queue: one host claims it, or it is stopped."""
+
+import time
+from collections.abc import Collection
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+from sqlalchemy import CompoundSelect, Connection, Select, bindparam, exists, func, literal_column, select, union_all
+
+from agentsrv.protocol import Outcome
+from agentsrv.store import agents, placements, runs, schema
+from agentsrv.store.database import Prepared, Transaction
+from agentsrv.store.placements import IS_WAITING, Parcel
+
+_run, _placed, _lock = schema.runs.c, schema.placements.c, schema.locks.c
+_earlier = schema.runs.alias("earlier").c
+_WITH_RUN = schema.placements.join(schema.runs, _run.id == _placed.run)
+
+# A run for a named agent stays in its queue until its turn comes, when any host may take it.
+_HAS_ITS_TURN = _run.agent.is_(None) | ~(
+    exists().where(_lock.kind == "agent", _lock.name == _run.agent)
+    | exists().where(
+        _earlier.ended.is_(None), _earlier.agent == _run.agent, _earlier.status == "queued", _earlier.id < _run.id
+    )
+)
+# Otherwise a server that knows of no cluster has adopted it.
+_IS_STILL_OFFERED = runs.LIVE & (_run.owner.is_(None) | (_run.owner == _placed.sender))
+_CLAIMABLE = (
+    select(_placed.run, _placed.queue, _placed.rank, _placed.parcel, _run.parent, _run.top)
+    .select_from(_WITH_RUN)
+    .where(IS_WAITING, _IS_STILL_OFFERED, _HAS_ITS_TURN)
+)
+_TAKE = Prepared(schema.placements.update().where(placements.THIS_ONE), "host", "parcel")
+_START = Prepared(schema.runs.update().where(_run.id == bindparam("run")), "owner", "worker", "status", "started")
+
+
+class Claim(NamedTuple):
+    run: int
+    parent: int | None
+    top: int
+    depth: int
+    parcel: Parcel
+    agent: agents.Saved | None
+
+
+def claim(transaction: Transaction, host: str, name: str, queues: tuple[str, ...], *, own_only: bool) -> Claim | None:
+    """Start the deepest run that waits in any of the queues, and of those the oldest, so that few parents wait."""
+    heads = transaction.execute(_heads(queues, host if own_only else None)).all()
+    if not heads:
+        return None
+    row = min(heads, key=lambda row: (row.rank, row.run))
+    parcel = msgpack.decode(row.parcel, type=Parcel)
+    agent = agents.claim(transaction, parcel.call.agent, row.run) if parcel.call.agent else None
+    if parcel.call.agent and agent is None:
+        return None
+    transaction.run(_TAKE, {"placed": row.run, "host": host, "parcel": None})
+    values = {"run": row.run, "owner": host, "worker": name, "status": "running", "started": time.time()}
+    transaction.run(_START, values)
+    return Claim(row.run, row.parent, row.top, -row.rank, parcel, agent)
+
+
+@cache
+def _heads(queues: tuple[str, ...], sender: str | None) -> CompoundSelect[Any]:
+    """One look-up in the index for each queue, however long it is."""
+    first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(literal_column("1"))
+    first = first.where(_placed.sender == sender) if sender else first
+    return union_all(*(first.where(_placed.queue == queue) for queue in queues))
+
+
+def claimable(connection: Connection, queue: str, most: int) -> int:
+    found: Select[Any] = _CLAIMABLE.with_only_columns(_placed.run).where(_placed.queue == queue).limit(most)
+    return connection.scalar(select(func.count()).select_from(found.subquery())) or 0
+
+
+def stop(transaction: Transaction, run: int, ending: Outcome) -> bool:
+    """End the run if it waits, or else tell its host to. False if it is in no queue and on no host."""
+    query = select(_placed.host, _run.top).select_from(_WITH_RUN).where(_placed.run == run, runs.LIVE)
+    row = transaction.execute(query.where(~IS_WAITING | _IS_STILL_OFFERED)).first()
+    if row and row.host:
+        placements.ask_to_stop(transaction, run, ending)
+    elif row:
+        runs.end_unattended(transaction, run, ending, top=run if run == row.top else None)
+    return row is not None
+
+
+def drop_rows(transaction: Transaction, parent: int, step: str) -> None:
+    """End the rows of a step that still wait."""
+    query = select(_placed.run).select_from(_WITH_RUN).where(IS_WAITING, _run.parent == parent, _run.step == step)
+    for run in transaction.execute(query).scalars().all():
+        runs.end_unattended(transaction, run, runs.NOT_STARTED, top=None)
+
+
+def stranded(connection: Connection, sender: str, served: Collection[str]) -> dict[tuple[int, str], int]:
+    """The first of a sender's runs that wait in vain, for each top run and queue."""
+    query = select(_run.top, _placed.queue, func.min(_placed.run)).select_from(_WITH_RUN)
+    query = query.where(IS_WAITING, _placed.sender == sender, _placed.queue.not_in(served))
+    return {(top, queue): run for top, queue, run in connection.execute(query.group_by(_run.top, _placed.queue))}
+
+
+def waiting(connection: Connection) -> dict[str, int]:
+    """How many runs wait in each queue."""
+    query = select(_placed.queue, func.count()).select_from(_WITH_RUN).where(IS_WAITING, _IS_STILL_OFFERED)
+    return dict(connection.execute(query.group_by(_placed.queue)).tuples().all())

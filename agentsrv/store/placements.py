@@ -1,0 +1,96 @@
+"""The runs that a cluster's supervisors hand to each other. PostgreSQL only.
+
+A run has a placement from when its `sender` stores it until the sender has read the `reply`. It waits, and is the
+sender's own, for as long as it has a `parcel`; `claims.py` makes it a `host`'s. Whoever writes a `stop` or a `reply`
+notifies the other side in the same commit.
+"""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct, msgpack
+from sqlalchemy import Connection, bindparam, literal_column, select
+
+from agentsrv.protocol import Call, Outcome, Resumption
+from agentsrv.store.database import Prepared, Transaction
+from agentsrv.store.schema import placements, runs
+
+
+class Parcel(Struct, omit_defaults=True):
+    """What a host needs to start a run. It is removed when the run is claimed."""
+
+    call: Call
+    run_time: float
+    journal: int
+    resumption: Resumption | None = None
+    resumes: int | None = None
+    not_rivals: tuple[int, ...] = ()
+    secrets: tuple[str, ...] = ()
+    """Those that its tree has declared."""
+
+
+class Reply(Struct, omit_defaults=True):
+    """What the parent's tree would have learnt from the run, had they been on one host."""
+
+    outcome: Outcome
+    logged_errors: tuple[str, ...] = ()
+    latest_error: str = ""
+    secrets: tuple[str, ...] = ()
+    has_leftovers: bool = False
+
+
+IS_WAITING = placements.c.parcel.is_not(None)
+THIS_ONE = placements.c.run == bindparam("placed")
+
+_ADD = Prepared(placements.insert(), "run", "queue", "rank", "sender", "parcel")
+_SET_QUEUE = Prepared(runs.update().where(runs.c.id == bindparam("run")), "queue")
+_REMOVE = Prepared(placements.delete().where(THIS_ONE))
+_REMOVE_UNWANTED = Prepared(placements.delete().where(THIS_ONE, placements.c.sender.is_(None)))
+_REPLY = Prepared(
+    placements.update().where(THIS_ONE).returning(literal_column("pg_notify(sender, '')")), "reply", "parcel", "stop"
+)
+_STOP = Prepared(placements.update().where(THIS_ONE).returning(literal_column("pg_notify(host, '')")), "stop")
+_NEWS = select(placements.c.run, placements.c.reply, placements.c.stop).where(
+    ((placements.c.sender == bindparam("owner")) & placements.c.reply.is_not(None))
+    | ((placements.c.host == bindparam("owner")) & placements.c.stop.is_not(None))
+)
+
+
+def add(transaction: Transaction, run: int, sender: str, depth: int, parcel: Parcel) -> None:
+    queue = parcel.call.queue
+    transaction.run(_SET_QUEUE, {"run": run, "queue": queue})
+    values = {"run": run, "queue": queue, "rank": -depth, "sender": sender, "parcel": msgpack.encode(parcel)}
+    transaction.run(_ADD, values)
+
+
+def remove(transaction: Transaction, placed: Collection[int]) -> None:
+    transaction.run_many(_REMOVE, ({"placed": run} for run in placed))
+
+
+def answer(transaction: Transaction, run: int, reply: Reply) -> None:
+    """In the commit that ends the run. It does nothing for a run that has no placement."""
+    transaction.run(_REMOVE_UNWANTED, {"placed": run})
+    transaction.run(_REPLY, {"placed": run, "reply": msgpack.encode(reply), "parcel": None, "stop": None})
+
+
+def ask_to_stop(transaction: Transaction, run: int, ending: Outcome) -> None:
+    """For a run that a host has."""
+    transaction.run(_STOP, {"placed": run, "stop": msgpack.encode(ending)})
+
+
+def news(connection: Connection, owner: str) -> Sequence[tuple[int, bytes | None, bytes | None]]:
+    """Each has a `reply` for this supervisor as its sender, or a `stop` for it as its host."""
+    return connection.execute(_NEWS, {"owner": owner}).tuples().all()
+
+
+def senders(connection: Connection) -> Sequence[str]:
+    return connection.scalars(select(placements.c.sender).where(placements.c.sender.is_not(None)).distinct()).all()
+
+
+def let_go(transaction: Transaction, sender: str, ending: Outcome) -> None:
+    """The sender has gone. What it sent is stopped, except a server's top runs, which need nobody to wait for them."""
+    sent = placements.c.sender == sender
+    transaction.execute(placements.delete().where(sent, placements.c.reply.is_not(None)))
+    at_work = select(placements.c.run).join(runs, runs.c.id == placements.c.run).where(sent, ~IS_WAITING)
+    for run in transaction.execute(at_work.where(runs.c.stays_queued.is_not(True))).scalars().all():
+        ask_to_stop(transaction, run, ending)
+    transaction.execute(placements.update().where(sent).values(sender=None))

@@ -1,0 +1,64 @@
+"""`worker` and `workers`."""
+
+import click
+import msgspec
+
+from agentsrv_client.cli.layout import table
+from agentsrv_client.cli.options import connect, connection_options, json_option, project_folder, project_option
+from fexlang.errors import Code, FexError
+from fexlang.queues import DEFAULT_QUEUE, queue_name
+
+_NO_CLUSTER = "this project has no cluster: agentsrv.toml sets no [cluster] broker"
+
+
+@click.command(short_help="Do a cluster's runs on this host.")
+@click.option("--queues", metavar="A,B", default=DEFAULT_QUEUE, help="The queues to serve; by default `default`.")
+@click.option("--slots", metavar="N", type=click.IntRange(1), help="How many agents may work here at once.")
+@click.option("--name", metavar="NAME", help="For the history and the listings; by default HOST:PID.")
+@project_option
+def worker(queues: str, slots: int | None, name: str | None) -> None:
+    """Take runs from the cluster's queues. SIGTERM or Ctrl-C lets those at work end; a second one interrupts them.
+
+    \b
+    Examples:
+      agentsrv worker
+      agentsrv worker --queues default,warehouse --slots 8
+    """
+    from agentsrv.project.folder import Project
+    from agentsrv_client.cli.serve import launched
+
+    names = tuple(dict.fromkeys(queue_name(each.strip()) for each in queues.split(",")))
+    project = Project.open(project_folder())
+    config, replace = project.config, msgspec.structs.replace
+    if not config.cluster.broker:
+        raise FexError(Code.BAD_CONFIGURATION, _NO_CLUSTER)
+    project.config = replace(config, agents=replace(config.agents, maximum=slots or config.agents.maximum))
+    with launched(project) as launcher:
+        import asyncio
+
+        from agentsrv.cluster.worker import work
+
+        asyncio.run(work(launcher, name, names))
+
+
+@click.command(short_help="List a cluster's workers and queues.")
+@json_option
+@connection_options
+def workers(as_json: bool) -> None:
+    """List the workers that are alive, and how many runs wait in each queue.
+
+    \b
+    Example:
+      agentsrv workers
+    """
+    cluster = connect().workers()
+    if as_json:
+        click.echo(msgspec.json.encode(cluster))
+        return
+    rows = [[x.name, x.host, x.state, ",".join(x.queues), x.slots, x.running, x.waiting] for x in cluster.workers]
+    if rows:
+        click.echo("\n".join(table([["NAME", "HOST", "STATE", "QUEUES", "SLOTS", "RUNNING", "WAITING"], *rows])))
+    else:
+        click.echo("no worker is running" if cluster.configured else _NO_CLUSTER, err=True)
+    if rows := [[each.name, each.queued, each.workers] for each in cluster.queues]:
+        click.echo("\n".join([""] * bool(cluster.workers) + table([["QUEUE", "QUEUED", "WORKERS"], *rows])))

@@ -1,0 +1,158 @@
+"""A project with real `agentsrv worker` processes, a store on PostgreSQL and a broker."""
+
+import os
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+import pytest
+import redis
+import sqlalchemy
+
+from agentsrv.cluster.broker import Broker
+from tests.databases import scratch_store
+from tests.projects import AGENTSRV, Project, until
+
+BROKERS = {
+    "redis": os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379/0"),
+    "rabbitmq": os.environ.get("TEST_RABBITMQ_URL", "amqp://guest:guest@127.0.0.1:5672//"),
+}
+
+
+def is_listening(port, host="127.0.0.1"):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Worker:
+    def __init__(self, cluster, name, queues, slots, root, env):
+        self.name = name
+        self._log = cluster.root / ".agentsrv" / f"{name}.log"
+        command = [AGENTSRV, "worker", "--name", name, "--queues", queues, "--slots", str(slots)]
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(command, cwd=root, stderr=log, env=os.environ | {"WORKER": name} | env)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def ready(self):
+        until(lambda: "takes runs" in self.log or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGINT)
+            self.process.send_signal(signal.SIGTERM)
+            self.process.wait(60)
+
+
+class Cluster(Project):
+    """Its client only submits. Each worker has its name in the environment variable WORKER."""
+
+    def __init__(self, root, store, broker):
+        super().__init__(root)
+        self.store, self.broker = store, broker
+        self.workers = {}
+        self.queues = {"default"}
+        self._direct = sqlalchemy.create_engine(store, isolation_level="AUTOCOMMIT")
+        (root / ".agentsrv").mkdir(parents=True)
+        self.configure()
+
+    def configure(self, store=None, more=""):
+        self.write({"agentsrv.toml": f'[store]\nurl = "{store or self.store}"\n{more}[cluster]\nbroker = "{self.broker}"\n'})
+
+    def start(self, name, queues="default", slots=1, *, root=None, env=None):
+        """It is not `ready` yet."""
+        self.queues.update(queues.split(","))
+        self.workers[name] = Worker(self, name, queues, slots, root or self.root, env or {})
+        return self.workers[name]
+
+    def submit(self, main, **options):
+        self.write({"main.fex": main})
+        return self.client.run("main.fex", wait=False, **options)
+
+    def ended(self, run):
+        until(lambda: self.client.get(run.id).status.ended)
+        return self.printed(self.client.get(run.id))
+
+    def children(self, run):
+        return list(self.client.runs(parent=run.id))[::-1]
+
+    def has(self, name):
+        return (self.root / name).exists()
+
+    def sql(self, statement):
+        with self._direct.connect() as connection:
+            result = connection.exec_driver_sql(statement)
+            return result.all() if result.returns_rows else None
+
+    @property
+    def key(self):
+        return self.sql("SELECT key FROM cluster")[0][0]
+
+    @property
+    def on_broker(self):
+        return Broker(self.broker, self.key)
+
+    def empty(self):
+        super().empty()
+        self.configure()
+
+    def close(self):
+        super().close()
+        for worker in self.workers.values():
+            worker.close()
+        with suppress(Exception), self.on_broker.application().connection_for_write() as connection:
+            for name in self.queues:
+                self.on_broker.queue(name)(connection.default_channel).delete()
+        with suppress(Exception), redis.Redis.from_url(self.broker) as server:
+            server.delete(*server.scan_iter(f"agentsrv.{self.key}.*"))
+        self._direct.dispose()
+
+
+@contextmanager
+def cluster_in(folder, broker):
+    address = urlsplit(broker)
+    if not is_listening(address.port, address.hostname):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {address.scheme} broker at port {address.port}")
+    with scratch_store() as store:
+        cluster = Cluster(folder, store, broker)
+        try:
+            yield cluster
+        finally:
+            cluster.close()
+    for worker in cluster.workers.values():
+        assert "Traceback" not in worker.log, worker.log
+
+
+class OwnRedis:
+    """One that may be killed. It keeps nothing on disk."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+
+    def start(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self._process = subprocess.Popen(command, cwd=self._folder, stdout=subprocess.DEVNULL)
+        until(lambda: is_listening(self.port))
+        return self
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
