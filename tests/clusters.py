@@ -19,6 +19,17 @@ BROKERS = {
     "redis": os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379/0"),
     "rabbitmq": os.environ.get("TEST_RABBITMQ_URL", "amqp://guest:guest@127.0.0.1:5672//"),
 }
+MEET = "-UNIX touch met.$WORKER; until test -e met.a -a -e met.b; do sleep 0.02; done\n"
+"""A procedure's line that waits until both workers have run it."""
+
+
+def gate(name):
+    """A procedure's line that leaves its shell's id in `NAME.reached`, and waits for the file NAME."""
+    return f"-UNIX echo $$ > .id.$$; mv .id.$$ {name}.reached; until test -e {name}; do sleep 0.02; done\n"
+
+
+def flow(*steps):
+    return "".join(["PROCESS FLOW\n", *(f"STEP {step}\n" for step in steps), "END\n"])
 
 
 def is_listening(port, host="127.0.0.1"):
@@ -44,9 +55,13 @@ class Worker:
     def log(self):
         return self._log.read_text()
 
+    @property
+    def has_exited(self):
+        return self.process.poll() is not None
+
     def ready(self):
-        until(lambda: "takes runs" in self.log or self.process.poll() is not None)
-        assert self.process.poll() is None, self.log
+        until(lambda: "takes runs" in self.log or self.has_exited)
+        assert not self.has_exited, self.log
         return self
 
     def kill(self):
@@ -54,7 +69,7 @@ class Worker:
         self.process.wait()
 
     def close(self):
-        if self.process.poll() is None:
+        if not self.has_exited:
             self.process.send_signal(signal.SIGINT)
             self.process.send_signal(signal.SIGTERM)
             self.process.wait(60)
@@ -73,7 +88,9 @@ class Cluster(Project):
         self.configure()
 
     def configure(self, store=None, more=""):
-        self.write({"agentsrv.toml": f'[store]\nurl = "{store or self.store}"\n{more}[cluster]\nbroker = "{self.broker}"\n'})
+        self.write(
+            {"agentsrv.toml": f'[store]\nurl = "{store or self.store}"\n{more}[cluster]\nbroker = "{self.broker}"\n'}
+        )
 
     def start(self, name, queues="default", slots=1, *, root=None, env=None):
         """It is not `ready` yet."""
@@ -107,6 +124,10 @@ class Cluster(Project):
     @property
     def on_broker(self):
         return Broker(self.broker, self.key)
+
+    def messages(self, queue):
+        with self.on_broker.application().connection_for_read() as connection:
+            return self.on_broker.queue(queue)(connection.default_channel).queue_declare().message_count
 
     def empty(self):
         super().empty()
@@ -153,6 +174,6 @@ class OwnRedis:
         until(lambda: is_listening(self.port))
         return self
 
-    def kill(self):
+    def close(self):
         self._process.kill()
         self._process.wait()

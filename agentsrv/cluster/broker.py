@@ -112,10 +112,12 @@ class Courier:
 
     def _work(self) -> None:
         application, connection = self._broker.application(), None
-        while not self._closed:
+        is_last = False
+        while not is_last:
             with self._changed:
                 self._changed.wait_for(lambda: self._due or self._wanted or self._closed)
                 due, wanted, self._due, self._wanted = self._due, self._wanted, Counter(), {}
+                is_last = self._closed
             # A connection that has been idle may have broken long ago, so a new one is tried too.
             for is_new in (True,) if connection is None else (False, True):
                 try:

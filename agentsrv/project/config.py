@@ -76,6 +76,8 @@ class Names(Section, frozen=True):
 class History(Section, frozen=True):
     keep_days: Annotated[float, Meta(gt=0, le=36_500)] = 90
     """How long after its end a run is removed."""
+
+
 class Cluster(Section, frozen=True):
     broker: str = ""
     """The URL of RabbitMQ or Redis. With it, runs are done by `agentsrv worker`, on any host."""

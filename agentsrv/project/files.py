@@ -12,6 +12,8 @@ from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_file, refuse_large_text
 
 _serial = itertools.count()
+_MARK = os.urandom(4).hex()
+"""Processes on two hosts that share a folder may have the same id."""
 
 
 def read_text(path: str, shown: str) -> str:
@@ -40,7 +42,7 @@ class Draft:
     def __init__(self, target: str) -> None:
         self.target = os.path.realpath(target) if os.path.islink(target) else target
         folder = os.path.dirname(self.target)
-        self.path = f"{folder}/.agentsrv-{os.getpid()}-{next(_serial)}.tmp"
+        self.path = f"{folder}/.agentsrv-{_MARK}-{os.getpid()}-{next(_serial)}.tmp"
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_CLOEXEC
         try:
             self.descriptor = os.open(self.path, flags, 0o666)

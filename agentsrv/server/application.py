@@ -41,7 +41,7 @@ def make_application(service: Service) -> web.Application:
 
     async def figures(http: web.Request) -> web.Response:
         access.require(http, "viewer")
-        return web.Response(body=metrics.text(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await metrics.text(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def describe(http: web.Request) -> web.Response:
         access.require(http, "viewer")

@@ -101,4 +101,4 @@ def stranded(connection: Connection, sender: str, served: Collection[str]) -> di
 def waiting(connection: Connection) -> dict[str, int]:
     """How many runs wait in each queue."""
     query = select(_placed.queue, func.count()).select_from(_WITH_RUN).where(IS_WAITING, _IS_STILL_OFFERED)
-    return dict(connection.execute(query.group_by(_placed.queue)).tuples().all())
+    return dict(connection.execute(query.group_by(_placed.queue)).all())

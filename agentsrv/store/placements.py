@@ -79,7 +79,7 @@ def ask_to_stop(transaction: Transaction, run: int, ending: Outcome) -> None:
 
 def news(connection: Connection, owner: str) -> Sequence[tuple[int, bytes | None, bytes | None]]:
     """Each has a `reply` for this supervisor as its sender, or a `stop` for it as its host."""
-    return connection.execute(_NEWS, {"owner": owner}).tuples().all()
+    return connection.execute(_NEWS, {"owner": owner}).all()
 
 
 def senders(connection: Connection) -> Sequence[str]:

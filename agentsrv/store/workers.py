@@ -55,7 +55,7 @@ def loads(connection: Connection) -> Counter[tuple[str, Status]]:
 
 def identity(connection: Connection) -> tuple[str, str] | None:
     """The cluster's key on its broker, and the path of its project folder."""
-    return connection.execute(select(cluster.c.key, cluster.c.root)).tuples().first()
+    return connection.execute(select(cluster.c.key, cluster.c.root)).first()
 
 
 def found(transaction: Transaction, root: str) -> tuple[str, str]:

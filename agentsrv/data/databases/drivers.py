@@ -248,8 +248,16 @@ def _sqlite(url: URL, project: Project) -> Driver:
     if not url.database or url.database == ":memory:":
         raise ValueError("a SQLite connection needs a file, as in sqlite:///data/sales.db")
     path = url.database if url.database.startswith("file:") else project.absolute(url.database)
+    is_own = os.path.dirname(path) == str(project.state_folder)
+    # A write-ahead log is indexed in shared memory, so two hosts would overwrite each other's commits.
+    is_shared = bool(project.config.cluster.broker) and not project.relative(path).startswith("/")
+    if is_own and is_shared:
+        raise ValueError("a cluster's hosts cannot share it; under [connections], give its name to another database")
     driver = SQLite(url.set(drivername="sqlite", database=path))
-    if os.path.dirname(path) == str(project.state_folder):
+    if is_shared and driver.run("PRAGMA journal_mode").scalar() == "wal":
+        driver.close()
+        raise ValueError("a cluster's hosts cannot share a SQLite file in WAL mode; set its journal_mode to DELETE")
+    if is_own:
         driver.run("PRAGMA journal_mode = WAL").close()  # readers then wait for nobody; a user's file keeps its mode
     return driver
 

@@ -93,7 +93,9 @@ def _entry(workspace: Workspace, version: Version, question: Hashable) -> Path:
     """Named by file, version and question, so that what concerns a file's older versions can be found and removed."""
     parts = (version.path, _EDITION + version.key, repr(question))
     name = "-".join(hashlib.sha256(os.fsencode(part)).hexdigest()[:20] for part in parts)
-    folder = workspace.project.state_folder / "cache"
+    # Each host numbers a shared file system in its own way, and would take another's copies for old versions.
+    host = f"-{os.uname().nodename}" if workspace.project.config.cluster.broker else ""
+    folder = workspace.project.state_folder / f"cache{host}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder / name
 
