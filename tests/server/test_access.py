@@ -1,7 +1,10 @@
 """Tokens, roles, TLS, and what a request can reach."""
 
 import json
+import ssl
 import stat
+from contextlib import closing
+from http.client import HTTPSConnection
 
 import pytest
 import trustme
@@ -164,6 +167,10 @@ def test_tls_the_servers_own_token_and_its_profile(new_server):
         run = client.run(text="-UNIX env > seen\n-TYPE &&SITE &A &B", parameters={"A": own, "B": new_server.token})
         assert run.output == ["prod **** ****"]
         assert client.run(text="-TYPE &&SITE", profile="test").output == ["test"]
+    trusting = ssl.create_default_context(cafile=new_server.root / "ca.pem")
+    with closing(HTTPSConnection("127.0.0.1", new_server.port, context=trusting)) as browser:
+        browser.request("POST", "/sign-in", f"token={own}", {"Sec-Fetch-Site": "same-origin"})
+        assert "Secure" in browser.getresponse().headers["Set-Cookie"]
     assert own not in new_server.read("seen") + new_server.log
     assert new_server.command("runs", "--ca-file", "ca.pem").returncode == 0
 

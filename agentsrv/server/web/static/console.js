@@ -90,6 +90,13 @@ function show(page, gently) {
   const atEnd = before && before.scrollHeight - before.scrollTop - before.clientHeight < 8 && !isSelected(before);
   const firstLine = before?.querySelector("[id]")?.id;
   heldBack = false;
+  const news = page.querySelector("[data-follows]");
+  if (news?.firstChild && !atEnd && before.children.length > MOST_LINES) {
+    // Lines that are being read cannot be trimmed, so new ones wait.
+    news.replaceChildren();
+    news.dataset.cursor = before.dataset.cursor;
+    heldBack = true;
+  }
   localise(page);
   document.title = page.title;
   morph(main, page.getElementById("main"), gently);
