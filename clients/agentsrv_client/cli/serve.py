@@ -17,7 +17,9 @@ from agentsrv_client.cli.options import project_folder, project_option
 @click.option("--profile", metavar="NAME", help="The profile of runs that name none.")
 @project_option
 def serve(host: str | None, port: int | None, profile: str | None) -> None:
-    """Take runs over HTTP until SIGTERM or Ctrl-C. The first start writes an administrator's token to .agentsrv/token.
+    """Take runs over HTTP, and show the web console, until SIGTERM or Ctrl-C.
+
+    The first start writes an administrator's token to .agentsrv/token.
 
     \b
     Examples:
