@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from agentsrv.documents.catalog import Catalog, Document, stem
 from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
-from agentsrv.documents.passages import Passage, Use, passages
+from agentsrv.documents.passages import Passage, Use, calling_passages, passages
 from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS, SOURCE_ENDINGS
 from fexlang.checking.findings import UNKNOWN
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -49,15 +49,12 @@ class Hit(Struct, frozen=True):
 
 
 def impact(catalog: Catalog, name: str) -> list[Hit]:
+    if not re.search(r"\w", stem(name)):
+        raise FexError(Code.BAD_PARAMETER, f"{name!r} is not a name")
     search = _Search(catalog)
-    synonym, dot, field = name.rpartition(".")
-    if (
-        dot
-        and synonym
-        and field
-        and not name.lower().endswith(_ENDINGS)
-        and not os.path.isfile(catalog.finder.path(name))
-    ):
+    synonym, _, field = name.rpartition(".")
+    is_file = name.lower().endswith(_ENDINGS) or os.path.isfile(catalog.finder.path(name))
+    if synonym and field and not is_file:
         hits, word = search.field_of(synonym, field), field
         hits += search.synonym(name.replace(".", "/"), is_table=True) if not hits else []
     else:
@@ -79,7 +76,6 @@ class _Search:
         self.explained: set[tuple[str, int]] = set()
         """The lines in which the name needs no further report."""
         self.documents = self._opened(path for path in catalog.paths if not path.lower().endswith(_OF_SYNONYMS))
-        self._passages: dict[Document, list[Passage]] = {}
 
     @cached_property
     def synonym_files(self) -> list[Document]:
@@ -87,7 +83,7 @@ class _Search:
 
     def procedure(self, name: str) -> list[Hit]:
         found = self.catalog.find("procedure", name, "")
-        every = [(document, passage) for document in self.documents for passage in passages(document, only_calls=True)]
+        every = [(document, passage) for document in self.documents for passage in calling_passages(document)]
         calls: list[_Place] = [(*each, use) for each in every for use in each[1].uses if use.role == "calls"]
         by_stem: dict[str, list[_Place]] = {}
         for call in calls:
@@ -203,7 +199,7 @@ class _Search:
 
     def _data_uses(self, documents: Iterable[Document]) -> Iterator[_Place]:
         for document in documents:
-            for passage in self._passages_of(document):
+            for passage in passages(document):
                 yield from ((document, passage, use) for use in passage.uses if use.kind == "synonym")
 
     def _uses(self, name: str, others: set[str]) -> Iterator[_Place]:
@@ -254,7 +250,7 @@ class _Search:
 
     def _supplied_commands(self, kind: str) -> Iterator[Hit]:
         documents = self._holding({"&", "PROCESS"})
-        return _supplied(kind, ((each, passage) for each in documents for passage in self._passages_of(each)))
+        return _supplied(kind, ((each, passage) for each in documents for passage in passages(each)))
 
     def _may_be(self, use: Use, path: str | None, document: Document) -> bool:
         return path is None or self.catalog.find(use.kind, use.name, document.folder) in (None, path)
@@ -268,11 +264,6 @@ class _Search:
 
     def _explain(self, document: Document, passage: Passage) -> None:
         self.explained.update((document.file, document.line_in_file(place.line)) for place in passage.source.places)
-
-    def _passages_of(self, document: Document) -> list[Passage]:
-        if document not in self._passages:
-            self._passages[document] = passages(document)
-        return self._passages[document]
 
     def _holding(self, words: set[str], documents: list[Document] | None = None) -> Iterator[Document]:
         among = self.documents if documents is None else documents

@@ -57,8 +57,12 @@ def _colour(box: Box) -> str:
 
 
 def _for_mermaid(text: str) -> str:
-    """Mermaid reads HTML, Markdown, mathematics and directives inside a label, so all signs become entities."""
-    return re.sub(r"[^\w ,./'=-]|(?<![^\W_])_|_(?![^\W_])", lambda sign: f"#{ord(sign[0])};", printable(text))
+    """Mermaid reads HTML, Markdown, mathematics and directives inside a label, so all signs become entities.
+
+    It looks for the `$$` of mathematics after it has read those, so a space of no width parts the two.
+    """
+    text = printable(text).replace("$", "$\N{ZERO WIDTH SPACE}")
+    return re.sub(r"[^\w ,./'=-]|(?<![^\W_])_|_(?![^\W_])", lambda sign: f"#{ord(sign[0])};", text)
 
 
 def _for_dot(*lines: str) -> str:

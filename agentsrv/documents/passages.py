@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -76,8 +77,22 @@ class Passage(Struct, frozen=True):
         return self.source.places[0].line
 
 
-def passages(document: Document, *, only_calls: bool = False) -> list[Passage]:
+_known: WeakKeyDictionary[Document, list[Passage]] = WeakKeyDictionary()
+
+
+def passages(document: Document) -> list[Passage]:
     """In the order of its lines. What it includes is left to the included procedure."""
+    if document not in _known:
+        _known[document] = _read(document, only_calls=False)
+    return _known[document]
+
+
+def calling_passages(document: Document) -> list[Passage]:
+    """Quicker, since it leaves out the commands that work on data."""
+    return _read(document, only_calls=True)
+
+
+def _read(document: Document, *, only_calls: bool) -> list[Passage]:
     walk = Walk(document.file, lambda name, file: None)
     commands: list[Command] = []
     walk.findings.commands = commands

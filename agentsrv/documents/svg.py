@@ -17,7 +17,6 @@ import unicodedata
 
 from msgspec import Struct
 
-from agentsrv.documents.catalog import Document
 from agentsrv.documents.diagram import (
     ARROW_COLOURS,
     KIND_COLOURS,
@@ -29,13 +28,12 @@ from agentsrv.documents.diagram import (
     shortened,
 )
 from agentsrv.documents.layout import Point, laid_out
-from agentsrv.documents.outlines import diagram_of
 from fexlang.flows.nodes import Flow
 
 _DASHES = {"FAILED": "6 4", "ENDED": "2 4"}
 _MONOSPACE = "ui-monospace, SFMono-Regular, Menlo, Consolas, monospace"
 _MARGIN, _LEFT, _RIGHT = 16, 20, 14
-_COLUMNS = 36
+_COLUMNS, _LONGEST_LABEL = 36, 22
 # No font is measured. All but the title is monospace, whose characters are 0.6 of the font's size wide.
 _TITLE_CHARACTER, _DETAIL_CHARACTER, _BADGE_CHARACTER = 8.8, 7.25, 6.35
 
@@ -51,27 +49,24 @@ def flow_svg(flow: Flow) -> str:
     return svg(flow_diagram(flow))
 
 
-def procedure_svg(document: Document) -> str | None:
-    """None if the procedure has no flow, calls nothing and uses no data."""
-    diagram = diagram_of(document)
-    return svg(diagram) if diagram else None
-
-
 def svg(diagram: Diagram) -> str:
     cards = [_card(box) for box in diagram.boxes]
     layout = laid_out([card.size for card in cards], diagram.arrows)
     arrows = list(zip(diagram.arrows, layout.curves, strict=True))
     names = [box.name.upper() for box in diagram.boxes]
     parts = [_edge(arrow, curve, names) for arrow, curve in arrows]
-    parts += (_label(arrow, curve) for arrow, curve in arrows if arrow.label)
+    labelled = [(arrow, _middle(curve)) for arrow, curve in arrows if arrow.label]
+    parts += (_label(arrow, middle) for arrow, middle in labelled)
     parts += map(_step, diagram.boxes, cards, layout.corners)
-    width, height = round(layout.width) + 2 * _MARGIN, round(layout.height) + 2 * _MARGIN
+    sides = [x + side * _pill_width(arrow.label[:_LONGEST_LABEL]) for arrow, (x, _) in labelled for side in (-0.5, 0.5)]
+    left = round(min([0, *sides])) - _MARGIN
+    width, height = round(max([layout.width, *sides])) + _MARGIN - left, round(layout.height) + 2 * _MARGIN
     return _element(
         "svg",
         "\n" + "\n".join(parts) + "\n",
         xmlns="http://www.w3.org/2000/svg",
         class_="diagram",
-        viewBox=f"{-_MARGIN} {-_MARGIN} {width} {height}",
+        viewBox=f"{left} {-_MARGIN} {width} {height}",
         width=width,
         height=height,
         role="group",
@@ -155,11 +150,15 @@ def _edge(arrow: Arrow, curve: list[Point], names: list[str]) -> str:
     )
 
 
-def _label(arrow: Arrow, curve: list[Point]) -> str:
+def _middle(curve: list[Point]) -> Point:
     piece, share = divmod((len(curve) // 3) / 2, 1)
-    x, y = _along(curve[3 * int(piece) :][:4], share)
+    return _along(curve[3 * int(piece) :][:4], share)
+
+
+def _label(arrow: Arrow, middle: Point) -> str:
+    x, y = middle
     colour = "#475569" if arrow.condition in ("SUCCEEDED", "NEXT") else ARROW_COLOURS[arrow.condition]
-    text = shortened(arrow.label, 22)
+    text = shortened(arrow.label, _LONGEST_LABEL)
     pill = _pill(text, x - _pill_width(text) / 2, y - 9, "#f8fafc", colour)
     return _element("g", _element("title", _escaped(arrow.label)) + pill, class_=f"label {arrow.condition.lower()}")
 

@@ -11,7 +11,7 @@ import pytest
 
 from agentsrv.documents import spelling
 from agentsrv.documents.outlines import diagram_of
-from agentsrv.documents.svg import flow_svg, procedure_svg
+from agentsrv.documents.svg import flow_svg, svg
 from fexlang.flows.reading import parse_flow
 
 HOSTILE = '</text><script>x</script> "q" \\N &lt; `b` %%{init}%% $$a$$ | [l](u) \x1b[31m\x0b'
@@ -91,16 +91,17 @@ def test_drawing_is_quiet_with_no_fonts_and_no_graphviz_installed(tmp_path):
 
 def test_names_stay_text_in_each_format(command):
     files = {"job.fex": f"PROCESS FLOW '{HOSTILE}'\nSTEP a '{HOSTILE[:34]}' TYPE 1 NOTE '{HOSTILE}'\nEND"}
-    text, svg, dot, mermaid = (
+    text, picture, dot, mermaid = (
         command(files, "graph", "job", "--format", each).stdout for each in ("text", "svg", "dot", "mermaid")
     )
-    assert "\x1b" not in text + svg + dot + mermaid
-    tree = ElementTree.fromstring(svg)
+    assert "\x1b" not in text + picture + dot + mermaid
+    tree = ElementTree.fromstring(picture)
     assert {each.tag.partition("}")[2] for each in tree.iter()} == {"svg", "g", "title", "rect", "text"}
     assert HOSTILE[:-7] in of_class(tree, "step")[0][0].text
     drawn = ElementTree.fromstring(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot"))
     assert any((each.text or "").startswith(HOSTILE[:-7]) for each in drawn.iter() if each.tag.endswith("text"))
     assert "<b>#60;/text#62;#60;script#62;x#60;/script#62; #34;q#34; #92;N" in mermaid
+    assert "#36;#36;" not in command({"job.fex": "PROCESS FLOW STEP a TYPE '$$a$$' END"}, "describe", "job").stdout
 
 
 def test_dot_is_what_graphviz_reads(command):
@@ -179,7 +180,7 @@ def test_branches_and_loops_are_arrows(document):
         ("c_&N", "c_&N", "REPEAT"),
         ("c_&N", "CMWAIT", ""),
     }
-    assert len(of_class(ElementTree.fromstring(procedure_svg(document(text))), "edge")) == 4
+    assert len(of_class(ElementTree.fromstring(svg(diagram_of(document(text)))), "edge")) == 4
 
 
 def test_a_data_procedure_shows_its_sources_and_targets_without_work_files(document):
@@ -188,7 +189,7 @@ def test_a_data_procedure_shows_its_sources_and_targets_without_work_files(docum
 
 
 def test_nothing_to_draw_and_a_faulty_flow_are_told(command, document):
-    assert procedure_svg(document("-TYPE hello")) is None
+    assert diagram_of(document("-TYPE hello")) is None
     empty = command({}, "graph", "job")
     assert (empty.exit_code, empty.stderr) == (1, "Error: job.fex has no steps, calls or data to draw\n")
     faulty = command({"job.fex": "\nPROCESS FLOW\nSTEP a TYPE 1 AFTER b\nEND"}, "graph", "job")

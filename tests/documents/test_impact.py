@@ -153,6 +153,7 @@ def test_wrong_names_and_unused_ones_are_told_apart(command):
     for name, message in [("slaes", "did you mean sales?"), ("sales.amuont", "did you mean AMOUNT?")]:
         result = command(SALES, "impact", name)
         assert result.exit_code == 1 and message in result.stderr
+    assert command(SALES, "impact", "").exit_code == 2
 
 
 def test_many_uncertain_places_are_counted(command):
