@@ -10,7 +10,7 @@ from agentsrv.project.files import read_text
 from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, SOURCE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, listing
-from agentsrv.project.scripts import check_script, is_script
+from agentsrv.project.scripts import check_script, is_script, translated
 from fexlang.checking.findings import Kind, Report
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
@@ -134,7 +134,10 @@ class Checker:
         """A file that cannot be read is reported when it is checked itself."""
         if file not in self._texts:
             try:
-                self._texts[file] = read_text(file, file)
+                text = read_text(file, file)
+                if is_script(file):
+                    text = translated(self.finder.project, os.path.abspath(file), text, file).procedure
+                self._texts[file] = text
             except FexError:
                 self._texts[file] = ""
         return self._texts[file]

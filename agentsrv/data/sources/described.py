@@ -17,7 +17,7 @@ from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Sheet
 from agentsrv.data.sources.fixed import LENGTH_DIGITS, CommaDollar, Fixed
 from agentsrv.data.sources.headers import named_header, positions_by_header
-from agentsrv.data.sources.lines import Lines, Part
+from agentsrv.data.sources.lines import Lines
 from agentsrv.data.sources.records import UTF_8, Layout, Record, looks_like_totals, open_text
 from agentsrv.data.sources.spellings import NOTATIONS, OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import TextSource
@@ -115,7 +115,7 @@ def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None)
     if suffix == "LINES":
         signs = sign_of(segment.option("DELIMITER")), sign_of(segment.option("ENCLOSURE"))
         cutter = Delimited(0, *signs, _yes(segment, "HEADER", False), skip, keeps_blanks=True, encoding=encoding)
-        return Lines(tuple(Part.of(field, cutter.delimiter) for field in fields), cutter)
+        return Lines.of(fields, cutter, path, bare_lines=_yes(segment, "BARE_LINES", False))
     if suffix in ("JSON", "JSONL"):
         return Json(tuple(field.alias or field.name for field in fields), whole=suffix == "JSON")
     if suffix in EXCEL_SUFFIXES:

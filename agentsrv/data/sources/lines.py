@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from agentsrv.data.database import literal
 from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.headers import SAMPLE_RECORDS
 from agentsrv.data.sources.records import Record, cast_items, numbered_lines, read_lines
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Field
@@ -50,6 +51,8 @@ class Lines(Struct, frozen=True):
 
     parts: tuple[Part, ...]
     cutter: Delimited
+    needs_delimiter: bool
+    """Whether a line with none is in some other layout, and must not be read as one long first item."""
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
 
@@ -57,10 +60,15 @@ class Lines(Struct, frozen=True):
     def count(self) -> int:
         return len(self.parts)
 
-    @property
-    def _needs_delimiter(self) -> bool:
-        """A line with none at all is in some other layout, and would be read as one long first item."""
-        return any(part.item > 1 for part in self.parts)
+    @classmethod
+    def of(cls, fields: Sequence[Field], cutter: Delimited, path: str, *, bare_lines: bool) -> "Lines":
+        """With `bare_lines`, some lines may lack the delimiter, provided that the file does use it."""
+        parts = tuple(Part.of(field, cutter.delimiter) for field in fields)
+        needed = any(part.item > 1 for part in parts)
+        if needed and bare_lines:
+            with closing(cutter.rows(path)) as rows:
+                needed = all(len(row.items) == 1 for row in islice(rows, SAMPLE_RECORDS))
+        return cls(parts, cutter, needed)
 
     def records(self, path: str) -> Generator[Record, None, None]:
         cutter = self.cutter
@@ -73,7 +81,7 @@ class Lines(Struct, frozen=True):
             rows = islice((row for row in rows if row.text.strip(cutter.delimiter + " ")), 1, None)
         for row in rows:
             fault = row.fault
-            if not fault and len(row.items) == 1 and self._needs_delimiter:
+            if not fault and len(row.items) == 1 and self.needs_delimiter:
                 sign = "tab" if cutter.delimiter == "\t" else repr(cutter.delimiter)
                 fault = f"this record has no {sign} between its items"
             yield Record(row.line, row.text, [part.cut(row.text, row.items) for part in self.parts], fault)
@@ -89,7 +97,7 @@ class Lines(Struct, frozen=True):
         if any(part.item for part in self.parts):
             lines = f"(SELECT line, {self._items()} AS items FROM {lines})"
             tests.append(
-                f"CASE WHEN len(items) > {int(self._needs_delimiter)} AND NOT suffix(line, chr(26)) THEN true "
+                f"CASE WHEN len(items) > {int(self.needs_delimiter)} AND NOT suffix(line, chr(26)) THEN true "
                 "WHEN trim(line, ' ' || chr(26)) = '' THEN false ELSE error('irregular') END"
             )
             if cutter.header:

@@ -18,6 +18,7 @@ from agentsrv_client.cli.options import (
     assignments,
     connect,
     connection_options,
+    project_folder,
     run_argument,
     server_url,
     unconfigured_project,
@@ -129,14 +130,20 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
     """A name, if the server stores this very procedure; or else the file's text. It may not see our files."""
     from agentsrv.project.files import read_text
     from agentsrv.project.finder import Finder
+    from agentsrv.project.folder import Project
+    from agentsrv.project.scripts import is_script, translated
 
     text, name = read_text(file, file), Finder(unconfigured_project()).name_of(os.path.abspath(file))
+    name += os.path.splitext(file)[1] * is_script(file)
     try:
         if not name.startswith("/") and client.procedure(name).text == text:
             return name, None
     except FexError as error:
         if error.code not in (Code.PROCEDURE_NOT_FOUND, Code.BAD_PARAMETER):
             raise
+    if is_script(file):
+        translation = translated(Project.open(project_folder()), os.path.abspath(file), text, file)
+        return None, "\n".join(line for line, _ in translation.standing_alone())
     return None, text
 
 

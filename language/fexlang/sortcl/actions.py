@@ -32,7 +32,7 @@ def concatenated(inputs: list[Rows], writer: Writer) -> Rows:
         if all(each.number for each in values):
             scale = widest([each.scale for each in values])
             value = structs.replace(value, number=writer.namer(name), scale=scale)
-            columns[value.number] = [each.number for each in values]
+            columns[value.number] = [each.at_scale(scale) for each in values]
         if any(each.text for each in values):
             value = structs.replace(value, text=writer.namer((name or "RECORD") + "_TEXT" * bool(value.number)))
             columns[value.text] = [each.as_text() for each in values]

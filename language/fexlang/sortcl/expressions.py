@@ -12,7 +12,7 @@ from fexlang.sortcl.lookups import looked_up
 from fexlang.sortcl.nodes import Expression, Field, Statement, Test, fault
 from fexlang.sortcl.rows import Rows
 from fexlang.sortcl.spelling import constant, literal
-from fexlang.sortcl.values import MOMENT_TYPES, OPEN_SCALE, Value, number, rounded, widest
+from fexlang.sortcl.values import MOMENT_TYPES, OPEN_SCALE, Value, number, widest
 from fexlang.sortcl.writing import Writer
 
 _RELATIONS = {"EQ": "=", "NE": "<>", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
@@ -50,10 +50,12 @@ class Scope:
         with self.within(field):
             if field.value is None:
                 return self.value(nodes.Name(field.name))
-            with self._opening(field.name.upper()):
-                value = self.value(field.value)
-            if len(value.text + value.number) > _LONGEST_INLINE or isinstance(field.value, nodes.Lookup):
-                value = self.rows.stored(field.name, value)
+            if id(field) not in self.rows.worked_out:
+                with self._opening(field.name.upper()):
+                    value = self.value(field.value)
+                is_long = len(value.text + value.number) > _LONGEST_INLINE or isinstance(field.value, nodes.Lookup)
+                self.rows.worked_out[id(field)] = self.rows.stored(field.name, value) if is_long else value
+            value = self.rows.worked_out[id(field)]
             return value if value.number and not value.text else structs.replace(value, type=field.type or value.type)
 
     def value(self, expression: Expression) -> Value:
@@ -91,9 +93,13 @@ class Scope:
             case nodes.Call(name) if name in functions.TESTS:
                 return functions.test(expression, self.value)
             case nodes.Name(name) if condition := self.conditions.get(name.upper()):
-                with self.within(condition), self._opening(f"the condition {name.upper()}"):
-                    sql = self.test(condition.test)
-                return self.rows.column(name, sql) if len(sql) > _LONGEST_INLINE else sql
+                if id(condition) not in self.rows.worked_out:
+                    with self.within(condition), self._opening(f"the condition {name.upper()}"):
+                        sql = self.test(condition.test)
+                    # The test of a join has no rows yet to put a column in.
+                    is_long = len(sql) > _LONGEST_INLINE * (1 if self.rows.source else 50)
+                    self.rows.worked_out[id(condition)] = Value(self.rows.column(name, sql) if is_long else sql)
+                return self.rows.worked_out[id(condition)].text
             case nodes.Name(name):
                 value = self.value(expression).comparable()
                 before = self.rows.column(f"LAST_{name}", f"LAG({value}) OVER ({self.rows.order_by})")
@@ -201,9 +207,10 @@ class Scope:
         text, given = case([each.as_text() for each in results]), [each for each in results if each.text != "''"]
         if not given or not all(each.number for each in given):
             return Value(text=text, padded=any(each.padded for each in results))
-        numbers = case([each.number or "NULL" for each in results])
+        scale = widest([each.scale for each in given])
+        numbers = case([each.at_scale(scale) if each.number else "NULL" for each in results])
         has_text = any(each.text for each in results)
-        return Value(text * has_text, numbers, widest([each.scale for each in given]), "NUMERIC", shows_blank=True)
+        return Value(text * has_text, numbers, scale, "NUMERIC", shows_blank=True)
 
     def _comparison(self, comparison: nodes.Comparison) -> str:
         operator, sides = comparison.operator, [self.value(comparison.left), self.value(comparison.right)]
@@ -248,5 +255,4 @@ def _product(left: Value, operator: str, right: Value) -> Value:
         return number(f"({left.or_zero()} * {right.or_zero()})", None)
     # Two narrow decimals would give a narrow product, which overflows.
     sql, scale = f"(CAST({left.or_zero()} AS DECIMAL(38, {left.scale})) * {right.or_zero()})", left.scale + right.scale
-    kept = OPEN_SCALE if scale >= _WIDEST_PRODUCT else scale
-    return number(rounded(sql, scale, kept), kept)
+    return number(sql, scale).rounded(OPEN_SCALE if scale >= _WIDEST_PRODUCT else scale)

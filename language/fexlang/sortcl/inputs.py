@@ -11,6 +11,7 @@ from fexlang.sortcl.nodes import Field, Join, fault, refuse
 from fexlang.sortcl.rows import Rows
 from fexlang.sortcl.tables import column_of, column_text, query_answer, table_synonym
 from fexlang.sortcl.values import OPEN_SCALE, Value
+from fexlang.sortcl.worksheets import worksheet
 from fexlang.sortcl.writing import LINE, Synonym, Writer, access_sign, sign
 
 RECORD = ""
@@ -53,10 +54,10 @@ def scan(job: Job, section: Section, path: str, writer: Writer) -> Rows:
     fields = [field for field in layout_of(job, section) if field.value is None]
     fields += [structs.replace(key, name=key_name(job, key)) for key in job.keys if "POSITION" in key.options]
     writer.remark(section.head, f"Input {path}")
-    if section.process in ("ODBC", "XLSX"):
+    if "QUERY" in section.settings and not table_in(path):
+        raise fault("/QUERY needs an input with a DSN", section.settings["QUERY"])
+    if table_in(path) or section.process == "XLSX":
         return _table(section, path, fields, writer)
-    if query := section.settings.get("QUERY"):
-        raise fault("/QUERY needs an input with a DSN", query)
     return _file(section, path, fields, writer)
 
 
@@ -92,16 +93,17 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
     delimiter = _the_one(fields, "SEPARATOR") or "," * is_csv
     frame = _the_one(fields, "FRAME") or '"' * is_csv
     skipped = int(count_in(skip)) if skip and _skips_lines(section) else 0
+    # A record that the input leaves out, such as a trailer, need not hold numbers or separators.
+    checks_numbers = not section.filters and _skips_lines(section)
     options = {
         "DELIMITER": delimiter and access_sign(delimiter),
         "ENCLOSURE": delimiter and frame and access_sign(frame),
         "HEADER": "YES" * is_csv,
         "SKIP_ROWS": max(skipped - is_csv, 0),
+        "BARE_LINES": "YES" * bool(delimiter and section.filters),
     }
     access = "".join(f"{name}={value}, " for name, value in options.items() if value)
     synonym = writer.synonym(section.head, alias_of(section, path), path, access)
-    # A record that the input leaves out, such as a trailer, need not hold numbers.
-    checks_numbers = not section.filters and _skips_lines(section)
     rows, columns = Rows(writer.namer, synonym.name), {}
     rows.order = [writer.namer("SEQ")]
     start = 1
@@ -114,11 +116,13 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
         if value.numeric and value.type != "CURRENCY" and checks_numbers:
             value = _with_number(value, field, alias, synonym, writer)
             columns[value.number] = value.number
+            synonym.spare.add(value.number)
         name = writer.namer(field.name.upper() + "_TEXT" * bool(value.number))
         synonym.fields[name] = f"ALIAS={alias}, USAGE=A255V"
         columns[name] = f"LEFT({name}, {size})" if by_item and size and not value.numeric else name
         rows.fields[field.name.upper()] = structs.replace(value, text=name)
     record = writer.namer("RECORD")
+    synonym.spare.add(record)
     synonym.fields[record], rows.fields[RECORD] = f"ALIAS={LINE}, USAGE=A255V", Value(text=record)
     rows.select(alias_of(section, path) + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **columns, record: record})
     return rows
@@ -145,17 +149,14 @@ def _table(section: Section, path: str, fields: list[Field], writer: Writer) -> 
     alias, table, query = alias_of(section, path), table_in(path), section.settings.get("QUERY")
     if not fields:
         raise fault("a table or a worksheet needs its /FIELD statements", section.head)
-    columns = [column_of(field) for field in fields]
-    if table and not query:
-        source = table_synonym(writer, section.head, alias, *table)
+    positions = [field.count("POSITION") or index for index, field in enumerate(fields, 1)]
+    if not table:
+        source, columns = worksheet(section, path, alias, list(zip(fields, positions, strict=True)), writer)
+    elif query:
+        columns, items = [f"_{n}" for n in positions], ", ".join(f"_{n + 1}" for n in range(max(positions)))
+        source = f"(SELECT * FROM {query_answer(writer, query, alias, table[1])}) AS answer({items})"
     else:
-        if table and query:
-            source = query_answer(writer, query, alias, table[1])
-        else:
-            source = _worksheet(section, path, alias, writer)
-        columns = [f"ITEM_{field.count('POSITION') or index}" for index, field in enumerate(fields, 1)]
-        items = ", ".join(f"ITEM_{n + 1}" for n in range(max(int(column[5:]) for column in columns)))
-        source = f"(SELECT * FROM {source}) AS answer({items})"
+        source, columns = table_synonym(writer, section.head, alias, *table), [column_of(field) for field in fields]
     rows = Rows(writer.namer, source)
     rows.order = [writer.namer("SEQ")]
     texts = {writer.namer(field.name.upper()): column_text(name) for field, name in zip(fields, columns, strict=True)}
@@ -163,12 +164,3 @@ def _table(section: Section, path: str, fields: list[Field], writer: Writer) -> 
         rows.fields[field.name.upper()] = Value(text=name, type=field.type or "ASCII")
     rows.select(alias + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **texts})
     return rows
-
-
-def _worksheet(section: Section, path: str, alias: str, writer: Writer) -> str:
-    """The first worksheet, under its row of headings."""
-    if ";" in path:
-        refuse("a sheet or a range before the workbook's path", section.head, "the first worksheet is read")
-    name = writer.file_name(alias)
-    writer.write(section.head, f"CREATE SYNONYM {name} DROP FOR {writer.path(section.head, path)}")
-    return name

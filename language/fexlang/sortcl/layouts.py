@@ -8,7 +8,7 @@ from fexlang.errors import Code
 from fexlang.sortcl.expressions import Scope
 from fexlang.sortcl.nodes import Field, Texts, fault, refuse
 from fexlang.sortcl.spelling import joined, literal
-from fexlang.sortcl.values import MOMENT_TYPES, NUMBER_TYPES, Value, rounded
+from fexlang.sortcl.values import MOMENT_TYPES, NUMBER_TYPES, Value
 from fexlang.sortcl.writing import sign
 
 Item = Field | Texts
@@ -39,7 +39,7 @@ def shown_fields(scope: Scope, fields: list[Field]) -> dict[str, Value]:
         value = scope.field(field)
         type = field.type or value.type
         if type in NUMBER_TYPES and "PRECISION" in field.options:
-            value = structs.replace(_rounded(value, int(field.options["PRECISION"])), text=_digits(field, value))
+            value = structs.replace(value.rounded(int(field.options["PRECISION"])), text=_digits(field, value))
         elif type not in NUMBER_TYPES:
             text, size = _converted(value, type), field.count("SIZE")
             text = f"RPAD({text}, {size}, ' ')" if size and not field.options.get("SEPARATOR") else text
@@ -54,7 +54,7 @@ def typed(scope: Scope, field: Field) -> str:
     type, decimals = field.type or value.type, field.count("PRECISION")
     if type in NUMBER_TYPES:
         decimals = 0 if decimals is None and type == "WHOLE_NUMBER" else decimals
-        return (value.as_number() if decimals is None else _rounded(value, decimals)).number
+        return value.rounded(decimals).number
     return value.as_moment(type) if type in MOMENT_TYPES else f"NULLIF({value.trimmed()}, '')"
 
 
@@ -163,11 +163,6 @@ def _converted(value: Value, type: str) -> str:
     return value.as_text()
 
 
-def _rounded(value: Value, decimals: int) -> Value:
-    value = value.as_number(decimals)
-    return structs.replace(value, number=rounded(value.number, value.scale, decimals), scale=decimals)
-
-
 def _digits(field: Field, value: Value, scope: Scope | None = None) -> str:
     """A number that the layout asks nothing new of is copied as it was spelt."""
     type, decimals = field.type or value.type, field.count("PRECISION")
@@ -176,7 +171,7 @@ def _digits(field: Field, value: Value, scope: Scope | None = None) -> str:
         return value.text
     if decimals is None:
         decimals = 0 if "WHOLE_NUMBER" in (type, value.type) and type != "CURRENCY" else _DEFAULT_DECIMALS
-    exact = _rounded(value, decimals)
+    exact = value.rounded(decimals)
     text = f"CAST({exact.number if value.shows_blank else exact.or_zero()} AS VARCHAR)"
     if grouped:
         text = scope.rows.column(f"{field.name}_DIGITS", text) if scope else text

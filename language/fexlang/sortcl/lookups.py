@@ -30,18 +30,18 @@ def looked_up(lookup: Lookup, keys: list[Value], at: Statement, writer: Writer) 
 def _source(lookup: Lookup, count: int, at: Statement, writer: Writer) -> tuple[str, list[str]]:
     """A table of SQL, with its key columns and then that of the value."""
     key = (lookup.path, count, lookup.options.get("LOOKUP"))
+    # No field of a script gets a name that starts so, and so none is hidden by these.
+    columns = [*(f"_KEY_{position}" for position in range(1, count)), "_VALUE"]
     if key not in writer.lookups:
         if table := table_in(lookup.path):
             names = [name.strip() for name in lookup.options.get("LOOKUP", "").split(",")]
             if len(names) != count or not all(names):
                 raise fault(f'a SET on a table needs LOOKUP="..." with {count} columns: the keys, and then the value')
-            columns = [writer.namer("SET_ITEM") for _ in names]
             listed = ", ".join(f"{column_text(name)} AS {own}" for name, own in zip(names, columns, strict=True))
-            writer.lookups[key] = f"(SELECT {listed} FROM {table_synonym(writer, at, 'set', *table)})", columns
+            writer.lookups[key] = f"(SELECT {listed} FROM {table_synonym(writer, at, 'set', *table)})"
         else:
             synonym = writer.synonym(at, "set", lookup.path, "DELIMITER=TAB, ")
-            for position in range(1, count + 1):
-                name = writer.namer("SET_VALUE" if position == count else "SET_KEY")
+            for position, name in enumerate(columns, 1):
                 synonym.fields[name] = f"ALIAS=ITEM_{position}, USAGE=A255V"
-            writer.lookups[key] = synonym.name, list(synonym.fields)
-    return writer.lookups[key]
+            writer.lookups[key] = synonym.name
+    return writer.lookups[key], columns

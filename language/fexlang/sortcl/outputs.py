@@ -8,7 +8,7 @@ from fexlang.sortcl.inputs import RECORD, inrec_of, layout_of
 from fexlang.sortcl.job import Job, Section, table_in
 from fexlang.sortcl.layouts import Item, derived_in, record_text, typed, written
 from fexlang.sortcl.nodes import Expression, Field, Join, Name, Names, Statement, Text, Texts, fault, refuse
-from fexlang.sortcl.rows import Rows, Select, Union
+from fexlang.sortcl.rows import PLACE, RANK, TEXT, Rows, Select, Union
 from fexlang.sortcl.spelling import joined, literal, quoted
 from fexlang.sortcl.summaries import TOTAL, select_rows
 from fexlang.sortcl.tables import column_of
@@ -62,7 +62,7 @@ def write_target(job: Job, sections: list[Section], records: Rows, writer: Write
     parts, frame = [], []
     for section in sections:
         scope, level = _rows_of(job, section, records, writer)
-        parts.append((level, scope.rows, {"TEXT_": _line(job, section, scope)}))
+        parts.append((level, scope.rows, {TEXT: _line(job, section, scope)}))
     lowest = min(range(len(parts)), key=lambda index: parts[index][0])
     for index, (section, (level, rows, _)) in enumerate(zip(sections, parts, strict=True)):
         if header := _header(job, section, writer):
@@ -72,16 +72,16 @@ def write_target(job: Job, sections: list[Section], records: Rows, writer: Write
                 Select(
                     "",
                     source[0],
-                    {"PLACE_": before, "RANK_": str(_rank(level, index) - 1), "TEXT_": header},
+                    {PLACE: before, RANK: str(_rank(level, index) - 1), TEXT: header},
                     clauses=source[1],
                 )
             )
         if footer := section.settings.get("FOOTREC"):
-            columns = {"PLACE_": _LAST, "RANK_": str(_rank(TOTAL + 1, index)), "TEXT_": _framing(footer, writer)}
+            columns = {PLACE: _LAST, RANK: str(_rank(TOTAL + 1, index)), TEXT: _framing(footer, writer)}
             frame.append(Select("", "", columns))
     has_titles = sections[lowest].process == "CSV" and "HEADREC" not in sections[lowest].settings
     format = "FORMAT VERBATIM" + " HEADER YES" * has_titles
-    writer.query(head, _query(parts, frame, writer), _destination(sections[0], mode, format, writer))
+    writer.query(head, _query(parts, frame), _destination(sections[0], mode, format, writer))
     return len(frame)
 
 
@@ -113,17 +113,17 @@ def _rows_of(job: Job, section: Section, records: Rows, writer: Writer) -> tuple
     return scope, select_rows(scope, section)
 
 
-def _query(parts: list[tuple[int, Rows, dict[str, str]]], frame: list[Select], writer: Writer) -> list[str]:
+def _query(parts: list[tuple[int, Rows, dict[str, str]]], frame: list[Select]) -> list[str]:
     """Each layout's rows, at the place of the last record that they stand for."""
     if len(parts) == 1 and not frame:
         return parts[0][1].query(parts[0][2])
     steps = {step.name: step for _, rows, _ in parts for step in rows.steps}
-    merged, selects = Rows(writer.namer, "", steps.values()), []
+    merged, selects = Rows(parts[0][1].namer, "", steps.values()), []
     for index, (level, rows, columns) in enumerate(parts):
-        place = {"PLACE_": _LAST if level == TOTAL else rows.order[0], "RANK_": str(_rank(level, index))}
+        place = {PLACE: _LAST if level == TOTAL else rows.order[0], RANK: str(_rank(level, index))}
         selects.append(Select("", rows.source, place | columns))
-    merged.append(Union(writer.namer("all_lines"), selects + frame))
-    merged.order, merged.in_order = ["PLACE_", "RANK_"], False
+    merged.append(Union(merged.namer("all_lines"), selects + frame))
+    merged.order, merged.in_order = [PLACE, RANK], False
     return merged.query({name: name for name in parts[0][2]})
 
 
@@ -137,7 +137,7 @@ def _items(job: Job, section: Section) -> list[Item]:
     fields = [item for item in written(items) if isinstance(item, Field)]
     if not fields:
         raise fault("this output needs /FIELD statements, under it or under the input", section.head)
-    kept = ("TYPE", "PRECISION", "ODEF", "EXT_FIELD", "CDEF")
+    kept = ("TYPE", "PRECISION", "ODEF", "EXT_FIELD", "CDEF", "SDEF")
     return [
         Field("FIELD", each.place, each.line, each.name, None, {o: each.options[o] for o in kept if o in each.options})
         for each in fields
@@ -200,12 +200,14 @@ def _typed_target(job: Job, sections: list[Section], mode: Statement | None, rec
         for field in written(_items(job, section)):
             assert isinstance(field, Field)
             title = column_of(field)
+            if "=" in field.options.get("SDEF", ""):
+                refuse("a column's letter in the SDEF of an output", field, "the columns follow the fields' order")
             if not title or title.upper() in values:
                 raise fault("each column needs a name of its own", field)
             titles.setdefault(title.upper(), title)
             values[title.upper()] = typed(scope, field)
         layouts.append((level, scope.rows, values))
-    names = {key: writer.namer(f"{key}_OUT") for key in titles}
+    names = {key: records.namer(f"{key}_OUT") for key in titles}
     parts = [(level, rows, {names[key]: own.get(key, "NULL") for key in titles}) for level, rows, own in layouts]
     listed = [f"  {names[key]} AS {quoted((title,))}" for key, title in titles.items()]
     if table:
@@ -215,10 +217,10 @@ def _typed_target(job: Job, sections: list[Section], mode: Statement | None, rec
     elif mode and mode.word == "APPEND":
         refuse("/APPEND to a workbook", mode)
     elif ";" in sections[0].path:
-        refuse("a sheet or a range before the workbook's path", head)
+        refuse("a sheet or a range in an output", head)
     else:
         phrase = _destination(sections[0], mode, "FORMAT XLSX", writer)
-    writer.query(head, _query(parts, [], writer), "PRINT", *listed, phrase)
+    writer.query(head, _query(parts, []), "PRINT", *listed, phrase)
 
 
 def _load_mode(mode: Statement | None, sections: list[Section]) -> str:

@@ -7,6 +7,9 @@ from msgspec import Struct, structs
 
 from fexlang.sortcl.values import Value
 
+PLACE, RANK, TEXT, NOTHING = "LINE_PLACE", "LINE_RANK", "LINE_TEXT", "NO_FIELD"
+"""Columns of the translation's own."""
+
 _LITERAL = re.compile(r"'(?:[^']|'')*+'")
 _NAME = re.compile(r"\w+")
 _WIDTH = 100
@@ -18,7 +21,7 @@ _RESERVED = frozenset(
     CURRENT_TIMESTAMP CURRENT_USER DEFAULT DEFERRABLE DELETE DESC DESCRIBE DISTINCT DO DROP ELSE END EXCEPT EXISTS
     FALSE FETCH FILE FOR FOREIGN FREEZE FROM FULL GLOB GRANT GROUP HAVING IF ILIKE IN INITIALLY INNER INSERT INTERSECT
     INTERVAL INTO IS ISNULL JOIN LAMBDA LATERAL LEADING LEFT LIKE LIMIT LOCK MAP NATURAL NOT NOTNULL NULL OFFSET ON
-    ONLY OR ORDER OUTER OVER OVERLAPS PARTITION PIVOT PLACING POSITIONAL PRIMARY QUALIFY RANGE REFERENCES RETURNING
+    ONLY OR ORDER OUTER OVER OVERLAPS PARTITION PIVOT PLACING POSITIONAL PRIMARY QUALIFY RANGE READ REFERENCES RETURNING
     RIGHT ROLLUP ROW ROWS SAMPLE SELECT SEMI SET SHOW SIMILAR SOME STRUCT SUMMARIZE SYMMETRIC TABLE TABLEF TABLESAMPLE
     THEN TO TRAILING TRUE UNION UNIQUE UNPIVOT UPDATE USER USING VALUES VARIADIC VERBOSE WHEN WHERE WINDOW WITH XOR
     """.split()  # noqa: SIM905
@@ -28,8 +31,11 @@ _RESERVED = frozenset(
 class Namer:
     """Hands out names that are safe in SQL and differ from each other."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (PLACE, RANK, TEXT, NOTHING)) -> None:
         self._taken = {name.upper() for name in taken}
+
+    def copy(self) -> "Namer":
+        return Namer(self._taken)
 
     def __call__(self, wish: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]", "_", wish)[:48] or "VALUE"
@@ -56,7 +62,7 @@ class Select(Struct):
             for name, sql in self.columns.items()
             if wanted is None or name in wanted
         ]
-        listed = ["*"] * self.keeps_all + listed or ["1 AS NOTHING_"]
+        listed = ["*"] * self.keeps_all + listed or [f"1 AS {NOTHING}"]
         return [*wrapped("SELECT ", listed), *[f"FROM {self.source}"] * bool(self.source), *self.clauses]
 
 
@@ -84,15 +90,20 @@ class Rows:
         """Whether they come in that order without being sorted."""
         self.keys: dict[str, str] = {}
         """The column of each sort key, by the SQL of its value."""
+        self.worked_out: dict[int, Value] = {}
+        """The derived fields and conditions, by their statement's id. They hold until other rows are selected."""
         self._added: dict[str, str] = {}
 
-    def branch(self) -> "Rows":
-        rows = Rows(self.namer, self.source, self.steps)
+    def branch(self, namer: Namer | None = None) -> "Rows":
+        rows = Rows(namer or self.namer, self.source, self.steps)
         rows.columns, rows.fields, rows.order = list(self.columns), dict(self.fields), list(self.order)
         rows.in_order, rows.keys = self.in_order, dict(self.keys)
         return rows
 
     def select(self, wish: str, columns: dict[str, str], *clauses: str, keeps_all: bool = False) -> None:
+        if clauses or not keeps_all:
+            self._added.clear()
+            self.worked_out.clear()
         self.append(Select(self.namer(wish.lower()), self.source, columns, keeps_all, clauses))
         self.columns = (self.columns if keeps_all else []) + list(columns)
 
@@ -101,7 +112,6 @@ class Rows:
         self.source = step.name
 
     def keep(self, wish: str, clause: str) -> None:
-        self._added.clear()
         self.in_order &= "OVER (" not in clause and "(SELECT " not in clause
         self.select(wish, {}, clause, keeps_all=True)
 

@@ -8,7 +8,7 @@ from fexlang.sortcl.writing import Writer, word
 def column_of(field: Field) -> str:
     """A field's name in a table or in a header."""
     named = (field.options.get(option) for option in ("ODEF", "EXT_FIELD", "CDEF"))
-    return next(filter(None, named), field.name.rpartition(".")[2])
+    return next(filter(None, (*named, field.options.get("SDEF", "").partition("=")[0])), field.name.rpartition(".")[2])
 
 
 def column_text(name: str) -> str:

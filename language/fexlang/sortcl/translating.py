@@ -18,6 +18,7 @@ from fexlang.sortcl.reading import Include, read_script
 from fexlang.sortcl.rows import Rows
 from fexlang.sortcl.spelling import stacked, template
 from fexlang.sortcl.writing import Held, Writer
+from fexlang.system_names import is_system_name
 
 
 class Translation(Struct):
@@ -75,17 +76,22 @@ def _collecting(problems: list[FexError], place: Place) -> Iterator[None]:
 
 def _variables(writer: Writer, script: str) -> list[tuple[str, int]]:
     """A `$NAME` is a parameter, or else an environment variable."""
+    spellings = {f"&{name.upper()}": name for name in re.findall(r"\$\{?(\w+)", script)}
     first_uses: dict[str, int] = {}
     for line, number in writer.lines:
         for name in NAME.findall("" if line.startswith("-*") else line.replace("&|", "")):
-            if name not in writer.own_variables and (name, line[:4]) != ("&LINES", "-SET"):
+            if name in spellings:
                 first_uses.setdefault(name, number)
-    lines, spellings = [], {name.upper(): name for name in re.findall(r"\$\{?(\w+)", script)}
-    for name, number in first_uses.items():
-        spelt = f"GETENV('{spellings.get(name[1:], name[1:])}')"
-        own = [f"-IF {name}.EXISTS OR ASIS({spelt}) EQ ' ' GOTO HAS_{name[1:]};", f"-SET {name} = {spelt};"]
-        lines += [(line, number) for line in (*own, f"-HAS_{name[1:]}")]
-    return lines
+    return [(line, number) for name, number in first_uses.items() for line in _defaulting(name, spellings[name])]
+
+
+def _defaulting(name: str, spelling: str) -> list[str]:
+    """With neither value, a variable must be left to fail the run. The system's own would pass for one."""
+    outside, label = f"GETENV('{spelling}')", f"HAS_{name[1:]}"
+    if is_system_name(name):
+        lines = [f"-DEFAULT {name} = ' '", f"-IF ASIS({name}) NE ' ' GOTO {label};"]
+        return [*lines, f"-SET {name} = IF ASIS({outside}) EQ ' ' THEN {name}_PARAMETER ELSE {outside};", f"-{label}"]
+    return [f"-IF {name}.EXISTS OR ASIS({outside}) EQ ' ' GOTO {label};", f"-SET {name} = {outside};", f"-{label}"]
 
 
 class _Translator:
@@ -113,10 +119,10 @@ class _Translator:
             return
         if len(job.outputs) > 1 or has_frame(job.outputs[0]) or job.statistics:
             writer.remark(action, "The records, in order, for every output")
-            records = self._held(action, records, "records", "kept")
+            records = self._held(action, records, "kept", "kept")
         for sections in targets(job):
             with _collecting(self.problems, sections[0].head.place):
-                others = write_target(job, sections, records, writer)
+                others = write_target(job, sections, records.branch(records.namer.copy()), writer)
                 if count := self._count("written", f"written to {sections[0].path}"):
                     rows = (
                         "&TRANS - &REJECTS"

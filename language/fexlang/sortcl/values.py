@@ -1,6 +1,6 @@
 """A value in SQL. In SortCL a field is text, and its type tells how that text is compared and converted."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 NUMBER_TYPES = ("NUMERIC", "WHOLE_NUMBER", "CURRENCY")
 MOMENT_TYPES = {"ISO_DATE": "DATE", "ISO_TIMESTAMP": "TIMESTAMP"}
@@ -50,6 +50,18 @@ class Value(Struct, frozen=True):
         text = f"TRANSLATE({self.text}, '$,', '')" if self.type == "CURRENCY" else self.text
         return number(f"CAST(NULLIF(TRIM({text}), '') AS DECIMAL(38, {scale}))", scale, blank=True)
 
+    def at_scale(self, scale: int | None) -> str:
+        """Left to find one type for two wide decimals, DuckDB would drop the decimals of the finer one."""
+        return (
+            f"CAST({self.number} AS DOUBLE)" if scale is None and self.scale is not None else self.rounded(scale).number
+        )
+
+    def rounded(self, decimals: int | None) -> "Value":
+        value = self.as_number(OPEN_SCALE if decimals is None else decimals)
+        if decimals in (None, value.scale):
+            return value
+        return structs.replace(value, number=f"CAST({value.number} AS DECIMAL(38, {decimals}))", scale=decimals)
+
     def or_zero(self) -> str:
         value = self.as_number()
         return f"COALESCE({value.number}, 0)" if value.blank else value.number
@@ -69,10 +81,6 @@ class Value(Struct, frozen=True):
 
 def number(sql: str, scale: int | None, *, blank: bool = False) -> Value:
     return Value(number=sql, scale=scale, type="NUMERIC", blank=blank)
-
-
-def rounded(sql: str, scale: int | None, decimals: int) -> str:
-    return sql if scale == decimals else f"CAST({sql} AS DECIMAL(38, {decimals}))"
 
 
 def widest(scales: list[int | None]) -> int | None:

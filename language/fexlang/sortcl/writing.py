@@ -6,7 +6,7 @@ import re
 from msgspec import Struct
 
 from fexlang.sortcl.nodes import Statement, Template, Variable, fault, refuse
-from fexlang.sortcl.rows import Namer, Rows, names_in
+from fexlang.sortcl.rows import NOTHING, Namer, Rows, names_in
 from fexlang.sortcl.spelling import constant, quoted, stacked, template
 
 LINE = "LINE"
@@ -14,16 +14,18 @@ LINE = "LINE"
 
 
 class Synonym(Struct):
-    """Describes a text file as SUFFIX=LINES. Only the fields that a query uses are written out."""
+    """Describes an input."""
 
     name: str
     access: str
+    suffix: str = "LINES"
     fields: dict[str, str] = {}
-    used: set[str] = set()
+    spare: set[str] = set()
+    """The fields that are left out, since no query has used them."""
 
     def files(self) -> dict[str, str]:
-        fields = [name for name in self.fields if name in self.used] or list(self.fields)[:1]
-        master = [f"FILENAME={self.name}, SUFFIX=LINES, $", "SEGNAME=RECORDS, $"]
+        fields = [name for name in self.fields if name not in self.spare] or list(self.fields)
+        master = [f"FILENAME={self.name}, SUFFIX={self.suffix}, $", "SEGNAME=RECORDS, $"]
         master += [f"  FIELD={name}, {self.fields[name]}, $" for name in fields]
         access = f"SEGNAME=RECORDS, {self.access}$\n"
         return {f"{self.name}.mas": "\n".join(master) + "\n"} | ({f"{self.name}.acx": access} if self.access else {})
@@ -36,8 +38,7 @@ class Writer:
         self.lines: list[tuple[str, int]] = []
         """Each with the line of the script that it comes from."""
         self.synonyms: list[Synonym] = []
-        self.lookups: dict[object, tuple[str, list[str]]] = {}
-        self.own_variables: set[str] = set()
+        self.lookups: dict[object, str] = {}
         self._stem = stem.lower()[:24]
         self._folder = folder
 
@@ -46,9 +47,7 @@ class Writer:
         return self.namer(f"{self._stem}_{wish.lower()}")
 
     def variable(self, wish: str) -> str:
-        name = "&" + self.namer(f"SCL_{wish.upper()}")
-        self.own_variables.add(name)
-        return name
+        return "&" + self.namer(f"SCL_{wish.upper()}")
 
     def write(self, at: Statement, *lines: str) -> None:
         self.lines += [(part, at.line) for line in lines for part in line.split("\n")]
@@ -59,12 +58,12 @@ class Writer:
     def query(self, at: Statement, lines: list[str], *phrases: str) -> None:
         used = names_in(" ".join(lines))
         for synonym in self.synonyms:
-            synonym.used |= used if synonym.name in used else set()
+            synonym.spare -= used if synonym.name in used else set()
         self.write(at, "SQL", *lines[:-1], lines[-1] + ";", "TABLE", *phrases, "END")
 
     def hold(self, at: Statement, rows: Rows, wish: str) -> tuple[Rows, "Held"]:
         """The same records, read from a HOLD file. `release` writes the command, once its readers are known."""
-        name, order = self.file_name(wish), self.namer("SEQ")
+        name, order = self.file_name(wish), self.namer(f"{wish.upper()}_SEQ")
         held = Rows(self.namer, name)
         columns = {column: column for column in rows.columns}
         held.select(wish, {order: "ROW_NUMBER() OVER ()", **columns})
@@ -75,7 +74,7 @@ class Writer:
         """`count` is a variable for the number of records."""
         later, self.lines = self.lines[held.position :], self.lines[: held.position]
         used = names_in(" ".join(line for line, _ in later if not line.startswith("-*")))
-        columns = {name: name for name in held.rows.columns if name in used} or {"NOTHING_": "1"}
+        columns = {name: name for name in held.rows.columns if name in used} or {NOTHING: "1"}
         self.query(held.at, held.rows.query(columns), f"ON TABLE HOLD AS {held.name}")
         self.write(held.at, *["-RUN", f"-SET {count} = &LINES;"] * bool(count))
         self.lines += later
