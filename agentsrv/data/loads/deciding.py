@@ -1,13 +1,14 @@
 """Matches incoming rows with stored ones, and works out in DuckDB what is to happen to each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from agentsrv.data.database import execute
-from agentsrv.data.loads.incoming import Incoming, store
+from agentsrv.data.loads.incoming import Incoming, first_failed, store
 from agentsrv.data.loads.plan import Plan, case, with_steps
 from agentsrv.data.loads.target import Target, after, stored
+from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.types import type_name
 from fexlang.errors import Code, FexError
 
@@ -38,6 +39,18 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(names)
 
 
+def as_read_back(values: Mapping[int, str], plan: Plan, target: Target, incoming: Incoming) -> dict[int, str]:
+    """Each slot's value in the target's spelling, so that it equals a stored one that means the same."""
+    spelt = dict(values)
+    for slot, value in values.items():
+        if target.slots[slot].respelt:
+            good = f"FROM {incoming.rows} WHERE {first_failed(plan.checks)} IS NULL AND {value} IS NOT NULL"
+            spellings = target.spellings(f"SELECT DISTINCT {value} AS given {good}", slot)
+            spelt[slot] = name = fresh_name("spelt")
+            incoming.extend({name: f"coalesce((SELECT spelt FROM ({spellings}) WHERE given = {value}), {value})"})
+    return spelt
+
+
 class Decider:
     def __init__(self, plan: Plan, target: Target, incoming: Incoming) -> None:
         self.plan, self.target, self.incoming = plan, target, incoming
@@ -50,7 +63,8 @@ class Decider:
         kept = {slot for slot in self.updated if any(slot not in each for each in updates)}
         self.reads = sorted({*plan.keys, *plan.reads, *kept})
         self.in_turn = False
-        self.rows = with_steps(incoming.rows, {key_column(slot): value for slot, value in plan.keys.items()})
+        keys = as_read_back(plan.keys, plan, target, incoming)
+        self.rows = with_steps(incoming.rows, {key_column(slot): value for slot, value in keys.items()})
         self._number_repeats()
 
     def _number_repeats(self) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from agentsrv.data.database import literal
+from agentsrv.data.loads.deciding import as_read_back
 from agentsrv.data.loads.fitting import fit
-from agentsrv.data.loads.incoming import Incoming, first_failed
+from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.plan import Check, Plan, Rule
 from agentsrv.data.loads.scope import RowScope, stored_fields
 from agentsrv.data.loads.target import Target
 from agentsrv.data.requests.fields import Field
-from agentsrv.data.requests.steps import fresh_name
 from fexlang.errors import Code, FexError
 from fexlang.loads.syntax import Load
 from fexlang.nodes import Name
@@ -41,22 +41,12 @@ def plan_rows(load: Load, fields: Sequence[Field], target: Target, incoming: Inc
             raise FexError(Code.BAD_REQUEST, message, offset=load.surrogate.offset)
     if load.mode in ("MERGE", "HISTORY"):
         plan.repeats = "last"
-        keys = _keys(load, target, values)
-        for slot in values if load.mode == "HISTORY" else keys:
-            if target.slots[slot].respelt:
-                values[slot] = _as_read_back(values[slot], slot, plan, target, incoming)
-        for slot in keys:
+        if load.mode == "HISTORY":
+            values = as_read_back(values, plan, target, incoming)
+        for slot in _keys(load, target, values):
             plan.keys[slot] = values[slot]
             plan.checks.append(missing_key(values[slot], target.slots[slot].name))
     return plan, values
-
-
-def _as_read_back(value: str, slot: int, plan: Plan, target: Target, incoming: Incoming) -> str:
-    """A column of the value in the target's spelling, so that it equals a stored one that means the same."""
-    good = f"FROM {incoming.rows} WHERE {first_failed(plan.checks)} IS NULL AND {value} IS NOT NULL"
-    spellings, name = target.spellings(f"SELECT DISTINCT {value} AS given {good}", slot), fresh_name("spelt")
-    incoming.extend({name: f"coalesce((SELECT spelt FROM ({spellings}) WHERE given = {value}), {value})"})
-    return name
 
 
 def missing_key(value: str, name: str) -> Check:

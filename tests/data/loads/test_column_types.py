@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.data.loads.test_contract import load, loaded, shown
+from tests.data.loads.test_contract import COUNTERS, load, loaded, shown
 
 SERVERS = ["postgresql", "mariadb"]
 HISTORY_COLUMNS = "valid_from DATE, valid_to DATE, is_current INTEGER"
@@ -56,6 +56,9 @@ def test_a_value_that_the_database_spells_its_own_way_is_known_again(database):
     for counters in ("1 1 0 0 0", "1 0 0 0 0"):
         assert loaded(database, rows, "LOAD t IN db HISTORY KEY ID") == [counters]
     assert loaded(database, rows, "LOAD t IN db MERGE KEY AT") == ["1 0 1 0 0"]
+    merge = "MERGE INTO FILE t MATCHING TRG.AT EQ SRC.AT; WHEN MATCHED UPDATE J = SRC.J;"
+    ran = database.run(f"CREATE SYNONYM t FOR t AT db\nTABLE FILE rows\nPRINT *\nON TABLE {merge}\nEND\n{COUNTERS}")
+    assert ran.lines == ["1 0 1 0 0"], ran.stderr
     assert loaded(database, rows.replace("9:30", "9:31"), "LOAD t IN db HISTORY KEY ID") == ["1 1 1 0 0"]
 
 
