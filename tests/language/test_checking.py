@@ -147,3 +147,10 @@ def test_a_modelled_synonym_of_another_format_is_refused_by_name():
 def test_a_view_of_another_synonym_is_refused_once():
     [problem] = check_master("FILE=V, VIEW_OF=x,$\nFIELD=A, ALIAS=B,$\nFIELD=C, ALIAS=D,$", "v.mas").problems
     assert problem.code == Code.NOT_SUPPORTED
+
+
+def test_a_variable_in_modify_excuses_no_other_statement():
+    opening = "-DEFAULT &FROM = 0\nMODIFY FILE t\nFIXFORM FROM s\nCASE AT START\nSTART &FROM\nSTOP &TO\n"
+    assert check_syntax(opening + "ENDCASE\nDATA ON s\nEND", "") == []
+    [problem] = check_syntax(opening + "LOG NOTHING\nENDCASE\nDATA ON s\nEND", "")
+    assert problem.line == 7

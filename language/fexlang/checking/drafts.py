@@ -19,6 +19,10 @@ _PHRASE_START = re.compile(
     r"\s*(?:(?:PRINT|SUM|WRITE|BY|ACROSS|WHERE|COMPUTE|HEADING|FOOTING|ON\s+TABLE|STEP)(?=\s|$)(?!\s*[=/])|END\s*$)",
     re.IGNORECASE,
 )
+_MODIFY = re.compile(r"\s*MODIFY\s", re.IGNORECASE)
+_STATEMENT_START = re.compile(
+    r"\s*(?:START|STOP|LOG|TYPE|CHECK|SQL|CASE|ENDCASE|DATA|END)(?=\s|$)(?!\s*[=/])", re.IGNORECASE
+)
 _WRITTEN_WORD = re.compile(r"[^\s,='();]+")
 _DEFINE = re.compile(r"\s*DEFINE\s+FILE\s", re.IGNORECASE)
 _IN_PHRASES = re.compile(r"\s*(TABLEF?|MATCH|PROCESS|DEFINE\s+FILE)\s", re.IGNORECASE)
@@ -145,10 +149,12 @@ class Draft:
 
 def _phrase_starts(texts: list[str]) -> list[int]:
     """The lines at which a parser is sure to start afresh."""
-    if not _IN_PHRASES.match(texts[0]):
+    is_modify = _MODIFY.match(texts[0])
+    if not (is_modify or _IN_PHRASES.match(texts[0])):
         return [0]
     if _DEFINE.match(texts[0]):
         filled = [index for index, text in enumerate(texts) if text.strip()]
         fields = [index for before, index in pairwise(filled) if not before or texts[before].rstrip().endswith(";")]
         return sorted({0, *fields, len(texts) - 1})
-    return [0, *(index for index, text in enumerate(texts) if index and _PHRASE_START.match(text))]
+    start = _STATEMENT_START if is_modify else _PHRASE_START
+    return [0, *(index for index, text in enumerate(texts) if index and start.match(text))]
