@@ -1,5 +1,6 @@
 """The web console: how long its pages take for a small run, and for one of 100,000 rows."""
 
+import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,9 @@ def compared(server, name, small, large):
         answer = server.http("GET", path)
         assert (answer.status, b"nowhere" in answer.body) == (200, True)
 
-    quick, slow = (seconds(partial(fetch, path), 21) for path in (small, large))
+    # In turns, so that both meet the same disturbances.
+    pairs = [[seconds(partial(fetch, path), 1) for path in (small, large)] for _ in range(21)]
+    quick, slow = map(statistics.median, zip(*pairs, strict=True))
     return [
         Figure(f"{name}, {SMALL} rows", quick * 1000, "ms"),
         Figure(f"{name}, {LARGE:,} rows", slow * 1000, "ms"),

@@ -33,6 +33,7 @@ PAGES: list[tuple[str, str, Page]] = [
     ("POST", "/procedures/{name:.+}", project_pages.start),
     ("GET", "/schedules", project_pages.schedules),
     ("POST", "/schedules/{name:.+}/{deed:pause|unpause}", project_pages.pause),
+    ("GET", "/workers", project_pages.workers),
 ]
 
 _ROUTE_PREFIX = "web."

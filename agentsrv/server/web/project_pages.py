@@ -1,4 +1,4 @@
-"""Agents, procedures and schedules."""
+"""Agents, procedures, schedules and workers."""
 
 from contextlib import suppress
 from urllib.parse import quote
@@ -85,3 +85,7 @@ async def schedules(visit: Visit) -> web.Response:
 async def pause(visit: Visit) -> web.Response:
     await visit.ask(api.PauseSchedule if visit.http.match_info["deed"] == "pause" else api.UnpauseSchedule)
     return see_other(f"/schedules#{quote(visit.http.match_info['name'])}")
+
+
+async def workers(visit: Visit) -> web.Response:
+    return await visit.show("workers", cluster=await visit.ask(api.ListWorkers))

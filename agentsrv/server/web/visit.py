@@ -27,6 +27,7 @@ class Visit:
         self.http = http
         self.caller = caller
         self.service = service
+        self.in_cluster = bool(service.project.config.cluster.broker)
         self.query = {name: text for name, text in http.query.items() if text}
 
     def may(self, request: str) -> bool:
