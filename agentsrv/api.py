@@ -4,13 +4,35 @@ A request that cannot be met raises `FexError`: NOT_FOUND or PROCEDURE_NOT_FOUND
 """
 
 import os
-from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, ValidationError, json
 
-from agentsrv import views
-from agentsrv.protocol import Failure, FiringOutcome, LogKind, Status, StepStatus, Term
+from agentsrv.answers import Agent as Agent
+from agentsrv.answers import AgentPage as AgentPage
+from agentsrv.answers import Child as Child
+from agentsrv.answers import ChildPage as ChildPage
+from agentsrv.answers import Cluster as Cluster
+from agentsrv.answers import Excerpt as Excerpt
+from agentsrv.answers import Firing as Firing
+from agentsrv.answers import FoundLines as FoundLines
+from agentsrv.answers import Lineage as Lineage
+from agentsrv.answers import LogLine as LogLine
+from agentsrv.answers import LogPage as LogPage
+from agentsrv.answers import Outline as Outline
+from agentsrv.answers import Parameter as Parameter
+from agentsrv.answers import Preview as Preview
+from agentsrv.answers import Procedure as Procedure
+from agentsrv.answers import ProcedureFile as ProcedureFile
+from agentsrv.answers import Queue as Queue
+from agentsrv.answers import Result as Result
+from agentsrv.answers import Run as Run
+from agentsrv.answers import RunFlow as RunFlow
+from agentsrv.answers import RunPage as RunPage
+from agentsrv.answers import Schedule as Schedule
+from agentsrv.answers import Step as Step
+from agentsrv.answers import Worker as Worker
+from agentsrv.protocol import Status, Term
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -28,196 +50,9 @@ Name = Annotated[str, Meta(min_length=1, max_length=1000)]
 PageSize = Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)]
 
 
-class Step(Struct):
-    name: str
-    status: StepStatus
-    started: datetime | None
-    ended: datetime | None
-    return_code: int | None
-    note: str
-    """Why it failed or was skipped."""
-    rows: int | None
-    """How many runs its iteration makes in all, once that is known."""
-    rows_done: int
-    rows_failed: int
-
-
-class Run(Struct):
-    id: int
-    parent: int | None
-    procedure: str
-    agent: str | None
-    step: str | None
-    """The step of its parent that started it, and which `row` of that step it is."""
-    row: int | None
-    resumes: int | None
-    status: Status
-    return_code: int | None
-    exit_status: int | None
-    """What `agentsrv run` exits with, once the run has ended."""
-    error: Failure | None
-    output: list[str]
-    """The start of what it and its descendants wrote to standard output. The log has all."""
-    output_truncated: bool
-    submitted: datetime
-    started: datetime | None
-    ended: datetime | None
-    counters: dict[str, int]
-    steps: list[Step]
-    queue: str | None = None
-    worker: str | None = None
-    """In a cluster: the name of the worker that took it from its `queue`."""
-
-
-class RunPage(Struct):
-    runs: list[Run]
-    next: int | None
-    """The `before` of the next page, if there is one."""
-
-
-class Child(Struct):
-    run: Run
-    has_children: bool
-
-
-class ChildPage(Struct):
-    children: list[Child]
-    next: str | None
-    """The `after` of the next page, if there is one."""
-
-
-class Lineage(Struct):
-    ancestors: list[Run]
-    """From the top run down to the parent."""
-    resumed_by: list[Run]
-
-
-class LogLine(Struct, gc=False):
-    id: int
-    run: int
-    time: datetime
-    kind: LogKind
-    text: str
-
-
-class LogPage(Struct):
-    lines: list[LogLine]
-    cursor: int
-    """The `after` of the next page."""
-    more: bool
-    """Further lines are stored already."""
-    ended: bool
-    """The run has ended, and this is the end of its log."""
-    progress: list[Step]
-    """If asked for: the steps that are iterating now, in the run's whole tree."""
-
-
-class FoundLines(Struct):
-    lines: list[LogLine]
-    """In the log's order."""
-    more: bool
-    """Further lines match: later ones if `after` was given, and otherwise earlier ones."""
-    cursor: int
-    """The `after` with which to look for later lines."""
-
-
-class Result(Struct):
-    run: int
-    name: str
-    media_type: str
-    size: int
-
-
 def names_result(wanted: str, name: str) -> bool:
     """A result may be asked for in any letter case, and without its ending."""
     return wanted.lower() in (name.lower(), os.path.splitext(name)[0].lower())
-
-
-class Agent(Struct):
-    name: str
-    state: Literal["idle", "busy"]
-    last_run: int
-    globals: dict[str, str]
-    """By name, without `&&`."""
-    settings: dict[str, str]
-    filedefs: dict[str, str]
-    holds: dict[str, str]
-
-
-class AgentPage(Struct):
-    agents: list[Agent]
-    next: str | None
-    """The `after` of the next page, if there is one."""
-
-
-class ProcedureFile(Struct):
-    name: str
-    size: int
-    modified: datetime
-
-
-class Procedure(ProcedureFile):
-    text: str
-
-
-class Firing(Struct):
-    """What became of a time at which a schedule was due, or of several `times` in a row up to `last_due`."""
-
-    due: datetime
-    last_due: datetime
-    times: int
-    outcome: FiringOutcome
-    run: int | None
-    status: Status | None
-    """That of its run, which may have been refused."""
-
-
-class Schedule(Struct):
-    procedure: str
-    schedule: str
-    """Its time and zone, or `AT START`; empty if the procedure is too broken to tell."""
-    file: str
-    line: int | None
-    cron: str | None
-    zone: str | None
-    catch_up: bool
-    holidays: str | None
-    paused: bool
-    watched: bool
-    """A server is running, and has seen it."""
-    error: Failure | None
-    overdue: datetime | None
-    """The oldest firing that is due and has not been dealt with."""
-    next: list[datetime]
-    firings: list[Firing]
-    """Newest first."""
-
-
-class Worker(Struct):
-    name: str
-    host: str
-    pid: int
-    state: Literal["working", "draining"]
-    queues: list[str]
-    slots: int
-    running: int
-    waiting: int
-    """Runs that it has which hold no slot, such as parents."""
-    started: datetime
-
-
-class Queue(Struct):
-    name: str
-    queued: int
-    """Runs that no worker has taken yet."""
-    workers: int
-
-
-class Cluster(Struct):
-    configured: bool
-    """False on one machine, which has neither workers nor queues."""
-    workers: list[Worker]
-    queues: list[Queue]
 
 
 class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):
@@ -304,11 +139,11 @@ class GetLineage(Request[Lineage]):
     run: RunRef
 
 
-class GetRunFlow(Request[views.RunFlow]):
+class GetRunFlow(Request[RunFlow]):
     run: RunRef
 
 
-class ListExcerpts(Request[list[views.Excerpt]]):
+class ListExcerpts(Request[list[Excerpt]]):
     """The source around a run's error, then around the lines that called it."""
 
     run: RunRef
@@ -343,7 +178,7 @@ class ListResults(Request[list[Result]]):
     limit: PageSize | None = None
 
 
-class PreviewResult(Request[views.Preview]):
+class PreviewResult(Request[Preview]):
     run: RunRef
     name: Name
     limit: PageSize = 100
@@ -389,7 +224,7 @@ class ListTerms(Request[list[Term]]):
     source: Name | None = None
 
 
-class PreviewHold(Request[views.Preview]):
+class PreviewHold(Request[Preview]):
     agent: Name
     name: Name
     limit: PageSize = 100
@@ -411,7 +246,7 @@ class GetProcedure(Request[Procedure]):
     name: Name
 
 
-class GetOutline(Request[views.Outline]):
+class GetOutline(Request[Outline]):
     """A stored procedure's title, parameters and diagram."""
 
     name: Name

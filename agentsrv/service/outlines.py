@@ -1,6 +1,6 @@
 """What a stored procedure asks for, and its picture. It blocks, and so runs on a thread."""
 
-from agentsrv import views
+from agentsrv import api
 from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
@@ -23,10 +23,10 @@ class _StoredOnly(Catalog):
         return Document(self, path, self.mask(read_text(path, self.project.relative(path))))
 
 
-def outline(project: Project, name: str, mask: Mask) -> views.Outline:
+def outline(project: Project, name: str, mask: Mask) -> api.Outline:
     document = _StoredOnly(project, mask).at(procedures.existing(name, Finder(project)))
     asked = [_parameter(each) for each in parameters(document) if not each.hidden]
-    found = views.Outline(document.name, "", document.introduction, asked, None, None)
+    found = api.Outline(document.name, "", document.introduction, asked, None, None)
     try:
         diagram = diagram_of(document)
     except FexError as error:
@@ -41,9 +41,9 @@ def outline(project: Project, name: str, mask: Mask) -> views.Outline:
     return found
 
 
-def _parameter(parameter: Parameter) -> views.Parameter:
+def _parameter(parameter: Parameter) -> api.Parameter:
     question = parameter.question
     description = question.text or parameter.comment
-    return views.Parameter(
+    return api.Parameter(
         parameter.name, parameter.required, parameter.default, description, list(question.choices), question.allowed
     )

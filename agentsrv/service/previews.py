@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from agentsrv import result_rows
+from agentsrv.api import Preview
 from agentsrv.project.files import file_error
 from agentsrv.state import Hold
 from agentsrv.supervisor.secrets import Mask
-from agentsrv.views import Preview
 from fexlang.errors import Code, FexError
 
 _MOST_TEXT_BYTES = 1 << 20

@@ -4,7 +4,7 @@ import os
 import re
 from functools import lru_cache
 
-from agentsrv import api, views
+from agentsrv import api
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
@@ -20,11 +20,11 @@ _LONGEST_LINE = 1000
 _SOURCE_ENDINGS = (".fex", ".focexec", ".prf", ".mas", ".acx", ".scl")
 
 
-def flow_of_run(steps: list[StepState], mask: Mask) -> views.RunFlow:
+def flow_of_run(steps: list[StepState], mask: Mask) -> api.RunFlow:
     texts = {step.name: mask(step.text) for step in steps if step.text}
     own = [text for name, text in texts.items() if "/" not in name]
     drawn = 0 < len(own) <= MOST_DRAWN_STEPS
-    return views.RunFlow(texts, _drawing("\n".join(["PROCESS FLOW", *own, "END"])) if drawn else None)
+    return api.RunFlow(texts, _drawing("\n".join(["PROCESS FLOW", *own, "END"])) if drawn else None)
 
 
 @lru_cache(maxsize=64)
@@ -38,7 +38,7 @@ def _drawing(block: str) -> str | None:
         return None
 
 
-def excerpts(project: Project, run: api.Run, mask: Mask, *, as_admin: bool) -> list[views.Excerpt]:
+def excerpts(project: Project, run: api.Run, mask: Mask, *, as_admin: bool) -> list[api.Excerpt]:
     """Others than an administrator are shown only what they could read anyway: stored procedures."""
     error, finder, found = run.error, Finder(project), []
     places = [Place(error.file, error.line or 0), *error.callers] if error and error.file else []
@@ -46,7 +46,7 @@ def excerpts(project: Project, run: api.Run, mask: Mask, *, as_admin: bool) -> l
         path, first = project.absolute(place.file), max(place.line - _CONTEXT_LINES, 1)
         readable = path.lower().endswith(_SOURCE_ENDINGS) and os.path.isfile(path)
         stored = readable and procedures.is_stored(path, finder) and confinement.is_inside(path, project)
-        excerpt = views.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
+        excerpt = api.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
         if stored or (readable and as_admin):
             try:
                 lines = re.split(r"\r*\n|\r", mask(read_text(path, place.file)).rstrip())

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from agentsrv import api, views
+from agentsrv import api
 from agentsrv.service import calls, history, previews, run_sources
 from agentsrv.store import agents
 from agentsrv.supervisor.secrets import Mask
@@ -31,27 +31,27 @@ class Viewing:
     def _mask(self, as_admin: bool) -> Mask:
         return str if as_admin else self._supervisor.secrets.mask_source
 
-    async def _flow(self, request: api.GetRunFlow, as_admin: bool) -> views.RunFlow:
+    async def _flow(self, request: api.GetRunFlow, as_admin: bool) -> api.RunFlow:
         steps = await self._read(partial(history.steps, run=request.run))
         return await asyncio.to_thread(run_sources.flow_of_run, steps, self._mask(as_admin))
 
-    async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[views.Excerpt]:
+    async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[api.Excerpt]:
         run = await self._read(partial(self._history.run, run=request.run, output=False))
         return await asyncio.to_thread(
             run_sources.excerpts, self._project, run, self._mask(as_admin), as_admin=as_admin
         )
 
-    async def _outline(self, request: api.GetOutline, as_admin: bool) -> views.Outline:
+    async def _outline(self, request: api.GetOutline, as_admin: bool) -> api.Outline:
         from agentsrv.service.outlines import outline  # it loads every grammar
 
         return await asyncio.to_thread(outline, self._project, request.name, self._mask(as_admin))
 
-    async def _result(self, request: api.PreviewResult, _: bool) -> views.Preview:
+    async def _result(self, request: api.PreviewResult, _: bool) -> api.Preview:
         finding = partial(self._history.result_file, request=api.ReadResult(request.run, request.name))
         path, media_type = await self._read(finding)
         return await asyncio.to_thread(previews.of_file, path, media_type, request.limit, self._supervisor.secrets.mask)
 
-    async def _hold(self, request: api.PreviewHold, _: bool) -> views.Preview:
+    async def _hold(self, request: api.PreviewHold, _: bool) -> api.Preview:
         saved = await self._read(partial(agents.get, name=calls.agent_name(request.agent)))
         holds, name = saved.state.holds if saved.state else {}, request.name.upper()
         if name not in holds:

@@ -25,7 +25,8 @@ _MARKS = {
     "refused": "!",
     "idle": "○",
     "paused": "‖",
-    "broken": "✕", "draining": "◐",
+    "broken": "✕",
+    "draining": "◐",
 }
 _KINDS = {"tab-separated-values": "TAB", "plain": "Text", "x-ndjson": "JSONL", "parquet": "Parquet", "sheet": "XLSX"}
 _LONGEST_LOG_LINE = 10_000
