@@ -18,6 +18,9 @@ from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError, Place
 from fexlang.values import Value
 
+TEXT_FILE = "<text>"
+"""The file in the places of a run that was given text."""
+
 
 class Status(StrEnum):
     QUEUED = "queued"

@@ -8,13 +8,11 @@ from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.project.finder import PROFILE_ENDINGS
-from agentsrv.protocol import Failure, Outcome, Status
+from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_text
 from fexlang.values import Value
-
-_TEXT_FILE = "<text>"
 
 
 class Entry:
@@ -23,7 +21,7 @@ class Entry:
         self._call = agent.run.call
         self._is_top = self._call.profile_files is None
         self.has_run_profiles = has_run_profiles
-        self.file = self._call.procedure or _TEXT_FILE
+        self.file = self._call.procedure or TEXT_FILE
         """The place of an error that has no other."""
 
     def run(self) -> Outcome:
@@ -69,8 +67,8 @@ class Entry:
         if call.text is None:
             reader = Reader.of_file(agent, agent.finder.procedure(call.name) if self._is_top else call.name)
         else:
-            refuse_large_text(call.text, _TEXT_FILE)
-            reader = Reader(program_of(call.text.removeprefix("\ufeff")), _TEXT_FILE, None)
+            refuse_large_text(call.text, TEXT_FILE)
+            reader = Reader(program_of(call.text.removeprefix("\ufeff")), TEXT_FILE, None)
         self.file = reader.file
         if self._is_top:
             self._check_request(reader)

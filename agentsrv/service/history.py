@@ -219,6 +219,12 @@ def steps(connection: Connection, run: api.RunRef) -> list[StepState]:
     return logs.steps_of(connection, [number])[number]
 
 
+def submitted_text(connection: Connection, run: int) -> str | None:
+    """What its top run was given in place of a procedure."""
+    plan = runs.get(connection, runs.get(connection, run).top).plan
+    return msgspec.json.decode(plan, type=runs.Plan).call.text
+
+
 def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
     run = find_run(connection, request.run)
     stored = browsing.last_line(connection, run)

@@ -2,13 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 from agentsrv import api
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
-from agentsrv.protocol import StepState
+from agentsrv.protocol import TEXT_FILE, StepState
 from agentsrv.service import confinement, procedures
 from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import FexError, Place
@@ -38,7 +39,7 @@ def _drawing(block: str) -> str | None:
         return None
 
 
-def excerpts(project: Project, run: api.Run, mask: Mask, *, as_admin: bool) -> list[api.Excerpt]:
+def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as_admin: bool) -> list[api.Excerpt]:
     """Others than an administrator are shown only what they could read anyway: stored procedures."""
     error, finder, found = run.error, Finder(project), []
     places = [Place(error.file, error.line or 0), *error.callers] if error and error.file else []
@@ -47,12 +48,12 @@ def excerpts(project: Project, run: api.Run, mask: Mask, *, as_admin: bool) -> l
         readable = path.lower().endswith(_SOURCE_ENDINGS) and os.path.isfile(path)
         stored = readable and procedures.is_stored(path, finder) and confinement.is_inside(path, project)
         excerpt = api.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
+        source = text if place.file == TEXT_FILE else None
         if stored or (readable and as_admin):
-            try:
-                lines = re.split(r"\r*\n|\r", mask(read_text(path, place.file)).rstrip())
+            with suppress(FexError, OSError):
+                source = read_text(path, place.file)
                 excerpt.edited = os.stat(path).st_mtime > (run.started or run.submitted).timestamp()
-            except (FexError, OSError):
-                lines = []
-            excerpt.lines = [line[:_LONGEST_LINE] for line in lines[first - 1 : place.line + _CONTEXT_LINES]]
+        lines = re.split(r"\r*\n|\r", mask(source).rstrip()) if source else []
+        excerpt.lines = [line[:_LONGEST_LINE] for line in lines[first - 1 : place.line + _CONTEXT_LINES]]
         found.append(excerpt)
     return found

@@ -37,9 +37,9 @@ class Viewing:
 
     async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[api.Excerpt]:
         run = await self._read(partial(self._history.run, run=request.run, output=False))
-        return await asyncio.to_thread(
-            run_sources.excerpts, self._project, run, self._mask(as_admin), as_admin=as_admin
-        )
+        text = await self._read(partial(history.submitted_text, run=run.id)) if as_admin else None
+        reading = partial(run_sources.excerpts, self._project, run, text, self._mask(as_admin), as_admin=as_admin)
+        return await asyncio.to_thread(reading)
 
     async def _outline(self, request: api.GetOutline, as_admin: bool) -> api.Outline:
         from agentsrv.service.outlines import outline  # it loads every grammar

@@ -124,6 +124,11 @@ def test_a_password_that_a_run_declared_is_not_kept_in_its_steps(server):
     assert "COMMAND 'true ****'" in words(page_of(server, f"/runs/{run.id}?step=one"))
 
 
+def test_only_an_admin_sees_the_failed_line_of_submitted_text(server, tokens):
+    run = server.client.run(text="-* hunter2\nEX nowhere")
+    assert ["hunter2" in page_of(server, f"/runs/{run.id}", tokens[role]) for role in tokens] == [False, False, True]
+
+
 def test_names_and_values_stay_text(server):
     odd = '<x y="z">'
     server.write(
