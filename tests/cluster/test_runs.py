@@ -1,0 +1,215 @@
+"""What holds on one machine holds across two workers."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import psutil
+import pytest
+
+from agentsrv.cluster.broker import Courier
+from tests.clusters import MEET, flow, gate
+from tests.projects import AGENTSRV, until
+
+pytestmark = pytest.mark.cluster
+
+
+def test_the_rows_of_one_iteration_run_on_both_workers(on_each_broker):
+    cluster = on_each_broker
+    cluster.write({"one.fex": MEET})
+    ran = cluster.run(flow("all RUN one FOR EACH NUMBER FROM 1 TO 6 PARALLEL 4"))
+    assert ran.run.status == "succeeded"
+    assert {row.worker for row in cluster.children(ran.run)} == {"a", "b"}
+    until(lambda: not cluster.sql("SELECT run FROM placements"))
+
+
+def test_nested_fan_out_ends_with_one_slot_on_each(on_each_broker):
+    cluster = on_each_broker
+    inner = flow("all RUN leaf FOR EACH NUMBER FROM 1 TO 3 PARALLEL 3 WITH OUTER = &OUTER")
+    cluster.write({"middle.fex": inner, "leaf.fex": "-TYPE &OUTER &ROW_NUMBER\n"})
+    ran = cluster.run(flow("all RUN middle FOR EACH NUMBER FROM 1 TO 3 PARALLEL 3 WITH OUTER = &ROW_NUMBER"))
+    assert sorted(ran.lines) == [f"{outer} {inner}" for outer in "123" for inner in "123"]
+
+
+def test_a_message_delivered_again_and_again_runs_once(on_each_broker):
+    cluster = on_each_broker
+    run = cluster.submit("-UNIX echo $WORKER >> ran\n" + gate("go"))
+    until(lambda: cluster.has("go.reached"))
+    courier = Courier(cluster.on_broker, str)
+    for _ in range(5):
+        courier.send("default")
+    courier.close()
+    assert not courier.fault
+    until(lambda: cluster.messages("default") == 0)
+    cluster.write({"go": ""})
+    assert cluster.ended(run).run.status == "succeeded"
+    assert len(cluster.read("ran").split()) == 1
+
+
+def test_a_busy_worker_holds_back_no_run(on_each_broker):
+    cluster = on_each_broker
+    busy = cluster.submit(gate("go"), queue="east")
+    until(lambda: cluster.has("go.reached"))
+    others = [cluster.client.run(text="-TYPE quick\n", wait=False) for _ in range(4)]
+    assert [cluster.ended(run).run.worker for run in others] == ["b"] * 4
+    assert cluster.client.get(busy.id).status == "running"
+
+
+def test_a_message_holds_only_its_queue_and_as_json(on_each_broker):
+    cluster = on_each_broker
+    cluster.queues.add("north")
+    cluster.submit("-TYPE &CODE\n", parameters={"CODE": "kept-in-the-store"}, queue="north")
+    until(lambda: cluster.messages("north"))
+    with cluster.on_broker.application().connection_for_read() as connection:
+        message = cluster.on_broker.queue("north")(connection.default_channel).get(no_ack=True)
+    assert message.content_type == "application/json"
+    assert json.loads(message.body)[:2] == [["north"], {}]
+    assert "kept-in" not in repr((message.body, message.headers, message.properties))
+
+
+def test_a_queue_places_a_run_and_its_children(cluster):
+    where = "-UNIX echo $WORKER\n"
+    cluster.write({"where.fex": where, "sites.csv": "SITE\nWest\neast\n"})
+    steps = flow(
+        "own RUN where",
+        "named RUN where ON QUEUE 'east' AFTER own",
+        "rows RUN where FOR EACH ROW IN sites ON QUEUE &SITE PARALLEL AFTER named",
+    )
+    calls = "EX CMASAP REQ_NAME=where, QUEUE=east, CM_ASYNC=OFF\nEX CMASAP REQ_NAME=where, SYNONYM=sites, QUEUE=east\n"
+    ran = cluster.run(steps + calls, queue="west")
+    assert (ran.run.status, ran.run.queue, ran.run.worker) == ("succeeded", "west", "b")
+    placed = [(child.queue, child.worker) for child in cluster.children(ran.run)]
+    assert placed == [("west", "b"), ("east", "a"), ("west", "b"), *[("east", "a")] * 4]
+
+
+def test_a_run_that_nobody_serves_visibly_waits_and_can_be_cancelled(cluster):
+    cluster.queues.add("south")
+    cluster.write({"one.fex": "-TYPE never\n"})
+    run = cluster.submit(flow("far RUN one ON QUEUE 'south'"))
+    until(lambda: "waits for the queue south, which no worker serves" in cluster.printed(run).stderr)
+    listed = cluster.command("workers").stdout
+    assert ["south", "1", "0"] in [line.split() for line in listed.splitlines()]
+    assert [(x.name, x.queues) for x in cluster.client.workers().workers] == [
+        ("a", ["default", "east"]),
+        ("b", ["default", "west"]),
+    ]
+    (child,) = cluster.children(run)
+    assert (child.status, child.queue, child.worker) == ("queued", "south", None)
+    assert cluster.client.cancel(child.id).status == "cancelled"
+    assert cluster.ended(run).run.status == "failed"
+
+
+def test_rows_holds_and_results_pass_between_hosts(cluster):
+    total = "TABLE FILE INROWS\nSUM AMOUNT BY STATE\nON TABLE HOLD AS OUTROWS\nEND\n"
+    lent = "TABLE FILE totals\nSUM AMOUNT\nON TABLE HOLD AS grand\nEND\n-RUN\n-SET &&SEEN = &RECORDS;\n"
+    cluster.write({"orders.csv": "STATE,AMOUNT\nME,1\nOR,2\nME,4\n", "total.fex": total, "lent.fex": lent})
+    main = flow(
+        "parts RUN total FOR EACH GROUP OF STATE IN orders PARALLEL RESULT ROWS totals ON QUEUE 'east'",
+        "whole RUN lent USING totals RETURNING &&SEEN, HOLD grand ON QUEUE 'east' AFTER parts",
+    )
+    show = "-TYPE &&SEEN\nTABLE FILE grand\nPRINT AMOUNT\nON TABLE PCHOLD FORMAT CSV\nEND\n"
+    ran = cluster.run(main + show, queue="west")
+    assert ran.lines == ["2", "AMOUNT", "7"], ran.stderr
+
+
+def test_a_named_agent_moves_between_hosts_and_takes_its_runs_in_order(cluster):
+    cluster.client.run(text="-SET &&SEEN = '';\n", agent="desk")
+    texts = [f"-SET &&SEEN = &&SEEN || '{n}';\n" for n in range(4)]
+    queues = ["east", "west", "default", "default"]
+    runs = [
+        cluster.client.run(text=gate("go") * (not n) + text, agent="desk", queue=queue, wait=False)
+        for n, (text, queue) in enumerate(zip(texts, queues, strict=True))
+    ]
+    until(lambda: cluster.has("go.reached"))
+    assert cluster.client.run(text="-TYPE not held up\n").worker == "b"
+    cluster.write({"go": ""})
+    assert [cluster.ended(run).run.worker for run in runs][:2] == ["a", "b"]
+    assert cluster.client.agent("desk").globals["SEEN"].strip() == "0123"
+
+
+def test_single_instances_locks_and_events_hold_across_hosts(cluster):
+    cluster.write({"rival.fex": "PROCESS FLOW\nLOCK 'ledger'\nSTEP a TYPE 'in'\nEND\n"})
+    holder = "PROCESS FLOW\nLOCK 'ledger'\nSTEP a COMMAND 'touch held'\nSTEP b WAIT FOR EVENT 'done' AFTER a\nEND\n"
+    run = cluster.submit(holder, queue="east")
+    until(lambda: cluster.has("held"))
+    assert cluster.client.run("main", queue="west", single_instance=True).status == "refused"
+    assert f"held by run {run.id}" in cluster.client.run("rival", queue="west").error.message
+    cluster.client.run(text=flow("a RAISE EVENT 'done'"), queue="west")
+    assert cluster.ended(run).run.status == "succeeded"
+    assert cluster.client.run("rival", queue="west").output == ["in"]
+
+
+def test_a_single_instance_is_no_rival_of_its_own_rows(cluster):
+    cluster.write({"rows.csv": "N\n1\n2\n"})
+    main = "PROCESS FLOW\nSINGLE INSTANCE\nSTEP a TYPE &N\nEND\n"
+    assert cluster.run(main, each="rows").lines == ["1", "2"]
+
+
+def test_the_command_prints_the_log_in_order_while_the_run_works(cluster):
+    cluster.write({"one.fex": "-TYPE two\n" + gate("go") + "-TYPE three\n"})
+    cluster.write({"main.fex": "-TYPE one\n" + flow("a RUN one ON QUEUE 'east'") + "-RUN\n-TYPE four\n-QUIT FOCUS 7\n"})
+    command = [AGENTSRV, "run", "main", "--queue", "west"]
+    with subprocess.Popen(command, cwd=cluster.root, stdout=subprocess.PIPE, text=True) as process:
+        assert [process.stdout.readline(), process.stdout.readline()] == ["one\n", "two\n"]
+        cluster.write({"go": ""})
+        assert (process.stdout.read(), process.wait()) == ("three\nfour\n", 7)
+
+
+def test_secrets_are_masked_above_and_below_the_run_that_declares_them(cluster):
+    declare = "ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES {} 'postgresql://etl:{}@127.0.0.1/none'\n-RUN\n"
+    cluster.write({"one.fex": declare.format("two", "from-below") + "-TYPE &WORD\n-SET &&BACK = 'from-below';\n"})
+    step = flow("a RUN one WITH WORD = 'from-above' RETURNING &&BACK ON QUEUE 'east'")
+    ran = cluster.run(declare.format("one", "from-above") + step + "-RUN\n-TYPE &&BACK\n", queue="west")
+    assert ran.lines == ["****", "****"], ran.stderr
+    until(lambda: not cluster.sql("SELECT run FROM placements"))
+
+
+def test_a_profile_reaches_children(cluster):
+    cluster.write({"night.prf": "-SET &&SHIFT = 'night';\n", "one.fex": "-TYPE &&SHIFT\n"})
+    assert cluster.run(flow("a RUN one ON QUEUE 'east'"), queue="west", profile="night").lines == ["night"]
+
+
+def test_an_error_is_logged_as_on_one_machine(cluster, project):
+    files = {"one.fex": "EX CMASAP REQ_NAME=two, CM_ASYNC=OFF, QUEUE=east\n", "two.fex": "-TYPE &MISSING\n"}
+    for each in (cluster, project):
+        each.write(files)
+    main = "EX CMASAP REQ_NAME=one, CM_ASYNC=OFF, QUEUE=west\n"
+    here, there = project.run(main), cluster.run(main)
+    assert "two.fex:1" in here.stderr
+    assert (there.stderr, there.run.error) == (here.stderr, here.run.error)
+
+
+def test_the_depth_limit_counts_across_hosts(cluster):
+    assert "nested more than 32 deep" in cluster.run("EX CMASAP REQ_NAME=main, CM_ASYNC=OFF\n").run.error.message
+
+
+def test_a_failed_row_stops_those_that_wait(cluster):
+    cluster.write({"one.fex": "-UNIX until test -e go; do sleep 0.02; done\n-QUIT FOCUS 3\n"})
+    run = cluster.submit(flow("all RUN one FOR EACH NUMBER FROM 1 TO 9 PARALLEL 4 ON QUEUE 'east'"), queue="west")
+    until(lambda: len(cluster.children(run)) == 4)
+    cluster.write({"go": ""})
+    assert "1 of 9 rows failed in the step all, and 8 did not start" in cluster.ended(run).stderr
+
+
+@pytest.mark.parametrize("how", ["cancelled", "timed_out"])
+def test_a_cancel_or_a_timeout_ends_the_processes_on_another_host(cluster, how):
+    cluster.write({"one.fex": gate("go")})
+    main = flow("all RUN one FOR EACH NUMBER FROM 1 TO 2 PARALLEL 2 ON QUEUE 'east'")
+    run = cluster.submit(main, queue="west", timeout=1 if how == "timed_out" else None)
+    if how == "cancelled":
+        until(lambda: cluster.has("go.reached"))
+        cluster.client.cancel(run.id)
+    assert cluster.ended(run).run.status == how
+    assert {child.status for child in cluster.children(run)} <= {"cancelled"}
+    assert not (cluster.has("go.reached") and psutil.pid_exists(int(cluster.read("go.reached"))))
+
+
+def test_sqlite_files_that_hosts_cannot_share_are_refused(cluster):
+    assert "cannot connect to local: a cluster's hosts" in cluster.run("SQL SQLLITE SELECT 1;\nEND\n").stderr
+    declare = "ENGINE SQLLITE SET CONNECTION_ATTRIBUTES own 'sqlite:///own.db'\n"
+    use = declare + "SQL SQLLITE CREATE TABLE IF NOT EXISTS t (a INTEGER);\nEND\n"
+    assert cluster.run(use).run.status == "succeeded"
+    with closing(sqlite3.connect(cluster.root / "own.db")) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+    assert "in WAL mode" in cluster.run(use).stderr
