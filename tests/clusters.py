@@ -80,7 +80,9 @@ class Cluster(Project):
 
     def __init__(self, root, store, broker):
         super().__init__(root)
-        self.store, self.broker = store, broker
+        self.label = f"cluster-{os.urandom(4).hex()}"
+        """What PostgreSQL calls its connections."""
+        self.store, self.broker = f"{store}&application_name={self.label}", broker
         self.workers = {}
         self.queues = {"default"}
         self._direct = sqlalchemy.create_engine(store, isolation_level="AUTOCOMMIT")
