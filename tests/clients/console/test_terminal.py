@@ -114,6 +114,7 @@ def test_completion_and_colour(console):
     assert (keyword.data, keyword.fg) == ("T", "blue")
     console.type("\t\r\rEND\r")
     console.see("219900")
+    console.ready()
 
 
 def test_ctrl_c_cancels_the_run_and_keeps_the_state(desk, console):
