@@ -93,17 +93,17 @@ class Lines(Struct, frozen=True):
         lines = first and read_lines(path, cutter.encoding, skip=first.line - 1)
         if not lines or len(cutter.enclosure) > 1 or (cutter.enclosure and len(cutter.delimiter) > 1):
             return None
-        tests = [f"trim(line, {literal(cutter.delimiter + ' ')}) <> ''"] * cutter.header
-        if any(part.item for part in self.parts):
+        has_items = any(part.item for part in self.parts)
+        idle = " " + cutter.delimiter * cutter.header
+        branches = ["WHEN suffix(line, chr(26)) THEN error('irregular')"]
+        if has_items or cutter.header:
+            could_be = " OR ".join(f"prefix(line, {literal(sign)})" for sign in idle)
+            branches.append(f"WHEN ({could_be}) AND trim(line, {literal(idle)}) = '' THEN false")
+        if has_items:
             lines = f"(SELECT line, {self._items()} AS items FROM {lines})"
-            tests.append(
-                f"CASE WHEN len(items) > {int(self.needs_delimiter)} AND NOT suffix(line, chr(26)) THEN true "
-                "WHEN trim(line, ' ' || chr(26)) = '' THEN false ELSE error('irregular') END"
-            )
-            if cutter.header:
-                tests = [f"CASE WHEN {tests[0]} THEN {tests[1]} ELSE false END"]
+            branches.append(f"WHEN coalesce(len(items), 0) <= {int(self.needs_delimiter)} THEN error('irregular')")
         listed = cast_items([part.sql() for part in self.parts], types)
-        return f"(SELECT {listed} FROM {lines} WHERE {tests[0] if tests else 'true'})"
+        return f"(SELECT {listed} FROM {lines} WHERE CASE {' '.join(branches)} ELSE true END)"
 
     def can_trim(self, path: str) -> bool:
         return True

@@ -7,7 +7,7 @@ from functools import lru_cache
 from msgspec import Struct, structs
 from sqlglot import exp
 
-from agentsrv.data.database import execute, identifier, literal, sql_of
+from agentsrv.data.database import QueryError, execute, identifier, literal, sql_of
 from agentsrv.data.display import bare, portable
 from agentsrv.data.holds import synonym_for
 from agentsrv.data.relation import Column, Relation, column_name
@@ -17,6 +17,8 @@ from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code
 from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Attributes, Synonym
+
+_NO_LINE = "a row with no line end"
 
 
 def typed_values(columns: tuple[Column, ...]) -> Iterator[tuple[Column, Typed]]:
@@ -161,20 +163,30 @@ class Verbatim(Struct, frozen=True):
     media_type: str = "text/plain"
 
     def header_line(self, relation: Relation, workspace: Workspace) -> str:
-        first = execute(workspace, f"{self._texts(relation)} LIMIT 1").fetchall() if self.header else []
-        return first[0][0].decode().removesuffix("\n") if first else ""
+        query = f"SELECT {self._text(relation)} FROM ({sql_of(relation.query)}) LIMIT 1"
+        first = execute(workspace, query).fetchall() if self.header else []
+        return first[0][0].removesuffix("\n") if first else ""
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        """DuckDB writes bytes one row at a time, so rows that are whole lines go as lines."""
+        text = self._text(relation)
+        line = f"CASE WHEN suffix({text}, chr(10)) THEN {text}[:-2] ELSE error({literal(_NO_LINE)}) END"
+        try:
+            return write_lines(relation, line, path, workspace)
+        except QueryError as error:
+            if _NO_LINE not in error.message:
+                raise
+        query = f"SELECT encode({text}) FROM ({sql_of(relation.query)})"
         options = "FORMAT blob, compression 'none', USE_TMP_FILE false"
-        return int(execute(workspace, f"COPY ({self._texts(relation)}) TO {literal(path)} ({options})").value())
+        return int(execute(workspace, f"COPY ({query}) TO {literal(path)} ({options})").value())
 
     def synonym(self, columns: tuple[Column, ...]) -> None:
         return None
 
-    def _texts(self, relation: Relation) -> str:
+    def _text(self, relation: Relation) -> str:
         values = (value for _, value in typed_values(relation.columns))
         texts = (sql_of(padded(value) if value.format.kind is Kind.TEXT else portable(value)) for value in values)
-        return f"SELECT encode(concat({', '.join(texts)})) FROM ({sql_of(relation.query)})"
+        return f"concat({', '.join(texts)})"
 
 
 @lru_cache(maxsize=256)

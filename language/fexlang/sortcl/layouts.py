@@ -131,7 +131,9 @@ def _shown(scope: Scope, field: Field, between: str, csv: bool) -> str:
     elif size:
         text = _fitted(scope, field, text, size, is_number)
     frame = sign(field.options.get("FRAME", ""), "FRAME")
-    if frame or csv:
+    # Digits need no quotes, unless they have commas or the separator could be among them.
+    is_plain = is_number and not _is_grouped(field, value) and text != value.text and between in (",", ";", "|", "\t")
+    if frame or (csv and not is_plain):
         quote, text = frame or '"', scope.rows.column(field.name, text)
         framed = f"CONCAT({literal(quote)}, REPLACE({text}, {literal(quote)}, {literal(quote * 2)}), {literal(quote)})"
         needs = f"""CONTAINS({text}, {literal(between)}) OR REGEXP_MATCHES({text}, '["\\r\\n]')"""
@@ -163,10 +165,14 @@ def _converted(value: Value, type: str) -> str:
     return value.as_text()
 
 
+def _is_grouped(field: Field, value: Value) -> bool:
+    return (field.type or value.type) == "CURRENCY" or "MILL" in field.options
+
+
 def _digits(field: Field, value: Value, scope: Scope | None = None) -> str:
     """A number that the layout asks nothing new of is copied as it was spelt."""
     type, decimals = field.type or value.type, field.count("PRECISION")
-    grouped = type == "CURRENCY" or "MILL" in field.options
+    grouped = _is_grouped(field, value)
     if decimals is None and value.text and value.type == type and not (grouped or "SIZE" in field.options):
         return value.text
     if decimals is None:

@@ -17,6 +17,7 @@ Include = Callable[[str], tuple[str, str]]
 """Given a path from the script's folder, that file's name in messages, and its text."""
 
 MOST_STATEMENTS = 20_000
+MOST_INCLUDED = 200
 LARGEST_COUNT = 1_000_000
 
 _CURLY = {"“": '"', "”": '"', "„": '"', "″": '"', "‘": "'", "’": "'"}  # noqa: RUF001
@@ -32,42 +33,45 @@ _FLAGS = ("ASCENDING", "DESCENDING", "MILL", "LEFT_ALIGN", "RIGHT_ALIGN")
 _OF_LOOKUPS = ("DEFAULT", "SELECT", "LOOKUP", "SEARCH")
 
 
-def read_script(text: str, file: str, include: Include, problems: list[FexError]) -> list[Statement]:
+class Reader:
     """A line that cannot be read adds a problem, and the rest is still read."""
-    statements: list[Statement] = []
 
-    def read(text: str, files: tuple[str, ...], script_line: int) -> None:
-        for number, line in _lines(text):
+    def __init__(self, include: Include, problems: list[FexError]) -> None:
+        self._include = include
+        self._problems = problems
+        self._files_read = 0
+
+    def statements(self, text: str, files: tuple[str, ...], script_line: int = 0) -> Iterator[Statement]:
+        """`files` is the text's own, after those that include it."""
+        lines = list(_lines(text))
+        if len(lines) > MOST_STATEMENTS:
+            raise FexError(Code.LIMIT_EXCEEDED, f"a file may have {MOST_STATEMENTS:,} statements at most")
+        for number, line in lines:
             place = Place(files[-1], number, len(line) - len(line.lstrip()) + 1)
             try:
                 for statement in parse("sortcl", line, partial(_statements, place, script_line or number)):
                     if isinstance(statement, nodes.Names) and statement.word == "SPECIFICATION":
                         for path in statement.names:
-                            name, included = _included(path, files, include)
-                            read(included, (*files, name), script_line or number)
+                            name, included = self._included(path, files)
+                            yield from self.statements(included, (*files, name), statement.line)
                     else:
-                        statements.append(statement)
+                        yield statement
             except FexError as error:
                 if error.offset is not None and "\n" not in line:
                     place = Place(place.file, number, error.offset + 1)
-                problems.append(error.at(place))
-            count[0] += 1
-            if count[0] > MOST_STATEMENTS:
-                raise FexError(Code.LIMIT_EXCEEDED, f"a script may have {MOST_STATEMENTS:,} statements at most")
+                self._problems.append(error.at(place))
 
-    count = [0]
-    read(text, (file,), 0)
-    return statements
-
-
-def _included(path: str, files: tuple[str, ...], include: Include) -> tuple[str, str]:
-    fixed = constant(template(path, escapes=False))
-    if fixed is None:
-        refuse("a variable in /SPECIFICATION", advice="a value may not choose the script's statements")
-    name, text = include(posixpath.normpath(fixed.replace("\\", "/")))
-    if name in files:
-        raise fault(f"{name} includes itself")
-    return name, text
+    def _included(self, path: str, files: tuple[str, ...]) -> tuple[str, str]:
+        fixed = constant(template(path, escapes=False))
+        if fixed is None:
+            refuse("a variable in /SPECIFICATION", advice="a value may not choose the script's statements")
+        self._files_read += 1
+        if self._files_read > MOST_INCLUDED:
+            raise FexError(Code.LIMIT_EXCEEDED, f"a script may include {MOST_INCLUDED} files at most")
+        name, text = self._include(posixpath.normpath(fixed.replace("\\", "/")))
+        if name in files:
+            raise fault(f"{name} includes itself")
+        return name, text
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

@@ -14,7 +14,7 @@ from fexlang.sortcl.inputs import alias_of, prepare, scan
 from fexlang.sortcl.job import Job, Section, job_of
 from fexlang.sortcl.nodes import Join, Names, Statement, fault
 from fexlang.sortcl.outputs import has_frame, targets, write_target
-from fexlang.sortcl.reading import Include, read_script
+from fexlang.sortcl.reading import Include, Reader
 from fexlang.sortcl.rows import Rows
 from fexlang.sortcl.spelling import stacked, template
 from fexlang.sortcl.writing import Held, Writer
@@ -50,7 +50,7 @@ def translate(text: str, file: str, folder: str, include: Include) -> Translatio
     """`folder` is the script's own, from the project folder unless it lies outside."""
     problems: list[FexError] = []
     with _collecting(problems, Place(file, 1, 1)):
-        job = job_of(read_script(text, file, include, problems), problems)
+        job = job_of(list(Reader(include, problems).statements(text, (file,))), problems)
         if not job.inputs and not problems:
             raise fault("a script needs an /INFILE")
         if not problems:

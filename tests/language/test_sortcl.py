@@ -1,0 +1,102 @@
+"""SortCL against a model in Python, and its reader against damaged scripts."""
+
+import itertools
+import random
+import tomllib
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.lines import Lines, Part
+from fexlang.errors import Code
+from fexlang.sortcl.translating import translate
+
+CASES = Path(__file__).parent.parent / "cases/sortcl"
+SUITES = [tomllib.loads(path.read_text("utf-8")) for path in sorted(CASES.glob("*.toml"))]
+SCRIPTS = [case["files"]["job.scl"] for suite in SUITES for case in suite["case"] if "job.scl" in case["files"]]
+FIELDS = SUITES[0]["files"]["tills.ddf"]
+
+
+def translated(text):
+    return translate(text, "job.scl", "", lambda path: (path, FIELDS))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_report_is_what_one_pass_over_the_sorted_records_gives(project, seed):
+    chance = random.Random(seed)
+    rows = [
+        (chance.choice("abC"), chance.choice("NS"), Decimal(chance.randint(-999, 999)).scaleb(-2)) for _ in range(60)
+    ]
+    names, floor, descending = ["DEPT", "SIDE"], chance.randint(-9, 3), chance.random() < 0.5
+    key, broken = chance.randrange(2), seed % 2
+    selection = f"/OUTFILE=stdout\n/INCLUDE WHERE PAID GT {floor}\n"
+    script = f"/INFILE=in.dat\n{FIELDS}/KEY=({names[key]}{', DESCENDING' * descending})\n"
+    script += f'{selection}/DATA="all "\n/FIELD=(T, PRECISION=4)\n/SUM T FROM (PAID * PAID - 1)\n'
+    script += f'{selection}/FIELD=({names[broken]})\n/DATA=" "\n/FIELD=(T)\n/SUM T FROM PAID BREAK {names[broken]}\n'
+    project.write({"job.scl": script + selection, "in.dat": "".join("|".join(map(str, row)) + "\n" for row in rows)})
+
+    kept, expected = [row for row in sorted(rows, key=lambda row: row[key], reverse=descending) if row[2] > floor], []
+    for value, run in itertools.groupby(kept, key=lambda row: row[broken]):
+        group = list(run)
+        expected += [*("|".join(map(str, row)) for row in group), f"{value} {sum(row[2] for row in group)}"]
+    ran = project.run("EX job.scl")
+    assert ran.lines == [*expected, f"all {sum(row[2] ** 2 - 1 for row in kept)}"], ran.stderr
+
+
+def test_duckdb_cuts_lines_as_python_does_or_gives_up(tmp_path):
+    import duckdb
+
+    chance, path, agreed = random.Random(1), tmp_path / "in.dat", 0
+    parts = (Part(1, 1, 0), Part(3, 1, 0), Part(0, 2, 3), Part(0, 1, 0))
+    with duckdb.connect() as connection:
+        for _ in range(150):
+            items = [
+                "",
+                "a",
+                " é ",
+                '"b,c"',
+                '"d""e"',
+                'f"g',
+                '""',
+                "  ",
+                *['"', ' "h"', '"i" '] * (chance.random() < 0.2),
+            ]
+            lines = (",".join(chance.choices(items, k=chance.randint(1, 4))) for _ in range(4))
+            path.write_text(chance.choice(["\n", "\r\n"]).join(lines), encoding="utf-8", newline="")
+            cutter = Delimited(0, ",", chance.choice(['"', ""]), chance.random() < 0.3, chance.randrange(2), True)
+            layout = Lines(parts, cutter, chance.random() < 0.3)
+            with suppress(duckdb.Error):
+                if table := layout.table(str(path), ["VARCHAR"] * len(parts)):
+                    rows = [[item or "" for item in row] for row in connection.execute(f"FROM {table}").fetchall()]
+                    assert rows == [record.fault or record.items for record in layout.records(str(path))], cutter
+                    agreed += 1
+    assert agreed > 75
+
+
+def test_a_damaged_script_is_translated_or_refused_with_its_place():
+    chance = random.Random(2)
+    for _ in range(250):
+        lines = chance.choice(SCRIPTS).splitlines()
+        at, other = chance.randrange(len(lines)), chance.choice(chance.choice(SCRIPTS).splitlines())
+        cut = chance.randint(0, len(lines[at]))
+        lines[at] = chance.choice(["", other, f"{other}\n{lines[at]}", lines[at][:cut] + lines[at][cut + 3 :]])
+        translation = translated("\n".join(lines))
+        assert bool(translation.lines) != bool(translation.problems)
+        assert all(error.places[0].line for error in translation.problems)
+
+
+def test_fields_that_double_at_each_step_do_not_double_the_work():
+    steps = "".join(f"/FIELD=(F{n + 1}=F{n} + F{n})\n" for n in range(50))
+    script = f"/INFILE=a\n{FIELDS}/OUTFILE=b\n/FIELD=(F0=PAID)\n{steps}/FIELD=(F50, POSITION=1)\n"
+    assert 0 < len(translated(script).procedure) < 20_000
+
+
+def test_files_that_include_each_other_twice_over_reach_the_limit():
+    def include(path):
+        return path, f"/SPEC={int(path) + 1}\n" * 2 if int(path) < 40 else ""
+
+    problems = translate("/SPEC=1", "job.scl", "", include).problems
+    assert Code.LIMIT_EXCEEDED in [error.code for error in problems]
