@@ -11,7 +11,19 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Column, Connection, Dialect, Engine, MetaData, String, Table, TextClause, inspect, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Engine,
+    MetaData,
+    String,
+    Table,
+    TextClause,
+    inspect,
+    select,
+)
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.dml import UpdateBase
 
@@ -205,6 +217,14 @@ def dead(connection: Connection, owners: Iterable[str | None]) -> set[str]:
     named = {owner for owner in owners if owner}
     database: Database = connection.get_execution_options()["database"]
     return database.dead(connection, named) if named else named
+
+
+def keyed(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:
+    """Equality, for a query in the order of that column and `id`.
+
+    Given `=` and a common value, PostgreSQL would walk through all the ids and expect to meet it soon.
+    """
+    return column.is_(None) if value is None else column.in_([value, value])
 
 
 def migrate(connection: Connection) -> None:

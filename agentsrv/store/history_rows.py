@@ -10,7 +10,6 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, func, or_, select
 
 from agentsrv.protocol import HistoryLimit, ReadHistory
 from agentsrv.store import logs
-from agentsrv.store.database import Transaction
 from agentsrv.store.schema import log, runs
 from fexlang.history import HISTORY_FIELDS
 
@@ -18,10 +17,10 @@ _PAGE_ROWS = 2000
 _ERROR_CODE = re.compile(r"\((FOC\d+)\)")
 
 
-def page(transaction: Transaction, request: ReadHistory) -> tuple[bytes, int]:
+def page(connection: Connection, request: ReadHistory) -> tuple[bytes, int]:
     """The next rows, each a JSON array on a line of its own, and the last one's id."""
     synonym, after = request.synonym, request.after
-    found = (_lines if synonym == "ETLLOG" else _runs)(transaction.connection, request, getpass.getuser())
+    found = (_lines if synonym == "ETLLOG" else _runs)(connection, request, getpass.getuser())
     records = [[values[name] for name in HISTORY_FIELDS[synonym]] for values in found.values()]
     return msgspec.json.Encoder().encode_lines(records), max(found, default=after)
 

@@ -1,11 +1,25 @@
-"""Lists runs, newest first. The narrowest filter picks the index, and the others are kept from picking one."""
+"""Lists runs, newest first. The narrowest filter picks the index."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, literal_column, select, text, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    and_,
+    case,
+    false,
+    func,
+    literal_column,
+    select,
+    text,
+    true,
+)
 
 from agentsrv.protocol import Status
+from agentsrv.store.database import keyed
 from agentsrv.store.runs import LIVE
 from agentsrv.store.schema import BARE_NAME, UNSUCCESSFUL, runs
 
@@ -21,55 +35,49 @@ def newest(
     parent: int | None = None,
     top_only: bool = True,
 ) -> Sequence[Row[Any]]:
-    has_parent = parent is not None or top_only
-    query = select(*(column for column in runs.c if column is not runs.c.plan)).limit(limit)
-    if before is not None:
-        query = query.where(runs.c.id < before)
+    filters: list[ColumnElement[bool]] = []
     if status is not None:
-        query = query.where(runs.c.status == status.value)
+        filters.append(runs.c.status == status.value)
     if procedure is not None:
         name = runs.c.procedure
-        named = func.lower(name) == func.lower(procedure)
-        query = query.where(named | name.iendswith(f"/{procedure}", autoescape=True))
+        filters.append((func.lower(name) == func.lower(procedure)) | name.iendswith(f"/{procedure}", autoescape=True))
+    if agent is not None:
+        filters.append(runs.c.agent == agent)
+    if in_family := parent is not None or top_only:
+        filters.append(runs.c.parent == parent)
 
-    order: list[ColumnElement[Any]] = [runs.c.id]
-    by_agent = by_parent = False
+    query = select(*(column for column in runs.c if column is not runs.c.plan)).limit(limit)
+    if filters:
+        # Inside a CASE they suggest no index, and PostgreSQL does not multiply their odds and expect no row.
+        query = query.where(case((and_(*filters), true()), else_=false()))
+    if before is not None:
+        query = query.where(runs.c.id < before)
     if status is not None and not status.ended:
-        query, order = query.where(LIVE), [runs.c.id + 0]
-    elif agent is not None:
-        by_agent = True
-    elif status not in (None, Status.SUCCEEDED):
-        query, by_parent = query.where(text(UNSUCCESSFUL)), True
-    elif procedure is not None:
-        query = query.where(literal_column(BARE_NAME) == func.lower(procedure.rpartition("/")[2]))
-        if parent is not None:
-            query = query.where(_among_children(connection, parent))
-        elif top_only:
-            query, has_parent = query.where(runs.c.journal.is_not(None)), False  # only top runs have one
-    else:
-        by_parent = True
+        return connection.execute(query.where(LIVE).order_by((runs.c.id + 0).desc())).all()
 
     if agent is not None:
-        query = query.where((runs.c.agent if by_agent else func.coalesce(runs.c.agent, "")) == agent)
-    if has_parent and by_parent:
-        query, order = query.where(_under(connection, parent, before)), [runs.c.parent, *order]
-    elif has_parent:
-        query = query.where(runs.c.parent + 0 == parent)
-    return connection.execute(query.order_by(*(column.desc() for column in order))).all()
+        query = _by(query, runs.c.agent, agent)
+    elif status not in (None, Status.SUCCEEDED):
+        query = query.where(text(UNSUCCESSFUL))
+        query = _by(_by(query, runs.c.parent, parent) if in_family else query, runs.c.status, str(status))
+    elif procedure is not None:
+        query = _by(query, literal_column(BARE_NAME), func.lower(procedure.rpartition("/")[2]))
+        if top_only and parent is None:
+            query = query.where(runs.c.journal.is_not(None))  # only top runs have one
+    elif in_family:
+        query = _by(query, runs.c.parent, parent)
+    if parent is not None and (agent or procedure):
+        query = query.where(_among_children(connection, parent))
+    return connection.execute(query.order_by(runs.c.id.desc())).all()
 
 
-def _under(connection: Connection, parent: int | None, before: int | None = None) -> ColumnElement[bool]:
-    """For an order by parent and id. Given `=`, PostgreSQL may walk through all the ids instead."""
-    if parent is None or connection.dialect.name == "sqlite":
-        return runs.c.parent == parent
-    if before is None:
-        return runs.c.parent.between(parent, parent)
-    return (runs.c.parent >= parent) & (tuple_(runs.c.parent, runs.c.id) < (parent, before))
+def _by(query: Select[Any], column: ColumnElement[Any], value: object) -> Select[Any]:
+    return query.where(keyed(column, value)).order_by(column.desc())
 
 
 def _among_children(connection: Connection, parent: int) -> ColumnElement[bool]:
     """From the first child's id to the last one's."""
-    children = select(runs.c.id).where(_under(connection, parent)).limit(1)
+    children = select(runs.c.id).where(keyed(runs.c.parent, parent)).limit(1)
     first = connection.scalar(children.order_by(runs.c.parent, runs.c.id))
     last = connection.scalar(children.order_by(runs.c.parent.desc(), runs.c.id.desc()))
     return runs.c.id.between(first or 0, last or 0)

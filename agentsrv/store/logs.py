@@ -12,7 +12,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, select
 
 from agentsrv.protocol import LogKind, StepState
-from agentsrv.store.database import Prepared, Transaction, to_json
+from agentsrv.store.database import Prepared, Transaction, keyed, to_json
 from agentsrv.store.schema import Id, log, results, runs, steps
 
 ROW_LINES = 1000
@@ -29,10 +29,9 @@ FAMILY = select(_root.union_all(select(runs.c.id).where(runs.c.parent == _root.c
 """The ids of the run given as the parameter `run` and of all its descendants."""
 
 
-def _rows_where(*conditions: ColumnElement[bool], by_index: bool = True) -> Select[Any]:
+def _rows_where(*conditions: ColumnElement[bool], order: Sequence[ColumnElement[int]] = (log.c.id,)) -> Select[Any]:
     # Only ids are sorted, so that rows are fetched one by one, and only as far as a page needs them.
-    number = log.c.id if by_index else log.c.id + 0  # or PostgreSQL may look for a family's rows in the whole log
-    ids = select(log.c.id).where(number >= bindparam("first"), *conditions).order_by(number)
+    ids = select(log.c.id).where(order[-1] >= bindparam("first"), *conditions).order_by(*order)
     return select(log).where(log.c.id.in_(ids.limit(bindparam("limit")))).order_by(log.c.id)
 
 
@@ -45,10 +44,13 @@ def _bounded(query: Select[Any]) -> Select[Any]:
 
 
 _IS_OUTPUT = log.c.kind.in_(["output", "result"])
-_TREES = {True: log.c.top == bindparam("run"), False: log.c.run.in_(FAMILY)}
-"""By whether the run is a top run."""
-_TREE_ROWS = {is_top: _rows_where(in_tree, by_index=is_top) for is_top, in_tree in _TREES.items()}
-_OUTPUT_ROWS = {is_top: _rows_where(in_tree, _IS_OUTPUT, by_index=is_top) for is_top, in_tree in _TREES.items()}
+_TREES: dict[bool, tuple[ColumnElement[bool], Sequence[ColumnElement[int]]]] = {
+    True: (keyed(log.c.top, bindparam("run")), (log.c.top, log.c.id)),
+    False: (log.c.run.in_(FAMILY), (log.c.id + 0,)),  # the sum keeps PostgreSQL from searching the whole log
+}
+"""By whether the run is a top run: its rows, and their order."""
+_TREE_ROWS = {is_top: _rows_where(rows, order=order) for is_top, (rows, order) in _TREES.items()}
+_OUTPUT_ROWS = {is_top: _rows_where(rows, _IS_OUTPUT, order=order) for is_top, (rows, order) in _TREES.items()}
 _STEPS = (
     select(steps.c.run, steps.c.state)
     .where(steps.c.run.in_(bindparam("runs", expanding=True)))

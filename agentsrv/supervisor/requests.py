@@ -106,14 +106,22 @@ class Requests:
         child.admit()
 
     def _read_history(self, ticket: int, request: protocol.ReadHistory) -> None:
-        def answer(page: tuple[bytes, int] | FexError) -> None:
-            if isinstance(page, FexError):
-                self._answer(ticket, page)
-            else:
-                self._send(Answer(ticket, entry=page[0], values={"last": str(page[1])}))
+        supervisor = self._supervisor
 
-        # Through the writer, so that it comes after all that has been logged so far.
-        self._supervisor.writer.write(partial(history_rows.page, request=request), answer)
+        def answer(reading: asyncio.Future[tuple[bytes, int]]) -> None:
+            try:
+                rows, last = reading.result()
+            except FexError as error:
+                self._answer(ticket, error)
+            else:
+                self._send(Answer(ticket, entry=rows, values={"last": str(last)}))
+
+        def read(_: FexError | None) -> None:
+            query = partial(history_rows.page, request=request)
+            supervisor.loop.run_in_executor(None, supervisor.database.read, query).add_done_callback(answer)
+
+        # After all that has been logged so far, but not on the writer, which a long search would hold up.
+        supervisor.writer.write(lambda _: None, read, sync=False)
 
     def _child_ended(self, ticket: int, child: "Run") -> None:
         run = self._run
