@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test soak lint bench
 
 demo: .venv/.with-core
 	$(BIN)/agentsrv run demo/split_by_state
 
 test: .venv/.with-test
 	$(BIN)/pytest -q -n auto
+
+soak: .venv/.with-test
+	SOAK=1 $(BIN)/pytest -m soak --capture=no --verbose
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .
