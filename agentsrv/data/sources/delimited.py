@@ -54,14 +54,20 @@ class Delimited(Struct, frozen=True, tag=True):
         yield from without_totals(records) if self.skips_totals else records
 
     def last_record(self, path: str) -> Record | None:
-        """Found from the end of the file, so that one which spans lines may be misread."""
+        return next(fitted(self._rows_backwards(path), self), None)
+
+    def last_row(self, path: str) -> Record | None:
+        return next((row for row in self._rows_backwards(path) if any(row.items)), None)
+
+    def _rows_backwards(self, path: str) -> Iterator[Record]:
+        """From the end of the file, so that one which spans lines may be misread."""
         if self.record_delimiter:
-            return None
+            return
         with open(path, "rb") as file:
             file.seek(start := max(file.seek(0, os.SEEK_END) - _TAIL, 0))
             lines = io.StringIO(file.read().decode(self.encoding, "replace"), newline="").readlines()[bool(start) :]
-        records = (record for line in reversed(lines) for record in fitted(self.split(iter([(0, line)])), self))
-        return next(records, None)
+        for line in reversed(lines):
+            yield from self.split(iter([(0, line)]))
 
     def records_holding(self, path: str, text: str) -> Iterator[Record]:
         """At least those records in which the text stands. Passing over the other lines is ten times quicker."""

@@ -66,7 +66,9 @@ def text_source(
     if total_row not in ("AUTO", "SKIP", "KEEP"):
         raise FexError(Code.BAD_SYNONYM, f"in the Access File, TOTAL_ROW is AUTO, SKIP or KEEP, not {total_row}")
     source = TextSource(synonym, workspace, DataFile(version, shown, layout, encoding), positions, habits)
-    if total_row == "KEEP" or not isinstance(layout, Delimited | Sheet):
+    if total_row == "KEEP" or not isinstance(layout, Delimited | Sheet | Lines):
+        return source
+    if isinstance(layout, Lines) and not layout.header:
         return source
     if total_row == "AUTO" and (ours or not layout.header):
         return source

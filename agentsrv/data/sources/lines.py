@@ -3,16 +3,16 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import islice, pairwise
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from agentsrv.data.database import literal
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.headers import SAMPLE_RECORDS
+from agentsrv.data.sources.headers import SAMPLE_RECORDS, named_header
 from agentsrv.data.sources.records import Record, cast_items, numbered_lines, read_lines
-from fexlang.errors import Code, FexError
-from fexlang.synonyms.model import Field
+from fexlang.errors import Code, FexError, Place
+from fexlang.synonyms.model import Field, field_name
 
 _ALIAS = re.compile(r"LINE|ITEM_([1-9]\d{0,6})|COLUMNS_([1-9]\d{0,6})(?:_([1-9]\d{0,6}))?", re.IGNORECASE | re.ASCII)
 
@@ -55,6 +55,11 @@ class Lines(Struct, frozen=True):
     """Whether a line with none is in some other layout, and must not be read as one long first item."""
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
+    skips_totals: bool = False
+
+    @property
+    def header(self) -> bool:
+        return self.cutter.header
 
     @property
     def count(self) -> int:
@@ -68,9 +73,23 @@ class Lines(Struct, frozen=True):
         if needed and bare_lines:
             with closing(cutter.rows(path)) as rows:
                 needed = all(len(row.items) == 1 for row in islice(rows, SAMPLE_RECORDS))
-        return cls(parts, cutter, needed)
+        named = {part.item: field for part, field in reversed(list(zip(parts, fields, strict=True))) if part.item}
+        return cls(parts, _from_header(named, cutter, path) if cutter.header else cutter, needed)
+
+    def last_record(self, path: str) -> Record | None:
+        """With each item once, for the first field that has it."""
+        tail = self.cutter.last_row(path)
+        if tail is None or tail.fault:
+            return None
+        numbers = [part.item for part in self.parts]
+        firsts = (part if part.item and numbers.index(part.item) == at else None for at, part in enumerate(self.parts))
+        return tail._replace(items=[part.cut("", tail.items).strip(" ") if part else "" for part in firsts])
 
     def records(self, path: str) -> Generator[Record, None, None]:
+        records = self._records(path)
+        yield from (record for record, _ in pairwise(records)) if self.skips_totals else records
+
+    def _records(self, path: str) -> Iterator[Record]:
         cutter = self.cutter
         if any(part.item for part in self.parts):
             rows: Iterator[Record] = cutter.rows(path)
@@ -91,7 +110,12 @@ class Lines(Struct, frozen=True):
         with closing(self.records(path)) as records:
             first = next(records, None)
         lines = first and read_lines(path, cutter.encoding, skip=first.line - 1)
-        if not lines or len(cutter.enclosure) > 1 or (cutter.enclosure and len(cutter.delimiter) > 1):
+        if (
+            not lines
+            or self.skips_totals
+            or len(cutter.enclosure) > 1
+            or (cutter.enclosure and len(cutter.delimiter) > 1)
+        ):
             return None
         has_items = any(part.item for part in self.parts)
         idle = " " + cutter.delimiter * cutter.header
@@ -125,3 +149,17 @@ class Lines(Struct, frozen=True):
             f"CASE WHEN NOT contains(line, {literal(quote)}) THEN {plain} "
             f"WHEN {whole} THEN list_transform({found}, lambda x: {bare}) END"
         )
+
+
+def _from_header(fields: dict[int, Field], cutter: Delimited, path: str) -> Delimited:
+    """Passes over a title above a header that names the fields. Those go by their items, so it must agree."""
+    with closing(cutter.rows(path)) as rows:
+        header = named_header(list(fields.values()), rows)
+    if header is None:
+        return cutter
+    titles = [field_name(title) for title in header.items]
+    for item, field in sorted(fields.items()):
+        if titles[item - 1 : item] != [name := field_name(field.name)] and name in titles:
+            message = f"the header has {name} in column {titles.index(name) + 1}, but it is read from column {item}"
+            raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", header.line))
+    return structs.replace(cutter, skip=header.line - 1)

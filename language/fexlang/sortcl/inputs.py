@@ -113,12 +113,16 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
         start = position + (1 if by_item else size or 0)
         alias = f"ITEM_{position}" if by_item else f"COLUMNS_{position}" + (f"_{position + size - 1}" if size else "")
         value = Value(type=field.type or "ASCII", padded=not by_item)
+        if {"LEFT_ALIGN", "RIGHT_ALIGN"} & field.options.keys():
+            refuse("aligning a field of an input", field, "align it in /INREC")
+        if field.options.get("FRAME") and not by_item:
+            refuse("a FRAME on an input's field with no SEPARATOR", field)
         if value.numeric and value.type != "CURRENCY" and checks_numbers:
             value = _with_number(value, field, alias, synonym, writer)
             columns[value.number] = value.number
-            synonym.spare.add(value.number)
         name = writer.namer(field.name.upper() + "_TEXT" * bool(value.number))
         synonym.fields[name] = f"ALIAS={alias}, USAGE=A255V"
+        synonym.spare |= {name} if value.number else set()
         columns[name] = f"LEFT({name}, {size})" if by_item and size and not value.numeric else name
         rows.fields[field.name.upper()] = structs.replace(value, text=name)
     record = writer.namer("RECORD")

@@ -11,7 +11,7 @@ from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.parsing import kind_of, parse
 from fexlang.sortcl import nodes
 from fexlang.sortcl.nodes import Expression, Statement, fault, refuse
-from fexlang.sortcl.spelling import constant, template, unquoted
+from fexlang.sortcl.spelling import constant, slashed, template, unquoted
 
 Include = Callable[[str], tuple[str, str]]
 """Given a path from the script's folder, that file's name in messages, and its text."""
@@ -68,7 +68,7 @@ class Reader:
         self._files_read += 1
         if self._files_read > MOST_INCLUDED:
             raise FexError(Code.LIMIT_EXCEEDED, f"a script may include {MOST_INCLUDED} files at most")
-        name, text = self._include(posixpath.normpath(fixed.replace("\\", "/")))
+        name, text = self._include(posixpath.normpath(slashed(fixed)))
         if name in files:
             raise fault(f"{name} includes itself")
         return name, text

@@ -17,6 +17,11 @@ def unquoted(written: str) -> str:
     return written[1:-1] if written[:1] in ("'", '"') else written
 
 
+def slashed(path: str) -> str:
+    """The start of a server's share stays as it is, since that is how `[paths]` knows one."""
+    return re.sub(r"\A(\\\\)|\\", lambda found: found[1] or "/", path)
+
+
 def template(text: str, *, escapes: bool = True) -> Template:
     """A path has no `escapes`, since its backslashes part folders."""
     parts: list[str | Variable] = [""]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fexlang.sortcl.nodes import Statement, Template, Variable, fault, refuse
 from fexlang.sortcl.rows import NOTHING, Namer, Rows, names_in
-from fexlang.sortcl.spelling import constant, quoted, stacked, template
+from fexlang.sortcl.spelling import constant, quoted, slashed, stacked, template
 
 LINE = "LINE"
 """The alias of a whole record."""
@@ -81,10 +81,10 @@ class Writer:
 
     def path(self, at: Statement, written: str) -> str:
         """In quotes. A relative path starts at the script's folder."""
-        parts = template(written.replace("\\", "/"), escapes=False)
+        parts = template(slashed(written), escapes=False)
         first, prefix = parts[0], f"{self._folder}/" if self._folder[:1] == "/" else f"./{self._folder}/"
         if isinstance(first, str):
-            if re.match(r"/|[A-Za-z]:", first):
+            if re.match(r"[/\\]|[A-Za-z]:", first):
                 return quoted(parts)
             whole = posixpath.normpath(prefix + first) if len(parts) == 1 else (prefix + first).replace(".//", "./")
             # Without the dot, a first part that names an application would lead there.
