@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from agentsrv.project.files import read_text
 from agentsrv.project.folder import Project
-from fexlang.checking.findings import Findings, Report
 
 if TYPE_CHECKING:
+    from fexlang.checking.findings import Report
     from fexlang.sortcl.translating import Translation
 
 SCRIPT_ENDING = ".scl"
@@ -31,8 +31,10 @@ def translated(project: Project, path: str, text: str, shown: str) -> "Translati
     return translate(text, shown, project.relative(folder + "/").rstrip("/"), include)
 
 
-def check_script(project: Project, path: str, text: str, shown: str) -> Report:
+def check_script(project: Project, path: str, text: str, shown: str) -> "Report":
     """What will not translate."""
+    from fexlang.checking.findings import Findings, Report
+
     findings = Findings()
     for error in translated(project, path, text, shown).problems:
         findings.problem(error, error.places[0])

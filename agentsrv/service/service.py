@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, TypeVar, cast
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import structs
 
@@ -14,13 +14,15 @@ from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
 from agentsrv.service import calls, history, procedures, workers
 from agentsrv.service.looking_up import LookUp
-from agentsrv.service.schedules import Schedules
 from agentsrv.service.terms import Terms
 from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, runs
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError
+
+if TYPE_CHECKING:
+    from agentsrv.service.schedules import Schedules
 
 T = TypeVar("T")
 
@@ -38,7 +40,6 @@ class Service:
         self.project = supervisor.project
         self._read = supervisor.read
         self._history = history.History(self.project, supervisor.unrecorded)
-        self.schedules = Schedules(supervisor)
         self._look_up = LookUp(supervisor)
         self._viewing = Viewing(supervisor, self._history)
         self._closed = False
@@ -63,10 +64,16 @@ class Service:
             api.DeleteProcedure: lambda request: asyncio.to_thread(procedures.delete, self.project, request.name),
             api.RaiseEvent: self._raise_event,
             api.ListWorkers: lambda _: workers.listing(supervisor),
-            api.ListSchedules: self.schedules.listing,
-            api.PauseSchedule: self.schedules.pause,
-            api.UnpauseSchedule: self.schedules.pause,
+            api.ListSchedules: lambda request: self.schedules.listing(request),
+            api.PauseSchedule: lambda request: self.schedules.pause(request),
+            api.UnpauseSchedule: lambda request: self.schedules.pause(request),
         }
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from agentsrv.service.schedules import Schedules
+
+        return Schedules(self.supervisor)
 
     @classmethod
     async def open(cls, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> "Service":

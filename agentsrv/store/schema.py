@@ -34,7 +34,14 @@ BARE_NAME = "lower(substr(procedure, length(rtrim(procedure, replace(procedure, 
 
 def _partial_index(name: str, on: str | list[str | TextClause], condition: str, *, unique: bool = False) -> Index:
     columns = [on] if isinstance(on, str) else on
-    return Index(name, *columns, unique=unique, sqlite_where=text(condition), postgresql_where=text(condition))
+    return Index(name, *columns, unique=unique, sqlite_where=text(condition))
+
+
+def adapt_to_postgresql() -> None:
+    """Give it the conditions of the partial indexes. That imports its dialect, which would slow every command."""
+    for table in metadata.tables.values():
+        for index in table.indexes:
+            index.dialect_kwargs["postgresql_where"] = index.dialect_options["sqlite"]["where"]
 
 
 runs = Table(
@@ -105,7 +112,6 @@ workers = Table(
     "workers", metadata, Column("owner", Text, primary_key=True), Column("description", Text, nullable=False)
 )
 
-_WAITING = text("parcel IS NOT NULL")
 
 placements = Table(
     "placements",
@@ -119,7 +125,7 @@ placements = Table(
     Column("parcel", LargeBinary),
     Column("stop", LargeBinary),
     Column("reply", LargeBinary),
-    Index("placements_waiting", "queue", "rank", "run", sqlite_where=_WAITING, postgresql_where=_WAITING),
+    _partial_index("placements_waiting", ["queue", "rank", "run"], "parcel IS NOT NULL"),
     _partial_index("placements_to_stop", "host", "stop IS NOT NULL"),
     _partial_index("placements_answered", "sender", "reply IS NOT NULL"),
 )

@@ -1,5 +1,6 @@
 """Hosts one run after another, each in a new agent or in a named agent's stored state."""
 
+import gc
 import os
 import socket
 import sys
@@ -36,6 +37,8 @@ WARM_UPS: tuple[Callable[[], object], ...] = (
 
 # The deepest calls that we allow, each in the middle of the deepest expression, need more than Python's 1,000.
 _RECURSION_LIMIT = 10_000
+# With Python's 700, importing a library or parsing a long procedure goes through the same live objects again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def preload() -> None:
@@ -46,6 +49,7 @@ def preload() -> None:
 
 def serve(work: socket.socket, control: socket.socket) -> None:
     sys.setrecursionlimit(_RECURSION_LIMIT)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _Host(work, control).serve()
 
 

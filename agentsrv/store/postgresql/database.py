@@ -9,7 +9,7 @@ import psycopg
 from sqlalchemy import Connection, create_engine
 
 from agentsrv.project.folder import Project
-from agentsrv.store import presence
+from agentsrv.store import presence, schema
 from agentsrv.store.database import BUSY_SECONDS, Database, Faults, Lease, Transaction
 from agentsrv.store.postgresql import lease
 from agentsrv.store.postgresql.connections import Connections, is_lost_connection
@@ -26,6 +26,7 @@ class PostgreSQL(Database):
     is_local = False
 
     def __init__(self, project: Project) -> None:
+        schema.adapt_to_postgresql()
         self.connections = Connections(project.config.store)
         self.lease: lease.RenewedLease | None = None
         engine = create_engine(
