@@ -21,13 +21,16 @@ def act(verb: str, path: str, target: str | None, may_exist: bool) -> str | None
     if os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     os.stat(path)  # so that a missing file is named, and no folder is made for it
-    if target.endswith("/") or os.path.isdir(target):
-        target = os.path.join(target, os.path.basename(path))
+    target = final_target(path, target)
     if verb == "COPY FILE":
         _write(path, target, may_exist)
     else:
         _move(path, target, may_exist)
     return target
+
+
+def final_target(path: str, target: str) -> str:
+    return os.path.join(target, os.path.basename(path)) if target.endswith("/") or os.path.isdir(target) else target
 
 
 def _write(source: str | None, target: str, may_exist: bool) -> None:

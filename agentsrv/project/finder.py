@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from agentsrv.project.config import FILE_NAME
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, folder_in, listing
 from agentsrv.state import AgentState
@@ -127,7 +128,21 @@ class Finder:
         first, slash, rest = text.partition("/")
         if first and slash and (application := self.application(first)):
             return f"{application}/{rest}"
-        return self.temporary(text) or self.project.absolute(text)
+        if temporary := self.temporary(text):
+            return temporary
+        path = self.project.absolute(text)
+        if (origin := origin_of(written)) and self._is_private(path):
+            message = f"{origin} came from outside the procedure, and may not lead to agentsrv's own file {text}"
+            raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
+        return path
+
+    def _is_private(self, path: str) -> bool:
+        """The configuration, tokens and store. A run's work files are its procedure's to name."""
+        state = self.project.state_folder.name
+        if state not in path.lower() and FILE_NAME not in path.lower():
+            return False
+        first, _, rest = self.project.relative(os.path.realpath(path)).lower().partition("/")
+        return first == FILE_NAME or (first == state and not rest.startswith("work/"))
 
 
 def hold_key(name: str) -> str:

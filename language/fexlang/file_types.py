@@ -4,7 +4,7 @@ import re
 
 from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, confine, fill, piece_in, punch
-from fexlang.values import Piece, Value, plain
+from fexlang.values import Piece, Value, origin_of, plain
 
 CODE_ENDINGS = (".fex", ".focexec", ".scl", ".prf", ".mas", ".acx")
 
@@ -27,6 +27,17 @@ def ending_of(type: str) -> str:
     """`.mas` for MASTER. Any other word is itself an ending, and a blank is none."""
     word = type.strip()
     return word and _ENDINGS.get(word.upper(), "." + word.lower().removeprefix("."))
+
+
+def is_code(path: str) -> bool:
+    return path.lower().endswith(CODE_ENDINGS)
+
+
+def refuse_chosen_code(target: str, *names: Value) -> None:
+    """For a copy or a move: outside text in its `names` may not choose what becomes a procedure or a synonym."""
+    if is_code(target) and (origin := next(filter(None, map(origin_of, names)), "")):
+        message = f"{origin} came from outside the procedure, so it may not choose what becomes the code in {target}"
+        raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; use .TRUSTED if it may")
 
 
 def line_of_code(line: Value) -> str:

@@ -9,7 +9,7 @@ from fexlang.holes import Holes, confine, punch
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.procedure import Kind, Line, Procedure
 from fexlang.references import REFERENCE, Variable, variable_of
-from fexlang.values import Piece, Value
+from fexlang.values import Piece, Value, after_minus
 
 _MOST_ROUNDS = 16
 _PARSED_AS_CODE = ("SET", "IF", "REPEAT")
@@ -34,7 +34,9 @@ def pasted(written: Line, value_of: Callable[[Variable], Value]) -> tuple[Line, 
             return found[0]
         value = value_of(variable)
         dropped |= value == "FOC_NONE"
-        punched = punch(value, holes)
+        # What another variable will put just before is not known yet.
+        follows_minus = re.search(r"(-|\.EVAL;?)$", text[max(found.start() - 6, 0) : found.start()], re.IGNORECASE)
+        punched = punch(after_minus(value) if follows_minus else value, holes)
         room -= len(punched) - len(found[0])
         if room < 0:
             raise _endless()

@@ -59,6 +59,7 @@ SETTINGS: dict[str, Setting] = {
     "NULL": _one_of("ON OFF"),
     "PCOMMA": _one_of("OFF ON DFIX"),
     "RANK": _one_of("DENSE SPARSE"),
+    "ROWS_AS_CODE": _one_of("REFUSED TRUSTED"),
     "SHORTPATH": _one_of("FOCUS SQL"),
     "SQLENGINE": _one_of(" ".join(["OFF", *ENGINES])),
     "SUMPREFIX": _one_of("LST FST MIN MAX"),

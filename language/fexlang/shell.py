@@ -11,6 +11,8 @@ _REDIRECTION = re.compile(r"(?<=[<>])&(?=\d\b)")
 _SHELL_LINE = re.compile(r"\s*(!|(CMD|UNIX|DOS|SYSTEM)\s)", re.IGNORECASE)
 _TOKEN = re.compile(r"\$\(\(|\$\(|.", re.DOTALL)
 _CLOSERS = {"$(": ")", "`": "`"}
+# The second is one word both inside and outside double quotes, which only a full parser of the shell could tell apart.
+_REFERENCES = {"'": "'\"${NAME}\"'", '"': '${NAME+"$NAME"}', "arithmetic": "${NAME}"}
 
 
 def keep_redirections(text: str) -> str:
@@ -42,7 +44,7 @@ def prepare(line: Value) -> tuple[str, dict[str, str]]:
             _refuse_unsafe(piece, open_parts)
             name = f"AGENTSRV_VALUE_{len(environment) + 1}"
             environment[name] = piece.text
-            reference = {"'": "'\"${%s}\"'", '"': "${%s}", "arithmetic": "${%s}"}.get(inside, '"${%s}"') % name
+            reference = _REFERENCES.get(inside, _REFERENCES['"']).replace("NAME", name)
             # A backslash or dollar sign just before would change what the reference means.
             prefix = "\\" if escaped else ""
             if inside != "'" and script[-1:] == ["$"] and script[-2:-1] != ["\\"]:

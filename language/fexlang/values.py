@@ -5,6 +5,7 @@ program is `Marked`, and stays marked however it is copied or joined. `Marked` i
 string method would drop the mark unnoticed.
 """
 
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -25,6 +26,8 @@ Value = str | Marked
 
 DOUBLED_QUOTE = Piece("'", "''")
 """The extra quote that .QUOTEDSTRING shows for one in outside text. A hole needs no escape, so it goes again."""
+
+_NEGATIVE = re.compile(r"-\.?\d[\d.]*")
 
 
 def outside(text: str, origin: str) -> Marked:
@@ -48,8 +51,20 @@ def origin_of(value: Value) -> str:
     return "" if isinstance(value, str) else next((piece.origin for piece in value.pieces if piece.origin), "")
 
 
+def after_minus(value: Value) -> Value:
+    """A number keeps no mark through arithmetic, yet its sign could make `--` here, which starts a comment in SQL."""
+    first, *rest = pieces_of(value)
+    number = None if first.origin else _NEGATIVE.match(first.text)
+    if not number:
+        return value
+    pieces = Piece(number[0], "a negative number"), Piece(first.text[number.end() :]), *rest
+    return Marked(tuple(piece for piece in pieces if piece.text))
+
+
 def derived(text: str, sources: Iterable[Value]) -> Value:
     """Text worked out from other values: it is outside text if any of them holds some."""
+    if "--" in text:
+        sources = map(after_minus, sources)
     origin = next(filter(None, map(origin_of, sources)), "")
     return outside(text, origin) if origin else text
 
@@ -57,7 +72,9 @@ def derived(text: str, sources: Iterable[Value]) -> Value:
 def concatenate(values: Iterable[Value]) -> Value:
     pieces: list[Piece] = []
     authored = ""
-    for value in values:
+    for given in values:
+        before = authored or (pieces[-1].text if pieces else "")
+        value = after_minus(given) if before and before[-1] == "-" else given
         if isinstance(value, str):
             authored += value
             continue

@@ -23,7 +23,7 @@ from agentsrv.project.finder import TEMPORARY_APPLICATIONS
 from agentsrv.project.listings import file_in
 from fexlang.applications import MAXIMUM_NAME_LENGTH, check_application_name
 from fexlang.errors import Code, FexError
-from fexlang.file_types import ending_of
+from fexlang.file_types import ending_of, is_code, refuse_chosen_code
 from fexlang.values import Value, pieces_of, plain
 
 Options = Collection[str]
@@ -112,6 +112,8 @@ def _transfer_files(verb: str, values: Sequence[Value], options: Options, agent:
         stem, ending = os.path.splitext(file) if plain(type) else (file, "")
         stem = stem if new_name == "*" else plain(new_name)
         ending = ending if new_type == "*" else ending_of(plain(new_type))
+        if not is_code(file):
+            refuse_chosen_code(stem + ending, *values)
         pairs.append((f"{source}/{file}", write_target(target, stem + ending)))
     _transfer(verb, pairs, options, agent)
 

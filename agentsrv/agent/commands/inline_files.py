@@ -13,7 +13,7 @@ from agentsrv.project.finder import TEMPORARY_APPLICATIONS, safe_path
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
 from fexlang.environment import Call
-from fexlang.file_types import CODE_ENDINGS, ending_of, line_of_code
+from fexlang.file_types import ending_of, is_code, line_of_code
 from fexlang.inline_files import InlineFile, inline_file
 from fexlang.stack import Command
 from fexlang.values import plain
@@ -22,7 +22,7 @@ from fexlang.values import plain
 def edaput(call: Call, command: Command, agent: Agent) -> None:
     written = inline_file(call, command.text)
     application, name = _name(written, command)
-    spell = line_of_code if name.lower().endswith(CODE_ENDINGS) else plain
+    spell = line_of_code if is_code(name) else plain
     content = "".join(spell(command.fill(line)) + "\n" for line in written.lines).encode()
     if not application:
         _keep_temporary(name, content, written.append, agent)

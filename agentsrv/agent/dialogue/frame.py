@@ -12,7 +12,7 @@ from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated
 from fexlang.errors import Code, FexError, Place, suggestion
-from fexlang.file_types import CODE_ENDINGS
+from fexlang.file_types import is_code
 from fexlang.holes import Holes
 from fexlang.procedure import Procedure
 from fexlang.prompts import question_for
@@ -58,7 +58,7 @@ class Reader:
     @classmethod
     def of_file(cls, agent: Agent, path: str) -> "Reader":
         shown = agent.project.relative(path)
-        if shown in agent.files_written and not path.lower().endswith(CODE_ENDINGS):
+        if shown in agent.files_written and not is_code(path):
             # Only a file with one of those endings is kept free of outside text as it is written.
             message = f"this run has written {shown} as data, so it cannot be run; give it the ending .fex"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)

@@ -12,7 +12,7 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.project.files import Draft, file_error
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
-from fexlang.file_types import CODE_ENDINGS, line_of_code
+from fexlang.file_types import is_code, line_of_code
 from fexlang.values import Value, plain
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -135,7 +135,7 @@ class LineWriter(OpenFile):
         super().__init__(frame)
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.project.absolute(self._definition.path)
-        self._holds_code = self._path.lower().endswith(CODE_ENDINGS)
+        self._holds_code = is_code(self._path)
         self._pending = bytearray()
         self._draft: Draft | None = None
         try:

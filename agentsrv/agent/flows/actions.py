@@ -19,6 +19,7 @@ from agentsrv.project.files import file_error
 from agentsrv.protocol import Status
 from agentsrv.state import AgentState, Changes
 from fexlang.errors import Code, FexError
+from fexlang.file_types import refuse_chosen_code
 from fexlang.flows import nodes
 from fexlang.nodes import Expression
 from fexlang.values import Marked, Piece, Value, outside, pieces_of, plain
@@ -66,10 +67,12 @@ async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
 
 async def _file_action(context: Context, action: nodes.FileAction, task: Task) -> Done:
     finder, project = context.agent.finder, context.agent.project
-    path = finder.path(await context.trimmed(action.path, task.variables))
-    target = finder.path(await context.trimmed(action.target, task.variables)) if action.target else None
+    names = [await context.trimmed(node, task.variables) for node in (action.path, action.target) if node]
+    path, target = finder.path(names[0]), finder.path(names[1]) if action.target else None
 
     def act(frame: Frame) -> str | None:
+        if target and (final := file_actions.final_target(path, target)).startswith(finder.application_root + "/"):
+            refuse_chosen_code(project.relative(final), *names)
         try:
             return file_actions.act(action.verb, path, target, action.may_exist)
         except OSError as error:

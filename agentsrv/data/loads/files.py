@@ -18,6 +18,7 @@ from agentsrv.data.sources.cache import take_turn
 from agentsrv.data.sources.lookup import Found, open_source
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.versions import version_of
+from agentsrv.data.targets.placing import refuse_rows_as_code
 from agentsrv.data.types import default_value, type_name
 from agentsrv.project.files import file_error, written_aside
 from agentsrv.project.finder import hold_key
@@ -63,6 +64,7 @@ class FileTarget(Target):
                         hold_key(self.name), structs.replace(own, path=project.relative(path), rows=None)
                     )
                     return
+                refuse_rows_as_code(self.path, self.workspace)
                 with written_aside(self.path) as draft:
                     self._write(draft)
                     if version and not version.unchanged():

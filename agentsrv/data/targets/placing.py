@@ -16,6 +16,7 @@ from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
+from fexlang.file_types import is_code
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.writing import access_text, master_text
 from fexlang.values import plain
@@ -67,6 +68,7 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
             yield placement.path
             refuse_changed_sources(workspace)
             return
+        refuse_rows_as_code(placement.path, workspace)
         size, end = len((header and header + line_end).encode()), line_end.encode()
         with written_aside(placement.path, append=placement.append, header_size=size, line_end=end) as draft:
             yield draft
@@ -74,6 +76,13 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
     except OSError as error:
         raise file_error("write", workspace.project.relative(placement.path), error) from None
     workspace.wrote(placement.path)
+
+
+def refuse_rows_as_code(path: str, workspace: Workspace) -> None:
+    """Rows are outside text, and a file keeps no marks."""
+    if is_code(path) and workspace.setting("ROWS_AS_CODE") != "TRUSTED":
+        message = f"rows are data, and would be code in {workspace.project.relative(path)}"
+        raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; use -READFILE and -WRITE, or SET ROWS_AS_CODE = TRUSTED")
 
 
 @contextmanager

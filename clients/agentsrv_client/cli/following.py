@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TextIO
 
 from agentsrv import api
+from agentsrv_client.cli.layout import fit_for
 from agentsrv_client.client import Client
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Printer:
         return f"{stamp}{line.text}\n"
 
     def _write(self, stream: TextIO, pieces: Iterable[bytes]) -> None:
-        write_bytes(stream, pieces, outlive_reader=self._outlive_reader)
+        write_bytes(stream, fit_for(stream, pieces), outlive_reader=self._outlive_reader)
 
 
 def write_bytes(stream: TextIO, pieces: Iterable[bytes], *, outlive_reader: bool) -> None:

@@ -10,7 +10,7 @@ from agentsrv import api
 from agentsrv.durations import duration
 from agentsrv.protocol import Status
 from agentsrv_client.cli.following import Printer
-from agentsrv_client.cli.layout import print_json_list, table
+from agentsrv_client.cli.layout import fit_for, print_json_list, table
 from agentsrv_client.cli.options import connect, connection_options, json_option, run_argument
 
 _SHOWN_RUNS = 50
@@ -108,7 +108,7 @@ def results(run_id: api.RunRef, name: str | None, as_json: bool) -> None:
         raise click.UsageError("--json is for the list; a result is printed as it was written")
     client = connect()
     if name:
-        sys.stdout.buffer.writelines(client.result(run_id, name))
+        sys.stdout.buffer.writelines(fit_for(sys.stdout, client.result(run_id, name)))
     elif as_json:
         print_json_list(client.results(run_id))
     elif found := client.results(run_id):

@@ -1,13 +1,30 @@
-"""Plain tables and JSON for listings."""
+"""Plain tables and JSON for listings, and text that is safe on a terminal."""
 
+import codecs
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
 
 import msgspec
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def as_text(text: str) -> str:
+    """With each character that a terminal would obey spelt out."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
+
+
+def fit_for(stream: TextIO, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """A file or a pipe gets a run's output as it is, and a terminal gets it as text."""
+    if not stream.isatty():
+        return iter(pieces)
+    return (as_text(text).encode() for text in codecs.iterdecode(pieces, "utf-8", "replace"))
+
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:
-    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    cells = [["" if cell is None else as_text(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from agentsrv.protocol import Failure
+from agentsrv_client.cli.layout import as_text
 from agentsrv_client.cli.options import connection_options
 from fexlang.errors import Code, FexError, suggestion
 
@@ -67,7 +68,7 @@ class _Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except FexError as error:
-            click.echo("\n".join(Failure.of(error).lines()), err=True)
+            click.echo(as_text("\n".join(Failure.of(error).lines())), err=True)
             ctx.exit(_EXIT_STATUSES.get(error.code, 1))
         except KeyboardInterrupt:
             ctx.exit(130)

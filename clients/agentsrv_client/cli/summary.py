@@ -7,7 +7,7 @@ import click
 from agentsrv import api
 from agentsrv.durations import duration
 from agentsrv.protocol import Status
-from agentsrv_client.cli.layout import table
+from agentsrv_client.cli.layout import as_text, table
 from fexlang.errors import Code
 
 _MOST_STEPS = 20
@@ -22,7 +22,9 @@ def show(run: api.Run) -> None:
     status = click.style(run.status.replace("_", " "), fg=_COLOURS.get(run.status, "red"), bold=True)
     took = f" {'in' if run.status is Status.SUCCEEDED else 'after'} {duration(run.started, run.ended)}"
     counted = [f"{count:,} {name.replace('_', ' ')}" for name, count in run.counters.items() if count]
-    lines.append(", ".join([f"run {run.id} ({run.procedure}) {status}{took if run.started else ''}", *counted]))
+    lines.append(
+        ", ".join([f"run {run.id} ({as_text(run.procedure)}) {status}{took if run.started else ''}", *counted])
+    )
     lines += [f"  {line}" for line in step_lines(run.steps)]
     if run.steps and run.status is not Status.SUCCEEDED:
         lines.append(f"to do what is left: agentsrv resume {run.id}")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from agentsrv_client.cli.layout import as_text
 from agentsrv_client.console.expecting import Expected, expected_at
 from agentsrv_client.console.helping import COMMANDS, TOPICS
 from agentsrv_client.console.names import Names
-from agentsrv_client.console.screen import as_text
 from fexlang import words
 from fexlang.destinations import DATA_FORMATS
 from fexlang.procedure import FOREIGN_SHELL_WORDS, STATEMENT_WORDS

@@ -12,8 +12,8 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from agentsrv.supervisor.error_log import MAY_HOLD_SECRET
+from agentsrv_client.cli.layout import as_text
 from agentsrv_client.console.highlighting import STYLE, FexLexer
-from agentsrv_client.console.screen import as_text
 from agentsrv_client.console.splitting import split
 from agentsrv_client.console.storage import private_file
 

@@ -12,8 +12,9 @@ from agentsrv.protocol import Failure, Status
 from agentsrv.supervisor.error_log import MAY_HOLD_SECRET
 from agentsrv_client.cli import summary
 from agentsrv_client.cli.following import write_bytes
+from agentsrv_client.cli.layout import as_text
 from agentsrv_client.client import Client
-from agentsrv_client.console.screen import Screen, as_text
+from agentsrv_client.console.screen import Screen
 from agentsrv_client.console.splitting import Entry
 from fexlang.errors import Place
 

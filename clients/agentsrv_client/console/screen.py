@@ -12,14 +12,9 @@ from typing import TextIO
 import click
 
 from agentsrv_client.cli.following import write_bytes
+from agentsrv_client.cli.layout import as_text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _RULE_UNDER_TITLES = re.compile(r"\S\n-+(  -+)*$", re.MULTILINE)
-
-
-def as_text(text: str) -> str:
-    """With each character that a terminal would obey spelt out."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
 
 
 class Screen:
