@@ -52,12 +52,19 @@ def test_check_lists_every_problem(project):
     assert "did you mean /SORT?" in done.stdout
 
 
-def test_a_server_stores_checks_and_runs_a_script(project):
+def test_a_script_is_checked_before_it_is_stored(project):
     project.write({"procedures/shop/tills.dat": FILES["procedures/shop/tills.dat"]})
     with pytest.raises(FexError, match="hash_md5"):
         project.client.put_procedure("shop/job.scl", JOB + "/DATA=hash_md5(DEPT)\n")
     project.client.put_procedure("shop/job.scl", JOB)
     assert project.printed(project.client.run("shop/job", {"MONTH": "05"})).stdout == TAKINGS
+
+
+def test_a_script_that_the_server_lacks_is_sent_as_its_translation(server, tmp_path):
+    (tmp_path / "tills.dat").write_text(FILES["procedures/shop/tills.dat"])
+    (tmp_path / "job.scl").write_text(JOB)
+    done = server.command("run", str(tmp_path / "job.scl"), "MONTH=05", "--server", server.url)
+    assert done.stdout == TAKINGS, done.stderr
 
 
 def test_the_launcher_keeps_names_and_arguments_as_text(new_project, tmp_path_factory):

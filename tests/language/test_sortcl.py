@@ -58,6 +58,7 @@ def test_duckdb_cuts_lines_as_python_does_or_gives_up(tmp_path):
                 "a",
                 " é ",
                 '"b,c"',
+                '"j"',
                 '"d""e"',
                 'f"g',
                 '""',

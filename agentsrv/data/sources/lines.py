@@ -145,8 +145,12 @@ class Lines(Struct, frozen=True):
         inner = f"replace(x[2:-2], {literal(quote * 2)}, {literal(quote)})"
         bare = f"CASE WHEN prefix(x, {literal(quote)}) THEN {inner} ELSE x END"
         whole = f"regexp_full_match({ended}, {literal(f'(?:(?:{item}){between})*')})"
+        # Most quotes enclose nothing that needs them, and dropping those is much quicker than finding each item.
+        simple = literal(f"(?:(?:{mark}[^{between}{mark}]*{mark}|[^{between}{mark}]*){between})*")
+        unquoted = f"string_split(replace(line, {literal(quote)}, ''), {literal(delimiter)})"
         return (
             f"CASE WHEN NOT contains(line, {literal(quote)}) THEN {plain} "
+            f"WHEN regexp_full_match({ended}, {simple}) THEN {unquoted} "
             f"WHEN {whole} THEN list_transform({found}, lambda x: {bare}) END"
         )
 

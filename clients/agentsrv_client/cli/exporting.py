@@ -28,11 +28,11 @@ def export(name: str, format_: str) -> None:
     project = Project.open(project_folder())
     finder = Finder(project)
     path = finder.procedure(os.path.abspath(name) if os.path.splitext(name)[1] and os.path.isfile(name) else name)
-    # With its ending, since a script and the procedure that was imported from it have one name.
-    procedure = finder.name_of(path) + os.path.splitext(path)[1]
     if format_ == "sh":
-        click.echo(sh_launcher(_program(), str(project.root), procedure), nl=False)
+        click.echo(sh_launcher(_program(), str(project.root), project.relative(path)), nl=False)
     else:
+        # With its ending, since a script and the procedure that was imported from it have one name.
+        procedure = finder.name_of(path) + os.path.splitext(path)[1]
         click.echo(bat_launcher(str(project.root), procedure).encode(), nl=False)
 
 

@@ -27,13 +27,20 @@ _LAST = "9223372036854775807"
 
 
 def targets(job: Job) -> list[list[Section]]:
-    """The sections of each target. Those with one path make one file."""
+    """The sections of each target. Those with one path make one file.
+
+    Files that are replaced come first, so that a failure there leaves nothing that a second run would double.
+    """
     found: dict[str, list[Section]] = {}
     for section in job.outputs:
         table = table_in(section.path)
         key = ";".join(table).upper() if table else posixpath.normpath(section.path.replace("\\", "/"))
         found.setdefault(key.lower() if key.lower() == "stdout" else key, []).append(section)
-    return list(found.values())
+    return sorted(found.values(), key=lambda sections: any(map(_may_add, sections)))
+
+
+def _may_add(section: Section) -> bool:
+    return section.process == "ODBC" or "APPEND" in section.settings
 
 
 def has_frame(section: Section) -> bool:
