@@ -185,6 +185,7 @@ class Setup(Message):
     root: str
     config: bytes
     """The supervisor's `Config`, as JSON."""
+    password_variables: tuple[str, ...] = ()
 
 
 class Resumption(Struct, frozen=True):
@@ -300,6 +301,12 @@ class Mask(Message):
     values: dict[str, str]
 
 
+class Inspect(Message):
+    """Answered with a failure if the file may hold a secret."""
+
+    path: str
+
+
 class HistoryLimit(Struct, frozen=True):
     """A value in the store lies between two numbers, or holds one of some texts. A missing one always passes."""
 
@@ -323,7 +330,20 @@ class CountCores(Message):
     queue: str
 
 
-Request = CountCores | Submit | ReadHistory | Mask | TakeSlot | Lock | Record | Recall | Forget | RaiseEvent | TakeEvent
+Request = (
+    CountCores
+    | Submit
+    | ReadHistory
+    | Mask
+    | Inspect
+    | TakeSlot
+    | Lock
+    | Record
+    | Recall
+    | Forget
+    | RaiseEvent
+    | TakeEvent
+)
 
 
 # Worker to supervisor.

@@ -13,7 +13,8 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.project.finder import Finder
-from agentsrv.protocol import HistoryLimit, Log, LogKind, Published, ReadHistory
+from agentsrv.project.folder import GUARDED
+from agentsrv.protocol import HistoryLimit, Inspect, Log, LogKind, Published, ReadHistory
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError
 from fexlang.settings import find_setting
@@ -95,6 +96,9 @@ class Agent:
 
     def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
         kept = self.run.work.link(path, self.project.results_folder(self.run.id))
+        if self.ask(partial(self.run.link.ask, Inspect(str(kept)))).failure:
+            kept = kept.rename(kept.with_name(GUARDED + kept.name))
+            self.log("warning", [f"the result {name} holds a password or token, so only an administrator can read it"])
         self.run.link.send(Published(name, self.project.relative(kept), media_type, shown))
 
     def log(self, kind: LogKind, lines: Iterable[str]) -> None:

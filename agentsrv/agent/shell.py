@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -25,7 +26,7 @@ def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int,
         process = subprocess.Popen(
             ["/bin/sh", "-c", script],
             cwd=agent.project.root,
-            env=os.environ | values if values else None,
+            env=_environment(agent, script, values),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -45,6 +46,13 @@ def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int,
         os.killpg(process.pid, 0)
         agent.run.process_groups.add(process.pid)
     return (status if status >= 0 else 128 - status), output
+
+
+def _environment(agent: Agent, script: str, values: dict[str, str]) -> dict[str, str] | None:
+    withheld = [name for name in agent.project.password_variables if not re.search(rf"\b{name}\b", script)]
+    if not (values or withheld):
+        return None
+    return {name: value for name, value in os.environ.items() if name not in withheld} | values
 
 
 def shell_failure(line: Value, status: int) -> FexError:

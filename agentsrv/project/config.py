@@ -9,9 +9,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from agentsrv.project.files import read_text
 from fexlang.errors import Code, FexError, Place, suggestion
 
 FILE_NAME = "agentsrv.toml"
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 Positive = Annotated[int, Meta(gt=0)]
 
@@ -124,6 +126,11 @@ def load_config(root: Path) -> Config:
     return config
 
 
+def variables_in(root: Path) -> list[str]:
+    """The environment variables that the configuration mentions."""
+    return _VARIABLE.findall(read_text(str(root / FILE_NAME), FILE_NAME))
+
+
 def _with_environment(value: Any, text: str) -> Any:
     def look_up(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
@@ -132,7 +139,7 @@ def _with_environment(value: Any, text: str) -> Any:
 
     if isinstance(value, dict):
         return {key: _with_environment(item, text) for key, item in value.items()}
-    return re.sub(r"\$\{(\w+)\}", look_up, value) if isinstance(value, str) else value
+    return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 
 def _explain(complaint: str, text: str) -> FexError:

@@ -8,13 +8,18 @@ from agentsrv.project.config import FILE_NAME, Config, load_config
 from agentsrv.project.listings import is_text
 from fexlang.errors import Code, FexError
 
+GUARDED = "guarded-"
+"""How the file of a result that holds a secret is named."""
+
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\\w")
 
 
 class Project:
-    def __init__(self, root: Path, config: Config) -> None:
+    def __init__(self, root: Path, config: Config, password_variables: tuple[str, ...] = ()) -> None:
         self.root = root
         self.config = config
+        self.password_variables = password_variables
+        """In a worker: the environment variables that a shell line gets only if it names them."""
         self.state_folder = root / ".agentsrv"
         self._prefix = os.path.join(root, "")
 
@@ -56,6 +61,10 @@ class Project:
 
     def absolute(self, path: str) -> str:
         return path if path.startswith("/") else self._prefix + path
+
+
+def is_guarded(result: str) -> bool:
+    return os.path.basename(result).startswith(GUARDED)
 
 
 def find_root(folder: str | Path | None = None) -> Path:

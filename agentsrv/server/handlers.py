@@ -54,9 +54,9 @@ class Handlers:
             return answer(request, procedure)
         return web.Response(text=procedure.text, headers=SAFE_HEADERS)
 
-    async def _result(self, http: web.Request, decoder: Decoder[api.ReadResult], _: Role) -> web.FileResponse:
+    async def _result(self, http: web.Request, decoder: Decoder[api.ReadResult], role: Role) -> web.FileResponse:
         request = await decoder.decode(http)
-        path, media_type = await self._service.result_file(request)
+        path, media_type = await self._service.result_file(request, as_admin=role == "admin")
         ending = os.path.splitext(path)[1]
         name = os.path.basename(request.name).removesuffix(ending) + ending
         headers = {

@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import Connection, Row
 
 from agentsrv import api
-from agentsrv.project.folder import Project
+from agentsrv.project.folder import Project, is_guarded
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
 from agentsrv.store import agents, browsing, listing, logs, runs
@@ -90,7 +90,7 @@ class History:
                 found.append(api.Result(row.run, row.name, row.media_type, size))
         return found
 
-    def result_file(self, connection: Connection, request: api.ReadResult) -> tuple[str, str]:
+    def result_file(self, connection: Connection, request: api.ReadResult, as_admin: bool) -> tuple[str, str]:
         """The path and media type of the run's own result of that name, or else of its one descendant's."""
         owner = find_run(connection, request.run)
         run, row = owner.id, logs.result(connection, owner.id, request.name)
@@ -108,6 +108,10 @@ class History:
         path = self._project.absolute(row.path)
         if os.path.islink(path) or not os.path.isfile(path):
             raise FexError(Code.NOT_FOUND, f"the file of the result {row.name} of run {row.run} has been removed")
+        if is_guarded(path) and not as_admin:
+            raise FexError(
+                Code.NOT_ALLOWED, f"the result {row.name} holds a password or token: it needs the role admin"
+            )
         return path, row.media_type
 
     def _has_ended(self, row: Row[Any]) -> bool:
@@ -128,13 +132,14 @@ class History:
         output: list[str] = []
         size = 0
         for text in self._printed(connection, page):
-            size += len(text)
-            if len(output) == most_lines or size > _MOST_OUTPUT_CHARACTERS:
+            size += len(text or "")
+            if text is None or len(output) == most_lines or size > _MOST_OUTPUT_CHARACTERS:
                 return output, True
             output.append(text)
         return output, page.more
 
-    def _printed(self, connection: Connection, page: logs.Page) -> Iterator[str]:
+    def _printed(self, connection: Connection, page: logs.Page) -> Iterator[str | None]:
+        """None stands for a result that not every role may read."""
         for row, _, lines in page.passages:
             if row.kind == "output":
                 yield from lines
@@ -142,8 +147,10 @@ class History:
                 for name in lines:
                     yield from self._text_of(logs.result(connection, row.run, name))
 
-    def _text_of(self, result: Row[Any] | None) -> Iterator[str]:
-        if result and (result.media_type.startswith("text/") or "json" in result.media_type):
+    def _text_of(self, result: Row[Any] | None) -> Iterator[str | None]:
+        if result and is_guarded(result.path):
+            yield None
+        elif result and (result.media_type.startswith("text/") or "json" in result.media_type):
             path = self._project.absolute(result.path)
             with suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
                 # A JSON file may be one line. Whatever is cut here is too long for the output anyway.

@@ -98,9 +98,9 @@ class Service:
             answer.text = self.supervisor.secrets.mask_source(answer.text)
         return cast(T, answer)
 
-    async def result_file(self, request: api.ReadResult) -> tuple[str, str]:
+    async def result_file(self, request: api.ReadResult, *, as_admin: bool = True) -> tuple[str, str]:
         """The path and media type of a result, for a transport to stream."""
-        return await self._read(partial(self._history.result_file, request=request))
+        return await self._read(partial(self._history.result_file, request=request, as_admin=as_admin))
 
     async def close(self, grace: float = 0, hurry: asyncio.Event | None = None) -> None:
         """Give the runs at work `grace` seconds or until `hurry`, and interrupt what is left."""

@@ -46,9 +46,9 @@ class Viewing:
 
         return await asyncio.to_thread(outline, self._project, request.name, self._mask(as_admin))
 
-    async def _result(self, request: api.PreviewResult, _: bool) -> api.Preview:
-        finding = partial(self._history.result_file, request=api.ReadResult(request.run, request.name))
-        path, media_type = await self._read(finding)
+    async def _result(self, request: api.PreviewResult, as_admin: bool) -> api.Preview:
+        wanted = api.ReadResult(request.run, request.name)
+        path, media_type = await self._read(partial(self._history.result_file, request=wanted, as_admin=as_admin))
         return await asyncio.to_thread(previews.of_file, path, media_type, request.limit, self._supervisor.secrets.mask)
 
     async def _hold(self, request: api.PreviewHold, _: bool) -> api.Preview:

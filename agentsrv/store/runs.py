@@ -104,6 +104,14 @@ def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
     return plan
 
 
+def replace_calls(transaction: Transaction, journal: int, call: Call) -> None:
+    """Give the top runs that share a journal this call's text and parameters."""
+    for run, stored in transaction.execute(select(runs.c.id, runs.c.plan).where(runs.c.journal == journal)).all():
+        plan = msgspec.json.decode(stored, type=Plan)
+        plan.call.text, plan.call.parameters = call.text, call.parameters
+        transaction.execute(runs.update().where(runs.c.id == run).values(plan=to_json(plan)))
+
+
 def start(transaction: Transaction, run: int, now: float) -> None:
     transaction.run(_START, {"run": run, "status": "running", "started": now})
 

@@ -13,6 +13,7 @@ from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
 from agentsrv.protocol import Report, Setup, frame
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
+from agentsrv.supervisor.secrets import password_variables
 from fexlang.errors import Code, FexError
 
 IDLE_SECONDS = 30.0
@@ -86,7 +87,8 @@ class Pool:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._loop = asyncio.get_running_loop()
-        self._setup = frame(Setup(str(launcher.project.root), msgspec.json.encode(launcher.project.config)))
+        project = launcher.project
+        self._setup = frame(Setup(str(project.root), msgspec.json.encode(project.config), password_variables(project)))
         self._template: TemplateProcess | None = None
         self._unreaped: dict[int, Worker] = {}
         self._idle: list[Worker] = []

@@ -59,5 +59,7 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
         locks.release_all(transaction, run.id)
     if succeeded and run.is_top:
         journal.clear(transaction, tree.journal)
+        if (masked := tree.secrets.mask_call(call)) is not call:  # nothing can resume this work any more
+            runs.replace_calls(transaction, tree.journal, masked)
     elif succeeded and call.position:
         journal.record(transaction, tree.journal, call.position, _encode(outcome))

@@ -11,6 +11,7 @@ from agentsrv import protocol
 from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock, frame
 from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
+from agentsrv.supervisor.inspection import holds_secret
 from agentsrv.supervisor.waits import Key, Wait
 from fexlang.errors import Code, FexError
 
@@ -47,6 +48,8 @@ class Requests:
                 self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
             case protocol.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
+            case protocol.Inspect(path):
+                self._inspect(ticket, path)
             case protocol.ReadHistory():
                 self._read_history(ticket, request)
             case protocol.CountCores(queue):
@@ -122,6 +125,14 @@ class Requests:
 
         # After all that has been logged so far, but not on the writer, which a long search would hold up.
         supervisor.writer.write(lambda _: None, read, sync=False)
+
+    def _inspect(self, ticket: int, path: str) -> None:
+        def answer(found: asyncio.Future[bool]) -> None:
+            is_clean = not (found.cancelled() or found.exception() or found.result())
+            self._answer(ticket, None if is_clean else FexError(Code.NOT_ALLOWED, "it holds a secret"))
+
+        looking = self._supervisor.loop.run_in_executor(None, holds_secret, path, self._run.tree.secrets)
+        looking.add_done_callback(answer)
 
     def _child_ended(self, ticket: int, child: "Run") -> None:
         run = self._run

@@ -65,7 +65,8 @@ class _Host:
         project: Project | None = None
         for message in self._messages():
             if isinstance(message, Setup):
-                project = Project(Path(message.root), msgspec.json.decode(message.config, type=Config))
+                config = msgspec.json.decode(message.config, type=Config)
+                project = Project(Path(message.root), config, message.password_variables)
             elif project:
                 self._run = Run(message, project, self._link)
                 if self._last_cancel:  # it comes by the other socket, so it may have overtaken the start

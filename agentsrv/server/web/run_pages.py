@@ -103,7 +103,8 @@ async def result(visit: Visit) -> web.Response:
 
 
 async def framed_result(visit: Visit) -> web.FileResponse:
-    path, media_type = await visit.service.result_file(visit.request(api.ReadResult))
+    request = visit.request(api.ReadResult)
+    path, media_type = await visit.service.result_file(request, as_admin=visit.caller.has("admin"))
     if media_type != "text/html":
         raise FexError(Code.NOT_FOUND, "this result is not a page")
     headers = {"Content-Type": "text/html; charset=utf-8", "Content-Security-Policy": _FRAME_POLICY}

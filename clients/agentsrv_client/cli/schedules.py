@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from agentsrv import api
-from agentsrv_client.cli.layout import print_json_list, table
+from agentsrv_client.cli.layout import as_text, print_json_list, table
 from agentsrv_client.cli.options import connect, connection_options, json_option
 
 _profile_option = click.option("--profile", metavar="NAME", help="Without a server: read the holidays under NAME.prf.")
@@ -41,7 +41,7 @@ def schedules(context: click.Context, profile: str | None, as_json: bool) -> Non
         first, *later = [_time(moment) for moment in each.next[:3]] or [""]
         last = f"{_time(each.firings[0].due)} {_fate(each.firings[0])}" if each.firings else ""
         rows += [[each.procedure, each.schedule, _state(each), first, last], *(["", "", "", x, ""] for x in later)]
-    errors = dict.fromkeys(line for each in found if each.error for line in each.error.lines())
+    errors = dict.fromkeys(as_text(line) for each in found if each.error for line in each.error.lines())
     click.echo("\n".join([*table(rows), *([""] if errors else []), *errors]))
     _warn_if_unwatched(found)
 

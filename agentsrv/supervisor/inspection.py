@@ -1,0 +1,51 @@
+"""Looks for secrets in a result. Masking one would change the data, so a result that holds one is guarded instead."""
+
+import zipfile
+from collections.abc import Iterator
+from typing import IO
+
+from agentsrv.supervisor.secrets import Secrets
+
+_CHUNK = 1 << 18
+_ROWS = 4096
+
+
+def holds_secret(path: str, secrets: Secrets) -> bool:
+    """It blocks. A file that cannot be looked into counts as holding one."""
+    end = b""
+    try:
+        for chunk in _contents(path):
+            if secrets.are_in(end + chunk):
+                return True
+            end = (end + chunk)[-secrets.longest :]
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return True
+    return False
+
+
+def _contents(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        if path.endswith(".xlsx"):
+            book = zipfile.ZipFile(file)
+            for name in book.namelist():
+                yield from _chunks(book.open(name)) if name.startswith("xl/worksheets/") else ()
+        elif path.endswith((".parquet", ".foc")):
+            yield from _parquet_texts(file)
+        else:
+            yield from _chunks(file)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(_CHUNK), b"")
+
+
+def _parquet_texts(file: IO[bytes]) -> Iterator[bytes]:
+    from pyarrow import types
+    from pyarrow.parquet import ParquetFile
+
+    table = ParquetFile(file)
+    yield "\n".join(table.schema_arrow.names).encode()
+    for batch in table.iter_batches(_ROWS, use_threads=False):
+        for column in batch.columns:
+            if types.is_string(column.type):
+                yield "\n".join(column.drop_null().to_pylist()).encode()
