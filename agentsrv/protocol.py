@@ -405,6 +405,8 @@ class Finished(Message):
     """A named agent's, unless `AgentFreed` has brought it. It is saved in the commit that ends the run."""
     retire: bool = False
     """The process is not fit for another run, and exits."""
+    has_work_folder: bool = False
+    """The journal refers to it, so it may go only once a success is recorded."""
 
 
 Report = Ask | Withdraw | Unlock | Log | Secret | Published | StepChanged | Waiting | AgentFreed | Finished

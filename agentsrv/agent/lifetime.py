@@ -105,5 +105,7 @@ class Lifetime:
         run.slot.release_resources()
         run.sessions.close()
         run.claims.close()
-        if self._finished.outcome.status is Status.SUCCEEDED or not run.resumable:
+        if run.resumable:
+            self._finished.has_work_folder = run.work.is_made
+        else:
             run.work.remove()

@@ -29,6 +29,10 @@ class WorkFolder:
             self._path = path
         return self._path
 
+    @property
+    def is_made(self) -> bool:
+        return self._path is not None
+
     def new_file(self, ending: str) -> Path:
         path = self.path / f"{self._run}-{next(self._serial)}.{ending.removeprefix('.')}"
         self._unshared.add(str(path))

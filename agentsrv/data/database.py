@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlglot import exp
 
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
@@ -163,10 +164,12 @@ class _Database:
         """False if DuckDB has spilt before, after which it cannot be given another folder."""
         import duckdb
 
+        folder = str(workspace.work_file(".spill"))
         try:
-            self.connection.execute(f"SET temp_directory = {literal(str(workspace.work_file('.spill')))}")
+            self.connection.execute(f"SET temp_directory = {literal(folder)}")
         except duckdb.Error:
             return False
+        notes.add(folder, role="spill")
         return True
 
 

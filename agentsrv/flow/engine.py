@@ -184,8 +184,11 @@ class FlowRun:
         if self._ends_flow(step):
             self._stopped_by = f"the step {step.name} ended the flow"
         if verdict.ending is Ending.FAILED and verdict.done and (error := verdict.done.error):
-            self._host.log("error", error.lines())
-            if not step.optional and not self._failure:
+            fails_flow = not step.optional and not self._failure
+            # The step that runs this flow as a row gives the first line of its failure, beside the row's values.
+            if not (fails_flow and self._host.is_row and "\n" not in error.message):
+                self._host.log("error", error.lines())
+            if fails_flow:
                 self._failure = step.name, error.as_error(verdict.done.return_code)
         self._end(step, verdict)
 

@@ -89,6 +89,10 @@ class Host(Protocol):
         """Whether the run is being stopped by its time limit, not by a person."""
 
     @property
+    def is_row(self) -> bool:
+        """Whether the run is one row of its parent's step."""
+
+    @property
     def killed(self) -> bool:
         """Whether &&KILL_RPC is set."""
 

@@ -62,10 +62,20 @@ def _rename_unless_taken(source: str, target: str) -> None:
     try:
         os.link(source, target)  # unlike a rename, this fails if the name is taken
     except OSError as error:
-        if os.path.lexists(target):
+        if not os.path.lexists(target):
+            if error.errno == errno.EXDEV:
+                raise
+            os.rename(source, target)  # a file system without hard links
+            return
+        if not _are_two_names(source, target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target) from None
-        if error.errno == errno.EXDEV:
-            raise
-        os.rename(source, target)  # a file system without hard links
-    else:
-        os.unlink(source)
+    os.unlink(source)
+
+
+def _are_two_names(source: str, target: str) -> bool:
+    """Of one file, as a move leaves them when it is killed halfway."""
+    status = os.lstat(source)
+    if status.st_nlink < 2 or not os.path.samestat(status, os.lstat(target)):
+        return False
+    (folder, name), (other_folder, other_name) = os.path.split(source), os.path.split(target)
+    return name.lower() != other_name.lower() or not os.path.samefile(folder, other_folder)

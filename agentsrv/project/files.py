@@ -1,13 +1,13 @@
 """Reading users' text files, and writing files so that nobody sees half of one."""
 
-import fcntl
 import itertools
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from agentsrv.project import appending
+from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_file, refuse_large_text
 
@@ -36,19 +36,29 @@ def file_error(verb: str, shown: str, error: OSError, code: Code = Code.FILE_ERR
     return FexError(code, f"cannot {verb} {shown}: {(error.strerror or str(error)).lower()}")
 
 
+def followed(path: str) -> str:
+    """The file that a link leads to, beside which its drafts belong."""
+    return os.path.realpath(path) if os.path.islink(path) else path
+
+
 class Draft:
     """An empty file beside its target, which `commit` puts in the target's place. Missing folders are made."""
 
     def __init__(self, target: str) -> None:
-        self.target = os.path.realpath(target) if os.path.islink(target) else target
+        self.target = followed(target)
         folder = os.path.dirname(self.target)
         self.path = f"{folder}/.agentsrv-{_MARK}-{os.getpid()}-{next(_serial)}.tmp"
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_CLOEXEC
+        notes.add(self.path)
         try:
-            self.descriptor = os.open(self.path, flags, 0o666)
-        except FileNotFoundError:
-            os.makedirs(folder, exist_ok=True)
-            self.descriptor = os.open(self.path, flags, 0o666)
+            try:
+                self.descriptor = os.open(self.path, flags, 0o666)
+            except FileNotFoundError:
+                os.makedirs(folder, exist_ok=True)
+                self.descriptor = os.open(self.path, flags, 0o666)
+        except OSError:
+            notes.drop(self.path)
+            raise
 
     def commit(self, *, append: bool = False, header_size: int = 0, line_end: bytes = b"") -> None:
         """Appended to a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
@@ -58,27 +68,28 @@ class Draft:
             mode = None
         if append or (mode is not None and not stat.S_ISREG(mode)):
             # A pipe or a device is written to, never replaced.
-            with open(self.path, "rb") as source, open(self.target, "ab") as target:
-                fcntl.flock(target, fcntl.LOCK_EX)
-                if size := os.fstat(target.fileno()).st_size:
-                    source.seek(header_size)
-                    target.write(b"" if _ends_with(self.target, size, line_end) else line_end)
-                shutil.copyfileobj(source, target)
-            os.unlink(self.path)
+            notes.add(self.path, appended_to=self.target)
+            appending.append(self.path, self.target, header_size, line_end)
+            self.discard()
             return
         if mode is not None:
             os.chmod(self.path, stat.S_IMODE(mode))
         os.replace(self.path, self.target)
+        notes.drop(self.path)
 
     def discard(self) -> None:
         with suppress(FileNotFoundError):
             os.unlink(self.path)
+        notes.drop(self.path)
 
 
-def _ends_with(path: str, size: int, ending: bytes) -> bool:
-    with open(path, "rb") as file:
-        file.seek(max(size - len(ending), 0))
-        return file.read() == ending
+def put_on_disk(path: str) -> None:
+    """Make a file's content, or a folder's names, outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -5,8 +5,10 @@ rows go first, in one commit, so that nobody can resume from half a journal. The
 whose children and belongings are still to go, and whoever comes next carries on from there.
 """
 
+import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, exists, func, select, text, tuple_
@@ -57,6 +59,18 @@ def prepare(project: Project, now: float, connection: Connection) -> Batch | Non
         if first_event < event_cutoff:
             return Batch(cutoff, event_cutoff=event_cutoff)
     return Batch(cutoff) if connection.scalar(select(firings.c.id).where(_old_firings(cutoff)).limit(1)) else None
+
+
+def remove_spent_work_folders(project: Project, connection: Connection) -> None:
+    """Those that a supervisor was about to remove, after a success, when it was killed."""
+    with suppress(OSError):
+        names = os.listdir(project.work_folder(0).parent)
+        newest = sorted(int(name) for name in names if name.isdecimal() and len(name) < 19)[-BATCH_ROWS:]
+        top, last = runs.alias(), runs.alias()
+        completed = exists().where(last.c.journal == top.c.journal, last.c.status == "succeeded")
+        query = select(runs.c.id).join(top, top.c.id == runs.c.top).where(runs.c.id.in_(newest), completed)
+        for run in connection.scalars(query).all() if newest else ():
+            shutil.rmtree(project.work_folder(run), ignore_errors=True)
 
 
 def remove(batch: Batch, transaction: Transaction) -> None:

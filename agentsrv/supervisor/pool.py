@@ -5,11 +5,13 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Protocol
 
 import msgspec
 
 from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
+from agentsrv.project import leftovers
 from agentsrv.protocol import Report, Setup, frame
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
@@ -32,7 +34,7 @@ class Tenant(Protocol):
 
 
 class Worker:
-    def __init__(self, sockets: WorkerSockets, buried: Callable[["Worker"], None]) -> None:
+    def __init__(self, sockets: WorkerSockets, state_folder: Path, buried: Callable[["Worker"], None]) -> None:
         loop = asyncio.get_running_loop()
         self.serial = sockets.serial
         self.work = Channel(sockets.work, self._received, self.kill)
@@ -43,6 +45,7 @@ class Worker:
         self.pid: asyncio.Future[int | None] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()
         self.burial: asyncio.Task[None] | None = None
+        self._state_folder = state_folder
         self._buried = buried
         self._fault = ""
 
@@ -67,6 +70,8 @@ class Worker:
         if session := await self.pid:
             await asyncio.to_thread(kill_sessions, {session})
         code = await self.exit_code
+        if session:
+            await asyncio.to_thread(leftovers.clear_up, self._state_folder, session)
         self.work.drain()
         self.work.close()
         self.control.close()
@@ -129,7 +134,7 @@ class Pool:
         if self._template is None:
             self._template = self._launcher.template()
             self._loop.add_reader(self._template.notices, self._read_notices)
-        worker = Worker(self._template.new_worker(), self.workers.discard)
+        worker = Worker(self._template.new_worker(), self._launcher.project.state_folder, self.workers.discard)
         self.workers.add(worker)
         self._unreaped[worker.serial] = worker
         worker.work.send(self._setup)

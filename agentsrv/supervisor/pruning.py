@@ -42,6 +42,7 @@ class Pruning:
     async def _prune(self) -> None:
         supervisor = self._supervisor
         with suppress(FexError):  # the store's fault is reported by the runs
+            await supervisor.read(partial(retention.remove_spent_work_folders, supervisor.project))
             while batch := await supervisor.read(partial(retention.prepare, supervisor.project, time.time())):
                 began = time.monotonic()
                 await supervisor.writer.commit(partial(retention.remove, batch))

@@ -55,6 +55,7 @@ class Run:
     """A named agent's, on its way to the worker or back to the store."""
     on_admitted: Callable[["Run"], None] | None = None
     alongside: Callable[[Transaction, int], None] | None = None
+    _has_work_folder = False
     _timer: asyncio.TimerHandle | None = None
     _turn: Wait | None = None
     _handed_back: Outcome | None = None
@@ -221,7 +222,7 @@ class Run:
             self.reports.take(message)
             return
         assert self.worker
-        self.state = message.state
+        self.state, self._has_work_folder = message.state, message.has_work_folder
         if self.stopped or message.retire:
             # A stopped run has ended only when every process that it started has.
             self._handed_back = message.outcome
@@ -308,7 +309,7 @@ class Run:
             self._requests.pass_locks_on()
         if self.outcome.status is not Status.SUCCEEDED:
             self.tree.has_leftovers = True
-        elif self.is_top and self.tree.has_leftovers:
+        elif self._has_work_folder or (self.is_top and self.tree.has_leftovers):
             tidying = self.supervisor.loop.run_in_executor(None, self._remove_work_folders)
             tidying.add_done_callback(lambda _: self._tell())
             return
@@ -318,7 +319,10 @@ class Run:
         self.supervisor.waits.retry(("agent", name))
 
     def _remove_work_folders(self) -> None:
-        for run in self.supervisor.database.read(partial(runs.in_journal, journal=self.tree.journal)):
+        done = {self.id}
+        if self.is_top and self.tree.has_leftovers:
+            done = self.supervisor.database.read(partial(runs.in_journal, journal=self.tree.journal))
+        for run in done:
             shutil.rmtree(self.supervisor.project.work_folder(run), ignore_errors=True)
 
     def _tell(self) -> None:

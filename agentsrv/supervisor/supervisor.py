@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
+from agentsrv.project import leftovers
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, runs
 from agentsrv.store.database import Database, Transaction, dead
@@ -214,6 +215,8 @@ class Supervisor:
 
     async def _catch_up(self) -> None:
         survey = await self.read(self._survey)
+        if survey.any_dead or self._ticker is None:
+            await asyncio.to_thread(leftovers.clear_up, self.project.state_folder)
         if survey.any_dead:
             await self.writer.commit(runs.recover)
         if self.serving and not self.stopping and (survey.any_dead or survey.any_orphans):

@@ -18,6 +18,7 @@ from agentsrv.agent.run import Run
 from agentsrv.processes import kill_sessions
 from agentsrv.project.config import Config
 from agentsrv.project.folder import Project
+from agentsrv.project.leftovers import notes
 from agentsrv.protocol import Cancel, Setup, Start
 from fexlang import parsing
 
@@ -67,6 +68,7 @@ class _Host:
             if isinstance(message, Setup):
                 config = msgspec.json.decode(message.config, type=Config)
                 project = Project(Path(message.root), config, message.password_variables)
+                notes.keep_in(project.state_folder)
             elif project:
                 self._run = Run(message, project, self._link)
                 if self._last_cancel:  # it comes by the other socket, so it may have overtaken the start

@@ -203,3 +203,9 @@ def test_other_odd_file_names_arrive_whole(project):
     )
     assert ran.run.status == "succeeded", ran.stderr
     assert {path.name: path.read_bytes().decode() for path in project.root.glob("done/*")} == {x: x for x in names}
+
+
+def test_the_error_of_a_row_that_is_a_flow_is_logged_once(project):
+    project.write({"row.fex": "PROCESS FLOW\nSTEP b COMMAND 'exit &NUMBER'\nEND\n"})
+    ran = project.run("PROCESS FLOW\nSTEP a RUN row FOR EACH NUMBER FROM 1 TO 2 KEEP GOING\nEND\n")
+    assert [ran.stderr.count(f"ended with status {number}") for number in (1, 2)] == [1, 1], ran.stderr

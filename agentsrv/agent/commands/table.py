@@ -33,9 +33,12 @@ HANDLERS = {
     "MODIFY": "agentsrv.data.commands.modify:modify",
     "WORK": "agentsrv.data.commands.work_table:work_table",
 }
+_COUNTING = ("TABLE", "MATCH", "MODIFY")
 
 
 def run_command(agent: Agent, command: Command) -> None:
+    if command.word in _COUNTING:
+        agent.count({})  # after a failure, those of the command before must not pass for this one's
     try:
         # A called procedure may do anything, and each of its own commands comes through here.
         with nullcontext() if command.word == "EX" else agent.claims.command(agent):

@@ -1,6 +1,5 @@
 """The files that -READ, -READFILE and -WRITE have open."""
 
-import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +8,8 @@ from typing import TypeVar
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
-from agentsrv.project.files import Draft, file_error
+from agentsrv.project.appending import turn_to_append
+from agentsrv.project.files import Draft, file_error, followed
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import is_code, line_of_code
@@ -136,6 +136,7 @@ class LineWriter(OpenFile):
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.project.absolute(self._definition.path)
         self._holds_code = is_code(self._path)
+        self._real_path = followed(self._path)
         self._pending = bytearray()
         self._draft: Draft | None = None
         try:
@@ -194,12 +195,16 @@ class LineWriter(OpenFile):
         return os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
 
     def _flush(self) -> None:
-        if not self._draft:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-        while self._pending:
-            del self._pending[: os.write(self._descriptor, self._pending)]
-        if not self._draft:
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        if self._draft:
+            self._write(self._pending)
+        else:
+            record, self._pending = self._pending, bytearray()  # the rest of one that failed must not follow later
+            with turn_to_append(self._descriptor, self._real_path):
+                self._write(record)
+
+    def _write(self, data: bytearray) -> None:
+        while data:
+            del data[: os.write(self._descriptor, data)]
 
     def _fault(self, error: OSError) -> FexError:
         return file_error("write", self._definition.path, error, Code.WRITE_FAILED)

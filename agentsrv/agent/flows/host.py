@@ -37,6 +37,10 @@ class AgentHost(Context):
         return self.run.timed_out
 
     @property
+    def is_row(self) -> bool:
+        return self.run.call.row is not None
+
+    @property
     def killed(self) -> bool:
         return plain(self.agent.state.globals.get("&&KILL_RPC", "N")).strip().upper() == "Y"
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -20,7 +20,7 @@ from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.versions import version_of
 from agentsrv.data.targets.placing import refuse_rows_as_code
 from agentsrv.data.types import default_value, type_name
-from agentsrv.project.files import file_error, written_aside
+from agentsrv.project.files import file_error, put_on_disk, written_aside
 from agentsrv.project.finder import hold_key
 from fexlang.errors import Code, FexError
 
@@ -67,9 +67,12 @@ class FileTarget(Target):
                 refuse_rows_as_code(self.path, self.workspace)
                 with written_aside(self.path) as draft:
                     self._write(draft)
+                    put_on_disk(draft)  # as a database would: a listener may now delete the only other copy
                     if version and not version.unchanged():
                         message = f"{project.relative(self.path)} was changed by another program; run the load again"
                         raise FexError(Code.FILE_ERROR, message)
+                with suppress(OSError):  # it is in place, and not every file system can do this for a folder
+                    put_on_disk(folder)
                 self.workspace.wrote(self.path)
         except OSError as error:
             raise file_error("write", project.relative(self.path), error) from None

@@ -49,7 +49,6 @@ def load_request(request: Request, destination: Destination | None, context: Con
                 error.offset = (request.load or destination or request).offset
             raise
 
-    context.workspace.count({})  # after a failure, those of the command before must not pass for this one's
     (records, incoming, changes), unreadable = read(request, context, work)
     records = incoming.count if records is None else records
     rejected = unreadable + incoming.left_out.total()
