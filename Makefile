@@ -18,8 +18,14 @@ lint: .venv/.with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.with-bench
+bench: .venv/.with-bench .venv/peers/.installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# Apart, because these rivals would move the versions of our own libraries.
+.venv/peers/.installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/python -m pip install --quiet 'luigi>=3.8,<4' 'prefect>=3.10,<4'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
@@ -13,6 +12,7 @@ import sqlalchemy
 
 from agentsrv.cluster.broker import Broker
 from tests.databases import scratch_store
+from tests.ports import free_port, is_listening
 from tests.projects import AGENTSRV, Project, until
 
 BROKERS = {
@@ -30,17 +30,6 @@ def gate(name):
 
 def flow(*steps):
     return "".join(["PROCESS FLOW\n", *(f"STEP {step}\n" for step in steps), "END\n"])
-
-
-def is_listening(port, host="127.0.0.1"):
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Worker:

@@ -7,7 +7,8 @@ from agentsrv import mail
 from agentsrv.project.config import Config, Mail, load_config
 from agentsrv.project.folder import Project as Folder
 from fexlang.errors import FexError
-from tests.mailbox import LOGIN, PASSWORD, Mailbox, body_of, free_port
+from tests.mailbox import LOGIN, PASSWORD, Mailbox, body_of
+from tests.ports import free_port
 from tests.projects import Project
 
 LETTER = mail.Letter("ops@example.com", "Hello", "text")

@@ -1,14 +1,14 @@
 """The same small job under Celery: prefork, two workers, Redis as broker and result store."""
 
 import os
-import socket
-import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from celery import Celery
 
+from tests.benchmarks.harness import in_background
+from tests.ports import free_port, is_listening
 from tests.projects import until
 
 app = Celery(broker=os.environ.get("BENCHMARK_REDIS"), backend=os.environ.get("BENCHMARK_REDIS"))
@@ -19,34 +19,18 @@ def write_file(path, text):
     Path(path).write_text(text + "\n")
 
 
-def _listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def _process(*arguments, **options):
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
-
-
 @contextmanager
 def running(folder):
     """Starts a Redis of its own, which keeps nothing on disk, and the workers."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"redis://127.0.0.1:{port}/0"
     with ExitStack() as stack:
         stack.enter_context(
-            _process("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", cwd=folder)
+            in_background("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", cwd=folder)
         )
-        until(lambda: _listening(port))
+        until(lambda: is_listening(port))
         worker = [sys.executable, "-m", "celery", "-A", __name__, "worker", "--pool=prefork", "--concurrency=2"]
         quiet = ["--loglevel=ERROR", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-        stack.enter_context(_process(*worker, *quiet, env=os.environ | {"BENCHMARK_REDIS": url}))
+        stack.enter_context(in_background(*worker, *quiet, env=os.environ | {"BENCHMARK_REDIS": url}))
         app.conf.update(broker_url=url, result_backend=url)
         yield

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks.harness import Figure, command, seconds
+from tests.benchmarks.harness import Figure, command, seconds_in_turns, speed_over
 from tests.projects import Project
 
 PASSES = 500_000
@@ -67,12 +67,12 @@ def _loop(project):
     def checked(output):
         assert int(output) == PASSES // 2 * 3
 
-    ours = seconds(lambda: checked(project.run(LOOP).stdout))
-    bash = seconds(lambda: checked(command("bash", "-c", BASH_LOOP)))
+    works = [lambda: checked(project.run(LOOP).stdout), lambda: checked(command("bash", "-c", BASH_LOOP))]
+    ours, bash = seconds_in_turns(works, 5)
     return [
         Figure("-REPEAT with a conditional -SET", PASSES / ours, "passes/s"),
         Figure("the same loop in bash", PASSES / bash, "passes/s"),
-        Figure("-REPEAT against bash", bash / ours, "times as fast", at_least=2),
+        speed_over("bash", "-REPEAT with a conditional -SET", bash / ours, at_least=2, headline=True),
     ]
 
 

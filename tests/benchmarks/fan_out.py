@@ -1,4 +1,4 @@
-"""One new agent and one small file for each row, two at a time, beside Celery."""
+"""One new agent and one small file for each row, two at a time, beside Celery, Luigi, Prefect and GNU parallel."""
 
 import os
 import shutil
@@ -8,13 +8,20 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tests.benchmarks import _celery_peer
-from tests.benchmarks.harness import Figure
+from tests.benchmarks import _celery_peer, _other_peers
+from tests.benchmarks.harness import Figure, speed_over
 from tests.databases import scratch_store
 from tests.projects import Project
 
 ROWS = int(os.environ.get("ROWS", "5000"))
 ROUNDS = 3
+WORK = "A new agent for each row"
+OTHERS = {
+    "Luigi": (_other_peers.with_luigi, 500),
+    "Prefect": (_other_peers.with_prefect, 500),
+    "GNU parallel": (_other_peers.with_gnu_parallel, 1000),
+}
+"""With fewer rows and one round, since they are slower. Luigi gains by that: its scheduler goes through all tasks."""
 ONE_FILE = "FILEDEF OUT DISK out/&ID.txt\n-RUN\n-WRITE OUT &LABEL\n"
 FLOW = "PROCESS FLOW\nSTEP all RUN one FOR EACH ROW IN rows PARALLEL 2\nEND\n"
 
@@ -30,10 +37,10 @@ def prepare(project, count):
 
 
 def rate(project, count, work):
+    """`work` may return a time of its own."""
     rows = prepare(project, count)
     started = time.perf_counter()
-    work(project, rows)
-    taken = time.perf_counter() - started
+    taken = work(project, rows) or time.perf_counter() - started
     assert {path.stem: path.read_text().strip() for path in project.root.glob("out/*")} == dict(rows)
     return count / taken
 
@@ -56,6 +63,11 @@ def on_postgresql():
         return statistics.median(rate(project, ROWS, with_agentsrv) for _ in range(ROUNDS))
 
 
+def rate_of_other(work, count):
+    with tempfile.TemporaryDirectory() as folder:
+        return rate(Project(Path(folder)), count, lambda project, _: work(project.root))
+
+
 def run():
     with tempfile.TemporaryDirectory() as folder, _celery_peer.running(folder):
         project = Project(Path(folder))
@@ -69,9 +81,11 @@ def run():
         assert sum(1 for _ in recorded) == ROWS
         project.close()
     ours, theirs = map(statistics.median, rates.values())
-    return [
-        Figure(f"agentsrv, {ROWS:,} rows", ours, "rows/s"),
-        Figure(f"agentsrv with its store on PostgreSQL, {ROWS:,} rows", on_postgresql(), "rows/s"),
-        Figure(f"Celery, {ROWS:,} rows", theirs, "rows/s"),
-        Figure("agentsrv / Celery", ours / theirs, "times", at_least=2),
-    ]
+    yield Figure(f"agentsrv, {ROWS:,} rows", ours, "rows/s")
+    yield Figure(f"Celery, {ROWS:,} rows", theirs, "rows/s")
+    yield speed_over("Celery", WORK, ours / theirs, at_least=4, headline=True)
+    for peer, (work, count) in OTHERS.items():
+        theirs = rate_of_other(work, count)
+        yield Figure(f"{peer}, {count:,} rows", theirs, "rows/s")
+        yield speed_over(peer, WORK, ours / theirs)
+    yield Figure(f"agentsrv with its store on PostgreSQL, {ROWS:,} rows", on_postgresql(), "rows/s")

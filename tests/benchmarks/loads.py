@@ -24,7 +24,7 @@ import pandas as pd
 import psutil
 import sqlalchemy
 
-from tests.benchmarks.harness import Figure, command
+from tests.benchmarks.harness import Figure, command, speed_over, time_over
 from tests.databases import ENGINES, Database
 
 SMALL, LARGE = 100, int(os.environ.get("BENCH_ROWS", "2000000"))
@@ -155,14 +155,15 @@ def compared(bench, sales):
     ours = bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, sales.repeat)
     name = f"{sales.rows:,} rows, CSV into PostgreSQL"
     yield Figure(name, ours, "s")
-    yield Figure("  its time over psql's \\copy", ours / bench.time(psql, sales.sums, sales.repeat), "times", at_most=2)
+    ratio = ours / bench.time(psql, sales.sums, sales.repeat)
+    yield time_over("psql's \\copy", name, ratio, at_most=1.5 if large else 2, headline=large)
     if not large:
         nothing = statistics.median(bench.ours("-SET &A = 1;\n") for _ in range(sales.repeat))
         yield Figure("  a run that does nothing, with its record", nothing, "s")
     rivals = {"pandas.to_sql": bench.time(to_sql, sales.sums, 1 if large else sales.repeat), "dlt": dlt_time()}
     engine.dispose()
     for rival, seconds in rivals.items():
-        yield Figure(f"  its speed over {rival}", seconds / ours, "times", at_least=4)
+        yield speed_over(rival, name, seconds / ours, at_least=4)
 
 
 def others(bench, sales, changes, *, appends):

@@ -19,7 +19,7 @@ import polars as pl
 
 from agentsrv.data.database import execute
 from agentsrv.state import FileDef
-from tests.benchmarks.harness import Figure, command
+from tests.benchmarks.harness import Figure, command, speed_over, time_over
 from tests.data.requests.desk import Desk
 
 SMALL, LARGE = 100, int(os.environ.get("BENCH_ROWS", "10000000"))
@@ -37,6 +37,7 @@ LINES = (
 )
 TYPES = {"ID": pl.Int64, "REGION": pl.String, "CUST": pl.String, "QTY": pl.Int64, "PRICE": pl.Float64}
 
+HEADLINES = ("grouped sum", "sort", "join")
 REQUESTS = {
     "grouped sum": "TABLE FILE sales\nSUM QTY PRICE\nBY REGION",
     "filter to a file": "TABLE FILE sales\nPRINT *\nWHERE QTY GE 90",
@@ -94,9 +95,11 @@ def compare(job, rows):
     scale, unit = (1000, "ms") if rows == SMALL else (1, "s")
     label = f"{job}, {rows:,} rows"
     ratio = best["agentsrv"] / best["DuckDB"]
+    target = None if rows == SMALL else 1.15 if job in HEADLINES else 1.5
     return [
         *(Figure(f"{label}: {name}", taken * scale, unit) for name, taken in best.items()),
-        Figure(f"{label}: agentsrv / DuckDB", ratio, "times", at_most=None if rows == SMALL else 1.5),
+        time_over("DuckDB", label, ratio, at_most=target, headline=rows == LARGE and job in HEADLINES),
+        *(speed_over(name, label, best[name] / best["agentsrv"]) for name in rivals if rows == LARGE),
     ]
 
 

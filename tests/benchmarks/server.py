@@ -1,4 +1,4 @@
-"""The server: what one scheduled command costs, and how many waiting HTTP clients it satisfies."""
+"""The server: the job of `fan_out` for clients that each wait for their run, beside Celery; and one whole command."""
 
 import asyncio
 import json
@@ -7,75 +7,90 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from tests.benchmarks.harness import AGENTSRV, Figure, command, seconds
+from tests.benchmarks import _celery_peer, fan_out
+from tests.benchmarks.harness import AGENTSRV, Figure, command, seconds_in_turns, speed_over, time_over
 from tests.servers import Server
 
 CLIENTS = 16
-RUNS = 5000
+RUNS = 2000
+ROUNDS = 3
 COMMANDS = 21
+FLOOR = "import http.client, json, argparse"
 
 
 def run():
     with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder))
-        server.write({"hello.fex": "-DEFAULT &WHO = 'you'\n-TYPE hello &WHO\n"})
         try:
             server.start()
-            asyncio.run(load(server, RUNS // 10))  # until the workers are warm
-            return [*one_command(server), *many_clients(server)]
+            yield from many_clients(server)
+            yield from one_command(server)
         finally:
             server.close()
 
 
 def one_command(server):
-    # An installed package has its byte code, as the standard library does.
-    env = server.environment | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(server.root / ".bytecode")}
-
-    def bare():
-        command(sys.executable, "-c", "import http.client, json, argparse", env=env)
+    server.write({"hello.fex": "-TYPE hello\n"})
 
     def whole():
-        assert command(AGENTSRV, "run", "hello", "--server", server.url, folder=server.root, env=env) == "hello you\n"
+        arguments = ("run", "hello", "--server", server.url)
+        assert command(AGENTSRV, *arguments, folder=server.root, env=server.environment) == "hello\n"
 
-    # In turns, so that both meet the same disturbances.
-    pairs = [(seconds(bare, 1), seconds(whole, 1)) for _ in range(COMMANDS)]
-    floor, ours = map(statistics.median, zip(*pairs, strict=True))
+    floor, ours = seconds_in_turns([partial(command, sys.executable, "-c", FLOOR), whole], COMMANDS)
     return [
-        Figure('python -c "import http.client, json, argparse"', floor * 1000, "ms"),
+        Figure(f'python -c "{FLOOR}"', floor * 1000, "ms"),
         Figure("agentsrv run hello --server", ours * 1000, "ms"),
-        Figure("the second over the first", ours / floor, "times", at_most=2.5),
+        time_over(FLOOR, "run hello --server", ours / floor, at_most=2.5),
     ]
 
 
 def many_clients(server):
-    started = time.perf_counter()
-    latencies = asyncio.run(load(server, RUNS))
-    rate = len(latencies) / (time.perf_counter() - started)
+    latencies = []
+    with _celery_peer.running(server.root), ThreadPoolExecutor(CLIENTS) as clients:
+        works = [lambda _, rows: asyncio.run(with_agentsrv(server, rows, latencies)), partial(with_celery, clients)]
+        for work in works:
+            fan_out.rate(server, RUNS // 4, work)  # until the workers are warm
+        latencies.clear()
+        rates = [[fan_out.rate(server, RUNS, work) for work in works] for _ in range(ROUNDS)]
+    assert sum(1 for _ in server.client.runs(status="succeeded", page_size=1000)) == RUNS // 4 + ROUNDS * RUNS
+    ours, theirs = map(statistics.median, zip(*rates, strict=True))
     return [
-        Figure(f"{CLIENTS} clients that each wait for their run", rate, "runs/s"),
-        Figure("median latency", statistics.median(latencies) * 1000, "ms"),
-        Figure("99th-percentile latency", statistics.quantiles(latencies, n=100)[98] * 1000, "ms"),
+        Figure(f"agentsrv, {CLIENTS} clients that each wait for their run", ours, "runs/s"),
+        Figure("  median latency", statistics.median(latencies) * 1000, "ms"),
+        Figure("  99th-percentile latency", statistics.quantiles(latencies, n=100)[98] * 1000, "ms"),
+        Figure(f"Celery, {CLIENTS} clients that each wait for their task", theirs, "runs/s"),
+        speed_over(
+            "Celery", f"The same over HTTP, {CLIENTS} waiting clients", ours / theirs, at_least=2, headline=True
+        ),
     ]
 
 
-async def load(server, runs):
-    """Each run's latency. The clients are bare sockets, because they share the cores with the server."""
-    numbers, latencies = iter(range(runs)), []
+async def with_agentsrv(server, rows, latencies):
+    """The clients are bare sockets, because they share the cores with the server."""
+    remaining = iter(rows)
     head = f"POST /api/runs HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer {server.token}\r\n"
 
     async def client():
         reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
-        for number in numbers:
-            body = json.dumps({"procedure": "hello", "parameters": {"WHO": number}, "wait": True})
+        for name, label in remaining:
+            body = json.dumps({"procedure": "one", "parameters": {"ID": name, "LABEL": label}, "wait": True})
             sent = time.perf_counter()
             writer.write(f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
             length = re.search(rb"Content-Length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1]
             answer = json.loads(await reader.readexactly(int(length)))
             latencies.append(time.perf_counter() - sent)
-            assert (answer["status"], answer["output"]) == ("succeeded", [f"hello {number}"]), answer
+            assert answer["status"] == "succeeded", answer
         writer.close()
 
     await asyncio.gather(*[client() for _ in range(CLIENTS)])
-    return latencies
+
+
+def with_celery(clients, project, rows):
+    def client(row):
+        _celery_peer.write_file.delay(f"{project.root}/out/{row[0]}.txt", row[1]).get(timeout=60)
+
+    list(clients.map(client, rows))

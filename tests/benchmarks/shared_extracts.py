@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from tests.benchmarks.harness import AGENTSRV, Figure, command, seconds
+from tests.benchmarks.harness import AGENTSRV, Figure, command, seconds, speed_over
 
 ROWS, PARTS = 2_000_000, 50
 
@@ -58,5 +58,5 @@ def run():
     return [
         Figure(f"{label}: agentsrv", ours, "s"),
         Figure(f"{label}: Polars", theirs, "s"),
-        Figure(f"{label}: Polars / agentsrv", theirs / ours, "times", at_least=2),
+        speed_over("Polars", label, theirs / ours, at_least=2, headline=True),
     ]

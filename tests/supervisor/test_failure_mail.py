@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from tests.mailbox import Mailbox, body_of, free_port
+from tests.mailbox import Mailbox, body_of
+from tests.ports import free_port
 from tests.projects import AGENTSRV, until
 
 
