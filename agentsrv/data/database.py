@@ -284,7 +284,11 @@ def _explain(detail: str, megabytes: int) -> QueryError:
     elif "INTERRUPT" in kind.upper():
         code, message = Code.CANCELLED, "the request was interrupted"
     elif "No space left" in cause or "max_temp_directory_size" in cause:
-        code, message = Code.FILE_ERROR, "the disk is full"
+        file = re.search(r'file "(.*)/[^/]*":', cause)
+        code, message = Code.FILE_ERROR, f"the disk is full, in {file[1] if file else 'the work folder'}"
+    elif kind == "Out of Memory" and re.search(r"Allocation failure|bad allocation", cause):
+        code, message = Code.OUT_OF_MEMORY, f"the system gave this agent less memory than its {megabytes} MB"
+        message += "; lower memory_mb or maximum under [agents], so that requests spill to disk sooner"
     elif kind == "Out of Memory":
         code = Code.OUT_OF_MEMORY
         message = f"the request needs more than this agent's {megabytes} MB; raise memory_mb under [agents]"
