@@ -50,7 +50,7 @@ class Broker:
         application = Celery("agentsrv", set_as_current=False, fixups=[])
         options: dict[str, object] = {"max_retries": 0}
         if self._url.startswith("redis"):
-            options |= {"global_keyprefix": self._prefix, "socket_connect_timeout": _CONNECT_SECONDS}
+            options |= {"global_keyprefix": self._prefix, "socket_timeout": _CONNECT_SECONDS * 2}
         application.conf.update(
             # Unlike `broker_url`, these two are not overridden by another program's CELERY_BROKER_URL.
             broker_read_url=self._url,

@@ -38,7 +38,6 @@ class Consumer:
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,
-            broker_transport_options={**application.conf.broker_transport_options, "interval_max": 5},
         )
 
         def take(queue: str) -> None:

@@ -1,5 +1,6 @@
 """Makes sure that a host has the same project folder as the rest of its cluster, and not a copy."""
 
+import socket
 import time
 
 from sqlalchemy import Connection
@@ -15,7 +16,7 @@ _PATIENCE_SECONDS = 2.0
 
 
 def check_folder(database: Database, owner: str) -> None:
-    """Each supervisor keeps a file of its own locked in the folder. All those locks must be seen from here."""
+    """Each supervisor keeps a file of its own locked in the folder. The files and locks must be seen from here."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while fault := database.read(lambda connection: _fault(connection, database.project, owner)):
         if time.monotonic() > deadline:
@@ -24,18 +25,22 @@ def check_folder(database: Database, owner: str) -> None:
 
 
 def _fault(connection: Connection, project: Project, owner: str) -> str:
+    others = [
+        (host, presence.is_locked(project, other)) for other, host in lease.connected(connection) if other != owner
+    ]
+    if not others:
+        return ""
     known = workers.identity(connection)
-    for other, host in lease.connected(connection):
-        if other == owner:
-            continue
-        if known and known[1] != str(project.root):
-            return f"every host must have the project folder at one path: {known[1]} on {host}, but {project.root} here"
-        is_locked = presence.is_locked(project, other)
+    if known and known[1] != str(project.root):
+        return f"every host must have the project folder at one path: {known[1]}, not {project.root}"
+    for host, is_locked in others:
         if is_locked is None:
             return f"{project.root} is not the folder that {host} has; the hosts of a cluster must share it"
-        if not is_locked:
-            return (
-                f"a file lock that {host} holds in {project.root} is not seen here: "
-                "this is a copy of the folder, or it is mounted without locks that hold between hosts"
-            )
-    return ""
+    # One lock is proof enough, and the store may not know yet that another's host has died.
+    witnesses = [(host, is_locked) for host, is_locked in others if host != socket.gethostname()] or others
+    if any(is_locked for _, is_locked in witnesses):
+        return ""
+    return (
+        f"a file lock that {witnesses[0][0]} holds in {project.root} is not seen here: "
+        "this is a copy of the folder, or it is mounted without locks that hold between hosts"
+    )

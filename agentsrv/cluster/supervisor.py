@@ -106,7 +106,8 @@ class ClusterSupervisor(Supervisor):
         await asyncio.to_thread(self.courier.close)
 
     async def _leave(self) -> None:
-        await self.writer.commit(partial(runs.abandon, owner=self.owner))
+        if self.live or self.sent or self._read:
+            await self.writer.commit(partial(runs.abandon, owner=self.owner))
 
     async def _do_chores(self) -> None:
         await super()._do_chores()

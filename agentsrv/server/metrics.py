@@ -64,7 +64,8 @@ def _of_cluster(cluster: api.Cluster) -> Iterator[Metric]:
     runs = GaugeMetricFamily("agentsrv_worker_runs", "Runs that a worker has.", labels=["worker", "status"])
     queued = GaugeMetricFamily("agentsrv_queue_runs", "Runs that no worker has taken yet.", labels=["queue"])
     serving = GaugeMetricFamily("agentsrv_queue_workers", "Workers that take a queue's runs.", labels=["queue"])
-    for worker in cluster.workers:
+    # A worker's successor may have its name while it drains, but two series may not.
+    for worker in {worker.name: worker for worker in sorted(cluster.workers, key=lambda each: each.started)}.values():
         slots.add_metric([worker.name, worker.state], worker.slots)
         runs.add_metric([worker.name, Status.RUNNING], worker.running)
         runs.add_metric([worker.name, Status.WAITING], worker.waiting)

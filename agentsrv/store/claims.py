@@ -6,7 +6,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import msgpack
-from sqlalchemy import CompoundSelect, Connection, Select, bindparam, exists, func, literal_column, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    ScalarSelect,
+    bindparam,
+    exists,
+    func,
+    literal_column,
+    select,
+    union_all,
+)
 
 from agentsrv.protocol import Outcome
 from agentsrv.store import agents, placements, runs, schema
@@ -26,11 +37,20 @@ _HAS_ITS_TURN = _run.agent.is_(None) | ~(
 )
 # Otherwise a server that knows of no cluster has adopted it.
 _IS_STILL_OFFERED = runs.LIVE & (_run.owner.is_(None) | (_run.owner == _placed.sender))
-_CLAIMABLE = (
-    select(_placed.run, _placed.queue, _placed.rank, _placed.parcel, _run.parent, _run.top)
-    .select_from(_WITH_RUN)
-    .where(IS_WAITING, _IS_STILL_OFFERED, _HAS_ITS_TURN)
-)
+
+
+def _of_its_run(value: ColumnElement[Any]) -> ScalarSelect[Any]:
+    """Unlike a join, this leaves the planner no way but to walk the queue from its head."""
+    return select(value).where(_run.id == _placed.run).correlate(schema.placements).scalar_subquery()
+
+
+_CLAIMABLE = select(
+    _placed.run,
+    _placed.rank,
+    _placed.parcel,
+    _of_its_run(_run.parent).label("parent"),
+    _of_its_run(_run.top).label("top"),
+).where(IS_WAITING, _of_its_run(_IS_STILL_OFFERED & _HAS_ITS_TURN))
 _TAKE = Prepared(schema.placements.update().where(placements.THIS_ONE), "host", "parcel")
 _START = Prepared(schema.runs.update().where(_run.id == bindparam("run")), "owner", "worker", "status", "started")
 
@@ -69,7 +89,7 @@ def _heads(queues: tuple[str, ...], sender: str | None) -> CompoundSelect[Any]:
 
 
 def claimable(connection: Connection, queue: str, most: int) -> int:
-    found: Select[Any] = _CLAIMABLE.with_only_columns(_placed.run).where(_placed.queue == queue).limit(most)
+    found = _CLAIMABLE.with_only_columns(_placed.run).where(_placed.queue == queue).limit(most)
     return connection.scalar(select(func.count()).select_from(found.subquery())) or 0
 
 
@@ -86,7 +106,11 @@ def stop(transaction: Transaction, run: int, ending: Outcome) -> bool:
 
 def drop_rows(transaction: Transaction, parent: int, step: str) -> None:
     """End the rows of a step that still wait."""
-    query = select(_placed.run).select_from(_WITH_RUN).where(IS_WAITING, _run.parent == parent, _run.step == step)
+    query = (
+        select(_placed.run)
+        .select_from(_WITH_RUN)
+        .where(IS_WAITING, runs.LIVE, _run.parent == parent, _run.step == step)
+    )
     for run in transaction.execute(query).scalars().all():
         runs.end_unattended(transaction, run, runs.NOT_STARTED, top=None)
 

@@ -8,7 +8,7 @@ notifies the other side in the same commit.
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct, msgpack
-from sqlalchemy import Connection, bindparam, literal_column, select
+from sqlalchemy import Connection, bindparam, literal_column, select, union_all
 
 from agentsrv.protocol import Call, Outcome, Resumption
 from agentsrv.store.database import Prepared, Transaction
@@ -49,9 +49,10 @@ _REPLY = Prepared(
     placements.update().where(THIS_ONE).returning(literal_column("pg_notify(sender, '')")), "reply", "parcel", "stop"
 )
 _STOP = Prepared(placements.update().where(THIS_ONE).returning(literal_column("pg_notify(host, '')")), "stop")
-_NEWS = select(placements.c.run, placements.c.reply, placements.c.stop).where(
-    ((placements.c.sender == bindparam("owner")) & placements.c.reply.is_not(None))
-    | ((placements.c.host == bindparam("owner")) & placements.c.stop.is_not(None))
+_ITEM = select(placements.c.run, placements.c.reply, placements.c.stop)
+_NEWS = union_all(
+    _ITEM.where(placements.c.sender == bindparam("owner"), placements.c.reply.is_not(None)),
+    _ITEM.where(placements.c.host == bindparam("owner"), placements.c.stop.is_not(None)),
 )
 
 

@@ -20,6 +20,8 @@ ROUNDS = 3
 WAITING_ROWS = 40
 WAIT = 0.2
 IDLE_SECONDS = 10
+HOSTS, SLOTS = (10, 100), 16
+"""Those for which docs/cluster.md works out the limits."""
 LOCK_IS_HELD = (
     f"SELECT count(*) FROM pg_locks WHERE granted AND classid = {LOCK_CLASS} "
     "AND objid = hashtext(current_schema())::oid AND locktype = 'advisory'"
@@ -97,13 +99,17 @@ def store_work(cluster):
     with processor_time(backends(cluster)) as idle:
         time.sleep(IDLE_SECONDS)
     hosts = len(workers) + 1
+    lock, work, rest = statistics.mean(samples) * taken / ROWS, store[0] / ROWS, idle[0] / IDLE_SECONDS / hosts
     return [
         Figure("store: commits for a row", committed / ROWS, "commits"),
-        Figure("store: writers' lock held for a row (L)", statistics.mean(samples) * taken * 1000 / ROWS, "ms"),
-        Figure("store: processor time for a row (C)", store[0] * 1000 / ROWS, "ms"),
-        Figure("store: processor time for an idle host (I)", idle[0] * 1000 / IDLE_SECONDS / hosts, "ms/s"),
+        Figure("store: writers' lock held for a row (L)", lock * 1000, "ms"),
+        Figure("store: processor time for a row (C)", work * 1000, "ms"),
+        Figure("store: processor time for an idle host (I)", rest * 1000, "ms/s"),
         Figure("store: connections of a host", len(backends(cluster)) / hosts, "connections", at_most=6),
         Figure("supervisors: processor time for a row", supervisors[0] * 1000 / ROWS, "ms"),
+        Figure("rows a second, at most", 1 / lock, "rows/s"),
+        *(Figure(f"{count} hosts: shortest row", 2 * count * SLOTS * lock, "s") for count in HOSTS),
+        *(Figure(f"{count} hosts: the store's cores", work / (2 * lock) + count * rest, "cores") for count in HOSTS),
     ]
 
 

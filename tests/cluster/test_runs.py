@@ -3,12 +3,14 @@
 import json
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
 import pytest
 
 from agentsrv.cluster.broker import Courier
+from agentsrv_client.client import Client
 from tests.clusters import MEET, flow, gate
 from tests.projects import AGENTSRV, until
 
@@ -213,3 +215,9 @@ def test_sqlite_files_that_hosts_cannot_share_are_refused(cluster):
     with closing(sqlite3.connect(cluster.root / "own.db")) as connection:
         connection.execute("PRAGMA journal_mode = WAL")
     assert "in WAL mode" in cluster.run(use).stderr
+
+
+def test_the_end_of_a_run_is_heard_without_looking_for_it(cluster, monkeypatch):
+    monkeypatch.setattr("agentsrv.supervisor.supervisor.TICK_SECONDS", 3600)
+    with ThreadPoolExecutor() as thread, Client.local(cluster.root, warm=False) as client:
+        assert thread.submit(client.run, text="-TYPE heard\n").result(60).output == ["heard"]

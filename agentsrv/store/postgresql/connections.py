@@ -70,6 +70,8 @@ class Connections:
             "enable_seqscan": "off",
             "enable_hashjoin": "off",
             "enable_mergejoin": "off",
+            # Only a plain index scan marks the entries of rows that have gone, so that the next one skips them.
+            "enable_bitmapscan": "off",
             "jit": "off",
         }
         self._open: WeakSet[psycopg.Connection[Any]] = WeakSet()
