@@ -33,8 +33,8 @@ def waiting_rows(cluster):
     cluster.write({"wait.fex": f"-SET &SLEPT = SLEEP({WAIT}, 'D6.2');\n"})
 
     def run(rows=WAITING_ROWS):
-        ran = cluster.run(flow(f"all RUN wait FOR EACH NUMBER FROM 1 TO {rows} PARALLEL 8"))
-        assert ran.run.status == "succeeded" and len(cluster.children(ran.run)) == rows, ran.stderr
+        ended = cluster.client.run(text=flow(f"all RUN wait FOR EACH NUMBER FROM 1 TO {rows} PARALLEL 8"))
+        assert ended.status == "succeeded" and ended.steps[0].rows_done == rows, ended.error
 
     run(8)  # start-up is left out
     taken = seconds(run, ROUNDS)
