@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import msgpack
 
-from agentsrv import protocol
+from agentsrv import frames, protocol
 from agentsrv.protocol import Accepted, Answer, Cancel, Report, Request
 
 
@@ -31,7 +31,7 @@ class Link(asyncio.Protocol):
 
     def send(self, report: Report) -> None:
         """From any thread. It blocks while the supervisor is behind, which bounds what a run can queue up."""
-        data = protocol.frame(report)
+        data = frames.frame(report)
         with self._sending:
             try:
                 self._work.sendall(data)
@@ -71,7 +71,7 @@ class Link(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
-        for message in map(self._decode, protocol.take_frames(self._buffer)):
+        for message in map(self._decode, frames.take_frames(self._buffer)):
             if isinstance(message, Answer):
                 self._acceptances.pop(message.ticket, None)
                 waiting = self._answers.pop(message.ticket, None)

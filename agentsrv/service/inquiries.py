@@ -5,7 +5,8 @@ import random
 import shutil
 from collections.abc import Iterable
 
-from agentsrv.protocol import Answer, Ask, Call, Failure, Finished, Outcome, Report, Secret, Start, TakeSlot, frame
+from agentsrv.frames import frame
+from agentsrv.protocol import Answer, Ask, Call, Failure, Finished, Outcome, Report, Secret, Start, TakeSlot
 from agentsrv.state import AgentState
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError

@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from agentsrv.protocol import take_frames
+from agentsrv.frames import take_frames
 
 _READ_BYTES = 65536
 

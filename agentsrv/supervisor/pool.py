@@ -10,9 +10,10 @@ from typing import Protocol
 
 import msgspec
 
+from agentsrv.frames import frame
 from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
 from agentsrv.project import leftovers
-from agentsrv.protocol import Report, Setup, frame
+from agentsrv.protocol import Report, Setup
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
 from agentsrv.supervisor.secrets import password_variables

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec import msgpack
 
 from agentsrv import protocol
-from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock, frame
+from agentsrv.frames import frame
+from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock
 from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.inspection import holds_secret

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from agentsrv.protocol import Call, Cancel, Failure, Finished, Outcome, Report, Start, Status, frame
+from agentsrv.frames import frame
+from agentsrv.protocol import Call, Cancel, Failure, Finished, Outcome, Report, Start, Status
 from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction

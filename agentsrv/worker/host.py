@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from agentsrv import protocol
+from agentsrv import frames
 from agentsrv.agent.lifetime import Lifetime
 from agentsrv.agent.link import Link
 from agentsrv.agent.run import Run
@@ -83,7 +83,7 @@ class _Host:
         decode, buffer = msgspec.msgpack.Decoder(Setup | Start).decode, bytearray()
         while data := self._work.recv(65536):
             buffer += data
-            yield from map(decode, protocol.take_frames(buffer))
+            yield from map(decode, frames.take_frames(buffer))
 
     def _cancel(self, message: Cancel) -> None:
         self._last_cancel = message

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from agentsrv import api, protocol
+from agentsrv import api, frames, protocol
 from agentsrv.processes import NOTICE
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call, Outcome, Status
@@ -28,7 +28,7 @@ class Played:
         self.start, self.work, self.control = start, work, control
 
     def send(self, report):
-        self.work.write(protocol.frame(report))
+        self.work.write(frames.frame(report))
 
     def ask(self, request):
         self.send(protocol.Ask(ticket := next(self.tickets), request))
@@ -49,7 +49,7 @@ class Played:
 
 
 async def receive(reader, kind):
-    (size,) = protocol.FRAME_HEADER.unpack(await reader.readexactly(protocol.FRAME_HEADER.size))
+    (size,) = frames.FRAME_HEADER.unpack(await reader.readexactly(frames.FRAME_HEADER.size))
     return msgspec.msgpack.decode(await reader.readexactly(size), type=kind)
 
 
