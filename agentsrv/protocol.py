@@ -234,6 +234,9 @@ class Submit(Message):
 
     call: Call
     announce: bool = False
+    waits: bool = False
+    """It stands for a `Waiting` too."""
+    place: Place | None = None
 
 
 class TakeSlot(Message):

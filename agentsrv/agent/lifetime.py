@@ -8,6 +8,7 @@ from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.cancelling import Cancelled, CancelScope
 from agentsrv.agent.commands import children
 from agentsrv.agent.entry import Entry
+from agentsrv.agent.link import refuse_large
 from agentsrv.agent.run import Refused, Run, globals_to_return, holds_to_return
 from agentsrv.agent.shell import kill_group
 from agentsrv.agent.work_folder import remove_others
@@ -70,6 +71,7 @@ class Lifetime:
     def _save_state(self) -> None:
         state = self._agent.state.copy()
         state.globals.pop(RETURN_CODE, None)
+        refuse_large("the named agent's state", state)
         folder = self._run.project.agent_folder(self._run.call.agent or "")
         state.holds = {name: self._run.work.linked(hold, folder) for name, hold in state.holds.items()}
         # The stored state's files stay until the next run, since this state is not durable yet.

@@ -6,10 +6,20 @@ import socket
 import threading
 from collections.abc import Callable
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from agentsrv import frames, protocol
 from agentsrv.protocol import Accepted, Answer, Cancel, Report, Request
+from fexlang.errors import Code, FexError
+
+MOST_KEPT_MEGABYTES = 64
+
+
+def refuse_large(what: str, value: Struct) -> None:
+    """For what the supervisor would have to hold and store."""
+    if len(msgpack.encode(value)) > MOST_KEPT_MEGABYTES << 20:
+        message = f"{what} would take more than {MOST_KEPT_MEGABYTES} MB; keep data in HOLD files, not in variables"
+        raise FexError(Code.LIMIT_EXCEEDED, message)
 
 
 class Link(asyncio.Protocol):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import Struct, structs
 
 from agentsrv.agent.cancelling import CancelScope
-from agentsrv.agent.link import Link
+from agentsrv.agent.link import Link, refuse_large
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
@@ -55,6 +55,8 @@ class Run:
         """Of shell lines that left something running."""
         self.uncollected: dict[asyncio.Task[None], Launch] = {}
         """The asynchronous calls that no CMWAIT has seen end, oldest first."""
+        self.endless: set[str] = set()
+        """The procedures that have been nested too deep, and are not called again."""
         self._launches = itertools.count(1)
 
     def position_for_launch(self) -> str:
@@ -71,20 +73,24 @@ class Run:
     async def ask_journal(self, request: Request) -> Answer:
         """A step is not recorded before its writes are committed, or a resume would skip work that was rolled back."""
 
+        refuse_large("what the flow records", request)
+
         def later() -> None:
             asyncio.run_coroutine_threadsafe(self.link.demand(request), self.link.loop).result()
 
         waits = isinstance(request, Record | Forget) and self.sessions.after_commit(later)
         return Answer(0) if waits and isinstance(request, Record) else await self.link.demand(request)
 
-    async def child(self, call: Call, accepted: Callable[[], object] | None = None) -> Outcome:
+    async def child(
+        self, call: Call, accepted: Callable[[], object] | None = None, place: Place | None = None
+    ) -> Outcome:
         """Run a procedure in a new agent."""
-        self.slot.offer()
+        refuse_large("the child's parameters", call)
         call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
         self.claims.reads({hold.path for hold in call.holds.values()})
         tell_claims = self.claims.release_all
         try:
-            answer = await self.link.ask(Submit(call, announce=accepted is not None), accepted)
+            answer = await self.link.ask(Submit(call, accepted is not None, self.slot.let_go(), place), accepted)
             if answer.outcome and answer.outcome.status is Status.SUCCEEDED:
                 tell_claims = self.claims.passed_on
         finally:

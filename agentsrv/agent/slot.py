@@ -57,12 +57,18 @@ class Slot:
 
     def offer(self) -> None:
         """Give the slot up now if nothing is using it: a child may need it."""
-        if self._held and not self._users:
-            self._held = False
+        if self.let_go():
             self._link.send(Waiting())
-            if self._timer:
-                self._timer.cancel()
-            self._timer = self._link.loop.call_later(_IDLE_SECONDS, self._release_if_unused)
+
+    def let_go(self) -> bool:
+        """As `offer`, but if this is true the caller must tell the supervisor at once."""
+        if self._users or not self._held:
+            return False
+        self._held = False
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._link.loop.call_later(_IDLE_SECONDS, self._release_if_unused)
+        return True
 
     @contextmanager
     def resources_in_use(self) -> Iterator[None]:

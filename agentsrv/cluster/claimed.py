@@ -1,5 +1,6 @@
 """A run on the worker that claimed it. Its parent, if it has one, is known only through the store."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agentsrv.protocol import Outcome
@@ -9,6 +10,7 @@ from agentsrv.store.placements import Reply
 from agentsrv.store.runs import Plan
 from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.tree import Tree
+from fexlang.errors import FexError
 
 if TYPE_CHECKING:
     from agentsrv.cluster.worker import WorkerSupervisor
@@ -33,6 +35,12 @@ class ClaimedRun(Run):
     def not_rivals(self) -> tuple[int, ...]:
         return self._claim.parcel.not_rivals
 
+    def fail_tree(self, error: FexError) -> None:
+        is_news = not (self.is_top or self.stopped)
+        self.fail(error)
+        if is_news and self.stopped:
+            self.supervisor.writer.write(partial(claims.stop, run=self.tree.top, ending=self.stopped), lambda _: None)
+
     def pass_agent_on(self, name: str) -> None:
         self.supervisor.announce_after_commit(self.call.queue)
 
@@ -41,6 +49,7 @@ class ClaimedRun(Run):
         tree, parent = self.tree, self._claim.parent
         known = tuple(self._reports.errors.known) if self._reports else ()
         secrets = tree.secrets.beyond(self.supervisor.secrets) if parent else ()
-        placements.answer(transaction, self.id, Reply(outcome, known, tree.latest_error, secrets, tree.has_leftovers))
+        reply = Reply(outcome, known, tree.latest_error, secrets, tree.has_leftovers, tree.logged_bytes)
+        placements.answer(transaction, self.id, reply)
         if parent and self.call.halts_step and outcome.error:
             claims.drop_rows(transaction, parent, self.call.step)

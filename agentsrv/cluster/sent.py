@@ -83,6 +83,7 @@ class SentRun(Run):
             return
         self.outcome, tree = structs.replace(reply.outcome, run=self.id), self.tree
         tree.secrets = tree.secrets.plus(*reply.secrets)
+        tree.logged_bytes += reply.logged_bytes
         tree.latest_error = reply.latest_error
         tree.has_leftovers |= reply.has_leftovers or reply.outcome.error is not None
         if reply.logged_errors:

@@ -31,6 +31,18 @@ class Agents(Section, frozen=True):
     """The disk space for columnar copies of large text files that are read again and again."""
 
 
+class Limits(Section, frozen=True):
+    # A cancel goes down a chain of runs by recursion, so its length must suit Python's stack.
+    child_depth: Annotated[int, Meta(gt=0, le=100)] = 32
+    unfinished_children: Positive = 100_000
+    """Under one top run, at all depths."""
+    log_mb: Positive = 2048
+    """What a top run and its descendants may log, and raise as events."""
+    waiting_agents: Positive = 2000
+    waiting_clients: Positive = 2000
+    """Requests that wait for a run's end or follow its log."""
+
+
 class Mail(Section, frozen=True):
     url: str = "smtp://localhost:25"
     sender: str = "agentsrv@localhost"
@@ -91,6 +103,7 @@ class Config(Section, frozen=True):
     """SQLAlchemy URLs, by name."""
     paths: dict[str, str] = {}
     """The folder here for each Windows drive or folder."""
+    limits: Limits = Limits()
     mail: Mail = Mail()
     names: Names = Names()
     server: Server = Server()

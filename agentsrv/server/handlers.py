@@ -1,8 +1,8 @@
 """One handler for each route. They only authorise, decode and call the service."""
 
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -29,6 +29,7 @@ class Handlers:
     def __init__(self, service: Service, access: Access) -> None:
         self._service = service
         self._access = access
+        self._waiting = 0
         self._not_only_json: dict[type[Struct], _Respond] = {
             api.ReadLog: self._log,
             api.ReadResult: self._result,
@@ -45,7 +46,8 @@ class Handlers:
 
     async def _json(self, http: web.Request, decoder: Decoder[api.Request[object]], role: Role) -> web.Response:
         request = await decoder.decode(http)
-        return answer(request, await self._service.ask(request, as_admin=role == "admin"))
+        with self._place(waits=getattr(request, "wait", False)):
+            return answer(request, await self._service.ask(request, as_admin=role == "admin"))
 
     async def _procedure(self, http: web.Request, decoder: Decoder[api.GetProcedure], role: Role) -> web.Response:
         request = await decoder.decode(http)
@@ -74,14 +76,28 @@ class Handlers:
             query = [*(item for item in query if item[0] != "after"), ("after", seen)]
         request = await decoder.decode(http, query)
         if not follow:
-            return answer(request, await self._service.ask(request))
+            with self._place(waits=bool(request.wait)):
+                return answer(request, await self._service.ask(request))
         run = (await self._service.ask(api.GetRun(request.run))).id
         stream = web.StreamResponse(headers=SAFE_HEADERS | {"Content-Type": "text/event-stream"})
-        await stream.prepare(http)
-        # A stream that stops without its `end` event is to be picked up again, which then meets the cause.
-        with suppress(FexError, ConnectionError):
-            await self._send_events(http, stream, api.ReadLog(run, request.after, _HEARTBEAT_SECONDS))
+        with self._place(waits=True):
+            await stream.prepare(http)
+            # A stream that stops without its `end` event is to be picked up again, which then meets the cause.
+            with suppress(FexError, ConnectionError):
+                await self._send_events(http, stream, api.ReadLog(run, request.after, _HEARTBEAT_SECONDS))
         return stream
+
+    @contextmanager
+    def _place(self, *, waits: bool) -> Iterator[None]:
+        """Only requests that wait are turned away, so that whatever they wait for can still be brought about."""
+        if waits and self._waiting >= self._service.project.config.limits.waiting_clients:
+            cause = f"{self._waiting:,} clients are waiting already (the limit is waiting_clients under [limits])"
+            raise FexError(Code.QUEUE_FULL, f"{cause}; try again later, or without waiting")
+        self._waiting += waits
+        try:
+            yield
+        finally:
+            self._waiting -= waits
 
     async def _send_events(self, http: web.Request, stream: web.StreamResponse, request: api.ReadLog) -> None:
         encode = msgspec.json.encode

@@ -33,6 +33,21 @@ _log = logging.getLogger(__name__)
 
 
 class _Connection(web.RequestHandler):
+    def __init__(self, server: web.Server, places: set["_Connection"], most: int, **settings: Any) -> None:
+        super().__init__(server, **settings)
+        self._places, self._most = places, most
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """One too many is closed: without descriptors the server could neither start a worker nor read its store."""
+        super().connection_made(transport)
+        self._places.add(self)
+        if len(self._places) > self._most:
+            transport.close()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._places.discard(self)
+        super().connection_lost(exc)
+
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:
@@ -55,10 +70,12 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
         Finder(project).profile(profile)
     stop, hurry = stop_signals()
 
+    places: set[_Connection] = set()
+
     def connection() -> _Connection:
         assert runner.server
         settings: dict[str, Any] = {"access_log": None, "auto_decompress": False, "keepalive_timeout": _IDLE_SECONDS}
-        return _Connection(runner.server, loop=loop, **settings)
+        return _Connection(runner.server, places, service.supervisor.limits.most_connections, loop=loop, **settings)
 
     # The port comes first: a server that cannot have it must not take over the queued runs.
     tls = _tls_context(project)

@@ -126,8 +126,8 @@ class Service:
         plan = await (self._plan(request) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request))
         if not as_admin:
             calls.check_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
-        if supervisor.serving and len(supervisor.live) >= self.project.config.server.queue_limit:
-            raise FexError(Code.QUEUE_FULL, f"{len(supervisor.live):,} runs have not ended; try again later")
+        if supervisor.serving:
+            supervisor.limits.check_queue()
         if key := request.idempotency_key:
             plan = structs.replace(plan, idempotency_key=key, request_digest=calls.digest(request))
         return await supervisor.submit(plan)

@@ -7,12 +7,21 @@ from sqlalchemy import Connection, exists, func, select
 
 from agentsrv.store.database import Transaction, to_json
 from agentsrv.store.schema import events, runs, taken_events
+from fexlang.errors import Code, FexError
+
+MOST_NAME_CHARACTERS = 1000
+MOST_CHARACTERS = 2_000_000
 
 _LATEST = select(func.max(events.c.id))
 
 
 def add(transaction: Transaction, name: str, values: dict[str, str]) -> None:
-    transaction.execute(events.insert(), {"name": name.lower(), "raised": time.time(), "payload": to_json(values)})
+    payload = to_json(values)
+    if len(name) > MOST_NAME_CHARACTERS:
+        raise FexError(Code.LIMIT_EXCEEDED, f"an event's name has more than {MOST_NAME_CHARACTERS:,} characters")
+    if len(payload) > MOST_CHARACTERS:
+        raise FexError(Code.LIMIT_EXCEEDED, f"an event's values have more than {MOST_CHARACTERS:,} characters together")
+    transaction.execute(events.insert(), {"name": name.lower(), "raised": time.time(), "payload": payload})
 
 
 def take(transaction: Transaction, journal: int, name: str, since: float) -> dict[str, str] | None:

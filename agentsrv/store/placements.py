@@ -36,6 +36,7 @@ class Reply(Struct, omit_defaults=True):
     latest_error: str = ""
     secrets: tuple[str, ...] = ()
     has_leftovers: bool = False
+    logged_bytes: int = 0
 
 
 IS_WAITING = placements.c.parcel.is_not(None)

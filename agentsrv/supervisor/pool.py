@@ -42,6 +42,8 @@ class Worker:
         self.control = Sender(sockets.control)
         self.tenant: Tenant | None = None
         self.idle_since = 0.0
+        self.is_worn = False
+        """It has grown so large that it gets no further run."""
         # The template tells us both. They are None if it died first.
         self.pid: asyncio.Future[int | None] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()

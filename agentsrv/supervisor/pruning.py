@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from agentsrv.supervisor.supervisor import Supervisor
 
 EVERY_SECONDS = 600.0
+_HUNDREDTH_OF_A_DAY = 864
+"""In seconds. A short history is pruned more often, so that it never holds much more than it should."""
 _PARTING_SECONDS = 0.2
 """What a command spends on it after its run, so that a project with only short runs keeps up too."""
 
@@ -30,7 +32,9 @@ class Pruning:
         supervisor, now = self._supervisor, time.monotonic()
         is_due = now >= self._next_look and (self._task is None or self._task.done())
         if is_due and (supervisor.serving or supervisor.live or supervisor.ended):
-            self._next_look = now + EVERY_SECONDS
+            self._next_look = now + min(
+                EVERY_SECONDS, supervisor.project.config.history.keep_days * _HUNDREDTH_OF_A_DAY
+            )
             self._task = asyncio.create_task(self._prune())
 
     async def finish(self) -> None:

@@ -10,7 +10,7 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, locks, logs, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import Run
@@ -18,15 +18,16 @@ if TYPE_CHECKING:
 _MOST_UNSTORED_BYTES = 1 << 20
 _BYTES_PER_ROW = 100
 _BYTES_PER_LINE = 3
-MOST_LOGGED_BYTES = 2_000_000_000
-"""A run that prints without end must not fill the disk that all the others need."""
+
+
+def stored_size(lines: list[str]) -> int:
+    return _BYTES_PER_ROW + _BYTES_PER_LINE * len(lines) + sum(map(len, lines))
 
 
 class Reports:
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._unstored_bytes = 0
-        self._logged_bytes = 0
         self._holding_back = False
         self._steps: dict[str, tuple[int, str]] = {}
         """Each step's number, and its status in the store."""
@@ -41,9 +42,8 @@ class Reports:
                 run.requests.take(message.ticket, message.request)
             case protocol.Log():
                 self._log(message.kind, self.loggable(message.kind, message.lines))
-            case protocol.Waiting():
-                run.release_slot()
-                run.supervisor.unsaved.add(self)
+            case protocol.Waiting() if run.supervisor.limits.may_wait(run):
+                self.began_to_wait()
             case protocol.StepChanged():
                 run.tree.output = None
                 self._step_changed(message.step)
@@ -59,6 +59,10 @@ class Reports:
             case protocol.AgentFreed() if name := run.call.agent:
                 self.store(partial(self._free_agent, name, message.state))
                 run.pass_agent_on(name)
+
+    def began_to_wait(self) -> None:
+        self._run.release_slot()
+        self._run.supervisor.unsaved.add(self)
 
     def store(self, operation: Callable[[Transaction], None], size: int = 0) -> None:
         """Write something that nobody waits for. If that fails, so does the run."""
@@ -112,12 +116,7 @@ class Reports:
 
     def _log(self, kind: LogKind, lines: list[str]) -> None:
         run = self._run
-        size = _BYTES_PER_ROW + _BYTES_PER_LINE * len(lines) + sum(map(len, lines))
-        self._logged_bytes += size
-        if self._logged_bytes > MOST_LOGGED_BYTES:
-            message = f"the run has printed more than {MOST_LOGGED_BYTES:,} bytes; write data to a file with HOLD"
-            self._failed(FexError(Code.LIMIT_EXCEEDED, message))
-            run.stop(runs.ending(Status.FAILED, Code.LIMIT_EXCEEDED, message))
+        if not run.supervisor.limits.may_log(run, size := stored_size(lines)):
             return
         if kind == "output" and lines:
             run.tree.keep_output(lines)

@@ -13,13 +13,12 @@ from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request,
 from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.inspection import holds_secret
+from agentsrv.supervisor.reports import stored_size
 from agentsrv.supervisor.waits import Key, Wait
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import Run
-
-MOST_DEPTH = 32
 
 _withdrawn = partial(FexError, Code.CANCELLED, "the wait was cancelled")
 
@@ -58,8 +57,7 @@ class Requests:
             case Lock():
                 self._lock(ticket, request)
             case protocol.RaiseEvent(name, values):
-                self._write(ticket, lambda transaction: events.add(transaction, name, values))
-                self._supervisor.waits.retry(("event", name.lower()))
+                self._raise_event(ticket, name, values)
             case protocol.TakeEvent(name):
                 attempt = partial(_take_event, request, journal_id)
                 self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
@@ -93,21 +91,31 @@ class Requests:
 
     def _submit(self, ticket: int, request: Submit) -> None:
         run, call = self._run, request.call
+        self._supervisor.limits.check_child(run, request)
+        waits = request.waits and self._supervisor.limits.may_wait(run)
         if not run.may_start_children:
             self._send(Answer(ticket, runs.ending(Status.CANCELLED, Code.CANCELLED, "its parent was cancelled")))
             return
-        if run.depth >= MOST_DEPTH:
-            message = f"child runs are nested more than {MOST_DEPTH} deep; does {call.procedure} start itself for ever?"
-            outcome = runs.ending(Status.FAILED, Code.LIMIT_EXCEEDED, message)
-            self._send(Answer(ticket, outcome))
-            return
+        run.tree.unfinished += 1
         call.profile = call.profile or run.call.profile
         child = run.children[ticket] = self._supervisor.kind_of_run(
             self._supervisor, run.tree, call, run, partial(self._child_ended, ticket)
         )
         if request.announce:
             child.on_admitted = lambda child: self._send(Accepted(ticket, child.id))
+        if waits:
+            # Were the slot freed first, it would go to another parent, and ever more of them would wait.
+            if run.has_slot and child.is_here and len(run.children) == 1:
+                run.has_slot, child.has_slot = False, True
+            run.reports.began_to_wait()
         child.admit()
+
+    def _raise_event(self, ticket: int, name: str, values: dict[str, str]) -> None:
+        if not self._supervisor.limits.may_log(self._run, stored_size([name, *values, *values.values()])):
+            self._answer(ticket, _withdrawn())
+            return
+        self._write(ticket, lambda transaction: events.add(transaction, name, values))
+        self._supervisor.waits.retry(("event", name.lower()))
 
     def _read_history(self, ticket: int, request: protocol.ReadHistory) -> None:
         supervisor = self._supervisor
@@ -138,6 +146,7 @@ class Requests:
     def _child_ended(self, ticket: int, child: "Run") -> None:
         run = self._run
         del run.children[ticket]
+        run.tree.unfinished -= 1
         self._send(Answer(ticket, child.outcome))
         if run.outcome and not run.children:
             run.record()

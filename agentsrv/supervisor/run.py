@@ -102,7 +102,7 @@ class Run:
 
     def admit(self) -> None:
         """Store the run. One that can start at once is stored as running, which saves a commit."""
-        self.has_slot = not self.call.agent and self.supervisor.slots.take()
+        self.has_slot = self.has_slot or (not self.call.agent and self.supervisor.slots.take())
         self.supervisor.writer.write(partial(recording.admission, self), self._stored, sync=self.is_top)
 
     def _stored(self, result: tuple[int, Outcome | None] | FexError) -> None:
@@ -137,6 +137,7 @@ class Run:
         self.id = run
         if self.is_top:
             self.tree.top, self.tree.journal = run, self.tree.plan.journal or run
+            self.supervisor.limits.remember(self)
 
     def _take_turn(self, saved: agents.Saved | FexError) -> None:
         if isinstance(saved, FexError):
@@ -199,6 +200,18 @@ class Run:
         elif self.id:
             self.finish(ending)
 
+    def fail(self, error: FexError) -> None:
+        """Stop it. It fails even if it reaches its end first."""
+        self.fault = self.fault or error
+        self.tree.output = None
+        self.stop(_failed(error))
+
+    def fail_tree(self, error: FexError) -> None:
+        if self.parent:
+            self.parent.fail_tree(error)
+        else:
+            self.fail(error)
+
     @property
     def may_start_children(self) -> bool:
         return self.stopped is None or self.stopped.status is Status.TIMED_OUT
@@ -224,7 +237,7 @@ class Run:
             return
         assert self.worker
         self.state, self._has_work_folder = message.state, message.has_work_folder
-        if self.stopped or message.retire:
+        if self.stopped or message.retire or self.worker.is_worn:
             # A stopped run has ended only when every process that it started has.
             self._handed_back = message.outcome
             self.worker.kill()
@@ -274,7 +287,8 @@ class Run:
             assert self.stopped.error
             code, message = self.stopped.error.code, self.stopped.error.message
             # Where the worker was when it stopped is worth keeping.
-            error = msgspec.structs.replace(outcome.error or self.stopped.error, code=code, message=message)
+            placed = outcome.error if outcome.error and outcome.error.file else self.stopped.error
+            error = msgspec.structs.replace(placed, code=code, message=message)
             return Outcome(self.stopped.status, code, error, counters=outcome.counters)
         if outcome.error:
             outcome.error = self.tree.secrets.mask_failure(outcome.error)

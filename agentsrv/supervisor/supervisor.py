@@ -18,6 +18,7 @@ from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
 from agentsrv.supervisor.failure_mail import FailureMail
 from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.limits import Limits
 from agentsrv.supervisor.pool import Pool
 from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
@@ -65,6 +66,7 @@ class Supervisor:
         self.writer = Writer(self.database)
         self.pool = Pool(launcher)
         self.slots = Slots(self.project.config.agents.maximum)
+        self.limits = Limits(self)
         self.waits = Waits(self.writer)
         self.live: dict[int, Run] = {}
         self.ended: Counter[tuple[bool, Status]] = Counter()
@@ -83,6 +85,7 @@ class Supervisor:
     async def start(self) -> None:
         await self._catch_up()
         self._ticker = asyncio.create_task(self._tick())
+        self._watch_memory()
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await asyncio.to_thread(self.database.read, query)
@@ -121,6 +124,7 @@ class Supervisor:
 
     def forget(self, run: Run) -> None:
         self.live.pop(run.id, None)
+        self.limits.forget(run)
         if run.id and run.outcome:
             self.ended[run.is_top, run.outcome.status] += 1
         if ending := self._endings.pop(run.id, None):
@@ -169,6 +173,12 @@ class Supervisor:
         for run in working:
             run.stop(STOPPED)
         await ended
+
+    def _watch_memory(self) -> None:
+        """Apart from the chores, which may be waiting for the store."""
+        if self._ticker and not self._ticker.done():
+            self.loop.call_later(TICK_SECONDS, self._watch_memory)
+            self.limits.watch_memory()
 
     async def _tick(self) -> None:
         while True:

@@ -15,6 +15,9 @@ class Tree:
         self.secrets = secrets
         self.top = 0
         self.journal = 0
+        self.unfinished = 0
+        """How many descendants have not ended."""
+        self.logged_bytes = 0
         self.has_leftovers = plan.resumes is not None
         """Whether a run that did not succeed may have left its work folder."""
         self.latest_error = ""

@@ -135,9 +135,13 @@ class HttpTransport:
             yield exchange
         except FexError as refusal:
             self._keep(exchange)
-            if (exchange.status, refusal.code) != (503, Code.SERVER_UNAVAILABLE):
+            is_stopping = (exchange.status, refusal.code) == (
+                503,
+                Code.SERVER_UNAVAILABLE,
+            )  # another may take its place
+            if not (is_stopping or (message.method, exchange.status) == ("GET", 429)):
                 raise
-            failure, again = refusal, True  # it is stopping, and another may take its place
+            failure, again = refusal, True
         except _DROPPED as error:
             exchange.connection.close()
             self._reached |= exchange.status is not None

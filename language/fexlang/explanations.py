@@ -67,7 +67,7 @@ _DETAILS = {
     Code.SERVER_UNAVAILABLE: "The server could not be reached.",
     Code.TOKEN_REFUSED: "The request had no token, or one that the server does not know.",
     Code.NOT_ALLOWED: "The token's role does not allow this.",
-    Code.QUEUE_FULL: "The server has as many runs waiting as it takes. Try again later.",
+    Code.QUEUE_FULL: "The server has as many runs or clients waiting as it takes. Try again later.",
     Code.BAD_NAME: "A name does not match the pattern under [names] in the configuration.",
     Code.INTERNAL_ERROR: "This is a fault in agentsrv itself. Please report it, with the message.",
 }

@@ -186,6 +186,10 @@ def test_the_depth_limit_counts_across_hosts(cluster):
     assert "nested more than 32 deep" in cluster.run("EX CMASAP REQ_NAME=main, CM_ASYNC=OFF\n").run.error.message
 
 
+def test_a_procedure_that_starts_itself_twice_is_stopped_on_all_hosts(cluster):
+    assert "nested more than 32 deep" in cluster.run("EX CMASAP REQ_NAME=main\n" * 2).run.error.message
+
+
 def test_a_failed_row_stops_those_that_wait(cluster):
     cluster.write({"one.fex": "-UNIX until test -e go; do sleep 0.02; done\n-QUIT FOCUS 3\n"})
     run = cluster.submit(flow("all RUN one FOR EACH NUMBER FROM 1 TO 9 PARALLEL 4 ON QUEUE 'east'"), queue="west")

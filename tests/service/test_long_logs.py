@@ -3,9 +3,6 @@
 import tracemalloc
 
 from agentsrv import api
-from agentsrv.protocol import Status
-from agentsrv.supervisor import reports
-from fexlang.errors import Code
 
 
 def test_a_log_goes_on_after_any_line_with_none_lost_or_repeated(project):
@@ -35,12 +32,3 @@ def test_a_runs_output_reads_only_the_start_of_a_wide_result(project):
         assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()
-
-
-def test_a_run_that_prints_without_end_fails_before_it_fills_the_disk(project, monkeypatch):
-    monkeypatch.setattr(reports, "MOST_LOGGED_BYTES", 100_000)
-    for main in ("-UNIX yes\n", "-AGAIN\n-TYPE y\n-GOTO AGAIN\n", "-UNIX seq 20000\n"):
-        ran = project.run(main)
-        assert (ran.run.status, ran.run.error.code) == (Status.FAILED, Code.LIMIT_EXCEEDED)
-        assert "has printed more than 100,000 bytes" in ran.stderr
-        assert len(ran.stdout + ran.stderr) < 100_000

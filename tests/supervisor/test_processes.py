@@ -85,12 +85,6 @@ def test_a_killed_supervisor_leaves_no_process_lock_or_running_run(project):
     assert project.run("-TYPE free", agent="killed").lines == ["free"]
 
 
-def test_a_procedure_that_starts_itself_meets_a_limit(project, monkeypatch):
-    monkeypatch.setattr("agentsrv.supervisor.requests.MOST_DEPTH", 3)
-    ran = project.run("EX CMASAP REQ_NAME=main, CM_ASYNC=OFF")
-    assert ran.stderr.count("nested more than 3 deep") == 1
-
-
 @pytest.mark.parametrize("forking", [True, False], ids=["forked", "spawned"])
 async def test_a_worker_has_its_own_session_and_inherits_nothing(tmp_path, forking):
     service = await Service.open(Launcher(Project.open(tmp_path), forking=forking))

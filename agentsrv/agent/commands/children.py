@@ -19,6 +19,8 @@ from fexlang.errors import Code, FexError
 from fexlang.stack import Command
 from fexlang.values import concatenate, plain
 
+_LOOK_SECONDS = 0.05
+
 Work = Callable[[Callable[[], object] | None], Awaitable[None]]
 """Runs the children of one call. It is given what to call once they are under way, if anybody wants to know."""
 
@@ -44,6 +46,10 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
 
 def start(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> None:
     """Make an asynchronous call."""
+    # Well before the limit for the whole tree, since a long loop of calls is no fault.
+    window = max(agent.project.config.limits.unfinished_children // 10, 1)
+    if len(agent.run.uncollected) >= window:
+        agent.wait(lambda: _make_room(agent.run, window))
     work = _work(launch, agent, caller, resuming=resuming)
     _note(launch.code_variable, 0, agent)
     agent.ask(lambda: _start(agent.run, launch, work))
@@ -70,6 +76,16 @@ async def collect(agent: Agent, seconds: float | None = None) -> None:
         raise errors[0]
     if late:
         raise FexError(Code.TIMED_OUT, f"CMWAIT waited {seconds:g} seconds, and {len(late)} of the calls had not ended")
+
+
+async def _make_room(run: Run, window: int) -> None:
+    """Wait for some calls to succeed. Those that fail keep their places, until a CMWAIT collects them."""
+    run.slot.offer()
+    while len(run.uncollected) >= window:
+        if all(task.done() and task.exception() for task in run.uncollected):
+            message = f"{window:,} asynchronous calls have failed, and no CMWAIT has collected them"
+            raise FexError(Code.LIMIT_EXCEEDED, message)
+        await asyncio.sleep(_LOOK_SECONDS)
 
 
 async def cancel_all(run: Run) -> None:
@@ -108,7 +124,7 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
 
 def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Work:
     async def one_child(under_way: Callable[[], object] | None) -> None:
-        outcome = await agent.run.child(structs.replace(launch.call, position=launch.position), under_way)
+        outcome = await agent.run.child(structs.replace(launch.call, position=launch.position), under_way, launch.place)
         if outcome.status is not Status.SUCCEEDED:
             raise failure_of(outcome, launch.call.procedure)
 

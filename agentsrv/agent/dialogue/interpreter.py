@@ -243,11 +243,11 @@ def _compile_include(statement: statements.Include) -> Step:
 
 
 def _refuse_depth(frame: Frame) -> None:
-    agent = frame.agent
-    if agent.depth + sum(1 + caller.includes for caller in agent.frames) >= MAXIMUM_DEPTH:
-        message = (
-            f"procedures are nested more than {MAXIMUM_DEPTH} deep; does {frame.reader.file} call itself for ever?"
-        )
+    agent, file = frame.agent, frame.reader.file
+    # Once is enough: one that calls itself twice, and goes on after an error, would meet the limit 2 ** 100 times.
+    if file in agent.run.endless or agent.depth + sum(1 + each.includes for each in agent.frames) >= MAXIMUM_DEPTH:
+        agent.run.endless.add(file)
+        message = f"procedures are nested more than {MAXIMUM_DEPTH} deep; does {file} call itself for ever?"
         raise FexError(Code.LIMIT_EXCEEDED, message)
 
 

@@ -1,0 +1,132 @@
+"""Keeps one run from taking the processes, memory or disk that all the others need."""
+
+import resource
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+from msgspec import msgpack
+
+from agentsrv.project.config import Config
+from agentsrv.protocol import Submit
+from fexlang.errors import Code, FexError, Place
+
+if TYPE_CHECKING:
+    from agentsrv.supervisor.run import Run
+    from agentsrv.supervisor.supervisor import Supervisor
+
+MOST_QUEUED_MEGABYTES = 1024
+_SPARE_MEGABYTES = 256
+_WORN_MEGABYTES = 1024
+_SPARE_DESCRIPTORS = 256
+
+
+class Limits:
+    def __init__(self, supervisor: "Supervisor") -> None:
+        self._supervisor = supervisor
+        self._config = config = supervisor.project.config
+        self._queued_bytes = 0
+        self._sizes: dict[int, int] = {}
+        self.most_connections = _make_room_for_descriptors(config)
+
+    def check_queue(self) -> None:
+        """Raise if a client's next run must be turned away."""
+        if (count := len(self._supervisor.live)) >= self._config.server.queue_limit:
+            raise FexError(Code.QUEUE_FULL, f"{count:,} runs have not ended; try again later")
+        if self._queued_bytes >> 20 >= MOST_QUEUED_MEGABYTES:
+            message = f"the runs that have not ended have {MOST_QUEUED_MEGABYTES:,} MB of text and parameters"
+            raise FexError(Code.QUEUE_FULL, f"{message}; try again later")
+
+    def remember(self, run: "Run") -> None:
+        self._sizes[run.id] = size = len(msgpack.encode(run.call))
+        self._queued_bytes += size
+
+    def forget(self, run: "Run") -> None:
+        self._queued_bytes -= self._sizes.pop(run.id, 0)
+
+    def check_child(self, parent: "Run", request: Submit) -> None:
+        limits = self._config.limits
+        if parent.depth >= limits.child_depth:
+            setting, cause = "child_depth", f"child runs are nested more than {limits.child_depth} deep"
+        elif parent.tree.unfinished >= limits.unfinished_children:
+            setting, cause = (
+                "unfinished_children",
+                f"more than {limits.unfinished_children:,} child runs have not ended",
+            )
+        else:
+            self.may_log(parent, 0)  # in a cluster, what its children have logged is known only when they end
+            return
+        _fail_tree(parent, f"{cause}; does {request.call.procedure} start itself for ever?", setting, request.place)
+
+    def may_log(self, run: "Run", size: int) -> bool:
+        run.tree.logged_bytes += size
+        if run.tree.logged_bytes <= (most := self._config.limits.log_mb) << 20:
+            return True
+        cause = f"the run and its children have logged more than {most:,} MB; write data to a file with HOLD"
+        _fail_tree(run, cause, "log_mb")
+        return False
+
+    def may_wait(self, run: "Run") -> bool:
+        """One too many fails. Holding new runs back instead could hold back the very one that all are waiting for."""
+        most = self._config.limits.waiting_agents
+        if run.stopped or len(self._supervisor.pool.workers) <= most:
+            return True
+        if sum(not (other.has_slot or other.stopped) for other in self._runs_with_a_process()) < most:
+            return True
+        _fail_tree(run, f"{most:,} agents are waiting already, and each keeps a process", "waiting_agents")
+        return False
+
+    def watch_memory(self) -> None:
+        """From outside, so that it covers whatever grows: variables, the stack, definitions, a library's buffers."""
+        for run in self._runs_with_a_process():
+            if run.has_slot and run.worker and run.worker.session:
+                used, most = _own_megabytes(run.worker.session), self._most_megabytes
+                # What its caches keep must not count against a later run.
+                run.worker.is_worn |= used > min(most // 2, _WORN_MEGABYTES)
+                if used > most:
+                    message = (
+                        f"the agent's process grew past {most:,} MB; if it needs to, raise memory_mb under [agents]"
+                    )
+                    run.fail(FexError(Code.OUT_OF_MEMORY, message))
+                    run.worker.kill()
+
+    def _runs_with_a_process(self) -> list["Run"]:
+        return [cast("Run", worker.tenant) for worker in self._supervisor.pool.workers if worker.tenant]
+
+    @cached_property
+    def _most_megabytes(self) -> int:
+        """Well above what DuckDB is given, since it overshoots."""
+        import psutil
+
+        agents, machine = self._config.agents, psutil.virtual_memory().total >> 20
+        if agents.memory_mb:
+            return 2 * agents.memory_mb + _SPARE_MEGABYTES
+        return max(machine // min(agents.maximum, 4), 2048)
+
+
+def _fail_tree(run: "Run", cause: str, setting: str, place: Place | None = None) -> None:
+    """Were only the run to fail, a procedure that starts itself twice would go on in its 2 ** depth other branches."""
+    run.fail_tree(FexError(Code.LIMIT_EXCEEDED, f"{cause} (the limit is {setting} under [limits])", place=place))
+
+
+def _own_megabytes(pid: int) -> int:
+    """Without the files that it has mapped, which the system can take back."""
+    import psutil
+
+    try:
+        memory = psutil.Process(pid).memory_info()
+    except psutil.Error:
+        return 0
+    return (memory.rss - getattr(memory, "shared", 0)) >> 20
+
+
+def _make_room_for_descriptors(config: Config) -> int:
+    """Raise the usual 1,024 to what the limits need. Returns how many clients' connections there is room for."""
+    own = 2 * (config.agents.maximum + config.limits.waiting_agents) + _SPARE_DESCRIPTORS
+    connections = 2 * config.limits.waiting_clients + _SPARE_DESCRIPTORS
+    soft, hard = (own + connections if x < 0 else x for x in resource.getrlimit(resource.RLIMIT_NOFILE))
+    if soft < (wanted := min(own + connections, hard)):
+        with suppress(ValueError, OSError):  # macOS has a lower ceiling than it says
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+            soft = wanted
+    return min(connections, max(soft - own, soft // 2))
