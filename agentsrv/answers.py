@@ -240,6 +240,8 @@ class Outline(Struct):
     """Its steps or, if it has no block, its calls or where its data comes from and goes."""
     fault: str | None
     """Why its block cannot be drawn."""
+    profiles: list[str] = []
+    """Those under which it could be run."""
 
 
 class Preview(Struct):

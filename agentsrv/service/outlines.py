@@ -6,7 +6,7 @@ from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.documents.svg import svg
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import Finder
+from agentsrv.project.finder import PROFILE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.service import confinement, procedures
 from agentsrv.service.run_sources import MOST_DRAWN_STEPS
@@ -26,7 +26,7 @@ class _StoredOnly(Catalog):
 def outline(project: Project, name: str, mask: Mask) -> api.Outline:
     document = _StoredOnly(project, mask).at(procedures.existing(name, Finder(project)))
     asked = [_parameter(each) for each in parameters(document) if not each.hidden]
-    found = api.Outline(document.name, "", document.introduction, asked, None, None)
+    found = api.Outline(document.name, "", document.introduction, asked, None, None, _profiles(project))
     try:
         diagram = diagram_of(document)
     except FexError as error:
@@ -39,6 +39,12 @@ def outline(project: Project, name: str, mask: Mask) -> api.Outline:
     elif diagram:
         found.svg = svg(diagram)
     return found
+
+
+def _profiles(project: Project) -> list[str]:
+    finder, root = Finder(project), str(project.root)
+    names = {name.lower() for name in finder.names(PROFILE_ENDINGS, root) if "/" not in name} - {"edasprof"}
+    return sorted(name for name in names if finder.find(name, PROFILE_ENDINGS, root))
 
 
 def _parameter(parameter: Parameter) -> api.Parameter:

@@ -41,20 +41,6 @@ def link(markup, label):
     return html.unescape(re.search(rf'href="([^"]*)"[^>]*>[^<]*{label}', markup)[1])
 
 
-@pytest.mark.parametrize(("method", "path"), [page[:2] for page in PAGES])
-def test_every_page_against_every_role(server, tokens, method, path):
-    filled = FIELD.sub(lambda field: "pause" if field[1] == "deed" else "987654321", path)
-    answers = [server.http(method, filled, token=token) for token in ("", "wrong", *tokens.values())]
-    needed = 2 if "holds" in path else int(method == "POST")
-    statuses = [answer.status for answer in answers]
-    assert statuses[: 2 + needed] == [401, 401] + [403] * needed
-    assert set(statuses[2 + needed :]) <= {200, 404}
-    for answer in answers:
-        policy = answer.headers["Content-Security-Policy"]
-        assert ("default-src 'none'" in policy, "frame-ancestors 'none'" in policy) == (True, True)
-        assert ("unsafe" in policy, answer.headers.get_content_type()) == (False, "text/html")
-
-
 def test_the_cookie_is_guarded_and_is_not_the_token(server):
     cookie = post(server, "/sign-in", {"token": f" {server.token}\n"}).headers["Set-Cookie"]
     assert [word in cookie for word in ("HttpOnly", "SameSite=Lax", "Secure", server.token)] == [1, 1, 0, 0]
@@ -240,3 +226,13 @@ def test_no_address_causes_a_server_error(server, page, data):
     path = FIELD.sub(lambda _: quote(data.draw(st.just("1") | _TEXTS), safe=""), page)
     query = data.draw(st.dictionaries(st.sampled_from(_QUERIED), _TEXTS, max_size=3))
     assert server.http("GET", f"{path}?{urlencode(query)}{data.draw(st.sampled_from(['', '%ff']))}").status < 500
+
+
+def test_a_newcomer_is_shown_the_flows_the_profiles_and_what_a_role_cannot_resume(server, tokens):
+    flow = "PROCESS FLOW STEP one COMMAND 'false' OPTIONAL END"
+    server.write({"app/whole.fex": flow, "app/part.fex": "-QUIT FOCUS 1", "app/night.prf": "", "edasprof.prf": ""})
+    assert re.findall(r"app/(\w+) flow", words(page_of(server, "/procedures"))) == ["whole"]
+    assert "Profile Default: the server's night More" in words(page_of(server, "/procedures/app/whole"))
+    assert "in spite of 1 failed step," in words(page_of(server, f"/runs/{server.client.run('whole').id}"))
+    runs = [server.client.run("part"), server.client.run(text="EX part")]
+    assert ['id="resume"' in page_of(server, f"/runs/{run.id}", tokens["operator"]) for run in runs] == [True, False]

@@ -9,8 +9,11 @@ from agentsrv import api
 from agentsrv.server.answers import failure_of
 from agentsrv.server.web.visit import Visit, form_of, see_other
 from fexlang.errors import Code, FexError
+from fexlang.procedure import Procedure
 
 _RECENT_RUNS = 30
+_MOST_READ, _LARGEST_READ = 200, 50_000
+"""Of the procedures in a list, to tell which are flows."""
 
 
 async def agents(visit: Visit) -> web.Response:
@@ -28,7 +31,12 @@ async def hold(visit: Visit) -> web.Response:
 async def procedures(visit: Visit) -> web.Response:
     wanted = visit.query.get("name", "").strip().lower()
     found = [each for each in await visit.ask(api.ListProcedures) if wanted in each.name.lower()]
-    return await visit.show("procedures", procedures=found)
+    flows = set()
+    for each in found[:_MOST_READ]:
+        with suppress(FexError):  # its own page tells what is wrong
+            if each.size < _LARGEST_READ and Procedure((await visit.ask(api.GetProcedure, name=each.name)).text).flows:
+                flows.add(each.name)
+    return await visit.show("procedures", procedures=found, flows=flows)
 
 
 async def procedure(visit: Visit) -> web.Response:
