@@ -40,7 +40,7 @@ class Finder:
     def application(self, name: str) -> str | None:
         """The folder of an application, which may be nested: `sales/europe`."""
         first, *nested = name.strip("/").split("/")
-        if {first, *nested} & {"", ".", ".."}:
+        if any(part[:1] in ("", ".") for part in (first, *nested)):
             return None
         mapped = self.state.mapped_applications.get(first.upper())
         folder = self.project.absolute(mapped) if mapped else folder_in(self.application_root, first)
@@ -127,22 +127,23 @@ class Finder:
         text = self.project.mapped(safe_path(written))
         first, slash, rest = text.partition("/")
         if first and slash and (application := self.application(first)):
-            return f"{application}/{rest}"
-        if temporary := self.temporary(text):
+            path = f"{application}/{rest}"
+        elif temporary := self.temporary(text):
             return temporary
-        path = self.project.absolute(text)
-        if (origin := origin_of(written)) and self._is_private(path):
-            message = f"{origin} came from outside the procedure, and may not lead to agentsrv's own file {text}"
-            raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
+        else:
+            path = self.project.absolute(text)
+        self.refuse_private(path, written)
         return path
 
-    def _is_private(self, path: str) -> bool:
-        """The configuration, tokens and store. A run's work files are its procedure's to name."""
-        state = self.project.state_folder.name
-        if state not in path.lower() and FILE_NAME not in path.lower():
-            return False
+    def refuse_private(self, path: str, written: Value) -> None:
+        """Outside text may not lead to the configuration, tokens or store. Work files are the procedure's to name."""
+        state, origin = self.project.state_folder.name, origin_of(written)
+        if not origin or (state not in path.lower() and FILE_NAME not in path.lower()):
+            return
         first, _, rest = self.project.relative(os.path.realpath(path)).lower().partition("/")
-        return first == FILE_NAME or (first == state and not rest.startswith("work/"))
+        if first == FILE_NAME or (first == state and not rest.startswith("work/")):
+            message = f"{origin} came from outside the procedure, and may not lead to agentsrv's own {plain(written)}"
+            raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
 
 
 def hold_key(name: str) -> str:

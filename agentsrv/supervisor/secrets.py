@@ -20,7 +20,7 @@ from fexlang.values import plain
 MASK = "****"
 Mask = Callable[[str], str]
 
-_TOKEN = re.compile(tokens.PATTERN.encode())
+_TOKENS = tokens.PATTERN, tokens.PATTERN.upper()
 _TOKEN_LENGTH = 73
 _SHORTEST_IN_ANY_CASE = 8
 """A shorter one in other letters is more likely some ordinary word."""
@@ -37,7 +37,7 @@ class Secrets:
         self._encoded = [each.encode(errors="replace") for each in longest_first]
         self.longest = max([_TOKEN_LENGTH, *map(len, self._encoded)])
         """In bytes."""
-        self._pattern = re.compile("|".join([tokens.PATTERN, *map(re.escape, longest_first)]))
+        self._pattern = re.compile("|".join([*_TOKENS, *map(re.escape, longest_first)]))
 
     @classmethod
     def of(cls, config: Config) -> "Secrets":
@@ -54,7 +54,7 @@ class Secrets:
 
     def are_in(self, data: bytes) -> bool:
         # Many times quicker than the one pattern.
-        return any(each in data for each in self._encoded) or bool(_TOKEN.search(data))
+        return any(each in data for each in self._encoded) or any(re.search(each.encode(), data) for each in _TOKENS)
 
     def mask_lines(self, lines: list[str]) -> list[str]:
         # Nearly all lines are clean, and one search through them all is much quicker than one for each.

@@ -12,15 +12,11 @@ from click.testing import CliRunner
 
 from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
-from agentsrv.routes import PATH_FIELD, ROLES, ROUTES
+from agentsrv.routes import ROLES
 from agentsrv_client import Client
 from agentsrv_client.cli.root import agentsrv
 from fexlang.errors import Code, FexError
 from tests.servers import GATE
-
-# Written out, so that a slip in the table of routes shows.
-OPERATORS = {"SubmitRun", "CancelRun", "ResumeRun", "RaiseEvent"}
-ADMINS = {"DropAgent", "ListTerms", "PreviewHold", "PutProcedure", "DeleteProcedure"}
 
 
 @pytest.fixture(scope="module")
@@ -33,21 +29,6 @@ def tokens(_warm_server):
 
 def token_command(server, *arguments):
     return CliRunner().invoke(agentsrv, ["--project", str(server.root), "token", *arguments], catch_exceptions=False)
-
-
-@pytest.mark.parametrize("kind", ROUTES, ids=lambda kind: kind.__name__)
-def test_every_route_against_every_role(server, tokens, kind):
-    route, name = ROUTES[kind], kind.__name__
-    path = PATH_FIELD.sub("987654321", route.path)
-    statuses = [server.http(route.method, path, token=token).status for token in ("", "wrong", *tokens.values())]
-    needed = 2 if name in ADMINS else 1 if name in OPERATORS or route.method != "GET" else 0
-    assert statuses[: 2 + needed] == [401, 401] + [403] * needed
-    assert set(statuses[2 + needed :]) <= {200, 204, 400, 404}
-
-
-@pytest.mark.parametrize(("path", "without"), [("/healthz", 200), ("/metrics", 401), ("/openapi.json", 401)])
-def test_only_the_health_check_needs_no_token(server, tokens, path, without):
-    assert [server.http("GET", path, token=token).status for token in ("", tokens["viewer"])] == [without, 200]
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ def _map(values: Sequence[Value], agent: Agent) -> None:
         agent.state.mapped_applications.pop(name, None)
         return
     folder = os.path.normpath(agent.project.absolute(safe_path(values[1])))
+    agent.finder.refuse_private(folder, values[1])
     agent.state.mapped_applications[name] = agent.project.relative(folder)
 
 

@@ -12,7 +12,7 @@ from fexlang.environment import Call
 from fexlang.errors import Code, FexError
 from fexlang.file_types import ending_of
 from fexlang.stack import Command
-from fexlang.values import Value, plain
+from fexlang.values import Value, derived, plain
 
 
 def send_letter(letter: mail.Letter, agent: Agent) -> None:
@@ -78,7 +78,7 @@ def _file(written: Value, filetype: str, agent: Agent) -> mail.Attachment:
         return mail.attach(agent.project, path, shown)
     ending = "" if name.lower().endswith(endings) else endings[0]
     found = None if name.startswith("/") else agent.finder.find(name, endings, agent.folder)
-    return mail.attach(agent.project, found or agent.finder.path(name + ending))
+    return mail.attach(agent.project, found or agent.finder.path(derived(name + ending, [written])))
 
 
 def _text_of(file: mail.Attachment) -> str:

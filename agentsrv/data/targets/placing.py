@@ -51,7 +51,7 @@ def application_folder(name: str, otherwise: str, workspace: Workspace) -> str |
     application = name.rpartition("/")[0] or otherwise
     if not application:
         return None
-    if {"", ".", ".."} & set(application.split("/")) or name.endswith("/"):
+    if any(part[:1] in ("", ".") for part in application.split("/")) or name.endswith("/"):
         raise FexError(Code.FILE_ERROR, f"{name} is no name or app/name; give a path with DATASET or FILEDEF")
     finder = workspace.finder
     first, _, rest = application.partition("/")
