@@ -5,6 +5,7 @@ has its own cursor, so TEMP tables, views and macros end with it. Create nothing
 """
 
 import atexit
+import json
 import re
 import threading
 import time
@@ -278,6 +279,8 @@ def _close_if_unused(database: _Database) -> None:
 def _explain(detail: str, megabytes: int) -> QueryError:
     kind, _, cause = detail.partition(" Error: ")
     cause = cause.partition("\n\nLINE ")[0].strip()
+    if wrapped := re.search(r'^Async write failed.*"exception_message":("(?:[^"\\]|\\.)*")', cause):
+        cause = json.loads(wrapped[1])
     code: int
     if chosen := re.search(r"\(FOC(\d+)\) (.*)", cause):
         code, message = int(chosen[1]), chosen[2]

@@ -35,7 +35,7 @@ def make_application(service: Service) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         if supervisor.stopping:
             raise FexError(Code.SERVER_UNAVAILABLE, "the server is stopping")
-        if supervisor.unrecorded:
+        if supervisor.unrecorded or supervisor.writer.is_failing or supervisor.lease.lost:
             raise FexError(Code.STORE_ERROR, "the store cannot be written")
         return as_json({"status": "ok"})
 

@@ -5,6 +5,7 @@ loop, since waking a thread and being woken by it takes longer than the commit i
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,6 +20,7 @@ from fexlang.errors import Code, FexError
 T = TypeVar("T")
 
 _MOST_UNSYNCED_SECONDS = 0.1
+_FAULT_SECONDS = 60.0
 
 
 class _Write(Struct):
@@ -42,6 +44,12 @@ class Writer:
         self._sync_is_due = False
         self._closed = False
         self._is_open = True
+        self._failing_until = 0.0
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the latest write failed through the store's fault. It lapses, as nobody may try again meanwhile."""
+        return time.monotonic() < self._failing_until
 
     def write(
         self,
@@ -134,12 +142,16 @@ class Writer:
             if begun and len(group) > 1 and not isinstance(cause, InDoubt):
                 return [self._commit_patiently([write])[0] for write in group]
             error = cause if isinstance(cause, FexError) else self._database.error(cause)
+            if type(cause).__name__ == "OperationalError":  # the name that every driver gives to such faults
+                self._failing_until = time.monotonic() + _FAULT_SECONDS
             for write in group:
                 if write.failed:
                     write.failed(error)
             return [error] * len(group)
 
     def _deliver(self, group: list[_Write], results: list[Any]) -> None:
+        if self._failing_until and results and not isinstance(results[-1], FexError):
+            self._failing_until = 0.0
         for write, result in zip(group, results, strict=True):
             try:
                 write.done(result)

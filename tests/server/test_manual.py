@@ -63,6 +63,7 @@ def test_the_crontab_works_in_crons_bare_environment(server):
 @needs("systemd-analyze")
 def test_the_systemd_units_are_valid_and_the_job_runs(server):
     blocks_of("schedulers.md", server)
+    blocks_of("operations.md", server)
     units = ["./sales-load.service", "./sales-load.timer", "./agentsrv.service"]
     verdict = subprocess.run(["systemd-analyze", "verify", *units], cwd=server.root, capture_output=True, text=True)
     assert (verdict.returncode, str(server.root) in verdict.stderr) == (0, False), verdict.stderr

@@ -33,6 +33,8 @@ class Printer:
         self._bars: Bars | None = None
         self.had_enough = False
         """Once this is set, `show` returns after the page that it is printing."""
+        self.fault: OSError | None = None
+        """Why output was lost, such as a full disk. That too leaves the run to go on."""
 
     def show(self, run: api.RunRef, *, follow: bool, progress: bool = False) -> None:
         pages = self._client.log_pages(run, follow=follow, progress_every=_PROGRESS_SECONDS if progress else None)
@@ -65,7 +67,12 @@ class Printer:
         return f"{stamp}{line.text}\n"
 
     def _write(self, stream: TextIO, pieces: Iterable[bytes]) -> None:
-        write_bytes(stream, fit_for(stream, pieces), outlive_reader=self._outlive_reader)
+        try:
+            write_bytes(stream, fit_for(stream, pieces), outlive_reader=self._outlive_reader)
+        except OSError as error:
+            if not self._outlive_reader:
+                raise
+            self.fault = error
 
 
 def write_bytes(stream: TextIO, pieces: Iterable[bytes], *, outlive_reader: bool) -> None:

@@ -207,4 +207,7 @@ def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool
     if ended.exit_status or not quiet:
         with suppress(OSError):
             summary.show(ended)
-    click.get_current_context().exit(ended.exit_status or 0)
+    if printer.fault:
+        cause = (printer.fault.strerror or str(printer.fault)).lower()
+        click.echo(f"cannot write standard output: {cause}; to see it: agentsrv log {ended.id}", err=True)
+    click.get_current_context().exit(ended.exit_status or int(bool(printer.fault)))

@@ -1,0 +1,91 @@
+"""Random `kill -9`s in a night's batch, each followed by a restart and a resume."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.trials.night import UNITS, Night
+from tests.trials.night.killing import Killer
+
+SOAK = bool(os.environ.get("SOAK"))
+VICTIMS = {"worker": 6, "any worker": 3, "template": 1, "server": 4, "command": 4, "everything": 2}
+QUICK = {
+    "sqlite": [("worker", "loads"), ("everything", "loads"), ("template", "nested"), ("command", "nested")],
+    "postgresql": [("worker", "listen"), ("any worker", "commits"), ("server", "update")],
+}
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.mark.soak
+def test_random_kills(new_server, postgresql, store_setting):
+    store = "postgresql" if store_setting else "sqlite"
+    night = Night(new_server, postgresql, store_setting)
+    new_server.start()
+    with closing(Killer(night, int(os.environ.get("SEED", 1)))) as killer:
+        killer.unfinished.append(night.new_job("update"))
+        killer.finish()
+        for victim, procedure in QUICK[store]:
+            killer.round(victim, procedure)
+        while SOAK and night.counts["kills"] < {"sqlite": 150, "postgresql": 50}[store]:
+            [victim] = killer.random.choices([*VICTIMS], VICTIMS.values())
+            killer.round(victim, killer.random.choice([*UNITS, "loads"]))
+        killer.finish()
+        if SOAK:
+            killer.kill_a_console()
+    night.check_agent()
+    # A server that starts removes the work folders of successes that a kill has left.
+    new_server.close()
+    new_server.start().close()
+    night.check_tidy()
+    print("", *(f"{count:6} {name}" for name, count in sorted(night.counts.items())), sep="\n")
+    assert night.counts["kills that cut a run off"] >= (night.counts["kills"] // 2 if SOAK else 1)
+
+
+def test_each_check_finds_a_planted_fault(new_server, postgresql):
+    night, root = Night(new_server, postgresql, ""), new_server.root
+    client = new_server.start().client
+
+    # A journal that forgets: the resume does again what had succeeded.
+    job = night.new_job("nested")
+    nested = root / "procedures/night/nested.fex"
+    nested.write_text(nested.read_text() + "-UNIX test -e mended\n")
+    failed = client.run("nested", job.parameters)
+    night.check_done(job)
+    with closing(sqlite3.connect(root / ".agentsrv/store.db", isolation_level=None, timeout=60)) as store:
+        store.execute("DELETE FROM journal")
+    new_server.write({"mended": ""})
+    assert client.resume(failed.id).status == "succeeded"
+    with pytest.raises(AssertionError, match="ran again"):
+        night.check_done(job)
+    with pytest.raises(AssertionError, match="work is lost"):
+        night.check_done(night.new_job("commits"))
+    night.new_job("update")
+    with pytest.raises(AssertionError, match="state is wrong"):
+        night.check_agent()
+
+    night.check_at_rest()
+    for name, text, words in [
+        ("out/appended.csv", "ID,BATCH\n0,1\n", "half written"),
+        ("out/.agentsrv-1.tmp", "", "temporary file"),
+        ("done/1.csv", "", "rows are lost"),
+    ]:
+        new_server.write({name: text})
+        with pytest.raises(AssertionError, match=words):
+            night.check_at_rest()
+        (root / name).unlink()
+    client.run(text="-UNIX sleep 600", wait=False)
+    with pytest.raises(AssertionError, match="a run stays"):
+        night.check_at_rest()
+    with pytest.raises(AssertionError, match="a process is left"):
+        night.check_tidy(patience=0)
+    new_server.close()
+    night.check_tidy()
+    postgresql.sql("CREATE TABLE stage (id INTEGER)")
+    with pytest.raises(AssertionError, match="staging table"):
+        night.check_tidy()
