@@ -92,7 +92,7 @@ class Agent:
 
     def wrote(self, path: str) -> None:
         self.files_written[self.project.relative(path)] = None
-        self.claims.passed_on()
+        self.claims.wrote(path)
 
     def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
         kept = self.run.work.link(path, self.project.results_folder(self.run.id))

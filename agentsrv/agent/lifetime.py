@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
@@ -12,7 +13,7 @@ from agentsrv.agent.link import refuse_large
 from agentsrv.agent.run import Refused, Run, globals_to_return, holds_to_return
 from agentsrv.agent.shell import kill_group
 from agentsrv.agent.work_folder import remove_others
-from agentsrv.project.files import file_error
+from agentsrv.project.files import file_error, put_on_disk
 from agentsrv.protocol import AgentFreed, Failure, Finished, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError
@@ -74,6 +75,10 @@ class Lifetime:
         refuse_large("the named agent's state", state)
         folder = self._run.project.agent_folder(self._run.call.agent or "")
         state.holds = {name: self._run.work.linked(hold, folder) for name, hold in state.holds.items()}
+        if new := {hold.path for hold in state.holds.values() if hold.path} - {x.path for x in self._stored_holds}:
+            for path in [*map(self._run.project.absolute, new), str(folder)]:
+                with suppress(OSError):  # one that the user has placed may have gone
+                    put_on_disk(path)
         # The stored state's files stay until the next run, since this state is not durable yet.
         remove_others(folder, [*self._stored_holds, *state.holds.values()])
         self._finished.state = state

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from agentsrv.agent.agent import Agent
+from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
 from fexlang.shell import prepare
 from fexlang.values import Value, shortened
@@ -34,7 +35,7 @@ def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int,
         )
     except (OSError, ValueError) as error:
         raise FexError(Code.SHELL_COMMAND_FAILED, f"the shell line cannot be started: {error}") from None
-    with process:
+    with process, notes.shell(process.pid):
         try:
             with agent.interruptible(lambda: kill_group(process.pid)):
                 output = _relay(agent, process, capture)

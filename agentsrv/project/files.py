@@ -85,7 +85,7 @@ class Draft:
 
 def put_on_disk(path: str) -> None:
     """Make a file's content, or a folder's names, outlast a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not wait for a writer
     try:
         os.fsync(descriptor)
     finally:

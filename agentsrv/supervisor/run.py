@@ -57,6 +57,8 @@ class Run:
     on_admitted: Callable[["Run"], None] | None = None
     alongside: Callable[[Transaction, int], None] | None = None
     _has_work_folder = False
+    _is_overdue = False
+    """Its end could not be stored at first. By the next try its requests are forgotten."""
     _timer: asyncio.TimerHandle | None = None
     _turn: Wait | None = None
     _handed_back: Outcome | None = None
@@ -98,7 +100,7 @@ class Run:
 
     @property
     def may_hold_locks(self) -> bool:
-        return bool(self.call.agent or self._requests)
+        return bool(self.call.agent or self._requests or self._is_overdue)
 
     def admit(self) -> None:
         """Store the run. One that can start at once is stored as running, which saves a commit."""
@@ -317,6 +319,7 @@ class Run:
         elif error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
             self.outcome, self.state, self.tree.output = _failed(error, self.id), None, None
+            self._is_overdue = True
             self.supervisor.keep_trying(self.id, self.outcome, partial(self.write_end, self.outcome, [str(error)]))
         if self.call.agent:
             self.pass_agent_on(self.call.agent)

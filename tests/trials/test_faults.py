@@ -158,15 +158,15 @@ def test_a_full_disk_under_the_store(new_server):
     print(f"\n{len(endings):6} times the store's disk was filled; {endings.count('failed')} runs failed and resumed")
 
 
-def test_a_success_that_cannot_be_recorded_can_be_resumed_with_its_hold_files(new_server):
-    main = "WORK TABLE kept\nN\n7\nEND\nPROCESS FLOW\nSTEP a TYPE 'a'\nEND\n-READFILE kept\n" + GATE
+def test_a_success_that_cannot_be_recorded_leaves_its_hold_files_and_no_lock(new_server):
+    main = "WORK TABLE kept\nN\n7\nEND\nPROCESS FLOW\nLOCK 'x'\nSTEP a TYPE 'a'\nEND\n-READFILE kept\n" + GATE
     server = new_server.start()
     server.write({"main.fex": main})
     run = server.client.run("main.fex", wait=False)
     until((server.root / "started").exists)
     with closing(sqlite3.connect(server.root / ".agentsrv/store.db", isolation_level=None, timeout=60)) as store:
-        refusal = "WHEN NEW.status = 'succeeded' BEGIN SELECT RAISE(ABORT, 'disk I/O error'); END"
-        store.execute(f"CREATE TRIGGER refuse BEFORE UPDATE ON runs {refusal}")
+        refusal = "BEGIN SELECT RAISE(ABORT, 'disk I/O error'); END"
+        store.execute(f"CREATE TRIGGER refuse BEFORE DELETE ON locks {refusal}")
         server.write({"go": ""})
         assert "disk I/O error" in server.client.get(run.id, wait=True).error.message
         store.execute("DROP TRIGGER refuse")

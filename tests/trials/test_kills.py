@@ -2,12 +2,15 @@
 
 import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
+import psutil
 import pytest
 
+from tests.projects import AGENTSRV, until
 from tests.trials.night import UNITS, Night
-from tests.trials.night.killing import Killer
+from tests.trials.night.killing import Killer, kill_together
 
 SOAK = bool(os.environ.get("SOAK"))
 VICTIMS = {"worker": 6, "any worker": 3, "template": 1, "server": 4, "command": 4, "everything": 2}
@@ -45,6 +48,28 @@ def test_random_kills(new_server, postgresql, store_setting):
     night.check_tidy()
     print("", *(f"{count:6} {name}" for name, count in sorted(night.counts.items())), sep="\n")
     assert night.counts["kills that cut a run off"] >= (night.counts["kills"] // 2 if SOAK else 1)
+
+
+def test_a_shell_line_that_outlives_all_of_agentsrv_is_ended_by_the_next_command(new_project):
+    line = "-UNIX sleep 600 & echo $! > pid; wait"
+    with subprocess.Popen([AGENTSRV, "run", "-c", line], cwd=new_project.root) as command:
+        until(lambda: (new_project.root / "pid").exists() and new_project.read("pid"))
+        until(lambda: any(path.stat().st_size for path in new_project.root.glob(".agentsrv/unfinished/*")))
+        family = [top := psutil.Process(command.pid), *top.children(recursive=True)]
+        [sleeper] = [each for each in family if each.pid == int(new_project.read("pid"))]
+        ours = [each for each in family if each not in (sleeper, sleeper.parent())]
+        kill_together(ours)
+    until(lambda: all(map(is_dead, ours)))
+    assert not is_dead(sleeper)
+    assert "interrupted" in new_project.command("runs").stdout
+    until(lambda: is_dead(sleeper))
+
+
+def is_dead(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_each_check_finds_a_planted_fault(new_server, postgresql):

@@ -18,7 +18,7 @@ from msgspec import Struct
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.sources.versions import Stamp, stamp_of
 from agentsrv.project.file_actions import act
-from agentsrv.project.files import file_error, written_aside
+from agentsrv.project.files import file_error, put_on_disk, written_aside
 
 if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
@@ -67,6 +67,8 @@ class Claims:
         self._sessions = sessions
         self._locks: int | None = None
         self._held: dict[str, _Claim] = {}
+        self._unsynced: set[str] = set()
+        """Lasting files that may have the rows, and their folders. They reach the disk before any source goes."""
         self._guard = threading.RLock()
 
     def take(self, arrival: Arrival, discard: str, archive: str, reader: threading.Thread) -> bool:
@@ -111,6 +113,12 @@ class Claims:
     def holds(self, path: str) -> None:
         for claim in _in_command.get() or ():
             claim.carriers.add(path)
+
+    def wrote(self, path: str) -> None:
+        if self._held:
+            with self._guard:
+                self._unsynced.update((path, os.path.dirname(path)))
+        self.passed_on()
 
     def passed_on(self) -> None:
         """The run has loaded rows, written a lasting file or run a child."""
@@ -161,6 +169,9 @@ class Claims:
     def _settle(self, claims: list[_Claim], workspace: "Workspace") -> None:
         def discard() -> None:
             with self._guard:
+                while self._unsynced:
+                    with suppress(OSError):  # it may have been moved on
+                        put_on_disk(self._unsynced.pop())
                 for claim in claims:
                     if claim.stage == "committed" and self._held.get(claim.arrival.path) is claim:
                         self._discard(claim, workspace)
@@ -170,22 +181,25 @@ class Claims:
             discard()
 
     def _discard(self, claim: _Claim, workspace: "Workspace") -> None:
-        """The record comes first, so that a file which cannot be removed is not loaded again."""
+        """A file that stays as it is, even because it cannot be removed, gets a record so as not to be loaded again."""
         arrival, record = claim.arrival, self._record(claim.arrival.path)
         shown = workspace.project.relative(arrival.path)
         try:
-            with written_aside(str(record)) as draft:
-                Path(draft).write_text(_signature(arrival))
-            if content_stamp(arrival.path) not in (arrival.stamp, ()):
-                workspace.log("warning", [f"{shown} has changed since it was read, so it is left where it is"])
-            elif claim.discard == "ARCHIVE":
-                _archive(arrival.path, claim.archive)
-            elif claim.discard == "DELETE":
-                Path(arrival.path).unlink(missing_ok=True)
-            if arrival.trigger and content_stamp(arrival.trigger) == arrival.trigger_stamp:
-                os.unlink(arrival.trigger)
-            if _as_it_is_now(arrival) != arrival:
-                record.unlink()
+            try:
+                if content_stamp(arrival.path) not in (arrival.stamp, ()):
+                    workspace.log("warning", [f"{shown} has changed since it was read, so it is left where it is"])
+                elif claim.discard == "ARCHIVE":
+                    _archive(arrival.path, claim.archive)
+                elif claim.discard == "DELETE":
+                    Path(arrival.path).unlink(missing_ok=True)
+                if arrival.trigger and content_stamp(arrival.trigger) == arrival.trigger_stamp:
+                    os.unlink(arrival.trigger)
+            finally:
+                if _as_it_is_now(arrival) == arrival:
+                    with written_aside(str(record)) as draft:
+                        Path(draft).write_text(_signature(arrival))
+                else:
+                    record.unlink(missing_ok=True)
         except OSError as error:
             workspace.log("warning", [file_error("discard the loaded file", shown, error).message])
 

@@ -1,6 +1,5 @@
 """Kills a night's processes at random in mid-work, starts them again, and resumes what was cut off."""
 
-
 import random
 import signal
 import subprocess
@@ -15,6 +14,14 @@ from tests.projects import AGENTSRV, until
 from tests.trials.night import UNITS
 
 _WRITING = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL"
+
+
+def kill_together(processes):
+    """None has time to tidy up after another."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
 
 
 class Killer:
@@ -137,10 +144,7 @@ class Killer:
             workers = [each for template in top.children() for each in template.children()]
             aimed = [each for each in workers if each.pid == worker and victim == "worker"]
             chosen = aimed or self.random.sample(workers, min(len(workers), 1))
-        for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none has time to tidy up after another
-            for process in chosen:
-                with suppress(psutil.NoSuchProcess):
-                    process.send_signal(number)
+        kill_together(chosen)
         if victim in ("server", "everything"):
             self.server.kill()
             self.server.start()
