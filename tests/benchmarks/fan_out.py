@@ -18,7 +18,7 @@ ROUNDS = 3
 WORK = "A new agent for each row"
 OTHERS = {
     "Luigi": (_other_peers.with_luigi, 500),
-    "Prefect": (_other_peers.with_prefect, 500),
+    "Prefect": (_other_peers.with_prefect, 200),
     "GNU parallel": (_other_peers.with_gnu_parallel, 1000),
 }
 """With fewer rows and one round, since they are slower. Luigi gains by that: its scheduler goes through all tasks."""
