@@ -88,8 +88,10 @@ class Call(Struct, omit_defaults=True):
     """Run nothing, but list the `terms`: this source's fields or, if it is empty, the agent's other names."""
     holidays_in: str = ""
     """Run only the profiles, and give the `holidays` in this source, looked for beside the procedure."""
-    profiles_only: bool = False
-    """Run only the profiles, and give the `applications` that they leave."""
+    rehearsal: bool = False
+    """Run only the profiles, without their side effects, and give the `applications` that they leave."""
+    to_find: Literal["", "anywhere", "inside", "stored"] = ""
+    """Where the procedure may lie, if only the profiles' real run can tell. Until then `procedure` is as submitted."""
     schedule: str = ""
     """The schedule that fired, whose WITH values the agent works out."""
 
@@ -239,6 +241,13 @@ class Submit(Message):
     place: Place | None = None
 
 
+class Found(Message):
+    """The run's procedure, after `to_find`. Answered with a `failure` if a single instance of it is running."""
+
+    path: str
+    procedure: str
+
+
 class TakeSlot(Message):
     """Go on working after `Waiting`. Answered when a slot is free."""
 
@@ -328,6 +337,7 @@ class CountCores(Message):
 Request = (
     CountCores
     | Submit
+    | Found
     | ReadHistory
     | Mask
     | Inspect

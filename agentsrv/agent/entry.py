@@ -1,5 +1,6 @@
 """The way into a run's procedure: profiles, its text, its parameters."""
 
+import os
 from collections.abc import Mapping
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
@@ -7,8 +8,11 @@ from agentsrv.agent.dialogue import console_frame, interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
+from agentsrv.agent.rehearsal import Undecided
+from agentsrv.agent.run import Refused
+from agentsrv.project import confinement
 from agentsrv.project.finder import PROFILE_ENDINGS
-from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
+from agentsrv.protocol import TEXT_FILE, Failure, Found, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_text
@@ -36,14 +40,18 @@ class Entry:
         try:
             self._run_profiles()
             agent.state.holds.update(call.holds)
-            if call.profiles_only:
+            if call.rehearsal:
                 applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)
                 return Outcome(Status.SUCCEEDED, applications=applications)
             if call.holidays_in:
                 from agentsrv.agent.schedules import holidays_in
 
                 return Outcome(Status.SUCCEEDED, holidays=holidays_in(call.holidays_in, self._frame()))
+            if call.to_find:
+                self._find_procedure()
             self._run_procedure(self._frame())
+        except Undecided:
+            return Outcome(Status.SUCCEEDED)
         except interpreter.Quit as leaving:
             if leaving.status:
                 return Outcome(Status.FAILED, leaving.status, Failure.of(leaving.as_error(self.file)), leaving.status)
@@ -61,6 +69,19 @@ class Entry:
             for path in run.profile_files:
                 interpreter.call(agent, Reader.of_file(agent, path), {})
             self.has_run_profiles = True
+
+    def _find_procedure(self) -> None:
+        """What is otherwise done when the run is submitted."""
+        agent, call, finder = self._agent, self._call, self._agent.finder
+        path = os.path.normpath(finder.procedure(call.procedure))
+        if call.to_find != "anywhere":
+            confinement.check_procedure(call.procedure, path, call.each, finder)
+        if call.to_find == "stored":
+            confinement.check_stored(path, finder)
+        found = Found(path, finder.name_of(path))
+        if failure := agent.ask(lambda: agent.run.link.ask(found)).failure:
+            raise Refused(failure.as_error()) if failure.code == Code.ALREADY_RUNNING else failure.as_error()
+        call.name, call.procedure = path, found.procedure
 
     def _frame(self) -> Frame:
         agent, call = self._agent, self._call

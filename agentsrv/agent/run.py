@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.link import Link, refuse_large
+from agentsrv.agent.rehearsal import Rehearsal
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
@@ -47,6 +48,7 @@ class Run:
         self.sessions = Sessions()
         self.claims = Claims(project.state_folder / "listeners", self.sessions)
         self.profile_files = start.call.profile_files or ()
+        self.rehearsal = Rehearsal() if start.call.rehearsal else None
         self.timed_out = False
         self.flows_handling_errors = 0
         self.resumable = False

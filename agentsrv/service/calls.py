@@ -9,10 +9,9 @@ from collections.abc import Mapping
 import msgspec
 
 from agentsrv.api import StartRun, SubmitRun
+from agentsrv.project import confinement
 from agentsrv.project.finder import SOURCE_ENDINGS, Finder
 from agentsrv.protocol import Call
-from agentsrv.service import confinement
-from agentsrv.service.procedures import is_stored
 from fexlang.errors import Code, FexError
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.queues import queue_name
@@ -37,8 +36,8 @@ def event_values(values: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 
 
-def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
-    """If `confined`, no name in the request may lead out of the project."""
+def make_call(request: SubmitRun, finder: Finder | None, *, confined: bool) -> Call:
+    """If `confined`, no name in the request may lead out of the project. Without a finder, the agent looks them up."""
     if (request.procedure is None) == (request.text is None):
         raise _bad("give either a procedure or text to run")
     if request.parallel is not None and request.each is None:
@@ -61,18 +60,19 @@ def make_call(request: SubmitRun, finder: Finder, *, confined: bool) -> Call:
         console=request.console,
         replies=request.replies or "",
     )
+    if finder is None:
+        call.procedure, call.to_find = request.procedure or "", "inside" if confined else "anywhere"
+        return call
     if request.procedure is not None:
         call.name = os.path.normpath(finder.procedure(request.procedure))
         call.procedure = finder.name_of(call.name)
         if confined:
-            confinement.check_path(request.procedure, call.name, finder.project)
+            confinement.check_procedure(request.procedure, call.name, request.each, finder)
     elif request.text is not None:
         # The same text has the same name, so that it too can be a single instance.
         call.procedure = f"text-{zlib.crc32(request.text.encode()):08x}"
     if request.profile:
         check_profile(request.profile, finder, confined=confined)
-    if confined and request.each:
-        confinement.check_every_meaning(request.each, finder, os.path.dirname(call.name))
     return call
 
 
@@ -81,19 +81,21 @@ def check_profile(name: str, finder: Finder, *, confined: bool) -> None:
         confinement.check_every_meaning(name, finder, str(finder.project.root))
 
 
-def check_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
+def restrict_to_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
     """An operator may choose a stored procedure, which runs in a new agent, and its local variables."""
     if call.text is not None:
         deed = "run text"
     elif call.agent:
         deed = "use a named agent"
-    elif not is_stored(call.name, finder):
-        deed = "run a file that is not a stored .fex procedure"
     elif os.path.splitext(call.each or "")[1].lower() not in ("", *SOURCE_ENDINGS):
         deed = "take rows from a file that is neither a synonym nor a data file"
     elif not resumed and any(name.startswith("&&") for name in call.parameters):
         deed = "set a global variable"
     else:
+        if call.to_find:
+            call.to_find = "stored"
+        else:
+            confinement.check_stored(call.name, finder)
         return
     raise FexError(Code.NOT_ALLOWED, f"only the role admin may {deed}")
 

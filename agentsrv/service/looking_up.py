@@ -12,9 +12,9 @@ from agentsrv.service import calls
 from agentsrv.service.inquiries import Inquiries
 from agentsrv.store import agents
 from agentsrv.supervisor.supervisor import Supervisor
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 
-_PROFILE_SECONDS = 60
+_PROFILE_SECONDS = 10
 _MAY_CHANGE_PATH = re.compile(r"^\s*(APP\s+(\w*PATH|MAP|&)|-\s*INCLUDE\b|EX(EC)?\s|&)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -24,7 +24,8 @@ class LookUp:
         self._project = supervisor.project
         self._inquiries = Inquiries(supervisor, seconds=_PROFILE_SECONDS)
 
-    async def finder_for(self, request: api.SubmitRun) -> Finder:
+    async def finder_for(self, request: api.SubmitRun) -> Finder | None:
+        """None if only the run can tell: the path depends on what its profiles do, or they are broken."""
         if request.agent and (request.procedure or request.profile):
             saved = await self._supervisor.read(partial(agents.find, name=calls.agent_name(request.agent)))
             if saved and saved.state:
@@ -38,18 +39,14 @@ class LookUp:
         try:
             if not _may_change_path(profile, finder):
                 return finder
-            outcome = await self._inquiries.ask(Call(profile=profile, profiles_only=True), time.time())
-        except FexError as error:
-            # A broken profile fails the run too, and so reaches the history and the failure mail.
-            fails_the_run = error.code not in (Code.NOT_SUPPORTED, Code.TIMED_OUT, Code.SERVER_UNAVAILABLE)
-            if fails_the_run and finder.find_procedure(name):
-                return finder
-            raise
-        return Finder(self._project, outcome.applications)
+            outcome = await self._inquiries.ask(Call(profile=profile, rehearsal=True), time.time())
+        except FexError:
+            return None  # a broken profile fails the run, and so reaches the history and the failure mail
+        return Finder(self._project, outcome.applications) if outcome.applications else None
 
 
 def _may_change_path(profile: str | None, finder: Finder) -> bool:
-    """Most profiles cannot, and need not be run to find that out."""
+    """Most profiles cannot, and need not be rehearsed to find that out."""
     project = finder.project
     paths = [finder.find("edasprof", PROFILE_ENDINGS, str(project.root)), profile and finder.profile(profile)]
     return any(_MAY_CHANGE_PATH.search(read_text(path, project.relative(path))) for path in paths if path)

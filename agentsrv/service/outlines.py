@@ -5,10 +5,11 @@ from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.documents.svg import svg
+from agentsrv.project import confinement
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import PROFILE_ENDINGS, Finder
 from agentsrv.project.folder import Project
-from agentsrv.service import confinement, procedures
+from agentsrv.service import procedures
 from agentsrv.service.run_sources import MOST_DRAWN_STEPS
 from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import Code, FexError, Place
@@ -18,7 +19,7 @@ class _StoredOnly(Catalog):
     """It reads only what the client could read itself, and as the client would get it."""
 
     def at(self, path: str) -> Document:
-        if not (procedures.is_stored(path, self.finder) and confinement.is_inside(path, self.project)):
+        if not (confinement.is_stored(path, self.finder) and confinement.is_inside(path, self.project)):
             raise FexError(Code.PROCEDURE_NOT_FOUND, f"{self.project.relative(path)} is not a stored procedure")
         return Document(self, path, self.mask(read_text(path, self.project.relative(path))))
 

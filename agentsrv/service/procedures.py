@@ -7,22 +7,17 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from agentsrv import api
+from agentsrv.project import confinement
 from agentsrv.project.files import file_error, read_text, written_aside
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, folder_in, listing
 from agentsrv.project.scripts import check_script, is_script
-from agentsrv.service import confinement
 from fexlang.errors import Code, FexError, Place, suggestion
 
 _NEW_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*){0,8}")
 _LONGEST_PART = 200
 _MOST_PROBLEMS = 20
-
-
-def is_stored(path: str, finder: Finder) -> bool:
-    inside = path.removeprefix(finder.application_root + "/")
-    return path.lower().endswith(PROCEDURE_ENDINGS) and not any(part[:1] in ("", ".") for part in inside.split("/"))
 
 
 def stored_paths(project: Project) -> Iterator[str]:

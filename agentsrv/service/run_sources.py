@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import lru_cache
 
 from agentsrv import api
+from agentsrv.project import confinement
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.protocol import TEXT_FILE, StepState
-from agentsrv.service import confinement, procedures
 from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import FexError, Place
 
@@ -46,7 +46,7 @@ def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as
     for place in [each for each in places if each.line][:_MOST_EXCERPTS]:
         path, first = project.absolute(place.file), max(place.line - _CONTEXT_LINES, 1)
         readable = path.lower().endswith(_SOURCE_ENDINGS) and os.path.isfile(path)
-        stored = readable and procedures.is_stored(path, finder) and confinement.is_inside(path, project)
+        stored = readable and confinement.is_stored(path, finder) and confinement.is_inside(path, project)
         excerpt = api.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
         source = text if place.file == TEXT_FILE else None
         if stored or (readable and as_admin):

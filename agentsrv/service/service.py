@@ -125,7 +125,7 @@ class Service:
         supervisor = self.supervisor
         plan = await (self._plan(request) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request))
         if not as_admin:
-            calls.check_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
+            calls.restrict_to_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
         if supervisor.serving:
             supervisor.limits.check_queue()
         if key := request.idempotency_key:

@@ -4,9 +4,9 @@ import time
 from functools import partial
 
 from agentsrv import api
+from agentsrv.project import confinement
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call, Term
-from agentsrv.service import confinement
 from agentsrv.service.calls import agent_name
 from agentsrv.service.inquiries import Inquiries
 from agentsrv.state import AgentState

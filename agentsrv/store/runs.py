@@ -112,6 +112,12 @@ def replace_calls(transaction: Transaction, journal: int, call: Call) -> None:
         transaction.execute(runs.update().where(runs.c.id == run).values(plan=to_json(plan)))
 
 
+def set_procedure(transaction: Transaction, run: int, path: str, procedure: str) -> None:
+    plan = plan_of(transaction, get(transaction.connection, run))
+    plan.call.name, plan.call.procedure, plan.call.to_find = transaction.project.relative(path), procedure, ""
+    transaction.execute(runs.update().where(runs.c.id == run).values(procedure=procedure, plan=to_json(plan)))
+
+
 def start(transaction: Transaction, run: int, now: float) -> None:
     transaction.run(_START, {"run": run, "status": "running", "started": now})
 

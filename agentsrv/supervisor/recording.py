@@ -1,14 +1,14 @@
-"""What is written to the store when a run is admitted, and when it has ended. It runs on the writer's thread."""
+"""What is written to the store when a run is admitted, named and ended. It runs on the writer's thread."""
 
 import time
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from agentsrv.protocol import Outcome, Status
+from agentsrv.protocol import Found, Outcome, Status
 from agentsrv.store import agents, journal, locks, logs, runs
 from agentsrv.store.database import Transaction
-from fexlang.errors import Code
+from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import Run
@@ -40,9 +40,20 @@ def _refusal(run: "Run", transaction: Transaction) -> str | None:
     plan, call = run.tree.plan, run.call
     if run.parent is None and plan.resumes and (other := runs.other_resume(transaction, plan)):
         return f"run {other} is already resuming the work of run {plan.resumes}"
-    if call.single_instance and (other := locks.instance_of(transaction, call.procedure, run.not_rivals)):
-        return f"{call.procedure} is already running, in run {other}"
+    return _rival(run, call.procedure, transaction)
+
+
+def _rival(run: "Run", procedure: str, transaction: Transaction) -> str | None:
+    if run.call.single_instance and (other := locks.instance_of(transaction, procedure, (run.id, *run.not_rivals))):
+        return f"{procedure} is already running, in run {other}"
     return None
+
+
+def found(run: "Run", procedure: Found, transaction: Transaction) -> FexError | None:
+    """Give a run the name of the procedure that its agent has found, and say why it is refused, if it is."""
+    runs.set_procedure(transaction, run.id, procedure.path, procedure.procedure)
+    refusal = _rival(run, procedure.procedure, transaction)
+    return FexError(Code.ALREADY_RUNNING, refusal) if refusal else None
 
 
 def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:

@@ -12,6 +12,7 @@ from agentsrv.frames import frame
 from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock
 from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
+from agentsrv.supervisor import recording
 from agentsrv.supervisor.inspection import holds_secret
 from agentsrv.supervisor.reports import stored_size
 from agentsrv.supervisor.waits import Key, Wait
@@ -38,6 +39,8 @@ class Requests:
         match request:
             case Submit():
                 self._submit(ticket, request)
+            case protocol.Found():
+                self._found(ticket, request)
             case protocol.TakeSlot():
                 self._take_slot(ticket)
             case protocol.Record(position, entry):
@@ -142,6 +145,15 @@ class Requests:
 
         looking = self._supervisor.loop.run_in_executor(None, holds_secret, path, self._run.tree.secrets)
         looking.add_done_callback(answer)
+
+    def _found(self, ticket: int, found: protocol.Found) -> None:
+        call = self._run.call
+
+        def stored(refusal: FexError | None) -> None:
+            call.procedure = found.procedure
+            self._answer(ticket, refusal)
+
+        self._supervisor.writer.write(partial(recording.found, self._run, found), stored)
 
     def _child_ended(self, ticket: int, child: "Run") -> None:
         run = self._run

@@ -27,7 +27,9 @@ def application(command: Command, agent: Agent) -> None:
         return
     written = parse_application(command.text)
     values = [without_trailing_blanks(command.fill(name)) for name in written.names]
-    if change := application_files.VERBS.get(written.verb):
+    if agent.run.rehearsal and written.verb not in _SETTINGS:
+        agent.run.rehearsal.pass_over_effect()
+    elif change := application_files.VERBS.get(written.verb):
         change(values, written.options, agent)
     elif written.verb in ("LIST", "QUERY"):
         titles, rows = _files(values, agent) if values else _applications(agent)

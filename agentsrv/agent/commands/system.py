@@ -16,6 +16,9 @@ def stacked_shell_line(command: Command, agent: Agent) -> None:
 
 
 def shell_command(agent: Agent, line: Value) -> None:
+    if agent.run.rehearsal:
+        agent.run.rehearsal.pass_over_effect()
+        return
     publish_drafts(agent)
     status = run_shell(agent, line)[0]
     agent.set_codes({"&EXITRC": status})

@@ -34,9 +34,15 @@ HANDLERS = {
     "WORK": "agentsrv.data.commands.work_table:work_table",
 }
 _COUNTING = ("TABLE", "MATCH", "MODIFY")
+_REHEARSED = {"EX", "APP", "FILEDEF", "SET"}
+_WRITE_NO_FILE = {"ENGINE", "DEFINE", "JOIN", "?", "WHENCE", "CHECK"}
 
 
 def run_command(agent: Agent, command: Command) -> None:
+    if (rehearsal := agent.run.rehearsal) and command.word not in _REHEARSED:
+        if command.word not in _WRITE_NO_FILE:
+            rehearsal.pass_over_effect()
+        return
     if command.word in _COUNTING:
         agent.count({})  # after a failure, those of the command before must not pass for this one's
     try:

@@ -15,6 +15,7 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end
 from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
+from agentsrv.agent.rehearsal import Undecided
 from fexlang import statements
 from fexlang.errors import Code, FexError, Place
 from fexlang.outcomes import OUTCOMES
@@ -64,6 +65,8 @@ def run_frame(frame: Frame) -> None:
     agent.frames.append(frame)
     try:
         if frame.reader.program.flows:
+            if agent.run.rehearsal:
+                raise Undecided
             from agentsrv.agent.flows.block import around_flow
 
             with around_flow(frame) as start:
@@ -145,6 +148,8 @@ def _after_stack(step: Step, outcomes: frozenset[str]) -> Step:
     """Reading &LINES or &RETCODE first runs the commands that it is about, unless the procedure has set it itself."""
 
     def after_stack(frame: Frame, index: int) -> int:
+        if frame.agent.run.rehearsal:
+            raise Undecided
         if frame.stack and not outcomes <= frame.locals.keys():
             _run_stack(frame, index - 1, closing=False)
         return step(frame, index)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.rehearsal import Undecided
 from agentsrv.project.appending import turn_to_append
 from agentsrv.project.files import Draft, file_error, followed
 from agentsrv.state import Bookmark, FileDef
@@ -53,6 +54,8 @@ class LineReader(OpenFile):
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
         agent, name = frame.agent, name.upper()
+        if agent.run.rehearsal:
+            agent.run.rehearsal.read_file()
         hold = None if name in agent.state.filedefs else agent.state.holds.get(name)
         if hold and hold.path.endswith(".parquet"):
             message = f"{name} is not a text file: use -READFILE, or hold it with FORMAT ALPHA"
@@ -97,6 +100,8 @@ class RowReader(OpenFile):
     """Reads a copy of a synonym's rows, so that nothing done meanwhile can change them."""
 
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
+        if frame.agent.run.rehearsal:
+            raise Undecided  # reading a source may use it up
         from agentsrv.data.rows import field_names
         from agentsrv.data.selection import select_rows
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from agentsrv.project.finder import Finder
+from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import listing
 from fexlang.errors import Code, FexError
@@ -20,6 +20,23 @@ def check_spelling(name: str) -> None:
 def is_inside(path: str, project: Project) -> bool:
     """Once symbolic links are followed. The path need not exist."""
     return not project.relative(os.path.realpath(path) + "/").startswith(("/", f"{project.state_folder.name}/"))
+
+
+def is_stored(path: str, finder: Finder) -> bool:
+    inside = path.removeprefix(finder.application_root + "/")
+    return path.lower().endswith(PROCEDURE_ENDINGS) and not any(part[:1] in ("", ".") for part in inside.split("/"))
+
+
+def check_procedure(name: str, path: str, each: str | None, finder: Finder) -> None:
+    """`path` is where `name` was found, and `each` is looked for beside it."""
+    check_path(name, path, finder.project)
+    if each:
+        check_every_meaning(each, finder, os.path.dirname(path))
+
+
+def check_stored(path: str, finder: Finder) -> None:
+    if not is_stored(path, finder):
+        raise FexError(Code.NOT_ALLOWED, "only the role admin may run a file that is not a stored .fex procedure")
 
 
 def check_path(name: str, path: str, project: Project) -> None:
