@@ -21,6 +21,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from agentsrv.project import live_databases
 from agentsrv.project.files import file_error
 from agentsrv.project.folder import Project
 from fexlang.addresses import parse_addresses
@@ -62,9 +63,8 @@ def attach(project: Project, path: str, name: str = "") -> Attachment:
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise FexError(Code.MAIL_FAILED, f"cannot send {shown}: it is not an ordinary file")
-        with open(path, "rb") as file:
-            _refuse_large(os.fstat(file.fileno()).st_size, shown)
-            return Attachment(name or os.path.basename(path), file.read())
+        _refuse_large(os.path.getsize(path), shown)
+        return Attachment(name or os.path.basename(path), live_databases.read_bytes(path))
     except OSError as error:
         raise file_error("send", shown, error, Code.MAIL_FAILED) from None
 

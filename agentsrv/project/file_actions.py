@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 
+from agentsrv.project import live_databases
 from agentsrv.project.files import Draft
 
 
@@ -37,7 +38,10 @@ def _write(source: str | None, target: str, may_exist: bool) -> None:
     draft = Draft(target)
     os.close(draft.descriptor)
     try:
-        if source:
+        if source and live_databases.is_live(source):
+            live_databases.copy(source, draft.path)
+            shutil.copymode(source, draft.path)
+        elif source:
             shutil.copy(source, draft.path)
         if may_exist:
             draft.commit()

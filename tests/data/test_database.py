@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from agentsrv.data import database
 from agentsrv.data.database import execute, install, literal
 from fexlang.errors import Code, FexError
 from tests.data.requests.desk import Desk
@@ -69,3 +70,11 @@ def test_a_query_can_be_interrupted(desk):
 def test_any_text_is_one_literal(desk):
     text = "it's \\ \0 ; --"
     assert execute(desk, f"SELECT {literal(text)}").value() == text
+
+
+def test_heavy_work_closes_the_database_and_so_frees_its_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "_HEAVY_SECONDS", 0)
+    with Desk(tmp_path) as desk:
+        execute(desk, "CREATE TABLE large AS FROM range(1000)")
+    with Desk(tmp_path) as desk, pytest.raises(FexError, match="large"):
+        execute(desk, "FROM large")

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.projects import until
+
 FLOW = """-UNIX mkfifo feed.{ending}
 PROCESS FLOW
   STEP feed COMMAND '(cat first; until test -e seen; do sleep 0.02; done; cat second) > feed.{ending}'
@@ -32,3 +34,14 @@ def test_a_bad_batch_lets_the_earlier_ones_end_and_keeps_their_results(project):
     ran = project.run(FLOW.format(ending="csv").replace("RESULTS", "PARALLEL RESULTS"))
     assert (ran.run.status, ran.lines) == ("failed", ["1"])
     assert b"1,a,1," in b"".join(project.client.result(ran.run.id, "RUNS"))
+
+
+@pytest.mark.parametrize("step", ["EX request", "TYPE &K FOR EACH 10 MILLISECONDS IN feed"])
+def test_a_read_from_a_silent_pipe_can_be_stopped(project, step):
+    project.write({"request.fex": "TABLE FILE feed\nPRINT K\nEND\n"})
+    silent = "-UNIX mkfifo feed.csv; (echo K; sleep 600) > feed.csv 2> /dev/null &\n"
+    run = project.client.run(text=f"{silent}PROCESS FLOW\nSTEP a {step}\nSTEP b CREATE FILE 'on'\nEND", wait=False)
+    until((project.root / "on").exists)
+    ended = project.client.cancel(run.id)
+    assert [step.status for step in ended.steps] == ["cancelled", "succeeded"]
+    assert "the run ended first" not in ended.steps[0].note  # as it would after a kill

@@ -117,9 +117,11 @@ def test_a_file_that_is_still_growing_is_waited_for(project):
   STEP first COMMAND 'mkdir in; echo 0 > in/a; touch -t 200001010000 in/a'
   STEP grow  COMMAND 'for i in 1 2 3; do echo $i >> in/a; touch -t 200001010000 in/a; sleep 0.1; done' AFTER first
   STEP each  TYPE &SIZE FOR EACH FILE IN 'in/*' STABLE 1.5 SECONDS AFTER first
+  STEP wait  WAIT FOR FILE 'in/a' STABLE 1.5 SECONDS AFTER first
+  STEP whole COMMAND 'grep -q 3 in/a' AFTER wait
 END"""
     )
-    assert ran.lines == ["8"]
+    assert (ran.run.status, ran.lines) == ("succeeded", ["8"])
 
 
 def test_a_named_agent_is_free_while_its_last_run_waits_for_a_child(project):

@@ -109,6 +109,8 @@ def test_warm_modules_start_no_thread_and_change_no_environment(project):
     until(lambda: project.run("-UNIX echo $PPID > pid; env > env").run.status is Status.SUCCEEDED)
     assert "template" in psutil.Process(int(project.read("pid"))).cmdline()
     assert "JE_ARROW_MALLOC_CONF" not in project.read("env")
+    # A garbage collection has not made it copy what it shares with the template.
+    assert psutil.Process(int(project.read("pid"))).memory_full_info().uss < template.memory_info().rss / 6
 
 
 def test_idle_workers_are_trimmed(project, monkeypatch):
@@ -142,3 +144,30 @@ def test_an_unforeseen_fault_in_the_chores_is_told_and_ends_no_later_ones(projec
     monkeypatch.setattr(pool.Pool, "trim", fail_once)
     until(lambda: "unforeseen" in caplog.text)
     assert project.command("cancel", str(started.id)).stderr == f"run {started.id} is cancelled\n"
+
+
+def test_a_run_with_no_process_left_can_be_cancelled_and_its_locks_are_free(project):
+    header = "PROCESS FLOW\nSINGLE INSTANCE\nLOCK 'warehouse'\nSTEP a EX work\nEND\n"
+    project.write({"guarded.fex": header, "work.fex": HANG})
+    with subprocess.Popen([AGENTSRV, "run", "guarded"], cwd=project.root) as supervisor:
+        hanging(project)
+        zombie = project.client.get("last").id
+        assert project.client.run("guarded").status is Status.REFUSED
+        supervisor.kill()
+    assert project.client.cancel(zombie).status.ended
+    project.write({"work.fex": "-TYPE free\n"})
+    assert project.client.run("guarded").output == ["free"]
+
+
+def test_a_waiting_agent_closes_its_duckdb(new_project):
+    main = """WORK TABLE t
+N
+1
+END
+PROCESS FLOW
+  STEP count COMMAND 'echo $PPID $(ls /proc/$PPID/task | wc -l) > pids.new; mv pids.new pids'
+  STEP stay WAIT FOR EVENT 'never' AFTER count
+END"""
+    new_project.client.run(text=main, wait=False)
+    worker, threads_at_work = hanging(new_project)
+    until(lambda: psutil.Process(worker).num_threads() <= threads_at_work / 2)

@@ -6,13 +6,14 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import sqlalchemy
 from sqlalchemy import URL, Engine, NullPool, event, exc
 
 from agentsrv.data.databases.connections import Connection
+from agentsrv.project import live_databases
 from agentsrv.project.folder import Project
 from fexlang.engines import with_escaped_password
 from fexlang.errors import Code, FexError
@@ -111,7 +112,12 @@ class _ByStatements(Driver):
 class SQLite(_ByStatements):
     def __init__(self, url: URL) -> None:
         super().__init__(url)
+        live_databases.opened(self, url.database or "")
         self.run("PRAGMA foreign_keys = ON")
+
+    def close(self) -> None:
+        super().close()
+        live_databases.closed(self)
 
     @classmethod
     def create_engine(cls, url: URL) -> Engine:
@@ -267,6 +273,6 @@ def _server_engine(url: URL, defaults: dict[str, Any]) -> Engine:
     return sqlalchemy.create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT", connect_args=options)
 
 
-@cache
+@lru_cache(maxsize=32)
 def _engine(create: Callable[[URL], Engine], url: URL) -> Engine:
     return create(url)

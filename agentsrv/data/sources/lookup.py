@@ -20,6 +20,7 @@ from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.undescribed import Choices, described_source
 from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
+from agentsrv.project import live_databases
 from agentsrv.project.files import file_error, read_text
 from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, hold_key, safe_path
 from agentsrv.project.listings import file_in
@@ -200,6 +201,8 @@ def _version(path: str, workspace: Workspace) -> Version:
         current_reading().scratch.append(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("it is neither a file nor a named pipe")
+    if live_databases.is_live(path):
+        raise OSError("it is an open database; read its tables through their connection")
     open(path, "rb").close()  # so that a refusal is reported here, with the file's name
     return version_of(path)
 

@@ -352,3 +352,20 @@ def test_the_database_numbers_on_from_a_surrogate_key(database):
     loaded(database, "ID\n5\n6\n", "LOAD t IN db APPEND SURROGATE KEY SK")
     database.sql("INSERT INTO t (id) VALUES (7)")
     assert table(database) == [(1, 5), (2, 6), (3, 7)]
+
+
+def test_replace_with_no_rows_fails_unless_it_is_allowed(filled):
+    assert "ALLOW EMPTY" in load(filled, "ID\n", "LOAD t IN db REPLACE").stderr
+    assert table(filled) == STORED
+    loaded(filled, "ID\n", "LOAD t IN db REPLACE ALLOW EMPTY")
+    assert table(filled) == []
+
+
+def test_replace_keeps_views_and_an_older_snapshot_and_casts_its_numbers(postgresql):
+    postgresql.sql("CREATE TABLE t (x FLOAT8)", "INSERT INTO t VALUES (1.5)", "CREATE VIEW v AS TABLE t")
+    engine = sqlalchemy.create_engine(postgresql.url, poolclass=sqlalchemy.NullPool, isolation_level="REPEATABLE READ")
+    with engine.connect() as earlier:
+        earlier.exec_driver_sql("SELECT 1")
+        loaded(postgresql, "X\n5\n", "LOAD t IN db REPLACE")
+        assert earlier.exec_driver_sql("TABLE t").all() == [(1.5,)]
+    assert postgresql.sql("TABLE v") == [(5.0,)]

@@ -66,3 +66,12 @@ def folder(tmp_path_factory):
 def test_the_read_order_holds(folder, text, wanted):
     held(folder, text)
     assert is_extract_of(folder, wanted)
+
+
+def test_a_sum_of_floats_does_not_depend_on_their_order(tmp_path):
+    """Added one by one, the small values after the large one would be lost."""
+    for large in (0, 200_000, 399_999):
+        rows = f"SELECT if(i = {large}, 2 ** 53, 1)::DOUBLE AS X FROM range(400001) numbers(i)"
+        duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/f{large}.parquet'")
+        held(tmp_path, f"TABLE FILE f{large}\nSUM X COMPUTE REST/D12 = X - {2**53};")
+        assert (tmp_path / "out.csv").read_text().endswith(",400000\n")
