@@ -38,7 +38,8 @@ class Limits(Section, frozen=True):
     """Under one top run, at all depths."""
     log_mb: Positive = 2048
     """What a top run and its descendants may log, and raise as events."""
-    waiting_agents: Positive = 2000
+    waiting_agents: Positive | None = None
+    """Each keeps a process, so the default follows the machine's memory."""
     waiting_clients: Positive = 2000
     """Requests that wait for a run's end or follow its log."""
 

@@ -1,13 +1,13 @@
 """Keeps one run from taking the processes, memory or disk that all the others need."""
 
+import os
 import resource
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from msgspec import msgpack
 
-from agentsrv.project.config import Config
+from agentsrv.project.config import Agents
 from agentsrv.protocol import Submit
 from fexlang.errors import Code, FexError, Place
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from agentsrv.supervisor.supervisor import Supervisor
 
 MOST_QUEUED_MEGABYTES = 1024
+_MEGABYTES_FOR_A_WAITING_AGENT = 16
+"""Twice what one takes."""
 _SPARE_MEGABYTES = 256
 _WORN_MEGABYTES = 1024
 _SPARE_DESCRIPTORS = 256
@@ -27,7 +29,11 @@ class Limits:
         self._config = config = supervisor.project.config
         self._queued_bytes = 0
         self._sizes: dict[int, int] = {}
-        self.most_connections = _make_room_for_descriptors(config)
+        machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        self._most_megabytes = _most_megabytes(config.agents, machine)
+        self._most_waiting = config.limits.waiting_agents or machine // _MEGABYTES_FOR_A_WAITING_AGENT
+        processes = config.agents.maximum + self._most_waiting
+        self.most_connections = _make_room_for_descriptors(processes, config.limits.waiting_clients)
 
     def check_queue(self) -> None:
         """Raise if a client's next run must be turned away."""
@@ -68,7 +74,7 @@ class Limits:
 
     def may_wait(self, run: "Run") -> bool:
         """One too many fails. Holding new runs back instead could hold back the very one that all are waiting for."""
-        most = self._config.limits.waiting_agents
+        most = self._most_waiting
         if run.stopped or len(self._supervisor.pool.workers) <= most:
             return True
         if sum(not (other.has_slot or other.stopped) for other in self._runs_with_a_process()) < most:
@@ -93,15 +99,12 @@ class Limits:
     def _runs_with_a_process(self) -> list["Run"]:
         return [cast("Run", worker.tenant) for worker in self._supervisor.pool.workers if worker.tenant]
 
-    @cached_property
-    def _most_megabytes(self) -> int:
-        """Well above what DuckDB is given, since it overshoots."""
-        import psutil
 
-        agents, machine = self._config.agents, psutil.virtual_memory().total >> 20
-        if agents.memory_mb:
-            return 2 * agents.memory_mb + _SPARE_MEGABYTES
-        return max(machine // min(agents.maximum, 4), 2048)
+def _most_megabytes(agents: Agents, machine: int) -> int:
+    """Well above what DuckDB is given, since it overshoots."""
+    if agents.memory_mb:
+        return 2 * agents.memory_mb + _SPARE_MEGABYTES
+    return max(machine // min(agents.maximum, 4), 2048)
 
 
 def _fail_tree(run: "Run", cause: str, setting: str, place: Place | None = None) -> None:
@@ -120,13 +123,13 @@ def _own_megabytes(pid: int) -> int:
     return (memory.rss - getattr(memory, "shared", 0)) >> 20
 
 
-def _make_room_for_descriptors(config: Config) -> int:
+def _make_room_for_descriptors(processes: int, waiting_clients: int) -> int:
     """Raise the usual 1,024 to what the limits need. Returns how many clients' connections there is room for."""
-    own = 2 * (config.agents.maximum + config.limits.waiting_agents) + _SPARE_DESCRIPTORS
-    connections = 2 * config.limits.waiting_clients + _SPARE_DESCRIPTORS
-    soft, hard = (own + connections if x < 0 else x for x in resource.getrlimit(resource.RLIMIT_NOFILE))
+    own = 2 * processes + _SPARE_DESCRIPTORS
+    connections = 2 * waiting_clients + _SPARE_DESCRIPTORS
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < (wanted := min(own + connections, hard)):
         with suppress(ValueError, OSError):  # macOS has a lower ceiling than it says
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
             soft = wanted
     return min(connections, max(soft - own, soft // 2))

@@ -1,6 +1,6 @@
 """Each limit is met by a runaway, in a server whose processes have little memory and processor time.
 
-The quick form lowers the settings. The long form meets their defaults.
+The quick form lowers the settings. The long form meets their defaults, but for those that follow the machine's size.
 """
 
 import os
@@ -29,7 +29,11 @@ from tests.servers import Server
 pytestmark = pytest.mark.soak
 
 SOAK = bool(os.environ.get("SOAK"))
-LIMITS = Limits() if SOAK else Limits(8, unfinished_children=200, log_mb=2, waiting_agents=12, waiting_clients=5)
+LIMITS = (
+    Limits(waiting_agents=1000)
+    if SOAK
+    else Limits(8, unfinished_children=200, log_mb=2, waiting_agents=12, waiting_clients=5)
+)
 MAXIMUM = 16 if SOAK else 1
 SECONDS = 900 if SOAK else 60
 CAPS = {resource.RLIMIT_DATA: 1536 << 20, resource.RLIMIT_CPU: SECONDS}
