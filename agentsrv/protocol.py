@@ -163,7 +163,6 @@ class StepState(Struct):
 
 
 FiringOutcome = Literal["started", "caught up", "holiday", "paused", "missed"]
-
 LogKind = Literal["output", "message", "warning", "error", "result", "prompt"]
 """`output` goes to standard output, and so does the data of the result that a `result` line names."""
 
@@ -230,8 +229,7 @@ Control = Cancel | Accepted | Answer
 class Submit(Message):
     """Start a child. Answered with its `outcome`, also when it is refused.
 
-    If the call has a position and the child succeeds, the outcome (as MessagePack) enters the journal there,
-    in the commit that ends the child.
+    If it succeeds, its outcome (as MessagePack) enters the journal at the call's position, in the commit that ends it.
     """
 
     call: Call
@@ -289,9 +287,7 @@ class RaiseEvent(Message):
 
 class TakeEvent(Message):
     """Answered with the `values` of the oldest such event that the top run has not taken, once there is one.
-
-    It counts if it was raised since the top run began, or up to `since` seconds before that.
-    """
+    It counts if it was raised since the top run began, or up to `since` seconds before that."""
 
     name: str
     since: float = 0
