@@ -134,6 +134,8 @@ class Outcome(Struct, omit_defaults=True):
     globals: dict[str, Value] = {}
     holds: dict[str, Hold] = {}
     files: tuple[str, ...] = ()
+    passed_on: bool = False
+    """Whether it has loaded rows or written them to a lasting file."""
     terms: list[Term] = []
     holidays: list[date] = []
     applications: AgentState | None = None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
+from agentsrv.data.sources.trails import current_cargo
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import GUARDED
 from agentsrv.protocol import HistoryLimit, Inspect, Log, LogKind, Published, ReadHistory
@@ -86,7 +87,7 @@ class Agent:
         replaced = holds.pop(name.upper(), None)
         if hold:
             holds[name.upper()] = hold
-            self.claims.holds(hold.path)
+            current_cargo().put_in([hold.path])
         if replaced and all(other.path != replaced.path for other in holds.values()):
             self.run.work.discard(replaced)
 
@@ -134,6 +135,9 @@ class Agent:
 
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
         return self.scope.interruptible(interrupt)
+
+    def until_exit(self, context: AbstractContextManager[None]) -> None:
+        self.frames[-1].until_exit.enter_context(context)
 
     def poll(self, look: Callable[[], float]) -> None:
         async def looking() -> None:

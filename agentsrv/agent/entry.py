@@ -12,6 +12,7 @@ from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
 from agentsrv.project import confinement
 from agentsrv.project.finder import PROFILE_ENDINGS
+from agentsrv.project.scripts import origin_of_sent
 from agentsrv.protocol import TEXT_FILE, Failure, Found, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
@@ -89,7 +90,8 @@ class Entry:
             reader = Reader.of_file(agent, agent.finder.procedure(call.name) if self._is_top else call.name)
         else:
             refuse_large_text(call.text, TEXT_FILE)
-            reader = Reader(program_of(call.text.removeprefix("\ufeff")), TEXT_FILE, None)
+            file, numbers = origin_of_sent(call.text) or (TEXT_FILE, ())
+            reader = Reader(program_of(call.text.removeprefix("\ufeff"), numbers), file, None)
         self.file = reader.file
         if self._is_top:
             self._check_request(reader)

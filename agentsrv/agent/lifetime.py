@@ -104,6 +104,7 @@ class Lifetime:
             outcome.holds = {name: run.work.linked(hold, Path(call.return_folder)) for name, hold in holds.items()}
         run.sessions.end_transactions(self._agent, commit=True)
         run.claims.succeeded(self._agent)
+        outcome.passed_on = run.claims.has_passed_on
 
     def _clean_up(self) -> None:
         run = self._run

@@ -13,6 +13,7 @@ from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.sources.claims import Claims
+from agentsrv.data.sources.trails import Cargo, variables_in
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Answer, Call, Failure, Forget, Outcome, Record, Request, Secret, Start, Status, Submit
 from agentsrv.state import AgentState, Hold
@@ -89,14 +90,18 @@ class Run:
         """Run a procedure in a new agent."""
         refuse_large("the child's parameters", call)
         call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
-        self.claims.reads({hold.path for hold in call.holds.values()})
-        tell_claims = self.claims.release_all
-        try:
-            answer = await self.link.ask(Submit(call, accepted is not None, self.slot.let_go(), place), accepted)
-            if answer.outcome and answer.outcome.status is Status.SUCCEEDED:
-                tell_claims = self.claims.passed_on
-        finally:
-            tell_claims()
+        lent = variables_in(call.parameters.values()) | {hold.path for hold in call.holds.values()}
+        cargo, succeeded = self.claims.reads(lent, Cargo()), False
+        with cargo.lent():
+            try:
+                answer = await self.link.ask(Submit(call, accepted is not None, self.slot.let_go(), place), accepted)
+                if answer.outcome and (succeeded := answer.outcome.status is Status.SUCCEEDED):
+                    cargo.put_in([hold.path for hold in answer.outcome.holds.values()])
+                    if answer.outcome.passed_on:
+                        self.claims.passed_on(cargo)
+            finally:
+                if not succeeded:
+                    self.claims.release_all()
         if answer.outcome:
             return answer.outcome
         failure = answer.failure or Failure(Code.INTERNAL_ERROR, "the child was never started")

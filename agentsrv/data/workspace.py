@@ -63,6 +63,9 @@ class Workspace(Protocol):
     def interruptible(self, interrupt: Callable[[], object]) -> AbstractContextManager[None]:
         """Wraps a blocking call. On a cancel or time-out, another thread calls `interrupt` until it has ended."""
 
+    def until_exit(self, context: AbstractContextManager[None]) -> None:
+        """Enter it now, and leave it when the running procedure ends or one of its commands fails."""
+
     def poll(self, look: Callable[[], float]) -> None:
         """Call `look`, and again after the seconds that it returns, until that is 0. Meanwhile the run has no slot."""
 

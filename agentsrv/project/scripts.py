@@ -1,6 +1,7 @@
 """Translates a SortCL script that lies in or near a project."""
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 from agentsrv.project.files import read_text
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from fexlang.sortcl.translating import Translation
 
 SCRIPT_ENDING = ".scl"
+_NUMBERED = re.compile(r"-\* From the lines ((?:[0-9]{1,9} )++)of (.{1,255})\n")
 
 
 def is_script(path: str) -> bool:
@@ -29,6 +31,19 @@ def translated(project: Project, path: str, text: str, shown: str) -> "Translati
         return name, read_text(included, name)
 
     return translate(text, shown, project.relative(folder + "/").rstrip("/"), include)
+
+
+def as_sent(translation: "Translation", shown: str) -> str:
+    """One text for a server that lacks the script. Its first line tells where each of the others comes from."""
+    lines, numbers = zip(*translation.standing_alone(), strict=True)
+    return "\n".join([f"-* From the lines 1 {' '.join(map(str, numbers))} of {os.path.basename(shown)!r}", *lines])
+
+
+def origin_of_sent(text: str) -> tuple[str, tuple[int, ...]] | None:
+    """The name that messages give such a text, and the number of each of its lines."""
+    found = _NUMBERED.match(text)
+    numbers = tuple(map(int, found[1].split())) if found else ()
+    return (f"<{found[2][1:-1]}>", numbers) if found and len(numbers) == len(text.splitlines()) else None
 
 
 def check_script(project: Project, path: str, text: str, shown: str) -> "Report":

@@ -31,7 +31,7 @@ ENGINES = {
 _SCHEMES = {"postgres": "postgresql", "mariadb": "mysql", "ibm_db_sa": "db2"}
 _OWN_ENGINE = "INT"
 _TRAILING = " \t;"
-_SETTINGS = ("CONNECTION_ATTRIBUTES", "DEFAULT_CONNECTION", "AUTOCOMMIT")
+_SETTINGS = ("CONNECTION_ATTRIBUTES", "DEFAULT_CONNECTION", "AUTOCOMMIT", "COMMIT_AT_EXIT")
 # These would change which tables are meant, or what is read from them.
 _UNSUPPORTED = ("CONNECTION_ATTRIBUTES_EXT", "OWNERID", "DEFAULT_SCHEMA", "ISOLATION", "USER", "SERVER")
 # After ENGINE any other name is taken for tuning too. After SQL, it may be meant for the database.
@@ -77,7 +77,7 @@ class Declaration(Struct, frozen=True):
 
 
 class Choice(Struct, frozen=True):
-    """DEFAULT_CONNECTION or AUTOCOMMIT. A tuning setting has no name."""
+    """DEFAULT_CONNECTION, AUTOCOMMIT or COMMIT_AT_EXIT. A tuning setting has no name."""
 
     name: str
     value: str

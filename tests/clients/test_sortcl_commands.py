@@ -65,6 +65,8 @@ def test_a_script_that_the_server_lacks_is_sent_as_its_translation(server, tmp_p
     (tmp_path / "job.scl").write_text(JOB)
     done = server.command("run", str(tmp_path / "job.scl"), "MONTH=05", "--server", server.url)
     assert done.stdout == TAKINGS, done.stderr
+    (tmp_path / "tills.dat").write_text("toys|some\n")
+    assert "<job.scl>:5" in server.command("run", str(tmp_path / "job.scl"), "MONTH=05", "--server", server.url).stderr
 
 
 def test_the_launcher_keeps_names_and_arguments_as_text(new_project, tmp_path_factory):

@@ -46,6 +46,25 @@ def test_a_report_is_what_one_pass_over_the_sorted_records_gives(project, seed):
     assert ran.lines == [*expected, f"all {sum(row[2] ** 2 - 1 for row in kept)}"], ran.stderr
 
 
+@pytest.mark.parametrize(
+    "call", ["EX job.scl", "EX job.scl\n-RUN\n-SET &&CM__RETURN = 0;", "SET ERROROUT=OFF\nEX job.scl"]
+)
+def test_a_job_that_fails_appends_nothing_anywhere(database, call):
+    project = database.project
+    for table in ("firsts", "seconds"):
+        database.sql(f"CREATE TABLE {table} (dept VARCHAR(9), paid DECIMAL(9,2) CHECK (paid < {len(table)}))")
+    outputs = "".join(f'/OUTFILE="{table};DSN=db;"\n/FIELD=(DEPT)\n/FIELD=(PAID)\n' for table in ("seconds", "firsts"))
+    outputs += "/OUTFILE=a.txt\n/APPEND\n/OUTFILE=b.txt\n/APPEND\n/FIELD=(PAID, SIZE=4)\n"
+    project.write({"job.scl": f"/INFILE=in.dat\n{FIELDS}{outputs}"})
+    for paid, count in (("6.50", 0), ("-1.00", 0), ("1.00", 1), ("6.50", 1)):  # refused; too wide; good; refused
+        project.write({"in.dat": f"toys|N|{paid}\n"})
+        ran = database.run(call)
+        assert [len(database.sql(f"SELECT * FROM {table}")) for table in ("firsts", "seconds")] == [count] * 2, (
+            ran.stderr
+        )
+        assert [path.read_text() for path in sorted(project.root.glob("?.txt"))] == ["toys|N|1.00\n", "1.00\n"] * count
+
+
 def test_duckdb_cuts_lines_as_python_does_or_gives_up(tmp_path):
     import duckdb
 

@@ -47,7 +47,8 @@ def run_command(agent: Agent, command: Command) -> None:
         agent.count({})  # after a failure, those of the command before must not pass for this one's
     try:
         # A called procedure may do anything, and each of its own commands comes through here.
-        with nullcontext() if command.word == "EX" else agent.claims.command(agent):
+        variables = {hole.origin.upper() for hole in command.holes}
+        with nullcontext() if command.word == "EX" else agent.claims.command(variables, agent):
             _handler(command.word)(command, agent)
     except FexError as error:
         raise command.locate(error) from None

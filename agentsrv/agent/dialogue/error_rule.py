@@ -1,6 +1,7 @@
 """An error that nobody tests stops the procedure."""
 
 import re
+from contextlib import suppress
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.dialogue.frame import Frame, Reader
@@ -27,6 +28,8 @@ def command_failed(frame: Frame, index: int | None, error: FexError) -> None:
     frame.assign(RETURN_CODE, error.return_code)
     agent.last_error = error
     agent.claims.release_all()
+    with suppress(FexError), frame.until_exit:
+        raise error  # which rolls them back, even if the procedure goes on
     rule = agent.setting("ERROROUT")
     if rule == "ON" or (rule != "OFF" and (index is None or not _is_tested(frame, index))):
         raise error

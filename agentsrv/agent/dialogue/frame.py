@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import lru_cache
 
 from msgspec import Struct, structs
@@ -94,6 +95,8 @@ class Frame:
         """Its flow goes on from what the journal holds."""
         self.flow_has_run = False
         self.in_console = False
+        self.until_exit = ExitStack()
+        """The transactions of COMMIT_AT_EXIT."""
 
     def find(self, name: str) -> Value | None:
         value = self.agent.state.globals.get(name) if name[1] == "&" else self.locals.get(name)

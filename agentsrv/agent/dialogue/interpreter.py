@@ -83,13 +83,18 @@ def run_frame(frame: Frame) -> None:
 
 
 def _run_to_end(frame: Frame, start: int) -> None:
-    try:
-        _read(frame, start)
-    except Exit:
-        pass
-    except Located as located:
-        raise located.error from None
-    run_stack(frame, None)
+    with frame.until_exit:
+        try:
+            _read(frame, start)
+        except Exit:
+            pass
+        except Located as located:
+            raise located.error from None
+        except Quit as leaving:
+            if not leaving.status:
+                frame.until_exit.close()
+            raise
+        run_stack(frame, None)
 
 
 def _read(frame: Frame, index: int) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
+from agentsrv.data.sources.trails import Cargo, Walk, own_cargo, variables_in
 from agentsrv.project.appending import turn_to_append
 from agentsrv.project.files import Draft, file_error, followed
 from agentsrv.state import Bookmark, FileDef
@@ -102,13 +103,19 @@ class RowReader(OpenFile):
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         if frame.agent.run.rehearsal:
             raise Undecided  # reading a source may use it up
-        from agentsrv.data.rows import field_names
+        from agentsrv.data.rows import field_names, row_count
         from agentsrv.data.selection import select_rows
 
         super().__init__(frame)
         self.noclose = True
-        self._hold = select_rows(name, frame.agent)[0]
+        with own_cargo() as cargo:
+            self._hold = select_rows(name, frame.agent)[0]
         self.names = field_names(self._hold)
+        self._walk = Walk()
+        cargo.put_in([f"&{name.upper()}" for name in self.names], self._walk)
+        self._count = row_count(self._hold, frame.agent) if cargo else 0
+        self._seen = 0
+        """How many rows from the first have been read, with none left out."""
         self._rows: Iterator[tuple[str, ...]] = iter(())
         self._next = position or 0
         self._started = False
@@ -126,6 +133,8 @@ class RowReader(OpenFile):
         if position != self._next or not self._started:
             self._rows = read_rows(self._hold, self.owner.agent, position, padded=True)
         self._next, self._started = position + 1, True
+        self._seen += position == self._seen
+        self._walk.ended = self._seen >= self._count
         return next(self._rows, None)
 
     def close(self) -> None:
@@ -144,6 +153,8 @@ class LineWriter(OpenFile):
         self._real_path = followed(self._path)
         self._pending = bytearray()
         self._draft: Draft | None = None
+        self._variables: set[str] = set()
+        """Those whose outside text it has been given."""
         try:
             if self._definition.append or position is not None:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
@@ -165,6 +176,7 @@ class LineWriter(OpenFile):
             if len(record) > length:
                 message = f"the record has {len(record)} characters, but LRECL is {length} for {self._definition.path}"
                 raise FexError(Code.WRITE_FAILED, message)
+        self._variables |= variables_in([value])
         self._pending += record.encode() + b"\n"
         if self._draft is None or len(self._pending) > _BUFFER:
             try:
@@ -188,6 +200,9 @@ class LineWriter(OpenFile):
             raise self._fault(error) from None
         finally:
             self.abandon()
+        if self._variables:
+            claims = self.owner.agent.claims
+            claims.passed_on(claims.reads(self._variables, Cargo()))
 
     def abandon(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1

@@ -26,6 +26,7 @@ from fexlang.values import plain
 class AgentHost(Context):
     def __init__(self, frame: Frame, source: Source, on_main_thread: Callable[[Job], None] = on_new_thread) -> None:
         super().__init__(frame)
+        self.run.sessions.refuse_before_exit("a flow or an iteration")
         self.journal = Journal(self.run.ask_journal, frame.resuming)
         self.on_rows_stored: Callable[[], object] | None = None
         self._source = source

@@ -14,6 +14,7 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.flows.actions import watch
 from agentsrv.agent.flows.context import Context
+from agentsrv.data.sources.trails import Walk, own_cargo
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Batch, Rows, Variables
 from agentsrv.flow.journal import Journal, part_of
@@ -64,7 +65,8 @@ class Stored(Struct, omit_defaults=True):
 
 
 class StoredRows:
-    def __init__(self, stored: Stored, agent: Agent) -> None:
+    def __init__(self, stored: Stored, agent: Agent, walk: Walk) -> None:
+        self._walk = walk
         self._stored = stored
         self._agent = agent
         self.total: int | None = sum(1 for _ in stored.sizes())
@@ -73,6 +75,7 @@ class StoredRows:
     async def batches(self) -> AsyncIterator[Batch]:
         for batch in self._stored.batches(self._agent):
             yield batch
+        self._walk.ended = True
 
     async def close(self) -> None:
         pass
@@ -86,21 +89,21 @@ async def open_rows(context: Context, journal: Journal, step: Step, position: st
 
         if piped := await open_pipe(context, journal, iteration, position, variables):
             return piped
-    stored = await journal.recall(part_of(position, "rows"), Stored)
+    stored, walk = await journal.recall(part_of(position, "rows"), Stored), Walk()
     if stored is None:
-        stored = await _store(context, iteration, variables)
+        stored = await _store(context, iteration, variables, walk)
         await journal.record(part_of(position, "rows"), stored)
     # The first reading loads large libraries, which the loop should not wait for.
     await context.blocking(lambda frame: next(stored.batches(frame.agent), None))
-    return StoredRows(stored, context.frame_with({}).agent)
+    return StoredRows(stored, context.frame_with({}).agent, walk)
 
 
-async def _store(context: Context, iteration: Iteration, variables: Variables) -> Stored:
+async def _store(context: Context, iteration: Iteration, variables: Variables, walk: Walk) -> Stored:
     match iteration:
         case EachRows():
             name = safe_path(await context.trimmed(iteration.source, variables))
             size = await context.count(iteration.size, variables, 1) if iteration.size else 1
-            stored = await context.with_data(lambda frame: select(name, iteration, frame), variables)
+            stored = await context.with_data(lambda frame: select(name, iteration, frame, walk), variables)
             # What is not a pipe arrives all at once.
             return structs.replace(stored, size=max(stored.count, 1) if iteration.period else size)
         case EachValue():
@@ -118,13 +121,15 @@ async def _store(context: Context, iteration: Iteration, variables: Variables) -
             return await _store_texts(context, titles, map(_file_row, found))
 
 
-def select(name: str, iteration: EachRows, frame: Frame) -> Stored:
-    from agentsrv.data.rows import row_count
+def select(name: str, iteration: EachRows, frame: Frame, walk: Walk | None = None) -> Stored:
+    from agentsrv.data.rows import field_names, row_count
     from agentsrv.data.selection import select_rows
 
     holes: list[Piece] = []
     where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
-    hold, sizes = select_rows(name, frame.agent, where, holes, iteration.group_by)
+    with own_cargo() as cargo:
+        hold, sizes = select_rows(name, frame.agent, where, holes, iteration.group_by)
+    cargo.put_in([hold.path, *(f"&{field.upper()}" for field in field_names(hold))], walk)
     return Stored(hold, row_count(hold, frame.agent), group_sizes=sizes)
 
 

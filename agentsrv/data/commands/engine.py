@@ -1,6 +1,9 @@
 """ENGINE, and the SQL commands that mean the same: connections, their settings, COMMIT and ROLLBACK."""
 
-from agentsrv.data.databases.connections import find_connection, state_key
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agentsrv.data.databases.connections import Connection, find_connection, state_key
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.finder import safe_path
 from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
@@ -16,15 +19,28 @@ def engine(command: Command, workspace: Workspace) -> None:
         return
     backend = backend_of(name) if name else ANY_BACKEND
     if isinstance(action, Ending):
+        workspace.sessions.refuse_before_exit("COMMIT WORK or ROLLBACK WORK")
         workspace.sessions.end_transactions(workspace, commit=action.commit, backend=backend)
     elif isinstance(action, Declaration):
         _declare(action, backend, command, workspace)
+    elif action.name == "COMMIT_AT_EXIT":
+        connection = find_connection(workspace, plain(command.fill(action.value)), name)
+        workspace.until_exit(_one_transaction(connection, command, workspace))
     else:
         value = plain(command.fill(action.value))
         if action.name == "DEFAULT_CONNECTION":
             connection = find_connection(workspace, value, name)
             backend = backend if name else connection.backend
         workspace.state.engine_settings[state_key(backend, action.name)] = value
+
+
+@contextmanager
+def _one_transaction(connection: Connection, command: Command, workspace: Workspace) -> Iterator[None]:
+    try:
+        with workspace.sessions.together(workspace, connection):
+            yield
+    except FexError as error:
+        raise (error if error.places else command.locate(error)) from None
 
 
 def default_engine(workspace: Workspace) -> str:

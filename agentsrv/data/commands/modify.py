@@ -13,6 +13,7 @@ from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.sources.lookup import find
 from agentsrv.data.sources.reading import current_reading, run_reading
 from agentsrv.data.sources.source import columns_of
+from agentsrv.data.sources.trails import own_cargo
 from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import Placement, filled, placed
 from agentsrv.data.targets.text import write_lines
@@ -62,7 +63,8 @@ def _run(parsed: Modify, context: Context) -> None:
     statistics = counters(count, changes) | {name: incoming.left_out[each] for each, name in _VARIABLES.items()}
     statistics["&ACCEPTS"] = count - rejected
     context.workspace.count(statistics, read=count, written=written(changes), rejected=rejected)
-    _log(parsed, relation, incoming, everything)
+    with own_cargo():  # a log does not count as the load of a listener's file
+        _log(parsed, relation, incoming, everything)
 
 
 def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str) -> None:

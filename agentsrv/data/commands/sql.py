@@ -51,7 +51,7 @@ def _run(parsed: SqlCommand, command: Command, workspace: Workspace) -> None:
         prepared[ANSWER_SET] = earlier
     workspace.count({"&RECORDS": count, "&LINES": count}, written=count)
     if count and statement.engine and first_word(plain(statement.text)) in ("INSERT", "UPDATE", "MERGE"):
-        workspace.claims.passed_on()
+        workspace.claims.loaded()
 
 
 def _statement(parsed: SqlCommand, command: Command, workspace: Workspace) -> Statement:

@@ -107,6 +107,15 @@ class Session:
             raise FexError(Code.DATABASE_ERROR, f"{self.connection.name}: {cause_of(error)}") from None
 
 
+class _Together(threading.local):
+    """The thread's transactions of COMMIT_AT_EXIT. Steps that end beside them do not depend on them."""
+
+    def __init__(self) -> None:
+        self.connections: dict[str, Connection] = {}
+        """By their URLs, since a second name for the same database would have to wait for the first."""
+        self.after_commit: list[Callable[[], object]] = []
+
+
 class Sessions:
     """Those that a run is using, or keeps for their transaction or their settings."""
 
@@ -115,7 +124,8 @@ class Sessions:
         self._turns: dict[Connection, threading.RLock] = {}
         self._lost: set[Connection] = set()
         """Those whose uncommitted work has gone, which no later commit may pass over in silence."""
-        self._after_commit: list[Callable[[], object]] = []
+        self._after_commit: dict[Callable[[], object], None] = {}
+        self._together = _Together()
 
     @property
     def _uncommitted(self) -> bool:
@@ -123,13 +133,41 @@ class Sessions:
 
     def after_commit(self, action: Callable[[], object]) -> bool:
         """Do this once the open transactions are committed, and never if they are not. False if none is open."""
+        if self._together.connections:
+            self._together.after_commit.append(action)
+            return True
         if waits := self._uncommitted:
-            self._after_commit.append(action)
+            self._after_commit[action] = None
         return waits
+
+    @contextmanager
+    def together(self, workspace: "Workspace", connection: Connection) -> Iterator[None]:
+        """The commands within this are all or nothing."""
+        together = self._together
+        outer, waiting = together.connections, len(together.after_commit)
+        try:
+            with self.use(workspace, connection) as session, session.transaction():
+                together.connections = outer | {connection.url: session.connection}
+                yield
+        except BaseException:
+            del together.after_commit[waiting:]
+            raise
+        finally:
+            together.connections = outer
+        if not outer:
+            actions, together.after_commit = together.after_commit, []
+            for action in actions:
+                if not self.after_commit(action):
+                    action()
+
+    def refuse_before_exit(self, what: str) -> None:
+        if self._together.connections:
+            raise FexError(Code.NOT_SUPPORTED, f"{what} is not supported between COMMIT_AT_EXIT and that exit")
 
     @contextmanager
     def use(self, workspace: "Workspace", connection: Connection) -> Iterator[Session]:
         """A flow's threads take turns, so that each sees the run's temporary tables and uncommitted work."""
+        connection = self._together.connections.get(connection.url, connection)
         turn = self._turns.setdefault(connection, threading.RLock())
         while not turn.acquire(timeout=0.05):
             with workspace.interruptible(lambda: None):
@@ -208,8 +246,10 @@ class Sessions:
         if not session.pending and not session.personal:
             del self._held[session.connection]
             pool.give_back(session.connection.url, session.driver)
-        while self._after_commit and not self._uncommitted:
-            self._after_commit.pop(0)()
+        if not self._uncommitted:
+            actions, self._after_commit = self._after_commit, {}
+            for action in actions:
+                action()
 
 
 @contextmanager

@@ -74,6 +74,7 @@ class FileTarget(Target):
                 with suppress(OSError):  # it is in place, and not every file system can do this for a folder
                     put_on_disk(folder)
                 self.workspace.wrote(self.path)
+                self.workspace.claims.passed_on()
         except OSError as error:
             raise file_error("write", project.relative(self.path), error) from None
 

@@ -5,17 +5,17 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.sources.trails import Cargo, Trail, current_cargo, own_cargo
 from agentsrv.data.sources.versions import Stamp, stamp_of
 from agentsrv.project.file_actions import act
 from agentsrv.project.files import file_error, put_on_disk, written_aside
@@ -40,11 +40,9 @@ class _Claim:
     archive: str
     reader: threading.Thread
     """The procedure and its stored steps share one, and each step that iterates has its own."""
-    carriers: set[str]
-    """The file's own path, and those of the HOLD files that were made from it."""
-    loose: bool = False
-    """Whether its rows have gone into variables or to a child, where they cannot be followed."""
-    stage: Literal["read", "written", "committed"] = "read"
+    trail: Trail
+    is_done: bool = False
+    """Whether the command that took the file has also loaded it."""
 
 
 def content_stamp(path: str) -> Stamp:
@@ -53,10 +51,6 @@ def content_stamp(path: str) -> Stamp:
         return stamp_of(os.stat(path))[:-1]
     except FileNotFoundError:
         return ()
-
-
-_in_command: ContextVar[set[_Claim] | None] = ContextVar("in_command", default=None)
-"""The claims whose rows the running command has read."""
 
 
 class Claims:
@@ -70,17 +64,19 @@ class Claims:
         self._unsynced: set[str] = set()
         """Lasting files that may have the rows, and their folders. They reach the disk before any source goes."""
         self._guard = threading.RLock()
+        self.has_passed_on = False
+        """Whether the run has loaded any rows or written them to a lasting file, which its parent needs to know."""
 
     def take(self, arrival: Arrival, discard: str, archive: str, reader: threading.Thread) -> bool:
         """False if another run or step has the file, or if it has been loaded as it is."""
         path = arrival.path
         with self._guard:
             if held := self._held.get(path):
-                if held.stage != "read" or held.reader is not reader:
+                if held.trail.written or held.trail.children or held.reader is not reader:
                     return False
             elif not self._lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 return False
-            self._held[path] = _Claim(arrival, discard, archive, reader, {path})
+            self._held[path] = _Claim(arrival, discard, archive, reader, Trail({path: frozenset()}))
             # Another run may have finished with it since it was seen.
             if self.was_loaded(arrival) or _as_it_is_now(arrival) != arrival:
                 self.release(path)
@@ -102,51 +98,49 @@ class Claims:
         for path in list(self._held):
             self.release(path)
 
-    def reads(self, paths: set[str]) -> None:
-        in_command = _in_command.get()
-        for claim in [claim for claim in list(self._held.values()) if not claim.carriers.isdisjoint(paths)]:
-            if in_command is None:
-                claim.loose = True
-            else:
-                in_command.add(claim)
-
-    def holds(self, path: str) -> None:
-        for claim in _in_command.get() or ():
-            claim.carriers.add(path)
+    def reads(self, carriers: Collection[str], cargo: Cargo | None = None) -> Cargo:
+        """Add the rows in these paths and variables to a cargo; by default, to that of the running command."""
+        cargo = current_cargo() if cargo is None else cargo
+        cargo.add([claim.trail for claim in list(self._held.values())], carriers)
+        return cargo
 
     def wrote(self, path: str) -> None:
         if self._held:
             with self._guard:
                 self._unsynced.update((path, os.path.dirname(path)))
-        self.passed_on()
 
-    def passed_on(self) -> None:
-        """The run has loaded rows, written a lasting file or run a child."""
-        in_command = _in_command.get() or ()
-        unused = [claim for claim in list(self._held.values()) if claim.stage == "read"]
-        claims = [claim for claim in unused if claim.loose or claim in in_command]
+    def passed_on(self, cargo: Cargo | None = None) -> None:
+        """Rows have gone into a lasting file, or a child has loaded them."""
+        delivered = dict(current_cargo() if cargo is None else cargo)
 
         def committed() -> None:
-            for claim in claims:
-                claim.stage = "committed"
+            for trail, walks in delivered.items():
+                trail.committed.add(walks)
 
-        for claim in claims:
-            claim.stage = "written"
-        if claims and not self._sessions.after_commit(committed):
-            committed()
+        for trail in delivered:
+            trail.written = True
+        for action in (self._note_passing, *[committed] * bool(delivered)):
+            if not self._sessions.after_commit(action):
+                action()
+
+    def loaded(self) -> None:
+        """The running command has loaded its rows. A mere file may be a stage on their way, but this is their goal."""
+        self.passed_on()
+        for claim in list(self._held.values()):
+            claim.is_done |= claim.trail in current_cargo()
 
     @contextmanager
-    def command(self, workspace: "Workspace") -> Iterator[None]:
+    def command(self, variables: Collection[str], workspace: "Workspace") -> Iterator[None]:
         """One that both takes and loads a file has finished with it, whatever the run does later."""
-        before, token = set(self._held.values()), _in_command.set(set())
+        before = set(self._held.values())
         try:
-            yield
+            with own_cargo():
+                self.reads(variables)
+                yield
         except BaseException:
             self.release_all()
             raise
-        finally:
-            _in_command.reset(token)
-        self._settle([claim for claim in self._used_here() if claim not in before], workspace)
+        self._settle([claim for claim in self._used_here() if claim.is_done and claim not in before], workspace)
 
     def listens_again(self, workspace: "Workspace") -> None:
         """A procedure that loops has finished with the files of its last turn."""
@@ -156,7 +150,11 @@ class Claims:
         self._settle(list(self._held.values()), workspace)
         if self._held:
             names = ", ".join(workspace.project.relative(path) for path in list(self._held)[:5])
-            workspace.log("warning", [f"nothing was loaded, so the listener leaves its files for next time: {names}"])
+            why = "not every row" if any(claim.trail.committed for claim in self._held.values()) else "nothing"
+            workspace.log("warning", [f"{why} was loaded, so the listener leaves its files for next time: {names}"])
+
+    def _note_passing(self) -> None:
+        self.has_passed_on = True
 
     def close(self) -> None:
         if self._locks is not None:
@@ -164,7 +162,7 @@ class Claims:
 
     def _used_here(self) -> list[_Claim]:
         here = threading.current_thread()
-        return [claim for claim in list(self._held.values()) if claim.stage != "read" and claim.reader is here]
+        return [claim for claim in list(self._held.values()) if claim.trail.written and claim.reader is here]
 
     def _settle(self, claims: list[_Claim], workspace: "Workspace") -> None:
         def discard() -> None:
@@ -173,7 +171,7 @@ class Claims:
                     with suppress(OSError):  # it may have been moved on
                         put_on_disk(self._unsynced.pop())
                 for claim in claims:
-                    if claim.stage == "committed" and self._held.get(claim.arrival.path) is claim:
+                    if claim.trail.is_loaded and self._held.get(claim.arrival.path) is claim:
                         self._discard(claim, workspace)
                         self.release(claim.arrival.path)
 

@@ -76,6 +76,7 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
     except OSError as error:
         raise file_error("write", workspace.project.relative(placement.path), error) from None
     workspace.wrote(placement.path)
+    workspace.claims.passed_on()
 
 
 def refuse_rows_as_code(path: str, workspace: Workspace) -> None:

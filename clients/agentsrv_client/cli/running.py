@@ -131,7 +131,7 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
     from agentsrv.project.files import read_text
     from agentsrv.project.finder import Finder
     from agentsrv.project.folder import Project
-    from agentsrv.project.scripts import is_script, translated
+    from agentsrv.project.scripts import as_sent, is_script, translated
 
     text, name = read_text(file, file), Finder(unconfigured_project()).name_of(os.path.abspath(file))
     name += os.path.splitext(file)[1] * is_script(file)
@@ -143,7 +143,7 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
             raise
     if is_script(file):
         translation = translated(Project.open(project_folder()), os.path.abspath(file), text, file)
-        return None, "\n".join(line for line, _ in translation.standing_alone())
+        return None, as_sent(translation, file)
     return None, text
 
 

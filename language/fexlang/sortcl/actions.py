@@ -8,7 +8,7 @@ from fexlang.sortcl.inputs import RECORD, key_name
 from fexlang.sortcl.job import Job
 from fexlang.sortcl.nodes import Comparison, Expression, Join, Logic, Name, Pairing, fault, refuse
 from fexlang.sortcl.rows import Rows, Select, Union, names_in
-from fexlang.sortcl.values import NUMBER_TYPES, Value, widest
+from fexlang.sortcl.values import NUMBER_TYPES, Origin, Value, widest
 from fexlang.sortcl.writing import Writer
 
 _JOINS = {"INNER": "", "LEFT_OUTER": "LEFT ", "RIGHT_OUTER": "RIGHT ", "FULL_OUTER": "FULL ", "UNORDERED": ""}
@@ -29,6 +29,10 @@ def concatenated(inputs: list[Rows], writer: Writer) -> Rows:
             continue
         values = [each.fields[name] for each in inputs]
         value = Value(type=first.type, padded=any(each.padded for each in values))
+        origins = [each.origin for each in values if each.origin and len(each.origin.inputs) == 1]
+        if len(origins) == len(values):
+            sources = tuple(each.inputs[0] for each in origins)
+            value = structs.replace(value, origin=Origin(origins[0].field, sources, rows.order[1], rows.order[0]))
         if all(each.number for each in values):
             scale = widest([each.scale for each in values])
             value = structs.replace(value, number=writer.namer(name), scale=scale)

@@ -9,8 +9,9 @@ from fexlang.sortcl.job import Job, Section, table_in
 from fexlang.sortcl.layouts import derived_in, record_text, shown_fields
 from fexlang.sortcl.nodes import Field, Join, fault, refuse
 from fexlang.sortcl.rows import Rows
+from fexlang.sortcl.spelling import literal, template
 from fexlang.sortcl.tables import column_of, column_text, query_answer, table_synonym
-from fexlang.sortcl.values import OPEN_SCALE, Value
+from fexlang.sortcl.values import OPEN_SCALE, Origin, Value
 from fexlang.sortcl.worksheets import worksheet
 from fexlang.sortcl.writing import LINE, Synonym, Writer, access_sign, sign
 
@@ -113,6 +114,7 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
         start = position + (1 if by_item else size or 0)
         alias = f"ITEM_{position}" if by_item else f"COLUMNS_{position}" + (f"_{position + size - 1}" if size else "")
         value = Value(type=field.type or "ASCII", padded=not by_item)
+        value = structs.replace(value, origin=_origin(field, path, rows, max(skipped, is_csv)))
         if {"LEFT_ALIGN", "RIGHT_ALIGN"} & field.options.keys():
             refuse("aligning a field of an input", field, "align it in /INREC")
         if field.options.get("FRAME") and not by_item:
@@ -130,6 +132,10 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
     synonym.fields[record], rows.fields[RECORD] = f"ALIAS={LINE}, USAGE=A255V", Value(text=record)
     rows.select(alias_of(section, path) + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **columns, record: record})
     return rows
+
+
+def _origin(field: Field, path: str, rows: Rows, skipped: int = 0) -> Origin:
+    return Origin(literal(field.name), ((literal(template(path, escapes=False)), int(skipped)),), rows.order[0])
 
 
 def _with_number(value: Value, field: Field, alias: str, synonym: Synonym, writer: Writer) -> Value:
@@ -165,6 +171,8 @@ def _table(section: Section, path: str, fields: list[Field], writer: Writer) -> 
     rows.order = [writer.namer("SEQ")]
     texts = {writer.namer(field.name.upper()): column_text(name) for field, name in zip(fields, columns, strict=True)}
     for field, name in zip(fields, texts, strict=True):
-        rows.fields[field.name.upper()] = Value(text=name, type=field.type or "ASCII")
+        rows.fields[field.name.upper()] = Value(
+            text=name, type=field.type or "ASCII", origin=_origin(field, path, rows)
+        )
     rows.select(alias + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **texts})
     return rows

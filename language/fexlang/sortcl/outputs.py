@@ -29,18 +29,27 @@ _LAST = "9223372036854775807"
 def targets(job: Job) -> list[list[Section]]:
     """The sections of each target. Those with one path make one file.
 
-    Files that are replaced come first, so that a failure there leaves nothing that a second run would double.
+    What a second run would double, and what cannot be taken back, comes last: replaced files, tables, appended files.
     """
     found: dict[str, list[Section]] = {}
     for section in job.outputs:
         table = table_in(section.path)
         key = ";".join(table).upper() if table else posixpath.normpath(section.path.replace("\\", "/"))
         found.setdefault(key.lower() if key.lower() == "stdout" else key, []).append(section)
-    return sorted(found.values(), key=lambda sections: any(map(_may_add, sections)))
+    return sorted(found.values(), key=lambda sections: (_is_appended_file(sections), sections[0].process == "ODBC"))
 
 
-def _may_add(section: Section) -> bool:
-    return section.process == "ODBC" or "APPEND" in section.settings
+def _is_appended_file(sections: list[Section]) -> bool:
+    return sections[0].process != "ODBC" and any("APPEND" in each.settings for each in sections)
+
+
+def open_transactions(job: Job, writer: Writer) -> None:
+    """If anything could fail after a table is loaded, its connection commits only at the end of the job."""
+    all_targets = targets(job)
+    tables = [(sections[0].head, table[1]) for sections in all_targets if (table := table_in(sections[0].path))]
+    if len(tables) > 1 or job.statistics or _is_appended_file(all_targets[-1]):
+        for head, connection in {connection.upper(): (head, connection) for head, connection in tables}.values():
+            writer.write(head, f"ENGINE SQLODBC SET COMMIT_AT_EXIT {word(connection, 'connection')}")
 
 
 def has_frame(section: Section) -> bool:
@@ -88,7 +97,13 @@ def write_target(job: Job, sections: list[Section], records: Rows, writer: Write
             frame.append(Select("", "", columns))
     has_titles = sections[lowest].process == "CSV" and "HEADREC" not in sections[lowest].settings
     format = "FORMAT VERBATIM" + " HEADER YES" * has_titles
-    writer.query(head, _query(parts, frame), _destination(sections[0], mode, format, writer))
+    query, destination = _query(parts, frame), _destination(sections[0], mode, format, writer)
+    if _is_appended_file(sections) and sum(map(_is_appended_file, targets(job))) > 1:
+        name = writer.file_name("lines")
+        writer.query(head, query, f"ON TABLE HOLD AS {name}")
+        writer.postponed.append((head, [f"SELECT {TEXT} FROM {name}"], destination))
+    else:
+        writer.query(head, query, destination)
     return len(frame)
 
 

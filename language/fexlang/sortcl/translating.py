@@ -13,7 +13,7 @@ from fexlang.sortcl import actions
 from fexlang.sortcl.inputs import alias_of, prepare, scan
 from fexlang.sortcl.job import Job, Section, job_of
 from fexlang.sortcl.nodes import Join, Names, Statement, fault
-from fexlang.sortcl.outputs import has_frame, targets, write_target
+from fexlang.sortcl.outputs import has_frame, open_transactions, targets, write_target
 from fexlang.sortcl.reading import Include, Reader
 from fexlang.sortcl.rows import Rows
 from fexlang.sortcl.spelling import stacked, template
@@ -120,20 +120,25 @@ class _Translator:
         if len(job.outputs) > 1 or has_frame(job.outputs[0]) or job.statistics:
             writer.remark(action, "The records, in order, for every output")
             records = self._held(action, records, "kept", "kept")
-        for sections in targets(job):
+        all_targets = targets(job)
+        first_table = next((sections for sections in all_targets if sections[0].process == "ODBC"), None)
+        for sections in all_targets:
             with _collecting(self.problems, sections[0].head.place):
-                others = write_target(job, sections, records.branch(records.namer.copy()), writer)
-                if count := self._count("written", f"written to {sections[0].path}"):
-                    rows = (
-                        "&TRANS - &REJECTS"
-                        if sections[0].process == "ODBC"
-                        else "&LINES" + f" - {others}" * bool(others)
-                    )
-                    writer.write(sections[0].head, "-RUN", f"-SET {count} = {rows};")
+                if sections is first_table:
+                    open_transactions(job, writer)
+                self._output(sections, records)
+        for head, query, destination in writer.postponed:
+            writer.query(head, query, destination)
         for held, count in reversed(self.holds):
             writer.release(held, count)
         if job.statistics:
             self._statistics(job.statistics)
+
+    def _output(self, sections: list[Section], records: Rows) -> None:
+        others = write_target(self.job, sections, records.branch(records.namer.copy()), self.writer)
+        if count := self._count("written", f"written to {sections[0].path}"):
+            rows = "&TRANS - &REJECTS" if sections[0].process == "ODBC" else "&LINES" + f" - {others}" * bool(others)
+            self.writer.write(sections[0].head, "-RUN", f"-SET {count} = {rows};")
 
     def _input(self, section: Section, path: str) -> Rows:
         rows = scan(self.job, section, path, self.writer)

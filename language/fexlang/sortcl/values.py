@@ -2,12 +2,33 @@
 
 from msgspec import Struct, structs
 
+from fexlang.errors import Code
+
 NUMBER_TYPES = ("NUMERIC", "WHOLE_NUMBER", "CURRENCY")
 MOMENT_TYPES = {"ISO_DATE": "DATE", "ISO_TIMESTAMP": "TIMESTAMP"}
 TYPES = ("ASCII", "ALPHA_DIGIT", "ALPHA", "DIGIT", "UTF8", *NUMBER_TYPES, *MOMENT_TYPES, "ISO_TIME")
 
 OPEN_SCALE = 10
 """The decimals that are kept of a number whose PRECISION is not given."""
+
+
+class Origin(Struct, frozen=True):
+    """Where a field's text was read, for the message if it cannot be converted."""
+
+    field: str
+    inputs: tuple[tuple[str, int], ...]
+    """For each, SQL for its name, and the number of lines before its first record."""
+    record: str
+    """The column with the record's number in its input."""
+    input: str = ""
+    """The column with the input's number, if there are several."""
+
+    @property
+    def place(self) -> str:
+        """Arguments of CONCAT."""
+        places = [f"{name}, ', record ', {self.record} + {skipped}" for name, skipped in self.inputs]
+        branches = " ".join(f"WHEN {number} THEN CONCAT({place})" for number, place in enumerate(places, 1))
+        return f"{f'CASE {self.input} {branches} END' if self.input else places[0]}, ', ', {self.field}, ': '"
 
 
 class Value(Struct, frozen=True):
@@ -26,6 +47,7 @@ class Value(Struct, frozen=True):
     """Whether `number` may be NULL."""
     shows_blank: bool = False
     """Whether such a NULL is written as blanks, and not as zero."""
+    origin: Origin | None = None
 
     @property
     def numeric(self) -> bool:
@@ -48,7 +70,9 @@ class Value(Struct, frozen=True):
         if self.number:
             return self
         text = f"TRANSLATE({self.text}, '$,', '')" if self.type == "CURRENCY" else self.text
-        return number(f"CAST(NULLIF(TRIM({text}), '') AS DECIMAL(38, {scale}))", scale, blank=True)
+        if not self.origin:
+            return number(f"CAST(NULLIF(TRIM({text}), '') AS DECIMAL(38, {scale}))", scale, blank=True)
+        return number(self._or_error(f"TRY_CAST({text} AS DECIMAL(38, {scale}))", text, "a number"), scale, blank=True)
 
     def at_scale(self, scale: int | None) -> str:
         """Left to find one type for two wide decimals, DuckDB would drop the decimals of the finer one."""
@@ -67,7 +91,15 @@ class Value(Struct, frozen=True):
         return f"COALESCE({value.number}, 0)" if value.blank else value.number
 
     def as_moment(self, type: str) -> str:
-        return f"CAST(NULLIF(TRIM({self.as_text()}), '') AS {MOMENT_TYPES[type]})"
+        """The year must come first and in full: DuckDB would take 12/01/26 for a day of the year 12."""
+        text = self.as_text()
+        converted = f"TRY_CAST(REGEXP_EXTRACT({text}, '^ *([0-9]{{4}}.*)', 1) AS {MOMENT_TYPES[type]})"
+        return self._or_error(converted, text, "an ISO date")
+
+    def _or_error(self, converted: str, text: str, kind: str) -> str:
+        place = f"{self.origin.place}, " if self.origin else ""
+        message = f"'(FOC{Code.RECORD_UNREADABLE.value}) ', {place}'\"', LEFT({self.as_text()}, 80), '\" is not {kind}'"
+        return f"COALESCE({converted}, CASE WHEN TRIM({text}) <> '' THEN ERROR(CONCAT({message})) END)"
 
     def comparable(self, type: str = "") -> str:
         """What sorts and groups as the type does. It is never NULL."""

@@ -39,6 +39,8 @@ class Writer:
         """Each with the line of the script that it comes from."""
         self.synonyms: list[Synonym] = []
         self.lookups: dict[object, str] = {}
+        self.postponed: list[tuple[Statement, list[str], str]] = []
+        """The queries that append finished lines to files, once no record can fail the job any more."""
         self._stem = stem.lower()[:24]
         self._folder = folder
 

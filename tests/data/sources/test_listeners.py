@@ -16,6 +16,18 @@ LOAD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD lots IN local APPEND END
 HOLD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE HOLD AS batch END\n-RUN\n"
 LOAD_HELD = LOAD.replace("inbox", "batch")
 UNRELATED = "WORK TABLE audit\nN\n1\nEND\nTABLE FILE audit PRINT N ON TABLE LOAD audits IN local APPEND END\n-RUN\n"
+EACH = "-READFILE batch\n-REPEAT NEXT WHILE &IORETURN EQ 0;\n{}\n-RUN\n-READFILE batch\n-NEXT\n"
+INSERT = "SQL SQLLITE INSERT INTO lots VALUES (&LOT, 'x'); END"
+CHILDREN = {
+    "idle.fex": "-TYPE idle",
+    "one.fex": LOAD.replace("inbox", "INROWS"),
+    "held.fex": LOAD_HELD,
+    "look.fex": "TABLE FILE batch PRINT * END",
+    "undone.fex": "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
+    "insert.fex": INSERT,
+    "last.fex": INSERT + "\n-SET &&KILL_RPC = 'Y';",
+    "back.fex": "TABLE FILE INROWS PRINT LOT ORIGIN ON TABLE HOLD AS OUTROWS END",
+}
 FAIL = "TABLE FILE batch PRINT NO_SUCH_FIELD END\n-RUN\n"
 
 
@@ -79,12 +91,19 @@ def test_triggered_files_are_read_in_name_order_with_their_names(project):
         "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + HOLD + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
         "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + FAIL,
         "PROCESS FLOW STEP a COMMAND 'exit 1' FOR EACH ROW IN inbox OPTIONAL  STEP b RUN idle END",
+        HOLD + EACH.format("-TYPE &LOT") + UNRELATED + "EX CMASAP REQ_NAME=idle, CM_ASYNC=OFF",
+        HOLD + EACH.format("-TYPE &LOT") + "FILEDEF notes DISK notes.txt\n-RUN\n-WRITE notes checked",
+        HOLD + "PROCESS FLOW STEP a RUN look USING batch END",
+        HOLD + "PROCESS FLOW STEP a RUN undone USING batch END",
+        HOLD.replace("END", "ON TABLE REJECTS bad END")
+        + "TABLE FILE bad PRINT * ON TABLE LOAD bad IN local APPEND END",
+        "APP HOLD stage\n" + HOLD + FAIL,
     ],
 )
 def test_a_file_stays_unless_its_load_is_committed(project, text):
     listen(project)
     drop(project, 1)
-    project.write({"idle.fex": "-TYPE idle"})
+    project.write(CHILDREN)
     assert "FOC90099" not in project.run(text).stderr
     assert left(project) == ["lot1.csv", "lot1.csv.ok"]
 
@@ -100,14 +119,33 @@ def test_a_file_stays_unless_its_load_is_committed(project, text):
         "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + LOAD,
         "-REPEAT AGAIN 3 TIMES\n" + HOLD + LOAD_HELD + "-AGAIN\n",
         "PROCESS FLOW STEP a RUN one FOR EACH ROW IN inbox END",
+        "PROCESS FLOW STEP a RUN insert AS STORED PROCEDURE FOR EACH ROW IN inbox END",
+        "PROCESS FLOW STEP a RUN back FOR EACH ROW IN inbox RESULT ROWS batch END\n" + LOAD_HELD,
+        HOLD + EACH.format('EX CMASAP REQ_NAME=insert, PARMS="LOT=&LOT"'),
     ],
 )
 def test_a_file_is_loaded_once_and_then_discarded(project, text):
     listen(project)
     drop(project, 1)
-    project.write({"one.fex": LOAD.replace("inbox", "INROWS"), "held.fex": LOAD_HELD})
+    project.write(CHILDREN)
     project.run(text)
     assert (loaded(project), left(project)) == ([1], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "lots"),
+    [
+        (HOLD + "-READFILE batch\n" + INSERT, [1]),
+        ("PROCESS FLOW STEP a RUN last AS STORED PROCEDURE FOR EACH ROW IN inbox END", [1]),
+        (HOLD + EACH.format(INSERT), [1, 2]),
+        (HOLD + "-READFILE batch\n" + LOAD_HELD, [1, 2]),
+    ],
+)
+def test_a_file_that_is_read_row_by_row_stays_unless_its_last_row_is_reached(project, text, lots):
+    listen(project)
+    project.write(CHILDREN | {"drop/lot.csv": "LOT\n1\n2\n", "drop/lot.csv.ok": ""})
+    warned = "not every row was loaded" in succeeds(project, text).stderr
+    assert (loaded(project), bool(left(project)), warned) == (lots, lots == [1], lots == [1])
 
 
 def test_an_archive_keeps_earlier_files_of_the_same_name(project):
