@@ -44,6 +44,18 @@ class Statement(Struct, frozen=True, omit_defaults=True):
     connection: str = ""
 
 
+class Filter(Struct, frozen=True, omit_defaults=True):
+    file: str
+    name: str
+    command: Value
+    """The FILTER FILE that declares it."""
+    on: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.file} {self.name}"
+
+
 class AgentState(Struct, omit_defaults=True):
     """Every field is an immutable value or a dict of them, which the methods rely on."""
 
@@ -72,6 +84,7 @@ class AgentState(Struct, omit_defaults=True):
     """The text of the DEFINE FILE commands in force, for each file."""
     functions: dict[str, Value] = {}
     joins: dict[str, Value] = {}
+    filters: dict[str, Filter] = {}
     connections: dict[str, str] = {}
     """The URLs that ENGINE commands have declared, by engine and name, as are their settings."""
     engine_settings: dict[str, str] = {}

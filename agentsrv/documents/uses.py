@@ -17,6 +17,7 @@ from fexlang.flows import nodes as flows
 from fexlang.loads.modify import parse_modify
 from fexlang.loads.syntax import Load
 from fexlang.requests.defines import parse_define
+from fexlang.requests.filters import parse_filter
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFile, Join, Request
 from fexlang.requests.tables import parse_match, parse_table
@@ -123,6 +124,12 @@ def _lookups(tree: object) -> Iterator[Found]:
                 yield Found("looks up", name, node.offset, "DECODE")
 
 
+def _filter(text: str) -> Iterator[Found]:
+    block = parse_filter(text)
+    yield Found("extends", block.name, -1, "FILTER")
+    yield from _lookups(tuple(block.filters.values()))
+
+
 def _define(text: str) -> Iterator[Found]:
     block = parse_define(text)
     if isinstance(block, DefineFile) and block.assignments:
@@ -194,6 +201,7 @@ READERS: dict[str, Callable[[str], Iterator[Found]]] = {
     "TABLE": _table,
     "MATCH": _match,
     "DEFINE": _define,
+    "FILTER": _filter,
     "JOIN": _join,
     "MODIFY": _modify,
     "SQL": _sql,

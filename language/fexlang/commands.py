@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fexlang.errors import Code, FexError, suggestion
 
 FOCUS_COMMANDS = frozenset(
-    {"GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE", "FILTER"}
+    {"GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE"}
     | {"REBUILD", "LET", "RETYPE", "REPLOT", "OFFLINE", "ONLINE", "DYNAM", "STATE"}
 )
 """Any of these that has no implementation is refused by name, and is not taken for a misspelling."""

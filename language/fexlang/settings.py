@@ -51,6 +51,7 @@ SETTINGS: dict[str, Setting] = {
     "HOLDLIST": _one_of("ALL PRINTONLY ALLKEYS EXPLICIT NOFOCLIST"),
     "HOLDMISS": _one_of("OFF ON"),
     "KEEPDEFINES": _one_of("OFF ON"),
+    "KEEPFILTERS": _one_of("OFF ON"),
     "LEADZERO": _one_of("OFF ON"),
     "MESSAGE": _one_of("ON OFF"),
     "MISS_ON": _one_of("SOME ALL"),

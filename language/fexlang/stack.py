@@ -143,5 +143,5 @@ _EXTENTS: dict[str, Extent] = {
     "WORK": _to_end_alone,
     "MODIFY": _to_end_alone,
     "MAINTAIN": _to_end_alone,
-    **dict.fromkeys(("TABLE", "MATCH", "GRAPH"), _to_end),
+    **dict.fromkeys(("TABLE", "MATCH", "FILTER", "GRAPH"), _to_end),
 }

@@ -35,6 +35,12 @@ def set_parameters(command: Command, agent: Agent) -> None:
     settings, origins = {}, {}
     for setting in parse_set(command.text):
         given = command.fill(setting.value)
+        if setting.name.upper() == "FILTER":
+            from agentsrv.data.requests.filters import switch_filters
+            from fexlang.requests.filters import parse_switch
+
+            switch_filters(parse_switch(plain(given), setting.offset), agent.state)
+            continue
         name, value = check_setting(setting.name, plain(given), setting.offset)
         settings[name], origins[name] = value, origin_of(given)
         agent.log("warning", setting_warnings(name, value))

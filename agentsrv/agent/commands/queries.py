@@ -108,6 +108,13 @@ def _joins(name: str, agent: Agent) -> list[str]:
     return _listing(("AS", "HOST", "KEY", "TO", "KEY", "KIND"), rows, "no JOIN is in force")
 
 
+def _filters(name: str, agent: Agent) -> list[str]:
+    from agentsrv.data.requests.filters import filters_of
+
+    rows = [(each.file, each.name, "ON" if each.on else "OFF") for each in filters_of(name or "*", agent.state)]
+    return _listing(("FILE", "FILTER", "SET"), rows, "no filter is declared")
+
+
 def path_lines(agent: Agent) -> list[str]:
     return [agent.project.relative(folder + "/").rstrip("/") or "." for folder in agent.finder.folders()]
 
@@ -133,6 +140,7 @@ _ANSWERS: dict[str, Callable[[str, Agent], Iterable[str]]] = {
     "&": lambda prefix, agent: variable_lines(agent.frames[-1], prefix),
     "CHECK": _check,
     "DEFINE": _defines,
+    "FILTER": _filters,
     "ERROR": lambda number, agent: explanation(int(number)),
     "F": lambda name, agent: [field[0] for field in _fields(name, agent)],
     "FF": _formats,

@@ -24,6 +24,7 @@ HANDLERS = {
     **dict.fromkeys(("?", "WHENCE", "CHECK"), "agentsrv.agent.commands.queries:query"),
     "TABLE": "agentsrv.data.commands.requests:table",
     "DEFINE": "agentsrv.data.commands.requests:define",
+    "FILTER": "agentsrv.data.commands.requests:filter_file",
     "JOIN": "agentsrv.data.commands.requests:join",
     "MATCH": "agentsrv.data.commands.requests:match",
     "CREATE": "agentsrv.data.commands.synonyms:create_or_drop",

@@ -125,5 +125,5 @@ def _in_own_format(hold: Hold, agent: Agent) -> Hold:
 
     if hold.path.endswith(".parquet"):
         return hold
-    agent.state = structs.replace(agent.state, holds={"OUTROWS": hold}, filedefs={}, defines={}, joins={})
+    agent.state = structs.replace(agent.state, holds={"OUTROWS": hold}, filedefs={}, defines={}, joins={}, filters={})
     return select_rows("OUTROWS", agent)[0]

@@ -1,4 +1,4 @@
-"""TABLE, MATCH FILE, DEFINE and JOIN."""
+"""TABLE, MATCH FILE, DEFINE, FILTER and JOIN."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from msgspec import structs
 
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
+from agentsrv.data.requests.filters import record_filters
 from agentsrv.data.requests.joining import Link
 from agentsrv.data.requests.matching import run_match
 from agentsrv.data.requests.scopes import FunctionScope, Origin
@@ -19,6 +20,7 @@ from agentsrv.data.types import Typed
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.requests.defines import parse_define
+from fexlang.requests.filters import parse_filter
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFile, DefineFunction, FileName, Join, JoinClear
 from fexlang.requests.tables import parse_match, parse_table
@@ -54,6 +56,13 @@ def define(command: Command, workspace: Workspace) -> None:
         state.functions.clear()
     else:
         state.functions.pop(block.name, None)
+
+
+def filter_file(command: Command, workspace: Workspace) -> None:
+    command = command.as_code()
+    block = parse_filter(command.text)
+    block = structs.replace(block, name=Context(workspace, command.holes).path(block.name))
+    record_filters(block, command.fill(command.text), workspace.state)
 
 
 def join(command: Command, workspace: Workspace) -> None:

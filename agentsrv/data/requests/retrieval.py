@@ -25,6 +25,7 @@ class Retrieval:
         self.setting = structure.context.setting
         origin = Origin(structure.context.holes)
         tests = [self.formulas.condition(test, structure.real, origin) for test in selection.tests]
+        tests += structure.filters
         self.outer_tests: Sequence[Sql] = ()
         """Those that the caller applies itself, over the host's fields by their own names."""
         self.wanted = set(wanted)

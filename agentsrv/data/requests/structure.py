@@ -9,11 +9,13 @@ from msgspec import structs
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import defines_of, file_key, joins_of
 from agentsrv.data.requests.fields import Field, exact_field, require_field
+from agentsrv.data.requests.filters import active_tests
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.lookups import open_file
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.sources.source import Source
+from fexlang.errors import Code, FexError
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Assignment, FileName, Join
 from fexlang.synonyms.clusters import join_of
@@ -93,6 +95,14 @@ class Structure:
         for segment in self.segments:
             self._declare(segment.source.synonym.virtual_fields, segment, FieldList(context, segment.fields))
         self._declare(self._cluster_fields(), self.host, self.real)
+        self.filters = [
+            self.formulas.condition(test, self.real, Origin(holes, f"the filter {name}"))
+            for name, test, holes in active_tests(self.name, context.workspace.state)
+        ]
+        """Those of SET FILTER. No DEFINE FILE can change what they mean."""
+        if self.filters and joins and context.setting("KEEPFILTERS") != "ON":
+            message = f"{self.name} has a JOIN and a filter that is on; turn that off, or SET KEEPFILTERS = ON"
+            raise FexError(Code.NOT_SUPPORTED, message)
 
     @property
     def host(self) -> Segment:

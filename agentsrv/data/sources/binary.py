@@ -12,7 +12,7 @@ from agentsrv.data.sources.records import Record
 from fexlang.dates import BASE_DATE
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
-from fexlang.synonyms.model import Field, Synonym
+from fexlang.synonyms.model import BLOB, Field, Synonym
 
 _ACTUAL = re.compile(r"([AZIPFD])([0-9]{1,5})(?:\.([0-9]{1,2}))?(?![VW]$)[A-Z]*")
 _VARYING = re.compile(r"A([0-9]{1,5})VB?")
@@ -21,6 +21,7 @@ _SIZES = {"I": (1, 2, 4, 8), "P": range(1, 17), "F": (4,), "D": (8,)}
 _LINES_OF_TEXT = re.compile(rb"[^\0-\x1f]+\r?\n[^\0-\x08\x0e-\x1f]*")
 _PACKED = re.compile("([0-9]+)([a-f])")
 _NEVER_MISSING, _PRESENT, _MISSING = 0x00, 0x10, 0x11
+_BLOB_BYTES = 256
 
 
 class Part(Struct, frozen=True):
@@ -111,7 +112,9 @@ def binary_layout(synonym: Synonym, path: str, encoding: str, record_length: int
     mainframe = "A".encode(encoding) == b"\xc1"
     if synonym.byte_order not in ("", "BE", "LE"):
         raise FexError(Code.BAD_SYNONYM, f"BYTEORDER is BE or LE, not {synonym.byte_order}")
-    if 0 < record_length < described:
+    # A BLOB's size is known from one published synonym only, so LRECL must bear it out.
+    has_blob = any(field.actual == BLOB for field in synonym.fields)
+    if 0 < record_length < described or (has_blob and record_length != described):
         raise FexError(Code.BAD_SYNONYM, f"the fields take {described} bytes, and LRECL is {record_length}")
     if mainframe and any(part.letter in ("F", "D") for part in parts):
         raise FexError(Code.NOT_SUPPORTED, "ACTUAL=F4 and D8 are not supported in an EBCDIC file")
@@ -127,6 +130,8 @@ def binary_layout(synonym: Synonym, path: str, encoding: str, record_length: int
 
 
 def _part(field: Field, dates_are_days: bool) -> Part:
+    if field.actual == BLOB:
+        return Part("", "A", _BLOB_BYTES)
     if field.actual == "DATE":
         return Part(field.name, "DATE", 4)
     if dates_are_days and field.actual in ("I4", "I8") and field.usage.kind is Kind.DATE:

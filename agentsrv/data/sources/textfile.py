@@ -15,8 +15,9 @@ from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.staging import Staged
 from agentsrv.data.sources.versions import SMALL
 from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
-from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.model import BLOB, Synonym
 
 
 class Survey(Struct, frozen=True):
@@ -53,6 +54,9 @@ class TextSource(Source):
         return self.file.version.size > SMALL and self._copy() is None
 
     def select(self, needed: list[int], numbered: bool) -> str:
+        fields = [field for field in self.synonym.fields if field.name]
+        if blob := next((fields[index].name for index in needed if fields[index].actual == BLOB), ""):
+            raise FexError(Code.NOT_SUPPORTED, f"reading the BLOB {blob} from a file is not supported; name the others")
         if self.warning:
             current_reading().once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
         copy = self._copy()

@@ -16,6 +16,7 @@ from fexlang.loads.modify import parse_modify
 from fexlang.loads.syntax import Load, MergeInto
 from fexlang.queries import parse_query
 from fexlang.requests.defines import parse_define
+from fexlang.requests.filters import parse_filter, parse_switch
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFunction, FileName, Join, Request
 from fexlang.requests.tables import parse_match, parse_table
@@ -112,6 +113,13 @@ def _define(text: str) -> Iterator[Fact]:
         yield Needs("synonym", block.name, _offset_of(block.name, text))
 
 
+def _filter(text: str) -> Iterator[Fact]:
+    block = parse_filter(text)
+    yield Needs("synonym", block.name, _offset_of(block.name, text))
+    for tests in block.filters.values():
+        yield from call_facts(tests, in_request=True)
+
+
 def _join(text: str) -> Iterator[Fact]:
     join = parse_join(text)
     if isinstance(join, Join):
@@ -127,7 +135,10 @@ def _filedef(text: str) -> Iterator[Fact]:
 
 def _set(text: str) -> Iterator[Fact]:
     for setting in parse_set(text):
-        yield from _setting(setting.name, setting.value, setting.offset)
+        if setting.name.upper() != "FILTER":
+            yield from _setting(setting.name, setting.value, setting.offset)
+        elif UNKNOWN not in setting.value:
+            parse_switch(setting.value, setting.offset)
 
 
 def _setting(name: str, value: str, offset: int) -> Iterator[FexError]:
@@ -196,6 +207,7 @@ CHECKS: dict[str, Check] = {
     **dict.fromkeys(("?", "WHENCE", "CHECK"), _query),
     "TABLE": _table,
     "DEFINE": _define,
+    "FILTER": _filter,
     "JOIN": _join,
     "MATCH": _match,
     **dict.fromkeys(("CREATE", "DROP"), parsed_by(parse_create_or_drop)),

@@ -16,6 +16,8 @@ Attributes = tuple[tuple[str, Value], ...]
 """Names are in capitals and in full."""
 LOCAL_CONNECTION = "<local>"
 """As a CONNECTION: this machine's files, or an engine's default connection."""
+BLOB = "BLOB"
+"""As an ACTUAL: a table gives such a value as text, and the vendor's DATREC file does not hold it."""
 
 
 class Field(Struct, frozen=True):

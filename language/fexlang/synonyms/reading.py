@@ -8,12 +8,13 @@ from typing import Any
 
 from msgspec import structs
 
+from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place, nearest
 from fexlang.formats import INFERENCES, parse_format, text_format
 from fexlang.parsing import unquote
 from fexlang.synonyms.declarations import Declaration, declarations
 from fexlang.synonyms.groups import group_field
-from fexlang.synonyms.model import Field, Segment, Synonym, VirtualField
+from fexlang.synonyms.model import BLOB, Field, Segment, Synonym, VirtualField
 
 _VIEWS = ("FOLDER", "DIMENSION", "HIERARCHY", "MEASUREGROUP", "SORTOBJ", "STYLEOBJ")
 _OPENERS = ("FILENAME", "SEGNAME", "FIELDNAME", "GROUP", "VARIABLE", "DBA", *_VIEWS)
@@ -125,8 +126,11 @@ def _field(declaration: Declaration, head: dict[str, str]) -> Field:
     name, actual = values["FIELDNAME"], values.get("ACTUAL", "").upper()
     if name and not values.get("USAGE"):
         raise declaration.fault("", f"the field {name} has no USAGE format")
+    spelt = values.get("USAGE", "")
+    if spelt.upper() == BLOB and head.get("SUFFIX", "").upper() in ("DATREC", *ENGINES):
+        spelt, actual = "A255V", BLOB
     try:
-        usage = parse_format(values["USAGE"]) if values.get("USAGE") else text_format(1)
+        usage = parse_format(spelt) if spelt else text_format(1)
     except FexError as error:
         raise declaration.fault("USAGE", error.message, error.code) from None
     if inferred := values.get("INFERRED", "").upper():

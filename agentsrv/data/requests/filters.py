@@ -1,0 +1,45 @@
+"""The filters of FILTER FILE, which the agent's state holds as the text of their commands."""
+
+from collections.abc import Iterator
+
+from agentsrv.data.requests.definitions import file_key
+from agentsrv.state import AgentState, Filter
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.holes import Holes, punch
+from fexlang.requests.filters import FilterFile, Switch, parse_filter
+from fexlang.requests.syntax import Test
+from fexlang.values import Piece, Value
+
+
+def filters_of(file: str, state: AgentState) -> list[Filter]:
+    """Those of one file, or of all for `*`."""
+    return [each for each in state.filters.values() if file == "*" or each.file == file_key(file)]
+
+
+def active_tests(file: str, state: AgentState) -> Iterator[tuple[str, Test, Holes]]:
+    """Each with its filter's name."""
+    for each in filters_of(file, state):
+        holes: list[Piece] = []
+        tests = parse_filter(punch(each.command, holes)).filters[each.name] if each.on else ()
+        yield from ((each.name, test, holes) for test in tests)
+
+
+def record_filters(block: FilterFile, text: Value, state: AgentState) -> None:
+    file = file_key(block.name)
+    for each in () if block.adds else filters_of(file, state):
+        del state.filters[each.key]
+    for name in block.filters:
+        new = Filter(file, name, text)
+        earlier = state.filters.get(new.key)
+        state.filters[new.key] = Filter(file, name, text, on=bool(earlier and earlier.on))
+
+
+def switch_filters(switch: Switch, state: AgentState) -> None:
+    declared = filters_of(switch.file, state)
+    known = [each.name for each in declared]
+    for name in switch.names:
+        if name not in known and (name != "*" or (switch.on and not known)):
+            raise FexError(Code.NOT_FOUND, f"there is no filter {name} for {switch.file}{suggestion(name, known)}")
+    for each in declared:
+        if each.name in switch.names or "*" in switch.names:
+            state.filters[each.key] = Filter(each.file, each.name, each.command, switch.on)

@@ -1,0 +1,65 @@
+"""Parses FILTER FILE, and the value of SET FILTER."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from fexlang.errors import Code, FexError
+from fexlang.parsing import kind_of, offset_of, parse, unquote
+from fexlang.requests import conditions
+from fexlang.requests.syntax import Test
+
+_SWITCH = re.compile(r"\s*(\*|\w+(?:\s+\w+)*?)\s+IN\s+(\S+)\s+(ON|OFF)\s*", re.IGNORECASE)
+
+
+class FilterFile(Struct, frozen=True):
+    name: str
+    adds: bool
+    filters: dict[str, tuple[Test, ...]]
+
+
+class Switch(Struct, frozen=True):
+    """A name or the file may be `*`."""
+
+    names: tuple[str, ...]
+    file: str
+    on: bool
+
+
+@lru_cache(maxsize=256)
+def parse_filter(text: str) -> FilterFile:
+    return parse("filter", text, _filter_file)
+
+
+def parse_switch(value: str, offset: int | None) -> Switch:
+    found = _SWITCH.fullmatch(value)
+    if not found:
+        raise FexError(Code.BAD_SETTING, "write SET FILTER = name ... IN file ON, or OFF", offset=offset)
+    return Switch(tuple(found[1].upper().split()), found[2], found[3].upper() == "ON")
+
+
+def _filter_file(node: Any) -> FilterFile:
+    if node.field:
+        message = "a virtual field in FILTER FILE is not supported; put its expression in the WHERE"
+        raise FexError(Code.NOT_SUPPORTED, message, offset=offset_of(node.field))
+    filters: dict[str, tuple[Test, ...]] = {}
+    for each in node.filters:
+        if each.name.upper() in filters:
+            raise FexError(Code.BAD_REQUEST, f"there are two filters called {each.name}", offset=offset_of(each))
+        filters[each.name.upper()] = tuple(map(_test, each.tests))
+    return FilterFile(unquote(node.name), (node.mode or "").upper() == "ADD", filters)
+
+
+def _test(node: Any) -> Test:
+    if node.more:
+        relation = node.test.relation
+        if kind_of(relation) != "IfValues":
+            raise FexError(Code.SYNTAX_ERROR, "AND can only add to a list of values", offset=offset_of(node.more[0]))
+        relation.values += node.more
+    test = conditions.where_test(node.test) if kind_of(node.test) == "Where" else conditions.if_test(node.test)
+    if test.stage != "RECORD" or conditions.limit_in(test):
+        message = "a limit or a test of totals is not supported in a filter"
+        raise FexError(Code.NOT_SUPPORTED, message, offset=offset_of(node))
+    return test
