@@ -35,7 +35,7 @@ HANDLERS = {
     "WORK": "agentsrv.data.commands.work_table:work_table",
 }
 _COUNTING = ("TABLE", "MATCH", "MODIFY")
-_REHEARSED = {"EX", "APP", "FILEDEF", "SET"}
+_REHEARSED = {"EX", "APP", "FILEDEF", "FILTER", "SET"}
 _WRITE_NO_FILE = {"ENGINE", "DEFINE", "JOIN", "?", "WHENCE", "CHECK"}
 
 
