@@ -276,6 +276,12 @@ class Recall(Message):
     position: str
 
 
+class RecallMany(Message):
+    """Answered with an `entry` that maps each position to its entry or None. Large entries are left out."""
+
+    positions: list[str]
+
+
 class Forget(Message):
     """Remove a step's journal entries: that position, and those that go on from it with `/` or `[`."""
 
@@ -343,6 +349,7 @@ Request = (
     | Lock
     | Record
     | Recall
+    | RecallMany
     | Forget
     | RaiseEvent
     | TakeEvent

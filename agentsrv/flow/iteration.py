@@ -23,7 +23,7 @@ _FIELDS_NAMED = 6
 class Iteration:
     def __init__(self, host: Host, journal: Journal, task: Task, state: StepState) -> None:
         self._host = host
-        self._journal = journal
+        self._journal = journal.for_rows()
         self._step: Step = task.step
         self._position = task.position
         self._variables: Variables = task.variables
@@ -69,7 +69,8 @@ class Iteration:
             while not self._halted and not task.cancelling():  # a row that took its event ends in spite of a cancel
                 try:
                     async with turn:
-                        batch = await anext(batches, None)
+                        if batch := await anext(batches, None):
+                            await self._journal.read_ahead(self._position, batch.number)
                 except FexError as error:
                     self._unreadable, batch = error, None
                 if batch is None or self._halted:

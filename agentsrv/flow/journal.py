@@ -11,9 +11,11 @@ from typing import TypeVar
 
 from msgspec import Struct, msgpack
 
-from agentsrv.protocol import Answer, Forget, Outcome, Recall, Record, Request
+from agentsrv.protocol import Answer, Forget, Outcome, Recall, RecallMany, Record, Request
 
 Entry = TypeVar("Entry", bound=Struct)
+
+_ROWS_AHEAD = 256
 
 
 class Journal:
@@ -22,6 +24,19 @@ class Journal:
     def __init__(self, ask: Callable[[Request], Awaitable[Answer]], resuming: bool) -> None:
         self._ask = ask
         self.resuming = resuming
+        self._ahead: dict[str, bytes | None] = {}
+        self._last_row_ahead = 0
+
+    def for_rows(self) -> "Journal":
+        """One iteration's own, so that what it has read ahead goes with it."""
+        return Journal(self._ask, self.resuming)
+
+    async def read_ahead(self, step: str | None, row: int) -> None:
+        """Before each row, in order. Asking for each row's entry alone would take as long as doing a small row."""
+        if step is not None and self.resuming and row > self._last_row_ahead:
+            self._last_row_ahead = row + _ROWS_AHEAD - 1
+            answer = await self._ask(RecallMany([f"{part_of(step, row + more)}" for more in range(_ROWS_AHEAD)]))
+            self._ahead |= msgpack.decode(answer.entry or b"")
 
     async def record(self, position: str | None, entry: Struct) -> None:
         if position is not None:
@@ -30,7 +45,7 @@ class Journal:
     async def recall(self, position: str | None, kind: type[Entry]) -> Entry | None:
         if position is None or not self.resuming:
             return None
-        entry = (await self._ask(Recall(position))).entry
+        entry = self._ahead.pop(position) if position in self._ahead else (await self._ask(Recall(position))).entry
         return msgpack.decode(entry, type=kind) if entry else None
 
     async def have_succeeded(self, positions: Iterable[str]) -> bool:

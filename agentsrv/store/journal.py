@@ -1,6 +1,7 @@
 """What a top run has done so far, by position, for whoever resumes it. The entries mean nothing to the store."""
 
-from sqlalchemy import bindparam, select, text
+from msgspec import msgpack
+from sqlalchemy import bindparam, case, func, select, text
 
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import journal, taken_events
@@ -22,6 +23,10 @@ _PUT = Prepared(
     )
 )
 _ENTRY = select(journal.c.entry).where(_THIS_ENTRY)
+_SMALL_BYTES = 16_384
+_SMALL_ENTRIES = select(
+    journal.c.position, case((func.length(journal.c.entry) <= _SMALL_BYTES, journal.c.entry))
+).where(_THIS_JOURNAL, journal.c.position.in_(bindparam("positions", expanding=True)))
 
 
 def record(transaction: Transaction, journal_id: int, position: str, entry: bytes) -> None:
@@ -30,6 +35,17 @@ def record(transaction: Transaction, journal_id: int, position: str, entry: byte
 
 def recall(transaction: Transaction, journal_id: int, position: str) -> bytes | None:
     return transaction.execute(_ENTRY, {"journal": journal_id, "position": position}).scalar()
+
+
+def recall_many(transaction: Transaction, journal_id: int, positions: list[str]) -> bytes:
+    """As MessagePack: each position's entry, or None if it has none. A position with a large entry is left out."""
+    entries: dict[str, bytes | None] = dict.fromkeys(positions)
+    for position, entry in transaction.execute(_SMALL_ENTRIES, {"journal": journal_id, "positions": positions}):
+        if entry is None:
+            del entries[position]
+        else:
+            entries[position] = entry
+    return msgpack.encode(entries)
 
 
 def forget(transaction: Transaction, journal_id: int, position: str) -> None:

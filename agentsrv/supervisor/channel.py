@@ -43,7 +43,9 @@ class Sender:
 
 
 class Channel(Sender):
-    def __init__(self, connection: socket.socket, received: Callable[[bytes], None], ended: Callable[[], None]) -> None:
+    def __init__(
+        self, connection: socket.socket, received: Callable[[list[bytes]], None], ended: Callable[[], None]
+    ) -> None:
         super().__init__(connection)
         self._received = received
         self._ended = ended
@@ -81,6 +83,5 @@ class Channel(Sender):
             self._ended()
             return False
         self._buffer += data
-        for body in take_frames(self._buffer):
-            self._received(body)
+        self._received(take_frames(self._buffer))
         return True

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +13,7 @@ import msgspec
 from agentsrv.frames import frame
 from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
 from agentsrv.project import leftovers
-from agentsrv.protocol import Report, Setup
+from agentsrv.protocol import Log, Report, Setup
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
 from agentsrv.supervisor.secrets import password_variables
@@ -82,10 +82,11 @@ class Worker:
         if self.tenant:
             self.tenant.worker_gone(self._fault or _describe_exit(code))
 
-    def _received(self, body: bytes) -> None:
+    def _received(self, bodies: list[bytes]) -> None:
         try:
-            if self.tenant and not self._fault:
-                self.tenant.report(_decode(body))
+            for message in _with_output_joined(map(_decode, bodies)):
+                if self.tenant and not self._fault:
+                    self.tenant.report(message)
         except Exception as error:
             self._fault = f"sent a message that could not be handled ({error!r})"
             self.kill()
@@ -166,6 +167,21 @@ class Pool:
         for worker in self._unreaped.values():
             worker.hear_no_more()
         self._unreaped.clear()
+
+
+def _with_output_joined(messages: Iterable[Report]) -> Iterator[Report]:
+    """Lines that have come together are stored together, so the store keeps up with a loop that types."""
+    output: Log | None = None
+    for message in messages:
+        if not (isinstance(message, Log) and message.kind == "output"):
+            yield from (output, message) if output else (message,)
+            output = None
+        elif output:
+            output.lines += message.lines
+        else:
+            output = message
+    if output:
+        yield output
 
 
 def _describe_exit(code: int | None) -> str:

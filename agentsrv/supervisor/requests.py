@@ -47,6 +47,8 @@ class Requests:
                 self._write(ticket, lambda transaction: journal.record(transaction, journal_id, position, entry))
             case protocol.Recall(position):
                 self._write(ticket, lambda transaction: journal.recall(transaction, journal_id, position))
+            case protocol.RecallMany(positions):
+                self._write(ticket, lambda transaction: journal.recall_many(transaction, journal_id, positions))
             case protocol.Forget(position):
                 self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
             case protocol.Mask(values):

@@ -394,3 +394,25 @@ END
     )
     project.write({"fixed": ""})
     assert (first.run.status, project.resume(first).lines) == ("failed", ["7"])
+
+
+def test_rows_are_recalled_beyond_one_reading_and_with_large_entries(project):
+    project.write(
+        {
+            "row.fex": """-IF &NUMBER NE 256 AND &NUMBER NE 257 GOTO fine;
+-TYPE try &NUMBER
+-UNIX test -e fixed
+-fine
+-IF &NUMBER NE 300 GOTO done;
+-TYPE large
+-SET &&LARGE = RPAD('x', 20000, 'x');
+-done
+-SET &&LAST = &NUMBER;
+"""
+        }
+    )
+    step = "STEP rows EX row FOR EACH NUMBER FROM 1 TO 520 KEEP GOING"
+    first = project.run(f"PROCESS FLOW\n{step}\nEND\n-TYPE &&LARGE.LENGTH &&LAST")
+    assert first.lines == ["try 256", "try 257", "large"]
+    project.write({"fixed": ""})
+    assert project.resume(first).lines == ["try 256", "try 257", "20000 520"]
