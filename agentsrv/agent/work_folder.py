@@ -1,6 +1,5 @@
 """A run's own files: HOLD files, results, and handing them to other owners."""
 
-import errno
 import itertools
 import os
 import shutil
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from agentsrv.project.files import written_aside
+from agentsrv.project.files import link_or_copy
 from agentsrv.project.folder import Project
 from agentsrv.state import Hold
 
@@ -62,16 +61,8 @@ class WorkFolder:
     def link(self, path: Path, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         target = folder / path.name  # the run's number in it makes the name unique
-        try:
-            os.link(path, target)
-        except FileExistsError:
-            pass
-        except OSError as error:
-            if error.errno != errno.EXDEV:  # the work folders may have a disk of their own
-                raise
-            if not target.exists():
-                with written_aside(str(target)) as draft:
-                    shutil.copyfile(path, draft)
+        with suppress(FileExistsError):
+            link_or_copy(path, target)
         return target
 
     def remove(self) -> None:

@@ -1,10 +1,13 @@
 """Reading users' text files, and writing files so that nobody sees half of one."""
 
+import errno
 import itertools
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from agentsrv.project import appending
 from agentsrv.project.leftovers import notes
@@ -103,3 +106,14 @@ def written_aside(target: str, *, append: bool = False, header_size: int = 0, li
     except BaseException:
         draft.discard()
         raise
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For a file that never changes. The work folders may have a disk of their own."""
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with written_aside(str(target)) as draft:
+            shutil.copyfile(source, draft)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from agentsrv.project.files import file_error
+from agentsrv.project.files import file_error, link_or_copy
 from agentsrv.project.folder import Project
 from agentsrv.store.copying import copy_store
 from agentsrv.store.database import BUSY_SECONDS, Database, Transaction
@@ -125,7 +125,7 @@ def _link_folders(state: Path, links: Path, changed_since: float) -> None:
             shutil.rmtree(links / kind / name, ignore_errors=True)
             for file in _names_in(folder):
                 if not (folder / file).is_dir():  # a folder here is a request's scratch space
-                    _copy(folder / file, links / kind / name / file, os.link)
+                    _copy(folder / file, links / kind / name / file, link_or_copy)
 
 
 def _copy(source: Path, target: Path, copy_file: Callable[[Path, Path], object]) -> None:

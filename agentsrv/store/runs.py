@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Row, bindparam, select
 
+from agentsrv.project import leftovers
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
 from agentsrv.store import failure_mail, logs, placements
 from agentsrv.store.database import Prepared, Transaction, dead, to_json
@@ -201,6 +202,8 @@ def ask_cancel(transaction: Transaction, run: int) -> None:
 def recover(transaction: Transaction) -> bool:
     """Settle the runs of dead supervisors. False if there were none."""
     gone = dead(transaction.connection, owners(transaction.connection))
+    if gone:
+        leftovers.clear_up(transaction.project.state_folder)  # before a resume can run beside their shell lines
     for owner in gone:
         abandon(transaction, owner)
     return bool(gone)

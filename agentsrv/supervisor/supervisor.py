@@ -226,6 +226,7 @@ class Supervisor:
     async def _catch_up(self) -> None:
         survey = await self.read(self._survey)
         if survey.any_dead or self._ticker is None:
+            # `recover` would do this too, but with the store locked.
             await asyncio.to_thread(leftovers.clear_up, self.project.state_folder)
         if survey.any_dead:
             await self.writer.commit(runs.recover)

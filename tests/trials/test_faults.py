@@ -19,6 +19,7 @@ from tests.projects import AGENTSRV, until
 from tests.servers import GATE
 from tests.store.outages import OwnServer
 from tests.trials.disks import small_disk
+from tests.trials.night.killing import kill_together
 
 pytestmark = pytest.mark.soak
 
@@ -27,6 +28,7 @@ slow = pytest.mark.skipif(not SOAK, reason="it sits out a time-out of 30 seconds
 
 FULL = re.compile("no space left on device|disk is full", re.IGNORECASE)
 BIG = "ID,CODE\n" + "".join(f"{n},{random.Random(n).getrandbits(96):024x}\n" for n in range(8000))
+SORT = "SQL\nSELECT a.CODE || b.CODE AS C FROM big a, big b ORDER BY 1;\nTABLE\nON TABLE HOLD\nEND\n"
 OLD = "ID,CODE\n-1,old\n"
 
 
@@ -117,7 +119,27 @@ def test_a_full_disk_under_the_work_folders(new_server):
             assert again.run.status == "succeeded", again.stderr
         assert server.client.run(text=request("HOLD"), agent="desk").status == "succeeded"
         assert os.listdir(disk.folder) == []
+        if SOAK:
+            assert server.run(uses[0] + ROWS).run.status == "failed"  # for lack of its procedure, so its files stay
+            backup = subprocess.run([AGENTSRV, "backup", "saved"], cwd=server.root, capture_output=True, text=True)
+            assert backup.returncode == 0 and any(server.root.glob("saved/work/*/*")), backup.stderr
         carries_on(server)
+
+
+@pytest.mark.skipif(not SOAK, reason="it sorts millions of rows; make soak runs it")
+def test_spilt_data_goes_after_a_kill_and_after_a_full_disk(new_server):
+    new_server.write({"agentsrv.toml": "[agents]\nmemory_mb = 320\n", "big.csv": BIG})
+    server, work = new_server.start(), new_server.root / ".agentsrv/work"
+    run = server.client.run(text=SORT, wait=False)
+    until(lambda: any(work.glob("*/*.spill/*")))
+    [template] = psutil.Process(server.process.pid).children()
+    kill_together(template.children())
+    assert server.client.get(run.id, wait=True).status == "interrupted"
+    assert not any(work.glob("*/*.spill"))
+    with small_disk(work, 8):
+        assert server.client.run(text=SORT).error.message == "the disk is full, in the work folder"
+        assert os.listdir(work) == []
+    carries_on(server)
 
 
 ROWS = """
@@ -276,8 +298,7 @@ def test_a_worker_that_runs_out_of_memory(server):
     """The system may refuse it more, or kill it."""
     hoard = "-SET &A = 'x';\n-REPEAT GROW 19 TIMES\n-SET &A = &A | &A;\n-GROW\n"
     hoard += "-REPEAT HOARD FOR &N FROM 1 TO 4000\n-SET &B.&N = &A | &N;\n-HOARD\n"
-    sort = "SQL\nSELECT a.CODE || b.CODE AS C FROM big a, big b ORDER BY 1;\nTABLE\nON TABLE HOLD\nEND\n"
-    for hungry, ending in [(hoard, "failed"), (sort, "failed"), (GATE.replace("go", "never"), "interrupted")]:
+    for hungry, ending in [(hoard, "failed"), (SORT, "failed"), (GATE.replace("go", "never"), "interrupted")]:
         server.empty()
         server.write({"big.csv": BIG, "main.fex": request("HOLD") + "-RUN\n-UNIX echo $PPID > pid\n" + GATE + hungry})
         run = server.client.run("main.fex", wait=False, timeout=120)

@@ -14,6 +14,7 @@ from tests.trials.night.killing import Killer, kill_together
 
 SOAK = bool(os.environ.get("SOAK"))
 VICTIMS = {"worker": 6, "any worker": 3, "template": 1, "server": 4, "command": 4, "everything": 2}
+LONG = [("sqlite", 1, 75), ("sqlite", 2, 75), ("postgresql", 3, 50)]
 QUICK = {
     "sqlite": [("worker", "loads"), ("everything", "loads"), ("template", "nested"), ("command", "nested")],
     "postgresql": [("worker", "listen"), ("any worker", "commits"), ("server", "update")],
@@ -26,16 +27,17 @@ def _own_home(tmp_path_factory, monkeypatch):
 
 
 @pytest.mark.soak
-def test_random_kills(new_server, postgresql, store_setting):
-    store = "postgresql" if store_setting else "sqlite"
-    night = Night(new_server, postgresql, store_setting)
+@pytest.mark.parametrize(("store", "seed", "kills"), LONG if SOAK else [(store, 1, 0) for store in QUICK])
+def test_random_kills(new_server, postgresql, request, store, seed, kills):
+    setting = f'[store]\nurl = "{request.getfixturevalue("store_url")}"\n' if store == "postgresql" else ""
+    night = Night(new_server, postgresql, setting)
     new_server.start()
-    with closing(Killer(night, int(os.environ.get("SEED", 1)))) as killer:
+    with closing(Killer(night, f"{os.environ.get('SEED', 1)}.{seed}")) as killer:
         killer.unfinished.append(night.new_job("update"))
         killer.finish()
         for victim, procedure in QUICK[store]:
             killer.round(victim, procedure)
-        while SOAK and night.counts["kills"] < {"sqlite": 150, "postgresql": 50}[store]:
+        while night.counts["kills"] < kills:
             [victim] = killer.random.choices([*VICTIMS], VICTIMS.values())
             killer.round(victim, killer.random.choice([*UNITS, "loads"]))
         killer.finish()
