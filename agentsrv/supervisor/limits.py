@@ -53,12 +53,11 @@ class Limits:
     def check_child(self, parent: "Run", request: Submit) -> None:
         limits = self._config.limits
         if parent.depth >= limits.child_depth:
-            setting, cause = "child_depth", f"child runs are nested more than {limits.child_depth} deep"
+            setting = "child_depth"
+            cause = f"child runs are nested more than {limits.child_depth} deep"
         elif parent.tree.unfinished >= limits.unfinished_children:
-            setting, cause = (
-                "unfinished_children",
-                f"more than {limits.unfinished_children:,} child runs have not ended",
-            )
+            setting = "unfinished_children"
+            cause = f"more than {limits.unfinished_children:,} child runs have not ended"
         else:
             self.may_log(parent, 0)  # in a cluster, what its children have logged is known only when they end
             return
@@ -90,9 +89,7 @@ class Limits:
                 # What its caches keep must not count against a later run.
                 run.worker.is_worn |= used > min(most // 2, _WORN_MEGABYTES)
                 if used > most:
-                    message = (
-                        f"the agent's process grew past {most:,} MB; if it needs to, raise memory_mb under [agents]"
-                    )
+                    message = f"the agent grew past {most:,} MB; if it needs more, raise memory_mb under [agents]"
                     run.fail(FexError(Code.OUT_OF_MEMORY, message))
                     run.worker.kill()
 

@@ -42,8 +42,9 @@ class Reports:
                 run.requests.take(message.ticket, message.request)
             case protocol.Log():
                 self._log(message.kind, self.loggable(message.kind, message.lines))
-            case protocol.Waiting() if run.supervisor.limits.may_wait(run):
-                self.began_to_wait()
+            case protocol.Waiting():
+                if run.supervisor.limits.may_wait(run):
+                    self.began_to_wait()
             case protocol.StepChanged():
                 run.tree.output = None
                 self._step_changed(message.step)

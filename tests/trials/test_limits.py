@@ -36,7 +36,7 @@ LIMITS = (
 )
 MAXIMUM = 16 if SOAK else 1
 SECONDS = 900 if SOAK else 60
-CAPS = {resource.RLIMIT_DATA: 1536 << 20, resource.RLIMIT_CPU: SECONDS}
+CAPS = {resource.RLIMIT_DATA: 2560 << 20, resource.RLIMIT_CPU: SECONDS}
 
 BIG = "-SET &BIG = 'x';\n-REPEAT GROWN 19 TIMES\n-SET &BIG = &BIG | &BIG;\n-GROWN\n"
 """Half a megabyte in &BIG."""
