@@ -47,7 +47,7 @@ class Run:
         self.slot = Slot(link)
         self.work = WorkFolder(project, start.run)
         self.sessions = Sessions()
-        self.claims = Claims(project.state_folder / "listeners", self.sessions)
+        self.claims = Claims(project.listeners_folder, self.sessions)
         self.profile_files = start.call.profile_files or ()
         self.rehearsal = Rehearsal() if start.call.rehearsal else None
         self.timed_out = False
@@ -90,8 +90,9 @@ class Run:
         """Run a procedure in a new agent."""
         refuse_large("the child's parameters", call)
         call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
-        lent = variables_in(call.parameters.values()) | {hold.path for hold in call.holds.values()}
-        cargo, succeeded = self.claims.reads(lent, Cargo()), False
+        cargo, succeeded = Cargo(), False
+        if self.claims.any_held:
+            self.claims.reads(variables_in(call.parameters.values()) | {x.path for x in call.holds.values()}, cargo)
         with cargo.lent():
             try:
                 answer = await self.link.ask(Submit(call, accepted is not None, self.slot.let_go(), place), accepted)

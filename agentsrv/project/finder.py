@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from agentsrv.project.config import FILE_NAME
-from agentsrv.project.folder import Project
+from agentsrv.project.folder import STATE_FOLDER, Project
 from agentsrv.project.listings import file_in, folder_in, listing
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, suggestion
@@ -137,11 +137,11 @@ class Finder:
 
     def refuse_private(self, path: str, written: Value) -> None:
         """Outside text may not lead to the configuration, tokens or store. Work files are the procedure's to name."""
-        state, origin = self.project.state_folder.name, origin_of(written)
-        if not origin or (state not in path.lower() and FILE_NAME not in path.lower()):
+        lower = path.lower()
+        if (STATE_FOLDER not in lower and FILE_NAME not in lower) or not (origin := origin_of(written)):
             return
         first, _, rest = self.project.relative(os.path.realpath(path)).lower().partition("/")
-        if first == FILE_NAME or (first == state and not rest.startswith("work/")):
+        if first == FILE_NAME or (first == STATE_FOLDER and not rest.startswith("work/")):
             message = f"{origin} came from outside the procedure, and may not lead to agentsrv's own {plain(written)}"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
 

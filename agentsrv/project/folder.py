@@ -8,6 +8,7 @@ from agentsrv.project.config import FILE_NAME, Config, load_config
 from agentsrv.project.listings import is_text
 from fexlang.errors import Code, FexError
 
+STATE_FOLDER = ".agentsrv"
 GUARDED = "guarded-"
 """How the file of a result that holds a secret is named."""
 
@@ -20,7 +21,8 @@ class Project:
         self.config = config
         self.password_variables = password_variables
         """In a worker: the environment variables that a shell line gets only if it names them."""
-        self.state_folder = root / ".agentsrv"
+        self.state_folder = root / STATE_FOLDER
+        self.listeners_folder = self.state_folder / "listeners"
         self._prefix = os.path.join(root, "")
 
     @classmethod

@@ -14,7 +14,7 @@ svg { font: 12px system-ui, sans-serif; fill: #1f2328; background: #fff }
   .win { fill: #4493f8 } .loss { fill: #f0883e } line { stroke: #30363d } .even { stroke: #9198a1 }
 }
 """
-TITLE = "Our speed over each peer's: to the right of 1, agentsrv is faster"
+TITLE = "Our speed divided by the peer's: to the right of 1, agentsrv is faster"
 
 
 def draw(figures):

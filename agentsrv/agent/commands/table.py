@@ -1,7 +1,6 @@
 """Which function runs each stacked command."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache
 from pkgutil import resolve_name
 
@@ -35,6 +34,7 @@ HANDLERS = {
     "WORK": "agentsrv.data.commands.work_table:work_table",
 }
 _COUNTING = ("TABLE", "MATCH", "MODIFY")
+_READ_NO_ROWS = ("FILEDEF", "SET")
 _REHEARSED = {"EX", "APP", "FILEDEF", "FILTER", "SET"}
 _WRITE_NO_FILE = {"ENGINE", "DEFINE", "JOIN", "?", "WHENCE", "CHECK"}
 
@@ -48,9 +48,11 @@ def run_command(agent: Agent, command: Command) -> None:
         agent.count({})  # after a failure, those of the command before must not pass for this one's
     try:
         # A called procedure may do anything, and each of its own commands comes through here.
-        variables = {hole.origin.upper() for hole in command.holes}
-        with nullcontext() if command.word == "EX" else agent.claims.command(variables, agent):
+        if command.word == "EX" or (command.word in _READ_NO_ROWS and not agent.claims.any_held):
             _handler(command.word)(command, agent)
+        else:
+            with agent.claims.command({hole.origin.upper() for hole in command.holes}, agent):
+                _handler(command.word)(command, agent)
     except FexError as error:
         raise command.locate(error) from None
     except OSError as error:

@@ -150,7 +150,6 @@ class LineWriter(OpenFile):
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.project.absolute(self._definition.path)
         self._holds_code = is_code(self._path)
-        self._real_path = followed(self._path)
         self._pending = bytearray()
         self._draft: Draft | None = None
         self._variables: set[str] = set()
@@ -212,6 +211,7 @@ class LineWriter(OpenFile):
             self._draft.discard()
 
     def _open_to_append(self) -> int:
+        self._real_path = followed(self._path)
         return os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
 
     def _flush(self) -> None:

@@ -129,7 +129,7 @@ class Sessions:
 
     @property
     def _uncommitted(self) -> bool:
-        return bool(self._lost) or any(session.pending for session in list(self._held.values()))
+        return bool(self._lost or (self._held and any(session.pending for session in list(self._held.values()))))
 
     def after_commit(self, action: Callable[[], object]) -> bool:
         """Do this once the open transactions are committed, and never if they are not. False if none is open."""

@@ -67,6 +67,10 @@ class Claims:
         self.has_passed_on = False
         """Whether the run has loaded any rows or written them to a lasting file, which its parent needs to know."""
 
+    @property
+    def any_held(self) -> bool:
+        return bool(self._held)
+
     def take(self, arrival: Arrival, discard: str, archive: str, reader: threading.Thread) -> bool:
         """False if another run or step has the file, or if it has been loaded as it is."""
         path = arrival.path
