@@ -37,7 +37,7 @@ def waiting_rows(cluster):
         assert ended.status == "succeeded" and ended.steps[0].rows_done == rows, ended.error
 
     run(8)  # start-up is left out
-    taken = seconds(run, ROUNDS)
+    taken = seconds(run, 1)  # it is nearly all sleep, which does not vary
     assert taken > WAITING_ROWS * WAIT / len(cluster.workers), "the rows did not hold their slots"
     return taken
 

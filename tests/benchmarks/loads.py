@@ -4,7 +4,7 @@ Start-up is left out: our workers are warm, the libraries are imported, and psql
 through a Master File, with nothing cached from an earlier reading, and its time includes the run's durable record.
 Each tool fills an empty table in a scratch database, and the table's sums are checked. dlt is given data frames,
 which it sends by COPY. BENCH_ROWS sets the large
-size; the memory figure takes ten times as many rows.
+size; the memory figure takes ten times as many rows, and the figures without a rival a quarter.
 """
 
 import logging
@@ -53,8 +53,9 @@ def run():
             (folder / kind).mkdir()
             benches[kind] = Bench(stack.enter_context(closing(Database(kind, folder / kind))))
         for rows in (SMALL, LARGE):
+            yield from compared(benches["postgresql"], Sales(folder / "sales.csv", 0, rows))
+        for rows in (SMALL, LARGE // 4):
             sales, changes = Sales(folder / "sales.csv", 0, rows), Sales(folder / "changes.csv", rows // 2, rows)
-            yield from compared(benches["postgresql"], sales)
             for kind, bench in benches.items():
                 yield from others(bench, sales, changes, appends=kind != "postgresql")
         yield from memory(benches["postgresql"], Sales(folder / "sales.csv", 0, 10 * LARGE))

@@ -50,11 +50,12 @@ def measured(rows):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_sales(folder, rows)
-        theirs = seconds(lambda: command(*GNU_SORT, folder=folder, env=os.environ | {"LC_ALL": "C"}))
+        repeat = 3 if rows == min(SIZES) else 1
+        theirs = seconds(lambda: command(*GNU_SORT, folder=folder, env=os.environ | {"LC_ALL": "C"}), repeat)
         figures = [Figure(f"sort, {rows:,} rows: GNU sort", theirs, "s")]
         for job, outputs in JOBS.items():
             (folder / "job.scl").write_text(INPUT + outputs)
-            figures.append(Figure(f"{job}, {rows:,} rows: agentsrv", seconds(partial(run_job, folder)), "s"))
+            figures.append(Figure(f"{job}, {rows:,} rows: agentsrv", seconds(partial(run_job, folder), repeat), "s"))
             assert filecmp.cmp(folder / "ours.dat", folder / "theirs.dat", shallow=False), "the sorted files differ"
     return figures
 
