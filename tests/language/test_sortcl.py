@@ -120,3 +120,25 @@ def test_files_that_include_each_other_twice_over_reach_the_limit():
 
     problems = translate("/SPEC=1", "job.scl", "", include).problems
     assert Code.LIMIT_EXCEEDED in [error.code for error in problems]
+
+
+@pytest.mark.parametrize("kind", ["INNER", "LEFT_OUTER", "RIGHT_OUTER ONLY", "FULL_OUTER", "FULL_OUTER ONLY"])
+def test_a_join_is_what_pairing_every_record_gives(project, kind):
+    chance = random.Random(kind)
+    sides = [[(chance.randint(1, 12), chance.randint(-99, 99)) for _ in range(12)] for _ in "LR"]
+    script = ""
+    for name, rows, width in zip("LR", sides, (1, 3), strict=True):
+        project.write({f"{name}.dat": "".join(f"{key:0{width}}|{amount}\n" for key, amount in rows)})
+        script += f'/INFILE={name}.dat\n/FIELD=(K, TYPE=WHOLE_NUMBER, POSITION=1, SEPARATOR="|")\n'
+        script += f'/FIELD=(N, TYPE=NUMERIC, POSITION=2, SEPARATOR="|")\n{"/OMIT WHERE N GT 70" * (name == "R")}\n'
+    script += f'/JOIN {kind} L R WHERE L.K == R.K\n/OUTFILE=stdout\n/FIELD=(L.N)\n/DATA=" "\n/FIELD=(R.N)\n/DATA=" "\n'
+    project.write({"job.scl": script + "/FIELD=(T, PRECISION=0)\n/SUM T FROM (L.N * 2 - R.N) RUNNING\n"})
+
+    left, right = sides[0], [row for row in sides[1] if row[1] <= 70]
+    pairs = [(key, a, b) for key, a in left for other, b in right if key == other and "ONLY" not in kind]
+    pairs += [(key, a, "") for key, a in left if key not in dict(right) and kind[0] in "LF"]
+    pairs += [(key, "", b) for key, b in right if key not in dict(left) and kind[0] in "RF"]
+    pairs.sort(key=lambda pair: pair[0])
+    totals = itertools.accumulate((a or 0) * 2 - (b or 0) for _, a, b in pairs)
+    ran = project.run("EX job.scl")
+    assert ran.lines == [f"{a} {b} {total}" for (_, a, b), total in zip(pairs, totals, strict=True)], ran.stderr
