@@ -17,10 +17,16 @@ _FOLLOWING = [
     {"name": "follow", "in": "query", "schema": {"type": "boolean"}, "description": "Answer with server-sent events."},
     {"name": "Last-Event-ID", "in": "header", "schema": {"type": "integer", "minimum": 0}},
 ]
-_OTHER_CONTENT: dict[type[Struct], str] = {
-    api.ReadLog: "text/event-stream",
-    api.ReadResult: "*/*",
-    api.GetProcedure: "text/plain",
+_EVENT = {
+    "type": "object",
+    "description": "The data of a `message` is a LogLine, and that of the final `end` is the Run.",
+    "properties": {"event": {"enum": ["message", "end"]}, "id": {"type": "string"}, "data": {"type": "string"}},
+    "required": ["data"],
+}
+_OTHER_CONTENT: dict[type[Struct], Json] = {
+    api.ReadLog: {"text/event-stream": {"schema": _EVENT}},
+    api.ReadResult: {"*/*": _TEXT},
+    api.GetProcedure: {"text/plain": _TEXT},
 }
 
 
@@ -96,9 +102,7 @@ def _responses(kind: type[Struct], answer: Any, content: dict[Any, Json]) -> Jso
     responses: Json = {"default": {"description": "Why the request cannot be met.", "content": content[Refusal]}}
     if answer is type(None):
         return {"204": {"description": "Done."}} | responses
-    found = dict(content[answer]) if answer else {}
-    if kind in _OTHER_CONTENT:
-        found[_OTHER_CONTENT[kind]] = _TEXT
+    found = (content[answer] if answer else {}) | _OTHER_CONTENT.get(kind, {})
     responses["200"] = {"description": "The answer.", "content": found}
     if answer is api.Run and "wait" in kind.__struct_fields__:
         either = {"anyOf": [content[each]["application/json"]["schema"] for each in (api.Run, Refusal)]}

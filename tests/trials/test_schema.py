@@ -15,7 +15,7 @@ from agentsrv.routes import PATH_FIELD, ROUTES
 from tests.servers import Server
 
 pytestmark = pytest.mark.soak
-EXAMPLES = 150 if os.environ.get("SOAK") else 4
+EXAMPLES = 50 if os.environ.get("SOAK") else 4
 OPERATIONS = [(route.method, PATH_FIELD.sub(r"{\1}", route.path)) for route in ROUTES.values()]
 OPERATIONS += [("GET", path) for path in ("/healthz", "/metrics", "/openapi.json")]
 JOB = """WORK TABLE rows

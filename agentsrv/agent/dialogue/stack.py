@@ -1,21 +1,17 @@
 """Putting lines on the stack, and running it."""
 
-from itertools import pairwise
-
 from agentsrv.agent.commands.table import run_command
 from agentsrv.agent.dialogue.echo import echo_level
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.open_files import close_at_run, publish_drafts
-from agentsrv.agent.dialogue.substitution import Expansion, compile_parts, joined
+from agentsrv.agent.dialogue.substitution import compile_parts, joined
 from fexlang.engines import declared_passwords
 from fexlang.errors import Code, FexError
 from fexlang.holes import punch
-from fexlang.numerals import is_number
-from fexlang.references import Variable
 from fexlang.shell import stacked_template
 from fexlang.stack import StackedLine, next_command
-from fexlang.values import Value, outside, plain
+from fexlang.values import Value, plain
 
 MAXIMUM_LINES = 1_000_000
 
@@ -23,9 +19,6 @@ MAXIMUM_LINES = 1_000_000
 def compile_stacked(text: str) -> Step:
     template = stacked_template(text)
     parts = compile_parts(template)
-    for position, (before, part) in enumerate(pairwise(template), 1):
-        if isinstance(before, str) and before.endswith("-") and isinstance(part, Variable):
-            parts[position] = _after_minus(parts[position], part.name)
     variables = [position for position, part in enumerate(template) if not isinstance(part, str)]
 
     def stack_line(frame: Frame, index: int) -> int:
@@ -36,16 +29,6 @@ def compile_stacked(text: str) -> Step:
         return index + 1
 
     return stack_line
-
-
-def _after_minus(expand: Expansion, name: str) -> Expansion:
-    """Arithmetic drops the mark of outside text, and in SQL `5-&N` with a negative number would open a comment."""
-
-    def marked_if_negative(frame: Frame) -> Value:
-        value = expand(frame)
-        return outside(value, name) if isinstance(value, str) and value.startswith("-") and is_number(value) else value
-
-    return marked_if_negative
 
 
 def stack_blank(frame: Frame, index: int) -> int:
