@@ -5,6 +5,7 @@ has its own cursor, so TEMP tables, views and macros end with it. Create nothing
 """
 
 import atexit
+import itertools
 import json
 import re
 import threading
@@ -94,6 +95,19 @@ def install(workspace: Workspace, name: str, setup: Callable[["DuckDBPyConnectio
             database.installed.add(name)
 
 
+def lend(workspace: Workspace, table: object) -> str:
+    """Name an Arrow table for this thread's statements. As with `execute`, earlier rows can no longer be fetched."""
+    session, name = _session(workspace), f"lent_{next(_serial)}"
+    session.call(session.cursor.abort)
+    session.call(lambda: session.cursor.register(name, table))
+    return name
+
+
+def threads(workspace: Workspace) -> int:
+    """How many an agent may keep busy."""
+    return _session(workspace).database.threads
+
+
 def scalar(workspace: Workspace, select: str, values: Sequence[str]) -> Any:
     """The value of a short SELECT that reads nothing but its parameters, `$1` and so on.
 
@@ -158,8 +172,8 @@ class _Database:
         share = int(float(amount) * _UNITS[unit] / self.agents.maximum)
         self.megabytes = self.agents.memory_mb or max(share, _LEAST_MEGABYTES)
         limit = max(self.megabytes - _MEGABYTES_BESIDE_DUCKDB, min(self.megabytes, _MEGABYTES_FOR_A_THREAD))
-        threads = max(1, min(cores, limit // _MEGABYTES_FOR_A_THREAD))
-        self.connection.execute(f"SET memory_limit = '{limit}MiB'; SET threads = {threads}")
+        self.threads: int = max(1, min(cores, limit // _MEGABYTES_FOR_A_THREAD))
+        self.connection.execute(f"SET memory_limit = '{limit}MiB'; SET threads = {self.threads}")
 
     def spill_to(self, workspace: Workspace) -> bool:
         """False if DuckDB has spilt before, after which it cannot be given another folder."""
@@ -210,6 +224,7 @@ class _Session:
 _lock = threading.RLock()
 _database: _Database | None = None
 _threads = threading.local()
+_serial = itertools.count()
 
 
 @contextmanager

@@ -65,9 +65,13 @@ def default_value(format: Format) -> Sql:
     """Zero, blank or the base date."""
     if format.kind is Kind.TEXT:
         return literal("")
+    return cast(literal(default_text(format) if format.temporal else 0), format)
+
+
+def default_text(format: Format) -> str:
     if format.temporal:
-        return cast(literal(_BASE_DATES[format.unit if format.kind is Kind.DATE else "day"]), format)
-    return cast(literal(0), format)
+        return _BASE_DATES[format.unit if format.kind is Kind.DATE else "day"]
+    return "" if format.kind is Kind.TEXT else "0"
 
 
 def present(value: Typed) -> Typed:

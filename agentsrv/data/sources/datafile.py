@@ -1,15 +1,23 @@
 """One version of a text file, with its layout."""
 
+import re
+from collections.abc import Mapping
+
 from msgspec import Struct
 
-from agentsrv.data.database import QueryError
+from agentsrv.data.database import QueryError, lend, threads
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import Layout, Record, item, open_text
+from agentsrv.data.sources.records import DUCKDB_ENCODINGS, Layout, Record, item, open_text
 from agentsrv.data.sources.staging import Staged
-from agentsrv.data.sources.versions import Version
+from agentsrv.data.sources.versions import SMALL, Version
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
+
+_WORTH_ARROW = 32 << 20
+"""Loading Arrow takes about as long as it saves on a file of this size."""
+_ARROW_SIGN = re.compile(r"[\x01-\t!-~]")
+_ARROW_ENCODING = re.compile(r"utf-8-sig|iso8859-\d+|cp125\d")
 
 
 class DataFile(Struct, frozen=True):
@@ -21,6 +29,33 @@ class DataFile(Struct, frozen=True):
 
     def text_table(self) -> str | None:
         return self.layout.table(self.version.path, ["VARCHAR"] * self.layout.count)
+
+    @property
+    def suits_arrow(self) -> bool:
+        layout = self.layout
+        if not isinstance(layout, Delimited) or layout.record_delimiter or layout.skips_totals or layout.count == 1:
+            return False
+        if not _ARROW_SIGN.fullmatch(layout.delimiter) or not _ARROW_SIGN.fullmatch(layout.enclosure or '"'):
+            return False
+        # DuckDB knows few encodings, and the way through Python is slow enough to repay loading Arrow at once.
+        worth_it = _WORTH_ARROW if layout.encoding in DUCKDB_ENCODINGS else SMALL
+        return self.version.size > worth_it and bool(_ARROW_ENCODING.fullmatch(layout.encoding))
+
+    def arrow_table(self, workspace: Workspace, types: Mapping[str, str], defaults: Mapping[str, str]) -> str | None:
+        """SQL for the table that `Blocks` gives. None if the file does not suit it, or its start does not."""
+        if not self.suits_arrow:
+            return None
+        from agentsrv.data.sources.blocks import Blocks
+
+        assert isinstance(self.layout, Delimited)
+        blocks = Blocks(self.layout, self.version.path, types, defaults, threads(workspace))
+        if not (rows := blocks.likely_rows()):
+            return None
+        name = lend(workspace, blocks)
+        # DuckDB takes a stream for one row, and would hash it in a join. It counts these rows, but never makes them.
+        return (
+            f"(FROM {name} UNION ALL BY NAME (SELECT NULL AS {next(iter(types))} FROM range({rows}) LIMIT (SELECT 0)))"
+        )
 
     def staged(self, workspace: Workspace) -> Staged:
         path = self.version.path

@@ -56,12 +56,7 @@ class Decoder(Struct, frozen=True):
         usage, item = self.field.usage, self.item
         if usage.kind is Kind.TEXT:
             return f"NOT (starts_with({item}, ' ') OR ends_with({item}, ' '))" if self._text_can_be_plain else "false"
-        if (
-            self.field.date_pattern
-            or self.field.actual.startswith("Z")
-            or self._coarse
-            or "%Y%d%m" in self.stored.digits
-        ):
+        if self._never_plain:
             return "false"
         if usage.temporal:
             return is_iso(item, ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?")
@@ -110,6 +105,18 @@ class Decoder(Struct, frozen=True):
         if usage.kind is Kind.PACKED:
             return f"is not a number that fits {usage.spelling} without rounding"
         return "is not a whole number of up to 18 digits" if usage.kind is Kind.INTEGER else "is not a number"
+
+    @property
+    def can_be_cast(self) -> bool:
+        """Whether a number or date that is spelt as SQL spells it means the same here."""
+        return not self._never_plain and (self.field.usage.temporal or NOTATIONS[self.habits.notation][1] == ".")
+
+    @property
+    def _never_plain(self) -> bool:
+        field = self.field
+        return (
+            bool(field.date_pattern) or field.actual.startswith("Z") or self._coarse or "%Y%d%m" in self.stored.digits
+        )
 
     @property
     def _text_can_be_plain(self) -> bool:

@@ -166,12 +166,16 @@ class Delimited(Struct, frozen=True, tag=True):
                 break
             taken.append(following)
             size += len(following[1])
-            if following[1].count(self.enclosure) % 2:
+            if self.enclosure in following[1] and self._closes(following[1]):
                 items, fault = self._items(text := self._without_end("".join(line for _, line in taken)))
         if fault and len(taken) > 1:
             again.extendleft(reversed(taken[1:]))
             return Record(first[0], self._without_end(first[1]), (), _NEVER_CLOSED)
         return Record(first[0], text, items, fault)
+
+    def _closes(self, line: str) -> bool:
+        """Whether a line that starts inside quotes ends outside them."""
+        return self._items(self.enclosure + self._without_end(line))[1] != _NEVER_CLOSED
 
     def _items(self, text: str) -> tuple[list[str], str]:
         pattern, enclosure = _item_pattern(self.delimiter, self.enclosure), self.enclosure

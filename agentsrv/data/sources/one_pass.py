@@ -6,7 +6,7 @@ careful look. So it need not say what is wrong, and its tests can be the cheapes
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from agentsrv.data.sources.datafile import DataFile
@@ -16,10 +16,29 @@ from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, item
 from agentsrv.data.sources.source import select_list
 from agentsrv.data.sources.spellings import POINT
+from agentsrv.data.types import default_text
+from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
 
 _EXACT_DIGITS = 15
 _SHORT_NUMBER = re.compile(r" *-?[0-9.]{1,15} *")
+
+
+def checked_by_arrow(
+    file: DataFile, checked: Iterable[Decoder], needed: Mapping[int, Decoder], numbered: bool, workspace: Workspace
+) -> str | None:
+    """The scan's SQL; None unless the file starts with plain items only."""
+    cast = [decoder for decoder in checked if decoder.field.usage.kind is not Kind.TEXT]
+    if not all(decoder.can_be_cast for decoder in cast):
+        return None
+    types = {decoder.item: decoder.type for decoder in (*cast, *needed.values())}
+    defaults = {each.item: default_text(each.field.usage) for each in needed.values() if not each.field.missing}
+    table = file.arrow_table(workspace, types or {item(0): "VARCHAR"}, defaults)
+    values = [
+        _text(each, file.layout.keeps_blanks)[0] if each.field.usage.kind is Kind.TEXT else each.item
+        for each in needed.values()
+    ]
+    return table and f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}"
 
 
 def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool) -> str | None:

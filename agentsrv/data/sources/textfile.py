@@ -8,7 +8,7 @@ from agentsrv.data.relation import Column, column_name
 from agentsrv.data.sources.cache import columnar_copy, remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder, Habits
-from agentsrv.data.sources.one_pass import checked_in_passing
+from agentsrv.data.sources.one_pass import checked_by_arrow, checked_in_passing
 from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading
 from agentsrv.data.sources.records import item
 from agentsrv.data.sources.source import Source, select_list
@@ -87,8 +87,7 @@ class TextSource(Source):
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
         reading, version = current_reading(), self.file.version
-        hopeful = reading.hopeful and self._survey is None and version.size > SMALL
-        if hopeful and (query := checked_in_passing(self.file, self.decoders, needed, numbered)):
+        if reading.hopeful and version.size > SMALL and (query := self._select_hoping(needed, numbered)):
             reading.hoped = True
             return query
         survey = self._survey or remembered(self.workspace, version, self._question, Survey, self._look_over)
@@ -112,6 +111,16 @@ class TextSource(Source):
         ]
         where = f" WHERE NOT {self.file.is_empty_row()}" if survey.empty_rows else ""
         return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}{where}"
+
+    def _select_hoping(self, needed: list[int], numbered: bool) -> str | None:
+        file, decoders, survey = self.file, self.decoders, self._survey
+        wanted = {index: decoders[index] for index in needed}
+        if survey is None:
+            quickest = checked_by_arrow(file, decoders, wanted, numbered, self.workspace)
+            return quickest or checked_in_passing(file, decoders, needed, numbered)
+        if survey.regular and not survey.empty_rows and all(each.item in survey.plain for each in wanted.values()):
+            return checked_by_arrow(file, wanted.values(), wanted, numbered, self.workspace)
+        return None
 
     def _look_over(self) -> Survey:
         layout, decoders = self.file.layout, self.decoders

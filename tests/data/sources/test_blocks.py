@@ -1,0 +1,156 @@
+"""Arrow reads the largest delimited files. It must give the rows of the careful reading, or give up."""
+
+import os
+import random
+import threading
+
+import pytest
+
+from agentsrv.data.database import QueryError, execute
+from agentsrv.data.sources import blocks, datafile, textfile
+from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.sources.one_pass import checked_by_arrow
+from agentsrv.data.sources.reading import run_reading
+from fexlang.errors import FexError
+from tests.projects import until
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
+TEXTS = ["Lyon", "Köln", "a b", "0x1", "", '"a,b"', '"a""b"', '"a\nb"', '""', '5" disk', "\ufeffa", "a\tb", "\0", "."]
+ODD_TEXTS = [" a", "a ", '" a"', '"a"b', '"a" ', ' "a"', ' "a,b"', '"a', " ", "a\rb", "\udce9", "a,b", "\x1a", '"']
+ODD_NUMBERS = [
+    *(
+        "0x1F",
+        "0X1",
+        "1_0",
+        "5\t",
+        "\t5",
+        " 5 ",
+        " ",
+        "+5",
+        "5-",
+        "--5",
+        "-",
+        ".",
+        "1.6",
+        "1.005",
+        "1e2",
+        "1e-40",
+        "1e+-1",
+    ),
+    *("nan", "inf", "1e999", "18446744073709551617", "9223372036854775807", "184467440737095517", '"1,000"', "5."),
+    *("340282366920938463463374607431768211457", "1.0000000000000000000001", "0." + "0" * 49 + "1", "1e0x1"),
+]
+ODD_DATES = ["2021-02-29", "20200131", "2020-1-1", "0000-00-00", " 2020-01-01", "2020-01-01\t", "2020-01-01 10", "."]
+ODD_DATES += ["2020-01-01 24:00:00", "2020-01-01T10:11:12Z", "2020-01-01 10:11:12.1234567", "2020-01-01 10:11:12."]
+VALUES = {
+    "A9": (TEXTS, ODD_TEXTS),
+    "A9V": (TEXTS, ODD_TEXTS),
+    "I9": (["0", "-7", "007", '"12"', "", "123456789012345678"], ODD_NUMBERS),
+    "P12.2": (["1.25", "-.5", "3", "1.500", ""], ODD_NUMBERS),
+    "P30.9": (["1.25", "12345678901234567890.12", ""], ODD_NUMBERS),
+    "D12.2": (["1.25", "0.1", "1e300", "-3", ""], ODD_NUMBERS),
+    "YYMD": (["2020-02-29", "0001-01-01", ""], ODD_DATES),
+    "HYYMDm": (["2020-02-29", "2020-02-29 10:11", "2020-02-29T23:59:59.123456", ""], ODD_DATES),
+}
+MASTER = "FILE=F, SUFFIX=COM, DATASET=f.csv, $\nFIELD=TOWN,,A4,A4,$\nFIELD=N,,I9,A9,$\n"
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(datafile, "_WORTH_ARROW", 0)
+    monkeypatch.setattr(datafile, "SMALL", 0)
+    monkeypatch.setattr(blocks, "_BLOCK", 150)
+
+
+@pytest.fixture
+def hopeful(monkeypatch):
+    monkeypatch.setattr(textfile, "SMALL", 0)
+
+
+def random_file(chance, root):
+    usages = chance.choices(list(VALUES), k=chance.randint(2, 4))
+    rows = [[chance.choice(VALUES[usage][0]) for usage in usages] for _ in range(chance.randint(1, 20))]
+    row, at = chance.choice(rows), chance.randrange(len(usages))
+    if chance.random() < 0.5:
+        row[at] = chance.choice(VALUES[usages[at]][1])
+    elif chance.random() < 0.3:
+        row[:] = chance.choice([[], [" "], row[1:], [*row, ""], [""] * len(row)])
+    header, codepage, end = (
+        chance.random() < 0.5,
+        chance.choice(["65001", "65001", "1252"]),
+        chance.choice(["\n", "\r\n"]),
+    )
+    rows = [[f"F{at}" for at in range(len(usages))]] * header + rows
+    text = chance.choice(["", "\ufeff"]) + end.join(map(",".join, rows)) + chance.choice(["", end])
+    (root / "f.csv").write_bytes(text.encode(errors="surrogateescape"))
+    missing = chance.choice(["ON", "OFF"])
+    fields = "".join(f"FIELD=F{at},,{usage},A40V,MISSING={missing},$\n" for at, usage in enumerate(usages))
+    (root / "f.mas").write_text(f"FILE=F, SUFFIX=DFIX, DATASET=f.csv, CODEPAGE={codepage}, $\nSEGNAME=S, $\n{fields}")
+    options = [f"HEADER={'YES' if header else 'NO'}", "TOTAL_ROW=KEEP"]
+    options += [each for each in ("PRESERVESPACE=YES", "QUOTES=DOUBLED") if chance.random() < 0.15]
+    options += ["ENCLOSURE='\"'"] * (chance.random() < 0.9)
+    (root / "f.acx").write_text(f"SEGNAME=S, DELIMITER=',', {', '.join(options)}, $\n")
+    return sorted(chance.sample(range(len(usages)), chance.randint(0, len(usages))))
+
+
+def test_what_arrow_accepts_is_what_python_reads(desk, tmp_path):
+    accepted = 0
+    for seed in range(ROUNDS):
+        needed = random_file(random.Random(seed), tmp_path)
+        source = open_source("f", desk)
+        wanted = {index: source.decoders[index] for index in needed}
+        try:
+            query = checked_by_arrow(source.file, source.decoders, wanted, False, desk)
+            rows = query and execute(desk, query).fetchall()
+        except QueryError:
+            continue
+        if query:
+            accepted += 1
+            try:
+                assert rows == execute(desk, source._select_staged(needed, False)).fetchall(), seed
+            except FexError as error:
+                pytest.fail(f"{seed}: {error}")
+    assert ROUNDS / 4 < accepted < ROUNDS * 3 / 4
+
+
+def lay_out(root, last):
+    (root / "f.mas").write_text(MASTER)
+    (root / "f.csv").write_bytes(b"".join(b"Lyon,%d\n" % number for number in range(500)) + last)
+
+
+def shown(desk, phrases):
+    return desk.run(f"TABLE FILE f\n{phrases}\nON TABLE PCHOLD FORMAT COM\nEND")
+
+
+def test_rows_keep_their_order_in_one_attempt(desk, tmp_path, hopeful):
+    lay_out(tmp_path, b'"a\nb",500')
+    queries = []
+
+    def work():
+        queries.append(open_source("f", desk).select([1], True))
+        return execute(desk, queries[-1]).fetchall()
+
+    assert run_reading(desk, work)[0] == [(number, number + 1) for number in range(501)]
+    assert ["read_csv" in query for query in queries] == [False]
+
+
+def test_a_late_record_is_judged_before_the_request_selects(desk, tmp_path, hopeful):
+    lay_out(tmp_path, b" Graz,7\n")
+    assert shown(desk, "PRINT N\nWHERE TOWN EQ 'Graz'") == ["7"]
+    lay_out(tmp_path, b"Graz,0x7\n")
+    with pytest.raises(FexError, match="N: '0x7'") as caught:
+        shown(desk, "COUNT TOWN\nWHERE TOWN EQ 'Lyon'")
+    assert str(caught.value.places[0]) == "f.csv:501"
+
+
+def test_a_join_hashes_the_smaller_side(desk, tmp_path, hopeful):
+    lay_out(tmp_path, b"")
+    scan = run_reading(desk, lambda: open_source("f", desk).select([1], False))[0]
+    ((_, plan),) = execute(desk, f"EXPLAIN (FORMAT json) FROM range(50) JOIN ({scan}) ON c1 = range").fetchall()
+    assert plan.count('"RANGE"', 0, plan.index("ARROW_SCAN")) == 0
+
+
+def test_a_scan_that_stops_early_leaves_no_thread(desk, tmp_path, hopeful):
+    lay_out(tmp_path, b"Graz,1\n" * 5000)
+    assert shown(desk, "PRINT N\nWHERE RECORDLIMIT EQ 2") == ["0", "1"]
+    until(lambda: not any(thread.name.startswith("blocks") for thread in threading.enumerate()))
