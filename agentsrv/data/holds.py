@@ -32,8 +32,8 @@ def read_parquet(paths: str | Sequence[str], numbered: bool = False) -> str:
     return f"read_parquet([{files}], hive_partitioning = false, file_row_number = {numbered})"
 
 
-def write_parquet(workspace: Workspace, query: str, path: str, compression: str = "snappy") -> int:
-    options = f"FORMAT parquet, COMPRESSION {compression}, USE_TMP_FILE false"
+def write_parquet(workspace: Workspace, query: str, path: str, packing: str = "COMPRESSION snappy") -> int:
+    options = f"FORMAT parquet, {packing}, USE_TMP_FILE false"
     return int(execute(workspace, f"COPY ({query}) TO {literal(path)} ({options})").value())
 
 

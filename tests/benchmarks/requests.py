@@ -18,6 +18,7 @@ import pandas as pd
 import polars as pl
 
 from agentsrv.data.database import execute
+from agentsrv.data.sources import cache
 from agentsrv.state import FileDef
 from tests.benchmarks.harness import Figure, command, speed_over, time_over
 from tests.data.requests.desk import Desk
@@ -111,8 +112,7 @@ def timed(work, *arguments):
 
 def with_agentsrv(job, target):
     shutil.rmtree(".agentsrv", ignore_errors=True)
-    for file in Path().glob("sales.*"):
-        file.touch()
+    cache._facts.clear()
     with Desk(Path.cwd()) as desk:
         desk.state.filedefs["RESULT"] = FileDef(target)
         execute(desk, "SELECT 1")

@@ -23,6 +23,7 @@ from agentsrv.data.sources.records import LONGEST_RECORD, UTF_8, item
 
 _BLOCK = LONGEST_RECORD
 """A record lies within one block, and so is never too long."""
+_SAMPLE = 1 << 18
 _TYPES = {
     "VARCHAR": pa.string(),
     "BIGINT": pa.int64(),
@@ -49,14 +50,14 @@ class Blocks:
         self._schema = pa.schema({name: _arrow_type(type) for name, type in types.items()})
         self._names = list(map(item, range(layout.count)))
 
-    def likely_rows(self) -> int:
-        """Judged by the first block; 0 if that is unusual."""
+    def starts_well(self) -> bool:
         try:
             with closing(self._blocks()) as blocks:
-                block, end = next(blocks, (b"\n", 1))
-            return int(self._parsed(block, end).num_rows * os.path.getsize(self._path) // end)
+                block, _ = next(blocks, (b"\n", 1))
+            end = self._last_line_end(block := block[:_SAMPLE])
+            return end > 0 and self._parsed(block, end).num_rows > 0
         except ValueError:
-            return 0
+            return False
 
     def __arrow_c_schema__(self) -> object:
         return self._schema.__arrow_c_schema__()

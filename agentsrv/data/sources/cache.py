@@ -47,8 +47,8 @@ def columnar_copy(
 ) -> str | None:
     """A Parquet copy of a large file, linked into the work folder so that clearing the cache cannot take it away.
 
-    A file that is read once is not worth copying, so the first call only leaves a mark. Later ones call `write`, if
-    it is given; it returns whether the copy is good.
+    A file that is read once is not worth copying, so the first call only leaves a mark, unless another reader is
+    known to be waiting. Later ones call `write`, if it is given; it returns whether the copy is good.
     """
     if not _WORTH_A_COPY <= version.size <= _room(workspace):
         return None
@@ -102,7 +102,7 @@ def _entry(workspace: Workspace, version: Version, question: Hashable) -> Path:
 
 def _first_use(entry: Path) -> bool:
     try:
-        entry.with_suffix(".read").touch(exist_ok=False)
+        entry.with_name(entry.name.rpartition("-")[0] + "-read").touch(exist_ok=False)
     except FileExistsError:
         return False
     return True
@@ -125,23 +125,31 @@ def _make_room(workspace: Workspace, entry: Path, needed: int) -> None:
     room = _room(workspace) - needed
     for count, (_, size, path) in enumerate(sorted(kept, reverse=True)):
         room -= size
-        if (room < 0 and size > _MEGABYTE) or count >= _MOST_FILES:
+        if (room < 0 and (size > _MEGABYTE or path.endswith(".parquet"))) or count >= _MOST_FILES:
             Path(path).unlink(missing_ok=True)
 
 
 @contextmanager
 def _locked(workspace: Workspace, entry: Path) -> Iterator[None]:
     with open(entry.with_suffix(".lock"), "w") as file:
-        take_turn(workspace, file.fileno())
+        if not _took(file.fileno()):
+            _first_use(entry)  # the worker that we wait for may as well make the copy at once
+            take_turn(workspace, file.fileno())
         yield
+
+
+def _took(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def take_turn(workspace: Workspace, descriptor: int) -> None:
     """Wait for the lock on an open file or folder, which closing it gives up. The wait can be cancelled."""
     cancelled = threading.Event()
     with workspace.interruptible(cancelled.set):
-        while True:
-            with suppress(BlockingIOError):
-                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        while not _took(descriptor):
             if cancelled.wait(0.005):
                 raise FexError(Code.CANCELLED, "the request was interrupted")

@@ -49,13 +49,7 @@ class DataFile(Struct, frozen=True):
 
         assert isinstance(self.layout, Delimited)
         blocks = Blocks(self.layout, self.version.path, types, defaults, threads(workspace))
-        if not (rows := blocks.likely_rows()):
-            return None
-        name = lend(workspace, blocks)
-        # DuckDB takes a stream for one row, and would hash it in a join. It counts these rows, but never makes them.
-        return (
-            f"(FROM {name} UNION ALL BY NAME (SELECT NULL AS {next(iter(types))} FROM range({rows}) LIMIT (SELECT 0)))"
-        )
+        return lend(workspace, blocks) if blocks.starts_well() else None
 
     def staged(self, workspace: Workspace) -> Staged:
         path = self.version.path

@@ -12,6 +12,7 @@ from agentsrv.data.sources.spellings import (
     ISO_TIME,
     NOTATIONS,
     POINT,
+    SURE_DAY,
     is_iso,
     matches,
     number_shape,
@@ -60,20 +61,22 @@ class Decoder(Struct, frozen=True):
             return "false"
         if usage.temporal:
             return is_iso(item, ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?")
-        decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
-        whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
-        fraction = rf"\.[0-9]{{1,{decimals}}}"
-        digits = f"[0-9]{{1,{whole}}}"
-        if decimals and NOTATIONS[self.habits.notation][1] == ".":
-            digits = f"(?:{digits}(?:{fraction})?|{fraction})"
-        return matches(item, f" *-?{digits} *" if self.habits.padded else f"-?{digits}")
+        return matches(item, self._digits("."))
+
+    def plain_shape(self, text: str) -> str | None:
+        """A pattern that only plain items match, given one for text with no blank at either end."""
+        usage = self.field.usage
+        if usage.kind is Kind.TEXT:
+            return text if self._text_can_be_plain else None
+        if self._never_plain:
+            return None
+        return SURE_DAY if usage.temporal else self._digits(".")
 
     def value(self, *, trim: bool) -> str:
         """SQL that is NULL for an empty or a bad item. `trim` removes the blanks round text."""
         if self.field.usage.kind is Kind.TEXT:
             return self._text(trim)
-        text = f"trim({self.item}, ' ')"
-        general = self._date(text) if self.field.usage.temporal else self._number(text)
+        general = f"coalesce({usual}, {self._general()})" if (usual := self._usual()) else self._general()
         return f"CASE WHEN {self.is_plain()} THEN CAST({self.item} AS {self.type}) ELSE {general} END"
 
     def is_bad(self) -> str:
@@ -81,9 +84,9 @@ class Decoder(Struct, frozen=True):
         if usage.kind is Kind.TEXT or not self.field.name or (usage.temporal and self.habits.forgives_dates):
             return "false"
         empty = f"coalesce(trim({self.item}, ' '), '') IN ('', {literal(self.habits.missing_mark)})"
-        return (
-            f"CASE WHEN {self.is_plain()} THEN false WHEN {empty} THEN false ELSE {self.value(trim=True)} IS NULL END"
-        )
+        usual = f" WHEN {usual} IS NOT NULL THEN false" if (usual := self._usual()) else ""
+        unread = f"{self._general()} IS NULL"
+        return f"CASE WHEN {self.is_plain()} THEN false{usual} WHEN {empty} THEN false ELSE {unread} END"
 
     def finished(self, value: str) -> str:
         """The value with its default in place of NULL, unless it may be missing."""
@@ -139,6 +142,39 @@ class Decoder(Struct, frozen=True):
         stored = find_format(order)
         return stored if stored and stored.temporal and order != usage.date_order else usage
 
+    def _digits(self, mark: str) -> str:
+        """The shape of a number that fits, with no sign but a minus. It has a fraction if that is the file's mark."""
+        usage = self.field.usage
+        decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
+        whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
+        digits, fraction = f"[0-9]{{1,{whole}}}", f"[{mark}][0-9]{{1,{decimals}}}"
+        if decimals and NOTATIONS[self.habits.notation][1] == mark:
+            digits = f"(?:{digits}(?:{fraction})?|{fraction})"
+        return f" *-?{digits} *" if self.habits.padded else f"-?{digits}"
+
+    def _general(self) -> str:
+        text = f"trim({self.item}, ' ')"
+        return self._date(text) if self.field.usage.temporal else self._number(text)
+
+    def _usual(self) -> str:
+        """A short cut for the spelling that the synonym leads one to expect, where that is not plain; else NULL."""
+        field, item = self.field, self.item
+        if field.usage.temporal:
+            picture = picture_of(field.date_pattern) if field.date_pattern else self.stored.picture
+            return self._as_stored(parsed_date(item, picture, self._first_year))
+        if self._never_plain or NOTATIONS[self.habits.notation][1] != ",":
+            return ""
+        number = f"CAST(replace({item}, ',', '.') AS {self.type})"
+        return f"CASE WHEN {matches(item, self._digits(','))} THEN {number} END"
+
+    @property
+    def _first_year(self) -> int:
+        return self.field.first_year or self.habits.first_year
+
+    def _as_stored(self, moment: str) -> str:
+        unit = literal(self.field.usage.unit)
+        return f"CAST({f'date_trunc({unit}, {moment})' if self._coarse else moment} AS {self.type})"
+
     def _text(self, trim: bool) -> str:
         text = self.item
         if self.habits.doubled_quotes:
@@ -172,13 +208,12 @@ class Decoder(Struct, frozen=True):
         spellings = [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(stored)
         if usage.kind is Kind.DATETIME:
             spellings = list(dict.fromkeys([*spellings, *_with_any_time(spellings[-1])]))
-        tries = [parsed_date(text, picture, self.field.first_year or self.habits.first_year) for picture in spellings]
+        tries = [parsed_date(text, picture, self._first_year) for picture in spellings]
         time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"
         if "%Y%d%m" not in stored.digits:
             tries.append(f"CASE WHEN {matches(text, f'{ISO_DATE}(?:{time})?')} THEN TRY_CAST({text} AS TIMESTAMP) END")
         tries.append(f"CASE WHEN {matches(text, '0[-0/.: ]*')} THEN {default_sql(usage)} END")
-        value = f"coalesce({', '.join(tries)})"
-        return f"CAST({f'date_trunc({literal(usage.unit)}, {value})' if self._coarse else value} AS {self.type})"
+        return self._as_stored(f"coalesce({', '.join(tries)})")
 
 
 @lru_cache(maxsize=256)

@@ -33,6 +33,7 @@ Found = dict[Any, Any]
 _INTEGER = "0|-?[1-9][0-9]{0,17}"
 _WHOLE = "-?(?:0|[1-9][0-9]*)"
 _DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
+_DECIMAL_COMMA = f"{_WHOLE}(?:,[0-9]+)?"
 _DIGITS = "[-+(]?[0-9.,]*[0-9][-)]?"
 _AN_AMOUNT = re.compile(f"-?[$€£¥]? ?{_DIGITS} ?[$€£¥%]?")
 _A_CODE = re.compile(r"[-+/\w]*[0-9][-+/\w]*|[0-9]+(\.[0-9]+){2,}", re.ASCII)
@@ -75,7 +76,11 @@ class Guess(Struct):
 
     @property
     def text(self) -> str:
-        return f"nullif(trim({self.item}, ' '), '')"
+        """Asking first is several times faster than trimming what has no blanks."""
+        item = self.item
+        return (
+            f"CASE WHEN prefix({item}, ' ') OR suffix({item}, ' ') THEN nullif(trim({item}, ' '), '') ELSE {item} END"
+        )
 
     def all(self, shape: str) -> bool:
         pattern = re.compile(shape)
@@ -125,6 +130,7 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
     decimals = {len(text.partition(".")[2]) for text in guess.sample}
     # 1.234 may be a thousand and more, if other columns have decimal commas.
     decimal = guess.all(_DECIMAL) and hints.notation in ("", POINT) and not (commas and decimals <= {0, 3})
+    notations = _with_decimal_commas(guess, hints)
     kind, test = None, ""
     if not guess.sample:
         test = f"{item} IS NULL"
@@ -132,8 +138,9 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
         kind, test = Kind.INTEGER, f"CAST(TRY_CAST({item} AS BIGINT) AS VARCHAR) IS NOT DISTINCT FROM {item}"
     elif guess.may_be_number and decimal and len(decimals) == 1 and 0 not in decimals and max(decimals) < 40:
         kind, test = Kind.PACKED, matches(item, rf"{_WHOLE}\.[0-9]{{{max(decimals)}}}")
-    elif guess.may_be_number and decimal:
-        kind, test, point = Kind.PACKED, matches(item, _DECIMAL), f"nullif(instr({item}, '.'), 0)"
+    elif guess.may_be_number and (decimal or notations):
+        shape, mark = (_DECIMAL, ".") if decimal else (_DECIMAL_COMMA, ",")
+        kind, test, point = Kind.PACKED, matches(item, shape), f"nullif(instr({item}, '{mark}'), 0)"
         measures |= {
             "decimals": f"max(strlen({item}) - {point})",
             "whole": f"max(coalesce({point} - 1, strlen({item})))",
@@ -143,6 +150,10 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
             Kind.DATE,
             f"strlen({item}) = 10 AND CAST(TRY_CAST({item} AS DATE) AS VARCHAR) IS NOT DISTINCT FROM {item}",
         )
+    elif guess.all(_ISO):
+        kind, test = Kind.DATETIME, f"{_iso_moment(item)} IS NOT NULL"
+    elif not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
+        return _pattern_test(guess, patterns, hints)
     elif _surely_text(guess, hints):
         kind, measures = Kind.TEXT, _text_measures(item, item)
     measures["odd"] = f"max(CASE WHEN NOT ({test}) THEN {item} END)" if test else "NULL"
@@ -157,6 +168,13 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
             guess.format, guess.plain = (_text(found), True) if found["plain"] else (None, False)
         elif kind is Kind.DATE:
             guess.format, guess.plain = parse_format("YYMD"), True
+        elif kind is Kind.DATETIME:
+            guess.format, guess.plain = _iso_format(found["longest"]), True
+        elif notations:
+            number = _number(found["whole"], found["decimals"])
+            guess.format, guess.plain = _text(found), True
+            guess.numbers = dict.fromkeys(notations, number) if number.numeric else {}
+            guess.mostly, guess.odd = "NUMBERS", next(text for text in guess.sample if "," in text)
         elif kind:
             places = found.get("decimals", max(decimals)) or 0
             guess.format, guess.plain = (
@@ -166,6 +184,34 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
             guess.numbers = {POINT: guess.format} if places and guess.format.numeric else {}
 
     return measures, conclude
+
+
+def _pattern_test(guess: Guess, patterns: list[str], hints: Hints) -> Test:
+    """Try whether every value, as it stands, is a date in one of the patterns."""
+    item, first_year = guess.item, hints.first_year or 1900
+    measures: Measures = _text_measures(item, item) | {"count": f"count({item})"}
+    measures |= {pattern: f"count({parsed_date(item, picture_of(pattern), first_year)})" for pattern in patterns}
+
+    def conclude(found: Found) -> None:
+        if found["plain"] and (fitting := [pattern for pattern in patterns if found[pattern] == found["count"]]):
+            guess.format, guess.plain = _text(found), True
+            _settle_date(guess, fitting, hints)
+
+    return measures, conclude
+
+
+def _iso_moment(text: str) -> str:
+    return f"CASE WHEN {matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP) END"
+
+
+def _iso_format(longest: int) -> Format:
+    return parse_format("YYMD" if longest == 10 else "HYYMDS" if longest < 20 else "HYYMDm")
+
+
+def _with_decimal_commas(guess: Guess, hints: Hints) -> list[str]:
+    """The notations that suit a sample such as 1,25, if in all of them the comma marks decimals."""
+    notations = _notations(guess, hints) if guess.all(_DECIMAL_COMMA) and "," in "".join(guess.sample) else []
+    return notations if all(NOTATIONS[each][1] == "," for each in notations) else []
 
 
 def _is_a_day(text: str) -> bool:
@@ -192,7 +238,7 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         measures["other"] = f"coalesce({', '.join(misfits)}, max({text}))"
     days = {pattern: parsed_date(text, picture_of(pattern), hints.first_year or 1900) for pattern in patterns}
     if guess.most(_ISO):
-        days["iso"] = f"CASE WHEN {matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP) END"
+        days["iso"] = _iso_moment(text)
     for pattern, day in days.items():
         measures[pattern] = f"count({day})"
         measures[pattern, "other"] = f"min({text}) FILTER ({day} IS NULL)"
@@ -215,11 +261,7 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         guess.numbers = {notation: format for notation, format in numbers.items() if format.numeric}
         fitting = [pattern for pattern in patterns if found[pattern] == found["count"]]
         if found.get("iso") == found["count"]:
-            longest = found["longest"]
-            guess.format, guess.plain = (
-                parse_format("YYMD" if longest == 10 else "HYYMDS" if longest < 20 else "HYYMDm"),
-                False,
-            )
+            guess.format, guess.plain = _iso_format(found["longest"]), False
         elif fitting:
             _settle_date(guess, fitting, hints)
 

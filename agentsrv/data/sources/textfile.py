@@ -5,6 +5,7 @@ from msgspec import Struct, structs
 from agentsrv.data.database import QueryError, execute, literal
 from agentsrv.data.holds import hold_query, read_parquet, write_parquet
 from agentsrv.data.relation import Column, column_name
+from agentsrv.data.sources import glance
 from agentsrv.data.sources.cache import columnar_copy, remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder, Habits
@@ -18,6 +19,8 @@ from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
 from fexlang.synonyms.model import BLOB, Synonym
+
+_BYTES_IN_A_ROW = 64
 
 
 class Survey(Struct, frozen=True):
@@ -61,7 +64,8 @@ class TextSource(Source):
             current_reading().once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
         copy = self._copy()
         if copy is None:
-            return self._select_from_text(needed, numbered)
+            query, size = self._select_from_text(needed, numbered), self.file.version.size
+            return query if size <= SMALL else _weighed(query, len(needed) + numbered or 1, size)
         current_reading().scratch.append(copy)
         values = [column_name(index) for index in needed]
         return f"SELECT {select_list(needed, values, 'file_row_number' * numbered)} FROM {read_parquet(copy, numbered)}"
@@ -81,8 +85,8 @@ class TextSource(Source):
         query = self._select_from_text(list(range(len(self.columns))), False)
         if current_reading().rejected:
             return False
-        # It is read many times, and decompressing took half of each reading.
-        write_parquet(self.workspace, query, path, "uncompressed")
+        # Decompressing would take half of each reading, and trying large dictionaries a quarter of the writing.
+        write_parquet(self.workspace, query, path, "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1000")
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
@@ -124,6 +128,8 @@ class TextSource(Source):
 
     def _look_over(self) -> Survey:
         layout, decoders = self.file.layout, self.decoders
+        if glance.is_plain(self.file, decoders):
+            return Survey(True, frozenset(decoder.item for decoder in decoders))
         table = self.file.text_table()
         if table is None:
             return Survey(False)
@@ -209,3 +215,12 @@ class TextSource(Source):
         values = [*(decoder.value(trim=False) for decoder in self.decoders), self._reason(), "line", "record"]
         query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {self._reason()} IS NOT NULL"
         current_reading().rejected_records.append(hold_query(self._rejected_columns, query, self.workspace))
+
+
+def _weighed(query: str, width: int, size: int) -> str:
+    """DuckDB takes any text file for a few rows, and would hash a large one to join a small one.
+
+    It counts the rows added here, though none of them passes. Unlike `range`, `repeat` leaves the query parallel.
+    """
+    nothing = f"SELECT {', '.join(['NULL'] * width)} FROM repeat(0, {size // _BYTES_IN_A_ROW}) WHERE (SELECT false)"
+    return f"SELECT * FROM ({query}) UNION ALL {nothing}"

@@ -1,4 +1,4 @@
-"""Arrow reads the largest delimited files. It must give the rows of the careful reading, or give up."""
+"""The short cuts for the largest and the smallest delimited files give the careful reading's rows, or give up."""
 
 import os
 import random
@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from agentsrv.data.database import QueryError, execute
-from agentsrv.data.sources import blocks, datafile, textfile
+from agentsrv.data.database import QueryError, execute, threads
+from agentsrv.data.sources import blocks, datafile, glance, textfile
 from agentsrv.data.sources.lookup import open_source
 from agentsrv.data.sources.one_pass import checked_by_arrow
 from agentsrv.data.sources.reading import run_reading
@@ -40,7 +40,18 @@ ODD_NUMBERS = [
     *("nan", "inf", "1e999", "18446744073709551617", "9223372036854775807", "184467440737095517", '"1,000"', "5."),
     *("340282366920938463463374607431768211457", "1.0000000000000000000001", "0." + "0" * 49 + "1", "1e0x1"),
 ]
-ODD_DATES = ["2021-02-29", "20200131", "2020-1-1", "0000-00-00", " 2020-01-01", "2020-01-01\t", "2020-01-01 10", "."]
+ODD_DATES = [
+    "2021-02-29",
+    "2021-04-31",
+    "2021-02-30",
+    "20200131",
+    "2020-1-1",
+    "0000-00-00",
+    " 2020-01-01",
+    "2020-01-01\t",
+    "2020-01-01 10",
+    ".",
+]
 ODD_DATES += ["2020-01-01 24:00:00", "2020-01-01T10:11:12Z", "2020-01-01 10:11:12.1234567", "2020-01-01 10:11:12."]
 VALUES = {
     "A9": (TEXTS, ODD_TEXTS),
@@ -49,7 +60,7 @@ VALUES = {
     "P12.2": (["1.25", "-.5", "3", "1.500", ""], ODD_NUMBERS),
     "P30.9": (["1.25", "12345678901234567890.12", ""], ODD_NUMBERS),
     "D12.2": (["1.25", "0.1", "1e300", "-3", ""], ODD_NUMBERS),
-    "YYMD": (["2020-02-29", "0001-01-01", ""], ODD_DATES),
+    "YYMD": (["2020-02-29", "2021-12-31", "0001-01-01", ""], ODD_DATES),
     "HYYMDm": (["2020-02-29", "2020-02-29 10:11", "2020-02-29T23:59:59.123456", ""], ODD_DATES),
 }
 MASTER = "FILE=F, SUFFIX=COM, DATASET=f.csv, $\nFIELD=TOWN,,A4,A4,$\nFIELD=N,,I9,A9,$\n"
@@ -67,9 +78,9 @@ def hopeful(monkeypatch):
     monkeypatch.setattr(textfile, "SMALL", 0)
 
 
-def random_file(chance, root):
+def random_file(chance, root, most_rows=20):
     usages = chance.choices(list(VALUES), k=chance.randint(2, 4))
-    rows = [[chance.choice(VALUES[usage][0]) for usage in usages] for _ in range(chance.randint(1, 20))]
+    rows = [[chance.choice(VALUES[usage][0]) for usage in usages] for _ in range(chance.randint(1, most_rows))]
     row, at = chance.choice(rows), chance.randrange(len(usages))
     if chance.random() < 0.5:
         row[at] = chance.choice(VALUES[usages[at]][1])
@@ -113,6 +124,18 @@ def test_what_arrow_accepts_is_what_python_reads(desk, tmp_path):
     assert ROUNDS / 4 < accepted < ROUNDS * 3 / 4
 
 
+def test_what_passes_at_a_glance_is_what_python_reads(desk, tmp_path):
+    accepted = 0
+    for seed in range(ROUNDS * 4):
+        needed = random_file(random.Random(seed), tmp_path, most_rows=2)
+        source = open_source("f", desk)
+        if glance.is_plain(source.file, source.decoders):
+            accepted += 1
+            rows = execute(desk, source.select(needed, False)).fetchall()
+            assert rows == execute(desk, source._select_staged(needed, False)).fetchall(), seed
+    assert accepted > ROUNDS / 10
+
+
 def lay_out(root, last):
     (root / "f.mas").write_text(MASTER)
     (root / "f.csv").write_bytes(b"".join(b"Lyon,%d\n" % number for number in range(500)) + last)
@@ -143,11 +166,18 @@ def test_a_late_record_is_judged_before_the_request_selects(desk, tmp_path, hope
     assert str(caught.value.places[0]) == "f.csv:501"
 
 
-def test_a_join_hashes_the_smaller_side(desk, tmp_path, hopeful):
-    lay_out(tmp_path, b"")
+@pytest.mark.parametrize("worth_arrow", [0, 1 << 30])
+def test_a_join_hashes_the_smaller_side_and_a_copy_uses_all_threads(desk, tmp_path, hopeful, monkeypatch, worth_arrow):
+    monkeypatch.setattr(datafile, "_WORTH_ARROW", worth_arrow)
+    lay_out(tmp_path, b"Graz,1\n" * 50_000)
     scan = run_reading(desk, lambda: open_source("f", desk).select([1], False))[0]
-    ((_, plan),) = execute(desk, f"EXPLAIN (FORMAT json) FROM range(50) JOIN ({scan}) ON c1 = range").fetchall()
-    assert plan.count('"RANGE"', 0, plan.index("ARROW_SCAN")) == 0
+
+    def plan(statement):
+        return execute(desk, f"EXPLAIN (FORMAT json) {statement}").fetchall()[0][1]
+
+    join = plan(f"FROM range(100) JOIN ({scan}) ON c1 = range")
+    assert join.index('"UNION"') < join.index('"RANGE"')
+    assert "BATCH_COPY_TO_FILE" in plan(f"COPY ({scan}) TO '{tmp_path}/out.csv'") or threads(desk) == 1
 
 
 def test_a_scan_that_stops_early_leaves_no_thread(desk, tmp_path, hopeful):
