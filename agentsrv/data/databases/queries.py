@@ -130,6 +130,7 @@ class _Query:
         retrieval = Retrieval(structure, Selection(file, (), read_limit=None if self.rows else 0), _columns(fields))
         if not retrieval.needed - set(_columns(structure.host.fields)):
             retrieval.outer_tests = tests
+        retrieval.joined_later = len(list(self.tree.find_all(exp.Table))) > 1
         rows = retrieval.read(numbered=retrieval.reorders, detail=True)
         values = {field.name: field.typed.sql if field.nullable else present(field.typed).sql for field in fields}
         query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})

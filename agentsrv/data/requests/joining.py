@@ -18,12 +18,12 @@ from fexlang.nodes import Name
 from fexlang.requests.syntax import Join, Test
 
 
-def scan(segment: Segment, needed: set[str], *, numbered: bool) -> Rows:
+def scan(segment: Segment, needed: set[str], *, numbered: bool, joined: bool) -> Rows:
     indexes = [index for index, field in enumerate(segment.fields) if field.column in needed]
     values: dict[str, Sql] = {segment.fields[index].column: column(column_name(index)) for index in indexes}
     if numbered:
         values[segment.number] = column(READ_ORDER)
-    rows = rows_of(segment.source.scan(indexes, numbered=numbered), values)
+    rows = rows_of(segment.source.scan(indexes, numbered=numbered, joined=joined), values)
     return rows.ordered([Ordering(segment.number)] if numbered else [])
 
 
@@ -50,7 +50,7 @@ class Link:
     def attach(self, hosts: Rows, needed: set[str], *, optional: bool) -> Rows:
         """The hosts have the columns that the link needs of them. If `optional`, those with no child stay."""
         join, child = self.join, self.child
-        children = derive(scan(child, needed, numbered=True), self.child_columns, self.structure.formulas)
+        children = derive(scan(child, needed, numbered=True, joined=True), self.child_columns, self.structure.formulas)
         if not join.multiple and join.conditions is None:
             children = _first_of_each(children, self.child_keys, child)
         tests = list(self.tests)

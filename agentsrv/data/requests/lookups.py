@@ -72,7 +72,7 @@ def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
         "(SELECT arg_min_null(:value, :number) FROM :records WHERE :matches)",
         value=result.typed.sql,
         number=column(READ_ORDER),
-        records=exp.Subquery(this=source.scan(map(fields.index, (result, *keys)), numbered=True)),
+        records=exp.Subquery(this=source.scan(map(fields.index, (result, *keys)), numbered=True, joined=True)),
         matches=joined(exp.And, tests),
     )
     return Typed(found, result.format, True)

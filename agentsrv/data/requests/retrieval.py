@@ -28,6 +28,8 @@ class Retrieval:
         tests += structure.filters
         self.outer_tests: Sequence[Sql] = ()
         """Those that the caller applies itself, over the host's fields by their own names."""
+        self.joined_later = False
+        """Whether the caller joins the records to others."""
         self.wanted = set(wanted)
         used = self.wanted.union(*map(columns_in, tests))
         for segment, field in structure.mandatory:
@@ -120,13 +122,13 @@ class Retrieval:
         read_limit = 0 if self.setting("XRETRIEVAL") == "OFF" else self.selection.read_limit
         self._tell_source(read_limit, test=test)
         if read_limit is not None:
-            rows = scan(host, self.needed, numbered=numbered)
+            rows = scan(host, self.needed, numbered=numbered, joined=False)
             return rows.ordered(()).first(read_limit).ordered(rows.order)
         all_are_kept = (detail or self.needs_numbers) and self.selection.record_limit is None
         if not (numbered and all_are_kept and host.source.slow_to_number()):
-            return scan(host, self.needed, numbered=numbered)
+            return scan(host, self.needed, numbered=numbered, joined=self.reorders or self.joined_later)
         # A table is filled by all threads and numbers its rows for nothing, which halves the time of a large sort.
-        rows = scan(host, self.needed, numbered=False)
+        rows = scan(host, self.needed, numbered=False, joined=False)
         rows = self._test(rows, {host}) if test and not context.looks_up else rows
         rows, _ = context.store(rows, rows.columns)
         return rows.adding({host.number: column(POSITION)}).ordered([Ordering(host.number)])

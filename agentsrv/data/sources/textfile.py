@@ -56,6 +56,9 @@ class TextSource(Source):
     def slow_to_number(self) -> bool:
         return self.file.version.size > SMALL and self._copy() is None
 
+    def unseen_rows(self) -> int:
+        return self.file.version.size // _BYTES_IN_A_ROW if self.slow_to_number() else 0
+
     def select(self, needed: list[int], numbered: bool) -> str:
         fields = [field for field in self.synonym.fields if field.name]
         if blob := next((fields[index].name for index in needed if fields[index].actual == BLOB), ""):
@@ -64,8 +67,7 @@ class TextSource(Source):
             current_reading().once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
         copy = self._copy()
         if copy is None:
-            query, size = self._select_from_text(needed, numbered), self.file.version.size
-            return query if size <= SMALL else _weighed(query, len(needed) + numbered or 1, size)
+            return self._select_from_text(needed, numbered)
         current_reading().scratch.append(copy)
         values = [column_name(index) for index in needed]
         return f"SELECT {select_list(needed, values, 'file_row_number' * numbered)} FROM {read_parquet(copy, numbered)}"
@@ -215,12 +217,3 @@ class TextSource(Source):
         values = [*(decoder.value(trim=False) for decoder in self.decoders), self._reason(), "line", "record"]
         query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {self._reason()} IS NOT NULL"
         current_reading().rejected_records.append(hold_query(self._rejected_columns, query, self.workspace))
-
-
-def _weighed(query: str, width: int, size: int) -> str:
-    """DuckDB takes any text file for a few rows, and would hash a large one to join a small one.
-
-    It counts the rows added here, though none of them passes. Unlike `range`, `repeat` leaves the query parallel.
-    """
-    nothing = f"SELECT {', '.join(['NULL'] * width)} FROM repeat(0, {size // _BYTES_IN_A_ROW}) WHERE (SELECT false)"
-    return f"SELECT * FROM ({query}) UNION ALL {nothing}"

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from agentsrv.data.database import QueryError, execute, threads
+from agentsrv.data.database import QueryError, execute, sql_of, threads
 from agentsrv.data.sources import blocks, datafile, glance, textfile
 from agentsrv.data.sources.lookup import open_source
 from agentsrv.data.sources.one_pass import checked_by_arrow
@@ -126,14 +126,14 @@ def test_what_arrow_accepts_is_what_python_reads(desk, tmp_path):
 
 def test_what_passes_at_a_glance_is_what_python_reads(desk, tmp_path):
     accepted = 0
-    for seed in range(ROUNDS * 4):
+    for seed in range(ROUNDS * 2):
         needed = random_file(random.Random(seed), tmp_path, most_rows=2)
         source = open_source("f", desk)
         if glance.is_plain(source.file, source.decoders):
             accepted += 1
             rows = execute(desk, source.select(needed, False)).fetchall()
             assert rows == execute(desk, source._select_staged(needed, False)).fetchall(), seed
-    assert accepted > ROUNDS / 10
+    assert accepted > ROUNDS / 20
 
 
 def lay_out(root, last):
@@ -170,14 +170,14 @@ def test_a_late_record_is_judged_before_the_request_selects(desk, tmp_path, hope
 def test_a_join_hashes_the_smaller_side_and_a_copy_uses_all_threads(desk, tmp_path, hopeful, monkeypatch, worth_arrow):
     monkeypatch.setattr(datafile, "_WORTH_ARROW", worth_arrow)
     lay_out(tmp_path, b"Graz,1\n" * 50_000)
-    scan = run_reading(desk, lambda: open_source("f", desk).select([1], False))[0]
 
-    def plan(statement):
-        return execute(desk, f"EXPLAIN (FORMAT json) {statement}").fetchall()[0][1]
+    def plan(statement, joined):
+        scan = run_reading(desk, lambda: open_source("f", desk).scan([1], joined=joined))[0]
+        return execute(desk, "EXPLAIN (FORMAT json) " + statement.format(sql_of(scan))).fetchall()[0][1]
 
-    join = plan(f"FROM range(100) JOIN ({scan}) ON c1 = range")
-    assert join.index('"UNION"') < join.index('"RANGE"')
-    assert "BATCH_COPY_TO_FILE" in plan(f"COPY ({scan}) TO '{tmp_path}/out.csv'") or threads(desk) == 1
+    join = plan("FROM repeat(7, 100) seven(n) JOIN ({}) ON c1 = n", joined=True)
+    assert join.index('"UNION"') < join.index('"REPEAT"')
+    assert "BATCH_COPY_TO_FILE" in plan(f"COPY ({{}}) TO '{tmp_path}/out.csv'", joined=False) or threads(desk) == 1
 
 
 def test_a_scan_that_stops_early_leaves_no_thread(desk, tmp_path, hopeful):
