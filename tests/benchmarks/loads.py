@@ -56,8 +56,8 @@ def run():
             yield from compared(benches["postgresql"], Sales(folder / "sales.csv", 0, rows))
         for rows in (SMALL, LARGE // 4):
             sales, changes = Sales(folder / "sales.csv", 0, rows), Sales(folder / "changes.csv", rows // 2, rows)
-            for kind, bench in benches.items():
-                yield from others(bench, sales, changes, appends=kind != "postgresql")
+            for bench in benches.values():
+                yield from others(bench, sales, changes)
         yield from memory(benches["postgresql"], Sales(folder / "sales.csv", 0, 10 * LARGE))
 
 
@@ -167,14 +167,13 @@ def compared(bench, sales):
         yield speed_over(rival, name, seconds / ours, at_least=4)
 
 
-def others(bench, sales, changes, *, appends):
+def others(bench, sales, changes):
     name, repeat = f"{sales.rows:,} rows, {bench.database.kind}", sales.repeat if sales.rows == SMALL else 1
 
     def keyed():
         bench.new_table(" PRIMARY KEY")
 
-    if appends:
-        yield Figure(f"{name}: APPEND", bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, repeat), "s")
+    yield Figure(f"{name}: APPEND", bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, repeat), "s")
     merged = sums_of(f"(FROM {sales.query} WHERE id < {sales.rows // 2} UNION ALL FROM {changes.query})")
     merge = bench.time(
         lambda: bench.load(changes, "MERGE"), merged, repeat, lambda: (keyed(), bench.load(sales, "APPEND"))
