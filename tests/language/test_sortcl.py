@@ -70,9 +70,9 @@ def test_tables_are_created_together_under_two_names_of_one_database(database):
     script = f"/INFILE=in.dat\n{FIELDS}/STATISTICS=counts.txt\n"
     script += '/OUTFILE="firsts;DSN=db;"\n/OUTFILE="seconds;DSN=same;"\n/OUTFILE=a.csv\n/PROCESS=CSV\n/APPEND\n'
     project.write({"job.scl": script + "/OUTFILE=b.txt\n/APPEND\n", "in.dat": "toys|N|1.50\nfood|S|2\n"})
-    project.write({"agentsrv.toml": f'{project.read("agentsrv.toml")}same = "{database.url}"\n'})
-    ran = database.run("EX job.scl\nEX job.scl")
-    assert [len(database.sql(f"SELECT * FROM {table}")) for table in ("firsts", "seconds")] == [4, 4], ran.stderr
+    ran = database.run(f"ENGINE {database.engine} SET CONNECTION_ATTRIBUTES same '{database.url}'" + "\nEX job.scl" * 2)
+    assert ran.run.status == "succeeded", ran.stderr
+    assert [len(database.sql(f"SELECT * FROM {table}")) for table in ("firsts", "seconds")] == [4, 4]
     assert project.read("a.csv") == "DEPT,SIDE,PAID\n" + "food,S,2.00\ntoys,N,1.50\n" * 2
     assert [line[-3:] for line in project.read("counts.txt").splitlines()[:6]] == [": 2"] * 6
 

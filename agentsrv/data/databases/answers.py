@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from agentsrv.data.databases.connections import Connection, commits_at_end
+from agentsrv.data.databases.connections import Connection
 from agentsrv.data.databases.sessions import Session, connected
 from agentsrv.data.databases.spool import Stored, answer_columns, fitted_formats
 from agentsrv.data.databases.spooling import Answer, run_statement
@@ -25,7 +25,7 @@ def send(connection: Connection, statement_for: Callable[[Session], str], worksp
         controls = word in _OF_TRANSACTIONS and driver.has_savepoints
         # To begin would lock a SQLite database against all other writers.
         only_reads = word == "SELECT" and connection.backend == "sqlite"
-        if commits_at_end(connection, workspace) and not (driver.in_transaction or controls or only_reads):
+        if session.commits_later and not (driver.in_transaction or controls or only_reads):
             around = session.transaction()
         else:
             around = session.undone_alone()

@@ -28,11 +28,17 @@ class Session:
         self.pending = False
         """Whether earlier commands have left work that is not committed."""
         self.broken = False
+        self.commits_at_exit = False
+        """Whether its transaction is that of a COMMIT_AT_EXIT, and not part of a caller's."""
         self._savepoints = 0
 
     @property
     def backend(self) -> str:
         return self.connection.backend
+
+    @property
+    def commits_later(self) -> bool:
+        return self.commits_at_exit or commits_at_end(self.connection, self.workspace)
 
     def check(self) -> None:
         """Stop here if the run was cancelled. For a loop between statements."""
@@ -40,17 +46,27 @@ class Session:
             pass
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing. It commits at its end, unless it is inside another or AUTOCOMMIT is ON FIN."""
+    def transaction(self, *, of_commands: bool = False) -> Iterator[None]:
+        """All or nothing. It commits at its end, unless it is inside another or AUTOCOMMIT is ON FIN.
+
+        One `of_commands` is begun by the first of them that needs it.
+        """
         driver = self.driver
         if driver.in_transaction:
             with self.undone_alone():
                 yield
             return
-        driver.begin()
+        is_inner = self.commits_at_exit
+        if of_commands:
+            self.commits_at_exit = True
+        else:
+            driver.begin()
         try:
-            yield
-            if not commits_at_end(self.connection, self.workspace):
+            try:
+                yield
+            finally:
+                self.commits_at_exit = is_inner
+            if not self.commits_later:
                 self.check()
                 self.commit()
         except Exception:
@@ -146,7 +162,7 @@ class Sessions:
         together = self._together
         outer, waiting = together.connections, len(together.after_commit)
         try:
-            with self.use(workspace, connection) as session, session.transaction():
+            with self.use(workspace, connection) as session, session.transaction(of_commands=True):
                 together.connections = outer | {connection.url: session.connection}
                 yield
         except BaseException:

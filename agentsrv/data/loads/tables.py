@@ -11,6 +11,7 @@ from msgspec import structs
 from agentsrv.data.database import execute
 from agentsrv.data.databases.catalog import Table, TableColumn, TableName, create_table, describe, quoted, require_table
 from agentsrv.data.databases.column_types import LONG_TEXT
+from agentsrv.data.databases.connections import commits_at_end
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.databases.spool import Stored
 from agentsrv.data.databases.spooling import copy_out
@@ -104,7 +105,9 @@ class TableTarget(Target):
         if not self.synonym and (table := describe(session, name)):
             return table
         if not self.synonym:
-            if session.backend == "mysql" and session.driver.in_transaction:
+            # A SortCL job must be able to create each of its tables.
+            may_commit = session.commits_at_exit and not commits_at_end(session.connection, session.workspace)
+            if session.backend == "mysql" and session.driver.in_transaction and not may_commit:
                 message = f"creating {name} would commit the open transaction; COMMIT WORK, or create it earlier"
                 raise FexError(Code.LOAD_REFUSED, message)
             keys = [each.lower() for each in wish.keys]
