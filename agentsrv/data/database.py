@@ -5,6 +5,7 @@ has its own cursor, so TEMP tables, views and macros end with it. Create nothing
 """
 
 import atexit
+import glob
 import itertools
 import json
 import re
@@ -151,7 +152,13 @@ def identifier(name: str) -> str:
 
 def path_literal(path: str) -> str:
     """One file for DuckDB's readers, which would take `s[1].csv` for a pattern."""
-    return literal(re.sub(r"[*?\[]", r"[\g<0>]", path))
+    escaped = glob.escape(path)
+    if escaped == path or "\\" not in path:
+        return literal(escaped)
+    # In a pattern a backslash is a slash, and has no escape. But one that matches nothing is tried as a plain name.
+    if any(glob.iglob(path.replace("\\", "/"), recursive=True, include_hidden=True)):
+        raise FexError(Code.FILE_ERROR, f"{path} could be taken for other files; take the backslash out of its name")
+    return literal(path)
 
 
 class _Database:

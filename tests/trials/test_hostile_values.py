@@ -290,7 +290,7 @@ def test_svg_and_markdown(project):
 
 
 def test_the_names_of_a_listeners_files(project):
-    names = {value[:80].lstrip(".") + ".csv" for value in values("listener", without="/")} - {".csv"}
+    names = {value[:80].lstrip(".") + ".csv" for value in ["a\\[1]*", *values("listener", without="/")]} - {".csv"}
     project.write({f"drop/{name}{ending}": "LOT\n1\n" for name in names for ending in ("", ".trg")})
     project.write(
         {
