@@ -27,7 +27,7 @@ def test_every_setting_is_listed_with_its_default_and_values():
         assert values[0] == setting.default or not setting.default, name
         for value in values:
             check_setting(name, value)
-        if re.fullmatch(r"\w+(, \w+)+", setting.allowed):
+        if re.fullmatch(r"\w+(, \w+)+", setting.allowed) and name != "SQLENGINE":  # engines have a page
             assert ", ".join(values) == setting.allowed
     ignored, refused = text.partition("have no effect:")[2].split("These are refused:")
     assert set(quoted(ignored)) - SPELLINGS.keys() == PRESENTATION.keys()
