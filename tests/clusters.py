@@ -33,12 +33,14 @@ def flow(*steps):
 
 
 class Worker:
-    def __init__(self, cluster, name, queues, slots, root, env):
+    def __init__(self, cluster, name, queues, slots, env):
         self.name = name
         self._log = cluster.root / ".agentsrv" / f"{name}.log"
         command = [AGENTSRV, "worker", "--name", name, "--queues", queues, "--slots", str(slots)]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, cwd=root, stderr=log, env=os.environ | {"WORKER": name} | env)
+            self.process = subprocess.Popen(
+                command, cwd=cluster.root, stderr=log, env=os.environ | {"WORKER": name} | env
+            )
 
     @property
     def log(self):
@@ -57,11 +59,13 @@ class Worker:
         self.process.kill()
         self.process.wait()
 
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.send_signal(signal.SIGTERM)
+
     def close(self):
-        if not self.has_exited:
-            self.process.send_signal(signal.SIGINT)
-            self.process.send_signal(signal.SIGTERM)
-            self.process.wait(60)
+        self.interrupt()
+        self.process.wait(60)
 
 
 class Cluster(Project):
@@ -79,14 +83,13 @@ class Cluster(Project):
         self.configure()
 
     def configure(self, store=None, more=""):
-        self.write(
-            {"agentsrv.toml": f'[store]\nurl = "{store or self.store}"\n{more}[cluster]\nbroker = "{self.broker}"\n'}
-        )
+        cluster = f'[cluster]\nbroker = "{self.broker}"\n[limits]\nchild_depth = 6\n'
+        self.write({"agentsrv.toml": f'[store]\nurl = "{store or self.store}"\n{more}{cluster}'})
 
-    def start(self, name, queues="default", slots=1, *, root=None, env=None):
+    def start(self, name, queues="default", slots=1, *, env=None):
         """It is not `ready` yet."""
         self.queues.update(queues.split(","))
-        self.workers[name] = Worker(self, name, queues, slots, root or self.root, env or {})
+        self.workers[name] = Worker(self, name, queues, slots, env or {})
         return self.workers[name]
 
     def submit(self, main, **options):
@@ -127,7 +130,9 @@ class Cluster(Project):
     def close(self):
         super().close()
         for worker in self.workers.values():
-            worker.close()
+            worker.interrupt()
+        for worker in self.workers.values():
+            worker.process.wait(60)
         with suppress(Exception), self.on_broker.application().connection_for_write() as connection:
             for name in self.queues:
                 self.on_broker.queue(name)(connection.default_channel).delete()

@@ -1,7 +1,7 @@
 """Word of waiting runs, sent through Celery.
 
-A message says only that a run waits in a queue, and the worker that gets it claims one in the store. So a message too
-many costs a look at the store, and those that are lost can be made up by counting.
+A message says only that a run waits in a queue, and the worker that gets it claims one in the store. If more wait, that
+worker sends a message in turn. So one that the broker holds will do for any number, and one too many costs a look.
 """
 
 import logging
@@ -78,7 +78,6 @@ class Courier:
         self._broker = broker
         self._mask = mask
         self._due: Counter[str] = Counter()
-        self._wanted: dict[str, int] = {}
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._closed = False
@@ -86,15 +85,13 @@ class Courier:
         """Why the latest message could not be sent."""
 
     def send(self, queue: str) -> None:
+        """Unless the broker holds one that nobody has taken yet."""
         with self._changed:
             self._due[queue] += 1
-            self._wake()
-
-    def make_up(self, queue: str, count: int) -> None:
-        """Send as many messages as the broker lacks of that count."""
-        with self._changed:
-            self._wanted[queue] = count
-            self._wake()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
+                self._thread.start()
+            self._changed.notify()
 
     def close(self) -> None:
         """It blocks."""
@@ -104,25 +101,19 @@ class Courier:
         if self._thread:
             self._thread.join(_CONNECT_SECONDS)
 
-    def _wake(self) -> None:
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
-            self._thread.start()
-        self._changed.notify()
-
     def _work(self) -> None:
         application, connection = self._broker.application(), None
         is_last = False
         while not is_last:
             with self._changed:
-                self._changed.wait_for(lambda: self._due or self._wanted or self._closed)
-                due, wanted, self._due, self._wanted = self._due, self._wanted, Counter(), {}
+                self._changed.wait_for(lambda: self._due or self._closed)
+                due, self._due = self._due, Counter()
                 is_last = self._closed
             # A connection that has been idle may have broken long ago, so a new one is tried too.
             for is_new in (True,) if connection is None else (False, True):
                 try:
                     connection = connection or application.connection_for_write()
-                    self._deliver(application, connection, due, wanted)
+                    self._deliver(application, connection, due)
                     break
                 except Exception as error:  # each transport has its own
                     if connection:
@@ -133,13 +124,12 @@ class Courier:
         if connection:
             connection.collect(socket_timeout=1)
 
-    def _deliver(self, application: "Celery", connection: Any, due: Counter[str], wanted: dict[str, int]) -> None:
-        for name, count in wanted.items():
-            held = self._broker.queue(name)(connection.default_channel).queue_declare().message_count
-            due[name] = max(due[name], count - held)
-        for name in due.elements():
-            producer = application.amqp.Producer(connection, auto_declare=False)
-            application.send_task(TASK, [name], queue=self._broker.queue(name), producer=producer, retry=False)
+    def _deliver(self, application: "Celery", connection: Any, due: Counter[str]) -> None:
+        for name, count in due.items():
+            queue = self._broker.queue(name)
+            for _ in range(count - queue(connection.default_channel).queue_declare().message_count):
+                producer = application.amqp.Producer(connection, auto_declare=False)
+                application.send_task(TASK, [name], queue=queue, producer=producer, retry=False)
             self.fault = ""
 
     def _report(self, fault: str) -> None:

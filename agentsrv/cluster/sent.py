@@ -24,10 +24,9 @@ class SentRun(Run):
 
     def admit(self) -> None:
         self.tree.output = None
-        self.supervisor.writer.write(partial(self._admit, self.supervisor.take_read()), self._stored, sync=self.is_top)
+        self.supervisor.write_and_tidy(self._admit, self._stored, sync=self.is_top)
 
-    def _admit(self, read: list[int], transaction: Transaction) -> tuple[int, Outcome | None]:
-        placements.remove(transaction, read)  # here it costs no commit of its own
+    def _admit(self, transaction: Transaction) -> tuple[int, Outcome | None]:
         run, refusal = recording.admission(self, transaction)
         if refusal is None:
             self.place(transaction, run)

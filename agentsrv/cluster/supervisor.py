@@ -2,24 +2,29 @@
 
 import asyncio
 import time
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from msgspec import msgpack
 from sqlalchemy import Connection
 
-from agentsrv.cluster import sharing
 from agentsrv.cluster.broker import Broker, Courier, check_url
 from agentsrv.cluster.sent import SentRun
 from agentsrv.protocol import Outcome
 from agentsrv.store import claims, logs, placements, runs, workers
-from agentsrv.store.database import Database, Transaction, dead
+from agentsrv.store.database import Transaction, dead
+from agentsrv.store.postgresql import notices, sharing
 from agentsrv.store.postgresql.database import PostgreSQL
-from agentsrv.store.postgresql.notices import Notices
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.supervisor import STOPPED, Supervisor
+from agentsrv.supervisor.waits import Key
 from fexlang.errors import FexError
+
+T = TypeVar("T")
 
 WATCH_SECONDS = 1.0
 
@@ -29,6 +34,7 @@ class ClusterSupervisor(Supervisor):
     kind_of_run = SentRun
 
     def __init__(self, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> None:
+        check_url(launcher.project.config.cluster.broker)
         super().__init__(launcher, serving=serving, profile=profile)
         self.sent: dict[int, SentRun] = {}
         """The top runs among them are `live` too."""
@@ -37,7 +43,8 @@ class ClusterSupervisor(Supervisor):
         self._has_news = False
         self._next_watch = 0.0
         self._warned: set[tuple[int, str]] = set()
-        self._notices = Notices(self.database, self.owner, self._hear)
+        self._notices = notices.Notices(self.database, self.owner, self._hear, self._hear_of)
+        self.waits.on_change = self._tell_others
 
     async def start(self) -> None:
         # Again, now that others can see us: two that start together have not seen each other yet.
@@ -64,21 +71,29 @@ class ClusterSupervisor(Supervisor):
         if run.is_here or run.is_top:  # a child that we sent may also be one that we claimed
             super().forget(run)
 
-    def take_read(self) -> list[int]:
-        """The runs whose replies have been read, so that their placements can go."""
+    def write_and_tidy(
+        self, operation: Callable[[Transaction], T], done: Callable[[T | FexError], None], *, sync: bool
+    ) -> None:
+        """The placements whose replies have been read go in the same commit, and so cost none of their own."""
         read, self._read = self._read, []
-        return read
 
-    def _open_store(self) -> Database:
-        """The folder is checked before we join, since from a copy of it the others would look dead."""
-        check_url(self.project.config.cluster.broker)
-        database = super()._open_store()
-        try:
-            sharing.check_folder(database, self.owner)
-        except FexError:
-            database.close()
-            raise
-        return database
+        def both(transaction: Transaction) -> T:
+            placements.remove(transaction, read)
+            return operation(transaction)
+
+        def stored(result: T | FexError) -> None:
+            if isinstance(result, FexError):
+                self._read += read
+            done(result)
+
+        self.writer.write(both, stored, sync=sync)
+
+    def _tell_others(self, key: Key) -> None:
+        if key[0] != "agent":  # its runs wait in their queues
+            self.writer.write(partial(notices.tell_all, topic=_topic(key)), lambda _: None, sync=False)
+
+    def _hear_of(self, topic: str) -> None:
+        self.waits.retry_where(lambda key: _topic(key) == topic)
 
     def _kill_all_work(self) -> None:
         super()._kill_all_work()
@@ -113,14 +128,15 @@ class ClusterSupervisor(Supervisor):
         await super()._do_chores()
         if self.sent or self.live:
             self._hear()
-        if read := self.take_read():
-            await self.writer.commit(partial(placements.remove, placed=read))
+        if self._read:
+            self.write_and_tidy(lambda _: None, lambda _: None, sync=False)
         if time.monotonic() >= self._next_watch:
             self._next_watch = time.monotonic() + WATCH_SECONDS
             await self._watch()
 
     async def _watch(self) -> None:
-        await self._notices.listen()
+        with suppress(FexError):  # the store may have no connection to spare, and the ticks do without
+            await self._notices.listen()
         for sender in await self.read(lambda connection: dead(connection, placements.senders(connection))):
             await self.writer.commit(partial(_abandon_if_dead, sender))
         stranded = await self.read(self._stranded) if self.sent else {}
@@ -148,6 +164,11 @@ class ClusterSupervisor(Supervisor):
                         self.sent[run].conclude(msgpack.decode(reply, type=placements.Reply))
                     elif stop and run in self.live:
                         self.live[run].stop(msgpack.decode(stop, type=Outcome))
+
+
+def _topic(key: Key) -> str:
+    """A notice has little room."""
+    return str(zlib.crc32(ascii(key).encode()))
 
 
 def _abandon_if_dead(owner: str, transaction: Transaction) -> None:

@@ -10,12 +10,11 @@ from functools import partial
 
 from agentsrv.cluster.claimed import ClaimedRun
 from agentsrv.cluster.supervisor import ClusterSupervisor
-from agentsrv.store import claims, workers
+from agentsrv.store import claims, runs, workers
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.signals import stop_signals
 from fexlang.errors import Code, FexError
 
-_MOST_MADE_UP = 1000
 _DRAIN_PAUSE_SECONDS = 0.05
 
 _log = logging.getLogger(__name__)
@@ -33,7 +32,8 @@ class WorkerSupervisor(ClusterSupervisor):
             name or f"{host}:{pid}", host, pid, queues, slots, os.cpu_count() or 1, time.time()
         )
         self._is_paused = False
-        self.slots.on_free = self._resume
+        self._found_nothing = False
+        self.slots.on_free = self._fill
 
     async def work(self, stop: asyncio.Event, hurry: asyncio.Event) -> None:
         """Until `stop`, and then until its runs have ended or `hurry`."""
@@ -70,7 +70,7 @@ class WorkerSupervisor(ClusterSupervisor):
         while self.live or not self.slots.are_all_free:
             if hurry.is_set():
                 return
-            if not (self.sent and self.slots.take() and await self._claim(None)):
+            if not (self.sent and self.slots.take() and await self._claim(own_only=True)):
                 await asyncio.sleep(_DRAIN_PAUSE_SECONDS)
 
     async def _describe(self) -> None:
@@ -85,12 +85,19 @@ class WorkerSupervisor(ClusterSupervisor):
     async def _watch(self) -> None:
         await super()._watch()
         for queue in self.description.queues if self._has_room else ():
-            if count := await self.read(partial(claims.claimable, queue=queue, most=_MOST_MADE_UP)):
-                self.courier.make_up(queue, count)
+            if await self.read(partial(claims.any_waits, queue=queue)):
+                self.courier.send(queue)
 
     @property
     def _has_room(self) -> bool:
         return bool(self.slots.free and not self.description.draining and not self.lease.lost)
+
+    def _fill(self) -> None:
+        """A slot that falls free waits for no message: the commit that ends one run claims the next."""
+        if self._found_nothing:
+            self._resume()
+        elif self._has_room and self.slots.take():
+            self._claim()
 
     def _resume(self) -> None:
         if self._is_paused and self._has_room and self._consumer:
@@ -113,23 +120,33 @@ class WorkerSupervisor(ClusterSupervisor):
         self._is_paused = not self._has_room
         return not self._is_paused
 
-    def _claim(self, announced: str | None) -> asyncio.Future[bool]:
-        """With a slot in hand. Without a message, only a child of our own runs is claimed."""
+    def _claim(self, announced: str | None = None, *, own_only: bool = False) -> asyncio.Future[bool]:
+        """With a slot in hand, and for a message if its queue is `announced`."""
         found: asyncio.Future[bool] = self.loop.create_future()
 
         def stored(claim: claims.Claim | FexError | None) -> None:
             found.set_result(isinstance(claim, claims.Claim))
             if not isinstance(claim, claims.Claim):
-                self.slots.release()
+                self._give_slot_back()
                 return
-            ClaimedRun(self, claim).enter(claim.run)
-            if announced not in (None, claim.parcel.call.queue):
-                self.courier.send(announced)  # an older run came first, and this one still needs its message
+            run = ClaimedRun(self, claim)
+            if self.lease.lost:  # since the commit, and all our other work has been killed already
+                run.stop(runs.CUT_OFF)
+            run.enter(claim.run)
+            if announced and announced in claim.still_waiting:
+                self.courier.send(announced)
 
         name, queues = self.description.name, self.description.queues
-        claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=announced is None)
-        self.writer.write(claiming, stored)  # on the disk, or a crash of the store would offer the run again
+        claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=own_only)
+        self.writer.write(claiming, stored, sync=False)
         return found
+
+    def _give_slot_back(self) -> None:
+        self._found_nothing = True
+        try:
+            self.slots.release()
+        finally:
+            self._found_nothing = False
 
 
 async def work(launcher: Launcher, name: str | None, queues: tuple[str, ...]) -> None:

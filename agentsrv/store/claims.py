@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from msgspec import msgpack
 from sqlalchemy import (
     ColumnElement,
-    CompoundSelect,
     Connection,
     ScalarSelect,
     bindparam,
@@ -16,6 +15,7 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    text,
     union_all,
 )
 
@@ -23,6 +23,7 @@ from agentsrv.protocol import Outcome
 from agentsrv.store import agents, placements, runs, schema
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.placements import IS_WAITING, Parcel
+from agentsrv.store.postgresql.transaction import BatchedTransaction
 
 _run, _placed, _lock = schema.runs.c, schema.placements.c, schema.locks.c
 _earlier = schema.runs.alias("earlier").c
@@ -30,9 +31,12 @@ _WITH_RUN = schema.placements.join(schema.runs, _run.id == _placed.run)
 
 # A run for a named agent stays in its queue until its turn comes, when any host may take it.
 _HAS_ITS_TURN = _run.agent.is_(None) | ~(
-    exists().where(_lock.kind == "agent", _lock.name == _run.agent)
+    exists().where(_lock.kind == literal_column("'agent'"), _lock.name == _run.agent)
     | exists().where(
-        _earlier.ended.is_(None), _earlier.agent == _run.agent, _earlier.status == "queued", _earlier.id < _run.id
+        _earlier.ended.is_(None),
+        _earlier.agent == _run.agent,
+        _earlier.status == literal_column("'queued'"),
+        _earlier.id < _run.id,
     )
 )
 # Otherwise a server that knows of no cluster has adopted it.
@@ -45,14 +49,16 @@ def _of_its_run(value: ColumnElement[Any]) -> ScalarSelect[Any]:
 
 
 _CLAIMABLE = select(
-    _placed.run,
     _placed.rank,
+    _placed.run,
+    _placed.queue,
     _placed.parcel,
     _of_its_run(_run.parent).label("parent"),
     _of_its_run(_run.top).label("top"),
 ).where(IS_WAITING, _of_its_run(_IS_STILL_OFFERED & _HAS_ITS_TURN))
 _TAKE = Prepared(schema.placements.update().where(placements.THIS_ONE), "host", "parcel")
 _START = Prepared(schema.runs.update().where(_run.id == bindparam("run")), "owner", "worker", "status", "started")
+_WAIT_FOR_THE_DISK = Prepared(text("SELECT set_config('synchronous_commit', NULL, true)"))
 
 
 class Claim(NamedTuple):
@@ -62,35 +68,40 @@ class Claim(NamedTuple):
     depth: int
     parcel: Parcel
     agent: agents.Saved | None
+    still_waiting: set[str]
+    """The queues that have further runs."""
 
 
 def claim(transaction: Transaction, host: str, name: str, queues: tuple[str, ...], *, own_only: bool) -> Claim | None:
     """Start the deepest run that waits in any of the queues, and of those the oldest, so that few parents wait."""
-    heads = transaction.execute(_heads(queues, host if own_only else None)).all()
+    assert isinstance(transaction, BatchedTransaction)
+    asked = {f"queue_{number}": queue for number, queue in enumerate(queues)}
+    heads = sorted(transaction.rows(_heads(tuple(asked), own_only), {**asked, "sender": host}))
     if not heads:
         return None
-    row = min(heads, key=lambda row: (row.rank, row.run))
-    parcel = msgpack.decode(row.parcel, type=Parcel)
-    agent = agents.claim(transaction, parcel.call.agent, row.run) if parcel.call.agent else None
+    rank, run, _, packed, parent, top = heads[0]
+    parcel = msgpack.decode(packed, type=Parcel)
+    agent = agents.claim(transaction, parcel.call.agent, run) if parcel.call.agent else None
     if parcel.call.agent and agent is None:
         return None
-    transaction.run(_TAKE, {"placed": row.run, "host": host, "parcel": None})
-    values = {"run": row.run, "owner": host, "worker": name, "status": "running", "started": time.time()}
-    transaction.run(_START, values)
-    return Claim(row.run, row.parent, row.top, -row.rank, parcel, agent)
+    transaction.run(_TAKE, {"placed": run, "host": host, "parcel": None})
+    transaction.run(_START, {"run": run, "owner": host, "worker": name, "status": "running", "started": time.time()})
+    transaction.run(_WAIT_FOR_THE_DISK, {})  # or a crash of the store would offer the run again
+    return Claim(run, parent, top, -rank, parcel, agent, {queue for _, _, queue, *_ in heads[1:]})
 
 
 @cache
-def _heads(queues: tuple[str, ...], sender: str | None) -> CompoundSelect[Any]:
-    """One look-up in the index for each queue, however long it is."""
-    first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(literal_column("1"))
-    first = first.where(_placed.sender == sender) if sender else first
-    return union_all(*(first.where(_placed.queue == queue) for queue in queues))
+def _heads(queues: tuple[str, ...], own_only: bool) -> Prepared:
+    """One look-up in the index for each queue, however long it is. `queues` are the names of parameters."""
+    first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(literal_column("2"))
+    first = first.where(_placed.sender == bindparam("sender")) if own_only else first
+    return Prepared(union_all(*(first.where(_placed.queue == bindparam(queue)) for queue in queues)))
 
 
-def claimable(connection: Connection, queue: str, most: int) -> int:
-    found = _CLAIMABLE.with_only_columns(_placed.run).where(_placed.queue == queue).limit(most)
-    return connection.scalar(select(func.count()).select_from(found.subquery())) or 0
+def any_waits(connection: Connection, queue: str) -> bool:
+    """Whether a run could be claimed now."""
+    first = _CLAIMABLE.with_only_columns(_placed.run).where(_placed.queue == queue).limit(1)
+    return connection.scalar(first) is not None
 
 
 def stop(transaction: Transaction, run: int, ending: Outcome) -> bool:

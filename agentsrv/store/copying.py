@@ -11,13 +11,15 @@ from agentsrv.store import schema
 from fexlang.errors import Code, FexError
 
 _PAGE_ROWS = 1000
+_OF_LIVING_PROCESSES = schema.supervisors, schema.workers, schema.placements
+"""Nobody would read, and so remove, the parameters and secrets in a copy's placements."""
 
 
 def copy_store(source: Connection, target: Connection) -> dict[str, int]:
     """Both are in a transaction, and have this version's tables. Returns how many rows each table has."""
     counts = {}
     for table in schema.metadata.sorted_tables:
-        if table is schema.supervisors:
+        if table in _OF_LIVING_PROCESSES:
             continue
         count = digest = 0
         for page in _pages(source, table):

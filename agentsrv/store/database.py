@@ -14,6 +14,7 @@ import msgspec
 from sqlalchemy import (
     Column,
     ColumnElement,
+    CompoundSelect,
     Connection,
     Dialect,
     Engine,
@@ -50,7 +51,7 @@ class InDoubt(FexError):
 class Prepared:
     """A statement of the per-row path, compiled once and run on the driver's cursor. It may hold no constants."""
 
-    def __init__(self, statement: UpdateBase | TextClause, *columns: str) -> None:
+    def __init__(self, statement: UpdateBase | TextClause | CompoundSelect[Any], *columns: str) -> None:
         self.statement = statement
         self.columns = list(columns)
 

@@ -108,12 +108,14 @@ class Requests:
         )
         if request.announce:
             child.on_admitted = lambda child: self._send(Accepted(ticket, child.id))
-        if waits:
-            # Were the slot freed first, it would go to another parent, and ever more of them would wait.
-            if run.has_slot and child.is_here and len(run.children) == 1:
+        # Were the slot freed first, it would go to another parent, and ever more of them would wait.
+        if waits and child.is_here:
+            if run.has_slot and len(run.children) == 1:
                 run.has_slot, child.has_slot = False, True
             run.reports.began_to_wait()
         child.admit()
+        if waits and not child.is_here:
+            run.reports.began_to_wait()
 
     def _raise_event(self, ticket: int, name: str, values: dict[str, str]) -> None:
         if not self._supervisor.limits.may_log(self._run, stored_size([name, *values, *values.values()])):

@@ -306,7 +306,8 @@ class Run:
         # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
         is_quiet = not self.is_top and (self.call.step or self.outcome.status is Status.CANCELLED)
         lines = self.reports.loggable("error", error.lines()) if error and not is_quiet else []
-        self.supervisor.writer.write(partial(self.write_end, self.outcome, lines), self._end_stored, sync=self.is_top)
+        sync = self.is_top or self._has_work_folder  # which goes next, and a resume would miss it
+        self.supervisor.writer.write(partial(self.write_end, self.outcome, lines), self._end_stored, sync=sync)
 
     def write_end(self, outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
         recording.end(self, outcome, error_lines, transaction)

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from agentsrv.project import leftovers
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, runs
-from agentsrv.store.database import Database, Transaction, dead
+from agentsrv.store.database import Transaction, dead
 from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
 from agentsrv.supervisor.failure_mail import FailureMail
@@ -61,7 +61,7 @@ class Supervisor:
         """For the top runs that name none."""
         self.stopping = False
         self.secrets = Secrets.of(self.project.config)
-        self.database = self._open_store()
+        self.database = open_store(self.project)
         self.lease = self.database.join(self.owner, self._lease_lost)
         self.writer = Writer(self.database)
         self.pool = Pool(launcher)
@@ -155,9 +155,6 @@ class Supervisor:
         await asyncio.to_thread(self.lease.close)
         self.database.close()
         self._launcher.close()
-
-    def _open_store(self) -> Database:
-        return open_store(self.project)
 
     async def _leave(self) -> None:
         if self.live:

@@ -28,6 +28,8 @@ class Waits:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self._queues: dict[Key, dict[Wait, None]] = {}
+        self.on_change: Callable[[Key], None] = lambda _: None
+        """Told of each lock that is freed, and each event that is raised, by this supervisor."""
 
     def add(self, wait: Wait) -> None:
         self._queues.setdefault(wait.key, {})[wait] = None
@@ -41,16 +43,22 @@ class Waits:
                 self._settle(wait, excuse())
 
     def retry(self, key: Key) -> None:
+        self.on_change(key)
+        self._retry(key)
+
+    def retry_all(self, *, events: bool) -> None:
+        self.retry_where(lambda key: events or key[0] != "event")
+
+    def retry_where(self, may_have_changed: Callable[[Key], bool]) -> None:
+        for key in filter(may_have_changed, self._queues):
+            self._retry(key)
+
+    def _retry(self, key: Key) -> None:
         """An event is for everyone who waits, and a lock for the first of them."""
         for wait in self._queues.get(key, ()):
             self._try(wait)
             if key[0] != "event":
                 return
-
-    def retry_all(self, *, events: bool) -> None:
-        for key in self._queues:
-            if events or key[0] != "event":
-                self.retry(key)
 
     def _try(self, wait: Wait) -> None:
         wait.try_again = wait.trying

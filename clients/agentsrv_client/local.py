@@ -17,7 +17,7 @@ _CHUNK_BYTES = 1 << 18
 class LocalTransport:
     def __init__(self, folder: str | None, *, warm: bool) -> None:
         launcher = Launcher(Project.open(folder))
-        if warm:
+        if warm and not launcher.project.config.cluster.broker:  # there, the workers do the runs
             launcher.template()
         # Imported only now, so that the template loads on another core meanwhile.
         import asyncio

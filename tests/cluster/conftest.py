@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -7,14 +8,24 @@ from tests.clusters import BROKERS, cluster_in
 WORKERS = {"a": "default,east", "b": "default,west"}
 
 
+_running = {}
+_stack = ExitStack()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    """The clusters last for this folder's tests only: idle workers would take processor time from all the others."""
+    if nextitem is None or nextitem.path.parent != Path(__file__).parent:
+        _running.clear()
+        _stack.close()
+
+
 @pytest.fixture(scope="session")
 def _clusters(tmp_path_factory):
-    made = {}
-
     def emptied(broker):
-        if broker not in made:
-            made[broker] = stack.enter_context(cluster_in(tmp_path_factory.mktemp(broker), BROKERS[broker]))
-        cluster = made[broker]
+        if broker not in _running:
+            _running[broker] = _stack.enter_context(cluster_in(tmp_path_factory.mktemp(broker), BROKERS[broker]))
+        cluster = _running[broker]
         for run in cluster.sql("SELECT id FROM runs WHERE ended IS NULL") if cluster.workers else ():
             cluster.client.cancel(run.id)
         cluster.empty()
@@ -23,7 +34,7 @@ def _clusters(tmp_path_factory):
             worker.ready()
         return cluster
 
-    with ExitStack() as stack:
+    with _stack:
         yield emptied
 
 

@@ -1,5 +1,6 @@
 """What holds on one machine holds across two workers."""
 
+import asyncio
 import json
 import sqlite3
 import subprocess
@@ -8,8 +9,14 @@ from contextlib import closing
 
 import psutil
 import pytest
+from sqlalchemy import select
 
-from agentsrv.cluster.broker import Courier
+from agentsrv.cluster.broker import TASK
+from agentsrv.cluster.supervisor import ClusterSupervisor
+from agentsrv.project.folder import Project as Folder
+from agentsrv.store import events, schema
+from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.waits import Wait
 from agentsrv_client.client import Client
 from tests.clusters import MEET, flow, gate
 from tests.projects import AGENTSRV, until
@@ -38,11 +45,9 @@ def test_a_message_delivered_again_and_again_runs_once(on_each_broker):
     cluster = on_each_broker
     run = cluster.submit("-UNIX echo $WORKER >> ran\n" + gate("go"))
     until(lambda: cluster.has("go.reached"))
-    courier = Courier(cluster.on_broker, str)
-    for _ in range(5):
-        courier.send("default")
-    courier.close()
-    assert not courier.fault
+    with cluster.on_broker.application() as application:
+        for _ in range(5):
+            application.send_task(TASK, ["default"], queue=cluster.on_broker.queue("default"))
     until(lambda: cluster.messages("default") == 0)
     cluster.write({"go": ""})
     assert cluster.ended(run).run.status == "succeeded"
@@ -56,6 +61,25 @@ def test_a_busy_worker_holds_back_no_run(on_each_broker):
     others = [cluster.client.run(text="-TYPE quick\n", wait=False) for _ in range(4)]
     assert [cluster.ended(run).run.worker for run in others] == ["b"] * 4
     assert cluster.client.get(busy.id).status == "running"
+
+
+def test_full_workers_go_from_row_to_row_without_messages(on_each_broker):
+    cluster = on_each_broker
+    cluster.write({"one.fex": "-IF &ROW_NUMBER NE 30 GOTO ON;\n" + gate("go") + "-ON\n"})
+    run = cluster.submit(flow("all RUN one FOR EACH NUMBER FROM 1 TO 30 PARALLEL 4 ON QUEUE 'east'"), queue="west")
+    until(lambda: cluster.has("go.reached"))
+    assert cluster.messages("east") <= 4
+    cluster.write({"go": ""})
+    assert cluster.ended(run).run.steps[0].rows_done == 30
+
+
+def test_parents_do_not_pile_up_before_their_children(cluster):
+    cluster.write({"middle.fex": "EX CMASAP REQ_NAME=leaf, CM_ASYNC=OFF\n", "leaf.fex": "-TYPE leaf\n"})
+    ran = cluster.run(flow("all RUN middle FOR EACH NUMBER FROM 1 TO 8 PARALLEL 8 ON QUEUE 'east'"), queue="west")
+    parents = cluster.children(ran.run)
+    leaves = [leaf for parent in parents for leaf in cluster.children(parent)]
+    assert len(leaves) == 8
+    assert all(leaf.started <= later.started for leaf, later in zip(leaves, parents[1:], strict=False))
 
 
 def test_a_message_holds_only_its_queue_and_as_json(on_each_broker):
@@ -183,11 +207,11 @@ def test_an_error_is_logged_as_on_one_machine(cluster, project):
 
 
 def test_the_depth_limit_counts_across_hosts(cluster):
-    assert "nested more than 32 deep" in cluster.run("EX CMASAP REQ_NAME=main, CM_ASYNC=OFF\n").run.error.message
+    assert "nested more than 6 deep" in cluster.run("EX CMASAP REQ_NAME=main, CM_ASYNC=OFF\n").run.error.message
 
 
 def test_a_procedure_that_starts_itself_twice_is_stopped_on_all_hosts(cluster):
-    assert "nested more than 32 deep" in cluster.run("EX CMASAP REQ_NAME=main\n" * 2).run.error.message
+    assert "nested more than 6 deep" in cluster.run("EX CMASAP REQ_NAME=main\n" * 2).run.error.message
 
 
 def test_a_failed_row_stops_those_that_wait(cluster):
@@ -221,7 +245,32 @@ def test_sqlite_files_that_hosts_cannot_share_are_refused(cluster):
     assert "in WAL mode" in cluster.run(use).stderr
 
 
+async def test_an_event_and_a_freed_lock_are_heard_of_without_looking(cluster, monkeypatch):
+    monkeypatch.setattr("agentsrv.supervisor.supervisor.TICK_SECONDS", 3600)
+    run = cluster.submit(
+        "PROCESS FLOW\nLOCK 'ledger'\nSTEP a COMMAND 'touch held'\nSTEP b WAIT FOR EVENT 'go' AFTER a\n"
+        "STEP c RAISE EVENT 'done' AFTER b\nEND\n"
+    )
+    until(lambda: cluster.has("held"))
+    supervisor, heard = ClusterSupervisor(Launcher(Folder.open(cluster.root))), asyncio.Queue()
+    await supervisor.start()
+    try:
+        taken = select(schema.locks.c.run).where(schema.locks.c.name == "ledger")
+        attempts = {
+            ("event", "done"): lambda transaction: events.take(transaction, run.id, "done", 0),
+            ("lock", "ledger"): lambda transaction: None if transaction.execute(taken).first() else "free",
+        }
+        for key, attempt in attempts.items():
+            supervisor.waits.add(Wait(key, attempt, heard.put_nowait))
+        await supervisor.writer.commit(lambda _: None)
+        assert heard.empty()
+        cluster.client.run(text=flow("a RAISE EVENT 'go'"))
+        assert {repr(await asyncio.wait_for(heard.get(), 60)) for _ in attempts} == {"{}", "'free'"}
+    finally:
+        await supervisor.close()
+
+
 def test_the_end_of_a_run_is_heard_without_looking_for_it(cluster, monkeypatch):
     monkeypatch.setattr("agentsrv.supervisor.supervisor.TICK_SECONDS", 3600)
-    with ThreadPoolExecutor() as thread, Client.local(cluster.root, warm=False) as client:
+    with ThreadPoolExecutor() as thread, Client.local(cluster.root) as client:
         assert thread.submit(client.run, text="-TYPE heard\n").result(60).output == ["heard"]

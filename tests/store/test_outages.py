@@ -1,6 +1,7 @@
 """The store on PostgreSQL, when connections break, the network goes silent and the server restarts."""
 
 import os
+import shutil
 import socket
 import threading
 from contextlib import ExitStack, closing
@@ -16,6 +17,7 @@ from agentsrv.protocol import Outcome, Status
 from agentsrv.store import journal, logs, runs, schema
 from agentsrv.store.database import dead
 from agentsrv.store.opening import open_store
+from agentsrv.store.postgresql import lease
 from agentsrv.store.presence import Presence
 from fexlang.errors import FexError
 from tests.projects import until
@@ -136,6 +138,18 @@ def test_a_killed_supervisor_is_dead_at_once_on_its_own_host_only(join, store_ur
     assert not other.sees_dead(member)
     member.lease.close()
     assert other.sees_dead(member)
+
+
+def test_a_copy_of_the_folder_cannot_take_the_original_for_dead(
+    join, store_url, tmp_path, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setattr("agentsrv.store.postgresql.sharing._PATIENCE_SECONDS", 0)
+    member = join(store_url)
+    until(lambda: member.store.read(lease.connected))
+    copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+    with ExitStack() as stack, pytest.raises(FexError, match="copy of the folder, which needs a store of its own"):
+        Member(stack, copy, store_url)
+    assert member.write(add_run) == 1
 
 
 def test_a_cut_off_server_kills_its_work_keeps_its_queue_and_carries_on(new_server, relay):

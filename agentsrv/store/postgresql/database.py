@@ -11,7 +11,7 @@ from sqlalchemy import Connection, create_engine
 from agentsrv.project.folder import Project
 from agentsrv.store import presence, schema
 from agentsrv.store.database import BUSY_SECONDS, Database, Faults, Lease, Transaction
-from agentsrv.store.postgresql import lease
+from agentsrv.store.postgresql import lease, sharing
 from agentsrv.store.postgresql.connections import Connections, is_lost_connection
 from agentsrv.store.postgresql.transaction import BatchedTransaction
 
@@ -49,6 +49,7 @@ class PostgreSQL(Database):
         return lease.dead(self.project, connection, owners - own)
 
     def join(self, owner: str, on_lost: Callable[[], None]) -> Lease:
+        sharing.check_folder(self, owner)
         new = lease.RenewedLease(self, owner, on_lost)
         new.regain(lambda _: None)
         self.lease = new

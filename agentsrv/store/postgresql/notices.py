@@ -1,4 +1,4 @@
-"""Hears the notifications that other supervisors' commits send to this one."""
+"""The notifications that other supervisors' commits send to this one, or to all of a store."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,18 +6,32 @@ from typing import Any
 
 import psycopg
 from psycopg import sql
+from sqlalchemy import text
 
+from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.postgresql.database import PostgreSQL
+
+# Channels are the whole database's, in which each schema may be a store.
+_ALL = "md5(current_schema())"
+_TELL_ALL = Prepared(text(f"SELECT pg_notify({_ALL}, :topic)"))
+
+
+def tell_all(transaction: Transaction, topic: str) -> None:
+    transaction.run(_TELL_ALL, {"topic": topic})
 
 
 class Notices:
     """A notice only saves waiting for the next look at the store, so one may be missed."""
 
-    def __init__(self, database: PostgreSQL, owner: str, heard: Callable[[], None]) -> None:
+    def __init__(
+        self, database: PostgreSQL, owner: str, heard: Callable[[], None], heard_of: Callable[[str], None]
+    ) -> None:
+        """`heard` is for a notice to this supervisor, and `heard_of` gets the topic of one to all."""
         self._loop = asyncio.get_running_loop()
         self._database = database
         self._owner = owner
         self._heard = heard
+        self._heard_of = heard_of
         self._connection: psycopg.Connection[Any] | None = None
         self._descriptor = -1
         self._closed = False
@@ -42,7 +56,8 @@ class Notices:
     def _connect(self) -> psycopg.Connection[Any]:
         try:
             connection = self._database.connections.connect()
-            connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(self._owner)))
+            [(everyone,)] = connection.execute(f"SELECT {_ALL}")
+            connection.execute(sql.SQL("LISTEN {}; LISTEN {}").format(*map(sql.Identifier, (self._owner, everyone))))
         except psycopg.Error as error:
             raise self._database.error(error) from None
         return connection
@@ -53,6 +68,8 @@ class Notices:
         except psycopg.Error:
             self._disconnect()
             return
-        while connection.notifies():
-            pass
-        self._heard()
+        for topic in {notice.extra.decode() for notice in iter(connection.notifies, None)}:
+            if topic:
+                self._heard_of(topic)
+            else:
+                self._heard()

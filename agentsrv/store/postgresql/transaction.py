@@ -88,6 +88,10 @@ class BatchedTransaction(Transaction):
         self._drawn_from.add(table)
         return number
 
+    def rows(self, prepared: Prepared, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+        """It travels with the writes before it, where `execute` would send them first."""
+        return self._send(self._call(prepared, values))
+
     def sync(self) -> None:
         """The server does that by itself."""
 
@@ -98,7 +102,7 @@ class BatchedTransaction(Transaction):
     def _connect(self) -> None:
         super()._connect()
         self._raw: Any = self.connection.connection.driver_connection
-        self._literal = Transformer(self._raw).as_literal
+        self._transformer = Transformer(self._raw)
         self._planned: dict[Prepared, tuple[bytes, list[str]]] = self.connection.info.setdefault("planned", {})
         event.listen(self.connection, "before_cursor_execute", self._before_execute, named=True)
 
@@ -152,15 +156,15 @@ class BatchedTransaction(Transaction):
         self._forget_unsent()
         self._raw.rollback()
 
-    def _send(self, *last: bytes) -> list[bytes | None]:
-        """Send all that has gathered in one message, and return the last statement's row."""
+    def _send(self, *last: bytes) -> list[tuple[Any, ...]]:
+        """Send all that has gathered in one message, and return the last statement's rows."""
         drawn = [{"sequence": f"{table}_id_seq", "last": self._next_ids[table] - 1} for table in self._drawn_from]
         statements = [*self._unsent, *(self._call(_SET_LAST_ID, values) for values in drawn), *last]
         self._forget_unsent()
         return self._ask(b"; ".join(statements)) if statements else []
 
     def _numbers(self, *last: bytes) -> list[int]:
-        return [int(value or 0) for value in self._send(*last)]
+        return [int(value or 0) for row in self._send(*last) for value in row]
 
     def _forget_unsent(self) -> None:
         self._unsent, self._unsent_bytes = [], 0
@@ -173,16 +177,20 @@ class BatchedTransaction(Transaction):
             self._ask(f"PREPARE {name} AS {compiled}".encode())
             self._planned[prepared] = f"EXECUTE {name}".encode(), compiled.positiontup
         call, keys = self._planned[prepared]
-        arguments = b",".join(b"NULL" if values[key] is None else self._literal(values[key]) for key in keys)
+        literal = self._transformer.as_literal
+        arguments = b",".join(b"NULL" if values[key] is None else literal(values[key]) for key in keys)
         return b"%b(%b)" % (call, arguments) if keys else call
 
-    def _ask(self, message: bytes) -> list[bytes | None]:
+    def _ask(self, message: bytes) -> list[tuple[Any, ...]]:
         # libpq's own call lets go of the interpreter once, where a cursor would compete for it at every step.
         result = self._raw.pgconn.exec_(message)
         if result.status == ExecStatus.FATAL_ERROR:
             error = psycopg.errors.error_from_result(result)
             raise error if error.sqlstate else psycopg.OperationalError(str(error))
-        return [result.get_value(0, column) for column in range(result.nfields)] if result.ntuples else []
+        if not result.ntuples:
+            return []
+        self._transformer.set_pgresult(result)
+        return self._transformer.load_rows(0, result.ntuples, tuple)
 
 
 @cache

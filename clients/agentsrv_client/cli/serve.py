@@ -28,7 +28,7 @@ def serve(host: str | None, port: int | None, profile: str | None) -> None:
     """
     project = Project.open(project_folder())
     settings = project.config.server
-    with launched(project) as launcher:
+    with launched(project, warm=not project.config.cluster.broker) as launcher:
         # Imported only now, so that the template loads on another core meanwhile.
         import asyncio
 
@@ -38,13 +38,14 @@ def serve(host: str | None, port: int | None, profile: str | None) -> None:
 
 
 @contextmanager
-def launched(project: Project) -> Iterator[Launcher]:
+def launched(project: Project, *, warm: bool = True) -> Iterator[Launcher]:
     """For a command that runs until it is stopped, and logs to standard error."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("agentsrv").setLevel(logging.INFO)
     launcher = Launcher(project)
     try:
-        launcher.template()
+        if warm:
+            launcher.template()
         yield launcher
     finally:
         launcher.close()

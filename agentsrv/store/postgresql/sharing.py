@@ -1,4 +1,7 @@
-"""Makes sure that a host has the same project folder as the rest of its cluster, and not a copy."""
+"""Makes sure that all who use a store have the same project folder, and not a copy.
+
+The store names files in that folder. And from a copy, the supervisors of the original would look dead.
+"""
 
 import socket
 import time
@@ -30,17 +33,18 @@ def _fault(connection: Connection, project: Project, owner: str) -> str:
     ]
     if not others:
         return ""
-    known = workers.identity(connection)
+    known = workers.identity(connection) if project.config.cluster.broker else None
     if known and known[1] != str(project.root):
         return f"every host must have the project folder at one path: {known[1]}, not {project.root}"
     for host, is_locked in others:
         if is_locked is None:
-            return f"{project.root} is not the folder that {host} has; the hosts of a cluster must share it"
+            return f"{project.root} is not the folder that {host} has; all who use one store must share it"
     # One lock is proof enough, and the store may not know yet that another's host has died.
     witnesses = [(host, is_locked) for host, is_locked in others if host != socket.gethostname()] or others
     if any(is_locked for _, is_locked in witnesses):
         return ""
     return (
         f"a file lock that {witnesses[0][0]} holds in {project.root} is not seen here: "
-        "this is a copy of the folder, or it is mounted without locks that hold between hosts"
+        "this is a copy of the folder, which needs a store of its own, "
+        "or it is mounted without locks that hold between hosts"
     )

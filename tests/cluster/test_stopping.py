@@ -1,6 +1,7 @@
 """Workers, servers and brokers that stop, die or are cut off."""
 
 import shutil
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -8,6 +9,10 @@ from contextlib import closing
 import psutil
 import pytest
 
+from agentsrv.project.folder import Project as Folder
+from agentsrv.store.backup import back_up
+from agentsrv_client.client import Client
+from fexlang.errors import FexError
 from tests.clusters import BROKERS, OwnRedis, cluster_in, flow, gate
 from tests.projects import AGENTSRV, until
 from tests.servers import Server
@@ -22,23 +27,6 @@ def is_at_work(cluster, name):
         return psutil.Process(int(cluster.read(f"{name}.reached"))).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def test_a_resume_after_a_killed_worker_repeats_no_finished_row(on_each_broker):
-    cluster = on_each_broker
-    held = "-IF &ROW_NUMBER NE 4 GOTO ON;\n" + gate("go") + "-ON\n"
-    cluster.write({"one.fex": held + "-UNIX echo &ROW_NUMBER >> done\n"})
-    run = cluster.submit(flow("all RUN one FOR EACH NUMBER FROM 1 TO 8 PARALLEL 2"))
-    until(lambda: [row.status for row in cluster.children(run)].count("succeeded") == 7 and cluster.has("go.reached"))
-    cut_off = next(row for row in cluster.children(run) if row.row == 4)
-    cluster.workers[cut_off.worker].kill()
-    ran = cluster.ended(run)
-    assert ran.run.status == ("interrupted" if ran.run.worker == cut_off.worker else "failed")
-    assert cluster.client.get(cut_off.id).status == "interrupted" and not is_at_work(cluster, "go")
-    assert cut_off.worker not in [worker.name for worker in cluster.client.workers().workers]
-    cluster.write({"go": ""})
-    assert cluster.resume(ran).run.status == "succeeded"
-    assert sorted(cluster.read("done").split()) == list("12345678")
 
 
 def test_a_dead_workers_run_ends_only_after_its_children_elsewhere(cluster):
@@ -100,17 +88,19 @@ def test_a_worker_that_is_cut_off_stops_its_work_before_a_retry_and_comes_back(c
 
 def test_a_broker_restart_loses_no_accepted_run(tmp_path):
     with closing(OwnRedis(tmp_path).start()) as broker, cluster_in(tmp_path / "project", broker.url) as cluster:
-        cluster.start("a").ready()
-        runs = [cluster.submit(gate("go"))]
-        until(lambda: cluster.has("go.reached"))
-        runs += [cluster.client.run(text="-TYPE before\n", wait=False) for _ in range(3)]
-        until(lambda: cluster.messages("default") >= 3)
+        runs = [cluster.submit(gate("go")), *(cluster.client.run(text="-TYPE before\n", wait=False) for _ in range(3))]
+        until(lambda: cluster.messages("default"))
         broker.close()
-        runs.append(cluster.client.run(text="-TYPE during\n", wait=False))
+        broker.start()  # with no messages
+        cluster.start("a").ready()
+        until(lambda: cluster.has("go.reached"))
+        broker.close()
         cluster.write({"go": ""})
-        assert cluster.ended(runs[0]).run.status == "succeeded"
+        assert [cluster.ended(run).lines for run in runs] == [[], *[["before"]] * 3]
+        assert cluster.client.get(runs[0].id).status == "succeeded"
+        during = cluster.client.run(text="-TYPE during\n", wait=False)
         broker.start()
-        assert [cluster.ended(run).lines for run in runs[1:]] == [["before"]] * 3 + [["during"]]
+        assert cluster.ended(during).lines == ["during"]
 
 
 def test_two_projects_on_one_broker_do_not_mix(cluster, tmp_path):
@@ -143,19 +133,29 @@ def test_two_servers_fire_each_schedule_once_and_their_runs_outlive_them(cluster
         assert second.client.get(queued["id"], wait=True).output == ["queued"]
 
 
-def test_a_worker_with_another_folder_is_refused(cluster, tmp_path):
-    def refusal():
-        started = cluster.start("stray", root=tmp_path)
-        assert started.process.wait(60) == 1
-        return started.log
+def test_a_backup_keeps_no_waiting_runs_parcel(cluster, tmp_path):
+    cluster.queues.add("north")
+    run = cluster.submit("-TYPE later\n", queue="north")
+    back_up(Folder.open(cluster.root), tmp_path / "saved")
+    with closing(sqlite3.connect(tmp_path / "saved/store.db")) as saved:
+        assert saved.execute("SELECT status FROM runs WHERE id = ?", [run.id]).fetchall() == [("queued",)]
+        assert not saved.execute("SELECT run FROM placements").fetchall()
 
+
+def test_a_host_with_another_folder_is_refused(cluster, tmp_path, monkeypatch):
+    def refusal():
+        with pytest.raises(FexError) as caught:
+            Client.local(tmp_path)
+        return str(caught.value)
+
+    monkeypatch.setattr("agentsrv.store.postgresql.sharing._PATIENCE_SECONDS", 0)
     shutil.copytree(cluster.root, tmp_path, dirs_exist_ok=True)
     assert f"at one path: {cluster.root}" in refusal()
     cluster.sql(f"UPDATE cluster SET root = '{tmp_path}'")  # as if the hosts had their folders at one path
     try:
         assert "this is a copy of the folder" in refusal()
         shutil.rmtree(tmp_path / ".agentsrv")
-        assert "the hosts of a cluster must share it" in refusal()
+        assert "all who use one store must share it" in refusal()
     finally:
         cluster.sql(f"UPDATE cluster SET root = '{cluster.root}'")
     assert len(cluster.client.workers().workers) == 2
@@ -185,3 +185,21 @@ with Client.local(".") as client:
 print([name for name in sys.modules if name.startswith(("celery", "kombu", "psycopg", "agentsrv.cluster"))])
 """
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, stdout=subprocess.PIPE).stdout == b"[]\n"
+
+
+# Last, so that no worker has to be started again.
+def test_a_resume_after_a_killed_worker_repeats_no_finished_row(on_each_broker):
+    cluster = on_each_broker
+    held = "-IF &ROW_NUMBER NE 4 GOTO ON;\n" + gate("go") + "-ON\n"
+    cluster.write({"one.fex": held + "-UNIX echo &ROW_NUMBER >> done\n"})
+    run = cluster.submit(flow("all RUN one FOR EACH NUMBER FROM 1 TO 8 PARALLEL 2"))
+    until(lambda: [row.status for row in cluster.children(run)].count("succeeded") == 7 and cluster.has("go.reached"))
+    cut_off = next(row for row in cluster.children(run) if row.row == 4)
+    cluster.workers[cut_off.worker].kill()
+    ran = cluster.ended(run)
+    assert ran.run.status == ("interrupted" if ran.run.worker == cut_off.worker else "failed")
+    assert cluster.client.get(cut_off.id).status == "interrupted" and not is_at_work(cluster, "go")
+    assert cut_off.worker not in [worker.name for worker in cluster.client.workers().workers]
+    cluster.write({"go": ""})
+    assert cluster.resume(ran).run.status == "succeeded"
+    assert sorted(cluster.read("done").split()) == list("12345678")
