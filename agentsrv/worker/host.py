@@ -36,6 +36,12 @@ WARM_UPS: tuple[Callable[[], object], ...] = (
 )
 """What the template loads, one piece at a time, while no worker is wanted."""
 
+LATE_WARM_UPS: tuple[Callable[[], object], ...] = (
+    partial(import_module, "agentsrv.data.loads.requests"),
+    partial(import_module, "agentsrv.data.loads.tables"),
+)
+"""What it loads after a quiet spell. Databases need SQLAlchemy, on which a short command should spend no core."""
+
 # The deepest calls that we allow, each in the middle of the deepest expression, need more than Python's 1,000.
 _RECURSION_LIMIT = 10_000
 # With Python's 700, importing a library or parsing a long procedure goes through the same live objects again and again.

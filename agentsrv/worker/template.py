@@ -22,6 +22,7 @@ _NO_THREADS = {
     "OMP_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
 }
+_QUIET_SECONDS = 5.0
 
 
 class Template:
@@ -39,6 +40,7 @@ class Template:
         self._signal_writer.setblocking(False)
         self._serials: dict[int, int] = {}
         self._warm_ups: list[Callable[[], object]] = []
+        self._late_warm_ups: list[Callable[[], object]] = []
 
     def serve(self) -> NoReturn:
         signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
@@ -60,11 +62,12 @@ class Template:
         from agentsrv.worker import host
 
         host.preload()
-        self._warm_ups = list(host.WARM_UPS)
+        self._warm_ups, self._late_warm_ups = list(host.WARM_UPS), list(host.LATE_WARM_UPS)
         self._settle()
 
     def _take_turn(self) -> bool:
-        ready, _, _ = select.select([self._requests, self._signalled], [], [], 0 if self._warm_ups else None)
+        pause = 0 if self._warm_ups else _QUIET_SECONDS if self._late_warm_ups else None
+        ready, _, _ = select.select([self._requests, self._signalled], [], [], pause)
         if self._signalled in ready:
             self._signalled.recv(4096)
             self._reap()
@@ -74,7 +77,7 @@ class Template:
                 return False
             self._start_worker(FORK_REQUEST.unpack(request)[0], *sockets)
         if not ready:
-            self._warm(self._warm_ups.pop(0))
+            self._warm((self._warm_ups or self._late_warm_ups).pop(0))
         return True
 
     def _warm(self, load: Callable[[], object]) -> None:
@@ -93,6 +96,7 @@ class Template:
         if len(os.listdir("/proc/self/task")) > 1:
             self._forking = False
             self._warm_ups.clear()
+            self._late_warm_ups.clear()
 
     def _start_worker(self, serial: int, work: int, control: int) -> None:
         try:
