@@ -5,7 +5,6 @@ depends on a collation, a rounding or an engine's habits is left out.
 """
 
 import operator
-import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -15,8 +14,8 @@ from sqlalchemy import types
 from sqlglot import exp
 
 from agentsrv.data.databases.catalog import TableColumn
+from agentsrv.data.predicates import bare_column, constant_of
 from agentsrv.data.sql import Sql
-from agentsrv.data.types import Typed, present, trimmed
 from fexlang.formats import Format, Kind
 
 _MOST_VALUES = 500
@@ -28,8 +27,6 @@ _RELATIONS: dict[type, tuple[str, Callable[[Any, Any], bool]]] = {
     exp.GTE: (">=", operator.ge),
 }
 _DEFAULTS = {Kind.TEXT: "", Kind.DATE: "1900-12-31"}
-_PLAIN_TEXT = re.compile(r"[ -\[\]-~]{1,200}")
-_PLAIN_NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,9})?")
 
 
 class Subject(Struct, frozen=True):
@@ -78,7 +75,7 @@ class Filter:
         clauses, keeps_default = [], False
         for relation, tree in tests:
             sign, holds = _RELATIONS[relation]
-            constant = _constant(tree, subject.format)
+            constant = constant_of(tree, subject.format)
             clause = "" if constant is None else self._comparison(subject, sign, constant)
             if not clause:
                 return ""
@@ -107,28 +104,3 @@ class Filter:
             text = constant.rstrip(" ").replace("'", "''")
             return f"({name} >= '{text}' AND {name} < '{text}0' AND rtrim({name}) = '{text}')" if text else ""
         return ""
-
-
-def bare_column(tree: Sql, formats: Mapping[str, Format]) -> str:
-    """The name, if the tree is one of those columns: as it is, less trailing blanks, or with its default if missing."""
-    tree = tree.unnest() if isinstance(tree, exp.Paren) else tree
-    found = tree.find(exp.Column)
-    if found is None or (name := found.name.upper()) not in formats:
-        return ""
-    value = Typed(found.copy(), formats[name], missing=True)
-    bare = Typed(trimmed(value), formats[name], missing=True)
-    return name if tree is found or tree in (bare.sql, present(value).sql, present(bare).sql) else ""
-
-
-def _constant(tree: Sql, format: Format) -> Decimal | str | None:
-    if format.kind is Kind.DATE and format.unit == "day":
-        tree = tree.this if isinstance(tree, exp.Cast) and tree.is_type("DATE") else tree
-        is_day = isinstance(tree, exp.Literal) and re.fullmatch(r"[12]\d{3}-\d\d-\d\d", tree.name)
-        return tree.name if is_day else None
-    tree = tree.unnest() if isinstance(tree, exp.Paren) else tree
-    if not isinstance(tree, exp.Literal) or format.date_order:
-        return None
-    if tree.is_string:
-        return tree.name if format.kind is Kind.TEXT and _PLAIN_TEXT.fullmatch(tree.name) else None
-    exact = format.kind in (Kind.INTEGER, Kind.PACKED) and _PLAIN_NUMBER.fullmatch(tree.name)
-    return Decimal(tree.name) if exact else None

@@ -11,7 +11,7 @@ from datetime import datetime
 from sqlglot import exp
 
 from agentsrv.data.database import execute, sql_of
-from agentsrv.data.databases.filters import bare_column
+from agentsrv.data.predicates import bare_column
 from agentsrv.data.relation import Column
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace

@@ -102,10 +102,15 @@ def _entry(workspace: Workspace, version: Version, question: Hashable) -> Path:
 
 def _first_use(entry: Path) -> bool:
     try:
-        entry.with_name(entry.name.rpartition("-")[0] + "-read").touch(exist_ok=False)
+        entry.with_suffix(".read").touch(exist_ok=False)
     except FileExistsError:
         return False
-    return True
+    return not _mark_of_sharing(entry).exists()
+
+
+def _mark_of_sharing(entry: Path) -> Path:
+    """It says that one worker has waited for another over this version of the file."""
+    return entry.with_name(entry.name.rpartition("-")[0] + "-shared")
 
 
 def _room(workspace: Workspace) -> int:
@@ -133,7 +138,7 @@ def _make_room(workspace: Workspace, entry: Path, needed: int) -> None:
 def _locked(workspace: Workspace, entry: Path) -> Iterator[None]:
     with open(entry.with_suffix(".lock"), "w") as file:
         if not _took(file.fileno()):
-            _first_use(entry)  # the worker that we wait for may as well make the copy at once
+            _mark_of_sharing(entry).touch()
             take_turn(workspace, file.fileno())
         yield
 

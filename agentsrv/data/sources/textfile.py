@@ -1,5 +1,8 @@
 """A source whose values are text in a file, and so have to be checked."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
+
 from msgspec import Struct, structs
 
 from agentsrv.data.database import QueryError, execute, literal
@@ -10,11 +13,13 @@ from agentsrv.data.sources.cache import columnar_copy, remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder, Habits
 from agentsrv.data.sources.one_pass import checked_by_arrow, checked_in_passing
+from agentsrv.data.sources.parts import Part
 from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading
 from agentsrv.data.sources.records import item
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.staging import Staged
 from agentsrv.data.sources.versions import SMALL
+from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
@@ -52,9 +57,13 @@ class TextSource(Source):
         pairs = zip(synonym.fields, positions, strict=True)
         self.decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
         self._question = (file.layout, self.decoders)
+        self._part: Part | None = None
+
+    def expect(self, tests: Sequence[Sql], indexes: Mapping[str, int], limit: int | None = None) -> None:
+        self._part = Part.wanted(tests, indexes, self.columns) if self.file.version.size > SMALL else None
 
     def slow_to_number(self) -> bool:
-        return self.file.version.size > SMALL and self._copy() is None
+        return self.file.version.size > SMALL and self._copy()[0] is None
 
     def unseen_rows(self) -> int:
         return self.file.version.size // _BYTES_IN_A_ROW if self.slow_to_number() else 0
@@ -65,30 +74,36 @@ class TextSource(Source):
             raise FexError(Code.NOT_SUPPORTED, f"reading the BLOB {blob} from a file is not supported; name the others")
         if self.warning:
             current_reading().once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
-        copy = self._copy()
+        (copy, part), self._part = self._copy(), None
         if copy is None:
             return self._select_from_text(needed, numbered)
-        current_reading().scratch.append(copy)
-        values = [column_name(index) for index in needed]
-        return f"SELECT {select_list(needed, values, 'file_row_number' * numbered)} FROM {read_parquet(copy, numbered)}"
+        listed = select_list(needed, map(column_name, needed), "file_row_number" * numbered)
+        return f"SELECT {listed} FROM {read_parquet(copy, numbered)}{f' WHERE {part.test()}' if part else ''}"
 
-    def _copy(self) -> str | None:
+    def _copy(self) -> tuple[str | None, Part | None]:
+        """A copy in columns, and the part to read if it is sorted into parts."""
         reading, version = current_reading(), self.file.version
         reading.versions.add(version)
         reading.rejected_columns = self._rejected_columns
-        key = (version, self._question)
-        return reading.once(key, lambda: columnar_copy(self.workspace, version, self._question, self._write_copy))
+        for part in dict.fromkeys((self._part, None)):
+            question = (self._question, part and part.method)
+            make = partial(columnar_copy, self.workspace, version, question, partial(self._write_copy, part))
+            if copy := reading.once((version, question), make):
+                reading.scratch.append(copy)
+                return copy, part
+        return None, None
 
     @property
     def _rejected_columns(self) -> tuple[Column, ...]:
         return (*[structs.replace(column, missing=True) for column in self.columns], *REJECT_COLUMNS)
 
-    def _write_copy(self, path: str) -> bool:
-        query = self._select_from_text(list(range(len(self.columns))), False)
+    def _write_copy(self, part: Part | None, path: str) -> bool:
+        query = self._select_from_text(list(range(len(self.columns))), bool(part))
         if current_reading().rejected:
             return False
         # Decompressing would take half of each reading, and trying large dictionaries a quarter of the writing.
-        write_parquet(self.workspace, query, path, "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1000")
+        packing = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1000" + ", ROW_GROUP_SIZE 32768" * bool(part)
+        write_parquet(self.workspace, part.sorted(query) if part else query, path, packing)
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:

@@ -4,6 +4,7 @@ import os
 from decimal import Decimal
 
 import pytest
+from pyarrow.parquet import read_schema
 
 from agentsrv.data.database import execute
 from agentsrv.data.sources import cache
@@ -115,6 +116,21 @@ def test_a_file_read_again_is_copied_and_the_copy_is_never_stale(desk, tmp_path,
         for _ in range(3):
             assert desk.run(request("PRINT N\nWHERE TOWN EQ 'Graz'")) == [digit]
         assert len(copies(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("test", ["TOWN EQ 'T7  ' AND N GT 50", "N EQ 0", "KG EQ 0.5", "N EQ 7.5"])
+def test_a_copy_sorted_into_parts_gives_the_same_records_in_the_same_order(desk, tmp_path, eager_copies, test):
+    towns = ["T7", '"T7 "', "", *(f"T{number}" for number in range(20))]
+    rows = (f"{towns[i % 23]},remark number {i * 7919 % ROWS},{i % 101 or ''},{i % 9 / 4}\n" for i in range(ROWS))
+    (tmp_path / "f.csv").write_text("".join(rows))
+    (tmp_path / "f.mas").write_text(MASTER.replace("A4,A4", "A4V,A4V,MISSING=ON"))
+    for phrases in ("PRINT NOTE", "SUM FST.NOTE LST.NOTE CNT.NOTE"):
+        (tmp_path / "f.csv").touch()
+        from_text, *from_copy = [desk.run(request(f"{phrases}\nWHERE {test}")) for _ in range(3)]
+        assert from_copy == [from_text] * 2
+        assert bool(from_text) == ("7.5" not in test)
+        assert ["part" in read_schema(copy).names for copy in copies(tmp_path)] == [True]
+    assert desk.run(request("COUNT NOTE")) == [str(ROWS)]
 
 
 def test_copies_stay_within_their_room(tmp_path, eager_copies):
