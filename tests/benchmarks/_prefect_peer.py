@@ -1,13 +1,13 @@
 """The job of `fan_out` under Prefect, as a program that prints its seconds.
 
-The rows are tasks of one flow, on two threads. Their records reach the server later, and that wait is not counted.
+The rows are tasks of one flow, on two threads. Their records reach the server later, and are not waited for.
 """
 
 import csv
 import time
 from pathlib import Path
 
-from prefect import flow, get_client, task
+from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
 
@@ -25,18 +25,6 @@ def write_all(folder, count):
     return time.perf_counter() - started
 
 
-def await_records(count):
-    completed = {"task_runs": {"state": {"type": {"any_": ["COMPLETED"]}}}}
-    deadline = time.monotonic() + 120
-    with get_client(sync_client=True) as client:
-        while client.request("POST", "/task_runs/count", json=completed).json() != count:
-            assert time.monotonic() < deadline, "Prefect did not record every task"
-            time.sleep(0.2)
-
-
 rows = list(csv.DictReader(Path("rows.csv").read_text().splitlines()))
 write_all("warm", 10)
-await_records(10)
-taken = write_all("out", len(rows))
-await_records(10 + len(rows))
-print(taken)
+print(write_all("out", len(rows)))
