@@ -1,4 +1,4 @@
-"""How the messages of `protocol` travel.
+"""How `messages` travel.
 
 A worker has two sockets, so that an answer or a cancel never queues behind work. Each message is one frame.
 
@@ -11,7 +11,7 @@ import struct
 
 from msgspec import msgpack
 
-from agentsrv.protocol import Message
+from agentsrv.messages import Message
 
 FRAME_HEADER = struct.Struct("!I")
 _encode = msgpack.Encoder().encode

@@ -13,9 +13,10 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.data.sources.trails import current_cargo
+from agentsrv.messages import HistoryLimit, Inspect, Log, Published, ReadHistory
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import GUARDED
-from agentsrv.protocol import HistoryLimit, Inspect, Log, LogKind, Published, ReadHistory
+from agentsrv.protocol import LogKind
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError
 from fexlang.settings import find_setting

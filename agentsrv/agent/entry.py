@@ -10,10 +10,11 @@ from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
+from agentsrv.messages import Found
 from agentsrv.project import confinement
 from agentsrv.project.finder import PROFILE_ENDINGS
 from agentsrv.project.scripts import origin_of_sent
-from agentsrv.protocol import TEXT_FILE, Failure, Found, Outcome, Status
+from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_text

@@ -13,8 +13,9 @@ from agentsrv.agent.link import refuse_large
 from agentsrv.agent.run import Refused, Run, globals_to_return, holds_to_return
 from agentsrv.agent.shell import kill_group
 from agentsrv.agent.work_folder import remove_others
+from agentsrv.messages import AgentFreed, Finished
 from agentsrv.project.files import file_error, put_on_disk
-from agentsrv.protocol import AgentFreed, Failure, Finished, Outcome, Status
+from agentsrv.protocol import Failure, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from msgspec import Struct, msgpack
 
-from agentsrv import frames, protocol
-from agentsrv.protocol import Accepted, Answer, Cancel, Report, Request
+from agentsrv import frames, messages
+from agentsrv.messages import Accepted, Answer, Cancel, Report, Request
 from fexlang.errors import Code, FexError
 
 MOST_KEPT_MEGABYTES = 64
@@ -30,7 +30,7 @@ class Link(asyncio.Protocol):
         self._on_loss = on_loss
         self._sending = threading.Lock()
         self._buffer = bytearray()
-        self._decode = msgpack.Decoder(protocol.Control).decode
+        self._decode = msgpack.Decoder(messages.Control).decode
         self._tickets = itertools.count(1)
         self._answers: dict[int, asyncio.Future[Answer]] = {}
         self._acceptances: dict[int, Callable[[], object]] = {}
@@ -58,15 +58,15 @@ class Link(asyncio.Protocol):
         self._answers[ticket] = answer
         if accepted:
             self._acceptances[ticket] = accepted
-        self.send(protocol.Ask(ticket, request))
-        takes_event = isinstance(request, protocol.TakeEvent)
+        self.send(messages.Ask(ticket, request))
+        takes_event = isinstance(request, messages.TakeEvent)
         try:
             # The shield keeps an answer that comes between the cancel and its arrival here.
             return await (asyncio.shield(answer) if takes_event else answer)
         except asyncio.CancelledError:
             if ticket in self._answers:
                 answer = self._answers[ticket] = self.loop.create_future()
-                self.send(protocol.Withdraw(ticket))
+                self.send(messages.Withdraw(ticket))
                 await answer
             if takes_event and not answer.result().failure:
                 return answer.result()

@@ -14,8 +14,9 @@ from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.sources.claims import Claims
 from agentsrv.data.sources.trails import Cargo, variables_in
+from agentsrv.messages import Answer, Forget, Record, Request, Secret, Start, Submit
 from agentsrv.project.folder import Project
-from agentsrv.protocol import Answer, Call, Failure, Forget, Outcome, Record, Request, Secret, Start, Status, Submit
+from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import AgentState, Hold
 from fexlang.engines import url_passwords
 from fexlang.errors import Code, FexError, Place, suggestion

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from agentsrv.agent.link import Link
-from agentsrv.protocol import TakeSlot, Waiting
+from agentsrv.messages import TakeSlot, Waiting
 
 # Between two steps of a flow it is not worth handing the slot back.
 _PAUSE_SECONDS = 0.05

@@ -7,9 +7,10 @@ from typing import Protocol
 
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.sources.claims import Claims
+from agentsrv.messages import HistoryLimit
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
-from agentsrv.protocol import HistoryLimit, LogKind
+from agentsrv.protocol import LogKind
 from agentsrv.state import AgentState, Hold
 from fexlang.values import Value
 

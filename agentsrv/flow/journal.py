@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from msgspec import Struct, msgpack
 
-from agentsrv.protocol import Answer, Forget, Outcome, Recall, RecallMany, Record, Request
+from agentsrv.messages import Answer, Forget, Recall, RecallMany, Record, Request
+from agentsrv.protocol import Outcome
 
 Entry = TypeVar("Entry", bound=Struct)
 

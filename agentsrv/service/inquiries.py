@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Iterable
 
 from agentsrv.frames import frame
-from agentsrv.protocol import Answer, Ask, Call, Failure, Finished, Outcome, Report, Secret, Start, TakeSlot
+from agentsrv.messages import Answer, Ask, Finished, Report, Secret, Start, TakeSlot
+from agentsrv.protocol import Call, Failure, Outcome
 from agentsrv.state import AgentState
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, and_, func, or_, select
 
-from agentsrv.protocol import HistoryLimit, ReadHistory
+from agentsrv.messages import HistoryLimit, ReadHistory
 from agentsrv.store import logs
 from agentsrv.store.schema import log, runs
 from fexlang.history import HISTORY_FIELDS

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, cast
 
 from msgspec import msgpack
 
+from agentsrv.messages import Submit
 from agentsrv.project.config import Agents
-from agentsrv.protocol import Submit
 from fexlang.errors import Code, FexError, Place
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import Protocol
 import msgspec
 
 from agentsrv.frames import frame
+from agentsrv.messages import Log, Report, Setup
 from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
 from agentsrv.project import leftovers
-from agentsrv.protocol import Log, Report, Setup
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
 from agentsrv.supervisor.secrets import password_variables

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from agentsrv.protocol import Found, Outcome, Status
+from agentsrv.messages import Found
+from agentsrv.protocol import Outcome, Status
 from agentsrv.store import agents, journal, locks, logs, runs
 from agentsrv.store.database import Transaction
 from fexlang.errors import Code, FexError

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agentsrv import protocol
-from agentsrv.protocol import LogKind, Published, Report, Status, StepState
+from agentsrv import messages
+from agentsrv.messages import Published, Report
+from agentsrv.protocol import LogKind, Status, StepState
 from agentsrv.state import AgentState
 from agentsrv.store import agents, locks, logs, runs
 from agentsrv.store.database import Transaction
@@ -38,26 +39,26 @@ class Reports:
     def take(self, message: Report) -> None:
         run = self._run
         match message:
-            case protocol.Ask():
+            case messages.Ask():
                 run.requests.take(message.ticket, message.request)
-            case protocol.Log():
+            case messages.Log():
                 self._log(message.kind, self.loggable(message.kind, message.lines))
-            case protocol.Waiting():
+            case messages.Waiting():
                 if run.supervisor.limits.may_wait(run):
                     self.began_to_wait()
-            case protocol.StepChanged():
+            case messages.StepChanged():
                 run.tree.output = None
                 self._step_changed(message.step)
-            case protocol.Withdraw():
+            case messages.Withdraw():
                 run.requests.withdraw(message.ticket)
-            case protocol.Unlock():
+            case messages.Unlock():
                 run.requests.unlock(message)
-            case protocol.Secret():
+            case messages.Secret():
                 run.tree.secrets = run.tree.secrets.plus(message.value)
-            case protocol.Published():
+            case messages.Published():
                 run.tree.output = None
                 self.store(partial(self._publish, message))
-            case protocol.AgentFreed() if name := run.call.agent:
+            case messages.AgentFreed() if name := run.call.agent:
                 self.store(partial(self._free_agent, name, message.state))
                 run.pass_agent_on(name)
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
-from agentsrv import protocol
+from agentsrv import messages
 from agentsrv.frames import frame
-from agentsrv.protocol import Accepted, Answer, Control, Failure, Lock, Request, Status, Submit, Unlock
+from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, Unlock
+from agentsrv.protocol import Failure, Status
 from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor import recording
@@ -39,31 +40,31 @@ class Requests:
         match request:
             case Submit():
                 self._submit(ticket, request)
-            case protocol.Found():
+            case messages.Found():
                 self._found(ticket, request)
-            case protocol.TakeSlot():
+            case messages.TakeSlot():
                 self._take_slot(ticket)
-            case protocol.Record(position, entry):
+            case messages.Record(position, entry):
                 self._write(ticket, lambda transaction: journal.record(transaction, journal_id, position, entry))
-            case protocol.Recall(position):
+            case messages.Recall(position):
                 self._write(ticket, lambda transaction: journal.recall(transaction, journal_id, position))
-            case protocol.RecallMany(positions):
+            case messages.RecallMany(positions):
                 self._write(ticket, lambda transaction: journal.recall_many(transaction, journal_id, positions))
-            case protocol.Forget(position):
+            case messages.Forget(position):
                 self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
-            case protocol.Mask(values):
+            case messages.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
-            case protocol.Inspect(path):
+            case messages.Inspect(path):
                 self._inspect(ticket, path)
-            case protocol.ReadHistory():
+            case messages.ReadHistory():
                 self._read_history(ticket, request)
-            case protocol.CountCores(queue):
+            case messages.CountCores(queue):
                 self._write(ticket, partial(_count_cores, queue or self._run.call.queue))
             case Lock():
                 self._lock(ticket, request)
-            case protocol.RaiseEvent(name, values):
+            case messages.RaiseEvent(name, values):
                 self._raise_event(ticket, name, values)
-            case protocol.TakeEvent(name):
+            case messages.TakeEvent(name):
                 attempt = partial(_take_event, request, journal_id)
                 self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
 
@@ -124,7 +125,7 @@ class Requests:
         self._write(ticket, lambda transaction: events.add(transaction, name, values))
         self._supervisor.waits.retry(("event", name.lower()))
 
-    def _read_history(self, ticket: int, request: protocol.ReadHistory) -> None:
+    def _read_history(self, ticket: int, request: messages.ReadHistory) -> None:
         supervisor = self._supervisor
 
         def answer(reading: asyncio.Future[tuple[bytes, int]]) -> None:
@@ -150,7 +151,7 @@ class Requests:
         looking = self._supervisor.loop.run_in_executor(None, holds_secret, path, self._run.tree.secrets)
         looking.add_done_callback(answer)
 
-    def _found(self, ticket: int, found: protocol.Found) -> None:
+    def _found(self, ticket: int, found: messages.Found) -> None:
         call = self._run.call
 
         def stored(refusal: FexError | None) -> None:
@@ -237,7 +238,7 @@ class Requests:
             worker.control.send(frame(message))
 
 
-def _take_event(request: protocol.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:
+def _take_event(request: messages.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:
     if request.position and (kept := journal.recall(transaction, journal_id, request.position)):
         return msgpack.decode(kept, type=dict[str, str])
     values = events.take(transaction, journal_id, request.name, request.since)

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from agentsrv.frames import frame
-from agentsrv.protocol import Call, Cancel, Failure, Finished, Outcome, Report, Start, Status
+from agentsrv.messages import Cancel, Finished, Report, Start
+from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction

@@ -15,11 +15,11 @@ from agentsrv import frames
 from agentsrv.agent.lifetime import Lifetime
 from agentsrv.agent.link import Link
 from agentsrv.agent.run import Run
+from agentsrv.messages import Cancel, Setup, Start
 from agentsrv.processes import kill_sessions
 from agentsrv.project.config import Config
 from agentsrv.project.folder import Project
 from agentsrv.project.leftovers import notes
-from agentsrv.protocol import Cancel, Setup, Start
 from fexlang import parsing
 
 WARM_UPS: tuple[Callable[[], object], ...] = (

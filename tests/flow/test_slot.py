@@ -2,7 +2,7 @@ import asyncio
 from types import SimpleNamespace
 
 from agentsrv.agent.slot import Slot
-from agentsrv.protocol import Waiting
+from agentsrv.messages import Waiting
 
 
 async def test_a_slot_granted_just_as_its_step_is_stopped_is_given_back():

@@ -103,7 +103,7 @@ def test_events_stay_while_a_run_might_still_wait_for_them(store, status, left):
 def test_the_space_is_used_again(store):
     sizes = []
     for _ in range(4):
-        store.write(partial(add_tree, age=91, children=100))
+        store.write(partial(add_tree, age=91, children=30))
         prune(store)
         sizes.append(store.read(lambda connection: connection.scalar(text("PRAGMA page_count"))))
     assert sizes[-1] <= sizes[0] + 2

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from agentsrv import api, frames, protocol
+from agentsrv import api, frames, messages, protocol
 from agentsrv.processes import NOTICE
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call, Outcome, Status
@@ -31,12 +31,12 @@ class Played:
         self.work.write(frames.frame(report))
 
     def ask(self, request):
-        self.send(protocol.Ask(ticket := next(self.tickets), request))
+        self.send(messages.Ask(ticket := next(self.tickets), request))
         return ticket
 
     async def hear(self):
         async with asyncio.timeout(30):
-            return await receive(self.control, protocol.Control)
+            return await receive(self.control, messages.Control)
 
     async def answer(self, request):
         ticket = self.ask(request)
@@ -45,7 +45,7 @@ class Played:
         return answer
 
     def finish(self, status=Status.SUCCEEDED, **fields):
-        self.send(protocol.Finished(Outcome(status), **fields))
+        self.send(messages.Finished(Outcome(status), **fields))
 
 
 async def receive(reader, kind):
@@ -79,7 +79,7 @@ class Stage(Launcher):
         answers, unused = await asyncio.open_connection(sock=control)
         try:
             while True:
-                if isinstance(message := await receive(starts, protocol.Setup | protocol.Start), protocol.Start):
+                if isinstance(message := await receive(starts, messages.Setup | messages.Start), messages.Start):
                     self._started.put_nowait(Played(message, reports, answers))
         except (EOFError, ConnectionError):
             reports.close()
@@ -129,7 +129,7 @@ async def open_stage(tmp_path, store_setting):
 
 
 def child(name, **fields):
-    return protocol.Submit(Call(name=name, procedure=name, **fields))
+    return messages.Submit(Call(name=name, procedure=name, **fields))
 
 
 async def test_a_run_is_stored_before_it_starts_and_a_child_before_its_parent_hears(open_stage):
@@ -143,21 +143,21 @@ async def test_a_run_is_stored_before_it_starts_and_a_child_before_its_parent_he
     outcome = (await parent.hear()).outcome
     seen = await other.service.ask(api.GetRun(outcome.run))
     assert (seen.status, seen.parent, seen.step, seen.row) == (Status.SUCCEEDED, parent.start.run, "s", 3)
-    assert msgspec.msgpack.decode((await parent.answer(protocol.Recall("s[3]"))).entry, type=Outcome) == outcome
+    assert msgspec.msgpack.decode((await parent.answer(messages.Recall("s[3]"))).entry, type=Outcome) == outcome
 
 
 async def test_a_returning_parent_and_then_the_deepest_child_get_the_free_slot(open_stage):
     stage = await open_stage("[agents]\nmaximum = 1")
     parent = await stage.run()
     await stage.service.ask(api.SubmitRun(text="a later top run"))
-    parent.ask(protocol.Submit(Call(name="first"), announce=True))
-    parent.ask(protocol.Submit(Call(name="second"), announce=True))
-    assert [type(await parent.hear()) for _ in range(2)] == [protocol.Accepted] * 2
-    parent.send(protocol.Waiting())
+    parent.ask(messages.Submit(Call(name="first"), announce=True))
+    parent.ask(messages.Submit(Call(name="second"), announce=True))
+    assert [type(await parent.hear()) for _ in range(2)] == [messages.Accepted] * 2
+    parent.send(messages.Waiting())
     first = await stage.next()
     assert first.start.call.name == "first"
-    slot = parent.ask(protocol.TakeSlot())
-    await parent.answer(protocol.Recall("anything"))
+    slot = parent.ask(messages.TakeSlot())
+    await parent.answer(messages.Recall("anything"))
     first.finish()
     assert (await parent.hear()).ticket == slot
 
@@ -165,28 +165,28 @@ async def test_a_returning_parent_and_then_the_deepest_child_get_the_free_slot(o
 async def test_a_withdrawn_request_is_still_answered(open_stage):
     stage = await open_stage("[agents]\nmaximum = 1")
     parent = await stage.run()
-    parent.send(protocol.Withdraw(parent.ask(child("never"))))
+    parent.send(messages.Withdraw(parent.ask(child("never"))))
     assert (await parent.hear()).outcome.status is Status.CANCELLED
-    parent.send(protocol.Withdraw(parent.ask(protocol.TakeEvent("never"))))
+    parent.send(messages.Withdraw(parent.ask(messages.TakeEvent("never"))))
     assert (await parent.hear()).failure.code == Code.CANCELLED
 
 
 async def test_a_lock_holds_across_supervisors_until_its_last_unlock(open_stage):
     holder, rival = await (await open_stage()).run(), await (await open_stage()).run()
     for _ in range(2):
-        assert not (await holder.answer(protocol.Lock("books"))).failure
-    holder.send(protocol.Unlock("books"))
-    await holder.answer(protocol.Recall("anything"))
-    assert f"held by run {holder.start.run}" in (await rival.answer(protocol.Lock("BOOKS"))).failure.message
-    rival.ask(protocol.Lock("books", wait=60))
-    holder.send(protocol.Unlock("books"))
+        assert not (await holder.answer(messages.Lock("books"))).failure
+    holder.send(messages.Unlock("books"))
+    await holder.answer(messages.Recall("anything"))
+    assert f"held by run {holder.start.run}" in (await rival.answer(messages.Lock("BOOKS"))).failure.message
+    rival.ask(messages.Lock("books", wait=60))
+    holder.send(messages.Unlock("books"))
     assert not (await rival.hear()).failure
 
 
 async def test_only_an_earlier_run_refuses_an_instance_lock(open_stage):
     stage = await open_stage()
     first, second = await stage.run(), await stage.run()
-    lock = protocol.Lock(first.start.call.procedure, instance=True)
+    lock = messages.Lock(first.start.call.procedure, instance=True)
     assert (await second.answer(lock)).failure.code == Code.ALREADY_RUNNING
     assert not (await first.answer(lock)).failure
     refused = await stage.service.ask(api.SubmitRun(text="x", single_instance=True))
@@ -198,15 +198,15 @@ async def test_an_event_is_taken_once_by_each_journal(open_stage):
     await other.service.ask(api.RaiseEvent("ready", {"N": 0}))
     one, two = await stage.run(), await stage.run()
     for run in (one, two):
-        run.ask(protocol.TakeEvent("ready"))
+        run.ask(messages.TakeEvent("ready"))
     await other.service.ask(api.RaiseEvent("ready", {"N": 1}))
     assert [(await run.hear()).values for run in (one, two)] == [{"N": "1"}] * 2
-    assert (await two.answer(protocol.TakeEvent("ready", since=3600))).values == {"N": "0"}
+    assert (await two.answer(messages.TakeEvent("ready", since=3600))).values == {"N": "0"}
     one.finish(Status.FAILED)
     await stage.ended(one)
-    await two.answer(protocol.RaiseEvent("ready", {"N": "2"}))
+    await two.answer(messages.RaiseEvent("ready", {"N": "2"}))
     await stage.service.ask(api.ResumeRun(one.start.run))
-    assert (await (await stage.next()).answer(protocol.TakeEvent("ready"))).values == {"N": "2"}
+    assert (await (await stage.next()).answer(messages.TakeEvent("ready"))).values == {"N": "2"}
 
 
 async def test_a_named_agent_takes_runs_in_order_across_supervisors(open_stage):
@@ -220,24 +220,24 @@ async def test_a_named_agent_takes_runs_in_order_across_supervisors(open_stage):
         if number % 2:
             run.finish(state=state)
         else:
-            run.send(protocol.AgentFreed(state))
+            run.send(messages.AgentFreed(state))
 
 
 async def test_secrets_are_masked_before_they_are_stored(open_stage):
     stage = await open_stage('[mail]\nurl = "smtp://me:p%40ssword@localhost"')
     run = await stage.run(agent="desk")
-    run.send(protocol.Secret("hunter2"))
-    run.send(protocol.Log("output", ["p@ssword, p%40ssword and hunter2"]))
-    run.send(protocol.StepChanged(protocol.StepState("s", "failed", note="no hunter2")))
+    run.send(messages.Secret("hunter2"))
+    run.send(messages.Log("output", ["p@ssword, p%40ssword and hunter2"]))
+    run.send(messages.StepChanged(protocol.StepState("s", "failed", note="no hunter2")))
     failed = Outcome(Status.FAILED, 1, protocol.Failure(1, "bad hunter2"))
-    run.send(protocol.Finished(failed, AgentState(globals={"&&P": "hunter2"})))
+    run.send(messages.Finished(failed, AgentState(globals={"&&P": "hunter2"})))
     ended = await stage.ended(run)
     assert await stage.log(run) == ["****, **** and ****", "(FOC001) bad ****"]
     assert (ended.error.message, ended.steps[0].note) == ("bad ****", "no ****")
     later = await open_stage()
     assert (await later.service.ask(api.GetAgent("desk"))).globals == {"P": "****"}
     run = await later.run(agent="desk")
-    run.send(protocol.Log("output", [run.start.state.globals["&&P"]]))
+    run.send(messages.Log("output", [run.start.state.globals["&&P"]]))
     run.finish()
     assert (await later.ended(run)).output == ["****"]
 
@@ -254,7 +254,7 @@ async def test_a_run_whose_log_cannot_be_stored_does_not_succeed(open_stage, sto
     commit = stage.service.supervisor.writer.commit
     await commit(lambda transaction: transaction.connection.exec_driver_sql(refuse))
     run = await stage.run()
-    run.send(protocol.Log("output", ["lost"]))
+    run.send(messages.Log("output", ["lost"]))
     run.finish()
     ended = await stage.ended(run)
     assert ended.status is Status.FAILED
@@ -271,7 +271,7 @@ async def test_a_flood_of_log_lines_waits_for_the_store(open_stage):
     loop = asyncio.get_running_loop()
     stage.service.supervisor.writer.write(lambda _: asyncio.run_coroutine_threadsafe(gate.wait(), loop).result(), bool)
     for _ in range(100):
-        run.send(protocol.Log("message", ["x" * 100_000]))
+        run.send(messages.Log("message", ["x" * 100_000]))
     run.finish()
     await asyncio.sleep(0.2)
     unsent = run.work.transport.get_write_buffer_size()

@@ -4,7 +4,7 @@ import os
 
 from msgspec import structs
 
-from agentsrv import mail, protocol
+from agentsrv import mail, messages
 from agentsrv.agent.agent import Agent
 from agentsrv.project.finder import hold_key, safe_path
 from fexlang.edamail import choice, parse_edamail
@@ -17,7 +17,7 @@ from fexlang.values import Value, derived, plain
 
 def send_letter(letter: mail.Letter, agent: Agent) -> None:
     """Only the supervisor knows every secret that an error's text, say, may have brought into the letter."""
-    request = protocol.Mask({"subject": letter.subject, "body": letter.body})
+    request = messages.Mask({"subject": letter.subject, "body": letter.body})
     masked = agent.ask(lambda: agent.run.link.demand(request)).values
     assert masked
     mail.send(agent.project, structs.replace(letter, **masked), agent.interruptible)

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 from agentsrv.agent.agent import Agent
-from agentsrv.protocol import TakeEvent
+from agentsrv.messages import TakeEvent
 from fexlang.errors import Code, FexError
 from fexlang.prompts import Question
 from fexlang.values import Value, outside

@@ -8,8 +8,8 @@ from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, RowReader
 from agentsrv.agent.dialogue.relations import text_of
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.shell import run_shell
+from agentsrv.messages import RaiseEvent
 from agentsrv.project.finder import SOURCE_ENDINGS
-from agentsrv.protocol import RaiseEvent
 from fexlang import nodes
 from fexlang.errors import FexError
 from fexlang.listed import items_on

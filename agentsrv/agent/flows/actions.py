@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agentsrv import protocol
+from agentsrv import messages
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.flows.context import Context
@@ -49,7 +49,7 @@ async def _set(context: Context, action: nodes.Set, task: Task) -> Done:
 
 async def _type(context: Context, action: nodes.Type, task: Task) -> None:
     text = await context.text(action.value, task.variables)
-    context.run.link.send(protocol.Log("output", text.split("\n")))
+    context.run.link.send(messages.Log("output", text.split("\n")))
 
 
 async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
@@ -58,7 +58,7 @@ async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
     done = Done.failed(shell_failure(line, status)) if status else Done(Status.SUCCEEDED)
     name = task.step.variable("OUTPUT")
     if len(output) > MAXIMUM_CAPTURE:
-        context.run.link.send(protocol.Log("warning", [f"{name} is not set: the output is too long for a variable"]))
+        context.run.link.send(messages.Log("warning", [f"{name} is not set: the output is too long for a variable"]))
         done.changes = Changes(AgentState(), {"globals": {name}})
     else:
         done.globals = {name: outside(output.removesuffix("\n").removesuffix("\r") or " ", name)}
@@ -104,12 +104,12 @@ async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:
 
 async def _raise_event(context: Context, action: nodes.RaiseEvent, task: Task) -> None:
     values = {name.lstrip("&"): await context.text(node, task.variables) for name, node in action.parameters}
-    await context.run.link.demand(protocol.RaiseEvent(await context.text(action.name, task.variables), values))
+    await context.run.link.demand(messages.RaiseEvent(await context.text(action.name, task.variables), values))
 
 
 async def _wait_for_event(context: Context, action: nodes.WaitForEvent, task: Task) -> Done:
     since = await context.seconds(action.since, task.variables) if action.since else 0
-    request = protocol.TakeEvent(
+    request = messages.TakeEvent(
         await context.text(action.name, task.variables), since, part_of(task.position, "event")
     )
     answer = await context.run.link.demand(request)
@@ -138,7 +138,7 @@ async def _stop(context: Context, action: nodes.Stop, task: Task) -> None:
             raise FexError(Code.FLOW_FAILED, f"the step {task.step.name} failed the flow with {code}", return_code=code)
         raise FexError(Code.FLOW_FAILED, text or f"the step {task.step.name} failed the flow")
     if text:
-        context.run.link.send(protocol.Log("message", text.split("\n")))
+        context.run.link.send(messages.Log("message", text.split("\n")))
 
 
 _ACTIONS: dict[type, Callable[[Context, Any, Task], Awaitable[Done | None]]] = {

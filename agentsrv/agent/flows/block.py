@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agentsrv import protocol
+from agentsrv import messages, protocol
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import publish_drafts
 from agentsrv.agent.flows.checkpoint import checkpoint_of, launches_before, restore
@@ -28,14 +28,14 @@ def around_flow(frame: Frame) -> Iterator[int]:
     if others:
         raise FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only", place=frame.reader.place(others[0]))
     flow, source = flow_at(frame, index)
-    held: list[protocol.Lock] = []
+    held: list[messages.Lock] = []
     try:
         if flow.single_instance or flow.locks:
             _lock(frame, flow, source, held)
         yield index if restore(frame) else 0
     finally:
         for lock in held:
-            frame.agent.run.link.send(protocol.Unlock(lock.name, lock.instance))
+            frame.agent.run.link.send(messages.Unlock(lock.name, lock.instance))
 
 
 def run_block(frame: Frame, index: int) -> None:
@@ -86,14 +86,14 @@ def _warn_of_missing_procedures(frame: Frame, flow: Flow, source: Source) -> Non
             frame.agent.log("warning", [f"{source.place_of(name.offset)}: warning: so far {error.message}"])
 
 
-def _lock(frame: Frame, flow: Flow, source: Source, held: list[protocol.Lock]) -> None:
+def _lock(frame: Frame, flow: Flow, source: Source, held: list[messages.Lock]) -> None:
     agent, context = frame.agent, Context(frame)
 
     async def take_all() -> protocol.Failure | None:
         own_name = agent.finder.name_of(agent.project.absolute(frame.file))
-        wanted = [protocol.Lock(own_name, instance=True)] if flow.single_instance else []
+        wanted = [messages.Lock(own_name, instance=True)] if flow.single_instance else []
         named = [
-            protocol.Lock(await context.text(lock.name, {}), await context.seconds(lock.wait, {}) if lock.wait else 0)
+            messages.Lock(await context.text(lock.name, {}), await context.seconds(lock.wait, {}) if lock.wait else 0)
             for lock in flow.locks
         ]
         # Always in the same order, so that two procedures cannot each hold what the other waits for.

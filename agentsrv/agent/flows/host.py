@@ -15,8 +15,9 @@ from agentsrv.agent.threads import Job, on_new_thread
 from agentsrv.flow.host import Collector, Done, Rows, Task, Variables
 from agentsrv.flow.iteration import returned_holds
 from agentsrv.flow.journal import Journal
+from agentsrv.messages import CountCores, Log, StepChanged
 from agentsrv.project.files import file_error
-from agentsrv.protocol import CountCores, Failure, Log, LogKind, StepChanged, StepState
+from agentsrv.protocol import Failure, LogKind, StepState
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Run, Step
 from fexlang.source import Source

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable
 
-from agentsrv import protocol
+from agentsrv import messages, protocol
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.block import run_flow
 from agentsrv.agent.flows.checkpoint import restore
@@ -45,13 +45,13 @@ def iteration_of(
     async def iterate(under_way: Callable[[], object] | None) -> None:
         host.on_rows_stored = under_way
         if call.single_instance:
-            await agent.run.link.demand(protocol.Lock(call.procedure, instance=True))
+            await agent.run.link.demand(messages.Lock(call.procedure, instance=True))
         try:
             await FlowRun(flow, host, Progress(flow, host.journal, position)).run()
             await host.journal.record(position, protocol.Outcome(protocol.Status.SUCCEEDED))
         finally:
             if call.single_instance:
-                agent.run.link.send(protocol.Unlock(call.procedure, instance=True))
+                agent.run.link.send(messages.Unlock(call.procedure, instance=True))
 
     return iterate
 

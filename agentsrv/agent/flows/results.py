@@ -12,7 +12,7 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.context import Context
 from agentsrv.data.sources.trails import Cargo
 from agentsrv.flow.host import Batch, Done
-from agentsrv.protocol import Mask
+from agentsrv.messages import Mask
 from agentsrv.state import Hold
 from fexlang.flows.nodes import Run, Step
 from fexlang.values import plain

@@ -10,7 +10,7 @@ from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
-from agentsrv.protocol import HistoryLimit
+from agentsrv.messages import HistoryLimit
 from fexlang.formats import parse_format
 from fexlang.history import HISTORY_FIELDS
 from fexlang.synonyms.model import Field, Segment, Synonym

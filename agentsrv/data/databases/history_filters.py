@@ -15,7 +15,7 @@ from agentsrv.data.predicates import bare_column
 from agentsrv.data.relation import Column
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
-from agentsrv.protocol import HistoryLimit
+from agentsrv.messages import HistoryLimit
 from fexlang.formats import Kind
 
 _IDS = {"JOBNAME": "run", "S_REQ_ID": "run", "RUN_ID": "run", "TOP_RUN_ID": "top", "PARENT_RUN_ID": "parent"}

@@ -1,0 +1,255 @@
+"""The messages between a supervisor and its workers."""
+
+from msgspec import Struct
+
+from agentsrv.protocol import Call, Failure, LogKind, Outcome, Resumption, StepState
+from agentsrv.state import AgentState
+from fexlang.errors import Place
+
+
+class Message(Struct, tag=True, array_like=True):
+    pass
+
+
+# Supervisor to worker.
+
+
+class Setup(Message):
+    root: str
+    config: bytes
+    """The supervisor's `Config`, as JSON."""
+    password_variables: tuple[str, ...] = ()
+
+
+class Start(Message):
+    run: int
+    call: Call
+    run_time: float
+    """When the top run was first due or submitted."""
+    state: AgentState | None = None
+    """That of a named agent which has run before."""
+    resumption: Resumption | None = None
+    """Set throughout a resumed run's tree."""
+
+
+class Cancel(Message):
+    run: int
+    timed_out: bool = False
+    """The run's own time is up, so its ON ERROR steps still run. A plain Cancel may follow."""
+
+
+class Accepted(Message):
+    """The child of a `Submit` that asked to be told is queued."""
+
+    ticket: int
+    run: int
+
+
+class Answer(Message):
+    """The one answer to an `Ask`; each request says which fields it fills."""
+
+    ticket: int
+    outcome: Outcome | None = None
+    entry: bytes | None = None
+    values: dict[str, str] | None = None
+    failure: Failure | None = None
+
+
+Control = Cancel | Accepted | Answer
+
+
+# What a worker can ask for.
+
+
+class Submit(Message):
+    """Start a child. Answered with its `outcome`, also when it is refused.
+
+    If it succeeds, its outcome (as MessagePack) enters the journal at the call's position, in the commit that ends it.
+    """
+
+    call: Call
+    announce: bool = False
+    waits: bool = False
+    """It stands for a `Waiting` too."""
+    place: Place | None = None
+
+
+class Found(Message):
+    """The run's procedure, after `to_find`. Answered with a `failure` if a single instance of it is running."""
+
+    path: str
+    procedure: str
+
+
+class TakeSlot(Message):
+    """Go on working after `Waiting`. Answered when a slot is free."""
+
+
+class Lock(Message):
+    """Hold a lock until `Unlock` or the run's end. Answered with a `failure` if it is not had in `wait` seconds.
+
+    With `instance`, the name is a procedure's, and an earlier run of it that has not ended refuses the lock too.
+    """
+
+    name: str
+    wait: float = 0
+    instance: bool = False
+
+
+class Record(Message):
+    """Write a journal entry, replacing any at that position. Answered once it is durable."""
+
+    position: str
+    entry: bytes
+
+
+class Recall(Message):
+    """Answered with the journal's `entry` at that position, if there is one."""
+
+    position: str
+
+
+class RecallMany(Message):
+    """Answered with an `entry` that maps each position to its entry or None. Large entries are left out."""
+
+    positions: list[str]
+
+
+class Forget(Message):
+    """Remove a step's journal entries: that position, and those that go on from it with `/` or `[`."""
+
+    position: str
+
+
+class RaiseEvent(Message):
+    name: str
+    values: dict[str, str]
+
+
+class TakeEvent(Message):
+    """Answered with the `values` of the oldest such event that the top run has not taken, once there is one.
+    It counts if it was raised since the top run began, or up to `since` seconds before that."""
+
+    name: str
+    since: float = 0
+    position: str | None = None
+    """The event is kept there in the journal, so that a wait that was cut off before its own record gets it again."""
+
+
+class Mask(Message):
+    """Answered with these `values`, every secret in them masked."""
+
+    values: dict[str, str]
+
+
+class Inspect(Message):
+    """Answered with a failure if the file may hold a secret."""
+
+    path: str
+
+
+class HistoryLimit(Struct, frozen=True):
+    """A value in the store lies between two numbers, or holds one of some texts. A missing one always passes."""
+
+    column: str
+    least: int | float | None = None
+    most: int | float | None = None
+    holding: tuple[str, ...] = ()
+
+
+class ReadHistory(Message):
+    """Answered with an `entry` of some rows of ETLLOG or ETLSTATS, and in `values` the id of the `last` of them."""
+
+    synonym: str
+    after: int
+    limits: tuple[HistoryLimit, ...] = ()
+
+
+class CountCores(Message):
+    """In a cluster. Answered, in `values`, with the `cores` of the workers of that queue, or of the run's own."""
+
+    queue: str
+
+
+Request = (
+    CountCores
+    | Submit
+    | Found
+    | ReadHistory
+    | Mask
+    | Inspect
+    | TakeSlot
+    | Lock
+    | Record
+    | Recall
+    | RecallMany
+    | Forget
+    | RaiseEvent
+    | TakeEvent
+)
+
+
+# Worker to supervisor.
+
+
+class Ask(Message):
+    ticket: int
+    request: Request
+
+
+class Withdraw(Message):
+    """Stop waiting for a request. A child is cancelled, and the `Answer` comes when it is gone, as it always does."""
+
+    ticket: int
+
+
+class Unlock(Message):
+    name: str
+    instance: bool = False
+
+
+class Log(Message):
+    kind: LogKind
+    lines: list[str]
+
+
+class Secret(Message):
+    """Mask this value from now on, wherever it appears."""
+
+    value: str
+
+
+class Published(Message):
+    """A result of the run: a finished file in its results folder. One that is `shown` gets a line in the log."""
+
+    name: str
+    path: str
+    media_type: str
+    shown: bool
+
+
+class StepChanged(Message):
+    step: StepState
+
+
+class Waiting(Message):
+    """The agent does no work until its next `TakeSlot` is answered."""
+
+
+class AgentFreed(Message):
+    """The procedure has ended: save the named agent and let its next run start."""
+
+    state: AgentState
+
+
+class Finished(Message):
+    outcome: Outcome
+    state: AgentState | None = None
+    """A named agent's, unless `AgentFreed` has brought it. It is saved in the commit that ends the run."""
+    retire: bool = False
+    """The process is not fit for another run, and exits."""
+    has_work_folder: bool = False
+    """The journal refers to it, so it may go only once a success is recorded."""
+
+
+Report = Ask | Withdraw | Unlock | Log | Secret | Published | StepChanged | Waiting | AgentFreed | Finished
