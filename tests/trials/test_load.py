@@ -38,6 +38,7 @@ SLACK = {
     "worker threads": 8,
     "processes": MAXIMUM + 8,
     "store MB": 2 if SOAK else 8,
+    "write-ahead log MB": 16,  # `age_history` alone rewrites every run in one commit
 }
 
 COUNT = "-DEFAULT &&SEEN = 0\n-SET &&SEEN = &&SEEN + 1;\n"
@@ -122,7 +123,8 @@ def figures(server):
             own = {"MB": each.memory_info().rss >> 20, "descriptors": each.num_fds(), "threads": each.num_threads()}
             found |= {f"{name} {kind}": value for kind, value in own.items()}
     found["processes"] = len(family)
-    found["store MB"] = sum(file.stat().st_size for file in server.root.glob(".agentsrv/store.db*")) >> 20
+    for name, file in (("store MB", "store.db"), ("write-ahead log MB", "store.db-wal")):
+        found[name] = (server.root / ".agentsrv" / file).stat().st_size >> 20
     return found
 
 
