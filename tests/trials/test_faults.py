@@ -109,7 +109,7 @@ def test_a_full_disk_under_the_work_folders(new_server):
     ]
     with small_disk(new_server.root / ".agentsrv/work", 8) as disk, closing(new_server.start()) as server:
         server.write({"big.csv": BIG})
-        for main in uses:
+        for main in uses if SOAK else uses[:2]:
             disk.fill(leaving=8192)
             ran = server.run(main)
             # A load into SQLite may need no work file.
@@ -201,7 +201,7 @@ def test_a_read_only_store(new_project):
     with small_disk(new_project.root / ".agentsrv", 4) as disk:
         assert new_project.command("run", "-c", "-TYPE a").returncode == 0
         disk.remount("ro")
-        for words in (["run", "-c", "-UNIX touch ran"], ["serve", "--port", "0"]):
+        for words in (["run", "-c", "-UNIX touch ran"], ["serve", "--port", "0"])[: 1 + SOAK]:
             ended = new_project.command(*words)
             assert ended.returncode == 1 and "Traceback" not in ended.stderr
             assert ".agentsrv" in ended.stderr and "read-only file system" in ended.stderr

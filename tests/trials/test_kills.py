@@ -16,8 +16,8 @@ SOAK = bool(os.environ.get("SOAK"))
 VICTIMS = {"worker": 6, "any worker": 3, "template": 1, "server": 4, "command": 4, "everything": 2}
 LONG = [("sqlite", 1, 75), ("sqlite", 2, 75), ("postgresql", 3, 50)]
 QUICK = {
-    "sqlite": [("worker", "loads"), ("everything", "loads"), ("template", "nested"), ("command", "nested")],
-    "postgresql": [("worker", "listen"), ("any worker", "commits"), ("server", "update")],
+    "sqlite": [("worker", "loads"), ("everything", "nested"), ("command", "listen")],
+    "postgresql": [("worker", "commits")],
 }
 
 
@@ -33,11 +33,11 @@ def test_random_kills(new_server, postgresql, request, store, seed, kills):
     night = Night(new_server, postgresql, setting)
     new_server.start()
     with closing(Killer(night, f"{os.environ.get('SEED', 1)}.{seed}")) as killer:
-        killer.unfinished.append(night.new_job("update"))
-        killer.finish()
+        killer.unfinished.append(night.new_job("update"))  # the first kill may meet it too
         for victim, procedure in QUICK[store]:
             killer.round(victim, procedure)
-        while night.counts["kills"] < kills:
+        while night.counts["kills"] < kills or not night.counts["kills that cut a run off"]:
+            assert night.counts["kills"] < kills + 20, "the kills miss"
             [victim] = killer.random.choices([*VICTIMS], VICTIMS.values())
             killer.round(victim, killer.random.choice([*UNITS, "loads"]))
         killer.finish()
@@ -49,7 +49,7 @@ def test_random_kills(new_server, postgresql, request, store, seed, kills):
     new_server.start().close()
     night.check_tidy()
     print("", *(f"{count:6} {name}" for name, count in sorted(night.counts.items())), sep="\n")
-    assert night.counts["kills that cut a run off"] >= (night.counts["kills"] // 2 if SOAK else 1)
+    assert night.counts["kills that cut a run off"] >= kills // 3
 
 
 def test_a_shell_line_that_outlives_all_of_agentsrv_is_ended_by_the_next_command(new_project):

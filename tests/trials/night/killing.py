@@ -60,6 +60,7 @@ class Killer:
         assert hit or not cut
 
     def kill_a_console(self):
+        """Its temporary agent goes when the next console starts."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": self.night.root}
         with subprocess.Popen([AGENTSRV, "console"], **pipes) as console:
             console.stdin.write("WORK TABLE some\nN\n1\nEND\n-TYPE held\n")
