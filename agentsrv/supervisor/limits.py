@@ -3,16 +3,16 @@
 import os
 import resource
 from contextlib import suppress
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
 from agentsrv.messages import Submit
 from agentsrv.project.config import Agents
+from agentsrv.supervisor.run import Run
 from fexlang.errors import Code, FexError, Place
 
 if TYPE_CHECKING:
-    from agentsrv.supervisor.run import Run
     from agentsrv.supervisor.supervisor import Supervisor
 
 MOST_QUEUED_MEGABYTES = 1024
@@ -43,14 +43,14 @@ class Limits:
             message = f"the runs that have not ended have {MOST_QUEUED_MEGABYTES:,} MB of text and parameters"
             raise FexError(Code.QUEUE_FULL, f"{message}; try again later")
 
-    def remember(self, run: "Run") -> None:
+    def remember(self, run: Run) -> None:
         self._sizes[run.id] = size = len(msgpack.encode(run.call))
         self._queued_bytes += size
 
-    def forget(self, run: "Run") -> None:
+    def forget(self, run: Run) -> None:
         self._queued_bytes -= self._sizes.pop(run.id, 0)
 
-    def check_child(self, parent: "Run", request: Submit) -> None:
+    def check_child(self, parent: Run, request: Submit) -> None:
         limits = self._config.limits
         if parent.depth >= limits.child_depth:
             setting = "child_depth"
@@ -63,7 +63,7 @@ class Limits:
             return
         _fail_tree(parent, f"{cause}; does {request.call.procedure} start itself for ever?", setting, request.place)
 
-    def may_log(self, run: "Run", size: int) -> bool:
+    def may_log(self, run: Run, size: int) -> bool:
         run.tree.logged_bytes += size
         if run.tree.logged_bytes <= (most := self._config.limits.log_mb) << 20:
             return True
@@ -71,7 +71,7 @@ class Limits:
         _fail_tree(run, cause, "log_mb")
         return False
 
-    def may_wait(self, run: "Run") -> bool:
+    def may_wait(self, run: Run) -> bool:
         """One too many fails. Holding new runs back instead could hold back the very one that all are waiting for."""
         most = self._most_waiting
         if run.stopped or len(self._supervisor.pool.workers) <= most:
@@ -93,8 +93,9 @@ class Limits:
                     run.fail(FexError(Code.OUT_OF_MEMORY, message))
                     run.worker.kill()
 
-    def _runs_with_a_process(self) -> list["Run"]:
-        return [cast("Run", worker.tenant) for worker in self._supervisor.pool.workers if worker.tenant]
+    def _runs_with_a_process(self) -> list[Run]:
+        """An inquiry has a process too, but is no run."""
+        return [worker.tenant for worker in self._supervisor.pool.workers if isinstance(worker.tenant, Run)]
 
 
 def _most_megabytes(agents: Agents, machine: int) -> int:
@@ -104,7 +105,7 @@ def _most_megabytes(agents: Agents, machine: int) -> int:
     return max(machine // min(agents.maximum, 4), 2048)
 
 
-def _fail_tree(run: "Run", cause: str, setting: str, place: Place | None = None) -> None:
+def _fail_tree(run: Run, cause: str, setting: str, place: Place | None = None) -> None:
     """Were only the run to fail, a procedure that starts itself twice would go on in its 2 ** depth other branches."""
     run.fail_tree(FexError(Code.LIMIT_EXCEEDED, f"{cause} (the limit is {setting} under [limits])", place=place))
 
