@@ -51,11 +51,6 @@ def type_name(format: Format) -> str:
     return f"DECIMAL({18 if format.width <= 15 else 38}, {format.decimals})"
 
 
-def storage_type(format: Format) -> exp.DataType:
-    data_type: exp.DataType = sql(f"CAST(NULL AS {type_name(format)})").args["to"]
-    return data_type
-
-
 def cast(value: Sql, format: Format) -> Sql:
     """A plain SQL cast to the format's type. For FOCUS's rules, see `agentsrv.data.conversion.convert`."""
     return sql(f"CAST(:value AS {type_name(format)})", value=value)
