@@ -20,13 +20,13 @@ from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow
 from fexlang.flows.reading import parse_flow
 from fexlang.procedure import Procedure
+from fexlang.source import lines_of
 from fexlang.synonyms.clusters import is_cluster
 from fexlang.synonyms.model import Synonym, field_name
 from fexlang.synonyms.reading import parse_synonym
 
 _COMMENT = re.compile(r"\s*-\*(?!DM_(?!REQ_DESC=)|\[)(?:DM_REQ_DESC=)?(.*)")
 _HEAD_SIZE, _HEAD_LINES = 1 << 18, 31
-_LINE_END = re.compile(r"(?<!\r)\r*+\n|\r")
 _RULE = re.compile(r"^[\s*=_#-]+|[\s*=_#-]+$")
 
 
@@ -57,7 +57,7 @@ class Document:
 
     @cached_property
     def file_lines(self) -> list[str]:
-        return _LINE_END.split(self.file_text)
+        return lines_of(self.file_text)
 
     @cached_property
     def procedure(self) -> Procedure:
@@ -65,7 +65,7 @@ class Document:
 
     @cached_property
     def lines(self) -> list[str]:
-        return _LINE_END.split(self.text) if self._origins else self.file_lines
+        return lines_of(self.text) if self._origins else self.file_lines
 
     @cached_property
     def flow(self) -> Flow | None:

@@ -1,7 +1,6 @@
 """The text behind a run: its steps, and the lines of its error. All of it blocks, and so runs on a thread."""
 
 import os
-import re
 from contextlib import suppress
 from functools import lru_cache
 
@@ -13,6 +12,7 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import TEXT_FILE, StepState
 from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import FexError, Place
+from fexlang.source import lines_of
 
 MOST_DRAWN_STEPS = 300
 _CONTEXT_LINES = 3
@@ -53,7 +53,7 @@ def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as
             with suppress(FexError, OSError):
                 source = read_text(path, place.file)
                 excerpt.edited = os.stat(path).st_mtime > (run.started or run.submitted).timestamp()
-        lines = re.split(r"\r*\n|\r", mask(source).rstrip()) if source else []
+        lines = lines_of(mask(source).rstrip()) if source else []
         excerpt.lines = [line[:_LONGEST_LINE] for line in lines[first - 1 : place.line + _CONTEXT_LINES]]
         found.append(excerpt)
     return found

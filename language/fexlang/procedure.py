@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from fexlang.errors import Place
 from fexlang.references import NAME
-from fexlang.source import Source
+from fexlang.source import Source, lines_of
 
 SHELL_WORDS = ("UNIX", "SYSTEM")
 FOREIGN_SHELL_WORDS = ("DOS", "WINNT", "VMS", "CMS", "TSO", "MVS", "AS/400")
@@ -40,7 +40,6 @@ class Line(Struct, frozen=True):
         return Source(self.text, tuple(Place(file, self.number + n) for n in range(self.text.count("\n") + 1)))
 
 
-_LINE_END = re.compile(r"(?<!\r)\r*+\n|\r")
 _COMMENT = re.compile(r"\s*-\*")
 _STATEMENT = re.compile(rf"\s*-(\?|TYPE(?=\+|[01]\s)|(?:{'|'.join(STATEMENT_WORDS)})(?=[\s;&(']|$))", re.IGNORECASE)
 _LOOKS_LIKE_STATEMENT = re.compile(r"\s*-(TYPE[01]|DEFAULTS?)\b(.*)", re.IGNORECASE)
@@ -89,7 +88,7 @@ class Procedure:
 
 class _Splitter:
     def __init__(self, text: str) -> None:
-        self.texts = _LINE_END.split(text.rstrip("\0\x1a\r\n"))
+        self.texts = lines_of(text.rstrip("\0\x1a\r\n"))
         self.whole_text = text
         self.next = 0
         self.in_work_table = False

@@ -1,8 +1,17 @@
 """A stretch of text together with where each of its lines came from."""
 
+import re
+
 from msgspec import Struct
 
 from fexlang.errors import FexError, Place
+
+_LINE_END = re.compile(r"(?<!\r)\r*+\n|\r")
+
+
+def lines_of(text: str) -> list[str]:
+    """A procedure's lines, as their numbers count them."""
+    return _LINE_END.split(text)
 
 
 class Source(Struct, frozen=True):

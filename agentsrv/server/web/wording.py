@@ -10,6 +10,7 @@ from markupsafe import Markup
 from agentsrv import api
 from agentsrv.durations import duration, in_words
 from fexlang.highlighting import pieces_to_colour
+from fexlang.source import lines_of
 
 _MARKS = {
     "succeeded": "✓",
@@ -92,7 +93,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
     "headline": lambda text: text.partition("\n")[0][:300],
     "kind_of_file": kind_of_file,
-    "lines": lambda text: re.split(r"\r*\n|\r", text.rstrip()),
+    "lines": lambda text: lines_of(text.rstrip()),
     "marked": marked,
     "duration": lambda timed: duration(timed.started, timed.ended),
     "from_now": from_now,

@@ -3,7 +3,6 @@
 It has no grammar of its own. To learn whether a command goes on, it offers the language's splitters one more line.
 """
 
-import re
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from fexlang import statements
 from fexlang.errors import FexError, Place
 from fexlang.procedure import Kind, Line, Procedure
+from fexlang.source import lines_of
 from fexlang.stack import StackedLine, next_command
 
 SEMICOLON = "a semicolon"
@@ -70,10 +70,6 @@ def split(text: str, *, final: bool = False) -> Split:
     stopping = {line.number for line in procedure.lines if line.kind is Kind.STATEMENT and line.word in _ENDINGS}
     entries = [Entry("\n".join(texts[first - 1 : last]), first, first in stopping) for first, last, _ in merged]
     return Split(entries, merged[-1].waiting if merged else None)
-
-
-def lines_of(text: str) -> list[str]:
-    return re.split(r"\r*\n|\r", text)
 
 
 def last_command(text: str) -> tuple[Kind, str]:
