@@ -185,11 +185,6 @@ class Catalog:
         return field.upper() in names if names else None
 
 
-def stem(name: str) -> str:
-    """What two spellings of one procedure's or synonym's name have in common."""
-    return os.path.splitext(name.rpartition("/")[2])[0].upper()
-
-
 def _prose(lines: list[str]) -> str:
     """Without the rules that frame a comment, and without DataMigrator's bookkeeping."""
     comments = (_RULE.sub("", found[1][:1000]) for line in lines if (found := _COMMENT.match(line)))

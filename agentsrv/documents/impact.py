@@ -14,13 +14,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentsrv.documents.catalog import Catalog, Document, stem
+from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
 from agentsrv.documents.passages import Passage, Use, calling_passages, passages
 from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS, SOURCE_ENDINGS
 from fexlang.checking.findings import UNKNOWN
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.file_types import stem
 from fexlang.values import plain
 
 Certainty = Literal["certain", "run time", "mention"]

@@ -16,6 +16,7 @@ from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
 from fexlang.checking.walking import procedure_of
 from fexlang.errors import FexError
+from fexlang.file_types import stem
 
 _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
 _CHECKED = (*_PROCEDURES, ".mas", ".acx")
@@ -86,10 +87,10 @@ class Checker:
         return set.intersection(*holders) if holders else set()
 
     def _is_included(self, file: str) -> bool:
-        stem = _stem(file)
+        own = stem(file)
         return any(
-            _stem(name) == stem
-            for _, text in self.mentioning(stem)
+            stem(name) == own
+            for _, text in self.mentioning(own)
             if "INCLUDE" in text.upper()
             for name in procedure_of(text).includes
         )
@@ -120,7 +121,7 @@ class Checker:
     @cached_property
     def _calls(self) -> tuple[_Links, _Links]:
         """Each procedure's callers, and its callees."""
-        callers = {file: self._holding(_stem(file)) for file in self._procedures}
+        callers = {file: self._holding(stem(file)) for file in self._procedures}
         callees: _Links = {}
         for file, others in callers.items():
             for other in others:
@@ -161,7 +162,3 @@ def _under(top: str, endings: tuple[str, ...]) -> Iterator[str]:
 
 def _folder_of(file: str) -> str:
     return os.path.dirname(os.path.abspath(file))
-
-
-def _stem(file: str) -> str:
-    return os.path.splitext(os.path.basename(file))[0].upper()

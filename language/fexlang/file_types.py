@@ -1,5 +1,6 @@
 """The types of file that WHENCE, the APP commands and EDAPUT name, and what may be written into them."""
 
+import os
 import re
 
 from fexlang.errors import Code, FexError
@@ -27,6 +28,11 @@ def ending_of(type: str) -> str:
     """`.mas` for MASTER. Any other word is itself an ending, and a blank is none."""
     word = type.strip()
     return word and _ENDINGS.get(word.upper(), "." + word.lower().removeprefix("."))
+
+
+def stem(name: str) -> str:
+    """What two spellings of one procedure's or synonym's name have in common."""
+    return os.path.splitext(name.rpartition("/")[2])[0].upper()
 
 
 def is_code(path: str) -> bool:

@@ -1,6 +1,5 @@
 """Looks up the procedures, synonyms, functions and labels that a file names."""
 
-import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Protocol
@@ -8,6 +7,7 @@ from typing import Protocol
 from fexlang.checking.findings import UNKNOWN, Findings, Kind, Makes, Need
 from fexlang.checking.walking import Walk, procedure_of
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.file_types import stem
 from fexlang.signatures.registry import REFUSED, SIGNATURES, refused_function
 
 _ALWAYS_THERE = frozenset({"INROWS", "SQLOUT", "ETLLOG", "ETLSTATS"})
@@ -54,19 +54,19 @@ def resolve(findings: Findings, file: str, text: str, surroundings: Surroundings
 
 class _Made:
     def __init__(self, made: set[Makes]) -> None:
-        self.names = {(each.kind, _stem(each.name)) for each in made}
-        self.understood = {(each.kind, _stem(each.name)) for each in made if each.understood}
+        self.names = {(each.kind, stem(each.name)) for each in made}
+        self.understood = {(each.kind, stem(each.name)) for each in made if each.understood}
         self.patterns = {(kind, name) for kind, name in self.names if UNKNOWN in name}
 
     def has(self, need: Need) -> bool:
-        return (need.kind, _stem(need.name)) in self.names
+        return (need.kind, stem(need.name)) in self.names
 
     def may_have(self, need: Need) -> bool:
-        stem = _stem(need.name)
+        wanted = stem(need.name)
         return any(
             kind == need.kind
-            and stem.startswith(name.partition(UNKNOWN)[0])
-            and stem.endswith(name.rpartition(UNKNOWN)[2])
+            and wanted.startswith(name.partition(UNKNOWN)[0])
+            and wanted.endswith(name.rpartition(UNKNOWN)[2])
             for kind, name in self.patterns
         )
 
@@ -101,11 +101,11 @@ class _Resolver:
             self.findings.problem(FexError(code, f"there is no {noun} {need.name[:200]}{after}{hint}"), need.place)
 
     def _is_known(self, need: Need) -> bool:
-        if self.own.has(need) or (need.kind == "synonym" and _stem(need.name) in _ALWAYS_THERE):
+        if self.own.has(need) or (need.kind == "synonym" and stem(need.name) in _ALWAYS_THERE):
             return True
         if self.surroundings.exists(need.kind, need.name, need.place.file):
             return True
-        mentions = self.surroundings.mentioning(_stem(need.name))
+        mentions = self.surroundings.mentioning(stem(need.name))
         return any(text in self.related and _made_by(text).has(need) for _, text in mentions)
 
     def _doubt(self, need: Need) -> str:
@@ -117,8 +117,8 @@ class _Resolver:
             return f"{need.name} was not found, but a run may make it or map its application"
         if need.kind != "procedure" and self.calls_unknown:
             return f"{need.name} was not found, but a procedure that a variable names may make it"
-        for file, text in self.surroundings.mentioning(_stem(need.name)):
-            if (need.kind, _stem(need.name)) in _made_by(text).understood:
+        for file, text in self.surroundings.mentioning(stem(need.name)):
+            if (need.kind, stem(need.name)) in _made_by(text).understood:
                 return f"{need.name} exists only if {file} has run before, in the same agent"
         return ""
 
@@ -146,7 +146,3 @@ def _is_plain(need: Need) -> bool:
 
 def _is_refused(need: Need) -> bool:
     return need.kind == "function" and need.name in REFUSED and need.certain
-
-
-def _stem(name: str) -> str:
-    return os.path.splitext(name.rpartition("/")[2])[0].upper()
