@@ -16,10 +16,9 @@ from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
 from fexlang.checking.walking import procedure_of
 from fexlang.errors import FexError
-from fexlang.file_types import stem
+from fexlang.file_types import CODE_ENDINGS, stem
 
 _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
-_CHECKED = (*_PROCEDURES, ".mas", ".acx")
 _WORD = re.compile(r"\w+")
 
 _Links = dict[str, set[str]]
@@ -27,7 +26,7 @@ _Links = dict[str, set[str]]
 
 def files_in(paths: Iterable[str]) -> list[str]:
     """Each file that is named, and the procedures and synonyms at any depth of each folder."""
-    found = (file for path in paths for file in (_under(path, _CHECKED) if os.path.isdir(path) else [path]))
+    found = (file for path in paths for file in (_under(path, CODE_ENDINGS) if os.path.isdir(path) else [path]))
     return list(dict.fromkeys(map(os.path.normpath, found)))
 
 

@@ -12,13 +12,13 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import TEXT_FILE, StepState
 from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import FexError, Place
+from fexlang.file_types import is_code
 from fexlang.source import lines_of
 
 MOST_DRAWN_STEPS = 300
 _CONTEXT_LINES = 3
 _MOST_EXCERPTS = 5
 _LONGEST_LINE = 1000
-_SOURCE_ENDINGS = (".fex", ".focexec", ".prf", ".mas", ".acx", ".scl")
 
 
 def flow_of_run(steps: list[StepState], mask: Mask) -> api.RunFlow:
@@ -45,7 +45,7 @@ def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as
     places = [Place(error.file, error.line or 0), *error.callers] if error and error.file else []
     for place in [each for each in places if each.line][:_MOST_EXCERPTS]:
         path, first = project.absolute(place.file), max(place.line - _CONTEXT_LINES, 1)
-        readable = path.lower().endswith(_SOURCE_ENDINGS) and os.path.isfile(path)
+        readable = is_code(path) and os.path.isfile(path)
         stored = readable and confinement.is_stored(path, finder) and confinement.is_inside(path, project)
         excerpt = api.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
         source = text if place.file == TEXT_FILE else None
