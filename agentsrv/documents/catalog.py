@@ -9,9 +9,8 @@ from itertools import islice, takewhile
 from agentsrv.documents.diagram import printable
 from agentsrv.project.checking import files_in
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import SOURCE_ENDINGS, Finder
+from agentsrv.project.finder import SOURCE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
-from agentsrv.project.listings import file_in
 from agentsrv.project.scripts import is_script, translated
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.walking import procedure_of
@@ -155,7 +154,7 @@ class Catalog:
         """None for a data file, and for a Master File that cannot be read."""
         if not path or not path.lower().endswith(".mas"):
             return None
-        access = file_in(os.path.dirname(path), os.path.basename(path)[:-4] + ".acx")
+        access = access_file_of(path)
         try:
             return parse_synonym(read_text(path, path), read_text(access, access) if access else "")
         except FexError:

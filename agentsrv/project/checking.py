@@ -7,9 +7,9 @@ from functools import cache, cached_property
 
 from agentsrv.project.config import FILE_NAME
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, SOURCE_ENDINGS, Finder
+from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, SOURCE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
-from agentsrv.project.listings import file_in, listing
+from agentsrv.project.listings import listing
 from agentsrv.project.scripts import check_script, is_script, translated
 from fexlang.checking.findings import Kind, Report
 from fexlang.checking.procedures import check_procedure
@@ -48,7 +48,7 @@ class Checker:
             return check_script(self.finder.project, os.path.abspath(file), text, file)
         surroundings = None if syntax_only else self
         if file.lower().endswith(".mas"):
-            access = file_in(_folder_of(file), os.path.basename(file)[:-4] + ".acx")
+            access = access_file_of(file)
             return check_master(text, file, surroundings, self._text(access) if access else "")
         if file.lower().endswith(".acx"):
             return check_access(text, file)

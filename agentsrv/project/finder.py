@@ -146,6 +146,11 @@ class Finder:
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
 
 
+def access_file_of(master: str) -> str | None:
+    folder, name = os.path.split(os.path.abspath(master))
+    return file_in(folder, name[:-4] + ".acx")
+
+
 def hold_key(name: str) -> str:
     """The name under which an agent knows a HOLD file. Our work folder stands in for FOCUS's temporary applications."""
     key = name.upper()
