@@ -27,6 +27,11 @@ def is_stored(path: str, finder: Finder) -> bool:
     return path.lower().endswith(PROCEDURE_ENDINGS) and not any(part[:1] in ("", ".") for part in inside.split("/"))
 
 
+def is_public(path: str, finder: Finder) -> bool:
+    """Whether every role may read it."""
+    return is_stored(path, finder) and is_inside(path, finder.project)
+
+
 def check_procedure(name: str, path: str, each: str | None, finder: Finder) -> None:
     """`path` is where `name` was found, and `each` is looked for beside it."""
     check_path(name, path, finder.project)

@@ -19,7 +19,7 @@ class _StoredOnly(Catalog):
     """It reads only what the client could read itself, and as the client would get it."""
 
     def at(self, path: str) -> Document:
-        if not (confinement.is_stored(path, self.finder) and confinement.is_inside(path, self.project)):
+        if not confinement.is_public(path, self.finder):
             raise FexError(Code.PROCEDURE_NOT_FOUND, f"{self.project.relative(path)} is not a stored procedure")
         return Document(self, path, self.mask(read_text(path, self.project.relative(path))))
 

@@ -46,7 +46,7 @@ def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as
     for place in [each for each in places if each.line][:_MOST_EXCERPTS]:
         path, first = project.absolute(place.file), max(place.line - _CONTEXT_LINES, 1)
         readable = is_code(path) and os.path.isfile(path)
-        stored = readable and confinement.is_stored(path, finder) and confinement.is_inside(path, project)
+        stored = readable and confinement.is_public(path, finder)
         excerpt = api.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
         source = text if place.file == TEXT_FILE else None
         if stored or (readable and as_admin):
