@@ -8,6 +8,10 @@ CSV, TABS = "text/csv", "text/tab-separated-values"
 JSON, JSON_LINES, PARQUET = "application/json", "application/x-ndjson", "application/vnd.apache.parquet"
 
 
+def is_text(media_type: str) -> bool:
+    return media_type.startswith("text/") or "json" in media_type
+
+
 def for_csv_reader(lines: Iterable[str], media_type: str) -> tuple[Iterable[str], dict[str, Any]]:
     """The lines and the options with which the module `csv` reads CSV or TABS."""
     if media_type == CSV:

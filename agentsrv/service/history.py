@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Row
 
-from agentsrv import api
+from agentsrv import api, result_rows
 from agentsrv.project.folder import Project, is_guarded
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
@@ -150,7 +150,7 @@ class History:
     def _text_of(self, result: Row[Any] | None) -> Iterator[str | None]:
         if result and is_guarded(result.path):
             yield None
-        elif result and (result.media_type.startswith("text/") or "json" in result.media_type):
+        elif result and result_rows.is_text(result.media_type):
             path = self._project.absolute(result.path)
             with suppress(FileNotFoundError), open(path, encoding="utf-8", errors="replace") as file:
                 # A JSON file may be one line. Whatever is cut here is too long for the output anyway.

@@ -45,7 +45,7 @@ def of_file(path: str, media_type: str, limit: int, mask: Mask) -> Preview:
             _fill(preview, _parquet(path, limit), limit, mask)
         elif media_type == _WORKBOOK and preview.size <= _MOST_WORKBOOK_BYTES:
             _fill(preview, _workbook(path, limit), limit, mask)
-        elif media_type.startswith("text/") or "json" in media_type:
+        elif result_rows.is_text(media_type):
             _fill_from_text(preview, path, limit, mask)
         else:
             preview.more = True
