@@ -10,7 +10,7 @@ from fexlang.flows.nodes import Flow, Step
 Kind = Literal["agent", "stored", "include", "action", "data"]
 """Where a box's work is done: a new agent, a stored procedure, lines pasted in, or the procedure itself; or no work."""
 
-KIND_COLOURS = {"agent": "#4f46e5", "stored": "#0d9488", "include": "#a855f7", "action": "#94a3b8", "data": "#d97706"}
+_KIND_COLOURS = {"agent": "#4f46e5", "stored": "#0d9488", "include": "#a855f7", "action": "#94a3b8", "data": "#d97706"}
 ARROW_COLOURS = {"SUCCEEDED": "#8793a6", "NEXT": "#8793a6", "FAILED": "#dc2626", "DONE": "#0284c7", "ENDED": "#b45309"}
 PLACES: dict[Kind, str] = {"agent": "new agent", "stored": "stored procedure", "include": "included"}
 
@@ -32,6 +32,10 @@ class Box(Struct, frozen=True):
     @property
     def heading(self) -> str:
         return self.title or self.name
+
+    @property
+    def colour(self) -> str:
+        return ARROW_COLOURS["FAILED"] if self.on_error else _KIND_COLOURS[self.kind]
 
     @property
     def badges(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import re
 
-from agentsrv.documents.diagram import ARROW_COLOURS, KIND_COLOURS, Arrow, Box, Diagram, printable, shortened
+from agentsrv.documents.diagram import ARROW_COLOURS, Arrow, Box, Diagram, printable, shortened
 
 _LONGEST_LINE = 60
 _DASHED = ("FAILED", "ENDED")
@@ -18,7 +18,7 @@ def mermaid(diagram: Diagram) -> str:
     for arrow in diagram.arrows:
         label = f'|"{_for_mermaid(shortened(arrow.label, _LONGEST_LINE))}"|' if arrow.label else ""
         lines.append(f"n{arrow.source} {'-.->' if arrow.condition in _DASHED else '-->'}{label} n{arrow.target}")
-    colours = {_class(box): _colour(box) for box in diagram.boxes}
+    colours = {_class(box): box.colour for box in diagram.boxes}
     lines += (f"classDef {name} stroke:{colour},stroke-width:2px" for name, colour in colours.items())
     return "\n  ".join(["flowchart TD", *lines])
 
@@ -31,7 +31,7 @@ def dot(diagram: Diagram) -> str:
     ]
     for number, box in enumerate(diagram.boxes):
         looks = [f"label={_for_dot(*_lines(box))}", f"tooltip={_for_dot(*box.tooltip.splitlines())}"]
-        looks.append(f'color="{_colour(box)}"')
+        looks.append(f'color="{box.colour}"')
         looks += ["peripheries=2"] * box.repeats + ['style="rounded,dashed"'] * box.optional
         lines.append(f"n{number} [{', '.join(looks)}]")
     lines += map(_dot_edge, diagram.arrows)
@@ -50,10 +50,6 @@ def _lines(box: Box) -> list[str]:
 
 def _class(box: Box) -> str:
     return "handler" if box.on_error else box.kind
-
-
-def _colour(box: Box) -> str:
-    return ARROW_COLOURS["FAILED"] if box.on_error else KIND_COLOURS[box.kind]
 
 
 def _for_mermaid(text: str) -> str:

@@ -19,7 +19,6 @@ from msgspec import Struct
 
 from agentsrv.documents.diagram import (
     ARROW_COLOURS,
-    KIND_COLOURS,
     Arrow,
     Box,
     Diagram,
@@ -119,12 +118,11 @@ def _card(box: Box) -> _Card:
 def _step(box: Box, card: _Card, corner: Point) -> str:
     width, height = card.size
     outline = {"width": width, "height": height, "rx": 8, "fill": "#ffffff", "stroke": "#b6c0cf", "stroke_width": 1.5}
-    colour = ARROW_COLOURS["FAILED"] if box.on_error else KIND_COLOURS[box.kind]
     parts = (
         _element("title", "\n".join(map(_escaped, box.tooltip.split("\n")))),
         _element("rect", class_="stack", x=5, y=5, **outline) if box.repeats else "",
         _element("rect", class_="box", stroke_dasharray="5 3" if box.optional else None, **outline),
-        _element("rect", class_="stripe", x=7, y=10, width=4, height=height - 20, rx=2, fill=colour),
+        _element("rect", class_="stripe", x=7, y=10, width=4, height=height - 20, rx=2, fill=box.colour),
         card.markup,
     )
     place = f"translate({_pair(corner)})"
