@@ -8,7 +8,7 @@ from fexlang.flows import nodes as flows
 from fexlang.nodes import Expression
 from fexlang.references import Variable
 
-_UNITS = {0.001: "MILLISECOND", 1: "SECOND", 60: "MINUTE", 3600: "HOUR", 86400: "DAY"}
+_UNITS = {seconds: unit for unit, seconds in flows.SECONDS.items()}
 _OPPOSITES = {"EQ": "NE", "CONTAINS": "OMITS", "LIKE": "UNLIKE"}
 
 

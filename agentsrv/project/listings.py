@@ -5,8 +5,8 @@ import time
 
 from msgspec import Struct
 
-# A folder that changed this recently may change again with no new time stamp.
-_SETTLED_SECONDS = 2.0
+# A file or folder that changed this recently may change again with no new time stamp.
+SETTLED_SECONDS = 2.0
 _LARGE = 1000
 _MOST_FOLDERS = 2000
 
@@ -57,11 +57,11 @@ def is_text(name: str) -> bool:
 
 
 def _still_good(known: Listing, modified: float) -> bool:
-    if known.modified == modified and known.listed - modified > _SETTLED_SECONDS:
+    if known.modified == modified and known.listed - modified > SETTLED_SECONDS:
         return True
     # Listing a large output folder again for every row would take quadratic time. The usual spellings are
     # tried directly, so only a brand-new file in unusual case can be missed, and only for a moment.
-    return len(known.files) > _LARGE and time.time() - known.listed < _SETTLED_SECONDS
+    return len(known.files) > _LARGE and time.time() - known.listed < SETTLED_SECONDS
 
 
 def _list(folder: str, modified: float) -> Listing:

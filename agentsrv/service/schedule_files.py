@@ -12,6 +12,7 @@ from msgspec import Struct
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
+from agentsrv.project.listings import SETTLED_SECONDS
 from agentsrv.protocol import Failure
 from agentsrv.service.procedures import stored_paths
 from fexlang.errors import Code, FexError, Place
@@ -21,8 +22,6 @@ from fexlang.flows.timetable import named_schedules
 from fexlang.limits import refuse_large_file
 from fexlang.procedure import Kind, Procedure
 
-_SETTLED_SECONDS = 2.0
-"""A file that changed this recently may change again with no new time stamp."""
 _HEADER = re.compile(r"\bSC?HED\w*\s*(['\"\d*]|(AT|ONCE|EVERY)\b)", re.IGNORECASE)
 """Loose, so that a misspelt header is reported too."""
 _STRAY_HEADER = re.compile(r"\s*SCHEDULE\s+('[^']*\*[^']*'|AT\s+START\b|ONCE\s+'|EVERY\s+\d)", re.IGNORECASE)
@@ -80,7 +79,7 @@ class ScheduleFiles:
             found = (
                 _read(path, shown, is_known) if is_known or _HEADER.search(content.decode(errors="replace")) else None
             )
-        return _Seen(stamp if time.time() - status.st_ctime > _SETTLED_SECONDS else None, checksum, found)
+        return _Seen(stamp if time.time() - status.st_ctime > SETTLED_SECONDS else None, checksum, found)
 
 
 def _read(path: str, shown: str, is_known: bool) -> ScheduledFile | None:

@@ -40,7 +40,7 @@ SPELLINGS = {"EXEC": "EX", "FI": "FILEDEF", "TABLEF": "TABLE"} | dict.fromkeys((
 _FIRST_WORD = re.compile(r"\s*([!?]|[^\s;]*)")
 _SPARE_LINE = re.compile(r"\s*+(END\b\s*+;?|;|-:?\w++;?|\*-.*+)?\s*+", re.IGNORECASE)
 _END = re.compile(r"(^|[\s;])END\s*$", re.IGNORECASE)
-_END_ALONE = re.compile(r"\s*END\s*", re.IGNORECASE)
+END_ALONE = re.compile(r"\s*END\s*", re.IGNORECASE)
 _DEFINE_WITHOUT_END = re.compile(r"\s*DEFINE\s+(FILE\s+\*\s+CLEAR|FUNCTION\s+\S+\s+CLEAR)\s*", re.IGNORECASE)
 _WHOLE_JOIN = re.compile(r"\s*JOIN\s++(CLEAR\b|(?!.*\bAT\b)(?>.*?\bTO\b).*\bIN\s++\S)", re.IGNORECASE)
 _REST_OF_JOIN = re.compile(r"\s*(AS|TAG|END)\b", re.IGNORECASE)
@@ -100,7 +100,7 @@ def _to_end(texts: list[str], following: str | None) -> bool:
 
 
 def _to_end_alone(texts: list[str], following: str | None) -> bool:
-    return bool(_END_ALONE.fullmatch(texts[-1]))
+    return bool(END_ALONE.fullmatch(texts[-1]))
 
 
 def _call(texts: list[str], following: str | None) -> bool:

@@ -25,7 +25,7 @@ LONG_TEXT = text_format(255, varying=True)
 FLOAT = parse_format("D20.2")
 MOST_DIGITS = 38
 
-_DIGITS_OF_A_FLOAT = 15
+DIGITS_OF_A_FLOAT = 15
 _LONGEST_VARCHAR = {"mysql": 1000, "oracle": 4000, "mssql": 4000}
 _SQLITE_DECIMAL = re.compile(r"(?:DEC|NUMERIC)\w*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 
@@ -111,7 +111,7 @@ def column_type(format: Format, backend: str, *, key: bool = False) -> TypeEngin
             return types.Double()
         case Kind.PACKED:
             digits = min(max(format.width - bool(format.decimals), format.decimals + 1), MOST_DIGITS)
-            if backend == "sqlite" and digits > _DIGITS_OF_A_FLOAT:
+            if backend == "sqlite" and digits > DIGITS_OF_A_FLOAT:
                 return DecimalText(digits, format.decimals)
             return types.Numeric(digits, format.decimals)
         case Kind.DATE:

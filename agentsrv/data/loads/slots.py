@@ -8,6 +8,7 @@ from sqlalchemy.dialects import mysql
 
 from agentsrv.data.databases.catalog import TableColumn
 from agentsrv.data.databases.column_types import (
+    DIGITS_OF_A_FLOAT,
     LONG_TEXT,
     MOST_DIGITS,
     DecimalText,
@@ -21,7 +22,6 @@ from fexlang.formats import Format, Kind, text_format
 
 ANY_NUMBER = decimal_format(MOST_DIGITS, 18)
 """For a NUMERIC with no scale."""
-_DIGITS_OF_A_FLOAT = 15
 _BITS = ((mysql.TINYINT, 8), (types.SmallInteger, 16), (mysql.MEDIUMINT, 24), (types.BigInteger, 64))
 
 
@@ -48,7 +48,7 @@ def slot_of(column: TableColumn, name: str, backend: str, guide: Format | None) 
             single = isinstance(type, mysql.FLOAT) or (isinstance(type, types.REAL) and backend == "postgresql")
             return structs.replace(slot, carrier="FLOAT" * single, decimals=getattr(type, "scale", None))
         case types.Numeric() | DecimalText() if type.precision and format.numeric:
-            as_float = backend == "sqlite" and isinstance(type, types.Numeric) and type.precision > _DIGITS_OF_A_FLOAT
+            as_float = backend == "sqlite" and isinstance(type, types.Numeric) and type.precision > DIGITS_OF_A_FLOAT
             limit = 10 ** (type.precision - format.decimals)
             bounds = (-limit, limit) if type.precision < MOST_DIGITS else None
             slot = structs.replace(slot, decimals=type.scale)

@@ -9,11 +9,10 @@ from fexlang.checking.drafts import MAY_BE_PART, Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Findings
 from fexlang.commands import FOCUS_COMMANDS, refusal
 from fexlang.errors import Code, FexError, Place
-from fexlang.stack import Command, StackedLine, next_command
+from fexlang.stack import END_ALONE, Command, StackedLine, next_command
 
 _END = StackedLine("END", Place(""))
 _MAY_END = re.compile(r"(\bEND|\*)\s*$", re.IGNORECASE)
-_ENDS = re.compile(r"\s*END\s*", re.IGNORECASE)
 _OPENS = re.compile(r"\s*(?:(?:TABLEF?|DEFINE|MATCH|MODIFY|GRAPH)\s+FILE|WORK\s+TABLE|SQL)\b", re.IGNORECASE)
 _LONG = 50
 _STARTS_FRAGMENT = re.compile(
@@ -77,7 +76,7 @@ class Stack(Struct):
         while True:
             command, end = next_command(stacked, start)
             first = end - len(command.places) if command else end
-            if any(_ENDS.fullmatch(line.text) for line in lines[start:first]):
+            if any(END_ALONE.fullmatch(line.text) for line in lines[start:first]):
                 self._regain()
             if command is None or end > len(lines):
                 break
@@ -134,7 +133,7 @@ class Stack(Struct):
                 self.lost = len(lines) == 1 and end_follows
         else:
             Draft(lines, self.findings, may_be_part=self.inside).judge(CHECKS[command.word])
-        if _ENDS.fullmatch(lines[-1].text):
+        if END_ALONE.fullmatch(lines[-1].text):
             self._regain()
 
     def _is_excused(self, word: str, line: DraftLine) -> bool:
@@ -153,5 +152,5 @@ def _ends_ahead(lines: list[DraftLine], final: bool) -> list[bool]:
     """For each position, whether an END may come before the next command that takes one."""
     ahead = [not final]
     for line in reversed(lines):
-        ahead.append(bool(_ENDS.fullmatch(line.text)) or (ahead[-1] and not _OPENS.match(line.text)))
+        ahead.append(bool(END_ALONE.fullmatch(line.text)) or (ahead[-1] and not _OPENS.match(line.text)))
     return ahead[::-1]
