@@ -6,7 +6,7 @@ import sys
 import click
 
 from agentsrv.project.folder import find_root
-from agentsrv_client.cli.options import connect, connection_options, project_folder, server_url
+from agentsrv_client.cli.options import connect, connection_options, profile_option, project_folder, server_url
 from agentsrv_client.console.session import Session
 from agentsrv_client.console.temporary import drop_abandoned, temporary_agent
 
@@ -22,7 +22,7 @@ def _leave(number: int, _: object) -> None:
 
 @click.command(short_help="Type commands, and see each one run.")
 @click.option("--agent", metavar="NAME", help="Work in this named agent, and not in a temporary one.")
-@click.option("--profile", metavar="NAME", help="Start every new agent from NAME.prf.")
+@profile_option
 @connection_options
 def console(agent: str | None, profile: str | None) -> None:
     """Run each command as soon as it is complete, in one agent, so that variables and HOLD files last.

@@ -17,7 +17,7 @@ from agentsrv.documents.terminal import as_text
 from agentsrv.project.folder import Project
 from agentsrv.supervisor.secrets import Secrets
 from agentsrv_client.cli.layout import print_json_list, table
-from agentsrv_client.cli.options import json_option, project_folder, project_option
+from agentsrv_client.cli.options import json_option, names_file, project_folder, project_option
 
 _FORMATS = {"text": as_text, "mermaid": mermaid, "dot": dot, "svg": svg}
 _MOST_UNCERTAIN = 20
@@ -104,5 +104,4 @@ def _catalog() -> Catalog:
 
 
 def _document(name: str) -> Document:
-    is_file = os.path.splitext(name)[1] and os.path.isfile(name)
-    return _catalog().at(os.path.abspath(name)) if is_file else _catalog().named(name)
+    return _catalog().at(os.path.abspath(name)) if names_file(name) else _catalog().named(name)

@@ -10,7 +10,7 @@ import click
 
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
-from agentsrv_client.cli.options import project_folder, project_option
+from agentsrv_client.cli.options import names_file, project_folder, project_option
 
 
 @click.command(short_help="Print a launcher for an outside scheduler.")
@@ -27,7 +27,7 @@ def export(name: str, format_: str) -> None:
     """
     project = Project.open(project_folder())
     finder = Finder(project)
-    path = finder.procedure(os.path.abspath(name) if os.path.splitext(name)[1] and os.path.isfile(name) else name)
+    path = finder.procedure(os.path.abspath(name) if names_file(name) else name)
     if format_ == "sh":
         click.echo(sh_launcher(_program(), str(project.root), project.relative(path)), nl=False)
     else:

@@ -58,6 +58,7 @@ def connection_options(command: F) -> F:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+profile_option = click.option("--profile", metavar="NAME", help="Start every new agent from NAME.prf.")
 
 
 def project_folder() -> str | None:
@@ -107,6 +108,11 @@ def _run_reference(context: click.Context, argument: click.Parameter, value: str
 
 
 run_argument = click.argument("run_id", metavar="ID", callback=_run_reference)
+
+
+def names_file(name: str) -> bool:
+    """Whether a NAME|FILE argument is a file in the current folder."""
+    return bool(os.path.splitext(name)[1]) and os.path.isfile(name)
 
 
 def assignments(words: Iterable[str]) -> dict[str, str]:

@@ -18,6 +18,8 @@ from agentsrv_client.cli.options import (
     assignments,
     connect,
     connection_options,
+    names_file,
+    profile_option,
     project_folder,
     run_argument,
     server_url,
@@ -34,7 +36,7 @@ _no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: p
 @click.argument("words", metavar="NAME|FILE|- [P=value]...", nargs=-1)
 @click.option("-c", "--command", "text", metavar="TEXT", help="Run this text instead of a procedure.")
 @click.option("--agent", metavar="NAME", help="Run in this named agent, which keeps its state.")
-@click.option("--profile", metavar="NAME", help="Start every new agent from NAME.prf.")
+@profile_option
 @click.option("--each", metavar="SYNONYM", help="Run once for each row, each time in a new agent.")
 @click.option("--parallel", metavar="N", type=click.IntRange(0), help="With --each: N rows at once (0: the cores).")
 @click.option("--single-instance", is_flag=True, help="Exit with 75 if the procedure is queued or running.")
@@ -64,7 +66,7 @@ def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **
 
     def submit(client: Client) -> api.Run:
         name, body = procedure, text
-        if name and os.path.splitext(name)[1] and os.path.isfile(name):
+        if name and names_file(name):
             name, body = _for_server(client, name) if server_url() else (os.path.abspath(name), None)
         return client.run(name, parameters, text=body, wait=False, **options)
 
