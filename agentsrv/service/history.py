@@ -4,22 +4,18 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Row
 
 from agentsrv import api, result_rows
 from agentsrv.project.folder import Project, is_guarded
-from agentsrv.protocol import Failure, Outcome, Status, StepState
-from agentsrv.state import AgentState
-from agentsrv.store import agents, browsing, listing, logs, runs
-from agentsrv.supervisor.run import Run
-from agentsrv.supervisor.secrets import Secrets
+from agentsrv.protocol import Outcome, StepState
+from agentsrv.service import conversion
+from agentsrv.store import browsing, listing, logs, runs
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.values import plain
 
-_EXIT_STATUSES = {Status.SUCCEEDED: 0, Status.REFUSED: 75, Status.TIMED_OUT: 124, Status.CANCELLED: 130}
 _MOST_PROGRESS_RUNS = 50
 _MOST_OUTPUT_CHARACTERS = 1 << 20
 
@@ -78,7 +74,7 @@ class History:
         row = runs.get(connection, run)
         ended = self._has_ended(row)
         passages, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
-        lines = [line for passage in passages for line in _log_lines(passage)]
+        lines = [line for passage in passages for line in conversion.log_lines(passage)]
         progress = _iterating_steps(connection, row.top) if request.progress else []
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
@@ -121,8 +117,8 @@ class History:
         steps = logs.steps_of(connection, [row.id for row in rows])
         found = []
         for row in rows:
-            outcome = self._unrecorded.get(row.id) or _outcome(row)
-            found.append(_run(row, outcome, steps[row.id], *self._output(connection, row, most_lines)))
+            outcome = self._unrecorded.get(row.id) or conversion.outcome_of(row)
+            found.append(conversion.run_of(row, outcome, steps[row.id], *self._output(connection, row, most_lines)))
         return found
 
     def _output(self, connection: Connection, run: Row[Any], most_lines: int) -> tuple[list[str], bool]:
@@ -156,60 +152,6 @@ class History:
                 # A JSON file may be one line. Whatever is cut here is too long for the output anyway.
                 while text := file.readline(_MOST_OUTPUT_CHARACTERS + 2):
                     yield text.removesuffix("\n")
-
-
-class _Remembered(NamedTuple):
-    """What a row of the store says of a top run."""
-
-    id: int
-    procedure: str
-    agent: str | None
-    resumes: int | None
-    submitted: float
-    started: float | None
-    ended: float | None
-    parent: None = None
-    step: None = None
-    row: None = None
-    queue: None = None
-    worker: None = None
-
-
-def remembered(run: Run) -> api.Run | None:
-    """A simple top run of this supervisor. Reading it from the store would cost more than running it did."""
-    output, call = run.tree.output, run.call
-    if output is None or run.parent:
-        return None
-    row = _Remembered(run.id, call.procedure, call.agent, run.tree.plan.resumes, run.submitted, run.started, run.ended)
-    return _run(row, run.outcome or Outcome(run.status), [], list(output), False)
-
-
-def _run(
-    row: Row[Any] | _Remembered, outcome: Outcome, steps: list[StepState], output: list[str], truncated: bool
-) -> api.Run:
-    ended = outcome.status.ended
-    return api.Run(
-        id=row.id,
-        parent=row.parent,
-        procedure=row.procedure,
-        agent=row.agent,
-        step=row.step,
-        row=row.row,
-        resumes=row.resumes,
-        status=outcome.status,
-        return_code=outcome.return_code if ended else None,
-        exit_status=_exit_status(outcome) if ended else None,
-        error=outcome.error,
-        output=output,
-        output_truncated=truncated,
-        submitted=datetime.fromtimestamp(row.submitted, UTC),
-        started=_moment(row.started),
-        ended=_moment(row.ended),
-        counters=outcome.counters,
-        steps=[_step(state, run_ended=ended) for state in steps],
-        queue=row.queue,
-        worker=row.worker,
-    )
 
 
 def find_run(connection: Connection, run: api.RunRef) -> Row[Any]:
@@ -246,58 +188,11 @@ def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
     return api.FoundLines(lines, more, lines[-1].id if more and ids.step > 0 else max(last, request.after or 0))
 
 
-def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
-    mask = secrets.plus(*saved.secrets).mask
-    state = saved.state or AgentState()
-    return api.Agent(
-        saved.name,
-        "busy" if saved.busy else "idle",
-        saved.last_run,
-        globals={name.removeprefix("&&"): mask(plain(value)) for name, value in state.globals.items()},
-        settings={name: mask(value) for name, value in state.settings.items()},
-        filedefs={name: mask(filedef.path) for name, filedef in state.filedefs.items()},
-        holds={name: mask(hold.path) for name, hold in state.holds.items()},
-    )
-
-
-def _log_lines(passage: logs.Passage) -> list[api.LogLine]:
-    run, time, kind = passage.row.run, datetime.fromtimestamp(passage.row.time, UTC), passage.row.kind
-    return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(passage.lines, passage.first)]
-
-
-def _outcome(row: Row[Any]) -> Outcome:
-    error = msgspec.json.decode(row.error, type=Failure) if row.error else None
-    counters = msgspec.json.decode(row.counters) if row.counters else {}
-    return Outcome(Status(row.status), row.return_code, error, row.exit_status, counters)
-
-
-def _exit_status(outcome: Outcome) -> int:
-    # A process has only eight bits to exit with, and 256 would read as success.
-    if outcome.exit_status:
-        return outcome.exit_status if 0 < outcome.exit_status < 256 else 1
-    return _EXIT_STATUSES.get(outcome.status, 1)
-
-
 def _iterating_steps(connection: Connection, top: int) -> list[api.Step]:
     found = logs.steps_of(connection, runs.live_in_tree(connection, top, _MOST_PROGRESS_RUNS))
     running = [state for states in found.values() for state in states if state.status == "running"]
-    return [_step(state, run_ended=False) for state in running if state.rows or state.rows_done or state.rows_failed]
-
-
-def _step(state: StepState, *, run_ended: bool) -> api.Step:
-    cut_off = run_ended and state.status == "running"
-    return api.Step(
-        state.name,
-        "cancelled" if cut_off else state.status,
-        _moment(state.started),
-        _moment(state.ended),
-        state.return_code,
-        "the run ended first" if cut_off else state.note,
-        state.rows,
-        state.rows_done,
-        state.rows_failed,
-    )
-
-
-def _moment(time: float | None) -> datetime | None:
-    return None if time is None else datetime.fromtimestamp(time, UTC)
+    return [
+        conversion.step_of(state, run_ended=False)
+        for state in running
+        if state.rows or state.rows_done or state.rows_failed
+    ]

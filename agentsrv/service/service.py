@@ -12,7 +12,7 @@ from msgspec import structs
 from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Resumption
-from agentsrv.service import calls, history, procedures, workers
+from agentsrv.service import calls, conversion, history, procedures, workers
 from agentsrv.service.looking_up import LookUp
 from agentsrv.service.terms import Terms
 from agentsrv.service.viewing import Viewing
@@ -117,7 +117,7 @@ class Service:
                 raise
             run = earlier
         live = self.supervisor.live.get(run)
-        if live and not (request.wait or live.outcome) and (accepted := history.remembered(live)):
+        if live and not (request.wait or live.outcome) and (accepted := conversion.remembered(live)):
             return accepted
         return await self._get_run(api.GetRun(run, request.wait))
 
@@ -162,7 +162,7 @@ class Service:
         while True:
             if request.wait and (live := self.supervisor.live.get(run)):
                 await self.supervisor.ending(run).wait()
-                if live.ended and (found := history.remembered(live)):
+                if live.ended and (found := conversion.remembered(live)):
                     return found
             found = await self._read(partial(self._history.run, run=run, output=request.output))
             if found.status.ended or not request.wait:
@@ -188,12 +188,12 @@ class Service:
 
     async def _list_agents(self, request: api.ListAgents) -> api.AgentPage:
         saved = await self._read(partial(agents.page, after=request.after, limit=request.limit + 1))
-        found = [history.agent(each, self.supervisor.secrets) for each in saved[: request.limit]]
+        found = [conversion.agent(each, self.supervisor.secrets) for each in saved[: request.limit]]
         return api.AgentPage(found, found[-1].name if len(saved) > request.limit else None)
 
     async def _get_agent(self, request: api.GetAgent) -> api.Agent:
         saved = await self._read(partial(agents.get, name=calls.agent_name(request.name)))
-        return history.agent(saved, self.supervisor.secrets)
+        return conversion.agent(saved, self.supervisor.secrets)
 
     async def _drop_agent(self, request: api.DropAgent) -> None:
         await self.supervisor.writer.commit(partial(agents.drop, name=calls.agent_name(request.name)))

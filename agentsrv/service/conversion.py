@@ -1,0 +1,122 @@
+"""Makes the objects that clients see, of rows of the store and of live runs. It reads nothing."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Row
+
+from agentsrv import api
+from agentsrv.protocol import Failure, Outcome, Status, StepState
+from agentsrv.state import AgentState
+from agentsrv.store import agents, logs
+from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.secrets import Secrets
+from fexlang.values import plain
+
+_EXIT_STATUSES = {Status.SUCCEEDED: 0, Status.REFUSED: 75, Status.TIMED_OUT: 124, Status.CANCELLED: 130}
+
+
+class _Remembered(NamedTuple):
+    """What a row of the store says of a top run."""
+
+    id: int
+    procedure: str
+    agent: str | None
+    resumes: int | None
+    submitted: float
+    started: float | None
+    ended: float | None
+    parent: None = None
+    step: None = None
+    row: None = None
+    queue: None = None
+    worker: None = None
+
+
+def remembered(run: Run) -> api.Run | None:
+    """A simple top run of this supervisor. Reading it from the store would cost more than running it did."""
+    output, call = run.tree.output, run.call
+    if output is None or run.parent:
+        return None
+    row = _Remembered(run.id, call.procedure, call.agent, run.tree.plan.resumes, run.submitted, run.started, run.ended)
+    return run_of(row, run.outcome or Outcome(run.status), [], list(output), False)
+
+
+def run_of(
+    row: Row[Any] | _Remembered, outcome: Outcome, steps: list[StepState], output: list[str], truncated: bool
+) -> api.Run:
+    ended = outcome.status.ended
+    return api.Run(
+        id=row.id,
+        parent=row.parent,
+        procedure=row.procedure,
+        agent=row.agent,
+        step=row.step,
+        row=row.row,
+        resumes=row.resumes,
+        status=outcome.status,
+        return_code=outcome.return_code if ended else None,
+        exit_status=_exit_status(outcome) if ended else None,
+        error=outcome.error,
+        output=output,
+        output_truncated=truncated,
+        submitted=datetime.fromtimestamp(row.submitted, UTC),
+        started=_moment(row.started),
+        ended=_moment(row.ended),
+        counters=outcome.counters,
+        steps=[step_of(state, run_ended=ended) for state in steps],
+        queue=row.queue,
+        worker=row.worker,
+    )
+
+
+def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
+    mask = secrets.plus(*saved.secrets).mask
+    state = saved.state or AgentState()
+    return api.Agent(
+        saved.name,
+        "busy" if saved.busy else "idle",
+        saved.last_run,
+        globals={name.removeprefix("&&"): mask(plain(value)) for name, value in state.globals.items()},
+        settings={name: mask(value) for name, value in state.settings.items()},
+        filedefs={name: mask(filedef.path) for name, filedef in state.filedefs.items()},
+        holds={name: mask(hold.path) for name, hold in state.holds.items()},
+    )
+
+
+def log_lines(passage: logs.Passage) -> list[api.LogLine]:
+    run, time, kind = passage.row.run, datetime.fromtimestamp(passage.row.time, UTC), passage.row.kind
+    return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(passage.lines, passage.first)]
+
+
+def outcome_of(row: Row[Any]) -> Outcome:
+    error = msgspec.json.decode(row.error, type=Failure) if row.error else None
+    counters = msgspec.json.decode(row.counters) if row.counters else {}
+    return Outcome(Status(row.status), row.return_code, error, row.exit_status, counters)
+
+
+def _exit_status(outcome: Outcome) -> int:
+    # A process has only eight bits to exit with, and 256 would read as success.
+    if outcome.exit_status:
+        return outcome.exit_status if 0 < outcome.exit_status < 256 else 1
+    return _EXIT_STATUSES.get(outcome.status, 1)
+
+
+def step_of(state: StepState, *, run_ended: bool) -> api.Step:
+    cut_off = run_ended and state.status == "running"
+    return api.Step(
+        state.name,
+        "cancelled" if cut_off else state.status,
+        _moment(state.started),
+        _moment(state.ended),
+        state.return_code,
+        "the run ended first" if cut_off else state.note,
+        state.rows,
+        state.rows_done,
+        state.rows_failed,
+    )
+
+
+def _moment(time: float | None) -> datetime | None:
+    return None if time is None else datetime.fromtimestamp(time, UTC)
