@@ -20,10 +20,10 @@ from tests.servers import GATE
 from tests.store.outages import OwnServer
 from tests.trials.disks import small_disk
 from tests.trials.night.killing import kill_together
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
 
-SOAK = bool(os.environ.get("SOAK"))
 slow = pytest.mark.skipif(not SOAK, reason="it sits out a time-out of 30 seconds; make soak runs it")
 
 FULL = re.compile("no space left on device|disk is full", re.IGNORECASE)

@@ -24,9 +24,10 @@ from fexlang.queues import QUEUE_RULE
 from tests.agent.test_outside_values import FRAGMENTS
 from tests.mailbox import Mailbox, body_of
 from tests.projects import AGENTSRV
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
-COUNT = 60 if os.environ.get("SOAK") else 2
+COUNT = 60 if SOAK else 2
 
 HOSTILE = [
     *FRAGMENTS,

@@ -8,9 +8,10 @@ import psutil
 import pytest
 
 from tests.projects import until
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
-ROUNDS = 100 if os.environ.get("SOAK") else 3
+ROUNDS = 100 if SOAK else 3
 
 
 class Trace(NamedTuple):

@@ -11,8 +11,8 @@ import pytest
 from tests.projects import AGENTSRV, until
 from tests.trials.night import UNITS, Night
 from tests.trials.night.killing import Killer, kill_together
+from tests.trials.soak import SOAK
 
-SOAK = bool(os.environ.get("SOAK"))
 VICTIMS = {"worker": 6, "any worker": 3, "template": 1, "server": 4, "command": 4, "everything": 2}
 LONG = [("sqlite", 1, 75), ("sqlite", 2, 75), ("postgresql", 3, 50)]
 QUICK = {

@@ -3,7 +3,6 @@
 The quick form lowers the settings. The long form meets their defaults, but for those that follow the machine's size.
 """
 
-import os
 import resource
 import socket
 import sqlite3
@@ -25,10 +24,10 @@ from agentsrv.supervisor.launcher import Launcher
 from fexlang.errors import Code, FexError
 from tests.projects import until
 from tests.servers import Server
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
 
-SOAK = bool(os.environ.get("SOAK"))
 LIMITS = (
     Limits(waiting_agents=1000)
     if SOAK

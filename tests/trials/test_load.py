@@ -3,7 +3,6 @@
 The long form prints its figures; use `pytest -s`.
 """
 
-import os
 import random
 import sqlite3
 import subprocess
@@ -18,10 +17,10 @@ import pytest
 from agentsrv.protocol import Status
 from agentsrv_client.client import Client
 from tests.projects import AGENTSRV, until
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
 
-SOAK = bool(os.environ.get("SOAK"))
 ROUNDS, RUNS_IN_A_ROUND, AGENTS = (10, 10_000, 10_000) if SOAK else (3, 300, 60)
 CLIENTS = 200
 PROCEDURES = 600 if SOAK else 20

@@ -1,6 +1,5 @@
 """Schemathesis against the OpenAPI description that a real server gives."""
 
-import os
 from collections import Counter
 from urllib.parse import urlsplit
 
@@ -13,9 +12,10 @@ from schemathesis import GenerationMode, checks
 
 from agentsrv.routes import PATH_FIELD, ROUTES
 from tests.servers import Server
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
-EXAMPLES = 50 if os.environ.get("SOAK") else 4
+EXAMPLES = 50 if SOAK else 4
 OPERATIONS = [(route.method, PATH_FIELD.sub(r"{\1}", route.path)) for route in ROUTES.values()]
 OPERATIONS += [("GET", path) for path in ("/healthz", "/metrics", "/openapi.json")]
 JOB = """WORK TABLE rows

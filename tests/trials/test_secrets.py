@@ -1,7 +1,6 @@
 """No password or token in any log, answer, page, mail or process listing, nor in the store once the work is done."""
 
 import html
-import os
 import random
 import re
 import sqlite3
@@ -20,9 +19,10 @@ from agentsrv.supervisor import inspection
 from agentsrv.supervisor.secrets import Secrets
 from tests.mailbox import Mailbox, body_of
 from tests.projects import until
+from tests.trials.soak import SOAK
 
 pytestmark = pytest.mark.soak
-SEEDS = range(8 if os.environ.get("SOAK") else 1)
+SEEDS = range(8 if SOAK else 1)
 
 FORMATS = ("CSV", "JSON", "HTML", "XLSX", "PARQUET")
 CHILD = "-SET &ECHO = ALL;\n-TYPE got &P\n-UNIX echo &P; echo &P >&2; false\n"
