@@ -6,8 +6,9 @@ import select
 from collections.abc import Iterator
 
 from agentsrv_client.console.session import Leave, Session
-from agentsrv_client.console.splitting import Entry, lines_of, split
+from agentsrv_client.console.splitting import Entry, split
 from fexlang.errors import Code, FexError
+from fexlang.source import lines_of
 
 _BLOCK_BYTES = 1 << 20
 
