@@ -32,11 +32,13 @@ def waiting_rows(cluster):
     """Seconds. Each worker has one slot, which a row holds while it sleeps."""
     cluster.write({"wait.fex": f"-SET &SLEPT = SLEEP({WAIT}, 'D6.2');\n"})
 
-    def run(rows=WAITING_ROWS):
-        ended = cluster.client.run(text=flow(f"all RUN wait FOR EACH NUMBER FROM 1 TO {rows} PARALLEL 8"))
+    def run(rows=WAITING_ROWS, queue="default"):
+        step = f"all RUN wait FOR EACH NUMBER FROM 1 TO {rows} PARALLEL 8 ON QUEUE 'default'"
+        ended = cluster.client.run(text=flow(step), queue=queue)
         assert ended.status == "succeeded" and ended.steps[0].rows_done == rows, ended.error
 
-    run(8)  # start-up is left out
+    for name in [*cluster.workers] * 2:  # start-up is left out: a process's first flow loads the grammars
+        run(4, name)
     taken = seconds(run, 1)  # it is nearly all sleep, which does not vary
     assert taken > WAITING_ROWS * WAIT / len(cluster.workers), "the rows did not hold their slots"
     return taken
@@ -117,9 +119,9 @@ def run():
     figures = []
     for broker, url in BROKERS.items():
         with tempfile.TemporaryDirectory() as folder, cluster_in(Path(folder), url) as cluster:
-            cluster.start("a").ready()
+            cluster.start("a", "default,a").ready()
             alone = waiting_rows(cluster)
-            cluster.start("b").ready()
+            cluster.start("b", "default,b").ready()
             gain = alone / waiting_rows(cluster)
             figures.append(Figure(f"{broker}: rows of 200 ms, two workers / one", gain, "times", at_least=1.8))
             if broker == "redis":  # as Celery's is
