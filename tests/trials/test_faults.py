@@ -14,7 +14,7 @@ import psutil
 import pytest
 import sqlalchemy
 
-from fexlang.errors import Code, FexError
+from fexlang.errors import Code
 from tests.projects import AGENTSRV, until
 from tests.servers import GATE
 from tests.store.outages import OwnServer
@@ -151,6 +151,12 @@ END
 ROW = "-UNIX echo &NUMBER &RUN_ID >> evidence\n-TYPE row &NUMBER\n"
 
 
+def refuses_and_says_so(server):
+    """Not at every try, since the log may still have room for a commit, and any that fits makes it healthy again."""
+    answer = server.http("POST", "/api/runs", "-* " + "long " * 5000)
+    return answer.status == 503 and FULL.search(answer.cause) and server.http("GET", "/healthz").status == 503
+
+
 def test_a_full_disk_under_the_store(new_server):
     """It fills at another point of a fan-out each time."""
     choose, endings = random.Random(1), []
@@ -165,10 +171,7 @@ def test_a_full_disk_under_the_store(new_server):
             # The log may find room by starting from its top again.
             assert run.status == "succeeded" or (run.status == "failed" and FULL.search(run.error.message)), run
             disk.fill()
-            with pytest.raises(FexError, match=FULL):
-                for _ in range(50):  # a small commit may still fit
-                    server.client.run(text="-* " + "long " * 5000, wait=False)
-            assert server.http("GET", "/healthz").status == 503
+            until(lambda: refuses_and_says_so(server))
             disk.free()
             carries_on(server)
             assert server.client.get(run.id).status == run.status
