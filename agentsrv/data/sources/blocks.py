@@ -21,8 +21,8 @@ from pyarrow import compute, csv
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.records import LONGEST_RECORD, UTF_8, item
 
-_BLOCK = LONGEST_RECORD
-"""A record lies within one block, and so is never too long."""
+_BLOCK = 5 << 20
+"""DuckDB stores small batches twice, since it has to merge them into row groups."""
 _SAMPLE = 1 << 18
 _TYPES = {
     "VARCHAR": pa.string(),
@@ -70,7 +70,7 @@ class Blocks:
         with ThreadPoolExecutor(self._threads, "blocks") as pool:
             for block, end in self._blocks():
                 ahead.append(pool.submit(self._parsed, block, end))
-                if len(ahead) > 2 * self._threads:
+                if len(ahead) > self._threads:
                     yield from ahead.popleft().result().to_batches()
             while ahead:
                 yield from ahead.popleft().result().to_batches()
@@ -83,7 +83,7 @@ class Blocks:
             return
         with open(self._path, encoding="latin-1", newline="") as lines:
             start = sum(map(len, islice(lines, first.line - 1)))
-        with open(self._path, "rb", buffering=0) as file:
+        with open(self._path, "rb") as file:
             marked = self._layout.encoding == UTF_8 and file.read(3) == codecs.BOM_UTF8
             file.seek(start or 3 * marked)
             block = b"\n" + file.read(_BLOCK - 1)
@@ -108,6 +108,9 @@ class Blocks:
 
     def _parsed(self, block: bytes, end: int) -> pa.Table:
         layout, lines = self._layout, pa.py_buffer(block)[:end]
+        half = LONGEST_RECORD // 2
+        if any(block.find(b"\n", start, start + half) < 0 for start in range(0, end - half, half)):
+            raise Unusual
         if not block.isascii():
             text = codecs.decode(lines, layout.encoding)
             lines = lines if layout.encoding == UTF_8 else pa.py_buffer(text.encode())

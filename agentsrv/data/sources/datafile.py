@@ -10,12 +10,14 @@ from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import DUCKDB_ENCODINGS, Layout, Record, item, open_text
 from agentsrv.data.sources.staging import Staged
-from agentsrv.data.sources.versions import SMALL, Version
+from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
 
 _WORTH_ARROW = 32 << 20
 """Loading Arrow takes about as long as it saves on a file of this size."""
+_MOST_ARROW_THREADS = 8
+"""About an eighth of the work on a block holds Python's lock, so with more threads DuckDB's own reader should win."""
 _ARROW_SIGN = re.compile(r"[\x01-\t!-~]")
 _ARROW_ENCODING = re.compile(r"utf-8-sig|iso8859-\d+|cp125\d")
 
@@ -30,25 +32,17 @@ class DataFile(Struct, frozen=True):
     def text_table(self) -> str | None:
         return self.layout.table(self.version.path, ["VARCHAR"] * self.layout.count)
 
-    @property
-    def suits_arrow(self) -> bool:
-        layout = self.layout
-        if not isinstance(layout, Delimited) or layout.record_delimiter or layout.skips_totals or layout.count == 1:
-            return False
-        if not _ARROW_SIGN.fullmatch(layout.delimiter) or not _ARROW_SIGN.fullmatch(layout.enclosure or '"'):
-            return False
-        # DuckDB knows few encodings, and the way through Python is slow enough to repay loading Arrow at once.
-        worth_it = _WORTH_ARROW if layout.encoding in DUCKDB_ENCODINGS else SMALL
-        return self.version.size > worth_it and bool(_ARROW_ENCODING.fullmatch(layout.encoding))
-
     def arrow_table(self, workspace: Workspace, types: Mapping[str, str], defaults: Mapping[str, str]) -> str | None:
         """SQL for the table that `Blocks` gives. None if the file does not suit it, or its start does not."""
-        if not self.suits_arrow:
+        layout, cores = self.layout, threads(workspace)
+        if not isinstance(layout, Delimited) or not _suits_arrow(layout):
+            return None
+        # Any other encoding would go through Python, which is slow enough to repay loading Arrow at once.
+        if layout.encoding in DUCKDB_ENCODINGS and (self.version.size < _WORTH_ARROW or cores > _MOST_ARROW_THREADS):
             return None
         from agentsrv.data.sources.blocks import Blocks
 
-        assert isinstance(self.layout, Delimited)
-        blocks = Blocks(self.layout, self.version.path, types, defaults, threads(workspace))
+        blocks = Blocks(layout, self.version.path, types, defaults, cores)
         return lend(workspace, blocks) if blocks.starts_well() else None
 
     def staged(self, workspace: Workspace) -> Staged:
@@ -76,6 +70,13 @@ class DataFile(Struct, frozen=True):
 
     def fault(self, line: int, message: str, code: int = Code.RECORD_UNREADABLE) -> FexError:
         return FexError(code, message, place=Place(self.shown, line))
+
+
+def _suits_arrow(layout: Delimited) -> bool:
+    if layout.record_delimiter or layout.skips_totals or layout.count == 1:
+        return False
+    signs = all(map(_ARROW_SIGN.fullmatch, (layout.delimiter, layout.enclosure or '"')))
+    return signs and bool(_ARROW_ENCODING.fullmatch(layout.encoding))
 
 
 def irregular(error: QueryError) -> bool:

@@ -69,7 +69,7 @@ MASTER = "FILE=F, SUFFIX=COM, DATASET=f.csv, $\nFIELD=TOWN,,A4,A4,$\nFIELD=N,,I9
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(datafile, "_WORTH_ARROW", 0)
-    monkeypatch.setattr(datafile, "SMALL", 0)
+    monkeypatch.setattr(datafile, "_MOST_ARROW_THREADS", 1000)
     monkeypatch.setattr(blocks, "_BLOCK", 150)
 
 
@@ -178,6 +178,13 @@ def test_a_join_hashes_the_smaller_side_and_a_copy_uses_all_threads(desk, tmp_pa
     join = plan("FROM repeat(7, 100) seven(n) JOIN ({}) ON c1 = n", joined=True)
     assert join.index('"UNION"') < join.index('"REPEAT"')
     assert "BATCH_COPY_TO_FILE" in plan(f"COPY ({{}}) TO '{tmp_path}/out.csv'", joined=False) or threads(desk) == 1
+
+
+def test_a_line_that_is_too_long_is_refused_within_a_block(desk, tmp_path, hopeful, monkeypatch):
+    monkeypatch.setattr(blocks, "_BLOCK", 5 << 20)
+    lay_out(tmp_path, b"x" * 2_000_001 + b",1\n")
+    with pytest.raises(FexError, match="2,000,000 characters"):
+        shown(desk, "SUM N")
 
 
 def test_a_scan_that_stops_early_leaves_no_thread(desk, tmp_path, hopeful):
