@@ -22,7 +22,8 @@ def all_cases():
         topic = path.relative_to(CASES).with_suffix("")
         for case in suite["case"]:
             files = suite.get("files", {}) | case.get("files", {})
-            yield pytest.param(case | {"files": files}, id=f"{topic}: {case['name']}")
+            main = case["main"] if "main" in case else files["main.fex"]
+            yield case | {"name": f"{topic}: {case['name']}", "main": main, "files": files}
 
 
 def lines(text):
@@ -39,13 +40,12 @@ def cells(text, expected):
     return rows
 
 
-@pytest.mark.parametrize("case", list(all_cases()))
+@pytest.mark.parametrize("case", list(all_cases()), ids=lambda case: case["name"])
 def test_case(case, request):
     assert case.keys() <= KEYS
     project = request.getfixturevalue("new_project" if "agentsrv.toml" in case["files"] else "project")
     project.write(case["files"])
-    main = case["main"] if "main" in case else case["files"]["main.fex"]
-    ran = project.run(main, dict(argument.split("=", 1) for argument in case.get("args", [])))
+    ran = project.run(case["main"], dict(argument.split("=", 1) for argument in case.get("args", [])))
 
     assert "FOC90099" not in ran.stderr, ran.stderr
     assert ran.run.exit_status == case.get("exit", 0), ran.stderr

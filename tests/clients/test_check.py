@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ from click.testing import CliRunner
 from agentsrv_client.cli.root import agentsrv
 from fexlang.checking.procedures import check_syntax
 from tests.projects import Project
+from tests.test_cases import all_cases
 
 ROOT = Path(__file__).parents[2]
 
@@ -156,9 +156,8 @@ def test_the_examples_have_no_problem(check):
 
 def test_no_procedure_that_runs_cleanly_has_a_syntax_problem():
     alarms = {}
-    for path in sorted((ROOT / "tests/cases").rglob("*.toml")):
-        for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"]:
-            fails = case.get("exit") or case.get("stderr_has") or "ERR" in case["main"] or "RETCODE" in case["main"]
-            if not fails and (problems := check_syntax(case["main"], path.stem)):
-                alarms[case["name"]] = str(problems[0])
+    for case in all_cases():
+        fails = case.get("exit") or case.get("stderr_has") or "ERR" in case["main"] or "RETCODE" in case["main"]
+        if not fails and (problems := check_syntax(case["main"], "main.fex")):
+            alarms[case["name"]] = str(problems[0])
     assert alarms == {}
