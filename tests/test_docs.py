@@ -11,7 +11,9 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(?P<info>[^\n]+)\n(?P<body>.*?)^```\n(?:\n?```text\n(?P<output>.*?)^```\n)?", re.M | re.S)
+BLOCK = re.compile(
+    r"^```(?P<info>[^\n]+)\n(?P<body>.*?)^```\n(?:\n?```text(?: output)?\n(?P<output>.*?)^```\n)?", re.M | re.S
+)
 
 
 def has_examples(page):

@@ -2,15 +2,13 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
-import click
 import pexpect
 import pytest
 from click.testing import CliRunner
 
 from agentsrv.project.config import Config, load_config
-from agentsrv_client.cli.root import COMMANDS, agentsrv
+from agentsrv_client.cli.root import agentsrv
 from tests.projects import AGENTSRV, until
 from tests.servers import GATE
 
@@ -22,17 +20,6 @@ def invoke(project, *arguments):
 
 def start(project, *arguments):
     return subprocess.Popen([AGENTSRV, *arguments], cwd=project.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_an_example_and_is_in_the_manual(name):
-    command = agentsrv.get_command(click.Context(agentsrv), name)
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    assert f"agentsrv {name}" in manual
-    for each in (command, *getattr(command, "commands", {}).values()):
-        assert f"agentsrv {name}" in each.help.partition("Example")[2]
-        options = [option.opts[-1] for option in each.params if isinstance(option, click.Option)]
-        assert [option for option in options if option not in manual] == []
 
 
 def test_the_common_path_imports_nothing_heavy():

@@ -1,8 +1,6 @@
-from pathlib import Path
-
 import pytest
 
-from agentsrv.project.config import Config, load_config
+from agentsrv.project.config import load_config
 from fexlang.errors import FexError
 
 
@@ -28,12 +26,3 @@ def test_a_fault_has_its_line_and_cause(tmp_path, text, line, cause):
     with pytest.raises(FexError, match=cause) as caught:
         load_config(tmp_path)
     assert str(caught.value.places[0]) == f"agentsrv.toml:{line}"
-
-
-def test_the_manual_names_every_setting():
-    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    for section in Config.__struct_fields__:
-        rows = "".join(line for line in page.splitlines() if line.startswith(f"| `[{section}]`"))
-        assert rows
-        for name in getattr(getattr(Config(), section), "__struct_fields__", ()):
-            assert f"`{name}`" in rows

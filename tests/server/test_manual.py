@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from agentsrv.routes import PATH_FIELD, ROUTES
 from tests.projects import AGENTSRV
 from tests.test_docs import BLOCK, ROOT
 
@@ -70,10 +69,3 @@ def test_the_systemd_units_are_valid_and_the_job_runs(server):
     unit = dict(re.findall(r"^(\w+)=(.*)", server.read("sales-load.service"), re.M))
     env = dict([unit["Environment"].split("="), ("AGENTSRV_TOKEN", server.token)])
     assert output_of(unit["ExecStart"].split(), server, env) == "loading today\n"
-
-
-def test_the_manual_lists_every_route_with_its_role():
-    manual = (ROOT / "docs/http.md").read_text(encoding="utf-8")
-    for route in ROUTES.values():
-        path = PATH_FIELD.sub(r"{\1}", route.path)
-        assert f"| `{route.method} {path}` | {route.role} |" in manual

@@ -34,6 +34,7 @@ _FLOAT = {
 }
 _EXACT = {"ABS": ("n", "ABS({})"), "MOD": ("nn", "MOD({}, {})")}
 _OWN = ("FORMAT_STRINGS",)
+KNOWN = (*TESTS, *_OF_TEXT, *_WHOLE, *_FLOAT, *_EXACT, *_OWN)
 _PROTECTING = re.compile(r"(ENC|DEC|HASH|MASK|ENCODE|DECODE|BLUR|SCRAMBLE|DE_IDENTIFY|RE_IDENTIFY)(_|$)|REPLACE_CHARS$")
 
 
@@ -42,11 +43,11 @@ def test(call: Call, evaluate: Evaluate) -> str:
 
 
 def call(call: Call, evaluate: Evaluate) -> Value:
-    name, known = call.name, (*TESTS, *_OF_TEXT, *_WHOLE, *_FLOAT, *_EXACT, *_OWN)
+    name = call.name
     if _PROTECTING.match(name):
         refuse(f"the masking or encryption function {name.lower()}")
-    if name not in known:
-        refuse(f"the function {name.lower()}", advice=suggestion(name, known).removeprefix("; ").lower())
+    if name not in KNOWN:
+        refuse(f"the function {name.lower()}", advice=suggestion(name, KNOWN).removeprefix("; ").lower())
     values = [evaluate(each) for each in call.arguments]
     if name in _OWN:
         return Value(text=joined(formatted(call.arguments[:1], [value.as_text() for value in values[1:]])))
