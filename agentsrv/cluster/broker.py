@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 TASK = "agentsrv.take"
 
 _DRIVERS = {"amqp": "amqp", "amqps": "amqp", "redis": "redis", "rediss": "redis"}
+_REFUSALS = {"AccessRefused", "NotAllowed", "AuthenticationError", "ResponseError"}
+"""The two drivers' errors for a wrong login, and for a virtual host or database that is not there."""
 _CONNECT_SECONDS = 5
 _UNUSED_QUEUE_SECONDS = 86400
 
@@ -64,6 +66,15 @@ class Broker:
             task_default_delivery_mode="transient",
         )
         return application
+
+    def refusal(self) -> str:
+        """Why the broker turns this URL down, if it does. One that is merely down may be back. It blocks."""
+        with self.application().connection_for_read() as connection:
+            try:
+                connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+            except Exception as error:  # each transport has its own
+                return str(error) if type(error).__name__ in _REFUSALS else ""
+        return ""
 
     def queue(self, name: str) -> "Queue":
         from kombu import Queue

@@ -37,6 +37,10 @@ class WorkerSupervisor(ClusterSupervisor):
 
     async def work(self, stop: asyncio.Event, hurry: asyncio.Event) -> None:
         """Until `stop`, and then until its runs have ended or `hurry`."""
+        if refusal := await asyncio.to_thread(self.broker.refusal):  # Celery would try again for ever
+            raise FexError(
+                Code.BAD_CONFIGURATION, f"cluster.broker: the broker refuses this URL: {self.secrets.mask(refusal)}"
+            )
         ready, has_ended = asyncio.Event(), asyncio.Event()
         self._consumer = self._make_consumer(
             self.broker,

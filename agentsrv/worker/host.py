@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -87,9 +88,10 @@ class _Host:
 
     def _messages(self) -> Iterator[Setup | Start]:
         decode, buffer = msgspec.msgpack.Decoder(Setup | Start).decode, bytearray()
-        while data := self._work.recv(65536):
-            buffer += data
-            yield from map(decode, frames.take_frames(buffer))
+        with suppress(ConnectionResetError):  # the supervisor was killed before it had read our last message
+            while data := self._work.recv(65536):
+                buffer += data
+                yield from map(decode, frames.take_frames(buffer))
 
     def _cancel(self, message: Cancel) -> None:
         self._last_cancel = message
