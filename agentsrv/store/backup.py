@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from agentsrv.project.files import file_error, link_or_copy
+from agentsrv.project.files import file_error, link_or_copy, put_on_disk
 from agentsrv.project.folder import Project
 from agentsrv.store.copying import copy_store
 from agentsrv.store.database import BUSY_SECONDS, Database, Transaction
@@ -48,7 +48,7 @@ def back_up(project: Project, destination: Path) -> None:
                 _write(database, draft)
                 _seal(draft)
                 draft.rename(destination)
-            _sync(destination.parent)
+            put_on_disk(str(destination.parent))
     except OSError as error:
         raise file_error("write the backup", str(destination), error) from None
     except sqlite3.Error as error:
@@ -152,12 +152,7 @@ def _names_in(folder: Path) -> list[str]:
 def _seal(draft: Path) -> None:
     for path in (*draft.rglob("*"), draft):
         path.chmod(0o700 if path.is_dir() else 0o600)
-        _sync(path)
-
-
-def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
+        put_on_disk(str(path))
 
 
 @contextmanager
