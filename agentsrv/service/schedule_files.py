@@ -17,7 +17,7 @@ from agentsrv.protocol import Failure
 from agentsrv.service.procedures import stored_paths
 from fexlang.errors import Code, FexError, Place
 from fexlang.flows.nodes import Schedule
-from fexlang.flows.reading import parse_flow
+from fexlang.flows.reading import parse_flow, second_flow
 from fexlang.flows.timetable import named_schedules
 from fexlang.limits import refuse_large_file
 from fexlang.procedure import Kind, Procedure
@@ -94,7 +94,7 @@ def _read(path: str, shown: str, is_known: bool) -> ScheduledFile | None:
         if source is None:
             return None
         if len(sources) > 1:
-            raise sources[1].locate(FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only"))
+            raise sources[1].locate(second_flow())
         try:
             named = named_schedules(parse_flow(source.text))
         except FexError as error:

@@ -14,9 +14,9 @@ from agentsrv.agent.threads import Errand
 from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import inside
 from agentsrv.flow.progress import Progress
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow, Run
-from fexlang.flows.reading import parse_flow
+from fexlang.flows.reading import parse_flow, second_flow
 from fexlang.nodes import Text
 from fexlang.source import Source
 
@@ -26,7 +26,7 @@ def around_flow(frame: Frame) -> Iterator[int]:
     """Check the block and hold its locks for the whole procedure. Gives the line to start at: a resume skips ahead."""
     index, *others = frame.reader.program.flows
     if others:
-        raise FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only", place=frame.reader.place(others[0]))
+        raise second_flow().at(frame.reader.place(others[0]))
     flow, source = flow_at(frame, index)
     held: list[messages.Lock] = []
     try:

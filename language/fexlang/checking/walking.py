@@ -15,6 +15,7 @@ from fexlang.checking.flows import flow_facts
 from fexlang.checking.stacking import Stack
 from fexlang.checking.variables import Variables
 from fexlang.errors import Code, FexError, Place
+from fexlang.flows.reading import second_flow
 from fexlang.procedure import Kind, Line, Procedure, jump_targets
 from fexlang.references import Template
 from fexlang.settings import find_setting
@@ -163,8 +164,7 @@ class _Pass:
     def _flow(self, line: Line, index: int, state: State) -> None:
         state.stack.run()
         if index != self.procedure.flows[0]:
-            error = FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only")
-            self.findings.problem(error, Place(self.file, line.number))
+            self.findings.problem(second_flow(), Place(self.file, line.number))
         Draft(self._draft_lines(line, line, False), self.findings).judge(flow_facts)
         state.variables.doubt_all()
 

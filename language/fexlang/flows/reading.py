@@ -54,6 +54,10 @@ def read_flow(text: str) -> flow.Flow:
     return parse("flow", text, lambda node: _flow(node, text))
 
 
+def second_flow() -> FexError:
+    return FexError(Code.BAD_FLOW, "a procedure may hold one PROCESS FLOW only")
+
+
 def interpolated(text: str, offset: int = 0) -> Expression:
     """A quoted string's parts and variables, joined."""
     parts: list[Expression] = [
