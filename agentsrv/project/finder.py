@@ -151,6 +151,11 @@ def access_file_of(master: str) -> str | None:
     return file_in(folder, name[:-4] + ".acx")
 
 
+def file_key(name: str) -> str:
+    """`sales` and `app/sales` share their FILEDEF, DEFINEs, JOINs and filters."""
+    return name.rpartition("/")[2].upper()
+
+
 def hold_key(name: str) -> str:
     """The name under which an agent knows a HOLD file. Our work folder stands in for FOCUS's temporary applications."""
     key = name.upper()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.variable_statements import variable_lines
-from agentsrv.project.finder import hold_key, safe_path
+from agentsrv.project.finder import file_key, hold_key, safe_path
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.explanations import explanation
 from fexlang.file_types import ending_of
@@ -72,7 +72,7 @@ def _holds(name: str, agent: Agent) -> list[str]:
 
 
 def _defines(name: str, agent: Agent) -> list[str]:
-    from agentsrv.data.requests.definitions import defines_of, file_key
+    from agentsrv.data.requests.definitions import defines_of
 
     rows = [
         (file, field.name, field.format.spelling if field.format else "")

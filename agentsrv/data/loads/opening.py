@@ -7,8 +7,8 @@ from agentsrv.data.databases.connections import Connection, connection_of
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.target import Target
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.lookup import find
-from agentsrv.project.finder import SOURCE_ENDINGS, hold_key
+from agentsrv.data.sources.lookup import find, without_data
+from agentsrv.project.finder import SOURCE_ENDINGS
 from agentsrv.state import Hold
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, suggestion
@@ -34,8 +34,7 @@ def open_synonym(name: str, context: Context) -> Iterator[Target]:
     elif found.synonym and is_listener(found.synonym):
         raise FexError(Code.NOT_SUPPORTED, f"a load into {name} is not supported, since it is a file listener")
     elif found.synonym:
-        message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
-        raise FexError(Code.DATA_FILE_NOT_FOUND, message)
+        raise without_data(name)
     else:
         known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
         hint = suggestion(name, known)

@@ -8,18 +8,13 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from agentsrv.project.finder import safe_path
+from agentsrv.project.finder import file_key, safe_path
 from agentsrv.state import AgentState
 from fexlang.holes import Holes, fill, punch
 from fexlang.requests.defines import parse_define
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFile, DefineFunction, Join
 from fexlang.values import Piece, Value, concatenate, outside, plain
-
-
-def file_key(name: str) -> str:
-    """`sales` and `app/sales` share their DEFINEs and JOINs."""
-    return name.rpartition("/")[2].upper()
 
 
 def defines_of(file: str, state: AgentState) -> list[tuple[DefineFile, Holes]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentsrv.data.requests.definitions import file_key
+from agentsrv.project.finder import file_key
 from agentsrv.state import AgentState, Filter
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.holes import Holes, punch

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import structs
 
 from agentsrv.data.requests.context import Context
-from agentsrv.data.requests.definitions import defines_of, file_key, joins_of
+from agentsrv.data.requests.definitions import defines_of, joins_of
 from agentsrv.data.requests.fields import Field, exact_field, require_field
 from agentsrv.data.requests.filters import active_tests
 from agentsrv.data.requests.formulas import Formulas
@@ -15,6 +15,7 @@ from agentsrv.data.requests.lookups import open_file
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.sources.source import Source
+from agentsrv.project.finder import file_key
 from fexlang.errors import Code, FexError
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Assignment, FileName, Join

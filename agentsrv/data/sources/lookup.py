@@ -22,7 +22,7 @@ from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
 from agentsrv.project import live_databases
 from agentsrv.project.files import file_error, read_text
-from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, hold_key, safe_path
+from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, file_key, hold_key, safe_path
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
 from fexlang.engines import ENGINES
@@ -89,8 +89,7 @@ def _described(name: str, synonym: Synonym, found: Found, workspace: Workspace) 
     if is_listener(synonym):
         return FileSet(synonym, workspace, lambda: _arrived(name, synonym, found, workspace))
     if path is None:
-        message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
-        raise FexError(Code.DATA_FILE_NOT_FOUND, message)
+        raise without_data(name)
     source = _file(name, as_stored(synonym), path, found, workspace)
     return FileSet(synonym, workspace, lambda: {path: source}) if names_its_file(synonym) else source
 
@@ -112,7 +111,7 @@ def _file(name: str, synonym: Synonym, path: str, found: Found, workspace: Works
         version = _version(path, workspace)
         is_vendors = synonym.suffix == SUFFIX and synonym.null_flags and not is_parquet(version.path)
         if synonym.suffix in DESCRIBED_SUFFIXES or is_vendors:
-            filedef = workspace.state.filedefs.get(_stem(name))
+            filedef = workspace.state.filedefs.get(file_key(name))
             return described.text_source(synonym, version, shown, filedef, workspace, ours=found.hold is not None)
         _require_parquet(version, synonym.suffix)
         return ParquetSource(synonym, workspace, version, shown)
@@ -146,9 +145,14 @@ def data_path(name: str, workspace: Workspace) -> str | None:
     return find(name, workspace).path
 
 
+def without_data(name: str) -> FexError:
+    message = f"the synonym {name} has no data: give it a DATASET, or FILEDEF {hold_key(name)} DISK path"
+    return FexError(Code.DATA_FILE_NOT_FOUND, message)
+
+
 def find(name: str, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
-    hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(_stem(name))
+    hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(file_key(name))
     defined = project.absolute(filedef.path) if filedef else None
     if hold:
         workspace.claims.reads({hold.path})
@@ -168,7 +172,7 @@ def find(name: str, workspace: Workspace) -> Found:
     # SAVE leaves a file with no synonym, which a Master of the same name may describe.
     defined = defined or (project.absolute(hold.path) if hold else None)
     folder, stem, shown = os.path.dirname(master), os.path.basename(master)[:-4], project.relative(master)
-    stem = _stem(name) if master == finder.temporary(f"{name}.mas") else stem
+    stem = file_key(name) if master == finder.temporary(f"{name}.mas") else stem
     access = finder.temporary(f"{name}.acx") or file_in(folder, f"{stem}.acx")
     texts = read_text(master, shown), read_text(access, project.relative(access)) if access else ""
     synonym = parse_synonym(*texts, shown, project.relative(access or ""))
@@ -179,10 +183,6 @@ def find(name: str, workspace: Workspace) -> Found:
         return Found(synonym, defined or _dataset(synonym, folder, stem, workspace), shown)
     except FexError as error:
         raise (error if error.places else error.at(Place(shown))) from None
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("/")[2].upper()
 
 
 def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> str | None:
