@@ -6,13 +6,12 @@ import subprocess
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
-import pytest
 import redis
 import sqlalchemy
 
 from agentsrv.cluster.broker import Broker
 from tests.databases import scratch_store
-from tests.ports import free_port, is_listening
+from tests.ports import free_port, is_listening, unavailable
 from tests.projects import AGENTSRV, Project, until
 
 BROKERS = {
@@ -145,7 +144,7 @@ class Cluster(Project):
 def cluster_in(folder, broker):
     address = urlsplit(broker)
     if not is_listening(address.port, address.hostname):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {address.scheme} broker at port {address.port}")
+        unavailable(f"no {address.scheme} broker at port {address.port}")
     with scratch_store() as store:
         cluster = Cluster(folder, store, broker)
         try:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy
 
+from tests.ports import unavailable
 from tests.projects import Project
 
 SERVERS = {
@@ -81,7 +82,7 @@ def scratch_store():
     try:
         connection = _direct(SERVERS["postgresql"]).connect()
     except sqlalchemy.exc.OperationalError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no postgresql server: {error.orig}")
+        unavailable(f"no postgresql server: {error.orig}")
     with connection:
         connection.exec_driver_sql(f"CREATE SCHEMA {schema}")
         url = sqlalchemy.make_url(SERVERS["postgresql"]).update_query_dict({"options": f"-csearch_path={schema}"})
@@ -112,7 +113,7 @@ def _databases(tmp_path_factory):
             try:
                 made[kind] = Database(kind, tmp_path_factory.mktemp(kind))
             except sqlalchemy.exc.OperationalError as error:
-                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {kind} server: {error.orig}")
+                unavailable(f"no {kind} server: {error.orig}")
         made[kind].empty()
         return made[kind]
 

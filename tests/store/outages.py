@@ -9,8 +9,9 @@ import tempfile
 import threading
 from contextlib import suppress
 
-import pytest
 import sqlalchemy
+
+from tests.ports import unavailable
 
 
 class Relay:
@@ -68,7 +69,7 @@ class OwnServer:
     def __init__(self):
         found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
         if not found:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's initdb is not installed")
+            unavailable("PostgreSQL's initdb is not installed")
         self._programs = os.path.dirname(found)
         self._folder = tempfile.mkdtemp()
         self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root

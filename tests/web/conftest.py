@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -6,6 +5,7 @@ import pytest
 from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROLES
+from tests.ports import unavailable
 from tests.web.browsers import chromium
 
 
@@ -20,8 +20,8 @@ def tokens(_warm_server):
 @pytest.fixture(scope="module")
 def browser():
     """Not for the session: while Playwright runs, no asynchronous test can."""
-    if not shutil.which("chromium") and not os.environ.get("CI"):
-        pytest.skip("needs chromium")
+    if not shutil.which("chromium"):
+        unavailable("needs chromium")
     with chromium() as browser:
         yield browser
 
