@@ -11,8 +11,9 @@ import sqlalchemy
 
 from agentsrv.cluster.broker import Broker
 from tests.databases import scratch_store
-from tests.ports import free_port, is_listening, unavailable
+from tests.ports import free_port, is_listening
 from tests.projects import AGENTSRV, Project, until
+from tests.services import unavailable
 
 BROKERS = {
     "redis": os.environ.get("TEST_REDIS_URL", "redis://127.0.0.1:6379/0"),

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy
 
-from tests.ports import unavailable
 from tests.projects import Project
+from tests.services import unavailable
 
 SERVERS = {
     "postgresql": os.environ.get("TEST_POSTGRESQL_URL", "postgresql+psycopg://root@127.0.0.1/postgres"),

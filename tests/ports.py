@@ -1,9 +1,6 @@
-"""The servers that tests start or need, and their ports."""
+"""Ports for the servers that tests start."""
 
-import os
 import socket
-
-import pytest
 
 
 def free_port():
@@ -15,8 +12,3 @@ def free_port():
 def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
         return probe.connect_ex((host, port)) == 0
-
-
-def unavailable(what):
-    """A machine may lack a service, but CI may not."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)

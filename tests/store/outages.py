@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import sqlalchemy
 
-from tests.ports import unavailable
+from tests.services import unavailable
 
 
 class Relay:

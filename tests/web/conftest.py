@@ -5,7 +5,7 @@ import pytest
 from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROLES
-from tests.ports import unavailable
+from tests.services import unavailable
 from tests.web.browsers import chromium
 
 
