@@ -5,7 +5,6 @@ careful look. So it need not say what is wrong, and its tests can be the cheapes
 """
 
 import codecs
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
@@ -15,13 +14,9 @@ from agentsrv.data.sources.headers import SAMPLE_RECORDS
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, item
 from agentsrv.data.sources.source import select_list
-from agentsrv.data.sources.spellings import POINT
 from agentsrv.data.types import default_text
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
-
-_EXACT_DIGITS = 15
-_SHORT_NUMBER = re.compile(r" *-?[0-9.]{1,15} *")
 
 
 def checked_by_arrow(
@@ -44,13 +39,11 @@ def checked_by_arrow(
 def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool) -> str | None:
     """The scan's SQL; None if the start of the file leaves no hope."""
     layout, path = file.layout, file.version.path
-    if layout.count == 1 or file.text_table() is None:
+    if layout.count == 1 or (table := file.text_table()) is None:
         return None
     sample = list(islice(layout.records(path), SAMPLE_RECORDS))
     if not sample or any(record.fault for record in sample):
         return None
-    types = dict.fromkeys(map(item, range(layout.count)), "VARCHAR")
-    samples = dict(zip(types, zip(*(record.items for record in sample), strict=True), strict=True))
     # DuckDB checks the encoding only of the columns that it is asked for.
     unasked = any(each.field.usage.kind is Kind.TEXT for index, each in enumerate(decoders) if index not in needed)
     if unasked and not decoders[0].habits.padded:
@@ -60,23 +53,19 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
         if decoder.field.usage.kind is Kind.TEXT:
             value, fault = _text(decoder, layout.keeps_blanks)
             fault = fault if index in needed else "false"
-        elif _fits_a_double(decoder, samples[decoder.item]):
-            types[decoder.item] = "DOUBLE"
-            value, fault = _number(decoder)
         else:
             value, fault = decoder.value(trim=False), decoder.is_bad()
         values.append(decoder.finished(value))
         faults.append(fault)
         if fault != "false":
-            blank = f" OR starts_with({decoder.item}, ' ')" if types[decoder.item] == "VARCHAR" else ""
-            empty.append(f"({decoder.item} IS NULL{blank})")
+            empty.append(f"({decoder.item} IS NULL OR starts_with({decoder.item}, ' '))")
     if layout.skips_empty_rows:
         # Only the items that are read anyway are looked at, so a row that is not quite empty may end the hope too.
         faults.append(f"({' AND '.join(empty)})" if empty else file.is_empty_row())
     listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
     branches = " ".join(f"WHEN {fault} THEN error('irregular')" for fault in faults)
     check = f"CASE {branches} ELSE true END"
-    return f"SELECT {listed} FROM {layout.table(path, list(types.values()))} WHERE {check}"
+    return f"SELECT {listed} FROM {table} WHERE {check}"
 
 
 def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
@@ -86,24 +75,6 @@ def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
     if decoder.habits.doubled_quotes or keeps_blanks:
         return decoder.value(trim=not keeps_blanks), f"strlen({decoder.item}) > {LONGEST_RECORD}"
     return decoder.item, f"NOT {decoder.is_plain()}"
-
-
-def _fits_a_double(decoder: Decoder, sample: Sequence[str]) -> bool:
-    field = decoder.field
-    simple = field.usage.numeric and decoder.habits.notation == POINT and not field.actual.startswith("Z")
-    short = all(not text or (_SHORT_NUMBER.fullmatch(text) and text.strip() != ".") for text in sample)
-    return simple and short and (field.usage.kind is not Kind.PACKED or field.usage.decimals < 9)
-
-
-def _number(decoder: Decoder) -> tuple[str, str]:
-    """DuckDB rounds what it reads as an integer or a decimal. Read as a double, a number shows whether it would be."""
-    usage, number = decoder.field.usage, decoder.item
-    if usage.kind is Kind.FLOAT:
-        return number, f"NOT isfinite({number})"
-    decimals = usage.decimals if usage.kind is Kind.PACKED else 0
-    unrounded = f"floor({number} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({number})"
-    test = f"{unrounded} <> {number} OR abs({number}) >= 1e{_EXACT_DIGITS - decimals}"
-    return f"CAST({number} AS {decoder.type})", test
 
 
 def _can_be_decoded(path: str, encoding: str) -> bool:

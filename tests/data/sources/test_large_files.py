@@ -49,6 +49,8 @@ def eager_copies(monkeypatch):
     [
         (b"Graz,x,1.6,1\n", "N: '1.6'"),
         (b"Graz,x,1,1.005\n", "KG: '1.005'"),
+        (b"Graz,x,1,1.00000000000000001\n", "KG: '1.00000000000000001'"),
+        (b"Graz,x,1_000,1\n", "N: '1_000'"),
         (b"Graz,x,nan,1\n", "N: 'nan'"),
         (b"Graz,x,1,1,1\n", "5 items"),
         (b"Graz,\xe9,1,1\n", "not UTF-8"),
