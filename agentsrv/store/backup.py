@@ -56,7 +56,9 @@ def back_up(project: Project, destination: Path) -> None:
 
 
 def _write(database: Database, draft: Path) -> None:
-    state = database.project.state_folder
+    state, listeners = database.project.state_folder, database.project.listeners_folder
+    # First, so that no file counts as loaded whose rows the snapshots lack.
+    _copy(listeners, draft / listeners.name, shutil.copyfile)
     with _scratch_in(state) as links, ExitStack() as snapshots:
         began = time.time() - _CLOCK_SLACK_SECONDS
         _link_folders(state, links, changed_since=0)

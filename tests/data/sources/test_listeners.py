@@ -1,6 +1,7 @@
 """File listeners: which files a request takes, and what becomes of them."""
 
 import os
+import shutil
 import sys
 
 import pytest
@@ -173,6 +174,20 @@ def test_a_kept_file_is_taken_again_only_with_a_new_trigger(project):
     project.write({"drop/lot1.csv.ok": ""})
     succeeds(project, LOAD)
     assert loaded(project) == [1, 1]
+
+
+def test_a_restored_project_knows_which_kept_files_it_has_loaded(new_project, tmp_path_factory):
+    listen(new_project, DISCARD="KEEP")
+    drop(new_project, 1)
+    succeeds(new_project, LOAD)
+    new_project.close()
+    backup, state = tmp_path_factory.mktemp("backups") / "one", new_project.root / ".agentsrv"
+    assert new_project.command("backup", backup).returncode == 0
+    shutil.rmtree(state)
+    backup.rename(state)
+    drop(new_project, 2)
+    succeeds(new_project, LOAD)
+    assert loaded(new_project) == [1, 2]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open for writing")
