@@ -7,7 +7,7 @@ demo: .venv/.with-core
 	$(BIN)/agentsrv run demo/split_by_state
 
 test: .venv/.with-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 soak: .venv/.with-test
 	SOAK=1 $(BIN)/pytest -m soak --capture=no --verbose

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import islice
 
 from agentsrv.project.folder import Project
+from fexlang.file_types import is_code
 
 _HEAD = re.compile(r"(?:(?P<file>.+?):(?P<line>\d+): )?.*?\(FOC\d+\) ")
-_SOURCE_ENDINGS = (".fex", ".prf", ".mas", ".scl")
 # A command that failed may not have got as far as declaring its secret.
 MAY_HOLD_SECRET = re.compile(r"CONNECTION_ATTR|PASS|PWD|TOKEN|SECRET|://|'\s*/", re.IGNORECASE)
 _MOST_QUOTED = 160
@@ -43,7 +43,7 @@ class ErrorLog:
         return news
 
     def _source_line(self, file: str, number: int) -> str:
-        if not file.lower().endswith(_SOURCE_ENDINGS):
+        if not is_code(file):
             return ""
         try:
             with open(self._project.absolute(file), encoding="utf-8-sig", errors="replace") as source:

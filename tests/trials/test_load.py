@@ -25,7 +25,8 @@ ROUNDS, RUNS_IN_A_ROUND, AGENTS = (10, 10_000, 10_000) if SOAK else (3, 300, 60)
 CLIENTS = 200
 PROCEDURES = 600 if SOAK else 20
 MAXIMUM = 16 if SOAK else 2
-KEPT_SECONDS = 3600 if SOAK else 100
+KEPT_SECONDS = 100
+"""The server prunes each hundredth of this, which must be much shorter than a round."""
 
 # How far a figure may rise in the second half of the rounds. In the quick form the caches are still filling.
 SLACK = {

@@ -149,11 +149,11 @@ def test_the_form_passes_what_is_filled_in_and_keeps_it_after_a_refusal(server, 
 
 
 def test_runs_are_filtered_and_paged(server):
-    server.write({"many.fex": "PROCESS FLOW STEP s RUN paged FOR EACH NUMBER FROM 1 TO 52 END", "paged.fex": ""})
+    server.write({"many.fex": "PROCESS FLOW STEP s RUN leafed FOR EACH NUMBER FROM 1 TO 52 END", "leafed.fex": ""})
     server.client.run("many")
-    first = page_of(server, "/?procedure=paged&all=1&status=succeeded&agent=")
+    first = page_of(server, "/?procedure=leafed&all=1&status=succeeded&agent=")
     assert [markup.count('id="run-') for markup in (first, page_of(server, link(first, "Older")))] == [50, 2]
-    assert "No run matches" in page_of(server, "/?procedure=paged")
+    assert "No run matches" in page_of(server, "/?procedure=leafed")
     assert "#" in words(page_of(server, "/procedures/many")).partition("Latest")[2]
 
 
@@ -187,12 +187,12 @@ def test_a_schedule_is_paused_and_a_resume_passes_over_a_step(server, tokens):
 def test_an_agent_shows_what_it_keeps_and_a_broken_procedure_its_fault(server):
     server.write({"rows.csv": "A\nheld\n", "broken.fex": "PROCESS FLOW\n  STEP one TYPE 'x' AFTER none\nEND"})
     keeping = "-SET &&G = 'v';\nSET EMPTYREPORT = ON\nFILEDEF F DISK f\nTABLE FILE rows\nPRINT A\nON TABLE HOLD\nEND"
-    server.client.run(text=keeping, agent="keeper")
-    agent = page_of(server, link(page_of(server, "/agents"), "keeper"))
+    server.client.run(text=keeping, agent="shown_on_a_page")
+    agent = page_of(server, link(page_of(server, "/agents"), "shown_on_a_page"))
     assert all(each in words(agent) for each in ("&&G v", "EMPTYREPORT ON", "File F f"))
     assert "held" in page_of(server, link(agent, "<code>HOLD"))
     assert "There is no diagram: broken.fex:2" in words(page_of(server, "/procedures/broken"))
-    server.client.drop_agent("keeper")
+    server.client.drop_agent("shown_on_a_page")
 
 
 def test_a_browser_that_loses_its_way_gets_a_page(server):
