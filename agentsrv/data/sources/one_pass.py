@@ -5,6 +5,7 @@ careful look. So it need not say what is wrong, and its tests can be the cheapes
 """
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
@@ -14,9 +15,13 @@ from agentsrv.data.sources.headers import SAMPLE_RECORDS
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, item
 from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.spellings import POINT
 from agentsrv.data.types import default_text
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
+
+_EXACT_DIGITS = 15
+_NUMBER = re.compile(r" *-?\.?[0-9][0-9.]* *")
 
 
 def checked_by_arrow(
@@ -48,11 +53,14 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     unasked = any(each.field.usage.kind is Kind.TEXT for index, each in enumerate(decoders) if index not in needed)
     if unasked and not decoders[0].habits.padded:
         current_reading().check_meanwhile(lambda: _can_be_decoded(path, file.encoding))
-    values, faults, empty = [], ["false"], []
+    values, faults, empty, columns = [], ["false"], [], ["*"]
     for index, decoder in enumerate(decoders):
         if decoder.field.usage.kind is Kind.TEXT:
             value, fault = _text(decoder, layout.keeps_blanks)
             fault = fault if index in needed else "false"
+        elif _fits_a_double(decoder, (record.items[index] for record in sample)):
+            columns.append(f"CAST({decoder.item} AS DOUBLE) AS {decoder.item}_double")
+            value, fault = _number(decoder, f"{decoder.item}_double")
         else:
             value, fault = decoder.value(trim=False), decoder.is_bad()
         values.append(decoder.finished(value))
@@ -65,7 +73,7 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
     branches = " ".join(f"WHEN {fault} THEN error('irregular')" for fault in faults)
     check = f"CASE {branches} ELSE true END"
-    return f"SELECT {listed} FROM {table} WHERE {check}"
+    return f"SELECT {listed} FROM (SELECT {', '.join(columns)} FROM {table}) WHERE {check}"
 
 
 def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
@@ -75,6 +83,27 @@ def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
     if decoder.habits.doubled_quotes or keeps_blanks:
         return decoder.value(trim=not keeps_blanks), f"strlen({decoder.item}) > {LONGEST_RECORD}"
     return decoder.item, f"NOT {decoder.is_plain()}"
+
+
+def _fits_a_double(decoder: Decoder, sample: Iterable[str]) -> bool:
+    field = decoder.field
+    simple = field.usage.numeric and decoder.habits.notation == POINT and not field.actual.startswith("Z")
+    short = all(not text or (len(text) <= _EXACT_DIGITS and _NUMBER.fullmatch(text)) for text in sample)
+    return simple and short and (field.usage.kind is not Kind.PACKED or field.usage.decimals < 9)
+
+
+def _number(decoder: Decoder, double: str) -> tuple[str, str]:
+    """DuckDB rounds what it reads as an integer or a decimal. Read as a double, a short number shows whether it would.
+
+    Any cast of DuckDB's takes 1_000 for a number.
+    """
+    usage, odd = decoder.field.usage, f"contains({decoder.item}, '_')"
+    if usage.kind is Kind.FLOAT:
+        return double, f"{odd} OR NOT isfinite({double})"
+    decimals = usage.decimals if usage.kind is Kind.PACKED else 0
+    unrounded = f"floor({double} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({double})"
+    too_long = f"strlen({decoder.item}) > {_EXACT_DIGITS} OR abs({double}) >= 1e{_EXACT_DIGITS - decimals}"
+    return f"CAST({double} AS {decoder.type})", f"{odd} OR {too_long} OR {unrounded} <> {double}"
 
 
 def _can_be_decoded(path: str, encoding: str) -> bool:
