@@ -73,7 +73,9 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     listed = select_list(needed, [values[index] for index in needed], "row_number() OVER ()" * numbered)
     branches = " ".join(f"WHEN {fault} THEN error('irregular')" for fault in faults)
     check = f"CASE {branches} ELSE true END"
-    return f"SELECT {listed} FROM (SELECT {', '.join(columns)} FROM {table}) WHERE {check}"
+    checked = f"SELECT * FROM (SELECT {', '.join(columns)} FROM {table}) WHERE {check}"
+    # DuckDB would apply the request's own tests before the check, but it moves none past a sample.
+    return f"SELECT {listed} FROM ({checked}) USING SAMPLE 100 PERCENT (system)"
 
 
 def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:

@@ -64,6 +64,14 @@ def test_a_late_bad_record_is_named_though_the_request_neither_selects_nor_shows
     assert desk.output == []
 
 
+def test_so_is_one_in_a_file_of_fixed_widths(desk, tmp_path):
+    (tmp_path / "f.txt").write_text("Lyon  12 some remark or other\n" * ROWS + "Graz 1.6 x\n")
+    fields = "FIELD=TOWN,,A4,A4,$\nFIELD=N,,I9,A4,$\nFIELD=NOTE,,A21,A21,$\n"
+    (tmp_path / "f.mas").write_text(f"FILE=F, SUFFIX=FIX, DATASET=f.txt, $\n{fields}")
+    with pytest.raises(FexError, match=r"N: '1\.6'"):
+        desk.run(request("SUM N\nWHERE TOWN EQ 'Lyon'"))
+
+
 @pytest.mark.parametrize(
     ("last", "n"),
     [
