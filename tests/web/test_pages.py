@@ -188,7 +188,7 @@ def test_an_agent_shows_what_it_keeps_and_a_broken_procedure_its_fault(server):
     server.write({"rows.csv": "A\nheld\n", "broken.fex": "PROCESS FLOW\n  STEP one TYPE 'x' AFTER none\nEND"})
     keeping = "-SET &&G = 'v';\nSET EMPTYREPORT = ON\nFILEDEF F DISK f\nTABLE FILE rows\nPRINT A\nON TABLE HOLD\nEND"
     server.client.run(text=keeping, agent="shown_on_a_page")
-    agent = page_of(server, link(page_of(server, "/agents"), "shown_on_a_page"))
+    agent = page_of(server, link(page_of(server, "/agents?after=shown"), "shown_on_a_page"))
     assert all(each in words(agent) for each in ("&&G v", "EMPTYREPORT ON", "File F f"))
     assert "held" in page_of(server, link(agent, "<code>HOLD"))
     assert "There is no diagram: broken.fex:2" in words(page_of(server, "/procedures/broken"))
