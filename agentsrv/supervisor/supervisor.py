@@ -84,7 +84,7 @@ class Supervisor:
 
     async def start(self) -> None:
         await self._catch_up()
-        self._ticker = asyncio.create_task(self._tick())
+        self._ticker = asyncio.create_task(self._tick(TICK_SECONDS))
         self._watch_memory()
 
     async def read(self, query: Callable[[Connection], T]) -> T:
@@ -177,9 +177,9 @@ class Supervisor:
             self.loop.call_later(TICK_SECONDS, self._watch_memory)
             self.limits.watch_memory()
 
-    async def _tick(self) -> None:
+    async def _tick(self, seconds: float) -> None:
         while True:
-            await asyncio.sleep(TICK_SECONDS)
+            await asyncio.sleep(seconds)
             try:
                 await self._do_chores()
             except (FexError, OSError):
