@@ -17,6 +17,7 @@ from agentsrv.store.database import Transaction, dead
 from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
 from agentsrv.supervisor.failure_mail import FailureMail
+from agentsrv.supervisor.heap import Heap
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.limits import Limits
 from agentsrv.supervisor.pool import Pool
@@ -76,6 +77,7 @@ class Supervisor:
         """How runs ended while the store could not be written."""
         self._launcher = launcher
         self._failure_mail = FailureMail(self)
+        self._heap = Heap()
         self._pruning = Pruning(self)
         self._overdue: dict[int, Callable[[Transaction], None]] = {}
         self._endings: dict[int, asyncio.Event] = {}
@@ -190,6 +192,7 @@ class Supervisor:
 
     async def _do_chores(self) -> None:
         self.pool.trim()
+        self._heap.trim()
         if self.lease.lost:
             await self._start_afresh()
         self._failure_mail.look()
