@@ -12,7 +12,6 @@ from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
 from agentsrv.messages import Found
 from agentsrv.project import confinement
-from agentsrv.project.finder import PROFILE_ENDINGS
 from agentsrv.project.scripts import origin_of_sent
 from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
 from agentsrv.state import AgentState
@@ -64,9 +63,7 @@ class Entry:
     def _run_profiles(self) -> None:
         agent, run = self._agent, self._agent.run
         if self._is_top:
-            own = agent.finder.profile(self._call.profile) if self._call.profile else None
-            common = agent.finder.find("edasprof", PROFILE_ENDINGS, str(run.project.root))
-            run.profile_files = tuple(dict.fromkeys(filter(None, [common, own])))
+            run.profile_files = agent.finder.profiles(self._call.profile)
         if not self.has_run_profiles:
             for path in run.profile_files:
                 interpreter.call(agent, Reader.of_file(agent, path), {})

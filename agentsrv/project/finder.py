@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from agentsrv.project.config import FILE_NAME
 from agentsrv.project.folder import STATE_FOLDER, Project
-from agentsrv.project.listings import file_in, folder_in, listing
+from agentsrv.project.listings import file_in, folder_in, listing, rare_file_in
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, origin_of, pieces_of, plain, without_trailing_blanks
@@ -21,6 +21,7 @@ FIRST_PATH = (".",)
 
 # Every name that is not found pays for each folder on the path, and output folders may have thousands.
 MOST_NESTED = 200
+_COMMON_PROFILE = "edasprof.prf"
 _IBFS = re.compile(r"\AIBFS:/+(WFC/Repository|EDA/[^/]+)/", re.IGNORECASE)
 
 
@@ -72,7 +73,7 @@ class Finder:
         whole = (f"{application}/{each}".lstrip("/") for each in names)
         if self.state.holds and (temporary := next(filter(None, map(self.temporary, whole)), None)):
             return temporary
-        # Every run looks for a profile: that must be quick, and must not run a stray copy in some archive.
+        # A stray profile in some archive must not run.
         on_path = self.folders(beside, nested=endings != PROFILE_ENDINGS)
         folders = filter(None, [self.application(application)]) if application else on_path
         return next((path for folder in folders for each in names if (path := file_in(folder, each))), None)
@@ -110,6 +111,12 @@ class Finder:
             message = f"{origin} came from outside the procedure, so it may name only a .fex, .focexec or .scl file"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}, not {self.project.relative(path)}")
         return path
+
+    def profiles(self, name: str | None) -> tuple[str, ...]:
+        """What a new agent runs first: the common profile if there is one, and the one named."""
+        folders = dict.fromkeys(self.folders(str(self.project.root), nested=False))
+        common = next((path for folder in folders if (path := rare_file_in(folder, _COMMON_PROFILE))), None)
+        return tuple(dict.fromkeys(filter(None, [common, name and self.profile(name)])))
 
     def profile(self, name: str) -> str:
         root = str(self.project.root)

@@ -7,7 +7,10 @@ from msgspec import Struct
 
 # A file or folder that changed this recently may change again with no new time stamp.
 SETTLED_SECONDS = 2.0
+_FINELY_SETTLED_SECONDS = 0.05
+"""The same, where time stamps have fractions of a second."""
 _LARGE = 1000
+_SECONDS_PER_FILE = 0.002
 _MOST_FOLDERS = 2000
 
 
@@ -18,30 +21,29 @@ class Listing(Struct, frozen=True):
     modified: float = 0
     listed: float = 0
 
+    def is_current(self, modified: float) -> bool:
+        settled = _FINELY_SETTLED_SECONDS if modified % 1 else SETTLED_SECONDS
+        return self.modified == modified and self.listed - modified > settled
+
 
 _EMPTY = Listing({}, {})
 _listings: dict[str, Listing] = {}
 
 
 def listing(folder: str) -> Listing:
-    try:
-        modified = os.stat(folder).st_mtime
-        known = _listings.get(folder)
-        if known is None or not _still_good(known, modified):
-            if len(_listings) > _MOST_FOLDERS:
-                _listings.clear()
-            known = _listings[folder] = _list(folder, modified)
-    except (OSError, ValueError):
-        return _EMPTY
-    return known
+    return _look(folder, _LARGE)[0]
 
 
 def file_in(folder: str, name: str) -> str | None:
-    for spelling in dict.fromkeys((name, name.lower())):
-        if os.path.isfile(path := f"{folder}/{spelling}"):
-            return path
-    real = listing(folder).files.get(name.lower())
-    return f"{folder}/{real}" if real and os.path.exists(f"{folder}/{real}") else None
+    return _spelt_so(folder, name, name.lower()) or _listed(folder, listing(folder), name)
+
+
+def rare_file_in(folder: str, name: str) -> str | None:
+    """For a name in lower case that every run looks for in every application, nearly always in vain."""
+    entries, is_current = _look(folder, 0)
+    if is_current and name not in entries.files:
+        return None
+    return _spelt_so(folder, name, name.upper()) or _listed(folder, entries, name)
 
 
 def folder_in(folder: str, name: str) -> str | None:
@@ -56,12 +58,35 @@ def is_text(name: str) -> bool:
     return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)
 
 
-def _still_good(known: Listing, modified: float) -> bool:
-    if known.modified == modified and known.listed - modified > SETTLED_SECONDS:
-        return True
-    # Listing a large output folder again for every row would take quadratic time. The usual spellings are
-    # tried directly, so only a brand-new file in unusual case can be missed, and only for a moment.
-    return len(known.files) > _LARGE and time.time() - known.listed < SETTLED_SECONDS
+def _spelt_so(folder: str, *spellings: str) -> str | None:
+    return next(filter(os.path.isfile, (f"{folder}/{spelling}" for spelling in dict.fromkeys(spellings))), None)
+
+
+def _listed(folder: str, entries: Listing, name: str) -> str | None:
+    real = entries.files.get(name.lower())
+    return f"{folder}/{real}" if real and os.path.exists(f"{folder}/{real}") else None
+
+
+def _look(folder: str, large: int) -> tuple[Listing, bool]:
+    """The entries, and whether they are sure to be current.
+
+    Listing an output folder again for every row would take quadratic time. So one with more than `large` files is
+    listed the less often the more it has. The usual spellings are tried directly, so only a brand-new file in unusual
+    case can be missed, and only for a moment.
+    """
+    try:
+        modified = os.stat(folder).st_mtime
+        if known := _listings.get(folder):
+            if known.is_current(modified):
+                return known, True
+            if len(known.files) > large and time.time() - known.listed < len(known.files) * _SECONDS_PER_FILE:
+                return known, False
+        if len(_listings) > _MOST_FOLDERS:
+            _listings.clear()
+        known = _listings[folder] = _list(folder, modified)
+    except (OSError, ValueError):
+        return _EMPTY, False
+    return known, True
 
 
 def _list(folder: str, modified: float) -> Listing:

@@ -6,7 +6,7 @@ from functools import partial
 
 from agentsrv import api
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import PROFILE_ENDINGS, Finder
+from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call
 from agentsrv.service import calls
 from agentsrv.service.inquiries import Inquiries
@@ -47,6 +47,5 @@ class LookUp:
 
 def _may_change_path(profile: str | None, finder: Finder) -> bool:
     """Most profiles cannot, and need not be rehearsed to find that out."""
-    project = finder.project
-    paths = [finder.find("edasprof", PROFILE_ENDINGS, str(project.root)), profile and finder.profile(profile)]
-    return any(_MAY_CHANGE_PATH.search(read_text(path, project.relative(path))) for path in paths if path)
+    texts = (read_text(path, finder.project.relative(path)) for path in finder.profiles(profile))
+    return any(map(_MAY_CHANGE_PATH.search, texts))
