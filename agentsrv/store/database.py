@@ -73,7 +73,7 @@ class Transaction(ABC):
         self._connect()
 
     def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
-        """Unless `patient`, it waits for nothing: neither another process's lock nor the disk. Only SQLite can."""
+        """Unless `patient`, it neither waits for another process's lock nor folds the log in. Only SQLite can."""
         try:
             self._begin(sync, patient)
             result = work(self)

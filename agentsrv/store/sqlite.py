@@ -57,7 +57,8 @@ class _Transaction(Transaction):
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         self._cursor: Any = self.connection.connection.cursor()
-        self._mode: tuple[bool, bool] | None = None
+        self._syncs: bool | None = None
+        self._is_patient: bool | None = None
         self._compiled: dict[Prepared, str] = {}
 
     def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
@@ -73,11 +74,13 @@ class _Transaction(Transaction):
         self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _begin(self, sync: bool, patient: bool) -> None:
-        if (sync, patient) != self._mode:
+        if sync != self._syncs:
             self._cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._syncs = sync
+        if patient != self._is_patient:
             self._cursor.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000) if patient else 0}")
             self._cursor.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES if patient else 0}")
-            self._mode = sync, patient
+            self._is_patient = patient
         self._cursor.execute("BEGIN IMMEDIATE")
 
     def _commit(self) -> None:

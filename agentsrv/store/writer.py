@@ -1,7 +1,7 @@
 """The one connection that writes to the store. Whatever has gathered while it was busy shares one commit.
 
-A commit that has to wait, for the disk, the network or another process, is made on a thread. Any other is made on the
-loop, since waking a thread and being woken by it takes longer than the commit itself.
+A commit that may take long, through its work, a slow disk, the network or another process, is made on a thread. Any
+other is made on the loop, since waking a thread and being woken by it takes longer than the commit itself.
 """
 
 import asyncio
@@ -21,13 +21,39 @@ T = TypeVar("T")
 
 _MOST_UNSYNCED_SECONDS = 0.1
 _FAULT_SECONDS = 60.0
+_QUICK_SYNC_SECONDS = 0.001
+_SYNCS_AVERAGED = 16
+_SLOW_DISK_SECONDS = 5.0
+"""How long a disk that was found slow is taken to stay so."""
 
 
 class _Write(Struct):
     operation: Callable[[Transaction], Any]
-    done: Callable[[Any], None]
+    done: Callable[[Any], object]
     sync: bool
-    failed: Callable[[FexError], None] | None
+    failed: Callable[[FexError], None] | None = None
+    is_brief: bool = True
+
+
+class _Disk:
+    """Tells from the latest syncs whether the loop can afford to wait for the next."""
+
+    def __init__(self) -> None:
+        self._mean_wait = 0.0
+        self._slow_until = 0.0
+
+    @property
+    def is_quick(self) -> bool:
+        return time.monotonic() >= self._slow_until
+
+    def timed(self, commit: Callable[[], T]) -> T:
+        waited = time.thread_time() - time.monotonic()
+        result = commit()
+        waited += time.monotonic() - time.thread_time()
+        self._mean_wait += (waited - self._mean_wait) / _SYNCS_AVERAGED
+        if self._mean_wait > _QUICK_SYNC_SECONDS:
+            self._mean_wait, self._slow_until = 0.0, time.monotonic() + _SLOW_DISK_SECONDS
+        return result
 
 
 class Writer:
@@ -38,6 +64,7 @@ class Writer:
         self._transaction = database.transaction(leased=True)
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "store writer")
+        self._disk = _Disk()
         self._waiting: list[_Write] = []
         self._on_thread: asyncio.Future[list[Any]] | None = None
         self._sync_timer: asyncio.TimerHandle | None = None
@@ -59,20 +86,19 @@ class Writer:
         sync: bool = True,
         failed: Callable[[FexError], None] | None = None,
     ) -> None:
-        """Call `done`, on the loop, with the operation's result once it is committed, or with why it failed.
+        """Call `done`, on the loop, with a brief operation's result once it is committed, or with why it failed.
 
         Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
         twice a row would set the pace of a fan-out. `failed` is called on the thread, before the next operation.
         """
-        if not self._waiting:
-            self._loop.call_soon(self._go_on)
-        self._waiting.append(_Write(operation, done, sync, failed))
+        self._add(_Write(operation, done, sync, failed))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
+        """The operation may take long. It is on the disk when this returns."""
         if self._closed:
             raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor has stopped")
         future: asyncio.Future[T | FexError] = self._loop.create_future()
-        self.write(operation, lambda result: None if future.done() else future.set_result(result))
+        self._add(_Write(operation, lambda result: future.done() or future.set_result(result), True, is_brief=False))
         result = await future
         if isinstance(result, FexError):
             raise result
@@ -88,6 +114,11 @@ class Writer:
         self._transaction.close()
         self._is_open = False
 
+    def _add(self, write: _Write) -> None:
+        if not self._waiting:
+            self._loop.call_soon(self._go_on)
+        self._waiting.append(write)
+
     def _go_on(self) -> None:
         if self._on_thread or not self._is_open:
             return
@@ -96,9 +127,10 @@ class Writer:
             self._hand_over([], self._sync)
         elif group := self._waiting:
             self._waiting = []
-            if self._database.is_local and not any(write.sync for write in group):
+            sync = any(write.sync for write in group)
+            if self._database.is_local and all(write.is_brief for write in group) and (not sync or self._disk.is_quick):
                 self._sync_timer = self._sync_timer or self._loop.call_later(_MOST_UNSYNCED_SECONDS, self._want_sync)
-                if (results := self._commit_at_once(group)) is not None:
+                if (results := self._commit_at_once(group, sync)) is not None:
                     self._deliver(group, results)
                     return
             self._hand_over(group, lambda: self._commit_patiently(group))
@@ -121,10 +153,11 @@ class Writer:
             self._transaction.sync()
         return []
 
-    def _commit_at_once(self, group: list[_Write]) -> list[Any] | None:
+    def _commit_at_once(self, group: list[_Write], sync: bool) -> list[Any] | None:
         """None if it is left to the thread, which waits for a lock and reports any other fault."""
+        commit = partial(self._transaction.atomically, partial(_perform, group), sync=sync, patient=False)
         try:
-            return self._transaction.atomically(partial(_perform, group), sync=False, patient=False)
+            return self._disk.timed(commit) if sync else commit()
         except Exception:
             return None
 

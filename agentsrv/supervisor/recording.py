@@ -1,4 +1,4 @@
-"""What is written to the store when a run is admitted, named and ended. It runs on the writer's thread."""
+"""What is written to the store when a run is admitted, named and ended. It may run on the writer's thread."""
 
 import time
 from typing import TYPE_CHECKING

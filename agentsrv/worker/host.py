@@ -58,7 +58,16 @@ def preload() -> None:
 def serve(work: socket.socket, control: socket.socket) -> None:
     sys.setrecursionlimit(_RECURSION_LIMIT)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    _yield_to_supervisor()
     _Host(work, control).serve()
+
+
+def _yield_to_supervisor() -> None:
+    """Our share of the cores stays the same, but on waking we do not displace the one process that feeds all others."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # some sandboxes have only one policy
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class _Host:

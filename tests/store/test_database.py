@@ -4,6 +4,8 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -166,16 +168,31 @@ async def test_questions_about_live_runs_never_read_the_whole_history(writer):
 
 
 @only_sqlite
-async def test_a_write_waits_for_another_process_without_blocking_the_loop(folder, writer):
+@pytest.mark.parametrize("sync", [False, True])
+async def test_a_write_waits_for_another_process_without_blocking_the_loop(folder, writer, sync):
     results = asyncio.Queue()
     with closing(sqlite3.connect(store_path(folder), isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         for _ in range(3):
-            writer.write(add_run, results.put_nowait, sync=False)
+            writer.write(add_run, results.put_nowait, sync=sync)
             await asyncio.sleep(0.01)
         assert results.empty()
         other.execute("COMMIT")
     assert [await results.get() for _ in range(3)] == [1, 2, 3]
+
+
+@only_sqlite
+async def test_a_slow_commit_moves_the_next_off_the_loop_and_both_are_synced(writer):
+    def slowly(transaction):
+        time.sleep(0.05)
+        return threading.current_thread(), transaction.connection.exec_driver_sql("PRAGMA synchronous").scalar()
+
+    results, full = asyncio.Queue(), 2
+    writer.write(slowly, results.put_nowait)
+    assert await results.get() == (threading.current_thread(), full)
+    writer.write(slowly, results.put_nowait)
+    thread, synchronous = await results.get()
+    assert (thread is threading.current_thread(), synchronous) == (False, full)
 
 
 @pytest.mark.parametrize("odd", ["a\0b", "a\1\1b", "\1\0\2", "50% o'k \\\\ %(x)s :y; --", "é\U0001f600"])

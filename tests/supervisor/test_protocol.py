@@ -269,13 +269,15 @@ async def test_a_flood_of_log_lines_waits_for_the_store(open_stage):
     run = await stage.run()
     gate = asyncio.Event()
     loop = asyncio.get_running_loop()
-    stage.service.supervisor.writer.write(lambda _: asyncio.run_coroutine_threadsafe(gate.wait(), loop).result(), bool)
+    commit = stage.service.supervisor.writer.commit
+    held_up = asyncio.create_task(commit(lambda _: asyncio.run_coroutine_threadsafe(gate.wait(), loop).result()))
     for _ in range(100):
         run.send(messages.Log("message", ["x" * 100_000]))
     run.finish()
     await asyncio.sleep(0.2)
     unsent = run.work.transport.get_write_buffer_size()
     gate.set()
+    await held_up
     assert unsent > 5_000_000
     await stage.ended(run)
     assert len(await stage.log(run)) == 100

@@ -1,0 +1,32 @@
+"""Names are found in any letter case, without listing a busy folder for each look."""
+
+import os
+
+import pytest
+
+from agentsrv.project import listings
+
+
+@pytest.mark.parametrize("spelling", ["edasprof.prf", "EDASPROF.PRF"])
+def test_a_new_profile_in_a_busy_folder_is_found_at_once(tmp_path, spelling):
+    for number in range(500):
+        (tmp_path / f"{number}.txt").touch()
+    assert listings.rare_file_in(str(tmp_path), "edasprof.prf") is None
+    (tmp_path / spelling).touch()
+    assert listings.rare_file_in(str(tmp_path), "edasprof.prf") == str(tmp_path / spelling)
+
+
+def test_a_profile_is_found_in_any_case_until_it_is_removed(tmp_path):
+    (tmp_path / "EdasProf.prf").touch()
+    assert listings.rare_file_in(str(tmp_path), "edasprof.prf") == str(tmp_path / "EdasProf.prf")
+    (tmp_path / "EdasProf.prf").unlink()
+    assert listings.rare_file_in(str(tmp_path), "edasprof.prf") is None
+
+
+def test_a_change_within_one_whole_second_time_stamp_is_seen(tmp_path):
+    second = int(tmp_path.stat().st_mtime)
+    os.utime(tmp_path, (second, second))
+    assert listings.file_in(str(tmp_path), "sales.mas") is None
+    (tmp_path / "Sales.MAS").touch()
+    os.utime(tmp_path, (second, second))
+    assert listings.file_in(str(tmp_path), "sales.mas") == str(tmp_path / "Sales.MAS")
