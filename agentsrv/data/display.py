@@ -103,26 +103,34 @@ def _edited(value: Typed, settings: Settings) -> Sql:
         text = sql("printf(:layout, CAST(:number AS DOUBLE))", layout=f"%.{format.decimals}E", number=value.sql)
     else:
         text = _decimal_text(value, format.decimals)
-    digits = "ltrim(:text, '-')"
-    if "L" in options:
-        digits = f"repeat('0', {format.width} - length(:text)) || {digits}"
-    elif format.decimals and "E" not in options and settings("CENT-ZERO") != "ON":
-        digits = "ltrim(:text, '-0')"
-    if "C" in options:
-        # Reversed, the digits before the point can be taken in threes.
-        whole_part = f"reverse(regexp_extract({digits}, '^\\d*'))"
-        grouped = f"reverse(regexp_replace({whole_part}, '(\\d{{3}})\\B', '\\1,', 'g'))"
-        digits = f"{grouped} || regexp_extract(:text, '[.E].*')"
-    before, after = next((signs for letter, signs in _SIGNS.items() if letter in options), ("-", ""))
-    body = f"translate({digits}, ',.', :marks)"
-    body = ("'$' || " if "M" in options else "") + body + (" || '%'" if "%" in options or "p" in options else "")
-    negative, positive = f"'{before}' || {body} || '{after}'", f"{body} || '{' ' * len(after)}'"
-    template = f"CASE WHEN starts_with(:text, '-') THEN {negative} ELSE {positive} END"
+    marks = _MARKS.get(settings("CDN"), ",.")
+    drops_zero = bool(format.decimals) and "E" not in options and settings("CENT-ZERO") != "ON"
+    percent = " || '%'" * ("%" in options or "p" in options)
+    if set(options).isdisjoint([*_SIGNS, "L", "M"]):  # the minus stays where it is
+        number = "regexp_replace(:text, '^(-?)0', '\\1')" if drops_zero else ":text"
+        template = _punctuated(number, options, marks) + percent
+    else:
+        digits = "ltrim(:text, '-0')" if drops_zero and "L" not in options else "ltrim(:text, '-')"
+        digits = f"repeat('0', {format.width} - length(:text)) || " * ("L" in options) + digits
+        body = "'$' || " * ("M" in options) + _punctuated(digits, options, marks) + percent
+        before, after = next((signs for letter, signs in _SIGNS.items() if letter in options), ("-", ""))
+        negative, positive = f"'{before}' || {body} || '{after}'", f"{body} || '{' ' * len(after)}'"
+        template = f"CASE WHEN starts_with(:text, '-') THEN {negative} ELSE {positive} END"
     if "N" in options:
         template = f"'$' || printf('%{format.display_width - 1}s', {template})"
     if "S" in options:
         template = f"CASE WHEN trim(:text, '0.') = '' THEN '' ELSE {template} END"
-    return sql(template, text=text, marks=_MARKS.get(settings("CDN"), ",."))
+    return sql(template, text=text, marks=marks)
+
+
+def _punctuated(number: str, options: str, marks: str) -> str:
+    """The template for a number's text with the marks that stand between its thousands and before its decimals."""
+    if "C" in options:
+        # Reversed, the digits before the point can be taken in threes.
+        whole_part = f"reverse(regexp_extract({number}, '^-?\\d*'))"
+        grouped = f"reverse(regexp_replace({whole_part}, '(\\d{{3}})\\B', '\\1,', 'g'))"
+        number = f"{grouped} || regexp_extract(:text, '[.E].*')"
+    return number if marks == ",." else f"translate({number}, ',.', :marks)"
 
 
 def _date_or_blank(value: Typed, picture: str) -> Sql:

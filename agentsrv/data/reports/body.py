@@ -1,74 +1,102 @@
 """Walks a report's fetched texts, opening and closing its groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any
 
+from agentsrv.data.database import Row
 from agentsrv.data.reports.phrases import BoundCaption
 from agentsrv.data.reports.report import Cells, Sentence
+from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Output, Plan
 
-Fetched = dict[str, Any]
-"""A row of the table that `building` describes."""
+DEPTH = "depth"
+"""The column with a subtotal's number of sort keys; a line of the report itself has one more than any."""
+LABEL = "label"
+"""The column with a subtotal's label, where that takes a line to itself."""
+
+
+def cell_names(shown: Sequence[Output]) -> list[str]:
+    return [f"cell_{index}" for index in range(len(shown))]
+
+
+def key_names(plan: Plan) -> list[str]:
+    return [f"key_{index}" for index in range(len(plan.keys))]
+
+
+def embedded_name(field: Field) -> str:
+    return f"text_{field.column}"
+
+
+def when_name(caption: int) -> str:
+    return f"when_{caption}"
 
 
 class Body:
-    def __init__(self, plan: Plan, shown: list[Output], captions: list[BoundCaption], rows: Iterator[Fetched]) -> None:
+    def __init__(
+        self, plan: Plan, shown: list[Output], captions: list[BoundCaption], names: list[str], rows: Iterator[Row]
+    ) -> None:
+        """`names` are those of the rows' columns: the cells, the keys, `DEPTH`, and then any others."""
+        self.names = names
         self.captions = captions
-        self.first = next(rows, {})
+        self.first = next(rows, ())
         self.rows = chain([self.first], rows) if self.first else rows
-        self.keys = [f"key_{index}" for index in range(len(plan.keys))]
-        self.cells = [f"cell_{index}" for index in range(len(shown))]
-        self.depths = [_depth_of(output, plan) for output in shown]
-        self.sizes = [0] * (len(plan.keys) + 1)
-        """How many lines the open group of each depth has had."""
-        self.totals: dict[int, Fetched] = {}
+        self.width = len(shown)
+        self.deepest = len(plan.keys)
+        depths = [_depth_of(output, plan) for output in shown]
+        self.repeated = [
+            [index for index, depth in enumerate(depths) if depth < opened] for opened in range(self.deepest + 2)
+        ]
+        """By the outermost depth at which a line opens a group, the cells that it leaves blank."""
+        self.starts = [0] * (self.deepest + 1)
+        """The number of the first line of each depth's open group."""
+        self.totals: dict[int, Row] = {}
 
     def heading(self) -> list[str]:
         return [sentence.text for sentence in self._captions(0, self.first, above=True)]
 
     def lines(self) -> Iterator[Cells | Sentence]:
-        previous: Fetched = {}
-        deepest = len(self.keys)
+        width, deepest = self.width, self.deepest
+        end_of_keys, number = width + deepest, 0
+        previous: Row = ()
         for row in self.rows:
-            if row["depth"] <= deepest:
-                self.totals[row["depth"]] = row
+            if row[end_of_keys] <= deepest:
+                self.totals[row[end_of_keys]] = row
                 continue
             opened = 0
             if previous:
-                opened = next(
-                    (depth for depth, key in enumerate(self.keys, 1) if row[key] != previous[key]), deepest + 1
-                )
-                yield from self._closing(opened, previous)
-            for depth in range(max(opened, 1), deepest + 1):
-                yield from self._captions(depth, row, above=True)
-            self.sizes = [size + 1 for size in self.sizes]
-            yield Cells(
-                [row[cell] if depth >= opened else "" for cell, depth in zip(self.cells, self.depths, strict=True)]
-            )
-            previous = row
-        yield from self._closing(0, previous) if previous else self._captions(0, {}, above=False)
+                opened = 1
+                while opened <= deepest and row[width + opened - 1] == previous[width + opened - 1]:
+                    opened += 1
+            if opened <= deepest and (self.totals or self.captions):
+                yield from self._closing(opened, previous, number) if previous else ()
+                for depth in range(max(opened, 1), deepest + 1):
+                    self.starts[depth] = number
+                    yield from self._captions(depth, row, above=True)
+            texts = list(row[:width])
+            for index in self.repeated[opened]:
+                texts[index] = ""
+            yield Cells(texts)
+            previous, number = row, number + 1
+        yield from self._closing(0, previous, number) if previous else self._captions(0, (), above=False, alone=True)
 
-    def _closing(self, outermost: int, last: Fetched) -> Iterator[Cells | Sentence]:
-        for depth in range(len(self.keys), outermost - 1, -1):
+    def _closing(self, outermost: int, last: Row, number: int) -> Iterator[Cells | Sentence]:
+        """`number` is that of the line after the `last`."""
+        for depth in range(self.deepest, outermost - 1, -1):
             if total := self.totals.pop(depth, None):
-                if total.get("label"):
-                    yield Sentence(total["label"])
-                yield Cells([total[cell] or "" for cell in self.cells], total=True)
-            yield from self._captions(depth, last, above=False)
-            self.sizes[depth] = 0
+                if LABEL in self.names and (label := total[self.names.index(LABEL)]):
+                    yield Sentence(label)
+                yield Cells([text or "" for text in total[: self.width]], total=True)
+            yield from self._captions(depth, last, above=False, alone=number - self.starts[depth] < 2)
 
-    def _captions(self, depth: int, row: Fetched, *, above: bool) -> Iterator[Sentence]:
+    def _captions(self, depth: int, row: Row, *, above: bool, alone: bool = False) -> Iterator[Sentence]:
+        """`alone` says that the group has had fewer than two lines."""
         for index, caption in enumerate(self.captions):
-            alone = caption.multilines and not above and self.sizes[depth] < 2
-            if (caption.depth, caption.above) == (depth, above) and row.get(f"when_{index}", True) and not alone:
-                for line in caption.lines:
-                    yield Sentence(
-                        "".join(
-                            part if isinstance(part, str) else row.get(f"text_{part.column}", "").strip()
-                            for part in line
-                        )
-                    )
+            if (caption.depth, caption.above) != (depth, above) or (alone and caption.multilines):
+                continue
+            values = dict(zip(self.names, row, strict=False))
+            for line in caption.lines if values.get(when_name(index), True) else ():
+                texts = (each if isinstance(each, str) else values.get(embedded_name(each), "").strip() for each in line)
+                yield Sentence("".join(texts))
 
 
 def _depth_of(output: Output, plan: Plan) -> int:

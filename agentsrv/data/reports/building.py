@@ -4,7 +4,7 @@ from msgspec import structs
 
 from agentsrv.data.database import execute
 from agentsrv.data.display import displayed
-from agentsrv.data.reports.body import Body
+from agentsrv.data.reports.body import DEPTH, LABEL, Body, cell_names, embedded_name, key_names, when_name
 from agentsrv.data.reports.phrases import BoundCaption, BoundSubtotal, bind_captions, bind_subtotals
 from agentsrv.data.reports.report import Report, ReportColumn
 from agentsrv.data.reports.subtotals import LINE, subtotal_rows, totalled
@@ -18,35 +18,33 @@ from agentsrv.data.sql import Sql, literal, sql
 from agentsrv.data.types import Typed
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind
 
-_DEPTH = "depth"
-"""A subtotal's number of sort keys; a line of the report itself has one more than any."""
-
 
 def build_report(plan: Plan) -> Report:
     context = plan.context
     captions, subtotals = bind_captions(plan), bind_subtotals(plan)
     lines = make_lines(plan, numbered=bool(subtotals))
     shown = [output for output in lines.outputs if output.shown]
-    rows = lines.rows.adding({LINE: row_number(order=lines.rows.order)}).ordered([Ordering(LINE)])
-
-    cells = [f"cell_{index}" for index in range(len(shown))]
-    values = {LINE: column(LINE), _DEPTH: literal(len(plan.keys) + 1)}
-    values |= {cell: _text(output.field, plan) for cell, output in zip(cells, shown, strict=True)}
-    values |= {f"key_{index}": _key_text(key.field) for index, key in enumerate(plan.keys)}
-    values |= _caption_values(captions, plan)
-    parts = [rows.only(values), *(_subtotal_texts(rows, shown, cells, subtotal, plan) for subtotal in subtotals)]
-    texts = stacked(parts, by_name=True) if subtotals else parts[0]
-    texts, _ = context.store(texts.ordered([Ordering(LINE), Ordering(_DEPTH, descending=True)]), texts.columns)
-
+    cells = cell_names(shown)
+    values = {cell: _text(output.field, plan) for cell, output in zip(cells, shown, strict=True)}
+    values |= {name: _key_text(key.field) for name, key in zip(key_names(plan), plan.keys, strict=True)}
+    values |= {DEPTH: literal(len(plan.keys) + 1)} | _caption_values(captions, plan)
+    if subtotals:
+        rows = lines.rows.adding({LINE: row_number(order=lines.rows.order)}).ordered([Ordering(LINE)])
+        totals = [_subtotal_texts(rows, shown, subtotal, plan) for subtotal in subtotals]
+        texts = stacked([rows.only(values | columns([LINE])), *totals], by_name=True)
+        texts = texts.ordered([Ordering(LINE), Ordering(DEPTH, descending=True)])
+    else:
+        texts = lines.rows.adding(values)
+    names = [*values, *({LABEL} & texts.columns)]
+    texts, _ = context.store(texts, names, in_order=True)
     refuse_changed_sources(context.workspace)
 
-    counted = sql("count_if(:depth > :keys)", depth=column(_DEPTH), keys=len(plan.keys))
+    counted = sql("count_if(:depth > :keys)", depth=column(DEPTH), keys=len(plan.keys))
     count, *widths = context.summary(
         texts, [counted, *(sql("max(length(:text))", text=column(cell)) for cell in cells)]
     )
-    names = sorted(texts.columns)
-    fetched = execute(context.workspace, texts.query(columns(names)))
-    body = Body(plan, shown, captions, (dict(zip(names, row, strict=True)) for row in fetched))
+    fetched = execute(context.workspace, texts.ordered(()).query(columns(names)))
+    body = Body(plan, shown, captions, names, iter(fetched))
     return Report(
         body.heading(),
         tuple(" ".join(_title(Output(key.field, Role.KEY, key.sort.item.title), plan)) for key in plan.across),
@@ -75,13 +73,13 @@ def _key_text(field: Field) -> Sql:
 
 def _caption_values(captions: list[BoundCaption], plan: Plan) -> dict[str, Sql]:
     fields = [part for caption in captions for line in caption.lines for part in line if isinstance(part, Field)]
-    values = {f"text_{field.column}": _text(field, plan, total=True) for field in fields}
-    return values | {f"when_{index}": caption.when for index, caption in enumerate(captions) if caption.when}
+    values = {embedded_name(field): _text(field, plan, total=True) for field in fields}
+    return values | {when_name(index): caption.when for index, caption in enumerate(captions) if caption.when}
 
 
-def _subtotal_texts(rows: Rows, shown: list[Output], cells: list[str], subtotal: BoundSubtotal, plan: Plan) -> Rows:
-    sums = totalled(shown, subtotal, plan)
-    values: dict[str, Sql] = {LINE: column(LINE), _DEPTH: literal(subtotal.depth)}
+def _subtotal_texts(rows: Rows, shown: list[Output], subtotal: BoundSubtotal, plan: Plan) -> Rows:
+    sums, cells = totalled(shown, subtotal, plan), cell_names(shown)
+    values: dict[str, Sql] = {LINE: column(LINE), DEPTH: literal(subtotal.depth)}
     values |= {
         cell: _text(output.field, plan, total=True)
         for cell, output in zip(cells, shown, strict=True)
@@ -95,7 +93,7 @@ def _subtotal_texts(rows: Rows, shown: list[Output], cells: list[str], subtotal:
         label = sql("ltrim(concat(:label, ' ', :value))", label=label, value=_text(key, plan))
         place = next((index for index, output in enumerate(shown) if output.field == key), 0)
     # Where the first column has a sum of its own, the label takes a line to itself.
-    values[cells[place] if cells and cells[place] not in values else "label"] = label
+    values[cells[place] if cells and cells[place] not in values else LABEL] = label
     return subtotal_rows(rows, sums, subtotal, plan).only(values)
 
 

@@ -17,20 +17,18 @@ def _lines(report: Report) -> Iterator[str]:
     columns = report.columns
     titles = title_rows(report)
     widths = [max([column.width, 1, *(len(row[index]) for row in titles)]) for index, column in enumerate(columns)]
-    layout = _GAP.join(
-        f"{{:{'>' if each.numeric else '<'}{width}}}" for each, width in zip(columns, widths, strict=True)
-    )
+    layout = _GAP.join(f"%{width if each.numeric else -width}s" for each, width in zip(columns, widths, strict=True))
     yield from report.heading
     if report.heading and columns:
         yield ""
-    yield from (layout.format(*row) for row in titles)
+    yield from (layout % tuple(row) for row in titles)
     if columns:
         yield _GAP.join("-" * width for width in widths)
     for line in report.body:
         if isinstance(line, Sentence):
             yield line.text
         elif columns:
-            yield layout.format(*line.texts)
+            yield layout % tuple(line.texts)
 
 
 def title_rows(report: Report) -> list[Sequence[str]]:

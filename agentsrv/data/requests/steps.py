@@ -120,7 +120,7 @@ def fresh_name(stem: str) -> str:
 
 
 def column(name: str) -> exp.Column:
-    return exp.Column(this=exp.Identifier(this=name))
+    return exp.Column(this=name)
 
 
 def columns(names: Iterable[str]) -> dict[str, Sql]:
@@ -133,7 +133,10 @@ def columns_in(tree: Sql) -> set[str]:
 
 
 def named(values: Mapping[str, Sql]) -> list[Sql]:
-    return [exp.Alias(this=value, alias=exp.Identifier(this=name)) for name, value in values.items()]
+    return [
+        value if isinstance(value, exp.Column) and value.name == name else exp.Alias(this=value, alias=name)
+        for name, value in values.items()
+    ]
 
 
 def order_by(order: Sequence[Ordering]) -> exp.Order | None:
