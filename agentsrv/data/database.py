@@ -8,21 +8,21 @@ import atexit
 import glob
 import itertools
 import json
+import os
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from sqlglot import exp
 
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.files import file_error
+from agentsrv.project.folder import Project
 from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 Row = tuple[Any, ...]
 Answer = TypeVar("Answer")
@@ -34,6 +34,7 @@ _LEAST_MEGABYTES = 448
 # The interpreter, the libraries and a driver's batches count against an agent's memory too.
 _MEGABYTES_BESIDE_DUCKDB = 192
 _MOST_PREPARED = 256
+_SPILL_FOLDER = "spill"
 _MEGABYTES_FOR_A_THREAD = 128
 _UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
 _SETTINGS: dict[str, Any] = {
@@ -85,15 +86,6 @@ def execute(workspace: Workspace, query: exp.Expr | str) -> Result:
     session, text = _session(workspace), sql_of(query)
     session.call(lambda: session.cursor.execute(text))
     return Result(session)
-
-
-def install(workspace: Workspace, name: str, setup: Callable[["DuckDBPyConnection"], object]) -> None:
-    """Call `setup` once for each opening of the database: for a Python function that every run may share."""
-    database = _session(workspace).database
-    with _lock:
-        if name not in database.installed:
-            setup(database.connection)
-            database.installed.add(name)
 
 
 def lend(workspace: Workspace, table: object) -> str:
@@ -165,9 +157,8 @@ class _Database:
     def __init__(self, workspace: Workspace) -> None:
         import duckdb
 
-        self.connection = duckdb.connect(config=_SETTINGS)
+        self.connection = duckdb.connect(config=_SETTINGS | {"temp_directory": _spill_folder(workspace.project)})
         self.agents = workspace.project.config.agents
-        self.installed: set[str] = set()
         self.prepared: dict[str, str] = {}
         self.users = 0
         self.heavy = False
@@ -182,17 +173,17 @@ class _Database:
         self.threads: int = max(1, min(cores, limit // _MEGABYTES_FOR_A_THREAD))
         self.connection.execute(f"SET memory_limit = '{limit}MiB'; SET threads = {self.threads}")
 
-    def spill_to(self, workspace: Workspace) -> bool:
-        """False if DuckDB has spilt before, after which it cannot be given another folder."""
-        import duckdb
 
-        folder = str(workspace.work_file(".spill"))
-        try:
-            self.connection.execute(f"SET temp_directory = {literal(folder)}")
-        except duckdb.Error:
-            return False
-        notes.add(folder, role="spill")
-        return True
+def _spill_folder(project: Project) -> str:
+    """DuckDB makes it at need, and removes it when closed. It is no run's, since most runs need no work folder."""
+    parent = project.state_folder / _SPILL_FOLDER
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise file_error("write", project.relative(parent), error) from None
+    folder = str(parent / os.urandom(8).hex())
+    notes.add(folder, role="spill")
+    return folder
 
 
 class _Session:
@@ -258,9 +249,6 @@ def _session(workspace: Workspace) -> _Session:
 def _open_session(workspace: Workspace) -> _Session:
     with _lock:
         database = _opened(workspace)
-        if not database.users and not database.spill_to(workspace):
-            _close_if_unused(database)
-            (database := _opened(workspace)).spill_to(workspace)
         database.users += 1
         return _Session(database, workspace)
 
@@ -310,7 +298,7 @@ def _explain(detail: str, megabytes: int) -> QueryError:
         code, message = Code.CANCELLED, "the request was interrupted"
     elif "No space left" in cause or "max_temp_directory_size" in cause:
         file = re.search(r'file "(.*)/[^/]*":', cause)
-        code, message = Code.FILE_ERROR, f"the disk is full, in {file[1] if file else 'the work folder'}"
+        code, message = Code.FILE_ERROR, f"the disk is full, in {file[1] if file else '.agentsrv/' + _SPILL_FOLDER}"
     elif kind == "Out of Memory" and re.search(r"Allocation failure|bad allocation", cause):
         code, message = Code.OUT_OF_MEMORY, f"the system gave this agent less memory than its {megabytes} MB"
         message += "; lower memory_mb or maximum under [agents], so that requests spill to disk sooner"

@@ -4,21 +4,21 @@ from contextlib import contextmanager
 import pytest
 
 from agentsrv.data import database
-from agentsrv.data.database import execute, install, literal
+from agentsrv.data.database import execute, literal
 from fexlang.errors import Code, FexError
 from tests.data.requests.desk import Desk
 
 
 def test_a_small_run_leaves_the_database_open_but_none_of_its_tables(tmp_path):
-    openings = []
+    opening = "SELECT current_setting('temp_directory')"
     with Desk(tmp_path) as desk:
-        install(desk, "counter", openings.append)
+        first = execute(desk, opening).value()
         execute(desk, "CREATE TEMP TABLE mine AS SELECT 1")
-        with Desk(tmp_path) as overlapping:
-            install(overlapping, "counter", openings.append)
-    with Desk(tmp_path) as desk, pytest.raises(FexError, match="mine"):
-        execute(desk, "FROM mine")
-    assert len(openings) == 1
+    with Desk(tmp_path) as desk:
+        assert execute(desk, opening).value() == first
+        with pytest.raises(FexError, match="mine"):
+            execute(desk, "FROM mine")
+    assert not desk.project.work_folder(0).exists()
 
 
 @pytest.mark.parametrize(

@@ -129,16 +129,16 @@ def test_a_full_disk_under_the_work_folders(new_server):
 @pytest.mark.skipif(not SOAK, reason="it sorts millions of rows; make soak runs it")
 def test_spilt_data_goes_after_a_kill_and_after_a_full_disk(new_server):
     new_server.write({"agentsrv.toml": "[agents]\nmemory_mb = 320\n", "big.csv": BIG})
-    server, work = new_server.start(), new_server.root / ".agentsrv/work"
+    server, spill = new_server.start(), new_server.root / ".agentsrv/spill"
     run = server.client.run(text=SORT, wait=False)
-    until(lambda: any(work.glob("*/*.spill/*")))
+    until(lambda: any(spill.glob("*/*")))
     [template] = psutil.Process(server.process.pid).children()
     kill_together(template.children())
     assert server.client.get(run.id, wait=True).status == "interrupted"
-    assert not any(work.glob("*/*.spill"))
-    with small_disk(work, 8):
-        assert server.client.run(text=SORT).error.message == "the disk is full, in the work folder"
-        assert os.listdir(work) == []
+    assert os.listdir(spill) == []
+    with small_disk(spill, 8):
+        assert server.client.run(text=SORT).error.message == "the disk is full, in .agentsrv/spill"
+        assert os.listdir(spill) == []
     carries_on(server)
 
 

@@ -95,7 +95,9 @@ class Body:
                 continue
             values = dict(zip(self.names, row, strict=False))
             for line in caption.lines if values.get(when_name(index), True) else ():
-                texts = (each if isinstance(each, str) else values.get(embedded_name(each), "").strip() for each in line)
+                texts = (
+                    each if isinstance(each, str) else values.get(embedded_name(each), "").strip() for each in line
+                )
                 yield Sentence("".join(texts))
 
 
