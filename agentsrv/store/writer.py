@@ -29,7 +29,7 @@ _SLOW_DISK_SECONDS = 5.0
 
 class _Write(Struct):
     operation: Callable[[Transaction], Any]
-    done: Callable[[Any], object]
+    done: Callable[[Any], None]
     sync: bool
     failed: Callable[[FexError], None] | None = None
     is_brief: bool = True
@@ -98,7 +98,12 @@ class Writer:
         if self._closed:
             raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor has stopped")
         future: asyncio.Future[T | FexError] = self._loop.create_future()
-        self._add(_Write(operation, lambda result: future.done() or future.set_result(result), True, is_brief=False))
+
+        def done(result: T | FexError) -> None:
+            if not future.done():
+                future.set_result(result)
+
+        self._add(_Write(operation, done, sync=True, is_brief=False))
         result = await future
         if isinstance(result, FexError):
             raise result
