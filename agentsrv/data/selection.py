@@ -21,14 +21,19 @@ from fexlang.requests.syntax import FileName, Selection, Test
 
 
 def select_rows(
-    name: str, workspace: Workspace, where: Expression | None = None, holes: Holes = (), group_by: Sequence[str] = ()
+    name: str,
+    workspace: Workspace,
+    where: Expression | None = None,
+    holes: Holes = (),
+    group_by: Sequence[str] = (),
+    connection: str = "",
 ) -> tuple[Hold, list[int] | None]:
     """Store the selected rows, with all the synonym's own fields, as a HOLD file that has no name.
 
     They keep their read order. With `group_by` they are arranged by group, in order of first appearance, and the
     list gives each group's size. The test and the groups may use joined and defined fields too.
     """
-    selection = Selection(FileName(name), () if where is None else (Test(where),))
+    selection = Selection(FileName(name, connection), () if where is None else (Test(where),))
     with request_context(workspace, holes) as context:
         return run_reading(workspace, lambda: _hold(selection, group_by, context))[0]
 

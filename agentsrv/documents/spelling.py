@@ -135,7 +135,8 @@ def iteration(each: flows.Iteration) -> str:
             unit = f"GROUP OF {', '.join(fields)}"
         case flows.EachRows(size=size, period=period):
             unit = f"{expression(size)} ROWS" if size else duration(period) if period else "ROW"
-    return f"FOR EACH {unit} IN {reference(each.source)}{_clause(' WHERE', each.where)}"
+    source = " IN ".join(filter(None, [reference(each.source), each.connection]))
+    return f"FOR EACH {unit} IN {source}{_clause(' WHERE', each.where)}"
 
 
 def circumstances(step: flows.Step) -> list[str]:

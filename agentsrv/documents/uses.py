@@ -75,7 +75,9 @@ def step_uses(step: flows.Step) -> Iterator[Found]:
         yield from (Found("reads", hold, step.offset, f"{how} USING") for hold in run.using)
         yield from (Found("writes", hold, step.offset, f"{how} RETURNING") for hold in run.returning_holds)
     if isinstance(rows := step.iteration, flows.EachRows):
-        yield Found("iterates over", spelled(rows.source), rows.source.offset, how)
+        yield Found(
+            "iterates over", spelled(rows.source), rows.source.offset, how + _in(rows.connection), bool(rows.connection)
+        )
         yield from _lookups(rows.where)
     for name in filter(None, (step.results, step.result_rows, step.result_files)):
         yield Found("writes", name, step.offset, how)

@@ -84,7 +84,7 @@ class StoredRows:
 async def open_rows(context: Context, journal: Journal, step: Step, position: str | None, variables: Variables) -> Rows:
     iteration = step.iteration
     assert iteration
-    if isinstance(iteration, EachRows) and iteration.period:
+    if isinstance(iteration, EachRows) and iteration.period and not iteration.connection:
         from agentsrv.agent.flows.pipes import open_pipe
 
         if piped := await open_pipe(context, journal, iteration, position, variables):
@@ -128,7 +128,7 @@ def select(name: str, iteration: EachRows, frame: Frame, walk: Walk | None = Non
     holes: list[Piece] = []
     where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
     with own_cargo() as cargo:
-        hold, sizes = select_rows(name, frame.agent, where, holes, iteration.group_by)
+        hold, sizes = select_rows(name, frame.agent, where, holes, iteration.group_by, iteration.connection)
     cargo.put_in([hold.path, *(f"&{field.upper()}" for field in field_names(hold))], walk)
     return Stored(hold, row_count(hold, frame.agent), group_sizes=sizes)
 

@@ -33,7 +33,8 @@ def _step(step: Step) -> Iterator[Fact]:
         yield from (Needs("synonym", hold, step.offset) for hold in step.action.using)
         yield from (Makes("synonym", alias) for alias, _ in step.action.returned_from if not alias.startswith("&"))
     if isinstance(rows := step.iteration, EachRows):
-        yield Needs("synonym", spelled(rows.source), rows.source.offset)
+        if not rows.connection:
+            yield Needs("synonym", spelled(rows.source), rows.source.offset)
         yield from call_facts(rows.where, in_request=True)
         step = structs.replace(step, iteration=structs.replace(rows, where=None))
     yield from call_facts(step, in_request=False)

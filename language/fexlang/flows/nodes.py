@@ -96,6 +96,8 @@ class EachRows(Struct, frozen=True):
     size: Expression | None = None
     group_by: tuple[str, ...] = ()
     period: Duration | None = None
+    connection: str = ""
+    """With one, the source is a table there."""
 
 
 class EachFile(Struct, frozen=True):

@@ -224,7 +224,9 @@ def _iteration(node: Any) -> flow.Iteration:
         )
     size = _value(node.amount) if node.rows else None
     period = flow.Duration(_value(node.amount), _seconds(node.period)) if node.period else None
-    return flow.EachRows(_reference(node.source), optional(node.where), size, tuple(node.fields), period)
+    return flow.EachRows(
+        _reference(node.source), optional(node.where), size, tuple(node.fields), period, node.connection or ""
+    )
 
 
 def _queue(node: Any) -> Expression:
