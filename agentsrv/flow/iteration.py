@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import groupby
 
 from msgspec import structs
 
@@ -11,7 +12,7 @@ from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState
 from agentsrv.state import AgentState, Changes, Hold
 from fexlang.errors import FexError
-from fexlang.flows.nodes import Step
+from fexlang.flows.nodes import EachRows, Step
 from fexlang.values import shortened
 
 MAXIMUM_WIDTH = 1000
@@ -121,7 +122,9 @@ class Iteration:
         unstarted = (rows.total or state.rows_done) - state.rows_done
         lines = [f"{state.rows_failed:,} of {state.rows_done + unstarted:,} rows failed in the step {self._step.name}"]
         lines[0] += f", and {unstarted:,} did not start" if unstarted else ""
-        lines += [f"  row {batch.number} ({_fields(batch)}): {_cause(done)}" for batch, done in self._failures]
+        for cause, alike in groupby(self._failures, lambda failure: _cause(failure[1])):
+            for index, (batch, _) in enumerate(alike):
+                lines.append(f"  row {batch.number} ({_fields(batch, self._step)}): {'the same' if index else cause}")
         if state.rows_failed > len(self._failures):
             lines.append(f"  and {state.rows_failed - len(self._failures):,} more")
         error = structs.replace(first.error or Failure(first.return_code, ""), message="\n".join(lines))
@@ -133,8 +136,11 @@ def returned_holds(done: Done) -> dict[str, Hold]:
     return {name: hold for name, hold in done.holds.items() if name != "OUTROWS"}
 
 
-def _fields(batch: Batch) -> str:
-    fields = [f"{name[1:]}={shortened(value)}" for name, value in batch.values.items() if name != "&ROW_NUMBER"]
+def _fields(batch: Batch, step: Step) -> str:
+    """A group is known by its keys: its other values are only those of its first row."""
+    keys = {f"&{name.upper()}" for name in step.iteration.group_by} if isinstance(step.iteration, EachRows) else ()
+    names = [name for name in batch.values if name in keys] or [name for name in batch.values if name != "&ROW_NUMBER"]
+    fields = [f"{name[1:]}={shortened(batch.values[name])}" for name in names]
     return ", ".join(fields[:_FIELDS_NAMED] + ["..."] * (len(fields) > _FIELDS_NAMED))
 
 
