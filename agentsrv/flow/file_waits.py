@@ -35,6 +35,10 @@ class Watch:
         self._first_seen = {sighting: self._first_seen.get(sighting, now) for sighting in found}
         return found, [sighting for sighting in found if now - self._first_seen[sighting] >= self._stable]
 
+    @property
+    def has_match(self) -> bool:
+        return bool(self._first_seen)
+
     async def pause(self) -> None:
         await asyncio.sleep(min(_POLL_SECONDS, max(self._stable, 0.02)))
 

@@ -62,6 +62,8 @@ class Task(Struct):
     timeout: float | None = None
     halts_step: bool = False
     """No further row may start if this try fails."""
+    lacking: str = ""
+    """What a wait that was cut off still waited for."""
 
 
 class Rows(Protocol):

@@ -65,5 +65,6 @@ async def _in_time(host: Host, task: Task) -> Done:
         async with asyncio.timeout(task.timeout):
             return await host.perform(task)
     except TimeoutError:
-        late = FexError(Code.TIMED_OUT, f"the step {task.step.name} did not end within {task.timeout:g} seconds")
+        message = f"the step {task.step.name} did not end within {task.timeout:g} second{'s' * (task.timeout != 1)}"
+        late = FexError(Code.TIMED_OUT, message + (task.lacking and f": {task.lacking}"))
         return Done.failed(host.locate(late, task.step), Status.TIMED_OUT)

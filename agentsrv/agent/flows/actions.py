@@ -78,8 +78,11 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
         except OSError as error:
             shown = " to ".join(project.relative(each) for each in (path, target) if each)
             failure = file_error(action.verb.lower(), shown, error)
-            replaceable = isinstance(error, FileExistsError) and action.verb.endswith("FILE")
-            raise FexError(failure.code, failure.message + "; REPLACE would overwrite it" * replaceable) from None
+            if isinstance(error, FileExistsError) and action.verb.endswith("FILE"):
+                failure.message += "; REPLACE would overwrite it"
+            elif isinstance(error, FileNotFoundError) and "*" in path:
+                failure.message += f"; for a pattern, write {action.verb} &PATH ... FOR EACH FILE IN 'pattern'"
+            raise FexError(failure.code, failure.message) from None
 
     written = await context.blocking(act)
     return Done(Status.SUCCEEDED, files=(project.relative(written),) if written else ())
@@ -91,11 +94,13 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
     if action.gone:
         await file_waits.until_gone(watches)
         return None
+    try:
+        path = await file_waits.until_present(watches)
+    except asyncio.CancelledError:
+        task.lacking = "; ".join(f"no file matches {each.pattern}" for each in watches if not each.has_match)
+        raise
     name = task.step.variable("FILE")
-    return Done(
-        Status.SUCCEEDED,
-        globals={name: outside(file_waits.fit_for_a_variable(await file_waits.until_present(watches)), name)},
-    )
+    return Done(Status.SUCCEEDED, globals={name: outside(file_waits.fit_for_a_variable(path), name)})
 
 
 async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:
