@@ -58,7 +58,7 @@ def require_order(format: Format, offset: int | None) -> None:
 def misordering(format: Format) -> str:
     return (
         f"{format.why_text}, and so is not in the order of its {format.inferred.lower()}; "
-        f"correct the value, or DEFINE a field of the format that you mean"
+        "correct the value, convert it with a function, or describe the file in a Master, so that it is a bad record"
     )
 
 

@@ -14,6 +14,13 @@ FOCUS_COMMANDS = frozenset(
 # The rest of a line that has strayed from a connection's declaration may be its password.
 _AFTER_NAME = re.compile(r"(?<=\w)[:,/].*")
 _OTHER_STARTS = ("PROCESS", "-SET", "-TYPE", "-IF", "-GOTO", "-RUN", "-INCLUDE")
+_HABITS = {
+    "#": "a comment starts with -*",
+    "--": "a comment starts with -*",
+    "SELECT": "write SQL before a query, and END after it",
+    "RUN": "EX runs a procedure, and -RUN the stacked commands",
+}
+"""From other languages."""
 
 
 def refusal(word: str, implemented: Iterable[str]) -> FexError:
@@ -21,5 +28,5 @@ def refusal(word: str, implemented: Iterable[str]) -> FexError:
     if word in FOCUS_COMMANDS:
         return FexError(Code.NOT_SUPPORTED, f"{word} is not supported")
     word = _AFTER_NAME.sub("", word)
-    hint = suggestion(word, [*implemented, *_OTHER_STARTS])
+    hint = f"; {_HABITS[word]}" if word in _HABITS else suggestion(word, [*implemented, *_OTHER_STARTS])
     return FexError(Code.COMMAND_NOT_RECOGNISED, f"there is no command {word[:80]}{hint}")

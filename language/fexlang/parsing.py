@@ -94,9 +94,16 @@ def _explain(error: Any, text: str, code: Code) -> FexError:
         code = Code.UNBALANCED_PARENTHESES
     word = re.match(r"\w+|\S", HOLE.sub("&", rest[:40]).lstrip())
     found = f"unexpected {_shown(word[0])}" if word else "the statement ends too early"
-    hint = suggestion(word[0], filter(str.isupper, expected)) if word else ""
+    hint = _habit(rest.lstrip(), expected) or (suggestion(word[0], filter(str.isupper, expected)) if word else "")
     offset = min(len(text) - len(rest.lstrip()), len(text.rstrip()))
     return FexError(code, found + (hint or _list(expected)), offset=offset)
+
+
+def _habit(rest: str, expected: list[str]) -> str:
+    """For a sign that other languages have in this place."""
+    if "operator" in expected and rest.startswith(("<", ">", "!=")):
+        return "; compare with EQ, NE, LT, LE, GT or GE"
+    return "; text goes in single quotes" if "sign" in expected and rest.startswith('"') else ""
 
 
 def _shown(token: str) -> str:

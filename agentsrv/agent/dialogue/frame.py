@@ -12,7 +12,7 @@ from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated
-from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.errors import Code, FexError, Place, nearest, suggestion
 from fexlang.file_types import is_code
 from fexlang.holes import Holes
 from fexlang.procedure import Procedure
@@ -111,7 +111,7 @@ class Frame:
             if value is not None:
                 self.assign(name, value)
         if value is None:
-            known = [*self.locals, *self.agent.state.globals, *SYSTEM_NAMES]
+            known = [*self.locals, *self.agent.state.globals, *filter(None, [nearest(name, SYSTEM_NAMES, cutoff=0.75)])]
             raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"{name} has no value{suggestion(name, known)}", offset=offset)
         return value
 

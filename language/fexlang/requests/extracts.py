@@ -36,7 +36,8 @@ def destination(node: Any) -> Destination:
         ):
             choices["format"] = value.upper()
         else:
-            hint = suggestion(value, _FORMATS) or f"; the formats are {', '.join(sorted(_FORMATS))}"
+            hint = "; a workbook is FORMAT XLSX" if value.upper() == "EXCEL" else suggestion(value, _FORMATS)
+            hint = hint or f"; the formats are {', '.join(sorted(_FORMATS))}"
             message = f"{word} {value} is not supported{hint if word == 'FORMAT' else ''}"
             raise FexError(Code.NOT_SUPPORTED, message, offset=offset)
     if choices.keys() & ({"dataset"} if choices.get("format") in ENGINES else {"table", "connection"}):
