@@ -125,7 +125,10 @@ def load_config(root: Path) -> Config:
         raise _fault(f"cannot be read: {error}", 0) from None
     except tomllib.TOMLDecodeError as error:
         line = re.search(r" \(at line (\d+), column \d+\)", str(error))
-        raise _fault(str(error).split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
+        cause = re.sub(
+            r"Cannot declare \('(\w+)',\) twice", r"[\1] is there twice; put its settings together", str(error)
+        )
+        raise _fault(cause.split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
     except msgspec.ValidationError as error:
         raise _explain(str(error), text) from None
     if config.cluster.broker and not config.store.url:

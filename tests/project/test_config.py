@@ -14,6 +14,7 @@ def test_values_come_from_the_environment(tmp_path, monkeypatch):
     ("text", "line", "cause"),
     [
         ("[agents]\n\nmaximun = 1\n", 3, "did you mean maximum"),
+        ("[mail]\n[mail]\n", 2, r"\[mail\] is there twice"),
         ("# remark\n[agent]\nmaximum = 1\n", 2, "did you mean agents"),
         ("[agents]\nmaximum = 0\n", 2, "agents.maximum"),
         ("[agents]\nmaximum = 'many'\n", 2, "agents.maximum"),
