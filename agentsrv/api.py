@@ -33,7 +33,7 @@ from agentsrv.answers import Schedule as Schedule
 from agentsrv.answers import Step as Step
 from agentsrv.answers import Worker as Worker
 from agentsrv.protocol import Status, Term
-from fexlang.errors import Code, FexError
+from fexlang.errors import Code, FexError, suggestion
 
 T = TypeVar("T")
 
@@ -50,9 +50,21 @@ Name = Annotated[str, Meta(min_length=1, max_length=1000)]
 PageSize = Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)]
 
 
-def names_result(wanted: str, name: str) -> bool:
-    """A result may be asked for in any letter case, and without its ending."""
-    return wanted.lower() in (name.lower(), os.path.splitext(name)[0].lower())
+def choose_result(run: int, wanted: str, known: list[tuple[int, str]]) -> int:
+    """Its index among the runs and names that are `known`. The run's own comes before those of its descendants.
+
+    A result may be asked for in any letter case, and without its ending.
+    """
+    named = [each for each in known if wanted.lower() in (each[1].lower(), os.path.splitext(each[1])[0].lower())]
+    named = [each for each in named if each[0] == run] or named
+    if not named:
+        hint = suggestion(wanted, {name for _, name in known})
+        raise FexError(Code.NOT_FOUND, f"run {run} has no result {wanted}{hint}")
+    if len(named) > 1:
+        choices = ", ".join(f"{name} of run {owner}" for owner, name in named[:5])
+        message = f"{len(named)} results are called {wanted}; ask for one by its own run and name, such as {choices}"
+        raise FexError(Code.BAD_PARAMETER, message)
+    return known.index(named[0])
 
 
 class Request(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):

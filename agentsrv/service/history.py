@@ -14,7 +14,7 @@ from agentsrv.project.folder import Project, is_guarded
 from agentsrv.protocol import Outcome, StepState
 from agentsrv.service import conversion
 from agentsrv.store import browsing, listing, logs, runs
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError
 
 _MOST_PROGRESS_RUNS = 50
 _MOST_OUTPUT_CHARACTERS = 1 << 20
@@ -75,7 +75,7 @@ class History:
         ended = self._has_ended(row)
         passages, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
         lines = [line for passage in passages for line in conversion.log_lines(passage)]
-        progress = _iterating_steps(connection, row.top) if request.progress else []
+        progress = _iterating_steps(connection, row.top) if request.progress and not ended else []
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
     def results(self, connection: Connection, request: api.ListResults) -> list[api.Result]:
@@ -92,15 +92,7 @@ class History:
         run, row = owner.id, logs.result(connection, owner.id, request.name)
         if row is None:
             known = browsing.results_of(connection, owner)
-            named = [each for each in known if api.names_result(request.name, each.name)]
-            named = [each for each in named if each.run == run] or named
-            if not named:
-                hint = suggestion(request.name, {each.name for each in known})
-                raise FexError(Code.NOT_FOUND, f"run {run} has no result {request.name}{hint}")
-            if len(named) > 1:
-                choices = ", ".join(f"{each.name} of run {each.run}" for each in named[:5])
-                raise FexError(Code.BAD_PARAMETER, f"{len(named)} results are called {request.name}, such as {choices}")
-            row = named[0]
+            row = known[api.choose_result(run, request.name, [(each.run, each.name) for each in known])]
         path = self._project.absolute(row.path)
         if os.path.islink(path) or not os.path.isfile(path):
             raise FexError(Code.NOT_FOUND, f"the file of the result {row.name} of run {row.run} has been removed")

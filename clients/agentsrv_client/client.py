@@ -104,8 +104,8 @@ class Client:
         )
         return self.transport.ask(request)
 
-    def get(self, run: api.RunRef, *, wait: bool = False) -> api.Run:
-        return self.transport.ask(api.GetRun(run, wait))
+    def get(self, run: api.RunRef, *, wait: bool = False, output: bool = True) -> api.Run:
+        return self.transport.ask(api.GetRun(run, wait, output))
 
     def runs(
         self,
@@ -134,8 +134,7 @@ class Client:
         self, run: api.RunRef, *, after: int = 0, follow: bool = False, progress_every: float | None = None
     ) -> Iterator[api.LogPage]:
         """With `progress_every`, a page comes at least that often, in seconds, and tells of the iterating steps."""
-        if run == "last":
-            run = self.get(run).id
+        run = self._number(run)
         wait = (progress_every or _LONG_POLL_SECONDS) if follow else 0
         while True:
             page = self.transport.ask(api.ReadLog(run, after, wait, progress_every is not None))
@@ -158,7 +157,8 @@ class Client:
         """
         from agentsrv_client import rows
 
-        result = rows.choose(self.results(run), name)
+        run = self._number(run)
+        result = rows.choose(run, self.results(run), name)
         return rows.read(result, self.result(result.run, result.name), columns)
 
     def cancel(self, run: api.RunRef) -> api.Run:
@@ -218,3 +218,7 @@ class Client:
 
     def raise_event(self, name: str, values: Mapping[str, str | int | float] | None = None) -> None:
         self.transport.ask(api.RaiseEvent(name, dict(values or {})))
+
+    def _number(self, run: api.RunRef) -> int:
+        """For several requests, between which another run may become the last."""
+        return self.get(run, output=False).id if run == "last" else run

@@ -10,18 +10,18 @@ import msgspec
 
 from agentsrv import api
 from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, for_csv_reader
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError
 
 
-def choose(results: list[api.Result], name: str | None) -> api.Result:
-    named = [each for each in results if name is None or api.names_result(name, each.name)]
-    if not named:
-        hint = f" {name}{suggestion(name, [each.name for each in results])}" if name else ""
-        raise FexError(Code.NOT_FOUND, f"the run has no result{hint}")
-    if len(named) > 1:
-        choices = ", ".join(f"{each.name} of run {each.run}" for each in named[:5])
-        raise FexError(Code.BAD_PARAMETER, f"name one of the {len(named)} results, such as {choices}")
-    return named[0]
+def choose(run: int, results: list[api.Result], name: str | None) -> api.Result:
+    if name is not None:
+        return results[api.choose_result(run, name, [(each.run, each.name) for each in results])]
+    if not results:
+        raise FexError(Code.NOT_FOUND, f"run {run} has no result")
+    if len(results) > 1:
+        choices = ", ".join(f"{each.name} of run {each.run}" for each in results[:5])
+        raise FexError(Code.BAD_PARAMETER, f"name one of the {len(results)} results, such as {choices}")
+    return results[0]
 
 
 def read(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
