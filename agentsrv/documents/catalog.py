@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -115,6 +115,7 @@ class Catalog:
         self.mask = mask
         self.finder = Finder(project)
         self._documents: dict[str, Document] = {}
+        self._fields: dict[str | None, Collection[str] | None] = {}
         self._found: dict[tuple[str, str, str], str | None] = {}
 
     @cached_property
@@ -180,7 +181,9 @@ class Catalog:
 
     def has_field(self, path: str | None, field: str) -> bool | None:
         """None if only a run can tell."""
-        names = self.fields(path) or self.titles(path)
+        if path not in self._fields:
+            self._fields[path] = self.fields(path) or self.titles(path)
+        names = self._fields[path]
         return field.upper() in names if names else None
 
 

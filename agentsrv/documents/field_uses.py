@@ -43,6 +43,15 @@ class FieldFinder:
             self.starts.update(start for start in starts if not any(other.startswith(start) for other in others))
         self.names.discard("")
 
+    def may_touch(self, passage: Passage) -> bool:
+        """False if the text alone shows that `in_passage` would find nothing, and that it never spells the field."""
+        if passage.word not in ("TABLE", "DEFINE", "JOIN"):
+            return True
+        text = passage.source.text.upper()
+        if any(name in text for name in self.names) or _EVERY_FIELD.search(text):
+            return True
+        return not passage.words.isdisjoint({*self.starts, UNKNOWN, "REPLACE"})
+
     def in_passage(self, passage: Passage, use: Use) -> Touch | None:
         source, own = passage.source, {each.name.rpartition("/")[2].upper() for each in passage.uses}
         is_sql = passage.word == "SQL"
@@ -55,9 +64,11 @@ class FieldFinder:
             return Touch(use.line, ", all fields")
         if use.role != "extends" and (every := _EVERY_FIELD.search(code)):
             return Touch(source.places[code.count("\n", 0, every.end())].line, ", all fields")
-        names = "|".join(re.escape(each.name.upper()) for each in passage.uses)
+        if passage.word == "STEP" or UNKNOWN not in code:
+            return None
         rest = _VALUE.sub(lambda found: "\n" * found[0].count("\n"), code)
-        rest = re.sub(rf"(?:(?<=FILE )|(?<=FROM )|(?<=JOIN )|(?<=AS )|(?<=LOAD ))(?:{names})", "", rest)
-        if passage.word != "STEP" and UNKNOWN in rest:
+        for name in (each.name.upper() for each in passage.uses if UNKNOWN in each.name):
+            rest = re.sub(rf"(?:(?<=FILE )|(?<=FROM )|(?<=JOIN )|(?<=AS )|(?<=LOAD )){re.escape(name)}", "", rest)
+        if UNKNOWN in rest:
             return Touch(source.places[rest.count("\n", 0, rest.index(UNKNOWN))].line, ", by a variable", certain=False)
         return None

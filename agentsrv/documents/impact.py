@@ -6,7 +6,7 @@ Nothing that might be a use is passed over: what is not certain is given as know
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -17,7 +17,8 @@ from msgspec.structs import replace
 from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
-from agentsrv.documents.passages import Passage, Use, calling_passages, passages
+from agentsrv.documents.passages import Passage, Use, may_call, passages, words_in
+from agentsrv.documents.uses import READERS
 from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS, SOURCE_ENDINGS
 from fexlang.checking.findings import UNKNOWN
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -76,6 +77,7 @@ class _Search:
         self.unread: list[Hit] = []
         self.explained: set[tuple[str, int]] = set()
         """The lines in which the name needs no further report."""
+        self._read: dict[Document, list[Passage]] = {}
         self.documents = self._opened(path for path in catalog.paths if not path.lower().endswith(_OF_SYNONYMS))
 
     @cached_property
@@ -84,7 +86,7 @@ class _Search:
 
     def procedure(self, name: str) -> list[Hit]:
         found = self.catalog.find("procedure", name, "")
-        every = [(document, passage) for document in self.documents for passage in calling_passages(document)]
+        every = [(document, passage) for document in self.documents for passage in self._calling(document)]
         calls: list[_Place] = [(*each, use) for each in every for use in each[1].uses if use.role == "calls"]
         by_stem: dict[str, list[_Place]] = {}
         for call in calls:
@@ -123,13 +125,13 @@ class _Search:
         if (fields := self.catalog.fields(path)) and field.upper() not in fields:
             raise FexError(Code.NOT_FOUND, f"{synonym} has no field {field}{suggestion(field, fields)}")
         finder = FieldFinder(field, [self.catalog.master(path)])
-        hits = self._field_in(synonym, finder)
+        hits = self._field_in([synonym], finder)
         if hits or path:
             self.exists = True
             for place in self._possible_uses(synonym, True):
                 hits += self._touches(finder, place, "run time")
             hits += self._supplied_commands("field")
-        for document, passage, use in self._data_uses(self._holding(finder.names)):
+        for document, passage, use in self._data_uses(self._holding(finder.names), finder.may_touch):
             if use is passage.uses[0] and self.catalog.find("synonym", use.name, document.folder):
                 self._explain(document, passage)  # it is another synonym's field
         declares = re.compile(rf"\s*FIELD(?:NAME)?\s*=\s*{re.escape(field)}\b", re.IGNORECASE)
@@ -149,13 +151,13 @@ class _Search:
         if self.exists and not owners:
             return []
         finder = FieldFinder(field, map(self.catalog.master, owners))
-        hits = [hit for path in owners for hit in self._field_in(self.catalog.finder.name_of(path), finder)]
-        for place in self._data_uses(self._holding(finder.names)):
+        hits = self._field_in(map(self.catalog.finder.name_of, owners), finder)
+        for place in self._data_uses(self._holding(finder.names), finder.may_touch):
             if self._has_field(place, field) is None and UNKNOWN not in _stem_of(place[2]):
                 hits += self._touches(finder, place, "certain", only_named=True)
         if hits or owners:
             self.exists, reported = True, {(hit.file, hit.line, hit.role) for hit in hits}
-            for place in self._data_uses(self.documents):
+            for place in self._data_uses(self.documents, finder.may_touch):
                 document, _, use = place
                 # What a HOLD file has comes from a request that is reported itself.
                 is_stored = use.is_table or use.path or UNKNOWN in use.name
@@ -178,13 +180,12 @@ class _Search:
                         "mention", "", "mentions", document.file, number, word, "", False, _text(document, number)
                     )
 
-    def _field_in(self, synonym: str, finder: FieldFinder) -> list[Hit]:
-        hosts = self._hosts(synonym)
-        return [
-            hit
-            for place in self._uses(synonym, hosts)
-            for hit in self._touches(finder, place, "certain", indirect=stem(place[2].name) in hosts)
-        ]
+    def _field_in(self, synonyms: Iterable[str], finder: FieldFinder) -> list[Hit]:
+        places: dict[tuple[_Place, bool], None] = {}
+        for synonym in synonyms:
+            hosts = self._hosts(synonym)
+            places |= {(place, stem(place[2].name) in hosts): None for place in self._uses(synonym, hosts)}
+        return [hit for place, indirect in places for hit in self._touches(finder, place, "certain", indirect=indirect)]
 
     def _has_field(self, place: _Place, field: str) -> bool | None:
         document, _, use = place
@@ -198,9 +199,20 @@ class _Search:
             use = replace(use, line=touch.line, how=use.how + touch.remark)
             yield self._hit(most if touch.certain else "run time", "field", (document, passage, use), indirect)
 
-    def _data_uses(self, documents: Iterable[Document]) -> Iterator[_Place]:
+    def _passages(self, document: Document) -> list[Passage]:
+        if document not in self._read:
+            self._read[document] = passages(document)
+        return self._read[document]
+
+    def _calling(self, document: Document) -> Iterator[Passage]:
+        """Without the commands that work on data."""
+        found = self._passages(document) if may_call(document.text) else passages(document, with_commands=False)
+        return (passage for passage in found if passage.word == "EX" or passage.word not in READERS)
+
+    def _data_uses(self, documents: Iterable[Document], may_matter: Callable[[Passage], bool]) -> Iterator[_Place]:
+        """`may_matter` judges by the text, and spares the other passages the parser."""
         for document in documents:
-            for passage in passages(document):
+            for passage in filter(may_matter, self._passages(document)):
                 yield from ((document, passage, use) for use in passage.uses if use.kind == "synonym")
 
     def _uses(self, name: str, others: set[str]) -> Iterator[_Place]:
@@ -208,8 +220,10 @@ class _Search:
         path = self.catalog.find("synonym", name, "") if "/" in name else None
         files, tables = self._other_names(name)
         # A -SET may put the name together, but only for one that exists is it worth reading every procedure.
-        words = files | tables | others | ({"&"} if self.catalog.find("synonym", name, "") else set())
-        for document, passage, use in self._data_uses(self._holding(words)):
+        names = files | tables | others
+        documents = self._holding({"&", *names} if self.catalog.find("synonym", name, "") else names)
+        words = words_in(names)
+        for document, passage, use in self._data_uses(documents, lambda passage: not words.isdisjoint(passage.words)):
             is_named = _stem_of(use) == stem(name) and self._may_be(use, path, document)
             is_stored = stem(use.path) in files or (use.is_table and _stem_of(use) in tables - {stem(name)})
             if is_named or is_stored or stem(use.name) in others:
@@ -217,7 +231,7 @@ class _Search:
 
     def _possible_uses(self, name: str, known: bool) -> Iterator[_Place]:
         files, tables = self._other_names(name)
-        for document, passage, use in self._data_uses(self._holding({"&"})):
+        for document, passage, use in self._data_uses(self._holding({"&"}), lambda each: UNKNOWN in each.words):
             spellings = [(_stem_of(use), each) for each in (tables if use.is_table else {stem(name)})]
             spellings += ((stem(use.path), each) for each in files if _stem_of(use) != stem(name))
             if any(_fits(*pair, known) for pair in spellings):
@@ -251,7 +265,7 @@ class _Search:
 
     def _supplied_commands(self, kind: str) -> Iterator[Hit]:
         documents = self._holding({"&", "PROCESS"})
-        return _supplied(kind, ((each, passage) for each in documents for passage in passages(each)))
+        return _supplied(kind, ((each, passage) for each in documents for passage in self._passages(each)))
 
     def _may_be(self, use: Use, path: str | None, document: Document) -> bool:
         return path is None or self.catalog.find(use.kind, use.name, document.folder) in (None, path)

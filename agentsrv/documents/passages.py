@@ -4,13 +4,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentsrv.documents.abridging import abridged_uses
 from agentsrv.documents.catalog import Document
 from agentsrv.documents.uses import READERS, Found, Role, guessed_uses, step_uses
 from agentsrv.project.finder import hold_key
@@ -37,6 +37,8 @@ _OPENS_OR_ENDS = re.compile(
     r"^[ \t]*(?:(TABLEF?|DEFINE|MODIFY|MATCH|SELECT|INSERT|MERGE|DELETE|UPDATE)\b|(&)|-RUN\b)|\bEND[ \t\r]*$",
     re.IGNORECASE | re.MULTILINE,
 )
+_COMPARED = re.compile(rf"\b(?:EQ|NE|LT|LE|GT|GE|LIKE)\s+(?:'[^'\n]*'|{UNKNOWN}+)")
+_WORD = re.compile(r"\w+")
 _VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
 
 
@@ -65,65 +67,71 @@ class Use(Struct, frozen=True):
         return self.role == "writes" and bool(placed or not temporary)
 
 
-class Passage(Struct, frozen=True):
-    word: str
-    """The first of a command or a statement; or STEP, SCHEDULE, or UNKNOWN if a variable supplies it."""
-    source: Source
-    """With the values of the variables that are certain, and UNKNOWN for the others."""
-    uses: tuple[Use, ...]
-
-    @property
-    def line(self) -> int:
-        return self.source.places[0].line
-
-
-_known: WeakKeyDictionary[Document, list[Passage]] = WeakKeyDictionary()
-
-
-def passages(document: Document) -> list[Passage]:
-    """In the order of its lines. What it includes is left to the included procedure."""
-    if document not in _known:
-        _known[document] = _read(document, only_calls=False)
-    return _known[document]
-
-
-def calling_passages(document: Document) -> list[Passage]:
-    """Quicker, since it leaves out the commands that work on data."""
-    return _read(document, only_calls=True)
-
-
-def _read(document: Document, *, only_calls: bool) -> list[Passage]:
-    walk = Walk(document.file, lambda name, file: None)
-    commands: list[Command] = []
-    walk.findings.commands = commands
-    if not only_calls or _may_call(document.text):
-        walk.through(document.text, guessing=False)
-    paths: dict[str, list[_Path]] = {}
-    for name, path in sorted(_filedefs(commands), key=lambda each: each[1][1]):
-        paths.setdefault(name, []).append(path)
-    pieces = [
-        _command(command)
-        for command in dict.fromkeys(commands)
-        if not only_calls or command.word not in READERS or command.word == "EX"
-    ]
-    for line in document.procedure.lines:
-        if line.word in _STATEMENTS:
-            pieces.append((line.word, line.source(document.file), list(_statement(line))))
-    for index in document.procedure.flows:
-        pieces += _flow(document.procedure.lines[index].source(document.file))
-    found = (
-        Passage(word, source, tuple(dict.fromkeys(_placed(each, source, document, paths) for each in uses)))
-        for word, source, uses in pieces
-    )
-    return sorted(found, key=lambda passage: passage.line)
-
-
-_Piece = tuple[str, Source, list[Found]]
 _Path = tuple[str, int]
 """What a FILEDEF names, and its line."""
 
 
-def _may_call(text: str) -> bool:
+class Passage:
+    """A command is parsed only when its `uses` are asked for."""
+
+    def __init__(self, document: Document, paths: dict[str, list[_Path]], piece: "_Piece") -> None:
+        self.word = piece.word
+        """The first of a command or a statement; or STEP, SCHEDULE, or UNKNOWN if a variable supplies it."""
+        self.source = piece.source
+        """With the values of the variables that are certain, and UNKNOWN for the others."""
+        self.line = piece.source.places[0].line
+        self._found = piece.found
+        self._paths = paths
+        self._document = document
+
+    @cached_property
+    def uses(self) -> tuple[Use, ...]:
+        found = _uses_of(self.word, self.source.text) if self._found is None else self._found
+        return tuple(dict.fromkeys(_placed(each, self.source, self._document, self._paths) for each in found))
+
+    @cached_property
+    def words(self) -> set[str]:
+        """At least those of the names and paths in its `uses`."""
+        if self._found is None:
+            text = _COMPARED.sub("", self.source.text.upper())
+        else:
+            text = " ".join(each.name for each in self._found).upper()
+        return words_in([text, *(path for name, paths in self._paths.items() if name in text for path, _ in paths)])
+
+
+class _Piece(Struct):
+    word: str
+    source: Source
+    found: list[Found] | None
+    """None for a command."""
+
+
+def words_in(names: Iterable[str]) -> set[str]:
+    """In capitals. UNKNOWN is one too, if it is part of any."""
+    text = " ".join(names).upper()
+    return {*_WORD.findall(text), *[UNKNOWN] * (UNKNOWN in text)}
+
+
+def passages(document: Document, *, with_commands: bool = True) -> list[Passage]:
+    """In the order of its lines. What it includes is left to the included procedure."""
+    walk = Walk(document.file, lambda name, file: None)
+    commands: list[Command] = []
+    walk.findings.commands = commands
+    if with_commands:
+        walk.through(document.text, guessing=False)
+    paths: dict[str, list[_Path]] = {}
+    for name, path in sorted(_filedefs(commands), key=lambda each: each[1][1]):
+        paths.setdefault(name, []).append(path)
+    pieces = [_Piece(UNKNOWN if UNKNOWN in each.word else each.word, each, None) for each in dict.fromkeys(commands)]
+    for line in document.procedure.lines:
+        if line.word in _STATEMENTS:
+            pieces.append(_Piece(line.word, line.source(document.file), list(_statement(line))))
+    for index in document.procedure.flows:
+        pieces += _flow(document.procedure.lines[index].source(document.file))
+    return sorted((Passage(document, paths, piece) for piece in pieces), key=lambda passage: passage.line)
+
+
+def may_call(text: str) -> bool:
     """Whether it has an EX, or a variable where a command could start. This spares most procedures the walk."""
     inside = False
     for found in _OPENS_OR_ENDS.finditer(text):
@@ -133,13 +141,12 @@ def _may_call(text: str) -> bool:
     return bool(_EXECUTE.search(text))
 
 
-def _command(command: Command) -> _Piece:
-    return UNKNOWN if UNKNOWN in command.word else command.word, command, _uses_of(command.word, command.text)
-
-
 @lru_cache(maxsize=4096)
 def _uses_of(word: str, text: str) -> list[Found]:
     """The phrases that stop the parser are left out, as in a check, and read by their plain signs."""
+    if word in READERS:
+        with suppress(FexError):
+            return abridged_uses(word, text)
     uses: list[Found] = []
     read = ""
 
@@ -168,7 +175,7 @@ def _flow(block: Source) -> Iterator[_Piece]:
     try:
         flow = read_flow(block.text)
     except FexError:
-        yield UNKNOWN, block, []
+        yield _Piece(UNKNOWN, block, [])
         return
     holidays = [Found("looks up", each.holidays, each.offset, "EXCEPT") for each in flow.schedules if each.holidays]
     starts = [0, *(step.offset for step in flow.steps), len(block.text)]
@@ -177,7 +184,8 @@ def _flow(block: Source) -> Iterator[_Piece]:
         text = block.text[start:end]
         source = Source(text, block.places[line : line + text.count("\n") + 1])
         line += text.count("\n")
-        yield "STEP" if start else "SCHEDULE", source, [replace(each, offset=each.offset - start) for each in uses]
+        found = [replace(each, offset=each.offset - start) for each in uses]
+        yield _Piece("STEP" if start else "SCHEDULE", source, found)
 
 
 def _filedefs(commands: list[Command]) -> Iterator[tuple[str, _Path]]:

@@ -141,9 +141,9 @@ def walk(tree: object) -> Iterator[Expression]:
     pending = [tree]
     while pending:
         item = pending.pop()
-        if isinstance(item, Expression):
-            yield item
         if isinstance(item, Struct):
+            if isinstance(item, Expression):
+                yield item
             pending += reversed(structs.astuple(item))
         elif isinstance(item, tuple):
             pending += reversed(item)

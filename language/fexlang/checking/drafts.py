@@ -65,7 +65,7 @@ class Draft:
         self.may_be_part = may_be_part
         self.texts = [line.text for line in lines]
         self.starts = list(accumulate((len(text) + 1 for text in self.texts), initial=0))
-        self.phrases = _phrase_starts(self.texts)
+        self.phrases = phrase_starts(self.texts)
         self.cut = False
 
     def judge(self, check: Check) -> None:
@@ -147,7 +147,7 @@ class Draft:
         return self.lines[line].place_of(offset - self.starts[line])
 
 
-def _phrase_starts(texts: list[str]) -> list[int]:
+def phrase_starts(texts: list[str]) -> list[int]:
     """The lines at which a parser is sure to start afresh."""
     is_modify = _MODIFY.match(texts[0])
     if not (is_modify or _IN_PHRASES.match(texts[0])):

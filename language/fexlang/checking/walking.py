@@ -1,7 +1,7 @@
 """Reads a procedure once from top to bottom, carrying what is known along its jumps."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from fexlang import statements
 from fexlang.checking.calls import call_facts
 from fexlang.checking.commands import perhaps_made
 from fexlang.checking.drafts import Draft, DraftLine
-from fexlang.checking.findings import UNKNOWN, Fact, Findings, Need
+from fexlang.checking.findings import UNKNOWN, Findings, Need
 from fexlang.checking.flows import flow_facts
 from fexlang.checking.stacking import Stack
 from fexlang.checking.variables import Variables
@@ -48,6 +48,11 @@ class Walk:
         self.findings = Findings()
         self.reading: list[str] = []
         self.room = MOST_INCLUDED_LINES
+
+    @property
+    def judges(self) -> bool:
+        """False if it only gathers the commands."""
+        return self.findings.commands is None
 
     def through(self, text: str, *, guessing: bool = True) -> Findings:
         state = State(Variables(guessing=guessing), Stack(self.findings, self.file, adrift=self.included))
@@ -134,16 +139,9 @@ class _Pass:
         if line.kind in (Kind.TEXT, Kind.BLANK):
             state.stack.push(line.text, written.text, place, guessed=guessed)
             return
-        parsed: list[statements.Statement] = []
-
-        def check(text: str) -> Iterator[Fact]:
-            parsed.append(statements.parse_statement(line))
-            yield from call_facts(parsed[0], in_request=False)
-
-        Draft(self._draft_lines(line, written, guessed), self.findings).judge(check)
-        if parsed:
-            state.variables.follow(parsed[0], guessed=guessed)
-            self._statement(parsed[0], written, index, state, guessed)
+        if statement := self._judged(line, written, guessed):
+            state.variables.follow(statement, guessed=guessed)
+            self._statement(statement, written, index, state, guessed)
         else:
             state.variables.doubt_all()
             if line.word == "HTMLFORM":
@@ -152,6 +150,17 @@ class _Pass:
             self.jumped_blindly |= index <= self.last_computed_jump
             for target in _targets(line):
                 self._leave_for(target, index, state)
+
+    def _judged(self, line: Line, written: Line, guessed: bool) -> statements.Statement | None:
+        """None if it cannot be parsed."""
+        try:
+            statement = statements.parse_statement(line)
+        except FexError:
+            statement = None
+        if self.walk.judges and (statement is None or any(call_facts(statement, in_request=False))):
+            draft = Draft(self._draft_lines(line, written, guessed), self.findings)
+            draft.judge(lambda text: call_facts(statements.parse_statement(line), in_request=False))
+        return statement
 
     def _draft_lines(self, line: Line, written: Line, guessed: bool) -> list[DraftLine]:
         originals = written.text.split("\n")
@@ -165,7 +174,8 @@ class _Pass:
         state.stack.run()
         if index != self.procedure.flows[0]:
             self.findings.problem(second_flow(), Place(self.file, line.number))
-        Draft(self._draft_lines(line, line, False), self.findings).judge(flow_facts)
+        if self.walk.judges:
+            Draft(self._draft_lines(line, line, False), self.findings).judge(flow_facts)
         state.variables.doubt_all()
 
     def _statement(self, statement: statements.Statement, line: Line, index: int, state: State, guessed: bool) -> None:
