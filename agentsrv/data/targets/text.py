@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import lru_cache
+from urllib.parse import quote_plus
 
 from msgspec import Struct, structs
 from sqlglot import exp
@@ -19,6 +20,7 @@ from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Attributes, Synonym
 
 _NO_LINE = "a row with no line end"
+_WIDEST_CODE = 8
 
 
 def typed_values(columns: tuple[Column, ...]) -> Iterator[tuple[Column, Typed]]:
@@ -92,7 +94,11 @@ class Separated(Struct, frozen=True):
             tests += [f"starts_with({text}, ' ')", f"ends_with({text}, ' ')"]
         why = "holds the delimiter or a line end, and this format has no ENCLOSURE; use FORMAT CSV"
         unsafe = self._enclosed(text) if self.enclosure else _refusal(column, text, why)
-        return f"CASE WHEN {' OR '.join(tests)} THEN {unsafe} ELSE {text} END"
+        guarded = f"CASE WHEN {' OR '.join(tests)} THEN {unsafe} ELSE {text} END"
+        if column.format.width > _WIDEST_CODE or any(sign == quote_plus(sign) for sign in self._unsafe):
+            return guarded
+        # Short text is mostly a code of letters and digits, and one look for anything else halves the time.
+        return f"CASE WHEN strlen(url_encode({text})) = strlen({text}) THEN {text} ELSE {guarded} END"
 
 
 class Alpha(Struct, frozen=True):
