@@ -19,7 +19,7 @@ from fexlang.errors import Code, FexError
 
 Fact = TypeVar("Fact")
 
-_EDITION = "2"
+_EDITION = "3"
 """Change it when files come to be read differently, so that older facts and copies are not used."""
 _MOST_FACTS = 512
 _MOST_FILES = 2000

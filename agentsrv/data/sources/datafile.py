@@ -1,11 +1,13 @@
 """One version of a text file, with its layout."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from agentsrv.data.database import QueryError, lend, threads
+from agentsrv.data.database import QueryError, threads
+from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import DUCKDB_ENCODINGS, Layout, Record, item, open_text
@@ -13,6 +15,9 @@ from agentsrv.data.sources.staging import Staged
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
+
+if TYPE_CHECKING:
+    from agentsrv.data.sources.arrow_table import ArrowTable
 
 _WORTH_ARROW = 32 << 20
 """Loading Arrow takes about as long as it saves on a file of this size."""
@@ -32,18 +37,20 @@ class DataFile(Struct, frozen=True):
     def text_table(self) -> str | None:
         return self.layout.table(self.version.path, ["VARCHAR"] * self.layout.count)
 
-    def arrow_table(self, workspace: Workspace, types: Mapping[str, str], defaults: Mapping[str, str]) -> str | None:
-        """SQL for the table that `Blocks` gives. None if the file does not suit it, or its start does not."""
+    def arrow_table(
+        self, workspace: Workspace, checked: Iterable[Decoder], needed: Collection[Decoder]
+    ) -> "ArrowTable | None":
+        """None if the file does not suit Arrow, or its start does not."""
         layout, cores = self.layout, threads(workspace)
         if not isinstance(layout, Delimited) or not _suits_arrow(layout):
             return None
         # Any other encoding would go through Python, which is slow enough to repay loading Arrow at once.
         if layout.encoding in DUCKDB_ENCODINGS and (self.version.size < _WORTH_ARROW or cores > _MOST_ARROW_THREADS):
             return None
-        from agentsrv.data.sources.blocks import Blocks
+        from agentsrv.data.sources.arrow_table import ArrowTable
 
-        blocks = Blocks(layout, self.version.path, types, defaults, cores)
-        return lend(workspace, blocks) if blocks.starts_well() else None
+        table = ArrowTable(layout, self.version.path, checked, needed, cores)
+        return table if table.starts_well() else None
 
     def staged(self, workspace: Workspace) -> Staged:
         path = self.version.path

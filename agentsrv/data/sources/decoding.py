@@ -1,11 +1,13 @@
 """Turns an item's text into its field's value, in SQL, without rounding or guessing."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec import Struct
 
 from agentsrv.data.database import literal, sql_of
+from agentsrv.data.sources.records import item
 from agentsrv.data.sources.spellings import (
     COMMA,
     ISO_DATE,
@@ -13,6 +15,7 @@ from agentsrv.data.sources.spellings import (
     NOTATIONS,
     POINT,
     SURE_DAY,
+    date_shape,
     is_iso,
     matches,
     number_shape,
@@ -25,6 +28,9 @@ from fexlang import pictures
 from fexlang.formats import Format, Kind, find_format
 from fexlang.synonyms.model import Field
 
+EXACT_DIGITS = 15
+"""So many survive in a double."""
+_SIMPLE_DAY = re.compile(r"(?=.*%Y)(?=.*%m)(?=.*%d)%[Ymd](?:[-/. ]?%[Ymd]){2}")
 _TIMES = (" %H:%M:%S", " %I:%M:%S %p", "", " %H:%M", " %I:%M %p")
 
 
@@ -40,13 +46,21 @@ class Habits(Struct, frozen=True):
     doubled_quotes: bool = False
     forgives_dates: bool = False
 
+    @property
+    def decimal_mark(self) -> str:
+        return NOTATIONS[self.notation][1]
+
 
 class Decoder(Struct, frozen=True):
     """An item is plain if a cast gives its value. Most are, and they are much faster to read than the others."""
 
     field: Field
-    item: str
+    position: int
     habits: Habits
+
+    @property
+    def item(self) -> str:
+        return item(self.position)
 
     @property
     def type(self) -> str:
@@ -111,8 +125,22 @@ class Decoder(Struct, frozen=True):
 
     @property
     def can_be_cast(self) -> bool:
-        """Whether a number or date that is spelt as SQL spells it means the same here."""
-        return not self._never_plain and (self.field.usage.temporal or NOTATIONS[self.habits.notation][1] == ".")
+        """Whether a value that is spelt as SQL spells it, but for the decimal mark, means the same here."""
+        return self.field.usage.kind is Kind.TEXT or not self._never_plain
+
+    def day_picture(self, sample: Iterable[str]) -> str:
+        """The picture that these items have, if they are days in digits that a cast cannot read; else nothing."""
+        if self.field.usage.kind is not Kind.DATE or self._coarse:
+            return ""
+        texts = list(filter(None, sample))
+        if self.can_be_cast and all(re.fullmatch(ISO_DATE, text) for text in texts):
+            return ""
+        simple = filter(_SIMPLE_DAY.fullmatch, self._pictures)
+        return next((each for each in simple if all(map(re.compile(date_shape(each)).fullmatch, texts))), "")
+
+    @property
+    def _pictures(self) -> list[str]:
+        return [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(self.stored)
 
     @property
     def _never_plain(self) -> bool:
@@ -148,7 +176,7 @@ class Decoder(Struct, frozen=True):
         decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
         whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
         digits, fraction = f"[0-9]{{1,{whole}}}", f"[{mark}][0-9]{{1,{decimals}}}"
-        if decimals and NOTATIONS[self.habits.notation][1] == mark:
+        if decimals and self.habits.decimal_mark == mark:
             digits = f"(?:{digits}(?:{fraction})?|{fraction})"
         return f" *-?{digits} *" if self.habits.padded else f"-?{digits}"
 
@@ -162,7 +190,7 @@ class Decoder(Struct, frozen=True):
         if field.usage.temporal:
             picture = picture_of(field.date_pattern) if field.date_pattern else self.stored.picture
             return self._as_stored(parsed_date(item, picture, self._first_year))
-        if self._never_plain or NOTATIONS[self.habits.notation][1] != ",":
+        if self._never_plain or self.habits.decimal_mark != ",":
             return ""
         number = f"CAST(replace({item}, ',', '.') AS {self.type})"
         return f"CASE WHEN {matches(item, self._digits(','))} THEN {number} END"
@@ -204,8 +232,7 @@ class Decoder(Struct, frozen=True):
         return f"CASE WHEN {matches(text, shape)} THEN CASE WHEN {exact} THEN {value} END END"
 
     def _date(self, text: str) -> str:
-        usage, stored = self.field.usage, self.stored
-        spellings = [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(stored)
+        usage, stored, spellings = self.field.usage, self.stored, self._pictures
         if usage.kind is Kind.DATETIME:
             spellings = list(dict.fromkeys([*spellings, *_with_any_time(spellings[-1])]))
         tries = [parsed_date(text, picture, self._first_year) for picture in spellings]

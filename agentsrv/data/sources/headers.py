@@ -9,11 +9,9 @@ from itertools import islice, takewhile
 from msgspec import structs
 
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.records import Record, open_text
+from agentsrv.data.sources.records import SAMPLE_RECORDS, Record, open_text
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Field, field_name
-
-SAMPLE_RECORDS = 200
 
 _DELIMITERS = ("\t", ";", "|", ",")
 """In a tie the earlier wins, since commas also stand in numbers and text."""

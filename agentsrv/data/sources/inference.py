@@ -65,6 +65,8 @@ class Guess(Struct):
     may_be_number: bool = True
     format: Format | None = None
     plain: bool = False
+    usual: bool = False
+    """Whether the first test, which allows no blanks or other oddities, settled it."""
     date_pattern: str = ""
     doubt: str = ""
     numbers: dict[str, Format] = {}
@@ -108,7 +110,9 @@ def infer(guesses: Sequence[Guess], measure: Callable[[Measures], Found], hints:
         sizes = [len(guess.sample) for guess in pending]
         _run([_plain_test(guess, hints, commas) for guess in pending], measure)
         pending = [guess for guess, size in zip(pending, sizes, strict=True) if len(guess.sample) > size]
-    if unsettled := [guess for guess in guesses if guess.format is None]:
+    for guess in guesses:
+        guess.usual = guess.format is not None
+    if unsettled := [guess for guess in guesses if not guess.usual]:
         _run([_general_test(guess, hints, trim) for guess in unsettled], measure)
     return _settle_notation(guesses, hints)
 

@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 
 from agentsrv.data.database import literal
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.headers import SAMPLE_RECORDS, named_header
-from agentsrv.data.sources.records import Record, cast_items, numbered_lines, read_lines
+from agentsrv.data.sources.headers import named_header
+from agentsrv.data.sources.records import SAMPLE_RECORDS, Record, cast_items, numbered_lines, read_lines
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.model import Field, field_name
 

@@ -9,36 +9,31 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
+from agentsrv.data.database import lend
 from agentsrv.data.sources.datafile import DataFile
-from agentsrv.data.sources.decoding import Decoder
-from agentsrv.data.sources.headers import SAMPLE_RECORDS
+from agentsrv.data.sources.decoding import EXACT_DIGITS, Decoder
 from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import LONGEST_RECORD, item
-from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.records import LONGEST_RECORD, SAMPLE_RECORDS
+from agentsrv.data.sources.source import READ_ORDER, select_list
 from agentsrv.data.sources.spellings import POINT
-from agentsrv.data.types import default_text
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
 
-_EXACT_DIGITS = 15
 _NUMBER = re.compile(r" *-?\.?[0-9][0-9.]* *")
 
 
 def checked_by_arrow(
     file: DataFile, checked: Iterable[Decoder], needed: Mapping[int, Decoder], numbered: bool, workspace: Workspace
 ) -> str | None:
-    """The scan's SQL; None unless the file starts with plain items only."""
+    """The scan's SQL; None unless the file starts with items that Arrow can read."""
     cast = [decoder for decoder in checked if decoder.field.usage.kind is not Kind.TEXT]
-    if not all(decoder.can_be_cast for decoder in cast):
+    if (table := file.arrow_table(workspace, cast, needed.values())) is None:
         return None
-    types = {decoder.item: decoder.type for decoder in (*cast, *needed.values())}
-    defaults = {each.item: default_text(each.field.usage) for each in needed.values() if not each.field.missing}
-    table = file.arrow_table(workspace, types or {item(0): "VARCHAR"}, defaults)
     values = [
         _text(each, file.layout.keeps_blanks)[0] if each.field.usage.kind is Kind.TEXT else each.item
         for each in needed.values()
     ]
-    return table and f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}"
+    return f"SELECT {select_list(needed, values, READ_ORDER * numbered)} FROM {lend(workspace, table)}"
 
 
 def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool) -> str | None:
@@ -58,7 +53,7 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
         if decoder.field.usage.kind is Kind.TEXT:
             value, fault = _text(decoder, layout.keeps_blanks)
             fault = fault if index in needed else "false"
-        elif _fits_a_double(decoder, (record.items[index] for record in sample)):
+        elif _fits_a_double(decoder, (record.items[decoder.position] for record in sample)):
             columns.append(f"CAST({decoder.item} AS DOUBLE) AS {decoder.item}_double")
             value, fault = _number(decoder, f"{decoder.item}_double")
         else:
@@ -90,7 +85,7 @@ def _text(decoder: Decoder, keeps_blanks: bool) -> tuple[str, str]:
 def _fits_a_double(decoder: Decoder, sample: Iterable[str]) -> bool:
     field = decoder.field
     simple = field.usage.numeric and decoder.habits.notation == POINT and not field.actual.startswith("Z")
-    short = all(not text or (len(text) <= _EXACT_DIGITS and _NUMBER.fullmatch(text)) for text in sample)
+    short = all(not text or (len(text) <= EXACT_DIGITS and _NUMBER.fullmatch(text)) for text in sample)
     return simple and short and (field.usage.kind is not Kind.PACKED or field.usage.decimals < 9)
 
 
@@ -104,7 +99,7 @@ def _number(decoder: Decoder, double: str) -> tuple[str, str]:
         return double, f"{odd} OR NOT isfinite({double})"
     decimals = usage.decimals if usage.kind is Kind.PACKED else 0
     unrounded = f"floor({double} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({double})"
-    too_long = f"strlen({decoder.item}) > {_EXACT_DIGITS} OR abs({double}) >= 1e{_EXACT_DIGITS - decimals}"
+    too_long = f"strlen({decoder.item}) > {EXACT_DIGITS} OR abs({double}) >= 1e{EXACT_DIGITS - decimals}"
     return f"CAST({double} AS {decoder.type})", f"{odd} OR {too_long} OR {unrounded} <> {double}"
 
 

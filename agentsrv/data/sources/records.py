@@ -8,6 +8,7 @@ from agentsrv.data.database import path_literal
 
 UTF_8 = "utf-8-sig"
 LONGEST_RECORD = 2_000_000
+SAMPLE_RECORDS = 200
 UNDECODED = re.compile("[\udc80-\udcff]")
 NOT_TEXT = (
     "this is not {encoding} text; save the file as UTF-8, or name its encoding, as in "

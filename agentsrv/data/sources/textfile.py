@@ -36,6 +36,8 @@ class Survey(Struct, frozen=True):
     plain: frozenset[str] = frozenset()
     """The items that are plain in every record."""
     empty_rows: bool = False
+    usual: frozenset[str] = frozenset()
+    """The items that are plain, or would be but for a decimal comma or a DATEPATTERN."""
 
 
 class TextSource(Source):
@@ -55,7 +57,7 @@ class TextSource(Source):
         """For each request that reads it."""
         self._survey = survey
         pairs = zip(synonym.fields, positions, strict=True)
-        self.decoders = tuple([Decoder(field, item(position), habits) for field, position in pairs if field.name])
+        self.decoders = tuple([Decoder(field, position, habits) for field, position in pairs if field.name])
         self._question = (file.layout, self.decoders)
         self._part: Part | None = None
 
@@ -139,8 +141,8 @@ class TextSource(Source):
         if survey is None:
             quickest = checked_by_arrow(file, decoders, wanted, numbered, self.workspace)
             return quickest or checked_in_passing(file, decoders, needed, numbered)
-        if survey.regular and not survey.empty_rows and all(each.item in survey.plain for each in wanted.values()):
-            return checked_by_arrow(file, wanted.values(), wanted, numbered, self.workspace)
+        if survey.regular and not survey.empty_rows and all(each.item in survey.usual for each in wanted.values()):
+            return checked_by_arrow(file, (), wanted, numbered, self.workspace)
         return None
 
     def _look_over(self) -> Survey:
@@ -185,7 +187,7 @@ class TextSource(Source):
             query = f"SELECT culprit, [{texts}], {self._reason('NULL')} FROM ({judged}) WHERE culprit >= 0 LIMIT 1"
             try:
                 for culprit, values, reason in execute(self.workspace, query).fetchall():
-                    if line := self.file.line_of(int(checked[culprit].item[1:]), values[culprit]):
+                    if line := self.file.line_of(checked[culprit].position, values[culprit]):
                         raise self.file.fault(line, reason)
             except QueryError as error:
                 if not irregular(error):

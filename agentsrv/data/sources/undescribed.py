@@ -14,10 +14,10 @@ from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.documents import Json, Number, Sheet, sheet_names
-from agentsrv.data.sources.headers import SAMPLE_RECORDS, field_names, header_of, sample_of, settle_dialect, titles_of
+from agentsrv.data.sources.headers import field_names, header_of, sample_of, settle_dialect, titles_of
 from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import UNDECODED, UTF_8, item, looks_like_totals, not_text
+from agentsrv.data.sources.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import Survey, TextSource
 from agentsrv.data.sources.versions import SMALL, Version, version_of
@@ -199,8 +199,9 @@ def _describe(
         earliest = (hints.first_year or 0) if "[YY]" in pattern else 0
         fields.append(Field(name, format, alias, actual, True, date_pattern=pattern, first_year=earliest))
     plain = frozenset(guess.item for guess in guesses if guess.plain)
+    usual = frozenset(guess.item for guess in guesses if guess.plain or guess.usual)
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
-    survey = Survey(regular, plain, bool(empty_rows) and layout.skips_empty_rows)
+    survey = Survey(regular, plain, bool(empty_rows) and layout.skips_empty_rows, usual)
     return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
 
 

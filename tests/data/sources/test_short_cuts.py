@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import threading
 
 import pytest
@@ -39,6 +40,7 @@ ODD_NUMBERS = [
     ),
     *("nan", "inf", "1e999", "18446744073709551617", "9223372036854775807", "184467440737095517", '"1,000"', "5."),
     *("340282366920938463463374607431768211457", "1.0000000000000000000001", "0." + "0" * 49 + "1", "1e0x1"),
+    *("+-1", "-inf", "0.07000000001", "9999999999999", "1.000", ".e1", "1d0"),
 ]
 ODD_DATES = [
     "2021-02-29",
@@ -53,6 +55,7 @@ ODD_DATES = [
     ".",
 ]
 ODD_DATES += ["2020-01-01 24:00:00", "2020-01-01T10:11:12Z", "2020-01-01 10:11:12.1234567", "2020-01-01 10:11:12."]
+ODD_DAYS = ["29.02.2021", "31.04.2021", "1.13.2021", " 1.3.2021", "1.3.21", "1/3/2021", "2021-03-01", "02302020", "0"]
 VALUES = {
     "A9": (TEXTS, ODD_TEXTS),
     "A9V": (TEXTS, ODD_TEXTS),
@@ -61,6 +64,8 @@ VALUES = {
     "P30.9": (["1.25", "12345678901234567890.12", ""], ODD_NUMBERS),
     "D12.2": (["1.25", "0.1", "1e300", "-3", ""], ODD_NUMBERS),
     "YYMD": (["2020-02-29", "2021-12-31", "0001-01-01", ""], ODD_DATES),
+    "DMYY": (["29.02.2020", "1.3.2021", "31.12.0001", ""], ODD_DAYS),
+    "MDYY": (["02292020", "12312021", ""], ODD_DAYS),
     "HYYMDm": (["2020-02-29", "2020-02-29 10:11", "2020-02-29T23:59:59.123456", ""], ODD_DATES),
 }
 MASTER = "FILE=F, SUFFIX=COM, DATASET=f.csv, $\nFIELD=TOWN,,A4,A4,$\nFIELD=N,,I9,A9,$\n"
@@ -78,6 +83,10 @@ def hopeful(monkeypatch):
     monkeypatch.setattr(textfile, "SMALL", 0)
 
 
+def with_comma(text):
+    return re.sub(r"^(-?\d*)\.(\d+)$", r'"\1,\2"', text)
+
+
 def random_file(chance, root, most_rows=20):
     usages = chance.choices(list(VALUES), k=chance.randint(2, 4))
     rows = [[chance.choice(VALUES[usage][0]) for usage in usages] for _ in range(chance.randint(1, most_rows))]
@@ -85,7 +94,9 @@ def random_file(chance, root, most_rows=20):
     if chance.random() < 0.5:
         row[at] = chance.choice(VALUES[usages[at]][1])
     elif chance.random() < 0.3:
-        row[:] = chance.choice([[], [" "], row[1:], [*row, ""], [""] * len(row)])
+        row[:] = chance.choice([[], [" "], row[1:], [*row, ""], [""] * len(row), [" "] * len(row)])
+    if commas := chance.random() < 0.2:
+        rows = [[with_comma(text) if chance.random() < 0.98 else text for text in row] for row in rows]
     header, codepage, end = (
         chance.random() < 0.5,
         chance.choice(["65001", "65001", "1252"]),
@@ -97,7 +108,7 @@ def random_file(chance, root, most_rows=20):
     missing = chance.choice(["ON", "OFF"])
     fields = "".join(f"FIELD=F{at},,{usage},A40V,MISSING={missing},$\n" for at, usage in enumerate(usages))
     (root / "f.mas").write_text(f"FILE=F, SUFFIX=DFIX, DATASET=f.csv, CODEPAGE={codepage}, $\nSEGNAME=S, $\n{fields}")
-    options = [f"HEADER={'YES' if header else 'NO'}", "TOTAL_ROW=KEEP"]
+    options = [f"HEADER={'YES' if header else 'NO'}", "TOTAL_ROW=KEEP", *["CDN=DOTS_COMMA"] * commas]
     options += [each for each in ("PRESERVESPACE=YES", "QUOTES=DOUBLED") if chance.random() < 0.15]
     options += ["ENCLOSURE='\"'"] * (chance.random() < 0.9)
     (root / "f.acx").write_text(f"SEGNAME=S, DELIMITER=',', {', '.join(options)}, $\n")
