@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
@@ -16,6 +17,14 @@ from fexlang.errors import Code, FexError
 
 _A_YEAR = 365 * 24 * 3600
 _IN_MARIADB = "coalesce(:schema, database())"
+_NAMED = f"WHERE table_schema = {_IN_MARIADB} AND table_name = :name"
+_STORAGE = (
+    "SELECT engine, transactions FROM information_schema.tables "
+    f"LEFT JOIN information_schema.engines USING (engine) {_NAMED}"
+)
+_VIEW = f"SELECT view_definition FROM information_schema.views {_NAMED}"
+# MariaDB keeps a view's query in a spelling of its own, in which each table has its schema.
+_TABLE_IN_A_VIEW = re.compile(r"(?:from|join) \(*`((?:[^`]|``)+)`\.`((?:[^`]|``)+)`")
 _CASCADES = {
     "postgresql": "SELECT conrelid::regclass::text FROM pg_constraint WHERE confrelid = to_regclass(:quoted) "
     "AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')",
@@ -103,15 +112,21 @@ def advance_sequence(session: Session, name: TableName, column: str) -> None:
 
 
 def require_rollback(session: Session, name: TableName) -> None:
+    """Of a view, every table that it names must be able to."""
     if session.backend != "mysql":
         return
-    query = (
-        "SELECT t.engine FROM information_schema.tables t JOIN information_schema.engines e USING (engine) "
-        f"WHERE table_schema = {_IN_MARIADB} AND table_name = :name AND e.transactions <> 'YES'"
-    )
-    if found := _ask(session, query, name):
-        message = f"{name} is stored by {found[0][0]}, which cannot undo a failed load; ALTER TABLE it to ENGINE=InnoDB"
-        raise FexError(Code.LOAD_REFUSED, message)
+    tables = [name]
+    for table in tables:
+        for engine, rolls_back in _ask(session, _STORAGE, table):
+            if rolls_back is None:
+                definitions = (text for (text,) in _ask(session, _VIEW, table))
+                found = (pair for text in definitions for pair in _TABLE_IN_A_VIEW.findall(text))
+                under = {TableName(own.replace("``", "`"), schema.replace("``", "`")) for schema, own in found}
+                tables += under.difference(tables)
+            elif rolls_back != "YES":
+                which = f"{name} is" if table is name else f"{name} is a view of {table.name}, which is"
+                message = f"{which} stored by {engine} and cannot undo a failed load; ALTER TABLE it to ENGINE=InnoDB"
+                raise FexError(Code.LOAD_REFUSED, message)
 
 
 def refuse_cascades(session: Session, name: TableName) -> None:

@@ -234,8 +234,17 @@ def test_loads_into_one_table_take_turns(database):
 
 
 def test_a_table_that_cannot_roll_back_is_refused(mariadb):
-    mariadb.sql("CREATE TABLE t (id INTEGER) ENGINE = MyISAM")
-    assert "cannot undo" in load(mariadb, "ID\n1\n", "LOAD t IN db APPEND").stderr
+    mariadb.sql(
+        "CREATE TABLE t (id INTEGER) ENGINE = MyISAM",
+        "CREATE TABLE safe (n INTEGER) ENGINE = InnoDB",
+        "CREATE VIEW `a``b` AS SELECT id FROM safe, t AS other",
+        "CREATE VIEW outer_view AS SELECT * FROM `a``b`",
+        "CREATE VIEW safe_view AS SELECT n AS id FROM safe AS t",
+    )
+    assert "t is stored by MyISAM and cannot undo" in load(mariadb, "ID\n1\n", "LOAD t IN db APPEND").stderr
+    assert "view of t, which is stored by MyISAM" in load(mariadb, "ID\n1\n", "LOAD outer_view IN db APPEND").stderr
+    load(mariadb, "ID\n1\n", "LOAD safe_view IN db APPEND")
+    assert mariadb.sql("SELECT n FROM safe UNION ALL SELECT id FROM t") == [(1,)]
 
 
 def test_postgresql_s_own_types(postgresql):
