@@ -1,5 +1,6 @@
 """Binds a request's names, and so turns it into a plan."""
 
+from copy import copy
 from decimal import Decimal
 
 from msgspec import structs
@@ -28,6 +29,7 @@ from fexlang.requests.syntax import Bands, Item, Request, Sort, Test, Verb
 def plan_request(request: Request, context: Context) -> Plan:
     request, marked = without_prefix(request)
     if marked and context.setting("ALL") == "OFF":
+        context = copy(context)  # the other requests of a MATCH FILE keep their setting
         context.setting = with_settings(context.workspace, {"ALL": "ON"}).setting
     planner = _Planner(request, context)
     for name in marked:
