@@ -131,7 +131,8 @@ def _with_dates(operator: str, left: Typed, right: Typed, settings: Settings, of
     format = left.format if left.format.kind is Kind.DATE else right.format
     if operator == "-" and not any(side.format.numeric and not side.format.legacy_date for side in (left, right)):
         if not all(side.format.date_order or side.constant is not None for side in (left, right)):
-            as_number(left, offset), as_number(right, offset)
+            for side in (left, right):
+                as_number(side, offset)  # refuses what is no date
         end, start = convert(left, format, settings, offset), convert(right, format, settings, offset)
         return Typed(dates.units_between(start.sql, end.sql, format.unit), INTEGER)
     if left.format.kind is not Kind.DATE or right.format.kind is Kind.DATE:

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from agentsrv.data import arithmetic, comparison, dates, listed
 from agentsrv.data.conversion import convert, refuse_cutting
-from agentsrv.data.functions.calls import SEE_MISSING, compile_call
+from agentsrv.data.functions.in_requests import SEE_MISSING, compile_call
 from agentsrv.data.scope import Scope
 from agentsrv.data.sql import Sql, case, joined, operand, sql
 from agentsrv.data.types import (

@@ -11,9 +11,10 @@ from agentsrv.data.display import portable
 from agentsrv.data.relation import Column, column_name
 from agentsrv.data.sources.source import columns_of, select_list
 from agentsrv.data.types import Typed, type_name
+from agentsrv.data.wider_formats import wider_format
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
-from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, parse_format, text_format
+from fexlang.formats import Format, Kind, text_format
 from fexlang.synonyms.model import Field, Segment, Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.writing import master_text
@@ -21,7 +22,6 @@ from fexlang.synonyms.writing import master_text
 SUFFIX = "DATREC"
 
 _FILES_AT_ONCE = 200
-_NUMBER_LETTERS = {Kind.INTEGER: "I", Kind.PACKED: "P", Kind.FLOAT: "D"}
 
 Columns = tuple[Column, ...]
 
@@ -107,27 +107,3 @@ def _as(found: tuple[str, Column] | None, format: Format) -> str:
     if format.kind is Kind.TEXT:
         return sql_of(portable(Typed(exp.column(name), column.format, column.missing)))
     return f"CAST({name} AS {type_name(format)})"
-
-
-def wider_format(one: Format, other: Format) -> Format:
-    """One that holds the values of both; text, if they have no kind in common."""
-    if one == other or UNDECIDED in (one, other):
-        return other if one == UNDECIDED else one
-    wider, marked = _wider(one, other), max(one, other, key=lambda each: bool(each.why_text))
-    if not (one.inferred and other.inferred):
-        return wider
-    return structs.replace(wider, inferred=marked.inferred, why_text=marked.why_text)
-
-
-def _wider(one: Format, other: Format) -> Format:
-    if one.numeric and other.numeric:
-        letter = max(_NUMBER_LETTERS[one.kind], _NUMBER_LETTERS[other.kind], key="IPD".index)
-        decimals = max(one.decimals, other.decimals)
-        whole = max(each.width - each.decimals - bool(each.decimals) for each in (one, other))
-        return parse_format(
-            f"{letter}{min(whole + decimals + bool(decimals), MAXIMUM_NUMBER_WIDTH)}" + f".{decimals}" * bool(decimals)
-        )
-    if one.temporal and other.temporal:
-        return max(one, other, key=lambda each: (each.kind is Kind.DATETIME, each.width))
-    varying = one.varying or other.varying or one.kind is not other.kind
-    return text_format(max(one.display_width, other.display_width), varying=varying)

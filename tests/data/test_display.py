@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentsrv.data.display import as_variable, bare, displayed, portable
-from agentsrv.data.functions.scalar import format_moment
+from agentsrv.data.functions.date_variable import format_moment
 from tests.data.evaluation import Row
 
 
@@ -87,7 +87,7 @@ def test_marks_and_the_zero_before_the_point_follow_their_settings():
 )
 def test_dates_look_the_same_in_a_report_and_in_a_variable(usage, text):
     moment = datetime(2028, 8, 3, 16, 5, 9, 12345)
-    assert shown(usage, moment) == format_moment(moment, usage, Row()) == text
+    assert shown(usage, moment) == format_moment(moment, usage) == text
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def system_variable(name: str, frame: "Frame") -> str | None:
     if name in CLOCK:
         return now(agent).strftime(CLOCK[name])
     if name.startswith("&DATE"):
-        from agentsrv.data.functions.scalar import format_moment
+        from agentsrv.data.functions.date_variable import format_moment
 
-        return format_moment(now(agent), name.removeprefix("&DATE"), agent)
+        return format_moment(now(agent), name.removeprefix("&DATE"))
     return None

@@ -1,4 +1,4 @@
-"""CREATE SYNONYM for a database table, CREATE FILE and DROP FILE."""
+"""What CREATE SYNONYM, CREATE FILE and DROP FILE do for a database's table. Only this part needs SQLAlchemy."""
 
 from collections.abc import Mapping
 

@@ -15,6 +15,10 @@ from fexlang.signatures.registry import FAMILY_OF
 
 Given = Typed | Format | str
 
+LITERALS = (Takes.WORD, Takes.CONSTANT, Takes.FORMAT, Takes.OUTPUT)
+"""The parameters that shape a call's SQL, where the others are values in it."""
+ANY_TEXT = text_format(MAXIMUM_TEXT_WIDTH, varying=True)
+
 _USUAL_REPEATS = 4
 
 
@@ -93,8 +97,6 @@ class Call:
             return literal(value.constant.ljust(int(length.constant))[: int(length.constant)])
         return sql("left(:text || repeat(' ', :length), :length)", text=value.sql, length=length.sql)
 
-
-ANY_TEXT = text_format(MAXIMUM_TEXT_WIDTH, varying=True)
 
 Functions = dict[str, Callable[[Call], Typed]]
 

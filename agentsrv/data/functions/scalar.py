@@ -11,8 +11,7 @@ from agentsrv.data.functions.arguments import Plain, is_count, read_arguments
 from agentsrv.data.workspace import Workspace
 from fexlang.dates import BASE_DATE
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind, find_format
-from fexlang.pictures import DIRECTIVE, width_of
+from fexlang.formats import Format, Kind
 from fexlang.signatures.model import Signature
 from fexlang.signatures.registry import FAMILY_OF, require_signature
 
@@ -45,27 +44,6 @@ def call_function(name: str, arguments: Sequence[str], workspace: Workspace, off
                 _results.clear()
             _results[key] = result
     return result
-
-
-def format_moment(moment: datetime, usage: str, workspace: Workspace) -> str | None:
-    """The value of `&DATEfmt`; None if `usage` is no date or date-time format."""
-    format = find_format(usage)
-    if format is None or not format.picture:
-        return None
-    return DIRECTIVE.sub(lambda found: _directive(moment, found[0]), format.picture)
-
-
-def _directive(moment: datetime, directive: str) -> str:
-    match directive[1]:
-        case "^":
-            return moment.strftime("%" + directive[2]).upper()
-        case "q":
-            return str((moment.month + 2) // 3)
-        case "P":
-            return moment.strftime("%p").lower()
-        case "g" | "n":
-            return f"{moment.microsecond:06}000"[: width_of(directive)]
-    return moment.strftime(directive)
 
 
 def _settings(workspace: Workspace, arguments: Sequence[str], offset: int) -> tuple[object, ...]:

@@ -8,15 +8,14 @@ from sqlglot import exp
 
 from agentsrv.data.database import scalar, sql_of
 from agentsrv.data.functions.arguments import Plain
-from agentsrv.data.functions.call import ANY_TEXT, Call
+from agentsrv.data.functions.call import ANY_TEXT, LITERALS, Call
 from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, Typed, cast
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Format
-from fexlang.signatures.model import Signature, Takes
+from fexlang.signatures.model import Signature
 
 _MOST_STATEMENTS = 512
 _FORMATS = {str: ANY_TEXT, int: INTEGER, float: FLOAT, date: DATE, datetime: DATETIME}
-_FIXED = (Takes.WORD, Takes.CONSTANT, Takes.FORMAT, Takes.OUTPUT)
 
 
 class _Statement(Struct, frozen=True):
@@ -31,7 +30,7 @@ def evaluate(
     signature: Signature, given: list[Plain], settings: tuple[object, ...], workspace: Workspace, offset: int
 ) -> tuple[Plain | Decimal | None, Format]:
     """The result and its format. `settings` has all else that the SQL depends on."""
-    fixed = [parameter.takes in _FIXED for parameter in signature.parameters_for(len(given))]
+    fixed = [parameter.takes in LITERALS for parameter in signature.parameters_for(len(given))]
     key = (
         signature.name,
         settings,
@@ -48,7 +47,7 @@ def _compile(signature: Signature, given: list[Plain], workspace: Workspace, off
     call = Call(signature, workspace, workspace.setting, offset)
     columns: list[str] = []
     for parameter, each in zip(signature.parameters_for(len(given)), given, strict=True):
-        if isinstance(each, Format) or (isinstance(each, str) and parameter.takes in _FIXED):
+        if isinstance(each, Format) or (isinstance(each, str) and parameter.takes in LITERALS):
             call.give(parameter, each)
             continue
         format, name = _FORMATS[type(each)], f"argument{len(columns) + 1}"

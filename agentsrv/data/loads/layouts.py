@@ -9,7 +9,7 @@ from sqlglot import exp
 from agentsrv.data import dates
 from agentsrv.data.database import as_query, execute, literal, sql_of
 from agentsrv.data.display import bare, portable
-from agentsrv.data.holds import SUFFIX, read_parquet, wider_format
+from agentsrv.data.holds import SUFFIX, read_parquet
 from agentsrv.data.loads.plan import case
 from agentsrv.data.loads.target import Slot, Wish
 from agentsrv.data.relation import Column, Relation, column_name
@@ -28,6 +28,7 @@ from agentsrv.data.sources.versions import version_of
 from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.text import Alpha, Separated
 from agentsrv.data.types import Typed
+from agentsrv.data.wider_formats import wider_format
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind, text_format

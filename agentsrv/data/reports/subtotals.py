@@ -4,7 +4,7 @@ from agentsrv.data.reports.phrases import BoundSubtotal
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.operands import Level
-from agentsrv.data.requests.plan import Output, Plan, Role
+from agentsrv.data.requests.plan import Output, Plan
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, running
 from agentsrv.data.requests.summaries import changed
 from agentsrv.data.requests.widening import is_amount
@@ -20,11 +20,7 @@ _GROUP = "group_number"
 
 def totalled(shown: list[Output], subtotal: BoundSubtotal, plan: Plan) -> list[Field]:
     """The columns that have a sum on this line."""
-    amounts = [
-        output.field
-        for output in shown
-        if output.role is Role.VALUE and is_amount(output.field.format) and output.field.column != plan.counter
-    ]
+    amounts = [output.field for output in shown if plan.adds_up(output)]
     fields = [output.field for output in shown]
     for name in subtotal.phrase.fields:
         if any(Level(plan, "SUM", [], []).split(name.name)[:2]) or name.name.endswith("."):

@@ -20,7 +20,7 @@ from fexlang.values import Piece, Value, concatenate, outside, plain
 def defines_of(file: str, state: AgentState) -> list[tuple[DefineFile, Holes]]:
     in_force: list[tuple[DefineFile, Holes]] = []
     for value in state.defines.get(file_key(file), ()):
-        text, holes = _punched(value)
+        text, holes = punched(value)
         if not _is_join(value) and isinstance(block := parse_define(text), DefineFile):
             in_force = [(block, holes)] if block.mode == "CLEAR" else [*in_force, (block, holes)]
     return in_force
@@ -29,7 +29,7 @@ def defines_of(file: str, state: AgentState) -> list[tuple[DefineFile, Holes]]:
 def function_named(name: str, state: AgentState) -> tuple[DefineFunction, Holes] | None:
     if name not in state.functions:
         return None
-    text, holes = _punched(state.functions[name])
+    text, holes = punched(state.functions[name])
     function = parse_define(text)
     return (function, holes) if isinstance(function, DefineFunction) else None
 
@@ -37,7 +37,7 @@ def function_named(name: str, state: AgentState) -> tuple[DefineFunction, Holes]
 def joins_of(file: str | None, state: AgentState) -> Iterator[tuple[Join, Holes]]:
     """Those of one host file, or all of them, oldest first."""
     for value in state.joins.values():
-        text, holes = _punched(value)
+        text, holes = punched(value)
         if isinstance(join := parse_join(text), Join):
             join = with_names_filled(join, holes)
             if file is None or file_key(join.host.name) == file_key(file):
@@ -96,7 +96,7 @@ def _saved(texts: tuple[Value, ...]) -> tuple[Value, ...]:
     """Those up to and including the last SAVE."""
     for position in range(len(texts), 0, -1):
         value = texts[position - 1]
-        if not _is_join(value) and getattr(parse_define(_punched(value)[0]), "mode", "") == "SAVE":
+        if not _is_join(value) and getattr(parse_define(punched(value)[0]), "mode", "") == "SAVE":
             return texts[:position]
     return ()
 
@@ -112,6 +112,7 @@ def _is_join(value: Value) -> bool:
     return plain(value).lstrip()[:4].upper() == "JOIN"
 
 
-def _punched(value: Value) -> tuple[str, Holes]:
+def punched(value: Value) -> tuple[str, Holes]:
+    """A stored command as it is parsed."""
     holes: list[Piece] = []
     return punch(value, holes), holes

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from agentsrv.data.requests.definitions import punched
 from agentsrv.project.finder import file_key
 from agentsrv.state import AgentState, Filter
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.holes import Holes, punch
+from fexlang.holes import Holes
 from fexlang.requests.filters import FilterFile, Switch, parse_filter
 from fexlang.requests.syntax import Test
-from fexlang.values import Piece, Value
+from fexlang.values import Value
 
 
 def filters_of(file: str, state: AgentState) -> list[Filter]:
@@ -19,9 +20,9 @@ def filters_of(file: str, state: AgentState) -> list[Filter]:
 def active_tests(file: str, state: AgentState) -> Iterator[tuple[str, Test, Holes]]:
     """Each with its filter's name."""
     for each in filters_of(file, state):
-        holes: list[Piece] = []
-        tests = parse_filter(punch(each.command, holes)).filters[each.name] if each.on else ()
-        yield from ((each.name, test, holes) for test in tests)
+        if each.on:
+            text, holes = punched(each.command)
+            yield from ((each.name, test, holes) for test in parse_filter(text).filters[each.name])
 
 
 def record_filters(block: FilterFile, text: Value, state: AgentState) -> None:

@@ -8,10 +8,10 @@ from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, rows_of
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, FieldList, Segment, Structure
-from agentsrv.data.requests.widening import common_format, widened
+from agentsrv.data.requests.widening import shared_format, widened
 from agentsrv.data.sources.source import READ_ORDER
 from agentsrv.data.sql import Sql, sql
-from agentsrv.data.types import Typed, default_value, present, trimmed
+from agentsrv.data.types import Typed, present, trimmed
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
 from fexlang.nodes import Name
@@ -67,7 +67,9 @@ class Link:
         if join.multiple or child.outer:
             return rows
         defaulted = [field for field in child.fields if field.column in needed and not field.missing]
-        return rows.replacing({field.column: _or_default(field) for field in defaulted})
+        return rows.replacing(
+            {field.column: present(Typed(column(field.column), field.format, True)).sql for field in defaulted}
+        )
 
     def _bind(self) -> list[Field]:
         join, structure = self.join, self.structure
@@ -85,13 +87,13 @@ class Link:
             self.tests = [structure.formulas.condition(Test(each), structure.real, origin) for each in join.conditions]
             return hosts
         for host, child, name in zip(hosts, children, join.child_keys, strict=True):
-            format = common_format(host, child, Code.JOIN_KEY_UNUSABLE, name.offset)
-            self.child_keys.append(comparable(child, format))
-            self.tests.append(sql(":host = :child", host=comparable(host, format), child=self.child_keys[-1]))
+            format = shared_format(host, child, Code.JOIN_KEY_UNUSABLE, name.offset)
+            self.child_keys.append(_as_compared(child, format))
+            self.tests.append(sql(":host = :child", host=_as_compared(host, format), child=self.child_keys[-1]))
         return hosts
 
 
-def comparable(field: Field, format: Format) -> Sql:
+def _as_compared(field: Field, format: Format) -> Sql:
     """A key as it is compared: a missing one is zero or blank, and trailing blanks do not count."""
     value = present(
         Typed(widened(field, format), field.format if field.format.kind is format.kind else format, field.nullable)
@@ -115,7 +117,3 @@ def _first_of_each(rows: Rows, keys: list[Sql], child: Segment) -> Rows:
     place.set("partition_by", keys)
     first = exp.Qualify(this=exp.EQ(this=place, expression=exp.Literal.number(1)))
     return rows.then(rows.select([exp.Star()], qualify=first), rows.columns)
-
-
-def _or_default(field: Field) -> Sql:
-    return sql("coalesce(:value, :default)", value=column(field.column), default=default_value(field.format))

@@ -1,6 +1,7 @@
 """Opens the files that a request names, among them the lists of values and DB_LOOKUP's file."""
 
 import os
+from pathlib import Path
 
 from sqlglot import exp
 
@@ -16,9 +17,10 @@ from agentsrv.data.sources.source import READ_ORDER, Source
 from agentsrv.data.sql import joined, sql
 from agentsrv.data.types import Typed, present
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.files import file_error
 from agentsrv.project.finder import safe_path
 from fexlang import nodes
-from fexlang.errors import Code, FexError
+from fexlang.errors import Code, FexError, Place
 from fexlang.formats import parse_format
 from fexlang.holes import fill
 from fexlang.requests.syntax import FileName
@@ -26,7 +28,7 @@ from fexlang.requests.syntax import FileName
 _LINE = Column("LINE", parse_format("STRING"))
 
 
-def open_file(file: FileName, workspace: Workspace) -> Source:
+def source_of(file: FileName, workspace: Workspace) -> Source:
     """The one place where a request's names become sources."""
     try:
         if file.connection:
@@ -42,12 +44,24 @@ def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
     hold = workspace.state.holds.get(name.upper())
     filedef = workspace.state.filedefs.get(name.upper(), hold)
     if filedef is None or (hold and hold.master):
-        return open_file(FileName(name, offset=offset), workspace).relation()
+        return source_of(FileName(name, offset=offset), workspace).relation()
     path = workspace.project.absolute(filedef.path)
     if not os.path.isfile(path):
         raise FexError(Code.DATA_FILE_NOT_FOUND, f"there is no file {filedef.path}, for {name}", offset=offset)
-    lines = "unnest(string_split(replace(ltrim(content, chr(65279)), chr(13), chr(10)), chr(10)))"
+    _require_utf_8(path, filedef.path)
+    text = "rtrim(ltrim(content, chr(65279)), chr(26))"  # without a byte order mark, or the Ctrl-Z that ends a DOS file
+    lines = f"unnest(string_split(replace({text}, chr(13), chr(10)), chr(10)))"
     return Relation((_LINE,), as_query(f"SELECT {lines} AS {column_name(0)} FROM read_text({path_literal(path)})"))
+
+
+def _require_utf_8(path: str, shown: str) -> None:
+    try:
+        Path(path).read_bytes().decode()
+    except OSError as error:
+        raise file_error("read", shown, error) from None
+    except UnicodeDecodeError as error:
+        place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
+        raise FexError(Code.RECORD_UNREADABLE, "this is not UTF-8 text; save the file as UTF-8", place=place) from None
 
 
 def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
@@ -56,7 +70,7 @@ def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
         message = "DB_LOOKUP takes a file, pairs of a value and a key field of that file, and the field to return"
         raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
     file, *pairs, returned = node.arguments
-    source = open_file(FileName(_name(file, scope).name, offset=file.offset), scope.workspace)
+    source = source_of(FileName(_name(file, scope).name, offset=file.offset), scope.workspace)
     fields = [
         Field(each.name, each.format, column_name(index), each.missing, alias=each.alias)
         for index, each in enumerate(source.columns)

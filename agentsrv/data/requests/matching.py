@@ -13,7 +13,7 @@ from agentsrv.data.requests.plan import Lines, Output, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import begun, count, filled, read
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, same, window
-from agentsrv.data.requests.widening import common_format, widened
+from agentsrv.data.requests.widening import shared_format, widened
 from agentsrv.data.sql import Sql, sql
 from agentsrv.data.targets.writing import write
 from agentsrv.data.types import default_value
@@ -122,7 +122,7 @@ def _merged(old: _Side, new: _Side, keep: str, offset: int) -> _Side:
 
 
 def _shared_key(one: Field, other: Field, offset: int) -> Field:
-    format = common_format(one, other, Code.JOIN_KEY_UNUSABLE, offset)
+    format = shared_format(one, other, Code.JOIN_KEY_UNUSABLE, offset)
     missing, absent = one.missing or other.missing, one.absent or other.absent
     return structs.replace(one, format=format, column=fresh_name("key"), missing=missing, absent=absent)
 

@@ -10,6 +10,7 @@ from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.records import Records
 from agentsrv.data.requests.steps import Ordering, Rows
+from agentsrv.data.requests.widening import is_amount
 from agentsrv.data.sql import Sql
 from fexlang.requests.syntax import Request, Selection, Sort
 
@@ -120,6 +121,10 @@ class Plan:
     def is_wider(self, measure: Measure) -> bool:
         """Whether its value is repeated on several rows."""
         return self.detail or not set(grouping_of(self.keys)) <= set(measure.grouping)
+
+    def adds_up(self, output: Output) -> bool:
+        """Whether totals take the column in."""
+        return output.role is Role.VALUE and is_amount(output.field.format) and output.field.column != self.counter
 
     def line_fields(self) -> list[Field]:
         """The fields that a line may have, other than its sort keys."""

@@ -10,7 +10,7 @@ from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, stacked
 from agentsrv.data.requests.structure import Structure
-from agentsrv.data.requests.widening import common_format, widened
+from agentsrv.data.requests.widening import shared_format, widened
 from agentsrv.data.sql import Sql, literal
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.nodes import Name
@@ -44,7 +44,7 @@ class Records:
             parts.append(other)
             field = structs.replace(
                 field,
-                format=common_format(field, other, Code.BAD_REQUEST, offset),
+                format=shared_format(field, other, Code.BAD_REQUEST, offset),
                 missing=field.missing or other.missing,
                 absent=field.absent or other.absent,
             )

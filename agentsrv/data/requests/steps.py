@@ -120,6 +120,7 @@ def fresh_name(stem: str) -> str:
 
 
 def column(name: str) -> exp.Column:
+    """One of our own naming, which needs no quotes."""
     return exp.Column(this=name)
 
 

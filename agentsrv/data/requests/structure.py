@@ -11,7 +11,7 @@ from agentsrv.data.requests.definitions import defines_of, joins_of
 from agentsrv.data.requests.fields import Field, exact_field, require_field
 from agentsrv.data.requests.filters import active_tests
 from agentsrv.data.requests.formulas import Formulas
-from agentsrv.data.requests.lookups import open_file
+from agentsrv.data.requests.lookups import source_of
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.sources.source import Source
@@ -72,11 +72,11 @@ class Structure:
         self.formulas = Formulas(context)
         joins = stored_joins(self.name, context) if joins is None else joins
         file = structs.replace(file, name=self.name)
-        host = open_file(file, context.workspace)
+        host = source_of(file, context.workspace)
         children = list(_members(host, context))
         for join, origin in joins:
             with origin.blamed():
-                child = open_file(join.child, context.workspace)
+                child = source_of(join.child, context.workspace)
             children += [(join, origin, child), *_members(child, context)]
         tags = [join.host.tag for join, _ in joins]
         # Where children with no host are kept, any field may be absent.
@@ -209,7 +209,7 @@ def _members(root: Source, context: Context) -> Iterator[tuple[Join, Origin, Sou
     for segment in others:
         origin = Origin(label=f"the segment {segment.name} of {root.cluster.label or first.name}")
         with origin.blamed():
-            source = sources[segment.name] = open_file(FileName(segment.attribute("CRFILE")), context.workspace)
+            source = sources[segment.name] = source_of(FileName(segment.attribute("CRFILE")), context.workspace)
             source.cluster = None
             join = join_of(segment, sources[segment.parent].columns[0].name, source.columns[0].name)
         yield join, origin, source

@@ -8,7 +8,7 @@ from agentsrv.data.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Lines, Output, Plan, Role
 from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.requests.widening import common_format, is_amount, resized
+from agentsrv.data.requests.widening import resized, shared_format
 from agentsrv.data.sql import Sql, sql
 from agentsrv.data.types import Typed, cast
 from fexlang.errors import Code
@@ -19,11 +19,7 @@ def with_row_totals(lines: Lines, plan: Plan) -> Lines:
     item = plan.request.row_total
     if item is None:
         return lines
-    amounts = [
-        output
-        for output in lines.outputs
-        if output.role is Role.VALUE and is_amount(output.field.format) and output.field.column != plan.counter
-    ]
+    amounts = list(filter(plan.adds_up, lines.outputs))
     cells = [output for output in amounts if output.across is not None]
     per_set = sum(cell.across == cells[0].across for cell in cells)
     groups = [cells[index::per_set] for index in range(per_set)] if cells else [amounts]
@@ -43,4 +39,4 @@ def with_row_totals(lines: Lines, plan: Plan) -> Lines:
 
 
 def _wider(left: Field, right: Field) -> Field:
-    return structs.replace(left, format=common_format(left, right, Code.BAD_REQUEST, 0))
+    return structs.replace(left, format=shared_format(left, right, Code.BAD_REQUEST, 0))

@@ -3,10 +3,10 @@
 from msgspec import structs
 
 from agentsrv.data.display import portable
-from agentsrv.data.holds import wider_format
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.sql import Sql
 from agentsrv.data.types import cast
+from agentsrv.data.wider_formats import wider_format
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format
 
@@ -25,7 +25,7 @@ def resized(format: Format, width: int, decimals: int | None = None) -> Format:
     return structs.replace(wider, inferred=format.inferred)
 
 
-def common_format(left: Field, right: Field, code: Code, offset: int) -> Format:
+def shared_format(left: Field, right: Field, code: Code, offset: int) -> Format:
     """One that holds the values of both."""
     one, other = left.format, right.format
     alike = one.kind is other.kind or (one.numeric and other.numeric)
@@ -41,7 +41,7 @@ def common_format(left: Field, right: Field, code: Code, offset: int) -> Format:
 
 
 def widened(field: Field, format: Format) -> Sql:
-    """The field's value in a format that `common_format` gave."""
+    """The field's value in a format that `shared_format` gave."""
     if format.kind is Kind.TEXT:
         return field.typed.sql if field.format.kind is Kind.TEXT else portable(field.typed)
     return field.typed.sql if format == field.format else cast(field.typed.sql, format)

@@ -19,3 +19,10 @@ def test_a_named_agent_keeps_them_and_another_agent_has_none(project):
 
     assert project.run(REQUEST, agent="kennel").lines == ["TAG", "ELY's; X = 1"]
     assert "FOC003" in project.run(REQUEST).stderr
+
+
+def test_a_list_of_values_that_is_not_utf_8_is_refused_with_its_line(project):
+    project.write({"people.csv": "NAME\nMüller\n"})
+    (project.root / "list.txt").write_bytes("Meier\nMüller\n".encode("latin-1"))
+    ran = project.run("FILEDEF WANTED DISK list.txt\nTABLE FILE people\nPRINT NAME\nWHERE NAME IN FILE WANTED\nEND\n")
+    assert "list.txt:2" in ran.stderr and "not UTF-8" in ran.stderr

@@ -7,7 +7,7 @@ from agentsrv.data import dates
 from agentsrv.data.conversion import whole
 from agentsrv.data.functions import environment
 from agentsrv.data.functions.arguments import checked_length, read_arguments
-from agentsrv.data.functions.call import Call, Given
+from agentsrv.data.functions.call import LITERALS, Call, Given
 from agentsrv.data.scope import Scope
 from agentsrv.data.sql import literal, sql
 from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, Typed, as_written, decided, number_constant, present
@@ -84,9 +84,7 @@ def _checked(call: Call, parameter: Parameter, value: Typed, offset: int) -> Giv
             return dates.date_literal(constant, DATETIME, call.settings, offset)
         case Takes.DATE | Takes.MOMENT if format.kind is not Kind.TEXT or format.date_order or constant is not None:
             return call.convert(value, DATE)
-    wanted = parameter.takes.value
-    if parameter.takes in (Takes.WORD, Takes.CONSTANT, Takes.FORMAT, Takes.OUTPUT):
-        wanted = "a literal"
+    wanted = "a literal" if parameter.takes in LITERALS else parameter.takes.value
     message = f"the {parameter.name} of {call.signature.name} must be {wanted}, not a value of format {format.spelling}"
     raise FexError(Code.WRONG_ARGUMENT, message + format.explained(), offset=offset)
 
