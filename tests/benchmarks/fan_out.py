@@ -1,7 +1,6 @@
 """One new agent and one small file for each row, two at a time, beside Celery, Luigi, Prefect and GNU parallel."""
 
 import os
-import shutil
 import statistics
 import tempfile
 import time
@@ -31,8 +30,10 @@ def prepare(project, count):
     project.write(
         {"one.fex": ONE_FILE, "main.fex": FLOW, "rows.csv": "\n".join(map(",".join, [("ID", "LABEL"), *rows]))}
     )
-    shutil.rmtree(project.root / "out", ignore_errors=True)
-    (project.root / "out").mkdir()
+    if (out := project.root / "out").exists():
+        # Not deleted: ext4 then looks at each inode just freed whenever it makes a file, at a cost to any tool.
+        out.rename(tempfile.mkdtemp(prefix=".", dir=project.root))
+    out.mkdir()
     return rows
 
 
