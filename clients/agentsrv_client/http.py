@@ -135,10 +135,8 @@ class HttpTransport:
             yield exchange
         except FexError as refusal:
             self._keep(exchange)
-            is_stopping = (exchange.status, refusal.code) == (
-                503,
-                Code.SERVER_UNAVAILABLE,
-            )  # another may take its place
+            # Another server may take the place of one that is stopping.
+            is_stopping = exchange.status == 503 and refusal.code == Code.SERVER_UNAVAILABLE
             if not (is_stopping or (message.method, exchange.status) == ("GET", 429)):
                 raise
             failure, again = refusal, True

@@ -3,7 +3,7 @@
 import click
 import msgspec
 
-from agentsrv_client.cli.layout import print_json_list, table
+from agentsrv_client.cli.layout import print_json_list, print_table, table
 from agentsrv_client.cli.options import connect, connection_options, json_option
 
 
@@ -25,10 +25,9 @@ def agents(context: click.Context, as_json: bool) -> None:
     found = connect().agents()
     if as_json:
         print_json_list(found)
-    elif rows := [[each.name, each.state, each.last_run, len(each.globals), len(each.holds)] for each in found]:
-        click.echo("\n".join(table([["NAME", "STATE", "LAST RUN", "GLOBALS", "HOLD FILES"], *rows])))
     else:
-        click.echo("no named agents", err=True)
+        rows = [[each.name, each.state, each.last_run, len(each.globals), len(each.holds)] for each in found]
+        print_table(["NAME", "STATE", "LAST RUN", "GLOBALS", "HOLD FILES"], rows, if_empty="no named agents")
 
 
 @agents.command(short_help="Show an agent's state.")

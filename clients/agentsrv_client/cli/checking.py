@@ -7,9 +7,8 @@ import click
 
 from agentsrv.documents.naming import with_names_checked
 from agentsrv.project.checking import Checker, files_in
-from agentsrv.project.folder import Project
 from agentsrv_client.cli.layout import print_json_list, table
-from agentsrv_client.cli.options import json_option, project_folder, project_option
+from agentsrv_client.cli.options import json_option, open_project, project_option
 from fexlang.checking.findings import Problem, Report
 from fexlang.errors import Code
 
@@ -49,7 +48,7 @@ def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
     files = files_in(paths)
     if not files:
         raise click.UsageError(f"there is no .fex, .scl, .prf, .mas or .acx file in {', '.join(paths)}")
-    project = Project.open(project_folder())
+    project = open_project()
     checker = Checker(project, files)
     reports = []
     for file in files:

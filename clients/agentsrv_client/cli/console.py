@@ -5,8 +5,7 @@ import sys
 
 import click
 
-from agentsrv.project.folder import find_root
-from agentsrv_client.cli.options import connect, connection_options, profile_option, project_folder, server_url
+from agentsrv_client.cli.options import connect, connection_options, profile_option, whereabouts
 from agentsrv_client.console.session import Session
 from agentsrv_client.console.temporary import drop_abandoned, temporary_agent
 
@@ -47,8 +46,7 @@ def console(agent: str | None, profile: str | None) -> None:
             from agentsrv_client.console.editor import ask
             from agentsrv_client.console.interactive import converse
 
-            where = server_url() or str(find_root(project_folder()))
-            status = converse(Session(client, agent, temporary, profile, ask), where)
+            status = converse(Session(client, agent, temporary, profile, ask), whereabouts())
         else:
             from agentsrv_client.console.piped import run_piped
 

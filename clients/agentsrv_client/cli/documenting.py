@@ -14,10 +14,9 @@ from agentsrv.documents.notations import dot, mermaid
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.svg import svg
 from agentsrv.documents.terminal import as_text
-from agentsrv.project.folder import Project
 from agentsrv.supervisor.secrets import Secrets
 from agentsrv_client.cli.layout import print_json_list, table
-from agentsrv_client.cli.options import json_option, names_file, project_folder, project_option
+from agentsrv_client.cli.options import json_option, names_file, open_project, project_option
 
 _FORMATS = {"text": as_text, "mermaid": mermaid, "dot": dot, "svg": svg}
 _MOST_UNCERTAIN = 20
@@ -99,7 +98,7 @@ def _row(hit: Hit) -> tuple[str, ...]:
 
 
 def _catalog() -> Catalog:
-    project = Project.open(project_folder())
+    project = open_project()
     return Catalog(project, Secrets.of(project.config).mask_source)
 
 

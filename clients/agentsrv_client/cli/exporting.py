@@ -9,8 +9,7 @@ import sys
 import click
 
 from agentsrv.project.finder import Finder
-from agentsrv.project.folder import Project
-from agentsrv_client.cli.options import names_file, project_folder, project_option
+from agentsrv_client.cli.options import names_file, open_project, project_option
 
 
 @click.command(short_help="Print a launcher for an outside scheduler.")
@@ -25,7 +24,7 @@ def export(name: str, format_: str) -> None:
       agentsrv export sales/load --format sh > load.sh
       sh load.sh MONTH=202601 --single-instance
     """
-    project = Project.open(project_folder())
+    project = open_project()
     finder = Finder(project)
     path = finder.procedure(os.path.abspath(name) if names_file(name) else name)
     if format_ == "sh":

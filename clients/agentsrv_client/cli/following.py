@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TextIO
 
 from agentsrv import api
-from agentsrv_client.cli.layout import fit_for
+from agentsrv_client.cli.layout import fit_for, local_time
 from agentsrv_client.client import Client
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Printer:
                 self._write(stream, ["".join(map(self._text, group)).encode()])
 
     def _text(self, line: api.LogLine) -> str:
-        stamp = f"{line.time.astimezone():%Y-%m-%d %H:%M:%S} [{line.run}] " if self._times else ""
+        stamp = f"{local_time(line.time)} [{line.run}] " if self._times else ""
         return f"{stamp}{line.text}\n"
 
     def _write(self, stream: TextIO, pieces: Iterable[bytes]) -> None:

@@ -10,7 +10,7 @@ from agentsrv import api
 from agentsrv.durations import duration
 from agentsrv.protocol import Status
 from agentsrv_client.cli.following import Printer
-from agentsrv_client.cli.layout import fit_for, print_json_list, table
+from agentsrv_client.cli.layout import fit_for, local_time, print_json_list, print_table, table
 from agentsrv_client.cli.options import connect, connection_options, json_option, run_argument
 
 _SHOWN_RUNS = 50
@@ -65,7 +65,7 @@ def _cells(run: api.Run) -> list[object]:
         f"{run.step}[{run.row}]" if run.step and run.row else run.step,
         run.agent,
         run.status,
-        f"{run.submitted.astimezone():%Y-%m-%d %H:%M:%S}",
+        local_time(run.submitted),
         duration(run.started, run.ended),
         error if len(error) <= _MOST_ERROR else f"{error[:_MOST_ERROR]}...",
     ]
@@ -111,8 +111,6 @@ def results(run_id: api.RunRef, name: str | None, as_json: bool) -> None:
         sys.stdout.buffer.writelines(fit_for(sys.stdout, client.result(run_id, name)))
     elif as_json:
         print_json_list(client.results(run_id))
-    elif found := client.results(run_id):
-        rows = [[result.run, result.name, result.media_type, f"{result.size:,}"] for result in found]
-        click.echo("\n".join(table([["RUN", "NAME", "TYPE", "BYTES"], *rows])))
     else:
-        click.echo("no results", err=True)
+        rows = [[result.run, result.name, result.media_type, f"{result.size:,}"] for result in client.results(run_id)]
+        print_table(["RUN", "NAME", "TYPE", "BYTES"], rows, if_empty="no results")

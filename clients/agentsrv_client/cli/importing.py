@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 from agentsrv.project.files import read_text, written_aside
-from agentsrv.project.folder import Project
 from agentsrv.project.scripts import is_script, translated
-from agentsrv_client.cli.options import project_folder, project_option
+from agentsrv_client.cli.options import open_project, project_option
 
 
 @click.command("import", short_help="Translate a SortCL script into a procedure.")
@@ -25,7 +24,7 @@ def import_(script: str, force: bool) -> None:
     if not is_script(script):
         raise click.UsageError(f"{script} is no SortCL script: its name does not end in .scl")
     path = os.path.join(os.path.realpath(os.path.dirname(script)), os.path.basename(script))
-    translation = translated(Project.open(project_folder()), path, read_text(script, script), script)
+    translation = translated(open_project(), path, read_text(script, script), script)
     for error in translation.problems:
         click.echo(f"{error.places[0]}: {error}", err=True)
     if translation.problems:

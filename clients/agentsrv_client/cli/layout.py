@@ -4,8 +4,10 @@ import codecs
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import TextIO
 
+import click
 import msgspec
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -27,6 +29,14 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [["" if cell is None else as_text(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, if_empty: str) -> None:
+    click.echo("\n".join(table([header, *rows])) if rows else if_empty, err=not rows)
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def print_json_list(items: Iterable[object]) -> None:

@@ -71,6 +71,17 @@ def server_url() -> str | None:
     return url or None
 
 
+def whereabouts() -> str:
+    """The server or the folder that this command works on."""
+    return server_url() or str(unconfigured_project().root)
+
+
+def open_project() -> "Project":
+    from agentsrv.project.folder import Project
+
+    return Project.open(project_folder())
+
+
 def unconfigured_project() -> "Project":
     """A client of a server has no use for the configuration, nor for the variables that it names."""
     from agentsrv.project.config import Config

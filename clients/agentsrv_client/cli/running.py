@@ -19,8 +19,8 @@ from agentsrv_client.cli.options import (
     connect,
     connection_options,
     names_file,
+    open_project,
     profile_option,
-    project_folder,
     run_argument,
     server_url,
     unconfigured_project,
@@ -132,7 +132,6 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
     """A name, if the server stores this very procedure; or else the file's text. It may not see our files."""
     from agentsrv.project.files import read_text
     from agentsrv.project.finder import Finder
-    from agentsrv.project.folder import Project
     from agentsrv.project.scripts import as_sent, is_script, translated
 
     text, name = read_text(file, file), Finder(unconfigured_project()).name_of(os.path.abspath(file))
@@ -144,7 +143,7 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
         if error.code not in (Code.PROCEDURE_NOT_FOUND, Code.BAD_PARAMETER):
             raise
     if is_script(file):
-        translation = translated(Project.open(project_folder()), os.path.abspath(file), text, file)
+        translation = translated(open_project(), os.path.abspath(file), text, file)
         return None, as_sent(translation, file)
     return None, text
 
@@ -199,7 +198,7 @@ def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool
     interruption.aim_at(client, stored.id, printer)
     try:
         printer.show(stored.id, follow=True, progress=not quiet and sys.stderr.isatty())
-        ended = client.get(stored.id, wait=printer.had_enough)
+        ended = client.get(stored.id, wait=printer.had_enough, output=False)
     except FexError as error:
         if error.code in (Code.SERVER_UNAVAILABLE, Code.TOKEN_REFUSED):
             error.message += f"\nhow run {stored.id} ends is not known here; see agentsrv log {stored.id} --follow"

@@ -8,7 +8,7 @@ import click
 
 from agentsrv.project.folder import Project
 from agentsrv.supervisor.launcher import Launcher
-from agentsrv_client.cli.options import project_folder, project_option
+from agentsrv_client.cli.options import open_project, project_option
 
 
 @click.command(short_help="Serve the project over HTTP.")
@@ -26,7 +26,7 @@ def serve(host: str | None, port: int | None, profile: str | None) -> None:
       agentsrv serve
       agentsrv serve --port 9000 --profile prod
     """
-    project = Project.open(project_folder())
+    project = open_project()
     settings = project.config.server
     with launched(project, warm=not project.config.cluster.broker) as launcher:
         # Imported only now, so that the template loads on another core meanwhile.

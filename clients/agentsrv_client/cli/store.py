@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from agentsrv.project.folder import Project
-from agentsrv_client.cli.options import project_folder, project_option
+from agentsrv_client.cli.options import open_project, project_option
 
 
 @click.command(short_help="Copy the project's state to a new folder.")
@@ -22,7 +21,7 @@ def backup(destination: Path) -> None:
     """
     from agentsrv.store.backup import back_up
 
-    back_up(Project.open(project_folder()), destination)
+    back_up(open_project(), destination)
     click.echo(f"backed up to {destination}", err=True)
 
 
@@ -50,5 +49,5 @@ def move() -> None:
     """
     from agentsrv.store.moving import move_to_postgresql
 
-    name, counts = move_to_postgresql(Project.open(project_folder()))
+    name, counts = move_to_postgresql(open_project())
     click.echo(f"moved to {name} and checked: runs {counts['runs']:,}, named agents {counts['agents']:,}", err=True)

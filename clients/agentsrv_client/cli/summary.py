@@ -21,14 +21,17 @@ def show(run: api.Run) -> None:
         lines += run.error.lines()  # the log could not take it
     status = click.style(run.status.replace("_", " "), fg=_COLOURS.get(run.status, "red"), bold=True)
     took = f" {'in' if run.status is Status.SUCCEEDED else 'after'} {duration(run.started, run.ended)}"
-    counted = [f"{count:,} {name.replace('_', ' ')}" for name, count in run.counters.items() if count]
     lines.append(
-        ", ".join([f"run {run.id} ({as_text(run.procedure)}) {status}{took if run.started else ''}", *counted])
+        ", ".join([f"run {run.id} ({as_text(run.procedure)}) {status}{took if run.started else ''}", *counted(run)])
     )
     lines += [f"  {line}" for line in step_lines(run.steps)]
     if run.steps and run.status is not Status.SUCCEEDED:
         lines.append(f"to do what is left: agentsrv resume {run.id}")
     click.echo("\n".join(lines), err=True)
+
+
+def counted(run: api.Run) -> list[str]:
+    return [f"{count:,} {name.replace('_', ' ')}" for name, count in run.counters.items() if count]
 
 
 def step_lines(steps: list[api.Step]) -> list[str]:

@@ -2,12 +2,11 @@
 
 import click
 
-from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROLES, Role
 from agentsrv.store.presence import make_state_folder
-from agentsrv_client.cli.layout import print_json_list, table
-from agentsrv_client.cli.options import json_option, project_folder, project_option
+from agentsrv_client.cli.layout import local_time, print_json_list, print_table
+from agentsrv_client.cli.options import json_option, open_project, project_option
 
 
 @click.group(short_help="Make, list and revoke the server's tokens.")
@@ -36,7 +35,7 @@ def create(name: str, role: Role) -> None:
     Example:
       agentsrv token create cron --role operator
     """
-    project = Project.open(project_folder())
+    project = open_project()
     make_state_folder(project)
     click.echo(Tokens(project).create(name, role))
 
@@ -51,13 +50,12 @@ def list_tokens(as_json: bool) -> None:
     Example:
       agentsrv token list
     """
-    found = Tokens(Project.open(project_folder())).all()
+    found = Tokens(open_project()).all()
     if as_json:
         print_json_list(found)
-    elif rows := [[each.name, each.role, f"{each.created.astimezone():%Y-%m-%d %H:%M:%S}"] for each in found]:
-        click.echo("\n".join(table([["NAME", "ROLE", "CREATED"], *rows])))
     else:
-        click.echo("no tokens", err=True)
+        rows = [[each.name, each.role, local_time(each.created)] for each in found]
+        print_table(["NAME", "ROLE", "CREATED"], rows, if_empty="no tokens")
 
 
 @token.command(short_help="Revoke a token.")
@@ -70,5 +68,5 @@ def revoke(name: str) -> None:
     Example:
       agentsrv token revoke cron
     """
-    Tokens(Project.open(project_folder())).revoke(name)
+    Tokens(open_project()).revoke(name)
     click.echo(f"revoked the token {name}", err=True)

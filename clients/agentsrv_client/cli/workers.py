@@ -3,8 +3,14 @@
 import click
 import msgspec
 
-from agentsrv_client.cli.layout import table
-from agentsrv_client.cli.options import connect, connection_options, json_option, project_folder, project_option
+from agentsrv_client.cli.layout import print_table, table
+from agentsrv_client.cli.options import (
+    connect,
+    connection_options,
+    json_option,
+    open_project,
+    project_option,
+)
 from fexlang.errors import Code, FexError
 from fexlang.queues import DEFAULT_QUEUE, queue_name
 
@@ -24,11 +30,10 @@ def worker(queues: str, slots: int | None, name: str | None) -> None:
       agentsrv worker
       agentsrv worker --queues default,warehouse --slots 8
     """
-    from agentsrv.project.folder import Project
     from agentsrv_client.cli.serve import launched
 
     names = tuple(dict.fromkeys(queue_name(each.strip()) for each in queues.split(",")))
-    project = Project.open(project_folder())
+    project = open_project()
     config, replace = project.config, msgspec.structs.replace
     if not config.cluster.broker:
         raise FexError(Code.BAD_CONFIGURATION, _NO_CLUSTER)
@@ -56,9 +61,7 @@ def workers(as_json: bool) -> None:
         click.echo(msgspec.json.encode(cluster))
         return
     rows = [[x.name, x.host, x.state, ",".join(x.queues), x.slots, x.running, x.waiting] for x in cluster.workers]
-    if rows:
-        click.echo("\n".join(table([["NAME", "HOST", "STATE", "QUEUES", "SLOTS", "RUNNING", "WAITING"], *rows])))
-    else:
-        click.echo("no worker is running" if cluster.configured else _NO_CLUSTER, err=True)
+    header = ["NAME", "HOST", "STATE", "QUEUES", "SLOTS", "RUNNING", "WAITING"]
+    print_table(header, rows, if_empty="no worker is running" if cluster.configured else _NO_CLUSTER)
     if rows := [[each.name, each.queued, each.workers] for each in cluster.queues]:
         click.echo("\n".join([""] * bool(cluster.workers) + table([["QUEUE", "QUEUED", "WORKERS"], *rows])))

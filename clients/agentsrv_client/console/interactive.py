@@ -9,12 +9,13 @@ from prompt_toolkit.output import create_output
 from agentsrv import api
 from agentsrv.durations import duration
 from agentsrv.protocol import Status
+from agentsrv_client.cli import summary
 from agentsrv_client.console.completing import FexCompleter
 from agentsrv_client.console.editor import make_editor, open_history
 from agentsrv_client.console.names import Names
 from agentsrv_client.console.session import Leave, Session
 from agentsrv_client.console.splitting import Entry, split
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 
 _MOST_WATCHED = 20_000
 """Longer text is not split again at every key."""
@@ -54,15 +55,11 @@ class _Conversation:
     def _set_up(self) -> bool:
         """Have a new agent run its profiles now, so that their names can be completed and their faults seen."""
         session = self._session
-        try:
-            session.client.agent(session.agent)
-        except FexError as error:
-            if error.code != Code.NOT_FOUND:
-                raise
-            ready = session.enter(Entry("", 1))
-            session.last = None
-            return ready
-        return True
+        if session.has_agent(session.agent):
+            return True
+        ready = session.enter(Entry("", 1))
+        session.last = None
+        return ready
 
     def _run(self, text: str) -> None:
         entries = split(text, final=True).entries
@@ -89,5 +86,4 @@ def _result(run: api.Run) -> str:
     parts = [f"run {run.id} {run.status.replace('_', ' ')}", duration(run.started, run.ended)]
     if run.error and run.status is Status.FAILED:
         parts.append(f"FOC{run.error.code:03}")
-    parts += [f"{count:,} {name.replace('_', ' ')}" for name, count in run.counters.items() if count]
-    return ", ".join(filter(None, parts))
+    return ", ".join(filter(None, [*parts, *summary.counted(run)]))

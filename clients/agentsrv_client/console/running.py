@@ -46,7 +46,7 @@ class Runner:
                 raise
             finally:
                 report.pause()
-            run = client.get(run.id) if seen_through else client.cancel(run.id)
+            run = client.get(run.id, output=False) if seen_through else client.cancel(run.id)
             report.close(run)
         if not seen_through:
             cancelled = run.status is Status.CANCELLED
@@ -72,7 +72,7 @@ class Runner:
                     self._client.raise_event(replies, {"REPLY": reply})
             if look_at and time.monotonic() > look_at:
                 look_at = None
-                if self._client.get(run.id).status is Status.QUEUED:
+                if self._client.get(run.id, output=False).status is Status.QUEUED:
                     self._screen.say(f"Waiting until other runs let the agent {run.agent} work.")
         return True
 

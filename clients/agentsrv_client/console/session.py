@@ -49,6 +49,15 @@ class Session:
         finally:
             self.screen.end_paging()
 
+    def has_agent(self, name: str) -> bool:
+        try:
+            self.client.agent(name)
+        except FexError as error:
+            if error.code != Code.NOT_FOUND:
+                raise
+            return False
+        return True
+
     def complain(self, error: FexError) -> None:
         self.screen.say("\n".join(Failure.of(error).lines()), "red")
 
@@ -84,12 +93,9 @@ class Session:
                 self._list("procedure" if word == "procedures" else "source")
 
     def _switch(self, name: str) -> None:
-        try:
-            self.client.agent(name)
+        if self.has_agent(name):
             news = f"Now in the agent {name}."
-        except FexError as error:
-            if error.code != Code.NOT_FOUND:
-                raise
+        else:
             news = f"Now in {name}, a new agent. It is kept until `agentsrv agents drop {name}`."
         self.agent, self.last = name, None
         self.screen.say("Now in the temporary agent." if self.is_temporary else news)
