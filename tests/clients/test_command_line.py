@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -55,6 +56,17 @@ def test_an_error_is_printed_once_with_its_source_line_and_the_summary_says_what
         assert done.stderr.count(words) == 1
 
 
+def test_the_history_tells_why_a_flow_and_its_row_failed(project):
+    project.write({"leaf.fex": "-GOTO nowhere\n"})
+    top = project.run("PROCESS FLOW\nSTEP load RUN leaf FOR EACH ITEM IN 'a'\nSTEP end_ TYPE 1 AFTER load\nEND\n").run
+    shown = invoke(project, "show", "last").stdout
+    for words in ("leaf.fex:1: (FOC305)", "skipped", f"agentsrv resume {top.id}"):
+        assert words in shown
+    assert json.loads(invoke(project, "show", "last", "--json").stdout)["id"] == top.id
+    (row,) = project.client.runs(parent=top.id)
+    assert "leaf.fex:1: (FOC305)" in invoke(project, "log", str(row.id)).stderr
+
+
 def test_a_source_line_that_may_hold_a_password_is_not_quoted(project):
     assert "hunter2" not in project.run("-SET &PASSWORD = 'hunter2' | &NOSUCH;").stderr
 
@@ -78,14 +90,18 @@ def test_a_closed_pipe_does_not_cut_the_run_short(project):
 
 
 def test_a_terminal_gets_a_progress_bar(project):
+    steps = "STEP arrive WAIT FOR FILE 'came' STABLE 0 SECONDS\nSTEP each RUN gate FOR EACH ROW IN rows AFTER arrive"
     project.write({"gate.fex": GATE + "-TYPE row &N", "rows.csv": "N\n1\n2\n3\n"})
-    terminal = pexpect.spawn(
-        "env", ["TERM=xterm", AGENTSRV, "run", "gate", "--each", "rows"], cwd=project.root, timeout=60
-    )
+    project.write({"flow.fex": f"PROCESS FLOW\n{steps}\nEND\n"})
+    terminal = pexpect.spawn("env", ["TERM=xterm", AGENTSRV, "run", "flow"], cwd=project.root, timeout=60)
+    terminal.expect("arrive")
+    shown = invoke(project, "show", "last").stdout
+    assert re.search(r"arrive +running +\d", shown) and "resume" not in shown
+    project.write({"came": ""})
     terminal.expect("0/3")
     project.write({"go": ""})
     terminal.expect(["row 3"])
-    terminal.expect("3 rows")
+    terminal.expect(" 3 rows")
     terminal.expect(pexpect.EOF)
     assert terminal.wait() == 0
 

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TextIO
 
 from agentsrv import api
+from agentsrv.durations import seconds_between
 from agentsrv_client.cli.layout import fit_for, local_time
 from agentsrv_client.client import Client
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from agentsrv_client.cli.progress import Bars
 
 _PROGRESS_SECONDS = 0.2
+_LONG_SECONDS = 0.5
 
 
 class Printer:
@@ -40,7 +42,9 @@ class Printer:
         pages = self._client.log_pages(run, follow=follow, progress_every=_PROGRESS_SECONDS if progress else None)
         with ExitStack() as cleanup:
             for page in pages:
-                if page.progress and not self._bars:
+                is_idle = progress and not (page.lines or page.ended)
+                steps = page.progress or (self._long_steps(run) if is_idle else [])
+                if steps and not self._bars:
                     from agentsrv_client.cli.progress import Bars
 
                     self._bars = Bars()
@@ -49,9 +53,14 @@ class Printer:
                     self._bars.hide()
                 self._print(page.lines)
                 if self._bars:
-                    self._bars.show(page.progress)
+                    self._bars.show(steps)
                 if self.had_enough:
                     return
+
+    def _long_steps(self, run: api.RunRef) -> list[api.Step]:
+        """A flow that waits for a file must not look hung."""
+        running = [step for step in self._client.get(run, output=False).steps if step.status == "running"]
+        return [step for step in running if step.started and seconds_between(step.started, None) > _LONG_SECONDS]
 
     def _print(self, lines: list[api.LogLine]) -> None:
         for kind, group in groupby(lines, lambda line: line.kind):

@@ -1,17 +1,19 @@
-"""`runs`, `log` and `results`."""
+"""`runs`, `show`, `log` and `results`."""
 
 import sys
 from itertools import islice
 from typing import Any
 
 import click
+import msgspec
 
 from agentsrv import api
 from agentsrv.durations import duration
 from agentsrv.protocol import Status
+from agentsrv_client.cli import summary
 from agentsrv_client.cli.following import Printer
-from agentsrv_client.cli.layout import fit_for, local_time, print_json_list, print_table, table
-from agentsrv_client.cli.options import connect, connection_options, json_option, run_argument
+from agentsrv_client.cli.layout import as_text, fit_for, local_time, print_json_list, print_table, table
+from agentsrv_client.cli.options import connect, connection_options, json_option, run_argument, whereabouts
 
 _SHOWN_RUNS = 50
 _MOST_ERROR = 60
@@ -47,7 +49,7 @@ def runs(status: str | None, limit: int | None, as_json: bool, **filters: Any) -
         return
     rows = [_cells(run) for run in islice(found, limit)]
     if not rows:
-        click.echo("no runs", err=True)
+        click.echo(f"no runs in {whereabouts()}", err=True)
         return
     header = ["ID", "PARENT", "PROCEDURE", "STEP", "AGENT", "STATUS", "SUBMITTED", "TOOK", "ERROR"]
     used = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
@@ -71,6 +73,25 @@ def _cells(run: api.Run) -> list[object]:
     ]
 
 
+@click.command(short_help="Show a run's error and steps.")
+@run_argument
+@json_option
+@connection_options
+def show(run_id: api.RunRef, as_json: bool) -> None:
+    """Show how a run ended, or how far it has got: its error, its figures and each of its steps.
+
+    \b
+    Example:
+      agentsrv show last
+    """
+    run = connect().get(run_id, output=as_json)
+    click.echo(msgspec.json.encode(run) if as_json else "\n".join([*_error_lines(run), *summary.lines(run)]))
+
+
+def _error_lines(run: api.Run) -> list[str]:
+    return [as_text(line) for line in run.error.lines()] if run.error else []
+
+
 @click.command(short_help="Print a run's log.")
 @run_argument
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
@@ -85,10 +106,14 @@ def log(run_id: api.RunRef, follow: bool, times: bool, as_json: bool) -> None:
       agentsrv log last
       agentsrv log 42 --follow --times
     """
+    client = connect()
     if as_json:
-        print_json_list(connect().log(run_id, follow=follow))
-    else:
-        Printer(connect(), together=True, times=times).show(run_id, follow=follow)
+        print_json_list(client.log(run_id, follow=follow))
+        return
+    Printer(client, together=True, times=times).show(run_id, follow=follow)
+    run = client.get(run_id, output=False)
+    if run.step and run.error:  # it is logged once, by the flow of that step
+        click.echo("\n".join([f"run {run.id} ended with an error:", *_error_lines(run)]), err=True)
 
 
 @click.command(short_help="List a run's results, or print one.")

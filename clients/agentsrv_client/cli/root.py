@@ -10,7 +10,7 @@ import click
 from agentsrv.protocol import Failure
 from agentsrv_client.cli.layout import as_text
 from agentsrv_client.cli.options import connection_options
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError, nearest
 
 COMMANDS = {
     "run": "running",
@@ -19,6 +19,7 @@ COMMANDS = {
     "cancel": "running",
     "event": "running",
     "runs": "history",
+    "show": "history",
     "log": "history",
     "results": "history",
     "agents": "agents",
@@ -39,6 +40,9 @@ COMMANDS = {
 }
 """Each command's module in this package, in the order of the help."""
 
+_OTHER_NAMES = {"history": "runs", "list": "runs", "status": "show", "help": "--help", "kill": "cancel"}
+"""What other tools call them."""
+
 _EXIT_STATUSES: dict[int, int] = {
     Code.BAD_PARAMETER: 2,
     Code.SERVER_UNAVAILABLE: 69,
@@ -56,7 +60,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            ctx.fail(f"there is no command {cmd_name}{suggestion(cmd_name, COMMANDS)}")
+            meant = _OTHER_NAMES.get(cmd_name) or nearest(cmd_name, COMMANDS)
+            ctx.fail(f"there is no command {cmd_name}" + (f"; did you mean {meant}?" if meant else ""))
         module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name + "_" * keyword.iskeyword(cmd_name))
         return command

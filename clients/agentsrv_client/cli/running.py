@@ -88,7 +88,12 @@ def resume(run_id: api.RunRef, no_wait: bool, quiet: bool, **steps: tuple[str, .
       agentsrv resume last
       agentsrv resume 42 --skip notify
     """
-    _see_through(lambda client: client.resume(run_id, **steps, wait=False), no_wait, quiet)
+    try:
+        _see_through(lambda client: client.resume(run_id, **steps, wait=False), no_wait, quiet)
+    except FexError as error:
+        if error.code == Code.WRONG_STATE and run_id == "last":  # each try at a console is a run too
+            error.message += "; for an earlier run, see agentsrv runs --status failed"
+        raise
 
 
 @click.command(short_help="End a run and all that it started.")

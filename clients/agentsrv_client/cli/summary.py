@@ -1,4 +1,4 @@
-"""The closing summary of a run."""
+"""The summary of a run and its steps."""
 
 from collections import Counter
 
@@ -16,18 +16,22 @@ _COLOURS = {Status.SUCCEEDED: "green", Status.CANCELLED: "yellow", Status.REFUSE
 
 
 def show(run: api.Run) -> None:
-    lines = []
-    if run.error and run.error.code == Code.STORE_ERROR and run.ended is None:
-        lines += run.error.lines()  # the log could not take it
-    status = click.style(run.status.replace("_", " "), fg=_COLOURS.get(run.status, "red"), bold=True)
-    took = f" {'in' if run.status is Status.SUCCEEDED else 'after'} {duration(run.started, run.ended)}"
-    lines.append(
-        ", ".join([f"run {run.id} ({as_text(run.procedure)}) {status}{took if run.started else ''}", *counted(run)])
-    )
-    lines += [f"  {line}" for line in step_lines(run.steps)]
-    if run.steps and run.status is not Status.SUCCEEDED:
-        lines.append(f"to do what is left: agentsrv resume {run.id}")
-    click.echo("\n".join(lines), err=True)
+    not_logged = run.error.lines() if run.error and run.error.code == Code.STORE_ERROR and run.ended is None else []
+    click.echo("\n".join([*not_logged, *lines(run)]), err=True)
+
+
+def lines(run: api.Run) -> list[str]:
+    colour = _COLOURS.get(run.status, "red" if run.status.ended else None)
+    headline = f"run {run.id} ({as_text(run.procedure)}) {click.style(run.status.replace('_', ' '), colour, bold=True)}"
+    if run.started:
+        word = "in" if run.status is Status.SUCCEEDED else "after" if run.status.ended else "for"
+        headline += f" {word} {duration(run.started, run.ended)}"
+    resumable = run.steps and run.parent is None and run.status.ended and run.status is not Status.SUCCEEDED
+    return [
+        ", ".join([headline, *counted(run)]),
+        *(f"  {line}" for line in step_lines(run.steps)),
+        *([f"to do what is left: agentsrv resume {run.id}"] if resumable else []),
+    ]
 
 
 def counted(run: api.Run) -> list[str]:
@@ -51,4 +55,5 @@ def _cells(step: api.Step) -> list[str]:
         details.append(f"{step.rows_done:,}{total} row{'' if (step.rows or step.rows_done) == 1 else 's'}{failed}")
     if note:
         details.append(note if len(note) <= _MOST_NOTE else f"{note[:_MOST_NOTE]}...")
-    return [step.name, step.status, duration(step.started, step.ended) if step.ended else "", "; ".join(details)]
+    took = duration(step.started, step.ended) if step.ended or step.status == "running" else ""
+    return [step.name, step.status, took, "; ".join(details)]
