@@ -53,7 +53,7 @@ class Client:
         """
         from agentsrv_client.http import HttpTransport
 
-        return cls(HttpTransport(url, token, reconnect=reconnect, ca_file=ca_file))
+        return cls(HttpTransport(url, token.strip(), reconnect=reconnect, ca_file=ca_file))
 
     def close(self) -> None:
         self.transport.close()
@@ -169,7 +169,8 @@ class Client:
         self, run: api.RunRef, *, from_steps: Sequence[str] = (), skip_steps: Sequence[str] = (), wait: bool = True
     ) -> api.Run:
         """Returns the new run."""
-        return self.transport.ask(api.ResumeRun(run, list(from_steps), list(skip_steps), wait))
+        again, skipped = ([steps] if isinstance(steps, str) else list(steps) for steps in (from_steps, skip_steps))
+        return self.transport.ask(api.ResumeRun(run, again, skipped, wait))
 
     def agents(self) -> Iterator[api.Agent]:
         after: str | None = ""

@@ -35,7 +35,7 @@ def test_quit_gives_the_exit_status_and_never_wraps_to_success(project, asked, g
 
 
 @pytest.mark.parametrize(
-    "arguments", [["run"], ["run", "x", "oops"], ["log", "x"], ["rnu"], ["agents", "show", "../x"]]
+    "arguments", [["run"], ["run", "x", "oops"], ["log", "x"], ["rnu"], ["agents", "list"], ["agents", "show", "../x"]]
 )
 def test_wrong_usage_exits_with_2(project, arguments):
     assert invoke(project, *arguments).exit_code == 2
@@ -137,6 +137,13 @@ def test_init_overwrites_nothing(new_project):
     new_project.write({"agentsrv.toml": "# mine"})
     assert "wrote 0 files" in invoke(new_project, "init").stderr
     assert new_project.read("agentsrv.toml") == "# mine"
+
+
+def test_an_empty_project_is_checked_as_a_whole(new_project):
+    assert invoke(new_project, "init", "--empty").exit_code == 0
+    assert sorted(path.name for path in new_project.root.rglob("*")) == ["agentsrv.toml", "procedures"]
+    new_project.write({"procedures/sales/load.fex": "TABLE FILE orders\nPRINT *\nEND\n"})
+    assert "there is no synonym or data file orders" in invoke(new_project, "check").stdout
 
 
 def test_a_second_ctrl_c_skips_the_output_that_is_left(project):

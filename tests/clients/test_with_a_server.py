@@ -107,6 +107,12 @@ def test_no_server_or_a_bad_token_gives_69(server, tmp_path):
     assert caught.value.code == Code.TOKEN_REFUSED
 
 
+def test_the_client_takes_a_token_as_its_file_holds_it_and_one_step_as_a_string(server):
+    with Client.connect(server.url, f"{server.token}\n") as client:
+        failed = client.run(text="PROCESS FLOW\nSTEP check FAIL 'no'\nEND")
+        assert client.resume(failed.id, skip_steps="check").status == "succeeded"
+
+
 def test_sigterm_cancels_the_run_on_the_server(server):
     command = server.spawn("run", "-c", GATE)
     until((server.root / "started").exists)

@@ -4,10 +4,10 @@ import click
 import msgspec
 
 from agentsrv_client.cli.layout import print_json_list, print_table, table
-from agentsrv_client.cli.options import connect, connection_options, json_option
+from agentsrv_client.cli.options import Listing, connect, connection_options, json_option
 
 
-@click.group(invoke_without_command=True, short_help="List, show and drop named agents.")
+@click.group(cls=Listing, invoke_without_command=True, short_help="List, show and drop named agents.")
 @json_option
 @connection_options
 @click.pass_context

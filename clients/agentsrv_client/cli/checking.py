@@ -1,5 +1,6 @@
 """`check`."""
 
+import os
 import re
 from collections import Counter
 
@@ -31,24 +32,26 @@ _CAUSES: dict[int, str] = {
 
 
 @click.command(short_help="Find errors without running anything.")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, readable=False))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(exists=True, readable=False))
 @click.option("--syntax-only", is_flag=True, help="Do not look up what the files refer to.")
 @json_option
 @project_option
 def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
     """List every problem in procedures and synonyms, and exit 1 if there is one.
 
-    A folder stands for the .fex, .scl, .prf, .mas and .acx files at any depth in it.
+    A folder stands for the .fex, .scl, .prf, .mas and .acx files at any depth in it. The default is the project.
 
     \b
-    Example:
-      agentsrv check procedures
+    Examples:
+      agentsrv check
+      agentsrv check procedures/sales
       agentsrv check --syntax-only --json old_server/apps
     """
+    project = open_project()
+    paths = paths or (os.path.relpath(project.root),)
     files = files_in(paths)
     if not files:
         raise click.UsageError(f"there is no .fex, .scl, .prf, .mas or .acx file in {', '.join(paths)}")
-    project = open_project()
     checker = Checker(project, files)
     reports = []
     for file in files:

@@ -1,6 +1,6 @@
 """`init`."""
 
-import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -17,9 +17,13 @@ _CONFIGURATION = """\
 # How many agents may work at once. One that waits does not count.
 # maximum = 16
 
+[connections]
+# dw = "postgresql://etl:password@localhost/warehouse"
+
 [mail]
 # url = "smtp://localhost:25"
 # sender = "agentsrv@localhost"
+# on_failure = "ops@example.com"
 """
 
 _SUGGESTIONS = """\
@@ -30,38 +34,40 @@ or the example for the product that you know, which the README.md in its folder 
   DataFlux      agentsrv run dataflux/contacts_fork
   Voracity      agentsrv run voracity/month_end
   Pentaho       agentsrv run pentaho/row_grouping
-  DataStage     agentsrv run datastage/loan_master --profile loans_dev"""
+  DataStage     agentsrv run datastage/loan_master --profile loans_dev
+
+A bare name such as `orders` finds the examples' files too: for real work, start with agentsrv init --empty."""
 
 
 @click.command(short_help="Make a project with the examples.")
+@click.option("--empty", is_flag=True, help="Leave out the examples.")
 @project_option
-def init() -> None:
+def init(empty: bool) -> None:
     """Write agentsrv.toml and copy the example procedures into this folder. No file is overwritten.
 
     \b
-    Example:
-      mkdir nightly && cd nightly && agentsrv init
+    Examples:
+      mkdir trial && cd trial && agentsrv init
+      mkdir nightly && cd nightly && agentsrv init --empty
     """
     root = Path(project_folder() or ".")
-    root.mkdir(parents=True, exist_ok=True)
+    (root / "procedures").mkdir(parents=True, exist_ok=True)
+    files = {root / FILE_NAME: _CONFIGURATION.encode()}
+    if not empty:
+        files |= {root / "procedures" / name: content for name, content in _examples()}
+    new = [target for target in files if not (target.exists() or target.is_symlink())]
+    for target in new:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(files[target])
+    kept = f", and kept {len(files) - len(new)} that were there" if len(new) < len(files) else ""
+    click.echo(f"wrote {len(new)} file{'s' * (len(new) != 1)}{kept}", err=True)
+    click.echo("put procedures in procedures/, or in folders under it" if empty else _SUGGESTIONS, err=True)
+
+
+def _examples() -> Iterator[tuple[Path, bytes]]:
     package = Path(agentsrv.__file__).parent
     examples = package / "examples" if (package / "examples").is_dir() else package.parent / "procedures"
-    written = kept = 0
     for source in sorted(examples.rglob("*")):
-        inside = source.relative_to(examples)
-        if not source.is_file() or any(part.startswith(".") for part in inside.parts):
-            continue
-        target = root / "procedures" / inside
-        if target.exists() or target.is_symlink():
-            kept += 1
-            continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
-        written += 1
-    if (root / FILE_NAME).exists():
-        kept += 1
-    else:
-        (root / FILE_NAME).write_text(_CONFIGURATION)
-        written += 1
-    click.echo(f"wrote {written} files" + (f", and kept {kept} that were there" if kept else ""), err=True)
-    click.echo(_SUGGESTIONS, err=True)
+        name = source.relative_to(examples)
+        if source.is_file() and not any(part.startswith(".") for part in name.parts):
+            yield name, source.read_bytes()

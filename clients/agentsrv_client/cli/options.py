@@ -61,6 +61,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 profile_option = click.option("--profile", metavar="NAME", help="Start every new agent from NAME.prf.")
 
 
+class Listing(click.Group):
+    """A group that lists its things if no command follows."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands and not ctx.resilient_parsing:
+            others = ", ".join(self.commands)
+            ctx.fail(f"there is no command {cmd_name}: `{ctx.command_path}` alone lists them, and there are {others}")
+        return super().get_command(ctx, cmd_name)
+
+
 def project_folder() -> str | None:
     folder: str | None = click.get_current_context().meta.get("project")
     return folder

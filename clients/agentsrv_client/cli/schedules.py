@@ -7,12 +7,12 @@ import msgspec
 
 from agentsrv import api
 from agentsrv_client.cli.layout import as_text, print_json_list, table
-from agentsrv_client.cli.options import connect, connection_options, json_option
+from agentsrv_client.cli.options import Listing, connect, connection_options, json_option
 
 _profile_option = click.option("--profile", metavar="NAME", help="Without a server: read the holidays under NAME.prf.")
 
 
-@click.group(invoke_without_command=True, short_help="List, show, pause and unpause schedules.")
+@click.group(cls=Listing, invoke_without_command=True, short_help="List, show, pause and unpause schedules.")
 @_profile_option
 @json_option
 @connection_options

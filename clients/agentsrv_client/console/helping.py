@@ -51,6 +51,24 @@ DEFINE FILE orders             Add fields to later requests
   TAX/D10.2 = AMOUNT * 0.2;
 END
 JOIN STATE IN orders TO CODE IN states AS named""",
+    "loads": """\
+TABLE FILE orders
+PRINT *
+ON TABLE LOAD sales IN local MERGE KEY ID     Or APPEND, REPLACE, HISTORY
+  VALIDATE POSITIVE = AMOUNT GT 0;            A row that fails it is bad
+ON TABLE REJECTS bad                          Keep the bad rows
+ON TABLE ERROR LIMIT 10                       More than that fail the load
+END
+
+`local` is always there. Other connections are in agentsrv.toml.""",
+    "sql": """\
+SQL                            Over synonyms, data files and HOLD files
+SELECT state, SUM(amount) FROM orders GROUP BY state;
+END
+
+SQL SQLPSTGR                   In a database; also SQLLITE and SQLMYSQL
+SELECT COUNT(*) FROM sales;
+END""",
     "variables": """\
 -SET &N = 2 * 3;               A local: this console's commands see it
 -SET &&SITE = 'paris';         A global: procedures that EX runs see it too
@@ -86,6 +104,7 @@ Ctrl-D           Leave""",
 
 _ABOUT = {
     **dict.fromkeys(("TABLE", "DEFINE", "JOIN"), "requests"),
+    **dict.fromkeys(("LOAD", "MERGE", "VALIDATE"), "loads"),
     **dict.fromkeys(("-SET", "-TYPE", "-PROMPT", "-REPEAT"), "variables"),
     **dict.fromkeys(("PROCESS", "FLOW", "STEP"), "flows"),
 }
