@@ -49,7 +49,7 @@ def runs(status: str | None, limit: int | None, as_json: bool, **filters: Any) -
         return
     rows = [_cells(run) for run in islice(found, limit)]
     if not rows:
-        click.echo(f"no runs in {whereabouts()}", err=True)
+        click.echo(f"found no runs in {whereabouts()}", err=True)
         return
     header = ["ID", "PARENT", "PROCEDURE", "STEP", "AGENT", "STATUS", "SUBMITTED", "TOOK", "ERROR"]
     used = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
