@@ -11,11 +11,16 @@ import click
 import msgspec
 import pytest
 
+from agentsrv.agent.commands.table import HANDLERS
 from agentsrv.project.config import Config
 from agentsrv.routes import PATH_FIELD, ROUTES
 from agentsrv_client import Client
 from agentsrv_client.cli.root import agentsrv
+from agentsrv_client.console import helping
+from fexlang.errors import Code
+from fexlang.procedure import STATEMENT_WORDS
 from fexlang.settings import PRESENTATION, SETTINGS, SPELLINGS, UNSUPPORTED
+from fexlang.signatures.registry import SIGNATURES
 from fexlang.sortcl import functions as sortcl_functions
 from tests.test_docs import PAGES, ROOT
 
@@ -121,6 +126,51 @@ def test_the_set_parameters_that_are_said_to_have_no_effect_are_never_read():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "agentsrv").rglob("*.py"))
     read = set(re.findall(r'setting\("([\w-]+)"\)', source))
     assert read and read <= SETTINGS.keys()
+
+
+def test_every_stacked_command_is_in_the_manual():
+    lines = [*spans(MANUAL), *(line for _, body in FENCE.findall(MANUAL) for line in body.splitlines())]
+    assert HANDLERS.keys() <= {line.partition(" ")[0] for line in lines}
+
+
+def test_the_manual_has_just_the_statements_that_exist():
+    named = {found[1] for span in spans(MANUAL) if (found := re.match(r"-([A-Z]+(?:/400)?)\b", span))}
+    assert named - {"LINES"} == set(STATEMENT_WORDS)  # -LINES is an option of EX
+
+
+def test_the_pages_on_flows_have_just_the_keywords_of_the_grammar():
+    grammar = (ROOT / "language/fexlang/grammars/flow.tx").read_text(encoding="utf-8")
+    keywords = set(re.findall(r"'([A-Z]+)'", grammar))
+    assert keywords <= set(re.findall(r"[A-Z]+", TEXTS["flows.md"] + TEXTS["schedules.md"]))
+    forms = " ".join(re.findall(r"^\| (`.*?) \| ", TEXTS["flows.md"], re.M))
+    assert set(re.findall(r"(?<![&\w])[A-Z]{2,}\b", forms)) - {"STEP"} <= keywords
+
+
+def test_each_function_that_a_page_names_exists():
+    elsewhere = ("functions.md", "sortcl.md")  # those two are held to their own tables
+    prose = [span for page, text in TEXTS.items() if page not in elsewhere for span in spans(text)]
+    named = {found[1] for span in prose if (found := re.match(r"([A-Z_]+)\(", span))}
+    assert named and named - {"CHAR", "VARCHAR", "DECIMAL", "DT", "DB_LOOKUP"} <= SIGNATURES.keys()  # types, and syntax
+
+
+def test_each_error_number_that_a_page_names_exists():
+    named = {int(number) for number in re.findall(r"FOC(\d+)", MANUAL.replace(TEXTS["functions.md"], ""))}
+    assert named and named <= set(Code)
+
+
+def test_the_manual_has_just_the_environment_variables_that_commands_read():
+    read = {each.envvar for command in COMMANDS.values() for each in command.params if each.envvar}
+    assert set(re.findall(r"AGENTSRV_[A-Z_]+", MANUAL)) == read | {"AGENTSRV_TOKEN"}
+
+
+def test_the_console_page_has_just_the_commands_and_topics_that_exist():
+    page = TEXTS["console.md"]
+    assert set(re.findall(r"`\\([a-z]{2,})\b", page)) == helping.COMMANDS.keys()
+    assert spans(re.search(r"or help on (.*)", page)[1]) == list(helping.TOPICS)
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(re.findall(r"\(docs/([\w-]+\.md)", TEXTS["README.md"])) == TEXTS.keys() - {"README.md"}
 
 
 def test_the_sortcl_page_has_just_the_functions_that_exist():
