@@ -91,25 +91,24 @@ def _apply(decider: Decider, decision: Decision) -> Changes:
     plan, target, workspace, effects = decider.plan, decider.target, decider.context.workspace, decision.effects
     if decider.checks:
         decider.incoming.reject(decision.rows, decider.checks)
-    changes = Changes()
-    if plan.matches:
-        each = "1" if plan.repeats == "in turn" else "copies"
-        sums = listed(f"coalesce(sum({each}) FILTER ({decider.did(change)}), 0)" for change in ("delete", "update"))
-        counts = f"SELECT {sums}, count(*) FILTER ({decider.did('insert')}) FROM {decision.rows}"
-        changes["delete"], changes["update"], changes["insert"] = execute(workspace, counts).fetchall()[0]
-        sums = "sum(copies) FILTER (deletes), sum(copies) FILTER (updates), max(variants) FILTER (deletes OR updates)"
-        deletes, updates, variants = execute(workspace, f"SELECT {sums} FROM {effects}").fetchall()[0]
-        identity = list(plan.keys) if plan.keys and variants == 1 else decider.reads
-        told = listed(map(stored, identity))
-        if deletes:
-            _verify(target.delete(f"SELECT {told} FROM {effects} WHERE deletes", identity), deletes, target)
-        if updates:
-            query = f"SELECT {told}, {listed(map(after, decider.updated))} FROM {effects} WHERE updates"
-            _verify(target.update(query, identity, decider.updated), updates, target)
-        if changes["insert"]:
-            _insert(plan, target, effects)
-        return changes
-    return Counter(insert=_insert(plan, target, effects))
+    if not plan.matches:
+        return Counter(insert=_insert(plan, target, effects))
+    sums = listed(f"coalesce(sum(copies) FILTER ({each}), 0)" for each in ("deletes", "updates"))
+    counts = f"SELECT {sums}, count(inserts), max(variants) FILTER (deletes OR updates) FROM {effects}"
+    ((deletes, updates, inserts, variants),) = execute(workspace, counts).fetchall()
+    identity = list(plan.keys) if plan.keys and variants == 1 else decider.reads
+    told = listed(map(stored, identity))
+    if deletes:
+        _verify(target.delete(f"SELECT {told} FROM {effects} WHERE deletes", identity), deletes, target)
+    if updates:
+        query = f"SELECT {told}, {listed(map(after, decider.updated))} FROM {effects} WHERE updates"
+        _verify(target.update(query, identity, decider.updated), updates, target)
+    if inserts:
+        _insert(plan, target, effects)
+    if plan.repeats == "in turn":  # each record counts, though a later one may have undone it
+        counts = listed(f"count(*) FILTER ({decider.did(change)})" for change in ("delete", "update", "insert"))
+        ((deletes, updates, inserts),) = execute(workspace, f"SELECT {counts} FROM {decision.rows}").fetchall()
+    return Counter(delete=deletes, update=updates, insert=inserts)
 
 
 def _insert(plan: Plan, target: Target, effects: str) -> int:
