@@ -61,6 +61,13 @@ class Failure(Struct, frozen=True):
         return [*f"{place}(FOC{self.code:03}) {self.message}".split("\n"), *callers]
 
 
+class Window(Struct, frozen=True, array_like=True):
+    """Of the calls that a run sends with the same `key`, only `width` are admitted at a time, in their order."""
+
+    key: int
+    width: int
+
+
 class Call(Struct, omit_defaults=True):
     """What to run. A top run's call is stored, so that it can wait in the queue or be resumed."""
 
@@ -102,6 +109,7 @@ class Call(Struct, omit_defaults=True):
     row: int | None = None
     halts_step: bool = False
     """If it fails, the rows of its step that still wait for a slot end as NOT_STARTED."""
+    window: Window | None = None
     handles_error: bool = False
     """It began while ON ERROR steps were under way, so its parent's timeout leaves it to the parent."""
     profile_files: tuple[str, ...] | None = None

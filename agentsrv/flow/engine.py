@@ -166,7 +166,8 @@ class FlowRun:
         state.status, state.started = "running", time.time()
         self._host.report(state)
         if step.iteration:
-            return _verdict_of(await Iteration(self._host, self._progress.journal, task, state).run())
+            iteration = Iteration(self._host, self._progress.journal, task, state)
+            return _verdict_of(await iteration.run(is_alone=len(self._running) == 1))
         return _verdict_of(await try_task(self._host, self._progress.journal, task))
 
     def _ends_flow(self, step: Step) -> bool:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct, field, structs
 
-from agentsrv.protocol import Failure, LogKind, Outcome, Status, StepState
+from agentsrv.protocol import Failure, LogKind, Outcome, Status, StepState, Window
 from agentsrv.state import Changes, Hold
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import Duration, Step
@@ -62,6 +62,7 @@ class Task(Struct):
     timeout: float | None = None
     halts_step: bool = False
     """No further row may start if this try fails."""
+    window: Window | None = None
     lacking: str = ""
     """What a wait that was cut off still waited for."""
 

@@ -2,23 +2,28 @@
 
 import asyncio
 import time
-from itertools import groupby
+from itertools import count, groupby
 
 from msgspec import structs
 
 from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
 from agentsrv.flow.tries import try_task
-from agentsrv.protocol import Failure, Status, StepState
+from agentsrv.protocol import Failure, Status, StepState, Window
 from agentsrv.state import AgentState, Changes, Hold
+from fexlang import nodes
 from fexlang.errors import FexError
-from fexlang.flows.nodes import EachRows, Step
+from fexlang.flows.nodes import EachRows, Run, Step
+from fexlang.references import Variable
+from fexlang.system_names import is_system_name
 from fexlang.values import shortened
 
 MAXIMUM_WIDTH = 1000
 _REPORT_SECONDS = 0.1
 _ROWS_NAMED = 10
 _FIELDS_NAMED = 6
+
+_window_keys = count()
 
 
 class Iteration:
@@ -37,15 +42,23 @@ class Iteration:
         self._unreadable: FexError | None = None
         """Why the source gave out. The rows under way still end."""
         self._halted = False
+        self._window: Window | None = None
 
-    async def run(self) -> Done:
-        """The result holds all that the rows changed. Only the HOLD files of results are still to be applied."""
+    async def run(self, *, is_alone: bool) -> Done:
+        """The result holds all that the rows changed. Only the HOLD files of results are still to be applied.
+
+        If it `is_alone`, no other step of its flow runs before it has ended.
+        """
         width = await self._width()
         rows = await self._host.open_rows(self._step, self._position, self._variables)
         self._collector = self._host.collector(self._step, rows)
         self._report(rows)
+        lanes = min(width, rows.total or width, MAXIMUM_WIDTH)
+        if is_alone and 1 < lanes < (rows.total or 0) and _may_be_sent_ahead(self._step):
+            self._window = Window(next(_window_keys), lanes)
+            lanes *= 2
         try:
-            await self._run_lanes(rows, min(width, rows.total or width, MAXIMUM_WIDTH))
+            await self._run_lanes(rows, lanes)
         finally:
             await rows.close()
         self._state.rows = rows.total
@@ -89,7 +102,7 @@ class Iteration:
 
     async def _run_row(self, batch: Batch, rows: Rows) -> None:
         variables = {**self._variables, **batch.values} if self._variables else batch.values
-        task = Task(self._step, part_of(self._position, batch.number), variables, batch)
+        task = Task(self._step, part_of(self._position, batch.number), variables, batch, window=self._window)
         done = await try_task(self._host, self._journal, task)
         if not done.started:
             self._halted = True
@@ -134,6 +147,17 @@ class Iteration:
 def returned_holds(done: Done) -> dict[str, Hold]:
     """OUTROWS goes to RESULT ROWS, not into the agent."""
     return {name: hold for name, hold in done.holds.items() if name != "OUTROWS"}
+
+
+def _may_be_sent_ahead(step: Step) -> bool:
+    """Whether a row's call is the same whenever it is worked out, and only a failure can make it unwanted."""
+    action = step.action
+    if not isinstance(action, Run) or action.stored or action.returning_globals or action.returning_holds:
+        return False
+    return not step.retries and not any(
+        isinstance(node, nodes.Call | nodes.InFile) or (isinstance(node, Variable) and is_system_name(node.name))
+        for node in nodes.walk((action, step.timeout))
+    )
 
 
 def _fields(batch: Batch, step: Step) -> str:

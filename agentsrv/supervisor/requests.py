@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from agentsrv import messages
 from agentsrv.frames import frame
@@ -17,6 +17,7 @@ from agentsrv.supervisor import recording
 from agentsrv.supervisor.inspection import holds_secret
 from agentsrv.supervisor.reports import stored_size
 from agentsrv.supervisor.waits import Key, Wait
+from agentsrv.supervisor.windows import Windows
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Requests:
         self._waits: dict[int, Wait] = {}
         self._deadlines: dict[int, asyncio.TimerHandle] = {}
         self._wanting_slot: set[int] = set()
+        self._windows = Windows(self._submit, lambda ticket: self._send(Answer(ticket, runs.NOT_STARTED)))
         self._held: dict[Key, int] = {}
         """How many times it holds each lock: a procedure that it calls may take the same one."""
 
@@ -39,7 +41,7 @@ class Requests:
         journal_id = self._run.tree.journal
         match request:
             case Submit():
-                self._submit(ticket, request)
+                self._submit_in_turn(ticket, request)
             case messages.Found():
                 self._found(ticket, request)
             case messages.TakeSlot():
@@ -69,6 +71,7 @@ class Requests:
                 self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
 
     def withdraw(self, ticket: int) -> None:
+        self._windows.shut(ticket)  # a step's rows are only ever withdrawn together
         if child := self._run.children.get(ticket):
             child.stop()
         elif wait := self._waits.get(ticket):
@@ -95,6 +98,23 @@ class Requests:
         for key in self._held:
             self._supervisor.waits.retry(key)
 
+    def child_settled(self, child: "Run") -> None:
+        """Its end is on its way to the store, or there."""
+        assert child.outcome
+        if self._run.stopped or self._run.outcome or (child.outcome.error and child.call.halts_step):
+            self._windows.shut(child.ticket)
+        self._windows.leave(child.ticket)
+
+    def _submit_in_turn(self, ticket: int, request: Submit) -> None:
+        run, window = self._run, request.call.window
+        if window is None:
+            self._submit(ticket, request)
+            return
+        if request.waits and not self._windows.has_room(window.key):
+            request = structs.replace(request, waits=False)
+            run.reports.take(messages.Waiting())
+        self._windows.add(ticket, request, window.key, window.width)
+
     def _submit(self, ticket: int, request: Submit) -> None:
         run, call = self._run, request.call
         self._supervisor.limits.check_child(run, request)
@@ -105,8 +125,9 @@ class Requests:
         run.tree.unfinished += 1
         call.profile = call.profile or run.call.profile
         child = run.children[ticket] = self._supervisor.kind_of_run(
-            self._supervisor, run.tree, call, run, partial(self._child_ended, ticket)
+            self._supervisor, run.tree, call, run, self._child_ended
         )
+        child.ticket = ticket
         if request.announce:
             child.on_admitted = lambda child: self._send(Accepted(ticket, child.id))
         # Were the slot freed first, it would go to another parent, and ever more of them would wait.
@@ -160,11 +181,12 @@ class Requests:
 
         self._supervisor.writer.write(partial(recording.found, self._run, found), stored)
 
-    def _child_ended(self, ticket: int, child: "Run") -> None:
+    def _child_ended(self, child: "Run") -> None:
         run = self._run
-        del run.children[ticket]
+        del run.children[child.ticket]
         run.tree.unfinished -= 1
-        self._send(Answer(ticket, child.outcome))
+        self._send(Answer(child.ticket, child.outcome))
+        self.child_settled(child)
         if run.outcome and not run.children:
             run.record()
 

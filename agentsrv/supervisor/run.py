@@ -41,6 +41,8 @@ class Run:
     """False if a cluster's worker does it."""
     # These stay as they are for most runs, so they are not set for each.
     id = 0
+    ticket = 0
+    """A child's: that of its Submit."""
     has_slot = False
     worker: Worker | None = None
     began = 0.0
@@ -276,6 +278,8 @@ class Run:
         if self.call.halts_step and outcome.error and self.parent and self.began:
             self.parent.drop_queued_rows(self.call.step)
         self.release_slot()
+        if self.call.window and self.parent and not self.children:
+            self.parent.requests.child_settled(self)
 
     def drop_queued_rows(self, step: str) -> None:
         """Only here is a failure known before its slot goes to the next row."""

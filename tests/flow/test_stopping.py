@@ -30,6 +30,16 @@ def test_cancel_ends_every_process_and_starts_no_handler(project, step):
     assert is_gone(project)
 
 
+@pytest.mark.parametrize("clause", ["", "KEEP GOING"])
+def test_no_further_row_starts_after_a_cancel(project, clause):
+    run = started(
+        project, {"main.fex": f"PROCESS FLOW\nSTEP a RUN hang FOR EACH NUMBER FROM 1 TO 9 PARALLEL 2 {clause}\nEND"}
+    )
+    until(lambda: len(list(project.client.runs(parent=run.id))) == 2)
+    assert project.client.cancel(run.id).status == "cancelled"
+    assert [(row.row, row.status) for row in project.client.runs(parent=run.id)] == [(2, "cancelled"), (1, "cancelled")]
+
+
 def test_a_cancelled_child_is_no_success(project):
     run = started(project, {"main.fex": "PROCESS FLOW\nSTEP a RUN hang\nSTEP b TYPE never AFTER a\nEND"})
     project.client.cancel(next(project.client.runs(parent=run.id)).id)

@@ -171,6 +171,49 @@ async def test_a_withdrawn_request_is_still_answered(open_stage):
     assert (await parent.hear()).failure.code == Code.CANCELLED
 
 
+def sent_ahead(number, key=0):
+    return child(str(number), step="s", row=number, halts_step=True, window=protocol.Window(key, 2))
+
+
+async def rows_of(stage, parent):
+    await parent.answer(messages.Recall("anything"))
+    return sorted(run.row for run in (await stage.service.ask(api.ListRuns(parent=parent.start.run))).runs)
+
+
+async def test_a_row_sent_ahead_is_admitted_only_as_another_ends(open_stage):
+    stage = await open_stage()
+    parent = await stage.run()
+    tickets = [parent.ask(sent_ahead(number)) for number in (1, 2, 3, 4)]
+    first, _ = sorted([await stage.next(), await stage.next()], key=lambda row: row.start.call.row)
+    assert await rows_of(stage, parent) == [1, 2]
+    first.finish()
+    assert (await stage.next()).start.call.row == 3
+    assert (await parent.hear()).ticket == tickets[0]
+    assert await rows_of(stage, parent) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("ending", ["a failure", "a withdrawal"])
+async def test_rows_sent_ahead_in_vain_are_answered_and_leave_no_record(open_stage, ending):
+    stage = await open_stage()
+    parent = await stage.run()
+    *_, held = [parent.ask(sent_ahead(number)) for number in (1, 2, 3)]
+    one, other = await stage.next(), await stage.next()
+    assert await rows_of(stage, parent) == [1, 2]
+    if ending == "a withdrawal":
+        parent.send(messages.Withdraw(held))
+    else:
+        one.send(messages.Finished(Outcome(Status.FAILED, 1, protocol.Failure(1, "broken"))))
+    answer = await parent.hear()
+    assert (answer.ticket, answer.outcome.return_code) == (held, Code.NOT_STARTED)
+    if ending == "a failure":
+        assert (await parent.hear()).outcome.status is Status.FAILED
+    other.finish()
+    assert (await parent.hear()).outcome.status is Status.SUCCEEDED
+    assert (await parent.answer(sent_ahead(4))).outcome.return_code == Code.NOT_STARTED
+    parent.ask(sent_ahead(5, key=1))
+    assert await rows_of(stage, parent) == [1, 2, 5]
+
+
 async def test_a_lock_holds_across_supervisors_until_its_last_unlock(open_stage):
     holder, rival = await (await open_stage()).run(), await (await open_stage()).run()
     for _ in range(2):

@@ -33,6 +33,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         step=step.name,
         row=task.batch.number if task.batch else None,
         halts_step=task.halts_step,
+        window=task.window,
         holds=_lent(context.agent, action, task),
         returning_globals=action.returning_globals,
         returning_holds=returning,
