@@ -1,7 +1,7 @@
 """Turns a script's expressions and conditions into SQL over some rows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import structs
@@ -107,7 +107,7 @@ class Scope:
         self.value(expression)
         raise fault("this is a value, where a condition is needed")
 
-    def keep_selected(self, filters: list[Test]) -> None:
+    def keep_selected(self, filters: list[Test], checks: Sequence[str] = ()) -> None:
         """The first test that holds decides. If none does, the opposite of the last one happens."""
         kept = ""
         for each in reversed(filters):
@@ -117,12 +117,16 @@ class Scope:
                 kept = f"({sql} OR {kept})" if kept else sql
             else:
                 kept = f"NOT ({sql})" + f" AND {kept}" * bool(kept)
+        if checks:  # in one CASE, so that DuckDB cannot make them before the selection
+            kept = "\n".join([f"CASE WHEN NOT ({kept or 'TRUE'}) THEN FALSE", *checks, "ELSE TRUE END"])
         if kept:
             self.rows.keep("selected", f"WHERE {kept}")
 
-    def keep_slice(self, skip: Statement | None, collect: Statement | None) -> None:
+    def keep_slice(self, skip: Statement | None, collect: Statement | None, *, after_header: bool = False) -> None:
+        """With `after_header`, the first of the records to skip has gone already."""
         if skip or collect:
             start = count_in(skip) if skip else "0"
+            start = f"GREATEST({start}, 1) - 1" if after_header else start
             position = self.rows.column("RECORD_NUMBER", f"ROW_NUMBER() OVER ({self.rows.order_by})")
             tests = [f"{position} > {start}"] * bool(skip)
             tests += [f"{position} <= {f'{start} + ' * bool(skip)}{count_in(collect)}"] if collect else []

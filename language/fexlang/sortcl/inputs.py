@@ -4,6 +4,7 @@ import posixpath
 
 from msgspec import structs
 
+from fexlang.sortcl import strays
 from fexlang.sortcl.expressions import Scope, count_in
 from fexlang.sortcl.job import Job, Section, table_in
 from fexlang.sortcl.layouts import derived_in, record_text, shown_fields
@@ -17,6 +18,8 @@ from fexlang.sortcl.writing import LINE, Synonym, Writer, access_sign, sign
 
 RECORD = ""
 """The name of the whole record among the fields."""
+
+_CHECKED_TYPES = ("NUMERIC", "WHOLE_NUMBER")
 
 
 def key_name(job: Job, key: Field) -> str:
@@ -68,8 +71,8 @@ def prepare(job: Job, section: Section, path: str, rows: Rows, writer: Writer) -
     rows.fields |= {f"{alias}.{name}": value for name, value in rows.fields.items() if name}
     scope.own = derived_in(layout_of(job, section))
     if not _skips_lines(section):
-        scope.keep_slice(section.settings.get("INSKIP"), None)
-    scope.keep_selected(section.filters)
+        scope.keep_slice(section.settings.get("INSKIP"), None, after_header=section.process == "CSV")
+    scope.keep_selected(section.filters, rows.checks)
     scope.keep_slice(None, section.settings.get("INCOLLECT"))
     rows.fields |= {name: rows.stored(name, scope.field(field)) for name, field in scope.own.items()}
     inrec = inrec_of(job, section).inrec
@@ -94,7 +97,7 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
     delimiter = _the_one(fields, "SEPARATOR") or "," * is_csv
     frame = _the_one(fields, "FRAME") or '"' * is_csv
     skipped = int(count_in(skip)) if skip and _skips_lines(section) else 0
-    # A record that the input leaves out, such as a trailer, need not hold numbers or separators.
+    # A record that the input leaves out, such as a trailer, need not hold numbers or separators: see strays.py.
     checks_numbers = not section.filters and _skips_lines(section)
     options = {
         "DELIMITER": delimiter and access_sign(delimiter),
@@ -107,19 +110,19 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
     synonym = writer.synonym(section.head, alias_of(section, path), path, access)
     rows, columns = Rows(writer.namer, synonym.name), {}
     rows.order = [writer.namer("SEQ")]
-    start = 1
+    start, items, lines_above = 1, dict[int, str](), max(skipped, is_csv)
     for field in fields:
         by_item = is_csv or bool(field.options.get("SEPARATOR"))
         position, size = field.count("POSITION") or start, field.count("SIZE")
         start = position + (1 if by_item else size or 0)
         alias = f"ITEM_{position}" if by_item else f"COLUMNS_{position}" + (f"_{position + size - 1}" if size else "")
         value = Value(type=field.type or "ASCII", padded=not by_item)
-        value = structs.replace(value, origin=_origin(field, path, rows, max(skipped, is_csv)))
+        value = structs.replace(value, origin=_origin(field.name, path, rows, lines_above))
         if {"LEFT_ALIGN", "RIGHT_ALIGN"} & field.options.keys():
             refuse("aligning a field of an input", field, "align it in /INREC")
         if field.options.get("FRAME") and not by_item:
             refuse("a FRAME on an input's field with no SEPARATOR", field)
-        if value.numeric and value.type != "CURRENCY" and checks_numbers:
+        if value.type in _CHECKED_TYPES and checks_numbers:
             value = _with_number(value, field, alias, synonym, writer)
             columns[value.number] = value.number
         name = writer.namer(field.name.upper() + "_TEXT" * bool(value.number))
@@ -127,15 +130,24 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
         synonym.spare |= {name} if value.number else set()
         columns[name] = f"LEFT({name}, {size})" if by_item and size and not value.numeric else name
         rows.fields[field.name.upper()] = structs.replace(value, text=name)
+        items |= {position: name} if by_item else {}
     record = writer.namer("RECORD")
     synonym.spare.add(record)
     synonym.fields[record], rows.fields[RECORD] = f"ALIAS={LINE}, USAGE=A255V", Value(text=record)
+    origin = _origin("", path, rows, lines_above)
+    if section.filters and max(items, default=1) > 1:
+        rows.checks.append(strays.bare_line(record, items[max(items)], delimiter, frame, origin))
+    figures = [value.text for value in rows.fields.values() if value.type in _CHECKED_TYPES]
+    if is_csv and figures and not checks_numbers:
+        column = writer.namer("IS_TOTALS")
+        columns[column] = strays.is_totals(record, figures)
+        rows.checks.append(strays.total_row(column, record, origin, section.head, writer))
     rows.select(alias_of(section, path) + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **columns, record: record})
     return rows
 
 
-def _origin(field: Field, path: str, rows: Rows, skipped: int = 0) -> Origin:
-    return Origin(literal(field.name), ((literal(template(path, escapes=False)), int(skipped)),), rows.order[0])
+def _origin(name: str, path: str, rows: Rows, skipped: int = 0) -> Origin:
+    return Origin(literal(name), ((literal(template(path, escapes=False)), int(skipped)),), rows.order[0])
 
 
 def _with_number(value: Value, field: Field, alias: str, synonym: Synonym, writer: Writer) -> Value:
@@ -172,7 +184,7 @@ def _table(section: Section, path: str, fields: list[Field], writer: Writer) -> 
     texts = {writer.namer(field.name.upper()): column_text(name) for field, name in zip(fields, columns, strict=True)}
     for field, name in zip(fields, texts, strict=True):
         rows.fields[field.name.upper()] = Value(
-            text=name, type=field.type or "ASCII", origin=_origin(field, path, rows)
+            text=name, type=field.type or "ASCII", origin=_origin(field.name, path, rows)
         )
     rows.select(alias + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **texts})
     return rows

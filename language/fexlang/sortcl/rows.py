@@ -90,6 +90,8 @@ class Rows:
         """Whether they come in that order without being sorted."""
         self.keys: dict[str, str] = {}
         """The column of each sort key, by the SQL of its value."""
+        self.checks: list[str] = []
+        """For the records that an input selects: branches of a CASE, which fail the run or drop the record."""
         self.worked_out: dict[int, Value] = {}
         """The derived fields and conditions, by their statement's id. They hold until other rows are selected."""
         self._added: dict[str, str] = {}

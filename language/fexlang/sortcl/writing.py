@@ -70,6 +70,7 @@ class Writer:
         columns = {column: column for column in rows.columns}
         held.select(wish, {order: "ROW_NUMBER() OVER ()", **columns})
         held.fields, held.keys, held.order = dict(rows.fields), dict(rows.keys), [order]
+        held.checks = rows.checks
         return held, Held(at, name, rows.branch(), len(self.lines))
 
     def release(self, held: "Held", count: str = "") -> None:
