@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.system_variables import system_variable
+from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated
 from fexlang.errors import Code, FexError, Place, nearest, suggestion
@@ -65,6 +66,8 @@ class Reader:
             # Only a file with one of those endings is kept free of outside text as it is written.
             message = f"this run has written {shown} as data, so it cannot be run; give it the ending .fex"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
+        if live_databases.is_live(path):
+            raise FexError(Code.FILE_ERROR, f"cannot run {shown}: it is an open database")
         text = read_text(path, shown)
         if not is_script(path):
             return cls(program_of(text), shown, os.path.dirname(path))

@@ -10,6 +10,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.data.sources.trails import Cargo, Walk, own_cargo, variables_in
+from agentsrv.project import live_databases
 from agentsrv.project.appending import turn_to_append
 from agentsrv.project.files import Draft, file_error, followed
 from agentsrv.state import Bookmark, FileDef
@@ -68,6 +69,7 @@ class LineReader(OpenFile):
         self._line_is_open = False
         try:
             path = agent.project.absolute(definition.path)
+            _refuse_open_database(path)
             self._file = open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n")  # noqa: SIM115
         except OSError as error:
             raise file_error("read", self._shown, error, Code.READ_FAILED) from None
@@ -152,9 +154,11 @@ class LineWriter(OpenFile):
         self._holds_code = is_code(self._path)
         self._pending = bytearray()
         self._draft: Draft | None = None
+        self._has_added = False
         self._variables: set[str] = set()
         """Those whose outside text it has been given."""
         try:
+            _refuse_open_database(self._path)
             if self._definition.append or position is not None:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 self._descriptor = self._open_to_append()
@@ -219,8 +223,11 @@ class LineWriter(OpenFile):
             self._write(self._pending)
         else:
             record, self._pending = self._pending, bytearray()  # the rest of one that failed must not follow later
-            with turn_to_append(self._descriptor, self._real_path):
+            with turn_to_append(self._descriptor, self._real_path) as size:
+                if size and record and not self._has_added and _lacks_line_end(self._path, size):
+                    record[:0] = b"\n"
                 self._write(record)
+                self._has_added = True
 
     def _write(self, data: bytearray) -> None:
         while data:
@@ -276,6 +283,18 @@ def publish_drafts(agent: Agent) -> None:
     for file in agent.open_files.values():
         if isinstance(file, LineWriter):
             file.publish()
+
+
+def _lacks_line_end(path: str, size: int) -> bool:
+    """Editors save a last line without one. A log that may be written but not read is taken to have it."""
+    with suppress(PermissionError, FileNotFoundError), open(path, "rb", buffering=0) as file:
+        return os.pread(file.fileno(), 1, size - 1) != b"\n"
+    return False
+
+
+def _refuse_open_database(path: str) -> None:
+    if live_databases.is_live(path):
+        raise OSError("it is an open database; use its tables through their connection")
 
 
 def _filedef(agent: Agent, name: str, code: Code) -> FileDef:
