@@ -15,14 +15,13 @@ from pyarrow import compute, csv
 
 from agentsrv.data.sources import arrow_values
 from agentsrv.data.sources.arrow_values import any_true, arrow_type, as_one_text, constant, has_one_of, refuse_if
-from agentsrv.data.sources.blocks import Block, blocks_of, worked_on
+from agentsrv.data.sources.blocks import TRIAL_BYTES, Block, blocks_of, worked_on
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.records import SAMPLE_RECORDS, item
 from agentsrv.data.sources.source import READ_ORDER
 from agentsrv.data.types import default_text
 
-_TRIAL_BYTES = 1 << 17
 _TEXT = pa.string()
 _AT_ONCE = (pa.int64(), pa.date32())
 
@@ -53,7 +52,7 @@ class ArrowTable:
         if not (self._sample and readable):
             return False
         try:
-            with closing(self._blocks(_TRIAL_BYTES)) as blocks:
+            with closing(self._blocks(TRIAL_BYTES)) as blocks:
                 return self._parsed(next(blocks))[0] > 0
         except ValueError:
             return False

@@ -14,6 +14,8 @@ Answer = TypeVar("Answer")
 
 _BLOCK = 5 << 20
 """DuckDB stores small batches twice, since it has to merge them into row groups."""
+TRIAL_BYTES = 1 << 17
+"""A block of this size shows quickly whether a file is worth the attempt."""
 
 
 class Unusual(ValueError):

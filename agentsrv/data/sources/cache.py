@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import shutil
-import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,10 +11,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from agentsrv.data.sources.reading import cancellable
 from agentsrv.data.sources.versions import SMALL, Version
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import written_aside
-from fexlang.errors import Code, FexError
 
 Fact = TypeVar("Fact")
 
@@ -153,8 +152,6 @@ def _took(descriptor: int) -> bool:
 
 def take_turn(workspace: Workspace, descriptor: int) -> None:
     """Wait for the lock on an open file or folder, which closing it gives up. The wait can be cancelled."""
-    cancelled = threading.Event()
-    with workspace.interruptible(cancelled.set):
+    with cancellable(workspace) as check_cancel:
         while not _took(descriptor):
-            if cancelled.wait(0.005):
-                raise FexError(Code.CANCELLED, "the request was interrupted")
+            check_cancel(0.005)

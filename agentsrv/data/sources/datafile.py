@@ -9,8 +9,10 @@ from msgspec import Struct
 from agentsrv.data.database import QueryError, threads
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.documents import Json
 from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.records import DUCKDB_ENCODINGS, Layout, Record, item, open_text
+from agentsrv.data.sources.record_shapes import suits
+from agentsrv.data.sources.records import DUCKDB_ENCODINGS, UTF_8, Layout, Record, item, open_text
 from agentsrv.data.sources.staging import Staged
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
@@ -51,6 +53,13 @@ class DataFile(Struct, frozen=True):
 
         table = ArrowTable(layout, self.version.path, checked, needed, cores)
         return table if table.starts_well() else None
+
+    @property
+    def is_worth_sifting(self) -> bool:
+        layout = self.layout
+        if self.version.size < _WORTH_ARROW or self.encoding != UTF_8:
+            return False
+        return layout.may_be_flat if isinstance(layout, Json) else isinstance(layout, Delimited) and suits(layout)
 
     def staged(self, workspace: Workspace) -> Staged:
         path = self.version.path

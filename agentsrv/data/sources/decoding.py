@@ -170,11 +170,16 @@ class Decoder(Struct, frozen=True):
         stored = find_format(order)
         return stored if stored and stored.temporal and order != usage.date_order else usage
 
-    def _digits(self, mark: str) -> str:
-        """The shape of a number that fits, with no sign but a minus. It has a fraction if that is the file's mark."""
+    @property
+    def most_digits(self) -> tuple[int, int]:
+        """Those of a number that surely fits, before the decimal mark and after it."""
         usage = self.field.usage
         decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
-        whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
+        return (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0), decimals
+
+    def _digits(self, mark: str) -> str:
+        """The shape of a number that fits, with no sign but a minus. It has a fraction if that is the file's mark."""
+        whole, decimals = self.most_digits
         digits, fraction = f"[0-9]{{1,{whole}}}", f"[{mark}][0-9]{{1,{decimals}}}"
         if decimals and self.habits.decimal_mark == mark:
             digits = f"(?:{digits}(?:{fraction})?|{fraction})"
@@ -210,8 +215,7 @@ class Decoder(Struct, frozen=True):
         if trim:
             text = f"trim({text}, ' ')"
         elif not self.field.usage.varying or (self.habits.padded and not self.field.actual.endswith("W")):
-            # Asking first is several times faster than trimming what has no blanks.
-            text = f"CASE WHEN ends_with({text}, ' ') THEN rtrim({text}, ' ') ELSE {text} END"
+            text = right_trimmed(text)
         if self.field.missing and self.habits.padded:
             return f"nullif({text}, {literal(self.habits.missing_mark)})"
         return f"nullif({text}, '')" if self.field.missing else text
@@ -246,6 +250,16 @@ class Decoder(Struct, frozen=True):
 @lru_cache(maxsize=256)
 def default_sql(format: Format) -> str:
     return sql_of(default_value(format))
+
+
+def right_trimmed(text: str) -> str:
+    """Asking first is several times faster than trimming what has no blanks."""
+    return f"CASE WHEN ends_with({text}, ' ') THEN rtrim({text}, ' ') ELSE {text} END"
+
+
+def rounded(double: str, decimals: int) -> str:
+    """Within `EXACT_DIGITS`, SQL that equals the double only if that has no more decimals."""
+    return f"floor({double} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({double})"
 
 
 def _with_any_time(picture: str) -> list[str]:

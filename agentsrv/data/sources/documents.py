@@ -7,15 +7,16 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from agentsrv.data.database import literal
+from agentsrv.data.database import literal, path_literal
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import (
     UTF_8,
     Record,
     cast_items,
     fitted,
+    item,
     numbered_lines,
     open_text,
     read_lines,
@@ -28,13 +29,13 @@ _LONG_NUMBER = r":\s*-?[0-9.]{17}"
 _EXCEL_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 
-class Number(str):
+class _Number(str):
     """A JSON number, digit for digit."""
 
     __slots__ = ()
 
 
-_decode = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number).decode
+_decode = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number).decode
 
 
 class Json(Struct, frozen=True, tag=True):
@@ -44,25 +45,39 @@ class Json(Struct, frozen=True, tag=True):
     whole: bool = False
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
+    flat: bool = False
+    """Whether sifting has shown that DuckDB's own reader of JSON, which is quicker but forgiving, may be trusted."""
 
     @property
     def count(self) -> int:
         return len(self.keys)
 
-    def objects(self, path: str) -> Iterator[tuple[int, str, Any]]:
-        """Each record's number, its text, and its value, which is None if it is no JSON."""
-        for number, text in self._texts(path):
-            try:
-                yield number, text, _decode(text)
-            except (ValueError, RecursionError):
-                yield number, text, None
+    @property
+    def may_be_flat(self) -> bool:
+        """That reader takes keys for the names of columns, whose case does not count."""
+        distinct = len({key.lower() for key in self.keys if key and key.isprintable()}) == self.count
+        return distinct and bool(self.keys) and not self.whole
+
+    def as_flat(self) -> "Json":
+        return structs.replace(self, flat=True)
+
+    def keys_in(self, path: str, most_records: int | None = None) -> dict[str, bool]:
+        """Every key, in order of first appearance, and whether it ever has a string."""
+        keys: dict[str, bool] = {}
+        for _, text in islice(self._texts(path), most_records):
+            for key, member in (_members(text) or {}).items():
+                keys[key] = keys.get(key, False) or (isinstance(member, str) and not isinstance(member, _Number))
+        return keys
 
     def records(self, path: str) -> Iterator[Record]:
-        for number, text, value in self.objects(path):
-            if isinstance(value, dict):
-                yield Record(number, text, [_item(value.get(key), key, text) for key in self.keys])
-            else:
+        return self.split(self._texts(path))
+
+    def split(self, texts: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        for number, text in texts:
+            if (members := _members(text)) is None:
                 yield Record(number, text, (), "this record is not a JSON object")
+            else:
+                yield Record(number, text, [_item(members.get(key), key, text) for key in self.keys])
 
     def lines(self, path: str) -> str | None:
         """A table of the objects' texts, as `line`."""
@@ -71,6 +86,8 @@ class Json(Struct, frozen=True, tag=True):
         return None if self.whole else f"({checked} FROM {read_lines(path, UTF_8)})"
 
     def table(self, path: str, types: Sequence[str]) -> str | None:
+        if self.flat:
+            return self._flat_table(path, types)
         if (lines := self.lines(path)) is None:
             return None
         pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.keys)
@@ -79,6 +96,16 @@ class Json(Struct, frozen=True, tag=True):
 
     def can_trim(self, path: str) -> bool:
         return True
+
+    def _flat_table(self, path: str, types: Sequence[str]) -> str:
+        """Only numbers are converted at once, since an empty string would be refused as a date."""
+        read = [type if type.startswith(("BIGINT", "DECIMAL", "DOUBLE")) else "VARCHAR" for type in types]
+        columns = ", ".join(f"{literal(key)}: '{type}'" for key, type in zip(self.keys, read, strict=True))
+        options = "format = 'newline_delimited', records = true, auto_detect = false, hive_partitioning = false"
+        table = f"read_json({path_literal(path)}, {options}, compression = 'uncompressed', columns = {{{columns}}})"
+        names = list(map(item, range(self.count)))
+        items = [f"nullif({name}, '')" if type == "VARCHAR" else name for name, type in zip(names, read, strict=True)]
+        return f"(SELECT {cast_items(items, types)} FROM {table} AS objects({', '.join(names)}))"
 
     def _texts(self, path: str) -> Iterator[tuple[int, str]]:
         if not self.whole:
@@ -95,6 +122,14 @@ class Json(Struct, frozen=True, tag=True):
 
 class _Document(Struct):
     records: list[msgspec.Raw]
+
+
+def _members(text: str) -> dict[str, Any] | None:
+    try:
+        value = _decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def _item(value: Any, key: str, record: str) -> str:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
+from agentsrv.data.sources.record_shapes import suits
 from agentsrv.data.sources.records import item
 
 _MOST_BYTES = 1 << 16
@@ -29,9 +30,7 @@ def is_plain(file: DataFile, decoders: tuple[Decoder, ...]) -> bool:
 
 @lru_cache(maxsize=64)
 def _pattern(layout: Delimited, decoders: Sequence[Decoder], end: str) -> re.Pattern[str] | None:
-    if layout.delimiter not in (",", ";", "|", "\t") or layout.enclosure not in ("", '"'):
-        return None
-    if layout.count == 1 or layout.skip or layout.skips_totals or layout.record_delimiter:
+    if layout.skip or not suits(layout):
         return None
     between = re.escape(layout.delimiter)
     text = rf'(?! )[^{between}"\r\n]*+(?<! )' + r'|"(?! )[^"\r\n]*+(?<! )"' * bool(layout.enclosure)

@@ -1,16 +1,21 @@
 """Works out the formats of a file's columns from all of its values.
 
 A column is a number or a date only if every value is one and nothing is lost. The first rows say what is worth
-testing; one query then tests the whole file, and more are needed only for columns that prove otherwise.
+testing; one query then tests the whole file, and more are needed only for columns that prove otherwise. In a large
+file, sifting can spare a column that query.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from agentsrv.data.sources import likeness
+from agentsrv.data.sources.likeness import Likeness
+from agentsrv.data.sources.shapes import ISO_DAY
 from agentsrv.data.sources.spellings import (
     COMMA,
     ISO_DATE,
@@ -24,11 +29,12 @@ from agentsrv.data.sources.spellings import (
     picture_of,
     plain_number,
 )
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, Kind, parse_format, text_format
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, parse_format, text_format
 
 Measures = dict[Any, str]
 """SQL aggregates, each under a key of the asker's choosing."""
 Found = dict[Any, Any]
+Measure = Callable[[Measures], Found]
 
 _INTEGER = "0|-?[1-9][0-9]{0,17}"
 _WHOLE = "-?(?:0|[1-9][0-9]*)"
@@ -102,10 +108,36 @@ class Hints(Struct, frozen=True):
     """Whether a column that is in doubt is simply text."""
 
 
-def infer(guesses: Sequence[Guess], measure: Callable[[Measures], Found], hints: Hints, trim: bool) -> str:
+class Sifted(NamedTuple):
+    """A way to measure some columns in just those records that their likenesses tell apart."""
+
+    positions: Sequence[int]
+    measure: Measure
+
+
+class _Test(NamedTuple):
+    measures: Measures
+    conclude: Callable[[Found], None]
+    alike: Likeness = likeness.unknown
+
+
+_NO_TEST = _Test({}, lambda _: None)
+
+
+def infer(
+    guesses: Sequence[Guess],
+    measure: Measure,
+    hints: Hints,
+    trim: bool,
+    sift: Callable[[Sequence[Likeness]], Sifted | None] | None = None,
+) -> str:
     """Give each guess its format. Returns the file's CDN. `trim` says that blanks round text do not count."""
     commas = any("," in text and _AN_AMOUNT.fullmatch(text) for guess in guesses for text in guess.sample)
-    pending = list(guesses)
+    if sift:
+        tests = [_plain_test(guess, hints, commas) for guess in guesses]
+        if sifted := sift([test.alike for test in tests]):
+            _run([tests[position] for position in sifted.positions], sifted.measure)
+    pending = [guess for guess in guesses if guess.format is None]
     while pending:
         sizes = [len(guess.sample) for guess in pending]
         _run([_plain_test(guess, hints, commas) for guess in pending], measure)
@@ -117,80 +149,94 @@ def infer(guesses: Sequence[Guess], measure: Callable[[Measures], Found], hints:
     return _settle_notation(guesses, hints)
 
 
-Test = tuple[Measures, Callable[[Found], None]]
+def _run(tests: list[_Test], measure: Measure) -> None:
+    measures = {(at, key): sql for at, test in enumerate(tests) for key, sql in test.measures.items()}
+    found = measure(measures) if measures else {}
+    for at, test in enumerate(tests):
+        test.conclude({key: found[at, key] for key in test.measures})
 
 
-def _run(tests: list[Test], measure: Callable[[Measures], Found]) -> None:
-    found = measure({(at, key): sql for at, (measures, _) in enumerate(tests) for key, sql in measures.items()})
-    for at, (measures, conclude) in enumerate(tests):
-        conclude({key: found[at, key] for key in measures})
-
-
-def _plain_test(guess: Guess, hints: Hints, commas: bool) -> Test:
-    """Try the narrowest plain spelling that suits the sample. A value that breaks it joins the sample."""
+def _plain_test(guess: Guess, hints: Hints, commas: bool) -> _Test:
+    """Try the narrowest plain spelling that suits the sample."""
     item = guess.item
-    # Even a column that is tested later is read here, which finds bytes that are not text.
-    measures: Measures = {"longest": f"max(strlen({item}))"}
-    decimals = {len(text.partition(".")[2]) for text in guess.sample}
-    # 1.234 may be a thousand and more, if other columns have decimal commas.
-    decimal = guess.all(_DECIMAL) and hints.notation in ("", POINT) and not (commas and decimals <= {0, 3})
-    notations = _with_decimal_commas(guess, hints)
-    kind, test = None, ""
     if not guess.sample:
-        test = f"{item} IS NULL"
-    elif guess.may_be_number and guess.all(_INTEGER):
-        kind, test = Kind.INTEGER, f"CAST(TRY_CAST({item} AS BIGINT) AS VARCHAR) IS NOT DISTINCT FROM {item}"
-    elif guess.may_be_number and decimal and len(decimals) == 1 and 0 not in decimals and max(decimals) < 40:
-        kind, test = Kind.PACKED, matches(item, rf"{_WHOLE}\.[0-9]{{{max(decimals)}}}")
-    elif guess.may_be_number and (decimal or notations):
-        shape, mark = (_DECIMAL, ".") if decimal else (_DECIMAL_COMMA, ",")
-        kind, test, point = Kind.PACKED, matches(item, shape), f"nullif(instr({item}, '{mark}'), 0)"
-        measures |= {
-            "decimals": f"max(strlen({item}) - {point})",
-            "whole": f"max(coalesce({point} - 1, strlen({item})))",
-        }
-    elif guess.all(ISO_DATE) and all(map(_is_a_day, guess.sample)):
-        kind, test = (
-            Kind.DATE,
-            f"strlen({item}) = 10 AND CAST(TRY_CAST({item} AS DATE) AS VARCHAR) IS NOT DISTINCT FROM {item}",
-        )
-    elif guess.all(_ISO):
-        kind, test = Kind.DATETIME, f"{_iso_moment(item)} IS NOT NULL"
-    elif not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
+        return _spelling_test(guess, f"{item} IS NULL", lambda _: UNDECIDED, likeness.empty)
+    if guess.may_be_number and (test := _number_test(guess, hints, commas)):
+        return test
+    if guess.all(ISO_DATE) and all(map(_is_a_day, guess.sample)):
+        is_day = f"strlen({item}) = 10 AND CAST(TRY_CAST({item} AS DATE) AS VARCHAR) IS NOT DISTINCT FROM {item}"
+        return _spelling_test(guess, is_day, lambda _: parse_format("YYMD"), partial(likeness.days, [ISO_DAY]))
+    if guess.all(_ISO):
+        is_moment = f"{_iso_moment(item)} IS NOT NULL"
+        return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]), likeness.iso_moments)
+    if not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
         return _pattern_test(guess, patterns, hints)
-    elif _surely_text(guess, hints):
-        kind, measures = Kind.TEXT, _text_measures(item, item)
-    measures["odd"] = f"max(CASE WHEN NOT ({test}) THEN {item} END)" if test else "NULL"
+    return _text_test(guess) if _surely_text(guess, hints) else _NO_TEST
+
+
+def _spelling_test(
+    guess: Guess, is_spelt_so: str, format_of: Callable[[Found], Format], alike: Likeness, **more: str
+) -> _Test:
+    """A value that breaks the spelling joins the sample."""
+    item = guess.item
+    measures = {"longest": f"max(strlen({item}))", "odd": f"max(CASE WHEN NOT ({is_spelt_so}) THEN {item} END)"}
 
     def conclude(found: Found) -> None:
-        if found["odd"] is not None:
-            odd = found["odd"].strip(" ")
-            guess.sample += [odd] if odd and odd not in guess.sample else []
-        elif not guess.sample:
-            guess.format, guess.plain = UNDECIDED, True
-        elif kind is Kind.TEXT:
-            guess.format, guess.plain = (_text(found), True) if found["plain"] else (None, False)
-        elif kind is Kind.DATE:
-            guess.format, guess.plain = parse_format("YYMD"), True
-        elif kind is Kind.DATETIME:
-            guess.format, guess.plain = _iso_format(found["longest"]), True
-        elif notations:
-            number = _number(found["whole"], found["decimals"])
+        if found["odd"] is None:
+            guess.format, guess.plain = format_of(found), True
+        elif (odd := found["odd"].strip(" ")) and odd not in guess.sample:
+            guess.sample.append(odd)
+
+    return _Test(measures | more, conclude, alike)
+
+
+def _number_test(guess: Guess, hints: Hints, commas: bool) -> _Test | None:
+    item, decimals = guess.item, {len(text.partition(".")[2]) for text in guess.sample}
+    places = max(decimals)
+
+    def with_points(found: Found) -> Format:
+        most = found.get("decimals", places) or 0
+        format = _number(found.get("whole", found["longest"] - most - bool(most)), most)
+        guess.numbers = {POINT: format} if most and format.numeric else {}
+        return format
+
+    def with_commas(found: Found) -> Format:
+        """It stays text unless the file's notation proves to be one of these."""
+        number = _number(found["whole"], found["decimals"])
+        guess.numbers = dict.fromkeys(notations, number) if number.numeric else {}
+        guess.mostly, guess.odd = "NUMBERS", next(text for text in guess.sample if "," in text)
+        return _text(found)
+
+    def room(whole: int) -> int:
+        return max(longer for longer in range(whole, 19) if _number(longer, places) == _number(whole, places))
+
+    if guess.all(_INTEGER):
+        is_integer = f"CAST(TRY_CAST({item} AS BIGINT) AS VARCHAR) IS NOT DISTINCT FROM {item}"
+        return _spelling_test(guess, is_integer, with_points, partial(likeness.numbers, _INTEGER, ".", room))
+    # 1.234 may be a thousand and more, if other columns have decimal commas.
+    points = guess.all(_DECIMAL) and hints.notation in ("", POINT) and not (commas and decimals <= {0, 3})
+    if points and len(decimals) == 1 and 0 < places < 40:
+        shape = rf"{_WHOLE}\.[0-9]{{{places}}}"
+        return _spelling_test(guess, matches(item, shape), with_points, partial(likeness.numbers, shape, ".", room))
+    notations = _with_decimal_commas(guess, hints)
+    if not (points or notations):
+        return None
+    shape, mark, format_of = (_DECIMAL, ".", with_points) if points else (_DECIMAL_COMMA, ",", with_commas)
+    at = f"nullif(instr({item}, '{mark}'), 0)"
+    sizes = {"decimals": f"max(strlen({item}) - {at})", "whole": f"max(coalesce({at} - 1, strlen({item})))"}
+    alike = partial(likeness.numbers, shape, mark, lambda whole: whole)
+    return _spelling_test(guess, matches(item, shape), format_of, alike, **sizes)
+
+
+def _text_test(guess: Guess) -> _Test:
+    def conclude(found: Found) -> None:
+        if found["plain"]:
             guess.format, guess.plain = _text(found), True
-            guess.numbers = dict.fromkeys(notations, number) if number.numeric else {}
-            guess.mostly, guess.odd = "NUMBERS", next(text for text in guess.sample if "," in text)
-        elif kind:
-            places = found.get("decimals", max(decimals)) or 0
-            guess.format, guess.plain = (
-                _number(found.get("whole", found["longest"] - places - bool(places)), places),
-                True,
-            )
-            guess.numbers = {POINT: guess.format} if places and guess.format.numeric else {}
 
-    return measures, conclude
+    return _Test(_text_measures(guess.item, guess.item), conclude, likeness.texts)
 
 
-def _pattern_test(guess: Guess, patterns: list[str], hints: Hints) -> Test:
+def _pattern_test(guess: Guess, patterns: list[str], hints: Hints) -> _Test:
     """Try whether every value, as it stands, is a date in one of the patterns."""
     item, first_year = guess.item, hints.first_year or 1900
     measures: Measures = _text_measures(item, item) | {"count": f"count({item})"}
@@ -201,7 +247,7 @@ def _pattern_test(guess: Guess, patterns: list[str], hints: Hints) -> Test:
             guess.format, guess.plain = _text(found), True
             _settle_date(guess, fitting, hints)
 
-    return measures, conclude
+    return _Test(measures, conclude, partial(likeness.days, list(map(picture_of, patterns))))
 
 
 def _iso_moment(text: str) -> str:
@@ -225,7 +271,7 @@ def _is_a_day(text: str) -> bool:
         return False
 
 
-def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
+def _general_test(guess: Guess, hints: Hints, trim: bool) -> _Test:
     text, notations, patterns = guess.text, _notations(guess, hints), _date_patterns(guess)
     measures = _text_measures(guess.item, text if trim else guess.item) | {"count": f"count({text})"}
     for notation in notations:
@@ -269,7 +315,7 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> Test:
         elif fitting:
             _settle_date(guess, fitting, hints)
 
-    return measures, conclude
+    return _Test(measures, conclude)
 
 
 def _surely_text(guess: Guess, hints: Hints) -> bool:

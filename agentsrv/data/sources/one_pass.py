@@ -11,7 +11,7 @@ from itertools import islice
 
 from agentsrv.data.database import lend
 from agentsrv.data.sources.datafile import DataFile
-from agentsrv.data.sources.decoding import EXACT_DIGITS, Decoder
+from agentsrv.data.sources.decoding import EXACT_DIGITS, Decoder, rounded
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, SAMPLE_RECORDS
 from agentsrv.data.sources.source import READ_ORDER, select_list
@@ -98,9 +98,8 @@ def _number(decoder: Decoder, double: str) -> tuple[str, str]:
     if usage.kind is Kind.FLOAT:
         return double, f"{odd} OR NOT isfinite({double})"
     decimals = usage.decimals if usage.kind is Kind.PACKED else 0
-    unrounded = f"floor({double} * 1e{decimals} + 0.5) / 1e{decimals}" if decimals else f"floor({double})"
     too_long = f"strlen({decoder.item}) > {EXACT_DIGITS} OR abs({double}) >= 1e{EXACT_DIGITS - decimals}"
-    return f"CAST({double} AS {decoder.type})", f"{odd} OR {too_long} OR {unrounded} <> {double}"
+    return f"CAST({double} AS {decoder.type})", f"{odd} OR {too_long} OR {rounded(double, decimals)} <> {double}"
 
 
 def _can_be_decoded(path: str, encoding: str) -> bool:

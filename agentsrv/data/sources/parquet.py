@@ -8,7 +8,7 @@ from agentsrv.data.database import execute, identifier, literal
 from agentsrv.data.holds import read_parquet, table_of
 from agentsrv.data.relation import Column, column_name
 from agentsrv.data.sources.cache import remembered
-from agentsrv.data.sources.decoding import default_sql
+from agentsrv.data.sources.decoding import EXACT_DIGITS, default_sql, right_trimmed, rounded
 from agentsrv.data.sources.headers import field_names
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sources.versions import Version
@@ -28,6 +28,7 @@ _FORMATS = {
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), "HYYMDm"),
 }
 _FLOATS = ("FLOAT", "DOUBLE")
+_FEW = 4
 
 
 class Stored(Struct, frozen=True):
@@ -82,7 +83,7 @@ class ParquetSource(Source):
         format, wanted = column.format, type_name(column.format)
         value = f"CAST({stored.value} AS {wanted})"
         if format.kind is Kind.TEXT:
-            value = value if format.varying else f"rtrim({value}, ' ')"
+            value = value if format.varying else right_trimmed(value)
         elif wanted.replace(" ", "") != stored.type and not self.described and format.kind is not Kind.FLOAT:
             why = literal(f"(FOC{Code.RECORD_UNREADABLE.value}) {self._shown}: {column.name} holds ")
             failure = f"error(concat({why}, {stored.value}, {literal(f', which does not fit {format.spelling}')}))"
@@ -135,10 +136,16 @@ def _fields(version: Version, workspace: Workspace) -> tuple[Field, ...]:
 
 def _measure(stored: Stored) -> str:
     """What a format needs besides the type: the most decimals of a float, or the length of a text."""
-    text = f"CAST({identifier(stored.name)} AS VARCHAR)"
+    name = identifier(stored.name)
+    text = f"CAST({name} AS VARCHAR)"
     if stored.type in _FLOATS:
         exponent = f"coalesce(TRY_CAST(split_part({text}, 'e', 2) AS INT), 0)"
-        return f"max(length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent})"
+        decimals = f"length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent}"
+        if stored.type == "FLOAT":
+            return f"max({decimals})"
+        # Spelling a double is slow, and most have so few digits that rounding shows how many.
+        few = " ".join(f"WHEN {rounded(name, places)} = {name} THEN {places}" for places in range(1, _FEW + 1))
+        return f"max(CASE WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals} {few} ELSE {decimals} END)"
     if stored.type in _FORMATS or stored.type.startswith("DECIMAL"):
         return "0"
     return f"max(length({text}))"

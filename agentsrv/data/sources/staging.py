@@ -1,12 +1,11 @@
 """The slow way into DuckDB, for a file that is irregular or has a bad record: Python cuts it into records."""
 
 import csv
-import threading
 from collections.abc import Iterator
 from itertools import islice
 
 from agentsrv.data.database import path_literal
-from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.reading import cancellable, current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, UNDECODED, Layout, Record, item, not_text
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error
@@ -39,19 +38,18 @@ class Staged:
         return self._table(self._parts)
 
     def _write_part(self) -> str:
-        path, cancelled = str(self._workspace.work_file(".records")), threading.Event()
+        path = str(self._workspace.work_file(".records"))
         current_reading().scratch.append(path)
         shown = self._workspace.project.relative(self._path)
         try:
-            with self._workspace.interruptible(cancelled.set), open(path, "w", encoding="utf-8", newline="") as file:
+            with cancellable(self._workspace) as check_cancel, open(path, "w", encoding="utf-8", newline="") as file:
                 rows = [self._row(record) for record in islice(self._records, _RECORDS_IN_A_PART)]
                 csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
         except UnicodeError:
             raise FexError(Code.RECORD_UNREADABLE, not_text(self._encoding), place=Place(shown)) from None
         except OSError as error:
             raise file_error("make a work copy of", shown, error) from None
-        if cancelled.is_set():
-            raise FexError(Code.CANCELLED, "the request was interrupted")
+        check_cancel()
         self._ended = len(rows) < _RECORDS_IN_A_PART
         return path
 

@@ -12,6 +12,8 @@ from agentsrv.data.sources import glance
 from agentsrv.data.sources.cache import columnar_copy, remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder, Habits
+from agentsrv.data.sources.documents import Json
+from agentsrv.data.sources.flat_json import is_flat
 from agentsrv.data.sources.one_pass import checked_by_arrow, checked_in_passing
 from agentsrv.data.sources.parts import Part
 from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading
@@ -38,6 +40,8 @@ class Survey(Struct, frozen=True):
     empty_rows: bool = False
     usual: frozenset[str] = frozenset()
     """The items that are plain, or would be but for a decimal comma or a DATEPATTERN."""
+    flat: bool = False
+    """Whether it has been sifted, so that JSON is `flat`."""
 
 
 class TextSource(Source):
@@ -110,15 +114,17 @@ class TextSource(Source):
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
         reading, version = current_reading(), self.file.version
-        if reading.hopeful and version.size > SMALL and (query := self._select_hoping(needed, numbered)):
+        survey = self._survey or self._sifted()
+        if reading.hopeful and version.size > SMALL and (query := self._select_hoping(survey, needed, numbered)):
             reading.hoped = True
             return query
-        survey = self._survey or remembered(self.workspace, version, self._question, Survey, self._look_over)
+        survey = survey or remembered(self.workspace, version, self._question, Survey, self._look_over)
+        layout = self.file.layout.as_flat() if survey.flat and isinstance(self.file.layout, Json) else self.file.layout
         types = dict.fromkeys(map(item, range(self.file.layout.count)), "VARCHAR")
         types |= {decoder.item: decoder.type for decoder in self.decoders if decoder.item in survey.plain}
         if survey.empty_rows:
             types["t0"] = "VARCHAR"
-        table = survey.regular and self.file.layout.table(self.file.version.path, list(types.values()))
+        table = survey.regular and layout.table(version.path, list(types.values()))
         if not table:
             if version.size > SMALL and not (reading.error_limit or reading.rejects):
                 self._refuse_a_bad_record()
@@ -135,8 +141,18 @@ class TextSource(Source):
         where = f" WHERE NOT {self.file.is_empty_row()}" if survey.empty_rows else ""
         return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}{where}"
 
-    def _select_hoping(self, needed: list[int], numbered: bool) -> str | None:
-        file, decoders, survey = self.file, self.decoders, self._survey
+    def _sifted(self) -> Survey | None:
+        """Arrow cannot check JSON as it reads, and DuckDB takes three times as long if it has to."""
+        if not (isinstance(self.file.layout, Json) and self.file.is_worth_sifting):
+            return None
+        sift = partial(is_flat, self.file, self.decoders, self.workspace)
+        if not remembered(self.workspace, self.file.version, ("flat", self._question), bool, sift):
+            return None
+        plain = frozenset(each.item for each in self.decoders if each.field.usage.kind is not Kind.TEXT)
+        return Survey(True, plain, flat=True)
+
+    def _select_hoping(self, survey: Survey | None, needed: list[int], numbered: bool) -> str | None:
+        file, decoders = self.file, self.decoders
         wanted = {index: decoders[index] for index in needed}
         if survey is None:
             quickest = checked_by_arrow(file, decoders, wanted, numbered, self.workspace)

@@ -1,21 +1,26 @@
 """Describes a file that has no Master, on the spot."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from itertools import islice
+from typing import Literal
 
 from msgspec import Struct, structs
 
 from agentsrv.data.clock import first_year
 from agentsrv.data.database import QueryError, execute
 from agentsrv.data.sources import total_rows
+from agentsrv.data.sources.blocks import Unusual
 from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json, Number, Sheet, sheet_names
+from agentsrv.data.sources.documents import Json, Sheet, sheet_names
 from agentsrv.data.sources.headers import field_names, header_of, sample_of, settle_dialect, titles_of
-from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, infer
+from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, Sifted, infer
+from agentsrv.data.sources.likeness import Likeness
+from agentsrv.data.sources.measuring import measured, sifted
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
@@ -27,6 +32,9 @@ from fexlang.formats import UNDECIDED, Format, Kind
 from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
 
 MOST_COLUMNS = 2000
+
+_Sifting = Literal["not", "may fail", "must succeed"]
+"""Only sifting can show that the first lines of JSON have all the keys."""
 
 
 class Choices(Struct, frozen=True):
@@ -61,18 +69,22 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
     total_row = workspace.setting("TOTAL_ROW")
 
     def describe() -> Description:
-        layout, titles, strings = _layout(version.path, ending, choices, workspace)
+        if ending in (".jsonl", ".ndjson", ".json"):
+            return _describe_json(
+                DataFile(version, shown, Json(whole=ending == ".json"), choices.encoding), hints, workspace
+            )
+        layout, titles = _layout(version.path, ending, choices, workspace)
         file = DataFile(version, shown, layout, choices.encoding)
-        last = None if isinstance(layout, Json) or total_row == "KEEP" else layout.last_record(version.path)
+        last = None if total_row == "KEEP" else layout.last_record(version.path)
         if last and looks_like_totals(last):
             above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
-            rest = _describe(above, titles, strings, hints, workspace)
+            rest = _describe(above, titles, hints, workspace)
             verdict = total_rows.judge(last, above, _source(rest, above, workspace).decoders, workspace)
             if verdict == "doubtful" and total_row != "SKIP":
                 raise total_rows.refusal(last, file)
             if verdict != "data":
                 return structs.replace(rest, total_line=total_rows.line_of_last(last, file))
-        return _describe(file, titles, strings, hints, workspace)
+        return _describe(file, titles, hints, workspace)
 
     description = remembered(workspace, version, (shown, choices, hints, total_row), Description, describe)
     source = _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
@@ -87,21 +99,12 @@ def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: W
         DataFile(version_of(path), workspace.project.relative(path), layout, UTF_8),
         Hints(POINT, lenient=True),
     )
-    return _source(_describe(file, titles, set(), hints, workspace), file, workspace)
+    return _source(_describe(file, titles, hints, workspace), file, workspace)
 
 
-def _layout(
-    path: str, ending: str, choices: Choices, workspace: Workspace
-) -> tuple[Delimited | Json | Sheet, list[str], set[str]]:
-    """The layout, the titles, and those of the titles whose values are strings by the file's own account."""
+def _layout(path: str, ending: str, choices: Choices, workspace: Workspace) -> tuple[Delimited | Sheet, list[str]]:
+    """The layout and the titles."""
     layout: Delimited | Sheet
-    if ending in (".jsonl", ".ndjson", ".json"):
-        keys = _json_keys(Json(whole=ending == ".json"), path, workspace)
-        if not keys:
-            hint = "" if ending == ".json" else "; each line must be one, and a single list belongs in a .json file"
-            message = f"this file has no JSON object to take the fields' names from{hint}"
-            raise FexError(Code.RECORD_UNREADABLE, message)
-        return Json(tuple(keys), ending == ".json"), list(keys), {key for key, string in keys.items() if string}
     if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
         layout = Sheet(name=choices.worksheet)
         sample = sample_of(layout.rows(path))
@@ -117,7 +120,7 @@ def _layout(
     if unreadable or header.fault:
         message = not_text(choices.encoding) if unreadable else f"in the header, {header.fault}"
         raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
-    return structs.replace(layout, count=len(titles), skip=header.line - 1), titles, set()
+    return structs.replace(layout, count=len(titles), skip=header.line - 1), titles
 
 
 def _mention_other_sheets(path: str, workspace: Workspace) -> None:
@@ -128,44 +131,66 @@ def _mention_other_sheets(path: str, workspace: Workspace) -> None:
         workspace.log("warning", [f"{workspace.project.relative(path)}: only the worksheet {first} is read; {advice}"])
 
 
-def _json_keys(layout: Json, path: str, workspace: Workspace) -> dict[str, bool]:
-    """Every key, in order of first appearance, and whether it ever has a string."""
-    keys: dict[str, bool] = {}
+def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Description:
+    layout, path = file.layout, file.version.path
+    assert isinstance(layout, Json)
 
-    def add(most: int | None) -> None:
-        for _, _, value in islice(layout.objects(path), most):
-            for key, member in value.items() if isinstance(value, dict) else ():
-                keys[key] = keys.get(key, False) or (isinstance(member, str) and not isinstance(member, Number))
+    def describe(keys: dict[str, bool], sifting: _Sifting) -> Description:
+        with_keys = structs.replace(file, layout=Json(tuple(keys), layout.whole))
+        strings = {key for key, is_string in keys.items() if is_string}
+        return _describe(with_keys, list(keys), hints, workspace, strings, sifting)
 
-    add(SAMPLE_RECORDS)
+    first_keys = layout.keys_in(path, SAMPLE_RECORDS)
+    if structs.replace(file, layout=Json(tuple(first_keys), layout.whole)).is_worth_sifting:
+        with suppress(Unusual):
+            return describe(first_keys, "must succeed")
+    if keys := _all_keys(layout, path, first_keys, workspace):
+        return describe(keys, "not")
+    hint = "" if layout.whole else "; each line must be one, and a single list belongs in a .json file"
+    raise FexError(Code.RECORD_UNREADABLE, f"this file has no JSON object to take the fields' names from{hint}")
+
+
+def _all_keys(layout: Json, path: str, first_keys: dict[str, bool], workspace: Workspace) -> dict[str, bool]:
     if lines := layout.lines(path):
         members = f"SELECT unnest(json_keys(line)) AS key, unnest(json_type(line, '$.*')) AS type FROM {lines}"
         try:
             query = f"SELECT key, bool_or(type = 'VARCHAR') FROM ({members}) GROUP BY key ORDER BY key"
-            return keys | dict(execute(workspace, query).fetchall())
+            return first_keys | dict(execute(workspace, query).fetchall())
         except QueryError as error:
             if not irregular(error):
                 raise
-    add(None)
-    return keys
+    return layout.keys_in(path)
 
 
 def _describe(
-    file: DataFile, titles: Sequence[str], strings: set[str], hints: Hints, workspace: Workspace
+    file: DataFile,
+    titles: Sequence[str],
+    hints: Hints,
+    workspace: Workspace,
+    strings: Collection[str] = (),
+    sifting: _Sifting = "may fail",
 ) -> Description:
+    """`strings` are the titles whose values are strings by the file's own account."""
     layout, path = file.layout, file.version.path
     assert isinstance(layout, Delimited | Json | Sheet)
     if len(titles) > MOST_COLUMNS:
         raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
     sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
-    empty_rows = False
+    empty_rows = was_sifted = False
 
-    def guessed(table: str, trim: bool) -> tuple[list[Guess], str]:
+    def sift(likenesses: Sequence[Likeness]) -> Sifted | None:
+        nonlocal was_sifted
+        found = sifted(file, sample, strings, likenesses, workspace)
+        if not (was_sifted := found is not None) and sifting == "must succeed":
+            raise Unusual
+        return found
+
+    def guessed(table: str, trim: bool, may_sift: bool = False) -> tuple[list[Guess], str]:
         def measure(measures: Measures) -> Found:
             nonlocal empty_rows
-            query = f"SELECT bool_or({file.is_empty_row()}), {', '.join(measures.values())} FROM {table}"
-            empty_rows, *found = execute(workspace, query).fetchall()[0]
-            return dict(zip(measures, found, strict=True))
+            found = measured(table, workspace, measures | {"empty rows": f"bool_or({file.is_empty_row()})"})
+            empty_rows = bool(found["empty rows"])
+            return found
 
         guesses = [
             Guess(
@@ -175,12 +200,13 @@ def _describe(
             )
             for at, title in enumerate(titles)
         ]
-        return guesses, infer(guesses, measure, hints, trim)
+        return guesses, infer(guesses, measure, hints, trim, sift if may_sift else None)
 
     regular = False
     if table := file.text_table():
         try:
-            guesses, notation = guessed(table, not layout.keeps_blanks)
+            may_sift = bool(sample) and sifting != "not" and file.is_worth_sifting and not hints.lenient
+            guesses, notation = guessed(table, not layout.keeps_blanks, may_sift)
             padded = any(not guess.plain and guess.format and guess.format.kind is Kind.TEXT for guess in guesses)
             regular = not (padded and not layout.can_trim(path)) and not (empty_rows and layout.count == 1)
         except QueryError as error:
@@ -201,7 +227,7 @@ def _describe(
     plain = frozenset(guess.item for guess in guesses if guess.plain)
     usual = frozenset(guess.item for guess in guesses if guess.plain or guess.usual)
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
-    survey = Survey(regular, plain, bool(empty_rows) and layout.skips_empty_rows, usual)
+    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, flat=was_sifted)
     return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
 
 
