@@ -21,14 +21,14 @@ from fexlang.requests.filters import parse_filter
 from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFile, Join, Request
 from fexlang.requests.tables import parse_match, parse_table
-from fexlang.sql import ANSWER_SET, SqlCommand, parse_sql
+from fexlang.sql import ANSWER_SET, SqlCommand, dialect_of, parse_sql
 from fexlang.synonyms.creating import CreateSynonym, parse_create_or_drop
 from fexlang.values import plain
 from fexlang.work_tables import work_table_name
 
 Role = Literal["calls", "reads", "looks up", "iterates over", "writes", "extends"]
 
-BUILT_IN = ("CMWAIT", "EDAMAIL", "EDAPUT", "EDADEL")
+_BUILT_IN = ("CMWAIT", "EDAMAIL", "EDAPUT", "EDADEL")
 
 _NAME = r"""['"]?([^\s'";,()]+)"""
 _PLAIN_SIGNS: dict[str, tuple[Role, str]] = {
@@ -38,7 +38,7 @@ _PLAIN_SIGNS: dict[str, tuple[Role, str]] = {
     rf"(?<!\w)(?:HOLD|SAVE|SAVB)\s+AS\s+{_NAME}": ("writes", "HOLD"),
     rf"\bON\s+TABLE\s+(?:LOAD|MERGE\s+INTO\s+FILE)\s+{_NAME}": ("writes", "load"),
     rf"\bDB_(?:LOOKUP|INFILE)\s*\(\s*{_NAME}": ("looks up", "DB_LOOKUP"),
-    rf"^[ \t]*EX(?:EC)?\s+(?!CMASAP\b|-|{'|'.join(BUILT_IN)}){_NAME}": ("calls", "EX"),
+    rf"^[ \t]*EX(?:EC)?\s+(?!CMASAP\b|-|{'|'.join(_BUILT_IN)}){_NAME}": ("calls", "EX"),
     rf"\bREQ_NAME\s*=\s*{_NAME}": ("calls", "CMASAP"),
     rf"\bSYNONYM\s*=\s*{_NAME}": ("iterates over", "CMASAP"),
 }
@@ -165,7 +165,7 @@ def _sql(text: str) -> Iterator[Found]:
 
 def _statement(statement: str, start: int, engine: str) -> Iterator[Found]:
     """With no engine, `app.name` is a synonym, unless SET SQLENGINE has made it a table."""
-    for table in tables_in(statement, ENGINES.get(engine, "").strip("*")):
+    for table in tables_in(statement, dialect_of(engine)):
         name = table.name if engine else table.name.replace(".", "/")
         how = " ".join(filter(None, ("SQL", engine, table.change)))
         yield Found("writes" if table.change else "reads", name, start + table.offset, how, is_table=True)
@@ -180,7 +180,7 @@ def _execute(text: str) -> Iterator[Found]:
         yield Found("calls", f"{folder}/{name.value}" if folder else name.value, name.offset, how)
         if rows := keywords.arguments.get("SYNONYM"):
             yield Found("iterates over", rows.value, rows.offset, "CMASAP")
-    elif call.name.upper() not in BUILT_IN:
+    elif call.name.upper() not in _BUILT_IN:
         yield Found("calls", call.name, -1, "EX")
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from fexlang.engines import ENGINES, EngineCommand, backend_of, parse_engine
+from fexlang.engines import ANY_BACKEND, ENGINES, EngineCommand, backend_of, parse_engine
 from fexlang.errors import Code, FexError, nearest
 from fexlang.sql_text import code_of, left_open
 
@@ -64,7 +64,7 @@ class SqlExtent:
         if not _END.search(texts[-1]):
             return False
         text = "\n".join([self.opener, *texts[self.lines_read :]]).rstrip() + "\n"
-        backend, self.lines_read = _backend(_engine_in(texts[0])[0]), len(texts)
+        backend, self.lines_read = dialect_of(_engine_in(texts[0])[0]), len(texts)
         code = code_of(text, backend)
         if _REQUEST.search(code):
             return True
@@ -83,7 +83,7 @@ def parse_sql(text: str, default_engine: str = "") -> SqlCommand | EngineCommand
     if _LIKE_ENGINE.match(text, start) or _SETTING.match(text):
         return parse_engine(text)
     _refuse_unknown_engine(text, engine)
-    code = code_of(text, _backend(engine or default_engine))
+    code = code_of(text, dialect_of(engine or default_engine))
     request = _REQUEST.search(code, start)
     closing = re.search(r"(?<!\w)END\s*$", code, re.IGNORECASE)
     end = request.start(request.lastindex or 0) if request else closing.start() if closing else len(text)
@@ -119,8 +119,9 @@ def _engine_in(text: str) -> tuple[str, int]:
     return (head[1].upper(), head.end()) if head[1].upper() in ENGINES else ("", text.upper().index("SQL") + 3)
 
 
-def _backend(engine: str) -> str:
-    return ENGINES.get(engine, "").strip("*")
+def dialect_of(engine: str) -> str:
+    """The backend whose rules for literals and comments hold; empty if it could be any."""
+    return ENGINES.get(engine, "").strip(ANY_BACKEND)
 
 
 def _refuse_unknown_engine(text: str, engine: str) -> None:

@@ -49,14 +49,13 @@ class Located(Exception):
         self.error = error
 
 
-def call(agent: Agent, reader: Reader, parameters: Mapping[str, Value], position: str | None = None) -> Frame:
+def call(agent: Agent, reader: Reader, parameters: Mapping[str, Value], position: str | None = None) -> None:
     """Run a procedure with fresh locals. Its flow is recorded in the journal at `position`."""
     frame = Frame(agent, reader, {})
     frame.position = position
     for name, value in parameters.items():
         frame.assign(name, value)
     run_frame(frame)
-    return frame
 
 
 def run_frame(frame: Frame) -> None:

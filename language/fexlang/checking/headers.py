@@ -6,6 +6,7 @@ from datetime import datetime
 
 from fexlang.checking.findings import Findings
 from fexlang.errors import Code, Place
+from fexlang.source import lines_of
 
 _COMMENT = re.compile(r"-\*(?:DM_(\w+)=|\*(Schedule[\w ]{1,40}):)(.*)")
 _EVERY = re.compile(r"Every 0*([1-9]\d{0,3}) (Minute|Hour|Day|Week|Month|Year)", re.IGNORECASE)
@@ -21,7 +22,7 @@ def note_header(text: str, file: str, findings: Findings) -> None:
     if "-*DM_" not in text:
         return
     values, lines = {}, {}
-    for number, line in enumerate(re.split("\r\n?|\n", text), 1):
+    for number, line in enumerate(lines_of(text), 1):
         if found := _COMMENT.match(line):
             key = (found[1] or found[2]).strip()
             values[key], lines[key] = found[3].strip(), number

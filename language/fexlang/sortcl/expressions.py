@@ -1,12 +1,14 @@
 """Turns a script's expressions and conditions into SQL over some rows."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import structs
 
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.numerals import PLAIN_NUMERAL
 from fexlang.sortcl import functions, nodes
 from fexlang.sortcl.lookups import looked_up
 from fexlang.sortcl.nodes import Expression, Field, Statement, Test, fault
@@ -118,7 +120,8 @@ class Scope:
             else:
                 kept = f"NOT ({sql})" + f" AND {kept}" * bool(kept)
         if checks:  # in one CASE, so that DuckDB cannot make them before the selection
-            kept = "\n".join([f"CASE WHEN NOT ({kept or 'TRUE'}) THEN FALSE", *checks, "ELSE TRUE END"])
+            branches = "\n".join([f"WHEN NOT ({kept or 'TRUE'}) THEN FALSE", *checks, "ELSE TRUE END"])
+            kept = "CASE\n" + textwrap.indent(branches, "    ")
         if kept:
             self.rows.keep("selected", f"WHERE {kept}")
 
@@ -224,7 +227,9 @@ class Scope:
         moment = next((side.type for side in sides if side.type in MOMENT_TYPES), "")
         if any(text is not None and not text.strip(" ") for text in texts):
             compared = [side.text if side.text == "''" else f"RTRIM({side.as_text()})" for side in sides]
-        elif any(side.numeric for side in sides) and all(text is None or _is_number(text) for text in texts):
+        elif any(side.numeric for side in sides) and all(
+            text is None or PLAIN_NUMERAL.fullmatch(text.strip(" ")) for text in texts
+        ):
             compared = [side.or_zero() for side in sides]
         elif moment:
             compared = [side.comparable(moment) for side in sides]
@@ -243,10 +248,6 @@ def count_in(statement: Statement) -> str:
     if not re.fullmatch("[0-9]{1,15}", text):
         raise fault(f"/{statement.word} needs a number of records, not {text!r}", statement)
     return str(int(text))
-
-
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r" *[-+]?([0-9]+\.?[0-9]*|\.[0-9]+) *", text))
 
 
 def _product(left: Value, operator: str, right: Value) -> Value:

@@ -33,8 +33,7 @@ _FLOAT = {
     **{name: ("n", name + "({})") for name in ("SQRT", "EXP", "LOG10", "SIN", "COS", "TAN", "ASIN", "ACOS", "ATAN")},
 }
 _EXACT = {"ABS": ("n", "ABS({})"), "MOD": ("nn", "MOD({}, {})")}
-_OWN = ("FORMAT_STRINGS",)
-KNOWN = (*TESTS, *_OF_TEXT, *_WHOLE, *_FLOAT, *_EXACT, *_OWN)
+KNOWN = (*TESTS, *_OF_TEXT, *_WHOLE, *_FLOAT, *_EXACT, "FORMAT_STRINGS")
 _PROTECTING = re.compile(r"(ENC|DEC|HASH|MASK|ENCODE|DECODE|BLUR|SCRAMBLE|DE_IDENTIFY|RE_IDENTIFY)(_|$)|REPLACE_CHARS$")
 
 
@@ -49,7 +48,7 @@ def call(call: Call, evaluate: Evaluate) -> Value:
     if name not in KNOWN:
         refuse(f"the function {name.lower()}", advice=suggestion(name, KNOWN).removeprefix("; ").lower())
     values = [evaluate(each) for each in call.arguments]
-    if name in _OWN:
+    if name == "FORMAT_STRINGS":
         return Value(text=joined(formatted(call.arguments[:1], [value.as_text() for value in values[1:]])))
     if name in _OF_TEXT:
         sql = _filled(call, _OF_TEXT[name], values)

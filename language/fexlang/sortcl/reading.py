@@ -12,6 +12,7 @@ from fexlang.parsing import kind_of, parse
 from fexlang.sortcl import nodes
 from fexlang.sortcl.nodes import Expression, Statement, fault, refuse
 from fexlang.sortcl.spelling import constant, slashed, template, unquoted
+from fexlang.source import lines_of
 
 Include = Callable[[str], tuple[str, str]]
 """Given a path from the script's folder, that file's name in messages, and its text."""
@@ -77,7 +78,7 @@ class Reader:
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """Without comments. A statement goes on until the next line that starts with a slash."""
     first, parts = 0, list[str]()
-    for number, written in enumerate(re.split(r"\r\n?|\n", text.rstrip("\0\x1a")), 1):
+    for number, written in enumerate(lines_of(text.rstrip("\0\x1a")), 1):
         line = _TOKEN.sub(_plain, written).rstrip().removesuffix("\\")
         if not line.strip():
             continue

@@ -40,12 +40,18 @@ _SWITCHES = {"ON": True, "YES": True, "OFF": False, "NO": False, "": False}
 def parse_synonym(master: str, access: str = "", master_file: str = "", access_file: str = "") -> Synonym:
     """The file names are for messages. Variables are left as they are written: see `variables.bound`."""
     master, access = (re.sub("\r\n?", "\n", text).rstrip("\0\x1a") for text in (master, access))
-    with _located(master, master_file):
-        synonym = _master(declarations(master, _OPENERS, _ATTRIBUTES), master, master_file)
+    synonym = _master_alone(master, master_file)
     if not access.strip():
         return synonym
     with _located(access, access_file):
         return _with_access(synonym, declarations(access, _ACCESS_OPENERS, _ACCESS_ATTRIBUTES))
+
+
+@lru_cache(maxsize=16)
+def _master_alone(text: str, file: str) -> Synonym:
+    """A check reads it both without its Access File and with it."""
+    with _located(text, file):
+        return _master(declarations(text, _OPENERS, _ATTRIBUTES), text, file)
 
 
 @contextmanager
