@@ -11,7 +11,7 @@ import sqlalchemy
 
 from agentsrv.data.databases.catalog import TableName, quoted
 from agentsrv.data.databases.sessions import Session
-from agentsrv.data.sources.cache import take_turn
+from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError
 

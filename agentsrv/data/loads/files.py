@@ -14,10 +14,10 @@ from agentsrv.data.loads.layouts import FileLayout, layout_of
 from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
 from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.cache import take_turn
 from agentsrv.data.sources.lookup import Found, open_source
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.versions import version_of
+from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.placing import refuse_rows_as_code
 from agentsrv.data.types import default_value, type_name
 from agentsrv.project.files import file_error, put_on_disk, written_aside

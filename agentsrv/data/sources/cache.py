@@ -1,6 +1,5 @@
 """Remembers what was learnt about a file: in the worker, and for a large file on disk, where all workers share it."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -11,8 +10,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from agentsrv.data.sources.reading import cancellable
 from agentsrv.data.sources.versions import SMALL, Version
+from agentsrv.data.sources.waiting import take_turn, took_turn
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import written_aside
 
@@ -42,12 +41,12 @@ def remembered(
 
 
 def columnar_copy(
-    workspace: Workspace, version: Version, question: Hashable, write: Callable[[str], bool] | None
+    workspace: Workspace, version: Version, question: Hashable, write: Callable[[str], bool]
 ) -> str | None:
     """A Parquet copy of a large file, linked into the work folder so that clearing the cache cannot take it away.
 
     A file that is read once is not worth copying, so the first call only leaves a mark, unless another reader is
-    known to be waiting. Later ones call `write`, if it is given; it returns whether the copy is good.
+    known to be waiting. Later ones call `write`, which returns whether the copy is good.
     """
     if not _WORTH_A_COPY <= version.size <= _room(workspace):
         return None
@@ -55,7 +54,7 @@ def columnar_copy(
     copy = entry.with_suffix(".parquet")
     with suppress(OSError):
         if not copy.exists():
-            if write is None or _first_use(entry):
+            if _first_use(entry):
                 return None
             with _locked(workspace, entry):
                 if not copy.exists():
@@ -136,22 +135,7 @@ def _make_room(workspace: Workspace, entry: Path, needed: int) -> None:
 @contextmanager
 def _locked(workspace: Workspace, entry: Path) -> Iterator[None]:
     with open(entry.with_suffix(".lock"), "w") as file:
-        if not _took(file.fileno()):
+        if not took_turn(file.fileno()):
             _mark_of_sharing(entry).touch()
             take_turn(workspace, file.fileno())
         yield
-
-
-def _took(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def take_turn(workspace: Workspace, descriptor: int) -> None:
-    """Wait for the lock on an open file or folder, which closing it gives up. The wait can be cancelled."""
-    with cancellable(workspace) as check_cancel:
-        while not _took(descriptor):
-            check_cancel(0.005)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from agentsrv.data.database import QueryError, threads
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json
+from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.record_shapes import suits
 from agentsrv.data.sources.records import DUCKDB_ENCODINGS, UTF_8, Layout, Record, item, open_text

@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from agentsrv.data.database import literal, sql_of
+from agentsrv.data.sources import shapes
 from agentsrv.data.sources.records import item
 from agentsrv.data.sources.spellings import (
     COMMA,
@@ -14,7 +15,6 @@ from agentsrv.data.sources.spellings import (
     ISO_TIME,
     NOTATIONS,
     POINT,
-    SURE_DAY,
     date_shape,
     is_iso,
     matches,
@@ -84,7 +84,7 @@ class Decoder(Struct, frozen=True):
             return text if self._text_can_be_plain else None
         if self._never_plain:
             return None
-        return SURE_DAY if usage.temporal else self._digits(".")
+        return shapes.day(shapes.ISO_DAY) if usage.temporal else self._digits(".")
 
     def value(self, *, trim: bool) -> str:
         """SQL that is NULL for an empty or a bad item. `trim` removes the blanks round text."""

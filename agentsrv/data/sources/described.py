@@ -14,11 +14,12 @@ from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json, Sheet
 from agentsrv.data.sources.fixed import LENGTH_DIGITS, CommaDollar, Fixed
 from agentsrv.data.sources.headers import named_header, positions_by_header
+from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.lines import Lines
 from agentsrv.data.sources.records import UTF_8, Layout, Record, looks_like_totals, open_text
+from agentsrv.data.sources.sheets import Sheet
 from agentsrv.data.sources.spellings import NOTATIONS, OLD_NOTATIONS, POINT
 from agentsrv.data.sources.textfile import TextSource
 from agentsrv.data.sources.versions import Version

@@ -7,7 +7,7 @@ from msgspec import structs
 from agentsrv.data.sources import record_shapes, shapes
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Decoder
-from agentsrv.data.sources.documents import Json
+from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.records import SAMPLE_RECORDS
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind

@@ -89,7 +89,7 @@ def titles_of(sample: list[Record]) -> list[str]:
 
 def named_header(fields: Sequence[Field], rows: Iterable[Record]) -> Record | None:
     """The first of the opening rows that names all the fields. What stands above it is a title, or remarks."""
-    own = [{field_name(field.name), field_name(field.alias)} - {""} for field in fields if field.name]
+    own = [_spellings(field) for field in fields if field.name]
     # With one field, a value could be taken for its name.
     for row in islice(rows, _MOST_TITLE_ROWS if len(own) > 1 else 0):
         titles = set(map(field_name, row.items))
@@ -101,7 +101,7 @@ def named_header(fields: Sequence[Field], rows: Iterable[Record]) -> Record | No
 def positions_by_header(fields: Sequence[Field], titles: Sequence[str]) -> tuple[int, ...] | None:
     """Each field's column, if the header holds all the names in another order. None if columns go by position."""
     names = [field_name(title) for title in titles]
-    own = [{field_name(field.name), field_name(field.alias)} - {""} for field in fields]
+    own = [_spellings(field) for field in fields]
     strays = [
         (position, name)
         for position, name in enumerate(names)
@@ -123,6 +123,10 @@ def positions_by_header(fields: Sequence[Field], titles: Sequence[str]) -> tuple
     position, name = strays[0]
     message = f"the header has {name} in column {position + 1}, not where the synonym has it, and it lacks {absent}"
     raise FexError(Code.RECORD_UNREADABLE, message)
+
+
+def _spellings(field: Field) -> set[str]:
+    return {field_name(field.name), field_name(field.alias)} - {""}
 
 
 def _fit(sample: list[Record]) -> tuple[bool, int]:

@@ -9,8 +9,8 @@ from agentsrv.data.sources import record_shapes
 from agentsrv.data.sources.blocks import Unusual
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json
 from agentsrv.data.sources.inference import Found, Measures, Sifted
+from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.likeness import Likeness
 from agentsrv.data.sources.records import Record, item
 from agentsrv.data.workspace import Workspace

@@ -3,10 +3,9 @@
 import os
 import select
 import stat
-import threading
 
+from agentsrv.data.sources.waiting import cancellable
 from agentsrv.data.workspace import Workspace
-from fexlang.errors import Code, FexError
 
 
 def is_pipe(path: str) -> bool:
@@ -18,12 +17,12 @@ def is_pipe(path: str) -> bool:
 
 def drained(path: str, workspace: Workspace) -> str:
     """A work file with all that is written to the pipe until its writer closes it."""
-    copy, cancelled = workspace.work_file(".pipe"), threading.Event()
+    copy = workspace.work_file(".pipe")
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    with open(descriptor, "rb", buffering=0) as pipe, open(copy, "wb") as file, workspace.interruptible(cancelled.set):
-        while not cancelled.is_set():
+    with open(descriptor, "rb", buffering=0) as pipe, open(copy, "wb") as file, cancellable(workspace) as check_cancel:
+        while True:
+            check_cancel()
             if select.select([pipe], [], [], 0.05)[0] and (block := pipe.read(1 << 16)) is not None:
                 if not block:
                     return str(copy)
                 file.write(block)
-    raise FexError(Code.CANCELLED, "the request was interrupted")

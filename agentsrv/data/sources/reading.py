@@ -1,9 +1,7 @@
 """Runs a request under its rules for bad records."""
 
-import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,19 +71,6 @@ _current: ContextVar[Reading | None] = ContextVar("reading", default=None)
 
 def current_reading() -> Reading:
     return _current.get() or Reading()
-
-
-@contextmanager
-def cancellable(workspace: Workspace) -> Iterator[Callable[..., None]]:
-    """For long work in Python. What it gives fails once the run is cancelled, and can wait some seconds for that."""
-    cancelled = threading.Event()
-
-    def check(seconds: float = 0) -> None:
-        if cancelled.wait(seconds):
-            raise FexError(Code.CANCELLED, "the request was interrupted")
-
-    with workspace.interruptible(cancelled.set):
-        yield check
 
 
 def run_reading(

@@ -14,9 +14,9 @@ from agentsrv.data.sources.arrow_values import any_true, as_one_text, refuse_if
 from agentsrv.data.sources.blocks import TRIAL_BYTES, Block, blocks_of, worked_on
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json
-from agentsrv.data.sources.reading import cancellable
+from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.records import UTF_8, Record
+from agentsrv.data.sources.waiting import cancellable
 from agentsrv.data.workspace import Workspace
 
 _MOST_GROWTHS = 60

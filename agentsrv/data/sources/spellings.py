@@ -21,8 +21,6 @@ OLD_NOTATIONS = {"OFF": POINT, "ON": COMMA, "SPACE": "SPACES_COMMA", "SPACEP": "
     "QUOTEP": "QUOTES_DOT",
 }
 ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-SURE_DAY = r"[0-9]{4}-(?!02-29|02-3|0[469]-31|11-31)(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
-"""An ISO date that exists in any year. Only Python understands this one."""
 ISO_TIME = r"[ T](?:[01][0-9]|2[0-3]):[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6}0*)?)?"
 
 _BLANKS = " \u00a0\u202f"

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from agentsrv.data.database import path_literal
-from agentsrv.data.sources.reading import cancellable, current_reading
+from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, UNDECODED, Layout, Record, item, not_text
+from agentsrv.data.sources.waiting import cancellable
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError, Place

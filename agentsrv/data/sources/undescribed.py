@@ -16,15 +16,17 @@ from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.documents import Json, Sheet, sheet_names
 from agentsrv.data.sources.headers import field_names, header_of, sample_of, settle_dialect, titles_of
 from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, Sifted, infer
+from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.likeness import Likeness
 from agentsrv.data.sources.measuring import measured, sifted
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
+from agentsrv.data.sources.sheets import Sheet, sheet_names
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
-from agentsrv.data.sources.textfile import Survey, TextSource
+from agentsrv.data.sources.surveys import Survey
+from agentsrv.data.sources.textfile import TextSource
 from agentsrv.data.sources.versions import SMALL, Version, version_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place

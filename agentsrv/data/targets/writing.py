@@ -8,9 +8,9 @@ from msgspec import structs
 from agentsrv.data.database import as_query, execute, sql_of
 from agentsrv.data.holds import SUFFIX, read_parquet, write_parquet
 from agentsrv.data.relation import Column, Relation
-from agentsrv.data.sources.cache import take_turn
 from agentsrv.data.sources.described import sign_of
 from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.binary import Parquet, Workbook
 from agentsrv.data.targets.placing import Placement, filled, hand_over, place
 from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, Verbatim, typed_values

@@ -12,6 +12,7 @@ import pytest
 from agentsrv.data.database import execute
 from agentsrv.data.sources import blocks, cache, datafile, shapes, undescribed
 from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.sources.surveys import of_flat_json
 from fexlang.errors import FexError
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "8"))
@@ -87,7 +88,7 @@ def outcome(desk):
         rows = execute(desk, source.scan(usable)).fetchall()
     except FexError as error:
         return False, (error.message, error.places)
-    survey = source._survey or source._sifted()
+    survey = source._survey or of_flat_json(source.file, source.decoders, desk)
     return bool(survey and survey.flat), (source.synonym, list(source.doubts), rows)
 
 

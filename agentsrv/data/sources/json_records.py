@@ -1,8 +1,7 @@
-"""Layouts that are not lines of items: JSON and Excel."""
+"""The layout of JSON: an object for each record."""
 
 import json
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,23 +9,19 @@ import msgspec
 from msgspec import Struct, structs
 
 from agentsrv.data.database import literal, path_literal
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import (
     UTF_8,
     Record,
     cast_items,
-    fitted,
     item,
     numbered_lines,
     open_text,
     read_lines,
-    without_totals,
 )
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError
 
 # DuckDB holds a JSON number as a double, which cannot keep this many digits.
 _LONG_NUMBER = r":\s*-?[0-9.]{17}"
-_EXCEL_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 
 class _Number(str):
@@ -142,75 +137,3 @@ def _item(value: Any, key: str, record: str) -> str:
         if value is None
         else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     )
-
-
-class Sheet(Struct, frozen=True, tag=True):
-    """A worksheet, by default the first. Its rows are the lines of messages."""
-
-    count: int = 0
-    name: str = ""
-    header: bool = True
-    skip: int = 0
-    skips_empty_rows: bool = True
-    keeps_blanks: bool = False
-    skips_totals: bool = False
-
-    def rows(self, path: str) -> Generator[Record, None, None]:
-        cells = current_reading().once((path, self.name), lambda: _cells(path, self.name))
-        for number, row in islice(enumerate(zip(*cells, strict=True), 1), self.skip, None):
-            if any(row):
-                yield Record(number, ",".join(row), [*row, *[""] * (self.count - len(row))])
-
-    def records(self, path: str) -> Iterator[Record]:
-        records = fitted(islice(self.rows(path), self.header, None), self)
-        return without_totals(records) if self.skips_totals else records
-
-    def last_record(self, path: str) -> Record | None:
-        return next(iter(deque(fitted(self.rows(path), self), 1)), None)
-
-    def table(self, path: str, types: Sequence[str]) -> None:
-        return None
-
-    def can_trim(self, path: str) -> bool:
-        return True
-
-
-def sheet_names(path: str) -> list[str]:
-    import fastexcel
-
-    with open(path, "rb") as file:
-        return fastexcel.read_excel(file.read()).sheet_names
-
-
-def _cells(path: str, name: str) -> list[list[str]]:
-    """The sheet's columns, as text."""
-    import fastexcel
-
-    try:
-        with open(path, "rb") as file:
-            book = fastexcel.read_excel(file.read())
-        sheets = {sheet.upper(): sheet for sheet in book.sheet_names}
-        if name and name.upper() not in sheets:
-            raise FexError(Code.BAD_SYNONYM, f"there is no worksheet {name}{suggestion(name, sheets.values())}")
-        chosen = sheets[name.upper()] if name else 0
-        texts, errors = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
-        numbers = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="float").to_arrow()
-    except fastexcel.FastExcelError as error:
-        cause = str(error).partition("\n")[0]
-        raise FexError(Code.RECORD_UNREADABLE, f"this is not an Excel workbook that can be read: {cause}") from None
-    columns = [
-        list(map(_cell, a.to_pylist(), b.to_pylist())) for a, b in zip(texts.columns, numbers.columns, strict=True)
-    ]
-    for fault in errors.errors if errors else ():
-        row, column = fault.position
-        columns[column][row] = _EXCEL_ERRORS.get(fault.detail.rpartition("(")[2].rstrip(")'"), "#VALUE!")
-    return columns
-
-
-def _cell(text: str | None, number: float | None) -> str:
-    """fastexcel's text of a number stops at nine decimals, where Excel keeps fifteen digits."""
-    if text is None:
-        return ""
-    if number is not None and text not in ("true", "false") and number == number and float(text) != number:
-        return f"{number:.15g}"
-    return text.strip(" ").removesuffix(" 00:00:00")
