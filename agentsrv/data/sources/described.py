@@ -131,6 +131,7 @@ def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None)
         raise FexError(
             Code.BAD_SYNONYM, "a DFIX synonym needs an Access File with a DELIMITER, as in SEGNAME=S, DELIMITER=',', $"
         )
+    record_end = sign_of(segment.option("RDELIMITER"))
     return Delimited(
         len(fields),
         delimiter,
@@ -139,9 +140,7 @@ def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None)
         skip,
         _yes(segment, "PRESERVESPACE", False),
         _skips_empty_rows(segment),
-        sign_of(segment.option("RDELIMITER")).replace("\r\n", "\n")
-        if sign_of(segment.option("RDELIMITER")) not in ("\n", "\r\n")
-        else "",
+        "" if record_end in ("\n", "\r\n") else record_end,
         encoding,
     )
 

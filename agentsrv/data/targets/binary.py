@@ -2,6 +2,7 @@
 
 import math
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct, structs
@@ -87,12 +88,14 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> No
         sheet.write_datetime(row, column, value, style)
     elif isinstance(value, float) and math.isfinite(value):
         sheet.write_number(row, column, value, style)
-    elif (
-        not isinstance(value, str | date | float) and len(f"{abs(value):f}".replace(".", "").strip("0")) <= _MOST_DIGITS
-    ):
+    elif isinstance(value, int | Decimal) and _significant_digits(value) <= _MOST_DIGITS:
         sheet.write_number(row, column, float(value), style)
     else:
         _write_text(sheet, row, column, str(value), None)
+
+
+def _significant_digits(number: int | Decimal) -> int:
+    return len(f"{Decimal(number):f}".replace(".", "").strip("-0"))
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:

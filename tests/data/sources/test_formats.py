@@ -81,6 +81,12 @@ def test_parquet_of_other_programs_is_described(desk, tmp_path):
     assert rows(desk) == [(0.1, 1, datetime(2031, 1, 31, 8), "[1, 2]", Decimal("1.25"))]
 
 
+@pytest.mark.parametrize(("value", "decimals"), [("7", 1), ("-1.15", 2), ("0.1 + 0.2::DOUBLE", 17), ("2.5e-7", 8)])
+def test_a_double_in_parquet_shows_all_its_decimals(desk, tmp_path, value, decimals):
+    duckdb.connect().execute(f"COPY (SELECT CAST({value} AS DOUBLE) n) TO '{tmp_path}/f.parquet'")
+    assert open_source("f", desk).columns[0].format.decimals == decimals
+
+
 def test_parquet_is_never_rounded_to_suit_a_master(desk, tmp_path):
     duckdb.connect().execute(f"COPY (SELECT 'x' a, 1.6 n) TO '{tmp_path}/f.parquet'")
     (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=PARQUET,$\nFIELD=N,,I5,$")

@@ -37,6 +37,8 @@ def test_a_value_in_a_workbook_is_never_a_formula_a_link_or_markup(desk, tmp_pat
 def test_extreme_values_come_back_as_they_went(desk, format):
     values = {
         "I20": ("9223372036854775807", 2**63 - 1),
+        "I18": ("10000000000000001", 10**16 + 1),
+        "P35": ("1000000000000000000000000000001", 10**30 + 1),
         "P25.4": ("-1234567890123456789.0001", Decimal("-1234567890123456789.0001")),
         "YYMD": ("DATE '1815-06-18'", date(1815, 6, 18)),
         "YYM": ("DATE '2031-02-01'", date(2031, 2, 1)),
@@ -48,6 +50,12 @@ def test_extreme_values_come_back_as_they_went(desk, format):
     query = "SELECT " + ", ".join(f"{sql} c{index}" for index, (sql, _) in enumerate(values.values()))
     assert write(relation(query, *values), Destination("HOLD", format=format), desk) == 1
     assert held(desk) == execute(desk, query).fetchall()
+
+
+def test_records_that_end_in_a_sign_and_a_windows_line_end_are_read_back(desk):
+    destination = Destination("HOLD", format="DFIX", delimiter=",", record_delimiter="0x7C0D0A")
+    write(relation("SELECT unnest(['a', 'b']) c0, 1 c1", "A1", "I1"), destination, desk)
+    assert held(desk) == [("a", 1), ("b", 1)]
 
 
 @pytest.mark.parametrize("format", ["BINARY", "PARQUET", "ALPHA", "COM", "TABT", "CSV", "JSON", "JSONL", "XLSX"])
