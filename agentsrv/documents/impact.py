@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -77,7 +77,8 @@ class _Search:
         self.unread: list[Hit] = []
         self.explained: set[tuple[str, int]] = set()
         """The lines in which the name needs no further report."""
-        self._read: dict[Document, list[Passage]] = {}
+        self._passages = cache(passages)
+        self._words = cache(lambda document: {word for each in self._passages(document) for word in each.words})
         self.documents = self._opened(path for path in catalog.paths if not path.lower().endswith(_OF_SYNONYMS))
 
     @cached_property
@@ -199,11 +200,6 @@ class _Search:
             use = replace(use, line=touch.line, how=use.how + touch.remark)
             yield self._hit(most if touch.certain else "run time", "field", (document, passage, use), indirect)
 
-    def _passages(self, document: Document) -> list[Passage]:
-        if document not in self._read:
-            self._read[document] = passages(document)
-        return self._read[document]
-
     def _calling(self, document: Document) -> Iterator[Passage]:
         """Without the commands that work on data."""
         found = self._passages(document) if may_call(document.text) else passages(document, with_commands=False)
@@ -222,10 +218,11 @@ class _Search:
         # A -SET may put the name together, but only for one that exists is it worth reading every procedure.
         names = files | tables | others
         documents = self._holding({"&", *names} if self.catalog.find("synonym", name, "") else names)
-        words = words_in(names)
+        words, own = words_in(names), stem(name)
+        documents = (each for each in documents if not words.isdisjoint(self._words(each)))
         for document, passage, use in self._data_uses(documents, lambda passage: not words.isdisjoint(passage.words)):
-            is_named = _stem_of(use) == stem(name) and self._may_be(use, path, document)
-            is_stored = stem(use.path) in files or (use.is_table and _stem_of(use) in tables - {stem(name)})
+            is_named = _stem_of(use) == own and self._may_be(use, path, document)
+            is_stored = (use.path and stem(use.path) in files) or (use.is_table and _stem_of(use) in tables - {own})
             if is_named or is_stored or stem(use.name) in others:
                 yield document, passage, use
 
