@@ -87,7 +87,7 @@ class Supervisor:
     async def start(self) -> None:
         await self._catch_up()
         self._ticker = asyncio.create_task(self._tick(TICK_SECONDS))
-        self._watch_memory()
+        self._watch_memory(TICK_SECONDS)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await asyncio.to_thread(self.database.read, query)
@@ -173,10 +173,10 @@ class Supervisor:
             run.stop(STOPPED)
         await ended
 
-    def _watch_memory(self) -> None:
+    def _watch_memory(self, seconds: float) -> None:
         """Apart from the chores, which may be waiting for the store."""
         if self._ticker and not self._ticker.done():
-            self.loop.call_later(TICK_SECONDS, self._watch_memory)
+            self.loop.call_later(seconds, self._watch_memory, seconds)
             self.limits.watch_memory()
 
     async def _tick(self, seconds: float) -> None:
