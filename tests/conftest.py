@@ -3,9 +3,14 @@ import signal
 
 import pytest
 
+from tests.byte_code import compile_packages
 from tests.databases import _databases, database, mariadb, postgresql, sqlite, store_setting, store_url  # noqa: F401
 from tests.projects import Project
 from tests.servers import Server
+
+
+def pytest_configure():
+    compile_packages()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,17 +1,14 @@
 """Runs every benchmark, or those named. Exits with 1 if a figure misses its target or a part fails."""
 
-import compileall
 import json
 import pkgutil
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-import agentsrv
-import agentsrv_client
-import fexlang
 from tests import benchmarks
 from tests.benchmarks import _chart, _part, _summary
+from tests.byte_code import compile_packages
 
 FOLDER = Path("build/bench")
 PARTS = [
@@ -24,9 +21,7 @@ PARTS = [
 def main(wanted):
     if unknown := sorted(set(wanted) - set(PARTS)):
         return f"there is no benchmark {', '.join(unknown)}; choose from {', '.join(PARTS)}"
-    # An installed package has its byte code, as the peers do.
-    for package in (agentsrv, agentsrv_client, fexlang):
-        compileall.compile_dir(package.__path__[0], quiet=1)
+    compile_packages()
     FOLDER.mkdir(parents=True, exist_ok=True)
     results = {}
     for name in wanted or PARTS:
