@@ -114,6 +114,10 @@ class FexError(Exception):
         self.places = [place] if place else []
         self.return_code = self.code if return_code is None else return_code
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pool of processes would wait for ever for an error that it cannot unpickle."""
+        return FexError, (self.code, self.message), self.__dict__
+
     def at(self, place: Place) -> "FexError":
         """Add the next place, going outwards from the fault to its callers."""
         self.offset = None

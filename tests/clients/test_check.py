@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from agentsrv_client.cli.root import agentsrv
 from fexlang.checking.procedures import check_syntax
-from tests.projects import Project
+from tests.projects import AGENTSRV, Project
 from tests.test_cases import all_cases
 
 ROOT = Path(__file__).parents[2]
@@ -133,6 +133,15 @@ def test_json_and_the_count_by_cause_cover_a_whole_folder(check, tmp_path):
     first = {"file": "old/a.fex", "line": 1, "column": 1, "code": 90001, "message": "GRAPH is not supported"}
     assert reports[0]["problems"][0] == first
     assert "2      3         GRAPH is not supported" in result.stderr
+
+
+def test_many_files_are_reported_in_order_and_know_of_each_other(tmp_path):
+    Project(tmp_path).write(
+        {f"p{n:03}.fex": f"EX p{n + 1:03}\n" + "GRAPH FILE x\nEND\n" * (n % 50 == 7) for n in range(120)}
+    )
+    done = subprocess.run([AGENTSRV, "check", "."], cwd=tmp_path, capture_output=True, text=True)
+    places = [line.partition(": ")[0] for line in done.stdout.splitlines()]
+    assert (done.returncode, places) == (1, ["p007.fex:2:1", "p057.fex:2:1", "p107.fex:2:1", "p119.fex:1:4"])
 
 
 def test_nothing_to_check_is_wrong_usage(check):

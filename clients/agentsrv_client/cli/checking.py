@@ -7,7 +7,8 @@ from collections import Counter
 import click
 
 from agentsrv.documents.naming import with_names_checked
-from agentsrv.project.checking import Checker, files_in
+from agentsrv.project.checking import files_in
+from agentsrv.project.checking_many import check_files
 from agentsrv_client.cli.layout import print_json_list, table
 from agentsrv_client.cli.options import json_option, open_project, project_option
 from fexlang.checking.findings import Problem, Report
@@ -52,10 +53,9 @@ def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
     files = files_in(paths)
     if not files:
         raise click.UsageError(f"there is no .fex, .scl, .prf, .mas or .acx file in {', '.join(paths)}")
-    checker = Checker(project, files)
     reports = []
-    for file in files:
-        report = with_names_checked(checker.check(file, syntax_only=syntax_only), project.config.names)
+    for checked in check_files(project, files, syntax_only=syntax_only):
+        report = with_names_checked(checked, project.config.names)
         reports.append(report)
         if not as_json:
             for note in report.notes:
