@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from agentsrv.project import live_databases
+
 _CHUNK = 1 << 20
 
 
@@ -33,6 +35,7 @@ def turn_to_append(descriptor: int, path: str) -> Iterator[int]:
 
 def append(draft: str, path: str, header_size: int, line_end: bytes) -> None:
     """In a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
+    live_databases.refuse(path)
     with open(draft, "rb") as source, open(path, "ab", 0) as target, turn_to_append(target.fileno(), path) as size:
         lead = b"" if not size or _ends_with(path, size, line_end) else line_end
         source.seek(skipped := header_size if size else 0)

@@ -26,6 +26,11 @@ def is_live(path: str) -> bool:
     return False
 
 
+def refuse(path: str) -> None:
+    if is_live(path):
+        raise OSError("it is an open database; use its tables through their connection")
+
+
 def read_bytes(path: str) -> bytes:
     """Of any file."""
     if not is_live(path):

@@ -5,9 +5,14 @@ import sys
 import pytest
 
 OTHER_WRITER = "import sqlite3; sqlite3.connect('live.db', timeout=0).execute('BEGIN IMMEDIATE')"
+REQUEST = "WORK TABLE w\nA\nx\nEND\nTABLE FILE w\nPRINT A\n{}\nEND"
+MISUSES = [
+    *("-READ F &A.A6.", "-WRITE F x", "-SET &A = 1 IN FILE F;", "EX ./live.db"),
+    *map(REQUEST.format, ("WHERE A IN FILE F", "ON TABLE SAVE AS F")),
+]
 
 
-@pytest.mark.parametrize("statement", ["-READ F &A.A6.", "-WRITE F x", "-SET &A = 1 IN FILE F;", "EX ./live.db"])
+@pytest.mark.parametrize("statement", MISUSES)
 def test_an_open_database_is_not_opened_as_a_file(project, statement):
     project.write({"writer.py": OTHER_WRITER, "misuse.fex": f"FILEDEF F DISK live.db (APPEND\n-RUN\n{statement}\n"})
     ran = project.run(

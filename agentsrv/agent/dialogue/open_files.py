@@ -69,7 +69,7 @@ class LineReader(OpenFile):
         self._line_is_open = False
         try:
             path = agent.project.absolute(definition.path)
-            _refuse_open_database(path)
+            live_databases.refuse(path)
             self._file = open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n")  # noqa: SIM115
         except OSError as error:
             raise file_error("read", self._shown, error, Code.READ_FAILED) from None
@@ -158,7 +158,7 @@ class LineWriter(OpenFile):
         self._variables: set[str] = set()
         """Those whose outside text it has been given."""
         try:
-            _refuse_open_database(self._path)
+            live_databases.refuse(self._path)
             if self._definition.append or position is not None:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 self._descriptor = self._open_to_append()
@@ -290,11 +290,6 @@ def _lacks_line_end(path: str, size: int) -> bool:
     with suppress(PermissionError, FileNotFoundError), open(path, "rb", buffering=0) as file:
         return os.pread(file.fileno(), 1, size - 1) != b"\n"
     return False
-
-
-def _refuse_open_database(path: str) -> None:
-    if live_databases.is_live(path):
-        raise OSError("it is an open database; use its tables through their connection")
 
 
 def _filedef(agent: Agent, name: str, code: Code) -> FileDef:

@@ -17,6 +17,7 @@ from agentsrv.data.sources.source import READ_ORDER, Source
 from agentsrv.data.sql import joined, sql
 from agentsrv.data.types import Typed, present
 from agentsrv.data.workspace import Workspace
+from agentsrv.project import live_databases
 from agentsrv.project.files import file_error
 from agentsrv.project.finder import safe_path
 from fexlang import nodes
@@ -56,6 +57,7 @@ def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
 
 def _require_utf_8(path: str, shown: str) -> None:
     try:
+        live_databases.refuse(path)
         Path(path).read_bytes().decode()
     except OSError as error:
         raise file_error("read", shown, error) from None

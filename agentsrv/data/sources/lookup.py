@@ -201,8 +201,7 @@ def _version(path: str, workspace: Workspace) -> Version:
         current_reading().scratch.append(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("it is neither a file nor a named pipe")
-    if live_databases.is_live(path):
-        raise OSError("it is an open database; read its tables through their connection")
+    live_databases.refuse(path)
     open(path, "rb").close()  # so that a refusal is reported here, with the file's name
     return version_of(path)
 
