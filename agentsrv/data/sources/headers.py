@@ -13,7 +13,7 @@ from agentsrv.data.sources.records import SAMPLE_RECORDS, Record, open_text
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Field, field_name
 
-_DELIMITERS = ("\t", ";", "|", ",")
+USUAL_DELIMITERS = ("\t", ";", "|", ",")
 """In a tie the earlier wins, since commas also stand in numbers and text."""
 _MOST_TITLE_ROWS = 30
 _SAMPLE_CHARACTERS = 1 << 18
@@ -45,7 +45,7 @@ def settle_dialect(path: str, given: Delimited) -> tuple[Delimited, list[Record]
     with open_text(path, given.encoding) as file:
         lines = list(enumerate(file.readlines(_SAMPLE_CHARACTERS)[: SAMPLE_RECORDS * 5], 1))
     content = "".join(line for _, line in lines)
-    delimiters = [given.delimiter] if given.delimiter else [each for each in _DELIMITERS if each in content]
+    delimiters = [given.delimiter] if given.delimiter else [each for each in USUAL_DELIMITERS if each in content]
     layouts = [structs.replace(given, delimiter=delimiter) for delimiter in delimiters or [","]]
     # Files with tabs mostly leave their text unenclosed, so that it may start with a quote.
     layouts += [structs.replace(layouts[0], enclosure="")] if layouts[0].delimiter == "\t" else []

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from agentsrv.data.database import literal
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.headers import named_header
+from agentsrv.data.sources.headers import USUAL_DELIMITERS, named_header
 from agentsrv.data.sources.records import SAMPLE_RECORDS, Record, cast_items, numbered_lines, read_lines
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.model import Field, field_name
@@ -101,8 +101,7 @@ class Lines(Struct, frozen=True):
         for row in rows:
             fault = row.fault
             if not fault and len(row.items) == 1 and self.needs_delimiter:
-                sign = "tab" if cutter.delimiter == "\t" else repr(cutter.delimiter)
-                fault = f"this record has no {sign} between its items"
+                fault = f"this record has no {_named(cutter.delimiter)} between its items"
             yield Record(row.line, row.text, [part.cut(row.text, row.items) for part in self.parts], fault)
 
     def table(self, path: str, types: Sequence[str]) -> str | None:
@@ -160,6 +159,8 @@ def _from_header(fields: dict[int, Field], cutter: Delimited, path: str) -> Deli
     with closing(cutter.rows(path)) as rows:
         header = named_header(list(fields.values()), rows)
     if header is None:
+        if max(fields, default=1) > 1:
+            _refuse_other_delimiter(cutter, path)
         return cutter
     titles = [field_name(title) for title in header.items]
     for item, field in sorted(fields.items()):
@@ -167,3 +168,20 @@ def _from_header(fields: dict[int, Field], cutter: Delimited, path: str) -> Deli
             message = f"the header has {name} in column {titles.index(name) + 1}, but it is read from column {item}"
             raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", header.line))
     return structs.replace(cutter, skip=header.line - 1)
+
+
+def _refuse_other_delimiter(cutter: Delimited, path: str) -> None:
+    """The records may not show it: between semicolons, numbers have decimal commas."""
+    with closing(cutter.rows(path)) as rows:
+        header = next(rows, None)
+    if not (header and header.items):
+        return
+    # A title may hold a comma too.
+    in_doubt = len(header.items) == 1 or (cutter.delimiter == "," and header.text.startswith(header.items[0]))
+    if in_doubt and (other := next(filter(header.items[0].count, USUAL_DELIMITERS), None)):
+        message = f"the header has {_named(other)} between its items, not {_named(cutter.delimiter)}"
+        raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", header.line))
+
+
+def _named(delimiter: str) -> str:
+    return "tab" if delimiter == "\t" else repr(delimiter)
