@@ -75,11 +75,12 @@ def _look(folder: str, large: int) -> tuple[Listing, bool]:
     case can be missed, and only for a moment.
     """
     try:
-        modified = os.stat(folder).st_mtime
+        modified = os.stat(folder).st_ctime  # which no program can set back
         if known := _listings.get(folder):
             if known.is_current(modified):
                 return known, True
-            if len(known.files) > large and time.time() - known.listed < len(known.files) * _SECONDS_PER_FILE:
+            pause = min(len(known.files) * _SECONDS_PER_FILE, SETTLED_SECONDS)
+            if len(known.files) > large and time.time() - known.listed < pause:
                 return known, False
         if len(_listings) > _MOST_FOLDERS:
             _listings.clear()
