@@ -62,10 +62,10 @@ class Failure(Struct, frozen=True):
 
 
 class Window(Struct, frozen=True, array_like=True):
-    """Of the calls that a run sends with the same `key`, only `width` are admitted at a time, in their order."""
+    """The rows of one iteration share a `key`. With a `width`, only so many are admitted at a time, in their order."""
 
     key: int
-    width: int
+    width: int = 0
 
 
 class Call(Struct, omit_defaults=True):
@@ -108,7 +108,7 @@ class Call(Struct, omit_defaults=True):
     step: str = ""
     row: int | None = None
     halts_step: bool = False
-    """If it fails, the rows of its step that still wait for a slot end as NOT_STARTED."""
+    """If it fails, the rows of its window that still wait for a slot end as NOT_STARTED."""
     window: Window | None = None
     handles_error: bool = False
     """It began while ON ERROR steps were under way, so its parent's timeout leaves it to the parent."""

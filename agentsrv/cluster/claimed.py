@@ -52,4 +52,4 @@ class ClaimedRun(Run):
         reply = Reply(outcome, known, tree.latest_error, secrets, tree.has_leftovers, tree.logged_bytes)
         placements.answer(transaction, self.id, reply)
         if parent and self.call.halts_step and outcome.error:
-            claims.drop_rows(transaction, parent, self.call.step)
+            claims.drop_rows(transaction, parent, self.call)

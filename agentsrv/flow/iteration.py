@@ -12,7 +12,7 @@ from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState, Window
 from agentsrv.state import AgentState, Changes, Hold
 from fexlang import nodes
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import EachRows, Run, Step
 from fexlang.references import Variable
 from fexlang.system_names import is_system_name
@@ -42,7 +42,8 @@ class Iteration:
         self._unreadable: FexError | None = None
         """Why the source gave out. The rows under way still end."""
         self._halted = False
-        self._window: Window | None = None
+        self._was_turned_away = False
+        self._window = Window(next(_window_keys))
 
     async def run(self, *, is_alone: bool) -> Done:
         """The result holds all that the rows changed. Only the HOLD files of results are still to be applied.
@@ -55,7 +56,7 @@ class Iteration:
         self._report(rows)
         lanes = min(width, rows.total or width, MAXIMUM_WIDTH)
         if is_alone and 1 < lanes < (rows.total or 0) and _may_be_sent_ahead(self._step):
-            self._window = Window(next(_window_keys), lanes)
+            self._window = Window(self._window.key, lanes)
             lanes *= 2
         try:
             await self._run_lanes(rows, lanes)
@@ -67,6 +68,8 @@ class Iteration:
             self._host.apply(Done(Status.SUCCEEDED, holds=self._total.holds))
         if self._unreadable:
             raise self._unreadable
+        if self._was_turned_away and not self._failures:  # the run's cancel is on its way; a resume must not skip this
+            raise FexError(Code.CANCELLED, f"the step {self._step.name} was stopped before all its rows had started")
         return self._failure(rows) if self._failures else self._total
 
     async def _width(self) -> int:
@@ -105,7 +108,7 @@ class Iteration:
         task = Task(self._step, part_of(self._position, batch.number), variables, batch, window=self._window)
         done = await try_task(self._host, self._journal, task)
         if not done.started:
-            self._halted = True
+            self._halted = self._was_turned_away = True
             return
         self._state.rows_done += 1
         if done.changes:
@@ -150,14 +153,23 @@ def returned_holds(done: Done) -> dict[str, Hold]:
 
 
 def _may_be_sent_ahead(step: Step) -> bool:
-    """Whether a row's call is the same whenever it is worked out, and only a failure can make it unwanted."""
+    """Whether a row's call is the same whenever it is worked out, and only a child's failure can make it unwanted."""
     action = step.action
     if not isinstance(action, Run) or action.stored or action.returning_globals or action.returning_holds:
         return False
-    return not step.retries and not any(
-        isinstance(node, nodes.Call | nodes.InFile) or (isinstance(node, Variable) and is_system_name(node.name))
-        for node in nodes.walk((action, step.timeout))
-    )
+    # These are looked up or checked, so one that differs from row to row could fail before its turn.
+    checked = nodes.walk((action.name, action.queue, step.timeout))
+    if step.retries or any(isinstance(node, Variable) and not node.name.startswith("&&") for node in checked):
+        return False
+    return all(map(_only_copies, nodes.walk((action, step.timeout))))
+
+
+def _only_copies(node: nodes.Expression) -> bool:
+    if isinstance(node, Variable):
+        return not (node.indexes or node.suffix or is_system_name(node.name))
+    if isinstance(node, nodes.Binary):
+        return node.operator in ("|", "||")
+    return isinstance(node, nodes.Text | nodes.Number | nodes.Name)
 
 
 def _fields(batch: Batch, step: Step) -> str:

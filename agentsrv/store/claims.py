@@ -19,7 +19,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from agentsrv.protocol import Outcome
+from agentsrv.protocol import Call, Outcome
 from agentsrv.store import agents, placements, runs, schema
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.placements import IS_WAITING, Parcel
@@ -115,15 +115,16 @@ def stop(transaction: Transaction, run: int, ending: Outcome) -> bool:
     return row is not None
 
 
-def drop_rows(transaction: Transaction, parent: int, step: str) -> None:
-    """End the rows of a step that still wait."""
+def drop_rows(transaction: Transaction, parent: int, failed: Call) -> None:
+    """End the rows of its iteration that still wait. Two asynchronous iterations may have one step name."""
     query = (
-        select(_placed.run)
+        select(_placed.run, _placed.parcel)
         .select_from(_WITH_RUN)
-        .where(IS_WAITING, runs.LIVE, _run.parent == parent, _run.step == step)
+        .where(IS_WAITING, runs.LIVE, _run.parent == parent, _run.step == failed.step)
     )
-    for run in transaction.execute(query).scalars().all():
-        runs.end_unattended(transaction, run, runs.NOT_STARTED, top=None)
+    for run, parcel in transaction.execute(query).all():
+        if msgpack.decode(parcel, type=Parcel).call.window == failed.window:
+            runs.end_unattended(transaction, run, runs.NOT_STARTED, top=None)
 
 
 def stranded(connection: Connection, sender: str, served: Collection[str]) -> dict[tuple[int, str], int]:

@@ -10,7 +10,7 @@ from msgspec import msgpack, structs
 from agentsrv import messages
 from agentsrv.frames import frame
 from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, Unlock
-from agentsrv.protocol import Failure, Status
+from agentsrv.protocol import Call, Failure, Outcome, Status, Window
 from agentsrv.store import events, history_rows, journal, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor import recording
@@ -71,14 +71,15 @@ class Requests:
                 self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
 
     def withdraw(self, ticket: int) -> None:
-        self._windows.shut(ticket)  # a step's rows are only ever withdrawn together
         if child := self._run.children.get(ticket):
-            child.stop()
+            self.stop_child(child, runs.CANCELLED)
         elif wait := self._waits.get(ticket):
             self._supervisor.waits.give_up(wait, _withdrawn)
         elif ticket in self._wanting_slot:
             self._wanting_slot.remove(ticket)
             self._answer(ticket, _withdrawn())
+        elif window := self._windows.holding(ticket):
+            self._windows.shut(window)
 
     def withdraw_all(self) -> None:
         for ticket in [*self._waits, *self._wanting_slot]:
@@ -98,22 +99,37 @@ class Requests:
         for key in self._held:
             self._supervisor.waits.retry(key)
 
-    def child_settled(self, child: "Run") -> None:
+    def stop_child(self, child: "Run", ending: Outcome) -> None:
+        """A parent only ever stops the rows of a step together."""
+        if window := _sent_ahead_in(child.call):
+            self._windows.shut(window)
+        child.stop(ending)
+
+    def halt_step(self, row: "Run") -> None:
+        """A row has failed. This is known here before its slot or its place goes to the next."""
+        if window := _sent_ahead_in(row.call):
+            self._windows.shut(window)
+        for child in list(self._run.children.values()) if row.began else ():
+            if child.call.window == row.call.window and not (child.has_slot or child.began):
+                child.stop(runs.NOT_STARTED)
+
+    def settle(self, child: "Run") -> None:
         """Its end is on its way to the store, or there."""
-        assert child.outcome
-        if self._run.stopped or self._run.outcome or (child.outcome.error and child.call.halts_step):
-            self._windows.shut(child.ticket)
-        self._windows.leave(child.ticket)
+        if not child.is_settled:
+            child.is_settled = True
+            self._run.tree.unfinished -= 1
+            if window := _sent_ahead_in(child.call):
+                self._windows.leave(window)
 
     def _submit_in_turn(self, ticket: int, request: Submit) -> None:
-        run, window = self._run, request.call.window
+        window = _sent_ahead_in(request.call)
         if window is None:
             self._submit(ticket, request)
             return
-        if request.waits and not self._windows.has_room(window.key):
+        if request.waits and not self._windows.has_room(window):
             request = structs.replace(request, waits=False)
-            run.reports.take(messages.Waiting())
-        self._windows.add(ticket, request, window.key, window.width)
+            self._run.reports.take(messages.Waiting())
+        self._windows.add(window, ticket, request)
 
     def _submit(self, ticket: int, request: Submit) -> None:
         run, call = self._run, request.call
@@ -184,9 +200,10 @@ class Requests:
     def _child_ended(self, child: "Run") -> None:
         run = self._run
         del run.children[child.ticket]
-        run.tree.unfinished -= 1
         self._send(Answer(child.ticket, child.outcome))
-        self.child_settled(child)
+        if child.halts_step:  # it may have been refused, have ended elsewhere, or have failed to be stored
+            self.halt_step(child)
+        self.settle(child)
         if run.outcome and not run.children:
             run.record()
 
@@ -258,6 +275,10 @@ class Requests:
     def _send(self, message: Control) -> None:
         if worker := self._run.worker:
             worker.control.send(frame(message))
+
+
+def _sent_ahead_in(call: Call) -> Window | None:
+    return call.window if call.window and call.window.width else None
 
 
 def _take_event(request: messages.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:

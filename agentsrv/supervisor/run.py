@@ -43,6 +43,8 @@ class Run:
     id = 0
     ticket = 0
     """A child's: that of its Submit."""
+    is_settled = False
+    """Whether its parent has stopped counting it as under way."""
     has_slot = False
     worker: Worker | None = None
     began = 0.0
@@ -104,6 +106,11 @@ class Run:
     @property
     def may_hold_locks(self) -> bool:
         return bool(self.call.agent or self._requests or self._is_overdue)
+
+    @property
+    def halts_step(self) -> bool:
+        """Whether it is a row that has failed, after which no other may start."""
+        return bool(self.call.halts_step and self.outcome and self.outcome.error)
 
     def admit(self) -> None:
         """Store the run. One that can start at once is stored as running, which saves a commit."""
@@ -234,7 +241,7 @@ class Run:
         in_grace = self.stopped and self.stopped.status is Status.TIMED_OUT and not self.outcome
         for child in list(self.children.values()):
             if not (in_grace and child.call.handles_error):
-                child.stop(ending)
+                self.requests.stop_child(child, ending)
 
     def report(self, message: Report) -> None:
         if not isinstance(message, Finished):
@@ -261,7 +268,8 @@ class Run:
             return
         self.outcome = outcome = self._verdict(outcome)
         outcome.run = self.id
-        outcome.milliseconds = round((time.monotonic() - self.began) * 1000) if self.began else 0
+        # For 0 its parent would put the time since it sent the call.
+        outcome.milliseconds = max(round((time.monotonic() - self.began) * 1000), 1) if self.began else 0
         if not self.began:
             self.state = None
         self.worker = None
@@ -275,17 +283,11 @@ class Run:
             self._stop_children(CANCELLED)
         else:
             self.record()
-        if self.call.halts_step and outcome.error and self.parent and self.began:
-            self.parent.drop_queued_rows(self.call.step)
+        if self.parent and self.halts_step:
+            self.parent.requests.halt_step(self)
         self.release_slot()
-        if self.call.window and self.parent and not self.children:
-            self.parent.requests.child_settled(self)
-
-    def drop_queued_rows(self, step: str) -> None:
-        """Only here is a failure known before its slot goes to the next row."""
-        for child in list(self.children.values()):
-            if child.call.step == step and not (child.has_slot or child.began):
-                child.stop(runs.NOT_STARTED)
+        if self.parent and not self.children:
+            self.parent.requests.settle(self)
 
     def _verdict(self, outcome: Outcome) -> Outcome:
         if outcome.status is Status.SUCCEEDED:

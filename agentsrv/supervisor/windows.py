@@ -4,17 +4,11 @@ Each is admitted as an earlier one ends, in the same commit. Waiting for the par
 the next would take as long as a short row does.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from agentsrv.messages import Submit
-
-
-class _Window:
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.admitted: set[int] = set()
-        self.held: dict[int, Submit] = {}
-        self.is_shut = False
+from agentsrv.protocol import Window
 
 
 class Windows:
@@ -23,41 +17,39 @@ class Windows:
     def __init__(self, admit: Callable[[int, Submit], None], turn_away: Callable[[int], None]) -> None:
         self._admit = admit
         self._turn_away = turn_away
-        self._windows: dict[int, _Window] = {}
-        self._keys: dict[int, int] = {}
+        self._admitted: Counter[Window] = Counter()
+        self._held: defaultdict[Window, dict[int, Submit]] = defaultdict(dict)
+        self._shut: set[Window] = set()
 
-    def add(self, ticket: int, request: Submit, key: int, width: int) -> None:
-        window = self._windows.get(key) or self._windows.setdefault(key, _Window(width))
-        self._keys[ticket] = key
-        window.held[ticket] = request
+    def add(self, window: Window, ticket: int, request: Submit) -> None:
+        self._held[window][ticket] = request
         self._move(window)
 
-    def has_room(self, key: int) -> bool:
-        window = self._windows.get(key)
-        return window is None or (len(window.admitted) < window.width and not window.is_shut)
+    def has_room(self, window: Window) -> bool:
+        return self._admitted[window] < window.width and window not in self._shut
 
-    def leave(self, ticket: int) -> None:
-        """Give a row's place to the next, unless that has been done."""
-        if (key := self._keys.pop(ticket, None)) is not None:
-            window = self._windows[key]
-            window.admitted.discard(ticket)
-            self._move(window)
-            # One that is shut stays, for the rows that are still on their way.
-            if not (window.admitted or window.is_shut):
-                self._windows.pop(key, None)
+    def holding(self, ticket: int) -> Window | None:
+        return next((window for window, held in self._held.items() if ticket in held), None)
 
-    def shut(self, ticket: int) -> None:
-        """No further row of this one's step may start."""
-        if (key := self._keys.get(ticket)) is not None:
-            self._windows[key].is_shut = True
-            self._move(self._windows[key])
+    def leave(self, window: Window) -> None:
+        """Give a row's place to the next."""
+        self._admitted[window] -= 1
+        self._move(window)
+        if not self._admitted[window]:
+            del self._admitted[window]
+            self._held.pop(window, None)
 
-    def _move(self, window: _Window) -> None:
-        while window.held and (window.is_shut or len(window.admitted) < window.width):
-            request = window.held.pop(ticket := next(iter(window.held)))
-            if window.is_shut:
-                del self._keys[ticket]
+    def shut(self, window: Window) -> None:
+        """No further row may start, not even one that is still on its way here."""
+        self._shut.add(window)
+        self._move(window)
+
+    def _move(self, window: Window) -> None:
+        held = self._held[window]
+        while held and (window in self._shut or self._admitted[window] < window.width):
+            request = held.pop(ticket := next(iter(held)))
+            if window in self._shut:
                 self._turn_away(ticket)
             else:
-                window.admitted.add(ticket)
+                self._admitted[window] += 1
                 self._admit(ticket, request)

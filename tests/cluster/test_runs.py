@@ -222,6 +222,17 @@ def test_a_failed_row_stops_those_that_wait(cluster):
     assert "1 of 9 rows failed in the step all, and 8 did not start" in cluster.ended(run).stderr
 
 
+def test_a_failed_row_spares_the_rows_of_another_call_of_its_procedure(cluster):
+    one = "-IF &K EQ 'good' THEN GOTO OUT;\n" + gate("go") + "-QUIT FOCUS 3\n-OUT\n-TYPE &K\n"
+    cluster.write({"one.fex": one, "bad.csv": "K\nbad\n", "good.csv": "K\ngood\n"})
+    call = "EX CMASAP REQ_NAME=one, SYNONYM={}, QUEUE=east\n"
+    main = call.format("bad") + "-RUN\n-UNIX until test -e go.reached; do sleep 0.02; done\n" + call.format("good")
+    run = cluster.submit(main, queue="west")
+    until(lambda: len(cluster.children(run)) == 2)
+    cluster.write({"go": ""})
+    assert cluster.ended(run).lines == ["good"]
+
+
 @pytest.mark.parametrize("how", ["cancelled", "timed_out"])
 def test_a_cancel_or_a_timeout_ends_the_processes_on_another_host(cluster, how):
     cluster.write({"one.fex": gate("go")})

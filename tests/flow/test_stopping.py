@@ -55,10 +55,11 @@ def test_handlers_of_every_kind_run_after_the_runs_timeout(project):
   STEP a TYPE &ERROR_STEP ON ERROR
   STEP b RUN say WITH 1 = &ERROR_CODE ON ERROR AFTER a
   STEP c EX say WITH 1 = stored ON ERROR AFTER b
+  STEP d RUN say WITH 1 = row FOR EACH NUMBER FROM 1 TO 5 PARALLEL 2 ON ERROR AFTER c
 END""",
         timeout=2,
     )
-    assert (ran.run.status, ran.lines) == ("timed_out", ["long", "90018", "stored"])
+    assert (ran.run.status, ran.lines) == ("timed_out", ["long", "90018", "stored", *["row"] * 5])
 
 
 def test_what_a_shell_line_leaves_running_ends_with_the_run(project):

@@ -181,7 +181,7 @@ async def rows_of(stage, parent):
 
 
 async def test_a_row_sent_ahead_is_admitted_only_as_another_ends(open_stage):
-    stage = await open_stage()
+    stage = await open_stage("[limits]\nunfinished_children = 2\n")
     parent = await stage.run()
     tickets = [parent.ask(sent_ahead(number)) for number in (1, 2, 3, 4)]
     first, _ = sorted([await stage.next(), await stage.next()], key=lambda row: row.start.call.row)
@@ -212,6 +212,17 @@ async def test_rows_sent_ahead_in_vain_are_answered_and_leave_no_record(open_sta
     assert (await parent.answer(sent_ahead(4))).outcome.return_code == Code.NOT_STARTED
     parent.ask(sent_ahead(5, key=1))
     assert await rows_of(stage, parent) == [1, 2, 5]
+
+
+async def test_a_failed_row_spares_the_rows_of_another_iteration_with_its_step_name(open_stage):
+    stage = await open_stage("[agents]\nmaximum = 2\n")
+    parent = await stage.run()
+    for number, key in enumerate((0, 0, 1), 1):
+        parent.ask(child("job", step="job", row=number, halts_step=True, window=protocol.Window(key)))
+    failing = await stage.next()
+    assert await rows_of(stage, parent) == [1, 2, 3]
+    failing.send(messages.Finished(Outcome(Status.FAILED, 1, protocol.Failure(1, "broken"))))
+    assert (await stage.next()).start.call.row == 3
 
 
 async def test_a_lock_holds_across_supervisors_until_its_last_unlock(open_stage):
