@@ -120,7 +120,7 @@ def _layout(synonym: Synonym, path: str, encoding: str, filedef: FileDef | None)
         cutter = Delimited(0, *signs, _yes(segment, "HEADER", False), skip, keeps_blanks=True, encoding=encoding)
         return Lines.of(fields, cutter, path, bare_lines=_yes(segment, "BARE_LINES", False))
     if suffix in ("JSON", "JSONL"):
-        return Json(tuple(field.alias or field.name for field in fields), whole=suffix == "JSON")
+        return Json(tuple(field.alias or field.name for field in fields), suffix == "JSON", encoding)
     if suffix in EXCEL_SUFFIXES:
         heading_rows = _number(segment, "HROWS", int(_yes(segment, "HEADER", True)))
         return Sheet(len(fields), segment.option("WORKSHEET"), heading_rows > 0, skip + max(heading_rows - 1, 0))

@@ -14,6 +14,7 @@ from agentsrv.data.sources.records import (
     Record,
     cast_items,
     item,
+    not_text,
     numbered_lines,
     open_text,
     read_lines,
@@ -38,6 +39,7 @@ class Json(Struct, frozen=True, tag=True):
 
     keys: tuple[str, ...] = ()
     whole: bool = False
+    encoding: str = UTF_8
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
     flat: bool = False
@@ -78,7 +80,8 @@ class Json(Struct, frozen=True, tag=True):
         """A table of the objects' texts, as `line`."""
         regular = f"starts_with(line, '{{') AND NOT regexp_matches(line, '{_LONG_NUMBER}')"
         checked = f"SELECT CASE WHEN {regular} THEN line ELSE error('irregular') END AS line"
-        return None if self.whole else f"({checked} FROM {read_lines(path, UTF_8)})"
+        lines = None if self.whole else read_lines(path, self.encoding)
+        return lines and f"({checked} FROM {lines})"
 
     def table(self, path: str, types: Sequence[str]) -> str | None:
         if self.flat:
@@ -104,12 +107,14 @@ class Json(Struct, frozen=True, tag=True):
 
     def _texts(self, path: str) -> Iterator[tuple[int, str]]:
         if not self.whole:
-            yield from ((number, text) for number, text in numbered_lines(path, UTF_8) if text.strip())
+            yield from ((number, text) for number, text in numbered_lines(path, self.encoding) if text.strip())
             return
-        with open_text(path, UTF_8) as file:
+        with open_text(path, self.encoding) as file:
             try:
                 found = msgspec.json.decode(file.read(), type=list[msgspec.Raw] | _Document)
-            except (msgspec.DecodeError, UnicodeError) as error:
+            except UnicodeError:
+                raise FexError(Code.RECORD_UNREADABLE, not_text(self.encoding)) from None
+            except msgspec.DecodeError as error:
                 raise FexError(Code.RECORD_UNREADABLE, f"this is no JSON list of records: {error}") from None
         records = found if isinstance(found, list) else found.records
         yield from enumerate((bytes(raw).decode() for raw in records), 1)

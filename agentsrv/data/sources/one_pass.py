@@ -45,8 +45,8 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     if not sample or any(record.fault for record in sample):
         return None
     # DuckDB checks the encoding only of the columns that it is asked for.
-    unasked = any(each.field.usage.kind is Kind.TEXT for index, each in enumerate(decoders) if index not in needed)
-    if unasked and not decoders[0].habits.padded:
+    asked = [each for index, each in enumerate(decoders) if index in needed or each.field.usage.kind is not Kind.TEXT]
+    if len(asked) < layout.count and not decoders[0].habits.padded:
         current_reading().check_meanwhile(lambda: _can_be_decoded(path, file.encoding))
     values, faults, empty, columns = [], ["false"], [], ["*"]
     for index, decoder in enumerate(decoders):

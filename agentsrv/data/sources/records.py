@@ -10,10 +10,6 @@ UTF_8 = "utf-8-sig"
 LONGEST_RECORD = 2_000_000
 SAMPLE_RECORDS = 200
 UNDECODED = re.compile("[\udc80-\udcff]")
-NOT_TEXT = (
-    "this is not {encoding} text; save the file as UTF-8, or name its encoding, as in "
-    "CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
-)
 
 DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
 
@@ -119,7 +115,10 @@ def numbered_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
 
 
 def not_text(encoding: str) -> str:
-    return NOT_TEXT.format(encoding=encoding.removesuffix("-sig").upper())
+    return (
+        f"this is not {encoding.removesuffix('-sig').upper()} text; save the file as UTF-8, or name its encoding, "
+        "as with CODEPAGE=1252 in its Master or CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
+    )
 
 
 def read_csv(path: str, encoding: str, types: Sequence[str], options: str) -> str | None:

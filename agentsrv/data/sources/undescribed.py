@@ -72,9 +72,8 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
 
     def describe() -> Description:
         if ending in (".jsonl", ".ndjson", ".json"):
-            return _describe_json(
-                DataFile(version, shown, Json(whole=ending == ".json"), choices.encoding), hints, workspace
-            )
+            objects = Json((), ending == ".json", choices.encoding)
+            return _describe_json(DataFile(version, shown, objects, choices.encoding), hints, workspace)
         layout, titles = _layout(version.path, ending, choices, workspace)
         file = DataFile(version, shown, layout, choices.encoding)
         last = None if total_row == "KEEP" else layout.last_record(version.path)
@@ -138,12 +137,12 @@ def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Descri
     assert isinstance(layout, Json)
 
     def describe(keys: dict[str, bool], sifting: _Sifting) -> Description:
-        with_keys = structs.replace(file, layout=Json(tuple(keys), layout.whole))
+        with_keys = structs.replace(file, layout=structs.replace(layout, keys=tuple(keys)))
         strings = {key for key, is_string in keys.items() if is_string}
         return _describe(with_keys, list(keys), hints, workspace, strings, sifting)
 
     first_keys = layout.keys_in(path, SAMPLE_RECORDS)
-    if structs.replace(file, layout=Json(tuple(first_keys), layout.whole)).is_worth_sifting:
+    if structs.replace(file, layout=structs.replace(layout, keys=tuple(first_keys))).is_worth_sifting:
         with suppress(Unusual):
             return describe(first_keys, "must succeed")
     if keys := _all_keys(layout, path, first_keys, workspace):

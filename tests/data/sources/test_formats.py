@@ -38,6 +38,30 @@ def test_an_unknown_encoding_is_named_with_the_way_to_settle_it(desk, tmp_path, 
     assert str(caught.value.places[0]) == f"f.csv:{line}"
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "master", "line"),
+    [
+        ("f.csv", "a,n\nBern,1\nKöln,2\n", "", 3),
+        ("f.jsonl", '{"a": "Bern"}\n{"a": "Köln"}\n', "", 2),
+        ("f.csv", "Bern,1\nKöln,2\n", "SUFFIX=COM,$\nFIELD=A,,A4,A4,$\nFIELD=N,,I2,A2,$", 2),
+        ("f.dat", "Bern\1Köln\2", "SUFFIX=FIX,$\nFIELD=A,,A4,A4,$\nFIELD=N,,I2,I1,$", 2),
+    ],
+)
+def test_no_error_limit_forgives_another_encoding(desk, tmp_path, name, content, master, line):
+    (tmp_path / name).write_bytes(content.encode("cp1252"))
+    if master:
+        (tmp_path / "f.mas").write_text(f"FILE=F, {master}")
+    with pytest.raises(FexError, match=r"not UTF-8 text.*CODEPAGE") as caught:
+        desk.run("TABLE FILE f\nPRINT A\nON TABLE ERROR LIMIT 10\nEND")
+    assert str(caught.value.places[0]) == f"{name}:{line}"
+
+
+def test_json_may_have_a_codepage_too(desk, tmp_path):
+    (tmp_path / "f.jsonl").write_bytes('{"a": "5 €"}'.encode("cp1252"))
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=JSONL, CODEPAGE=1252,$\nFIELD=A,a,A4,A4,$")
+    assert rows(desk) == [("5 €",)]
+
+
 def workbook(path, cells):
     with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
         sheet = book.add_worksheet("Data")

@@ -198,6 +198,14 @@ def test_a_line_that_is_too_long_is_refused_within_a_block(desk, tmp_path, hopef
         shown(desk, "SUM N")
 
 
+def test_a_bad_byte_is_found_in_a_column_that_has_no_field(desk, tmp_path, hopeful, monkeypatch):
+    monkeypatch.setattr(datafile, "_WORTH_ARROW", 1 << 30)
+    (tmp_path / "f.mas").write_text(MASTER.replace("COM", "COMT"))
+    (tmp_path / "f.csv").write_bytes(b"town,note,n\n" + b"Lyon,a,1\n" * 500 + b"Lyon,\xe9,1\n")
+    with pytest.raises(FexError, match="not UTF-8"):
+        shown(desk, "SUM N BY TOWN")
+
+
 def test_a_scan_that_stops_early_leaves_no_thread(desk, tmp_path, hopeful):
     lay_out(tmp_path, b"Graz,1\n" * 5000)
     assert shown(desk, "PRINT N\nWHERE RECORDLIMIT EQ 2") == ["0", "1"]
