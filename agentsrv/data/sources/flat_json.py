@@ -40,6 +40,6 @@ def _shape(decoder: Decoder, is_string: bool) -> str | None:
     if usage.temporal:
         return shapes.iso_moment(26 if usage.kind is Kind.DATETIME else 10) if is_string else shapes.NOTHING
     if usage.kind is Kind.FLOAT:
-        return record_shapes.JSON_NUMBER
+        return shapes.JSON_NUMBER
     whole, decimals = decoder.most_digits
     return shapes.number(whole, range(decimals + 1)) if whole > 0 else shapes.NOTHING

@@ -1,6 +1,7 @@
 """The layout of JSON: an object for each record."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -19,10 +20,16 @@ from agentsrv.data.sources.records import (
     open_text,
     read_lines,
 )
+from agentsrv.data.sources.shapes import JSON_NUMBER
 from fexlang.errors import Code, FexError
 
-# DuckDB holds a JSON number as a double, which cannot keep this many digits.
-_LONG_NUMBER = r":\s*-?[0-9.]{17}"
+# DuckDB holds a number as a double and spells that anew, so where it might be changed it is first made a string.
+_RESPELT = r'"\s*:\s*(?:-0[^.]|-?(?:0\.0000|[0-9.]{16}|[0-9.]+[eE]|[0-9]+\.[0-9]+0\b))'
+_NUMBER_MEMBER = rf'((?:[^\\]|\\\\)"\s*:\s*)({JSON_NUMBER})'
+"""Where this matches within a string, the added quotes break the line, which is then left to Python."""
+_SPARE_COMMA = r",\s*[]}]"
+"""DuckDB forgives it."""
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
 class _Number(str):
@@ -31,7 +38,16 @@ class _Number(str):
     __slots__ = ()
 
 
-_decode = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number).decode
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two equal keys the first counts, as it does for DuckDB."""
+    members = dict(pairs)
+    return members if len(members) == len(pairs) else members | dict(reversed(pairs))
+
+
+_decode = json.JSONDecoder(
+    parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_object
+).decode
+_decode_nested = json.JSONDecoder(object_pairs_hook=_object).decode
 
 
 class Json(Struct, frozen=True, tag=True):
@@ -43,7 +59,7 @@ class Json(Struct, frozen=True, tag=True):
     skips_empty_rows: bool = False
     keeps_blanks: bool = True
     flat: bool = False
-    """Whether sifting has shown that DuckDB's own reader of JSON, which is quicker but forgiving, may be trusted."""
+    """Whether DuckDB's own reader of JSON may be trusted. It is quicker, but forgives, and respells numbers as text."""
 
     @property
     def count(self) -> int:
@@ -73,12 +89,16 @@ class Json(Struct, frozen=True, tag=True):
         for number, text in texts:
             if (members := _members(text)) is None:
                 yield Record(number, text, (), "this record is not a JSON object")
+                continue
+            items = [_item(members.get(key), key, text) for key in self.keys]
+            if "\\u" in text and _HALF_A_PAIR.search("".join(items)):
+                yield Record(number, text, (), "a \\u escape in this record is only half of a character")
             else:
-                yield Record(number, text, [_item(members.get(key), key, text) for key in self.keys])
+                yield Record(number, text, items)
 
     def lines(self, path: str) -> str | None:
         """A table of the objects' texts, as `line`."""
-        regular = f"starts_with(line, '{{') AND NOT regexp_matches(line, '{_LONG_NUMBER}')"
+        regular = f"starts_with(line, '{{') AND NOT regexp_matches(line, '{_SPARE_COMMA}')"
         checked = f"SELECT CASE WHEN {regular} THEN line ELSE error('irregular') END AS line"
         lines = None if self.whole else read_lines(path, self.encoding)
         return lines and f"({checked} FROM {lines})"
@@ -88,9 +108,17 @@ class Json(Struct, frozen=True, tag=True):
             return self._flat_table(path, types)
         if (lines := self.lines(path)) is None:
             return None
-        pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.keys)
-        items = cast_items([f"nullif(items[{position + 1}], '')" for position in range(self.count)], types)
-        return f"(SELECT {items} FROM (SELECT json_extract_string(line, [{pointers}]) AS items FROM {lines}))"
+        pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.keys]
+        exact = rf"""CASE WHEN respelt THEN regexp_replace(line, '{_NUMBER_MEMBER}', '\1"\2"', 'g') ELSE line END"""
+        marked = f"SELECT line, regexp_matches(line, '{_RESPELT}') AS respelt FROM {lines}"
+        cut = f"SELECT *, json_extract_string({exact}, [{', '.join(pointers)}]) AS items FROM ({marked})"
+        # The numbers within a list or an object must not stay strings.
+        items = [
+            f"""CASE WHEN respelt AND contains(items[{at}], '":"') THEN json_extract_string(line, {pointer}) """
+            f"ELSE nullif(items[{at}], '') END"
+            for at, pointer in enumerate(pointers, 1)
+        ]
+        return f"(SELECT {cast_items(items, types)} FROM ({cut}))"
 
     def can_trim(self, path: str) -> bool:
         return True
@@ -134,7 +162,7 @@ def _members(text: str) -> dict[str, Any] | None:
 
 def _item(value: Any, key: str, record: str) -> str:
     if isinstance(value, list | dict):
-        value = json.loads(record)[key]
+        value = _decode_nested(record)[key]
     return (
         value
         if isinstance(value, str)

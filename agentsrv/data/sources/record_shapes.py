@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.shapes import NOTHING, Shape
+from agentsrv.data.sources.shapes import JSON_NUMBER, NOTHING, Shape
 
 Shapes = Sequence[Shape | None]
 """For each item. None allows any."""
@@ -14,7 +14,6 @@ _HEX = "[0-9a-fA-F]"
 _JSON_LETTER = rf'[^"\\\x00-\x20]|\\["\\/nrt]|\\u(?:00[a-fA-F]{_HEX}|0[1-9a-fA-F]{_HEX}{{2}}|[1-9a-cA-C]{_HEX}{{3}})'
 _JSON_PAIR = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
 _JSON_STRING = rf'"(?:{_JSON_LETTER}| |{_JSON_PAIR})*"'
-JSON_NUMBER = r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 
 
 def suits(layout: Delimited) -> bool:

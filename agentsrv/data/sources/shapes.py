@@ -10,6 +10,8 @@ Shape = str | int
 
 NOTHING = r"[^\s\S]"
 ISO_DAY = "%Y-%m-%d"
+JSON_NUMBER = r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
+"""One that is surely finite as a double."""
 
 _LEAP = "(?:0[48]|[2468][048]|[13579][26])"
 _ANY_YEAR = {"%Y": "[1-9][0-9]{3}", "%y": "[0-9]{2}"}

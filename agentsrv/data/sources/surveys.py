@@ -26,7 +26,7 @@ class Survey(Struct, frozen=True):
     usual: frozenset[str] = frozenset()
     """The items that are plain, or would be but for a decimal comma or a DATEPATTERN."""
     flat: bool = False
-    """Whether it has been sifted, so that JSON is `flat`."""
+    """Whether sifting has shown that JSON may be read as `flat`."""
 
 
 def look_over(file: DataFile, decoders: tuple[Decoder, ...], workspace: Workspace) -> Survey:

@@ -73,7 +73,8 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
     def describe() -> Description:
         if ending in (".jsonl", ".ndjson", ".json"):
             objects = Json((), ending == ".json", choices.encoding)
-            return _describe_json(DataFile(version, shown, objects, choices.encoding), hints, workspace)
+            file = DataFile(version, shown, objects, choices.encoding)
+            return _describe_json(file, structs.replace(hints, notation=POINT), workspace)
         layout, titles = _layout(version.path, ending, choices, workspace)
         file = DataFile(version, shown, layout, choices.encoding)
         last = None if total_row == "KEEP" else layout.last_record(version.path)
@@ -145,18 +146,18 @@ def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Descri
     if structs.replace(file, layout=structs.replace(layout, keys=tuple(first_keys))).is_worth_sifting:
         with suppress(Unusual):
             return describe(first_keys, "must succeed")
-    if keys := _all_keys(layout, path, first_keys, workspace):
+    if keys := first_keys | dict(sorted(_all_keys(layout, path, workspace).items())):
         return describe(keys, "not")
     hint = "" if layout.whole else "; each line must be one, and a single list belongs in a .json file"
     raise FexError(Code.RECORD_UNREADABLE, f"this file has no JSON object to take the fields' names from{hint}")
 
 
-def _all_keys(layout: Json, path: str, first_keys: dict[str, bool], workspace: Workspace) -> dict[str, bool]:
+def _all_keys(layout: Json, path: str, workspace: Workspace) -> dict[str, bool]:
     if lines := layout.lines(path):
         members = f"SELECT unnest(json_keys(line)) AS key, unnest(json_type(line, '$.*')) AS type FROM {lines}"
         try:
-            query = f"SELECT key, bool_or(type = 'VARCHAR') FROM ({members}) GROUP BY key ORDER BY key"
-            return first_keys | dict(execute(workspace, query).fetchall())
+            query = f"SELECT key, bool_or(type = 'VARCHAR') FROM ({members}) GROUP BY key"
+            return dict(execute(workspace, query).fetchall())
         except QueryError as error:
             if not irregular(error):
                 raise
@@ -177,12 +178,13 @@ def _describe(
     if len(titles) > MOST_COLUMNS:
         raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
     sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
-    empty_rows = was_sifted = False
+    empty_rows = False
+    sifted_items: list[str] = []
 
     def sift(likenesses: Sequence[Likeness]) -> Sifted | None:
-        nonlocal was_sifted
-        found = sifted(file, sample, strings, likenesses, workspace)
-        if not (was_sifted := found is not None) and sifting == "must succeed":
+        if found := sifted(file, sample, strings, likenesses, workspace):
+            sifted_items.extend(map(item, found.positions))
+        elif sifting == "must succeed":
             raise Unusual
         return found
 
@@ -228,8 +230,15 @@ def _describe(
     plain = frozenset(guess.item for guess in guesses if guess.plain)
     usual = frozenset(guess.item for guess in guesses if guess.plain or guess.usual)
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
-    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, flat=was_sifted)
+    flat = bool(sifted_items) and not any(_may_be_respelt(guess, sifted_items) for guess in guesses)
+    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, flat)
     return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
+
+
+def _may_be_respelt(guess: Guess, sifted_items: Collection[str]) -> bool:
+    """Whether it may have JSON numbers that are read as text."""
+    is_cast = guess.plain and guess.format is not None and guess.format.numeric
+    return guess.may_be_number and not is_cast and guess.item not in sifted_items
 
 
 def _place_of(guess: Guess, position: int, file: DataFile) -> str:

@@ -23,7 +23,7 @@ KINDS = {
         ["0", "7", "-12", "12345678", "123456789"],
         ["-0", "007", "1.5", "n/a", "9" * 19, " 7", "-12345678"],
     ),
-    "fixed": ("P12.2", ["0.51", "-0.07", "12345678.25", "123456789.25"], ["1.005", "3", "1e2", ".51", "1,25"]),
+    "fixed": ("P12.2", ["0.50", "-0.07", "12345678.20", "123456789.20"], ["1.005", "3", "1e2", ".51", "1,25"]),
     "mixed": ("D12.2", ["3", "0.5", "-12.125", "1234567.5"], ["1.0000001", "12345678901", "1.", "1e999"]),
     "commas": ("A9", ["3", "0,5", "-12,25", "1234,5"], ["1,234", "1.234,5", "12345,67", "1.5"]),
     "text": (
@@ -31,7 +31,7 @@ KINDS = {
         ["a", "Köln", "a b,c", 'say "b"', "a\\b"],
         [" a", "a ", "a\nb", "a\tb", "\U0001f600" * 9, "x" * 101],
     ),
-    "flags": ("A5", ["true", "false"], ["maybe", "5"]),
+    "flags": ("A5", ["true", "false"], ["maybe", "5.50"]),
     "iso": ("YYMD", ["2020-02-29", "2021-12-31"], ["2021-02-29", "2100-02-29", "0001-01-01", "2021-1-1", "2021-04-31"]),
     "moments": ("HYYMDm", ["2020-02-29 10:11", "2021-12-31T23:59:59"], ["2021-01-01 10:11:12.5", "2021-01-01 10:60"]),
     "either": ("A10", ["01/02/2021", "3/4/2021", "12/12/2021"], ["13/01/2021", "01/13/2021", "31/04/2021", "1/2/21"]),
@@ -131,6 +131,14 @@ def test_the_last_record_counts(desk, tmp_path, monkeypatch, last, formats, is_s
     assert " ".join(column.format.spelling for column in source.columns) == formats
     assert source._survey.flat == is_sifted
     assert bool(source.doubts) == (last == ",,,")
+
+
+@pytest.mark.parametrize("worth_arrow", [0, 1 << 30])
+def test_json_numbers_keep_their_digits_at_any_size(desk, tmp_path, monkeypatch, worth_arrow):
+    monkeypatch.setattr(datafile, "_WORTH_ARROW", worth_arrow)
+    (tmp_path / "f.jsonl").write_text('{"kg": 1.50, "ok": true}\n' * 5 + '{"kg": 2.00, "ok": 1.10}')
+    source = open_source("f", desk)
+    assert list(map(str, execute(desk, source.scan()).fetchall()[-1])) == ["2.00", "1.10"]
 
 
 def test_the_shape_of_a_day_matches_those_that_exist():
