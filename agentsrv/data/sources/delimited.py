@@ -118,15 +118,14 @@ class Delimited(Struct, frozen=True, tag=True):
         if "\n" in first.text or "\r" in first.text:
             return None
         quote = literal(self.enclosure)
-        options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}"
-        options += f", header = {self.header}, skip = {first.line - 1}"
+        options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}, header = {self.header}"
         if not (self.skips_totals and (last := self.last_record(path)) and looks_like_totals(last)):
-            return read_csv(path, self.encoding, types, options)
+            return read_csv(path, self.encoding, types, options, first.line - 1)
         items = list(map(item, range(self.count)))
         kept = f"trim(concat({', '.join(items)}), ' ') <> ''" if self.skips_empty_rows else "true"
-        texts = read_csv(path, self.encoding, ["VARCHAR"] * self.count, options)
+        texts = read_csv(path, self.encoding, ["VARCHAR"] * self.count, options, first.line - 1)
         all_but_last = f"SELECT * FROM {texts} WHERE {kept} QUALIFY lead(true) OVER () IS NOT NULL"
-        return f"(SELECT {cast_items(items, types)} FROM ({all_but_last}))"
+        return texts and f"(SELECT {cast_items(items, types)} FROM ({all_but_last}))"
 
     def can_trim(self, path: str) -> bool:
         """DuckDB does not tell whether an item was enclosed, and so whether its blanks count."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Protocol, TextIO
 
 from agentsrv.data.database import path_literal
@@ -121,22 +122,26 @@ def not_text(encoding: str) -> str:
     )
 
 
-def read_csv(path: str, encoding: str, types: Sequence[str], options: str) -> str | None:
+def read_csv(path: str, encoding: str, types: Sequence[str], options: str, skip: int = 0) -> str | None:
     """DuckDB's reader with nothing left to its sniffer, which drops rows and rounds numbers."""
-    if encoding not in DUCKDB_ENCODINGS:
+    if encoding not in DUCKDB_ENCODINGS or (skip and _has_mixed_ends(path, skip + 1)):
         return None
     columns = ", ".join([f"{item(position)}: '{name}'" for position, name in enumerate(types)])
     return (
         f"read_csv({path_literal(path)}, auto_detect = false, hive_partitioning = false, compression = 'none', "
-        f"encoding = '{DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, {options})"
+        f"encoding = '{DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, skip = {skip}, {options})"
     )
+
+
+def _has_mixed_ends(path: str, lines: int) -> bool:
+    """Among the lines that it skips, DuckDB does not refuse these. It finds no row at all."""
+    with open(path, encoding="latin-1", newline="") as file:
+        return len({line[len(line.rstrip("\r\n")) :] for line in islice(file, lines)}) > 1
 
 
 def read_lines(path: str, encoding: str, skip: int = 0) -> str | None:
     """A table of the lines that are not empty, as `line`."""
-    table = read_csv(
-        path, encoding, ["VARCHAR"], f"skip = {skip}, header = false, delim = '\x1f', quote = '', escape = ''"
-    )
+    table = read_csv(path, encoding, ["VARCHAR"], "header = false, delim = '\x1f', quote = '', escape = ''", skip)
     return table and f"(SELECT t0 AS line FROM {table} WHERE t0 IS NOT NULL)"
 
 

@@ -56,6 +56,12 @@ def test_no_error_limit_forgives_another_encoding(desk, tmp_path, name, content,
     assert str(caught.value.places[0]) == f"{name}:{line}"
 
 
+@pytest.mark.parametrize("top", [b"Report\n\n", b"\n", b"Report\r"])
+def test_a_title_may_have_another_line_end_than_the_rows(desk, tmp_path, top):
+    (tmp_path / "f.csv").write_bytes(top + b"town,n\r\nBern,1\r\nGraz,2\r\n")
+    assert rows(desk) == [("Bern", 1), ("Graz", 2)]
+
+
 def test_json_may_have_a_codepage_too(desk, tmp_path):
     (tmp_path / "f.jsonl").write_bytes('{"a": "5 €"}'.encode("cp1252"))
     (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=JSONL, CODEPAGE=1252,$\nFIELD=A,a,A4,A4,$")
