@@ -17,6 +17,7 @@ from agentsrv.data.sources.spellings import (
     POINT,
     date_shape,
     is_iso,
+    is_padded,
     matches,
     number_shape,
     parsed_date,
@@ -70,7 +71,7 @@ class Decoder(Struct, frozen=True):
         """SQL that is NULL for an empty item."""
         usage, item = self.field.usage, self.item
         if usage.kind is Kind.TEXT:
-            return f"NOT (starts_with({item}, ' ') OR ends_with({item}, ' '))" if self._text_can_be_plain else "false"
+            return f"NOT {is_padded(item)}" if self._text_can_be_plain else "false"
         if self._never_plain:
             return "false"
         if usage.temporal:
@@ -84,7 +85,12 @@ class Decoder(Struct, frozen=True):
             return text if self._text_can_be_plain else None
         if self._never_plain:
             return None
-        return shapes.day(shapes.ISO_DAY) if usage.temporal else self._digits(".")
+        return self.iso_shape if usage.temporal else self._digits(".")
+
+    @property
+    def iso_shape(self) -> str:
+        longest = "2030-01-01 10:11:12.123456" if self.field.usage.kind is Kind.DATETIME else "2030-01-01"
+        return shapes.iso_moment(len(longest))
 
     def value(self, *, trim: bool) -> str:
         """SQL that is NULL for an empty or a bad item. `trim` removes the blanks round text."""

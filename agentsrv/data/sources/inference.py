@@ -7,15 +7,13 @@ file, sifting can spare a column that query.
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import date
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from agentsrv.data.sources import likeness
+from agentsrv.data.sources import likeness, shapes
 from agentsrv.data.sources.likeness import Likeness
-from agentsrv.data.sources.shapes import ISO_DAY
 from agentsrv.data.sources.spellings import (
     COMMA,
     ISO_DATE,
@@ -23,6 +21,7 @@ from agentsrv.data.sources.spellings import (
     NOTATIONS,
     POINT,
     date_shape,
+    is_padded,
     matches,
     number_shape,
     parsed_date,
@@ -58,7 +57,6 @@ _DAYS = [
     *("[Mon] [DD], [YYYY]", "[Mon] [DD] [YYYY]", "[Month] [DD], [YYYY]", "[Month] [DD] [YYYY]"),
 ]
 _TIMES = ("", " [HH]:[MI]", " [HH]:[MI]:[SS]", " [HH12]:[MI] [AM]", " [HH12]:[MI]:[SS] [AM]")
-_PATTERNS = {day + time: date_shape(picture_of(day + time)) for day in _DAYS for time in _TIMES}
 _ISO = f"{ISO_DATE}(?:{ISO_TIME})?"
 _ANY_DATE = re.compile(r"[0-9A-Za-z]{1,9}[-/. ]? ?[0-9A-Za-z]{1,9}[-/., ]{0,2}[0-9]{1,4}( [0-9:]+( ..)?)?")
 
@@ -85,10 +83,7 @@ class Guess(Struct):
     @property
     def text(self) -> str:
         """Asking first is several times faster than trimming what has no blanks."""
-        item = self.item
-        return (
-            f"CASE WHEN prefix({item}, ' ') OR suffix({item}, ' ') THEN nullif(trim({item}, ' '), '') ELSE {item} END"
-        )
+        return f"CASE WHEN {is_padded(self.item)} THEN nullif(trim({self.item}, ' '), '') ELSE {self.item} END"
 
     def all(self, shape: str) -> bool:
         pattern = re.compile(shape)
@@ -163,9 +158,9 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> _Test:
         return _spelling_test(guess, f"{item} IS NULL", lambda _: UNDECIDED, likeness.empty)
     if guess.may_be_number and (test := _number_test(guess, hints, commas)):
         return test
-    if guess.all(ISO_DATE) and all(map(_is_a_day, guess.sample)):
+    if guess.all(ISO_DATE) and guess.all(shapes.day(shapes.ISO_DAY)):
         is_day = f"strlen({item}) = 10 AND CAST(TRY_CAST({item} AS DATE) AS VARCHAR) IS NOT DISTINCT FROM {item}"
-        return _spelling_test(guess, is_day, lambda _: parse_format("YYMD"), partial(likeness.days, [ISO_DAY]))
+        return _spelling_test(guess, is_day, lambda _: parse_format("YYMD"), partial(likeness.days, [shapes.ISO_DAY]))
     if guess.all(_ISO):
         is_moment = f"{_iso_moment(item)} IS NOT NULL"
         return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]), likeness.iso_moments)
@@ -264,13 +259,6 @@ def _with_decimal_commas(guess: Guess, hints: Hints) -> list[str]:
     return notations if all(NOTATIONS[each][1] == "," for each in notations) else []
 
 
-def _is_a_day(text: str) -> bool:
-    try:
-        return bool(date.fromisoformat(text))
-    except ValueError:
-        return False
-
-
 def _general_test(guess: Guess, hints: Hints, trim: bool) -> _Test:
     text, notations, patterns = guess.text, _notations(guess, hints), _date_patterns(guess)
     measures = _text_measures(guess.item, text if trim else guess.item) | {"count": f"count({text})"}
@@ -323,8 +311,7 @@ def _surely_text(guess: Guess, hints: Hints) -> bool:
 
 
 def _text_measures(item: str, text: str) -> Measures:
-    plain = f"bool_and(NOT (starts_with({item}, ' ') OR ends_with({item}, ' ')))"
-    return {"plain": plain, "longest": f"max(length({text}))"}
+    return {"plain": f"bool_and(NOT {is_padded(item)})", "longest": f"max(length({text}))"}
 
 
 def _text(found: Found) -> Format:
@@ -352,10 +339,15 @@ def _date_patterns(guess: Guess) -> list[str]:
     """Those that suit all of the sample; failing that, most of it."""
     if not guess.most(_ANY_DATE.pattern):
         return []
-    fitting = [pattern for pattern, shape in _PATTERNS.items() if guess.all(shape)]
+    fitting = [pattern for pattern, shape in _shapes_of_dates().items() if guess.all(shape)]
     if fitting or not guess.most(_A_DAY.pattern):
         return fitting
-    return [pattern for pattern, shape in _PATTERNS.items() if guess.most(shape)]
+    return [pattern for pattern, shape in _shapes_of_dates().items() if guess.most(shape)]
+
+
+@cache
+def _shapes_of_dates() -> dict[str, str]:
+    return {day + time: date_shape(picture_of(day + time)) for day in _DAYS for time in _TIMES}
 
 
 def _settle_date(guess: Guess, fitting: list[str], hints: Hints) -> None:

@@ -76,6 +76,10 @@ def matches(text: str, shape: str) -> str:
     return f"regexp_full_match({text}, {literal(shape)})"
 
 
+def is_padded(text: str) -> str:
+    return f"(starts_with({text}, ' ') OR ends_with({text}, ' '))"
+
+
 def is_iso(text: str, shape: str) -> str:
     """SQL for whether text has that ISO shape and is a day that exists; NULL for NULL."""
     return f"({matches(text, shape)} AND ({text} IS NULL OR TRY_CAST({text} AS DATE) IS NOT NULL))"

@@ -13,7 +13,6 @@ from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError, Place
 
 _RECORDS_IN_A_PART = 100_000
-_Row = tuple[int, *tuple[str, ...]]
 
 
 class Staged:
@@ -43,22 +42,22 @@ class Staged:
         path = str(self._workspace.work_file(".records"))
         current_reading().scratch.append(path)
         shown = self._workspace.project.relative(self._path)
-        rows: list[_Row] = []
+        records: list[Record] = []
         try:
             with cancellable(self._workspace) as check_cancel, open(path, "w", encoding="utf-8", newline="") as file:
-                rows = [self._row(record) for record in islice(self._records, _RECORDS_IN_A_PART)]
-                csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+                records += islice(self._records, _RECORDS_IN_A_PART)
+                csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(map(self._row, records))
         except UnicodeError:
             # This is no bad record: an ERROR LIMIT would leave out just those with an accent.
-            line = next((line for line, *texts in rows if UNDECODED.search("".join(texts))), 0)
+            line = next((each.line for each in records if UNDECODED.search(each.text + "".join(each.items))), 0)
             raise FexError(Code.RECORD_UNREADABLE, not_text(self._encoding), place=Place(shown, line)) from None
         except OSError as error:
             raise file_error("make a work copy of", shown, error) from None
         check_cancel()
-        self._ended = len(rows) < _RECORDS_IN_A_PART
+        self._ended = len(records) < _RECORDS_IN_A_PART
         return path
 
-    def _row(self, record: Record) -> _Row:
+    def _row(self, record: Record) -> tuple[object, ...]:
         line, text, items, fault = record
         if len(text) > LONGEST_RECORD:
             text, fault = text[:1000], f"a record may have {LONGEST_RECORD:,} characters at most"

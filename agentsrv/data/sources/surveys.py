@@ -1,16 +1,11 @@
 """Looks over a text file that has a Master, to learn which checks its scans can do without."""
 
-from functools import partial
-
 from msgspec import Struct
 
 from agentsrv.data.database import QueryError, execute
 from agentsrv.data.sources import glance
-from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder
-from agentsrv.data.sources.flat_json import is_flat
-from agentsrv.data.sources.json_records import Json
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
 
@@ -26,7 +21,7 @@ class Survey(Struct, frozen=True):
     usual: frozenset[str] = frozenset()
     """The items that are plain, or would be but for a decimal comma or a DATEPATTERN."""
     flat: bool = False
-    """Whether sifting has shown that JSON may be read as `flat`."""
+    """Whether it has been sifted, and if it is JSON may be read as `flat`."""
 
 
 def look_over(file: DataFile, decoders: tuple[Decoder, ...], workspace: Workspace) -> Survey:
@@ -58,14 +53,3 @@ def look_over(file: DataFile, decoders: tuple[Decoder, ...], workspace: Workspac
 def _any(tests: list[str], table: str, workspace: Workspace) -> list[bool]:
     found = execute(workspace, f"SELECT {', '.join(f'bool_or({test})' for test in tests)} FROM {table}")
     return list(map(bool, found.fetchall()[0]))
-
-
-def of_flat_json(file: DataFile, decoders: tuple[Decoder, ...], workspace: Workspace) -> Survey | None:
-    """Arrow cannot check JSON as it reads, and DuckDB takes three times as long if it has to."""
-    if not (isinstance(file.layout, Json) and file.is_worth_sifting):
-        return None
-    sift = partial(is_flat, file, decoders, workspace)
-    if not remembered(workspace, file.version, ("flat", file.layout, decoders), bool, sift):
-        return None
-    plain = frozenset(each.item for each in decoders if each.field.usage.kind is not Kind.TEXT)
-    return Survey(True, plain, flat=True)

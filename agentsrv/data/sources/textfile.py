@@ -11,13 +11,14 @@ from agentsrv.data.sources import bad_records
 from agentsrv.data.sources.cache import columnar_copy, remembered
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Decoder, Habits
+from agentsrv.data.sources.flat_json import of_flat_json
 from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.one_pass import checked_by_arrow, checked_in_passing
 from agentsrv.data.sources.parts import Part
 from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading
 from agentsrv.data.sources.records import item
 from agentsrv.data.sources.source import Source, select_list
-from agentsrv.data.sources.surveys import Survey, look_over, of_flat_json
+from agentsrv.data.sources.surveys import Survey, look_over
 from agentsrv.data.sources.versions import SMALL
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace

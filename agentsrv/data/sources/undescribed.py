@@ -230,8 +230,8 @@ def _describe(
     plain = frozenset(guess.item for guess in guesses if guess.plain)
     usual = frozenset(guess.item for guess in guesses if guess.plain or guess.usual)
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
-    flat = bool(sifted_items) and not any(_may_be_respelt(guess, sifted_items) for guess in guesses)
-    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, flat)
+    respelt = isinstance(layout, Json) and any(_may_be_respelt(guess, sifted_items) for guess in guesses)
+    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, bool(sifted_items) and not respelt)
     return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
 
 

@@ -147,6 +147,13 @@ def test_what_passes_at_a_glance_is_what_python_reads(desk, tmp_path):
     assert accepted > ROUNDS / 20
 
 
+def test_a_leap_day_and_a_time_pass_at_a_glance(desk, tmp_path):
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=COM, $\nFIELD=DAY,,YYMD,A10,$\nFIELD=SEEN,,HYYMDS,A19,$\n")
+    (tmp_path / "f.csv").write_text("2024-02-29,2024-02-29 10:11:12\n")
+    source = open_source("f", desk)
+    assert glance.is_plain(source.file, source.decoders)
+
+
 def lay_out(root, last):
     (root / "f.mas").write_text(MASTER)
     (root / "f.csv").write_bytes(b"".join(b"Lyon,%d\n" % number for number in range(500)) + last)

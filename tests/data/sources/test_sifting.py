@@ -11,8 +11,8 @@ import pytest
 
 from agentsrv.data.database import execute
 from agentsrv.data.sources import blocks, cache, datafile, shapes, undescribed
+from agentsrv.data.sources.flat_json import of_flat_json
 from agentsrv.data.sources.lookup import open_source
-from agentsrv.data.sources.surveys import of_flat_json
 from fexlang.errors import FexError
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "8"))
