@@ -14,7 +14,7 @@ from agentsrv.data.databases.translation import printed, refuse_escapes, synonym
 from agentsrv.data.holds import read_parquet, synonym_for, write_parquet
 from agentsrv.data.relation import Column, column_name
 from agentsrv.data.requests.context import Context, request_context, with_settings
-from agentsrv.data.requests.fields import Field, require_field
+from agentsrv.data.requests.fields import Field, no_field, require_field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.structure import Structure
@@ -155,8 +155,9 @@ class _Query:
         return error
 
     def _unknown(self, name: str) -> FexError:
-        hint = suggestion(name, (field.name for _, field in self.fields))
-        return FexError(Code.FIELD_NOT_FOUND, f"there is no field {name}{hint}")
+        fields = [field for _, field in self.fields]
+        hint = suggestion(name, (field.name for field in fields))
+        return FexError(Code.FIELD_NOT_FOUND, no_field(name, fields) + hint)
 
     def _format_of(self, column: exp.Column) -> Format:
         named = [(table, field) for table, field in self.fields if field.name.upper() == column.name.upper()]

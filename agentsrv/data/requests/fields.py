@@ -1,6 +1,6 @@
 """The fields that a request can name, and how a name finds one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -27,6 +27,8 @@ class Field(Struct, frozen=True):
     title: str = ""
     qualifiers: tuple[str, ...] = ()
     """The names of its file, segment and tag, in capitals."""
+    source: str = ""
+    """What messages call the file that it is stored in."""
 
     @property
     def nullable(self) -> bool:
@@ -59,7 +61,13 @@ def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Fi
     # A misspelt phrase after a list of fields is read as one more field.
     hint = suggestion(wanted, names) or suggestion(wanted, filter(None, [nearest(wanted, PHRASE_WORDS, cutoff=0.8)]))
     hint = hint or f"; the fields are {', '.join(names[:20])}{' ...' if names[20:] else ''}"
-    raise FexError(Code.FIELD_NOT_FOUND, f"there is no field {node.name}{hint}", offset=node.offset)
+    raise FexError(Code.FIELD_NOT_FOUND, no_field(node.name, fields) + hint, offset=node.offset)
+
+
+def no_field(name: str, fields: Iterable[Field]) -> str:
+    """It names the files, since a name may have led to another than was meant."""
+    sources = " or ".join(dict.fromkeys(field.source for field in fields if field.source))
+    return f"there is no field {name}{' in ' * bool(sources)}{sources}"
 
 
 def _qualified(name: str, fields: Sequence[Field]) -> tuple[str, Sequence[Field]]:

@@ -74,7 +74,7 @@ def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
     file, *pairs, returned = node.arguments
     source = source_of(FileName(_name(file, scope).name, offset=file.offset), scope.workspace)
     fields = [
-        Field(each.name, each.format, column_name(index), each.missing, alias=each.alias)
+        Field(each.name, each.format, column_name(index), each.missing, alias=each.alias, source=source.found_in)
         for index, each in enumerate(source.columns)
     ]
     result, *keys = (require_field(_name(name, scope), fields, truncated=False) for name in (returned, *pairs[1::2]))

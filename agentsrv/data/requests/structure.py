@@ -175,6 +175,7 @@ class Structure:
                 each.alias,
                 each.title,
                 qualifiers,
+                source.found_in or file.name,
             )
             for index, each in enumerate(source.columns)
         ]

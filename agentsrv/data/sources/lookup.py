@@ -63,12 +63,12 @@ def open_source(name: str, workspace: Workspace) -> Source:
         if path is None:
             known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
             raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
-        return open_file(path, workspace)
+        return _found_in(workspace.project.relative(path), open_file(path, workspace))
     if found.hold and path and synonym.suffix == SUFFIX and not synonym.dataset:
         return WorkFile(synonym, workspace, path, found.hold.rows)
     refuse_unsupported(synonym, found.master)
     if not is_cluster(synonym):
-        return _described(name, synonym, found, workspace)
+        return _found_in(found.master, _described(name, synonym, found, workspace))
     if root := synonym.segments[0].attribute("CRFILE"):
         if (inner := find(root, workspace).synonym) and is_cluster(inner):
             message = f"the first segment's CRFILE, {root}, has a CRFILE too, which is not supported"
@@ -77,6 +77,11 @@ def open_source(name: str, workspace: Workspace) -> Source:
     else:
         source = _described(name, structs.replace(synonym, segments=synonym.segments[:1]), found, workspace)
     source.cluster = synonym
+    return _found_in(found.master, source)
+
+
+def _found_in(shown: str, source: Source) -> Source:
+    source.found_in = shown
     return source
 
 

@@ -33,6 +33,8 @@ class Source(ABC):
         self.workspace = workspace
         self.described = described
         """Whether its formats were worked out from the data, so that they may be widened."""
+        self.found_in = ""
+        """The Master File, or the file with none, that its name led to, as messages show it."""
         self.columns = columns_of(synonym)
         self.cluster: Synonym | None = None
         """The Master that it was opened through, if that joins other files to it."""
