@@ -82,7 +82,7 @@ def parse_sql(text: str, default_engine: str = "") -> SqlCommand | EngineCommand
     engine, start = _engine_in(text)
     if _LIKE_ENGINE.match(text, start) or _SETTING.match(text):
         return parse_engine(text)
-    _refuse_unknown_engine(text, engine)
+    _refuse_unknown_engine(text)
     code = code_of(text, dialect_of(engine or default_engine))
     request = _REQUEST.search(code, start)
     closing = re.search(r"(?<!\w)END\s*$", code, re.IGNORECASE)
@@ -124,9 +124,14 @@ def dialect_of(engine: str) -> str:
     return ENGINES.get(engine, "").strip(ANY_BACKEND)
 
 
-def _refuse_unknown_engine(text: str, engine: str) -> None:
+def word_for_engine(text: str) -> str:
+    """The word that stands where an engine would, if it is none. Mostly it starts the statement."""
     head = _HEAD.match(text)
-    word = head[1].upper() if head and not engine else ""
+    return head[1] if head and head[1].upper() not in ENGINES else ""
+
+
+def _refuse_unknown_engine(text: str) -> None:
+    word = word_for_engine(text).upper()
     if word.startswith("SQL") or (word and nearest(word, ENGINES, cutoff=0.8)):
         backend_of(word)
 

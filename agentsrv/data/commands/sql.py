@@ -1,20 +1,22 @@
 """SQL: a statement for a database or over synonyms, and the request that may finish it."""
 
 from msgspec import structs
+from sqlglot import Tokenizer
 
 from agentsrv.data.commands.engine import default_engine, engine
 from agentsrv.data.databases import statements
-from agentsrv.data.databases.connections import find_connection
+from agentsrv.data.databases.connections import find_connection, known_connections
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Statement
 from fexlang.engines import EngineCommand
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.sql import ANSWER_SET, SqlCommand, first_word, parse_sql
+from fexlang.sql import ANSWER_SET, SqlCommand, first_word, parse_sql, word_for_engine
 from fexlang.stack import Command
 from fexlang.values import plain
 
 
 def sql(command: Command, workspace: Workspace) -> None:
+    _refuse_connection_as_engine(word_for_engine(command.text), workspace)
     parsed, state = parse_sql(command.text, default_engine(workspace)), workspace.state
     if isinstance(parsed, EngineCommand):
         engine(command, workspace)
@@ -29,6 +31,14 @@ def sql(command: Command, workspace: Workspace) -> None:
         _request(parsed.request, command, workspace)
     else:
         _run(parsed, command, workspace)
+
+
+def _refuse_connection_as_engine(word: str, workspace: Workspace) -> None:
+    if word.upper() in Tokenizer.KEYWORDS:
+        return
+    if named := next((each for each in known_connections(workspace) if each.name.upper() == word.upper()), None):
+        advice = f"write SQL {named.engine}, after ENGINE {named.engine} SET DEFAULT_CONNECTION {word}"
+        raise FexError(Code.CONNECTION_ERROR, f"{word} is a connection, not an engine; {advice}")
 
 
 def _run(parsed: SqlCommand, command: Command, workspace: Workspace) -> None:
