@@ -11,7 +11,7 @@ from agentsrv.store.database import Transaction
 from agentsrv.store.placements import Parcel, Reply
 from agentsrv.supervisor import recording
 from agentsrv.supervisor.run import Run
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 from fexlang.queues import DEFAULT_QUEUE
 
 if TYPE_CHECKING:
@@ -87,4 +87,8 @@ class SentRun(Run):
         tree.has_leftovers |= reply.has_leftovers or reply.outcome.error is not None
         if reply.logged_errors:
             self.reports.errors.remember(reply.logged_errors)
+        if self.parent and self.halts_step and not self.stopped and self.outcome.return_code != Code.NOT_STARTED:
+            # Its host has dropped those that waited then, unless it died. We may have sent more since.
+            drop = partial(claims.drop_rows, parent=self.parent.id, failed=self.call)
+            self.supervisor.writer.write(drop, lambda _: None, sync=False)
         self._tell()

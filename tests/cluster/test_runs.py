@@ -222,6 +222,15 @@ def test_a_failed_row_stops_those_that_wait(cluster):
     assert "1 of 9 rows failed in the step all, and 8 did not start" in cluster.ended(run).stderr
 
 
+def test_a_row_that_fails_on_no_host_stops_those_that_wait(cluster):
+    cluster.write({"one.fex": ""})
+    run = cluster.submit(flow("all RUN one FOR EACH NUMBER FROM 1 TO 9 PARALLEL 3 ON QUEUE 'unserved'"))
+    cluster.queues.add("unserved")
+    until(lambda: len(cluster.children(run)) == 3)
+    cluster.client.cancel(cluster.children(run)[0].id)
+    assert "1 of 9 rows failed in the step all, and 8 did not start" in cluster.ended(run).stderr
+
+
 def test_a_failed_row_spares_the_rows_of_another_call_of_its_procedure(cluster):
     one = "-IF &K EQ 'good' THEN GOTO OUT;\n" + gate("go") + "-QUIT FOCUS 3\n-OUT\n-TYPE &K\n"
     cluster.write({"one.fex": one, "bad.csv": "K\nbad\n", "good.csv": "K\ngood\n"})
