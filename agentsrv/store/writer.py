@@ -31,8 +31,8 @@ class _Write(Struct):
     operation: Callable[[Transaction], Any]
     done: Callable[[Any], None]
     sync: bool
-    failed: Callable[[FexError], None] | None = None
-    is_brief: bool = True
+    failed: Callable[[FexError], None] | None
+    is_brief: bool
 
 
 class _Disk:
@@ -85,13 +85,16 @@ class Writer:
         *,
         sync: bool = True,
         failed: Callable[[FexError], None] | None = None,
+        is_brief: bool = True,
     ) -> None:
-        """Call `done`, on the loop, with a brief operation's result once it is committed, or with why it failed.
+        """Call `done`, on the loop, with the operation's result once it is committed, or with why it failed.
 
         Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
         twice a row would set the pace of a fan-out. `failed` is called on the thread, before the next operation.
         """
-        self._add(_Write(operation, done, sync, failed))
+        if not self._waiting:
+            self._loop.call_soon(self._go_on)
+        self._waiting.append(_Write(operation, done, sync, failed, is_brief))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
         """The operation may take long. It is on the disk when this returns."""
@@ -103,7 +106,7 @@ class Writer:
             if not future.done():
                 future.set_result(result)
 
-        self._add(_Write(operation, done, sync=True, is_brief=False))
+        self.write(operation, done, is_brief=False)
         result = await future
         if isinstance(result, FexError):
             raise result
@@ -118,11 +121,6 @@ class Writer:
         self._thread.shutdown()
         self._transaction.close()
         self._is_open = False
-
-    def _add(self, write: _Write) -> None:
-        if not self._waiting:
-            self._loop.call_soon(self._go_on)
-        self._waiting.append(write)
 
     def _go_on(self) -> None:
         if self._on_thread or not self._is_open:

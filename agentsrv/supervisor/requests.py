@@ -53,7 +53,8 @@ class Requests:
             case messages.RecallMany(positions):
                 self._write(ticket, lambda transaction: journal.recall_many(transaction, journal_id, positions))
             case messages.Forget(position):
-                self._write(ticket, lambda transaction: journal.forget(transaction, journal_id, position))
+                forget = partial(journal.forget, journal_id=journal_id, position=position)
+                self._supervisor.writer.write(forget, partial(self._answer, ticket), is_brief=False)
             case messages.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
             case messages.Inspect(path):

@@ -34,6 +34,7 @@ CANCEL_SECONDS = 3.0
 TIMED_OUT_SECONDS = 30.0
 """After a timeout the flow's ON ERROR steps still run."""
 TERMINATE_SECONDS = 2.0
+_BRIEF_MILLISECONDS = 1000
 
 
 class Run:
@@ -314,7 +315,10 @@ class Run:
         is_quiet = not self.is_top and (self.call.step or self.outcome.status is Status.CANCELLED)
         lines = self.reports.loggable("error", error.lines()) if error and not is_quiet else []
         sync = self.is_top or self._has_work_folder  # which goes next, and a resume would miss it
-        self.supervisor.writer.write(partial(self.write_end, self.outcome, lines), self._end_stored, sync=sync)
+        # A top run's end clears its journal, in which a long run or a resume may have millions of rows.
+        is_brief = not (self.is_top and (self.outcome.milliseconds > _BRIEF_MILLISECONDS or self.tree.plan.resumes))
+        end = partial(self.write_end, self.outcome, lines)
+        self.supervisor.writer.write(end, self._end_stored, sync=sync, is_brief=is_brief)
 
     def write_end(self, outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
         recording.end(self, outcome, error_lines, transaction)
