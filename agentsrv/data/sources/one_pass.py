@@ -44,8 +44,10 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     sample = list(islice(layout.records(path), SAMPLE_RECORDS))
     if not sample or any(record.fault for record in sample):
         return None
-    # DuckDB checks the encoding only of the columns that it is asked for.
+    # DuckDB checks the encoding only of the columns that it is asked for, and parses no JSON if it is asked for none.
     asked = [each for index, each in enumerate(decoders) if index in needed or each.field.usage.kind is not Kind.TEXT]
+    if not asked:
+        return None
     if len(asked) < layout.count and not decoders[0].habits.padded:
         current_reading().check_meanwhile(lambda: _can_be_decoded(path, file.encoding))
     values, faults, empty, columns = [], ["false"], [], ["*"]

@@ -213,6 +213,13 @@ def test_a_bad_byte_is_found_in_a_column_that_has_no_field(desk, tmp_path, hopef
         shown(desk, "SUM N BY TOWN")
 
 
+def test_a_bad_line_of_json_is_found_though_no_field_is_read(desk, tmp_path, hopeful):
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=JSONL, $\nFIELD=A,a,A4,A4,$\nFIELD=B,b,A4,A4,$\n")
+    (tmp_path / "f.jsonl").write_text('{"a": "x", "b": "y"}\n' * 500 + '{"a": "x", "b"')
+    with pytest.raises(FexError, match="not a JSON object"):
+        run_reading(desk, lambda: execute(desk, open_source("f", desk).scan([])).fetchall())
+
+
 def test_a_scan_that_stops_early_leaves_no_thread(desk, tmp_path, hopeful):
     lay_out(tmp_path, b"Graz,1\n" * 5000)
     assert shown(desk, "PRINT N\nWHERE RECORDLIMIT EQ 2") == ["0", "1"]
