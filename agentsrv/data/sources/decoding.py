@@ -1,6 +1,7 @@
 """Turns an item's text into its field's value, in SQL, without rounding or guessing."""
 
 import re
+import string
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -192,8 +193,9 @@ class Decoder(Struct, frozen=True):
         return f" *-?{digits} *" if self.habits.padded else f"-?{digits}"
 
     def _general(self) -> str:
-        text = f"trim({self.item}, ' ')"
-        return self._date(text) if self.field.usage.temporal else self._number(text)
+        if self.field.usage.temporal:
+            return self._date(f"trim({self.item}, ' ')")
+        return self._number(f"trim({self.item}, {literal(string.whitespace)})")  # as DuckDB's own cast does
 
     def _usual(self) -> str:
         """A short cut for the spelling that the synonym leads one to expect, where that is not plain; else NULL."""

@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from msgspec import Struct
@@ -119,20 +119,22 @@ class Delimited(Struct, frozen=True, tag=True):
             return None
         quote = literal(self.enclosure)
         options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}, header = {self.header}"
-        if not (self.skips_totals and (last := self.last_record(path)) and looks_like_totals(last)):
-            return read_csv(path, self.encoding, types, options, first.line - 1)
-        items = list(map(item, range(self.count)))
-        kept = f"trim(concat({', '.join(items)}), ' ') <> ''" if self.skips_empty_rows else "true"
-        texts = read_csv(path, self.encoding, ["VARCHAR"] * self.count, options, first.line - 1)
-        all_but_last = f"SELECT * FROM {texts} WHERE {kept} QUALIFY lead(true) OVER () IS NOT NULL"
-        return texts and f"(SELECT {cast_items(items, types)} FROM ({all_but_last}))"
+        read = partial(read_csv, path, self.encoding, options=options, skip=first.line - 1)
+        items, texts = list(map(item, range(self.count))), ["VARCHAR"] * self.count
+        if self.skips_totals and (last := self.last_record(path)) and looks_like_totals(last):
+            kept = f"trim(concat({', '.join(items)}), ' ') <> ''" if self.skips_empty_rows else "true"
+            rows_kept = f" WHERE {kept} QUALIFY lead(true) OVER () IS NOT NULL"
+        elif types != texts and self.enclosure and _holds(path, self.enclosure):
+            # DuckDB allows a blank after a closing quote only in text, and would move a bare cast into its reader.
+            items, rows_kept = [f"nullif({each}, '')" for each in items], ""
+        else:
+            return read(types)
+        table = read(texts)
+        return table and f"(SELECT {cast_items(items, types)} FROM (SELECT * FROM {table}{rows_kept}))"
 
     def can_trim(self, path: str) -> bool:
         """DuckDB does not tell whether an item was enclosed, and so whether its blanks count."""
-        if not self.enclosure:
-            return True
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return all(content.find(pair.encode()) < 0 for pair in (self.enclosure + " ", " " + self.enclosure))
+        return not (self.enclosure and _holds(path, self.enclosure + " ", " " + self.enclosure))
 
     def _skipped_quote_is_open(self, path: str) -> bool:
         with closing(self._lines(path)) as lines:
@@ -191,6 +193,11 @@ class Delimited(Struct, frozen=True, tag=True):
             if not delimiter:
                 break
         return items, ""
+
+
+def _holds(path: str, *texts: str) -> bool:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(text.encode()) >= 0 for text in texts)
 
 
 @lru_cache(maxsize=32)

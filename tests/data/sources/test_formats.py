@@ -62,6 +62,17 @@ def test_a_title_may_have_another_line_end_than_the_rows(desk, tmp_path, top):
     assert rows(desk) == [("Bern", 1), ("Graz", 2)]
 
 
+def test_a_blank_may_follow_a_number_in_quotes(desk, tmp_path):
+    (tmp_path / "f.csv").write_text('town,n\n"Bern","1" \n"Graz","" \n')
+    assert rows(desk) == [("Bern", 1), ("Graz", None)]
+
+
+def test_a_tab_or_a_line_end_may_stand_beside_a_number(desk, tmp_path):
+    (tmp_path / "f.csv").write_text('Bern,1\t\nGraz,"2\n"\n')
+    (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=COM,$\nFIELD=A,,A4,A4,$\nFIELD=N,,I2,A2,$")
+    assert rows(desk) == [("Bern", 1), ("Graz", 2)]
+
+
 def test_json_may_have_a_codepage_too(desk, tmp_path):
     (tmp_path / "f.jsonl").write_bytes('{"a": "5 €"}'.encode("cp1252"))
     (tmp_path / "f.mas").write_text("FILE=F, SUFFIX=JSONL, CODEPAGE=1252,$\nFIELD=A,a,A4,A4,$")
