@@ -77,15 +77,14 @@ class Binary(Struct, frozen=True):
         return items
 
     def _item(self, part: Part, data: bytes) -> str:
-        if part.letter == "A":
-            return data.decode(self.encoding, "surrogateescape")
-        if part.letter == "Z":
-            return _unpunched(data.decode(self.encoding))
+        if part.letter in ("A", "Z"):
+            text = data.decode(self.encoding)
+            return _unpunched(text) if part.letter == "Z" else text
         if part.letter == "V":
             (length,) = struct.unpack("<>"[self.big_endian] + "H", data[:2])
             if length > len(data) - 2 or data[2 + length :].decode(self.encoding).strip(" \0"):
                 raise ValueError
-            return data[2 : 2 + length].decode(self.encoding, "surrogateescape")
+            return data[2 : 2 + length].decode(self.encoding)
         if part.letter == "H":  # yyyymmdd and hhmmssmmm, as two big-endian numbers on every machine
             return datetime.strptime("{:08}{:09}".format(*struct.unpack(">II", data)), "%Y%m%d%H%M%S%f").isoformat(" ")
         if part.letter in ("F", "D"):

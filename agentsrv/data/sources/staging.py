@@ -42,15 +42,12 @@ class Staged:
         path = str(self._workspace.work_file(".records"))
         current_reading().scratch.append(path)
         shown = self._workspace.project.relative(self._path)
-        records: list[Record] = []
         try:
             with cancellable(self._workspace) as check_cancel, open(path, "w", encoding="utf-8", newline="") as file:
-                records += islice(self._records, _RECORDS_IN_A_PART)
+                records = list(islice(self._records, _RECORDS_IN_A_PART))
                 csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(map(self._row, records))
         except UnicodeError:
-            # This is no bad record: an ERROR LIMIT would leave out just those with an accent.
-            line = next((each.line for each in records if UNDECODED.search(each.text + "".join(each.items))), 0)
-            raise FexError(Code.RECORD_UNREADABLE, not_text(self._encoding), place=Place(shown, line)) from None
+            raise FexError(Code.RECORD_UNREADABLE, not_text(self._encoding), place=Place(shown)) from None
         except OSError as error:
             raise file_error("make a work copy of", shown, error) from None
         check_cancel()
@@ -59,6 +56,8 @@ class Staged:
 
     def _row(self, record: Record) -> tuple[object, ...]:
         line, text, items, fault = record
+        if not text.isascii() and UNDECODED.search(text):
+            text, fault = UNDECODED.sub("\ufffd", text), not_text(self._encoding)
         if len(text) > LONGEST_RECORD:
             text, fault = text[:1000], f"a record may have {LONGEST_RECORD:,} characters at most"
         return (line, text, fault, *([""] * self._count if fault else items))

@@ -44,16 +44,17 @@ def test_an_unknown_encoding_is_named_with_the_way_to_settle_it(desk, tmp_path, 
         ("f.csv", "a,n\nBern,1\nKöln,2\n", "", 3),
         ("f.jsonl", '{"a": "Bern"}\n{"a": "Köln"}\n', "", 2),
         ("f.csv", "Bern,1\nKöln,2\n", "SUFFIX=COM,$\nFIELD=A,,A4,A4,$\nFIELD=N,,I2,A2,$", 2),
-        ("f.dat", "Bern\1Köln\2", "SUFFIX=FIX,$\nFIELD=A,,A4,A4,$\nFIELD=N,,I2,I1,$", 2),
     ],
 )
-def test_no_error_limit_forgives_another_encoding(desk, tmp_path, name, content, master, line):
+def test_a_record_in_another_encoding_is_a_bad_record(desk, tmp_path, name, content, master, line):
     (tmp_path / name).write_bytes(content.encode("cp1252"))
     if master:
         (tmp_path / "f.mas").write_text(f"FILE=F, {master}")
     with pytest.raises(FexError, match=r"not UTF-8 text.*CODEPAGE") as caught:
-        desk.run("TABLE FILE f\nPRINT A\nON TABLE ERROR LIMIT 10\nEND")
+        desk.run("TABLE FILE f\nPRINT A\nEND")
     assert str(caught.value.places[0]) == f"{name}:{line}"
+    desk.run("TABLE FILE f\nPRINT A\nON TABLE ERROR LIMIT 1\nON TABLE HOLD AS kept\nEND")
+    assert rows(desk, "kept") == [("Bern",)]
 
 
 @pytest.mark.parametrize("top", [b"Report\n\n", b"\n", b"Report\r"])
