@@ -35,7 +35,8 @@ def lines(run: api.Run) -> list[str]:
 
 
 def counted(run: api.Run) -> list[str]:
-    return [f"{count:,} {name.replace('_', ' ')}" for name, count in run.counters.items() if count]
+    counts = ((count, name.removeprefix("rows_")) for name, count in run.counters.items() if count)
+    return [f"{count:,} row{'s' * (count > 1)} {deed}" for count, deed in counts]
 
 
 def step_lines(steps: list[api.Step]) -> list[str]:
