@@ -64,6 +64,9 @@ def count(file: DataFile, decoders: tuple[Decoder, ...], columns: Sequence[Colum
     if reading.rejected > reading.error_limit:
         over = f"more than {reading.error_limit} bad records, which is the ERROR LIMIT; the first here: "
         raise file.fault(first[0], over * bool(reading.error_limit) + first[1])
+    if found and not reading.rejects:  # nothing else would tell why
+        left_out = f"{found:,} bad records are left out; the first" if found > 1 else "a bad record is left out"
+        workspace.log("warning", [f"{file.shown}:{first[0]}: {left_out}: {first[1]}"])
     return found
 
 
