@@ -158,10 +158,11 @@ class Scheduler:
             elif state.was_paused(now):
                 return
             elif state.unfinished and "caught up" in (outcome, state.unfinished[1]) and entry.timetable.catch_up:
-                if state.unfinished[0] not in self._supervisor.live:
+                if state.unfinished[0] in self._supervisor.live:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._supervisor.ending(state.unfinished[0]).wait(), LATE_SECONDS)
+                elif await self._supervisor.read(partial(_state, key)) == state:  # or else it has just ended here
                     return
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._supervisor.ending(state.unfinished[0]).wait(), LATE_SECONDS)
             else:
                 await self._fire(claim, entry)
 
