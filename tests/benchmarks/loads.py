@@ -19,11 +19,11 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-import duckdb
 import pandas as pd
 import psutil
 import sqlalchemy
 
+from tests.benchmarks import _duckdb
 from tests.benchmarks.harness import Figure, command, speed_over, time_over
 from tests.databases import ENGINES, Database
 
@@ -69,13 +69,13 @@ class Sales:
             f"(i + {first}) % 97 AS qty, CAST(hash(i) % 99900 / 100 AS DECIMAL(9, 2)) AS price, "
             f"DATE '2024-01-01' + CAST(i % 700 AS INT) AS sold FROM range({first}, {first + rows}) t(i))"
         )
-        duckdb.execute(f"COPY {self.query} TO '{path}'")
+        _duckdb.connect().execute(f"COPY {self.query} TO '{path}'")
         self.sums = sums_of(self.query)
         self.repeat = 15 if rows == SMALL else 3
 
 
 def sums_of(rows):
-    return duckdb.execute(SUMS.format(rows)).fetchone()
+    return _duckdb.connect().execute(SUMS.format(rows)).fetchone()
 
 
 class Bench:

@@ -13,13 +13,13 @@ import time
 from decimal import Decimal
 from pathlib import Path
 
-import duckdb
 import pandas as pd
 import polars as pl
 
 from agentsrv.data.database import execute
 from agentsrv.data.sources import cache
 from agentsrv.state import FileDef
+from tests.benchmarks import _duckdb
 from tests.benchmarks.harness import Figure, command, speed_over, time_over
 from tests.data.requests.desk import Desk
 
@@ -121,7 +121,7 @@ def with_agentsrv(job, target):
 
 def with_duckdb(job, target):
     *first, last = QUERIES[job]
-    with duckdb.connect() as connection:
+    with _duckdb.connect() as connection:
         return timed(connection.execute, "; ".join([*first, f"COPY ({last}) TO '{target}'"]))
 
 
@@ -198,7 +198,7 @@ def make_files(rows):
         f"SELECT i + 1 ID, printf('R%02d', hash(i) % 50) REGION, printf('C%06d', hash(i, 1) % {customers}) CUST, "
         f"hash(i, 2) % 100 QTY, CAST(hash(i, 3) % 100000 * 0.01 AS DECIMAL(6, 2)) PRICE FROM range({rows}) numbers(i)"
     )
-    with duckdb.connect() as connection:
+    with _duckdb.connect() as connection:
         connection.execute(f"COPY ({sales}) TO 'sales.csv'")
         line = "printf('%09d%s%s%3d%6s', ID, REGION, CUST, QTY, PRICE::VARCHAR)"
         connection.execute(f"COPY (SELECT {line} FROM {SALES}) TO 'sales.txt' (HEADER false)")

@@ -6,8 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import duckdb
-
+from tests.benchmarks import _duckdb
 from tests.benchmarks.harness import AGENTSRV, Figure, command, seconds, speed_over
 
 ROWS, PARTS = 2_000_000, 50
@@ -43,7 +42,7 @@ def run():
             "hash(i, 2) % 100 QTY, CAST(hash(i, 3) % 100000 * 0.01 AS DECIMAL(6, 2)) PRICE, "
             f"DATE '2030-01-01' + CAST(hash(i, 4) % 365 AS INT) SOLD FROM range({ROWS}) numbers(i)"
         )
-        with duckdb.connect() as connection:
+        with _duckdb.connect() as connection:
             connection.execute(f"COPY ({sales}) TO '{folder}/sales.csv'")
 
         def extract():

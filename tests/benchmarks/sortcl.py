@@ -7,8 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import duckdb
-
+from tests.benchmarks import _duckdb
 from tests.benchmarks.harness import AGENTSRV, Figure, command, seconds
 
 SIZES = (1_000, 3_000_000)
@@ -66,7 +65,7 @@ def write_sales(folder, rows):
         "CAST(hash(i, 3) % 100000 * 0.01 AS DECIMAL(6, 2)), DATE '2030-01-01' + CAST(hash(i, 4) % 365 AS INT) "
         f"FROM range({rows}) numbers(i)"
     )
-    with duckdb.connect() as connection:
+    with _duckdb.connect() as connection:
         connection.execute(f"COPY ({sales}) TO '{folder}/sales.dat' (FORMAT csv, delimiter '|', header false)")
 
 
