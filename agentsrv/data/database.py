@@ -144,13 +144,17 @@ def identifier(name: str) -> str:
 
 def path_literal(path: str) -> str:
     """One file for DuckDB's readers, which would take `s[1].csv` for a pattern."""
-    escaped = glob.escape(path)
-    if escaped == path or "\\" not in path:
-        return literal(escaped)
-    # In a pattern a backslash is a slash, and has no escape. But one that matches nothing is tried as a plain name.
-    if any(glob.iglob(path.replace("\\", "/"), recursive=True, include_hidden=True)):
-        raise FexError(Code.FILE_ERROR, f"{path} could be taken for other files; take the backslash out of its name")
-    return literal(path)
+    if not can_name(path):
+        message = f"{path} cannot be read while its name has *, ? or [, and a name in its folder has a backslash"
+        raise FexError(Code.FILE_ERROR, message)
+    return literal(glob.escape(path))
+
+
+def can_name(path: str) -> bool:
+    """In a pattern a backslash is a slash, and has no escape. A neighbour that begins with one fails the search."""
+    if glob.escape(path) == path:
+        return True
+    return "\\" not in path and not any(name.startswith("\\") for name in os.listdir(os.path.dirname(path)))
 
 
 class _Database:

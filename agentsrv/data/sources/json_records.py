@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from agentsrv.data.database import literal, path_literal
+from agentsrv.data.database import can_name, literal, path_literal
 from agentsrv.data.sources.records import (
     UTF_8,
     Record,
@@ -104,7 +104,7 @@ class Json(Struct, frozen=True, tag=True):
         return lines and f"({checked} FROM {lines})"
 
     def table(self, path: str, types: Sequence[str]) -> str | None:
-        if self.flat:
+        if self.flat and can_name(path):
             return self._flat_table(path, types)
         if (lines := self.lines(path)) is None:
             return None

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol, TextIO
 
-from agentsrv.data.database import path_literal
+from agentsrv.data.database import can_name, path_literal
 
 UTF_8 = "utf-8-sig"
 LONGEST_RECORD = 2_000_000
@@ -124,7 +124,7 @@ def not_text(encoding: str) -> str:
 
 def read_csv(path: str, encoding: str, types: Sequence[str], options: str, skip: int = 0) -> str | None:
     """DuckDB's reader with nothing left to its sniffer, which drops rows and rounds numbers."""
-    if encoding not in DUCKDB_ENCODINGS or (skip and _has_mixed_ends(path, skip + 1)):
+    if encoding not in DUCKDB_ENCODINGS or not can_name(path) or (skip and _has_mixed_ends(path, skip + 1)):
         return None
     columns = ", ".join([f"{item(position)}: '{name}'" for position, name in enumerate(types)])
     return (
