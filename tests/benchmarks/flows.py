@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.harness import Figure, seconds
+from tests.benchmarks.harness import Figure, seconds, seconds_in_turns
 from tests.projects import Project, until
 
 ACTIONS = {
@@ -13,18 +13,28 @@ ACTIONS = {
     "stored procedure": "EX add",
     "new agent": "RUN add WITH &&N = &&N RETURNING &&N",
 }
+ROUNDS = 7
 WAITING = 200
 
 
-def milliseconds_a_step(project, action, length):
+def chain(project, action, length):
+    """Writes one, and returns what runs it."""
     steps = [f"STEP s{number} {action}" + (f" AFTER s{number - 1}" if number else "") for number in range(length)]
-    project.write({"main.fex": "\n".join(["-SET &&N = 0;", "PROCESS FLOW", *steps, "END", "-TYPE &&N"])})
+    project.write({f"chain{length}.fex": "\n".join(["-SET &&N = 0;", "PROCESS FLOW", *steps, "END", "-TYPE &&N"])})
 
-    def chain():
-        assert project.client.run("main").output == [str(length)]
+    def run():
+        assert project.client.run(f"chain{length}").output == [str(length)]
 
-    first = seconds(chain, repeat=1)
-    return first * 1000 / length, seconds(chain, repeat=7) * 1000 / length
+    return run
+
+
+def milliseconds_a_step(project, action):
+    """In a chain of 100, in one of 1,000, and in the first run of that: the seconds that 1,000 steps take."""
+    short, long = chain(project, action, 100), chain(project, action, 1000)
+    short()
+    first = seconds(long, repeat=1)
+    # Ten short chains take as long as one long one, and so meet as many disturbances.
+    return [*seconds_in_turns([lambda: [short() for _ in range(10)], long], ROUNDS), first]
 
 
 def megabytes():
@@ -54,8 +64,7 @@ def run():
         project = Project(Path(folder))
         project.write({"add.fex": "-SET &&N = &&N + 1;\n"})
         for name, action in ACTIONS.items():
-            milliseconds_a_step(project, action, 20)
-            (_, short), (first, long) = (milliseconds_a_step(project, action, length) for length in (100, 1000))
+            short, long, first = milliseconds_a_step(project, action)
             figures += [
                 Figure(f"{name}, chain of 100", short, "ms a step"),
                 Figure(f"{name}, chain of 1,000", long, "ms a step"),
