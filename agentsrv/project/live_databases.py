@@ -47,7 +47,7 @@ def copy(path: str, target: str) -> None:
     import sqlite3
 
     try:
-        with closing(sqlite3.connect(path, _BUSY_SECONDS)) as source, closing(sqlite3.connect(target)) as made:
+        with closing(sqlite3.connect(path, timeout=_BUSY_SECONDS)) as source, closing(sqlite3.connect(target)) as made:
             # Unlike the backup itself, this gives up if a writer keeps readers out.
             source.executescript("BEGIN; SELECT count(*) FROM sqlite_master;")
             made.execute("PRAGMA journal_mode = OFF")

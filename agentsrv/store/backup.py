@@ -86,7 +86,7 @@ def _write(database: Database, draft: Path) -> None:
 
 
 def _sqlite_snapshot(path: Path, snapshots: ExitStack) -> Saver:
-    source = snapshots.enter_context(closing(sqlite3.connect(path, BUSY_SECONDS, isolation_level=None)))
+    source = snapshots.enter_context(closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)))
     source.execute("BEGIN")
     source.execute("SELECT count(*) FROM sqlite_master").fetchall()
 
