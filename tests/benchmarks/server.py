@@ -63,9 +63,7 @@ def many_clients(server):
         Figure("  median latency", statistics.median(latencies) * 1000, "ms"),
         Figure("  99th-percentile latency", statistics.quantiles(latencies, n=100)[98] * 1000, "ms"),
         Figure(f"Celery, {CLIENTS} clients that each wait for their task", theirs, "runs/s"),
-        speed_over(
-            "Celery", f"The same over HTTP, {CLIENTS} waiting clients", ours / theirs, at_least=2, headline=True
-        ),
+        speed_over("Celery", f"A new agent over HTTP, {CLIENTS} clients", ours / theirs, at_least=2, headline=True),
     ]
 
 
