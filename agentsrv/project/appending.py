@@ -37,7 +37,7 @@ def append(draft: str, path: str, header_size: int, line_end: bytes) -> None:
     """In a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
     live_databases.refuse(path)
     with open(draft, "rb") as source, open(path, "ab", 0) as target, turn_to_append(target.fileno(), path) as size:
-        lead = b"" if not size or _ends_with(path, size, line_end) else line_end
+        lead = b"" if not size or ends_with(path, size, line_end) else line_end
         source.seek(skipped := header_size if size else 0)
         status = os.fstat(target.fileno())
         link = _link_of(path, status)
@@ -89,7 +89,7 @@ def _link_of(path: str, status: os.stat_result) -> str:
     return f"{os.path.dirname(path)}/.agentsrv-{status.st_ino}.adding"
 
 
-def _ends_with(path: str, size: int, ending: bytes) -> bool:
+def ends_with(path: str, size: int, ending: bytes) -> bool:
     with open(path, "rb") as file:
         file.seek(max(size - len(ending), 0))
-        return file.read() == ending
+        return file.read(len(ending)) == ending

@@ -25,14 +25,19 @@ def read_text(path: str, shown: str) -> str:
         with open(path, "rb", buffering=0) as file:
             refuse_large_file(os.fstat(file.fileno()).st_size, shown)
             content = file.read()
-        text = content.decode("utf-8-sig")
     except OSError as error:
         raise file_error("read", shown, error) from None
-    except UnicodeDecodeError as error:
-        place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
-        raise FexError(Code.FILE_ERROR, "this is not UTF-8 text; save the file as UTF-8", place=place) from None
+    text = decoded(content, shown)
     refuse_large_text(text, shown)
     return text
+
+
+def decoded(content: bytes, shown: str, code: Code = Code.FILE_ERROR) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
+        raise FexError(code, "this is not UTF-8 text; save the file as UTF-8", place=place) from None
 
 
 def file_error(verb: str, shown: str, error: OSError, code: Code = Code.FILE_ERROR) -> FexError:

@@ -11,7 +11,7 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.data.sources.trails import Cargo, Walk, own_cargo, variables_in
 from agentsrv.project import live_databases
-from agentsrv.project.appending import turn_to_append
+from agentsrv.project.appending import ends_with, turn_to_append
 from agentsrv.project.files import Draft, file_error, followed
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -287,8 +287,8 @@ def publish_drafts(agent: Agent) -> None:
 
 def _lacks_line_end(path: str, size: int) -> bool:
     """Editors save a last line without one. A log that may be written but not read is taken to have it."""
-    with suppress(PermissionError, FileNotFoundError), open(path, "rb", buffering=0) as file:
-        return os.pread(file.fileno(), 1, size - 1) != b"\n"
+    with suppress(PermissionError, FileNotFoundError):
+        return not ends_with(path, size, b"\n")
     return False
 
 

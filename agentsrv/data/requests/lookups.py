@@ -18,10 +18,10 @@ from agentsrv.data.sql import joined, sql
 from agentsrv.data.types import Typed, present
 from agentsrv.data.workspace import Workspace
 from agentsrv.project import live_databases
-from agentsrv.project.files import file_error
+from agentsrv.project.files import decoded, file_error
 from agentsrv.project.finder import safe_path
 from fexlang import nodes
-from fexlang.errors import Code, FexError, Place
+from fexlang.errors import Code, FexError
 from fexlang.formats import parse_format
 from fexlang.holes import fill
 from fexlang.requests.syntax import FileName
@@ -58,12 +58,9 @@ def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
 def _require_utf_8(path: str, shown: str) -> None:
     try:
         live_databases.refuse(path)
-        Path(path).read_bytes().decode()
+        decoded(Path(path).read_bytes(), shown, Code.RECORD_UNREADABLE)
     except OSError as error:
         raise file_error("read", shown, error) from None
-    except UnicodeDecodeError as error:
-        place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
-        raise FexError(Code.RECORD_UNREADABLE, "this is not UTF-8 text; save the file as UTF-8", place=place) from None
 
 
 def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
