@@ -95,10 +95,14 @@ class Courier:
         self.fault = ""
         """Why the latest message could not be sent."""
 
-    def send(self, queue: str) -> None:
-        """Unless the broker holds one that nobody has taken yet."""
+    def send(self, queue: str, *, unended: int | None = None) -> None:
+        """Unless the broker holds one that nobody has taken yet.
+
+        Runs go by while the thread connects, so no more messages are kept due than there are `unended` runs.
+        """
         with self._changed:
-            self._due[queue] += 1
+            if unended is None or self._due[queue] < unended:
+                self._due[queue] += 1
             if self._thread is None:
                 self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
                 self._thread.start()

@@ -59,7 +59,7 @@ class SentRun(Run):
         if self.stopped:
             self._pass_stop_on()
         else:
-            self.supervisor.courier.send(self.queue)
+            self.supervisor.courier.send(self.queue, unended=len(self.supervisor.sent))
 
     def stop(self, ending: Outcome = runs.CANCELLED) -> None:
         if self.stopped is None:

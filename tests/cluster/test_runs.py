@@ -11,7 +11,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from agentsrv.cluster.broker import TASK
+from agentsrv.cluster.broker import TASK, Courier
 from agentsrv.cluster.supervisor import ClusterSupervisor
 from agentsrv.project.folder import Project as Folder
 from agentsrv.store import events, schema
@@ -71,6 +71,18 @@ def test_full_workers_go_from_row_to_row_without_messages(on_each_broker):
     assert cluster.messages("east") <= 4
     cluster.write({"go": ""})
     assert cluster.ended(run).run.steps[0].rows_done == 30
+
+
+def test_a_late_courier_sends_nothing_for_runs_that_have_gone_by(on_each_broker):
+    cluster = on_each_broker
+    courier = Courier(cluster.on_broker, str)
+    with courier._changed:  # holds its thread up
+        for _ in range(30):
+            courier.send("late", unended=4)
+    courier.close()
+    cluster.queues.add("late")
+    until(lambda: cluster.messages("late") >= 4)
+    assert cluster.messages("late") == 4
 
 
 def test_parents_do_not_pile_up_before_their_children(cluster):
