@@ -1,8 +1,7 @@
-"""What keeps a load whole in each engine: locks, tables that can roll back, and deletes that stay in their table."""
+"""What keeps a load whole in each engine: locks, sequences, and tables that can roll back."""
 
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import sqlalchemy
 
 from agentsrv.data.databases.catalog import TableName, quoted
+from agentsrv.data.databases.mariadb_keys import tables_under
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project.files import file_error
@@ -17,24 +17,10 @@ from fexlang.errors import Code, FexError
 
 _A_YEAR = 365 * 24 * 3600
 _IN_MARIADB = "coalesce(:schema, database())"
-_NAMED = f"WHERE table_schema = {_IN_MARIADB} AND table_name = :name"
 _STORAGE = (
-    "SELECT engine, transactions FROM information_schema.tables "
-    f"LEFT JOIN information_schema.engines USING (engine) {_NAMED}"
+    "SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine) "
+    "WHERE table_schema = :schema AND table_name = :name AND transactions <> 'YES'"
 )
-_VIEW = f"SELECT view_definition FROM information_schema.views {_NAMED}"
-# MariaDB keeps a view's query in a spelling of its own, in which each table has its schema.
-_TABLE_IN_A_VIEW = re.compile(r"(?:from|join) \(*`((?:[^`]|``)+)`\.`((?:[^`]|``)+)`")
-_CASCADES = {
-    "postgresql": "SELECT conrelid::regclass::text FROM pg_constraint WHERE confrelid = to_regclass(:quoted) "
-    "AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')",
-    "mysql": "SELECT table_name FROM information_schema.referential_constraints WHERE referenced_table_name = :name "
-    f"AND unique_constraint_schema = {_IN_MARIADB} AND table_name <> :name "
-    "AND delete_rule NOT IN ('RESTRICT', 'NO ACTION')",
-    "sqlite": "SELECT t.name FROM sqlite_master t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table' AND "
-    "lower(k.`table`) = lower(:name) AND lower(t.name) <> lower(:name) "
-    "AND k.on_delete NOT IN ('RESTRICT', 'NO ACTION')",
-}
 
 
 def turn(session: Session, name: TableName) -> AbstractContextManager[None]:
@@ -115,26 +101,13 @@ def require_rollback(session: Session, name: TableName) -> None:
     """Of a view, every table that it names must be able to."""
     if session.backend != "mysql":
         return
-    tables = [name]
-    for table in tables:
-        for engine, rolls_back in _ask(session, _STORAGE, table):
-            if rolls_back is None:
-                definitions = (text for (text,) in _ask(session, _VIEW, table))
-                found = (pair for text in definitions for pair in _TABLE_IN_A_VIEW.findall(text))
-                under = {TableName(own.replace("``", "`"), schema.replace("``", "`")) for schema, own in found}
-                tables += under.difference(tables)
-            elif rolls_back != "YES":
-                which = f"{name} is" if table is name else f"{name} is a view of {table.name}, which is"
-                message = f"{which} stored by {engine} and cannot undo a failed load; ALTER TABLE it to ENGINE=InnoDB"
-                raise FexError(Code.LOAD_REFUSED, message)
-
-
-def refuse_cascades(session: Session, name: TableName) -> None:
-    if session.backend in _CASCADES and (found := _ask(session, _CASCADES[session.backend], name)):
-        message = f"REPLACE would also change {found[0][0]}, whose foreign key follows deletes in {name}; use MERGE"
-        raise FexError(Code.LOAD_REFUSED, message)
+    for depth, table in enumerate(tables_under(session, name)):
+        for (engine,) in _ask(session, _STORAGE, table):
+            which = f"{name} is a view of {table.name}, which is" if depth else f"{name} is"
+            message = f"{which} stored by {engine} and cannot undo a failed load; ALTER TABLE it to ENGINE=InnoDB"
+            raise FexError(Code.LOAD_REFUSED, message)
 
 
 def _ask(session: Session, query: str, name: TableName) -> list[Any]:
-    values = {"name": name.name, "schema": name.schema, "quoted": quoted(session, name)}
+    values = {"name": name.name, "schema": name.schema}
     return list(session.driver.sqlalchemy.execute(sqlalchemy.text(query), values).all())

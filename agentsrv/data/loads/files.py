@@ -121,7 +121,7 @@ class FileTarget(Target):
         values = ", ".join(f"{stored(slot)} = s.{after(slot)}" for slot in slots)
         return self._change(f"UPDATE {self._rows} AS t SET {values} FROM", query, identity)
 
-    def delete(self, query: str, identity: Sequence[int]) -> int:
+    def delete(self, query: str, identity: Sequence[int], command: str) -> int:
         return self._change(f"DELETE FROM {self._rows} AS t USING", query, identity)
 
     def _change(self, start: str, query: str, identity: Sequence[int]) -> int:

@@ -64,6 +64,7 @@ class History:
         )
         in_order = (Check(f"{stored(start)} > {now}", literal("AS OF is before the VALID_FROM of its current row")),)
         if load.close_absent:
+            plan.allow_empty = load.allow_empty
             plan.rules.append(Rule(self._absent(plan, current, start, now, incoming), update=closed))
         plan.rules += [
             Rule("latest AND NOT found", self._no_overlap(plan, current, end, target, incoming), insert=opened),

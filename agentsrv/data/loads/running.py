@@ -18,8 +18,9 @@ def run_load(plan: Plan, target: Target, incoming: Incoming) -> Changes:
     incoming.screen(plan.checks)
     changes = Counter(delete=_clear(plan, target, incoming))
     changes.update(_change(plan, target, incoming) if incoming.staged else _stream(plan, target, incoming))
-    if not plan.allow_empty and not changes["insert"]:
-        message = f"there are no rows to put in {target.name}, so it is left as it was; to empty it, add ALLOW EMPTY"
+    if not plan.allow_empty and incoming.count == incoming.left_out.total():
+        effect = "empty it" if plan.clears else "close its current rows"
+        message = f"there are no rows to put in {target.name}, so it is left as it was; to {effect}, add ALLOW EMPTY"
         raise FexError(Code.LOAD_REFUSED, message)
     return changes
 
@@ -40,7 +41,6 @@ def written(changes: Changes) -> int:
 def _clear(plan: Plan, target: Target, incoming: Incoming) -> int:
     if not plan.clears:
         return 0
-    target.refuse_cascades()
     if not plan.reads:
         everything = plan.clears == "true" or execute(incoming.context.workspace, f"SELECT {plan.clears}").value()
         return target.clear() if everything else 0
@@ -48,7 +48,7 @@ def _clear(plan: Plan, target: Target, incoming: Incoming) -> int:
     rows = f"{target.read(identity)} WHERE {plan.clears}"
     expected = execute(incoming.context.workspace, f"SELECT coalesce(sum(copies), 0) FROM {rows}").value()
     if expected:
-        deleted = target.delete(f"SELECT DISTINCT {listed(map(stored, identity))} FROM {rows}", identity)
+        deleted = target.delete(f"SELECT DISTINCT {listed(map(stored, identity))} FROM {rows}", identity, "REPLACE")
         _verify(deleted, expected, target)
     return int(expected)
 
@@ -99,7 +99,7 @@ def _apply(decider: Decider, decision: Decision) -> Changes:
     identity = list(plan.keys) if plan.keys and variants == 1 else decider.reads
     told = listed(map(stored, identity))
     if deletes:
-        _verify(target.delete(f"SELECT {told} FROM {effects} WHERE deletes", identity), deletes, target)
+        _verify(target.delete(f"SELECT {told} FROM {effects} WHERE deletes", identity, "DELETE"), deletes, target)
     if updates:
         query = f"SELECT {told}, {listed(map(after, decider.updated))} FROM {effects} WHERE updates"
         _verify(target.update(query, identity, decider.updated), updates, target)

@@ -8,6 +8,7 @@ from itertools import compress
 from sqlalchemy import types
 
 from agentsrv.data.database import execute
+from agentsrv.data.databases.cascades import guarded_delete
 from agentsrv.data.databases.catalog import TableName, quoted
 from agentsrv.data.databases.spool import selected
 from agentsrv.data.loads.bulk import send
@@ -90,28 +91,34 @@ class StagedTarget(TableTarget):
                 return self._in_stored_order(f"UPDATE {self.sql_name} AS t SET {values} FROM", found)
             return self.session.driver.run(statement).rowcount
 
-    def delete(self, query: str, identity: Sequence[int]) -> int:
+    def delete(self, query: str, identity: Sequence[int], command: str) -> int:
         """PostgreSQL cannot search for `equal or both missing`, so rows go by which of their values are missing."""
         patterns = self._missing_patterns(query, identity)
-        with self._staged(query, identity, ()) as count:
-            return sum(self._delete_staged(identity, each, count) for each in patterns)
+        where = " OR ".join(f"({self._is_staged(identity, missing)})" for missing in patterns)
+        with (
+            self._staged(query, identity, ()) as count,
+            guarded_delete(self.session, self.table_name, command, everything=False, where=where, alias="t") as named,
+        ):
+            deleted = sum(self._delete_staged(identity, each, count) for each in patterns)
+        return named or deleted
+
+    def _is_staged(self, identity: Sequence[int], missing: Sequence[int]) -> str:
+        """The condition that a row of `t` lacks the `missing` values, and has the others of a staged row."""
+        tests = [f"t.{self.sql_column(slot)} IS NULL" for slot in missing]
+        if present := [slot for slot in identity if slot not in missing]:
+            theirs = ", ".join(form for slot in present for form in self._forms("t", self.sql_column(slot), slot))
+            ours = ", ".join(form for slot in present for form in self._forms("s", stored(slot), slot))
+            alike = " AND ".join(f"s.{stored(slot)} IS NULL" for slot in missing) or "true"
+            tests.append(f"({theirs}) IN (SELECT {ours} FROM {_STAGE} AS s WHERE {alike})")
+        return " AND ".join(tests)
 
     def _delete_staged(self, identity: Sequence[int], missing: Sequence[int], count: int) -> int:
         run, table = self.session.driver.run, f"{self.sql_name} AS t"
-        present = [slot for slot in identity if slot not in missing]
-        theirs = [f"t.{self.sql_column(slot)} IS NULL" for slot in missing]
-        ours = [f"s.{stored(slot)} IS NULL" for slot in missing]
-        if self.session.backend == "mysql":
-            tests = [*theirs, *ours, *[self._same(present)] * bool(present)]
-            return run(f"DELETE t FROM {table} JOIN {_STAGE} AS s ON {' AND '.join(tests)}").rowcount
-        if present:
-            values = ", ".join(self._forms("t", self.sql_column(slot), slot)[-1] for slot in present)
-            staged = f"SELECT {', '.join(map(stored, present))} FROM {_STAGE} AS s WHERE {' AND '.join(ours) or 'true'}"
-            theirs.append(f"({values}) IN ({staged})")
-        rows = f"FROM {table} WHERE {' AND '.join(theirs)}"
+        rows = f"FROM {table} WHERE {self._is_staged(identity, missing)}"
         if self._is_worth_sorting(count):
             return self._in_stored_order(f"DELETE FROM {table} USING", f"true {rows}")
-        return run(f"DELETE {rows}").rowcount
+        # MariaDB takes an alias, and makes a join of the subquery, only in the form for several tables.
+        return run(f"DELETE t {rows}" if self.session.backend == "mysql" else f"DELETE {rows}").rowcount
 
     def _is_worth_sorting(self, count: int) -> bool:
         """The rows of a view or of a foreign table have no places."""

@@ -9,6 +9,7 @@ import sqlalchemy
 from msgspec import structs
 
 from agentsrv.data.database import execute
+from agentsrv.data.databases.cascades import guarded_delete
 from agentsrv.data.databases.catalog import Table, TableColumn, TableName, create_table, describe, quoted, require_table
 from agentsrv.data.databases.column_types import LONG_TEXT
 from agentsrv.data.databases.connections import commits_at_end
@@ -184,14 +185,14 @@ class TableTarget(Target):
     def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
         return self._one_by_one(self._table().update(), query, identity, slots)
 
-    def delete(self, query: str, identity: Sequence[int]) -> int:
-        return self._one_by_one(self._table().delete(), query, identity, ())
+    def delete(self, query: str, identity: Sequence[int], command: str) -> int:
+        with guarded_delete(self.session, self.table_name, command, everything=False):
+            return self._one_by_one(self._table().delete(), query, identity, ())
 
     def clear(self) -> int:
-        return self.session.driver.run(f"DELETE FROM {self.sql_name}").rowcount
-
-    def refuse_cascades(self) -> None:
-        engines.refuse_cascades(self.session, self.table_name)
+        with guarded_delete(self.session, self.table_name, "REPLACE", everything=True) as named:
+            deleted = self.session.driver.run(f"DELETE FROM {self.sql_name}").rowcount
+        return named or deleted
 
     def _table(self) -> sqlalchemy.TableClause:
         columns = [sqlalchemy.column(column.name, column.type) for column in self.columns]

@@ -133,13 +133,11 @@ class Target(ABC):
         """The query selects the `stored` values of `identity`, then the slots' `after` values."""
 
     @abstractmethod
-    def delete(self, query: str, identity: Sequence[int]) -> int: ...
+    def delete(self, query: str, identity: Sequence[int], command: str) -> int:
+        """Delete the rows that the query selects. If that would change others, the `command` is refused."""
 
     @abstractmethod
     def clear(self) -> int: ...
-
-    def refuse_cascades(self) -> None:  # noqa: B027
-        """Fails if deleting rows would change another table."""
 
 
 def declared_key(synonym: Synonym, target: Target) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from fexlang.parsing import kind_of, offset_of, unquote
 
 # For each option: how it is written, the part of `Load` that it sets, and the modes that it suits, if not all.
 _OPTIONS = {
-    "AllowEmpty": ("ALLOW EMPTY", "allow_empty", ("REPLACE",)),
+    "AllowEmpty": ("ALLOW EMPTY", "allow_empty", ("REPLACE", "HISTORY")),
     "Keys": ("KEY", "keys", ("MERGE", "HISTORY")),
     "IfMatched": ("WHEN MATCHED", "matched", ("MERGE",)),
     "IfUnmatched": ("WHEN NOT MATCHED", "unmatched", ("MERGE",)),
@@ -42,6 +42,9 @@ def load(node: Any) -> Load:
         if part in parts:
             raise FexError(Code.BAD_REQUEST, f"{words} is given twice", offset=offset_of(option))
         parts[part] = _value(option)
+    if mode == "HISTORY" and "allow_empty" in parts and "close_absent" not in parts:
+        message = "in HISTORY, ALLOW EMPTY needs WHEN ABSENT CLOSE"
+        raise FexError(Code.BAD_REQUEST, message, offset=offset_of(node))
     return Load(unquote(node.target), node.connection or "", mode, offset=offset_of(node), **parts)
 
 

@@ -84,7 +84,8 @@ class Model:
         for key, row in latest.items():
             if key not in current or not current[key][5]:
                 self.add((*row, self.day, 99991231, 1, len(self.table) + 1))
-        return request(f"HISTORY KEY K TRACK A AS OF {self.day} {'WHEN ABSENT CLOSE' * closes} SURROGATE KEY SK")
+        absent = "WHEN ABSENT CLOSE ALLOW EMPTY" if closes else ""
+        return request(f"HISTORY KEY K TRACK A AS OF {self.day} {absent} SURROGATE KEY SK")
 
     def modify(self, rows, matched, unmatched):
         for key, a, b in rows:

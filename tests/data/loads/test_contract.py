@@ -152,6 +152,7 @@ def test_differing_rows_from_a_database_need_an_order(filled):
 
 def test_replace_does_not_empty_another_table(filled):
     filled.sql("CREATE TABLE c (id INTEGER, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
+    filled.sql("INSERT INTO c VALUES (1)")
     assert "would also change c" in load(filled, OLD, "LOAD t IN db REPLACE").stderr
 
 
