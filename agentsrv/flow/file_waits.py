@@ -4,11 +4,12 @@ import asyncio
 import glob
 import os
 import stat
-import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
 
+from agentsrv.project.complete_files import Completeness
 from fexlang.errors import Code, FexError
 
 _POLL_SECONDS = 0.2
@@ -21,40 +22,71 @@ class Sighting(Struct, frozen=True):
 
 
 class Watch:
-    """The files that match a pattern. Stillness is observed, since an upload may carry an old time stamp."""
+    """The files that match a pattern. `inform` is told once of each that only its writer keeps from being complete."""
 
-    def __init__(self, root: str, pattern: str, stable: float) -> None:
+    def __init__(self, root: str, pattern: str, stable: float, inform: Callable[[str], None]) -> None:
         self._root = root
         self.pattern = pattern
         self._stable = stable
-        self._first_seen: dict[Sighting, float] = {}
+        self._inform = inform
+        self._completeness = Completeness[Sighting](stable)
+        self._reported: set[str] = set()
+        self.lacking = f"no file matches {pattern}"
+        """Why the last look found no complete file; empty if it found one."""
 
     async def look(self) -> tuple[list[Sighting], list[Sighting]]:
-        """All matches in name order, and those of them that have been still for long enough."""
-        found, now = await asyncio.to_thread(self._matches), time.monotonic()
-        self._first_seen = {sighting: self._first_seen.get(sighting, now) for sighting in found}
-        return found, [sighting for sighting in found if now - self._first_seen[sighting] >= self._stable]
+        """All matches in name order, and those of them that are complete."""
+        found, complete, still_open = await asyncio.to_thread(self._look)
+        for path in still_open:
+            if path not in self._reported:
+                self._reported.add(path)
+                self._inform(f"waiting for {_shown(path)}, which a program still has open for writing")
+        if complete:
+            self.lacking = ""
+        elif still_open:
+            self.lacking = f"a program still has {_shown(still_open[0])} open for writing"
+        elif found:
+            self.lacking = f"{_shown(found[0].path)} has not been still for long enough"
+        else:
+            self.lacking = f"no file matches {self.pattern}"
+        return found, complete
 
-    @property
-    def has_match(self) -> bool:
-        return bool(self._first_seen)
+    async def has_match(self) -> bool:
+        return bool(await asyncio.to_thread(self._matches))
 
     async def pause(self) -> None:
         await asyncio.sleep(min(_POLL_SECONDS, max(self._stable, 0.02)))
 
+    def _look(self) -> tuple[list[Sighting], list[Sighting], list[str]]:
+        found, complete, still_open = self._matches(), [], []
+        self._completeness.observe(found)
+        for sighting in found:
+            incomplete = self._completeness.check(sighting, os.path.join(self._root, sighting.path))
+            if incomplete and incomplete.is_open:
+                still_open.append(sighting.path)
+            elif not incomplete and self._sighting(sighting.path) == sighting:  # its writer may have ended just now
+                complete.append(sighting)
+        return found, complete, still_open
+
     def _matches(self) -> list[Sighting]:
-        found = []
-        for path in sorted(glob.glob(self.pattern, root_dir=self._root, recursive=True)):
-            with suppress(FileNotFoundError):
-                status = os.stat(os.path.join(self._root, path))
-                if not stat.S_ISDIR(status.st_mode):
-                    found.append(Sighting(path, status.st_size, status.st_mtime_ns))
-        return found
+        paths = sorted(glob.glob(self.pattern, root_dir=self._root, recursive=True))
+        return [sighting for path in paths if (sighting := self._sighting(path))]
+
+    def _sighting(self, path: str) -> Sighting | None:
+        with suppress(FileNotFoundError):
+            status = os.stat(os.path.join(self._root, path))
+            if not stat.S_ISDIR(status.st_mode):
+                return Sighting(path, status.st_size, status.st_mtime_ns)
+        return None
+
+
+def _shown(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def fit_for_a_variable(path: str) -> str:
     """A variable holds Unicode and loses its trailing blanks, so such a path would come to mean another file."""
-    shown = os.fsencode(path).decode(errors="backslashreplace")
+    shown = _shown(path)
     if shown != path or path.endswith(" "):
         fault = "is not UTF-8" if shown != path else "ends in a blank"
         message = f"no variable can hold the name '{shown}', which {fault}; rename the file, or narrow the pattern"
@@ -63,22 +95,22 @@ def fit_for_a_variable(path: str) -> str:
 
 
 async def until_present(watches: list[Watch]) -> str:
-    """Waits until every pattern has a still match, and returns the first pattern's first."""
-    while not all(still := [(await watch.look())[1] for watch in watches]):
+    """Waits until every pattern has a complete match, and returns the first pattern's first."""
+    while not all(complete := [(await watch.look())[1] for watch in watches]):
         await watches[0].pause()
-    return still[0][0].path
+    return complete[0][0].path
 
 
 async def until_gone(watches: list[Watch]) -> None:
-    while any([(await watch.look())[0] for watch in watches]):
+    while any([await watch.has_match() for watch in watches]):
         await watches[0].pause()
 
 
 async def all_still(watch: Watch) -> list[Sighting]:
-    """The files that match now, once each is still. Later arrivals are left, so that a busy folder cannot starve it."""
-    found, still = await watch.look()
+    """The files that match now, once all are complete. Later ones are left, so that a busy folder cannot starve it."""
+    found, complete = await watch.look()
     wanted = {sighting.path for sighting in found}
-    while {sighting.path for sighting in found} & wanted - {sighting.path for sighting in still}:
+    while {sighting.path for sighting in found} & wanted - {sighting.path for sighting in complete}:
         await watch.pause()
-        found, still = await watch.look()
-    return [sighting for sighting in still if sighting.path in wanted]
+        found, complete = await watch.look()
+    return [sighting for sighting in complete if sighting.path in wanted]

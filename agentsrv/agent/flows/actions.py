@@ -34,7 +34,11 @@ async def watch(context: Context, pattern: Expression, stable: float, variables:
     pieces = pieces_of(await context.trimmed(pattern, variables))
     escaped = Marked(tuple(Piece(glob.escape(piece.text), piece.origin) if piece.origin else piece for piece in pieces))
     project = context.agent.project
-    return file_waits.Watch(str(project.root), project.relative(context.agent.finder.path(escaped)), stable)
+
+    def inform(text: str) -> None:
+        context.run.link.send(messages.Log("message", [text]))
+
+    return file_waits.Watch(str(project.root), project.relative(context.agent.finder.path(escaped)), stable, inform)
 
 
 async def _set(context: Context, action: nodes.Set, task: Task) -> Done:
@@ -97,7 +101,7 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
     try:
         path = await file_waits.until_present(watches)
     except asyncio.CancelledError:
-        task.lacking = "; ".join(f"no file matches {each.pattern}" for each in watches if not each.has_match)
+        task.lacking = "; ".join(each.lacking for each in watches if each.lacking)
         raise
     name = task.step.variable("FILE")
     return Done(Status.SUCCEEDED, globals={name: outside(file_waits.fit_for_a_variable(path), name)})

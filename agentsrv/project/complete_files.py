@@ -1,0 +1,63 @@
+"""Tells whether a file is complete, for FOR EACH FILE, WAIT FOR FILE and listeners.
+
+It is complete once it has been still for some time, and no local program has it open for writing.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+import time
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from agentsrv.project import live_databases
+
+Version = TypeVar("Version", bound=Hashable)
+"""Stands for one file with one size and time."""
+
+
+class Incomplete(Struct, frozen=True):
+    seconds_left: float
+    """Until it has been still for long enough; 0 if it has, but is open for writing."""
+
+    @property
+    def is_open(self) -> bool:
+        return not self.seconds_left
+
+
+class Completeness(Generic[Version]):
+    """Stillness is observed, since an upload may carry an old time stamp."""
+
+    def __init__(self, still_seconds: float) -> None:
+        self._still_seconds = still_seconds
+        self._first_seen: dict[Version, float] = {}
+        self._now = 0.0
+
+    def observe(self, versions: Iterable[Version]) -> None:
+        """Note the files that are there now, and forget the others."""
+        self._now = time.monotonic()
+        self._first_seen = {version: self._first_seen.get(version, self._now) for version in versions}
+
+    def check(self, version: Version, path: str, *, triggered: bool = False) -> Incomplete | None:
+        """None if an observed file is complete. One that a trigger file has announced need not have been still."""
+        seconds_left = self._first_seen[version] - self._now + self._still_seconds
+        if seconds_left > 0 and not triggered:
+            return Incomplete(seconds_left)
+        return Incomplete(0) if _is_open_for_writing(path) else None
+
+
+def _is_open_for_writing(path: str) -> bool:
+    """Linux grants no read lease on such a file. It tells only the file's owner, and only of local writers."""
+    # Opening a pipe would wake its writer, and closing a live database would drop this process's locks on it.
+    if sys.platform != "linux" or not os.path.isfile(path) or live_databases.is_live(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a writer who comes just now would send a fatal SIGIO
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

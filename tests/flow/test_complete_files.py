@@ -1,0 +1,43 @@
+"""A file that a local program has open for writing is not complete."""
+
+import os
+import sys
+
+import pytest
+
+from tests.projects import until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a file's writers")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "STEP show COMMAND 'cp &PATH seen' FOR EACH FILE IN '*.csv' STABLE 0 SECONDS",
+        "STEP wait WAIT FOR FILE '*.csv' STABLE 0 SECONDS\nSTEP show COMMAND 'cp a.csv seen' AFTER wait",
+    ],
+)
+def test_a_step_waits_for_the_writer_and_says_so(project, steps):
+    project.write({"main.fex": f"PROCESS FLOW\n{steps}\nEND\n"})
+    with open(project.root / "a.csv", "wb", buffering=0) as file:
+        file.write(b"1,20")
+        run = project.client.run("main.fex", wait=False)
+        said = "waiting for a.csv, which a program still has open for writing"
+        until(lambda: any(line.text == said for line in project.client.log(run.id)))
+        file.write(b"00\n")
+    assert project.client.get(run.id, wait=True).status == "succeeded"
+    assert project.read("seen") == "1,2000\n"
+
+
+def test_a_wait_that_times_out_names_the_open_file(project):
+    with open(project.root / "a.csv", "w"):
+        ran = project.run("PROCESS FLOW\nSTEP wait WAIT FOR FILE '*.csv' STABLE 0 SECONDS TIMEOUT 1 SECOND\nEND\n")
+    assert "within 1 second: a program still has a.csv open for writing" in ran.stderr
+
+
+def test_a_reader_or_a_pipe_holds_nothing_up(project):
+    project.write({"in/a": "1\n"})
+    os.mkfifo(project.root / "in/b")
+    with open(project.root / "in/a"):
+        ran = project.run("PROCESS FLOW\nSTEP list TYPE &NAME FOR EACH FILE IN 'in/*' STABLE 0 SECONDS\nEND\n")
+    assert ran.lines == ["a", "b"]
