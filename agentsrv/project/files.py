@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agentsrv.project import appending
+from agentsrv.project import appending, own_writes
 from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_file, refuse_large_text
@@ -53,6 +53,7 @@ class Draft:
     """An empty file beside its target, which `commit` puts in the target's place. Missing folders are made."""
 
     def __init__(self, target: str) -> None:
+        own_writes.need(target)
         self.target = followed(target)
         folder = os.path.dirname(self.target)
         self.path = f"{folder}/.agentsrv-{_MARK}-{os.getpid()}-{next(_serial)}.tmp"

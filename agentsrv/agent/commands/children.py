@@ -9,6 +9,7 @@ from agentsrv import protocol
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame, Reader
 from agentsrv.agent.dialogue.numbers import number_in
+from agentsrv.agent.dialogue.open_files import release_files
 from agentsrv.agent.parameters import programs_read
 from agentsrv.agent.run import Launch, Run, failure_of
 from agentsrv.project.finder import safe_path
@@ -30,6 +31,7 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
     alias = keywords.word("DEP_ALIAS")
     code_variable = f"&&{alias}_RC" if alias else ""
     waits = keywords.word("CM_ASYNC") == "OFF"
+    release_files(agent)
     try:
         launch = Launch(_call(keywords, command, agent), command.places[0], code_variable)
     except FexError as error:

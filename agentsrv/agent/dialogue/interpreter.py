@@ -12,7 +12,7 @@ from agentsrv.agent.dialogue.echo import echo_level, echo_statement, noting_echo
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Reader, Step
 from agentsrv.agent.dialogue.numbers import number_in
-from agentsrv.agent.dialogue.open_files import close_at_end
+from agentsrv.agent.dialogue.open_files import close_at_end, release_files
 from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.rehearsal import Undecided
@@ -196,8 +196,13 @@ def _flow(frame: Frame, index: int) -> int:
     _run_stack(frame, index - 1)
     if is_dry_run(frame):
         return index + 1
+
+    def run() -> None:
+        release_files(frame.agent)  # or else a step would wait for ever for one of them to be complete
+        run_block(frame, index)
+
     try:
-        return _as_command(frame, index, lambda: run_block(frame, index))
+        return _as_command(frame, index, run)
     except FexError as error:
         raise Located(error) from None
 

@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.data.sources.trails import Cargo, Walk, own_cargo, variables_in
+from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project import live_databases
-from agentsrv.project.appending import ends_with, turn_to_append
-from agentsrv.project.files import Draft, file_error, followed
+from agentsrv.project.appending import Appender, ends_with
+from agentsrv.project.files import Draft, file_error
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import is_code, line_of_code
@@ -154,17 +156,16 @@ class LineWriter(OpenFile):
         self._holds_code = is_code(self._path)
         self._pending = bytearray()
         self._draft: Draft | None = None
-        self._has_added = False
+        self._appender = Appender(self._path, partial(take_turn, frame.agent))
         self._variables: set[str] = set()
         """Those whose outside text it has been given."""
+        release_files(frame.agent, self._path)  # it may be open under another name
         try:
             live_databases.refuse(self._path)
             if self._definition.append or position is not None:
-                os.makedirs(os.path.dirname(self._path), exist_ok=True)
-                self._descriptor = self._open_to_append()
+                self._appender.open()
             else:
                 self._draft = Draft(self._path)
-                self._descriptor = self._draft.descriptor
         except OSError as error:
             raise self._fault(error) from None
         frame.agent.wrote(self._path)
@@ -191,13 +192,25 @@ class LineWriter(OpenFile):
         """Put what has been written so far in place, and go on by appending."""
         if self._draft:
             self.close()
-            self._descriptor = self._open_to_append()
+            try:
+                self._appender.open()  # so that nobody takes the file for complete
+            except OSError as error:
+                raise self._fault(error) from None
+
+    def release(self, path: str | None) -> None:
+        """Close the file until the next record, if it has that path or is in that folder; with no path, in any case."""
+        real_path = os.path.realpath(self._path)
+        if path is not None and os.path.realpath(path) not in (real_path, os.path.dirname(real_path)):
+            return
+        if os.path.isfile(real_path) or not os.path.exists(real_path):  # closing a pipe would end its reader's input
+            self.close()
 
     def close(self) -> None:
         try:
             self._flush()
             if self._draft:
                 self._draft.commit()
+                os.close(self._draft.descriptor)
                 self._draft = None
         except OSError as error:
             raise self._fault(error) from None
@@ -208,30 +221,22 @@ class LineWriter(OpenFile):
             claims.passed_on(claims.reads(self._variables, Cargo()))
 
     def abandon(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
-        with suppress(OSError):
-            os.close(descriptor)
+        self._appender.close()
         if self._draft:
+            descriptor, self._draft.descriptor = self._draft.descriptor, -1
+            with suppress(OSError):
+                os.close(descriptor)
             self._draft.discard()
-
-    def _open_to_append(self) -> int:
-        self._real_path = followed(self._path)
-        return os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
 
     def _flush(self) -> None:
         if self._draft:
-            self._write(self._pending)
-        else:
+            _write_all(self._draft.descriptor, self._pending)
+        elif self._pending:
             record, self._pending = self._pending, bytearray()  # the rest of one that failed must not follow later
-            with turn_to_append(self._descriptor, self._real_path) as size:
-                if size and record and not self._has_added and _lacks_line_end(self._path, size):
+            with self._appender.turn() as size:
+                if size and not self._appender.has_added and _lacks_line_end(self._path, size):
                     record[:0] = b"\n"
-                self._write(record)
-                self._has_added = True
-
-    def _write(self, data: bytearray) -> None:
-        while data:
-            del data[: os.write(self._descriptor, data)]
+                _write_all(self._appender.descriptor, record)
 
     def _fault(self, error: OSError) -> FexError:
         return file_error("write", self._definition.path, error, Code.WRITE_FAILED)
@@ -283,6 +288,18 @@ def publish_drafts(agent: Agent) -> None:
     for file in agent.open_files.values():
         if isinstance(file, LineWriter):
             file.publish()
+
+
+def release_files(agent: Agent, path: str | None = None) -> None:
+    """Let a command, step or child of this run have what -WRITE has open: everything, or one file or folder."""
+    for file in agent.open_files.values():
+        if isinstance(file, LineWriter):
+            file.release(path)
+
+
+def _write_all(descriptor: int, data: bytearray) -> None:
+    while data:
+        del data[: os.write(descriptor, data)]
 
 
 def _lacks_line_end(path: str, size: int) -> bool:

@@ -1,11 +1,14 @@
 """Putting lines on the stack, and running it."""
 
+from functools import partial
+
 from agentsrv.agent.commands.table import run_command
 from agentsrv.agent.dialogue.echo import echo_level
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step
-from agentsrv.agent.dialogue.open_files import close_at_run, publish_drafts
+from agentsrv.agent.dialogue.open_files import close_at_run, publish_drafts, release_files
 from agentsrv.agent.dialogue.substitution import compile_parts, joined
+from agentsrv.project import own_writes
 from fexlang.engines import declared_passwords
 from fexlang.errors import Code, FexError
 from fexlang.holes import punch
@@ -62,7 +65,8 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
         while command:
             agent.scope.check()
             command_begins(agent)
-            run_command(agent, command)
+            with own_writes.released_by(partial(release_files, agent)):
+                run_command(agent, command)
             command, position = next_command(lines, position)
         if index is None and position < len(lines):
             raise FexError(Code.REQUEST_INCOMPLETE, "this command has no END", place=lines[position].place)

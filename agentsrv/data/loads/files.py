@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from agentsrv.data.sources.versions import version_of
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.placing import refuse_rows_as_code
 from agentsrv.data.types import default_value, type_name
+from agentsrv.project.appending import turn_to_rewrite
 from agentsrv.project.files import file_error, put_on_disk, written_aside
 from agentsrv.project.finder import hold_key
 from fexlang.errors import Code, FexError
@@ -45,9 +47,7 @@ class FileTarget(Target):
         try:
             with ExitStack() as stack:
                 if not own:
-                    os.makedirs(folder := os.path.dirname(os.path.realpath(self.path)), exist_ok=True)
-                    stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
-                    take_turn(self.workspace, lock)
+                    stack.enter_context(turn_to_rewrite(self.path, partial(take_turn, self.workspace)))
                 version = version_of(self.path) if os.path.exists(self.path) else None
                 if version and not os.path.isfile(self.path):
                     raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")
@@ -68,11 +68,11 @@ class FileTarget(Target):
                 with written_aside(self.path) as draft:
                     self._write(draft)
                     put_on_disk(draft)  # as a database would: a listener may now delete the only other copy
-                    if version and not version.unchanged():
+                    if (not version.unchanged()) if version else os.path.exists(self.path):
                         message = f"{project.relative(self.path)} was changed by another program; run the load again"
                         raise FexError(Code.FILE_ERROR, message)
                 with suppress(OSError):  # it is in place, and not every file system can do this for a folder
-                    put_on_disk(folder)
+                    put_on_disk(os.path.dirname(os.path.realpath(self.path)))
                 self.workspace.wrote(self.path)
                 self.workspace.claims.passed_on()
         except OSError as error:

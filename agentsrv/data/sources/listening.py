@@ -1,15 +1,14 @@
 """Waits for a listener's files, and takes those that are complete."""
 
-import fcntl
 import fnmatch
 import os
-import signal
-import sys
 import threading
 import time
 
 from agentsrv.data.sources.claims import Arrival, content_stamp
 from agentsrv.data.workspace import Workspace
+from agentsrv.project import own_writes
+from agentsrv.project.complete_files import Completeness
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.listeners import Listener
@@ -22,6 +21,7 @@ _NAMES_SHOWN = 5
 def arrivals(listener: Listener, workspace: Workspace) -> list[Arrival]:
     """In name order. It returns once it has the most files, or none has come for the listener's time-out."""
     watch = _Watch(listener, workspace)
+    own_writes.need(watch.folder)
     workspace.claims.listens_again(workspace)
     if watch.look():
         workspace.poll(watch.look)
@@ -48,21 +48,22 @@ class _Watch:
         """Why, by name."""
         self.untriggered: dict[str, str] = {}
         """The same, for files that may well have been loaded before."""
-        self._since: dict[Arrival, float] = {}
+        self._completeness = Completeness[Arrival](_STILL_SECONDS)
         self._seen: set[str] = set()
         self._deadline = time.monotonic() + listener.timeout
 
     def look(self) -> float:
         """The seconds until the next look; 0 if this was the last."""
         listener, claims, now = self._listener, self._workspace.claims, time.monotonic()
-        self._since = {each: self._since.get(each, now) for each in self._candidates()}
-        for changed in self.taken - self._since.keys():
+        candidates = self._candidates()
+        self._completeness.observe(candidates)
+        for changed in self.taken.difference(candidates):
             self.taken.remove(changed)
             claims.release(changed.path)
         pause = listener.polling
-        for arrival in (each for each in self._since if each not in self.taken):
-            name, wait = os.path.basename(arrival.path), self._wait_for(arrival, now)
-            if wait > 0 or _is_open_for_writing(arrival.path):
+        for arrival in (each for each in candidates if each not in self.taken):
+            if incomplete := self._completeness.check(arrival, arrival.path, triggered=_is_triggered(arrival)):
+                name, wait = os.path.basename(arrival.path), incomplete.seconds_left
                 self.left[name] = "it is still being written"
                 pause = min(pause, wait) if wait > 0 else pause
                 # Once only, so that a file which never stops growing cannot hold the listener for ever.
@@ -74,12 +75,6 @@ class _Watch:
                 if len(self.taken) == listener.most_files:
                     return 0
         return max(min(pause, self._deadline - now), _SHORTEST_PAUSE) if now < self._deadline else 0
-
-    def _wait_for(self, arrival: Arrival, now: float) -> float:
-        """A trigger vouches only for what was written before it. Stillness is observed, as a stamp may be old."""
-        if arrival.trigger and _changed_at(arrival.path) <= _changed_at(arrival.trigger):
-            return 0
-        return self._since[arrival] + _STILL_SECONDS - now
 
     def _candidates(self) -> list[Arrival]:
         listener, found = self._listener, []
@@ -103,22 +98,14 @@ class _Watch:
         return [each for each in found if not self._workspace.claims.was_loaded(each)]
 
 
+def _is_triggered(arrival: Arrival) -> bool:
+    """A trigger vouches only for what was written before it."""
+    return bool(arrival.trigger) and _changed_at(arrival.path) <= _changed_at(arrival.trigger)
+
+
 def _changed_at(path: str) -> int:
     """By the file system's clock, which no program can set back."""
     try:
         return os.stat(path).st_ctime_ns
     except FileNotFoundError:
         return 0
-
-
-def _is_open_for_writing(path: str) -> bool:
-    """Linux grants no read lease on such a file. It tells only the file's owner, and only of local writers."""
-    if sys.platform != "linux":
-        return False
-    try:
-        with open(path, "rb") as file:
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a writer who comes just now would send a fatal SIGIO
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

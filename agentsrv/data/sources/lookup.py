@@ -20,7 +20,7 @@ from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.undescribed import Choices, described_source
 from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
-from agentsrv.project import live_databases
+from agentsrv.project import live_databases, own_writes
 from agentsrv.project.files import file_error, read_text
 from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, file_key, hold_key, safe_path
 from agentsrv.project.listings import file_in
@@ -204,6 +204,7 @@ def _version(path: str, workspace: Workspace) -> Version:
     if is_pipe(path):
         path = current_reading().once(path, lambda: drained(path, workspace))
         current_reading().scratch.append(path)
+    own_writes.need(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("it is neither a file nor a named pipe")
     live_databases.refuse(path)

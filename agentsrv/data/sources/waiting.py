@@ -32,6 +32,8 @@ def took_turn(descriptor: int) -> bool:
 
 def take_turn(workspace: Workspace, descriptor: int) -> None:
     """Wait for the lock on an open file or folder, which closing it gives up. The wait can be cancelled."""
+    if took_turn(descriptor):
+        return
     with cancellable(workspace) as check_cancel:
         while not took_turn(descriptor):
             check_cancel(0.005)

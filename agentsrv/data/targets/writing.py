@@ -1,6 +1,8 @@
 """Writes a request's rows in a data format."""
 
 import os
+from contextlib import ExitStack
+from functools import partial
 from typing import Protocol
 
 from msgspec import structs
@@ -16,6 +18,7 @@ from agentsrv.data.targets.placing import Placement, filled, hand_over, place
 from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
 from agentsrv.data.types import present
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.appending import turn_to_rewrite
 from agentsrv.project.files import file_error
 from fexlang.destinations import DATA_FORMATS, Destination
 from fexlang.errors import Code, FexError, suggestion
@@ -138,13 +141,11 @@ def _append_parquet(relation: Relation, writer: Parquet, placement: Placement, w
     """Parquet cannot grow, so the file is written again. Those who append to files of one folder take turns."""
     added, shown = str(workspace.work_file(".parquet")), workspace.project.relative(placement.path)
     count = writer.write(relation, added, workspace)
-    try:
-        os.makedirs(folder := os.path.dirname(placement.path), exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise file_error("write", shown, error) from None
-    try:
-        take_turn(workspace, lock)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(turn_to_rewrite(placement.path, partial(take_turn, workspace)))
+        except OSError as error:
+            raise file_error("write", shown, error) from None
         parts = (
             [placement.path, added] if os.path.isfile(placement.path) and os.path.getsize(placement.path) else [added]
         )
@@ -155,7 +156,5 @@ def _append_parquet(relation: Relation, writer: Parquet, placement: Placement, w
             )
         with filled(structs.replace(placement, append=False), workspace) as path:
             write_parquet(workspace, f"FROM {read_parquet(parts)}", path)
-    finally:
-        os.close(lock)
     os.unlink(added)
     return count
