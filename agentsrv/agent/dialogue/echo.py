@@ -14,8 +14,8 @@ _ONLY_READ = ("IF", "GOTO", "INCLUDE", "TYPE", "WRITE", "UNIX", "SYSTEM")
 def echo_level(frame: Frame) -> str:
     settings = frame.agent.state.settings
     level = settings.get("DEFECHO", "OFF")
-    if level != "NONE" and "&ECHO" in frame.locals:
-        level = plain(frame.get("&ECHO")).strip().upper()
+    if level != "NONE" and (own := frame.switch("&ECHO")) is not None:
+        level = own
         if level == "NONE":
             settings["DEFECHO"] = level  # it holds for the agent from now on
     return level

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Callable
 
 from agentsrv.agent.dialogue.expressions import compile_number
+from agentsrv.agent.dialogue.fields import field_value, variable_name
 from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.numbers import truncated
 from agentsrv.agent.dialogue.open_files import File, LineReader, LineWriter, RowReader, open_file
@@ -38,10 +39,10 @@ def compile_readfile(statement: statements.ReadFile) -> Step:
     def read(frame: Frame, index: int) -> int:
         reader = opened(frame)
         row = reader.read(truncated(number(frame)) if number else None)
-        frame.agent.set_codes({"&IORETURN": int(row is None)})
-        for field, text in zip(reader.names, row or (), strict=False):
-            for name in {"&" + field, *frame.reader.program.spellings("&" + field)}:
-                frame.assign(name, outside(text or " ", name))
+        for variable, text in zip(map(variable_name, reader.names), row or (), strict=False):
+            for name in {variable, *frame.reader.program.spellings(variable)}:
+                frame.assign(name, field_value(name, text))
+        frame.agent.set_codes({"&IORETURN": int(row is None)})  # last, so that no field of that name ends a loop
         return index + 1
 
     return read

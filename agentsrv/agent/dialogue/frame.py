@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.asking import ask, is_attended
+from agentsrv.agent.dialogue.fields import is_field
 from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
@@ -20,7 +21,7 @@ from fexlang.procedure import Procedure
 from fexlang.prompts import question_for
 from fexlang.stack import StackedLine
 from fexlang.system_names import SYSTEM_NAMES
-from fexlang.values import Value
+from fexlang.values import Value, plain
 
 Step = Callable[["Frame", int], int]
 """A compiled line. It is given its own index, and returns that of the line to run next."""
@@ -124,6 +125,8 @@ class Frame:
             state.globals[name] = str(value) if isinstance(value, int) else value
             state.defaulted.pop(name, None)
         else:
+            if is_field(name, value) and name in self.locals and not is_field(name, self.locals[name]):
+                self.locals[_behind_field(name)] = self.locals[name]
             self.locals[name] = value
             self.defaulted.pop(name, None)
 
@@ -133,9 +136,20 @@ class Frame:
             if name not in self.locals or name in self.defaulted:
                 self.locals[name] = value
                 self.defaulted[name] = hidden
+            elif is_field(name, self.locals[name]):
+                self.locals.setdefault(_behind_field(name), value)
         elif name not in state.globals or name in state.defaulted:
             state.globals[name] = value
             state.defaulted[name] = hidden
+
+    def switch(self, name: str) -> str | None:
+        """What &ECHO or &STACK is set to, in capitals, whether or not a field of that name hides it."""
+        value = self.locals.get(name)
+        if value is not None and is_field(name, value):
+            value = self.locals.get(_behind_field(name))
+        if value is None:
+            return None
+        return str(value) if isinstance(value, int) else plain(value).strip().upper()
 
     def suspecting_run(self, error: FexError) -> FexError:
         """The error for a file that cannot be opened. The command that makes it may not have run yet."""
@@ -147,3 +161,8 @@ class Frame:
 
     def local_values(self) -> dict[str, Value]:
         return {name: str(value) if isinstance(value, int) else value for name, value in self.locals.items()}
+
+
+def _behind_field(name: str) -> str:
+    """A local that no procedure can spell. As a local it outlasts a console's command and a resume."""
+    return f"switch {name}"

@@ -77,7 +77,7 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
 
 
 def is_dry_run(frame: Frame) -> bool:
-    return "&STACK" in frame.locals and plain(frame.get("&STACK")).strip().upper() == "OFF"
+    return frame.switch("&STACK") == "OFF"
 
 
 def _is_none(value: Value) -> bool:

@@ -9,6 +9,7 @@ from itertools import islice, repeat
 from msgspec import Struct, structs
 
 from agentsrv.agent.agent import Agent
+from agentsrv.agent.dialogue.fields import field_value, variable_name
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
@@ -49,11 +50,11 @@ class Stored(Struct, omit_defaults=True):
     def batches(self, agent: Agent, first_number: int = 1) -> Iterator[Batch]:
         from agentsrv.data.rows import field_names, read_rows
 
-        names = ["&" + name for name in field_names(self.hold)]
+        names = [variable_name(name) for name in field_names(self.hold)]
         rows, start = read_rows(self.hold, agent), 0
         for number, size in enumerate(self.sizes(), first_number):
             values: dict[str, Value] = {
-                name: outside(text or " ", name) for name, text in zip(names, next(rows), strict=True)
+                name: field_value(name, text) for name, text in zip(names, next(rows), strict=True)
             }
             values["&ROW_NUMBER"] = outside(str(number), "&ROW_NUMBER")
             yield Batch(number, values, structs.replace(self.hold, rows=(start, size)))
