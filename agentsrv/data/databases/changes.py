@@ -1,92 +1,133 @@
 """INSERT, UPDATE, DELETE and TRUNCATE on a synonym.
 
-If every synonym in the statement is a table of one connection, the database runs it. Otherwise its rows are worked out
-here, and loaded.
+A statement means what it gives on a file, where DuckDB works it out. A database is sent only one that is known to mean
+the same there (`in_database`). Any other is worked out here (`changed_rows`), and applied to the table (`by_key`).
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from msgspec import structs
 from sqlglot import exp
 
-from agentsrv.data.database import literal
+from agentsrv.data.database import execute, literal
+from agentsrv.data.databases.change import Change, bind_change, field_index
+from agentsrv.data.databases.changed_rows import ChangedRows, changed_rows, fitted_rows
 from agentsrv.data.databases.queries import run_query
-from agentsrv.data.databases.translation import synonym_name, synonyms_in
+from agentsrv.data.databases.translation import synonym_name
 from agentsrv.data.holds import held_columns, synonym_for
+from agentsrv.data.loads.files import FileTarget
+from agentsrv.data.loads.incoming import store
+from agentsrv.data.loads.opening import open_synonym
+from agentsrv.data.loads.target import Target, Wish, after, stored
+from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.tables import run_table
-from agentsrv.data.sources.lookup import data_path, open_source
-from agentsrv.data.sources.reading import current_reading, run_reading
+from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.sources.reading import current_reading, refuse_changed_sources, run_reading
 from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.versions import version_of
 from agentsrv.data.sql import Sql
+from agentsrv.data.types import DATE
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format, Kind
 from fexlang.requests.tables import parse_table
 from fexlang.synonyms.support import refuse_read_only
 from fexlang.synonyms.writing import master_text
 
 _CLAUSES = {"this", "expression", "expressions", "where"}
+_PARTS_OF_A_TARGET = {"this", "db", "catalog", "alias"}
 
 
 def run_change(tree: Sql, workspace: Workspace) -> int:
-    """The number of rows that it changed."""
-    from agentsrv.data.databases.in_database import run_in_database, shares_one_connection
-
+    """Run an INSERT, UPDATE, DELETE or TRUNCATE, and give the number of rows that it added, matched or deleted."""
     if isinstance(tree, exp.TruncateTable) and len(tree.expressions) == 1 and not tree.args.get("option"):
         tree = exp.Delete(this=tree.expressions[0])  # which, unlike TRUNCATE, can be undone everywhere
     extras = [name for name, value in tree.args.items() if value and name not in _CLAUSES]
-    target = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
-    if extras or not isinstance(tree, exp.Insert | exp.Update | exp.Delete) or not isinstance(target, exp.Table):
+    table = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
+    if isinstance(table, exp.Table):
+        extras += [name for name, value in table.args.items() if value and name not in _PARTS_OF_A_TARGET]
+    if extras or not isinstance(tree, exp.Insert | exp.Update | exp.Delete) or not isinstance(table, exp.Table):
         what = f"with {extras[0].strip('_').upper()}" if extras else "of this form"
         raise FexError(Code.NOT_SUPPORTED, f"{tree.key.upper()} {what} is not supported over synonyms; name an engine")
-    sources = {name: open_source(name, workspace) for name in map(synonym_name, synonyms_in(tree))}
-    source = sources[name := synonym_name(target)]
+    source = open_source(name := synonym_name(table), workspace)
     refuse_read_only(source.synonym, name)
     if isinstance(tree, exp.Insert):
-        listed = [each.name for each in tree.this.expressions] if isinstance(tree.this, exp.Schema) else []
-        fields = [_field(each, source) for each in listed] or [column.name for column in source.columns]
-        if tree.expression is None:
-            raise FexError(Code.SYNTAX_ERROR, "INSERT needs VALUES or a SELECT")
-        rows, count = run_query(tree.expression, workspace)
-        load_rows(rows, fields, name, "APPEND", workspace)
-        return count
-    changed = {_field(each.this.name, source): each.expression for each in tree.expressions}
-    if shares_one_connection(sources.values()):
-        return run_in_database(tree, sources, workspace)
-    if shares_one_connection([source]):
-        message = f"a change to the table {name} can read only tables of its own connection; use ON TABLE MERGE"
-        raise FexError(Code.NOT_SUPPORTED, message)
-    return run_reading(workspace, lambda: _rewrite(tree, target, changed, source, workspace))[0]
+        return _insert(tree, name, source, workspace)
+    change = bind_change(tree, source)
+    # A cluster's own rows are those of its first segment.
+    name = (source.cluster and source.cluster.segments[0].attribute("CRFILE")) or name
+    with request_context(workspace) as context, open_synonym(name, context) as target:
+        if isinstance(target, FileTarget):
+            return run_reading(workspace, lambda: _change_file(change, target, context))[0]
+        return run_reading(workspace, lambda: _change_table(change, target))[0]
 
 
-def _rewrite(tree: Sql, target: exp.Table, changed: dict[str, Sql], source: Source, workspace: Workspace) -> int:
-    """A file is written anew, unless someone else changes it meanwhile."""
-    if path := data_path(synonym_name(target), workspace):
-        current_reading().versions.add(version_of(path))
-    where = tree.args.get("where")
-    test = exp.Coalesce(this=where.this if where else exp.true(), expressions=[exp.false()])
-    _, count = run_query(exp.select("1").from_(target).where(test), workspace)
-    if count:
-        values: list[Sql] = []
-        for column in source.columns:
-            old = exp.column(column.name, quoted=True)
-            new = changed.get(column.name)
-            values.append(old if new is None else exp.case().when(test, new).else_(old))
-        kept = exp.select(*values).from_(target)
-        rows, _ = run_query(kept if changed else kept.where(exp.not_(test)), workspace)
-        load_rows(
-            rows, [column.name for column in source.columns], synonym_name(target), "REPLACE ALLOW EMPTY", workspace
-        )
+def _insert(tree: exp.Insert, name: str, source: Source, workspace: Workspace) -> int:
+    listed = [each.name for each in tree.this.expressions] if isinstance(tree.this, exp.Schema) else []
+    columns = [source.columns[field_index(each, source)] for each in listed] or source.columns
+    if tree.expression is None:
+        raise FexError(Code.SYNTAX_ERROR, "INSERT needs VALUES or a SELECT")
+    rows, count = run_query(tree.expression, workspace)
+    load_rows(rows, [column.name for column in columns], name, "APPEND", workspace)
     return count
 
 
-def _field(name: str, source: Source) -> str:
-    known = {column.name.upper(): column.name for column in source.columns}
-    if name.upper() not in known:
-        raise FexError(Code.FIELD_NOT_FOUND, f"there is no field {name}{suggestion(name, known)}")
-    return known[name.upper()]
+def _change_table(change: Change, target: Target) -> int:
+    # Changes to files need no SQLAlchemy.
+    from agentsrv.data.databases.by_key import change_by_key
+    from agentsrv.data.databases.conditions import Translator
+    from agentsrv.data.databases.in_database import send_change, send_without_undo
+    from agentsrv.data.loads.tables import TableTarget
+
+    assert isinstance(target, TableTarget)
+    formats = {column.name: column.format for column in change.source.columns}
+    with ExitStack() as stack:
+        try:
+            # A statement that is sent needs no lock on the whole table. One that is worked out here takes it.
+            stack.enter_context(target.turn(Wish(formats, only_adds=True)))
+        except FexError as refusal:
+            if refusal.code != Code.LOAD_REFUSED or (count := send_without_undo(change, target)) is None:
+                raise
+            return count
+        selection = Translator(change, target).selection()
+        count = send_change(change, selection, target)
+        return change_by_key(change, selection.candidates, target) if count is None else count
+
+
+def _change_file(change: Change, target: FileTarget, context: Context) -> int:
+    """Write the file anew, unless someone else changes it meanwhile."""
+    current_reading().versions.add(version_of(target.path))
+    rows = changed_rows(change, context)
+    if not rows.count:
+        return 0
+    formats = {change.source.columns[slot].name: _needed_format(rows, slot, context) for slot in rows.formats}
+    with target.turn(Wish(formats)):
+        refuse_changed_sources(context.workspace)
+        slots = range(len(target.slots))
+        values = ", ".join(
+            f"CASE WHEN new.place IS NULL THEN {stored(slot)} ELSE new.{after(slot)} END AS {after(slot)}"
+            if slot in change.values
+            else f"{stored(slot)} AS {after(slot)}"
+            for slot in slots
+        )
+        old = f"(SELECT *, row_number() OVER () AS place FROM {target.read(slots)}) AS old"
+        joined = f"{old} {'LEFT' if change.values else 'ANTI'} JOIN {fitted_rows(rows, target, context)} AS new"
+        kept, _ = store(f"SELECT {values} FROM {joined} ON old.place = new.place ORDER BY old.place", context)
+        target.clear()
+        target.insert(f"FROM {kept}", slots)
+    return rows.count
+
+
+def _needed_format(rows: ChangedRows, slot: int, context: Context) -> Format:
+    """A file with no Master takes its formats from the new values. `date + INTERVAL 1 DAY` must leave it dates."""
+    if rows.formats[slot].kind is Kind.DATETIME:
+        timed = f"SELECT count(*) FROM {rows.table} WHERE {after(slot)} <> CAST({after(slot)} AS DATE)"
+        if not execute(context.workspace, timed).value():
+            return DATE
+    return rows.formats[slot]
 
 
 def load_rows(rows: Hold, fields: Sequence[str], target: str, mode: str, workspace: Workspace) -> None:

@@ -1,99 +1,126 @@
-"""Has the database run a change whose synonyms are all tables of one connection."""
+"""Sends an UPDATE or a DELETE to the database, if every part of it is known to keep its meaning there.
 
-from collections.abc import Iterable, Mapping
+The conditions are those of `conditions`. A new value is a constant, or its own field plus or minus a constant.
+"""
 
+from decimal import Decimal
+
+from msgspec import Struct
+from sqlalchemy import types
 from sqlglot import exp
 
-from agentsrv.data.databases.answers import send
-from agentsrv.data.databases.catalog import quoted
-from agentsrv.data.databases.sessions import Session
+from agentsrv.data.database import execute
+from agentsrv.data.databases.cascades import guarded_delete
+from agentsrv.data.databases.change import Change
+from agentsrv.data.databases.conditions import Selection, Translator, where_clause
+from agentsrv.data.databases.constants import compared_constant, typed_constant
 from agentsrv.data.databases.tables import TableSource
-from agentsrv.data.databases.translation import printed, refuse_escapes, synonym_name, synonyms_in
-from agentsrv.data.sources.source import Source
+from agentsrv.data.loads import engines
+from agentsrv.data.loads.bulk import sent_as
+from agentsrv.data.loads.fitting import fit
+from agentsrv.data.loads.slots import slot_of
+from agentsrv.data.loads.staging import BACKENDS
+from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.sql import Sql
-from agentsrv.data.workspace import Workspace
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError
+from fexlang.formats import Kind
 from fexlang.holes import punch
 from fexlang.sql_text import filled
 from fexlang.values import Piece, outside
 
-_DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql", "oracle": "oracle", "mssql": "tsql"}
+_BIGINT_BOUNDS = (-(2**63) - 1, 2**63)
+_LARGEST_STEP = 10**9
 
 
-def shares_one_connection(sources: Iterable[Source]) -> bool:
-    connections = {source.connection if isinstance(source, TableSource) else None for source in sources}
-    return len(connections) == 1 and None not in connections
+class _Value(Struct, frozen=True):
+    sql: str
+    irregular: tuple[str, ...] = ()
+    """Tests for the rows in which the database would not give the right value."""
 
 
-def run_in_database(tree: Sql, sources: Mapping[str, Source], workspace: Workspace) -> int:
-    """An UPDATE or a DELETE."""
-    tables = {name: source for name, source in sources.items() if isinstance(source, TableSource)}
-    target = tables[synonym_name(tree.this)]
-    where = tree.args.get("where")
-    parts = [each.expression for each in tree.expressions] + ([where.this] if where else [])
-    refuse_escapes(printed(exp.select("1", *parts), "duckdb"), workspace)
-    return send(target.connection, lambda session: _text(tree.copy(), tables, session), workspace).changed
+def send_change(change: Change, selection: Selection, target: TableTarget) -> int | None:
+    """The number of rows that it changed. None, with nothing changed, if it must be worked out here."""
+    if not selection.exact:
+        return None
+    session, table = target.session, target.sql_name
+    assignments, irregular = [], list(selection.irregular)
+    for slot, tree in change.values.items():
+        value = _constant(tree, slot, change, target) or _stepped(tree, slot, change, target)
+        if value is None:
+            return None
+        assignments.append(f"{target.sql_column(slot)} = {value.sql}")
+        irregular += value.irregular
+    if irregular:
+        rows = f"SELECT 1 FROM {table}" + where_clause([*selection.candidates, f"({' OR '.join(irregular)})"])
+        if session.driver.run(rows + (" LIMIT 1" if session.backend in BACKENDS else "")).first():
+            return None
+    where = where_clause(selection.candidates)
+    if assignments:
+        return session.driver.run(f"UPDATE {table} SET {', '.join(assignments)}{where}").rowcount
+    condition = " AND ".join(selection.candidates)
+    with guarded_delete(session, target.table_name, "DELETE", everything=not where, where=condition) as named:
+        deleted = session.driver.run(f"DELETE FROM {table}{where}").rowcount
+    return named or deleted
 
 
-def _text(tree: Sql, tables: Mapping[str, TableSource], session: Session) -> str:
-    def word(text: str) -> exp.Var:
-        return exp.Var(this=text)
-
-    target, target_name = tables[synonym_name(tree.this)], tree.this.alias_or_name.upper()
-    for column in [each for each in tree.find_all(exp.Column) if not each.is_star and _is_targets(each, tree, tables)]:
-        index = next((at for at, each in enumerate(target.columns) if each.name.upper() == column.name.upper()), None)
-        if index is None or column.table.upper() not in ("", target_name):
-            hint = suggestion(column.name, (each.name for each in target.columns))
-            raise FexError(Code.FIELD_NOT_FOUND, f"there is no field {column.sql()}{hint}")
-        is_set = column.parent is not None and column.parent.parent is tree and column.arg_key == "this"
-        owner = None if is_set and column.parent in tree.expressions else word(quoted(session, target.table.name))
-        column.replace(exp.Column(this=word(quoted(session, target.stored_column(index).name)), table=owner))
-    # Every other synonym is read through a query that gives its columns their fields' names.
-    for table in synonyms_in(tree):
-        source = tables[synonym_name(table)]
-        stored = word(quoted(session, source.table.name))
-        if table is tree.this:
-            table.replace(exp.Table(this=stored))
-            continue
-        used = {name.name.upper() for name in tree.find_all(exp.Identifier)}
-        columns = [
-            exp.Column(this=word(quoted(session, source.stored_column(index).name))).as_(column.name, quoted=True)
-            for index, column in enumerate(source.columns)
-            if column.name.upper() in used or tree.find(exp.Star)
-        ]
-        alias = exp.TableAlias(this=exp.to_identifier(table.alias_or_name, quoted=True))
-        table.replace(
-            exp.Subquery(
-                this=exp.select(*columns or [exp.Literal.number(1)]).from_(exp.Table(this=stored)), alias=alias
-            )
-        )
-    return _printed(tree, session)
+def send_without_undo(change: Change, target: TableTarget) -> int | None:
+    """Send a change to a table that cannot roll back, as MyISAM's cannot, and so has no `turn` as a load's target."""
+    session, source = target.session, change.source
+    assert isinstance(source, TableSource)
+    target.table_name = source.table.name
+    target.columns = [source.stored_column(index) for index in range(len(source.columns))]
+    target.slots = tuple(
+        slot_of(column, field.name, session.backend, field.format)
+        for column, field in zip(target.columns, source.columns, strict=True)
+    )
+    with engines.turn(session, target.table_name), session.transaction():
+        return send_change(change, Translator(change, target).selection(), target)
 
 
-def _is_targets(column: exp.Column, tree: Sql, tables: Mapping[str, TableSource]) -> bool:
-    """Whether no query round it has a table or a column that it could mean."""
-    query = column.find_ancestor(exp.Select)
-    while query:
-        inner = [*synonyms_in(query)]
-        if column.table:
-            known = {each.alias_or_name for each in query.find_all(exp.Table, exp.Subquery)}
-        else:
-            known = {each.name for table in inner for each in tables[synonym_name(table)].columns}
-            known |= {each.alias for each in query.find_all(exp.Alias)}
-        if (column.table or column.name).upper() in map(str.upper, known):
-            return False
-        query = query.find_ancestor(exp.Select)
-    return True
-
-
-def _printed(tree: Sql, session: Session) -> str:
-    """Names ignore case. Literals are written as this very session reads them."""
+def _constant(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:
+    """A constant that its column holds exactly. One that it does not is an error only if a row matches."""
+    session, context = target.session, target.context
+    if session.backend not in BACKENDS or Translator(change, target).operand(slot) is None:
+        return None
+    if (constant := typed_constant(tree, context.workspace)) is None:
+        return None
+    try:
+        fitted = fit(constant, target.slots[slot], context.setting)
+        value = sent_as(fitted.sql, target.slots[slot], target.columns[slot], session.backend)
+        fails = " OR ".join([*(f"({check.fails})" for check in fitted.checks), "false"])
+        ((text, misfits),) = execute(context.workspace, f"SELECT CAST({value} AS VARCHAR), {fails}").fetchall()
+    except FexError as error:
+        if error.code == Code.CANCELLED:
+            raise
+        return None
+    if misfits or "\0" in (text or ""):
+        return None
+    if text is None:
+        return _Value("NULL")
+    # Each engine reads a quoted literal as a value of its column's type, as it does the rows of a load.
     holes: list[Piece] = []
-    for name in tree.find_all(exp.Identifier):
-        name.set("this", name.name.upper())
-        name.set("quoted", True)
-    for text in tree.find_all(exp.Literal):
-        if text.is_string and "\\" in text.name:
-            text.set("this", punch(outside(text.name, "a literal"), holes))
-    statement = printed(tree, _DIALECTS.get(session.backend, ""))
-    return filled(statement, holes, session.backend, session.driver.backslashes_escape)
+    literal = f"'{punch(outside(text, 'a literal'), holes)}'"
+    return _Value(filled(literal, holes, session.backend, session.driver.backslashes_escape))
+
+
+def _stepped(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:
+    """`field + constant`. It reads no other field, so MariaDB's assigning from left to right does no harm."""
+    if not isinstance(tree, exp.Add | exp.Sub) or change.column_of(tree.this) != slot or tree.expression.is_string:
+        return None
+    type, held = target.columns[slot].type, target.slots[slot]
+    is_exact = isinstance(type, types.Integer) or (bool(held.bounds) and target.session.backend != "sqlite")
+    field = Translator(change, target).operand(slot)
+    # A database checks a key row by row, so a new value may meet an old one.
+    if not is_exact or field is None or field.kind is not Kind.PACKED or held.takes or slot in target.primary_key:
+        return None
+    step = compared_constant(tree.expression, Kind.PACKED, target.context.workspace)
+    if not isinstance(step, Decimal) or tree.expression.find(exp.Boolean, exp.Predicate) or abs(step) > _LARGEST_STEP:
+        return None
+    if step.scaleb(held.format.decimals) % 1 or (held.decimals or 0) < 0:
+        return None
+    step = (step if isinstance(tree, exp.Add) else -step).normalize()
+    low, high = held.bounds or _BIGINT_BOUNDS
+    # The margin keeps these limits whole numbers that the column's type can hold.
+    margin = int(abs(step)) + 1
+    overflows = f"{field.sql} > {high - margin}" if step > 0 else f"{field.sql} < {low + margin}"
+    return _Value(f"{field.sql} + ({step:f})", (overflows, *field.misread, *field.unreadable))

@@ -1,7 +1,7 @@
 """A SELECT over synonyms of any kind. DuckDB runs it, over the same scans that a TABLE request would use."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import structs
 from sqlglot import exp
@@ -19,7 +19,7 @@ from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.structure import Structure
 from agentsrv.data.sources.reading import refuse_changed_sources, run_reading
-from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sql import Sql
 from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, present, type_name
 from agentsrv.data.workspace import Workspace
@@ -39,18 +39,24 @@ _FORMATS = {
 }
 
 
-def run_query(tree: Sql, workspace: Workspace, *, rows: bool = True) -> tuple[Hold, int]:
-    """Its answer, and the number of rows. Without `rows`, only its names and types are tried."""
+def run_query(
+    tree: Sql, workspace: Workspace, *, rows: bool = True, host: Callable[[Source], Source] | None = None
+) -> tuple[Hold, int]:
+    """Run a query, and give its answer and the number of rows.
+
+    Without `rows`, only its names and types are tried. `host` gives the source to read in the outermost FROM.
+    """
     # In a cluster, a row with no partner has missing values, as after SQL's own outer join.
     with request_context(with_settings(workspace, {"SHORTPATH": "SQL"})) as context:
-        return run_reading(workspace, lambda: _Query(tree.copy(), context, rows).hold())[0]
+        return run_reading(workspace, lambda: _Query(tree.copy(), context, rows, host).hold())[0]
 
 
 class _Query:
-    def __init__(self, tree: Sql, context: Context, rows: bool) -> None:
+    def __init__(self, tree: Sql, context: Context, rows: bool, host: Callable[[Source], Source] | None) -> None:
         self.tree = tree
         self.context = context
         self.rows = rows
+        self.host = host
         self.fields: list[tuple[str, Field]] = []
         """Each with what the query calls its table."""
         self.qualified: set[tuple[str, str]] = set()
@@ -68,7 +74,7 @@ class _Query:
             formats = [self._own_format(name, type) or _format_for(type) for name, type in types]
             values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
             listed = select_list(range(len(values)), values)
-            count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{' LIMIT 0' * (not self.rows)})", path)
+            count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{'' if self.rows else ' LIMIT 0'})", path)
         except QueryError as error:
             raise self._explained(error) from None
         refuse_changed_sources(workspace)
@@ -94,14 +100,15 @@ class _Query:
         refuse_escapes(printed(without_calls, "duckdb"), self.context.workspace)
         where = self.tree.args.get("where") if self.is_simple and not self.tree.find(exp.Join) else None
         for table, name in zip(tables, names, strict=True):
-            scan = self._scan(name, table.alias, [where.this] if where else [])
+            host = self.host if table.parent is self.tree.args.get("from_") else None
+            scan = self._scan(name, table.alias, [where.this] if where else [], host)
             scans.append(f"{table.name} AS NOT MATERIALIZED ({scan})")
         for call in outermost_calls(self.tree):
             result = compiled_call(call, self._format_of, self.context)
             is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
             call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
         own = printed(self.tree, "duckdb")
-        return f"{'WITH ' * bool(scans)}{', '.join(scans)} SELECT * FROM ({own})"
+        return f"{'WITH ' if scans else ''}{', '.join(scans)} SELECT * FROM ({own})"
 
     def _in_segment(self, column: exp.Column) -> None:
         """`table.segment.field` becomes the table's column "segment.field"."""
@@ -113,10 +120,10 @@ class _Query:
             column.replace(named := exp.Alias(alias=exp.to_identifier(own)))
             named.set("this", column)
 
-    def _scan(self, name: str, alias: str, tests: list[Sql]) -> str:
+    def _scan(self, name: str, alias: str, tests: list[Sql], host: Callable[[Source], Source] | None) -> str:
         """The fields that the synonym's Master File declares. JOIN and DEFINE FILE are for requests."""
         file = FileName(name)
-        structure = Structure(self.context, file, joins=[])
+        structure = Structure(self.context, file, joins=[], reader=host)
         computed = [structure.define(*each) for each in structure.master_computes()]
         declared = [*reversed(structure.real.fields), *structure.master_fields, *computed]
         named = {field.name.upper(): field for field in declared}

@@ -33,6 +33,7 @@ _FUNCTION_NAMES = """
     year to_days to_hours to_minutes to_months to_quarters to_seconds to_weeks to_years
 """
 _FUNCTIONS = frozenset(_FUNCTION_NAMES.split())
+_RANDOM = frozenset(("RANDOM", "RDNORM", "RDUNIF", "UUID"))
 _FOCUS_FUNCTIONS = frozenset(
     name
     for name, family in FAMILY_OF.items()
@@ -53,6 +54,12 @@ class _Parser(DuckDB.parser_class):  # type: ignore[misc,valid-type]
 
 def is_focus_call(node: Sql) -> bool:
     return isinstance(node, exp.Anonymous) and node.name.upper() in _FOCUS_FUNCTIONS
+
+
+def varies(tree: Sql) -> bool:
+    """Whether it calls a function that gives another value each time."""
+    calls = (call.name.upper() for call in tree.find_all(exp.Anonymous))
+    return bool(tree.find(exp.Rand, exp.Uuid)) or not _RANDOM.isdisjoint(calls)
 
 
 def parsed(text: str) -> Sql:

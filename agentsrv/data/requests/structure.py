@@ -1,6 +1,6 @@
 """A file as a request sees it: with the files joined to it, and its virtual fields."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -66,13 +66,21 @@ class FieldList:
 
 
 class Structure:
-    def __init__(self, context: Context, file: FileName, joins: Sequence[tuple[Join, Origin]] | None = None) -> None:
+    def __init__(
+        self,
+        context: Context,
+        file: FileName,
+        joins: Sequence[tuple[Join, Origin]] | None = None,
+        reader: Callable[[Source], Source] | None = None,
+    ) -> None:
+        """`reader` gives the source to read in place of the host's own."""
         self.context = context
         self.name = context.path(file.name)
         self.formulas = Formulas(context)
         joins = stored_joins(self.name, context) if joins is None else joins
         file = structs.replace(file, name=self.name)
         host = source_of(file, context.workspace)
+        host = reader(host) if reader else host
         children = list(_members(host, context))
         for join, origin in joins:
             with origin.blamed():

@@ -1,0 +1,164 @@
+"""Changes a table's rows by what tells them apart, after working out here which rows change and how."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import types
+
+from agentsrv.data.database import execute
+from agentsrv.data.databases.catalog import TableColumn, require_table
+from agentsrv.data.databases.change import Change
+from agentsrv.data.databases.changed_rows import changed_rows, fitted_rows
+from agentsrv.data.databases.column_types import Parsed
+from agentsrv.data.databases.conditions import where_clause
+from agentsrv.data.databases.spool import Spool, Stored, selected
+from agentsrv.data.databases.spooling import copy_out
+from agentsrv.data.databases.tables import TableSource
+from agentsrv.data.loads import engines
+from agentsrv.data.loads.incoming import store
+from agentsrv.data.loads.slots import slot_of
+from agentsrv.data.loads.tables import TableTarget
+from agentsrv.data.loads.target import after, stored
+from agentsrv.data.relation import Column
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.sources.source import Source
+from fexlang.errors import Code, FexError
+from fexlang.formats import Kind
+
+_HAS_PLACES = """
+WITH RECURSIVE parts(oid) AS (
+  SELECT %s::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN parts ON inhparent = parts.oid)
+SELECT bool_and(relkind IN ('r', 'p')) FROM pg_catalog.pg_class JOIN parts USING (oid)
+"""
+
+
+def change_by_key(change: Change, candidates: list[str], target: TableTarget) -> int:
+    """Within the target's `turn`. Only the rows that meet the `candidates` are fetched. Gives the number changed."""
+    context = target.context
+    engines.keep_out_writers(target.session, target.table_name)
+    identity = _identity(change, target)
+    fetched = _Fetched(target, identity, candidates)
+    rows = changed_rows(change, context, fetched.reader)
+    if not rows.count:
+        return 0
+    keys = ", ".join(map(stored, identity))
+    listed = ", ".join([*fetched.identities(), *map(after, change.values)])
+    joined = f"{fetched.numbered} JOIN {fitted_rows(rows, target, context)} USING (place)"
+    changes, count = store(f"SELECT DISTINCT {listed} FROM {joined}", context)
+    if execute(context.workspace, f"SELECT count(*) FROM (SELECT DISTINCT {keys} FROM {changes})").value() != count:
+        message = f"equal rows of {target.name} would get different values, and it has no key to tell them apart"
+        raise FexError(Code.LOAD_REFUSED, message)
+    if change.values:
+        changed = _update(changes, identity, list(change.values), target)
+    else:
+        changed = target.delete(f"FROM {changes}", identity, "DELETE")
+    if changed != rows.count:
+        message = (
+            f"{rows.count} rows of {target.name} were to change, but the database changed {changed}, so the statement "
+            "is undone; the table may have a trigger, or need a key to tell its rows apart"
+        )
+        raise FexError(Code.LOAD_REFUSED, message)
+    return changed
+
+
+def _identity(change: Change, target: TableTarget) -> list[int]:
+    """The slots by which rows are found again: their address, the primary key, or else the values that decide."""
+    described = list(target.columns)
+    table = require_table(target.session, target.table_name)
+    key = _address(target, table.columns) or [column for column in table.columns if column.name in table.key]
+    if key:
+        return [_slot_for(column, target) for column in key]
+    names = change.names
+    named = [index for index, column in enumerate(change.source.columns) if column.name.upper() in names]
+    if named and change.depends_only_on_named_columns:
+        return named
+    # PostgreSQL cannot compare every type.
+    return [index for index, each in enumerate(described) if index in named or not isinstance(each.type, Parsed)] or [0]
+
+
+def _address(target: TableTarget, columns: Sequence[TableColumn]) -> list[TableColumn]:
+    """The hidden columns that say where a row is stored. A view has none, nor has MariaDB."""
+    session, name = target.session, target.table_name
+    if session.backend == "postgresql" and session.driver.raw.execute(_HAS_PLACES, [target.sql_name]).fetchone()[0]:
+        return [TableColumn(each, Parsed("TEXT"), nullable=False) for each in ("tableoid", "ctid")]
+    if session.backend == "sqlite" and all(column.name.lower() != "_rowid_" for column in columns):
+        listed = session.driver.run("PRAGMA table_list").all()
+        found = [each for each in listed if each.name.lower() == name.name.lower()]
+        if found and all(each.type == "table" and not each.wr for each in found):
+            return [TableColumn("_rowid_", types.BigInteger(), nullable=False)]
+    return []
+
+
+def _slot_for(column: TableColumn, target: TableTarget) -> int:
+    """The column's slot, which is added if the synonym does not describe it."""
+    names = [each.name for each in target.columns]
+    if column.name in names:
+        return names.index(column.name)
+    target.columns.append(column)
+    target.slots += (slot_of(column, column.name, target.session.backend, None),)
+    return len(names)
+
+
+def _update(changes: str, identity: Sequence[int], slots: Sequence[int], target: TableTarget) -> int:
+    """Databases check a key row by row, so that `SET id = id + 1` may fail. Its rows then go by way of unused keys."""
+    session, workspace = target.session, target.context.workspace
+    keys, values = ", ".join(map(stored, identity)), ", ".join(map(after, slots))
+    moved = [slot for slot in target.primary_key if slot in slots and target.slots[slot].format.kind is Kind.INTEGER]
+    try:
+        with session.explained(), session.undone_alone():
+            return target.update(f"SELECT {keys}, {values} FROM {changes}", identity, slots)
+    except FexError as error:
+        if error.code != Code.DATABASE_ERROR or not moved or session.broken or not session.driver.has_savepoints:
+            raise
+    slot = moved[0]
+    highest = max(target.highest(slot), execute(workspace, f"SELECT max({after(slot)}) FROM {changes}").value() or 0)
+    unused = f"CAST({highest} AS HUGEINT) + 1 + rowid"
+    target.update(f"SELECT {keys}, {unused} AS {after(slot)} FROM {changes}", identity, [slot])
+    return target.update(f"SELECT {unused} AS {stored(slot)}, {values} FROM {changes}", [slot], slots)
+
+
+class _Fetched:
+    """The target's rows as the statement reads them, each followed by its identity."""
+
+    def __init__(self, target: TableTarget, identity: Sequence[int], candidates: list[str]) -> None:
+        self.target, self.identity, self.candidates = target, identity, candidates
+        self._scratch = current_reading().scratch  # the spool must outlast the query that reads it
+        self._spool: Spool | None = None
+
+    def reader(self, source: Source) -> Source:
+        assert isinstance(source, TableSource)
+        return _Reader(source, self)
+
+    def fetch(self, needed: list[int]) -> Spool:
+        target, slots = self.target, [*needed, *self.identity]
+        columns = ", ".join(selected(target.sql_column(slot), target.columns[slot].type) for slot in slots)
+        query = f"SELECT {columns} FROM {target.sql_name}{where_clause(self.candidates)}{target.for_update}"
+        self._spool = copy_out(target.session, query, len(slots))
+        self._scratch.append(self._spool.path)
+        return self._spool
+
+    @property
+    def numbered(self) -> str:
+        assert self._spool
+        return f"(SELECT *, row_number() OVER () AS place FROM {self._spool.table})"
+
+    def identities(self) -> list[str]:
+        """SQL over `numbered` for the `stored` values of the identity."""
+        assert self._spool
+        target, first = self.target, self._spool.width - len(self.identity)
+        return [
+            Stored(position, target.columns[slot].type, target.session.backend).value(
+                Column(target.slots[slot].name, target.slots[slot].format, missing=True), target.name
+            )
+            + f" AS {stored(slot)}"
+            for position, slot in enumerate(self.identity, first)
+        ]
+
+
+class _Reader(TableSource):
+    def __init__(self, source: TableSource, fetched: _Fetched) -> None:
+        super().__init__(source.synonym, source.connection, source.table, source.workspace, described=source.described)
+        self.found_in, self.cluster = source.found_in, source.cluster
+        self._fetched = fetched
+
+    def fetch(self, needed: list[int]) -> Spool:
+        return self._fetched.fetch(needed)
