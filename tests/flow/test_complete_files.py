@@ -41,3 +41,18 @@ def test_a_reader_or_a_pipe_holds_nothing_up(project):
     with open(project.root / "in/a"):
         ran = project.run("PROCESS FLOW\nSTEP list TYPE &NAME FOR EACH FILE IN 'in/*' STABLE 0 SECONDS\nEND\n")
     assert ran.lines == ["a", "b"]
+
+
+def test_a_listener_takes_a_file_that_its_own_procedure_has_open(project):
+    access = "DELIMITER=',', DATA_ORIGIN=LISTENER, DIRECTORY=drop, NAME=*, EXTENSION=csv, PICKUP=TRIGGER, TRIGGER=ok"
+    project.write(
+        {
+            "inbox.mas": "FILENAME=inbox, SUFFIX=DFIX, $\nFIELDNAME=LOT, USAGE=I5, ACTUAL=A5V, $\n",
+            "inbox.acx": f"SEGNAME=inbox, {access}, TIMEOUT=0, $",
+        }
+    )
+    ran = project.run(
+        "FILEDEF L DISK drop/a.csv (APPEND\n-RUN\n-WRITE L NOCLOSE 7\n-UNIX touch drop/a.csv.ok\n"
+        "TABLE FILE inbox PRINT LOT ON TABLE HOLD END\n-TYPE &LINES\n"
+    )
+    assert ran.lines == ["1"], ran.stderr
