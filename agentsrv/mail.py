@@ -9,7 +9,7 @@ import ssl
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from email import charset, encoders, policy
 from email.header import Header
 from email.mime.base import MIMEBase
@@ -21,7 +21,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from agentsrv.project import live_databases
+from agentsrv.project import live_databases, own_writes
 from agentsrv.project.files import file_error
 from agentsrv.project.folder import Project
 from fexlang.addresses import parse_addresses
@@ -29,14 +29,23 @@ from fexlang.errors import Code, FexError
 
 Interruptible = Callable[[Callable[[], object]], AbstractContextManager[None]]
 
+Replies = dict[str, tuple[int, bytes]]
+"""The server's code and words, by recipient."""
+
 MOST_BYTES = 50 << 20
 _TIMEOUT_SECONDS = 30
 _MOST_SUBJECT = 900
+_CLOSING = 421
+"""The reply with which a server ends the session, at any stage."""
 
 # The newer email API would decode a `=?utf-8?...?=` in users' text, and write out the line breaks inside it.
 _WIRE = policy.compat32.clone(linesep="\r\n", mangle_from_=False)
 _UTF_8 = charset.Charset("utf-8")
 _UTF_8.body_encoding = charset.QP
+
+
+class PartlySent(FexError):
+    """A failure after which some recipients have the mail, or may have it."""
 
 
 class Attachment(Struct, frozen=True):
@@ -60,6 +69,7 @@ class Letter(Struct, frozen=True):
 
 def attach(project: Project, path: str, name: str = "") -> Attachment:
     shown = project.relative(path)
+    own_writes.need(path)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             raise FexError(Code.MAIL_FAILED, f"cannot send {shown}: it is not an ordinary file")
@@ -92,6 +102,9 @@ class _Delivery:
         self._port = self._url.port or (465 if self._url.scheme == "smtps" else 25)
         self._ca_file = project.absolute(settings.ca_file) if settings.ca_file else None
         self._server: smtplib.SMTP | None = None
+        self._refused: Replies = {}
+        self._awaits_verdict = False
+        """The whole message may have reached the server, which has not yet said whether it takes it."""
         sender, *others = parse_addresses(letter.sender or settings.sender)
         if others:
             raise FexError(Code.MAIL_FAILED, "a mail can have one sender only")
@@ -112,45 +125,76 @@ class _Delivery:
                 self.result.set_result(None)
             except Exception as error:
                 self.result.set_exception(error)
+        # After the result, so that a server which fails or stalls now cannot make a sent mail look unsent.
+        if self._server:
+            with suppress(OSError):
+                self._server.quit()
+            self._server.close()
 
     def _deliver(self) -> None:
         where = f"{self._host} port {self._port}"
         try:
-            refused = self._converse()
-        except smtplib.SMTPRecipientsRefused as error:
-            refused = error.recipients
+            server = self._connect()
+            if not self.result.cancelled():
+                self._hand_over(server)
         except smtplib.SMTPAuthenticationError as error:
             # Its own words may repeat what it was sent.
-            message = f"{where} refused the user name or password in mail.url ({error.smtp_code})"
+            verb = "refused" if error.smtp_code >= 500 else "could not check"
+            message = f"{where} {verb} the user name or password in mail.url ({error.smtp_code})"
             raise FexError(Code.MAIL_FAILED, message) from None
         except (OSError, ValueError) as error:
-            raise FexError(Code.MAIL_FAILED, f"mail could not be sent through {where}: {_cause(error)}") from None
-        if refused:
-            listed = ", ".join(f"{address} ({_reply(*reply)})" for address, reply in refused.items())
-            others = "; the other recipients were sent it" * (len(refused) < len(self._recipients))
-            raise FexError(Code.MAIL_FAILED, f"{where} refused the mail for {listed}{others}")
+            cause = _cause(error) + (f"; it had refused {_listed(self._refused)}" if self._refused else "")
+            if self._awaits_verdict:
+                message = f"{where} did not confirm the mail, which may or may not have been sent: {cause}"
+                raise PartlySent(Code.MAIL_FAILED, message) from None
+            raise FexError(Code.MAIL_FAILED, f"mail could not be sent through {where}: {cause}") from None
+        if self._refused:
+            message = f"{where} refused the mail for {_listed(self._refused)}"
+            if len(self._refused) < len(self._recipients):
+                raise PartlySent(Code.MAIL_FAILED, f"{message}; the other recipients were sent it")
+            raise FexError(Code.MAIL_FAILED, message)
 
-    def _converse(self) -> dict[str, tuple[int, bytes]]:
+    def _connect(self) -> smtplib.SMTP:
         user, is_local = self._url.username, _is_local(self._host)
         if self._url.scheme == "smtps":
             self._server = smtplib.SMTP_SSL(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=self._tls())
         else:
             self._server = smtplib.SMTP(self._host, self._port, timeout=_TIMEOUT_SECONDS)
-        with closing(self._server) as server:
+        server = self._server
+        server.ehlo_or_helo_if_needed()
+        # A local relay usually offers STARTTLS with a certificate that nobody could check.
+        if self._url.scheme == "smtp" and server.has_extn("starttls") and (user or self._ca_file or not is_local):
+            server.starttls(context=self._tls())
             server.ehlo_or_helo_if_needed()
-            # A local relay usually offers STARTTLS with a certificate that nobody could check.
-            if self._url.scheme == "smtp" and server.has_extn("starttls") and (user or self._ca_file or not is_local):
-                server.starttls(context=self._tls())
-            if user:
-                if not (is_local or isinstance(server.sock, ssl.SSLSocket)):
-                    raise FexError(Code.MAIL_FAILED, f"{self._host} offers no STARTTLS, so the password was not sent")
-                server.login(unquote(user), unquote(self._url.password or ""))
-            if self.result.cancelled():
-                return {}
-            refused = server.sendmail(self._sender, self._recipients, self._message)
-            with suppress(OSError):  # the mail has gone
-                server.quit()
-            return refused
+        if user:
+            if not (is_local or isinstance(server.sock, ssl.SSLSocket)):
+                raise FexError(Code.MAIL_FAILED, f"{self._host} offers no STARTTLS, so the password was not sent")
+            server.login(unquote(user), unquote(self._url.password or ""))
+        return server
+
+    def _hand_over(self, server: smtplib.SMTP) -> None:
+        """Send the message to the recipients that the server accepts.
+
+        smtplib's `sendmail` would tell neither who was refused before a later failure, nor how far it had got.
+        """
+        size = [f"size={len(self._message)}"] if server.has_extn("size") else []
+        _expect(server.mail(self._sender, size), 250)
+        for address in self._recipients:
+            code, text = server.rcpt(address)
+            if code == _CLOSING:
+                raise smtplib.SMTPResponseException(code, text)
+            if code not in (250, 251):
+                self._refused[address] = code, text
+        if len(self._refused) == len(self._recipients):
+            return
+        _expect(server.docmd("DATA"), 354)
+        # The message ends in a line end. A dot that starts a line is doubled, since one alone ends the message.
+        server.send(re.sub(rb"(?m)^\.", b"..", self._message))
+        self._awaits_verdict = True
+        server.send(b".\r\n")
+        verdict = server.getreply()
+        self._awaits_verdict = not 400 <= verdict[0] < 600
+        _expect(verdict, 250)
 
     def _tls(self) -> ssl.SSLContext:
         try:
@@ -175,7 +219,7 @@ def _compose(sender: tuple[str, str], letter: Letter) -> bytes:
     message["Auto-Submitted"] = "auto-generated"
     if letter.importance:
         message["Importance"] = letter.importance
-    return message.as_bytes(policy=_WIRE)
+    return message.as_bytes(policy=_WIRE).removesuffix(b"\r\n") + b"\r\n"
 
 
 def _part(attachment: Attachment) -> MIMEBase:
@@ -197,6 +241,15 @@ def _encodable(text: str) -> str:
 
 def _one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", _encodable(text)).strip()
+
+
+def _expect(reply: tuple[int, bytes], code: int) -> None:
+    if reply[0] != code:
+        raise smtplib.SMTPResponseException(*reply)
+
+
+def _listed(replies: Replies) -> str:
+    return ", ".join(f"{address} ({_reply(*reply)})" for address, reply in replies.items())
 
 
 def _cause(error: Exception) -> str:

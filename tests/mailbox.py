@@ -3,8 +3,10 @@
 import asyncio
 import email
 import email.policy
+import socket
 import ssl
 import threading
+from contextlib import contextmanager
 
 import trustme
 from aiosmtpd.controller import Controller
@@ -66,6 +68,35 @@ class Mailbox:
         self.envelopes.append(envelope)
         self.sessions.append(session)
         return "250 OK"
+
+
+@contextmanager
+def scripted_server(replies):
+    """Gives the port of a server for one session, which says what `replies` has for the start of a line.
+
+    `greeting` is its first line, and `.` the message's end. None drops the connection, and "" says nothing.
+    """
+    usual = {"greeting": "220 hello", "ehlo": "250-hello\r\n250 AUTH PLAIN", "auth": "235 ok", "data": "354 go on"}
+
+    def lines(stream):
+        yield "greeting"
+        for line in stream:
+            yield line.decode().lower()
+            if line == b"DATA\r\n" and b".\r\n" in stream:
+                yield "."
+
+    def serve():
+        with listener.accept()[0] as peer, peer.makefile("rb") as stream:
+            for line in lines(stream):
+                reply = next((text for start, text in (usual | replies).items() if line.startswith(start)), "250 ok")
+                if reply:
+                    peer.sendall(reply.encode() + b"\r\n")
+                if reply is None or reply.startswith("421"):
+                    return
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1]
 
 
 def body_of(mail):

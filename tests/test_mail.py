@@ -7,7 +7,7 @@ from agentsrv import mail
 from agentsrv.project.config import Config, Mail, load_config
 from agentsrv.project.folder import Project as Folder
 from fexlang.errors import FexError
-from tests.mailbox import LOGIN, PASSWORD, Mailbox, body_of
+from tests.mailbox import LOGIN, PASSWORD, Mailbox, body_of, scripted_server
 from tests.ports import free_port
 from tests.projects import Project
 
@@ -102,6 +102,66 @@ def test_a_refused_recipient_fails_the_step(site, to, sent):
     error = project.run(flow(f"MAIL TO '{to}' SUBJECT 's' BODY 'b'")).run.error
     assert "nobody@example.com (550 no such mailbox)" in error.message and error.line == 2
     assert len(box.envelopes) == sent == ("other recipients were sent it" in error.message)
+
+
+BUSY, UNKNOWN = "421 try later", "550 unknown"
+STAGES = ["greeting", "ehlo", "auth", "mail", "rcpt to:<a", "rcpt to:<b", "rcpt to:<c", "data"]
+
+
+def send_to_three(root, replies):
+    with scripted_server(replies) as port:
+        letter = mail.Letter("a@example.com, b@example.com, c@example.com", "s", "b")
+        mail.send(folder(root, f"smtp://{LOGIN}127.0.0.1:{port}"), letter)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [*({stage: reply} for stage in STAGES for reply in (BUSY, None)), {".": BUSY}, {".": "554 spam"}],
+    ids=str,
+)
+def test_a_mail_that_was_cut_off_is_reported_as_unsent(tmp_path, replies):
+    with pytest.raises(FexError, match=r"could not be sent|could not check the user name") as raised:
+        send_to_three(tmp_path, replies)
+    assert not isinstance(raised.value, mail.PartlySent)
+
+
+@pytest.mark.parametrize(
+    ("replies", "said", "partly"),
+    [
+        ({"rcpt to:<a": UNKNOWN, "rcpt to:<b": BUSY}, r"could not be sent.*421 try later; it had refused a@", False),
+        ({"rcpt to:<a": UNKNOWN, ".": "554 spam"}, r"could not be sent.*554 spam; it had refused a@", False),
+        ({"rcpt": UNKNOWN}, r"refused the mail for a@.*b@.*c@example.com \(550 unknown\)$", False),
+        ({"rcpt to:<b": "450 full", "quit": None}, r"for b@example.com \(450 full\); the other recipients were", True),
+        ({".": None}, "may or may not have been sent", True),
+        ({".": "garbled"}, "may or may not have been sent", True),
+    ],
+)
+def test_the_error_says_who_has_the_mail(tmp_path, replies, said, partly):
+    with pytest.raises(FexError, match=said) as raised:
+        send_to_three(tmp_path, replies)
+    assert isinstance(raised.value, mail.PartlySent) == partly
+
+
+@pytest.mark.parametrize("reply", [BUSY, None, ""])
+def test_nothing_at_quit_fails_a_mail_that_was_taken(new_project, reply):
+    with scripted_server({"quit": reply}) as port:
+        new_project.write({"agentsrv.toml": f'[mail]\nurl = "smtp://127.0.0.1:{port}"'})
+        ran = new_project.run(flow("MAIL TO 'a@example.com' SUBJECT 's' BODY 'b' TIMEOUT 20 SECONDS"))
+    assert ran.run.status == "succeeded", ran.stderr
+
+
+def test_a_failure_mail_that_some_got_is_not_called_unsent(new_project):
+    with scripted_server({"rcpt to:<a": UNKNOWN}) as port:
+        settings = f'url = "smtp://127.0.0.1:{port}"\non_failure = "a@example.com, b@example.com"'
+        new_project.write({"agentsrv.toml": f"[mail]\n{settings}", "main.fex": "-QUIT FOCUS 7"})
+        said = new_project.command("run", "main.fex").stderr
+    assert "may not have reached everyone" in said and "the other recipients were sent it" in said
+
+
+def test_lines_that_start_with_a_dot_arrive_as_they_are(tmp_path):
+    with Mailbox() as box:
+        mail.send(folder(tmp_path, f"smtp://127.0.0.1:{box.port}"), mail.Letter("a@example.com", "s", ".\n..a\n."))
+    assert body_of(box.mails[0]) == ".\n..a\n."
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ class FailureMail:
                     self._project, mail.Letter(self._project.config.mail.on_failure, mask(text[0]), mask(text[1]))
                 )
         except FexError as error:
-            return mask(f"warning: the failure mail for run {run} was not sent: {error}")
+            fate = "may not have reached everyone" if isinstance(error, mail.PartlySent) else "was not sent"
+            return mask(f"warning: the failure mail for run {run} {fate}: {error}")
         return ""
 
     def _text(self, run: int, connection: Connection) -> tuple[str, str] | None:
