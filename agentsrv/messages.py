@@ -35,7 +35,7 @@ class Start(Message):
 class Cancel(Message):
     run: int
     timed_out: bool = False
-    """The run's own time is up, so its ON ERROR steps still run. A plain Cancel may follow."""
+    """Its own time or its parent's is up, so its ON ERROR steps still run. A plain Cancel may follow."""
 
 
 class Accepted(Message):
@@ -201,6 +201,8 @@ class Withdraw(Message):
     """Stop waiting for a request. A child is cancelled, and the `Answer` comes when it is gone, as it always does."""
 
     ticket: int
+    timed_out: bool = False
+    """A timeout is the cause, so the child's ON ERROR steps still run."""
 
 
 class Unlock(Message):
@@ -236,6 +238,16 @@ class Waiting(Message):
     """The agent does no work until its next `TakeSlot` is answered."""
 
 
+class Urgent(Message):
+    """Whether the run, or a descendant in its stead, must get a slot even when all are taken."""
+
+    is_urgent: bool
+
+
+class GraceBegan(Message):
+    """A flow's ON ERROR steps have `GRACE_SECONDS` from now."""
+
+
 class AgentFreed(Message):
     """The procedure has ended: save the named agent and let its next run start."""
 
@@ -252,4 +264,17 @@ class Finished(Message):
     """The journal refers to it, so it may go only once a success is recorded."""
 
 
-Report = Ask | Withdraw | Unlock | Log | Secret | Published | StepChanged | Waiting | AgentFreed | Finished
+Report = (
+    Ask
+    | Withdraw
+    | Unlock
+    | Log
+    | Secret
+    | Published
+    | StepChanged
+    | Waiting
+    | Urgent
+    | GraceBegan
+    | AgentFreed
+    | Finished
+)

@@ -13,6 +13,9 @@ from fexlang.values import Value
 TEXT_FILE = "<text>"
 """The file in the places of a run that was given text."""
 
+GRACE_SECONDS = 30.0
+"""How long a flow's ON ERROR steps may go on after a timeout."""
+
 
 class Status(StrEnum):
     QUEUED = "queued"

@@ -13,6 +13,7 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.data.sources.trails import current_cargo
+from agentsrv.flow.host import TimedOut
 from agentsrv.messages import HistoryLimit, Inspect, Log, Published, ReadHistory
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import GUARDED
@@ -56,6 +57,8 @@ class Agent:
         """The names of the stored-procedure steps that led here, each followed by a slash."""
         self.depth = 0
         """How many procedures are open in the branches that led to this one."""
+        self.time_limits: tuple[asyncio.Timeout, ...] = ()
+        """Those of the stored-procedure steps that led here."""
 
     def branch(self, state: AgentState) -> "Agent":
         """The same agent for a step, which has its own thread or turn and can be stopped alone."""
@@ -63,7 +66,16 @@ class Agent:
         branch.counts, branch.codes = self.counts, dict(self.codes)
         branch.step_path = self.step_path
         branch.depth = self.depth + len(self.frames)
+        branch.time_limits = self.time_limits
         return branch
+
+    def timed_out(self) -> TimedOut:
+        """Whose timeout is stopping this work, unless a cancel has overruled it."""
+        if self.run.was_cancelled:
+            return None
+        if self.run.timed_out:
+            return "run"
+        return "step" if any(limit.expired() for limit in self.time_limits) else None
 
     @cached_property
     def finder(self) -> Finder:
@@ -138,7 +150,9 @@ class Agent:
         return self.scope.interruptible(interrupt)
 
     def until_exit(self, context: AbstractContextManager[None]) -> None:
-        self.frames[-1].until_exit.enter_context(context)
+        until_exit = self.frames[-1].until_exit
+        until_exit.enter_context(self.run.committing_at_exit())
+        until_exit.enter_context(context)
 
     def poll(self, look: Callable[[], float]) -> None:
         async def looking() -> None:

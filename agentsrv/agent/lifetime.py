@@ -93,7 +93,7 @@ class Lifetime:
         self._attempt(lambda: agent.wait(lambda: children.collect(agent)))
         if own.status is not Status.SUCCEEDED:
             finished.outcome = own
-        Agent(run, agent.state, CancelScope()).ask(lambda: children.cancel_all(run))
+        Agent(run, agent.state, CancelScope()).ask(lambda: children.stop(agent, list(run.uncollected)))
 
     def _succeed(self) -> None:
         run, state, outcome, file = self._run, self._agent.state, self._finished.outcome, self._entry.file

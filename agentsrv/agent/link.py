@@ -48,9 +48,15 @@ class Link(asyncio.Protocol):
             except ConnectionError:
                 self._on_loss()
 
-    async def ask(self, request: Request, accepted: Callable[[], object] | None = None) -> Answer:
+    async def ask(
+        self,
+        request: Request,
+        accepted: Callable[[], object] | None = None,
+        timed_out: Callable[[], object] | None = None,
+    ) -> Answer:
         """If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that.
 
+        `timed_out` is asked then whether a timeout is the cause.
         An event that was taken all the same is returned in spite of the cancel, since no other wait can have it now.
         """
         ticket = next(self._tickets)
@@ -66,7 +72,7 @@ class Link(asyncio.Protocol):
         except asyncio.CancelledError:
             if ticket in self._answers:
                 answer = self._answers[ticket] = self.loop.create_future()
-                self.send(messages.Withdraw(ticket))
+                self.send(messages.Withdraw(ticket, bool(timed_out and timed_out())))
                 await answer
             if takes_event and not answer.result().failure:
                 return answer.result()

@@ -2,7 +2,8 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
@@ -14,6 +15,7 @@ from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.sources.claims import Claims
 from agentsrv.data.sources.trails import Cargo, variables_in
+from agentsrv.flow.grace import cancel_once
 from agentsrv.messages import Answer, Forget, Record, Request, Secret, Start, Submit
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call, Failure, Outcome, Status
@@ -34,6 +36,8 @@ class Launch(Struct):
     """Where the journal tells of its success; empty if no resume needs to know."""
     owner: str | None = None
     """The position of the block or step that answers for it in a resume."""
+    handler_depth: int = 0
+    """Inside how many ON ERROR steps it was made."""
 
 
 class Run:
@@ -45,14 +49,20 @@ class Run:
         self.project = project
         self.link = link
         self.scope = CancelScope()
-        self.slot = Slot(link)
+        self.slot = Slot(link, self._is_urgent)
         self.work = WorkFolder(project, start.run)
         self.sessions = Sessions()
         self.claims = Claims(project.listeners_folder, self.sessions)
         self.profile_files = start.call.profile_files or ()
         self.rehearsal = Rehearsal() if start.call.rehearsal else None
         self.timed_out = False
-        self.flows_handling_errors = 0
+        self.was_cancelled = False
+        """By anything but a timeout."""
+        self.handlers: set[asyncio.Task[None]] = set()
+        """Each runs the ON ERROR steps of one flow."""
+        self.flows_in_grace = 0
+        """How many of those do so after a timeout."""
+        self._commits_at_exit = 0
         self.resumable = False
         """Whether the journal refers to the work folder."""
         self.process_groups: set[int] = set()
@@ -62,6 +72,26 @@ class Run:
         self.endless: set[str] = set()
         """The procedures that have been nested too deep, and are not called again."""
         self._launches = itertools.count(1)
+
+    def stop(self, *, timed_out: bool) -> None:
+        """Cancel the run's work. ON ERROR steps are spared by a timeout, and only by that."""
+        self.timed_out, self.was_cancelled = timed_out, not timed_out
+        self.scope.cancel()
+        if not timed_out:
+            for handlers in list(self.handlers):
+                cancel_once(handlers)
+
+    @contextmanager
+    def committing_at_exit(self) -> Iterator[None]:
+        """Count a transaction of COMMIT_AT_EXIT as open."""
+        self._commits_at_exit += 1
+        try:
+            yield
+        finally:
+            self._commits_at_exit -= 1
+
+    def _is_urgent(self) -> bool:
+        return bool(self.flows_in_grace or self._commits_at_exit or self.sessions.has_uncommitted_work)
 
     def position_for_launch(self) -> str:
         return f"~{self.id}.{next(self._launches)}"
@@ -86,17 +116,22 @@ class Run:
         return Answer(0) if waits and isinstance(request, Record) else await self.link.demand(request)
 
     async def child(
-        self, call: Call, accepted: Callable[[], object] | None = None, place: Place | None = None
+        self,
+        call: Call,
+        timed_out: Callable[[], object],
+        accepted: Callable[[], object] | None = None,
+        place: Place | None = None,
     ) -> Outcome:
-        """Run a procedure in a new agent."""
+        """Run a procedure in a new agent. If this is cancelled, `timed_out` tells whether a timeout is the cause."""
         refuse_large("the child's parameters", call)
-        call = structs.replace(call, profile_files=self.profile_files, handles_error=self.flows_handling_errors > 0)
+        call = structs.replace(call, profile_files=self.profile_files, handles_error=bool(self.handlers))
         cargo, succeeded = Cargo(), False
         if self.claims.any_held:
             self.claims.reads(variables_in(call.parameters.values()) | {x.path for x in call.holds.values()}, cargo)
         with cargo.lent():
             try:
-                answer = await self.link.ask(Submit(call, accepted is not None, self.slot.let_go(), place), accepted)
+                request = Submit(call, accepted is not None, self.slot.let_go(), place)
+                answer = await self.link.ask(request, accepted, timed_out)
                 if answer.outcome and (succeeded := answer.outcome.status is Status.SUCCEEDED):
                     cargo.put_in([hold.path for hold in answer.outcome.holds.values()])
                     if answer.outcome.passed_on:

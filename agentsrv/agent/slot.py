@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from agentsrv.agent.link import Link
-from agentsrv.messages import TakeSlot, Waiting
+from agentsrv.messages import TakeSlot, Urgent, Waiting
 
 # Between two steps of a flow it is not worth handing the slot back.
 _PAUSE_SECONDS = 0.05
@@ -15,8 +15,10 @@ _IDLE_SECONDS = 1.0
 class Slot:
     """Used on the link's loop only, apart from `when_idle` and `release_resources`."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, is_urgent: Callable[[], bool]) -> None:
         self._link = link
+        self._is_urgent = is_urgent
+        self._was_urgent = False
         self._users = 1  # the procedure itself
         self._held = True
         self._asking = asyncio.Lock()
@@ -65,10 +67,17 @@ class Slot:
         if self._users or not self._held:
             return False
         self._held = False
+        self.report_urgency()
         if self._timer:
             self._timer.cancel()
         self._timer = self._link.loop.call_later(_IDLE_SECONDS, self._release_if_unused)
         return True
+
+    def report_urgency(self) -> None:
+        """Tell the supervisor whether the run is urgent, if that has changed."""
+        if self._is_urgent() != self._was_urgent:
+            self._was_urgent = not self._was_urgent
+            self._link.send(Urgent(self._was_urgent))
 
     @contextmanager
     def resources_in_use(self) -> Iterator[None]:

@@ -62,7 +62,7 @@ class SentRun(Run):
             self.supervisor.courier.send(self.queue, unended=len(self.supervisor.sent))
 
     def stop(self, ending: Outcome = runs.CANCELLED) -> None:
-        if self.stopped is None:
+        if self.heeds(ending):
             self.stopped = ending
             if self.id:
                 self._pass_stop_on()

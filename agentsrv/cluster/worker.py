@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import time
+from collections.abc import Collection
 from concurrent.futures import Future
 from functools import partial
 
@@ -66,6 +67,12 @@ class WorkerSupervisor(ClusterSupervisor):
     def announce_after_commit(self, queue: str) -> None:
         self.writer.write(lambda _: None, lambda _: self.courier.send(queue), sync=False)
 
+    async def claim_child_of(self, parents: set[int]) -> bool:
+        if not await self.read(partial(claims.any_child_waits, parents=parents, queues=self.description.queues)):
+            return False
+        self.slots.take_extra()
+        return await self._claim(own_only=self.description.draining, parents=parents)
+
     async def _drain(self, hurry: asyncio.Event) -> None:
         """Its runs' own children are still taken, since no other worker may be left to."""
         self.description.draining = True
@@ -94,7 +101,7 @@ class WorkerSupervisor(ClusterSupervisor):
 
     @property
     def _has_room(self) -> bool:
-        return bool(self.slots.free and not self.description.draining and not self.lease.lost)
+        return self.slots.has_free and not self.description.draining and not self.lease.lost
 
     def _fill(self) -> None:
         """A slot that falls free waits for no message: the commit that ends one run claims the next."""
@@ -124,7 +131,9 @@ class WorkerSupervisor(ClusterSupervisor):
         self._is_paused = not self._has_room
         return not self._is_paused
 
-    def _claim(self, announced: str | None = None, *, own_only: bool = False) -> asyncio.Future[bool]:
+    def _claim(
+        self, announced: str | None = None, *, own_only: bool = False, parents: Collection[int] = ()
+    ) -> asyncio.Future[bool]:
         """With a slot in hand, and for a message if its queue is `announced`."""
         found: asyncio.Future[bool] = self.loop.create_future()
 
@@ -141,7 +150,7 @@ class WorkerSupervisor(ClusterSupervisor):
                 self.courier.send(announced)
 
         name, queues = self.description.name, self.description.queues
-        claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=own_only)
+        claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=own_only, parents=parents)
         self.writer.write(claiming, stored, sync=False)
         return found
 

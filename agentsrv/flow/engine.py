@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 from msgspec import Struct
 
+from agentsrv.flow.grace import handle_error
 from agentsrv.flow.graph import Ending, Graph
 from agentsrv.flow.host import Done, Host, Task, Variables
 from agentsrv.flow.iteration import Iteration
@@ -58,25 +59,16 @@ class FlowRun:
         try:
             await self._run_ready()
         except asyncio.CancelledError:
-            await self._run_handlers(self._failure if self._host.timed_out else None)
+            if self._host.timed_out:
+                await handle_error(self._host, self._run_handlers(self._failure), timed_out=True)
+            else:
+                await self._run_handlers(None)
             raise
         if not self._failure:
             await self._run_handlers(None)
             return
-        await self._handle(self._failure)
+        await handle_error(self._host, self._run_handlers(self._failure), timed_out=False)
         raise self._failure[1]
-
-    async def _handle(self, failure: tuple[str, FexError]) -> None:
-        """The run's timeout would start the ON ERROR steps, so it does not cut off those that are under way."""
-        with self._host.handling_error():
-            handlers = asyncio.ensure_future(self._run_handlers(failure))
-            try:
-                await asyncio.shield(handlers)
-            except asyncio.CancelledError:
-                if not self._host.timed_out:
-                    handlers.cancel()
-                await handlers
-                raise
 
     async def _run_ready(self) -> None:
         """However this ends, no step is left running."""
@@ -86,7 +78,8 @@ class FlowRun:
                 self._collect(await self._finished.get())
                 self._start_ready()
         except asyncio.CancelledError:
-            late = self._host.locate(FexError(Code.TIMED_OUT, "the run timed out"), self._flow.steps[0])
+            cause = "the step that runs the flow" if self._host.timed_out == "step" else "the run"
+            late = self._host.locate(FexError(Code.TIMED_OUT, f"{cause} timed out"), self._flow.steps[0])
             self._failure = self._failure or (next(iter(self._running.values())).name, late)
             raise
         finally:
@@ -97,9 +90,15 @@ class FlowRun:
             self._stopped_by = self._stopped_by or "the run was stopped"
         for task in self._running:
             task.cancel()
+        cancel = None
         while self._running:
-            self._collect(await self._finished.get())
+            try:
+                self._collect(await self._finished.get())
+            except asyncio.CancelledError as error:  # a second timeout must not leave steps beside the handlers
+                cancel = error
         self._start_ready()
+        if cancel:
+            raise cancel
 
     async def _run_handlers(self, failure: tuple[str, FexError] | None) -> None:
         self._ready, self._handlers = self._handlers or [], None

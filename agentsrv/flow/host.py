@@ -1,8 +1,9 @@
 """What a flow needs from the agent that runs it."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct, field, structs
 
@@ -14,6 +15,7 @@ from fexlang.nodes import Expression
 from fexlang.values import Value
 
 Variables = Mapping[str, Value]
+TimedOut = Literal["run", "step"] | None
 
 
 class Done(Outcome, omit_defaults=True):
@@ -60,6 +62,8 @@ class Task(Struct):
     variables: Variables
     batch: Batch | None = None
     timeout: float | None = None
+    time_limit: asyncio.Timeout | None = None
+    """What enforces the timeout, unless a child does."""
     halts_step: bool = False
     """No further row may start if this try fails."""
     window: Window | None = None
@@ -88,8 +92,8 @@ class Collector(Protocol):
 
 class Host(Protocol):
     @property
-    def timed_out(self) -> bool:
-        """Whether the run is being stopped by its time limit, not by a person."""
+    def timed_out(self) -> TimedOut:
+        """Whether the flow is being stopped by the timeout of its run or of a step around it, and not by a person."""
 
     @property
     def is_row(self) -> bool:
@@ -99,8 +103,11 @@ class Host(Protocol):
     def killed(self) -> bool:
         """Whether &&KILL_RPC is set."""
 
-    def handling_error(self) -> AbstractContextManager[None]:
-        """The children that start meanwhile are not stopped by the run's timeout, unless they are withdrawn."""
+    def handling_error(self, handlers: asyncio.Task[None]) -> AbstractContextManager[None]:
+        """Meanwhile the run's cancel cancels the handlers, but its timeout spares the children that they start."""
+
+    def in_grace(self) -> AbstractContextManager[None]:
+        """Meanwhile the handlers are running against the clock, so they get a slot and the process is not ended."""
 
     async def is_true(self, condition: Expression, variables: Variables) -> bool: ...
 

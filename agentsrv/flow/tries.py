@@ -62,7 +62,7 @@ async def _once(host: Host, task: Task) -> Done:
 
 async def _in_time(host: Host, task: Task) -> Done:
     try:
-        async with asyncio.timeout(task.timeout):
+        async with asyncio.timeout(task.timeout) as task.time_limit:
             return await host.perform(task)
     except TimeoutError:
         message = f"the step {task.step.name} did not end within {task.timeout:g} second{'s' * (task.timeout != 1)}"

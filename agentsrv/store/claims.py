@@ -10,6 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     ScalarSelect,
+    Select,
     bindparam,
     exists,
     func,
@@ -72,11 +73,26 @@ class Claim(NamedTuple):
     """The queues that have further runs."""
 
 
-def claim(transaction: Transaction, host: str, name: str, queues: tuple[str, ...], *, own_only: bool) -> Claim | None:
-    """Start the deepest run that waits in any of the queues, and of those the oldest, so that few parents wait."""
+def claim(
+    transaction: Transaction,
+    host: str,
+    name: str,
+    queues: tuple[str, ...],
+    *,
+    own_only: bool,
+    parents: Collection[int] = (),
+) -> Claim | None:
+    """Start the deepest run that waits in any of the queues, and of those the oldest, so that few parents wait.
+
+    With `parents`, only a child of theirs will do.
+    """
     assert isinstance(transaction, BatchedTransaction)
-    asked = {f"queue_{number}": queue for number, queue in enumerate(queues)}
-    heads = sorted(transaction.rows(_heads(tuple(asked), own_only), {**asked, "sender": host}))
+    if parents:
+        first = _first_child(parents, queues)
+        heads = [tuple(row) for row in transaction.execute(first.where(_placed.sender == host) if own_only else first)]
+    else:
+        asked = {f"queue_{number}": queue for number, queue in enumerate(queues)}
+        heads = sorted(transaction.rows(_heads(tuple(asked), own_only), {**asked, "sender": host}))
     if not heads:
         return None
     rank, run, _, packed, parent, top = heads[0]
@@ -96,6 +112,15 @@ def _heads(queues: tuple[str, ...], own_only: bool) -> Prepared:
     first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(literal_column("2"))
     first = first.where(_placed.sender == bindparam("sender")) if own_only else first
     return Prepared(union_all(*(first.where(_placed.queue == bindparam(queue)) for queue in queues)))
+
+
+def _first_child(parents: Collection[int], queues: Collection[str]) -> Select[*tuple[Any, ...]]:
+    children = _CLAIMABLE.where(_placed.queue.in_(queues), _of_its_run(_run.parent).in_(parents))
+    return children.order_by(_placed.rank, _placed.run).limit(1)
+
+
+def any_child_waits(connection: Connection, parents: Collection[int], queues: Collection[str]) -> bool:
+    return connection.execute(_first_child(parents, queues)).first() is not None
 
 
 def any_waits(connection: Connection, queue: str) -> bool:

@@ -10,7 +10,7 @@ from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import locks
 from agentsrv.store.schema import runs as run_table
 
-Kind = Literal["lock", "instance", "agent"]
+Kind = Literal["lock", "instance", "agent", "urgent"]
 
 _THIS_LOCK = (locks.c.kind == bindparam("kind")) & (locks.c.name == bindparam("name"))
 _HOLDER = select(locks.c.run).where(_THIS_LOCK)
@@ -42,7 +42,7 @@ def take(transaction: Transaction, kind: Kind, name: str, run: int, ignoring: Co
 
     def obstacle() -> int | None:
         holder = transaction.execute(_HOLDER, key).scalar()
-        if holder is not None or kind == "lock":
+        if holder is not None or kind in ("lock", "urgent"):
             return holder
         rivals = transaction.execute(_INSTANCES if kind == "instance" else _NEXT_FOR_AGENT, key).scalars().all()
         return next((rival for rival in rivals if rival < run and rival not in ignoring), None)

@@ -51,6 +51,7 @@ def ending(status: Status, code: Code, message: str) -> Outcome:
 
 
 CANCELLED = ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
+PARENT_TIMED_OUT = ending(Status.CANCELLED, Code.TIMED_OUT, "the run was cancelled, because its parent timed out")
 NOT_STARTED = ending(Status.CANCELLED, Code.NOT_STARTED, "an earlier row of its step had failed")
 CUT_OFF = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run's supervisor lost touch with the store")
 _ORPHANED = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")

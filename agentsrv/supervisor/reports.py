@@ -8,7 +8,7 @@ from agentsrv import messages
 from agentsrv.messages import Published, Report
 from agentsrv.protocol import LogKind, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, locks, logs, runs
+from agentsrv.store import agents, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
 from fexlang.errors import FexError
@@ -34,6 +34,7 @@ class Reports:
         """Each step's number, and its status in the store."""
         self._changed_steps: dict[int, StepState] = {}
         self._stored_status = Status.RUNNING
+        self._stored_as_urgent = False
         self.errors = ErrorLog(run.supervisor.project)
 
     def take(self, message: Report) -> None:
@@ -50,7 +51,12 @@ class Reports:
                 run.tree.output = None
                 self._step_changed(message.step)
             case messages.Withdraw():
-                run.requests.withdraw(message.ticket)
+                run.requests.withdraw(message.ticket, timed_out=message.timed_out)
+            case messages.Urgent():
+                run.is_urgent, run.tree.has_had_urgent_runs = message.is_urgent, True
+                run.supervisor.unsaved.add(self)
+            case messages.GraceBegan():
+                run.renew_grace()
             case messages.Unlock():
                 run.requests.unlock(message)
             case messages.Secret():
@@ -85,7 +91,7 @@ class Reports:
         self._run.tree.output = None
 
     def save_progress(self) -> None:
-        """Store what changes too often to be stored each time: whether the run waits, and its row counts."""
+        """Store what changes too often to be stored each time: the run's status, urgency and row counts."""
         run = self._run
         if run.outcome:
             return
@@ -94,6 +100,9 @@ class Reports:
         if status is not self._stored_status:
             self._stored_status = status
             self.store(partial(runs.set_status, run=run.id, status=status))
+        if run.is_urgent != self._stored_as_urgent:
+            self._stored_as_urgent = run.is_urgent
+            self.store(partial(urgent.mark, run=run.id, is_urgent=run.is_urgent))
 
     def flush_steps(self) -> None:
         if self._changed_steps:

@@ -71,9 +71,9 @@ class Requests:
                 attempt = partial(_take_event, request, journal_id)
                 self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
 
-    def withdraw(self, ticket: int) -> None:
+    def withdraw(self, ticket: int, *, timed_out: bool = False) -> None:
         if child := self._run.children.get(ticket):
-            self.stop_child(child, runs.CANCELLED)
+            self.stop_child(child, runs.PARENT_TIMED_OUT if timed_out else runs.CANCELLED)
         elif wait := self._waits.get(ticket):
             self._supervisor.waits.give_up(wait, _withdrawn)
         elif ticket in self._wanting_slot:
@@ -205,26 +205,34 @@ class Requests:
         if child.halts_step:  # it may have been refused, have ended elsewhere, or have failed to be stored
             self.halt_step(child)
         self.settle(child)
+        if child.stopped:
+            run.renew_grace()
         if run.outcome and not run.children:
             run.record()
 
     def _take_slot(self, ticket: int) -> None:
-        run = self._run
-
-        def accept() -> bool:
-            if ticket not in self._wanting_slot:
-                return False
-            self._wanting_slot.remove(ticket)
-            self._send(Answer(ticket))
-            self._supervisor.unsaved.add(run.reports)
-            had_slot, run.has_slot = run.has_slot, True
-            return not had_slot
-
         self._wanting_slot.add(ticket)
-        if run.has_slot:
-            accept()
+        if self._run.has_slot:
+            self._grant_slot(ticket)
         else:
-            self._supervisor.slots.request(accept, depth=run.depth, has_process=True)
+            self._run.request_slot(partial(self._grant_slot, ticket))
+
+    @property
+    def wants_slot(self) -> bool:
+        return bool(self._wanting_slot)
+
+    def accept_slot(self) -> bool:
+        return self._grant_slot(min(self._wanting_slot))
+
+    def _grant_slot(self, ticket: int) -> bool:
+        run = self._run
+        if ticket not in self._wanting_slot:
+            return False
+        self._wanting_slot.remove(ticket)
+        self._send(Answer(ticket))
+        self._supervisor.unsaved.add(run.reports)
+        had_slot, run.has_slot = run.has_slot, True
+        return not had_slot
 
     def _lock(self, ticket: int, request: Lock) -> None:
         run = self._run

@@ -14,11 +14,11 @@ import msgspec
 
 from agentsrv.frames import frame
 from agentsrv.messages import Cancel, Finished, Report, Start
-from agentsrv.protocol import Call, Failure, Outcome, Status
+from agentsrv.protocol import GRACE_SECONDS, Call, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction
-from agentsrv.store.runs import CANCELLED
+from agentsrv.store.runs import CANCELLED, PARENT_TIMED_OUT
 from agentsrv.supervisor import recording
 from agentsrv.supervisor.pool import Worker
 from agentsrv.supervisor.reports import Reports
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from agentsrv.supervisor.supervisor import Supervisor
 
 CANCEL_SECONDS = 3.0
-TIMED_OUT_SECONDS = 30.0
-"""After a timeout the flow's ON ERROR steps still run."""
 TERMINATE_SECONDS = 2.0
 _BRIEF_MILLISECONDS = 1000
 
@@ -47,6 +45,8 @@ class Run:
     is_settled = False
     """Whether its parent has stopped counting it as under way."""
     has_slot = False
+    is_urgent = False
+    """See `urgent.py`."""
     worker: Worker | None = None
     began = 0.0
     submitted = 0.0
@@ -106,7 +106,7 @@ class Run:
 
     @property
     def may_hold_locks(self) -> bool:
-        return bool(self.call.agent or self._requests or self._is_overdue)
+        return bool(self.call.agent or self._requests or self._is_overdue or self.tree.has_had_urgent_runs)
 
     @property
     def halts_step(self) -> bool:
@@ -161,10 +161,28 @@ class Run:
             self._queue()
 
     def _queue(self) -> None:
-        self.supervisor.slots.request(self._accept_slot, depth=self.depth, has_process=False)
+        self.request_slot(self._start_in_slot)
 
-    def _accept_slot(self) -> bool:
-        if self.outcome or (self.supervisor.stopping and self.is_top):
+    def request_slot(self, accept: Callable[[], bool]) -> None:
+        supervisor = self.supervisor
+        if not supervisor.urgent.take_kept_slot(self):
+            supervisor.slots.request(accept, depth=self.depth, has_process=bool(self.began))
+        elif not accept():
+            supervisor.slots.release()
+
+    @property
+    def wants_slot(self) -> bool:
+        """Whether it is a started run or a child that waits for a slot here."""
+        if self.began:
+            return bool(self._requests and self._requests.wants_slot)
+        return bool(self.is_here and self.parent and self.id and not (self.started or self.outcome))
+
+    def accept_slot(self) -> bool:
+        """Give it a slot out of its turn. False if it has no use for one."""
+        return self.requests.accept_slot() if self.began else self._start_in_slot()
+
+    def _start_in_slot(self) -> bool:
+        if self.started or self.outcome or (self.supervisor.stopping and self.is_top):
             return False
         self.has_slot, self.started = True, time.time()
         self.supervisor.writer.write(partial(runs.start, run=self.id, now=self.started), self._start, sync=self.is_top)
@@ -196,22 +214,44 @@ class Run:
     def release_slot(self) -> None:
         if self.has_slot:
             self.has_slot = False
-            self.supervisor.slots.release()
+            if not (self.tree.has_had_urgent_runs and self.supervisor.urgent.keep_slot(self)):
+                self.supervisor.slots.release()
+
+    @property
+    def is_in_grace(self) -> bool:
+        """Whether only a timeout has stopped it, so that its ON ERROR steps still run."""
+        return self.stopped is not None and _is_timeout(self.stopped)
+
+    def heeds(self, ending: Outcome) -> bool:
+        """Whether to stop it in this way. The first way stands, except that a cancel cuts a timeout's grace short."""
+        return self.stopped is None or (self.is_in_grace and not _is_timeout(ending))
 
     def stop(self, ending: Outcome = CANCELLED) -> None:
-        """Ask the worker to end the run, then terminate it, then kill it. A cancel cuts a timeout's grace short."""
-        timed_out = ending.status is Status.TIMED_OUT
-        if self.outcome or self._handed_back:
-            return
-        if self.stopped and (timed_out or self.stopped.status is not Status.TIMED_OUT):
+        """Ask the worker to end the run, then terminate it, then kill it."""
+        if self.outcome or self._handed_back or not self.heeds(ending):
             return
         self.stopped = ending
         if self.worker:
-            self.worker.control.send(frame(Cancel(self.id, timed_out)))
-            self._after(TIMED_OUT_SECONDS if timed_out else CANCEL_SECONDS, partial(self._terminate, self.worker))
-            self._stop_children(ending if ending.status is Status.INTERRUPTED else CANCELLED)
+            self.worker.control.send(frame(Cancel(self.id, self.is_in_grace)))
+            if self.is_in_grace:
+                self.renew_grace()
+                self._stop_children(PARENT_TIMED_OUT)
+            else:
+                self._after(CANCEL_SECONDS, partial(self._terminate, self.worker))
+                self._stop_children(ending if ending.status is Status.INTERRUPTED else CANCELLED)
         elif self.id:
             self.finish(ending)
+
+    def renew_grace(self) -> None:
+        """Put off terminating a run that has timed out. Its agent times each flow's ON ERROR steps, unless it hangs."""
+        if self.is_in_grace and self.worker:
+            self._after(GRACE_SECONDS + CANCEL_SECONDS, partial(self._end_grace, self.worker))
+
+    def _end_grace(self, worker: Worker) -> None:
+        if any(child.stopped for child in self.children.values()):  # their ON ERROR steps come before its own
+            self.renew_grace()
+        else:
+            self._terminate(worker)
 
     def fail(self, error: FexError) -> None:
         """Stop it. It fails even if it reaches its end first."""
@@ -227,7 +267,7 @@ class Run:
 
     @property
     def may_start_children(self) -> bool:
-        return self.stopped is None or self.stopped.status is Status.TIMED_OUT
+        return self.stopped is None or self.is_in_grace
 
     def _terminate(self, worker: Worker) -> None:
         worker.terminate()
@@ -239,9 +279,8 @@ class Run:
         self._timer = self.supervisor.loop.call_later(seconds, action)
 
     def _stop_children(self, ending: Outcome) -> None:
-        in_grace = self.stopped and self.stopped.status is Status.TIMED_OUT and not self.outcome
         for child in list(self.children.values()):
-            if not (in_grace and child.call.handles_error):
+            if not (ending is PARENT_TIMED_OUT and child.call.handles_error):
                 self.requests.stop_child(child, ending)
 
     def report(self, message: Report) -> None:
@@ -362,6 +401,10 @@ class Run:
         self.supervisor.forget(self)
         self.tree.announce()
         self._on_ended(self)
+
+
+def _is_timeout(ending: Outcome) -> bool:
+    return ending.return_code == Code.TIMED_OUT
 
 
 def _failed(error: FexError, run: int = 0) -> Outcome:

@@ -27,6 +27,7 @@ from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.secrets import Secrets
 from agentsrv.supervisor.slots import Slots
 from agentsrv.supervisor.tree import Tree
+from agentsrv.supervisor.urgent import UrgentRuns
 from agentsrv.supervisor.waits import Waits
 from fexlang.errors import Code, FexError
 
@@ -67,6 +68,7 @@ class Supervisor:
         self.writer = Writer(self.database)
         self.pool = Pool(launcher)
         self.slots = Slots(self.project.config.agents.maximum)
+        self.urgent = UrgentRuns(self)
         self.limits = Limits(self)
         self.waits = Waits(self.writer)
         self.live: dict[int, Run] = {}
@@ -119,6 +121,10 @@ class Supervisor:
     async def raise_event(self, name: str, values: dict[str, str]) -> None:
         await self.writer.commit(partial(events.add, name=name, values=values))
         self.waits.retry(("event", name.lower()))
+
+    async def claim_child_of(self, parents: set[int]) -> bool:
+        """Start, in an extra slot, a child of theirs that waits in a cluster's queue. Only a worker can."""
+        return False
 
     def ending(self, run: int) -> asyncio.Event:
         """Set when a live run of this supervisor has ended."""
@@ -201,6 +207,7 @@ class Supervisor:
             self.unsaved.pop().save_progress()
         await self._catch_up()
         await self._record_overdue()
+        await self.urgent.relieve()
 
     def _lease_lost(self) -> None:
         self.loop.call_soon_threadsafe(self._kill_all_work)

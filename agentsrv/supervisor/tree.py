@@ -17,6 +17,7 @@ class Tree:
         self.journal = 0
         self.unfinished = 0
         """How many descendants have not ended."""
+        self.has_had_urgent_runs = False
         self.logged_bytes = 0
         self.has_leftovers = plan.resumes is not None
         """Whether a run that did not succeed may have left its work folder."""

@@ -106,8 +106,7 @@ class _Host:
         self._last_cancel = message
         run = self._run
         if run and run.id == message.run:
-            run.timed_out = message.timed_out
-            run.scope.cancel()
+            run.stop(timed_out=message.timed_out)
 
 
 def _die() -> None:

@@ -13,7 +13,7 @@ from agentsrv.cluster.broker import Broker
 from agentsrv.project.folder import Project as Folder
 from agentsrv.store.backup import back_up
 from agentsrv_client.client import Client
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 from tests.clusters import BROKERS, OwnRedis, cluster_in, flow, gate
 from tests.projects import AGENTSRV, until
 from tests.servers import Server
@@ -216,3 +216,33 @@ def test_a_resume_after_a_killed_worker_repeats_no_finished_row(on_each_broker):
     cluster.write({"go": ""})
     assert cluster.resume(ran).run.status == "succeeded"
     assert sorted(cluster.read("done").split()) == list("12345678")
+
+
+def test_a_timeout_runs_the_handlers_of_a_child_on_another_worker(cluster):
+    cluster.write({"inner.fex": flow("a WAIT 1 DAY", "b TYPE inner ON ERROR")})
+    run = cluster.submit(flow("a RUN inner ON QUEUE 'east'", "b TYPE outer ON ERROR"), queue="west", timeout=3)
+    ended = cluster.ended(run)
+    assert (ended.run.status, ended.lines) == ("timed_out", ["inner", "outer"])
+
+
+def test_a_cancel_ends_the_handlers_of_a_child_on_another_worker(cluster):
+    cluster.write({"inner.fex": flow("a WAIT 1 DAY", "b EX hang ON ERROR"), "hang.fex": gate("never")})
+    run = cluster.submit(flow("a RUN inner ON QUEUE 'east'"), queue="west", timeout=3)
+    until(lambda: cluster.has("never.reached"))
+    assert cluster.client.cancel(run.id).status == "cancelled"
+    assert [child.return_code for child in cluster.children(run)] == [Code.CANCELLED]
+
+
+def test_the_child_of_a_locks_holder_starts_on_a_worker_that_is_full_of_waiters(cluster, postgresql):
+    postgresql.sql("CREATE TABLE counter AS SELECT 0 AS n")
+    connect = f"ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES db '{postgresql.url}'\n"
+    update = "SQL SQLPSTGR\nUPDATE counter SET n = n + 1;\nEND\n"
+    cluster.write({"leaf.fex": "-TYPE leaf\n"})
+    steps = flow("go WAIT FOR FILE 'go' STABLE 0 SECONDS", "a RUN leaf ON QUEUE 'east' AFTER go")
+    holder = cluster.submit(connect + "ENGINE SQLPSTGR SET AUTOCOMMIT ON FIN\n" + update + steps, queue="west")
+    until(lambda: cluster.client.get(holder.id).status == "waiting")
+    waiters = [cluster.client.run(text=connect + update, queue=queue, wait=False) for queue in ("east", "west")]
+    until(lambda: all(cluster.client.get(run.id).status == "running" for run in waiters))
+    cluster.write({"go": ""})
+    assert [cluster.ended(run).run.status for run in (holder, *waiters)] == ["succeeded"] * 3
+    assert postgresql.sql("SELECT n FROM counter") == [(3,)]

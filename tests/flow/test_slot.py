@@ -12,7 +12,7 @@ async def test_a_slot_granted_just_as_its_step_is_stopped_is_given_back():
         sent.append(request)
         raise asyncio.CancelledError
 
-    slot = Slot(SimpleNamespace(loop=asyncio.get_running_loop(), send=sent.append, ask=granted_too_late))
+    slot = Slot(SimpleNamespace(loop=asyncio.get_running_loop(), send=sent.append, ask=granted_too_late), lambda: False)
 
     async def step():
         async with slot.working():

@@ -1,7 +1,7 @@
 """EX CMASAP and EX CMWAIT: runs in new agents."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 
 from msgspec import structs
 
@@ -12,6 +12,8 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import release_files
 from agentsrv.agent.parameters import programs_read
 from agentsrv.agent.run import Launch, Run, failure_of
+from agentsrv.flow.grace import cancel_once, end_within_grace, until_ended
+from agentsrv.messages import GraceBegan
 from agentsrv.project.finder import safe_path
 from agentsrv.protocol import Status
 from fexlang.cmasap import Keywords, cmasap_keywords, cmwait_interval
@@ -90,10 +92,18 @@ async def _make_room(run: Run, window: int) -> None:
         await asyncio.sleep(_LOOK_SECONDS)
 
 
-async def cancel_all(run: Run) -> None:
-    for task in run.uncollected:
-        task.cancel()
-    await asyncio.gather(*run.uncollected, return_exceptions=True)
+async def stop(agent: Agent, calls: Collection[asyncio.Task[None]]) -> None:
+    """Cancel asynchronous calls, and wait until they have ended. A timeout gives those of ON ERROR steps their time."""
+    run = agent.run
+    spared = [call for call in calls if agent.timed_out() and run.uncollected[call].handler_depth > len(run.handlers)]
+    for call in set(calls).difference(spared):
+        cancel_once(call)
+    if spared:
+        run.link.send(GraceBegan())
+        await end_within_grace(spared)
+    await until_ended(calls)
+    for call in calls:
+        run.uncollected.pop(call, None)
 
 
 def _note(code_variable: str, code: int, agent: Agent) -> None:
@@ -126,7 +136,8 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
 
 def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Work:
     async def one_child(under_way: Callable[[], object] | None) -> None:
-        outcome = await agent.run.child(structs.replace(launch.call, position=launch.position), under_way, launch.place)
+        call = structs.replace(launch.call, position=launch.position)
+        outcome = await agent.run.child(call, agent.timed_out, under_way, launch.place)
         if outcome.status is not Status.SUCCEEDED:
             raise failure_of(outcome, launch.call.procedure)
 
@@ -151,6 +162,7 @@ async def _start(run: Run, launch: Launch, work: Work) -> None:
     """Returns once the work is under way, and raises if it never gets that far."""
     under_way = run.link.loop.create_future()
     task = asyncio.ensure_future(work(lambda: None if under_way.done() else under_way.set_result(None)))
+    launch.handler_depth = len(run.handlers)
     run.uncollected[task] = launch
     task.add_done_callback(lambda _: task.cancelled() or task.exception() or run.uncollected.pop(task, None))
     await asyncio.wait([task, under_way], return_when=asyncio.FIRST_COMPLETED)

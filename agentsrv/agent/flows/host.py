@@ -1,5 +1,6 @@
 """The agent as a flow sees it."""
 
+import asyncio
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,10 +13,10 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.results import Results
 from agentsrv.agent.flows.rows import open_rows
 from agentsrv.agent.threads import Job, on_new_thread
-from agentsrv.flow.host import Collector, Done, Rows, Task, Variables
+from agentsrv.flow.host import Collector, Done, Rows, Task, TimedOut, Variables
 from agentsrv.flow.iteration import returned_holds
 from agentsrv.flow.journal import Journal
-from agentsrv.messages import CountCores, Log, StepChanged
+from agentsrv.messages import CountCores, GraceBegan, Log, StepChanged
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Failure, LogKind, StepState
 from fexlang.errors import FexError
@@ -35,8 +36,8 @@ class AgentHost(Context):
         self.run.work.share()
 
     @property
-    def timed_out(self) -> bool:
-        return self.run.timed_out
+    def timed_out(self) -> TimedOut:
+        return self.agent.timed_out()
 
     @property
     def is_row(self) -> bool:
@@ -47,12 +48,23 @@ class AgentHost(Context):
         return plain(self.agent.state.globals.get("&&KILL_RPC", "N")).strip().upper() == "Y"
 
     @contextmanager
-    def handling_error(self) -> Iterator[None]:
-        self.run.flows_handling_errors += 1
+    def handling_error(self, handlers: asyncio.Task[None]) -> Iterator[None]:
+        self.run.handlers.add(handlers)
         try:
             yield
         finally:
-            self.run.flows_handling_errors -= 1
+            self.run.handlers.remove(handlers)
+
+    @contextmanager
+    def in_grace(self) -> Iterator[None]:
+        self.run.link.send(GraceBegan())
+        self.run.flows_in_grace += 1
+        self.run.slot.report_urgency()
+        try:
+            yield
+        finally:
+            self.run.flows_in_grace -= 1
+            self.run.slot.report_urgency()
 
     async def cores(self, step: Step, variables: Variables) -> int:
         if self.agent.project.config.cluster.broker and isinstance(step.action, Run):

@@ -1,8 +1,11 @@
 """The RUN action: a procedure in a new agent, or as a stored procedure in this one."""
 
+import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
+from agentsrv.agent.commands import children
 from agentsrv.agent.dialogue import interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Reader
@@ -41,7 +44,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         return_folder=str(context.run.work.path) if returning else "",
         list_files=bool(step.result_files) or context.run.call.list_files,
     )
-    outcome = await context.run.child(call)
+    outcome = await context.run.child(call, context.agent.timed_out)
     done = Done.of(outcome)
     if not done.succeeded:
         error = failure_of(outcome, call.procedure)
@@ -58,9 +61,17 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     agent = context.agent.branch(before.copy())
     agent.baseline = before
     agent.step_path += task.step.name + "/"
+    if task.time_limit:
+        agent.time_limits += (task.time_limit,)
     earlier_calls = set(context.run.uncollected)
-    async with context.run.slot.working():
-        error = await off_loop(lambda: _interpret(agent, path, parameters, task.position), agent.scope, on_main_thread)
+    try:
+        async with context.run.slot.working():
+            interpret = partial(_interpret, agent, path, parameters, task.position)
+            error = await off_loop(interpret, agent.scope, on_main_thread)
+    except asyncio.CancelledError:
+        if agent.timed_out():
+            await children.stop(agent, context.run.uncollected.keys() - earlier_calls)
+        raise
     done = Done.failed(error) if error else Done(Status.SUCCEEDED)
     for call, launch in context.run.uncollected.items():
         if launch.position and call not in earlier_calls:

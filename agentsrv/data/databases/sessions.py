@@ -144,7 +144,7 @@ class Sessions:
         self._together = _Together()
 
     @property
-    def _uncommitted(self) -> bool:
+    def has_uncommitted_work(self) -> bool:
         return bool(self._lost or (self._held and any(session.pending for session in list(self._held.values()))))
 
     def after_commit(self, action: Callable[[], object]) -> bool:
@@ -152,7 +152,7 @@ class Sessions:
         if self._together.connections:
             self._together.after_commit.append(action)
             return True
-        if waits := self._uncommitted:
+        if waits := self.has_uncommitted_work:
             self._after_commit[action] = None
         return waits
 
@@ -262,7 +262,7 @@ class Sessions:
         if not session.pending and not session.personal:
             del self._held[session.connection]
             pool.give_back(session.connection.url, session.driver)
-        if not self._uncommitted:
+        if not self.has_uncommitted_work:
             actions, self._after_commit = self._after_commit, {}
             for action in actions:
                 action()
