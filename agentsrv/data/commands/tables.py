@@ -1,13 +1,18 @@
 """What CREATE SYNONYM, CREATE FILE and DROP FILE do for a database's table. Only this part needs SQLAlchemy."""
 
-from collections.abc import Mapping
+import uuid
+from collections.abc import Mapping, Sequence
 
 from msgspec import structs
+from sqlalchemy import exc
 
-from agentsrv.data.databases.catalog import create_table, describe, quoted, table_name, table_name_of
+from agentsrv.data.databases.cascades import guard_drop
+from agentsrv.data.databases.catalog import TableName, create_table, describe, quoted, table_name, table_name_of
 from agentsrv.data.databases.connections import connection_of, find_connection
-from agentsrv.data.databases.sessions import connected
+from agentsrv.data.databases.drivers import cause_of
+from agentsrv.data.databases.sessions import Session, connected
 from agentsrv.data.databases.tables import bare_synonym, key_fields, table_source
+from agentsrv.data.relation import Column
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.source import columns_of
 from agentsrv.data.workspace import Workspace
@@ -16,6 +21,7 @@ from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_read_only
 
 _SAMPLE_ROWS = 100_000
+_DROP_COMMITS = ("mysql", "oracle")
 
 
 def describe_table(written: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:
@@ -55,7 +61,9 @@ def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
         if existing := describe(session, name):
             if not drop:
                 raise FexError(Code.DATABASE_ERROR, f"the table {name} exists; to replace it, add DROP to CREATE FILE")
-            session.driver.run(f"DROP TABLE {quoted(session, existing.name)}")
+            if session.backend in _DROP_COMMITS:
+                _try_creating(session, existing.name, columns, key)
+            _drop(session, name, existing.name, "CREATE FILE DROP")
         create_table(session, name, columns, key)
 
 
@@ -63,9 +71,38 @@ def drop_for(synonym: Synonym, workspace: Workspace) -> None:
     """A table that is not there counts as dropped."""
     refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
+    name = table_name_of(synonym, connection.backend)
     with connected(workspace, connection) as session, session.transaction():
-        if existing := describe(session, table_name_of(synonym, connection.backend)):
-            session.driver.run(f"DROP TABLE {quoted(session, existing.name)}")
+        if existing := describe(session, name):
+            _drop(session, name, existing.name, "DROP FILE")
+
+
+def _drop(session: Session, named: TableName, found: TableName, command: str) -> None:
+    # Of `orders` and `Orders`, a second DROP FILE would otherwise take the one that is left.
+    if (named.schema, named.name) != (found.schema, found.name):
+        message = (
+            f"there is no table {named}, and {command} does not drop one that differs in case; "
+            f"if you mean that one, write TABLENAME={found.as_written(session.backend)}"
+        )
+        raise FexError(Code.DATABASE_ERROR, message)
+    guard_drop(session, found, command)
+    session.driver.run(f"DROP TABLE {quoted(session, found)}")
+
+
+def _try_creating(session: Session, name: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
+    """Create the new table under another name and drop it, since the old one cannot be brought back if that fails."""
+    trial = TableName(f"agentsrv_trial_{uuid.uuid4().hex[:12]}", name.schema)
+    try:
+        create_table(session, trial, columns, key)
+    except exc.DBAPIError as error:
+        if error.connection_invalidated:
+            raise
+        message = (
+            f"{name} is left as it was, since a trial of the new table failed: {cause_of(error)}; "
+            "to drop it all the same, use DROP FILE"
+        )
+        raise FexError(Code.DATABASE_ERROR, message) from None
+    session.driver.run(f"DROP TABLE {quoted(session, trial)}")
 
 
 def _folded(name: str) -> str:

@@ -12,6 +12,8 @@ from agentsrv.data.databases.mariadb_keys import mariadb_keys
 from agentsrv.data.databases.sessions import Session
 from fexlang.errors import Code, FexError
 
+_ALL_ROWS = "1 = 1"
+
 
 @contextmanager
 def guarded_delete(
@@ -25,18 +27,18 @@ def guarded_delete(
     Yields the number of rows that are deleted, if the statement's own count may fall short: SQLite and MariaDB leave
     out a named row that the table's key to itself has reached first.
     """
-    delete = _Delete(session, table, command, "1 = 1" if everything else where, alias)
+    delete = _Delete(session, table, command, _ALL_ROWS if everything else where, alias)
     keys, are_all = _keys(session, table)
     if not keys and are_all:
         yield None
         return
     if session.backend == "postgresql":  # so that no row comes to refer to the table meanwhile
         session.driver.run(f"LOCK TABLE {quoted(session, table)} IN EXCLUSIVE MODE")
-    named = delete.count(delete.where or "1 = 1")
+    named = delete.count(delete.where or _ALL_ROWS)
     if named and not are_all:
         raise delete.unknown(
-            "the database may have a foreign key to it that this account cannot see",
-            "grant the account SELECT on each table that refers to it and SHOW VIEW on a view, or REFERENCES ON *.*",
+            "a foreign key or a trigger that this account cannot see may follow its deletes",
+            "grant it SELECT on the tables that refer to this one, or REFERENCES ON *.*; a view also needs SHOW VIEW",
         )
     # Where the rows that go are not known, a key's rows are counted before and after.
     counted: list[tuple[ForeignKey, int]] = []
@@ -49,15 +51,24 @@ def guarded_delete(
             counted.append((key, delete.referring(key)))
         elif delete.reaches(key):
             raise delete.refusal(key)
-    total = delete.count("1 = 1") if delete.where and any(key.from_target for key in keys) else None
+    total = delete.count(_ALL_ROWS) if delete.where and any(key.from_target for key in keys) else None
     yield None if total is None else named
     for key, before in counted:
         # A row that is set to its default still refers to one, so no count would show it.
         if before and (key.action == "SET DEFAULT" or delete.referring(key) != before):
             raise delete.refusal(key)
-    if total is not None and delete.count("1 = 1") != total - named:
+    if total is not None and delete.count(_ALL_ROWS) != total - named:
         message = f"{command} is undone, since a trigger or the key of {table} to itself changed which rows it deleted"
         raise FexError(Code.LOAD_REFUSED, message)
+
+
+def guard_drop(session: Session, table: TableName, command: str) -> None:
+    """Refuse to drop a table if that changes another. SQLite deletes its rows first; the servers refuse themselves."""
+    if session.backend == "sqlite":
+        delete = _Delete(session, table, command, _ALL_ROWS, "")
+        for key in sqlite_keys(session, table):
+            if key.to_target and not key.from_target and delete.reaches(key):
+                raise delete.refusal(key)
 
 
 def _keys(session: Session, table: TableName) -> tuple[list[ForeignKey], bool]:
@@ -110,7 +121,8 @@ class _Delete:
             raise self.unknown(cause, cause_of(error)) from None
 
     def refusal(self, key: ForeignKey) -> FexError:
-        reached = f"other rows of {self.table}" if key.from_target else key.child.name
+        child = key.child.name if key.child.name != self.table.name else key.child
+        reached = f"other rows of {self.table}" if key.from_target else child
         way_on = "delete or change the rows that refer to the deleted ones first"
         if self.command == "REPLACE":
             way_on = f"use MERGE, or {way_on}"

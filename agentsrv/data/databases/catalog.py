@@ -19,16 +19,27 @@ from fexlang.synonyms.model import Synonym
 
 _PART = r'"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\]|[^\s."`\[]+'
 _NAME = re.compile(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}")
+_POSTGRESQL_NAME_BYTES = 63
+_KEEP_CASE = ("mysql", "sqlite")
 
 
 class TableName(Struct, frozen=True):
     name: str
     schema: str | None = None
+    database: str | None = None
+    """PostgreSQL takes one before the schema, if it is the connection's own."""
+    exact: frozenset[str] = frozenset()
+    """The parts that were written in quotes, and so match in no other case."""
 
     def __str__(self) -> str:
-        """As a synonym's TABLENAME has it."""
-        parts = filter(None, (self.schema, self.name))
-        return ".".join(part if re.fullmatch(r"\w+", part) else '"' + part.replace('"', '""') + '"' for part in parts)
+        parts = filter(None, (self.database, self.schema, self.name))
+        return ".".join(part if re.fullmatch(r"\w+", part) else _in_quotes(part) for part in parts)
+
+    def as_written(self, backend: str) -> str:
+        """The text for a synonym's TABLENAME, in quotes where the engine would otherwise fold it to another name."""
+        if backend in _KEEP_CASE or str(self) == str(self).lower():
+            return str(self)
+        return ".".join(_in_quotes(part) for part in (self.schema, self.name) if part)
 
 
 class TableColumn(Struct, frozen=True):
@@ -64,11 +75,17 @@ def table_name(written: str, backend: str) -> TableName:
     def meant(part: str) -> str:
         if part[0] in '"`[':
             return unquote(part) if part[0] == '"' else part[1:-1]
-        return part.lower() if backend not in ("mysql", "sqlite") else part
+        return part if backend in _KEEP_CASE else part.lower()
 
-    *schema, name = map(meant, re.findall(_PART, written))
-    # Before the schema may stand a database, which only SQL Server does not take from the connection.
-    return TableName(name, ".".join(schema if backend == "mssql" else schema[-1:]) or None)
+    parts = re.findall(_PART, written)
+    exact = frozenset(meant(part) for part in parts if part[0] in '"`[')
+    *above, name = map(meant, parts)
+    if len(above) < 2 or backend == "mssql":  # SQLAlchemy takes SQL Server's database as a part of the schema
+        return TableName(name, ".".join(above) or None, exact=exact)
+    if backend != "postgresql":
+        message = f"{written[:80]!r} has three parts, which this engine does not take; write table or schema.table"
+        raise FexError(Code.BAD_REQUEST, message)
+    return TableName(name, above[1], above[0], exact)
 
 
 def table_name_of(synonym: Synonym, backend: str) -> TableName:
@@ -85,17 +102,25 @@ def quoted(session: Session, name: str | TableName) -> str:
     preparer = session.driver.engine.dialect.identifier_preparer
     if session.backend not in ("sqlite", "postgresql", "mysql"):
         return preparer.quote(name)
+    if session.backend == "postgresql":
+        _refuse_long_name(session, name)
     # SQLite would take an unknown name in double quotes for a literal.
     sign = '"' if session.backend == "postgresql" else "`"
     return sign + name.replace(sign, sign * 2) + sign
 
 
 def describe(session: Session, name: TableName) -> Table | None:
-    """A table or a view, in whatever case its name is written. None if there is none."""
-    if (table := _as_spelt(session, name)) or session.backend == "sqlite":
+    """Look up a table or a view, or return None. Outside quotes, a name with no exact match may differ in case."""
+    if name.database:
+        _require_own_database(session, name.database, name)
+    if (table := _as_spelt(session, TableName(name.name, name.schema))) or session.backend == "sqlite":
         return table
-    schema = name.schema and _spelling(name.schema, sqlalchemy.inspect(session.driver.sqlalchemy).get_schema_names())
-    found = None if name.schema and not schema else _spelling(name.name, _names(session, schema))
+    schema = name.schema
+    if schema and schema not in name.exact:
+        schema = _spelling(schema, sqlalchemy.inspect(session.driver.sqlalchemy).get_schema_names())
+        if schema is None:
+            return None
+    found = name.name if name.name in name.exact else _spelling(name.name, _names(session, schema))
     return _as_spelt(session, TableName(found, schema)) if found else None
 
 
@@ -122,13 +147,40 @@ def create_table(session: Session, name: TableName, columns: Iterable[Column], k
     session.driver.run(f"CREATE TABLE {quoted(session, name)} ({', '.join(lines)}){options}")
 
 
+def _in_quotes(part: str) -> str:
+    return '"' + part.replace('"', '""') + '"'
+
+
+def _refuse_long_name(session: Session, name: str) -> None:
+    """PostgreSQL would cut it with no error, and so take two names for one."""
+    if len(name.encode()) <= _POSTGRESQL_NAME_BYTES:
+        return
+    # The server counts the bytes in its own encoding.
+    (kept,) = session.driver.raw.execute("SELECT %s::text::name::text", [name]).fetchone()
+    if kept != name:
+        message = f"the name {name[:200]} is too long for PostgreSQL, which would cut it to {kept}; use a shorter one"
+        raise FexError(Code.BAD_REQUEST, message)
+
+
+def _require_own_database(session: Session, database: str, name: TableName) -> None:
+    run = session.driver.run
+    known = [] if database in name.exact else run("SELECT datname FROM pg_catalog.pg_database").scalars().all()
+    own = run("SELECT current_database()").scalar()
+    if (_spelling(database, known) or database) != own:
+        message = (
+            f"{name} is in the database {database}, but {session.connection.name} is a connection to {own}; "
+            f"use a connection to {database}, or leave that part out"
+        )
+        raise FexError(Code.BAD_REQUEST, message)
+
+
 def _names(session: Session, schema: str | None) -> list[str]:
     inspector = sqlalchemy.inspect(session.driver.sqlalchemy)
     return [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
 
 
 def _spelling(name: str, known: Iterable[str]) -> str | None:
-    alike = [each for each in known if each.upper() == name.upper()]
+    alike = [each for each in known if each.lower() == name.lower()]
     return name if name in alike else alike[0] if len(alike) == 1 else None
 
 

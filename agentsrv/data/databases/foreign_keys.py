@@ -37,12 +37,13 @@ SELECT relname, CASE WHEN NOT pg_table_is_visible(conrelid) THEN nspname END,
 FROM keys JOIN pg_catalog.pg_class c ON c.oid = conrelid JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 WHERE conparentid NOT IN (SELECT oid FROM keys) ORDER BY relname, conname
 """
+_SQLITE_KIND = "SELECT type FROM {schema}.sqlite_master WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
 _SQLITE_KEYS = """
 SELECT t.name, k.id, k.on_delete, t.name = :name COLLATE NOCASE, k.`from`,
-  coalesce(k.`to`, (SELECT name FROM pragma_table_info(:name, :schema) WHERE pk = k.seq + 1))
+  coalesce(k.`to`, (SELECT name FROM pragma_table_info(:name, :schema) WHERE pk = k.seq + 1)) AS referred
 FROM {schema}.sqlite_master t, pragma_foreign_key_list(t.name, :schema) k
 WHERE t.type = 'table' AND k.`table` = :name COLLATE NOCASE AND k.on_delete NOT IN ('RESTRICT', 'NO ACTION')
-ORDER BY t.name, k.id, k.seq
+AND referred IS NOT NULL ORDER BY t.name, k.id, k.seq
 """
 
 
@@ -71,18 +72,20 @@ def postgresql_keys(session: Session, target: TableName) -> list[ForeignKey]:
 def sqlite_keys(session: Session, target: TableName) -> list[ForeignKey]:
     if not session.driver.run("PRAGMA foreign_keys").scalar():
         return []
-    first, *others = _sqlite_deletes(session, target)
-    is_view = session.driver.raw.execute(
-        f"SELECT 1 FROM {quoted(session, first.schema or 'main')}.sqlite_master WHERE type = 'view' AND name = ?",
-        [first.name],
-    ).fetchall()
-    if is_view:
-        return [key for table in others for key in _sqlite_keys_to(session, table, is_target=False)]
-    return _sqlite_keys_to(session, first, is_target=True)
+    schemas = [name for _, name, _ in session.driver.raw.execute("PRAGMA database_list").fetchall()]
+    # A temporary table hides the others of its name.
+    for schema in [target.schema] if target.schema else ["temp", *schemas]:
+        query = _SQLITE_KIND.format(schema=quoted(session, schema))
+        for (kind,) in session.driver.raw.execute(query, [target.name]).fetchall():
+            if kind == "table":
+                return _sqlite_keys_to(session, TableName(target.name, schema), is_target=True)
+            tables = _sqlite_deletes(session, target)
+            return [key for table in tables for key in _sqlite_keys_to(session, table, is_target=False)]
+    return []
 
 
 def _sqlite_deletes(session: Session, target: TableName) -> list[TableName]:
-    """The target with its schema, then each table from which its triggers and keys delete."""
+    """The tables from which a view's triggers delete. SQLite names each as it compiles the statement."""
     tables: list[TableName] = []
 
     def note(action: int, table: str, _column: object, schema: str, _trigger: object) -> int:

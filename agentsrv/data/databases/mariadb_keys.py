@@ -1,15 +1,19 @@
 """Finds the foreign keys that follow a delete in MariaDB, which shows an account only those of its own tables.
 
 The server opens each table that a DELETE could change before it looks at any row, and the session's status counts
-them. So a DELETE of no rows tells whether there are more such tables than the visible keys explain.
+them. So a DELETE of no rows tells whether there are more such tables than the visible keys and
+triggers explain. What they explain must never be overrated, as that would leave room for a hidden key.
 """
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 import sqlalchemy
+import sqlglot
+from sqlglot.errors import TokenError
 
 from agentsrv.data.databases.catalog import TableName, quoted
 from agentsrv.data.databases.foreign_keys import ACTIONS, ForeignKey
@@ -32,6 +36,11 @@ _SEES_EVERY_KEY = """
 SELECT 1 FROM information_schema.user_privileges WHERE privilege_type IN ('REFERENCES', 'INSERT', 'UPDATE', 'DELETE')
 AND replace(grantee, '''', '') = current_user()
 """
+_DELETE_TRIGGERS = """
+SELECT action_statement FROM information_schema.triggers WHERE event_manipulation = 'DELETE'
+AND event_object_schema = :schema AND event_object_table = :name AND BINARY event_object_table = :name
+"""
+_WRITTEN_TABLE = re.compile(r"\b(?:(?:INSERT|REPLACE) (?:IGNORE )?INTO|DELETE FROM|UPDATE) (?:(\w+) \. )?(\w+)", re.I)
 _OPENED = "SHOW SESSION STATUS WHERE variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses')"
 
 
@@ -44,7 +53,7 @@ def mariadb_keys(session: Session, target: TableName) -> tuple[list[ForeignKey],
     if getattr(session.driver.engine.dialect, "is_mariadb", False):  # MySQL opens the tables only when it needs them
         opened = _tables_opened(session, f"DELETE FROM {name} WHERE false")
         if opened > 1:  # a view is counted with its tables
-            opened -= _tables_opened(session, f"SELECT 1 FROM {name} WHERE false") - 1
+            opened -= _tables_opened(session, f"SELECT SQL_NO_CACHE 1 FROM {name} WHERE false") - 1
         if opened <= 1:
             return [], True
     target = _in_full(session, target)
@@ -54,7 +63,7 @@ def mariadb_keys(session: Session, target: TableName) -> tuple[list[ForeignKey],
         return keys, True
     if not _ask(session, _VIEW, target) and not run(f"SHOW INDEX FROM {name}").all():
         return [], True  # a key needs an index on the columns that it refers to
-    return keys, opened == 1 + len(_children(session, keys))
+    return keys, opened == 1 + len(_children(session, keys) | _written_by_triggers(session, target))
 
 
 def tables_under(session: Session, name: TableName) -> list[TableName]:
@@ -119,6 +128,22 @@ def _children(session: Session, keys: list[ForeignKey]) -> set[TableName]:
             followed.add(key.child)
             pending += _keys_to(session, key.child, is_target=False)
     return children
+
+
+def _written_by_triggers(session: Session, table: TableName) -> set[TableName]:
+    """The tables that a delete's triggers write, as an audit table. Only one that is not temporary is counted."""
+    named = set()
+    for (body,) in _ask(session, _DELETE_TRIGGERS, table):
+        with suppress(TokenError):
+            tokens = sqlglot.tokenize(body or "", "mysql")
+            code = " ".join("''" if each.token_type is sqlglot.TokenType.STRING else each.text for each in tokens)
+            named |= {TableName(name, schema or table.schema) for schema, name in _WRITTEN_TABLE.findall(code)}
+    written = set()
+    for each in named:
+        with suppress(sqlalchemy.exc.DBAPIError):  # it is no table, or one whose keys this account cannot see
+            if _tables_opened(session, f"SELECT SQL_NO_CACHE 1 FROM {quoted(session, each)} WHERE false"):
+                written.add(_in_full(session, each))
+    return written
 
 
 def _ask(session: Session, query: str, table: TableName) -> list[Any]:

@@ -165,7 +165,10 @@ def table_source(
 
 def bare_synonym(connection: Connection, name: TableName) -> Synonym:
     """One with no field."""
-    label, access = field_name(name.name), (("TABLENAME", str(name)), ("CONNECTION", connection.name))
+    label, access = (
+        field_name(name.name),
+        (("TABLENAME", name.as_written(connection.backend)), ("CONNECTION", connection.name)),
+    )
     return Synonym(label, connection.engine, (Segment(label, (), access=access),))
 
 

@@ -40,7 +40,7 @@ class StagedTarget(TableTarget):
         prefix = f"({_INDEXED_CHARACTERS})" * (session.backend == "mysql")
         parts = [quoted(session, each.name) + prefix * (each.format.kind is Kind.TEXT) for each in columns]
         # Names of indexes are short, and shared with tables that have since been renamed.
-        own = f"{name.name[:30]}_key_{uuid.uuid4().hex[:8]}"
+        own = f"{name.name.encode()[:30].decode(errors='ignore')}_key_{uuid.uuid4().hex[:8]}"
         index, table = quoted(session, own), self.sql_name
         if session.backend == "sqlite":
             index, table = quoted(session, TableName(own, name.schema)), quoted(session, name.name)

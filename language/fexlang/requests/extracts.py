@@ -25,7 +25,9 @@ def destination(node: Any) -> Destination:
         if kind_of(option) == "Index":
             continue
         word, value, offset = option.word.upper(), unquote(option.value), offset_of(option)
-        if word in _TEXTS:
+        if word == "TABLENAME" and option.value.startswith('"'):  # these quotes are SQL's, and keep the name's case
+            choices["table"] = option.value
+        elif word in _TEXTS:
             choices[_TEXTS[word]] = value
         elif word in _SWITCHES:
             if value.upper() not in _ANSWERS:

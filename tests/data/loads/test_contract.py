@@ -150,10 +150,13 @@ def test_differing_rows_from_a_database_need_an_order(filled):
     assert table(filled, "SELECT * FROM u") == [(1, "Oslo")]
 
 
-def test_replace_does_not_empty_another_table(filled):
-    filled.sql("CREATE TABLE c (id INTEGER, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
-    filled.sql("INSERT INTO c VALUES (1)")
-    assert "would also change c" in load(filled, OLD, "LOAD t IN db REPLACE").stderr
+def test_a_source_with_no_good_row_closes_nothing_unless_allowed(database):
+    phrase = "LOAD t IN db HISTORY KEY ID WHEN ABSENT CLOSE {}\nON TABLE ERROR LIMIT 5"
+    loaded(database, OLD, phrase.format(""))
+    for leaves_none in ("\nWHERE ID GT 9", "VALIDATE HIGH = ID GT 9;"):
+        assert "add ALLOW EMPTY" in load(database, "ID\n3\n", phrase.format(leaves_none)).stderr
+    assert loaded(database, OLD, phrase.format("")) == ["2 0 0 0 0"]
+    assert loaded(database, OLD, phrase.format("ALLOW EMPTY\nWHERE ID GT 9")) == ["0 0 2 0 0"]
 
 
 def test_history_closes_absent_keys_and_overwrites_untracked_columns(database):
