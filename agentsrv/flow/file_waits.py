@@ -4,6 +4,7 @@ import asyncio
 import glob
 import os
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -31,20 +32,21 @@ class Watch:
         self._inform = inform
         self._completeness = Completeness[Sighting](stable)
         self._reported: set[str] = set()
+        self.still_open: list[str] = []
         self.lacking = f"no file matches {pattern}"
         """Why the last look found no complete file; empty if it found one."""
 
     async def look(self) -> tuple[list[Sighting], list[Sighting]]:
         """All matches in name order, and those of them that are complete."""
-        found, complete, still_open = await asyncio.to_thread(self._look)
-        for path in still_open:
+        found, complete, self.still_open = await asyncio.to_thread(self._look)
+        for path in self.still_open:
             if path not in self._reported:
                 self._reported.add(path)
                 self._inform(f"waiting for {_shown(path)}, which a program still has open for writing")
         if complete:
             self.lacking = ""
-        elif still_open:
-            self.lacking = f"a program still has {_shown(still_open[0])} open for writing"
+        elif self.still_open:
+            self.lacking = _held_open(self.still_open[0])
         elif found:
             self.lacking = f"{_shown(found[0].path)} has not been still for long enough"
         else:
@@ -80,6 +82,10 @@ class Watch:
         return None
 
 
+def _held_open(path: str) -> str:
+    return f"a program still has {_shown(path)} open for writing"
+
+
 def _shown(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
@@ -106,11 +112,17 @@ async def until_gone(watches: list[Watch]) -> None:
         await watches[0].pause()
 
 
-async def all_still(watch: Watch) -> list[Sighting]:
-    """The files that match now, once all are complete. Later ones are left, so that a busy folder cannot starve it."""
+async def all_complete(watch: Watch, timeout: float | None) -> list[Sighting]:
+    """The files that match now, once all are complete. Later ones are left, so that a busy folder cannot starve it.
+
+    After `timeout` seconds it gives up on a file that is still, but open for writing.
+    """
+    began = time.monotonic()
     found, complete = await watch.look()
     wanted = {sighting.path for sighting in found}
     while {sighting.path for sighting in found} & wanted - {sighting.path for sighting in complete}:
+        if timeout and time.monotonic() - began > timeout and (held := wanted.intersection(watch.still_open)):
+            raise FexError(Code.TIMED_OUT, f"the step's TIMEOUT has run out: {_held_open(min(held))}")
         await watch.pause()
         found, complete = await watch.look()
     return [sighting for sighting in complete if sighting.path in wanted]

@@ -29,10 +29,17 @@ def test_a_step_waits_for_the_writer_and_says_so(project, steps):
     assert project.read("seen") == "1,2000\n"
 
 
-def test_a_wait_that_times_out_names_the_open_file(project):
+@pytest.mark.parametrize("action", ["WAIT FOR FILE", "TYPE &NAME FOR EACH FILE IN"])
+def test_a_step_that_times_out_names_the_open_file(project, action):
     with open(project.root / "a.csv", "w"):
-        ran = project.run("PROCESS FLOW\nSTEP wait WAIT FOR FILE '*.csv' STABLE 0 SECONDS TIMEOUT 1 SECOND\nEND\n")
-    assert "within 1 second: a program still has a.csv open for writing" in ran.stderr
+        ran = project.run(f"PROCESS FLOW\nSTEP wait {action} '*.csv' STABLE 0 SECONDS TIMEOUT 1 SECOND\nEND\n")
+    assert ran.run.status == "failed" and ": a program still has a.csv open for writing" in ran.stderr
+
+
+def test_a_timeout_may_depend_on_the_file(project):
+    project.write({"a.csv": "x" * 60})
+    step = "STEP list TYPE &NAME FOR EACH FILE IN '*.csv' STABLE 0 SECONDS TIMEOUT &SIZE SECONDS"
+    assert project.run(f"PROCESS FLOW\n{step}\nEND\n").lines == ["a.csv"]
 
 
 def test_a_reader_or_a_pipe_holds_nothing_up(project):

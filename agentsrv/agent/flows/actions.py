@@ -21,8 +21,11 @@ from agentsrv.state import AgentState, Changes
 from fexlang.errors import Code, FexError
 from fexlang.file_types import refuse_chosen_code
 from fexlang.flows import nodes
-from fexlang.nodes import Expression
+from fexlang.nodes import Expression, walk
+from fexlang.references import Variable
 from fexlang.values import Marked, Piece, Value, outside, pieces_of, plain
+
+_OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED", "&ROW_NUMBER")
 
 
 async def perform(context: Context, action: nodes.Action, task: Task) -> Done:
@@ -39,6 +42,15 @@ async def watch(context: Context, pattern: Expression, stable: float, variables:
         context.run.link.send(messages.Log("message", [text]))
 
     return file_waits.Watch(str(project.root), project.relative(context.agent.finder.path(escaped)), stable, inform)
+
+
+async def listing_timeout(context: Context, step: nodes.Step, variables: Variables) -> float | None:
+    """The TIMEOUT of a step with FOR EACH FILE, unless it differs from file to file."""
+    if not step.timeout or any(
+        isinstance(node, Variable) and node.name.upper() in _OF_A_FILE for node in walk(step.timeout.amount)
+    ):
+        return None
+    return await context.seconds(step.timeout, variables)
 
 
 async def _set(context: Context, action: nodes.Set, task: Task) -> Done:

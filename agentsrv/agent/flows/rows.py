@@ -13,7 +13,7 @@ from agentsrv.agent.dialogue.fields import field_value, variable_name
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
-from agentsrv.agent.flows.actions import watch
+from agentsrv.agent.flows.actions import listing_timeout, watch
 from agentsrv.agent.flows.context import Context
 from agentsrv.data.sources.trails import Walk, own_cargo
 from agentsrv.flow import file_waits
@@ -92,14 +92,14 @@ async def open_rows(context: Context, journal: Journal, step: Step, position: st
             return piped
     stored, walk = await journal.recall(part_of(position, "rows"), Stored), Walk()
     if stored is None:
-        stored = await _store(context, iteration, variables, walk)
+        stored = await _store(context, step, iteration, variables, walk)
         await journal.record(part_of(position, "rows"), stored)
     # The first reading loads large libraries, which the loop should not wait for.
     await context.blocking(lambda frame: next(stored.batches(frame.agent), None))
     return StoredRows(stored, context.frame_with({}).agent, walk)
 
 
-async def _store(context: Context, iteration: Iteration, variables: Variables, walk: Walk) -> Stored:
+async def _store(context: Context, step: Step, iteration: Iteration, variables: Variables, walk: Walk) -> Stored:
     match iteration:
         case EachRows():
             name = safe_path(await context.trimmed(iteration.source, variables))
@@ -117,7 +117,7 @@ async def _store(context: Context, iteration: Iteration, variables: Variables, w
             items = items_of(await context.text(iteration.items, variables), separator or " ")
             return await _store_texts(context, ["ITEM/A4096V"], ((item,) for item in items))
         case EachFile():
-            found = await _still_files(context, iteration, variables)
+            found = await _still_files(context, step, iteration, variables)
             titles = ["PATH/A4096V", "NAME/A255V", "SIZE/I20", "MODIFIED/HYYMDS"]
             return await _store_texts(context, titles, map(_file_row, found))
 
@@ -157,13 +157,15 @@ async def _store_texts(context: Context, titles: Sequence[str], rows: Iterable[S
     return await context.with_data(store)
 
 
-async def _still_files(context: Context, iteration: EachFile, variables: Variables) -> list[file_waits.Sighting]:
+async def _still_files(
+    context: Context, step: Step, iteration: EachFile, variables: Variables
+) -> list[file_waits.Sighting]:
     watching = await watch(context, iteration.pattern, await context.seconds(iteration.stable, variables), variables)
     unescaped = re.sub(r"\[([*?[])\]|[*?[].*", lambda found: found[1] or "", watching.pattern)
     folder = os.path.dirname(unescaped)
     if not os.path.isdir(context.agent.project.absolute(folder)):
         raise FexError(Code.FILE_ERROR, f"there is no folder {folder}", offset=iteration.pattern.offset)
-    return await file_waits.all_still(watching)
+    return await file_waits.all_complete(watching, await listing_timeout(context, step, variables))
 
 
 def _file_row(file: file_waits.Sighting) -> tuple[str, ...]:
