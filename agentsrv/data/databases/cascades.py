@@ -104,8 +104,13 @@ class _Delete:
         if key.from_target:
             staying = f"{self._target} WHERE CASE WHEN {self.where} THEN 1 ELSE 0 END = 0"
         parents = self._select(key.parent_columns, f"{self._target} WHERE {self.where}")
-        same = " AND ".join(f"p.k{at} = c.k{at}" for at in range(len(key.columns)))
-        return bool(self._count_in(key, f"({parents}) p JOIN ({self._select(key.columns, staying)}) c ON {same}"))
+        joined = f"({parents}) p JOIN ({self._select(key.columns, staying)}) c"
+        # SQLite's cascade may convert the parent's value to the child's type, as a comparison does only after a `+`.
+        for sign in ("", "+") if self.session.backend == "sqlite" else ("",):
+            same = " AND ".join(f"{sign}p.k{at} = c.k{at}" for at in range(len(key.columns)))
+            if self._count_in(key, f"{joined} ON {same}"):
+                return True
+        return False
 
     def _select(self, columns: Sequence[str], rows: str) -> str:
         listed = ", ".join(f"{quoted(self.session, column)} AS k{at}" for at, column in enumerate(columns))

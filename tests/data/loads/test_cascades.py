@@ -164,6 +164,7 @@ def test_a_temporary_table_has_none_of_the_keys_of_the_table_that_it_hides(datab
         ("TEXT", "INT", "'1'", "1"),
         ("INT", "TEXT", "1", "'1'"),
         ("INTEGER", "", "1", "'1'"),
+        ("", "TEXT", "1", "'1'"),
     ],
 )
 def test_sqlite_compares_a_key_as_its_parent_does(sqlite, key, column, value, reference):
