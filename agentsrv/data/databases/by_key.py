@@ -35,7 +35,7 @@ def change_by_key(change: Change, candidates: list[str], target: TableTarget) ->
     """Within the target's `turn`. Only the rows that meet the `candidates` are fetched. Gives the number changed."""
     context = target.context
     engines.keep_out_writers(target.session, target.table_name)
-    identity = _identity(change, target)
+    identity = list(dict.fromkeys([*_identity(change, target), *_renumbered(change, target)]))
     fetched = _Fetched(target, identity, candidates)
     rows = changed_rows(change, context, fetched.reader)
     if not rows.count:
@@ -48,7 +48,7 @@ def change_by_key(change: Change, candidates: list[str], target: TableTarget) ->
         message = f"equal rows of {target.name} would get different values, and it has no key to tell them apart"
         raise FexError(Code.LOAD_REFUSED, message)
     if change.values:
-        changed = _update(changes, identity, list(change.values), target)
+        changed = _update(changes, identity, change, target)
     else:
         changed = target.delete(f"FROM {changes}", identity, "DELETE")
     if changed != rows.count:
@@ -62,7 +62,6 @@ def change_by_key(change: Change, candidates: list[str], target: TableTarget) ->
 
 def _identity(change: Change, target: TableTarget) -> list[int]:
     """The slots by which rows are found again: their address, the primary key, or else the values that decide."""
-    described = list(target.columns)
     table = require_table(target.session, target.table_name)
     key = _address(target, table.columns) or [column for column in table.columns if column.name in table.key]
     if key:
@@ -72,7 +71,8 @@ def _identity(change: Change, target: TableTarget) -> list[int]:
     if named and change.depends_only_on_named_columns:
         return named
     # PostgreSQL cannot compare every type.
-    return [index for index, each in enumerate(described) if index in named or not isinstance(each.type, Parsed)] or [0]
+    comparable = [index for index, column in enumerate(target.columns) if not isinstance(column.type, Parsed)]
+    return sorted({*named, *comparable}) or [0]
 
 
 def _address(target: TableTarget, columns: Sequence[TableColumn]) -> list[TableColumn]:
@@ -98,22 +98,31 @@ def _slot_for(column: TableColumn, target: TableTarget) -> int:
     return len(names)
 
 
-def _update(changes: str, identity: Sequence[int], slots: Sequence[int], target: TableTarget) -> int:
+def _renumbered(change: Change, target: TableTarget) -> list[int]:
+    """The slots of the primary key that get new values, if all those are integers."""
+    slots = [slot for slot in target.primary_key if slot in change.values]
+    return slots if all(target.slots[slot].format.kind is Kind.INTEGER for slot in slots) else []
+
+
+def _update(changes: str, identity: Sequence[int], change: Change, target: TableTarget) -> int:
     """Databases check a key row by row, so that `SET id = id + 1` may fail. Its rows then go by way of unused keys."""
-    session, workspace = target.session, target.context.workspace
+    session, slots, renumbered = target.session, list(change.values), _renumbered(change, target)
     keys, values = ", ".join(map(stored, identity)), ", ".join(map(after, slots))
-    moved = [slot for slot in target.primary_key if slot in slots and target.slots[slot].format.kind is Kind.INTEGER]
     try:
         with session.explained(), session.undone_alone():
             return target.update(f"SELECT {keys}, {values} FROM {changes}", identity, slots)
     except FexError as error:
-        if error.code != Code.DATABASE_ERROR or not moved or session.broken or not session.driver.has_savepoints:
+        can_go_on = error.code == Code.DATABASE_ERROR and session.driver.has_savepoints and not session.broken
+        if not (renumbered and can_go_on):
             raise
-    slot = moved[0]
-    highest = max(target.highest(slot), execute(workspace, f"SELECT max({after(slot)}) FROM {changes}").value() or 0)
-    unused = f"CAST({highest} AS HUGEINT) + 1 + rowid"
-    target.update(f"SELECT {keys}, {unused} AS {after(slot)} FROM {changes}", identity, [slot])
-    return target.update(f"SELECT {unused} AS {stored(slot)}, {values} FROM {changes}", [slot], slots)
+    first = renumbered[0]
+    highest = execute(target.context.workspace, f"SELECT max({after(first)}) FROM {changes}").value() or 0
+    unused = f"CAST({max(highest, target.highest(first))} AS HUGEINT) + 1 + rowid"
+    moves = " OR ".join(f"{stored(slot)} IS DISTINCT FROM {after(slot)}" for slot in renumbered)
+    staying, moving = f"FROM {changes} WHERE NOT ({moves})", f"FROM {changes} WHERE {moves}"
+    count = target.update(f"SELECT {keys}, {values} {staying}", identity, slots)
+    target.update(f"SELECT {keys}, {unused} AS {after(first)} {moving}", identity, [first])
+    return count + target.update(f"SELECT {unused} AS {stored(first)}, {values} {moving}", [first], slots)
 
 
 class _Fetched:

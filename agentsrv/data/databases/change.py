@@ -65,6 +65,10 @@ class Change(Struct, frozen=True):
 
 
 def bind_change(tree: exp.Update | exp.Delete, source: Source) -> Change:
+    if isinstance(tree, exp.Update) and not tree.expressions:
+        raise FexError(Code.SYNTAX_ERROR, "UPDATE needs SET field = value")
+    if tree.this.alias_column_names:
+        raise FexError(Code.NOT_SUPPORTED, f"{tree.key.upper()} cannot give its target's fields other names")
     values: dict[int, Sql] = {}
     for assignment in tree.expressions:
         if not isinstance(assignment, exp.EQ) or not isinstance(assignment.this, exp.Column):
@@ -73,8 +77,16 @@ def bind_change(tree: exp.Update | exp.Delete, source: Source) -> Change:
         if index in values:
             raise FexError(Code.BAD_REQUEST, f"SET gives {source.columns[index].name} two values")
         values[index] = assignment.expression
+        _require_one_value(assignment.expression)
     where = tree.args.get("where")
     return Change(tree.this, source, values, where.this if where else None)
+
+
+def _require_one_value(value: Sql) -> None:
+    for node in value.walk(prune=lambda node: isinstance(node, exp.Query | exp.Window)):
+        if isinstance(node, exp.AggFunc | exp.Star | exp.Columns):
+            message = f"SET takes one value for each row, and not {node.sql('duckdb')[:80]}; write a subquery"
+            raise FexError(Code.BAD_REQUEST, message)
 
 
 def field_index(name: str, source: Source) -> int:

@@ -16,7 +16,7 @@ from sqlalchemy import types
 from sqlglot import exp
 
 from agentsrv.data.databases.change import Change
-from agentsrv.data.databases.column_types import DIGITS_OF_A_FLOAT, ColumnType
+from agentsrv.data.databases.column_types import DIGITS_OF_A_FLOAT, ColumnType, Parsed
 from agentsrv.data.databases.constants import Constant, compared_constant
 from agentsrv.data.databases.filters import Filter, Subject
 from agentsrv.data.loads.staging import BACKENDS
@@ -26,6 +26,7 @@ from fexlang.formats import Kind
 
 _SIGNS: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _PREFIX = re.compile(r"([^%_]*)%")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AS_BYTES = {
     "sqlite": "CAST({} AS BLOB)",
     "postgresql": "convert_to({}, 'UTF8')",
@@ -94,8 +95,16 @@ class Translator:
             for index, column in enumerate(self.change.source.columns)
             if column.format.kind is Kind.TEXT and _kind_of(self.target.columns[index].type) is Kind.TEXT
         }
-        clause = Filter(subjects, self.backend).of(tests)
-        return [clause] if clause else []
+        return list(filter(None, [Filter(subjects, self.backend).of(tests), *map(self._indexed_uuid, tests)]))
+
+    def _indexed_uuid(self, test: Sql) -> str:
+        index = self.change.column_of(test.this) if isinstance(test, exp.EQ | exp.In) else None
+        if index is None or not _is_uuid(self.target.columns[index].type) or test.args.get("negate"):
+            return ""
+        values = test.expressions if isinstance(test, exp.In) else [test.expression]
+        if not values or not all(value.is_string and _UUID.fullmatch(value.name) for value in values):
+            return ""
+        return f"{self.target.sql_column(index)} IN ({', '.join(value.sql() for value in values)})"
 
     def _condition(self, test: Sql) -> str:
         negation = "NOT " if test.args.get("negate") else ""
@@ -188,7 +197,8 @@ class Translator:
             is_padded = format.varying and isinstance(column.type, types.CHAR)
             if is_padded or not self._has_utf_8:
                 return None
-            sql = _AS_BYTES[self.backend].format(name if format.varying else f"rtrim({name})")
+            text = f"CAST({name} AS CHAR(36))" if _is_uuid(column.type) else name
+            sql = _AS_BYTES[self.backend].format(text if format.varying else f"rtrim({text})")
         elif kind is Kind.DATE and format.unit != "day":
             return None
         if self.backend == "sqlite":
@@ -224,17 +234,21 @@ _WITH_MICROSECONDS = "substr({0} || CASE length({0}) WHEN 19 THEN '.' ELSE '' EN
 def _kind_of(type: ColumnType) -> Kind | None:
     """PACKED stands for every exact number."""
     match type:
-        case types.Float() | types.Enum():
+        case types.Float():
             return None
         case types.Integer() | types.Boolean() | types.Numeric():
             return Kind.PACKED
-        case types.String():
+        case types.String() | Parsed(name="UUID"):
             return Kind.TEXT
         case types.Date():
             return Kind.DATE
         case types.DateTime():
             return Kind.DATETIME
     return None
+
+
+def _is_uuid(type: ColumnType) -> bool:
+    return isinstance(type, Parsed) and type.name == "UUID"
 
 
 def _joined_by(connector: type[Sql], test: Sql) -> list[Sql]:

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, ClassVar
 
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
@@ -131,7 +132,8 @@ def _is_made_by_with(table: exp.Table) -> bool:
 @lru_cache(maxsize=128)
 def _parsed(text: str) -> Sql:
     try:
-        trees: list[Sql] = [tree for tree in _Parser(dialect=DuckDB()).parse(DuckDB().tokenize(text), text) if tree]
+        tokens = DuckDB().tokenize(text)
+        trees: list[Sql] = [tree for tree in _Parser(dialect=DuckDB()).parse(tokens, text) if tree]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
         where = f" at {fault['highlight']}, in line {fault['line']} of the statement" if fault.get("highlight") else ""
@@ -142,4 +144,9 @@ def _parsed(text: str) -> Sql:
         raise FexError(Code.LIMIT_EXCEEDED, "this statement is nested too deeply") from None
     if len(trees) != 1:
         raise FexError(Code.SYNTAX_ERROR, "SQL with no engine takes one statement before each END")
+    if isinstance(trees[0], exp.Update):  # where SQLGlot would keep only the last of a repeated clause
+        kinds = [token.token_type for token in tokens]
+        sets = sum(kind is TokenType.SET and following is not TokenType.EQ for kind, following in pairwise(kinds))
+        if sets > 1 or kinds.count(TokenType.WHERE) > len(list(trees[0].find_all(exp.Where))):
+            raise FexError(Code.SYNTAX_ERROR, "this SQL is not understood: UPDATE takes one SET and one WHERE")
     return trees[0]
