@@ -6,14 +6,33 @@ import struct
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
-FORK_REQUEST = struct.Struct("!I")
-"""To the template, with a worker's two sockets: the serial number that notices will call it by."""
+REQUEST = struct.Struct("!Idd")
+"""To the template: a serial number and two times.
+
+With a worker's two sockets it asks for that worker, which notices will call by the number. Otherwise it tells of a
+renewed lease, and has the times and the connection of a `Renewal`.
+"""
 
 NOTICE = struct.Struct("!I?i")
 """From the template: a serial number, whether that worker has exited, and then its exit code or else its process id."""
 
 _PATIENCE_SECONDS = 5.0
+
+
+class Renewal(NamedTuple):
+    """A supervisor's lease has been renewed. The times are monotonic."""
+
+    pause_at: float
+    """When its workers must be paused, if no other renewal has come."""
+    expires: float
+    connection: int | None
+    """A descriptor of the connection that holds its lock in the store. Whoever is given it closes it."""
+
+    def close(self) -> None:
+        if self.connection is not None:
+            os.close(self.connection)
 
 
 def kill_sessions(session_ids: Collection[int]) -> None:

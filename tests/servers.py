@@ -39,12 +39,12 @@ class Server(Project):
         self.process = None
         self._log = root / ".agentsrv" / "server.log"
 
-    def start(self, *arguments, env=None):
+    def start(self, *arguments, env=None, **options):
         self._log.parent.mkdir(exist_ok=True)
         own = {name: value for name, value in os.environ.items() if not name.startswith("AGENTSRV_")}
         with self._log.open("wb") as log:
             command = [AGENTSRV, "serve", "--port", str(self.port), *arguments]
-            self.process = subprocess.Popen(command, cwd=self.root, stderr=log, env=own | (env or {}))
+            self.process = subprocess.Popen(command, cwd=self.root, stderr=log, env=own | (env or {}), **options)
 
         def listening():
             assert self.process.poll() is None, self.log

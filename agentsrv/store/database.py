@@ -28,8 +28,9 @@ from sqlalchemy import (
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.dml import UpdateBase
 
+from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
-from agentsrv.store import presence, schema
+from agentsrv.store import presence, schema, suspending
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -74,14 +75,15 @@ class Transaction(ABC):
 
     def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
         """Unless `patient`, it neither waits for another process's lock nor folds the log in. Only SQLite can."""
-        try:
-            self._begin(sync, patient)
-            result = work(self)
-            self._commit()
-        except BaseException:
-            with suppress(*self.database.faults):
-                self._roll_back()
-            raise
+        with suspending.postponed():
+            try:
+                self._begin(sync, patient)
+                result = work(self)
+                self._commit()
+            except BaseException:
+                with suppress(*self.database.faults):
+                    self._roll_back()
+                raise
         return result
 
     @abstractmethod
@@ -138,6 +140,7 @@ class Database(ABC):
     """Whether a commit can be quick enough to be made on an event loop."""
 
     def __init__(self, project: Project, name: str, engine: Engine) -> None:
+        suspending.install()
         presence.make_state_folder(project)
         self.project = project
         self.name = name
@@ -151,8 +154,8 @@ class Database(ABC):
     @abstractmethod
     def dead(self, connection: Connection, owners: set[str]) -> set[str]: ...
 
-    def join(self, owner: str, on_lost: Callable[[], None]) -> Lease:
-        """Enter a supervisor. `on_lost` is called, on any thread, when it must kill all its work at once."""
+    def join(self, owner: str, on_lost: Callable[[], None], on_renewed: Callable[[Renewal], None]) -> Lease:
+        """Enter a supervisor. Both are called on any thread: `on_lost` when it must kill all its work at once."""
         presence.sweep(self.project)
         return Lease()
 
@@ -175,7 +178,8 @@ class Database(ABC):
         return FexError(Code.STORE_ERROR, f"the store {self.name} cannot be used: {cause}")
 
     def close(self) -> None:
-        self.engine.dispose()
+        with suspending.postponed():  # SQLite's last connection locks the file to fold the log in
+            self.engine.dispose()
 
     def close_untouched(self) -> None:
         self.close()

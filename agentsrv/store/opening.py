@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Connection, literal, select
 
 from agentsrv.project.folder import Project
-from agentsrv.store import schema
+from agentsrv.store import schema, suspending
 from agentsrv.store.database import Database
 from agentsrv.store.sqlite import SQLite, store_path
 from fexlang.errors import Code, FexError
@@ -30,10 +30,11 @@ def open_store(project: Project) -> Database:
     else:
         database = SQLite(project)
     try:
-        found = database.read(database.revision)
-        if found is None and was_on_postgresql:
-            raise database.error(f"it is empty, but this project has had a history; check store.url, {_AFRESH}")
-        database.prepare(found)
+        with suspending.postponed():  # SQLite's first connection locks the file, even to read
+            found = database.read(database.revision)
+            if found is None and was_on_postgresql:
+                raise database.error(f"it is empty, but this project has had a history; check store.url, {_AFRESH}")
+            database.prepare(found)
     except FexError:
         database.close_untouched()
         raise

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from agentsrv.project.files import put_on_disk
 from agentsrv.project.folder import Project
 from agentsrv.store import presence
 from agentsrv.store.database import BUSY_SECONDS, Database, Prepared, Transaction
@@ -34,7 +35,7 @@ class SQLite(Database):
         super().__init__(project, project.relative(path), engine)
 
     def transaction(self, *, leased: bool = False) -> Transaction:
-        return _Transaction(self)
+        return _Transaction(self, f"{self._path.resolve()}-wal")
 
     def dead(self, connection: Connection, owners: set[str]) -> set[str]:
         return {owner for owner in owners if not presence.is_locked(self.project, owner)}
@@ -54,8 +55,9 @@ class SQLite(Database):
 
 
 class _Transaction(Transaction):
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, log_path: str) -> None:
         super().__init__(database)
+        self._log_path = log_path
         self._cursor: Any = self.connection.connection.cursor()
         self._syncs: bool | None = None
         self._is_patient: bool | None = None
@@ -71,7 +73,11 @@ class _Transaction(Transaction):
         return int(self._cursor.execute(self._sql(prepared), values).lastrowid)
 
     def sync(self) -> None:
-        self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        [(is_busy, logged, folded_in)] = self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        if is_busy or folded_in < logged:
+            # A checkpoint that a reader holds back may sync nothing. SQLite keeps no lock on the log itself, so
+            # opening and closing that as a plain file drops none.
+            put_on_disk(self._log_path)
 
     def _begin(self, sync: bool, patient: bool) -> None:
         if sync != self._syncs:

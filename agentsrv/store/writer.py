@@ -152,7 +152,8 @@ class Writer:
         self._go_on()
 
     def _sync(self) -> list[Any]:
-        with suppress(*self._database.faults):  # the next commit meets the same fault, and has someone to tell
+        # The next commit meets the same fault, and has someone to tell.
+        with suppress(OSError, *self._database.faults):
             self._transaction.sync()
         return []
 

@@ -8,9 +8,10 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentsrv.processes import FORK_REQUEST
+from agentsrv.processes import REQUEST, Renewal
 from agentsrv.project import tokens
 from agentsrv.project.folder import Project
+from agentsrv.store import suspending
 from agentsrv.store.presence import Presence
 
 
@@ -51,8 +52,13 @@ class TemplateProcess:
         control, their_control = socket.socketpair()
         serial = next(self._serials)
         with their_work, their_control, suppress(ConnectionError):
-            socket.send_fds(self._requests, [FORK_REQUEST.pack(serial)], [their_work.fileno(), their_control.fileno()])
+            socket.send_fds(self._requests, [REQUEST.pack(serial, 0, 0)], [their_work.fileno(), their_control.fileno()])
         return WorkerSockets(serial, work, control)
+
+    def tell_of(self, renewal: Renewal) -> None:
+        descriptors = [] if renewal.connection is None else [renewal.connection]
+        with suppress(ConnectionError):
+            socket.send_fds(self._requests, [REQUEST.pack(0, renewal.pause_at, renewal.expires)], descriptors)
 
     def close(self) -> None:
         if self._spare:
@@ -68,6 +74,7 @@ class Launcher:
     """A supervisor's presence in its project, and its template once one is wanted."""
 
     def __init__(self, project: Project, *, forking: bool = sys.platform == "linux") -> None:
+        suspending.install()  # here, since the store may be opened on another thread
         self.project = project
         self.presence = Presence(project)
         self.running: TemplateProcess | None = None

@@ -12,7 +12,7 @@ import msgspec
 
 from agentsrv.frames import frame
 from agentsrv.messages import Log, Report, Setup
-from agentsrv.processes import NOTICE, kill_sessions, signal_sessions
+from agentsrv.processes import NOTICE, Renewal, kill_sessions, signal_sessions
 from agentsrv.project import leftovers
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
@@ -99,6 +99,7 @@ class Pool:
         project = launcher.project
         self._setup = frame(Setup(str(project.root), msgspec.json.encode(project.config), password_variables(project)))
         self._template: TemplateProcess | None = None
+        self._renewal: Renewal | None = None
         self._unreaped: dict[int, Worker] = {}
         self._idle: list[Worker] = []
         self.workers: set[Worker] = set()
@@ -117,6 +118,14 @@ class Pool:
         worker.tenant = None
         worker.idle_since = time.monotonic()
         self._idle.append(worker)
+
+    def guard_with(self, renewal: Renewal | None) -> None:
+        """Have the template stop the workers unless another renewal follows in time. None after the last one."""
+        if self._renewal:
+            self._renewal.close()
+        self._renewal = renewal
+        if renewal and self._template:
+            self._template.tell_of(renewal)
 
     def trim(self) -> None:
         while len(self._idle) > _KEPT_WARM and time.monotonic() - self._idle[0].idle_since > IDLE_SECONDS:
@@ -138,6 +147,8 @@ class Pool:
         if self._template is None:
             self._template = self._launcher.template()
             self._loop.add_reader(self._template.notices, self._read_notices)
+            if self._renewal:
+                self._template.tell_of(self._renewal)
         worker = Worker(self._template.new_worker(), self._launcher.project.state_folder, self.workers.discard)
         self.workers.add(worker)
         self._unreaped[worker.serial] = worker

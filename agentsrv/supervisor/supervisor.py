@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
+from agentsrv.processes import Renewal
 from agentsrv.project import leftovers
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, runs
@@ -64,9 +65,9 @@ class Supervisor:
         self.stopping = False
         self.secrets = Secrets.of(self.project.config)
         self.database = open_store(self.project)
-        self.lease = self.database.join(self.owner, self._lease_lost)
-        self.writer = Writer(self.database)
         self.pool = Pool(launcher)
+        self.lease = self.database.join(self.owner, self._lease_lost, self._lease_renewed)
+        self.writer = Writer(self.database)
         self.slots = Slots(self.project.config.agents.maximum)
         self.urgent = UrgentRuns(self)
         self.limits = Limits(self)
@@ -161,6 +162,7 @@ class Supervisor:
         await self._pruning.finish()
         await self.writer.close()
         await asyncio.to_thread(self.lease.close)
+        self.pool.guard_with(None)
         self.database.close()
         self._launcher.close()
 
@@ -208,6 +210,9 @@ class Supervisor:
         await self._catch_up()
         await self._record_overdue()
         await self.urgent.relieve()
+
+    def _lease_renewed(self, renewal: Renewal) -> None:
+        self.loop.call_soon_threadsafe(self.pool.guard_with, renewal)
 
     def _lease_lost(self) -> None:
         self.loop.call_soon_threadsafe(self._kill_all_work)

@@ -1,4 +1,4 @@
-"""The clean process that workers are forked from, and the guard that ends them when their supervisor goes.
+"""The clean process that workers are forked from, and the guard that ends them when their supervisor goes or freezes.
 
 Requests arrive on standard input, a socket, and notices leave on standard output, a pipe.
 """
@@ -9,12 +9,14 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from agentsrv.processes import FORK_REQUEST, NOTICE, kill_sessions
+from agentsrv.processes import NOTICE, REQUEST, Renewal, kill_sessions
+from agentsrv.worker.lease_guard import LeaseGuard
 
 # Without these, importing numpy or pyarrow starts threads, and a process with threads cannot fork safely.
 _NO_THREADS = {
@@ -39,6 +41,8 @@ class Template:
         self._signalled, self._signal_writer = socket.socketpair()
         self._signal_writer.setblocking(False)
         self._serials: dict[int, int] = {}
+        self._lease = LeaseGuard()
+        self._quiet_since = time.monotonic()
         self._warm_ups: list[Callable[[], object]] = []
         self._late_warm_ups: list[Callable[[], object]] = []
 
@@ -66,19 +70,38 @@ class Template:
         self._settle()
 
     def _take_turn(self) -> bool:
-        pause = 0 if self._warm_ups else _QUIET_SECONDS if self._late_warm_ups else None
+        until_warm_up = self._seconds_until_warm_up()
+        # A renewal that has arrived must be read before the lease is enforced.
+        until_enforcing = 0 if select.select([self._requests], [], [], 0)[0] else self._lease.enforce(self._serials)
+        pause = min((seconds for seconds in (until_warm_up, until_enforcing) if seconds is not None), default=None)
         ready, _, _ = select.select([self._requests, self._signalled], [], [], pause)
         if self._signalled in ready:
             self._signalled.recv(4096)
             self._reap()
+            self._quiet_since = time.monotonic()
         if self._requests in ready:
-            request, sockets, _, _ = socket.recv_fds(self._requests, FORK_REQUEST.size, 2)
+            request, sockets, _, _ = socket.recv_fds(self._requests, REQUEST.size, 2)
             if not request:
                 return False
-            self._start_worker(FORK_REQUEST.unpack(request)[0], *sockets)
-        if not ready:
+            self._obey(request, sockets)
+        if not ready and self._seconds_until_warm_up() == 0:
             self._warm((self._warm_ups or self._late_warm_ups).pop(0))
         return True
+
+    def _obey(self, request: bytes, sockets: list[int]) -> None:
+        serial, pause_at, expires = REQUEST.unpack(request)
+        if len(sockets) == 2:
+            self._start_worker(serial, *sockets)
+            self._quiet_since = time.monotonic()
+            return
+        for connection in sockets:
+            os.set_inheritable(connection, False)
+        self._lease.renew(Renewal(pause_at, expires, sockets[0] if sockets else None), self._serials)
+
+    def _seconds_until_warm_up(self) -> float | None:
+        if self._warm_ups:
+            return 0
+        return max(self._quiet_since + _QUIET_SECONDS - time.monotonic(), 0) if self._late_warm_ups else None
 
     def _warm(self, load: Callable[[], object]) -> None:
         environment = dict(os.environ)
@@ -123,6 +146,7 @@ class Template:
                 own.close()
             os.close(self._notices)
             os.close(self._presence)
+            self._lease.close()
             gc.enable()
             host_runs(work, control)
         finally:

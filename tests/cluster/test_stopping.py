@@ -1,6 +1,7 @@
 """Workers, servers and brokers that stop, die or are cut off."""
 
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -246,3 +247,23 @@ def test_the_child_of_a_locks_holder_starts_on_a_worker_that_is_full_of_waiters(
     cluster.write({"go": ""})
     assert [cluster.ended(run).run.status for run in (holder, *waiters)] == ["succeeded"] * 3
     assert postgresql.sql("SELECT n FROM counter") == [(3,)]
+
+
+def test_a_frozen_workers_shell_line_stops_before_a_retry(cluster):
+    cluster.configure(f"{cluster.store}-cold", "lease_seconds = 2\n")
+    cold = cluster.start("cold", "cold").ready()
+    cluster.configure()
+    cluster.write({"one.fex": gate("go")})
+    run = cluster.submit(flow("a RUN one ON QUEUE 'cold' RETRY 1"))
+    until(lambda: cluster.has("go.reached"))
+    cold.process.send_signal(signal.SIGSTOP)
+    try:
+        sessions = f"pg_stat_activity WHERE application_name = '{cluster.label}-cold'"
+        cluster.sql(f"SELECT pg_terminate_backend(pid) FROM {sessions}")
+        until(lambda: [child.status for child in cluster.children(run)] == ["interrupted", "queued"])
+        until(lambda: not is_at_work(cluster, "go"))
+        cluster.write({"go": ""})
+    finally:
+        cold.process.send_signal(signal.SIGCONT)
+    assert cluster.ended(run).run.status == "succeeded"
+    cold.close()

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import random
 import sqlite3
 import stat
@@ -281,3 +282,15 @@ def test_each_filter_lists_what_a_search_of_every_run_finds(store):
             partial(listing.newest, limit=9, before=190, status=status, procedure=name, agent=agent, **where)
         )
         assert [row.id for row in found] == wanted[:9]
+
+
+@only_sqlite
+def test_the_log_is_synced_while_a_reader_holds_it_back(store, monkeypatch):
+    synced, fsync, path = [], os.fsync, store_path(store.project)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: (synced.append(os.fstat(descriptor).st_ino), fsync(descriptor)))
+    with closing(sqlite3.connect(path, isolation_level=None)) as reader, closing(store.transaction()) as transaction:
+        reader.executescript("BEGIN; SELECT count(*) FROM runs")
+        for _ in range(2):
+            transaction.atomically(add_run, sync=False)
+            transaction.sync()
+    assert synced == [Path(f"{path}-wal").stat().st_ino] * 2

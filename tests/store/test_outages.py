@@ -11,6 +11,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
+from agentsrv.processes import Renewal
 from agentsrv.project.config import Config, Store
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Outcome, Status
@@ -34,7 +35,7 @@ class Member:
         self.presence = stack.enter_context(closing(Presence(project)))
         self.owner, self.told = self.presence.owner, threading.Event()
         self.store = stack.enter_context(closing(open_store(project)))
-        self.lease = stack.enter_context(closing(self.store.join(self.owner, self.told.set)))
+        self.lease = stack.enter_context(closing(self.store.join(self.owner, self.told.set, Renewal.close)))
         self.write = stack.enter_context(closing(self.store.transaction(leased=True))).atomically
 
     def sees_dead(self, other):

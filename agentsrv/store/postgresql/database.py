@@ -8,6 +8,7 @@ from typing import TypeVar
 import psycopg
 from sqlalchemy import Connection, create_engine
 
+from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
 from agentsrv.store import presence, schema
 from agentsrv.store.database import BUSY_SECONDS, Database, Faults, Lease, Transaction
@@ -48,9 +49,9 @@ class PostgreSQL(Database):
         own = {self.lease.owner} if self.lease and not self.lease.lost else set()
         return lease.dead(self.project, connection, owners - own)
 
-    def join(self, owner: str, on_lost: Callable[[], None]) -> Lease:
+    def join(self, owner: str, on_lost: Callable[[], None], on_renewed: Callable[[Renewal], None]) -> Lease:
         sharing.check_folder(self, owner)
-        new = lease.RenewedLease(self, owner, on_lost)
+        new = lease.RenewedLease(self, owner, on_lost, on_renewed)
         new.regain(lambda _: None)
         self.lease = new
         presence.sweep(self.project)

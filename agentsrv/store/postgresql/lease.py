@@ -3,14 +3,17 @@
 Each holds a session's advisory lock. That alone would not do: the server frees it the moment a connection breaks, while
 the supervisor's workers go on. So each also renews a lease, and is dead only when both are gone. One that has been
 unable to renew for half of `lease_seconds` is told to kill its work, and has the other half to do it in. Until then it
-connects again and again, so that a short restart of the server costs no run.
+connects again and again, so that a short restart of the server costs no run. One that is frozen can do neither, so its
+template is told of each renewal, and stops the workers for it (`worker/lease_guard.py`).
 
 On its own host a killed supervisor is recognised at once, by its file lock.
 """
 
+import os
 import queue
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
@@ -18,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 import psycopg
 from sqlalchemy import Connection, literal_column, select, text
 
+from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
 from agentsrv.store import presence
 from agentsrv.store.database import Lease, Transaction
@@ -28,6 +32,9 @@ if TYPE_CHECKING:
 
 LOCK_CLASS = int.from_bytes(b"agsv")
 """The first key of the writers' lock. The supervisors' locks have the next number."""
+
+_PAUSE_SHARE = 0.7
+"""Of the lease. A supervisor that is not frozen has killed its work by then."""
 
 _NOW = "date_part('epoch', clock_timestamp())"
 _HOLDS_LOCK = (
@@ -58,12 +65,15 @@ def connected(connection: Connection) -> list[tuple[str, str]]:
 class RenewedLease(Lease):
     lost = True
 
-    def __init__(self, database: "PostgreSQL", owner: str, on_lost: Callable[[], None]) -> None:
+    def __init__(
+        self, database: "PostgreSQL", owner: str, on_lost: Callable[[], None], on_renewed: Callable[[Renewal], None]
+    ) -> None:
         self.owner = owner
         self.commits = 0
         self._database = database
         self._seconds = database.project.config.store.lease_seconds
         self._on_lost = on_lost
+        self._on_renewed = on_renewed
         self._changing = threading.Lock()
         self._over = threading.Event()
         self._renewals: queue.SimpleQueue[bool] = queue.SimpleQueue()
@@ -80,7 +90,9 @@ class RenewedLease(Lease):
             transaction.execute(supervisors.insert().values(**row, expires=literal_column(_NOW) + self._seconds))
 
         self._wait_for_threads()
+        began = time.monotonic()
         self._database.write(enter)
+        self._renewed(began, None)
         self.commits, self.lost = 0, False
         self._over.clear()
         self._threads = [threading.Thread(target=work, name="lease", daemon=True) for work in (self._keep, self._watch)]
@@ -117,13 +129,19 @@ class RenewedLease(Lease):
         connection.execute(_LOCK, [self.owner])
         renew = _RENEW_IN_TIME  # without the lock, only the lease has kept us alive
         while not self._over.is_set():
-            if not connection.execute(renew, [self._seconds, self.owner]).rowcount:
+            began = time.monotonic()
+            if connection.execute(renew, [self._seconds, self.owner]).rowcount:
+                self._renewed(began, os.dup(connection.fileno()))
+            else:
                 self.lose()
             self._renewals.put(True)
             renew = _RENEW
             self._over.wait(self._seconds / 10)
         if not self.lost:
             connection.execute(_LEAVE, [self.owner])
+
+    def _renewed(self, began: float, connection: int | None) -> None:
+        self._on_renewed(Renewal(began + self._seconds * _PAUSE_SHARE, began + self._seconds, connection))
 
     def _watch(self) -> None:
         tenths = 0
