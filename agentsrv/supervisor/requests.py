@@ -145,6 +145,8 @@ class Requests:
             self._supervisor, run.tree, call, run, self._child_ended
         )
         child.ticket = ticket
+        if run.is_urgent and not (call.step or request.announce):  # a synchronous call: its parent waits for it alone
+            child.is_urgent = True
         if request.announce:
             child.on_admitted = lambda child: self._send(Accepted(ticket, child.id))
         # Were the slot freed first, it would go to another parent, and ever more of them would wait.

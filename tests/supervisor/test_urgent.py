@@ -50,3 +50,12 @@ def test_a_holders_children_keep_to_the_maximum(database, one_slot):
     main = ON_FIN + UPDATE + flow("a RUN leaf FOR EACH NUMBER FROM 1 TO 3 PARALLEL 3")
     ran = one_slot.run(main.format(engine=database.engine))
     assert ran.run.status == "succeeded", ran.stderr
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_holders_call_gets_past_its_own_child_that_waits_for_the_lock(database, one_slot):
+    files = {"waiter.fex": UPDATE.format(engine=database.engine), "middle.fex": flow("a RUN leaf")}
+    one_slot.write(files)
+    calls = "EX CMASAP REQ_NAME=waiter\nEX CMASAP REQ_NAME=middle, CM_ASYNC=OFF\nSQL {engine} COMMIT WORK;\nEND\n"
+    ran = one_slot.run((ON_FIN + UPDATE + calls).format(engine=database.engine), timeout=60)
+    assert (ran.run.status, database.sql("SELECT n FROM counter")) == ("succeeded", [(2,)]), ran.stderr
