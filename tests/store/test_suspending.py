@@ -17,7 +17,7 @@ from agentsrv.store.postgresql.lease import LOCK_CLASS
 from tests.clusters import flow, gate
 from tests.projects import AGENTSRV, until
 
-WRITING = flow("a RUN row FOR EACH NUMBER FROM 1 TO 1000000 PARALLEL 4")
+WRITING = flow("a RUN row FOR EACH NUMBER FROM 1 TO 50000 PARALLEL 4")
 
 
 @pytest.fixture
@@ -53,12 +53,8 @@ def is_store_free(project, setting):
 
 @pytest.mark.parametrize("command", ["run", "console", "serve"])
 def test_ctrl_z_leaves_the_store_free(new_server, new_project, spawn, store_setting, command):
-    files = {
-        "agentsrv.toml": store_setting,
-        "row.fex": "-TYPE row\n",
-        "main.fex": "-UNIX touch begun\n-RUN\n" + WRITING,
-    }
-    new_project.write(files)
+    row = "-TYPE row\n-IF &NUMBER NE 20 GOTO DONE;\n-UNIX touch begun\n-DONE\n"
+    new_project.write({"agentsrv.toml": store_setting, "row.fex": row, "main.fex": WRITING})
     if command == "serve":
         process = new_server.start(process_group=0).process
         run = new_server.client.run("main", wait=False)
