@@ -32,6 +32,8 @@ from agentsrv.answers import RunPage as RunPage
 from agentsrv.answers import Schedule as Schedule
 from agentsrv.answers import Step as Step
 from agentsrv.answers import Worker as Worker
+from agentsrv.protocol import AboveChoice as AboveChoice
+from agentsrv.protocol import AppendChoice as AppendChoice
 from agentsrv.protocol import Status, Term
 from fexlang.errors import Code, FexError, suggestion
 
@@ -216,6 +218,8 @@ class ResumeRun(StartRun):
     from_steps: list[Name] = []
     skip_steps: list[Name] = []
     wait: bool = False
+    append: AppendChoice | None = None
+    above: AboveChoice | None = None
 
 
 class ListAgents(Request[AgentPage]):

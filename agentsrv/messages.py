@@ -30,6 +30,8 @@ class Start(Message):
     """That of a named agent which has run before."""
     resumption: Resumption | None = None
     """Set throughout a resumed run's tree."""
+    journal: int = 0
+    """The id of the top run that began the work, which its resumes share."""
 
 
 class Cancel(Message):
@@ -115,6 +117,30 @@ class RecallMany(Message):
     positions: list[str]
 
 
+class ListEntries(Message):
+    """Answered with an `entry` that maps the first positions with that prefix, beyond `after`, to their entries."""
+
+    prefix: str
+    after: str
+    limit: int
+
+
+class BeginTry(Message):
+    """Answered, in `values`, with the `number` of a retry or a resume: the next, or 0 if no entry is `lasting`."""
+
+    is_resume: bool = False
+
+
+LAST_TRY = "!last try"
+LAST_RESUME = "!last resume"
+"""Where the journal has the latest of those numbers."""
+
+
+def lasting(path: str) -> str:
+    """The position for what a try has done for good, such as an append. No `Forget` reaches it."""
+    return f"+{path}"
+
+
 class Forget(Message):
     """Remove a step's journal entries: that position, and those that go on from it with `/` or `[`."""
 
@@ -183,6 +209,8 @@ Request = (
     | Record
     | Recall
     | RecallMany
+    | ListEntries
+    | BeginTry
     | Forget
     | RaiseEvent
     | TakeEvent

@@ -1,5 +1,6 @@
 """What a run is asked to do, and how it ended."""
 
+import re
 from datetime import date
 from enum import StrEnum
 from typing import Literal
@@ -108,6 +109,9 @@ class Call(Struct, omit_defaults=True):
     # The rest is set by a parent for its child.
     position: str = ""
     """The child's key in the journal, such as `load/extract[17]`; empty if no resume needs to know of it."""
+    path: str = ""
+    """Its `Attempt.path`, which it has even where it has no position."""
+    try_number: int = 0
     step: str = ""
     row: int | None = None
     halts_step: bool = False
@@ -180,6 +184,23 @@ LogKind = Literal["output", "message", "warning", "error", "result", "prompt"]
 """`output` goes to standard output, and so does the data of the result that a `result` line names."""
 
 
+AppendChoice = Literal["skip", "repeat"]
+AboveChoice = Literal["rerun", "keep"]
+
+
 class Resumption(Struct, frozen=True):
     from_steps: tuple[str, ...] = ()
     skip_steps: tuple[str, ...] = ()
+    append: AppendChoice | None = None
+    """What to do about each append at which an earlier run has stopped."""
+    above: AboveChoice | None = None
+    """What to do about the lines above a block, if they have changed or their temporary tables are gone."""
+
+    def runs_again(self, step: str) -> bool:
+        """Whether `from_steps` names the step with that `step_path`, or one round it."""
+        return any(f"{step}/".startswith(f"{name.lower()}/") for name in self.from_steps)
+
+
+def step_path(position: str) -> str:
+    """The steps as a resume's options name them: `load/merge` for `load[17]/merge`."""
+    return re.sub(r"\[[^]]*\]", "", position).strip("/")

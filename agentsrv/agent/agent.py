@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, TypeVar
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
+from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.sources.trails import current_cargo
 from agentsrv.flow.host import TimedOut
-from agentsrv.messages import HistoryLimit, Inspect, Log, Published, ReadHistory
+from agentsrv.messages import Answer, HistoryLimit, Inspect, Log, Published, ReadHistory, Request
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import GUARDED
 from agentsrv.protocol import LogKind
@@ -41,7 +43,10 @@ class Agent:
         self.project = run.project
         self.sessions = run.sessions
         self.claims = run.claims
+        self.resumption = run.resumption
         self.state = state
+        self.attempt = Attempt(run.call.path, run.call.try_number)
+        self.lineage = Lineage()
         self.scope = scope
         self.frames: list[Frame] = []
         self.open_files: dict[str, OpenFile] = {}
@@ -65,6 +70,7 @@ class Agent:
         branch = Agent(self.run, state, CancelScope())
         branch.counts, branch.codes = self.counts, dict(self.codes)
         branch.step_path = self.step_path
+        branch.attempt = self.attempt
         branch.depth = self.depth + len(self.frames)
         branch.time_limits = self.time_limits
         return branch
@@ -95,14 +101,27 @@ class Agent:
     def work_file(self, ending: str) -> Path:
         return self.run.work.new_file(ending)
 
+    def journal_file(self, ending: str) -> Path:
+        return self.run.work.new_journal_file(ending)
+
+    def ask_journal(self, request: Request) -> Answer:
+        return self.run.demand(request)
+
+    def reads_hold(self, hold: Hold) -> None:
+        if lineage := self.run.lineages.get(hold.path):
+            self.lineage.add(lineage)
+
     def keep(self, name: str, hold: Hold | None) -> None:
         holds = self.state.holds
         replaced = holds.pop(name.upper(), None)
         if hold:
             holds[name.upper()] = hold
             current_cargo().put_in([hold.path])
+            if hold.path and self.lineage.sources:
+                self.run.lineages[hold.path] = self.lineage.of_result()
         if replaced and all(other.path != replaced.path for other in holds.values()):
             self.run.work.discard(replaced)
+            self.run.lineages.pop(replaced.path, None)
 
     def wrote(self, path: str) -> None:
         self.files_written[self.project.relative(path)] = None

@@ -10,6 +10,7 @@ from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
+from agentsrv.flow.journal import Journal
 from agentsrv.messages import Found
 from agentsrv.project import confinement
 from agentsrv.project.scripts import origin_of_sent
@@ -38,6 +39,9 @@ class Entry:
             return Outcome(Status.SUCCEEDED, terms=terms_of(call.terms_of, agent))
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"
+        if self._is_top and agent.resumption:
+            journal = Journal(agent.run.link.demand, resuming=True)
+            agent.attempt.number = agent.ask(lambda: journal.begin_try(is_resume=True))
         try:
             self._run_profiles()
             agent.state.holds.update(call.holds)

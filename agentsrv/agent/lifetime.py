@@ -114,7 +114,9 @@ class Lifetime:
         run.slot.release_resources()
         run.sessions.close()
         run.claims.close()
-        if run.resumable:
+        if run.call.profile_files is None and run.work.has_journal_files:  # a top run's
+            self._finished.has_work_folder = True
+        elif run.resumable:
             self._finished.has_work_folder = run.work.is_made
         else:
             run.work.remove()

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec import Struct, structs
 
@@ -13,6 +14,7 @@ from agentsrv.agent.rehearsal import Rehearsal
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.sources.claims import Claims
 from agentsrv.data.sources.trails import Cargo, variables_in
 from agentsrv.flow.grace import cancel_once
@@ -50,9 +52,11 @@ class Run:
         self.link = link
         self.scope = CancelScope()
         self.slot = Slot(link, self._is_urgent)
-        self.work = WorkFolder(project, start.run)
+        self.work = WorkFolder(project, start.run, start.journal)
         self.sessions = Sessions()
         self.claims = Claims(project.listeners_folder, self.sessions)
+        self.lineages: dict[str, Lineage] = {}
+        """Of the HOLD files that its commands have made, by their paths."""
         self.profile_files = start.call.profile_files or ()
         self.rehearsal = Rehearsal() if start.call.rehearsal else None
         self.timed_out = False
@@ -104,15 +108,16 @@ class Run:
         """For state that comes back from the store: the run that declared them has ended."""
         self.hide(password for url in state.connections.values() for password in url_passwords(url))
 
+    def demand(self, request: Request) -> Answer:
+        """From any thread but the link's. A cancel does not end this, so it is for what is answered promptly."""
+        return asyncio.run_coroutine_threadsafe(self.link.demand(request), self.link.loop).result()
+
     async def ask_journal(self, request: Request) -> Answer:
         """A step is not recorded before its writes are committed, or a resume would skip work that was rolled back."""
 
         refuse_large("what the flow records", request)
 
-        def later() -> None:
-            asyncio.run_coroutine_threadsafe(self.link.demand(request), self.link.loop).result()
-
-        waits = isinstance(request, Record | Forget) and self.sessions.after_commit(later)
+        waits = isinstance(request, Record | Forget) and self.sessions.after_commit(partial(self.demand, request))
         return Answer(0) if waits and isinstance(request, Record) else await self.link.demand(request)
 
     async def child(

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from agentsrv.agent.agent import Agent
+from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
 from fexlang.shell import prepare
@@ -23,6 +24,7 @@ _POLL_SECONDS = 0.1
 def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int, str]:
     """The exit status and, with `capture`, the standard output. All output goes to the log."""
     script, values = prepare(line)
+    note_change(agent)
     try:
         process = subprocess.Popen(
             ["/bin/sh", "-c", script],

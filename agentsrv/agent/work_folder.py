@@ -15,9 +15,10 @@ from agentsrv.state import Hold
 
 
 class WorkFolder:
-    def __init__(self, project: Project, run: int) -> None:
+    def __init__(self, project: Project, run: int, journal: int) -> None:
         self._project = project
         self._run = run
+        self._journal = journal
         self._serial = itertools.count(1)
         self._path: Path | None = None
         self._unshared: set[str] = set()
@@ -38,6 +39,19 @@ class WorkFolder:
         path = self.path / f"{self._run}-{next(self._serial)}.{ending.removeprefix('.')}"
         self._unshared.add(str(path))
         return path
+
+    @property
+    def journal_folder(self) -> Path:
+        """It may not exist. Work that is no run, such as looking up holidays, uses its own folder."""
+        return self._project.journal_folder(self._journal) if self._journal else self.path
+
+    def new_journal_file(self, ending: str) -> Path:
+        self.journal_folder.mkdir(parents=True, exist_ok=True)
+        return self.journal_folder / f"{self._run}-{next(self._serial)}{ending}"
+
+    @property
+    def has_journal_files(self) -> bool:
+        return bool(self._journal) and self.journal_folder.is_dir()
 
     def share(self) -> None:
         """A flow's steps, children or journal may now refer to any of the files made so far."""

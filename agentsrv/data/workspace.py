@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Protocol
 
 from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.sources.claims import Claims
-from agentsrv.messages import HistoryLimit
+from agentsrv.messages import Answer, HistoryLimit, Request
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
-from agentsrv.protocol import LogKind
+from agentsrv.protocol import LogKind, Resumption
 from agentsrv.state import AgentState, Hold
 from fexlang.values import Value
 
@@ -32,6 +34,16 @@ class Workspace(Protocol):
     def claims(self) -> Claims: ...
 
     @property
+    def attempt(self) -> Attempt: ...
+
+    @property
+    def resumption(self) -> Resumption | None: ...
+
+    @property
+    def lineage(self) -> Lineage:
+        """That of the running command."""
+
+    @property
     def folder(self) -> str | None:
         """The running procedure's own folder, where bare names are looked for first."""
 
@@ -43,6 +55,15 @@ class Workspace(Protocol):
 
     def work_file(self, ending: str) -> Path:
         """A path in the run's work folder that has never been used."""
+
+    def journal_file(self, ending: str) -> Path:
+        """A new path for a file that is kept as long as the top run may be retried or resumed."""
+
+    def ask_journal(self, request: Request) -> Answer:
+        """Read or write the top run's journal at once, whatever transaction is open."""
+
+    def reads_hold(self, hold: Hold) -> None:
+        """Add what the HOLD file was made from to the running command's lineage."""
 
     def keep(self, name: str, hold: Hold | None) -> None:
         """Give the name to a HOLD file, or to none. The work file that had it is removed once nothing needs it."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from agentsrv.flow.grace import handle_error
 from agentsrv.flow.graph import Ending, Graph
-from agentsrv.flow.host import Done, Host, Task, Variables
+from agentsrv.flow.host import Done, Host, Variables
 from agentsrv.flow.iteration import Iteration
 from agentsrv.flow.progress import Progress
 from agentsrv.flow.tries import try_task
@@ -159,7 +159,7 @@ class FlowRun:
         await self._progress.begin(step, self._graph)
         if hindrance := self._hindrance(step):  # it may have come up while the step waited for its turn
             return Verdict(Ending.SKIPPED, hindrance)
-        task, state = Task(step, self._progress.position_of(step), self._error_variables), self._states[step.name]
+        task, state = self._progress.task_for(step, self._error_variables), self._states[step.name]
         if step.when and not await self._host.is_true(step.when, task.variables):
             return Verdict(Ending.DECLINED, "its WHEN was false")
         state.status, state.started = "running", time.time()

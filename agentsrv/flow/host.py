@@ -59,6 +59,9 @@ class Task(Struct):
     step: Step
     position: str | None
     """Its key in the journal; None if it is not recorded."""
+    path: str
+    """The same in every try and resume, also where there is no position."""
+    try_number: int
     variables: Variables
     batch: Batch | None = None
     timeout: float | None = None

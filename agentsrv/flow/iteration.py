@@ -31,6 +31,7 @@ class Iteration:
         self._host = host
         self._journal = journal.for_rows()
         self._step: Step = task.step
+        self._task = task
         self._position = task.position
         self._variables: Variables = task.variables
         self._state = state
@@ -105,7 +106,8 @@ class Iteration:
 
     async def _run_row(self, batch: Batch, rows: Rows) -> None:
         variables = {**self._variables, **batch.values} if self._variables else batch.values
-        task = Task(self._step, part_of(self._position, batch.number), variables, batch, window=self._window)
+        position, path = part_of(self._position, batch.number), f"{self._task.path}[{batch.number}]"
+        task = Task(self._step, position, path, self._task.try_number, variables, batch, window=self._window)
         done = await try_task(self._host, self._journal, task)
         if not done.started:
             self._halted = self._was_turned_away = True

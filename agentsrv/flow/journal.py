@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from msgspec import Struct, msgpack
 
-from agentsrv.messages import Answer, Forget, Recall, RecallMany, Record, Request
+from agentsrv.messages import Answer, BeginTry, Forget, Recall, RecallMany, Record, Request
 from agentsrv.protocol import Outcome
 
 Entry = TypeVar("Entry", bound=Struct)
@@ -51,6 +51,9 @@ class Journal:
 
     async def have_succeeded(self, positions: Iterable[str]) -> bool:
         return all([await self.recall(position, Outcome) for position in positions])
+
+    async def begin_try(self, *, is_resume: bool = False) -> int:
+        return int(((await self._ask(BeginTry(is_resume))).values or {})["number"])
 
     async def forget(self, position: str | None) -> None:
         if position is not None:

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
+import uuid
 
 from msgspec import Struct
 
 from agentsrv.flow.graph import Graph
-from agentsrv.flow.host import Done
+from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.flow.journal import Journal, inside, part_of
 from agentsrv.protocol import Resumption
 from fexlang.errors import Code, FexError, suggestion
@@ -23,7 +24,8 @@ class Settled(Struct):
 
 
 class Progress:
-    def __init__(self, flow: Flow, journal: Journal, position: str | None) -> None:
+    def __init__(self, flow: Flow, journal: Journal, position: str | None, path: str, try_number: int) -> None:
+        self._path, self._try_number = path, try_number
         self.journal = journal
         self.settled: dict[str, Settled] = {}
         self.to_pass_over: set[str] = set()
@@ -37,6 +39,12 @@ class Progress:
     def position_of(self, step: Step) -> str | None:
         """ON ERROR steps are not recorded, which arms them again."""
         return None if step.on_error or step.name in self._repeated else inside(self._position, step.name)
+
+    def task_for(self, step: Step, variables: Variables) -> Task:
+        path = f"{inside(self._path, step.name)}"
+        if step.on_error:  # each failure is another, to be handled afresh
+            path += f"[after {uuid.uuid4().hex}]"
+        return Task(step, self.position_of(step), path, self._try_number, variables)
 
     async def resume(self, resumption: Resumption) -> None:
         for step in self._steps:

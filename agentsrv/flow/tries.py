@@ -30,12 +30,13 @@ async def try_task(host: Host, journal: Journal, task: Task) -> Done:
     task.halts_step = halts and not retries
     done = await _once(host, task)
     for number in range(1, retries + 1):
-        if not (done.error and done.started):
+        if not (done.error and done.started) or done.error.code == Code.CHOICE_NEEDED:
             break
         row = f", row {task.batch.number}," if task.batch else ""
         host.log("warning", [f"step {step.name}{row} failed on try {number} of {retries + 1}:", *done.error.lines()])
         await asyncio.sleep(delay)
         await journal.forget(task.position)
+        task.try_number = await journal.begin_try()
         task.halts_step = halts and number == retries
         earlier, done = done, await _once(host, task)
         if not done.started:

@@ -21,6 +21,8 @@ _CHUNK = 1 << 20
 
 Lock = Callable[[int], None]
 """Waits for the exclusive `flock` of a descriptor."""
+BeforeAppend = Callable[[int, int], None]
+"""Is given, while the file is locked, its size and the offset at which the new records will start."""
 
 
 def _wait_for_lock(descriptor: int) -> None:
@@ -113,12 +115,14 @@ def _is_at(path: str, descriptor: int) -> bool:
         return False
 
 
-def append(draft: str, path: str, header_size: int, line_end: bytes) -> None:
+def append(draft: str, path: str, header_size: int, line_end: bytes, before: BeforeAppend | None = None) -> None:
     """In a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
     live_databases.refuse(path)
     with open(draft, "rb") as source, closing(Appender(path)) as target, target.turn() as size:
         lead = b"" if not size or ends_with(path, size, line_end) else line_end
         source.seek(skipped := header_size if size else 0)
+        if before:
+            before(size, size + len(lead) + header_size - skipped)
         status = os.fstat(target.descriptor)
         link = _link_of(path, status)
         if stat.S_ISREG(status.st_mode):
@@ -152,13 +156,13 @@ def _take_back_cut_addition(descriptor: int, path: str) -> int:
         with open(path, "rb") as file, open(os.path.join(os.path.dirname(path), name), "rb") as draft:
             file.seek(size + lead)
             draft.seek(skipped)
-            if size < status.st_size and _is_start_of(draft, file):
+            if size < status.st_size and is_start_of(draft, file):
                 os.ftruncate(descriptor, size)
     os.unlink(link)
     return os.fstat(descriptor).st_size
 
 
-def _is_start_of(whole: BinaryIO, part: BinaryIO) -> bool:
+def is_start_of(whole: BinaryIO, part: BinaryIO) -> bool:
     while chunk := part.read(_CHUNK):
         if chunk != whole.read(len(chunk)):
             return False

@@ -55,6 +55,7 @@ class Draft:
     def __init__(self, target: str) -> None:
         own_writes.need(target)
         self.target = followed(target)
+        self.is_committed = False
         folder = os.path.dirname(self.target)
         self.path = f"{folder}/.agentsrv-{_MARK}-{os.getpid()}-{next(_serial)}.tmp"
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_CLOEXEC
@@ -69,7 +70,14 @@ class Draft:
             notes.drop(self.path)
             raise
 
-    def commit(self, *, append: bool = False, header_size: int = 0, line_end: bytes = b"") -> None:
+    def commit(
+        self,
+        *,
+        append: bool = False,
+        header_size: int = 0,
+        line_end: bytes = b"",
+        before_append: appending.BeforeAppend | None = None,
+    ) -> None:
         """Appended to a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
         try:
             mode = os.stat(self.target).st_mode
@@ -78,12 +86,14 @@ class Draft:
         if append or (mode is not None and not stat.S_ISREG(mode)):
             # A pipe or a device is written to, never replaced.
             notes.add(self.path, appended_to=self.target)
-            appending.append(self.path, self.target, header_size, line_end)
+            appending.append(self.path, self.target, header_size, line_end, before_append)
             self.discard()
+            self.is_committed = True
             return
         if mode is not None:
             os.chmod(self.path, stat.S_IMODE(mode))
         os.replace(self.path, self.target)
+        self.is_committed = True
         notes.drop(self.path)
 
     def discard(self) -> None:
@@ -104,14 +114,21 @@ def put_on_disk(path: str) -> None:
 @contextmanager
 def written_aside(target: str, *, append: bool = False, header_size: int = 0, line_end: bytes = b"") -> Iterator[str]:
     """A path to write instead of `target`. It replaces the target, or is added to it, only if all goes well."""
+    with drafting(target) as draft:
+        yield draft.path
+        draft.commit(append=append, header_size=header_size, line_end=line_end)
+
+
+@contextmanager
+def drafting(target: str) -> Iterator[Draft]:
+    """A draft to write by its path. It is discarded unless it has been committed."""
     draft = Draft(target)
     os.close(draft.descriptor)
     try:
-        yield draft.path
-        draft.commit(append=append, header_size=header_size, line_end=line_end)
-    except BaseException:
-        draft.discard()
-        raise
+        yield draft
+    finally:
+        if not draft.is_committed:
+            draft.discard()
 
 
 def link_or_copy(source: Path, target: Path) -> None:

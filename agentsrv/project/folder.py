@@ -37,6 +37,10 @@ class Project:
         """A run's HOLD files. It is made at first use, and kept only while the run may be resumed."""
         return self.state_folder / "work" / str(run)
 
+    def journal_folder(self, journal: int) -> Path:
+        """The files that any run under a top run keeps for retries and resumes. They go with its work folder."""
+        return self.work_folder(journal) / "journal"
+
     def results_folder(self, run: int) -> Path:
         return self.state_folder / "results" / str(run)
 

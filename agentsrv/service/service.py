@@ -148,7 +148,7 @@ class Service:
         return runs.Plan(calls.make_call(request, finder, confined=self.supervisor.serving), time.time())
 
     async def _plan_to_resume(self, request: api.ResumeRun) -> runs.Plan:
-        resumption = Resumption(tuple(request.from_steps), tuple(request.skip_steps))
+        resumption = Resumption(tuple(request.from_steps), tuple(request.skip_steps), request.append, request.above)
         planning = partial(runs.plan_to_resume, run=await self._id(request.run), resumption=resumption)
         return await self.supervisor.writer.commit(planning)
 

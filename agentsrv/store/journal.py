@@ -1,8 +1,9 @@
-"""What a top run has done so far, by position, for whoever resumes it. The entries mean nothing to the store."""
+"""What a top run has done so far, by position, for whoever resumes it. The store only numbers its tries."""
 
 from msgspec import msgpack
 from sqlalchemy import bindparam, case, func, select, text
 
+from agentsrv.messages import LAST_RESUME, LAST_TRY, lasting
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import journal, taken_events
 
@@ -27,6 +28,14 @@ _SMALL_BYTES = 16_384
 _SMALL_ENTRIES = select(
     journal.c.position, case((func.length(journal.c.entry) <= _SMALL_BYTES, journal.c.entry))
 ).where(_THIS_JOURNAL, journal.c.position.in_(bindparam("positions", expanding=True)))
+_IN_RANGE = (
+    select(journal.c.position, journal.c.entry)
+    .where(_THIS_JOURNAL, journal.c.position >= bindparam("low"), journal.c.position < bindparam("high"))
+    .order_by(journal.c.position)
+    .limit(bindparam("most"))
+)
+_HIGHEST_CHARACTER = "\U0010ffff"
+_MOST_LISTED_BYTES = 1 << 20
 
 
 def record(transaction: Transaction, journal_id: int, position: str, entry: bytes) -> None:
@@ -46,6 +55,28 @@ def recall_many(transaction: Transaction, journal_id: int, positions: list[str])
         else:
             entries[position] = entry
     return msgpack.encode(entries)
+
+
+def entries(transaction: Transaction, journal_id: int, prefix: str, after: str, limit: int) -> dict[str, bytes]:
+    """The first entries whose positions have that prefix and lie beyond `after`. Large ones come a few at a time."""
+    low = max(prefix, after + "\x01") if after else prefix
+    bounds = {"journal": journal_id, "low": low, "high": prefix + _HIGHEST_CHARACTER, "most": limit}
+    found, size = {}, 0
+    for position, entry in transaction.execute(_IN_RANGE, bounds).all():
+        found[position] = entry
+        if (size := size + len(entry)) > _MOST_LISTED_BYTES:
+            break
+    return found
+
+
+def begin_try(transaction: Transaction, journal_id: int, *, is_resume: bool) -> int:
+    """Number a retry or a resume. It is 0, which costs its commands nothing, if there is nothing for it to find."""
+    if not entries(transaction, journal_id, lasting(""), "", 1):
+        return 0
+    number = int(msgpack.decode(recall(transaction, journal_id, LAST_TRY) or msgpack.encode(0))) + 1
+    for position in (LAST_TRY, LAST_RESUME) if is_resume else (LAST_TRY,):
+        record(transaction, journal_id, position, msgpack.encode(number))
+    return number
 
 
 def forget(transaction: Transaction, journal_id: int, position: str) -> None:

@@ -52,6 +52,10 @@ class Requests:
                 self._write(ticket, lambda transaction: journal.recall(transaction, journal_id, position))
             case messages.RecallMany(positions):
                 self._write(ticket, lambda transaction: journal.recall_many(transaction, journal_id, positions))
+            case messages.ListEntries():
+                self._write(ticket, partial(_list_entries, request, journal_id))
+            case messages.BeginTry():
+                self._write(ticket, partial(_begin_try, request, journal_id))
             case messages.Forget(position):
                 forget = partial(journal.forget, journal_id=journal_id, position=position)
                 self._supervisor.writer.write(forget, partial(self._answer, ticket), is_brief=False)
@@ -290,6 +294,14 @@ class Requests:
 
 def _sent_ahead_in(call: Call) -> Window | None:
     return call.window if call.window and call.window.width else None
+
+
+def _list_entries(request: messages.ListEntries, journal_id: int, transaction: Transaction) -> bytes:
+    return msgpack.encode(journal.entries(transaction, journal_id, request.prefix, request.after, request.limit))
+
+
+def _begin_try(request: messages.BeginTry, journal_id: int, transaction: Transaction) -> dict[str, str]:
+    return {"number": str(journal.begin_try(transaction, journal_id, is_resume=request.is_resume))}
 
 
 def _take_event(request: messages.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:

@@ -201,7 +201,8 @@ class Run:
             return
         plan = self.tree.plan
         self.began = time.monotonic()
-        self.worker.work.send(frame(Start(self.id, self.call, plan.run_time, self.state, plan.resumption)))
+        start = Start(self.id, self.call, plan.run_time, self.state, plan.resumption, self.tree.journal)
+        self.worker.work.send(frame(start))
         self.state = None
         if seconds := self.call.timeout:
             late = runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {seconds:g} s")

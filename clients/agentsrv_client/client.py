@@ -166,11 +166,18 @@ class Client:
         return self.transport.ask(api.CancelRun(run))
 
     def resume(
-        self, run: api.RunRef, *, from_steps: Sequence[str] = (), skip_steps: Sequence[str] = (), wait: bool = True
+        self,
+        run: api.RunRef,
+        *,
+        from_steps: Sequence[str] = (),
+        skip_steps: Sequence[str] = (),
+        append: api.AppendChoice | None = None,
+        above: api.AboveChoice | None = None,
+        wait: bool = True,
     ) -> api.Run:
         """Returns the new run."""
         again, skipped = ([steps] if isinstance(steps, str) else list(steps) for steps in (from_steps, skip_steps))
-        return self.transport.ask(api.ResumeRun(run, again, skipped, wait))
+        return self.transport.ask(api.ResumeRun(run, again, skipped, wait, append, above))
 
     def agents(self) -> Iterator[api.Agent]:
         after: str | None = ""

@@ -12,6 +12,7 @@ from agentsrv.agent.commands.application_folders import folder_of
 from agentsrv.agent.commands.environment import filedef
 from agentsrv.agent.commands.queries import in_columns, path_lines
 from agentsrv.agent.commands.table import run_command
+from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.project.finder import FIRST_PATH, TEMPORARY_APPLICATIONS, safe_path
 from fexlang.applications import as_filedef, check_application_name, parse_application
 from fexlang.errors import Code, FexError
@@ -30,6 +31,7 @@ def application(command: Command, agent: Agent) -> None:
     if agent.run.rehearsal and written.verb not in _SETTINGS:
         agent.run.rehearsal.pass_over_effect()
     elif change := application_files.VERBS.get(written.verb):
+        note_change(agent)
         change(values, written.options, agent)
     elif written.verb in ("LIST", "QUERY"):
         titles, rows = _files(values, agent) if values else _applications(agent)

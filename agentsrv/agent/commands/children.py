@@ -131,12 +131,13 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
         parallel=int(parallel) if parallel.isdigit() else 0 if parallel == "ON" else None,
         single_instance=keywords.word("CM_MULTI") == "OFF",
         queue=keywords.word("QUEUE").lower(),
+        path=agent.attempt.next_path("call", agent.finder.name_of(path)),
     )
 
 
 def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Work:
     async def one_child(under_way: Callable[[], object] | None) -> None:
-        call = structs.replace(launch.call, position=launch.position)
+        call = structs.replace(launch.call, position=launch.position, try_number=agent.attempt.number)
         outcome = await agent.run.child(call, agent.timed_out, under_way, launch.place)
         if outcome.status is not Status.SUCCEEDED:
             raise failure_of(outcome, launch.call.procedure)

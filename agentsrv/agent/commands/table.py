@@ -5,6 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from agentsrv.agent.agent import Agent
+from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.project.files import file_error
 from fexlang.commands import refusal
 from fexlang.errors import FexError
@@ -46,6 +47,8 @@ def run_command(agent: Agent, command: Command) -> None:
         return
     if command.word in _COUNTING:
         agent.count({})  # after a failure, those of the command before must not pass for this one's
+    state = agent.state
+    agent.lineage = Lineage((command.text, command.holes), (state.defines, state.joins, state.filters))
     try:
         # A called procedure may do anything, and each of its own commands comes through here.
         if command.word == "EX" or (command.word in _READ_NO_ROWS and not agent.claims.any_held):

@@ -31,6 +31,8 @@ def command_failed(frame: Frame, index: int | None, error: FexError) -> None:
     with suppress(FexError), frame.until_exit:
         raise error  # which rolls them back, even if the procedure goes on
     rule = agent.setting("ERROROUT")
+    if error.code == Code.CHOICE_NEEDED:  # to go on would make that choice, and a success would end all resuming
+        raise error
     if rule == "ON" or (rule != "OFF" and (index is None or not _is_tested(frame, index))):
         raise error
     agent.log("warning", Failure.of(error).lines())

@@ -10,6 +10,7 @@ from typing import TypeVar
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
+from agentsrv.data.repeating.target_notes import TargetName, note_change
 from agentsrv.data.sources.trails import Cargo, Walk, own_cargo, variables_in
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project import live_databases
@@ -165,6 +166,7 @@ class LineWriter(OpenFile):
             if self._definition.append or position is not None:
                 self._appender.open()
             else:
+                note_change(frame.agent, TargetName.of_file(self._path, frame.agent))
                 self._draft = Draft(self._path)
         except OSError as error:
             raise self._fault(error) from None

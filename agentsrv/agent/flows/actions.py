@@ -11,9 +11,9 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
+from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
-from agentsrv.flow.journal import part_of
 from agentsrv.project import file_actions
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Status
@@ -89,6 +89,7 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
     def act(frame: Frame) -> str | None:
         if target and (final := file_actions.final_target(path, target)).startswith(finder.application_root + "/"):
             refuse_chosen_code(project.relative(final), *names)
+        note_change(frame.agent)
         try:
             return file_actions.act(action.verb, path, target, action.may_exist)
         except OSError as error:
@@ -130,10 +131,8 @@ async def _raise_event(context: Context, action: nodes.RaiseEvent, task: Task) -
 
 async def _wait_for_event(context: Context, action: nodes.WaitForEvent, task: Task) -> Done:
     since = await context.seconds(action.since, task.variables) if action.since else 0
-    request = messages.TakeEvent(
-        await context.text(action.name, task.variables), since, part_of(task.position, "event")
-    )
-    answer = await context.run.link.demand(request)
+    name, position = await context.text(action.name, task.variables), messages.lasting(f"{task.path}[event]")
+    answer = await context.run.link.demand(messages.TakeEvent(name, since, position))
     values = {task.step.variable(re.sub(r"\W", "_", key)): text for key, text in (answer.values or {}).items()}
     return Done(Status.SUCCEEDED, globals={name: outside(text or " ", name) for name, text in values.items()})
 

@@ -53,8 +53,13 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
     agent.run.resumable |= frame.position is not None
     checkpoint = None if resuming or frame.position is None else checkpoint_of(frame)
 
+    # The first turn of a recorded block has its procedure's own path, so that its steps' paths are their positions.
+    path = agent.attempt.next_path("flow", frame.file if frame.position is None else "")
+    if frame.position is not None and path.endswith(" 1]"):
+        path = agent.attempt.path
+
     async def run() -> None:
-        progress = Progress(flow, host.journal, frame.position)
+        progress = Progress(flow, host.journal, frame.position, path, agent.attempt.number)
         if checkpoint:
             if frame.flow_has_run:  # a loop has led back to the block
                 await progress.clear()

@@ -23,6 +23,7 @@ class Checkpoint(Struct):
     in_repeat: bool
     launches: list[Launch] = []
     """The asynchronous calls that were not yet known to have succeeded."""
+    attempt_counts: dict[str, int] = {}
 
 
 def checkpoint_of(frame: Frame) -> Checkpoint:
@@ -41,6 +42,7 @@ def checkpoint_of(frame: Frame) -> Checkpoint:
             if (place := file.place(failed=False))
         },
         in_repeat=bool(frame.reader.loops),
+        attempt_counts=dict(agent.attempt.counts),
     )
 
 
@@ -69,6 +71,7 @@ def restore(frame: Frame) -> bool:
     agent.state.apply(checkpoint.changes)
     agent.run.hide_passwords_of(agent.state)
     agent.counts, agent.codes = checkpoint.counts, checkpoint.codes
+    agent.attempt.counts = checkpoint.attempt_counts
     agent.open_files.update({name: LeftOpen(frame, mark) for name, mark in checkpoint.open_files.items()})
     frame.locals.update(checkpoint.locals)
     frame.resuming = True

@@ -47,7 +47,7 @@ def iteration_of(
         if call.single_instance:
             await agent.run.link.demand(messages.Lock(call.procedure, instance=True))
         try:
-            await FlowRun(flow, host, Progress(flow, host.journal, position)).run()
+            await FlowRun(flow, host, Progress(flow, host.journal, position, call.path, agent.attempt.number)).run()
             await host.journal.record(position, protocol.Outcome(protocol.Status.SUCCEEDED))
         finally:
             if call.single_instance:

@@ -13,6 +13,7 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.parameters import in_every_spelling
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
+from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
@@ -33,6 +34,8 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         timeout=task.timeout,
         queue=await queue_of(context, action, task.variables),
         position=task.position or "",
+        path=task.path,
+        try_number=task.try_number,
         step=step.name,
         row=task.batch.number if task.batch else None,
         halts_step=task.halts_step,
@@ -60,6 +63,7 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     before.globals[RETURN_CODE] = "0"
     agent = context.agent.branch(before.copy())
     agent.baseline = before
+    agent.attempt = Attempt(task.path, task.try_number)
     agent.step_path += task.step.name + "/"
     if task.time_limit:
         agent.time_limits += (task.time_limit,)

@@ -1,12 +1,15 @@
 """Batch MODIFY."""
 
+from functools import partial
+
 from agentsrv.data.database import as_query, execute
 from agentsrv.data.holds import SUFFIX, held_columns, read_parquet
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.modifying import plan_modify
+from agentsrv.data.loads.once import load_once
 from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.records import INLINE, transactions
-from agentsrv.data.loads.running import counters, run_load, written
+from agentsrv.data.loads.running import counters, written
 from agentsrv.data.loads.target import Wish
 from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.requests.context import Context, request_context
@@ -48,6 +51,7 @@ def modify(command: Command, workspace: Workspace) -> None:
 def _run(parsed: Modify, context: Context) -> None:
     reading = current_reading()
     with open_synonym(context.path(parsed.target), context) as target, target.turn(Wish({})):
+        context.workspace.lineage.sources.clear()  # to learn a file's layout is not to take rows from it
         # Records that cannot be read are wanted for the logs, though under no name.
         reading.rejects = INLINE if reading.error_limit else ""
         try:
@@ -57,7 +61,7 @@ def _run(parsed: Modify, context: Context) -> None:
         incoming = Incoming(relation, context)
         incoming.stage(parsed.start, parsed.stop)
         everything = incoming.rows
-        changes = run_load(plan_modify(parsed, conditional, target, incoming), target, incoming)
+        changes = load_once(target, incoming, partial(plan_modify, parsed, conditional, target, incoming), "computes")
     incoming.left_out["FORMAT"] += incoming.unreadable
     count, rejected = incoming.count + incoming.unreadable, incoming.left_out.total()
     statistics = counters(count, changes) | {name: incoming.left_out[each] for each, name in _VARIABLES.items()}

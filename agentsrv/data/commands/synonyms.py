@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from agentsrv.data.holds import empty_hold, synonym_for
+from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.data.sources.described import encoding_of, sign_of
 from agentsrv.data.sources.lookup import Found, find, open_file, open_source
 from agentsrv.data.sources.source import columns_of
@@ -47,6 +48,7 @@ def _create_or_drop_file(tree: FileCommand, name: str, workspace: Workspace) -> 
         return
     from agentsrv.data.commands.tables import create_for, drop_for
 
+    note_change(workspace)
     if tree.create:
         create_for(synonym, workspace, drop=tree.drop)
     else:

@@ -31,6 +31,7 @@ class Session:
         self.commits_at_exit = False
         """Whether its transaction is that of a COMMIT_AT_EXIT, and not part of a caller's."""
         self._savepoints = 0
+        self._endings: list[Callable[[bool], None]] = []
 
     @property
     def backend(self) -> str:
@@ -39,6 +40,19 @@ class Session:
     @property
     def commits_later(self) -> bool:
         return self.commits_at_exit or commits_at_end(self.connection, self.workspace)
+
+    def when_ended(self, action: Callable[[bool], None]) -> None:
+        """Tell `action` whether the work done so far is committed or undone. It is not called if that is unknown."""
+        self._endings.append(action)
+
+    def forget_endings(self) -> None:
+        """The transaction has ended in a way that we did not see."""
+        self._endings = []
+
+    def _tell_endings(self, *, committed: bool, since: int = 0) -> None:
+        endings, self._endings = self._endings[since:], self._endings[:since]
+        for action in endings if committed else reversed(endings):
+            action(committed)
 
     def check(self) -> None:
         """Stop here if the run was cancelled. For a loop between statements."""
@@ -72,21 +86,31 @@ class Session:
         except Exception:
             self.broken = True
             with suppress(Exception):
-                driver.end(commit=False)
+                self.roll_back()
                 self.broken = driver.sqlalchemy.invalidated
             raise
 
     def commit(self) -> None:
         from agentsrv.data.databases.drivers import cause_of
 
+        if not self.driver.in_transaction:
+            self.forget_endings()
         try:
             self.driver.end(commit=True)
         except Exception as error:
             if not self.driver.sqlalchemy.invalidated:
                 raise
             self.broken = True
+            self.forget_endings()
             doubt = "the connection was lost at the commit, so look whether the change was kept before you repeat it"
             raise FexError(Code.DATABASE_ERROR, f"{self.connection.name}: {doubt}: {cause_of(error)}") from None
+        self._tell_endings(committed=True)
+
+    def roll_back(self) -> None:
+        if not self.driver.in_transaction:  # MariaDB commits at any DDL
+            self.forget_endings()
+        self.driver.end(commit=False)
+        self._tell_endings(committed=False)
 
     @contextmanager
     def undone_alone(self) -> Iterator[None]:
@@ -98,6 +122,7 @@ class Session:
         self._savepoints += 1
         savepoint = f"SAVEPOINT agentsrv_{self._savepoints}"
         driver.run(savepoint)
+        earlier = len(self._endings)
         try:
             yield
         except Exception:
@@ -105,6 +130,7 @@ class Session:
             with suppress(Exception):
                 driver.run(f"ROLLBACK TO {savepoint}")
                 self.broken = False
+                self._tell_endings(committed=False, since=earlier)
             raise
         if driver.in_transaction:  # MariaDB commits at any DDL
             driver.run(f"RELEASE {savepoint}")
@@ -235,7 +261,7 @@ class Sessions:
                         session.commit()
                     else:
                         self._after_commit.clear()
-                        session.driver.end(commit=False)
+                        session.roll_back()
                     session.broken = False
 
     def close(self) -> None:
@@ -244,7 +270,7 @@ class Sessions:
             _, session = self._held.popitem()
             reusable = False
             with suppress(Exception):
-                session.driver.end(commit=False)
+                session.roll_back()
                 reusable = session.driver.reset()
             if reusable:
                 pool.give_back(session.connection.url, session.driver)
@@ -259,6 +285,8 @@ class Sessions:
                 self._lost.add(session.connection)
             return
         session.pending = session.driver.in_transaction
+        if not session.pending:
+            session.forget_endings()
         if not session.pending and not session.personal:
             del self._held[session.connection]
             pool.give_back(session.connection.url, session.driver)

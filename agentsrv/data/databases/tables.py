@@ -7,6 +7,7 @@ from sqlalchemy import types
 
 from agentsrv.data.database import execute, literal
 from agentsrv.data.databases.catalog import Table, TableColumn, TableName, quoted, require_table, table_name_of
+from agentsrv.data.databases.commits import target_name
 from agentsrv.data.databases.connections import Connection, connection_of
 from agentsrv.data.databases.filters import Filter, Subject
 from agentsrv.data.databases.sessions import connected
@@ -82,6 +83,7 @@ class TableSource(Source):
                 query += f" LIMIT {self._limit}"
 
             def fetch() -> Spool:
+                self.workspace.lineage.sources[target_name(session, self.table.name).place] = None
                 with session.undone_alone():
                     spool = copy_out(session, query, len(names) or 1)
                 reading.scratch.append(spool.path)

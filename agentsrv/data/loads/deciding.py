@@ -183,6 +183,7 @@ class Decider:
         was_there, replaced = "arg_min(found, turn)", f"bool_or({self.did('delete')})"
         columns = [
             *(f"{key_column(slot)} AS {stored(slot)}" for slot in self.plan.keys),
+            *(f"arg_min_null({stored(at)}, turn) AS {stored(at)}" for at in self.reads if at not in self.plan.keys),
             *(f"arg_max_null({outcomes[slot]}, turn) AS {after(slot)}" for slot in self.updated),
             *(f"arg_max_null({outcomes[slot]}, turn) AS {inserted(slot)}" for slot in new),
             f"{was_there} AND {replaced} AS deletes",

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.layouts import FileLayout, layout_of
 from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
 from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.repeating.appends import Intend
+from agentsrv.data.repeating.files import lasting_file, renaming, was_renamed
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import Found, open_source
 from agentsrv.data.sources.reading import run_reading
@@ -22,9 +24,11 @@ from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.placing import refuse_rows_as_code
 from agentsrv.data.types import default_value, type_name
 from agentsrv.project.appending import turn_to_rewrite
-from agentsrv.project.files import file_error, put_on_disk, written_aside
+from agentsrv.project.files import file_error, written_aside
 from agentsrv.project.finder import hold_key
 from fexlang.errors import Code, FexError
+
+_BYTES_OF_A_SMALL_FILE = 1 << 20
 
 
 class FileTarget(Target):
@@ -38,6 +42,7 @@ class FileTarget(Target):
         """The table of the file's rows, once something has needed them."""
         self._added: list[str] = []
         self._rewritten = self._empty = False
+        self._intentions: list[Intend] = []
 
     @contextmanager
     def turn(self, wish: Wish) -> Iterator[None]:
@@ -51,12 +56,15 @@ class FileTarget(Target):
                 version = version_of(self.path) if os.path.exists(self.path) else None
                 if version and not os.path.isfile(self.path):
                     raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")
+                self.lasting_name = lasting_file(self.path, self.workspace)
                 self._empty = not (version and version.size)
                 self.layout = run_reading(self.workspace, lambda: self._layout(wish))[0]
                 self.slots = self.layout.slots
                 self.key = declared_key(self.layout.synonym, self)
                 yield
                 if not (self._added or self._rewritten):
+                    for intend in self._intentions:
+                        intend("")(True)
                     return
                 if own:
                     self._write(path := str(self.workspace.work_file(Path(self.path).suffix)))
@@ -65,18 +73,32 @@ class FileTarget(Target):
                     )
                     return
                 refuse_rows_as_code(self.path, self.workspace)
-                with written_aside(self.path) as draft:
+                with ExitStack() as after_rename, written_aside(self.path) as draft:
                     self._write(draft)
-                    put_on_disk(draft)  # as a database would: a listener may now delete the only other copy
+                    after_rename.enter_context(renaming(draft, self.path, *self._intentions))
                     if (not version.unchanged()) if version else os.path.exists(self.path):
                         message = f"{project.relative(self.path)} was changed by another program; run the load again"
                         raise FexError(Code.FILE_ERROR, message)
-                with suppress(OSError):  # it is in place, and not every file system can do this for a folder
-                    put_on_disk(os.path.dirname(os.path.realpath(self.path)))
                 self.workspace.wrote(self.path)
                 self.workspace.claims.passed_on()
         except OSError as error:
             raise file_error("write", project.relative(self.path), error) from None
+
+    def at_commit(self, intend: Intend) -> None:
+        self._intentions.append(intend)
+
+    def was_committed(self, receipt: str) -> bool | None:
+        return was_renamed(self.path, receipt)
+
+    def has_rows(self) -> bool:
+        return bool(execute(self.workspace, f"SELECT 1 FROM {self._rows} LIMIT 1").fetchall())
+
+    def is_small(self) -> bool:
+        return self._empty or os.path.getsize(self.path) <= _BYTES_OF_A_SMALL_FILE
+
+    def copies(self, query: str, slots: Sequence[int]) -> int:
+        same = " AND ".join(f"{stored(slot)} IS NOT DISTINCT FROM {after(slot)}" for slot in slots)
+        return int(execute(self.workspace, f"SELECT count(*) FROM {self._rows}, ({query}) WHERE {same}").value())
 
     def _layout(self, wish: Wish) -> FileLayout:
         return layout_of(self.name, self.found, wish, self.context, empty=self._empty)

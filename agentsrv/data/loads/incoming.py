@@ -50,6 +50,8 @@ class Incoming:
         self.left_out: Counter[str] = Counter()
         self.rejections: list[str] = []
         """Tables of the rows left out, with their `position`, `counter`, `reason` and `text`."""
+        self.lineage = context.workspace.lineage.copy()
+        """As it is before the load itself reads its target."""
         self._reading = current_reading()
         self._bad = 0
         self._rejected_columns = (*(structs.replace(each, missing=True) for each in relation.columns), *REJECT_COLUMNS)
@@ -113,11 +115,7 @@ class Incoming:
             f"{self.text} AS text FROM {rows} WHERE fault IS NOT NULL ORDER BY position",
             self.context,
         )
-        self.rejections.append(table)
-        if reading.rejects:
-            values = select_list(range(len(columns) + 3), [*columns, "reason", "position", "text"])
-            query = f"SELECT {values} FROM {table}"
-            reading.rejected_records.append(hold_query(self._rejected_columns, query, workspace))
+        self.add_rejections(table)
         first_reason = f"arg_min(concat(reason, {self._quoted}), position)"
         summary = f"SELECT fault, count(*), min(position) AS first, {first_reason} FROM {table} GROUP BY fault"
         faults = execute(workspace, f"{summary} ORDER BY first").fetchall()
@@ -129,6 +127,13 @@ class Incoming:
             over = f"there are more than {reading.error_limit} bad rows, which is the ERROR LIMIT; "
             raise FexError(Code.LOAD_REFUSED, f"{over * bool(reading.error_limit)}row {position} is bad: {why}")
         return count
+
+    def add_rejections(self, table: str) -> None:
+        self.rejections.append(table)
+        if self._reading.rejects:
+            columns = [*(field.column for field in self.fields), "reason", "position", "text"]
+            query = f"SELECT {select_list(range(len(columns)), columns)} FROM {table}"
+            self._reading.rejected_records.append(hold_query(self._rejected_columns, query, self.context.workspace))
 
     @property
     def _quoted(self) -> str:

@@ -9,9 +9,10 @@ from agentsrv.data.loads.history import History
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.merging import plan_merge
 from agentsrv.data.loads.modes import plan_load
+from agentsrv.data.loads.once import Effect, load_once
 from agentsrv.data.loads.opening import open_synonym, open_table
 from agentsrv.data.loads.plan import Plan
-from agentsrv.data.loads.running import Changes, counters, run_load, written
+from agentsrv.data.loads.running import Changes, counters, written
 from agentsrv.data.loads.target import Target, Wish
 from agentsrv.data.requests import plan as request_plan
 from agentsrv.data.requests.context import Context
@@ -80,15 +81,17 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
         opened = open_table(name, find_connection(context.workspace, context.text(load.connection)), context)
     else:
         opened = open_synonym(name, context)
+    effect: Effect = "adds" if load.mode == "APPEND" else "sets"
     lower = partial(history.plan, fields) if history else partial(plan_load, load, fields)
-    return _run(opened, incoming, wish, lower, streams=load.mode in ("APPEND", "REPLACE") and not surrogate)
+    return _run(opened, incoming, wish, lower, effect, streams=load.mode == "REPLACE" and not surrogate)
 
 
 def _merge(merge: MergeInto, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
     outputs = [output for output in lines.outputs if output.role not in (Role.OPERAND, Role.WORK)]
     incoming = Incoming(relation_of(lines, outputs, "ON", _LOADED, context), context)
     wish = Wish({field.name: field.format for field in incoming.fields}, only_adds=merge.matching is None)
-    return _run(open_synonym(context.path(merge.target), context), incoming, wish, partial(plan_merge, merge))
+    opened = open_synonym(context.path(merge.target), context)
+    return _run(opened, incoming, wish, partial(plan_merge, merge), "computes")
 
 
 def _hold(destination: Destination, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
@@ -99,7 +102,7 @@ def _hold(destination: Destination, lines: Lines, context: Context) -> tuple[Inc
     table = context.path(destination.table) if destination.table else name
     opened = open_table(table, connection, context, known_as=hold_key(destination.name or name))
     wish = Wish({field.name.upper(): field.format for field in incoming.fields})
-    return _run(opened, incoming, wish, partial(plan_load, load, incoming.fields), streams=True)
+    return _run(opened, incoming, wish, partial(plan_load, load, incoming.fields), "sets", streams=True)
 
 
 def _run(
@@ -107,6 +110,7 @@ def _run(
     incoming: Incoming,
     wish: Wish,
     lower: Callable[[Target, Incoming], Plan],
+    effect: Effect,
     *,
     streams: bool = False,
 ) -> tuple[Incoming, Changes]:
@@ -114,7 +118,7 @@ def _run(
         if not (streams and target.streams and incoming.may_stream):
             incoming.stage()
         with target.turn(wish):
-            return incoming, run_load(lower(target, incoming), target, incoming)
+            return incoming, load_once(target, incoming, partial(lower, target, incoming), effect)
 
 
 def _has_order(plan: request_plan.Plan) -> bool:

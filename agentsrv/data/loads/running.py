@@ -4,6 +4,7 @@ from collections import Counter
 
 from agentsrv.data.database import execute
 from agentsrv.data.loads.deciding import Decider, Decision, inserted, listed
+from agentsrv.data.loads.evidence import Recorder
 from agentsrv.data.loads.incoming import Incoming, store
 from agentsrv.data.loads.plan import Plan
 from agentsrv.data.loads.target import Target, after, stored
@@ -13,11 +14,11 @@ Changes = Counter[str]
 """How many rows each of `insert`, `update` and `delete` befell."""
 
 
-def run_load(plan: Plan, target: Target, incoming: Incoming) -> Changes:
+def run_load(plan: Plan, target: Target, incoming: Incoming, recorder: Recorder | None = None) -> Changes:
     """Within the target's `turn`."""
     incoming.screen(plan.checks)
     changes = Counter(delete=_clear(plan, target, incoming))
-    changes.update(_change(plan, target, incoming) if incoming.staged else _stream(plan, target, incoming))
+    changes.update(_change(plan, target, incoming, recorder) if incoming.staged else _stream(plan, target, incoming))
     if not plan.allow_empty and incoming.count == incoming.left_out.total():
         effect = "empty it" if plan.clears else "close its current rows"
         message = f"there are no rows to put in {target.name}, so it is left as it was; to {effect}, add ALLOW EMPTY"
@@ -61,11 +62,12 @@ def _stream(plan: Plan, target: Target, incoming: Incoming) -> Changes:
     return Counter(insert=incoming.count)
 
 
-def _change(plan: Plan, target: Target, incoming: Incoming) -> Changes:
+def _change(plan: Plan, target: Target, incoming: Incoming, recorder: Recorder | None) -> Changes:
     decider = Decider(plan, target, incoming)
-    if plan.commit_every and target.commits_in_parts:
+    # A load that has to happen once is never cut into parts, which could be neither repeated nor passed over.
+    if plan.commit_every and target.commits_in_parts and not recorder:
         return _in_parts(decider, plan.commit_every)
-    return _apply(decider, decider.decide(decider.rows, incoming.count))
+    return _apply(decider, decider.decide(decider.rows, incoming.count), recorder)
 
 
 def _in_parts(decider: Decider, size: int) -> Changes:
@@ -77,7 +79,7 @@ def _in_parts(decider: Decider, size: int) -> Changes:
                 committed = first
             before = len(context.tables)
             part = f"(FROM {rows} WHERE position BETWEEN {first + 1} AND {first + size})"
-            changes.update(_apply(decider, decider.decide(part, size)))
+            changes.update(_apply(decider, decider.decide(part, size), None))
             execute(context.workspace, "; ".join(f"DROP TABLE {name}" for name in context.tables[before:]))
             del context.tables[before:]
     except Exception:
@@ -87,31 +89,37 @@ def _in_parts(decider: Decider, size: int) -> Changes:
     return changes
 
 
-def _apply(decider: Decider, decision: Decision) -> Changes:
+def _apply(decider: Decider, decision: Decision, recorder: Recorder | None) -> Changes:
     plan, target, workspace, effects = decider.plan, decider.target, decider.context.workspace, decision.effects
     if decider.checks:
         decider.incoming.reject(decision.rows, decider.checks)
     if not plan.matches:
-        return Counter(insert=_insert(plan, target, effects))
+        return Counter(insert=_insert(plan, target, effects, recorder))
     sums = listed(f"coalesce(sum(copies) FILTER ({each}), 0)" for each in ("deletes", "updates"))
     counts = f"SELECT {sums}, count(inserts), max(variants) FILTER (deletes OR updates) FROM {effects}"
     ((deletes, updates, inserts, variants),) = execute(workspace, counts).fetchall()
     identity = list(plan.keys) if plan.keys and variants == 1 else decider.reads
     told = listed(map(stored, identity))
+    if recorder:
+        recorder.matching_on(plan.keys)
+        if deletes:
+            recorder.deleting(f"{effects} WHERE deletes", identity)
+        if updates:
+            recorder.updating(f"{effects} WHERE updates", identity, decider.reads, decider.updated)
     if deletes:
         _verify(target.delete(f"SELECT {told} FROM {effects} WHERE deletes", identity, "DELETE"), deletes, target)
     if updates:
         query = f"SELECT {told}, {listed(map(after, decider.updated))} FROM {effects} WHERE updates"
         _verify(target.update(query, identity, decider.updated), updates, target)
     if inserts:
-        _insert(plan, target, effects)
+        _insert(plan, target, effects, recorder)
     if plan.repeats == "in turn":  # each record counts, though a later one may have undone it
         counts = listed(f"count(*) FILTER ({decider.did(change)})" for change in ("delete", "update", "insert"))
         ((deletes, updates, inserts),) = execute(workspace, f"SELECT {counts} FROM {decision.rows}").fetchall()
     return Counter(delete=deletes, update=updates, insert=inserts)
 
 
-def _insert(plan: Plan, target: Target, effects: str) -> int:
+def _insert(plan: Plan, target: Target, effects: str, recorder: Recorder | None) -> int:
     """Rules that fill the same columns are taken together, which keeps their rows in order."""
     rules: dict[tuple[int, ...], list[str]] = {}
     for number, rule in enumerate(plan.rules):
@@ -124,6 +132,8 @@ def _insert(plan: Plan, target: Target, effects: str) -> int:
             values[plan.surrogate] = f"{target.highest(plan.surrogate)} + row_number() OVER (ORDER BY place)"
         named = listed(f"{value} AS {after(slot)}" for slot, value in values.items())
         query = f"SELECT {named} FROM {effects} WHERE inserts IN ({listed(numbers)}) ORDER BY place"
+        if recorder:
+            recorder.adding(query, list(values), plan.surrogate)
         count += target.insert(query, list(values))
     if plan.surrogate is not None:
         target.numbered(plan.surrogate)

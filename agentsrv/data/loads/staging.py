@@ -56,14 +56,14 @@ class StagedTarget(TableTarget):
             return self.fetched(f"SELECT {columns}, count(*) FROM {table} GROUP BY {groups}{self.for_update}", slots)
         # In SQLite a date is text, which may be spelt in many ways.
         spelt = self.session.backend == "sqlite" and any(self.slots[slot].format.temporal for slot in keys)
-        if not keys or spelt or not self._has_more_than(count * _ROWS_FOR_A_KEY):
+        if not keys or spelt or not self.has_more_than(count * _ROWS_FOR_A_KEY):
             return self.fetched(f"SELECT {columns}, 1 FROM {table}{self.for_update}", slots)
         present = " AND ".join(f"{stored(slot)} IS NOT NULL" for slot in keys)
         with self._staged(f"FROM ({wanted}) WHERE {present}", keys, ()):
             joined = f"{_STAGE} AS s JOIN {table} ON {self._same(keys)}"
             return self.fetched(f"SELECT {columns}, 1 FROM {joined}{self.for_update}", slots)
 
-    def _has_more_than(self, count: int) -> bool:
+    def has_more_than(self, count: int) -> bool:
         return bool(self.session.driver.run(f"SELECT 1 FROM {self.sql_name} LIMIT 1 OFFSET {count}").all())
 
     def spellings(self, query: str, slot: int) -> str:

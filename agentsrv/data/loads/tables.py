@@ -9,6 +9,7 @@ import sqlalchemy
 from msgspec import structs
 
 from agentsrv.data.database import execute
+from agentsrv.data.databases import commits
 from agentsrv.data.databases.cascades import guarded_delete
 from agentsrv.data.databases.catalog import Table, TableColumn, TableName, create_table, describe, quoted, require_table
 from agentsrv.data.databases.column_types import LONG_TEXT
@@ -23,6 +24,7 @@ from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.slots import slot_of
 from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
 from agentsrv.data.relation import Column
+from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.headers import field_names
 from agentsrv.data.sources.records import item
@@ -31,6 +33,7 @@ from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, text_
 from fexlang.synonyms.model import Synonym
 
 _LEAST_DIGITS = 15
+_ROWS_OF_A_SMALL_TABLE = 20_000
 
 
 class TableTarget(Target):
@@ -44,6 +47,8 @@ class TableTarget(Target):
         """One for each slot."""
         self._transaction = ExitStack()
         self._created_for_good = False
+        self._commits_alone = False
+        self.has_receipts = session.backend == "postgresql"
 
     @contextmanager
     def turn(self, wish: Wish) -> Iterator[None]:
@@ -69,6 +74,7 @@ class TableTarget(Target):
             self._begin()
             table = self._described(wish)
         self.table_name = table.name
+        self.lasting_name = commits.target_name(session, table.name)
         if not wish.only_adds:
             engines.keep_out_writers(session, table.name)
         if self.synonym and any(self.synonym.fields):
@@ -90,8 +96,39 @@ class TableTarget(Target):
 
     def _begin(self) -> None:
         first = not self.session.driver.in_transaction
+        self._commits_alone = first and not self.session.commits_later
         self._transaction.enter_context(self.session.transaction())
         engines.await_other_loads(self.session, self.table_name, first=first)
+
+    def at_commit(self, intend: Intend) -> None:
+        self.session.when_ended(intend(commits.receipt(self.session, is_alone=self._commits_alone)))
+
+    def was_committed(self, receipt: str) -> bool | None:
+        return commits.was_committed(self.session, receipt)
+
+    def has_rows(self) -> bool:
+        return self.has_more_than(0)
+
+    def is_small(self) -> bool:
+        return not self.has_more_than(_ROWS_OF_A_SMALL_TABLE)
+
+    def has_more_than(self, count: int) -> bool:
+        rows = (
+            sqlalchemy.select(sqlalchemy.literal_column("1", sqlalchemy.Integer))
+            .select_from(self._table())
+            .limit(count + 1)
+        )
+        return bool(self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(rows.subquery())) > count)
+
+    def copies(self, query: str, slots: Sequence[int]) -> int:
+        row = execute(self.context.workspace, self.as_sent(query, (), slots)[1]).fetchone()
+        if row is None:
+            return 0
+        tests = [sqlalchemy.column(self.columns[slot].name) == value for slot, value in zip(slots, row, strict=True)]
+        return int(self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(self._table()).where(*tests)))
+
+    def _scalar(self, query: sqlalchemy.Select[int]) -> Any:
+        return self.session.driver.sqlalchemy.execute(query).scalar()
 
     def commit_so_far(self) -> bool:
         self._transaction.close()

@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agentsrv.data.repeating.appends import Intend
+from agentsrv.data.repeating.target_notes import TargetName
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Format
 from fexlang.nodes import Name
@@ -65,6 +67,8 @@ class Target(ABC):
     """Rows come and go as DuckDB queries. They are told apart by the `stored` values of the slots in `identity`."""
 
     commits_in_parts = False
+    has_receipts = False
+    """Whether `was_committed` answers whatever has happened to the target since."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -73,6 +77,8 @@ class Target(ABC):
         self.key: tuple[int, ...] = ()
         self.primary_key: tuple[int, ...] = ()
         """The one that a database enforces."""
+        self.lasting_name: TargetName | None = None
+        """Known within `turn`. None for a work file, which goes with its agent's state."""
 
     @property
     def streams(self) -> bool:
@@ -102,6 +108,25 @@ class Target(ABC):
     @abstractmethod
     def turn(self, wish: Wish) -> AbstractContextManager[None]:
         """Waits for other loads. What is changed within is kept only if all goes well."""
+
+    @abstractmethod
+    def at_commit(self, intend: Intend) -> None:
+        """Within `turn`, after its changes."""
+
+    @abstractmethod
+    def was_committed(self, receipt: str) -> bool | None:
+        """Whether the commit with that receipt took place; None if the receipt does not tell."""
+
+    @abstractmethod
+    def has_rows(self) -> bool: ...
+
+    @abstractmethod
+    def is_small(self) -> bool:
+        """Whether to search it takes no longer than a small load."""
+
+    @abstractmethod
+    def copies(self, query: str, slots: Sequence[int]) -> int:
+        """How many stored rows have the `after` values of the row that the query selects, if any."""
 
     def commit_so_far(self) -> bool:
         """False if the commit is left to something later."""

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from agentsrv.data.databases.connections import find_connection
 from agentsrv.data.databases.statements import prepared_source
 from agentsrv.data.holds import SUFFIX
+from agentsrv.data.repeating.target_notes import TargetName
 from agentsrv.data.sources import described
 from agentsrv.data.sources.file_sets import FileSet, as_stored, names_its_file
 from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
@@ -55,6 +56,8 @@ def open_source(name: str, workspace: Workspace) -> Source:
         return prepared_source(hold_key(name), workspace)
     found = find(name, workspace)
     synonym, path = found.synonym, found.path
+    if found.hold:
+        workspace.reads_hold(found.hold)
     if synonym is None:
         if path is None and name.upper() in HISTORY_FIELDS:
             from agentsrv.data.databases.history import HistorySource
@@ -209,7 +212,10 @@ def _version(path: str, workspace: Workspace) -> Version:
         raise OSError("it is neither a file nor a named pipe")
     live_databases.refuse(path)
     open(path, "rb").close()  # so that a refusal is reported here, with the file's name
-    return version_of(path)
+    version = version_of(path)
+    if not path.startswith(f"{workspace.project.state_folder}/"):
+        workspace.lineage.sources[TargetName.of_file(path, workspace).place] = version.stamp[2:4]
+    return version
 
 
 def _require_parquet(version: Version, suffix: str) -> None:

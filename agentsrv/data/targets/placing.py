@@ -8,9 +8,10 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from agentsrv.data.holds import SUFFIX
+from agentsrv.data.repeating.files import append_once, lasting_file, replace_once
 from agentsrv.data.sources.reading import refuse_changed_sources
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.files import file_error, written_aside
+from agentsrv.project.files import drafting, file_error, written_aside
 from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
 from agentsrv.state import Hold
@@ -70,9 +71,15 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
             return
         refuse_rows_as_code(placement.path, workspace)
         size, end = len((header and header + line_end).encode()), line_end.encode()
-        with written_aside(placement.path, append=placement.append, header_size=size, line_end=end) as draft:
-            yield draft
+        with drafting(placement.path) as draft:
+            yield draft.path
             refuse_changed_sources(workspace)
+            if (target := lasting_file(placement.path, workspace)) is None:
+                draft.commit(append=placement.append, header_size=size, line_end=end)
+            elif placement.append:
+                append_once(draft, target, size, end, workspace)
+            else:
+                replace_once(draft, target, workspace)
     except OSError as error:
         raise file_error("write", workspace.project.relative(placement.path), error) from None
     workspace.wrote(placement.path)

@@ -1,25 +1,20 @@
 """Writes a request's rows in a data format."""
 
-import os
-from contextlib import ExitStack
-from functools import partial
 from typing import Protocol
 
 from msgspec import structs
 
-from agentsrv.data.database import as_query, execute, sql_of
-from agentsrv.data.holds import SUFFIX, read_parquet, write_parquet
+from agentsrv.data.database import as_query, sql_of
+from agentsrv.data.holds import SUFFIX
 from agentsrv.data.relation import Column, Relation
 from agentsrv.data.sources.described import sign_of
 from agentsrv.data.sources.source import select_list
-from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.binary import Parquet, Workbook
-from agentsrv.data.targets.placing import Placement, filled, hand_over, place
+from agentsrv.data.targets.parquet_appends import append_parquet
+from agentsrv.data.targets.placing import filled, hand_over, place
 from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
 from agentsrv.data.types import present
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.appending import turn_to_rewrite
-from agentsrv.project.files import file_error
 from fexlang.destinations import DATA_FORMATS, Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import Synonym
@@ -70,7 +65,7 @@ def write(relation: Relation, destination: Destination, workspace: Workspace) ->
     if destination.missing is False or (destination.missing is None and saved):
         relation = _without_missing(relation)
     if placement.append and isinstance(writer, Parquet):
-        count = _append_parquet(relation, writer, placement, workspace)
+        count = append_parquet(relation, writer, placement.path, workspace)
     elif placement.append and (isinstance(writer, Workbook) or destination.format == "JSON"):
         message = f"FORMAT {destination.format} cannot be appended to; use CSV, JSONL or PARQUET"
         raise FexError(Code.NOT_SUPPORTED, message, offset=destination.offset)
@@ -135,26 +130,3 @@ def _without_missing(relation: Relation) -> Relation:
     values = [sql_of(present(value).sql) for _, value in typed_values(relation.columns)]
     query = as_query(f"SELECT {select_list(range(len(values)), values)} FROM ({sql_of(relation.query)})")
     return Relation(tuple(structs.replace(column, missing=False) for column in relation.columns), query)
-
-
-def _append_parquet(relation: Relation, writer: Parquet, placement: Placement, workspace: Workspace) -> int:
-    """Parquet cannot grow, so the file is written again. Those who append to files of one folder take turns."""
-    added, shown = str(workspace.work_file(".parquet")), workspace.project.relative(placement.path)
-    count = writer.write(relation, added, workspace)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(turn_to_rewrite(placement.path, partial(take_turn, workspace)))
-        except OSError as error:
-            raise file_error("write", shown, error) from None
-        parts = (
-            [placement.path, added] if os.path.isfile(placement.path) and os.path.getsize(placement.path) else [added]
-        )
-        schemas = [execute(workspace, f"FROM {read_parquet(part)} LIMIT 0").types for part in parts]
-        if schemas[0] != schemas[-1]:
-            raise FexError(
-                Code.RESULT_DOES_NOT_FIT, f"cannot append to {shown}: its columns are not those of the request"
-            )
-        with filled(structs.replace(placement, append=False), workspace) as path:
-            write_parquet(workspace, f"FROM {read_parquet(parts)}", path)
-    os.unlink(added)
-    return count

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -77,10 +77,12 @@ def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **
 @run_argument
 @click.option("--from", "from_steps", metavar="STEP", multiple=True, help="Run this step again, and all after it.")
 @click.option("--skip", "skip_steps", metavar="STEP", multiple=True, help="Count this step as done.")
+@click.option("--append", type=click.Choice(get_args(api.AppendChoice)), help="Settle an append that is in doubt.")
+@click.option("--above", type=click.Choice(get_args(api.AboveChoice)), help="Settle changed lines above a block.")
 @_no_wait_option
 @_quiet_option
 @connection_options
-def resume(run_id: api.RunRef, no_wait: bool, quiet: bool, **steps: tuple[str, ...]) -> None:
+def resume(run_id: api.RunRef, no_wait: bool, quiet: bool, **choices: Any) -> None:
     """Run the steps and rows of a run that did not succeed, as a new run, and wait for it.
 
     \b
@@ -89,7 +91,7 @@ def resume(run_id: api.RunRef, no_wait: bool, quiet: bool, **steps: tuple[str, .
       agentsrv resume 42 --skip notify
     """
     try:
-        _see_through(lambda client: client.resume(run_id, **steps, wait=False), no_wait, quiet)
+        _see_through(lambda client: client.resume(run_id, **choices, wait=False), no_wait, quiet)
     except FexError as error:
         if error.code == Code.WRONG_STATE and run_id == "last":  # each try at a console is a run too
             error.message += "; for an earlier run, see agentsrv runs --status failed"

@@ -1,0 +1,210 @@
+"""Keeps the rows that a load changes, by which a later try can tell whether that change is in the target."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct, msgpack
+
+from agentsrv.data.database import QueryError, execute
+from agentsrv.data.holds import read_parquet, write_parquet
+from agentsrv.data.loads.target import Slot, Target, after, stored
+from agentsrv.data.repeating.appends import Append, Found
+from agentsrv.data.repeating.comparing import Share, share_found
+from agentsrv.data.repeating.target_notes import updated_columns
+from agentsrv.data.types import type_name
+from agentsrv.data.workspace import Workspace
+from fexlang.errors import Code
+from fexlang.formats import Kind
+
+Role = Literal["added", "updated", "before update", "deleted"]
+
+# A search of the target by more columns would be no quicker.
+_SEARCHED_COLUMNS = 4
+
+
+class Part(Struct, frozen=True):
+    """A Parquet file with a column `c0`, `c1` and so on for each of the target's `columns`."""
+
+    role: Role
+    path: str
+    columns: list[str]
+
+
+class Evidence(Struct, omit_defaults=True):
+    parts: list[Part] = []
+    key: list[str] = []
+    """Columns whose values no row of the target had before they were added."""
+    copies_before: int | None = None
+    """With no such key: how many rows of the target equalled the first one added, if they were counted."""
+    rejections: list[str] = []
+    """Parquet files of `Incoming.rejections`."""
+
+
+class Recorder:
+    """Is told of each change before the target is."""
+
+    def __init__(self, target: Target, workspace: Workspace) -> None:
+        self._target = target
+        self._workspace = workspace
+        self.evidence = Evidence()
+        self.updated_columns: list[str] = []
+
+    def matching_on(self, keys: Collection[int]) -> None:
+        self.evidence.key = self._names(keys)
+
+    def adding(self, query: str, slots: Sequence[int], surrogate: int | None) -> None:
+        """The query selects the slots' `after` values."""
+        target, evidence = self._target, self.evidence
+        self._keep("added", f"({query})", {slot: after(slot) for slot in slots})
+        if not evidence.key and set(target.primary_key) <= set(slots) - {surrogate}:
+            evidence.key = self._names(target.primary_key)
+        if not evidence.key and not target.has_receipts and len(evidence.parts) == 1:
+            evidence.copies_before = _copies_of_first(evidence.parts[0], target, self._workspace)
+
+    def updating(self, rows: str, identity: Sequence[int], read: Sequence[int], slots: Sequence[int]) -> None:
+        """The rows have the `stored` values of `identity` and `read`, and the slots' `after` values."""
+        self._keep("before update", rows, {slot: stored(slot) for slot in read})
+        self._keep("updated", rows, {slot: stored(slot) for slot in identity} | {slot: after(slot) for slot in slots})
+        self.updated_columns += self._names(slots)
+
+    def deleting(self, rows: str, identity: Sequence[int]) -> None:
+        self._keep("deleted", rows, {slot: stored(slot) for slot in identity})
+
+    def rejected(self, tables: Sequence[str]) -> None:
+        self.evidence.rejections = [self._file_of(f"FROM {table}") for table in tables]
+
+    def _keep(self, role: Role, rows: str, values: Mapping[int, str]) -> None:
+        typed = [
+            f"CAST({value} AS {type_name(self._target.slots[slot].format)}) AS c{index}"
+            for index, (slot, value) in enumerate(values.items())
+        ]
+        path = self._file_of(f"SELECT {', '.join(typed) or 0} FROM {rows}")
+        self.evidence.parts.append(Part(role, path, self._names(values)))
+
+    def _file_of(self, query: str) -> str:
+        path = str(self._workspace.journal_file(".parquet"))
+        write_parquet(self._workspace, query, path)
+        return self._workspace.project.relative(path)
+
+    def _names(self, slots: Collection[int]) -> list[str]:
+        return [_name_of(self._target.slots[slot]) for slot in slots]
+
+
+class _Incomparable(Exception):
+    """The target has none of a part's columns in a form that can be compared."""
+
+
+class TargetInspector:
+    """Within the target's `turn`."""
+
+    def __init__(self, target: Target, workspace: Workspace) -> None:
+        self._target = target
+        self._workspace = workspace
+
+    def was_committed(self, append: Append) -> bool | None:
+        answer = self._target.was_committed(append.receipt)
+        evidence = evidence_of(append)
+        if answer is None and evidence.copies_before is not None and self._copies(evidence) == evidence.copies_before:
+            return False
+        return answer
+
+    def look(self, append: Append) -> Found:
+        evidence = evidence_of(append)
+        if self._parts(evidence, "added", "updated") and not self._target.has_rows():
+            return Found.EMPTY
+        try:
+            return self._look(evidence) if append.evidence else Found.UNKNOWN
+        except _Incomparable:
+            return Found.UNKNOWN
+        except QueryError as error:  # a power cut may have spoilt the evidence
+            if error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
+                raise
+            return Found.UNKNOWN
+
+    def _look(self, evidence: Evidence) -> Found:
+        assert self._target.lasting_name
+        changed_later = updated_columns(self._workspace, self._target.lasting_name)
+        added_parts, updated_parts = self._parts(evidence, "added"), self._parts(evidence, "updated")
+        added = [self._share(part, set(part.columns) - changed_later) for part in added_parts]
+        updated = [self._share(part) for part in updated_parts]
+        deleted = [self._share(part) for part in self._parts(evidence, "deleted")]
+        if all(share.is_all for share in added + updated) and all(share.is_none for share in deleted):
+            is_new = evidence.key or not added or (self._copies(evidence) or 0) > _or_most(evidence.copies_before)
+            return Found.ALL if is_new else Found.ALIKE
+        if evidence.key:
+            added = [self._share(part, evidence.key) for part in added_parts]
+        if not all(share.is_none for share in added):
+            return Found.SOME
+        before = deleted + [self._share(part) for part in self._parts(evidence, "before update")]
+        if all(share.is_all for share in before):
+            return Found.NONE
+        are_gone = all(self._share(part, set(part.columns) - changed_later).is_none for part in updated_parts)
+        return Found.NONE if are_gone and (added or updated) else Found.SOME
+
+    def _parts(self, evidence: Evidence, *roles: Role) -> list[Part]:
+        return [part for part in evidence.parts if part.role in roles]
+
+    def _copies(self, evidence: Evidence) -> int | None:
+        if evidence.copies_before is None:
+            return None
+        return _copies_of_first(evidence.parts[0], self._target, self._workspace, at_any_size=True)
+
+    def _share(self, part: Part, columns: Collection[str] | None = None) -> Share:
+        """How many of the part's rows the target has, by all its columns or by those given."""
+        target, workspace = self._target, self._workspace
+        values = _comparable(part, target, columns)
+        if not values:
+            raise _Incomparable
+        rows = f"(SELECT {_named(values)} FROM {read_parquet(workspace.project.absolute(part.path))})"
+        count, *present = execute(workspace, f"SELECT count(*), count(COLUMNS(*)) FROM {rows}").fetchall()[0]
+        whole = [slot for slot, number in zip(values, present, strict=True) if number == count]
+        keys = sorted(whole, key=lambda slot: slot not in target.primary_key)[:_SEARCHED_COLUMNS]
+        searched = f"SELECT DISTINCT {', '.join(map(stored, keys))} FROM {rows}" if keys else ""
+        table = target.read(list(values), keys, searched, count)
+        item = f"row({', '.join(_as_compared(stored(slot), target.slots[slot]) for slot in values)}) AS item"
+        return share_found(f"SELECT {item} FROM {rows}", f"SELECT {item}, copies FROM {table}", workspace)
+
+
+def evidence_of(append: Append) -> Evidence:
+    return msgpack.decode(append.evidence, type=Evidence) if append.evidence else Evidence()
+
+
+def _or_most(count: int | None) -> float:
+    return float("inf") if count is None else count
+
+
+def _copies_of_first(part: Part, target: Target, workspace: Workspace, *, at_any_size: bool = False) -> int | None:
+    """How many of the target's rows equal the part's first. Unless asked, a large target is not searched."""
+    values = _comparable(part, target, None)
+    if not values or not (at_any_size or target.is_small()):
+        return None
+    named = ", ".join(f"{value} AS {after(slot)}" for slot, value in values.items())
+    file = read_parquet(workspace.project.absolute(part.path))
+    return target.copies(f"SELECT {named} FROM {file} LIMIT 1", list(values))
+
+
+def _comparable(part: Part, target: Target, columns: Collection[str] | None) -> dict[int, str]:
+    """SQL for the part's value of each slot that gives back exactly what it was given."""
+    slots = {_name_of(slot): index for index, slot in enumerate(target.slots) if _is_exact(slot)}
+    return {
+        slots[name]: f"TRY_CAST(c{index} AS {type_name(target.slots[slots[name]].format)})"
+        for index, name in enumerate(part.columns)
+        if name in slots and (columns is None or name in columns)
+    }
+
+
+def _named(values: Mapping[int, str]) -> str:
+    return ", ".join(f"{value} AS {stored(slot)}" for slot, value in values.items())
+
+
+def _is_exact(slot: Slot) -> bool:
+    return not (slot.respelt or slot.takes or slot.carrier)
+
+
+def _as_compared(value: str, slot: Slot) -> str:
+    """Columns of a fixed width add or drop blanks, and some targets keep empty text as a missing value."""
+    return f"nullif(trim({value}), '')" if slot.format.kind is Kind.TEXT else value
+
+
+def _name_of(slot: Slot) -> str:
+    return (slot.stored_name or slot.name).upper()

@@ -1,0 +1,95 @@
+"""Runs a load so that a retry or a resume does not make its change twice."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from msgspec import msgpack
+
+from agentsrv.data.holds import read_parquet
+from agentsrv.data.loads.evidence import Recorder, TargetInspector, evidence_of
+from agentsrv.data.loads.incoming import Incoming
+from agentsrv.data.loads.plan import Plan
+from agentsrv.data.loads.running import Changes, run_load
+from agentsrv.data.loads.target import Target
+from agentsrv.data.repeating import target_notes
+from agentsrv.data.repeating.appends import Append, Once
+from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.repeating.comparing import rows_digest
+from agentsrv.data.repeating.files import next_change
+from agentsrv.data.repeating.lineage import Lineage
+from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.workspace import Workspace
+
+Effect = Literal["sets", "adds", "computes"]
+"""A load `sets` rows to what it is given, `adds` them, or `computes` its change by the command's own rules."""
+
+_CHANGES = ("insert", "update", "delete")
+_OFFERED = "offered"
+
+
+def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan], effect: Effect) -> Changes:
+    """Within the target's `turn`."""
+    workspace, name = incoming.context.workspace, target.lasting_name
+    if name is None:
+        return run_load(make_plan(), target, incoming)
+    path, recipe = next_change(name, workspace), incoming.lineage.recipe_for(name.place)
+    if effect == "sets" and not recipe:
+        return _run_repeatable(make_plan(), target, incoming, name)
+    if not incoming.staged:
+        incoming.stage()
+    once, today = Once(workspace, name, path), Append(_digest(incoming, effect, incoming.lineage), recipe)
+    if earlier := once.done_before(today, TargetInspector(target, workspace), is_repeatable=effect == "sets"):
+        return _as_before(earlier, incoming)
+    if effect != "adds":
+        target_notes.note_change(workspace, name)
+    recorder = Recorder(target, workspace)
+    changes = run_load(make_plan(), target, incoming, recorder)
+    if today.rows or recipe:  # no later try can double an append of nothing
+        recorder.rejected(incoming.rejections)
+        today.evidence = msgpack.encode(recorder.evidence)
+        today.counters = {_OFFERED: incoming.count, **changes, **incoming.left_out}
+        target_notes.note_update(workspace, name, recorder.updated_columns)
+        target.at_commit(partial(once.intend, today))
+    return changes
+
+
+def note_emptying(target: Target, workspace: Workspace) -> None:
+    """Within the `turn` in which all the target's rows are deleted."""
+    name = target.lasting_name
+    if name is None or not workspace.attempt.number:
+        return
+
+    def ended(committed: bool) -> None:
+        target_notes.note_not_emptied(workspace, name)
+        if committed:
+            target_notes.note_emptied(workspace, name)
+
+    target_notes.note_emptied(workspace, name, is_committed=False)
+    target.at_commit(lambda _: ended)
+
+
+def _run_repeatable(plan: Plan, target: Target, incoming: Incoming, name: TargetName) -> Changes:
+    workspace = incoming.context.workspace
+    target_notes.note_change(workspace, name)
+    changes = run_load(plan, target, incoming)
+    if plan.clears == "true":
+        note_emptying(target, workspace)
+    return changes
+
+
+def _digest(incoming: Incoming, effect: Effect, lineage: Lineage) -> str:
+    rows = rows_digest(incoming.rows, [field.column for field in incoming.fields], incoming.context.workspace)
+    return digest_of(rows, lineage.command) if rows and effect == "computes" else rows
+
+
+def _as_before(earlier: Append, incoming: Incoming) -> Changes:
+    """Give the counters and the rejected rows of the try that made the change."""
+    counters, project = dict(earlier.counters), incoming.context.workspace.project
+    incoming.count = counters.pop(_OFFERED, 0)
+    changes = Counter({change: counters.pop(change, 0) for change in _CHANGES})
+    incoming.left_out.update(counters)
+    for path in evidence_of(earlier).rejections:
+        incoming.add_rejections(read_parquet(project.absolute(path)))
+    return changes

@@ -1,0 +1,1 @@
+"""What makes an append happen once, however often its procedure is retried or resumed."""

@@ -1,0 +1,26 @@
+"""One try of a procedure, and the names under which a later try finds what this one did."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=12).hexdigest()
+
+
+@dataclass
+class Attempt:
+    path: str = ""
+    """Where the procedure stands in its top run, such as `load/extract[17]`. It is the same in every try."""
+    number: int = 0
+    """Retries and resumes are numbered through the whole top run. It is 0 if there is no earlier append to find."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many things of each kind and name the procedure has come to."""
+    noted: set[str] = field(default_factory=set)
+    """The notes of `target_notes` that this try has made."""
+
+    def next_path(self, kind: str, name: str) -> str:
+        """The path of the procedure's next `append` to a target, `call` of a procedure, and so on."""
+        key = f"{kind} {digest_of(name)}"
+        self.counts[key] = self.counts.get(key, 0) + 1
+        return f"{self.path}[{key} {self.counts[key]}]"

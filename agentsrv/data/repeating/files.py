@@ -1,0 +1,172 @@
+"""Puts a request's rows into a lasting file, so that a repeated try neither adds them twice nor builds on its own."""
+
+import hashlib
+import os
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from agentsrv.data.repeating import target_notes
+from agentsrv.data.repeating.appends import Append, Found, Intend, Once
+from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.sources.reading import current_reading
+from agentsrv.data.workspace import Workspace
+from agentsrv.project.appending import is_start_of
+from agentsrv.project.files import Draft, link_or_copy, put_on_disk
+
+
+def next_change(target: TargetName, workspace: Workspace) -> str:
+    """The path of this command's change to the target. A request that starts again keeps it."""
+    return current_reading().once(target, lambda: workspace.attempt.next_path("append", target.shown))
+
+
+def lasting_file(path: str, workspace: Workspace) -> TargetName | None:
+    """None for a pipe or a device, which keeps nothing, and for a work file, which goes with its agent's state."""
+    is_plain = os.path.isfile(path) or not os.path.exists(path)
+    is_own = Path(path).is_relative_to(workspace.project.state_folder)
+    return TargetName.of_file(path, workspace) if is_plain and not is_own else None
+
+
+def identity_of(path: str) -> str:
+    """What a file keeps when it is renamed, and loses when it is changed."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return "none"
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+@contextmanager
+def renaming(draft: str, path: str, *intentions: Intend) -> Iterator[None]:
+    """Make the step that puts the draft in the file's place a commit: on disk, and with a receipt."""
+    put_on_disk(draft)
+    endings = [intend(f"{identity_of(path)} {identity_of(draft)}") for intend in intentions]
+    yield
+    with suppress(OSError):  # it is in place, and not every file system can do this for a folder
+        put_on_disk(os.path.dirname(os.path.realpath(path)))
+    for ended in endings:
+        ended(True)
+
+
+def was_renamed(path: str, receipt: str) -> bool | None:
+    """By a receipt of `renaming`. None if the file has changed since."""
+    before, _, draft = receipt.partition(" ")
+    return {before: False, draft: True}.get(identity_of(path))
+
+
+def replace_once(draft: Draft, target: TargetName, workspace: Workspace) -> None:
+    """Put the draft in the file's place. One made from that file's own rows is not made from its result again."""
+    path, recipe = next_change(target, workspace), workspace.lineage.recipe_for(target.place)
+    if not recipe:
+        target_notes.note_change(workspace, target)
+        draft.commit()
+        target_notes.note_emptied(workspace, target)
+        return
+    once, today = Once(workspace, target, path), Append(_content_digest(draft.path), recipe)
+    if not once.done_before(today, _WholeFile(draft.target), is_repeatable=True):
+        target_notes.note_change(workspace, target)
+        with renaming(draft.path, draft.target, partial(once.intend, today)):
+            draft.commit()
+
+
+def append_once(draft: Draft, target: TargetName, header_size: int, line_end: bytes, workspace: Workspace) -> None:
+    """Add the draft's records to the file."""
+    once, records = Once(workspace, target, next_change(target, workspace)), _Records(draft.target, line_end, workspace)
+    today = Append(records.name_for(draft.path, header_size, once.earlier), workspace.lineage.recipe_for(target.place))
+    if once.done_before(today, records):
+        return
+    if not today.rows:
+        draft.commit(append=True, header_size=header_size, line_end=line_end)
+        return
+    link_or_copy(Path(draft.path), kept := workspace.journal_file(".txt"))
+    today.evidence = os.fsencode(f"{header_size} {workspace.project.relative(kept)}")
+    endings: list[Callable[[bool], None]] = []
+
+    def intend(size: int, start: int) -> None:
+        endings.append(once.intend(today, f"{size} {start}"))
+
+    draft.commit(append=True, header_size=header_size, line_end=line_end, before_append=intend)
+    put_on_disk(draft.target)
+    endings[0](True)
+
+
+class _WholeFile:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def was_committed(self, append: Append) -> bool | None:
+        return was_renamed(self._path, append.receipt)
+
+    def look(self, append: Append) -> Found:
+        return Found.ALL if os.path.exists(self._path) and _content_digest(self._path) == append.rows else Found.UNKNOWN
+
+
+class _Records:
+    """Finds appended records again. The evidence is their draft, and the receipt the file's size and their offset."""
+
+    def __init__(self, path: str, line_end: bytes, workspace: Workspace) -> None:
+        self._path = path
+        self._has_lines = line_end.endswith(b"\n")
+        self._project = workspace.project
+
+    def name_for(self, draft: str, header_size: int, earlier: Append | None) -> str:
+        """Stands in for a digest, so that only a repeated try has to read the records. Their order does not count."""
+        if os.path.getsize(draft) <= header_size:
+            return ""
+        with suppress(FileNotFoundError):
+            if earlier and earlier.evidence and _lines(*self._kept(earlier)) == _lines(draft, header_size):
+                return earlier.rows
+        return uuid.uuid4().hex
+
+    def was_committed(self, append: Append) -> bool | None:
+        if self._is_in_place(append):
+            return True
+        return False if str(_size_of(self._path)) == append.receipt.partition(" ")[0] else None
+
+    def look(self, append: Append) -> Found:
+        if not _size_of(self._path):
+            return Found.EMPTY
+        if self._is_in_place(append):
+            return Found.ALL
+        if not (self._has_lines and append.evidence and os.path.exists(self._kept(append)[0])):
+            return Found.UNKNOWN
+        wanted = _lines(*self._kept(append))
+        with open(self._path, "rb") as file:
+            found = Counter(line for line in map(_without_end, file) if line in wanted)
+        return Found.ALIKE if found >= wanted else Found.SOME if found else Found.NONE
+
+    def _is_in_place(self, append: Append) -> bool:
+        if not append.evidence:
+            return False
+        kept, header_size = self._kept(append)
+        with suppress(FileNotFoundError), open(self._path, "rb") as file, open(kept, "rb") as added:
+            file.seek(int(append.receipt.partition(" ")[2]))
+            added.seek(header_size)
+            return os.path.getsize(kept) > header_size and is_start_of(file, added)
+        return False
+
+    def _kept(self, append: Append) -> tuple[str, int]:
+        header_size, _, path = os.fsdecode(append.evidence).partition(" ")
+        return self._project.absolute(path), int(header_size)
+
+
+def _lines(path: str, header_size: int) -> Counter[bytes]:
+    with open(path, "rb") as file:
+        file.seek(header_size)
+        return Counter(map(_without_end, file))
+
+
+def _without_end(line: bytes) -> bytes:
+    return line.rstrip(b"\r\n")
+
+
+def _size_of(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def _content_digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

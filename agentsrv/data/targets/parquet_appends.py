@@ -1,0 +1,89 @@
+"""Appends a request's rows to a Parquet file. That cannot grow, so it is written again."""
+
+import os
+from contextlib import ExitStack
+from functools import partial
+
+from agentsrv.data.database import execute
+from agentsrv.data.holds import read_parquet, write_parquet
+from agentsrv.data.relation import Relation
+from agentsrv.data.repeating.appends import Append, Found, Once
+from agentsrv.data.repeating.comparing import rows_digest, share_found
+from agentsrv.data.repeating.files import lasting_file, next_change, renaming, was_renamed
+from agentsrv.data.sources.reading import refuse_changed_sources
+from agentsrv.data.sources.waiting import take_turn
+from agentsrv.data.targets.binary import Parquet
+from agentsrv.data.targets.placing import refuse_rows_as_code
+from agentsrv.data.workspace import Workspace
+from agentsrv.project.appending import turn_to_rewrite
+from agentsrv.project.files import file_error, written_aside
+from fexlang.errors import Code, FexError
+
+_WHOLE_ROW = "row(*COLUMNS(*))"
+
+
+def append_parquet(relation: Relation, writer: Parquet, path: str, workspace: Workspace) -> int:
+    """The number of rows added."""
+    refuse_rows_as_code(path, workspace)
+    added = str(workspace.journal_file(".parquet"))
+    count = writer.write(relation, added, workspace)
+    refuse_changed_sources(workspace)
+    try:
+        with turn_to_rewrite(path, partial(take_turn, workspace)):
+            _append(added, path, workspace)
+    except OSError as error:
+        raise file_error("write", workspace.project.relative(path), error) from None
+    workspace.wrote(path)
+    workspace.claims.passed_on()
+    return count
+
+
+def _append(added: str, path: str, workspace: Workspace) -> None:
+    parts = [path, added] if _has_content(path) else [added]
+    if _schema(parts[0], workspace) != _schema(added, workspace):
+        message = f"cannot append to {workspace.project.relative(path)}: its columns are not those of the request"
+        raise FexError(Code.RESULT_DOES_NOT_FIT, message)
+    intend = None
+    if target := lasting_file(path, workspace):
+        once = Once(workspace, target, next_change(target, workspace))
+        rows = rows_digest(read_parquet(added), [_WHOLE_ROW], workspace)
+        evidence = os.fsencode(workspace.project.relative(added))
+        today = Append(rows, workspace.lineage.recipe_for(target.place), evidence=evidence)
+        if once.done_before(today, _Rows(path, workspace)):
+            return
+        intend = partial(once.intend, today) if rows else None
+    with ExitStack() as after_rename, written_aside(path) as draft:
+        write_parquet(workspace, f"FROM {read_parquet(parts)}", draft)
+        if intend:
+            after_rename.enter_context(renaming(draft, path, intend))
+
+
+class _Rows:
+    """Finds appended rows again. The evidence is a Parquet file of them."""
+
+    def __init__(self, path: str, workspace: Workspace) -> None:
+        self._path = path
+        self._workspace = workspace
+
+    def was_committed(self, append: Append) -> bool | None:
+        return was_renamed(self._path, append.receipt)
+
+    def look(self, append: Append) -> Found:
+        workspace = self._workspace
+        if not _has_content(self._path):
+            return Found.EMPTY
+        kept = workspace.project.absolute(os.fsdecode(append.evidence))
+        if not _has_content(kept) or _schema(kept, workspace) != _schema(self._path, workspace):
+            return Found.UNKNOWN
+        wanted = f"SELECT {_WHOLE_ROW} AS item FROM {read_parquet(kept)}"
+        stored = f"SELECT {_WHOLE_ROW} AS item, 1 AS copies FROM {read_parquet(self._path)}"
+        share = share_found(wanted, stored, workspace)
+        return Found.ALIKE if share.is_all else Found.NONE if share.is_none else Found.SOME
+
+
+def _has_content(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+def _schema(path: str, workspace: Workspace) -> object:
+    return execute(workspace, f"FROM {read_parquet(path)} LIMIT 0").types
