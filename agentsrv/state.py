@@ -56,6 +56,22 @@ class Filter(Struct, frozen=True, omit_defaults=True):
         return f"{self.file} {self.name}"
 
 
+class SessionItem(Struct, frozen=True):
+    """A setting or a temporary object that SQL has given a database session."""
+
+    connection: str
+    name: str
+    """As a message shows it, such as `the setting search_path`."""
+    statement: str | None
+    """SQL that makes it again. It is empty if the item is back at its default, and None if no SQL can make it."""
+    serial: int
+    """Tells this change from any other."""
+    place: str
+    """The file and line of the command that made or changed it."""
+    path: str
+    """Where that command's procedure stands in its top run."""
+
+
 class AgentState(Struct, omit_defaults=True):
     """Every field is an immutable value or a dict of them, which the methods rely on."""
 
@@ -90,6 +106,8 @@ class AgentState(Struct, omit_defaults=True):
     engine_settings: dict[str, str] = {}
     statements: dict[str, Statement] = {}
     """Those that SQL PREPARE has named. A HOLD file of the same name hides one."""
+    session_items: dict[str, SessionItem] = {}
+    """What the run's database sessions hold. A named agent does not keep these."""
 
     def copy(self) -> "AgentState":
         fields: list[Any] = [dict(field) if isinstance(field, dict) else field for field in structs.astuple(self)]

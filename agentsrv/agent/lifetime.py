@@ -73,6 +73,7 @@ class Lifetime:
     def _save_state(self) -> None:
         state = self._agent.state.copy()
         state.globals.pop(RETURN_CODE, None)
+        state.session_items.clear()
         refuse_large("the named agent's state", state)
         folder = self._run.project.agent_folder(self._run.call.agent or "")
         state.holds = {name: self._run.work.linked(hold, folder) for name, hold in state.holds.items()}
