@@ -112,6 +112,12 @@ class Call(Struct, omit_defaults=True):
     path: str = ""
     """Its `Attempt.path`, which it has even where it has no position."""
     try_number: int = 0
+    is_begun: bool = False
+    """Whether an earlier run may have reached its procedure's block."""
+    sequence: int = 0
+    """Comes back in the outcome, and orders what it returns among its parent's other changes."""
+    versions: dict[str, str] = {}
+    """For a row: the copy that it runs in place of each of these files."""
     step: str = ""
     row: int | None = None
     halts_step: bool = False
@@ -155,6 +161,7 @@ class Outcome(Struct, omit_defaults=True):
     holidays: list[date] = []
     applications: AgentState | None = None
     """A state with only an application path and mapped applications."""
+    sequence: int = 0
     # Filled in by the supervisor.
     run: int = 0
     milliseconds: int = 0

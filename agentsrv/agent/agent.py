@@ -22,11 +22,12 @@ from agentsrv.project.folder import GUARDED
 from agentsrv.protocol import LogKind
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError
+from fexlang.file_types import is_code
 from fexlang.settings import find_setting
 from fexlang.values import Value
 
 if TYPE_CHECKING:
-    from agentsrv.agent.dialogue.frame import Frame
+    from agentsrv.agent.dialogue.frame import Frame, Program
     from agentsrv.agent.dialogue.open_files import OpenFile
 
 T = TypeVar("T")
@@ -49,6 +50,9 @@ class Agent:
         self.lineage = Lineage()
         self.scope = scope
         self.frames: list[Frame] = []
+        self.programs_run: dict[str, Program] = {}
+        """The procedures, profiles and included files that it has run, by their files."""
+        self.versions = run.call.versions
         self.open_files: dict[str, OpenFile] = {}
         self.counts: Mapping[str, int] = {}
         """The statistical variables of the last request or load."""
@@ -70,7 +74,7 @@ class Agent:
         branch = Agent(self.run, state, CancelScope())
         branch.counts, branch.codes = self.counts, dict(self.codes)
         branch.step_path = self.step_path
-        branch.attempt = self.attempt
+        branch.attempt, branch.versions = self.attempt, self.versions
         branch.depth = self.depth + len(self.frames)
         branch.time_limits = self.time_limits
         return branch
@@ -125,6 +129,8 @@ class Agent:
 
     def wrote(self, path: str) -> None:
         self.files_written[self.project.relative(path)] = None
+        if is_code(path):
+            self.run.work.drop_versions(self.project.relative(path))
         self.claims.wrote(path)
 
     def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:

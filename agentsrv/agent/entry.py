@@ -111,6 +111,7 @@ class Entry:
 
     def _run_procedure(self, frame: Frame) -> None:
         agent, call = self._agent, self._call
+        frame.call = call
         if call.each:
             from agentsrv.agent.flows.lowering import run_each
 

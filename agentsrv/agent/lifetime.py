@@ -99,6 +99,7 @@ class Lifetime:
     def _succeed(self) -> None:
         run, state, outcome, file = self._run, self._agent.state, self._finished.outcome, self._entry.file
         call = run.call
+        outcome.sequence = call.sequence
         if call.returning_globals:
             outcome.globals = globals_to_return(call.returning_globals, call.returned_from, state, file)
         if call.returning_holds:

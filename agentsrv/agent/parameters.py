@@ -13,6 +13,11 @@ _NEAR_MISS = 0.8
 
 
 def programs_read(agent: Agent, reader: Reader) -> tuple[list[Program], bool]:
+    readers, complete = readers_of(agent, reader)
+    return [each.program for each in readers], complete
+
+
+def readers_of(agent: Agent, reader: Reader) -> tuple[list[Reader], bool]:
     """The procedure and all that it includes, and whether those could all be found without running it."""
     readers, complete = {reader.file: reader}, True
     pending = [reader]
@@ -26,7 +31,7 @@ def programs_read(agent: Agent, reader: Reader) -> tuple[list[Program], bool]:
                 continue
             if readers.setdefault(included.file, included) is included:
                 pending.append(included)
-    return [each.program for each in readers.values()], complete
+    return list(readers.values()), complete
 
 
 def in_every_spelling(agent: Agent, reader: Reader, parameters: Mapping[str, Value]) -> dict[str, Value]:

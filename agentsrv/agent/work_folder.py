@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.project.files import link_or_copy
 from agentsrv.project.folder import Project
 from agentsrv.state import Hold
@@ -48,6 +49,14 @@ class WorkFolder:
     def new_journal_file(self, ending: str) -> Path:
         self.journal_folder.mkdir(parents=True, exist_ok=True)
         return self.journal_folder / f"{self._run}-{next(self._serial)}{ending}"
+
+    def versions_folder(self, file: str) -> Path:
+        """Where the copies of a procedure are that rows run in its place."""
+        return self.journal_folder / "versions" / digest_of(os.path.normpath(file))
+
+    def drop_versions(self, file: str) -> None:
+        """The top run's own work has written the procedure, so its rows are to run the new text."""
+        shutil.rmtree(self.versions_folder(file), ignore_errors=True)
 
     @property
     def has_journal_files(self) -> bool:

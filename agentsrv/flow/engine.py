@@ -48,6 +48,8 @@ class FlowRun:
         self._running: dict[asyncio.Task[Verdict], Step] = {}
         self._finished: asyncio.Queue[asyncio.Task[Verdict]] = asyncio.Queue()
         self._stored_turn = asyncio.Lock()
+        self._stored_steps = 0
+        """How many have that turn or wait for it."""
         self._failure: tuple[str, FexError] | None = None
         self._error_variables: Variables = {}
         self._stopped_by = ""
@@ -112,37 +114,47 @@ class FlowRun:
         await self._run_ready()
 
     def _start_ready(self) -> None:
-        """What a resume need not run is replayed first, in its old order, so that the rest sees what it left."""
+        """What a resume need not run is replayed first, in its old order, so that the rest sees what it left.
+
+        A stored procedure is replayed in its turn, though: after one that runs again and was ahead of it.
+        """
         replays: list[tuple[int, int, Step]] = []
-        starting: list[Step] = []
         while self._ready or replays:
             if not self._ready:
-                self._replay(heapq.heappop(replays)[2])
+                step = heapq.heappop(replays)[2]
+                self._end(step, self._replay(step))
                 continue
-            step = self._ready.pop()
-            if step.on_error and self._handlers is not None:
-                self._handlers.append(step)
-            elif entry := self._progress.settled.get(step.name):
-                heapq.heappush(replays, (entry.sequence, self._order[step.name], step))
-            elif hindrance := self._hindrance(step):
-                self._end(step, Verdict(Ending.SKIPPED, hindrance))
-            else:
-                starting.append(step)
-        for step in sorted(starting, key=lambda step: self._order[step.name]):
-            task = asyncio.ensure_future(self._run_step(step))
-            task.add_done_callback(self._finished.put_nowait)
-            self._running[task] = step
+            ready, self._ready = sorted(self._ready, key=lambda step: self._order[step.name]), []
+            for step in ready:
+                entry = self._progress.settled.get(step.name)
+                if step.on_error and self._handlers is not None:
+                    self._handlers.append(step)
+                elif entry and not (step.is_stored and self._stored_steps):
+                    heapq.heappush(replays, (entry.sequence, self._order[step.name], step))
+                elif not entry and (hindrance := self._hindrance(step)):
+                    self._end(step, Verdict(Ending.SKIPPED, hindrance))
+                else:
+                    self._start(step)
+
+    def _start(self, step: Step) -> None:
+        task = asyncio.ensure_future(self._run_step(step))
+        task.add_done_callback(self._finished.put_nowait)
+        self._running[task] = step
+        self._stored_steps += step.is_stored
 
     def _hindrance(self, step: Step) -> str:
         """Why the step may not start, if there is a reason."""
         return self._stopped_by or ("&&KILL_RPC was set" if self._host.killed and not step.on_error else "")
 
-    def _replay(self, step: Step) -> None:
+    def _replay(self, step: Step) -> Verdict:
         if done := self._progress.settled[step.name].done:
-            self._host.apply(done)
-        self._end(step, Verdict(Ending.SUCCEEDED if done else Ending.DECLINED, "in an earlier run", done))
+            self._host.apply(self._progress.totals.without_restored(done))
+        return Verdict(Ending.SUCCEEDED if done else Ending.DECLINED, "in an earlier run", done)
 
     async def _run_step(self, step: Step) -> Verdict:
+        if step.name in self._progress.settled:
+            async with self._stored_turn:
+                return self._replay(step)
         try:
             if step.name in self._progress.to_pass_over:
                 verdict = Verdict(Ending.SUCCEEDED, "passed over by the resume", Done(Status.SUCCEEDED))
@@ -156,7 +168,6 @@ class FlowRun:
             return _verdict_of(Done.failed(self._host.locate(error, step)))
 
     async def _perform(self, step: Step) -> Verdict:
-        await self._progress.begin(step, self._graph)
         if hindrance := self._hindrance(step):  # it may have come up while the step waited for its turn
             return Verdict(Ending.SKIPPED, hindrance)
         task, state = self._progress.task_for(step, self._error_variables), self._states[step.name]
@@ -164,16 +175,18 @@ class FlowRun:
             return Verdict(Ending.DECLINED, "its WHEN was false")
         state.status, state.started = "running", time.time()
         self._host.report(state)
+        journal, totals = self._progress.journal, self._progress.totals
         if step.iteration:
-            iteration = Iteration(self._host, self._progress.journal, task, state)
+            iteration = Iteration(self._host, journal, totals, task, state)
             return _verdict_of(await iteration.run(is_alone=len(self._running) == 1))
-        return _verdict_of(await try_task(self._host, self._progress.journal, task))
+        return _verdict_of(await try_task(self._host, journal, totals, task))
 
     def _ends_flow(self, step: Step) -> bool:
         return isinstance(step.action, Stop) and self._states[step.name].started is not None
 
     def _collect(self, task: asyncio.Task[Verdict]) -> None:
         step = self._running.pop(task)
+        self._stored_steps -= step.is_stored
         if not task.cancelled():
             verdict = task.result()
         elif self._states[step.name].started:

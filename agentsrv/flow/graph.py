@@ -44,13 +44,13 @@ class Graph:
                 del self._open[step.name]
                 yield step, met
 
-    def waiting_after(self, names: Iterable[str], known: set[str]) -> set[str]:
-        """The undecided steps that come after these at any distance, apart from the `known` and what follows those."""
+    def steps_after(self, names: Iterable[str]) -> set[str]:
+        """The undecided steps that come after these at any distance."""
         found: set[str] = set()
         pending = list(names)
         while pending:
             for step, _ in self._followers.get(pending.pop(), ()):
-                if step.name in self._open and step.name not in found and step.name not in known:
+                if step.name in self._open and step.name not in found:
                     found.add(step.name)
                     pending.append(step.name)
         return found

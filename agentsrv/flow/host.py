@@ -24,6 +24,8 @@ class Done(Outcome, omit_defaults=True):
     changes: Changes | None = None
     locals: dict[str, Value] = field(default_factory=dict)
     statistics: dict[str, int] | None = None
+    updated: tuple[str, ...] = ()
+    """The variables and HOLD files that it has made from their own old values."""
     left_running: tuple[str, ...] = ()
     """The positions of a stored procedure's asynchronous calls. It has not done its work unless they succeed."""
 
@@ -70,6 +72,11 @@ class Task(Struct):
     halts_step: bool = False
     """No further row may start if this try fails."""
     window: Window | None = None
+    sequence: int = 0
+    is_begun: bool = False
+    """Whether an earlier run has reached the block of the procedure that it calls."""
+    has_counted: bool = False
+    """Whether the totals hold an earlier success of it, as of a NO CHECKPOINT step."""
     lacking: str = ""
     """What a wait that was cut off still waited for."""
 

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
+from agentsrv.flow.totals import Totals
 from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState, Window
 from agentsrv.state import AgentState, Changes, Hold
@@ -27,10 +28,11 @@ _window_keys = count()
 
 
 class Iteration:
-    def __init__(self, host: Host, journal: Journal, task: Task, state: StepState) -> None:
+    def __init__(self, host: Host, journal: Journal, totals: Totals, task: Task, state: StepState) -> None:
         self._host = host
         self._journal = journal.for_rows()
         self._step: Step = task.step
+        self._totals = totals
         self._task = task
         self._position = task.position
         self._variables: Variables = task.variables
@@ -108,7 +110,8 @@ class Iteration:
         variables = {**self._variables, **batch.values} if self._variables else batch.values
         position, path = part_of(self._position, batch.number), f"{self._task.path}[{batch.number}]"
         task = Task(self._step, position, path, self._task.try_number, variables, batch, window=self._window)
-        done = await try_task(self._host, self._journal, task)
+        task.has_counted = self._task.has_counted
+        done = await try_task(self._host, self._journal, self._totals, task)
         if not done.started:
             self._halted = self._was_turned_away = True
             return

@@ -1,22 +1,28 @@
 """What a resume needs to know, keyed by position.
 
-load/*           the variables and files with which the flow inside `load` began
+load/*           the call, variables and files with which the flow inside `load` began
 load/merge       how a child of that step ended;  load/merge[17]  how its row 17 did
 load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whole step ended
-load/wait[event] the event that a step took;  ~12.3  that the third asynchronous call of run 12 succeeded
+~12.3            that the third asynchronous call of run 12 succeeded
++load/wait[event], +load/merge[append ...]   what a try has done for good, which no retry forgets
+!...             the numbers of tries, and the notes of `data/repeating`
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from msgspec import Struct, msgpack
 
-from agentsrv.messages import Answer, BeginTry, Forget, Recall, RecallMany, Record, Request
+from agentsrv.messages import Answer, BeginTry, Forget, ListEntries, Recall, RecallMany, Record, Request
 from agentsrv.protocol import Outcome
 
 Entry = TypeVar("Entry", bound=Struct)
 
 _ROWS_AHEAD = 256
+_AFTER_ALL = "\U0010ffff"
+_STEP_OR_MARK = re.compile(r"([^!+*~\[/][^\[/]*)[\[/]?|.")
+_FINISHED = re.compile(r".*(\[step\]|\[\d+\])")
 
 
 class Journal:
@@ -33,24 +39,60 @@ class Journal:
         return Journal(self._ask, self.resuming)
 
     async def read_ahead(self, step: str | None, row: int) -> None:
-        """Before each row, in order. Asking for each row's entry alone would take as long as doing a small row."""
+        """Before each row, in order. Asking for each row's entries alone would take as long as doing a small row."""
         if step is not None and self.resuming and row > self._last_row_ahead:
             self._last_row_ahead = row + _ROWS_AHEAD - 1
-            answer = await self._ask(RecallMany([f"{part_of(step, row + more)}" for more in range(_ROWS_AHEAD)]))
-            self._ahead |= msgpack.decode(answer.entry or b"")
+            rows = [f"{step}[{row + more}]" for more in range(_ROWS_AHEAD)]
+            answer = await self._ask(RecallMany([*rows, *(f"{each}/*" for each in rows)]))
+            self._ahead = msgpack.decode(answer.entry or b"")
 
     async def record(self, position: str | None, entry: Struct) -> None:
         if position is not None:
             await self._ask(Record(position, msgpack.encode(entry)))
 
     async def recall(self, position: str | None, kind: type[Entry]) -> Entry | None:
-        if position is None or not self.resuming:
-            return None
-        entry = self._ahead.pop(position) if position in self._ahead else (await self._ask(Recall(position))).entry
+        entry = await self._entry(position)
         return msgpack.decode(entry, type=kind) if entry else None
+
+    async def has_flow(self, position: str | None) -> bool:
+        """Whether the procedure that was called there has reached its block."""
+        return bool(await self._entry(inside(position, "*")))
 
     async def have_succeeded(self, positions: Iterable[str]) -> bool:
         return all([await self.recall(position, Outcome) for position in positions])
+
+    async def entries(self, prefix: str) -> AsyncIterator[tuple[str, bytes]]:
+        after = ""
+        while page := await self._page(prefix, after):
+            for after, entry in page.items():
+                yield after, entry
+
+    async def has_finished_work(self, *prefixes: str) -> bool:
+        """Whether any step or row whose position begins so has succeeded."""
+        for prefix in prefixes:
+            async for position, _ in self.entries(prefix):
+                if _FINISHED.fullmatch(position):
+                    return True
+        return False
+
+    async def step_names(self, prefix: str) -> set[str]:
+        """The steps of one flow that have any entry. Most of their rows' entries are not read."""
+        names, after = set(), ""
+        while page := await self._page(prefix, after):
+            for after in page:
+                found = _STEP_OR_MARK.match(after, len(prefix))
+                assert found
+                names.add(found[1])
+            if found and found[0] != found[1]:
+                after = prefix + found[0] + _AFTER_ALL
+        return names - {None}
+
+    async def move(self, old: str, new: str) -> None:
+        """Give all of a step's entries another position."""
+        async for position, entry in self.entries(old):
+            if position[len(old) :][:1] in ("", "/", "["):
+                await self._ask(Record(new + position[len(old) :], entry))
+        await self.forget(old)
 
     async def begin_try(self, *, is_resume: bool = False) -> int:
         return int(((await self._ask(BeginTry(is_resume))).values or {})["number"])
@@ -58,6 +100,15 @@ class Journal:
     async def forget(self, position: str | None) -> None:
         if position is not None:
             await self._ask(Forget(position))
+
+    async def _entry(self, position: str | None) -> bytes | None:
+        if position is None or not self.resuming:
+            return None
+        return self._ahead.pop(position) if position in self._ahead else (await self._ask(Recall(position))).entry
+
+    async def _page(self, prefix: str, after: str) -> dict[str, bytes]:
+        answer = await self._ask(ListEntries(prefix, after, _ROWS_AHEAD))
+        return msgpack.decode(answer.entry or b"", type=dict[str, bytes])
 
 
 def inside(flow: str | None, step: str) -> str | None:

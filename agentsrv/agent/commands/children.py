@@ -137,7 +137,9 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
 
 def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Work:
     async def one_child(under_way: Callable[[], object] | None) -> None:
-        call = structs.replace(launch.call, position=launch.position, try_number=agent.attempt.number)
+        call = structs.replace(
+            launch.call, position=launch.position, try_number=agent.attempt.number, is_begun=resuming
+        )
         outcome = await agent.run.child(call, agent.timed_out, under_way, launch.place)
         if outcome.status is not Status.SUCCEEDED:
             raise failure_of(outcome, launch.call.procedure)

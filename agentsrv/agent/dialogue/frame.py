@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 
 from msgspec import Struct, structs
@@ -14,6 +14,7 @@ from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated
+from agentsrv.protocol import Call
 from fexlang.errors import Code, FexError, Place, nearest, suggestion
 from fexlang.file_types import is_code
 from fexlang.holes import Holes
@@ -69,7 +70,8 @@ class Reader:
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
         if live_databases.is_live(path):
             raise FexError(Code.FILE_ERROR, f"cannot run {shown}: it is an open database")
-        text = read_text(path, shown)
+        text = _kept_version(agent, shown)
+        text = read_text(path, shown) if text is None else text
         if not is_script(path):
             return cls(program_of(text), shown, os.path.dirname(path))
         lines, numbers = zip(*translated(agent.project, path, text, shown).standing_alone(), strict=True)
@@ -77,6 +79,14 @@ class Reader:
 
     def place(self, index: int) -> Place:
         return Place(self.file, self.program.lines[index].number)
+
+
+def _kept_version(agent: Agent, file: str) -> str | None:
+    """The text that a row's step first found, unless the run has written the file since."""
+    if copy := agent.versions.get(file):
+        with suppress(FexError):
+            return read_text(agent.project.absolute(copy), file)
+    return None
 
 
 class Frame:
@@ -95,12 +105,25 @@ class Frame:
         self.echoing = False
         self.position: str | None = None
         """Where this procedure's flow is in the journal; None if it is not recorded."""
+        self.call: Call | None = None
+        """How it was called, if it is a run's own procedure or a step's."""
         self.resuming = False
         """Its flow goes on from what the journal holds."""
-        self.flow_has_run = False
+        self.is_at_checkpoint = False
+        """It has gone straight to its block."""
+        self.outdated: set[str] = set()
+        """The globals and HOLD files that it finds different from the run that is being resumed."""
+        self.earlier_values: dict[str, str] = {}
+        """If the lines above its block run again: the variables as they left them before."""
+        self.block_turns = 0
         self.in_console = False
         self.until_exit = ExitStack()
         """The transactions of COMMIT_AT_EXIT."""
+
+    @property
+    def may_be_begun(self) -> bool:
+        """Whether the journal may hold a checkpoint of it."""
+        return self.position == "" or bool(self.position and self.call and self.call.is_begun)
 
     def find(self, name: str) -> Value | None:
         value = self.agent.state.globals.get(name) if name[1] == "&" else self.locals.get(name)

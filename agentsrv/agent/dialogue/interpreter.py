@@ -16,6 +16,7 @@ from agentsrv.agent.dialogue.open_files import close_at_end, release_files
 from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.rehearsal import Undecided
+from agentsrv.protocol import Call
 from fexlang import statements
 from fexlang.errors import Code, FexError, Place
 from fexlang.outcomes import OUTCOMES
@@ -49,10 +50,11 @@ class Located(Exception):
         self.error = error
 
 
-def call(agent: Agent, reader: Reader, parameters: Mapping[str, Value], position: str | None = None) -> None:
-    """Run a procedure with fresh locals. Its flow is recorded in the journal at `position`."""
+def call(agent: Agent, reader: Reader, parameters: Mapping[str, Value], step: Call | None = None) -> None:
+    """Run a procedure with fresh locals. If it is a `step`, its flow is recorded in the journal."""
     frame = Frame(agent, reader, {})
-    frame.position = position
+    if step:
+        frame.call, frame.position = step, step.position or None
     for name, value in parameters.items():
         frame.assign(name, value)
     run_frame(frame)
@@ -62,6 +64,7 @@ def run_frame(frame: Frame) -> None:
     agent = frame.agent
     _refuse_depth(frame)
     agent.frames.append(frame)
+    agent.programs_run[frame.file] = frame.reader.program
     try:
         if frame.reader.program.flows:
             if agent.run.rehearsal:
@@ -71,6 +74,10 @@ def run_frame(frame: Frame) -> None:
             with around_flow(frame) as start:
                 _run_to_end(frame, start)
         else:
+            if agent.resumption and frame.may_be_begun:
+                from agentsrv.agent.flows.checkpoint import restore
+
+                restore(frame)  # which refuses to drop the finished steps of a flow that was here
             _run_to_end(frame, 0)
         close_at_end(frame, failed=False)
     except Quit:
@@ -242,6 +249,7 @@ def _compile_include(statement: statements.Include) -> Step:
         if included.program.flows:
             raise FexError(Code.BAD_FLOW, f"{included.file} holds a process flow, so call it with EX, not -INCLUDE")
         included.includer = (includer, index)
+        agent.programs_run[included.file] = included.program
         frame.reader = included
         frame.includes += 1
         try:

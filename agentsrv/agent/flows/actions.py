@@ -14,6 +14,7 @@ from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
+from agentsrv.flow.totals import updated_by
 from agentsrv.project import file_actions
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Status
@@ -60,7 +61,8 @@ async def _set(context: Context, action: nodes.Set, task: Task) -> Done:
         values[name] = await context.value(node, task.variables)
         context.frame.assign(name, values[name])
     variables = {name: value for name, value in values.items() if name.startswith("&&")}
-    return Done(Status.SUCCEEDED, globals=variables, locals={name: values[name] for name in values.keys() - variables})
+    others = {name: value for name, value in values.items() if name not in variables}
+    return Done(Status.SUCCEEDED, globals=variables, locals=others, updated=updated_by(action))
 
 
 async def _type(context: Context, action: nodes.Type, task: Task) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from agentsrv import messages, protocol
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import publish_drafts
-from agentsrv.agent.flows.checkpoint import checkpoint_of, launches_before, restore
+from agentsrv.agent.flows.checkpoint import checkpoint_of, launches_before, outdated_values, restore
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.host import AgentHost
 from agentsrv.agent.run import Refused
@@ -14,6 +14,7 @@ from agentsrv.agent.threads import Errand
 from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import inside
 from agentsrv.flow.progress import Progress
+from agentsrv.flow.resuming import Resume
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow, Run
 from fexlang.flows.reading import parse_flow, second_flow
@@ -46,31 +47,36 @@ def run_block(frame: Frame, index: int) -> None:
 
 
 def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
-    agent, resuming = frame.agent, frame.resuming
+    agent, position = frame.agent, frame.position
     errand = Errand[None](agent.run.link.loop, agent.scope)
     host = AgentHost(frame, source, errand.hand)
-    frame.resuming = False
-    agent.run.resumable |= frame.position is not None
-    checkpoint = None if resuming or frame.position is None else checkpoint_of(frame)
-
-    # The first turn of a recorded block has its procedure's own path, so that its steps' paths are their positions.
-    path = agent.attempt.next_path("flow", frame.file if frame.position is None else "")
-    if frame.position is not None and path.endswith(" 1]"):
-        path = agent.attempt.path
+    agent.run.resumable |= position is not None
+    checkpoint = None if frame.is_at_checkpoint or position is None else checkpoint_of(frame)
+    is_looping = frame.block_turns > 0 and not frame.is_at_checkpoint
+    outdated = outdated_values(frame)
+    frame.resuming = frame.is_at_checkpoint = False
+    frame.block_turns += 1
+    progress = Progress(flow, host.journal, position, _path_of_turn(frame), agent.attempt.number)
 
     async def run() -> None:
-        progress = Progress(flow, host.journal, frame.position, path, agent.attempt.number)
+        if agent.resumption and position is not None and not is_looping:
+            await Resume(progress, agent.resumption, host).prepare(outdated)
         if checkpoint:
-            if frame.flow_has_run:  # a loop has led back to the block
-                await progress.clear()
+            if is_looping:
+                await progress.forget({step.name for step in flow.steps})
             checkpoint.launches = launches_before(frame)
-            await host.journal.record(inside(frame.position, "*"), checkpoint)
-        if agent.run.resumption and frame.position is not None and not frame.flow_has_run:
-            await progress.resume(agent.run.resumption)
-        frame.flow_has_run = True
+            await host.journal.record(inside(position, "*"), checkpoint)
         await FlowRun(flow, host, progress).run()
 
     agent.wait(run, errand)
+
+
+def _path_of_turn(frame: Frame) -> str:
+    """In the first turn of a block that is recorded, its steps' paths are their positions."""
+    attempt = frame.agent.attempt
+    if frame.position is None:
+        return attempt.next_path("flow", frame.file)
+    return attempt.path if frame.block_turns == 1 else f"{attempt.path}[turn {frame.block_turns}]"
 
 
 def flow_at(frame: Frame, index: int) -> tuple[Flow, Source]:

@@ -7,11 +7,14 @@ from msgspec import Struct
 from agentsrv.agent.commands import children
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import LeftOpen
+from agentsrv.agent.flows.preamble import Preamble, called_with, changed_files, preamble_of, starting_values
+from agentsrv.agent.flows.watched import changes_and_updates, note_reads
 from agentsrv.agent.run import Launch
 from agentsrv.flow.journal import Journal, inside
+from agentsrv.flow.resuming import changed_step
 from agentsrv.state import AgentState, Bookmark, Changes
 from fexlang.errors import Code, FexError, Place
-from fexlang.values import Value
+from fexlang.values import Value, plain
 
 
 class Checkpoint(Struct):
@@ -24,6 +27,12 @@ class Checkpoint(Struct):
     launches: list[Launch] = []
     """The asynchronous calls that were not yet known to have succeeded."""
     attempt_counts: dict[str, int] = {}
+    turn: int = 1
+    """A loop may lead back to the block."""
+    updated: tuple[str, ...] = ()
+    """What the lines of a stored procedure made from the values that it found."""
+    preamble: Preamble | None = None
+    """None in an entry of store revision 0005."""
 
 
 def checkpoint_of(frame: Frame) -> Checkpoint:
@@ -31,8 +40,9 @@ def checkpoint_of(frame: Frame) -> Checkpoint:
     if agent.run.call.agent and not agent.baseline:
         # The agent's next runs may replace its HOLD files before this one is resumed.
         agent.state.holds.update({name: work.linked(hold, work.path) for name, hold in agent.state.holds.items()})
+    changes, updated = changes_and_updates(agent.state, agent.baseline or AgentState())
     return Checkpoint(
-        agent.state.changes_since(agent.baseline or AgentState()),
+        changes,
         frame.local_values(),
         dict(agent.counts),
         dict(agent.codes),
@@ -43,6 +53,9 @@ def checkpoint_of(frame: Frame) -> Checkpoint:
         },
         in_repeat=bool(frame.reader.loops),
         attempt_counts=dict(agent.attempt.counts),
+        turn=frame.block_turns + 1,
+        updated=updated,
+        preamble=preamble_of(frame),
     )
 
 
@@ -57,25 +70,100 @@ def launches_before(frame: Frame) -> list[Launch]:
 
 
 def restore(frame: Frame) -> bool:
-    """Whether there was a checkpoint to go back to."""
+    """Go back to an earlier run's checkpoint. False if the procedure is to start from its top."""
     agent = frame.agent
-    if frame.position is None or agent.run.resumption is None:
+    if frame.position is None or agent.resumption is None or not frame.may_be_begun:
         return False
     journal = Journal(agent.run.link.demand, resuming=True)
     checkpoint = agent.ask(lambda: journal.recall(inside(frame.position, "*"), Checkpoint))
     if checkpoint is None:
         return False
-    if checkpoint.in_repeat:
-        message = "a flow inside a -REPEAT cannot be resumed; run it afresh, or loop with FOR EACH or -GOTO"
-        raise FexError(Code.BAD_FLOW, message, place=Place(frame.file))
+    try:
+        if checkpoint.in_repeat:
+            message = "a flow inside a -REPEAT cannot be resumed; run it afresh, or loop with FOR EACH or -GOTO"
+            raise FexError(Code.BAD_FLOW, message)
+        outdated = _outdated(frame, checkpoint)
+        if change := _change_of_call(frame, checkpoint, outdated):
+            agent.ask(partial(_start_afresh, frame.position, change, journal))
+            return False
+        frame.resuming, frame.outdated = True, outdated
+        if _runs_lines_again(frame, checkpoint, journal):
+            frame.earlier_values = _variables(checkpoint)
+            return False
+    except FexError as error:
+        raise error.at(Place(frame.file)) from None
+    _go_back(frame, checkpoint, journal)
+    return True
+
+
+def outdated_values(frame: Frame) -> set[str]:
+    """At the block: the variables and HOLD files that it found different in the run which is being resumed."""
+    today = frame.local_values() | frame.agent.state.globals
+    return frame.outdated | {name for name, text in frame.earlier_values.items() if plain(today.get(name, "")) != text}
+
+
+def _variables(checkpoint: Checkpoint) -> dict[str, str]:
+    return {name: plain(value) for name, value in (checkpoint.locals | checkpoint.changes.values.globals).items()}
+
+
+def _outdated(frame: Frame, checkpoint: Checkpoint) -> set[str]:
+    """What a stored procedure now finds different in its agent, and has not simply set above its block."""
+    then, now = checkpoint.preamble.starting_values if checkpoint.preamble else None, starting_values(frame)
+    assigned = {*checkpoint.changes.values.globals, *checkpoint.changes.values.holds}.difference(checkpoint.updated)
+    return set() if then is None else {name for name in {*then, *now} - assigned if then.get(name) != now.get(name)}
+
+
+def _change_of_call(frame: Frame, checkpoint: Checkpoint, outdated: set[str]) -> str:
+    if checkpoint.preamble is None:
+        return "" if frame.reader.program.flows or not frame.call or frame.call.each else "no longer has a flow"
+    then, now = checkpoint.preamble.called_with, called_with(frame)
+    changed = [name for name in now | then if then.get(name) != now.get(name)]
+    if "" in changed:
+        return f"now runs {now['']} in place of {then['']}"
+    changed += sorted(outdated.intersection(checkpoint.updated))
+    return f"is now called with another {', '.join(changed)}" if changed else ""
+
+
+async def _start_afresh(position: str, change: str, journal: Journal) -> None:
+    if await journal.has_finished_work(f"{inside(position, '')}"):
+        if not position:
+            raise FexError(Code.CHOICE_NEEDED, "the steps that this run has finished are gone from its procedure")
+        raise changed_step(position, change)
+    await journal.forget(position or "*")
+
+
+def _runs_lines_again(frame: Frame, checkpoint: Checkpoint, journal: Journal) -> bool:
+    """Whether the lines above the block run again. If they have changed, the resume must say."""
+    assert frame.agent.resumption
+    choice = frame.agent.resumption.above
+    changed = changed_files(frame, checkpoint.preamble) if checkpoint.preamble else {}
+    if choice == "rerun" and changed:
+        if checkpoint.turn > 1:
+            message = "a loop has led back to this block, so the lines above it cannot run again; use --above keep"
+            raise FexError(Code.CHOICE_NEEDED, message)
+        return True
+    if changed and choice is None:
+        message = (
+            f"what ran above the block has changed since the earlier run, in {', '.join(changed)}; resume with "
+            "--above rerun to run those lines again, or with --above keep to go on with the old values"
+        )
+        raise FexError(Code.CHOICE_NEEDED, message)
+    if changed and checkpoint.preamble:  # so that the next resume does not ask again
+        checkpoint.preamble.files |= changed
+        frame.agent.ask(lambda: journal.record(inside(frame.position, "*"), checkpoint))
+    return False
+
+
+def _go_back(frame: Frame, checkpoint: Checkpoint, journal: Journal) -> None:
+    agent = frame.agent
+    note_reads(agent.state, checkpoint.updated)
     agent.state.apply(checkpoint.changes)
     agent.run.hide_passwords_of(agent.state)
     agent.counts, agent.codes = checkpoint.counts, checkpoint.codes
     agent.attempt.counts = checkpoint.attempt_counts
     agent.open_files.update({name: LeftOpen(frame, mark) for name, mark in checkpoint.open_files.items()})
     frame.locals.update(checkpoint.locals)
-    frame.resuming = True
+    frame.block_turns, frame.is_at_checkpoint = checkpoint.turn - 1, True
     for launch in checkpoint.launches:
         if not agent.ask(partial(journal.have_succeeded, [launch.position])):
             children.start(launch, agent, frame, resuming=True)
-    return True

@@ -32,6 +32,8 @@ class Context:
         self.frame = frame
         self.agent = frame.agent
         self.run = frame.agent.run
+        self.versions: dict[tuple[str, str], dict[str, str]] = {}
+        """By step and procedure: the `Call.versions` of its rows."""
 
     def frame_with(self, variables: Variables) -> Frame:
         """A frame of its own, on the same state, in which a row's or an error's variables hide the locals."""

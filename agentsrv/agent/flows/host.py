@@ -12,6 +12,7 @@ from agentsrv.agent.flows import actions, procedures
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.results import Results
 from agentsrv.agent.flows.rows import open_rows
+from agentsrv.agent.flows.watched import note_reads
 from agentsrv.agent.threads import Job, on_new_thread
 from agentsrv.flow.host import Collector, Done, Rows, Task, TimedOut, Variables
 from agentsrv.flow.iteration import returned_holds
@@ -89,6 +90,8 @@ class AgentHost(Context):
 
     def apply(self, done: Done) -> None:
         agent, state = self.agent, self.agent.state
+        if done.updated:
+            note_reads(state, done.updated)
         if done.changes:
             state.apply(done.changes)
             self.run.hide_passwords_of(done.changes.values)

@@ -10,11 +10,14 @@ from agentsrv.agent.dialogue import interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.versions import keep_version
+from agentsrv.agent.flows.watched import changes_and_updates, watched_copy
 from agentsrv.agent.parameters import in_every_spelling
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
 from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.flow.host import Done, Task, Variables
+from agentsrv.flow.totals import updated_by
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -36,6 +39,9 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
         position=task.position or "",
         path=task.path,
         try_number=task.try_number,
+        is_begun=task.is_begun,
+        sequence=task.sequence if action.returning_globals or action.returning_holds else 0,
+        versions=_versions(context, path, task),
         step=step.name,
         row=task.batch.number if task.batch else None,
         halts_step=task.halts_step,
@@ -49,6 +55,8 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
     )
     outcome = await context.run.child(call, context.agent.timed_out)
     done = Done.of(outcome)
+    if call.sequence:
+        done.updated = updated_by(action)
     if not done.succeeded:
         error = failure_of(outcome, call.procedure)
         done.error, done.return_code = Failure.of(error), error.return_code
@@ -58,10 +66,19 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
 async def run_here(context: Context, action: Run, task: Task, on_main_thread: Callable[[Job], None]) -> Done:
     """The procedure works on a copy of the state, so that steps beside it never see half of its changes."""
     path, parameters = await _find(context, action, task), await _parameters(context, action, task)
+    call = Call(
+        path,
+        context.agent.finder.name_of(path),
+        parameters=parameters,
+        position=task.position or "",
+        is_begun=task.is_begun,
+        holds=_lent(context.agent, action, task),
+    )
     before = context.agent.state.copy()
-    before.holds.update(_lent(context.agent, action, task))
+    before.holds.update(call.holds)
     before.globals[RETURN_CODE] = "0"
-    agent = context.agent.branch(before.copy())
+    agent = context.agent.branch(watched_copy(before, context.agent.state))
+    agent.versions = _versions(context, path, task)
     agent.baseline = before
     agent.attempt = Attempt(task.path, task.try_number)
     agent.step_path += task.step.name + "/"
@@ -70,22 +87,24 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     earlier_calls = set(context.run.uncollected)
     try:
         async with context.run.slot.working():
-            interpret = partial(_interpret, agent, path, parameters, task.position)
+            interpret = partial(_interpret, agent, call)
             error = await off_loop(interpret, agent.scope, on_main_thread)
     except asyncio.CancelledError:
         if agent.timed_out():
             await children.stop(agent, context.run.uncollected.keys() - earlier_calls)
         raise
     done = Done.failed(error) if error else Done(Status.SUCCEEDED)
-    for call, launch in context.run.uncollected.items():
-        if launch.position and call not in earlier_calls:
+    for started, launch in context.run.uncollected.items():
+        if launch.position and started not in earlier_calls:
             launch.owner = task.position or launch.position
             done.left_running += (launch.position,)
     state = agent.state
     state.globals[RETURN_CODE] = "0"
     if task.step.result_rows and (rows := state.holds.pop("OUTROWS", None)):
         done.holds["OUTROWS"] = rows
-    done.changes = state.changes_since(before)
+    done.changes, done.updated = changes_and_updates(state, before)
+    done.changes.values.globals.pop(RETURN_CODE, None)
+    done.updated = tuple(name for name in done.updated if name != RETURN_CODE)
     done.statistics, done.counters, done.files = dict(agent.counts), dict(agent.counters), tuple(agent.files_written)
     if not error:
         own_names, file = dict(action.returned_from), agent.project.relative(path)
@@ -94,15 +113,15 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     return done
 
 
-def _interpret(agent: Agent, path: str, parameters: dict[str, Value], position: str | None) -> FexError | None:
+def _interpret(agent: Agent, call: Call) -> FexError | None:
     try:
-        reader = Reader.of_file(agent, path)
-        interpreter.call(agent, reader, in_every_spelling(agent, reader, parameters), position)
+        reader = Reader.of_file(agent, call.name)
+        interpreter.call(agent, reader, in_every_spelling(agent, reader, call.parameters), call)
     except FexError as error:
         return error
     except interpreter.Quit as leaving:  # it ends the step, as it would end a child
         if leaving.status:
-            return leaving.as_error(agent.project.relative(path))
+            return leaving.as_error(agent.project.relative(call.name))
     failure = final_error(agent)
     return failure.at(Place(reader.file)) if failure and not failure.places else failure
 
@@ -113,6 +132,14 @@ async def queue_of(context: Context, action: Run, variables: Variables) -> str:
 
 async def _find(context: Context, action: Run, task: Task) -> str:
     return context.agent.finder.called(await context.value(action.name, task.variables), context.frame.reader.folder)
+
+
+def _versions(context: Context, path: str, task: Task) -> dict[str, str]:
+    if task.batch is None:
+        return {}
+    if (key := (task.step.name, path)) not in context.versions:
+        context.versions[key] = keep_version(context.frame_with({}).agent, path)
+    return context.versions[key]
 
 
 async def _parameters(context: Context, action: Run, task: Task) -> dict[str, Value]:

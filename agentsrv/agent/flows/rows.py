@@ -15,11 +15,13 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.flows.actions import listing_timeout, watch
 from agentsrv.agent.flows.context import Context
+from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.data.sources.trails import Walk, own_cargo
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Batch, Rows, Variables
 from agentsrv.flow.journal import Journal, part_of
 from agentsrv.flow.ranges import items_of, values_between
+from agentsrv.flow.resuming import changed_step
 from agentsrv.project.finder import safe_path
 from agentsrv.state import Hold
 from fexlang import nodes
@@ -40,6 +42,8 @@ class Stored(Struct, omit_defaults=True):
     count: int
     size: int = 1
     group_sizes: list[int] | None = None
+    clause: str = ""
+    """A digest of the FOR EACH that gave them."""
 
     def sizes(self) -> Iterable[int]:
         if self.group_sizes is not None:
@@ -91,12 +95,26 @@ async def open_rows(context: Context, journal: Journal, step: Step, position: st
         if piped := await open_pipe(context, journal, iteration, position, variables):
             return piped
     stored, walk = await journal.recall(part_of(position, "rows"), Stored), Walk()
+    clause = _digest_of_clause(iteration, context.frame)
+    if stored and position and stored.clause not in ("", clause):
+        if await journal.has_finished_work(f"{position}["):
+            raise changed_step(position, "now has another FOR EACH")
+        await journal.forget(position)
+        stored = None
     if stored is None:
         stored = await _store(context, step, iteration, variables, walk)
+        stored.clause = clause
         await journal.record(part_of(position, "rows"), stored)
     # The first reading loads large libraries, which the loop should not wait for.
     await context.blocking(lambda frame: next(stored.batches(frame.agent), None))
     return StoredRows(stored, context.frame_with({}).agent, walk)
+
+
+def _digest_of_clause(iteration: Iteration, frame: Frame) -> str:
+    """Of its text, wherever that stands, and of its local variables. Its own rows may have changed the globals."""
+    text = re.sub(r"offset=\d+", "", repr(iteration))
+    names = sorted({node.name for node in nodes.walk(iteration) if isinstance(node, Variable)} & frame.locals.keys())
+    return digest_of(text, [plain(frame.get(name)) for name in names])
 
 
 async def _store(context: Context, step: Step, iteration: Iteration, variables: Variables, walk: Walk) -> Stored:

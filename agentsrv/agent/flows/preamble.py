@@ -1,0 +1,72 @@
+"""What led up to a procedure's block: its call, and the lines that ran. A resume compares that with today's."""
+
+from msgspec import Struct
+
+from agentsrv.agent.dialogue.frame import Frame, Program, Reader
+from agentsrv.data.repeating.attempts import digest_of
+from fexlang.errors import FexError
+from fexlang.procedure import Kind
+from fexlang.values import plain
+
+
+class Preamble(Struct):
+    """Each value is a digest, unless it says otherwise."""
+
+    called_with: dict[str, str]
+    """The parameters and the lent HOLD files. Under the empty name, the procedure's name."""
+    starting_values: dict[str, str]
+    """The globals and HOLD files that a stored procedure found in its agent."""
+    files: dict[str, str]
+    """The procedure's own lines above the block, and each profile and procedure that ran before it."""
+
+
+def preamble_of(frame: Frame) -> Preamble:
+    agent = frame.agent
+    others = {file: program for file, program in agent.programs_run.items() if file not in agent.files_written}
+    files = {file: _digest(program) for file, program in others.items() if file != frame.file}
+    return Preamble(called_with(frame), starting_values(frame), files | {frame.file: _digest_above_block(frame)})
+
+
+def called_with(frame: Frame) -> dict[str, str]:
+    call = frame.call
+    if call is None or call.each:
+        return {}
+    name = call.procedure if frame.reader.program.flows else f"{call.procedure} without a flow"
+    if not frame.position:  # a top run is resumed with its own call
+        return {"": "a flow" if frame.reader.program.flows else "no flow"}
+    parameters = {name.upper(): digest_of(plain(value)) for name, value in call.parameters.items()}
+    return {"": name} | parameters | {name: digest_of(hold.path, hold.rows) for name, hold in call.holds.items()}
+
+
+def starting_values(frame: Frame) -> dict[str, str]:
+    if (state := frame.agent.baseline) is None:
+        return {}
+    variables = {name: digest_of(plain(value)) for name, value in state.globals.items()}
+    return variables | {name: digest_of(hold.path) for name, hold in state.holds.items()}
+
+
+def changed_files(frame: Frame, then: Preamble) -> dict[str, str]:
+    """Today's digest of each file whose lines are no longer those that ran."""
+    today = {file: _digest_today(file, frame) or digest for file, digest in then.files.items()}
+    return {file: digest for file, digest in today.items() if digest != then.files[file]}
+
+
+def _digest_today(file: str, frame: Frame) -> str:
+    """Empty for a file that has gone, as one that a run wrote for itself may have."""
+    if file == frame.file:
+        return _digest_above_block(frame)
+    try:
+        return _digest(Reader.of_file(frame.agent, frame.agent.project.absolute(file)).program)
+    except FexError:
+        return ""
+
+
+def _digest_above_block(frame: Frame) -> str:
+    """Under `--each` none of the procedure's lines runs in this agent."""
+    program = frame.reader.program
+    return _digest(program, 0 if not program.flows or (frame.call and frame.call.each) else program.flows[0])
+
+
+def _digest(program: Program, end: int | None = None) -> str:
+    """Comments, blank lines and indentation do not count."""
+    return digest_of([line.text.strip() for line in program.lines[:end] if line.kind is not Kind.BLANK])

@@ -1,0 +1,71 @@
+"""Tells which globals and HOLD files a stored procedure made from their own old values, as one adds to a total."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from agentsrv.state import AgentState, Changes
+
+Item = TypeVar("Item")
+
+
+class Watched(dict[str, Item]):
+    """A copy that notes what is written, and what is read before it has been."""
+
+    def __init__(self, values: Mapping[str, Item], outer: Mapping[str, Item]) -> None:
+        """`outer` is what the values were copied from. If that is watched too, it learns of each read."""
+        super().__init__(values)
+        self.written: set[str] = set()
+        self.read_first: set[str] = set()
+        self._outer = outer if isinstance(outer, Watched) else None
+
+    def note_read(self, name: str) -> None:
+        if name not in self.written and name not in self.read_first:
+            self.read_first.add(name)
+            if self._outer is not None:
+                self._outer.note_read(name)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        self.note_read(name)
+        return super().get(name, default)
+
+    def __getitem__(self, name: str) -> Item:
+        self.note_read(name)
+        return super().__getitem__(name)
+
+    def __contains__(self, name: object) -> bool:
+        self.note_read(str(name))
+        return super().__contains__(name)
+
+    def __setitem__(self, name: str, value: Item) -> None:
+        self.written.add(name)
+        super().__setitem__(name, value)
+
+    def update(self, values: Any = (), /, **more: Item) -> None:
+        for name, value in dict(values, **more).items():
+            self[name] = value
+
+
+def watched_copy(state: AgentState, outer: AgentState) -> AgentState:
+    copy = state.copy()
+    copy.globals, copy.holds = Watched(state.globals, outer.globals), Watched(state.holds, outer.holds)
+    return copy
+
+
+def note_reads(state: AgentState, names: Iterable[str]) -> None:
+    """For work of an earlier run, whose result is about to be put into the state."""
+    for name in names:
+        if isinstance(values := state.globals if name.startswith("&") else state.holds, Watched):
+            values.note_read(name)
+
+
+def changes_and_updates(state: AgentState, before: AgentState) -> tuple[Changes, tuple[str, ...]]:
+    """What has changed since `before`, and the names among that whose old values were read first."""
+    changes = state.changes_since(before)
+    if not (isinstance(state.globals, Watched) and isinstance(state.holds, Watched)):
+        return changes, ()
+    # To give a variable the value that it had is a change too, since a resume may find another there.
+    if assigned := {name: value for name, value in state.globals.items() if name in state.globals.written}:
+        changes.reset.setdefault("globals", set())
+        changes.values.globals = changes.values.globals | assigned
+    files = {name for name, hold in changes.values.holds.items() if hold.path}  # the others are names for tables
+    return changes, (*state.globals.read_first.intersection(assigned), *state.holds.read_first.intersection(files))
