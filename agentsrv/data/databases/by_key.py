@@ -1,6 +1,7 @@
 """Changes a table's rows by what tells them apart, after working out here which rows change and how."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from sqlalchemy import types
 
@@ -8,6 +9,7 @@ from agentsrv.data.database import execute
 from agentsrv.data.databases.catalog import TableColumn, require_table
 from agentsrv.data.databases.change import Change
 from agentsrv.data.databases.changed_rows import changed_rows, fitted_rows
+from agentsrv.data.databases.changes_once import evidence_slots
 from agentsrv.data.databases.column_types import Parsed
 from agentsrv.data.databases.conditions import where_clause
 from agentsrv.data.databases.spool import Spool, Stored, selected
@@ -31,33 +33,62 @@ SELECT bool_and(relkind IN ('r', 'p')) FROM pg_catalog.pg_class JOIN parts USING
 """
 
 
-def change_by_key(change: Change, candidates: list[str], target: TableTarget) -> int:
-    """Within the target's `turn`. Only the rows that meet the `candidates` are fetched. Gives the number changed."""
-    context = target.context
-    engines.keep_out_writers(target.session, target.table_name)
-    identity = list(dict.fromkeys([*_identity(change, target), *_renumbered(change, target)]))
-    fetched = _Fetched(target, identity, candidates)
-    rows = changed_rows(change, context, fetched.reader)
-    if not rows.count:
-        return 0
-    keys = ", ".join(map(stored, identity))
-    listed = ", ".join([*fetched.identities(), *map(after, change.values)])
-    joined = f"{fetched.numbered} JOIN {fitted_rows(rows, target, context)} USING (place)"
-    changes, count = store(f"SELECT DISTINCT {listed} FROM {joined}", context)
-    if execute(context.workspace, f"SELECT count(*) FROM (SELECT DISTINCT {keys} FROM {changes})").value() != count:
-        message = f"equal rows of {target.name} would get different values, and it has no key to tell them apart"
-        raise FexError(Code.LOAD_REFUSED, message)
-    if change.values:
-        changed = _update(changes, identity, change, target)
-    else:
-        changed = target.delete(f"FROM {changes}", identity, "DELETE")
-    if changed != rows.count:
-        message = (
-            f"{rows.count} rows of {target.name} were to change, but the database changed {changed}, so the statement "
-            "is undone; the table may have a trigger, or need a key to tell its rows apart"
-        )
-        raise FexError(Code.LOAD_REFUSED, message)
-    return changed
+class MatchedRows:
+    """The rows of a table that a statement changes. Only those that meet the `candidates` are fetched."""
+
+    def __init__(
+        self, change: Change, candidates: list[str], target: TableTarget, identity: Sequence[int], limit: int | None
+    ) -> None:
+        self._target, self._evidence = target, evidence_slots(change, target)
+        self._fetched = _Fetched(target, list(dict.fromkeys([*identity, *self._evidence])), candidates, limit)
+        self._rows = changed_rows(change, target.context, self._fetched.reader)
+        self.count = self._rows.count
+
+    @cached_property
+    def _fitted(self) -> str:
+        return fitted_rows(self._rows, self._target, self._target.context)
+
+    def query(self, slots: Sequence[int]) -> str:
+        """A query of the slots' `stored` values, and of the `after` values of the assignments."""
+        listed = ", ".join([*self._fetched.stored_values(slots), *map(after, self._rows.formats)])
+        return f"SELECT {listed or 'place'} FROM {self._fetched.numbered} JOIN {self._fitted} USING (place)"
+
+    def as_evidence(self) -> str:
+        return f"({self.query(self._evidence)})"
+
+
+class ChangeByKey:
+    """Within the target's `turn`."""
+
+    def __init__(self, change: Change, candidates: list[str], target: TableTarget) -> None:
+        engines.keep_out_writers(target.session, target.table_name)
+        self._change, self._target = change, target
+        self._identity = list(dict.fromkeys([*_identity(change, target), *_renumbered(change, target)]))
+        self._rows = MatchedRows(change, candidates, target, self._identity, None)
+
+    def matched(self) -> str:
+        return self._rows.as_evidence()
+
+    def apply(self) -> int:
+        change, target, identity, expected = self._change, self._target, self._identity, self._rows.count
+        if not expected:
+            return 0
+        changes, count = store(f"SELECT DISTINCT * FROM ({self._rows.query(identity)})", target.context)
+        keys = f"SELECT DISTINCT {', '.join(map(stored, identity))} FROM {changes}"
+        if execute(target.context.workspace, f"SELECT count(*) FROM ({keys})").value() != count:
+            message = f"equal rows of {target.name} would get different values, and it has no key to tell them apart"
+            raise FexError(Code.LOAD_REFUSED, message)
+        if change.values:
+            changed = _update(changes, identity, change, target)
+        else:
+            changed = target.delete(f"FROM {changes}", identity, "DELETE")
+        if changed != expected:
+            message = (
+                f"{expected} rows of {target.name} were to change, but the database changed {changed}, so the "
+                "statement is undone; the table may have a trigger, or need a key to tell its rows apart"
+            )
+            raise FexError(Code.LOAD_REFUSED, message)
+        return changed
 
 
 def _identity(change: Change, target: TableTarget) -> list[int]:
@@ -66,8 +97,7 @@ def _identity(change: Change, target: TableTarget) -> list[int]:
     key = _address(target, table.columns) or [column for column in table.columns if column.name in table.key]
     if key:
         return [_slot_for(column, target) for column in key]
-    names = change.names
-    named = [index for index, column in enumerate(change.source.columns) if column.name.upper() in names]
+    named = change.named_columns
     if named and change.depends_only_on_named_columns:
         return named
     # PostgreSQL cannot compare every type.
@@ -126,10 +156,10 @@ def _update(changes: str, identity: Sequence[int], change: Change, target: Table
 
 
 class _Fetched:
-    """The target's rows as the statement reads them, each followed by its identity."""
+    """The target's rows as the statement reads them, each followed by the values of some `slots`."""
 
-    def __init__(self, target: TableTarget, identity: Sequence[int], candidates: list[str]) -> None:
-        self.target, self.identity, self.candidates = target, identity, candidates
+    def __init__(self, target: TableTarget, slots: Sequence[int], candidates: list[str], limit: int | None) -> None:
+        self.target, self.slots, self.candidates, self.limit = target, slots, candidates, limit
         self._scratch = current_reading().scratch  # the spool must outlast the query that reads it
         self._spool: Spool | None = None
 
@@ -138,9 +168,10 @@ class _Fetched:
         return _Reader(source, self)
 
     def fetch(self, needed: list[int]) -> Spool:
-        target, slots = self.target, [*needed, *self.identity]
+        target, slots = self.target, [*needed, *self.slots] or [0]
         columns = ", ".join(selected(target.sql_column(slot), target.columns[slot].type) for slot in slots)
-        query = f"SELECT {columns} FROM {target.sql_name}{where_clause(self.candidates)}{target.for_update}"
+        limit = f" LIMIT {self.limit}" if self.limit else ""
+        query = f"SELECT {columns} FROM {target.sql_name}{where_clause(self.candidates)}{limit}{target.for_update}"
         self._spool = copy_out(target.session, query, len(slots))
         self._scratch.append(self._spool.path)
         return self._spool
@@ -150,16 +181,17 @@ class _Fetched:
         assert self._spool
         return f"(SELECT *, row_number() OVER () AS place FROM {self._spool.table})"
 
-    def identities(self) -> list[str]:
-        """SQL over `numbered` for the `stored` values of the identity."""
+    def stored_values(self, slots: Sequence[int]) -> list[str]:
+        """SQL over `numbered` for the `stored` values of some of its slots."""
         assert self._spool
-        target, first = self.target, self._spool.width - len(self.identity)
+        target, first = self.target, self._spool.width - len(self.slots)
         return [
             Stored(position, target.columns[slot].type, target.session.backend).value(
                 Column(target.slots[slot].name, target.slots[slot].format, missing=True), target.name
             )
             + f" AS {stored(slot)}"
-            for position, slot in enumerate(self.identity, first)
+            for position, slot in enumerate(self.slots, first)
+            if slot in slots
         ]
 
 

@@ -32,6 +32,23 @@ class Change(Struct, frozen=True):
         return {name.name.upper() for part in self.parts for name in part.find_all(exp.Identifier)}
 
     @property
+    def named_columns(self) -> list[int]:
+        """The places of the source's columns that its expressions may read."""
+        names = self.names
+        return [index for index, column in enumerate(self.source.columns) if column.name.upper() in names]
+
+    @property
+    def empties(self) -> bool:
+        """Whether it deletes every row of its table or file."""
+        return not (self.values or self.where or self.is_filtered or self.source.cluster)
+
+    @property
+    def sets_constants(self) -> bool:
+        """Whether it is an UPDATE whose values read no row, and whose condition reads nothing that it sets."""
+        reads_rows = any(value.find(exp.Column, exp.Query, exp.Window) for value in self.values.values())
+        return bool(self.values) and not reads_rows and self.values.keys().isdisjoint(self.named_columns)
+
+    @property
     def is_filtered(self) -> bool:
         """Whether the synonym hides some of its rows, by a mandatory FILTER or SET FILTER."""
         synonyms = filter(None, (self.source.synonym, self.source.cluster))

@@ -13,6 +13,7 @@ from sqlglot import exp
 from agentsrv.data.database import execute, literal
 from agentsrv.data.databases.change import Change, bind_change, field_index
 from agentsrv.data.databases.changed_rows import ChangedRows, changed_rows, fitted_rows
+from agentsrv.data.databases.changes_once import change_once, evidence_slots
 from agentsrv.data.databases.queries import run_query
 from agentsrv.data.databases.translation import synonym_name
 from agentsrv.data.holds import held_columns, synonym_for
@@ -77,9 +78,9 @@ def _insert(tree: exp.Insert, name: str, source: Source, workspace: Workspace) -
 
 def _change_table(change: Change, target: Target) -> int:
     # Changes to files need no SQLAlchemy.
-    from agentsrv.data.databases.by_key import change_by_key
+    from agentsrv.data.databases.by_key import ChangeByKey
     from agentsrv.data.databases.conditions import Translator
-    from agentsrv.data.databases.in_database import send_change, send_without_undo
+    from agentsrv.data.databases.in_database import send_without_undo, sendable
     from agentsrv.data.loads.tables import TableTarget
 
     assert isinstance(target, TableTarget)
@@ -93,32 +94,62 @@ def _change_table(change: Change, target: Target) -> int:
                 raise
             return count
         selection = Translator(change, target).selection()
-        count = send_change(change, selection, target)
-        return change_by_key(change, selection.candidates, target) if count is None else count
+        execution = sendable(change, selection, target) or ChangeByKey(change, selection.candidates, target)
+        return change_once(change, target, execution)
 
 
 def _change_file(change: Change, target: FileTarget, context: Context) -> int:
     """Write the file anew, unless someone else changes it meanwhile."""
+    workspace = context.workspace
+
+    def host(source: Source) -> Source:
+        # The host is opened first. If the file is among the sources afterwards, a subquery has read it.
+        workspace.lineage.sources.clear()
+        return source
+
     current_reading().versions.add(version_of(target.path))
-    rows = changed_rows(change, context)
-    if not rows.count:
-        return 0
-    formats = {change.source.columns[slot].name: _needed_format(rows, slot, context) for slot in rows.formats}
-    with target.turn(Wish(formats)):
-        refuse_changed_sources(context.workspace)
+    rows = changed_rows(change, context, host)
+    sources = dict(workspace.lineage.sources)
+    names = [column.name for column in change.source.columns]
+    with target.turn(Wish({names[slot]: _needed_format(rows, slot, context) for slot in rows.formats if rows.count})):
+        workspace.lineage.sources = sources  # to learn a file's layout is not to take rows from it
+        refuse_changed_sources(workspace)
+        return change_once(change, target, _FileChange(change, rows, target))
+
+
+class _FileChange:
+    """Within the target's `turn`."""
+
+    def __init__(self, change: Change, rows: ChangedRows, target: FileTarget) -> None:
+        self._change, self._rows, self._target = change, rows, target
+
+    def matched(self) -> str:
+        if self._rows.count:
+            return self._joined("INNER")
+        names = [*map(stored, evidence_slots(self._change, self._target)), *map(after, self._change.values)]
+        return f"(SELECT {', '.join(f'NULL AS {name}' for name in names) or 0} WHERE false)"
+
+    def apply(self) -> int:
+        target, assigned = self._target, self._change.values
+        if not self._rows.count:
+            return 0
         slots = range(len(target.slots))
         values = ", ".join(
             f"CASE WHEN new.place IS NULL THEN {stored(slot)} ELSE new.{after(slot)} END AS {after(slot)}"
-            if slot in change.values
+            if slot in assigned
             else f"{stored(slot)} AS {after(slot)}"
             for slot in slots
         )
-        old = f"(SELECT *, row_number() OVER () AS place FROM {target.read(slots)}) AS old"
-        joined = f"{old} {'LEFT' if change.values else 'ANTI'} JOIN {fitted_rows(rows, target, context)} AS new"
-        kept, _ = store(f"SELECT {values} FROM {joined} ON old.place = new.place ORDER BY old.place", context)
+        joined = self._joined("LEFT" if assigned else "ANTI")
+        kept, _ = store(f"SELECT {values} FROM {joined} ORDER BY old.place", target.context)
         target.clear()
         target.insert(f"FROM {kept}", slots)
-    return rows.count
+        return self._rows.count
+
+    def _joined(self, kind: str) -> str:
+        target = self._target
+        old = f"(SELECT *, row_number() OVER () AS place FROM {target.read(range(len(target.slots)))}) AS old"
+        return f"{old} {kind} JOIN {fitted_rows(self._rows, target, target.context)} AS new ON old.place = new.place"
 
 
 def _needed_format(rows: ChangedRows, slot: int, context: Context) -> Format:

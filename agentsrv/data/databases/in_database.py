@@ -10,8 +10,11 @@ from sqlalchemy import types
 from sqlglot import exp
 
 from agentsrv.data.database import execute
+from agentsrv.data.databases.by_key import MatchedRows
 from agentsrv.data.databases.cascades import guarded_delete
 from agentsrv.data.databases.change import Change
+from agentsrv.data.databases.changes_once import change_once
+from agentsrv.data.databases.commits import target_name
 from agentsrv.data.databases.conditions import Selection, Translator, where_clause
 from agentsrv.data.databases.constants import compared_constant, typed_constant
 from agentsrv.data.databases.tables import TableSource
@@ -30,6 +33,7 @@ from fexlang.values import Piece, outside
 
 _BIGINT_BOUNDS = (-(2**63) - 1, 2**63)
 _LARGEST_STEP = 10**9
+_MOST_ROWS_AS_EVIDENCE = 20_000
 
 
 class _Value(Struct, frozen=True):
@@ -38,8 +42,32 @@ class _Value(Struct, frozen=True):
     """Tests for the rows in which the database would not give the right value."""
 
 
-def send_change(change: Change, selection: Selection, target: TableTarget) -> int | None:
-    """The number of rows that it changed. None, with nothing changed, if it must be worked out here."""
+class SentChange:
+    """A statement that the database runs by itself."""
+
+    def __init__(self, change: Change, conditions: list[str], assignments: list[str], target: TableTarget) -> None:
+        self._change, self._conditions, self._assignments, self._target = change, conditions, assignments, target
+
+    def matched(self) -> str | None:
+        session = self._target.session
+        if session.backend not in BACKENDS:
+            return None
+        with session.explained(), session.undone_alone():  # the account may change columns that it cannot read
+            rows = MatchedRows(self._change, self._conditions, self._target, (), _MOST_ROWS_AS_EVIDENCE + 1)
+        return rows.as_evidence() if rows.count <= _MOST_ROWS_AS_EVIDENCE else None
+
+    def apply(self) -> int:
+        session, table, where = self._target.session, self._target.sql_name, where_clause(self._conditions)
+        if self._assignments:
+            return session.driver.run(f"UPDATE {table} SET {', '.join(self._assignments)}{where}").rowcount
+        condition = " AND ".join(self._conditions)
+        with guarded_delete(session, self._target.table_name, "DELETE", everything=not where, where=condition) as named:
+            deleted = session.driver.run(f"DELETE FROM {table}{where}").rowcount
+        return named or deleted
+
+
+def sendable(change: Change, selection: Selection, target: TableTarget) -> SentChange | None:
+    """The statement for the database; None if it must be worked out here."""
     if not selection.exact:
         return None
     session, table = target.session, target.sql_name
@@ -54,13 +82,7 @@ def send_change(change: Change, selection: Selection, target: TableTarget) -> in
         rows = f"SELECT 1 FROM {table}" + where_clause([*selection.candidates, f"({' OR '.join(irregular)})"])
         if session.driver.run(rows + (" LIMIT 1" if session.backend in BACKENDS else "")).first():
             return None
-    where = where_clause(selection.candidates)
-    if assignments:
-        return session.driver.run(f"UPDATE {table} SET {', '.join(assignments)}{where}").rowcount
-    condition = " AND ".join(selection.candidates)
-    with guarded_delete(session, target.table_name, "DELETE", everything=not where, where=condition) as named:
-        deleted = session.driver.run(f"DELETE FROM {table}{where}").rowcount
-    return named or deleted
+    return SentChange(change, selection.candidates, assignments, target)
 
 
 def send_without_undo(change: Change, target: TableTarget) -> int | None:
@@ -68,13 +90,15 @@ def send_without_undo(change: Change, target: TableTarget) -> int | None:
     session, source = target.session, change.source
     assert isinstance(source, TableSource)
     target.table_name = source.table.name
+    target.lasting_name = target_name(session, source.table.name)
     target.columns = [source.stored_column(index) for index in range(len(source.columns))]
     target.slots = tuple(
         slot_of(column, field.name, session.backend, field.format)
         for column, field in zip(target.columns, source.columns, strict=True)
     )
     with engines.turn(session, target.table_name), session.transaction():
-        return send_change(change, Translator(change, target).selection(), target)
+        sent = sendable(change, Translator(change, target).selection(), target)
+        return change_once(change, target, sent, can_undo=False) if sent else None
 
 
 def _constant(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:

@@ -87,7 +87,7 @@ class Recorder:
         return self._workspace.project.relative(path)
 
     def _names(self, slots: Collection[int]) -> list[str]:
-        return [_name_of(self._target.slots[slot]) for slot in slots]
+        return [name_of(self._target.slots[slot]) for slot in slots]
 
 
 class _Incomparable(Exception):
@@ -185,7 +185,7 @@ def _copies_of_first(part: Part, target: Target, workspace: Workspace, *, at_any
 
 def _comparable(part: Part, target: Target, columns: Collection[str] | None) -> dict[int, str]:
     """SQL for the part's value of each slot that gives back exactly what it was given."""
-    slots = {_name_of(slot): index for index, slot in enumerate(target.slots) if _is_exact(slot)}
+    slots = {name_of(slot): index for index, slot in enumerate(target.slots) if is_exact(slot)}
     return {
         slots[name]: f"TRY_CAST(c{index} AS {type_name(target.slots[slots[name]].format)})"
         for index, name in enumerate(part.columns)
@@ -197,7 +197,7 @@ def _named(values: Mapping[int, str]) -> str:
     return ", ".join(f"{value} AS {stored(slot)}" for slot, value in values.items())
 
 
-def _is_exact(slot: Slot) -> bool:
+def is_exact(slot: Slot) -> bool:
     return not (slot.respelt or slot.takes or slot.carrier)
 
 
@@ -206,5 +206,5 @@ def _as_compared(value: str, slot: Slot) -> str:
     return f"nullif(trim({value}), '')" if slot.format.kind is Kind.TEXT else value
 
 
-def _name_of(slot: Slot) -> str:
+def name_of(slot: Slot) -> str:
     return (slot.stored_name or slot.name).upper()

@@ -46,6 +46,8 @@ class Found(Enum):
     """All its rows, which may however have been there before it."""
     SOME = auto()
     NONE = auto()
+    UNDONE = auto()
+    """An UPDATE or a DELETE finds its rows as the earlier try did, so it is simply run again."""
     EMPTY = auto()
     """The target has no rows at all."""
     UNKNOWN = auto()
@@ -97,6 +99,8 @@ class Once:
         may_be_gone = may_be_gone or any(self._was_noted("changed", each) for each in (ANY_TARGET, self._target))
         if may_be_gone or not committed:
             found = inspector.look(earlier)
+            if found is Found.UNDONE:
+                return None
             if found in (Found.NONE, Found.EMPTY) and not is_repeatable:
                 self._note_gone(found, may_be_gone)
                 return None

@@ -1,0 +1,1 @@
+from tests.data.databases.stock import stock  # noqa: F401
