@@ -12,7 +12,7 @@ from agentsrv.flow.progress import HANDLING, Progress, Settled
 from agentsrv.flow.totals import changes_state, updated_by
 from agentsrv.messages import lasting
 from agentsrv.protocol import Resumption, Status, step_path
-from fexlang.errors import Code, FexError, suggestion
+from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.flows.nodes import Run, Step
 
 _ROW = re.compile(r"\[(\d+)\]")
@@ -106,10 +106,10 @@ class Resume:
         named = [name for name in new if name in self._skipped | self._again]
         if len(named) < len(strays):
             old = ", ".join(self._outer_steps + name for name in strays)
-            example = self._outer_steps + (new[0] if len(new) == 1 else "NEW_NAME")
+            example = self._outer_steps + (nearest(strays[0], new) or next(iter(new), "NEW_NAME"))
             message = (
                 f"an earlier run has finished work in the step {old}, which this flow no longer has; "
-                f"if it was renamed, resume with --skip {example} to count it as done, "
+                f"if it is now {example}, resume with --skip {example} to count it as done, "
                 f"or --from {example} to run it again; if it was removed, with --skip {self._outer_steps}{strays[-1]}"
             )
             raise FexError(Code.CHOICE_NEEDED, message)

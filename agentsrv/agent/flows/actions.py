@@ -56,10 +56,11 @@ async def listing_timeout(context: Context, step: nodes.Step, variables: Variabl
 
 async def _set(context: Context, action: nodes.Set, task: Task) -> Done:
     values: dict[str, Value] = {}
+    draft = context.draft() if len(action.pairs) > 1 else None  # in which each value sees those before it
     for name, node in action.pairs:
-        # Each value sees those before it, so a global is assigned at once.
-        values[name] = await context.value(node, task.variables)
-        context.frame.assign(name, values[name])
+        values[name] = await (draft or context).value(node, task.variables)
+        if draft:
+            draft.frame.assign(name, values[name])
     variables = {name: value for name, value in values.items() if name.startswith("&&")}
     others = {name: value for name, value in values.items() if name not in variables}
     return Done(Status.SUCCEEDED, globals=variables, locals=others, updated=updated_by(action))

@@ -1,9 +1,12 @@
 """Where a flow's values are worked out, and how it gets blocking work done."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
+from typing import TypeVar, cast
+
+from msgspec import structs
 
 from agentsrv.agent.dialogue.expressions import compile_condition, compile_number, compile_value
 from agentsrv.agent.dialogue.frame import Frame
@@ -44,6 +47,13 @@ class Context:
         frame.holes = self.frame.holes
         agent.frames.append(frame)
         return frame
+
+    def draft(self) -> "Context":
+        """The same, except that what is assigned there stays there."""
+        frame, state = self.frame_with({}), self.agent.state
+        variables = cast(dict[str, Value], ChainMap({}, state.globals))
+        frame.agent.state = structs.replace(state, globals=variables, defaulted={})
+        return Context(frame)
 
     async def blocking(self, work: Callable[[Frame], T], variables: Variables | None = None) -> T:
         """Do work that needs a slot, on a thread of its own."""

@@ -25,21 +25,20 @@ def target_name(session: Session, table: TableName) -> TargetName:
     return TargetName(f"{table} in {session.connection.name}", place, table.name.lower())
 
 
-def receipt(session: Session, *, is_alone: bool) -> str:
-    """The open transaction's id, if the engine can later be asked about it. `is_alone`: it holds just one command."""
+def receipt(session: Session) -> str:
+    """The open transaction's id, if the engine can later be asked about it."""
     if session.backend != "postgresql":
         return ""
     transaction, started = session.driver.raw.execute(f"SELECT txid_current(), {_STARTED}").fetchone()
-    return f"{transaction} {started} {'alone' if is_alone else 'shared'}"
+    return f"{transaction} {started}"
 
 
 def was_committed(session: Session, receipt: str) -> bool | None:
-    """None if the server cannot say, or if a savepoint may have undone the command within its transaction."""
+    """None if the server cannot say. The work of the session's own open transaction counts as there."""
     if not receipt or session.backend != "postgresql":
         return None
-    transaction, started, company = receipt.split()
-    query = f"SELECT CASE WHEN {_STARTED} = %s THEN txid_status(%s::bigint) END"
-    (status,) = session.driver.raw.execute(query, [started, int(transaction)]).fetchone()
-    if status == "aborted":
-        return False
-    return True if status == "committed" and company == "alone" else None
+    transaction, started = receipt.split()
+    status = "CASE WHEN id = txid_current_if_assigned() THEN 'committed' ELSE txid_status(id) END"
+    query = f"SELECT {status} FROM CAST(%s AS bigint) AS id WHERE {_STARTED} = %s"
+    found = session.driver.raw.execute(query, [int(transaction), started]).fetchone()
+    return {"committed": True, "aborted": False}.get(found[0]) if found else None

@@ -129,8 +129,8 @@ class Session:
             self.broken = True
             with suppress(Exception):
                 driver.run(f"ROLLBACK TO {savepoint}")
-                self.broken = False
                 self._tell_endings(committed=False, since=earlier)
+                self.broken = False
             raise
         if driver.in_transaction:  # MariaDB commits at any DDL
             driver.run(f"RELEASE {savepoint}")

@@ -47,7 +47,6 @@ class TableTarget(Target):
         """One for each slot."""
         self._transaction = ExitStack()
         self._created_for_good = False
-        self._commits_alone = False
         self.has_receipts = session.backend == "postgresql"
 
     @contextmanager
@@ -96,12 +95,11 @@ class TableTarget(Target):
 
     def _begin(self) -> None:
         first = not self.session.driver.in_transaction
-        self._commits_alone = first and not self.session.commits_later
         self._transaction.enter_context(self.session.transaction())
         engines.await_other_loads(self.session, self.table_name, first=first)
 
     def at_commit(self, intend: Intend) -> None:
-        self.session.when_ended(intend(commits.receipt(self.session, is_alone=self._commits_alone)))
+        self.session.when_ended(intend(commits.receipt(self.session)))
 
     def was_committed(self, receipt: str) -> bool | None:
         return commits.was_committed(self.session, receipt)
