@@ -168,6 +168,13 @@ class Schedule(Struct):
     """Newest first."""
 
 
+class WaitingFile(Struct):
+    """A listener's file that no run takes, because `run` may have loaded it."""
+
+    path: str
+    run: int
+
+
 class Worker(Struct):
     name: str
     host: str

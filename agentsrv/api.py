@@ -31,6 +31,7 @@ from agentsrv.answers import RunFlow as RunFlow
 from agentsrv.answers import RunPage as RunPage
 from agentsrv.answers import Schedule as Schedule
 from agentsrv.answers import Step as Step
+from agentsrv.answers import WaitingFile as WaitingFile
 from agentsrv.answers import Worker as Worker
 from agentsrv.protocol import AboveChoice as AboveChoice
 from agentsrv.protocol import AppendChoice as AppendChoice
@@ -282,6 +283,16 @@ class DeleteProcedure(Request[None]):
 class RaiseEvent(Request[None]):
     name: Name
     values: dict[str, str | int | float] = {}
+
+
+class ListWaitingFiles(Request[list[WaitingFile]]):
+    """The listeners' files that wait for a run to be resumed, in path order."""
+
+
+class ReleaseFiles(Request[list[WaitingFile]]):
+    """Let other runs take the listeners' files that wait for this run. Answered with those files."""
+
+    run: RunRef
 
 
 class ListWorkers(Request[Cluster]):

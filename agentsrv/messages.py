@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from agentsrv.listener_messages import ListenerRequest
 from agentsrv.protocol import Call, Failure, LogKind, Outcome, Resumption, StepState
 from agentsrv.state import AgentState
 from fexlang.errors import Place
@@ -129,6 +130,8 @@ class BeginTry(Message):
     """Answered, in `values`, with the `number` of a retry or a resume: the next, or 0 if no entry is `lasting`."""
 
     is_resume: bool = False
+    path: str = ""
+    """A retry's: that of the step or row."""
 
 
 LAST_TRY = "!last try"
@@ -160,6 +163,12 @@ class TakeEvent(Message):
     since: float = 0
     position: str | None = None
     """The event is kept there in the journal, so that a wait that was cut off before its own record gets it again."""
+
+
+class AboutListeners(Message):
+    """Answered with an `entry`, as its request says."""
+
+    request: ListenerRequest
 
 
 class Mask(Message):
@@ -214,6 +223,7 @@ Request = (
     | Forget
     | RaiseEvent
     | TakeEvent
+    | AboutListeners
 )
 
 
@@ -222,6 +232,7 @@ Request = (
 
 class Ask(Message):
     ticket: int
+    """0 if nobody waits for the answer."""
     request: Request
 
 

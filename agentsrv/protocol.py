@@ -134,6 +134,8 @@ class Call(Struct, omit_defaults=True):
     return_folder: str = ""
     """Where the child links the HOLD files that it returns, since its own work folder goes when it ends."""
     list_files: bool = False
+    may_hold_files: bool = False
+    """Whether its top run may hold listeners' files, so that its loads and failures must be noted."""
 
 
 class Term(Struct, frozen=True, omit_defaults=True):
@@ -155,8 +157,8 @@ class Outcome(Struct, omit_defaults=True):
     globals: dict[str, Value] = {}
     holds: dict[str, Hold] = {}
     files: tuple[str, ...] = ()
-    passed_on: bool = False
-    """Whether it has loaded rows or written them to a lasting file."""
+    has_listener_news: bool = False
+    """Whether its top run may have taken listeners' files, or noted failures against them, while it ran."""
     terms: list[Term] = []
     holidays: list[date] = []
     applications: AgentState | None = None

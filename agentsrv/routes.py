@@ -64,6 +64,8 @@ ROUTES: dict[type[Struct], Route] = {
     api.GetProcedure: Route("GET", "/api/procedures/{name:.+}", "viewer"),
     api.PutProcedure: Route("PUT", "/api/procedures/{name:.+}", "admin"),
     api.DeleteProcedure: Route("DELETE", "/api/procedures/{name:.+}", "admin"),
+    api.ListWaitingFiles: Route("GET", "/api/waiting-files", "viewer"),
+    api.ReleaseFiles: Route("POST", "/api/runs/{run}/release", "operator"),
     api.ListWorkers: Route("GET", "/api/workers", "viewer"),
     api.ListSchedules: Route("GET", "/api/schedules", "viewer"),
     api.PauseSchedule: Route("POST", "/api/schedules/{name:.+}/pause", "operator"),

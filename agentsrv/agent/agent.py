@@ -14,7 +14,6 @@ from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.sources.trails import current_cargo
 from agentsrv.flow.host import TimedOut
 from agentsrv.messages import Answer, HistoryLimit, Inspect, Log, Published, ReadHistory, Request
 from agentsrv.project.finder import Finder
@@ -120,7 +119,6 @@ class Agent:
         replaced = holds.pop(name.upper(), None)
         if hold:
             holds[name.upper()] = hold
-            current_cargo().put_in([hold.path])
             if hold.path and self.lineage.sources:
                 self.run.lineages[hold.path] = self.lineage.of_result()
         if replaced and all(other.path != replaced.path for other in holds.values()):

@@ -25,6 +25,7 @@ class Lifetime:
         self._run = run
         self._agent = Agent(run, stored or AgentState(), run.scope)
         self._entry = Entry(self._agent, has_run_profiles=stored is not None)
+        self._is_top = run.call.profile_files is None
         self._stored_holds = list(stored.holds.values()) if stored else []
         self._finished = Finished(Outcome(Status.SUCCEEDED))
 
@@ -68,6 +69,8 @@ class Lifetime:
         self._finished.outcome = Outcome(status, error.return_code, Failure.of(error))
 
     def _run_procedure(self) -> None:
+        if self._is_top and self._run.resumption:
+            self._agent.ask(self._run.ask_for_listenings)
         self._finished.outcome = self._entry.run()
 
     def _save_state(self) -> None:
@@ -106,8 +109,14 @@ class Lifetime:
             holds = holds_to_return(call.returning_holds, call.returned_from, state, file)
             outcome.holds = {name: run.work.linked(hold, Path(call.return_folder)) for name, hold in holds.items()}
         run.sessions.end_transactions(self._agent, commit=True)
-        run.claims.succeeded(self._agent)
-        outcome.passed_on = run.claims.has_passed_on
+        run.claims.put_files_on_disk()
+        if not run.claims.news:
+            return
+        outcome.has_listener_news = True
+        if self._is_top:
+            run.claims.finish(self._agent)
+        elif call.position:
+            run.claims.checkpoint(call.path)
 
     def _clean_up(self) -> None:
         run = self._run
@@ -115,8 +124,7 @@ class Lifetime:
             kill_group(group)
         run.slot.release_resources()
         run.sessions.close()
-        run.claims.close()
-        if run.call.profile_files is None and run.work.has_journal_files:  # a top run's
+        if self._is_top and run.work.has_journal_files:
             self._finished.has_work_folder = True
         elif run.resumable:
             self._finished.has_work_folder = run.work.is_made

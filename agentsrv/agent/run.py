@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from msgspec import Struct, structs
+from msgspec import Struct, msgpack, structs
 
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.link import Link, refuse_large
@@ -16,9 +16,9 @@ from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.sources.claims import Claims
-from agentsrv.data.sources.trails import Cargo, variables_in
 from agentsrv.flow.grace import cancel_once
-from agentsrv.messages import Answer, Forget, Record, Request, Secret, Start, Submit
+from agentsrv.listener_messages import HasListened
+from agentsrv.messages import AboutListeners, Answer, Ask, Forget, Record, Request, Secret, Start, Submit
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import AgentState, Hold
@@ -54,7 +54,7 @@ class Run:
         self.slot = Slot(link, self._is_urgent)
         self.work = WorkFolder(project, start.run, start.journal)
         self.sessions = Sessions()
-        self.claims = Claims(project.listeners_folder, self.sessions)
+        self.claims = Claims(start, lambda request: link.send(Ask(0, request)), self._calls_under_way)
         self.lineages: dict[str, Lineage] = {}
         """Of the HOLD files that its commands have made, by their paths."""
         self.profile_files = start.call.profile_files or ()
@@ -97,6 +97,14 @@ class Run:
     def _is_urgent(self) -> bool:
         return bool(self.flows_in_grace or self._commits_at_exit or self.sessions.has_uncommitted_work)
 
+    def _calls_under_way(self) -> list[str]:
+        return [launch.call.path for task, launch in list(self.uncollected.items()) if not task.done()]
+
+    async def ask_for_listenings(self) -> None:
+        """Learn whether the top run holds listeners' files, where no outcome tells: in a resume, or after a kill."""
+        if msgpack.decode((await self.link.demand(AboutListeners(HasListened()))).entry or b""):
+            self.claims.note_news()
+
     def position_for_launch(self) -> str:
         return f"~{self.id}.{next(self._launches)}"
 
@@ -129,21 +137,23 @@ class Run:
     ) -> Outcome:
         """Run a procedure in a new agent. If this is cancelled, `timed_out` tells whether a timeout is the cause."""
         refuse_large("the child's parameters", call)
-        call = structs.replace(call, profile_files=self.profile_files, handles_error=bool(self.handlers))
-        cargo, succeeded = Cargo(), False
-        if self.claims.any_held:
-            self.claims.reads(variables_in(call.parameters.values()) | {x.path for x in call.holds.values()}, cargo)
-        with cargo.lent():
-            try:
-                request = Submit(call, accepted is not None, self.slot.let_go(), place)
-                answer = await self.link.ask(request, accepted, timed_out)
-                if answer.outcome and (succeeded := answer.outcome.status is Status.SUCCEEDED):
-                    cargo.put_in([hold.path for hold in answer.outcome.holds.values()])
-                    if answer.outcome.passed_on:
-                        self.claims.passed_on(cargo)
-            finally:
-                if not succeeded:
-                    self.claims.release_all()
+        claims = self.claims
+        call = structs.replace(
+            call, profile_files=self.profile_files, handles_error=bool(self.handlers), may_hold_files=claims.may_hold
+        )
+        try:
+            request = Submit(call, accepted is not None, self.slot.let_go(), place)
+            answer = await self.link.ask(request, accepted, timed_out)
+            if not (answer.outcome and answer.outcome.status is Status.SUCCEEDED):
+                if not claims.may_hold:
+                    await self.ask_for_listenings()
+                claims.failed(call.path)
+            elif answer.outcome.has_listener_news:
+                claims.note_news()
+        except asyncio.CancelledError:
+            claims.note_news()  # the child may have listened
+            claims.failed(call.path)
+            raise
         if answer.outcome:
             return answer.outcome
         failure = answer.failure or Failure(Code.INTERNAL_ERROR, "the child was never started")

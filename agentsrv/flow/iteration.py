@@ -54,7 +54,7 @@ class Iteration:
         If it `is_alone`, no other step of its flow runs before it has ended.
         """
         width = await self._width()
-        rows = await self._host.open_rows(self._step, self._position, self._variables)
+        rows = await self._host.open_rows(self._task)
         self._collector = self._host.collector(self._step, rows)
         self._report(rows)
         lanes = min(width, rows.total or width, MAXIMUM_WIDTH)
@@ -73,7 +73,10 @@ class Iteration:
             raise self._unreadable
         if self._was_turned_away and not self._failures:  # the run's cancel is on its way; a resume must not skip this
             raise FexError(Code.CANCELLED, f"the step {self._step.name} was stopped before all its rows had started")
-        return self._failure(rows) if self._failures else self._total
+        if self._failures:
+            return self._failure(rows)
+        self._host.checkpoint(self._task)
+        return self._total
 
     async def _width(self) -> int:
         if self._step.width:

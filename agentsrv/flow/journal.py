@@ -94,8 +94,8 @@ class Journal:
                 await self._ask(Record(new + position[len(old) :], entry))
         await self.forget(old)
 
-    async def begin_try(self, *, is_resume: bool = False) -> int:
-        return int(((await self._ask(BeginTry(is_resume))).values or {})["number"])
+    async def begin_try(self, path: str = "", *, is_resume: bool = False) -> int:
+        return int(((await self._ask(BeginTry(is_resume, path))).values or {})["number"])
 
     async def forget(self, position: str | None) -> None:
         if position is not None:

@@ -51,7 +51,7 @@ async def _until_success(host: Host, journal: Journal, totals: Totals, task: Tas
         host.log("warning", [f"step {step.name}{row} failed on try {number} of {retries + 1}:", *done.error.lines()])
         await asyncio.sleep(delay)
         await journal.forget(task.position)
-        task.try_number, task.is_begun = await journal.begin_try(), False
+        task.try_number, task.is_begun = await journal.begin_try(task.path), False
         task.halts_step = halts and number == retries
         earlier, done = done, await _once(host, totals, task)
         if not done.started:

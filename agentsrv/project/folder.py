@@ -44,6 +44,10 @@ class Project:
     def results_folder(self, run: int) -> Path:
         return self.state_folder / "results" / str(run)
 
+    def discarded_folder(self, journal: int) -> Path:
+        """The files that a top run's listeners have deleted. They go with its history."""
+        return self.state_folder / "discarded" / str(journal)
+
     def agent_folder(self, name: str) -> Path:
         """A named agent's HOLD files."""
         return self.state_folder / "agents" / name

@@ -1,6 +1,7 @@
 """Answers the requests of `agentsrv.api`, with a supervisor of its own."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -8,6 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import structs
+from sqlalchemy import Connection
 
 from agentsrv import api
 from agentsrv.project.finder import Finder
@@ -16,7 +18,7 @@ from agentsrv.service import calls, conversion, history, procedures, workers
 from agentsrv.service.looking_up import LookUp
 from agentsrv.service.terms import Terms
 from agentsrv.service.viewing import Viewing
-from agentsrv.store import agents, runs
+from agentsrv.store import agents, listenings, runs
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError
@@ -63,6 +65,8 @@ class Service:
             ),
             api.DeleteProcedure: lambda request: asyncio.to_thread(procedures.delete, self.project, request.name),
             api.RaiseEvent: self._raise_event,
+            api.ListWaitingFiles: lambda _: self._read(self._waiting_files),
+            api.ReleaseFiles: self._release_files,
             api.ListWorkers: lambda _: workers.listing(supervisor),
             api.ListSchedules: lambda request: self.schedules.listing(request),
             api.PauseSchedule: lambda request: self.schedules.pause(request),
@@ -197,6 +201,15 @@ class Service:
 
     async def _drop_agent(self, request: api.DropAgent) -> None:
         await self.supervisor.writer.commit(partial(agents.drop, name=calls.agent_name(request.name)))
+
+    def _waiting_files(self, connection: Connection) -> list[api.WaitingFile]:
+        waiting = listenings.waiting(connection)
+        return [api.WaitingFile(path, run) for path, run in waiting if os.path.exists(self.project.absolute(path))]
+
+    async def _release_files(self, request: api.ReleaseFiles) -> list[api.WaitingFile]:
+        run = await self._id(request.run)
+        paths = await self.supervisor.writer.commit(partial(listenings.release, run=run))
+        return [api.WaitingFile(path, run) for path in paths]
 
     async def _raise_event(self, request: api.RaiseEvent) -> None:
         await self.supervisor.raise_event(request.name, calls.event_values(request.values))

@@ -80,7 +80,7 @@ def _write(database: Database, draft: Path) -> None:
         snapshots.close()
         _copy(links, draft, shutil.copyfile)
     # No later run's: after a restore, its number is given again.
-    for name in [*(f"results/{run}" for run in with_results), "tokens", "token"]:
+    for name in [*(f"results/{run}" for run in with_results), "discarded", "tokens", "token"]:
         _copy(state / name, draft / name, shutil.copyfile)
     (draft / ".gitignore").write_text("*\n")
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, Table, exists, func, select, text, tuple_
 
 from agentsrv.project.folder import Project
-from agentsrv.store import schema
+from agentsrv.store import listenings, schema
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import LIVE
 from agentsrv.store.schema import UNSUCCESSFUL, discarded, events, firings, runs
@@ -47,7 +47,7 @@ def prepare(project: Project, now: float, connection: Connection) -> Batch | Non
     newest_first = select(discarded.c.run).order_by(discarded.c.run.desc())  # children before their parents
     if cleared := connection.scalars(newest_first.limit(BATCH_ROWS)).all():
         for run in cleared:
-            for folder in (project.work_folder(run), project.results_folder(run)):
+            for folder in (project.work_folder(run), project.results_folder(run), project.discarded_folder(run)):
                 shutil.rmtree(folder, ignore_errors=True)
         return Batch(cutoff, cleared)
     if connection.scalar(_old_journals(cutoff).limit(1)):
@@ -75,6 +75,8 @@ def remove_spent_work_folders(project: Project, connection: Connection) -> None:
 
 def remove(batch: Batch, transaction: Transaction) -> None:
     if batch.cleared:
+        for journal in listenings.journals_among(transaction.connection, batch.cleared):
+            listenings.close(transaction, journal, has_succeeded=False)
         most = _discard(transaction, select(runs.c.id).where(runs.c.parent.in_(batch.cleared)).limit(BATCH_ROWS))
         for column in _BELONGINGS:
             most = max(most, _delete_some(transaction, column.table, column.in_(batch.cleared)))

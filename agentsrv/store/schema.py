@@ -214,6 +214,54 @@ taken_events = Table(
     sqlite_with_rowid=False,
 )
 
+# These three are the listeners': see `listenings.py`.
+listenings = Table(
+    "listenings",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("journal", Id, nullable=False),
+    Column("run", Id, nullable=False),
+    Column("procedure", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    # Whether its files were read to the end; NULL while they are being read.
+    Column("is_read", Boolean),
+    # Whether any load has been committed since it began.
+    Column("has_loaded", Boolean, nullable=False),
+    # A retry or a resume has begun, and has not come to it again.
+    Column("is_stale", Boolean, nullable=False),
+    # A resume will not come to it again.
+    Column("is_checkpointed", Boolean, nullable=False),
+    Column("is_released", Boolean, nullable=False),
+    Index("listenings_by_path", "journal", "path"),
+    sqlite_autoincrement=True,
+)
+
+listener_files = Table(
+    "listener_files",
+    metadata,
+    Column("listening", Id, primary_key=True),
+    Column("path", BytewiseText, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("file", LargeBinary, nullable=False),
+    Column("lost_to", Id),
+    Index("listener_files_by_state", "state", "path"),
+    sqlite_with_rowid=False,
+)
+
+listener_notes = Table(
+    "listener_notes",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("journal", Id, nullable=False),
+    Column("path", Text, nullable=False),
+    # A `load` whose end is not known, something that `failed`, or a failure that was `forgiven` for good.
+    Column("kind", Text, nullable=False),
+    # It concerns this listening and the earlier ones.
+    Column("last_listening", Id, nullable=False),
+    Index("listener_notes_by_kind", "journal", "kind", "last_listening"),
+)
+
 unsent_mail = Table(
     "unsent_mail",
     metadata,

@@ -7,7 +7,7 @@ import msgspec
 
 from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
-from agentsrv.store import agents, journal, locks, logs, runs
+from agentsrv.store import agents, journal, listenings, locks, logs, runs
 from agentsrv.store.database import Transaction
 from fexlang.errors import Code, FexError
 
@@ -26,7 +26,10 @@ def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None
     run.started = now if running else None
     number = runs.add(transaction, run.call, run.supervisor.owner, parent, top, running=running, now=now)
     if parent is None:
-        runs.make_top(transaction, number, run.tree.plan, stays_queued=run.supervisor.serving)
+        plan = run.tree.plan
+        if plan.journal and plan.resumes and plan.resumption and not refusal:
+            listenings.resume(transaction, plan.journal, plan.resumes, plan.resumption)
+        runs.make_top(transaction, number, plan, stays_queued=run.supervisor.serving)
         if run.alongside:
             run.alongside(transaction, number)
     if refusal is None:
@@ -71,6 +74,8 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
         locks.release_all(transaction, run.id)
     if succeeded and run.is_top:
         journal.clear(transaction, tree.journal)
+        if outcome.has_listener_news:
+            listenings.close(transaction, tree.journal, has_succeeded=True)
         if (masked := tree.secrets.mask_call(call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)
     elif succeeded and call.position:

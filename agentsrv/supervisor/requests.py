@@ -11,7 +11,7 @@ from agentsrv import messages
 from agentsrv.frames import frame
 from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, Unlock
 from agentsrv.protocol import Call, Failure, Outcome, Status, Window
-from agentsrv.store import events, history_rows, journal, locks, runs
+from agentsrv.store import events, history_rows, journal, listenings, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor import recording
 from agentsrv.supervisor.inspection import holds_secret
@@ -59,6 +59,8 @@ class Requests:
             case messages.Forget(position):
                 forget = partial(journal.forget, journal_id=journal_id, position=position)
                 self._supervisor.writer.write(forget, partial(self._answer, ticket), is_brief=False)
+            case messages.AboutListeners(about):
+                self._write(ticket, partial(listenings.answer, about, journal_id, self._run.id))
             case messages.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
             case messages.Inspect(path):
@@ -301,6 +303,8 @@ def _list_entries(request: messages.ListEntries, journal_id: int, transaction: T
 
 
 def _begin_try(request: messages.BeginTry, journal_id: int, transaction: Transaction) -> dict[str, str]:
+    if request.path:
+        listenings.retry(transaction, journal_id, request.path)
     return {"number": str(journal.begin_try(transaction, journal_id, is_resume=request.is_resume))}
 
 

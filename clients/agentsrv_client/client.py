@@ -221,6 +221,12 @@ class Client:
     def unpause_schedule(self, procedure: str) -> None:
         self.transport.ask(api.UnpauseSchedule(procedure))
 
+    def waiting_files(self) -> list[api.WaitingFile]:
+        return self.transport.ask(api.ListWaitingFiles())
+
+    def release_files(self, run: api.RunRef) -> list[api.WaitingFile]:
+        return self.transport.ask(api.ReleaseFiles(run))
+
     def workers(self) -> api.Cluster:
         return self.transport.ask(api.ListWorkers())
 

@@ -51,10 +51,10 @@ def run_command(agent: Agent, command: Command) -> None:
     agent.lineage = Lineage((command.text, command.holes), (state.defines, state.joins, state.filters))
     try:
         # A called procedure may do anything, and each of its own commands comes through here.
-        if command.word == "EX" or (command.word in _READ_NO_ROWS and not agent.claims.any_held):
+        if command.word == "EX" or command.word in _READ_NO_ROWS:
             _handler(command.word)(command, agent)
         else:
-            with agent.claims.command({hole.origin.upper() for hole in command.holes}, agent):
+            with agent.claims.command(agent, command):
                 _handler(command.word)(command, agent)
     except FexError as error:
         raise command.locate(error) from None

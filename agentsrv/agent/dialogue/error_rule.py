@@ -27,7 +27,6 @@ def command_failed(frame: Frame, index: int | None, error: FexError) -> None:
     agent.set_codes({"&FOCERRNUM": error.code, "&RETCODE": error.return_code})
     frame.assign(RETURN_CODE, error.return_code)
     agent.last_error = error
-    agent.claims.release_all()
     with suppress(FexError), frame.until_exit:
         raise error  # which rolls them back, even if the procedure goes on
     rule = agent.setting("ERROROUT")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.data.repeating.target_notes import TargetName, note_change
-from agentsrv.data.sources.trails import Cargo, Walk, own_cargo, variables_in
+from agentsrv.data.sources.claims import Reader, read_by
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project import live_databases
 from agentsrv.project.appending import Appender, ends_with
@@ -113,13 +113,16 @@ class RowReader(OpenFile):
 
         super().__init__(frame)
         self.noclose = True
-        with own_cargo() as cargo:
-            self._hold = select_rows(name, frame.agent)[0]
+        self._reader = Reader(frame.agent.attempt)
+        try:
+            with read_by(self._reader):
+                self._hold = select_rows(name, frame.agent)[0]
+            self._count = row_count(self._hold, frame.agent) if self._reader.listenings else None
+            """How many rows a listener has given, until the last has been read."""
+        finally:
+            frame.agent.claims.end_reading(self._reader, is_complete=False)
         self.names = field_names(self._hold)
-        self._walk = Walk()
-        cargo.put_in([f"&{name.upper()}" for name in self.names], self._walk)
-        self._count = row_count(self._hold, frame.agent) if cargo else 0
-        self._seen = 0
+        self._seen = position or 0
         """How many rows from the first have been read, with none left out."""
         self._rows: Iterator[tuple[str, ...]] = iter(())
         self._next = position or 0
@@ -139,7 +142,9 @@ class RowReader(OpenFile):
             self._rows = read_rows(self._hold, self.owner.agent, position, padded=True)
         self._next, self._started = position + 1, True
         self._seen += position == self._seen
-        self._walk.ended = self._seen >= self._count
+        if self._count is not None and self._seen >= self._count:
+            self._count = None
+            self.owner.agent.claims.end_reading(self._reader, is_complete=True)
         return next(self._rows, None)
 
     def close(self) -> None:
@@ -158,8 +163,6 @@ class LineWriter(OpenFile):
         self._pending = bytearray()
         self._draft: Draft | None = None
         self._appender = Appender(self._path, partial(take_turn, frame.agent))
-        self._variables: set[str] = set()
-        """Those whose outside text it has been given."""
         release_files(frame.agent, self._path)  # it may be open under another name
         try:
             live_databases.refuse(self._path)
@@ -182,7 +185,6 @@ class LineWriter(OpenFile):
             if len(record) > length:
                 message = f"the record has {len(record)} characters, but LRECL is {length} for {self._definition.path}"
                 raise FexError(Code.WRITE_FAILED, message)
-        self._variables |= variables_in([value])
         self._pending += record.encode() + b"\n"
         if self._draft is None or len(self._pending) > _BUFFER:
             try:
@@ -211,16 +213,14 @@ class LineWriter(OpenFile):
         try:
             self._flush()
             if self._draft:
-                self._draft.commit()
+                with self._as_load():
+                    self._draft.commit()
                 os.close(self._draft.descriptor)
                 self._draft = None
         except OSError as error:
             raise self._fault(error) from None
         finally:
             self.abandon()
-        if self._variables:
-            claims = self.owner.agent.claims
-            claims.passed_on(claims.reads(self._variables, Cargo()))
 
     def abandon(self) -> None:
         self._appender.close()
@@ -234,13 +234,23 @@ class LineWriter(OpenFile):
         if self._draft:
             _write_all(self._draft.descriptor, self._pending)
         elif self._pending:
+            claims = self.owner.agent.claims
             record, self._pending = self._pending, bytearray()  # the rest of one that failed must not follow later
-            with self._appender.turn() as size:
+            with self._appender.turn() as size, self._as_load() if claims.may_hold else nullcontext():
                 if size and not self._appender.has_added and _lacks_line_end(self._path, size):
                     record[:0] = b"\n"
                 _write_all(self._appender.descriptor, record)
 
+    @contextmanager
+    def _as_load(self) -> Iterator[None]:
+        """It is no load of the command that may have asked for the file."""
+        agent = self.owner.agent
+        with read_by(None), agent.claims.loading(agent):
+            yield
+        agent.claims.wrote(self._path)
+
     def _fault(self, error: OSError) -> FexError:
+        self.owner.agent.claims.failed(self.owner.agent.attempt.path)
         return file_error("write", self._definition.path, error, Code.WRITE_FAILED)
 
 

@@ -65,6 +65,8 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
             if is_looping:
                 await progress.forget({step.name for step in flow.steps})
             checkpoint.launches = launches_before(frame)
+            if agent.claims.news:
+                agent.claims.checkpoint(agent.attempt.path)
             await host.journal.record(inside(position, "*"), checkpoint)
         await FlowRun(flow, host, progress).run()
 

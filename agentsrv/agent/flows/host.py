@@ -80,13 +80,29 @@ class AgentHost(Context):
         if not isinstance(action, Run):
             done = await actions.perform(self, action, task)
         elif action.stored:
-            done = await procedures.run_here(self, action, task, self._on_main_thread)
+            done = await self._run_here(action, task)
         else:
             done = await procedures.run_in_child(self, action, task)
         if done.error:
-            self.run.claims.release_all()
             done.error = Failure.of(self.locate(done.error.as_error(), task.step))
         return done
+
+    async def _run_here(self, action: Run, task: Task) -> Done:
+        claims = self.run.claims
+        news = claims.news
+        try:
+            done = await procedures.run_here(self, action, task, self._on_main_thread)
+        finally:
+            claims.end_procedure(task.path)
+        if done.error:
+            claims.failed(task.path)
+        elif claims.news != news:
+            self.checkpoint(task)
+        return done
+
+    def checkpoint(self, task: Task) -> None:
+        if self.run.claims.news and task.position:
+            self.run.claims.checkpoint(task.path)
 
     def apply(self, done: Done) -> None:
         agent, state = self.agent, self.agent.state
@@ -107,8 +123,8 @@ class AgentHost(Context):
             agent.files_written.update(dict.fromkeys(done.files))
         self.run.work.share()
 
-    async def open_rows(self, step: Step, position: str | None, variables: Variables) -> Rows:
-        rows = await open_rows(self, self.journal, step, position, variables)
+    async def open_rows(self, task: Task) -> Rows:
+        rows = await open_rows(self, self.journal, task)
         if self.on_rows_stored:
             self.on_rows_stored()
         return rows
@@ -123,6 +139,8 @@ class AgentHost(Context):
         return self._source.locate(error)
 
     def report(self, state: StepState) -> None:
+        if state.status in ("failed", "cancelled"):
+            self.run.claims.failed(f"{self.agent.attempt.path}[step {state.name}]")
         named = structs.replace(state, name=self.agent.step_path + state.name)
         self.run.link.send(StepChanged(named))
 

@@ -10,7 +10,6 @@ from msgspec import Struct, structs
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.context import Context
-from agentsrv.data.sources.trails import Cargo
 from agentsrv.flow.host import Batch, Done
 from agentsrv.messages import Mask
 from agentsrv.state import Hold
@@ -88,7 +87,6 @@ class Results:
             holds[step.result_rows] = (
                 rows.concatenate(returned, agent) if any_returned else rows.hold_rows(_RUN_TITLES[:1], (), agent)
             )
-            agent.claims.reads(self._sources, Cargo()).put_in([holds[step.result_rows].path])
         if step.result_files:
             files = ((str(ended.number), path) for ended in self._ended() for path in ended.files)
             holds[step.result_files] = rows.hold_rows(("ROW_NUMBER/I11", "PATH/A4096V"), files, agent)

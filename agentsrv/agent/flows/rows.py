@@ -15,10 +15,10 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.flows.actions import listing_timeout, watch
 from agentsrv.agent.flows.context import Context
-from agentsrv.data.repeating.attempts import digest_of
-from agentsrv.data.sources.trails import Walk, own_cargo
+from agentsrv.data.repeating.attempts import Attempt, digest_of
+from agentsrv.data.sources.claims import Reader, read_by
 from agentsrv.flow import file_waits
-from agentsrv.flow.host import Batch, Rows, Variables
+from agentsrv.flow.host import Batch, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
 from agentsrv.flow.ranges import items_of, values_between
 from agentsrv.flow.resuming import changed_step
@@ -44,6 +44,7 @@ class Stored(Struct, omit_defaults=True):
     group_sizes: list[int] | None = None
     clause: str = ""
     """A digest of the FOR EACH that gave them."""
+    has_listened: bool = False
 
     def sizes(self) -> Iterable[int]:
         if self.group_sizes is not None:
@@ -70,8 +71,10 @@ class Stored(Struct, omit_defaults=True):
 
 
 class StoredRows:
-    def __init__(self, stored: Stored, agent: Agent, walk: Walk) -> None:
-        self._walk = walk
+    def __init__(self, stored: Stored, agent: Agent, listening: str | None) -> None:
+        """`listening` is the step's path, if its rows are a listener's."""
+        self._listening = listening
+        self._is_exhausted = False
         self._stored = stored
         self._agent = agent
         self.total: int | None = sum(1 for _ in stored.sizes())
@@ -80,21 +83,23 @@ class StoredRows:
     async def batches(self) -> AsyncIterator[Batch]:
         for batch in self._stored.batches(self._agent):
             yield batch
-        self._walk.ended = True
+        self._is_exhausted = True
 
     async def close(self) -> None:
-        pass
+        if self._listening is not None:
+            self._agent.claims.end_iteration(self._listening, is_complete=self._is_exhausted)
 
 
-async def open_rows(context: Context, journal: Journal, step: Step, position: str | None, variables: Variables) -> Rows:
-    iteration = step.iteration
+async def open_rows(context: Context, journal: Journal, task: Task) -> Rows:
+    step, position, variables = task.step, task.position, task.variables
+    iteration, claims = step.iteration, context.agent.claims
     assert iteration
     if isinstance(iteration, EachRows) and iteration.period and not iteration.connection:
         from agentsrv.agent.flows.pipes import open_pipe
 
         if piped := await open_pipe(context, journal, iteration, position, variables):
             return piped
-    stored, walk = await journal.recall(part_of(position, "rows"), Stored), Walk()
+    stored = await journal.recall(part_of(position, "rows"), Stored)
     clause = _digest_of_clause(iteration, context.frame)
     if stored and position and stored.clause not in ("", clause):
         if await journal.has_finished_work(f"{position}["):
@@ -102,12 +107,20 @@ async def open_rows(context: Context, journal: Journal, step: Step, position: st
         await journal.forget(position)
         stored = None
     if stored is None:
-        stored = await _store(context, step, iteration, variables, walk)
-        stored.clause = clause
+        reader = Reader(Attempt(task.path))
+        try:
+            stored = await _store(context, step, iteration, variables, reader)
+        except BaseException:
+            if reader.listenings:
+                claims.end_iteration(task.path, is_complete=False)
+            raise
+        stored.clause, stored.has_listened = clause, bool(reader.listenings)
         await journal.record(part_of(position, "rows"), stored)
+    elif stored.has_listened:
+        claims.reopen_iteration(task.path)
     # The first reading loads large libraries, which the loop should not wait for.
     await context.blocking(lambda frame: next(stored.batches(frame.agent), None))
-    return StoredRows(stored, context.frame_with({}).agent, walk)
+    return StoredRows(stored, context.frame_with({}).agent, task.path if stored.has_listened else None)
 
 
 def _digest_of_clause(iteration: Iteration, frame: Frame) -> str:
@@ -117,12 +130,12 @@ def _digest_of_clause(iteration: Iteration, frame: Frame) -> str:
     return digest_of(text, [plain(frame.get(name)) for name in names])
 
 
-async def _store(context: Context, step: Step, iteration: Iteration, variables: Variables, walk: Walk) -> Stored:
+async def _store(context: Context, step: Step, iteration: Iteration, variables: Variables, reader: Reader) -> Stored:
     match iteration:
         case EachRows():
             name = safe_path(await context.trimmed(iteration.source, variables))
             size = await context.count(iteration.size, variables, 1) if iteration.size else 1
-            stored = await context.with_data(lambda frame: select(name, iteration, frame, walk), variables)
+            stored = await context.with_data(lambda frame: select(name, iteration, frame, reader), variables)
             # What is not a pipe arrives all at once.
             return structs.replace(stored, size=max(stored.count, 1) if iteration.period else size)
         case EachValue():
@@ -140,15 +153,14 @@ async def _store(context: Context, step: Step, iteration: Iteration, variables: 
             return await _store_texts(context, titles, map(_file_row, found))
 
 
-def select(name: str, iteration: EachRows, frame: Frame, walk: Walk | None = None) -> Stored:
-    from agentsrv.data.rows import field_names, row_count
+def select(name: str, iteration: EachRows, frame: Frame, reader: Reader | None = None) -> Stored:
+    from agentsrv.data.rows import row_count
     from agentsrv.data.selection import select_rows
 
     holes: list[Piece] = []
     where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
-    with own_cargo() as cargo:
+    with read_by(reader):
         hold, sizes = select_rows(name, frame.agent, where, holes, iteration.group_by, iteration.connection)
-    cargo.put_in([hold.path, *(f"&{field.upper()}" for field in field_names(hold))], walk)
     return Stored(hold, row_count(hold, frame.agent), group_sizes=sizes)
 
 

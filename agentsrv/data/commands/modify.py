@@ -13,10 +13,10 @@ from agentsrv.data.loads.running import counters, written
 from agentsrv.data.loads.target import Wish
 from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.sources.claims import is_listening, note_rows_unread
 from agentsrv.data.sources.lookup import find
 from agentsrv.data.sources.reading import current_reading, run_reading
 from agentsrv.data.sources.source import columns_of
-from agentsrv.data.sources.trails import own_cargo
 from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import Placement, filled, placed
 from agentsrv.data.targets.text import write_lines
@@ -59,6 +59,10 @@ def _run(parsed: Modify, context: Context) -> None:
         finally:
             reading.rejects = ""
         incoming = Incoming(relation, context)
+        if parsed.stop and is_listening():
+            beyond = f"SELECT 1 FROM {incoming.rows} LIMIT 1 OFFSET {parsed.stop}"
+            if execute(context.workspace, beyond).fetchall():
+                note_rows_unread()
         incoming.stage(parsed.start, parsed.stop)
         everything = incoming.rows
         changes = load_once(target, incoming, partial(plan_modify, parsed, conditional, target, incoming), "computes")
@@ -67,8 +71,7 @@ def _run(parsed: Modify, context: Context) -> None:
     statistics = counters(count, changes) | {name: incoming.left_out[each] for each, name in _VARIABLES.items()}
     statistics["&ACCEPTS"] = count - rejected
     context.workspace.count(statistics, read=count, written=written(changes), rejected=rejected)
-    with own_cargo():  # a log does not count as the load of a listener's file
-        _log(parsed, relation, incoming, everything)
+    _log(parsed, relation, incoming, everything)
 
 
 def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str) -> None:

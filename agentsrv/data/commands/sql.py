@@ -10,9 +10,8 @@ from agentsrv.data.workspace import Workspace
 from agentsrv.state import Statement
 from fexlang.engines import EngineCommand
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.sql import ANSWER_SET, SqlCommand, first_word, parse_sql, word_for_engine
+from fexlang.sql import ANSWER_SET, SqlCommand, parse_sql, word_for_engine
 from fexlang.stack import Command
-from fexlang.values import plain
 
 
 def sql(command: Command, workspace: Workspace) -> None:
@@ -60,8 +59,6 @@ def _run(parsed: SqlCommand, command: Command, workspace: Workspace) -> None:
     finally:
         prepared[ANSWER_SET] = earlier
     workspace.count({"&RECORDS": count, "&LINES": count}, written=count)
-    if count and statement.engine and first_word(plain(statement.text)) in ("INSERT", "UPDATE", "MERGE"):
-        workspace.claims.loaded()
 
 
 def _statement(parsed: SqlCommand, command: Command, workspace: Workspace) -> Statement:

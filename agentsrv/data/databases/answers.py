@@ -8,6 +8,7 @@ from agentsrv.data.databases.sessions import Session, connected
 from agentsrv.data.databases.spool import Stored, answer_columns, fitted_formats
 from agentsrv.data.databases.spooling import Answer, run_statement
 from agentsrv.data.holds import hold_query
+from agentsrv.data.sources.load_commands import noted_as_load
 from agentsrv.data.sources.source import select_list
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
@@ -29,7 +30,7 @@ def send(connection: Connection, statement_for: Callable[[Session], str], worksp
             around = session.transaction()
         else:
             around = session.undone_alone()
-        with nullcontext() if controls else around:
+        with nullcontext() if controls else around, noted_as_load(statement, session):
             return run_statement(session, statement)
 
 

@@ -97,6 +97,7 @@ def send_without_undo(change: Change, target: TableTarget) -> int | None:
         for column, field in zip(target.columns, source.columns, strict=True)
     )
     with engines.turn(session, target.table_name), session.transaction():
+        session.workspace.claims.commits_with(session)
         sent = sendable(change, Translator(change, target).selection(), target)
         return change_once(change, target, sent, can_undo=False) if sent else None
 

@@ -18,6 +18,7 @@ from agentsrv.data.requests.fields import Field, no_field, require_field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.structure import Structure
+from agentsrv.data.sources.claims import is_listening, note_rows_unread
 from agentsrv.data.sources.reading import refuse_changed_sources, run_reading
 from agentsrv.data.sources.source import Source, select_list
 from agentsrv.data.sql import Sql
@@ -57,6 +58,8 @@ class _Query:
         self.context = context
         self.rows = rows
         self.host = host
+        self.scans = ""
+        """The WITH clause that reads its synonyms."""
         self.fields: list[tuple[str, Field]] = []
         """Each with what the query calls its table."""
         self.qualified: set[tuple[str, str]] = set()
@@ -75,6 +78,8 @@ class _Query:
             values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
             listed = select_list(range(len(values)), values)
             count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{'' if self.rows else ' LIMIT 0'})", path)
+            if is_listening() and self._is_cut_short(count):
+                note_rows_unread()
         except QueryError as error:
             raise self._explained(error) from None
         refuse_changed_sources(workspace)
@@ -107,8 +112,17 @@ class _Query:
             result = compiled_call(call, self._format_of, self.context)
             is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
             call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
-        own = printed(self.tree, "duckdb")
-        return f"{'WITH ' if scans else ''}{', '.join(scans)} SELECT * FROM ({own})"
+        self.scans = f"{'WITH ' if scans else ''}{', '.join(scans)}"
+        return f"{self.scans} SELECT * FROM ({printed(self.tree, 'duckdb')})"
+
+    def _is_cut_short(self, count: int) -> bool:
+        """Whether the query has more rows than the `count` that its LIMIT let through."""
+        if not self.tree.args.get("limit"):
+            return False
+        whole = self.tree.copy()
+        whole.set("limit", None)
+        query = f"{self.scans} SELECT count(*) FROM ({printed(whole, 'duckdb')})"
+        return bool(execute(self.context.workspace, query).value() > count)
 
     def _in_segment(self, column: exp.Column) -> None:
         """`table.segment.field` becomes the table's column "segment.field"."""

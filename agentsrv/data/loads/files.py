@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -63,8 +63,9 @@ class FileTarget(Target):
                 self.key = declared_key(self.layout.synonym, self)
                 yield
                 if not (self._added or self._rewritten):
-                    for intend in self._intentions:
-                        intend("")(True)
+                    with self.workspace.claims.loading(self.workspace) if self.lasting_name else nullcontext():
+                        for intend in self._intentions:
+                            intend("")(True)
                     return
                 if own:
                     self._write(path := str(self.workspace.work_file(Path(self.path).suffix)))
@@ -75,12 +76,12 @@ class FileTarget(Target):
                 refuse_rows_as_code(self.path, self.workspace)
                 with ExitStack() as after_rename, written_aside(self.path) as draft:
                     self._write(draft)
+                    after_rename.enter_context(self.workspace.claims.loading(self.workspace))
                     after_rename.enter_context(renaming(draft, self.path, *self._intentions))
                     if (not version.unchanged()) if version else os.path.exists(self.path):
                         message = f"{project.relative(self.path)} was changed by another program; run the load again"
                         raise FexError(Code.FILE_ERROR, message)
                 self.workspace.wrote(self.path)
-                self.workspace.claims.passed_on()
         except OSError as error:
             raise file_error("write", project.relative(self.path), error) from None
 

@@ -29,8 +29,6 @@ def open_synonym(name: str, context: Context) -> Iterator[Target]:
             yield target
     elif found.path:
         yield FileTarget(name, found, found.path, context)
-        if not found.hold:
-            workspace.claims.loaded()
     elif found.synonym and is_listener(found.synonym):
         raise FexError(Code.NOT_SUPPORTED, f"a load into {name} is not supported, since it is a file listener")
     elif found.synonym:
@@ -60,7 +58,6 @@ def open_table(
     with connected(context.workspace, connection) as session:
         target = (StagedTarget if connection.backend in BACKENDS else TableTarget)(session, table, synonym, context)
         yield target
-    context.workspace.claims.loaded()
     if synonym is None:
         made = bare_synonym(connection, target.table_name)
         for each in {known_as} if known_as else {table.name, str(table)}:

@@ -57,6 +57,7 @@ class TableTarget(Target):
                 with self._transaction:
                     self._open(wish)
                     yield
+                    session.workspace.claims.commits_with(session)
             except Exception:
                 if self._created_for_good and not session.broken:
                     with suppress(Exception):
@@ -129,6 +130,7 @@ class TableTarget(Target):
         return self.session.driver.sqlalchemy.execute(query).scalar()
 
     def commit_so_far(self) -> bool:
+        self.session.workspace.claims.commits_with(self.session)
         self._transaction.close()
         committed = not self.session.driver.in_transaction
         self._created_for_good = False

@@ -10,9 +10,11 @@ from agentsrv.data.requests.paths import Paths, any_found
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, Segment, Structure
+from agentsrv.data.sources.claims import note_rows_unread
 from agentsrv.data.sql import Sql, sql
 from fexlang.errors import Code, FexError
 from fexlang.requests.syntax import Selection
+from fexlang.synonyms.listeners import is_listener
 
 
 class Retrieval:
@@ -96,7 +98,15 @@ class Retrieval:
             return rows
         # With the records still in read order, the reading can stop at the limit.
         in_order = rows if self.needs_numbers else rows.ordered(())
-        return in_order.first(self.selection.record_limit).ordered(rows.order)
+        return self._first(in_order, self.selection.record_limit).ordered(rows.order)
+
+    def _first(self, rows: Rows, limit: int) -> Rows:
+        """A listener's files are not used up if this leaves rows out."""
+        if is_listener(self.structure.host.source.synonym):
+            (count,) = self.structure.context.summary(rows.first(limit + 1), [sql("count(*)")])
+            if count > limit:
+                note_rows_unread()
+        return rows.first(limit)
 
     def _independent(self, forks: list[list[Segment]], keys: Iterable[str]) -> list[Segment]:
         """The multiple joins of one host, if nothing needs each child of one with each of another."""
@@ -123,7 +133,7 @@ class Retrieval:
         self._tell_source(read_limit, test=test)
         if read_limit is not None:
             rows = scan(host, self.needed, numbered=numbered, joined=False)
-            return rows.ordered(()).first(read_limit).ordered(rows.order)
+            return self._first(rows.ordered(()), read_limit).ordered(rows.order)
         all_are_kept = (detail or self.needs_numbers) and self.selection.record_limit is None
         if not (numbered and all_are_kept and host.source.slow_to_number()):
             return scan(host, self.needed, numbered=numbered, joined=self.reorders or self.joined_later)

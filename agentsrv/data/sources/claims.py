@@ -1,243 +1,262 @@
-"""The files that a run has taken from listeners. Each is discarded only once its rows are safely somewhere else."""
+"""Tells the store what a run does that decides the fate of listeners' files: its readings, loads and failures.
 
-import fcntl
-import hashlib
+The rules are in `store/listenings.py`. A run that has met no listener tells nothing.
+"""
+
+import itertools
 import os
-import threading
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import count
-from pathlib import Path
-from typing import TYPE_CHECKING
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from msgspec import Struct
+from msgspec import msgpack
 
-from agentsrv.data.databases.sessions import Sessions
-from agentsrv.data.sources.trails import Cargo, Trail, current_cargo, own_cargo
-from agentsrv.data.sources.versions import Stamp, stamp_of
-from agentsrv.project.file_actions import act
-from agentsrv.project.files import file_error, put_on_disk, written_aside
+from agentsrv import listener_messages as said
+from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.sources.taken_files import discard
+from agentsrv.listener_messages import AtWork, ListenerRequest, UsedFile
+from agentsrv.messages import AboutListeners, Request, Start
+from agentsrv.project.files import file_error, put_on_disk
+from fexlang.stack import Command
 
 if TYPE_CHECKING:
+    from agentsrv.data.databases.sessions import Session
     from agentsrv.data.workspace import Workspace
 
+T = TypeVar("T")
 
-class Arrival(Struct, frozen=True):
-    """A file as it was seen, with its trigger file if it needs one."""
-
-    path: str
-    stamp: Stamp
-    trigger: str = ""
-    trigger_stamp: Stamp = ()
+_NAMES_SHOWN = 5
 
 
 @dataclass(eq=False)
-class _Claim:
-    arrival: Arrival
-    discard: str
-    archive: str
-    reader: threading.Thread
-    """The procedure and its stored steps share one, and each step that iterates has its own."""
-    trail: Trail
-    is_done: bool = False
-    """Whether the command that took the file has also loaded it."""
+class Reader:
+    """A command, a -READFILE or an iteration, with the listenings that it has made."""
+
+    attempt: Attempt
+    """An iteration has its own, since the steps of a flow share their procedure's."""
+    listenings: list[int] = field(default_factory=list)
+    is_complete: bool = True
+    """False if a limit has kept it from some rows."""
+    loads: list["_Load"] = field(default_factory=list)
+    on_load_ended: Callable[[], None] | None = None
 
 
-def content_stamp(path: str) -> Stamp:
-    """Empty if there is no such file. The change time is left out, since a new link or owner moves that too."""
+@dataclass(eq=False)
+class _Load:
+    path: str
+    reader: Reader | None
+    is_committed: bool | None = None
+
+
+_reader: ContextVar[Reader | None] = ContextVar("reader", default=None)
+
+
+def current_reader() -> Reader | None:
+    return _reader.get()
+
+
+def is_listening() -> bool:
+    """Whether the running command reads a listener."""
+    reader = _reader.get()
+    return bool(reader and reader.listenings)
+
+
+def note_rows_unread() -> None:
+    """Note that a limit keeps the running command from some rows, so that it does not use its files up."""
+    if reader := _reader.get():
+        reader.is_complete = False
+
+
+@contextmanager
+def read_by(reader: Reader | None) -> Iterator[None]:
+    token = _reader.set(reader)
     try:
-        return stamp_of(os.stat(path))[:-1]
-    except FileNotFoundError:
-        return ()
+        yield
+    finally:
+        _reader.reset(token)
+
+
+def ask(request: ListenerRequest, answer: type[T], workspace: "Workspace") -> T:
+    return msgpack.decode(workspace.ask_journal(AboutListeners(request)).entry or b"", type=answer)
+
+
+def release_command(run: int) -> str:
+    return f"agentsrv listeners release {run}"
 
 
 class Claims:
-    """A claim is a lock on one byte of a shared file, so the system frees it when a run dies."""
-
-    def __init__(self, folder: Path, sessions: Sessions) -> None:
-        self._folder = folder
-        self._sessions = sessions
-        self._locks: int | None = None
-        self._held: dict[str, _Claim] = {}
+    def __init__(self, start: Start, tell: Callable[[Request], None], calls: Callable[[], Collection[str]]) -> None:
+        """`tell` sends a request without waiting. `calls` gives the paths of the asynchronous calls under way."""
+        self.journal = start.journal
+        self.may_hold = start.call.may_hold_files
+        """Whether the top run may hold files, as far as this run can have their rows."""
+        self.news = 0
+        """Rises whenever this run or a child of it listens, or notes a failure."""
+        self._run = start.run
+        self._tell = tell
+        self._calls = calls
+        self._load_numbers = itertools.count(1)
+        self._news_at_last_commit: int | None = None
+        self._listeners: dict[str, Collection[str]] = {}
+        """The procedures at work that have listened, each with the calls that were under way before that."""
         self._unsynced: set[str] = set()
         """Lasting files that may have the rows, and their folders. They reach the disk before any source goes."""
-        self._guard = threading.RLock()
-        self.has_passed_on = False
-        """Whether the run has loaded any rows or written them to a lasting file, which its parent needs to know."""
 
-    @property
-    def any_held(self) -> bool:
-        return bool(self._held)
+    def note_news(self) -> None:
+        self.may_hold = True
+        self.news += 1
 
-    def take(self, arrival: Arrival, discard: str, archive: str, reader: threading.Thread) -> bool:
-        """False if another run or step has the file, or if it has been loaded as it is."""
-        path = arrival.path
-        with self._guard:
-            if held := self._held.get(path):
-                if held.trail.written or held.trail.children or held.reader is not reader:
-                    return False
-            elif not self._lock(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                return False
-            self._held[path] = _Claim(arrival, discard, archive, reader, Trail({path: frozenset()}))
-            # Another run may have finished with it since it was seen.
-            if self.was_loaded(arrival) or _as_it_is_now(arrival) != arrival:
-                self.release(path)
-            return path in self._held
+    def at_work(self, procedure: str) -> AtWork:
+        """For a listening. Files stay with a procedure beside this one, and with calls that may have their rows."""
+        calls = set(self._calls())
+        self._listeners.setdefault(procedure, calls)
+        busy = (
+            other
+            for other, earlier in list(self._listeners.items())
+            if not said.is_under(procedure, other)
+            or any(call.startswith(f"{other}[") for call in calls.difference(earlier))
+        )
+        return AtWork(procedure, tuple(busy))
 
-    def was_loaded(self, arrival: Arrival) -> bool:
-        try:
-            return self._record(arrival.path).read_text() == _signature(arrival)
-        except FileNotFoundError:
-            return False
+    def end_reading(self, reader: Reader, *, is_complete: bool) -> None:
+        if reader.listenings:
+            self._send(said.EndReading(reader.attempt.path, reader.listenings, is_complete and reader.is_complete))
 
-    def release(self, path: str) -> None:
-        with self._guard:
-            if self._held.pop(path, None):
-                self._lock(path, fcntl.LOCK_UN)
+    def reopen_iteration(self, path: str) -> None:
+        self.note_news()
+        self._send(said.Reopen(path))
 
-    def release_all(self) -> None:
-        """After any failure: nobody can tell whether it was that of a load of their rows."""
-        for path in list(self._held):
-            self.release(path)
+    def end_iteration(self, path: str, *, is_complete: bool) -> None:
+        self._listeners.pop(path, None)
+        self._send(said.EndReading(path, None, is_complete))
 
-    def reads(self, carriers: Collection[str], cargo: Cargo | None = None) -> Cargo:
-        """Add the rows in these paths and variables to a cargo; by default, to that of the running command."""
-        cargo = current_cargo() if cargo is None else cargo
-        cargo.add([claim.trail for claim in list(self._held.values())], carriers)
-        return cargo
+    def end_procedure(self, path: str) -> None:
+        self._listeners.pop(path, None)
 
-    def wrote(self, path: str) -> None:
-        if self._held:
-            with self._guard:
-                self._unsynced.update((path, os.path.dirname(path)))
+    def checkpoint(self, path: str) -> None:
+        """Note that a resume will not repeat what has been done under that path."""
+        self._send(said.Checkpoint(path))
 
-    def passed_on(self, cargo: Cargo | None = None) -> None:
-        """Rows have gone into a lasting file, or a child has loaded them."""
-        delivered = dict(current_cargo() if cargo is None else cargo)
-
-        def committed() -> None:
-            for trail, walks in delivered.items():
-                trail.committed.add(walks)
-
-        for trail in delivered:
-            trail.written = True
-        for action in (self._note_passing, *[committed] * bool(delivered)):
-            if not self._sessions.after_commit(action):
-                action()
-
-    def loaded(self) -> None:
-        """The running command has loaded its rows. A mere file may be a stage on their way, but this is their goal."""
-        self.passed_on()
-        for claim in list(self._held.values()):
-            claim.is_done |= claim.trail in current_cargo()
+    def failed(self, path: str) -> None:
+        """Note that a load, step or child has failed."""
+        if self.may_hold:
+            self.note_news()
+            self._send(said.Note(path, "failed"))
 
     @contextmanager
-    def command(self, variables: Collection[str], workspace: "Workspace") -> Iterator[None]:
-        """One that both takes and loads a file has finished with it, whatever the run does later."""
-        before = set(self._held.values())
+    def command(self, workspace: "Workspace", command: Command) -> Iterator[None]:
+        """Run a command. One that both reads a file and commits its rows uses it up, whatever the run does later."""
+        reader = Reader(workspace.attempt)
         try:
-            with own_cargo():
-                self.reads(variables)
+            with read_by(reader):
                 yield
         except BaseException:
-            self.release_all()
+            if self.may_hold:
+                from agentsrv.data.sources.load_commands import is_load
+
+                if reader.loads or is_load(command, workspace):
+                    self.failed(reader.attempt.path)
+            self.end_reading(reader, is_complete=False)
             raise
-        self._settle([claim for claim in self._used_here() if claim.is_done and claim not in before], workspace)
+        self.end_reading(reader, is_complete=True)
+        for load in reader.loads:
+            # A transaction may also end in a way that its session does not see, such as MariaDB's DDL.
+            committed = partial(self._end_load, load, True)
+            if load.is_committed is None and not workspace.sessions.after_commit(committed):
+                committed()
+        if reader.listenings and reader.is_complete and reader.loads:
+            reader.on_load_ended = partial(self._use_up_if_committed, reader, workspace)
+            reader.on_load_ended()
 
-    def listens_again(self, workspace: "Workspace") -> None:
-        """A procedure that loops has finished with the files of its last turn."""
-        self._settle(self._used_here(), workspace)
+    def commits_with(self, session: "Session") -> None:
+        """Note a load before its commit, which is that of the session's open transaction."""
+        if self.may_hold:
+            session.when_ended(self.begin_load(session.workspace))
 
-    def succeeded(self, workspace: "Workspace") -> None:
-        self._settle(list(self._held.values()), workspace)
-        if self._held:
-            names = ", ".join(workspace.project.relative(path) for path in list(self._held)[:5])
-            why = "not every row" if any(claim.trail.committed for claim in self._held.values()) else "nothing"
-            workspace.log("warning", [f"{why} was loaded, so the listener leaves its files for next time: {names}"])
-
-    def _note_passing(self) -> None:
-        self.has_passed_on = True
-
-    def close(self) -> None:
-        if self._locks is not None:
-            os.close(self._locks)
-
-    def _used_here(self) -> list[_Claim]:
-        here = threading.current_thread()
-        return [claim for claim in list(self._held.values()) if claim.trail.written and claim.reader is here]
-
-    def _settle(self, claims: list[_Claim], workspace: "Workspace") -> None:
-        def discard() -> None:
-            with self._guard:
-                while self._unsynced:
-                    with suppress(OSError):  # it may have been moved on
-                        put_on_disk(self._unsynced.pop())
-                for claim in claims:
-                    if claim.trail.is_loaded and self._held.get(claim.arrival.path) is claim:
-                        self._discard(claim, workspace)
-                        self.release(claim.arrival.path)
-
-        if claims and not self._sessions.after_commit(discard):
-            discard()
-
-    def _discard(self, claim: _Claim, workspace: "Workspace") -> None:
-        """A file that stays as it is, even because it cannot be removed, gets a record so as not to be loaded again."""
-        arrival, record = claim.arrival, self._record(claim.arrival.path)
-        shown = workspace.project.relative(arrival.path)
-        try:
-            try:
-                if content_stamp(arrival.path) not in (arrival.stamp, ()):
-                    workspace.log("warning", [f"{shown} has changed since it was read, so it is left where it is"])
-                elif claim.discard == "ARCHIVE":
-                    _archive(arrival.path, claim.archive)
-                elif claim.discard == "DELETE":
-                    Path(arrival.path).unlink(missing_ok=True)
-                if arrival.trigger and content_stamp(arrival.trigger) == arrival.trigger_stamp:
-                    os.unlink(arrival.trigger)
-            finally:
-                if _as_it_is_now(arrival) == arrival:
-                    with written_aside(str(record)) as draft:
-                        Path(draft).write_text(_signature(arrival))
-                else:
-                    record.unlink(missing_ok=True)
-        except OSError as error:
-            workspace.log("warning", [file_error("discard the loaded file", shown, error).message])
-
-    def _record(self, path: str) -> Path:
-        return self._folder / _digest(path)
-
-    def _lock(self, path: str, operation: int) -> bool:
-        if self._locks is None:
-            self._folder.mkdir(exist_ok=True)
-            self._locks = os.open(self._folder / "locks", os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
-        try:
-            fcntl.lockf(self._locks, operation, 1, int(_digest(path)[:15], 16))
-        except (BlockingIOError, PermissionError):
-            return False
-        return True
-
-
-def _digest(path: str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()
-
-
-def _signature(arrival: Arrival) -> str:
-    """A device's number may differ after a restart."""
-    return str((arrival.stamp[1:], arrival.trigger_stamp[1:]))
-
-
-def _as_it_is_now(arrival: Arrival) -> Arrival:
-    trigger_stamp = content_stamp(arrival.trigger) if arrival.trigger else ()
-    return Arrival(arrival.path, content_stamp(arrival.path), arrival.trigger, trigger_stamp)
-
-
-def _archive(path: str, folder: str) -> None:
-    """An earlier file of the same name stays."""
-    stem, ending = os.path.splitext(os.path.basename(path))
-    for number in count():
-        mark = time.strftime(f".%Y%m%d-%H%M%S-{number}") if number else ""
-        with suppress(FileExistsError):
-            act("MOVE FILE", path, f"{folder}/{stem}{mark}{ending}", may_exist=False)
+    @contextmanager
+    def loading(self, workspace: "Workspace") -> Iterator[None]:
+        """Note a load that is committed within this block, or fails."""
+        if not self.may_hold or (self.news == self._news_at_last_commit and not is_listening()):
+            yield
             return
+        news, ended = self.news, self.begin_load(workspace)
+        try:
+            yield
+        except Exception:
+            ended(False)
+            raise
+        ended(True)
+        self._news_at_last_commit = news
+
+    def begin_load(self, workspace: "Workspace") -> Callable[[bool], None]:
+        """Note a load before its commit. Gives what to call once it is known whether there was one."""
+        load = _Load(f"{workspace.attempt.path}[load {self._run}.{next(self._load_numbers)}]", current_reader())
+        workspace.ask_journal(AboutListeners(said.Note(load.path, "load")))
+        if load.reader:
+            load.reader.loads.append(load)
+        return partial(self._end_load, load)
+
+    def wrote(self, path: str) -> None:
+        if self.may_hold:
+            self._unsynced.update((path, os.path.dirname(path)))
+
+    def put_files_on_disk(self) -> None:
+        with suppress(KeyError):
+            while True:
+                with suppress(OSError):  # it may have been moved on
+                    put_on_disk(self._unsynced.pop())
+
+    def discard(self, files: list[UsedFile], workspace: "Workspace") -> None:
+        if not files:
+            return
+        self.put_files_on_disk()
+        folders = set()
+        for used in files:
+            shown = used.file.path
+            folders |= {
+                os.path.dirname(workspace.project.absolute(shown)),
+                workspace.project.absolute(used.file.archive),
+            }
+            try:
+                if not (discard(used, workspace.project) or used.is_leftover):
+                    workspace.log("warning", [f"{shown} has changed since it was read, so it is left where it is"])
+            except OSError as error:
+                workspace.log("warning", [file_error("discard the loaded file", shown, error).message])
+        self._unsynced |= folders  # or a power failure could bring back a file that the store no longer knows
+        self.put_files_on_disk()
+        workspace.ask_journal(AboutListeners(said.Discarded([(used.listening, used.file.path) for used in files])))
+
+    def finish(self, workspace: "Workspace") -> None:
+        """The top run is about to succeed. Discard the files that it has used up, and say why others stay."""
+        finishing = ask(said.Finish(), said.Finishing, workspace)
+        self.discard(finishing.used, workspace)
+        doubt = "a load, step or child failed or was left out, and other loads were committed, so no run takes these"
+        reasons = {
+            "nothing was loaded, so the listener leaves its files for next time": finishing.unloaded,
+            "not every row was loaded, so the listener leaves its files for next time": finishing.unfinished,
+            f"{doubt} files until you remove them or give the command {release_command(self._run)}": finishing.waiting,
+        }
+        for reason, paths in reasons.items():
+            if paths:
+                more = f" and {len(paths) - _NAMES_SHOWN:,} more" if len(paths) > _NAMES_SHOWN else ""
+                workspace.log("warning", [f"{reason}: {', '.join(paths[:_NAMES_SHOWN])}{more}"])
+
+    def _end_load(self, load: _Load, is_committed: bool) -> None:
+        if load.is_committed is None:
+            load.is_committed = is_committed
+            if not is_committed:
+                self.note_news()
+            self._send(said.EndLoad(load.path, is_committed))
+            if load.reader and load.reader.on_load_ended:
+                load.reader.on_load_ended()
+
+    def _use_up_if_committed(self, reader: Reader, workspace: "Workspace") -> None:
+        if all(load.is_committed for load in reader.loads):
+            self.put_files_on_disk()
+            self.discard(ask(said.UseUp(reader.listenings), list[UsedFile], workspace), workspace)
+
+    def _send(self, request: ListenerRequest) -> None:
+        self._tell(AboutListeners(request))

@@ -2,14 +2,20 @@
 
 import fnmatch
 import os
-import threading
 import time
 
-from agentsrv.data.sources.claims import Arrival, content_stamp
+from msgspec import Struct
+
+from agentsrv.data.sources.claims import Reader, ask, current_reader, release_command
+from agentsrv.data.sources.taken_files import Arrival, content_digest, content_stamp, find_again, is_kept
+from agentsrv.data.sources.versions import Stamp
 from agentsrv.data.workspace import Workspace
+from agentsrv.listener_messages import Begun, Listen, Take, Taken, TakenFile
 from agentsrv.project import own_writes
 from agentsrv.project.complete_files import Completeness
 from agentsrv.project.files import file_error
+from agentsrv.project.listings import is_text
+from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.listeners import Listener
 
@@ -18,63 +24,169 @@ _SHORTEST_PAUSE = 0.02
 _NAMES_SHOWN = 5
 
 
-def arrivals(listener: Listener, workspace: Workspace) -> list[Arrival]:
+class ListedFile(Struct, frozen=True, order=True):
+    name: str
+    """The path at which it arrived."""
+    path: str
+    """Where it is now."""
+    stamp: Stamp
+
+
+def arrivals(listener: Listener, workspace: Workspace) -> list[ListedFile]:
     """In name order. It returns once it has the most files, or none has come for the listener's time-out."""
-    watch = _Watch(listener, workspace)
+    reader = current_reader() or Reader(workspace.attempt)
+    claims, attempt = workspace.claims, reader.attempt
+    watch = _Watch(listener, attempt.path, workspace)
     own_writes.need(watch.folder)
-    workspace.claims.listens_again(workspace)
-    if watch.look():
-        workspace.poll(watch.look)
-    workspace.claims.reads({arrival.path for arrival in watch.taken})
-    shown = f"{workspace.project.relative(watch.folder)}/{listener.pattern}"
-    reasons = watch.left if watch.taken else watch.left | watch.untriggered
-    left = [f"{name} is left: {why}" for name, why in sorted(reasons.items())[:_NAMES_SHOWN]]
-    if left or not watch.taken:
-        workspace.log("warning", left if watch.taken else [f"no file has arrived for {shown}", *left])
-    return sorted(watch.taken, key=lambda arrival: arrival.path)
+    claims.put_files_on_disk()
+    claims.note_news()
+    request = Listen(attempt.next_path("listen", watch.shown), watch.shown, claims.at_work(attempt.path))
+    begun = ask(request, Begun, workspace)
+    claims.note_news()  # a load of another thread may have come in between
+    reader.listenings.append(begun.listening)
+    watch.listening = begun.listening
+    try:
+        claims.discard(begun.used, workspace)
+        return sorted(watch.wait() if begun.earlier is None else _same_files(begun.earlier, watch, workspace))
+    finally:
+        if reader is not current_reader():  # a function has looked something up
+            claims.end_reading(reader, is_complete=False)
+
+
+def _same_files(earlier: list[tuple[TakenFile, bool]], watch: "_Watch", workspace: Workspace) -> list[ListedFile]:
+    """Give a repeated listening the files of its earlier try. One that is not used up may have been corrected."""
+    project, found, missing = workspace.project, [], []
+    for file, is_used in earlier:
+        if path := find_again(file, project):
+            found.append(ListedFile(project.absolute(file.path), path, content_stamp(path)))
+        elif not is_used:
+            missing.append(file.path)
+        else:
+            step = step_path(watch.procedure)
+            way = f"put it back and resume, or resume with --skip {step}" if step else "put it back, or run afresh"
+            place = file.archive or "its folder"
+            message = f"an earlier try has loaded {file.path}, which is no longer in {place} as it was; {way}"
+            raise FexError(Code.CHOICE_NEEDED, message)
+    if missing:
+        warning = "has been changed or removed since an earlier try read it"
+        workspace.log("warning", [f"{path} {warning}" for path in missing[:_NAMES_SHOWN]])
+        found += watch.take_again(missing)
+    return found
 
 
 class _Watch:
-    def __init__(self, listener: Listener, workspace: Workspace) -> None:
+    def __init__(self, listener: Listener, procedure: str, workspace: Workspace) -> None:
+        self.procedure = procedure
         self._listener, self._workspace = listener, workspace
+        project = workspace.project
         # Its real path, since two synonyms may reach one folder by different ways.
         self.folder = os.path.realpath(workspace.finder.path(listener.directory))
-        self._archive = workspace.finder.path(listener.archive) if listener.discard == "ARCHIVE" else ""
+        self.shown = f"{project.relative(self.folder)}/{listener.pattern}"
+        self._archive = ""
+        if listener.discard == "DELETE":
+            self._archive = str(project.discarded_folder(workspace.claims.journal))
+        elif listener.discard == "ARCHIVE":
+            self._archive = workspace.finder.path(listener.archive)
         if self._archive and os.path.realpath(self._archive) == self.folder:
             raise FexError(Code.BAD_SYNONYM, "a listener's ARCHIVE must be another folder than its DIRECTORY")
-        self._reader = threading.current_thread()
-        self.taken: set[Arrival] = set()
-        self.left: dict[str, str] = {}
+        self.listening = 0
+        self._taken: set[Arrival] = set()
+        self._dropped: list[str] = []
+        """Files that have changed since they were taken, of which the store is still to be told."""
+        self._only: set[str] | None = None
+        self._left: dict[str, str] = {}
         """Why, by name."""
-        self.untriggered: dict[str, str] = {}
+        self._untriggered: dict[str, str] = {}
         """The same, for files that may well have been loaded before."""
+        self._digests: dict[Arrival, str] = {}
         self._completeness = Completeness[Arrival](_STILL_SECONDS)
         self._seen: set[str] = set()
-        self._deadline = time.monotonic() + listener.timeout
+        self._timeout = listener.timeout
+        self._deadline = 0.0
 
-    def look(self) -> float:
+    def wait(self) -> list[ListedFile]:
+        self._deadline = time.monotonic() + self._timeout
+        if self._look():
+            self._workspace.poll(self._look)
+        reasons = self._left if self._taken else self._left | self._untriggered
+        left = [f"{name} is left: {why}" for name, why in sorted(reasons.items())[:_NAMES_SHOWN]]
+        if not self._taken and self._only is None:
+            left.insert(0, f"no file has arrived for {self.shown}")
+        self._workspace.log("warning", left)
+        return [ListedFile(each.path, each.path, each.stamp) for each in self._taken]
+
+    def take_again(self, paths: list[str]) -> list[ListedFile]:
+        """Give these files back, and take whatever has their names now."""
+        self._dropped, self._only, self._timeout = paths, set(map(os.path.basename, paths)), 0
+        return self.wait()
+
+    def _look(self) -> float:
         """The seconds until the next look; 0 if this was the last."""
-        listener, claims, now = self._listener, self._workspace.claims, time.monotonic()
+        listener, now = self._listener, time.monotonic()
         candidates = self._candidates()
         self._completeness.observe(candidates)
-        for changed in self.taken.difference(candidates):
-            self.taken.remove(changed)
-            claims.release(changed.path)
-        pause = listener.polling
-        for arrival in (each for each in candidates if each not in self.taken):
+        self._digests = {each: self._digests[each] for each in candidates if each in self._digests}
+        for changed in self._taken.difference(candidates):
+            self._taken.remove(changed)
+            self._dropped.append(self._workspace.project.relative(changed.path))
+        pause, complete = listener.polling, []
+        for arrival in (each for each in candidates if each not in self._taken):
             if incomplete := self._completeness.check(arrival, arrival.path, triggered=_is_triggered(arrival)):
                 name, wait = os.path.basename(arrival.path), incomplete.seconds_left
-                self.left[name] = "it is still being written"
+                self._left[name] = "it is still being written"
                 pause = min(pause, wait) if wait > 0 else pause
                 # Once only, so that a file which never stops growing cannot hold the listener for ever.
                 self._deadline = max(self._deadline, now + wait * (name not in self._seen))
                 self._seen.add(name)
-            elif claims.take(arrival, listener.discard, self._archive, self._reader):
-                self.taken.add(arrival)
-                self._deadline = max(self._deadline, now + listener.timeout)
-                if len(self.taken) == listener.most_files:
-                    return 0
+            else:
+                complete.append(arrival)
+        before = len(self._taken)
+        while self._dropped or (complete and len(self._taken) < listener.most_files):
+            room = listener.most_files - len(self._taken)
+            offered, complete = complete[:room], complete[room:]
+            self._take(offered)
+        if len(self._taken) == listener.most_files:
+            return 0
+        if len(self._taken) > before:
+            self._deadline = max(self._deadline, now + self._timeout)
         return max(min(pause, self._deadline - now), _SHORTEST_PAUSE) if now < self._deadline else 0
+
+    def _take(self, arrivals: list[Arrival]) -> None:
+        workspace, project = self._workspace, self._workspace.project
+        offered = {project.relative(each.path): each for each in arrivals if self._is_new(each)}
+        files = [
+            TakenFile(
+                path,
+                self._digests[each],
+                each.stamp,
+                project.relative(self._archive),
+                project.relative(each.trigger),
+                each.trigger_stamp,
+            )
+            for path, each in offered.items()
+        ]
+        dropped, self._dropped = self._dropped, []
+        if not (files or dropped):
+            return
+        at_work = workspace.claims.at_work(self.procedure)
+        taken = ask(Take(self.listening, at_work, files, dropped), Taken, workspace)
+        for path in taken.paths:
+            # Another run may have finished with it since it was seen.
+            if self._is_new(offered[path]):
+                self._taken.add(offered[path])
+            else:
+                self._dropped.append(path)
+        for path, run in taken.waiting.items():
+            why = f"run {run} may have loaded it; resume that run, or give the command {release_command(run)}"
+            self._left[os.path.basename(path)] = why
+        if taken.used:
+            workspace.claims.discard(taken.used, workspace)
+            self._take([offered[used.file.path] for used in taken.used])  # any that is still there is a new one
+
+    def _is_new(self, arrival: Arrival) -> bool:
+        if arrival not in self._digests:
+            self._digests[arrival] = content_digest(arrival.path)
+        return arrival.is_unchanged and not is_kept(arrival, self._workspace.project, self._digests[arrival])
 
     def _candidates(self) -> list[Arrival]:
         listener, found = self._listener, []
@@ -84,18 +196,21 @@ class _Watch:
         except OSError as error:
             raise file_error("listen in", self._workspace.project.relative(self.folder), error) from None
         spelt, ending = {name.lower(): name for name in names}, listener.trigger.lower()
-        pattern, self.left, self.untriggered = listener.pattern.lower().replace("[", "[[]"), {}, {}
-        for name in names:
+        pattern, self._left, self._untriggered = listener.pattern.lower().replace("[", "[[]"), {}, {}
+        for name in names if self._only is None else sorted(self._only.intersection(names)):
             if not fnmatch.fnmatchcase(name.lower(), pattern) or (ending and name.lower().endswith(ending)):
                 continue
-            if ending and name.lower() + ending not in spelt:
-                self.untriggered[name] = f"there is no {name}{listener.trigger}"
+            if not is_text(name):
+                self._left[ascii(name)] = "its name is not UTF-8 text"
                 continue
-            path, trigger = f"{self.folder}/{name}", ending and f"{self.folder}/{spelt[name.lower() + ending]}"
-            arrival = Arrival(path, content_stamp(path), trigger, content_stamp(trigger) if trigger else ())
+            if ending and name.lower() + ending not in spelt:
+                self._untriggered[name] = f"there is no {name}{listener.trigger}"
+                continue
+            trigger = ending and f"{self.folder}/{spelt[name.lower() + ending]}"
+            arrival = Arrival.at(f"{self.folder}/{name}", trigger)
             if arrival.stamp and (arrival.trigger_stamp or not trigger):
                 found.append(arrival)
-        return [each for each in found if not self._workspace.claims.was_loaded(each)]
+        return [each for each in found if not is_kept(each, self._workspace.project)]
 
 
 def _is_triggered(arrival: Arrival) -> bool:

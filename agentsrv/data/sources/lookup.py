@@ -107,7 +107,7 @@ def _arrived(name: str, synonym: Synonym, found: Found, workspace: Workspace) ->
 
     listener, reading, sources = listener_of(synonym), current_reading(), {}
     for each in reading.once(listener, lambda: arrivals(listener, workspace)):
-        sources[each.path] = _file(name, as_stored(synonym), each.path, found, workspace)
+        sources[each.name] = _file(name, as_stored(synonym), each.path, found, workspace)
         # It must be read as it was when it was found complete.
         reading.versions.add(Version(each.path, 0, (*each.stamp, 0), ""))
     return sources
@@ -162,8 +162,6 @@ def find(name: str, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(file_key(name))
     defined = project.absolute(filedef.path) if filedef else None
-    if hold:
-        workspace.claims.reads({hold.path})
     if hold and hold.master:
         synonym = bound(parse_synonym(hold.master, hold.access), workspace.variable)
         if synonym.suffix in ENGINES:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from agentsrv.data.database import QueryError
 from agentsrv.data.holds import concatenate, empty_hold
 from agentsrv.data.relation import Column
-from agentsrv.data.sources.trails import own_cargo
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
@@ -114,8 +113,7 @@ def _keep_rejects(name: str, hold: Hold, workspace: Workspace) -> None:
     """If there are any, they are a result of the run too, which outlasts the agent."""
     from agentsrv.data.rows import csv_of, row_count  # it reads through this module
 
-    with own_cargo():  # to load these is not to load a listener's file
-        workspace.keep(name, hold)
+    workspace.keep(name, hold)
     if row_count(hold, workspace):
         workspace.publish(name, csv_of(hold, workspace), "text/csv", shown=False)
 

@@ -29,12 +29,11 @@ def append_parquet(relation: Relation, writer: Parquet, path: str, workspace: Wo
     count = writer.write(relation, added, workspace)
     refuse_changed_sources(workspace)
     try:
-        with turn_to_rewrite(path, partial(take_turn, workspace)):
+        with turn_to_rewrite(path, partial(take_turn, workspace)), workspace.claims.loading(workspace):
             _append(added, path, workspace)
     except OSError as error:
         raise file_error("write", workspace.project.relative(path), error) from None
     workspace.wrote(path)
-    workspace.claims.passed_on()
     return count
 
 

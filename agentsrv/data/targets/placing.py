@@ -74,16 +74,16 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
         with drafting(placement.path) as draft:
             yield draft.path
             refuse_changed_sources(workspace)
-            if (target := lasting_file(placement.path, workspace)) is None:
-                draft.commit(append=placement.append, header_size=size, line_end=end)
-            elif placement.append:
-                append_once(draft, target, size, end, workspace)
-            else:
-                replace_once(draft, target, workspace)
+            with workspace.claims.loading(workspace):
+                if (target := lasting_file(placement.path, workspace)) is None:
+                    draft.commit(append=placement.append, header_size=size, line_end=end)
+                elif placement.append:
+                    append_once(draft, target, size, end, workspace)
+                else:
+                    replace_once(draft, target, workspace)
     except OSError as error:
         raise file_error("write", workspace.project.relative(placement.path), error) from None
     workspace.wrote(placement.path)
-    workspace.claims.passed_on()
 
 
 def refuse_rows_as_code(path: str, workspace: Workspace) -> None:

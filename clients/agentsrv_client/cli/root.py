@@ -23,6 +23,7 @@ COMMANDS = {
     "log": "history",
     "results": "history",
     "agents": "agents",
+    "listeners": "listeners",
     "schedules": "schedules",
     "check": "checking",
     "graph": "documenting",

@@ -1,64 +1,35 @@
 """File listeners: which files a request takes, and what becomes of them."""
 
 import os
+import re
 import shutil
 import sys
 
 import pytest
 
+from tests.listeners import (
+    EACH,
+    FAIL,
+    FORGIVE,
+    HOLD,
+    INSERT,
+    LOAD,
+    LOAD_HELD,
+    ON_FIN,
+    UNRELATED,
+    drop,
+    flow,
+    left,
+    listen,
+    loaded,
+    succeeds,
+    waiting,
+)
 from tests.projects import until
 
-MASTER = """FILENAME=inbox, SUFFIX=DFIX, DATASET=C:\\elsewhere\\sample.csv, $
-FIELDNAME=LOT, USAGE=I5, ACTUAL=A5V, $
-FIELDNAME=ORIGIN, ALIAS=INSTANCE, USAGE=A32, ACTUAL=A32, $
-"""
-ACCESS = {"DIRECTORY": "drop", "NAME": "lot*", "EXTENSION": "csv", "PICKUP": "TRIGGER", "TRIGGER": "ok"}
-LOAD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD lots IN local APPEND END\n-RUN\n"
-HOLD = "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE HOLD AS batch END\n-RUN\n"
-LOAD_HELD = LOAD.replace("inbox", "batch")
-UNRELATED = "WORK TABLE audit\nN\n1\nEND\nTABLE FILE audit PRINT N ON TABLE LOAD audits IN local APPEND END\n-RUN\n"
-EACH = "-READFILE batch\n-REPEAT NEXT WHILE &IORETURN EQ 0;\n{}\n-RUN\n-READFILE batch\n-NEXT\n"
-INSERT = "SQL SQLLITE INSERT INTO lots VALUES (&LOT, 'x'); END"
-CHILDREN = {
-    "idle.fex": "-TYPE idle",
-    "one.fex": LOAD.replace("inbox", "INROWS"),
-    "held.fex": LOAD_HELD,
-    "look.fex": "TABLE FILE batch PRINT * END",
-    "undone.fex": "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
-    "insert.fex": INSERT,
-    "last.fex": INSERT + "\n-SET &&KILL_RPC = 'Y';",
-    "back.fex": "TABLE FILE INROWS PRINT LOT ORIGIN ON TABLE HOLD AS OUTROWS END",
-}
-FAIL = "TABLE FILE batch PRINT NO_SUCH_FIELD END\n-RUN\n"
-
-
-def listen(project, **options):
-    values = ACCESS | {"DISCARD": "DELETE", "POLLING": "0.02", "TIMEOUT": "0"} | options
-    listed = ", ".join(f"{name}={value}" for name, value in values.items())
-    access = f"SEGNAME=inbox, DELIMITER=',', HEADER=YES, CONNECTION=<local>, DATA_ORIGIN=LISTENER, {listed}, $"
-    project.write({"inbox.mas": MASTER, "inbox.acx": access})
-    (project.root / "drop").mkdir(exist_ok=True)
-    project.run("SQL SQLLITE CREATE TABLE IF NOT EXISTS lots (lot INTEGER, origin TEXT); END")
-
-
-def drop(project, *lots, trigger=True):
-    for lot in lots:
-        project.write({f"drop/lot{lot}.csv": f"LOT\n{lot}\n"} | ({f"drop/lot{lot}.csv.ok": ""} if trigger else {}))
-
-
-def left(project, folder="drop"):
-    return sorted(os.listdir(project.root / folder))
-
-
-def loaded(project):
-    ran = project.run("TABLE FILE lots IN local BY LOT PRINT ORIGIN ON TABLE PCHOLD FORMAT CSV END")
-    return [int(line.split(",")[0]) for line in ran.lines[1:]]
-
-
-def succeeds(project, text):
-    ran = project.run(text)
-    assert ran.run.status == "succeeded", ran.stderr
-    return ran
+BAD_LOAD = LOAD_HELD.replace("LOT ", "NO_SUCH_FIELD ")
+SYNONYM = "CREATE SYNONYM lots FOR lots AT local\n"
+TWO_ROWS = {"drop/lot.csv": "LOT\n1\n2\n", "drop/lot.csv.ok": ""}
 
 
 def start(project, text):
@@ -83,70 +54,148 @@ def test_triggered_files_are_read_in_name_order_with_their_names(project):
     [
         "TABLE FILE inbox PRINT * END",
         HOLD,
+        UNRELATED + HOLD + FAIL,
         HOLD + "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD batch APPEND END",
-        HOLD + UNRELATED + "EX CMASAP REQ_NAME=idle, CM_ASYNC=OFF",
-        HOLD + LOAD_HELD + FAIL,
-        HOLD + LOAD_HELD + FAIL + "-SET &&CM__RETURN = 0;",
+        HOLD + "SQL SQLLITE CREATE TABLE IF NOT EXISTS other (n INTEGER); END",
+        HOLD + BAD_LOAD,
+        HOLD + BAD_LOAD + FORGIVE,
+        HOLD + "SQL SQLLITE INSERT INTO nowhere VALUES (1); END",
         LOAD.replace("LOT ", "LOT AS NO_SUCH_COLUMN "),
-        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + "SQL SQLLITE ROLLBACK WORK; END",
-        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + HOLD + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
-        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + FAIL,
-        "PROCESS FLOW STEP a COMMAND 'exit 1' FOR EACH ROW IN inbox OPTIONAL  STEP b RUN idle END",
-        HOLD + EACH.format("-TYPE &LOT") + UNRELATED + "EX CMASAP REQ_NAME=idle, CM_ASYNC=OFF",
-        HOLD + EACH.format("-TYPE &LOT") + "FILEDEF notes DISK notes.txt\n-RUN\n-WRITE notes checked",
-        HOLD + "PROCESS FLOW STEP a RUN look USING batch END",
-        HOLD + "PROCESS FLOW STEP a RUN undone USING batch END",
-        HOLD.replace("END", "ON TABLE REJECTS bad END")
-        + "TABLE FILE bad PRINT * ON TABLE LOAD bad IN local APPEND END",
-        "APP HOLD stage\n" + HOLD + FAIL,
+        ON_FIN + LOAD + "SQL SQLLITE ROLLBACK WORK; END",
+        ON_FIN + HOLD + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
+        ON_FIN + LOAD + FAIL,
+        "ENGINE SQLLITE SET COMMIT_AT_EXIT local\n" + LOAD + FAIL,
+        flow("a COMMAND 'exit 1' FOR EACH ROW IN inbox OPTIONAL", "b RUN idle"),
+        HOLD + flow("a RUN look USING batch"),
+        HOLD + flow("a RUN undone USING batch"),
     ],
 )
-def test_a_file_stays_unless_its_load_is_committed(project, text):
+def test_a_file_is_free_again_if_no_load_was_committed(project, text):
     listen(project)
     drop(project, 1)
-    project.write(CHILDREN)
-    assert "FOC90099" not in project.run(text).stderr
-    assert left(project) == ["lot1.csv", "lot1.csv.ok"]
+    assert not re.search("FOC(90099|224)", project.run(text).stderr)
+    succeeds(project, LOAD)
+    assert (loaded(project), left(project)) == ([1], [])
 
 
 @pytest.mark.parametrize(
     "text",
     [
         LOAD + FAIL,
-        "CREATE SYNONYM lots FOR lots AT local\nMODIFY FILE lots FIXFORM FROM inbox DATA ON inbox\nEND\n-RUN\n" + FAIL,
-        HOLD + UNRELATED + LOAD,
-        HOLD + "-READFILE batch\nSQL SQLLITE INSERT INTO lots VALUES (&LOT, 'x'); END",
-        HOLD + "PROCESS FLOW STEP a RUN held USING batch END",
-        "ENGINE SQLLITE SET AUTOCOMMIT ON FIN\n" + LOAD + LOAD,
+        SYNONYM + "MODIFY FILE lots FIXFORM FROM inbox DATA ON inbox\nEND\n-RUN\n" + FAIL,
+        SYNONYM + "SQL INSERT INTO lots SELECT LOT, ORIGIN FROM inbox;\nEND\n-RUN\n" + FAIL,
+        ON_FIN + LOAD + "SQL SQLLITE COMMIT WORK; END\n-RUN\n" + FAIL,
+        ON_FIN + LOAD + LOAD,
+        ON_FIN + HOLD + LOAD_HELD + HOLD + LOAD_HELD,
+        "ENGINE SQLLITE SET COMMIT_AT_EXIT local\n" + LOAD,
+        HOLD + LOAD,
+        HOLD + LOAD_HELD + HOLD + FAIL,
+        HOLD + LOAD_HELD + FAIL + FORGIVE,
+        HOLD + LOAD_HELD + "-UNIX exit 1\n" + FORGIVE,
+        HOLD + LOAD_HELD + "SQL SQLLITE DROP TABLE nowhere; END\n-RUN\n" + FORGIVE,
+        HOLD + "-READFILE batch\n" + INSERT,
+        HOLD + "-READFILE batch\nSQL SQLLITE BEGIN; END\n" + INSERT + "\nSQL SQLLITE END TRANSACTION; END",
         "-REPEAT AGAIN 3 TIMES\n" + HOLD + LOAD_HELD + "-AGAIN\n",
-        "PROCESS FLOW STEP a RUN one FOR EACH ROW IN inbox END",
-        "PROCESS FLOW STEP a RUN insert AS STORED PROCEDURE FOR EACH ROW IN inbox END",
-        "PROCESS FLOW STEP a RUN back FOR EACH ROW IN inbox RESULT ROWS batch END\n" + LOAD_HELD,
-        HOLD + EACH.format('EX CMASAP REQ_NAME=insert, PARMS="LOT=&LOT"'),
+        HOLD + EACH.format('EX CMASAP REQ_NAME=insert, PARMS="LOT=&LOT"') + HOLD + LOAD_HELD,
+        HOLD + flow("a RUN held USING batch"),
+        HOLD + flow("a RUN load"),
+        flow("a RUN peek", "b RUN load AFTER a"),
+        flow("a RUN peek AS STORED PROCEDURE", "b RUN one FOR EACH ROW IN inbox AFTER a"),
+        flow("a RUN hold RETURNING HOLD batch", "b RUN held USING batch AFTER a"),
+        flow("a RUN both", "b RUN both", "c RUN one FOR EACH ROW IN inbox", "d RUN one FOR EACH ROW IN inbox"),
+        flow("a RUN both FOR EACH ITEM IN 'a,b,c' PARALLEL 3"),
+        flow("a RUN insert AS STORED PROCEDURE FOR EACH ROW IN inbox"),
+        flow("a RUN back FOR EACH ROW IN inbox RESULT ROWS batch") + LOAD_HELD,
+        "EX CMASAP REQ_NAME=one, SYNONYM=inbox",
     ],
 )
 def test_a_file_is_loaded_once_and_then_discarded(project, text):
     listen(project)
     drop(project, 1)
-    project.write(CHILDREN)
-    project.run(text)
-    assert (loaded(project), left(project)) == ([1], [])
+    ran = project.run(text)
+    assert (loaded(project), left(project)) == ([1], []), ran.stderr
 
 
 @pytest.mark.parametrize(
-    ("text", "lots"),
+    "text",
     [
-        (HOLD + "-READFILE batch\n" + INSERT, [1]),
-        ("PROCESS FLOW STEP a RUN last AS STORED PROCEDURE FOR EACH ROW IN inbox END", [1]),
-        (HOLD + EACH.format(INSERT), [1, 2]),
-        (HOLD + "-READFILE batch\n" + LOAD_HELD, [1, 2]),
+        "APP HOLD stage\n" + HOLD + FAIL,
+        HOLD + "FILEDEF notes DISK notes.txt\n-RUN\n-WRITE notes checked",
+        "FILEDEF notes DISK notes.txt (APPEND\n-RUN\n-WRITE notes begun\n" + HOLD + "-WRITE notes checked",
+        flow("a RUN audit FOR EACH ROW IN inbox"),
     ],
 )
-def test_a_file_that_is_read_row_by_row_stays_unless_its_last_row_is_reached(project, text, lots):
+def test_any_load_uses_a_file_up_and_a_deleted_one_stays_with_the_history(project, text):
     listen(project)
-    project.write(CHILDREN | {"drop/lot.csv": "LOT\n1\n2\n", "drop/lot.csv.ok": ""})
+    drop(project, 1)
+    run = project.run(text).run.id
+    assert (left(project), project.read(f".agentsrv/discarded/{run}/lot1.csv")) == ([], "LOT\n1\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HOLD + BAD_LOAD + FORGIVE + UNRELATED,
+        HOLD + UNRELATED + "SQL SQLLITE INSERT INTO nowhere VALUES (1); END\n-RUN\n" + FORGIVE,
+        HOLD + UNRELATED + "TABLE FILE batch PRINT NOTHING ON TABLE HOLD DATASET out.csv END\n-RUN\n" + FORGIVE + LOAD,
+        HOLD + UNRELATED + "EX CMASAP REQ_NAME=look, CM_ASYNC=OFF\n-RUN\n" + FORGIVE,
+        HOLD + UNRELATED + ON_FIN + LOAD_HELD + "SQL SQLLITE ROLLBACK WORK; END",
+        HOLD + flow("a COMMAND 'exit 1' OPTIONAL", "b RUN audit"),
+        flow("a RUN dies OPTIONAL"),
+    ],
+)
+def test_after_a_forgiven_failure_and_a_load_a_file_waits_until_it_is_released(project, text):
+    listen(project)
+    drop(project, 1)
+    project.write({"dies.fex": HOLD + UNRELATED + "-UNIX kill -9 $PPID"})
+    ran = succeeds(project, text)
+    command = f"agentsrv listeners release {ran.run.id}"
+    assert command in ran.stderr and command in succeeds(project, LOAD).stderr
+    assert (loaded(project), waiting(project)) == ([], ["drop/lot1.csv"])
+    project.client.release_files(ran.run.id)
+    succeeds(project, LOAD)
+    assert (loaded(project), left(project)) == ([1], [])
+
+
+SAVE = " ON TABLE HOLD AS peek FORMAT CSV DATASET peek.csv END"
+MODIFY = SYNONYM + "MODIFY FILE lots FIXFORM FROM inbox STOP {} DATA ON inbox\nEND"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_used_up"),
+    [
+        ("TABLE FILE inbox PRINT LOT WHERE RECORDLIMIT EQ 1" + SAVE, False),
+        ("TABLE FILE inbox PRINT LOT WHERE RECORDLIMIT EQ 2" + SAVE, True),
+        ("TABLE FILE inbox PRINT LOT WHERE LOT EQ 1 WHERE RECORDLIMIT EQ 1" + SAVE, True),
+        ("TABLE FILE inbox PRINT LOT WHERE READLIMIT EQ 1" + SAVE, False),
+        ("SQL SELECT LOT FROM inbox LIMIT 1;\nTABLE" + SAVE, False),
+        ("SQL SELECT LOT FROM inbox LIMIT 2;\nTABLE" + SAVE, True),
+        (MODIFY.format(1), False),
+        (MODIFY.format(2), True),
+        ("-READFILE inbox\n" + INSERT, False),
+        (EACH.format(INSERT).replace("batch", "inbox"), True),
+        (flow("a RUN last AS STORED PROCEDURE FOR EACH ROW IN inbox"), False),
+    ],
+)
+def test_a_file_stays_free_unless_its_last_row_is_reached(project, text, is_used_up):
+    listen(project)
+    project.write(TWO_ROWS)
     warned = "not every row was loaded" in succeeds(project, text).stderr
-    assert (loaded(project), bool(left(project)), warned) == (lots, lots == [1], lots == [1])
+    assert (not left(project), not warned, waiting(project)) == (is_used_up, is_used_up, [])
+
+
+def test_a_preview_leaves_its_file_to_the_load_that_follows(project):
+    listen(project)
+    project.write(TWO_ROWS)
+    succeeds(project, "TABLE FILE inbox PRINT LOT WHERE RECORDLIMIT EQ 1" + SAVE + "\n" + LOAD)
+    assert (loaded(project), left(project)) == ([1, 2], [])
+
+
+def test_a_file_that_arrives_after_its_like_was_discarded_is_new(project):
+    listen(project)
+    again = "-UNIX printf 'LOT\\n1\\n' > drop/lot1.csv && touch drop/lot1.csv.ok\n"
+    succeeds(project, again + LOAD + again + LOAD)
+    assert loaded(project) == [1, 1]
 
 
 def test_an_archive_keeps_earlier_files_of_the_same_name(project):
@@ -200,6 +249,10 @@ def test_without_a_trigger_a_file_must_be_still_and_closed_and_is_remembered(pro
     (project.root / "drop/lot2.csv").unlink()
     succeeds(project, LOAD)
     assert (loaded(project), left(project)) == ([1], ["lot1.csv"])
+    os.utime(project.root / "drop/lot1.csv", (1, 1))
+    drop(project, 3, trigger=False)
+    succeeds(project, LOAD)
+    assert loaded(project) == [1, 3]
 
 
 def test_define_and_prepare_do_not_listen(project):

@@ -1,0 +1,135 @@
+"""A listener's files on the disk: what tells one from another, and how a used one is discarded and found again."""
+
+import glob
+import hashlib
+import os
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentsrv.data.sources.versions import Stamp, stamp_of
+from agentsrv.listener_messages import TakenFile, UsedFile
+from agentsrv.project.file_actions import act
+from agentsrv.project.files import written_aside
+from agentsrv.project.folder import Project
+
+
+class Arrival(Struct, frozen=True):
+    """A file as it was seen, with its trigger file if it needs one."""
+
+    path: str
+    stamp: Stamp
+    trigger: str = ""
+    trigger_stamp: Stamp = ()
+
+    @classmethod
+    def at(cls, path: str, trigger: str = "") -> "Arrival":
+        return cls(path, content_stamp(path), trigger, content_stamp(trigger) if trigger else ())
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self == Arrival.at(self.path, self.trigger)
+
+
+def content_stamp(path: str) -> Stamp:
+    """Empty if there is no such file. The change time is left out, since a new link or owner moves that too."""
+    try:
+        return stamp_of(os.stat(path))[:-1]
+    except FileNotFoundError:
+        return ()
+
+
+def content_digest(path: str) -> str:
+    """Empty if there is no such file."""
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return ""
+
+
+def is_kept(arrival: Arrival, project: Project, digest: str = "") -> bool:
+    """Whether this file was used up and left in its place. With no `digest`, go by its stamps alone."""
+    try:
+        signature, _, content = _record(arrival.path, project).read_text().partition("\n")
+    except FileNotFoundError:
+        return False
+    has_same_stamps = signature == _signature(arrival)
+    if has_same_stamps and content:
+        return True
+    if has_same_stamps or (digest and content == _content(arrival, digest)):
+        _write_record(arrival, digest or content_digest(arrival.path), project)
+        return True
+    return False
+
+
+def discard(used: UsedFile, project: Project) -> bool:
+    """Move the file, delete its trigger, and record it if it stays. False if another has taken its place."""
+    file, path = used.file, project.absolute(used.file.path)
+    now = Arrival.at(path, file.trigger and project.absolute(file.trigger))
+    has_old_trigger = now.trigger_stamp[-1:] == file.trigger_stamp[-1:]
+    is_there = _has_content(path, file) and (has_old_trigger or not now.trigger_stamp)
+    if used.is_leftover and file.archive:  # it may have been moved, and have come again
+        is_there = is_there and now.stamp[1] == file.stamp[1]
+    try:
+        if is_there and file.archive:
+            _move(path, project.absolute(file.archive))
+        if now.trigger and has_old_trigger:
+            Path(now.trigger).unlink(missing_ok=True)
+    finally:
+        # Even one that cannot be removed must not be loaded again.
+        if is_there and content_stamp(path) == now.stamp:
+            _write_record(Arrival.at(path, now.trigger), file.digest, project)
+        elif is_there:
+            _record(path, project).unlink(missing_ok=True)
+    return is_there or not now.stamp
+
+
+def find_again(file: TakenFile, project: Project) -> str | None:
+    """Where the file is now: in its place, or where it was discarded to."""
+    if _has_content(path := project.absolute(file.path), file):
+        return path
+    if not file.archive:
+        return None
+    archived = os.path.join(project.absolute(file.archive), os.path.basename(path))
+    if _has_content(archived, file):
+        return archived
+    stem, ending = map(glob.escape, os.path.splitext(archived))
+    return next((each for each in glob.iglob(f"{stem}.*{ending}") if _has_content(each, file)), None)
+
+
+def _has_content(path: str, file: TakenFile) -> bool:
+    stamp = content_stamp(path)
+    return stamp == file.stamp or (stamp[2:3] == file.stamp[2:3] and content_digest(path) == file.digest)
+
+
+def _move(path: str, folder: str) -> None:
+    """An earlier file of the same name stays."""
+    stem, ending = os.path.splitext(os.path.basename(path))
+    for number in count():
+        mark = time.strftime(f".%Y%m%d-%H%M%S-{number}") if number else ""
+        with suppress(FileExistsError):
+            act("MOVE FILE", path, f"{folder}/{stem}{mark}{ending}", may_exist=False)
+            return
+
+
+def _record(path: str, project: Project) -> Path:
+    """Its first line has the stamps, which spare reading the file. The second, if any, has the content's digest."""
+    return project.listeners_folder / hashlib.sha256(os.fsencode(path)).hexdigest()
+
+
+def _write_record(arrival: Arrival, digest: str, project: Project) -> None:
+    with written_aside(str(_record(arrival.path, project))) as draft:
+        Path(draft).write_text(f"{_signature(arrival)}\n{_content(arrival, digest)}")
+
+
+def _signature(arrival: Arrival) -> str:
+    """A device's number may differ after a restart."""
+    return str((arrival.stamp[1:], arrival.trigger_stamp[1:]))
+
+
+def _content(arrival: Arrival, digest: str) -> str:
+    return f"{digest} {arrival.trigger_stamp[-1:]}"
