@@ -7,9 +7,10 @@ from msgspec import Struct
 from agentsrv.agent.commands import children
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import LeftOpen
-from agentsrv.agent.flows.preamble import Preamble, called_with, changed_files, preamble_of, starting_values
+from agentsrv.agent.flows.preamble import Preamble, called_with, changed_files, preamble_of, starting_values, text_above_block
 from agentsrv.agent.flows.watched import changes_and_updates, note_reads
 from agentsrv.agent.run import Launch
+from agentsrv.data.databases.session_state.needs import may_set_session, needs_rerun
 from agentsrv.flow.journal import Journal, inside
 from agentsrv.flow.resuming import changed_step
 from agentsrv.state import AgentState, Bookmark, Changes
@@ -133,23 +134,24 @@ async def _start_afresh(position: str, change: str, journal: Journal) -> None:
 
 
 def _runs_lines_again(frame: Frame, checkpoint: Checkpoint, journal: Journal) -> bool:
-    """Whether the lines above the block run again. If they have changed, the resume must say."""
+    """Whether the lines above the block run again. Where they may have to, the resume must say."""
     assert frame.agent.resumption
-    choice = frame.agent.resumption.above
-    changed = changed_files(frame, checkpoint.preamble) if checkpoint.preamble else {}
-    if choice == "rerun" and changed:
+    choice, preamble = frame.agent.resumption.above, checkpoint.preamble
+    changed = changed_files(frame, preamble) if preamble else {}
+    if choice == "rerun" and (changed or not preamble or needs_rerun(checkpoint.changes.values)):
         if checkpoint.turn > 1:
             message = "a loop has led back to this block, so the lines above it cannot run again; use --above keep"
             raise FexError(Code.CHOICE_NEEDED, message)
         return True
+    ways = "resume with --above rerun to run those lines again, or with --above keep to go on with the old values"
     if changed and choice is None:
-        message = (
-            f"what ran above the block has changed since the earlier run, in {', '.join(changed)}; resume with "
-            "--above rerun to run those lines again, or with --above keep to go on with the old values"
-        )
+        message = f"what ran above the block has changed since the earlier run, in {', '.join(changed)}; {ways}"
         raise FexError(Code.CHOICE_NEEDED, message)
-    if changed and checkpoint.preamble:  # so that the next resume does not ask again
-        checkpoint.preamble.files |= changed
+    if not preamble and choice is None and may_set_session(text_above_block(frame)):
+        message = f"the earlier run did not record what SQL above the block set in its database session; {ways}"
+        raise FexError(Code.CHOICE_NEEDED, message)
+    if changed and preamble:  # so that the next resume does not ask again
+        preamble.files |= changed
         frame.agent.ask(lambda: journal.record(inside(frame.position, "*"), checkpoint))
     return False
 

@@ -23,8 +23,8 @@ class Preamble(Struct):
 def preamble_of(frame: Frame) -> Preamble:
     agent = frame.agent
     others = {file: program for file, program in agent.programs_run.items() if file not in agent.files_written}
-    files = {file: _digest(program) for file, program in others.items() if file != frame.file}
-    return Preamble(called_with(frame), starting_values(frame), files | {frame.file: _digest_above_block(frame)})
+    texts = {file: _text(program) for file, program in others.items()} | {frame.file: text_above_block(frame)}
+    return Preamble(called_with(frame), starting_values(frame), {file: digest_of(text) for file, text in texts.items()})
 
 
 def called_with(frame: Frame) -> dict[str, str]:
@@ -54,19 +54,19 @@ def changed_files(frame: Frame, then: Preamble) -> dict[str, str]:
 def _digest_today(file: str, frame: Frame) -> str:
     """Empty for a file that has gone, as one that a run wrote for itself may have."""
     if file == frame.file:
-        return _digest_above_block(frame)
+        return digest_of(text_above_block(frame))
     try:
-        return _digest(Reader.of_file(frame.agent, frame.agent.project.absolute(file)).program)
+        return digest_of(_text(Reader.of_file(frame.agent, frame.agent.project.absolute(file)).program))
     except FexError:
         return ""
 
 
-def _digest_above_block(frame: Frame) -> str:
+def text_above_block(frame: Frame) -> str:
     """Under `--each` none of the procedure's lines runs in this agent."""
     program = frame.reader.program
-    return _digest(program, 0 if not program.flows or (frame.call and frame.call.each) else program.flows[0])
+    return _text(program, 0 if not program.flows or (frame.call and frame.call.each) else program.flows[0])
 
 
-def _digest(program: Program, end: int | None = None) -> str:
-    """Comments, blank lines and indentation do not count."""
-    return digest_of([line.text.strip() for line in program.lines[:end] if line.kind is not Kind.BLANK])
+def _text(program: Program, end: int | None = None) -> str:
+    """Without comments, blank lines and indentation."""
+    return "\n".join(line.text.strip() for line in program.lines[:end] if line.kind is not Kind.BLANK)

@@ -44,6 +44,7 @@ async def run(visit: Visit) -> web.Response:
         "run",
         run=run,
         step=step,
+        needs_choice=bool(run.error and run.error.code == Code.CHOICE_NEEDED),
         lineage=await visit.ask(api.GetLineage),
         flow=await visit.ask(api.GetRunFlow) if run.steps else None,
         excerpts=await visit.ask(api.ListExcerpts) if run.error else [],
@@ -93,7 +94,8 @@ async def cancel(visit: Visit) -> web.Response:
 async def resume(visit: Visit) -> web.Response:
     form = await form_of(visit.http)
     steps = {name: [form[name]] for name in ("from_steps", "skip_steps") if name in form}
-    return see_other(f"/runs/{(await visit.ask(api.ResumeRun, **steps)).id}")
+    choices = {name: form[name] for name in ("append", "above") if name in form}
+    return see_other(f"/runs/{(await visit.ask(api.ResumeRun, **steps, **choices)).id}")
 
 
 async def result(visit: Visit) -> web.Response:
