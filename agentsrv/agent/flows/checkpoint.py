@@ -7,7 +7,14 @@ from msgspec import Struct
 from agentsrv.agent.commands import children
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.open_files import LeftOpen
-from agentsrv.agent.flows.preamble import Preamble, called_with, changed_files, preamble_of, starting_values, text_above_block
+from agentsrv.agent.flows.preamble import (
+    Preamble,
+    called_with,
+    changed_files,
+    preamble_of,
+    starting_values,
+    text_above_block,
+)
 from agentsrv.agent.flows.watched import changes_and_updates, note_reads
 from agentsrv.agent.run import Launch
 from agentsrv.data.databases.session_state.needs import may_set_session, needs_rerun
@@ -168,4 +175,5 @@ def _go_back(frame: Frame, checkpoint: Checkpoint, journal: Journal) -> None:
     frame.block_turns, frame.is_at_checkpoint = checkpoint.turn - 1, True
     for launch in checkpoint.launches:
         if not agent.ask(partial(journal.have_succeeded, [launch.position])):
+            launch.call.path = launch.call.path or launch.position  # an entry of store revision 0005 has none
             children.start(launch, agent, frame, resuming=True)

@@ -58,7 +58,7 @@ class Recorder:
         self._keep("added", f"({query})", {slot: after(slot) for slot in slots})
         if not evidence.key and set(target.primary_key) <= set(slots) - {surrogate}:
             evidence.key = self._names(target.primary_key)
-        if not evidence.key and not target.has_receipts and len(evidence.parts) == 1:
+        if not evidence.key and len(evidence.parts) == 1:
             evidence.copies_before = _copies_of_first(evidence.parts[0], target, self._workspace)
 
     def updating(self, rows: str, identity: Sequence[int], read: Sequence[int], slots: Sequence[int]) -> None:
@@ -129,14 +129,18 @@ class TargetInspector:
         updated = [self._share(part) for part in updated_parts]
         deleted = [self._share(part) for part in self._parts(evidence, "deleted")]
         if all(share.is_all for share in added + updated) and all(share.is_none for share in deleted):
-            is_new = evidence.key or not added or (self._copies(evidence) or 0) > _or_most(evidence.copies_before)
-            return Found.ALL if is_new else Found.ALIKE
+            if evidence.key or not added:
+                return Found.ALL
+            copies, before = self._copies(evidence), evidence.copies_before
+            if copies is None or before is None or copies < before:
+                return Found.ALIKE
+            return Found.ALL if copies > before else Found.NONE  # those that are there may be older ones
         if evidence.key:
             added = [self._share(part, evidence.key) for part in added_parts]
         if not all(share.is_none for share in added):
             return Found.SOME
-        before = deleted + [self._share(part) for part in self._parts(evidence, "before update")]
-        if all(share.is_all for share in before):
+        old = deleted + [self._share(part) for part in self._parts(evidence, "before update")]
+        if all(share.is_all for share in old):
             return Found.NONE
         are_gone = all(self._share(part, set(part.columns) - changed_later).is_none for part in updated_parts)
         return Found.NONE if are_gone and (added or updated) else Found.SOME
@@ -167,10 +171,6 @@ class TargetInspector:
 
 def evidence_of(append: Append) -> Evidence:
     return msgpack.decode(append.evidence, type=Evidence) if append.evidence else Evidence()
-
-
-def _or_most(count: int | None) -> float:
-    return float("inf") if count is None else count
 
 
 def _copies_of_first(part: Part, target: Target, workspace: Workspace, *, at_any_size: bool = False) -> int | None:

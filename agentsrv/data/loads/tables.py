@@ -47,7 +47,6 @@ class TableTarget(Target):
         """One for each slot."""
         self._transaction = ExitStack()
         self._created_for_good = False
-        self.has_receipts = session.backend == "postgresql"
 
     @contextmanager
     def turn(self, wish: Wish) -> Iterator[None]:

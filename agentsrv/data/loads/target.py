@@ -67,8 +67,6 @@ class Target(ABC):
     """Rows come and go as DuckDB queries. They are told apart by the `stored` values of the slots in `identity`."""
 
     commits_in_parts = False
-    has_receipts = False
-    """Whether `was_committed` answers whatever has happened to the target since."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -19,7 +19,7 @@ from agentsrv.project.files import Draft, link_or_copy, put_on_disk
 
 
 def next_change(target: TargetName, workspace: Workspace) -> str:
-    """The path of this command's change to the target. A request that starts again keeps it."""
+    """The path of this command's one change to the target. A request that starts its reading again keeps it."""
     return current_reading().once(target, lambda: workspace.attempt.next_path("append", target.shown))
 
 
@@ -59,7 +59,7 @@ def was_renamed(path: str, receipt: str) -> bool | None:
 
 def replace_once(draft: Draft, target: TargetName, workspace: Workspace) -> None:
     """Put the draft in the file's place. One made from that file's own rows is not made from its result again."""
-    path, recipe = next_change(target, workspace), workspace.lineage.recipe_for(target.place)
+    path, recipe = workspace.attempt.next_path("append", target.shown), workspace.lineage.recipe_for(target.place)
     if not recipe:
         target_notes.note_change(workspace, target)
         draft.commit()
@@ -74,7 +74,8 @@ def replace_once(draft: Draft, target: TargetName, workspace: Workspace) -> None
 
 def append_once(draft: Draft, target: TargetName, header_size: int, line_end: bytes, workspace: Workspace) -> None:
     """Add the draft's records to the file."""
-    once, records = Once(workspace, target, next_change(target, workspace)), _Records(draft.target, line_end, workspace)
+    once = Once(workspace, target, workspace.attempt.next_path("append", target.shown))
+    records = _Records(draft.target, line_end, workspace)
     today = Append(records.name_for(draft.path, header_size, once.earlier), workspace.lineage.recipe_for(target.place))
     if once.done_before(today, records):
         return
