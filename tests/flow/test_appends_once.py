@@ -316,3 +316,35 @@ def test_a_request_that_rewrites_its_own_source_does_so_once(project):
     target.fill(STORED)
     succeeds(run(target, DOUBLE.format("SAVE FORMAT CSV DATASET t.csv") + FAILS_ONCE))
     assert target.rows == [(1, 20), (2, 40)]
+
+
+def test_appended_rows_are_recognised_after_sql_has_updated_them(database):
+    table = Table(database)
+    update = f"SQL {database.engine}\nUPDATE t SET amt = id * 100 WHERE amt < 100;\nEND\n"
+    succeeds(run(table, "-UNIX true\n" + APPEND + update + FAILS_ONCE))
+    assert table.rows == [(1, 100), (2, 200)]
+
+
+def test_older_rows_that_equal_the_deleted_ones_are_not_taken_for_them(database):
+    table = Table(database)
+    database.sql("ALTER TABLE t ADD COLUMN day INTEGER DEFAULT 2", "INSERT INTO t VALUES (1, 10, 1), (2, 20, 1)")
+    succeeds(run(table, f"SQL {database.engine}\nDELETE FROM t WHERE day = 2;\nEND\n" + APPEND + FAILS_ONCE))
+    assert table.rows == sorted(STORED * 2)
+
+
+def test_rows_that_a_trigger_changes_are_not_taken_to_be_gone(table):
+    table.database.sql("CREATE TRIGGER more AFTER INSERT ON t BEGIN UPDATE t SET amt = 0 WHERE id = NEW.id; END")
+    ran = run(table, "-UNIX true\n" + APPEND + FAILS_ONCE)
+    assert (ran.run.error.code, table.rows) == (90028, [(1, 0), (2, 0)])
+
+
+def test_an_account_that_may_only_insert_appends_once(postgresql):
+    table, role = Table(postgresql), f"{postgresql.name}_inserter"
+    postgresql.sql(f"CREATE ROLE {role}", f"GRANT USAGE ON SCHEMA public TO {role}", f"GRANT INSERT ON t TO {role}")
+    try:
+        succeeds(
+            run(table, APPEND + FAILS_ONCE, f"SQL SQLPSTGR\nSET ROLE {role};\nEND\n" + RETRIED.replace("RUN", "EX"))
+        )
+    finally:
+        postgresql.sql(f"DROP OWNED BY {role}", f"DROP ROLE {role}")
+    assert table.rows == STORED

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from agentsrv.data.databases.connections import find_connection
+from agentsrv.data.databases.updated_columns import note_updated_columns
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold, Statement
@@ -35,6 +36,7 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
 
     connection = find_connection(workspace, statement.connection, statement.engine)
     note_change(workspace)
+    note_updated_columns(plain(statement.text), connection.backend, workspace)
     answer = send(connection, lambda session: _text_for(statement, session), workspace)
     if answer.spool is None:
         return None, answer.changed

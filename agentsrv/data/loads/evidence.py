@@ -1,5 +1,6 @@
 """Keeps the rows that a load changes, by which a later try can tell whether that change is in the target."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
@@ -36,6 +37,8 @@ class Evidence(Struct, omit_defaults=True):
     """Columns whose values no row of the target had before they were added."""
     copies_before: int | None = None
     """With no such key: how many rows of the target equalled the first one added, if they were counted."""
+    is_hidden: bool = False
+    """Whether that row could not be found even then, as when a trigger changes it."""
     rejections: list[str] = []
     """Parquet files of `Incoming.rejections`."""
 
@@ -48,6 +51,7 @@ class Recorder:
         self._workspace = workspace
         self.evidence = Evidence()
         self.updated_columns: list[str] = []
+        self._may_count = False
 
     def matching_on(self, keys: Collection[int]) -> None:
         self.evidence.key = self._names(keys)
@@ -58,8 +62,8 @@ class Recorder:
         self._keep("added", f"({query})", {slot: after(slot) for slot in slots})
         if not evidence.key and set(target.primary_key) <= set(slots) - {surrogate}:
             evidence.key = self._names(target.primary_key)
-        if not evidence.key and len(evidence.parts) == 1:
-            evidence.copies_before = _copies_of_first(evidence.parts[0], target, self._workspace)
+        if len(evidence.parts) == 1:
+            self._may_count = not evidence.key and target.is_small()
 
     def updating(self, rows: str, identity: Sequence[int], read: Sequence[int], slots: Sequence[int]) -> None:
         """The rows have the `stored` values of `identity` and `read`, and the slots' `after` values."""
@@ -70,8 +74,13 @@ class Recorder:
     def deleting(self, rows: str, identity: Sequence[int]) -> None:
         self._keep("deleted", rows, {slot: stored(slot) for slot in identity})
 
-    def rejected(self, tables: Sequence[str]) -> None:
-        self.evidence.rejections = [self._file_of(f"FROM {table}") for table in tables]
+    def finish(self, rejections: Sequence[str]) -> None:
+        """After the target has been changed."""
+        evidence = self.evidence
+        evidence.rejections = [self._file_of(f"FROM {table}") for table in rejections]
+        if self._may_count and (copies := _copies_of_first(evidence.parts[0], self._target, self._workspace)):
+            evidence.is_hidden = copies.found < copies.wanted
+            evidence.copies_before = None if evidence.is_hidden else copies.found - copies.wanted
 
     def _keep(self, role: Role, rows: str, values: Mapping[int, str]) -> None:
         typed = [
@@ -104,12 +113,14 @@ class TargetInspector:
     def was_committed(self, append: Append) -> bool | None:
         answer = self._target.was_committed(append.receipt)
         evidence = evidence_of(append)
-        if answer is None and evidence.copies_before is not None and self._copies(evidence) == evidence.copies_before:
+        if answer is None and self._copies_since(evidence) == 0:
             return False
         return answer
 
     def look(self, append: Append) -> Found:
         evidence = evidence_of(append)
+        if evidence.is_hidden:
+            return Found.UNKNOWN
         if self._parts(evidence, "added", "updated") and not self._target.has_rows():
             return Found.EMPTY
         try:
@@ -131,10 +142,8 @@ class TargetInspector:
         if all(share.is_all for share in added + updated) and all(share.is_none for share in deleted):
             if evidence.key or not added:
                 return Found.ALL
-            copies, before = self._copies(evidence), evidence.copies_before
-            if copies is None or before is None or copies < before:
-                return Found.ALIKE
-            return Found.ALL if copies > before else Found.NONE  # those that are there may be older ones
+            copies = self._copies_since(evidence)
+            return Found.ALIKE if copies is None or copies < 0 else Found.ALL if copies else Found.NONE
         if evidence.key:
             added = [self._share(part, evidence.key) for part in added_parts]
         if not all(share.is_none for share in added):
@@ -148,10 +157,13 @@ class TargetInspector:
     def _parts(self, evidence: Evidence, *roles: Role) -> list[Part]:
         return [part for part in evidence.parts if part.role in roles]
 
-    def _copies(self, evidence: Evidence) -> int | None:
-        if evidence.copies_before is None:
+    def _copies_since(self, evidence: Evidence) -> int | None:
+        """How many more rows equal the first one added than did before it. None if counting cannot tell."""
+        assert self._target.lasting_name
+        if evidence.copies_before is None or updated_columns(self._workspace, self._target.lasting_name):
             return None
-        return _copies_of_first(evidence.parts[0], self._target, self._workspace, at_any_size=True)
+        copies = _copies_of_first(evidence.parts[0], self._target, self._workspace)
+        return copies.found - evidence.copies_before if copies else None
 
     def _share(self, part: Part, columns: Collection[str] | None = None) -> Share:
         """How many of the part's rows the target has, by all its columns or by those given."""
@@ -173,14 +185,18 @@ def evidence_of(append: Append) -> Evidence:
     return msgpack.decode(append.evidence, type=Evidence) if append.evidence else Evidence()
 
 
-def _copies_of_first(part: Part, target: Target, workspace: Workspace, *, at_any_size: bool = False) -> int | None:
-    """How many of the target's rows equal the part's first. Unless asked, a large target is not searched."""
-    values = _comparable(part, target, None)
-    if not values or not (at_any_size or target.is_small()):
+def _copies_of_first(part: Part, target: Target, workspace: Workspace) -> Share | None:
+    """How many rows equal the part's first: those `found` in the target, and those `wanted` by the part itself."""
+    values, path = _comparable(part, target, None), workspace.project.absolute(part.path)
+    if not values or not os.path.exists(path):
         return None
     named = ", ".join(f"{value} AS {after(slot)}" for slot, value in values.items())
-    file = read_parquet(workspace.project.absolute(part.path))
-    return target.copies(f"SELECT {named} FROM {file} LIMIT 1", list(values))
+    rows = f"(SELECT {named} FROM {read_parquet(path)})"
+    first = f"FROM {rows} LIMIT 1"
+    same = " AND ".join(f"r.{after(slot)} IS NOT DISTINCT FROM f.{after(slot)}" for slot in values)
+    wanted = int(execute(workspace, f"SELECT count(*) FROM {rows} AS r, ({first}) AS f WHERE {same}").value())
+    found = target.copies(first, list(values)) if wanted else None
+    return None if found is None else Share(found, wanted)
 
 
 def _comparable(part: Part, target: Target, columns: Collection[str] | None) -> dict[int, str]:

@@ -99,7 +99,8 @@ class FileTarget(Target):
 
     def copies(self, query: str, slots: Sequence[int]) -> int:
         same = " AND ".join(f"{stored(slot)} IS NOT DISTINCT FROM {after(slot)}" for slot in slots)
-        return int(execute(self.workspace, f"SELECT count(*) FROM {self._rows}, ({query}) WHERE {same}").value())
+        rows = " UNION ALL ".join(f"FROM {table}" for table in (self._rows, *self._added))
+        return int(execute(self.workspace, f"SELECT count(*) FROM ({rows}), ({query}) WHERE {same}").value())
 
     def _layout(self, wish: Wish) -> FileLayout:
         return layout_of(self.name, self.found, wish, self.context, empty=self._empty)

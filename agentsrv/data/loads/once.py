@@ -47,7 +47,7 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
     recorder = Recorder(target, workspace)
     changes = run_load(make_plan(), target, incoming, recorder)
     if today.rows or recipe:  # no later try can double an append of nothing
-        recorder.rejected(incoming.rejections)
+        recorder.finish(incoming.rejections)
         today.evidence = msgpack.encode(recorder.evidence)
         today.counters = {_OFFERED: incoming.count, **changes, **incoming.left_out}
         target_notes.note_update(workspace, name, recorder.updated_columns)

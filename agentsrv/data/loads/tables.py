@@ -108,7 +108,9 @@ class TableTarget(Target):
         return self.has_more_than(0)
 
     def is_small(self) -> bool:
-        return not self.has_more_than(_ROWS_OF_A_SMALL_TABLE)
+        with self._unless_refused():
+            return not self.has_more_than(_ROWS_OF_A_SMALL_TABLE)
+        return False
 
     def has_more_than(self, count: int) -> bool:
         rows = (
@@ -118,12 +120,26 @@ class TableTarget(Target):
         )
         return bool(self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(rows.subquery())) > count)
 
-    def copies(self, query: str, slots: Sequence[int]) -> int:
-        row = execute(self.context.workspace, self.as_sent(query, (), slots)[1]).fetchone()
-        if row is None:
-            return 0
-        tests = [sqlalchemy.column(self.columns[slot].name) == value for slot, value in zip(slots, row, strict=True)]
-        return int(self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(self._table()).where(*tests)))
+    def copies(self, query: str, slots: Sequence[int]) -> int | None:
+        (row,) = execute(self.context.workspace, self.as_sent(query, (), slots)[1]).fetchall()
+        # With no type, a value is read as one of its column's.
+        values = [None if value is None else sqlalchemy.literal(value, sqlalchemy.types.NullType()) for value in row]
+        tests = [sqlalchemy.column(self.columns[slot].name) == value for slot, value in zip(slots, values, strict=True)]
+        with self._unless_refused():
+            return int(
+                self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(self._table()).where(*tests))
+            )
+        return None
+
+    @contextmanager
+    def _unless_refused(self) -> Iterator[None]:
+        """An account may add rows that it may not read, and not every type can be compared."""
+        try:
+            with self.session.undone_alone():
+                yield
+        except sqlalchemy.exc.DBAPIError:
+            if self.session.broken or self.session.driver.interrupted:
+                raise
 
     def _scalar(self, query: sqlalchemy.Select[int]) -> Any:
         return self.session.driver.sqlalchemy.execute(query).scalar()

@@ -123,8 +123,8 @@ class Target(ABC):
         """Whether to search it takes no longer than a small load."""
 
     @abstractmethod
-    def copies(self, query: str, slots: Sequence[int]) -> int:
-        """How many stored rows have the `after` values of the row that the query selects, if any."""
+    def copies(self, query: str, slots: Sequence[int]) -> int | None:
+        """How many rows now have the `after` values of the query's one row. None if the target cannot say."""
 
     def commit_so_far(self) -> bool:
         """False if the commit is left to something later."""
