@@ -20,7 +20,7 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.folder import GUARDED
 from agentsrv.protocol import LogKind
 from agentsrv.state import AgentState, Hold
-from fexlang.errors import FexError
+from fexlang.errors import FexError, Place
 from fexlang.file_types import is_code
 from fexlang.settings import find_setting
 from fexlang.values import Value
@@ -47,6 +47,7 @@ class Agent:
         self.state = state
         self.attempt = Attempt(run.call.path, run.call.try_number)
         self.lineage = Lineage()
+        self.place = Place(run.call.procedure)
         self.scope = scope
         self.frames: list[Frame] = []
         self.programs_run: dict[str, Program] = {}

@@ -14,6 +14,7 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.protocol import LogKind, Resumption
 from agentsrv.state import AgentState, Hold
+from fexlang.errors import Place
 from fexlang.values import Value
 
 
@@ -42,6 +43,10 @@ class Workspace(Protocol):
     @property
     def lineage(self) -> Lineage:
         """That of the running command."""
+
+    @property
+    def place(self) -> Place:
+        """Where the running command stands."""
 
     @property
     def folder(self) -> str | None:

@@ -63,6 +63,12 @@ def code_of(text: str, backend: str = "") -> str:
     )
 
 
+def statements_in(text: str, backend: str = "") -> list[str]:
+    """The text cut at each semicolon outside literals and comments. There is at least one part."""
+    parts = [text[slice(*found.span())] for found in re.finditer(r"(?<![^;])\s*+[^;]+", code_of(text, backend))]
+    return parts or [text]
+
+
 def left_open(text: str, backend: str) -> str:
     """The marks that begin the literal or comment in which the text ends."""
     *_, last, _ = stretches(text, backend)

@@ -1,4 +1,4 @@
-"""What a test may cut or restart: a relay in front of the shared PostgreSQL server, and a server of its own."""
+"""What a test may cut or restart: a relay in front of a shared database server, and a server of its own."""
 
 import glob
 import os
@@ -19,10 +19,12 @@ class Relay:
 
     def __init__(self, url):
         url = sqlalchemy.make_url(url)
-        self._server = url.host, url.port or 5432
+        is_postgresql = url.get_backend_name() == "postgresql"
+        self._server = url.host, url.port or (5432 if is_postgresql else 3306)
         self._listener = socket.create_server(("127.0.0.1", 0))
         own = url.set(host="127.0.0.1", port=self._listener.getsockname()[1])
-        self.url = own.update_query_dict({"sslmode": "disable", "gssencmode": "disable"}).render_as_string(False)
+        in_clear = {"sslmode": "disable", "gssencmode": "disable"} if is_postgresql else {"ssl_disabled": "true"}
+        self.url = own.update_query_dict(in_clear).render_as_string(False)
         self.fault = lambda message: None
         self.flowing = threading.Event()
         """Cleared, the relay is a network that has gone silent."""

@@ -81,6 +81,7 @@ async def run_here(context: Context, action: Run, task: Task, on_main_thread: Ca
     agent.versions = _versions(context, path, task)
     agent.baseline = before
     agent.attempt = Attempt(task.path, task.try_number)
+    context.run.sessions.begin_try(task.path, before)
     agent.step_path += task.step.name + "/"
     if task.time_limit:
         agent.time_limits += (task.time_limit,)

@@ -78,6 +78,7 @@ def drop_for(synonym: Synonym, workspace: Workspace) -> None:
 
 
 def _drop(session: Session, named: TableName, found: TableName, command: str) -> None:
+    session.writes(found.name)
     # Of `orders` and `Orders`, a second DROP FILE would otherwise take the one that is left.
     if (named.schema, named.name) != (found.schema, found.name):
         message = (

@@ -1,8 +1,9 @@
 """Sends users' SQL to a database, and makes a HOLD file of the rows that come back."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import suppress
 
+from agentsrv.data.databases.committing import controls_transaction, may_write, run_and_commit
 from agentsrv.data.databases.connections import Connection
 from agentsrv.data.databases.sessions import Session, connected
 from agentsrv.data.databases.spool import Stored, answer_columns, fitted_formats
@@ -12,26 +13,54 @@ from agentsrv.data.sources.load_commands import noted_as_load
 from agentsrv.data.sources.source import select_list
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
+from fexlang.errors import FexError
 from fexlang.sql import ANSWER_SET, first_word
-
-# One of our own savepoints round these would undo what they are for.
-_OF_TRANSACTIONS = ("BEGIN", "START", "SAVEPOINT", "RELEASE", "ROLLBACK", "COMMIT", "END", "ABORT")
 
 
 def send(connection: Connection, statement_for: Callable[[Session], str], workspace: Workspace) -> Answer:
     with connected(workspace, connection) as session:
-        statement, driver = statement_for(session), session.driver
-        word = first_word(statement, connection.backend)
+        statement, tracker = statement_for(session), session.tracker
         session.personal = True
-        controls = word in _OF_TRANSACTIONS and driver.has_savepoints
-        # To begin would lock a SQLite database against all other writers.
-        only_reads = word == "SELECT" and connection.backend == "sqlite"
-        if session.commits_later and not (driver.in_transaction or controls or only_reads):
-            around = session.transaction()
-        else:
-            around = session.undone_alone()
-        with nullcontext() if controls else around, noted_as_load(statement, session):
-            return run_statement(session, statement)
+        tracker.before(statement)
+        try:
+            with noted_as_load(statement, session):
+                answer = _run(session, statement)
+        except BaseException:
+            _after_failure(session)
+            raise
+        if not session.broken:
+            tracker.reader.after(statement)
+        session.record_changes(statement)
+        return answer
+
+
+def _run(session: Session, statement: str) -> Answer:
+    driver, backend = session.driver, session.backend
+    controls = controls_transaction(statement, backend) and driver.has_savepoints
+    # To begin would lock a SQLite database against all other writers.
+    only_reads = backend == "sqlite" and first_word(statement, backend) == "SELECT"
+    if not driver.in_transaction and (controls or only_reads or not session.commits_later):
+        answer = run_and_commit(session, statement)
+    elif controls:  # one of our own savepoints round it would undo what it is for
+        answer = run_statement(session, statement)
+    else:
+        with session.transaction():
+            answer = run_statement(session, statement)
+    session.holds_sql_changes |= driver.in_transaction and may_write(statement, backend)
+    return answer
+
+
+def _after_failure(session: Session) -> None:
+    """Keep what the session holds, where the failed statement has left it fit for use."""
+    driver = session.driver
+    if session.broken or driver.is_lost:
+        return
+    if driver.interrupted:
+        is_idle = not (session.pending or driver.in_transaction)
+        session.outlasts_interrupt = is_idle and session.tracker.holds_temporary_objects
+    else:
+        with suppress(FexError):
+            session.record_changes()  # a procedure may have set something before it failed
 
 
 def held(answer: Answer, backend: str, workspace: Workspace, name: str = ANSWER_SET) -> Hold:

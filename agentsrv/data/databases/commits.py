@@ -1,13 +1,20 @@
 """What tells one table from another, and one commit from another, after the connection has gone."""
 
+import time
+from contextlib import closing, suppress
+
 from agentsrv.data.databases.catalog import TableName, quoted
+from agentsrv.data.databases.drivers import cause_of, connect
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.protocol import step_path
+from fexlang.errors import Code, FexError
 
 _POSTGRESQL_SCHEMA = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass(%s)"
 # After a crash a server may give out an id again, so the time of its start goes with it.
 _STARTED = "extract(epoch FROM pg_postmaster_start_time())::text"
+_SECONDS_TO_ASK = 5
 
 
 def target_name(session: Session, table: TableName) -> TargetName:
@@ -42,3 +49,41 @@ def was_committed(session: Session, receipt: str) -> bool | None:
     query = f"SELECT {status} FROM CAST(%s AS bigint) AS id WHERE {_STARTED} = %s"
     found = session.driver.raw.execute(query, [int(transaction), started]).fetchone()
     return {"committed": True, "aborted": False}.get(found[0]) if found else None
+
+
+def receipt_for_changes(session: Session) -> str | None:
+    """As `receipt`, for the whole transaction. None if the engine says that it has changed nothing."""
+    if session.backend != "postgresql":
+        return ""
+    if session.driver.raw.info.transaction_status.name != "INTRANS":
+        return None
+    transaction, started = session.driver.raw.execute(f"SELECT txid_current_if_assigned(), {_STARTED}").fetchone()
+    return transaction and f"{transaction} {started}"
+
+
+def failure_of_lost_commit(session: Session, receipt: str | None, error: Exception) -> FexError | None:
+    """None if the server says that it has committed. With no receipt, a second try can do no harm."""
+    lost, cause = f"{session.connection.name}: the connection was lost at the commit", cause_of(error)
+    advice = "so look whether the change was kept before you repeat it"
+    if receipt is None:
+        return FexError(Code.DATABASE_ERROR, f"{lost}, {advice}: {cause}")
+    was_kept = _ask_on_new_connection(session, receipt)
+    if was_kept is None:
+        ways = "a resume runs the SQL again"
+        if step := step_path(session.workspace.attempt.path):
+            ways += f", and one with --skip {step} does not"
+        return FexError(Code.CHOICE_NEEDED, f"{lost}, {advice} ({ways}): {cause}")
+    return None if was_kept else FexError(Code.DATABASE_ERROR, f"{lost}, and the change was not kept: {cause}")
+
+
+def _ask_on_new_connection(lost: Session, receipt: str) -> bool | None:
+    """Whether a commit whose answer was lost was kept. The server may need a moment to finish it."""
+    deadline = time.monotonic() + _SECONDS_TO_ASK
+    while receipt and time.monotonic() < deadline:
+        with suppress(FexError), closing(connect(lost.connection, lost.workspace.project)) as driver:
+            session = Session(lost.connection, driver, lost.workspace)
+            with session.explained():
+                if (was_kept := was_committed(session, receipt)) is not None:
+                    return was_kept
+        time.sleep(0.1)
+    return None

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from fexlang.engines import ANY_BACKEND, backend_in, backend_of, engine_of
+from agentsrv.data.repeating.attempts import digest_of
+from fexlang.engines import ANY_BACKEND, backend_in, backend_of, engine_of, url_passwords
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
 
@@ -34,6 +35,16 @@ class Connection(Struct, frozen=True):
 def state_key(backend: str, name: str) -> str:
     """Each engine has its own connections and settings in an agent's state."""
     return f"{backend} {name.upper()}"
+
+
+def session_key(connection: Connection, workspace: "Workspace") -> str:
+    """Names the connection's session in an agent's state, also after its address or password has been corrected."""
+    key = state_key(connection.backend, connection.name)
+    if key not in workspace.state.connections:
+        return key
+    # A procedure may declare one name for several databases in turn.
+    password = next(url_passwords(connection.url), "")
+    return f"{key} {digest_of(connection.url.replace(password, ''))}"
 
 
 def find_connection(workspace: "Workspace", name: str = "", engine: str = "") -> Connection:

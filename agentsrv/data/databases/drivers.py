@@ -3,6 +3,7 @@
 import copy
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,9 @@ _CONNECT_SECONDS = 15
 _LOCK_SLICE_SECONDS = 0.1
 _LOCK_SECONDS = 600
 
+POSTGRESQL_SETTINGS = {"DateStyle": "ISO", "client_connection_check_interval": "1000"}
+"""What every session starts with."""
+
 
 class Driver:
     """Any database that SQLAlchemy has a dialect for. Its driver begins each transaction by itself."""
@@ -38,6 +42,7 @@ class Driver:
         self.raw: Any = self.sqlalchemy.connection.driver_connection
         """The driver's own connection, for its bulk path."""
         self.interrupted = False
+        self._interrupting = threading.Lock()
         self._begun = False
 
     @classmethod
@@ -47,6 +52,11 @@ class Driver:
     @property
     def in_transaction(self) -> bool:
         return self._begun
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the connection has been seen to fail."""
+        return self.sqlalchemy.invalidated
 
     @property
     def backslashes_escape(self) -> bool:
@@ -70,8 +80,14 @@ class Driver:
 
     def interrupt(self) -> None:
         """From another thread."""
-        self.interrupted = True
-        self._cancel()
+        with self._interrupting:
+            self.interrupted = True
+            self._cancel()
+
+    def forget_interrupt(self) -> None:
+        """Wait for an interrupt that is under way, so that it cannot stop the next statement."""
+        with self._interrupting:
+            self.interrupted = False
 
     def _cancel(self) -> None:
         self.raw.cancel()
@@ -172,13 +188,17 @@ class PostgreSQL(_ByStatements):
         return bool(self.raw.info.transaction_status.name in ("INTRANS", "INERROR"))
 
     @property
+    def is_lost(self) -> bool:
+        return super().is_lost or bool(self.raw.broken)
+
+    @property
     def backslashes_escape(self) -> bool:
         return bool(self.raw.info.parameter_status("standard_conforming_strings") == "off")
 
     def _set_up(self) -> None:
-        self.run("SET DateStyle = 'ISO'")
-        with suppress(exc.DBAPIError):  # it needs PostgreSQL 14, and is not there on Windows
-            self.run("SET client_connection_check_interval = 1000")
+        for name, value in POSTGRESQL_SETTINGS.items():
+            with suppress(exc.DBAPIError):  # the check needs PostgreSQL 14, and is not there on Windows
+                self.run(f"SET {name} = '{value}'")
 
     def _cancel(self) -> None:
         self.raw.cancel_safe(timeout=2)
@@ -211,6 +231,10 @@ class MariaDB(_ByStatements):
     @property
     def in_transaction(self) -> bool:
         return bool(self.raw.server_status & 1)
+
+    @property
+    def is_lost(self) -> bool:
+        return super().is_lost or not self.raw.open
 
     @property
     def backslashes_escape(self) -> bool:

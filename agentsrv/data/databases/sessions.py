@@ -3,10 +3,14 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agentsrv.data.databases import pool
-from agentsrv.data.databases.connections import Connection, commits_at_end
+from agentsrv.data.databases.connections import Connection, commits_at_end, session_key
+from agentsrv.data.databases.session_state.needs import seems_to_set_session
+from agentsrv.data.databases.session_state.tracker import Tracker
+from agentsrv.state import AgentState
 from fexlang.engines import ANY_BACKEND
 from fexlang.errors import Code, FexError
 
@@ -28,6 +32,10 @@ class Session:
         self.pending = False
         """Whether earlier commands have left work that is not committed."""
         self.broken = False
+        self.outlasts_interrupt = False
+        """Set this if a command that was stopped has left the connection fit for use."""
+        self.holds_sql_changes = False
+        """Whether the open transaction may hold changes by a user's SQL, of which the journal knows nothing."""
         self.commits_at_exit = False
         """Whether its transaction is that of a COMMIT_AT_EXIT, and not part of a caller's."""
         self._savepoints = 0
@@ -37,9 +45,34 @@ class Session:
     def backend(self) -> str:
         return self.connection.backend
 
+    @cached_property
+    def state_key(self) -> str:
+        return session_key(self.connection, self.workspace)
+
+    @cached_property
+    def tracker(self) -> Tracker:
+        """Only a session that is `personal` needs one."""
+        return Tracker(self)
+
+    def writes(self, table: str) -> None:
+        """Note that a command changes or drops the table, which may be a temporary one."""
+        if self.personal:
+            self.tracker.writes(table)
+
     @property
     def commits_later(self) -> bool:
         return self.commits_at_exit or commits_at_end(self.connection, self.workspace)
+
+    def record_changes(self, statement: str = "") -> None:
+        """Put what the command has set up in the session into the agent's state."""
+        in_transaction = self.driver.in_transaction
+        try:
+            with self.explained():
+                self.tracker.record(statement)
+        except FexError:
+            # A change that has been committed must not pass for failed, unless it needed the session that has gone.
+            if (self.broken and in_transaction) or seems_to_set_session(statement):
+                raise
 
     def when_ended(self, action: Callable[[bool], None]) -> None:
         """Tell `action` whether the work done so far is committed or undone. It is not called if that is unknown."""
@@ -91,22 +124,26 @@ class Session:
             raise
 
     def commit(self) -> None:
-        from agentsrv.data.databases.drivers import cause_of
+        from agentsrv.data.databases.commits import failure_of_lost_commit, receipt_for_changes
 
         if not self.driver.in_transaction:
             self.forget_endings()
+        receipt = receipt_for_changes(self) if self.holds_sql_changes else None
+        self.holds_sql_changes = False
         try:
             self.driver.end(commit=True)
         except Exception as error:
             if not self.driver.sqlalchemy.invalidated:
                 raise
             self.broken = True
-            self.forget_endings()
-            doubt = "the connection was lost at the commit, so look whether the change was kept before you repeat it"
-            raise FexError(Code.DATABASE_ERROR, f"{self.connection.name}: {doubt}: {cause_of(error)}") from None
+            if failure := failure_of_lost_commit(self, receipt, error):
+                self.forget_endings()
+                raise failure from None
+            self.pending = False
         self._tell_endings(committed=True)
 
     def roll_back(self) -> None:
+        self.holds_sql_changes = False
         if not self.driver.in_transaction:  # MariaDB commits at any DDL
             self.forget_endings()
         self.driver.end(commit=False)
@@ -145,7 +182,7 @@ class Session:
         try:
             yield
         except (SQLAlchemyError, self.driver.engine.dialect.loaded_dbapi.Error, UnicodeError) as error:
-            self.broken |= self.driver.sqlalchemy.invalidated or bool(getattr(self.driver.raw, "broken", False))
+            self.broken |= self.driver.is_lost
             raise FexError(Code.DATABASE_ERROR, f"{self.connection.name}: {cause_of(error)}") from None
 
 
@@ -206,9 +243,18 @@ class Sessions:
         if self._together.connections:
             raise FexError(Code.NOT_SUPPORTED, f"{what} is not supported between COMMIT_AT_EXIT and that exit")
 
+    def begin_try(self, path: str, state: AgentState) -> None:
+        """Take from the sessions what earlier tries of a stored-procedure step left there. It starts from `state`."""
+        for session in list(self._held.values()):
+            if session.personal:
+                session.tracker.begin_try(path, state)
+
     @contextmanager
-    def use(self, workspace: "Workspace", connection: Connection) -> Iterator[Session]:
-        """A flow's threads take turns, so that each sees the run's temporary tables and uncommitted work."""
+    def use(self, workspace: "Workspace", connection: Connection, *, only_to_end: bool = False) -> Iterator[Session]:
+        """A flow's threads take turns, so that each sees the run's temporary tables and uncommitted work.
+
+        The session first gets what the workspace's state says it holds, unless it is `only_to_end` its transaction.
+        """
         connection = self._together.connections.get(connection.url, connection)
         turn = self._turns.setdefault(connection, threading.RLock())
         while not turn.acquire(timeout=0.05):
@@ -216,7 +262,15 @@ class Sessions:
                 pass
         try:
             with self._use(workspace, connection) as session:
+                if session.users == 1 and not only_to_end:
+                    session.personal |= any(
+                        item.connection == session.state_key for item in workspace.state.session_items.values()
+                    )
+                    if session.personal:
+                        session.tracker.catch_up()
                 yield session
+                if session.personal and not session.broken:
+                    session.record_changes()
         finally:
             turn.release()
 
@@ -240,9 +294,13 @@ class Sessions:
         except BaseException as error:
             # With no savepoint, only closing the connection is sure to undo a part of a command.
             session.broken |= not session.driver.has_savepoints
-            session.broken |= session.driver.interrupted or not isinstance(error, FexError)
+            if session.outlasts_interrupt:
+                session.driver.forget_interrupt()
+            else:
+                session.broken |= session.driver.interrupted or not isinstance(error, FexError)
             raise
         finally:
+            session.outlasts_interrupt = False
             session.users -= 1
             if not session.users:
                 self._put_down(session)
@@ -255,14 +313,14 @@ class Sessions:
             self._after_commit.clear()
         for held in list(self._held.values()):
             if held.pending and backend in (ANY_BACKEND, held.backend):
-                with self.use(workspace, held.connection) as session:
+                with self.use(workspace, held.connection, only_to_end=True) as session:
                     session.broken = True  # a commit that fails has lost the work
                     if commit:
                         session.commit()
                     else:
                         self._after_commit.clear()
                         session.roll_back()
-                    session.broken = False
+                    session.broken = session.driver.is_lost
 
     def close(self) -> None:
         """At the run's end. What is not committed by now is rolled back."""
@@ -283,13 +341,18 @@ class Sessions:
             session.driver.close()
             if session.pending:
                 self._lost.add(session.connection)
+            self._run_waiting_actions()
             return
         session.pending = session.driver.in_transaction
         if not session.pending:
             session.forget_endings()
+            session.holds_sql_changes = False
         if not session.pending and not session.personal:
             del self._held[session.connection]
             pool.give_back(session.connection.url, session.driver)
+        self._run_waiting_actions()
+
+    def _run_waiting_actions(self) -> None:
         if not self.has_uncommitted_work:
             actions, self._after_commit = self._after_commit, {}
             for action in actions:

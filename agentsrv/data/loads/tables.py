@@ -73,6 +73,7 @@ class TableTarget(Target):
             self._begin()
             table = self._described(wish)
         self.table_name = table.name
+        session.writes(table.name.name)
         self.lasting_name = commits.target_name(session, table.name)
         if not wish.only_adds:
             engines.keep_out_writers(session, table.name)
