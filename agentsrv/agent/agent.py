@@ -14,6 +14,7 @@ from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.data.repeating.lineage import Lineage
+from agentsrv.data.truncating.pending import Truncations
 from agentsrv.flow.host import TimedOut
 from agentsrv.messages import Answer, HistoryLimit, Inspect, Log, Published, ReadHistory, Request
 from agentsrv.project.finder import Finder
@@ -48,6 +49,7 @@ class Agent:
         self.attempt = Attempt(run.call.path, run.call.try_number)
         self.lineage = Lineage()
         self.place = Place(run.call.procedure)
+        self.truncations = Truncations()
         self.scope = scope
         self.frames: list[Frame] = []
         self.programs_run: dict[str, Program] = {}

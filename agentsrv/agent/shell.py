@@ -24,6 +24,7 @@ _POLL_SECONDS = 0.1
 def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int, str]:
     """The exit status and, with `capture`, the standard output. All output goes to the log."""
     script, values = prepare(line)
+    agent.truncations.commit_alone(agent)
     note_change(agent)
     try:
         process = subprocess.Popen(

@@ -9,6 +9,7 @@ from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.sources.claims import Claims
+from agentsrv.data.truncating.pending import Truncations
 from agentsrv.messages import Answer, HistoryLimit, Request
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
@@ -36,6 +37,9 @@ class Workspace(Protocol):
 
     @property
     def attempt(self) -> Attempt: ...
+
+    @property
+    def truncations(self) -> Truncations: ...
 
     @property
     def resumption(self) -> Resumption | None: ...

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from pathlib import Path
 
 from msgspec import structs
 
@@ -31,9 +32,11 @@ def application(command: Command, agent: Agent) -> None:
     if agent.run.rehearsal and written.verb not in _SETTINGS:
         agent.run.rehearsal.pass_over_effect()
     elif change := application_files.VERBS.get(written.verb):
+        agent.truncations.commit_alone(agent, lambda each: _may_name(each.path, written.verb, values))
         note_change(agent)
         change(values, written.options, agent)
     elif written.verb in ("LIST", "QUERY"):
+        agent.truncations.commit_alone(agent, lambda each: bool(each.path))
         titles, rows = _files(values, agent) if values else _applications(agent)
         if written.options:
             _hold("FOCAPPQ" if values else "FOCAPPL", titles, rows, command, agent)
@@ -41,6 +44,12 @@ def application(command: Command, agent: Agent) -> None:
             agent.log("output", in_columns([[title.partition("/")[0] for title in titles], *rows]))
     else:
         _SETTINGS[written.verb](values, agent)
+
+
+def _may_name(path: str, verb: str, values: Sequence[Value]) -> bool:
+    """Whether the command could reach that file: by its name, by a pattern, or with its whole application."""
+    words, stem = " ".join(map(plain, values)).lower(), Path(path).stem.lower()
+    return bool(path) and (not verb.endswith("FILE") or any(each in words for each in (stem, "*", "?")))
 
 
 def _path_names(values: Sequence[Value]) -> tuple[str, ...]:

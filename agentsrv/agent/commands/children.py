@@ -34,6 +34,7 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
     code_variable = f"&&{alias}_RC" if alias else ""
     waits = keywords.word("CM_ASYNC") == "OFF"
     release_files(agent)
+    agent.truncations.commit_alone(agent)
     try:
         launch = Launch(_call(keywords, command, agent), command.places[0], code_variable)
     except FexError as error:

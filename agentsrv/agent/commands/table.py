@@ -10,6 +10,7 @@ from agentsrv.project.files import file_error
 from fexlang.commands import refusal
 from fexlang.errors import FexError
 from fexlang.stack import Command
+from fexlang.values import plain
 
 Handler = Callable[[Command, Agent], None]
 
@@ -57,10 +58,19 @@ def run_command(agent: Agent, command: Command) -> None:
             with agent.claims.command(agent, command):
                 _handler(command.word)(command, agent)
     except FexError as error:
+        _note_failure(command, agent)
         raise command.locate(error) from None
     except OSError as error:
+        _note_failure(command, agent)
         shown = agent.project.relative(error.filename) if isinstance(error.filename, str) else "a file"
         raise command.locate(file_error("use", shown, error)) from None
+
+
+def _note_failure(command: Command, agent: Agent) -> None:
+    if agent.truncations.pending and command.word in (*_COUNTING, "SQL"):
+        from agentsrv.data.truncating.loading import note_failed_load
+
+        note_failed_load(plain(command.fill(command.text)), agent)
 
 
 @cache

@@ -9,7 +9,7 @@ from agentsrv.agent.cancelling import Cancelled
 from agentsrv.agent.commands.system import shell_command
 from agentsrv.agent.dialogue import file_statements, jumps, variable_statements
 from agentsrv.agent.dialogue.echo import echo_level, echo_statement, noting_echo
-from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
+from agentsrv.agent.dialogue.error_rule import command_begins, command_failed, final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, Step
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end, release_files
@@ -89,7 +89,8 @@ def run_frame(frame: Frame) -> None:
 
 
 def _run_to_end(frame: Frame, start: int) -> None:
-    with frame.until_exit:
+    agent, callers_error = frame.agent, frame.agent.last_error
+    with agent.truncations.of_procedure(agent), frame.until_exit:
         try:
             _read(frame, start)
         except Exit:
@@ -98,9 +99,17 @@ def _run_to_end(frame: Frame, start: int) -> None:
             raise located.error from None
         except Quit as leaving:
             if not leaving.status:
+                _commit_truncations(agent, callers_error)
                 frame.until_exit.close()
             raise
         run_stack(frame, None)
+        _commit_truncations(agent, callers_error)
+
+
+def _commit_truncations(agent: Agent, callers_error: FexError | None) -> None:
+    """At a procedure's end, unless its return code says that it has failed."""
+    if agent.truncations.pending and final_error(agent) in (None, callers_error):
+        agent.truncations.commit_alone(agent)
 
 
 def _read(frame: Frame, index: int) -> None:
@@ -206,6 +215,7 @@ def _flow(frame: Frame, index: int) -> int:
 
     def run() -> None:
         release_files(frame.agent)  # or else a step would wait for ever for one of them to be complete
+        frame.agent.truncations.commit_alone(frame.agent)
         run_block(frame, index)
 
     try:

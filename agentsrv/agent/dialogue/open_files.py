@@ -72,6 +72,7 @@ class LineReader(OpenFile):
         self._line_is_open = False
         try:
             path = agent.project.absolute(definition.path)
+            agent.truncations.before_file_use(path, agent)
             live_databases.refuse(path)
             self._file = open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n")  # noqa: SIM115
         except OSError as error:
@@ -163,6 +164,7 @@ class LineWriter(OpenFile):
         self._pending = bytearray()
         self._draft: Draft | None = None
         self._appender = Appender(self._path, partial(take_turn, frame.agent))
+        frame.agent.truncations.before_file_use(self._path, frame.agent)
         release_files(frame.agent, self._path)  # it may be open under another name
         try:
             live_databases.refuse(self._path)
@@ -179,6 +181,7 @@ class LineWriter(OpenFile):
         return None if failed and self._draft else (LineWriter.__name__, 0)
 
     def write(self, value: Value) -> None:
+        self.owner.agent.truncations.before_file_use(self._path, self.owner.agent)
         record = line_of_code(value) if self._holds_code else plain(value)
         if self._definition.fixed and (length := self._definition.record_length):
             record = record.rstrip(" ").ljust(length)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.table import run_command
 from agentsrv.agent.dialogue.echo import echo_level
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
@@ -65,7 +66,7 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
         while command:
             agent.scope.check()
             command_begins(agent)
-            with own_writes.released_by(partial(release_files, agent)):
+            with own_writes.released_by(partial(_bring_up_to_date, agent)):
                 run_command(agent, command)
             command, position = next_command(lines, position)
         if index is None and position < len(lines):
@@ -74,6 +75,12 @@ def run_stack(frame: Frame, index: int | None, *, closing: bool = True) -> None:
     except FexError as error:
         command_failed(frame, index, error)
     frame.echoing = echo_level(frame) == "ALL"
+
+
+def _bring_up_to_date(agent: Agent, path: str) -> None:
+    """Give a file that a command needs whatever -WRITE or TRUNCATE still holds back from it."""
+    release_files(agent, path)
+    agent.truncations.before_file_use(path, agent)
 
 
 def is_dry_run(frame: Frame) -> bool:

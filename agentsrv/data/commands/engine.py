@@ -18,6 +18,9 @@ def engine(command: Command, workspace: Workspace) -> None:
     if isinstance(action, Choice) and not action.name:
         return
     backend = backend_of(name) if name else ANY_BACKEND
+    is_commit = isinstance(action, Ending) and action.commit
+    if is_commit or (isinstance(action, Choice) and _opens_transaction(action, command)):
+        workspace.truncations.commit_alone(workspace)
     if isinstance(action, Ending):
         workspace.sessions.refuse_before_exit("COMMIT WORK or ROLLBACK WORK")
         workspace.sessions.end_transactions(workspace, commit=action.commit, backend=backend)
@@ -32,6 +35,10 @@ def engine(command: Command, workspace: Workspace) -> None:
             connection = find_connection(workspace, value, name)
             backend = backend if name else connection.backend
         workspace.state.engine_settings[state_key(backend, action.name)] = value
+
+
+def _opens_transaction(choice: Choice, command: Command) -> bool:
+    return choice.name == "COMMIT_AT_EXIT" or (choice.name, plain(command.fill(choice.value))) == ("AUTOCOMMIT", "FIN")
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from agentsrv.data.sources.source import columns_of
 from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import Placement, filled, placed
 from agentsrv.data.targets.text import write_lines
+from agentsrv.data.truncating.loading import turn_to_load
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.errors import FexError
@@ -50,7 +51,10 @@ def modify(command: Command, workspace: Workspace) -> None:
 
 def _run(parsed: Modify, context: Context) -> None:
     reading = current_reading()
-    with open_synonym(context.path(parsed.target), context) as target, target.turn(Wish({})):
+    with (
+        open_synonym(context.path(parsed.target), context) as target,
+        turn_to_load(target, Wish({}), context.workspace),
+    ):
         context.workspace.lineage.sources.clear()  # to learn a file's layout is not to take rows from it
         # Records that cannot be read are wanted for the logs, though under no name.
         reading.rejects = INLINE if reading.error_limit else ""

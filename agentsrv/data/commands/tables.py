@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from msgspec import structs
 from sqlalchemy import exc
@@ -15,6 +16,7 @@ from agentsrv.data.databases.tables import bare_synonym, key_fields, table_sourc
 from agentsrv.data.relation import Column
 from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.source import columns_of
+from agentsrv.data.truncating.tables import before_changing
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Synonym
@@ -57,7 +59,7 @@ def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field, so it cannot describe a new table")
     columns = [structs.replace(column, name=stored[column.name]) for column in columns_of(synonym)]
     key = [stored[field] for field in key_fields(synonym)]
-    with connected(workspace, connection) as session, session.transaction():
+    with connected(workspace, connection) as session, _transaction(session, name):
         if existing := describe(session, name):
             if not drop:
                 raise FexError(Code.DATABASE_ERROR, f"the table {name} exists; to replace it, add DROP to CREATE FILE")
@@ -72,9 +74,14 @@ def drop_for(synonym: Synonym, workspace: Workspace) -> None:
     refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
     name = table_name_of(synonym, connection.backend)
-    with connected(workspace, connection) as session, session.transaction():
+    with connected(workspace, connection) as session, _transaction(session, name):
         if existing := describe(session, name):
             _drop(session, name, existing.name, "DROP FILE")
+
+
+def _transaction(session: Session, name: TableName) -> AbstractContextManager[None]:
+    before_changing(session, name)
+    return session.transaction()
 
 
 def _drop(session: Session, named: TableName, found: TableName, command: str) -> None:

@@ -24,11 +24,12 @@ from agentsrv.data.loads.target import Target, Wish, after, stored
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.tables import run_table
-from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.sources.lookup import data_path, open_source
 from agentsrv.data.sources.reading import current_reading, refuse_changed_sources, run_reading
 from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.versions import version_of
 from agentsrv.data.sql import Sql
+from agentsrv.data.truncating.files import defer_file
 from agentsrv.data.types import DATE
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
@@ -53,7 +54,9 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
     if extras or not isinstance(tree, exp.Insert | exp.Update | exp.Delete) or not isinstance(table, exp.Table):
         what = f"with {extras[0].strip('_').upper()}" if extras else "of this form"
         raise FexError(Code.NOT_SUPPORTED, f"{tree.key.upper()} {what} is not supported over synonyms; name an engine")
-    source = open_source(name := synonym_name(table), workspace)
+    name, truncations = synonym_name(table), workspace.truncations
+    with truncations.sparing(data_path(name, workspace) if truncations.pending else None):
+        source = open_source(name, workspace)
     refuse_read_only(source.synonym, name)
     if isinstance(tree, exp.Insert):
         return _insert(tree, name, source, workspace)
@@ -82,8 +85,12 @@ def _change_table(change: Change, target: Target) -> int:
     from agentsrv.data.databases.conditions import Translator
     from agentsrv.data.databases.in_database import send_without_undo, sendable
     from agentsrv.data.loads.tables import TableTarget
+    from agentsrv.data.truncating.tables import before_changing, defer_table
 
     assert isinstance(target, TableTarget)
+    if change.empties and (count := defer_table(target)) is not None:
+        return count
+    before_changing(target.session, target.table_name)
     formats = {column.name: column.format for column in change.source.columns}
     with ExitStack() as stack:
         try:
@@ -107,6 +114,9 @@ def _change_file(change: Change, target: FileTarget, context: Context) -> int:
         workspace.lineage.sources.clear()
         return source
 
+    if change.empties and (count := defer_file(target)) is not None:
+        return count
+    workspace.truncations.before_file_use(target.path, workspace)
     current_reading().versions.add(version_of(target.path))
     rows = changed_rows(change, context, host)
     sources = dict(workspace.lineage.sources)

@@ -35,6 +35,12 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
     from agentsrv.data.databases.answers import held, send
 
     connection = find_connection(workspace, statement.connection, statement.engine)
+    if workspace.truncations.pending:
+        from agentsrv.data.databases.sessions import connected
+        from agentsrv.data.truncating.tables import before_sql
+
+        with connected(workspace, connection) as session:
+            before_sql(session, _text_for(statement, session))
     note_change(workspace)
     note_updated_columns(plain(statement.text), connection.backend, workspace)
     answer = send(connection, lambda session: _text_for(statement, session), workspace)

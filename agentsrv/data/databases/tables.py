@@ -83,6 +83,10 @@ class TableSource(Source):
                 query += f" LIMIT {self._limit}"
 
             def fetch() -> Spool:
+                if self.workspace.truncations.pending:
+                    from agentsrv.data.truncating.tables import before_reading  # which imports this module
+
+                    before_reading(session, self.table.name)
                 self.workspace.lineage.sources[target_name(session, self.table.name).place] = None
                 with session.undone_alone():
                     spool = copy_out(session, query, len(names) or 1)

@@ -153,7 +153,7 @@ class FileTarget(Target):
         same = " AND ".join(f"t.{stored(slot)} IS NOT DISTINCT FROM s.{stored(slot)}" for slot in identity)
         return int(execute(self.workspace, f"{start} ({query}) AS s WHERE {same}").value())
 
-    def clear(self) -> int:
+    def clear(self, command: str = "REPLACE") -> int:
         self._rewritten = True
         return int(execute(self.workspace, f"DELETE FROM {self._rows}").value())
 

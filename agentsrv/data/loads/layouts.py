@@ -80,7 +80,8 @@ def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: b
         (nothing := workspace.work_file(".empty")).touch()
         return TextLayout(name, synonym, context, text_file(synonym, str(nothing), workspace))
     source = open_source(name, workspace)
-    synonym = _widened(source.synonym, wish) if source.described else source.synonym
+    is_blank = wish.drops_old_rows and isinstance(source, TextSource)
+    synonym = _widened(source.synonym, wish, is_blank=is_blank) if source.described else source.synonym
     if isinstance(source, TextSource):
         return TextLayout(name, synonym, context, source)
     return ParquetLayout(name, synonym, context, found, empty=empty)
@@ -91,7 +92,7 @@ def text_file(synonym: Synonym, path: str, workspace: Workspace) -> TextSource:
     return text_source(synonym, version_of(path), workspace.project.relative(path), None, workspace, ours=True)
 
 
-def _widened(synonym: Synonym, wish: Wish) -> Synonym:
+def _widened(synonym: Synonym, wish: Wish, *, is_blank: bool) -> Synonym:
     """A file with no Master has no formats of its own to keep to."""
     formats = {name.upper(): format for name, format in wish.formats.items()}
 
@@ -99,7 +100,9 @@ def _widened(synonym: Synonym, wish: Wish) -> Synonym:
         if own.kind is Kind.TEXT and own != UNDECIDED:
             return structs.replace(own, inferred=own.inferred or "ON")
         alike = own == UNDECIDED or (own.numeric and new.numeric) or (own.temporal and new.temporal)
-        return wider_format(own, new) if alike else own
+        if alike:
+            return wider_format(own, new)
+        return wider_format(UNDECIDED, new) if is_blank else own
 
     segment = synonym.segments[0]
     fields = [

@@ -55,6 +55,14 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
     return changes
 
 
+def empty(target: Target, workspace: Workspace) -> None:
+    """Delete all the target's rows, within its `turn`."""
+    if target.lasting_name:
+        target_notes.note_change(workspace, target.lasting_name)
+    target.clear("DELETE")
+    note_emptying(target, workspace)
+
+
 def note_emptying(target: Target, workspace: Workspace) -> None:
     """Within the `turn` in which all the target's rows are deleted."""
     name = target.lasting_name

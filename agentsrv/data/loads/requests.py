@@ -21,6 +21,7 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Lines, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import read
+from agentsrv.data.truncating.loading import turn_to_load
 from agentsrv.data.types import INTEGER
 from agentsrv.project.finder import hold_key
 from fexlang.destinations import Destination
@@ -117,7 +118,7 @@ def _run(
     with opened as target:
         if not (streams and target.streams and incoming.may_stream):
             incoming.stage()
-        with target.turn(wish):
+        with turn_to_load(target, wish, incoming.context.workspace):
             return incoming, load_once(target, incoming, partial(lower, target, incoming), effect)
 
 

@@ -242,8 +242,8 @@ class TableTarget(Target):
         with guarded_delete(self.session, self.table_name, command, everything=False):
             return self._one_by_one(self._table().delete(), query, identity, ())
 
-    def clear(self) -> int:
-        with guarded_delete(self.session, self.table_name, "REPLACE", everything=True) as named:
+    def clear(self, command: str = "REPLACE") -> int:
+        with guarded_delete(self.session, self.table_name, command, everything=True) as named:
             deleted = self.session.driver.run(f"DELETE FROM {self.sql_name}").rowcount
         return named or deleted
 

@@ -51,6 +51,8 @@ class Wish(Struct, frozen=True):
     keys: tuple[str, ...] = ()
     surrogate: str = ""
     only_adds: bool = False
+    drops_old_rows: bool = False
+    """Whether a TRUNCATE goes with it, so that columns with no type owe nothing to the old values."""
 
 
 def stored(index: int) -> str:
@@ -160,7 +162,8 @@ class Target(ABC):
         """Delete the rows that the query selects. If that would change others, the `command` is refused."""
 
     @abstractmethod
-    def clear(self) -> int: ...
+    def clear(self, command: str = "REPLACE") -> int:
+        """Delete all rows. If that would change others, the `command` is refused."""
 
 
 def declared_key(synonym: Synonym, target: Target) -> tuple[int, ...]:

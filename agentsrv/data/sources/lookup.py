@@ -205,6 +205,7 @@ def _version(path: str, workspace: Workspace) -> Version:
     if is_pipe(path):
         path = current_reading().once(path, lambda: drained(path, workspace))
         current_reading().scratch.append(path)
+    workspace.truncations.before_file_use(path, workspace)
     own_writes.need(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("it is neither a file nor a named pipe")
