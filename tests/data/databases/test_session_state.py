@@ -50,6 +50,8 @@ SETTINGS = {
         (["USE information_schema"], "SELECT database()", '"information_schema"'),
         (["SET time_zone = '+05:00', sql_select_limit = 1"], "SELECT @@time_zone", '"+05:00"'),
         (["SELECT 'é', 1.50 INTO @a, @b", "SET @c = @b * 2"], "SELECT CONCAT(@a, @c)", '"é3.00"'),
+        (["SET @n = 10, @d = 1.50, @b = X'FF'"], "SELECT CONCAT(@n > '9', @d * 2, HEX(@b))", '"13.00FF"'),
+        (["SET character_set_results = NULL"], "SELECT @@character_set_results IS NULL", "1"),
         (["SET timestamp = 1e9"], "SELECT YEAR(NOW())", "2001"),
         (["SET @q = 'SELECT 4'", "PREPARE p FROM @q", "SET @q = NULL"], "EXECUTE p", "4"),
         (["DO GET_LOCK('test_state', 60)"], "SELECT RELEASE_LOCK('test_state')", "1"),

@@ -26,6 +26,7 @@ _PREPARE = re.compile(r"\s*PREPARE\s+(\w+)\s+FROM\s+(@[\w$.]+)\s*$", re.IGNORECA
 _DEALLOCATE = re.compile(r"\s*(?:DEALLOCATE|DROP)\s+PREPARE\s+(\w+)", re.IGNORECASE)
 _LOCKS = re.compile(r"\s*(LOCK\s+TABLES?\b|FLUSH\b.*\b(READ\s+LOCK|FOR\s+EXPORT))", re.IGNORECASE | re.DOTALL)
 _UNLOCKS = re.compile(r"\s*(UNLOCK|START|BEGIN(?!\s+NOT\b))\b", re.IGNORECASE)
+_SETS_ONE_USER_VARIABLE = re.compile(r"\s*SET\s+@\w+\s*:?=[^,]*", re.IGNORECASE)
 _SETS_CLOCK = re.compile(r"(?:\bSET|,)\s*(?:SESSION\s+|@@(?:session\.)?)?timestamp\s*=\s*(\w*)", re.IGNORECASE)
 _OF_ROWS = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "SHOW", "EXPLAIN")
 _OF_TABLES = ("CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE", "USE")
@@ -62,7 +63,7 @@ class MariaDBReader(Reader):
         if re.match(r"\s*SET\s+TRANSACTION\b", code, re.IGNORECASE):  # it holds only for the next statement
             return False
         self._note_tables(statement)
-        if word not in _OF_TABLES or ";" in code:
+        if ";" in code or not (word in _OF_TABLES or _SETS_ONE_USER_VARIABLE.fullmatch(code)):
             self._first = self._first or self._variables()
             self._settings_may_differ = True
             self._may_have_called |= bool(re.search(r"\b(CALL|EXECUTE)\b", code, re.IGNORECASE))
@@ -113,15 +114,15 @@ class MariaDBReader(Reader):
         return {name: value for name, value in rows if not _NOT_SETTINGS.fullmatch(name)}
 
     def _changed_settings(self) -> dict[str, Found]:
-        def setting(name: str, value: str) -> str:
-            return f"SET SESSION {name} = {value if _NUMBER.fullmatch(value) else self.driver.raw.escape(value)}"
-
-        changed = {name: value for name, value in self._variables().items() if value != self._first.get(name, value)}
-        return {
-            f"the setting {name}": Found(setting(name, value), setting(name, self._first[name]), name)
-            for name, value in changed.items()
-            if self._rows_if_allowed(f"SELECT @@session.{name}") is not None  # the list has the global ones too
-        }
+        found = {}
+        for name, shown in self._variables().items():
+            first = self._first.get(name, shown)
+            # The list has the global ones too, and shows NULL as empty text.
+            if shown != first and (rows := self._rows_if_allowed(f"SELECT @@session.{name}{_ALL_ROWS}")):
+                back = first if _NUMBER.fullmatch(first) else self.driver.raw.escape(first)
+                make = f"SET SESSION {name} = {self.driver.raw.escape(rows[0][0])}"
+                found[f"the setting {name}"] = Found(make, f"SET SESSION {name} = {back if first else 'DEFAULT'}", name)
+        return found
 
     def _values(self) -> dict[str, Found]:
         """The user variables. Each is made again from its value, wherever that came from."""
@@ -130,15 +131,14 @@ class MariaDBReader(Reader):
         found = {}
         for name in sorted(self._user_variables):
             variable = "@" + _quoted(name)
-            value, digits, charset, collation = self._row(
-                f"SELECT {variable}, HEX({variable}), CHARSET({variable}), COLLATION({variable})"
+            digits, charset, collation = self._row(
+                f"SELECT HEX({variable}), CHARSET({variable}), COLLATION({variable})"
             )
-            if value is None:
+            if digits is None:
                 continue
-            if isinstance(value, str | bytes):
-                literal = f"_{charset} X'{digits}' COLLATE `{collation}`"
-            else:
-                literal = self.driver.raw.escape(value)
+            literal = f"_{charset} X'{digits}' COLLATE `{collation}`"
+            if charset == "binary" and not isinstance(value := self._row(f"SELECT {variable}")[0], bytes):
+                literal = self.driver.raw.escape(value)  # a number
             make = f"SET {variable} = {literal}" if len(literal) < _LONGEST_VALUE else None
             found[f"the variable @{name}"] = Found(make, f"SET {variable} = NULL", name, digits)
         return found
