@@ -50,7 +50,7 @@ SETTINGS = {
         (["USE information_schema"], "SELECT database()", '"information_schema"'),
         (["SET time_zone = '+05:00', sql_select_limit = 1"], "SELECT @@time_zone", '"+05:00"'),
         (["SELECT 'é', 1.50 INTO @a, @b", "SET @c = @b * 2"], "SELECT CONCAT(@a, @c)", '"é3.00"'),
-        (["SET @n = 10, @d = 1.50, @b = X'FF'"], "SELECT CONCAT(@n > '9', @d * 2, HEX(@b))", '"13.00FF"'),
+        (["SET @n = 10, @d = 1.50, @b = X'FF'"], "SELECT CONCAT(@n > '9', @d, HEX(@b))", '"11.50FF"'),
         (["SET character_set_results = NULL"], "SELECT @@character_set_results IS NULL", "1"),
         (["SET timestamp = 1e9"], "SELECT YEAR(NOW())", "2001"),
         (["SET @q = 'SELECT 4'", "PREPARE p FROM @q", "SET @q = NULL"], "EXECUTE p", "4"),
@@ -102,6 +102,10 @@ def test_a_step_that_filled_a_temporary_table_is_named_too(database, by_load):
     assert "gate" in first.stderr, first.stderr
     second = resumed(database, first)
     assert "resume with --above rerun --from a" in second.stderr
+    third = database.project.resume(second, above="rerun")
+    assert "--from a" in third.stderr
+    last = database.project.resume(third, above="rerun", from_steps=["a"])
+    assert last.lines == ["1", "2"], last.stderr
 
 
 def test_a_temporary_table_of_a_procedure_is_found(mariadb):
