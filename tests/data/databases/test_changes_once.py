@@ -1,8 +1,11 @@
 """UPDATE and DELETE over synonyms through retries and resumes."""
 
+from contextlib import closing
+
 import pytest
 
-from tests.data.databases.stock import ROWS, Stock, lines, sql
+from tests.data.databases.stock import RETRIED, ROWS, Stock, lines, sql
+from tests.store.outages import Relay
 
 HARMLESS = "-UNIX true\n"
 SENT, WORKED_OUT = "UPDATE stock SET amount = amount + 1 WHERE state = 1", "UPDATE stock SET amount = amount * 2"
@@ -149,3 +152,17 @@ def test_a_sortcl_job_appends_and_updates_once(database):
     assert (ran.run.status, stock.rows()) == ("succeeded", [*ROWS, (4, 0, 40)]), ran.stderr
     assert stock.rows("totals") == [*ROWS[1:], (4, 0, 40)]
     assert stock.project.read("log.txt") == "4,0,40\n"
+
+
+@pytest.mark.parametrize("cut", ["before", "after"])
+@pytest.mark.parametrize(("case", "key"), [("sent", "PRIMARY KEY"), ("worked out", ""), ("delete the greatest", "")])
+def test_the_rows_tell_what_became_of_a_lost_commit(mariadb, case, key, cut):
+    (work, expected), stock, cuts = CASES[case], Stock(mariadb, is_file=False), [cut]
+    stock.create(key=key)
+    mariadb.project.close()  # its supervisor has read the settings
+    with closing(Relay(mariadb.url)) as relay, closing(mariadb.project):
+        relay.fault = lambda message: cuts.pop() if cuts and b"COMMIT" in message[:12] else None
+        mariadb.project.write({"agentsrv.toml": f'[connections]\ndb = "{relay.url}"\n', "work.fex": work})
+        ran = mariadb.run(RETRIED)
+    assert "lost at the commit" in ran.stderr
+    assert (ran.run.status, stock.rows()) == ("succeeded", expected), ran.stderr
