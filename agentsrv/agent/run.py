@@ -95,7 +95,7 @@ class Run:
             self._commits_at_exit -= 1
 
     def _is_urgent(self) -> bool:
-        return bool(self.flows_in_grace or self._commits_at_exit or self.sessions.has_uncommitted_work)
+        return bool(self.flows_in_grace or self._commits_at_exit or self.sessions.holds_locks)
 
     def _calls_under_way(self) -> list[str]:
         return [launch.call.path for task, launch in list(self.uncollected.items()) if not task.done()]

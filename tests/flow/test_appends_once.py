@@ -1,6 +1,10 @@
 """An append happens once through retries and resumes, or the run stops and names the choice."""
 
+from contextlib import closing
+
 import pytest
+
+from tests.store.outages import Relay
 
 FAILS_ONCE = "-RUN\n-UNIX test -e tried || { touch tried; false; }\n"
 UNTIL_FIXED = "-RUN\n-UNIX test -e fixed\n"
@@ -348,3 +352,18 @@ def test_an_account_that_may_only_insert_appends_once(postgresql):
     finally:
         postgresql.sql(f"DROP OWNED BY {role}", f"DROP ROLE {role}")
     assert table.rows == STORED
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mariadb"])
+@pytest.mark.parametrize("cut", ["before", "after"])
+@pytest.mark.parametrize(("change", "rows"), [(APPEND, sorted(STORED * 2)), (ADD_TO_TOTALS, [(1, 20), (2, 40)])])
+def test_the_target_is_asked_about_a_commit_whose_answer_was_lost(request, kind, cut, change, rows):
+    """It holds the same rows already, so finding them proves nothing by itself."""
+    table, cuts = Table(request.getfixturevalue(kind)), [cut]
+    table.fill(STORED)
+    table.project.close()  # its supervisor has read the settings
+    with closing(Relay(table.database.url)) as relay, closing(table.project):
+        relay.fault = lambda message: cuts.pop() if cuts and b"COMMIT" in message[:12] else None
+        table.project.write({"agentsrv.toml": f'[connections]\ndb = "{relay.url}"\n'})
+        succeeds(run(table, change))
+    assert (cuts, table.rows) == ([], rows)

@@ -59,3 +59,14 @@ def test_a_holders_call_gets_past_its_own_child_that_waits_for_the_lock(database
     calls = "EX CMASAP REQ_NAME=waiter\nEX CMASAP REQ_NAME=middle, CM_ASYNC=OFF\nSQL {engine} COMMIT WORK;\nEND\n"
     ran = one_slot.run((ON_FIN + UPDATE + calls).format(engine=database.engine), timeout=60)
     assert (ran.run.status, database.sql("SELECT n FROM counter")) == ("succeeded", [(2,)]), ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("database", "lock"),
+    [("postgresql", "pg_advisory_lock(7)"), ("mariadb", "GET_LOCK('urgent rows', 100)")],
+    indirect=["database"],
+)
+def test_rows_that_call_a_child_under_a_sessions_lock_all_end(database, one_slot, lock):
+    one_slot.write({"row.fex": f"SQL {database.engine}\nSELECT {lock};\nEND\n{CALL}"})
+    ran = one_slot.run(flow("a RUN row FOR EACH NUMBER FROM 1 TO 3 PARALLEL 3"), timeout=60)
+    assert ran.run.status == "succeeded", ran.stderr

@@ -95,7 +95,7 @@ def _change_table(change: Change, target: Target) -> int:
     with ExitStack() as stack:
         try:
             # A statement that is sent needs no lock on the whole table. One that is worked out here takes it.
-            stack.enter_context(target.turn(Wish(formats, only_adds=True)))
+            stack.enter_context(target.turn(Wish(formats, keeps_out="nobody")))
         except FexError as refusal:
             if refusal.code != Code.LOAD_REFUSED or (count := send_without_undo(change, target)) is None:
                 raise

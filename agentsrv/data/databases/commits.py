@@ -41,14 +41,25 @@ def receipt(session: Session) -> str:
 
 
 def was_committed(session: Session, receipt: str) -> bool | None:
-    """None if the server cannot say. The work of the session's own open transaction counts as there."""
+    """None if the server cannot say yet. The work of the session's own open transaction counts as there."""
+    return {"committed": True, "aborted": False}.get(_status(session, receipt))
+
+
+def await_end(session: Session, receipt: str) -> None:
+    """Wait until the server has ended the transaction of a client that has gone."""
+    while _status(session, receipt) == "in progress":
+        session.check()
+        time.sleep(0.05)
+
+
+def _status(session: Session, receipt: str) -> str:
     if not receipt or session.backend != "postgresql":
-        return None
+        return ""
     transaction, started = receipt.split()
     status = "CASE WHEN id = txid_current_if_assigned() THEN 'committed' ELSE txid_status(id) END"
     query = f"SELECT {status} FROM CAST(%s AS bigint) AS id WHERE {_STARTED} = %s"
     found = session.driver.raw.execute(query, [int(transaction), started]).fetchone()
-    return {"committed": True, "aborted": False}.get(found[0]) if found else None
+    return str(found[0] or "") if found else ""
 
 
 def receipt_for_changes(session: Session) -> str | None:

@@ -210,6 +210,11 @@ class Sessions:
     def has_uncommitted_work(self) -> bool:
         return bool(self._lost or (self._held and any(session.pending for session in list(self._held.values()))))
 
+    @property
+    def holds_locks(self) -> bool:
+        """Whether other runs may be waiting in a database for this one."""
+        return self.has_uncommitted_work or any(each.tracker.holds_locks for each in list(self._held.values()))
+
     def after_commit(self, action: Callable[[], object]) -> bool:
         """Do this once the open transactions are committed, and never if they are not. False if none is open."""
         if self._together.connections:

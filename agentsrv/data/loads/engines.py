@@ -67,12 +67,16 @@ def _project_turn(session: Session, name: TableName) -> Iterator[None]:
         os.close(lock)
 
 
-def await_other_loads(session: Session, name: TableName, *, first: bool) -> None:
-    """In a transaction, perhaps as its `first` step. The table need not exist. SQLite's has locked the database."""
+def read_committed(session: Session) -> None:
+    """As a transaction's first step. Under a stricter default, a load would not see the work that it waited for."""
     if session.backend == "postgresql":
-        # Where the server's default is stricter, the load would not see what those that it waited for have done.
-        level = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " * first
-        session.driver.raw.execute(f"{level}SELECT pg_advisory_xact_lock({_number_of(name)})")
+        session.driver.raw.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+
+
+def await_other_loads(session: Session, name: TableName) -> None:
+    """In a transaction. The table need not exist. SQLite's transaction has locked the whole database."""
+    if session.backend == "postgresql":
+        session.driver.raw.execute(f"SELECT pg_advisory_xact_lock({_number_of(name)})")
 
 
 def _number_of(name: TableName) -> int:

@@ -76,7 +76,8 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
     surrogate = load.surrogate.name.upper() if load.surrogate else ""
     formats = {surrogate: INTEGER} if surrogate else {}
     formats |= {field.name: field.format for field in fields} | (history.formats if history else {})
-    wish = Wish(formats, tuple(key.name for key in load.keys), surrogate, load.mode == "APPEND" and not surrogate)
+    only_adds = load.mode == "APPEND" and not surrogate
+    wish = Wish(formats, tuple(key.name for key in load.keys), surrogate, "loads" if only_adds else "writers")
     name = context.path(load.target)
     if load.connection:
         opened = open_table(name, find_connection(context.workspace, context.text(load.connection)), context)
@@ -90,7 +91,8 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
 def _merge(merge: MergeInto, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
     outputs = [output for output in lines.outputs if output.role not in (Role.OPERAND, Role.WORK)]
     incoming = Incoming(relation_of(lines, outputs, "ON", _LOADED, context), context)
-    wish = Wish({field.name: field.format for field in incoming.fields}, only_adds=merge.matching is None)
+    formats = {field.name: field.format for field in incoming.fields}
+    wish = Wish(formats, keeps_out="loads" if merge.matching is None else "writers")
     opened = open_synonym(context.path(merge.target), context)
     return _run(opened, incoming, wish, partial(plan_merge, merge), "computes")
 

@@ -70,12 +70,12 @@ class TableTarget(Target):
             engines.require_rollback(session, table.name)
             self._begin()
         else:
-            self._begin()
+            self._begin(takes_turn=wish.keeps_out != "nobody")
             table = self._described(wish)
         self.table_name = table.name
         session.writes(table.name.name)
         self.lasting_name = commits.target_name(session, table.name)
-        if not wish.only_adds:
+        if wish.keeps_out == "writers":
             engines.keep_out_writers(session, table.name)
         if self.synonym and any(self.synonym.fields):
             source = TableSource(self.synonym, session.connection, table, session.workspace)
@@ -94,15 +94,19 @@ class TableTarget(Target):
         self.primary_key = primary
         self.key = (self.synonym and declared_key(self.synonym, self)) or primary
 
-    def _begin(self) -> None:
+    def _begin(self, *, takes_turn: bool = True) -> None:
         first = not self.session.driver.in_transaction
         self._transaction.enter_context(self.session.transaction())
-        engines.await_other_loads(self.session, self.table_name, first=first)
+        if first:
+            engines.read_committed(self.session)
+        if takes_turn:
+            engines.await_other_loads(self.session, self.table_name)
 
     def at_commit(self, intend: Intend) -> None:
         self.session.when_ended(intend(commits.receipt(self.session)))
 
     def was_committed(self, receipt: str) -> bool | None:
+        commits.await_end(self.session, receipt)
         return commits.was_committed(self.session, receipt)
 
     def has_rows(self) -> bool:

@@ -50,7 +50,8 @@ class Wish(Struct, frozen=True):
     """By name: the columns of a table that is created, and a guide for those that have no type."""
     keys: tuple[str, ...] = ()
     surrogate: str = ""
-    only_adds: bool = False
+    keeps_out: Literal["writers", "loads", "nobody"] = "writers"
+    """Who waits for it, in an engine that lets two transactions change one table."""
     drops_old_rows: bool = False
     """Whether a TRUNCATE goes with it, so that columns with no type owe nothing to the old values."""
 

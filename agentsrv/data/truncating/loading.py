@@ -66,7 +66,7 @@ def _table_turn(target: Target, wish: Wish, workspace: Workspace) -> Iterator[No
     workspace.truncations.commit_alone(workspace, lambda each: each in apart)
     due = [each for each in pending_tables(workspace) if each in due and each not in apart]
     try:
-        with target.turn(structs.replace(wish, only_adds=wish.only_adds and not due)):
+        with target.turn(structs.replace(wish, keeps_out="writers") if due else wish):
             for each in due:
                 if each.is_of(footprint):
                     each.table = target.table_name  # as this connection names it

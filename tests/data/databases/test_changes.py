@@ -279,3 +279,12 @@ def test_postgresql_partitions_and_types_with_no_equality(postgresql):
     assert count(postgresql, "UPDATE s SET id = 3, done = NOT done WHERE note LIKE '%1%'") == 1
     assert count(postgresql, "UPDATE s SET done = true, id = 1 WHERE done = false") == 1
     assert texts(postgresql, "id, done, note") == ["1,True,[2]", "3,True,[1]"]
+
+
+def test_a_child_changes_other_rows_than_its_parents_open_transaction(postgresql):
+    postgresql.sql("CREATE TABLE t (id int PRIMARY KEY, n int)", "INSERT INTO t VALUES (1, 0), (2, 0)")
+    update = "CREATE SYNONYM s FOR t AT db\nSQL UPDATE s SET n = n + 1 WHERE id = {};\nEND\n"
+    postgresql.project.write({"child.fex": update.format(2)})
+    main = f"ENGINE SQLPSTGR SET AUTOCOMMIT ON FIN\n{update.format(1)}EX CMASAP REQ_NAME=child, CM_ASYNC=OFF\n"
+    assert postgresql.run(main, timeout=30).run.status == "succeeded"
+    assert postgresql.sql("SELECT n FROM t") == [(1,), (1,)]

@@ -80,7 +80,7 @@ class MariaDBReader(Reader):
         elif found := _DEALLOCATE.match(code):
             self.from_text.pop(f"the prepared statement {found[1].lower()}", None)
         elif _LOCKS.match(code):
-            self.from_text[TABLE_LOCKS] = Found(statement, "UNLOCK TABLES", "LOCK")
+            self.from_text[TABLE_LOCKS] = Found(statement, "UNLOCK TABLES", "LOCK", is_lock=True)
         elif _UNLOCKS.match(code):
             self.from_text.pop(TABLE_LOCKS, None)
         elif first_word(statement, "mysql") == "SET" and (found := _SETS_CLOCK.search(code)):
@@ -103,7 +103,8 @@ class MariaDBReader(Reader):
         found |= self._settings | self._values() | self._temporary_tables()
         for name in self._named_locks:
             if self._row(f"SELECT IS_USED_LOCK({name}) = connection_id()")[0]:
-                found[f"the lock {name}"] = Found(f"DO GET_LOCK({name}, 1e8)", f"DO RELEASE_LOCK({name})", "GET_LOCK")
+                take, release = f"DO GET_LOCK({name}, 1e8)", f"DO RELEASE_LOCK({name})"
+                found[f"the lock {name}"] = Found(take, release, "GET_LOCK", is_lock=True)
         return found | self.from_text
 
     def _prepared(self, name: str, make: str) -> None:

@@ -86,7 +86,7 @@ class PostgreSQLReader(Reader):
                 if version == POSTGRESQL_SETTINGS[name]:
                     continue
                 undo += f"; SET {name} = '{POSTGRESQL_SETTINGS[name]}'"
-            found[f"the {kind} {name}"] = Found(make, undo, name, version)
+            found[f"the {kind} {name}"] = Found(make, undo, name, version, is_lock=kind == "advisory lock")
         return found
 
     def _note_names(self, text: str) -> None:

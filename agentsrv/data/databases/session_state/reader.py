@@ -22,6 +22,7 @@ class Found(NamedTuple):
     """What a statement calls it."""
     version: str = ""
     """Changes with the contents of a temporary table, where the engine shows that."""
+    is_lock: bool = False
 
 
 class Reader:

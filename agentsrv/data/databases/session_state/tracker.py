@@ -52,6 +52,10 @@ class Tracker:
     def holds_temporary_objects(self) -> bool:
         return any(found.make is None for found in self._found.values())
 
+    @property
+    def holds_locks(self) -> bool:
+        return any(found.is_lock for found in list(self._found.values()))
+
     def before(self, statement: str) -> None:
         self.is_stale |= self.reader.before(statement)
         if self.holds_temporary_objects:
