@@ -13,16 +13,26 @@ def is_under(path: str, other: str) -> bool:
     return not other or path == other or path.startswith((f"{other}/", f"{other}["))
 
 
+def shown_path(location: bytes) -> str:
+    """As the store and the log have it."""
+    return location.decode(errors="backslashreplace")
+
+
 class TakenFile(Struct, frozen=True):
     """A file as it was when a listening took it. Paths are from the project folder, if they lie inside."""
 
-    path: str
+    location: bytes
+    """A sender may give a name that is no UTF-8 text."""
     digest: str
     stamp: tuple[int, ...]
     archive: str
     """The folder to move it to when it is used up; empty if it is kept."""
-    trigger: str = ""
+    trigger: bytes = b""
     trigger_stamp: tuple[int, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return shown_path(self.location)
 
     def has_trigger_of(self, other: "TakenFile") -> bool:
         """Go by the time alone, which a copy of the project keeps."""

@@ -1,7 +1,6 @@
 """Answers the requests of `agentsrv.api`, with a supervisor of its own."""
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -9,10 +8,10 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import structs
-from sqlalchemy import Connection
 
 from agentsrv import api
 from agentsrv.project.finder import Finder
+from agentsrv.project.taken_files import is_in_place
 from agentsrv.protocol import Resumption
 from agentsrv.service import calls, conversion, history, procedures, workers
 from agentsrv.service.looking_up import LookUp
@@ -65,7 +64,7 @@ class Service:
             ),
             api.DeleteProcedure: lambda request: asyncio.to_thread(procedures.delete, self.project, request.name),
             api.RaiseEvent: self._raise_event,
-            api.ListWaitingFiles: lambda _: self._read(self._waiting_files),
+            api.ListWaitingFiles: self._waiting_files,
             api.ReleaseFiles: self._release_files,
             api.ListWorkers: lambda _: workers.listing(supervisor),
             api.ListSchedules: lambda request: self.schedules.listing(request),
@@ -202,9 +201,11 @@ class Service:
     async def _drop_agent(self, request: api.DropAgent) -> None:
         await self.supervisor.writer.commit(partial(agents.drop, name=calls.agent_name(request.name)))
 
-    def _waiting_files(self, connection: Connection) -> list[api.WaitingFile]:
-        waiting = listenings.waiting(connection)
-        return [api.WaitingFile(path, run) for path, run in waiting if os.path.exists(self.project.absolute(path))]
+    async def _waiting_files(self, _: api.ListWaitingFiles) -> list[api.WaitingFile]:
+        waiting = await self._read(listenings.waiting)
+        return await asyncio.to_thread(
+            lambda: [api.WaitingFile(file.path, run) for file, run in waiting if is_in_place(file, self.project)]
+        )
 
     async def _release_files(self, request: api.ReleaseFiles) -> list[api.WaitingFile]:
         run = await self._id(request.run)

@@ -121,11 +121,12 @@ def journals_among(connection: Connection, run_ids: Sequence[int]) -> Sequence[i
     return connection.scalars(select(listenings.c.journal).where(listenings.c.journal.in_(run_ids)).distinct()).all()
 
 
-def waiting(connection: Connection) -> list[tuple[str, int]]:
-    """The path of each file that waits for a run, and that run's id."""
-    rows = [row for row in connection.execute(_FILES.where(files.c.state == "held")) if _waits(row)]
+def waiting(connection: Connection) -> list[tuple[TakenFile, int]]:
+    """Each file that waits for a run, with that run's id. It may have left its folder since."""
+    held = _FILES.where(files.c.state == "held").order_by(files.c.path)
+    rows = [row for row in connection.execute(held) if _waits(row)]
     last = {journal: _last_run(connection, journal) for journal in {row.journal for row in rows}}
-    return sorted((row.path, last[row.journal]) for row in rows)
+    return [(_decode(row.file), last[row.journal]) for row in rows]
 
 
 def release(transaction: Transaction, run: int) -> list[str]:

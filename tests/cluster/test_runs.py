@@ -18,6 +18,7 @@ from agentsrv.store import events, schema
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.waits import Wait
 from agentsrv_client.client import Client
+from tests import listeners
 from tests.clusters import MEET, flow, gate
 from tests.projects import AGENTSRV, until
 
@@ -306,3 +307,14 @@ def test_the_end_of_a_run_is_heard_without_looking_for_it(cluster, monkeypatch):
     monkeypatch.setattr("agentsrv.supervisor.supervisor.TICK_SECONDS", 3600)
     with ThreadPoolExecutor() as thread, Client.local(cluster.root) as client:
         assert thread.submit(client.run, text="-TYPE heard\n").result(60).output == ["heard"]
+
+
+def test_a_listeners_file_belongs_to_its_top_run_on_every_worker(cluster):
+    listeners.listen(cluster)
+    listeners.drop(cluster, 1)
+    steps = ["a RUN hold RETURNING HOLD batch QUEUE 'east'", "b RUN held USING batch QUEUE 'west' AFTER a"]
+    ran = cluster.run(flow(*steps, "c COMMAND 'test -e mended' AFTER b"))
+    assert f"run {ran.run.id} may have loaded it" in cluster.run(listeners.LOAD).stderr, ran.stderr
+    cluster.write({"mended": ""})
+    assert cluster.resume(ran).run.status == "succeeded"
+    assert (listeners.loaded(cluster), listeners.left(cluster)) == ([1], [])

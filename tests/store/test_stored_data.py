@@ -1,5 +1,5 @@
-"""`revision_0001` was written by the first version of the store, and is never made again. It must open whole: as it
-is, after a move to PostgreSQL, and from a backup."""
+"""Each `revision_` folder was written by that version of the store, and is never made again. It must open whole: as
+it is, after a move to PostgreSQL, and from a backup."""
 
 import shutil
 import sqlite3
@@ -25,8 +25,9 @@ FOR_EVER = "[history]\nkeep_days = 36500\n"
 
 
 @pytest.fixture
-def old(tmp_path):
-    root = shutil.copytree(Path(__file__).with_name("revision_0001"), tmp_path / "old")
+def old(tmp_path, request):
+    stored = Path(__file__).with_name(getattr(request, "param", "revision_0001"))
+    root = shutil.copytree(stored, tmp_path / "old")
     (root / "state").rename(root / ".agentsrv")
     with closing(Project(root)) as project:
         configure(project, "")
@@ -85,6 +86,28 @@ def assert_whole(project):
 
 def test_the_first_revision_opens_whole(old):
     assert_whole(old)
+
+
+@pytest.mark.parametrize("old", ["revision_0005"], indirect=True)
+def test_the_fifth_revision_opens_whole_and_its_failed_flow_resumes(old):
+    client = old.client
+    assert [(run.id, run.procedure, run.status, run.parent) for run in client.runs(all=True)] == [
+        (6, "app/row", "failed", 2),
+        (5, "app/row", "succeeded", 2),
+        (4, "app/row", "succeeded", 2),
+        (3, "app/extract", "succeeded", 2),
+        (2, "app/nightly", "failed", None),
+        (1, "app/desk", "succeeded", None),
+    ]
+    assert client.get(2).output == ["extracting", "row A", "row B"]
+    assert [(token.name, token.role) for token in Tokens(Folder.open(old.root)).all()] == [("cron", "operator")]
+    show = "TABLE FILE {} ON TABLE PCHOLD FORMAT COM END\n".format
+    assert client.run(text="-TYPE &&SITE\n" + show("totals PRINT AMOUNT"), agent="desk").output == ["Tromsø", "100"]
+
+    old.write({"mended": "", "procedures/app/codes.csv": "CODE,AMOUNT\n"})
+    assert client.resume(2).output == ["row C", "closed kept with 100 for monday"]
+    counted = client.run(text=show("seen IN local COUNT CODE") + show("done IN local COUNT CODE"))
+    assert counted.output == ["3", "3"]
 
 
 def test_it_moves_to_postgresql_and_from_there_into_a_backup(old, store_url, tmp_path):

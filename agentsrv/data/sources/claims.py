@@ -16,10 +16,10 @@ from msgspec import msgpack
 
 from agentsrv import listener_messages as said
 from agentsrv.data.repeating.attempts import Attempt
-from agentsrv.data.sources.taken_files import discard
 from agentsrv.listener_messages import AtWork, ListenerRequest, UsedFile
 from agentsrv.messages import AboutListeners, Request, Start
 from agentsrv.project.files import file_error, put_on_disk
+from agentsrv.project.taken_files import discard, place_of
 from fexlang.stack import Command
 
 if TYPE_CHECKING:
@@ -217,7 +217,7 @@ class Claims:
         for used in files:
             shown = used.file.path
             folders |= {
-                os.path.dirname(workspace.project.absolute(shown)),
+                os.path.dirname(place_of(used.file, workspace.project)),
                 workspace.project.absolute(used.file.archive),
             }
             try:

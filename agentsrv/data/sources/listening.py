@@ -7,14 +7,13 @@ import time
 from msgspec import Struct
 
 from agentsrv.data.sources.claims import Reader, ask, current_reader, release_command
-from agentsrv.data.sources.taken_files import Arrival, content_digest, content_stamp, find_again, is_kept
 from agentsrv.data.sources.versions import Stamp
 from agentsrv.data.workspace import Workspace
-from agentsrv.listener_messages import Begun, Listen, Take, Taken, TakenFile
+from agentsrv.listener_messages import Begun, Listen, Take, Taken, TakenFile, shown_path
 from agentsrv.project import own_writes
 from agentsrv.project.complete_files import Completeness
 from agentsrv.project.files import file_error
-from agentsrv.project.listings import is_text
+from agentsrv.project.taken_files import Arrival, content_digest, content_stamp, find_again, is_kept, place_of
 from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.listeners import Listener
@@ -58,9 +57,9 @@ def _same_files(earlier: list[tuple[TakenFile, bool]], watch: "_Watch", workspac
     project, found, missing = workspace.project, [], []
     for file, is_used in earlier:
         if path := find_again(file, project):
-            found.append(ListedFile(project.absolute(file.path), path, content_stamp(path)))
+            found.append(ListedFile(place_of(file, project), path, content_stamp(path)))
         elif not is_used:
-            missing.append(file.path)
+            missing.append(file)
         else:
             step = step_path(watch.procedure)
             way = f"put it back and resume, or resume with --skip {step}" if step else "put it back, or run afresh"
@@ -69,7 +68,7 @@ def _same_files(earlier: list[tuple[TakenFile, bool]], watch: "_Watch", workspac
             raise FexError(Code.CHOICE_NEEDED, message)
     if missing:
         warning = "has been changed or removed since an earlier try read it"
-        workspace.log("warning", [f"{path} {warning}" for path in missing[:_NAMES_SHOWN]])
+        workspace.log("warning", [f"{file.path} {warning}" for file in missing[:_NAMES_SHOWN]])
         found += watch.take_again(missing)
     return found
 
@@ -112,23 +111,25 @@ class _Watch:
         left = [f"{name} is left: {why}" for name, why in sorted(reasons.items())[:_NAMES_SHOWN]]
         if not self._taken and self._only is None:
             left.insert(0, f"no file has arrived for {self.shown}")
-        self._workspace.log("warning", left)
+        self._workspace.log("warning", [shown_path(os.fsencode(line)) for line in left])
         return [ListedFile(each.path, each.path, each.stamp) for each in self._taken]
 
-    def take_again(self, paths: list[str]) -> list[ListedFile]:
+    def take_again(self, files: list[TakenFile]) -> list[ListedFile]:
         """Give these files back, and take whatever has their names now."""
-        self._dropped, self._only, self._timeout = paths, set(map(os.path.basename, paths)), 0
+        self._dropped, self._timeout = [file.path for file in files], 0
+        self._only = {os.path.basename(os.fsdecode(file.location)) for file in files}
         return self.wait()
 
     def _look(self) -> float:
         """The seconds until the next look; 0 if this was the last."""
-        listener, now = self._listener, time.monotonic()
+        listener, began = self._listener, time.monotonic()
         candidates = self._candidates()
         self._completeness.observe(candidates)
+        now = time.monotonic()
         self._digests = {each: self._digests[each] for each in candidates if each in self._digests}
         for changed in self._taken.difference(candidates):
             self._taken.remove(changed)
-            self._dropped.append(self._workspace.project.relative(changed.path))
+            self._dropped.append(shown_path(self._location(changed.path)))
         pause, complete = listener.polling, []
         for arrival in (each for each in candidates if each not in self._taken):
             if incomplete := self._completeness.check(arrival, arrival.path, triggered=_is_triggered(arrival)):
@@ -136,8 +137,9 @@ class _Watch:
                 self._left[name] = "it is still being written"
                 pause = min(pause, wait) if wait > 0 else pause
                 # Once only, so that a file which never stops growing cannot hold the listener for ever.
-                self._deadline = max(self._deadline, now + wait * (name not in self._seen))
-                self._seen.add(name)
+                if name not in self._seen:
+                    self._deadline = max(self._deadline, now + wait)
+                    self._seen.add(name)
             else:
                 complete.append(arrival)
         before = len(self._taken)
@@ -147,23 +149,23 @@ class _Watch:
             self._take(offered)
         if len(self._taken) == listener.most_files:
             return 0
-        if len(self._taken) > before:
+        if len(self._taken) > before and self._timeout:
             self._deadline = max(self._deadline, now + self._timeout)
-        return max(min(pause, self._deadline - now), _SHORTEST_PAUSE) if now < self._deadline else 0
+        return max(min(pause, self._deadline - now), _SHORTEST_PAUSE) if began < self._deadline else 0
 
     def _take(self, arrivals: list[Arrival]) -> None:
         workspace, project = self._workspace, self._workspace.project
-        offered = {project.relative(each.path): each for each in arrivals if self._is_new(each)}
+        offered = {shown_path(self._location(each.path)): each for each in arrivals if self._is_new(each)}
         files = [
             TakenFile(
-                path,
+                self._location(each.path),
                 self._digests[each],
                 each.stamp,
                 project.relative(self._archive),
-                project.relative(each.trigger),
+                self._location(each.trigger),
                 each.trigger_stamp,
             )
-            for path, each in offered.items()
+            for each in offered.values()
         ]
         dropped, self._dropped = self._dropped, []
         if not (files or dropped):
@@ -183,6 +185,9 @@ class _Watch:
             workspace.claims.discard(taken.used, workspace)
             self._take([offered[used.file.path] for used in taken.used])  # any that is still there is a new one
 
+    def _location(self, path: str) -> bytes:
+        return os.fsencode(self._workspace.project.relative(path))
+
     def _is_new(self, arrival: Arrival) -> bool:
         if arrival not in self._digests:
             self._digests[arrival] = content_digest(arrival.path)
@@ -199,9 +204,6 @@ class _Watch:
         pattern, self._left, self._untriggered = listener.pattern.lower().replace("[", "[[]"), {}, {}
         for name in names if self._only is None else sorted(self._only.intersection(names)):
             if not fnmatch.fnmatchcase(name.lower(), pattern) or (ending and name.lower().endswith(ending)):
-                continue
-            if not is_text(name):
-                self._left[ascii(name)] = "its name is not UTF-8 text"
                 continue
             if ending and name.lower() + ending not in spelt:
                 self._untriggered[name] = f"there is no {name}{listener.trigger}"

@@ -198,6 +198,15 @@ def test_a_file_that_arrives_after_its_like_was_discarded_is_new(project):
     assert loaded(project) == [1, 1]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_need_not_be_utf8(project):
+    listen(project)
+    project.write({"drop/lot\udce9.csv": "LOT\n1\n", "drop/lot\udce9.csv.ok": ""})
+    project.write({"inbox.mas": "FILENAME=inbox, SUFFIX=DFIX, $\nFIELDNAME=LOT, USAGE=I5, ACTUAL=A5V, $"})
+    succeeds(project, LOAD.replace(" ORIGIN", ""))
+    assert (loaded(project), left(project)) == ([1], [])
+
+
 def test_an_archive_keeps_earlier_files_of_the_same_name(project):
     listen(project, DISCARD="ARCHIVE", ARCHIVE="done", MAXFILES="1")
     for _ in range(2):

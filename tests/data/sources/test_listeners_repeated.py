@@ -156,8 +156,8 @@ def test_a_skipped_step_or_a_failure_that_stays_forgiven_leaves_the_file_waiting
     (project.root / "mended").unlink()
     resumes(project, fails(project, flow("a RUN lax", "b RUN audit AFTER a", GATE_STEP + " AFTER b")))
     assert waiting(project) == ["drop/lot1.csv", "drop/lot2.csv"]
-    for name in left(project):
-        (project.root / "drop" / name).unlink()
+    drop(project, 2)
+    assert waiting(project) == ["drop/lot1.csv"]
 
 
 def test_a_command_lists_and_releases_the_files_that_wait(new_project):
@@ -209,6 +209,25 @@ def test_files_that_a_killed_run_was_discarding_are_not_loaded_again(project, is
     assert (ran.run.status, "lot3.csv" in left(project)) == ("interrupted", True)
     resumes(project, ran) if is_resumed else succeeds(project, LOAD)
     assert (loaded(project), left(project), len(left(project, "done"))) == ([1, 3], [], 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "waits"),
+    [
+        ("INSERT INTO lots VALUES (1, 'x')", 1, False),
+        ("INSERT INTO lots VALUES (1, 'x'); END\nSQL {engine} INSERT INTO lots VALUES (1, 'x')", 1, True),
+        ("INSERT INTO lots VALUES (NULL, 'x')", 0, False),
+        ("BEGIN; END\nSQL {engine} INSERT INTO lots VALUES (1, 'x'); END\nSQL {engine} SELECT nothing", 0, False),
+    ],
+)
+def test_sql_counts_as_a_load_unless_the_database_has_refused_or_undone_it(database, text, rows, waits):
+    project = database.project
+    listen(project)
+    drop(project, 1)
+    database.sql("DROP TABLE IF EXISTS lots", "CREATE TABLE lots (lot INTEGER NOT NULL UNIQUE, origin VARCHAR(9))")
+    database.run(HOLD + f"ENGINE {{engine}} SET DEFAULT_CONNECTION db\nSQL {{engine}} {text}; END")
+    assert (len(database.sql("SELECT * FROM lots")), bool(waiting(project))) == (rows, waits)
+    assert bool(left(project)) == (waits or not rows)
 
 
 def test_a_kept_file_that_an_earlier_version_has_loaded_is_not_taken_again(project):

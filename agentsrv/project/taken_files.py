@@ -10,11 +10,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agentsrv.data.sources.versions import Stamp, stamp_of
 from agentsrv.listener_messages import TakenFile, UsedFile
 from agentsrv.project.file_actions import act
 from agentsrv.project.files import written_aside
 from agentsrv.project.folder import Project
+
+Stamp = tuple[int, ...]
+"""A file's device, inode, size and time."""
 
 
 class Arrival(Struct, frozen=True):
@@ -37,9 +39,10 @@ class Arrival(Struct, frozen=True):
 def content_stamp(path: str) -> Stamp:
     """Empty if there is no such file. The change time is left out, since a new link or owner moves that too."""
     try:
-        return stamp_of(os.stat(path))[:-1]
+        status = os.stat(path)
     except FileNotFoundError:
         return ()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def content_digest(path: str) -> str:
@@ -49,6 +52,17 @@ def content_digest(path: str) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except FileNotFoundError:
         return ""
+
+
+def place_of(file: TakenFile, project: Project) -> str:
+    """Where it arrived."""
+    return project.absolute(os.fsdecode(file.location))
+
+
+def is_in_place(file: TakenFile, project: Project) -> bool:
+    """False if it has gone, has changed, or has a new trigger."""
+    trigger_stamp = content_stamp(_trigger_of(file, project))
+    return trigger_stamp[-1:] in ((), file.trigger_stamp[-1:]) and _has_content(place_of(file, project), file)
 
 
 def is_kept(arrival: Arrival, project: Project, digest: str = "") -> bool:
@@ -68,10 +82,10 @@ def is_kept(arrival: Arrival, project: Project, digest: str = "") -> bool:
 
 def discard(used: UsedFile, project: Project) -> bool:
     """Move the file, delete its trigger, and record it if it stays. False if another has taken its place."""
-    file, path = used.file, project.absolute(used.file.path)
-    now = Arrival.at(path, file.trigger and project.absolute(file.trigger))
+    file, path = used.file, place_of(used.file, project)
+    now = Arrival.at(path, _trigger_of(file, project))
     has_old_trigger = now.trigger_stamp[-1:] == file.trigger_stamp[-1:]
-    is_there = _has_content(path, file) and (has_old_trigger or not now.trigger_stamp)
+    is_there = is_in_place(file, project)
     if used.is_leftover and file.archive:  # it may have been moved, and have come again
         is_there = is_there and now.stamp[1] == file.stamp[1]
     try:
@@ -90,7 +104,7 @@ def discard(used: UsedFile, project: Project) -> bool:
 
 def find_again(file: TakenFile, project: Project) -> str | None:
     """Where the file is now: in its place, or where it was discarded to."""
-    if _has_content(path := project.absolute(file.path), file):
+    if _has_content(path := place_of(file, project), file):
         return path
     if not file.archive:
         return None
@@ -99,6 +113,10 @@ def find_again(file: TakenFile, project: Project) -> str | None:
         return archived
     stem, ending = map(glob.escape, os.path.splitext(archived))
     return next((each for each in glob.iglob(f"{stem}.*{ending}") if _has_content(each, file)), None)
+
+
+def _trigger_of(file: TakenFile, project: Project) -> str:
+    return project.absolute(os.fsdecode(file.trigger)) if file.trigger else ""
 
 
 def _has_content(path: str, file: TakenFile) -> bool:
