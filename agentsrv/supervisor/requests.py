@@ -9,6 +9,7 @@ from msgspec import msgpack, structs
 
 from agentsrv import messages
 from agentsrv.frames import frame
+from agentsrv.listener_messages import EndLoad, HasListened, Note
 from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, Unlock
 from agentsrv.protocol import Call, Failure, Outcome, Status, Window
 from agentsrv.store import events, history_rows, journal, listenings, locks, runs
@@ -60,7 +61,9 @@ class Requests:
                 forget = partial(journal.forget, journal_id=journal_id, position=position)
                 self._supervisor.writer.write(forget, partial(self._answer, ticket), is_brief=False)
             case messages.AboutListeners(about):
-                self._write(ticket, partial(listenings.answer, about, journal_id, self._run.id))
+                decide = partial(listenings.answer, about, journal_id, self._run.id)
+                is_brief = isinstance(about, Note | EndLoad | HasListened)  # the others may concern thousands of files
+                self._supervisor.writer.write(decide, partial(self._answer, ticket), is_brief=is_brief)
             case messages.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
             case messages.Inspect(path):

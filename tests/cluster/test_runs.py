@@ -312,9 +312,10 @@ def test_the_end_of_a_run_is_heard_without_looking_for_it(cluster, monkeypatch):
 def test_a_listeners_file_belongs_to_its_top_run_on_every_worker(cluster):
     listeners.listen(cluster)
     listeners.drop(cluster, 1)
-    steps = ["a RUN hold RETURNING HOLD batch QUEUE 'east'", "b RUN held USING batch QUEUE 'west' AFTER a"]
+    cluster.write({"lots.csv": "LOT\n0\n", "add.fex": "TABLE FILE batch PRINT LOT ON TABLE LOAD lots APPEND END"})
+    steps = ["a RUN hold RETURNING HOLD batch ON QUEUE 'east'", "b RUN add USING batch ON QUEUE 'west' AFTER a"]
     ran = cluster.run(flow(*steps, "c COMMAND 'test -e mended' AFTER b"))
-    assert f"run {ran.run.id} may have loaded it" in cluster.run(listeners.LOAD).stderr, ran.stderr
+    assert f"run {ran.run.id} may have loaded it" in cluster.run(listeners.HOLD).stderr, ran.stderr
     cluster.write({"mended": ""})
     assert cluster.resume(ran).run.status == "succeeded"
-    assert (listeners.loaded(cluster), listeners.left(cluster)) == ([1], [])
+    assert (cluster.read("lots.csv"), listeners.left(cluster)) == ("LOT\n0\n1\n", [])

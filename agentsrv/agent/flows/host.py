@@ -92,6 +92,9 @@ class AgentHost(Context):
         news = claims.news
         try:
             done = await procedures.run_here(self, action, task, self._on_main_thread)
+        except asyncio.CancelledError:
+            claims.failed(task.path)
+            raise
         finally:
             claims.end_procedure(task.path)
         if done.error:
@@ -139,7 +142,7 @@ class AgentHost(Context):
         return self._source.locate(error)
 
     def report(self, state: StepState) -> None:
-        if state.status in ("failed", "cancelled"):
+        if state.status == "failed":
             self.run.claims.failed(f"{self.agent.attempt.path}[step {state.name}]")
         named = structs.replace(state, name=self.agent.step_path + state.name)
         self.run.link.send(StepChanged(named))

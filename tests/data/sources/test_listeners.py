@@ -99,6 +99,7 @@ def test_a_file_is_free_again_if_no_load_was_committed(project, text):
         HOLD + EACH.format('EX CMASAP REQ_NAME=insert, PARMS="LOT=&LOT"') + HOLD + LOAD_HELD,
         HOLD + flow("a RUN held USING batch"),
         HOLD + flow("a RUN load"),
+        flow("a RUN both", "b STOP AFTER a", "watch WAIT FOR EVENT 'never'"),
         flow("a RUN peek", "b RUN load AFTER a"),
         flow("a RUN peek AS STORED PROCEDURE", "b RUN one FOR EACH ROW IN inbox AFTER a"),
         flow("a RUN hold RETURNING HOLD batch", "b RUN held USING batch AFTER a"),
