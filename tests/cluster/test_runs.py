@@ -315,7 +315,9 @@ def test_a_listeners_file_belongs_to_its_top_run_on_every_worker(cluster):
     cluster.write({"lots.csv": "LOT\n0\n", "add.fex": "TABLE FILE batch PRINT LOT ON TABLE LOAD lots APPEND END"})
     steps = ["a RUN hold RETURNING HOLD batch ON QUEUE 'east'", "b RUN add USING batch ON QUEUE 'west' AFTER a"]
     ran = cluster.run(flow(*steps, "c COMMAND 'test -e mended' AFTER b"))
-    assert f"run {ran.run.id} may have loaded it" in cluster.run(listeners.HOLD).stderr, ran.stderr
+    other = cluster.printed(cluster.client.run("hold"))
+    assert f"run {ran.run.id} may have loaded it" in other.stderr, ran.stderr
     cluster.write({"mended": ""})
-    assert cluster.resume(ran).run.status == "succeeded"
+    resumed = cluster.resume(ran)
+    assert resumed.run.status == "succeeded", resumed.stderr
     assert (cluster.read("lots.csv"), listeners.left(cluster)) == ("LOT\n0\n1\n", [])
