@@ -29,6 +29,7 @@ from tests.projects import until
 
 BAD_LOAD = LOAD_HELD.replace("LOT ", "NO_SUCH_FIELD ")
 SYNONYM = "CREATE SYNONYM lots FOR lots AT local\n"
+TRUNCATE = SYNONYM + "SQL TRUNCATE TABLE lots;\nEND\n"
 TWO_ROWS = {"drop/lot.csv": "LOT\n1\n2\n", "drop/lot.csv.ok": ""}
 
 
@@ -58,6 +59,7 @@ def test_triggered_files_are_read_in_name_order_with_their_names(project):
         HOLD + "TABLE FILE inbox PRINT LOT ORIGIN ON TABLE LOAD batch APPEND END",
         HOLD + "SQL SQLLITE CREATE TABLE IF NOT EXISTS other (n INTEGER); END",
         HOLD + BAD_LOAD,
+        HOLD + TRUNCATE + BAD_LOAD,
         HOLD + BAD_LOAD + FORGIVE,
         HOLD + "SQL SQLLITE INSERT INTO nowhere VALUES (1); END",
         LOAD.replace("LOT ", "LOT AS NO_SUCH_COLUMN "),
@@ -82,6 +84,8 @@ def test_a_file_is_free_again_if_no_load_was_committed(project, text):
     "text",
     [
         LOAD + FAIL,
+        TRUNCATE + LOAD + FAIL,
+        HOLD + TRUNCATE + LOAD_HELD,
         SYNONYM + "MODIFY FILE lots FIXFORM FROM inbox DATA ON inbox\nEND\n-RUN\n" + FAIL,
         SYNONYM + "SQL INSERT INTO lots SELECT LOT, ORIGIN FROM inbox;\nEND\n-RUN\n" + FAIL,
         ON_FIN + LOAD + "SQL SQLLITE COMMIT WORK; END\n-RUN\n" + FAIL,
