@@ -67,6 +67,9 @@ class Stage(Launcher):
     def template(self):
         return self
 
+    def tell_of(self, renewal):
+        """These workers are no processes, so there is none to stop when a lease runs out."""
+
     def new_worker(self):
         (work, our_work), (control, our_control) = socket.socketpair(), socket.socketpair()
         serial = len(self._workers)
