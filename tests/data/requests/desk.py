@@ -5,9 +5,14 @@ from contextlib import nullcontext
 
 from agentsrv.data.commands import requests
 from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.sources.claims import Claims
+from agentsrv.data.truncating.pending import Truncations
+from agentsrv.messages import Answer, Start
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
+from agentsrv.protocol import Call
 from agentsrv.state import AgentState
 from fexlang.errors import Place
 from fexlang.settings import find_setting
@@ -18,12 +23,18 @@ class Desk:
     """A `Workspace` that keeps what it is given. Leaving it ends its run."""
 
     folder = None
+    resumption = None
+    place = Place("test", 1)
 
     def __init__(self, root):
         self.project = Project.open(root)
         self.state = AgentState()
         self.finder = Finder(self.project, self.state)
-        self.claims = Claims(self.project.state_folder, Sessions())
+        self.sessions = Sessions()
+        self.claims = Claims(Start(0, Call("test.fex", "test"), 0), self.ask_journal, calls=tuple)
+        self.attempt = Attempt()
+        self.truncations = Truncations()
+        self.lineage = Lineage()
         self.output = []
         self.counts = {}
         self._releases = []
@@ -55,6 +66,19 @@ class Desk:
         folder = self.project.work_folder(0)
         folder.mkdir(parents=True, exist_ok=True)
         return folder / f"{uuid.uuid4().hex}{ending}"
+
+    def journal_file(self, ending):
+        return self.work_file(ending)
+
+    def ask_journal(self, request):
+        """It has no journal, so no try finds an earlier one."""
+        return Answer(0)
+
+    def site(self):
+        return "", ""
+
+    def reads_hold(self, hold):
+        pass
 
     def keep(self, name, hold):
         self.state.holds[name.upper()] = hold
