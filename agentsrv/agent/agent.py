@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
-from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.repeating.attempts import Attempt, digest_of
 from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.truncating.pending import Truncations
 from agentsrv.flow.host import TimedOut
@@ -112,6 +112,10 @@ class Agent:
 
     def ask_journal(self, request: Request) -> Answer:
         return self.run.demand(request)
+
+    def site(self) -> tuple[str, str]:
+        texts = [(frame.reader.file, frame.reader.program.digest) for frame in self.frames]
+        return digest_of(texts), digest_of([frame.command_place for frame in self.frames])
 
     def reads_hold(self, hold: Hold) -> None:
         if lineage := self.run.lineages.get(hold.path):

@@ -71,6 +71,9 @@ class Workspace(Protocol):
     def ask_journal(self, request: Request) -> Answer:
         """Read or write the top run's journal at once, whatever transaction is open."""
 
+    def site(self) -> tuple[str, str]:
+        """Digests of the open procedures' texts, and of where in them the running command and its callers stand."""
+
     def reads_hold(self, hold: Hold) -> None:
         """Add what the HOLD file was made from to the running command's lineage."""
 

@@ -104,6 +104,8 @@ class FlowRun:
 
     async def _run_handlers(self, failure: tuple[str, FexError] | None) -> None:
         self._ready, self._handlers = self._handlers or [], None
+        if failure and self._ready:
+            await self._progress.begin_handling()
         if failure:
             name, error = failure
             # Where rows failed, the cause is in the line after the count.

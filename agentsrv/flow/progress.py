@@ -48,6 +48,10 @@ class Progress:
             step, self.position_of(step), path, self._try_number, variables, has_counted=step.name in self.repeated
         )
 
+    async def begin_handling(self) -> None:
+        """ON ERROR steps count as a try of their own, so that a repeated append learns of what they have deleted."""
+        self._try_number = await self.journal.begin_try()
+
     async def record(self, step: Step, done: Done | None) -> None:
         """A step that has done its work counts as done, however soon after that the flow is stopped."""
         entry = Settled(self.totals.next_sequence(), done)

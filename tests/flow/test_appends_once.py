@@ -166,13 +166,78 @@ def test_appended_rows_are_recognised_after_the_run_has_updated_them(table):
     assert table.rows == [(1, 20), (2, 40)]
 
 
-def test_rows_that_a_later_statement_has_moved_on_are_not_appended_again(table):
+def test_rows_that_a_later_statement_has_taken_out_stop_the_retry(table):
+    """To append them again would double them here, and not to would leave a later export empty."""
     table.database.sql("CREATE TABLE final (id INTEGER, amt INTEGER)")
     move = "SQL SQLLITE\nINSERT INTO final SELECT * FROM t;\nEND\n" + table.deleting(0, 9)
-    succeeds(
-        run(table, APPEND + move + "-RUN\n-UNIX echo >> tries; test $(wc -l < tries) = 3\n", RETRIED.replace("1", "2"))
-    )
+    ran = run(table, APPEND + move + FAILS_ONCE)
+    assert "rows that have since been taken out" in ran.stderr
+    succeeds(resume(table, ran, append="skip"))
     assert (table.rows, table.database.sql("SELECT * FROM final")) == ([], STORED)
+
+
+def test_rows_that_a_later_load_has_made_into_others_are_passed_over_with_it(table):
+    succeeds(run(table, APPEND + DOUBLE.format("LOAD t REPLACE") + FAILS_ONCE))
+    assert table.rows == [(1, 20), (2, 40)]
+
+
+@pytest.mark.parametrize("undo", ["RUN undo", "COMMAND 'echo ID,AMT > t.csv'"])
+def test_rows_that_an_on_error_step_has_deleted_are_appended_again(project, undo):
+    target = File(project)
+    project.write(
+        {"undo.fex": target.deleting(0, 9), "outer.fex": f"PROCESS FLOW\nSTEP a RUN job\nSTEP b {undo} ON ERROR\nEND"}
+    )
+    succeeds(run(target, APPEND + FAILS_ONCE, RETRIED.replace("RUN job", "RUN outer")))
+    assert target.rows == STORED
+
+
+OTHER = APPEND.replace("src", "other")
+
+
+@pytest.mark.parametrize(("last", "rows"), [(9, [*STORED, (2, 20), (7, 70)]), (1, [(1, 10), (7, 70)])])
+def test_two_appends_after_one_delete_are_each_judged_by_what_that_left(target, last, rows):
+    files = (
+        {"other.csv": "ID,AMT\n2,20\n7,70\n"}
+        if last == 9
+        else {"src.csv": "ID,AMT\n1,10\n", "other.csv": "ID,AMT\n7,70\n"}
+    )
+    target.project.write(files)
+    target.fill([(0, 0)])
+    succeeds(run(target, target.deleting(1, last) + APPEND + OTHER + FAILS_ONCE))
+    assert target.rows == [(0, 0), *rows]
+
+
+@pytest.mark.parametrize("first_time", [OTHER, OTHER.replace("APPEND", "REPLACE")])
+def test_an_append_is_found_although_a_branch_before_it_is_no_longer_taken(table, first_time):
+    table.project.write({"other.csv": "ID,AMT\n7,70\n"})
+    branch = f"-IF SYSTEM('test -e tried') EQ 0 GOTO later;\n{first_time}-later\n"
+    succeeds(run(table, branch + APPEND + FAILS_ONCE))
+    assert table.rows == [*STORED, (7, 70)]
+
+
+def test_an_append_that_an_edit_adds_leaves_the_older_one_known(table):
+    first = run(table, APPEND + UNTIL_FIXED, ONE_STEP)
+    table.project.write(
+        {"other.csv": "ID,AMT\n7,70\n", "job.fex": OTHER + APPEND.replace("LOAD t", "LOAD main.t IN db")}
+    )
+    succeeds(resume(table, resume(table, first), append="repeat"))
+    assert table.rows == [*STORED, (7, 70)]
+
+
+def test_another_command_of_the_same_text_is_another_append(table):
+    table.project.write({"note.fex": "SQL INSERT INTO t VALUES (&1, 0);\nEND\n"})
+    job = (
+        f"EX note 1\n{FAILS_ONCE}-IF &RETCODE NE 0 GOTO bad;\nEX note 3\n-EXIT\n-bad\nEX note 2\n-RUN\n-QUIT FOCUS 1\n"
+    )
+    succeeds(run(table, job))
+    assert table.rows == [(1, 0), (2, 0), (3, 0)]
+
+
+@pytest.mark.parametrize("column", ["amt", "is_current"])
+def test_sql_that_runs_again_and_changes_the_appended_rows_stops_the_retry(table, column):
+    table.database.sql("ALTER TABLE t ADD COLUMN is_current INTEGER DEFAULT 1")
+    ran = run(table, f"SQL SQLLITE\nUPDATE t SET {column} = 0;\nEND\n" + APPEND + FAILS_ONCE)
+    assert ran.run.error.code == 90028
 
 
 def test_a_delete_in_another_step_counts(table):
@@ -367,3 +432,11 @@ def test_the_target_is_asked_about_a_commit_whose_answer_was_lost(request, kind,
         table.project.write({"agentsrv.toml": f'[connections]\ndb = "{relay.url}"\n'})
         succeeds(run(table, change))
     assert (cuts, table.rows) == ([], rows)
+
+
+def test_an_append_with_other_rows_is_found_although_a_branch_before_it_is_no_longer_taken(table):
+    table.project.write({"other.csv": "ID,AMT\n7,70\n"})
+    branch = f"-IF SYSTEM('test -e fixed') EQ 0 GOTO later;\n{OTHER}-later\n"
+    first = run(table, branch + APPEND + UNTIL_FIXED, ONE_STEP)
+    table.project.write({"src.csv": ROWS + "3,30\n"})
+    assert (resume(table, first).run.error.code, table.rows) == (90028, [*STORED, (7, 70)])

@@ -142,7 +142,8 @@ def test_a_changed_profile_needs_that_choice_and_it_is_made_once(project):
     project.write({"night.prf": SETTING.format("right")})
     refused(project.resume(first), "night.prf")
     assert project.resume(first, above="keep").run.error.code == 90008
-    assert edited(project, first, {}).lines == ["load wrong"]
+    assert project.resume(first).run.error.code == 90008
+    assert edited(project, first, {}, above="rerun").lines == ["load right"]
 
 
 def test_comments_and_lines_below_the_block_need_no_choice(project):

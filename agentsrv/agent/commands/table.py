@@ -49,6 +49,7 @@ def run_command(agent: Agent, command: Command) -> None:
     if command.word in _COUNTING:
         agent.count({})  # after a failure, those of the command before must not pass for this one's
     state, agent.place = agent.state, command.places[0]
+    agent.frames[-1].command_place = agent.place
     agent.lineage = Lineage((command.text, command.holes), (state.defines, state.joins, state.filters))
     try:
         # A called procedure may do anything, and each of its own commands comes through here.

@@ -11,6 +11,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.fields import is_field
 from agentsrv.agent.dialogue.system_variables import system_variable
+from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated
@@ -34,6 +35,7 @@ class Program(Procedure):
     def __init__(self, text: str, numbers: tuple[int, ...] = ()) -> None:
         """A translated text has the `numbers` of the lines that its own come from."""
         super().__init__(text)
+        self.digest = digest_of(text)
         if numbers:
             self.lines = [structs.replace(line, number=numbers[line.number - 1]) for line in self.lines]
         self.steps: list[Step | None] = [None] * len(self.lines)
@@ -101,6 +103,8 @@ class Frame:
         self.stack: list[StackedLine] = []
         self.holes: Holes = ()
         """Those of the statement that .EVAL has put together."""
+        self.command_place: Place | None = None
+        """That of the stacked command which it runs, or ran last."""
         self.includes = 0
         self.echoing = False
         self.position: str | None = None

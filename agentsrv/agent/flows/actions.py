@@ -7,10 +7,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentsrv import messages
+from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
+from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
@@ -54,6 +56,11 @@ async def listing_timeout(context: Context, step: nodes.Step, variables: Variabl
     return await context.seconds(step.timeout, variables)
 
 
+def _agent_for(task: Task, frame: Frame) -> Agent:
+    frame.agent.attempt = Attempt(task.path, task.try_number)
+    return frame.agent
+
+
 async def _set(context: Context, action: nodes.Set, task: Task) -> Done:
     values: dict[str, Value] = {}
     draft = context.draft() if len(action.pairs) > 1 else None  # in which each value sees those before it
@@ -73,7 +80,7 @@ async def _type(context: Context, action: nodes.Type, task: Task) -> None:
 
 async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
     line = await context.value(action.line, task.variables)
-    status, output = await context.blocking(lambda frame: run_shell(frame.agent, line, capture=True))
+    status, output = await context.blocking(lambda frame: run_shell(_agent_for(task, frame), line, capture=True))
     done = Done.failed(shell_failure(line, status)) if status else Done(Status.SUCCEEDED)
     name = task.step.variable("OUTPUT")
     if len(output) > MAXIMUM_CAPTURE:
@@ -92,7 +99,7 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
     def act(frame: Frame) -> str | None:
         if target and (final := file_actions.final_target(path, target)).startswith(finder.application_root + "/"):
             refuse_chosen_code(project.relative(final), *names)
-        note_change(frame.agent)
+        note_change(_agent_for(task, frame))
         try:
             return file_actions.act(action.verb, path, target, action.may_exist)
         except OSError as error:

@@ -100,6 +100,9 @@ def restore(frame: Frame) -> bool:
             return False
     except FexError as error:
         raise error.at(Place(frame.file)) from None
+    if checkpoint.preamble is None and not frame.position:
+        warning = "the earlier run began before an upgrade, so its appends and the lines above its blocks are not known"
+        agent.log("warning", [f"{warning}: a step that had appended does so again, and changed lines do not apply"])
     _go_back(frame, checkpoint, journal)
     return True
 
@@ -145,12 +148,15 @@ def _runs_lines_again(frame: Frame, checkpoint: Checkpoint, journal: Journal) ->
     assert frame.agent.resumption
     choice, preamble = frame.agent.resumption.above, checkpoint.preamble
     changed = changed_files(frame, preamble) if preamble else {}
-    if choice == "rerun" and (changed or not preamble or needs_rerun(checkpoint.changes.values)):
+    if choice == "rerun" and (
+        changed or not preamble or preamble.has_old_values or needs_rerun(checkpoint.changes.values)
+    ):
         if checkpoint.turn > 1:
             message = "a loop has led back to this block, so the lines above it cannot run again; use --above keep"
             raise FexError(Code.CHOICE_NEEDED, message)
         return True
     ways = "resume with --above rerun to run those lines again, or with --above keep to go on with the old values"
+    ways += " (either way the finished steps stay done, unless --from names them)"
     if changed and choice is None:
         message = f"what ran above the block has changed since the earlier run, in {', '.join(changed)}; {ways}"
         raise FexError(Code.CHOICE_NEEDED, message)
@@ -159,6 +165,7 @@ def _runs_lines_again(frame: Frame, checkpoint: Checkpoint, journal: Journal) ->
         raise FexError(Code.CHOICE_NEEDED, message)
     if changed and preamble:  # so that the next resume does not ask again
         preamble.files |= changed
+        preamble.has_old_values = True
         frame.agent.ask(lambda: journal.record(inside(frame.position, "*"), checkpoint))
     return False
 

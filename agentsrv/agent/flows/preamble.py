@@ -18,6 +18,8 @@ class Preamble(Struct):
     """The globals and HOLD files that a stored procedure found in its agent."""
     files: dict[str, str]
     """The procedure's own lines above the block, and each profile and procedure that ran before it."""
+    has_old_values: bool = False
+    """Whether a resume has gone on with the values of lines that have since changed."""
 
 
 def preamble_of(frame: Frame) -> Preamble:

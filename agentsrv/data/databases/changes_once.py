@@ -6,8 +6,7 @@ find other rows: because its condition reads its own table, or a column that the
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Protocol
 
 from msgspec import msgpack
@@ -18,8 +17,9 @@ from agentsrv.data.loads.evidence import Evidence, Part, Recorder, TargetInspect
 from agentsrv.data.loads.once import note_emptying
 from agentsrv.data.loads.target import Target
 from agentsrv.data.repeating import target_notes
-from agentsrv.data.repeating.appends import Append, Found, Once
+from agentsrv.data.repeating.appends import Found, Once
 from agentsrv.data.repeating.comparing import Share, share_found
+from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
 from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.repeating.target_notes import TargetName
@@ -60,22 +60,25 @@ def change_once(change: Change, target: Target, execution: Execution, *, can_und
         count = execution.apply()
         note_emptying(target, workspace)
         return count
-    once, today = Once(workspace, name, next_change(name, workspace)), Append(_digest(change, name))
-    inspector = _Inspector(change, target, execution, name)
-    happens_once = once.earlier and not inspector.is_repeatable(once.earlier, today)
-    if happens_once and (earlier := once.done_before(today, inspector)):
+    today = Append("statement", _digest(change, name))
+    once = Once(workspace, name, next_change(name, workspace), today)
+    inspector = _Inspector(change, target, execution, name, is_followed=bool(once.later))
+    if once.earlier and inspector.is_repeatable(once.earlier, today):
+        if once.earlier.kind == today.kind:
+            once.replace_earlier()
+    elif earlier := once.done_before(inspector):
         return earlier.counters.get(_MATCHED, 0)
     today.evidence = msgpack.encode(inspector.today) if inspector.today else b""
     if not can_undo:  # a failure may leave a part of the change
-        once.intend(today, "")
+        once.intend("")
     today.counters[_MATCHED] = count = execution.apply()
     if count:
         target_notes.note_change(workspace, name)
         target_notes.note_update(workspace, name, [name_of(target.slots[slot]) for slot in change.values])
     if can_undo:
-        target.at_commit(partial(once.intend, today))
+        target.at_commit(once.intend)
     else:
-        once.intend(today, "")(True)
+        once.intend("")(True)
     return count
 
 
@@ -90,7 +93,11 @@ def _digest(change: Change, target: TargetName) -> str:
 class _Inspector:
     """Compares the rows that a statement matches today with those that an earlier try found, and those that it left."""
 
-    def __init__(self, change: Change, target: Target, execution: Execution, name: TargetName) -> None:
+    def __init__(
+        self, change: Change, target: Target, execution: Execution, name: TargetName, *, is_followed: bool
+    ) -> None:
+        """`is_followed`: an earlier try of the procedure went on to another change of the target that happens once."""
+        self._is_followed = is_followed
         self._change, self._target, self._execution, self._name = change, target, execution, name
         self._workspace: Workspace = change.source.workspace
         self._stored = TargetInspector(target, self._workspace)
@@ -133,7 +140,7 @@ class _Inspector:
         if set(before.columns) != set(matched.columns):
             return Found.UNKNOWN
         # Unless the target itself has been loaded again, its differences are put down to the procedure's later changes.
-        is_explained = self._was_followed() and not self._was_noted("changed", append)
+        is_explained = self._is_followed and not self._was_noted("changed", append)
         if self._are_equal(matched, before, matched.columns):
             return Found.UNKNOWN if is_explained and self._may_be_other_rows(append) else Found.UNDONE
         if self._change.values and self._are_equal(matched, left, matched.columns):
@@ -143,7 +150,7 @@ class _Inspector:
         if not all(is_exact(self._target.slots[slot]) for slot in self._change.values):
             return Found.UNKNOWN
         found = self._stored.look(append)
-        if found is Found.NONE and self._was_followed() and not self._was_noted("refilled", append):
+        if found is Found.NONE and self._is_followed and not self._was_noted("appended again", append):
             return Found.UNKNOWN
         if found is Found.ALL and not (is_explained or self._reads_own_rows):
             matches_no_other = self._share(matched, left, matched.columns).is_all
@@ -161,19 +168,13 @@ class _Inspector:
 
     def _overwrites(self, earlier: Append) -> bool:
         """Whether it sets constants in the very rows and columns that the earlier try set."""
-        if not (self._change.sets_constants and earlier.evidence and self.today):
+        if not (self._change.sets_constants and earlier.kind == "statement" and earlier.evidence and self.today):
             return False
         new, old = self.today.parts[-1], evidence_of(earlier).parts[-1]
         identity = new.columns[: -len(self._change.values)]
         with _unless_unreadable():
             return bool(identity) and new.columns == old.columns and self._are_equal(new, old, identity)
         return False
-
-    def _was_followed(self) -> bool:
-        """Whether an earlier try of the procedure went on to another change of the target that happens once."""
-        attempt = self._workspace.attempt
-        path = replace(attempt, counts=dict(attempt.counts)).next_path("append", self._name.shown)
-        return Once(self._workspace, self._name, path).earlier is not None
 
     def _was_noted(self, kind: target_notes.Kind, since: Append) -> bool:
         return target_notes.was_noted(self._workspace, kind, self._name, since.last_try)

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from agentsrv.data.databases.connections import find_connection
-from agentsrv.data.databases.updated_columns import note_updated_columns
-from agentsrv.data.repeating.target_notes import note_change
+from agentsrv.data.databases.sql_effects import note_effects
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold, Statement
 from fexlang.errors import Code, FexError
@@ -41,8 +40,7 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
 
         with connected(workspace, connection) as session:
             before_sql(session, _text_for(statement, session))
-    note_change(workspace)
-    note_updated_columns(plain(statement.text), connection.backend, workspace)
+    note_effects(plain(statement.text), connection.backend, workspace)
     answer = send(connection, lambda session: _text_for(statement, session), workspace)
     if answer.spool is None:
         return None, answer.changed

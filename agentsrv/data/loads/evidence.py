@@ -6,15 +6,16 @@ from typing import Literal
 
 from msgspec import Struct, msgpack
 
-from agentsrv.data.database import QueryError, execute
+from agentsrv.data.database import execute
 from agentsrv.data.holds import read_parquet, write_parquet
 from agentsrv.data.loads.target import Slot, Target, after, stored
-from agentsrv.data.repeating.appends import Append, Found
+from agentsrv.data.repeating.appends import Found
 from agentsrv.data.repeating.comparing import Share, share_found
-from agentsrv.data.repeating.target_notes import updated_columns
+from agentsrv.data.repeating.entries import Append
+from agentsrv.data.repeating.target_notes import updated_again, updated_columns
 from agentsrv.data.types import type_name
 from agentsrv.data.workspace import Workspace
-from fexlang.errors import Code
+from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
 
 Role = Literal["added", "updated", "before update", "deleted"]
@@ -121,25 +122,30 @@ class TargetInspector:
         evidence = evidence_of(append)
         if evidence.is_hidden:
             return Found.UNKNOWN
-        if self._parts(evidence, "added", "updated") and not self._target.has_rows():
-            return Found.EMPTY
         try:
-            return self._look(evidence) if append.evidence else Found.UNKNOWN
+            with self._target.unless_refused():
+                if self._parts(evidence, "added", "updated") and not self._target.has_rows():
+                    return Found.EMPTY
+                return self._look(evidence, append.last_try) if append.evidence else Found.UNKNOWN
+            return Found.UNKNOWN
         except _Incomparable:
             return Found.UNKNOWN
-        except QueryError as error:  # a power cut may have spoilt the evidence
-            if error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
+        except FexError as error:  # the target may hold a bad record, and a power cut may have spoilt the evidence
+            if error.code in (Code.CANCELLED, Code.TIMED_OUT, Code.OUT_OF_MEMORY):
                 raise
             return Found.UNKNOWN
 
-    def _look(self, evidence: Evidence) -> Found:
-        assert self._target.lasting_name
-        changed_later = updated_columns(self._workspace, self._target.lasting_name)
+    def _look(self, evidence: Evidence, last_try: int) -> Found:
+        name = self._target.lasting_name
+        assert name
+        changed_later = updated_columns(self._workspace, name)
         added_parts, updated_parts = self._parts(evidence, "added"), self._parts(evidence, "updated")
         added = [self._share(part, set(part.columns) - changed_later) for part in added_parts]
         updated = [self._share(part) for part in updated_parts]
         deleted = [self._share(part) for part in self._parts(evidence, "deleted")]
         if all(share.is_all for share in added + updated) and all(share.is_none for share in deleted):
+            if not self._are_unharmed(added_parts, updated_again(self._workspace, name, changed_later, last_try)):
+                return Found.UNKNOWN
             if evidence.key or not added:
                 return Found.ALL
             copies = self._copies_since(evidence)
@@ -153,6 +159,10 @@ class TargetInspector:
             return Found.NONE
         are_gone = all(self._share(part, set(part.columns) - changed_later).is_none for part in updated_parts)
         return Found.NONE if are_gone and (added or updated) else Found.SOME
+
+    def _are_unharmed(self, added: list[Part], columns: set[str]) -> bool:
+        """Whether the added rows have their own values in those columns, which SQL has updated again ahead of them."""
+        return not columns or all(columns <= set(part.columns) and self._share(part).is_all for part in added)
 
     def _parts(self, evidence: Evidence, *roles: Role) -> list[Part]:
         return [part for part in evidence.parts if part.role in roles]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
 from msgspec import msgpack
@@ -14,9 +13,10 @@ from agentsrv.data.loads.plan import Plan
 from agentsrv.data.loads.running import Changes, run_load
 from agentsrv.data.loads.target import Target
 from agentsrv.data.repeating import target_notes
-from agentsrv.data.repeating.appends import Append, Once
+from agentsrv.data.repeating.appends import Once
 from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.data.repeating.comparing import rows_digest
+from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
 from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.repeating.target_notes import TargetName
@@ -34,13 +34,14 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
     workspace, name = incoming.context.workspace, target.lasting_name
     if name is None:
         return run_load(make_plan(), target, incoming)
-    path, recipe = next_change(name, workspace), incoming.lineage.recipe_for(name.place)
+    recipe = incoming.lineage.recipe_for(name.place)
     if effect == "sets" and not recipe:
         return _run_repeatable(make_plan(), target, incoming, name)
     if not incoming.staged:
         incoming.stage()
-    once, today = Once(workspace, name, path), Append(_digest(incoming, effect, incoming.lineage), recipe)
-    if earlier := once.done_before(today, TargetInspector(target, workspace), is_repeatable=effect == "sets"):
+    today = Append("load", _digest(incoming, effect, incoming.lineage), recipe)
+    once = Once(workspace, name, next_change(name, workspace), today)
+    if earlier := once.done_before(TargetInspector(target, workspace), is_repeatable=effect == "sets"):
         return _as_before(earlier, incoming)
     if effect != "adds":
         target_notes.note_change(workspace, name)
@@ -51,7 +52,7 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
         today.evidence = msgpack.encode(recorder.evidence)
         today.counters = {_OFFERED: incoming.count, **changes, **incoming.left_out}
         target_notes.note_update(workspace, name, recorder.updated_columns)
-        target.at_commit(partial(once.intend, today))
+        target.at_commit(once.intend)
     return changes
 
 

@@ -113,7 +113,7 @@ class TableTarget(Target):
         return self.has_more_than(0)
 
     def is_small(self) -> bool:
-        with self._unless_refused():
+        with self.unless_refused():
             return not self.has_more_than(_ROWS_OF_A_SMALL_TABLE)
         return False
 
@@ -130,20 +130,20 @@ class TableTarget(Target):
         # With no type, a value is read as one of its column's.
         values = [None if value is None else sqlalchemy.literal(value, sqlalchemy.types.NullType()) for value in row]
         tests = [sqlalchemy.column(self.columns[slot].name) == value for slot, value in zip(slots, values, strict=True)]
-        with self._unless_refused():
+        with self.unless_refused():
             return int(
                 self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(self._table()).where(*tests))
             )
         return None
 
     @contextmanager
-    def _unless_refused(self) -> Iterator[None]:
+    def unless_refused(self) -> Iterator[None]:
         """An account may add rows that it may not read, and not every type can be compared."""
         try:
             with self.session.undone_alone():
                 yield
-        except sqlalchemy.exc.DBAPIError:
-            if self.session.broken or self.session.driver.interrupted:
+        except (sqlalchemy.exc.DBAPIError, self.session.driver.engine.dialect.loaded_dbapi.Error):
+            if self.session.broken or self.session.driver.interrupted or self.session.driver.is_lost:
                 raise
 
     def _scalar(self, query: sqlalchemy.Select[int]) -> Any:

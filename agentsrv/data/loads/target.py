@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 from msgspec import Struct
@@ -117,6 +117,10 @@ class Target(ABC):
     @abstractmethod
     def was_committed(self, receipt: str) -> bool | None:
         """Whether the commit with that receipt took place; None if the receipt does not tell."""
+
+    def unless_refused(self) -> AbstractContextManager[None]:
+        """Round a reading that the load can do without. If the target refuses it, the block just ends."""
+        return nullcontext()
 
     @abstractmethod
     def has_rows(self) -> bool: ...

@@ -2,40 +2,19 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from msgspec import Struct, msgpack, structs
+from msgspec import msgpack, structs
 
 from agentsrv.data.repeating import target_notes
-from agentsrv.data.repeating.target_notes import ANY_TARGET, TargetName
+from agentsrv.data.repeating.entries import Append, EarlierAppends, Entry
+from agentsrv.data.repeating.target_notes import ANY_TABLE, ANY_TARGET, TargetName
 from agentsrv.messages import LAST_RESUME, LAST_TRY, Recall, Record, lasting
 from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
-
-
-class Append(Struct, omit_defaults=True):
-    """The journal's entry. It is stored before the commit, and again after it."""
-
-    rows: str
-    """A digest of the rows that were offered; empty if there were none."""
-    recipe: str = ""
-    """If they were made from the target's own: see `Lineage.recipe_for`."""
-    counters: dict[str, int] = {}
-    evidence: bytes = b""
-    """What the target's `Inspector` needs to find the rows again."""
-    receipt: str = ""
-    """What the target can tell the commit by: a transaction's id, or a file's identity."""
-    committed: bool | None = None
-    """None while it is not known."""
-    place: str = ""
-    last_try: int = 0
-    """The latest try that had begun anywhere in the top run when the append was last reached."""
-    has_stopped: bool = False
-    """Whether a run has stopped at it, and named the choice."""
 
 
 class Found(Enum):
@@ -67,109 +46,192 @@ Intend = Callable[[str], Callable[[bool], None]]
 
 
 class Once:
-    """One append of a procedure: its first to a target, its second, and so on."""
+    """One append of a procedure. `path` comes from `next_append`."""
 
-    def __init__(self, workspace: "Workspace", target: TargetName, path: str) -> None:
-        self._workspace = workspace
-        self._target = target
-        self._path = path
+    def __init__(
+        self,
+        workspace: "Workspace",
+        target: TargetName,
+        path: str,
+        today: Append,
+        is_same: Callable[[Append], bool] | None = None,
+    ) -> None:
+        """`is_same` tells whether an earlier append had today's rows, if their digests do not."""
+        self._workspace, self._target, self._today = workspace, target, today
+        self._step = step_path(path)
         self._position = lasting(path)
-        entry = self._entry(self._position) if workspace.attempt.number else None
-        self.earlier = msgpack.decode(entry, type=Append) if entry else None
-        self._is_forced = False
+        self._replaced: Append | None = None
+        self._others: EarlierAppends | None = None
+        self._entry: Entry | None = None
+        self._is_same = False
+        prefix, _, number = self._position.removesuffix("]").rpartition(" ")
+        self._number = int(number)
+        today.place, today.site = target.place, workspace.site()
+        if not workspace.attempt.number:
+            return
 
-    def done_before(self, today: Append, inspector: Inspector, *, is_repeatable: bool = False) -> Append | None:
+        def matches(earlier: Append) -> bool:
+            return earlier.kind == today.kind and (is_same or today.is_like)(earlier)
+
+        known = workspace.attempt.earlier_appends
+        if prefix not in known:
+            known[prefix] = EarlierAppends(workspace, f"{prefix} ", self._number)
+        self._others = known[prefix]
+        self._entry = self._others.find(self._number, today.site, matches)
+        self._is_same = bool(self.earlier and matches(self.earlier))
+        if self._position in self._others.positions:
+            self._position += str(workspace.attempt.number)
+
+    @property
+    def earlier(self) -> Append | None:
+        return self._entry.append if self._entry else None
+
+    @property
+    def later(self) -> list[Append]:
+        """The changes of the target to which earlier tries of the procedure went on."""
+        return self._others.after(self._number) if self._others else []
+
+    def done_before(self, inspector: Inspector, *, is_repeatable: bool = False) -> Append | None:
         """The earlier try's entry if the append is to be passed over, or None if it is to be made.
 
         Raises if that cannot be decided. A load that `is_repeatable` does no harm when it is given the same rows again.
         """
         earlier = self.earlier
-        if earlier is None or earlier.committed is False or (is_repeatable and earlier.rows == today.rows):
+        if earlier is None:
             return None
-        if self._was_noted("emptied", self._target):
+        is_harmless = is_repeatable and earlier.rows == self._today.rows
+        if earlier.committed is False or is_harmless or self._was_noted("emptied", self._target):
+            self.replace_earlier()
             return None
+        if earlier.kind != self._today.kind:
+            return self._choose(earlier, "made another kind of change")
         is_same_place = earlier.place == self._target.place
         committed = earlier.committed or (inspector.was_committed(earlier) if is_same_place else None)
         if committed is False:
+            self.replace_earlier()
             return None
-        resumption = self._workspace.resumption
-        if resumption and resumption.runs_again(step_path(self._path)):
-            self._is_forced = earlier.last_try < self._number(LAST_RESUME)  # and not again by a RETRY
-        may_be_gone = self._is_forced or not is_same_place
-        may_be_gone = may_be_gone or any(self._was_noted("changed", each) for each in (ANY_TARGET, self._target))
-        if may_be_gone or not committed:
-            found = inspector.look(earlier)
-            if found is Found.UNDONE:
+        may_be_deleted = self._is_forced(earlier) or not is_same_place or self._has_delete_run_again()
+        found = inspector.look(earlier)
+        is_gone = found in (Found.NONE, Found.EMPTY) and not is_repeatable
+        if may_be_deleted or not committed:
+            if is_gone and may_be_deleted:
+                self._note_deleted(found, earlier, inspector)
+            if is_gone or found is Found.UNDONE:
+                self.replace_earlier()
                 return None
-            if found in (Found.NONE, Found.EMPTY) and not is_repeatable:
-                self._note_gone(found, may_be_gone)
-                return None
-            if doubt := self._doubt(found, bool(committed)):
+            if doubt := self._doubt(found, earlier, bool(committed)):
                 return self._choose(earlier, doubt)
-        if today.rows not in ("", earlier.rows) and not (today.recipe and today.recipe == earlier.recipe):
+        elif is_gone and self._is_needed_again(earlier):
+            return self._choose(earlier, "added rows that have since been taken out")
+        if self._today.rows and not self._is_same:
             return self._choose(earlier, "committed other rows than today's")
-        self._pass_over(earlier, "an earlier try has made its change")
-        return earlier
+        return self._pass_over(earlier, "an earlier try has made its change")
 
-    def intend(self, append: Append, receipt: str) -> Callable[[bool], None]:
+    def replace_earlier(self) -> None:
+        """Have today's entry take the earlier one's place, since nothing of that counts any more."""
+        if self._entry and self._others:
+            self._others.remove(self._entry)
+            self._position, self._replaced = self._entry.position, self._entry.append
+
+    def intend(self, receipt: str) -> Callable[[bool], None]:
         """Store the intention, before the commit. Gives what to call once it is known whether there was one."""
-        append = structs.replace(append, receipt=receipt, place=self._target.place, last_try=self._number(LAST_TRY))
-        self._store(append)
-        return partial(self._store_outcome, append)
+        append = structs.replace(self._today, receipt=receipt, last_try=self._try_number(LAST_TRY))
+        self._store(self._position, append)
 
-    def _store_outcome(self, append: Append, committed: bool) -> None:
-        # Without this commit, whatever the earlier try left in the target is still there.
-        undone = self.earlier or structs.replace(append, committed=False)
-        self._store(structs.replace(append, committed=True) if committed else undone)
+        def store_outcome(committed: bool) -> None:
+            # Without this commit, whatever the earlier try left in the target is still there.
+            undone = self._replaced or structs.replace(append, committed=False)
+            self._store(self._position, structs.replace(append, committed=True) if committed else undone)
 
-    def _note_gone(self, found: Found, may_be_gone: bool) -> None:
-        if not may_be_gone:
-            return
+        return store_outcome
+
+    def _has_delete_run_again(self) -> bool:
+        anything = (ANY_TARGET,) if self._target.is_file else (ANY_TARGET, ANY_TABLE)
+        return any(self._was_noted("changed", each) for each in (*anything, self._target))
+
+    def _is_needed_again(self, earlier: Append) -> bool:
+        """Whether the commands that follow may miss rows that were taken out after the append.
+
+        They do not if a later change did that which is passed over too.
+        """
+        adds_rows = earlier.kind != "statement" and bool(self._today.rows)
+        return adds_rows and not any(each.recipe or each.kind == "statement" for each in self.later)
+
+    def _is_forced(self, earlier: Append) -> bool:
+        """Whether the resume's --from names its step. That holds for one try, and not again for a RETRY."""
+        resumption = self._workspace.resumption
+        is_named = bool(resumption and resumption.runs_again(self._step))
+        return is_named and earlier.last_try < self._try_number(LAST_RESUME)
+
+    def _note_deleted(self, found: Found, earlier: Append, inspector: Inspector) -> None:
+        """Once these rows are back, they could be taken for those of another append that the delete has removed too."""
+        workspace, others = self._workspace, self._others
         if found is Found.EMPTY:
-            target_notes.note_emptied(self._workspace, self._target)
-        else:
-            target_notes.note_refilled(self._workspace, self._target)
+            target_notes.note_emptied(workspace, self._target)
+            return
+        target_notes.note_appended_again(workspace, self._target, earlier.rows)
+        if others is None or others.are_checked or earlier.kind == "statement":
+            return
+        others.are_checked = True
+        for entry in others:
+            each = entry.append
+            is_comparable = each.committed and (each.kind, each.place) == (earlier.kind, earlier.place)
+            if each is not earlier and is_comparable and not each.recipe and inspector.look(each) is Found.NONE:
+                each.committed = False
+                self._store(entry.position, each)
 
-    def _doubt(self, found: Found, committed: bool) -> str:
+    def _doubt(self, found: Found, earlier: Append, committed: bool) -> str:
         """Why the earlier try's rows cannot be taken to be in the target; empty if they can."""
         if found is Found.SOME:
             return "changed it, and only a part of that change is still there"
         if not committed:
             return "" if found is Found.ALL else "was cut off at its commit, and the rows do not tell if that was kept"
-        if found not in (Found.ALL, Found.ALIKE) or self._was_noted("refilled", self._target):
+        may_be_others = self._was_noted("appended again", self._target.narrowed_to(earlier.rows))
+        if found not in (Found.ALL, Found.ALIKE) or may_be_others:
             return "changed it, and what has run again since may have undone that"
         return ""
 
     def _choose(self, earlier: Append, doubt: str) -> Append | None:
-        resumption = self._workspace.resumption
+        assert self._entry
+        resumption, shown = self._workspace.resumption, self._target.shown
         choice = resumption.append if resumption and earlier.has_stopped else None
         if choice == "skip":
-            self._pass_over(earlier, "the resume says so")
-            return earlier
-        if choice == "repeat" or self._is_forced:
-            warning = f"an earlier try of this command on {self._target.shown} {doubt}; it is repeated, as asked"
-            self._workspace.log("warning", [warning])
+            return self._pass_over(earlier, "the resume says so")
+        if choice == "repeat" or self._is_forced(earlier):
+            self._workspace.log(
+                "warning", [f"an earlier try of this command on {shown} {doubt}; it is repeated, as asked"]
+            )
+            if self._is_same:
+                self.replace_earlier()
             return None
-        self._store(structs.replace(earlier, has_stopped=True))
+        self._store(self._entry.position, structs.replace(earlier, has_stopped=True))
         ways = "--append skip to go on without this command, or with --append repeat to make its change now"
-        if step := step_path(self._path):
-            ways += f" (for the whole step: --skip {step}, or --from {step})"
-        message = f"an earlier try of this command on {self._target.shown} {doubt}; look there, then resume with {ways}"
+        if self._step:
+            ways += f" (for the whole step: --skip {self._step}, or --from {self._step})"
+        message = f"an earlier try of this command on {shown} {doubt}; look there, then resume with {ways}"
         raise FexError(Code.CHOICE_NEEDED, message)
 
-    def _pass_over(self, earlier: Append, reason: str) -> None:
-        self._store(structs.replace(earlier, last_try=self._number(LAST_TRY), has_stopped=False))
+    def _pass_over(self, earlier: Append, reason: str) -> Append:
+        assert self._entry and self._others
+        self._store(
+            self._entry.position, structs.replace(earlier, last_try=self._try_number(LAST_TRY), has_stopped=False)
+        )
+        if self._is_same:
+            self._others.remove(self._entry)
         self._workspace.log("warning", [f"this command on {self._target.shown} is passed over: {reason}"])
+        return earlier
 
     def _was_noted(self, kind: target_notes.Kind, target: TargetName) -> bool:
         assert self.earlier
         return target_notes.was_noted(self._workspace, kind, target, self.earlier.last_try)
 
-    def _number(self, position: str) -> int:
-        return int(msgpack.decode(self._entry(position) or msgpack.encode(0)))
+    def _try_number(self, position: str) -> int:
+        return int(msgpack.decode(self._workspace.ask_journal(Recall(position)).entry or msgpack.encode(0)))
 
-    def _entry(self, position: str) -> bytes | None:
-        return self._workspace.ask_journal(Recall(position)).entry
+    def _store(self, position: str, append: Append) -> None:
+        self._workspace.ask_journal(Record(position, msgpack.encode(append)))
 
-    def _store(self, append: Append) -> None:
-        self._workspace.ask_journal(Record(self._position, msgpack.encode(append)))
+
+def next_append(target: TargetName, workspace: "Workspace") -> str:
+    """The path of the procedure's next append to the target, however that is spelt."""
+    return workspace.attempt.next_path("append", target.bare)

@@ -2,6 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agentsrv.data.repeating.entries import EarlierAppends
 
 
 def digest_of(*parts: object) -> str:
@@ -18,6 +22,8 @@ class Attempt:
     """How many things of each kind and name the procedure has come to."""
     noted: set[str] = field(default_factory=set)
     """The notes of `target_notes` that this try has made."""
+    earlier_appends: dict[str, "EarlierAppends"] = field(default_factory=dict)
+    """Those of each target that it has come to."""
 
     def next_path(self, kind: str, name: str) -> str:
         """The path of the procedure's next `append` to a target, `call` of a procedure, and so on."""

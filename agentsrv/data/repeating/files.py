@@ -6,11 +6,11 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from agentsrv.data.repeating import target_notes
-from agentsrv.data.repeating.appends import Append, Found, Intend, Once
+from agentsrv.data.repeating.appends import Found, Intend, Once, next_append
+from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.target_notes import TargetName
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.workspace import Workspace
@@ -20,7 +20,7 @@ from agentsrv.project.files import Draft, link_or_copy, put_on_disk
 
 def next_change(target: TargetName, workspace: Workspace) -> str:
     """The path of this command's one change to the target. A request that starts its reading again keeps it."""
-    return current_reading().once(target, lambda: workspace.attempt.next_path("append", target.shown))
+    return current_reading().once(target, lambda: next_append(target, workspace))
 
 
 def lasting_file(path: str, workspace: Workspace) -> TargetName | None:
@@ -59,25 +59,34 @@ def was_renamed(path: str, receipt: str) -> bool | None:
 
 def replace_once(draft: Draft, target: TargetName, workspace: Workspace) -> None:
     """Put the draft in the file's place. One made from that file's own rows is not made from its result again."""
-    path, recipe = workspace.attempt.next_path("append", target.shown), workspace.lineage.recipe_for(target.place)
+    recipe = workspace.lineage.recipe_for(target.place)
     if not recipe:
         target_notes.note_change(workspace, target)
         draft.commit()
         target_notes.note_emptied(workspace, target)
         return
-    once, today = Once(workspace, target, path), Append(_content_digest(draft.path), recipe)
-    if not once.done_before(today, _WholeFile(draft.target), is_repeatable=True):
+    today = Append("whole file", _content_digest(draft.path), recipe)
+    once = Once(workspace, target, next_append(target, workspace), today)
+    if not once.done_before(_WholeFile(draft.target), is_repeatable=True):
         target_notes.note_change(workspace, target)
-        with renaming(draft.path, draft.target, partial(once.intend, today)):
+        with renaming(draft.path, draft.target, once.intend):
             draft.commit()
 
 
 def append_once(draft: Draft, target: TargetName, header_size: int, line_end: bytes, workspace: Workspace) -> None:
     """Add the draft's records to the file."""
-    once = Once(workspace, target, workspace.attempt.next_path("append", target.shown))
-    records = _Records(draft.target, line_end, workspace)
-    today = Append(records.name_for(draft.path, header_size, once.earlier), workspace.lineage.recipe_for(target.place))
-    if once.done_before(today, records):
+    records, size = _Records(draft.target, line_end, workspace), os.path.getsize(draft.path) - header_size
+    # The size stands in for a digest, so that only a repeated try has to read the records.
+    today = Append(
+        "records", f"{size} {uuid.uuid4().hex}" if size > 0 else "", workspace.lineage.recipe_for(target.place)
+    )
+
+    def is_same(earlier: Append) -> bool:
+        is_as_long = earlier.rows.partition(" ")[0] == str(size)
+        return today.is_like(earlier) or (is_as_long and records.are_those_of(earlier, draft.path, header_size))
+
+    once = Once(workspace, target, next_append(target, workspace), today, is_same)
+    if once.done_before(records):
         return
     if not today.rows:
         draft.commit(append=True, header_size=header_size, line_end=line_end)
@@ -87,7 +96,7 @@ def append_once(draft: Draft, target: TargetName, header_size: int, line_end: by
     endings: list[Callable[[bool], None]] = []
 
     def intend(size: int, start: int) -> None:
-        endings.append(once.intend(today, f"{size} {start}"))
+        endings.append(once.intend(f"{size} {start}"))
 
     draft.commit(append=True, header_size=header_size, line_end=line_end, before_append=intend)
     put_on_disk(draft.target)
@@ -113,14 +122,11 @@ class _Records:
         self._has_lines = line_end.endswith(b"\n")
         self._project = workspace.project
 
-    def name_for(self, draft: str, header_size: int, earlier: Append | None) -> str:
-        """Stands in for a digest, so that only a repeated try has to read the records. Their order does not count."""
-        if os.path.getsize(draft) <= header_size:
-            return ""
+    def are_those_of(self, append: Append, draft: str, header_size: int) -> bool:
+        """Whether the draft has the same records, in any order."""
         with suppress(FileNotFoundError):
-            if earlier and earlier.evidence and _lines(*self._kept(earlier)) == _lines(draft, header_size):
-                return earlier.rows
-        return uuid.uuid4().hex
+            return _lines(*self._kept(append)) == _lines(draft, header_size)
+        return False
 
     def was_committed(self, append: Append) -> bool | None:
         if self._is_in_place(append):

@@ -7,7 +7,7 @@ of it, in any step. Such a note ends in the number of its try, and concerns the 
 import os
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.messages import ListEntries, Record
@@ -15,7 +15,7 @@ from agentsrv.messages import ListEntries, Record
 if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
 
-Kind = Literal["changed", "emptied", "refilled"]
+Kind = Literal["changed", "emptied", "appended again", "updated again"]
 
 
 class TargetName(Struct, frozen=True):
@@ -25,18 +25,24 @@ class TargetName(Struct, frozen=True):
     """The very table or file."""
     bare: str
     """The same for every name that might mean it."""
+    is_file: bool = False
 
     @classmethod
     def of_file(cls, path: str, workspace: "Workspace") -> "TargetName":
         place = workspace.project.relative(os.path.realpath(path))
-        return cls(workspace.project.relative(path), place, place)
+        return cls(workspace.project.relative(path), place, place, is_file=True)
+
+    def narrowed_to(self, part: str) -> "TargetName":
+        """For a note about one column, or about the rows with one digest."""
+        return structs.replace(self, bare=f"{self.bare} {part}")
 
 
 ANY_TARGET = TargetName("", "", "")
+ANY_TABLE = TargetName("", "", "any table")
 
 
 def note_change(workspace: "Workspace", target: TargetName = ANY_TARGET) -> None:
-    """Note, before it runs, that something may delete or change rows. A shell line or SQL may do so anywhere."""
+    """Note, before it runs, that something may delete or change rows. A shell line may do so anywhere."""
     _note(workspace, "changed", target)
 
 
@@ -53,9 +59,10 @@ def note_not_emptied(workspace: "Workspace", target: TargetName) -> None:
     workspace.attempt.noted.discard(_prefix("emptied", target) + "uncommitted")
 
 
-def note_refilled(workspace: "Workspace", target: TargetName) -> None:
+def note_appended_again(workspace: "Workspace", target: TargetName, rows: str) -> None:
     """Note that deleted rows are appended again. They may look like those of another append, which are still gone."""
-    _note(workspace, "refilled", target)
+    _note(workspace, "appended again", target)
+    _note(workspace, "appended again", target.narrowed_to(rows))
 
 
 def was_noted(workspace: "Workspace", kind: Kind, target: TargetName, since: int) -> bool:
@@ -70,6 +77,18 @@ def note_update(workspace: "Workspace", target: TargetName, columns: list[str]) 
     """Note that these columns are updated, so that appended rows can no longer be recognised by them."""
     for column in columns:
         _record(workspace, f"!updated {digest_of(target.bare)} {column.upper()}")
+
+
+def note_sql_update(workspace: "Workspace", target: TargetName, columns: list[str]) -> None:
+    """As `note_update`, for SQL that a repeated try runs again: ahead of an append, it may change that one's rows."""
+    note_update(workspace, target, columns)
+    for column in columns:
+        _note(workspace, "updated again", target.narrowed_to(column.upper()))
+
+
+def updated_again(workspace: "Workspace", target: TargetName, columns: set[str], since: int) -> set[str]:
+    """Those of the columns for which a try with a higher number than `since` has made that note."""
+    return {column for column in columns if was_noted(workspace, "updated again", target.narrowed_to(column), since)}
 
 
 def updated_columns(workspace: "Workspace", target: TargetName) -> set[str]:

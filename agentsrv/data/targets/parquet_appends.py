@@ -7,8 +7,9 @@ from functools import partial
 from agentsrv.data.database import execute
 from agentsrv.data.holds import read_parquet, write_parquet
 from agentsrv.data.relation import Relation
-from agentsrv.data.repeating.appends import Append, Found, Once
+from agentsrv.data.repeating.appends import Found, Once
 from agentsrv.data.repeating.comparing import rows_digest, share_found
+from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import lasting_file, next_change, renaming, was_renamed
 from agentsrv.data.sources.reading import refuse_changed_sources
 from agentsrv.data.sources.waiting import take_turn
@@ -44,13 +45,13 @@ def _append(added: str, path: str, workspace: Workspace) -> None:
         raise FexError(Code.RESULT_DOES_NOT_FIT, message)
     intend = None
     if target := lasting_file(path, workspace):
-        once = Once(workspace, target, next_change(target, workspace))
         rows = rows_digest(read_parquet(added), [_WHOLE_ROW], workspace)
         evidence = os.fsencode(workspace.project.relative(added))
-        today = Append(rows, workspace.lineage.recipe_for(target.place), evidence=evidence)
-        if once.done_before(today, _Rows(path, workspace)):
+        today = Append("parquet", rows, workspace.lineage.recipe_for(target.place), evidence=evidence)
+        once = Once(workspace, target, next_change(target, workspace), today)
+        if once.done_before(_Rows(path, workspace)):
             return
-        intend = partial(once.intend, today) if rows else None
+        intend = once.intend if rows else None
     with ExitStack() as after_rename, written_aside(path) as draft:
         write_parquet(workspace, f"FROM {read_parquet(parts)}", draft)
         if intend:

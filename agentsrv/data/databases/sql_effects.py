@@ -1,22 +1,29 @@
-"""Notes which columns SQL for a database updates, so that appended rows are not looked for by their old values."""
+"""Notes what SQL for a database may do to appended rows: delete them, or change the values they are known by."""
 
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agentsrv.data.repeating.target_notes import TargetName, note_update
+from agentsrv.data.repeating.target_notes import ANY_TABLE, TargetName, note_change, note_sql_update
+from fexlang.sql import first_word
 
 if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
 
+_DELETE_NOTHING = ("INSERT", "SET", "USE", "SHOW", "PRAGMA", "ANALYZE", "VACUUM")
 _UPDATES = re.compile(r"\s*(UPDATE|MERGE|WITH)\b.*\bSET\b", re.IGNORECASE | re.DOTALL)
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql", "oracle": "oracle", "mssql": "tsql"}
 
 
-def note_updated_columns(statement: str, backend: str, workspace: "Workspace") -> None:
+def note_effects(statement: str, backend: str, workspace: "Workspace") -> None:
+    if workspace.attempt.number and (first_word(statement, backend) not in _DELETE_NOTHING or ";" in statement):
+        note_change(workspace, ANY_TABLE)
+    if _UPDATES.match(statement):
+        _note_updated_columns(statement, backend, workspace)
+
+
+def _note_updated_columns(statement: str, backend: str, workspace: "Workspace") -> None:
     """A statement that cannot be parsed is passed over: it is the database's business."""
-    if not _UPDATES.match(statement):
-        return
     import sqlglot
     from sqlglot import exp
 
@@ -27,4 +34,4 @@ def note_updated_columns(statement: str, backend: str, workspace: "Workspace") -
             targets = [each.this for each in update.expressions if isinstance(each, exp.EQ)]
             columns = [column.name for target in targets for column in target.find_all(exp.Column)]
             if table:
-                note_update(workspace, TargetName("", "", table.name.lower()), columns)
+                note_sql_update(workspace, TargetName("", "", table.name.lower()), columns)
