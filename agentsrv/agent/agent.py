@@ -114,8 +114,11 @@ class Agent:
         return self.run.demand(request)
 
     def site(self) -> tuple[str, str]:
-        texts = [(frame.reader.file, frame.reader.program.digest) for frame in self.frames]
-        return digest_of(texts), digest_of([frame.command_place for frame in self.frames])
+        places = [frame.command_place for frame in self.frames if frame.command_place]
+        files = sorted({*(frame.file for frame in self.frames), *(place.file for place in places)})
+        return digest_of([self.programs_run[file].digest for file in files if file in self.programs_run]), digest_of(
+            places
+        )
 
     def reads_hold(self, hold: Hold) -> None:
         if lineage := self.run.lineages.get(hold.path):

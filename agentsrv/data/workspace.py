@@ -72,7 +72,7 @@ class Workspace(Protocol):
         """Read or write the top run's journal at once, whatever transaction is open."""
 
     def site(self) -> tuple[str, str]:
-        """Digests of the open procedures' texts, and of where in them the running command and its callers stand."""
+        """Digests of the texts that hold the running command and its callers, and of their places there."""
 
     def reads_hold(self, hold: Hold) -> None:
         """Add what the HOLD file was made from to the running command's lineage."""

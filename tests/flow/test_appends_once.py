@@ -440,3 +440,10 @@ def test_an_append_with_other_rows_is_found_although_a_branch_before_it_is_no_lo
     first = run(table, branch + APPEND + UNTIL_FIXED, ONE_STEP)
     table.project.write({"src.csv": ROWS + "3,30\n"})
     assert (resume(table, first).run.error.code, table.rows) == (90028, [*STORED, (7, 70)])
+
+
+def test_an_append_that_an_edit_has_moved_is_not_taken_for_another(table):
+    table.project.write({"ending.fex": UNTIL_FIXED})
+    first = run(table, APPEND + "-INCLUDE ending\n", ONE_STEP)
+    table.project.write({"src.csv": ROWS + "3,30\n", "job.fex": f"\n\n{APPEND}-INCLUDE ending\n"})
+    assert (resume(table, first).run.error.code, table.rows) == (90028, STORED)
