@@ -144,14 +144,24 @@ def identifier(name: str) -> str:
 
 def path_literal(path: str) -> str:
     """One file for DuckDB's readers, which would take `s[1].csv` for a pattern."""
+    if path != as_utf8(path):
+        raise FexError(Code.FILE_ERROR, f"{as_utf8(path)} cannot be read while its name is not UTF-8")
     if not can_name(path):
         message = f"{path} cannot be read while its name has *, ? or [, and a name in its folder has a backslash"
         raise FexError(Code.FILE_ERROR, message)
     return literal(glob.escape(path))
 
 
+def as_utf8(path: str) -> str:
+    """The path with an escape for each byte that is not UTF-8, since DuckDB takes no other text."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def can_name(path: str) -> bool:
-    """In a pattern a backslash is a slash, and has no escape. A neighbour that begins with one fails the search."""
+    """Whether DuckDB's readers can be given the path."""
+    if path != as_utf8(path):
+        return False
+    # In a pattern a backslash is a slash, and has no escape. A neighbour that begins with one fails the search.
     if glob.escape(path) == path:
         return True
     return "\\" not in path and not any(name.startswith("\\") for name in os.listdir(os.path.dirname(path)))

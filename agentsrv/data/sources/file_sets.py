@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import structs
 from sqlglot import exp
 
-from agentsrv.data.database import literal
+from agentsrv.data.database import as_utf8, literal
 from agentsrv.data.holds import read_parquet, write_parquet
 from agentsrv.data.relation import column_name
 from agentsrv.data.sources.reading import current_reading
@@ -48,7 +48,7 @@ class FileSet(Source):
         files, queries = self._files() if self._wants_records else {}, []
         self._wants_records = True
         for number, (path, source) in enumerate(files.items()):
-            name = literal(os.path.basename(path))
+            name = literal(as_utf8(os.path.basename(path)))
             values = [name if index == self._file_name else column_name(index) for index in needed]
             order = f"{number * _MOST_RECORDS_IN_A_FILE} + {READ_ORDER}" * numbered
             rows = source.select([index for index in needed if index != self._file_name], numbered)

@@ -206,10 +206,11 @@ def test_a_file_that_arrives_after_its_like_was_discarded_is_new(project):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_a_name_need_not_be_utf8(project):
     listen(project)
+    drop(project, 1)  # what is learnt of this file is used for the other, which has the same content
     project.write({"drop/lot\udce9.csv": "LOT\n1\n", "drop/lot\udce9.csv.ok": ""})
-    project.write({"inbox.mas": "FILENAME=inbox, SUFFIX=DFIX, $\nFIELDNAME=LOT, USAGE=I5, ACTUAL=A5V, $"})
-    succeeds(project, LOAD.replace(" ORIGIN", ""))
-    assert (loaded(project), left(project)) == ([1], [])
+    ran = succeeds(project, LOAD + "TABLE FILE lots IN local BY ORIGIN ON TABLE PCHOLD FORMAT CSV END")
+    assert ran.lines[1:] == ["lot1.csv", "lot\\xe9.csv"]
+    assert (loaded(project), left(project)) == ([1, 1], [])
 
 
 def test_an_archive_keeps_earlier_files_of_the_same_name(project):
