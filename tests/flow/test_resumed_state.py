@@ -116,3 +116,12 @@ END"""
     )
     project.write({"fixed": ""})
     assert (first.lines, project.resume(first, from_steps=["a"]).lines) == (["7", "7"], ["7"])
+
+
+def test_a_resume_keeps_an_asynchronous_child_that_an_included_run_started(project):
+    project.write({"child.fex": "-UNIX test -e fixed\n-UNIX touch done\n", "r.fex": "-RUN\n"})
+    first = project.run("EX CMASAP REQ_NAME=child\n-INCLUDE r\nPROCESS FLOW\nSTEP a COMMAND 'true'\nEND\n")
+    assert first.run.status == "failed"
+    project.write({"fixed": ""})
+    assert project.resume(first).run.status == "succeeded"
+    assert (project.root / "done").exists()

@@ -44,7 +44,7 @@ def cmasap(written: Call, command: Command, agent: Agent) -> None:
         work = _work(launch, agent, agent.frames[-1], resuming=False)
         agent.wait(lambda: work(None))
         return
-    if agent.step_path or any(frame.position is not None and frame.reader.program.flows for frame in agent.frames):
+    if agent.step_path or any(frame.position is not None and frame.has_flow for frame in agent.frames):
         launch.position = agent.run.position_for_launch()
     start(launch, agent, agent.frames[-1], resuming=False)
 

@@ -95,7 +95,9 @@ class Frame:
     def __init__(self, agent: Agent, reader: Reader, variables: dict[str, Value | int]) -> None:
         self.agent: Agent = agent
         self.reader: Reader = reader
+        """Within an -INCLUDE it is the included file's, while `file` and `has_flow` stay the procedure's own."""
         self.file: str = reader.file
+        self.has_flow = bool(reader.program.flows)
         self.locals = variables
         """Whole numbers stay `int`, which spares a loop from spelling and reading them on every pass."""
         self.defaulted: dict[str, bool] = {}
