@@ -13,6 +13,7 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
 from typing import BinaryIO
 
 from agentsrv.project import live_databases, own_writes
@@ -23,6 +24,9 @@ Lock = Callable[[int], None]
 """Waits for the exclusive `flock` of a descriptor."""
 BeforeAppend = Callable[[int, int], None]
 """Is given, while the file is locked, its size and the offset at which the new records will start."""
+
+_held: ContextVar[frozenset[str]] = ContextVar("held", default=frozenset())
+"""The real paths of the files and folders that the running command has locked, and so must not wait for."""
 
 
 def _wait_for_lock(descriptor: int) -> None:
@@ -81,18 +85,22 @@ class Appender:
 
 @contextmanager
 def turn_to_rewrite(path: str, lock: Lock) -> Iterator[None]:
-    """Keep appenders and other rewriters waiting while the file is read and replaced. It need not exist."""
+    """Keep appenders and other rewriters waiting while the file is read and replaced. It need not exist.
+
+    A command may take this again within the block, for the same file or for another.
+    """
     live_databases.refuse(path)
     own_writes.need(path)
     real_path = os.path.realpath(path)
     with _folder_locked(real_path, lock):
-        while os.path.isfile(real_path):
+        while real_path not in _held.get() and os.path.isfile(real_path):
             # NFS locks only a file that is open for writing.
             with open(real_path, "r+b" if os.access(real_path, os.W_OK) else "rb", 0) as file:
                 lock(file.fileno())
                 if _is_at(real_path, file.fileno()):
                     _take_back_cut_addition(file.fileno(), real_path)
-                    yield
+                    with _holding(real_path):
+                        yield
                     return
         yield
 
@@ -102,10 +110,21 @@ def _folder_locked(real_path: str, lock: Lock) -> Iterator[None]:
     os.makedirs(folder := os.path.dirname(real_path), exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        lock(descriptor)
-        yield
+        if folder not in _held.get():
+            lock(descriptor)
+        with _holding(folder):
+            yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def _holding(real_path: str) -> Iterator[None]:
+    token = _held.set(_held.get() | {real_path})
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
 
 def _is_at(path: str, descriptor: int) -> bool:

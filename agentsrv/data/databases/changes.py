@@ -65,7 +65,7 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
     name = (source.cluster and source.cluster.segments[0].attribute("CRFILE")) or name
     with request_context(workspace) as context, open_synonym(name, context) as target:
         if isinstance(target, FileTarget):
-            return run_reading(workspace, lambda: _change_file(change, target, context))[0]
+            return _change_file(change, target, context)
         return run_reading(workspace, lambda: _change_table(change, target))[0]
 
 
@@ -94,8 +94,9 @@ def _change_table(change: Change, target: Target) -> int:
     formats = {column.name: column.format for column in change.source.columns}
     with ExitStack() as stack:
         try:
-            # A statement that is sent needs no lock on the whole table. One that is worked out here takes it.
-            stack.enter_context(target.turn(Wish(formats, keeps_out="nobody")))
+            # An emptying would miss the rows that another transaction is adding. Any other statement that is sent
+            # needs no lock on the whole table, and one that is worked out here takes it.
+            stack.enter_context(target.turn(Wish(formats, keeps_out="writers" if change.empties else "nobody")))
         except FexError as refusal:
             if refusal.code != Code.LOAD_REFUSED or (count := send_without_undo(change, target)) is None:
                 raise
@@ -106,7 +107,16 @@ def _change_table(change: Change, target: Target) -> int:
 
 
 def _change_file(change: Change, target: FileTarget, context: Context) -> int:
-    """Write the file anew, unless someone else changes it meanwhile."""
+    workspace = context.workspace
+    if change.empties and (count := defer_file(target)) is not None:
+        return count
+    workspace.truncations.before_file_use(target.path, workspace)
+    with target.locked():
+        return run_reading(workspace, lambda: _rewrite_file(change, target, context))[0]
+
+
+def _rewrite_file(change: Change, target: FileTarget, context: Context) -> int:
+    """Write the locked file anew, unless another program changes it meanwhile."""
     workspace = context.workspace
 
     def host(source: Source) -> Source:
@@ -114,9 +124,6 @@ def _change_file(change: Change, target: FileTarget, context: Context) -> int:
         workspace.lineage.sources.clear()
         return source
 
-    if change.empties and (count := defer_file(target)) is not None:
-        return count
-    workspace.truncations.before_file_use(target.path, workspace)
     current_reading().versions.add(version_of(target.path))
     rows = changed_rows(change, context, host)
     sources = dict(workspace.lineage.sources)

@@ -63,6 +63,8 @@ def change_once(change: Change, target: Target, execution: Execution, *, can_und
     today = Append("statement", _digest(change, name))
     once = Once(workspace, name, next_change(name, workspace), today)
     inspector = _Inspector(change, target, execution, name, is_followed=bool(once.later))
+    if once.earlier and once.earlier.committed is None and once.earlier.place == name.place:
+        inspector.was_committed(once.earlier)  # waits for a commit in flight, whose rows a DELETE would miss
     if once.earlier and inspector.is_repeatable(once.earlier, today):
         if once.earlier.kind == today.kind:
             once.replace_earlier()

@@ -26,6 +26,7 @@ from agentsrv.data.types import default_value, type_name
 from agentsrv.project.appending import turn_to_rewrite
 from agentsrv.project.files import file_error, written_aside
 from agentsrv.project.finder import hold_key
+from agentsrv.state import Hold
 from fexlang.errors import Code, FexError
 
 _BYTES_OF_A_SMALL_FILE = 1 << 20
@@ -44,15 +45,27 @@ class FileTarget(Target):
         self._rewritten = self._empty = False
         self._intentions: list[Intend] = []
 
+    @property
+    def _work_file(self) -> Hold | None:
+        """A work file never changes, since other agents may have been lent it."""
+        return self.found.hold if Path(self.path).is_relative_to(self.workspace.project.state_folder) else None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other writers waiting, as `turn` does. It is for a change that reads the file ahead of its turn."""
+        with ExitStack() as stack:
+            try:
+                if not self._work_file:
+                    stack.enter_context(turn_to_rewrite(self.path, partial(take_turn, self.workspace)))
+            except OSError as error:
+                raise file_error("write", self.workspace.project.relative(self.path), error) from None
+            yield
+
     @contextmanager
     def turn(self, wish: Wish) -> Iterator[None]:
-        project = self.workspace.project
-        # A work file never changes, since other agents may have been lent it.
-        own = self.found.hold if Path(self.path).is_relative_to(project.state_folder) else None
+        project, own = self.workspace.project, self._work_file
         try:
-            with ExitStack() as stack:
-                if not own:
-                    stack.enter_context(turn_to_rewrite(self.path, partial(take_turn, self.workspace)))
+            with self.locked():
                 version = version_of(self.path) if os.path.exists(self.path) else None
                 if version and not os.path.isfile(self.path):
                     raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")

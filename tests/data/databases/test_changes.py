@@ -8,6 +8,8 @@ import sqlalchemy
 from tests.projects import until
 
 SYNONYM = "CREATE SYNONYM s FOR t AT db\n"
+EMPTY = "SQL DELETE FROM s;\nEND\n"
+WAITS_FOR_LOCK = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 
 
 def change(database, statement, start=SYNONYM):
@@ -225,10 +227,7 @@ def test_a_delete_does_not_cascade(database, test):
 @pytest.mark.parametrize(
     ("kind", "waiting"),
     [
-        (
-            "postgresql",
-            "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
-        ),
+        ("postgresql", WAITS_FOR_LOCK),
         ("mariadb", "SELECT 1 FROM information_schema.processlist WHERE db = database() AND info LIKE '%FOR UPDATE'"),
     ],
     ids=["postgresql", "mariadb"],
@@ -288,3 +287,34 @@ def test_a_child_changes_other_rows_than_its_parents_open_transaction(postgresql
     main = f"ENGINE SQLPSTGR SET AUTOCOMMIT ON FIN\n{update.format(1)}EX CMASAP REQ_NAME=child, CM_ASYNC=OFF\n"
     assert postgresql.run(main, timeout=30).run.status == "succeeded"
     assert postgresql.sql("SELECT n FROM t") == [(1,), (1,)]
+
+
+def test_an_emptying_in_a_transaction_waits_for_another_writer(postgresql):
+    postgresql.sql("CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1)")
+    start = SYNONYM + "ENGINE {engine} SET AUTOCOMMIT ON FIN\n"
+    refilling = threading.Thread(target=change, args=(postgresql, "INSERT INTO s VALUES (3)", start + EMPTY))
+    with sqlalchemy.create_engine(postgresql.url, poolclass=sqlalchemy.NullPool).begin() as other:
+        other.exec_driver_sql("DELETE FROM t; INSERT INTO t VALUES (2)")
+        refilling.start()
+        until(lambda: postgresql.sql(WAITS_FOR_LOCK))
+    refilling.join()
+    assert texts(postgresql, "n") == ["3"]
+
+
+@pytest.mark.parametrize(("form", "ending"), [("CSV", "csv"), ("PARQUET", "parquet")])
+@pytest.mark.parametrize(
+    ("statement", "left"), [("DELETE FROM t", [13]), ("UPDATE t SET n = n + 100", [13, *range(101, 113)])]
+)
+def test_parallel_changes_of_a_file_take_turns(project, form, ending, statement, left):
+    project.write({"numbers.csv": "N\n" + "".join(f"{n}\n" for n in range(1, 14))})
+    project.write({"one.fex": f"SQL {statement} WHERE n = &NUMBER;\nEND\n"})
+    project.run(f"FILEDEF made DISK t.{ending}\nTABLE FILE numbers PRINT N ON TABLE HOLD AS made FORMAT {form}\nEND")
+    ran = project.run("PROCESS FLOW\nSTEP each RUN one FOR EACH NUMBER FROM 1 TO 12 PARALLEL 4\nEND\n")
+    assert ran.run.status == "succeeded", ran.stderr
+    assert project.run("TABLE FILE t BY N ON TABLE PCHOLD FORMAT CSV\nEND").lines[1:] == list(map(str, left))
+
+
+def test_a_change_of_a_file_may_read_its_truncated_neighbour(project):
+    project.write({"t.csv": "N\n1\n2\n", "u.csv": "N\n1\n"})
+    ran = project.run("SQL TRUNCATE TABLE u;\nEND\nSQL DELETE FROM t WHERE n > (SELECT count(*) + 1 FROM u);\nEND\n")
+    assert (project.read("t.csv"), project.read("u.csv")) == ("N\n1\n", "N\n"), ran.stderr
