@@ -1,5 +1,9 @@
 """A generated flow that is broken and resumed ends as an unbroken run does, or stops and names its reason.
 
+A resume may be refused because a temporary table went with the earlier session. The test then resumes with the very
+options that the refusal names, and compares the result as for any run. Such runs are counted on a line of their own.
+Every other refusal is a stop, as is this one if its advice does not help. The ceiling of 2% applies to the stops.
+
 | Variable | Meaning |
 |---|---|
 | `SEED=2` | Other flows and breaks. The seed does not fix the timing. |

@@ -48,6 +48,8 @@ class Tally:
         self.counts.update(f"breaks: {each.act}, {each.moment}" for each in outcome.made)
         if outcome.stop:
             self.counts.update(["stopped", f"stopped on {case.engine}: {outcome.reason}"])
+        elif outcome.advice and not outcome.faults:
+            self.counts["refused for a temporary table, then completed as advised"] += 1
 
 
 def tally(plan, engine, folder):

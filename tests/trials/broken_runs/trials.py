@@ -14,7 +14,9 @@ from tests.trials.broken_runs.breaking import Breaker, choose_breaks, gates_pass
 from tests.trials.broken_runs.comparing import contents, damage, differences
 
 _HANG_SECONDS = 60
+_MOST_ADVICE = 10
 _STOP = re.compile(rf"\(FOC{Code.CHOICE_NEEDED.value}\) (?!\d+ of \d+ rows failed)(.*)")
+_TEMPORARY_TABLE = re.compile(r"the temporary table .*, went with an earlier session; resume with (.*) to make it")
 _INTERNAL_ERROR = re.compile(rf"FOC{Code.INTERNAL_ERROR.value}|Traceback")
 
 
@@ -25,6 +27,8 @@ class Outcome:
     is_broken: bool = False
     """Whether any of them ended a run or a command. A kill can come too late for that."""
     resumes: int = 0
+    advice: list = field(default_factory=list)
+    """The options that each refusal for a temporary table named, and that the next resume was given."""
     stop: str = ""
     faults: list = field(default_factory=list)
     log: str = ""
@@ -33,6 +37,18 @@ class Outcome:
     def reason(self):
         """The stop, without the names and numbers of its case."""
         return re.sub(r"\S*\d\S*|\S*(facts|totals)_\S*", "_", self.stop.partition(";")[0])
+
+
+def _advice_in(log):
+    """The options that a refusal for a temporary table names, as words of a command."""
+    refusal = _TEMPORARY_TABLE.search(log)
+    return refusal[1].split() if refusal else []
+
+
+def _keywords(options):
+    """Those words as the client's arguments."""
+    pairs = list(zip(options[::2], options[1::2], strict=True))
+    return {"above": dict(pairs).get("--above"), "from_steps": [step for name, step in pairs if name == "--from"]}
 
 
 class Trial:
@@ -66,23 +82,27 @@ class Trial:
         return outcome
 
     def _run_to_the_end(self, breaker, outcome):
-        run = None
+        run, options = None, []
         while True:
             made_before = len(breaker.made)
             try:
-                run = self._run(breaker, run)
+                run = self._run(breaker, run, options)
             except FexError as refusal:
                 if refusal.code not in (Code.WRONG_STATE, Code.CHOICE_NEEDED):
                     raise
                 outcome.stop = refusal.message
                 return
             made, log = breaker.made[made_before:], self._log(run)
-            outcome.log += f"--- run {run.id} {run.status}; breaks: {'; '.join(map(str, made)) or 'none'}\n{log}"
+            title = " ".join([f"--- run {run.id}", *options, run.status])
+            outcome.log += f"{title}; breaks: {'; '.join(map(str, made)) or 'none'}\n{log}"
+            followed, options = options, _advice_in(log)
             outcome.is_broken |= any("kill" not in each.act for each in made) or self._was_interrupted(run)
             if _INTERNAL_ERROR.search(log):
                 outcome.faults.append("an internal error")
             elif run.status in ("cancelled", "timed_out"):
                 outcome.faults.append("the run hung")
+            elif options and (made or options != followed) and len(outcome.advice) < _MOST_ADVICE:
+                outcome.advice.append(options)
             elif run.status != "succeeded" and not made:
                 # A run that had a break is resumed whatever it says, and has stopped only if that resume does.
                 if stop := _STOP.search(log):
@@ -93,20 +113,20 @@ class Trial:
                 return
             outcome.resumes += 1
 
-    def _run(self, breaker, earlier):
-        """Start the flow, or resume the earlier run, and give the run once it has ended."""
+    def _run(self, breaker, earlier, options):
+        """Start the flow, or resume the earlier run with those options, and give the run once it has ended."""
         client = self._project.client
         if any(each.needs_command for each in breaker.waiting):
-            return self._run_as_command(breaker, earlier)
-        run = client.resume(earlier.id, wait=False) if earlier else client.run("main", wait=False)
+            return self._run_as_command(breaker, earlier, options)
+        run = client.resume(earlier.id, wait=False, **_keywords(options)) if earlier else client.run("main", wait=False)
         with ThreadPoolExecutor(1) as pool:
             ending = pool.submit(client.get, run.id, wait=True)
             self._watch(breaker, lambda seconds: bool(wait([ending], seconds).done), None)
             return ending.result()
 
-    def _run_as_command(self, breaker, earlier):
+    def _run_as_command(self, breaker, earlier, options):
         client, newest = self._project.client, self._project.client.get("last").id
-        words = ["resume", str(earlier.id)] if earlier else ["run", "main"]
+        words = ["resume", str(earlier.id), *options] if earlier else ["run", "main"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen([AGENTSRV, *words], cwd=self._project.root, **quiet) as command:
 
@@ -116,7 +136,7 @@ class Trial:
 
             self._watch(breaker, has_ended, command)
         if client.get("last").id == newest:
-            return client.resume(earlier.id)  # it was refused, and this gives the reason
+            return client.resume(earlier.id, **_keywords(options))  # it was refused, and this gives the reason
         until(lambda: client.get("last").ended)
         return client.get("last")
 
