@@ -116,3 +116,31 @@ def test_mariadb_keeps_table_locks_and_a_users_autocommit(request):
     assert "was not locked" in ran.stderr
     database.run(sql(database, "SET autocommit = 0", ADD) + "SQL ROLLBACK WORK")
     assert database.sql("SELECT n FROM t") == [(100,)]
+
+
+SLOW_COMMIT = (
+    "CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql SET client_connection_check_interval = 0 "
+    "AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END $$",
+    "CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION pause()",
+)
+GOES_ON = (
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid NOT IN ({}, pg_backend_pid()) "
+    "AND (query LIKE '%txid_status%' OR wait_event_type = 'Lock')"
+)
+
+
+def test_a_repeated_delete_waits_for_the_commit_of_its_earlier_try(request):
+    database = with_row(request, "postgresql")
+    database.sql(*SLOW_COMMIT)
+    project = database.project
+    start = "-UNIX echo $PPID > worker\nCREATE SYNONYM s FOR t AT db\nENGINE SQLPSTGR SET AUTOCOMMIT ON FIN\n"
+    refill = "SQL DELETE FROM s WHERE n = 1;\nEND\n" + sql(database, "INSERT INTO t VALUES (1)")
+    project.write({"refill.fex": start + refill})
+    with sqlalchemy.create_engine(database.url, poolclass=sqlalchemy.NullPool).connect() as holder:
+        holder.exec_driver_sql("SELECT pg_advisory_lock(1)")
+        run = project.client.run(text="PROCESS FLOW\nSTEP a RUN refill RETRY 1\nEND", wait=False)
+        [(session,)] = until(lambda: database.sql(AT_WORK["postgresql"]))
+        psutil.Process(int(project.read("worker"))).kill()
+        until(lambda: database.sql(GOES_ON.format(session)))
+    assert project.client.get(run.id, wait=True).status == "succeeded"
+    assert database.sql("SELECT n FROM t ORDER BY n") == [(0,), (1,)]
