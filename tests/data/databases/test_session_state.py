@@ -181,3 +181,12 @@ def test_a_name_declared_for_another_database_starts_afresh(sqlite):
 )
 def test_text_that_may_set_a_session(text, expected):
     assert may_set_session(text) is expected
+
+
+def test_a_step_that_needs_its_temporary_table_below_its_own_block_keeps_its_steps(sqlite):
+    inner = f"PROCESS FLOW\nSTEP once COMMAND 'echo x >> ran'\n{GATE} AFTER once\nEND\n"
+    sqlite.project.write({"inner.fex": sql(sqlite, MAKE) + inner + show(sqlite, "SELECT n FROM t")})
+    second = resumed(sqlite, sqlite.run("PROCESS FLOW\nSTEP a RUN inner\nEND"))
+    assert "resume with --above rerun to" in second.stderr
+    assert sqlite.project.resume(second, above="rerun").lines == ["1"]
+    assert sqlite.project.read("ran") == "x\n"

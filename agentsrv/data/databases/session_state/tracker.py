@@ -185,7 +185,7 @@ class Tracker:
 def _way_on(made_in: str, here: str) -> str:
     """The option of a resume that runs the procedure at `made_in` again."""
     top_step = step_path(made_in).partition("/")[0]
-    return f"--from {top_step}" if top_step and not here.startswith(f"{made_in}/") else "--above rerun"
+    return f"--from {top_step}" if top_step and not _is_within(here, made_in) else "--above rerun"
 
 
 def _is_within(path: str, step: str) -> bool:
