@@ -10,6 +10,7 @@ from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
+from agentsrv.agent.undoing import Undoing
 from agentsrv.flow.journal import Journal
 from agentsrv.messages import Found
 from agentsrv.project import confinement
@@ -29,6 +30,7 @@ class Entry:
         self.has_run_profiles = has_run_profiles
         self.file = self._call.procedure or TEXT_FILE
         """The place of an error that has no other."""
+        self.undoing: Undoing | None = None
 
     def run(self) -> Outcome:
         agent, call = self._agent, self._call
@@ -44,6 +46,8 @@ class Entry:
             agent.attempt.number = agent.ask(lambda: journal.begin_try(is_resume=True))
         try:
             self._run_profiles()
+            if call.agent and self._is_top:
+                self.undoing = Undoing(agent)
             agent.state.holds.update(call.holds)
             if call.rehearsal:
                 applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)

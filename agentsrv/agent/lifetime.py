@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agentsrv.agent.agent import RETURN_CODE, Agent
+from agentsrv.agent.agent import Agent
 from agentsrv.agent.cancelling import Cancelled, CancelScope
 from agentsrv.agent.commands import children
 from agentsrv.agent.entry import Entry
 from agentsrv.agent.link import refuse_large
 from agentsrv.agent.run import Refused, Run, globals_to_return, holds_to_return
 from agentsrv.agent.shell import kill_group
+from agentsrv.agent.undoing import kept_part
 from agentsrv.agent.work_folder import remove_others
 from agentsrv.messages import AgentFreed, Finished
 from agentsrv.project.files import file_error, put_on_disk
@@ -35,9 +36,12 @@ class Lifetime:
         if run.call.agent and self._entry.has_run_profiles:
             self._attempt(self._save_state)
         if run.uncollected:
+            self._attempt(self._record_undoing)  # the state is saved now, and the run may yet fail or be killed
             self._await_children()
         if finished.outcome.status is Status.SUCCEEDED:
             self._attempt(self._succeed)
+        if finished.outcome.status is not Status.SUCCEEDED:
+            self._attempt(self._record_undoing)
         finished.outcome.counters = dict(self._agent.counters)
         if run.call.list_files:
             finished.outcome.files = tuple(self._agent.files_written)
@@ -74,9 +78,7 @@ class Lifetime:
         self._finished.outcome = self._entry.run()
 
     def _save_state(self) -> None:
-        state = self._agent.state.copy()
-        state.globals.pop(RETURN_CODE, None)
-        state.session_items.clear()
+        state = kept_part(self._agent.state)
         refuse_large("the named agent's state", state)
         folder = self._run.project.agent_folder(self._run.call.agent or "")
         state.holds = {name: self._run.work.linked(hold, folder) for name, hold in state.holds.items()}
@@ -87,6 +89,10 @@ class Lifetime:
         # The stored state's files stay until the next run, since this state is not durable yet.
         remove_others(folder, [*self._stored_holds, *state.holds.values()])
         self._finished.state = state
+
+    def _record_undoing(self) -> None:
+        if self._entry.undoing and self._finished.state:
+            self._entry.undoing.record(self._finished.state)
 
     def _await_children(self) -> None:
         run, agent, finished = self._run, self._agent, self._finished
