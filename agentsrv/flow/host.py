@@ -53,6 +53,8 @@ class Batch(Struct):
     values: dict[str, Value]
     """The first row's fields as variables, and &ROW_NUMBER."""
     rows: Hold
+    identity: int
+    """Its number in its `Task.path`. That stays the same when a later try finds it at another place in the list."""
 
 
 class Task(Struct):

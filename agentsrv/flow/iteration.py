@@ -111,7 +111,7 @@ class Iteration:
 
     async def _run_row(self, batch: Batch, rows: Rows) -> None:
         variables = {**self._variables, **batch.values} if self._variables else batch.values
-        position, path = part_of(self._position, batch.number), f"{self._task.path}[{batch.number}]"
+        position, path = part_of(self._position, batch.number), f"{self._task.path}[{batch.identity}]"
         task = Task(self._step, position, path, self._task.try_number, variables, batch, window=self._window)
         task.has_counted = self._task.has_counted
         done = await try_task(self._host, self._journal, self._totals, task)

@@ -5,7 +5,8 @@ load/merge       how a child of that step ended;  load/merge[17]  how its row 17
 load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whole step ended
 ~12.3            that the third asynchronous call of run 12 succeeded
 +load/wait[event], +load/merge[append ...]   what a try has done for good, which no retry forgets
-!...             the numbers of tries, and the notes of `data/repeating`
+!rows load/merge the lists of rows that the step has read in any try
+!...             the numbers of tries, a named agent's changes, and the notes of `data/repeating`
 """
 
 import re
@@ -113,6 +114,11 @@ class Journal:
 
 def inside(flow: str | None, step: str) -> str | None:
     return None if flow is None else f"{flow}/{step}" if flow else step
+
+
+def row_lists(path: str) -> str:
+    """Where a step's lists of rows outlast a retry. Unlike a `lasting` entry, they are no work that a try has done."""
+    return f"!rows {path}"
 
 
 def part_of(step: str | None, part: str | int) -> str | None:

@@ -7,7 +7,7 @@ from msgspec import msgpack, structs
 
 from agentsrv.flow.graph import Ending, Graph
 from agentsrv.flow.host import Done, Host
-from agentsrv.flow.journal import inside
+from agentsrv.flow.journal import inside, row_lists
 from agentsrv.flow.progress import HANDLING, Progress, Settled
 from agentsrv.flow.totals import changes_state, updated_by
 from agentsrv.messages import lasting
@@ -27,6 +27,7 @@ class Resume:
         self._steps = {step.name: step for step in progress.flow.steps}
         self._prefix = f"{inside(progress.position, '')}"
         self._lasting_prefix = lasting(f"{inside(progress.path, '')}")
+        self._lists_prefix = row_lists(f"{inside(progress.path, '')}")
         self._outer_steps = f"{inside(step_path(self._prefix), '')}"
         self._again = self._named_here(resumption.from_steps)
         self._skipped = self._named_here(resumption.skip_steps)
@@ -116,6 +117,7 @@ class Resume:
         for old, name in zip(strays, named, strict=False):
             self._host.log("message", [f"the step {self._outer_steps}{name} is taken to be the earlier run's {old}"])
             await self._journal.move(self._lasting_prefix + old, self._lasting_prefix + name)
+            await self._journal.move(self._lists_prefix + old, self._lists_prefix + name)
             await self._journal.move(self._prefix + old, self._prefix + name)
             self._recorded = self._recorded - {old} | {name}
 

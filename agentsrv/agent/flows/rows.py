@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import islice, repeat
+from itertools import islice, repeat, zip_longest
 
 from msgspec import Struct, structs
 
@@ -19,9 +19,10 @@ from agentsrv.data.repeating.attempts import Attempt, digest_of
 from agentsrv.data.sources.claims import Reader, read_by
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Batch, Rows, Task, Variables
-from agentsrv.flow.journal import Journal, part_of
+from agentsrv.flow.journal import Journal, part_of, row_lists
 from agentsrv.flow.ranges import items_of, values_between
 from agentsrv.flow.resuming import changed_step
+from agentsrv.flow.row_identities import Key, identities_of
 from agentsrv.project.finder import safe_path
 from agentsrv.state import Hold
 from fexlang import nodes
@@ -45,6 +46,10 @@ class Stored(Struct, omit_defaults=True):
     clause: str = ""
     """A digest of the FOR EACH that gave them."""
     has_listened: bool = False
+    key_fields: tuple[str, ...] = ()
+    """The variables by which a batch is known in another try. With none it is known by all, which may change."""
+    identities: list[int] | None = None
+    """Each batch's, unless they are simply their numbers."""
 
     def sizes(self) -> Iterable[int]:
         if self.group_sizes is not None:
@@ -62,12 +67,25 @@ class Stored(Struct, omit_defaults=True):
                 name: field_value(name, text) for name, text in zip(names, next(rows), strict=True)
             }
             values["&ROW_NUMBER"] = outside(str(number), "&ROW_NUMBER")
-            yield Batch(number, values, structs.replace(self.hold, rows=(start, size)))
+            identity = self.identities[number - 1] if self.identities else number
+            yield Batch(number, values, structs.replace(self.hold, rows=(start, size)), identity)
             start += size
             if size > _WORTH_SEEKING:
                 rows = read_rows(self.hold, agent, start)
             elif size > 1:
                 next(islice(rows, size - 2, None))
+
+    def keys(self, agent: Agent) -> Iterator[tuple[int, Key]]:
+        """Each batch's identity, and the values by which it is known."""
+        for batch in self.batches(agent):
+            names = self.key_fields or [name for name in batch.values if name != "&ROW_NUMBER"]
+            yield batch.identity, tuple(plain(batch.values[name]) for name in names)
+
+
+class RowLists(Struct):
+    """The journal's entry for the rows that a step has read in all its tries, the latest first."""
+
+    lists: list[Stored]
 
 
 class StoredRows:
@@ -110,6 +128,8 @@ async def open_rows(context: Context, journal: Journal, task: Task) -> Rows:
         reader = Reader(Attempt(task.path))
         try:
             stored = await _store(context, step, iteration, variables, reader)
+            stored.key_fields = _key_fields(iteration, stored.hold)
+            await _identify(context, stored, task.path)
         except BaseException:
             if reader.listenings:
                 claims.end_iteration(task.path, is_complete=False)
@@ -121,6 +141,40 @@ async def open_rows(context: Context, journal: Journal, task: Task) -> Rows:
     # The first reading loads large libraries, which the loop should not wait for.
     await context.blocking(lambda frame: next(stored.batches(frame.agent), None))
     return StoredRows(stored, context.frame_with({}).agent, task.path if stored.has_listened else None)
+
+
+def _key_fields(iteration: Iteration, hold: Hold) -> tuple[str, ...]:
+    from agentsrv.data.holds import held_columns
+
+    columns = held_columns(hold)
+    if not isinstance(iteration, EachRows):
+        return (variable_name(columns[0].name),)  # the value, or the file's path
+    keys = {name.upper().rpartition(".")[2] for name in iteration.group_by}
+    named = [column for column in columns if keys & {column.name.upper(), column.alias.upper()}]
+    return tuple(variable_name(column.name) for column in named) if len(named) == len(keys) else ()
+
+
+async def _identify(context: Context, stored: Stored, path: str) -> None:
+    """Give freshly read rows the identities that they had in earlier tries, and keep them for later ones."""
+    journal, work = Journal(context.run.link.demand, resuming=True), context.run.work
+    lists: list[Stored] = []
+    if earlier := await journal.recall(row_lists(path), RowLists):
+        stored.identities, lists = await context.blocking(lambda frame: _match(stored, earlier.lists, frame.agent))
+    # A child's own folder goes when it succeeds.
+    hold = await context.blocking(lambda _: work.linked(stored.hold, work.journal_folder))
+    await journal.record(row_lists(path), RowLists([structs.replace(stored, hold=hold), *lists]))
+
+
+def _match(stored: Stored, lists: list[Stored], agent: Agent) -> tuple[list[int] | None, list[Stored]]:
+    """The identities of the stored rows, and the earlier lists that are still needed."""
+    lists = [each for each in lists if os.path.exists(agent.project.absolute(each.hold.path))]
+    if not lists:
+        return None, []
+    pairs = zip_longest(stored.keys(agent), lists[0].keys(agent))
+    if all(now and then and now[1] == then[1] for now, then in pairs):  # the usual case takes no memory
+        return lists[0].identities, lists[1:]
+    earlier = {identity: key for each in reversed(lists) for identity, key in each.keys(agent)}
+    return identities_of([key for _, key in stored.keys(agent)], earlier, may_change=not stored.key_fields), lists
 
 
 def _digest_of_clause(iteration: Iteration, frame: Frame) -> str:
