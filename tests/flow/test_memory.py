@@ -41,7 +41,9 @@ def test_results_keep_little_in_memory_while_the_first_row_runs(tmp_path):
 
     async def all_but_the_first():
         for number in range(2, rows):
-            await results.add(Batch(number, {}, Hold("t", "", rows=(number, 1))), Done(Status.SUCCEEDED, run=number))
+            await results.add(
+                Batch(number, {}, Hold("t", "", rows=(number, 1)), number), Done(Status.SUCCEEDED, run=number)
+            )
 
     tracemalloc.start()
     asyncio.run(all_but_the_first())
