@@ -282,6 +282,16 @@ def test_from_appends_again_only_what_has_been_deleted_by_hand(table):
     assert table.rows == [*STORED, (7, 70)]
 
 
+def test_from_does_not_repeat_a_change_of_which_a_part_is_left_until_a_run_has_stopped_at_it(table):
+    table.fill(STORED)
+    first = run(table, ADD_TO_TOTALS, "PROCESS FLOW\nSTEP job RUN job\nSTEP no COMMAND 'false' AFTER job\nEND")
+    table.fill([(1, 20), (2, 20)])
+    second = resume(table, first, from_steps=["job"])
+    assert (second.run.error.code, table.rows) == (90028, [(1, 20), (2, 20)])
+    resume(table, second, from_steps=["job"])
+    assert table.rows == [(1, 30), (2, 40)]
+
+
 def test_a_corrected_rule_stops_the_resume(table):
     table.fill(STORED)
     first = run(table, ADD_TO_TOTALS + UNTIL_FIXED, ONE_STEP)
@@ -432,6 +442,21 @@ def test_the_target_is_asked_about_a_commit_whose_answer_was_lost(request, kind,
         table.project.write({"agentsrv.toml": f'[connections]\ndb = "{relay.url}"\n'})
         succeeds(run(table, change))
     assert (cuts, table.rows) == ([], rows)
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mariadb"])
+@pytest.mark.parametrize("before", [[], STORED])
+def test_a_retry_waits_for_a_commit_that_is_still_on_its_way(request, kind, before):
+    table, cuts = Table(request.getfixturevalue(kind)), ["late"]
+    table.fill(before)
+    table.project.close()
+    deferring = f"ENGINE {table.database.engine} SET AUTOCOMMIT ON FIN\n"
+    with closing(Relay(table.database.url)) as relay, closing(table.project):
+        relay.fault = lambda message: cuts.pop() if cuts and b"COMMIT" in message[:12] else None
+        table.project.write({"agentsrv.toml": f'[connections]\ndb = "{relay.url}"\n'})
+        ran = run(table, deferring + APPEND)
+        succeeds(ran if ran.run.status == "succeeded" else resume(table, ran))
+    assert (cuts, table.rows) == ([], sorted(before + STORED))
 
 
 def test_an_append_with_other_rows_is_found_although_a_branch_before_it_is_no_longer_taken(table):

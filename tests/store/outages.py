@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import suppress
 
 import sqlalchemy
@@ -15,7 +16,10 @@ from tests.services import unavailable
 
 
 class Relay:
-    """`fault` is given each message to the server, and may answer "before" or "after" to cut the connection there."""
+    """`fault` is given each message to the server, and may answer "before" or "after" to cut the connection there.
+
+    With "late", the server gets the message a while after the cut.
+    """
 
     def __init__(self, url):
         url = sqlalchemy.make_url(url)
@@ -58,6 +62,8 @@ class Relay:
                 fault = outward and self.fault(message)
                 if fault:
                     self.cut([source])
+                if fault == "late":
+                    time.sleep(1.5)
                 if fault != "before":
                     target.sendall(message)
         self.flowing.wait()

@@ -11,15 +11,28 @@ if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
 
 _DELETE_NOTHING = ("INSERT", "SET", "USE", "SHOW", "PRAGMA", "ANALYZE", "VACUUM")
+_CREATES = re.compile(
+    r"""\s*CREATE\s+(?:\w+\s+){0,3}?TABLE\s+(?:IF\s+NOT\s+EXISTS\s+)?(?:[\w"`]+\.)*["`]?(\w+)["`]?[\s(]""",
+    re.IGNORECASE,
+)
 _UPDATES = re.compile(r"\s*(UPDATE|MERGE|WITH)\b.*\bSET\b", re.IGNORECASE | re.DOTALL)
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql", "oracle": "oracle", "mssql": "tsql"}
 
 
 def note_effects(statement: str, backend: str, workspace: "Workspace") -> None:
-    if workspace.attempt.number and (first_word(statement, backend) not in _DELETE_NOTHING or ";" in statement):
-        note_change(workspace, ANY_TABLE)
+    if workspace.attempt.number and (target := _may_delete_in(statement, backend)):
+        note_change(workspace, target)
     if _UPDATES.match(statement):
         _note_updated_columns(statement, backend, workspace)
+
+
+def _may_delete_in(statement: str, backend: str) -> TargetName | None:
+    """A delete may reach any table, by a cascade, a view or a trigger."""
+    if ";" in statement:
+        return ANY_TABLE
+    if created := _CREATES.match(statement):
+        return TargetName("", "", created[1].lower())
+    return None if first_word(statement, backend) in _DELETE_NOTHING else ANY_TABLE
 
 
 def _note_updated_columns(statement: str, backend: str, workspace: "Workspace") -> None:

@@ -79,7 +79,10 @@ class Recorder:
         """After the target has been changed."""
         evidence = self.evidence
         evidence.rejections = [self._file_of(f"FROM {table}") for table in rejections]
-        if self._may_count and (copies := _copies_of_first(evidence.parts[0], self._target, self._workspace)):
+        if not self._may_count:
+            return
+        # Waiting here for another run's open transaction could end in a deadlock.
+        if copies := _copies_of_first(evidence.parts[0], self._target, self._workspace, waits=False):
             evidence.is_hidden = copies.found < copies.wanted
             evidence.copies_before = None if evidence.is_hidden else copies.found - copies.wanted
 
@@ -172,7 +175,7 @@ class TargetInspector:
         assert self._target.lasting_name
         if evidence.copies_before is None or updated_columns(self._workspace, self._target.lasting_name):
             return None
-        copies = _copies_of_first(evidence.parts[0], self._target, self._workspace)
+        copies = _copies_of_first(evidence.parts[0], self._target, self._workspace, waits=True)
         return copies.found - evidence.copies_before if copies else None
 
     def _share(self, part: Part, columns: Collection[str] | None = None) -> Share:
@@ -195,7 +198,7 @@ def evidence_of(append: Append) -> Evidence:
     return msgpack.decode(append.evidence, type=Evidence) if append.evidence else Evidence()
 
 
-def _copies_of_first(part: Part, target: Target, workspace: Workspace) -> Share | None:
+def _copies_of_first(part: Part, target: Target, workspace: Workspace, *, waits: bool) -> Share | None:
     """How many rows equal the part's first: those `found` in the target, and those `wanted` by the part itself."""
     values, path = _comparable(part, target, None), workspace.project.absolute(part.path)
     if not values or not os.path.exists(path):
@@ -205,7 +208,7 @@ def _copies_of_first(part: Part, target: Target, workspace: Workspace) -> Share 
     first = f"FROM {rows} LIMIT 1"
     same = " AND ".join(f"r.{after(slot)} IS NOT DISTINCT FROM f.{after(slot)}" for slot in values)
     wanted = int(execute(workspace, f"SELECT count(*) FROM {rows} AS r, ({first}) AS f WHERE {same}").value())
-    found = target.copies(first, list(values)) if wanted else None
+    found = target.copies(first, list(values), waits=waits) if wanted else None
     return None if found is None else Share(found, wanted)
 
 

@@ -110,7 +110,7 @@ class FileTarget(Target):
     def is_small(self) -> bool:
         return self._empty or os.path.getsize(self.path) <= _BYTES_OF_A_SMALL_FILE
 
-    def copies(self, query: str, slots: Sequence[int]) -> int:
+    def copies(self, query: str, slots: Sequence[int], *, waits: bool) -> int:
         same = " AND ".join(f"{stored(slot)} IS NOT DISTINCT FROM {after(slot)}" for slot in slots)
         rows = " UNION ALL ".join(f"FROM {table}" for table in (self._rows, *self._added))
         return int(execute(self.workspace, f"SELECT count(*) FROM ({rows}), ({query}) WHERE {same}").value())

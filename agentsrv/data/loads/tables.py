@@ -110,7 +110,7 @@ class TableTarget(Target):
         return commits.was_committed(self.session, receipt)
 
     def has_rows(self) -> bool:
-        return self.has_more_than(0)
+        return self._scalar(self._newest(self._ones().limit(1))) is not None
 
     def is_small(self) -> bool:
         with self.unless_refused():
@@ -118,23 +118,24 @@ class TableTarget(Target):
         return False
 
     def has_more_than(self, count: int) -> bool:
-        rows = (
-            sqlalchemy.select(sqlalchemy.literal_column("1", sqlalchemy.Integer))
-            .select_from(self._table())
-            .limit(count + 1)
-        )
+        rows = self._ones().limit(count + 1)
         return bool(self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(rows.subquery())) > count)
 
-    def copies(self, query: str, slots: Sequence[int]) -> int | None:
+    def copies(self, query: str, slots: Sequence[int], *, waits: bool) -> int | None:
         (row,) = execute(self.context.workspace, self.as_sent(query, (), slots)[1]).fetchall()
         # With no type, a value is read as one of its column's.
         values = [None if value is None else sqlalchemy.literal(value, sqlalchemy.types.NullType()) for value in row]
         tests = [sqlalchemy.column(self.columns[slot].name) == value for slot, value in zip(slots, values, strict=True)]
+        count = sqlalchemy.select(sqlalchemy.func.count()).select_from(self._table()).where(*tests)
         with self.unless_refused():
-            return int(
-                self._scalar(sqlalchemy.select(sqlalchemy.func.count()).select_from(self._table()).where(*tests))
-            )
+            return int(self._scalar(self._newest(count) if waits else count))
         return None
+
+    def _ones(self) -> sqlalchemy.Select[int]:
+        return sqlalchemy.select(sqlalchemy.literal_column("1", sqlalchemy.Integer)).select_from(self._table())
+
+    def _newest(self, query: sqlalchemy.Select[int]) -> sqlalchemy.Select[int]:
+        return query.with_for_update() if self.for_update else query
 
     @contextmanager
     def unless_refused(self) -> Iterator[None]:

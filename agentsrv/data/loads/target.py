@@ -130,8 +130,11 @@ class Target(ABC):
         """Whether to search it takes no longer than a small load."""
 
     @abstractmethod
-    def copies(self, query: str, slots: Sequence[int]) -> int | None:
-        """How many rows now have the `after` values of the query's one row. None if the target cannot say."""
+    def copies(self, query: str, slots: Sequence[int], *, waits: bool) -> int | None:
+        """How many rows now have the `after` values of the query's one row. None if the target cannot say.
+
+        If it `waits`, that includes the rows of a commit that is still on its way.
+        """
 
     def commit_so_far(self) -> bool:
         """False if the commit is left to something later."""

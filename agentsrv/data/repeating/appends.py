@@ -124,7 +124,7 @@ class Once:
         elif is_gone and self._is_needed_again(earlier):
             return self._choose(earlier, "added rows that have since been taken out")
         if self._today.rows and not self._is_same:
-            return self._choose(earlier, "committed other rows than today's")
+            return self._choose(earlier, "committed other rows than today's", from_repeats=True)
         return self._pass_over(earlier, "an earlier try has made its change")
 
     def replace_earlier(self) -> None:
@@ -191,13 +191,14 @@ class Once:
             return "changed it, and what has run again since may have undone that"
         return ""
 
-    def _choose(self, earlier: Append, doubt: str) -> Append | None:
+    def _choose(self, earlier: Append, doubt: str, *, from_repeats: bool = False) -> Append | None:
+        """Do as the resume says, or stop. Unless `from_repeats`, --from says so only after a stop has named it."""
         assert self._entry
         resumption, shown = self._workspace.resumption, self._target.shown
         choice = resumption.append if resumption and earlier.has_stopped else None
         if choice == "skip":
             return self._pass_over(earlier, "the resume says so")
-        if choice == "repeat" or self._is_forced(earlier):
+        if choice == "repeat" or ((from_repeats or earlier.has_stopped) and self._is_forced(earlier)):
             self._workspace.log(
                 "warning", [f"an earlier try of this command on {shown} {doubt}; it is repeated, as asked"]
             )

@@ -78,7 +78,11 @@ def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **
 @click.option("--from", "from_steps", metavar="STEP", multiple=True, help="Run this step again, and all after it.")
 @click.option("--skip", "skip_steps", metavar="STEP", multiple=True, help="Count this step as done.")
 @click.option("--append", type=click.Choice(get_args(api.AppendChoice)), help="Settle an append that is in doubt.")
-@click.option("--above", type=click.Choice(get_args(api.AboveChoice)), help="Settle changed lines above a block.")
+@click.option(
+    "--above",
+    type=click.Choice(get_args(api.AboveChoice)),
+    help="Settle changed lines above a block, or a changed state.",
+)
 @_no_wait_option
 @_quiet_option
 @connection_options
