@@ -454,8 +454,8 @@ def test_a_retry_waits_for_a_commit_that_is_still_on_its_way(request, kind, befo
     with closing(Relay(table.database.url)) as relay, closing(table.project):
         relay.fault = lambda message: cuts.pop() if cuts and b"COMMIT" in message[:12] else None
         table.project.write({"agentsrv.toml": f'[connections]\ndb = "{relay.url}"\n'})
-        ran = run(table, deferring + APPEND)
-        succeeds(ran if ran.run.status == "succeeded" else resume(table, ran))
+        succeeds(run(table, deferring + APPEND))
+        table.database.sql("SELECT id FROM t FOR UPDATE")  # MariaDB then waits for the late commit
     assert (cuts, table.rows) == ([], sorted(before + STORED))
 
 
