@@ -32,7 +32,8 @@ def create_or_drop(command: Command, workspace: Workspace) -> None:
     command = command.as_code()
     tree = parse_create_or_drop(command.text)
     if isinstance(tree, CreateSynonym):
-        _create_synonym(tree, command, workspace)
+        with workspace.truncations.sparing(*workspace.truncations.pending):
+            _create_synonym(tree, command, workspace)
     else:
         _create_or_drop_file(tree, safe_path(command.fill(tree.name)), workspace)
 

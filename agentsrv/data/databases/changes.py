@@ -55,7 +55,7 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
         what = f"with {extras[0].strip('_').upper()}" if extras else "of this form"
         raise FexError(Code.NOT_SUPPORTED, f"{tree.key.upper()} {what} is not supported over synonyms; name an engine")
     name, truncations = synonym_name(table), workspace.truncations
-    with truncations.sparing(data_path(name, workspace) if truncations.pending else None):
+    with truncations.sparing(truncations.of_file(data_path(name, workspace)) if truncations.pending else None):
         source = open_source(name, workspace)
     refuse_read_only(source.synonym, name)
     if isinstance(tree, exp.Insert):

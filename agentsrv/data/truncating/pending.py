@@ -68,15 +68,16 @@ class Truncations:
         return next((each for each in self.pending if path and each.path == os.path.realpath(path)), None)
 
     @contextmanager
-    def sparing(self, path: str | None) -> Iterator[None]:
-        """Let that file be opened without committing its truncation."""
-        if spared := self.of_file(path):
-            spared.is_spared = True
+    def sparing(self, *truncations: Truncation | None) -> Iterator[None]:
+        """Let their targets be opened without committing them."""
+        spared = list(filter(None, truncations))
+        for each in spared:
+            each.is_spared = True
         try:
             yield
         finally:
-            if spared:
-                spared.is_spared = False
+            for each in spared:
+                each.is_spared = False
 
     @contextmanager
     def of_procedure(self, workspace: "Workspace") -> Iterator[None]:

@@ -1,7 +1,5 @@
 """The truncation of a database's table, and the uses of its database that cannot wait for it."""
 
-from collections.abc import Iterator
-
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -18,9 +16,13 @@ from agentsrv.data.truncating.footprints import Footprint, databases_of, footpri
 from agentsrv.data.truncating.pending import Truncation
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
-from fexlang.sql import is_query
+from fexlang.sql import first_word
+from fexlang.sql_text import code_of
 
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql"}
+_PLAIN = ("SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE")
+# SQLGlot does not know these, which a line for an audit table often calls.
+_CLOCKS = {"NOW", "SYSDATE", "DATETIME", "CLOCK_TIMESTAMP"}
 
 
 class TableTruncation(Truncation):
@@ -127,26 +129,32 @@ def before_changing(session: Session, table: TableName) -> None:
 
 
 def before_sql(session: Session, statement: str) -> None:
-    """For a statement that is sent as it is. Only a plain query of other tables leaves a truncation pending."""
+    """For a statement that is sent as it is. Only a plain query or change of other tables leaves one pending."""
     if not (pending := _pending_in(session)):
         return
     try:
-        tables = list(_tables_read(statement, session.backend))
+        tree = _plain_statement(statement, session.backend)
+        tables = [_name_of(table, session.backend) for table in tree.find_all(exp.Table)]
     except (SqlglotError, FexError):
         _commit(session, pending)
         return
+    before = before_changing if tree.find(exp.DML) else before_reading
     for table in tables:
-        before_reading(session, table)
+        before(session, table)
 
 
-def _tables_read(statement: str, backend: str) -> Iterator[TableName]:
-    """Raises unless it is a query that calls only well-known functions."""
-    dialect = _DIALECTS.get(backend)
-    tree = sqlglot.parse_one(statement, dialect) if dialect and is_query(statement, backend) else None
-    if tree is None or tree.find(exp.Anonymous, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into, exp.Command):
-        raise SqlglotError("it may use any table")
-    for table in tree.find_all(exp.Table):
-        yield table_name(".".join(part.sql(dialect) for part in table.parts), backend)
+def _plain_statement(statement: str, backend: str) -> exp.Expr:
+    """Raises unless it is one query or change of rows that calls only well-known functions."""
+    if backend in _DIALECTS and first_word(statement, backend) in _PLAIN and ";" not in code_of(statement, backend):
+        tree = sqlglot.parse_one(statement, _DIALECTS[backend])
+        unknown = {call.name.upper() for call in tree.find_all(exp.Anonymous)} - _CLOCKS
+        if not unknown and not tree.find(exp.Into, exp.Command):
+            return tree
+    raise SqlglotError("it may use any table")
+
+
+def _name_of(table: exp.Table, backend: str) -> TableName:
+    return table_name(".".join(part.sql(_DIALECTS[backend]) for part in table.parts), backend)
 
 
 def _pending_in(session: Session) -> list[TableTruncation]:

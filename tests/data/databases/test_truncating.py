@@ -108,7 +108,13 @@ def test_a_cancelled_run_keeps_the_rows_and_holds_no_lock(tables):
         (COUNT.format("of_more"), False),
         ("SQL {engine} SELECT * FROM of_stock;\nEND\n", True),
         ("SQL {engine} SELECT count(*) FROM of_more JOIN more USING (id);\nEND\n", False),
-        ("SQL {engine} INSERT INTO more VALUES (9, 9, 9);\nEND\n", True),
+        ("SQL {engine} INSERT INTO more VALUES (9, 9, 9);\nEND\n", False),
+        ("SQL {engine} UPDATE more SET state = 2 WHERE CURRENT_TIMESTAMP IS NOT NULL;\nEND\n", False),
+        ("SQL {engine} INSERT INTO more SELECT * FROM of_stock;\nEND\n", True),
+        ("SQL {engine} DELETE FROM more WHERE id IN (SELECT id FROM stock);\nEND\n", True),
+        ("SQL {engine} UPDATE stock SET state = 2;\nEND\n", True),
+        ("SQL {engine} CREATE TABLE other (id INTEGER);\nEND\n", True),
+        ("CREATE SYNONYM again FOR stock AT db\nEND\n", False),
     ],
 )
 def test_views_and_sql_for_the_database(tables, use, is_emptied):
