@@ -57,8 +57,9 @@ class Appender:
     def close(self) -> None:
         """The next turn opens it again."""
         descriptor, self.descriptor = self.descriptor, -1
-        with suppress(OSError):
-            os.close(descriptor)
+        if descriptor >= 0:
+            with suppress(OSError):
+                os.close(descriptor)
 
     @contextmanager
     def turn(self) -> Iterator[int]:

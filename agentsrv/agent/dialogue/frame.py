@@ -85,10 +85,14 @@ class Reader:
 
 def _kept_version(agent: Agent, file: str) -> str | None:
     """The text that a row's step first found, unless the run has written the file since."""
-    if copy := agent.versions.get(file):
+    if (copy := agent.versions.get(file)) and os.access(path := agent.project.absolute(copy), os.F_OK):
         with suppress(FexError):
-            return read_text(agent.project.absolute(copy), file)
+            return _text_of_copy(path, file)
     return None
+
+
+# A copy is named by its content, so it never changes.
+_text_of_copy = lru_cache(maxsize=32)(read_text)
 
 
 class Frame:

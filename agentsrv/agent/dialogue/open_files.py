@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -171,7 +171,8 @@ class LineWriter(OpenFile):
             if self._definition.append or position is not None:
                 self._appender.open()
             else:
-                note_change(frame.agent, TargetName.of_file(self._path, frame.agent))
+                if frame.agent.attempt.number:  # a first try notes nothing, and naming the file takes time
+                    note_change(frame.agent, TargetName.of_file(self._path, frame.agent))
                 self._draft = Draft(self._path)
         except OSError as error:
             raise self._fault(error) from None
@@ -237,15 +238,17 @@ class LineWriter(OpenFile):
         if self._draft:
             _write_all(self._draft.descriptor, self._pending)
         elif self._pending:
-            claims = self.owner.agent.claims
             record, self._pending = self._pending, bytearray()  # the rest of one that failed must not follow later
-            with self._appender.turn() as size, self._as_load() if claims.may_hold else nullcontext():
+            with self._appender.turn() as size, self._as_load():
                 if size and not self._appender.has_added and _lacks_line_end(self._path, size):
                     record[:0] = b"\n"
                 _write_all(self._appender.descriptor, record)
 
+    def _as_load(self) -> AbstractContextManager[None]:
+        return self._noted_load() if self.owner.agent.claims.may_hold else nullcontext()
+
     @contextmanager
-    def _as_load(self) -> Iterator[None]:
+    def _noted_load(self) -> Iterator[None]:
         """It is no load of the command that may have asked for the file."""
         agent = self.owner.agent
         with read_by(None), agent.claims.loading(agent):

@@ -204,10 +204,9 @@ class Claims:
             self._unsynced.update((path, os.path.dirname(path)))
 
     def put_files_on_disk(self) -> None:
-        with suppress(KeyError):
-            while True:
-                with suppress(OSError):  # it may have been moved on
-                    put_on_disk(self._unsynced.pop())
+        while self._unsynced:
+            with suppress(KeyError, OSError):  # another thread may have taken it, or it may have been moved on
+                put_on_disk(self._unsynced.pop())
 
     def discard(self, files: list[UsedFile], workspace: "Workspace") -> None:
         if not files:

@@ -87,10 +87,10 @@ class Truncations:
         try:
             yield
         finally:
-            dropped = [each for each in self.pending if each.depth == self.depth]
-            self.pending[:] = [each for each in self.pending if each not in dropped]
             self.depth -= 1
-            workspace.log("warning", map(_why_dropped, dropped))
+            if dropped := [each for each in self.pending if each.depth > self.depth]:
+                self.pending[:] = [each for each in self.pending if each not in dropped]
+                workspace.log("warning", map(_why_dropped, dropped))
 
 
 def _why_dropped(truncation: Truncation) -> str:
