@@ -184,7 +184,7 @@ class Agent:
 
     def until_exit(self, context: AbstractContextManager[None]) -> None:
         until_exit = self.frames[-1].until_exit
-        until_exit.enter_context(self.run.committing_at_exit())
+        until_exit.enter_context(self.run.slot.urgent())
         until_exit.enter_context(context)
 
     def poll(self, look: Callable[[], float]) -> None:

@@ -2,8 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from msgspec import Struct, msgpack, structs
@@ -51,10 +50,13 @@ class Run:
         self.project = project
         self.link = link
         self.scope = CancelScope()
-        self.slot = Slot(link, self._is_urgent)
         self.work = WorkFolder(project, start.run, start.journal)
         self.sessions = Sessions()
-        self.claims = Claims(start, lambda request: link.send(Ask(0, request)), self._calls_under_way)
+        self.uncollected: dict[asyncio.Task[None], Launch] = {}
+        """The asynchronous calls that no CMWAIT has seen end, oldest first."""
+        # These two must not refer back to the run, or only the garbage collector could free it.
+        self.slot = Slot(link, self.sessions)
+        self.claims = Claims(start, lambda request: link.send(Ask(0, request)), partial(_under_way, self.uncollected))
         self.lineages: dict[str, Lineage] = {}
         """Of the HOLD files that its commands have made, by their paths."""
         self.profile_files = start.call.profile_files or ()
@@ -64,15 +66,10 @@ class Run:
         """By anything but a timeout."""
         self.handlers: set[asyncio.Task[None]] = set()
         """Each runs the ON ERROR steps of one flow."""
-        self.flows_in_grace = 0
-        """How many of those do so after a timeout."""
-        self._commits_at_exit = 0
         self.resumable = False
         """Whether the journal refers to the work folder."""
         self.process_groups: set[int] = set()
         """Of shell lines that left something running."""
-        self.uncollected: dict[asyncio.Task[None], Launch] = {}
-        """The asynchronous calls that no CMWAIT has seen end, oldest first."""
         self.endless: set[str] = set()
         """The procedures that have been nested too deep, and are not called again."""
         self._launches = itertools.count(1)
@@ -84,21 +81,6 @@ class Run:
         if not timed_out:
             for handlers in list(self.handlers):
                 cancel_once(handlers)
-
-    @contextmanager
-    def committing_at_exit(self) -> Iterator[None]:
-        """Count a transaction of COMMIT_AT_EXIT as open."""
-        self._commits_at_exit += 1
-        try:
-            yield
-        finally:
-            self._commits_at_exit -= 1
-
-    def _is_urgent(self) -> bool:
-        return bool(self.flows_in_grace or self._commits_at_exit or self.sessions.holds_locks)
-
-    def _calls_under_way(self) -> list[str]:
-        return [launch.call.path for task, launch in list(self.uncollected.items()) if not task.done()]
 
     async def ask_for_listenings(self) -> None:
         """Learn whether the top run holds listeners' files, where no outcome tells: in a resume, or after a kill."""
@@ -158,6 +140,10 @@ class Run:
             return answer.outcome
         failure = answer.failure or Failure(Code.INTERNAL_ERROR, "the child was never started")
         return Outcome(Status.FAILED, failure.code, failure)
+
+
+def _under_way(calls: dict[asyncio.Task[None], Launch]) -> list[str]:
+    return [launch.call.path for task, launch in list(calls.items()) if not task.done()]
 
 
 class Refused(BaseException):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from agentsrv.agent.link import Link
+from agentsrv.data.databases.sessions import Sessions
 from agentsrv.messages import TakeSlot, Urgent, Waiting
 
 # Between two steps of a flow it is not worth handing the slot back.
@@ -13,11 +14,12 @@ _IDLE_SECONDS = 1.0
 
 
 class Slot:
-    """Used on the link's loop only, apart from `when_idle` and `release_resources`."""
+    """Used on the link's loop only, apart from `urgent`, `when_idle` and `release_resources`."""
 
-    def __init__(self, link: Link, is_urgent: Callable[[], bool]) -> None:
+    def __init__(self, link: Link, sessions: Sessions) -> None:
         self._link = link
-        self._is_urgent = is_urgent
+        self._sessions = sessions
+        self._urgent_parts = 0
         self._was_urgent = False
         self._users = 1  # the procedure itself
         self._held = True
@@ -75,9 +77,18 @@ class Slot:
 
     def report_urgency(self) -> None:
         """Tell the supervisor whether the run is urgent, if that has changed."""
-        if self._is_urgent() != self._was_urgent:
+        if bool(self._urgent_parts or self._sessions.holds_locks) != self._was_urgent:
             self._was_urgent = not self._was_urgent
             self._link.send(Urgent(self._was_urgent))
+
+    @contextmanager
+    def urgent(self) -> Iterator[None]:
+        """Count the run as urgent: for ON ERROR steps after a timeout, or a transaction of COMMIT_AT_EXIT."""
+        self._urgent_parts += 1
+        try:
+            yield
+        finally:
+            self._urgent_parts -= 1
 
     @contextmanager
     def resources_in_use(self) -> Iterator[None]:

@@ -2,6 +2,7 @@ import asyncio
 from types import SimpleNamespace
 
 from agentsrv.agent.slot import Slot
+from agentsrv.data.databases.sessions import Sessions
 from agentsrv.messages import Waiting
 
 
@@ -12,7 +13,7 @@ async def test_a_slot_granted_just_as_its_step_is_stopped_is_given_back():
         sent.append(request)
         raise asyncio.CancelledError
 
-    slot = Slot(SimpleNamespace(loop=asyncio.get_running_loop(), send=sent.append, ask=granted_too_late), lambda: False)
+    slot = Slot(SimpleNamespace(loop=asyncio.get_running_loop(), send=sent.append, ask=granted_too_late), Sessions())
 
     async def step():
         async with slot.working():

@@ -59,12 +59,11 @@ class AgentHost(Context):
     @contextmanager
     def in_grace(self) -> Iterator[None]:
         self.run.link.send(GraceBegan())
-        self.run.flows_in_grace += 1
-        self.run.slot.report_urgency()
         try:
-            yield
+            with self.run.slot.urgent():
+                self.run.slot.report_urgency()
+                yield
         finally:
-            self.run.flows_in_grace -= 1
             self.run.slot.report_urgency()
 
     async def cores(self, step: Step, variables: Variables) -> int:
