@@ -22,6 +22,8 @@ Role = Literal["added", "updated", "before update", "deleted"]
 
 # A search of the target by more columns would be no quicker.
 _SEARCHED_COLUMNS = 4
+# Dictionaries would take a fifth of the time, and these files are seldom read.
+_PACKING = "COMPRESSION snappy, DICTIONARY_SIZE_LIMIT 0"
 
 
 class Part(Struct, frozen=True):
@@ -96,7 +98,7 @@ class Recorder:
 
     def _file_of(self, query: str) -> str:
         path = str(self._workspace.journal_file(".parquet"))
-        write_parquet(self._workspace, query, path)
+        write_parquet(self._workspace, query, path, _PACKING)
         return self._workspace.project.relative(path)
 
     def _names(self, slots: Collection[int]) -> list[str]:
