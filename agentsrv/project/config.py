@@ -96,6 +96,17 @@ class History(Section, frozen=True):
 class Cluster(Section, frozen=True):
     broker: str = ""
     """The URL of RabbitMQ or Redis. With it, runs are done by `agentsrv worker`, on any host."""
+    ca_file: str = ""
+    """The certificates to trust instead of the system's, as PEM."""
+
+
+class Files(Section, frozen=True):
+    allowed: tuple[str, ...] = ()
+    """The folders outside the project to which outside text may lead a path."""
+
+
+class SecretFile(Section, frozen=True):
+    file: Annotated[str, Meta(min_length=1)]
 
 
 class Config(Section, frozen=True):
@@ -104,6 +115,8 @@ class Config(Section, frozen=True):
     """SQLAlchemy URLs, by name."""
     paths: dict[str, str] = {}
     """The folder here for each Windows drive or folder."""
+    files: Files = Files()
+    secrets: dict[str, str | SecretFile] = {}
     limits: Limits = Limits()
     mail: Mail = Mail()
     names: Names = Names()
@@ -156,6 +169,8 @@ def _with_environment(value: Any, text: str) -> Any:
 
     if isinstance(value, dict):
         return {key: _with_environment(item, text) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_environment(item, text) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 

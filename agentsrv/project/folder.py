@@ -9,6 +9,7 @@ from agentsrv.project.listings import is_text
 from fexlang.errors import Code, FexError
 
 STATE_FOLDER = ".agentsrv"
+KEY_FOLDER = ".agentsrv-key"
 GUARDED = "guarded-"
 """How the file of a result that holds a secret is named."""
 
@@ -22,6 +23,7 @@ class Project:
         self.password_variables = password_variables
         """In a worker: the environment variables that a shell line gets only if it names them."""
         self.state_folder = root / STATE_FOLDER
+        self.key_folder = root / KEY_FOLDER
         self.listeners_folder = self.state_folder / "listeners"
         self._prefix = os.path.join(root, "")
 
