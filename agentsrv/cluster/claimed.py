@@ -24,7 +24,8 @@ class ClaimedRun(Run):
     def __init__(self, supervisor: "WorkerSupervisor", claim: claims.Claim) -> None:
         parcel, saved = claim.parcel, claim.agent
         plan = Plan(parcel.call, parcel.run_time, parcel.resumption, parcel.resumes, parcel.journal)
-        tree = Tree(plan, supervisor.secrets.plus(*parcel.secrets, *(saved.secrets if saved else ())))
+        tree = Tree(plan, supervisor.secrets)
+        tree.secrets.add(*parcel.secrets, *(saved.secrets if saved else ()))
         tree.top, tree.journal = claim.top, parcel.journal
         super().__init__(supervisor, tree, parcel.call, None, lambda _: None)
         self._claim = claim

@@ -81,7 +81,7 @@ class SentRun(Run):
         if self.outcome:
             return
         self.outcome, tree = structs.replace(reply.outcome, run=self.id), self.tree
-        tree.secrets = tree.secrets.plus(*reply.secrets)
+        tree.secrets.add(*reply.secrets)
         tree.logged_bytes += reply.logged_bytes
         tree.latest_error = reply.latest_error
         tree.has_leftovers |= reply.has_leftovers or reply.outcome.error is not None

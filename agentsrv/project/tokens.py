@@ -22,8 +22,6 @@ from fexlang.errors import Code, FexError, suggestion
 
 VARIABLE = "AGENTSRV_TOKEN"
 FIRST_NAME = "first"
-PATTERN = r"agentsrv_[0-9a-f]{64}"
-"""A token can be masked by its look, since its value is not kept."""
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
 
@@ -64,7 +62,7 @@ class Tokens:
             raise FexError(Code.BAD_PARAMETER, f"{name!r} cannot name a token: use up to 64 letters, digits and _.@-")
         if any(token.name == name for token in self.all()):
             raise FexError(Code.WRONG_STATE, f"there is already a token {name}; revoke it, or choose another name")
-        secret = f"agentsrv_{secrets.token_hex(32)}"
+        secret = f"agentsrv_{secrets.token_hex(32)}"  # the masker knows this look, since the value is not kept
         token = Token(name, role, datetime.now(UTC).replace(microsecond=0))
         write_privately(self._folder / digest(secret), msgspec.json.encode(token))
         return secret

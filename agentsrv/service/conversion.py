@@ -11,7 +11,7 @@ from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
 from agentsrv.store import agents, logs
 from agentsrv.supervisor.run import Run
-from agentsrv.supervisor.secrets import Secrets
+from fexlang.secrets import Secrets
 from fexlang.values import plain
 
 _EXIT_STATUSES = {Status.SUCCEEDED: 0, Status.REFUSED: 75, Status.TIMED_OUT: 124, Status.CANCELLED: 130}

@@ -9,6 +9,7 @@ from agentsrv.frames import frame
 from agentsrv.messages import Answer, Ask, Finished, Recall, Record, Report, Secret, Start, TakeSlot
 from agentsrv.protocol import Call, Failure, Outcome
 from agentsrv.state import AgentState
+from agentsrv.supervisor.secrets import mask_failure
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError
 
@@ -39,7 +40,7 @@ class Inquiries:
         if finished is None:
             raise FexError(Code.TIMED_OUT, f"the worker that was asked died, or gave no answer in {self._seconds:g} s")
         if error := finished.outcome.error:
-            raise supervisor.secrets.plus(*secrets, *inquiry.secrets).mask_failure(error).as_error()
+            raise mask_failure(supervisor.secrets.plus(*secrets, *inquiry.secrets), error).as_error()
         return finished.outcome
 
 

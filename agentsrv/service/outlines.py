@@ -11,8 +11,8 @@ from agentsrv.project.finder import PROFILE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.service import procedures
 from agentsrv.service.run_sources import MOST_DRAWN_STEPS
-from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import Code, FexError, Place
+from fexlang.secrets import Mask
 
 
 class _StoredOnly(Catalog):

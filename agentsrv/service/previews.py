@@ -13,8 +13,8 @@ from agentsrv import result_rows
 from agentsrv.api import Preview
 from agentsrv.project.files import file_error
 from agentsrv.state import Hold
-from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import Code, FexError
+from fexlang.secrets import Mask
 
 _MOST_TEXT_BYTES = 1 << 20
 _MOST_WORKBOOK_BYTES = 2 << 20

@@ -10,9 +10,9 @@ from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv.protocol import TEXT_FILE, StepState
-from agentsrv.supervisor.secrets import Mask
 from fexlang.errors import FexError, Place
 from fexlang.file_types import is_code
+from fexlang.secrets import Mask
 from fexlang.source import lines_of
 
 MOST_DRAWN_STEPS = 300

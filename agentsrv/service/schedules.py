@@ -18,6 +18,7 @@ from agentsrv.service.schedule_files import ScheduleFiles
 from agentsrv.store import schedules
 from agentsrv.store.database import dead
 from agentsrv.store.schedules import Key, Progress
+from agentsrv.supervisor.secrets import mask_failure
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.flows.timetable import Timetable
@@ -49,7 +50,7 @@ class Schedules:
             for name, (schedule, place) in file.schedules.items():
                 found[Key(procedure, name)] = Entry(file.path, Timetable.of(schedule), place, schedule.holidays)
             if file.error:
-                error = self.supervisor.secrets.mask_failure(file.error)
+                error = mask_failure(self.supervisor.secrets, file.error)
                 place = Place(self.supervisor.project.relative(file.path))
                 had: dict[Key, Timetable | None]
                 had = {key: each.timetable for key, each in progress.items() if key.procedure == procedure}

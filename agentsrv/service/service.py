@@ -19,6 +19,7 @@ from agentsrv.service.terms import Terms
 from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, listenings, runs
 from agentsrv.supervisor.launcher import Launcher
+from agentsrv.supervisor.secrets import mask_source
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError
 
@@ -98,7 +99,7 @@ class Service:
             return cast(T, await view(request, as_admin))
         answer = await self._handlers[type(request)](request)
         if isinstance(answer, api.Procedure) and not as_admin:
-            answer.text = self.supervisor.secrets.mask_source(answer.text)
+            answer.text = mask_source(self.supervisor.secrets, answer.text)
         return cast(T, answer)
 
     async def result_file(self, request: api.ReadResult, *, as_admin: bool = True) -> tuple[str, str]:

@@ -8,9 +8,10 @@ from typing import Any
 from agentsrv import api
 from agentsrv.service import calls, history, previews, run_sources
 from agentsrv.store import agents
-from agentsrv.supervisor.secrets import Mask
+from agentsrv.supervisor.secrets import mask_source
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.secrets import Mask
 
 
 class Viewing:
@@ -29,7 +30,7 @@ class Viewing:
         """Each is also told whether an administrator asks."""
 
     def _mask(self, as_admin: bool) -> Mask:
-        return str if as_admin else self._supervisor.secrets.mask_source
+        return str if as_admin else partial(mask_source, self._supervisor.secrets)
 
     async def _flow(self, request: api.GetRunFlow, as_admin: bool) -> api.RunFlow:
         steps = await self._read(partial(history.steps, run=request.run))

@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO
 
-from agentsrv.supervisor.secrets import Secrets
+from fexlang.secrets import Secrets
 
 _CHUNK = 1 << 18
 _ROWS = 4096

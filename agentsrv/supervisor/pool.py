@@ -14,9 +14,9 @@ from agentsrv.frames import frame
 from agentsrv.messages import Log, Report, Setup
 from agentsrv.processes import NOTICE, Renewal, kill_sessions, signal_sessions
 from agentsrv.project import leftovers
+from agentsrv.project.secrets import password_variables
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
-from agentsrv.supervisor.secrets import password_variables
 from fexlang.errors import Code, FexError
 
 IDLE_SECONDS = 30.0

@@ -9,6 +9,7 @@ from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import agents, journal, listenings, locks, logs, runs
 from agentsrv.store.database import Transaction
+from agentsrv.supervisor.secrets import held_by, mask_call
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
@@ -69,14 +70,14 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
     if error_lines:
         logs.append(transaction, run.id, tree.top, "error", error_lines)
     if call.agent and run.state:
-        agents.save(transaction, call.agent, run.state, tree.secrets.held_by(run.state))
+        agents.save(transaction, call.agent, run.state, held_by(tree.secrets, run.state))
     if run.may_hold_locks:
         locks.release_all(transaction, run.id)
     if succeeded and run.is_top:
         journal.clear(transaction, tree.journal)
         if outcome.has_listener_news:
             listenings.close(transaction, tree.journal, has_succeeded=True)
-        if (masked := tree.secrets.mask_call(call)) is not call:  # nothing can resume this work any more
+        if (masked := mask_call(tree.secrets, call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)
     elif succeeded and call.position:
         journal.record(transaction, tree.journal, call.position, _encode(outcome))

@@ -11,6 +11,7 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
+from agentsrv.supervisor.secrets import held_by
 from fexlang.errors import FexError
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Reports:
             case messages.Unlock():
                 run.requests.unlock(message)
             case messages.Secret():
-                run.tree.secrets = run.tree.secrets.plus(message.value)
+                run.tree.secrets.add(message.value)
             case messages.Published():
                 run.tree.output = None
                 self.store(partial(self._publish, message))
@@ -152,5 +153,5 @@ class Reports:
             logs.append(transaction, run.id, run.tree.top, "result", [name])
 
     def _free_agent(self, name: str, state: AgentState, transaction: Transaction) -> None:
-        agents.save(transaction, name, state, self._run.tree.secrets.held_by(state))
+        agents.save(transaction, name, state, held_by(self._run.tree.secrets, state))
         locks.release(transaction, "agent", name, self._run.id)

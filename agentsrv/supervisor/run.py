@@ -23,6 +23,7 @@ from agentsrv.supervisor import recording
 from agentsrv.supervisor.pool import Worker
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.requests import Requests
+from agentsrv.supervisor.secrets import mask_failure
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.waits import Wait
 from fexlang.errors import Code, FexError
@@ -157,7 +158,7 @@ class Run:
             self.finish(_failed(saved))
         elif not self.outcome:
             self.state = saved.state
-            self.tree.secrets = self.tree.secrets.plus(*saved.secrets)
+            self.tree.secrets.add(*saved.secrets)
             self._queue()
 
     def _queue(self) -> None:
@@ -341,7 +342,7 @@ class Run:
             error = msgspec.structs.replace(placed, code=code, message=message)
             return Outcome(self.stopped.status, code, error, counters=outcome.counters)
         if outcome.error:
-            outcome.error = self.tree.secrets.mask_failure(outcome.error)
+            outcome.error = mask_failure(self.tree.secrets, outcome.error)
         return outcome
 
     def record(self) -> None:

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from agentsrv.processes import Renewal
 from agentsrv.project import leftovers
+from agentsrv.project.secrets import secrets_of
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, runs
 from agentsrv.store.database import Transaction, dead
@@ -25,7 +26,6 @@ from agentsrv.supervisor.pool import Pool
 from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.run import Run
-from agentsrv.supervisor.secrets import Secrets
 from agentsrv.supervisor.slots import Slots
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.urgent import UrgentRuns
@@ -63,7 +63,7 @@ class Supervisor:
         self.profile = profile
         """For the top runs that name none."""
         self.stopping = False
-        self.secrets = Secrets.of(self.project.config)
+        self.secrets = secrets_of(self.project)
         self.database = open_store(self.project)
         self.pool = Pool(launcher)
         self.lease = self.database.join(self.owner, self._lease_lost, self._lease_renewed)

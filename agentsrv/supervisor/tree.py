@@ -3,7 +3,7 @@
 import asyncio
 
 from agentsrv.store.runs import Plan
-from agentsrv.supervisor.secrets import Secrets
+from fexlang.secrets import Secrets
 
 _MOST_KEPT_LINES = 100
 _LONGEST_KEPT_LINE = 1000
@@ -12,7 +12,7 @@ _LONGEST_KEPT_LINE = 1000
 class Tree:
     def __init__(self, plan: Plan, secrets: Secrets) -> None:
         self.plan = plan
-        self.secrets = secrets
+        self.secrets = secrets.plus()
         self.top = 0
         self.journal = 0
         self.unfinished = 0

@@ -11,6 +11,7 @@ from msgspec import Struct
 from fexlang import parsing
 from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.holes import HOLE, Holes, fill, piece_in, punch
+from fexlang.secrets import URL_PARAMETER
 from fexlang.values import Piece, Value, plain
 
 ANY_BACKEND = "*"
@@ -43,7 +44,7 @@ _TUNING = """
 """
 # Up to the last @ that is not in the query, as that of `/db?user=etl@site` is.
 _BEFORE_THE_HOST = r"((?:(?!/[^/?@]*\?\w+=).)+)(?=@)"
-_URL_PASSWORD = re.compile(rf"://[^:/]*:{_BEFORE_THE_HOST}|[?&;](?:password|passwd|pwd|token)=([^&;]+)", re.IGNORECASE)
+_URL_PASSWORD = re.compile(rf"://[^:/]*:{_BEFORE_THE_HOST}|{URL_PARAMETER}([^&;]+)", re.IGNORECASE)
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*\""""
 _ADDRESS = re.compile(
     rf"""(?P<server>{_QUOTED}|[\w+:]+://\S+|[^\s/,;'"]*)\s*+
@@ -115,7 +116,7 @@ def parse_engine(text: str) -> EngineCommand:
 
 
 def url_passwords(url: str) -> Iterator[str]:
-    """As they are written, and as they are meant."""
+    """As they are written, and as they are meant. For a text that is one URL, whose password may have blanks."""
     for found in _URL_PASSWORD.finditer(url):
         yield from (found[1] or found[2], unquote(found[1] or found[2]))
 

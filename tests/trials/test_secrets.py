@@ -16,7 +16,7 @@ from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROUTES
 from agentsrv.server.web.console import PAGES
 from agentsrv.supervisor import inspection
-from agentsrv.supervisor.secrets import Secrets
+from fexlang.secrets import Secrets
 from tests.mailbox import Mailbox, body_of
 from tests.projects import until
 from tests.trials.soak import SOAK

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import partial
 
 import click
 
@@ -14,7 +15,8 @@ from agentsrv.documents.notations import dot, mermaid
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.svg import svg
 from agentsrv.documents.terminal import as_text
-from agentsrv.supervisor.secrets import Secrets
+from agentsrv.project.secrets import secrets_of
+from agentsrv.supervisor.secrets import mask_source
 from agentsrv_client.cli.layout import print_json_list, table
 from agentsrv_client.cli.options import json_option, names_file, open_project, project_option
 
@@ -99,7 +101,7 @@ def _row(hit: Hit) -> tuple[str, ...]:
 
 def _catalog() -> Catalog:
     project = open_project()
-    return Catalog(project, Secrets.of(project.config).mask_source)
+    return Catalog(project, partial(mask_source, secrets_of(project)))
 
 
 def _document(name: str) -> Document:
