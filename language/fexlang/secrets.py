@@ -147,7 +147,8 @@ def url_password_spans(text: str) -> Iterator[Span]:
 
 def with_masks(text: str, spans: Iterable[Span]) -> str:
     """The text with a mask for each span, and one for those that overlap. The very same text if there are none."""
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end in sorted(spans):
         if start >= done:
             parts += text[done:start], MASK
