@@ -113,6 +113,9 @@ class Agent:
     def ask_journal(self, request: Request) -> Answer:
         return self.run.demand(request)
 
+    def tell_journal(self, request: Request) -> None:
+        self.run.link.tell(request)
+
     def site(self) -> tuple[str, str]:
         places = [frame.command_place for frame in self.frames if frame.command_place]
         files = sorted({*(frame.file for frame in self.frames), *(place.file for place in places)})

@@ -78,6 +78,10 @@ class Link(asyncio.Protocol):
                 return answer.result()
             raise
 
+    def tell(self, request: Request) -> None:
+        """From any thread. The answer is ignored."""
+        self.send(messages.Ask(next(self._tickets), request))
+
     async def demand(self, request: Request) -> Answer:
         """Ask, and raise the failure if that is the answer."""
         answer = await self.ask(request)

@@ -71,6 +71,9 @@ class Workspace(Protocol):
     def ask_journal(self, request: Request) -> Answer:
         """Read or write the top run's journal at once, whatever transaction is open."""
 
+    def tell_journal(self, request: Request) -> None:
+        """As `ask_journal`, without waiting for the answer."""
+
     def site(self) -> tuple[str, str]:
         """Digests of the texts that hold the running command and its callers, and of their places there."""
 

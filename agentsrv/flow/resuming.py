@@ -1,7 +1,7 @@
 """Matches what the journal holds of one flow with today's text, and settles which of it a resume keeps."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from msgspec import msgpack, structs
 
@@ -35,8 +35,11 @@ class Resume:
         """The steps that have any entry."""
         self._finished: dict[str, Settled] = {}
 
-    async def prepare(self, outdated: Collection[str]) -> None:
-        """Fill in the progress and restore the totals, or refuse. `outdated`: see `Totals.restore`."""
+    async def prepare(self, outdated: Collection[str], undone: Mapping[str, str]) -> None:
+        """Fill in the progress and restore the totals, or refuse.
+
+        `outdated`: see `Totals.restore`. `undone` has a target for each step whose work may have been deleted.
+        """
         progress = self._progress
         progress.to_pass_over = self._skipped
         if self._journal.resuming:
@@ -51,6 +54,7 @@ class Resume:
         for name in self._recorded - dropped - self._finished.keys() - self._skipped:
             await self._refuse_other_form(self._steps[name])
         self._refuse_inner_steps(dropped | unsettled)
+        await self._refuse_undone_work(undone, self._recorded - dropped - self._skipped)
         self._host.apply(progress.totals.restore(outdated))
         await progress.forget(dropped & self._recorded)
         for name in unsettled - dropped:
@@ -189,6 +193,29 @@ class Resume:
             others.append(f"{position}/")
         if await self._journal.has_finished_work(*others):
             raise changed_step(position, "is now of another kind")
+
+    async def _refuse_undone_work(self, undone: Mapping[str, str], kept: set[str]) -> None:
+        """Refuse to count work as done that the lines above the block, in running again, may have deleted."""
+        names = {
+            path.removeprefix(self._outer_steps).partition("/")[0]: path for path in undone if self._is_inside(path)
+        }
+        hit = [name for name in self._steps if name in kept & names.keys() and await self._has_kept_work(name)]
+        if hit:
+            steps = [self._outer_steps + name for name in hit]
+            targets = ", ".join(dict.fromkeys(undone[names[name]] for name in hit))
+            message = (
+                f"the lines above the block have run again, and may have undone what {', '.join(steps)} wrote to "
+                f"{targets}; resume with --above rerun {' '.join(f'--from {step}' for step in steps)} to write it again"
+                " (--skip in place of a --from counts that whole step as done)"
+            )
+            raise FexError(Code.CHOICE_NEEDED, message)
+
+    async def _has_kept_work(self, name: str) -> bool:
+        position = self._prefix + name
+        if self._steps[name].no_checkpoint:
+            return False
+        is_done = name in self._finished or bool(await self._journal.recall(position, Done))
+        return is_done or await self._journal.has_finished_work(f"{position}[", f"{position}/")
 
     def _refuse_inner_steps(self, unfinished: set[str]) -> None:
         """What a step that succeeded had in hand is gone, so only all of it can run again."""

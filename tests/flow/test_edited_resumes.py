@@ -188,3 +188,57 @@ def test_all_rows_run_one_version_and_a_resume_todays(project, action, file):
 def test_rows_run_what_the_run_itself_has_written(project, action):
     project.write({"row.fex": "-TYPE old\nFILEDEF ROW DISK row.fex\n-RUN\n-WRITE ROW -TYPE new\n"})
     assert project.run(flow(f"STEP s {action} row FOR EACH NUMBER FROM 1 TO 2")).lines == ["old", "new"]
+
+
+LOAD = "TABLE FILE source\nPRINT *\nON TABLE LOAD staging IN local {}\nEND\n"
+SQL = "SQL SQLLITE\n{};\nEND\n-RUN\n"
+CLEAR = SQL.format("CREATE TABLE IF NOT EXISTS staging (ID INTEGER)") + SQL.format("DELETE FROM staging")
+SHOW_STAGED = "TABLE FILE staging IN local\nPRINT *\nON TABLE HOLD\nEND\n-RUN\n-TYPE &LINES rows\n"
+FILLED = SETTING.format("old") + "{}" + flow("STEP fill RUN fill {}", GATE + " AFTER fill") + SHOW_STAGED
+
+
+def fill_then_edit(project, above, fill, each=""):
+    main = FILLED.format(above, each)
+    project.write({"source.csv": "ID\n1\n2\n", "one.csv": "N\n1\n", "fill.fex": fill})
+    first = project.run(main)
+    return first, edited(project, first, {"main.fex": main.replace("'old'", "'new'")}, above="rerun")
+
+
+@pytest.mark.parametrize("each", ["", "FOR EACH ROW IN one"])
+@pytest.mark.parametrize(
+    "fill", [LOAD.format("APPEND"), LOAD.format("REPLACE"), SQL.format("INSERT INTO staging VALUES (1), (2)")]
+)
+def test_lines_that_run_again_and_undo_a_finished_step_need_a_choice(project, fill, each):
+    first, rerun = fill_then_edit(project, CLEAR, fill, each)
+    refused(rerun, "may have undone what fill wrote", "--above rerun --from fill")
+    refused(project.resume(first, above="keep"), "--from fill")
+    assert project.resume(first, above="rerun", from_steps=["fill"]).lines[-1].split() == ["2", "rows"]
+
+
+def test_a_step_that_may_be_undone_can_be_counted_as_done(project):
+    first, rerun = fill_then_edit(project, "-UNIX true\n", LOAD.format("APPEND"))
+    refused(rerun, "staging in local")
+    assert project.resume(first, above="rerun", skip_steps=["fill"]).lines[-1].split() == ["2", "rows"]
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "",
+        SQL.format("CREATE TABLE IF NOT EXISTS other (ID INTEGER)"),
+        "SQL SQLLITE\nSELECT 1 AS N;\nTABLE\nON TABLE HOLD AS N\nEND\n",
+        "FILEDEF note DISK note.txt\n-RUN\n-WRITE note begun\n",
+    ],
+)
+def test_lines_that_cannot_undo_a_step_simply_run_again(project, above):
+    _, rerun = fill_then_edit(project, above, LOAD.format("APPEND"))
+    assert rerun.lines[-1].split() == ["2", "rows"], rerun.stderr
+
+
+def test_a_file_begun_above_the_block_and_added_to_by_a_step_needs_that_choice(project):
+    above = "FILEDEF note DISK note.txt\n-RUN\n-WRITE note title\n-CLOSE note\n"
+    fill = "FILEDEF note DISK note.txt (APPEND\n-RUN\n-WRITE note line\n" + LOAD.format("REPLACE")
+    first, rerun = fill_then_edit(project, above, fill)
+    refused(rerun, "wrote to note.txt")
+    assert project.resume(first, above="rerun", from_steps=["fill"]).run.status == "succeeded"
+    assert project.read("note.txt").split() == ["title", "line"]

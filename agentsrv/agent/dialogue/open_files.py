@@ -10,7 +10,9 @@ from typing import TypeVar
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
-from agentsrv.data.repeating.target_notes import TargetName, note_change
+from agentsrv.data.repeating.target_names import TargetName
+from agentsrv.data.repeating.target_notes import note_change
+from agentsrv.data.repeating.undone_steps import note_written
 from agentsrv.data.sources.claims import Reader, read_by
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project import live_databases
@@ -168,11 +170,12 @@ class LineWriter(OpenFile):
         release_files(frame.agent, self._path)  # it may be open under another name
         try:
             live_databases.refuse(self._path)
+            target = TargetName.of_file(self._path, frame.agent)
             if self._definition.append or position is not None:
+                note_written(frame.agent, target)
                 self._appender.open()
             else:
-                if frame.agent.attempt.number:  # a first try notes nothing, and naming the file takes time
-                    note_change(frame.agent, TargetName.of_file(self._path, frame.agent))
+                note_change(frame.agent, target)
                 self._draft = Draft(self._path)
         except OSError as error:
             raise self._fault(error) from None

@@ -11,6 +11,7 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.host import AgentHost
 from agentsrv.agent.run import Refused
 from agentsrv.agent.threads import Errand
+from agentsrv.data.repeating.undone_steps import settle, undone_steps
 from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import inside
 from agentsrv.flow.progress import Progress
@@ -54,13 +55,16 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
     checkpoint = None if frame.is_at_checkpoint or position is None else checkpoint_of(frame)
     is_looping = frame.block_turns > 0 and not frame.is_at_checkpoint
     outdated = outdated_values(frame)
+    undone = undone_steps(agent, position) if position is not None and frame.resuming else None
     frame.resuming = frame.is_at_checkpoint = False
     frame.block_turns += 1
     progress = Progress(flow, host.journal, position, _path_of_turn(frame), agent.attempt.number)
 
     async def run() -> None:
         if agent.resumption and position is not None and not is_looping:
-            await Resume(progress, agent.resumption, host).prepare(outdated)
+            await Resume(progress, agent.resumption, host).prepare(outdated, undone or {})
+            if undone is not None:
+                settle(agent, position)
         if checkpoint:
             if is_looping:
                 await progress.forget({step.name for step in flow.steps})

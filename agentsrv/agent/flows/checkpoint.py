@@ -96,7 +96,7 @@ def restore(frame: Frame) -> bool:
             return False
         frame.resuming, frame.outdated = True, outdated
         if _runs_lines_again(frame, checkpoint, journal):
-            frame.earlier_values = _variables(checkpoint)
+            frame.earlier_values, agent.attempt.rerun_above = _variables(checkpoint), frame.position
             return False
     except FexError as error:
         raise error.at(Place(frame.file)) from None
@@ -156,7 +156,6 @@ def _runs_lines_again(frame: Frame, checkpoint: Checkpoint, journal: Journal) ->
             raise FexError(Code.CHOICE_NEEDED, message)
         return True
     ways = "resume with --above rerun to run those lines again, or with --above keep to go on with the old values"
-    ways += " (either way the finished steps stay done, unless --from names them)"
     if changed and choice is None:
         message = f"what ran above the block has changed since the earlier run, in {', '.join(changed)}; {ways}"
         raise FexError(Code.CHOICE_NEEDED, message)

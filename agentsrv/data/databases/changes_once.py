@@ -22,7 +22,7 @@ from agentsrv.data.repeating.comparing import Share, share_found
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
 from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.types import type_name
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError

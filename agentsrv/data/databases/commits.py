@@ -7,7 +7,7 @@ from agentsrv.data.databases.catalog import TableName, quoted
 from agentsrv.data.databases.drivers import cause_of, connect
 from agentsrv.data.databases.sessions import Session
 from agentsrv.data.repeating.attempts import digest_of
-from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
 

@@ -4,13 +4,15 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agentsrv.data.repeating.target_notes import ANY_TABLE, TargetName, note_change, note_sql_update
+from agentsrv.data.repeating.target_names import ANY_TABLE, TargetName
+from agentsrv.data.repeating.target_notes import note_change, note_query, note_sql_update
+from agentsrv.data.repeating.undone_steps import note_written
 from fexlang.sql import first_word
 
 if TYPE_CHECKING:
     from agentsrv.data.workspace import Workspace
 
-_DELETE_NOTHING = ("INSERT", "SET", "USE", "SHOW", "PRAGMA", "ANALYZE", "VACUUM")
+_CHANGE_NOTHING = ("SET", "USE", "SHOW", "PRAGMA", "ANALYZE", "VACUUM")
 _CREATES = re.compile(
     r"""\s*CREATE\s+(?:\w+\s+){0,3}?TABLE\s+(?:IF\s+NOT\s+EXISTS\s+)?(?:[\w"`]+\.)*["`]?(\w+)["`]?[\s(]""",
     re.IGNORECASE,
@@ -20,19 +22,25 @@ _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql", "or
 
 
 def note_effects(statement: str, backend: str, workspace: "Workspace") -> None:
-    if workspace.attempt.number and (target := _may_delete_in(statement, backend)):
+    word = first_word(statement, backend)
+    if word == "SELECT" and ";" not in statement:
+        note_query(workspace)
+        return
+    if target := _may_delete_in(statement, word):
         note_change(workspace, target)
+    if word not in _CHANGE_NOTHING:
+        note_written(workspace, ANY_TABLE)
     if _UPDATES.match(statement):
         _note_updated_columns(statement, backend, workspace)
 
 
-def _may_delete_in(statement: str, backend: str) -> TargetName | None:
+def _may_delete_in(statement: str, word: str) -> TargetName | None:
     """A delete may reach any table, by a cascade, a view or a trigger."""
     if ";" in statement:
         return ANY_TABLE
     if created := _CREATES.match(statement):
         return TargetName("", "", created[1].lower())
-    return None if first_word(statement, backend) in _DELETE_NOTHING else ANY_TABLE
+    return None if word in ("INSERT", *_CHANGE_NOTHING) else ANY_TABLE
 
 
 def _note_updated_columns(statement: str, backend: str, workspace: "Workspace") -> None:

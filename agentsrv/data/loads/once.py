@@ -19,7 +19,7 @@ from agentsrv.data.repeating.comparing import rows_digest
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
 from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.workspace import Workspace
 
 Effect = Literal["sets", "adds", "computes"]

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from agentsrv.data.repeating.appends import Intend
-from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.repeating.target_names import TargetName
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Format
 from fexlang.nodes import Name

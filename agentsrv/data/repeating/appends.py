@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import msgpack, structs
 
-from agentsrv.data.repeating import target_notes
+from agentsrv.data.repeating import target_notes, undone_steps
 from agentsrv.data.repeating.entries import Append, EarlierAppends, Entry
-from agentsrv.data.repeating.target_notes import ANY_TABLE, ANY_TARGET, TargetName
+from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
 from agentsrv.messages import LAST_RESUME, LAST_TRY, Recall, Record, lasting
 from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
@@ -67,6 +67,7 @@ class Once:
         prefix, _, number = self._position.removesuffix("]").rpartition(" ")
         self._number = int(number)
         today.place, today.site = target.place, workspace.site()
+        undone_steps.note_written(workspace, target)
         if not workspace.attempt.number:
             return
 

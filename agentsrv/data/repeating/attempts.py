@@ -22,6 +22,8 @@ class Attempt:
     """How many things of each kind and name the procedure has come to."""
     noted: set[str] = field(default_factory=set)
     """The notes of `target_notes` that this try has made."""
+    rerun_above: str | None = None
+    """While a resume runs the lines above a block again, that block's position."""
     earlier_appends: dict[str, "EarlierAppends"] = field(default_factory=dict)
     """Those of each target that it has come to."""
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from agentsrv.data.repeating import target_notes
 from agentsrv.data.repeating.appends import Found, Intend, Once, next_append
 from agentsrv.data.repeating.entries import Append
-from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.appending import is_start_of

@@ -4,12 +4,13 @@ People make a step repeatable by deleting before they append. So a repeated appe
 of it, in any step. Such a note ends in the number of its try, and concerns the appends that were made before that try.
 """
 
-import os
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct, msgpack, structs
+from msgspec import msgpack
 
+from agentsrv.data.repeating import undone_steps
 from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
 from agentsrv.messages import ListEntries, Record
 
 if TYPE_CHECKING:
@@ -18,32 +19,17 @@ if TYPE_CHECKING:
 Kind = Literal["changed", "emptied", "appended again", "updated again"]
 
 
-class TargetName(Struct, frozen=True):
-    shown: str
-    """As the procedure has it, which stays the same when a connection's address is corrected."""
-    place: str
-    """The very table or file."""
-    bare: str
-    """The same for every name that might mean it."""
-    is_file: bool = False
-
-    @classmethod
-    def of_file(cls, path: str, workspace: "Workspace") -> "TargetName":
-        place = workspace.project.relative(os.path.realpath(path))
-        return cls(workspace.project.relative(path), place, place, is_file=True)
-
-    def narrowed_to(self, part: str) -> "TargetName":
-        """For a note about one column, or about the rows with one digest."""
-        return structs.replace(self, bare=f"{self.bare} {part}")
-
-
-ANY_TARGET = TargetName("", "", "")
-ANY_TABLE = TargetName("", "", "any table")
-
-
 def note_change(workspace: "Workspace", target: TargetName = ANY_TARGET) -> None:
     """Note, before it runs, that something may delete or change rows. A shell line may do so anywhere."""
     _note(workspace, "changed", target)
+    undone_steps.note_deleting(workspace, target)
+    if target.place:
+        undone_steps.note_written(workspace, target)
+
+
+def note_query(workspace: "Workspace") -> None:
+    """A query may call a function that deletes."""
+    _note(workspace, "changed", ANY_TABLE)
 
 
 def note_emptied(workspace: "Workspace", target: TargetName, *, is_committed: bool = True) -> None:

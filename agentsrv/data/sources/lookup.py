@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from agentsrv.data.databases.connections import find_connection
 from agentsrv.data.databases.statements import prepared_source
 from agentsrv.data.holds import SUFFIX
-from agentsrv.data.repeating.target_notes import TargetName
+from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.sources import described
 from agentsrv.data.sources.file_sets import FileSet, as_stored, names_its_file
 from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet

@@ -74,6 +74,8 @@ class Desk:
         """It has no journal, so no try finds an earlier one."""
         return Answer(0)
 
+    tell_journal = ask_journal
+
     def site(self):
         return "", ""
 

@@ -167,6 +167,8 @@ class Breaker:
             return
         if not (victims and has_ended(0)):  # or the kill might meet the next run
             act()
+            if chosen.act == "kill worker":  # it may have become idle, and must not be given the next run as it dies
+                until(lambda: not worker.is_running())
 
     def _choose_at_commit(self, port):
         with self._lock, suppress(psutil.NoSuchProcess):

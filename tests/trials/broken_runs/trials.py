@@ -17,6 +17,7 @@ _HANG_SECONDS = 60
 _MOST_ADVICE = 10
 _STOP = re.compile(rf"\(FOC{Code.CHOICE_NEEDED.value}\) (?!\d+ of \d+ rows failed)(.*)")
 _TEMPORARY_TABLE = re.compile(r"the temporary table .*, went with an earlier session; resume with (.*) to make it")
+_UNDONE_WORK = re.compile(r"the lines above the block have run again, .*; resume with (.*) to write it again")
 _INTERNAL_ERROR = re.compile(rf"FOC{Code.INTERNAL_ERROR.value}|Traceback")
 
 
@@ -40,8 +41,8 @@ class Outcome:
 
 
 def _advice_in(log):
-    """The options that a refusal for a temporary table names, as words of a command."""
-    refusal = _TEMPORARY_TABLE.search(log)
+    """The options that a refusal names for a temporary table, or after the lines that make it, as a command's words."""
+    refusal = _TEMPORARY_TABLE.search(log) or _UNDONE_WORK.search(log)
     return refusal[1].split() if refusal else []
 
 

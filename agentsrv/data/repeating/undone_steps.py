@@ -1,0 +1,74 @@
+"""Finds the steps whose work may have been undone by lines above their block that ran again.
+
+Both sides are noted in the journal: what each step writes, and what those lines may delete.
+"""
+
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+
+from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
+from agentsrv.messages import Forget, ListEntries, Record
+from agentsrv.protocol import step_path
+
+if TYPE_CHECKING:
+    from agentsrv.data.workspace import Workspace
+
+_WRITTEN = "!written "
+_PAGE = 1000
+
+
+def note_written(workspace: "Workspace", target: TargetName) -> None:
+    """Nothing waits for this note: the step's own entry reaches the store after it."""
+    attempt = workspace.attempt
+    if step := step_path(attempt.path):
+        position = f"{_WRITTEN}{step}[{digest_of(target.bare)}]"
+        if position not in attempt.noted:
+            workspace.tell_journal(Record(position, msgpack.encode(target)))
+            attempt.noted.add(position)
+
+
+def note_deleting(workspace: "Workspace", target: TargetName) -> None:
+    """Before it runs, so that a resume after a kill knows of it too."""
+    if (flow := workspace.attempt.rerun_above) is not None:
+        workspace.ask_journal(Record(f"{_deleted(flow)}[{digest_of(target.bare)}]", msgpack.encode(target)))
+
+
+def undone_steps(workspace: "Workspace", flow: str) -> dict[str, str]:
+    """At the block with that position: by each step's path, a target of its that may have lost rows."""
+    workspace.attempt.rerun_above = None
+    deleted = list(_targets(workspace, _deleted(flow)).values())
+    written = _targets(workspace, _WRITTEN + step_path(flow)) if deleted else {}
+    return {
+        step_path(position.removeprefix(_WRITTEN)): target.shown or "a table"
+        for position, target in written.items()
+        if any(_may_reach(each, target) for each in deleted)
+    }
+
+
+def settle(workspace: "Workspace", flow: str) -> None:
+    """Once a resume has decided on each of the `undone_steps`."""
+    workspace.tell_journal(Forget(_deleted(flow)))
+
+
+def _deleted(flow: str) -> str:
+    return f"!deleted above {digest_of(flow)}"
+
+
+def _may_reach(deleted: TargetName, written: TargetName) -> bool:
+    if deleted == ANY_TARGET or deleted.bare == written.bare:
+        return True
+    if written.is_file or deleted.is_file:
+        return False
+    # A name without a place is a table that SQL creates, which takes nothing from any other.
+    return deleted == ANY_TABLE or (written == ANY_TABLE and bool(deleted.place))
+
+
+def _targets(workspace: "Workspace", prefix: str) -> dict[str, TargetName]:
+    found: dict[str, TargetName] = {}
+    after = ""
+    while page := msgpack.decode(workspace.ask_journal(ListEntries(prefix, after, _PAGE)).entry or b""):
+        for after, entry in page.items():
+            found[after] = msgpack.decode(entry, type=TargetName)
+    return found
