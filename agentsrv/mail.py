@@ -26,6 +26,7 @@ from agentsrv.project.files import file_error
 from agentsrv.project.folder import Project
 from fexlang.addresses import parse_addresses
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 Interruptible = Callable[[Callable[[], object]], AbstractContextManager[None]]
 
@@ -262,7 +263,7 @@ def _cause(error: Exception) -> str:
 
 
 def _reply(code: int, text: bytes | str) -> str:
-    return f"{code} {_one_line(text if isinstance(text, str) else text.decode(errors='replace'))[:200]}"
+    return f"{code} {shortened(_one_line(text if isinstance(text, str) else text.decode(errors='replace')), 200)}"
 
 
 def _is_local(host: str) -> bool:

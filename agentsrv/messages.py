@@ -33,6 +33,8 @@ class Start(Message):
     """Set throughout a resumed run's tree."""
     journal: int = 0
     """The id of the top run that began the work, which its resumes share."""
+    secrets: tuple[str, ...] = ()
+    """Those of its tree that its parameters hold."""
 
 
 class Cancel(Message):

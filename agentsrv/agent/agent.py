@@ -116,6 +116,9 @@ class Agent:
     def tell_journal(self, request: Request) -> None:
         self.run.link.tell(request)
 
+    def hide(self, *secrets: str) -> None:
+        self.run.hide(secrets)
+
     def site(self) -> tuple[str, str]:
         places = [frame.command_place for frame in self.frames if frame.command_place]
         files = sorted({*(frame.file for frame in self.frames), *(place.file for place in places)})

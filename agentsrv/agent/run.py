@@ -23,6 +23,7 @@ from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import AgentState, Hold
 from fexlang.engines import url_passwords
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.secrets import in_force
 from fexlang.values import Value
 
 
@@ -92,6 +93,7 @@ class Run:
 
     def hide(self, passwords: Iterable[str]) -> None:
         for password in filter(None, set(passwords)):
+            in_force().add(password)
             self.link.send(Secret(password))
 
     def hide_passwords_of(self, state: AgentState) -> None:

@@ -7,6 +7,7 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.flows.block import flow_at
 from fexlang.errors import Code, FexError, Place
 from fexlang.flows.timetable import named_schedules
+from fexlang.secrets import shortened
 from fexlang.values import Value
 
 _MOST_HOLIDAYS = 100_000
@@ -49,7 +50,7 @@ def holidays_in(source: str, frame: Frame) -> list[date]:
         if text := row[index].strip():
             day = _day(text, column.format.digits)
             if day is None:
-                message = f"{column.name} is {text[:40]!r} in row {number} of {source}, which is no whole date"
+                message = f"{column.name} is {shortened(text)!r} in row {number} of {source}, which is no whole date"
                 raise FexError(Code.INVALID_DATE, f"{message}; write yyyy-mm-dd or yyyymmdd")
             days.append(day)
     return days

@@ -13,8 +13,9 @@ from agentsrv.agent.agent import Agent
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 from fexlang.shell import prepare
-from fexlang.values import Value, shortened
+from fexlang.values import Value, plain
 
 MAXIMUM_CAPTURE = 1_000_000
 _CHUNK = 65536
@@ -60,7 +61,7 @@ def _environment(agent: Agent, script: str, values: dict[str, str]) -> dict[str,
 
 
 def shell_failure(line: Value, status: int) -> FexError:
-    message = f"the shell line ended with status {status}: {shortened(line)}"
+    message = f"the shell line ended with status {status}: {shortened(plain(line).strip(), 200)}"
     return FexError(Code.SHELL_COMMAND_FAILED, message, return_code=status)
 
 

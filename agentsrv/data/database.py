@@ -142,6 +142,11 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def shortened_sql(text: str, most: int = 60) -> str:
+    """SQL for the start of a text, in a message. By the ellipsis, the masker knows the start of a secret."""
+    return f"CASE WHEN length({text}) > {most} THEN left({text}, {most}) || '...' ELSE {text} END"
+
+
 def path_literal(path: str) -> str:
     """One file for DuckDB's readers, which would take `s[1].csv` for a pattern."""
     if path != as_utf8(path):

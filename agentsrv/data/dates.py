@@ -9,6 +9,7 @@ from fexlang.dates import read_moment
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
 from fexlang.pictures import DIRECTIVE, width_of
+from fexlang.secrets import shortened
 
 # What DuckDB's strftime lacks.
 _OWN_DIRECTIVES = {
@@ -22,7 +23,7 @@ def date_literal(text: str, format: Format, settings: Settings, offset: int | No
     """A date or date-time literal, as a field of that format reads it."""
     moment = read_moment(text, format.date_order, first_year(settings))
     if moment is None:
-        message = f"'{text.strip()[:60]}' is not a valid date for the format {format.spelling}"
+        message = f"'{shortened(text.strip())}' is not a valid date for the format {format.spelling}"
         raise FexError(Code.INVALID_DATE, message, offset=offset)
     return moment_constant(moment, format)
 

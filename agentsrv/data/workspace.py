@@ -74,6 +74,9 @@ class Workspace(Protocol):
     def tell_journal(self, request: Request) -> None:
         """As `ask_journal`, without waiting for the answer."""
 
+    def hide(self, *secrets: str) -> None:
+        """Have them masked from now on, in all that the top run shows."""
+
     def site(self) -> tuple[str, str]:
         """Digests of the texts that hold the running command and its callers, and of their places there."""
 

@@ -16,8 +16,9 @@ from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import EachRows, Run, Step
 from fexlang.references import Variable
+from fexlang.secrets import shortened
 from fexlang.system_names import is_system_name
-from fexlang.values import shortened
+from fexlang.values import plain
 
 MAXIMUM_WIDTH = 1000
 _REPORT_SECONDS = 0.1
@@ -184,7 +185,7 @@ def _fields(batch: Batch, step: Step) -> str:
     """A group is known by its keys: its other values are only those of its first row."""
     keys = {f"&{name.upper()}" for name in step.iteration.group_by} if isinstance(step.iteration, EachRows) else ()
     names = [name for name in batch.values if name in keys] or [name for name in batch.values if name != "&ROW_NUMBER"]
-    fields = [f"{name[1:]}={shortened(batch.values[name])}" for name in names]
+    fields = [f"{name[1:]}={shortened(plain(batch.values[name]).strip(), 200)}" for name in names]
     return ", ".join(fields[:_FIELDS_NAMED] + ["..."] * (len(fields) > _FIELDS_NAMED))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import date
 
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 MAXIMUM_VALUES = 10_000_000
 _WHOLE = r"[+-]?[0-9]{1,18}"
@@ -18,9 +19,9 @@ def values_between(unit: str, first: str, last: str, stride: str) -> Iterator[st
         try:
             ends.append(read(text.strip()))
         except ValueError:
-            raise FexError(Code.BAD_FLOW, f"FOR EACH {unit} needs {example}, not {text[:80]!r}") from None
+            raise FexError(Code.BAD_FLOW, f"FOR EACH {unit} needs {example}, not {shortened(text)!r}") from None
     if not re.fullmatch(_WHOLE, stride.strip()) or not int(stride):
-        raise FexError(Code.BAD_FLOW, f"BY needs a whole number other than 0, not {stride[:80]!r}")
+        raise FexError(Code.BAD_FLOW, f"BY needs a whole number other than 0, not {shortened(stride)!r}")
     values = range(ends[0], ends[1] + (1 if int(stride) > 0 else -1), int(stride))
     if len(values) > MAXIMUM_VALUES:
         raise FexError(Code.LIMIT_EXCEEDED, f"FOR EACH {unit} may have {MAXIMUM_VALUES:,} values at most")

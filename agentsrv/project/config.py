@@ -13,7 +13,7 @@ from agentsrv.project.files import read_text
 from fexlang.errors import Code, FexError, Place, suggestion
 
 FILE_NAME = "agentsrv.toml"
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 Positive = Annotated[int, Meta(gt=0)]
 
@@ -126,14 +126,20 @@ class Config(Section, frozen=True):
     cluster: Cluster = Cluster()
 
 
-def load_config(root: Path) -> Config:
-    """The project's configuration; the defaults if it has none."""
+def load_config(root: Path, *, needs_variables: bool = True) -> Config:
+    """The project's configuration; the defaults if it has none.
+
+    Unless it `needs_variables`, a setting with an unset variable is left out, and a connection or secret is empty.
+    """
     path = root / FILE_NAME
     if not path.exists():
         return Config()
     try:
         text = path.read_text(encoding="utf-8-sig")
-        config = msgspec.convert(_with_environment(tomllib.loads(text), text), Config, strict=False)
+        settings = tomllib.loads(text)
+        config = msgspec.convert(
+            _with_environment(settings if needs_variables else _without_unset(settings), text), Config, strict=False
+        )
     except (OSError, UnicodeError) as error:
         raise _fault(f"cannot be read: {error}", 0) from None
     except tomllib.TOMLDecodeError as error:
@@ -144,7 +150,7 @@ def load_config(root: Path) -> Config:
         raise _fault(cause.split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
     except msgspec.ValidationError as error:
         raise _explain(str(error), text) from None
-    if config.cluster.broker and not config.store.url:
+    if config.cluster.broker and not config.store.url and needs_variables:
         cause = "hosts cannot share a SQLite file, so store.url must name a PostgreSQL database"
         raise _fault(f"cluster.broker: {cause}", _line_of(text, r"\bbroker\s*="))
     if config.mail != Mail():
@@ -158,11 +164,13 @@ def load_config(root: Path) -> Config:
 
 def variables_in(root: Path) -> list[str]:
     """The environment variables that the configuration mentions."""
-    return _VARIABLE.findall(read_text(str(root / FILE_NAME), FILE_NAME))
+    return [name for name, _ in _VARIABLE.findall(read_text(str(root / FILE_NAME), FILE_NAME))]
 
 
 def _with_environment(value: Any, text: str) -> Any:
     def look_up(found: re.Match[str]) -> str:
+        if found[2] is not None:
+            return os.environ.get(found[1]) or found[2]
         if found[1] not in os.environ:
             raise _fault(f"the environment variable {found[1]} is not set", _line_of(text, re.escape(found[0])))
         return os.environ[found[1]]
@@ -172,6 +180,17 @@ def _with_environment(value: Any, text: str) -> Any:
     if isinstance(value, list):
         return [_with_environment(item, text) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _without_unset(settings: dict[str, Any]) -> dict[str, Any]:
+    def is_set(value: object) -> bool:
+        return all(found[2] is not None or found[1] in os.environ for found in _VARIABLE.finditer(str(value)))
+
+    def section(name: str, values: dict[str, Any]) -> dict[str, Any]:
+        names = dict.fromkeys(values if name in ("connections", "secrets") else (), "")
+        return names | {key: value for key, value in values.items() if is_set(value)}
+
+    return {name: section(name, values) if isinstance(values, dict) else values for name, values in settings.items()}
 
 
 def _explain(complaint: str, text: str) -> FexError:

@@ -28,12 +28,12 @@ class Project:
         self._prefix = os.path.join(root, "")
 
     @classmethod
-    def open(cls, folder: str | Path | None = None) -> "Project":
+    def open(cls, folder: str | Path | None = None, *, needs_variables: bool = True) -> "Project":
         """The project in that folder; by default the nearest one at or above the current folder."""
         root = find_root(folder)
         if not is_text(str(root)):
             raise FexError(Code.BAD_CONFIGURATION, f"the project folder's path {str(root)!a} is not UTF-8 text")
-        return cls(root, load_config(root))
+        return cls(root, load_config(root, needs_variables=needs_variables))
 
     def work_folder(self, run: int) -> Path:
         """A run's HOLD files. It is made at first use, and kept only while the run may be resumed."""

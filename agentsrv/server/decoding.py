@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from agentsrv.routes import HEADERS, ROUTES
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.secrets import shortened
 
 R = TypeVar("R", bound=Struct)
 
@@ -35,7 +36,7 @@ class Decoder(Generic[R]):
             self._add(values, name, text)
         for name in values:
             if name not in self._types:
-                raise _bad(f"there is no field {name[:100]}{suggestion(name, self._types)}")
+                raise _bad(f"there is no field {shortened(name)}{suggestion(name, self._types)}")
         try:
             return msgspec.convert(values, self._kind)
         except msgspec.ValidationError as error:
@@ -69,7 +70,7 @@ class Decoder(Generic[R]):
         else:
             place, key, value = values, name, self._typed(name, text)
         if not isinstance(place, dict) or key in place:
-            raise _bad(f"{name[:100]} is given twice")
+            raise _bad(f"{shortened(name)} is given twice")
         place[key] = value
 
     def _typed(self, name: str, text: str) -> Any:
@@ -80,7 +81,7 @@ class Decoder(Generic[R]):
                 return msgspec.json.decode(text, type=kind)
             return msgspec.convert(text, kind, strict=False)
         except msgspec.DecodeError as error:
-            raise _bad(f"{name} cannot be {text[:100]!r}: {error}") from None
+            raise _bad(f"{name} cannot be {shortened(text)!r}: {error}") from None
 
 
 async def read_body(http: web.Request) -> bytearray:

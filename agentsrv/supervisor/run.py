@@ -27,6 +27,7 @@ from agentsrv.supervisor.secrets import mask_failure
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.waits import Wait
 from fexlang.errors import Code, FexError
+from fexlang.values import plain
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.supervisor import Supervisor
@@ -203,6 +204,8 @@ class Run:
         plan = self.tree.plan
         self.began = time.monotonic()
         start = Start(self.id, self.call, plan.run_time, self.state, plan.resumption, self.tree.journal)
+        if len(self.tree.secrets) > len(self.supervisor.secrets):
+            start.secrets = tuple(self.tree.secrets.found_in("\n".join(map(plain, self.call.parameters.values()))))
         self.worker.work.send(frame(start))
         self.state = None
         if seconds := self.call.timeout:

@@ -21,7 +21,9 @@ from agentsrv.processes import kill_sessions
 from agentsrv.project.config import Config
 from agentsrv.project.folder import Project
 from agentsrv.project.leftovers import notes
+from agentsrv.project.secrets import secrets_of
 from fexlang import parsing
+from fexlang.secrets import Secrets, put_in_force
 
 WARM_UPS: tuple[Callable[[], object], ...] = (
     partial(import_module, "agentsrv.agent.commands.environment"),
@@ -80,12 +82,15 @@ class _Host:
 
     def serve(self) -> None:
         project: Project | None = None
+        configured = Secrets()
         for message in self._messages():
             if isinstance(message, Setup):
                 config = msgspec.json.decode(message.config, type=Config)
                 project = Project(Path(message.root), config, message.password_variables)
                 notes.keep_in(project.state_folder)
+                configured = secrets_of(project)
             elif project:
+                put_in_force(configured.plus(*message.secrets))
                 self._run = Run(message, project, self._link)
                 if self._last_cancel:  # it comes by the other socket, so it may have overtaken the start
                     self._cancel(self._last_cancel)

@@ -1,5 +1,6 @@
 """The transport to a service in this process, which runs on a thread of its own."""
 
+import os
 import threading
 from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
@@ -29,7 +30,7 @@ class LocalTransport:
         self._thread = threading.Thread(target=self._loop.run_forever, name="supervisor", daemon=True)
         self._thread.start()
         try:
-            self._service = self._await(Service.open(launcher))
+            self._service = self._await(Service.open(launcher, profile=os.environ.get("AGENTSRV_PROFILE") or None))
         except FexError:
             launcher.close()
             self._stop_loop()

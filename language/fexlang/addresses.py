@@ -4,6 +4,7 @@ import re
 from email.utils import getaddresses
 
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 _MOST_CHARACTERS = 20_000
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+", re.ASCII)
@@ -19,4 +20,4 @@ def parse_addresses(written: str) -> list[tuple[str, str]]:
         complete = sum((name + address).count("@") for name, address in found) == listed.count("@")
         if found and complete and all(_ADDRESS.fullmatch(address) for _, address in found):
             return found
-    raise FexError(Code.MAIL_FAILED, f"{written[:200]!r} is not a list of mail addresses")
+    raise FexError(Code.MAIL_FAILED, f"{shortened(written, 200)!r} is not a list of mail addresses")

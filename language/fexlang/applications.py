@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.parsing import offset_of, parse, unquote
+from fexlang.secrets import shortened
 
 MAXIMUM_NAME_LENGTH = 64
 
@@ -70,7 +71,7 @@ def parse_application(text: str) -> Application:
 def check_application_name(name: str) -> str:
     """An empty or hidden part would make a command reach a folder other than the one that was meant."""
     if not _NAME.fullmatch(name):
-        raise FexError(Code.FILE_ERROR, f"{name[:80]!r} is not the name of an application")
+        raise FexError(Code.FILE_ERROR, f"{shortened(name)!r} is not the name of an application")
     return name
 
 
@@ -79,7 +80,7 @@ def _convert(node: Any) -> Application:
     if verb in _UNSUPPORTED:
         raise FexError(Code.NOT_SUPPORTED, f"APP {verb} is not supported", offset=offset_of(node))
     if verb not in FORMS:
-        message = f"there is no command APP {verb[:80]}{suggestion(verb, FORMS)}"
+        message = f"there is no command APP {shortened(verb)}{suggestion(verb, FORMS)}"
         raise FexError(Code.COMMAND_NOT_RECOGNISED, message, offset=offset_of(node))
     form, words, options = FORMS[verb], [word.text for word in node.words], set()
     while words and words[-1].upper() in form.options and len(words) > form.least:

@@ -7,6 +7,7 @@ from fexlang.environment import Argument, Call
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.holes import Holes, fill
 from fexlang.queues import QUEUE_NAME, QUEUE_RULE
+from fexlang.secrets import shortened
 from fexlang.values import Value, plain
 
 Rule = tuple[str, str] | None
@@ -38,7 +39,7 @@ class Keywords:
                 wrong = f"a bare value: write {first}=..." if name.isdigit() else name + suggestion(name, rules)
                 raise FexError(Code.BAD_PARAMETER, f"{call.name.upper()} does not take {wrong}", offset=argument.offset)
             if (rule := rules[name]) and (word := self.word(name)) and not re.fullmatch(rule[0], word):
-                message = f"{name} cannot be {word[:80]!r}; it takes {rule[1]}"
+                message = f"{name} cannot be {shortened(word)!r}; it takes {rule[1]}"
                 raise FexError(Code.BAD_PARAMETER, message, offset=argument.offset)
 
     def value(self, name: str) -> Value:

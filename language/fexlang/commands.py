@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.secrets import shortened
 
 FOCUS_COMMANDS = frozenset(
     {"GRAPH", "MAINTAIN", "COMPOUND", "XCOMPOUND", "USE"}
@@ -29,4 +30,4 @@ def refusal(word: str, implemented: Iterable[str]) -> FexError:
         return FexError(Code.NOT_SUPPORTED, f"{word} is not supported")
     word = _AFTER_NAME.sub("", word)
     hint = f"; {_HABITS[word]}" if word in _HABITS else suggestion(word, [*implemented, *_OTHER_STARTS])
-    return FexError(Code.COMMAND_NOT_RECOGNISED, f"there is no command {word[:80]}{hint}")
+    return FexError(Code.COMMAND_NOT_RECOGNISED, f"there is no command {shortened(word)}{hint}")

@@ -7,6 +7,7 @@ from functools import lru_cache
 from fexlang.environment import Argument, argument_value, parse_parameters
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.holes import HOLE
+from fexlang.secrets import shortened
 from fexlang.stack import RAW_LINES
 
 _POSITIONS = ("to", "subject", "flags", "filetype", "message")
@@ -39,7 +40,7 @@ def parse_edamail(text: str) -> Mapping[str, str]:
 
 def choice(name: str, value: str) -> str:
     if (word := value.strip().upper()) not in _CHOICES[name]:
-        raise _bad(f"EDAMAIL's {name} may be {', '.join(_CHOICES[name][1:])} or blank, not {value.strip()[:40]}")
+        raise _bad(f"EDAMAIL's {name} may be {', '.join(_CHOICES[name][1:])} or blank, not {shortened(value.strip())}")
     return word
 
 

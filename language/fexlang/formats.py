@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from fexlang import pictures
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 MAXIMUM_TEXT_WIDTH = 32_767
 MAXIMUM_NUMBER_WIDTH = 40
@@ -107,7 +108,7 @@ def parse_format(text: str) -> Format:
     """Raises a `FexError` with no offset if the text is no format."""
     found = find_format(text)
     if found is None:
-        message = f"{text.strip()[:40]} is not a format; formats look like A20, I9, P12.2, D12.2, YYMD and HYYMDS"
+        message = f"{shortened(text.strip())} is not a format; formats look like A20, I9, P12.2, D12.2, YYMD and HYYMDS"
         raise FexError(Code.BAD_FORMAT, message)
     return found
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 from fexlang.values import DOUBLED_QUOTE, Marked, Piece, Value, concatenate
 
 Holes = Sequence[Piece]
@@ -78,7 +79,7 @@ def confine(text: str, holes: list[Piece], *, paste: bool = True) -> str:
         raise FexError(
             Code.OUTSIDE_TEXT_REFUSED,
             f"{origin} came from outside the procedure and stands outside quotes here, so it must be one name, number "
-            f"or path, or a list of quoted literals; it is {content[:80]!r}. Put it in quotes, or use .TRUSTED",
+            f"or path, or a list of quoted literals; it is {shortened(content)!r}. Put it in quotes, or use .TRUSTED",
             offset=found.start(),
         )
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.holes import HOLE
+from fexlang.secrets import shortened
 
 Tree = TypeVar("Tree")
 
@@ -92,8 +93,8 @@ def _explain(error: Any, text: str, code: Code) -> FexError:
         return FexError(Code.UNCLOSED_QUOTE, "this quote is never closed", offset=offset)
     if ")" in expected and text.count("(") > text.count(")"):
         code = Code.UNBALANCED_PARENTHESES
-    word = re.match(r"\w+|\S", HOLE.sub("&", rest[:40]).lstrip())
-    found = f"unexpected {_shown(word[0])}" if word else "the statement ends too early"
+    word = re.match(r"\w+|\S", HOLE.sub("&", rest[:1000]).lstrip())
+    found = f"unexpected {_shown(shortened(word[0], 40))}" if word else "the statement ends too early"
     hint = _habit(rest.lstrip(), expected) or (suggestion(word[0], filter(str.isupper, expected)) if word else "")
     offset = min(len(text) - len(rest.lstrip()), len(text.rstrip()))
     return FexError(code, found + (hint or _list(expected)), offset=offset)

@@ -3,6 +3,7 @@
 import re
 
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 DEFAULT_QUEUE = "default"
 QUEUE_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
@@ -12,5 +13,7 @@ QUEUE_RULE = "up to 64 letters, digits, `_`, `-` and `.`, beginning with neither
 def queue_name(written: str, offset: int | None = None) -> str:
     """The name as it is stored."""
     if not re.fullmatch(QUEUE_NAME, written):
-        raise FexError(Code.BAD_PARAMETER, f"{written[:80]!r} cannot name a queue: use {QUEUE_RULE}", offset=offset)
+        raise FexError(
+            Code.BAD_PARAMETER, f"{shortened(written)!r} cannot name a queue: use {QUEUE_RULE}", offset=offset
+        )
     return written.lower()

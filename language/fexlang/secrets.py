@@ -73,6 +73,12 @@ class Secrets:
     def mask(self, text: str) -> str:
         return with_masks(text, [*self._spans(text), *self._cut_spans(text), *_spans_by_look(text)])
 
+    def mask_start(self, text: str, length: int) -> str:
+        """So many characters from the start of the text."""
+        near = text[: length + self.longest]
+        spans = [*self._spans(near), *_spans_by_look(near)]
+        return with_masks(text[:length], [span for span in spans if span[0] < length])
+
     def mask_lines(self, lines: list[str]) -> list[str]:
         # Nearly all lines are clean, and one search through them all is much quicker than one for each.
         whole = "\n".join(lines)
@@ -129,11 +135,8 @@ def put_in_force(secrets: Secrets) -> None:
 
 
 def shortened(text: str, most: int = 80) -> str:
-    """The start of a text, for a message. It is masked first, since a part of a secret would not be recognised."""
-    if len(text) <= most:
-        return text
-    text = _in_force.mask(text)
-    return text if len(text) <= most else text[:most] + "..."
+    """The start of a text, for a message. A secret that the cut would divide is masked."""
+    return text if len(text) <= most else _in_force.mask_start(text, most) + "..."
 
 
 def url_password_spans(text: str) -> Iterator[Span]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, HOLE_RANGE, Holes, confine, piece_in
+from fexlang.secrets import shortened
 from fexlang.values import Piece
 
 
@@ -138,5 +139,7 @@ def _end_of_nested_comment(text: str, start: int) -> int:
 
 
 def _refusal(piece: Piece, where: str) -> FexError:
-    message = f"{piece.origin} came from outside the procedure, and {piece.text[:80]!r} cannot stand {where} in SQL"
+    message = (
+        f"{piece.origin} came from outside the procedure, and {shortened(piece.text)!r} cannot stand {where} in SQL"
+    )
     return FexError(Code.OUTSIDE_TEXT_REFUSED, message)

@@ -6,7 +6,6 @@ string method would drop the mark unnoticed.
 """
 
 import re
-import textwrap
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -110,8 +109,3 @@ def quoted(value: Value) -> Value:
             pieces += (Piece(part + "'", piece.origin), DOUBLED_QUOTE)
         pieces.append(Piece(rest, piece.origin))
     return Marked((*pieces, Piece("'")))
-
-
-def shortened(value: Value) -> str:
-    """For a message. It is cut between words only, since half of a password would escape its masking."""
-    return textwrap.shorten(plain(value), 200, placeholder="...", break_long_words=False, break_on_hyphens=False)

@@ -7,6 +7,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.project.listings import file_in
 from fexlang.applications import check_application_name
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.secrets import shortened
 
 
 def folder_of(application: str, agent: Agent) -> str:
@@ -45,7 +46,7 @@ def removable_folder(application: str, agent: Agent) -> str:
 
 def file_name(name: str) -> str:
     if "/" in name or "\0" in name or not name or name.startswith("."):
-        raise FexError(Code.FILE_ERROR, f"{name[:80]!r} is not the name of a file in an application")
+        raise FexError(Code.FILE_ERROR, f"{shortened(name)!r} is not the name of a file in an application")
     return name
 
 

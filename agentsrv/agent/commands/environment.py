@@ -6,6 +6,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.state import FileDef
 from fexlang.environment import parse_filedef, parse_set
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 from fexlang.settings import check_setting, setting_warnings
 from fexlang.stack import Command
 from fexlang.values import origin_of, plain, without_trailing_blanks
@@ -20,7 +21,7 @@ def filedef(command: Command, agent: Agent) -> None:
         return
     name = plain(command.fill(written.name)).strip().upper()
     if not _NAME.fullmatch(name):
-        raise FexError(Code.SYNTAX_ERROR, f"{name[:80]!r} cannot be the name of a FILEDEF")
+        raise FexError(Code.SYNTAX_ERROR, f"{shortened(name)!r} cannot be the name of a FILEDEF")
     if file := agent.open_files.pop(name, None):
         file.close()
     if written.path is None:

@@ -11,6 +11,7 @@ from agentsrv.protocol import Failure
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.procedure import SHELL_WORDS, Kind, Line
+from fexlang.secrets import shortened
 from fexlang.values import plain
 
 _OUTCOME = re.compile(r"(?<!&)&(FOCERRNUM|RETCODE|EXITRC)\b|&&(CM__RETURN|\w+_RC)\b")
@@ -46,7 +47,7 @@ def final_error(agent: Agent) -> FexError | None:
     if agent.last_error and agent.last_error.return_code == code:
         return agent.last_error
     usable = isinstance(code, int) and abs(code) < 2**31
-    message = f"the procedure ended with {RETURN_CODE} set to {text.strip()[:80]}"
+    message = f"the procedure ended with {RETURN_CODE} set to {shortened(text.strip())}"
     return FexError(Code.RETURN_CODE_SET, message, return_code=int(code) if code and usable else None)
 
 

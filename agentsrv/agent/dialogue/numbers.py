@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from fexlang.errors import Code, FexError
 from fexlang.numerals import PLAIN_NUMERAL, is_number
+from fexlang.secrets import shortened
 from fexlang.values import Value, plain
 
 Number = int | float
@@ -39,7 +40,7 @@ def as_number(operand: Operand, offset: int) -> Number:
         return 0
     if is_number(text):  # with an exponent
         return float(text)
-    raise FexError(Code.NUMBER_REQUIRED, f"a number is needed here, not {text[:80]!r}", offset=offset)
+    raise FexError(Code.NUMBER_REQUIRED, f"a number is needed here, not {shortened(text)!r}", offset=offset)
 
 
 def truncated(number: Number) -> int:

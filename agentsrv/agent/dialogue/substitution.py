@@ -9,6 +9,7 @@ from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, fill
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.references import NAME, Template, Variable
+from fexlang.secrets import shortened
 from fexlang.values import Value, concatenate, plain, quoted
 
 Expansion = Callable[[Frame], Value]
@@ -50,7 +51,9 @@ def full_name(variable: Variable, frame: Frame) -> str:
 def assignable_name(variable: Variable, frame: Frame) -> str:
     name = full_name(variable, frame)
     if variable.indexes and not NAME.fullmatch(name):
-        raise FexError(Code.SYNTAX_ERROR, f"the index makes {name[:80]!r}, which is no name", offset=variable.offset)
+        raise FexError(
+            Code.SYNTAX_ERROR, f"the index makes {shortened(name)!r}, which is no name", offset=variable.offset
+        )
     return name
 
 

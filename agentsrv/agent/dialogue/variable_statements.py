@@ -10,6 +10,7 @@ from agentsrv.agent.dialogue.substitution import assignable_name, compile_templa
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.prompts import Question, read_question
+from fexlang.secrets import shortened
 from fexlang.settings import find_setting
 from fexlang.system_names import SYSTEM_NAMES
 from fexlang.values import Value, origin_of, outside, plain
@@ -63,7 +64,7 @@ def _as_reply(name: str, passed: Value, question: Question) -> Value:
     """A value from outside stands for the reply, and is held to the same list or format."""
     reply = question.accepted(plain(passed))
     if reply is None:
-        raise FexError(Code.BAD_PARAMETER, f"{name} is {plain(passed)[:80]!r}, which is not {question.expected}")
+        raise FexError(Code.BAD_PARAMETER, f"{name} is {shortened(plain(passed))!r}, which is not {question.expected}")
     return passed if reply == plain(passed) else outside(reply, origin_of(passed))
 
 

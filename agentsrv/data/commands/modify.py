@@ -25,6 +25,7 @@ from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.errors import FexError
 from fexlang.loads.modify import Modify, parse_modify
+from fexlang.secrets import shortened
 from fexlang.stack import Command
 
 _NO_LIMIT = 2**62
@@ -107,7 +108,7 @@ def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str)
     if rejected := incoming.left_out.total():
         shown = f"FROM {rejects} WHERE counter NOT IN ({quiet}) ORDER BY position LIMIT {_MOST_MESSAGES}"
         messages = [
-            f"(FOC{_NUMBERS[counter]}) record {position} is rejected: {reason} ({(text or '')[:120]})"
+            f"(FOC{_NUMBERS[counter]}) record {position} is rejected: {reason} ({shortened(text or '', 120)})"
             for position, counter, reason, text in execute(workspace, shown).fetchall()
         ]
         kinds = ", ".join(f"{_VARIABLES[each]} {count}" for each, count in sorted(incoming.left_out.items()) if count)

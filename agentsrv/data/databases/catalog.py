@@ -15,6 +15,7 @@ from agentsrv.data.relation import Column
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Format
 from fexlang.parsing import unquote
+from fexlang.secrets import shortened
 from fexlang.synonyms.model import Synonym
 
 _PART = r'"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\]|[^\s."`\[]+'
@@ -70,7 +71,7 @@ class Table(Struct, frozen=True):
 def table_name(written: str, backend: str) -> TableName:
     """`[schema.]table`. Outside quotes PostgreSQL and Oracle fold case, so that passthru finds what we create."""
     if not _NAME.fullmatch(written.strip()):
-        raise FexError(Code.BAD_REQUEST, f"{written[:80]!r} is no table name; write table or schema.table")
+        raise FexError(Code.BAD_REQUEST, f"{shortened(written)!r} is no table name; write table or schema.table")
 
     def meant(part: str) -> str:
         if part[0] in '"`[':
@@ -83,7 +84,9 @@ def table_name(written: str, backend: str) -> TableName:
     if len(above) < 2 or backend == "mssql":  # SQLAlchemy takes SQL Server's database as a part of the schema
         return TableName(name, ".".join(above) or None, exact=exact)
     if backend != "postgresql":
-        message = f"{written[:80]!r} has three parts, which this engine does not take; write table or schema.table"
+        message = (
+            f"{shortened(written)!r} has three parts, which this engine does not take; write table or schema.table"
+        )
         raise FexError(Code.BAD_REQUEST, message)
     return TableName(name, above[1], above[0], exact)
 
@@ -158,7 +161,8 @@ def _refuse_long_name(session: Session, name: str) -> None:
     # The server counts the bytes in its own encoding.
     (kept,) = session.driver.raw.execute("SELECT %s::text::name::text", [name]).fetchone()
     if kept != name:
-        message = f"the name {name[:200]} is too long for PostgreSQL, which would cut it to {kept}; use a shorter one"
+        message = f"the name {shortened(name, 200)} is too long for PostgreSQL, which would cut it to {kept}"
+        message += "; use a shorter one"
         raise FexError(Code.BAD_REQUEST, message)
 
 

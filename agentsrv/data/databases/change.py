@@ -8,6 +8,7 @@ from agentsrv.data.requests.filters import active_tests
 from agentsrv.data.sources.source import Source
 from agentsrv.data.sql import Sql
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.secrets import shortened
 
 
 class Change(Struct, frozen=True):
@@ -89,7 +90,9 @@ def bind_change(tree: exp.Update | exp.Delete, source: Source) -> Change:
     values: dict[int, Sql] = {}
     for assignment in tree.expressions:
         if not isinstance(assignment, exp.EQ) or not isinstance(assignment.this, exp.Column):
-            raise FexError(Code.NOT_SUPPORTED, f"SET takes field = value, and not {assignment.sql('duckdb')[:80]}")
+            raise FexError(
+                Code.NOT_SUPPORTED, f"SET takes field = value, and not {shortened(assignment.sql('duckdb'))}"
+            )
         index = field_index(assignment.this.name, source)
         if index in values:
             raise FexError(Code.BAD_REQUEST, f"SET gives {source.columns[index].name} two values")
@@ -102,7 +105,7 @@ def bind_change(tree: exp.Update | exp.Delete, source: Source) -> Change:
 def _require_one_value(value: Sql) -> None:
     for node in value.walk(prune=lambda node: isinstance(node, exp.Query | exp.Window)):
         if isinstance(node, exp.AggFunc | exp.Star | exp.Columns):
-            message = f"SET takes one value for each row, and not {node.sql('duckdb')[:80]}; write a subquery"
+            message = f"SET takes one value for each row, and not {shortened(node.sql('duckdb'))}; write a subquery"
             raise FexError(Code.BAD_REQUEST, message)
 
 

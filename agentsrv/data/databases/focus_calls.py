@@ -14,6 +14,7 @@ from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format
 from fexlang.holes import punch
+from fexlang.secrets import shortened
 from fexlang.values import Piece, outside
 
 
@@ -57,7 +58,9 @@ class _Arguments(BaseScope):
             case exp.Paren():
                 return self.expression(tree.this)
         if not is_focus_call(tree):
-            message = f"in SQL, a FOCUS function takes fields, constants and FOCUS functions, not {tree.sql()[:80]}"
+            message = (
+                f"in SQL, a FOCUS function takes fields, constants and FOCUS functions, not {shortened(tree.sql())}"
+            )
             raise FexError(Code.NOT_SUPPORTED, message)
         return nodes.Call(tree.name.upper(), tuple(map(self.expression, tree.expressions)))
 

@@ -8,6 +8,7 @@ from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 from fexlang.sql import first_word, is_query
 
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "TRUNCATE")
@@ -31,6 +32,7 @@ def check_over_synonyms(text: str, workspace: Workspace) -> None:
 def _tree(text: str) -> Sql:
     word = first_word(text)
     if word not in (*_CHANGES, "SELECT", "WITH") and not is_query(text):
-        message = f"SQL with no engine runs SELECT, {', '.join(_CHANGES)} over synonyms, and not {word or text[:20]}"
+        given = word or shortened(text, 20)
+        message = f"SQL with no engine runs SELECT, {', '.join(_CHANGES)} over synonyms, and not {given}"
         raise FexError(Code.NOT_SUPPORTED, f"{message}; to send it to a database, name its engine or SET SQLENGINE")
     return parsed(text)

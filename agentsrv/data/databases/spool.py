@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlalchemy import types
 from sqlalchemy.dialects import mysql
 
-from agentsrv.data.database import execute, literal, path_literal
+from agentsrv.data.database import execute, literal, path_literal, shortened_sql
 from agentsrv.data.databases.column_types import (
     FLOAT,
     LONG_TEXT,
@@ -111,7 +111,7 @@ class Stored(Struct, frozen=True):
     def fault(self, column: Column) -> str:
         """Why a row's value does not fit the column; NULL if it does."""
         _, fits = self.parsed(column.format)
-        why = f"concat({literal(f'{column.name} holds ')}, left({self.text}, 80), ', which does not fit "
+        why = f"concat({literal(f'{column.name} holds ')}, {shortened_sql(self.text, 80)}, ', which does not fit "
         why += f"{column.format.spelling}')"
         return f"CASE WHEN {self.text} IS NULL OR {fits} THEN NULL ELSE {why} END" if fits else "NULL"
 

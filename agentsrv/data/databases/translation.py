@@ -15,6 +15,7 @@ from agentsrv.data.database import scalar
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.secrets import shortened
 from fexlang.signatures.registry import FAMILY_OF
 
 _NAME = re.compile(r"[\w$#@][\w$#@-]*(/[\w$#@-]+)*")
@@ -82,9 +83,8 @@ def synonyms_in(tree: Sql) -> list[exp.Table]:
 def synonym_name(table: exp.Table) -> str:
     """`app.name` is `app/name`."""
     if not isinstance(table.this, exp.Identifier | exp.Dot) or not all(_NAME.fullmatch(p.name) for p in table.parts):
-        message = (
-            f"{table.sql('duckdb')[:80]} is no synonym; SQL with no engine reads name or app.name, and nothing else"
-        )
+        written = shortened(table.sql("duckdb"))
+        message = f"{written} is no synonym; SQL with no engine reads name or app.name, and nothing else"
         raise FexError(Code.NOT_SUPPORTED, message)
     return "/".join(part.name for part in table.parts)
 

@@ -9,6 +9,7 @@ from fexlang.dates import BASE_DATE, has_time, read_moment
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, Kind
 from fexlang.numerals import is_number
+from fexlang.secrets import shortened
 from fexlang.signatures.model import Parameter, Signature, Takes, format_argument
 
 Plain = str | int | float | date | datetime | Format
@@ -70,7 +71,7 @@ def _number(signature: Signature, parameter: Parameter, text: str, offset: int) 
     if text in ("", "."):
         return 0
     if not is_number(text) or not math.isfinite(float(text)):
-        message = f"the {parameter.name} of {signature.name} must be a number, not '{text[:40]}'"
+        message = f"the {parameter.name} of {signature.name} must be a number, not '{shortened(text)}'"
         raise FexError(Code.NUMBER_REQUIRED, message, offset=offset)
     return int(text) if text.lstrip("+-").isdecimal() and abs(int(text)) < 2**63 else float(text)
 
@@ -80,5 +81,5 @@ def _moment(text: str, order: str, settings: Settings, offset: int, *, counts: b
         return BASE_DATE + timedelta(int(text))
     moment = read_moment(text, order, first_year(settings))
     if moment is None:
-        raise FexError(Code.INVALID_DATE, f"'{text.strip()[:60]}' is not a valid date", offset=offset)
+        raise FexError(Code.INVALID_DATE, f"'{shortened(text.strip())}' is not a valid date", offset=offset)
     return moment if has_time(text) else moment.date()

@@ -12,6 +12,7 @@ from agentsrv.data.sql import Sql, sql
 from agentsrv.data.types import DATE, INTEGER, Typed, default_value
 from fexlang.formats import Kind, parse_format
 from fexlang.pictures import width_of
+from fexlang.secrets import shortened
 
 _PERIODS = {"M": "month", "Q": "quarter", "Y": "year"}
 _ORDER = re.compile(r"(?:YY|Y|M|D){1,3}[TX]?")
@@ -99,7 +100,7 @@ def _chgdat(call: Call) -> Typed:
 
 def _picture(call: Call, order: str) -> str:
     if not _ORDER.fullmatch(order):
-        raise call.refuse(f"{order[:20]} is no order of date parts, such as YYMD or MDYYX")
+        raise call.refuse(f"{shortened(order, 20)} is no order of date parts, such as YYMD or MDYYX")
     directives = _DIRECTIVES | {"M": {"T": "%^b", "X": "%^B"}.get(order[-1], "%m")}
     return (" " if order[-1] in "TX" else "").join(directives[part] for part in re.findall("YY|[YMD]", order))
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from agentsrv.data.clock import now
 from agentsrv.data.workspace import Workspace
+from agentsrv.project.secrets import is_secret_variable, read_secret
+from fexlang.engines import url_passwords
 from fexlang.errors import FexError
 from fexlang.explanations import explanation
 from fexlang.formats import Format
@@ -25,9 +27,22 @@ def _today(workspace: Workspace, output: Format) -> str:
     return now(workspace).strftime("%m/%d/%Y" if output.width >= 10 else "%m/%d/%y")
 
 
-def _variable(name: str) -> str:
+def _variable(workspace: Workspace, name: str, length: int | None = None) -> str:
     # A value need not be UTF-8, but text must be.
-    return os.environb.get(name.strip().encode(), b" ").decode(errors="replace") or " "
+    value = os.environb.get(name.strip().encode(), b" ").decode(errors="replace") or " "
+    if is_secret_variable(name):
+        workspace.hide(value, value[:length], *url_passwords(value))
+    return value[:length]
+
+
+def _fixed_variable(workspace: Workspace, name_length: int, name: str, length: int, output: Format) -> str:
+    return _variable(workspace, name[:name_length], min(length, output.width))
+
+
+def _secret(workspace: Workspace, name: str) -> str:
+    value = read_secret(workspace.project, name.strip())
+    workspace.hide(value, *url_passwords(value))
+    return value or " "
 
 
 def _sleep(workspace: Workspace, seconds: float, output: Format | None = None) -> float:
@@ -50,11 +65,12 @@ FUNCTIONS: dict[str, Callable[..., str | float | date]] = {
     "DT_CURRENT_DATETIME": _current,
     "EMGPUT": _put_message,
     "FEXERR": lambda workspace, number, output: explanation(number)[0],
-    "FGETENV": lambda workspace, name_length, name, length, output: _variable(name[:name_length])[:length],
-    "GETENV": lambda workspace, name: _variable(name),
+    "FGETENV": _fixed_variable,
+    "GETENV": _variable,
     "GETUSER": lambda workspace, output: getpass.getuser(),
     "HGETC": lambda workspace, size, output: _current(workspace, "MILLISECOND" if size <= 8 else "MICROSECOND"),
     "HHMMSS": lambda workspace, output: now(workspace).strftime("%H.%M.%S"),
+    "SECRET": _secret,
     "SLEEP": _sleep,
     "TODAY": _today,
     "TRUNCATE": lambda workspace, text: text.rstrip(" ") or " ",

@@ -5,7 +5,7 @@ from sqlglot import exp
 
 from agentsrv.data import dates
 from agentsrv.data.conversion import convert
-from agentsrv.data.database import literal, sql_of
+from agentsrv.data.database import literal, shortened_sql, sql_of
 from agentsrv.data.display import bare, portable
 from agentsrv.data.loads.plan import Check
 from agentsrv.data.loads.target import Slot
@@ -46,7 +46,7 @@ def fit(value: Typed, slot: Slot, settings: Settings, offset: int | None = None)
         raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=offset)
     checks = []
     if misfits:
-        shown = f"left(CAST({given} AS VARCHAR), 60)"
+        shown = shortened_sql(f"CAST({given} AS VARCHAR)")
         opening, closing = literal(f"{slot.name}: '"), literal(f"' does not fit {slot.shown_type}")
         reason = f"concat({opening}, {shown}, {closing})"
         checks.append(Check(" OR ".join(f"({each})" for each in misfits), reason))

@@ -21,6 +21,7 @@ from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
 from fexlang.loads.syntax import Load
 from fexlang.nodes import Name
+from fexlang.secrets import shortened
 from fexlang.values import plain
 
 _OWN_COLUMNS = ("VALID_FROM", "VALID_TO", "IS_CURRENT")
@@ -37,7 +38,7 @@ class History:
             text = execute(context.workspace, f"SELECT {sql_of(as_variable(value))}").value()
         moment = read_moment(text, "YYMD", first_year(context.setting)) if text.strip(" 0") else None
         if moment is None:
-            message = f"AS OF needs a date such as '20260131', or a date and time, not '{text[:60]}'"
+            message = f"AS OF needs a date such as '20260131', or a date and time, not '{shortened(text)}'"
             raise FexError(Code.INVALID_DATE, message, offset=(load.as_of or load).offset)
         self.moment: datetime = moment
         format = DATETIME if has_time(text) else DATE

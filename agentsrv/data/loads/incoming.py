@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import structs
 
-from agentsrv.data.database import execute, literal, sql_of
+from agentsrv.data.database import execute, literal, shortened_sql, sql_of
 from agentsrv.data.display import portable
 from agentsrv.data.holds import hold_query
 from agentsrv.data.loads.plan import Check, case, with_steps
@@ -139,4 +139,5 @@ class Incoming:
     def _quoted(self) -> str:
         """SQL for the start of a row, in a message."""
         values = ", ',', ".join(field.column for field in self.fields[:_QUOTED_FIELDS])
-        return f"concat(' (', translate(left(concat({values}), 120), chr(10) || chr(13), '  '), ')')"
+        start = shortened_sql(f"concat({values})", 120)
+        return f"concat(' (', translate({start}, chr(10) || chr(13), '  '), ')')"

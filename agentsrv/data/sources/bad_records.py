@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentsrv.data.database import QueryError, execute, literal
+from agentsrv.data.database import QueryError, execute, literal, shortened_sql
 from agentsrv.data.holds import hold_query
 from agentsrv.data.relation import Column
 from agentsrv.data.sources.datafile import DataFile, irregular
@@ -35,11 +35,15 @@ def refuse_the_first(file: DataFile, decoders: tuple[Decoder, ...], workspace: W
         raise file.fault(record.line, record.fault)
 
 
+def _shown(decoder: Decoder) -> str:
+    return shortened_sql(f"trim({decoder.item}, ' ')")
+
+
 def reason_for(decoders: Sequence[Decoder], fault: str = "fault") -> str:
     """SQL for why a staged record is bad; NULL if it is not."""
     branches = [
         f"WHEN {decoder.is_bad()} THEN concat({literal(decoder.field.name + ': ')}, '''', "
-        f"left(trim({decoder.item}, ' '), 60), ''' ', {literal(decoder.expectation())}, {decoder.advice()})"
+        f"{_shown(decoder)}, ''' ', {literal(decoder.expectation())}, {decoder.advice()})"
         for decoder in decoders
         if decoder.field.usage.kind is not Kind.TEXT
     ]

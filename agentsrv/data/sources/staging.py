@@ -11,6 +11,7 @@ from agentsrv.data.sources.waiting import cancellable
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError, Place
+from fexlang.secrets import shortened
 
 _RECORDS_IN_A_PART = 100_000
 
@@ -59,7 +60,7 @@ class Staged:
         if not text.isascii() and UNDECODED.search(text):
             text, fault = UNDECODED.sub("\ufffd", text), not_text(self._encoding)
         if len(text) > LONGEST_RECORD:
-            text, fault = text[:1000], f"a record may have {LONGEST_RECORD:,} characters at most"
+            text, fault = shortened(text, 1000), f"a record may have {LONGEST_RECORD:,} characters at most"
         return (line, text, fault, *([""] * self._count if fault else items))
 
     def _table(self, parts: list[str]) -> str:

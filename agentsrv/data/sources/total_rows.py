@@ -10,6 +10,7 @@ from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.records import Record, is_total_label, item
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 Verdict = Literal["data", "totals", "doubtful"]
 
@@ -39,7 +40,7 @@ def judge(last: Record, above: DataFile, decoders: Sequence[Decoder], workspace:
 
 def refusal(last: Record, file: DataFile) -> FexError:
     message = (
-        f"the last row, {last.text[:60]!r}, seems to hold the totals of the rows above it; "
+        f"the last row, {shortened(last.text)!r}, seems to hold the totals of the rows above it; "
         "SET TOTAL_ROW = SKIP leaves it out, and SET TOTAL_ROW = KEEP reads it as data"
     )
     return file.fault(line_of_last(last, file), message, Code.FILE_AMBIGUOUS)

@@ -31,6 +31,7 @@ from agentsrv.data.sources.versions import SMALL, Version, version_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
 from fexlang.formats import UNDECIDED, Format, Kind
+from fexlang.secrets import shortened
 from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
 
 MOST_COLUMNS = 2000
@@ -254,7 +255,7 @@ def _marked(guess: Guess, name: str, place: str) -> Format:
     if format.kind is not Kind.TEXT or not guess.mostly:
         return structs.replace(format, inferred="ON")
     what = "" if guess.may_be_number or guess.mostly == "DATES" else "the JSON string "
-    why = f"{name} is text, since {place or 'its column'} holds {what}{guess.odd[:40]!r}"
+    why = f"{name} is text, since {place or 'its column'} holds {what}{shortened(guess.odd)!r}"
     return structs.replace(format, inferred=guess.mostly, why_text=why)
 
 

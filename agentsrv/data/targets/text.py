@@ -8,7 +8,7 @@ from urllib.parse import quote_plus
 from msgspec import Struct, structs
 from sqlglot import exp
 
-from agentsrv.data.database import QueryError, execute, identifier, literal, sql_of
+from agentsrv.data.database import QueryError, execute, identifier, literal, shortened_sql, sql_of
 from agentsrv.data.display import bare, portable
 from agentsrv.data.holds import synonym_for
 from agentsrv.data.relation import Column, Relation, column_name
@@ -231,7 +231,7 @@ def write_lines(
 
 def _refusal(column: Column, text: str, why: str) -> str:
     opening = literal(f"(FOC{Code.RESULT_DOES_NOT_FIT.value}) {column.name}: '")
-    shown = f"regexp_replace(left({text}, 60), '[\\r\\n\\t]', ' ', 'g')"
+    shown = f"regexp_replace({shortened_sql(text)}, '[\\r\\n\\t]', ' ', 'g')"
     return f"error(concat({opening}, {shown}, {literal(chr(39) + ' ' + why)}))"
 
 

@@ -10,6 +10,7 @@ from agentsrv.server.answers import failure_of
 from agentsrv.server.web.visit import Visit, form_of, see_other
 from fexlang.errors import Code, FexError
 from fexlang.procedure import Procedure
+from fexlang.secrets import shortened
 
 _RECENT_RUNS = 30
 _MOST_READ, _LARGEST_READ = 200, 50_000
@@ -62,7 +63,7 @@ def _parameters(form: dict[str, str]) -> dict[str, str]:
         name, equals, value = line.partition("=")
         if not equals or name.strip() in parameters:
             fault = "is given twice" if equals else "needs a value: write NAME=value"
-            raise FexError(Code.BAD_PARAMETER, f"the parameter {name.strip()[:100]} {fault}")
+            raise FexError(Code.BAD_PARAMETER, f"the parameter {shortened(name.strip())} {fault}")
         parameters[name.strip()] = value.strip()
     return parameters
 

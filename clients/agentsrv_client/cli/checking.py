@@ -48,7 +48,7 @@ def check(paths: tuple[str, ...], syntax_only: bool, as_json: bool) -> None:
       agentsrv check procedures/sales
       agentsrv check --syntax-only --json old_server/apps
     """
-    project = open_project()
+    project = open_project(needs_variables=False)
     paths = paths or (os.path.relpath(project.root),)
     files = files_in(paths)
     if not files:

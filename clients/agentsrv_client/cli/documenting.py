@@ -100,7 +100,7 @@ def _row(hit: Hit) -> tuple[str, ...]:
 
 
 def _catalog() -> Catalog:
-    project = open_project()
+    project = open_project(needs_variables=False)
     return Catalog(project, partial(mask_source, secrets_of(project)))
 
 

@@ -24,7 +24,7 @@ def export(name: str, format_: str) -> None:
       agentsrv export sales/load --format sh > load.sh
       sh load.sh MONTH=202601 --single-instance
     """
-    project = open_project()
+    project = open_project(needs_variables=False)
     finder = Finder(project)
     path = finder.procedure(os.path.abspath(name) if names_file(name) else name)
     if format_ == "sh":

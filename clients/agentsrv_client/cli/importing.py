@@ -24,7 +24,7 @@ def import_(script: str, force: bool) -> None:
     if not is_script(script):
         raise click.UsageError(f"{script} is no SortCL script: its name does not end in .scl")
     path = os.path.join(os.path.realpath(os.path.dirname(script)), os.path.basename(script))
-    translation = translated(open_project(), path, read_text(script, script), script)
+    translation = translated(open_project(needs_variables=False), path, read_text(script, script), script)
     for error in translation.problems:
         click.echo(f"{error.places[0]}: {error}", err=True)
     if translation.problems:

@@ -58,7 +58,9 @@ def connection_options(command: F) -> F:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-profile_option = click.option("--profile", metavar="NAME", help="Start every new agent from NAME.prf.")
+profile_option = click.option(
+    "--profile", metavar="NAME", envvar="AGENTSRV_PROFILE", help="Start every new agent from NAME.prf."
+)
 
 
 class Listing(click.Group):
@@ -86,10 +88,11 @@ def whereabouts() -> str:
     return server_url() or str(unconfigured_project().root)
 
 
-def open_project() -> "Project":
+def open_project(*, needs_variables: bool = True) -> "Project":
+    """A command that only reads procedures can do without the variables that the configuration names."""
     from agentsrv.project.folder import Project
 
-    return Project.open(project_folder())
+    return Project.open(project_folder(), needs_variables=needs_variables)
 
 
 def unconfigured_project() -> "Project":

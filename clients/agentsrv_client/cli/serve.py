@@ -14,7 +14,7 @@ from agentsrv_client.cli.options import open_project, project_option
 @click.command(short_help="Serve the project over HTTP.")
 @click.option("--host", metavar="H", help="The address to listen on; by default 127.0.0.1.")
 @click.option("--port", metavar="P", type=click.IntRange(0, 65535), help="By default 8121; 0 takes any free one.")
-@click.option("--profile", metavar="NAME", help="The profile of runs that name none.")
+@click.option("--profile", metavar="NAME", envvar="AGENTSRV_PROFILE", help="The profile of runs that name none.")
 @project_option
 def serve(host: str | None, port: int | None, profile: str | None) -> None:
     """Take runs over HTTP, and show the web console, until SIGTERM or Ctrl-C.

@@ -8,6 +8,7 @@ from fexlang.checking.findings import UNKNOWN, Findings, Kind, Makes, Need
 from fexlang.checking.walking import Walk, procedure_of
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.file_types import stem
+from fexlang.secrets import shortened
 from fexlang.signatures.registry import REFUSED, SIGNATURES, refused_function
 
 _ALWAYS_THERE = frozenset({"INROWS", "SQLOUT", "ETLLOG", "ETLSTATS"})
@@ -98,7 +99,9 @@ class _Resolver:
             few = len(self.findings.problems) < _MOST_SUGGESTIONS
             hint = _suggestion(need.name, tuple(self._names(need))) if few else ""
             after = " after this -REPEAT" if need.kind == "label" and need.name in self._labels else ""
-            self.findings.problem(FexError(code, f"there is no {noun} {need.name[:200]}{after}{hint}"), need.place)
+            self.findings.problem(
+                FexError(code, f"there is no {noun} {shortened(need.name, 200)}{after}{hint}"), need.place
+            )
 
     def _is_known(self, need: Need) -> bool:
         if self.own.has(need) or (need.kind == "synonym" and stem(need.name) in _ALWAYS_THERE):

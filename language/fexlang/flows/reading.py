@@ -17,6 +17,7 @@ from fexlang.nodes import Expression
 from fexlang.parsing import end_of, kind_of, offset_of, parse, unquote
 from fexlang.queues import queue_name
 from fexlang.references import parse_template
+from fexlang.secrets import shortened
 from fexlang.shell import keep_redirections
 
 _STILL = flow.Duration(nodes.Number("2"), 1)
@@ -111,7 +112,7 @@ def _wall_time(text: str, usual_time: str, offset: int) -> datetime:
     if found := re.fullmatch(r"(2\d{3}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?", text):
         with suppress(ValueError):
             return datetime.fromisoformat(f"{found[1]} {found[2] or usual_time}")
-    raise FexError(Code.BAD_FLOW, f"{text[:80]!r} is no time such as '2031-03-07 02:30'", offset=offset)
+    raise FexError(Code.BAD_FLOW, f"{shortened(text)!r} is no time such as '2031-03-07 02:30'", offset=offset)
 
 
 def _step(node: Any, text: str) -> flow.Step:

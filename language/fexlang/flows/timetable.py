@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.flows.nodes import SECONDS, Flow, Schedule
+from fexlang.secrets import shortened
 
 _LARGEST_CLOCK_CHANGE = 3 * 3600
 _END_OF_TIME = datetime(3000, 1, 1)
@@ -120,9 +121,9 @@ def _causes(schedule: Schedule) -> Iterator[str]:
     if schedule.cron is not None:
         try:
             if next(CronSim(schedule.cron, datetime(2000, 1, 1)), None) is None:
-                yield f"the time {schedule.cron[:80]!r} never comes"
+                yield f"the time {shortened(schedule.cron)!r} never comes"
         except (CronSimError, ValueError, TypeError) as error:
-            yield f"{schedule.cron[:80]!r} is no cron expression: {str(error).lower()[:80]}"
+            yield f"{shortened(schedule.cron)!r} is no cron expression: {shortened(str(error).lower())}"
     elif schedule.every:
         if not schedule.every[0] or schedule.every[1] == "MILLISECOND":
             yield "EVERY needs at least 1 of SECONDS, MINUTES, HOURS or DAYS"
@@ -136,4 +137,4 @@ def _causes(schedule: Schedule) -> Iterator[str]:
         try:
             ZoneInfo(schedule.zone)
         except (KeyError, ValueError, OSError):
-            yield f"there is no time zone {schedule.zone[:80]}{suggestion(schedule.zone, available_timezones())}"
+            yield f"there is no time zone {shortened(schedule.zone)}{suggestion(schedule.zone, available_timezones())}"

@@ -50,7 +50,7 @@ SIGNATURES = (
     Signature(
         "FGETENV",
         (*_NAME, LENGTH, OUTPUT),
-        "An environment variable; blank if it is not set.",
+        "As `GETENV`, cut to `length`.",
         "FGETENV(4, 'HOME', 40, 'A40')",
         None,
         outside=True,
@@ -59,7 +59,7 @@ SIGNATURES = (
     Signature(
         "GETENV",
         (text("name"),),
-        "An environment variable; blank if it is not set.",
+        "An environment variable; blank if it is not set. Some names make it a [secret](secrets.md).",
         "GETENV('HOME')",
         None,
         outside=True,
@@ -103,6 +103,15 @@ SIGNATURES = (
         repeats=True,
         in_pairs=True,
         in_requests=False,
+    ),
+    Signature(
+        "SECRET",
+        (text("name"),),
+        "One of the configuration's [secrets](secrets.md). It is masked wherever it would be shown.",
+        "SECRET('shop_token')",
+        None,
+        outside=True,
+        varies=True,
     ),
     Signature(
         "SLEEP",

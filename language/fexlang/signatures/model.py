@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Format, parse_format
+from fexlang.secrets import shortened
 
 
 class Takes(Enum):
@@ -39,7 +40,7 @@ class Parameter(Struct, frozen=True):
         word = text.strip().upper()
         if self.choices and word not in self.choices:
             hint = suggestion(word, self.choices) or f"; it may be {', '.join(self.choices)}"
-            raise FexError(Code.WRONG_ARGUMENT, f"{word[:40]} is no {self.name}{hint}", offset=offset)
+            raise FexError(Code.WRONG_ARGUMENT, f"{shortened(word)} is no {self.name}{hint}", offset=offset)
         return word
 
 

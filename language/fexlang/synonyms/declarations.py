@@ -9,6 +9,7 @@ from fexlang.errors import Code, FexError
 from fexlang.parsing import kind_of, offset_of, parse, unquote
 from fexlang.requests.assignments import assignment
 from fexlang.requests.syntax import Assignment
+from fexlang.secrets import shortened
 
 _COMMENT_LINE = re.compile(r"^[ \t]*(\$[ \t]*\S|-\*).*", re.MULTILINE)
 _ONE_LITERAL = re.compile(r"'(?:[^']|'')*'")
@@ -78,7 +79,7 @@ def _grouped(entries: list[Any], openers: tuple[str, ...], attributes: tuple[str
         else:
             name = _next_position(found[-1].kind, previous)
         if not name and value:
-            raise FexError(Code.BAD_SYNONYM, f"{value[:40]} needs an attribute's name before it", offset=offset)
+            raise FexError(Code.BAD_SYNONYM, f"{shortened(value)} needs an attribute's name before it", offset=offset)
         if not name:
             continue
         if name in openers or name == "END" or not found:

@@ -9,8 +9,9 @@ def test_the_reference_page_is_current():
     assert PAGE.read_text() == page(), "run python -m tests.data.functions.reference"
 
 
-def test_every_example_gives_its_stated_result(project):
-    ran = project.run("".join(f"-SET &R = {each.example};\n-TYPE [&R]\n" for each in SIGNATURES.values()))
+def test_every_example_gives_its_stated_result(new_project):
+    new_project.write({"agentsrv.toml": '[secrets]\nshop_token = "made-up"'})
+    ran = new_project.run("".join(f"-SET &R = {each.example};\n-TYPE [&R]\n" for each in SIGNATURES.values()))
     assert ran.run.status == "succeeded", ran.stderr
     results = dict(zip(SIGNATURES, ran.lines, strict=True))
     stated = {name: f"[{each.gives}]" for name, each in SIGNATURES.items() if each.gives is not None}

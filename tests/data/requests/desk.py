@@ -76,6 +76,9 @@ class Desk:
 
     tell_journal = ask_journal
 
+    def hide(self, *secrets):
+        """It has no log to keep them out of."""
+
     def site(self):
         return "", ""
 
