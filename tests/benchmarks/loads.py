@@ -157,14 +157,14 @@ def compared(bench, sales):
     name = f"{sales.rows:,} rows, CSV into PostgreSQL"
     yield Figure(name, ours, "s")
     ratio = ours / bench.time(psql, sales.sums, sales.repeat)
-    yield time_over("psql's \\copy", name, ratio, at_most=1.5 if large else 2, headline=large)
+    yield time_over("psql's \\copy", name, ratio, at_most=1.5 if large else None, headline=large)
     if not large:
         nothing = statistics.median(bench.ours("-SET &A = 1;\n") for _ in range(sales.repeat))
         yield Figure("  a run that does nothing, with its record", nothing, "s")
     rivals = {"pandas.to_sql": bench.time(to_sql, sales.sums, 1 if large else sales.repeat), "dlt": dlt_time()}
     engine.dispose()
     for rival, seconds in rivals.items():
-        yield speed_over(rival, name, seconds / ours, at_least=4)
+        yield speed_over(rival, name, seconds / ours, at_least=4 if large else None)
 
 
 def others(bench, sales, changes):

@@ -74,7 +74,7 @@ def test_a_message_that_cuts_a_value_shows_no_start_of_a_secret(project, fault, 
     project.write({"child.fex": fault})
     ran = project.run(
         "ENGINE SQLLITE SET CONNECTION_ATTRIBUTES own 'sqlite://'/etl,&SECRET\n"
-        f"-SET &LONG = '{'x' * padding}?' | &SECRET;\nPROCESS FLOW\nSTEP child RUN child WITH P = &LONG\nEND",
+        f"-SET &LONG = '{'x' * padding};' | &SECRET;\nPROCESS FLOW\nSTEP child RUN child WITH P = &LONG\nEND",
         {"SECRET": "Zq8vN3kTr5Lm7Wx2Bc9Hd4Jf6Gp1Ys0AZq8vN3kTr5"},
     )
     assert "xxxx" in ran.stderr
