@@ -10,11 +10,23 @@ from msgspec import Struct, structs
 from fexlang.values import Value
 
 
+class Boundary(Struct, frozen=True, array_like=True):
+    """A folder that a path must stay under, because of the outside text that came through `origin`."""
+
+    origin: str
+    folder: str
+
+
+PathLimit = tuple[Boundary, ...]
+"""It is empty for a path that the author spelt. See `agentsrv.project.path_limits`."""
+
+
 class FileDef(Struct, frozen=True, omit_defaults=True):
     path: str
     append: bool = False
     record_length: int = 0
     fixed: bool = False
+    limit: PathLimit = ()
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
@@ -25,6 +37,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     access: str = ""
     rows: tuple[int, int] | None = None
     """The first row (from 0) and the number of rows, where only part of the file is meant."""
+    limit: PathLimit = ()
 
 
 class Bookmark(Struct, frozen=True):
@@ -94,6 +107,8 @@ class AgentState(Struct, omit_defaults=True):
     path: tuple[str, ...] | None = None
     """The application path, once APP PATH has changed it."""
     mapped_applications: dict[str, str] = {}
+    application_limits: dict[str, PathLimit] = {}
+    """Those of the mapped applications whose folders came from outside."""
     hold_data_application: str = ""
     hold_synonym_application: str = ""
     defines: dict[str, tuple[Value, ...]] = {}
@@ -103,6 +118,8 @@ class AgentState(Struct, omit_defaults=True):
     filters: dict[str, Filter] = {}
     connections: dict[str, str] = {}
     """The URLs that ENGINE commands have declared, by engine and name, as are their settings."""
+    connection_files: dict[str, FileDef] = {}
+    """The file of each declared SQLite connection whose path holds outside text."""
     engine_settings: dict[str, str] = {}
     statements: dict[str, Statement] = {}
     """Those that SQL PREPARE has named. A HOLD file of the same name hides one."""

@@ -91,7 +91,7 @@ class Agent:
 
     @cached_property
     def finder(self) -> Finder:
-        return Finder(self.project, self.state)
+        return Finder(self.project, self.state, (self.run.id, self.claims.journal))
 
     @property
     def folder(self) -> str | None:

@@ -79,7 +79,7 @@ class WorkFolder:
         path = Path(self._project.absolute(hold.path))
         if path.parent == folder or not path.is_relative_to(self._project.state_folder):
             return hold
-        return structs.replace(hold, path=self._project.relative(self.link(path, folder)))
+        return structs.replace(hold, path=self._project.relative(self.link(path, folder)), limit=())
 
     def link(self, path: Path, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)

@@ -27,11 +27,7 @@ def holidays(workspace: Workspace, settings: Settings, offset: int) -> tuple[dat
         return ()
     name = "HDAY" + settings("HDAY").strip().upper()
     filedef = workspace.state.filedefs.get(name)
-    path = (
-        workspace.project.absolute(filedef.path)
-        if filedef
-        else workspace.finder.find(name, (".err",), workspace.folder)
-    )
+    path = workspace.finder.file_of(filedef) if filedef else workspace.finder.find(name, (".err",), workspace.folder)
     if path is None:
         message = f"SET HDAY needs a FILEDEF {name}, or a file {name.lower()}.err on the application path"
         raise FexError(Code.DATA_FILE_NOT_FOUND, message, offset=offset)

@@ -3,6 +3,7 @@
 import asyncio
 import glob
 import os
+import re
 import stat
 import time
 from collections.abc import Callable
@@ -25,9 +26,16 @@ class Sighting(Struct, frozen=True):
 class Watch:
     """The files that match a pattern. `inform` is told once of each that only its writer keeps from being complete."""
 
-    def __init__(self, root: str, pattern: str, stable: float, inform: Callable[[str], None]) -> None:
+    def __init__(
+        self, root: str, pattern: str, stable: float, inform: Callable[[str], None], limits: tuple[str, ...] = ()
+    ) -> None:
+        """`limits` are the folders that outside text in the pattern must stay under."""
         self._root = root
         self.pattern = pattern
+        self.folder = os.path.dirname(re.sub(r"\[([*?[])\]|[*?[].*", lambda found: found[1] or "", pattern))
+        """The folder that is searched: all before the first part with a wild card."""
+        self.found_in = (*limits, self.folder or ".")
+        """The folders that a match must stay under."""
         self._stable = stable
         self._inform = inform
         self._completeness = Completeness[Sighting](stable)

@@ -36,14 +36,17 @@ def _wait_for_lock(descriptor: int) -> None:
 class Appender:
     """Adds to whichever file has the path at the time, and makes one if there is none."""
 
-    def __init__(self, path: str, lock: Lock = _wait_for_lock) -> None:
+    def __init__(self, path: str, lock: Lock = _wait_for_lock, check: Callable[[], None] = lambda: None) -> None:
+        """`check` is called before each opening, and may refuse it."""
         self._path = self._real_path = path
+        self._check = check
         self._lock = lock
         self.descriptor = -1
         self.has_added = False
         """Whether a turn has ended well since the file was opened."""
 
     def open(self) -> None:
+        self._check()
         self._real_path = os.path.realpath(self._path)
         self.has_added = False
         try:

@@ -16,7 +16,7 @@ from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
 from fexlang.checking.walking import procedure_of
 from fexlang.errors import FexError
-from fexlang.file_types import CODE_ENDINGS, stem
+from fexlang.file_types import LANGUAGE_ENDINGS, stem
 
 _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
 _WORD = re.compile(r"\w+")
@@ -26,7 +26,7 @@ _Links = dict[str, set[str]]
 
 def files_in(paths: Iterable[str]) -> list[str]:
     """Each file that is named, and the procedures and synonyms at any depth of each folder."""
-    found = (file for path in paths for file in (_under(path, CODE_ENDINGS) if os.path.isdir(path) else [path]))
+    found = (file for path in paths for file in (_under(path, LANGUAGE_ENDINGS) if os.path.isdir(path) else [path]))
     return list(dict.fromkeys(map(os.path.normpath, found)))
 
 

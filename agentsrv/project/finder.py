@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from agentsrv.project.config import FILE_NAME
 from agentsrv.project.folder import STATE_FOLDER, Project
 from agentsrv.project.listings import file_in, folder_in, listing, rare_file_in
-from agentsrv.state import AgentState
+from agentsrv.project.path_limits import PROJECT, check_limit, limit_of, safe_path
+from agentsrv.state import AgentState, FileDef, Hold, PathLimit
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, origin_of, pieces_of, plain, without_trailing_blanks
 
@@ -28,7 +28,9 @@ _IBFS = re.compile(r"\AIBFS:/+(WFC/Repository|EDA/[^/]+)/", re.IGNORECASE)
 class Finder:
     """All paths that it returns are absolute."""
 
-    def __init__(self, project: Project, state: AgentState | None = None) -> None:
+    def __init__(self, project: Project, state: AgentState | None = None, own_runs: tuple[int, ...] = ()) -> None:
+        """Outside text may lead into the work folders of `own_runs`."""
+        self._own_runs = own_runs
         self.project = project
         self.state = state or AgentState()
         procedures = project.absolute("procedures")
@@ -94,7 +96,7 @@ class Finder:
         if path is None and os.path.splitext(name)[1] and os.path.isfile(self.project.absolute(name)):
             path = self.project.absolute(name)
         if path is None and (filedef := self.state.filedefs.get(name.upper())):
-            path = self.project.absolute(filedef.path) if filedef.path.lower().endswith(PROCEDURE_ENDINGS) else None
+            path = self.file_of(filedef) if filedef.path.lower().endswith(PROCEDURE_ENDINGS) else None
         return path
 
     def procedure(self, name: str, beside: str | None = None) -> str:
@@ -110,6 +112,9 @@ class Finder:
         if origin and not path.lower().endswith(PROCEDURE_ENDINGS) and _ends_outside(written):
             message = f"{origin} came from outside the procedure, so it may name only a .fex, .focexec or .scl file"
             raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}, not {self.project.relative(path)}")
+        filedef = self.state.filedefs.get(plain(written).strip().upper())
+        if not (filedef and path == self.project.absolute(filedef.path)):  # that has a limit of its own
+            self.check_found(written, path, beside)
         return path
 
     def profiles(self, name: str | None) -> tuple[str, ...]:
@@ -130,27 +135,59 @@ class Finder:
         return os.path.splitext(self.project.relative(path.removeprefix(self.application_root + "/")))[0]
 
     def path(self, written: Value) -> str:
-        """The file that a path in a procedure means. It need not exist."""
+        """The file that a path in a procedure means, provided that it is within its limit. It need not exist."""
+        return self.limited_path(written)[0]
+
+    def limited_path(self, written: Value) -> tuple[str, PathLimit]:
+        """The same with its limit, for a path that is used later."""
+        path = self.unchecked_path(written)
+        return path, self.checked_limit(written, path)
+
+    def unchecked_path(self, written: Value) -> str:
+        """For one of several candidates. The one that is chosen must go through `checked_limit`."""
         text = self.project.mapped(safe_path(written))
         first, slash, rest = text.partition("/")
         if first and slash and (application := self.application(first)):
-            path = f"{application}/{rest}"
-        elif temporary := self.temporary(text):
-            return temporary
-        else:
-            path = self.project.absolute(text)
-        self.refuse_private(path, written)
+            return f"{application}/{rest}"
+        return self.temporary(text) or self.project.absolute(text)
+
+    def checked_limit(self, written: Value, path: str, searched: str = PROJECT) -> PathLimit:
+        """Hold the file that a path or a name has led to within its limit, and return that."""
+        if (isinstance(written, str) and not self.state.application_limits) or self._is_work_file(path):
+            return ()
+        limit = limit_of(written, path, self.project, searched)
+        for name, inherited in self.state.application_limits.items():
+            if f"{path}/".startswith(self.project.absolute(self.state.mapped_applications[name]) + "/"):
+                limit = inherited + limit
+        self.check(path, limit)
+        return limit
+
+    def check_found(self, written: Value, path: str, beside: str | None = None) -> None:
+        """For a file that a search has found. A bare name may also stay in an application outside the project."""
+        searched = PROJECT
+        if not isinstance(written, str) and "/" not in plain(written):
+            first = path.removeprefix(self.application_root + "/").partition("/")[0]
+            mapped = map(self.project.absolute, self.state.mapped_applications.values())
+            for folder in (beside, *mapped, first and f"{self.application_root}/{first}"):
+                if folder and path.startswith(folder + "/"):
+                    is_elsewhere = self.project.relative(os.path.realpath(folder) + "/").startswith("/")
+                    searched = folder if is_elsewhere else PROJECT
+                    break
+        self.checked_limit(written, path, searched)
+
+    def check(self, path: str, limit: PathLimit) -> None:
+        check_limit(path, limit, self.project, self._own_runs)
+
+    def file_of(self, named: FileDef | Hold) -> str:
+        """The file of a FILEDEF or a HOLD, provided that it is still within its limit."""
+        path = self.project.absolute(named.path)
+        self.check(path, named.limit)
         return path
 
-    def refuse_private(self, path: str, written: Value) -> None:
-        """Outside text may not lead to the configuration, tokens or store. Work files are the procedure's to name."""
-        lower = path.lower()
-        if (STATE_FOLDER not in lower and FILE_NAME not in lower) or not (origin := origin_of(written)):
-            return
-        first, _, rest = self.project.relative(os.path.realpath(path)).lower().partition("/")
-        if first == FILE_NAME or (first == STATE_FOLDER and not rest.startswith("work/")):
-            message = f"{origin} came from outside the procedure, and may not lead to agentsrv's own {plain(written)}"
-            raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
+    def _is_work_file(self, path: str) -> bool:
+        """Whether it is one of the agent's own, which a name may find and which no link can replace."""
+        shown = self.project.relative(path)
+        return shown.startswith(f"{STATE_FOLDER}/") and any(hold.path == shown for hold in self.state.holds.values())
 
 
 def access_file_of(master: str) -> str | None:
@@ -185,19 +222,3 @@ def _with_nested(folders: list[str]) -> Iterator[str]:
             nested = [f"{parent}/{inner[name]}" for name in sorted(inner)]
             yield from nested
             folders += nested
-
-
-def safe_path(written: Value) -> str:
-    """A path's text, provided that no outside text in it makes a `..` part."""
-    text = plain(written)
-    if "\0" in text or not text.strip():
-        raise FexError(Code.FILE_ERROR, f"{text!r} is not a path")
-    if ".." in text and not isinstance(written, str):
-        origins = [piece.origin for piece in pieces_of(written) for _ in piece.text]
-        start = 0
-        for part in re.split(r"[/\\]", text):
-            if part == ".." and (origin := next(filter(None, origins[max(start - 1, 0) : start + 3]), "")):
-                message = f"{origin} came from outside the procedure and may not put .. into the path {text}"
-                raise FexError(Code.OUTSIDE_TEXT_REFUSED, message)
-            start += len(part) + 1
-    return text

@@ -58,9 +58,13 @@ class Project:
         """A path as it is shown and stored: from the project folder, if it lies inside."""
         return os.fspath(path).removeprefix(self._prefix)
 
+    @staticmethod
+    def is_windows_path(path: str) -> bool:
+        return bool(_WINDOWS_PATH.match(path))
+
     def mapped(self, path: str) -> str:
         """A Windows path as `[paths]` maps it, by its longest match. Any other path stays as it is."""
-        if not _WINDOWS_PATH.match(path):
+        if not self.is_windows_path(path):
             return path
         parts = path.replace("\\", "/").split("/")
         folders = {key.replace("\\", "/").rstrip("/").lower(): folder for key, folder in self.config.paths.items()}

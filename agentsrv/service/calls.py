@@ -15,7 +15,7 @@ from agentsrv.protocol import Call
 from fexlang.errors import Code, FexError
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.queues import queue_name
-from fexlang.values import Value, outside
+from fexlang.values import Marked, Piece, Value
 
 _AGENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _VARIABLE = re.compile(r"&{0,2}\w+")
@@ -36,7 +36,7 @@ def event_values(values: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 
 
-def make_call(request: SubmitRun, finder: Finder | None, *, confined: bool) -> Call:
+def make_call(request: SubmitRun, finder: Finder | None, *, confined: bool, as_admin: bool) -> Call:
     """If `confined`, no name in the request may lead out of the project. Without a finder, the agent looks them up."""
     if (request.procedure is None) == (request.text is None):
         raise _bad("give either a procedure or text to run")
@@ -49,7 +49,7 @@ def make_call(request: SubmitRun, finder: Finder | None, *, confined: bool) -> C
             confinement.check_spelling(name)
     call = Call(
         text=request.text,
-        parameters=_parameters(request.parameters),
+        parameters=_parameters(request.parameters, as_admin),
         agent=request.agent and agent_name(request.agent),
         profile=request.profile,
         each=request.each,
@@ -107,7 +107,7 @@ def digest(request: StartRun) -> str:
     return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()
 
 
-def _parameters(given: Mapping[str, object]) -> dict[str, Value]:
+def _parameters(given: Mapping[str, object], as_admin: bool) -> dict[str, Value]:
     parameters: dict[str, Value] = {}
     seen = set()
     for name, value in given.items():
@@ -119,7 +119,7 @@ def _parameters(given: Mapping[str, object]) -> dict[str, Value]:
         seen.add(variable.upper())
         if len(text := str(value)) > MAXIMUM_VALUE_LENGTH:
             raise _bad(f"the parameter {name} has more than {MAXIMUM_VALUE_LENGTH:,} characters")
-        parameters[variable] = outside(text, variable)
+        parameters[variable] = Marked((Piece(text, variable, from_admin=as_admin),))
     return parameters
 
 

@@ -127,7 +127,9 @@ class Service:
 
     async def _submit(self, request: api.SubmitRun | api.ResumeRun, as_admin: bool) -> int:
         supervisor = self.supervisor
-        plan = await (self._plan(request) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request))
+        plan = await (
+            self._plan(request, as_admin) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request)
+        )
         if not as_admin:
             calls.restrict_to_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
         if supervisor.serving:
@@ -147,9 +149,11 @@ class Service:
             raise FexError(Code.WRONG_STATE, f"run {run} was started by a different request with this key")
         return run
 
-    async def _plan(self, request: api.SubmitRun) -> runs.Plan:
+    async def _plan(self, request: api.SubmitRun, as_admin: bool) -> runs.Plan:
         finder = await self._look_up.finder_for(request)
-        return runs.Plan(calls.make_call(request, finder, confined=self.supervisor.serving), time.time())
+        return runs.Plan(
+            calls.make_call(request, finder, confined=self.supervisor.serving, as_admin=as_admin), time.time()
+        )
 
     async def _plan_to_resume(self, request: api.ResumeRun) -> runs.Plan:
         resumption = Resumption(tuple(request.from_steps), tuple(request.skip_steps), request.append, request.above)

@@ -7,7 +7,8 @@ from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, confine, fill, piece_in, punch
 from fexlang.values import Piece, Value, origin_of, plain
 
-CODE_ENDINGS = (".fex", ".focexec", ".scl", ".prf", ".mas", ".acx")
+LANGUAGE_ENDINGS = (".fex", ".focexec", ".scl", ".prf", ".mas", ".acx")
+CODE_ENDINGS = (*LANGUAGE_ENDINGS, ".py")
 
 _ENDINGS = {
     "ACCESS": ".acx",

@@ -8,13 +8,21 @@ string method would drop the mark unnoticed.
 import re
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
-class Piece(Struct, frozen=True, array_like=True):
+class Piece(Struct, frozen=True, array_like=True, omit_defaults=True):
     text: str
     origin: str = ""
     """The variable through which outside text came in; empty for the author's own."""
+    from_admin: bool = False
+    """Whether it is a whole parameter from the command line or an administrator, which as a path may lead anywhere."""
+    found_in: tuple[str, ...] = ()
+    """For a path that a pattern has found: the folders that it must stay under, of which the last was searched."""
+
+    def __repr__(self) -> str:
+        """Journals hold digests of this, which must not depend on who gave the text."""
+        return f"Piece(text={self.text!r}, origin={self.origin!r})"
 
 
 class Marked(Struct, frozen=True):
@@ -64,8 +72,12 @@ def derived(text: str, sources: Iterable[Value]) -> Value:
     """Text worked out from other values: it is outside text if any of them holds some."""
     if "--" in text:
         sources = map(after_minus, sources)
-    origin = next(filter(None, map(origin_of, sources)), "")
-    return outside(text, origin) if origin else text
+    pieces = [piece for source in sources if not isinstance(source, str) for piece in source.pieces if piece.origin]
+    if not pieces:
+        return text
+    first, is_alone = pieces[0], len(pieces) == 1
+    is_same = is_alone and first.text.strip(" ") == text.strip(" ")
+    return Marked((Piece(text, first.origin, first.from_admin and is_same, first.found_in if is_alone else ()),))
 
 
 def concatenate(values: Iterable[Value]) -> Value:
@@ -92,7 +104,24 @@ def without_trailing_blanks(value: Value) -> Value:
     pieces = list(value.pieces)
     while len(pieces) > 1 and not pieces[-1].text.strip(" "):
         pieces.pop()
-    return Marked((*pieces[:-1], Piece(pieces[-1].text.rstrip(" "), pieces[-1].origin)))
+    return Marked((*pieces[:-1], structs.replace(pieces[-1], text=pieces[-1].text.rstrip(" "))))
+
+
+def without_start(value: Value, count: int) -> Value:
+    """The value without its first `count` characters."""
+    if isinstance(value, str):
+        return value[count:]
+    pieces = []
+    for piece in value.pieces:
+        pieces.append(structs.replace(piece, text=piece.text[max(count, 0) :]))
+        count -= len(piece.text)
+    return Marked(tuple(pieces))
+
+
+def stripped(value: Value) -> Value:
+    """The value without blanks at either end."""
+    text = plain(value)
+    return without_trailing_blanks(without_start(value, len(text) - len(text.lstrip(" "))))
 
 
 def quoted(value: Value) -> Value:
@@ -106,6 +135,6 @@ def quoted(value: Value) -> Value:
             continue
         *before_quotes, rest = piece.text.split("'")
         for part in before_quotes:
-            pieces += (Piece(part + "'", piece.origin), DOUBLED_QUOTE)
-        pieces.append(Piece(rest, piece.origin))
+            pieces += (structs.replace(piece, text=part + "'", from_admin=False), DOUBLED_QUOTE)
+        pieces.append(structs.replace(piece, text=rest, from_admin=False) if before_quotes else piece)
     return Marked((*pieces, Piece("'")))

@@ -14,7 +14,8 @@ from agentsrv.agent.commands.environment import filedef
 from agentsrv.agent.commands.queries import in_columns, path_lines
 from agentsrv.agent.commands.table import run_command
 from agentsrv.data.repeating.target_notes import note_change
-from agentsrv.project.finder import FIRST_PATH, TEMPORARY_APPLICATIONS, safe_path
+from agentsrv.project.finder import FIRST_PATH, TEMPORARY_APPLICATIONS
+from agentsrv.project.path_limits import limit_of, safe_path
 from fexlang.applications import as_filedef, check_application_name, parse_application
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
@@ -68,12 +69,19 @@ def _map(values: Sequence[Value], agent: Agent) -> None:
     name = check_application_name(plain(values[0])).upper()
     if "/" in name:
         raise FexError(Code.FILE_ERROR, f"{name} is a nested application, and only one at the top can be mapped")
+    state, project = agent.state, agent.project
     if len(values) == 1:
-        agent.state.mapped_applications.pop(name, None)
+        state.mapped_applications.pop(name, None)
+        state.application_limits.pop(name, None)
         return
-    folder = os.path.normpath(agent.project.absolute(safe_path(values[1])))
-    agent.finder.refuse_private(folder, values[1])
-    agent.state.mapped_applications[name] = agent.project.relative(folder)
+    written = project.absolute(safe_path(values[1]))
+    folder, limit = os.path.normpath(written), limit_of(values[1], written, project)
+    agent.finder.check(folder, limit)
+    state.mapped_applications[name] = project.relative(folder)
+    if limit:
+        state.application_limits[name] = limit
+    else:
+        state.application_limits.pop(name, None)
 
 
 def _hold_in(*fields: str) -> Callable[[Sequence[Value], Agent], None]:

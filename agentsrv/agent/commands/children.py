@@ -14,7 +14,7 @@ from agentsrv.agent.parameters import programs_read
 from agentsrv.agent.run import Launch, Run, failure_of
 from agentsrv.flow.grace import cancel_once, end_within_grace, until_ended
 from agentsrv.messages import GraceBegan
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from agentsrv.protocol import Status
 from fexlang.cmasap import Keywords, cmasap_keywords, cmwait_interval
 from fexlang.environment import Call, parse_parameters

@@ -27,8 +27,10 @@ def filedef(command: Command, agent: Agent) -> None:
     if written.path is None:
         agent.state.filedefs.pop(name, None)
         return
-    path = agent.project.relative(agent.finder.path(without_trailing_blanks(command.fill(written.path))))
-    agent.state.filedefs[name] = FileDef(path, written.append, written.record_length, written.fixed)
+    path, limit = agent.finder.limited_path(without_trailing_blanks(command.fill(written.path)))
+    agent.state.filedefs[name] = FileDef(
+        agent.project.relative(path), written.append, written.record_length, written.fixed, limit
+    )
 
 
 def set_parameters(command: Command, agent: Agent) -> None:

@@ -9,8 +9,9 @@ from msgspec import structs
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.application_folders import file_name, forget_file, writable_folder, write_target
 from agentsrv.project.files import written_aside
-from agentsrv.project.finder import TEMPORARY_APPLICATIONS, safe_path
+from agentsrv.project.finder import TEMPORARY_APPLICATIONS
 from agentsrv.project.listings import file_in
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Hold
 from fexlang.environment import Call
 from fexlang.file_types import ending_of, is_code, line_of_code
@@ -62,7 +63,7 @@ def _keep_temporary(name: str, content: bytes, append: bool, agent: Agent) -> No
     shown, filedefs = agent.project.relative(path), agent.state.filedefs
     for key, filedef in filedefs.items():
         if filedef.path.lower() == name.lower() or agent.project.absolute(filedef.path) == earlier:
-            filedefs[key] = structs.replace(filedef, path=shown)
+            filedefs[key] = structs.replace(filedef, path=shown, limit=())
     agent.keep(name, Hold(shown, ""))
     _forget_synonym(name, agent)
 

@@ -6,13 +6,14 @@ from msgspec import structs
 
 from agentsrv import mail, messages
 from agentsrv.agent.agent import Agent
-from agentsrv.project.finder import hold_key, safe_path
+from agentsrv.project.finder import hold_key
+from agentsrv.project.path_limits import safe_path
 from fexlang.edamail import choice, parse_edamail
 from fexlang.environment import Call
 from fexlang.errors import Code, FexError
 from fexlang.file_types import ending_of
 from fexlang.stack import Command
-from fexlang.values import Value, derived, plain
+from fexlang.values import Value, concatenate, plain, stripped
 
 
 def send_letter(letter: mail.Letter, agent: Agent) -> None:
@@ -72,13 +73,15 @@ def _file(written: Value, filetype: str, agent: Agent) -> mail.Attachment:
     base, key = os.path.basename(name), hold_key(name)
     named = state.holds.get(key) or state.filedefs.get(key)
     if named and filetype.upper() not in ("MASTER", "ACCESS", "FOCEXEC"):
-        path = agent.project.absolute(named.path)
+        path = agent.finder.file_of(named)
         in_work_folder = path.startswith(str(agent.project.state_folder))
         shown = os.path.splitext(base)[0].lower() + os.path.splitext(path)[1] if in_work_folder else ""
         return mail.attach(agent.project, path, shown)
     ending = "" if name.lower().endswith(endings) else endings[0]
     found = None if name.startswith("/") else agent.finder.find(name, endings, agent.folder)
-    return mail.attach(agent.project, found or agent.finder.path(derived(name + ending, [written])))
+    if found:
+        agent.finder.check_found(written, found, agent.folder)
+    return mail.attach(agent.project, found or agent.finder.path(concatenate([stripped(written), ending])))
 
 
 def _text_of(file: mail.Attachment) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.variable_statements import variable_lines
-from agentsrv.project.finder import file_key, hold_key, safe_path
+from agentsrv.project.finder import file_key, hold_key
+from agentsrv.project.path_limits import safe_path
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.explanations import explanation
 from fexlang.file_types import ending_of

@@ -9,7 +9,7 @@ from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.numbers import truncated
 from agentsrv.agent.dialogue.open_files import File, LineReader, LineWriter, RowReader, open_file
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.references import Template

@@ -17,7 +17,7 @@ from agentsrv.data.sources.claims import Reader, read_by
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project import live_databases
 from agentsrv.project.appending import Appender, ends_with
-from agentsrv.project.files import Draft, file_error
+from agentsrv.project.files import Draft, file_error, followed
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import is_code, line_of_code
@@ -67,13 +67,13 @@ class LineReader(OpenFile):
         if hold and hold.path.endswith(".parquet"):
             message = f"{name} is not a text file: use -READFILE, or hold it with FORMAT ALPHA"
             raise FexError(Code.READ_FAILED, message)
-        definition = FileDef(hold.path) if hold else _filedef(agent, name, Code.READ_FAILED)
+        definition = FileDef(hold.path, limit=hold.limit) if hold else _filedef(agent, name, Code.READ_FAILED)
         self._shown = definition.path
         self._number = 0
         self._length = definition.record_length if definition.fixed else 0
         self._line_is_open = False
         try:
-            path = agent.project.absolute(definition.path)
+            path = agent.finder.file_of(definition)
             agent.truncations.before_file_use(path, agent)
             live_databases.refuse(path)
             self._file = open(path, encoding="utf-8-sig", errors="surrogateescape", newline="\n")  # noqa: SIM115
@@ -161,11 +161,15 @@ class LineWriter(OpenFile):
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
-        self._path = frame.agent.project.absolute(self._definition.path)
-        self._holds_code = is_code(self._path)
+        self._path = frame.agent.finder.file_of(self._definition)
+        self._holds_code = is_code(self._path) or is_code(followed(self._path))
         self._pending = bytearray()
         self._draft: Draft | None = None
-        self._appender = Appender(self._path, partial(take_turn, frame.agent))
+        self._appender = Appender(
+            self._path,
+            partial(take_turn, frame.agent),
+            partial(frame.agent.finder.check, self._path, self._definition.limit),
+        )
         frame.agent.truncations.before_file_use(self._path, frame.agent)
         release_files(frame.agent, self._path)  # it may be open under another name
         try:
@@ -220,6 +224,7 @@ class LineWriter(OpenFile):
         try:
             self._flush()
             if self._draft:
+                self.owner.agent.finder.file_of(self._definition)  # a link may have appeared since it was opened
                 with self._as_load():
                     self._draft.commit()
                 os.close(self._draft.descriptor)

@@ -2,6 +2,7 @@
 
 import asyncio
 import glob
+import os
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -19,14 +20,16 @@ from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.flow.totals import updated_by
 from agentsrv.project import file_actions
 from agentsrv.project.files import file_error
+from agentsrv.project.finder import Finder
+from agentsrv.project.path_limits import limit_to
 from agentsrv.protocol import Status
 from agentsrv.state import AgentState, Changes
 from fexlang.errors import Code, FexError
-from fexlang.file_types import refuse_chosen_code
+from fexlang.file_types import is_code, refuse_chosen_code
 from fexlang.flows import nodes
 from fexlang.nodes import Expression, walk
 from fexlang.references import Variable
-from fexlang.values import Marked, Piece, Value, outside, pieces_of, plain
+from fexlang.values import Marked, Piece, Value, origin_of, outside, pieces_of, plain
 
 _OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED", "&ROW_NUMBER")
 
@@ -37,14 +40,20 @@ async def perform(context: Context, action: nodes.Action, task: Task) -> Done:
 
 async def watch(context: Context, pattern: Expression, stable: float, variables: Variables) -> file_waits.Watch:
     """Outside text in the pattern stands for itself."""
-    pieces = pieces_of(await context.trimmed(pattern, variables))
-    escaped = Marked(tuple(Piece(glob.escape(piece.text), piece.origin) if piece.origin else piece for piece in pieces))
-    project = context.agent.project
+    written, finder, project = await context.trimmed(pattern, variables), context.agent.finder, context.agent.project
+    limit = finder.limited_path(written)[1]
+    escaped = "".join(glob.escape(piece.text) if piece.origin else piece.text for piece in pieces_of(written))
 
     def inform(text: str) -> None:
         context.run.link.send(messages.Log("message", [text]))
 
-    return file_waits.Watch(str(project.root), project.relative(context.agent.finder.path(escaped)), stable, inform)
+    shown = project.relative(finder.unchecked_path(escaped))
+    return file_waits.Watch(str(project.root), shown, stable, inform, tuple(each.folder for each in limit))
+
+
+def found_path(name: str, path: str, found_in: tuple[str, ...]) -> Value:
+    """The value of a variable that holds a path which a pattern has found."""
+    return Marked((Piece(path, name, found_in=found_in),))
 
 
 async def listing_timeout(context: Context, step: nodes.Step, variables: Variables) -> float | None:
@@ -94,11 +103,12 @@ async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
 async def _file_action(context: Context, action: nodes.FileAction, task: Task) -> Done:
     finder, project = context.agent.finder, context.agent.project
     names = [await context.trimmed(node, task.variables) for node in (action.path, action.target) if node]
-    path, target = finder.path(names[0]), finder.path(names[1]) if action.target else None
+    path, target = finder.unchecked_path(names[0]), finder.unchecked_path(names[1]) if action.target else None
 
     def act(frame: Frame) -> str | None:
-        if target and (final := file_actions.final_target(path, target)).startswith(finder.application_root + "/"):
-            refuse_chosen_code(project.relative(final), *names)
+        finder.checked_limit(names[0], path)
+        if target:
+            _check_target(names, path, target, finder)
         note_change(_agent_for(task, frame))
         try:
             return file_actions.act(action.verb, path, target, action.may_exist)
@@ -115,6 +125,18 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
     return Done(Status.SUCCEEDED, files=(project.relative(written),) if written else ())
 
 
+def _check_target(names: list[Value], path: str, target: str, finder: Finder) -> None:
+    """For a copy or a move. Into a folder, the file takes its own name along, which may have come from outside."""
+    final, project = file_actions.final_target(path, target), finder.project
+    finder.check(final, finder.checked_limit(names[1], target))
+    if final != target and (origin := origin_of(names[0])):
+        finder.check(final, limit_to(target, origin, project))
+    for place in (final, os.path.realpath(final)):
+        could_run = place.startswith(finder.application_root + "/") or os.path.dirname(place) == str(project.root)
+        if could_run or not is_code(path):
+            refuse_chosen_code(project.relative(place), *names)
+
+
 async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Task) -> Done | None:
     stable = await context.seconds(action.stable, task.variables)
     watches = [await watch(context, pattern, stable, task.variables) for pattern in action.patterns]
@@ -127,7 +149,9 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
         task.lacking = "; ".join(each.lacking for each in watches if each.lacking)
         raise
     name = task.step.variable("FILE")
-    return Done(Status.SUCCEEDED, globals={name: outside(file_waits.fit_for_a_variable(path), name)})
+    value = found_path(name, file_waits.fit_for_a_variable(path), watches[0].found_in)
+    context.agent.finder.checked_limit(value, context.agent.project.absolute(path))
+    return Done(Status.SUCCEEDED, globals={name: value})
 
 
 async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:

@@ -21,7 +21,7 @@ from agentsrv.messages import CountCores, GraceBegan, Log, StepChanged
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Failure, LogKind, StepState
 from fexlang.errors import FexError
-from fexlang.flows.nodes import Run, Step
+from fexlang.flows.nodes import EachFile, Run, Step
 from fexlang.source import Source
 from fexlang.values import plain
 
@@ -76,6 +76,9 @@ class AgentHost(Context):
 
     async def perform(self, task: Task) -> Done:
         action = task.step.action
+        if task.batch and isinstance(task.step.iteration, EachFile):  # here, since a shell line is not examined
+            found = task.batch.values["&PATH"]
+            self.agent.finder.checked_limit(found, self.agent.project.absolute(plain(found)))
         if not isinstance(action, Run):
             done = await actions.perform(self, action, task)
         elif action.stored:

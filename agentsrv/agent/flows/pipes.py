@@ -14,7 +14,7 @@ from agentsrv.agent.flows.records import Records
 from agentsrv.agent.flows.rows import Stored, select
 from agentsrv.flow.host import Batch, Variables
 from agentsrv.flow.journal import Journal, part_of
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import FileDef, Hold
 from fexlang.flows.nodes import EachRows
 

@@ -13,7 +13,7 @@ from agentsrv.agent.dialogue.fields import field_value, variable_name
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
-from agentsrv.agent.flows.actions import listing_timeout, watch
+from agentsrv.agent.flows.actions import found_path, listing_timeout, watch
 from agentsrv.agent.flows.context import Context
 from agentsrv.data.repeating.attempts import Attempt, digest_of
 from agentsrv.data.sources.claims import Reader, read_by
@@ -23,7 +23,7 @@ from agentsrv.flow.journal import Journal, part_of, row_lists
 from agentsrv.flow.ranges import items_of, values_between
 from agentsrv.flow.resuming import changed_step
 from agentsrv.flow.row_identities import Key, identities_of
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Hold
 from fexlang import nodes
 from fexlang.errors import Code, FexError
@@ -50,6 +50,8 @@ class Stored(Struct, omit_defaults=True):
     """The variables by which a batch is known in another try. With none it is known by all, which may change."""
     identities: list[int] | None = None
     """Each batch's, unless they are simply their numbers."""
+    found_in: tuple[str, ...] = ()
+    """For files, the folders that each &PATH must stay under."""
 
     def sizes(self) -> Iterable[int]:
         if self.group_sizes is not None:
@@ -67,6 +69,8 @@ class Stored(Struct, omit_defaults=True):
                 name: field_value(name, text) for name, text in zip(names, next(rows), strict=True)
             }
             values["&ROW_NUMBER"] = outside(str(number), "&ROW_NUMBER")
+            if self.found_in:
+                values["&PATH"] = found_path("&PATH", plain(values["&PATH"]), self.found_in)
             identity = self.identities[number - 1] if self.identities else number
             yield Batch(number, values, structs.replace(self.hold, rows=(start, size)), identity)
             start += size
@@ -202,9 +206,7 @@ async def _store(context: Context, step: Step, iteration: Iteration, variables: 
             items = items_of(await context.text(iteration.items, variables), separator or " ")
             return await _store_texts(context, ["ITEM/A4096V"], ((item,) for item in items))
         case EachFile():
-            found = await _still_files(context, step, iteration, variables)
-            titles = ["PATH/A4096V", "NAME/A255V", "SIZE/I20", "MODIFIED/HYYMDS"]
-            return await _store_texts(context, titles, map(_file_row, found))
+            return await _store_files(context, step, iteration, variables)
 
 
 def select(name: str, iteration: EachRows, frame: Frame, reader: Reader | None = None) -> Stored:
@@ -241,15 +243,13 @@ async def _store_texts(context: Context, titles: Sequence[str], rows: Iterable[S
     return await context.with_data(store)
 
 
-async def _still_files(
-    context: Context, step: Step, iteration: EachFile, variables: Variables
-) -> list[file_waits.Sighting]:
+async def _store_files(context: Context, step: Step, iteration: EachFile, variables: Variables) -> Stored:
     watching = await watch(context, iteration.pattern, await context.seconds(iteration.stable, variables), variables)
-    unescaped = re.sub(r"\[([*?[])\]|[*?[].*", lambda found: found[1] or "", watching.pattern)
-    folder = os.path.dirname(unescaped)
-    if not os.path.isdir(context.agent.project.absolute(folder)):
-        raise FexError(Code.FILE_ERROR, f"there is no folder {folder}", offset=iteration.pattern.offset)
-    return await file_waits.all_complete(watching, await listing_timeout(context, step, variables))
+    if not os.path.isdir(context.agent.project.absolute(watching.folder)):
+        raise FexError(Code.FILE_ERROR, f"there is no folder {watching.folder}", offset=iteration.pattern.offset)
+    found = await file_waits.all_complete(watching, await listing_timeout(context, step, variables))
+    titles = ["PATH/A4096V", "NAME/A255V", "SIZE/I20", "MODIFIED/HYYMDS"]
+    return structs.replace(await _store_texts(context, titles, map(_file_row, found)), found_in=watching.found_in)
 
 
 def _file_row(file: file_waits.Sighting) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from agentsrv.data.databases.connections import Connection, find_connection, state_key
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command

@@ -14,8 +14,9 @@ from agentsrv.data.sources.source import columns_of
 from agentsrv.data.sources.undescribed import Choices
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.finder import hold_key, safe_path
+from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Hold
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, suggestion

@@ -10,7 +10,7 @@ from agentsrv.data.database import execute
 from agentsrv.data.requests.steps import Ordering, Rows, columns, fresh_name, named, order_by
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from fexlang.errors import FexError
 from fexlang.holes import Holes, fill
 from fexlang.values import plain

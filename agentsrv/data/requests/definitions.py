@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from agentsrv.project.finder import file_key, safe_path
+from agentsrv.project.finder import file_key
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import AgentState
 from fexlang.holes import Holes, fill, punch
 from fexlang.requests.defines import parse_define

@@ -19,7 +19,7 @@ from agentsrv.data.types import Typed, present
 from agentsrv.data.workspace import Workspace
 from agentsrv.project import live_databases
 from agentsrv.project.files import decoded, file_error
-from agentsrv.project.finder import safe_path
+from agentsrv.project.path_limits import safe_path
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import parse_format
@@ -46,7 +46,7 @@ def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
     filedef = workspace.state.filedefs.get(name.upper(), hold)
     if filedef is None or (hold and hold.master):
         return source_of(FileName(name, offset=offset), workspace).relation()
-    path = workspace.project.absolute(filedef.path)
+    path = workspace.finder.file_of(filedef)
     if not os.path.isfile(path):
         raise FexError(Code.DATA_FILE_NOT_FOUND, f"there is no file {filedef.path}, for {name}", offset=offset)
     _require_utf_8(path, filedef.path)

@@ -13,6 +13,7 @@ from agentsrv.listener_messages import Begun, Listen, Take, Taken, TakenFile, sh
 from agentsrv.project import own_writes
 from agentsrv.project.complete_files import Completeness
 from agentsrv.project.files import file_error
+from agentsrv.project.path_limits import limit_to
 from agentsrv.project.taken_files import Arrival, content_digest, content_stamp, find_again, is_kept, place_of
 from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
@@ -79,7 +80,9 @@ class _Watch:
         self._listener, self._workspace = listener, workspace
         project = workspace.project
         # Its real path, since two synonyms may reach one folder by different ways.
-        self.folder = os.path.realpath(workspace.finder.path(listener.directory))
+        directory, limit = workspace.finder.limited_path(listener.directory)
+        self.folder = os.path.realpath(directory)
+        self._limit = limit_to(self.folder, "a listener's file", project) + limit
         self.shown = f"{project.relative(self.folder)}/{listener.pattern}"
         self._archive = ""
         if listener.discard == "DELETE":
@@ -211,6 +214,7 @@ class _Watch:
             trigger = ending and f"{self.folder}/{spelt[name.lower() + ending]}"
             arrival = Arrival.at(f"{self.folder}/{name}", trigger)
             if arrival.stamp and (arrival.trigger_stamp or not trigger):
+                self._workspace.finder.check(arrival.path, self._limit)
                 found.append(arrival)
         return [each for each in found if not is_kept(each, self._workspace.project)]
 

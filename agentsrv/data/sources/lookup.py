@@ -23,8 +23,9 @@ from agentsrv.data.sources.versions import Version, version_of
 from agentsrv.data.workspace import Workspace
 from agentsrv.project import live_databases, own_writes
 from agentsrv.project.files import file_error, read_text
-from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, file_key, hold_key, safe_path
+from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, file_key, hold_key
 from agentsrv.project.listings import file_in
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Hold
 from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -161,14 +162,14 @@ def without_data(name: str) -> FexError:
 def find(name: str, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(file_key(name))
-    defined = project.absolute(filedef.path) if filedef else None
+    defined = finder.file_of(filedef) if filedef else None
     if hold and hold.master:
         synonym = bound(parse_synonym(hold.master, hold.access), workspace.variable)
         if synonym.suffix in ENGINES:
             return Found(synonym, None, hold=hold)
         # The synonym of a HOLD file may be used for another file of the same layout.
         moved = defined and not synonym.dataset and synonym.suffix != SUFFIX and os.path.exists(defined)
-        return Found(synonym, defined if moved else project.absolute(hold.path), hold=hold)
+        return Found(synonym, defined if moved else finder.file_of(hold), hold=hold)
     master = finder.find(name, (".mas",), workspace.folder)
     if master is None:
         path = finder.find(name, DATA_ENDINGS, workspace.folder) if not defined or "/" in name else None
@@ -176,7 +177,7 @@ def find(name: str, workspace: Workspace) -> Found:
             path = finder.path(name)
         return Found(None, path or defined)
     # SAVE leaves a file with no synonym, which a Master of the same name may describe.
-    defined = defined or (project.absolute(hold.path) if hold else None)
+    defined = defined or (finder.file_of(hold) if hold else None)
     folder, stem, shown = os.path.dirname(master), os.path.basename(master)[:-4], project.relative(master)
     stem = file_key(name) if master == finder.temporary(f"{name}.mas") else stem
     access = finder.temporary(f"{name}.acx") or file_in(folder, f"{stem}.acx")
@@ -195,10 +196,11 @@ def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> 
     if not plain(synonym.dataset):
         files = (workspace.finder.temporary(stem + end) or file_in(folder, stem + end) for end in _BESIDE_A_MASTER)
         return next(filter(None, files), None)
-    beside = os.path.join(folder, safe_path(synonym.dataset))
-    paths = [beside, workspace.finder.path(synonym.dataset)]
+    paths = [os.path.join(folder, safe_path(synonym.dataset)), workspace.finder.unchecked_path(synonym.dataset)]
     exact = next(filter(os.path.exists, paths), None)
-    return exact or next(filter(None, (file_in(*os.path.split(path)) for path in paths)), paths[1])
+    path = exact or next(filter(None, (file_in(*os.path.split(path)) for path in paths)), paths[1])
+    workspace.finder.check_found(synonym.dataset, path, folder)
+    return path
 
 
 def _version(path: str, workspace: Workspace) -> Version:

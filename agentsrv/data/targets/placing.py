@@ -11,10 +11,10 @@ from agentsrv.data.holds import SUFFIX
 from agentsrv.data.repeating.files import append_once, lasting_file, replace_once
 from agentsrv.data.sources.reading import refuse_changed_sources
 from agentsrv.data.workspace import Workspace
-from agentsrv.project.files import drafting, file_error, written_aside
+from agentsrv.project.files import drafting, file_error, followed, written_aside
 from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
-from agentsrv.state import Hold
+from agentsrv.state import Hold, PathLimit
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
 from fexlang.file_types import is_code
@@ -29,6 +29,7 @@ class Placement(Struct, frozen=True):
     temporary: bool = False
     """Whether it is a new work file, which nobody can see before it is kept or published."""
     append: bool = False
+    limit: PathLimit = ()
 
 
 def place(destination: Destination, workspace: Workspace, ending: str) -> Placement:
@@ -37,9 +38,10 @@ def place(destination: Destination, workspace: Workspace, ending: str) -> Placem
     stem = name.rpartition("/")[2]
     if destination.verb != "PCHOLD":
         if plain(destination.dataset):
-            return Placement(name, workspace.finder.path(destination.dataset))
+            path, limit = workspace.finder.limited_path(destination.dataset)
+            return Placement(name, path, limit=limit)
         if filedef := workspace.state.filedefs.get(stem.upper()):
-            return Placement(name, workspace.project.absolute(filedef.path), append=filedef.append)
+            return Placement(name, workspace.finder.file_of(filedef), append=filedef.append, limit=filedef.limit)
         if folder := application_folder(name, workspace.state.hold_data_application, workspace):
             return Placement(name, _file(folder, stem + ending))
     return Placement(name, str(workspace.work_file(ending)), temporary=True)
@@ -74,6 +76,7 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
         with drafting(placement.path) as draft:
             yield draft.path
             refuse_changed_sources(workspace)
+            workspace.finder.check(placement.path, placement.limit)  # a link may have appeared during the request
             with workspace.claims.loading(workspace):
                 if (target := lasting_file(placement.path, workspace)) is None:
                     draft.commit(append=placement.append, header_size=size, line_end=end)
@@ -88,7 +91,7 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
 
 def refuse_rows_as_code(path: str, workspace: Workspace) -> None:
     """Rows are outside text, and a file keeps no marks."""
-    if is_code(path) and workspace.setting("ROWS_AS_CODE") != "TRUSTED":
+    if (is_code(path) or is_code(followed(path))) and workspace.setting("ROWS_AS_CODE") != "TRUSTED":
         message = f"rows are data, and would be code in {workspace.project.relative(path)}"
         raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; use -READFILE and -WRITE, or SET ROWS_AS_CODE = TRUSTED")
 
@@ -118,7 +121,9 @@ def hand_over(
     elif synonym and destination.verb == "HOLD":
         keep_synonym(placement, synonym, workspace, fixed=bool(plain(destination.dataset)))
     else:
-        workspace.keep(hold_key(placement.name), Hold(workspace.project.relative(placement.path), ""))
+        workspace.keep(
+            hold_key(placement.name), Hold(workspace.project.relative(placement.path), "", limit=placement.limit)
+        )
 
 
 def keep_synonym(placement: Placement, synonym: Synonym, workspace: Workspace, *, fixed: bool) -> None:
@@ -134,7 +139,9 @@ def keep_synonym(placement: Placement, synonym: Synonym, workspace: Workspace, *
         )
     if not fixed and (placement.temporary or synonym.suffix != SUFFIX):
         synonym = structs.replace(synonym, dataset="")
-    workspace.keep(hold_key(placement.name), Hold(path, master_text(synonym), access_text(synonym)))
+    workspace.keep(
+        hold_key(placement.name), Hold(path, master_text(synonym), access_text(synonym), limit=placement.limit)
+    )
 
 
 def write_synonym(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> None:
