@@ -179,8 +179,11 @@ class Mask(Message):
     values: dict[str, str]
 
 
-class Inspect(Message):
-    """Answered with a failure if the file may hold a secret."""
+class KeepResult(Message):
+    """Take a work file into the run's results folder. One that may hold a secret is encrypted there, and removed here.
+
+    Answered, in `values`, with its `path` there and whether it is `guarded`; outside a run, with nothing.
+    """
 
     path: str
 
@@ -214,7 +217,7 @@ Request = (
     | Found
     | ReadHistory
     | Mask
-    | Inspect
+    | KeepResult
     | TakeSlot
     | Lock
     | Record

@@ -168,6 +168,11 @@ class Outcome(Struct, omit_defaults=True):
     run: int = 0
     milliseconds: int = 0
 
+    @property
+    def has_values(self) -> bool:
+        """Whether it has any text that is not masked, and so may be a secret."""
+        return bool(self.globals or self.holds or self.files)
+
 
 StepStatus = Literal["pending", "running", "succeeded", "failed", "skipped", "cancelled"]
 

@@ -73,7 +73,7 @@ class Project:
         """Remove the user's files and tables, and keep the store and the warm workers."""
         for path in self.root.iterdir():
             if path.is_dir() and not path.is_symlink():
-                if path.name != ".agentsrv":
+                if path.name not in (".agentsrv", ".agentsrv-key"):
                     shutil.rmtree(path)
             else:
                 path.unlink()

@@ -16,9 +16,8 @@ from agentsrv.data.repeating.attempts import Attempt, digest_of
 from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.truncating.pending import Truncations
 from agentsrv.flow.host import TimedOut
-from agentsrv.messages import Answer, HistoryLimit, Inspect, Log, Published, ReadHistory, Request
+from agentsrv.messages import Answer, HistoryLimit, KeepResult, Log, Published, ReadHistory, Request
 from agentsrv.project.finder import Finder
-from agentsrv.project.folder import GUARDED
 from agentsrv.protocol import LogKind
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError, Place
@@ -148,11 +147,12 @@ class Agent:
         self.claims.wrote(path)
 
     def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
-        kept = self.run.work.link(path, self.project.results_folder(self.run.id))
-        if self.ask(partial(self.run.link.ask, Inspect(str(kept)))).failure:
-            kept = kept.rename(kept.with_name(GUARDED + kept.name))
+        kept = self.ask(partial(self.run.link.demand, KeepResult(str(path)))).values
+        if not kept:
+            return
+        if kept["guarded"]:
             self.log("warning", [f"the result {name} holds a password or token, so only an administrator can read it"])
-        self.run.link.send(Published(name, self.project.relative(kept), media_type, shown))
+        self.run.link.send(Published(name, kept["path"], media_type, shown))
 
     def log(self, kind: LogKind, lines: Iterable[str]) -> None:
         remaining = iter(lines)

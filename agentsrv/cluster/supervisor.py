@@ -41,6 +41,7 @@ class ClusterSupervisor(Supervisor):
         self._read: list[int] = []
         self._reading: asyncio.Task[None] | None = None
         self._has_news = False
+        self._has_checked_key = False
         self._next_watch = 0.0
         self._warned: set[tuple[int, str]] = set()
         self._notices = notices.Notices(self.database, self.owner, self._hear, self._hear_of)
@@ -56,6 +57,13 @@ class ClusterSupervisor(Supervisor):
         self.courier = Courier(self.broker, self.secrets.mask)
         await self._notices.listen()
         await super().start()
+
+    async def submit(self, plan: runs.Plan, alongside: Callable[[Transaction, int], None] | None = None) -> int:
+        # Not at the start, since a command that only looks needs no key.
+        if not self._has_checked_key:
+            await self.read(workers.check_key)
+            self._has_checked_key = True
+        return await super().submit(plan, alongside)
 
     async def cancel(self, run: int) -> None:
         def ask(transaction: Transaction) -> None:
@@ -161,9 +169,15 @@ class ClusterSupervisor(Supervisor):
                 for run, reply, stop in await self.read(partial(placements.news, owner=self.owner)):
                     if reply and run in self.sent:
                         self._read.append(run)
-                        self.sent[run].conclude(msgpack.decode(reply, type=placements.Reply))
+                        self.sent[run].conclude(self._reply(run, reply))
                     elif stop and run in self.live:
                         self.live[run].stop(msgpack.decode(stop, type=Outcome))
+
+    def _reply(self, run: int, stored: bytes) -> placements.Reply:
+        try:
+            return placements.reply_of(self.database.keys, run, stored)
+        except FexError as error:
+            return placements.Reply(runs.failed(error))
 
 
 def _topic(key: Key) -> str:

@@ -42,6 +42,7 @@ class WorkerSupervisor(ClusterSupervisor):
             raise FexError(
                 Code.BAD_CONFIGURATION, f"cluster.broker: the broker refuses this URL: {self.secrets.mask(refusal)}"
             )
+        await self.read(workers.check_key)  # before it can claim a run
         ready, has_ended = asyncio.Event(), asyncio.Event()
         self._consumer = self._make_consumer(
             self.broker,

@@ -10,8 +10,6 @@ from fexlang.errors import Code, FexError
 
 STATE_FOLDER = ".agentsrv"
 KEY_FOLDER = ".agentsrv-key"
-GUARDED = "guarded-"
-"""How the file of a result that holds a secret is named."""
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\\w")
 
@@ -77,10 +75,6 @@ class Project:
 
     def absolute(self, path: str) -> str:
         return path if path.startswith("/") else self._prefix + path
-
-
-def is_guarded(result: str) -> bool:
-    return os.path.basename(result).startswith(GUARDED)
 
 
 def find_root(folder: str | Path | None = None) -> Path:

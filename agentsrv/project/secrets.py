@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from agentsrv.project import tokens
+from agentsrv.project import keys, tokens
 from agentsrv.project.config import FILE_NAME, SecretFile, variables_in
 from agentsrv.project.folder import Project
 from fexlang.engines import url_passwords
@@ -19,7 +19,7 @@ _MOST_BYTES = 65_536
 
 
 def secrets_of(project: Project) -> Secrets:
-    return Secrets([*_configured(project), os.environ.get(tokens.VARIABLE, "").strip()])
+    return Secrets([*_configured(project), os.environ.get(tokens.VARIABLE, "").strip(), *keys.in_environment()])
 
 
 def read_secret(project: Project, name: str) -> str:

@@ -1,6 +1,9 @@
 """The HTTP status and body of an answer, or of a refusal."""
 
+import asyncio
 import logging
+from collections.abc import AsyncIterator
+from typing import IO
 
 import msgspec
 from aiohttp import web
@@ -8,6 +11,7 @@ from aiohttp import web
 from agentsrv import api
 from agentsrv.protocol import Failure, Status
 from agentsrv.routes import Refusal
+from agentsrv.store.result_files import ResultFile, size_of
 from fexlang.errors import Code, FexError
 
 SAFE_HEADERS = {
@@ -24,6 +28,7 @@ _ERROR_STATUSES: dict[int, int] = {
     Code.NOT_FOUND: 404,
     Code.PROCEDURE_NOT_FOUND: 404,
     Code.WRONG_STATE: 409,
+    Code.KEY_NEEDED: 409,
     Code.QUEUE_FULL: 429,
     Code.FILE_ERROR: 500,
     Code.INTERNAL_ERROR: 500,
@@ -31,6 +36,8 @@ _ERROR_STATUSES: dict[int, int] = {
     Code.STORE_ERROR: 503,
 }
 """Any other error is a fault in the request."""
+
+_CHUNK_BYTES = 1 << 18
 
 _encode = msgspec.json.Encoder().encode
 _log = logging.getLogger(__name__)
@@ -52,6 +59,21 @@ def answer(request: object, value: object) -> web.Response:
     accepted = as_json(value, 202)
     accepted.headers["Location"] = f"/api/runs/{value.id}"
     return accepted
+
+
+async def result_response(result: ResultFile, headers: dict[str, str]) -> web.StreamResponse:
+    headers = SAFE_HEADERS | headers
+    if not result.is_guarded:
+        return web.FileResponse(result.path, headers=headers)
+    # With a length, a client notices a file that turns out to be damaged midway.
+    headers["Content-Length"] = str(size_of(result.path))
+    return web.Response(body=_chunks(await asyncio.to_thread(result.open)), headers=headers)
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    with file:
+        while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+            yield chunk
 
 
 def refusal(error: BaseException) -> web.Response:

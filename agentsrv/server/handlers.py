@@ -14,7 +14,7 @@ from msgspec import Struct
 from agentsrv import api
 from agentsrv.routes import ROUTES, Role
 from agentsrv.server.access import Access
-from agentsrv.server.answers import SAFE_HEADERS, answer
+from agentsrv.server.answers import SAFE_HEADERS, answer, result_response
 from agentsrv.server.decoding import Decoder
 from agentsrv.service.service import Service
 from fexlang.errors import Code, FexError
@@ -56,16 +56,16 @@ class Handlers:
             return answer(request, procedure)
         return web.Response(text=procedure.text, headers=SAFE_HEADERS)
 
-    async def _result(self, http: web.Request, decoder: Decoder[api.ReadResult], role: Role) -> web.FileResponse:
+    async def _result(self, http: web.Request, decoder: Decoder[api.ReadResult], role: Role) -> web.StreamResponse:
         request = await decoder.decode(http)
-        path, media_type = await self._service.result_file(request, as_admin=role == "admin")
-        ending = os.path.splitext(path)[1]
+        result = await self._service.result_file(request, as_admin=role == "admin")
+        media_type, ending = result.media_type, os.path.splitext(result.path)[1]
         name = os.path.basename(request.name).removesuffix(ending) + ending
         headers = {
             "Content-Type": f"{media_type}; charset=utf-8" if media_type.startswith("text/") else media_type,
             "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
         }
-        return web.FileResponse(path, headers=SAFE_HEADERS | headers)
+        return await result_response(result, headers)
 
     async def _log(self, http: web.Request, decoder: Decoder[api.ReadLog], _: Role) -> web.StreamResponse:
         query = [(name, text) for name, text in http.query.items() if name != "follow"]

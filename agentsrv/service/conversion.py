@@ -72,7 +72,7 @@ def run_of(
 
 
 def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
-    mask = secrets.plus(*saved.secrets).mask
+    mask = secrets.mask
     state = saved.state or AgentState()
     return api.Agent(
         saved.name,

@@ -6,14 +6,15 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
 from sqlalchemy import Connection, Row
 
 from agentsrv import api, result_rows
-from agentsrv.project.folder import Project, is_guarded
+from agentsrv.project.folder import Project
 from agentsrv.protocol import Outcome, StepState
 from agentsrv.service import conversion
 from agentsrv.store import browsing, listing, logs, runs
+from agentsrv.store.database import database_of
+from agentsrv.store.result_files import ResultFile, is_guarded, size_of
 from fexlang.errors import Code, FexError
 
 _MOST_PROGRESS_RUNS = 50
@@ -82,12 +83,12 @@ class History:
         found = []
         for row in browsing.results_of(connection, find_run(connection, request.run), request.offset, request.limit):
             with suppress(FileNotFoundError):
-                size = os.path.getsize(self._project.absolute(row.path))
+                size = size_of(self._project.absolute(row.path))
                 found.append(api.Result(row.run, row.name, row.media_type, size))
         return found
 
-    def result_file(self, connection: Connection, request: api.ReadResult, as_admin: bool) -> tuple[str, str]:
-        """The path and media type of the run's own result of that name, or else of its one descendant's."""
+    def result_file(self, connection: Connection, request: api.ReadResult, as_admin: bool) -> ResultFile:
+        """The run's own result of that name, or else its one descendant's."""
         owner = find_run(connection, request.run)
         run, row = owner.id, logs.result(connection, owner.id, request.name)
         if row is None:
@@ -100,7 +101,7 @@ class History:
             raise FexError(
                 Code.NOT_ALLOWED, f"the result {row.name} holds a password or token: it needs the role admin"
             )
-        return path, row.media_type
+        return ResultFile(row.name, path, row.media_type, database_of(connection).keys)
 
     def _has_ended(self, row: Row[Any]) -> bool:
         return row.ended is not None or row.id in self._unrecorded
@@ -161,9 +162,12 @@ def steps(connection: Connection, run: api.RunRef) -> list[StepState]:
 
 
 def submitted_text(connection: Connection, run: int) -> str | None:
-    """What its top run was given in place of a procedure."""
-    plan = runs.get(connection, runs.get(connection, run).top).plan
-    return msgspec.json.decode(plan, type=runs.Plan).call.text
+    """What its top run was given in place of a procedure, if that can be decrypted."""
+    top = runs.get(connection, runs.get(connection, run).top)
+    try:
+        return runs.decrypted(database_of(connection).keys, top).call.text
+    except FexError:
+        return None
 
 
 def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:

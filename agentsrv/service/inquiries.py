@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 
 from agentsrv.frames import frame
-from agentsrv.messages import Answer, Ask, Finished, Recall, Record, Report, Secret, Start, TakeSlot
+from agentsrv.messages import Answer, Ask, Finished, KeepResult, Recall, Record, Report, Secret, Start, TakeSlot
 from agentsrv.protocol import Call, Failure, Outcome
 from agentsrv.state import AgentState
 from agentsrv.supervisor.secrets import mask_failure
@@ -65,7 +65,7 @@ class _Inquiry:
         if isinstance(message, Secret):
             self.secrets.append(message.value)
         elif isinstance(message, Ask):
-            failure = None if isinstance(message.request, TakeSlot | Record | Recall) else _NO_RUN
+            failure = None if isinstance(message.request, TakeSlot | Record | Recall | KeepResult) else _NO_RUN
             self._worker.control.send(frame(Answer(message.ticket, failure=failure)))
         elif isinstance(message, Finished) and not self.answer.done():
             if not message.retire:

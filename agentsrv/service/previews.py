@@ -3,9 +3,9 @@
 import csv
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -32,31 +32,31 @@ def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:
         raise FexError(Code.NOT_FOUND, f"{mask(hold.path)} has been removed, or is no ordinary file")
     ending = os.path.splitext(path)[1].lower()
     kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": _WORKBOOK}
-    preview = of_file(path, kinds.get(ending, "text/plain"), limit, mask)
+    preview = of_file(lambda: open(path, "rb"), kinds.get(ending, "text/plain"), limit, mask)
     if preview.media_type == result_rows.PARQUET and hold.master:
         preview.columns = [field.name for field in parse_synonym(hold.master).fields][: len(preview.columns)]
     return preview
 
 
-def of_file(path: str, media_type: str, limit: int, mask: Mask) -> Preview:
+def of_file(open_file: Callable[[], IO[bytes]], media_type: str, limit: int, mask: Mask) -> Preview:
     try:
-        preview = Preview(media_type, os.path.getsize(path))
-        if media_type == result_rows.PARQUET:
-            _fill(preview, _parquet(path, limit), limit, mask)
-        elif media_type == _WORKBOOK and preview.size <= _MOST_WORKBOOK_BYTES:
-            _fill(preview, _workbook(path, limit), limit, mask)
-        elif result_rows.is_text(media_type):
-            _fill_from_text(preview, path, limit, mask)
-        else:
-            preview.more = True
+        with open_file() as file:
+            preview = Preview(media_type, file.seek(0, os.SEEK_END))
+            file.seek(0)
+            if media_type == result_rows.PARQUET:
+                _fill(preview, _parquet(file, limit), limit, mask)
+            elif media_type == _WORKBOOK and preview.size <= _MOST_WORKBOOK_BYTES:
+                _fill(preview, _workbook(file.read(), limit), limit, mask)
+            elif result_rows.is_text(media_type):
+                _fill_from_text(preview, file.read(_MOST_TEXT_BYTES), limit, mask)
+            else:
+                preview.more = True
     except OSError as error:
         raise file_error("read", "the file", error) from None
     return preview
 
 
-def _fill_from_text(preview: Preview, path: str, limit: int, mask: Mask) -> None:
-    with open(path, "rb") as file:
-        start = file.read(_MOST_TEXT_BYTES)
+def _fill_from_text(preview: Preview, start: bytes, limit: int, mask: Mask) -> None:
     if preview.size > len(start):
         preview.more, start = True, start.rpartition(b"\n")[0] or start
     lines = list(islice(io.StringIO(start.decode(errors="replace"), newline=""), _MOST_CELLS))
@@ -85,12 +85,12 @@ def _fill(preview: Preview, table: Iterator[Sequence[Any]], limit: int, mask: Ma
     preview.more |= len(rows) > limit
 
 
-def _parquet(path: str, limit: int) -> Iterator[Sequence[Any]]:
+def _parquet(content: IO[bytes], limit: int) -> Iterator[Sequence[Any]]:
     from pyarrow import ArrowException
     from pyarrow.parquet import ParquetFile
 
     try:
-        with ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+        with ParquetFile(content, buffer_size=1 << 16, pre_buffer=False) as file:
             yield file.schema_arrow.names
             for batch in file.iter_batches(limit + 1, use_threads=False):
                 yield from _rows_of(batch)
@@ -98,11 +98,11 @@ def _parquet(path: str, limit: int) -> Iterator[Sequence[Any]]:
         raise FexError(Code.RECORD_UNREADABLE, f"the file cannot be read as Parquet: {error}") from None
 
 
-def _workbook(path: str, limit: int) -> Iterator[Sequence[Any]]:
+def _workbook(content: bytes, limit: int) -> Iterator[Sequence[Any]]:
     from fastexcel import FastExcelError, read_excel
 
     try:
-        batch = read_excel(path).load_sheet(0, n_rows=limit + 1, dtypes="string", eager=True)
+        batch = read_excel(content).load_sheet(0, n_rows=limit + 1, dtypes="string", eager=True)
     except FastExcelError as error:
         raise FexError(Code.RECORD_UNREADABLE, f"the file cannot be read as a workbook: {error}") from None
     yield batch.schema.names

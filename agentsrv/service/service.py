@@ -18,6 +18,7 @@ from agentsrv.service.looking_up import LookUp
 from agentsrv.service.terms import Terms
 from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, listenings, runs
+from agentsrv.store.result_files import ResultFile
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.secrets import mask_source
 from agentsrv.supervisor.supervisor import Supervisor
@@ -102,8 +103,8 @@ class Service:
             answer.text = mask_source(self.supervisor.secrets, answer.text)
         return cast(T, answer)
 
-    async def result_file(self, request: api.ReadResult, *, as_admin: bool = True) -> tuple[str, str]:
-        """The path and media type of a result, for a transport to stream."""
+    async def result_file(self, request: api.ReadResult, *, as_admin: bool = True) -> ResultFile:
+        """For a transport to stream."""
         return await self._read(partial(self._history.result_file, request=request, as_admin=as_admin))
 
     async def close(self, grace: float = 0, hurry: asyncio.Event | None = None) -> None:

@@ -25,6 +25,7 @@ class Terms:
     async def find(self, request: api.ListTerms) -> list[Term]:
         supervisor = self._supervisor
         saved = await supervisor.read(partial(agents.find, name=agent_name(request.agent)))
+        saved = saved and saved.decrypted(supervisor.database.keys)
         # With a state, even an empty one, no profile is run.
         state = (saved and saved.state) or AgentState()
         if request.source and supervisor.serving:

@@ -49,11 +49,14 @@ class Viewing:
 
     async def _result(self, request: api.PreviewResult, as_admin: bool) -> api.Preview:
         wanted = api.ReadResult(request.run, request.name)
-        path, media_type = await self._read(partial(self._history.result_file, request=wanted, as_admin=as_admin))
-        return await asyncio.to_thread(previews.of_file, path, media_type, request.limit, self._supervisor.secrets.mask)
+        result = await self._read(partial(self._history.result_file, request=wanted, as_admin=as_admin))
+        return await asyncio.to_thread(
+            previews.of_file, result.open, result.media_type, request.limit, self._supervisor.secrets.mask
+        )
 
     async def _hold(self, request: api.PreviewHold, _: bool) -> api.Preview:
         saved = await self._read(partial(agents.get, name=calls.agent_name(request.agent)))
+        saved = saved.decrypted(self._supervisor.database.keys)
         holds, name = saved.state.holds if saved.state else {}, request.name.upper()
         if name not in holds:
             raise FexError(Code.NOT_FOUND, f"the agent {saved.name} has no HOLD file {name}{suggestion(name, holds)}")

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any, NamedTuple
 
-from msgspec import msgpack
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -21,10 +20,11 @@ from sqlalchemy import (
 )
 
 from agentsrv.protocol import Call, Outcome
-from agentsrv.store import agents, placements, runs, schema
+from agentsrv.store import agents, locks, placements, runs, schema
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.placements import IS_WAITING, Parcel
 from agentsrv.store.postgresql.transaction import BatchedTransaction
+from fexlang.errors import FexError
 
 _run, _placed, _lock = schema.runs.c, schema.placements.c, schema.locks.c
 _earlier = schema.runs.alias("earlier").c
@@ -96,8 +96,14 @@ def claim(
     if not heads:
         return None
     rank, run, _, packed, parent, top = heads[0]
-    parcel = msgpack.decode(packed, type=Parcel)
-    agent = agents.claim(transaction, parcel.call.agent, run) if parcel.call.agent else None
+    try:
+        parcel = placements.parcel_of(transaction.keys, run, packed)
+        agent = agents.claim(transaction, parcel.call.agent, run) if parcel.call.agent else None
+    except FexError as error:  # it cannot be decrypted, and must not hold up its queue
+        locks.release_all(transaction, run)
+        refusal = runs.failed(FexError(error.code, f"on the worker {name}, {error.message}"))
+        runs.end_unattended(transaction, run, refusal, top=run if run == top else None)
+        return None
     if parcel.call.agent and agent is None:
         return None
     transaction.run(_TAKE, {"placed": run, "host": host, "parcel": None})
@@ -148,7 +154,7 @@ def drop_rows(transaction: Transaction, parent: int, failed: Call) -> None:
         .where(IS_WAITING, runs.LIVE, _run.parent == parent, _run.step == failed.step)
     )
     for run, parcel in transaction.execute(query).all():
-        if msgpack.decode(parcel, type=Parcel).call.window == failed.window:
+        if placements.parcel_of(transaction.keys, run, parcel).call.window == failed.window:
             runs.end_unattended(transaction, run, runs.NOT_STARTED, top=None)
 
 

@@ -30,6 +30,7 @@ from sqlalchemy.sql.dml import UpdateBase
 
 from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
+from agentsrv.project.keys import Keys
 from agentsrv.store import presence, schema, suspending
 from fexlang.errors import Code, FexError
 
@@ -71,6 +72,7 @@ class Transaction(ABC):
     def __init__(self, database: "Database") -> None:
         self.database = database
         self.project = database.project
+        self.keys = database.keys
         self._connect()
 
     def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
@@ -101,6 +103,9 @@ class Transaction(ABC):
     @abstractmethod
     def sync(self) -> None:
         """Put earlier commits on the disk."""
+
+    def erase_replaced_rows(self) -> None:  # noqa: B027
+        """Leave no bytes of what this transaction, or an earlier one, has replaced. Only SQLite can."""
 
     def close(self) -> None:
         self.connection.close()
@@ -143,6 +148,7 @@ class Database(ABC):
         suspending.install()
         presence.make_state_folder(project)
         self.project = project
+        self.keys = Keys(project)
         self.name = name
         self.engine = engine
         engine.update_execution_options(database=self)
@@ -220,8 +226,12 @@ class Database(ABC):
 def dead(connection: Connection, owners: Iterable[str | None]) -> set[str]:
     """Those of the supervisors that have gone, and whose work has stopped."""
     named = {owner for owner in owners if owner}
+    return database_of(connection).dead(connection, named) if named else named
+
+
+def database_of(connection: Connection) -> Database:
     database: Database = connection.get_execution_options()["database"]
-    return database.dead(connection, named) if named else named
+    return database
 
 
 def keyed(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:

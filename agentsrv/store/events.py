@@ -1,10 +1,12 @@
 """Events, and which of them each journal has taken. Their names ignore case."""
 
 import time
+from base64 import b64decode, b64encode
 
 import msgspec
 from sqlalchemy import Connection, exists, func, select
 
+from agentsrv.store import encryption
 from agentsrv.store.database import Transaction, to_json
 from agentsrv.store.schema import events, runs, taken_events
 from fexlang.errors import Code, FexError
@@ -21,6 +23,8 @@ def add(transaction: Transaction, name: str, values: dict[str, str]) -> None:
         raise FexError(Code.LIMIT_EXCEEDED, f"an event's name has more than {MOST_NAME_CHARACTERS:,} characters")
     if len(payload) > MOST_CHARACTERS:
         raise FexError(Code.LIMIT_EXCEEDED, f"an event's values have more than {MOST_CHARACTERS:,} characters together")
+    if values:  # whoever takes the event may use one as a password
+        payload = b64encode(encryption.encrypt(transaction.keys, payload.encode())).decode()
     transaction.execute(events.insert(), {"name": name.lower(), "raised": time.time(), "payload": payload})
 
 
@@ -33,7 +37,8 @@ def take(transaction: Transaction, journal: int, name: str, since: float) -> dic
     if event is None:
         return None
     transaction.execute(taken_events.insert(), {"journal": journal, "event": event.id})
-    return msgspec.json.decode(event.payload, type=dict[str, str])
+    stored = event.payload.encode() if event.payload.startswith("{") else b64decode(event.payload)
+    return msgspec.json.decode(encryption.decrypt(transaction.keys, stored, f"the event {name}"), type=dict[str, str])
 
 
 def latest(connection: Connection) -> int:

@@ -1,9 +1,14 @@
-"""What a top run has done so far, by position, for whoever resumes it. The store only numbers its tries."""
+"""What a top run has done so far, by position, for whoever resumes it. The store only numbers its tries.
+
+An entry that may hold the value of a variable is encrypted.
+"""
 
 from msgspec import msgpack
-from sqlalchemy import bindparam, case, func, select, text
+from sqlalchemy import LargeBinary, bindparam, case, func, select, text
 
 from agentsrv.messages import LAST_RESUME, LAST_TRY, lasting
+from agentsrv.protocol import Outcome
+from agentsrv.store import encryption
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import journal, taken_events
 
@@ -34,16 +39,29 @@ _IN_RANGE = (
     .order_by(journal.c.position)
     .limit(bindparam("most"))
 )
+_IS_ENCRYPTED = func.substr(journal.c.entry, 1, len(encryption.MARK), type_=LargeBinary) == encryption.MARK
+_KEYS = select(func.substr(journal.c.entry, 1, encryption.KEY_END)).where(_THIS_JOURNAL, _IS_ENCRYPTED).distinct()
 _HIGHEST_CHARACTER = "\U0010ffff"
 _MOST_LISTED_BYTES = 1 << 20
 
 
 def record(transaction: Transaction, journal_id: int, position: str, entry: bytes) -> None:
-    transaction.run(_PUT, {"journal": journal_id, "position": position, "entry": entry})
+    _put(transaction, journal_id, position, encryption.encrypt(transaction.keys, entry))
+
+
+def record_outcome(transaction: Transaction, journal_id: int, position: str, outcome: Outcome) -> None:
+    (record if outcome.has_values else _put)(transaction, journal_id, position, msgpack.encode(outcome))
+
+
+def check_keys(transaction: Transaction, journal_id: int) -> None:
+    """Refuse a journal of which any entry lacks its key."""
+    for start in transaction.execute(_KEYS, {"journal": journal_id}).scalars().all():
+        encryption.key_for(transaction.keys, start, _name(journal_id))
 
 
 def recall(transaction: Transaction, journal_id: int, position: str) -> bytes | None:
-    return transaction.execute(_ENTRY, {"journal": journal_id, "position": position}).scalar()
+    stored = transaction.execute(_ENTRY, {"journal": journal_id, "position": position}).scalar()
+    return stored and _decrypted(transaction, journal_id, stored)
 
 
 def recall_many(transaction: Transaction, journal_id: int, positions: list[str]) -> bytes:
@@ -53,7 +71,7 @@ def recall_many(transaction: Transaction, journal_id: int, positions: list[str])
         if entry is None:
             del entries[position]
         else:
-            entries[position] = entry
+            entries[position] = _decrypted(transaction, journal_id, entry)
     return msgpack.encode(entries)
 
 
@@ -63,7 +81,7 @@ def entries(transaction: Transaction, journal_id: int, prefix: str, after: str, 
     bounds = {"journal": journal_id, "low": low, "high": prefix + _HIGHEST_CHARACTER, "most": limit}
     found, size = {}, 0
     for position, entry in transaction.execute(_IN_RANGE, bounds).all():
-        found[position] = entry
+        found[position] = _decrypted(transaction, journal_id, entry)
         if (size := size + len(entry)) > _MOST_LISTED_BYTES:
             break
     return found
@@ -75,7 +93,7 @@ def begin_try(transaction: Transaction, journal_id: int, *, is_resume: bool) -> 
         return 0
     number = int(msgpack.decode(recall(transaction, journal_id, LAST_TRY) or msgpack.encode(0))) + 1
     for position in (LAST_TRY, LAST_RESUME) if is_resume else (LAST_TRY,):
-        record(transaction, journal_id, position, msgpack.encode(number))
+        _put(transaction, journal_id, position, msgpack.encode(number))
     return number
 
 
@@ -90,3 +108,15 @@ def forget(transaction: Transaction, journal_id: int, position: str) -> None:
 def clear(transaction: Transaction, journal_id: int) -> None:
     transaction.run(_CLEAR, {"journal": journal_id})
     transaction.run(_CLEAR_EVENTS, {"journal": journal_id})
+
+
+def _put(transaction: Transaction, journal_id: int, position: str, stored: bytes) -> None:
+    transaction.run(_PUT, {"journal": journal_id, "position": position, "entry": stored})
+
+
+def _decrypted(transaction: Transaction, journal_id: int, stored: bytes) -> bytes:
+    return encryption.decrypt(transaction.keys, stored, _name(journal_id))
+
+
+def _name(journal_id: int) -> str:
+    return f"the journal of run {journal_id}"

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Connection, literal, select
 
 from agentsrv.project.folder import Project
-from agentsrv.store import schema, suspending
+from agentsrv.store import erasing, schema, suspending
 from agentsrv.store.database import Database
 from agentsrv.store.sqlite import SQLite, store_path
 from fexlang.errors import Code, FexError
@@ -40,6 +40,7 @@ def open_store(project: Project) -> Database:
         raise
     if project.config.store.url and not was_on_postgresql:
         mark.touch()
+    erasing.erase_if_due(database)
     return database
 
 

@@ -10,7 +10,9 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, msgpack
 from sqlalchemy import Connection, bindparam, literal_column, select, union_all
 
+from agentsrv.project.keys import Keys
 from agentsrv.protocol import Call, Outcome, Resumption
+from agentsrv.store import encryption
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import placements, runs
 
@@ -60,8 +62,16 @@ _NEWS = union_all(
 def add(transaction: Transaction, run: int, sender: str, depth: int, parcel: Parcel) -> None:
     queue = parcel.call.queue
     transaction.run(_SET_QUEUE, {"run": run, "queue": queue})
-    values = {"run": run, "queue": queue, "rank": -depth, "sender": sender, "parcel": msgpack.encode(parcel)}
-    transaction.run(_ADD, values)
+    stored = encryption.encrypt(transaction.keys, msgpack.encode(parcel))
+    transaction.run(_ADD, {"run": run, "queue": queue, "rank": -depth, "sender": sender, "parcel": stored})
+
+
+def parcel_of(keys: Keys, run: int, stored: bytes) -> Parcel:
+    return msgpack.decode(encryption.decrypt(keys, stored, f"the call of run {run}"), type=Parcel)
+
+
+def reply_of(keys: Keys, run: int, stored: bytes) -> Reply:
+    return msgpack.decode(encryption.decrypt(keys, stored, f"the outcome of run {run}"), type=Reply)
 
 
 def remove(transaction: Transaction, placed: Collection[int]) -> None:
@@ -71,7 +81,10 @@ def remove(transaction: Transaction, placed: Collection[int]) -> None:
 def answer(transaction: Transaction, run: int, reply: Reply) -> None:
     """In the commit that ends the run. It does nothing for a run that has no placement."""
     transaction.run(_REMOVE_UNWANTED, {"placed": run})
-    transaction.run(_REPLY, {"placed": run, "reply": msgpack.encode(reply), "parcel": None, "stop": None})
+    stored = msgpack.encode(reply)
+    if reply.secrets or reply.outcome.has_values:
+        stored = encryption.encrypt(transaction.keys, stored)
+    transaction.run(_REPLY, {"placed": run, "reply": stored, "parcel": None, "stop": None})
 
 
 def ask_to_stop(transaction: Transaction, run: int, ending: Outcome) -> None:

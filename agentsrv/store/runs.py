@@ -9,11 +9,13 @@ from msgspec import Struct
 from sqlalchemy import Connection, Row, bindparam, select
 
 from agentsrv.project import leftovers
+from agentsrv.project.keys import Keys
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import failure_mail, logs, placements
+from agentsrv.store import encryption, failure_mail, journal, logs, placements
 from agentsrv.store.database import Prepared, Transaction, dead, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
+from fexlang.values import Value
 
 LIVE = runs.c.ended.is_(None)
 
@@ -43,11 +45,17 @@ class Plan(Struct, frozen=True):
     idempotency_key: str | None = None
     """A second run with the same key cannot be stored."""
     request_digest: str = ""
+    encrypted: bytes | None = None
+    """In the store only: the call's text and parameters, which the call then lacks."""
 
 
 def ending(status: Status, code: Code, message: str) -> Outcome:
     """The outcome of a run that was ended from outside."""
     return Outcome(status, int(code), Failure(int(code), message))
+
+
+def failed(error: FexError, run: int = 0) -> Outcome:
+    return Outcome(Status.FAILED, error.return_code, Failure.of(error), run=run)
 
 
 CANCELLED = ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
@@ -93,7 +101,7 @@ def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bo
         "top": run,
         "journal": plan.journal or run,
         "resumes": plan.resumes,
-        "plan": to_json(msgspec.structs.replace(plan, call=call)),
+        "plan": to_json(_encrypted(transaction.keys, msgspec.structs.replace(plan, call=call))),
         "stays_queued": stays_queued,
         "idempotency_key": plan.idempotency_key,
     }
@@ -101,21 +109,44 @@ def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bo
 
 
 def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
-    plan = msgspec.json.decode(run.plan, type=Plan)
+    plan = decrypted(transaction.keys, run)
     plan.call.name = plan.call.name and transaction.project.absolute(plan.call.name)
     return plan
 
 
+def stored_plan(run: Row[*tuple[Any, ...]]) -> Plan:
+    """It needs no key, and so may lack the call's text and parameters."""
+    return msgspec.json.decode(run.plan, type=Plan)
+
+
+def decrypted(keys: Keys, run: Row[Any]) -> Plan:
+    plan = stored_plan(run)
+    if plan.encrypted:
+        given = encryption.decrypt(keys, plan.encrypted, f"what run {run.id} was given")
+        plan.call.text, plan.call.parameters = msgspec.json.decode(given, type=tuple[str | None, dict[str, Value]])
+    return msgspec.structs.replace(plan, encrypted=None)
+
+
+def _encrypted(keys: Keys, plan: Plan) -> Plan:
+    """Which of the values are secrets is known only when the run has declared them."""
+    call = plan.call
+    if not (call.text or call.parameters):
+        return plan
+    given = encryption.encrypt(keys, msgspec.json.encode((call.text, call.parameters)))
+    return msgspec.structs.replace(plan, call=msgspec.structs.replace(call, text=None, parameters={}), encrypted=given)
+
+
 def replace_calls(transaction: Transaction, journal: int, call: Call) -> None:
     """Give the top runs that share a journal this call's text and parameters."""
-    for run, stored in transaction.execute(select(runs.c.id, runs.c.plan).where(runs.c.journal == journal)).all():
-        plan = msgspec.json.decode(stored, type=Plan)
+    for row in transaction.execute(select(runs.c.id, runs.c.plan).where(runs.c.journal == journal)).all():
+        plan = stored_plan(row)
         plan.call.text, plan.call.parameters = call.text, call.parameters
-        transaction.execute(runs.update().where(runs.c.id == run).values(plan=to_json(plan)))
+        stored = to_json(_encrypted(transaction.keys, plan))
+        transaction.execute(runs.update().where(runs.c.id == row.id).values(plan=stored))
 
 
 def set_procedure(transaction: Transaction, run: int, path: str, procedure: str) -> None:
-    plan = plan_of(transaction, get(transaction.connection, run))
+    plan = stored_plan(get(transaction.connection, run))
     plan.call.name, plan.call.procedure, plan.call.to_find = transaction.project.relative(path), procedure, ""
     transaction.execute(runs.update().where(runs.c.id == run).values(procedure=procedure, plan=to_json(plan)))
 
@@ -141,7 +172,7 @@ def end(transaction: Transaction, run: int, outcome: Outcome, now: float) -> Non
     transaction.run(_END, values)
     if outcome.status is not Status.SUCCEEDED and transaction.project.config.mail.on_failure:
         row = get(transaction.connection, run)
-        if row.parent is None and not plan_of(transaction, row).call.console:
+        if row.parent is None and not stored_plan(row).call.console:
             failure_mail.add(transaction, run, row.owner)
 
 
@@ -163,7 +194,7 @@ def get(connection: Connection, run: int) -> Row[Any]:
 
 def with_key(connection: Connection, key: str) -> tuple[int, Plan] | None:
     row = connection.execute(select(runs.c.id, runs.c.plan).where(runs.c.idempotency_key == key)).first()
-    return (row.id, msgspec.json.decode(row.plan, type=Plan)) if row else None
+    return (row.id, stored_plan(row)) if row else None
 
 
 def live_in_tree(connection: Connection, top: int, limit: int) -> Sequence[int]:
@@ -241,7 +272,13 @@ def adopt(transaction: Transaction, owner: str) -> list[tuple[int, Plan]]:
     orphaned = LIVE & runs.c.owner.is_(None)
     rows = transaction.execute(select(runs).where(orphaned)).all()
     transaction.execute(runs.update().where(orphaned).values(owner=owner))
-    return [(row.id, plan_of(transaction, row)) for row in sorted(rows, key=lambda row: row.id)]
+    adopted = []
+    for row in sorted(rows, key=lambda row: row.id):
+        try:
+            adopted.append((row.id, plan_of(transaction, row)))
+        except FexError as error:  # it can be resumed once its key is back
+            end_unattended(transaction, row.id, failed(error), top=row.id)
+    return adopted
 
 
 def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -> Plan:
@@ -254,6 +291,7 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
     if row.status == Status.SUCCEEDED:
         raise FexError(Code.WRONG_STATE, f"run {run} succeeded, so there is nothing to resume")
     plan = plan_of(transaction, row)
+    journal.check_keys(transaction, row.journal)
     return Plan(plan.call, plan.run_time, resumption, resumes=run, journal=row.journal)
 
 

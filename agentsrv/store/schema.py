@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0006"
+REVISION = "0007"
 
 metadata = MetaData()
 
@@ -189,10 +189,11 @@ agents = Table(
     "agents",
     metadata,
     Column("name", BytewiseText, primary_key=True),
+    # If the state holds a secret, this has only what a listing shows, masked.
     Column("state", Text),
-    # The secrets that the state holds, so that whoever reads it next masks them too.
-    Column("secrets", Text),
     Column("last_run", Id, nullable=False),
+    # The whole state then, and the secrets that it holds, so that whoever reads it next masks them too.
+    Column("encrypted", LargeBinary),
 )
 
 events = Table(

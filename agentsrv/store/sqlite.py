@@ -18,6 +18,8 @@ from agentsrv.store.database import BUSY_SECONDS, Database, Prepared, Transactio
 _PAGE_BYTES = 2048
 """Half the usual size. Each row of a fan-out changes a few bytes in a dozen pages, and each of them is logged whole."""
 _CHECKPOINT_PAGES = 2000
+_READER_MILLISECONDS = 50
+"""How long the emptying of the log waits for those who read it."""
 
 
 class SQLite(Database):
@@ -62,6 +64,9 @@ class _Transaction(Transaction):
         self._syncs: bool | None = None
         self._is_patient: bool | None = None
         self._compiled: dict[Prepared, str] = {}
+        self._log_has_secrets = False
+        # A value that is stored in clear may later turn out to be a secret.
+        self._cursor.execute("PRAGMA secure_delete = ON")
 
     def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
         self._cursor.execute(self._sql(prepared), values)
@@ -71,6 +76,9 @@ class _Transaction(Transaction):
 
     def insert(self, prepared: Prepared, values: Mapping[str, Any]) -> int:
         return int(self._cursor.execute(self._sql(prepared), values).lastrowid)
+
+    def erase_replaced_rows(self) -> None:
+        self._log_has_secrets = True
 
     def sync(self) -> None:
         [(is_busy, logged, folded_in)] = self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -91,6 +99,14 @@ class _Transaction(Transaction):
 
     def _commit(self) -> None:
         self._cursor.execute("COMMIT")
+        if self._log_has_secrets:
+            with suppress(sqlite3.Error):  # the commit stands, and the next one tries again
+                self._empty_log()
+
+    def _empty_log(self) -> None:
+        self._is_patient = None
+        self._cursor.execute(f"PRAGMA busy_timeout = {_READER_MILLISECONDS}")
+        [(self._log_has_secrets, _, _)] = self._cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def _roll_back(self) -> None:
         self.connection.connection.rollback()

@@ -7,10 +7,12 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
+from agentsrv.project.keys import VARIABLE, file_of
 from agentsrv.protocol import Status
 from agentsrv.store import runs, schema
-from agentsrv.store.database import Transaction, dead, to_json
+from agentsrv.store.database import Transaction, database_of, dead, to_json
 from agentsrv.store.schema import cluster, workers
+from fexlang.errors import Code, FexError
 
 
 class Worker(Struct):
@@ -22,9 +24,13 @@ class Worker(Struct):
     cores: int
     started: float
     draining: bool = False
+    fingerprint: bytes = b""
+    """Of the key with which it encrypts."""
 
 
 def enter(transaction: Transaction, owner: str, worker: Worker) -> None:
+    check_key(transaction.connection)
+    worker.fingerprint = transaction.keys.current().fingerprint
     gone = dead(transaction.connection, transaction.connection.scalars(select(workers.c.owner)))
     transaction.execute(workers.delete().where(workers.c.owner.in_({owner, *gone})))
     transaction.execute(workers.insert().values(owner=owner, description=to_json(worker)))
@@ -35,6 +41,18 @@ def living(connection: Connection) -> dict[str, Worker]:
     rows = connection.execute(select(workers)).all()
     gone = dead(connection, [row.owner for row in rows])
     return {row.owner: msgspec.json.decode(row.description, type=Worker) for row in rows if row.owner not in gone}
+
+
+def check_key(connection: Connection) -> None:
+    """Refuse to take part with another key than the living workers have."""
+    keys = database_of(connection).keys
+    for worker in living(connection).values():
+        if worker.fingerprint and not keys.is_own(worker.fingerprint):
+            message = (
+                f"a cluster's hosts must share one key, and the worker {worker.name} has another than this process; "
+                f"give all the same {VARIABLE}, or none and the file {file_of(worker.fingerprint)}"
+            )
+            raise FexError(Code.KEY_NEEDED, message)
 
 
 def serving(connection: Connection) -> dict[str, list[Worker]]:

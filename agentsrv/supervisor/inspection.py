@@ -1,13 +1,33 @@
 """Looks for secrets in a result. Masking one would change the data, so a result that holds one is guarded instead."""
 
+import os
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
+from agentsrv.project.files import link_or_copy
+from agentsrv.store.database import Database
+from agentsrv.store.result_files import GUARDED, write_encrypted
 from fexlang.secrets import Secrets
 
 _CHUNK = 1 << 18
 _ROWS = 4096
+
+
+def keep_result(database: Database, run: int, path: str, secrets: Secrets) -> dict[str, str]:
+    """Answer a `KeepResult`. It blocks."""
+    folder, name = database.project.results_folder(run), os.path.basename(path)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not holds_secret(path, secrets):
+        with suppress(FileExistsError):
+            link_or_copy(Path(path), folder / name)
+        return {"path": database.project.relative(folder / name), "guarded": ""}
+    with open(path, "rb") as content:
+        os.unlink(path)
+        write_encrypted(database.keys, content, folder / f"{GUARDED}{name}")
+    return {"path": database.project.relative(folder / f"{GUARDED}{name}"), "guarded": "yes"}
 
 
 def holds_secret(path: str, secrets: Secrets) -> bool:
@@ -18,7 +38,7 @@ def holds_secret(path: str, secrets: Secrets) -> bool:
             if secrets.are_in(end + chunk):
                 return True
             end = (end + chunk)[-secrets.longest :]
-    except (OSError, ValueError, zipfile.BadZipFile):
+    except Exception:  # Arrow and zlib have errors of their own
         return True
     return False
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from agentsrv.processes import REQUEST, Renewal
-from agentsrv.project import tokens
+from agentsrv.project import keys, tokens
 from agentsrv.project.folder import Project
 from agentsrv.store import suspending
 from agentsrv.store.presence import Presence
@@ -33,7 +33,7 @@ class TemplateProcess:
                 stdin=theirs.fileno(),
                 stdout=subprocess.PIPE,
                 cwd=project.root,
-                env={name: value for name, value in os.environ.items() if name != tokens.VARIABLE},
+                env={name: value for name, value in os.environ.items() if name not in (tokens.VARIABLE, keys.VARIABLE)},
                 pass_fds=[presence.descriptor],
                 start_new_session=True,
             )

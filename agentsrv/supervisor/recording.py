@@ -3,19 +3,15 @@
 import time
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import agents, journal, listenings, locks, logs, runs
 from agentsrv.store.database import Transaction
-from agentsrv.supervisor.secrets import held_by, mask_call
+from agentsrv.supervisor.secrets import mask_call
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import Run
-
-_encode = msgspec.msgpack.Encoder().encode
 
 
 def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None]:
@@ -70,7 +66,7 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
     if error_lines:
         logs.append(transaction, run.id, tree.top, "error", error_lines)
     if call.agent and run.state:
-        agents.save(transaction, call.agent, run.state, held_by(tree.secrets, run.state))
+        agents.save(transaction, call.agent, run.state, tree.secrets)
     if run.may_hold_locks:
         locks.release_all(transaction, run.id)
     if succeeded and run.is_top:
@@ -80,4 +76,4 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
         if (masked := mask_call(tree.secrets, call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)
     elif succeeded and call.position:
-        journal.record(transaction, tree.journal, call.position, _encode(outcome))
+        journal.record_outcome(transaction, tree.journal, call.position, outcome)

@@ -11,7 +11,6 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
-from agentsrv.supervisor.secrets import held_by
 from fexlang.errors import FexError
 
 if TYPE_CHECKING:
@@ -153,5 +152,5 @@ class Reports:
             logs.append(transaction, run.id, run.tree.top, "result", [name])
 
     def _free_agent(self, name: str, state: AgentState, transaction: Transaction) -> None:
-        agents.save(transaction, name, state, held_by(self._run.tree.secrets, state))
+        agents.save(transaction, name, state, self._run.tree.secrets)
         locks.release(transaction, "agent", name, self._run.id)

@@ -15,7 +15,7 @@ from agentsrv.protocol import Call, Failure, Outcome, Status, Window
 from agentsrv.store import events, history_rows, journal, listenings, locks, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor import recording
-from agentsrv.supervisor.inspection import holds_secret
+from agentsrv.supervisor.inspection import keep_result
 from agentsrv.supervisor.reports import stored_size
 from agentsrv.supervisor.waits import Key, Wait
 from agentsrv.supervisor.windows import Windows
@@ -66,8 +66,8 @@ class Requests:
                 self._supervisor.writer.write(decide, partial(self._answer, ticket), is_brief=is_brief)
             case messages.Mask(values):
                 self._answer(ticket, {name: self._run.tree.secrets.mask(text) for name, text in values.items()})
-            case messages.Inspect(path):
-                self._inspect(ticket, path)
+            case messages.KeepResult(path):
+                self._keep_result(ticket, path)
             case messages.ReadHistory():
                 self._read_history(ticket, request)
             case messages.CountCores(queue):
@@ -192,13 +192,15 @@ class Requests:
         # After all that has been logged so far, but not on the writer, which a long search would hold up.
         supervisor.writer.write(lambda _: None, read, sync=False)
 
-    def _inspect(self, ticket: int, path: str) -> None:
-        def answer(found: asyncio.Future[bool]) -> None:
-            is_clean = not (found.cancelled() or found.exception() or found.result())
-            self._answer(ticket, None if is_clean else FexError(Code.NOT_ALLOWED, "it holds a secret"))
+    def _keep_result(self, ticket: int, path: str) -> None:
+        def answer(kept: asyncio.Future[dict[str, str]]) -> None:
+            error = _withdrawn() if kept.cancelled() else kept.exception()
+            if error and not isinstance(error, FexError):
+                error = FexError(Code.FILE_ERROR, f"cannot keep the result: {error}")
+            self._answer(ticket, error or kept.result())
 
-        looking = self._supervisor.loop.run_in_executor(None, holds_secret, path, self._run.tree.secrets)
-        looking.add_done_callback(answer)
+        keep = partial(keep_result, self._supervisor.database, self._run.id, path, self._run.tree.secrets)
+        self._supervisor.loop.run_in_executor(None, keep).add_done_callback(answer)
 
     def _found(self, ticket: int, found: messages.Found) -> None:
         call = self._run.call

@@ -14,7 +14,7 @@ import msgspec
 
 from agentsrv.frames import frame
 from agentsrv.messages import Cancel, Finished, Report, Start
-from agentsrv.protocol import GRACE_SECONDS, Call, Failure, Outcome, Status
+from agentsrv.protocol import GRACE_SECONDS, Call, Outcome, Status
 from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction
@@ -121,7 +121,7 @@ class Run:
         self.supervisor.writer.write(partial(recording.admission, self), self._stored, sync=self.is_top)
 
     def _stored(self, result: tuple[int, Outcome | None] | FexError) -> None:
-        run, outcome = (0, _failed(result)) if isinstance(result, FexError) else result
+        run, outcome = (0, runs.failed(result)) if isinstance(result, FexError) else result
         if outcome is None:
             self.enter(run)
             return
@@ -156,7 +156,7 @@ class Run:
 
     def _take_turn(self, saved: agents.Saved | FexError) -> None:
         if isinstance(saved, FexError):
-            self.finish(_failed(saved))
+            self.finish(runs.failed(saved))
         elif not self.outcome:
             self.state = saved.state
             self.tree.secrets.add(*saved.secrets)
@@ -214,7 +214,7 @@ class Run:
 
     def _fail_to_start(self, error: FexError) -> None:
         self.tree.output = None
-        self.finish(_failed(error))
+        self.finish(runs.failed(error))
 
     def release_slot(self) -> None:
         if self.has_slot:
@@ -262,7 +262,7 @@ class Run:
         """Stop it. It fails even if it reaches its end first."""
         self.fault = self.fault or error
         self.tree.output = None
-        self.stop(_failed(error))
+        self.stop(runs.failed(error))
 
     def fail_tree(self, error: FexError) -> None:
         if self.parent:
@@ -351,7 +351,7 @@ class Run:
     def record(self) -> None:
         assert self.outcome
         if self.fault and self.outcome.status is Status.SUCCEEDED:
-            self.outcome = _failed(self.fault, self.id)
+            self.outcome = runs.failed(self.fault, self.id)
         if self._reports:
             self._reports.flush_steps()
         error = self.outcome.error
@@ -374,7 +374,7 @@ class Run:
             self.outcome, self.tree.output = msgspec.structs.replace(runs.CUT_OFF, run=self.id), None
         elif error:
             # What is not recorded did not succeed. The store is told so as soon as it can be.
-            self.outcome, self.state, self.tree.output = _failed(error, self.id), None, None
+            self.outcome, self.state, self.tree.output = runs.failed(error, self.id), None, None
             self._is_overdue = True
             self.supervisor.keep_trying(self.id, self.outcome, partial(self.write_end, self.outcome, [str(error)]))
         if self.call.agent:
@@ -410,7 +410,3 @@ class Run:
 
 def _is_timeout(ending: Outcome) -> bool:
     return ending.return_code == Code.TIMED_OUT
-
-
-def _failed(error: FexError, run: int = 0) -> Outcome:
-    return Outcome(Status.FAILED, error.return_code, Failure.of(error), run=run)

@@ -4,9 +4,7 @@ import re
 
 import msgspec
 
-from agentsrv.project.secrets import texts_in
 from agentsrv.protocol import Call, Failure
-from agentsrv.state import AgentState
 from fexlang.secrets import MASK, Secrets
 from fexlang.values import plain
 
@@ -29,8 +27,3 @@ def mask_call(secrets: Secrets, call: Call) -> Call:
     masked = {name: secrets.mask(value) for name, value in given.items()}
     is_clean = (text, masked) == (call.text, given)
     return call if is_clean else msgspec.structs.replace(call, text=text, parameters=masked)
-
-
-def held_by(secrets: Secrets, state: AgentState) -> list[str]:
-    # A value's pieces are apart in the structure, and a secret may lie across them.
-    return sorted(secrets.found_in("\n".join([*texts_in(state), *map(plain, state.globals.values())])))

@@ -40,8 +40,7 @@ class LocalTransport:
         return self._await(self._service.ask(api.checked(request)))
 
     def stream(self, request: api.ReadResult) -> Iterator[bytes]:
-        path, _ = self._await(self._service.result_file(api.checked(request)))
-        with open(path, "rb") as file:
+        with self._await(self._service.result_file(api.checked(request))).open() as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 

@@ -130,7 +130,7 @@ def test_no_secret_is_seen(new_server, seed):
         assert configured.marks[0].encode() in server.http("GET", f"/api/runs/{run}/results/r0").body
         assert "got ****" in seen[f"/api/runs/{run}/log for viewer"]
 
-        assert marks.search(stored(server, "runs"))
+        assert not marks.search(stored(server, "runs"))
         server.write({"mended": ""})
         assert server.client.resume(run).status == "succeeded"
     server.client.drop_agent("job")

@@ -1,6 +1,7 @@
 """RESULTS, RESULT ROWS and RESULT FILES."""
 
 import pickle
+import tempfile
 from array import array
 from collections.abc import Iterator
 from itertools import groupby
@@ -41,8 +42,8 @@ class Results:
         self._step = step
         self._returning = step.action.returning_globals if isinstance(step.action, Run) else ()
         self._sources = {sample.path: sample} if sample else {}
-        self._path = context.agent.work_file(".results")
-        self._spool = self._path.open("wb")
+        # Without a name, so that no returned secret outlasts the process.
+        self._spool = tempfile.TemporaryFile(dir=context.run.work.path)  # noqa: SIM115
         self._starts = array("q")
         """By row number, from 1; -1 for a row that has not ended."""
 
@@ -72,8 +73,8 @@ class Results:
         pickle.dump(_Ended(batch.number, batch.rows.path, first_row, columns, rows, done.files), self._spool)
 
     async def finish(self) -> dict[str, Hold]:
-        self._spool.close()
-        return await self._context.with_data(self._build)
+        with self._spool:
+            return await self._context.with_data(self._build)
 
     def _build(self, frame: Frame) -> dict[str, Hold]:
         from agentsrv.data import rows
@@ -111,11 +112,10 @@ class Results:
         return groupby(self._ended(), lambda ended: ended.source)
 
     def _ended(self) -> Iterator[_Ended]:
-        with self._path.open("rb") as spool:
-            for start in self._starts:
-                if start >= 0:
-                    spool.seek(start)
-                    yield pickle.load(spool)
+        for start in self._starts:
+            if start >= 0:
+                self._spool.seek(start)
+                yield pickle.load(self._spool)
 
 
 def _in_own_format(hold: Hold, agent: Agent) -> Hold:

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from agentsrv import api
 from agentsrv.protocol import Status
-from agentsrv.server.answers import SAFE_HEADERS
+from agentsrv.server.answers import result_response
 from agentsrv.server.web.visit import POLLING, Visit, form_of, see_other
 from fexlang.errors import Code, FexError
 
@@ -104,10 +104,10 @@ async def result(visit: Visit) -> web.Response:
     return await visit.show("result", run=run, name=visit.http.match_info["name"], preview=preview)
 
 
-async def framed_result(visit: Visit) -> web.FileResponse:
+async def framed_result(visit: Visit) -> web.StreamResponse:
     request = visit.request(api.ReadResult)
-    path, media_type = await visit.service.result_file(request, as_admin=visit.caller.has("admin"))
-    if media_type != "text/html":
+    found = await visit.service.result_file(request, as_admin=visit.caller.has("admin"))
+    if found.media_type != "text/html":
         raise FexError(Code.NOT_FOUND, "this result is not a page")
     headers = {"Content-Type": "text/html; charset=utf-8", "Content-Security-Policy": _FRAME_POLICY}
-    return web.FileResponse(path, headers=SAFE_HEADERS | headers)
+    return await result_response(found, headers)
