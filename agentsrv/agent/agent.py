@@ -14,6 +14,7 @@ from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
 from agentsrv.data.repeating.attempts import Attempt, digest_of
 from agentsrv.data.repeating.lineage import Lineage
+from agentsrv.data.sources.reading import Reading
 from agentsrv.data.truncating.pending import Truncations
 from agentsrv.flow.host import TimedOut
 from agentsrv.messages import Answer, HistoryLimit, KeepResult, Log, Published, ReadHistory, Request
@@ -49,6 +50,7 @@ class Agent:
         self.lineage = Lineage()
         self.place = Place(run.call.procedure)
         self.truncations = Truncations()
+        self.readings: list[Reading] = []
         self.scope = scope
         self.frames: list[Frame] = []
         self.programs_run: dict[str, Program] = {}
@@ -95,6 +97,18 @@ class Agent:
     @property
     def folder(self) -> str | None:
         return self.frames[-1].reader.folder if self.frames else None
+
+    @property
+    def reading(self) -> Reading:
+        return self.readings[-1] if self.readings else Reading()
+
+    def run_state(self, kind: type[T]) -> T:
+        return next(each for each in (self.sessions, self.claims) if isinstance(each, kind))
+
+    def prepared_rows(self, name: str) -> Hold:
+        from agentsrv.data.databases.statements import prepared_rows
+
+        return prepared_rows(name, self)
 
     def setting(self, name: str) -> str:
         value = self.state.settings.get(name)

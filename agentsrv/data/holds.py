@@ -6,10 +6,9 @@ from itertools import groupby, islice
 from msgspec import structs
 from sqlglot import exp
 
-from agentsrv.data.database import execute, literal, path_literal, sql_of
+from agentsrv.data.database import execute, literal, own_cursor, path_literal, sql_of
 from agentsrv.data.display import portable
-from agentsrv.data.relation import Column, column_name
-from agentsrv.data.sources.source import columns_of, select_list
+from agentsrv.data.relation import Column, column_name, columns_of, select_list
 from agentsrv.data.types import Typed, type_name
 from agentsrv.data.wider_formats import wider_format
 from agentsrv.data.workspace import Workspace
@@ -43,6 +42,17 @@ def table_of(path: str, rows: tuple[int, int] | None, numbered: bool = False) ->
         return read_parquet(path, numbered)
     first, last = rows[0], sum(rows) - 1
     return f"(SELECT * FROM {read_parquet(path, True)} WHERE file_row_number BETWEEN {first} AND {last})"
+
+
+def hold_table(hold: Hold, workspace: Workspace, numbered: bool = False) -> str:
+    return table_of(workspace.project.absolute(hold.path), hold.rows, numbered)
+
+
+def row_count(hold: Hold, workspace: Workspace) -> int:
+    if hold.rows:
+        return hold.rows[1]
+    with own_cursor(workspace):
+        return int(execute(workspace, f"SELECT count(*) FROM {hold_table(hold, workspace)}").value())
 
 
 def held_columns(hold: Hold) -> Columns:

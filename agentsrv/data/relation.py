@@ -1,9 +1,14 @@
 """Rows on their way from a source, through a request, to a target."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 from sqlglot import exp
 
 from fexlang.formats import Format
+from fexlang.synonyms.model import Synonym
+
+READ_ORDER = "read_order"
 
 
 class Column(Struct, frozen=True):
@@ -29,3 +34,14 @@ class Relation(Struct, frozen=True):
 
 def column_name(index: int) -> str:
     return f"c{index}"
+
+
+def select_list(indexes: Iterable[int], values: Iterable[str], read_order: str = "") -> str:
+    """Each value under the name of its column. A query that needs no column still selects something."""
+    named = [f"{value} AS {column_name(index)}" for index, value in zip(indexes, values, strict=True)]
+    return ", ".join([*named, f"{read_order} AS {READ_ORDER}"] if read_order else named) or "1 AS present"
+
+
+def columns_of(synonym: Synonym) -> tuple[Column, ...]:
+    fields = [field for field in synonym.fields if field.name]
+    return tuple([Column(field.name, field.usage, field.missing, field.alias, field.title) for field in fields])

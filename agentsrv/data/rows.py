@@ -6,21 +6,18 @@ Every function may be called from any thread, and leaves no cursor open.
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from sqlglot import exp
 
 from agentsrv.data import holds
-from agentsrv.data.database import as_query, execute, own_cursor, sql_of
+from agentsrv.data.database import execute, own_cursor, sql_of
 from agentsrv.data.display import as_variable
-from agentsrv.data.holds import held_columns, hold_query, table_of
-from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.holds import held_columns, hold_query, hold_table, table_of
+from agentsrv.data.relation import Column, column_name, select_list
 from agentsrv.data.sources.literal import literal_rows
 from agentsrv.data.sources.lookup import data_path, find
 from agentsrv.data.sources.pipes import is_pipe
 from agentsrv.data.sources.records import UTF_8, read_csv
-from agentsrv.data.sources.source import select_list
-from agentsrv.data.targets.text import CSV
 from agentsrv.data.types import Typed, present
 from agentsrv.data.types import padded as padded_text
 from agentsrv.data.workspace import Workspace
@@ -32,13 +29,6 @@ _FIRST_BATCH, _LARGEST_BATCH = 256, 4096
 
 def field_names(hold: Hold) -> tuple[str, ...]:
     return tuple(column.name for column in held_columns(hold))
-
-
-def row_count(hold: Hold, workspace: Workspace) -> int:
-    if hold.rows:
-        return hold.rows[1]
-    with own_cursor(workspace):
-        return int(execute(workspace, f"SELECT count(*) FROM {_table(hold, workspace)}").value())
 
 
 def read_rows(hold: Hold, workspace: Workspace, start: int = 0, padded: bool = False) -> Iterator[tuple[str, ...]]:
@@ -87,8 +77,8 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
     turns = read_csv(path, UTF_8, ["BIGINT", "BIGINT"], "header = false")
     query = (
         f"SELECT {select_list(range(len(values)), values)} FROM {turns} "
-        f"JOIN {_table(hold, workspace, True)} AS own ON own.file_row_number = t0 "
-        f"JOIN {_table(extra, workspace, True)} AS added ON added.file_row_number = t1 ORDER BY t1"
+        f"JOIN {hold_table(hold, workspace, True)} AS own ON own.file_row_number = t0 "
+        f"JOIN {hold_table(extra, workspace, True)} AS added ON added.file_row_number = t1 ORDER BY t1"
     )
     with own_cursor(workspace):
         extended = hold_query((*_apart(own, added), *added), query, workspace)
@@ -118,14 +108,6 @@ def has_quotes(name: str, workspace: Workspace) -> bool:
     return synonym.suffix.startswith("COM") or '"' in synonym.segments[0].option("ENCLOSURE")
 
 
-def csv_of(hold: Hold, workspace: Workspace) -> Path:
-    """A work file of the rows in FORMAT CSV."""
-    path = workspace.work_file(".csv")
-    with own_cursor(workspace):
-        CSV.write(Relation(held_columns(hold), as_query(f"FROM {_table(hold, workspace)}")), str(path), workspace)
-    return path
-
-
 def _apart(columns: Sequence[Column], others: Sequence[Column]) -> Iterator[Column]:
     reserved = {column.name.upper() for column in others}
     taken = reserved | {column.name.upper() for column in columns}
@@ -135,10 +117,6 @@ def _apart(columns: Sequence[Column], others: Sequence[Column]) -> Iterator[Colu
             name = "INPUT_" + name
         taken.add(name.upper())
         yield column if name == column.name else Column(name, column.format, column.missing)
-
-
-def _table(hold: Hold, workspace: Workspace, numbered: bool = False) -> str:
-    return table_of(workspace.project.absolute(hold.path), hold.rows, numbered)
 
 
 def _variable(index: int, column: Column, padded: bool) -> str:

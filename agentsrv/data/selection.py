@@ -10,7 +10,7 @@ from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, window
 from agentsrv.data.requests.structure import Structure
-from agentsrv.data.sources.reading import run_reading
+from agentsrv.data.sources.checked_reading import run_reading
 from agentsrv.data.sql import sql
 from agentsrv.data.types import present, trimmed
 from agentsrv.data.workspace import Workspace
@@ -35,7 +35,7 @@ def select_rows(
     """
     selection = Selection(FileName(name, connection), () if where is None else (Test(where),))
     with request_context(workspace, holes) as context:
-        return run_reading(workspace, lambda: _hold(selection, group_by, context))[0]
+        return run_reading(workspace, lambda: _hold(selection, group_by, context))
 
 
 def describe_fields(name: str, workspace: Workspace) -> tuple[Column, ...]:

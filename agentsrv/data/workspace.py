@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.sources.claims import Claims
+from agentsrv.data.sources.reading import Reading
 from agentsrv.data.truncating.pending import Truncations
 from agentsrv.messages import Answer, HistoryLimit, Request
 from agentsrv.project.finder import Finder
@@ -17,6 +16,8 @@ from agentsrv.protocol import LogKind, Resumption
 from agentsrv.state import AgentState, Hold
 from fexlang.errors import Place
 from fexlang.values import Value
+
+T = TypeVar("T")
 
 
 class Workspace(Protocol):
@@ -30,10 +31,12 @@ class Workspace(Protocol):
     def finder(self) -> Finder: ...
 
     @property
-    def sessions(self) -> Sessions: ...
+    def readings(self) -> list[Reading]:
+        """Those of the requests under way, the outermost first."""
 
     @property
-    def claims(self) -> Claims: ...
+    def reading(self) -> Reading:
+        """That of the running request. Outside any, a new one each time."""
 
     @property
     def attempt(self) -> Attempt: ...
@@ -55,6 +58,12 @@ class Workspace(Protocol):
     @property
     def folder(self) -> str | None:
         """The running procedure's own folder, where bare names are looked for first."""
+
+    def run_state(self, kind: type[T]) -> T:
+        """What a higher layer keeps for the whole run: its database sessions, or its claims on listeners' files."""
+
+    def prepared_rows(self, name: str) -> Hold:
+        """Run the query that SQL PREPARE has given that name."""
 
     def setting(self, name: str) -> str:
         """The value of a SET parameter, or its default."""

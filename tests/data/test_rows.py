@@ -4,7 +4,9 @@ from msgspec import structs
 
 from agentsrv.data import rows
 from agentsrv.data.database import execute
+from agentsrv.data.holds import row_count
 from agentsrv.data.sources.lookup import open_source
+from agentsrv.data.targets.writing import csv_of
 
 
 def read(hold, desk, **options):
@@ -23,14 +25,14 @@ def test_text_rows_are_typed_and_read_as_variables_hold_them(desk):
 
 def test_rows_with_no_values_are_kept(desk):
     assert read(rows.hold_rows(["a"], [("",), ("x",), ("",)], desk), desk) == [(" ",), ("x",), (" ",)]
-    assert rows.row_count(rows.hold_rows(["a", "b"], [], desk), desk) == 0
+    assert row_count(rows.hold_rows(["a", "b"], [], desk), desk) == 0
 
 
 def test_reading_goes_on_across_batches_and_stays_within_a_slice(desk):
     hold = rows.hold_rows(["n"], ((str(n),) for n in range(6000)), desk)
     assert read(hold, desk, start=5) == [(str(n),) for n in range(5, 6000)]
     part = structs.replace(hold, rows=(100, 256))
-    assert rows.row_count(part, desk) == 256
+    assert row_count(part, desk) == 256
     assert read(part, desk, start=250) == [(str(n),) for n in range(350, 356)]
     assert len(read(part, desk)) == 256
     desk.keep("INROWS", part)
@@ -52,7 +54,7 @@ def test_more_holds_than_one_query_takes_stay_in_order(desk):
 def test_extend_pairs_chosen_rows_with_the_extra_ones(desk):
     hold = rows.hold_rows(["k"], [("a",), ("b",), ("c",)], desk)
     extended = rows.extend(hold, iter([2, 0]), rows.hold_rows(["n"], [("1",), ("2",)], desk), desk)
-    assert rows.csv_of(extended, desk).read_text() == "K,N\nc,1\na,2\n"
+    assert csv_of(extended, desk).read_text() == "K,N\nc,1\na,2\n"
 
 
 def test_a_pipe_is_recognised_without_being_opened(desk, tmp_path):

@@ -56,7 +56,7 @@ def run_command(agent: Agent, command: Command) -> None:
         if command.word == "EX" or command.word in _READ_NO_ROWS:
             _handler(command.word)(command, agent)
         else:
-            with agent.claims.command(agent, command):
+            with agent.claims.command(agent, lambda: _is_load(command, agent)):
                 _handler(command.word)(command, agent)
     except FexError as error:
         _note_failure(command, agent)
@@ -65,6 +65,12 @@ def run_command(agent: Agent, command: Command) -> None:
         _note_failure(command, agent)
         shown = agent.project.relative(error.filename) if isinstance(error.filename, str) else "a file"
         raise command.locate(file_error("use", shown, error)) from None
+
+
+def _is_load(command: Command, agent: Agent) -> bool:
+    from agentsrv.data.commands.load_commands import is_load
+
+    return is_load(command, agent)
 
 
 def _note_failure(command: Command, agent: Agent) -> None:

@@ -111,7 +111,8 @@ class RowReader(OpenFile):
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         if frame.agent.run.rehearsal:
             raise Undecided  # reading a source may use it up
-        from agentsrv.data.rows import field_names, row_count
+        from agentsrv.data.holds import row_count
+        from agentsrv.data.rows import field_names
         from agentsrv.data.selection import select_rows
 
         super().__init__(frame)

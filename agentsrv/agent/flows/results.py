@@ -78,6 +78,7 @@ class Results:
 
     def _build(self, frame: Frame) -> dict[str, Hold]:
         from agentsrv.data import rows
+        from agentsrv.data.targets.writing import csv_of
 
         agent, step, holds = frame.agent, self._step, {}
         if step.results:
@@ -92,7 +93,7 @@ class Results:
             files = ((str(ended.number), path) for ended in self._ended() for path in ended.files)
             holds[step.result_files] = rows.hold_rows(("ROW_NUMBER/I11", "PATH/A4096V"), files, agent)
         for name, hold in holds.items():
-            agent.publish(name, rows.csv_of(hold, agent), "text/csv", shown=False)
+            agent.publish(name, csv_of(hold, agent), "text/csv", shown=False)
         return holds
 
     def _runs(self, agent: Agent) -> Hold:

@@ -210,7 +210,7 @@ async def _store(context: Context, step: Step, iteration: Iteration, variables: 
 
 
 def select(name: str, iteration: EachRows, frame: Frame, reader: Reader | None = None) -> Stored:
-    from agentsrv.data.rows import row_count
+    from agentsrv.data.holds import row_count
     from agentsrv.data.selection import select_rows
 
     holes: list[Piece] = []
@@ -235,7 +235,8 @@ def _with_value(node: Expression, frame: Frame, holes: list[Piece]) -> Expressio
 
 async def _store_texts(context: Context, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Stored:
     def store(frame: Frame) -> Stored:
-        from agentsrv.data.rows import hold_rows, row_count
+        from agentsrv.data.holds import row_count
+        from agentsrv.data.rows import hold_rows
 
         hold = hold_rows(titles, rows, frame.agent)
         return Stored(hold, row_count(hold, frame.agent))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agentsrv.data.databases.connections import Connection, find_connection, state_key
+from agentsrv.data.databases.sessions import sessions_of
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.path_limits import safe_path
 from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
@@ -22,8 +23,8 @@ def engine(command: Command, workspace: Workspace) -> None:
     if is_commit or (isinstance(action, Choice) and _opens_transaction(action, command)):
         workspace.truncations.commit_alone(workspace)
     if isinstance(action, Ending):
-        workspace.sessions.refuse_before_exit("COMMIT WORK or ROLLBACK WORK")
-        workspace.sessions.end_transactions(workspace, commit=action.commit, backend=backend)
+        sessions_of(workspace).refuse_before_exit("COMMIT WORK or ROLLBACK WORK")
+        sessions_of(workspace).end_transactions(workspace, commit=action.commit, backend=backend)
     elif isinstance(action, Declaration):
         _declare(action, backend, command, workspace)
     elif action.name == "COMMIT_AT_EXIT":
@@ -44,7 +45,7 @@ def _opens_transaction(choice: Choice, command: Command) -> bool:
 @contextmanager
 def _one_transaction(connection: Connection, command: Command, workspace: Workspace) -> Iterator[None]:
     try:
-        with workspace.sessions.together(workspace, connection):
+        with sessions_of(workspace).together(workspace, connection):
             yield
     except FexError as error:
         raise (error if error.places else command.locate(error)) from None

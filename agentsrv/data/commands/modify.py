@@ -11,12 +11,12 @@ from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.records import INLINE, transactions
 from agentsrv.data.loads.running import counters, written
 from agentsrv.data.loads.target import Wish
-from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.relation import Relation, column_name, columns_of
 from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.sources.checked_reading import run_reading
 from agentsrv.data.sources.claims import is_listening, note_rows_unread
 from agentsrv.data.sources.lookup import find
-from agentsrv.data.sources.reading import current_reading, run_reading
-from agentsrv.data.sources.source import columns_of
+from agentsrv.data.sources.reading import Reading
 from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import Placement, filled, placed
 from agentsrv.data.targets.text import write_lines
@@ -42,7 +42,7 @@ def modify(command: Command, workspace: Workspace) -> None:
     with request_context(workspace, command.holes) as context:
         workspace.log("output", map(context.text, parsed.opening))
         try:
-            run_reading(workspace, lambda: _run(parsed, context), error_limit=limit)
+            run_reading(workspace, lambda: _run(parsed, context), Reading(limit))
         except FexError as error:
             if parsed.records is not None and error.places and error.places[0].file == INLINE:
                 error.places = [command.places[parsed.records_line + error.places[0].line - 1]]
@@ -51,7 +51,7 @@ def modify(command: Command, workspace: Workspace) -> None:
 
 
 def _run(parsed: Modify, context: Context) -> None:
-    reading = current_reading()
+    reading = context.workspace.reading
     with (
         open_synonym(context.path(parsed.target), context) as target,
         turn_to_load(target, Wish({}), context.workspace),
@@ -83,7 +83,7 @@ def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str)
     workspace = incoming.context.workspace
     parts = ["SELECT 0 AS position, '' AS counter, '' AS reason, '' AS text WHERE false"]
     parts += [f"SELECT position, counter, reason, text FROM {table}" for table in incoming.rejections]
-    for hold in current_reading().rejected_records:
+    for hold in workspace.reading.rejected_records:
         reason, line, text = (column_name(len(held_columns(hold)) - back) for back in (3, 2, 1))
         file = read_parquet(workspace.project.absolute(hold.path))
         parts.append(f"SELECT {line}, 'FORMAT', {reason}, {text} FROM {file}")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
+from agentsrv.data.commands.table_request import run_table
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
 from agentsrv.data.requests.filters import record_filters
@@ -13,7 +14,6 @@ from agentsrv.data.requests.matching import run_match
 from agentsrv.data.requests.scopes import FunctionScope, Origin
 from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
-from agentsrv.data.requests.tables import run_table
 from agentsrv.data.sources.lookup import data_path, is_prepared
 from agentsrv.data.sources.pipes import is_pipe
 from agentsrv.data.types import Typed

@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import structs
 
 from agentsrv.data.holds import empty_hold, synonym_for
+from agentsrv.data.relation import columns_of
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.data.sources.described import encoding_of, sign_of
 from agentsrv.data.sources.lookup import Found, find, open_file, open_source
-from agentsrv.data.sources.source import columns_of
 from agentsrv.data.sources.undescribed import Choices
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
 from agentsrv.data.workspace import Workspace

@@ -13,10 +13,9 @@ from agentsrv.data.databases.connections import connection_of, find_connection
 from agentsrv.data.databases.drivers import cause_of
 from agentsrv.data.databases.sessions import Session, connected
 from agentsrv.data.databases.tables import bare_synonym, key_fields, table_source
-from agentsrv.data.relation import Column
-from agentsrv.data.sources.reading import run_reading
-from agentsrv.data.sources.source import columns_of
-from agentsrv.data.truncating.tables import before_changing
+from agentsrv.data.relation import Column, columns_of
+from agentsrv.data.sources.checked_reading import run_reading
+from agentsrv.data.truncating.table_uses import before_changing
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Synonym
@@ -45,7 +44,7 @@ def describe_table(written: str, options: Mapping[str, str], workspace: Workspac
             source.synonym, segments=(structs.replace(segment, access=(*segment.access, ("KEY", key))),)
         )
 
-    return run_reading(workspace, described)[0]
+    return run_reading(workspace, described)
 
 
 def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:

@@ -8,9 +8,9 @@ from agentsrv.data.databases.connections import Connection
 from agentsrv.data.databases.sessions import Session, connected
 from agentsrv.data.databases.spool import Stored, answer_columns, fitted_formats
 from agentsrv.data.databases.spooling import Answer, run_statement
+from agentsrv.data.databases.sql_loads import noted_as_load
 from agentsrv.data.holds import hold_query
-from agentsrv.data.sources.load_commands import noted_as_load
-from agentsrv.data.sources.source import select_list
+from agentsrv.data.relation import select_list
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.errors import FexError

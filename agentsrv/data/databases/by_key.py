@@ -21,7 +21,6 @@ from agentsrv.data.loads.slots import slot_of
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import after, stored
 from agentsrv.data.relation import Column
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.source import Source
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
@@ -160,7 +159,7 @@ class _Fetched:
 
     def __init__(self, target: TableTarget, slots: Sequence[int], candidates: list[str], limit: int | None) -> None:
         self.target, self.slots, self.candidates, self.limit = target, slots, candidates, limit
-        self._scratch = current_reading().scratch  # the spool must outlast the query that reads it
+        self._scratch = target.session.workspace.reading.scratch  # the spool must outlast the query that reads it
         self._spool: Spool | None = None
 
     def reader(self, source: Source) -> Source:

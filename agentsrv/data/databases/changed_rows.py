@@ -13,10 +13,9 @@ from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.plan import case
 from agentsrv.data.loads.target import Target, after
-from agentsrv.data.relation import Column, column_name
+from agentsrv.data.relation import READ_ORDER, Column, column_name
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.source import READ_ORDER, Source
+from agentsrv.data.sources.source import Source
 from agentsrv.data.types import INTEGER, Typed
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
@@ -42,7 +41,7 @@ def changed_rows(change: Change, context: Context, reader: Callable[[Source], So
         # A window ranges over all rows, and not only over those that change.
         query = query.qualify(change.where.copy()) if change.has_window else query.where(change.where.copy())
     hold, _ = run_query(query, workspace, host=lambda source: _Numbered(reader(source) if reader else source))
-    current_reading().scratch.append(path := workspace.project.absolute(hold.path))
+    workspace.reading.scratch.append(path := workspace.project.absolute(hold.path))
     names = ["place", *map(after, change.values)]
     listed = ", ".join(f"{column_name(index)} AS {name}" for index, name in enumerate(names))
     # A joined segment may repeat a row.

@@ -20,12 +20,12 @@ from agentsrv.data.holds import held_columns, synonym_for
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.opening import open_synonym
+from agentsrv.data.loads.requests import load_request
 from agentsrv.data.loads.target import Target, Wish, after, stored
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.requests.tables import run_table
+from agentsrv.data.sources.checked_reading import refuse_changed_sources, run_reading
 from agentsrv.data.sources.lookup import data_path, open_source
-from agentsrv.data.sources.reading import current_reading, refuse_changed_sources, run_reading
 from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.versions import version_of
 from agentsrv.data.sql import Sql
@@ -66,7 +66,7 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
     with request_context(workspace) as context, open_synonym(name, context) as target:
         if isinstance(target, FileTarget):
             return _change_file(change, target, context)
-        return run_reading(workspace, lambda: _change_table(change, target))[0]
+        return run_reading(workspace, lambda: _change_table(change, target))
 
 
 def _insert(tree: exp.Insert, name: str, source: Source, workspace: Workspace) -> int:
@@ -85,7 +85,8 @@ def _change_table(change: Change, target: Target) -> int:
     from agentsrv.data.databases.conditions import Translator
     from agentsrv.data.databases.in_database import send_without_undo, sendable
     from agentsrv.data.loads.tables import TableTarget
-    from agentsrv.data.truncating.tables import before_changing, defer_table
+    from agentsrv.data.truncating.table_uses import before_changing
+    from agentsrv.data.truncating.tables import defer_table
 
     assert isinstance(target, TableTarget)
     if change.empties and (count := defer_table(target)) is not None:
@@ -112,7 +113,7 @@ def _change_file(change: Change, target: FileTarget, context: Context) -> int:
         return count
     workspace.truncations.before_file_use(target.path, workspace)
     with target.locked():
-        return run_reading(workspace, lambda: _rewrite_file(change, target, context))[0]
+        return run_reading(workspace, lambda: _rewrite_file(change, target, context))
 
 
 def _rewrite_file(change: Change, target: FileTarget, context: Context) -> int:
@@ -124,7 +125,7 @@ def _rewrite_file(change: Change, target: FileTarget, context: Context) -> int:
         workspace.lineage.sources.clear()
         return source
 
-    current_reading().versions.add(version_of(target.path))
+    workspace.reading.versions.add(version_of(target.path))
     rows = changed_rows(change, context, host)
     sources = dict(workspace.lineage.sources)
     names = [column.name for column in change.source.columns]
@@ -186,7 +187,9 @@ def load_rows(rows: Hold, fields: Sequence[str], target: str, mode: str, workspa
             raise FexError(Code.BAD_REQUEST, f"the statement gives {len(columns)} values for {len(fields)} fields")
         named = [structs.replace(column, name=field) for column, field in zip(columns, fields, strict=True)]
         workspace.keep(name, structs.replace(rows, master=master_text(synonym_for(named))))
-        run_table(parse_table(f"TABLE FILE {name} PRINT * ON TABLE LOAD {literal(target)} {mode} END"), (), workspace)
+        request = parse_table(f"TABLE FILE {name} PRINT * ON TABLE LOAD {literal(target)} {mode} END")
+        with request_context(workspace) as context:
+            load_request(request, None, context)
     except FexError as error:
         error.offset = None
         raise

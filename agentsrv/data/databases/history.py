@@ -6,8 +6,8 @@ from sqlalchemy import types
 
 from agentsrv.data.databases.history_filters import history_limits
 from agentsrv.data.databases.spool import Spool, Stored
-from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.relation import select_list
+from agentsrv.data.sources.source import Source
 from agentsrv.data.sql import Sql
 from agentsrv.data.workspace import Workspace
 from agentsrv.messages import HistoryLimit
@@ -30,13 +30,13 @@ class HistorySource(Source):
 
     def select(self, needed: list[int], numbered: bool) -> str:
         name = self.synonym.label
-        spool = current_reading().once(("history", name, self._limits), self._fetch)
+        spool = self.workspace.reading.once(("history", name, self._limits), self._fetch)
         values = [Stored(index, types.Text(), "").value(self.columns[index], name) for index in needed]
         return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {spool.table}"
 
     def _fetch(self) -> Spool:
         path, rows = self.workspace.work_file(".rows"), 0
-        current_reading().scratch.append(str(path))
+        self.workspace.reading.scratch.append(str(path))
         with open(path, "wb") as file:
             for page in self.workspace.history(self.synonym.label, self._limits):
                 file.write(page)

@@ -24,6 +24,7 @@ from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.slots import slot_of
 from agentsrv.data.loads.staging import BACKENDS
 from agentsrv.data.loads.tables import TableTarget
+from agentsrv.data.sources.claims import claims_of
 from agentsrv.data.sql import Sql
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
@@ -97,7 +98,7 @@ def send_without_undo(change: Change, target: TableTarget) -> int | None:
         for column, field in zip(target.columns, source.columns, strict=True)
     )
     with engines.turn(session, target.table_name), session.transaction():
-        session.workspace.claims.commits_with(session)
+        claims_of(session.workspace).commits_with(session)
         sent = sendable(change, Translator(change, target).selection(), target)
         return change_once(change, target, sent, can_undo=False) if sent else None
 

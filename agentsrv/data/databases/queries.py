@@ -12,15 +12,15 @@ from agentsrv.data.databases.focus_calls import compiled_call, outermost_calls
 from agentsrv.data.databases.spool import answer_columns, decimals_in
 from agentsrv.data.databases.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.data.holds import read_parquet, synonym_for, write_parquet
-from agentsrv.data.relation import Column, column_name
+from agentsrv.data.relation import Column, column_name, select_list
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.fields import Field, no_field, require_field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.structure import Structure
+from agentsrv.data.sources.checked_reading import refuse_changed_sources, run_reading
 from agentsrv.data.sources.claims import is_listening, note_rows_unread
-from agentsrv.data.sources.reading import refuse_changed_sources, run_reading
-from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.sources.source import Source
 from agentsrv.data.sql import Sql
 from agentsrv.data.types import DATE, DATETIME, FLOAT, INTEGER, present, type_name
 from agentsrv.data.workspace import Workspace
@@ -49,7 +49,7 @@ def run_query(
     """
     # In a cluster, a row with no partner has missing values, as after SQL's own outer join.
     with request_context(with_settings(workspace, {"SHORTPATH": "SQL"})) as context:
-        return run_reading(workspace, lambda: _Query(tree.copy(), context, rows, host).hold())[0]
+        return run_reading(workspace, lambda: _Query(tree.copy(), context, rows, host).hold())
 
 
 class _Query:

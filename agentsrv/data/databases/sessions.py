@@ -364,10 +364,14 @@ class Sessions:
                 action()
 
 
+def sessions_of(workspace: "Workspace") -> Sessions:
+    return workspace.run_state(Sessions)
+
+
 @contextmanager
 def connected(workspace: "Workspace", connection: Connection) -> Iterator[Session]:
     """Within this, a cancel or a time-out stops the statement in the database, and its errors become FOC1400."""
-    with workspace.sessions.use(workspace, connection) as session:
+    with sessions_of(workspace).use(workspace, connection) as session:
         yield session
 
 

@@ -10,6 +10,7 @@ from agentsrv.data.databases.sql_effects import note_effects
 from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold, Statement
 from fexlang.errors import Code, FexError
+from fexlang.formats import UNDECIDED
 from fexlang.holes import punch
 from fexlang.sql import is_query
 from fexlang.sql_text import filled
@@ -17,7 +18,6 @@ from fexlang.values import Piece, plain
 
 if TYPE_CHECKING:
     from agentsrv.data.databases.sessions import Session
-    from agentsrv.data.sources.source import Source
 
 NO_ROWS = Statement("")
 """What SQLOUT stands for after a change."""
@@ -36,7 +36,7 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
     connection = find_connection(workspace, statement.connection, statement.engine)
     if workspace.truncations.pending:
         from agentsrv.data.databases.sessions import connected
-        from agentsrv.data.truncating.tables import before_sql
+        from agentsrv.data.truncating.table_uses import before_sql
 
         with connected(workspace, connection) as session:
             before_sql(session, _text_for(statement, session))
@@ -64,27 +64,16 @@ def check(statement: Statement, workspace: Workspace) -> None:
         send(connection, lambda session: "EXPLAIN " + _text_for(statement, session), workspace).discard()
 
 
-def prepared_source(name: str, workspace: Workspace) -> "Source":
-    """Each request that reads the name runs its query afresh."""
+def prepared_rows(name: str, workspace: Workspace) -> Hold:
+    """Run the query that PREPARE has given the name."""
     from agentsrv.data.holds import empty_hold
     from agentsrv.data.relation import Column
-    from agentsrv.data.sources.parquet import WorkFile
-    from agentsrv.data.sources.reading import current_reading
-    from fexlang.formats import UNDECIDED
-    from fexlang.synonyms.reading import parse_synonym
 
-    statement, reading = workspace.state.statements[name], current_reading()
+    statement = workspace.state.statements[name]
     if statement != NO_ROWS and not is_query(_text(statement, "")):
         raise FexError(Code.BAD_REQUEST, f"{name} was not prepared for a query; run it with SQL EXECUTE {name}")
-
-    def rows() -> Hold:
-        hold = run(statement, workspace)[0] if statement != NO_ROWS else None
-        hold = hold or empty_hold((Column("NONE", UNDECIDED, True, "E01"),), workspace)
-        reading.scratch.append(workspace.project.absolute(hold.path))
-        return hold
-
-    hold = reading.once(statement, rows)
-    return WorkFile(parse_synonym(hold.master, hold.access), workspace, workspace.project.absolute(hold.path), None)
+    hold = run(statement, workspace)[0] if statement != NO_ROWS else None
+    return hold or empty_hold((Column("NONE", UNDECIDED, True, "E01"),), workspace)
 
 
 def _text_for(statement: Statement, session: "Session") -> str:

@@ -14,11 +14,13 @@ from agentsrv.data.databases.sessions import connected
 from agentsrv.data.databases.spool import Spool, Stored, fitted_formats, selected
 from agentsrv.data.databases.spooling import copy_out, run_statement
 from agentsrv.data.holds import hold_query
+from agentsrv.data.relation import select_list
+from agentsrv.data.sources.checked_reading import REJECT_COLUMNS, Redescribed
 from agentsrv.data.sources.headers import field_names
-from agentsrv.data.sources.reading import REJECT_COLUMNS, Redescribed, current_reading
 from agentsrv.data.sources.records import item
-from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.sources.source import Source
 from agentsrv.data.sql import Sql
+from agentsrv.data.truncating.table_uses import before_reading
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Format
@@ -68,7 +70,7 @@ class TableSource(Source):
         return f"SELECT {listed} FROM {self._good_rows(spool, stored)}"
 
     def fetch(self, needed: list[int]) -> Spool:
-        backend, reading = self.connection.backend, current_reading()
+        backend, reading = self.connection.backend, self.workspace.reading
         with connected(self.workspace, self.connection) as session:
             names = [selected(quoted(session, each.name), each.type) for each in map(self.stored_column, needed)]
             subjects = {
@@ -84,8 +86,6 @@ class TableSource(Source):
 
             def fetch() -> Spool:
                 if self.workspace.truncations.pending:
-                    from agentsrv.data.truncating.tables import before_reading  # which imports this module
-
                     before_reading(session, self.table.name)
                 self.workspace.lineage.sources[target_name(session, self.table.name).place] = None
                 with session.undone_alone():
@@ -107,8 +107,8 @@ class TableSource(Source):
 
     def _require_fit(self, spool: Spool, stored: Mapping[int, Stored]) -> None:
         """Measuring the whole table first would read more than the request needs. So that starts again instead."""
-        fitted = current_reading().once((spool, "formats"), lambda: self.fitted(spool, list(stored)))
-        known = _measured(self.connection, self.table.name)
+        fitted = self.workspace.reading.once((spool, "formats"), lambda: self.fitted(spool, list(stored)))
+        known = _measured(self.connection, self.table.name, self.workspace)
         wider = {
             name: format
             for (name, format), index in zip(fitted.items(), stored, strict=True)
@@ -119,7 +119,7 @@ class TableSource(Source):
             raise Redescribed(Code.RECORD_UNREADABLE, f"{self._shown} has values too wide for {', '.join(wider)}")
 
     def _good_rows(self, spool: Spool, stored: Mapping[int, Stored]) -> str:
-        reading = current_reading()
+        reading = self.workspace.reading
         if not (reading.error_limit or reading.rejects) or not stored:
             return spool.table
         fault = f"coalesce({', '.join(each.fault(self.columns[index]) for index, each in stored.items())})"
@@ -152,7 +152,7 @@ def table_source(
     connection: Connection, name: TableName, workspace: Workspace, synonym: Synonym | None = None
 ) -> TableSource:
     table = _table(connection, name, workspace)
-    measured = _measured(connection, table.name)
+    measured = _measured(connection, table.name, workspace)
     fields = [
         Field(
             title,
@@ -189,8 +189,8 @@ def key_fields(synonym: Synonym) -> list[str]:
     return [known[name] for name in listed] or names[: int(count)]
 
 
-def _measured(connection: Connection, name: TableName) -> dict[str, Format]:
-    return current_reading().once((connection, name, "formats"), dict[str, Format])
+def _measured(connection: Connection, name: TableName, workspace: Workspace) -> dict[str, Format]:
+    return workspace.reading.once((connection, name, "formats"), dict[str, Format])
 
 
 def _table(connection: Connection, name: TableName, workspace: Workspace) -> Table:
@@ -211,4 +211,4 @@ def _table(connection: Connection, name: TableName, workspace: Workspace) -> Tab
         columns = [structs.replace(column, type=found.get(column.name, column.type)) for column in table.columns]
         return structs.replace(table, columns=tuple(columns))
 
-    return current_reading().once((connection, name), describe)
+    return workspace.reading.once((connection, name), describe)

@@ -17,8 +17,9 @@ from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.repeating.files import lasting_file, renaming, was_renamed
 from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.checked_reading import run_reading
+from agentsrv.data.sources.claims import claims_of
 from agentsrv.data.sources.lookup import Found, open_source
-from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.versions import version_of
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.placing import refuse_rows_as_code
@@ -71,12 +72,12 @@ class FileTarget(Target):
                     raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")
                 self.lasting_name = lasting_file(self.path, self.workspace)
                 self._empty = not (version and version.size)
-                self.layout = run_reading(self.workspace, lambda: self._layout(wish))[0]
+                self.layout = run_reading(self.workspace, lambda: self._layout(wish))
                 self.slots = self.layout.slots
                 self.key = declared_key(self.layout.synonym, self)
                 yield
                 if not (self._added or self._rewritten):
-                    with self.workspace.claims.loading(self.workspace) if self.lasting_name else nullcontext():
+                    with claims_of(self.workspace).loading(self.workspace) if self.lasting_name else nullcontext():
                         for intend in self._intentions:
                             intend("")(True)
                     return
@@ -89,7 +90,7 @@ class FileTarget(Target):
                 refuse_rows_as_code(self.path, self.workspace)
                 with ExitStack() as after_rename, written_aside(self.path) as draft:
                     self._write(draft)
-                    after_rename.enter_context(self.workspace.claims.loading(self.workspace))
+                    after_rename.enter_context(claims_of(self.workspace).loading(self.workspace))
                     after_rename.enter_context(renaming(draft, self.path, *self._intentions))
                     if (not version.unchanged()) if version else os.path.exists(self.path):
                         message = f"{project.relative(self.path)} was changed by another program; run the load again"
@@ -127,7 +128,7 @@ class FileTarget(Target):
             return store(f"SELECT {self._typed(column_name)} FROM ({scan})", self.context)[0]
 
         if not self._old:
-            self._old = self._no_rows() if self._empty else run_reading(self.workspace, read)[0]
+            self._old = self._no_rows() if self._empty else run_reading(self.workspace, read)
         return self._old
 
     def _typed(self, value: Callable[[int], str]) -> str:

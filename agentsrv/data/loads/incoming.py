@@ -10,12 +10,11 @@ from agentsrv.data.database import execute, literal, shortened_sql, sql_of
 from agentsrv.data.display import portable
 from agentsrv.data.holds import hold_query
 from agentsrv.data.loads.plan import Check, case, with_steps
-from agentsrv.data.relation import Relation, column_name
+from agentsrv.data.relation import Relation, column_name, select_list
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading, refuse_changed_sources
-from agentsrv.data.sources.source import select_list
+from agentsrv.data.sources.checked_reading import REJECT_COLUMNS, refuse_changed_sources
 from fexlang.errors import Code, FexError
 
 _QUOTED_FIELDS = 8
@@ -52,7 +51,7 @@ class Incoming:
         """Tables of the rows left out, with their `position`, `counter`, `reason` and `text`."""
         self.lineage = context.workspace.lineage.copy()
         """As it is before the load itself reads its target."""
-        self._reading = current_reading()
+        self._reading = context.workspace.reading
         self._bad = 0
         self._rejected_columns = (*(structs.replace(each, missing=True) for each in relation.columns), *REJECT_COLUMNS)
         self._reading.rejected_columns = self._rejected_columns

@@ -12,16 +12,15 @@ from agentsrv.data.display import bare, portable
 from agentsrv.data.holds import SUFFIX, read_parquet
 from agentsrv.data.loads.plan import case
 from agentsrv.data.loads.target import Slot, Wish
-from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.relation import Column, Relation, column_name, columns_of, select_list
 from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.checked_reading import run_reading
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.described import text_source
 from agentsrv.data.sources.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.sources.lookup import Found, open_source
-from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.sources.records import UTF_8, item
-from agentsrv.data.sources.source import columns_of, select_list
 from agentsrv.data.sources.spellings import picture_of
 from agentsrv.data.sources.textfile import TextSource
 from agentsrv.data.sources.versions import version_of
@@ -199,7 +198,7 @@ class TextLayout(FileLayout):
             spelt = Relation(self._text_columns, as_query(f"SELECT {texts} FROM ({rows})"))
             self._writer.write(spelt, path, self.workspace)
         try:
-            differing = run_reading(self.workspace, lambda: self._first_difference(rows, path))[0]
+            differing = run_reading(self.workspace, lambda: self._first_difference(rows, path))
         except FexError as error:
             if error.code != Code.RECORD_UNREADABLE:
                 raise

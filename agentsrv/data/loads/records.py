@@ -11,7 +11,6 @@ from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Habits
 from agentsrv.data.sources.fixed import CommaDollar, Fixed
 from agentsrv.data.sources.lookup import data_path, find, open_source
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, UTF_8, Layout
 from agentsrv.data.sources.textfile import TextSource
 from agentsrv.data.sources.versions import version_of
@@ -82,7 +81,7 @@ def _data(modify: Modify, context: Context) -> str | None:
         path = context.workspace.work_file(".txt")
         text = HOLE.sub(lambda hole: _quoted_text(hole[0], context), modify.records)
         path.write_text(text + "\n", encoding="utf-8", errors="replace")
-        current_reading().scratch.append(str(path))
+        context.workspace.reading.scratch.append(str(path))
         return str(path)
     if modify.data_file is None or (modify.layout and modify.layout.name.upper() == modify.data_file.name.upper()):
         return None

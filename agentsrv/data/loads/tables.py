@@ -26,6 +26,7 @@ from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
 from agentsrv.data.relation import Column
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
+from agentsrv.data.sources.claims import claims_of
 from agentsrv.data.sources.headers import field_names
 from agentsrv.data.sources.records import item
 from fexlang.errors import Code, FexError
@@ -56,7 +57,7 @@ class TableTarget(Target):
                 with self._transaction:
                     self._open(wish)
                     yield
-                    session.workspace.claims.commits_with(session)
+                    claims_of(session.workspace).commits_with(session)
             except Exception:
                 if self._created_for_good and not session.broken:
                     with suppress(Exception):
@@ -151,7 +152,7 @@ class TableTarget(Target):
         return self.session.driver.sqlalchemy.execute(query).scalar()
 
     def commit_so_far(self) -> bool:
-        self.session.workspace.claims.commits_with(self.session)
+        claims_of(self.session.workspace).commits_with(self.session)
         self._transaction.close()
         committed = not self.session.driver.in_transaction
         self._created_for_good = False

@@ -2,10 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from agentsrv.data.repeating.entries import EarlierAppends
+from typing import Any
 
 
 def digest_of(*parts: object) -> str:
@@ -24,8 +21,8 @@ class Attempt:
     """The notes of `target_notes` that this try has made."""
     rerun_above: str | None = None
     """While a resume runs the lines above a block again, that block's position."""
-    earlier_appends: dict[str, "EarlierAppends"] = field(default_factory=dict)
-    """Those of each target that it has come to."""
+    earlier_appends: dict[str, Any] = field(default_factory=dict)
+    """The `EarlierAppends` of each target that it has come to."""
 
     def next_path(self, kind: str, name: str) -> str:
         """The path of the procedure's next `append` to a target, `call` of a procedure, and so on."""

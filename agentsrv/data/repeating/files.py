@@ -12,7 +12,6 @@ from agentsrv.data.repeating import target_notes
 from agentsrv.data.repeating.appends import Found, Intend, Once, next_append
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.target_names import TargetName
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.appending import is_start_of
 from agentsrv.project.files import Draft, link_or_copy, put_on_disk
@@ -20,7 +19,7 @@ from agentsrv.project.files import Draft, link_or_copy, put_on_disk
 
 def next_change(target: TargetName, workspace: Workspace) -> str:
     """The path of this command's one change to the target. A request that starts its reading again keeps it."""
-    return current_reading().once(target, lambda: next_append(target, workspace))
+    return workspace.reading.once(target, lambda: next_append(target, workspace))
 
 
 def lasting_file(path: str, workspace: Workspace) -> TargetName | None:

@@ -13,7 +13,7 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Output, Plan, Role
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns, row_number, stacked
 from agentsrv.data.requests.widening import is_amount
-from agentsrv.data.sources.reading import refuse_changed_sources
+from agentsrv.data.sources.checked_reading import refuse_changed_sources
 from agentsrv.data.sql import Sql, literal, sql
 from agentsrv.data.types import Typed
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind

@@ -8,12 +8,12 @@ from sqlglot import exp
 from agentsrv.data.comparison import comparable
 from agentsrv.data.database import as_query, path_literal
 from agentsrv.data.expressions import compile_expression
-from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.relation import READ_ORDER, Column, Relation, column_name
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.steps import column
 from agentsrv.data.scope import Scope
 from agentsrv.data.sources.lookup import open_source, open_table
-from agentsrv.data.sources.source import READ_ORDER, Source
+from agentsrv.data.sources.source import Source
 from agentsrv.data.sql import joined, sql
 from agentsrv.data.types import Typed, present
 from agentsrv.data.workspace import Workspace

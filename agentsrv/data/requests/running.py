@@ -6,8 +6,11 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from agentsrv.data.holds import concatenate, empty_hold, row_count
 from agentsrv.data.requests.context import Context, request_context, with_settings
-from agentsrv.data.sources.reading import run_reading
+from agentsrv.data.sources.checked_reading import REJECT_COLUMNS, run_reading
+from agentsrv.data.sources.reading import Reading
+from agentsrv.data.targets.writing import csv_of
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.holes import Holes, fill
@@ -37,7 +40,22 @@ def filled(destination: Destination, context: Context) -> Destination:
 
 def read(request: Request, context: Context, work: Callable[[], Answer]) -> tuple[Answer, int]:
     """Do the work under the request's rules for bad records, and count those."""
-    return run_reading(context.workspace, work, error_limit=request.error_limit, rejects=context.text(request.rejects))
+    name, workspace = context.text(request.rejects).upper(), context.workspace
+    reading = Reading(request.error_limit, name)
+    try:
+        return run_reading(workspace, work, reading), reading.rejected
+    finally:
+        if name:
+            _keep_rejects(name, reading, workspace)
+
+
+def _keep_rejects(name: str, reading: Reading, workspace: Workspace) -> None:
+    """Hold the bad records. If there are any, they are a result of the run too, which outlasts the agent."""
+    parts = reading.rejected_records or [empty_hold(reading.rejected_columns or REJECT_COLUMNS, workspace)]
+    hold = parts[0] if len(parts) == 1 else concatenate(parts, workspace)
+    workspace.keep(name, hold)
+    if row_count(hold, workspace):
+        workspace.publish(name, csv_of(hold, workspace), "text/csv", shown=False)
 
 
 def count(context: Context, records: int, lines: int, rejected: int, *, written: int) -> None:

@@ -13,13 +13,13 @@ from itertools import islice
 import pyarrow as pa
 from pyarrow import compute, csv
 
+from agentsrv.data.relation import READ_ORDER
 from agentsrv.data.sources import arrow_values
 from agentsrv.data.sources.arrow_values import any_true, arrow_type, as_one_text, constant, has_one_of, refuse_if
 from agentsrv.data.sources.blocks import TRIAL_BYTES, Block, blocks_of, worked_on
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.records import SAMPLE_RECORDS, item
-from agentsrv.data.sources.source import READ_ORDER
 from agentsrv.data.types import default_text
 
 _TEXT = pa.string()

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from agentsrv.data.database import QueryError, execute, literal, shortened_sql
 from agentsrv.data.holds import hold_query
-from agentsrv.data.relation import Column
+from agentsrv.data.relation import Column, select_list
 from agentsrv.data.sources.datafile import DataFile, irregular
 from agentsrv.data.sources.decoding import Decoder
-from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.source import select_list
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
 
@@ -53,7 +51,7 @@ def reason_for(decoders: Sequence[Decoder], fault: str = "fault") -> str:
 def count(file: DataFile, decoders: tuple[Decoder, ...], columns: Sequence[Column], workspace: Workspace) -> int:
     """Add them to the request's, hold them in those `columns` if it asks for that, and fail beyond its limit."""
     staged = file.staged(workspace)
-    reading, first, found = current_reading(), (0, ""), 0
+    reading, first, found = workspace.reading, (0, ""), 0
     for part in [staged.whole()] if reading.rejects else staged.parts():
         reasons = f"SELECT line, {reason_for(decoders)} AS reason FROM {part}"
         summary = f"SELECT count(*), min(line), arg_min(reason, line) FROM ({reasons}) WHERE reason IS NOT NULL"
@@ -77,4 +75,4 @@ def count(file: DataFile, decoders: tuple[Decoder, ...], columns: Sequence[Colum
 def _hold(table: str, decoders: Sequence[Decoder], columns: Sequence[Column], workspace: Workspace) -> None:
     values = [*(decoder.value(trim=False) for decoder in decoders), reason_for(decoders), "line", "record"]
     query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {reason_for(decoders)} IS NOT NULL"
-    current_reading().rejected_records.append(hold_query(columns, query, workspace))
+    workspace.reading.rejected_records.append(hold_query(columns, query, workspace))

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import msgpack
 
 from agentsrv import listener_messages as said
+from agentsrv.data.databases.sessions import sessions_of
 from agentsrv.data.repeating.attempts import Attempt
 from agentsrv.listener_messages import AtWork, ListenerRequest, UsedFile
 from agentsrv.messages import AboutListeners, Request, Start
 from agentsrv.project.files import file_error, put_on_disk
 from agentsrv.project.taken_files import discard, place_of
-from fexlang.stack import Command
 
 if TYPE_CHECKING:
     from agentsrv.data.databases.sessions import Session
@@ -147,25 +147,22 @@ class Claims:
             self._send(said.Note(path, "failed"))
 
     @contextmanager
-    def command(self, workspace: "Workspace", command: Command) -> Iterator[None]:
+    def command(self, workspace: "Workspace", is_load: Callable[[], bool]) -> Iterator[None]:
         """Run a command. One that both reads a file and commits its rows uses it up, whatever the run does later."""
         reader = Reader(workspace.attempt)
         try:
             with read_by(reader):
                 yield
         except BaseException:
-            if self.may_hold:
-                from agentsrv.data.sources.load_commands import is_load
-
-                if reader.loads or is_load(command, workspace):
-                    self.failed(reader.attempt.path)
+            if self.may_hold and (reader.loads or is_load()):
+                self.failed(reader.attempt.path)
             self.end_reading(reader, is_complete=False)
             raise
         self.end_reading(reader, is_complete=True)
         for load in reader.loads:
             # A transaction may also end in a way that its session does not see, such as MariaDB's DDL.
             committed = partial(self._end_load, load, True)
-            if load.is_committed is None and not workspace.sessions.after_commit(committed):
+            if load.is_committed is None and not sessions_of(workspace).after_commit(committed):
                 committed()
         if reader.listenings and reader.is_complete and reader.loads:
             reader.on_load_ended = partial(self._use_up_if_committed, reader, workspace)
@@ -259,3 +256,7 @@ class Claims:
 
     def _send(self, request: ListenerRequest) -> None:
         self._tell(AboutListeners(request))
+
+
+def claims_of(workspace: "Workspace") -> Claims:
+    return workspace.run_state(Claims)

@@ -10,7 +10,6 @@ from agentsrv.data.database import QueryError, threads
 from agentsrv.data.sources.decoding import Decoder
 from agentsrv.data.sources.delimited import Delimited
 from agentsrv.data.sources.json_records import Json
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.record_shapes import suits
 from agentsrv.data.sources.records import DUCKDB_ENCODINGS, UTF_8, Layout, Record, item, open_text
 from agentsrv.data.sources.staging import Staged
@@ -63,7 +62,7 @@ class DataFile(Struct, frozen=True):
 
     def staged(self, workspace: Workspace) -> Staged:
         path = self.version.path
-        return current_reading().once(self, lambda: Staged(self.layout, path, self.encoding, workspace))
+        return workspace.reading.once(self, lambda: Staged(self.layout, path, self.encoding, workspace))
 
     def is_empty_row(self) -> str:
         items = ", ".join(map(item, range(self.layout.count)))

@@ -8,9 +8,8 @@ from sqlglot import exp
 
 from agentsrv.data.database import as_utf8, literal
 from agentsrv.data.holds import read_parquet, write_parquet
-from agentsrv.data.relation import column_name
-from agentsrv.data.sources.reading import current_reading
-from agentsrv.data.sources.source import READ_ORDER, Source, select_list
+from agentsrv.data.relation import READ_ORDER, column_name, select_list
+from agentsrv.data.sources.source import Source
 from agentsrv.data.types import type_name
 from agentsrv.data.workspace import Workspace
 from fexlang.synonyms.model import Synonym
@@ -60,7 +59,7 @@ class FileSet(Source):
             return queries[0]
         # One query over thousands of files would be too deep to plan, and would hold them all open.
         copies = [str(self.workspace.work_file(".parquet")) for _ in queries]
-        current_reading().scratch += copies
+        self.workspace.reading.scratch += copies
         for query, copy in zip(queries, copies, strict=True):
             write_parquet(self.workspace, query, copy)
         return f"SELECT * FROM {read_parquet(copies)}"

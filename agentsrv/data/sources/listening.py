@@ -6,7 +6,7 @@ import time
 
 from msgspec import Struct
 
-from agentsrv.data.sources.claims import Reader, ask, current_reader, release_command
+from agentsrv.data.sources.claims import Reader, ask, claims_of, current_reader, release_command
 from agentsrv.data.sources.versions import Stamp
 from agentsrv.data.workspace import Workspace
 from agentsrv.listener_messages import Begun, Listen, Take, Taken, TakenFile, shown_path
@@ -35,7 +35,7 @@ class ListedFile(Struct, frozen=True, order=True):
 def arrivals(listener: Listener, workspace: Workspace) -> list[ListedFile]:
     """In name order. It returns once it has the most files, or none has come for the listener's time-out."""
     reader = current_reader() or Reader(workspace.attempt)
-    claims, attempt = workspace.claims, reader.attempt
+    claims, attempt = claims_of(workspace), reader.attempt
     watch = _Watch(listener, attempt.path, workspace)
     own_writes.need(watch.folder)
     claims.put_files_on_disk()
@@ -86,7 +86,7 @@ class _Watch:
         self.shown = f"{project.relative(self.folder)}/{listener.pattern}"
         self._archive = ""
         if listener.discard == "DELETE":
-            self._archive = str(project.discarded_folder(workspace.claims.journal))
+            self._archive = str(project.discarded_folder(claims_of(workspace).journal))
         elif listener.discard == "ARCHIVE":
             self._archive = workspace.finder.path(listener.archive)
         if self._archive and os.path.realpath(self._archive) == self.folder:
@@ -173,7 +173,7 @@ class _Watch:
         dropped, self._dropped = self._dropped, []
         if not (files or dropped):
             return
-        at_work = workspace.claims.at_work(self.procedure)
+        at_work = claims_of(workspace).at_work(self.procedure)
         taken = ask(Take(self.listening, at_work, files, dropped), Taken, workspace)
         for path in taken.paths:
             # Another run may have finished with it since it was seen.
@@ -185,7 +185,7 @@ class _Watch:
             why = f"run {run} may have loaded it; resume that run, or give the command {release_command(run)}"
             self._left[os.path.basename(path)] = why
         if taken.used:
-            workspace.claims.discard(taken.used, workspace)
+            claims_of(workspace).discard(taken.used, workspace)
             self._take([offered[used.file.path] for used in taken.used])  # any that is still there is a new one
 
     def _location(self, path: str) -> bytes:

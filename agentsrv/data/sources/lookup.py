@@ -8,15 +8,14 @@ from contextlib import contextmanager
 from msgspec import Struct, structs
 
 from agentsrv.data.databases.connections import find_connection
-from agentsrv.data.databases.statements import prepared_source
 from agentsrv.data.holds import SUFFIX
 from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.sources import described
 from agentsrv.data.sources.file_sets import FileSet, as_stored, names_its_file
 from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
 from agentsrv.data.sources.pipes import drained, is_pipe
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import UTF_8, not_text
+from agentsrv.data.sources.sheets import forget_sheets
 from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.undescribed import Choices, described_source
 from agentsrv.data.sources.versions import Version, version_of
@@ -54,7 +53,7 @@ class Found(Struct, frozen=True):
 def open_source(name: str, workspace: Workspace) -> Source:
     """A HOLD file, else a Master File's source, else a FILEDEF or a file with no Master. Fails with FOC205."""
     if is_prepared(name, workspace):
-        return prepared_source(hold_key(name), workspace)
+        return _prepared(hold_key(name), workspace)
     found = find(name, workspace)
     synonym, path = found.synonym, found.path
     if found.hold:
@@ -84,6 +83,19 @@ def open_source(name: str, workspace: Workspace) -> Source:
     return _found_in(found.master, source)
 
 
+def _prepared(name: str, workspace: Workspace) -> Source:
+    """Each request that reads the name runs its query afresh."""
+    reading = workspace.reading
+
+    def rows() -> Hold:
+        hold = workspace.prepared_rows(name)
+        reading.scratch.append(workspace.project.absolute(hold.path))
+        return hold
+
+    hold = reading.once(workspace.state.statements[name], rows)
+    return WorkFile(parse_synonym(hold.master, hold.access), workspace, workspace.project.absolute(hold.path), None)
+
+
 def _found_in(shown: str, source: Source) -> Source:
     source.found_in = shown
     return source
@@ -106,7 +118,7 @@ def _described(name: str, synonym: Synonym, found: Found, workspace: Workspace) 
 def _arrived(name: str, synonym: Synonym, found: Found, workspace: Workspace) -> dict[str, Source]:
     from agentsrv.data.sources.listening import arrivals
 
-    listener, reading, sources = listener_of(synonym), current_reading(), {}
+    listener, reading, sources = listener_of(synonym), workspace.reading, {}
     for each in reading.once(listener, lambda: arrivals(listener, workspace)):
         sources[each.name] = _file(name, as_stored(synonym), each.path, found, workspace)
         # It must be read as it was when it was found complete.
@@ -205,8 +217,9 @@ def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> 
 
 def _version(path: str, workspace: Workspace) -> Version:
     if is_pipe(path):
-        path = current_reading().once(path, lambda: drained(path, workspace))
-        current_reading().scratch.append(path)
+        path = workspace.reading.once(path, lambda: drained(path, workspace))
+        workspace.reading.scratch.append(path)
+    workspace.when_idle(forget_sheets)
     workspace.truncations.before_file_use(path, workspace)
     own_writes.need(path)
     if not stat.S_ISREG(os.stat(path).st_mode):

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from agentsrv.data.database import lend
+from agentsrv.data.relation import READ_ORDER, select_list
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import EXACT_DIGITS, Decoder, rounded
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, SAMPLE_RECORDS
-from agentsrv.data.sources.source import READ_ORDER, select_list
 from agentsrv.data.sources.spellings import POINT
 from agentsrv.data.workspace import Workspace
 from fexlang.formats import Kind
@@ -36,7 +35,9 @@ def checked_by_arrow(
     return f"SELECT {select_list(needed, values, READ_ORDER * numbered)} FROM {lend(workspace, table)}"
 
 
-def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool) -> str | None:
+def checked_in_passing(
+    file: DataFile, decoders: Sequence[Decoder], needed: list[int], numbered: bool, workspace: Workspace
+) -> str | None:
     """The scan's SQL; None if the start of the file leaves no hope."""
     layout, path = file.layout, file.version.path
     if layout.count == 1 or (table := file.text_table()) is None:
@@ -49,7 +50,7 @@ def checked_in_passing(file: DataFile, decoders: Sequence[Decoder], needed: list
     if not asked:
         return None
     if len(asked) < layout.count and not decoders[0].habits.padded:
-        current_reading().check_meanwhile(lambda: _can_be_decoded(path, file.encoding))
+        workspace.reading.check_meanwhile(lambda: _can_be_decoded(path, file.encoding))
     values, faults, empty, columns = [], ["false"], [], ["*"]
     for index, decoder in enumerate(decoders):
         if decoder.field.usage.kind is Kind.TEXT:

@@ -6,11 +6,11 @@ from msgspec import Struct, structs
 
 from agentsrv.data.database import execute, identifier, literal
 from agentsrv.data.holds import read_parquet, table_of
-from agentsrv.data.relation import Column, column_name
+from agentsrv.data.relation import Column, column_name, select_list
 from agentsrv.data.sources.cache import remembered
 from agentsrv.data.sources.decoding import EXACT_DIGITS, default_sql, right_trimmed, rounded
 from agentsrv.data.sources.headers import field_names
-from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.versions import Version
 from agentsrv.data.types import type_name
 from agentsrv.data.workspace import Workspace

@@ -7,8 +7,7 @@ from sqlglot import exp
 
 from agentsrv.data.database import literal, sql_of
 from agentsrv.data.predicates import equalities
-from agentsrv.data.relation import Column, column_name
-from agentsrv.data.sources.source import READ_ORDER
+from agentsrv.data.relation import READ_ORDER, Column, column_name
 from agentsrv.data.sql import Sql
 from agentsrv.data.types import Typed, present, trimmed, type_name
 from fexlang.formats import Format

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 
 from msgspec import Struct
 
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import Record, fitted, without_totals
+from agentsrv.data.sources.versions import Version, version_of
 from fexlang.errors import Code, FexError, suggestion
 
 _EXCEL_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
@@ -25,7 +26,7 @@ class Sheet(Struct, frozen=True, tag=True):
     skips_totals: bool = False
 
     def rows(self, path: str) -> Generator[Record, None, None]:
-        cells = current_reading().once((path, self.name), lambda: _cells(path, self.name))
+        cells = _kept_cells(version_of(path), self.name)
         for number, row in islice(enumerate(zip(*cells, strict=True), 1), self.skip, None):
             if any(row):
                 yield Record(number, ",".join(row), [*row, *[""] * (self.count - len(row))])
@@ -42,6 +43,16 @@ class Sheet(Struct, frozen=True, tag=True):
 
     def can_trim(self, path: str) -> bool:
         return True
+
+
+@lru_cache(4)
+def _kept_cells(version: Version, name: str) -> list[list[str]]:
+    """A request goes through a sheet several times."""
+    return _cells(version.path, name)
+
+
+def forget_sheets() -> None:
+    _kept_cells.cache_clear()
 
 
 def sheet_names(path: str) -> list[str]:

@@ -6,23 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from agentsrv.data.database import as_query
-from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.relation import Relation, columns_of
 from agentsrv.data.workspace import Workspace
 from fexlang.errors import FexError
 from fexlang.synonyms.model import Synonym
-
-READ_ORDER = "read_order"
-
-
-def select_list(indexes: Iterable[int], values: Iterable[str], read_order: str = "") -> str:
-    """Each value under the name of its column. A query that needs no column still selects something."""
-    named = [f"{value} AS {column_name(index)}" for index, value in zip(indexes, values, strict=True)]
-    return ", ".join([*named, f"{read_order} AS {READ_ORDER}"] if read_order else named) or "1 AS present"
-
-
-def columns_of(synonym: Synonym) -> tuple[Column, ...]:
-    fields = [field for field in synonym.fields if field.name]
-    return tuple([Column(field.name, field.usage, field.missing, field.alias, field.title) for field in fields])
 
 
 class Source(ABC):

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from agentsrv.data.database import path_literal
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import LONGEST_RECORD, UNDECODED, Layout, Record, item, not_text
 from agentsrv.data.sources.waiting import cancellable
 from agentsrv.data.workspace import Workspace
@@ -41,7 +40,7 @@ class Staged:
 
     def _write_part(self) -> str:
         path = str(self._workspace.work_file(".records"))
-        current_reading().scratch.append(path)
+        self._workspace.reading.scratch.append(path)
         shown = self._workspace.project.relative(self._path)
         try:
             with cancellable(self._workspace) as check_cancel, open(path, "w", encoding="utf-8", newline="") as file:

@@ -6,18 +6,18 @@ from functools import partial
 from msgspec import structs
 
 from agentsrv.data.holds import read_parquet, write_parquet
-from agentsrv.data.relation import Column, column_name
+from agentsrv.data.relation import Column, column_name, select_list
 from agentsrv.data.sources import bad_records
 from agentsrv.data.sources.cache import columnar_copy, remembered
+from agentsrv.data.sources.checked_reading import REJECT_COLUMNS
 from agentsrv.data.sources.datafile import DataFile
 from agentsrv.data.sources.decoding import Decoder, Habits
 from agentsrv.data.sources.flat_json import of_flat_json
 from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.one_pass import checked_by_arrow, checked_in_passing
 from agentsrv.data.sources.parts import Part
-from agentsrv.data.sources.reading import REJECT_COLUMNS, current_reading
 from agentsrv.data.sources.records import item
-from agentsrv.data.sources.source import Source, select_list
+from agentsrv.data.sources.source import Source
 from agentsrv.data.sources.surveys import Survey, look_over
 from agentsrv.data.sources.versions import SMALL
 from agentsrv.data.sql import Sql
@@ -63,7 +63,7 @@ class TextSource(Source):
         if blob := next((fields[index].name for index in needed if fields[index].actual == BLOB), ""):
             raise FexError(Code.NOT_SUPPORTED, f"reading the BLOB {blob} from a file is not supported; name the others")
         if self.warning:
-            current_reading().once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
+            self.workspace.reading.once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
         (copy, part), self._part = self._copy(), None
         if copy is None:
             return self._select_from_text(needed, numbered)
@@ -72,7 +72,7 @@ class TextSource(Source):
 
     def _copy(self) -> tuple[str | None, Part | None]:
         """A copy in columns, and the part to read if it is sorted into parts."""
-        reading, version = current_reading(), self.file.version
+        reading, version = self.workspace.reading, self.file.version
         reading.versions.add(version)
         reading.rejected_columns = self._rejected_columns
         for part in dict.fromkeys((self._part, None)):
@@ -89,7 +89,7 @@ class TextSource(Source):
 
     def _write_copy(self, part: Part | None, path: str) -> bool:
         query = self._select_from_text(list(range(len(self.columns))), bool(part))
-        if current_reading().rejected:
+        if self.workspace.reading.rejected:
             return False
         # Decompressing would take half of each reading, and trying large dictionaries a quarter of the writing.
         packing = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1000" + ", ROW_GROUP_SIZE 32768" * bool(part)
@@ -97,7 +97,7 @@ class TextSource(Source):
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
-        reading, version = current_reading(), self.file.version
+        reading, version = self.workspace.reading, self.file.version
         whole = (self.file, self.decoders, self.workspace)
         survey = self._survey or of_flat_json(*whole)
         if reading.hopeful and version.size > SMALL and (query := self._select_hoping(survey, needed, numbered)):
@@ -131,7 +131,7 @@ class TextSource(Source):
         wanted = {index: decoders[index] for index in needed}
         if survey is None:
             quickest = checked_by_arrow(file, decoders, wanted, numbered, self.workspace)
-            return quickest or checked_in_passing(file, decoders, needed, numbered)
+            return quickest or checked_in_passing(file, decoders, needed, numbered, self.workspace)
         if survey.regular and not survey.empty_rows and all(each.item in survey.usual for each in wanted.values()):
             return checked_by_arrow(file, (), wanted, numbered, self.workspace)
         return None
@@ -139,7 +139,7 @@ class TextSource(Source):
     def _select_staged(self, needed: list[int], numbered: bool) -> str:
         staged = self.file.staged(self.workspace)
         count = partial(bad_records.count, self.file, self.decoders, self._rejected_columns, self.workspace)
-        bad = current_reading().once((self.file, self.decoders), count)
+        bad = self.workspace.reading.once((self.file, self.decoders), count)
         values = [decoder.finished(decoder.value(trim=False)) for decoder in (self.decoders[i] for i in needed)]
         where = f" WHERE {bad_records.reason_for(self.decoders)} IS NULL" if bad else ""
         return f"SELECT {select_list(needed, values, 'line' * numbered)} FROM {staged.whole()}{where}"

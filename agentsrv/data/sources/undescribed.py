@@ -21,7 +21,6 @@ from agentsrv.data.sources.inference import Found, Guess, Hints, Measures, Sifte
 from agentsrv.data.sources.json_records import Json
 from agentsrv.data.sources.likeness import Likeness
 from agentsrv.data.sources.measuring import measured, sifted
-from agentsrv.data.sources.reading import current_reading
 from agentsrv.data.sources.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
 from agentsrv.data.sources.sheets import Sheet, sheet_names
 from agentsrv.data.sources.spellings import OLD_NOTATIONS, POINT
@@ -218,7 +217,7 @@ def _describe(
                 raise
     if not regular:
         # The request would fail anyway, after a slow reading of the whole file.
-        if file.version.size > SMALL and current_reading().hopeful and (bad := file.first_misshapen()):
+        if file.version.size > SMALL and workspace.reading.hopeful and (bad := file.first_misshapen()):
             raise file.fault(bad.line, bad.fault)
         guesses, notation = guessed(file.staged(workspace).whole(), False)
     fields = []

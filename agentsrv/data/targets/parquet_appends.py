@@ -11,7 +11,8 @@ from agentsrv.data.repeating.appends import Found, Once
 from agentsrv.data.repeating.comparing import rows_digest, share_found
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import lasting_file, next_change, renaming, was_renamed
-from agentsrv.data.sources.reading import refuse_changed_sources
+from agentsrv.data.sources.checked_reading import refuse_changed_sources
+from agentsrv.data.sources.claims import claims_of
 from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import refuse_rows_as_code
@@ -30,7 +31,7 @@ def append_parquet(relation: Relation, writer: Parquet, path: str, workspace: Wo
     count = writer.write(relation, added, workspace)
     refuse_changed_sources(workspace)
     try:
-        with turn_to_rewrite(path, partial(take_turn, workspace)), workspace.claims.loading(workspace):
+        with turn_to_rewrite(path, partial(take_turn, workspace)), claims_of(workspace).loading(workspace):
             _append(added, path, workspace)
     except OSError as error:
         raise file_error("write", workspace.project.relative(path), error) from None

@@ -9,7 +9,8 @@ from msgspec import Struct, structs
 
 from agentsrv.data.holds import SUFFIX
 from agentsrv.data.repeating.files import append_once, lasting_file, replace_once
-from agentsrv.data.sources.reading import refuse_changed_sources
+from agentsrv.data.sources.checked_reading import refuse_changed_sources
+from agentsrv.data.sources.claims import claims_of
 from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import drafting, file_error, followed, written_aside
 from agentsrv.project.finder import hold_key
@@ -77,7 +78,7 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
             yield draft.path
             refuse_changed_sources(workspace)
             workspace.finder.check(placement.path, placement.limit)  # a link may have appeared during the request
-            with workspace.claims.loading(workspace):
+            with claims_of(workspace).loading(workspace):
                 if (target := lasting_file(placement.path, workspace)) is None:
                     draft.commit(append=placement.append, header_size=size, line_end=end)
                 elif placement.append:

@@ -1,20 +1,21 @@
 """Writes a request's rows in a data format."""
 
+from pathlib import Path
 from typing import Protocol
 
 from msgspec import structs
 
-from agentsrv.data.database import as_query, sql_of
-from agentsrv.data.holds import SUFFIX
-from agentsrv.data.relation import Column, Relation
+from agentsrv.data.database import as_query, own_cursor, sql_of
+from agentsrv.data.holds import SUFFIX, held_columns, hold_table
+from agentsrv.data.relation import Column, Relation, select_list
 from agentsrv.data.sources.described import sign_of
-from agentsrv.data.sources.source import select_list
 from agentsrv.data.targets.binary import Parquet, Workbook
 from agentsrv.data.targets.parquet_appends import append_parquet
 from agentsrv.data.targets.placing import filled, hand_over, place
 from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
 from agentsrv.data.types import present
 from agentsrv.data.workspace import Workspace
+from agentsrv.state import Hold
 from fexlang.destinations import DATA_FORMATS, Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import Synonym
@@ -130,3 +131,11 @@ def _without_missing(relation: Relation) -> Relation:
     values = [sql_of(present(value).sql) for _, value in typed_values(relation.columns)]
     query = as_query(f"SELECT {select_list(range(len(values)), values)} FROM ({sql_of(relation.query)})")
     return Relation(tuple(structs.replace(column, missing=False) for column in relation.columns), query)
+
+
+def csv_of(hold: Hold, workspace: Workspace) -> Path:
+    """A work file of the rows in FORMAT CSV."""
+    path = workspace.work_file(".csv")
+    with own_cursor(workspace):
+        CSV.write(Relation(held_columns(hold), as_query(f"FROM {hold_table(hold, workspace)}")), str(path), workspace)
+    return path

@@ -9,8 +9,8 @@ from agentsrv.data.loads.once import empty
 from agentsrv.data.loads.target import Wish
 from agentsrv.data.repeating.files import lasting_file
 from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.sources.checked_reading import run_reading
 from agentsrv.data.sources.lookup import open_source
-from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.truncating.pending import Truncation
 from agentsrv.data.workspace import Workspace
 
@@ -30,7 +30,7 @@ def defer_file(target: FileTarget) -> int | None:
         is_empty = not os.path.getsize(target.path)
         return count, layout_of(target.name, target.found, Wish({}), target.context, empty=is_empty)
 
-    count, layout = run_reading(workspace, measure)[0]
+    count, layout = run_reading(workspace, measure)
     if earlier:
         truncations.pending.remove(earlier)
     truncations.pending.append(FileTruncation(target, layout))

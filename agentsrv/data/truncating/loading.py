@@ -50,7 +50,8 @@ def _file_turn(target: FileTarget, wish: Wish) -> Iterator[None]:
 def _table_turn(target: Target, wish: Wish, workspace: Workspace) -> Iterator[None]:
     # Loads into files need no SQLAlchemy.
     from agentsrv.data.loads.tables import TableTarget
-    from agentsrv.data.truncating.tables import footprint_if_any, pending_tables
+    from agentsrv.data.truncating.table_uses import footprint_if_any
+    from agentsrv.data.truncating.tables import pending_tables
 
     assert isinstance(target, TableTarget)
     footprint, connection = footprint_if_any(target.session, target.table_name), target.session.connection
@@ -97,7 +98,8 @@ def _truncations_of(name: str, connection_name: str | None, workspace: Workspace
             return list(filter(None, [workspace.truncations.of_file(found.path)]))
     from agentsrv.data.databases.catalog import table_name, table_name_of
     from agentsrv.data.databases.sessions import connected
-    from agentsrv.data.truncating.tables import footprint_if_any, pending_tables
+    from agentsrv.data.truncating.table_uses import footprint_if_any
+    from agentsrv.data.truncating.tables import pending_tables
 
     connection = connection_of(synonym, workspace) if synonym else find_connection(workspace, connection_name or "")
     table = table_name_of(synonym, connection.backend) if synonym else table_name(name, connection.backend)

@@ -3,6 +3,7 @@
 import uuid
 from contextlib import nullcontext
 
+from agentsrv.agent.agent import Agent
 from agentsrv.data.commands import requests
 from agentsrv.data.databases.sessions import Sessions
 from agentsrv.data.repeating.attempts import Attempt
@@ -35,9 +36,12 @@ class Desk:
         self.attempt = Attempt()
         self.truncations = Truncations()
         self.lineage = Lineage()
+        self.readings = []
         self.output = []
         self.counts = {}
         self._releases = []
+
+    reading, run_state, prepared_rows = Agent.reading, Agent.run_state, Agent.prepared_rows
 
     def __enter__(self):
         return self

@@ -8,8 +8,8 @@ from pyarrow.parquet import read_schema
 
 from agentsrv.data.database import execute
 from agentsrv.data.sources import cache
+from agentsrv.data.sources.checked_reading import run_reading
 from agentsrv.data.sources.lookup import open_source
-from agentsrv.data.sources.reading import run_reading
 from agentsrv.data.targets.writing import write
 from fexlang.destinations import Destination
 from fexlang.errors import FexError
@@ -108,7 +108,7 @@ def test_a_clean_file_is_read_in_one_attempt(desk, tmp_path):
         attempts.append(1)
         return execute(desk, open_source("f", desk).scan([2, 3]).where("c2 = 0")).fetchall()
 
-    assert run_reading(desk, work) == ([(0, Decimal("0.07"))], 0)
+    assert run_reading(desk, work) == [(0, Decimal("0.07"))]
     assert len(attempts) == 1
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from agentsrv.data.database import QueryError, execute, sql_of, threads
 from agentsrv.data.sources import blocks, datafile, glance, textfile
+from agentsrv.data.sources.checked_reading import run_reading
 from agentsrv.data.sources.lookup import open_source
 from agentsrv.data.sources.one_pass import checked_by_arrow
-from agentsrv.data.sources.reading import run_reading
 from fexlang.errors import FexError
 from tests.projects import until
 
@@ -171,7 +171,7 @@ def test_rows_keep_their_order_in_one_attempt(desk, tmp_path, hopeful):
         queries.append(open_source("f", desk).select([1], True))
         return execute(desk, queries[-1]).fetchall()
 
-    assert run_reading(desk, work)[0] == [(number, number + 1) for number in range(501)]
+    assert run_reading(desk, work) == [(number, number + 1) for number in range(501)]
     assert ["read_csv" in query for query in queries] == [False]
 
 
@@ -190,7 +190,7 @@ def test_a_join_hashes_the_smaller_side_and_a_copy_uses_all_threads(desk, tmp_pa
     lay_out(tmp_path, b"Graz,1\n" * 50_000)
 
     def plan(statement, joined):
-        scan = run_reading(desk, lambda: open_source("f", desk).scan([1], joined=joined))[0]
+        scan = run_reading(desk, lambda: open_source("f", desk).scan([1], joined=joined))
         return execute(desk, "EXPLAIN (FORMAT json) " + statement.format(sql_of(scan))).fetchall()[0][1]
 
     join = plan("FROM repeat(7, 100) seven(n) JOIN ({}) ON c1 = n", joined=True)

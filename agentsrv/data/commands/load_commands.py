@@ -1,11 +1,7 @@
 """Tells which commands and SQL statements are loads, as the listeners' rules count them."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from agentsrv.data.commands.engine import default_engine
-from agentsrv.data.databases.sessions import Session
+from agentsrv.data.databases.sql_loads import CHANGES_ROWS
 from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.engines import ENGINES, Ending, EngineCommand, parse_engine
@@ -14,15 +10,6 @@ from fexlang.requests.tables import parse_match, parse_table
 from fexlang.sql import first_word, parse_sql
 from fexlang.sql_text import code_of
 from fexlang.stack import Command
-
-_CHANGES_ROWS = re.compile(
-    r"""(^|;)[\s(]*(
-        INSERT | UPDATE | DELETE | MERGE | REPLACE | TRUNCATE | COPY | LOAD | CALL | EXEC | EXECUTE | DO
-        | WITH\b[^;]*[()]\s*(INSERT | UPDATE | DELETE | MERGE)
-        | CREATE\s+(OR\s+REPLACE\s+|UNLOGGED\s+)?TABLE\b[^;]*\bSELECT
-    )\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def is_load(command: Command, workspace: Workspace) -> bool:
@@ -39,46 +26,13 @@ def is_load(command: Command, workspace: Workspace) -> bool:
     return command.word == "MODIFY"
 
 
-@contextmanager
-def noted_as_load(statement: str, session: Session) -> Iterator[None]:
-    """Run SQL for a database, and tell the listeners' rules if it changes a table or takes changes back."""
-    workspace = session.workspace
-    if not workspace.claims.may_hold:
-        yield
-        return
-    if first_word(statement, session.backend) in ("ROLLBACK", "ABORT"):
-        workspace.claims.failed(workspace.attempt.path)
-    if not _CHANGES_ROWS.search(code := code_of(statement, session.backend)):
-        yield
-        return
-    ended = workspace.claims.begin_load(workspace)
-    try:
-        yield
-    except Exception as error:
-        if ";" not in code and _is_refusal(error, session):
-            ended(False)
-        raise
-    if session.driver.in_transaction:
-        session.when_ended(ended)
-    else:
-        ended(True)
-
-
-def _is_refusal(error: Exception, session: Session) -> bool:
-    """Whether the database itself has answered so, and has therefore changed nothing."""
-    dialect, cause = session.driver.engine.dialect, getattr(error, "orig", error)
-    if session.driver.sqlalchemy.invalidated or not isinstance(cause, dialect.loaded_dbapi.Error):
-        return False
-    return not dialect.is_disconnect(cause, session.driver.raw, None)
-
-
 def _sql_loads(command: Command, workspace: Workspace) -> bool:
     parsed = parse_sql(command.text, default_engine(workspace)) if command.word == "SQL" else parse_engine(command.text)
     if isinstance(parsed, EngineCommand):
         return isinstance(parsed.action, Ending)
     if parsed.request and _request_loads(parsed.request, workspace):
         return True
-    return bool(_CHANGES_ROWS.search(code_of(parsed.statement, ""))) or first_word(parsed.statement) == "COMMIT"
+    return bool(CHANGES_ROWS.search(code_of(parsed.statement, ""))) or first_word(parsed.statement) == "COMMIT"
 
 
 def _request_loads(text: str, workspace: Workspace) -> bool:
