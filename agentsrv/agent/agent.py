@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import Run
 from agentsrv.agent.threads import Errand, off_loop
-from agentsrv.data.repeating.attempts import Attempt, digest_of
-from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.sources.reading import Reading
-from agentsrv.data.truncating.pending import Truncations
+from agentsrv.data.core.attempts import Attempt, digest_of
+from agentsrv.data.core.lineage import Lineage
+from agentsrv.data.core.reading import Reading
+from agentsrv.data.core.truncations import Truncations
 from agentsrv.flow.host import TimedOut
 from agentsrv.messages import Answer, HistoryLimit, KeepResult, Log, Published, ReadHistory, Request
 from agentsrv.project.finder import Finder
@@ -106,7 +106,7 @@ class Agent:
         return next(each for each in (self.sessions, self.claims) if isinstance(each, kind))
 
     def prepared_rows(self, name: str) -> Hold:
-        from agentsrv.data.databases.statements import prepared_rows
+        from agentsrv.data.sql.statements import prepared_rows
 
         return prepared_rows(name, self)
 

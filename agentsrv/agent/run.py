@@ -12,9 +12,9 @@ from agentsrv.agent.link import Link, refuse_large
 from agentsrv.agent.rehearsal import Rehearsal
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
-from agentsrv.data.databases.sessions import Sessions
-from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.sources.claims import Claims
+from agentsrv.data.connectors.databases.sessions import Sessions
+from agentsrv.data.core.lineage import Lineage
+from agentsrv.data.listeners.claims import Claims
 from agentsrv.flow.grace import cancel_once
 from agentsrv.listener_messages import HasListened
 from agentsrv.messages import AboutListeners, Answer, Ask, Forget, Record, Request, Secret, Start, Submit

@@ -32,7 +32,7 @@ def scheduled_parameters(frame: Frame, name: str) -> dict[str, Value]:
 
 def holidays_in(source: str, frame: Frame) -> list[date]:
     """The values of the first date field; if there is none, those of the first field."""
-    from agentsrv.data.holds import held_columns, row_count
+    from agentsrv.data.connectors.holds import held_columns, row_count
     from agentsrv.data.rows import pipe_of, read_rows
     from agentsrv.data.selection import select_rows
 

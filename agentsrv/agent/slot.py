@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from agentsrv.agent.link import Link
-from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.connectors.databases.sessions import Sessions
 from agentsrv.messages import TakeSlot, Urgent, Waiting
 
 # Between two steps of a flow it is not worth handing the slot back.

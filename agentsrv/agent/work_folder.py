@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.core.attempts import digest_of
 from agentsrv.project.files import link_or_copy
 from agentsrv.project.folder import Project
 from agentsrv.state import Hold

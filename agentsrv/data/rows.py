@@ -9,18 +9,18 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlglot import exp
 
-from agentsrv.data import holds
-from agentsrv.data.database import execute, own_cursor, sql_of
-from agentsrv.data.display import as_variable
-from agentsrv.data.holds import held_columns, hold_query, hold_table, table_of
-from agentsrv.data.relation import Column, column_name, select_list
-from agentsrv.data.sources.literal import literal_rows
+from agentsrv.data.connectors import holds
+from agentsrv.data.connectors.holds import held_columns, hold_query, hold_table, table_of
+from agentsrv.data.connectors.locations.pipe import is_pipe
+from agentsrv.data.connectors.text.literal import literal_rows
+from agentsrv.data.connectors.text.records import UTF_8, read_csv
+from agentsrv.data.core.duckdb_session import execute, own_cursor, sql_of
+from agentsrv.data.core.relation import Column, column_name, select_list
+from agentsrv.data.core.types import Typed, present
+from agentsrv.data.core.types import padded as padded_text
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.expressions.display import as_variable
 from agentsrv.data.sources.lookup import data_path, find
-from agentsrv.data.sources.pipes import is_pipe
-from agentsrv.data.sources.records import UTF_8, read_csv
-from agentsrv.data.types import Typed, present
-from agentsrv.data.types import padded as padded_text
-from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.formats import Kind
 

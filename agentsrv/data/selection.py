@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from agentsrv.data.database import execute, sql_of
-from agentsrv.data.holds import hold_query
-from agentsrv.data.relation import Column, column_name
+from agentsrv.data.connectors.holds import hold_query
+from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.duckdb_session import execute, sql_of
+from agentsrv.data.core.relation import Column, column_name
+from agentsrv.data.core.sql_trees import sql
+from agentsrv.data.core.types import present, trimmed
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, window
 from agentsrv.data.requests.structure import Structure
-from agentsrv.data.sources.checked_reading import run_reading
-from agentsrv.data.sql import sql
-from agentsrv.data.types import present, trimmed
-from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.holes import Holes
 from fexlang.nodes import Expression, Name

@@ -16,8 +16,8 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 
-from agentsrv.data.database import execute
-from agentsrv.data.sources import cache
+from agentsrv.data.connectors.text import cache
+from agentsrv.data.core.duckdb_session import execute
 from agentsrv.state import FileDef
 from tests.benchmarks import _duckdb
 from tests.benchmarks.harness import Figure, command, speed_over, time_over

@@ -4,11 +4,11 @@ import tempfile
 
 from sqlglot import exp
 
-from agentsrv.data.database import execute
-from agentsrv.data.expressions import compile_assignment, compile_condition, compile_expression
-from agentsrv.data.functions.scalar import call_function
-from agentsrv.data.sql import literal
-from agentsrv.data.types import Typed, cast
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.sql_trees import literal
+from agentsrv.data.core.types import Typed, cast
+from agentsrv.data.expressions.compiling import compile_assignment, compile_condition, compile_expression
+from agentsrv.data.expressions.functions.scalar import call_function
 from fexlang.errors import Code, FexError
 from fexlang.expressions import parse_expression
 from fexlang.formats import parse_format

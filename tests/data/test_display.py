@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentsrv.data.display import as_variable, bare, displayed, portable
-from agentsrv.data.functions.date_variable import format_moment
+from agentsrv.data.expressions.display import as_variable, bare, displayed, portable
+from agentsrv.data.expressions.functions.date_variable import format_moment
 from tests.data.evaluation import Row
 
 

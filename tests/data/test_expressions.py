@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from agentsrv.data.expressions import compile_condition
+from agentsrv.data.expressions.compiling import compile_condition
 from fexlang.errors import FexError
 from fexlang.expressions import parse_expression
 from fexlang.holes import punch

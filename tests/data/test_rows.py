@@ -3,8 +3,8 @@ import os
 from msgspec import structs
 
 from agentsrv.data import rows
-from agentsrv.data.database import execute
-from agentsrv.data.holds import row_count
+from agentsrv.data.connectors.holds import row_count
+from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.sources.lookup import open_source
 from agentsrv.data.targets.writing import csv_of
 

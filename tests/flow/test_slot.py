@@ -2,7 +2,7 @@ import asyncio
 from types import SimpleNamespace
 
 from agentsrv.agent.slot import Slot
-from agentsrv.data.databases.sessions import Sessions
+from agentsrv.data.connectors.databases.sessions import Sessions
 from agentsrv.messages import Waiting
 
 

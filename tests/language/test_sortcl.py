@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.lines import Lines, Part
+from agentsrv.data.connectors.text.delimited import Delimited
+from agentsrv.data.connectors.text.lines import Lines, Part
 from fexlang.errors import Code
 from fexlang.sortcl.translating import translate
 

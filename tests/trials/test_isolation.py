@@ -192,11 +192,11 @@ PLANTED = """
 import sys
 if "agentsrv.worker" in sys.orig_argv:
     from agentsrv.agent import lifetime
-    from agentsrv.data.databases.sessions import Session
+    from agentsrv.data.connectors.databases.sessions import Session
     new_state, filedefs = lifetime.AgentState, {}
     lifetime.AgentState = lambda: new_state(filedefs=filedefs)
     Session.personal = property(lambda self: False, lambda self, value: None)
-    from agentsrv.data.databases import pool
+    from agentsrv.data.connectors.databases import pool
     pool._LINGER_SECONDS = 600
 """
 

@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from agentsrv.agent.agent import Agent
-from agentsrv.data.repeating.lineage import Lineage
+from agentsrv.data.core.lineage import Lineage
 from agentsrv.project.files import file_error
 from fexlang.commands import refusal
 from fexlang.errors import FexError
@@ -75,7 +75,7 @@ def _is_load(command: Command, agent: Agent) -> bool:
 
 def _note_failure(command: Command, agent: Agent) -> None:
     if agent.truncations.pending and command.word in (*_COUNTING, "SQL"):
-        from agentsrv.data.truncating.loading import note_failed_load
+        from agentsrv.data.loads.truncating.loading import note_failed_load
 
         note_failed_load(plain(command.fill(command.text)), agent)
 

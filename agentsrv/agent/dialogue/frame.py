@@ -11,7 +11,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.fields import is_field
 from agentsrv.agent.dialogue.system_variables import system_variable
-from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.core.attempts import digest_of
 from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated

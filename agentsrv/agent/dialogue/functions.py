@@ -30,7 +30,7 @@ def call(node: nodes.Call, arguments: list[Operand], frame: Frame) -> Operand:
         signature.parameters_for(len(values), node.offset)  # refuses a wrong count
         return own(values, frame)
 
-    from agentsrv.data.functions.scalar import call_function
+    from agentsrv.data.expressions.functions.scalar import call_function
 
     result = call_function(node.name, [text_of(value) for value in values], frame.agent, node.offset)
     if isinstance(result, float) or signature.numeric:
@@ -68,7 +68,7 @@ def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
 
 
 def _rows_of(name: str, frame: Frame) -> Iterator[list[Value]]:
-    from agentsrv.data.database import own_cursor
+    from agentsrv.data.core.duckdb_session import own_cursor
 
     with own_cursor(frame.agent):  # a flow's step may be asking, beside others
         reader = RowReader(frame, name)

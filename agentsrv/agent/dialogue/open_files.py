@@ -10,11 +10,11 @@ from typing import TypeVar
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.rehearsal import Undecided
+from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.listeners.claims import Reader, read_by
 from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.data.repeating.undone_steps import note_written
-from agentsrv.data.sources.claims import Reader, read_by
-from agentsrv.data.sources.waiting import take_turn
 from agentsrv.project import live_databases
 from agentsrv.project.appending import Appender, ends_with
 from agentsrv.project.files import Draft, file_error, followed
@@ -111,7 +111,7 @@ class RowReader(OpenFile):
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         if frame.agent.run.rehearsal:
             raise Undecided  # reading a source may use it up
-        from agentsrv.data.holds import row_count
+        from agentsrv.data.connectors.holds import row_count
         from agentsrv.data.rows import field_names
         from agentsrv.data.selection import select_rows
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from agentsrv.data.clock import now
+from agentsrv.data.core.clock import now
 from fexlang.outcomes import COUNTS
 from fexlang.system_names import CLOCK
 
@@ -55,7 +55,7 @@ def system_variable(name: str, frame: "Frame") -> str | None:
     if name in CLOCK:
         return now(agent).strftime(CLOCK[name])
     if name.startswith("&DATE"):
-        from agentsrv.data.functions.date_variable import format_moment
+        from agentsrv.data.expressions.functions.date_variable import format_moment
 
         return format_moment(now(agent), name.removeprefix("&DATE"))
     return None

@@ -13,7 +13,7 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
-from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.core.attempts import Attempt
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables

@@ -63,7 +63,7 @@ class Context:
 
     async def with_data(self, work: Callable[[Frame], T], variables: Variables | None = None) -> T:
         def on_own_cursor(frame: Frame) -> T:
-            from agentsrv.data.database import own_cursor
+            from agentsrv.data.core.duckdb_session import own_cursor
 
             with own_cursor(frame.agent):
                 return work(frame)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from agentsrv.agent.dialogue.frame import Frame, Program, Reader
-from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.core.attempts import digest_of
 from fexlang.errors import FexError
 from fexlang.procedure import Kind
 from fexlang.values import plain

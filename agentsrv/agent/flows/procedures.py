@@ -15,7 +15,7 @@ from agentsrv.agent.flows.watched import changes_and_updates, watched_copy
 from agentsrv.agent.parameters import in_every_spelling
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
-from agentsrv.data.repeating.attempts import Attempt
+from agentsrv.data.core.attempts import Attempt
 from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.flow.totals import updated_by
 from agentsrv.protocol import Call, Failure, Status

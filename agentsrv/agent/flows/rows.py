@@ -15,8 +15,8 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
 from agentsrv.agent.flows.actions import found_path, listing_timeout, watch
 from agentsrv.agent.flows.context import Context
-from agentsrv.data.repeating.attempts import Attempt, digest_of
-from agentsrv.data.sources.claims import Reader, read_by
+from agentsrv.data.core.attempts import Attempt, digest_of
+from agentsrv.data.listeners.claims import Reader, read_by
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Batch, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of, row_lists
@@ -148,7 +148,7 @@ async def open_rows(context: Context, journal: Journal, task: Task) -> Rows:
 
 
 def _key_fields(iteration: Iteration, hold: Hold) -> tuple[str, ...]:
-    from agentsrv.data.holds import held_columns
+    from agentsrv.data.connectors.holds import held_columns
 
     columns = held_columns(hold)
     if not isinstance(iteration, EachRows):
@@ -210,7 +210,7 @@ async def _store(context: Context, step: Step, iteration: Iteration, variables: 
 
 
 def select(name: str, iteration: EachRows, frame: Frame, reader: Reader | None = None) -> Stored:
-    from agentsrv.data.holds import row_count
+    from agentsrv.data.connectors.holds import row_count
     from agentsrv.data.selection import select_rows
 
     holes: list[Piece] = []
@@ -235,7 +235,7 @@ def _with_value(node: Expression, frame: Frame, holes: list[Piece]) -> Expressio
 
 async def _store_texts(context: Context, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Stored:
     def store(frame: Frame) -> Stored:
-        from agentsrv.data.holds import row_count
+        from agentsrv.data.connectors.holds import row_count
         from agentsrv.data.rows import hold_rows
 
         hold = hold_rows(titles, rows, frame.agent)

@@ -6,7 +6,7 @@ from pathlib import Path
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.parameters import readers_of
-from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.core.attempts import digest_of
 from agentsrv.project.files import written_aside
 from fexlang.errors import FexError
 

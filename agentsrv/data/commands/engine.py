@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agentsrv.data.databases.connections import Connection, find_connection, state_key
-from agentsrv.data.databases.sessions import sessions_of
-from agentsrv.data.workspace import Workspace
+from agentsrv.data.connectors.databases.connections import Connection, find_connection, state_key
+from agentsrv.data.connectors.databases.sessions import sessions_of
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.path_limits import safe_path
 from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
 from fexlang.errors import Code, FexError

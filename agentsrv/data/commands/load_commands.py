@@ -1,8 +1,8 @@
 """Tells which commands and SQL statements are loads, as the listeners' rules count them."""
 
 from agentsrv.data.commands.engine import default_engine
-from agentsrv.data.databases.sql_loads import CHANGES_ROWS
-from agentsrv.data.workspace import Workspace
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.sql.listener_notes import CHANGES_ROWS
 from fexlang.destinations import Destination
 from fexlang.engines import ENGINES, Ending, EngineCommand, parse_engine
 from fexlang.errors import FexError

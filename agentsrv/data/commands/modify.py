@@ -2,8 +2,15 @@
 
 from functools import partial
 
-from agentsrv.data.database import as_query, execute
-from agentsrv.data.holds import SUFFIX, held_columns, read_parquet
+from agentsrv.data.connectors.formats.binary_writing import Parquet
+from agentsrv.data.connectors.formats.text_writing import write_lines
+from agentsrv.data.connectors.holds import SUFFIX, held_columns, read_parquet
+from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.duckdb_session import as_query, execute
+from agentsrv.data.core.reading import Reading
+from agentsrv.data.core.relation import Relation, column_name, columns_of
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.listeners.claims import is_listening, note_rows_unread
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.modifying import plan_modify
 from agentsrv.data.loads.once import load_once
@@ -11,17 +18,10 @@ from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.records import INLINE, transactions
 from agentsrv.data.loads.running import counters, written
 from agentsrv.data.loads.target import Wish
-from agentsrv.data.relation import Relation, column_name, columns_of
+from agentsrv.data.loads.truncating.loading import turn_to_load
 from agentsrv.data.requests.context import Context, request_context
-from agentsrv.data.sources.checked_reading import run_reading
-from agentsrv.data.sources.claims import is_listening, note_rows_unread
 from agentsrv.data.sources.lookup import find
-from agentsrv.data.sources.reading import Reading
-from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import Placement, filled, placed
-from agentsrv.data.targets.text import write_lines
-from agentsrv.data.truncating.loading import turn_to_load
-from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.errors import FexError
 from fexlang.loads.modify import Modify, parse_modify

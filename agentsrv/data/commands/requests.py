@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from msgspec import structs
 
 from agentsrv.data.commands.table_request import run_table
+from agentsrv.data.connectors.locations.pipe import is_pipe
+from agentsrv.data.core.types import Typed
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
 from agentsrv.data.requests.filters import record_filters
@@ -15,9 +18,6 @@ from agentsrv.data.requests.scopes import FunctionScope, Origin
 from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
 from agentsrv.data.sources.lookup import data_path, is_prepared
-from agentsrv.data.sources.pipes import is_pipe
-from agentsrv.data.types import Typed
-from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.requests.defines import parse_define
 from fexlang.requests.filters import parse_filter

@@ -4,9 +4,9 @@ from msgspec import structs
 from sqlglot import Tokenizer
 
 from agentsrv.data.commands.engine import default_engine, engine
-from agentsrv.data.databases import statements
-from agentsrv.data.databases.connections import find_connection, known_connections
-from agentsrv.data.workspace import Workspace
+from agentsrv.data.connectors.databases.connections import find_connection, known_connections
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.sql import statements
 from agentsrv.state import Statement
 from fexlang.engines import EngineCommand
 from fexlang.errors import Code, FexError, suggestion

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from agentsrv.data.holds import empty_hold, synonym_for
-from agentsrv.data.relation import columns_of
+from agentsrv.data.connectors.formats.described import encoding_of, sign_of
+from agentsrv.data.connectors.holds import empty_hold, synonym_for
+from agentsrv.data.connectors.text.undescribed import Choices
+from agentsrv.data.core.relation import columns_of
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_notes import note_change
-from agentsrv.data.sources.described import encoding_of, sign_of
 from agentsrv.data.sources.lookup import Found, find, open_file, open_source
-from agentsrv.data.sources.undescribed import Choices
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
-from agentsrv.data.workspace import Workspace
 from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
 from agentsrv.project.path_limits import safe_path
@@ -59,7 +59,7 @@ def _create_or_drop_file(tree: FileCommand, name: str, workspace: Workspace) -> 
 
 def _create_file(tree: FileCommand, name: str, synonym: Synonym, found: Found, workspace: Workspace) -> None:
     """A FOCUS file is simply emptied. Any other that exists needs DROP."""
-    from agentsrv.data.databases.changes import load_rows
+    from agentsrv.data.sql.changes import load_rows
 
     if not tree.create:
         raise FexError(Code.NOT_SUPPORTED, f"DROP FILE is for a table, and {name} is a file; use APP DELETEFILE")

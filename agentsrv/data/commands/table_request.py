@@ -1,5 +1,6 @@
 """Runs a TABLE request: plans it, makes its lines, and sends them to an extract or a report."""
 
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.reports.building import build_report
 from agentsrv.data.reports.delivery import deliver
 from agentsrv.data.requests.context import Context
@@ -8,7 +9,6 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import begun, count, filled, read
 from agentsrv.data.targets.writing import write
-from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.engines import ENGINES
 from fexlang.holes import Holes

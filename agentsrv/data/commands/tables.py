@@ -7,16 +7,23 @@ from contextlib import AbstractContextManager
 from msgspec import structs
 from sqlalchemy import exc
 
-from agentsrv.data.databases.cascades import guard_drop
-from agentsrv.data.databases.catalog import TableName, create_table, describe, quoted, table_name, table_name_of
-from agentsrv.data.databases.connections import connection_of, find_connection
-from agentsrv.data.databases.drivers import cause_of
-from agentsrv.data.databases.sessions import Session, connected
-from agentsrv.data.databases.tables import bare_synonym, key_fields, table_source
-from agentsrv.data.relation import Column, columns_of
-from agentsrv.data.sources.checked_reading import run_reading
-from agentsrv.data.truncating.table_uses import before_changing
-from agentsrv.data.workspace import Workspace
+from agentsrv.data.connectors.databases.cascades import guard_drop
+from agentsrv.data.connectors.databases.catalog import (
+    TableName,
+    create_table,
+    describe,
+    quoted,
+    table_name,
+    table_name_of,
+)
+from agentsrv.data.connectors.databases.connections import connection_of, find_connection
+from agentsrv.data.connectors.databases.drivers import cause_of
+from agentsrv.data.connectors.databases.pending_truncations import before_changing
+from agentsrv.data.connectors.databases.sessions import Session, connected
+from agentsrv.data.connectors.databases.tables import bare_synonym, key_fields, table_source
+from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.relation import Column, columns_of
+from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_read_only

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from agentsrv.data.database import sql_of
-from agentsrv.data.holds import hold_query
-from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.literal import literal_rows
-from agentsrv.data.sources.records import Record, fitted
-from agentsrv.data.workspace import Workspace
+from agentsrv.data.connectors.holds import hold_query
+from agentsrv.data.connectors.text.delimited import Delimited
+from agentsrv.data.connectors.text.literal import literal_rows
+from agentsrv.data.connectors.text.records import Record, fitted
+from agentsrv.data.core.duckdb_session import sql_of
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.finder import hold_key
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command

@@ -10,13 +10,13 @@ from typing import Any
 
 from sqlalchemy import types
 
-from agentsrv.data.database import Row, execute
-from agentsrv.data.databases.catalog import TableColumn, quoted
-from agentsrv.data.databases.column_types import Parsed
-from agentsrv.data.databases.sessions import Session
+from agentsrv.data.connectors.databases.catalog import TableColumn, quoted
+from agentsrv.data.connectors.databases.column_types import Parsed
+from agentsrv.data.connectors.databases.sessions import Session
+from agentsrv.data.core.duckdb_session import Row, execute
+from agentsrv.data.core.types import type_name
 from agentsrv.data.loads.slots import ANY_NUMBER
 from agentsrv.data.loads.target import Slot
-from agentsrv.data.types import type_name
 from fexlang.formats import Kind
 
 _ROWS_AT_ONCE = 5000

@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy
 
-from agentsrv.data.databases.catalog import TableName, quoted
-from agentsrv.data.databases.mariadb_keys import tables_under
-from agentsrv.data.databases.sessions import Session
-from agentsrv.data.sources.waiting import take_turn
+from agentsrv.data.connectors.databases.catalog import TableName, quoted
+from agentsrv.data.connectors.databases.mariadb_keys import tables_under
+from agentsrv.data.connectors.databases.sessions import Session
+from agentsrv.data.core.waiting import take_turn
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError
 

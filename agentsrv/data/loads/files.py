@@ -9,21 +9,21 @@ from pathlib import Path
 
 from msgspec import structs
 
-from agentsrv.data.database import as_query, execute, sql_of
+from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.duckdb_session import as_query, execute, sql_of
+from agentsrv.data.core.file_versions import version_of
+from agentsrv.data.core.relation import Relation, column_name
+from agentsrv.data.core.types import default_value, type_name
+from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.layouts import FileLayout, layout_of
 from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
-from agentsrv.data.relation import Relation, column_name
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.repeating.files import lasting_file, renaming, was_renamed
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.checked_reading import run_reading
-from agentsrv.data.sources.claims import claims_of
 from agentsrv.data.sources.lookup import Found, open_source
-from agentsrv.data.sources.versions import version_of
-from agentsrv.data.sources.waiting import take_turn
 from agentsrv.data.targets.placing import refuse_rows_as_code
-from agentsrv.data.types import default_value, type_name
 from agentsrv.project.appending import turn_to_rewrite
 from agentsrv.project.files import file_error, written_aside
 from agentsrv.project.finder import hold_key

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
-from agentsrv.data.clock import first_year
-from agentsrv.data.database import execute, literal, sql_of
-from agentsrv.data.display import as_variable
-from agentsrv.data.expressions import compile_expression
+from agentsrv.data.core.clock import first_year
+from agentsrv.data.core.duckdb_session import execute, literal, sql_of
+from agentsrv.data.core.types import DATE, DATETIME, INTEGER, type_name
+from agentsrv.data.expressions.compiling import compile_expression
+from agentsrv.data.expressions.display import as_variable
 from agentsrv.data.loads.deciding import listed
 from agentsrv.data.loads.incoming import Incoming, first_failed
 from agentsrv.data.loads.modes import plan_rows
@@ -15,7 +16,6 @@ from agentsrv.data.loads.scope import RowScope
 from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field
-from agentsrv.data.types import DATE, DATETIME, INTEGER, type_name
 from fexlang.dates import has_time, read_moment
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind

@@ -6,15 +6,15 @@ from functools import cached_property
 
 from msgspec import structs
 
-from agentsrv.data.database import execute, literal, shortened_sql, sql_of
-from agentsrv.data.display import portable
-from agentsrv.data.holds import hold_query
+from agentsrv.data.connectors.holds import hold_query
+from agentsrv.data.core.checked_reading import REJECT_COLUMNS, refuse_changed_sources
+from agentsrv.data.core.duckdb_session import execute, literal, shortened_sql, sql_of
+from agentsrv.data.core.relation import Relation, column_name, select_list
+from agentsrv.data.expressions.display import portable
 from agentsrv.data.loads.plan import Check, case, with_steps
-from agentsrv.data.relation import Relation, column_name, select_list
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.sources.checked_reading import REJECT_COLUMNS, refuse_changed_sources
 from fexlang.errors import Code, FexError
 
 _QUOTED_FIELDS = 8

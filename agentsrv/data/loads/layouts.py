@@ -6,29 +6,29 @@ from contextlib import closing
 from msgspec import structs
 from sqlglot import exp
 
-from agentsrv.data import dates
-from agentsrv.data.database import as_query, execute, literal, sql_of
-from agentsrv.data.display import bare, portable
-from agentsrv.data.holds import SUFFIX, read_parquet
+from agentsrv.data.connectors.formats.binary_writing import Parquet
+from agentsrv.data.connectors.formats.described import text_source
+from agentsrv.data.connectors.formats.text_writing import Alpha, Separated
+from agentsrv.data.connectors.holds import SUFFIX, read_parquet
+from agentsrv.data.connectors.text.decoding import Decoder
+from agentsrv.data.connectors.text.delimited import Delimited
+from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
+from agentsrv.data.connectors.text.records import UTF_8, item
+from agentsrv.data.connectors.text.spellings import picture_of
+from agentsrv.data.connectors.text.textfile import TextSource
+from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.duckdb_session import as_query, execute, literal, sql_of
+from agentsrv.data.core.file_versions import version_of
+from agentsrv.data.core.relation import Column, Relation, column_name, columns_of, select_list
+from agentsrv.data.core.types import Typed
+from agentsrv.data.core.wider_formats import wider_format
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.expressions import dates
+from agentsrv.data.expressions.display import bare, portable
 from agentsrv.data.loads.plan import case
 from agentsrv.data.loads.target import Slot, Wish
-from agentsrv.data.relation import Column, Relation, column_name, columns_of, select_list
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.checked_reading import run_reading
-from agentsrv.data.sources.decoding import Decoder
-from agentsrv.data.sources.delimited import Delimited
-from agentsrv.data.sources.described import text_source
-from agentsrv.data.sources.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.sources.lookup import Found, open_source
-from agentsrv.data.sources.records import UTF_8, item
-from agentsrv.data.sources.spellings import picture_of
-from agentsrv.data.sources.textfile import TextSource
-from agentsrv.data.sources.versions import version_of
-from agentsrv.data.targets.binary import Parquet
-from agentsrv.data.targets.text import Alpha, Separated
-from agentsrv.data.types import Typed
-from agentsrv.data.wider_formats import wider_format
-from agentsrv.data.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind, text_format
 from fexlang.synonyms.model import Synonym

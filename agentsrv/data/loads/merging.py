@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentsrv.data.expressions import compile_expression
+from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.plan import Check, Plan, Rule, case

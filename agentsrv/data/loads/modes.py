@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from agentsrv.data.database import literal
+from agentsrv.data.core.duckdb_session import literal
 from agentsrv.data.loads.deciding import as_read_back
 from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.incoming import Incoming

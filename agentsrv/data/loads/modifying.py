@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec import structs
 from sqlglot import exp
 
-from agentsrv.data.database import literal, sql_of
-from agentsrv.data.expressions import compile_assignment, compile_expression
+from agentsrv.data.core.duckdb_session import literal, sql_of
+from agentsrv.data.core.types import FLOAT, INTEGER, Typed, default_value, present
+from agentsrv.data.expressions.compiling import compile_assignment, compile_expression
 from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.modes import DUPLICATE, UNMATCHED, missing_key
@@ -16,7 +17,6 @@ from agentsrv.data.loads.scope import RowScope, stored_fields
 from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.fields import Field, exact_field, require_field
 from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.types import FLOAT, INTEGER, Typed, default_value, present
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind

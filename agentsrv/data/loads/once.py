@@ -6,7 +6,10 @@ from typing import Literal
 
 from msgspec import msgpack
 
-from agentsrv.data.holds import read_parquet
+from agentsrv.data.connectors.holds import read_parquet
+from agentsrv.data.core.attempts import digest_of
+from agentsrv.data.core.lineage import Lineage
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.evidence import Recorder, TargetInspector, evidence_of
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.plan import Plan
@@ -14,13 +17,10 @@ from agentsrv.data.loads.running import Changes, run_load
 from agentsrv.data.loads.target import Target
 from agentsrv.data.repeating import target_notes
 from agentsrv.data.repeating.appends import Once
-from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.data.repeating.comparing import rows_digest
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
-from agentsrv.data.repeating.lineage import Lineage
 from agentsrv.data.repeating.target_names import TargetName
-from agentsrv.data.workspace import Workspace
 
 Effect = Literal["sets", "adds", "computes"]
 """A load `sets` rows to what it is given, `adds` them, or `computes` its change by the command's own rules."""

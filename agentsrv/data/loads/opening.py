@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agentsrv.data.databases.connections import Connection, connection_of
+from agentsrv.data.connectors.databases.connections import Connection, connection_of
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.target import Target
 from agentsrv.data.requests.context import Context
@@ -48,9 +48,9 @@ def open_table(
 ) -> Iterator[Target]:
     """One with no synonym can afterwards be read under its name."""
     # Loads into files need no SQLAlchemy.
-    from agentsrv.data.databases.catalog import table_name, table_name_of
-    from agentsrv.data.databases.sessions import connected
-    from agentsrv.data.databases.tables import bare_synonym
+    from agentsrv.data.connectors.databases.catalog import table_name, table_name_of
+    from agentsrv.data.connectors.databases.sessions import connected
+    from agentsrv.data.connectors.databases.tables import bare_synonym
     from agentsrv.data.loads.staging import BACKENDS, StagedTarget
     from agentsrv.data.loads.tables import TableTarget
 

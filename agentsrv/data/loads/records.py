@@ -2,18 +2,18 @@
 
 import os
 
-from agentsrv.data.clock import first_year
+from agentsrv.data.connectors.text.datafile import DataFile
+from agentsrv.data.connectors.text.decoding import Habits
+from agentsrv.data.connectors.text.fixed import CommaDollar, Fixed
+from agentsrv.data.connectors.text.records import LONGEST_RECORD, UTF_8, Layout
+from agentsrv.data.connectors.text.textfile import TextSource
+from agentsrv.data.core.clock import first_year
+from agentsrv.data.core.file_versions import version_of
+from agentsrv.data.core.relation import Relation
 from agentsrv.data.loads.layouts import text_file
 from agentsrv.data.loads.target import Target
-from agentsrv.data.relation import Relation
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.datafile import DataFile
-from agentsrv.data.sources.decoding import Habits
-from agentsrv.data.sources.fixed import CommaDollar, Fixed
 from agentsrv.data.sources.lookup import data_path, find, open_source
-from agentsrv.data.sources.records import LONGEST_RECORD, UTF_8, Layout
-from agentsrv.data.sources.textfile import TextSource
-from agentsrv.data.sources.versions import version_of
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind, text_format

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
-from agentsrv.data.databases.connections import find_connection
+from agentsrv.data.connectors.databases.connections import find_connection
+from agentsrv.data.core.types import INTEGER
 from agentsrv.data.loads.history import History
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.merging import plan_merge
@@ -14,6 +15,7 @@ from agentsrv.data.loads.opening import open_synonym, open_table
 from agentsrv.data.loads.plan import Plan
 from agentsrv.data.loads.running import Changes, counters, written
 from agentsrv.data.loads.target import Target, Wish
+from agentsrv.data.loads.truncating.loading import turn_to_load
 from agentsrv.data.requests import plan as request_plan
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import extract, held_name, relation_of
@@ -21,8 +23,6 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Lines, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import read
-from agentsrv.data.truncating.loading import turn_to_load
-from agentsrv.data.types import INTEGER
 from agentsrv.project.finder import hold_key
 from fexlang.destinations import Destination
 from fexlang.engines import ENGINES

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from agentsrv.data.database import execute
+from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.loads.deciding import Decider, Decision, inserted, listed
 from agentsrv.data.loads.evidence import Recorder
 from agentsrv.data.loads.incoming import Incoming, store

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from agentsrv.data.database import sql_of
-from agentsrv.data.expressions import compile_condition
+from agentsrv.data.core.duckdb_session import sql_of
+from agentsrv.data.core.types import Typed
+from agentsrv.data.expressions.compiling import compile_condition
 from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field, require_field
 from agentsrv.data.requests.scopes import BaseScope
 from agentsrv.data.requests.steps import column, fresh_name
-from agentsrv.data.types import Typed
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 

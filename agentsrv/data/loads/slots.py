@@ -6,8 +6,8 @@ from msgspec import structs
 from sqlalchemy import types
 from sqlalchemy.dialects import mysql
 
-from agentsrv.data.databases.catalog import TableColumn
-from agentsrv.data.databases.column_types import (
+from agentsrv.data.connectors.databases.catalog import TableColumn
+from agentsrv.data.connectors.databases.column_types import (
     DIGITS_OF_A_FLOAT,
     LONG_TEXT,
     MOST_DIGITS,

@@ -7,15 +7,15 @@ from itertools import compress
 
 from sqlalchemy import types
 
-from agentsrv.data.database import execute
-from agentsrv.data.databases.cascades import guarded_delete
-from agentsrv.data.databases.catalog import TableName, quoted
-from agentsrv.data.databases.spool import selected
+from agentsrv.data.connectors.databases.cascades import guarded_delete
+from agentsrv.data.connectors.databases.catalog import TableName, quoted
+from agentsrv.data.connectors.databases.spool import selected
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.relation import Column
 from agentsrv.data.loads.bulk import send
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import after, stored
-from agentsrv.data.relation import Column
 from fexlang.formats import Kind
 
 BACKENDS = ("sqlite", "postgresql", "mysql")

@@ -8,27 +8,35 @@ from typing import Any
 import sqlalchemy
 from msgspec import structs
 
-from agentsrv.data.database import execute
-from agentsrv.data.databases import commits
-from agentsrv.data.databases.cascades import guarded_delete
-from agentsrv.data.databases.catalog import Table, TableColumn, TableName, create_table, describe, quoted, require_table
-from agentsrv.data.databases.column_types import LONG_TEXT
-from agentsrv.data.databases.connections import commits_at_end
-from agentsrv.data.databases.sessions import Session
-from agentsrv.data.databases.spool import Stored
-from agentsrv.data.databases.spooling import copy_out
-from agentsrv.data.databases.tables import TableSource
+from agentsrv.data.connectors.databases import commits
+from agentsrv.data.connectors.databases.cascades import guarded_delete
+from agentsrv.data.connectors.databases.catalog import (
+    Table,
+    TableColumn,
+    TableName,
+    create_table,
+    describe,
+    quoted,
+    require_table,
+)
+from agentsrv.data.connectors.databases.column_types import LONG_TEXT
+from agentsrv.data.connectors.databases.connections import commits_at_end
+from agentsrv.data.connectors.databases.sessions import Session
+from agentsrv.data.connectors.databases.spool import Stored
+from agentsrv.data.connectors.databases.spooling import copy_out
+from agentsrv.data.connectors.databases.tables import TableSource
+from agentsrv.data.connectors.text.headers import field_names
+from agentsrv.data.connectors.text.records import item
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.relation import Column
+from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads import engines
 from agentsrv.data.loads.bulk import batches, sent_as
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.slots import slot_of
 from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
-from agentsrv.data.relation import Column
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sources.claims import claims_of
-from agentsrv.data.sources.headers import field_names
-from agentsrv.data.sources.records import item
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, text_format
 from fexlang.synonyms.model import Synonym

@@ -14,7 +14,7 @@ from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
-    from agentsrv.data.workspace import Workspace
+    from agentsrv.data.core.workspace import Workspace
 
 
 class Found(Enum):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from agentsrv.data.database import execute
-from agentsrv.data.workspace import Workspace
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.workspace import Workspace
 
 
 class Share(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec import Struct, msgpack
 from agentsrv.messages import ListEntries
 
 if TYPE_CHECKING:
-    from agentsrv.data.workspace import Workspace
+    from agentsrv.data.core.workspace import Workspace
 
 _AT_ONCE = 1000
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating import target_notes
 from agentsrv.data.repeating.appends import Found, Intend, Once, next_append
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.target_names import TargetName
-from agentsrv.data.workspace import Workspace
 from agentsrv.project.appending import is_start_of
 from agentsrv.project.files import Draft, link_or_copy, put_on_disk
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 if TYPE_CHECKING:
-    from agentsrv.data.workspace import Workspace
+    from agentsrv.data.core.workspace import Workspace
 
 
 class TargetName(Struct, frozen=True):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import msgpack
 
+from agentsrv.data.core.attempts import digest_of
 from agentsrv.data.repeating import undone_steps
-from agentsrv.data.repeating.attempts import digest_of
 from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
 from agentsrv.messages import ListEntries, Record
 
 if TYPE_CHECKING:
-    from agentsrv.data.workspace import Workspace
+    from agentsrv.data.core.workspace import Workspace
 
 Kind = Literal["changed", "emptied", "appended again", "updated again"]
 

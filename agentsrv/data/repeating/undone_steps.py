@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
-from agentsrv.data.repeating.attempts import digest_of
+from agentsrv.data.core.attempts import digest_of
 from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
 from agentsrv.messages import Forget, ListEntries, Record
 from agentsrv.protocol import step_path
 
 if TYPE_CHECKING:
-    from agentsrv.data.workspace import Workspace
+    from agentsrv.data.core.workspace import Workspace
 
 _WRITTEN = "!written "
 _PAGE = 1000

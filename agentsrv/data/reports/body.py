@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from agentsrv.data.database import Row
+from agentsrv.data.core.duckdb_session import Row
 from agentsrv.data.reports.phrases import BoundCaption
 from agentsrv.data.reports.report import Cells, Sentence
 from agentsrv.data.requests.fields import Field

@@ -2,8 +2,11 @@
 
 from msgspec import structs
 
-from agentsrv.data.database import execute
-from agentsrv.data.display import displayed
+from agentsrv.data.core.checked_reading import refuse_changed_sources
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.sql_trees import Sql, literal, sql
+from agentsrv.data.core.types import Typed
+from agentsrv.data.expressions.display import displayed
 from agentsrv.data.reports.body import DEPTH, LABEL, Body, cell_names, embedded_name, key_names, when_name
 from agentsrv.data.reports.phrases import BoundCaption, BoundSubtotal, bind_captions, bind_subtotals
 from agentsrv.data.reports.report import Report, ReportColumn
@@ -13,9 +16,6 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Output, Plan, Role
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns, row_number, stacked
 from agentsrv.data.requests.widening import is_amount
-from agentsrv.data.sources.checked_reading import refuse_changed_sources
-from agentsrv.data.sql import Sql, literal, sql
-from agentsrv.data.types import Typed
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind
 
 

@@ -1,10 +1,10 @@
 """Sends a report to standard output, or to the file that HOLD, SAVE or PCHOLD asks for."""
 
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.reports.html import page_lines, table_lines
 from agentsrv.data.reports.report import Report
 from agentsrv.data.reports.text import text_lines
 from agentsrv.data.targets.placing import placed
-from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 
 _LAYOUTS = {"HTML": (page_lines, ".html", "text/html"), "HTMTABLE": (table_lines, ".html", "text/html")}

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
+from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.operands import Level
 from agentsrv.data.requests.plan import Plan
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import columns_in
-from agentsrv.data.sql import Sql
 from fexlang.errors import Code, FexError
 from fexlang.nodes import Expression, Name
 from fexlang.requests.syntax import Caption, Subtotal, Test

@@ -1,5 +1,6 @@
 """The lines of sums under a report's groups."""
 
+from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.reports.phrases import BoundSubtotal
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field, require_field
@@ -8,7 +9,6 @@ from agentsrv.data.requests.plan import Output, Plan
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, running
 from agentsrv.data.requests.summaries import changed
 from agentsrv.data.requests.widening import is_amount
-from agentsrv.data.sql import Sql, sql
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
 

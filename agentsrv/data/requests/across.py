@@ -2,14 +2,14 @@
 
 from msgspec import structs
 
-from agentsrv.data.database import execute
-from agentsrv.data.display import displayed
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.sql_trees import Sql, literal, sql
+from agentsrv.data.core.types import FLOAT, cast
+from agentsrv.data.expressions.display import displayed
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.operands import numbered_output
 from agentsrv.data.requests.plan import Lines, Output, Plan, grouping_of
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, window
-from agentsrv.data.sql import Sql, literal, sql
-from agentsrv.data.types import FLOAT, cast
 from fexlang.errors import Code, FexError
 
 MAXIMUM_COLUMNS = 2000

@@ -6,10 +6,10 @@ from typing import Any, cast
 
 from sqlglot import exp
 
-from agentsrv.data.database import execute
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.sql_trees import Sql
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.steps import Ordering, Rows, columns, fresh_name, named, order_by
-from agentsrv.data.sql import Sql
-from agentsrv.data.workspace import Workspace
 from agentsrv.project.path_limits import safe_path
 from fexlang.errors import FexError
 from fexlang.holes import Holes, fill

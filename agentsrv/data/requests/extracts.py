@@ -1,9 +1,9 @@
 """Chooses and names the columns of an extract, as HOLDLIST, ASNAMES and HOLDMISS say."""
 
-from agentsrv.data.relation import Column, Relation, column_name
+from agentsrv.data.core.relation import Column, Relation, column_name
+from agentsrv.data.core.types import present
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.plan import Lines, Output, Role
-from agentsrv.data.types import present
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from agentsrv.data.core.types import Typed
 from agentsrv.data.requests.steps import column
-from agentsrv.data.types import Typed
 from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.formats import Format
 from fexlang.nodes import Name

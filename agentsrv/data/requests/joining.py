@@ -2,15 +2,15 @@
 
 from sqlglot import exp
 
-from agentsrv.data.relation import READ_ORDER, column_name
+from agentsrv.data.core.relation import READ_ORDER, column_name
+from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.types import Typed, present, trimmed
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, rows_of
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, FieldList, Segment, Structure
 from agentsrv.data.requests.widening import shared_format, widened
-from agentsrv.data.sql import Sql, sql
-from agentsrv.data.types import Typed, present, trimmed
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
 from fexlang.nodes import Name

@@ -2,13 +2,13 @@
 
 from sqlglot import exp
 
+from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.requests.across import spread
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.plan import Key, Lines, Plan, grouping_of
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, window
 from agentsrv.data.requests.summaries import ORDERED_FUNCTIONS, RECORDS, summarise
 from agentsrv.data.requests.totals import with_row_totals
-from agentsrv.data.sql import Sql, sql
 
 
 def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from agentsrv.data.comparison import comparable
-from agentsrv.data.database import as_query, path_literal
-from agentsrv.data.expressions import compile_expression
-from agentsrv.data.relation import READ_ORDER, Column, Relation, column_name
+from agentsrv.data.connectors.base import Source
+from agentsrv.data.core.duckdb_session import as_query, path_literal
+from agentsrv.data.core.relation import READ_ORDER, Column, Relation, column_name
+from agentsrv.data.core.sql_trees import joined, sql
+from agentsrv.data.core.types import Typed, present
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.expressions.comparison import comparable
+from agentsrv.data.expressions.compiling import compile_expression
+from agentsrv.data.expressions.scope import Scope
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.steps import column
-from agentsrv.data.scope import Scope
 from agentsrv.data.sources.lookup import open_source, open_table
-from agentsrv.data.sources.source import Source
-from agentsrv.data.sql import joined, sql
-from agentsrv.data.types import Typed, present
-from agentsrv.data.workspace import Workspace
 from agentsrv.project import live_databases
 from agentsrv.project.files import decoded, file_error
 from agentsrv.project.path_limits import safe_path

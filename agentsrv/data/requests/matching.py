@@ -5,6 +5,9 @@ from itertools import takewhile
 from msgspec import Struct, structs
 from sqlglot import exp
 
+from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.types import default_value
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import held_name, relation_of
 from agentsrv.data.requests.fields import Field
@@ -14,10 +17,7 @@ from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import begun, count, filled, read
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, same, window
 from agentsrv.data.requests.widening import shared_format, widened
-from agentsrv.data.sql import Sql, sql
 from agentsrv.data.targets.writing import write
-from agentsrv.data.types import default_value
-from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.errors import Code
 from fexlang.holes import Holes

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from agentsrv.data.comparison import require_order
-from agentsrv.data.conversion import convert
+from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.types import FLOAT, Typed
+from agentsrv.data.expressions.comparison import require_order
+from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Output, Plan, Role, grouping_of
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.widening import is_amount, resized
-from agentsrv.data.sql import Sql, sql
-from agentsrv.data.types import FLOAT, Typed
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, parse_format
 from fexlang.nodes import Name

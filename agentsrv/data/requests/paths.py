@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 from sqlglot import exp
 
+from agentsrv.data.core.sql_trees import Sql, joined, sql
 from agentsrv.data.requests.joining import is_found
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, row_number, same, stacked, window
 from agentsrv.data.requests.structure import Segment, Structure
-from agentsrv.data.sql import Sql, joined, sql
 
 
 class Paths:

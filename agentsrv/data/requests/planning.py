@@ -5,8 +5,10 @@ from decimal import Decimal
 
 from msgspec import structs
 
-from agentsrv.data.comparison import misordering, require_order
-from agentsrv.data.conversion import convert
+from agentsrv.data.core.sql_trees import literal, sql
+from agentsrv.data.core.types import Typed, cast, present, trimmed
+from agentsrv.data.expressions.comparison import misordering, require_order
+from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.all_prefix import check_prefix, without_prefix
 from agentsrv.data.requests.context import Context, with_settings
 from agentsrv.data.requests.fields import Field, exact_field
@@ -17,8 +19,6 @@ from agentsrv.data.requests.records import Records
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import columns_in, fresh_name
 from agentsrv.data.requests.widening import resized
-from agentsrv.data.sql import literal, sql
-from agentsrv.data.types import Typed, cast, present, trimmed
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind, parse_format

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 from sqlglot import exp
 
+from agentsrv.data.core.sql_trees import Sql, literal
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, stacked
 from agentsrv.data.requests.structure import Structure
 from agentsrv.data.requests.widening import shared_format, widened
-from agentsrv.data.sql import Sql, literal
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Selection

@@ -5,7 +5,9 @@ Those three become window functions. Anything else is worked out one row after a
 
 from sqlglot import exp
 
-from agentsrv.data.expressions import compile_condition, compile_expression
+from agentsrv.data.core.sql_trees import Sql, case, literal, sql
+from agentsrv.data.core.types import cast, default_value, present
+from agentsrv.data.expressions.compiling import compile_condition, compile_expression
 from agentsrv.data.requests.formulas import Formula, Formulas
 from agentsrv.data.requests.steps import (
     Rows,
@@ -18,8 +20,6 @@ from agentsrv.data.requests.steps import (
     running,
     window,
 )
-from agentsrv.data.sql import Sql, case, literal, sql
-from agentsrv.data.types import cast, default_value, present
 from fexlang import nodes
 from fexlang.formats import Format, Kind
 

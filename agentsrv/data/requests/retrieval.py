@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.listeners.claims import note_rows_unread
 from agentsrv.data.requests.context import POSITION
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.joining import Link, is_found, scan
@@ -10,8 +12,6 @@ from agentsrv.data.requests.paths import Paths, any_found
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, Segment, Structure
-from agentsrv.data.sources.claims import note_rows_unread
-from agentsrv.data.sql import Sql, sql
 from fexlang.errors import Code, FexError
 from fexlang.requests.syntax import Selection
 from fexlang.synonyms.listeners import is_listener

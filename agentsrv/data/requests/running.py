@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from agentsrv.data.holds import concatenate, empty_hold, row_count
+from agentsrv.data.connectors.holds import concatenate, empty_hold, row_count
+from agentsrv.data.core.checked_reading import REJECT_COLUMNS, run_reading
+from agentsrv.data.core.reading import Reading
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context, request_context, with_settings
-from agentsrv.data.sources.checked_reading import REJECT_COLUMNS, run_reading
-from agentsrv.data.sources.reading import Reading
 from agentsrv.data.targets.writing import csv_of
-from agentsrv.data.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.holes import Holes, fill
 from fexlang.requests.syntax import Request, Setting

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from msgspec import Struct
 from sqlglot import exp
 
-from agentsrv.data.conversion import convert
-from agentsrv.data.expressions import Needs, compile_assignment, compile_expression
-from agentsrv.data.relation import Relation
+from agentsrv.data.core.relation import Relation
+from agentsrv.data.core.sql_trees import Sql, costly, operand, sql
+from agentsrv.data.core.types import FLOAT, Typed, default_value, present
+from agentsrv.data.expressions.compiling import Needs, compile_assignment, compile_expression
+from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import function_named
 from agentsrv.data.requests.lookups import db_lookup, values_in
 from agentsrv.data.requests.steps import column, fresh_name
-from agentsrv.data.sql import Sql, costly, operand, sql
-from agentsrv.data.types import FLOAT, Typed, default_value, present
 from fexlang import nodes
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.holes import Holes

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 from sqlglot import exp
 
-from agentsrv.data.sql import Sql, joined, sql
+from agentsrv.data.core.sql_trees import Sql, joined, sql
 
 _serial = itertools.count()
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec import structs
 
+from agentsrv.data.connectors.base import Source
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import defines_of, joins_of
 from agentsrv.data.requests.fields import Field, exact_field, require_field
@@ -14,7 +15,6 @@ from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.lookups import source_of
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.sources.source import Source
 from agentsrv.project.finder import file_key
 from fexlang.errors import Code, FexError
 from fexlang.nodes import Name

@@ -4,13 +4,13 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from agentsrv.data.conversion import convert
+from agentsrv.data.core.sql_trees import Sql, joined, sql
+from agentsrv.data.core.types import FLOAT, Typed, cast, trimmed
+from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Plan
 from agentsrv.data.requests.records import Repeats
 from agentsrv.data.requests.steps import Rows, column, columns, fresh_name, row_number, running, same, window
-from agentsrv.data.sql import Sql, joined, sql
-from agentsrv.data.types import FLOAT, Typed, cast, trimmed
 from fexlang.formats import Format, Kind
 
 RECORDS = "records"

@@ -4,13 +4,13 @@ from functools import reduce
 
 from msgspec import structs
 
-from agentsrv.data.conversion import convert
+from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.types import Typed, cast
+from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Lines, Output, Plan, Role
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.requests.widening import resized, shared_format
-from agentsrv.data.sql import Sql, sql
-from agentsrv.data.types import Typed, cast
 from fexlang.errors import Code
 
 

@@ -2,11 +2,11 @@
 
 from msgspec import structs
 
-from agentsrv.data.display import portable
+from agentsrv.data.core.sql_trees import Sql
+from agentsrv.data.core.types import cast
+from agentsrv.data.core.wider_formats import wider_format
+from agentsrv.data.expressions.display import portable
 from agentsrv.data.requests.fields import Field
-from agentsrv.data.sql import Sql
-from agentsrv.data.types import cast
-from agentsrv.data.wider_formats import wider_format
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format
 

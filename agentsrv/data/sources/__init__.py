@@ -1,1 +1,1 @@
-"""Where rows come from: HOLD files, and files with or without a Master."""
+"""Finds and opens the source that a name stands for."""

@@ -7,19 +7,19 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
-from agentsrv.data.databases.connections import find_connection
-from agentsrv.data.holds import SUFFIX
+from agentsrv.data.connectors.base import Source
+from agentsrv.data.connectors.databases.connections import find_connection
+from agentsrv.data.connectors.file_sets import FileSet, as_stored, names_its_file
+from agentsrv.data.connectors.formats import described
+from agentsrv.data.connectors.formats.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
+from agentsrv.data.connectors.holds import SUFFIX
+from agentsrv.data.connectors.locations.pipe import drained, is_pipe
+from agentsrv.data.connectors.text.records import UTF_8, not_text
+from agentsrv.data.connectors.text.sheets import forget_sheets
+from agentsrv.data.connectors.text.undescribed import Choices, described_source
+from agentsrv.data.core.file_versions import Version, version_of
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_names import TargetName
-from agentsrv.data.sources import described
-from agentsrv.data.sources.file_sets import FileSet, as_stored, names_its_file
-from agentsrv.data.sources.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
-from agentsrv.data.sources.pipes import drained, is_pipe
-from agentsrv.data.sources.records import UTF_8, not_text
-from agentsrv.data.sources.sheets import forget_sheets
-from agentsrv.data.sources.source import Source
-from agentsrv.data.sources.undescribed import Choices, described_source
-from agentsrv.data.sources.versions import Version, version_of
-from agentsrv.data.workspace import Workspace
 from agentsrv.project import live_databases, own_writes
 from agentsrv.project.files import file_error, read_text
 from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, file_key, hold_key
@@ -60,7 +60,7 @@ def open_source(name: str, workspace: Workspace) -> Source:
         workspace.reads_hold(found.hold)
     if synonym is None:
         if path is None and name.upper() in HISTORY_FIELDS:
-            from agentsrv.data.databases.history import HistorySource
+            from agentsrv.data.connectors.databases.history import HistorySource
 
             return HistorySource(name.upper(), workspace)
         if path is None:
@@ -104,7 +104,7 @@ def _found_in(shown: str, source: Source) -> Source:
 def _described(name: str, synonym: Synonym, found: Found, workspace: Workspace) -> Source:
     path = found.path
     if synonym.suffix in ENGINES:
-        from agentsrv.data.databases.tables import synonym_source
+        from agentsrv.data.connectors.databases.tables import synonym_source
 
         return synonym_source(synonym, workspace)
     if is_listener(synonym):
@@ -116,7 +116,7 @@ def _described(name: str, synonym: Synonym, found: Found, workspace: Workspace) 
 
 
 def _arrived(name: str, synonym: Synonym, found: Found, workspace: Workspace) -> dict[str, Source]:
-    from agentsrv.data.sources.listening import arrivals
+    from agentsrv.data.listeners.listening import arrivals
 
     listener, reading, sources = listener_of(synonym), workspace.reading, {}
     for each in reading.once(listener, lambda: arrivals(listener, workspace)):
@@ -139,8 +139,8 @@ def _file(name: str, synonym: Synonym, path: str, found: Found, workspace: Works
 
 
 def open_table(name: str, connection: str, workspace: Workspace) -> Source:
-    from agentsrv.data.databases.catalog import table_name
-    from agentsrv.data.databases.tables import table_source
+    from agentsrv.data.connectors.databases.catalog import table_name
+    from agentsrv.data.connectors.databases.tables import table_source
 
     found = find_connection(workspace, connection)
     return table_source(found, table_name(name, found.backend), workspace)

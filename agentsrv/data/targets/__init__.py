@@ -1,1 +1,1 @@
-"""Where rows go: HOLD, SAVE and PCHOLD in each data format."""
+"""Puts a request's rows where HOLD, SAVE or PCHOLD says."""

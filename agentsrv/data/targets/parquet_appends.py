@@ -4,19 +4,19 @@ import os
 from contextlib import ExitStack
 from functools import partial
 
-from agentsrv.data.database import execute
-from agentsrv.data.holds import read_parquet, write_parquet
-from agentsrv.data.relation import Relation
+from agentsrv.data.connectors.formats.binary_writing import Parquet
+from agentsrv.data.connectors.holds import read_parquet, write_parquet
+from agentsrv.data.core.checked_reading import refuse_changed_sources
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.relation import Relation
+from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.repeating.appends import Found, Once
 from agentsrv.data.repeating.comparing import rows_digest, share_found
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import lasting_file, next_change, renaming, was_renamed
-from agentsrv.data.sources.checked_reading import refuse_changed_sources
-from agentsrv.data.sources.claims import claims_of
-from agentsrv.data.sources.waiting import take_turn
-from agentsrv.data.targets.binary import Parquet
 from agentsrv.data.targets.placing import refuse_rows_as_code
-from agentsrv.data.workspace import Workspace
 from agentsrv.project.appending import turn_to_rewrite
 from agentsrv.project.files import file_error, written_aside
 from fexlang.errors import Code, FexError

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from agentsrv.data.holds import SUFFIX
+from agentsrv.data.connectors.holds import SUFFIX
+from agentsrv.data.core.checked_reading import refuse_changed_sources
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.repeating.files import append_once, lasting_file, replace_once
-from agentsrv.data.sources.checked_reading import refuse_changed_sources
-from agentsrv.data.sources.claims import claims_of
-from agentsrv.data.workspace import Workspace
 from agentsrv.project.files import drafting, file_error, followed, written_aside
 from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in

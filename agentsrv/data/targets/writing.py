@@ -5,16 +5,16 @@ from typing import Protocol
 
 from msgspec import structs
 
-from agentsrv.data.database import as_query, own_cursor, sql_of
-from agentsrv.data.holds import SUFFIX, held_columns, hold_table
-from agentsrv.data.relation import Column, Relation, select_list
-from agentsrv.data.sources.described import sign_of
-from agentsrv.data.targets.binary import Parquet, Workbook
+from agentsrv.data.connectors.formats.binary_writing import Parquet, Workbook
+from agentsrv.data.connectors.formats.described import sign_of
+from agentsrv.data.connectors.formats.text_writing import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
+from agentsrv.data.connectors.holds import SUFFIX, held_columns, hold_table
+from agentsrv.data.core.duckdb_session import as_query, own_cursor, sql_of
+from agentsrv.data.core.relation import Column, Relation, select_list
+from agentsrv.data.core.types import present
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.targets.parquet_appends import append_parquet
 from agentsrv.data.targets.placing import filled, hand_over, place
-from agentsrv.data.targets.text import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
-from agentsrv.data.types import present
-from agentsrv.data.workspace import Workspace
 from agentsrv.state import Hold
 from fexlang.destinations import DATA_FORMATS, Destination
 from fexlang.errors import Code, FexError, suggestion

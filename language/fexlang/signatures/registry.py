@@ -1,4 +1,4 @@
-"""Every built-in function, by name. Knowing one needs no database: `agentsrv.data.functions` runs them."""
+"""Every built-in function, by name. Knowing one needs no database: the data layer runs them."""
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.signatures import conversions, dates, environment, fixed_text, numbers, text, times

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy
 
-from agentsrv.data.databases.catalog import create_table, describe, table_name
-from agentsrv.data.databases.connections import find_connection, state_key
-from agentsrv.data.databases.sessions import Sessions, connected
-from agentsrv.data.relation import Column
+from agentsrv.data.connectors.databases.catalog import create_table, describe, table_name
+from agentsrv.data.connectors.databases.connections import find_connection, state_key
+from agentsrv.data.connectors.databases.sessions import Sessions, connected
+from agentsrv.data.core.relation import Column
 from agentsrv.project.folder import Project
 from agentsrv.state import AgentState
 from fexlang.errors import FexError

@@ -22,7 +22,7 @@ def test_functions_of_the_clock_and_the_machine_load_no_database():
     program = """
 import sys
 from types import SimpleNamespace
-from agentsrv.data.functions.scalar import call_function
+from agentsrv.data.expressions.functions.scalar import call_function
 call_function("HHMMSS", ["A8"], SimpleNamespace(setting=lambda name: "TODAY"))
 print(sorted({"duckdb", "sqlglot"} & set(sys.modules)))
 """

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 
 from agentsrv.agent.agent import Agent
 from agentsrv.data.commands import requests
-from agentsrv.data.databases.sessions import Sessions
-from agentsrv.data.repeating.attempts import Attempt
-from agentsrv.data.repeating.lineage import Lineage
-from agentsrv.data.sources.claims import Claims
-from agentsrv.data.truncating.pending import Truncations
+from agentsrv.data.connectors.databases.sessions import Sessions
+from agentsrv.data.core.attempts import Attempt
+from agentsrv.data.core.lineage import Lineage
+from agentsrv.data.core.truncations import Truncations
+from agentsrv.data.listeners.claims import Claims
 from agentsrv.messages import Answer, Start
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project

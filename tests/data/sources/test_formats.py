@@ -12,7 +12,7 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agentsrv.data.database import execute
+from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.sources.lookup import open_source
 from fexlang.errors import Code, FexError
 

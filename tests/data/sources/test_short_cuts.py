@@ -7,11 +7,11 @@ import threading
 
 import pytest
 
-from agentsrv.data.database import QueryError, execute, sql_of, threads
-from agentsrv.data.sources import blocks, datafile, glance, textfile
-from agentsrv.data.sources.checked_reading import run_reading
+from agentsrv.data.connectors.text import blocks, datafile, glance, textfile
+from agentsrv.data.connectors.text.one_pass import checked_by_arrow
+from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.duckdb_session import QueryError, execute, sql_of, threads
 from agentsrv.data.sources.lookup import open_source
-from agentsrv.data.sources.one_pass import checked_by_arrow
 from fexlang.errors import FexError
 from tests.projects import until
 

@@ -9,9 +9,9 @@ from itertools import product
 
 import pytest
 
-from agentsrv.data.database import execute
-from agentsrv.data.sources import blocks, cache, datafile, shapes, undescribed
-from agentsrv.data.sources.flat_json import of_flat_json
+from agentsrv.data.connectors.text import blocks, cache, datafile, shapes, undescribed
+from agentsrv.data.connectors.text.flat_json import of_flat_json
+from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.sources.lookup import open_source
 from fexlang.errors import FexError
 

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from agentsrv.data.database import as_query, execute
-from agentsrv.data.relation import Column, Relation
+from agentsrv.data.core.duckdb_session import as_query, execute
+from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.sources.lookup import open_source
 from agentsrv.data.targets.writing import write
 from agentsrv.state import FileDef

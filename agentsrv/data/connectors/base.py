@@ -1,0 +1,67 @@
+"""What a request sees of any source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlglot import exp
+
+from agentsrv.data.core.duckdb_session import as_query
+from agentsrv.data.core.relation import Relation, columns_of
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import FexError
+from fexlang.synonyms.model import Synonym
+
+
+class Source(ABC):
+    """A source as it is now. Open it again for each request."""
+
+    def __init__(self, synonym: Synonym, workspace: Workspace, *, described: bool = False) -> None:
+        self.synonym = synonym
+        self.workspace = workspace
+        self.described = described
+        """Whether its formats were worked out from the data, so that they may be widened."""
+        self.found_in = ""
+        """The Master File, or the file with none, that its name led to, as messages show it."""
+        self.columns = columns_of(synonym)
+        self.cluster: Synonym | None = None
+        """The Master that it was opened through, if that joins other files to it."""
+        self.doubts: dict[int, FexError] = {}
+        """The columns that could be read in more than one way, and so cannot be scanned."""
+
+    def scan(self, needed: Iterable[int] | None = None, *, numbered: bool = False, joined: bool = False) -> exp.Select:
+        """A query for some of `columns`, by default all, in read order and typed as `Relation` says.
+
+        Each keeps the name `column_name(its index in columns)`. With `numbered`, a BIGINT column `READ_ORDER` rises
+        with the read order, perhaps with gaps. Bad records fail the scan, as `reading.run_reading` describes.
+        Rows that will be `joined` tell DuckDB their likely number, so that it hashes the smaller side.
+        """
+        indexes = range(len(self.columns)) if needed is None else sorted(set(needed))
+        if doubt := next(filter(None, map(self.doubts.get, indexes)), None):
+            raise doubt
+        query = self.select(list(indexes), numbered)
+        if joined and (rows := self.unseen_rows()):
+            # DuckDB counts these rows, but never makes them. It would copy such a union with one thread.
+            nulls = ", ".join(["NULL"] * (len(indexes) + numbered or 1))
+            query = f"SELECT * FROM ({query}) UNION ALL (SELECT {nulls} FROM range({rows}) LIMIT (SELECT 0))"
+        return as_query(query)
+
+    def expect(self, tests: Sequence[exp.Expr], indexes: Mapping[str, int], limit: int | None = None) -> None:  # noqa: B027
+        """The next scan may leave out rows that fail a test, or that come after `limit` rows. It need not.
+
+        `indexes` gives the place in `columns` of each name that the tests may use for one.
+        """
+
+    def slow_to_number(self) -> bool:
+        """Whether `numbered` would hold a long scan to one thread, so that storing its rows first is quicker."""
+        return False
+
+    def unseen_rows(self) -> int:
+        """Roughly how many rows there are, where DuckDB would take a long scan for a short one."""
+        return 0
+
+    def relation(self) -> Relation:
+        return Relation(self.columns, self.scan())
+
+    @abstractmethod
+    def select(self, needed: list[int], numbered: bool) -> str:
+        """The SQL of `scan`."""

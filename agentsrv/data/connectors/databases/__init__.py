@@ -1,0 +1,1 @@
+"""What all database engines share: connections, sessions, transactions and tables."""

@@ -1,0 +1,95 @@
+"""Which database a name, an engine or a synonym means. Nothing is opened here."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from agentsrv.data.core.attempts import digest_of
+from fexlang.engines import ANY_BACKEND, backend_in, backend_of, engine_of, url_passwords
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
+
+if TYPE_CHECKING:
+    from agentsrv.data.core.workspace import Workspace
+
+LOCAL = "local"
+
+
+class Connection(Struct, frozen=True):
+    name: str
+    url: str
+
+    @property
+    def backend(self) -> str:
+        """`sqlite`, `postgresql`, `mysql` (MariaDB too), or another of SQLAlchemy's names."""
+        return backend_in(self.url)
+
+    @property
+    def engine(self) -> str:
+        return engine_of(self.backend)
+
+    def __repr__(self) -> str:
+        return f"Connection({self.name!r})"
+
+
+def state_key(backend: str, name: str) -> str:
+    """Each engine has its own connections and settings in an agent's state."""
+    return f"{backend} {name.upper()}"
+
+
+def session_key(connection: Connection, workspace: "Workspace") -> str:
+    """Names the connection's session in an agent's state, also after its address or password has been corrected."""
+    key = state_key(connection.backend, connection.name)
+    if key not in workspace.state.connections:
+        return key
+    # A procedure may declare one name for several databases in turn.
+    password = next(url_passwords(connection.url), "")
+    return f"{key} {digest_of(connection.url.replace(password, ''))}"
+
+
+def find_connection(workspace: "Workspace", name: str = "", engine: str = "") -> Connection:
+    """The connection of that name, which must be the engine's if one is given. With no name, the engine's default."""
+    backend = backend_of(engine) if engine else ANY_BACKEND
+    name = name.strip() or workspace.state.engine_settings.get(state_key(backend, "DEFAULT_CONNECTION"), "")
+    known = known_connections(workspace)
+    named = [each for each in known if not name or each.name.upper() == name.upper()]
+    fitting = [each for each in named if backend in (ANY_BACKEND, each.backend)]
+    if not name and len(fitting) > 1:
+        # `local` is always there, so it must not make a project's one SQLite database ambiguous.
+        fitting = [each for each in fitting if each.name != LOCAL]
+    if len(fitting) == 1 and (name or backend != ANY_BACKEND or fitting[0].name != LOCAL):
+        return fitting[0]
+    if name and not named:
+        hint = suggestion(name, (each.name for each in known)) or "; declare it under [connections] in agentsrv.toml"
+        message = f"there is no connection {name}{hint}"
+    elif name and not fitting:
+        message = f"{name} is a connection of {named[0].engine}, not of {engine}"
+    elif name:
+        message = f"{' and '.join(each.engine for each in fitting)} each have a connection {name}; rename one"
+    elif len(fitting) > 1:
+        names = ", ".join(each.name for each in fitting)
+        message = f"{engine} has several connections ({names}); choose one with ENGINE {engine} SET DEFAULT_CONNECTION"
+    else:
+        message = f"{engine} has no connection; declare one under [connections] in agentsrv.toml"
+    raise FexError(Code.CONNECTION_ERROR, message)
+
+
+def connection_of(synonym: Synonym, workspace: "Workspace") -> Connection:
+    name = synonym.segments[0].option("CONNECTION")
+    return find_connection(workspace, "" if name.lower() == LOCAL_CONNECTION else name, synonym.suffix)
+
+
+def known_connections(workspace: "Workspace") -> list[Connection]:
+    """One that a command declared hides the project's of that name."""
+    declared = [Connection(key.partition(" ")[2], url) for key, url in workspace.state.connections.items()]
+    project = {LOCAL: "sqlite:///.agentsrv/local.db"} | workspace.project.config.connections
+    configured = {name.upper(): Connection(name, url) for name, url in project.items()}
+    for connection in declared:
+        configured.pop(connection.name, None)
+    return [*declared, *configured.values()]
+
+
+def commits_at_end(connection: Connection, workspace: "Workspace") -> bool:
+    settings = workspace.state.engine_settings
+    own, common = (settings.get(state_key(backend, "AUTOCOMMIT")) for backend in (connection.backend, ANY_BACKEND))
+    return (own or common) == "FIN"

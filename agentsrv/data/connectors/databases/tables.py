@@ -1,0 +1,221 @@
+"""A database table as a source."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import structs
+from sqlalchemy import types
+
+from agentsrv.data.connectors.base import Source
+from agentsrv.data.connectors.databases.catalog import (
+    Table,
+    TableColumn,
+    TableName,
+    quoted,
+    require_table,
+    table_name_of,
+)
+from agentsrv.data.connectors.databases.commits import target_name
+from agentsrv.data.connectors.databases.connections import Connection, connection_of
+from agentsrv.data.connectors.databases.filters import Filter, Subject
+from agentsrv.data.connectors.databases.pending_truncations import before_reading
+from agentsrv.data.connectors.databases.sessions import connected
+from agentsrv.data.connectors.databases.spool import Spool, Stored, fitted_formats, selected
+from agentsrv.data.connectors.databases.spooling import copy_out, run_statement
+from agentsrv.data.connectors.holds import hold_query
+from agentsrv.data.connectors.text.headers import field_names
+from agentsrv.data.connectors.text.records import item
+from agentsrv.data.core.checked_reading import REJECT_COLUMNS, Redescribed
+from agentsrv.data.core.duckdb_session import execute, literal
+from agentsrv.data.core.relation import select_list
+from agentsrv.data.core.sql_trees import Sql
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import Format
+from fexlang.synonyms.model import Field, Segment, Synonym, field_name
+
+
+class TableSource(Source):
+    """Its rows come in whatever order the database gives them."""
+
+    def __init__(
+        self, synonym: Synonym, connection: Connection, table: Table, workspace: Workspace, *, described: bool = False
+    ) -> None:
+        super().__init__(synonym, workspace, described=described)
+        self.connection = connection
+        self.table = table
+        self._shown = f"{table.name} in {connection.name}"
+        self._tests: Sequence[Sql] = ()
+        self._tested: Mapping[str, int] = {}
+        self._limit: int | None = None
+
+    def stored_column(self, index: int) -> TableColumn:
+        """The table's column for one of `columns`."""
+        column = self.columns[index]
+        found = self.table.column(column.alias or column.name)
+        # A synonym that a HOLD has written may number its aliases.
+        found = found or (self.table.column(column.name) if column.alias[1:].isdecimal() else None)
+        if found is None:
+            wanted = column.alias or column.name
+            hint = suggestion(wanted, (each.name for each in self.table.columns))
+            raise FexError(Code.BAD_SYNONYM, f"{self._shown} has no column {wanted}{hint}")
+        return found
+
+    def open_columns(self) -> list[int]:
+        """Those whose types leave their sizes open."""
+        return [index for index in range(len(self.columns)) if self._stored(0, index).is_open]
+
+    def expect(self, tests: Sequence[Sql], indexes: Mapping[str, int], limit: int | None = None) -> None:
+        self._tests, self._tested, self._limit = tests, indexes, limit
+
+    def select(self, needed: list[int], numbered: bool) -> str:
+        spool = self.fetch(needed)
+        stored = {index: self._stored(position, index) for position, index in enumerate(needed)}
+        if self.described:
+            self._require_fit(spool, stored)
+        values = [each.value(self.columns[index], self._shown) for index, each in stored.items()]
+        listed = select_list(needed, values, "row_number() OVER ()" * numbered)
+        return f"SELECT {listed} FROM {self._good_rows(spool, stored)}"
+
+    def fetch(self, needed: list[int]) -> Spool:
+        backend, reading = self.connection.backend, self.workspace.reading
+        with connected(self.workspace, self.connection) as session:
+            names = [selected(quoted(session, each.name), each.type) for each in map(self.stored_column, needed)]
+            subjects = {
+                name.upper(): Subject(quoted(session, column.name), column, self.columns[index].format)
+                for name, index in self._tested.items()
+                if index in needed and (column := self.stored_column(index))
+            }
+            query = f"SELECT {', '.join(names) or 1} FROM {quoted(session, self.table.name)}"
+            if clause := Filter(subjects, backend).of(self._tests):
+                query += f" WHERE {clause}"
+            if self._limit is not None and backend in ("sqlite", "postgresql", "mysql") and not reading.error_limit:
+                query += f" LIMIT {self._limit}"
+
+            def fetch() -> Spool:
+                if self.workspace.truncations.pending:
+                    before_reading(session, self.table.name)
+                self.workspace.lineage.sources[target_name(session, self.table.name).place] = None
+                with session.undone_alone():
+                    spool = copy_out(session, query, len(names) or 1)
+                reading.scratch.append(spool.path)
+                return spool
+
+            return reading.once((self.connection, query), fetch)
+
+    def fitted(self, spool: Spool, needed: list[int]) -> dict[str, Format]:
+        """By the table's name for each of those columns, a format that holds its values."""
+        stored = [self._stored(position, index) for position, index in enumerate(needed)]
+        formats = {each: self.columns[index].format for each, index in zip(stored, needed, strict=True)}
+        fitted = fitted_formats(spool, formats, self.workspace)
+        return {self.stored_column(index).name: fitted[each] for each, index in zip(stored, needed, strict=True)}
+
+    def _stored(self, position: int, index: int) -> Stored:
+        return Stored(position, self.stored_column(index).type, self.connection.backend)
+
+    def _require_fit(self, spool: Spool, stored: Mapping[int, Stored]) -> None:
+        """Measuring the whole table first would read more than the request needs. So that starts again instead."""
+        fitted = self.workspace.reading.once((spool, "formats"), lambda: self.fitted(spool, list(stored)))
+        known = _measured(self.connection, self.table.name, self.workspace)
+        wider = {
+            name: format
+            for (name, format), index in zip(fitted.items(), stored, strict=True)
+            if format.width > self.columns[index].format.width or format.decimals > self.columns[index].format.decimals
+        }
+        if wider:
+            known.update(wider)
+            raise Redescribed(Code.RECORD_UNREADABLE, f"{self._shown} has values too wide for {', '.join(wider)}")
+
+    def _good_rows(self, spool: Spool, stored: Mapping[int, Stored]) -> str:
+        reading = self.workspace.reading
+        if not (reading.error_limit or reading.rejects) or not stored:
+            return spool.table
+        fault = f"coalesce({', '.join(each.fault(self.columns[index]) for index, each in stored.items())})"
+
+        def reject() -> None:
+            bad = f"FROM {spool.table} WHERE {fault} IS NOT NULL"
+            count, first = execute(self.workspace, f"SELECT count(*), first({fault}) {bad}").fetchall()[0]
+            reading.rejected += count
+            if count and reading.rejects:
+                text = f"concat_ws({literal(',')}, {', '.join(item(each.position) for each in stored.values())})"
+                listed = select_list(range(3), [fault, "CAST(NULL AS BIGINT)", text])
+                reading.rejected_records.append(hold_query(REJECT_COLUMNS, f"SELECT {listed} {bad}", self.workspace))
+            if count and reading.rejected > reading.error_limit:
+                raise FexError(Code.RECORD_UNREADABLE, f"{self._shown}: {first}")
+
+        reading.once((spool, "faults"), reject)
+        return f"{spool.table} WHERE {fault} IS NULL"
+
+
+def synonym_source(synonym: Synonym, workspace: Workspace) -> TableSource:
+    """A synonym with no field has those that the table has today."""
+    connection = connection_of(synonym, workspace)
+    name = table_name_of(synonym, connection.backend)
+    if not any(synonym.fields):
+        return table_source(connection, name, workspace, synonym)
+    return TableSource(synonym, connection, _table(connection, name, workspace), workspace)
+
+
+def table_source(
+    connection: Connection, name: TableName, workspace: Workspace, synonym: Synonym | None = None
+) -> TableSource:
+    table = _table(connection, name, workspace)
+    measured = _measured(connection, table.name, workspace)
+    fields = [
+        Field(
+            title,
+            measured.get(column.name) or Stored(0, column.type, connection.backend).first_format,
+            column.name,
+            # MariaDB's zero dates are missing to us.
+            missing=column.nullable
+            or (connection.backend == "mysql" and isinstance(column.type, types.Date | types.DateTime)),
+        )
+        for title, column in zip(field_names([each.name for each in table.columns]), table.columns, strict=True)
+    ]
+    synonym = synonym or bare_synonym(connection, table.name)
+    segment = structs.replace(synonym.segments[0], fields=tuple(fields))
+    return TableSource(structs.replace(synonym, segments=(segment,)), connection, table, workspace, described=True)
+
+
+def bare_synonym(connection: Connection, name: TableName) -> Synonym:
+    """One with no field."""
+    label, access = (
+        field_name(name.name),
+        (("TABLENAME", name.as_written(connection.backend)), ("CONNECTION", connection.name)),
+    )
+    return Synonym(label, connection.engine, (Segment(label, (), access=access),))
+
+
+def key_fields(synonym: Synonym) -> list[str]:
+    """Those that its Access File names with KEY=a/b, or counts with KEYS=n."""
+    segment = synonym.segments[0]
+    names, count = [field.name for field in segment.fields], segment.option("KEYS", "0").strip()
+    known = {field.alias.upper(): field.name for field in segment.fields} | dict(zip(names, names, strict=True))
+    listed = [name.strip() for name in segment.option("KEY").upper().split("/") if name.strip()]
+    if not count.isdecimal() or int(count) > len(names) or not known.keys() >= set(listed):
+        raise FexError(Code.BAD_SYNONYM, f"in {synonym.label}, KEY must name some of the fields, or KEYS count them")
+    return [known[name] for name in listed] or names[: int(count)]
+
+
+def _measured(connection: Connection, name: TableName, workspace: Workspace) -> dict[str, Format]:
+    return workspace.reading.once((connection, name, "formats"), dict[str, Format])
+
+
+def _table(connection: Connection, name: TableName, workspace: Workspace) -> Table:
+    """A SQLite column may have no type, as in a view that computes it. Its values then tell."""
+
+    def describe() -> Table:
+        with connected(workspace, connection) as session, session.undone_alone():
+            table = require_table(session, name)
+            untyped = [column.name for column in table.columns if isinstance(column.type, types.NullType)]
+            if not untyped:
+                return table
+            # One value of each kind is enough.
+            names = ", ".join(quoted(session, each) for each in untyped)
+            kinds = ", ".join(f"typeof({quoted(session, each)})" for each in untyped)
+            answer = run_statement(session, f"SELECT {names} FROM {quoted(session, table.name)} GROUP BY {kinds}")
+        answer.discard()
+        found = dict(zip(untyped, answer.types, strict=True))
+        columns = [structs.replace(column, type=found.get(column.name, column.type)) for column in table.columns]
+        return structs.replace(table, columns=tuple(columns))
+
+    return workspace.reading.once((connection, name), describe)

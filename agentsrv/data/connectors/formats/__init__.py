@@ -1,0 +1,1 @@
+"""File formats. Each module reads, writes and describes one."""

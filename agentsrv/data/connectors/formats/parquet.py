@@ -1,0 +1,166 @@
+"""Parquet files: our own HOLD files, and those of other programs."""
+
+import re
+
+from msgspec import Struct, structs
+
+from agentsrv.data.connectors.base import Source
+from agentsrv.data.connectors.holds import read_parquet, table_of
+from agentsrv.data.connectors.text.cache import remembered
+from agentsrv.data.connectors.text.decoding import EXACT_DIGITS, default_sql, right_trimmed, rounded
+from agentsrv.data.connectors.text.headers import field_names
+from agentsrv.data.core.duckdb_session import execute, identifier, literal
+from agentsrv.data.core.file_versions import Version
+from agentsrv.data.core.relation import Column, column_name, select_list
+from agentsrv.data.core.types import type_name
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format, text_format
+from fexlang.synonyms.model import Field, Segment, Synonym, field_name
+from fexlang.synonyms.support import OWN_SUFFIXES
+
+_FORMATS = {
+    **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),
+    "BIGINT": "I20",
+    "UBIGINT": "P24",
+    "HUGEINT": "P40",
+    "DATE": "YYMD",
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), "HYYMDm"),
+}
+_FLOATS = ("FLOAT", "DOUBLE")
+_FEW = 4
+
+
+class Stored(Struct, frozen=True):
+    name: str
+    type: str
+
+    @property
+    def value(self) -> str:
+        """A moment with a zone is given in UTC, and a single float with the digits that it was written with."""
+        name = identifier(self.name)
+        if self.type == "TIMESTAMP WITH TIME ZONE":
+            return f"make_timestamp(epoch_us({name}))"
+        return f"CAST(CAST({name} AS VARCHAR) AS DOUBLE)" if self.type == "FLOAT" else name
+
+
+class WorkFile(Source):
+    """A HOLD file in a work folder. It never changes and is just as its Master says, so nothing is checked."""
+
+    def __init__(self, synonym: Synonym, workspace: Workspace, path: str, rows: tuple[int, int] | None) -> None:
+        super().__init__(synonym, workspace)
+        self._path, self._rows = path, rows
+
+    def select(self, needed: list[int], numbered: bool) -> str:
+        values = select_list(needed, map(column_name, needed), "file_row_number" * numbered)
+        return f"SELECT {values} FROM {table_of(self._path, self._rows, numbered)}"
+
+
+class ParquetSource(Source):
+    """Columns go by name, or in a file of our own by position. A value must fit its field exactly."""
+
+    def __init__(
+        self, synonym: Synonym, workspace: Workspace, version: Version, shown: str, *, described: bool = False
+    ) -> None:
+        super().__init__(synonym, workspace, described=described)
+        self._path, self._shown = version.path, shown
+        stored = _schema(version, workspace)
+        if synonym.suffix in OWN_SUFFIXES:
+            if len(stored) != len(self.columns):
+                raise FexError(
+                    Code.BAD_SYNONYM, f"the file has {len(stored)} columns, and its synonym {len(self.columns)} fields"
+                )
+            self._stored = list(stored)
+        else:
+            self._stored = [_find(column, stored) for column in self.columns]
+
+    def select(self, needed: list[int], numbered: bool) -> str:
+        values = [self._value(self.columns[index], self._stored[index]) for index in needed]
+        listed = select_list(needed, values, "file_row_number" * numbered)
+        return f"SELECT {listed} FROM {read_parquet(self._path, numbered)}"
+
+    def _value(self, column: Column, stored: Stored) -> str:
+        format, wanted = column.format, type_name(column.format)
+        value = f"CAST({stored.value} AS {wanted})"
+        if format.kind is Kind.TEXT:
+            value = value if format.varying else right_trimmed(value)
+        elif wanted.replace(" ", "") != stored.type and not self.described and format.kind is not Kind.FLOAT:
+            why = literal(f"(FOC{Code.RECORD_UNREADABLE.value}) {self._shown}: {column.name} holds ")
+            failure = f"error(concat({why}, {stored.value}, {literal(f', which does not fit {format.spelling}')}))"
+            fits = f"{stored.value} IS NOT DISTINCT FROM TRY_{value}"
+            if stored.type == "VARCHAR":
+                fits = f"{stored.value} IS NOT DISTINCT FROM CAST(TRY_{value} AS VARCHAR)"
+            value = f"CASE WHEN {fits} THEN {value} ELSE {failure} END"
+        return value if column.missing else f"coalesce({value}, {default_sql(format)})"
+
+
+def is_parquet(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def described_parquet(version: Version, shown: str, workspace: Workspace) -> ParquetSource:
+    fields = remembered(workspace, version, "parquet fields", tuple[Field, ...], lambda: _fields(version, workspace))
+    name = field_name(shown.rpartition("/")[2].rpartition(".")[0])
+    return ParquetSource(
+        Synonym(name, "PARQUET", (Segment(name, fields),), shown), workspace, version, shown, described=True
+    )
+
+
+def _schema(version: Version, workspace: Workspace) -> tuple[Stored, ...]:
+    def ask() -> tuple[Stored, ...]:
+        return tuple(Stored(*pair) for pair in execute(workspace, f"FROM {read_parquet(version.path)} LIMIT 0").types)
+
+    return remembered(workspace, version, "parquet schema", tuple[Stored, ...], ask)
+
+
+def _find(column: Column, stored: tuple[Stored, ...]) -> Stored:
+    by_name = dict(zip(field_names([each.name for each in stored]), stored, strict=True))
+    exact = next((each for each in stored if each.name == column.alias), None)
+    found = exact or by_name.get(field_name(column.name)) or by_name.get(field_name(column.alias))
+    if found is None:
+        raise FexError(Code.BAD_SYNONYM, f"the file has no column {column.name}{suggestion(column.name, by_name)}")
+    return found
+
+
+def _fields(version: Version, workspace: Workspace) -> tuple[Field, ...]:
+    stored = _schema(version, workspace)
+    measures = ", ".join(map(_measure, stored))
+    found = execute(workspace, f"SELECT count(*), {measures} FROM {read_parquet(version.path)}").fetchall()[0][1:]
+    names = field_names([each.name for each in stored])
+    return tuple(
+        Field(name, _format(each.type, size), each.name, missing=True)
+        for name, each, size in zip(names, stored, found, strict=True)
+    )
+
+
+def _measure(stored: Stored) -> str:
+    """What a format needs besides the type: the most decimals of a float, or the length of a text."""
+    name = identifier(stored.name)
+    text = f"CAST({name} AS VARCHAR)"
+    if stored.type in _FLOATS:
+        exponent = f"coalesce(TRY_CAST(split_part({text}, 'e', 2) AS INT), 0)"
+        decimals = f"length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent}"
+        if stored.type == "FLOAT":
+            return f"max({decimals})"
+        # Spelling a double is slow, and most have so few digits that rounding shows how many.
+        few = " ".join(f"WHEN {rounded(name, places)} = {name} THEN {places}" for places in range(1, _FEW + 1))
+        return f"max(CASE WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals} {few} ELSE {decimals} END)"
+    if stored.type in _FORMATS or stored.type.startswith("DECIMAL"):
+        return "0"
+    return f"max(length({text}))"
+
+
+def _format(type: str, measured: int | None) -> Format:
+    size = max(measured or 1, 1)
+    if type in _FLOATS:
+        decimals = min(size, 20)
+        return parse_format(f"D{decimals + 18}.{decimals}c")
+    if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
+        digits, decimals = int(found[1]), int(found[2])
+        if decimals > MAXIMUM_DECIMALS:
+            return text_format(digits + 3, varying=True)
+        return parse_format(f"P{min(max(digits + 2, 15), 40)}" + f".{decimals}" * bool(decimals))
+    if type in _FORMATS:
+        return parse_format(_FORMATS[type])
+    return structs.replace(text_format(min(size, MAXIMUM_TEXT_WIDTH), varying=True), inferred="ON")

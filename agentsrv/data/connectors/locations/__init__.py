@@ -1,0 +1,1 @@
+"""Where a file is. Each module is one kind of place."""

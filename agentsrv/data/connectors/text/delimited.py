@@ -1,0 +1,210 @@
+"""Files whose items are parted by a delimiter: CSV, TAB and DFIX."""
+
+import io
+import mmap
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import lru_cache, partial
+from itertools import islice
+
+from msgspec import Struct
+
+from agentsrv.data.connectors.text.records import (
+    DUCKDB_ENCODINGS,
+    LONGEST_RECORD,
+    UTF_8,
+    Record,
+    cast_items,
+    fitted,
+    item,
+    looks_like_totals,
+    open_text,
+    read_csv,
+    without_totals,
+)
+from agentsrv.data.core.duckdb_session import literal
+
+_NEVER_CLOSED = "a quote is never closed"
+_TAIL = 1 << 15
+
+
+class Delimited(Struct, frozen=True, tag=True):
+    count: int = 0
+    delimiter: str = ","
+    enclosure: str = '"'
+    header: bool = True
+    skip: int = 0
+    """Lines above the header."""
+    keeps_blanks: bool = False
+    skips_empty_rows: bool = False
+    record_delimiter: str = ""
+    encoding: str = UTF_8
+    skips_totals: bool = False
+
+    def rows(self, path: str) -> Generator[Record, None, None]:
+        """The header and all that follows it, each with as many items as it has."""
+        with closing(self._lines(path)) as lines:
+            yield from self.split(islice(enumerate(lines, 1), self.skip, None))
+
+    def records(self, path: str) -> Generator[Record, None, None]:
+        records = fitted(islice(self.rows(path), self.header, None), self)
+        yield from without_totals(records) if self.skips_totals else records
+
+    def last_record(self, path: str) -> Record | None:
+        return next(fitted(self._rows_backwards(path), self), None)
+
+    def last_row(self, path: str) -> Record | None:
+        return next((row for row in self._rows_backwards(path) if any(row.items)), None)
+
+    def _rows_backwards(self, path: str) -> Iterator[Record]:
+        """From the end of the file, so that one which spans lines may be misread."""
+        if self.record_delimiter:
+            return
+        with open(path, "rb") as file:
+            file.seek(start := max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+            lines = io.StringIO(file.read().decode(self.encoding, "replace"), newline="").readlines()[bool(start) :]
+        for line in reversed(lines):
+            yield from self.split(iter([(0, line)]))
+
+    def records_holding(self, path: str, text: str) -> Iterator[Record]:
+        """At least those records in which the text stands. Passing over the other lines is ten times quicker."""
+        quote = self.enclosure
+        if quote and quote in text:
+            return self.records(path)
+        return self._records_among(path, lambda line: text in line or bool(quote and line.count(quote) % 2))
+
+    def doubtful_records(self, path: str) -> Iterator[Record]:
+        """At least those records that have a fault."""
+        delimiter, between, quote = self.delimiter, self.count - 1, self.enclosure or "\0"
+        return self._records_among(path, lambda line: line.count(delimiter) != between or quote in line)
+
+    def _records_among(self, path: str, wanted: Callable[[str], bool]) -> Iterator[Record]:
+        with closing(self.records(path)) as records:
+            first = next(records, None)
+        if first:
+            with closing(self._lines(path)) as lines:
+                numbered = islice(enumerate(lines, 1), first.line - 1, None)
+                yield from fitted(self.split(pair for pair in numbered if wanted(pair[1])), self)
+
+    def split(self, lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        """Cut numbered lines, with their ends, into records. Blank lines are left out."""
+        delimiter, enclosure = self.delimiter, self.enclosure
+        blank_is_a_value = self.count == 1 and not enclosure
+        again: deque[tuple[int, str]] = deque()
+        while numbered := (again.popleft() if again else next(lines, None)):
+            number, text = numbered[0], self._without_end(numbered[1])
+            if enclosure and enclosure in text:
+                yield self._enclosed_record(numbered, lines, again)
+            elif text.strip(" \x1a") or blank_is_a_value:
+                items = text.split(delimiter)
+                yield Record(
+                    number, text, items if self.keeps_blanks or " " not in text else [each.strip(" ") for each in items]
+                )
+
+    def table(self, path: str, types: Sequence[str]) -> str | None:
+        if self.record_delimiter or len(self.delimiter.encode()) > 4 or len(self.enclosure.encode()) > 1:
+            return None
+        if self.encoding not in DUCKDB_ENCODINGS:
+            return None
+        with closing(self.rows(path)) as rows:
+            first = next(rows, None)
+        # DuckDB counts the lines to skip by its own rules, and can lose the whole file to an open quote among them.
+        if first is None or first.fault or (self.skip and self._skipped_quote_is_open(path)):
+            return None
+        # It also takes the first line end for the file's own, even inside quotes, and may then find no row at all.
+        if "\n" in first.text or "\r" in first.text:
+            return None
+        quote = literal(self.enclosure)
+        options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}, header = {self.header}"
+        read = partial(read_csv, path, self.encoding, options=options, skip=first.line - 1)
+        items, texts = list(map(item, range(self.count))), ["VARCHAR"] * self.count
+        if self.skips_totals and (last := self.last_record(path)) and looks_like_totals(last):
+            kept = f"trim(concat({', '.join(items)}), ' ') <> ''" if self.skips_empty_rows else "true"
+            rows_kept = f" WHERE {kept} QUALIFY lead(true) OVER () IS NOT NULL"
+        elif types != texts and self.enclosure and _holds(path, self.enclosure):
+            # DuckDB allows a blank after a closing quote only in text, and would move a bare cast into its reader.
+            items, rows_kept = [f"nullif({each}, '')" for each in items], ""
+        else:
+            return read(types)
+        table = read(texts)
+        return table and f"(SELECT {cast_items(items, types)} FROM (SELECT * FROM {table}{rows_kept}))"
+
+    def can_trim(self, path: str) -> bool:
+        """DuckDB does not tell whether an item was enclosed, and so whether its blanks count."""
+        return not (self.enclosure and _holds(path, self.enclosure + " ", " " + self.enclosure))
+
+    def _skipped_quote_is_open(self, path: str) -> bool:
+        with closing(self._lines(path)) as lines:
+            return bool(self.enclosure) and any(line.count(self.enclosure) % 2 for line in islice(lines, self.skip))
+
+    def _lines(self, path: str) -> Generator[str, None, None]:
+        with open_text(path, self.encoding) as file:
+            if not self.record_delimiter:
+                yield from file
+                return
+            rest = ""
+            while block := file.read(max(1 << 16, len(rest))):
+                *whole, rest = (rest + block).split(self.record_delimiter)
+                yield from (line + self.record_delimiter for line in whole)
+            if rest.strip("\r\n"):
+                yield rest
+
+    def _without_end(self, line: str) -> str:
+        return line.removesuffix(self.record_delimiter).strip("\r\n")
+
+    def _enclosed_record(
+        self, first: tuple[int, str], lines: Iterator[tuple[int, str]], again: deque[tuple[int, str]]
+    ) -> Record:
+        """A record may span lines. If it proves bad, only its first line is, and the others are read again."""
+        taken, size = [first], 0
+        items, fault = self._items(text := self._without_end(first[1]))
+        while fault == _NEVER_CLOSED and size < LONGEST_RECORD:
+            following = again.popleft() if again else next(lines, None)
+            if following is None:
+                break
+            taken.append(following)
+            size += len(following[1])
+            if self.enclosure in following[1] and self._closes(following[1]):
+                items, fault = self._items(text := self._without_end("".join(line for _, line in taken)))
+        if fault and len(taken) > 1:
+            again.extendleft(reversed(taken[1:]))
+            return Record(first[0], self._without_end(first[1]), (), _NEVER_CLOSED)
+        return Record(first[0], text, items, fault)
+
+    def _closes(self, line: str) -> bool:
+        """Whether a line that starts inside quotes ends outside them."""
+        return self._items(self.enclosure + self._without_end(line))[1] != _NEVER_CLOSED
+
+    def _items(self, text: str) -> tuple[list[str], str]:
+        pattern, enclosure = _item_pattern(self.delimiter, self.enclosure), self.enclosure
+        items = []
+        for opened, enclosed, closed, bare, delimiter in pattern.findall(text):
+            if not opened:
+                items.append(bare if self.keeps_blanks else bare.strip(" "))
+            elif not closed:
+                return items, _NEVER_CLOSED
+            elif bare.strip(" "):
+                return items, f"text follows the closing quote of item {len(items) + 1}"
+            else:
+                items.append(enclosed.replace(enclosure * 2, enclosure))
+            if not delimiter:
+                break
+        return items, ""
+
+
+def _holds(path: str, *texts: str) -> bool:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(text.encode()) >= 0 for text in texts)
+
+
+@lru_cache(maxsize=32)
+def _item_pattern(delimiter: str, enclosure: str) -> re.Pattern[str]:
+    def other_than(sign: str) -> str:
+        return f"[^{re.escape(sign)}]++" if len(sign) == 1 else f"(?!{re.escape(sign)})."
+
+    quote, blanks = re.escape(enclosure), "" if delimiter.startswith(" ") else " *"
+    enclosed = f"{blanks}({quote})((?:{other_than(enclosure)}|{quote}{quote})*+)({quote})?"
+    return re.compile(f"(?:{enclosed})?((?:{other_than(delimiter)})*+)({re.escape(delimiter)})?", re.DOTALL)

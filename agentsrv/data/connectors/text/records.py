@@ -1,0 +1,152 @@
+"""What the layouts of text files share: each can be read by DuckDB if it is regular, and by Python if it is not."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, Protocol, TextIO
+
+from agentsrv.data.core.duckdb_session import can_name, path_literal
+
+UTF_8 = "utf-8-sig"
+LONGEST_RECORD = 2_000_000
+SAMPLE_RECORDS = 200
+UNDECODED = re.compile("[\udc80-\udcff]")
+
+DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
+
+_TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|totaal|totale|totalt|sum|summe|somme|summa|gesamt\w*|insgesamt|razem|"
+    r"итого|合計|合计)\b.{0,20}",
+    re.IGNORECASE,
+)
+_FIGURE = re.compile(r"[-+(\u2212]?[0-9.,'\s]*[0-9][-)]?")
+
+
+class Record(NamedTuple):
+    line: int
+    text: str
+    items: Sequence[str]
+    fault: str = ""
+
+
+class Layout(Hashable, Protocol):
+    """How a file is cut into records of `count` items, which SQL sees as the columns `t0`, `t1` and so on."""
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def skips_empty_rows(self) -> bool: ...
+
+    @property
+    def keeps_blanks(self) -> bool:
+        """Whether blanks at the ends of an item are part of it."""
+
+    def records(self, path: str) -> Iterator[Record]:
+        """Every record of data. This defines what the file holds; `table` is the fast way to the same."""
+
+    def table(self, path: str, types: Sequence[str]) -> str | None:
+        """SQL for the items, as those types, that fails on an irregular record. None if DuckDB cannot read the file."""
+
+    def can_trim(self, path: str) -> bool:
+        """Whether trimming the items of `table` gives the items of `records`."""
+
+
+def item(position: int) -> str:
+    return f"t{position}"
+
+
+def fitted(rows: Iterator[Record], layout: Layout) -> Iterator[Record]:
+    """Rows of any length as the layout's records. Spare empty items go; any other difference is a fault."""
+    count = layout.count
+    for record in rows:
+        items = record.items
+        if layout.skips_empty_rows and not record.fault and not any(items):
+            continue
+        if len(items) == count or record.fault:
+            yield record
+        elif len(items) > count and not any(items[count:]):
+            yield record._replace(items=items[:count])
+        else:
+            yield record._replace(fault=_miscount(record, count))
+
+
+def _miscount(record: Record, count: int) -> str:
+    if len(record.items) != 1:
+        return f"this record has {len(record.items)} items, not {count}"
+    sign = next((sign for sign in "\t;|," if record.text.count(sign) >= count - 1), "")
+    shown = "TAB" if sign == "\t" else f"'{sign}'"
+    hint = f"; if its delimiter is {shown}, write DELIMITER={shown} in the Access File" if sign else ""
+    return f"this record has 1 item, not {count}{hint}"
+
+
+def is_total_label(text: str) -> bool:
+    return bool(_TOTAL.fullmatch(text.strip("* ")))
+
+
+def looks_like_totals(record: Record) -> bool:
+    """Whether it has figures, and either a label such as Total or else nothing, not even a first item."""
+    words = [text for text in record.items if text.strip("- ") and not _FIGURE.fullmatch(text)]
+    if record.fault or not any(map(_FIGURE.fullmatch, record.items)):
+        return False
+    return any(map(is_total_label, words)) if words else not record.items[0]
+
+
+def without_totals(records: Iterator[Record]) -> Iterator[Record]:
+    held = None
+    for record in records:
+        if held:
+            yield held
+        held = record
+    if held and not looks_like_totals(held):
+        yield held
+
+
+def open_text(path: str, encoding: str) -> TextIO:
+    """Bytes that the encoding lacks are kept as `UNDECODED` characters, so that their record can be named."""
+    return open(path, encoding=encoding, errors="surrogateescape", newline="")
+
+
+def numbered_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not empty, without their ends."""
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if text := line.rstrip("\r\n\x1a"):
+                yield number, text
+
+
+def not_text(encoding: str) -> str:
+    return (
+        f"this is not {encoding.removesuffix('-sig').upper()} text; save the file as UTF-8, or name its encoding, "
+        "as with CODEPAGE=1252 in its Master or CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
+    )
+
+
+def read_csv(path: str, encoding: str, types: Sequence[str], options: str, skip: int = 0) -> str | None:
+    """DuckDB's reader with nothing left to its sniffer, which drops rows and rounds numbers."""
+    if encoding not in DUCKDB_ENCODINGS or not can_name(path) or (skip and _has_mixed_ends(path, skip + 1)):
+        return None
+    columns = ", ".join([f"{item(position)}: '{name}'" for position, name in enumerate(types)])
+    return (
+        f"read_csv({path_literal(path)}, auto_detect = false, hive_partitioning = false, compression = 'none', "
+        f"encoding = '{DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, skip = {skip}, {options})"
+    )
+
+
+def _has_mixed_ends(path: str, lines: int) -> bool:
+    """Among the lines that it skips, DuckDB does not refuse these. It finds no row at all."""
+    with open(path, encoding="latin-1", newline="") as file:
+        return len({line[len(line.rstrip("\r\n")) :] for line in islice(file, lines)}) > 1
+
+
+def read_lines(path: str, encoding: str, skip: int = 0) -> str | None:
+    """A table of the lines that are not empty, as `line`."""
+    table = read_csv(path, encoding, ["VARCHAR"], "header = false, delim = '\x1f', quote = '', escape = ''", skip)
+    return table and f"(SELECT t0 AS line FROM {table} WHERE t0 IS NOT NULL)"
+
+
+def cast_items(texts: Sequence[str], types: Sequence[str]) -> str:
+    return ", ".join(
+        f"{text if name == 'VARCHAR' else f'CAST({text} AS {name})'} AS {item(position)}"
+        for position, (text, name) in enumerate(zip(texts, types, strict=True))
+    )

@@ -1,0 +1,284 @@
+"""Describes a file that has no Master, on the spot."""
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from agentsrv.data.connectors.text import total_rows
+from agentsrv.data.connectors.text.blocks import Unusual
+from agentsrv.data.connectors.text.cache import remembered
+from agentsrv.data.connectors.text.datafile import DataFile, irregular
+from agentsrv.data.connectors.text.decoding import Habits
+from agentsrv.data.connectors.text.delimited import Delimited
+from agentsrv.data.connectors.text.headers import field_names, header_of, sample_of, settle_dialect, titles_of
+from agentsrv.data.connectors.text.inference import Found, Guess, Hints, Measures, Sifted, infer
+from agentsrv.data.connectors.text.json_records import Json
+from agentsrv.data.connectors.text.likeness import Likeness
+from agentsrv.data.connectors.text.measuring import measured, sifted
+from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
+from agentsrv.data.connectors.text.sheets import Sheet, sheet_names
+from agentsrv.data.connectors.text.spellings import OLD_NOTATIONS, POINT
+from agentsrv.data.connectors.text.surveys import Survey
+from agentsrv.data.connectors.text.textfile import TextSource
+from agentsrv.data.core.clock import first_year
+from agentsrv.data.core.duckdb_session import QueryError, execute
+from agentsrv.data.core.file_versions import SMALL, Version, version_of
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code, FexError, Place
+from fexlang.formats import UNDECIDED, Format, Kind
+from fexlang.secrets import shortened
+from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
+
+MOST_COLUMNS = 2000
+
+_Sifting = Literal["not", "may fail", "must succeed"]
+"""Only sifting can show that the first lines of JSON have all the keys."""
+
+
+class Choices(Struct, frozen=True):
+    """What CREATE SYNONYM may say about a file."""
+
+    encoding: str = UTF_8
+    delimiter: str = ""
+    worksheet: str = ""
+
+
+class Description(Struct, frozen=True):
+    layout: Delimited | Json | Sheet
+    fields: tuple[Field, ...]
+    notation: str
+    survey: Survey
+    doubts: dict[int, str]
+    first_line: int = 0
+    total_line: int = 0
+
+
+def described_source(version: Version, name: str, workspace: Workspace, choices: Choices) -> TextSource:
+    """`name` is the file's path, which differs from the version's where that is a copy of a pipe."""
+    settings = workspace.state.settings
+    notation, order = workspace.setting("CDN"), workspace.setting("DATE_ORDER")
+    hints = Hints(
+        OLD_NOTATIONS.get(notation, notation) if notation != "OFF" else "",
+        order if order != "DEFAULT" else "",
+        first_year(workspace.setting) if "DEFCENT" in settings or "YRTHRESH" in settings else None,
+    )
+    ending, shown = os.path.splitext(name)[1].lower(), workspace.project.relative(name)
+
+    total_row = workspace.setting("TOTAL_ROW")
+
+    def describe() -> Description:
+        if ending in (".jsonl", ".ndjson", ".json"):
+            objects = Json((), ending == ".json", choices.encoding)
+            file = DataFile(version, shown, objects, choices.encoding)
+            return _describe_json(file, structs.replace(hints, notation=POINT), workspace)
+        layout, titles = _layout(version.path, ending, choices, workspace)
+        file = DataFile(version, shown, layout, choices.encoding)
+        last = None if total_row == "KEEP" else layout.last_record(version.path)
+        if last and looks_like_totals(last):
+            above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
+            rest = _describe(above, titles, hints, workspace)
+            verdict = total_rows.judge(last, above, _source(rest, above, workspace).decoders, workspace)
+            if verdict == "doubtful" and total_row != "SKIP":
+                raise total_rows.refusal(last, file)
+            if verdict != "data":
+                return structs.replace(rest, total_line=total_rows.line_of_last(last, file))
+        return _describe(file, titles, hints, workspace)
+
+    description = remembered(workspace, version, (shown, choices, hints, total_row), Description, describe)
+    source = _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
+    if (line := description.total_line) and total_row != "SKIP":
+        source.warning = f"{shown}:{line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
+    return source
+
+
+def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: Workspace) -> TextSource:
+    """Rows that a procedure has made. Unlike a file's, they cannot be saved again, so one that is in doubt is text."""
+    file, hints = (
+        DataFile(version_of(path), workspace.project.relative(path), layout, UTF_8),
+        Hints(POINT, lenient=True),
+    )
+    return _source(_describe(file, titles, hints, workspace), file, workspace)
+
+
+def _layout(path: str, ending: str, choices: Choices, workspace: Workspace) -> tuple[Delimited | Sheet, list[str]]:
+    """The layout and the titles."""
+    layout: Delimited | Sheet
+    if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
+        layout = Sheet(name=choices.worksheet)
+        sample = sample_of(layout.rows(path))
+        if not layout.name and all(sum(map(bool, row.items)) < 2 for row in sample):
+            _mention_other_sheets(path, workspace)
+    else:
+        given = Delimited(delimiter=choices.delimiter, skips_empty_rows=True, encoding=choices.encoding)
+        layout, sample = settle_dialect(path, given)
+    if not sample:
+        raise FexError(Code.RECORD_UNREADABLE, "this file is empty: it has no header to take the fields' names from")
+    header, titles = header_of(sample), titles_of(sample)
+    unreadable = next((row for row in (sample[0], header) if UNDECODED.search(row.text) or "\0" in row.text), None)
+    if unreadable or header.fault:
+        message = not_text(choices.encoding) if unreadable else f"in the header, {header.fault}"
+        raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
+    return structs.replace(layout, count=len(titles), skip=header.line - 1), titles
+
+
+def _mention_other_sheets(path: str, workspace: Workspace) -> None:
+    """For a first worksheet that may be only a cover."""
+    first, *others = sheet_names(path)
+    if others:
+        advice = f"for another, write CREATE SYNONYM name FOR 'path' WORKSHEET '{others[0]}'"
+        workspace.log("warning", [f"{workspace.project.relative(path)}: only the worksheet {first} is read; {advice}"])
+
+
+def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Description:
+    layout, path = file.layout, file.version.path
+    assert isinstance(layout, Json)
+
+    def describe(keys: dict[str, bool], sifting: _Sifting) -> Description:
+        with_keys = structs.replace(file, layout=structs.replace(layout, keys=tuple(keys)))
+        strings = {key for key, is_string in keys.items() if is_string}
+        return _describe(with_keys, list(keys), hints, workspace, strings, sifting)
+
+    first_keys = layout.keys_in(path, SAMPLE_RECORDS)
+    if structs.replace(file, layout=structs.replace(layout, keys=tuple(first_keys))).is_worth_sifting:
+        with suppress(Unusual):
+            return describe(first_keys, "must succeed")
+    if keys := first_keys | dict(sorted(_all_keys(layout, path, workspace).items())):
+        return describe(keys, "not")
+    hint = "" if layout.whole else "; each line must be one, and a single list belongs in a .json file"
+    raise FexError(Code.RECORD_UNREADABLE, f"this file has no JSON object to take the fields' names from{hint}")
+
+
+def _all_keys(layout: Json, path: str, workspace: Workspace) -> dict[str, bool]:
+    if lines := layout.lines(path):
+        members = f"SELECT unnest(json_keys(line)) AS key, unnest(json_type(line, '$.*')) AS type FROM {lines}"
+        try:
+            query = f"SELECT key, bool_or(type = 'VARCHAR') FROM ({members}) GROUP BY key"
+            return dict(execute(workspace, query).fetchall())
+        except QueryError as error:
+            if not irregular(error):
+                raise
+    return layout.keys_in(path)
+
+
+def _describe(
+    file: DataFile,
+    titles: Sequence[str],
+    hints: Hints,
+    workspace: Workspace,
+    strings: Collection[str] = (),
+    sifting: _Sifting = "may fail",
+) -> Description:
+    """`strings` are the titles whose values are strings by the file's own account."""
+    layout, path = file.layout, file.version.path
+    assert isinstance(layout, Delimited | Json | Sheet)
+    if len(titles) > MOST_COLUMNS:
+        raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
+    sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
+    empty_rows = False
+    sifted_items: list[str] = []
+
+    def sift(likenesses: Sequence[Likeness]) -> Sifted | None:
+        if found := sifted(file, sample, strings, likenesses, workspace):
+            sifted_items.extend(map(item, found.positions))
+        elif sifting == "must succeed":
+            raise Unusual
+        return found
+
+    def guessed(table: str, trim: bool, may_sift: bool = False) -> tuple[list[Guess], str]:
+        def measure(measures: Measures) -> Found:
+            nonlocal empty_rows
+            found = measured(table, workspace, measures | {"empty rows": f"bool_or({file.is_empty_row()})"})
+            empty_rows = bool(found["empty rows"])
+            return found
+
+        guesses = [
+            Guess(
+                item(at),
+                list(dict.fromkeys(filter(None, (row.items[at].strip(" ") for row in sample)))),
+                title not in strings,
+            )
+            for at, title in enumerate(titles)
+        ]
+        return guesses, infer(guesses, measure, hints, trim, sift if may_sift else None)
+
+    regular = False
+    if table := file.text_table():
+        try:
+            may_sift = bool(sample) and sifting != "not" and file.is_worth_sifting and not hints.lenient
+            guesses, notation = guessed(table, not layout.keeps_blanks, may_sift)
+            padded = any(not guess.plain and guess.format and guess.format.kind is Kind.TEXT for guess in guesses)
+            regular = not (padded and not layout.can_trim(path)) and not (empty_rows and layout.count == 1)
+        except QueryError as error:
+            if not irregular(error):
+                raise
+    if not regular:
+        # The request would fail anyway, after a slow reading of the whole file.
+        if file.version.size > SMALL and workspace.reading.hopeful and (bad := file.first_misshapen()):
+            raise file.fault(bad.line, bad.fault)
+        guesses, notation = guessed(file.staged(workspace).whole(), False)
+    fields = []
+    for position, (name, title, guess) in enumerate(zip(field_names(titles), titles, guesses, strict=True)):
+        format = _marked(guess, name, "" if hints.lenient else _place_of(guess, position, file))
+        actual = f"A{max(format.display_width, len(guess.date_pattern))}V"
+        alias, pattern = " ".join(title.splitlines()), guess.date_pattern
+        earliest = (hints.first_year or 0) if "[YY]" in pattern else 0
+        fields.append(Field(name, format, alias, actual, True, date_pattern=pattern, first_year=earliest))
+    plain = frozenset(guess.item for guess in guesses if guess.plain)
+    usual = frozenset(guess.item for guess in guesses if guess.plain or guess.usual)
+    doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
+    respelt = isinstance(layout, Json) and any(_may_be_respelt(guess, sifted_items) for guess in guesses)
+    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, bool(sifted_items) and not respelt)
+    return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
+
+
+def _may_be_respelt(guess: Guess, sifted_items: Collection[str]) -> bool:
+    """Whether it may have JSON numbers that are read as text."""
+    is_cast = guess.plain and guess.format is not None and guess.format.numeric
+    return guess.may_be_number and not is_cast and guess.item not in sifted_items
+
+
+def _place_of(guess: Guess, position: int, file: DataFile) -> str:
+    is_text = guess.format is not None and guess.format.kind is Kind.TEXT
+    line = file.line_of(position, guess.odd) if guess.odd and is_text else 0
+    return f"{file.shown}:{line}" if line else ""
+
+
+def _marked(guess: Guess, name: str, place: str) -> Format:
+    format = guess.format or UNDECIDED
+    if format == UNDECIDED:
+        return format
+    if format.kind is not Kind.TEXT or not guess.mostly:
+        return structs.replace(format, inferred="ON")
+    what = "" if guess.may_be_number or guess.mostly == "DATES" else "the JSON string "
+    why = f"{name} is text, since {place or 'its column'} holds {what}{shortened(guess.odd)!r}"
+    return structs.replace(format, inferred=guess.mostly, why_text=why)
+
+
+def _source(description: Description, file: DataFile, workspace: Workspace) -> TextSource:
+    suffix, access = _access(description.layout)
+    access += (("CDN", description.notation),) if description.notation != POINT else ()
+    name = field_names([os.path.splitext(os.path.basename(file.shown))[0]])[0]
+    synonym = Synonym(name, suffix, (Segment(name, description.fields, access=access),), file.shown)
+    habits = Habits(description.notation)
+    source = TextSource(synonym, workspace, file, tuple(range(file.layout.count)), habits, description.survey)
+    source.doubts = {
+        index: file.fault(description.first_line, doubt, Code.FILE_AMBIGUOUS)
+        for index, doubt in description.doubts.items()
+    }
+    return source
+
+
+def _access(layout: Delimited | Json | Sheet) -> tuple[str, Attributes]:
+    """The SUFFIX and the Access File that say the same as the layout."""
+    if isinstance(layout, Json):
+        return "JSON" if layout.whole else "JSONL", ()
+    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")))
+    totals = (("TOTAL_ROW", "SKIP"),) if layout.skips_totals else ()
+    if isinstance(layout, Sheet):
+        return "EXCEL", (("WORKSHEET", layout.name), *rows, *totals)
+    signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))
+    return "DFIX", (*signs, *rows, *totals, ("EMPTY_ROWS", "SKIP"))

@@ -1,0 +1,71 @@
+"""Runs a request's work under its rules for bad records, again if a source needs a closer look."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from agentsrv.data.core.duckdb_session import QueryError
+from agentsrv.data.core.reading import Reading
+from agentsrv.data.core.relation import Column
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code, FexError
+from fexlang.formats import parse_format
+
+Answer = TypeVar("Answer")
+
+REJECT_COLUMNS = (
+    Column("REJECT_REASON", parse_format("A255V")),
+    Column("REJECT_LINE", parse_format("I11"), missing=True),
+    Column("REJECT_TEXT", parse_format("A4096V"), missing=True),
+)
+
+
+class Redescribed(FexError):
+    """A source has found that its fields need wider formats, and will have those when it is next opened."""
+
+
+def run_reading(workspace: Workspace, work: Callable[[], Answer], reading: Reading | None = None) -> Answer:
+    """Call `work`, which opens sources, scans them and writes a target, with `reading` as the workspace's.
+
+    More bad records than its `error_limit` fail it with the file, line and field; fewer are left out of the scans.
+    A large file is checked while it is read, so `work` is called a second time if that file turns out to need a closer
+    look: it must show nothing before its last query ends.
+
+    Outside this function a scan allows no bad record, and checks its file in a pass of its own.
+    """
+    reading = reading or Reading()
+    reading.hopeful = not (reading.error_limit or reading.rejects)
+    enclosing = workspace.reading  # what it has read must not change, or prove bad, either
+    reading.versions |= enclosing.versions
+    workspace.readings.append(reading)
+    try:
+        while True:
+            reading.checks = list(enclosing.checks)
+            try:
+                answer = work()
+                _await_checks(reading)
+                return answer
+            except Redescribed:
+                pass
+            except QueryError as error:
+                if not (reading.hopeful and reading.hoped) or error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
+                    raise
+                reading.hopeful = False
+    finally:
+        workspace.readings.pop()
+        for path in reading.scratch:
+            Path(path).unlink(missing_ok=True)
+
+
+def refuse_changed_sources(workspace: Workspace) -> None:
+    """Fail if a file has changed since it was checked. It may have been misread, so there must be no result."""
+    _await_checks(workspace.reading)
+    for version in workspace.reading.versions:
+        if not version.unchanged():
+            shown = workspace.project.relative(version.path)
+            raise FexError(Code.FILE_ERROR, f"{shown} changed while it was being read; run the request again")
+
+
+def _await_checks(reading: Reading) -> None:
+    if not all(check.result() for check in reading.checks):
+        raise QueryError(Code.RECORD_UNREADABLE, "a file needs a closer look")

@@ -1,0 +1,46 @@
+"""The state of one request's reading: its bad records so far, the files that it has read, and its work files."""
+
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from agentsrv.data.core.file_versions import Version
+from agentsrv.state import Hold
+
+if TYPE_CHECKING:
+    from agentsrv.data.core.relation import Column
+
+Answer = TypeVar("Answer")
+
+
+class Reading:
+    """What one request has read so far."""
+
+    def __init__(self, error_limit: int = 0, rejects: str = "") -> None:
+        self.error_limit = error_limit
+        self.rejects = rejects
+        self.rejected = 0
+        self.rejected_records: list[Hold] = []
+        self.rejected_columns: tuple[Column, ...] = ()
+        """Those of a REJECTS file with no rows, if they are not the usual ones."""
+        self.hopeful = False
+        """Whether a scan may take a file to be clean, and fail the query if it is not."""
+        self.hoped = False
+        self.versions: set[Version] = set()
+        self.scratch: list[str] = []
+        """Work files that only this request needs."""
+        self._made: dict[Hashable, Any] = {}
+        self.checks: list[Future[bool]] = []
+
+    def check_meanwhile(self, is_clean: Callable[[], bool]) -> None:
+        """Run a check of the file on a thread while the query runs."""
+        thread = ThreadPoolExecutor(1)
+        self.checks.append(thread.submit(is_clean))
+        thread.shutdown(wait=False)
+
+    def once(self, key: Hashable, make: Callable[[], Answer]) -> Answer:
+        """Make a thing once for the request: a source may be opened twice, but its pipe can be read only once."""
+        if key not in self._made:
+            self._made[key] = make()
+        made: Answer = self._made[key]
+        return made

@@ -1,1 +1,0 @@
-"""Relational databases: connections, transactions, tables and SQL."""

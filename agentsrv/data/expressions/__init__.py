@@ -1,0 +1,1 @@
+"""Compiles FOCUS's expressions and functions to SQL."""

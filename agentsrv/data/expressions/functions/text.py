@@ -1,0 +1,96 @@
+"""Functions of text that take no lengths."""
+
+from collections.abc import Callable
+
+from agentsrv.data.core.types import Typed, trimmed, without_blanks
+from agentsrv.data.expressions.functions.call import Call, Functions, integer, text
+from fexlang.formats import text_format
+
+CAPITALISED = (
+    "coalesce(list_aggregate(list_transform(regexp_extract_all(lower(:text), '\\pL+|\\PL+'), "
+    "lambda piece: upper(left(piece, 1)) || substr(piece, 2)), 'string_agg', ''), '')"
+)
+
+_URL = r"^(?:([^:/?#]+)://)?(?:[^/?#]*@)?(\[[^\]]*\]|[^:/?#]*)(?::(\d*))?([^?#]*)"
+_ELEMENTS = {
+    "EMAIL_USERID": (r"^(.*)@", 1),
+    "EMAIL_DOMAIN": (r"@([^@]*)$", 1),
+    "URL_PROTOCOL": (_URL, 1),
+    "URL_HOST": (_URL, 2),
+    "URL_PORT": (_URL, 3),
+    "URL_PATH": (_URL, 4),
+    "NAME_FIRST": (r"^(?:[^,]*, *)?([^ ]*)", 1),
+    "NAME_LAST": (r"([^ ,]*) *(?:,|$)", 1),
+}
+
+
+def without_repeats(side: str, text: str, part: str) -> str:
+    """The template that takes repeats of a part off the Leading end, the Trailing end or Both."""
+    repeats = f"'(?:' || regexp_escape({part}) || ')+'"
+    if side != "T":
+        text = f"regexp_replace({text}, '^' || {repeats}, '')"
+    return text if side == "L" else f"regexp_replace({text}, {repeats} || '$', '')"
+
+
+def _in_same_format(template: str) -> Callable[[Call], Typed]:
+    """For a function to which trailing blanks make no difference."""
+    return lambda call: Typed(call.sql(template, text=call.values["text"].sql), call.values["text"].format)
+
+
+def _concat(call: Call) -> Typed:
+    return call.text(":first || :second", sum(value.format.width for value in call.all_values))
+
+
+def _pad(side: str) -> Callable[[Call], Typed]:
+    return lambda call: call.text(
+        f"{side}pad(:text, CAST(:length AS INT), left(:filler || ' ', 1))", call.most("length")
+    )
+
+
+def _replace(call: Call) -> Typed:
+    width = call.values["text"].format.width * max(call.values["new"].format.width, 1)
+    return call.text("replace(:text, :old, :new)", width)
+
+
+def _rtrim(call: Call) -> Typed:
+    value = call.values["text"]
+    return Typed(trimmed(value), text_format(value.format.width, varying=True))
+
+
+def _split(call: Call) -> Typed:
+    pattern, group = _ELEMENTS[call.words["element"]]
+    template = "regexp_extract(trim(:text, ' '), :pattern, :group)"
+    return call.text(template, call.values["text"].format.width, pattern=pattern, group=group)
+
+
+def _substring(call: Call) -> Typed:
+    value, start, length = call.all_values
+    template = "substr(:text, least(greatest(:start, 1), 1000000000), :length)"
+    if value.format.varying or start.constant is None or length.constant is None:
+        return call.text(template, min(call.most("length"), value.format.width))
+    # The result has a fixed width too, so nothing need be padded.
+    width = min(int(length.constant), value.format.width + 1 - max(int(start.constant), 1))
+    return Typed(without_blanks(call.sql(template, text=value.sql)), text_format(max(width, 0)))
+
+
+FUNCTIONS: Functions = {
+    "CHAR_LENGTH": integer("length(:text)"),
+    "CONCAT": _concat,
+    "GET_TOKEN": text(
+        "CASE WHEN :n > 0 THEN split_part(translate(:text, :delimiters, "
+        "repeat(left(:delimiters, 1), length(:delimiters))), left(:delimiters || ' ', 1), :n) ELSE '' END"
+    ),
+    "INITCAP": _in_same_format(CAPITALISED),
+    "LOWER": _in_same_format("lower(:text)"),
+    "LPAD": _pad("l"),
+    "LTRIM": text("ltrim(:text, ' ')"),
+    "POSITION": integer("strpos(:text, :part)"),
+    "REPLACE": _replace,
+    "RPAD": _pad("r"),
+    "RTRIM": _rtrim,
+    "SPLIT": _split,
+    "SUBSTRING": _substring,
+    "TOKEN": text("split_part(:text, coalesce(nullif(:delimiter, ''), ' '), :n)"),
+    "TRIM_": lambda call: text(without_repeats(call.words["side"][0], ":text", ":filler"))(call),
+    "UPPER": _in_same_format("upper(:text)"),
+}

@@ -1,0 +1,1 @@
+"""Listeners: synonyms whose rows are those of the files that arrive in a folder."""

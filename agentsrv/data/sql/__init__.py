@@ -1,0 +1,1 @@
+"""The SQL command: statements for a database, and SQL over synonyms."""

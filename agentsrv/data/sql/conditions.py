@@ -1,0 +1,256 @@
+"""Translates the conditions that mean the same in a database as in DuckDB.
+
+These are comparisons of a field with constants or with another field, IN, BETWEEN, IS NULL and LIKE 'prefix%', joined
+by AND, OR and NOT. Text is compared byte by byte, whatever its collation. Unlike `filters`, a translation keeps
+exactly the rows that the condition keeps, but for rows with an irregular value: one that is stored otherwise than it
+is read.
+"""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property
+
+from msgspec import Struct
+from sqlalchemy import types
+from sqlglot import exp
+
+from agentsrv.data.connectors.databases.column_types import DIGITS_OF_A_FLOAT, ColumnType, Parsed
+from agentsrv.data.connectors.databases.filters import Filter, Subject
+from agentsrv.data.core.sql_trees import Sql
+from agentsrv.data.loads.staging import BACKENDS
+from agentsrv.data.loads.tables import TableTarget
+from agentsrv.data.sql.change import Change
+from agentsrv.data.sql.constants import Constant, compared_constant
+from fexlang.formats import Kind
+
+_SIGNS: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_PREFIX = re.compile(r"([^%_]*)%")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_AS_BYTES = {
+    "sqlite": "CAST({} AS BLOB)",
+    "postgresql": "convert_to({}, 'UTF8')",
+    "mysql": "CAST(CONVERT({} USING utf8mb4) AS BINARY)",
+}
+# SQLite limits the depth of an expression.
+_MOST_CONDITIONS = 200
+
+
+class Operand(Struct, frozen=True):
+    """A field, in the database's SQL."""
+
+    sql: str
+    kind: Kind
+    misread: tuple[str, ...] = ()
+    """Tests for stored values that are read as others, so that the database cannot tell whether their rows match."""
+    unreadable: tuple[str, ...] = ()
+    """Tests for stored values that make a bad record."""
+
+
+class Selection(Struct, frozen=True):
+    """A statement's WHERE, in the database's SQL. Each list is of conditions that must all hold."""
+
+    candidates: list[str]
+    """These keep every row that the statement changes, and perhaps more."""
+    exact: bool
+    """Whether they keep no more, unless one of those rows passes a test in `irregular`."""
+    irregular: list[str]
+
+
+class _UntranslatableError(Exception):
+    pass
+
+
+def where_clause(conditions: list[str]) -> str:
+    return f" WHERE {' AND '.join(conditions)}" if conditions else ""
+
+
+class Translator:
+    def __init__(self, change: Change, target: TableTarget) -> None:
+        self.change, self.target, self.backend = change, target, target.session.backend
+        self._used: list[Operand] = []
+
+    def selection(self) -> Selection:
+        change = self.change
+        tests = _joined_by(exp.And, change.where) if change.where else []
+        if change.reads_virtual_fields or change.has_window or len(tests) > _MOST_CONDITIONS:
+            return Selection([], False, [])
+        candidates, exact, irregular = [], not change.is_filtered, list[str]()
+        for test in tests:
+            self._used = []
+            try:
+                condition = self._condition(test)
+            except _UntranslatableError:
+                exact = False
+                continue
+            misread = dict.fromkeys(each for operand in self._used for each in operand.misread)
+            candidates.append(f"({' OR '.join([condition, *misread])})")
+            irregular += [*misread, *(each for operand in self._used for each in operand.unreadable)]
+        return Selection([*self._indexed(tests), *candidates], exact, list(dict.fromkeys(irregular)))
+
+    def _indexed(self, tests: list[Sql]) -> list[str]:
+        """No index serves a comparison of bytes, so text is also tested as a request would have it tested."""
+        subjects = {
+            column.name.upper(): Subject(self.target.sql_column(index), self.target.columns[index], column.format)
+            for index, column in enumerate(self.change.source.columns)
+            if column.format.kind is Kind.TEXT and _kind_of(self.target.columns[index].type) is Kind.TEXT
+        }
+        return list(filter(None, [Filter(subjects, self.backend).of(tests), *map(self._indexed_uuid, tests)]))
+
+    def _indexed_uuid(self, test: Sql) -> str:
+        index = self.change.column_of(test.this) if isinstance(test, exp.EQ | exp.In) else None
+        if index is None or not _is_uuid(self.target.columns[index].type) or test.args.get("negate"):
+            return ""
+        values = test.expressions if isinstance(test, exp.In) else [test.expression]
+        if not values or not all(value.is_string and _UUID.fullmatch(value.name) for value in values):
+            return ""
+        return f"{self.target.sql_column(index)} IN ({', '.join(value.sql() for value in values)})"
+
+    def _condition(self, test: Sql) -> str:
+        negation = "NOT " if test.args.get("negate") else ""
+        return f"({negation}({self._affirmed(test)}))"
+
+    def _affirmed(self, test: Sql) -> str:
+        match test:
+            case exp.Paren():
+                return self._condition(test.this)
+            case exp.Not():
+                return f"NOT {self._condition(test.this)}"
+            case exp.And() | exp.Or() if len(parts := _joined_by(type(test), test)) <= _MOST_CONDITIONS:
+                return f" {test.key.upper()} ".join(map(self._condition, parts))
+            case exp.Is(expression=exp.Null()):
+                return f"{self._float(test.this) or self._field(test.this).sql} IS NULL"
+            case exp.In() if test.expressions:
+                field = self._field(test.this)
+                return f"{field.sql} IN ({', '.join(self._compared(each, field) for each in test.expressions)})"
+            case exp.Between() if not test.args.get("symmetric"):
+                field = self._field(test.this)
+                low, high = (self._compared(test.args[end], field) for end in ("low", "high"))
+                return f"{field.sql} BETWEEN {low} AND {high}"
+            case exp.Like(expression=exp.Literal(is_string=True, name=pattern)) if found := _PREFIX.fullmatch(pattern):
+                field, prefix = self._field(test.this), found[1].encode()
+                if field.kind is Kind.TEXT:
+                    beyond = prefix + b"\xff"  # a byte that UTF-8 never has
+                    return f"{field.sql} >= {self._bytes(prefix)} AND {field.sql} < {self._bytes(beyond)}"
+            case _ if sign := _SIGNS.get(type(test)):
+                if self.change.column_of(test.this) is None:
+                    field = self._field(test.expression)
+                    return f"{self._compared(test.this, field)} {sign} {field.sql}"
+                field = self._field(test.this)
+                return f"{field.sql} {sign} {self._compared(test.expression, field)}"
+        raise _UntranslatableError
+
+    def _field(self, tree: Sql) -> Operand:
+        index = self.change.column_of(tree)
+        if index is None or (operand := self.operand(index)) is None:
+            raise _UntranslatableError
+        self._used.append(operand)
+        return operand
+
+    def _float(self, tree: Sql) -> str:
+        """The column, if the tree is a float that may be missing. Engines differ in all else about floats."""
+        index = self.change.column_of(tree)
+        if index is None or not isinstance(self.target.columns[index].type, types.Float):
+            return ""
+        return self.target.sql_column(index) if self.change.source.columns[index].missing else ""
+
+    def _compared(self, tree: Sql, field: Operand) -> str:
+        if isinstance(tree, exp.Column):
+            other = self._field(tree)
+            if other.kind is field.kind:
+                return other.sql
+        elif (value := compared_constant(tree, field.kind, self.target.context.workspace)) is not None:
+            return self._literal(value)
+        raise _UntranslatableError
+
+    def _literal(self, value: Constant) -> str:
+        if isinstance(value, str):
+            return self._bytes(value.encode())
+        if isinstance(value, datetime):
+            return f"'{value.isoformat(' ', 'microseconds')}'"
+        if not isinstance(value, Decimal):
+            return f"'{value}'"
+        value = value.normalize()
+        if self.backend == "sqlite" and value % 1 and len(value.as_tuple().digits) > DIGITS_OF_A_FLOAT:
+            raise _UntranslatableError
+        return f"{value:f}"
+
+    def _bytes(self, value: bytes) -> str:
+        return f"decode('{value.hex()}', 'hex')" if self.backend == "postgresql" else f"X'{value.hex()}'"
+
+    def operand(self, index: int) -> Operand | None:
+        """None unless the field has the very values of its column, and the database compares those as DuckDB does."""
+        field, column, name = (
+            self.change.source.columns[index],
+            self.target.columns[index],
+            self.target.sql_column(index),
+        )
+        kind, format = _kind_of(column.type), field.format
+        if kind is None or kind is not (Kind.PACKED if format.kind is Kind.INTEGER else format.kind):
+            return None
+        if self.backend not in BACKENDS and (kind is not Kind.PACKED or isinstance(column.type, types.Boolean)):
+            return None
+        sql, misread, unreadable = name, list[str](), list[str]()
+        if column.nullable and not field.missing:
+            misread.append(f"{name} IS NULL")  # which is read as zero, blank or the base date
+        if kind is Kind.TEXT:
+            is_padded = format.varying and isinstance(column.type, types.CHAR)
+            if is_padded or not self._has_utf_8:
+                return None
+            text = f"CAST({name} AS CHAR(36))" if _is_uuid(column.type) else name
+            sql = _AS_BYTES[self.backend].format(text if format.varying else f"rtrim({text})")
+        elif kind is Kind.DATE and format.unit != "day":
+            return None
+        if self.backend == "sqlite":
+            if isinstance(column.type, types.Integer):
+                unreadable.append(f"typeof({name}) NOT IN ('integer', 'null')")
+            else:
+                misread.append(_IRREGULAR_IN_SQLITE[kind].format(name))
+            if kind is Kind.DATETIME:
+                sql = _WITH_MICROSECONDS.format(name)
+        elif self.backend == "mysql" and format.temporal:
+            misread.append(f"{name} < '1000-01-01'")  # a zero date is read as missing
+        elif isinstance(column.type, types.Boolean):
+            sql = f"CAST({name} AS INTEGER)"
+        elif kind is Kind.DATETIME:
+            sql = f"CAST({name} AS TIMESTAMP)"  # one with a zone is read in the session's
+        return Operand(sql, kind, tuple(misread), tuple(unreadable))
+
+    @cached_property
+    def _has_utf_8(self) -> bool:
+        return self.backend != "sqlite" or self.target.session.driver.run("PRAGMA encoding").scalar() == "UTF-8"
+
+
+_IRREGULAR_IN_SQLITE = {
+    Kind.TEXT: "{0} >= X''",  # only a blob is
+    Kind.PACKED: "(abs({0}) >= 1e15 OR {0} <> CAST(printf('%.15g', {0}) AS REAL))",
+    Kind.DATE: "{0} IS NOT date({0}, '+0 days')",
+    Kind.DATETIME: "(substr({0}, 1, 19) IS NOT datetime(substr({0}, 1, 19), '+0 days') "
+    "OR rtrim(substr({0}, 20), '0123456789') <> substr('.', 1, length({0}) - 19))",
+}
+_WITH_MICROSECONDS = "substr({0} || CASE length({0}) WHEN 19 THEN '.' ELSE '' END || '000000', 1, 26)"
+
+
+def _kind_of(type: ColumnType) -> Kind | None:
+    """PACKED stands for every exact number."""
+    match type:
+        case types.Float():
+            return None
+        case types.Integer() | types.Boolean() | types.Numeric():
+            return Kind.PACKED
+        case types.String() | Parsed(name="UUID"):
+            return Kind.TEXT
+        case types.Date():
+            return Kind.DATE
+        case types.DateTime():
+            return Kind.DATETIME
+    return None
+
+
+def _is_uuid(type: ColumnType) -> bool:
+    return isinstance(type, Parsed) and type.name == "UUID"
+
+
+def _joined_by(connector: type[Sql], test: Sql) -> list[Sql]:
+    test = test.unnest() if isinstance(test, exp.Paren) else test
+    return list(test.flatten(unnest=False)) if isinstance(test, connector) else [test]

@@ -1,0 +1,218 @@
+"""A SELECT over synonyms of any kind. DuckDB runs it, over the same scans that a TABLE request would use."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from msgspec import structs
+from sqlglot import exp
+
+from agentsrv.data.connectors.base import Source
+from agentsrv.data.connectors.databases.column_types import LONG_TEXT, decimal_format, float_format
+from agentsrv.data.connectors.databases.spool import answer_columns, decimals_in
+from agentsrv.data.connectors.holds import read_parquet, synonym_for, write_parquet
+from agentsrv.data.core.checked_reading import refuse_changed_sources, run_reading
+from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, sql_of
+from agentsrv.data.core.relation import Column, column_name, select_list
+from agentsrv.data.core.sql_trees import Sql
+from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INTEGER, present, type_name
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.listeners.claims import is_listening, note_rows_unread
+from agentsrv.data.requests.context import Context, request_context, with_settings
+from agentsrv.data.requests.fields import Field, no_field, require_field
+from agentsrv.data.requests.retrieval import Retrieval
+from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.structure import Structure
+from agentsrv.data.sql.focus_calls import compiled_call, outermost_calls
+from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name, synonyms_in
+from agentsrv.state import Hold
+from fexlang.errors import Code, FexError, suggestion
+from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, parse_format, text_format
+from fexlang.nodes import Name
+from fexlang.requests.syntax import FileName, Selection
+from fexlang.synonyms.writing import master_text
+
+_FORMATS = {
+    "BOOLEAN|U?(TINYINT|SMALLINT|INTEGER)": INTEGER,
+    "U?(BIGINT|HUGEINT)": parse_format("I20"),
+    "FLOAT|DOUBLE": FLOAT,
+    "DATE": DATE,
+    "TIMESTAMP.*": DATETIME,
+}
+
+
+def run_query(
+    tree: Sql, workspace: Workspace, *, rows: bool = True, host: Callable[[Source], Source] | None = None
+) -> tuple[Hold, int]:
+    """Run a query, and give its answer and the number of rows.
+
+    Without `rows`, only its names and types are tried. `host` gives the source to read in the outermost FROM.
+    """
+    # In a cluster, a row with no partner has missing values, as after SQL's own outer join.
+    with request_context(with_settings(workspace, {"SHORTPATH": "SQL"})) as context:
+        return run_reading(workspace, lambda: _Query(tree.copy(), context, rows, host).hold())
+
+
+class _Query:
+    def __init__(self, tree: Sql, context: Context, rows: bool, host: Callable[[Source], Source] | None) -> None:
+        self.tree = tree
+        self.context = context
+        self.rows = rows
+        self.host = host
+        self.scans = ""
+        """The WITH clause that reads its synonyms."""
+        self.fields: list[tuple[str, Field]] = []
+        """Each with what the query calls its table."""
+        self.qualified: set[tuple[str, str]] = set()
+        """Each `segment.field`, after what the query calls its table."""
+        self.names = {name.name.upper() for name in tree.find_all(exp.Identifier)}
+        stars = (star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
+        self.needs_all = any(stars) or any(join.method or join.args.get("using") for join in tree.find_all(exp.Join))
+        self.is_simple = isinstance(tree, exp.Select) and len(list(tree.find_all(exp.Select))) == 1
+
+    def hold(self) -> tuple[Hold, int]:
+        workspace, query = self.context.workspace, self._text()
+        path = str(workspace.work_file(".parquet"))
+        try:
+            types = execute(workspace, f"{query} LIMIT 0").types
+            formats = [self._own_format(name, type) or _format_for(type) for name, type in types]
+            values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
+            listed = select_list(range(len(values)), values)
+            count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{'' if self.rows else ' LIMIT 0'})", path)
+            if is_listening() and self._is_cut_short(count):
+                note_rows_unread()
+        except QueryError as error:
+            raise self._explained(error) from None
+        refuse_changed_sources(workspace)
+        columns = _measured(answer_columns([name for name, _ in types], formats), path, workspace)
+        return Hold(workspace.project.relative(path), master_text(synonym_for(columns))), count
+
+    def _text(self) -> str:
+        tables, scans = synonyms_in(self.tree), []
+        names = [synonym_name(table) for table in tables]
+        for table in tables:
+            table.set("alias", table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(table.name)))
+            for part, value in (("this", exp.to_identifier(fresh_name("synonym"))), ("db", None), ("catalog", None)):
+                table.set(part, value)
+        aliases = {table.alias.upper() for table in tables}
+        for column in list(self.tree.find_all(exp.Column)):
+            if column.db.upper() in aliases and column.table.upper() not in aliases:
+                self._in_segment(column)
+            column.set("db", None)
+            column.set("catalog", None)
+        without_calls = self.tree.copy()
+        for call in outermost_calls(without_calls):
+            call.replace(exp.Null())
+        refuse_escapes(printed(without_calls, "duckdb"), self.context.workspace)
+        where = self.tree.args.get("where") if self.is_simple and not self.tree.find(exp.Join) else None
+        for table, name in zip(tables, names, strict=True):
+            host = self.host if table.parent is self.tree.args.get("from_") else None
+            scan = self._scan(name, table.alias, [where.this] if where else [], host)
+            scans.append(f"{table.name} AS NOT MATERIALIZED ({scan})")
+        for call in outermost_calls(self.tree):
+            result = compiled_call(call, self._format_of, self.context)
+            is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
+            call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
+        self.scans = f"{'WITH ' if scans else ''}{', '.join(scans)}"
+        return f"{self.scans} SELECT * FROM ({printed(self.tree, 'duckdb')})"
+
+    def _is_cut_short(self, count: int) -> bool:
+        """Whether the query has more rows than the `count` that its LIMIT let through."""
+        if not self.tree.args.get("limit"):
+            return False
+        whole = self.tree.copy()
+        whole.set("limit", None)
+        query = f"{self.scans} SELECT count(*) FROM ({printed(whole, 'duckdb')})"
+        return bool(execute(self.context.workspace, query).value() > count)
+
+    def _in_segment(self, column: exp.Column) -> None:
+        """`table.segment.field` becomes the table's column "segment.field"."""
+        own, whole = column.name, f"{column.table}.{column.name}".upper()
+        self.qualified.add((column.db.upper(), whole))
+        column.set("table", column.args["db"])
+        column.set("this", exp.to_identifier(whole, quoted=True))
+        if isinstance(column.parent, exp.Select) and column.arg_key == "expressions":
+            column.replace(named := exp.Alias(alias=exp.to_identifier(own)))
+            named.set("this", column)
+
+    def _scan(self, name: str, alias: str, tests: list[Sql], host: Callable[[Source], Source] | None) -> str:
+        """The fields that the synonym's Master File declares. JOIN and DEFINE FILE are for requests."""
+        file = FileName(name)
+        structure = Structure(self.context, file, joins=[], reader=host)
+        computed = [structure.define(*each) for each in structure.master_computes()]
+        declared = [*reversed(structure.real.fields), *structure.master_fields, *computed]
+        named = {field.name.upper(): field for field in declared}
+        known = {each.name.upper(): named[each.name.upper()] for each in structure.real.fields} | named
+        starred = known.keys() - {field.name.upper() for field in computed} if self.needs_all else set()
+        for whole in (whole for table, whole in self.qualified if table == alias.upper()):
+            known[whole] = structs.replace(require_field(Name(whole), declared[::-1], truncated=False), name=whole)
+            self.names.add(whole)
+        self.fields += [(alias.upper(), field) for field in known.values()]
+        fields = [field for name, field in known.items() if name in starred or name in self.names]
+        retrieval = Retrieval(structure, Selection(file, (), read_limit=None if self.rows else 0), _columns(fields))
+        if not retrieval.needed - set(_columns(structure.host.fields)):
+            retrieval.outer_tests = tests
+        retrieval.joined_later = len(list(self.tree.find_all(exp.Table))) > 1
+        rows = retrieval.read(numbered=retrieval.reorders, detail=True)
+        values = {field.name: field.typed.sql if field.nullable else present(field.typed).sql for field in fields}
+        query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})
+        listed = ", ".join(f"{column_name(index)} AS {identifier(name)}" for index, name in enumerate(values))
+        return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"
+
+    def _own_format(self, name: str, type: str) -> Format | None:
+        """A field that is selected as it is keeps its format."""
+        if not self.is_simple:
+            return None
+        chosen = next((each for each in self.tree.expressions if each.alias_or_name.upper() == name.upper()), None)
+        if chosen and not isinstance(chosen.unalias(), exp.Column):
+            return None
+        meant = (chosen.unalias().name if chosen else name).upper()
+        formats = {field.format for _, field in self.fields if field.name.upper() == meant}
+        format = formats.pop() if len(formats) == 1 else None
+        return format if format and type_name(format).replace(" ", "") == type else None
+
+    def _explained(self, error: QueryError) -> FexError:
+        if found := re.search(r'(?:Referenced column|a column named) "([^"]+)"', error.message):
+            return self._unknown(found[1])
+        return error
+
+    def _unknown(self, name: str) -> FexError:
+        fields = [field for _, field in self.fields]
+        hint = suggestion(name, (field.name for field in fields))
+        return FexError(Code.FIELD_NOT_FOUND, no_field(name, fields) + hint)
+
+    def _format_of(self, column: exp.Column) -> Format:
+        named = [(table, field) for table, field in self.fields if field.name.upper() == column.name.upper()]
+        if not named:
+            raise self._unknown(column.name)
+        return next((field for table, field in named if table == column.table.upper()), named[0][1]).format
+
+
+def _columns(fields: Iterable[Field]) -> list[str]:
+    return [field.column for field in fields]
+
+
+def _format_for(type: str) -> Format:
+    if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
+        return decimal_format(int(found[1]), int(found[2]))
+    return next((format for types, format in _FORMATS.items() if re.fullmatch(types, type)), LONG_TEXT)
+
+
+def _measured(columns: list[Column], path: str, workspace: Workspace) -> list[Column]:
+    """What the query has worked out gets a format that shows all of it."""
+    measures = {}
+    for index, column in enumerate(columns):
+        name = column_name(index)
+        if column.format is FLOAT:
+            decimals = decimals_in(f"printf('%.15g', {name})", significant=False)
+            measures[index] = f"[max(length(printf('%.0f', {name}))), max({decimals})]"
+        elif column.format is LONG_TEXT:
+            measures[index] = f"[max(length({name})), 0]"
+    if not measures:
+        return columns
+    (sizes,) = execute(workspace, f"SELECT {', '.join(measures.values())} FROM {read_parquet(path)}").fetchall()
+    for index, (length, decimals) in zip(measures, sizes, strict=True):
+        width = min(max(length or 0, LONG_TEXT.width), MAXIMUM_TEXT_WIDTH)
+        is_text = columns[index].format is LONG_TEXT
+        format = text_format(width, varying=True) if is_text else float_format(length or 0, decimals or 0)
+        columns[index] = structs.replace(columns[index], format=format)
+    return columns
