@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from agentsrv.data.core import duckdb_session
 from agentsrv.data.core.duckdb_session import execute, literal
 from fexlang.errors import Code, FexError
 from tests.data.requests.desk import Desk
