@@ -4,7 +4,6 @@ import csv
 import io
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import IO, Any
 
@@ -33,7 +32,7 @@ def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:
         raise FexError(Code.NOT_FOUND, f"{mask(hold.path)} has been removed, or is no ordinary file")
     ending = os.path.splitext(path)[1].lower()
     kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": _WORKBOOK}
-    preview = of_file(partial(open, path, "rb"), kinds.get(ending, "text/plain"), limit, mask)
+    preview = of_file(lambda: open(path, "rb"), kinds.get(ending, "text/plain"), limit, mask)  # noqa: SIM115
     if preview.media_type == result_rows.PARQUET and hold.master:
         preview.columns = [field.name for field in parse_synonym(hold.master).fields][: len(preview.columns)]
     return preview
