@@ -13,7 +13,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
-from fexlang.secrets import shortened
+from fexlang.secrets import in_force, shortened
 from fexlang.shell import prepare
 from fexlang.values import Value, plain
 
@@ -85,10 +85,24 @@ class _Stream:
             self._size += len(text)
             self._captured.append(text)
         *lines, self._unfinished = (self._unfinished + text).split("\n")
-        if self._unfinished and (not data or len(self._unfinished) > _CHUNK):
-            lines.append(self._unfinished)
-            self._unfinished = ""
+        if cut := _cut_in(self._unfinished) if data else len(self._unfinished):
+            lines.append(self._unfinished[:cut])
+            self._unfinished = self._unfinished[cut:]
         self._agent.log("message", [line.removesuffix("\r") for line in lines])
+
+
+def _cut_in(unfinished: str) -> int:
+    """How much of a line that has no end yet can go to the log. Each part is masked alone, so no secret is cut."""
+    secrets = in_force()
+    reach = secrets.longest
+    if len(unfinished) <= _CHUNK + 3 * reach:
+        return 0
+    # The last `reach` characters may start a secret whose end has not been read.
+    for cut in range(len(unfinished) - reach, len(unfinished) - 2 * reach, -1):
+        before, after = unfinished[cut - reach : cut], unfinished[cut : cut + reach]
+        if secrets.mask(before) + secrets.mask(after) == secrets.mask(before + after):
+            break
+    return cut
 
 
 def _relay(agent: Agent, process: subprocess.Popen[bytes], capture: bool) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import sys
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -62,3 +63,20 @@ def test_a_value_arrives_whole_everywhere(project, value):
     assert os.listdir(project.root / "named") == [f"x{value}.txt"]
     assert list(csv.reader(io.StringIO(ran.stdout, newline=""))) == [["N", "SAME"], ["2", f"<{value}>"]]
     assert not (project.root / "oops").exists()
+
+
+def test_a_long_line_of_output_is_never_cut_inside_a_secret(new_project):
+    """The program stops for a moment after each piece, so the pieces are read one by one."""
+    password = "Tr0ub4dor-horse"
+    program = f"""import os, time
+for piece in ["." * 70_000 + "{password[:8]}", "{password[8:]}", *["{password} " * 4_501] * 16]:
+    os.write(1, piece.encode())
+    time.sleep(0.02)
+"""
+    new_project.write({"talk.py": program})
+    declaration = f"ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw 'db'/etl,{password}"
+    ran = new_project.run(f"{declaration}\n-RUN\n-UNIX {sys.executable} talk.py")
+
+    parts = [line for line in ran.stderr.splitlines() if "****" in line or "...." in line]
+    assert len(parts) > 1
+    assert "".join(parts).replace(" ", "") == "." * 70_000 + "****" * (1 + 4_501 * 16)
