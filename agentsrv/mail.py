@@ -5,7 +5,6 @@ import os
 import re
 import smtplib
 import socket
-import ssl
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
@@ -24,6 +23,7 @@ from msgspec import Struct
 from agentsrv.project import live_databases, own_writes
 from agentsrv.project.files import file_error
 from agentsrv.project.folder import Project
+from agentsrv.tls.client import Tls, file_in, handshake_failure
 from fexlang.addresses import parse_addresses
 from fexlang.errors import Code, FexError
 from fexlang.secrets import shortened
@@ -36,6 +36,7 @@ Replies = dict[str, tuple[int, bytes]]
 MOST_BYTES = 50 << 20
 _TIMEOUT_SECONDS = 30
 _MOST_SUBJECT = 900
+_CA_SETTING = "mail.ca_file"
 _CLOSING = 421
 """The reply with which a server ends the session, at any stage."""
 
@@ -101,7 +102,7 @@ class _Delivery:
         self._url = urlsplit(settings.url)
         self._host = self._url.hostname or "localhost"
         self._port = self._url.port or (465 if self._url.scheme == "smtps" else 25)
-        self._ca_file = project.absolute(settings.ca_file) if settings.ca_file else None
+        self._tls = Tls(ca_file=file_in(project.root, _CA_SETTING, settings.ca_file), verify=settings.verify)
         self._server: smtplib.SMTP | None = None
         self._refused: Replies = {}
         self._awaits_verdict = False
@@ -157,19 +158,24 @@ class _Delivery:
 
     def _connect(self) -> smtplib.SMTP:
         user, is_local = self._url.username, _is_local(self._host)
+        # A local relay usually offers STARTTLS with a certificate that nobody could check.
+        wants_tls = self._url.scheme == "smtps" or user or self._tls.ca_file or not is_local
+        context = self._tls.context() if wants_tls else None
         if self._url.scheme == "smtps":
-            self._server = smtplib.SMTP_SSL(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=self._tls())
+            self._server = smtplib.SMTP_SSL(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=context)
         else:
             self._server = smtplib.SMTP(self._host, self._port, timeout=_TIMEOUT_SECONDS)
         server = self._server
         server.ehlo_or_helo_if_needed()
-        # A local relay usually offers STARTTLS with a certificate that nobody could check.
-        if self._url.scheme == "smtp" and server.has_extn("starttls") and (user or self._ca_file or not is_local):
-            server.starttls(context=self._tls())
-            server.ehlo_or_helo_if_needed()
-        if user:
-            if not (is_local or isinstance(server.sock, ssl.SSLSocket)):
+        if context and self._url.scheme == "smtp":
+            if server.has_extn("starttls"):
+                server.starttls(context=context)
+                server.ehlo_or_helo_if_needed()
+            elif user and not is_local:
                 raise FexError(Code.MAIL_FAILED, f"{self._host} offers no STARTTLS, so the password was not sent")
+            elif self._tls.ca_file:
+                raise FexError(Code.MAIL_FAILED, f"{self._host} offers no STARTTLS, which {_CA_SETTING} asks for")
+        if user:
             server.login(unquote(user), unquote(self._url.password or ""))
         return server
 
@@ -196,12 +202,6 @@ class _Delivery:
         verdict = server.getreply()
         self._awaits_verdict = not 400 <= verdict[0] < 600
         _expect(verdict, 250)
-
-    def _tls(self) -> ssl.SSLContext:
-        try:
-            return ssl.create_default_context(cafile=self._ca_file)
-        except OSError as error:
-            raise file_error("use", "mail.ca_file", error, Code.MAIL_FAILED) from None
 
 
 def _compose(sender: tuple[str, str], letter: Letter) -> bytes:
@@ -256,8 +256,8 @@ def _listed(replies: Replies) -> str:
 def _cause(error: Exception) -> str:
     if isinstance(error, smtplib.SMTPResponseException):
         return f"it answered {_reply(error.smtp_code, error.smtp_error)}"
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message}); mail.ca_file names a private authority"
+    if failure := handshake_failure(error, _CA_SETTING):
+        return failure
     cause = getattr(error, "strerror", None) or str(error)
     return cause[:1].lower() + cause[1:] if cause[1:2].islower() else cause
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import redis
 import sqlalchemy
 
-from agentsrv.cluster.broker import Broker
+from agentsrv.cluster.broker import Address, Broker
 from tests.databases import scratch_store
 from tests.ports import free_port, is_listening
 from tests.projects import AGENTSRV, Project, until
@@ -117,7 +117,7 @@ class Cluster(Project):
 
     @property
     def on_broker(self):
-        return Broker(self.broker, self.key)
+        return Broker(Address(self.broker), self.key)
 
     def messages(self, queue):
         with self.on_broker.application().connection_for_read() as connection:

@@ -9,9 +9,12 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agentsrv.project.config import FILE_NAME
+from agentsrv.project.config import FILE_NAME, Cluster
+from agentsrv.tls.brokers import CA_SETTING, celery_settings, split_url
+from agentsrv.tls.client import BadTlsSetting, Tls, handshake_failure, untrusted
 from fexlang.engines import with_escaped_password
 from fexlang.errors import Code, FexError, Place
 
@@ -30,20 +33,31 @@ _UNUSED_QUEUE_SECONDS = 86400
 _log = logging.getLogger(__name__)
 
 
-def check_url(url: str) -> None:
+class Address(NamedTuple):
+    url: str
+    tls: Tls | None = None
+
+
+def address_of(settings: Cluster, root: Path) -> Address:
+    """Where the broker is. Faulty settings and a missing driver are errors."""
+    url = with_escaped_password(settings.broker)
     driver = _DRIVERS.get(url.partition("://")[0])
     if driver is None:
         message = "cluster.broker: expected a URL like amqp://user:password@host/vhost or redis://host/0"
         raise FexError(Code.BAD_CONFIGURATION, message, place=Place(FILE_NAME, 0))
     if not (find_spec("celery") and find_spec(driver)):
         raise FexError(Code.BAD_CONFIGURATION, "a cluster needs the extra: pip install 'agentsrv[cluster]'")
+    try:
+        return Address(*split_url(url, settings.ca_file, root))
+    except BadTlsSetting as error:
+        raise FexError(Code.BAD_CONFIGURATION, str(error), place=Place(FILE_NAME, 0)) from None
 
 
 class Broker:
     """`key` keeps this cluster's queues apart from all others on the broker."""
 
-    def __init__(self, url: str, key: str) -> None:
-        self._url = with_escaped_password(url)
+    def __init__(self, address: Address, key: str) -> None:
+        self._url, self.tls = address
         self._prefix = f"agentsrv.{key}."
 
     def application(self) -> "Celery":
@@ -65,21 +79,38 @@ class Broker:
             task_ignore_result=True,
             task_default_delivery_mode="transient",
         )
+        if self.tls:
+            application.conf.update(celery_settings(self._url, self.tls))
         return application
 
     def refusal(self) -> str:
-        """Why the broker turns this URL down, if it does. One that is merely down may be back. It blocks."""
+        """Why this URL cannot work, if it cannot. A broker that is merely down may be back. It blocks."""
+        error = self._try_connecting()
+        if type(error).__name__ in _REFUSALS:
+            return f"the broker refuses this URL: {error}"
+        return _tls_failure(error, handshake_failure)
+
+    def certificate_fault(self) -> str:
+        """Why its certificate is not trusted, if it is up and that is so. It blocks."""
+        return _tls_failure(self._try_connecting(), untrusted) if self.tls else ""
+
+    def _try_connecting(self) -> Exception | None:
         with self.application().connection_for_read() as connection:
             try:
                 connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
             except Exception as error:  # each transport has its own
-                return str(error) if type(error).__name__ in _REFUSALS else ""
-        return ""
+                return error
+        return None
 
     def queue(self, name: str) -> "Queue":
         from kombu import Queue
 
         return Queue(self._prefix + name, routing_key=self._prefix + name, expires=_UNUSED_QUEUE_SECONDS)
+
+
+def _tls_failure(error: Exception | None, explain: Callable[[BaseException, str], str]) -> str:
+    cause = explain(error, CA_SETTING) if error else ""
+    return f"the broker cannot be used: {cause}" if cause else ""
 
 
 class Courier:
@@ -135,7 +166,7 @@ class Courier:
                         connection.collect(socket_timeout=1)
                     connection = None
                     if is_new:
-                        self._report(self._mask(str(error)))
+                        self._report(self._mask(handshake_failure(error, CA_SETTING) or str(error)))
         if connection:
             connection.collect(socket_timeout=1)
 

@@ -56,6 +56,10 @@ class Consumer:
         self._thread = threading.Thread(target=self._work, name="celery", daemon=True)
         self._thread.start()
 
+    @property
+    def is_connected(self) -> bool:
+        return self._worker.consumer.connection is not None
+
     def resume(self) -> None:
         """After a lost connection Celery does so by itself."""
         consumer = self._worker.consumer

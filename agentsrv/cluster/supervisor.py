@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec import msgpack
 from sqlalchemy import Connection
 
-from agentsrv.cluster.broker import Broker, Courier, check_url
+from agentsrv.cluster.broker import Broker, Courier, address_of
 from agentsrv.cluster.sent import SentRun
 from agentsrv.protocol import Outcome
 from agentsrv.store import claims, logs, placements, runs, workers
@@ -22,7 +22,7 @@ from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.run import Run
 from agentsrv.supervisor.supervisor import STOPPED, Supervisor
 from agentsrv.supervisor.waits import Key
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 
@@ -34,7 +34,8 @@ class ClusterSupervisor(Supervisor):
     kind_of_run = SentRun
 
     def __init__(self, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> None:
-        check_url(launcher.project.config.cluster.broker)
+        self._address = address_of(launcher.project.config.cluster, launcher.project.root)
+        self._is_broker_checked = False
         super().__init__(launcher, serving=serving, profile=profile)
         self.sent: dict[int, SentRun] = {}
         """The top runs among them are `live` too."""
@@ -53,8 +54,10 @@ class ClusterSupervisor(Supervisor):
         root, known = str(self.project.root), await self.read(workers.identity)
         if known is None or known[1] != root:
             known = await self.writer.commit(partial(workers.found, root=root))
-        self.broker = Broker(self.project.config.cluster.broker, known[0])
+        self.broker = Broker(self._address, known[0])
         self.courier = Courier(self.broker, self.secrets.mask)
+        if self.serving:
+            await self._check_tls()
         await self._notices.listen()
         await super().start()
 
@@ -63,7 +66,18 @@ class ClusterSupervisor(Supervisor):
         if not self._has_checked_key:
             await self.read(workers.check_key)
             self._has_checked_key = True
+        await self._check_tls()
         return await super().submit(plan, alongside)
+
+    async def check_broker(self) -> None:
+        """Fail if the broker is up and the URL cannot work, since Celery would try again for ever."""
+        if refusal := await asyncio.to_thread(self.broker.refusal):
+            raise FexError(Code.BAD_CONFIGURATION, f"cluster.broker: {self.secrets.mask(refusal)}")
+        self._is_broker_checked = True
+
+    async def _check_tls(self) -> None:
+        if self.broker.tls and not self._is_broker_checked:
+            await self.check_broker()
 
     async def cancel(self, run: int) -> None:
         def ask(transaction: Transaction) -> None:

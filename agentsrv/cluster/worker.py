@@ -17,6 +17,7 @@ from agentsrv.supervisor.signals import stop_signals
 from fexlang.errors import Code, FexError
 
 _DRAIN_PAUSE_SECONDS = 0.05
+_CERTIFICATE_SECONDS = 2
 
 _log = logging.getLogger(__name__)
 
@@ -38,10 +39,7 @@ class WorkerSupervisor(ClusterSupervisor):
 
     async def work(self, stop: asyncio.Event, hurry: asyncio.Event) -> None:
         """Until `stop`, and then until its runs have ended or `hurry`."""
-        if refusal := await asyncio.to_thread(self.broker.refusal):  # Celery would try again for ever
-            raise FexError(
-                Code.BAD_CONFIGURATION, f"cluster.broker: the broker refuses this URL: {self.secrets.mask(refusal)}"
-            )
+        await self.check_broker()
         await self.read(workers.check_key)  # before it can claim a run
         ready, has_ended = asyncio.Event(), asyncio.Event()
         self._consumer = self._make_consumer(
@@ -51,6 +49,8 @@ class WorkerSupervisor(ClusterSupervisor):
             ready=partial(self.loop.call_soon_threadsafe, ready.set),
             ended=lambda: self.loop.is_closed() or self.loop.call_soon_threadsafe(has_ended.set),
         )
+        untrusted = asyncio.create_task(self._await_untrusted_certificate())
+        untrusted.add_done_callback(lambda _: has_ended.set())
         try:
             await _first_of(ready, stop, has_ended)
             if ready.is_set():
@@ -59,9 +59,12 @@ class WorkerSupervisor(ClusterSupervisor):
                 _log.info("worker %s takes runs of %s from the queues: %s", name, self.project.root, queues)
             await _first_of(stop, has_ended)
             await self._drain(hurry)
+            if untrusted.done():
+                raise FexError(Code.BAD_CONFIGURATION, f"cluster.broker: {untrusted.result()}")
             if has_ended.is_set():
                 raise FexError(Code.SERVER_UNAVAILABLE, "the worker has stopped, because it cannot use the broker")
         finally:
+            untrusted.cancel()
             self.description.draining = True
             await asyncio.to_thread(self._consumer.close)
 
@@ -73,6 +76,14 @@ class WorkerSupervisor(ClusterSupervisor):
             return False
         self.slots.take_extra()
         return await self._claim(own_only=self.description.draining, parents=parents)
+
+    async def _await_untrusted_certificate(self) -> str:
+        """End when a broker that was away is back with a certificate that Celery would refuse for ever."""
+        while True:
+            await asyncio.sleep(_CERTIFICATE_SECONDS)
+            is_away = self._consumer and not self._consumer.is_connected
+            if is_away and (fault := await asyncio.to_thread(self.broker.certificate_fault)):
+                return fault
 
     async def _drain(self, hurry: asyncio.Event) -> None:
         """Its runs' own children are still taken, since no other worker may be left to."""

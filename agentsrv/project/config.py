@@ -50,6 +50,8 @@ class Mail(Section, frozen=True):
     on_failure: str = ""
     ca_file: str = ""
     """The certificates to trust instead of the system's, as PEM."""
+    verify: bool = True
+    """Whether the server's certificate is checked."""
 
 
 class Server(Section, frozen=True):

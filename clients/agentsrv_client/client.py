@@ -45,15 +45,24 @@ class Client:
         return cls(LocalTransport(None if project is None else os.fspath(project), warm=warm))
 
     @classmethod
-    def connect(cls, url: str, token: str, *, reconnect: float = RECONNECT_SECONDS, ca_file: str | None = None) -> Self:
+    def connect(
+        cls,
+        url: str,
+        token: str,
+        *,
+        reconnect: float = RECONNECT_SECONDS,
+        ca_file: str | None = None,
+        verify: bool = True,
+    ) -> Self:
         """A client of the server at `url`. Nothing is sent until the first request.
 
         After a dropped connection it tries again for `reconnect` seconds, and never starts a run twice.
         `ca_file` holds the certificates to trust for `https`, in place of the system's.
+        Unless `verify`, any certificate is taken.
         """
         from agentsrv_client.http import HttpTransport
 
-        return cls(HttpTransport(url, token.strip(), reconnect=reconnect, ca_file=ca_file))
+        return cls(HttpTransport(url, token.strip(), reconnect=reconnect, ca_file=ca_file, verify=verify))
 
     def close(self) -> None:
         self.transport.close()

@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from agentsrv import api
 from agentsrv.routes import HEADERS, PATH_FIELD, ROUTES, Refusal
+from agentsrv.tls.client import BadTlsSetting, Tls, file_in, handshake_failure
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ _ANSWER_SECONDS = 90.0
 _LONGEST_PAUSE_SECONDS = 1.0
 _CHUNK_BYTES = 1 << 18
 _AWAY_STATUSES = (502, 503, 504)
+_CA_SETTING = "--ca-file (ca_file in Python)"
 _DROPPED = (OSError, http.client.HTTPException)
 
 
@@ -63,7 +65,7 @@ class _Patience:
 class HttpTransport:
     """A server that has never been reached fails at once. One that goes away is tried for `reconnect` seconds."""
 
-    def __init__(self, url: str, token: str, *, reconnect: float, ca_file: str | None = None) -> None:
+    def __init__(self, url: str, token: str, *, reconnect: float, ca_file: str | None, verify: bool) -> None:
         try:
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
@@ -75,7 +77,7 @@ class HttpTransport:
             raise FexError(Code.TOKEN_REFUSED, "the token holds characters that no token has")
         self._url = url
         self._prefix = quote(parts.path.rstrip("/"), safe="/%")
-        self._tls = _tls_context(ca_file) if parts.scheme == "https" else None
+        self._tls = _tls_context(ca_file, verify) if parts.scheme == "https" else None
         self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
         self._reconnect = reconnect
         self._reached = False
@@ -191,7 +193,7 @@ class HttpTransport:
             )
 
     def _unreachable(self, error: Exception, *, in_doubt: bool) -> FexError:
-        cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
+        cause = handshake_failure(error, _CA_SETTING) or getattr(error, "strerror", None) or str(error)
         verb = "lost the connection to" if in_doubt or self._reached else "cannot reach"
         doubt = "; it may have acted on the request" if in_doubt else ""
         return FexError(Code.SERVER_UNAVAILABLE, f"{verb} the server at {self._url} ({cause.rstrip('.')}){doubt}")
@@ -243,8 +245,8 @@ def _notice_silent_loss(connection: socket.socket) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
-def _tls_context(ca_file: str | None) -> ssl.SSLContext:
+def _tls_context(ca_file: str | None, verify: bool) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise FexError(Code.BAD_PARAMETER, f"cannot use {ca_file} as certificates: {error.strerror}") from None
+        return Tls(ca_file=file_in("", _CA_SETTING, ca_file), verify=verify).context()
+    except BadTlsSetting as error:
+        raise FexError(Code.BAD_PARAMETER, str(error)) from None

@@ -74,7 +74,8 @@ class Declaration(Struct, frozen=True):
             quote(plain(fill(part, holes)), safe="") for part in (self.user, self.password, self.database)
         )
         login = f"{user}{':' * bool(password)}{password}@" if user else ""
-        return f"{scheme or backend}://{login}{rest}{'/' * bool(database)}{database}"
+        address, mark, query = rest.partition("?") if database else (rest, "", "")
+        return f"{scheme or backend}://{login}{address}{'/' * bool(database)}{database}{mark}{query}"
 
 
 class Choice(Struct, frozen=True):

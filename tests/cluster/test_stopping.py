@@ -10,7 +10,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from agentsrv.cluster.broker import Broker
+from agentsrv.cluster.broker import Address, Broker
 from agentsrv.project.folder import Project as Folder
 from agentsrv.store.backup import back_up
 from agentsrv_client.client import Client
@@ -112,9 +112,9 @@ def test_a_worker_does_not_start_with_a_url_that_the_broker_refuses(tmp_path):
             worker = cluster.start("a")
             assert worker.process.wait(60) == 1
             assert "the broker refuses this URL: invalid username" in worker.log and "mistyped" not in worker.log
-        assert "out of range" in Broker(f"{broker.url}99", "key").refusal()
-        assert not Broker(broker.url, "key").refusal()
-    assert not Broker(broker.url, "key").refusal()  # it is down
+        assert "out of range" in Broker(Address(f"{broker.url}99"), "key").refusal()
+        assert not Broker(Address(broker.url), "key").refusal()
+    assert not Broker(Address(broker.url), "key").refusal()  # it is down
 
 
 def test_two_projects_on_one_broker_do_not_mix(cluster, tmp_path):

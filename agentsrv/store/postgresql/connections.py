@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
@@ -11,12 +12,14 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Loader
 from psycopg.types.string import StrDumperUnknown
-from sqlalchemy import URL, make_url
+from sqlalchemy import URL
 from sqlalchemy.exc import ArgumentError
 
 from agentsrv.project.config import FILE_NAME, Store
 from agentsrv.store.database import BUSY_SECONDS
-from fexlang.engines import with_escaped_password
+from agentsrv.tls.client import BadTlsSetting
+from agentsrv.tls.database_urls import parse_url
+from agentsrv.tls.postgresql import refused_certificate, verifying
 from fexlang.errors import Code, FexError, Place
 
 _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
@@ -40,8 +43,12 @@ _ADAPTERS.register_loader("text", _TextLoader)
 
 
 class Connections:
-    def __init__(self, settings: Store) -> None:
+    def __init__(self, settings: Store, root: Path) -> None:
         url = _parsed(settings.url)
+        try:
+            query = verifying(url.query, root)
+        except BadTlsSetting as error:
+            raise FexError(Code.BAD_CONFIGURATION, f"store.url: {error}", place=Place(FILE_NAME, 0)) from None
         self.name = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
         seconds = max(round(settings.lease_seconds / 4), 1)
         self._arguments: dict[str, Any] = {
@@ -52,7 +59,7 @@ class Connections:
             "keepalives_count": 2,
             "tcp_user_timeout": seconds * 3000,
             **url.translate_connect_args(username="user", database="dbname"),
-            **{name: value if isinstance(value, str) else ",".join(value) for name, value in url.query.items()},
+            **{name: value if isinstance(value, str) else ",".join(value) for name, value in query.items()},
             "client_encoding": "UTF8",
         }
         self._settings = {
@@ -78,8 +85,13 @@ class Connections:
         self._lock = threading.Lock()
 
     def connect(self) -> psycopg.Connection[Any]:
-        # Once psycopg has prepared statements of its own, it may deallocate ours along with them.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, context=_ADAPTERS, **self._arguments)
+        try:
+            # Once psycopg has prepared statements of its own, it may deallocate ours along with them.
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, context=_ADAPTERS, **self._arguments)
+        except psycopg.OperationalError as error:
+            if refusal := refused_certificate(error, self._arguments):
+                raise psycopg.OperationalError(refusal) from None
+            raise
         with self._lock:
             self._open.add(connection)
         settings = "; ".join(f"SET {name} = {value}" for name, value in self._settings.items())
@@ -105,7 +117,7 @@ def is_lost_connection(error: BaseException) -> bool:
 
 def _parsed(text: str) -> URL:
     with suppress(ArgumentError, ValueError):
-        url = make_url(with_escaped_password(text))
+        url = parse_url(text)
         if url.drivername in _SCHEMES:
             return url
     message = "store.url: expected a URL like postgresql://user:password@host/database"

@@ -28,7 +28,7 @@ class PostgreSQL(Database):
 
     def __init__(self, project: Project) -> None:
         schema.adapt_to_postgresql()
-        self.connections = Connections(project.config.store)
+        self.connections = Connections(project.config.store, project.root)
         self.lease: lease.RenewedLease | None = None
         engine = create_engine(
             "postgresql+psycopg://",

@@ -39,6 +39,7 @@ _server_options = [
     for name, metavar, variable, kind, meaning in [
         ("--server", "URL", "AGENTSRV_URL", str, "Ask this server, with the token in AGENTSRV_TOKEN."),
         ("--ca-file", "FILE", "AGENTSRV_CA_FILE", str, "The certificates to trust for an https server."),
+        ("--verify", "BOOLEAN", "AGENTSRV_VERIFY", bool, "With false, take any certificate of an https server."),
         (
             "--reconnect",
             "SECONDS",
@@ -107,7 +108,7 @@ def connect(*, to_run: bool = False) -> Client:
     """A client that is closed when the command ends. Worker processes are started only if it is `to_run` something."""
     context = click.get_current_context()
     if url := server_url():
-        settings = {name: context.meta[name] for name in ("reconnect", "ca_file") if name in context.meta}
+        settings = {name: context.meta[name] for name in ("reconnect", "ca_file", "verify") if name in context.meta}
         return context.with_resource(Client.connect(url, _token(), **settings))
     return context.with_resource(Client.local(project_folder(), warm=to_run))
 

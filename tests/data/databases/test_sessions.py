@@ -158,7 +158,8 @@ def test_a_missing_driver_names_its_extra(url, extra):
     program = (
         "import sys; sys.modules['psycopg'] = sys.modules['pymysql'] = None\n"
         "from agentsrv.data.connectors.databases import connections, drivers\n"
-        f"drivers.connect(connections.Connection('dw', {url!r}), None)"
+        "from agentsrv.project import config, folder\n"
+        f"drivers.connect(connections.Connection('dw', {url!r}), folder.Project(folder.Path(), config.Config()))"
     )
     failure = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert f"cannot connect to dw: install the extra: pip install 'agentsrv[{extra}]'" in failure

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy
@@ -16,7 +17,8 @@ from sqlalchemy import URL, Engine, NullPool, event, exc
 from agentsrv.data.connectors.databases.connections import Connection
 from agentsrv.project import live_databases
 from agentsrv.project.folder import Project
-from fexlang.engines import with_escaped_password
+from agentsrv.tls.client import handshake_failure
+from agentsrv.tls.database_urls import parse_url
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -36,14 +38,20 @@ class Driver:
     """The package's extra that installs the driver."""
     has_savepoints = False
 
-    def __init__(self, url: URL) -> None:
-        self.engine = _engine(self.create_engine, url)
+    def __init__(self, url: URL, **arguments: Any) -> None:
+        """The `arguments` are for the driver, beside those of the URL."""
+        self.engine = _engine(self.create_engine, url, **arguments)
         self.sqlalchemy = self.engine.connect().execution_options(no_parameters=True)
         self.raw: Any = self.sqlalchemy.connection.driver_connection
         """The driver's own connection, for its bulk path."""
         self.interrupted = False
         self._interrupting = threading.Lock()
         self._begun = False
+
+    @classmethod
+    def open(cls, url: URL, root: Path) -> "Driver":
+        """Connect. Files that the URL names for TLS are found from `root`."""
+        return cls(url)
 
     @classmethod
     def create_engine(cls, url: URL) -> Engine:
@@ -179,6 +187,18 @@ class PostgreSQL(_ByStatements):
         self._set_up()
 
     @classmethod
+    def open(cls, url: URL, root: Path) -> Driver:
+        from agentsrv.tls.postgresql import refused_certificate, verifying
+
+        parameters = verifying(url.query, root)
+        try:
+            return cls(url.set(query=parameters))
+        except exc.OperationalError as error:
+            if refusal := refused_certificate(error.orig or error, parameters):
+                raise ConnectionError(refusal) from None
+            raise
+
+    @classmethod
     def create_engine(cls, url: URL) -> Engine:
         defaults = {"connect_timeout": _CONNECT_SECONDS, "application_name": "agentsrv", "client_encoding": "utf8"}
         return _server_engine(url.set(drivername="postgresql+psycopg"), defaults)
@@ -213,8 +233,20 @@ class MariaDB(_ByStatements):
     extra = "mariadb"
 
     @classmethod
-    def create_engine(cls, url: URL) -> Engine:
-        defaults = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4"}
+    def open(cls, url: URL, root: Path) -> Driver:
+        from agentsrv.tls.mariadb import connect_arguments, is_tls_parameter
+
+        tls = connect_arguments(url.query, root)
+        try:
+            return cls(url.difference_update_query(filter(is_tls_parameter, url.query)), **tls)
+        except exc.OperationalError as error:
+            if failure := handshake_failure(error, "ssl_ca"):
+                raise ConnectionError(failure) from None
+            raise
+
+    @classmethod
+    def create_engine(cls, url: URL, **tls: Any) -> Engine:
+        defaults = {"connect_timeout": _CONNECT_SECONDS, "charset": "utf8mb4", **tls}
         engine = _server_engine(url.set(drivername="mysql+pymysql"), defaults)
         unopened: list[Any] = []
 
@@ -251,11 +283,11 @@ _DRIVERS = {"sqlite": SQLite, "postgresql": PostgreSQL, "mysql": MariaDB}
 def connect(connection: Connection, project: Project) -> Driver:
     kind, failed = _DRIVERS.get(connection.backend, Driver), f"cannot connect to {connection.name}"
     try:
-        url = sqlalchemy.make_url(with_escaped_password(connection.url))
+        url = parse_url(connection.url)
     except (exc.ArgumentError, ValueError):
         raise FexError(Code.CONNECTION_ERROR, f"{failed}: its URL is not like engine://user:password@host/db") from None
     try:
-        return _sqlite(url, project) if kind is SQLite else kind(url)
+        return _sqlite(url, project) if kind is SQLite else kind.open(url, project.root)
     except (ImportError, exc.NoSuchModuleError) as error:
         wanted = f"the extra: pip install 'agentsrv[{kind.extra}]'" if kind.extra else f"its driver ({error})"
         raise FexError(Code.CONNECTION_ERROR, f"{failed}: install {wanted}") from None
@@ -298,5 +330,5 @@ def _server_engine(url: URL, defaults: dict[str, Any]) -> Engine:
 
 
 @lru_cache(maxsize=32)
-def _engine(create: Callable[[URL], Engine], url: URL) -> Engine:
-    return create(url)
+def _engine(create: Callable[..., Engine], url: URL, **arguments: Any) -> Engine:
+    return create(url, **arguments)
