@@ -24,7 +24,7 @@ from agentsrv.state import AgentState, Hold
 from fexlang.errors import FexError, Place
 from fexlang.file_types import is_code
 from fexlang.settings import find_setting
-from fexlang.values import Value
+from fexlang.values import Value, origin_of, outside, plain
 
 if TYPE_CHECKING:
     from agentsrv.agent.dialogue.frame import Frame, Program
@@ -49,6 +49,8 @@ class Agent:
         self.attempt = Attempt(run.call.path, run.call.try_number)
         self.lineage = Lineage()
         self.place = Place(run.call.procedure)
+        self.pasted_words: Mapping[str, Value] = {}
+        """Those of the running command."""
         self.truncations = Truncations()
         self.readings: list[Reading] = []
         self.scope = scope
@@ -116,6 +118,10 @@ class Agent:
 
     def variable(self, name: str) -> Value | None:
         return self.frames[-1].find(name) if self.frames else self.state.globals.get(name)
+
+    def marked(self, word: Value) -> Value:
+        found = self.pasted_words.get(word.upper(), word) if isinstance(word, str) else word
+        return found if found is word or plain(found) == word else outside(plain(word), origin_of(found))
 
     def work_file(self, ending: str) -> Path:
         return self.run.work.new_file(ending)

@@ -1,4 +1,4 @@
-"""Keeps the names in a client's request from reaching a file outside the project, or in its state folder."""
+"""Keeps the names in a client's request from reaching a file outside the project, or a private one."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import re
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import listing
+from agentsrv.project.path_limits import is_private
 from fexlang.errors import Code, FexError
 
 # A variable would be replaced in the agent, after the name was checked here.
@@ -19,7 +20,7 @@ def check_spelling(name: str) -> None:
 
 def is_inside(path: str, project: Project) -> bool:
     """Once symbolic links are followed. The path need not exist."""
-    return not project.relative(os.path.realpath(path) + "/").startswith(("/", f"{project.state_folder.name}/"))
+    return not (project.relative(os.path.realpath(path) + "/").startswith("/") or is_private(path, project))
 
 
 def is_stored(path: str, finder: Finder) -> bool:

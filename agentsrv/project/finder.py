@@ -162,8 +162,8 @@ class Finder:
         self.check(path, limit)
         return limit
 
-    def check_found(self, written: Value, path: str, beside: str | None = None) -> None:
-        """For a file that a search has found. A bare name may also stay in an application outside the project."""
+    def check_found(self, written: Value, path: str, beside: str | None = None) -> PathLimit:
+        """The same for a file that a search has found. A bare name may be in an application outside the project."""
         searched = PROJECT
         if not isinstance(written, str) and "/" not in plain(written):
             first = path.removeprefix(self.application_root + "/").partition("/")[0]
@@ -173,7 +173,7 @@ class Finder:
                     is_elsewhere = self.project.relative(os.path.realpath(folder) + "/").startswith("/")
                     searched = folder if is_elsewhere else PROJECT
                     break
-        self.checked_limit(written, path, searched)
+        return self.checked_limit(written, path, searched)
 
     def check(self, path: str, limit: PathLimit) -> None:
         check_limit(path, limit, self.project, self._own_runs)

@@ -96,6 +96,12 @@ def check_limit(path: str, limit: PathLimit, project: Project, own_runs: tuple[i
         raise _refusal(boundary, f"must stay {where}, but {_shown(path, project)} {how}; {way}")
 
 
+def is_private(path: str, project: Project) -> bool:
+    """Whether an absolute path leads to the configuration, the state folder, a key or a secret's file."""
+    places = _places(project)
+    return places.is_private(places.real(path))
+
+
 class _Places:
     """The real paths of what the configuration names."""
 

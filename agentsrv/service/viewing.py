@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from agentsrv import api
+from agentsrv.project.finder import Finder
 from agentsrv.service import calls, history, previews, run_sources
 from agentsrv.store import agents
 from agentsrv.supervisor.secrets import mask_source
@@ -60,5 +61,5 @@ class Viewing:
         holds, name = saved.state.holds if saved.state else {}, request.name.upper()
         if name not in holds:
             raise FexError(Code.NOT_FOUND, f"the agent {saved.name} has no HOLD file {name}{suggestion(name, holds)}")
-        path, mask = self._project.absolute(holds[name].path), self._supervisor.secrets.plus(*saved.secrets).mask
+        path, mask = Finder(self._project).file_of(holds[name]), self._supervisor.secrets.plus(*saved.secrets).mask
         return await asyncio.to_thread(previews.of_hold, holds[name], path, request.limit, mask)

@@ -19,6 +19,8 @@ class Destination(Struct, frozen=True):
     verb: Literal["HOLD", "SAVE", "SAVB", "PCHOLD"]
     name: str = ""
     """As written after AS, perhaps as `app/name`. The verb stands in for an empty one."""
+    marked_name: Value = ""
+    """The same, with its outside text marked."""
     format: str = ""
     """Empty for the verb's default."""
     dataset: Value = ""

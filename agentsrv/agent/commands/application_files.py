@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.application_folders import (
+    check_file,
     file_name,
     folder_of,
     forget_file,
@@ -24,9 +25,11 @@ from agentsrv.project.listings import file_in
 from fexlang.applications import MAXIMUM_NAME_LENGTH, check_application_name
 from fexlang.errors import Code, FexError
 from fexlang.file_types import ending_of, is_code, refuse_chosen_code
-from fexlang.values import Value, pieces_of, plain
+from fexlang.values import Value, origin_of, pieces_of, plain
 
 Options = Collection[str]
+
+_FOUND = "a file that the command has found"
 
 
 def files_in(folder: str) -> list[str]:
@@ -96,6 +99,9 @@ def _transfer_all(verb: str, values: Sequence[Value], options: Options, agent: A
         if not Path(twin).resolve().is_relative_to(real_target):
             raise FexError(Code.FILE_ERROR, f"{agent.project.relative(twin)} is a link that leads out of {new}")
         pairs += [(f"{folder}/{name}", write_target(twin, name)) for name in files_in(folder)]
+    for path, twin in pairs:
+        check_file(values[0], path, _FOUND, agent)
+        check_file(values[1], twin, _FOUND, agent)
     os.makedirs(target, exist_ok=True)
     _transfer(verb, pairs, options, agent)
 
@@ -114,7 +120,12 @@ def _transfer_files(verb: str, values: Sequence[Value], options: Options, agent:
         ending = ending if new_type == "*" else ending_of(plain(new_type))
         if not is_code(file):
             refuse_chosen_code(stem + ending, *values)
-        pairs.append((f"{source}/{file}", write_target(target, stem + ending)))
+        path, twin = f"{source}/{file}", write_target(target, stem + ending)
+        is_spelt = file.lower() == (plain(name) + ending_of(plain(type))).lower()
+        origin = origin_of(name) or origin_of(type) or ("" if is_spelt else _FOUND)
+        check_file(old, path, origin, agent)
+        check_file(new, twin, origin_of(new_name) or origin_of(new_type) or origin, agent)
+        pairs.append((path, twin))
     _transfer(verb, pairs, options, agent)
 
 
@@ -146,7 +157,10 @@ def _delete_files(values: Sequence[Value], options: Options, agent: Agent) -> No
         _forget_temporary(name, type, agent)
         return
     folder = writable_folder(plain(application), agent)
-    for file in _matches(folder, name, type):
+    found = _matches(folder, name, type)
+    for file in found:
+        check_file(application, f"{folder}/{file}", origin_of(name) or origin_of(type), agent)
+    for file in found:
         with suppress(FileNotFoundError):
             os.unlink(f"{folder}/{file}")
         forget_file(f"{folder}/{file}", agent)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from agentsrv.agent.agent import Agent
 from agentsrv.project.listings import file_in
+from agentsrv.project.path_limits import limit_to
 from fexlang.applications import check_application_name
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.secrets import shortened
+from fexlang.values import Value, origin_of, plain
 
 
 def folder_of(application: str, agent: Agent) -> str:
@@ -42,6 +44,23 @@ def removable_folder(application: str, agent: Agent) -> str:
     if any(each.resolve().is_relative_to(Path(folder).resolve()) for each in kept):
         raise FexError(Code.FILE_ERROR, f"{application} holds the project itself")
     return folder
+
+
+def check_application(application: Value, agent: Agent) -> None:
+    """Hold an application, which need not exist, within the limit of any outside text in its name."""
+    finder = agent.finder
+    first, slash, rest = check_application_name(plain(application).removesuffix("/")).partition("/")
+    top = finder.application(first) or f"{finder.application_root}/{first}"
+    finder.check_found(application, finder.application(plain(application)) or f"{top}{slash}{rest}")
+
+
+def check_file(application: Value, path: str, origin: str, agent: Agent) -> None:
+    """Hold a file within its application, if outside text or a pattern has chosen it. `origin` tells which."""
+    origin = origin or origin_of(application)
+    agent.finder.checked_limit("", path)  # the application may be mapped by outside text
+    if origin:
+        folder = agent.finder.application(plain(application)) or os.path.dirname(path)
+        agent.finder.check(path, limit_to(folder, origin, agent.project))
 
 
 def file_name(name: str) -> str:

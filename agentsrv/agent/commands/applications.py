@@ -9,7 +9,7 @@ from msgspec import structs
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands import application_files
-from agentsrv.agent.commands.application_folders import folder_of
+from agentsrv.agent.commands.application_folders import check_application, folder_of
 from agentsrv.agent.commands.environment import filedef
 from agentsrv.agent.commands.queries import in_columns, path_lines
 from agentsrv.agent.commands.table import run_command
@@ -19,7 +19,7 @@ from agentsrv.project.path_limits import limit_of, safe_path
 from fexlang.applications import as_filedef, check_application_name, parse_application
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
-from fexlang.values import Value, plain, without_trailing_blanks
+from fexlang.values import Value, origin_of, plain, without_trailing_blanks
 
 _STAMP = ("DATE/A10", "TIME/A8")
 
@@ -30,6 +30,9 @@ def application(command: Command, agent: Agent) -> None:
         return
     written = parse_application(command.text)
     values = [without_trailing_blanks(command.fill(name)) for name in written.names]
+    for value in _applications_named(written.verb, values):
+        if origin_of(value) or agent.state.application_limits:
+            check_application(value, agent)
     if agent.run.rehearsal and written.verb not in _SETTINGS:
         agent.run.rehearsal.pass_over_effect()
     elif change := application_files.VERBS.get(written.verb):
@@ -45,6 +48,13 @@ def application(command: Command, agent: Agent) -> None:
             agent.log("output", in_columns([[title.partition("/")[0] for title in titles], *rows]))
     else:
         _SETTINGS[written.verb](values, agent)
+
+
+def _applications_named(verb: str, values: Sequence[Value]) -> Sequence[Value]:
+    """The values that name applications. In the verbs for files, each is followed by a name and a type."""
+    if verb == "MAP":
+        return ()
+    return values[:1] if verb == "RENAMEFILE" else values[::3] if verb.endswith("FILE") else values
 
 
 def _may_name(path: str, verb: str, values: Sequence[Value]) -> bool:

@@ -14,13 +14,12 @@ from agentsrv.agent.parameters import programs_read
 from agentsrv.agent.run import Launch, Run, failure_of
 from agentsrv.flow.grace import cancel_once, end_within_grace, until_ended
 from agentsrv.messages import GraceBegan
-from agentsrv.project.path_limits import safe_path
 from agentsrv.protocol import Status
 from fexlang.cmasap import Keywords, cmasap_keywords, cmwait_interval
 from fexlang.environment import Call, parse_parameters
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
-from fexlang.values import concatenate, plain
+from fexlang.values import Value, concatenate, plain, stripped
 
 _LOOK_SECONDS = 0.05
 
@@ -128,12 +127,18 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
         path,
         agent.finder.name_of(path),
         parameters=parameters,
-        each=safe_path(keywords.value("SYNONYM")).strip() if "SYNONYM" in keywords.arguments else None,
+        each=_source(keywords.value("SYNONYM"), agent) if "SYNONYM" in keywords.arguments else None,
         parallel=int(parallel) if parallel.isdigit() else 0 if parallel == "ON" else None,
         single_instance=keywords.word("CM_MULTI") == "OFF",
         queue=keywords.word("QUEUE").lower(),
         path=agent.attempt.next_path("call", agent.finder.name_of(path)),
     )
+
+
+def _source(written: Value, agent: Agent) -> str:
+    from agentsrv.data.sources.lookup import checked_name  # it loads DuckDB
+
+    return checked_name(stripped(written), agent)
 
 
 def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Work:

@@ -6,6 +6,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.state import FileDef
 from fexlang.environment import parse_filedef, parse_set
 from fexlang.errors import Code, FexError
+from fexlang.pasted_words import pasted_words
 from fexlang.secrets import shortened
 from fexlang.settings import check_setting, setting_warnings
 from fexlang.stack import Command
@@ -34,7 +35,7 @@ def filedef(command: Command, agent: Agent) -> None:
 
 
 def set_parameters(command: Command, agent: Agent) -> None:
-    command = command.as_code()
+    pasted, command = pasted_words(command), command.as_code()
     settings, origins = {}, {}
     for setting in parse_set(command.text):
         given = command.fill(setting.value)
@@ -45,7 +46,7 @@ def set_parameters(command: Command, agent: Agent) -> None:
             switch_filters(parse_switch(plain(given), setting.offset), agent.state)
             continue
         name, value = check_setting(setting.name, plain(given), setting.offset)
-        settings[name], origins[name] = value, origin_of(given)
+        settings[name], origins[name] = value, origin_of(given) or origin_of(pasted.get(plain(given).upper(), ""))
         agent.log("warning", setting_warnings(name, value))
     if agent.setting("DEFECHO") == "NONE":
         settings.pop("DEFECHO", None)  # it cannot be undone

@@ -17,7 +17,7 @@ from fexlang.environment import Call
 from fexlang.file_types import ending_of, is_code, line_of_code
 from fexlang.inline_files import InlineFile, inline_file
 from fexlang.stack import Command
-from fexlang.values import plain
+from fexlang.values import concatenate, plain
 
 
 def edaput(call: Call, command: Command, agent: Agent) -> None:
@@ -29,6 +29,7 @@ def edaput(call: Call, command: Command, agent: Agent) -> None:
         _keep_temporary(name, content, written.append, agent)
         return
     path = write_target(writable_folder(application, agent), name.lower())
+    _check(written, path, command, agent)
     with written_aside(path, append=written.append) as draft:
         Path(draft).write_bytes(content)
     forget_file(path, agent)
@@ -44,6 +45,7 @@ def edadel(call: Call, command: Command, agent: Agent) -> None:
         agent.state.holds.pop(name.upper(), None)
         _forget_synonym(name, agent)
     elif path := file_in(writable_folder(application, agent), name):
+        _check(written, path, command, agent)
         with suppress(FileNotFoundError):
             os.unlink(path)
         forget_file(path, agent)
@@ -55,6 +57,10 @@ def _name(written: InlineFile, command: Command) -> tuple[str, str]:
     ending = ending_of(plain(command.fill(written.type)))
     name = file_name(stem if stem.lower().endswith(ending) else stem + ending)
     return "" if application.upper() + "/" in TEMPORARY_APPLICATIONS else application, name
+
+
+def _check(written: InlineFile, path: str, command: Command, agent: Agent) -> None:
+    agent.finder.checked_limit(concatenate([command.fill(written.name), ".", command.fill(written.type)]), path)
 
 
 def _keep_temporary(name: str, content: bytes, append: bool, agent: Agent) -> None:

@@ -19,7 +19,12 @@ from fexlang.values import plain
 def query(command: Command, agent: Agent) -> None:
     command = command.as_code()
     asked = parse_query(command.text)
-    name = safe_path(command.fill(asked.name)) if asked.name else ""
+    written = command.fill(asked.name)
+    name = safe_path(written) if asked.name else ""
+    if asked.topic in ("CHECK", "F", "FF"):
+        from agentsrv.data.sources.lookup import checked_name
+
+        checked_name(written, agent)
     if asked.topic == "WHENCE":
         agent.log("output", [_whence(name, asked.type, agent)])
     else:

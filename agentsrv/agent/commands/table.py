@@ -9,6 +9,7 @@ from agentsrv.data.core.lineage import Lineage
 from agentsrv.project.files import file_error
 from fexlang.commands import refusal
 from fexlang.errors import FexError
+from fexlang.pasted_words import pasted_words
 from fexlang.stack import Command
 from fexlang.values import plain
 
@@ -56,6 +57,7 @@ def run_command(agent: Agent, command: Command) -> None:
         if command.word == "EX" or command.word in _READ_NO_ROWS:
             _handler(command.word)(command, agent)
         else:
+            agent.pasted_words = pasted_words(command)
             with agent.claims.command(agent, lambda: _is_load(command, agent)):
                 _handler(command.word)(command, agent)
     except FexError as error:
@@ -65,6 +67,8 @@ def run_command(agent: Agent, command: Command) -> None:
         _note_failure(command, agent)
         shown = agent.project.relative(error.filename) if isinstance(error.filename, str) else "a file"
         raise command.locate(file_error("use", shown, error)) from None
+    finally:
+        agent.pasted_words = {}
 
 
 def _is_load(command: Command, agent: Agent) -> bool:

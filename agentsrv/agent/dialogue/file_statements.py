@@ -9,7 +9,6 @@ from agentsrv.agent.dialogue.frame import Frame, Step
 from agentsrv.agent.dialogue.numbers import truncated
 from agentsrv.agent.dialogue.open_files import File, LineReader, LineWriter, RowReader, open_file
 from agentsrv.agent.dialogue.substitution import assignable_name, compile_template
-from agentsrv.project.path_limits import safe_path
 from fexlang import statements
 from fexlang.errors import Code, FexError
 from fexlang.references import Template
@@ -77,7 +76,7 @@ def compile_close(statement: statements.Close) -> Step:
 
 def _opener(template: Template, kind: type[File], noclose: bool) -> Callable[[Frame], File]:
     written = compile_template(template)
-    return lambda frame: open_file(frame, safe_path(written(frame)).strip(), kind, noclose)
+    return lambda frame: open_file(frame, written(frame), kind, noclose)
 
 
 def _items(record: str, count: int) -> list[str]:

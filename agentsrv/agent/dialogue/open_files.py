@@ -18,10 +18,11 @@ from agentsrv.data.repeating.undone_steps import note_written
 from agentsrv.project import live_databases
 from agentsrv.project.appending import Appender, ends_with
 from agentsrv.project.files import Draft, file_error, followed
+from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import is_code, line_of_code
-from fexlang.values import Value, plain
+from fexlang.values import Value, plain, stripped
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _BUFFER = 65536
@@ -272,9 +273,9 @@ class LineWriter(OpenFile):
 File = TypeVar("File", LineReader, LineWriter, RowReader)
 
 
-def open_file(frame: Frame, name: str, kind: type[File], noclose: bool) -> File:
+def open_file(frame: Frame, written: Value, kind: type[File], noclose: bool) -> File:
     """The file of that name, opened afresh unless it is open for the same use."""
-    files = frame.agent.open_files
+    name, files = safe_path(written).strip(), frame.agent.open_files
     file: OpenFile | None = files.get(name.upper())
     if not isinstance(file, kind):
         if file:
@@ -282,6 +283,10 @@ def open_file(frame: Frame, name: str, kind: type[File], noclose: bool) -> File:
         left = file.mark if isinstance(file, LeftOpen) and file.mark.use == kind.__name__ else None
         owner = file.owner if file and left else frame
         try:
+            if kind is RowReader and not (isinstance(written, str) or frame.agent.run.rehearsal):
+                from agentsrv.data.sources.lookup import checked_name
+
+                checked_name(stripped(written), frame.agent)
             file = files[name.upper()] = kind(frame, name, left.position if left else None)
         except FexError as error:
             raise frame.suspecting_run(error) from None

@@ -30,12 +30,14 @@ async def open_pipe(
     context: Context, journal: Journal, iteration: EachRows, position: str | None, variables: Variables
 ) -> "PipedRows | None":
     """None if the source is no pipe."""
-    name = safe_path(await context.trimmed(iteration.source, variables))
+    written = await context.trimmed(iteration.source, variables)
+    name = safe_path(written)
 
     def look(frame: Frame) -> tuple[str, Records] | None:
         from agentsrv.data.rows import has_quotes, has_titles, pipe_of
+        from agentsrv.data.sources.lookup import checked_name
 
-        path = pipe_of(name, frame.agent)
+        path = pipe_of(checked_name(written, frame.agent), frame.agent)
         if path is None:
             return None
         return path, Records(titled=has_titles(name, frame.agent), quoted=has_quotes(name, frame.agent))

@@ -191,7 +191,7 @@ def _digest_of_clause(iteration: Iteration, frame: Frame) -> str:
 async def _store(context: Context, step: Step, iteration: Iteration, variables: Variables, reader: Reader) -> Stored:
     match iteration:
         case EachRows():
-            name = safe_path(await context.trimmed(iteration.source, variables))
+            name = await context.trimmed(iteration.source, variables)
             size = await context.count(iteration.size, variables, 1) if iteration.size else 1
             stored = await context.with_data(lambda frame: select(name, iteration, frame, reader), variables)
             # What is not a pipe arrives all at once.
@@ -209,10 +209,12 @@ async def _store(context: Context, step: Step, iteration: Iteration, variables: 
             return await _store_files(context, step, iteration, variables)
 
 
-def select(name: str, iteration: EachRows, frame: Frame, reader: Reader | None = None) -> Stored:
+def select(written: Value, iteration: EachRows, frame: Frame, reader: Reader | None = None) -> Stored:
     from agentsrv.data.connectors.holds import row_count
     from agentsrv.data.selection import select_rows
+    from agentsrv.data.sources.lookup import checked_name
 
+    name = safe_path(written) if iteration.connection else checked_name(written, frame.agent)
     holes: list[Piece] = []
     where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
     with read_by(reader):

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from agentsrv.data.connectors.databases.connections import Connection, find_connection, state_key
 from agentsrv.data.connectors.databases.sessions import sessions_of
+from agentsrv.data.connectors.databases.sqlite_paths import declared_file
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.project.path_limits import safe_path
 from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
@@ -65,6 +65,10 @@ def _declare(declaration: Declaration, backend: str, command: Command, workspace
     if backend not in (ANY_BACKEND, actual):
         message = f"the URL of {name} is for {engine_of(actual)}, not for {engine_of(backend)}"
         raise FexError(Code.CONNECTION_ERROR, message)
-    if actual == "sqlite":
-        safe_path(command.fill(declaration.server))
-    workspace.state.connections[state_key(actual, name)] = url
+    key, state = state_key(actual, name), workspace.state
+    address = command.fill("/".join(filter(None, [declaration.server, declaration.database])))
+    if actual == "sqlite" and (file := declared_file(address, url, workspace.finder)):
+        state.connection_files[key] = file
+    else:
+        state.connection_files.pop(key, None)
+    state.connections[key] = url

@@ -102,7 +102,9 @@ def _log(parsed: Modify, records: Relation, incoming: Incoming, everything: str)
                 query = as_query(f"FROM {typed} ORDER BY position")
                 Parquet(SUFFIX).write(Relation(records.columns, query), path, workspace)
             continue
-        with placed(Destination("SAVE", name), workspace, ".ftm", "text/plain") as path:
+        with placed(
+            Destination("SAVE", name, incoming.context.marked(log.file)), workspace, ".ftm", "text/plain"
+        ) as path:
             write_lines(Relation((), as_query(f"SELECT text FROM {rows} ORDER BY position")), "text", path, workspace)
     quiet = ", ".join(["''", *(f"'{log.category}'" for log in parsed.logs if log.quiet)])
     if rejected := incoming.left_out.total():

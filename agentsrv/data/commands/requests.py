@@ -17,7 +17,7 @@ from agentsrv.data.requests.matching import run_match
 from agentsrv.data.requests.scopes import FunctionScope, Origin
 from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
-from agentsrv.data.sources.lookup import data_path, is_prepared
+from agentsrv.data.sources.lookup import checked_name, data_path, is_prepared
 from fexlang.errors import Code, FexError
 from fexlang.requests.defines import parse_define
 from fexlang.requests.filters import parse_filter
@@ -25,6 +25,7 @@ from fexlang.requests.joins import parse_join
 from fexlang.requests.syntax import DefineFile, DefineFunction, FileName, Join, JoinClear
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.stack import Command
+from fexlang.values import Value, concatenate
 
 _FAULTS_OF_DATA = (Code.DATA_FILE_NOT_FOUND, Code.RECORD_UNREADABLE, Code.VARIABLE_HAS_NO_VALUE)
 
@@ -71,13 +72,25 @@ def join(command: Command, workspace: Workspace) -> None:
     if isinstance(parsed, JoinClear):
         clear_joins(parsed.name, workspace.state)
         return
-    parsed = with_names_filled(parsed, command.holes)
+    text = _with_marked_child(parsed, command, workspace)
+    parsed = with_names_filled(parsed, command.holes, lambda name: checked_name(name, workspace))
     context = Context(workspace, command.holes)
     with _data_may_come_later():
         if not _has_pipe(parsed.host.name, [parsed], context):
             _check_join(parsed, context)
     keep_defines = workspace.setting("KEEPDEFINES") == "ON"
-    record_join(parsed, command.fill(command.text), workspace.state, keep_defines=keep_defines)
+    record_join(parsed, text, workspace.state, keep_defines=keep_defines)
+
+
+def _with_marked_child(parsed: Join, command: Command, workspace: Workspace) -> Value:
+    """The command to keep. A file's name that was pasted in gets its marks back, so that each request checks it."""
+    name, start = parsed.child.name, parsed.child.offset
+    marked = workspace.marked(name)
+    if isinstance(marked, str) or not command.text.startswith(name, start):
+        return command.fill(command.text)
+    return concatenate(
+        [command.fill(command.text[:start]), "'", marked, "'", command.fill(command.text[start + len(name) :])]
+    )
 
 
 def _has_pipe(host: str, new_joins: list[Join], context: Context) -> bool:

@@ -12,7 +12,7 @@ from agentsrv.data.connectors.text.undescribed import Choices
 from agentsrv.data.core.relation import columns_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_notes import note_change
-from agentsrv.data.sources.lookup import Found, find, open_file, open_source
+from agentsrv.data.sources.lookup import Found, checked_name, find, open_file, open_source
 from agentsrv.data.targets.placing import Placement, application_folder, keep_synonym, write_synonym
 from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
@@ -26,7 +26,7 @@ from fexlang.synonyms.creating import CreateSynonym, FileCommand, parse_create_o
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import OWN_SUFFIXES
 from fexlang.synonyms.writing import access_text, master_text
-from fexlang.values import plain
+from fexlang.values import Value, plain
 
 
 def create_or_drop(command: Command, workspace: Workspace) -> None:
@@ -36,7 +36,7 @@ def create_or_drop(command: Command, workspace: Workspace) -> None:
         with workspace.truncations.sparing(*workspace.truncations.pending):
             _create_synonym(tree, command, workspace)
     else:
-        _create_or_drop_file(tree, safe_path(command.fill(tree.name)), workspace)
+        _create_or_drop_file(tree, checked_name(command.fill(tree.name), workspace), workspace)
 
 
 def _create_or_drop_file(tree: FileCommand, name: str, workspace: Workspace) -> None:
@@ -73,17 +73,19 @@ def _create_file(tree: FileCommand, name: str, synonym: Synonym, found: Found, w
     load_rows(empty_hold(columns, workspace), [each.name for each in columns], name, "REPLACE ALLOW EMPTY", workspace)
 
 
-def _keep_table(name: str, synonym: Synonym, folder: str | None, workspace: Workspace) -> None:
+def _keep_table(marked_name: Value, synonym: Synonym, folder: str | None, workspace: Workspace) -> None:
+    name = plain(marked_name)
     stem = name.rpartition("/")[2]
     segment = structs.replace(synonym.segments[0], name=stem.upper())
     synonym = structs.replace(synonym, label=stem.upper(), segments=(segment,))
     if folder:
-        write_synonym(synonym, folder, stem, workspace)
+        write_synonym(synonym, folder, stem, workspace, marked_name)
     workspace.keep(hold_key(name), None if folder else Hold("", master_text(synonym), access_text(synonym)))
 
 
 def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace) -> None:
-    name, options = safe_path(command.fill(tree.name)), {key: plain(command.fill(value)) for key, value in tree.options}
+    marked_name = workspace.marked(command.fill(tree.name))
+    name, options = safe_path(marked_name), {key: plain(command.fill(value)) for key, value in tree.options}
     folder = application_folder(name, workspace.state.hold_synonym_application, workspace)
     existing = folder and file_in(folder, name.rpartition("/")[2] + ".mas")
     if existing and not tree.drop:
@@ -95,17 +97,19 @@ def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace)
         from agentsrv.data.commands.tables import describe_table
 
         table = plain(command.fill(unquote(tree.target) if tree.target[0] == "'" else tree.target))
-        _keep_table(name, describe_table(table, options, workspace), folder, workspace)
+        _keep_table(marked_name, describe_table(table, options, workspace), folder, workspace)
         return
-    target = command.fill(unquote(tree.target))
-    path = workspace.finder.path(target)
+    target = workspace.marked(command.fill(unquote(tree.target)))
+    path, limit = workspace.finder.limited_path(target)
     if "MODEL" in options:
-        synonym = _modelled(safe_path(command.fill(dict(tree.options)["MODEL"])), "NOALIAS" not in options, workspace)
+        synonym = _modelled(
+            checked_name(command.fill(dict(tree.options)["MODEL"]), workspace), "NOALIAS" not in options, workspace
+        )
     else:
-        if workspace.folder and not os.path.exists(path):
-            path = file_in(workspace.folder, safe_path(target)) or path
+        if workspace.folder and not os.path.exists(path) and (beside := file_in(workspace.folder, safe_path(target))):
+            path, limit = beside, workspace.finder.check_found(target, beside, workspace.folder)
         synonym = _described(path, options, workspace)
-    keep_synonym(Placement(name, path), synonym, workspace, fixed=False)
+    keep_synonym(Placement(name, path, limit=limit), synonym, workspace, marked_name, fixed=False)
     if folder:
         # Its Master File can now be edited, which a copy in the agent would hide.
         del workspace.state.holds[hold_key(name)]

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import read_text
 from fexlang.errors import Code, FexError, Place
+from fexlang.values import outside
 
 Settings = Callable[[str], str]
 """Gives the value of a SET parameter, as `Workspace.setting` does."""
@@ -31,6 +32,8 @@ def holidays(workspace: Workspace, settings: Settings, offset: int) -> tuple[dat
     if path is None:
         message = f"SET HDAY needs a FILEDEF {name}, or a file {name.lower()}.err on the application path"
         raise FexError(Code.DATA_FILE_NOT_FOUND, message, offset=offset)
+    if not filedef and (origin := workspace.state.setting_origins.get("HDAY")):
+        workspace.finder.check_found(outside(name, origin), path, workspace.folder)
     shown, days = workspace.project.relative(path), []
     for number, line in enumerate(read_text(path, shown).splitlines(), 1):
         try:

@@ -71,6 +71,9 @@ class Workspace(Protocol):
     def variable(self, name: str) -> Value | None:
         """The value of `&NAME` or `&&NAME`, for a synonym that mentions one."""
 
+    def marked(self, word: Value) -> Value:
+        """A word that was parsed from the running command, with the marks of any outside text that was pasted in."""
+
     def work_file(self, ending: str) -> Path:
         """A path in the run's work folder that has never been used."""
 

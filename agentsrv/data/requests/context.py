@@ -10,10 +10,10 @@ from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.steps import Ordering, Rows, columns, fresh_name, named, order_by
-from agentsrv.project.path_limits import safe_path
+from agentsrv.data.sources.lookup import checked_name
 from fexlang.errors import FexError
 from fexlang.holes import Holes, fill
-from fexlang.values import plain
+from fexlang.values import Value, plain
 
 POSITION = "rowid"
 """A stored row's place in its table, from 0."""
@@ -35,7 +35,11 @@ class Context:
 
     def path(self, parsed: str) -> str:
         """The name of a file, which outside text may not lead out of its folder."""
-        return safe_path(fill(parsed, self.holes))
+        return checked_name(fill(parsed, self.holes), self.workspace)
+
+    def marked(self, parsed: str) -> Value:
+        """A name or a path from the command, quoted or not, with its outside text marked."""
+        return self.workspace.marked(fill(parsed, self.holes))
 
     def store(self, rows: Rows, wanted: Iterable[str], *, in_order: bool = False) -> tuple[Rows, int]:
         """Run the query so far into a temporary table, and count its rows. `in_order` makes `POSITION` their order."""

@@ -4,7 +4,7 @@ A file's list of DEFINEs also holds the SAVE commands, and any JOIN that kept th
 JOIN CLEAR go back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import structs
 
@@ -35,18 +35,19 @@ def function_named(name: str, state: AgentState) -> tuple[DefineFunction, Holes]
     return (function, holes) if isinstance(function, DefineFunction) else None
 
 
-def joins_of(file: str | None, state: AgentState) -> Iterator[tuple[Join, Holes]]:
-    """Those of one host file, or all of them, oldest first."""
+def joins_of(
+    file: str | None, state: AgentState, name_of: Callable[[Value], str] = safe_path
+) -> Iterator[tuple[Join, Holes]]:
+    """Those of one host file, or all of them, oldest first. `name_of` checks each joined file's name."""
     for value in state.joins.values():
         text, holes = punched(value)
-        if isinstance(join := parse_join(text), Join):
-            join = with_names_filled(join, holes)
-            if file is None or file_key(join.host.name) == file_key(file):
-                yield join, holes
+        join = parse_join(text)
+        if isinstance(join, Join) and (file is None or file_key(plain(fill(join.host.name, holes))) == file_key(file)):
+            yield with_names_filled(join, holes, name_of), holes
 
 
-def with_names_filled(join: Join, holes: Holes) -> Join:
-    host, child = (structs.replace(file, name=safe_path(fill(file.name, holes))) for file in (join.host, join.child))
+def with_names_filled(join: Join, holes: Holes, name_of: Callable[[Value], str]) -> Join:
+    host, child = (structs.replace(file, name=name_of(fill(file.name, holes))) for file in (join.host, join.child))
     return structs.replace(join, host=host, child=child)
 
 

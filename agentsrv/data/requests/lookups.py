@@ -16,10 +16,9 @@ from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.expressions.scope import Scope
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.steps import column
-from agentsrv.data.sources.lookup import open_source, open_table
+from agentsrv.data.sources.lookup import checked_name, open_source, open_table
 from agentsrv.project import live_databases
 from agentsrv.project.files import decoded, file_error
-from agentsrv.project.path_limits import safe_path
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import parse_format
@@ -97,7 +96,7 @@ def _name(node: nodes.Expression, scope: Scope) -> nodes.Name:
         case nodes.Name():
             return node
         case nodes.Text(text):
-            return nodes.Name(safe_path(fill(text, scope.holes)), offset=node.offset)
+            return nodes.Name(checked_name(fill(text, scope.holes), scope.workspace), offset=node.offset)
         case nodes.Binary("/", left, right):
             return nodes.Name(f"{_name(left, scope).name}/{_name(right, scope).name}", offset=node.offset)
     raise FexError(Code.WRONG_ARGUMENT, "DB_LOOKUP needs a name here", offset=node.offset)

@@ -12,6 +12,7 @@ from agentsrv.data.core.reading import Reading
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.targets.writing import csv_of
+from agentsrv.project.path_limits import safe_path
 from fexlang.destinations import Destination
 from fexlang.holes import Holes, fill
 from fexlang.requests.syntax import Request, Setting
@@ -34,8 +35,9 @@ def filled(destination: Destination, context: Context) -> Destination:
     if not context.holes:
         return destination
     texts = {name: context.text(getattr(destination, name)) for name in ("delimiter", "enclosure", "record_delimiter")}
-    name = context.path(destination.name) if destination.name else ""
-    return structs.replace(destination, name=name, dataset=fill(plain(destination.dataset), context.holes), **texts)
+    marked_name, dataset = context.marked(destination.name), context.marked(plain(destination.dataset))
+    name = safe_path(marked_name) if destination.name else ""
+    return structs.replace(destination, name=name, marked_name=marked_name, dataset=dataset, **texts)
 
 
 def read(request: Request, context: Context, work: Callable[[], Answer]) -> tuple[Answer, int]:

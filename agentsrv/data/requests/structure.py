@@ -15,6 +15,7 @@ from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.lookups import source_of
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.sources.lookup import checked_name
 from agentsrv.project.finder import file_key
 from fexlang.errors import Code, FexError
 from fexlang.nodes import Name
@@ -205,7 +206,7 @@ class Structure:
 
 
 def stored_joins(host: str, context: Context) -> list[tuple[Join, Origin]]:
-    stored = joins_of(host, context.workspace.state)
+    stored = joins_of(host, context.workspace.state, lambda name: checked_name(name, context.workspace))
     return [(join, Origin(holes, f"the JOIN of {join.child.name}")) for join, holes in stored]
 
 

@@ -35,7 +35,7 @@ from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
 from fexlang.synonyms.variables import bound
-from fexlang.values import plain
+from fexlang.values import Value, plain
 
 _BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *DATA_ENDINGS)
 
@@ -171,8 +171,21 @@ def without_data(name: str) -> FexError:
     return FexError(Code.DATA_FILE_NOT_FOUND, message)
 
 
-def find(name: str, workspace: Workspace) -> Found:
+def checked_name(written: Value, workspace: Workspace) -> str:
+    """The text of a source's name, provided that outside text in it leads to no file beyond its limit."""
+    name = safe_path(written)
+    if not isinstance(written, str):
+        try:
+            find(written, workspace)
+        except FexError as error:
+            if error.code == Code.OUTSIDE_TEXT_REFUSED:  # any other is for the name's use to meet
+                raise
+    return name
+
+
+def find(written: Value, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
+    name, written = plain(written), workspace.marked(written)
     hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(file_key(name))
     defined = finder.file_of(filedef) if filedef else None
     if hold and hold.master:
@@ -185,9 +198,12 @@ def find(name: str, workspace: Workspace) -> Found:
     master = finder.find(name, (".mas",), workspace.folder)
     if master is None:
         path = finder.find(name, DATA_ENDINGS, workspace.folder) if not defined or "/" in name else None
-        if path is None and "/" in name and os.path.splitext(name)[1] and os.path.exists(finder.path(name)):
-            path = finder.path(name)
+        if path:
+            finder.check_found(written, path, workspace.folder)
+        elif "/" in name and os.path.splitext(name)[1] and os.path.exists(by_path := finder.path(written)):
+            path = by_path
         return Found(None, path or defined)
+    finder.check_found(written, master, workspace.folder)
     # SAVE leaves a file with no synonym, which a Master of the same name may describe.
     defined = defined or (finder.file_of(hold) if hold else None)
     folder, stem, shown = os.path.dirname(master), os.path.basename(master)[:-4], project.relative(master)
@@ -199,7 +215,10 @@ def find(name: str, workspace: Workspace) -> Found:
         synonym = bound(synonym, workspace.variable)
         if is_listener(synonym):
             return Found(synonym, None, shown)
-        return Found(synonym, defined or _dataset(synonym, folder, stem, workspace), shown)
+        path = defined or _dataset(synonym, folder, stem, workspace)
+        if path and not (defined or plain(synonym.dataset)):  # the name has chosen the data file too
+            finder.check_found(written, path, workspace.folder)
+        return Found(synonym, path, shown)
     except FexError as error:
         raise (error if error.places else error.at(Place(shown))) from None
 

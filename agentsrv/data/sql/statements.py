@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.connections import find_connection
+from agentsrv.data.connectors.databases.sqlite_paths import check_statement
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.sql.effects import note_effects
 from agentsrv.state import Hold, Statement
@@ -34,6 +35,8 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
     from agentsrv.data.sql.answers import held, send
 
     connection = find_connection(workspace, statement.connection, statement.engine)
+    if connection.backend == "sqlite":
+        check_statement(statement.text, workspace.finder)
     if workspace.truncations.pending:
         from agentsrv.data.connectors.databases.pending_truncations import before_sql
         from agentsrv.data.connectors.databases.sessions import connected

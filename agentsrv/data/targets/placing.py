@@ -15,13 +15,14 @@ from agentsrv.data.repeating.files import append_once, lasting_file, replace_onc
 from agentsrv.project.files import drafting, file_error, followed, written_aside
 from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
+from agentsrv.project.path_limits import PROJECT
 from agentsrv.state import Hold, PathLimit
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
 from fexlang.file_types import is_code
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.writing import access_text, master_text
-from fexlang.values import plain
+from fexlang.values import Value, plain
 
 
 class Placement(Struct, frozen=True):
@@ -35,6 +36,16 @@ class Placement(Struct, frozen=True):
 
 def place(destination: Destination, workspace: Workspace, ending: str) -> Placement:
     """DATASET comes first, then a FILEDEF of the name, then its application or APP HOLD, then the work folder."""
+    placement = _place(destination, workspace, ending)
+    if destination.verb == "HOLD" and not placement.temporary:
+        # Now, so that a refusal leaves no data without its synonym.
+        folder = application_folder(placement.name, workspace.state.hold_synonym_application, workspace)
+        if folder:
+            _check_synonym_files(destination.marked_name, folder, placement.name.rpartition("/")[2], workspace)
+    return placement
+
+
+def _place(destination: Destination, workspace: Workspace, ending: str) -> Placement:
     name = destination.name or ("SAVE" if destination.verb == "SAVB" else destination.verb)
     stem = name.rpartition("/")[2]
     if destination.verb != "PCHOLD":
@@ -44,7 +55,8 @@ def place(destination: Destination, workspace: Workspace, ending: str) -> Placem
         if filedef := workspace.state.filedefs.get(stem.upper()):
             return Placement(name, workspace.finder.file_of(filedef), append=filedef.append, limit=filedef.limit)
         if folder := application_folder(name, workspace.state.hold_data_application, workspace):
-            return Placement(name, _file(folder, stem + ending))
+            path = _file(folder, stem + ending)
+            return Placement(name, path, limit=_limit_in_application(destination.marked_name, path, workspace))
     return Placement(name, str(workspace.work_file(ending)), temporary=True)
 
 
@@ -62,6 +74,12 @@ def application_folder(name: str, otherwise: str, workspace: Workspace) -> str |
     return finder.application(application) or os.path.join(
         finder.application(first) or f"{finder.application_root}/{first}", rest
     ).rstrip("/")
+
+
+def _limit_in_application(name: Value, path: str, workspace: Workspace) -> PathLimit:
+    """Check the file that `name` or `app/name` has become. A bare name stays in the application of APP HOLD."""
+    searched = PROJECT if "/" in plain(name) else os.path.dirname(path)
+    return workspace.finder.checked_limit(name, path, searched)
 
 
 @contextmanager
@@ -120,14 +138,16 @@ def hand_over(
     if destination.verb == "PCHOLD":
         workspace.publish(placement.name, Path(placement.path), media_type, shown=shown)
     elif synonym and destination.verb == "HOLD":
-        keep_synonym(placement, synonym, workspace, fixed=bool(plain(destination.dataset)))
+        keep_synonym(placement, synonym, workspace, destination.marked_name, fixed=bool(plain(destination.dataset)))
     else:
         workspace.keep(
             hold_key(placement.name), Hold(workspace.project.relative(placement.path), "", limit=placement.limit)
         )
 
 
-def keep_synonym(placement: Placement, synonym: Synonym, workspace: Workspace, *, fixed: bool) -> None:
+def keep_synonym(
+    placement: Placement, synonym: Synonym, workspace: Workspace, marked_name: Value, *, fixed: bool
+) -> None:
     """A `fixed` synonym means this very file, whatever FILEDEF its name has."""
     path, stem = workspace.project.relative(placement.path), placement.name.rpartition("/")[2]
     segment = structs.replace(synonym.segments[0], name=stem.upper())
@@ -136,7 +156,11 @@ def keep_synonym(placement: Placement, synonym: Synonym, workspace: Workspace, *
     if folder and not placement.temporary:
         beside = os.path.dirname(placement.path) == folder
         write_synonym(
-            structs.replace(synonym, dataset=os.path.basename(path) if beside else path), folder, stem, workspace
+            structs.replace(synonym, dataset=os.path.basename(path) if beside else path),
+            folder,
+            stem,
+            workspace,
+            marked_name,
         )
     if not fixed and (placement.temporary or synonym.suffix != SUFFIX):
         synonym = structs.replace(synonym, dataset="")
@@ -145,7 +169,8 @@ def keep_synonym(placement: Placement, synonym: Synonym, workspace: Workspace, *
     )
 
 
-def write_synonym(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> None:
+def write_synonym(synonym: Synonym, folder: str, stem: str, workspace: Workspace, marked_name: Value) -> None:
+    _check_synonym_files(marked_name, folder, stem, workspace)
     for ending, text in ((".acx", access_text(synonym)), (".mas", master_text(synonym))):
         path = _file(folder, stem + ending)
         try:
@@ -157,6 +182,12 @@ def write_synonym(synonym: Synonym, folder: str, stem: str, workspace: Workspace
         except OSError as error:
             raise file_error("write", workspace.project.relative(path), error) from None
         workspace.wrote(path)
+
+
+def _check_synonym_files(marked_name: Value, folder: str, stem: str, workspace: Workspace) -> None:
+    if not isinstance(marked_name, str) or workspace.state.application_limits:
+        for ending in (".acx", ".mas"):
+            _limit_in_application(marked_name, _file(folder, stem + ending), workspace)
 
 
 def _file(folder: str, name: str) -> str:

@@ -58,6 +58,8 @@ def find_connection(workspace: "Workspace", name: str = "", engine: str = "") ->
         # `local` is always there, so it must not make a project's one SQLite database ambiguous.
         fitting = [each for each in fitting if each.name != LOCAL]
     if len(fitting) == 1 and (name or backend != ANY_BACKEND or fitting[0].name != LOCAL):
+        if file := workspace.state.connection_files.get(state_key(fitting[0].backend, fitting[0].name)):
+            workspace.finder.file_of(file)  # a link may have appeared since it was declared
         return fitting[0]
     if name and not named:
         hint = suggestion(name, (each.name for each in known)) or "; declare it under [connections] in agentsrv.toml"
