@@ -117,7 +117,7 @@ class Call(Struct, omit_defaults=True):
     sequence: int = 0
     """Comes back in the outcome, and orders what it returns among its parent's other changes."""
     versions: dict[str, str] = {}
-    """For a row: the copy that it runs in place of each of these files."""
+    """For a row: the version that it runs in place of each of these files."""
     step: str = ""
     row: int | None = None
     halts_step: bool = False

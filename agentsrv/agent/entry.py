@@ -7,6 +7,7 @@ from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.dialogue import console_frame, interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
+from agentsrv.agent.flows.versions import fetch_versions
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
@@ -39,6 +40,7 @@ class Entry:
             from agentsrv.agent.terms import terms_of
 
             return Outcome(Status.SUCCEEDED, terms=terms_of(call.terms_of, agent))
+        fetch_versions(agent.run)
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"
         if self._is_top and agent.resumption:

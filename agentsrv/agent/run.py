@@ -60,6 +60,8 @@ class Run:
         self.claims = Claims(start, lambda request: link.send(Ask(0, request)), partial(_under_way, self.uncollected))
         self.lineages: dict[str, Lineage] = {}
         """Of the HOLD files that its commands have made, by their paths."""
+        self.kept_texts: dict[str, str] = {}
+        """Of the procedures that rows run, by the paths of their versions. See `flows/versions.py`."""
         self.profile_files = start.call.profile_files or ()
         self.rehearsal = Rehearsal() if start.call.rehearsal else None
         self.timed_out = False

@@ -51,7 +51,7 @@ class WorkFolder:
         return self.journal_folder / f"{self._run}-{next(self._serial)}{ending}"
 
     def versions_folder(self, file: str) -> Path:
-        """Where the copies of a procedure are that rows run in its place."""
+        """Where the versions of a procedure are noted that rows run in its place."""
         return self.journal_folder / "versions" / digest_of(os.path.normpath(file))
 
     def drop_versions(self, file: str) -> None:

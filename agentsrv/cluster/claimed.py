@@ -26,7 +26,7 @@ class ClaimedRun(Run):
         plan = Plan(parcel.call, parcel.run_time, parcel.resumption, parcel.resumes, parcel.journal)
         tree = Tree(plan, supervisor.secrets)
         tree.secrets.add(*parcel.secrets, *(saved.secrets if saved else ()))
-        tree.top, tree.journal = claim.top, parcel.journal
+        tree.top, tree.journal, tree.is_in_clear = claim.top, parcel.journal, parcel.is_in_clear
         super().__init__(supervisor, tree, parcel.call, None, lambda _: None)
         self._claim = claim
         self.depth, self.is_top, self.has_slot = claim.depth, claim.parent is None, True

@@ -46,6 +46,7 @@ class SentRun(Run):
             plan.resumes,
             self.not_rivals,
             tree.secrets.beyond(self.supervisor.secrets),
+            tree.is_in_clear,
         )
         placements.add(transaction, run, self.supervisor.owner, self.depth, parcel)
 
@@ -81,7 +82,8 @@ class SentRun(Run):
         if self.outcome:
             return
         self.outcome, tree = structs.replace(reply.outcome, run=self.id), self.tree
-        tree.secrets.add(*reply.secrets)
+        if reply.secrets:
+            self.reports.declare(*reply.secrets)
         tree.logged_bytes += reply.logged_bytes
         tree.latest_error = reply.latest_error
         tree.has_leftovers |= reply.has_leftovers or reply.outcome.error is not None

@@ -121,5 +121,10 @@ def row_lists(path: str) -> str:
     return f"!rows {path}"
 
 
+def version_of(digest: str) -> str:
+    """Where the text of a procedure is that a step's rows run."""
+    return f"!version {digest}"
+
+
 def part_of(step: str | None, part: str | int) -> str | None:
     return None if step is None else f"{step}[{part}]"

@@ -18,6 +18,7 @@ from agentsrv.server.answers import refusal
 from agentsrv.server.application import make_application
 from agentsrv.server.scheduler import Scheduler
 from agentsrv.service.service import Service
+from agentsrv.store.backup import restore_token
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.signals import stop_signals
 from fexlang.errors import Code, FexError
@@ -85,6 +86,10 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
         raise FexError(Code.BAD_CONFIGURATION, f"cannot listen on {host} port {port}: {cause.lower()}") from None
     _check_exposure(listener, has_tls=tls is not None)
+    try:
+        restore_token(project)
+    except FexError as error:
+        _log.warning("%s; `agentsrv token create` makes another token", error.message)
     if (known := tokens.Tokens(project)).make_first():
         _log.info("an administrator's token is in %s", known.first_file)
     service = await Service.open(launcher, serving=True, profile=profile)

@@ -16,6 +16,9 @@ from pathlib import Path
 
 from agentsrv.project.files import file_error, link_or_copy, put_on_disk
 from agentsrv.project.folder import Project
+from agentsrv.project.keys import Keys
+from agentsrv.project.tokens import Tokens, digest, write_privately
+from agentsrv.store import encryption, erasing
 from agentsrv.store.copying import copy_store
 from agentsrv.store.database import BUSY_SECONDS, Database, Transaction
 from agentsrv.store.opening import open_store, postgresql_mark
@@ -23,6 +26,7 @@ from agentsrv.store.sqlite import SQLite, store_path
 from fexlang.errors import Code, FexError
 
 _CHANGING = ("agents", "work")
+_ENCRYPTED_TOKEN = "token.encrypted"
 _SCRATCH = ".agentsrv-unfinished-backup-"
 _CLOCK_SLACK_SECONDS = 60
 """A file server's clock may be behind ours."""
@@ -46,13 +50,23 @@ def back_up(project: Project, destination: Path) -> None:
         with closing(open_store(project) if on_postgresql else SQLite(project)) as database:
             with _scratch_in(destination.parent) as draft:
                 _write(database, draft)
-                _seal(draft)
+                _secure(draft)
                 draft.rename(destination)
             put_on_disk(str(destination.parent))
     except OSError as error:
         raise file_error("write the backup", str(destination), error) from None
     except sqlite3.Error as error:
         raise FexError(Code.FILE_ERROR, f"cannot write the backup {destination}: {error}") from None
+
+
+def restore_token(project: Project) -> None:
+    """Put the token file back, if the state folder is a restored backup."""
+    stored, tokens = project.state_folder / _ENCRYPTED_TOKEN, Tokens(project)
+    with suppress(FileNotFoundError):
+        token = encryption.decrypt(Keys(project), stored.read_bytes(), "the backup's token file")
+        if tokens.find(digest(token.decode().strip())):  # it may have been revoked since
+            write_privately(tokens.first_file, token)
+        stored.unlink()
 
 
 def _write(database: Database, draft: Path) -> None:
@@ -80,8 +94,10 @@ def _write(database: Database, draft: Path) -> None:
         snapshots.close()
         _copy(links, draft, shutil.copyfile)
     # No later run's: after a restore, its number is given again.
-    for name in [*(f"results/{run}" for run in with_results), "discarded", "tokens", "token"]:
+    for name in [*(f"results/{run}" for run in with_results), "discarded", "tokens", _ENCRYPTED_TOKEN, erasing.MARK]:
         _copy(state / name, draft / name, shutil.copyfile)
+    if token := Tokens(database.project).read_first():
+        (draft / _ENCRYPTED_TOKEN).write_bytes(encryption.encrypt(database.keys, f"{token}\n".encode()))
     (draft / ".gitignore").write_text("*\n")
 
 
@@ -151,7 +167,7 @@ def _names_in(folder: Path) -> list[str]:
         return []
 
 
-def _seal(draft: Path) -> None:
+def _secure(draft: Path) -> None:
     for path in (*draft.rglob("*"), draft):
         path.chmod(0o700 if path.is_dir() else 0o600)
         put_on_disk(str(path))

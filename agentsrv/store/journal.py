@@ -1,13 +1,9 @@
-"""What a top run has done so far, by position, for whoever resumes it. The store only numbers its tries.
-
-An entry that may hold the value of a variable is encrypted.
-"""
+"""What a top run has done so far, by position, for whoever resumes it. The store only numbers its tries."""
 
 from msgspec import msgpack
 from sqlalchemy import LargeBinary, bindparam, case, func, select, text
 
 from agentsrv.messages import LAST_RESUME, LAST_TRY, lasting
-from agentsrv.protocol import Outcome
 from agentsrv.store import encryption
 from agentsrv.store.database import Prepared, Transaction
 from agentsrv.store.schema import journal, taken_events
@@ -42,15 +38,21 @@ _IN_RANGE = (
 _IS_ENCRYPTED = func.substr(journal.c.entry, 1, len(encryption.MARK), type_=LargeBinary) == encryption.MARK
 _KEYS = select(func.substr(journal.c.entry, 1, encryption.KEY_END)).where(_THIS_JOURNAL, _IS_ENCRYPTED).distinct()
 _HIGHEST_CHARACTER = "\U0010ffff"
+_PAGE_ENTRIES = 200
 _MOST_LISTED_BYTES = 1 << 20
 
 
-def record(transaction: Transaction, journal_id: int, position: str, entry: bytes) -> None:
-    _put(transaction, journal_id, position, encryption.encrypt(transaction.keys, entry))
+def record(transaction: Transaction, journal_id: int, position: str, entry: bytes, *, in_clear: bool = False) -> None:
+    stored = entry if in_clear else encryption.encrypt(transaction.keys, entry)
+    transaction.run(_PUT, {"journal": journal_id, "position": position, "entry": stored})
 
 
-def record_outcome(transaction: Transaction, journal_id: int, position: str, outcome: Outcome) -> None:
-    (record if outcome.has_values else _put)(transaction, journal_id, position, msgpack.encode(outcome))
+def encrypt_entries(transaction: Transaction, journal_id: int) -> None:
+    bounds = {"journal": journal_id, "low": "", "high": _HIGHEST_CHARACTER, "most": _PAGE_ENTRIES}
+    while page := transaction.execute(_IN_RANGE.where(~_IS_ENCRYPTED), bounds).all():
+        for position, entry in page:
+            record(transaction, journal_id, position, entry)
+        bounds["low"] = position
 
 
 def check_keys(transaction: Transaction, journal_id: int) -> None:
@@ -93,7 +95,7 @@ def begin_try(transaction: Transaction, journal_id: int, *, is_resume: bool) -> 
         return 0
     number = int(msgpack.decode(recall(transaction, journal_id, LAST_TRY) or msgpack.encode(0))) + 1
     for position in (LAST_TRY, LAST_RESUME) if is_resume else (LAST_TRY,):
-        _put(transaction, journal_id, position, msgpack.encode(number))
+        record(transaction, journal_id, position, msgpack.encode(number), in_clear=True)
     return number
 
 
@@ -108,10 +110,6 @@ def forget(transaction: Transaction, journal_id: int, position: str) -> None:
 def clear(transaction: Transaction, journal_id: int) -> None:
     transaction.run(_CLEAR, {"journal": journal_id})
     transaction.run(_CLEAR_EVENTS, {"journal": journal_id})
-
-
-def _put(transaction: Transaction, journal_id: int, position: str, stored: bytes) -> None:
-    transaction.run(_PUT, {"journal": journal_id, "position": position, "entry": stored})
 
 
 def _decrypted(transaction: Transaction, journal_id: int, stored: bytes) -> bytes:

@@ -28,6 +28,8 @@ class Parcel(Struct, omit_defaults=True):
     not_rivals: tuple[int, ...] = ()
     secrets: tuple[str, ...] = ()
     """Those that its tree has declared."""
+    is_in_clear: bool = False
+    """Whether its tree's journal is."""
 
 
 class Reply(Struct, omit_defaults=True):

@@ -45,6 +45,8 @@ class Plan(Struct, frozen=True):
     idempotency_key: str | None = None
     """A second run with the same key cannot be stored."""
     request_digest: str = ""
+    is_in_clear: bool = False
+    """Whether its work has shown no sign of a secret, and so is stored unencrypted."""
     encrypted: bytes | None = None
     """In the store only: the call's text and parameters, which the call then lacks."""
 
@@ -128,9 +130,8 @@ def decrypted(keys: Keys, run: Row[Any]) -> Plan:
 
 
 def _encrypted(keys: Keys, plan: Plan) -> Plan:
-    """Which of the values are secrets is known only when the run has declared them."""
     call = plan.call
-    if not (call.text or call.parameters):
+    if plan.is_in_clear or not (call.text or call.parameters):
         return plan
     given = encryption.encrypt(keys, msgspec.json.encode((call.text, call.parameters)))
     return msgspec.structs.replace(plan, call=msgspec.structs.replace(call, text=None, parameters={}), encrypted=given)
@@ -141,8 +142,24 @@ def replace_calls(transaction: Transaction, journal: int, call: Call) -> None:
     for row in transaction.execute(select(runs.c.id, runs.c.plan).where(runs.c.journal == journal)).all():
         plan = stored_plan(row)
         plan.call.text, plan.call.parameters = call.text, call.parameters
-        stored = to_json(_encrypted(transaction.keys, plan))
-        transaction.execute(runs.update().where(runs.c.id == row.id).values(plan=stored))
+        _set_plan(transaction, row.id, plan)
+
+
+def is_in_clear(transaction: Transaction, run: int) -> bool:
+    return stored_plan(get(transaction.connection, run)).is_in_clear
+
+
+def encrypt_work(transaction: Transaction, journal_id: int) -> None:
+    """Encrypt the plans and the journal of work that was stored in clear, and has now met a secret."""
+    for row in transaction.execute(select(runs.c.id, runs.c.plan).where(runs.c.journal == journal_id)).all():
+        if (plan := stored_plan(row)).is_in_clear:
+            _set_plan(transaction, row.id, msgspec.structs.replace(plan, is_in_clear=False))
+    journal.encrypt_entries(transaction, journal_id)
+    transaction.erase_replaced_rows()
+
+
+def _set_plan(transaction: Transaction, run: int, plan: Plan) -> None:
+    transaction.execute(runs.update().where(runs.c.id == run).values(plan=to_json(_encrypted(transaction.keys, plan))))
 
 
 def set_procedure(transaction: Transaction, run: int, path: str, procedure: str) -> None:
@@ -292,7 +309,7 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
         raise FexError(Code.WRONG_STATE, f"run {run} succeeded, so there is nothing to resume")
     plan = plan_of(transaction, row)
     journal.check_keys(transaction, row.journal)
-    return Plan(plan.call, plan.run_time, resumption, resumes=run, journal=row.journal)
+    return Plan(plan.call, plan.run_time, resumption, resumes=run, journal=row.journal, is_in_clear=plan.is_in_clear)
 
 
 def other_resume(transaction: Transaction, plan: Plan) -> int | None:

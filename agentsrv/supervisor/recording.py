@@ -3,6 +3,8 @@
 import time
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import agents, journal, listenings, locks, logs, runs
@@ -12,6 +14,8 @@ from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import Run
+
+_encode = msgspec.msgpack.Encoder().encode
 
 
 def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None]:
@@ -26,6 +30,8 @@ def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None
         plan = run.tree.plan
         if plan.journal and plan.resumes and plan.resumption and not refusal:
             listenings.resume(transaction, plan.journal, plan.resumes, plan.resumption)
+        if plan.journal and plan.resumes and not plan.is_in_clear and runs.is_in_clear(transaction, plan.resumes):
+            runs.encrypt_work(transaction, plan.journal)  # its procedures have changed
         runs.make_top(transaction, number, plan, stays_queued=run.supervisor.serving)
         if run.alongside:
             run.alongside(transaction, number)
@@ -76,4 +82,7 @@ def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Trans
         if (masked := mask_call(tree.secrets, call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)
     elif succeeded and call.position:
-        journal.record_outcome(transaction, tree.journal, call.position, outcome)
+        if outcome.has_values:
+            tree.record(call.position, _encode(outcome), transaction)
+        else:
+            journal.record(transaction, tree.journal, call.position, _encode(outcome), in_clear=True)

@@ -60,13 +60,19 @@ class Reports:
             case messages.Unlock():
                 run.requests.unlock(message)
             case messages.Secret():
-                run.tree.secrets.add(message.value)
+                self.declare(message.value)
             case messages.Published():
                 run.tree.output = None
                 self.store(partial(self._publish, message))
             case messages.AgentFreed() if name := run.call.agent:
                 self.store(partial(self._free_agent, name, message.state))
                 run.pass_agent_on(name)
+
+    def declare(self, *secrets: str) -> None:
+        tree = self._run.tree
+        if tree.secrets.add(*secrets) and tree.is_in_clear:
+            tree.is_in_clear = False
+            self.store(partial(runs.encrypt_work, journal_id=tree.journal))
 
     def began_to_wait(self) -> None:
         self._run.release_slot()

@@ -48,7 +48,7 @@ class Requests:
             case messages.TakeSlot():
                 self._take_slot(ticket)
             case messages.Record(position, entry):
-                self._write(ticket, lambda transaction: journal.record(transaction, journal_id, position, entry))
+                self._write(ticket, partial(self._run.tree.record, position, entry))
             case messages.Recall(position):
                 self._write(ticket, lambda transaction: journal.recall(transaction, journal_id, position))
             case messages.RecallMany(positions):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import structs
 from sqlalchemy import Connection
 
 from agentsrv.processes import Renewal
@@ -26,6 +27,8 @@ from agentsrv.supervisor.pool import Pool
 from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.secret_signs import may_come_to_hold_secret
+from agentsrv.supervisor.secrets import mask_call
 from agentsrv.supervisor.slots import Slots
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.urgent import UrgentRuns
@@ -100,6 +103,7 @@ class Supervisor:
         if self.stopping:
             raise FexError(Code.SERVER_UNAVAILABLE, "no new run is accepted while the supervisor is stopping")
         plan.call.profile = plan.call.profile or self.profile
+        plan = structs.replace(plan, is_in_clear=self._may_be_in_clear(plan))
         stored = asyncio.Event()
         run = self.kind_of_run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
         run.tree.output = []
@@ -111,6 +115,13 @@ class Supervisor:
             assert run.outcome and run.outcome.error
             raise run.outcome.error.as_error()
         return run.id
+
+    def _may_be_in_clear(self, plan: runs.Plan) -> bool:
+        """Work that is encrypted stays so, since a resume may not declare its secrets again."""
+        call = plan.call
+        if plan.resumes and not plan.is_in_clear:
+            return False
+        return mask_call(self.secrets, call) is call and not may_come_to_hold_secret(self.project, call)
 
     async def cancel(self, run: int) -> None:
         """Begin to end a run, whoever has it."""

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from agentsrv.store import journal
+from agentsrv.store.database import Transaction
 from agentsrv.store.runs import Plan
 from fexlang.secrets import Secrets
 
@@ -13,6 +15,8 @@ class Tree:
     def __init__(self, plan: Plan, secrets: Secrets) -> None:
         self.plan = plan
         self.secrets = secrets.plus()
+        self.is_in_clear = plan.is_in_clear
+        """As in the plan, until a run declares a secret after all."""
         self.top = 0
         self.journal = 0
         self.unfinished = 0
@@ -26,6 +30,11 @@ class Tree:
         self.output: list[str] | None = None
         """While the top run has no more to show than a few lines: those. A waiting client is then told from memory."""
         self._news: asyncio.Event | None = None
+
+    def record(self, position: str, entry: bytes, transaction: Transaction) -> None:
+        """Write a journal entry. It is encrypted if it may hold a secret."""
+        in_clear = self.is_in_clear and not self.secrets.are_in(entry)
+        journal.record(transaction, self.journal, position, entry, in_clear=in_clear)
 
     def keep_output(self, lines: list[str]) -> None:
         kept = self.output

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import lru_cache
 
 from msgspec import Struct, structs
@@ -85,14 +85,9 @@ class Reader:
 
 def _kept_version(agent: Agent, file: str) -> str | None:
     """The text that a row's step first found, unless the run has written the file since."""
-    if (copy := agent.versions.get(file)) and os.access(path := agent.project.absolute(copy), os.F_OK):
-        with suppress(FexError):
-            return _text_of_copy(path, file)
+    if (copy := agent.versions.get(file)) and os.access(agent.project.absolute(copy), os.F_OK):
+        return agent.run.kept_texts.get(copy)
     return None
-
-
-# A copy is named by its content, so it never changes.
-_text_of_copy = lru_cache(maxsize=32)(read_text)
 
 
 class Frame:
