@@ -9,6 +9,7 @@ from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.flows.versions import fetch_versions
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
+from agentsrv.agent.passwords import declare_at_start
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
 from agentsrv.agent.undoing import Undoing
@@ -74,6 +75,7 @@ class Entry:
         agent, run = self._agent, self._agent.run
         if self._is_top:
             run.profile_files = agent.finder.profiles(self._call.profile)
+        declare_at_start(agent)
         if not self.has_run_profiles:
             for path in run.profile_files:
                 interpreter.call(agent, Reader.of_file(agent, path), {})

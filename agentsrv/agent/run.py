@@ -9,6 +9,7 @@ from msgspec import Struct, msgpack, structs
 
 from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.link import Link, refuse_large
+from agentsrv.agent.reach import NO_FILES
 from agentsrv.agent.rehearsal import Rehearsal
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
@@ -75,6 +76,7 @@ class Run:
         """Of shell lines that left something running."""
         self.endless: set[str] = set()
         """The procedures that have been nested too deep, and are not called again."""
+        self.reach = NO_FILES
         self._launches = itertools.count(1)
 
     def stop(self, *, timed_out: bool) -> None:
@@ -95,8 +97,8 @@ class Run:
 
     def hide(self, passwords: Iterable[str]) -> None:
         for password in filter(None, set(passwords)):
-            in_force().add(password)
-            self.link.send(Secret(password))
+            if in_force().add(password):
+                self.link.send(Secret(password))
 
     def hide_passwords_of(self, state: AgentState) -> None:
         """For state that comes back from the store: the run that declared them has ended."""

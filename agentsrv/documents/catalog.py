@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -11,10 +11,10 @@ from agentsrv.project.checking import files_in
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import SOURCE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
+from agentsrv.project.masking import SourceMask
 from agentsrv.project.scripts import is_script, translated
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.walking import procedure_of
-from fexlang.engines import declared_passwords
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow
 from fexlang.flows.reading import parse_flow
@@ -95,22 +95,22 @@ class Document:
         return start if any(map(str.strip, islice(self.lines, start))) else line - 1
 
     def shown(self, text: str) -> str:
-        """Some of its text, fit to print: on one line, and with no password."""
-        for password in self._passwords:
-            text = text.replace(password, "****")
-        return printable(self.catalog.mask(text))
+        """Some of its text, fit to print: on one line, and with no secret of the configuration or of a URL."""
+        return printable(self.catalog.mask.secrets.mask(text) if self.catalog.mask else text)
 
     @cached_property
-    def _passwords(self) -> list[str]:
-        lines = self.lines if "CONNECTION_ATTRIBUTES" in self.text.upper() else ()
-        found = {password for line in lines for password in declared_passwords(line) if password.strip()}
-        return sorted((password for password in found if not password.startswith("&")), key=len, reverse=True)
+    def shown_lines(self) -> list[str]:
+        """Those of the file, with no password."""
+        mask = self.catalog.mask
+        return lines_of(mask.text(self.path, self.file_text)) if mask and self.catalog.as_written else self.file_lines
 
 
 class Catalog:
-    """It reads each file once, so make a new one for each question. `mask` hides secrets in a procedure's text."""
+    """It reads each file once, so make a new one for each question."""
 
-    def __init__(self, project: Project, mask: Callable[[str], str]) -> None:
+    def __init__(self, project: Project, mask: SourceMask | None, *, as_written: bool = False) -> None:
+        """Each text is masked as it is read, unless `as_written`: a search must not miss a name that a mask hides."""
+        self.as_written = as_written
         self.project = project
         self.mask = mask
         self.finder = Finder(project)
@@ -128,7 +128,9 @@ class Catalog:
 
     def at(self, path: str) -> Document:
         if path not in self._documents:
-            self._documents[path] = Document(self, path, read_text(path, self.project.relative(path)))
+            text = read_text(path, self.project.relative(path))
+            text = self.mask.text(path, text) if self.mask and not self.as_written else text
+            self._documents[path] = Document(self, path, text)
         return self._documents[path]
 
     def find(self, kind: str, name: str, beside: str) -> str | None:

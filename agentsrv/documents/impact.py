@@ -291,7 +291,10 @@ class _Search:
                 fault = error
             if fault:
                 place = fault.places[0] if fault.places else Place(self.catalog.project.relative(path))
-                cause = printable(self.catalog.mask(fault.message))
+                mask = self.catalog.mask
+                cause = printable(
+                    mask.secrets.plus(*mask.quotable(path)).mask(fault.message) if mask else fault.message
+                )
                 self.unread.append(Hit("run time", "", "not read", place.file, place.line or 1, "", cause, False, ""))
         return documents
 
@@ -325,4 +328,4 @@ def _last_part(table: str) -> str:
 
 
 def _text(document: Document, line: int) -> str:
-    return shortened(document.shown(document.file_lines[line - 1].strip()), 200)
+    return shortened(document.shown(document.shown_lines[line - 1].strip()), 200)

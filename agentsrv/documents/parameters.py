@@ -49,10 +49,7 @@ class Parameter(Struct):
 
 
 def parameters(document: Document) -> list[Parameter]:
-    """Those of the procedure and of what it includes, in the order in which they are first met.
-
-    Get the document with `Catalog(project, secrets.mask_source).named(name)`.
-    """
+    """Those of the procedure and of what it includes, in the order in which they are first met."""
     reader = _Reader()
     reader.read(document, depth=0)
     return list(reader.found.values())

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from fexlang import nodes
-from fexlang.engines import url_passwords
 from fexlang.flows import nodes as flows
 from fexlang.nodes import Expression
 from fexlang.references import Variable
@@ -57,8 +56,6 @@ def expression(node: Expression) -> str:
 
 
 def quoted(text: str) -> str:
-    for password in filter(None, url_passwords(text)):
-        text = text.replace(password, "****")
     return "'" + text.replace("'", "''") + "'"
 
 

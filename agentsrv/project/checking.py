@@ -11,12 +11,16 @@ from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, SOURCE_E
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import listing
 from agentsrv.project.scripts import check_script, is_script, translated
+from agentsrv.project.sources import sources_of
 from fexlang.checking.findings import Kind, Report
+from fexlang.checking.passwords import with_passwords_noted, without_passwords
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
 from fexlang.checking.walking import procedure_of
 from fexlang.errors import FexError
 from fexlang.file_types import LANGUAGE_ENDINGS, stem
+from fexlang.passwords.links import Links
+from fexlang.passwords.tracing import passwords_alone, passwords_in
 
 _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
 _WORD = re.compile(r"\w+")
@@ -44,6 +48,11 @@ class Checker:
             text = read_text(file, file)
         except FexError as error:
             return Report.of_error(file, error)
+        path = os.path.abspath(file)
+        passwords = passwords_alone(path, text) if syntax_only else passwords_in(path, text, self._links)
+        return with_passwords_noted(without_passwords(self._report(file, text, syntax_only), passwords), passwords)
+
+    def _report(self, file: str, text: str, syntax_only: bool) -> Report:
         if is_script(file):
             return check_script(self.finder.project, os.path.abspath(file), text, file)
         surroundings = None if syntax_only else self
@@ -107,6 +116,11 @@ class Checker:
             names = listing(folder).files.values()
             paths += (f"{folder}/{name}" for name in names if name.lower().endswith(_PROCEDURES))
         return list(dict.fromkeys(map(self._named, paths)))
+
+    @cached_property
+    def _links(self) -> Links:
+        sources = sources_of(self.finder.project)
+        return Links([*sources.links().files.values(), *filter(None, map(sources.file, self.given))])
 
     @cached_property
     def _holders(self) -> dict[str, set[str]]:

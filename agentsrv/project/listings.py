@@ -22,12 +22,16 @@ class Listing(Struct, frozen=True):
     listed: float = 0
 
     def is_current(self, modified: float) -> bool:
-        settled = _FINELY_SETTLED_SECONDS if modified % 1 else SETTLED_SECONDS
-        return self.modified == modified and self.listed - modified > settled
+        return self.modified == modified and is_settled(modified, self.listed)
 
 
 _EMPTY = Listing({}, {})
 _listings: dict[str, Listing] = {}
+
+
+def is_settled(modified: float, now: float) -> bool:
+    """Whether any further change will give a new time stamp."""
+    return now - modified > (_FINELY_SETTLED_SECONDS if modified % 1 else SETTLED_SECONDS)
 
 
 def listing(folder: str) -> Listing:

@@ -6,13 +6,12 @@ from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.documents.svg import svg
 from agentsrv.project import confinement
-from agentsrv.project.files import read_text
 from agentsrv.project.finder import PROFILE_ENDINGS, Finder
 from agentsrv.project.folder import Project
+from agentsrv.project.masking import SourceMask
 from agentsrv.service import procedures
 from agentsrv.service.run_sources import MOST_DRAWN_STEPS
 from fexlang.errors import Code, FexError, Place
-from fexlang.secrets import Mask
 
 
 class _StoredOnly(Catalog):
@@ -21,10 +20,10 @@ class _StoredOnly(Catalog):
     def at(self, path: str) -> Document:
         if not confinement.is_public(path, self.finder):
             raise FexError(Code.PROCEDURE_NOT_FOUND, f"{self.project.relative(path)} is not a stored procedure")
-        return Document(self, path, self.mask(read_text(path, self.project.relative(path))))
+        return super().at(path)
 
 
-def outline(project: Project, name: str, mask: Mask) -> api.Outline:
+def outline(project: Project, name: str, mask: SourceMask | None) -> api.Outline:
     document = _StoredOnly(project, mask).at(procedures.existing(name, Finder(project)))
     asked = [_parameter(each) for each in parameters(document) if not each.hidden]
     found = api.Outline(document.name, "", document.introduction, asked, None, None, _profiles(project))

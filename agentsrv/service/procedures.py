@@ -12,6 +12,7 @@ from agentsrv.project.files import file_error, read_text, written_aside
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import file_in, folder_in, listing
+from agentsrv.project.masking import SourceMask
 from agentsrv.project.scripts import check_script, is_script
 from fexlang.errors import Code, FexError, Place, suggestion
 
@@ -34,11 +35,13 @@ def all_in(project: Project) -> list[api.ProcedureFile]:
     return sorted(found, key=lambda each: each.name)
 
 
-def get(project: Project, name: str) -> api.Procedure:
+def get(project: Project, name: str, mask: SourceMask | None) -> api.Procedure:
     finder = Finder(project)
     path = existing(name, finder)
     text, status = read_text(path, project.relative(path)), os.stat(path)
-    return api.Procedure(finder.name_of(path), status.st_size, _modified(status), text)
+    return api.Procedure(
+        finder.name_of(path), status.st_size, _modified(status), mask.text(path, text) if mask else text
+    )
 
 
 def put(project: Project, name: str, text: str) -> api.ProcedureFile:

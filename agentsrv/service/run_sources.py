@@ -9,10 +9,10 @@ from agentsrv.project import confinement
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
+from agentsrv.project.masking import SourceMask
 from agentsrv.protocol import TEXT_FILE, StepState
 from fexlang.errors import FexError, Place
 from fexlang.file_types import is_code
-from fexlang.secrets import Mask
 from fexlang.source import lines_of
 
 MOST_DRAWN_STEPS = 300
@@ -21,8 +21,10 @@ _MOST_EXCERPTS = 5
 _LONGEST_LINE = 1000
 
 
-def flow_of_run(steps: list[StepState], mask: Mask) -> api.RunFlow:
-    texts = {step.name: mask(step.text) for step in steps if step.text}
+def flow_of_run(steps: list[StepState], mask: SourceMask | None) -> api.RunFlow:
+    texts = {step.name: step.text for step in steps if step.text}
+    if mask and texts:
+        texts = dict(zip(texts, mask.steps(list(texts.values())), strict=True))
     own = [text for name, text in texts.items() if "/" not in name]
     drawn = 0 < len(own) <= MOST_DRAWN_STEPS
     return api.RunFlow(texts, _drawing("\n".join(["PROCESS FLOW", *own, "END"])) if drawn else None)
@@ -39,8 +41,8 @@ def _drawing(block: str) -> str | None:
         return None
 
 
-def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as_admin: bool) -> list[api.Excerpt]:
-    """Others than an administrator are shown only what they could read anyway: stored procedures."""
+def excerpts(project: Project, run: api.Run, text: str | None, mask: SourceMask | None) -> list[api.Excerpt]:
+    """Whoever has a `mask` is no administrator, and is shown only what they could read anyway: stored procedures."""
     error, finder, found = run.error, Finder(project), []
     places = [Place(error.file, error.line or 0), *error.callers] if error and error.file else []
     for place in [each for each in places if each.line][:_MOST_EXCERPTS]:
@@ -49,11 +51,11 @@ def excerpts(project: Project, run: api.Run, text: str | None, mask: Mask, *, as
         stored = readable and confinement.is_public(path, finder)
         excerpt = api.Excerpt(place.file, place.line, finder.name_of(path) if stored else None, first, [], False)
         source = text if place.file == TEXT_FILE else None
-        if stored or (readable and as_admin):
+        if stored or (readable and not mask):
             with suppress(FexError, OSError):
                 source = read_text(path, place.file)
                 excerpt.edited = os.stat(path).st_mtime > (run.started or run.submitted).timestamp()
-        lines = lines_of(mask(source).rstrip()) if source else []
+        lines = lines_of((mask.text(path, source) if mask else source).rstrip()) if source else []
         excerpt.lines = [line[:_LONGEST_LINE] for line in lines[first - 1 : place.line + _CONTEXT_LINES]]
         found.append(excerpt)
     return found

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from agentsrv import api
 from agentsrv.project.finder import Finder
+from agentsrv.project.masking import SourceMask
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.service.inquiries import Inquiries
 from agentsrv.service.schedule_files import ScheduleFiles
@@ -46,11 +47,13 @@ class Schedules:
         """A procedure that has become broken keeps the times that it had, so that its failures are heard of."""
         known = {key.procedure for key in progress}
         found: dict[Key, Entry] = {}
+        mask = SourceMask(self.supervisor.project)
         for procedure, file in sorted((await asyncio.to_thread(self._files.scan, known)).items()):
             for name, (schedule, place) in file.schedules.items():
                 found[Key(procedure, name)] = Entry(file.path, Timetable.of(schedule), place, schedule.holidays)
             if file.error:
-                error = mask_failure(self.supervisor.secrets, file.error)
+                quotable = await asyncio.to_thread(mask.quotable, file.path)
+                error = mask_failure(self.supervisor.secrets.plus(*quotable), file.error)
                 place = Place(self.supervisor.project.relative(file.path))
                 had: dict[Key, Timetable | None]
                 had = {key: each.timetable for key, each in progress.items() if key.procedure == procedure}

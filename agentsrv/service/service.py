@@ -20,7 +20,6 @@ from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, listenings, runs
 from agentsrv.store.result_files import ResultFile
 from agentsrv.supervisor.launcher import Launcher
-from agentsrv.supervisor.secrets import mask_source
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError
 
@@ -60,7 +59,6 @@ class Service:
             api.ListTerms: Terms(supervisor).find,
             api.DropAgent: self._drop_agent,
             api.ListProcedures: lambda _: asyncio.to_thread(procedures.all_in, self.project),
-            api.GetProcedure: lambda request: asyncio.to_thread(procedures.get, self.project, request.name),
             api.PutProcedure: lambda request: asyncio.to_thread(
                 procedures.put, self.project, request.name, request.text
             ),
@@ -99,8 +97,8 @@ class Service:
         if view := self._viewing.handlers.get(type(request)):
             return cast(T, await view(request, as_admin))
         answer = await self._handlers[type(request)](request)
-        if isinstance(answer, api.Procedure) and not as_admin:
-            answer.text = mask_source(self.supervisor.secrets, answer.text)
+        if not as_admin and isinstance(answer, api.Agent | api.AgentPage):
+            await self._viewing.mask_globals([answer] if isinstance(answer, api.Agent) else answer.agents)
         return cast(T, answer)
 
     async def result_file(self, request: api.ReadResult, *, as_admin: bool = True) -> ResultFile:

@@ -7,12 +7,12 @@ from typing import Any
 
 from agentsrv import api
 from agentsrv.project.finder import Finder
-from agentsrv.service import calls, history, previews, run_sources
+from agentsrv.project.masking import SourceMask
+from agentsrv.service import calls, history, previews, procedures, run_sources
 from agentsrv.store import agents
-from agentsrv.supervisor.secrets import mask_source
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.secrets import Mask
+from fexlang.secrets import MASK
 
 
 class Viewing:
@@ -22,6 +22,7 @@ class Viewing:
         self._read = supervisor.read
         self._history = past
         self.handlers: dict[type, Callable[[Any, bool], Awaitable[object]]] = {
+            api.GetProcedure: self._procedure,
             api.GetRunFlow: self._flow,
             api.ListExcerpts: self._excerpts,
             api.GetOutline: self._outline,
@@ -30,8 +31,18 @@ class Viewing:
         }
         """Each is also told whether an administrator asks."""
 
-    def _mask(self, as_admin: bool) -> Mask:
-        return str if as_admin else partial(mask_source, self._supervisor.secrets)
+    def _mask(self, as_admin: bool) -> SourceMask | None:
+        return None if as_admin else SourceMask(self._project, self._supervisor.secrets)
+
+    async def mask_globals(self, shown: list[api.Agent]) -> None:
+        """Those that some procedure uses for a password, whether or not it has run yet."""
+        mask, names = SourceMask(self._project), {name for agent in shown for name in agent.globals}
+        hidden = await asyncio.to_thread(lambda: {name for name in names if mask.may_hold_password("&&" + name)})
+        for agent in shown:
+            agent.globals |= {name: MASK for name in hidden & agent.globals.keys() if agent.globals[name].strip()}
+
+    async def _procedure(self, request: api.GetProcedure, as_admin: bool) -> api.Procedure:
+        return await asyncio.to_thread(procedures.get, self._project, request.name, self._mask(as_admin))
 
     async def _flow(self, request: api.GetRunFlow, as_admin: bool) -> api.RunFlow:
         steps = await self._read(partial(history.steps, run=request.run))
@@ -40,7 +51,7 @@ class Viewing:
     async def _excerpts(self, request: api.ListExcerpts, as_admin: bool) -> list[api.Excerpt]:
         run = await self._read(partial(self._history.run, run=request.run, output=False))
         text = await self._read(partial(history.submitted_text, run=run.id)) if as_admin else None
-        reading = partial(run_sources.excerpts, self._project, run, text, self._mask(as_admin), as_admin=as_admin)
+        reading = partial(run_sources.excerpts, self._project, run, text, self._mask(as_admin))
         return await asyncio.to_thread(reading)
 
     async def _outline(self, request: api.GetOutline, as_admin: bool) -> api.Outline:

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from itertools import islice
 
 from agentsrv.project.folder import Project
+from agentsrv.project.masking import masked_lines
 from fexlang.file_types import is_code
 
 _HEAD = re.compile(r"(?:(?P<file>.+?):(?P<line>\d+): )?.*?\(FOC\d+\) ")
-# A command that failed may not have got as far as declaring its secret.
-MAY_HOLD_SECRET = re.compile(r"CONNECTION_ATTR|PASS|PWD|TOKEN|SECRET|://|'\s*/", re.IGNORECASE)
 _MOST_QUOTED = 160
 _MOST_REMEMBERED = 200
 
@@ -43,11 +42,6 @@ class ErrorLog:
         return news
 
     def _source_line(self, file: str, number: int) -> str:
-        if not is_code(file):
-            return ""
-        try:
-            with open(self._project.absolute(file), encoding="utf-8-sig", errors="replace") as source:
-                text = next(islice(source, max(number - 1, 0), None), "").strip()
-        except OSError:
-            return ""
-        return f"{number} | {text}" if 0 < len(text) <= _MOST_QUOTED and not MAY_HOLD_SECRET.search(text) else ""
+        lines = masked_lines(self._project, self._project.absolute(file)) if is_code(file) else []
+        text = lines[max(number - 1, 0)].strip() if max(number, 1) <= len(lines) else ""
+        return f"{number} | {text}" if 0 < len(text) <= _MOST_QUOTED else ""

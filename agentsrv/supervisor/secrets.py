@@ -1,19 +1,10 @@
 """Masks the secrets in what a supervisor stores of a run."""
 
-import re
-
 import msgspec
 
 from agentsrv.protocol import Call, Failure
-from fexlang.secrets import MASK, Secrets
+from fexlang.secrets import Secrets
 from fexlang.values import plain
-
-_CONNECTION_PASSWORD = re.compile(r"(CONNECTION_ATTRIBUTES\s[^/]{0,500}/(?!/)[^,\n]{0,500},).*", re.IGNORECASE)
-
-
-def mask_source(secrets: Secrets, text: str) -> str:
-    """A procedure's text, in which a password may stand that no run has declared yet."""
-    return secrets.mask(_CONNECTION_PASSWORD.sub(rf"\1{MASK}", text))
 
 
 def mask_failure(secrets: Secrets, failure: Failure) -> Failure:

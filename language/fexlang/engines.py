@@ -11,7 +11,7 @@ from msgspec import Struct
 from fexlang import parsing
 from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.holes import HOLE, Holes, fill, piece_in, punch
-from fexlang.secrets import URL_PARAMETER
+from fexlang.secrets import URL_PARAMETER, Span
 from fexlang.values import Piece, Value, plain
 
 ANY_BACKEND = "*"
@@ -52,8 +52,20 @@ _ADDRESS = re.compile(
     (?:;\s*+(?P<database>{_QUOTED}|[^\s;]*+))?[\s;]*+""",
     re.VERBOSE,
 )
-_DECLARES = re.compile(r"\s*(?:ENGINE|SQL)\b.{0,80}?\bCONNECTION_ATTRIBUTES(.*)", re.IGNORECASE)
-_SECRET_ANYHOW = re.compile(r""",\s*['"]?([^\s;'"]+)""")
+_DECLARES = re.compile(r"\s*(?:ENGINE|SQL)\b.{0,80}?\bCONNECTION_ATTRIBUTES", re.IGNORECASE)
+_KEYWORD = re.compile(
+    r"\b(?:ENGINE|SQL)\s[^\n]{0,80}?\bSET\s+CONNECTION_ATTR\w*|CONNECTION_ATTRIBUTES(?=[^/]{0,500}/[^\s,]{1,100}\s*,)",
+    re.IGNORECASE,
+)
+_ANY_DECLARATION = "SQL SET CONNECTION_ATTRIBUTES"
+_LONGEST_ADDRESS = 2000
+_LOGIN_AFTER_URL = re.compile(r"(?<![/:])/[^/,:@?]*+,([^;]+)")
+# In a faulty declaration: the name, the server and the user, as far as they are well formed.
+_BEFORE_PASSWORD = re.compile(
+    rf"""\s*+(?:[\w$#@.-]++\s++(?![/,]))?(?P<server>{_QUOTED}|[\w+:]++://[^\s,]*+|[^\s/,;'"]*+)\s*+
+    (?:/\s*+(?:{_QUOTED}|[\w$#@.\\-]*+))?[\s,:/]*+""",
+    re.VERBOSE,
+)
 
 
 class Declaration(Struct, frozen=True):
@@ -62,6 +74,8 @@ class Declaration(Struct, frozen=True):
     user: str
     password: str
     database: str
+    offset: int
+    """Of the address, in the command's text."""
 
     def url(self, backend: str, holes: Holes) -> str:
         """Text from outside may be the whole URL. Otherwise it stays in the part where it stands."""
@@ -131,8 +145,7 @@ def with_escaped_password(url: str) -> str:
 
 def declared_passwords(line: Value) -> list[str]:
     """Those in a line that declares a connection. If the line is faulty, whatever might be one."""
-    declares = _DECLARES.match(plain(line))
-    if not declares:
+    if not _DECLARES.match(plain(line)):
         return []
     holes: list[Piece] = []
     try:
@@ -140,9 +153,51 @@ def declared_passwords(line: Value) -> list[str]:
     except FexError:
         action = None
     if not isinstance(action, Declaration):
-        return [*url_passwords(declares[1]), *_SECRET_ANYHOW.findall(declares[1])]
+        text = plain(line)
+        return [text[start:end] for start, end in declared_password_spans(text) or ()]
     password = plain(fill(action.password, holes))
     return [*url_passwords(action.url("any", holes)), password.replace("'", "''")]
+
+
+def declared_password_spans(text: str) -> list[Span] | None:
+    """Where the passwords are in a text that holds a declaration, such as a comment. None if it holds none."""
+    keyword = _KEYWORD.search(text)
+    if not keyword:
+        return None
+    rest = text[keyword.end() :].replace("\n", " ").rstrip()
+    if len(rest) > _LONGEST_ADDRESS:
+        return [(keyword.end() + 1, len(text))]
+    try:
+        action = parse_engine(_ANY_DECLARATION + rest).action
+    except FexError:
+        action = None
+    found = _ADDRESS.fullmatch(rest, action.offset - len(_ANY_DECLARATION)) if isinstance(action, Declaration) else None
+    if found:
+        spans = [_inside_quotes(rest, *found.span("password"))]
+        if (colon := rest.find(":", *found.span("user"))) >= 0:  # as a URL has it
+            spans.append((colon + 1, _inside_quotes(rest, *found.span("user"))[1]))
+    else:
+        found = _BEFORE_PASSWORD.match(rest)
+        assert found
+        spans = [_inside_quotes(rest, found.end(), len(rest.rstrip(_TRAILING)))]
+    spans += _server_password_spans(rest, *found.span("server"))
+    return [(keyword.end() + start, keyword.end() + end) for start, end in spans if start < end]
+
+
+def _server_password_spans(text: str, start: int, end: int) -> Iterator[Span]:
+    if "://" in text[start:end] and text[start] not in "'\"" and (login := _LOGIN_AFTER_URL.search(text, start, end)):
+        # The parser takes this for the end of the URL, but the author meant a user and a password.
+        yield _inside_quotes(text, *login.span(1))
+        end = login.start()
+    start, end = _inside_quotes(text, start, end)
+    scheme = "" if "://" in text[start:end] else "://"
+    for found in _URL_PASSWORD.finditer(scheme + text[start:end]):
+        first, last = found.span(found.lastindex or 0)
+        yield start + first - len(scheme), start + last - len(scheme)
+
+
+def _inside_quotes(text: str, start: int, end: int) -> Span:
+    return (start + 1, end - 1) if re.fullmatch(_QUOTED, text[start:end]) else (start, end)
 
 
 def _escaped(hole: str, holes: Holes) -> str:
@@ -172,7 +227,8 @@ def _declaration(node: Any) -> Declaration:
         message = "write CONNECTION_ATTRIBUTES name 'url', or CONNECTION_ATTRIBUTES name 'server'/user,password"
         raise FexError(Code.SYNTAX_ERROR, message)
     server, user, password, database = (parsing.unquote(part or "") for part in found.groups())
-    return Declaration(parsing.unquote(node.name or server), server, user, password, database)
+    offset = parsing.end_of(node) - len(node.address)
+    return Declaration(parsing.unquote(node.name or server), server, user, password, database, offset)
 
 
 def _choice(name: str, written: str, word: str) -> Choice:

@@ -56,6 +56,7 @@ _EXPECTS_MORE = re.compile(r"(\b(THEN|ELSE)|[=(])\s*$", re.IGNORECASE)
 
 class Procedure:
     def __init__(self, text: str) -> None:
+        self.text = text
         self.lines = _Splitter(text).lines()
         self.labels: dict[str, list[int]] = {}
         for index, line in enumerate(self.lines):

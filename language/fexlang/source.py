@@ -14,6 +14,11 @@ def lines_of(text: str) -> list[str]:
     return _LINE_END.split(text)
 
 
+def line_starts(text: str) -> list[int]:
+    """The offset of each of those lines."""
+    return [0, *(found.end() for found in _LINE_END.finditer(text))]
+
+
 class Source(Struct, frozen=True):
     text: str
     places: tuple[Place, ...]

@@ -11,7 +11,7 @@ from tests.projects import Project
 def document(tmp_path):
     def opened(text, others=None):
         Project(tmp_path).write({"job.fex": text} | (others or {}))
-        return Catalog(Folder.open(tmp_path), str).named("job")
+        return Catalog(Folder.open(tmp_path), None).named("job")
 
     return opened
 

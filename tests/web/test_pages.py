@@ -101,7 +101,8 @@ def test_a_viewer_sees_no_secret(server, tokens):
     paths += [f"/api/runs/{run.id}/flow", f"/api/runs/{run.id}/excerpts"]
     assert [path for path in paths if "hunter" in page_of(server, path, tokens["operator"])] == []
     assert [path for path in paths if "hunter" in page_of(server, path, tokens["viewer"])] == []
-    assert [path for path in paths if "hunter" in page_of(server, path)] == paths
+    stored_masked = f"/api/runs/{run.id}/flow"
+    assert [path for path in paths if "hunter" not in page_of(server, path)] == [stored_masked]
 
 
 def test_a_password_that_a_run_declared_is_not_kept_in_its_steps(server):

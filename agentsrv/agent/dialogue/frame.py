@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
@@ -11,6 +12,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.asking import ask, is_attended
 from agentsrv.agent.dialogue.fields import is_field
 from agentsrv.agent.dialogue.system_variables import system_variable
+from agentsrv.agent.passwords import declare_assigned
 from agentsrv.data.core.attempts import digest_of
 from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
@@ -24,6 +26,9 @@ from fexlang.prompts import question_for
 from fexlang.stack import StackedLine
 from fexlang.system_names import SYSTEM_NAMES
 from fexlang.values import Value, plain
+
+if TYPE_CHECKING:
+    from fexlang.passwords.found import Passwords
 
 Step = Callable[["Frame", int], int]
 """A compiled line. It is given its own index, and returns that of the line to run next."""
@@ -122,6 +127,8 @@ class Frame:
         """If the lines above its block run again: the variables as they left them before."""
         self.block_turns = 0
         self.in_console = False
+        self.passwords: Passwords | None = None
+        """Only if some of its variables hold a password."""
         self.until_exit = ExitStack()
         """The transactions of COMMIT_AT_EXIT."""
 
@@ -148,6 +155,8 @@ class Frame:
         return value
 
     def assign(self, name: str, value: Value | int) -> None:
+        if self.passwords:
+            declare_assigned(self, name, value)
         if name[1] == "&":
             state = self.agent.state
             state.globals[name] = str(value) if isinstance(value, int) else value

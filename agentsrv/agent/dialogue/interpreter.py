@@ -15,6 +15,7 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end, release_files
 from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
+from agentsrv.agent.passwords import declare_for
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.protocol import Call
 from fexlang import statements
@@ -66,6 +67,7 @@ def run_frame(frame: Frame) -> None:
     agent.frames.append(frame)
     agent.programs_run[frame.file] = frame.reader.program
     try:
+        declare_for(frame)
         if frame.reader.program.flows:
             if agent.run.rehearsal:
                 raise Undecided
@@ -263,6 +265,7 @@ def _compile_include(statement: statements.Include) -> Step:
         frame.reader = included
         frame.includes += 1
         try:
+            declare_for(frame)
             _read(frame, 0)
         except jumps.JumpOut as leaving:
             return jumps.jump(includer, leaving.label, index)

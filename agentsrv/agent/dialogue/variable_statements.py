@@ -25,7 +25,7 @@ def compile_set(statement: statements.Set) -> Step:
         value: Any = evaluate(frame)
         if type(value) is float:
             value = settled(value, frame)
-        if is_plain_local and name not in frame.defaulted:
+        if is_plain_local and name not in frame.defaulted and not frame.passwords:
             frame.locals[name] = value
         else:
             frame.assign(assignable_name(target, frame), value)

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from agentsrv.agent.dialogue.expressions import compile_condition, compile_number, compile_value
 from agentsrv.agent.dialogue.frame import Frame
+from agentsrv.agent.passwords import declare_given
 from agentsrv.agent.threads import off_loop
 from agentsrv.flow.host import Variables
 from fexlang import nodes
@@ -44,7 +45,8 @@ class Context:
         spelled = {spelling: value for name, value in variables.items() for spelling in program.spellings(name)}
         agent = self.agent.branch(self.agent.state)
         frame = Frame(agent, self.frame.reader, {**self.frame.locals, **spelled, **variables})
-        frame.holes = self.frame.holes
+        frame.holes, frame.passwords = self.frame.holes, self.frame.passwords
+        declare_given(frame, variables)
         agent.frames.append(frame)
         return frame
 

@@ -35,7 +35,9 @@ async def procedures(visit: Visit) -> web.Response:
     flows = set()
     for each in found[:_MOST_READ]:
         with suppress(FexError):  # its own page tells what is wrong
-            if each.size < _LARGEST_READ and Procedure((await visit.ask(api.GetProcedure, name=each.name)).text).flows:
+            # The text is not shown, so it need not be masked.
+            request = visit.request(api.GetProcedure, name=each.name)
+            if each.size < _LARGEST_READ and Procedure((await visit.service.ask(request)).text).flows:
                 flows.add(each.name)
     return await visit.show("procedures", procedures=found, flows=flows)
 

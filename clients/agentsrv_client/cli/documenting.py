@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from functools import partial
 
 import click
 
@@ -15,8 +14,8 @@ from agentsrv.documents.notations import dot, mermaid
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.svg import svg
 from agentsrv.documents.terminal import as_text
+from agentsrv.project.masking import SourceMask
 from agentsrv.project.secrets import secrets_of
-from agentsrv.supervisor.secrets import mask_source
 from agentsrv_client.cli.layout import print_json_list, table
 from agentsrv_client.cli.options import json_option, names_file, open_project, project_option
 
@@ -69,7 +68,7 @@ def impact(name: str, everything: bool, as_json: bool) -> None:
       agentsrv impact one_state
       agentsrv impact orders.AMOUNT --json
     """
-    hits = hits_for(_catalog(), name)
+    hits = hits_for(_catalog(as_written=True), name)
     if as_json:
         print_json_list(hits)
         return
@@ -99,9 +98,9 @@ def _row(hit: Hit) -> tuple[str, ...]:
     return (place, hit.text) if hit.certainty == "mention" else (place, f"{hit.role} {hit.name or hit.text}", hit.how)
 
 
-def _catalog() -> Catalog:
+def _catalog(*, as_written: bool = False) -> Catalog:
     project = open_project(needs_variables=False)
-    return Catalog(project, partial(mask_source, secrets_of(project)))
+    return Catalog(project, SourceMask(project, secrets_of(project)), as_written=as_written)
 
 
 def _document(name: str) -> Document:

@@ -11,18 +11,18 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from agentsrv.supervisor.error_log import MAY_HOLD_SECRET
 from agentsrv_client.cli.layout import as_text
 from agentsrv_client.console.highlighting import STYLE, FexLexer
 from agentsrv_client.console.splitting import split
 from agentsrv_client.console.storage import private_file
+from fexlang.passwords.tracing import passwords_alone
 
 
 class DiscreetHistory(FileHistory):
-    """A command that may hold a password can be recalled until the console is left, but is never written down."""
+    """A command that spells out a password can be recalled until the console is left, but is never written down."""
 
     def store_string(self, string: str) -> None:
-        if not MAY_HOLD_SECRET.search(string):
+        if passwords_alone("", string).masked() == string:
             super().store_string(string)
 
 

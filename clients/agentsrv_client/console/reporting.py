@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from agentsrv import api
 from agentsrv.protocol import Failure, Status
-from agentsrv.supervisor.error_log import MAY_HOLD_SECRET
 from agentsrv_client.cli import summary
 from agentsrv_client.cli.following import write_bytes
 from agentsrv_client.cli.layout import as_text
@@ -17,6 +16,7 @@ from agentsrv_client.client import Client
 from agentsrv_client.console.screen import Screen
 from agentsrv_client.console.splitting import Entry
 from fexlang.errors import Place
+from fexlang.passwords.tracing import passwords_alone
 
 if TYPE_CHECKING:
     from agentsrv_client.cli.progress import Bars
@@ -107,7 +107,8 @@ class Report:
         if place is None or place.line > len(lines) or not (place.column or self._numbered):
             return []
         line = lines[place.line - 1].replace("\t", " ")
-        if MAY_HOLD_SECRET.search(line) and not self._typed:
+        shown = lines if self._typed else passwords_alone("", self._entry.text).masked().split("\n")
+        if shown[place.line - 1] != lines[place.line - 1]:
             return []
         margin = f"  {self._entry.line + place.line - 1} | " if self._numbered else "  "
         if not place.column:

@@ -1,0 +1,1 @@
+"""Finds the literals and variables of procedures that flow into a password."""
