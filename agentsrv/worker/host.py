@@ -34,6 +34,7 @@ WARM_UPS: tuple[Callable[[], object], ...] = (
     partial(import_module, "sqlglot.dialects.duckdb"),
     partial(import_module, "agentsrv.data.commands.requests"),
     partial(import_module, "agentsrv.data.rows"),
+    partial(import_module, "agentsrv.data.connectors.formats.delimited"),
     partial(parsing.load, "request"),
     partial(parsing.load, "synonym"),
 )

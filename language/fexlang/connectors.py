@@ -5,13 +5,33 @@ A package adds one as an entry point in the group `agentsrv.engines`, `agentsrv.
 """
 
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["engines", "formats", "locations"]
 
+
+class _Format(NamedTuple):
+    """A file format's names, with blanks between them."""
+
+    suffixes: str
+    hold_formats: str
+    endings: str
+
+
+_FORMATS = {
+    "parquet:FOCUS": _Format("DATREC FOC XFOCUS", "BINARY DATREC FOCUS XFOCUS INTERNAL", ".foc"),
+    "parquet:PARQUET": _Format("PARQUET", "PARQUET", ".parquet"),
+    "fixed:FIXED": _Format("FIX", "ALPHA", ""),
+    "delimited:DELIMITED": _Format("COM COMT TAB TABT DFIX LINES", "COM COMT COMMA TAB TABT DFIX CSV", ".csv .tsv"),
+    "json:JSON": _Format("JSON", "JSON", ".json"),
+    "json:JSON_LINES": _Format("JSONL", "JSONL", ".jsonl .ndjson"),
+    "excel:EXCEL": _Format("EXCEL DIREXCEL XLSX", "XLSX EXL07", ".xlsx .xlsm .xls .ods"),
+    "verbatim:VERBATIM": _Format("", "VERBATIM", ""),
+}
+
 _OURS: dict[Kind, dict[str, str]] = {
     "engines": {},
-    "formats": {},
+    "formats": {name: module for module, names in _FORMATS.items() for name in " ".join(names).split()},
     "locations": {},
 }
 """For each name, its module in `agentsrv.data.connectors.<kind>` and the object in that, as `module:name`."""

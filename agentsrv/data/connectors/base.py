@@ -1,14 +1,17 @@
-"""What a request sees of any source."""
+"""The contracts that connectors fulfil."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec import Struct
 from sqlglot import exp
 
 from agentsrv.data.core.duckdb_session import as_query
+from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.relation import Relation, columns_of
 from agentsrv.data.core.workspace import Workspace
-from fexlang.errors import FexError
+from agentsrv.state import FileDef
+from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Synonym
 
 
@@ -65,3 +68,34 @@ class Source(ABC):
     @abstractmethod
     def select(self, needed: list[int], numbered: bool) -> str:
         """The SQL of `scan`."""
+
+
+class InputFile(Struct, frozen=True):
+    """A file that is ready to be read, at the local path `version.path`."""
+
+    version: Version
+    shown: str
+    """Its own path, as messages show it. The local file may be a copy with another name."""
+    filedef: FileDef | None = None
+    has_our_synonym: bool = False
+    """Whether this agent made its synonym, so that no person's word in that is to be doubted."""
+
+
+class Choices(Struct, frozen=True):
+    """What CREATE SYNONYM may say about a file."""
+
+    encoding: str = "utf-8-sig"
+    delimiter: str = ""
+    worksheet: str = ""
+
+
+class FileFormat:
+    """A kind of file. A format overrides what it can do; the rest is refused."""
+
+    def read(self, synonym: Synonym, file: InputFile, workspace: Workspace) -> Source:
+        """The file's rows, as a synonym with one of the format's SUFFIXes describes them."""
+        raise FexError(Code.NOT_SUPPORTED, f"a file with SUFFIX={synonym.suffix} cannot be read")
+
+    def describe(self, file: InputFile, choices: Choices, workspace: Workspace) -> Source:
+        """The rows of a file with no Master. With the source's synonym, `read` gives the same rows."""
+        raise FexError(Code.NOT_SUPPORTED, "a file of this format cannot be read without a Master File")

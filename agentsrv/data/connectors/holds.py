@@ -25,6 +25,11 @@ _FILES_AT_ONCE = 200
 Columns = tuple[Column, ...]
 
 
+def is_parquet(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+
+
 def read_parquet(paths: str | Sequence[str], numbered: bool = False) -> str:
     """With `numbered`, the table has a `file_row_number`, counted from 0."""
     files = ", ".join(map(path_literal, [paths] if isinstance(paths, str) else paths))

@@ -6,8 +6,9 @@ from contextlib import closing
 from msgspec import structs
 from sqlglot import exp
 
+from agentsrv.data.connectors.base import InputFile
+from agentsrv.data.connectors.formats import format_named
 from agentsrv.data.connectors.formats.binary_writing import Parquet
-from agentsrv.data.connectors.formats.described import text_source
 from agentsrv.data.connectors.formats.text_writing import Alpha, Separated
 from agentsrv.data.connectors.holds import SUFFIX, read_parquet
 from agentsrv.data.connectors.text.decoding import Decoder
@@ -88,7 +89,10 @@ def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: b
 
 def text_file(synonym: Synonym, path: str, workspace: Workspace) -> TextSource:
     """Another file of the synonym's layout."""
-    return text_source(synonym, version_of(path), workspace.project.relative(path), None, workspace, ours=True)
+    file = InputFile(version_of(path), workspace.project.relative(path), has_our_synonym=True)
+    source = format_named(synonym.suffix).read(synonym, file, workspace)
+    assert isinstance(source, TextSource)
+    return source
 
 
 def _widened(synonym: Synonym, wish: Wish, *, is_blank: bool) -> Synonym:

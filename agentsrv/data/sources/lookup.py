@@ -7,16 +7,14 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
-from agentsrv.data.connectors.base import Source
+from agentsrv.data.connectors.base import Choices, InputFile, Source
 from agentsrv.data.connectors.databases.connections import find_connection
 from agentsrv.data.connectors.file_sets import FileSet, as_stored, names_its_file
-from agentsrv.data.connectors.formats import described
-from agentsrv.data.connectors.formats.parquet import ParquetSource, WorkFile, described_parquet, is_parquet
+from agentsrv.data.connectors.formats import format_named, format_of_file
+from agentsrv.data.connectors.formats.parquet import WorkFile
 from agentsrv.data.connectors.holds import SUFFIX
 from agentsrv.data.connectors.locations.pipe import drained, is_pipe
 from agentsrv.data.connectors.text.records import UTF_8, not_text
-from agentsrv.data.connectors.text.sheets import forget_sheets
-from agentsrv.data.connectors.text.undescribed import Choices, described_source
 from agentsrv.data.core.file_versions import Version, version_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_names import TargetName
@@ -33,7 +31,7 @@ from fexlang.synonyms.clusters import is_cluster
 from fexlang.synonyms.listeners import is_listener, listener_of
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
-from fexlang.synonyms.support import DESCRIBED_SUFFIXES, refuse_unsupported
+from fexlang.synonyms.support import refuse_unsupported
 from fexlang.synonyms.variables import bound
 from fexlang.values import Value, plain
 
@@ -128,14 +126,9 @@ def _arrived(name: str, synonym: Synonym, found: Found, workspace: Workspace) ->
 
 def _file(name: str, synonym: Synonym, path: str, found: Found, workspace: Workspace) -> Source:
     shown = workspace.project.relative(path)
+    format, filedef = format_named(synonym.suffix), workspace.state.filedefs.get(file_key(name))
     with _blamed(shown, found.master):
-        version = _version(path, workspace)
-        is_vendors = synonym.suffix == SUFFIX and synonym.null_flags and not is_parquet(version.path)
-        if synonym.suffix in DESCRIBED_SUFFIXES or is_vendors:
-            filedef = workspace.state.filedefs.get(file_key(name))
-            return described.text_source(synonym, version, shown, filedef, workspace, ours=found.hold is not None)
-        _require_parquet(version, synonym.suffix)
-        return ParquetSource(synonym, workspace, version, shown)
+        return format.read(synonym, InputFile(_version(path, workspace), shown, filedef, bool(found.hold)), workspace)
 
 
 def open_table(name: str, connection: str, workspace: Workspace) -> Source:
@@ -153,13 +146,10 @@ def is_prepared(name: str, workspace: Workspace) -> bool:
 
 def open_file(path: str, workspace: Workspace, choices: Choices = Choices()) -> Source:  # noqa: B008
     """A file with no Master."""
-    shown, ending = workspace.project.relative(path), os.path.splitext(path)[1].lower()
+    shown = workspace.project.relative(path)
     with _blamed(shown, ""):
-        version = _version(path, workspace)
-        if ending in (".parquet", ".foc") or is_parquet(version.path):
-            _require_parquet(version, "FOC" if ending == ".foc" else "PARQUET")
-            return described_parquet(version, shown, workspace)
-        return described_source(version, path, workspace, choices)
+        file = InputFile(_version(path, workspace), shown)
+        return format_of_file(path, file.version.path).describe(file, choices, workspace)
 
 
 def data_path(name: str, workspace: Workspace) -> str | None:
@@ -238,7 +228,6 @@ def _version(path: str, workspace: Workspace) -> Version:
     if is_pipe(path):
         path = workspace.reading.once(path, lambda: drained(path, workspace))
         workspace.reading.scratch.append(path)
-    workspace.when_idle(forget_sheets)
     workspace.truncations.before_file_use(path, workspace)
     own_writes.need(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
@@ -249,17 +238,6 @@ def _version(path: str, workspace: Workspace) -> Version:
     if not path.startswith(f"{workspace.project.state_folder}/"):
         workspace.lineage.sources[TargetName.of_file(path, workspace).place] = version.stamp[2:4]
     return version
-
-
-def _require_parquet(version: Version, suffix: str) -> None:
-    if is_parquet(version.path):
-        return
-    if suffix == "PARQUET":
-        raise FexError(Code.RECORD_UNREADABLE, "this is not a Parquet file")
-    message = f"this is not a {suffix} file of ours, and a vendor's binary FOCUS files (.foc) are not supported"
-    raise FexError(
-        Code.NOT_SUPPORTED, f"{message}; HOLD it there with FORMAT COMT or ALPHA, or give a text file's SUFFIX"
-    )
 
 
 @contextmanager

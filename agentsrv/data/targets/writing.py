@@ -6,9 +6,9 @@ from typing import Protocol
 from msgspec import structs
 
 from agentsrv.data.connectors.formats.binary_writing import Parquet, Workbook
-from agentsrv.data.connectors.formats.described import sign_of
 from agentsrv.data.connectors.formats.text_writing import CSV, Alpha, JsonText, Separated, Verbatim, typed_values
 from agentsrv.data.connectors.holds import SUFFIX, held_columns, hold_table
+from agentsrv.data.connectors.text.described import sign_of
 from agentsrv.data.core.duckdb_session import as_query, own_cursor, sql_of
 from agentsrv.data.core.relation import Column, Relation, select_list
 from agentsrv.data.core.types import present

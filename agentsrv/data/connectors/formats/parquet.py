@@ -4,8 +4,9 @@ import re
 
 from msgspec import Struct, structs
 
-from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.holds import read_parquet, table_of
+from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source
+from agentsrv.data.connectors.formats.fixed import FIXED
+from agentsrv.data.connectors.holds import SUFFIX, is_parquet, read_parquet, table_of
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.decoding import EXACT_DIGITS, default_sql, right_trimmed, rounded
 from agentsrv.data.connectors.text.headers import field_names
@@ -29,6 +30,43 @@ _FORMATS = {
 }
 _FLOATS = ("FLOAT", "DOUBLE")
 _FEW = 4
+
+
+class ParquetFormat(FileFormat):
+    def read(self, synonym: Synonym, file: InputFile, workspace: Workspace) -> Source:
+        self._require(file, synonym.suffix)
+        return ParquetSource(synonym, workspace, file.version, file.shown)
+
+    def describe(self, file: InputFile, choices: Choices, workspace: Workspace) -> Source:
+        self._require(file, "FOC")
+        version, name = file.version, field_name(file.shown.rpartition("/")[2].rpartition(".")[0])
+        fields = remembered(
+            workspace, version, "parquet fields", tuple[Field, ...], lambda: _fields(version, workspace)
+        )
+        synonym = Synonym(name, "PARQUET", (Segment(name, fields),), file.shown)
+        return ParquetSource(synonym, workspace, version, file.shown, described=True)
+
+    def _require(self, file: InputFile, suffix: str) -> None:
+        if not is_parquet(file.version.path):
+            raise FexError(Code.RECORD_UNREADABLE, "this is not a Parquet file")
+
+
+class FocusFormat(ParquetFormat):
+    """Parquet stands in for FOCUS's own binary formats."""
+
+    def read(self, synonym: Synonym, file: InputFile, workspace: Workspace) -> Source:
+        if synonym.suffix == SUFFIX and synonym.null_flags and not is_parquet(file.version.path):
+            return FIXED.read(synonym, file, workspace)  # the vendor's DATREC
+        return super().read(synonym, file, workspace)
+
+    def _require(self, file: InputFile, suffix: str) -> None:
+        if not is_parquet(file.version.path):
+            message = f"this is not a {suffix} file of ours, and a vendor's binary FOCUS files (.foc) are not supported"
+            advice = "HOLD it there with FORMAT COMT or ALPHA, or give a text file's SUFFIX"
+            raise FexError(Code.NOT_SUPPORTED, f"{message}; {advice}")
+
+
+PARQUET, FOCUS = ParquetFormat(), FocusFormat()
 
 
 class Stored(Struct, frozen=True):
@@ -92,19 +130,6 @@ class ParquetSource(Source):
                 fits = f"{stored.value} IS NOT DISTINCT FROM CAST(TRY_{value} AS VARCHAR)"
             value = f"CASE WHEN {fits} THEN {value} ELSE {failure} END"
         return value if column.missing else f"coalesce({value}, {default_sql(format)})"
-
-
-def is_parquet(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def described_parquet(version: Version, shown: str, workspace: Workspace) -> ParquetSource:
-    fields = remembered(workspace, version, "parquet fields", tuple[Field, ...], lambda: _fields(version, workspace))
-    name = field_name(shown.rpartition("/")[2].rpartition(".")[0])
-    return ParquetSource(
-        Synonym(name, "PARQUET", (Segment(name, fields),), shown), workspace, version, shown, described=True
-    )
 
 
 def _schema(version: Version, workspace: Workspace) -> tuple[Stored, ...]:

@@ -4,13 +4,15 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct, structs
 
+from agentsrv.data.connectors.base import InputFile
 from agentsrv.data.connectors.text import total_rows
 from agentsrv.data.connectors.text.blocks import Unusual
 from agentsrv.data.connectors.text.cache import remembered
+from agentsrv.data.connectors.text.cells import Cells
 from agentsrv.data.connectors.text.datafile import DataFile, irregular
 from agentsrv.data.connectors.text.decoding import Habits
 from agentsrv.data.connectors.text.delimited import Delimited
@@ -20,13 +22,12 @@ from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.likeness import Likeness
 from agentsrv.data.connectors.text.measuring import measured, sifted
 from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
-from agentsrv.data.connectors.text.sheets import Sheet, sheet_names
 from agentsrv.data.connectors.text.spellings import OLD_NOTATIONS, POINT
 from agentsrv.data.connectors.text.surveys import Survey
 from agentsrv.data.connectors.text.textfile import TextSource
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.duckdb_session import QueryError, execute
-from agentsrv.data.core.file_versions import SMALL, Version, version_of
+from agentsrv.data.core.file_versions import SMALL, version_of
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
 from fexlang.formats import UNDECIDED, Format, Kind
@@ -39,16 +40,11 @@ _Sifting = Literal["not", "may fail", "must succeed"]
 """Only sifting can show that the first lines of JSON have all the keys."""
 
 
-class Choices(Struct, frozen=True):
-    """What CREATE SYNONYM may say about a file."""
-
-    encoding: str = UTF_8
-    delimiter: str = ""
-    worksheet: str = ""
+_Layout = TypeVar("_Layout")
 
 
-class Description(Struct, frozen=True):
-    layout: Delimited | Json | Sheet
+class Description(Struct, Generic[_Layout], frozen=True):
+    layout: _Layout
     fields: tuple[Field, ...]
     notation: str
     survey: Survey
@@ -57,8 +53,10 @@ class Description(Struct, frozen=True):
     total_line: int = 0
 
 
-def described_source(version: Version, name: str, workspace: Workspace, choices: Choices) -> TextSource:
-    """`name` is the file's path, which differs from the version's where that is a copy of a pipe."""
+def described_source(
+    input: InputFile, suffix: str, given: Delimited | Json | Cells, encoding: str, workspace: Workspace
+) -> TextSource:
+    """`given` is the layout as far as it is known without reading the file. The synonym gets the `suffix`."""
     settings = workspace.state.settings
     notation, order = workspace.setting("CDN"), workspace.setting("DATE_ORDER")
     hints = Hints(
@@ -66,30 +64,29 @@ def described_source(version: Version, name: str, workspace: Workspace, choices:
         order if order != "DEFAULT" else "",
         first_year(workspace.setting) if "DEFCENT" in settings or "YRTHRESH" in settings else None,
     )
-    ending, shown = os.path.splitext(name)[1].lower(), workspace.project.relative(name)
-
+    version, shown = input.version, input.shown
     total_row = workspace.setting("TOTAL_ROW")
 
-    def describe() -> Description:
-        if ending in (".jsonl", ".ndjson", ".json"):
-            objects = Json((), ending == ".json", choices.encoding)
-            file = DataFile(version, shown, objects, choices.encoding)
+    def describe() -> Description[Any]:
+        if isinstance(given, Json):
+            file = DataFile(version, shown, given, encoding)
             return _describe_json(file, structs.replace(hints, notation=POINT), workspace)
-        layout, titles = _layout(version.path, ending, choices, workspace)
-        file = DataFile(version, shown, layout, choices.encoding)
+        layout, titles = _layout(version.path, given, encoding)
+        file = DataFile(version, shown, layout, encoding)
         last = None if total_row == "KEEP" else layout.last_record(version.path)
         if last and looks_like_totals(last):
             above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
             rest = _describe(above, titles, hints, workspace)
-            verdict = total_rows.judge(last, above, _source(rest, above, workspace).decoders, workspace)
+            verdict = total_rows.judge(last, above, _source(rest, above, suffix, workspace).decoders, workspace)
             if verdict == "doubtful" and total_row != "SKIP":
                 raise total_rows.refusal(last, file)
             if verdict != "data":
                 return structs.replace(rest, total_line=total_rows.line_of_last(last, file))
         return _describe(file, titles, hints, workspace)
 
-    description = remembered(workspace, version, (shown, choices, hints, total_row), Description, describe)
-    source = _source(description, DataFile(version, shown, description.layout, choices.encoding), workspace)
+    kind: Any = Description[type(given)]  # type: ignore[misc]
+    description: Description[Any] = remembered(workspace, version, (shown, given, hints, total_row), kind, describe)
+    source = _source(description, DataFile(version, shown, description.layout, encoding), suffix, workspace)
     if (line := description.total_line) and total_row != "SKIP":
         source.warning = f"{shown}:{line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
     return source
@@ -101,43 +98,31 @@ def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: W
         DataFile(version_of(path), workspace.project.relative(path), layout, UTF_8),
         Hints(POINT, lenient=True),
     )
-    return _source(_describe(file, titles, hints, workspace), file, workspace)
+    return _source(_describe(file, titles, hints, workspace), file, "DFIX", workspace)
 
 
-def _layout(path: str, ending: str, choices: Choices, workspace: Workspace) -> tuple[Delimited | Sheet, list[str]]:
+def _layout(path: str, given: Delimited | Cells, encoding: str) -> tuple[Delimited | Cells, list[str]]:
     """The layout and the titles."""
-    layout: Delimited | Sheet
-    if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
-        layout = Sheet(name=choices.worksheet)
-        sample = sample_of(layout.rows(path))
-        if not layout.name and all(sum(map(bool, row.items)) < 2 for row in sample):
-            _mention_other_sheets(path, workspace)
+    layout: Delimited | Cells
+    if isinstance(given, Cells):
+        layout, sample = given, sample_of(given.rows(path))
     else:
-        given = Delimited(delimiter=choices.delimiter, skips_empty_rows=True, encoding=choices.encoding)
         layout, sample = settle_dialect(path, given)
     if not sample:
         raise FexError(Code.RECORD_UNREADABLE, "this file is empty: it has no header to take the fields' names from")
     header, titles = header_of(sample), titles_of(sample)
     unreadable = next((row for row in (sample[0], header) if UNDECODED.search(row.text) or "\0" in row.text), None)
     if unreadable or header.fault:
-        message = not_text(choices.encoding) if unreadable else f"in the header, {header.fault}"
+        message = not_text(encoding) if unreadable else f"in the header, {header.fault}"
         raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
     return structs.replace(layout, count=len(titles), skip=header.line - 1), titles
 
 
-def _mention_other_sheets(path: str, workspace: Workspace) -> None:
-    """For a first worksheet that may be only a cover."""
-    first, *others = sheet_names(path)
-    if others:
-        advice = f"for another, write CREATE SYNONYM name FOR 'path' WORKSHEET '{others[0]}'"
-        workspace.log("warning", [f"{workspace.project.relative(path)}: only the worksheet {first} is read; {advice}"])
-
-
-def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Description:
+def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Description[Any]:
     layout, path = file.layout, file.version.path
     assert isinstance(layout, Json)
 
-    def describe(keys: dict[str, bool], sifting: _Sifting) -> Description:
+    def describe(keys: dict[str, bool], sifting: _Sifting) -> Description[Any]:
         with_keys = structs.replace(file, layout=structs.replace(layout, keys=tuple(keys)))
         strings = {key for key, is_string in keys.items() if is_string}
         return _describe(with_keys, list(keys), hints, workspace, strings, sifting)
@@ -171,10 +156,10 @@ def _describe(
     workspace: Workspace,
     strings: Collection[str] = (),
     sifting: _Sifting = "may fail",
-) -> Description:
+) -> Description[Any]:
     """`strings` are the titles whose values are strings by the file's own account."""
     layout, path = file.layout, file.version.path
-    assert isinstance(layout, Delimited | Json | Sheet)
+    assert isinstance(layout, Delimited | Json | Cells)
     if len(titles) > MOST_COLUMNS:
         raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
     sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
@@ -258,8 +243,8 @@ def _marked(guess: Guess, name: str, place: str) -> Format:
     return structs.replace(format, inferred=guess.mostly, why_text=why)
 
 
-def _source(description: Description, file: DataFile, workspace: Workspace) -> TextSource:
-    suffix, access = _access(description.layout)
+def _source(description: Description[Any], file: DataFile, suffix: str, workspace: Workspace) -> TextSource:
+    access = _access(description.layout)
     access += (("CDN", description.notation),) if description.notation != POINT else ()
     name = field_names([os.path.splitext(os.path.basename(file.shown))[0]])[0]
     synonym = Synonym(name, suffix, (Segment(name, description.fields, access=access),), file.shown)
@@ -272,13 +257,13 @@ def _source(description: Description, file: DataFile, workspace: Workspace) -> T
     return source
 
 
-def _access(layout: Delimited | Json | Sheet) -> tuple[str, Attributes]:
-    """The SUFFIX and the Access File that say the same as the layout."""
+def _access(layout: Delimited | Json | Cells) -> Attributes:
+    """The Access File that says the same as the layout."""
     if isinstance(layout, Json):
-        return "JSON" if layout.whole else "JSONL", ()
+        return ()
     rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")))
     totals = (("TOTAL_ROW", "SKIP"),) if layout.skips_totals else ()
-    if isinstance(layout, Sheet):
-        return "EXCEL", (("WORKSHEET", layout.name), *rows, *totals)
+    if isinstance(layout, Cells):
+        return (*layout.access, *rows, *totals)
     signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))
-    return "DFIX", (*signs, *rows, *totals, ("EMPTY_ROWS", "SKIP"))
+    return (*signs, *rows, *totals, ("EMPTY_ROWS", "SKIP"))

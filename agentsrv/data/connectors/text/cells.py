@@ -1,0 +1,44 @@
+"""The layout of a file whose format's own code cuts it into rows of text, as a worksheet's does."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from itertools import islice
+
+from msgspec import Struct
+
+from agentsrv.data.connectors.text.records import Record, fitted, without_totals
+from fexlang.synonyms.model import Attributes
+
+
+class Cells(Struct, frozen=True):
+    """A subclass gives `rows`. Headers, types and bad records are then dealt with as in a delimited file."""
+
+    count: int = 0
+    header: bool = True
+    skip: int = 0
+    """Rows above the header."""
+    skips_empty_rows: bool = True
+    keeps_blanks: bool = False
+    skips_totals: bool = False
+
+    def rows(self, path: str) -> Generator[Record, None, None]:
+        """The rows after the first `skip`, with the numbers that messages give as their lines."""
+        raise NotImplementedError
+
+    @property
+    def access(self) -> Attributes:
+        """What an Access File must say for the subclass's own attributes."""
+        return ()
+
+    def records(self, path: str) -> Iterator[Record]:
+        records = fitted(islice(self.rows(path), self.header, None), self)
+        return without_totals(records) if self.skips_totals else records
+
+    def last_record(self, path: str) -> Record | None:
+        return next(iter(deque(fitted(self.rows(path), self), 1)), None)
+
+    def table(self, path: str, types: Sequence[str]) -> None:
+        return None
+
+    def can_trim(self, path: str) -> bool:
+        return True
