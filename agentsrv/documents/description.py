@@ -105,7 +105,7 @@ class _Section:
             when += f", from {each.first}" if each.first else ""
         when += f", until {each.last}" if each.last else ""
         given = self.code(spelling.pairs(each.parameters))
-        return when, self.text(each.zone), self.code(each.holidays), "yes" * each.catch_up, given
+        return when, self.text(each.zone), self.code(each.holidays), "yes" if each.catch_up else "", given
 
     def _steps(self, flow: Flow) -> Iterator[tuple[str, ...]]:
         for step, box in zip(flow.steps, flow_diagram(flow).boxes, strict=True):
@@ -121,7 +121,7 @@ class _Section:
         if UNKNOWN in use.name:
             return " (known only at run time)"
         missing = use.role == "calls" and not self.document.catalog.called(use.name, self.document)
-        return " (not found)" * missing
+        return " (not found)" if missing else ""
 
     def _data(self) -> Iterator[tuple[str, ...]]:
         starts = {use: passage.line for passage in self.passages for use in passage.uses}
@@ -139,7 +139,8 @@ class _Section:
             comments = [self.document.comment_above(starts[use]) for use in uses]
             if master:
                 table, connection = map(master.segments[0].option, ("TABLENAME", "CONNECTION"))
-                where.append(table + f" in {connection}" * bool(connection) if table else plain(master.dataset))
+                qualified = f"{table} in {connection}" if connection else table
+                where.append(qualified if table else plain(master.dataset))
                 comments.insert(0, master.remarks)
             lines = sorted({self.document.line_in_file(use.line) for use in uses})
             yield (
@@ -147,11 +148,13 @@ class _Section:
                 self.code(uses[0].written) + self._trouble(uses[0]),
                 self.code(*where),
                 self.text(", ".join(dict.fromkeys(use.how for use in uses))),
-                ", ".join(map(str, lines[:_MOST_LINES])) + ", …" * (len(lines) > _MOST_LINES),
+                ", ".join(map(str, lines[:_MOST_LINES])) + (", …" if len(lines) > _MOST_LINES else ""),
                 "<br>".join(map(self.text, dict.fromkeys(filter(None, comments)))),
             )
 
 
 def _after(step: Step) -> str:
-    earlier = (each.step + f" {each.ending}" * (each.ending != "SUCCEEDED") for each in step.after)
-    return "any of " * step.after_any + ", ".join(earlier)
+    earlier = ", ".join(
+        each.step if each.ending == "SUCCEEDED" else f"{each.step} {each.ending}" for each in step.after
+    )
+    return f"any of {earlier}" if step.after_any else earlier

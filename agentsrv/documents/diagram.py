@@ -57,7 +57,7 @@ class Arrow(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        words = ("ANY" * self.any, self.condition * (self.condition not in ("SUCCEEDED", "NEXT")))
+        words = ("ANY" if self.any else "", "" if self.condition in ("SUCCEEDED", "NEXT") else self.condition)
         return self.test or " ".join(filter(None, words))
 
 

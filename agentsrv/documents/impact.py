@@ -270,7 +270,7 @@ class _Search:
     def _hit(self, certainty: Certainty, kind: str, place: _Place, indirect: bool = False) -> Hit:
         document, passage, use = place
         self._explain(document, passage)
-        name = document.shown(use.written + f" ({use.written_path})" * bool(use.path))
+        name = document.shown(f"{use.written} ({use.written_path})" if use.path else use.written)
         line = document.line_in_file(use.line)
         return Hit(certainty, kind, use.role, document.file, line, name, use.how, indirect, _text(document, line))
 

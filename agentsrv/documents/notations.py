@@ -32,7 +32,10 @@ def dot(diagram: Diagram) -> str:
     for number, box in enumerate(diagram.boxes):
         looks = [f"label={_for_dot(*_lines(box))}", f"tooltip={_for_dot(*box.tooltip.splitlines())}"]
         looks.append(f'color="{box.colour}"')
-        looks += ["peripheries=2"] * box.repeats + ['style="rounded,dashed"'] * box.optional
+        if box.repeats:
+            looks.append("peripheries=2")
+        if box.optional:
+            looks.append('style="rounded,dashed"')
         lines.append(f"n{number} [{', '.join(looks)}]")
     lines += map(_dot_edge, diagram.arrows)
     return "\n  ".join(["digraph {", *lines]) + "\n}"
@@ -40,7 +43,9 @@ def dot(diagram: Diagram) -> str:
 
 def _dot_edge(arrow: Arrow) -> str:
     looks = f'label={_for_dot(arrow.label)}, color="{ARROW_COLOURS[arrow.condition]}"'
-    return f"n{arrow.source} -> n{arrow.target} [{looks}{', style=dashed' * (arrow.condition in _DASHED)}]"
+    if arrow.condition in _DASHED:
+        looks += ", style=dashed"
+    return f"n{arrow.source} -> n{arrow.target} [{looks}]"
 
 
 def _lines(box: Box) -> list[str]:

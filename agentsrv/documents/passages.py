@@ -109,7 +109,8 @@ class _Piece(Struct):
 def words_in(names: Iterable[str]) -> set[str]:
     """In capitals. UNKNOWN is one too, if it is part of any."""
     text = " ".join(names).upper()
-    return {*_WORD.findall(text), *[UNKNOWN] * (UNKNOWN in text)}
+    words = set(_WORD.findall(text))
+    return words | {UNKNOWN} if UNKNOWN in text else words
 
 
 def passages(document: Document, *, with_commands: bool = True) -> list[Passage]:

@@ -67,7 +67,8 @@ def reference(node: Expression) -> str:
 
 def duration(length: flows.Duration) -> str:
     amount = expression(length.amount)
-    return f"{amount} {_UNITS[length.unit]}{'S' * (amount != '1')}"
+    unit = _UNITS[length.unit]
+    return f"1 {unit}" if amount == "1" else f"{amount} {unit}S"
 
 
 def pairs(given: flows.Pairs, *, parameters: bool = True) -> str:
@@ -89,10 +90,11 @@ def action(done: flows.Action) -> str:
         case flows.Command(line):
             return f"COMMAND {expression(line)}"
         case flows.FileAction(verb, path, target, may_exist):
-            flag = " NEW" * (not may_exist) if verb == "CREATE FOLDER" else " REPLACE" * may_exist
+            if_may_exist, if_not = ("", " NEW") if verb == "CREATE FOLDER" else (" REPLACE", "")
+            flag = if_may_exist if may_exist else if_not
             return f"{verb} {expression(path)}{_clause(' TO', target)}{flag}"
         case flows.WaitForFiles(patterns, _, gone):
-            return f"WAIT FOR FILE {_listed(patterns)}{' GONE' * gone}"
+            return f"WAIT FOR FILE {_listed(patterns)}{' GONE' if gone else ''}"
         case flows.Wait(length):
             return f"WAIT {duration(length)}"
         case flows.RaiseEvent(name):
@@ -111,7 +113,8 @@ def handing(step: flows.Step) -> list[str]:
     match step.action:
         case flows.Run(_, _, parameters, using, variables, holds):
             renamed = {name: f"{own} AS {name}" for name, own in step.action.returned_from}
-            returned = ", ".join("HOLD " * (name in holds) + renamed.get(name, name) for name in (*variables, *holds))
+            names = [renamed.get(name, name) for name in variables]
+            returned = ", ".join(names + [f"HOLD {renamed.get(name, name)}" for name in holds])
             clauses = {"WITH": pairs(parameters), "USING": ", ".join(using), "RETURNING": returned} | clauses
         case flows.RaiseEvent(_, parameters):
             clauses = {"WITH": pairs(parameters)} | clauses

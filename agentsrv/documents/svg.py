@@ -101,7 +101,7 @@ def _card(box: Box) -> _Card:
     for line in box.lines:
         write(line, 2, _DETAIL_CHARACTER, 17, class_="detail", fill="#334155", **small)
     x = math.inf
-    for badge in (*box.badges, *["note"] * bool(box.note)):
+    for badge in (*box.badges, "note") if box.note else box.badges:
         text = shortened(badge, _COLUMNS)
         width = _pill_width(text)
         if x + width > _COLUMNS * _DETAIL_CHARACTER:
@@ -109,7 +109,9 @@ def _card(box: Box) -> _Card:
             x = 0
         error = badge == "ON ERROR"
         colours = ("#fee2e2", "#b91c1c") if error else ("#eef2f7", "#475569")
-        parts.append(_element("g", _pill(text, _LEFT + x, y - 18, *colours), class_="badge" + " error" * error))
+        parts.append(
+            _element("g", _pill(text, _LEFT + x, y - 18, *colours), class_="badge error" if error else "badge")
+        )
         widest = max(widest, x + width)
         x += width + 4
     return _Card("".join(parts), (round(widest) + _LEFT + _RIGHT, y + 13))
@@ -138,7 +140,7 @@ def _edge(arrow: Arrow, curve: list[Point], names: list[str]) -> str:
         "g",
         _element("path", d=line, fill="none", stroke_dasharray=_DASHES.get(arrow.condition))
         + _element("path", d=f"M{_pair(barbs[0])}L{_pair(curve[-1])} {_pair(barbs[1])}", fill="none"),
-        class_=f"edge {arrow.condition.lower()}" + " any" * arrow.any,
+        class_=f"edge {arrow.condition.lower()}" + (" any" if arrow.any else ""),
         data_from=names[arrow.source],
         data_to=names[arrow.target],
         stroke=ARROW_COLOURS[arrow.condition],

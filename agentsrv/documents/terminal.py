@@ -30,8 +30,9 @@ def as_text(diagram: Diagram) -> str:
 
 
 def _words(box: Box, arrows: list[Arrow], diagram: Diagram) -> list[str]:
-    heading = "  ".join(filter(None, (box.name, box.title, f"[{', '.join(box.badges)}]" * bool(box.badges))))
-    earlier = (diagram.boxes[arrow.source].name + f" ({arrow.label})" * bool(arrow.label) for arrow in arrows)
+    badges = f"[{', '.join(box.badges)}]" if box.badges else ""
+    heading = "  ".join(filter(None, (box.name, box.title, badges)))
+    earlier = (diagram.boxes[arrow.source].name + (f" ({arrow.label})" if arrow.label else "") for arrow in arrows)
     after = [f"after {', '.join(earlier)}"] if arrows else []
     return [heading, *box.lines, *after, *([f"note: {box.note}"] if box.note else [])]
 

@@ -186,7 +186,7 @@ def _fields(batch: Batch, step: Step) -> str:
     keys = {f"&{name.upper()}" for name in step.iteration.group_by} if isinstance(step.iteration, EachRows) else ()
     names = [name for name in batch.values if name in keys] or [name for name in batch.values if name != "&ROW_NUMBER"]
     fields = [f"{name[1:]}={shortened(plain(batch.values[name]).strip(), 200)}" for name in names]
-    return ", ".join(fields[:_FIELDS_NAMED] + ["..."] * (len(fields) > _FIELDS_NAMED))
+    return ", ".join([*fields[:_FIELDS_NAMED], "..."] if len(fields) > _FIELDS_NAMED else fields)
 
 
 def _cause(done: Done) -> str:

@@ -77,6 +77,7 @@ async def _in_time(host: Host, task: Task) -> Done:
         async with asyncio.timeout(task.timeout) as task.time_limit:
             return await host.perform(task)
     except TimeoutError:
-        message = f"the step {task.step.name} did not end within {task.timeout:g} second{'s' * (task.timeout != 1)}"
+        seconds = "second" if task.timeout == 1 else "seconds"
+        message = f"the step {task.step.name} did not end within {task.timeout:g} {seconds}"
         late = FexError(Code.TIMED_OUT, message + (task.lacking and f": {task.lacking}"))
         return Done.failed(host.locate(late, task.step), Status.TIMED_OUT)

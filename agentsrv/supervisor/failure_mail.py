@@ -83,7 +83,8 @@ class FailureMail:
         for step in sorted(steps, key=lambda step: step.status != "failed")[:_MOST_STEPS]:
             state = {"running": "was cut off", "pending": "did not start"}.get(step.status, step.status)
             lines.append(f"Step {step.name} {state}{': ' if step.note else ''}{step.note}")
-        lines += [""] * bool(steps)
+        if steps:
+            lines.append("")
         lines += [f"Project:   {self._project.root} on {socket.gethostname()}"]
         lines += [f"Submitted: {_moment(row.submitted)}", f"Ended:     {_moment(row.ended)}", ""]
         lines.append(f"To see its log: agentsrv log {run}")

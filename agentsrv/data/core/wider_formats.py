@@ -23,7 +23,8 @@ def _wider(one: Format, other: Format) -> Format:
         decimals = max(one.decimals, other.decimals)
         whole = max(each.width - each.decimals - bool(each.decimals) for each in (one, other))
         return parse_format(
-            f"{letter}{min(whole + decimals + bool(decimals), MAXIMUM_NUMBER_WIDTH)}" + f".{decimals}" * bool(decimals)
+            f"{letter}{min(whole + decimals + bool(decimals), MAXIMUM_NUMBER_WIDTH)}"
+            + (f".{decimals}" if decimals else "")
         )
     if one.temporal and other.temporal:
         return max(one, other, key=lambda each: (each.kind is Kind.DATETIME, each.width))

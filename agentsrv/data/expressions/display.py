@@ -105,14 +105,16 @@ def _edited(value: Typed, settings: Settings) -> Sql:
         text = _decimal_text(value, format.decimals)
     marks = _MARKS.get(settings("CDN"), ",.")
     drops_zero = bool(format.decimals) and "E" not in options and settings("CENT-ZERO") != "ON"
-    percent = " || '%'" * ("%" in options or "p" in options)
+    percent = " || '%'" if "%" in options or "p" in options else ""
     if set(options).isdisjoint([*_SIGNS, "L", "M"]):  # the minus stays where it is
         number = "regexp_replace(:text, '^(-?)0', '\\1')" if drops_zero else ":text"
         template = _punctuated(number, options, marks) + percent
     else:
         digits = "ltrim(:text, '-0')" if drops_zero and "L" not in options else "ltrim(:text, '-')"
-        digits = f"repeat('0', {format.width} - length(:text)) || " * ("L" in options) + digits
-        body = "'$' || " * ("M" in options) + _punctuated(digits, options, marks) + percent
+        if "L" in options:
+            digits = f"repeat('0', {format.width} - length(:text)) || {digits}"
+        currency = "'$' || " if "M" in options else ""
+        body = currency + _punctuated(digits, options, marks) + percent
         before, after = next((signs for letter, signs in _SIGNS.items() if letter in options), ("-", ""))
         negative, positive = f"'{before}' || {body} || '{after}'", f"{body} || '{' ' * len(after)}'"
         template = f"CASE WHEN starts_with(:text, '-') THEN {negative} ELSE {positive} END"

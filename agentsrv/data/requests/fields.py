@@ -67,7 +67,7 @@ def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Fi
 def no_field(name: str, fields: Iterable[Field]) -> str:
     """It names the files, since a name may have led to another than was meant."""
     sources = " or ".join(dict.fromkeys(field.source for field in fields if field.source))
-    return f"there is no field {name}{' in ' * bool(sources)}{sources}"
+    return f"there is no field {name} in {sources}" if sources else f"there is no field {name}"
 
 
 def _qualified(name: str, fields: Sequence[Field]) -> tuple[str, Sequence[Field]]:

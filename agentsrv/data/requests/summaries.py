@@ -95,7 +95,7 @@ def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan:
     if measure.operand.format.kind is Kind.FLOAT and function in _FOR_FLOATS:
         return sql(_FOR_FLOATS[function], value=value)
     if function in ("AVE", "AVE.DST") and result.format.kind is not Kind.FLOAT and result.format.decimals < 10:
-        return _exact_mean(value, "DISTINCT " * (function != "AVE"), result.format)
+        return _exact_mean(value, "" if function == "AVE" else "DISTINCT ", result.format)
     if function in _FRACTIONS:
         fraction = Typed(sql(_FRACTIONS[function], value=value), FLOAT, result.nullable)
         return convert(fraction, result.format, plan.context.setting).sql

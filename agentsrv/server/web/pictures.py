@@ -65,7 +65,7 @@ def diagram(
     states = {step.name: step for step in steps}
     for position, group in enumerate(list(root)):
         if link and (step := states.get(group.get("data-step", "").lower())):
-            group.set("class", f"step is-{step.status}" + " chosen" * (step.name == chosen))
+            group.set("class", f"step is-{step.status}" + (" chosen" if step.name == chosen else ""))
             _add_pill(group, step)
             address = link(step=step.name != chosen and step.name, after=None, open=None)
             label = f"Step {step.name}, {step.status}"

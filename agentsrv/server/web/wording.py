@@ -10,6 +10,7 @@ from markupsafe import Markup
 from agentsrv import api
 from agentsrv.durations import duration, in_words
 from fexlang.highlighting import pieces_to_colour
+from fexlang.plurals import plural
 from fexlang.source import lines_of
 
 _MARKS = {
@@ -48,7 +49,8 @@ def from_now(moment: datetime) -> str:
 
 def sentence(text: str) -> str:
     """One that begins with a path or the like keeps its spelling."""
-    return re.sub("^[a-z](?=[a-z]* )", lambda first: first[0].upper(), text) + "." * (text[-1:] not in ".?!")
+    text = re.sub("^[a-z](?=[a-z]* )", lambda first: first[0].upper(), text)
+    return text if text[-1:] in ".?!" else f"{text}."
 
 
 def size(count: float) -> str:
@@ -90,7 +92,7 @@ def in_tree_order(steps: list[api.Step]) -> list[api.Step]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "grouped": lambda number: f"{number:,}",
-    "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+    "counted": lambda number, noun: f"{number:,} {plural(noun, number)}",
     "headline": lambda text: text.partition("\n")[0][:300],
     "kind_of_file": kind_of_file,
     "lines": lambda text: lines_of(text.rstrip()),

@@ -126,7 +126,9 @@ class BatchedTransaction(Transaction):
             self._connect()
         self._wrote = False
         self._next_ids.clear()
-        begin = [_BEGIN, self._call(_LOCK, {})] + [b"SET LOCAL synchronous_commit = off"] * (not sync)
+        begin = [_BEGIN, self._call(_LOCK, {})]
+        if not sync:
+            begin.append(b"SET LOCAL synchronous_commit = off")
         if lease is None:
             self._send(*begin)
             return

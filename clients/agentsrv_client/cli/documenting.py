@@ -76,7 +76,9 @@ def impact(name: str, everything: bool, as_json: bool) -> None:
     for hit in sorted(hits, key=lambda hit: ("certain", "run time", "mention").index(hit.certainty)):
         sections.setdefault(_heading(hit, name), []).append(hit)
     blocks = (
-        [] if any(hit.certainty == "certain" for hit in hits) else [f"Nothing {'certainly ' * bool(hits)}uses {name}."]
+        []
+        if any(hit.certainty == "certain" for hit in hits)
+        else [f"Nothing {'certainly ' if hits else ''}uses {name}."]
     )
     for heading, found in sections.items():
         most = len(found) if everything or found[0].certainty == "certain" else _MOST_UNCERTAIN

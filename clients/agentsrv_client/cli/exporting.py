@@ -58,7 +58,7 @@ def bat_launcher(root: str, procedure: str) -> str:
         # Otherwise a ! in a name would start a variable. Clearing ERRORLEVEL uncovers the real exit status.
         "setlocal EnableExtensions DisableDelayedExpansion",
         'set "ERRORLEVEL="',
-        *["chcp 65001 >nul"] * (not (root + procedure).isascii()),
+        *([] if (root + procedure).isascii() else ["chcp 65001 >nul"]),
         f'if not defined AGENTSRV_PROJECT set "AGENTSRV_PROJECT={_for_cmd(root)}"',
         f'agentsrv run "{_for_cmd(_no_option(procedure))}" %*',
         "exit /b %ERRORLEVEL%",

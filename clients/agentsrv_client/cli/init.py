@@ -8,6 +8,7 @@ import click
 import agentsrv
 from agentsrv.project.config import FILE_NAME
 from agentsrv_client.cli.options import project_folder, project_option
+from fexlang.plurals import plural
 
 _CONFIGURATION = """\
 # This file marks the project folder. Every setting is optional: remove a # to change one.
@@ -60,7 +61,7 @@ def init(empty: bool) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(files[target])
     kept = f", and kept {len(files) - len(new)} that were there" if len(new) < len(files) else ""
-    click.echo(f"wrote {len(new)} file{'s' * (len(new) != 1)}{kept}", err=True)
+    click.echo(f"wrote {len(new)} {plural('file', len(new))}{kept}", err=True)
     click.echo("put procedures in procedures/, or in folders under it" if empty else _SUGGESTIONS, err=True)
 
 

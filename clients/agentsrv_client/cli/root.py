@@ -64,7 +64,7 @@ class _Commands(click.Group):
             meant = _OTHER_NAMES.get(cmd_name) or nearest(cmd_name, COMMANDS)
             ctx.fail(f"there is no command {cmd_name}" + (f"; did you mean {meant}?" if meant else ""))
         module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name + "_" * keyword.iskeyword(cmd_name))
+        command: click.Command = getattr(module, f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -105,7 +105,7 @@ def _warn_if_unwatched(found: list[api.Schedule]) -> None:
 
 def _state(schedule: api.Schedule) -> str:
     if schedule.error or schedule.paused:
-        return ", ".join(["broken"] * bool(schedule.error) + ["paused"] * schedule.paused)
+        return ", ".join(word for word, holds in (("broken", schedule.error), ("paused", schedule.paused)) if holds)
     return f"behind since {_time(schedule.overdue)}" if schedule.overdue else "active"
 
 

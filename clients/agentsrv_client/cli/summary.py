@@ -9,6 +9,7 @@ from agentsrv.durations import duration
 from agentsrv.protocol import Status
 from agentsrv_client.cli.layout import as_text, table
 from fexlang.errors import Code
+from fexlang.plurals import plural
 
 _MOST_STEPS = 20
 _MOST_NOTE = 100
@@ -36,7 +37,7 @@ def lines(run: api.Run) -> list[str]:
 
 def counted(run: api.Run) -> list[str]:
     counts = ((count, name.removeprefix("rows_")) for name, count in run.counters.items() if count)
-    return [f"{count:,} row{'s' * (count > 1)} {deed}" for count, deed in counts]
+    return [f"{count:,} {plural('row', count)} {deed}" for count, deed in counts]
 
 
 def step_lines(steps: list[api.Step]) -> list[str]:

@@ -64,4 +64,6 @@ def workers(as_json: bool) -> None:
     header = ["NAME", "HOST", "STATE", "QUEUES", "SLOTS", "RUNNING", "WAITING"]
     print_table(header, rows, if_empty="no worker is running" if cluster.configured else _NO_CLUSTER)
     if rows := [[each.name, each.queued, each.workers] for each in cluster.queues]:
-        click.echo("\n".join([""] * bool(cluster.workers) + table([["QUEUE", "QUEUED", "WORKERS"], *rows])))
+        if cluster.workers:
+            click.echo()
+        click.echo("\n".join(table([["QUEUE", "QUEUED", "WORKERS"], *rows])))

@@ -135,7 +135,8 @@ def _in_command(tokens: list[str], before: str) -> Expected:
 
 
 def _in_request(first: str, tokens: list[str], sources: tuple[str, ...]) -> Expected:
-    phrases = words.OTHERS["DEFINE"] if first == "DEFINE" else words.REQUEST + words.MATCH * (first == "MATCH")
+    of_match = words.MATCH if first == "MATCH" else ()
+    phrases = words.OTHERS["DEFINE"] if first == "DEFINE" else words.REQUEST + of_match
     match tokens:
         case [*_, "ON", "TABLE"]:
             return Expected(keywords=words.ON_TABLE)
@@ -146,7 +147,7 @@ def _in_request(first: str, tokens: list[str], sources: tuple[str, ...]) -> Expe
         case [*_, "AS" | "COMPUTE"]:
             return Expected()
         case [*_, "HOLD" | "PCHOLD" | "SAVE"] | [*_, "HOLD" | "PCHOLD" | "SAVE", "AS" | "FORMAT", _]:
-            return Expected(keywords=words.EXTRACT + words.MATCH * (first == "MATCH"))
+            return Expected(keywords=words.EXTRACT + of_match)
         case [*_, "FILE", _]:
             return Expected(keywords=phrases)
         case [*_, last] if last in _BEFORE_FIELD:

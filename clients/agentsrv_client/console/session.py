@@ -85,7 +85,7 @@ class Session:
                 self._switch(argument.lower() or self._temporary)
             case "agents":
                 rows = [
-                    ["*" * (each.name == self.agent), each.name, each.state, len(each.globals), len(each.holds)]
+                    ["*" if each.name == self.agent else "", each.name, each.state, len(each.globals), len(each.holds)]
                     for each in self.client.agents()
                 ]
                 self._show(table([["", "NAME", "STATE", "GLOBALS", "HOLD FILES"], *rows]))

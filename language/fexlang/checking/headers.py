@@ -6,6 +6,7 @@ from datetime import datetime
 
 from fexlang.checking.findings import Findings
 from fexlang.errors import Code, Place
+from fexlang.plurals import plural
 from fexlang.source import lines_of
 
 _COMMENT = re.compile(r"-\*(?:DM_(\w+)=|\*(Schedule[\w ]{1,40}):)(.*)")
@@ -71,7 +72,7 @@ def _pace(count: int, unit: str, start: datetime) -> str:
     """Empty for the months that cron, which starts afresh each year, cannot follow."""
     count, unit = {"WEEK": (count * 7, "DAY"), "YEAR": (count * 12, "MONTH")}.get(unit, (count, unit))
     if unit != "MONTH":
-        return f"EVERY {count} {unit}{'S' * (count > 1)}"
+        return f"EVERY {count} {plural(unit, count)}"
     if 12 % count or (start.day > 28 and count < 12):
         return ""
     months = ",".join(str(month) for month in range(1, 13) if (month - start.month) % count == 0)

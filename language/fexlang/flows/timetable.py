@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.flows.nodes import SECONDS, Flow, Schedule
+from fexlang.plurals import plural
 from fexlang.secrets import shortened
 
 _LARGEST_CLOCK_CHANGE = 3 * 3600
@@ -108,7 +109,7 @@ def time_of(schedule: Schedule) -> str:
     first = str(schedule.first).removesuffix(":00")
     if schedule.every:
         number, unit = schedule.every
-        return f"EVERY {number} {unit}{'S' * (number != 1)} FROM {first}"
+        return f"EVERY {number} {plural(unit, number)} FROM {first}"
     return schedule.cron or (f"ONCE {first}" if schedule.first else "AT START")
 
 

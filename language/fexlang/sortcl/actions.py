@@ -38,7 +38,7 @@ def concatenated(inputs: list[Rows], writer: Writer) -> Rows:
             value = structs.replace(value, number=writer.namer(name), scale=scale)
             columns[value.number] = [each.at_scale(scale) for each in values]
         if any(each.text for each in values):
-            value = structs.replace(value, text=writer.namer((name or "RECORD") + "_TEXT" * bool(value.number)))
+            value = structs.replace(value, text=writer.namer((name or "RECORD") + ("_TEXT" if value.number else "")))
             columns[value.text] = [each.as_text() for each in values]
         rows.fields[name] = value
     for qualified in (name for each in inputs for name in each.fields if "." in name):
@@ -61,7 +61,7 @@ def sort(job: Job, rows: Rows, writer: Writer) -> None:
             value = Value(text=f"LEFT({value.as_text()}, {key.options['SIZE']})", type=value.type)
         sql = value.comparable(key.type)
         rows.keys[sql] = rows.column(f"{name or 'RECORD'}_KEY", sql)
-        terms.append(rows.keys[sql] + " DESC" * ("DESCENDING" in key.options))
+        terms.append(rows.keys[sql] + (" DESC" if "DESCENDING" in key.options else ""))
     if not job.keys:
         terms.append(rows.fields[RECORD].text)
     partition = f"PARTITION BY {', '.join(term.removesuffix(' DESC') for term in terms)}"
@@ -120,7 +120,8 @@ def _pair(job: Job, pairing: Pairing, kinds: list[str], left: Rows, right: Rows,
         chosen = f"CASE WHEN {left.order[-1]} IS NULL AND {left.order[0]} IS NULL THEN {theirs} ELSE {mine} END"
         columns[name] = chosen if left in absent else mine
     unmatched = " OR ".join(" AND ".join(f"{name} IS NULL" for name in side.order) for side in absent)
-    rows.select("joined", columns, *[f"WHERE {unmatched}"] * ("ONLY" in kinds))
+    clauses = [f"WHERE {unmatched}"] if "ONLY" in kinds else []
+    rows.select("joined", columns, *clauses)
     rows.fields = {name: structs.replace(v, blank=True) for name, v in rows.fields.items()}
     rows.order, rows.in_order = order + left.order + right.order, False
     return rows

@@ -118,7 +118,7 @@ class Scope:
             if each.word == "INCLUDE":
                 kept = f"({sql} OR {kept})" if kept else sql
             else:
-                kept = f"NOT ({sql})" + f" AND {kept}" * bool(kept)
+                kept = f"NOT ({sql}) AND {kept}" if kept else f"NOT ({sql})"
         if checks:  # in one CASE, so that DuckDB cannot make them before the selection
             branches = "\n".join([f"WHEN NOT ({kept or 'TRUE'}) THEN FALSE", *checks, "ELSE TRUE END"])
             kept = "CASE\n" + textwrap.indent(branches, "    ")
@@ -131,8 +131,10 @@ class Scope:
             start = count_in(skip) if skip else "0"
             start = f"GREATEST({start}, 1) - 1" if after_header else start
             position = self.rows.column("RECORD_NUMBER", f"ROW_NUMBER() OVER ({self.rows.order_by})")
-            tests = [f"{position} > {start}"] * bool(skip)
-            tests += [f"{position} <= {f'{start} + ' * bool(skip)}{count_in(collect)}"] if collect else []
+            tests = [f"{position} > {start}"] if skip else []
+            if collect:
+                last = f"{start} + {count_in(collect)}" if skip else count_in(collect)
+                tests.append(f"{position} <= {last}")
             self.rows.keep("counted", f"WHERE {' AND '.join(tests)}")
 
     def mentions(self, expressions: Iterable[Expression]) -> set[str]:
@@ -222,7 +224,8 @@ class Scope:
     def _comparison(self, comparison: nodes.Comparison) -> str:
         operator, sides = comparison.operator, [self.value(comparison.left), self.value(comparison.right)]
         if operator in ("CT", "NC"):
-            return f"{'NOT ' * (operator == 'NC')}CONTAINS({sides[0].as_text()}, {sides[1].trimmed()})"
+            contains = f"CONTAINS({sides[0].as_text()}, {sides[1].trimmed()})"
+            return f"NOT {contains}" if operator == "NC" else contains
         texts = [constant(each.parts) for each in (comparison.left, comparison.right) if isinstance(each, nodes.Text)]
         moment = next((side.type for side in sides if side.type in MOMENT_TYPES), "")
         if any(text is not None and not text.strip(" ") for text in texts):

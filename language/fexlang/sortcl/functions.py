@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from fexlang.errors import Code, suggestion
+from fexlang.plurals import plural
 from fexlang.sortcl.nodes import Call, Expression, Text, fault, refuse
 from fexlang.sortcl.spelling import joined, literal
 from fexlang.sortcl.values import Value, number
@@ -83,7 +84,7 @@ def formatted(pattern: tuple[Expression, ...], texts: list[str]) -> list[str]:
 def _filled(call: Call, definition: tuple[str, str], values: list[Value]) -> str:
     kinds, sql = definition
     if len(values) != len(kinds):
-        message = f"{call.name.lower()} takes {len(kinds)} argument{'s' * (len(kinds) > 1)}, not {len(values)}"
+        message = f"{call.name.lower()} takes {len(kinds)} {plural('argument', len(kinds))}, not {len(values)}"
         raise fault(message, code=Code.WRONG_ARGUMENT)
     is_test = call.name in TESTS
     texts = (value.trimmed() if is_test and call.name != "ISSPACE" else value.as_text() for value in values)

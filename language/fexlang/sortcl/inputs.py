@@ -94,17 +94,17 @@ def _skips_lines(section: Section) -> bool:
 
 def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> Rows:
     is_csv, skip = section.process == "CSV", section.settings.get("INSKIP")
-    delimiter = _the_one(fields, "SEPARATOR") or "," * is_csv
-    frame = _the_one(fields, "FRAME") or '"' * is_csv
+    delimiter = _the_one(fields, "SEPARATOR") or ("," if is_csv else "")
+    frame = _the_one(fields, "FRAME") or ('"' if is_csv else "")
     skipped = int(count_in(skip)) if skip and _skips_lines(section) else 0
     # A record that the input leaves out, such as a trailer, need not hold numbers or separators: see strays.py.
     checks_numbers = not section.filters and _skips_lines(section)
     options = {
         "DELIMITER": delimiter and access_sign(delimiter),
         "ENCLOSURE": delimiter and frame and access_sign(frame),
-        "HEADER": "YES" * is_csv,
+        "HEADER": "YES" if is_csv else "",
         "SKIP_ROWS": max(skipped - is_csv, 0),
-        "BARE_LINES": "YES" * bool(delimiter and section.filters),
+        "BARE_LINES": "YES" if delimiter and section.filters else "",
     }
     access = "".join(f"{name}={value}, " for name, value in options.items() if value)
     synonym = writer.synonym(section.head, alias_of(section, path), path, access)
@@ -125,7 +125,7 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
         if value.type in _CHECKED_TYPES and checks_numbers:
             value = _with_number(value, field, alias, synonym, writer)
             columns[value.number] = value.number
-        name = writer.namer(field.name.upper() + "_TEXT" * bool(value.number))
+        name = writer.namer(field.name.upper() + ("_TEXT" if value.number else ""))
         synonym.fields[name] = f"ALIAS={alias}, USAGE=A255V"
         synonym.spare |= {name} if value.number else set()
         columns[name] = f"LEFT({name}, {size})" if by_item and size and not value.numeric else name
@@ -155,7 +155,7 @@ def _with_number(value: Value, field: Field, alias: str, synonym: Synonym, write
     name, scale = writer.namer(field.name.upper()), field.count("PRECISION")
     is_narrow = scale is not None and scale <= 4 and (field.count("SIZE") or 0) <= 18 and (scale or field.count("SIZE"))
     scale = (0 if field.type == "WHOLE_NUMBER" else OPEN_SCALE) if scale is None else scale
-    usage = f"P{15 if is_narrow else 33}" + f".{scale}" * bool(scale)
+    usage = f"P{15 if is_narrow else 33}" + (f".{scale}" if scale else "")
     synonym.fields[name] = f"ALIAS={alias}, USAGE={usage}, MISSING=ON"
     return structs.replace(value, number=name, scale=scale)
 

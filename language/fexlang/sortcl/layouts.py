@@ -75,7 +75,8 @@ def record_text(scope: Scope, items: Sequence[Item], separator: str = "", *, csv
                 pieces.append(text)
                 width, loose = width + (length or 0), text if length is None else ""
                 continue
-            between = "," if csv else separator * (not _is_placed(item))
+            own = "" if _is_placed(item) else separator
+            between = "," if csv else own
             between = sign(item.options["SEPARATOR"], "SEPARATOR") if "SEPARATOR" in item.options else between
             position, text = item.count("POSITION"), _shown(scope, item, between, csv)
             if between:

@@ -20,11 +20,12 @@ def looked_up(lookup: Lookup, keys: list[Value], at: Statement, writer: Writer) 
         f"(FOC{Code.NOT_SUPPORTED.value}) drawing at random is not supported, and {lookup.path}", escapes=False
     )
     message = joined(
-        [literal((*opening, " has several values", " for " * bool(keys))), *(key.trimmed() for key in keys[:1])]
+        [literal((*opening, " has several values", " for " if keys else "")), *(key.trimmed() for key in keys[:1])]
     )
     answer = f"CASE WHEN MIN({columns[-1]}) <> MAX({columns[-1]}) THEN ERROR({message}) ELSE MIN({columns[-1]}) END"
     default = literal(template(lookup.options.get("DEFAULT", "")))
-    return Value(text=f"COALESCE((SELECT {answer} FROM {source}{f' WHERE {tests}' * bool(tests)}), {default})")
+    where = f" WHERE {tests}" if tests else ""
+    return Value(text=f"COALESCE((SELECT {answer} FROM {source}{where}), {default})")
 
 
 def _source(lookup: Lookup, count: int, at: Statement, writer: Writer) -> tuple[str, list[str]]:

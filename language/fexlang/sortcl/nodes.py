@@ -129,7 +129,7 @@ class Texts(Statement, frozen=True):
 
 
 def refuse(what: str, at: Statement | None = None, advice: str = "") -> NoReturn:
-    message = f"{what} is not supported" + f"; {advice}" * bool(advice)
+    message = f"{what} is not supported; {advice}" if advice else f"{what} is not supported"
     raise FexError(Code.NOT_SUPPORTED, message, place=at.place if at else None)
 
 

@@ -96,7 +96,7 @@ def write_target(job: Job, sections: list[Section], records: Rows, writer: Write
             columns = {PLACE: _LAST, RANK: str(_rank(TOTAL + 1, index)), TEXT: _framing(footer, writer)}
             frame.append(Select("", "", columns))
     has_titles = sections[lowest].process == "CSV" and "HEADREC" not in sections[lowest].settings
-    format = "FORMAT VERBATIM" + " HEADER YES" * has_titles
+    format = "FORMAT VERBATIM HEADER YES" if has_titles else "FORMAT VERBATIM"
     query, destination = _query(parts, frame), _destination(sections[0], mode, format, writer)
     if _is_appended_file(sections) and sum(map(_is_appended_file, targets(job))) > 1:
         name = writer.file_name("lines")

@@ -158,7 +158,7 @@ def _options(attributes: list[Any]) -> dict[str, str]:
         name = _SHORT_OPTIONS.get(attribute.name.upper(), attribute.name.upper())
         text = unquoted(attribute.text or "")
         if attribute.text is None and name not in _FLAGS:
-            if hint := suggestion(name, _FLAGS) * (name[:4] in ("DESC", "ASCE")):
+            if name[:4] in ("DESC", "ASCE") and (hint := suggestion(name, _FLAGS)):
                 raise fault(f"there is no attribute {name}{hint}")
             name, text = "TYPE", name
         if name == "SIZE" and "." in text:

@@ -40,7 +40,8 @@ class Namer:
     def __call__(self, wish: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]", "_", wish)[:48] or "VALUE"
         stem = f"F_{stem}" if not stem[0].isalpha() or re.fullmatch(r"(?i)E\d+", stem) else stem
-        stem += "_" * (stem.upper() in _RESERVED)
+        if stem.upper() in _RESERVED:
+            stem += "_"
         name, count = stem, 1
         while name.upper() in self._taken:
             count += 1
@@ -62,8 +63,9 @@ class Select(Struct):
             for name, sql in self.columns.items()
             if wanted is None or name in wanted
         ]
-        listed = ["*"] * self.keeps_all + listed or [f"1 AS {NOTHING}"]
-        return [*wrapped("SELECT ", listed), *[f"FROM {self.source}"] * bool(self.source), *self.clauses]
+        listed = ["*", *listed] if self.keeps_all else listed or [f"1 AS {NOTHING}"]
+        source = [f"FROM {self.source}"] if self.source else []
+        return [*wrapped("SELECT ", listed), *source, *self.clauses]
 
 
 class Union(Struct):

@@ -53,7 +53,7 @@ def stacked(parts: Template) -> str:
     text = ""
     for part in reversed(parts):
         if isinstance(part, Variable):
-            text = f"&{part.name.upper()}{'|' * bool(_RUNS_ON.match(text))}{text}"
+            text = f"&{part.name.upper()}{'|' if _RUNS_ON.match(text) else ''}{text}"
         else:
             text = part.replace("&", "&|") + text
     return text
@@ -70,11 +70,13 @@ def literal(text: str | Template) -> str:
     for part in (text,) if isinstance(text, str) else text:
         for index, piece in enumerate(_CONTROL.split(part) if isinstance(part, str) else [part]):
             if index % 2:
-                pieces += [quoted(tuple(run))] * bool(run) + [f"CHR({ord(str(piece))})"]
+                if run:
+                    pieces.append(quoted(tuple(run)))
+                pieces.append(f"CHR({ord(str(piece))})")
                 run = []
             elif piece:
                 run.append(piece)
-    return joined(pieces + [quoted(tuple(run))] * bool(run))
+    return joined([*pieces, quoted(tuple(run))] if run else pieces)
 
 
 def joined(pieces: list[str]) -> str:

@@ -85,7 +85,7 @@ def _changing(scope: Scope, at: Expression) -> list[Name]:
 def _running(scope: Scope, aggregate: Aggregate) -> Value:
     with scope.within(aggregate):
         groups, _ = _groups(scope, aggregate.at)
-    partition = f"PARTITION BY {', '.join(groups)} " * bool(groups)
+    partition = f"PARTITION BY {', '.join(groups)} " if groups else ""
     total = _total(scope, aggregate, f" OVER ({partition}{scope.rows.order_by} ROWS UNBOUNDED PRECEDING)")
     return scope.rows.stored(aggregate.name, total)
 

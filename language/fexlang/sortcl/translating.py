@@ -137,7 +137,8 @@ class _Translator:
     def _output(self, sections: list[Section], records: Rows) -> None:
         others = write_target(self.job, sections, records.branch(records.namer.copy()), self.writer)
         if count := self._count("written", f"written to {sections[0].path}"):
-            rows = "&TRANS - &REJECTS" if sections[0].process == "ODBC" else "&LINES" + f" - {others}" * bool(others)
+            lines = f"&LINES - {others}" if others else "&LINES"
+            rows = "&TRANS - &REJECTS" if sections[0].process == "ODBC" else lines
             self.writer.write(sections[0].head, "-RUN", f"-SET {count} = {rows};")
 
     def _input(self, section: Section, path: str) -> Rows:

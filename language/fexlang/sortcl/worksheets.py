@@ -22,7 +22,9 @@ def worksheet(
     above = int(top or 1) - 1
     numbers = [_own_column(field) or _number(left or "A") + position - 1 for field, position in fields]
     access = (
-        f"WORKSHEET='{sheet}', " * bool(sheet) + f"HROWS={int(bool(header))}, " + f"SKIP_ROWS={above}, " * bool(above)
+        (f"WORKSHEET='{sheet}', " if sheet else "")
+        + f"HROWS={int(bool(header))}, "
+        + (f"SKIP_ROWS={above}, " if above else "")
     )
     synonym = writer.synonym(section.head, alias, path, access + "TOTAL_ROW=KEEP, EMPTY_ROWS=SKIP, ")
     synonym.suffix = "EXCEL"

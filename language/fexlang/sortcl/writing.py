@@ -79,7 +79,8 @@ class Writer:
         used = names_in(" ".join(line for line, _ in later if not line.startswith("-*")))
         columns = {name: name for name in held.rows.columns if name in used} or {NOTHING: "1"}
         self.query(held.at, held.rows.query(columns), f"ON TABLE HOLD AS {held.name}")
-        self.write(held.at, *["-RUN", f"-SET {count} = &LINES;"] * bool(count))
+        if count:
+            self.write(held.at, "-RUN", f"-SET {count} = &LINES;")
         self.lines += later
 
     def path(self, at: Statement, written: str) -> str:
@@ -91,7 +92,8 @@ class Writer:
                 return quoted(parts)
             whole = posixpath.normpath(prefix + first) if len(parts) == 1 else (prefix + first).replace(".//", "./")
             # Without the dot, a first part that names an application would lead there.
-            return quoted(("./" * ("/" in whole and whole[0] not in "./") + whole, *parts[1:]))
+            is_relative = "/" in whole and whole[0] not in "./"
+            return quoted((f"./{whole}" if is_relative else whole, *parts[1:]))
         if not self._folder:
             return quoted(parts)
         start, given = self.variable("START"), stacked((first,))
