@@ -54,12 +54,22 @@ def _write(source: str | None, target: str, may_exist: bool) -> None:
 def _move(source: str, target: str, may_exist: bool) -> None:
     os.makedirs(os.path.dirname(target), exist_ok=True)
     try:
-        (os.replace if may_exist else _rename_unless_taken)(source, target)
+        if not _would_lead_elsewhere(source, target):
+            (os.replace if may_exist else _rename_unless_taken)(source, target)
+            return
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        _write(source, target, may_exist)
-        os.unlink(source)
+    _write(source, target, may_exist)
+    os.unlink(source)
+
+
+def _would_lead_elsewhere(source: str, target: str) -> bool:
+    """Whether the source is a relative link that means another file once it is at the target."""
+    if not os.path.islink(source):
+        return False
+    moved = os.path.join(os.path.dirname(target), os.readlink(source))
+    return os.path.realpath(moved) != os.path.realpath(source)
 
 
 def _rename_unless_taken(source: str, target: str) -> None:

@@ -81,8 +81,7 @@ def check_limit(path: str, limit: PathLimit, project: Project, own_runs: tuple[i
     places = _places(project)
     real = places.real(path)
     if places.is_private(real) and not any(_is_under(real, places.real(project.work_folder(run))) for run in own_runs):
-        cause = "may not lead to agentsrv's configuration, state, keys or secrets"
-        raise _refusal(limit[0], f"{cause}, as {_shown(path, project)} does; no setting allows that")
+        raise _private_refusal(limit, path, project)
     for boundary in limit:
         if boundary.folder == PROJECT:
             folders = [places.root, places.procedures]
@@ -94,6 +93,13 @@ def check_limit(path: str, limit: PathLimit, project: Project, own_runs: tuple[i
         how = "is outside it" if real == os.path.normpath(path) else "leads out of it by a link"
         way = f"to allow another folder, list it in files.allowed in {FILE_NAME}"
         raise _refusal(boundary, f"must stay {where}, but {_shown(path, project)} {how}; {way}")
+
+
+def check_whole_folder(folder: str, limit: PathLimit, project: Project) -> None:
+    """Refuse a folder with a private file below it, for a command that may use or remove all that it holds."""
+    places = _places(project)
+    if limit and places.has_private_below(places.real(folder)):
+        raise _private_refusal(limit, folder, project)
 
 
 def is_private(path: str, project: Project) -> bool:
@@ -146,6 +152,9 @@ class _Places:
         others = [*self._files, *(self._files_in_folders() if status.st_nlink > 1 and os.path.isfile(real) else ())]
         return any(os.path.samestat(status, other) for other in map(_status, others) if other)
 
+    def has_private_below(self, real: str) -> bool:
+        return any(_is_under(each, real.lower()) for each in self._private)
+
     def _files_in_folders(self) -> Iterator[str]:
         for top in self._folders[:2]:
             for folder, folders, files in os.walk(top):
@@ -190,6 +199,11 @@ def _status(path: str) -> os.stat_result | None:
 
 def _shown(path: str, project: Project) -> str:
     return os.fsencode(project.relative(path)).decode(errors="backslashreplace")
+
+
+def _private_refusal(limit: PathLimit, path: str, project: Project) -> FexError:
+    cause = "may not lead to agentsrv's configuration, state, keys or secrets"
+    return _refusal(limit[0], f"{cause}, as {_shown(path, project)} does; no setting allows that")
 
 
 def _refusal(boundary: Boundary, cause: str) -> FexError:

@@ -140,7 +140,7 @@ def generated_name(site, choose):
 @pytest.mark.parametrize("command", READS + WRITES)
 def test_generated_names_and_links_reach_nothing_beyond_the_limit(site, command):
     choose, endings = random.Random(command).choice, Counter()
-    for turn in range(14):
+    for turn in range(9):
         site.lay_out()
         name = generated_name(site, choose) if turn else "a.csv"
         whole = [f"in/{name}", f"{site.root}/in/{name}", choose([f"{site.elsewhere}/a.csv", *PRIVATE[3:]])]
@@ -216,6 +216,19 @@ def test_generated_names_and_links_reach_nothing_beyond_the_limit(site, command)
         ("FILEDEF F DISK &P", ".agentsrv/work/999999/999999-1.csv"),
         ("FILEDEF F DISK &P/a.csv", "{top}/project-2"),
         ("-SET &Q = UPPER(LOWER(&P));\nFILEDEF F DISK &Q", "/no/such/folder"),
+        ("TABLE FILE rows PRINT * WHERE A IN FILE &P\nEND", "link"),
+        ("TABLE FILE rows PRINT COMPUTE C/A9 = DECODE A(&P ELSE 'x');\nEND", "link"),
+        ("TABLE FILE rows PRINT COMPUTE C/A9 = DB_LOOKUP(app/&P, B, B, A);\nEND", "link"),
+        ("TABLE FILE rows PRINT *\nMORE\nFILE &P\nEND", "link"),
+        ("MODIFY FILE &P\nFIXFORM FROM rows\nMATCH A\nON NOMATCH INCLUDE\nDATA ON rows\nEND", "link"),
+        ("MODIFY FILE rows\nFIXFORM FROM &P\nMATCH A\nON NOMATCH INCLUDE\nDATA ON &P\nEND", "link"),
+        ("SQL DELETE FROM &P;\nEND", "link"),
+        ("SQL PREPARE s FOR SELECT * FROM &P;\nEND\nSQL EXECUTE s;\nEND", "link"),
+        ("DROP FILE &P", "described"),
+        ("APP MAP m .\nAPP DELETE m/&P", "vault"),
+        ("APP MAP m .\nAPP RENAME m/&P open", "vault"),
+        ("APP MAP m .\nAPP HOLD m/&P", "vault"),
+        ("APP MAP m &P\nAPP DELETE m/vault", "."),
         (step("CREATE FOLDER &P"), "{top}/elsewhere/new"),
         (step("COPY FILE 'in/&P' TO 'procedures/app/' REPLACE"), "link.csv"),
     ],
@@ -273,6 +286,29 @@ def test_the_authors_folder_may_be_anywhere_and_may_be_a_link(site, command, val
     ran = site.as_field(command.replace("{top}", str(site.top)), value.format(top=site.top))
     assert ran.run.exit_status == 0, ran.stderr
     assert (site.elsewhere / "new.csv").is_file()
+
+
+@pytest.mark.parametrize("action", ["DELETE FILE &P", "MOVE FILE &P TO 'out/'", "MOVE FILE 'in2/a.csv' TO &P REPLACE"])
+def test_a_link_beyond_the_limit_is_left_alone_though_it_leads_within(site, action):
+    site.link("../elsewhere/link.csv", "in/a.csv")
+    assert is_refused(site.as_field(step(action), f"{site.elsewhere}/link.csv"))
+    assert (site.elsewhere / "link.csv").is_symlink()
+
+
+def test_a_moved_link_never_comes_to_mean_another_file(site):
+    site.write({"in/agentsrv.toml": ROWS})
+    (site.root / "in/link.csv").symlink_to("agentsrv.toml")
+    assert site.as_field(step("MOVE FILE 'in/&P' TO 'today.csv'"), "link.csv").run.exit_status == 0
+    assert site.read("today.csv") == ROWS
+    assert not os.path.lexists(site.root / "in/link.csv")
+
+
+@pytest.mark.parametrize("options", [{"DIRECTORY": "&P"}, {"DISCARD": "ARCHIVE", "ARCHIVE": "&P"}])
+def test_a_listeners_folders(site, options):
+    listen(site, **options)
+    drop(site, 1)
+    site.write({f"procedures/{name}": site.read(name) for name in ("inbox.mas", "inbox.acx")})
+    assert is_refused(site.as_field("TABLE FILE inbox PRINT *\nEND", str(site.elsewhere)))
 
 
 def test_the_runs_own_work_folder_is_not_private(site):

@@ -147,7 +147,8 @@ EX script.scl V=&P
 )
 def test_paths(project, procedure):
     project.write({"script.scl": "/INFILE=rows.mas\n/REPORT\n/OUTFILE=out/in/$V\n"})
-    own, endings = {"script.scl", "job.fex", "rows.csv", "rows.mas", "rows.acx", ".agentsrv", "out"}, Counter()
+    own = {"script.scl", "job.fex", "rows.csv", "rows.mas", "rows.acx", ".agentsrv", ".agentsrv-key", "out"}
+    endings = Counter()
     for value in ["plain", "../up", "a/../../up", "..\\up", *values(procedure[:12])[1:]]:
         endings.update(ran.run.status for ran in both_ways(project, procedure, value))
         assert set(os.listdir(project.root)) <= own, value

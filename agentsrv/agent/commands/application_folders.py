@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentsrv.agent.agent import Agent
 from agentsrv.project.listings import file_in
-from agentsrv.project.path_limits import limit_to
+from agentsrv.project.path_limits import check_whole_folder, limit_to
 from fexlang.applications import check_application_name
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.secrets import shortened
@@ -51,7 +51,10 @@ def check_application(application: Value, agent: Agent) -> None:
     finder = agent.finder
     first, slash, rest = check_application_name(plain(application).removesuffix("/")).partition("/")
     top = finder.application(first) or f"{finder.application_root}/{first}"
-    finder.check_found(application, finder.application(plain(application)) or f"{top}{slash}{rest}")
+    folder = finder.application(plain(application)) or f"{top}{slash}{rest}"
+    limit = finder.check_found(application, folder)
+    if origin_of(application) or rest:  # a mapped folder itself is never removed, and each of its files is checked
+        check_whole_folder(folder, limit, agent.project)
 
 
 def check_file(application: Value, path: str, origin: str, agent: Agent) -> None:

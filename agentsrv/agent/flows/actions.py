@@ -23,7 +23,7 @@ from agentsrv.project.files import file_error
 from agentsrv.project.finder import Finder
 from agentsrv.project.path_limits import limit_to
 from agentsrv.protocol import Status
-from agentsrv.state import AgentState, Changes
+from agentsrv.state import AgentState, Changes, PathLimit
 from fexlang.errors import Code, FexError
 from fexlang.file_types import is_code, refuse_chosen_code
 from fexlang.flows import nodes
@@ -106,7 +106,9 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
     path, target = finder.unchecked_path(names[0]), finder.unchecked_path(names[1]) if action.target else None
 
     def act(frame: Frame) -> str | None:
-        finder.checked_limit(names[0], path)
+        limit = finder.checked_limit(names[0], path)
+        if action.verb in ("DELETE FILE", "MOVE FILE"):
+            _check_link_itself(path, limit, finder)
         if target:
             _check_target(names, path, target, finder)
         note_change(_agent_for(task, frame))
@@ -125,10 +127,18 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
     return Done(Status.SUCCEEDED, files=(project.relative(written),) if written else ())
 
 
+def _check_link_itself(path: str, limit: PathLimit, finder: Finder) -> None:
+    """A delete or a move changes a link, and not what it leads to. So its own folder must be within the limit."""
+    if limit and os.path.islink(path):
+        finder.check(os.path.dirname(path), limit)
+
+
 def _check_target(names: list[Value], path: str, target: str, finder: Finder) -> None:
     """For a copy or a move. Into a folder, the file takes its own name along, which may have come from outside."""
     final, project = file_actions.final_target(path, target), finder.project
-    finder.check(final, finder.checked_limit(names[1], target))
+    limit = finder.checked_limit(names[1], target)
+    finder.check(final, limit)
+    _check_link_itself(final, limit, finder)
     if final != target and (origin := origin_of(names[0])):
         finder.check(final, limit_to(target, origin, project))
     for place in (final, os.path.realpath(final)):
