@@ -82,8 +82,8 @@ class Cluster(Project):
         (root / ".agentsrv").mkdir(parents=True)
         self.configure()
 
-    def configure(self, store=None, more=""):
-        cluster = f'[cluster]\nbroker = "{self.broker}"\n[limits]\nchild_depth = 6\n'
+    def configure(self, store=None, more="", *, ca_file=""):
+        cluster = f'[cluster]\nbroker = "{self.broker}"\nca_file = "{ca_file}"\n[limits]\nchild_depth = 6\n'
         self.write({"agentsrv.toml": f'[store]\nurl = "{store or self.store}"\n{more}{cluster}'})
 
     def start(self, name, queues="default", slots=1, *, env=None):

@@ -21,7 +21,7 @@ LOGIN = "etl:s3cr3t%2Fp%40ss@"
 class Mailbox:
     """It refuses addresses that start with `nobody`, and keeps a sender waiting while `gate` is not set."""
 
-    def __init__(self, security=""):
+    def __init__(self, security="", host_name="127.0.0.1"):
         self.envelopes, self.sessions = [], []
         self.gate, self.reached = threading.Event(), threading.Event()
         self.gate.set()
@@ -30,7 +30,7 @@ class Mailbox:
         if security:
             self.authority = trustme.CA()
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-            self.authority.issue_cert("127.0.0.1").configure_cert(context)
+            self.authority.issue_cert(host_name).configure_cert(context)
             options = {"authenticator": self._authenticate}
             if security == "starttls":
                 options |= {"tls_context": context, "require_starttls": True, "auth_required": True}

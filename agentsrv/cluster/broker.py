@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentsrv.project.config import FILE_NAME, Cluster
-from agentsrv.tls.brokers import CA_SETTING, celery_settings, split_url
+from agentsrv.tls.brokers import CA_SETTING, celery_settings, refused_handshake, split_url
 from agentsrv.tls.client import BadTlsSetting, Tls, handshake_failure, untrusted
 from fexlang.engines import with_escaped_password
 from fexlang.errors import Code, FexError, Place
@@ -88,11 +88,14 @@ class Broker:
         error = self._try_connecting()
         if type(error).__name__ in _REFUSALS:
             return f"the broker refuses this URL: {error}"
-        return _tls_failure(error, handshake_failure)
+        if not (error and self.tls):
+            return ""
+        return handshake_failure(error, CA_SETTING) or refused_handshake(self._url, self.tls, _CONNECT_SECONDS)
 
     def certificate_fault(self) -> str:
         """Why its certificate is not trusted, if it is up and that is so. It blocks."""
-        return _tls_failure(self._try_connecting(), untrusted) if self.tls else ""
+        error = self._try_connecting() if self.tls else None
+        return untrusted(error, CA_SETTING) if error else ""
 
     def _try_connecting(self) -> Exception | None:
         with self.application().connection_for_read() as connection:
@@ -108,11 +111,6 @@ class Broker:
         return Queue(self._prefix + name, routing_key=self._prefix + name, expires=_UNUSED_QUEUE_SECONDS)
 
 
-def _tls_failure(error: Exception | None, explain: Callable[[BaseException, str], str]) -> str:
-    cause = explain(error, CA_SETTING) if error else ""
-    return f"the broker cannot be used: {cause}" if cause else ""
-
-
 class Courier:
     """Sends from a thread, so that a broker that is down holds up nothing. What cannot be sent is dropped."""
 
@@ -123,8 +121,7 @@ class Courier:
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._closed = False
-        self.fault = ""
-        """Why the latest message could not be sent."""
+        self._faults: set[str] = set()
 
     def send(self, queue: str, *, unended: int | None = None) -> None:
         """Unless the broker holds one that nobody has taken yet.
@@ -176,9 +173,10 @@ class Courier:
             for _ in range(count - queue(connection.default_channel).queue_declare().message_count):
                 producer = application.amqp.Producer(connection, auto_declare=False)
                 application.send_task(TASK, [name], queue=queue, producer=producer, retry=False)
-            self.fault = ""
+            self._faults.clear()
 
     def _report(self, fault: str) -> None:
-        if not self.fault:
+        """Log each cause once, until a message gets through."""
+        if fault not in self._faults:
+            self._faults.add(fault)
             _log.warning("the broker cannot be reached, and runs wait until it can: %s", fault)
-        self.fault = fault or "no cause was given"

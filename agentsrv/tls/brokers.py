@@ -1,17 +1,20 @@
 """TLS for a cluster's broker. Left to itself, kombu checks nothing of Redis, and not the name of RabbitMQ."""
 
 import re
+import socket
 import ssl
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from agentsrv.tls.client import BadTlsSetting, Tls, boolean, file_in
+from agentsrv.tls.client import BadTlsSetting, Tls, boolean, file_in, handshake_failure
 
 CA_SETTING = "cluster.ca_file"
 
 _COMMON = ("ssl", "ssl_cert_reqs", "ssl_check_hostname", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_ciphers")
 _PARAMETERS = {"amqp": _COMMON, "redis": (*_COMMON, "ssl_ca_path", "ssl_password")}
+_PORTS = {"amqps": 5671, "rediss": 6379}
+_ALERT_SECONDS = 1
 
 
 def split_url(url: str, ca_file: str, root: Path) -> tuple[str, Tls | None]:
@@ -46,7 +49,9 @@ def split_url(url: str, ca_file: str, root: Path) -> tuple[str, Tls | None]:
         verify=requirement != "none",
         verify_name=boolean("cluster.broker: ssl_check_hostname", given.get("ssl_check_hostname", "true")),
     )
-    tls.context()
+    if tls.is_any_public_certificate_enough:
+        raise BadTlsSetting(f"cluster.broker: ssl_check_hostname=false needs {CA_SETTING}, a private authority's file")
+    tls.context()  # so that a faulty file is reported now
     return f"{kind}s://{rest}", tls
 
 
@@ -60,3 +65,23 @@ def celery_settings(url: str, tls: Tls) -> dict[str, Any]:
     if tls.verify and tls.verify_name:
         options["server_hostname"] = unquote(urlsplit(url).hostname or "localhost")
     return {"broker_use_ssl": options}
+
+
+def refused_handshake(url: str, tls: Tls, timeout: float) -> str:
+    """Make a handshake, send nothing, and say why the broker refused it, if it did.
+
+    In TLS 1.3 a server refuses a client's certificate after the handshake has ended. A driver is writing by then, and
+    often sees only a closed connection.
+    """
+    parts = urlsplit(url)
+    host = unquote(parts.hostname or "localhost")
+    try:
+        with (
+            socket.create_connection((host, parts.port or _PORTS[parts.scheme]), timeout) as plain,
+            tls.context().wrap_socket(plain, server_hostname=host) as secure,
+        ):
+            secure.settimeout(_ALERT_SECONDS)
+            secure.recv(1)
+    except (OSError, ValueError) as error:
+        return handshake_failure(error, CA_SETTING)
+    return ""

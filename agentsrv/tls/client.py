@@ -11,6 +11,10 @@ from msgspec import Struct
 
 _TRUE = ("true", "1", "yes", "on")
 _FALSE = ("false", "0", "no", "off")
+_NAME_MISMATCHES = (62, 64)
+"""OpenSSL's codes, for a host's name and for an IP address."""
+_OUT_OF_DATE = (9, 10)
+"""Not valid yet, and expired."""
 
 
 class BadTlsSetting(ValueError):
@@ -60,6 +64,11 @@ class Tls(Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"Tls(ca_file={self.ca_file}, verify={self.verify})"  # without the password
+
+    @property
+    def is_any_public_certificate_enough(self) -> bool:
+        """Whether the check would be empty: anybody can get a certificate for some name from a public authority."""
+        return self.verify and not (self.verify_name or self.ca_file or self.ca_folder)
 
     def context(self) -> ssl.SSLContext:
         """A context that others share, so do not change it. It is made anew once one of its files has changed."""
@@ -112,12 +121,20 @@ def untrusted(error: BaseException, ca_setting: str) -> str:
     """Why the server's certificate was refused, if that is behind the error."""
     for cause in _causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
+            if cause.verify_code in _NAME_MISMATCHES:
+                return for_another_name(cause.verify_message)
+            if cause.verify_code in _OUT_OF_DATE:
+                return f"its certificate is not trusted ({cause.verify_message}); check its dates and this host's clock"
             return not_trusted(cause.verify_message, ca_setting)
     return ""
 
 
 def not_trusted(reason: str, ca_setting: str) -> str:
     return f"its certificate is not trusted ({reason.rstrip('.')}); {ca_setting} names a private authority's file"
+
+
+def for_another_name(reason: str) -> str:
+    return f"its certificate is not trusted ({reason.rstrip('.')}); the URL must name the host as the certificate does"
 
 
 def handshake_failure(error: BaseException, ca_setting: str) -> str:

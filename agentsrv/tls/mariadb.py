@@ -66,8 +66,7 @@ def connect_arguments(query: Query, root: Path) -> dict[str, Any]:
         verify=verify is not False,
         verify_name=mode != "verify_ca" if verify_name is None else verify_name,
     )
-    if tls.verify and not (tls.verify_name or tls.ca_file or tls.ca_folder):
-        # Anybody can get a certificate for some name from a public authority.
+    if tls.is_any_public_certificate_enough:
         setting = given.spelt("mode" if verify_name is None else "verify_name")
         raise BadTlsSetting(f"{setting} needs ssl_ca, a private authority's file; {_OPT_OUT}")
     return {"ssl": tls.context()}

@@ -13,7 +13,7 @@ import psycopg
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
-from agentsrv.tls.client import BadTlsSetting, File, Tls, boolean, not_trusted, untrusted
+from agentsrv.tls.client import BadTlsSetting, File, Tls, boolean, for_another_name, not_trusted, untrusted
 
 _WEAK_MODES = ("disable", "allow", "prefer")
 _MODES = (*_WEAK_MODES, "require", "verify-ca", "verify-full", "no-verify")
@@ -61,11 +61,13 @@ def verifying(given: Mapping[str, Any], root: Path) -> dict[str, Any]:
 
 
 def refused_certificate(error: BaseException, parameters: Mapping[str, Any]) -> str:
-    """Why libpq refused the server's certificate, if that is the error."""
+    """Why libpq refused the server's certificate, or its lack of one, if that is the error."""
     words = str(error)
     if "does not match host name" in words:
         mismatch = words[words.find("server certificate for") :].splitlines()[0]
-        return not_trusted(mismatch, "sslrootcert")
+        return for_another_name(mismatch)
+    if "server does not support SSL" in words:
+        return "it offers no TLS, which sslmode or another of the URL's ssl parameters asks for"
     if "certificate verify failed" not in words:
         return ""
     return _probe(error, parameters) or not_trusted("it failed libpq's check", "sslrootcert")

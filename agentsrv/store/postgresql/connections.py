@@ -90,7 +90,7 @@ class Connections:
             connection = psycopg.connect(autocommit=True, prepare_threshold=None, context=_ADAPTERS, **self._arguments)
         except psycopg.OperationalError as error:
             if refusal := refused_certificate(error, self._arguments):
-                raise psycopg.OperationalError(refusal) from None
+                raise psycopg.OperationalError(f"{refusal} (see store.url)") from None
             raise
         with self._lock:
             self._open.add(connection)
