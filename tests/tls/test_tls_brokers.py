@@ -94,7 +94,9 @@ def test_a_client_shows_its_own_certificate_to_redis(certificates, outcome):
         own = f"ssl_certfile=client.pem&ssl_keyfile=locked.key&ssl_password={KEY_PASSWORD}"
         assert outcome(f"rediss://localhost:{port}/0?{own}", "ca.pem") == "connected"
         for _ in range(10):  # the driver may or may not see the refusal itself
-            assert "refused the TLS handshake (certificate required)" in outcome(f"rediss://localhost:{port}/0", "ca.pem")
+            assert "refused the TLS handshake (certificate required)" in outcome(
+                f"rediss://localhost:{port}/0", "ca.pem"
+            )
 
 
 def test_a_client_shows_its_own_certificate_to_rabbitmq(certificates, outcome):

@@ -112,7 +112,10 @@ def test_the_environment_can_ask_and_name_the_authorities(new_project, certifica
 
 def test_a_cancel_stops_a_statement_over_tls(project, port):
     slow = declaration(port, "sslrootcert=ca.pem") + "SQL SQLPSTGR\nSELECT pg_sleep(600);\nEND\n"
-    run, working = project.client.run(text=slow, wait=False), "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    run, working = (
+        project.client.run(text=slow, wait=False),
+        "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'",
+    )
     with psycopg.connect(f"postgresql://etl@127.0.0.1:{port}/postgres", autocommit=True) as connection:
         until(lambda: connection.execute(working).rowcount)
         project.client.cancel(run.id)
@@ -125,7 +128,9 @@ def store_at(project, certificates, address, query):
 
 
 def test_the_store_works_over_tls(new_project, certificates, port):
-    store_at(new_project, certificates, f"localhost:{port}", "sslmode=require&sslrootcert=ca.pem&application_name=store")
+    store_at(
+        new_project, certificates, f"localhost:{port}", "sslmode=require&sslrootcert=ca.pem&application_name=store"
+    )
     assert new_project.run("-TYPE stored").lines == ["stored"]
     with psycopg.connect(f"postgresql://etl@127.0.0.1:{port}/postgres") as connection:
         sessions = "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'store'"
