@@ -128,6 +128,10 @@ class ListEntries(Message):
     limit: int
 
 
+class Reopen(Message):
+    """A resume's first request: decrypt the work folders. Answered with an `entry` that lists the work's secrets."""
+
+
 class BeginTry(Message):
     """Answered, in `values`, with the `number` of a retry or a resume: the next, or 0 if no entry is `lasting`."""
 
@@ -224,6 +228,7 @@ Request = (
     | Recall
     | RecallMany
     | ListEntries
+    | Reopen
     | BeginTry
     | Forget
     | RaiseEvent

@@ -45,6 +45,7 @@ class Entry:
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"
         if self._is_top and agent.resumption:
+            agent.ask(agent.run.reopen)
             journal = Journal(agent.run.link.demand, resuming=True)
             agent.attempt.number = agent.ask(lambda: journal.begin_try(is_resume=True))
         try:

@@ -18,7 +18,7 @@ from agentsrv.data.core.lineage import Lineage
 from agentsrv.data.listeners.claims import Claims
 from agentsrv.flow.grace import cancel_once
 from agentsrv.listener_messages import HasListened
-from agentsrv.messages import AboutListeners, Answer, Ask, Forget, Record, Request, Secret, Start, Submit
+from agentsrv.messages import AboutListeners, Answer, Ask, Forget, Record, Reopen, Request, Secret, Start, Submit
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import AgentState, Hold
@@ -91,6 +91,10 @@ class Run:
         """Learn whether the top run holds listeners' files, where no outcome tells: in a resume, or after a kill."""
         if msgpack.decode((await self.link.demand(AboutListeners(HasListened()))).entry or b""):
             self.claims.note_news()
+
+    async def reopen(self) -> None:
+        """At a resume's start."""
+        in_force().add(*msgpack.decode((await self.link.demand(Reopen())).entry or b"", type=list[str]))
 
     def position_for_launch(self) -> str:
         return f"~{self.id}.{next(self._launches)}"

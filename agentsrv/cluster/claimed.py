@@ -23,14 +23,26 @@ class ClaimedRun(Run):
 
     def __init__(self, supervisor: "WorkerSupervisor", claim: claims.Claim) -> None:
         parcel, saved = claim.parcel, claim.agent
-        plan = Plan(parcel.call, parcel.run_time, parcel.resumption, parcel.resumes, parcel.journal)
+        plan = Plan(
+            parcel.call,
+            parcel.run_time,
+            parcel.resumption,
+            parcel.resumes,
+            parcel.journal,
+            is_in_clear=parcel.is_in_clear,
+        )
         tree = Tree(plan, supervisor.secrets)
-        tree.secrets.add(*parcel.secrets, *(saved.secrets if saved else ()))
-        tree.top, tree.journal, tree.is_in_clear = claim.top, parcel.journal, parcel.is_in_clear
+        tree.learn(parcel.secrets)
+        tree.top, tree.journal = claim.top, parcel.journal
         super().__init__(supervisor, tree, parcel.call, None, lambda _: None)
         self._claim = claim
         self.depth, self.is_top, self.has_slot = claim.depth, claim.parent is None, True
         self.state = saved.state if saved else None
+
+    def _take_id(self, run: int) -> None:
+        super()._take_id(run)
+        if self._claim.agent:
+            self.reports.declare(self._claim.agent.secrets)
 
     @property
     def not_rivals(self) -> tuple[int, ...]:
@@ -49,7 +61,7 @@ class ClaimedRun(Run):
         super().write_end(outcome, error_lines, transaction)
         tree, parent = self.tree, self._claim.parent
         known = tuple(self._reports.errors.known) if self._reports else ()
-        secrets = tree.secrets.beyond(self.supervisor.secrets) if parent else ()
+        secrets = tuple(tree.declared.difference(self._claim.parcel.secrets)) if parent else ()
         reply = Reply(outcome, known, tree.latest_error, secrets, tree.has_leftovers, tree.logged_bytes)
         placements.answer(transaction, self.id, reply)
         if parent and self.call.halts_step and outcome.error:

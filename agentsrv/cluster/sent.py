@@ -45,7 +45,7 @@ class SentRun(Run):
             plan.resumption,
             plan.resumes,
             self.not_rivals,
-            tree.secrets.beyond(self.supervisor.secrets),
+            tuple(tree.declared),
             tree.is_in_clear,
         )
         placements.add(transaction, run, self.supervisor.owner, self.depth, parcel)
@@ -83,7 +83,7 @@ class SentRun(Run):
             return
         self.outcome, tree = structs.replace(reply.outcome, run=self.id), self.tree
         if reply.secrets:
-            self.reports.declare(*reply.secrets)
+            self.reports.declare(reply.secrets)
         tree.logged_bytes += reply.logged_bytes
         tree.latest_error = reply.latest_error
         tree.has_leftovers |= reply.has_leftovers or reply.outcome.error is not None

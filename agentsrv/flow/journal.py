@@ -6,7 +6,7 @@ load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whol
 ~12.3            that the third asynchronous call of run 12 succeeded
 +load/wait[event], +load/merge[append ...]   what a try has done for good, which no retry forgets
 !rows load/merge the lists of rows that the step has read in any try
-!...             the numbers of tries, a named agent's changes, and the notes of `data/repeating`
+!...             numbers of tries, secrets, procedures' texts, a named agent's changes, notes of `data/repeating`
 """
 
 import re

@@ -44,35 +44,41 @@ class Keys:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._given = [_parsed(text, VARIABLE) for text in in_environment()]
-        self._known = {key.fingerprint: key for key in self._given}
-        self._current = self._given[0] if self._given else None
+        self._texts = in_environment()
+        self._known: dict[bytes, Key] = {}
+        self._current: Key | None = None
 
     def current(self) -> Key:
         """The one to encrypt with. It is made if there is none."""
         key = self._current
         # What is encrypted after the key's file has been removed would be lost with this process.
         if key is None or (key.path and not os.access(key.path, os.F_OK)):
-            key = self._current = (self._read_folder() or self._make())[0]
+            key = self._current = (self._given() or self._read_folder() or self._make())[0]
         return key
 
     def is_own(self, fingerprint: bytes) -> bool:
         """Whether it is from the same source as the key that this process encrypts with."""
-        return any(key.fingerprint == fingerprint for key in self._given or self._read_folder())
+        return any(key.fingerprint == fingerprint for key in self._given() or self._read_folder())
 
     def find(self, fingerprint: bytes, what: str) -> Key:
         """The key with which `what` is encrypted."""
-        if fingerprint not in self._known:
-            self._read_folder()
+        for read in (self._given, self._read_folder):
+            if fingerprint not in self._known:
+                read()
         if key := self._known.get(fingerprint):
             return key
         cause = "another key than this project has now" if self._known else "a key that is missing"
         remedy = f"put back the file {file_of(fingerprint)}, or give its content in {VARIABLE}"
         raise FexError(Code.KEY_NEEDED, f"{what} is encrypted with {cause}; {remedy}")
 
+    def _given(self) -> list[Key]:
+        return self._learn([_parsed(text, VARIABLE) for text in self._texts])
+
     def _read_folder(self) -> list[Key]:
         # At any depth, since `mv` puts a folder that is found again inside the new one.
-        keys = [self._read(path) for path in sorted(self._project.key_folder.rglob("[!.]*.key"))]
+        return self._learn([self._read(path) for path in sorted(self._project.key_folder.rglob("[!.]*.key"))])
+
+    def _learn(self, keys: list[Key]) -> list[Key]:
         self._known |= {key.fingerprint: key for key in keys}
         return keys
 

@@ -12,13 +12,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from agentsrv.project.files import file_error, link_or_copy, put_on_disk
 from agentsrv.project.folder import Project
 from agentsrv.project.keys import Keys
 from agentsrv.project.tokens import Tokens, digest, write_privately
-from agentsrv.store import encryption, erasing
+from agentsrv.store import encryption, erasing, work_files
 from agentsrv.store.copying import copy_store
 from agentsrv.store.database import BUSY_SECONDS, Database, Transaction
 from agentsrv.store.opening import open_store, postgresql_mark
@@ -27,6 +28,7 @@ from fexlang.errors import Code, FexError
 
 _CHANGING = ("agents", "work")
 _ENCRYPTED_TOKEN = "token.encrypted"
+_FIRST_ENCRYPTING_REVISION = "0007"
 _SCRATCH = ".agentsrv-unfinished-backup-"
 _CLOCK_SLACK_SECONDS = 60
 """A file server's clock may be behind ours."""
@@ -73,9 +75,9 @@ def _write(database: Database, draft: Path) -> None:
     state, listeners = database.project.state_folder, database.project.listeners_folder
     # First, so that no file counts as loaded whose rows the snapshots lack.
     _copy(listeners, draft / listeners.name, shutil.copyfile)
+    # The version that wrote an older store must be able to go on with its backup.
+    encrypts = (database.read(database.revision) or "") >= _FIRST_ENCRYPTING_REVISION
     with _scratch_in(state) as links, ExitStack() as snapshots:
-        began = time.time() - _CLOCK_SLACK_SECONDS
-        _link_folders(state, links, changed_since=0)
 
         def freeze(_: Transaction) -> tuple[dict[str, Saver], list[str]]:
             savers = {
@@ -88,15 +90,25 @@ def _write(database: Database, draft: Path) -> None:
             _link_folders(state, links, changed_since=began)
             return savers, _names_in(state / "results")
 
-        savers, with_results = database.write(freeze)
+        with work_files.locked(database.project):
+            began = time.time() - _CLOCK_SLACK_SECONDS
+            _link_folders(state, links, changed_since=0)
+            savers, with_results = database.write(freeze)
         for name, save in savers.items():
             save(draft / name)
         snapshots.close()
+        for folders in work_files.encrypted_work(database, links).values() if encrypts else ():
+            for folder in folders:
+                _copy(folder, draft / folder.relative_to(links), partial(work_files.copy_encrypted, database.keys))
+                shutil.rmtree(folder)
         _copy(links, draft, shutil.copyfile)
     # No later run's: after a restore, its number is given again.
     for name in [*(f"results/{run}" for run in with_results), "discarded", "tokens", _ENCRYPTED_TOKEN, erasing.MARK]:
         _copy(state / name, draft / name, shutil.copyfile)
-    if token := Tokens(database.project).read_first():
+    tokens = Tokens(database.project)
+    if not encrypts:
+        _copy(tokens.first_file, draft / tokens.first_file.name, shutil.copyfile)
+    elif token := tokens.read_first():
         (draft / _ENCRYPTED_TOKEN).write_bytes(encryption.encrypt(database.keys, f"{token}\n".encode()))
     (draft / ".gitignore").write_text("*\n")
 

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from agentsrv.project.files import put_on_disk
 from agentsrv.project.folder import Project
-from agentsrv.store import encryption, result_files
+from agentsrv.store import encryption, result_files, work_files
 from agentsrv.store.database import Database
 from fexlang.errors import FexError
 
@@ -46,6 +46,7 @@ def _protect_files(database: Database) -> None:
         _encrypt_once(database, path)
     for path in state.glob("work/*/*.results"):  # what a step's rows had returned; no resume reads it
         path.unlink(missing_ok=True)
+    work_files.encrypt(database)
 
 
 def _encrypt_once(database: Database, path: Path) -> None:

@@ -38,6 +38,7 @@ _IN_RANGE = (
 _IS_ENCRYPTED = func.substr(journal.c.entry, 1, len(encryption.MARK), type_=LargeBinary) == encryption.MARK
 _KEYS = select(func.substr(journal.c.entry, 1, encryption.KEY_END)).where(_THIS_JOURNAL, _IS_ENCRYPTED).distinct()
 _HIGHEST_CHARACTER = "\U0010ffff"
+_SECRETS = "!secrets "
 _PAGE_ENTRIES = 200
 _MOST_LISTED_BYTES = 1 << 20
 
@@ -45,6 +46,19 @@ _MOST_LISTED_BYTES = 1 << 20
 def record(transaction: Transaction, journal_id: int, position: str, entry: bytes, *, in_clear: bool = False) -> None:
     stored = entry if in_clear else encryption.encrypt(transaction.keys, entry)
     transaction.run(_PUT, {"journal": journal_id, "position": position, "entry": stored})
+
+
+def add_secrets(transaction: Transaction, journal_id: int, name: str, values: list[str]) -> None:
+    """For a resume to mask them too. No two calls give the same `name`."""
+    record(transaction, journal_id, _SECRETS + name, msgpack.encode(values))
+
+
+def secrets(transaction: Transaction, journal_id: int) -> list[str]:
+    found, after = [], ""
+    while page := entries(transaction, journal_id, _SECRETS, after, _PAGE_ENTRIES):
+        found += [value for entry in page.values() for value in msgpack.decode(entry, type=list[str])]
+        after = list(page)[-1]
+    return found
 
 
 def encrypt_entries(transaction: Transaction, journal_id: int) -> None:

@@ -38,6 +38,13 @@ def size_of(path: str) -> int:
     return encryption.decrypted_size(path) if is_guarded(path) else os.path.getsize(path)
 
 
+def guarded_copy(keys: Keys, path: str, folder: Path) -> Path:
+    target = folder / f"{GUARDED}{os.path.basename(path)}"
+    with open(path, "rb") as content:
+        write_encrypted(keys, content, target)
+    return target
+
+
 def write_encrypted(keys: Keys, content: IO[bytes], target: Path) -> None:
     with written_aside(str(target)) as draft:
         with open(draft, "wb") as file:

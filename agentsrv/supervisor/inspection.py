@@ -9,7 +9,7 @@ from typing import IO
 
 from agentsrv.project.files import link_or_copy
 from agentsrv.store.database import Database
-from agentsrv.store.result_files import GUARDED, write_encrypted
+from agentsrv.store.result_files import guarded_copy
 from fexlang.secrets import Secrets
 
 _CHUNK = 1 << 18
@@ -24,10 +24,10 @@ def keep_result(database: Database, run: int, path: str, secrets: Secrets) -> di
         with suppress(FileExistsError):
             link_or_copy(Path(path), folder / name)
         return {"path": database.project.relative(folder / name), "guarded": ""}
-    with open(path, "rb") as content:
+    try:
+        return {"path": database.project.relative(guarded_copy(database.keys, path, folder)), "guarded": "yes"}
+    finally:
         os.unlink(path)
-        write_encrypted(database.keys, content, folder / f"{GUARDED}{name}")
-    return {"path": database.project.relative(folder / f"{GUARDED}{name}"), "guarded": "yes"}
 
 
 def holds_secret(path: str, secrets: Secrets) -> bool:

@@ -1,6 +1,7 @@
 """What a run's worker tells the supervisor while it works."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from agentsrv import messages
 from agentsrv.messages import Published, Report
 from agentsrv.protocol import LogKind, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, locks, logs, runs, urgent
+from agentsrv.store import agents, journal, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
 from fexlang.errors import FexError
@@ -60,7 +61,7 @@ class Reports:
             case messages.Unlock():
                 run.requests.unlock(message)
             case messages.Secret():
-                self.declare(message.value)
+                self.declare([message.value])
             case messages.Published():
                 run.tree.output = None
                 self.store(partial(self._publish, message))
@@ -68,11 +69,22 @@ class Reports:
                 self.store(partial(self._free_agent, name, message.state))
                 run.pass_agent_on(name)
 
-    def declare(self, *secrets: str) -> None:
+    def declare(self, secrets: Iterable[str]) -> None:
         tree = self._run.tree
-        if tree.secrets.add(*secrets) and tree.is_in_clear:
+        known = len(tree.secrets)
+        if not (new := tree.learn(secrets)):
+            return
+        if len(tree.secrets) > known and tree.has_shown_anything:
+            tree.has_late_secret, tree.output = True, None
+        if tree.is_in_clear:
             tree.is_in_clear = False
             self.store(partial(runs.encrypt_work, journal_id=tree.journal))
+        self.store(partial(self._keep_secrets, f"{self._run.id}.{len(tree.declared)}", new))
+
+    def _keep_secrets(self, name: str, secrets: list[str], transaction: Transaction) -> None:
+        tree = self._run.tree
+        tree.learnt_at = time.time()  # only here is it later than the time of each earlier line
+        journal.add_secrets(transaction, tree.journal, name, secrets)
 
     def began_to_wait(self) -> None:
         self._run.release_slot()

@@ -14,7 +14,7 @@ from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, 
 from agentsrv.protocol import Call, Failure, Outcome, Status, Window
 from agentsrv.store import events, history_rows, journal, listenings, locks, runs
 from agentsrv.store.database import Transaction
-from agentsrv.supervisor import recording
+from agentsrv.supervisor import protection, recording
 from agentsrv.supervisor.inspection import keep_result
 from agentsrv.supervisor.reports import stored_size
 from agentsrv.supervisor.waits import Key, Wait
@@ -55,6 +55,8 @@ class Requests:
                 self._write(ticket, lambda transaction: journal.recall_many(transaction, journal_id, positions))
             case messages.ListEntries():
                 self._write(ticket, partial(_list_entries, request, journal_id))
+            case messages.Reopen():
+                self._reopen(ticket)
             case messages.BeginTry():
                 self._write(ticket, partial(_begin_try, request, journal_id))
             case messages.Forget(position):
@@ -191,6 +193,15 @@ class Requests:
 
         # After all that has been logged so far, but not on the writer, which a long search would hold up.
         supervisor.writer.write(lambda _: None, read, sync=False)
+
+    def _reopen(self, ticket: int) -> None:
+        async def reopen() -> None:
+            try:
+                self._answer(ticket, msgpack.encode(await protection.reopen(self._run)))
+            except FexError as error:
+                self._answer(ticket, error)
+
+        self._reopening = asyncio.create_task(reopen())
 
     def _keep_result(self, ticket: int, path: str) -> None:
         def answer(kept: asyncio.Future[dict[str, str]]) -> None:

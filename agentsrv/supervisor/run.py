@@ -19,7 +19,7 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import CANCELLED, PARENT_TIMED_OUT
-from agentsrv.supervisor import recording
+from agentsrv.supervisor import protection, recording
 from agentsrv.supervisor.pool import Worker
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.requests import Requests
@@ -68,6 +68,7 @@ class Run:
     _is_overdue = False
     """Its end could not be stored at first. By the next try its requests are forgotten."""
     _timer: asyncio.TimerHandle | None = None
+    _protecting: asyncio.Task[None] | None = None
     _turn: Wait | None = None
     _handed_back: Outcome | None = None
     _reports: Reports | None = None
@@ -159,7 +160,7 @@ class Run:
             self.finish(runs.failed(saved))
         elif not self.outcome:
             self.state = saved.state
-            self.tree.secrets.add(*saved.secrets)
+            self.reports.declare(saved.secrets)
             self._queue()
 
     def _queue(self) -> None:
@@ -354,6 +355,10 @@ class Run:
             self.outcome = runs.failed(self.fault, self.id)
         if self._reports:
             self._reports.flush_steps()
+        if self.is_top and not self._protecting and protection.is_due(self):
+            self._protecting = asyncio.create_task(protection.protect(self))
+            self._protecting.add_done_callback(lambda _: self.record())
+            return
         error = self.outcome.error
         # A step's flow reports its children's errors, and whoever cancels a child needs no word of it.
         is_quiet = not self.is_top and (self.call.step or self.outcome.status is Status.CANCELLED)

@@ -24,6 +24,7 @@ from agentsrv.supervisor.heap import Heap
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.limits import Limits
 from agentsrv.supervisor.pool import Pool
+from agentsrv.supervisor.protection import protect_abandoned
 from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.run import Run
@@ -253,6 +254,7 @@ class Supervisor:
             await asyncio.to_thread(leftovers.clear_up, self.project.state_folder)
         if survey.any_dead:
             await self.writer.commit(runs.recover)
+            await protect_abandoned(self.database)
         if self.serving and not self.stopping and (survey.any_dead or survey.any_orphans):
             for number, orphan in await self.writer.commit(self._take_orphans):
                 orphan.enter(number)

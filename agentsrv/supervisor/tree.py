@@ -1,6 +1,7 @@
 """What a top run shares with all its descendants, and how clients hear of their progress."""
 
 import asyncio
+from collections.abc import Iterable
 
 from agentsrv.store import journal
 from agentsrv.store.database import Transaction
@@ -17,6 +18,11 @@ class Tree:
         self.secrets = secrets.plus()
         self.is_in_clear = plan.is_in_clear
         """As in the plan, until a run declares a secret after all."""
+        self.declared: set[str] = set()
+        """Those of its secrets that its runs have met. They are in the journal too."""
+        self.has_late_secret = False
+        """Whether one of them may be in what was logged or published before `learnt_at`."""
+        self.learnt_at = 0.0
         self.top = 0
         self.journal = 0
         self.unfinished = 0
@@ -30,6 +36,17 @@ class Tree:
         self.output: list[str] | None = None
         """While the top run has no more to show than a few lines: those. A waiting client is then told from memory."""
         self._news: asyncio.Event | None = None
+
+    def learn(self, secrets: Iterable[str]) -> list[str]:
+        """Those that it had not met yet."""
+        new = [each for each in secrets if each not in self.declared]
+        self.declared.update(new)
+        self.secrets.add(*new)
+        return new
+
+    @property
+    def has_shown_anything(self) -> bool:
+        return bool(self.logged_bytes or self.has_leftovers or self.output is None)
 
     def record(self, position: str, entry: bytes, transaction: Transaction) -> None:
         """Write a journal entry. It is encrypted if it may hold a secret."""

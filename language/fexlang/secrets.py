@@ -67,9 +67,6 @@ class Secrets:
     def __len__(self) -> int:
         return len(self._values)
 
-    def beyond(self, other: "Secrets") -> tuple[str, ...]:
-        return tuple(self._values - other._values)
-
     def mask(self, text: str) -> str:
         return with_masks(text, [*self._spans(text), *self._cut_spans(text), *_spans_by_look(text)])
 
