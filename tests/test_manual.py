@@ -188,3 +188,15 @@ def test_the_client_page_has_just_the_methods_that_exist():
     table = TEXTS["python-client.md"].partition("## Methods")[2].partition("\n## ")[0]
     listed = set(re.findall(r"`(\w+)\(", table))
     assert listed == {name for name in vars(Client) if not name.startswith("_")} - {"connect", "local", "close"}
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_source_files_and_folders_that_a_page_names_exist(page):
+    packages = ("agentsrv", "language", "clients", "procedures", "tests")
+    paths = [path for package in packages for path in (ROOT / package, *(ROOT / package).rglob("*"))]
+    existing = [f"{path}/" if path.is_dir() else str(path) for path in paths]
+    layouts = re.findall(r"^ *((?:[\w./]+(?:, )?)+)", "".join(body for _, body in FENCE.findall(TEXTS[page])), re.M)
+    words = [*spans(TEXTS[page]), *(name for line in layouts for name in line.split(", "))]
+    named = {word for word in words if re.fullmatch(r"[a-z][\w/]*(\.py|\.tx|/)", word)}
+    assert named
+    assert [name for name in sorted(named) if not any(path.endswith(f"/{name}") for path in existing)] == []
