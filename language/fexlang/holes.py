@@ -53,37 +53,50 @@ def piece_in(hole: str, holes: Holes) -> Piece:
     return holes[index] if index < len(holes) else Piece(hole)
 
 
+def unquoted_runs(text: str) -> list[re.Match[str]]:
+    """Each run of holes that stands outside quotes."""
+    return [found for found in _HOLES_OUTSIDE_QUOTES.finditer(text) if found[1]]
+
+
+def content_of(run: str, holes: Holes) -> Piece:
+    """The text of a run of holes, without blanks at its ends, and the origin of the first."""
+    pieces = [piece_in(hole, holes) for hole in run]
+    return Piece("".join(piece.text for piece in pieces).strip(" "), pieces[0].origin)
+
+
+def is_literal_list(text: str) -> bool:
+    return bool(_LITERAL_LIST.fullmatch(text))
+
+
 def confine(text: str, holes: list[Piece], *, paste: bool = True) -> str:
-    """Settle the holes that stand outside quotes, where their text would be code.
+    """Settle the holes that stand outside quotes, where their text would be code."""
+    if not holes:
+        return text
+    return _HOLES_OUTSIDE_QUOTES.sub(lambda found: settle(found, holes, paste=paste) if found[1] else found[0], text)
+
+
+def settle(run: re.Match[str], holes: list[Piece], *, paste: bool = True) -> str:
+    """The text that replaces an unquoted run of holes.
 
     One name, number or path is pasted in, unless `paste` is off. A list of quoted literals becomes a list of quoted
     holes. Anything else is refused.
     """
-    if not holes:
-        return text
-
-    def settle(found: re.Match[str]) -> str:
-        if not found[1]:
-            return found[0]
-        pieces = [piece_in(hole, holes) for hole in found[1]]
-        content = "".join(piece.text for piece in pieces).strip(" ")
-        origin = pieces[0].origin
-        if _ONE_WORD.fullmatch(content):
-            if not paste:
-                return _hole_for(Piece(content, origin), holes)
-            would_open_comment = content[0] + text[found.start() - 1 : found.start()] in ("--", "/*")
-            return " " + content if would_open_comment else content
-        if _LITERAL_LIST.fullmatch(content):
-            literals = (Piece(literal.replace("''", "'"), origin) for literal in _LITERAL.findall(content))
-            return ", ".join(f"'{_hole_for(literal, holes)}'" for literal in literals)
-        raise FexError(
-            Code.OUTSIDE_TEXT_REFUSED,
-            f"{origin} came from outside the procedure and stands outside quotes here, so it must be one name, number "
-            f"or path, or a list of quoted literals; it is {shortened(content)!r}. Put it in quotes, or use .TRUSTED",
-            offset=found.start(),
-        )
-
-    return _HOLES_OUTSIDE_QUOTES.sub(settle, text)
+    piece = content_of(run[0], holes)
+    content, origin = piece.text, piece.origin
+    if _ONE_WORD.fullmatch(content):
+        if not paste:
+            return _hole_for(piece, holes)
+        would_open_comment = content[0] + run.string[run.start() - 1 : run.start()] in ("--", "/*")
+        return " " + content if would_open_comment else content
+    if is_literal_list(content):
+        literals = (Piece(literal.replace("''", "'"), origin) for literal in _LITERAL.findall(content))
+        return ", ".join(f"'{_hole_for(literal, holes)}'" for literal in literals)
+    raise FexError(
+        Code.OUTSIDE_TEXT_REFUSED,
+        f"{origin} came from outside the procedure and stands outside quotes here, so it must be one name, number "
+        f"or path, or a list of quoted literals; it is {shortened(content)!r}. Put it in quotes, or use .TRUSTED",
+        offset=run.start(),
+    )
 
 
 def _hole_for(piece: Piece, holes: list[Piece]) -> str:

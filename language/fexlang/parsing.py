@@ -66,6 +66,13 @@ def end_of(node: Any) -> int:
     return int(node._tx_position_end)
 
 
+def parts_of(node: Any) -> list[Any]:
+    """A textX object and all those within it, parents first."""
+    from textx import get_children
+
+    return list(get_children(lambda _: True, node))
+
+
 def unquote(literal: str) -> str:
     """The content of a quoted literal; anything else is returned as it is."""
     quote = literal[:1]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fexlang.errors import Code, FexError
 from fexlang.holes import HOLE, HOLE_RANGE, Holes, confine, piece_in
 from fexlang.secrets import shortened
+from fexlang.value_places.in_sql import check_values
 from fexlang.values import Piece
 
 
@@ -82,12 +83,22 @@ def filled(text: str, holes: Holes, backend: str, backslashes: bool | None = Non
     if not HOLE.search(text):
         return text
     pieces = list(holes)
+    check_values("".join(map(_outline, stretches(text, backend, backslashes))), pieces)
     # What is pasted into code comes first, and the text is then read afresh, as the database will read it.
     settled = "".join(
         _pasted(part, pieces, backend) if kind == "code" else part
         for kind, _, part in stretches(text, backend, backslashes)
     )
     return "".join(_inside(each, pieces, backend, backslashes) for each in stretches(settled, backend, backslashes))
+
+
+def _outline(stretch: Stretch) -> str:
+    """Code as it is, a blank for a comment, one quote for a literal, and an underscore for a quoted name."""
+    if stretch.kind == "code":
+        return stretch.text
+    if stretch.kind == "comment":
+        return " "
+    return "'" if stretch.text.endswith(("'", "$")) else "_"
 
 
 def _pasted(code: str, pieces: list[Piece], backend: str) -> str:

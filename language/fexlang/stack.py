@@ -9,6 +9,7 @@ from fexlang.errors import Code, FexError, Place
 from fexlang.holes import HOLE, confine, fill, piece_in, punch
 from fexlang.source import Source
 from fexlang.sql import SqlExtent
+from fexlang.value_places.in_requests import GRAMMARS, confine_request
 from fexlang.values import Piece, Value, plain
 
 
@@ -25,11 +26,13 @@ class Command(Source, frozen=True):
     holes: tuple[Piece, ...] = ()
 
     def as_code(self) -> "Command":
-        """The command with holes inside quotes only, as a request's or a setting's grammar needs it."""
+        """The command with holes inside literals only, as a request's or a setting's grammar needs it."""
         if not self.holes:
             return self
         holes = list(self.holes)
-        return Command(confine(self.text, holes), self.places, self.word, tuple(holes))
+        grammar = GRAMMARS.get(self.word)
+        text = confine_request(self.text, holes, grammar) if grammar else confine(self.text, holes)
+        return Command(text, self.places, self.word, tuple(holes))
 
     def fill(self, text: str) -> Value:
         return fill(text, self.holes)

@@ -148,3 +148,27 @@ def test_an_answer_of_many_batches_is_whole(db):
 def test_a_failure_after_some_rows_is_no_success(postgresql):
     ran = postgresql.run("SQL SQLPSTGR\nSELECT 1 / (5000 - n) AS x FROM generate_series(1, 6000) n;\n" + CSV)
     assert (ran.lines, ran.run.error.message) == ([], "db: division by zero (SQLSTATE 22012)")
+
+
+@pytest.mark.parametrize("engine", ["{engine}", ""], ids=["passed through", "over a synonym"])
+def test_outside_text_in_a_values_place_is_a_literal(db, engine):
+    main = f"CREATE SYNONYM t FOR t AT db\nSQL {engine}\nDELETE FROM &TABLE WHERE id = &ID;\nEND\n"
+    for value in ("id", "t.id", "ID-0", "true", "x:name", "x?", "x(", ":id"):
+        ran = db.run(main, {"TABLE": "t", "ID": value})
+        assert (ran.run.error.code, "&ID came from outside" in ran.stderr) == (90003, True), ran.stderr
+    assert db.run(main, {"TABLE": "t", "ID": "2"}).run.status == "succeeded"
+    assert db.sql("SELECT id FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize("engine", ["{engine}", ""], ids=["passed through", "over a synonym"])
+def test_outside_text_names_a_column_where_the_author_asks_for_one(db, engine):
+    main = f"""CREATE SYNONYM t FOR t AT db
+SQL {engine}
+UPDATE &TABLE SET &COLUMN = t.&COLUMN + &STEP, city = '&CITY' WHERE &KEY = &ID;
+END
+SQL {engine}
+SELECT &KEY, city, &COLUMN FROM &TABLE WHERE t.&COLUMN > id AND city <> 'x' ORDER BY &KEY &WAY LIMIT &ID;
+{CSV}"""
+    given = {"TABLE": "t", "COLUMN": "amt", "STEP": "-1.5", "KEY": "id", "ID": "2", "WAY": "DESC"}
+    ran = db.run(main, given | {"CITY": "x:name x? x( %s $1"})
+    assert ran.lines == ["ID,CITY,AMT", "2,x:name x? x( %s $1,19.00", "1,Oslo,10.25"], ran.stderr
