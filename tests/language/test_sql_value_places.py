@@ -33,7 +33,7 @@ def test_names_pass_and_values_are_literals(statement):
         alone = statement[:place].replace("&V", "1") + "&V" + statement[place + 2 :].replace("&V", "1")
         for backend in BACKENDS:
             for value in NO_LITERALS:
-                with pytest.raises(FexError, match="^&V came from outside") as raised:
+                with pytest.raises(FexError, match=r"^&V came from outside") as raised:
                     sent(alone, backend, N="city", V=value)
                 assert raised.value.code == Code.OUTSIDE_TEXT_REFUSED
 
@@ -46,7 +46,7 @@ def test_literals(value):
 @pytest.mark.parametrize("condition", ["t.&N = id", "id = t.&N", "id = x_&N", "&N = 1"])
 def test_a_name_in_a_condition_is_one_word(condition):
     for value in ("a-b", "a/b"):
-        with pytest.raises(FexError, match="&N .* one plain word"):
+        with pytest.raises(FexError, match=r"&N .* one plain word"):
             sent(f"DELETE FROM t WHERE {condition}", "sqlite", N=value)
 
 
@@ -57,5 +57,5 @@ def test_a_direction_follows_any_sort_key():
 def test_a_routine_between_dollar_signs_has_the_same_rule():
     routine = "DO $$ BEGIN IF n > 0 THEN DELETE FROM &N WHERE id = &V; END IF; END $$"
     assert "FROM t WHERE id = 3;" in sent(routine, "postgresql", N="t", V="3")
-    with pytest.raises(FexError, match="&V .* value's place"):
+    with pytest.raises(FexError, match=r"&V .* value's place"):
         sent(routine, "postgresql", N="t", V="id")
