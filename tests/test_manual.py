@@ -160,7 +160,7 @@ def test_each_error_number_that_a_page_names_exists():
 
 def test_the_manual_has_just_the_environment_variables_that_commands_read():
     read = {each.envvar for command in COMMANDS.values() for each in command.params if each.envvar}
-    assert set(re.findall(r"AGENTSRV_[A-Z_]+", MANUAL)) == read | {"AGENTSRV_TOKEN"}
+    assert set(re.findall(r"AGENTSRV_[A-Z_]+", MANUAL)) == read | {"AGENTSRV_TOKEN", "AGENTSRV_KEY"}
 
 
 def test_the_console_page_has_just_the_commands_and_topics_that_exist():

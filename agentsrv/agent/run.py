@@ -77,6 +77,7 @@ class Run:
         self.endless: set[str] = set()
         """The procedures that have been nested too deep, and are not called again."""
         self.reach = NO_FILES
+        self._hidden: set[str] = set()
         self._launches = itertools.count(1)
 
     def stop(self, *, timed_out: bool) -> None:
@@ -100,9 +101,11 @@ class Run:
         return f"~{self.id}.{next(self._launches)}"
 
     def hide(self, passwords: Iterable[str]) -> None:
-        for password in filter(None, set(passwords)):
-            if in_force().add(password):
-                self.link.send(Secret(password))
+        """Also one that the configuration has, which may have another value by the time of a resume."""
+        for password in set(filter(None, passwords)) - self._hidden:
+            self._hidden.add(password)
+            in_force().add(password)
+            self.link.send(Secret(password))
 
     def hide_passwords_of(self, state: AgentState) -> None:
         """For state that comes back from the store: the run that declared them has ended."""

@@ -43,8 +43,7 @@ class Secrets:
         """In bytes."""
         self.add(*values)
 
-    def add(self, *values: str) -> bool:
-        """Whether any is new."""
+    def add(self, *values: str) -> None:
         # The log is kept in lines, so each line of a secret is one.
         new = {line for value in values for line in value.splitlines() if line.strip("* \t")} - self._values
         for value in new:
@@ -54,7 +53,6 @@ class Secrets:
                 self._lengths[start] = self._lengths.get(start, frozenset()) | {len(spelling)}
                 self.longest = max(self.longest, len(spelling.encode(errors="replace")))
         self._values |= new
-        return bool(new)
 
     def plus(self, *values: str) -> "Secrets":
         """A copy that also has these."""

@@ -36,7 +36,7 @@ EX turn
 
 def test_results_keep_little_in_memory_while_the_first_row_runs(tmp_path):
     step = parse_flow("PROCESS FLOW STEP a RUN p FOR EACH ROW IN t PARALLEL RESULTS r END").steps[0]
-    context = SimpleNamespace(agent=SimpleNamespace(work_file=lambda ending: tmp_path / ending))
+    context = SimpleNamespace(run=SimpleNamespace(work=SimpleNamespace(path=tmp_path)))
     results, rows = Results(context, step, None), 5000
 
     async def all_but_the_first():

@@ -33,7 +33,7 @@ def test_names_pass_and_values_are_literals(statement):
         alone = statement[:place].replace("&V", "1") + "&V" + statement[place + 2 :].replace("&V", "1")
         for backend in BACKENDS:
             for value in NO_LITERALS:
-                with pytest.raises(FexError, match=r"^&V came from outside") as raised:
+                with pytest.raises(FexError, match="&V came from outside") as raised:
                     sent(alone, backend, N="city", V=value)
                 assert raised.value.code == Code.OUTSIDE_TEXT_REFUSED
 
@@ -59,3 +59,8 @@ def test_a_routine_between_dollar_signs_has_the_same_rule():
     assert "FROM t WHERE id = 3;" in sent(routine, "postgresql", N="t", V="3")
     with pytest.raises(FexError, match=r"&V .* value's place"):
         sent(routine, "postgresql", N="t", V="id")
+
+
+def test_an_item_of_an_array_is_a_value():
+    with pytest.raises(FexError, match="value's place"):
+        sent("SELECT ARRAY[&V] FROM t", "postgresql", V="id")

@@ -77,6 +77,8 @@ def _place_of(offset: int, text: str, grammar: str) -> _Place:
 def _place_in(offset: int, command: Any) -> _Place:
     round_it = [node for node in parts_of(command) if offset_of(node) <= offset < end_of(node)]
     match [kind_of(node) for node in round_it]:
+        case [*_, "Decode", "Item", "Word"] if len(round_it[-3].items) == 1 and round_it[-2] is round_it[-3].items[0]:
+            return _Place.OTHER  # the name of a file of pairs
         case [*_, "Literal"] | [*_, "Decode", "Item", "Word"]:
             return _Place.TEXT
         case [*_, "Decode", "Word"]:

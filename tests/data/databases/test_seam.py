@@ -17,10 +17,12 @@ from fexlang.formats import parse_format
 
 
 def workspace_of(database):
+    sessions = Sessions()
     return SimpleNamespace(
         project=Project.open(database.project.root),
         state=AgentState(),
-        sessions=Sessions(),
+        sessions=sessions,
+        run_state=lambda _: sessions,
         interruptible=lambda _: contextlib.nullcontext(),
     )
 

@@ -66,6 +66,9 @@ class Desk:
     def variable(self, name):
         return None
 
+    def marked(self, word):
+        return word
+
     def work_file(self, ending):
         folder = self.project.work_folder(0)
         folder.mkdir(parents=True, exist_ok=True)

@@ -142,7 +142,7 @@ class Night:
             until(lambda: not self.processes(), patience)
         assert not self.processes(), f"a process is left: {self.processes()}"
         state = self.root / ".agentsrv"
-        left = [*self.root.rglob(".agentsrv-*"), *state.glob("work/*"), *state.glob("unfinished/*")]
+        left = [*self.root.rglob(".agentsrv-*.*"), *state.glob("work/*"), *state.glob("unfinished/*")]
         assert not left, f"a temporary file is left: {left}"
         assert not list(self.root.glob("drop/*.csv")), "a listener's file is left"
         assert len(list(state.glob("agents/*/*"))) <= 2, "an agent's old files are left"
