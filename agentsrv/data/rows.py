@@ -12,9 +12,8 @@ from sqlglot import exp
 from agentsrv.data.connectors import holds
 from agentsrv.data.connectors.holds import held_columns, hold_query, hold_table, table_of
 from agentsrv.data.connectors.locations.pipe import is_pipe
-from agentsrv.data.connectors.text.literal import literal_rows
-from agentsrv.data.connectors.text.records import UTF_8, read_csv
-from agentsrv.data.core.duckdb_session import execute, own_cursor, sql_of
+from agentsrv.data.connectors.text.work_rows import literal_rows
+from agentsrv.data.core.duckdb_session import execute, own_cursor, path_literal, sql_of
 from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.types import Typed, present
 from agentsrv.data.core.types import padded as padded_text
@@ -74,7 +73,8 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
     values = [
         f"{side}.{column_name(index)}" for side, each in (("own", own), ("added", added)) for index in range(len(each))
     ]
-    turns = read_csv(path, UTF_8, ["BIGINT", "BIGINT"], "header = false")
+    options = "auto_detect = false, hive_partitioning = false, columns = {t0: 'BIGINT', t1: 'BIGINT'}"
+    turns = f"read_csv({path_literal(path)}, {options})"
     query = (
         f"SELECT {select_list(range(len(values)), values)} FROM {turns} "
         f"JOIN {hold_table(hold, workspace, True)} AS own ON own.file_row_number = t0 "

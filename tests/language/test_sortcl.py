@@ -3,14 +3,11 @@
 import itertools
 import random
 import tomllib
-from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from agentsrv.data.connectors.text.delimited import Delimited
-from agentsrv.data.connectors.text.lines import Lines, Part
 from fexlang.errors import Code
 from fexlang.sortcl.translating import translate
 
@@ -75,37 +72,6 @@ def test_tables_are_created_together_under_two_names_of_one_database(database):
     assert [len(database.sql(f"SELECT * FROM {table}")) for table in ("firsts", "seconds")] == [4, 4]
     assert project.read("a.csv") == "DEPT,SIDE,PAID\n" + "food,S,2.00\ntoys,N,1.50\n" * 2
     assert [line[-3:] for line in project.read("counts.txt").splitlines()[:6]] == [": 2"] * 6
-
-
-def test_duckdb_cuts_lines_as_python_does_or_gives_up(tmp_path):
-    import duckdb
-
-    chance, path, agreed = random.Random(1), tmp_path / "in.dat", 0
-    parts = (Part(1, 1, 0), Part(3, 1, 0), Part(0, 2, 3), Part(0, 1, 0))
-    with duckdb.connect() as connection:
-        for _ in range(150):
-            items = [
-                "",
-                "a",
-                " é ",
-                '"b,c"',
-                '"j"',
-                '"d""e"',
-                'f"g',
-                '""',
-                "  ",
-                *['"', ' "h"', '"i" '] * (chance.random() < 0.2),
-            ]
-            lines = (",".join(chance.choices(items, k=chance.randint(1, 4))) for _ in range(4))
-            path.write_text(chance.choice(["\n", "\r\n"]).join(lines), encoding="utf-8", newline="")
-            cutter = Delimited(0, ",", chance.choice(['"', ""]), chance.random() < 0.3, chance.randrange(2), True)
-            layout = Lines(parts, cutter, chance.random() < 0.3)
-            with suppress(duckdb.Error):
-                if table := layout.table(str(path), ["VARCHAR"] * len(parts)):
-                    rows = [[item or "" for item in row] for row in connection.execute(f"FROM {table}").fetchall()]
-                    assert rows == [record.fault or record.items for record in layout.records(str(path))], cutter
-                    agreed += 1
-    assert agreed > 75
 
 
 def test_a_damaged_script_is_translated_or_refused_with_its_place():

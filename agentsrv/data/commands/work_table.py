@@ -8,8 +8,8 @@ from msgspec import structs
 
 from agentsrv.data.connectors.holds import hold_query
 from agentsrv.data.connectors.text.delimited import Delimited
-from agentsrv.data.connectors.text.literal import literal_rows
 from agentsrv.data.connectors.text.records import Record, fitted
+from agentsrv.data.connectors.text.work_rows import literal_rows
 from agentsrv.data.core.duckdb_session import sql_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.finder import hold_key

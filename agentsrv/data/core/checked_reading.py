@@ -34,23 +34,20 @@ def run_reading(workspace: Workspace, work: Callable[[], Answer], reading: Readi
     Outside this function a scan allows no bad record, and checks its file in a pass of its own.
     """
     reading = reading or Reading()
-    reading.hopeful = not (reading.error_limit or reading.rejects)
-    enclosing = workspace.reading  # what it has read must not change, or prove bad, either
-    reading.versions |= enclosing.versions
+    reading.may_repeat = not reading.allows_bad_records
+    reading.versions |= workspace.reading.versions  # what an enclosing request has read must not change either
     workspace.readings.append(reading)
     try:
         while True:
-            reading.checks = list(enclosing.checks)
             try:
-                answer = work()
-                _await_checks(reading)
-                return answer
+                return work()
             except Redescribed:
                 pass
             except QueryError as error:
-                if not (reading.hopeful and reading.hoped) or error.code in (Code.CANCELLED, Code.OUT_OF_MEMORY):
+                may_be_the_file = reading.is_unchecked and error.code not in (Code.CANCELLED, Code.OUT_OF_MEMORY)
+                if not (reading.may_repeat and may_be_the_file):
                     raise
-                reading.hopeful = False
+                reading.may_repeat = False
     finally:
         workspace.readings.pop()
         for path in reading.scratch:
@@ -59,13 +56,7 @@ def run_reading(workspace: Workspace, work: Callable[[], Answer], reading: Readi
 
 def refuse_changed_sources(workspace: Workspace) -> None:
     """Fail if a file has changed since it was checked. It may have been misread, so there must be no result."""
-    _await_checks(workspace.reading)
     for version in workspace.reading.versions:
         if not version.unchanged():
             shown = workspace.project.relative(version.path)
             raise FexError(Code.FILE_ERROR, f"{shown} changed while it was being read; run the request again")
-
-
-def _await_checks(reading: Reading) -> None:
-    if not all(check.result() for check in reading.checks):
-        raise QueryError(Code.RECORD_UNREADABLE, "a file needs a closer look")

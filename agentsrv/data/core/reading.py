@@ -1,7 +1,6 @@
 """The state of one request's reading: its bad records so far, the files that it has read, and its work files."""
 
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentsrv.data.core.file_versions import Version
@@ -23,20 +22,18 @@ class Reading:
         self.rejected_records: list[Hold] = []
         self.rejected_columns: tuple[Column, ...] = ()
         """Those of a REJECTS file with no rows, if they are not the usual ones."""
-        self.hopeful = False
-        """Whether a scan may take a file to be clean, and fail the query if it is not."""
-        self.hoped = False
+        self.may_repeat = False
+        """Whether the request can be run again, so that a scan may check its file while reading, and fail the query."""
+        self.is_unchecked = False
+        """Whether a scan has done so."""
         self.versions: set[Version] = set()
         self.scratch: list[str] = []
         """Work files that only this request needs."""
         self._made: dict[Hashable, Any] = {}
-        self.checks: list[Future[bool]] = []
 
-    def check_meanwhile(self, is_clean: Callable[[], bool]) -> None:
-        """Run a check of the file on a thread while the query runs."""
-        thread = ThreadPoolExecutor(1)
-        self.checks.append(thread.submit(is_clean))
-        thread.shutdown(wait=False)
+    @property
+    def allows_bad_records(self) -> bool:
+        return bool(self.error_limit or self.rejects)
 
     def once(self, key: Hashable, make: Callable[[], Answer]) -> Answer:
         """Make a thing once for the request: a source may be opened twice, but its pipe can be read only once."""

@@ -69,7 +69,7 @@ class Incoming:
     @property
     def may_stream(self) -> bool:
         """Whether the first bad row ends the load, so that no row has to be kept."""
-        return not (self._reading.error_limit or self._reading.rejects)
+        return not self._reading.allows_bad_records
 
     def stage(self, first: int = 0, last: int = 0) -> None:
         """Read the source, or only its rows from the `first` to the `last`."""
@@ -82,7 +82,7 @@ class Incoming:
     def read_to_end(self) -> None:
         """From here on something may be committed, so a failure must not lead to a second try."""
         refuse_changed_sources(self.context.workspace)
-        self._reading.hoped = False
+        self._reading.is_unchecked = False
 
     def extend(self, steps: Mapping[str, str]) -> None:
         """Add columns, each worked out once."""

@@ -15,8 +15,8 @@ from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.connectors.text.records import UTF_8, item
+from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import picture_of
-from agentsrv.data.connectors.text.textfile import TextSource
 from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import as_query, execute, literal, sql_of
 from agentsrv.data.core.file_versions import version_of

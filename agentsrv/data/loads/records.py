@@ -6,7 +6,7 @@ from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Habits
 from agentsrv.data.connectors.text.fixed import CommaDollar, Fixed
 from agentsrv.data.connectors.text.records import LONGEST_RECORD, UTF_8, Layout
-from agentsrv.data.connectors.text.textfile import TextSource
+from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.file_versions import version_of
 from agentsrv.data.core.relation import Relation

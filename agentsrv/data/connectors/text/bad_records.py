@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from agentsrv.data.connectors.holds import hold_query
-from agentsrv.data.connectors.text.datafile import DataFile, irregular
+from agentsrv.data.connectors.text import quick
+from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.core.duckdb_session import QueryError, execute, literal, shortened_sql
 from agentsrv.data.core.relation import Column, select_list
@@ -12,10 +13,9 @@ from fexlang.formats import Kind
 
 
 def refuse_the_first(file: DataFile, decoders: tuple[Decoder, ...], workspace: Workspace) -> None:
-    """A short cut for a large file. If it finds nothing, staging the whole file gives the last word."""
-    table = file.text_table()
+    """Find the first of a large file with the quick reader. If that finds none, `count` has the last word."""
     checked = [decoder for decoder in decoders if decoder.field.usage.kind is not Kind.TEXT]
-    if table is None:
+    if workspace.reading.allows_bad_records or not (table := quick.items(file.version, file.layout, workspace)):
         return
     if checked:
         culprits = " ".join(f"WHEN {each.is_bad()} THEN {at}" for at, each in enumerate(checked))
@@ -27,10 +27,9 @@ def refuse_the_first(file: DataFile, decoders: tuple[Decoder, ...], workspace: W
                 if line := file.line_of(checked[culprit].position, values[culprit]):
                     raise file.fault(line, reason)
         except QueryError as error:
-            if not irregular(error):
+            if not quick.gave_up(error):
                 raise
-    if record := file.first_misshapen():
-        raise file.fault(record.line, record.fault)
+    file.refuse_misshapen(workspace)
 
 
 def _shown(decoder: Decoder) -> str:
@@ -73,6 +72,6 @@ def count(file: DataFile, decoders: tuple[Decoder, ...], columns: Sequence[Colum
 
 
 def _hold(table: str, decoders: Sequence[Decoder], columns: Sequence[Column], workspace: Workspace) -> None:
-    values = [*(decoder.value(trim=False) for decoder in decoders), reason_for(decoders), "line", "record"]
+    values = [*(decoder.value() for decoder in decoders), reason_for(decoders), "line", "record"]
     query = f"SELECT {select_list(range(len(values)), values)} FROM {table} WHERE {reason_for(decoders)} IS NOT NULL"
     workspace.reading.rejected_records.append(hold_query(columns, query, workspace))

@@ -40,7 +40,6 @@ class Binary(Struct, frozen=True):
     encoding: str
     big_endian: bool
     skips_empty_rows: bool = False
-    keeps_blanks: bool = True
     null_flags: bool = False
 
     @property
@@ -54,12 +53,6 @@ class Binary(Struct, frozen=True):
                     yield Record(number, data.hex(), self._items(data))
                 except ValueError as error:
                     yield Record(number, data.hex(), (), str(error))
-
-    def table(self, path: str, types: Sequence[str]) -> None:
-        return None
-
-    def can_trim(self, path: str) -> bool:
-        return True
 
     def _items(self, data: bytes) -> list[str]:
         if len(data) < self.length:

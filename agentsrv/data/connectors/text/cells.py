@@ -1,7 +1,7 @@
 """The layout of a file whose format's own code cuts it into rows of text, as a worksheet's does."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from itertools import islice
 
 from msgspec import Struct
@@ -18,7 +18,6 @@ class Cells(Struct, frozen=True):
     skip: int = 0
     """Rows above the header."""
     skips_empty_rows: bool = True
-    keeps_blanks: bool = False
     skips_totals: bool = False
 
     def rows(self, path: str) -> Generator[Record, None, None]:
@@ -36,9 +35,3 @@ class Cells(Struct, frozen=True):
 
     def last_record(self, path: str) -> Record | None:
         return next(iter(deque(fitted(self.rows(path), self), 1)), None)
-
-    def table(self, path: str, types: Sequence[str]) -> None:
-        return None
-
-    def can_trim(self, path: str) -> bool:
-        return True

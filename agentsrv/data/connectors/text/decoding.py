@@ -2,12 +2,10 @@
 
 import re
 import string
-from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec import Struct
 
-from agentsrv.data.connectors.text import shapes
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.connectors.text.spellings import (
     COMMA,
@@ -15,9 +13,7 @@ from agentsrv.data.connectors.text.spellings import (
     ISO_TIME,
     NOTATIONS,
     POINT,
-    date_shape,
     is_iso,
-    is_padded,
     matches,
     number_shape,
     parsed_date,
@@ -32,7 +28,6 @@ from fexlang.synonyms.model import Field
 
 EXACT_DIGITS = 15
 """So many survive in a double."""
-_SIMPLE_DAY = re.compile(r"(?=.*%Y)(?=.*%m)(?=.*%d)%[Ymd](?:[-/. ]?%[Ymd]){2}")
 _TIMES = (" %H:%M:%S", " %I:%M:%S %p", "", " %H:%M", " %I:%M %p")
 
 
@@ -68,35 +63,26 @@ class Decoder(Struct, frozen=True):
     def type(self) -> str:
         return type_name(self.field.usage)
 
+    @property
+    def can_be_plain(self) -> bool:
+        """Whether a number or a date that is spelt as SQL spells it, but for the decimal mark, means the same here."""
+        field = self.field
+        is_other = field.date_pattern or field.actual.startswith("Z") or self._coarse or "%Y%d%m" in self.stored.digits
+        return not is_other
+
     def is_plain(self) -> str:
-        """SQL that is NULL for an empty item."""
+        """For a number or a date. The SQL is NULL for an empty item."""
         usage, item = self.field.usage, self.item
-        if usage.kind is Kind.TEXT:
-            return f"NOT {is_padded(item)}" if self._text_can_be_plain else "false"
-        if self._never_plain:
+        if not self.can_be_plain:
             return "false"
         if usage.temporal:
             return is_iso(item, ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?")
         return matches(item, self._digits("."))
 
-    def plain_shape(self, text: str) -> str | None:
-        """A pattern that only plain items match, given one for text with no blank at either end."""
-        usage = self.field.usage
-        if usage.kind is Kind.TEXT:
-            return text if self._text_can_be_plain else None
-        if self._never_plain:
-            return None
-        return self.iso_shape if usage.temporal else self._digits(".")
-
-    @property
-    def iso_shape(self) -> str:
-        longest = "2030-01-01 10:11:12.123456" if self.field.usage.kind is Kind.DATETIME else "2030-01-01"
-        return shapes.iso_moment(len(longest))
-
-    def value(self, *, trim: bool) -> str:
-        """SQL that is NULL for an empty or a bad item. `trim` removes the blanks round text."""
+    def value(self) -> str:
+        """SQL that is NULL for an empty or a bad item."""
         if self.field.usage.kind is Kind.TEXT:
-            return self._text(trim)
+            return self._text()
         general = f"coalesce({usual}, {self._general()})" if (usual := self._usual()) else self._general()
         return f"CASE WHEN {self.is_plain()} THEN CAST({self.item} AS {self.type}) ELSE {general} END"
 
@@ -131,34 +117,9 @@ class Decoder(Struct, frozen=True):
         return "is not a whole number of up to 18 digits" if usage.kind is Kind.INTEGER else "is not a number"
 
     @property
-    def can_be_cast(self) -> bool:
-        """Whether a value that is spelt as SQL spells it, but for the decimal mark, means the same here."""
-        return self.field.usage.kind is Kind.TEXT or not self._never_plain
-
-    def day_picture(self, sample: Iterable[str]) -> str:
-        """The picture that these items have, if they are days in digits that a cast cannot read; else nothing."""
-        if self.field.usage.kind is not Kind.DATE or self._coarse:
-            return ""
-        texts = list(filter(None, sample))
-        if self.can_be_cast and all(re.fullmatch(ISO_DATE, text) for text in texts):
-            return ""
-        simple = filter(_SIMPLE_DAY.fullmatch, self._pictures)
-        return next((each for each in simple if all(map(re.compile(date_shape(each)).fullmatch, texts))), "")
-
-    @property
-    def _pictures(self) -> list[str]:
+    def pictures(self) -> list[str]:
+        """Those that a date may have in the file."""
         return [picture_of(self.field.date_pattern)] if self.field.date_pattern else _spellings(self.stored)
-
-    @property
-    def _never_plain(self) -> bool:
-        field = self.field
-        return (
-            bool(field.date_pattern) or field.actual.startswith("Z") or self._coarse or "%Y%d%m" in self.stored.digits
-        )
-
-    @property
-    def _text_can_be_plain(self) -> bool:
-        return not (self.habits.padded or self.habits.doubled_quotes)
 
     @property
     def _coarse(self) -> bool:
@@ -177,16 +138,11 @@ class Decoder(Struct, frozen=True):
         stored = find_format(order)
         return stored if stored and stored.temporal and order != usage.date_order else usage
 
-    @property
-    def most_digits(self) -> tuple[int, int]:
-        """Those of a number that surely fits, before the decimal mark and after it."""
-        usage = self.field.usage
-        decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
-        return (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0), decimals
-
     def _digits(self, mark: str) -> str:
         """The shape of a number that fits, with no sign but a minus. It has a fraction if that is the file's mark."""
-        whole, decimals = self.most_digits
+        usage = self.field.usage
+        decimals = {Kind.INTEGER: 0, Kind.PACKED: usage.decimals, Kind.FLOAT: 99}[usage.kind]
+        whole = (38 if "38" in self.type else 18) - (decimals if usage.kind is Kind.PACKED else 0)
         digits, fraction = f"[0-9]{{1,{whole}}}", f"[{mark}][0-9]{{1,{decimals}}}"
         if decimals and self.habits.decimal_mark == mark:
             digits = f"(?:{digits}(?:{fraction})?|{fraction})"
@@ -203,7 +159,7 @@ class Decoder(Struct, frozen=True):
         if field.usage.temporal:
             picture = picture_of(field.date_pattern) if field.date_pattern else self.stored.picture
             return self._as_stored(parsed_date(item, picture, self._first_year))
-        if self._never_plain or self.habits.decimal_mark != ",":
+        if not self.can_be_plain or self.habits.decimal_mark != ",":
             return ""
         number = f"CAST(replace({item}, ',', '.') AS {self.type})"
         return f"CASE WHEN {matches(item, self._digits(','))} THEN {number} END"
@@ -216,13 +172,11 @@ class Decoder(Struct, frozen=True):
         unit = literal(self.field.usage.unit)
         return f"CAST({f'date_trunc({unit}, {moment})' if self._coarse else moment} AS {self.type})"
 
-    def _text(self, trim: bool) -> str:
+    def _text(self) -> str:
         text = self.item
         if self.habits.doubled_quotes:
             text = f"""replace({text}, '""', '"')"""
-        if trim:
-            text = f"trim({text}, ' ')"
-        elif not self.field.usage.varying or (self.habits.padded and not self.field.actual.endswith("W")):
+        if not self.field.usage.varying or (self.habits.padded and not self.field.actual.endswith("W")):
             text = right_trimmed(text)
         if self.field.missing and self.habits.padded:
             return f"nullif({text}, {literal(self.habits.missing_mark)})"
@@ -244,7 +198,7 @@ class Decoder(Struct, frozen=True):
         return f"CASE WHEN {matches(text, shape)} THEN CASE WHEN {exact} THEN {value} END END"
 
     def _date(self, text: str) -> str:
-        usage, stored, spellings = self.field.usage, self.stored, self._pictures
+        usage, stored, spellings = self.field.usage, self.stored, self.pictures
         if usage.kind is Kind.DATETIME:
             spellings = list(dict.fromkeys([*spellings, *_with_any_time(spellings[-1])]))
         tries = [parsed_date(text, picture, self._first_year) for picture in spellings]

@@ -1,31 +1,24 @@
 """Files whose items are parted by a delimiter: CSV, TAB and DFIX."""
 
 import io
-import mmap
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 
 from msgspec import Struct
 
 from agentsrv.data.connectors.text.records import (
-    DUCKDB_ENCODINGS,
     LONGEST_RECORD,
     UTF_8,
     Record,
-    cast_items,
     fitted,
-    item,
-    looks_like_totals,
     open_text,
-    read_csv,
     without_totals,
 )
-from agentsrv.data.core.duckdb_session import literal
 
 _NEVER_CLOSED = "a quote is never closed"
 _TAIL = 1 << 15
@@ -44,14 +37,25 @@ class Delimited(Struct, frozen=True, tag=True):
     encoding: str = UTF_8
     skips_totals: bool = False
 
+    @property
+    def has_lines(self) -> bool:
+        return not self.record_delimiter
+
     def rows(self, path: str) -> Generator[Record, None, None]:
         """The header and all that follows it, each with as many items as it has."""
         with closing(self._lines(path)) as lines:
             yield from self.split(islice(enumerate(lines, 1), self.skip, None))
 
     def records(self, path: str) -> Generator[Record, None, None]:
-        records = fitted(islice(self.rows(path), self.header, None), self)
-        yield from without_totals(records) if self.skips_totals else records
+        yield from self._as_records(islice(self.rows(path), self.header, None))
+
+    def cut(self, lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        """The records in numbered lines of data, which have their ends."""
+        return self._as_records(self.split(lines))
+
+    def _as_records(self, rows: Iterator[Record]) -> Iterator[Record]:
+        records = fitted(rows, self)
+        return without_totals(records) if self.skips_totals else records
 
     def last_record(self, path: str) -> Record | None:
         return next(fitted(self._rows_backwards(path), self), None)
@@ -103,42 +107,6 @@ class Delimited(Struct, frozen=True, tag=True):
                 yield Record(
                     number, text, items if self.keeps_blanks or " " not in text else [each.strip(" ") for each in items]
                 )
-
-    def table(self, path: str, types: Sequence[str]) -> str | None:
-        if self.record_delimiter or len(self.delimiter.encode()) > 4 or len(self.enclosure.encode()) > 1:
-            return None
-        if self.encoding not in DUCKDB_ENCODINGS:
-            return None
-        with closing(self.rows(path)) as rows:
-            first = next(rows, None)
-        # DuckDB counts the lines to skip by its own rules, and can lose the whole file to an open quote among them.
-        if first is None or first.fault or (self.skip and self._skipped_quote_is_open(path)):
-            return None
-        # It also takes the first line end for the file's own, even inside quotes, and may then find no row at all.
-        if "\n" in first.text or "\r" in first.text:
-            return None
-        quote = literal(self.enclosure)
-        options = f"delim = {literal(self.delimiter)}, quote = {quote}, escape = {quote}, header = {self.header}"
-        read = partial(read_csv, path, self.encoding, options=options, skip=first.line - 1)
-        items, texts = list(map(item, range(self.count))), ["VARCHAR"] * self.count
-        if self.skips_totals and (last := self.last_record(path)) and looks_like_totals(last):
-            kept = f"trim(concat({', '.join(items)}), ' ') <> ''" if self.skips_empty_rows else "true"
-            rows_kept = f" WHERE {kept} QUALIFY lead(true) OVER () IS NOT NULL"
-        elif types != texts and self.enclosure and _holds(path, self.enclosure):
-            # DuckDB allows a blank after a closing quote only in text, and would move a bare cast into its reader.
-            items, rows_kept = [f"nullif({each}, '')" for each in items], ""
-        else:
-            return read(types)
-        table = read(texts)
-        return table and f"(SELECT {cast_items(items, types)} FROM (SELECT * FROM {table}{rows_kept}))"
-
-    def can_trim(self, path: str) -> bool:
-        """DuckDB does not tell whether an item was enclosed, and so whether its blanks count."""
-        return not (self.enclosure and _holds(path, self.enclosure + " ", " " + self.enclosure))
-
-    def _skipped_quote_is_open(self, path: str) -> bool:
-        with closing(self._lines(path)) as lines:
-            return bool(self.enclosure) and any(line.count(self.enclosure) % 2 for line in islice(lines, self.skip))
 
     def _lines(self, path: str) -> Generator[str, None, None]:
         with open_text(path, self.encoding) as file:
@@ -193,11 +161,6 @@ class Delimited(Struct, frozen=True, tag=True):
             if not delimiter:
                 break
         return items, ""
-
-
-def _holds(path: str, *texts: str) -> bool:
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(text.encode()) >= 0 for text in texts)
 
 
 @lru_cache(maxsize=32)

@@ -18,8 +18,8 @@ from agentsrv.data.connectors.text.fixed import Fixed
 from agentsrv.data.connectors.text.headers import named_header, positions_by_header
 from agentsrv.data.connectors.text.lines import Lines
 from agentsrv.data.connectors.text.records import UTF_8, Layout, Record, looks_like_totals
+from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import NOTATIONS, OLD_NOTATIONS, POINT
-from agentsrv.data.connectors.text.textfile import TextSource
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.workspace import Workspace

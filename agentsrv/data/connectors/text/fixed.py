@@ -1,18 +1,18 @@
 """FOCUS's own text layouts: fixed widths (FIX) and comma-dollar records (COM)."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from itertools import accumulate
+from typing import ClassVar
 
 from msgspec import Struct
 
 from agentsrv.data.connectors.text.records import (
     LONGEST_RECORD,
     Record,
-    cast_items,
     numbered_lines,
     open_text,
-    read_lines,
+    without_ends,
 )
 from fexlang.parsing import unquote
 
@@ -32,15 +32,30 @@ class Fixed(Struct, frozen=True):
     skips_blank_lines: bool = False
     """Whether a line of blanks cannot be a record."""
     skips_empty_rows: bool = False
-    keeps_blanks: bool = True
+    enclosure: ClassVar[str] = ""
 
     @property
     def count(self) -> int:
         return len(self.widths)
 
-    def records(self, path: str) -> Iterator[Record]:
-        spans, total = list(self._spans()), sum(self.widths)
-        for number, text in self._lines(path):
+    @property
+    def has_lines(self) -> bool:
+        return not self.record_length
+
+    def records(self, path: str) -> Generator[Record, None, None]:
+        with open_text(path, self.encoding) as file:
+            if self.has_lines:
+                yield from self.cut(enumerate(file, 1))
+            else:
+                yield from self._as_records(enumerate(iter(lambda: file.read(self.record_length), ""), 1))
+
+    def cut(self, lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        """The records in numbered lines, which have their ends."""
+        return self._as_records(without_ends(lines))
+
+    def _as_records(self, texts: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        spans, total = list(self.spans()), sum(self.widths)
+        for number, text in texts:
             if self.skips_blank_lines and not text.strip(" "):
                 continue
             items, fault = [text[start : start + width] for start, width, _ in spans], ""
@@ -54,39 +69,9 @@ class Fixed(Struct, frozen=True):
                 fault = f"this record has {len(text.rstrip(' '))} characters, and the synonym describes {total}"
             yield Record(number, text, items, fault)
 
-    def table(self, path: str, types: Sequence[str]) -> str | None:
-        lines = None if self.record_length else read_lines(path, self.encoding)
-        if lines is None:
-            return None
-        texts, total = [], sum(self.widths)
-        regular = [f"(strlen(line) <= {total} OR length(rtrim(line, ' ')) <= {total})"]
-        if self.skips_blank_lines:
-            regular.append(
-                "CASE WHEN suffix(line, ' ') AND prefix(line, ' ') THEN rtrim(line, ' ') <> '' ELSE true END"
-            )
-        for start, width, counted in self._spans():
-            if not counted:
-                texts.append(f"substr(line, {start + 1}, {width})")
-                continue
-            length = f"TRY_CAST(substr(line, {start + 1}, {LENGTH_DIGITS}) AS USMALLINT)"
-            rest = f"substr(line, {start + 1 + LENGTH_DIGITS}, {width - LENGTH_DIGITS})"
-            texts.append(f"left({rest}, {length})")
-            regular.append(f"length(rtrim({rest}, ' ')) <= {length}")
-        check = f"CASE WHEN {' AND '.join(regular)} THEN true ELSE error('irregular') END"
-        return f"(SELECT {cast_items(texts, types)} FROM {lines} WHERE {check})"
-
-    def can_trim(self, path: str) -> bool:
-        return True
-
-    def _spans(self) -> Iterator[tuple[int, int, bool]]:
+    def spans(self) -> Iterator[tuple[int, int, bool]]:
+        """Each item's start and width, and whether it is counted."""
         return zip(accumulate(self.widths, initial=0), self.widths, self.counted, strict=False)
-
-    def _lines(self, path: str) -> Iterator[tuple[int, str]]:
-        if not self.record_length:
-            yield from numbered_lines(path, self.encoding)
-            return
-        with open_text(path, self.encoding) as file:
-            yield from enumerate(iter(lambda: file.read(self.record_length), ""), 1)
 
 
 class CommaDollar(Struct, frozen=True):
@@ -96,7 +81,6 @@ class CommaDollar(Struct, frozen=True):
     """Each field's name and alias, in capitals."""
     encoding: str
     skips_empty_rows: bool = False
-    keeps_blanks: bool = True
     carries: bool = True
     """If not, an item that is left out is empty."""
 
@@ -129,9 +113,3 @@ class CommaDollar(Struct, frozen=True):
                 position += 1
         if position or fault:
             yield Record(first, text, values, "this record does not end with ,$")
-
-    def table(self, path: str, types: Sequence[str]) -> None:
-        return None
-
-    def can_trim(self, path: str) -> bool:
-        return True

@@ -1,19 +1,17 @@
 """Works out the formats of a file's columns from all of its values.
 
 A column is a number or a date only if every value is one and nothing is lost. The first rows say what is worth
-testing; one query then tests the whole file, and more are needed only for columns that prove otherwise. In a large
-file, sifting can spare a column that query.
+testing; one query then tests the whole file, and more are needed only for columns that prove otherwise.
 """
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from datetime import date
+from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from agentsrv.data.connectors.text import likeness, shapes
-from agentsrv.data.connectors.text.likeness import Likeness
 from agentsrv.data.connectors.text.spellings import (
     COMMA,
     ISO_DATE,
@@ -68,9 +66,6 @@ class Guess(Struct):
     sample: list[str]
     may_be_number: bool = True
     format: Format | None = None
-    plain: bool = False
-    usual: bool = False
-    """Whether the first test, which allows no blanks or other oddities, settled it."""
     date_pattern: str = ""
     doubt: str = ""
     numbers: dict[str, Format] = {}
@@ -103,44 +98,23 @@ class Hints(Struct, frozen=True):
     """Whether a column that is in doubt is simply text."""
 
 
-class Sifted(NamedTuple):
-    """A way to measure some columns in just those records that their likenesses tell apart."""
-
-    positions: Sequence[int]
-    measure: Measure
-
-
 class _Test(NamedTuple):
     measures: Measures
     conclude: Callable[[Found], None]
-    alike: Likeness = likeness.unknown
 
 
 _NO_TEST = _Test({}, lambda _: None)
 
 
-def infer(
-    guesses: Sequence[Guess],
-    measure: Measure,
-    hints: Hints,
-    trim: bool,
-    sift: Callable[[Sequence[Likeness]], Sifted | None] | None = None,
-) -> str:
-    """Give each guess its format. Returns the file's CDN. `trim` says that blanks round text do not count."""
+def infer(guesses: Sequence[Guess], measure: Measure, hints: Hints) -> str:
+    """Give each guess its format. Returns the file's CDN."""
     commas = any("," in text and _AN_AMOUNT.fullmatch(text) for guess in guesses for text in guess.sample)
-    if sift:
-        tests = [_plain_test(guess, hints, commas) for guess in guesses]
-        if sifted := sift([test.alike for test in tests]):
-            _run([tests[position] for position in sifted.positions], sifted.measure)
     pending = [guess for guess in guesses if guess.format is None]
     while pending:
         sizes = [len(guess.sample) for guess in pending]
         _run([_plain_test(guess, hints, commas) for guess in pending], measure)
         pending = [guess for guess, size in zip(pending, sizes, strict=True) if len(guess.sample) > size]
-    for guess in guesses:
-        guess.usual = guess.format is not None
-    if unsettled := [guess for guess in guesses if not guess.usual]:
-        _run([_general_test(guess, hints, trim) for guess in unsettled], measure)
+    _run([_general_test(guess, hints) for guess in guesses if guess.format is None], measure)
     return _settle_notation(guesses, hints)
 
 
@@ -155,34 +129,39 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> _Test:
     """Try the narrowest plain spelling that suits the sample."""
     item = guess.item
     if not guess.sample:
-        return _spelling_test(guess, f"{item} IS NULL", lambda _: UNDECIDED, likeness.empty)
+        return _spelling_test(guess, f"{item} IS NULL", lambda _: UNDECIDED)
     if guess.may_be_number and (test := _number_test(guess, hints, commas)):
         return test
-    if guess.all(ISO_DATE) and guess.all(shapes.day(shapes.ISO_DAY)):
+    if guess.all(ISO_DATE) and all(map(_is_day, guess.sample)):
         is_day = f"strlen({item}) = 10 AND CAST(TRY_CAST({item} AS DATE) AS VARCHAR) IS NOT DISTINCT FROM {item}"
-        return _spelling_test(guess, is_day, lambda _: parse_format("YYMD"), partial(likeness.days, [shapes.ISO_DAY]))
+        return _spelling_test(guess, is_day, lambda _: parse_format("YYMD"))
     if guess.all(_ISO):
         is_moment = f"{_iso_moment(item)} IS NOT NULL"
-        return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]), likeness.iso_moments)
+        return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]))
     if not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
         return _pattern_test(guess, patterns, hints)
     return _text_test(guess) if _surely_text(guess, hints) else _NO_TEST
 
 
-def _spelling_test(
-    guess: Guess, is_spelt_so: str, format_of: Callable[[Found], Format], alike: Likeness, **more: str
-) -> _Test:
+def _is_day(iso: str) -> bool:
+    try:
+        return bool(date.fromisoformat(iso))
+    except ValueError:
+        return False
+
+
+def _spelling_test(guess: Guess, is_spelt_so: str, format_of: Callable[[Found], Format], **more: str) -> _Test:
     """A value that breaks the spelling joins the sample."""
     item = guess.item
     measures = {"longest": f"max(strlen({item}))", "odd": f"max(CASE WHEN NOT ({is_spelt_so}) THEN {item} END)"}
 
     def conclude(found: Found) -> None:
         if found["odd"] is None:
-            guess.format, guess.plain = format_of(found), True
+            guess.format = format_of(found)
         elif (odd := found["odd"].strip(" ")) and odd not in guess.sample:
             guess.sample.append(odd)
 
-    return _Test(measures | more, conclude, alike)
+    return _Test(measures | more, conclude)
 
 
 def _number_test(guess: Guess, hints: Hints, commas: bool) -> _Test | None:
@@ -202,47 +181,43 @@ def _number_test(guess: Guess, hints: Hints, commas: bool) -> _Test | None:
         guess.mostly, guess.odd = "NUMBERS", next(text for text in guess.sample if "," in text)
         return _text(found)
 
-    def room(whole: int) -> int:
-        return max(longer for longer in range(whole, 19) if _number(longer, places) == _number(whole, places))
-
     if guess.all(_INTEGER):
         is_integer = f"CAST(TRY_CAST({item} AS BIGINT) AS VARCHAR) IS NOT DISTINCT FROM {item}"
-        return _spelling_test(guess, is_integer, with_points, partial(likeness.numbers, _INTEGER, ".", room))
+        return _spelling_test(guess, is_integer, with_points)
     # 1.234 may be a thousand and more, if other columns have decimal commas.
     points = guess.all(_DECIMAL) and hints.notation in ("", POINT) and not (commas and decimals <= {0, 3})
     if points and len(decimals) == 1 and 0 < places < 40:
         shape = rf"{_WHOLE}\.[0-9]{{{places}}}"
-        return _spelling_test(guess, matches(item, shape), with_points, partial(likeness.numbers, shape, ".", room))
+        return _spelling_test(guess, matches(item, shape), with_points)
     notations = _with_decimal_commas(guess, hints)
     if not (points or notations):
         return None
     shape, mark, format_of = (_DECIMAL, ".", with_points) if points else (_DECIMAL_COMMA, ",", with_commas)
     at = f"nullif(instr({item}, '{mark}'), 0)"
     sizes = {"decimals": f"max(strlen({item}) - {at})", "whole": f"max(coalesce({at} - 1, strlen({item})))"}
-    alike = partial(likeness.numbers, shape, mark, lambda whole: whole)
-    return _spelling_test(guess, matches(item, shape), format_of, alike, **sizes)
+    return _spelling_test(guess, matches(item, shape), format_of, **sizes)
 
 
 def _text_test(guess: Guess) -> _Test:
     def conclude(found: Found) -> None:
-        if found["plain"]:
-            guess.format, guess.plain = _text(found), True
+        guess.format = _text(found)
 
-    return _Test(_text_measures(guess.item, guess.item), conclude, likeness.texts)
+    return _Test({"longest": f"max(length({guess.item}))"}, conclude)
 
 
 def _pattern_test(guess: Guess, patterns: list[str], hints: Hints) -> _Test:
     """Try whether every value, as it stands, is a date in one of the patterns."""
     item, first_year = guess.item, hints.first_year or 1900
-    measures: Measures = _text_measures(item, item) | {"count": f"count({item})"}
+    measures: Measures = {"count": f"count({item})", "longest": f"max(length({item}))"}
+    measures["padded"] = f"bool_or({is_padded(item)})"
     measures |= {pattern: f"count({parsed_date(item, picture_of(pattern), first_year)})" for pattern in patterns}
 
     def conclude(found: Found) -> None:
-        if found["plain"] and (fitting := [pattern for pattern in patterns if found[pattern] == found["count"]]):
-            guess.format, guess.plain = _text(found), True
+        if not found["padded"] and (fitting := [pattern for pattern in patterns if found[pattern] == found["count"]]):
+            guess.format = _text(found)
             _settle_date(guess, fitting, hints)
 
-    return _Test(measures, conclude, partial(likeness.days, list(map(picture_of, patterns))))
+    return _Test(measures, conclude)
 
 
 def _iso_moment(text: str) -> str:
@@ -259,9 +234,9 @@ def _with_decimal_commas(guess: Guess, hints: Hints) -> list[str]:
     return notations if all(NOTATIONS[each][1] == "," for each in notations) else []
 
 
-def _general_test(guess: Guess, hints: Hints, trim: bool) -> _Test:
+def _general_test(guess: Guess, hints: Hints) -> _Test:
     text, notations, patterns = guess.text, _notations(guess, hints), _date_patterns(guess)
-    measures = _text_measures(guess.item, text if trim else guess.item) | {"count": f"count({text})"}
+    measures: Measures = {"count": f"count({text})", "longest": f"max(length({guess.item}))"}
     for notation in notations:
         number = plain_number(text, notation)
         exponent = f"coalesce(TRY_CAST(regexp_extract({number}, '[eE](.*)', 1) AS INT), 0)"
@@ -282,7 +257,7 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> _Test:
         measures[pattern, "other"] = f"min({text}) FILTER ({day} IS NULL)"
 
     def conclude(found: Found) -> None:
-        guess.format, guess.plain = _text(found), found["plain"] is not False
+        guess.format = _text(found)
         if not found["count"]:
             guess.format = UNDECIDED
             return
@@ -299,7 +274,7 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> _Test:
         guess.numbers = {notation: format for notation, format in numbers.items() if format.numeric}
         fitting = [pattern for pattern in patterns if found[pattern] == found["count"]]
         if found.get("iso") == found["count"]:
-            guess.format, guess.plain = _iso_format(found["longest"]), False
+            guess.format = _iso_format(found["longest"])
         elif fitting:
             _settle_date(guess, fitting, hints)
 
@@ -308,10 +283,6 @@ def _general_test(guess: Guess, hints: Hints, trim: bool) -> _Test:
 
 def _surely_text(guess: Guess, hints: Hints) -> bool:
     return not (guess.most(_AN_AMOUNT.pattern) or guess.most(_ISO) or _date_patterns(guess) or _notations(guess, hints))
-
-
-def _text_measures(item: str, text: str) -> Measures:
-    return {"plain": f"bool_and(NOT {is_padded(item)})", "longest": f"max(length({text}))"}
 
 
 def _text(found: Found) -> Format:
@@ -362,7 +333,7 @@ def _settle_date(guess: Guess, fitting: list[str], hints: Hints) -> None:
     if guess.doubt and hints.lenient:
         guess.doubt = ""
         return
-    guess.format, guess.plain = parse_format("HYYMDS" if "[MI]" in pattern else "YYMD"), False
+    guess.format = parse_format("HYYMDS" if "[MI]" in pattern else "YYMD")
     guess.date_pattern = pattern
 
 
@@ -386,7 +357,6 @@ def _settle_notation(guesses: Sequence[Guess], hints: Hints) -> str:
             advice = "say which with SET CDN = DOTS_COMMA or COMMAS_DOT"
             guess.doubt = f"the comma in {example} could mark decimals or thousands; {advice}"
         if notation in guess.numbers:
-            guess.plain = guess.plain and guess.format is guess.numbers[notation]
             guess.format = guess.numbers[notation]
         elif guess.format and guess.format.numeric:
             guess.format = text_format(guess.format.width, varying=True)

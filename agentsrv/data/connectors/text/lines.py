@@ -4,13 +4,13 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice, pairwise
+from typing import ClassVar
 
 from msgspec import Struct, structs
 
 from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.headers import USUAL_DELIMITERS, named_header
-from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, Record, cast_items, numbered_lines, read_lines
-from agentsrv.data.core.duckdb_session import literal
+from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, Record, open_text, without_ends
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.model import Field, field_name
 
@@ -38,13 +38,6 @@ class Part(Struct, frozen=True):
             return items[self.item - 1] if self.item <= len(items) else ""
         return line[self.start - 1 :][: self.width or None].ljust(self.width)
 
-    def sql(self) -> str:
-        if self.item:
-            return f"nullif(items[{self.item}], '')"
-        if self.width:
-            return f"rpad(substr(line, {self.start}, {self.width}), {self.width}, ' ')"
-        return "line" if self.start == 1 else f"nullif(substr(line, {self.start}), '')"
-
 
 class Lines(Struct, frozen=True):
     """A record may have more items than the fields ask for, or fewer. Empty lines are no records."""
@@ -54,12 +47,20 @@ class Lines(Struct, frozen=True):
     needs_delimiter: bool
     """Whether a line with none is in some other layout, and must not be read as one long first item."""
     skips_empty_rows: bool = False
-    keeps_blanks: bool = True
     skips_totals: bool = False
+    has_lines: ClassVar[bool] = True
 
     @property
     def header(self) -> bool:
         return self.cutter.header
+
+    @property
+    def encoding(self) -> str:
+        return self.cutter.encoding
+
+    @property
+    def enclosure(self) -> str:
+        return self.cutter.enclosure
 
     @property
     def count(self) -> int:
@@ -86,72 +87,27 @@ class Lines(Struct, frozen=True):
         return tail._replace(items=[part.cut("", tail.items).strip(" ") if part else "" for part in firsts])
 
     def records(self, path: str) -> Generator[Record, None, None]:
-        records = self._records(path)
-        yield from (record for record, _ in pairwise(records)) if self.skips_totals else records
+        with open_text(path, self.encoding) as file:
+            rows = self._rows(islice(enumerate(file, 1), self.cutter.skip, None))
+            yield from self._as_records(islice(rows, self.header, None))
 
-    def _records(self, path: str) -> Iterator[Record]:
-        cutter = self.cutter
+    def cut(self, lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        """The records in numbered lines of data, which have their ends."""
+        return self._as_records(self._rows(lines))
+
+    def _rows(self, lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
         if any(part.item for part in self.parts):
-            rows: Iterator[Record] = cutter.rows(path)
+            rows = self.cutter.split(lines)
         else:
-            lines = numbered_lines(path, cutter.encoding)
-            rows = (Record(number, text, ()) for number, text in lines if number > cutter.skip)
-        if cutter.header:
-            rows = islice((row for row in rows if row.text.strip(cutter.delimiter + " ")), 1, None)
-        for row in rows:
+            rows = (Record(number, text, ()) for number, text in without_ends(lines))
+        return (row for row in rows if row.text.strip(self.cutter.delimiter + " ")) if self.header else rows
+
+    def _as_records(self, rows: Iterator[Record]) -> Iterator[Record]:
+        for row in (row for row, _ in pairwise(rows)) if self.skips_totals else rows:
             fault = row.fault
             if not fault and len(row.items) == 1 and self.needs_delimiter:
-                fault = f"this record has no {_named(cutter.delimiter)} between its items"
+                fault = f"this record has no {_named(self.cutter.delimiter)} between its items"
             yield Record(row.line, row.text, [part.cut(row.text, row.items) for part in self.parts], fault)
-
-    def table(self, path: str, types: Sequence[str]) -> str | None:
-        cutter = self.cutter
-        with closing(self.records(path)) as records:
-            first = next(records, None)
-        lines = first and read_lines(path, cutter.encoding, skip=first.line - 1)
-        if (
-            not lines
-            or self.skips_totals
-            or len(cutter.enclosure) > 1
-            or (cutter.enclosure and len(cutter.delimiter) > 1)
-        ):
-            return None
-        has_items = any(part.item for part in self.parts)
-        idle = " " + cutter.delimiter * cutter.header
-        branches = ["WHEN suffix(line, chr(26)) THEN error('irregular')"]
-        if has_items or cutter.header:
-            could_be = " OR ".join(f"prefix(line, {literal(sign)})" for sign in idle)
-            branches.append(f"WHEN ({could_be}) AND trim(line, {literal(idle)}) = '' THEN false")
-        if has_items:
-            lines = f"(SELECT line, {self._items()} AS items FROM {lines})"
-            branches.append(f"WHEN coalesce(len(items), 0) <= {int(self.needs_delimiter)} THEN error('irregular')")
-        listed = cast_items([part.sql() for part in self.parts], types)
-        return f"(SELECT {listed} FROM {lines} WHERE CASE {' '.join(branches)} ELSE true END)"
-
-    def can_trim(self, path: str) -> bool:
-        return True
-
-    def _items(self) -> str:
-        """SQL for the list of a line's items. It is NULL for a line that only `records` can judge."""
-        delimiter, quote = self.cutter.delimiter, self.cutter.enclosure
-        plain = f"string_split(line, {literal(delimiter)})"
-        if not quote:
-            return plain
-        between, mark = (f"\\x{{{ord(sign):x}}}" for sign in (delimiter, quote))
-        item = f"{mark}(?:[^{mark}]|{mark}{mark})*{mark}|(?:[^{between}{mark} ]| +[^{between}{mark} ])[^{between}]*| *"
-        ended = f"line || {literal(delimiter)}"
-        found = f"regexp_extract_all({ended}, {literal(f'({item}){between}')}, 1)"
-        inner = f"replace(x[2:-2], {literal(quote * 2)}, {literal(quote)})"
-        bare = f"CASE WHEN prefix(x, {literal(quote)}) THEN {inner} ELSE x END"
-        whole = f"regexp_full_match({ended}, {literal(f'(?:(?:{item}){between})*')})"
-        # Most quotes enclose nothing that needs them, and dropping those is much quicker than finding each item.
-        simple = literal(f"(?:(?:{mark}[^{between}{mark}]*{mark}|[^{between}{mark}]*){between})*")
-        unquoted = f"string_split(replace(line, {literal(quote)}, ''), {literal(delimiter)})"
-        return (
-            f"CASE WHEN NOT contains(line, {literal(quote)}) THEN {plain} "
-            f"WHEN regexp_full_match({ended}, {simple}) THEN {unquoted} "
-            f"WHEN {whole} THEN list_transform({found}, lambda x: {bare}) END"
-        )
 
 
 def _from_header(fields: dict[int, Field], cutter: Delimited, path: str) -> Delimited:

@@ -1,18 +1,13 @@
-"""What the layouts of text files share: each can be read by DuckDB if it is regular, and by Python if it is not."""
+"""The record of a text file, and what the layouts that cut files into records share."""
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple, Protocol, TextIO
-
-from agentsrv.data.core.duckdb_session import can_name, path_literal
 
 UTF_8 = "utf-8-sig"
 LONGEST_RECORD = 2_000_000
 SAMPLE_RECORDS = 200
 UNDECODED = re.compile("[\udc80-\udcff]")
-
-DUCKDB_ENCODINGS = {UTF_8: "utf-8", "iso8859-1": "latin-1"}
 
 _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|totaal|totale|totalt|sum|summe|somme|summa|gesamt\w*|insgesamt|razem|"
@@ -38,18 +33,8 @@ class Layout(Hashable, Protocol):
     @property
     def skips_empty_rows(self) -> bool: ...
 
-    @property
-    def keeps_blanks(self) -> bool:
-        """Whether blanks at the ends of an item are part of it."""
-
     def records(self, path: str) -> Iterator[Record]:
-        """Every record of data. This defines what the file holds; `table` is the fast way to the same."""
-
-    def table(self, path: str, types: Sequence[str]) -> str | None:
-        """SQL for the items, as those types, that fails on an irregular record. None if DuckDB cannot read the file."""
-
-    def can_trim(self, path: str) -> bool:
-        """Whether trimming the items of `table` gives the items of `records`."""
+        """Every record of data. This defines what the file holds."""
 
 
 def item(position: int) -> str:
@@ -110,43 +95,16 @@ def open_text(path: str, encoding: str) -> TextIO:
 def numbered_lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
     """The lines that are not empty, without their ends."""
     with open_text(path, encoding) as file:
-        for number, line in enumerate(file, 1):
-            if text := line.rstrip("\r\n\x1a"):
-                yield number, text
+        yield from without_ends(enumerate(file, 1))
+
+
+def without_ends(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Those of the numbered lines that are not empty."""
+    return ((number, text) for number, line in lines if (text := line.rstrip("\r\n\x1a")))
 
 
 def not_text(encoding: str) -> str:
     return (
         f"this is not {encoding.removesuffix('-sig').upper()} text; save the file as UTF-8, or name its encoding, "
         "as with CODEPAGE=1252 in its Master or CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
-    )
-
-
-def read_csv(path: str, encoding: str, types: Sequence[str], options: str, skip: int = 0) -> str | None:
-    """DuckDB's reader with nothing left to its sniffer, which drops rows and rounds numbers."""
-    if encoding not in DUCKDB_ENCODINGS or not can_name(path) or (skip and _has_mixed_ends(path, skip + 1)):
-        return None
-    columns = ", ".join([f"{item(position)}: '{name}'" for position, name in enumerate(types)])
-    return (
-        f"read_csv({path_literal(path)}, auto_detect = false, hive_partitioning = false, compression = 'none', "
-        f"encoding = '{DUCKDB_ENCODINGS[encoding]}', columns = {{{columns}}}, skip = {skip}, {options})"
-    )
-
-
-def _has_mixed_ends(path: str, lines: int) -> bool:
-    """Among the lines that it skips, DuckDB does not refuse these. It finds no row at all."""
-    with open(path, encoding="latin-1", newline="") as file:
-        return len({line[len(line.rstrip("\r\n")) :] for line in islice(file, lines)}) > 1
-
-
-def read_lines(path: str, encoding: str, skip: int = 0) -> str | None:
-    """A table of the lines that are not empty, as `line`."""
-    table = read_csv(path, encoding, ["VARCHAR"], "header = false, delim = '\x1f', quote = '', escape = ''", skip)
-    return table and f"(SELECT t0 AS line FROM {table} WHERE t0 IS NOT NULL)"
-
-
-def cast_items(texts: Sequence[str], types: Sequence[str]) -> str:
-    return ", ".join(
-        f"{text if name == 'VARCHAR' else f'CAST({text} AS {name})'} AS {item(position)}"
-        for position, (text, name) in enumerate(zip(texts, types, strict=True))
     )

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Literal
 
-from agentsrv.data.connectors.text.datafile import DataFile, irregular
+from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.connectors.text.records import Record, is_total_label, item
-from agentsrv.data.core.duckdb_session import QueryError, execute, literal
+from agentsrv.data.core.duckdb_session import execute, literal
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.secrets import shortened
@@ -22,8 +22,9 @@ def judge(last: Record, above: DataFile, decoders: Sequence[Decoder], workspace:
     labelled = any(map(is_total_label, texts.values()))
     if not figures:
         return "data"
-    values = [decoder.value(trim=True) for decoder in figures]
-    rows, *sums = _aggregates(["count(*)", *(f"sum({value})" for value in values)], above, workspace)
+    values = [decoder.value() for decoder in figures]
+    select = f"SELECT count(*), {', '.join(f'sum({value})' for value in values)} FROM "
+    rows, *sums = above.query_items(lambda table: execute(workspace, select + table).fetchall()[0], workspace)
     own = ", ".join(f"{literal(texts[decoder.item])} AS {decoder.item}" for decoder in figures)
     (stated,) = execute(workspace, f"SELECT {', '.join(values)} FROM (SELECT {own})").fetchall()
     pairs = [(each, total, decoder) for each, total, decoder in zip(stated, sums, figures, strict=True) if each]
@@ -48,17 +49,6 @@ def refusal(last: Record, file: DataFile) -> FexError:
 
 def line_of_last(last: Record, file: DataFile) -> int:
     return last.line or file.last_line_with(last.text)
-
-
-def _aggregates(aggregates: list[str], file: DataFile, workspace: Workspace) -> tuple[int, ...]:
-    select = f"SELECT {', '.join(aggregates)} FROM "
-    if table := file.text_table():
-        try:
-            return execute(workspace, select + table).fetchall()[0]
-        except QueryError as error:
-            if not irregular(error):
-                raise
-    return execute(workspace, select + file.staged(workspace).whole()).fetchall()[0]
 
 
 def _agrees(stated: float | Decimal, total: float | Decimal | None, decimals: int, rows: int) -> bool:

@@ -2,32 +2,28 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from itertools import islice
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, structs
 
 from agentsrv.data.connectors.base import InputFile
-from agentsrv.data.connectors.text import total_rows
-from agentsrv.data.connectors.text.blocks import Unusual
+from agentsrv.data.connectors.text import quick, total_rows
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.cells import Cells
-from agentsrv.data.connectors.text.datafile import DataFile, irregular
+from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Habits
 from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.headers import field_names, header_of, sample_of, settle_dialect, titles_of
-from agentsrv.data.connectors.text.inference import Found, Guess, Hints, Measures, Sifted, infer
+from agentsrv.data.connectors.text.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.connectors.text.json_records import Json
-from agentsrv.data.connectors.text.likeness import Likeness
-from agentsrv.data.connectors.text.measuring import measured, sifted
+from agentsrv.data.connectors.text.quick import json_lines
 from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
+from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import OLD_NOTATIONS, POINT
-from agentsrv.data.connectors.text.surveys import Survey
-from agentsrv.data.connectors.text.textfile import TextSource
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.duckdb_session import QueryError, execute
-from agentsrv.data.core.file_versions import SMALL, version_of
+from agentsrv.data.core.file_versions import Version, version_of
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
 from fexlang.formats import UNDECIDED, Format, Kind
@@ -36,10 +32,6 @@ from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
 
 MOST_COLUMNS = 2000
 
-_Sifting = Literal["not", "may fail", "must succeed"]
-"""Only sifting can show that the first lines of JSON have all the keys."""
-
-
 _Layout = TypeVar("_Layout")
 
 
@@ -47,7 +39,6 @@ class Description(Struct, Generic[_Layout], frozen=True):
     layout: _Layout
     fields: tuple[Field, ...]
     notation: str
-    survey: Survey
     doubts: dict[int, str]
     first_line: int = 0
     total_line: int = 0
@@ -122,31 +113,24 @@ def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Descri
     layout, path = file.layout, file.version.path
     assert isinstance(layout, Json)
 
-    def describe(keys: dict[str, bool], sifting: _Sifting) -> Description[Any]:
-        with_keys = structs.replace(file, layout=structs.replace(layout, keys=tuple(keys)))
-        strings = {key for key, is_string in keys.items() if is_string}
-        return _describe(with_keys, list(keys), hints, workspace, strings, sifting)
-
     first_keys = layout.keys_in(path, SAMPLE_RECORDS)
-    if structs.replace(file, layout=structs.replace(layout, keys=tuple(first_keys))).is_worth_sifting:
-        with suppress(Unusual):
-            return describe(first_keys, "must succeed")
-    if keys := first_keys | dict(sorted(_all_keys(layout, path, workspace).items())):
-        return describe(keys, "not")
+    if keys := first_keys | dict(sorted(_all_keys(layout, file.version, workspace).items())):
+        with_keys = structs.replace(file, layout=structs.replace(layout, keys=tuple(keys)))
+        return _describe(with_keys, list(keys), hints, workspace, set(filter(keys.get, keys)))
     hint = "" if layout.whole else "; each line must be one, and a single list belongs in a .json file"
     raise FexError(Code.RECORD_UNREADABLE, f"this file has no JSON object to take the fields' names from{hint}")
 
 
-def _all_keys(layout: Json, path: str, workspace: Workspace) -> dict[str, bool]:
-    if lines := layout.lines(path):
+def _all_keys(layout: Json, version: Version, workspace: Workspace) -> dict[str, bool]:
+    if version.size >= quick.LEAST_BYTES and (lines := json_lines.objects(layout, version.path)):
         members = f"SELECT unnest(json_keys(line)) AS key, unnest(json_type(line, '$.*')) AS type FROM {lines}"
         try:
             query = f"SELECT key, bool_or(type = 'VARCHAR') FROM ({members}) GROUP BY key"
             return dict(execute(workspace, query).fetchall())
         except QueryError as error:
-            if not irregular(error):
+            if not quick.gave_up(error):
                 raise
-    return layout.keys_in(path)
+    return layout.keys_in(version.path)
 
 
 def _describe(
@@ -155,7 +139,6 @@ def _describe(
     hints: Hints,
     workspace: Workspace,
     strings: Collection[str] = (),
-    sifting: _Sifting = "may fail",
 ) -> Description[Any]:
     """`strings` are the titles whose values are strings by the file's own account."""
     layout, path = file.layout, file.version.path
@@ -163,48 +146,19 @@ def _describe(
     if len(titles) > MOST_COLUMNS:
         raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
     sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
-    empty_rows = False
-    sifted_items: list[str] = []
+    starts = [
+        list(dict.fromkeys(filter(None, (row.items[at].strip(" ") for row in sample)))) for at in range(len(titles))
+    ]
 
-    def sift(likenesses: Sequence[Likeness]) -> Sifted | None:
-        if found := sifted(file, sample, strings, likenesses, workspace):
-            sifted_items.extend(map(item, found.positions))
-        elif sifting == "must succeed":
-            raise Unusual
-        return found
-
-    def guessed(table: str, trim: bool, may_sift: bool = False) -> tuple[list[Guess], str]:
+    def guessed(table: str) -> tuple[list[Guess], str]:
         def measure(measures: Measures) -> Found:
-            nonlocal empty_rows
-            found = measured(table, workspace, measures | {"empty rows": f"bool_or({file.is_empty_row()})"})
-            empty_rows = bool(found["empty rows"])
-            return found
+            found = execute(workspace, f"SELECT {', '.join(measures.values())} FROM {table}").fetchall()[0]
+            return dict(zip(measures, found, strict=True))
 
-        guesses = [
-            Guess(
-                item(at),
-                list(dict.fromkeys(filter(None, (row.items[at].strip(" ") for row in sample)))),
-                title not in strings,
-            )
-            for at, title in enumerate(titles)
-        ]
-        return guesses, infer(guesses, measure, hints, trim, sift if may_sift else None)
+        guesses = [Guess(item(at), list(starts[at]), title not in strings) for at, title in enumerate(titles)]
+        return guesses, infer(guesses, measure, hints)
 
-    regular = False
-    if table := file.text_table():
-        try:
-            may_sift = bool(sample) and sifting != "not" and file.is_worth_sifting and not hints.lenient
-            guesses, notation = guessed(table, not layout.keeps_blanks, may_sift)
-            padded = any(not guess.plain and guess.format and guess.format.kind is Kind.TEXT for guess in guesses)
-            regular = not (padded and not layout.can_trim(path)) and not (empty_rows and layout.count == 1)
-        except QueryError as error:
-            if not irregular(error):
-                raise
-    if not regular:
-        # The request would fail anyway, after a slow reading of the whole file.
-        if file.version.size > SMALL and workspace.reading.hopeful and (bad := file.first_misshapen()):
-            raise file.fault(bad.line, bad.fault)
-        guesses, notation = guessed(file.staged(workspace).whole(), False)
+    guesses, notation = file.query_items(guessed, workspace)
     fields = []
     for position, (name, title, guess) in enumerate(zip(field_names(titles), titles, guesses, strict=True)):
         format = _marked(guess, name, "" if hints.lenient else _place_of(guess, position, file))
@@ -212,18 +166,8 @@ def _describe(
         alias, pattern = " ".join(title.splitlines()), guess.date_pattern
         earliest = (hints.first_year or 0) if "[YY]" in pattern else 0
         fields.append(Field(name, format, alias, actual, True, date_pattern=pattern, first_year=earliest))
-    plain = frozenset(guess.item for guess in guesses if guess.plain)
-    usual = frozenset(guess.item for guess in guesses if guess.plain or guess.usual)
     doubts = {at: f"{fields[at].name}: {guess.doubt}" for at, guess in enumerate(guesses) if guess.doubt}
-    respelt = isinstance(layout, Json) and any(_may_be_respelt(guess, sifted_items) for guess in guesses)
-    survey = Survey(regular, plain, empty_rows and layout.skips_empty_rows, usual, bool(sifted_items) and not respelt)
-    return Description(layout, tuple(fields), notation, survey, doubts, sample[0].line if sample else 0)
-
-
-def _may_be_respelt(guess: Guess, sifted_items: Collection[str]) -> bool:
-    """Whether it may have JSON numbers that are read as text."""
-    is_cast = guess.plain and guess.format is not None and guess.format.numeric
-    return guess.may_be_number and not is_cast and guess.item not in sifted_items
+    return Description(layout, tuple(fields), notation, doubts, sample[0].line if sample else 0)
 
 
 def _place_of(guess: Guess, position: int, file: DataFile) -> str:
@@ -249,7 +193,7 @@ def _source(description: Description[Any], file: DataFile, suffix: str, workspac
     name = field_names([os.path.splitext(os.path.basename(file.shown))[0]])[0]
     synonym = Synonym(name, suffix, (Segment(name, description.fields, access=access),), file.shown)
     habits = Habits(description.notation)
-    source = TextSource(synonym, workspace, file, tuple(range(file.layout.count)), habits, description.survey)
+    source = TextSource(synonym, workspace, file, tuple(range(file.layout.count)), habits, described=True)
     source.doubts = {
         index: file.fault(description.first_line, doubt, Code.FILE_AMBIGUOUS)
         for index, doubt in description.doubts.items()

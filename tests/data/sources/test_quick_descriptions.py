@@ -1,21 +1,18 @@
-"""A large file that is sifted gets the description and the rows that a look at each of its values would give."""
+"""A file with no Master gets the same description and rows from either reader."""
 
 import json
 import os
 import random
-import re
-from datetime import date
-from itertools import product
 
 import pytest
 
-from agentsrv.data.connectors.text import blocks, cache, datafile, shapes, undescribed
-from agentsrv.data.connectors.text.flat_json import of_flat_json
+from agentsrv.data.connectors.text import cache, quick, undescribed
+from agentsrv.data.connectors.text.quick import blocks
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.sources.lookup import open_source
 from fexlang.errors import FexError
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "8"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "20"))
 # For each kind of column: a format, its usual values, and some that change its description or are irregular.
 KINDS = {
     "whole": (
@@ -87,14 +84,12 @@ def outcome(desk):
         usable = [index for index in range(len(source.columns)) if index not in source.doubts]
         rows = execute(desk, source.scan(usable)).fetchall()
     except FexError as error:
-        return False, (error.message, error.places)
-    survey = source._survey or of_flat_json(source.file, source.decoders, desk)
-    return bool(survey and survey.flat), (source.synonym, list(source.doubts), rows)
+        return error.message, error.places
+    return source.synonym, list(source.doubts), rows
 
 
 @pytest.mark.parametrize(("ending", "has_master"), [("csv", False), ("jsonl", False), ("jsonl", True)])
-def test_sifting_changes_nothing(desk, tmp_path, monkeypatch, ending, has_master):
-    sifted = 0
+def test_the_reader_changes_nothing(desk, tmp_path, monkeypatch, ending, has_master):
     for seed in range(ROUNDS):
         chance = random.Random(seed)
         kinds, rows = random_rows(chance)
@@ -107,45 +102,32 @@ def test_sifting_changes_nothing(desk, tmp_path, monkeypatch, ending, has_master
         if has_master:
             fields = "".join(f"FIELD={kind},{kind},{KINDS[kind][0]},A40V,$\n" for kind in kinds[chance.randrange(2) :])
             (tmp_path / "f.mas").write_text(f"FILE=F, SUFFIX=JSONL, DATASET=f.jsonl, $\n{fields}")
-        monkeypatch.setattr(datafile, "_WORTH_ARROW", 0)
-        was_sifted, found = outcome(desk)
-        sifted += was_sifted
-        monkeypatch.setattr(datafile, "_WORTH_ARROW", 1 << 30)
-        assert found == outcome(desk)[1], seed
-    assert sifted > ROUNDS / 5
+        monkeypatch.setattr(quick, "LEAST_BYTES", 0)
+        found = outcome(desk)
+        monkeypatch.setattr(quick, "LEAST_BYTES", 1 << 30)
+        assert found == outcome(desk), seed
 
 
 @pytest.mark.parametrize(
-    ("last", "formats", "is_sifted"),
+    ("last", "formats"),
     [
-        ("123456789,1.125,Genève,13/01/2021", "I20 P15.3 A6V YYMD", True),
-        ("007,1.5,Bern,01/13/2021", "A3V P15.1 A4V YYMD", True),
-        ("1,1.5,Bern,31/04/2021", "I11 P15.1 A4V A10V", True),
-        (",,,", "I11 P15.1 A4V YYMD", False),
+        ("123456789,1.125,Genève,13/01/2021", "I20 P15.3 A6V YYMD"),
+        ("007,1.5,Bern,01/13/2021", "A3V P15.1 A4V YYMD"),
+        ("1,1.5,Bern,31/04/2021", "I11 P15.1 A4V A10V"),
+        (",,,", "I11 P15.1 A4V YYMD"),
     ],
 )
-def test_the_last_record_counts(desk, tmp_path, monkeypatch, last, formats, is_sifted):
-    monkeypatch.setattr(datafile, "_WORTH_ARROW", 0)
+def test_the_last_record_counts(desk, tmp_path, monkeypatch, last, formats):
+    monkeypatch.setattr(quick, "LEAST_BYTES", 0)
     (tmp_path / "f.csv").write_text("n,kg,town,day\n" + "1,1.5,Bern,01/02/2021\n" * 50 + last, encoding="utf-8")
     source = open_source("f", desk)
     assert " ".join(column.format.spelling for column in source.columns) == formats
-    assert source._survey.flat == is_sifted
     assert bool(source.doubts) == (last == ",,,")
 
 
-@pytest.mark.parametrize("worth_arrow", [0, 1 << 30])
-def test_json_numbers_keep_their_digits_at_any_size(desk, tmp_path, monkeypatch, worth_arrow):
-    monkeypatch.setattr(datafile, "_WORTH_ARROW", worth_arrow)
+@pytest.mark.parametrize("least_bytes", [0, 1 << 30])
+def test_json_numbers_keep_their_digits_at_any_size(desk, tmp_path, monkeypatch, least_bytes):
+    monkeypatch.setattr(quick, "LEAST_BYTES", least_bytes)
     (tmp_path / "f.jsonl").write_text('{"kg": 1.50, "ok": true}\n' * 5 + '{"kg": 2.00, "ok": 1.10}')
     source = open_source("f", desk)
     assert list(map(str, execute(desk, source.scan()).fetchall()[-1])) == ["2.00", "1.10"]
-
-
-def test_the_shape_of_a_day_matches_those_that_exist():
-    shape = re.compile(shapes.day("%d.%m.%Y"))
-    for year, month, day in product((1900, 1996, 2000, 2021, 2024, 2100), range(14), range(33)):
-        try:
-            exists = bool(date(year, month, day))
-        except ValueError:
-            exists = False
-        assert bool(shape.fullmatch(f"{day}.{month:02}.{year}")) == exists

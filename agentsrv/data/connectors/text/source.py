@@ -7,17 +7,13 @@ from msgspec import structs
 
 from agentsrv.data.connectors.base import Source
 from agentsrv.data.connectors.holds import read_parquet, write_parquet
-from agentsrv.data.connectors.text import bad_records
+from agentsrv.data.connectors.text import bad_records, quick
 from agentsrv.data.connectors.text.cache import columnar_copy, remembered
 from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Decoder, Habits
-from agentsrv.data.connectors.text.flat_json import of_flat_json
-from agentsrv.data.connectors.text.json_records import Json
-from agentsrv.data.connectors.text.one_pass import checked_by_arrow, checked_in_passing
-from agentsrv.data.connectors.text.parts import Part
-from agentsrv.data.connectors.text.records import item
-from agentsrv.data.connectors.text.surveys import Survey, look_over
+from agentsrv.data.connectors.text.partitions import Part
 from agentsrv.data.core.checked_reading import REJECT_COLUMNS
+from agentsrv.data.core.duckdb_session import QueryError, execute
 from agentsrv.data.core.file_versions import SMALL
 from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
@@ -36,14 +32,14 @@ class TextSource(Source):
         file: DataFile,
         positions: tuple[int, ...],
         habits: Habits,
-        survey: Survey | None = None,
+        *,
+        described: bool = False,
     ) -> None:
-        """`positions` gives each field's item. A file that was described has had its `survey`."""
-        super().__init__(synonym, workspace, described=survey is not None)
+        """`positions` gives each field's item."""
+        super().__init__(synonym, workspace, described=described)
         self.file = file
         self.warning = ""
         """For each request that reads it."""
-        self._survey = survey
         pairs = zip(synonym.fields, positions, strict=True)
         self.decoders = tuple([Decoder(field, position, habits) for field, position in pairs if field.name])
         self._question = (file.layout, self.decoders)
@@ -97,49 +93,41 @@ class TextSource(Source):
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
-        reading, version = self.workspace.reading, self.file.version
-        whole = (self.file, self.decoders, self.workspace)
-        survey = self._survey or of_flat_json(*whole)
-        if reading.hopeful and version.size > SMALL and (query := self._select_hoping(survey, needed, numbered)):
-            reading.hoped = True
+        return self.select_quickly(needed, numbered) or self.select_carefully(needed, numbered)
+
+    def select_quickly(self, needed: list[int], numbered: bool) -> str | None:
+        """With the quick reader. Where the request can be run again, the file is checked while it is read."""
+        reading, file = self.workspace.reading, self.file
+        if file.version.size < quick.LEAST_BYTES:
+            return None
+        wanted = {index: self.decoders[index] for index in needed}
+        values = partial(quick.values, file.version, file.layout, needed=wanted, workspace=self.workspace)
+        if reading.may_repeat and (query := values(() if self.described else self.decoders, numbered=numbered)):
+            reading.is_unchecked = True
             return query
-        survey = survey or remembered(self.workspace, version, self._question, Survey, partial(look_over, *whole))
-        layout = self.file.layout.as_flat() if survey.flat and isinstance(self.file.layout, Json) else self.file.layout
-        types = dict.fromkeys(map(item, range(self.file.layout.count)), "VARCHAR")
-        types |= {decoder.item: decoder.type for decoder in self.decoders if decoder.item in survey.plain}
-        if survey.empty_rows:
-            types["t0"] = "VARCHAR"
-        table = survey.regular and layout.table(version.path, list(types.values()))
-        if not table:
-            if version.size > SMALL and not (reading.error_limit or reading.rejects):
-                bad_records.refuse_the_first(*whole)
-            return self._select_staged(needed, numbered)
-        trim = not self.file.layout.keeps_blanks
-        values = [
-            decoder.finished(
-                decoder.item
-                if decoder.item in survey.plain and types[decoder.item] == decoder.type
-                else decoder.value(trim=trim)
-            )
-            for decoder in (self.decoders[index] for index in needed)
-        ]
-        where = f" WHERE NOT {self.file.is_empty_row()}" if survey.empty_rows else ""
-        return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {table}{where}"
+        way = remembered(self.workspace, file.version, self._question, str, self._quick_way)
+        if way == "none":
+            bad_records.refuse_the_first(file, self.decoders, self.workspace)
+            return None
+        return values((), numbered=numbered, casts=way == "casts")
 
-    def _select_hoping(self, survey: Survey | None, needed: list[int], numbered: bool) -> str | None:
-        file, decoders = self.file, self.decoders
-        wanted = {index: decoders[index] for index in needed}
-        if survey is None:
-            quickest = checked_by_arrow(file, decoders, wanted, numbered, self.workspace)
-            return quickest or checked_in_passing(file, decoders, needed, numbered, self.workspace)
-        if survey.regular and not survey.empty_rows and all(each.item in survey.usual for each in wanted.values()):
-            return checked_by_arrow(file, (), wanted, numbered, self.workspace)
-        return None
+    def _quick_way(self) -> str:
+        """How the quick reader gets through the whole file: with its `casts`, as `text`, or in `none` of the two."""
+        file = self.file
+        for way in ("casts", "text"):
+            query = quick.values(file.version, file.layout, self.decoders, {}, self.workspace, casts=way == "casts")
+            try:
+                if query and execute(self.workspace, f"SELECT count(*) FROM ({query})").fetchall():
+                    return way
+            except QueryError as error:
+                if not quick.gave_up(error):
+                    raise
+        return "none"
 
-    def _select_staged(self, needed: list[int], numbered: bool) -> str:
+    def select_carefully(self, needed: list[int], numbered: bool) -> str:
         staged = self.file.staged(self.workspace)
         count = partial(bad_records.count, self.file, self.decoders, self._rejected_columns, self.workspace)
         bad = self.workspace.reading.once((self.file, self.decoders), count)
-        values = [decoder.finished(decoder.value(trim=False)) for decoder in (self.decoders[i] for i in needed)]
+        values = [decoder.finished(decoder.value()) for decoder in (self.decoders[index] for index in needed)]
         where = f" WHERE {bad_records.reason_for(self.decoders)} IS NULL" if bad else ""
         return f"SELECT {select_list(needed, values, 'line' * numbered)} FROM {staged.whole()}{where}"

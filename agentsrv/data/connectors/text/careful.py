@@ -1,4 +1,4 @@
-"""The slow way into DuckDB, for a file that is irregular or has a bad record: Python cuts it into records."""
+"""The careful reader: the layout cuts the file into records, which are written to work files for DuckDB to read."""
 
 import csv
 from collections.abc import Iterator

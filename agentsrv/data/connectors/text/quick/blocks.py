@@ -1,4 +1,4 @@
-"""Cuts a large text file into blocks of whole records, for threads to work on."""
+"""Divides a large text file into blocks of whole records, for threads to work on."""
 
 import codecs
 import os
@@ -14,35 +14,45 @@ Answer = TypeVar("Answer")
 
 _BLOCK = 5 << 20
 """DuckDB stores small batches twice, since it has to merge them into row groups."""
-TRIAL_BYTES = 1 << 17
-"""A block of this size shows quickly whether a file is worth the attempt."""
 
 
-class Unusual(ValueError):
-    """The block needs a closer look. Arrow's own refusals are ValueErrors too."""
+class Irregular(ValueError):
+    """A block cannot be read in the way that was tried. Arrow's own refusals are ValueErrors too."""
 
 
 class Block(NamedTuple):
-    """A line end comes first, or Arrow would drop a U+FEFF there."""
+    """Its text is UTF-8. A line end comes first, or Arrow would drop a U+FEFF there, and the last line has none."""
 
     content: bytes
     end: int
     """Where its last whole record ends."""
-    has_quotes: bool
+    is_last: bool
+    is_ascii: bool = False
 
-    def as_utf_8(self, encoding: str) -> memoryview:
-        """The whole records. Fails on bytes that the encoding lacks, and on a line that may be too long."""
+    @property
+    def lines(self) -> memoryview:
+        return memoryview(self.content)[: self.end]
+
+    def holds(self, text: str) -> bool:
+        return self.content.find(text.encode(), 0, self.end) >= 0
+
+    def as_utf_8(self, encoding: str) -> "Block":
+        """Fails on bytes that the encoding lacks, and on a line that may be too long."""
         content, end, half = self.content, self.end, LONGEST_RECORD // 2
-        if any(content.find(b"\n", start, start + half) < 0 for start in range(0, end - half, half)):
-            raise Unusual
-        lines = memoryview(content)[:end]
+        refuse_if(any(content.find(b"\n", start, start + half) < 0 for start in range(0, end - half, half)))
         if content.isascii():
-            return lines
-        text = codecs.decode(lines, encoding)
-        return lines if encoding == UTF_8 else memoryview(text.encode())
+            return self._replace(is_ascii=True)
+        text = codecs.decode(self.lines, encoding)
+        return self if encoding == UTF_8 else Block(recoded := text.encode(), len(recoded), self.is_last)
+
+
+def refuse_if(is_irregular: bool) -> None:
+    if is_irregular:
+        raise Irregular
 
 
 def blocks_of(path: str, first_line: int, encoding: str, quote: str, size: int = 0) -> Generator[Block, None, None]:
+    """The blocks from that line on, still in the file's encoding."""
     size = min(size or _BLOCK, _BLOCK)
     with open(path, encoding="latin-1", newline="") as lines:
         start = sum(map(len, islice(lines, first_line - 1)))
@@ -50,17 +60,13 @@ def blocks_of(path: str, first_line: int, encoding: str, quote: str, size: int =
         marked = encoding == UTF_8 and file.read(3) == codecs.BOM_UTF8
         file.seek(start or 3 * marked)
         content = b"\n" + file.read(size - 1)
-        while True:
-            has_quotes = bool(quote) and quote.encode() in content
-            if len(content) < size:
-                yield Block(content, len(content), has_quotes)
-                return
-            end = _last_line_end(content, quote.encode()) if has_quotes else content.rfind(b"\n")
-            if end < 1:
-                raise Unusual
-            yield Block(content, end, has_quotes)
+        while len(content) == size:
+            end = _last_line_end(content, quote.encode(encoding.removesuffix("-sig")))
+            refuse_if(end < 1)
+            yield Block(content, end, is_last=False)
             file.seek(end - size, os.SEEK_CUR)
             content = file.read(size)
+        yield Block(content, len(content), is_last=True)
 
 
 def worked_on(blocks: Iterator[Block], work: Callable[[Block], Answer], threads: int) -> Generator[Answer, None, None]:
@@ -76,9 +82,9 @@ def worked_on(blocks: Iterator[Block], work: Callable[[Block], Answer], threads:
 
 
 def _last_line_end(content: bytes, quote: bytes) -> int:
-    """Outside quotes, if they come in pairs. Where a stray one misleads, the block's reader must find out."""
+    """Outside quotes, if they come in pairs. Where a stray one misleads, the block ends in an open quote and fails."""
     last = end = content.rfind(b"\n")
-    if content.count(quote, 0, end) % 2:
+    if quote and quote in content and content.count(quote, 0, end) % 2:
         while (opening := content.rfind(quote, 0, end)) > 0:
             after, end = end, content.rfind(b"\n", 0, opening)
             if content.count(quote, end, after) % 2:

@@ -1,0 +1,97 @@
+"""The quick reader, for large files. It gives the rows that the careful reader would give, or it gives up.
+
+It gives up before a query by returning None, and within one by failing it. Either way it need not say what is wrong.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from agentsrv.data.connectors.text.decoding import Decoder
+from agentsrv.data.connectors.text.delimited import Delimited
+from agentsrv.data.connectors.text.fixed import Fixed
+from agentsrv.data.connectors.text.json_records import Json
+from agentsrv.data.connectors.text.lines import Lines
+from agentsrv.data.connectors.text.quick import json_lines
+from agentsrv.data.connectors.text.records import LONGEST_RECORD, Layout
+from agentsrv.data.core.duckdb_session import QueryError, lend, threads
+from agentsrv.data.core.file_versions import Version
+from agentsrv.data.core.relation import READ_ORDER, select_list
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code
+from fexlang.formats import Kind
+
+LEAST_BYTES = 1 << 19
+"""For a smaller file the careful reader takes less time than loading Arrow does."""
+_ASCII_LINE_ENDS = re.compile(r"utf-8-sig|ascii|iso8859-\d+|cp125\d|cp437|cp85\d")
+
+
+def items(version: Version, layout: Layout, workspace: Workspace) -> str | None:
+    """SQL for a table of the file's items, as text."""
+    table = _table(version, layout, range(layout.count), (), workspace)
+    return table and table[0]
+
+
+def values(
+    version: Version,
+    layout: Layout,
+    checked: Sequence[Decoder],
+    needed: Mapping[int, Decoder],
+    workspace: Workspace,
+    *,
+    numbered: bool = False,
+    casts: bool = True,
+) -> str | None:
+    """A query as `Source.select` gives it, which also fails on a bad value of the `checked` fields.
+
+    With `casts`, Arrow converts each column that starts with plain values, and gives up on a later one that is not.
+    The careful reader's SQL converts the others.
+    """
+    checked = [each for each in checked if each.field.usage.kind is not Kind.TEXT]
+    decoders = list(dict.fromkeys([*checked, *needed.values()]))
+    passed_on = [each.position for each in needed.values()]
+    if (found := _table(version, layout, passed_on, decoders, workspace, casts)) is None:
+        return None
+    table, cast = found
+    in_table = [each for each in decoders if each.position in passed_on or each.position not in cast]
+    decoded = {each: each.item if each.position in cast else each.value() for each in in_table}
+    columns = ", ".join(["*", *(f"{value} AS {each.item}_value" for each, value in decoded.items())])
+    order = "row_number() OVER ()" if isinstance(layout, Json) else READ_ORDER
+    listed = select_list(needed, [each.finished(f"{each.item}_value") for each in needed.values()], order * numbered)
+    faults = [f"{each.item}_value IS NULL AND {each.is_bad()}" for each in checked if each.position not in cast]
+    if isinstance(layout, Json):  # DuckDB parses none of it unless an item is used
+        faults.append(f"strlen(t0) > {LONGEST_RECORD}")
+    if not faults:
+        return f"SELECT {listed} FROM (SELECT {columns} FROM {table})"
+    check = f"CASE {' '.join(f'''WHEN {fault} THEN error('irregular')''' for fault in faults)} ELSE true END"
+    rows = f"SELECT * FROM (SELECT {columns} FROM {table}) WHERE {check}"
+    # DuckDB would apply the request's own tests before the check, but it moves none past a sample.
+    return f"SELECT {listed} FROM ({rows}) USING SAMPLE 100 PERCENT (system)"
+
+
+def gave_up(error: QueryError) -> bool:
+    """Whether a query on this reader's SQL failed because of what the file holds."""
+    return error.code in (Code.BAD_REQUEST, Code.RESULT_DOES_NOT_FIT)
+
+
+def _table(
+    version: Version,
+    layout: Layout,
+    passed_on: Sequence[int],
+    decoders: Sequence[Decoder],
+    workspace: Workspace,
+    casts: bool = False,
+) -> tuple[str, frozenset[int]] | None:
+    """SQL for the table, and the positions that Arrow has converted. Of these it has only those to be `passed_on`."""
+    if version.size < LEAST_BYTES:
+        return None
+    if isinstance(layout, Json):
+        table = json_lines.items(layout, version.path)
+        return (table, frozenset()) if table else None
+    if not (isinstance(layout, Delimited | Fixed | Lines) and layout.has_lines):
+        return None
+    if not _ASCII_LINE_ENDS.fullmatch(layout.encoding):
+        return None
+    from agentsrv.data.connectors.text.quick.arrow_table import ArrowTable  # it loads Arrow
+
+    arrow = ArrowTable.of(layout, version.path, passed_on, decoders, casts, threads(workspace))
+    return (lend(workspace, arrow), frozenset(arrow.casts)) if arrow else None

@@ -1,0 +1,37 @@
+"""Small helpers for Arrow's arrays."""
+
+from array import array
+
+import pyarrow as pa
+from pyarrow import compute
+
+TEXT = pa.string()
+
+
+def constant(text: str, type: pa.DataType = TEXT) -> pa.Scalar:
+    """To convert a Python value, Arrow would load pandas where that is installed."""
+    return as_one_text(text.encode()).cast(type)[0]
+
+
+def as_one_text(content: bytes | memoryview) -> pa.Array:
+    """An array of one text, which is not copied."""
+    offsets = pa.py_buffer(array("q", [0, len(content)]))
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(content)])
+
+
+def any_true(*tests: pa.Array) -> bool:
+    return any(compute.any(test).as_py() for test in tests)
+
+
+def is_padded(text: pa.Array) -> bool:
+    """Whether any has a blank at either end."""
+    return any_true(compute.starts_with(text, " "), compute.ends_with(text, " "))
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    return empty_as_null(compute.ascii_trim(text, " "))
+
+
+def empty_as_null(text: pa.Array) -> pa.Array:
+    is_empty = compute.equal(text, constant(""))
+    return compute.if_else(is_empty, pa.nulls(len(text), TEXT), text) if any_true(is_empty) else text
