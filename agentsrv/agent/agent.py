@@ -40,7 +40,7 @@ class Agent:
     """One thread's view of the agent. It is the data language's `Workspace`."""
 
     def __init__(self, run: Run, state: AgentState, scope: CancelScope) -> None:
-        self.run = run
+        self.run: Run = run
         self.project = run.project
         self.sessions = run.sessions
         self.claims = run.claims

@@ -5,7 +5,7 @@ import os
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.calls import BUILT_IN
 from agentsrv.agent.commands.table import HANDLERS
-from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS
+from agentsrv.project.finder import PROCEDURE_ENDINGS
 from agentsrv.protocol import Term
 from fexlang.system_names import SYSTEM_NAMES
 
@@ -20,7 +20,7 @@ def terms_of(source: str, agent: Agent) -> list[Term]:
         *(Term("procedure", name) for name in finder.names(PROCEDURE_ENDINGS)),
         *(Term("procedure", name, "built in") for name in BUILT_IN),
         *(Term("source", name, "HOLD file") for name in state.holds),
-        *(Term("source", name) for name in finder.names((".mas", *DATA_ENDINGS))),
+        *(Term("source", name) for name in finder.source_names()),
         *(Term("filedef", name) for name in state.filedefs),
         *(Term("function", name, "DEFINE FUNCTION") for name in state.functions),
         *(Term("variable", name) for name in (*state.console_locals, *state.globals)),

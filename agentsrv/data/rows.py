@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from sqlglot import exp
 
 from agentsrv.data.connectors import holds
+from agentsrv.data.connectors.formats import format_by_ending, format_named
 from agentsrv.data.connectors.holds import held_columns, hold_query, hold_table, table_of
-from agentsrv.data.connectors.locations.pipe import is_pipe
+from agentsrv.data.connectors.locations.pipe import PIPE
 from agentsrv.data.connectors.text.work_rows import literal_rows
 from agentsrv.data.core.duckdb_session import execute, own_cursor, path_literal, sql_of
 from agentsrv.data.core.relation import Column, column_name, select_list
@@ -89,14 +90,14 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
 def pipe_of(name: str, workspace: Workspace) -> str | None:
     """The path of the name's file, if that is a named pipe. It is not opened."""
     path = data_path(name, workspace)
-    return path if path and is_pipe(path) else None
+    return path if path and PIPE.has(path, workspace) else None
 
 
 def has_titles(name: str, workspace: Workspace) -> bool:
     """Whether the name's file starts with a line of titles."""
     synonym = find(name, workspace).synonym
     if synonym is None:
-        return not (data_path(name, workspace) or "").lower().endswith(".jsonl")
+        return format_by_ending(data_path(name, workspace) or "") is not format_named("JSONL")
     return synonym.suffix in ("COMT", "TABT") or synonym.segments[0].option("HEADER").upper() == "YES"
 
 

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from agentsrv.documents.diagram import printable
 from agentsrv.project.checking import files_in
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import SOURCE_ENDINGS, Finder, access_file_of
+from agentsrv.project.finder import Finder, access_file_of
 from agentsrv.project.folder import Project
 from agentsrv.project.masking import SourceMask
 from agentsrv.project.scripts import is_script, translated
@@ -142,7 +142,7 @@ class Catalog:
             elif kind == "procedure":
                 self._found[key] = self.finder.find_procedure(name, beside)
             else:
-                self._found[key] = self.finder.find(name, SOURCE_ENDINGS, beside)
+                self._found[key] = self.finder.find_source(name, beside)
         return self._found[key]
 
     def called(self, name: str, caller: Document) -> Document | None:

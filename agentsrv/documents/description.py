@@ -15,7 +15,7 @@ from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.documents.passages import Passage, Use, data_uses, passages
 from agentsrv.project.scripts import is_script
 from fexlang.checking.findings import UNKNOWN
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
 from fexlang.flows.nodes import Flow, Schedule, Step
 from fexlang.flows.timetable import Timetable, time_of
@@ -24,7 +24,7 @@ from fexlang.values import plain
 _NEEDS = {"always": "yes", "sometimes": "perhaps", "never": "no"}
 _PARTS = ("source", "iterator", "lookup", "work file", "target")
 _MOST_LINES = 5
-_OF_A_DATABASE = re.compile(rf" IN |^SQL (?:{'|'.join(ENGINES)})\b")
+_OF_A_DATABASE = re.compile(rf" IN |^SQL (?:{'|'.join(ENGINES.own)})\b")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
 
 

@@ -19,8 +19,9 @@ from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
 from agentsrv.documents.passages import Passage, Use, may_call, passages, words_in
 from agentsrv.documents.uses import READERS
-from agentsrv.project.finder import DATA_ENDINGS, PROCEDURE_ENDINGS, SOURCE_ENDINGS
+from agentsrv.project.finder import PROCEDURE_ENDINGS
 from fexlang.checking.findings import UNKNOWN
+from fexlang.connectors import data_endings
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.file_types import stem
 from fexlang.values import plain
@@ -32,7 +33,6 @@ _NO_USE = re.compile(r"\s*(?:-\*|-TYPE\b|[$#])", re.IGNORECASE)
 _NO_DATA = re.compile(r"^[ \t]*-(?:\*|TYPE\b|INCLUDE\b)[^\r\n]*", re.MULTILINE)
 _CRFILE = re.compile(r"\bCRFILE\s*=\s*'?([\w/]+)", re.IGNORECASE)
 _OF_SYNONYMS = (".mas", ".acx")
-_ENDINGS = (*PROCEDURE_ENDINGS, *SOURCE_ENDINGS)
 
 
 class Hit(Struct, frozen=True):
@@ -55,7 +55,8 @@ def impact(catalog: Catalog, name: str) -> list[Hit]:
         raise FexError(Code.BAD_PARAMETER, f"{name!r} is not a name")
     search = _Search(catalog)
     synonym, _, field = name.rpartition(".")
-    is_file = name.lower().endswith(_ENDINGS) or os.path.isfile(catalog.finder.path(name))
+    endings = (*PROCEDURE_ENDINGS, ".mas", *data_endings())
+    is_file = name.lower().endswith(endings) or os.path.isfile(catalog.finder.path(name))
     if synonym and field and not is_file:
         hits, word = search.field_of(synonym, field), field
         hits += search.synonym(name.replace(".", "/"), is_table=True) if not hits else []
@@ -65,7 +66,7 @@ def impact(catalog: Catalog, name: str) -> list[Hit]:
         hits += search.field(name) if word == name.upper() else []
     hits += search.mentions(word)
     if not hits and not search.exists:
-        hint = suggestion(name, catalog.finder.names(_ENDINGS))
+        hint = suggestion(name, catalog.finder.names(endings))
         raise FexError(Code.NOT_FOUND, f"no procedure, synonym or field is called {name}{hint}")
     return list(dict.fromkeys([*hits, *search.unread]))
 
@@ -146,7 +147,7 @@ class _Search:
         """Of that name in any synonym."""
         paths = [each.path for each in self._holding({field.upper()}, self.synonym_files)]
         paths += filter(
-            None, (self.catalog.find("synonym", name, "") for name in self.catalog.finder.names(DATA_ENDINGS))
+            None, (self.catalog.find("synonym", name, "") for name in self.catalog.finder.names(data_endings()))
         )
         owners = [path for path in dict.fromkeys(paths) if self.catalog.has_field(path, field)]
         if self.exists and not owners:

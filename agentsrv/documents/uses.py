@@ -11,7 +11,7 @@ from fexlang import nodes
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.flows import spelled
 from fexlang.cmasap import cmasap_keywords
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES
 from fexlang.environment import parse_call
 from fexlang.flows import nodes as flows
 from fexlang.loads.modify import parse_modify

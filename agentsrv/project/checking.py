@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from agentsrv.project.config import FILE_NAME
 from agentsrv.project.files import read_text
-from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, SOURCE_ENDINGS, Finder, access_file_of
+from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import listing
 from agentsrv.project.scripts import check_script, is_script, translated
@@ -17,6 +17,7 @@ from fexlang.checking.passwords import with_passwords_noted, without_passwords
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
 from fexlang.checking.walking import procedure_of
+from fexlang.connectors import data_endings
 from fexlang.errors import FexError
 from fexlang.file_types import LANGUAGE_ENDINGS, stem
 from fexlang.passwords.links import Links
@@ -76,10 +77,10 @@ class Checker:
         if kind != "synonym" or "\0" in name:
             return False
         by_path = "/" in name and os.path.exists(self.finder.path(name))
-        return by_path or self.finder.find(name, SOURCE_ENDINGS, _folder_of(file)) is not None
+        return by_path or self.finder.find_source(name, _folder_of(file)) is not None
 
     def names(self, kind: Kind, file: str) -> Iterable[str]:
-        return self._names(PROCEDURE_ENDINGS if kind == "procedure" else SOURCE_ENDINGS, _folder_of(file))
+        return self._names(PROCEDURE_ENDINGS if kind == "procedure" else (".mas", *data_endings()), _folder_of(file))
 
     def relatives(self, file: str) -> Iterable[str]:
         """A procedure that holds another's name is taken to call it, which errs on the side of knowing too much."""

@@ -8,13 +8,12 @@ from agentsrv.project.folder import STATE_FOLDER, Project
 from agentsrv.project.listings import file_in, folder_in, listing, rare_file_in
 from agentsrv.project.path_limits import PROJECT, check_limit, limit_of, safe_path
 from agentsrv.state import AgentState, FileDef, Hold, PathLimit
+from fexlang.connectors import USUAL_ENDINGS, data_endings
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, origin_of, pieces_of, plain, without_trailing_blanks
 
 PROCEDURE_ENDINGS = (".fex", ".focexec", ".scl")
 PROFILE_ENDINGS = (".prf",)
-DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
-SOURCE_ENDINGS = (".mas", *DATA_ENDINGS)
 TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/")
 FIRST_PATH = (".",)
 """Stands for the path that an agent starts with."""
@@ -67,6 +66,17 @@ class Finder:
         """A file that EDAPUT has written for this agent alone. The name has its ending."""
         hold = self.state.holds.get(hold_key(name)) if "." in name else None
         return self.project.absolute(hold.path) if hold and not hold.master else None
+
+    def find_data(self, name: str, folder: str | None = None) -> str | None:
+        """A data file, by a name that may lack its ending."""
+        return self.find(name, USUAL_ENDINGS, folder) or self.find(name, data_endings(), folder)
+
+    def find_source(self, name: str, folder: str | None = None) -> str | None:
+        """A Master File or a data file."""
+        return self.find(name, (".mas", *USUAL_ENDINGS), folder) or self.find(name, data_endings(), folder)
+
+    def source_names(self, folder: str | None = None) -> list[str]:
+        return self.names((".mas", *data_endings()), folder)
 
     def find(self, name: str, endings: Sequence[str], beside: str | None = None) -> str | None:
         """The first file called `name` or `app/name`, in any case, with one of the endings."""

@@ -10,8 +10,9 @@ import msgspec
 
 from agentsrv.api import StartRun, SubmitRun
 from agentsrv.project import confinement
-from agentsrv.project.finder import SOURCE_ENDINGS, Finder
+from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call
+from fexlang.connectors import USUAL_ENDINGS
 from fexlang.errors import Code, FexError
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.queues import queue_name
@@ -87,7 +88,7 @@ def restrict_to_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
         deed = "run text"
     elif call.agent:
         deed = "use a named agent"
-    elif os.path.splitext(call.each or "")[1].lower() not in ("", *SOURCE_ENDINGS):
+    elif os.path.splitext(call.each or "")[1].lower() not in ("", ".mas", *USUAL_ENDINGS):
         deed = "take rows from a file that is neither a synonym nor a data file"
     elif not resumed and any(name.startswith("&&") for name in call.parameters):
         deed = "set a global variable"

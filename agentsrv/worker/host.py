@@ -16,6 +16,7 @@ from agentsrv import frames
 from agentsrv.agent.lifetime import Lifetime
 from agentsrv.agent.link import Link
 from agentsrv.agent.run import Run
+from agentsrv.data.connectors.engines import find_engine
 from agentsrv.messages import Cancel, Setup, Start
 from agentsrv.processes import kill_sessions
 from agentsrv.project.config import Config
@@ -23,6 +24,7 @@ from agentsrv.project.folder import Project
 from agentsrv.project.leftovers import notes
 from agentsrv.project.secrets import secrets_of
 from fexlang import parsing
+from fexlang.connectors import TESTED_BACKENDS, installed
 from fexlang.secrets import Secrets, put_in_force
 
 WARM_UPS: tuple[Callable[[], object], ...] = (
@@ -35,6 +37,7 @@ WARM_UPS: tuple[Callable[[], object], ...] = (
     partial(import_module, "agentsrv.data.commands.requests"),
     partial(import_module, "agentsrv.data.rows"),
     partial(import_module, "agentsrv.data.connectors.formats.delimited"),
+    partial(installed, "engines"),
     partial(parsing.load, "request"),
     partial(parsing.load, "synonym"),
 )
@@ -43,6 +46,7 @@ WARM_UPS: tuple[Callable[[], object], ...] = (
 LATE_WARM_UPS: tuple[Callable[[], object], ...] = (
     partial(import_module, "agentsrv.data.loads.requests"),
     partial(import_module, "agentsrv.data.loads.tables"),
+    *(partial(find_engine, backend) for backend in TESTED_BACKENDS),
 )
 """What it loads after a quiet spell. Databases need SQLAlchemy, on which a short command should spend no core."""
 

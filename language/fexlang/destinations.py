@@ -6,12 +6,6 @@ from msgspec import Struct
 
 from fexlang.values import Value
 
-DATA_FORMATS = (
-    *("BINARY", "DATREC", "FOCUS", "XFOCUS", "INTERNAL", "PARQUET"),
-    *("ALPHA", "COM", "COMT", "COMMA", "TAB", "TABT", "DFIX", "CSV", "JSON", "JSONL", "XLSX", "EXL07"),
-    "VERBATIM",
-)
-
 
 class Destination(Struct, frozen=True):
     """Words are in capitals, quotes are removed and holes are filled before it is written to."""

@@ -9,27 +9,12 @@ from urllib.parse import quote, unquote
 from msgspec import Struct
 
 from fexlang import parsing
+from fexlang.connectors import ENGINES, backend_of_scheme
 from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.holes import HOLE, Holes, fill, piece_in, punch
 from fexlang.secrets import URL_PARAMETER, Span
 from fexlang.values import Piece, Value, plain
 
-ANY_BACKEND = "*"
-ENGINES = {
-    **dict.fromkeys(("SQLLITE", "SQLITE"), "sqlite"),
-    **dict.fromkeys(("SQLPSTGR", "SQLHYPG", "POSTGRESQL"), "postgresql"),
-    **dict.fromkeys(("SQLMYSQL", "MYSQL", "MARIADB"), "mysql"),
-    "SQLORA": "oracle",
-    **dict.fromkeys(("SQLMSS", "MSODBC"), "mssql"),
-    "DB2": "db2",
-    "SQLDBC": "teradatasql",
-    "SQLINF": "informix",
-    "SQLSYB": "sybase",
-    **dict.fromkeys(("SQLODBC", "SQLJDBC"), ANY_BACKEND),
-}
-"""FOCUS's name for each, which is also the SUFFIX of its synonyms, and SQLAlchemy's."""
-
-_SCHEMES = {"postgres": "postgresql", "mariadb": "mysql", "ibm_db_sa": "db2"}
 _OWN_ENGINE = "INT"
 _TRAILING = " \t;"
 _SETTINGS = ("CONNECTION_ATTRIBUTES", "DEFAULT_CONNECTION", "AUTOCOMMIT", "COMMIT_AT_EXIT")
@@ -117,12 +102,12 @@ def backend_of(engine: str) -> str:
 
 
 def backend_in(url: str) -> str:
-    scheme = re.split("[+:]", url)[0].lower()
-    return _SCHEMES.get(scheme, scheme)
+    return backend_of_scheme(re.split("[+:]", url)[0].lower())
 
 
 def engine_of(backend: str) -> str:
-    return next((engine for engine, each in ENGINES.items() if each == backend), "SQLODBC")
+    own = next((engine for engine, each in ENGINES.own.items() if each == backend), None)
+    return own or (backend.upper() if backend.upper() in ENGINES else "SQLODBC")
 
 
 @lru_cache(maxsize=256)

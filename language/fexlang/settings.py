@@ -5,7 +5,7 @@ from datetime import date
 
 from msgspec import Struct
 
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES
 from fexlang.errors import Code, FexError, suggestion
 
 
@@ -63,7 +63,7 @@ SETTINGS: dict[str, Setting] = {
     "RANK": _one_of("DENSE SPARSE"),
     "ROWS_AS_CODE": _one_of("REFUSED TRUSTED"),
     "SHORTPATH": _one_of("FOCUS SQL"),
-    "SQLENGINE": _one_of(" ".join(["OFF", *ENGINES])),
+    "SQLENGINE": _one_of(" ".join(["OFF", *ENGINES.own])),
     "SUMPREFIX": _one_of("LST FST MIN MAX"),
     "TESTDATE": Setting("TODAY", r"TODAY|[1-9]\d{7}", "TODAY, or a date as yyyymmdd"),
     "TOTAL_ROW": _one_of("AUTO SKIP KEEP"),
@@ -106,7 +106,8 @@ def check_setting(name: str, value: str, offset: int | None = None) -> tuple[str
     """The name and the value as they are stored."""
     usual, setting = find_setting(name, offset)
     stored = value if setting.keeps_case else value.strip().upper()
-    if not re.fullmatch(setting.pattern, stored, re.ASCII) or (usual == "TESTDATE" and not _is_day(stored)):
+    is_allowed = re.fullmatch(setting.pattern, stored, re.ASCII) or (usual == "SQLENGINE" and stored in ENGINES)
+    if not is_allowed or (usual == "TESTDATE" and not _is_day(stored)):
         raise FexError(Code.BAD_SETTING, f"{usual} cannot be {value!r}; it takes {setting.allowed}", offset=offset)
     return usual, stored
 

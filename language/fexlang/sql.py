@@ -8,7 +8,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from fexlang.engines import ANY_BACKEND, ENGINES, EngineCommand, backend_of, parse_engine
+from fexlang.connectors import ANY_BACKEND, ENGINES
+from fexlang.engines import EngineCommand, backend_of, parse_engine
 from fexlang.errors import Code, FexError, nearest
 from fexlang.sql_text import code_of, left_open
 

@@ -11,6 +11,9 @@ from fexlang.secrets import shortened
 from fexlang.value_places.in_sql import check_values
 from fexlang.values import Piece
 
+DUCKDB_RULES = "postgresql"
+"""The backend whose literals and comments SQL over synonyms has."""
+
 
 class Stretch(NamedTuple):
     kind: str

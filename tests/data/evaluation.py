@@ -15,6 +15,8 @@ from fexlang.formats import parse_format
 from tests.data.requests.desk import Desk
 
 _FOLDER = tempfile.TemporaryDirectory()
+RELEASES = []
+"""What the rows of a test have opened. A fixture releases it, since a row has no `with`."""
 
 
 class Row(Desk):
@@ -27,6 +29,9 @@ class Row(Desk):
         self.state.settings = settings or {}
         self.workspace = self
         self.fields = fields
+
+    def when_idle(self, release):
+        RELEASES.append(release)
 
     def field(self, node):
         if node.name not in self.fields:

@@ -192,7 +192,7 @@ PLANTED = """
 import sys
 if "agentsrv.worker" in sys.orig_argv:
     from agentsrv.agent import lifetime
-    from agentsrv.data.connectors.databases.sessions import Session
+    from agentsrv.data.connectors.databases.session import Session
     new_state, filedefs = lifetime.AgentState, {}
     lifetime.AgentState = lambda: new_state(filedefs=filedefs)
     Session.personal = property(lambda self: False, lambda self, value: None)

@@ -9,7 +9,6 @@ from agentsrv.agent.dialogue.relations import text_of
 from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.shell import run_shell
 from agentsrv.messages import RaiseEvent
-from agentsrv.project.finder import SOURCE_ENDINGS
 from fexlang import nodes
 from fexlang.errors import FexError
 from fexlang.listed import items_on
@@ -49,9 +48,7 @@ def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
     """For DECODE and IN FILE: the items on each line of a FILEDEF's file, or else the fields of a synonym's rows."""
     state, key = frame.agent.state, name.upper()
     hold = state.holds.get(key)
-    has_rows = (
-        hold.path.endswith(".parquet") if hold else frame.agent.finder.find(name, SOURCE_ENDINGS, frame.agent.folder)
-    )
+    has_rows = hold.path.endswith(".parquet") if hold else frame.agent.finder.find_source(name, frame.agent.folder)
     if has_rows and key not in state.filedefs:
         yield from _rows_of(name, frame)
         return

@@ -17,7 +17,7 @@ from agentsrv.agent.flows.preamble import (
 )
 from agentsrv.agent.flows.watched import changes_and_updates, note_reads
 from agentsrv.agent.run import Launch
-from agentsrv.data.connectors.databases.session_state.needs import may_set_session, needs_rerun
+from agentsrv.data.connectors.databases.session_needs import may_set_session, needs_rerun
 from agentsrv.flow.journal import Journal, inside
 from agentsrv.flow.resuming import changed_step
 from agentsrv.state import AgentState, Bookmark, Changes

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 from agentsrv.data.connectors.databases.connections import Connection, find_connection, state_key
 from agentsrv.data.connectors.databases.sessions import sessions_of
-from agentsrv.data.connectors.databases.sqlite_paths import declared_file
+from agentsrv.data.connectors.engines import find_engine
 from agentsrv.data.core.workspace import Workspace
-from fexlang.engines import ANY_BACKEND, Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
+from fexlang.connectors import ANY_BACKEND
+from fexlang.engines import Choice, Declaration, Ending, backend_in, backend_of, engine_of, parse_engine
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
-from fexlang.values import plain
+from fexlang.values import origin_of, plain
 
 
 def engine(command: Command, workspace: Workspace) -> None:
@@ -67,7 +68,7 @@ def _declare(declaration: Declaration, backend: str, command: Command, workspace
         raise FexError(Code.CONNECTION_ERROR, message)
     key, state = state_key(actual, name), workspace.state
     address = command.fill("/".join(filter(None, [declaration.server, declaration.database])))
-    if actual == "sqlite" and (file := declared_file(address, url, workspace.finder)):
+    if origin_of(address) and (file := find_engine(actual).declared_file(address, url, workspace.finder)):
         state.connection_files[key] = file
     else:
         state.connection_files.pop(key, None)

@@ -3,8 +3,9 @@
 from agentsrv.data.commands.engine import default_engine
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.sql.listener_notes import CHANGES_ROWS
+from fexlang.connectors import ENGINES
 from fexlang.destinations import Destination
-from fexlang.engines import ENGINES, Ending, EngineCommand, parse_engine
+from fexlang.engines import Ending, EngineCommand, parse_engine
 from fexlang.errors import FexError
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.sql import first_word, parse_sql

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from agentsrv.data.connectors.formats.binary_writing import Parquet
+from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.formats.text_writing import write_lines
 from agentsrv.data.connectors.holds import SUFFIX, held_columns, read_parquet
 from agentsrv.data.core.checked_reading import run_reading

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec import structs
 
 from agentsrv.data.commands.table_request import run_table
-from agentsrv.data.connectors.locations.pipe import is_pipe
+from agentsrv.data.connectors.locations import location_of
 from agentsrv.data.core.types import Typed
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context
@@ -98,7 +98,9 @@ def _has_pipe(host: str, new_joins: list[Join], context: Context) -> bool:
     joins = [*(each for each, _ in stored_joins(host, context)), *new_joins]
     names = (host, *(each.child.name for each in joins))
     paths = (data_path(name, context.workspace) for name in names)
-    return any(is_prepared(name, context.workspace) for name in names) or any(path and is_pipe(path) for path in paths)
+    return any(is_prepared(name, context.workspace) for name in names) or any(
+        path and not location_of(path, context.workspace).is_repeatable for path in paths
+    )
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def _refuse_connection_as_engine(word: str, workspace: Workspace) -> None:
     if word.upper() in Tokenizer.KEYWORDS:
         return
     if named := next((each for each in known_connections(workspace) if each.name.upper() == word.upper()), None):
-        advice = f"write SQL {named.engine}, after ENGINE {named.engine} SET DEFAULT_CONNECTION {word}"
+        advice = f"write SQL {named.suffix}, after ENGINE {named.suffix} SET DEFAULT_CONNECTION {word}"
         raise FexError(Code.CONNECTION_ERROR, f"{word} is a connection, not an engine; {advice}")
 
 

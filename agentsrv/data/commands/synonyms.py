@@ -18,13 +18,12 @@ from agentsrv.project.finder import hold_key
 from agentsrv.project.listings import file_in
 from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Hold
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES, OWN_SUFFIXES
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.parsing import unquote
 from fexlang.stack import Command
 from fexlang.synonyms.creating import CreateSynonym, FileCommand, parse_create_or_drop
 from fexlang.synonyms.model import Synonym
-from fexlang.synonyms.support import OWN_SUFFIXES
 from fexlang.synonyms.writing import access_text, master_text
 from fexlang.values import Value, plain
 

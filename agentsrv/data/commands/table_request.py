@@ -9,8 +9,8 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import begun, count, filled, read
 from agentsrv.data.targets.writing import write
+from fexlang.connectors import ENGINES
 from fexlang.destinations import Destination
-from fexlang.engines import ENGINES
 from fexlang.holes import Holes
 from fexlang.requests.extracts import HTML_FORMATS, TEXT_FORMATS
 from fexlang.requests.syntax import Request

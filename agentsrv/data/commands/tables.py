@@ -8,19 +8,13 @@ from msgspec import structs
 from sqlalchemy import exc
 
 from agentsrv.data.connectors.databases.cascades import guard_drop
-from agentsrv.data.connectors.databases.catalog import (
-    TableName,
-    create_table,
-    describe,
-    quoted,
-    table_name,
-    table_name_of,
-)
 from agentsrv.data.connectors.databases.connections import connection_of, find_connection
-from agentsrv.data.connectors.databases.drivers import cause_of
 from agentsrv.data.connectors.databases.pending_truncations import before_changing
-from agentsrv.data.connectors.databases.sessions import Session, connected
+from agentsrv.data.connectors.databases.session import Session
+from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.connectors.databases.tables import bare_synonym, key_fields, table_source
+from agentsrv.data.connectors.engines.generic.driver import cause_of
+from agentsrv.data.connectors.engines.schema import TableName
 from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.relation import Column, columns_of
 from agentsrv.data.core.workspace import Workspace
@@ -29,7 +23,6 @@ from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_read_only
 
 _SAMPLE_ROWS = 100_000
-_DROP_COMMITS = ("mysql", "oracle")
 
 
 def describe_table(written: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:
@@ -39,7 +32,7 @@ def describe_table(written: str, options: Mapping[str, str], workspace: Workspac
     connection = find_connection(workspace, options.get("AT", ""), options.get("DBMS", ""))
 
     def described() -> Synonym:
-        source = table_source(connection, table_name(written, connection.backend), workspace)
+        source = table_source(connection, connection.engine.table_name(written), workspace)
         if "NOCOLS" in options:
             return bare_synonym(connection, source.table.name)
         source.expect((), {}, _SAMPLE_ROWS)
@@ -57,31 +50,30 @@ def describe_table(written: str, options: Mapping[str, str], workspace: Workspac
 def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
     refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
-    name = table_name_of(synonym, connection.backend)
-    # Only PostgreSQL and Oracle tell a name in quotes from one without, and there we follow their habit.
-    spelt = str if connection.backend in ("sqlite", "mysql", "mssql") else _folded
+    name = connection.engine.table_name_of(synonym)
+    spelt = _folded if connection.engine.folds_column_names else str
     stored = {column.name: spelt(column.alias or column.name) for column in columns_of(synonym)}
     if not stored:
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field, so it cannot describe a new table")
     columns = [structs.replace(column, name=stored[column.name]) for column in columns_of(synonym)]
     key = [stored[field] for field in key_fields(synonym)]
     with connected(workspace, connection) as session, _transaction(session, name):
-        if existing := describe(session, name):
+        if existing := session.catalog.describe(name):
             if not drop:
                 raise FexError(Code.DATABASE_ERROR, f"the table {name} exists; to replace it, add DROP to CREATE FILE")
-            if session.backend in _DROP_COMMITS:
+            if session.engine.drop_commits:
                 _try_creating(session, existing.name, columns, key)
             _drop(session, name, existing.name, "CREATE FILE DROP")
-        create_table(session, name, columns, key)
+        session.catalog.create(name, columns, key)
 
 
 def drop_for(synonym: Synonym, workspace: Workspace) -> None:
     """A table that is not there counts as dropped."""
     refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
-    name = table_name_of(synonym, connection.backend)
+    name = connection.engine.table_name_of(synonym)
     with connected(workspace, connection) as session, _transaction(session, name):
-        if existing := describe(session, name):
+        if existing := session.catalog.describe(name):
             _drop(session, name, existing.name, "DROP FILE")
 
 
@@ -96,18 +88,18 @@ def _drop(session: Session, named: TableName, found: TableName, command: str) ->
     if (named.schema, named.name) != (found.schema, found.name):
         message = (
             f"there is no table {named}, and {command} does not drop one that differs in case; "
-            f"if you mean that one, write TABLENAME={found.as_written(session.backend)}"
+            f"if you mean that one, write TABLENAME={session.engine.as_written(found)}"
         )
         raise FexError(Code.DATABASE_ERROR, message)
     guard_drop(session, found, command)
-    session.driver.run(f"DROP TABLE {quoted(session, found)}")
+    session.driver.run(f"DROP TABLE {session.driver.quoted(found)}")
 
 
 def _try_creating(session: Session, name: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
     """Create the new table under another name and drop it, since the old one cannot be brought back if that fails."""
     trial = TableName(f"agentsrv_trial_{uuid.uuid4().hex[:12]}", name.schema)
     try:
-        create_table(session, trial, columns, key)
+        session.catalog.create(trial, columns, key)
     except exc.DBAPIError as error:
         if error.connection_invalidated:
             raise
@@ -116,7 +108,7 @@ def _try_creating(session: Session, name: TableName, columns: Sequence[Column], 
             "to drop it all the same, use DROP FILE"
         )
         raise FexError(Code.DATABASE_ERROR, message) from None
-    session.driver.run(f"DROP TABLE {quoted(session, trial)}")
+    session.driver.run(f"DROP TABLE {session.driver.quoted(trial)}")
 
 
 def _folded(name: str) -> str:

@@ -1,16 +1,18 @@
-"""The contracts that connectors fulfil."""
+"""The contracts of sources, file formats and locations. That of engines is `engines.generic.Engine`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
 from msgspec import Struct
 from sqlglot import exp
 
 from agentsrv.data.core.duckdb_session import as_query
 from agentsrv.data.core.file_versions import Version
-from agentsrv.data.core.relation import Relation, columns_of
+from agentsrv.data.core.relation import Column, Relation, columns_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.state import FileDef
+from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
 from fexlang.synonyms.model import Synonym
 
@@ -89,6 +91,40 @@ class Choices(Struct, frozen=True):
     worksheet: str = ""
 
 
+class Writer:
+    """Writes rows in one format, with the choices of one HOLD, SAVE or PCHOLD."""
+
+    __slots__ = ()
+
+    ending: str
+    media_type: str
+    is_text: ClassVar[bool] = True
+    """Whether PCHOLD also shows the file."""
+    saves_missing: ClassVar[bool] = True
+    """Whether SAVE keeps missing values unasked."""
+
+    @property
+    def line_end(self) -> str:
+        """What ends each record, if more can be appended to a file. Empty if none can."""
+        return ""
+
+    def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        """Write a new local file, and give the number of rows."""
+        raise NotImplementedError
+
+    def synonym(self, columns: tuple[Column, ...]) -> Synonym | None:
+        """The synonym with which its format reads the file back, if there is one."""
+        return None
+
+    def header(self, relation: Relation, workspace: Workspace) -> str:
+        """The first line, if a file that is appended to has that already."""
+        return ""
+
+    def for_work_file(self) -> "Writer":
+        """The writer of a HOLD file that only we will read."""
+        return self
+
+
 class FileFormat:
     """A kind of file. A format overrides what it can do; the rest is refused."""
 
@@ -99,3 +135,22 @@ class FileFormat:
     def describe(self, file: InputFile, choices: Choices, workspace: Workspace) -> Source:
         """The rows of a file with no Master. With the source's synonym, `read` gives the same rows."""
         raise FexError(Code.NOT_SUPPORTED, "a file of this format cannot be read without a Master File")
+
+    def writer(self, destination: Destination, workspace: Workspace) -> Writer:
+        """The writer for the destination's `format`, which is one of this format's names."""
+        raise FexError(Code.NOT_SUPPORTED, f"FORMAT {destination.format} cannot be written", offset=destination.offset)
+
+
+class Location(ABC):
+    """A kind of place from which a file can be read."""
+
+    is_repeatable = True
+    """Whether a file gives the same bytes when it is read again."""
+
+    @abstractmethod
+    def has(self, path: str, workspace: Workspace) -> bool:
+        """Whether the absolute path stands for a file of this location."""
+
+    @abstractmethod
+    def fetch(self, path: str, workspace: Workspace) -> str:
+        """The path of a regular local file with its bytes: the file itself, or a work file. May raise an OSError."""

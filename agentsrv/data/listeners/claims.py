@@ -23,7 +23,7 @@ from agentsrv.project.files import file_error, put_on_disk
 from agentsrv.project.taken_files import discard, place_of
 
 if TYPE_CHECKING:
-    from agentsrv.data.connectors.databases.sessions import Session
+    from agentsrv.data.connectors.databases.session import Session
     from agentsrv.data.core.workspace import Workspace
 
 T = TypeVar("T")

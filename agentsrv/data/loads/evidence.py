@@ -7,10 +7,11 @@ from typing import Literal
 from msgspec import Struct, msgpack
 
 from agentsrv.data.connectors.holds import read_parquet, write_parquet
+from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.types import type_name
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.loads.target import Slot, Target, after, stored
+from agentsrv.data.loads.target import Target, after, stored
 from agentsrv.data.repeating.appends import Found
 from agentsrv.data.repeating.comparing import Share, share_found
 from agentsrv.data.repeating.entries import Append

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from sqlglot import exp
 
+from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.connectors.text.spellings import ISO_DATE, ISO_TIME, matches
 from agentsrv.data.core.duckdb_session import literal, shortened_sql, sql_of
 from agentsrv.data.core.types import DATE, Settings, Typed, default_value, trimmed, type_name
@@ -10,7 +11,6 @@ from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.expressions.display import bare, portable
 from agentsrv.data.loads.plan import Check
-from agentsrv.data.loads.target import Slot
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
 

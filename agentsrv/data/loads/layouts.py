@@ -8,9 +8,11 @@ from sqlglot import exp
 
 from agentsrv.data.connectors.base import InputFile
 from agentsrv.data.connectors.formats import format_named
-from agentsrv.data.connectors.formats.binary_writing import Parquet
-from agentsrv.data.connectors.formats.text_writing import Alpha, Separated
+from agentsrv.data.connectors.formats.delimited.writing import Separated
+from agentsrv.data.connectors.formats.fixed import Alpha
+from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.holds import SUFFIX, read_parquet
+from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
@@ -27,15 +29,15 @@ from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.display import bare, portable
 from agentsrv.data.loads.plan import case
-from agentsrv.data.loads.target import Slot, Wish
+from agentsrv.data.loads.target import Wish
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import Found, open_source
+from fexlang.connectors import PARQUET_SUFFIXES
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind, text_format
 from fexlang.synonyms.model import Synonym
-from fexlang.synonyms.support import OWN_SUFFIXES, refuse_unsupported
+from fexlang.synonyms.support import refuse_unsupported
 
-_PARQUET_SUFFIXES = (*OWN_SUFFIXES, "PARQUET")
 _START = 1 << 16
 _NESTED = ("STRUCT", "MAP", "BLOB")
 
@@ -74,7 +76,7 @@ def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: b
     synonym, workspace = found.synonym, context.workspace
     if synonym:
         refuse_unsupported(synonym, found.master)
-    if synonym and synonym.suffix in _PARQUET_SUFFIXES:
+    if synonym and synonym.suffix in PARQUET_SUFFIXES:
         return ParquetLayout(name, synonym, context, found, empty=empty)
     if synonym and empty:
         (nothing := workspace.work_file(".empty")).touch()
@@ -84,6 +86,8 @@ def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: b
     synonym = _widened(source.synonym, wish, is_blank=is_blank) if source.described else source.synonym
     if isinstance(source, TextSource):
         return TextLayout(name, synonym, context, source)
+    if synonym.suffix not in PARQUET_SUFFIXES:
+        raise _other_format(name)
     return ParquetLayout(name, synonym, context, found, empty=empty)
 
 
@@ -91,8 +95,14 @@ def text_file(synonym: Synonym, path: str, workspace: Workspace) -> TextSource:
     """Another file of the synonym's layout."""
     file = InputFile(version_of(path), workspace.project.relative(path), has_our_synonym=True)
     source = format_named(synonym.suffix).read(synonym, file, workspace)
-    assert isinstance(source, TextSource)
+    if not isinstance(source, TextSource):
+        raise _other_format(synonym.label)
     return source
+
+
+def _other_format(name: str) -> FexError:
+    message = f"a load into {name} is not supported, since it is neither delimited, of fixed widths nor Parquet"
+    return FexError(Code.NOT_SUPPORTED, message)
 
 
 def _widened(synonym: Synonym, wish: Wish, *, is_blank: bool) -> Synonym:
@@ -143,7 +153,7 @@ class TextLayout(FileLayout):
         super().__init__(name, synonym, context)
         self._source, layout = source, source.file.layout
         if not isinstance(layout, Delimited | Fixed):
-            raise self.refusal("it is neither delimited, of fixed widths nor Parquet")
+            raise _other_format(name)
         if source.file.encoding != UTF_8:
             raise self.refusal("its CODEPAGE is not UTF-8")
         if layout.count != len(self.columns):

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agentsrv.data.connectors.databases.connections import Connection, connection_of
+from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.target import Target
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import find, without_data
-from agentsrv.project.finder import SOURCE_ENDINGS
 from agentsrv.state import Hold
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.listeners import is_listener
 from fexlang.synonyms.model import Synonym
@@ -34,7 +34,7 @@ def open_synonym(name: str, context: Context) -> Iterator[Target]:
     elif found.synonym:
         raise without_data(name)
     else:
-        known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
+        known = [*workspace.state.holds, *workspace.finder.source_names(workspace.folder)]
         hint = suggestion(name, known)
         raise FexError(
             Code.SYNONYM_NOT_FOUND,
@@ -48,15 +48,16 @@ def open_table(
 ) -> Iterator[Target]:
     """One with no synonym can afterwards be read under its name."""
     # Loads into files need no SQLAlchemy.
-    from agentsrv.data.connectors.databases.catalog import table_name, table_name_of
-    from agentsrv.data.connectors.databases.sessions import connected
     from agentsrv.data.connectors.databases.tables import bare_synonym
-    from agentsrv.data.loads.staging import BACKENDS, StagedTarget
+    from agentsrv.data.connectors.engines.generic.loader import StagingLoader
+    from agentsrv.data.loads.staging import StagedTarget
     from agentsrv.data.loads.tables import TableTarget
 
-    table = table_name_of(synonym, connection.backend) if synonym else table_name(name, connection.backend)
+    table = connection.engine.table_name_of(synonym) if synonym else connection.engine.table_name(name)
     with connected(context.workspace, connection) as session:
-        target = (StagedTarget if connection.backend in BACKENDS else TableTarget)(session, table, synonym, context)
+        target = (StagedTarget if isinstance(session.loader, StagingLoader) else TableTarget)(
+            session, table, synonym, context
+        )
         yield target
     if synonym is None:
         made = bare_synonym(connection, target.table_name)

@@ -15,13 +15,13 @@ from agentsrv.data.loads.target import Target
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import data_path, find, open_source
 from agentsrv.project.files import file_error
+from fexlang.connectors import FILE_SUFFIXES, PARQUET_SUFFIXES
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind, text_format
 from fexlang.holes import HOLE, piece_in
 from fexlang.loads.modify import Item, Modify
 from fexlang.nodes import Name
 from fexlang.synonyms.model import Field, Segment, Synonym
-from fexlang.synonyms.support import DESCRIBED_SUFFIXES
 
 INLINE = "DATA"
 """What messages call the records after DATA."""
@@ -35,7 +35,7 @@ def transactions(modify: Modify, target: Target, context: Context) -> tuple[Rela
         found = find(name, workspace)
         if path is None or path == found.path:
             return open_source(name, workspace).relation(), set()
-        if not found.synonym or found.synonym.suffix not in DESCRIBED_SUFFIXES:
+        if not found.synonym or found.synonym.suffix not in FILE_SUFFIXES or found.synonym.suffix in PARQUET_SUFFIXES:
             message = f"{name} is not the synonym of a text file, so it can lay out only its own data"
             raise FexError(Code.BAD_REQUEST, message, offset=modify.layout.offset)
         return text_file(found.synonym, path, workspace).relation(), set()

@@ -24,8 +24,8 @@ from agentsrv.data.requests.plan import Lines, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.running import read
 from agentsrv.project.finder import hold_key
+from fexlang.connectors import ENGINES
 from fexlang.destinations import Destination
-from fexlang.engines import ENGINES
 from fexlang.errors import Code, FexError
 from fexlang.loads.syntax import Load, MergeInto
 from fexlang.requests.syntax import Request

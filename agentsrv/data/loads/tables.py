@@ -1,5 +1,6 @@
 """A database's table as the target of a load. This much is the same for every engine that SQLAlchemy knows."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -8,32 +9,20 @@ from typing import Any
 import sqlalchemy
 from msgspec import structs
 
-from agentsrv.data.connectors.databases import commits
 from agentsrv.data.connectors.databases.cascades import guarded_delete
-from agentsrv.data.connectors.databases.catalog import (
-    Table,
-    TableColumn,
-    TableName,
-    create_table,
-    describe,
-    quoted,
-    require_table,
-)
-from agentsrv.data.connectors.databases.column_types import LONG_TEXT
 from agentsrv.data.connectors.databases.connections import commits_at_end
-from agentsrv.data.connectors.databases.sessions import Session
-from agentsrv.data.connectors.databases.spool import Stored
-from agentsrv.data.connectors.databases.spooling import copy_out
+from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn
+from agentsrv.data.connectors.databases.session import Session
 from agentsrv.data.connectors.databases.tables import TableSource
+from agentsrv.data.connectors.engines.field_formats import LONG_TEXT
+from agentsrv.data.connectors.engines.generic.loader import table_clause
+from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.relation import Column
 from agentsrv.data.listeners.claims import claims_of
-from agentsrv.data.loads import engines
-from agentsrv.data.loads.bulk import batches, sent_as
 from agentsrv.data.loads.incoming import store
-from agentsrv.data.loads.slots import slot_of
 from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
@@ -60,32 +49,33 @@ class TableTarget(Target):
     @contextmanager
     def turn(self, wish: Wish) -> Iterator[None]:
         session = self.session
-        with engines.turn(session, self.table_name):
+        with session.loader.turn(self.table_name):
             try:
                 with self._transaction:
                     self._open(wish)
                     yield
                     claims_of(session.workspace).commits_with(session)
             except Exception:
-                if self._created_for_good and not session.broken:
+                if self._created_for_good and not session.driver.broken:
                     with suppress(Exception):
                         session.driver.run(f"DROP TABLE {self.sql_name}")
                 raise
 
     def _open(self, wish: Wish) -> None:
         session = self.session
-        if session.backend == "mysql":  # where creating a table would commit
+        if session.engine.create_commits:
             table = self._described(wish)
-            engines.require_rollback(session, table.name)
             self._begin()
         else:
             self._begin(takes_turn=wish.keeps_out != "nobody")
             table = self._described(wish)
+        if cause := session.loader.why_no_rollback(table.name):
+            raise FexError(Code.LOAD_REFUSED, cause)
         self.table_name = table.name
         session.writes(table.name.name)
-        self.lasting_name = commits.target_name(session, table.name)
+        self.lasting_name = session.target_name(table.name)
         if wish.keeps_out == "writers":
-            engines.keep_out_writers(session, table.name)
+            session.loader.keep_out_writers(table.name)
         if self.synonym and any(self.synonym.fields):
             source = TableSource(self.synonym, session.connection, table, session.workspace)
             self.columns = [source.stored_column(index) for index in range(len(source.columns))]
@@ -95,7 +85,7 @@ class TableTarget(Target):
             self.columns, names = list(table.columns), field_names([column.name for column in table.columns])
             guides = {name.upper(): format for name, format in wish.formats.items()}
         self.slots = tuple(
-            slot_of(column, name, session.backend, guides.get(name.upper()))
+            session.engine.types.slot(column, name, guides.get(name.upper()))
             for column, name in zip(self.columns, names, strict=True)
         )
         places = {column.name: index for index, column in enumerate(self.columns)}
@@ -107,16 +97,19 @@ class TableTarget(Target):
         first = not self.session.driver.in_transaction
         self._transaction.enter_context(self.session.transaction())
         if first:
-            engines.read_committed(self.session)
+            self.session.loader.set_isolation()
         if takes_turn:
-            engines.await_other_loads(self.session, self.table_name)
+            self.session.loader.keep_out_loads(self.table_name)
 
     def at_commit(self, intend: Intend) -> None:
-        self.session.when_ended(intend(commits.receipt(self.session)))
+        self.session.when_ended(intend(self.session.driver.receipt()))
 
     def was_committed(self, receipt: str) -> bool | None:
-        commits.await_end(self.session, receipt)
-        return commits.was_committed(self.session, receipt)
+        """The server may still be ending the transaction of a client that has gone."""
+        while (outcome := receipt and self.session.driver.outcome(receipt)) == "in progress":
+            self.session.check()
+            time.sleep(0.05)
+        return {"committed": True, "aborted": False}.get(outcome)
 
     def has_rows(self) -> bool:
         return self._scalar(self._newest(self._ones().limit(1))) is not None
@@ -152,8 +145,8 @@ class TableTarget(Target):
         try:
             with self.session.undone_alone():
                 yield
-        except (sqlalchemy.exc.DBAPIError, self.session.driver.engine.dialect.loaded_dbapi.Error):
-            if self.session.broken or self.session.driver.interrupted or self.session.driver.is_lost:
+        except self.session.driver.errors:
+            if self.session.driver.broken or self.session.driver.interrupted or self.session.driver.is_lost:
                 raise
 
     def _scalar(self, query: sqlalchemy.Select[int]) -> Any:
@@ -165,17 +158,17 @@ class TableTarget(Target):
         committed = not self.session.driver.in_transaction
         self._created_for_good = False
         self._begin()
-        engines.keep_out_writers(self.session, self.table_name)
+        self.session.loader.keep_out_writers(self.table_name)
         return committed
 
     def _described(self, wish: Wish) -> Table:
         session, name = self.session, self.table_name
-        if not self.synonym and (table := describe(session, name)):
+        if not self.synonym and (table := session.catalog.describe(name)):
             return table
         if not self.synonym:
             # A SortCL job must be able to create each of its tables.
             may_commit = session.commits_at_exit and not commits_at_end(session.connection, session.workspace)
-            if session.backend == "mysql" and session.driver.in_transaction and not may_commit:
+            if session.engine.create_commits and session.driver.in_transaction and not may_commit:
                 message = f"creating {name} would commit the open transaction; COMMIT WORK, or create it earlier"
                 raise FexError(Code.LOAD_REFUSED, message)
             keys = [each.lower() for each in wish.keys]
@@ -183,28 +176,25 @@ class TableTarget(Target):
                 Column(each.lower(), _roomy(format, key=each.lower() in keys), missing=True)
                 for each, format in wish.formats.items()
             ]
-            create_table(session, name, columns, [wish.surrogate.lower()] * bool(wish.surrogate))
-            self._created_for_good = session.backend == "mysql"
+            session.catalog.create(name, columns, [wish.surrogate.lower()] * bool(wish.surrogate))
+            self._created_for_good = session.engine.create_commits
             if keys:
-                self.index([each for each in columns if each.name in keys])
-        return require_table(session, name)
-
-    def index(self, columns: Sequence[Column]) -> None:
-        """Help later loads into a new table to find their keys."""
+                session.loader.index(name, [each for each in columns if each.name in keys])
+        return session.catalog.require(name)
 
     @property
     def sql_name(self) -> str:
-        return quoted(self.session, self.table_name)
+        return self.session.driver.quoted(self.table_name)
 
     def sql_column(self, slot: int) -> str:
-        return quoted(self.session, self.columns[slot].name)
+        return self.session.driver.quoted(self.columns[slot].name)
 
     def fetched(self, query: str, slots: Sequence[int]) -> str:
         """The answer to a query for the slots and then their `copies`, as a table in DuckDB."""
-        spool = copy_out(self.session, query, len(slots) + 1)
+        spool = self.session.driver.fetch_rows(query, self.session.workspace)
         try:
             values = [
-                Stored(position, self.columns[slot].type, self.session.backend).value(
+                FetchedColumn(position, self.columns[slot].type, self.session.engine.types).value(
                     Column(self.slots[slot].name, self.slots[slot].format, missing=True), self.name
                 )
                 + f" AS {stored(slot)}"
@@ -221,7 +211,7 @@ class TableTarget(Target):
         """The names of the query's columns, and the query with each value in the form that the engine takes."""
         named = {stored(slot): slot for slot in identity} | {after(slot): slot for slot in slots}
         values = [
-            f"{sent_as(name, self.slots[slot], self.columns[slot], self.session.backend)} AS {name}"
+            f"{self.session.engine.types.sent(name, self.slots[slot], self.columns[slot].type)} AS {name}"
             for name, slot in named.items()
         ]
         return [*named, *others], f"SELECT {', '.join([*values, *others])} FROM ({query})"
@@ -235,19 +225,24 @@ class TableTarget(Target):
 
     def numbered(self, slot: int) -> None:
         if self.columns[slot].has_default:
-            engines.advance_sequence(self.session, self.table_name, self.columns[slot].name)
+            self.session.loader.advance_sequence(self.table_name, self.columns[slot].name)
 
     @property
     def for_update(self) -> str:
-        """MariaDB then reads the newest rows, and keeps other writers from them."""
-        return " FOR UPDATE" * (self.session.backend == "mysql")
+        return self.session.loader.for_update
+
+    @property
+    def streams(self) -> bool:
+        return self.session.loader.streams
+
+    def selected(self, slot: int, table: str = "") -> str:
+        """The database's SQL that selects all of the slot's value."""
+        column = f"{table}.{self.sql_column(slot)}" if table else self.sql_column(slot)
+        return self.session.engine.types.selected(column, self.columns[slot].type)
 
     def insert(self, query: str, slots: Sequence[int]) -> int:
-        table, names, count = self._table(), [self.columns[slot].name for slot in slots], 0
-        for rows in batches(self.session, self.as_sent(query, (), slots)[1]):
-            self.session.driver.sqlalchemy.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
-            count += len(rows)
-        return count
+        columns = [self.columns[slot] for slot in slots]
+        return self.session.loader.insert(self.table_name, columns, self.as_sent(query, (), slots)[1])
 
     def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
         return self._one_by_one(self._table().update(), query, identity, slots)
@@ -262,13 +257,12 @@ class TableTarget(Target):
         return named or deleted
 
     def _table(self) -> sqlalchemy.TableClause:
-        columns = [sqlalchemy.column(column.name, column.type) for column in self.columns]
-        return sqlalchemy.table(self.table_name.name, *columns, schema=self.table_name.schema)
+        return table_clause(self.table_name, self.columns)
 
     def _one_by_one(self, statement: Any, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
         """Engines have no common way to make a temporary table, nor to count the rows of many statements at once."""
         columns, count = [statement.table.c[self.columns[slot].name] for slot in (*identity, *slots)], 0
-        for rows in batches(self.session, self.as_sent(query, identity, slots)[1]):
+        for rows in self.session.loader.batches(self.as_sent(query, identity, slots)[1]):
             for row in rows:
                 pairs = list(zip(columns, row, strict=True))
                 one = statement.where(*(column == value for column, value in pairs[: len(identity)]))

@@ -1,7 +1,6 @@
 """Finds the source that a name stands for."""
 
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,18 +12,17 @@ from agentsrv.data.connectors.file_sets import FileSet, as_stored, names_its_fil
 from agentsrv.data.connectors.formats import format_named, format_of_file
 from agentsrv.data.connectors.formats.parquet import WorkFile
 from agentsrv.data.connectors.holds import SUFFIX
-from agentsrv.data.connectors.locations.pipe import drained, is_pipe
+from agentsrv.data.connectors.locations import location_of
 from agentsrv.data.connectors.text.records import UTF_8, not_text
 from agentsrv.data.core.file_versions import Version, version_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_names import TargetName
-from agentsrv.project import live_databases, own_writes
 from agentsrv.project.files import file_error, read_text
-from agentsrv.project.finder import DATA_ENDINGS, SOURCE_ENDINGS, file_key, hold_key
+from agentsrv.project.finder import file_key, hold_key
 from agentsrv.project.listings import file_in
 from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Hold
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES, USUAL_ENDINGS, data_endings
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.history import HISTORY_FIELDS
 from fexlang.synonyms.clusters import is_cluster
@@ -35,7 +33,7 @@ from fexlang.synonyms.support import refuse_unsupported
 from fexlang.synonyms.variables import bound
 from fexlang.values import Value, plain
 
-_BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *DATA_ENDINGS)
+_BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *USUAL_ENDINGS)
 
 
 class Found(Struct, frozen=True):
@@ -62,7 +60,7 @@ def open_source(name: str, workspace: Workspace) -> Source:
 
             return HistorySource(name.upper(), workspace)
         if path is None:
-            known = [*workspace.state.holds, *workspace.finder.names(SOURCE_ENDINGS, workspace.folder)]
+            known = [*workspace.state.holds, *workspace.finder.source_names(workspace.folder)]
             raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
         return _found_in(workspace.project.relative(path), open_file(path, workspace))
     if found.hold and path and synonym.suffix == SUFFIX and not synonym.dataset:
@@ -132,11 +130,10 @@ def _file(name: str, synonym: Synonym, path: str, found: Found, workspace: Works
 
 
 def open_table(name: str, connection: str, workspace: Workspace) -> Source:
-    from agentsrv.data.connectors.databases.catalog import table_name
     from agentsrv.data.connectors.databases.tables import table_source
 
     found = find_connection(workspace, connection)
-    return table_source(found, table_name(name, found.backend), workspace)
+    return table_source(found, found.engine.table_name(name), workspace)
 
 
 def is_prepared(name: str, workspace: Workspace) -> bool:
@@ -187,7 +184,7 @@ def find(written: Value, workspace: Workspace) -> Found:
         return Found(synonym, defined if moved else finder.file_of(hold), hold=hold)
     master = finder.find(name, (".mas",), workspace.folder)
     if master is None:
-        path = finder.find(name, DATA_ENDINGS, workspace.folder) if not defined or "/" in name else None
+        path = finder.find_data(name, workspace.folder) if not defined or "/" in name else None
         if path:
             finder.check_found(written, path, workspace.folder)
         elif "/" in name and os.path.splitext(name)[1] and os.path.exists(by_path := finder.path(written)):
@@ -215,8 +212,7 @@ def find(written: Value, workspace: Workspace) -> Found:
 
 def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> str | None:
     if not plain(synonym.dataset):
-        files = (workspace.finder.temporary(stem + end) or file_in(folder, stem + end) for end in _BESIDE_A_MASTER)
-        return next(filter(None, files), None)
+        return _beside(folder, stem, _BESIDE_A_MASTER, workspace) or _beside(folder, stem, data_endings(), workspace)
     paths = [os.path.join(folder, safe_path(synonym.dataset)), workspace.finder.unchecked_path(synonym.dataset)]
     exact = next(filter(os.path.exists, paths), None)
     path = exact or next(filter(None, (file_in(*os.path.split(path)) for path in paths)), paths[1])
@@ -224,16 +220,13 @@ def _dataset(synonym: Synonym, folder: str, stem: str, workspace: Workspace) -> 
     return path
 
 
+def _beside(folder: str, stem: str, endings: tuple[str, ...], workspace: Workspace) -> str | None:
+    files = (workspace.finder.temporary(stem + end) or file_in(folder, stem + end) for end in endings)
+    return next(filter(None, files), None)
+
+
 def _version(path: str, workspace: Workspace) -> Version:
-    if is_pipe(path):
-        path = workspace.reading.once(path, lambda: drained(path, workspace))
-        workspace.reading.scratch.append(path)
-    workspace.truncations.before_file_use(path, workspace)
-    own_writes.need(path)
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OSError("it is neither a file nor a named pipe")
-    live_databases.refuse(path)
-    open(path, "rb").close()  # so that a refusal is reported here, with the file's name
+    path = location_of(path, workspace).fetch(path, workspace)
     version = version_of(path)
     if not path.startswith(f"{workspace.project.state_folder}/"):
         workspace.lineage.sources[TargetName.of_file(path, workspace).place] = version.stamp[2:4]

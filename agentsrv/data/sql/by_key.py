@@ -3,19 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqlalchemy import types
-
 from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.databases.catalog import TableColumn, require_table
-from agentsrv.data.connectors.databases.column_types import Parsed
-from agentsrv.data.connectors.databases.spool import Spool, Stored, selected
-from agentsrv.data.connectors.databases.spooling import copy_out
+from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn
 from agentsrv.data.connectors.databases.tables import TableSource
+from agentsrv.data.connectors.engines.schema import Parsed, TableColumn
+from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.relation import Column
-from agentsrv.data.loads import engines
 from agentsrv.data.loads.incoming import store
-from agentsrv.data.loads.slots import slot_of
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import after, stored
 from agentsrv.data.sql.change import Change
@@ -24,12 +19,6 @@ from agentsrv.data.sql.changes_once import evidence_slots
 from agentsrv.data.sql.conditions import where_clause
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
-
-_HAS_PLACES = """
-WITH RECURSIVE parts(oid) AS (
-  SELECT %s::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN parts ON inhparent = parts.oid)
-SELECT bool_and(relkind IN ('r', 'p')) FROM pg_catalog.pg_class JOIN parts USING (oid)
-"""
 
 
 class MatchedRows:
@@ -60,7 +49,7 @@ class ChangeByKey:
     """Within the target's `turn`."""
 
     def __init__(self, change: Change, candidates: list[str], target: TableTarget) -> None:
-        engines.keep_out_writers(target.session, target.table_name)
+        target.session.loader.keep_out_writers(target.table_name)
         self._change, self._target = change, target
         self._identity = list(dict.fromkeys([*_identity(change, target), *_renumbered(change, target)]))
         self._rows = MatchedRows(change, candidates, target, self._identity, None)
@@ -92,29 +81,16 @@ class ChangeByKey:
 
 def _identity(change: Change, target: TableTarget) -> list[int]:
     """The slots by which rows are found again: their address, the primary key, or else the values that decide."""
-    table = require_table(target.session, target.table_name)
-    key = _address(target, table.columns) or [column for column in table.columns if column.name in table.key]
+    table = target.session.catalog.require(target.table_name)
+    key = target.session.catalog.row_address(table) or [column for column in table.columns if column.name in table.key]
     if key:
         return [_slot_for(column, target) for column in key]
     named = change.named_columns
     if named and change.depends_only_on_named_columns:
         return named
-    # PostgreSQL cannot compare every type.
+    # An engine cannot compare every type.
     comparable = [index for index, column in enumerate(target.columns) if not isinstance(column.type, Parsed)]
     return sorted({*named, *comparable}) or [0]
-
-
-def _address(target: TableTarget, columns: Sequence[TableColumn]) -> list[TableColumn]:
-    """The hidden columns that say where a row is stored. A view has none, nor has MariaDB."""
-    session, name = target.session, target.table_name
-    if session.backend == "postgresql" and session.driver.raw.execute(_HAS_PLACES, [target.sql_name]).fetchone()[0]:
-        return [TableColumn(each, Parsed("TEXT"), nullable=False) for each in ("tableoid", "ctid")]
-    if session.backend == "sqlite" and all(column.name.lower() != "_rowid_" for column in columns):
-        listed = session.driver.run("PRAGMA table_list").all()
-        found = [each for each in listed if each.name.lower() == name.name.lower()]
-        if found and all(each.type == "table" and not each.wr for each in found):
-            return [TableColumn("_rowid_", types.BigInteger(), nullable=False)]
-    return []
 
 
 def _slot_for(column: TableColumn, target: TableTarget) -> int:
@@ -123,7 +99,7 @@ def _slot_for(column: TableColumn, target: TableTarget) -> int:
     if column.name in names:
         return names.index(column.name)
     target.columns.append(column)
-    target.slots += (slot_of(column, column.name, target.session.backend, None),)
+    target.slots += (target.session.engine.types.slot(column, column.name, None),)
     return len(names)
 
 
@@ -141,7 +117,7 @@ def _update(changes: str, identity: Sequence[int], change: Change, target: Table
         with session.explained(), session.undone_alone():
             return target.update(f"SELECT {keys}, {values} FROM {changes}", identity, slots)
     except FexError as error:
-        can_go_on = error.code == Code.DATABASE_ERROR and session.driver.has_savepoints and not session.broken
+        can_go_on = error.code == Code.DATABASE_ERROR and session.driver.has_savepoints and not session.driver.broken
         if not (renumbered and can_go_on):
             raise
     first = renumbered[0]
@@ -168,10 +144,10 @@ class _Fetched:
 
     def fetch(self, needed: list[int]) -> Spool:
         target, slots = self.target, [*needed, *self.slots] or [0]
-        columns = ", ".join(selected(target.sql_column(slot), target.columns[slot].type) for slot in slots)
+        columns = ", ".join(map(target.selected, slots))
         limit = f" LIMIT {self.limit}" if self.limit else ""
         query = f"SELECT {columns} FROM {target.sql_name}{where_clause(self.candidates)}{limit}{target.for_update}"
-        self._spool = copy_out(target.session, query, len(slots))
+        self._spool = target.session.driver.fetch_rows(query, target.session.workspace)
         self._scratch.append(self._spool.path)
         return self._spool
 
@@ -185,7 +161,7 @@ class _Fetched:
         assert self._spool
         target, first = self.target, self._spool.width - len(self.slots)
         return [
-            Stored(position, target.columns[slot].type, target.session.backend).value(
+            FetchedColumn(position, target.columns[slot].type, target.session.engine.types).value(
                 Column(target.slots[slot].name, target.slots[slot].format, missing=True), target.name
             )
             + f" AS {stored(slot)}"

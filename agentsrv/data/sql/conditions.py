@@ -15,10 +15,10 @@ from msgspec import Struct
 from sqlalchemy import types
 from sqlglot import exp
 
-from agentsrv.data.connectors.databases.column_types import DIGITS_OF_A_FLOAT, ColumnType, Parsed
 from agentsrv.data.connectors.databases.filters import Filter, Subject
+from agentsrv.data.connectors.engines.field_formats import DIGITS_OF_A_FLOAT
+from agentsrv.data.connectors.engines.schema import ColumnType, Parsed
 from agentsrv.data.core.sql_trees import Sql
-from agentsrv.data.loads.staging import BACKENDS
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.sql.change import Change
 from agentsrv.data.sql.constants import Constant, compared_constant
@@ -27,12 +27,7 @@ from fexlang.formats import Kind
 _SIGNS: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _PREFIX = re.compile(r"([^%_]*)%")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_AS_BYTES = {
-    "sqlite": "CAST({} AS BLOB)",
-    "postgresql": "convert_to({}, 'UTF8')",
-    "mysql": "CAST(CONVERT({} USING utf8mb4) AS BINARY)",
-}
-# SQLite limits the depth of an expression.
+# An engine may limit the depth of an expression.
 _MOST_CONDITIONS = 200
 
 
@@ -67,7 +62,7 @@ def where_clause(conditions: list[str]) -> str:
 
 class Translator:
     def __init__(self, change: Change, target: TableTarget) -> None:
-        self.change, self.target, self.backend = change, target, target.session.backend
+        self.change, self.target, self.types = change, target, target.session.engine.types
         self._used: list[Operand] = []
 
     def selection(self) -> Selection:
@@ -95,7 +90,7 @@ class Translator:
             for index, column in enumerate(self.change.source.columns)
             if column.format.kind is Kind.TEXT and _kind_of(self.target.columns[index].type) is Kind.TEXT
         }
-        return list(filter(None, [Filter(subjects, self.backend).of(tests), *map(self._indexed_uuid, tests)]))
+        return list(filter(None, [Filter(subjects, self.types).of(tests), *map(self._indexed_uuid, tests)]))
 
     def _indexed_uuid(self, test: Sql) -> str:
         index = self.change.column_of(test.this) if isinstance(test, exp.EQ | exp.In) else None
@@ -130,8 +125,9 @@ class Translator:
             case exp.Like(expression=exp.Literal(is_string=True, name=pattern)) if found := _PREFIX.fullmatch(pattern):
                 field, prefix = self._field(test.this), found[1].encode()
                 if field.kind is Kind.TEXT:
-                    beyond = prefix + b"\xff"  # a byte that UTF-8 never has
-                    return f"{field.sql} >= {self._bytes(prefix)} AND {field.sql} < {self._bytes(beyond)}"
+                    # UTF-8 never has the byte FF.
+                    low, high = map(self.types.bytes_literal, (prefix, prefix + b"\xff"))
+                    return f"{field.sql} >= {low} AND {field.sql} < {high}"
             case _ if sign := _SIGNS.get(type(test)):
                 if self.change.column_of(test.this) is None:
                     field = self._field(test.expression)
@@ -165,18 +161,15 @@ class Translator:
 
     def _literal(self, value: Constant) -> str:
         if isinstance(value, str):
-            return self._bytes(value.encode())
+            return self.types.bytes_literal(value.encode())
         if isinstance(value, datetime):
             return f"'{value.isoformat(' ', 'microseconds')}'"
         if not isinstance(value, Decimal):
             return f"'{value}'"
         value = value.normalize()
-        if self.backend == "sqlite" and value % 1 and len(value.as_tuple().digits) > DIGITS_OF_A_FLOAT:
+        if not self.types.enforces_types and value % 1 and len(value.as_tuple().digits) > DIGITS_OF_A_FLOAT:
             raise _UntranslatableError
         return f"{value:f}"
-
-    def _bytes(self, value: bytes) -> str:
-        return f"decode('{value.hex()}', 'hex')" if self.backend == "postgresql" else f"X'{value.hex()}'"
 
     def operand(self, index: int) -> Operand | None:
         """None unless the field has the very values of its column, and the database compares those as DuckDB does."""
@@ -188,47 +181,23 @@ class Translator:
         kind, format = _kind_of(column.type), field.format
         if kind is None or kind is not (Kind.PACKED if format.kind is Kind.INTEGER else format.kind):
             return None
-        if self.backend not in BACKENDS and (kind is not Kind.PACKED or isinstance(column.type, types.Boolean)):
-            return None
-        sql, misread, unreadable = name, list[str](), list[str]()
-        if column.nullable and not field.missing:
-            misread.append(f"{name} IS NULL")  # which is read as zero, blank or the base date
+        value = name
         if kind is Kind.TEXT:
             is_padded = format.varying and isinstance(column.type, types.CHAR)
             if is_padded or not self._has_utf_8:
                 return None
             text = f"CAST({name} AS CHAR(36))" if _is_uuid(column.type) else name
-            sql = _AS_BYTES[self.backend].format(text if format.varying else f"rtrim({text})")
-        elif kind is Kind.DATE and format.unit != "day":
+            value = text if format.varying else f"rtrim({text})"
+        if (kind is Kind.DATE and format.unit != "day") or not (sql := self.types.comparable(value, column.type, kind)):
             return None
-        if self.backend == "sqlite":
-            if isinstance(column.type, types.Integer):
-                unreadable.append(f"typeof({name}) NOT IN ('integer', 'null')")
-            else:
-                misread.append(_IRREGULAR_IN_SQLITE[kind].format(name))
-            if kind is Kind.DATETIME:
-                sql = _WITH_MICROSECONDS.format(name)
-        elif self.backend == "mysql" and format.temporal:
-            misread.append(f"{name} < '1000-01-01'")  # a zero date is read as missing
-        elif isinstance(column.type, types.Boolean):
-            sql = f"CAST({name} AS INTEGER)"
-        elif kind is Kind.DATETIME:
-            sql = f"CAST({name} AS TIMESTAMP)"  # one with a zone is read in the session's
-        return Operand(sql, kind, tuple(misread), tuple(unreadable))
+        # Without MISSING=ON, a NULL is read as zero, blank or the base date.
+        misread = [f"{name} IS NULL"] if column.nullable and not field.missing else []
+        misread += self.types.misread(name, column.type, kind)
+        return Operand(sql, kind, tuple(misread), tuple(self.types.unreadable(name, column.type)))
 
     @cached_property
     def _has_utf_8(self) -> bool:
-        return self.backend != "sqlite" or self.target.session.driver.run("PRAGMA encoding").scalar() == "UTF-8"
-
-
-_IRREGULAR_IN_SQLITE = {
-    Kind.TEXT: "{0} >= X''",  # only a blob is
-    Kind.PACKED: "(abs({0}) >= 1e15 OR {0} <> CAST(printf('%.15g', {0}) AS REAL))",
-    Kind.DATE: "{0} IS NOT date({0}, '+0 days')",
-    Kind.DATETIME: "(substr({0}, 1, 19) IS NOT datetime(substr({0}, 1, 19), '+0 days') "
-    "OR rtrim(substr({0}, 20), '0123456789') <> substr('.', 1, length({0}) - 19))",
-}
-_WITH_MICROSECONDS = "substr({0} || CASE length({0}) WHEN 19 THEN '.' ELSE '' END || '000000', 1, 26)"
+        return self.target.session.driver.has_utf_8
 
 
 def _kind_of(type: ColumnType) -> Kind | None:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from agentsrv.data.connectors.databases.connections import Connection
 from agentsrv.data.repeating.target_names import ANY_TABLE, TargetName
 from agentsrv.data.repeating.target_notes import note_change, note_query, note_sql_update
 from agentsrv.data.repeating.undone_steps import note_written
@@ -18,11 +19,10 @@ _CREATES = re.compile(
     re.IGNORECASE,
 )
 _UPDATES = re.compile(r"\s*(UPDATE|MERGE|WITH)\b.*\bSET\b", re.IGNORECASE | re.DOTALL)
-_DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "mysql": "mysql", "oracle": "oracle", "mssql": "tsql"}
 
 
-def note_effects(statement: str, backend: str, workspace: "Workspace") -> None:
-    word = first_word(statement, backend)
+def note_effects(statement: str, connection: Connection, workspace: "Workspace") -> None:
+    word = first_word(statement, connection.backend)
     if word == "SELECT" and ";" not in statement:
         note_query(workspace)
         return
@@ -31,7 +31,7 @@ def note_effects(statement: str, backend: str, workspace: "Workspace") -> None:
     if word not in _CHANGE_NOTHING:
         note_written(workspace, ANY_TABLE)
     if _UPDATES.match(statement):
-        _note_updated_columns(statement, backend, workspace)
+        _note_updated_columns(statement, connection.engine.sqlglot_dialect, workspace)
 
 
 def _may_delete_in(statement: str, word: str) -> TargetName | None:
@@ -43,13 +43,13 @@ def _may_delete_in(statement: str, word: str) -> TargetName | None:
     return None if word in ("INSERT", *_CHANGE_NOTHING) else ANY_TABLE
 
 
-def _note_updated_columns(statement: str, backend: str, workspace: "Workspace") -> None:
+def _note_updated_columns(statement: str, dialect: str | None, workspace: "Workspace") -> None:
     """A statement that cannot be parsed is passed over: it is the database's business."""
     import sqlglot
     from sqlglot import exp
 
     with suppress(sqlglot.errors.SqlglotError, RecursionError):
-        tree = sqlglot.parse_one(statement, dialect=_DIALECTS.get(backend))
+        tree = sqlglot.parse_one(statement, dialect=dialect)
         for update in tree.find_all(exp.Update):
             table = (update.find_ancestor(exp.Merge) or update).find(exp.Table)
             targets = [each.this for each in update.expressions if isinstance(each, exp.EQ)]

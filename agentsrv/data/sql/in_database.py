@@ -10,16 +10,11 @@ from sqlalchemy import types
 from sqlglot import exp
 
 from agentsrv.data.connectors.databases.cascades import guarded_delete
-from agentsrv.data.connectors.databases.commits import target_name
 from agentsrv.data.connectors.databases.tables import TableSource
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.listeners.claims import claims_of
-from agentsrv.data.loads import engines
-from agentsrv.data.loads.bulk import sent_as
 from agentsrv.data.loads.fitting import fit
-from agentsrv.data.loads.slots import slot_of
-from agentsrv.data.loads.staging import BACKENDS
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.sql.by_key import MatchedRows
 from agentsrv.data.sql.change import Change
@@ -51,7 +46,7 @@ class SentChange:
 
     def matched(self) -> str | None:
         session = self._target.session
-        if session.backend not in BACKENDS:
+        if not session.engine.has_limit:
             return None
         with session.explained(), session.undone_alone():  # the account may change columns that it cannot read
             rows = MatchedRows(self._change, self._conditions, self._target, (), _MOST_ROWS_AS_EVIDENCE + 1)
@@ -81,7 +76,7 @@ def sendable(change: Change, selection: Selection, target: TableTarget) -> SentC
         irregular += value.irregular
     if irregular:
         rows = f"SELECT 1 FROM {table}" + where_clause([*selection.candidates, f"({' OR '.join(irregular)})"])
-        if session.driver.run(rows + (" LIMIT 1" if session.backend in BACKENDS else "")).first():
+        if session.driver.run(rows + (" LIMIT 1" if session.engine.has_limit else "")).first():
             return None
     return SentChange(change, selection.candidates, assignments, target)
 
@@ -91,13 +86,13 @@ def send_without_undo(change: Change, target: TableTarget) -> int | None:
     session, source = target.session, change.source
     assert isinstance(source, TableSource)
     target.table_name = source.table.name
-    target.lasting_name = target_name(session, source.table.name)
+    target.lasting_name = session.target_name(source.table.name)
     target.columns = [source.stored_column(index) for index in range(len(source.columns))]
     target.slots = tuple(
-        slot_of(column, field.name, session.backend, field.format)
+        session.engine.types.slot(column, field.name, field.format)
         for column, field in zip(target.columns, source.columns, strict=True)
     )
-    with engines.turn(session, target.table_name), session.transaction():
+    with session.loader.turn(target.table_name), session.transaction():
         claims_of(session.workspace).commits_with(session)
         sent = sendable(change, Translator(change, target).selection(), target)
         return change_once(change, target, sent, can_undo=False) if sent else None
@@ -106,13 +101,13 @@ def send_without_undo(change: Change, target: TableTarget) -> int | None:
 def _constant(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:
     """A constant that its column holds exactly. One that it does not is an error only if a row matches."""
     session, context = target.session, target.context
-    if session.backend not in BACKENDS or Translator(change, target).operand(slot) is None:
+    if not session.engine.types.takes_literals or Translator(change, target).operand(slot) is None:
         return None
     if (constant := typed_constant(tree, context.workspace)) is None:
         return None
     try:
         fitted = fit(constant, target.slots[slot], context.setting)
-        value = sent_as(fitted.sql, target.slots[slot], target.columns[slot], session.backend)
+        value = session.engine.types.sent(fitted.sql, target.slots[slot], target.columns[slot].type)
         fails = " OR ".join([*(f"({check.fails})" for check in fitted.checks), "false"])
         ((text, misfits),) = execute(context.workspace, f"SELECT CAST({value} AS VARCHAR), {fails}").fetchall()
     except FexError as error:
@@ -130,11 +125,11 @@ def _constant(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Val
 
 
 def _stepped(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:
-    """`field + constant`. It reads no other field, so MariaDB's assigning from left to right does no harm."""
+    """`field + constant`. It reads no other field, so an engine's assigning from left to right does no harm."""
     if not isinstance(tree, exp.Add | exp.Sub) or change.column_of(tree.this) != slot or tree.expression.is_string:
         return None
     type, held = target.columns[slot].type, target.slots[slot]
-    is_exact = isinstance(type, types.Integer) or (bool(held.bounds) and target.session.backend != "sqlite")
+    is_exact = isinstance(type, types.Integer) or (bool(held.bounds) and target.session.engine.types.enforces_types)
     field = Translator(change, target).operand(slot)
     # A database checks a key row by row, so a new value may meet an old one.
     if not is_exact or field is None or field.kind is not Kind.PACKED or held.takes or slot in target.primary_key:

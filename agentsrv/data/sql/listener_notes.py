@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agentsrv.data.connectors.databases.sessions import Session
+from agentsrv.data.connectors.databases.session import Session
 from agentsrv.data.listeners.claims import claims_of
 from fexlang.sql import first_word
 from fexlang.sql_text import code_of
@@ -46,7 +46,7 @@ def noted_as_load(statement: str, session: Session) -> Iterator[None]:
 
 def _is_refusal(error: Exception, session: Session) -> bool:
     """Whether the database itself has answered so, and has therefore changed nothing."""
-    dialect, cause = session.driver.engine.dialect, getattr(error, "orig", error)
+    dialect, cause = session.driver.dialect, getattr(error, "orig", error)
     if session.driver.sqlalchemy.invalidated or not isinstance(cause, dialect.loaded_dbapi.Error):
         return False
     return not dialect.is_disconnect(cause, session.driver.raw, None)

@@ -7,8 +7,13 @@ from msgspec import structs
 from sqlglot import exp
 
 from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.databases.column_types import LONG_TEXT, decimal_format, float_format
-from agentsrv.data.connectors.databases.spool import answer_columns, decimals_in
+from agentsrv.data.connectors.engines.field_formats import (
+    LONG_TEXT,
+    answer_columns,
+    decimal_format,
+    decimals_in,
+    float_format,
+)
 from agentsrv.data.connectors.holds import read_parquet, synonym_for, write_parquet
 from agentsrv.data.core.checked_reading import refuse_changed_sources, run_reading
 from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, sql_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.connections import find_connection
-from agentsrv.data.connectors.databases.sqlite_paths import check_statement
+from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.sql.effects import note_effects
 from agentsrv.state import Hold, Statement
@@ -14,11 +14,11 @@ from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED
 from fexlang.holes import punch
 from fexlang.sql import is_query
-from fexlang.sql_text import filled
+from fexlang.sql_text import DUCKDB_RULES, filled
 from fexlang.values import Piece, plain
 
 if TYPE_CHECKING:
-    from agentsrv.data.connectors.databases.sessions import Session
+    from agentsrv.data.connectors.databases.session import Session
 
 NO_ROWS = Statement("")
 """What SQLOUT stands for after a change."""
@@ -31,23 +31,21 @@ def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
     if not statement.engine:
         from agentsrv.data.sql.over_synonyms import run_over_synonyms
 
-        return run_over_synonyms(_text(statement, "postgresql"), workspace)
+        return run_over_synonyms(_text(statement, DUCKDB_RULES), workspace)
     from agentsrv.data.sql.answers import held, send
 
     connection = find_connection(workspace, statement.connection, statement.engine)
-    if connection.backend == "sqlite":
-        check_statement(statement.text, workspace.finder)
+    connection.engine.check_paths(statement.text, workspace.finder)
     if workspace.truncations.pending:
         from agentsrv.data.connectors.databases.pending_truncations import before_sql
-        from agentsrv.data.connectors.databases.sessions import connected
 
         with connected(workspace, connection) as session:
             before_sql(session, _text_for(statement, session))
-    note_effects(plain(statement.text), connection.backend, workspace)
+    note_effects(plain(statement.text), connection, workspace)
     answer = send(connection, lambda session: _text_for(statement, session), workspace)
     if answer.spool is None:
         return None, answer.changed
-    hold = held(answer, connection.backend, workspace)
+    hold = held(answer, connection.engine.types, workspace)
     if not re.search(r"\bORDER\s+BY\b", plain(statement.text), re.IGNORECASE):
         hold = structs.replace(hold, access=_UNORDERED)
     return hold, answer.spool.rows
@@ -58,12 +56,12 @@ def check(statement: Statement, workspace: Workspace) -> None:
     if not statement.engine:
         from agentsrv.data.sql.over_synonyms import check_over_synonyms
 
-        check_over_synonyms(_text(statement, "postgresql"), workspace)
+        check_over_synonyms(_text(statement, DUCKDB_RULES), workspace)
         return
     from agentsrv.data.sql.answers import send
 
     connection = find_connection(workspace, statement.connection, statement.engine)
-    if connection.backend in ("sqlite", "postgresql", "mysql") and is_query(plain(statement.text), connection.backend):
+    if connection.engine.has_explain and is_query(plain(statement.text), connection.backend):
         send(connection, lambda session: "EXPLAIN " + _text_for(statement, session), workspace).discard()
 
 

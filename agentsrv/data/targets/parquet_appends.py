@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from functools import partial
 
-from agentsrv.data.connectors.formats.binary_writing import Parquet
+from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.holds import read_parquet, write_parquet
 from agentsrv.data.core.checked_reading import refuse_changed_sources
 from agentsrv.data.core.duckdb_session import execute

@@ -11,7 +11,7 @@ from agentsrv_client.console.expecting import Expected, expected_at
 from agentsrv_client.console.helping import COMMANDS, TOPICS
 from agentsrv_client.console.names import Names
 from fexlang import words
-from fexlang.destinations import DATA_FORMATS
+from fexlang.connectors import DATA_FORMATS
 from fexlang.procedure import FOREIGN_SHELL_WORDS, STATEMENT_WORDS
 from fexlang.references import NAME
 from fexlang.settings import SETTINGS

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from fexlang.destinations import DATA_FORMATS, Destination
-from fexlang.engines import ENGINES
+from fexlang.connectors import DATA_FORMATS, ENGINES
+from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.parsing import kind_of, offset_of, unquote
 
 HTML_FORMATS = ("HTML", "HTMTABLE")
 TEXT_FORMATS = ("WP", "DOC", "TEXT")
 
-_FORMATS = (*DATA_FORMATS, *HTML_FORMATS, *TEXT_FORMATS)
+_REPORT_FORMATS = (*HTML_FORMATS, *TEXT_FORMATS)
 _TEXTS = {"AS": "name", "DATASET": "dataset", "DELIMITER": "delimiter", "ENCLOSURE": "enclosure"}
 _TEXTS["RDELIMITER"] = "record_delimiter"
 _TEXTS |= {"TABLENAME": "table", "CONNECTION": "connection"}
@@ -33,16 +33,19 @@ def destination(node: Any) -> Destination:
             if value.upper() not in _ANSWERS:
                 raise FexError(Code.SYNTAX_ERROR, f"{word} takes ON, OFF, YES or NO", offset=offset)
             choices[_SWITCHES[word]] = _ANSWERS[value.upper()]
-        elif word == "FORMAT" and (
-            value.upper() in _FORMATS or (value.upper() in ENGINES and node.word.upper() == "HOLD")
-        ):
+        elif word == "FORMAT" and _is_format(value.upper(), node.word.upper()):
             choices["format"] = value.upper()
         else:
-            hint = "; a workbook is FORMAT XLSX" if value.upper() == "EXCEL" else suggestion(value, _FORMATS)
-            hint = hint or f"; the formats are {', '.join(sorted(_FORMATS))}"
+            known = sorted([*DATA_FORMATS, *_REPORT_FORMATS])
+            hint = "; a workbook is FORMAT XLSX" if value.upper() == "EXCEL" else suggestion(value, known)
+            hint = hint or f"; the formats are {', '.join(known)}"
             message = f"{word} {value} is not supported{hint if word == 'FORMAT' else ''}"
             raise FexError(Code.NOT_SUPPORTED, message, offset=offset)
-    if choices.keys() & ({"dataset"} if choices.get("format") in ENGINES else {"table", "connection"}):
+    if choices.keys() & ({"dataset"} if choices.get("format", "") in ENGINES else {"table", "connection"}):
         message = "TABLENAME and CONNECTION go with an engine's FORMAT, and DATASET with a file's"
         raise FexError(Code.BAD_REQUEST, message, offset=offset_of(node))
     return Destination(node.word.upper(), offset=offset_of(node), **choices)
+
+
+def _is_format(name: str, verb: str) -> bool:
+    return name in _REPORT_FORMATS or name in DATA_FORMATS or (name in ENGINES and verb == "HOLD")

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES
 from fexlang.errors import Code, FexError, Place, nearest
 from fexlang.formats import INFERENCES, parse_format, text_format
 from fexlang.parsing import unquote
@@ -133,7 +133,7 @@ def _field(declaration: Declaration, head: dict[str, str]) -> Field:
     if name and not values.get("USAGE"):
         raise declaration.fault("", f"the field {name} has no USAGE format")
     spelt = values.get("USAGE", "")
-    if spelt.upper() == BLOB and head.get("SUFFIX", "").upper() in ("DATREC", *ENGINES):
+    if spelt.upper() == BLOB and ((suffix := head.get("SUFFIX", "").upper()) == "DATREC" or suffix in ENGINES):
         spelt, actual = "A255V", BLOB
     try:
         usage = parse_format(spelt) if spelt else text_format(1)

@@ -1,16 +1,10 @@
 """Which synonyms describe a file or a table that we can read."""
 
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES, FILE_SUFFIXES
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.clusters import why_not_joinable
 from fexlang.synonyms.listeners import is_listener
 from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
-
-OWN_SUFFIXES = ("DATREC", "FOC", "XFOCUS")
-EXCEL_SUFFIXES = ("EXCEL", "DIREXCEL", "XLSX")
-DESCRIBED_SUFFIXES = ("FIX", "COM", "COMT", "TAB", "TABT", "DFIX", "LINES", "JSON", "JSONL", *EXCEL_SUFFIXES)
-
-_FILE_SUFFIXES = (*OWN_SUFFIXES, "PARQUET", *DESCRIBED_SUFFIXES)
 
 
 def refuse_unsupported(synonym: Synonym, master: str) -> None:
@@ -19,8 +13,8 @@ def refuse_unsupported(synonym: Synonym, master: str) -> None:
         reason = "a segment with OCCURS is not supported"
     elif reason or segment.attribute("CRFILE"):
         pass  # the synonym that it names is looked at when that is opened
-    elif synonym.suffix not in _FILE_SUFFIXES and synonym.suffix not in ENGINES:
-        reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes are {', '.join([*_FILE_SUFFIXES, *ENGINES])}"
+    elif synonym.suffix not in FILE_SUFFIXES and synonym.suffix not in ENGINES:
+        reason = f"SUFFIX={synonym.suffix} is not supported; the suffixes are {', '.join([*FILE_SUFFIXES, *ENGINES])}"
     elif segment.option("DATA_ORIGIN").upper() not in ("", "FILE", "LISTENER"):
         reason = f"DATA_ORIGIN={segment.option('DATA_ORIGIN')} is not supported; the origins are FILE and LISTENER"
     elif synonym.suffix in ENGINES and is_listener(synonym):

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy
 
-from agentsrv.data.connectors.databases.catalog import create_table, describe, table_name
 from agentsrv.data.connectors.databases.connections import find_connection, state_key
 from agentsrv.data.connectors.databases.sessions import Sessions, connected
 from agentsrv.data.core.relation import Column
@@ -44,10 +43,10 @@ def test_a_created_table_is_described_with_formats_that_hold_the_same_values(dat
     formats = {"id": "I5", "na%me": "A12", "amt": "P9.2", "big": "P30.4", "f": "D8.2", "d": "MDYY", "at": "HYYMDm"}
     columns = [Column(name, parse_format(format), name != "id") for name, format in formats.items()]
     with connected(workspace, find_connection(workspace, "DB")) as session:
-        assert describe(session, table_name("Wide", session.backend)) is None
-        create_table(session, table_name("Wide", session.backend), columns, ["id"])
-        table = describe(session, table_name("WIDE", session.backend))
-    assert [each.format.spelling for each in table.columns] == [
+        assert session.catalog.describe(session.engine.table_name("Wide")) is None
+        session.catalog.create(session.engine.table_name("Wide"), columns, ["id"])
+        table = session.catalog.describe(session.engine.table_name("WIDE"))
+    assert [session.engine.types.format_of(each.type).spelling for each in table.columns] == [
         "I20",
         "A12V",
         "P10.2",
@@ -89,5 +88,5 @@ def test_any_other_dialect_commits_each_command_and_undoes_a_failed_one(sqlite):
         insert(workspace, 2, 1)
     with connected(workspace, find_connection(workspace, "db")) as session:
         session.driver.run("INSERT INTO t VALUES (3)")
-        assert (session.backend, describe(session, table_name("T", "other")).key) == ("other", ("id",))
+        assert (session.backend, session.catalog.describe(session.engine.table_name("T")).key) == ("other", ("id",))
     assert sqlite.sql("SELECT * FROM t ORDER BY 1") == [(1,), (3,)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentsrv.data.connectors.databases.session_state.needs import may_set_session
+from agentsrv.data.connectors.databases.session_needs import may_set_session
 from fexlang.errors import Code
 
 GATE = "STEP gate COMMAND 'test -e open'"

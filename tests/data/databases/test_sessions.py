@@ -157,9 +157,9 @@ def test_a_password_stays_masked_in_a_named_agent_and_a_resumed_flow(project):
 def test_a_missing_driver_names_its_extra(url, extra):
     program = (
         "import sys; sys.modules['psycopg'] = sys.modules['pymysql'] = None\n"
-        "from agentsrv.data.connectors.databases import connections, drivers\n"
+        "from agentsrv.data.connectors.databases import connections\n"
         "from agentsrv.project import config, folder\n"
-        f"drivers.connect(connections.Connection('dw', {url!r}), folder.Project(folder.Path(), config.Config()))"
+        f"connections.Connection('dw', {url!r}).open(folder.Project(folder.Path(), config.Config()))"
     )
     failure = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert f"cannot connect to dw: install the extra: pip install 'agentsrv[{extra}]'" in failure

@@ -1,1 +1,1 @@
-"""What all database engines share: connections, sessions, transactions and tables."""
+"""Uses a database through its engine: connections, sessions, transactions, and tables as sources."""

@@ -5,11 +5,9 @@ from contextlib import contextmanager
 
 from sqlalchemy import exc
 
-from agentsrv.data.connectors.databases.catalog import TableName, quoted
-from agentsrv.data.connectors.databases.drivers import cause_of
-from agentsrv.data.connectors.databases.foreign_keys import ForeignKey, inspected_keys, postgresql_keys, sqlite_keys
-from agentsrv.data.connectors.databases.mariadb_keys import mariadb_keys
-from agentsrv.data.connectors.databases.sessions import Session
+from agentsrv.data.connectors.databases.session import Session
+from agentsrv.data.connectors.engines.generic.driver import cause_of
+from agentsrv.data.connectors.engines.schema import ForeignKey, TableName
 from fexlang.errors import Code, FexError
 
 _ALL_ROWS = "1 = 1"
@@ -24,16 +22,15 @@ def guarded_delete(
     `where` is the statement's condition, in which the table has its own name or the `alias`. Without it or
     `everything`, deleting a row that refers to another row of the same table is refused too.
 
-    Yields the number of rows that are deleted, if the statement's own count may fall short: SQLite and MariaDB leave
+    Yields the number of rows that are deleted, if the statement's own count may fall short: some engines leave
     out a named row that the table's key to itself has reached first.
     """
     delete = _Delete(session, table, command, _ALL_ROWS if everything else where, alias)
-    keys, are_all = _keys(session, table)
+    keys, are_all = session.catalog.cascading_keys(table)
     if not keys and are_all:
         yield None
         return
-    if session.backend == "postgresql":  # so that no row comes to refer to the table meanwhile
-        session.driver.run(f"LOCK TABLE {quoted(session, table)} IN EXCLUSIVE MODE")
+    session.loader.keep_out_writers(table)  # so that no row comes to refer to the table meanwhile
     named = delete.count(delete.where or _ALL_ROWS)
     if named and not are_all:
         raise delete.unknown(
@@ -63,19 +60,12 @@ def guarded_delete(
 
 
 def guard_drop(session: Session, table: TableName, command: str) -> None:
-    """Refuse to drop a table if that changes another. SQLite deletes its rows first; the servers refuse themselves."""
-    if session.backend == "sqlite":
+    """Refuse to drop a table if that changes another. Most engines refuse it themselves."""
+    if session.catalog.drop_follows_keys:
         delete = _Delete(session, table, command, _ALL_ROWS, "")
-        for key in sqlite_keys(session, table):
+        for key in session.catalog.cascading_keys(table)[0]:
             if key.to_target and not key.from_target and delete.reaches(key):
                 raise delete.refusal(key)
-
-
-def _keys(session: Session, table: TableName) -> tuple[list[ForeignKey], bool]:
-    if session.backend == "mysql":
-        return mariadb_keys(session, table)
-    find = {"postgresql": postgresql_keys, "sqlite": sqlite_keys}.get(session.backend, inspected_keys)
-    return find(session, table), True
 
 
 class _Delete:
@@ -83,11 +73,8 @@ class _Delete:
 
     def __init__(self, session: Session, table: TableName, command: str, where: str, alias: str) -> None:
         self.session, self.table, self.command, self.where = session, table, command, where
-        self._target = f"{quoted(session, table)} {alias}"
-        # A plain query in MariaDB reads an older snapshot than the delete does, and keeps no writer out.
-        self._for_update, self._for_share = (
-            (" FOR UPDATE", " LOCK IN SHARE MODE") if session.backend == "mysql" else ("", "")
-        )
+        self._target = f"{session.driver.quoted(table)} {alias}"
+        self._for_update, self._for_share = session.loader.for_update, session.loader.for_share
 
     def count(self, condition: str) -> int:
         query = f"SELECT count(*) FROM {self._target} WHERE {condition}{self._for_update}"
@@ -95,25 +82,24 @@ class _Delete:
 
     def referring(self, key: ForeignKey) -> int:
         """Count the child's rows that refer to any row."""
-        present = " AND ".join(f"{quoted(self.session, column)} IS NOT NULL" for column in key.columns)
-        return self._count_in(key, f"{quoted(self.session, key.child)} WHERE {present}{self._for_share}")
+        present = " AND ".join(f"{self.session.driver.quoted(column)} IS NOT NULL" for column in key.columns)
+        return self._count_in(key, f"{self.session.driver.quoted(key.child)} WHERE {present}{self._for_share}")
 
     def reaches(self, key: ForeignKey) -> bool:
         """Whether a row that is to stay refers to one that is to go."""
-        staying = quoted(self.session, key.child)
+        staying = self.session.driver.quoted(key.child)
         if key.from_target:
             staying = f"{self._target} WHERE CASE WHEN {self.where} THEN 1 ELSE 0 END = 0"
         parents = self._select(key.parent_columns, f"{self._target} WHERE {self.where}")
         joined = f"({parents}) p JOIN ({self._select(key.columns, staying)}) c"
-        # SQLite's cascade may convert the parent's value to the child's type, as a comparison does only after a `+`.
-        for sign in ("", "+") if self.session.backend == "sqlite" else ("",):
-            same = " AND ".join(f"{sign}p.k{at} = c.k{at}" for at in range(len(key.columns)))
+        for form in self.session.catalog.key_conversions:
+            same = " AND ".join(f"{form.format(f'p.k{at}')} = c.k{at}" for at in range(len(key.columns)))
             if self._count_in(key, f"{joined} ON {same}"):
                 return True
         return False
 
     def _select(self, columns: Sequence[str], rows: str) -> str:
-        listed = ", ".join(f"{quoted(self.session, column)} AS k{at}" for at, column in enumerate(columns))
+        listed = ", ".join(f"{self.session.driver.quoted(column)} AS k{at}" for at, column in enumerate(columns))
         return f"SELECT {listed} FROM {rows}{self._for_share}"
 
     def _count_in(self, key: ForeignKey, rows: str) -> int:

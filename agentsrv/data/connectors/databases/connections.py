@@ -4,12 +4,17 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from agentsrv.data.connectors.engines import LOCAL_URL, find_engine
 from agentsrv.data.core.attempts import digest_of
-from fexlang.engines import ANY_BACKEND, backend_in, backend_of, engine_of, url_passwords
+from agentsrv.project.folder import Project
+from fexlang.connectors import ANY_BACKEND
+from fexlang.engines import backend_in, backend_of, engine_of, url_passwords
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
 
 if TYPE_CHECKING:
+    from agentsrv.data.connectors.engines.generic import Engine
+    from agentsrv.data.connectors.engines.generic.driver import Driver
     from agentsrv.data.core.workspace import Workspace
 
 LOCAL = "local"
@@ -21,12 +26,20 @@ class Connection(Struct, frozen=True):
 
     @property
     def backend(self) -> str:
-        """`sqlite`, `postgresql`, `mysql` (MariaDB too), or another of SQLAlchemy's names."""
+        """SQLAlchemy's name for its engine."""
         return backend_in(self.url)
 
     @property
-    def engine(self) -> str:
+    def suffix(self) -> str:
+        """FOCUS's name for its engine."""
         return engine_of(self.backend)
+
+    @property
+    def engine(self) -> "Engine":
+        return find_engine(self.backend)
+
+    def open(self, project: Project) -> "Driver":
+        return self.engine.connect(self.name, self.url, project)
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r})"
@@ -65,9 +78,9 @@ def find_connection(workspace: "Workspace", name: str = "", engine: str = "") ->
         hint = suggestion(name, (each.name for each in known)) or "; declare it under [connections] in agentsrv.toml"
         message = f"there is no connection {name}{hint}"
     elif name and not fitting:
-        message = f"{name} is a connection of {named[0].engine}, not of {engine}"
+        message = f"{name} is a connection of {named[0].suffix}, not of {engine}"
     elif name:
-        message = f"{' and '.join(each.engine for each in fitting)} each have a connection {name}; rename one"
+        message = f"{' and '.join(each.suffix for each in fitting)} each have a connection {name}; rename one"
     elif len(fitting) > 1:
         names = ", ".join(each.name for each in fitting)
         message = f"{engine} has several connections ({names}); choose one with ENGINE {engine} SET DEFAULT_CONNECTION"
@@ -84,7 +97,7 @@ def connection_of(synonym: Synonym, workspace: "Workspace") -> Connection:
 def known_connections(workspace: "Workspace") -> list[Connection]:
     """One that a command declared hides the project's of that name."""
     declared = [Connection(key.partition(" ")[2], url) for key, url in workspace.state.connections.items()]
-    project = {LOCAL: "sqlite:///.agentsrv/local.db"} | workspace.project.config.connections
+    project = {LOCAL: LOCAL_URL} | workspace.project.config.connections
     configured = {name.upper(): Connection(name, url) for name, url in project.items()}
     for connection in declared:
         configured.pop(connection.name, None)

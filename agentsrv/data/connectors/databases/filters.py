@@ -13,7 +13,8 @@ from msgspec import Struct
 from sqlalchemy import types
 from sqlglot import exp
 
-from agentsrv.data.connectors.databases.catalog import TableColumn
+from agentsrv.data.connectors.engines.generic.types import Types
+from agentsrv.data.connectors.engines.schema import TableColumn
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.expressions.predicates import bare_column, constant_of
 from fexlang.formats import Format, Kind
@@ -38,13 +39,13 @@ class Subject(Struct, frozen=True):
 
 
 class Filter:
-    def __init__(self, subjects: Mapping[str, Subject], backend: str) -> None:
+    def __init__(self, subjects: Mapping[str, Subject], engine_types: Types) -> None:
         self._subjects = subjects
-        self._backend = backend
+        self._types = engine_types
 
     def of(self, tests: Iterable[Sql]) -> str:
         """Empty if no row can be left out."""
-        if self._backend not in ("sqlite", "postgresql", "mysql"):
+        if not self._types.takes_literals:
             return ""
         return " AND ".join(filter(None, map(self._clause, tests)))
 
@@ -59,8 +60,7 @@ class Filter:
         if subject is None or test.args.get("negate"):
             return ""
         if isinstance(test, exp.Is) and isinstance(test.expression, exp.Null):
-            # MariaDB's zero dates are missing to us.
-            return "" if subject.format.temporal and self._backend == "mysql" else f"{subject.sql} IS NULL"
+            return "" if subject.format.temporal and self._types.has_zero_dates else f"{subject.sql} IS NULL"
         if isinstance(test, exp.In):
             return self._any_of(subject, [(exp.EQ, value) for value in test.expressions])
         if isinstance(test, exp.Between) and not test.args.get("symmetric"):
@@ -82,7 +82,7 @@ class Filter:
             clauses.append(clause)
             keeps_default |= holds(_DEFAULTS.get(subject.format.kind, 0), constant)
         if keeps_default:
-            if subject.format.temporal and self._backend == "mysql":
+            if subject.format.temporal and self._types.has_zero_dates:
                 return ""
             clauses += [f"{subject.sql} IS NULL"] * subject.column.nullable
         return f"({' OR '.join(clauses)})" if 0 < len(tests) <= _MOST_VALUES else ""
@@ -91,11 +91,11 @@ class Filter:
         name, stored, kind = subject.sql, subject.column.type, subject.format.kind
         if isinstance(constant, Decimal):
             exact = isinstance(stored, types.Numeric) and not isinstance(stored, types.Float)
-            if isinstance(stored, types.Integer) or (exact and self._backend != "sqlite"):
-                # SQLite would take a constant with a point for a float.
-                return "" if self._backend == "sqlite" and constant % 1 else f"{name} {sign} {constant.normalize():f}"
+            if isinstance(stored, types.Integer) or (exact and self._types.enforces_types):
+                is_float = constant % 1 and not self._types.enforces_types
+                return "" if is_float else f"{name} {sign} {constant.normalize():f}"
         elif kind is Kind.DATE:
-            if isinstance(stored, types.Date) and self._backend != "sqlite":
+            if isinstance(stored, types.Date) and self._types.enforces_types:
                 return f"{name} {sign} DATE '{constant}'"
         elif sign == "=" and (
             isinstance(stored, types.VARCHAR | types.CHAR | types.TEXT) or type(stored) is types.String

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import types
 
 from agentsrv.data.connectors.base import Source
+from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn
 from agentsrv.data.connectors.databases.history_filters import history_limits
-from agentsrv.data.connectors.databases.spool import Spool, Stored
+from agentsrv.data.connectors.engines.generic.types import Types
+from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.core.relation import select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace
@@ -31,7 +33,7 @@ class HistorySource(Source):
     def select(self, needed: list[int], numbered: bool) -> str:
         name = self.synonym.label
         spool = self.workspace.reading.once(("history", name, self._limits), self._fetch)
-        values = [Stored(index, types.Text(), "").value(self.columns[index], name) for index in needed]
+        values = [FetchedColumn(index, types.Text(), Types()).value(self.columns[index], name) for index in needed]
         return f"SELECT {select_list(needed, values, 'row_number() OVER ()' * numbered)} FROM {spool.table}"
 
     def _fetch(self) -> Spool:

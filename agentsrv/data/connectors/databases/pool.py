@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from agentsrv.data.connectors.databases.drivers import Driver
+    from agentsrv.data.connectors.engines.generic.driver import Driver
 
 # Long enough for the next row of an iteration, and short enough that idle workers use up no server's connections.
 _LINGER_SECONDS = 2.0
@@ -18,7 +18,7 @@ _sweeping = False
 def take(url: str) -> "Driver | None":
     with _lock:
         driver, _ = _idle.pop(url, (None, 0))
-    if driver and not driver.alive():
+    if driver and not driver.is_reusable():
         driver.close()
         return None
     return driver

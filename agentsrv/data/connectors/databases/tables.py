@@ -6,21 +6,13 @@ from msgspec import structs
 from sqlalchemy import types
 
 from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.databases.catalog import (
-    Table,
-    TableColumn,
-    TableName,
-    quoted,
-    require_table,
-    table_name_of,
-)
-from agentsrv.data.connectors.databases.commits import target_name
 from agentsrv.data.connectors.databases.connections import Connection, connection_of
+from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn, fitted_formats
 from agentsrv.data.connectors.databases.filters import Filter, Subject
 from agentsrv.data.connectors.databases.pending_truncations import before_reading
 from agentsrv.data.connectors.databases.sessions import connected
-from agentsrv.data.connectors.databases.spool import Spool, Stored, fitted_formats, selected
-from agentsrv.data.connectors.databases.spooling import copy_out, run_statement
+from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName
+from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.connectors.holds import hold_query
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
@@ -77,26 +69,29 @@ class TableSource(Source):
         return f"SELECT {listed} FROM {self._good_rows(spool, stored)}"
 
     def fetch(self, needed: list[int]) -> Spool:
-        backend, reading = self.connection.backend, self.workspace.reading
+        engine, reading = self.connection.engine, self.workspace.reading
         with connected(self.workspace, self.connection) as session:
-            names = [selected(quoted(session, each.name), each.type) for each in map(self.stored_column, needed)]
+            names = [
+                engine.types.selected(session.driver.quoted(each.name), each.type)
+                for each in map(self.stored_column, needed)
+            ]
             subjects = {
-                name.upper(): Subject(quoted(session, column.name), column, self.columns[index].format)
+                name.upper(): Subject(session.driver.quoted(column.name), column, self.columns[index].format)
                 for name, index in self._tested.items()
                 if index in needed and (column := self.stored_column(index))
             }
-            query = f"SELECT {', '.join(names) or 1} FROM {quoted(session, self.table.name)}"
-            if clause := Filter(subjects, backend).of(self._tests):
+            query = f"SELECT {', '.join(names) or 1} FROM {session.driver.quoted(self.table.name)}"
+            if clause := Filter(subjects, engine.types).of(self._tests):
                 query += f" WHERE {clause}"
-            if self._limit is not None and backend in ("sqlite", "postgresql", "mysql") and not reading.error_limit:
+            if self._limit is not None and engine.has_limit and not reading.error_limit:
                 query += f" LIMIT {self._limit}"
 
             def fetch() -> Spool:
                 if self.workspace.truncations.pending:
                     before_reading(session, self.table.name)
-                self.workspace.lineage.sources[target_name(session, self.table.name).place] = None
+                self.workspace.lineage.sources[session.target_name(self.table.name).place] = None
                 with session.undone_alone():
-                    spool = copy_out(session, query, len(names) or 1)
+                    spool = session.driver.fetch_rows(query, self.workspace)
                 reading.scratch.append(spool.path)
                 return spool
 
@@ -109,10 +104,10 @@ class TableSource(Source):
         fitted = fitted_formats(spool, formats, self.workspace)
         return {self.stored_column(index).name: fitted[each] for each, index in zip(stored, needed, strict=True)}
 
-    def _stored(self, position: int, index: int) -> Stored:
-        return Stored(position, self.stored_column(index).type, self.connection.backend)
+    def _stored(self, position: int, index: int) -> FetchedColumn:
+        return FetchedColumn(position, self.stored_column(index).type, self.connection.engine.types)
 
-    def _require_fit(self, spool: Spool, stored: Mapping[int, Stored]) -> None:
+    def _require_fit(self, spool: Spool, stored: Mapping[int, FetchedColumn]) -> None:
         """Measuring the whole table first would read more than the request needs. So that starts again instead."""
         fitted = self.workspace.reading.once((spool, "formats"), lambda: self.fitted(spool, list(stored)))
         known = _measured(self.connection, self.table.name, self.workspace)
@@ -125,7 +120,7 @@ class TableSource(Source):
             known.update(wider)
             raise Redescribed(Code.RECORD_UNREADABLE, f"{self._shown} has values too wide for {', '.join(wider)}")
 
-    def _good_rows(self, spool: Spool, stored: Mapping[int, Stored]) -> str:
+    def _good_rows(self, spool: Spool, stored: Mapping[int, FetchedColumn]) -> str:
         reading = self.workspace.reading
         if not (reading.error_limit or reading.rejects) or not stored:
             return spool.table
@@ -149,7 +144,7 @@ class TableSource(Source):
 def synonym_source(synonym: Synonym, workspace: Workspace) -> TableSource:
     """A synonym with no field has those that the table has today."""
     connection = connection_of(synonym, workspace)
-    name = table_name_of(synonym, connection.backend)
+    name = connection.engine.table_name_of(synonym)
     if not any(synonym.fields):
         return table_source(connection, name, workspace, synonym)
     return TableSource(synonym, connection, _table(connection, name, workspace), workspace)
@@ -159,15 +154,14 @@ def table_source(
     connection: Connection, name: TableName, workspace: Workspace, synonym: Synonym | None = None
 ) -> TableSource:
     table = _table(connection, name, workspace)
-    measured = _measured(connection, table.name, workspace)
+    measured, engine_types = _measured(connection, table.name, workspace), connection.engine.types
     fields = [
         Field(
             title,
-            measured.get(column.name) or Stored(0, column.type, connection.backend).first_format,
+            measured.get(column.name) or FetchedColumn(0, column.type, engine_types).first_format,
             column.name,
-            # MariaDB's zero dates are missing to us.
             missing=column.nullable
-            or (connection.backend == "mysql" and isinstance(column.type, types.Date | types.DateTime)),
+            or (engine_types.has_zero_dates and isinstance(column.type, types.Date | types.DateTime)),
         )
         for title, column in zip(field_names([each.name for each in table.columns]), table.columns, strict=True)
     ]
@@ -180,9 +174,9 @@ def bare_synonym(connection: Connection, name: TableName) -> Synonym:
     """One with no field."""
     label, access = (
         field_name(name.name),
-        (("TABLENAME", name.as_written(connection.backend)), ("CONNECTION", connection.name)),
+        (("TABLENAME", connection.engine.as_written(name)), ("CONNECTION", connection.name)),
     )
-    return Synonym(label, connection.engine, (Segment(label, (), access=access),))
+    return Synonym(label, connection.suffix, (Segment(label, (), access=access),))
 
 
 def key_fields(synonym: Synonym) -> list[str]:
@@ -201,21 +195,8 @@ def _measured(connection: Connection, name: TableName, workspace: Workspace) -> 
 
 
 def _table(connection: Connection, name: TableName, workspace: Workspace) -> Table:
-    """A SQLite column may have no type, as in a view that computes it. Its values then tell."""
-
     def describe() -> Table:
         with connected(workspace, connection) as session, session.undone_alone():
-            table = require_table(session, name)
-            untyped = [column.name for column in table.columns if isinstance(column.type, types.NullType)]
-            if not untyped:
-                return table
-            # One value of each kind is enough.
-            names = ", ".join(quoted(session, each) for each in untyped)
-            kinds = ", ".join(f"typeof({quoted(session, each)})" for each in untyped)
-            answer = run_statement(session, f"SELECT {names} FROM {quoted(session, table.name)} GROUP BY {kinds}")
-        answer.discard()
-        found = dict(zip(untyped, answer.types, strict=True))
-        columns = [structs.replace(column, type=found.get(column.name, column.type)) for column in table.columns]
-        return structs.replace(table, columns=tuple(columns))
+            return session.catalog.with_types(session.catalog.require(name))
 
     return workspace.reading.once((connection, name), describe)

@@ -1,15 +1,25 @@
 """Files of fixed widths: SUFFIX=FIX, as text or binary, and FORMAT ALPHA."""
 
 import re
+from typing import ClassVar
 
-from agentsrv.data.connectors.base import FileFormat, InputFile, Source
+from msgspec import Struct
+
+from agentsrv.data.connectors.base import FileFormat, InputFile, Source, Writer
+from agentsrv.data.connectors.formats.text_writing import has_length, item_sql, refusal, text_synonym, write_lines
 from agentsrv.data.connectors.text.binary import binary_layout, is_binary
 from agentsrv.data.connectors.text.described import encoding_of, text_source
 from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.connectors.text.records import open_text
+from agentsrv.data.core.duckdb_session import literal, sql_of
+from agentsrv.data.core.relation import Column, Relation
+from agentsrv.data.core.types import Typed
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.expressions.display import bare
 from agentsrv.state import FileDef
+from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
+from fexlang.formats import Kind
 from fexlang.synonyms.model import Field, Synonym
 
 _FIXED_ACTUAL = re.compile(r"[AZ]([0-9]+)(?:\.[0-9]+)?(W(?![A-Z]))?(?!V)[A-Z]*")
@@ -22,6 +32,9 @@ class FixedFormat(FileFormat):
             length = file.filedef.record_length if file.filedef else 0
             return text_source(synonym, file, binary_layout(synonym, path, encoding, length), workspace)
         return text_source(synonym, file, _layout(fields, path, encoding, file.filedef), workspace)
+
+    def writer(self, destination: Destination, workspace: Workspace) -> Writer:
+        return Alpha(workspace.setting("HNODATA").replace(",$", ""))
 
 
 FIXED = FixedFormat()
@@ -46,3 +59,43 @@ def _layout(fields: tuple[Field, ...], path: str, encoding: str, filedef: FileDe
             length = 0 if re.search("[\r\n]", file.read(length + 1)) else length
     needs_digits = any(field.usage.numeric and field.name and not field.missing for field in fields)
     return Fixed(tuple(widths), tuple(counted), encoding, length, skips_blank_lines=needs_digits)
+
+
+class Alpha(Writer, Struct, frozen=True):
+    """Writes fixed widths. A value that does not fit is refused, never cut or starred."""
+
+    no_data: str = "."
+    ending: str = ".ftm"
+    media_type: str = "text/plain"
+    saves_missing: ClassVar[bool] = False
+
+    @property
+    def line_end(self) -> str:
+        return "\n"
+
+    def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        items = item_sql(self, relation.columns)
+        return write_lines(relation, f"concat({', '.join(items)})", path, workspace)
+
+    def synonym(self, columns: tuple[Column, ...]) -> Synonym:
+        return text_synonym(columns, "FIX", (("NODATA", self.no_data),) if self.no_data != "." else (), "")
+
+    def item(self, column: Column, value: Typed) -> str:
+        format, width = column.format, column.format.width
+        text = sql_of(bare(value))
+        if column.missing:
+            text = f"coalesce({text}, {literal(self.no_data[:width])})"
+        filled = f"lpad({text}, {width}, ' ')"
+        branches = f"WHEN length({text}) > {width} THEN " + refusal(
+            column, text, f"is too wide for {format.spelling} in FORMAT ALPHA; give it a wider format"
+        )
+        if format.kind is Kind.TEXT:
+            filled = f"rpad({text}, {width}, ' ')"
+            filled = f"printf('%0{LENGTH_DIGITS}d', length({text})) || {filled}" if has_length(format) else filled
+            broken = refusal(column, text, "holds a line end, which FORMAT ALPHA cannot; use FORMAT CSV")
+            branches += f" WHEN contains({text}, chr(10)) OR contains({text}, chr(13)) THEN {broken}"
+        elif "L" in format.options:
+            negative = f"'-' || lpad({text}[2:], {width - 1}, '0')"
+            zeros = f"CASE WHEN starts_with({text}, '-') THEN {negative} ELSE lpad({text}, {width}, '0') END"
+            branches += f" WHEN {sql_of(value.sql)} IS NOT NULL THEN {zeros}"
+        return f"CASE {branches} ELSE {filled} END"

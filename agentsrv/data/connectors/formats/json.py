@@ -1,17 +1,55 @@
 """JSON: an object for each record, on lines of their own or in one list."""
 
-from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source
+import json
+
+from msgspec import Struct
+
+from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
+from agentsrv.data.connectors.formats.text_writing import named_columns, typed_values, unique_names, write_lines
+from agentsrv.data.connectors.holds import synonym_for
 from agentsrv.data.connectors.text.described import encoding_of, text_source
 from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.undescribed import described_source
+from agentsrv.data.core.duckdb_session import literal, sql_of
+from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.expressions.display import portable
+from fexlang.destinations import Destination
+from fexlang.formats import Kind
 from fexlang.synonyms.model import Synonym
 
 
+class JsonText(Writer, Struct, frozen=True):
+    """Writes an object on each line; with `whole`, inside one document."""
+
+    whole: bool
+    ending: str
+    media_type: str
+
+    @property
+    def line_end(self) -> str:
+        return "" if self.whole else "\n"
+
+    def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        members: list[str] = []
+        for name, (column, value) in zip(unique_names(relation.columns), typed_values(relation.columns), strict=True):
+            text = sql_of(portable(value))
+            if not column.format.numeric or column.format.legacy_date:
+                text = f"CAST(to_json({text}) AS VARCHAR)"
+            elif column.format.kind is Kind.FLOAT:
+                text = f"CASE WHEN isfinite({sql_of(value.sql)}) THEN {text} END"
+            opening = ("," if members else "{") + json.dumps(name, ensure_ascii=False) + ":"
+            members.append(f"{literal(opening)}, coalesce({text}, 'null')")
+        options = """prefix '{"records":[\n', suffix '\n]}\n', new_line ',\n'""" if self.whole else ""
+        return write_lines(relation, f"concat({', '.join(members)}, '}}')", path, workspace, options=options)
+
+    def synonym(self, columns: tuple[Column, ...]) -> Synonym:
+        return synonym_for(named_columns(columns), "JSON" if self.whole else "JSONL")
+
+
 class JsonFormat(FileFormat):
-    def __init__(self, suffix: str, *, whole: bool) -> None:
-        """A `whole` file is one document."""
-        self._suffix, self._whole = suffix, whole
+    def __init__(self, suffix: str, writer: JsonText) -> None:
+        self._suffix, self._writer, self._whole = suffix, writer, writer.whole
 
     def read(self, synonym: Synonym, file: InputFile, workspace: Workspace) -> Source:
         keys = tuple(field.alias or field.name for field in synonym.segments[0].fields)
@@ -21,6 +59,9 @@ class JsonFormat(FileFormat):
         layout = Json((), self._whole, choices.encoding)
         return described_source(file, self._suffix, layout, choices.encoding, workspace)
 
+    def writer(self, destination: Destination, workspace: Workspace) -> Writer:
+        return self._writer
 
-JSON = JsonFormat("JSON", whole=True)
-JSON_LINES = JsonFormat("JSONL", whole=False)
+
+JSON = JsonFormat("JSON", JsonText(True, ".json", "application/json"))
+JSON_LINES = JsonFormat("JSONL", JsonText(False, ".jsonl", "application/x-ndjson"))

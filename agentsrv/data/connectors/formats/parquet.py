@@ -1,24 +1,27 @@
 """Parquet files: our own HOLD files, and those of other programs."""
 
 import re
+from typing import ClassVar
 
 from msgspec import Struct, structs
 
-from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source
+from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.fixed import FIXED
-from agentsrv.data.connectors.holds import SUFFIX, is_parquet, read_parquet, table_of
+from agentsrv.data.connectors.formats.text_writing import named_columns, unique_names
+from agentsrv.data.connectors.holds import SUFFIX, is_parquet, read_parquet, synonym_for, table_of, write_parquet
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.decoding import EXACT_DIGITS, default_sql, right_trimmed, rounded
 from agentsrv.data.connectors.text.headers import field_names
-from agentsrv.data.core.duckdb_session import execute, identifier, literal
+from agentsrv.data.core.duckdb_session import execute, identifier, literal, sql_of
 from agentsrv.data.core.file_versions import Version
-from agentsrv.data.core.relation import Column, column_name, select_list
+from agentsrv.data.core.relation import Column, Relation, column_name, select_list
 from agentsrv.data.core.types import type_name
 from agentsrv.data.core.workspace import Workspace
+from fexlang.connectors import OWN_SUFFIXES
+from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format, text_format
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name
-from fexlang.synonyms.support import OWN_SUFFIXES
 
 _FORMATS = {
     **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),
@@ -46,6 +49,9 @@ class ParquetFormat(FileFormat):
         synonym = Synonym(name, "PARQUET", (Segment(name, fields),), file.shown)
         return ParquetSource(synonym, workspace, version, file.shown, described=True)
 
+    def writer(self, destination: Destination, workspace: Workspace) -> Writer:
+        return Parquet("PARQUET")
+
     def _require(self, file: InputFile, suffix: str) -> None:
         if not is_parquet(file.version.path):
             raise FexError(Code.RECORD_UNREADABLE, "this is not a Parquet file")
@@ -59,6 +65,9 @@ class FocusFormat(ParquetFormat):
             return FIXED.read(synonym, file, workspace)  # the vendor's DATREC
         return super().read(synonym, file, workspace)
 
+    def writer(self, destination: Destination, workspace: Workspace) -> Writer:
+        return Parquet("FOC", ".foc") if destination.format.endswith("FOCUS") else Parquet(SUFFIX)
+
     def _require(self, file: InputFile, suffix: str) -> None:
         if not is_parquet(file.version.path):
             message = f"this is not a {suffix} file of ours, and a vendor's binary FOCUS files (.foc) are not supported"
@@ -67,6 +76,33 @@ class FocusFormat(ParquetFormat):
 
 
 PARQUET, FOCUS = ParquetFormat(), FocusFormat()
+
+
+class Parquet(Writer, Struct, frozen=True):
+    suffix: str
+    ending: str = ".parquet"
+    media_type: str = "application/vnd.apache.parquet"
+    named: bool = True
+    """Whether its columns have the fields' names. In a work file they have `column_name`s."""
+    is_text: ClassVar[bool] = False
+
+    def for_work_file(self) -> Writer:
+        return self if self.suffix == "PARQUET" else Parquet(SUFFIX, named=False)
+
+    def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        return write_parquet(workspace, self.query(relation), path)
+
+    def query(self, relation: Relation) -> str:
+        columns = relation.columns
+        names = map(identifier, unique_names(columns)) if self.named else map(column_name, range(len(columns)))
+        values = [
+            f"CAST({column_name(index)} AS {type_name(column.format)}) AS {name}"
+            for index, (column, name) in enumerate(zip(columns, names, strict=True))
+        ]
+        return f"SELECT {', '.join(values)} FROM ({sql_of(relation.query)})"
+
+    def synonym(self, columns: tuple[Column, ...]) -> Synonym:
+        return synonym_for(named_columns(columns) if self.suffix == "PARQUET" else columns, self.suffix)
 
 
 class Stored(Struct, frozen=True):

@@ -4,18 +4,30 @@ import os
 import select
 import stat
 
+from agentsrv.data.connectors.base import Location
 from agentsrv.data.core.waiting import cancellable
 from agentsrv.data.core.workspace import Workspace
 
 
-def is_pipe(path: str) -> bool:
-    try:
-        return stat.S_ISFIFO(os.stat(path).st_mode)
-    except OSError:
-        return False
+class Pipe(Location):
+    is_repeatable = False
+
+    def has(self, path: str, workspace: Workspace) -> bool:
+        try:
+            return stat.S_ISFIFO(os.stat(path).st_mode)
+        except OSError:
+            return False
+
+    def fetch(self, path: str, workspace: Workspace) -> str:
+        copy = workspace.reading.once(path, lambda: _drained(path, workspace))
+        workspace.reading.scratch.append(copy)
+        return copy
 
 
-def drained(path: str, workspace: Workspace) -> str:
+PIPE = Pipe()
+
+
+def _drained(path: str, workspace: Workspace) -> str:
     """A work file with all that is written to the pipe until its writer closes it."""
     copy = workspace.work_file(".pipe")
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

@@ -7,13 +7,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.connections import connection_of, find_connection
+from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.core.truncations import Truncation
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.once import empty
 from agentsrv.data.loads.target import Target, Wish
 from agentsrv.data.sources.lookup import find
-from fexlang.engines import ENGINES
+from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
 
 # The command may have failed for its syntax, so it is not parsed.
@@ -49,27 +50,28 @@ def _file_turn(target: FileTarget, wish: Wish) -> Iterator[None]:
 @contextmanager
 def _table_turn(target: Target, wish: Wish, workspace: Workspace) -> Iterator[None]:
     # Loads into files need no SQLAlchemy.
-    from agentsrv.data.connectors.databases.pending_truncations import footprint_if_any
+    from agentsrv.data.connectors.databases.pending_truncations import dependencies_if_any
     from agentsrv.data.loads.tables import TableTarget
     from agentsrv.data.loads.truncating.tables import pending_tables
 
     assert isinstance(target, TableTarget)
-    footprint, connection = footprint_if_any(target.session, target.table_name), target.session.connection
+    dependencies, connection = dependencies_if_any(target.session, target.table_name), target.session.connection
     due = [
         each
         for each in pending_tables(workspace)
-        if footprint and (each.is_of(footprint) or (footprint.is_tied_to(each.footprint) and not each.load_has_failed))
+        if dependencies
+        and (each.is_of(dependencies) or (dependencies.is_tied_to(each.dependencies) and not each.load_has_failed))
     ]
     for each in reversed(pending_tables(workspace)):
         due += each.earlier_ties(workspace) if each in due else []
     # Another connection cannot share the transaction, and would wait for it.
-    apart = [each for each in due if each.connection.url != connection.url and not each.is_of(footprint)]
+    apart = [each for each in due if each.connection.url != connection.url and not each.is_of(dependencies)]
     workspace.truncations.commit_alone(workspace, lambda each: each in apart)
     due = [each for each in pending_tables(workspace) if each in due and each not in apart]
     try:
         with target.turn(structs.replace(wish, keeps_out="writers") if due else wish):
             for each in due:
-                if each.is_of(footprint):
+                if each.is_of(dependencies):
                     each.table = target.table_name  # as this connection names it
                 each.carry_out(connection, workspace)
             yield
@@ -96,17 +98,15 @@ def _truncations_of(name: str, connection_name: str | None, workspace: Workspace
         synonym = found.synonym
         if not (synonym and synonym.suffix in ENGINES):
             return list(filter(None, [workspace.truncations.of_file(found.path)]))
-    from agentsrv.data.connectors.databases.catalog import table_name, table_name_of
-    from agentsrv.data.connectors.databases.pending_truncations import footprint_if_any
-    from agentsrv.data.connectors.databases.sessions import connected
+    from agentsrv.data.connectors.databases.pending_truncations import dependencies_if_any
     from agentsrv.data.loads.truncating.tables import pending_tables
 
     connection = connection_of(synonym, workspace) if synonym else find_connection(workspace, connection_name or "")
-    table = table_name_of(synonym, connection.backend) if synonym else table_name(name, connection.backend)
+    table = connection.engine.table_name_of(synonym) if synonym else connection.engine.table_name(name)
     pending = pending_tables(workspace)
     try:
         with connected(workspace, connection) as session:
-            footprint = footprint_if_any(session, table)
+            dependencies = dependencies_if_any(session, table)
     except FexError:  # the load may have failed for the same reason
         return [each for each in pending if each.table.name.lower() == table.name.lower()]
-    return [each for each in pending if each.is_of(footprint)]
+    return [each for each in pending if each.is_of(dependencies)]

@@ -1,33 +1,36 @@
 """Puts off the truncation of a database's table, and carries it out."""
 
-from agentsrv.data.connectors.databases.catalog import TableName, describe, quoted, require_table
 from agentsrv.data.connectors.databases.connections import Connection
-from agentsrv.data.connectors.databases.footprints import Footprint, footprint_of
 from agentsrv.data.connectors.databases.pending_truncations import PendingTruncation, before_reading
-from agentsrv.data.connectors.databases.sessions import Session, connected
+from agentsrv.data.connectors.databases.session import Session
+from agentsrv.data.connectors.databases.sessions import connected
+from agentsrv.data.connectors.engines.schema import Dependencies, TableName
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.loads import engines
 from agentsrv.data.loads.once import empty
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import Wish
 from agentsrv.data.requests.context import request_context
-from fexlang.errors import Code, FexError
+from fexlang.errors import FexError
 
 
 class TableTruncation(PendingTruncation):
-    def __init__(self, session: Session, table: TableName, footprint: Footprint) -> None:
-        super().__init__(session, table, footprint)
+    def __init__(self, session: Session, table: TableName, dependencies: Dependencies) -> None:
+        super().__init__(session, table, dependencies)
         self._uncommitted_at: int | None = None
         """While its delete awaits a commit: where it stood among the pending ones."""
 
-    def is_of(self, footprint: Footprint | None) -> bool:
-        own = self.footprint
-        return footprint is not None and own.tables == footprint.tables and bool(own.databases & footprint.databases)
+    def is_of(self, dependencies: Dependencies | None) -> bool:
+        own = self.dependencies
+        return (
+            dependencies is not None
+            and own.tables == dependencies.tables
+            and bool(own.databases & dependencies.databases)
+        )
 
     def earlier_ties(self, workspace: Workspace) -> list["TableTruncation"]:
         """Those that have to be carried out first, such as that of a table which refers to this one."""
         pending = pending_tables(workspace)
-        return [each for each in pending[: pending.index(self)] if self.footprint.is_tied_to(each.footprint)]
+        return [each for each in pending[: pending.index(self)] if self.dependencies.is_tied_to(each.dependencies)]
 
     def commit(self, workspace: Workspace) -> None:
         ties = self.earlier_ties(workspace)
@@ -49,7 +52,7 @@ class TableTruncation(PendingTruncation):
             self._uncommitted_at = None
 
         with self.blamed(), request_context(workspace) as context, connected(workspace, connection) as session:
-            if describe(session, self.table) is None:  # another program has dropped it
+            if session.catalog.describe(self.table) is None:  # another program has dropped it
                 return
             target = TableTarget(session, self.table, None, context)
             with target.turn(Wish({})):
@@ -74,24 +77,20 @@ def defer_table(target: TableTarget) -> int | None:
     session, pending = target.session, target.session.workspace.truncations.pending
     if session.driver.in_transaction or session.commits_later:
         return None
-    table = require_table(session, target.table_name).name
-    try:
-        engines.require_rollback(session, table)
-    except FexError as refusal:
-        if refusal.code != Code.LOAD_REFUSED:
-            raise
+    table = session.catalog.require(target.table_name).name
+    if session.loader.why_no_rollback(table):
         return None
-    footprint = footprint_of(session, table)
-    if earlier := next((each for each in pending_tables(session.workspace) if each.is_of(footprint)), None):
+    dependencies = session.catalog.dependencies(table)
+    if earlier := next((each for each in pending_tables(session.workspace) if each.is_of(dependencies)), None):
         if not earlier.load_has_failed:
             return 0
         pending.remove(earlier)
     before_reading(session, table)
     try:
         with session.explained():
-            count = int(session.driver.run(f"SELECT count(*) FROM {quoted(session, table)}").scalar_one())
+            count = int(session.driver.run(f"SELECT count(*) FROM {session.driver.quoted(table)}").scalar_one())
     except FexError:
         session.check()
         return None  # the account may delete rows that it cannot read
-    pending.append(TableTruncation(session, table, footprint))
+    pending.append(TableTruncation(session, table, dependencies))
     return count

@@ -1,0 +1,127 @@
+"""The columns that were fetched into a spool: which formats hold them, and their values in those formats."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from sqlalchemy import types
+
+from agentsrv.data.connectors.engines.field_formats import (
+    FLOAT,
+    LONG_TEXT,
+    MOST_DIGITS,
+    decimal_format,
+    decimals_in,
+    float_format,
+)
+from agentsrv.data.connectors.engines.generic.types import Types
+from agentsrv.data.connectors.engines.schema import ColumnType
+from agentsrv.data.connectors.engines.spool import Spool
+from agentsrv.data.connectors.text.decoding import default_sql
+from agentsrv.data.connectors.text.records import item
+from agentsrv.data.core.duckdb_session import execute, literal, shortened_sql
+from agentsrv.data.core.relation import Column
+from agentsrv.data.core.types import type_name, whole_digits
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, Kind, text_format
+
+_WHOLE_NUMBER = decimal_format(18, 0)
+
+
+class FetchedColumn(Struct, frozen=True):
+    """A column of a spool."""
+
+    position: int
+    type: ColumnType
+    engine_types: Types
+
+    @property
+    def first_format(self) -> Format:
+        """The format that its type suggests. `fitted_formats` has the last word."""
+        return self.engine_types.format_of(self.type) or (
+            UNDECIDED if isinstance(self.type, types.NullType) else _WHOLE_NUMBER
+        )
+
+    @property
+    def is_open(self) -> bool:
+        """Whether its values may need a wider format than that. An engine may hold none to its declared size."""
+        format = self.first_format
+        sized_by_values = format in (LONG_TEXT, FLOAT) or self.engine_types.format_of(self.type) is None
+        return sized_by_values or (not self.engine_types.enforces_types and format.kind in (Kind.PACKED, Kind.TEXT))
+
+    @property
+    def text(self) -> str:
+        return self.engine_types.received(item(self.position), self.type)
+
+    def parsed(self, format: Format) -> tuple[str, str]:
+        """The value in the format, and the test that it fits; that is empty if it always does."""
+        text, wanted = self.text, type_name(format)
+        if format.legacy_date and isinstance(self.type, types.Date | types.DateTime):
+            text = f"strftime(TRY_CAST({text} AS TIMESTAMP), {literal(format.digits)})"
+        if format.kind is Kind.TEXT:
+            return text if format.varying else f"rtrim({text}, ' ')", ""
+        value = f"TRY_CAST({text} AS {wanted})"
+        if format.kind is Kind.DATETIME and not format.date_order:
+            value = f"coalesce({value}, TRY_CAST('1900-12-31 ' || {text} AS TIMESTAMP))"
+        fits = f"isfinite({value})" if format.temporal or format.kind is Kind.FLOAT else f"{value} IS NOT NULL"
+        if format.kind is Kind.DATE:
+            fits += f" AND (length({text}) = 10 OR {value} = TRY_CAST({text} AS TIMESTAMP))"
+            value = value if format.unit == "day" else f"CAST(date_trunc('{format.unit}', {value}) AS DATE)"
+        elif format.kind in (Kind.INTEGER, Kind.PACKED) and not self._has_no_more_decimals(format):
+            decimals = format.decimals if format.kind is Kind.PACKED else 0
+            fits += f" AND {decimals_in(text, significant=True)} <= {decimals}"
+        return value, fits
+
+    def _has_no_more_decimals(self, format: Format) -> bool:
+        own = self.engine_types.format_of(self.type)
+        exact = own is not None and own.kind in (Kind.INTEGER, Kind.PACKED) and self.engine_types.enforces_types
+        return exact and own is not None and own.decimals <= format.decimals * (format.kind is Kind.PACKED)
+
+    def fault(self, column: Column) -> str:
+        """Why a row's value does not fit the column; NULL if it does."""
+        _, fits = self.parsed(column.format)
+        why = f"concat({literal(f'{column.name} holds ')}, {shortened_sql(self.text, 80)}, ', which does not fit "
+        why += f"{column.format.spelling}')"
+        return f"CASE WHEN {self.text} IS NULL OR {fits} THEN NULL ELSE {why} END" if fits else "NULL"
+
+    def value(self, column: Column, source: str) -> str:
+        """As a `Relation` has it. A value that does not fit fails the query."""
+        value, fits = self.parsed(column.format)
+        if fits:
+            failure = f"error(concat({literal(f'(FOC{Code.RECORD_UNREADABLE:d}) {source}: ')}, {self.fault(column)}))"
+            value = f"CASE WHEN {self.text} IS NULL OR {fits} THEN {value} ELSE {failure} END"
+        return value if column.missing else f"coalesce({value}, {default_sql(column.format)})"
+
+
+def fitted_formats(
+    spool: Spool, formats: Mapping[FetchedColumn, Format], workspace: Workspace
+) -> dict[FetchedColumn, Format]:
+    """The formats, each widened if its values need that."""
+    measured = [stored for stored in formats if stored.is_open and formats[stored] != UNDECIDED]
+    if not measured or not spool.rows:
+        return dict(formats)
+    measures = ", ".join(_measures(stored, formats[stored]) for stored in measured)
+    (sizes,) = execute(workspace, f"SELECT {measures} FROM {spool.table}").fetchall()
+    widened = {each: _widened(formats[each], *size) for each, size in zip(measured, sizes, strict=True)}
+    return {**formats, **widened}
+
+
+def _measures(stored: FetchedColumn, format: Format) -> str:
+    text = stored.text
+    if format.kind is Kind.TEXT:
+        return f"[coalesce(max(length({text})), 0), 0]"
+    largest = f"greatest(least(max(abs(TRY_CAST({text} AS DOUBLE))), 1e99), 1)"
+    significant = not stored.engine_types.keeps_scale(stored.type)
+    return f"[CAST(floor(log10({largest})) AS INT) + 1, coalesce(max({decimals_in(text, significant=significant)}), 0)]"
+
+
+def _widened(format: Format, length: int, decimals: int) -> Format:
+    if format.kind is Kind.TEXT:
+        longest = min(length, MAXIMUM_TEXT_WIDTH)
+        return text_format(longest, varying=True) if longest > format.width else format
+    if decimals <= format.decimals and length <= whole_digits(format):
+        return format
+    whole, decimals = max(length, whole_digits(format)), max(decimals, format.decimals)
+    if format.kind is Kind.FLOAT or decimals > MAXIMUM_DECIMALS or length + decimals > MOST_DIGITS:
+        return float_format(length, decimals)
+    return decimal_format(min(whole + decimals, MOST_DIGITS), decimals)

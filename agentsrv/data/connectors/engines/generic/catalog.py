@@ -1,0 +1,135 @@
+"""Asks a database about its tables, and creates them.
+
+Our own engines ask for columns directly. SQLAlchemy's inspector takes longer than a small load, hides the limits of
+PostgreSQL's domains, and misreads some of MariaDB's names.
+"""
+
+import warnings
+from collections.abc import Iterable, Sequence
+
+import sqlalchemy
+
+from agentsrv.data.connectors.engines.generic.driver import Driver
+from agentsrv.data.connectors.engines.generic.types import Types
+from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, Table, TableColumn, TableName, spelling
+from agentsrv.data.core.relation import Column
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code, FexError, suggestion
+
+CASCADING = ("CASCADE", "SET NULL", "SET DEFAULT")
+
+
+class Catalog:
+    """But for `describe` and `require`, its methods take a table that exists, spelt as the database has it."""
+
+    table_options = ""
+    """What ends a CREATE TABLE."""
+    knows_dependencies = False
+    """Whether `dependencies` is more than a cautious guess."""
+    drop_follows_keys = False
+    """Whether DROP TABLE deletes the rows first, and so changes those that refer to them."""
+    key_conversions: Sequence[str] = ("{}",)
+    """Each form in which a foreign key may compare the value that it refers to."""
+
+    def __init__(self, driver: Driver, types: Types, connection: str, workspace: Workspace) -> None:
+        self.driver, self.types, self.connection, self.workspace = driver, types, connection, workspace
+
+    @property
+    def inspector(self) -> sqlalchemy.Inspector:
+        return sqlalchemy.inspect(self.driver.sqlalchemy)
+
+    def describe(self, name: TableName) -> Table | None:
+        """Look up a table or a view. Outside quotes, a name with no exact match may differ in case."""
+        if table := self.as_spelt(name.name, name.schema):
+            return table
+        schema = name.schema
+        if schema and schema not in name.exact and not (schema := spelling(schema, self.inspector.get_schema_names())):
+            return None
+        found = name.name if name.name in name.exact else spelling(name.name, self.names(schema))
+        return self.as_spelt(found, schema) if found else None
+
+    def require(self, name: TableName) -> Table:
+        if table := self.describe(name):
+            return table
+        hint = "" if name.schema else suggestion(name.name, self.names(None))
+        raise FexError(Code.DATABASE_ERROR, f"{self.connection} has no table {name}{hint}")
+
+    def names(self, schema: str | None) -> list[str]:
+        return [*self.inspector.get_table_names(schema), *self.inspector.get_view_names(schema)]
+
+    def as_spelt(self, name: str, schema: str | None) -> Table | None:
+        columns = self.columns(table := TableName(name, schema))
+        return Table(table, tuple(columns)) if columns else None
+
+    def columns(self, table: TableName) -> list[TableColumn]:
+        """The table's columns; none if it is absent."""
+        inspector = self.inspector
+        if not inspector.has_table(table.name, table.schema):
+            return []
+        with warnings.catch_warnings(action="ignore"):  # of types that SQLAlchemy does not know
+            described = inspector.get_columns(table.name, table.schema)
+            key = inspector.get_pk_constraint(table.name, table.schema)["constrained_columns"]
+        return [
+            TableColumn(
+                each["name"],
+                sqlalchemy.Text() if isinstance(each["type"], sqlalchemy.types.NullType) else each["type"],
+                each["nullable"],
+                any(each.get(filler) for filler in ("default", "autoincrement", "identity", "computed")),
+                key.index(each["name"]) + 1 if each["name"] in key else 0,
+            )
+            for each in described
+        ]
+
+    def with_types(self, table: Table) -> Table:
+        """The table to read, in which columns that have no type get that of their values."""
+        return table
+
+    def row_address(self, table: Table) -> list[TableColumn]:
+        """The hidden columns that say where a row is stored, if there are any."""
+        return []
+
+    def create(self, name: TableName, columns: Iterable[Column], key: Sequence[str] = ()) -> None:
+        """Create a table. Each column is named just as given."""
+        quoted, lines = self.driver.quoted, []
+        for column in columns:
+            type = self.types.type_for(column.format, key=column.name in key).compile(self.driver.dialect)
+            lines.append(
+                f"{quoted(column.name)} {type}{' NOT NULL' if column.name in key or not column.missing else ''}"
+            )
+        if key:
+            lines.append(f"PRIMARY KEY ({', '.join(map(quoted, key))})")
+        self.driver.run(f"CREATE TABLE {quoted(name)} ({', '.join(lines)}){self.table_options}")
+
+    def location(self, table: TableName) -> tuple[str, str | None]:
+        """The table's database and schema on its server, however it was named."""
+        database = self.workspace.project.relative(self.driver.url.database or "")
+        return database, table.schema or self.driver.dialect.default_schema_name
+
+    def cascading_keys(self, table: TableName) -> tuple[list[ForeignKey], bool]:
+        """The foreign keys through which a delete from it changes further rows, and whether those are sure to be all.
+
+        SQLAlchemy finds only those in the table's own schema.
+        """
+        name, found = table.name.upper(), []
+        for (schema, child), keys in self.inspector.get_multi_foreign_keys(table.schema).items():
+            for key in keys:
+                action = key.get("options", {}).get("ondelete", "").upper()
+                if key["referred_table"].upper() == name and action in CASCADING:
+                    columns = key["constrained_columns"], key["referred_columns"]
+                    found.append(ForeignKey(TableName(child, schema), *columns, action, True, child.upper() == name))
+        return found, True
+
+    def databases(self) -> frozenset[str]:
+        """What the connection can reach, named alike for all connections to it: a database, a server, or files."""
+        return frozenset([self.driver.dialect.name])
+
+    def dependencies(self, table: TableName) -> Dependencies:
+        is_view = self.is_view(table)
+        return Dependencies(self.databases(), frozenset([("", table.name.lower())]), is_view, True, is_view)
+
+    def is_view(self, table: TableName) -> bool:
+        return table.name in self.inspector.get_view_names(table.schema)
+
+    def parents(self, table: TableName) -> frozenset[str]:
+        keys = self.inspector.get_foreign_keys(table.name, table.schema)
+        return frozenset(key["referred_table"].lower() for key in keys)

@@ -1,0 +1,252 @@
+"""An open connection to a database: running statements, fetching rows, transactions and cancelling."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import sqlalchemy
+from sqlalchemy import URL, exc
+
+from agentsrv.data.connectors.engines.generic.types import type_of_values
+from agentsrv.data.connectors.engines.schema import ColumnType, TableName, enclosed
+from agentsrv.data.connectors.engines.spool import Answer, Spool
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.project.folder import Project
+from fexlang.sql import first_word
+from fexlang.sql_text import code_of
+
+ROWS_AT_ONCE = 2000
+CONNECT_SECONDS = 15
+Committing = Callable[[], AbstractContextManager[None]]
+"""Gives a block at whose end the open transaction is committed, unless it has failed or the run was stopped."""
+
+_OF_TRANSACTIONS = ("BEGIN", "START", "SAVEPOINT", "RELEASE", "ROLLBACK", "COMMIT", "END", "ABORT", "XA")
+_COMPOUND = re.compile(r"\s*BEGIN\s+NOT\s+ATOMIC\b", re.IGNORECASE)
+_encode = msgspec.json.Encoder(enc_hook=str).encode_lines
+
+
+class Driver:
+    """A connection whose DB-API driver begins each transaction by itself."""
+
+    has_savepoints = False
+    begin_locks_database = False
+    quote = ""
+    """The sign that every name is enclosed in. With none, SQLAlchemy quotes those that need it."""
+
+    def __init__(self, url: URL, **arguments: Any) -> None:
+        """Connect. The `arguments` are for the driver, beside those of the URL."""
+        engine = _cached(self.create_engine, url, **arguments)
+        self.url, self.dialect = engine.url, engine.dialect
+        self.sqlalchemy = engine.connect().execution_options(no_parameters=True)
+        self.raw: Any = self.sqlalchemy.connection.driver_connection
+        """The DB-API connection."""
+        self.broken = False
+        """Whether its state is unknown, so that it must be closed."""
+        self.interrupted = False
+        self._interrupting = threading.Lock()
+        self._begun = False
+
+    @classmethod
+    def open(cls, url: URL, project: Project) -> "Driver":
+        """Connect. Files that the URL names are found from the project's folder."""
+        return cls(url)
+
+    @classmethod
+    def create_engine(cls, url: URL) -> sqlalchemy.Engine:
+        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._begun
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the connection has been seen to fail."""
+        return self.sqlalchemy.invalidated
+
+    @property
+    def backslashes_escape(self) -> bool:
+        """Whether they do so in any literal, as the session is set now."""
+        return False
+
+    @property
+    def has_utf_8(self) -> bool:
+        """Whether `Types.comparable` gives the bytes of UTF-8."""
+        return True
+
+    @property
+    def errors(self) -> tuple[type[Exception], ...]:
+        """What a statement that the database refuses may raise."""
+        return exc.DBAPIError, self.dialect.loaded_dbapi.Error
+
+    def quoted(self, name: str | TableName) -> str:
+        """A column's or a table's name for `run`, which takes percent signs as they are."""
+        if isinstance(name, TableName):
+            return ".".join(self.quoted(part) for part in (name.schema, name.name) if part)
+        return enclosed(name, self.quote) if self.quote else self.dialect.identifier_preparer.quote(name)
+
+    def run(self, statement: str) -> sqlalchemy.CursorResult[Any]:
+        """Send the text to the database as it is."""
+        return self.sqlalchemy.exec_driver_sql(statement)
+
+    def fetch(self, statement: str, workspace: Workspace, *, typed: bool = True) -> Answer:
+        """Run a statement, and spool its rows. Of several results the last counts. Only if `typed` are types needed."""
+        with self.run(statement) as result:
+            if not result.returns_rows:
+                return Answer(changed=max(result.rowcount, 0))
+            names = list(result.keys())
+            seen: list[set[type]] = [set() for _ in names]
+
+            def noted(rows: Sequence[Any]) -> Sequence[Any]:
+                for classes, values in zip(seen, zip(*rows, strict=True), strict=True):
+                    classes.update(map(type, values))
+                return rows
+
+            batches = batches_of(result.cursor)
+            spool = self.spool(len(names), map(noted, batches) if typed else batches, workspace)
+        return Answer(
+            spool, names, self.answer_types(statement, [each - {type(None)} for each in seen]) if typed else ()
+        )
+
+    def answer_types(self, query: str, classes: list[set[type]]) -> list[ColumnType]:
+        """DB-API says too little of an answer's types, so the classes of each column's values tell."""
+        return list(map(type_of_values, classes))
+
+    def fetch_rows(self, query: str, workspace: Workspace) -> Spool:
+        """Spool the rows of a query whose types are known."""
+        spool = self.fetch(query, workspace, typed=False).spool
+        assert spool
+        return spool
+
+    def spool(self, width: int, batches: Iterable[Sequence[Any]], workspace: Workspace) -> Spool:
+        path, count = workspace.work_file(".rows"), 0
+        with open(path, "wb") as file:
+            for rows in batches:
+                self.stop_if_cancelled(workspace)
+                file.write(self.encoded(rows))
+                count += len(rows)
+        return Spool(str(path), width, count)
+
+    def encoded(self, rows: Sequence[Any]) -> bytes:
+        return _encode(rows)
+
+    def fetch_and_commit(self, statement: str, workspace: Workspace, committing: Committing) -> Answer:
+        """Run a user's statement while no transaction is open.
+
+        A server finishes the statement of a client that has gone, and would commit it. So where it can, an engine
+        runs the statement in a transaction, within `committing`.
+        """
+        return self.fetch(statement, workspace)
+
+    def begin(self) -> None:
+        self._begun = True
+
+    def end(self, *, commit: bool) -> None:
+        self._begun = False
+        (self.raw.commit if commit else self.raw.rollback)()
+
+    def settle(self) -> None:
+        """End the transaction that the driver has begun by itself, after a command that left none of ours open."""
+        self.end(commit=True)
+
+    def may_write(self, first_word: str) -> bool:
+        """Whether a statement that begins so may change something. If unsure, `receipt_for_changes` decides."""
+        return first_word not in ("SELECT", "WITH", "VALUES", "SHOW", "EXPLAIN", "DESCRIBE")
+
+    def receipt(self) -> str:
+        """The open transaction's id, if the engine can later be asked about it."""
+        return ""
+
+    def receipt_for_changes(self) -> str | None:
+        """As `receipt`, but None if the engine says that the transaction has changed nothing."""
+        return ""
+
+    def outcome(self, receipt: str) -> str:
+        """`committed`, `aborted`, `in progress`, or nothing if unknown. Our own open transaction is `committed`."""
+        return ""
+
+    def interrupt(self) -> None:
+        """Stop the running statement, from another thread."""
+        with self._interrupting:
+            self.interrupted = True
+            self.cancel()
+
+    def cancel(self) -> None:
+        self.raw.cancel()
+
+    def forget_interrupt(self) -> None:
+        """Wait for an interrupt that is under way, so that it cannot stop the next statement."""
+        with self._interrupting:
+            self.interrupted = False
+
+    def stop_if_cancelled(self, workspace: Workspace) -> None:
+        with workspace.interruptible(self.interrupt):
+            pass
+
+    def reset(self) -> bool:
+        """Forget what users' SQL has set up. False if only closing does that."""
+        return False
+
+    def is_reusable(self) -> bool:
+        """Whether an idle connection can be given to another run."""
+        try:
+            return self.dialect.do_ping(self.raw)
+        except Exception:
+            return False
+
+    def close(self) -> None:
+        """Whatever is not committed is lost."""
+        with suppress(Exception):
+            self.sqlalchemy.invalidate()
+            self.sqlalchemy.close()
+
+
+class AutocommitDriver(Driver):
+    """A connection that commits each statement unless we say BEGIN. So VACUUM and the like can run."""
+
+    has_savepoints = True
+
+    @classmethod
+    def create_engine(cls, url: URL, **defaults: Any) -> sqlalchemy.Engine:
+        options = {name: value for name, value in defaults.items() if name not in url.query}
+        pool = sqlalchemy.NullPool
+        return sqlalchemy.create_engine(url, poolclass=pool, isolation_level="AUTOCOMMIT", connect_args=options)
+
+    def begin(self) -> None:
+        self.run("BEGIN")
+
+    def end(self, *, commit: bool) -> None:
+        if self.in_transaction:
+            self.run("COMMIT" if commit else "ROLLBACK")
+
+    def settle(self) -> None:
+        pass
+
+
+def controls_transaction(statement: str, backend: str) -> bool:
+    return first_word(statement, backend) in _OF_TRANSACTIONS and not _COMPOUND.match(code_of(statement, backend))
+
+
+def batches_of(cursor: Any, size: int = ROWS_AT_ONCE) -> Iterator[Sequence[Any]]:
+    while rows := cursor.fetchmany(size):
+        yield rows
+
+
+def cause_of(error: BaseException) -> str:
+    """The database's own words, without the statement and its values."""
+    error = getattr(error, "orig", None) or error
+    if len(error.args) == 2 and isinstance(error.args[0], int):
+        return f"{error.args[1]} (error {error.args[0]})"
+    if (diagnosis := getattr(error, "diag", None)) and diagnosis.message_primary:
+        words = (diagnosis.message_primary, diagnosis.message_detail, diagnosis.message_hint)
+        return f"{'; '.join(filter(None, words))} (SQLSTATE {diagnosis.sqlstate})"
+    return " ".join(str(error.args[0] if error.args else repr(error)).split())
+
+
+@lru_cache(maxsize=32)
+def _cached(create: Callable[..., sqlalchemy.Engine], url: URL, **arguments: Any) -> sqlalchemy.Engine:
+    return create(url, **arguments)

@@ -1,0 +1,136 @@
+"""How a load locks a table and sends rows to it. Rows come as DuckDB queries, and memory stays bounded."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import sqlalchemy
+
+from agentsrv.data.connectors.engines.generic.driver import Driver, batches_of
+from agentsrv.data.connectors.engines.schema import TableColumn, TableName
+from agentsrv.data.core.duckdb_session import Row, execute
+from agentsrv.data.core.relation import Column
+from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.project.files import file_error
+
+STAGE = "agentsrv_stage"
+INDEXED_COLUMNS = 4
+"""An engine may limit the size of an index."""
+_ROWS_AT_ONCE = 5000
+
+
+class Loader:
+    """With this one, a load inserts in batches, and updates and deletes one row at a time."""
+
+    streams = False
+    """Whether rows are best sent while the source is still being read."""
+    for_update = for_share = ""
+    """What ends a query that must see the newest rows and lock them, where locking the table does not do that."""
+
+    def __init__(self, driver: Driver, workspace: Workspace) -> None:
+        self.driver, self.workspace = driver, workspace
+
+    @contextmanager
+    def turn(self, table: TableName) -> Iterator[None]:
+        """Keep other loads of the table waiting, round a load's transactions. A file's lock serves any engine."""
+        project = self.workspace.project
+        path = project.state_folder / "turns" / f"{lock_number(table):x}"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise file_error("write", project.relative(path), error) from None
+        try:
+            take_turn(self.workspace, lock)
+            yield
+        finally:
+            os.close(lock)
+
+    def set_isolation(self) -> None:
+        """Make a transaction that has just begun see the work of the loads that it waits for."""
+
+    def keep_out_loads(self, table: TableName) -> None:
+        """Keep other loads waiting until the transaction ends, if `turn` does not. The table need not exist."""
+
+    def keep_out_writers(self, table: TableName) -> None:
+        """Keep all writers waiting until the transaction ends. Readers go on, and see the old rows."""
+
+    def why_no_rollback(self, table: TableName) -> str:
+        """A message, if a change of the table cannot be undone."""
+        return ""
+
+    def advance_sequence(self, table: TableName, column: str) -> None:
+        """Keep the database from giving out the numbers that a load has put into the column."""
+
+    def index(self, table: TableName, columns: Sequence[Column]) -> None:
+        """Help later loads into a new table to find their keys."""
+
+    def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
+        """Add the query's rows, and give their number."""
+        names, count = [column.name for column in columns], 0
+        for rows in self.batches(query):
+            values = [dict(zip(names, row, strict=True)) for row in rows]
+            self.driver.sqlalchemy.execute(table_clause(table, columns).insert(), values)
+            count += len(rows)
+        return count
+
+    def batches(self, query: str) -> Iterator[Sequence[Row]]:
+        return batches_of(execute(self.workspace, query), _ROWS_AT_ONCE)
+
+    def column_list(self, table: TableName, columns: Sequence[TableColumn]) -> str:
+        return f"{self.driver.quoted(table)} ({', '.join(self.driver.quoted(column.name) for column in columns)})"
+
+
+class StagingLoader(Loader):
+    """With this one, an update or a delete is one statement that joins the table `t` to a temporary `STAGE`, `s`."""
+
+    equal_or_both_missing = "IS NOT DISTINCT FROM"
+    exact_text = ""
+    """The form in which text is compared exactly, if a collation may take two texts for equal."""
+
+    def turn(self, table: TableName) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+    def index(self, table: TableName, columns: Sequence[Column]) -> None:
+        # Names of indexes are short, and shared with tables that have since been renamed.
+        name = f"{table.name.encode()[:30].decode(errors='ignore')}_key_{uuid.uuid4().hex[:8]}"
+        parts = ", ".join(map(self.indexed_part, columns[:INDEXED_COLUMNS]))
+        self.driver.run(f"CREATE INDEX {self.index_on(name, table)} ({parts})")
+
+    def index_on(self, name: str, table: TableName) -> str:
+        return f"{self.driver.quoted(name)} ON {self.driver.quoted(table)}"
+
+    def indexed_part(self, column: Column) -> str:
+        return self.driver.quoted(column.name)
+
+    @contextmanager
+    def staged(self, like: str, columns: Sequence[TableColumn], keys: int, query: str) -> Iterator[int]:
+        """Fill the `STAGE` with a query's rows, and give their number. It is searched by its first `keys` columns.
+
+        It takes its columns from the database's query `like`.
+        """
+        self.driver.run(f"CREATE TEMPORARY TABLE {STAGE} AS {like} LIMIT 0")
+        yield self.insert(TableName(STAGE), columns, query)
+        self.driver.run(f"DROP TABLE {STAGE}")
+
+    def update(self, table: TableName, assignments: Sequence[str], same: str, count: int) -> int:
+        """Update the rows that are the `same` as one of the `count` staged ones."""
+        changed = f"{self.driver.quoted(table)} AS t SET {', '.join(assignments)}"
+        return self.driver.run(f"UPDATE {changed} FROM {STAGE} AS s WHERE {same}").rowcount
+
+    def delete(self, table: TableName, is_staged: str, count: int) -> int:
+        return self.driver.run(f"DELETE FROM {self.driver.quoted(table)} AS t WHERE {is_staged}").rowcount
+
+
+def table_clause(table: TableName, columns: Iterable[TableColumn]) -> sqlalchemy.TableClause:
+    return sqlalchemy.table(
+        table.name, *(sqlalchemy.column(each.name, each.type) for each in columns), schema=table.schema
+    )
+
+
+def lock_number(table: TableName) -> int:
+    """It goes by the bare name, since two connections may reach one table."""
+    return int.from_bytes(hashlib.sha256(table.name.lower().encode()).digest()[:7])

@@ -1,0 +1,169 @@
+"""An open connection to MariaDB."""
+
+import copy
+import re
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import URL, exc
+
+from agentsrv.data.connectors.engines.generic.driver import (
+    CONNECT_SECONDS,
+    AutocommitDriver,
+    Committing,
+    Driver,
+    batches_of,
+    controls_transaction,
+)
+from agentsrv.data.connectors.engines.mariadb.types import answer_type
+from agentsrv.data.connectors.engines.spool import Answer
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.project.folder import Project
+from agentsrv.tls.client import handshake_failure
+from fexlang.sql import first_word
+from fexlang.sql_text import code_of
+
+_BIT = 16
+_ONE_CHANGE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "DO")
+_PROGRAM = re.compile(
+    r"\s*(CALL|EXECUTE|BEGIN|IF|CASE|LOOP|WHILE|REPEAT|FOR|SET\s+STATEMENT|ANALYZE\s+(UPDATE|DELETE))\b", re.IGNORECASE
+)
+_NOT_IN_A_TRANSACTION = (1179, 1192, 1399, 1400, 1568, 1679, 1694, 1929, 1953)
+_SAVEPOINT = "SAVEPOINT agentsrv_statement"
+_IN_TRANSACTION, _AUTOCOMMIT, _NO_BACKSLASH_ESCAPES = 1, 2, 512
+
+
+class MariaDBDriver(AutocommitDriver):
+    quote = "`"
+    holds_table_locks = False
+    """The session's reader sets this, since the server cannot be asked."""
+
+    @classmethod
+    def open(cls, url: URL, project: Project) -> Driver:
+        from agentsrv.tls.mariadb import connect_arguments, is_tls_parameter
+
+        tls = connect_arguments(url.query, project.root)
+        try:
+            return cls(url.difference_update_query(filter(is_tls_parameter, url.query)), **tls)
+        except exc.OperationalError as error:
+            if failure := handshake_failure(error, "ssl_ca"):
+                raise ConnectionError(failure) from None
+            raise
+
+    @classmethod
+    def create_engine(cls, url: URL, **tls: Any) -> sqlalchemy.Engine:
+        url = url.set(drivername="mysql+pymysql")
+        engine = super().create_engine(url, connect_timeout=CONNECT_SECONDS, charset="utf8mb4", **tls)
+        unopened: list[Any] = []
+
+        @sqlalchemy.event.listens_for(engine, "do_connect")
+        def open_a_copy(dialect: Any, _: object, arguments: Any, options: Any) -> Any:
+            # Making a connection object loads the system's certificates, which takes far longer than connecting.
+            unopened[:] = unopened or [dialect.loaded_dbapi.connect(*arguments, **options, defer_connect=True)]
+            connection = copy.copy(unopened[0])
+            connection.connect()
+            return connection
+
+        return engine
+
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self.raw.server_status & _IN_TRANSACTION)
+
+    @property
+    def is_lost(self) -> bool:
+        return super().is_lost or not self.raw.open
+
+    @property
+    def backslashes_escape(self) -> bool:
+        return not self.raw.server_status & _NO_BACKSLASH_ESCAPES
+
+    def cancel(self) -> None:
+        with self.sqlalchemy.engine.connect() as other:
+            other.exec_driver_sql(f"KILL QUERY {self.raw.thread_id()}")
+
+    def fetch(self, statement: str, workspace: Workspace, *, typed: bool = True) -> Answer:
+        from pymysql.cursors import SSCursor
+
+        raw, answer = self.raw, Answer()
+        # Every value is wanted as text, which is how it arrives.
+        decoders, raw.decoders = raw.decoders, {_BIT: partial(int.from_bytes, byteorder="big")}
+        try:
+            cursor = raw.cursor(SSCursor)
+            cursor.execute(statement)
+            while True:
+                if columns := cursor.description:
+                    kinds = list(map(answer_type, columns, (field.flags for field in cursor._result.fields)))
+                    spool = self.spool(len(columns), batches_of(cursor), workspace)
+                    answer = Answer(spool, [column[0] for column in columns], kinds)
+                elif not answer.spool:  # a CALL ends with a result that has no rows
+                    answer = Answer(changed=cursor.rowcount)
+                if not cursor.nextset():
+                    return answer
+        finally:
+            if raw._result and raw._result.unbuffered_active:
+                # Rows are still on their way. PyMySQL would read them all, even from a connection that we have closed.
+                self.broken, raw._result.unbuffered_active = True, False
+            raw.decoders = decoders
+
+    def fetch_and_commit(self, statement: str, workspace: Workspace, committing: Committing) -> Answer:
+        fetch = partial(self.fetch, statement, workspace)
+        code, word = code_of(statement, "mysql"), first_word(statement, "mysql")
+        is_program = word in _ONE_CHANGE or _PROGRAM.match(code)
+        if not self.raw.server_status & _AUTOCOMMIT or controls_transaction(statement, "mysql") or not is_program:
+            return fetch()
+        if word not in _ONE_CHANGE or ";" in code:
+            return fetch() if self.holds_table_locks else self._run_program(fetch, committing)
+        if self.holds_table_locks:
+            return self._under_table_locks(fetch, committing)
+        with committing():
+            self.begin()
+            return fetch()
+
+    def _under_table_locks(self, fetch: Callable[[], Answer], committing: Committing) -> Answer:
+        """BEGIN would release the locks."""
+        self.run("SET autocommit = 0")
+        try:
+            with committing():
+                answer = fetch()
+                self.run("DO 0")  # only an answer without rows tells the driver that a transaction is open
+                return answer
+        finally:
+            if not self.broken:
+                self.broken = True
+                self.run("ROLLBACK")
+                self.run("SET autocommit = 1")
+                self.broken = False
+
+    def _run_program(self, fetch: Callable[[], Answer], committing: Committing) -> Answer:
+        """A procedure may end our transaction and begin its own, which is then left to it. A savepoint tells which."""
+        from pymysql import MySQLError
+
+        self.begin()
+        self.run(_SAVEPOINT)
+        try:
+            answer = fetch()
+        except MySQLError as error:
+            if self.broken or self.is_lost or not self._is_still_ours():
+                raise
+            if error.args[0] in _NOT_IN_A_TRANSACTION:
+                self.end(commit=False)
+                return fetch()
+            with committing():  # the procedure's earlier statements stand, as they do in any client
+                pass
+            raise
+        with committing() if self._is_still_ours() else nullcontext():
+            return answer
+
+    def _is_still_ours(self) -> bool:
+        try:
+            self.run(f"RELEASE {_SAVEPOINT}")
+        except exc.OperationalError:
+            if self.is_lost:
+                raise
+            self.run("DO 0")  # an error does not tell the driver whether a transaction is open
+            return False
+        return bool(self.raw.server_status & _AUTOCOMMIT)

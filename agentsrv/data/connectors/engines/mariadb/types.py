@@ -1,0 +1,128 @@
+"""MariaDB's types, from what the server says of a table or of an answer."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import types
+from sqlalchemy.dialects import mysql
+
+from agentsrv.data.connectors.engines.generic.types import USUAL_INTEGERS, Types
+from agentsrv.data.connectors.engines.schema import ColumnType, Parsed
+from agentsrv.data.connectors.slots import Slot
+from fexlang.formats import Format, Kind
+
+_COLLATION = "utf8mb4_bin"  # the usual ones take 'a' for 'A', and would merge two keys
+_BY_NAME: dict[str, Callable[..., ColumnType]] = {
+    "char": mysql.CHAR,
+    "varchar": mysql.VARCHAR,
+    "decimal": mysql.DECIMAL,
+    "float": mysql.FLOAT,
+    "double": mysql.DOUBLE,
+    "date": types.DATE,
+    "year": mysql.YEAR,
+    "datetime": lambda digits=0: mysql.DATETIME(fsp=digits),
+    "timestamp": lambda digits=0: mysql.TIMESTAMP(fsp=digits),
+    "time": lambda digits=0: Parsed("TIME", digits),
+}
+_INTEGERS = {
+    "tinyint": mysql.TINYINT,
+    "smallint": mysql.SMALLINT,
+    "mediumint": mysql.MEDIUMINT,
+    "int": mysql.INTEGER,
+    "bigint": mysql.BIGINT,
+}
+
+
+class MariaDBTypes(Types):
+    has_zero_dates = takes_literals = True
+    longest_varchar = 1000
+    binary_as = "base64"
+    integer_bits = ((mysql.TINYINT, 8), (mysql.MEDIUMINT, 24), *USUAL_INTEGERS)
+
+    def format_of(self, type: ColumnType) -> Format | None:
+        return super().format_of(types.Integer() if isinstance(type, mysql.YEAR) else type)
+
+    def decimals_of_seconds(self, type: types.DateTime) -> int:
+        return getattr(type, "fsp", 0) or 0
+
+    def type_for(self, format: Format, *, key: bool = False) -> ColumnType:
+        match type := super().type_for(format, key=key):
+            case types.DateTime():
+                return mysql.DATETIME(fsp=6)
+            case types.String():
+                return types.String(type.length, _COLLATION) if type.length else mysql.LONGTEXT(collation=_COLLATION)
+        return type
+
+    def limited(self, slot: Slot, type: ColumnType) -> Slot:
+        match type:
+            case mysql.YEAR():
+                slot = replace(slot, bounds=(1900, 2156))  # it would take 24 for 2024
+            case mysql.TINYINT(display_width=1):
+                slot = replace(slot, takes="truth")
+            case mysql.FLOAT():
+                slot = replace(slot, carrier="FLOAT")
+            case mysql.ENUM():
+                slot = replace(slot, choices=tuple(type.enums), respelt=True)  # it would take 3 for its third
+        return super().limited(slot, type)
+
+    def sent(self, value: str, slot: Slot, type: ColumnType) -> str:
+        is_bits = isinstance(type, Parsed) and type.name == "BIT"  # it would take a digit for its character's code
+        value = super().sent(value, slot, type)
+        return f"CAST({value} AS UBIGINT)" if is_bits else value
+
+    def selected(self, column: str, type: ColumnType) -> str:
+        return f"{column} + 0e0" if _is_shortened(type) else column
+
+    def received(self, text: str, type: ColumnType) -> str:
+        if isinstance(type, types.Date | types.DateTime):
+            return f"CASE WHEN NOT prefix({text}, '0000-00-00') THEN {text} END"
+        return f"CAST(CAST({text} AS FLOAT) AS VARCHAR)" if _is_shortened(type) else text
+
+    def comparable(self, value: str, type: ColumnType, kind: Kind) -> str:
+        return f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)" if kind is Kind.TEXT else value
+
+    def misread(self, column: str, type: ColumnType, kind: Kind) -> list[str]:
+        return [f"{column} < '1000-01-01'"] if kind in (Kind.DATE, Kind.DATETIME) else []
+
+
+def _is_shortened(type: ColumnType) -> bool:
+    """MariaDB sends six digits of a FLOAT, which holds more."""
+    return isinstance(type, mysql.FLOAT) and type.scale is None
+
+
+def declared_type(declared: str) -> ColumnType:
+    """From the words of SHOW COLUMNS, such as `int(10) unsigned`."""
+    name = re.split(r"\W", declared)[0]
+    if name == "enum":
+        choices = re.findall("'((?:[^']|'')*)'", declared)
+        return mysql.ENUM(*(each.replace("''", "'").replace("\\\\", "\\") for each in choices))
+    sizes = [int(each) for each in re.findall(r"(?<=[(,])\d+", declared)]
+    if name in _INTEGERS:
+        return _INTEGERS[name](*sizes, unsigned="unsigned" in declared)
+    if name.endswith("text"):
+        return types.TEXT()
+    if name.endswith(("blob", "binary")):
+        return types.BLOB()
+    return _BY_NAME[name](*sizes) if name in _BY_NAME else Parsed(name.upper())
+
+
+def answer_type(column: Sequence[Any], flags: int) -> ColumnType:
+    from pymysql.constants import FIELD_TYPE as TYPE
+    from pymysql.constants import FLAG
+
+    _, code, _, length, _, scale, _ = column
+    if code in (TYPE.TINY, TYPE.SHORT, TYPE.LONG, TYPE.INT24, TYPE.YEAR, TYPE.BIT):
+        return types.Integer()
+    if code in (TYPE.VAR_STRING, TYPE.VARCHAR, TYPE.STRING):
+        return types.String(length)
+    others: dict[int, ColumnType] = {
+        TYPE.LONGLONG: mysql.BIGINT(unsigned=bool(flags & FLAG.UNSIGNED)),
+        TYPE.NEWDECIMAL: types.Numeric(max(length - 1 - bool(scale), 1), scale),
+        **dict.fromkeys((TYPE.FLOAT, TYPE.DOUBLE), types.Double()),
+        **dict.fromkeys((TYPE.DATETIME, TYPE.TIMESTAMP), mysql.DATETIME(fsp=scale)),
+        TYPE.DATE: types.Date(),
+        TYPE.NULL: types.NullType(),
+    }
+    return others.get(code, types.Text())

@@ -1,0 +1,205 @@
+"""An open connection to PostgreSQL."""
+
+import re
+import select
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import URL, exc
+
+from agentsrv.data.connectors.engines.generic.driver import (
+    CONNECT_SECONDS,
+    ROWS_AT_ONCE,
+    AutocommitDriver,
+    Committing,
+    Driver,
+    controls_transaction,
+)
+from agentsrv.data.connectors.engines.postgresql.types import type_of_oid
+from agentsrv.data.connectors.engines.schema import TableName
+from agentsrv.data.connectors.engines.spool import Answer
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.project.folder import Project
+from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
+from fexlang.sql import first_word
+from fexlang.sql_text import code_of, statements_in
+
+SETTINGS = {"DateStyle": "ISO", "client_connection_check_interval": "1000"}
+"""What every session starts with."""
+_CLIENT = {"application_name": "agentsrv", "client_encoding": "utf8"}
+_NAME_BYTES = 63
+_TEXT_OID = 25
+# After a crash a server may give out an id again, so the time of its start goes with it.
+_STARTED = "extract(epoch FROM pg_postmaster_start_time())::text"
+_NOT_IN_A_TRANSACTION = ("25001", "2D000")
+_CALLED = re.compile(r'\bCALL\s+(?:[\w"]+\.)?"?(\w+)', re.IGNORECASE)
+_ENDS_TRANSACTION = re.compile(r"\b(COMMIT|ROLLBACK)(\s+AND(\s+NO)?\s+CHAIN)?\s*;", re.IGNORECASE)
+
+
+class PostgreSQLDriver(AutocommitDriver):
+    quote = '"'
+
+    def __init__(self, url: URL) -> None:
+        super().__init__(url.set(drivername="postgresql+psycopg"), connect_timeout=CONNECT_SECONDS, **_CLIENT)
+        self.raw.prepare_threshold = None
+        self._set_up()
+
+    @classmethod
+    def open(cls, url: URL, project: Project) -> Driver:
+        from agentsrv.tls.postgresql import refused_certificate, verifying
+
+        parameters = verifying(url.query, project.root)
+        try:
+            return cls(url.set(query=parameters))
+        except exc.OperationalError as error:
+            if refusal := refused_certificate(error.orig or error, parameters):
+                raise ConnectionError(refusal) from None
+            raise
+
+    def _set_up(self) -> None:
+        for name, value in SETTINGS.items():
+            with suppress(exc.DBAPIError):  # the check needs PostgreSQL 14, and is not there on Windows
+                self.run(f"SET {name} = '{value}'")
+
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self.raw.info.transaction_status.name in ("INTRANS", "INERROR"))
+
+    @property
+    def is_lost(self) -> bool:
+        return super().is_lost or bool(self.raw.broken)
+
+    @property
+    def backslashes_escape(self) -> bool:
+        return bool(self.raw.info.parameter_status("standard_conforming_strings") == "off")
+
+    def quoted(self, name: str | TableName) -> str:
+        """A long name is refused. The server would cut it with no error, and so take two names for one."""
+        if isinstance(name, str) and len(name.encode()) > _NAME_BYTES:
+            (kept,) = self.raw.execute("SELECT %s::text::name::text", [name]).fetchone()  # it has its own encoding
+            if kept != name:
+                message = f"the name {shortened(name, 200)} is too long for PostgreSQL, which would cut it to {kept}"
+                raise FexError(Code.BAD_REQUEST, f"{message}; use a shorter one")
+        return super().quoted(name)
+
+    def fetch(self, statement: str, workspace: Workspace, *, typed: bool = True) -> Answer:
+        """Through libpq, since psycopg streams only what is known to be one query, and its COPY is half as fast."""
+        from psycopg import capabilities, errors, pq
+        from psycopg.adapt import Transformer
+
+        connection, status = self.raw.pgconn, pq.ExecStatus
+        loader, answer, failure = Transformer(self.raw), Answer(), None
+        connection.send_query(statement.encode())
+        if capabilities.has_stream_chunked():
+            connection.set_chunked_rows_mode(ROWS_AT_ONCE)
+        else:
+            connection.set_single_row_mode()
+        results = _results(connection)
+
+        def batches(result: Any) -> Iterator[Sequence[Any]]:
+            nonlocal failure
+            while result.status != status.FATAL_ERROR:
+                loader.set_pgresult(result, set_loaders=False)
+                loader.set_loader_types([_TEXT_OID] * result.nfields, pq.Format.TEXT)
+                yield loader.load_rows(0, result.ntuples, tuple)
+                if result.status == status.TUPLES_OK:
+                    return
+                result = next(results)
+            failure = result
+
+        was_broken, self.broken = self.broken, True  # until every result has been read
+        for result in results:
+            if result.status in (status.COPY_IN, status.COPY_OUT):
+                raise errors.NotSupportedError("COPY with STDIN or STDOUT is not supported; use ON TABLE LOAD or HOLD")
+            if result.status == status.FATAL_ERROR:
+                failure = result
+            elif columns := range(result.nfields):
+                names = [result.fname(index).decode() for index in columns]
+                kinds = [type_of_oid(result.ftype(index), result.fmod(index)) for index in columns]
+                answer = Answer(self.spool(len(names), batches(result), workspace), names, kinds)
+            elif result.command_tuples is not None:
+                answer = Answer(changed=result.command_tuples)
+        self.broken = was_broken
+        if failure:
+            raise errors.error_from_result(failure)
+        return answer
+
+    def fetch_and_commit(self, statement: str, workspace: Workspace, committing: Committing) -> Answer:
+        from psycopg import Error
+
+        *earlier, last = parts = statements_in(statement, "postgresql")
+        if earlier and code_of(last, "postgresql").upper().split() in (["COMMIT"], ["COMMIT", "WORK"]):
+            answer = self.fetch(";".join(earlier), workspace)
+            with committing():
+                return answer
+        if not any(controls_transaction(part, "postgresql") for part in parts) and not self._commits_inside(statement):
+            try:
+                with committing():
+                    self.begin()
+                    return self.fetch(statement, workspace)
+            except Error as error:
+                if error.sqlstate not in _NOT_IN_A_TRANSACTION or self.broken:
+                    raise
+        return self.fetch(statement, workspace)
+
+    def _commits_inside(self, statement: str) -> bool:
+        """Whether a DO or a CALL is seen to do so. To learn that by trying it would use up values of sequences."""
+        if first_word(statement, "postgresql") not in ("DO", "CALL"):
+            return False
+        query = "SELECT prosrc FROM pg_proc WHERE proname = ANY (%s)"
+        called = self.raw.execute(query, [[name.lower() for name in _CALLED.findall(statement)]])
+        return any(_ENDS_TRANSACTION.search(text) for text in (statement, *(source for (source,) in called)))
+
+    def may_write(self, first_word: str) -> bool:
+        return True
+
+    def receipt(self) -> str:
+        return str(self._receipt("txid_current()"))
+
+    def receipt_for_changes(self) -> str | None:
+        is_open = self.raw.info.transaction_status.name == "INTRANS"
+        return self._receipt("txid_current_if_assigned()") if is_open else None
+
+    def _receipt(self, function: str) -> str | None:
+        transaction, started = self.raw.execute(f"SELECT {function}, {_STARTED}").fetchone()
+        return f"{transaction} {started}" if transaction else None
+
+    def outcome(self, receipt: str) -> str:
+        transaction, started = receipt.split()
+        status = "CASE WHEN id = txid_current_if_assigned() THEN 'committed' ELSE txid_status(id) END"
+        query = f"SELECT {status} FROM CAST(%s AS bigint) AS id WHERE {_STARTED} = %s"
+        found = self.raw.execute(query, [int(transaction), started]).fetchone()
+        return str(found[0] or "") if found else ""
+
+    def cancel(self) -> None:
+        self.raw.cancel_safe(timeout=2)
+
+    def reset(self) -> bool:
+        self.run("DISCARD ALL")
+        self._set_up()
+        return True
+
+
+def _results(connection: Any) -> Iterator[Any]:
+    flush(connection)
+    while True:
+        while connection.is_busy():
+            _await_socket(connection, select.POLLIN)
+        if (result := connection.get_result()) is None:
+            return
+        yield result
+
+
+def flush(connection: Any) -> None:
+    """Wait until libpq has sent all that it was given."""
+    while connection.flush():
+        _await_socket(connection, select.POLLIN | select.POLLOUT)
+
+
+def _await_socket(connection: Any, events: int) -> None:
+    waiter = select.poll()
+    waiter.register(connection.socket, events)
+    waiter.poll()
+    connection.consume_input()

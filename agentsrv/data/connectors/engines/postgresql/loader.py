@@ -1,0 +1,97 @@
+"""Loads into PostgreSQL: advisory and table locks, COPY, and large changes in the order of the table's pages."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from agentsrv.data.connectors.engines.generic.loader import STAGE, StagingLoader, lock_number
+from agentsrv.data.connectors.engines.postgresql.catalog import has_row_addresses
+from agentsrv.data.connectors.engines.postgresql.driver import flush
+from agentsrv.data.connectors.engines.schema import TableColumn, TableName
+from agentsrv.data.core.duckdb_session import execute
+
+_FOUND = "agentsrv_found"
+_BYTES_AT_ONCE = 1 << 20
+# About as many as PostgreSQL joins in one batch, with its default work_mem.
+_ROWS_IN_ONE_HASH = 100_000
+
+
+class PostgreSQLLoader(StagingLoader):
+    streams = True
+
+    def set_isolation(self) -> None:
+        self.driver.raw.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+
+    def keep_out_loads(self, table: TableName) -> None:
+        self.driver.raw.execute(f"SELECT pg_advisory_xact_lock({lock_number(table)})")
+
+    def keep_out_writers(self, table: TableName) -> None:
+        self.driver.run(f"LOCK TABLE {self.driver.quoted(table)} IN EXCLUSIVE MODE")
+
+    def advance_sequence(self, table: TableName, column: str) -> None:
+        highest = f"SELECT max({self.driver.quoted(column)}) FROM {self.driver.quoted(table)}".replace("%", "%%")
+        self.driver.raw.execute(
+            f"SELECT setval(own, highest::bigint) FROM pg_get_serial_sequence(%s, %s) own, ({highest}) h(highest) "
+            "WHERE CASE WHEN has_sequence_privilege(own, 'UPDATE') AND has_sequence_privilege(own, 'SELECT, USAGE') "
+            "THEN highest > coalesce(pg_sequence_last_value(own), 0) END",
+            [self.driver.quoted(table), column],
+        )
+
+    def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
+        """DuckDB writes CSV into a pipe while another thread passes it on, so no row goes through Python."""
+        raw, statement = self.driver.raw, f"COPY {self.column_list(table, columns)} FROM STDIN (FORMAT csv)"
+        # Alone on a line and unquoted, `\.` would end the data.
+        options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + (", FORCE_QUOTE *" if len(columns) == 1 else "")
+        with raw.cursor() as cursor, cursor.copy(statement) as copy, ThreadPoolExecutor(1, "copy") as thread:
+            reading, writing = os.pipe()
+            with suppress(AttributeError, OSError):  # only Linux has it
+                fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
+            passing = thread.submit(self._pass_on, reading, copy)
+            try:
+                return int(execute(self.workspace, f"COPY ({query}) TO '/dev/fd/{writing}' ({options})").value())
+            finally:
+                os.close(writing)
+                passing.result()
+
+    def _pass_on(self, reading: int, copy: Any) -> None:
+        with open(reading, "rb") as pipe:  # after a failure it is closed, which stops its writer
+            while data := pipe.read(_BYTES_AT_ONCE // 8):
+                copy.write(data)
+                flush(self.driver.raw.pgconn)  # or libpq would gather in memory all that a slower server has not taken
+
+    @contextmanager
+    def staged(self, like: str, columns: Sequence[TableColumn], keys: int, query: str) -> Iterator[int]:
+        with super().staged(like, columns, keys, query) as count:
+            if keys:
+                self.driver.run(f"ANALYZE {self.column_list(TableName(STAGE), columns[:keys])}")
+            yield count
+
+    def update(self, table: TableName, assignments: Sequence[str], same: str, count: int) -> int:
+        if count < _ROWS_IN_ONE_HASH or not has_row_addresses(self.driver, table):
+            return super().update(table, assignments, same, count)
+        rows = f"{self.driver.quoted(table)} AS t"
+        found = f"s.* FROM {rows} JOIN {STAGE} AS s ON {same}"
+        return self._in_stored_order(f"UPDATE {rows} SET {', '.join(assignments)} FROM", found)
+
+    def delete(self, table: TableName, is_staged: str, count: int) -> int:
+        if count < _ROWS_IN_ONE_HASH or not has_row_addresses(self.driver, table):
+            return super().delete(table, is_staged, count)
+        rows = f"FROM {self.driver.quoted(table)} AS t"
+        return self._in_stored_order(f"DELETE {rows} USING", f"true {rows} WHERE {is_staged}")
+
+    def _in_stored_order(self, change: str, found: str) -> int:
+        """Change the rows that a query finds, page after page.
+
+        The server would join in as many batches as its work_mem calls for, and write most of the table's pages for
+        each batch. That takes time by the square of the size.
+        """
+        run = self.driver.run
+        run(f"CREATE TEMPORARY TABLE {_FOUND} AS SELECT t.tableoid AS part, t.ctid AS place, {found} ORDER BY 2")
+        hashes = run("SHOW enable_hashjoin").scalar()
+        run(f"ANALYZE {_FOUND} (part, place); SET LOCAL enable_hashjoin = off")
+        count = run(f"{change} {_FOUND} AS s WHERE t.ctid = s.place AND t.tableoid = s.part").rowcount
+        run(f"DROP TABLE {_FOUND}; SET LOCAL enable_hashjoin = {hashes}")
+        return count

@@ -1,0 +1,120 @@
+"""What an engine tells of a table: its name, columns, foreign keys and dependencies."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import types
+from sqlalchemy.types import TypeEngine
+
+ColumnType = TypeEngine[Any]
+
+
+class Parsed(types.UserDefinedType[Any]):
+    """A type that is text to us, and that the database spells in a way of its own: a time of day, a UUID, JSON."""
+
+    cache_ok = True
+
+    def __init__(self, name: str, scale: int | None = None) -> None:
+        self.name, self.scale = name, scale
+
+    def get_col_spec(self, **_: Any) -> str:
+        return self.name if self.scale is None else f"{self.name} of {self.scale} decimals"
+
+
+class TableName(Struct, frozen=True):
+    name: str
+    schema: str | None = None
+    database: str | None = None
+    """Some engines take one before the schema, if it is the connection's own."""
+    exact: frozenset[str] = frozenset()
+    """The parts that were written in quotes, and so match in no other case."""
+
+    def __str__(self) -> str:
+        parts = filter(None, (self.database, self.schema, self.name))
+        return ".".join(part if re.fullmatch(r"\w+", part) else enclosed(part, '"') for part in parts)
+
+
+class TableColumn(Struct, frozen=True):
+    name: str
+    type: ColumnType
+    """It has the true limits: `length`, `precision`, `scale`."""
+    nullable: bool = False
+    has_default: bool = False
+    """Whether the database fills it when an INSERT leaves it out."""
+    place_in_key: int = 0
+    """From 1; 0 if it is no part of the primary key."""
+
+
+class Table(Struct, frozen=True):
+    name: TableName
+    """Spelt as the database has it."""
+    columns: tuple[TableColumn, ...]
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """The primary key's columns."""
+        return tuple(
+            each.name for each in sorted(self.columns, key=lambda each: each.place_in_key) if each.place_in_key
+        )
+
+    def column(self, name: str) -> TableColumn | None:
+        found = spelling(name, (column.name for column in self.columns))
+        return next((column for column in self.columns if column.name == found), None)
+
+
+class ForeignKey(Struct, frozen=True):
+    """A key whose ON DELETE changes rows. The target is the table or the view that the DELETE names."""
+
+    child: TableName
+    columns: Sequence[str]
+    parent_columns: Sequence[str]
+    action: str
+    to_target: bool
+    """Whether it refers to the target itself, and not to a table under it."""
+    from_target: bool = False
+    """Whether the child is the target itself."""
+    from_part: bool = False
+    """Whether the child is a partition or an heir of the target."""
+    has_hidden_rows: bool = False
+    """Whether row security keeps some of the child from this account."""
+
+
+class Dependencies(Struct, frozen=True):
+    """What lies behind a table or a view. It tells whether using that could show that another table still has rows."""
+
+    databases: frozenset[str]
+    """See `Catalog.databases`."""
+    tables: frozenset[tuple[str, str]]
+    """The schema and the name of the table, or of the view and the tables under it."""
+    calls_functions: bool
+    """Whether a query of it may read any table."""
+    has_triggers: bool
+    """Whether a change of it may read or change any table."""
+    has_delete_triggers: bool
+    parents: frozenset[str] = frozenset()
+    """The tables that its foreign keys refer to, by their bare names in lower case."""
+
+    def shows(self, emptied: "Dependencies") -> bool:
+        """Whether a query of this table may depend on the other's truncation."""
+        is_unknown = self.calls_functions or emptied.has_delete_triggers
+        return bool(self.databases & emptied.databases) and (is_unknown or bool(self.tables & emptied.tables))
+
+    def is_tied_to(self, emptied: "Dependencies") -> bool:
+        """Whether it may matter if this table is changed before or after the other's truncation."""
+        is_tied = self.has_triggers or self._refers_to(emptied) or emptied._refers_to(self)
+        return self.shows(emptied) or (bool(self.databases & emptied.databases) and is_tied)
+
+    def _refers_to(self, other: "Dependencies") -> bool:
+        return any(name.lower() in self.parents for _, name in other.tables)
+
+
+def enclosed(text: str, quote: str) -> str:
+    return quote + text.replace(quote, quote * 2) + quote
+
+
+def spelling(name: str, known: Iterable[str]) -> str | None:
+    """The name itself if it is known, or else the only known one that differs from it in case."""
+    alike = [each for each in known if each.lower() == name.lower()]
+    return name if name in alike else alike[0] if len(alike) == 1 else None

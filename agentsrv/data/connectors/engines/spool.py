@@ -1,0 +1,45 @@
+"""The work file into which a statement's rows are fetched, so that memory stays bounded and no cursor stays open."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentsrv.data.connectors.engines.schema import ColumnType
+from agentsrv.data.connectors.text.records import item
+from agentsrv.data.core.duckdb_session import path_literal
+
+_LONGEST_ROW = 16 << 20
+
+
+class Spool(Struct, frozen=True):
+    """Each line is a JSON array."""
+
+    path: str
+    width: int
+    rows: int
+
+    @property
+    def table(self) -> str:
+        """Its columns are `item(position)`."""
+        items, file = [item(position) for position in range(self.width)], path_literal(self.path)
+        if not self.rows:
+            return f"(SELECT {', '.join(f'CAST(NULL AS VARCHAR) AS {each}' for each in items)} WHERE false)"
+        values = ", ".join(f"row[{position}] AS {each}" for position, each in enumerate(items, 1))
+        return (
+            f"(SELECT {values} FROM read_json({file}, format = 'newline_delimited', records = false, "
+            f"hive_partitioning = false, maximum_object_size = {_LONGEST_ROW}, columns = {{row: 'VARCHAR[]'}}))"
+        )
+
+
+class Answer(Struct):
+    """What a statement gave: rows, or the number of rows that it changed."""
+
+    spool: Spool | None = None
+    names: Sequence[str] = ()
+    types: Sequence[ColumnType] = ()
+    changed: int = 0
+
+    def discard(self) -> None:
+        if self.spool:
+            Path(self.spool.path).unlink(missing_ok=True)

@@ -1,0 +1,118 @@
+"""Asks SQLite about its tables: columns, foreign keys and dependencies."""
+
+import os
+import sqlite3
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import types
+
+from agentsrv.data.connectors.engines.generic.catalog import Catalog
+from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, Table, TableColumn, TableName
+from agentsrv.data.connectors.engines.sqlite.types import declared_type
+
+_KIND = "SELECT type FROM {schema}.sqlite_master WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
+_KEYS = """
+SELECT t.name, k.id, k.on_delete, t.name = :name COLLATE NOCASE, k.`from`,
+  coalesce(k.`to`, (SELECT name FROM pragma_table_info(:name, :schema) WHERE pk = k.seq + 1)) AS referred
+FROM {schema}.sqlite_master t, pragma_foreign_key_list(t.name, :schema) k
+WHERE t.type = 'table' AND k.`table` = :name COLLATE NOCASE AND k.on_delete NOT IN ('RESTRICT', 'NO ACTION')
+AND referred IS NOT NULL ORDER BY t.name, k.id, k.seq
+"""
+_TRIGGERS = "SELECT sql FROM {schema}.sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
+
+
+class SQLiteCatalog(Catalog):
+    knows_dependencies = drop_follows_keys = True
+    # A cascade may convert the parent's value to the child's type, as a comparison does only after a `+`.
+    key_conversions = ("{}", "+{}")
+
+    def describe(self, name: TableName) -> Table | None:
+        return self.as_spelt(name.name, name.schema)  # SQLite itself ignores case
+
+    def columns(self, table: TableName) -> list[TableColumn]:
+        schema = f"{self.driver.quoted(table.schema)}." if table.schema else ""
+        rows = self.driver.run(f"PRAGMA {schema}table_xinfo({self.driver.quoted(table.name)})").all()
+        key = [row for row in rows if row.pk]
+        numbered = key[0] if len(key) == 1 and key[0].type.upper() == "INTEGER" else None
+        filled = {row for row in rows if row.dflt_value is not None or row is numbered or row.hidden}
+        return [
+            TableColumn(
+                row.name, declared_type(row.type), not row.notnull and row is not numbered, row in filled, row.pk
+            )
+            for row in rows
+            if row.hidden != 1
+        ]
+
+    def with_types(self, table: Table) -> Table:
+        """A column may have no type, as in a view that computes it. One value of each kind is enough to tell."""
+        untyped = [column.name for column in table.columns if isinstance(column.type, types.NullType)]
+        if not (names := list(map(self.driver.quoted, untyped))):
+            return table
+        kinds = ", ".join(f"typeof({name})" for name in names)
+        query = f"SELECT {', '.join(names)} FROM {self.driver.quoted(table.name)} GROUP BY {kinds}"
+        (answer := self.driver.fetch(query, self.workspace)).discard()
+        found = dict(zip(untyped, answer.types, strict=True))
+        return Table(table.name, tuple(replace(each, type=found.get(each.name, each.type)) for each in table.columns))
+
+    def row_address(self, table: Table) -> list[TableColumn]:
+        if any(column.name.lower() == "_rowid_" for column in table.columns):
+            return []
+        found = [each for each in self.driver.run("PRAGMA table_list") if each.name.lower() == table.name.name.lower()]
+        has_rowid = found and all(each.type == "table" and not each.wr for each in found)
+        return [TableColumn("_rowid_", types.BigInteger())] if has_rowid else []
+
+    def cascading_keys(self, table: TableName) -> tuple[list[ForeignKey], bool]:
+        if not self.driver.run("PRAGMA foreign_keys").scalar():
+            return [], True
+        # A temporary table hides the others of its name.
+        for schema in [table.schema] if table.schema else ["temp", *self._files()]:
+            for (kind,) in self._ask(_KIND, schema, [table.name]):
+                if kind == "table":
+                    return self._keys_to(TableName(table.name, schema), is_target=True), True
+                deleted = self._tables_used(sqlite3.SQLITE_DELETE, f"DELETE FROM {self.driver.quoted(table)}")
+                return [key for each in deleted for key in self._keys_to(each, is_target=False)], True
+        return [], True
+
+    def _keys_to(self, parent: TableName, *, is_target: bool) -> list[ForeignKey]:
+        rows, keys = self._ask(_KEYS, parent.schema, {"name": parent.name, "schema": parent.schema}), []
+        for (child, _, action, is_own), group in groupby(rows, lambda row: row[:4]):
+            own, theirs = zip(*(row[4:] for row in group), strict=True)
+            from_target = is_target and bool(is_own)
+            keys.append(ForeignKey(TableName(child, parent.schema), own, theirs, action, is_target, from_target))
+        return keys
+
+    def databases(self) -> frozenset[str]:
+        return frozenset(filter(None, self._files().values()))
+
+    def dependencies(self, table: TableName) -> Dependencies:
+        read = self._tables_used(sqlite3.SQLITE_READ, f"SELECT * FROM {self.driver.quoted(table)}")
+        triggers = [text.upper().split() for each in read for (text,) in self._ask(_TRIGGERS, each.schema, [each.name])]
+        files = self._files()
+        tables = frozenset((files.get(each.schema, ""), each.name.lower()) for each in read)
+        on_delete = any("DELETE" in words for words in triggers)
+        return Dependencies(self.databases(), tables, False, bool(triggers), on_delete, self.parents(table))
+
+    def _files(self) -> dict[str | None, str]:
+        listed = self.driver.raw.execute("PRAGMA database_list").fetchall()
+        return {schema: path and os.path.realpath(path) for _, schema, path in listed}
+
+    def _tables_used(self, action: int, statement: str) -> list[TableName]:
+        """The tables that a statement would read, or delete from. SQLite names each as it compiles that."""
+        tables: dict[TableName, None] = {}
+
+        def note(done: int, table: str, _column: object, schema: str | None, _trigger: object) -> int:
+            if done == action:
+                tables[TableName(table, schema or "main")] = None
+            return sqlite3.SQLITE_OK
+
+        self.driver.raw.set_authorizer(note)
+        try:
+            self.driver.run(f"EXPLAIN {statement}").close()
+        finally:
+            self.driver.raw.set_authorizer(None)
+        return list(tables)
+
+    def _ask(self, query: str, schema: str | None, values: object) -> list[Any]:
+        return list(self.driver.raw.execute(query.format(schema=self.driver.quoted(schema or "main")), values))

@@ -1,0 +1,116 @@
+"""An open SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import URL, exc
+
+from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Driver
+from agentsrv.data.connectors.engines.schema import ColumnType
+from agentsrv.data.connectors.engines.spool import Answer
+from agentsrv.data.connectors.engines.sqlite.types import answer_type, declared_type
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.project import live_databases
+from agentsrv.project.folder import Project
+from fexlang.sql import first_word
+
+_LOCK_SLICE_SECONDS = 0.1
+_LOCK_SECONDS = 600
+
+
+class SQLiteDriver(AutocommitDriver):
+    begin_locks_database = True
+    quote = "`"  # an unknown name in double quotes would be taken for a literal
+
+    def __init__(self, url: URL) -> None:
+        super().__init__(url.difference_update_query(["timeout", "check_same_thread"]))
+        live_databases.opened(self, url.database or "")
+        self.run("PRAGMA foreign_keys = ON")
+
+    @classmethod
+    def open(cls, url: URL, project: Project) -> Driver:
+        if not url.database or url.database == ":memory:":
+            raise ValueError("a SQLite connection needs a file, as in sqlite:///data/sales.db")
+        path = url.database if url.database.startswith("file:") else project.absolute(url.database)
+        is_own = os.path.dirname(path) == str(project.state_folder)
+        # A write-ahead log is indexed in shared memory, so two hosts would overwrite each other's commits.
+        is_shared = bool(project.config.cluster.broker) and not project.relative(path).startswith("/")
+        if is_own and is_shared:
+            raise ValueError(
+                "a cluster's hosts cannot share it; under [connections], give its name to another database"
+            )
+        driver = cls(url.set(drivername="sqlite", database=path))
+        if is_shared and driver.run("PRAGMA journal_mode").scalar() == "wal":
+            driver.close()
+            raise ValueError("a cluster's hosts cannot share a SQLite file in WAL mode; set its journal_mode to DELETE")
+        if is_own:  # readers then wait for nobody; a user's file keeps its mode
+            driver.run("PRAGMA journal_mode = WAL").close()
+        return driver
+
+    @classmethod
+    def create_engine(cls, url: URL, **defaults: Any) -> sqlalchemy.Engine:
+        return super().create_engine(url, timeout=_LOCK_SLICE_SECONDS, check_same_thread=False)
+
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self.raw.in_transaction)
+
+    @property
+    def has_utf_8(self) -> bool:
+        return bool(self.run("PRAGMA encoding").scalar() == "UTF-8")
+
+    def run(self, statement: str) -> sqlalchemy.CursorResult[Any]:
+        """SQLite's own wait for a lock cannot be interrupted, so it is kept short and repeated."""
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                return super().run(statement)
+            except exc.OperationalError as error:
+                busy = getattr(error.orig, "sqlite_errorcode", 0) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY)
+                if not busy or self.interrupted or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.005)
+
+    def fetch(self, statement: str, workspace: Workspace, *, typed: bool = True) -> Answer:
+        before = self.raw.total_changes
+        answer = super().fetch(statement, workspace, typed=typed)
+        if answer.spool is None and first_word(statement, "sqlite") == "WITH":  # for which Python counts nothing
+            answer.changed = self.raw.total_changes - before
+        return answer
+
+    def answer_types(self, query: str, classes: list[set[type]]) -> list[ColumnType]:
+        """A view of the query knows the declared type of each column that comes straight from a table."""
+        with suppress(exc.DBAPIError):
+            self.run(f"CREATE TEMP VIEW agentsrv_answer AS {query}")
+            try:
+                columns = self.run("PRAGMA table_info(agentsrv_answer)").all()
+                return list(map(answer_type, classes, (declared_type(column.type) for column in columns)))
+            finally:
+                self.run("DROP VIEW agentsrv_answer")
+        return super().answer_types(query, classes)
+
+    def encoded(self, rows: Sequence[Any]) -> bytes:
+        lines = super().encoded(rows)
+        if b"null" in lines and any(inf in row or -inf in row for row in rows):
+            # JSON has no such number, and it would pass for a missing value.
+            return super().encoded([[str(value) if value in (inf, -inf) else value for value in row] for row in rows])
+        return lines
+
+    def begin(self) -> None:
+        self.run("BEGIN IMMEDIATE")  # a deferred one fails at once if another writer comes between
+
+    def cancel(self) -> None:
+        self.raw.interrupt()
+
+    def is_reusable(self) -> bool:
+        return False  # opening is quick, and its file may have been replaced
+
+    def close(self) -> None:
+        super().close()
+        live_databases.closed(self)

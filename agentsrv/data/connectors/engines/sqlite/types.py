@@ -1,0 +1,136 @@
+"""SQLite's types. A column holds any value, a decimal is kept as a float, and a date as text."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import types
+
+from agentsrv.data.connectors.engines.field_formats import DIGITS_OF_A_FLOAT
+from agentsrv.data.connectors.engines.generic.types import ANY_NUMBER, Types, type_of_values
+from agentsrv.data.connectors.engines.schema import ColumnType
+from agentsrv.data.connectors.slots import Slot
+from fexlang.formats import Format, Kind
+
+_DECIMAL = re.compile(r"(?:DEC|NUMERIC)\w*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+_MISREAD = {
+    Kind.TEXT: "{0} >= X''",  # only a blob is
+    Kind.PACKED: "(abs({0}) >= 1e15 OR {0} <> CAST(printf('%.15g', {0}) AS REAL))",
+    Kind.DATE: "{0} IS NOT date({0}, '+0 days')",
+    Kind.DATETIME: "(substr({0}, 1, 19) IS NOT datetime(substr({0}, 1, 19), '+0 days') "
+    "OR rtrim(substr({0}, 20), '0123456789') <> substr('.', 1, length({0}) - 19))",
+}
+_COMPARABLE = {
+    Kind.TEXT: "CAST({0} AS BLOB)",
+    Kind.DATETIME: "substr({0} || CASE length({0}) WHEN 19 THEN '.' ELSE '' END || '000000', 1, 26)",
+}
+
+
+class DecimalText(types.UserDefinedType[Any]):
+    """SQLite keeps a DECIMAL as a float. A type with TEXT in its name keeps every digit."""
+
+    cache_ok = True
+
+    def __init__(self, precision: int, scale: int) -> None:
+        self.precision, self.scale = precision, scale
+
+    def get_col_spec(self, **_: Any) -> str:
+        return f"DECIMAL_TEXT({self.precision}, {self.scale})"
+
+
+class _Boolean(types.BigInteger):
+    """It holds any integer."""
+
+
+class Unknown(types.NullType):
+    """A name that means nothing to SQLite. In such a column it turns text that looks like a number into one."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class SQLiteTypes(Types):
+    enforces_types = False
+    takes_literals = True
+    binary_as = "base64"
+
+    def format_of(self, type: ColumnType) -> Format | None:
+        return super().format_of(types.Numeric(type.precision, type.scale) if isinstance(type, DecimalText) else type)
+
+    def type_for(self, format: Format, *, key: bool = False) -> ColumnType:
+        type = super().type_for(format, key=key)
+        if isinstance(type, types.Numeric) and (digits := type.precision or 0) > DIGITS_OF_A_FLOAT:
+            return DecimalText(digits, format.decimals)
+        return type
+
+    def limited(self, slot: Slot, type: ColumnType) -> Slot:
+        match type:
+            case DecimalText():
+                slot = replace(slot, shown_type=f"DECIMAL({type.precision}, {type.scale})")
+                if type.precision and slot.format.numeric:
+                    type = types.Numeric(type.precision, type.scale)
+            case types.Numeric() if (type.precision or 0) > DIGITS_OF_A_FLOAT and slot.format.decimals:
+                slot = replace(slot, carrier="DOUBLE")
+            case _Boolean():
+                slot = replace(slot, takes="truth")
+            case types.NullType():
+                slot = replace(slot, shown_type=type.name) if isinstance(type, Unknown) else slot
+                if slot.format.kind is Kind.PACKED:
+                    slot = replace(slot, carrier="DOUBLE")
+                elif isinstance(type, Unknown) and not re.search("DEC|NUM", type.name):
+                    slot = replace(slot, takes="no numerals")
+        return super().limited(slot, type)
+
+    def sent(self, value: str, slot: Slot, type: ColumnType) -> str:
+        value, format = super().sent(value, slot, type), slot.format
+        if format.kind is Kind.PACKED and isinstance(type, types.NullType) and format != ANY_NUMBER:
+            return f"CAST(CAST({value} AS VARCHAR) AS DOUBLE)"
+        return f"CAST({value} AS VARCHAR)" if format.kind is Kind.PACKED or format.temporal else value
+
+    def received(self, text: str, type: ColumnType) -> str:
+        if not isinstance(type, types.Numeric):
+            return text
+        # Of the float, fifteen digits are meant.
+        rounded = f"coalesce(printf('%.15g', TRY_CAST({text} AS DOUBLE)), {text})"
+        return f"CASE WHEN length({text}) > 16 AND contains({text}, '.') THEN {rounded} ELSE {text} END"
+
+    def keeps_scale(self, type: ColumnType) -> bool:
+        return isinstance(type, DecimalText)
+
+    def comparable(self, value: str, type: ColumnType, kind: Kind) -> str:
+        return _COMPARABLE.get(kind, "{0}").format(value)
+
+    def misread(self, column: str, type: ColumnType, kind: Kind) -> list[str]:
+        return [] if isinstance(type, types.Integer) else [_MISREAD[kind].format(column)]
+
+    def unreadable(self, column: str, type: ColumnType) -> list[str]:
+        return [f"typeof({column}) NOT IN ('integer', 'null')"] if isinstance(type, types.Integer) else []
+
+
+def declared_type(declared: str) -> ColumnType:
+    """Read a type's name by SQLite's own rules, which look for words in it."""
+    declared = declared.upper()
+    length = re.search(r"\(\s*(\d+)", declared)
+    if found := _DECIMAL.match(declared):
+        return (DecimalText if "TEXT" in declared else types.Numeric)(int(found[1]), int(found[2] or 0))
+    if re.search("CHAR|CLOB|TEXT", declared):
+        return types.String(int(length[1]) if length else None)
+    kinds: dict[str, ColumnType] = {
+        "INT": types.BigInteger(),
+        "BOOL": _Boolean(),
+        "REAL|FLOA|DOUB": types.Double(),
+        "DATETIME|TIMESTAMP": types.DateTime(),
+        "DATE": types.Date(),
+        "BLOB": types.LargeBinary(),
+    }
+    other = Unknown(declared) if declared else types.NullType()
+    return next((type for words, type in kinds.items() if re.search(words, declared)), other)
+
+
+def answer_type(classes: set[type], declared: ColumnType) -> ColumnType:
+    """The declared type if values of those classes suit it, and otherwise their own."""
+    if classes == {str}:
+        suits = isinstance(declared, types.String | types.Date | types.DateTime | DecimalText)
+    else:
+        suits = classes <= {int, float} and isinstance(declared, types.Float | types.Numeric)
+    return declared if suits or not classes else type_of_values(classes)

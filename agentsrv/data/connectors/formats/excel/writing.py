@@ -1,0 +1,96 @@
+"""Writes an Excel workbook."""
+
+import math
+from datetime import date
+from decimal import Decimal
+from typing import Any, ClassVar
+
+from msgspec import Struct, structs
+
+from agentsrv.data.connectors.base import Writer
+from agentsrv.data.connectors.holds import synonym_for
+from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.relation import Column, Relation
+from agentsrv.data.core.workspace import Workspace
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format, Kind
+from fexlang.synonyms.model import Synonym
+
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL, _MOST_DIGITS = 1_048_575, 16_384, 32_767, 15
+
+
+class Workbook(Writer, Struct, frozen=True):
+    """One sheet of typed cells under a row of names. Text is always text, never a formula or a link."""
+
+    ending: str = ".xlsx"
+    media_type: str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+    is_text: ClassVar[bool] = False
+
+    def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
+        import xlsxwriter
+
+        columns, count = relation.columns, 0
+        if len(columns) > _MOST_COLUMNS:
+            raise FexError(Code.LIMIT_EXCEEDED, f"a worksheet has {_MOST_COLUMNS:,} columns at most")
+        scratch = workspace.work_file(".sheets")
+        scratch.mkdir()
+        try:
+            with xlsxwriter.Workbook(
+                path, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True}
+            ) as book:
+                sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+                styles = [book.add_format({"num_format": _cell_format(column.format)}) for column in columns]
+                sheet.freeze_panes(1, 0)
+                for index, column in enumerate(columns):
+                    sheet.set_column(index, index, min(max(column.format.display_width, len(column.name)), 50) + 2)
+                    _write_text(sheet, 0, index, column.name, bold)
+                for count, row in enumerate(execute(workspace, relation.query), 1):
+                    if count > _MOST_ROWS:
+                        raise FexError(Code.LIMIT_EXCEEDED, f"a worksheet has {_MOST_ROWS:,} rows of data at most")
+                    for index, value in enumerate(row):
+                        _write_cell(sheet, count, index, value, styles[index])
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        return count
+
+    def synonym(self, columns: tuple[Column, ...]) -> Synonym:
+        return synonym_for([structs.replace(column, title="") for column in columns], "EXCEL")
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
+    """A number or a date that Excel could not hold exactly is written as text."""
+    if value is None:
+        return
+    if isinstance(value, date) and value.year > 1900:
+        sheet.write_datetime(row, column, value, style)
+    elif isinstance(value, float) and math.isfinite(value):
+        sheet.write_number(row, column, value, style)
+    elif isinstance(value, int | Decimal) and _significant_digits(value) <= _MOST_DIGITS:
+        sheet.write_number(row, column, float(value), style)
+    else:
+        _write_text(sheet, row, column, str(value), None)
+
+
+def _significant_digits(number: int | Decimal) -> int:
+    return len(f"{Decimal(number):f}".replace(".", "").strip("-0"))
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
+    if len(text) > _LONGEST_CELL:
+        raise FexError(
+            Code.LIMIT_EXCEEDED, f"a cell has {_LONGEST_CELL:,} characters at most; row {row} has {len(text):,}"
+        )
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter takes such text for its own markup of rich text, unless it comes in pieces.
+        sheet.write_rich_string(row, column, "<", "r", text[2:])
+    else:
+        sheet.write_string(row, column, text, style)
+
+
+def _cell_format(format: Format) -> str:
+    if format.kind is Kind.DATETIME:
+        return "yyyy-mm-dd hh:mm:ss"
+    if format.kind is Kind.DATE:
+        return "yyyy-mm-dd"
+    decimals = "." + "0" * format.decimals if format.decimals and format.kind is not Kind.INTEGER else ""
+    return ("#,##0" if "C" in format.options else "0") + decimals

@@ -1,0 +1,35 @@
+"""A column of a load's target, with the limits of what it holds exactly."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fexlang.formats import Format
+
+
+class Slot(Struct, frozen=True):
+    """A column of the target, with the limits of what it holds exactly."""
+
+    name: str
+    format: Format
+    shown_type: str
+    stored_name: str = ""
+    """Its name in the database, or its alias in a synonym."""
+    missing: bool = True
+    filled: bool = False
+    """Whether it gets a value when a new row leaves it out."""
+    length: int = 0
+    """The most characters of its text, or of a number in a fixed-width file; 0 for any."""
+    bounds: tuple[int, int] | None = None
+    """A number lies between these, and is neither."""
+    decimals: int | None = None
+    """The most digits after the point of a float, a second or text; below 0, the digits before it that are zero."""
+    carrier: str = ""
+    """FLOAT or DOUBLE, if the value is stored as one."""
+    holds_nul: bool = True
+    blank_for_missing: bool = False
+    takes: Literal["", "truth", "uuid", "hexadecimal", "base64", "no numerals"] = ""
+    """What text must be to go in unharmed. Binary values are named by how they are read."""
+    choices: tuple[str, ...] = ()
+    respelt: bool = False
+    """Whether text may be read back in another spelling, as `10:00:00` for `10:00`."""
