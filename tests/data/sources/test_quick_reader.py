@@ -199,6 +199,16 @@ def test_common_oddities_are_cut_by_arrow(desk, tmp_path, monkeypatch, lines):
     assert rows == execute(desk, source.select_carefully([0, 1], False)).fetchall()
 
 
+def test_a_small_file_of_plain_values_gives_what_the_full_decoding_gives(desk, tmp_path, monkeypatch):
+    for seed in range(ROUNDS // 2):
+        delimited_file(random.Random(seed), tmp_path)
+        outcomes = []
+        for least_bytes in (0, 1 << 30):
+            monkeypatch.setattr(quick, "LEAST_BYTES", least_bytes)
+            outcomes.append(str(rows_or_fault(desk, lambda: open_source("f", desk).select_carefully([0], False))))
+        assert outcomes[0] == outcomes[1], seed
+
+
 def lay_out(root, last):
     (root / "f.mas").write_text(MASTER)
     (root / "f.csv").write_bytes(b"".join(b"Lyon,%d\n" % number for number in range(500)) + last)

@@ -79,10 +79,12 @@ class Decoder(Struct, frozen=True):
             return is_iso(item, ISO_DATE if usage.kind is Kind.DATE else f"{ISO_DATE}(?:{ISO_TIME})?")
         return matches(item, self._digits("."))
 
-    def value(self) -> str:
-        """SQL that is NULL for an empty or a bad item."""
+    def value(self, *, plain: bool = False) -> str:
+        """SQL that is NULL for an empty or a bad item. With `plain`, all items are known to be plain or empty."""
         if self.field.usage.kind is Kind.TEXT:
             return self._text()
+        if plain:
+            return f"CAST({self.item} AS {self.type})"
         general = f"coalesce({usual}, {self._general()})" if (usual := self._usual()) else self._general()
         return f"CASE WHEN {self.is_plain()} THEN CAST({self.item} AS {self.type}) ELSE {general} END"
 

@@ -19,6 +19,7 @@ from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError
+from fexlang.formats import Kind
 from fexlang.synonyms.model import BLOB, Synonym
 
 _BYTES_IN_A_ROW = 64
@@ -125,9 +126,21 @@ class TextSource(Source):
         return "none"
 
     def select_carefully(self, needed: list[int], numbered: bool) -> str:
-        staged = self.file.staged(self.workspace)
-        count = partial(bad_records.count, self.file, self.decoders, self._rejected_columns, self.workspace)
-        bad = self.workspace.reading.once((self.file, self.decoders), count)
-        values = [decoder.finished(decoder.value()) for decoder in (self.decoders[index] for index in needed)]
+        file, workspace = self.file, self.workspace
+        is_small, bad = file.version.size < quick.LEAST_BYTES, 0
+        # Planning the SQL for every spelling takes far longer than reading a small file.
+        is_plain = is_small and remembered(workspace, file.version, ("plain", self._question), bool, self._is_plain)
+        if not is_plain:
+            count = partial(bad_records.count, file, self.decoders, self._rejected_columns, workspace)
+            bad = workspace.reading.once((file, self.decoders), count)
+        values = [each.finished(each.value(plain=is_plain)) for each in (self.decoders[index] for index in needed)]
+        listed, table = select_list(needed, values, "line" * numbered), file.staged(workspace).whole()
         where = f" WHERE {bad_records.reason_for(self.decoders)} IS NULL" if bad else ""
-        return f"SELECT {select_list(needed, values, 'line' * numbered)} FROM {staged.whole()}{where}"
+        return f"SELECT {listed} FROM {table}{where}"
+
+    def _is_plain(self) -> bool:
+        """Whether no record has a fault, and every number and date is plain."""
+        tests = [f"NOT {each.is_plain()}" for each in self.decoders if each.field.usage.kind is not Kind.TEXT]
+        found = ", ".join(f"bool_or({test})" for test in ["fault IS NOT NULL", *tests])
+        table = self.file.staged(self.workspace).whole()
+        return not any(execute(self.workspace, f"SELECT {found} FROM {table}").fetchall()[0])
