@@ -99,7 +99,7 @@ class Call(Struct, omit_defaults=True):
     """Run nothing, but list the `terms`: this source's fields or, if it is empty, the agent's other names."""
     holidays_in: str = ""
     """Run only the profiles, and give the `holidays` in this source, looked for beside the procedure."""
-    rehearsal: bool = False
+    dry_run: bool = False
     """Run only the profiles, without their side effects, and give the `applications` that they leave."""
     to_find: Literal["", "anywhere", "inside", "stored"] = ""
     """Where the procedure may lie, if only the profiles' real run can tell. Until then `procedure` is as submitted."""

@@ -11,7 +11,7 @@ import click
 import msgspec
 import pytest
 
-from agentsrv.agent.commands.table import HANDLERS
+from agentsrv.agent.commands.dispatch import HANDLERS
 from agentsrv.project.config import Config
 from agentsrv.routes import PATH_FIELD, ROUTES
 from agentsrv_client import Client

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from agentsrv.agent.cancelling import CancelScope
-from agentsrv.agent.run import Run
-from agentsrv.agent.threads import Errand, off_loop
+from agentsrv.agent.run import AgentRun
+from agentsrv.agent.threads import LoopTask, off_loop
 from agentsrv.data.core.attempts import Attempt, digest_of
 from agentsrv.data.core.lineage import Lineage
 from agentsrv.data.core.reading import Reading
@@ -39,8 +39,8 @@ _LINES_IN_A_MESSAGE = 1000
 class Agent:
     """One thread's view of the agent. It is the data language's `Workspace`."""
 
-    def __init__(self, run: Run, state: AgentState, scope: CancelScope) -> None:
-        self.run: Run = run
+    def __init__(self, run: AgentRun, state: AgentState, scope: CancelScope) -> None:
+        self.run: AgentRun = run
         self.project = run.project
         self.sessions = run.sessions
         self.claims = run.claims
@@ -226,9 +226,9 @@ class Agent:
 
     def ask(self, work: Callable[[], Awaitable[T]]) -> T:
         """Block on a coroutine that ends promptly."""
-        return Errand[T](self.run.link.loop, self.scope).wait(work)
+        return LoopTask[T](self.run.link.loop, self.scope).wait(work)
 
-    def wait(self, work: Callable[[], Awaitable[T]], errand: Errand[T] | None = None) -> T:
+    def wait(self, work: Callable[[], Awaitable[T]], loop_task: LoopTask[T] | None = None) -> T:
         """Block on a coroutine that may take long, without holding a slot."""
         slot = self.run.slot
 
@@ -242,4 +242,4 @@ class Agent:
                 else:
                     await slot.enter()
 
-        return (errand or Errand[T](self.run.link.loop, self.scope)).wait(without_slot)
+        return (loop_task or LoopTask[T](self.run.link.loop, self.scope)).wait(without_slot)

@@ -7,12 +7,12 @@ from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.dialogue import console_frame, interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
+from agentsrv.agent.dry_run import Undecided
 from agentsrv.agent.flows.versions import fetch_versions
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.agent.passwords import declare_at_start
-from agentsrv.agent.rehearsal import Undecided
 from agentsrv.agent.run import Refused
-from agentsrv.agent.undoing import Undoing
+from agentsrv.agent.state_rollback import Undoing
 from agentsrv.flow.journal import Journal
 from agentsrv.messages import Found
 from agentsrv.project import confinement
@@ -38,7 +38,7 @@ class Entry:
         agent, call = self._agent, self._call
         agent.run.hide_passwords_of(agent.state)
         if call.terms_of is not None:
-            from agentsrv.agent.terms import terms_of
+            from agentsrv.agent.completions import terms_of
 
             return Outcome(Status.SUCCEEDED, terms=terms_of(call.terms_of, agent))
         fetch_versions(agent.run)
@@ -53,7 +53,7 @@ class Entry:
             if call.agent and self._is_top:
                 self.undoing = Undoing(agent)
             agent.state.holds.update(call.holds)
-            if call.rehearsal:
+            if call.dry_run:
                 applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)
                 return Outcome(Status.SUCCEEDED, applications=applications)
             if call.holidays_in:

@@ -10,9 +10,9 @@ from agentsrv.agent.cancelling import Cancelled, CancelScope
 from agentsrv.agent.commands import children
 from agentsrv.agent.entry import Entry
 from agentsrv.agent.link import refuse_large
-from agentsrv.agent.run import Refused, Run, globals_to_return, holds_to_return
+from agentsrv.agent.run import AgentRun, Refused, globals_to_return, holds_to_return
 from agentsrv.agent.shell import kill_group
-from agentsrv.agent.undoing import kept_part
+from agentsrv.agent.state_rollback import kept_part
 from agentsrv.agent.work_folder import remove_others
 from agentsrv.messages import AgentFreed, Finished
 from agentsrv.project.files import file_error, put_on_disk
@@ -22,7 +22,7 @@ from fexlang.errors import Code, FexError
 
 
 class Lifetime:
-    def __init__(self, run: Run, stored: AgentState | None) -> None:
+    def __init__(self, run: AgentRun, stored: AgentState | None) -> None:
         self._run = run
         self._agent = Agent(run, stored or AgentState(), run.scope)
         self._entry = Entry(self._agent, has_run_profiles=stored is not None)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agentsrv.agent.dialogue.fields import is_field
-from agentsrv.agent.reach import Reach
+from agentsrv.agent.reachable_files import Reach
 from agentsrv.project.sources import sources_of
 from agentsrv.protocol import TEXT_FILE
 from fexlang.errors import FexError

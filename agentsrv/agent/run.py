@@ -8,9 +8,9 @@ from functools import partial
 from msgspec import Struct, msgpack, structs
 
 from agentsrv.agent.cancelling import CancelScope
+from agentsrv.agent.dry_run import DryRun
 from agentsrv.agent.link import Link, refuse_large
-from agentsrv.agent.reach import NO_FILES
-from agentsrv.agent.rehearsal import Rehearsal
+from agentsrv.agent.reachable_files import NO_FILES
 from agentsrv.agent.slot import Slot
 from agentsrv.agent.work_folder import WorkFolder
 from agentsrv.data.connectors.databases.sessions import Sessions
@@ -43,7 +43,7 @@ class Launch(Struct):
     """Inside how many ON ERROR steps it was made."""
 
 
-class Run:
+class AgentRun:
     def __init__(self, start: Start, project: Project, link: Link) -> None:
         self.id = start.run
         self.call = start.call
@@ -64,7 +64,7 @@ class Run:
         self.kept_texts: dict[str, str] = {}
         """Of the procedures that rows run, by the paths of their versions. See `flows/versions.py`."""
         self.profile_files = start.call.profile_files or ()
-        self.rehearsal = Rehearsal() if start.call.rehearsal else None
+        self.dry_run = DryRun() if start.call.dry_run else None
         self.timed_out = False
         self.was_cancelled = False
         """By anything but a timeout."""

@@ -97,7 +97,7 @@ def _cut_in(unfinished: str) -> int:
     reach = secrets.longest
     if len(unfinished) <= _CHUNK + 3 * reach:
         return 0
-    # The last `reach` characters may start a secret whose end has not been read.
+    # The last `reachable_files` characters may start a secret whose end has not been read.
     for cut in range(len(unfinished) - reach, len(unfinished) - 2 * reach, -1):
         before, after = unfinished[cut - reach : cut], unfinished[cut : cut + reach]
         if secrets.mask(before) + secrets.mask(after) == secrets.mask(before + after):

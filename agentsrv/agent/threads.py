@@ -14,7 +14,7 @@ T = TypeVar("T")
 Job = Callable[[], None]
 
 
-class Errand(Generic[T]):
+class LoopTask(Generic[T]):
     """A coroutine on the loop for which a thread waits. Meanwhile the thread does the jobs that are handed to it."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, scope: CancelScope) -> None:

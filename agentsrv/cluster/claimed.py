@@ -8,7 +8,7 @@ from agentsrv.store import claims, placements
 from agentsrv.store.database import Transaction
 from agentsrv.store.placements import Reply
 from agentsrv.store.runs import Plan
-from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.run import SupervisedRun
 from agentsrv.supervisor.tree import Tree
 from fexlang.errors import FexError
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from agentsrv.cluster.worker import WorkerSupervisor
 
 
-class ClaimedRun(Run):
+class ClaimedRun(SupervisedRun):
     """Made with a slot in hand."""
 
     supervisor: "WorkerSupervisor"

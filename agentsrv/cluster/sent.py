@@ -10,7 +10,7 @@ from agentsrv.store import claims, placements, runs
 from agentsrv.store.database import Transaction
 from agentsrv.store.placements import Parcel, Reply
 from agentsrv.supervisor import recording
-from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.run import SupervisedRun
 from fexlang.errors import Code, FexError
 from fexlang.queues import DEFAULT_QUEUE
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from agentsrv.cluster.supervisor import ClusterSupervisor
 
 
-class SentRun(Run):
+class SentRun(SupervisedRun):
     supervisor: "ClusterSupervisor"
     is_here = False
 

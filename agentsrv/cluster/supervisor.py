@@ -19,7 +19,7 @@ from agentsrv.store.database import Transaction, dead
 from agentsrv.store.postgresql import notices, sharing
 from agentsrv.store.postgresql.database import PostgreSQL
 from agentsrv.supervisor.launcher import Launcher
-from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.run import SupervisedRun
 from agentsrv.supervisor.supervisor import STOPPED, Supervisor
 from agentsrv.supervisor.waits import Key
 from fexlang.errors import Code, FexError
@@ -87,7 +87,7 @@ class ClusterSupervisor(Supervisor):
 
         await self.writer.commit(ask)
 
-    def forget(self, run: Run) -> None:
+    def forget(self, run: SupervisedRun) -> None:
         if not run.is_here:
             self.sent.pop(run.id, None)
         if run.is_here or run.is_top:  # a child that we sent may also be one that we claimed
@@ -122,7 +122,7 @@ class ClusterSupervisor(Supervisor):
         for run in list(self.sent.values()):
             run.conclude(placements.Reply(runs.CUT_OFF))  # its host is told by whoever settles our runs
 
-    def _take_orphans(self, transaction: Transaction) -> list[tuple[int, Run]]:
+    def _take_orphans(self, transaction: Transaction) -> list[tuple[int, SupervisedRun]]:
         adopted = super()._take_orphans(transaction)
         placements.remove(transaction, [number for number, _ in adopted])
         for number, run in adopted:

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from msgspec.structs import replace
 
 from agentsrv.documents.uses import READERS, Found, guessed_uses
-from fexlang.checking.drafts import phrase_starts
+from fexlang.checking.partial_text import phrase_starts
 
 # An IF phrase and a DECODE name a file as one word in parentheses.
 _MAY_NAME = re.compile(r"\b(?:FILE\b|DB_|(?:EQ|NE|IS|NOT|DECODE\b.*)\s*\(\s*[^\s()']+[\s,]*(?:\)|ELSE\b))", re.I | re.S)

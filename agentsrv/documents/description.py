@@ -6,13 +6,13 @@ from datetime import datetime
 
 from cronsim import CronSim
 
-from agentsrv.documents import spelling
+from agentsrv.documents import flow_text
 from agentsrv.documents.catalog import Document
 from agentsrv.documents.diagram import PLACES, flow_diagram
+from agentsrv.documents.fragments import Fragment, Use, data_uses, fragments
 from agentsrv.documents.notations import mermaid
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
-from agentsrv.documents.passages import Passage, Use, data_uses, passages
 from agentsrv.project.scripts import is_script
 from fexlang.checking.findings import UNKNOWN
 from fexlang.connectors import ENGINES
@@ -47,8 +47,8 @@ class _Section:
     def __init__(self, document: Document, level: str) -> None:
         self.document = document
         self.level = level
-        self.passages = passages(document)
-        self.calls = [(use, each) for each in self.passages for use in each.uses if use.role == "calls"]
+        self.fragments = fragments(document)
+        self.calls = [(use, each) for each in self.fragments for use in each.uses if use.role == "calls"]
 
     def called(self) -> Iterator[Document]:
         return filter(None, (self.document.catalog.called(use.name, self.document) for use, _ in self.calls))
@@ -91,7 +91,7 @@ class _Section:
     def _rules(self, flow: Flow) -> Iterator[str]:
         if flow.single_instance:
             yield "Only one run at a time is allowed."
-        yield from (f"It holds the lock {self.code(spelling.expression(lock.name))}." for lock in flow.locks)
+        yield from (f"It holds the lock {self.code(flow_text.expression(lock.name))}." for lock in flow.locks)
 
     def _parameter(self, each: Parameter) -> tuple[str, ...]:
         default = "" if each.default is None else self.code(each.default) or "a blank"
@@ -104,7 +104,7 @@ class _Section:
             when = f"{self.text(CronSim(each.cron, datetime.now()).explain())} ({self.code(each.cron)})"
             when += f", from {each.first}" if each.first else ""
         when += f", until {each.last}" if each.last else ""
-        given = self.code(spelling.pairs(each.parameters))
+        given = self.code(flow_text.pairs(each.parameters))
         return when, self.text(each.zone), self.code(each.holidays), "yes" if each.catch_up else "", given
 
     def _steps(self, flow: Flow) -> Iterator[tuple[str, ...]]:
@@ -113,8 +113,8 @@ class _Section:
             after, options = self.text(_after(step)), self.code(*box.options)
             yield self.code(step.name), self.text(step.title), does, place, after, options, self.text(step.note)
 
-    def _call(self, use: Use, passage: Passage) -> tuple[str, ...]:
-        comment = self.text(self.document.comment_above(passage.line))
+    def _call(self, use: Use, fragment: Fragment) -> tuple[str, ...]:
+        comment = self.text(self.document.comment_above(fragment.line))
         return self.code(use.written) + self._trouble(use), self.text(use.how), str(use.line), comment
 
     def _trouble(self, use: Use) -> str:
@@ -124,9 +124,9 @@ class _Section:
         return " (not found)" if missing else ""
 
     def _data(self) -> Iterator[tuple[str, ...]]:
-        starts = {use: passage.line for passage in self.passages for use in passage.uses}
+        starts = {use: fragment.line for fragment in self.fragments for use in fragment.uses}
         groups: dict[tuple[str, str, str], list[Use]] = {}
-        for use, part in data_uses(self.passages):
+        for use, part in data_uses(self.fragments):
             if part != "work file" or not is_script(self.document.path):
                 groups.setdefault((part, use.written.upper(), use.path), []).append(use)
         catalog = self.document.catalog

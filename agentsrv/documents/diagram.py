@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agentsrv.documents import spelling
+from agentsrv.documents import flow_text
 from fexlang.flows.nodes import Flow, Step
 
 Kind = Literal["agent", "stored", "include", "action", "data"]
@@ -92,9 +92,9 @@ def _box(step: Step) -> Box:
         step.name,
         "stored" if step.is_stored else "agent" if step.starts_child else "action",
         step.title,
-        (spelling.action(step.action), *spelling.circumstances(step)),
-        tuple(spelling.options(step)),
-        tuple(spelling.handing(step)),
+        (flow_text.action(step.action), *flow_text.circumstances(step)),
+        tuple(flow_text.options(step)),
+        tuple(flow_text.handing(step)),
         step.note,
         repeats=step.iteration is not None,
         optional=step.optional,

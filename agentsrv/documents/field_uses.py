@@ -1,11 +1,11 @@
-"""Whether a passage that uses a synonym touches one of its fields."""
+"""Whether a fragment that uses a synonym touches one of its fields."""
 
 import re
 from collections.abc import Iterable
 
 from msgspec import Struct
 
-from agentsrv.documents.passages import Passage, Use
+from agentsrv.documents.fragments import Fragment, Use
 from agentsrv.documents.sql_tables import names_only
 from fexlang.checking.findings import UNKNOWN
 from fexlang.synonyms.model import Synonym
@@ -43,31 +43,31 @@ class FieldFinder:
             self.starts.update(start for start in starts if not any(other.startswith(start) for other in others))
         self.names.discard("")
 
-    def may_touch(self, passage: Passage) -> bool:
-        """False if the text alone shows that `in_passage` would find nothing, and that it never spells the field."""
-        if passage.word not in ("TABLE", "DEFINE", "JOIN"):
+    def may_touch(self, fragment: Fragment) -> bool:
+        """False if the text alone shows that `in_fragment` would find nothing, and that it never spells the field."""
+        if fragment.word not in ("TABLE", "DEFINE", "JOIN"):
             return True
-        text = passage.source.text.upper()
+        text = fragment.source.text.upper()
         if any(name in text for name in self.names) or _EVERY_FIELD.search(text):
             return True
-        return not passage.words.isdisjoint({*self.starts, UNKNOWN, "REPLACE"})
+        return not fragment.words.isdisjoint({*self.starts, UNKNOWN, "REPLACE"})
 
-    def in_passage(self, passage: Passage, use: Use) -> Touch | None:
-        source, own = passage.source, {each.name.rpartition("/")[2].upper() for each in passage.uses}
-        is_sql = passage.word == "SQL"
+    def in_fragment(self, fragment: Fragment, use: Use) -> Touch | None:
+        source, own = fragment.source, {each.name.rpartition("/")[2].upper() for each in fragment.uses}
+        is_sql = fragment.word == "SQL"
         code = names_only(source.text) if is_sql else _LITERAL.sub(lambda found: " " * len(found[0]), source.text)
         code = code.upper()
-        wanted = self.names | (self.starts - _KEYWORDS - own if passage.word in ("TABLE", "DEFINE") else set())
+        wanted = self.names | (self.starts - _KEYWORDS - own if fragment.word in ("TABLE", "DEFINE") else set())
         if word := next((word for word in _WORD.finditer(code) if word[0] in wanted), None):
             return Touch(source.places[code.count("\n", 0, word.start())].line)
         if use.role == "iterates over" or _WHOLE_ROWS.match(use.how):
             return Touch(use.line, ", all fields")
         if use.role != "extends" and (every := _EVERY_FIELD.search(code)):
             return Touch(source.places[code.count("\n", 0, every.end())].line, ", all fields")
-        if passage.word == "STEP" or UNKNOWN not in code:
+        if fragment.word == "STEP" or UNKNOWN not in code:
             return None
         rest = _VALUE.sub(lambda found: "\n" * found[0].count("\n"), code)
-        for name in (each.name.upper() for each in passage.uses if UNKNOWN in each.name):
+        for name in (each.name.upper() for each in fragment.uses if UNKNOWN in each.name):
             rest = re.sub(rf"(?:(?<=FILE )|(?<=FROM )|(?<=JOIN )|(?<=AS )|(?<=LOAD )){re.escape(name)}", "", rest)
         if UNKNOWN in rest:
             return Touch(source.places[rest.count("\n", 0, rest.index(UNKNOWN))].line, ", by a variable", certain=False)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
-from agentsrv.documents.passages import Passage, Use, may_call, passages, words_in
+from agentsrv.documents.fragments import Fragment, Use, fragments, may_call, words_in
 from agentsrv.documents.uses import READERS
 from agentsrv.project.finder import PROCEDURE_ENDINGS
 from fexlang.checking.findings import UNKNOWN
@@ -27,7 +27,7 @@ from fexlang.file_types import stem
 from fexlang.values import plain
 
 Certainty = Literal["certain", "run time", "mention"]
-_Place = tuple[Document, Passage, Use]
+_Place = tuple[Document, Fragment, Use]
 
 _NO_USE = re.compile(r"\s*(?:-\*|-TYPE\b|[$#])", re.IGNORECASE)
 _NO_DATA = re.compile(r"^[ \t]*-(?:\*|TYPE\b|INCLUDE\b)[^\r\n]*", re.MULTILINE)
@@ -78,8 +78,8 @@ class _Search:
         self.unread: list[Hit] = []
         self.explained: set[tuple[str, int]] = set()
         """The lines in which the name needs no further report."""
-        self._passages = cache(passages)
-        self._words = cache(lambda document: {word for each in self._passages(document) for word in each.words})
+        self._fragments = cache(fragments)
+        self._words = cache(lambda document: {word for each in self._fragments(document) for word in each.words})
         self.documents = self._opened(path for path in catalog.paths if not path.lower().endswith(_OF_SYNONYMS))
 
     @cached_property
@@ -88,24 +88,24 @@ class _Search:
 
     def procedure(self, name: str) -> list[Hit]:
         found = self.catalog.find("procedure", name, "")
-        every = [(document, passage) for document in self.documents for passage in self._calling(document)]
+        every = [(document, fragment) for document in self.documents for fragment in self._calling(document)]
         calls: list[_Place] = [(*each, use) for each in every for use in each[1].uses if use.role == "calls"]
         by_stem: dict[str, list[_Place]] = {}
         for call in calls:
             by_stem.setdefault(stem(call[2].name), []).append(call)
         hits, wanted = [], [(stem(name), found if "/" in name else None)]
         for position, (callee, path) in enumerate(wanted):  # which grows
-            for document, passage, use in by_stem.get(callee, ()):
+            for document, fragment, use in by_stem.get(callee, ()):
                 if self._may_be(use, path, document):
-                    hits.append(self._hit("certain", "procedure", (document, passage, use), indirect=position > 0))
+                    hits.append(self._hit("certain", "procedure", (document, fragment, use), indirect=position > 0))
                     if (caller := (stem(document.path), document.path)) not in wanted and caller[0] != stem(name):
                         wanted.append(caller)
         known = bool(found or hits)
-        for document, passage, use in calls:
+        for document, fragment, use in calls:
             pattern = stem(use.name)
             fitting = [callee for callee, _ in wanted if _fits(pattern, callee, known)] if UNKNOWN in pattern else []
             if fitting:
-                hits.append(self._hit("run time", "procedure", (document, passage, use), stem(name) not in fitting))
+                hits.append(self._hit("run time", "procedure", (document, fragment, use), stem(name) not in fitting))
         self.exists |= known
         return hits + (list(_supplied("procedure", every)) if known else [])
 
@@ -113,8 +113,8 @@ class _Search:
         found = self.catalog.find("synonym", name, "")
         clusters = self._clusters(stem(name))
         hits = [
-            self._hit("certain", "synonym", (document, passage, use), indirect=stem(use.name) in clusters)
-            for document, passage, use in self._uses(name, clusters)
+            self._hit("certain", "synonym", (document, fragment, use), indirect=stem(use.name) in clusters)
+            for document, fragment, use in self._uses(name, clusters)
         ]
         known = bool(found or hits)
         if known or not (self.exists or is_table):
@@ -133,9 +133,9 @@ class _Search:
             for place in self._possible_uses(synonym, True):
                 hits += self._touches(finder, place, "run time")
             hits += self._supplied_commands("field")
-        for document, passage, use in self._data_uses(self._holding(finder.names), finder.may_touch):
-            if use is passage.uses[0] and self.catalog.find("synonym", use.name, document.folder):
-                self._explain(document, passage)  # it is another synonym's field
+        for document, fragment, use in self._data_uses(self._holding(finder.names), finder.may_touch):
+            if use is fragment.uses[0] and self.catalog.find("synonym", use.name, document.folder):
+                self._explain(document, fragment)  # it is another synonym's field
         declares = re.compile(rf"\s*FIELD(?:NAME)?\s*=\s*{re.escape(field)}\b", re.IGNORECASE)
         for file in self._holding({field.upper()}, self.synonym_files):
             self.explained.update(
@@ -196,21 +196,21 @@ class _Search:
     def _touches(
         self, finder: FieldFinder, place: _Place, most: Certainty, *, indirect: bool = False, only_named: bool = False
     ) -> Iterator[Hit]:
-        document, passage, use = place
-        if (touch := finder.in_passage(passage, use)) and not (only_named and touch.remark):
+        document, fragment, use = place
+        if (touch := finder.in_fragment(fragment, use)) and not (only_named and touch.remark):
             use = replace(use, line=touch.line, how=use.how + touch.remark)
-            yield self._hit(most if touch.certain else "run time", "field", (document, passage, use), indirect)
+            yield self._hit(most if touch.certain else "run time", "field", (document, fragment, use), indirect)
 
-    def _calling(self, document: Document) -> Iterator[Passage]:
+    def _calling(self, document: Document) -> Iterator[Fragment]:
         """Without the commands that work on data."""
-        found = self._passages(document) if may_call(document.text) else passages(document, with_commands=False)
-        return (passage for passage in found if passage.word == "EX" or passage.word not in READERS)
+        found = self._fragments(document) if may_call(document.text) else fragments(document, with_commands=False)
+        return (fragment for fragment in found if fragment.word == "EX" or fragment.word not in READERS)
 
-    def _data_uses(self, documents: Iterable[Document], may_matter: Callable[[Passage], bool]) -> Iterator[_Place]:
-        """`may_matter` judges by the text, and spares the other passages the parser."""
+    def _data_uses(self, documents: Iterable[Document], may_matter: Callable[[Fragment], bool]) -> Iterator[_Place]:
+        """`may_matter` judges by the text, and spares the other fragments the parser."""
         for document in documents:
-            for passage in filter(may_matter, self._passages(document)):
-                yield from ((document, passage, use) for use in passage.uses if use.kind == "synonym")
+            for fragment in filter(may_matter, self._fragments(document)):
+                yield from ((document, fragment, use) for use in fragment.uses if use.kind == "synonym")
 
     def _uses(self, name: str, others: set[str]) -> Iterator[_Place]:
         """Of a synonym, of its file or table, and of the `others`."""
@@ -221,19 +221,21 @@ class _Search:
         documents = self._holding({"&", *names} if self.catalog.find("synonym", name, "") else names)
         words, own = words_in(names), stem(name)
         documents = (each for each in documents if not words.isdisjoint(self._words(each)))
-        for document, passage, use in self._data_uses(documents, lambda passage: not words.isdisjoint(passage.words)):
+        for document, fragment, use in self._data_uses(
+            documents, lambda fragment: not words.isdisjoint(fragment.words)
+        ):
             is_named = _stem_of(use) == own and self._may_be(use, path, document)
             is_stored = (use.path and stem(use.path) in files) or (use.is_table and _stem_of(use) in tables - {own})
             if is_named or is_stored or stem(use.name) in others:
-                yield document, passage, use
+                yield document, fragment, use
 
     def _possible_uses(self, name: str, known: bool) -> Iterator[_Place]:
         files, tables = self._other_names(name)
-        for document, passage, use in self._data_uses(self._holding({"&"}), lambda each: UNKNOWN in each.words):
+        for document, fragment, use in self._data_uses(self._holding({"&"}), lambda each: UNKNOWN in each.words):
             spellings = [(_stem_of(use), each) for each in (tables if use.is_table else {stem(name)})]
             spellings += ((stem(use.path), each) for each in files if _stem_of(use) != stem(name))
             if any(_fits(*pair, known) for pair in spellings):
-                yield document, passage, use
+                yield document, fragment, use
 
     def _other_names(self, name: str) -> tuple[set[str], set[str]]:
         """What a FILEDEF may call its data file, and what SQL may call its table."""
@@ -256,27 +258,27 @@ class _Search:
     def _hosts(self, synonym: str) -> set[str]:
         """Those whose requests may name its fields. A JOIN stays in force for later procedures."""
         hosts = self._clusters(stem(synonym))
-        for _, passage, use in self._uses(synonym, set(hosts)):
-            if use.role == "looks up" and passage.word == "JOIN":
-                hosts.add(stem(passage.uses[0].name))
+        for _, fragment, use in self._uses(synonym, set(hosts)):
+            if use.role == "looks up" and fragment.word == "JOIN":
+                hosts.add(stem(fragment.uses[0].name))
         return hosts - {stem(synonym)}
 
     def _supplied_commands(self, kind: str) -> Iterator[Hit]:
         documents = self._holding({"&", "PROCESS"})
-        return _supplied(kind, ((each, passage) for each in documents for passage in self._passages(each)))
+        return _supplied(kind, ((each, fragment) for each in documents for fragment in self._fragments(each)))
 
     def _may_be(self, use: Use, path: str | None, document: Document) -> bool:
         return path is None or self.catalog.find(use.kind, use.name, document.folder) in (None, path)
 
     def _hit(self, certainty: Certainty, kind: str, place: _Place, indirect: bool = False) -> Hit:
-        document, passage, use = place
-        self._explain(document, passage)
+        document, fragment, use = place
+        self._explain(document, fragment)
         name = document.shown(f"{use.written} ({use.written_path})" if use.path else use.written)
         line = document.line_in_file(use.line)
         return Hit(certainty, kind, use.role, document.file, line, name, use.how, indirect, _text(document, line))
 
-    def _explain(self, document: Document, passage: Passage) -> None:
-        self.explained.update((document.file, document.line_in_file(place.line)) for place in passage.source.places)
+    def _explain(self, document: Document, fragment: Fragment) -> None:
+        self.explained.update((document.file, document.line_in_file(place.line)) for place in fragment.source.places)
 
     def _holding(self, words: set[str], documents: list[Document] | None = None) -> Iterator[Document]:
         among = self.documents if documents is None else documents
@@ -300,10 +302,10 @@ class _Search:
         return documents
 
 
-def _supplied(kind: str, among: Iterable[tuple[Document, Passage]]) -> Iterator[Hit]:
-    for document, passage in among:
-        if passage.word == UNKNOWN:
-            line, how = document.line_in_file(passage.line), "a command that cannot be read beforehand"
+def _supplied(kind: str, among: Iterable[tuple[Document, Fragment]]) -> Iterator[Hit]:
+    for document, fragment in among:
+        if fragment.word == UNKNOWN:
+            line, how = document.line_in_file(fragment.line), "a command that cannot be read beforehand"
             yield Hit("run time", kind, "may use", document.file, line, "", how, False, _text(document, line))
 
 

@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from agentsrv.documents.call_order import chain_diagram
 from agentsrv.documents.catalog import Document
-from agentsrv.documents.chains import chain_diagram
 from agentsrv.documents.diagram import Arrow, Box, Diagram, flow_diagram
-from agentsrv.documents.passages import Use, data_uses, passages
+from agentsrv.documents.fragments import Use, data_uses, fragments
 
 
 def diagram_of(document: Document) -> Diagram | None:
     if document.flow:
         diagram = flow_diagram(document.flow)
     else:
-        found = passages(document)
-        calls = {use.how for passage in found for use in passage.uses if use.role == "calls"}
+        found = fragments(document)
+        calls = {use.how for fragment in found for use in fragment.uses if use.role == "calls"}
         uses = [use for use, part in data_uses(found) if part != "work file"]
         # A data procedure that only includes its settings is better shown by its data.
         diagram = _lineage(document, uses) if uses and calls <= {"-INCLUDE"} else chain_diagram(document, found)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agentsrv.documents import spelling
+from agentsrv.documents import flow_text
 from agentsrv.documents.catalog import Document
 from fexlang import nodes, statements
 from fexlang.errors import FexError
@@ -140,7 +140,7 @@ class _Reader:
             flow = document.flow or flows.Flow(())
             self.prefixes += tuple(step.variable("") for step in flow.steps)
             for step in flow.steps:
-                if isinstance(step.action, flows.Run):
+                if isinstance(step.action, flows.RunProcedure):
                     self.given.update(step.action.returning_globals)
                 elif isinstance(step.action, flows.Set):
                     self.given.update(name for name, value in step.action.pairs if name not in _names(value))
@@ -155,7 +155,7 @@ class _Reader:
         match step.iteration:
             case flows.EachRows(source, where):
                 self._use(part for text in _literals(where) for part in parse_template(text))
-                self._rows(spelling.reference(source), document)
+                self._rows(flow_text.reference(source), document)
             case flows.EachFile():
                 self.given.update(_OF_A_FILE)
             case flows.EachItem():
@@ -207,4 +207,4 @@ def _is_pasted(part: str | Variable) -> bool:
 
 
 def _spelled(template: Template) -> str:
-    return "".join(part if isinstance(part, str) else spelling.expression(part) for part in template).strip()
+    return "".join(part if isinstance(part, str) else flow_text.expression(part) for part in template).strip()

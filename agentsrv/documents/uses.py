@@ -70,7 +70,7 @@ def guessed_uses(word: str, text: str) -> Iterator[Found]:
 
 def step_uses(step: flows.Step) -> Iterator[Found]:
     how = f"step {step.name}"
-    if isinstance(run := step.action, flows.Run):
+    if isinstance(run := step.action, flows.RunProcedure):
         yield Found("calls", spelled(run.name), run.name.offset, how)
         yield from (Found("reads", hold, step.offset, f"{how} USING") for hold in run.using)
         yield from (Found("writes", hold, step.offset, f"{how} RETURNING") for hold in run.returning_holds)

@@ -14,7 +14,7 @@ from agentsrv.protocol import Failure, Status, StepState, Window
 from agentsrv.state import AgentState, Changes, Hold
 from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.flows.nodes import EachRows, Run, Step
+from fexlang.flows.nodes import EachRows, RunProcedure, Step
 from fexlang.references import Variable
 from fexlang.secrets import shortened
 from fexlang.system_names import is_system_name
@@ -164,7 +164,7 @@ def returned_holds(done: Done) -> dict[str, Hold]:
 def _may_be_sent_ahead(step: Step) -> bool:
     """Whether a row's call is the same whenever it is worked out, and only a child's failure can make it unwanted."""
     action = step.action
-    if not isinstance(action, Run) or action.stored or action.returning_globals or action.returning_holds:
+    if not isinstance(action, RunProcedure) or action.stored or action.returning_globals or action.returning_holds:
         return False
     # These are looked up or checked, so one that differs from row to row could fail before its turn.
     checked = nodes.walk((action.name, action.queue, step.timeout))

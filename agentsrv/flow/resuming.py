@@ -13,7 +13,7 @@ from agentsrv.flow.totals import changes_state, updated_by
 from agentsrv.messages import lasting
 from agentsrv.protocol import Resumption, Status, step_path
 from fexlang.errors import Code, FexError, nearest, suggestion
-from fexlang.flows.nodes import Run, Step
+from fexlang.flows.nodes import RunProcedure, Step
 
 _ROW = re.compile(r"\[(\d+)\]")
 
@@ -189,7 +189,7 @@ class Resume:
         position, others = self._prefix + step.name, []
         if not step.iteration:
             others.append(f"{position}[")
-        if step.iteration or not isinstance(step.action, Run):
+        if step.iteration or not isinstance(step.action, RunProcedure):
             others.append(f"{position}/")
         if await self._journal.has_finished_work(*others):
             raise changed_step(position, "is now of another kind")
@@ -236,6 +236,6 @@ def changed_step(position: str, change: str) -> FexError:
 
 def _with_updates(step: Step, done: Done) -> Done:
     """A child's entry is written by its supervisor, which does not know what the step gave it."""
-    if isinstance(step.action, Run) and not step.is_stored:
+    if isinstance(step.action, RunProcedure) and not step.is_stored:
         done.updated = updated_by(step.action)
     return done

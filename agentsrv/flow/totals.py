@@ -18,7 +18,7 @@ from agentsrv.protocol import Status, step_path
 from agentsrv.state import AgentState, Changes, Hold
 from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.flows.nodes import Flow, Run, Set, Step
+from fexlang.flows.nodes import Flow, RunProcedure, Set, Step
 from fexlang.references import Variable
 from fexlang.values import Value
 
@@ -127,13 +127,13 @@ class Totals:
 def changes_state(step: Step) -> bool:
     """Whether its rows may build up a total."""
     action = step.action
-    if isinstance(action, Run):
+    if isinstance(action, RunProcedure):
         return action.stored or bool(action.returning_globals or action.returning_holds)
     return isinstance(action, Set)
 
 
 @lru_cache(maxsize=1024)
-def updated_by(action: Run | Set) -> tuple[str, ...]:
+def updated_by(action: RunProcedure | Set) -> tuple[str, ...]:
     """What a SET or a child makes from its own old value, as far as the step's text shows."""
     pairs = action.pairs if isinstance(action, Set) else action.parameters
     variables = [node for node in nodes.walk(pairs) if isinstance(node, Variable)]

@@ -10,7 +10,7 @@ from agentsrv import api
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
 from agentsrv.store import agents, logs
-from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.run import SupervisedRun
 from fexlang.secrets import Secrets
 from fexlang.values import plain
 
@@ -34,7 +34,7 @@ class _Remembered(NamedTuple):
     worker: None = None
 
 
-def remembered(run: Run) -> api.Run | None:
+def remembered(run: SupervisedRun) -> api.Run | None:
     """A simple top run of this supervisor. Reading it from the store would cost more than running it did."""
     output, call = run.tree.output, run.call
     if output is None or run.parent:
@@ -85,9 +85,9 @@ def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
     )
 
 
-def log_lines(passage: logs.Passage) -> list[api.LogLine]:
-    run, time, kind = passage.row.run, datetime.fromtimestamp(passage.row.time, UTC), passage.row.kind
-    return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(passage.lines, passage.first)]
+def log_lines(fragment: logs.Fragment) -> list[api.LogLine]:
+    run, time, kind = fragment.row.run, datetime.fromtimestamp(fragment.row.time, UTC), fragment.row.kind
+    return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(fragment.lines, fragment.first)]
 
 
 def outcome_of(row: Row[Any]) -> Outcome:

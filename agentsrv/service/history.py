@@ -74,8 +74,8 @@ class History:
         # The status is read first: no line is added after a run has ended.
         row = runs.get(connection, run)
         ended = self._has_ended(row)
-        passages, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
-        lines = [line for passage in passages for line in conversion.log_lines(passage)]
+        fragments, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
+        lines = [line for fragment in fragments for line in conversion.log_lines(fragment)]
         progress = _iterating_steps(connection, row.top) if request.progress and not ended else []
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
@@ -129,7 +129,7 @@ class History:
 
     def _printed(self, connection: Connection, page: logs.Page) -> Iterator[str | None]:
         """None stands for a result that not every role may read."""
-        for row, _, lines in page.passages:
+        for row, _, lines in page.fragments:
             if row.kind == "output":
                 yield from lines
             else:

@@ -14,8 +14,8 @@ from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.project.masking import SourceMask
 from agentsrv.protocol import Call, Failure, Status
-from agentsrv.service.inquiries import Inquiries
 from agentsrv.service.schedule_files import ScheduleFiles
+from agentsrv.service.worker_queries import WorkerQueries
 from agentsrv.store import schedules
 from agentsrv.store.database import dead
 from agentsrv.store.schedules import Key, Progress
@@ -41,7 +41,7 @@ class Schedules:
         self.supervisor = supervisor
         self.clock = clock
         self._files = ScheduleFiles(supervisor.project)
-        self._inquiries = Inquiries(supervisor, seconds=60)
+        self._worker_queries = WorkerQueries(supervisor, seconds=60)
 
     async def entries(self, progress: Mapping[Key, Progress]) -> dict[Key, Entry]:
         """A procedure that has become broken keeps the times that it had, so that its failures are heard of."""
@@ -66,7 +66,7 @@ class Schedules:
             return set()
         call = Call(entry.path, profile=profile or self.supervisor.profile, holidays_in=entry.holidays)
         try:
-            return set((await self._inquiries.ask(call, self.clock())).holidays)
+            return set((await self._worker_queries.ask(call, self.clock())).holidays)
         except FexError as error:
             error.message = f"the holidays in {entry.holidays} cannot be read: {error.message}"
             raise error.at(entry.place) from None

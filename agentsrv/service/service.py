@@ -14,8 +14,8 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.taken_files import is_in_place
 from agentsrv.protocol import Resumption
 from agentsrv.service import calls, conversion, history, procedures, workers
-from agentsrv.service.looking_up import LookUp
-from agentsrv.service.terms import Terms
+from agentsrv.service.completions import Terms
+from agentsrv.service.name_lookup import LookUp
 from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, listenings, runs
 from agentsrv.store.result_files import ResultFile

@@ -31,7 +31,7 @@ from sqlalchemy.sql.dml import UpdateBase
 from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
 from agentsrv.project.keys import Keys
-from agentsrv.store import presence, schema, suspending
+from agentsrv.store import liveness, schema, suspending
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -146,7 +146,7 @@ class Database(ABC):
 
     def __init__(self, project: Project, name: str, engine: Engine) -> None:
         suspending.install()
-        presence.make_state_folder(project)
+        liveness.make_state_folder(project)
         self.project = project
         self.keys = Keys(project)
         self.name = name
@@ -162,7 +162,7 @@ class Database(ABC):
 
     def join(self, owner: str, on_lost: Callable[[], None], on_renewed: Callable[[Renewal], None]) -> Lease:
         """Enter a supervisor. Both are called on any thread: `on_lost` when it must kill all its work at once."""
-        presence.sweep(self.project)
+        liveness.sweep(self.project)
         return Lease()
 
     def read(self, query: Callable[[Connection], T]) -> T:

@@ -42,7 +42,7 @@ def _lines(connection: Connection, request: ReadHistory, user: str) -> dict[int,
     found = logs.page_of_all(connection, *conditions, after=request.after, limit=_PAGE_ROWS)
     return {
         number: _line(row, number, text, user)
-        for row, first, lines in found.passages
+        for row, first, lines in found.fragments
         for number, text in enumerate(lines, first)
     }
 

@@ -60,7 +60,7 @@ _decode_step = msgspec.json.Decoder(StepState).decode
 _decode_lines = msgspec.json.Decoder(list[str]).decode
 
 
-class Passage(NamedTuple):
+class Fragment(NamedTuple):
     """Lines of one row. Their ids count on from `first`."""
 
     row: Row[Any]
@@ -69,7 +69,7 @@ class Passage(NamedTuple):
 
 
 class Page(NamedTuple):
-    passages: list[Passage]
+    fragments: list[Fragment]
     more: bool
 
 
@@ -103,26 +103,26 @@ def page_of_all(connection: Connection, *conditions: ColumnElement[bool], after:
 
 
 def _page(connection: Connection, query: Select[Any], values: dict[str, int], after: int, limit: int) -> Page:
-    passages: list[Passage] = []
+    fragments: list[Fragment] = []
     characters = 0
     query = query if connection.dialect.name == "sqlite" else _bounded(query)
     # The first row may have been read already, and one beyond the page tells that there is more.
     with connection.execute(query, {**values, "first": after // ROW_LINES, "limit": limit + 2}) as rows:
         for row in rows:
             if row.lines is None:
-                return Page(passages, more=True)
+                return Page(fragments, more=True)
             first = max(row.id * ROW_LINES, after + 1)
             lines = _decode_lines(row.lines)[first - row.id * ROW_LINES :]
             if not lines:
                 continue
             if not limit or characters > _PAGE_CHARACTERS:
-                return Page(passages, more=True)
-            passages.append(Passage(row, first, lines[:limit]))
+                return Page(fragments, more=True)
+            fragments.append(Fragment(row, first, lines[:limit]))
             if len(lines) > limit:
-                return Page(passages, more=True)
+                return Page(fragments, more=True)
             limit -= len(lines)
             characters += len(row.lines)
-    return Page(passages, more=False)
+    return Page(fragments, more=False)
 
 
 def save_steps(transaction: Transaction, run: int, states: Mapping[int, StepState]) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from agentsrv.project.config import FILE_NAME
 from agentsrv.project.folder import Project
-from agentsrv.store import presence
+from agentsrv.store import liveness
 from agentsrv.store.copying import copy_store
 from agentsrv.store.database import Database, Transaction
 from agentsrv.store.opening import postgresql_mark, postgresql_store
@@ -33,7 +33,7 @@ def _move(source: Database, target: Database, connection: Connection) -> dict[st
     if mark.exists():
         message = f"this project has moved already, so {source.name} is out of date"
         raise FexError(Code.WRONG_STATE, f"{message}; to move it all the same, delete {project.relative(mark)}")
-    if users := presence.processes(project):
+    if users := liveness.processes(project):
         message = f"the project is in use, by process {', '.join(users)}; stop its servers and runs first"
         raise FexError(Code.WRONG_STATE, message)
     source.bring_up_to_date(connection)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from agentsrv.project.files import put_on_disk
 from agentsrv.project.folder import Project
-from agentsrv.store import presence
+from agentsrv.store import liveness
 from agentsrv.store.database import BUSY_SECONDS, Database, Prepared, Transaction
 
 _PAGE_BYTES = 2048
@@ -40,7 +40,7 @@ class SQLite(Database):
         return _Transaction(self, f"{self._path.resolve()}-wal")
 
     def dead(self, connection: Connection, owners: set[str]) -> set[str]:
-        return {owner for owner in owners if not presence.is_locked(self.project, owner)}
+        return {owner for owner in owners if not liveness.is_locked(self.project, owner)}
 
     def prepare(self, revision: str | None) -> None:
         self.read(_use_write_ahead_log)

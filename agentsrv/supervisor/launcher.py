@@ -12,7 +12,7 @@ from agentsrv.processes import REQUEST, Renewal
 from agentsrv.project import keys, tokens
 from agentsrv.project.folder import Project
 from agentsrv.store import suspending
-from agentsrv.store.presence import Presence
+from agentsrv.store.liveness import Presence
 
 
 class WorkerSockets(NamedTuple):

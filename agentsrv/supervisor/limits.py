@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from agentsrv.messages import Submit
 from agentsrv.project.config import Agents
-from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.run import SupervisedRun
 from fexlang.errors import Code, FexError, Place
 
 if TYPE_CHECKING:
@@ -43,14 +43,14 @@ class Limits:
             message = f"the runs that have not ended have {MOST_QUEUED_MEGABYTES:,} MB of text and parameters"
             raise FexError(Code.QUEUE_FULL, f"{message}; try again later")
 
-    def remember(self, run: Run) -> None:
+    def remember(self, run: SupervisedRun) -> None:
         self._sizes[run.id] = size = len(msgpack.encode(run.call))
         self._queued_bytes += size
 
-    def forget(self, run: Run) -> None:
+    def forget(self, run: SupervisedRun) -> None:
         self._queued_bytes -= self._sizes.pop(run.id, 0)
 
-    def check_child(self, parent: Run, request: Submit) -> None:
+    def check_child(self, parent: SupervisedRun, request: Submit) -> None:
         limits = self._config.limits
         if parent.depth >= limits.child_depth:
             setting = "child_depth"
@@ -63,7 +63,7 @@ class Limits:
             return
         _fail_tree(parent, f"{cause}; does {request.call.procedure} start itself for ever?", setting, request.place)
 
-    def may_log(self, run: Run, size: int) -> bool:
+    def may_log(self, run: SupervisedRun, size: int) -> bool:
         run.tree.logged_bytes += size
         if run.tree.logged_bytes <= (most := self._config.limits.log_mb) << 20:
             return True
@@ -71,7 +71,7 @@ class Limits:
         _fail_tree(run, cause, "log_mb")
         return False
 
-    def may_wait(self, run: Run) -> bool:
+    def may_wait(self, run: SupervisedRun) -> bool:
         """One too many fails. Holding new runs back instead could hold back the very one that all are waiting for."""
         most = self._most_waiting
         if run.stopped or len(self._supervisor.pool.workers) <= most:
@@ -93,9 +93,9 @@ class Limits:
                     run.fail(FexError(Code.OUT_OF_MEMORY, message))
                     run.worker.kill()
 
-    def _runs_with_a_process(self) -> list[Run]:
+    def _runs_with_a_process(self) -> list[SupervisedRun]:
         """An inquiry has a process too, but is no run."""
-        return [worker.tenant for worker in self._supervisor.pool.workers if isinstance(worker.tenant, Run)]
+        return [worker.tenant for worker in self._supervisor.pool.workers if isinstance(worker.tenant, SupervisedRun)]
 
 
 def _most_megabytes(agents: Agents, machine: int) -> int:
@@ -105,7 +105,7 @@ def _most_megabytes(agents: Agents, machine: int) -> int:
     return max(machine // min(agents.maximum, 4), 2048)
 
 
-def _fail_tree(run: Run, cause: str, setting: str, place: Place | None = None) -> None:
+def _fail_tree(run: SupervisedRun, cause: str, setting: str, place: Place | None = None) -> None:
     """Were only the run to fail, a procedure that starts itself twice would go on in its 2 ** depth other branches."""
     run.fail_tree(FexError(Code.LIMIT_EXCEEDED, f"{cause} (the limit is {setting} under [limits])", place=place))
 

@@ -13,12 +13,12 @@ from agentsrv.supervisor.secrets import mask_call
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
-    from agentsrv.supervisor.run import Run
+    from agentsrv.supervisor.run import SupervisedRun
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None]:
+def admission(run: "SupervisedRun", transaction: Transaction) -> tuple[int, Outcome | None]:
     """The run's id, and its outcome if it is refused."""
     refusal = _refusal(run, transaction)
     parent, top = (run.parent.id, run.tree.top) if run.parent else (None, None)
@@ -43,27 +43,27 @@ def admission(run: "Run", transaction: Transaction) -> tuple[int, Outcome | None
     return number, outcome
 
 
-def _refusal(run: "Run", transaction: Transaction) -> str | None:
+def _refusal(run: "SupervisedRun", transaction: Transaction) -> str | None:
     plan, call = run.tree.plan, run.call
     if run.parent is None and plan.resumes and (other := runs.other_resume(transaction, plan)):
         return f"run {other} is already resuming the work of run {plan.resumes}"
     return _rival(run, call.procedure, transaction)
 
 
-def _rival(run: "Run", procedure: str, transaction: Transaction) -> str | None:
+def _rival(run: "SupervisedRun", procedure: str, transaction: Transaction) -> str | None:
     if run.call.single_instance and (other := locks.instance_of(transaction, procedure, (run.id, *run.not_rivals))):
         return f"{procedure} is already running, in run {other}"
     return None
 
 
-def found(run: "Run", procedure: Found, transaction: Transaction) -> FexError | None:
+def found(run: "SupervisedRun", procedure: Found, transaction: Transaction) -> FexError | None:
     """Give a run the name of the procedure that its agent has found, and say why it is refused, if it is."""
     runs.set_procedure(transaction, run.id, procedure.path, procedure.procedure)
     refusal = _rival(run, procedure.procedure, transaction)
     return FexError(Code.ALREADY_RUNNING, refusal) if refusal else None
 
 
-def end(run: "Run", outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
+def end(run: "SupervisedRun", outcome: Outcome, error_lines: list[str], transaction: Transaction) -> None:
     tree, call, succeeded = run.tree, run.call, outcome.status is Status.SUCCEEDED
     if run.fault and succeeded:
         raise run.fault  # it came to light while the success was on its way

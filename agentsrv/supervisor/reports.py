@@ -15,7 +15,7 @@ from agentsrv.supervisor.error_log import ErrorLog
 from fexlang.errors import FexError
 
 if TYPE_CHECKING:
-    from agentsrv.supervisor.run import Run
+    from agentsrv.supervisor.run import SupervisedRun
 
 _MOST_UNSTORED_BYTES = 1 << 20
 _BYTES_PER_ROW = 100
@@ -27,7 +27,7 @@ def stored_size(lines: list[str]) -> int:
 
 
 class Reports:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: "SupervisedRun") -> None:
         self._run = run
         self._unstored_bytes = 0
         self._holding_back = False

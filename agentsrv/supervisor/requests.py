@@ -14,21 +14,21 @@ from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, 
 from agentsrv.protocol import Call, Failure, Outcome, Status, Window
 from agentsrv.store import events, history_rows, journal, listenings, locks, runs
 from agentsrv.store.database import Transaction
-from agentsrv.supervisor import protection, recording
-from agentsrv.supervisor.inspection import keep_result
+from agentsrv.supervisor import recording, secrets_at_rest
 from agentsrv.supervisor.reports import stored_size
+from agentsrv.supervisor.result_secrets import keep_result
 from agentsrv.supervisor.waits import Key, Wait
 from agentsrv.supervisor.windows import Windows
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
-    from agentsrv.supervisor.run import Run
+    from agentsrv.supervisor.run import SupervisedRun
 
 _withdrawn = partial(FexError, Code.CANCELLED, "the wait was cancelled")
 
 
 class Requests:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: "SupervisedRun") -> None:
         self._run = run
         self._supervisor = run.supervisor
         self._waits: dict[int, Wait] = {}
@@ -111,13 +111,13 @@ class Requests:
         for key in self._held:
             self._supervisor.waits.retry(key)
 
-    def stop_child(self, child: "Run", ending: Outcome) -> None:
+    def stop_child(self, child: "SupervisedRun", ending: Outcome) -> None:
         """A parent only ever stops the rows of a step together."""
         if window := _sent_ahead_in(child.call):
             self._windows.shut(window)
         child.stop(ending)
 
-    def halt_step(self, row: "Run") -> None:
+    def halt_step(self, row: "SupervisedRun") -> None:
         """A row has failed. This is known here before its slot or its place goes to the next."""
         if window := _sent_ahead_in(row.call):
             self._windows.shut(window)
@@ -125,7 +125,7 @@ class Requests:
             if child.call.window == row.call.window and not (child.has_slot or child.began):
                 child.stop(runs.NOT_STARTED)
 
-    def settle(self, child: "Run") -> None:
+    def settle(self, child: "SupervisedRun") -> None:
         """Its end is on its way to the store, or there."""
         if not child.is_settled:
             child.is_settled = True
@@ -197,7 +197,7 @@ class Requests:
     def _reopen(self, ticket: int) -> None:
         async def reopen() -> None:
             try:
-                self._answer(ticket, msgpack.encode(await protection.reopen(self._run)))
+                self._answer(ticket, msgpack.encode(await secrets_at_rest.reopen(self._run)))
             except FexError as error:
                 self._answer(ticket, error)
 
@@ -222,7 +222,7 @@ class Requests:
 
         self._supervisor.writer.write(partial(recording.found, self._run, found), stored)
 
-    def _child_ended(self, child: "Run") -> None:
+    def _child_ended(self, child: "SupervisedRun") -> None:
         run = self._run
         del run.children[child.ticket]
         self._send(Answer(child.ticket, child.outcome))

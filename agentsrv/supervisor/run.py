@@ -19,7 +19,7 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import CANCELLED, PARENT_TIMED_OUT
-from agentsrv.supervisor import protection, recording
+from agentsrv.supervisor import recording, secrets_at_rest
 from agentsrv.supervisor.pool import Worker
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.requests import Requests
@@ -37,7 +37,7 @@ TERMINATE_SECONDS = 2.0
 _BRIEF_MILLISECONDS = 1000
 
 
-class Run:
+class SupervisedRun:
     is_here = True
     """False if a cluster's worker does it."""
     # These stay as they are for most runs, so they are not set for each.
@@ -62,7 +62,7 @@ class Run:
     """Why something that it reported could not be stored."""
     state: AgentState | None = None
     """A named agent's, on its way to the worker or back to the store."""
-    on_admitted: Callable[["Run"], None] | None = None
+    on_admitted: Callable[["SupervisedRun"], None] | None = None
     alongside: Callable[[Transaction, int], None] | None = None
     _has_work_folder = False
     _is_overdue = False
@@ -75,7 +75,12 @@ class Run:
     _requests: Requests | None = None
 
     def __init__(
-        self, supervisor: "Supervisor", tree: Tree, call: Call, parent: "Run | None", on_ended: Callable[["Run"], None]
+        self,
+        supervisor: "Supervisor",
+        tree: Tree,
+        call: Call,
+        parent: "SupervisedRun | None",
+        on_ended: Callable[["SupervisedRun"], None],
     ) -> None:
         self.supervisor = supervisor
         self.tree = tree
@@ -83,7 +88,7 @@ class Run:
         self.parent = parent
         self.is_top = parent is None
         self.depth: int = parent.depth + 1 if parent else 0
-        self.children: dict[int, Run] = {}
+        self.children: dict[int, SupervisedRun] = {}
         """By the ticket of their Submit."""
         self._on_ended = on_ended
 
@@ -355,8 +360,8 @@ class Run:
             self.outcome = runs.failed(self.fault, self.id)
         if self._reports:
             self._reports.flush_steps()
-        if self.is_top and not self._protecting and protection.is_due(self):
-            self._protecting = asyncio.create_task(protection.protect(self))
+        if self.is_top and not self._protecting and secrets_at_rest.is_due(self):
+            self._protecting = asyncio.create_task(secrets_at_rest.protect(self))
             self._protecting.add_done_callback(lambda _: self.record())
             return
         error = self.outcome.error

@@ -24,12 +24,12 @@ from agentsrv.supervisor.heap import Heap
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.limits import Limits
 from agentsrv.supervisor.pool import Pool
-from agentsrv.supervisor.protection import protect_abandoned
 from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
-from agentsrv.supervisor.run import Run
+from agentsrv.supervisor.run import SupervisedRun
 from agentsrv.supervisor.secret_signs import may_come_to_hold_secret
 from agentsrv.supervisor.secrets import mask_call
+from agentsrv.supervisor.secrets_at_rest import protect_abandoned
 from agentsrv.supervisor.slots import Slots
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.urgent import UrgentRuns
@@ -56,7 +56,7 @@ class _Survey(NamedTuple):
 class Supervisor:
     """Used on one event loop. If it is `serving`, its queued top runs outlive it, and it adopts orphans."""
 
-    kind_of_run: type[Run] = Run
+    kind_of_run: type[SupervisedRun] = SupervisedRun
     """What it makes of each call that it admits."""
 
     def __init__(self, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> None:
@@ -76,7 +76,7 @@ class Supervisor:
         self.urgent = UrgentRuns(self)
         self.limits = Limits(self)
         self.waits = Waits(self.writer)
-        self.live: dict[int, Run] = {}
+        self.live: dict[int, SupervisedRun] = {}
         self.ended: Counter[tuple[bool, Status]] = Counter()
         """How many runs have ended here, by whether they were top runs, and how."""
         self.unsaved: set[Reports] = set()
@@ -143,7 +143,7 @@ class Supervisor:
         """Set when a live run of this supervisor has ended."""
         return self._endings.setdefault(run, asyncio.Event())
 
-    def forget(self, run: Run) -> None:
+    def forget(self, run: SupervisedRun) -> None:
         self.live.pop(run.id, None)
         self.limits.forget(run)
         if run.id and run.outcome:
@@ -264,7 +264,7 @@ class Supervisor:
         self.waits.retry_all(events=survey.latest_event != self._latest_event)
         self._latest_event = survey.latest_event
 
-    def _take_orphans(self, transaction: Transaction) -> list[tuple[int, Run]]:
+    def _take_orphans(self, transaction: Transaction) -> list[tuple[int, SupervisedRun]]:
         return [
             (run, self.kind_of_run(self, Tree(plan, self.secrets), plan.call, None, lambda _: None))
             for run, plan in runs.adopt(transaction, self.owner)

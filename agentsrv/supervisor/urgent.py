@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from agentsrv.store import urgent
 
 if TYPE_CHECKING:
-    from agentsrv.supervisor.run import Run
+    from agentsrv.supervisor.run import SupervisedRun
     from agentsrv.supervisor.supervisor import Supervisor
 
 _KEEP_SECONDS = 0.25
@@ -23,13 +23,13 @@ class UrgentRuns:
     def __init__(self, supervisor: "Supervisor") -> None:
         self._supervisor = supervisor
         self._slots = supervisor.slots
-        self._kept: dict[Run, asyncio.TimerHandle] = {}
+        self._kept: dict[SupervisedRun, asyncio.TimerHandle] = {}
         """The urgent runs for which a slot is kept."""
         self._next_look = 0.0
         self._stalled_before: set[int] = set()
-        self._starved_before: set[Run] = set()
+        self._starved_before: set[SupervisedRun] = set()
 
-    def keep_slot(self, released_by: "Run") -> bool:
+    def keep_slot(self, released_by: "SupervisedRun") -> bool:
         """Keep the last slot of an urgent run and its descendants for whichever of them needs one next."""
         owner = _nearest_urgent(released_by)
         if owner is None or owner in self._kept:
@@ -41,7 +41,7 @@ class UrgentRuns:
             self._kept[owner] = self._supervisor.loop.call_later(_KEEP_SECONDS, self._release, owner)
         return True
 
-    def take_kept_slot(self, run: "Run") -> bool:
+    def take_kept_slot(self, run: "SupervisedRun") -> bool:
         """Whether a slot was kept that this run may have. The caller must then give it to the run."""
         owner = _nearest_urgent(run) if self._kept else None
         if owner is None or owner not in self._kept:
@@ -49,7 +49,7 @@ class UrgentRuns:
         self._kept.pop(owner).cancel()
         return True
 
-    def _release(self, owner: "Run") -> None:
+    def _release(self, owner: "SupervisedRun") -> None:
         del self._kept[owner]
         self._slots.release()
 
@@ -75,19 +75,19 @@ class UrgentRuns:
             self._stalled_before = set() if await self._supervisor.claim_child_of(long_stalled) else stalled
 
 
-def _is_starved(run: "Run", stalled: set[int]) -> bool:
+def _is_starved(run: "SupervisedRun", stalled: set[int]) -> bool:
     """An urgent run's own descendants may be among those who wait for its locks, so their slots do not count for it."""
     is_needed = run.is_urgent or run.id in stalled or (not run.began and run.parent and run.parent.id in stalled)
     return bool(is_needed) and run.wants_slot
 
 
-def _nearest_urgent(run: "Run | None") -> "Run | None":
+def _nearest_urgent(run: "SupervisedRun | None") -> "SupervisedRun | None":
     while run and (run.outcome or not run.is_urgent):
         run = run.parent
     return run
 
 
-def _family(run: "Run") -> Iterator["Run"]:
+def _family(run: "SupervisedRun") -> Iterator["SupervisedRun"]:
     yield run
     for child in run.children.values():
         yield from _family(child)

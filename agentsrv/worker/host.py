@@ -15,7 +15,7 @@ import msgspec
 from agentsrv import frames
 from agentsrv.agent.lifetime import Lifetime
 from agentsrv.agent.link import Link
-from agentsrv.agent.run import Run
+from agentsrv.agent.run import AgentRun
 from agentsrv.data.connectors.engines import find_engine
 from agentsrv.messages import Cancel, Setup, Start
 from agentsrv.processes import kill_sessions
@@ -80,7 +80,7 @@ def _yield_to_supervisor() -> None:
 class _Host:
     def __init__(self, work: socket.socket, control: socket.socket) -> None:
         self._work = work
-        self._run: Run | None = None
+        self._run: AgentRun | None = None
         self._last_cancel: Cancel | None = None
         self._link = Link(work, self._cancel, _die)
         self._link.listen(control)
@@ -96,7 +96,7 @@ class _Host:
                 configured = secrets_of(project)
             elif project:
                 put_in_force(configured.plus(*message.secrets))
-                self._run = Run(message, project, self._link)
+                self._run = AgentRun(message, project, self._link)
                 if self._last_cancel:  # it comes by the other socket, so it may have overtaken the start
                     self._cancel(self._last_cancel)
                 finished = Lifetime(self._run, message.state).live()

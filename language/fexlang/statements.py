@@ -13,8 +13,8 @@ from fexlang.nodes import Expression
 from fexlang.parsing import kind_of, offset_of, parse, unquote
 from fexlang.procedure import FOREIGN_SHELL_WORDS, SHELL_WORDS, STATEMENT_WORDS, Kind, Line
 from fexlang.references import NAME, Template, Variable, parse_template
-from fexlang.shapes import parse_by_shape
 from fexlang.shell import shell_template
+from fexlang.statement_cache import parse_by_shape
 
 
 class Set(Struct, frozen=True):
@@ -64,7 +64,7 @@ class Include(Struct, frozen=True):
     name: Template
 
 
-class Run(Struct, frozen=True):
+class RunStack(Struct, frozen=True):
     pass
 
 
@@ -119,7 +119,7 @@ class Nothing(Struct, frozen=True):
 
 Statement = (
     (Set | Default | Prompt | Type | ListVariables | CopySetting)
-    | (If | Goto | Label | Repeat | Include | Run | Exit | Quit)
+    | (If | Goto | Label | Repeat | Include | RunStack | Exit | Quit)
     | (Read | ReadFile | Write | Close | Shell | Nothing)
 )
 
@@ -211,7 +211,7 @@ def _convert(node: Any) -> Statement:
         case "Prompt" if name := NAME.match(node.text):
             return Prompt(Variable(name[0]), node.text[name.end() :].strip("."))
         case "Bare":
-            return Run() if node.word.upper() == "RUN" else Exit()
+            return RunStack() if node.word.upper() == "RUN" else Exit()
     raise FexError(Code.SYNTAX_ERROR, "-PROMPT needs a variable", offset=offset_of(node))
 
 

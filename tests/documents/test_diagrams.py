@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pygraphviz
 import pytest
 
-from agentsrv.documents import spelling
+from agentsrv.documents import flow_text
 from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.svg import flow_svg, svg
 from fexlang.flows.reading import parse_flow
@@ -123,7 +123,7 @@ def test_dot_is_what_graphviz_reads(command):
 )
 def test_a_step_is_spelled_as_it_was_written(step):
     (parsed,) = parse_flow(f"PROCESS FLOW STEP a {step}\nEND").steps
-    assert " ".join([spelling.action(parsed.action), *spelling.circumstances(parsed)]) == step
+    assert " ".join([flow_text.action(parsed.action), *flow_text.circumstances(parsed)]) == step
 
 
 def arrows(document):

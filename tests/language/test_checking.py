@@ -1,6 +1,6 @@
 import pytest
 
-from agentsrv.agent.commands.table import HANDLERS
+from agentsrv.agent.commands.dispatch import HANDLERS
 from fexlang.checking.commands import CHECKS
 from fexlang.checking.procedures import check_procedure, check_syntax
 from fexlang.checking.synonyms import check_access, check_master

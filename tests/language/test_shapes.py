@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fexlang import statements
 from fexlang.errors import FexError
-from fexlang.shapes import parse_by_shape
+from fexlang.statement_cache import parse_by_shape
 from tests.language.mutations import mutations
 
 OPERANDS = st.sampled_from(

@@ -208,7 +208,7 @@ def test_any_text_comes_back_as_it_went_in(store, odd):
     assert store.write(work) == [None, None]
     row = store.read(partial(runs.get, run=1))
     assert (row.procedure, row.step) == (odd, odd)
-    assert store.read(partial(logs.page_of_all, after=0, limit=9)).passages[0].lines == [odd]
+    assert store.read(partial(logs.page_of_all, after=0, limit=9)).fragments[0].lines == [odd]
     assert store.write(partial(journal.recall, journal_id=1, position=f"{odd}/x")) == odd.encode()
     assert store.read(lambda connection: connection.scalar(select(schema.events.c.name))) == odd.lower()
 
@@ -239,7 +239,7 @@ def test_writers_never_overlap_and_a_cursor_misses_no_line(folder, store):
         writing = [threads.submit(write) for _ in range(4)]
         while True:
             finished = all(each.done() for each in writing)
-            for _, first, lines in store.read(partial(logs.page_of_all, after=after, limit=1000)).passages:
+            for _, first, lines in store.read(partial(logs.page_of_all, after=after, limit=1000)).fragments:
                 seen, after = seen + lines, first
             if finished:
                 break

@@ -17,9 +17,9 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import journal, logs, runs, schema
 from agentsrv.store.database import dead
+from agentsrv.store.liveness import Presence
 from agentsrv.store.opening import open_store
 from agentsrv.store.postgresql import lease
-from agentsrv.store.presence import Presence
 from fexlang.errors import FexError
 from tests.projects import until
 from tests.servers import GATE

@@ -15,9 +15,9 @@ import sqlalchemy
 from agentsrv.project.folder import Project as Folder
 from agentsrv.project.tokens import Tokens, digest
 from agentsrv.store import backup, copying
+from agentsrv.store.liveness import Presence
 from agentsrv.store.moving import move_to_postgresql
 from agentsrv.store.opening import open_store
-from agentsrv.store.presence import Presence
 from fexlang.errors import FexError
 from tests.projects import Project, until
 

@@ -15,7 +15,7 @@ from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROUTES
 from agentsrv.server.web.console import PAGES
-from agentsrv.supervisor import inspection
+from agentsrv.supervisor import result_secrets
 from fexlang.secrets import Secrets
 from tests.mailbox import Mailbox, body_of
 from tests.projects import until
@@ -149,5 +149,5 @@ def test_no_secret_is_seen(new_server, seed):
 def test_a_secret_is_found_across_the_pieces_in_which_a_result_is_read(tmp_path):
     result, secrets = tmp_path / "result.csv", Secrets(["p@ss word"])
     for text, found in [("p@ss word", True), (quote("p@ss word"), True), ("p@ss ward", False)]:
-        result.write_text("x" * (inspection._CHUNK - 4) + text)
-        assert inspection.holds_secret(str(result), secrets) == found
+        result.write_text("x" * (result_secrets._CHUNK - 4) + text)
+        assert result_secrets.holds_secret(str(result), secrets) == found

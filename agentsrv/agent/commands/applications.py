@@ -10,9 +10,9 @@ from msgspec import structs
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands import application_files
 from agentsrv.agent.commands.application_folders import check_application, folder_of
+from agentsrv.agent.commands.dispatch import run_command
 from agentsrv.agent.commands.environment import filedef
 from agentsrv.agent.commands.queries import in_columns, path_lines
-from agentsrv.agent.commands.table import run_command
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.project.finder import FIRST_PATH, TEMPORARY_APPLICATIONS
 from agentsrv.project.path_limits import limit_of, safe_path
@@ -33,8 +33,8 @@ def application(command: Command, agent: Agent) -> None:
     for value in _applications_named(written.verb, values):
         if origin_of(value) or agent.state.application_limits:
             check_application(value, agent)
-    if agent.run.rehearsal and written.verb not in _SETTINGS:
-        agent.run.rehearsal.pass_over_effect()
+    if agent.run.dry_run and written.verb not in _SETTINGS:
+        agent.run.dry_run.pass_over_effect()
     elif change := application_files.VERBS.get(written.verb):
         agent.truncations.commit_alone(agent, lambda each: _may_name(each.path, written.verb, values))
         note_change(agent)

@@ -21,8 +21,8 @@ BUILT_IN = {
 def execute(command: Command, agent: Agent) -> None:
     call = parse_call(command.text)
     if built_in := BUILT_IN.get(call.name.upper()):
-        if agent.run.rehearsal:
-            agent.run.rehearsal.pass_over_effect()
+        if agent.run.dry_run:
+            agent.run.dry_run.pass_over_effect()
             return
         handler: Callable[[Call, Command, Agent], None] = resolve_name(built_in)
         handler(call, command, agent)

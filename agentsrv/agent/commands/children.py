@@ -11,7 +11,7 @@ from agentsrv.agent.dialogue.frame import Frame, Reader
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import release_files
 from agentsrv.agent.parameters import programs_read
-from agentsrv.agent.run import Launch, Run, failure_of
+from agentsrv.agent.run import AgentRun, Launch, failure_of
 from agentsrv.flow.grace import cancel_once, end_within_grace, until_ended
 from agentsrv.messages import GraceBegan
 from agentsrv.protocol import Status
@@ -82,7 +82,7 @@ async def collect(agent: Agent, seconds: float | None = None) -> None:
         raise FexError(Code.TIMED_OUT, f"CMWAIT waited {seconds:g} seconds, and {len(late)} of the calls had not ended")
 
 
-async def _make_room(run: Run, window: int) -> None:
+async def _make_room(run: AgentRun, window: int) -> None:
     """Wait for some calls to succeed. Those that fail keep their places, until a CMWAIT collects them."""
     run.slot.offer()
     while len(run.uncollected) >= window:
@@ -167,7 +167,7 @@ def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Wor
     return work
 
 
-async def _start(run: Run, launch: Launch, work: Work) -> None:
+async def _start(run: AgentRun, launch: Launch, work: Work) -> None:
     """Returns once the work is under way, and raises if it never gets that far."""
     under_way = run.link.loop.create_future()
     task = asyncio.ensure_future(work(lambda: None if under_way.done() else under_way.set_result(None)))

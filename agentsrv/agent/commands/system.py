@@ -16,8 +16,8 @@ def stacked_shell_line(command: Command, agent: Agent) -> None:
 
 
 def shell_command(agent: Agent, line: Value) -> None:
-    if agent.run.rehearsal:
-        agent.run.rehearsal.pass_over_effect()
+    if agent.run.dry_run:
+        agent.run.dry_run.pass_over_effect()
         return
     publish_drafts(agent)
     status = run_shell(agent, line)[0]

@@ -51,8 +51,8 @@ def compile_write(statement: statements.Write) -> Step:
     opened, text = _opener(statement.name, LineWriter, statement.noclose), compile_template(statement.text)
 
     def write(frame: Frame, index: int) -> int:
-        if rehearsal := frame.agent.run.rehearsal:
-            rehearsal.pass_over_effect()
+        if dry_run := frame.agent.run.dry_run:
+            dry_run.pass_over_effect()
             return index + 1
         record = text(frame)
         opened(frame).write(record)

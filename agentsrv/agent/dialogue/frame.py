@@ -68,8 +68,8 @@ class Reader:
 
     @classmethod
     def of_file(cls, agent: Agent, path: str) -> "Reader":
-        if agent.run.rehearsal and agent.frames:
-            agent.run.rehearsal.read_file()
+        if agent.run.dry_run and agent.frames:
+            agent.run.dry_run.read_file()
         shown = agent.project.relative(path)
         if shown in agent.files_written and not is_code(path):
             # Only a file with one of those endings is kept free of outside text as it is written.

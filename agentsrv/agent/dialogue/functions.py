@@ -6,13 +6,13 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import Operand, as_number, truncated
 from agentsrv.agent.dialogue.open_files import LineReader, LineWriter, RowReader, open_file, publish_drafts
 from agentsrv.agent.dialogue.relations import text_of
-from agentsrv.agent.rehearsal import Undecided
+from agentsrv.agent.dry_run import Undecided
 from agentsrv.agent.shell import run_shell
 from agentsrv.messages import RaiseEvent
 from fexlang import nodes
 from fexlang.errors import FexError
-from fexlang.listed import items_on
 from fexlang.signatures.registry import require_signature
+from fexlang.value_files import items_on
 from fexlang.values import Value, derived, outside
 
 # Numbers carry no mark, so a character that is made from a computed code may be one that came from outside.
@@ -23,7 +23,7 @@ _WITH_EFFECTS = {"SYSTEM", "PUTDDREC", "RAISEEVENT", "SLEEP"}
 def call(node: nodes.Call, arguments: list[Operand], frame: Frame) -> Operand:
     values = [text_of(argument) if isinstance(argument, int | float) else argument for argument in arguments]
     signature = require_signature(node.name, node.offset)
-    if frame.agent.run.rehearsal and node.name in _WITH_EFFECTS:
+    if frame.agent.run.dry_run and node.name in _WITH_EFFECTS:
         raise Undecided
     if own := _OWN.get(node.name):
         signature.parameters_for(len(values), node.offset)  # refuses a wrong count

@@ -15,8 +15,8 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import close_at_end, release_files
 from agentsrv.agent.dialogue.stack import compile_stacked, is_dry_run, run_stack, stack_blank
 from agentsrv.agent.dialogue.substitution import compile_template, compile_variable
+from agentsrv.agent.dry_run import Undecided
 from agentsrv.agent.passwords import declare_for
-from agentsrv.agent.rehearsal import Undecided
 from agentsrv.protocol import Call
 from fexlang import statements
 from fexlang.errors import Code, FexError, Place
@@ -69,7 +69,7 @@ def run_frame(frame: Frame) -> None:
     try:
         declare_for(frame)
         if frame.reader.program.flows:
-            if agent.run.rehearsal:
+            if agent.run.dry_run:
                 raise Undecided
             from agentsrv.agent.flows.block import around_flow
 
@@ -170,7 +170,7 @@ def _after_stack(step: Step, outcomes: frozenset[str]) -> Step:
     """Reading &LINES or &RETCODE first runs the commands that it is about, unless the procedure has set it itself."""
 
     def after_stack(frame: Frame, index: int) -> int:
-        if frame.agent.run.rehearsal:
+        if frame.agent.run.dry_run:
             raise Undecided
         if frame.stack and not outcomes <= frame.locals.keys():
             _run_stack(frame, index - 1, closing=False)
@@ -304,7 +304,7 @@ _COMPILERS: dict[type, Callable[[Any], Step]] = {
     statements.Include: _compile_include,
     statements.Shell: _compile_shell,
     statements.Quit: _compile_quit,
-    statements.Run: lambda statement: _run,
+    statements.RunStack: lambda statement: _run,
     statements.Exit: lambda statement: _exit,
     statements.Nothing: lambda statement: lambda frame, index: index + 1,
 }

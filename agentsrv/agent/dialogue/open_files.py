@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
-from agentsrv.agent.rehearsal import Undecided
+from agentsrv.agent.dry_run import Undecided
 from agentsrv.data.core.waiting import take_turn
 from agentsrv.data.listeners.claims import Reader, read_by
 from agentsrv.data.repeating.target_names import TargetName
@@ -62,8 +62,8 @@ class LineReader(OpenFile):
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
         agent, name = frame.agent, name.upper()
-        if agent.run.rehearsal:
-            agent.run.rehearsal.read_file()
+        if agent.run.dry_run:
+            agent.run.dry_run.read_file()
         hold = None if name in agent.state.filedefs else agent.state.holds.get(name)
         if hold and hold.path.endswith(".parquet"):
             message = f"{name} is not a text file: use -READFILE, or hold it with FORMAT ALPHA"
@@ -110,7 +110,7 @@ class RowReader(OpenFile):
     """Reads a copy of a synonym's rows, so that nothing done meanwhile can change them."""
 
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
-        if frame.agent.run.rehearsal:
+        if frame.agent.run.dry_run:
             raise Undecided  # reading a source may use it up
         from agentsrv.data.connectors.holds import row_count
         from agentsrv.data.rows import field_names
@@ -283,7 +283,7 @@ def open_file(frame: Frame, written: Value, kind: type[File], noclose: bool) -> 
         left = file.mark if isinstance(file, LeftOpen) and file.mark.use == kind.__name__ else None
         owner = file.owner if file and left else frame
         try:
-            if kind is RowReader and not (isinstance(written, str) or frame.agent.run.rehearsal):
+            if kind is RowReader and not (isinstance(written, str) or frame.agent.run.dry_run):
                 from agentsrv.data.sources.lookup import checked_name
 
                 checked_name(stripped(written), frame.agent)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from agentsrv.agent.agent import Agent
-from agentsrv.agent.commands.table import run_command
+from agentsrv.agent.commands.dispatch import run_command
 from agentsrv.agent.dialogue.echo import echo_level
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed
 from agentsrv.agent.dialogue.frame import Frame, Step

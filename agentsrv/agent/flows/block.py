@@ -10,14 +10,14 @@ from agentsrv.agent.flows.checkpoint import checkpoint_of, launches_before, outd
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.host import AgentHost
 from agentsrv.agent.run import Refused
-from agentsrv.agent.threads import Errand
+from agentsrv.agent.threads import LoopTask
 from agentsrv.data.repeating.undone_steps import settle, undone_steps
 from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import inside
 from agentsrv.flow.progress import Progress
 from agentsrv.flow.resuming import Resume
 from fexlang.errors import FexError
-from fexlang.flows.nodes import Flow, Run
+from fexlang.flows.nodes import Flow, RunProcedure
 from fexlang.flows.reading import parse_flow, second_flow
 from fexlang.nodes import Text
 from fexlang.source import Source
@@ -49,8 +49,8 @@ def run_block(frame: Frame, index: int) -> None:
 
 def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
     agent, position = frame.agent, frame.position
-    errand = Errand[None](agent.run.link.loop, agent.scope)
-    host = AgentHost(frame, source, errand.hand)
+    loop_task = LoopTask[None](agent.run.link.loop, agent.scope)
+    host = AgentHost(frame, source, loop_task.hand)
     agent.run.resumable |= position is not None
     checkpoint = None if frame.is_at_checkpoint or position is None else checkpoint_of(frame)
     is_looping = frame.block_turns > 0 and not frame.is_at_checkpoint
@@ -74,7 +74,7 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
             await host.journal.record(inside(position, "*"), checkpoint)
         await FlowRun(flow, host, progress).run()
 
-    agent.wait(run, errand)
+    agent.wait(run, loop_task)
 
 
 def _path_of_turn(frame: Frame) -> str:
@@ -95,7 +95,7 @@ def flow_at(frame: Frame, index: int) -> tuple[Flow, Source]:
 
 def _warn_of_missing_procedures(frame: Frame, flow: Flow, source: Source) -> None:
     """Now, rather than hours later. It is no error yet, since an earlier step may write the procedure."""
-    for name in dict.fromkeys(step.action.name for step in flow.steps if isinstance(step.action, Run)):
+    for name in dict.fromkeys(step.action.name for step in flow.steps if isinstance(step.action, RunProcedure)):
         try:
             if isinstance(name, Text):
                 frame.agent.finder.procedure(name.text, frame.reader.folder)

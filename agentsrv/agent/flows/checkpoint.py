@@ -15,7 +15,7 @@ from agentsrv.agent.flows.preamble import (
     starting_values,
     text_above_block,
 )
-from agentsrv.agent.flows.watched import changes_and_updates, note_reads
+from agentsrv.agent.flows.total_tracking import changes_and_updates, note_reads
 from agentsrv.agent.run import Launch
 from agentsrv.data.connectors.databases.session_needs import may_set_session, needs_rerun
 from agentsrv.flow.journal import Journal, inside

@@ -12,7 +12,7 @@ from agentsrv.agent.flows import actions, procedures
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.results import Results
 from agentsrv.agent.flows.rows import open_rows
-from agentsrv.agent.flows.watched import note_reads
+from agentsrv.agent.flows.total_tracking import note_reads
 from agentsrv.agent.threads import Job, on_new_thread
 from agentsrv.flow.host import Collector, Done, Rows, Task, TimedOut, Variables
 from agentsrv.flow.iteration import returned_holds
@@ -21,7 +21,7 @@ from agentsrv.messages import CountCores, GraceBegan, Log, StepChanged
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Failure, LogKind, StepState
 from fexlang.errors import FexError
-from fexlang.flows.nodes import EachFile, Run, Step
+from fexlang.flows.nodes import EachFile, RunProcedure, Step
 from fexlang.source import Source
 from fexlang.values import plain
 
@@ -67,7 +67,7 @@ class AgentHost(Context):
             self.run.slot.report_urgency()
 
     async def cores(self, step: Step, variables: Variables) -> int:
-        if self.agent.project.config.cluster.broker and isinstance(step.action, Run):
+        if self.agent.project.config.cluster.broker and isinstance(step.action, RunProcedure):
             with suppress(FexError):  # the queue's name may come from each row
                 asking = CountCores(await procedures.queue_of(self, step.action, variables))
                 if cores := int(((await self.run.link.demand(asking)).values or {})["cores"]):
@@ -79,7 +79,7 @@ class AgentHost(Context):
         if task.batch and isinstance(task.step.iteration, EachFile):  # here, since a shell line is not examined
             found = task.batch.values["&PATH"]
             self.agent.finder.checked_limit(found, self.agent.project.absolute(plain(found)))
-        if not isinstance(action, Run):
+        if not isinstance(action, RunProcedure):
             done = await actions.perform(self, action, task)
         elif action.stored:
             done = await self._run_here(action, task)
@@ -89,7 +89,7 @@ class AgentHost(Context):
             done.error = Failure.of(self.locate(done.error.as_error(), task.step))
         return done
 
-    async def _run_here(self, action: Run, task: Task) -> Done:
+    async def _run_here(self, action: RunProcedure, task: Task) -> Done:
         claims = self.run.claims
         news = claims.news
         try:

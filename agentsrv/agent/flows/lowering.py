@@ -13,7 +13,7 @@ from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.progress import Progress
 from fexlang import nodes
 from fexlang.errors import Place
-from fexlang.flows.nodes import EachRows, Flow, Run, Step
+from fexlang.flows.nodes import EachRows, Flow, RunProcedure, Step
 from fexlang.holes import punch
 from fexlang.source import Source
 from fexlang.values import Piece, Value
@@ -63,7 +63,7 @@ def _one_step(call: protocol.Call, path: str, frame: Frame) -> Flow:
         return nodes.Text(punch(value, holes))
 
     parameters = tuple((name, literal(value)) for name, value in call.parameters.items())
-    action = Run(literal(path), parameters=parameters, queue=literal(call.queue) if call.queue else None)
+    action = RunProcedure(literal(path), parameters=parameters, queue=literal(call.queue) if call.queue else None)
     step = Step(
         os.path.basename(call.procedure).lower(),
         action,

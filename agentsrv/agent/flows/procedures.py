@@ -10,8 +10,8 @@ from agentsrv.agent.dialogue import interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.total_tracking import changes_and_updates, watched_copy
 from agentsrv.agent.flows.versions import keep_version
-from agentsrv.agent.flows.watched import changes_and_updates, watched_copy
 from agentsrv.agent.parameters import in_every_spelling
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
@@ -21,12 +21,12 @@ from agentsrv.flow.totals import updated_by
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
-from fexlang.flows.nodes import Run
+from fexlang.flows.nodes import RunProcedure
 from fexlang.queues import queue_name
 from fexlang.values import Value
 
 
-async def run_in_child(context: Context, action: Run, task: Task) -> Done:
+async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Done:
     path, step = await _find(context, action, task), task.step
     returning = (*action.returning_holds, "OUTROWS") if step.result_rows else action.returning_holds
     call = Call(
@@ -63,7 +63,7 @@ async def run_in_child(context: Context, action: Run, task: Task) -> Done:
     return done
 
 
-async def run_here(context: Context, action: Run, task: Task, on_main_thread: Callable[[Job], None]) -> Done:
+async def run_here(context: Context, action: RunProcedure, task: Task, on_main_thread: Callable[[Job], None]) -> Done:
     """The procedure works on a copy of the state, so that steps beside it never see half of its changes."""
     path, parameters = await _find(context, action, task), await _parameters(context, action, task)
     call = Call(
@@ -127,11 +127,11 @@ def _interpret(agent: Agent, call: Call) -> FexError | None:
     return failure.at(Place(reader.file)) if failure and not failure.places else failure
 
 
-async def queue_of(context: Context, action: Run, variables: Variables) -> str:
+async def queue_of(context: Context, action: RunProcedure, variables: Variables) -> str:
     return queue_name(await context.text(action.queue, variables), action.queue.offset) if action.queue else ""
 
 
-async def _find(context: Context, action: Run, task: Task) -> str:
+async def _find(context: Context, action: RunProcedure, task: Task) -> str:
     return context.agent.finder.called(await context.value(action.name, task.variables), context.frame.reader.folder)
 
 
@@ -143,7 +143,7 @@ def _versions(context: Context, path: str, task: Task) -> dict[str, str]:
     return context.versions[key]
 
 
-async def _parameters(context: Context, action: Run, task: Task) -> dict[str, Value]:
+async def _parameters(context: Context, action: RunProcedure, task: Task) -> dict[str, Value]:
     """A row's fields and a handler's &ERROR_ variables are passed on, unless WITH names them."""
     if not action.parameters:
         return dict(task.variables)
@@ -152,7 +152,7 @@ async def _parameters(context: Context, action: Run, task: Task) -> dict[str, Va
     return {name: value for name, value in task.variables.items() if name.upper() not in hidden} | given
 
 
-def _lent(agent: Agent, action: Run, task: Task) -> dict[str, Hold]:
+def _lent(agent: Agent, action: RunProcedure, task: Task) -> dict[str, Hold]:
     holds = agent.state.holds
     for name in action.using:
         if name not in holds:

@@ -14,7 +14,7 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.flow.host import Batch, Done
 from agentsrv.messages import Mask
 from agentsrv.state import Hold
-from fexlang.flows.nodes import Run, Step
+from fexlang.flows.nodes import RunProcedure, Step
 from fexlang.values import plain
 
 _RUN_TITLES = (
@@ -40,7 +40,7 @@ class Results:
     def __init__(self, context: Context, step: Step, sample: Hold | None) -> None:
         self._context = context
         self._step = step
-        self._returning = step.action.returning_globals if isinstance(step.action, Run) else ()
+        self._returning = step.action.returning_globals if isinstance(step.action, RunProcedure) else ()
         self._sources = {sample.path: sample} if sample else {}
         # Without a name, so that no returned secret outlasts the process.
         self._spool = tempfile.TemporaryFile(dir=context.run.work.path)  # noqa: SIM115

@@ -10,7 +10,7 @@ from contextlib import suppress
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.parameters import readers_of
-from agentsrv.agent.run import Run
+from agentsrv.agent.run import AgentRun
 from agentsrv.data.core.attempts import digest_of
 from agentsrv.flow.journal import version_of
 from agentsrv.messages import Recall, Record
@@ -39,7 +39,7 @@ def keep_version(agent: Agent, path: str) -> dict[str, str]:
     return versions
 
 
-def fetch_versions(run: Run) -> None:
+def fetch_versions(run: AgentRun) -> None:
     """At a row's start. A worker asks for each text only once."""
     if len(_texts) > _MOST_REMEMBERED:
         _texts.clear()

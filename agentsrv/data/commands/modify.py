@@ -17,7 +17,7 @@ from agentsrv.data.loads.once import load_once
 from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.records import INLINE, transactions
 from agentsrv.data.loads.running import counters, written
-from agentsrv.data.loads.target import Wish
+from agentsrv.data.loads.target import TargetNeeds
 from agentsrv.data.loads.truncating.loading import turn_to_load
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.sources.lookup import find
@@ -54,7 +54,7 @@ def _run(parsed: Modify, context: Context) -> None:
     reading = context.workspace.reading
     with (
         open_synonym(context.path(parsed.target), context) as target,
-        turn_to_load(target, Wish({}), context.workspace),
+        turn_to_load(target, TargetNeeds({}), context.workspace),
     ):
         context.workspace.lineage.sources.clear()  # to learn a file's layout is not to take rows from it
         # Records that cannot be read are wanted for the logs, though under no name.

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from agentsrv.data.connectors.base import Choices
 from agentsrv.data.connectors.holds import empty_hold, synonym_for
-from agentsrv.data.connectors.text.described import encoding_of, sign_of
+from agentsrv.data.connectors.text.with_master import encoding_of, sign_of
 from agentsrv.data.core.relation import columns_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_notes import note_change

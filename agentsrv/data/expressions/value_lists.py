@@ -15,7 +15,7 @@ from agentsrv.data.expressions.display import as_variable
 from agentsrv.data.expressions.scope import Scope
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
-from fexlang.listed import items_on
+from fexlang.value_files import items_on
 
 MAXIMUM_PAIRS = 32_767
 

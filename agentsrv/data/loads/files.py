@@ -18,7 +18,7 @@ from agentsrv.data.core.waiting import take_turn
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.layouts import FileLayout, layout_of
-from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
+from agentsrv.data.loads.target import Target, TargetNeeds, after, declared_key, stored
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.repeating.files import lasting_file, renaming, was_renamed
 from agentsrv.data.requests.context import Context
@@ -63,7 +63,7 @@ class FileTarget(Target):
             yield
 
     @contextmanager
-    def turn(self, wish: Wish) -> Iterator[None]:
+    def turn(self, needs: TargetNeeds) -> Iterator[None]:
         project, own = self.workspace.project, self._work_file
         try:
             with self.locked():
@@ -72,7 +72,7 @@ class FileTarget(Target):
                     raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")
                 self.lasting_name = lasting_file(self.path, self.workspace)
                 self._empty = not (version and version.size)
-                self.layout = run_reading(self.workspace, lambda: self._layout(wish))
+                self.layout = run_reading(self.workspace, lambda: self._layout(needs))
                 self.slots = self.layout.slots
                 self.key = declared_key(self.layout.synonym, self)
                 yield
@@ -116,8 +116,8 @@ class FileTarget(Target):
         rows = " UNION ALL ".join(f"FROM {table}" for table in (self._rows, *self._added))
         return int(execute(self.workspace, f"SELECT count(*) FROM ({rows}), ({query}) WHERE {same}").value())
 
-    def _layout(self, wish: Wish) -> FileLayout:
-        return layout_of(self.name, self.found, wish, self.context, empty=self._empty)
+    def _layout(self, needs: TargetNeeds) -> FileLayout:
+        return layout_of(self.name, self.found, needs, self.context, empty=self._empty)
 
     @property
     def _rows(self) -> str:

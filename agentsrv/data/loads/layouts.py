@@ -29,7 +29,7 @@ from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.display import bare, portable
 from agentsrv.data.loads.plan import case
-from agentsrv.data.loads.target import Wish
+from agentsrv.data.loads.target import TargetNeeds
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import Found, open_source
 from fexlang.connectors import PARQUET_SUFFIXES
@@ -72,7 +72,7 @@ class FileLayout(ABC):
         return FexError(Code.NOT_SUPPORTED, f"a load into {self.name} is not supported, since {why}")
 
 
-def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: bool) -> FileLayout:
+def layout_of(name: str, found: Found, needs: TargetNeeds, context: Context, *, empty: bool) -> FileLayout:
     synonym, workspace = found.synonym, context.workspace
     if synonym:
         refuse_unsupported(synonym, found.master)
@@ -82,8 +82,8 @@ def layout_of(name: str, found: Found, wish: Wish, context: Context, *, empty: b
         (nothing := workspace.work_file(".empty")).touch()
         return TextLayout(name, synonym, context, text_file(synonym, str(nothing), workspace))
     source = open_source(name, workspace)
-    is_blank = wish.drops_old_rows and isinstance(source, TextSource)
-    synonym = _widened(source.synonym, wish, is_blank=is_blank) if source.described else source.synonym
+    is_blank = needs.drops_old_rows and isinstance(source, TextSource)
+    synonym = _widened(source.synonym, needs, is_blank=is_blank) if source.described else source.synonym
     if isinstance(source, TextSource):
         return TextLayout(name, synonym, context, source)
     if synonym.suffix not in PARQUET_SUFFIXES:
@@ -105,9 +105,9 @@ def _other_format(name: str) -> FexError:
     return FexError(Code.NOT_SUPPORTED, message)
 
 
-def _widened(synonym: Synonym, wish: Wish, *, is_blank: bool) -> Synonym:
+def _widened(synonym: Synonym, needs: TargetNeeds, *, is_blank: bool) -> Synonym:
     """A file with no Master has no formats of its own to keep to."""
-    formats = {name.upper(): format for name, format in wish.formats.items()}
+    formats = {name.upper(): format for name, format in needs.formats.items()}
 
     def wider(own: Format, new: Format) -> Format:
         if own.kind is Kind.TEXT and own != UNDECIDED:

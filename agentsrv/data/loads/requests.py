@@ -14,7 +14,7 @@ from agentsrv.data.loads.once import Effect, load_once
 from agentsrv.data.loads.opening import open_synonym, open_table
 from agentsrv.data.loads.plan import Plan
 from agentsrv.data.loads.running import Changes, counters, written
-from agentsrv.data.loads.target import Target, Wish
+from agentsrv.data.loads.target import Target, TargetNeeds
 from agentsrv.data.loads.truncating.loading import turn_to_load
 from agentsrv.data.requests import plan as request_plan
 from agentsrv.data.requests.context import Context
@@ -77,7 +77,7 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
     formats = {surrogate: INTEGER} if surrogate else {}
     formats |= {field.name: field.format for field in fields} | (history.formats if history else {})
     only_adds = load.mode == "APPEND" and not surrogate
-    wish = Wish(formats, tuple(key.name for key in load.keys), surrogate, "loads" if only_adds else "writers")
+    needs = TargetNeeds(formats, tuple(key.name for key in load.keys), surrogate, "loads" if only_adds else "writers")
     name = context.path(load.target)
     if load.connection:
         opened = open_table(name, find_connection(context.workspace, context.text(load.connection)), context)
@@ -85,16 +85,16 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
         opened = open_synonym(name, context)
     effect: Effect = "adds" if load.mode == "APPEND" else "sets"
     lower = partial(history.plan, fields) if history else partial(plan_load, load, fields)
-    return _run(opened, incoming, wish, lower, effect, streams=load.mode == "REPLACE" and not surrogate)
+    return _run(opened, incoming, needs, lower, effect, streams=load.mode == "REPLACE" and not surrogate)
 
 
 def _merge(merge: MergeInto, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
     outputs = [output for output in lines.outputs if output.role not in (Role.OPERAND, Role.WORK)]
     incoming = Incoming(relation_of(lines, outputs, "ON", _LOADED, context), context)
     formats = {field.name: field.format for field in incoming.fields}
-    wish = Wish(formats, keeps_out="loads" if merge.matching is None else "writers")
+    needs = TargetNeeds(formats, keeps_out="loads" if merge.matching is None else "writers")
     opened = open_synonym(context.path(merge.target), context)
-    return _run(opened, incoming, wish, partial(plan_merge, merge), "computes")
+    return _run(opened, incoming, needs, partial(plan_merge, merge), "computes")
 
 
 def _hold(destination: Destination, lines: Lines, context: Context) -> tuple[Incoming, Changes]:
@@ -104,14 +104,14 @@ def _hold(destination: Destination, lines: Lines, context: Context) -> tuple[Inc
     connection = find_connection(context.workspace, context.text(destination.connection), destination.format)
     table = context.path(destination.table) if destination.table else name
     opened = open_table(table, connection, context, known_as=hold_key(destination.name or name))
-    wish = Wish({field.name.upper(): field.format for field in incoming.fields})
-    return _run(opened, incoming, wish, partial(plan_load, load, incoming.fields), "sets", streams=True)
+    needs = TargetNeeds({field.name.upper(): field.format for field in incoming.fields})
+    return _run(opened, incoming, needs, partial(plan_load, load, incoming.fields), "sets", streams=True)
 
 
 def _run(
     opened: AbstractContextManager[Target],
     incoming: Incoming,
-    wish: Wish,
+    needs: TargetNeeds,
     lower: Callable[[Target, Incoming], Plan],
     effect: Effect,
     *,
@@ -120,7 +120,7 @@ def _run(
     with opened as target:
         if not (streams and target.streams and incoming.may_stream):
             incoming.stage()
-        with turn_to_load(target, wish, incoming.context.workspace):
+        with turn_to_load(target, needs, incoming.context.workspace):
             return incoming, load_once(target, incoming, partial(lower, target, incoming), effect)
 
 

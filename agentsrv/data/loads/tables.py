@@ -23,7 +23,7 @@ from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.relation import Column
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads.incoming import store
-from agentsrv.data.loads.target import Target, Wish, after, declared_key, stored
+from agentsrv.data.loads.target import Target, TargetNeeds, after, declared_key, stored
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
 from fexlang.errors import Code, FexError
@@ -47,12 +47,12 @@ class TableTarget(Target):
         self._created_for_good = False
 
     @contextmanager
-    def turn(self, wish: Wish) -> Iterator[None]:
+    def turn(self, needs: TargetNeeds) -> Iterator[None]:
         session = self.session
         with session.loader.turn(self.table_name):
             try:
                 with self._transaction:
-                    self._open(wish)
+                    self._open(needs)
                     yield
                     claims_of(session.workspace).commits_with(session)
             except Exception:
@@ -61,20 +61,20 @@ class TableTarget(Target):
                         session.driver.run(f"DROP TABLE {self.sql_name}")
                 raise
 
-    def _open(self, wish: Wish) -> None:
+    def _open(self, needs: TargetNeeds) -> None:
         session = self.session
         if session.engine.create_commits:
-            table = self._described(wish)
+            table = self._described(needs)
             self._begin()
         else:
-            self._begin(takes_turn=wish.keeps_out != "nobody")
-            table = self._described(wish)
+            self._begin(takes_turn=needs.keeps_out != "nobody")
+            table = self._described(needs)
         if cause := session.loader.why_no_rollback(table.name):
             raise FexError(Code.LOAD_REFUSED, cause)
         self.table_name = table.name
         session.writes(table.name.name)
         self.lasting_name = session.target_name(table.name)
-        if wish.keeps_out == "writers":
+        if needs.keeps_out == "writers":
             session.loader.keep_out_writers(table.name)
         if self.synonym and any(self.synonym.fields):
             source = TableSource(self.synonym, session.connection, table, session.workspace)
@@ -83,7 +83,7 @@ class TableTarget(Target):
             guides = {column.name.upper(): column.format for column in source.columns}
         else:
             self.columns, names = list(table.columns), field_names([column.name for column in table.columns])
-            guides = {name.upper(): format for name, format in wish.formats.items()}
+            guides = {name.upper(): format for name, format in needs.formats.items()}
         self.slots = tuple(
             session.engine.types.slot(column, name, guides.get(name.upper()))
             for column, name in zip(self.columns, names, strict=True)
@@ -161,7 +161,7 @@ class TableTarget(Target):
         self.session.loader.keep_out_writers(self.table_name)
         return committed
 
-    def _described(self, wish: Wish) -> Table:
+    def _described(self, needs: TargetNeeds) -> Table:
         session, name = self.session, self.table_name
         if not self.synonym and (table := session.catalog.describe(name)):
             return table
@@ -171,12 +171,12 @@ class TableTarget(Target):
             if session.engine.create_commits and session.driver.in_transaction and not may_commit:
                 message = f"creating {name} would commit the open transaction; COMMIT WORK, or create it earlier"
                 raise FexError(Code.LOAD_REFUSED, message)
-            keys = [each.lower() for each in wish.keys]
+            keys = [each.lower() for each in needs.keys]
             columns = [
                 Column(each.lower(), _roomy(format, key=each.lower() in keys), missing=True)
-                for each, format in wish.formats.items()
+                for each, format in needs.formats.items()
             ]
-            session.catalog.create(name, columns, [wish.surrogate.lower()] * bool(wish.surrogate))
+            session.catalog.create(name, columns, [needs.surrogate.lower()] * bool(needs.surrogate))
             self._created_for_good = session.engine.create_commits
             if keys:
                 session.loader.index(name, [each for each in columns if each.name in keys])

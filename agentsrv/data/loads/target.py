@@ -16,7 +16,7 @@ from fexlang.nodes import Name
 from fexlang.synonyms.model import Synonym
 
 
-class Wish(Struct, frozen=True):
+class TargetNeeds(Struct, frozen=True):
     """What a load asks of its target."""
 
     formats: Mapping[str, Format]
@@ -80,7 +80,7 @@ class Target(ABC):
         return [at for at, slot in enumerate(self.slots) if not (slot.missing or slot.filled or at in known)]
 
     @abstractmethod
-    def turn(self, wish: Wish) -> AbstractContextManager[None]:
+    def turn(self, needs: TargetNeeds) -> AbstractContextManager[None]:
         """Waits for other loads. What is changed within is kept only if all goes well."""
 
     @abstractmethod

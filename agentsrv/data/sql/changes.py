@@ -22,7 +22,7 @@ from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.requests import load_request
-from agentsrv.data.loads.target import Target, Wish, after, stored
+from agentsrv.data.loads.target import Target, TargetNeeds, after, stored
 from agentsrv.data.loads.truncating.files import defer_file
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.steps import fresh_name
@@ -97,7 +97,7 @@ def _change_table(change: Change, target: Target) -> int:
         try:
             # An emptying would miss the rows that another transaction is adding. Any other statement that is sent
             # needs no lock on the whole table, and one that is worked out here takes it.
-            stack.enter_context(target.turn(Wish(formats, keeps_out="writers" if change.empties else "nobody")))
+            stack.enter_context(target.turn(TargetNeeds(formats, keeps_out="writers" if change.empties else "nobody")))
         except FexError as refusal:
             if refusal.code != Code.LOAD_REFUSED or (count := send_without_undo(change, target)) is None:
                 raise
@@ -129,7 +129,9 @@ def _rewrite_file(change: Change, target: FileTarget, context: Context) -> int:
     rows = changed_rows(change, context, host)
     sources = dict(workspace.lineage.sources)
     names = [column.name for column in change.source.columns]
-    with target.turn(Wish({names[slot]: _needed_format(rows, slot, context) for slot in rows.formats if rows.count})):
+    with target.turn(
+        TargetNeeds({names[slot]: _needed_format(rows, slot, context) for slot in rows.formats if rows.count})
+    ):
         workspace.lineage.sources = sources  # to learn a file's layout is not to take rows from it
         refuse_changed_sources(workspace)
         return change_once(change, target, _FileChange(change, rows, target))

@@ -9,7 +9,7 @@ from aiohttp import web
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from agentsrv.server.answers import SAFE_HEADERS
-from agentsrv.server.web import pictures, wording
+from agentsrv.server.web import template_filters
 
 _HERE = Path(__file__).parent
 _ASSET_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -57,7 +57,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(asset=_address, pictures=pictures)
-    templates.filters.update(wording.FILTERS)
-    templates.tests.update(stored_name=wording.is_stored_name)
+    templates.globals.update(asset=_address, charts=charts)
+    templates.filters.update(template_filters.FILTERS)
+    templates.tests.update(stored_name=template_filters.is_stored_name)
     return templates

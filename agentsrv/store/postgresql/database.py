@@ -10,7 +10,7 @@ from sqlalchemy import Connection, create_engine
 
 from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
-from agentsrv.store import presence, schema
+from agentsrv.store import liveness, schema
 from agentsrv.store.database import BUSY_SECONDS, Database, Faults, Lease, Transaction
 from agentsrv.store.postgresql import lease, sharing
 from agentsrv.store.postgresql.connections import Connections, is_lost_connection
@@ -54,7 +54,7 @@ class PostgreSQL(Database):
         new = lease.RenewedLease(self, owner, on_lost, on_renewed)
         new.regain(lambda _: None)
         self.lease = new
-        presence.sweep(self.project)
+        liveness.sweep(self.project)
         return new
 
     def patiently(self, attempt: Callable[[], T]) -> T:

@@ -23,7 +23,7 @@ from sqlalchemy import Connection, literal_column, select, text
 
 from agentsrv.processes import Renewal
 from agentsrv.project.folder import Project
-from agentsrv.store import presence
+from agentsrv.store import liveness
 from agentsrv.store.database import Lease, Transaction
 from agentsrv.store.schema import supervisors
 
@@ -54,7 +54,7 @@ _LEAVE = "DELETE FROM supervisors WHERE owner = %s"
 def dead(project: Project, connection: Connection, owners: set[str]) -> set[str]:
     living = connection.execute(_LIVING.where(supervisors.c.owner.in_(owners))).all() if owners else []
     here = socket.gethostname()
-    return owners - {owner for owner, host in living if host != here or presence.is_locked(project, owner) is not False}
+    return owners - {owner for owner, host in living if host != here or liveness.is_locked(project, owner) is not False}
 
 
 def connected(connection: Connection) -> list[tuple[str, str]]:

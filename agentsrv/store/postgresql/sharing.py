@@ -9,7 +9,7 @@ import time
 from sqlalchemy import Connection
 
 from agentsrv.project.folder import Project
-from agentsrv.store import presence, workers
+from agentsrv.store import liveness, workers
 from agentsrv.store.database import Database
 from agentsrv.store.postgresql import lease
 from fexlang.errors import Code, FexError
@@ -29,7 +29,7 @@ def check_folder(database: Database, owner: str) -> None:
 
 def _fault(connection: Connection, project: Project, owner: str) -> str:
     others = [
-        (host, presence.is_locked(project, other)) for other, host in lease.connected(connection) if other != owner
+        (host, liveness.is_locked(project, other)) for other, host in lease.connected(connection) if other != owner
     ]
     if not others:
         return ""

@@ -4,7 +4,7 @@ import click
 
 from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROLES, Role
-from agentsrv.store.presence import make_state_folder
+from agentsrv.store.liveness import make_state_folder
 from agentsrv_client.cli.layout import local_time, print_json_list, print_table
 from agentsrv_client.cli.options import json_option, open_project, project_option
 

@@ -9,7 +9,7 @@ from fexlang.checking.calls import call_facts
 from fexlang.checking.commands import perhaps_made
 from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
 from fexlang.flows.faults import faults_in
-from fexlang.flows.nodes import Command, EachRows, FileAction, Run, Step
+from fexlang.flows.nodes import Command, EachRows, FileAction, RunProcedure, Step
 from fexlang.flows.reading import read_flow
 
 
@@ -27,7 +27,7 @@ def _step(step: Step) -> Iterator[Fact]:
     if isinstance(step.action, Command | FileAction):
         texts = (part.text for part in nodes.walk(step.action) if isinstance(part, nodes.Text))
         yield from perhaps_made(" ".join(texts), understood=False)
-    if isinstance(step.action, Run):
+    if isinstance(step.action, RunProcedure):
         name = step.action.name
         yield Needs("procedure", spelled(name), name.offset)
         yield from (Needs("synonym", hold, step.offset) for hold in step.action.using)

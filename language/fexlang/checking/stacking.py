@@ -5,8 +5,8 @@ import re
 from msgspec import Struct, structs
 
 from fexlang.checking.commands import CHECKS, perhaps_made
-from fexlang.checking.drafts import MAY_BE_PART, Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Findings
+from fexlang.checking.partial_text import MAY_BE_PART, Draft, DraftLine
 from fexlang.commands import FOCUS_COMMANDS, refusal
 from fexlang.errors import Code, FexError, Place
 from fexlang.stack import END_ALONE, Command, StackedLine, next_command

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from fexlang.checking.calls import call_facts
-from fexlang.checking.drafts import MOST_FAULTS
 from fexlang.checking.findings import Findings, Need, Needs, Report
+from fexlang.checking.partial_text import MOST_FAULTS
 from fexlang.checking.references import Surroundings, refuse_functions, resolve
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.listeners import is_listener, listener_of

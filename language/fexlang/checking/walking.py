@@ -9,9 +9,9 @@ from msgspec import Struct
 from fexlang import statements
 from fexlang.checking.calls import call_facts
 from fexlang.checking.commands import perhaps_made
-from fexlang.checking.drafts import Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Findings, Need
 from fexlang.checking.flows import flow_facts
+from fexlang.checking.partial_text import Draft, DraftLine
 from fexlang.checking.stacking import Stack
 from fexlang.checking.variables import Variables
 from fexlang.errors import Code, FexError, Place
@@ -204,7 +204,7 @@ class _Pass:
                 self._setting(*named(parameter))
             case statements.Shell(template):
                 self.walk.findings.made.update(perhaps_made(state.variables.expanded(template)[0], understood=False))
-            case statements.Run():
+            case statements.RunStack():
                 state.stack.run()
             case statements.Exit():
                 state.stack.finish(included=self.walk.included or bool(self.arriving and state.stack.branched))

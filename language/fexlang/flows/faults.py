@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.flows.nodes import Flow, Run, Step, Stop
+from fexlang.flows.nodes import Flow, RunProcedure, Step, Stop
 from fexlang.flows.timetable import schedule_faults
 
 
@@ -44,9 +44,9 @@ def _conflicts(step: Step) -> Iterator[str]:
         yield from (f"{clause} needs FOR EACH" for clause, given in clauses.items() if given)
     elif isinstance(step.action, Stop):
         yield "STOP and FAIL cannot be repeated with FOR EACH"
-    if step.result_rows and not isinstance(step.action, Run):
+    if step.result_rows and not isinstance(step.action, RunProcedure):
         yield "RESULT ROWS needs a procedure to run"
-    if isinstance(step.action, Run) and step.action.stored:
+    if isinstance(step.action, RunProcedure) and step.action.stored:
         if step.parallel:
             yield "a stored procedure runs in this one agent, so it cannot be PARALLEL"
         if step.action.queue:

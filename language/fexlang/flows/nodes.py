@@ -19,7 +19,7 @@ class Duration(Struct, frozen=True):
     """In seconds."""
 
 
-class Run(Struct, frozen=True):
+class RunProcedure(Struct, frozen=True):
     name: Expression
     stored: bool = False
     parameters: Pairs = ()
@@ -84,7 +84,9 @@ class Stop(Struct, frozen=True):
     fails: bool
 
 
-Action = Run | Set | Type | Command | FileAction | WaitForFiles | Wait | RaiseEvent | WaitForEvent | Mail | Stop
+Action = (
+    RunProcedure | Set | Type | Command | FileAction | WaitForFiles | Wait | RaiseEvent | WaitForEvent | Mail | Stop
+)
 
 
 class EachRows(Struct, frozen=True):
@@ -155,11 +157,11 @@ class Step(Struct, frozen=True):
 
     @property
     def is_stored(self) -> bool:
-        return isinstance(self.action, Run) and self.action.stored
+        return isinstance(self.action, RunProcedure) and self.action.stored
 
     @property
     def starts_child(self) -> bool:
-        return isinstance(self.action, Run) and not self.action.stored
+        return isinstance(self.action, RunProcedure) and not self.action.stored
 
     def variable(self, ending: str) -> str:
         """`&&LOAD_RC` for the step `load` and the ending `RC`."""

@@ -138,7 +138,7 @@ def _step(node: Any, text: str) -> flow.Step:
 def _action(node: Any) -> flow.Action:
     match kind_of(node):
         case "Run":
-            return flow.Run(_reference(node.name), stored=node.word.upper() == "EX")
+            return flow.RunProcedure(_reference(node.name), stored=node.word.upper() == "EX")
         case "Set":
             return flow.Set(_pairs(node.pairs))
         case "Type":

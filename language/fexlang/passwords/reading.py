@@ -157,7 +157,7 @@ class _Reader:
         if isinstance(step.iteration, flows.EachItem):
             self.reading.assignments.append(Assignment("&ITEM", self._value(step.iteration.items), is_field=True))
         match step.action:
-            case flows.Run(name, parameters=parameters, returned_from=returned):
+            case flows.RunProcedure(name, parameters=parameters, returned_from=returned):
                 callee = "".join(
                     part.text if isinstance(part, nodes.Text) else "*"
                     for part in nodes.walk(name)

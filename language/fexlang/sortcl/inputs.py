@@ -4,7 +4,7 @@ import posixpath
 
 from msgspec import structs
 
-from fexlang.sortcl import strays
+from fexlang.sortcl import non_records
 from fexlang.sortcl.expressions import Scope, count_in
 from fexlang.sortcl.job import Job, Section, table_in
 from fexlang.sortcl.layouts import derived_in, record_text, shown_fields
@@ -136,12 +136,12 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
     synonym.fields[record], rows.fields[RECORD] = f"ALIAS={LINE}, USAGE=A255V", Value(text=record)
     origin = _origin("", path, rows, lines_above)
     if section.filters and max(items, default=1) > 1:
-        rows.checks.append(strays.bare_line(record, items[max(items)], delimiter, frame, origin))
+        rows.checks.append(non_records.bare_line(record, items[max(items)], delimiter, frame, origin))
     figures = [value.text for value in rows.fields.values() if value.type in _CHECKED_TYPES]
     if is_csv and figures and not checks_numbers:
         column = writer.namer("IS_TOTALS")
-        columns[column] = strays.is_totals(record, figures)
-        rows.checks.append(strays.total_row(column, record, origin, section.head, writer))
+        columns[column] = non_records.is_totals(record, figures)
+        rows.checks.append(non_records.total_row(column, record, origin, section.head, writer))
     rows.select(alias_of(section, path) + "_read", {rows.order[0]: "ROW_NUMBER() OVER ()", **columns, record: record})
     return rows
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from agentsrv.data.connectors.text import cache, quick, undescribed
+from agentsrv.data.connectors.text import cache, quick, without_master
 from agentsrv.data.connectors.text.quick import blocks
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.sources.lookup import open_source
@@ -40,7 +40,7 @@ KINDS = {
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     monkeypatch.setattr(blocks, "_BLOCK", 400)
-    monkeypatch.setattr(undescribed, "SAMPLE_RECORDS", 2)
+    monkeypatch.setattr(without_master, "SAMPLE_RECORDS", 2)
 
 
 def random_rows(chance):

@@ -8,9 +8,9 @@ from msgspec import Struct
 from agentsrv.data.connectors.base import FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.text_writing import has_length, item_sql, refusal, text_synonym, write_lines
 from agentsrv.data.connectors.text.binary import binary_layout, is_binary
-from agentsrv.data.connectors.text.described import encoding_of, text_source
 from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.connectors.text.records import open_text
+from agentsrv.data.connectors.text.with_master import encoding_of, text_source
 from agentsrv.data.core.duckdb_session import literal, sql_of
 from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.core.types import Typed

@@ -7,9 +7,9 @@ from msgspec import Struct
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.text_writing import named_columns, typed_values, unique_names, write_lines
 from agentsrv.data.connectors.holds import synonym_for
-from agentsrv.data.connectors.text.described import encoding_of, text_source
 from agentsrv.data.connectors.text.json_records import Json
-from agentsrv.data.connectors.text.undescribed import described_source
+from agentsrv.data.connectors.text.with_master import encoding_of, text_source
+from agentsrv.data.connectors.text.without_master import inferred_source
 from agentsrv.data.core.duckdb_session import literal, sql_of
 from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.core.workspace import Workspace
@@ -57,7 +57,7 @@ class JsonFormat(FileFormat):
 
     def describe(self, file: InputFile, choices: Choices, workspace: Workspace) -> Source:
         layout = Json((), self._whole, choices.encoding)
-        return described_source(file, self._suffix, layout, choices.encoding, workspace)
+        return inferred_source(file, self._suffix, layout, choices.encoding, workspace)
 
     def writer(self, destination: Destination, workspace: Workspace) -> Writer:
         return self._writer

@@ -8,7 +8,7 @@ from msgspec import structs
 from agentsrv.data.connectors.text.decoding import Habits
 from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.source import TextSource
-from agentsrv.data.connectors.text.undescribed import typed_rows
+from agentsrv.data.connectors.text.without_master import typed_rows
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError

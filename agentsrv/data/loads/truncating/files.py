@@ -9,7 +9,7 @@ from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.layouts import FileLayout, layout_of
 from agentsrv.data.loads.once import empty
-from agentsrv.data.loads.target import Wish
+from agentsrv.data.loads.target import TargetNeeds
 from agentsrv.data.repeating.files import lasting_file
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.sources.lookup import open_source
@@ -28,7 +28,7 @@ def defer_file(target: FileTarget) -> int | None:
         scan = sql_of(open_source(target.name, workspace).scan())
         count = execute(workspace, f"SELECT count(*) FROM ({scan})").value()
         is_empty = not os.path.getsize(target.path)
-        return count, layout_of(target.name, target.found, Wish({}), target.context, empty=is_empty)
+        return count, layout_of(target.name, target.found, TargetNeeds({}), target.context, empty=is_empty)
 
     count, layout = run_reading(workspace, measure)
     if earlier:
@@ -57,10 +57,10 @@ class _KnownFile(FileTarget):
         super().__init__(truncation.name, truncation.target.found, truncation.target.path, context)
         self._known_layout = truncation.layout
 
-    def _layout(self, wish: Wish) -> FileLayout:
+    def _layout(self, needs: TargetNeeds) -> FileLayout:
         return self._known_layout
 
     def write_empty(self) -> None:
-        with self.turn(Wish({})):
+        with self.turn(TargetNeeds({})):
             self._old = self._no_rows()
             empty(self, self.workspace)

@@ -12,7 +12,7 @@ from agentsrv.data.core.truncations import Truncation
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.once import empty
-from agentsrv.data.loads.target import Target, Wish
+from agentsrv.data.loads.target import Target, TargetNeeds
 from agentsrv.data.sources.lookup import find
 from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
@@ -24,23 +24,23 @@ _LOAD = re.compile(
 )
 
 
-def turn_to_load(target: Target, wish: Wish, workspace: Workspace) -> AbstractContextManager[None]:
+def turn_to_load(target: Target, needs: TargetNeeds, workspace: Workspace) -> AbstractContextManager[None]:
     """The target's `turn`, at whose start it is emptied if a TRUNCATE has asked for that."""
     if not workspace.truncations.pending:
-        return target.turn(wish)
-    return _file_turn(target, wish) if isinstance(target, FileTarget) else _table_turn(target, wish, workspace)
+        return target.turn(needs)
+    return _file_turn(target, needs) if isinstance(target, FileTarget) else _table_turn(target, needs, workspace)
 
 
 @contextmanager
-def _file_turn(target: FileTarget, wish: Wish) -> Iterator[None]:
+def _file_turn(target: FileTarget, needs: TargetNeeds) -> Iterator[None]:
     truncations = target.workspace.truncations
     own = truncations.of_file(target.path)
     if own is None:
-        with target.turn(wish):
+        with target.turn(needs):
             yield
         return
     own.load_has_failed = True  # until it has succeeded
-    with target.turn(structs.replace(wish, drops_old_rows=True)):
+    with target.turn(structs.replace(needs, drops_old_rows=True)):
         with own.blamed():
             empty(target, target.workspace)
         yield
@@ -48,7 +48,7 @@ def _file_turn(target: FileTarget, wish: Wish) -> Iterator[None]:
 
 
 @contextmanager
-def _table_turn(target: Target, wish: Wish, workspace: Workspace) -> Iterator[None]:
+def _table_turn(target: Target, needs: TargetNeeds, workspace: Workspace) -> Iterator[None]:
     # Loads into files need no SQLAlchemy.
     from agentsrv.data.connectors.databases.pending_truncations import dependencies_if_any
     from agentsrv.data.loads.tables import TableTarget
@@ -69,7 +69,7 @@ def _table_turn(target: Target, wish: Wish, workspace: Workspace) -> Iterator[No
     workspace.truncations.commit_alone(workspace, lambda each: each in apart)
     due = [each for each in pending_tables(workspace) if each in due and each not in apart]
     try:
-        with target.turn(structs.replace(wish, keeps_out="writers") if due else wish):
+        with target.turn(structs.replace(needs, keeps_out="writers") if due else needs):
             for each in due:
                 if each.is_of(dependencies):
                     each.table = target.table_name  # as this connection names it

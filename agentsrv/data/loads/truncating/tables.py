@@ -8,7 +8,7 @@ from agentsrv.data.connectors.engines.schema import Dependencies, TableName
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.once import empty
 from agentsrv.data.loads.tables import TableTarget
-from agentsrv.data.loads.target import Wish
+from agentsrv.data.loads.target import TargetNeeds
 from agentsrv.data.requests.context import request_context
 from fexlang.errors import FexError
 
@@ -55,7 +55,7 @@ class TableTruncation(PendingTruncation):
             if session.catalog.describe(self.table) is None:  # another program has dropped it
                 return
             target = TableTarget(session, self.table, None, context)
-            with target.turn(Wish({})):
+            with target.turn(TargetNeeds({})):
                 empty(target, workspace)
             if session.driver.in_transaction:
                 self._uncommitted_at = position

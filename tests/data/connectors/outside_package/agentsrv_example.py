@@ -10,9 +10,9 @@ from agentsrv.data.connectors.engines.generic import Engine
 from agentsrv.data.connectors.engines.generic.driver import Driver
 from agentsrv.data.connectors.holds import synonym_for
 from agentsrv.data.connectors.text.cells import Cells
-from agentsrv.data.connectors.text.described import text_source
 from agentsrv.data.connectors.text.records import UTF_8, Record, numbered_lines
-from agentsrv.data.connectors.text.undescribed import described_source
+from agentsrv.data.connectors.text.with_master import text_source
+from agentsrv.data.connectors.text.without_master import inferred_source
 from agentsrv.data.core.duckdb_session import execute
 
 
@@ -48,7 +48,7 @@ class Pairs(FileFormat):
         return text_source(synonym, file, PairRows(len(synonym.segments[0].fields)), workspace)
 
     def describe(self, file, choices, workspace):
-        return described_source(file, "PAIRS", PairRows(), UTF_8, workspace)
+        return inferred_source(file, "PAIRS", PairRows(), UTF_8, workspace)
 
     def writer(self, destination, workspace):
         return PairWriter()

@@ -7,11 +7,11 @@ from msgspec import structs
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.delimited.writing import writer_for
 from agentsrv.data.connectors.text.delimited import Delimited
-from agentsrv.data.connectors.text.described import encoding_of, rows_option, sign_of, text_source, yes_option
 from agentsrv.data.connectors.text.fixed import CommaDollar
 from agentsrv.data.connectors.text.lines import Lines
 from agentsrv.data.connectors.text.records import Layout, open_text
-from agentsrv.data.connectors.text.undescribed import described_source
+from agentsrv.data.connectors.text.with_master import encoding_of, rows_option, sign_of, text_source, yes_option
+from agentsrv.data.connectors.text.without_master import inferred_source
 from agentsrv.data.core.workspace import Workspace
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
@@ -27,7 +27,7 @@ class DelimitedFormat(FileFormat):
 
     def describe(self, file: InputFile, choices: Choices, workspace: Workspace) -> Source:
         layout = Delimited(delimiter=choices.delimiter, skips_empty_rows=True, encoding=choices.encoding)
-        return described_source(file, "DFIX", layout, choices.encoding, workspace)
+        return inferred_source(file, "DFIX", layout, choices.encoding, workspace)
 
     def writer(self, destination: Destination, workspace: Workspace) -> Writer:
         return writer_for(destination)

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from agentsrv.data.connectors.base import Writer
 from agentsrv.data.connectors.formats.text_writing import item_sql, refusal, text_synonym, write_lines
-from agentsrv.data.connectors.text.described import sign_of
+from agentsrv.data.connectors.text.with_master import sign_of
 from agentsrv.data.core.duckdb_session import literal, sql_of
 from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.core.types import Typed, padded

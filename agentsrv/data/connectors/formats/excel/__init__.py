@@ -8,10 +8,10 @@ from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source
 from agentsrv.data.connectors.formats.excel.writing import Workbook
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.cells import Cells
-from agentsrv.data.connectors.text.described import rows_option, text_source, yes_option
 from agentsrv.data.connectors.text.headers import sample_of
 from agentsrv.data.connectors.text.records import Record
-from agentsrv.data.connectors.text.undescribed import described_source
+from agentsrv.data.connectors.text.with_master import rows_option, text_source, yes_option
+from agentsrv.data.connectors.text.without_master import inferred_source
 from agentsrv.data.core.file_versions import Version, version_of
 from agentsrv.data.core.workspace import Workspace
 from fexlang.destinations import Destination
@@ -34,7 +34,7 @@ class Excel(FileFormat):
         workspace.when_idle(_forget_sheets)
         if not choices.worksheet:
             remembered(workspace, file.version, ("cover", file.shown), bool, lambda: _warn_of_cover(file, workspace))
-        return described_source(file, "EXCEL", Sheet(name=choices.worksheet), choices.encoding, workspace)
+        return inferred_source(file, "EXCEL", Sheet(name=choices.worksheet), choices.encoding, workspace)
 
     def writer(self, destination: Destination, workspace: Workspace) -> Writer:
         return Workbook()

@@ -17,7 +17,7 @@ _MOST_AT_ONCE = 2
 _NO_RUN = Failure(Code.NOT_SUPPORTED, "outside a run, a profile cannot start runs, raise events or send mail")
 
 
-class Inquiries:
+class WorkerQueries:
     def __init__(self, supervisor: Supervisor, *, seconds: float) -> None:
         self._supervisor = supervisor
         self._seconds = seconds

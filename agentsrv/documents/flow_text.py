@@ -81,7 +81,7 @@ def pairs(given: flows.Pairs, *, parameters: bool = True) -> str:
 def action(done: flows.Action) -> str:
     """The action without what it hands over, which `handing` gives."""
     match done:
-        case flows.Run(name):
+        case flows.RunProcedure(name):
             return f"RUN {reference(name)}"
         case flows.Set(given):
             return f"SET {pairs(given, parameters=False)}"
@@ -111,7 +111,7 @@ def handing(step: flows.Step) -> list[str]:
     """What goes into the step and what comes out of it."""
     clauses = {"RESULTS": step.results, "RESULT ROWS": step.result_rows, "RESULT FILES": step.result_files}
     match step.action:
-        case flows.Run(_, _, parameters, using, variables, holds):
+        case flows.RunProcedure(_, _, parameters, using, variables, holds):
             renamed = {name: f"{own} AS {name}" for name, own in step.action.returned_from}
             names = [renamed.get(name, name) for name in variables]
             returned = ", ".join(names + [f"HOLD {renamed.get(name, name)}" for name in holds])
@@ -155,8 +155,8 @@ def options(step: flows.Step) -> list[str]:
         step.timeout and f"TIMEOUT {duration(step.timeout)}",
         step.optional and "OPTIONAL",
         step.no_checkpoint and "NO CHECKPOINT",
-        isinstance(step.action, flows.Run) and _clause("ON QUEUE", step.action.queue),
-        isinstance(step.action, flows.Run) and step.action.single_instance and "SINGLE INSTANCE",
+        isinstance(step.action, flows.RunProcedure) and _clause("ON QUEUE", step.action.queue),
+        isinstance(step.action, flows.RunProcedure) and step.action.single_instance and "SINGLE INSTANCE",
     )
     return [clause for clause in clauses if clause]
 

@@ -4,7 +4,7 @@ import os
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.commands.calls import BUILT_IN
-from agentsrv.agent.commands.table import HANDLERS
+from agentsrv.agent.commands.dispatch import HANDLERS
 from agentsrv.project.finder import PROCEDURE_ENDINGS
 from agentsrv.protocol import Term
 from fexlang.system_names import SYSTEM_NAMES

@@ -8,7 +8,7 @@ from agentsrv.project import confinement
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call, Term
 from agentsrv.service.calls import agent_name
-from agentsrv.service.inquiries import Inquiries
+from agentsrv.service.worker_queries import WorkerQueries
 from agentsrv.state import AgentState
 from agentsrv.store import agents
 from agentsrv.supervisor.supervisor import Supervisor
@@ -20,7 +20,7 @@ _MOST_SECONDS = 20
 class Terms:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._inquiries = Inquiries(supervisor, seconds=_MOST_SECONDS)
+        self._worker_queries = WorkerQueries(supervisor, seconds=_MOST_SECONDS)
 
     async def find(self, request: api.ListTerms) -> list[Term]:
         supervisor = self._supervisor
@@ -32,4 +32,4 @@ class Terms:
             finder = Finder(supervisor.project, state)
             confinement.check_every_meaning(request.source, finder, finder.application_root)
         call = Call(terms_of=request.source or "")
-        return (await self._inquiries.ask(call, time.time(), state, saved.secrets if saved else ())).terms
+        return (await self._worker_queries.ask(call, time.time(), state, saved.secrets if saved else ())).terms

@@ -1,4 +1,4 @@
-"""Cuts a procedure into the passages that use something: commands, steps and statements."""
+"""Cuts a procedure into the fragments that use something: commands, steps and statements."""
 
 import re
 from bisect import bisect_right
@@ -16,8 +16,8 @@ from agentsrv.documents.uses import READERS, Found, Role, guessed_uses, step_use
 from agentsrv.project.finder import hold_key
 from agentsrv.project.scripts import is_script
 from fexlang.applications import as_filedef
-from fexlang.checking.drafts import Draft, DraftLine
 from fexlang.checking.findings import UNKNOWN, Fact, Findings
+from fexlang.checking.partial_text import Draft, DraftLine
 from fexlang.checking.walking import Walk
 from fexlang.environment import parse_filedef
 from fexlang.errors import FexError, Place
@@ -71,7 +71,7 @@ _Path = tuple[str, int]
 """What a FILEDEF names, and its line."""
 
 
-class Passage:
+class Fragment:
     """A command is parsed only when its `uses` are asked for."""
 
     def __init__(self, document: Document, paths: dict[str, list[_Path]], piece: "_Piece") -> None:
@@ -113,7 +113,7 @@ def words_in(names: Iterable[str]) -> set[str]:
     return words | {UNKNOWN} if UNKNOWN in text else words
 
 
-def passages(document: Document, *, with_commands: bool = True) -> list[Passage]:
+def fragments(document: Document, *, with_commands: bool = True) -> list[Fragment]:
     """In the order of its lines. What it includes is left to the included procedure."""
     walk = Walk(document.file, lambda name, file: None)
     commands: list[Command] = []
@@ -129,7 +129,7 @@ def passages(document: Document, *, with_commands: bool = True) -> list[Passage]
             pieces.append(_Piece(line.word, line.source(document.file), list(_statement(line))))
     for index in document.procedure.flows:
         pieces += _flow(document.procedure.lines[index].source(document.file))
-    return sorted((Passage(document, paths, piece) for piece in pieces), key=lambda passage: passage.line)
+    return sorted((Fragment(document, paths, piece) for piece in pieces), key=lambda fragment: fragment.line)
 
 
 def may_call(text: str) -> bool:
@@ -218,9 +218,9 @@ def _written(name: str, line: int, document: Document) -> str:
     return found[0] if len(set(found)) == 1 else name.replace(UNKNOWN, "&...")
 
 
-def data_uses(found: list[Passage]) -> list[tuple[Use, str]]:
+def data_uses(found: list[Fragment]) -> list[tuple[Use, str]]:
     """Each with the part that it plays: source, lookup, iterator, target, or work file if it only passes data on."""
-    uses = [use for passage in found for use in passage.uses if use.role not in ("calls", "extends")]
+    uses = [use for fragment in found for use in fragment.uses if use.role not in ("calls", "extends")]
     read = {ANSWER_SET, *(use.written.upper() for use in uses if use.role != "writes")}
     kept = {use.written.upper() for use in uses if use.is_kept}
     passing = {ANSWER_SET, *(use.written.upper() for use in uses if use.role == "writes")} & read - kept

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING
 from agentsrv.protocol import Status
 from agentsrv.store import journal, late_masking, result_files, runs, work_files
 from agentsrv.store.database import Database, Transaction
-from agentsrv.supervisor.inspection import holds_secret
+from agentsrv.supervisor.result_secrets import holds_secret
 from agentsrv.supervisor.tree import Tree
 from fexlang.errors import Code, FexError
 from fexlang.secrets import Secrets
 
 if TYPE_CHECKING:
-    from agentsrv.supervisor.run import Run
+    from agentsrv.supervisor.run import SupervisedRun
     from agentsrv.supervisor.supervisor import Supervisor
 
 _log = logging.getLogger(__name__)
 
 
-def is_due(run: "Run") -> bool:
+def is_due(run: "SupervisedRun") -> bool:
     """For a top run whose outcome is settled."""
     return bool(run.began and not run.supervisor.lease.lost and (run.tree.has_late_secret or _leaves_files(run)))
 
 
-async def protect(run: "Run") -> None:
+async def protect(run: "SupervisedRun") -> None:
     """Before its end is recorded, and so before any resume. A fault here does not change how it ended."""
     supervisor, tree = run.supervisor, run.tree
     try:
@@ -49,7 +49,7 @@ async def protect_abandoned(database: Database) -> None:
         _log.warning("an interrupted run may have left a secret in clear: %s", error)
 
 
-async def reopen(run: "Run") -> list[str]:
+async def reopen(run: "SupervisedRun") -> list[str]:
     """At a resume's start. Gives the secrets that the earlier runs declared."""
     supervisor, tree = run.supervisor, run.tree
     if tree.is_in_clear:
@@ -64,7 +64,7 @@ async def reopen(run: "Run") -> list[str]:
     return secrets
 
 
-def _leaves_files(run: "Run") -> bool:
+def _leaves_files(run: "SupervisedRun") -> bool:
     assert run.outcome
     return run.outcome.status is not Status.SUCCEEDED and not run.tree.is_in_clear
 

@@ -9,7 +9,7 @@ from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call
 from agentsrv.service import calls
-from agentsrv.service.inquiries import Inquiries
+from agentsrv.service.worker_queries import WorkerQueries
 from agentsrv.store import agents
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import FexError
@@ -22,7 +22,7 @@ class LookUp:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._project = supervisor.project
-        self._inquiries = Inquiries(supervisor, seconds=_PROFILE_SECONDS)
+        self._worker_queries = WorkerQueries(supervisor, seconds=_PROFILE_SECONDS)
 
     async def finder_for(self, request: api.SubmitRun) -> Finder | None:
         """None if only the run can tell: the path depends on what its profiles do, or they are broken."""
@@ -39,13 +39,13 @@ class LookUp:
         try:
             if not _may_change_path(profile, finder):
                 return finder
-            outcome = await self._inquiries.ask(Call(profile=profile, rehearsal=True), time.time())
+            outcome = await self._worker_queries.ask(Call(profile=profile, dry_run=True), time.time())
         except FexError:
             return None  # a broken profile fails the run, and so reaches the history and the failure mail
         return Finder(self._project, outcome.applications) if outcome.applications else None
 
 
 def _may_change_path(profile: str | None, finder: Finder) -> bool:
-    """Most profiles cannot, and need not be rehearsed to find that out."""
+    """Most profiles cannot, and need no dry run to find that out."""
     texts = (read_text(path, finder.project.relative(path)) for path in finder.profiles(profile))
     return any(map(_MAY_CHANGE_PATH.search, texts))

@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 
-from agentsrv.documents import spelling
+from agentsrv.documents import flow_text
 from agentsrv.documents.catalog import Document
 from agentsrv.documents.diagram import Arrow, Box, Diagram, Kind
-from agentsrv.documents.passages import Passage
+from agentsrv.documents.fragments import Fragment
 from fexlang import statements
 from fexlang.errors import FexError
 from fexlang.procedure import Line, jump_targets
@@ -27,13 +27,13 @@ _Way = tuple[int, str]
 """The index of a line that may come next, and the test that leads there."""
 
 
-def chain_diagram(document: Document, found: list[Passage]) -> Diagram:
+def chain_diagram(document: Document, found: list[Fragment]) -> Diagram:
     lines = document.procedure.lines
     numbers = [line.number for line in lines]
     boxes: dict[int, Box] = {}
-    for passage in found:
-        if box := _box(passage, document):
-            boxes.setdefault(bisect_left(numbers, passage.line), box)
+    for fragment in found:
+        if box := _box(fragment, document):
+            boxes.setdefault(bisect_left(numbers, fragment.line), box)
     ways = _Ways(document)
     order = list(ways.boxes_from(0, boxes, most=len(boxes)))
     positions = {index: position for position, index in enumerate(order)}
@@ -49,18 +49,18 @@ def chain_diagram(document: Document, found: list[Passage]) -> Diagram:
     return Diagram("", tuple(boxes[index] for index in order), tuple(arrows))
 
 
-def _box(passage: Passage, document: Document) -> Box | None:
-    where, note = (f"line {passage.line}",), document.comment_above(passage.line)
-    if call := next((use for use in passage.uses if use.role == "calls"), None):
+def _box(fragment: Fragment, document: Document) -> Box | None:
+    where, note = (f"line {fragment.line}",), document.comment_above(fragment.line)
+    if call := next((use for use in fragment.uses if use.role == "calls"), None):
         word, _, waiting = call.how.partition(", ")
         kind: Kind = "stored" if word == "EX" else "include" if word == "-INCLUDE" else "agent"
-        rows = tuple(f"FOR EACH ROW IN {use.written}" for use in passage.uses if use.role == "iterates over")
+        rows = tuple(f"FOR EACH ROW IN {use.written}" for use in fragment.uses if use.role == "iterates over")
         application, _, name = call.written.rpartition("/")
         lines = (f"{word} in {application}" if application else word, *rows)
         return Box(name, kind, "", lines, (waiting,) if waiting else (), where, note, repeats=bool(rows))
-    if passage.word == "EX" and (built_in := _BUILT_IN.search(passage.source.text)):
+    if fragment.word == "EX" and (built_in := _BUILT_IN.search(fragment.source.text)):
         return Box(built_in[1].upper(), "action", details=where, note=note)
-    if load := next((use for use in passage.uses if use.is_kept and use.how != "CREATE SYNONYM"), None):
+    if load := next((use for use in fragment.uses if use.is_kept and use.how != "CREATE SYNONYM"), None):
         return Box(load.written, "data", lines=(load.how,), details=where, note=note)
     return None
 
@@ -122,7 +122,7 @@ class _Ways:
             case statements.Goto(label):
                 yield from self._to(label, index, "")
             case statements.If(jumps, otherwise):
-                tests = [spelling.expression(test) for test, _ in jumps]
+                tests = [flow_text.expression(test) for test, _ in jumps]
                 for test, (_, label) in zip(tests, jumps, strict=True):
                     yield from self._to(label, index, test)
                 yield from self._to(otherwise or ("CONTINUE",), index, _otherwise(tests))

@@ -38,14 +38,14 @@ HANDLERS = {
 }
 _COUNTING = ("TABLE", "MATCH", "MODIFY")
 _READ_NO_ROWS = ("FILEDEF", "SET")
-_REHEARSED = {"EX", "APP", "FILEDEF", "FILTER", "SET"}
+_DONE_IN_A_DRY_RUN = {"EX", "APP", "FILEDEF", "FILTER", "SET"}
 _WRITE_NO_FILE = {"ENGINE", "DEFINE", "JOIN", "?", "WHENCE", "CHECK"}
 
 
 def run_command(agent: Agent, command: Command) -> None:
-    if (rehearsal := agent.run.rehearsal) and command.word not in _REHEARSED:
+    if (dry_run := agent.run.dry_run) and command.word not in _DONE_IN_A_DRY_RUN:
         if command.word not in _WRITE_NO_FILE:
-            rehearsal.pass_over_effect()
+            dry_run.pass_over_effect()
         return
     if command.word in _COUNTING:
         agent.count({})  # after a failure, those of the command before must not pass for this one's

@@ -1,11 +1,11 @@
-"""Going through the profiles without their side effects, only to learn the application path that they leave."""
+"""Runs the profiles without their side effects, only to learn the application path that they leave."""
 
 
 class Undecided(BaseException):
-    """What follows may depend on something that a rehearsal does not do."""
+    """What follows may depend on something that a dry run does not do."""
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self) -> None:
         self._files_may_differ = False
 

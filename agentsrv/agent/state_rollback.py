@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, msgpack, structs
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
-from agentsrv.agent.flows.watched import Item, Watched
+from agentsrv.agent.flows.total_tracking import Item, Watched
 from agentsrv.agent.link import refuse_large
 from agentsrv.messages import Recall, Record
 from agentsrv.state import AgentState, Hold

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from agentsrv import api
 from agentsrv.durations import seconds_between
-from agentsrv.server.web.wording import mark
+from agentsrv.server.web.template_filters import mark
 
 _LEAST_PERCENT = 0.8
 _NARROW_DIAGRAM, _WIDE_DIAGRAM = 620, 900

@@ -44,7 +44,7 @@ class Description(Struct, Generic[_Layout], frozen=True):
     total_line: int = 0
 
 
-def described_source(
+def inferred_source(
     input: InputFile, suffix: str, given: Delimited | Json | Cells, encoding: str, workspace: Workspace
 ) -> TextSource:
     """`given` is the layout as far as it is known without reading the file. The synonym gets the `suffix`."""
