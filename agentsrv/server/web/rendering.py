@@ -9,7 +9,7 @@ from aiohttp import web
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from agentsrv.server.answers import SAFE_HEADERS
-from agentsrv.server.web import template_filters
+from agentsrv.server.web import charts, template_filters
 
 _HERE = Path(__file__).parent
 _ASSET_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
