@@ -54,7 +54,7 @@ PageSize = Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)]
 
 
 def choose_result(run: int, wanted: str, known: list[tuple[int, str]]) -> int:
-    """Its index among the runs and names that are `known`. The run's own comes before those of its descendants.
+    """Find a result's index among the `known` runs and names. The run's own comes before its descendants'.
 
     A result may be asked for in any letter case, and without its ending.
     """

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 
 def seconds_between(started: datetime, ended: datetime | None) -> float:
-    """Until now, if it has not ended."""
+    """Count the seconds from start to end, or until now if it has not ended."""
     return max(((ended or datetime.now(UTC)) - started).total_seconds(), 0)
 
 

@@ -1,4 +1,4 @@
-"""How `messages` travel.
+"""Encodes the messages between a supervisor and its workers as frames with a length, for their sockets.
 
 A worker has two sockets, so that an answer or a cancel never queues behind work. Each message is one frame.
 

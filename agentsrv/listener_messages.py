@@ -9,12 +9,12 @@ from msgspec import Struct
 
 
 def is_under(path: str, other: str) -> bool:
-    """Whether it is the other path, or goes on from it."""
+    """Whether a path is the other one, or goes on from it."""
     return not other or path == other or path.startswith((f"{other}/", f"{other}["))
 
 
 def shown_path(location: bytes) -> str:
-    """As the store and the log have it."""
+    """Decode a file's path as the store and the log have it."""
     return location.decode(errors="backslashreplace")
 
 
@@ -35,12 +35,12 @@ class TakenFile(Struct, frozen=True):
         return shown_path(self.location)
 
     def has_trigger_of(self, other: "TakenFile") -> bool:
-        """Go by the time alone, which a copy of the project keeps."""
+        """Whether both have the same trigger file, going by its time alone, which a copy of the project keeps."""
         return not (self.trigger_stamp and other.trigger_stamp) or self.trigger_stamp[-1] == other.trigger_stamp[-1]
 
 
 class UsedFile(Struct, frozen=True):
-    """One that is used up, and is still to be discarded."""
+    """A file that is used up, and is still to be discarded."""
 
     listening: int
     file: TakenFile
@@ -79,7 +79,7 @@ class Begun(Struct):
 
 
 class Take(_Request):
-    """Answered with a `Taken`."""
+    """Take files for a listening. Answered with a `Taken`."""
 
     listening: int
     at_work: AtWork
@@ -96,7 +96,7 @@ class Taken(Struct):
 
 
 class Reopen(_Request):
-    """A resumed iteration goes on with the rows that it had stored."""
+    """Says that a resumed iteration goes on with the rows that it had stored."""
 
     procedure: str
 
@@ -110,7 +110,7 @@ class EndReading(_Request):
 
 
 class UseUp(_Request):
-    """The command that read their files has committed the rows. Answered with a list of `UsedFile`."""
+    """Use up listenings' files, once the command that read them has committed. Answered with a list of `UsedFile`."""
 
     listenings: list[int]
 
@@ -121,7 +121,7 @@ class Discarded(_Request):
 
 
 class Note(_Request):
-    """A `load` is about to commit, or a load, step or child has `failed`. It concerns the listenings begun so far."""
+    """Says that a `load` is about to commit, or a load, step or child has `failed`, for the listenings begun so far."""
 
     path: str
     kind: Literal["load", "failed"]
@@ -133,17 +133,17 @@ class EndLoad(_Request):
 
 
 class Checkpoint(_Request):
-    """A resume will not repeat the work done so far under that path."""
+    """Says that a resume will not repeat the work done so far under that path."""
 
     path: str
 
 
 class HasListened(_Request):
-    """Answered with whether anything under the top run, or under one that it resumes, has listened."""
+    """Ask whether anything under the top run, or under one that it resumes, has listened."""
 
 
 class Finish(_Request):
-    """The top run is about to succeed. Answered with a `Finishing`."""
+    """Says that the top run is about to succeed. Answered with a `Finishing`."""
 
 
 class Finishing(Struct):

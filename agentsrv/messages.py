@@ -44,7 +44,7 @@ class Cancel(Message):
 
 
 class Accepted(Message):
-    """The child of a `Submit` that asked to be told is queued."""
+    """Says that the child of a `Submit` that asked to be told is queued."""
 
     ticket: int
     run: int
@@ -80,7 +80,7 @@ class Submit(Message):
 
 
 class Found(Message):
-    """The run's procedure, after `to_find`. Answered with a `failure` if a single instance of it is running."""
+    """Name the procedure found for `to_find`. Answered with a `failure` if a single instance of it is running."""
 
     path: str
     procedure: str
@@ -109,19 +109,19 @@ class Record(Message):
 
 
 class Recall(Message):
-    """Answered with the journal's `entry` at that position, if there is one."""
+    """Read the journal at a position. Answered with its `entry`, if there is one."""
 
     position: str
 
 
 class RecallMany(Message):
-    """Answered with an `entry` that maps each position to its entry or None. Large entries are left out."""
+    """Read many positions. Answered with an `entry` that maps each to its entry or None, leaving out large ones."""
 
     positions: list[str]
 
 
 class ListEntries(Message):
-    """Answered with an `entry` that maps the first positions with that prefix, beyond `after`, to their entries."""
+    """List the first journal entries with that prefix, beyond `after`. Answered with an `entry` that maps them."""
 
     prefix: str
     after: str
@@ -133,7 +133,7 @@ class Reopen(Message):
 
 
 class BeginTry(Message):
-    """Answered, in `values`, with the `number` of a retry or a resume: the next, or 0 if no entry is `lasting`."""
+    """Number a retry or a resume. Answered in `values` with the next `number`, or 0 if no entry is `lasting`."""
 
     is_resume: bool = False
     path: str = ""
@@ -162,7 +162,8 @@ class RaiseEvent(Message):
 
 
 class TakeEvent(Message):
-    """Answered with the `values` of the oldest such event that the top run has not taken, once there is one.
+    """Wait for the oldest such event that the top run has not taken. Answered with its `values`.
+
     It counts if it was raised since the top run began, or up to `since` seconds before that."""
 
     name: str
@@ -172,13 +173,13 @@ class TakeEvent(Message):
 
 
 class AboutListeners(Message):
-    """Answered with an `entry`, as its request says."""
+    """Carry a request about listeners' files. Answered with an `entry`, as that request says."""
 
     request: ListenerRequest
 
 
 class Mask(Message):
-    """Answered with these `values`, every secret in them masked."""
+    """Mask every secret in these `values`. Answered with the masked ones."""
 
     values: dict[str, str]
 
@@ -193,7 +194,7 @@ class KeepResult(Message):
 
 
 class HistoryLimit(Struct, frozen=True):
-    """A value in the store lies between two numbers, or holds one of some texts. A missing one always passes."""
+    """A filter on history: a value lies between two numbers, or holds one of some texts. A missing one passes."""
 
     column: str
     least: int | float | None = None
@@ -202,7 +203,7 @@ class HistoryLimit(Struct, frozen=True):
 
 
 class ReadHistory(Message):
-    """Answered with an `entry` of some rows of ETLLOG or ETLSTATS, and in `values` the id of the `last` of them."""
+    """Read rows of ETLLOG or ETLSTATS. Answered with them as an `entry`, and in `values` the id of the `last`."""
 
     synonym: str
     after: int
@@ -210,7 +211,7 @@ class ReadHistory(Message):
 
 
 class CountCores(Message):
-    """In a cluster. Answered, in `values`, with the `cores` of the workers of that queue, or of the run's own."""
+    """Count the cores of a queue's workers, or of the run's own, in a cluster. Answered with `cores` in `values`."""
 
     queue: str
 
@@ -284,7 +285,7 @@ class StepChanged(Message):
 
 
 class Waiting(Message):
-    """The agent does no work until its next `TakeSlot` is answered."""
+    """Give up the slot: the agent does no work until its next `TakeSlot` is answered."""
 
 
 class Urgent(Message):
@@ -294,7 +295,7 @@ class Urgent(Message):
 
 
 class GraceBegan(Message):
-    """A flow's ON ERROR steps have `GRACE_SECONDS` from now."""
+    """Says that a flow's ON ERROR steps have `GRACE_SECONDS` from now."""
 
 
 class AgentFreed(Message):

@@ -1,4 +1,4 @@
-"""What a supervisor, its template and its workers share about processes."""
+"""Kills workers' sessions, and defines what a supervisor and its template tell each other."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 5.0
 
 
 class Renewal(NamedTuple):
-    """A supervisor's lease has been renewed. The times are monotonic."""
+    """Word that a supervisor's lease has been renewed. The times are monotonic."""
 
     pause_at: float
     """When its workers must be paused, if no other renewal has come."""

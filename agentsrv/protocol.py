@@ -66,7 +66,7 @@ class Failure(Struct, frozen=True):
 
 
 class Window(Struct, frozen=True, array_like=True):
-    """The rows of one iteration share a `key`. With a `width`, only so many are admitted at a time, in their order."""
+    """Groups one iteration's rows by a `key`. With a `width`, only so many are admitted at a time, in their order."""
 
     key: int
     width: int = 0

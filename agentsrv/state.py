@@ -86,7 +86,7 @@ class SessionItem(Struct, frozen=True):
 
 
 class AgentState(Struct, omit_defaults=True):
-    """Every field is an immutable value or a dict of them, which the methods rely on."""
+    """An agent's state. Every field is an immutable value or a dict of them, which the methods rely on."""
 
     globals: dict[str, Value] = {}
     """By name, with its `&&`."""

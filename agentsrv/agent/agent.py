@@ -75,7 +75,7 @@ class Agent:
         """Those of the stored-procedure steps that led here."""
 
     def branch(self, state: AgentState) -> "Agent":
-        """The same agent for a step, which has its own thread or turn and can be stopped alone."""
+        """Make a view of this agent for a step, which has its own thread or turn and can be stopped alone."""
         branch = Agent(self.run, state, CancelScope())
         branch.counts, branch.codes = self.counts, dict(self.codes)
         branch.step_path = self.step_path
@@ -85,7 +85,7 @@ class Agent:
         return branch
 
     def timed_out(self) -> TimedOut:
-        """Whose timeout is stopping this work, unless a cancel has overruled it."""
+        """Tell whether the run's or a step's timeout is stopping this work. A cancel overrules both."""
         if self.run.was_cancelled:
             return None
         if self.run.timed_out:
@@ -194,7 +194,7 @@ class Agent:
         self._unshadow(codes)
 
     def _unshadow(self, names: Iterable[str]) -> None:
-        """A procedure may preset &LINES or &RETCODE, but a command's own figure always shows afterwards."""
+        """Drop the locals of these names, so that a command's own &LINES or &RETCODE shows over a preset one."""
         for frame in self.frames:
             for name in names:
                 frame.locals.pop(name, None)

@@ -9,11 +9,11 @@ _REPEAT_SECONDS = 0.05
 
 
 class Cancelled(BaseException):
-    """Not an `Exception`, so that no handler of errors can swallow it."""
+    """Raised in cancelled work. It is not an `Exception`, so that no handler of errors can swallow it."""
 
 
 class CancelScope:
-    """One thread's work. It stops at its next `check`, or when the call that it is blocked in is interrupted."""
+    """Cancels one thread's work, at its next `check` or by interrupting the call that it is blocked in."""
 
     def __init__(self) -> None:
         self.cancelled = False

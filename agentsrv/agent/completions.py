@@ -11,7 +11,7 @@ from fexlang.system_names import SYSTEM_NAMES
 
 
 def terms_of(source: str, agent: Agent) -> list[Term]:
-    """The fields of a source; with none, all other names."""
+    """List a source's fields or, given no source, all the other names that the agent knows."""
     if source:
         return _fields(source, agent)
     state, finder = agent.state, agent.finder

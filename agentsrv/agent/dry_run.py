@@ -2,7 +2,7 @@
 
 
 class Undecided(BaseException):
-    """What follows may depend on something that a dry run does not do."""
+    """Ends a dry run where what follows may depend on something that it does not do."""
 
 
 class DryRun:

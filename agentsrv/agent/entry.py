@@ -1,4 +1,4 @@
-"""The way into a run's procedure: profiles, its text, its parameters."""
+"""Starts a run's procedure: runs the profiles, finds the text and passes the parameters."""
 
 import os
 from collections.abc import Mapping
@@ -83,7 +83,7 @@ class Entry:
             self.has_run_profiles = True
 
     def _find_procedure(self) -> None:
-        """What is otherwise done when the run is submitted."""
+        """Find and check the procedure, where that was not done when the run was submitted."""
         agent, call, finder = self._agent, self._call, self._agent.finder
         path = os.path.normpath(finder.procedure(call.procedure))
         if call.to_find != "anywhere":

@@ -49,7 +49,7 @@ class Lifetime:
         return finished
 
     def _attempt(self, stage: Callable[[], None]) -> None:
-        """However a stage fails, that becomes the outcome."""
+        """Run one stage, and make any failure of it the run's outcome."""
         try:
             stage()
         except Cancelled:

@@ -1,4 +1,4 @@
-"""An agent's line to its supervisor, and the background loop on which all its waiting is done."""
+"""An agent's connection to its supervisor, and the background loop on which all its waiting is done."""
 
 import asyncio
 import itertools
@@ -16,7 +16,7 @@ MOST_KEPT_MEGABYTES = 64
 
 
 def refuse_large(what: str, value: Struct) -> None:
-    """For what the supervisor would have to hold and store."""
+    """Raise if a value is too large for the supervisor to hold and store."""
     if len(msgpack.encode(value)) > MOST_KEPT_MEGABYTES << 20:
         message = f"{what} would take more than {MOST_KEPT_MEGABYTES} MB; keep data in HOLD files, not in variables"
         raise FexError(Code.LIMIT_EXCEEDED, message)
@@ -40,7 +40,7 @@ class Link(asyncio.Protocol):
         threading.Thread(target=self.loop.run_forever, name="link", daemon=True).start()
 
     def send(self, report: Report) -> None:
-        """From any thread. It blocks while the supervisor is behind, which bounds what a run can queue up."""
+        """Send a report, from any thread. It blocks while the supervisor is behind, which bounds the backlog."""
         data = frames.frame(report)
         with self._sending:
             try:
@@ -54,7 +54,9 @@ class Link(asyncio.Protocol):
         accepted: Callable[[], object] | None = None,
         timed_out: Callable[[], object] | None = None,
     ) -> Answer:
-        """If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that.
+        """Send a request and wait for its answer.
+
+        If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that.
 
         `timed_out` is asked then whether a timeout is the cause.
         An event that was taken all the same is returned in spite of the cancel, since no other wait can have it now.
@@ -79,7 +81,7 @@ class Link(asyncio.Protocol):
             raise
 
     def tell(self, request: Request) -> None:
-        """From any thread. The answer is ignored."""
+        """Send a request from any thread, and ignore its answer."""
         self.send(messages.Ask(next(self._tickets), request))
 
     async def demand(self, request: Request) -> Answer:

@@ -47,7 +47,7 @@ def in_every_spelling(agent: Agent, reader: Reader, parameters: Mapping[str, Val
 
 
 def check_client_parameters(agent: Agent, reader: Reader, parameters: Mapping[str, Value]) -> None:
-    """A misspelt parameter would otherwise leave a -DEFAULT in force, unnoticed."""
+    """Report parameters that the procedure never mentions: a misspelt one would leave a -DEFAULT in force."""
     programs, complete = programs_read(agent, reader)
     mentioned = {name.upper(): name for program in programs for name in program.variables}
     indexed = tuple(

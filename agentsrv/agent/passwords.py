@@ -28,7 +28,7 @@ _of_children: dict[tuple[str, ...], Reach] = {}
 
 
 def declare_at_start(agent: "Agent") -> None:
-    """Before the profiles run, since they may set what the procedure uses."""
+    """Declare a run's passwords before its profiles run, since they may set what the procedure uses."""
     run, call = agent.run, agent.run.call
     if call.profile_files is None:
         reach, own = _reach_of_top_run(agent)
@@ -47,7 +47,7 @@ def declare_at_start(agent: "Agent") -> None:
 
 
 def declare_for(frame: "Frame") -> None:
-    """As it starts to read a procedure or an included file."""
+    """Declare the passwords of a procedure or an included file that a frame starts to read."""
     agent, text = frame.agent, frame.reader.program.text
     reach = agent.run.reach
     if text not in reach.by_text:
@@ -64,7 +64,7 @@ def declare_for(frame: "Frame") -> None:
 
 
 def declare_given(frame: "Frame", variables: Mapping[str, Value]) -> None:
-    """For parameters, a row's fields, and the globals that a procedure finds."""
+    """Declare the passwords among parameters, a row's fields, or the globals that a procedure finds."""
     if found := frame.passwords:
         frame.agent.run.hide(_given(found, variables))
 
@@ -85,7 +85,7 @@ def _given(found: "Passwords", variables: Mapping[str, Value]) -> list[str]:
 
 
 def _reach_of_top_run(agent: "Agent") -> tuple[Reach, SourceFile | None]:
-    """With the file of its procedure, if that can be found before the profiles have run."""
+    """Find the files that a top run reaches, and its procedure's if that can be found before the profiles run."""
     call, sources = agent.run.call, sources_of(agent.project)
     own = source_file(TEXT_FILE, call.text.removeprefix("\ufeff")) if call.text is not None else None
     with suppress(FexError):  # the run reports it
@@ -101,7 +101,7 @@ def _reach_of_top_run(agent: "Agent") -> tuple[Reach, SourceFile | None]:
 
 
 def _of_parameters(reach: Reach, own: SourceFile | None, parameters: Mapping[str, Value]) -> list[str]:
-    """A client's. They are stored, and so must be known even if the procedure never starts."""
+    """Find the passwords in a client's parameters, which are stored even if the procedure never starts."""
     named = [plain(value).strip() for name, value in parameters.items() if is_password_name(name)]
     values = [text for text in named if len(text) >= SHORTEST]
     if parameters and own and any(file.has_sign for file in reach.files):

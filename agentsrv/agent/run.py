@@ -1,4 +1,4 @@
-"""What all the threads of one run share."""
+"""A run inside its worker: the state that its threads share, and the starting of its children."""
 
 import asyncio
 import itertools
@@ -94,29 +94,29 @@ class AgentRun:
             self.claims.note_news()
 
     async def reopen(self) -> None:
-        """At a resume's start."""
+        """Reopen the top run at a resume's start, and take over its secrets."""
         in_force().add(*msgpack.decode((await self.link.demand(Reopen())).entry or b"", type=list[str]))
 
     def position_for_launch(self) -> str:
         return f"~{self.id}.{next(self._launches)}"
 
     def hide(self, passwords: Iterable[str]) -> None:
-        """Also one that the configuration has, which may have another value by the time of a resume."""
+        """Declare passwords as secrets, even the configuration's, which may have changed by the time of a resume."""
         for password in set(filter(None, passwords)) - self._hidden:
             self._hidden.add(password)
             in_force().add(password)
             self.link.send(Secret(password))
 
     def hide_passwords_of(self, state: AgentState) -> None:
-        """For state that comes back from the store: the run that declared them has ended."""
+        """Declare the connections' passwords in stored state, since the run that declared them has ended."""
         self.hide(password for url in state.connections.values() for password in url_passwords(url))
 
     def demand(self, request: Request) -> Answer:
-        """From any thread but the link's. A cancel does not end this, so it is for what is answered promptly."""
+        """Block on a request, from any thread but the link's. No cancel ends this, so the answer must be prompt."""
         return asyncio.run_coroutine_threadsafe(self.link.demand(request), self.link.loop).result()
 
     async def ask_journal(self, request: Request) -> Answer:
-        """A step is not recorded before its writes are committed, or a resume would skip work that was rolled back."""
+        """Send a journal request. A record waits for the step's commit, or a resume would skip rolled-back work."""
 
         refuse_large("what the flow records", request)
 
@@ -160,7 +160,7 @@ def _under_way(calls: dict[asyncio.Task[None], Launch]) -> list[str]:
 
 
 class Refused(BaseException):
-    """The run may not start, because another holds its lock."""
+    """Raised when the run may not start, because another holds its lock."""
 
     def __init__(self, error: FexError) -> None:
         self.error = error
@@ -189,6 +189,6 @@ def holds_to_return(
 
 
 def failure_of(outcome: Outcome, procedure: str) -> FexError:
-    """Why a child did not succeed, as an error of its parent."""
+    """Turn a child's failed outcome into an error of its parent."""
     failure = outcome.error or Failure(Code.RETURN_CODE_SET, f"{procedure} {outcome.status.replace('_', ' ')}")
     return failure.as_error(outcome.return_code or failure.code)

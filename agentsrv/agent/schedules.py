@@ -14,7 +14,7 @@ _MOST_HOLIDAYS = 100_000
 
 
 def scheduled_parameters(frame: Frame, name: str) -> dict[str, Value]:
-    """By today's text, so that a fix applies to a resume."""
+    """Work out a SCHEDULE's WITH values from today's text, so that a fix applies to a resume."""
     if not frame.reader.program.flows:
         return {}
     flow, source = flow_at(frame, frame.reader.program.flows[0])
@@ -31,7 +31,7 @@ def scheduled_parameters(frame: Frame, name: str) -> dict[str, Value]:
 
 
 def holidays_in(source: str, frame: Frame) -> list[date]:
-    """The values of the first date field; if there is none, those of the first field."""
+    """Read the dates in a source's first date field or, if it has none, in its first field."""
     from agentsrv.data.connectors.holds import held_columns, row_count
     from agentsrv.data.rows import pipe_of, read_rows
     from agentsrv.data.selection import select_rows

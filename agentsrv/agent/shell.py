@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.1
 
 
 def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int, str]:
-    """The exit status and, with `capture`, the standard output. All output goes to the log."""
+    """Run a shell line, logging its output. Return the exit status and, with `capture`, the standard output."""
     script, values = prepare(line)
     agent.truncations.commit_alone(agent)
     note_change(agent)
@@ -79,7 +79,7 @@ class _Stream:
         self._unfinished = ""
 
     def add(self, data: bytes) -> None:
-        """Empty data ends the stream."""
+        """Log the whole lines in a program's next output. Empty data ends the stream."""
         text = self._decode(data, final=not data)
         if self._captured is not None and self._size <= MAXIMUM_CAPTURE:
             self._size += len(text)

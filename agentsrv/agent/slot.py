@@ -14,7 +14,7 @@ _IDLE_SECONDS = 1.0
 
 
 class Slot:
-    """Used on the link's loop only, apart from `urgent`, `when_idle` and `release_resources`."""
+    """Takes and gives up the run's slot. Only `urgent`, `when_idle` and `release_resources` work off the loop."""
 
     def __init__(self, link: Link, sessions: Sessions) -> None:
         self._link = link
@@ -34,7 +34,7 @@ class Slot:
             self._timer = self._link.loop.call_later(_PAUSE_SECONDS, self.offer)
 
     async def enter(self) -> None:
-        """Counts as a user even if it is cancelled, so `leave` always follows."""
+        """Wait for the slot. The caller counts as a user even if it is cancelled, so `leave` always follows."""
         self.enter_unslotted()
         async with self._asking:
             if not self._held:
@@ -46,7 +46,7 @@ class Slot:
                 self._held = True
 
     def enter_unslotted(self) -> None:
-        """For a procedure that will only clean up and end."""
+        """Count as a user without waiting for the slot, for a procedure that will only clean up and end."""
         self._users += 1
         if self._timer:
             self._timer.cancel()
@@ -65,7 +65,7 @@ class Slot:
             self._link.send(Waiting())
 
     def let_go(self) -> bool:
-        """As `offer`, but if this is true the caller must tell the supervisor at once."""
+        """Give the slot up if nothing is using it. If this is true, the caller must tell the supervisor at once."""
         if self._users or not self._held:
             return False
         self._held = False
@@ -92,7 +92,7 @@ class Slot:
 
     @contextmanager
     def resources_in_use(self) -> Iterator[None]:
-        """For a wait in the middle of a request, whose temporary tables must last."""
+        """Keep the resources through a wait in the middle of a request, whose temporary tables must last."""
         self._resource_users += 1
         try:
             yield

@@ -1,4 +1,4 @@
-"""Lets a resume in a named agent start from the state that the failed run found, although that run's was saved."""
+"""Rolls a named agent's state back, for a resume, to what the failed run started with."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ class Difference(Struct):
 
 class Undoing:
     def __init__(self, agent: Agent) -> None:
-        """Made once the profiles have run, since they do not run again."""
+        """Undo an earlier try's changes, and note the state. Call it after the profiles, which do not run again."""
         self._agent = agent
         self._disputed = Difference([], AgentState(), AgentState())
         """What both an earlier try and a later run of the agent have changed."""
@@ -65,7 +65,7 @@ class Undoing:
 
 
 class _Guarded(Watched[Item]):
-    """Stops the run if it reads a disputed value. It may well assign one."""
+    """A mapping that stops the run if it reads a disputed value. The run may well assign one."""
 
     def __init__(self, values: Mapping[str, Item], disputed: set[str]) -> None:
         super().__init__(values, {})
@@ -108,7 +108,7 @@ def _value(part: Part, state: AgentState) -> Any:
 
 
 def _is_same(part: Part, *states: AgentState) -> bool:
-    """A HOLD file keeps its name in every folder that it is linked into."""
+    """Whether two states agree on a part. HOLD files compare by name, which they keep in every folder."""
     one, other = (
         structs.replace(value, path=os.path.basename(value.path)) if isinstance(value, Hold) else value
         for value in (_value(part, state) for state in states)

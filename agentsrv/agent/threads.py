@@ -28,7 +28,7 @@ class LoopTask(Generic[T]):
         self._jobs.put(job)
 
     def wait(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Returns only when the coroutine has ended, also after a cancel."""
+        """Run the coroutine, and do handed jobs until it has ended, also after a cancel."""
         with self._scope.interruptible(lambda: self._loop.call_soon_threadsafe(self._cancel)):
             self._loop.call_soon_threadsafe(self._start, work)
             while job := self._jobs.get():

@@ -43,7 +43,7 @@ class WorkFolder:
 
     @property
     def journal_folder(self) -> Path:
-        """It may not exist. Work that is no run, such as looking up holidays, uses its own folder."""
+        """The journal's folder, which may not exist. Work that is no run, such as finding holidays, uses its own."""
         return self._project.journal_folder(self._journal) if self._journal else self.path
 
     def new_journal_file(self, ending: str) -> Path:
@@ -51,11 +51,11 @@ class WorkFolder:
         return self.journal_folder / f"{self._run}-{next(self._serial)}{ending}"
 
     def versions_folder(self, file: str) -> Path:
-        """Where the versions of a procedure are noted that rows run in its place."""
+        """The folder that notes which versions of a procedure rows run in its place."""
         return self.journal_folder / "versions" / digest_of(os.path.normpath(file))
 
     def drop_versions(self, file: str) -> None:
-        """The top run's own work has written the procedure, so its rows are to run the new text."""
+        """Forget a procedure's versions once the top run has rewritten it, so that rows run the new text."""
         shutil.rmtree(self.versions_folder(file), ignore_errors=True)
 
     @property
@@ -63,7 +63,7 @@ class WorkFolder:
         return bool(self._journal) and self.journal_folder.is_dir()
 
     def share(self) -> None:
-        """A flow's steps, children or journal may now refer to any of the files made so far."""
+        """Mark all files so far as shared: a flow's steps, children or journal may now refer to any of them."""
         self._unshared = set()
 
     def discard(self, hold: Hold) -> None:
@@ -75,7 +75,7 @@ class WorkFolder:
                 os.unlink(path)
 
     def linked(self, hold: Hold, folder: Path) -> Hold:
-        """The same HOLD file under another owner's folder. One that the user has placed stays where it is."""
+        """Link a HOLD file into another owner's folder. One that the user has placed stays where it is."""
         path = Path(self._project.absolute(hold.path))
         if path.parent == folder or not path.is_relative_to(self._project.state_folder):
             return hold

@@ -1,4 +1,4 @@
-"""Word of waiting runs, sent through Celery.
+"""Tells a cluster's workers, through Celery, that runs are waiting.
 
 A message says only that a run waits in a queue, and the worker that gets it claims one in the store. If more wait, that
 worker sends a message in turn. So one that the broker holds will do for any number, and one too many costs a look.
@@ -54,7 +54,7 @@ def address_of(settings: Cluster, root: Path) -> Address:
 
 
 class Broker:
-    """`key` keeps this cluster's queues apart from all others on the broker."""
+    """A cluster's broker. `key` keeps this cluster's queues apart from all others on it."""
 
     def __init__(self, address: Address, key: str) -> None:
         self._url, self.tls = address
@@ -124,7 +124,7 @@ class Courier:
         self._faults: set[str] = set()
 
     def send(self, queue: str, *, unended: int | None = None) -> None:
-        """Unless the broker holds one that nobody has taken yet.
+        """Send a message for a queue, unless the broker holds one that nobody has taken yet.
 
         Runs go by while the thread connects, so no more messages are kept due than there are `unended` runs.
         """
@@ -137,7 +137,7 @@ class Courier:
             self._changed.notify()
 
     def close(self) -> None:
-        """It blocks."""
+        """Stop the sending thread, and block a short while for it to end."""
         with self._changed:
             self._closed = True
             self._changed.notify()

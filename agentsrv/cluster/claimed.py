@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ClaimedRun(SupervisedRun):
-    """Made with a slot in hand."""
+    """A run that this worker has claimed from a queue. It is made with a slot in hand."""
 
     supervisor: "WorkerSupervisor"
 

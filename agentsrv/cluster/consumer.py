@@ -25,7 +25,7 @@ class Consumer:
         ready: Callable[[], object],
         ended: Callable[[], object],
     ) -> None:
-        """All three are called on the thread. If `delivered` returns false, no message comes until `resume`."""
+        """Start the thread, which makes all callbacks. If `delivered` is false, no message comes until `resume`."""
         self._ended = ended
         application = broker.application()
         application.conf.update(
@@ -61,12 +61,12 @@ class Consumer:
         return self._worker.consumer.connection is not None
 
     def resume(self) -> None:
-        """After a lost connection Celery does so by itself."""
+        """Take messages again. After a lost connection Celery does so by itself."""
         consumer = self._worker.consumer
         consumer.call_soon(lambda: consumer.task_consumer and consumer.task_consumer.consume())
 
     def close(self) -> None:
-        """It blocks, but not for a broker that is down."""
+        """Stop the Celery worker. It blocks, but not for a broker that is down."""
         self._worker.consumer.call_soon(_terminate)
         self._thread.join(_STOP_SECONDS)
 

@@ -78,7 +78,7 @@ class SentRun(SupervisedRun):
             self.supervisor.loop.call_later(1, self._pass_stop_on)
 
     def conclude(self, reply: Reply) -> None:
-        """Its end has been recorded elsewhere."""
+        """End the run here with its host's reply. Its end has been recorded elsewhere."""
         if self.outcome:
             return
         self.outcome, tree = structs.replace(reply.outcome, run=self.id), self.tree

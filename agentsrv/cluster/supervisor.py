@@ -96,7 +96,7 @@ class ClusterSupervisor(Supervisor):
     def write_and_tidy(
         self, operation: Callable[[Transaction], T], done: Callable[[T | FexError], None], *, sync: bool
     ) -> None:
-        """The placements whose replies have been read go in the same commit, and so cost none of their own."""
+        """Write an operation, and in the same commit remove the placements whose replies have been read."""
         read, self._read = self._read, []
 
         def both(transaction: Transaction) -> T:
@@ -131,7 +131,7 @@ class ClusterSupervisor(Supervisor):
         return adopted
 
     async def _end_working_runs(self, grace: float, hurry: asyncio.Event) -> None:
-        """A server's runs go on without it. Any other supervisor's end with it, as on one machine."""
+        """Stop the runs that were sent, as on one machine, unless this is a server: its runs go on without it."""
         for run in [] if self.serving else [run for run in self.sent.values() if run.is_top]:
             run.stop(STOPPED)
         await super()._end_working_runs(grace, hurry)
@@ -195,7 +195,7 @@ class ClusterSupervisor(Supervisor):
 
 
 def _topic(key: Key) -> str:
-    """A notice has little room."""
+    """Shorten a key to a checksum, since a notice has little room."""
     return str(zlib.crc32(ascii(key).encode()))
 
 

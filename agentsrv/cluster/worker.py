@@ -38,7 +38,7 @@ class WorkerSupervisor(ClusterSupervisor):
         self.slots.on_free = self._fill
 
     async def work(self, stop: asyncio.Event, hurry: asyncio.Event) -> None:
-        """Until `stop`, and then until its runs have ended or `hurry`."""
+        """Claim and do runs until `stop`, and then go on until they have ended or `hurry`."""
         await self.check_broker()
         await self.read(workers.check_key)  # before it can claim a run
         ready, has_ended = asyncio.Event(), asyncio.Event()
@@ -86,7 +86,7 @@ class WorkerSupervisor(ClusterSupervisor):
                 return fault
 
     async def _drain(self, hurry: asyncio.Event) -> None:
-        """Its runs' own children are still taken, since no other worker may be left to."""
+        """Let the runs at work end. Their own children are still claimed, since no other worker may be left to."""
         self.description.draining = True
         _log.info("draining: the runs at work go on to their end; another signal interrupts them now")
         self.writer.write(partial(workers.enter, owner=self.owner, worker=self.description), lambda _: None)
@@ -116,7 +116,7 @@ class WorkerSupervisor(ClusterSupervisor):
         return self.slots.has_free and not self.description.draining and not self.lease.lost
 
     def _fill(self) -> None:
-        """A slot that falls free waits for no message: the commit that ends one run claims the next."""
+        """Use a free slot without waiting for a message: the commit that ends one run claims the next."""
         if self._found_nothing:
             self._resume()
         elif self._has_room and self.slots.take():
@@ -128,7 +128,7 @@ class WorkerSupervisor(ClusterSupervisor):
             self._consumer.resume()
 
     def _delivered(self, queue: str) -> bool:
-        """On Celery's thread."""
+        """Hand a message from Celery's thread to the loop, and tell whether there is room for more."""
         has_more_room: Future[bool] = Future()
         self.loop.call_soon_threadsafe(lambda: has_more_room.set_result(self._take(queue)))
         return has_more_room.result()
@@ -146,7 +146,7 @@ class WorkerSupervisor(ClusterSupervisor):
     def _claim(
         self, announced: str | None = None, *, own_only: bool = False, parents: Collection[int] = ()
     ) -> asyncio.Future[bool]:
-        """With a slot in hand, and for a message if its queue is `announced`."""
+        """Claim a run for the slot in hand. `announced` is the queue whose message prompted this, if any."""
         found: asyncio.Future[bool] = self.loop.create_future()
 
         def stored(claim: claims.Claim | FexError | None) -> None:

@@ -131,7 +131,7 @@ class _Ways:
                 yield index + 1, ""
 
     def _to(self, label: Template, index: int, test: str) -> Iterator[_Way]:
-        """A label that a variable names may be any that fits."""
+        """Yield the ways to a label. One that a variable names may be any that fits."""
         if all(isinstance(part, str) for part in label):
             name = "".join(map(str, label)).upper()
             targets = [index + 1] if name == "CONTINUE" else self.labels.get(name, [])

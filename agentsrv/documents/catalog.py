@@ -95,21 +95,21 @@ class Document:
         return start if any(map(str.strip, islice(self.lines, start))) else line - 1
 
     def shown(self, text: str) -> str:
-        """Some of its text, fit to print: on one line, and with no secret of the configuration or of a URL."""
+        """Make some of its text fit to print: on one line, and with no secret of the configuration or of a URL."""
         return printable(self.catalog.mask.secrets.mask(text) if self.catalog.mask else text)
 
     @cached_property
     def shown_lines(self) -> list[str]:
-        """Those of the file, with no password."""
+        """The file's lines, with passwords masked."""
         mask = self.catalog.mask
         return lines_of(mask.text(self.path, self.file_text)) if mask and self.catalog.as_written else self.file_lines
 
 
 class Catalog:
-    """It reads each file once, so make a new one for each question."""
+    """Reads a project's procedures and synonyms. It reads each file once, so make a new one for each question."""
 
     def __init__(self, project: Project, mask: SourceMask | None, *, as_written: bool = False) -> None:
-        """Each text is masked as it is read, unless `as_written`: a search must not miss a name that a mask hides."""
+        """Mask each text as it is read, unless `as_written`: a search must not miss a name that a mask hides."""
         self.as_written = as_written
         self.project = project
         self.mask = mask
@@ -120,7 +120,7 @@ class Catalog:
 
     @cached_property
     def paths(self) -> list[str]:
-        """Of every procedure, profile and synonym. A walk of the project alone would not enter a linked application."""
+        """List every procedure, profile and synonym, also in linked applications, which a walk would not enter."""
         return files_in([str(self.project.root), *filter(os.path.islink, self.finder.folders())])
 
     def named(self, name: str) -> Document:
@@ -146,7 +146,7 @@ class Catalog:
         return self._found[key]
 
     def called(self, name: str, caller: Document) -> Document | None:
-        """None if it cannot be found or read."""
+        """Read the procedure that a caller names. None if it cannot be found or read."""
         path = self.find("procedure", name, caller.folder)
         try:
             return self.at(path) if path else None
@@ -154,7 +154,7 @@ class Catalog:
             return None
 
     def master(self, path: str | None) -> Synonym | None:
-        """None for a data file, and for a Master File that cannot be read."""
+        """Parse a synonym. None for a data file, and for a Master File that cannot be read."""
         if not path or not path.lower().endswith(".mas"):
             return None
         access = access_file_of(path)
@@ -164,7 +164,7 @@ class Catalog:
             return None
 
     def fields(self, path: str | None) -> list[str] | None:
-        """Their names in capitals; None if there is no Master File, since then only a run reads the data."""
+        """List a synonym's field names in capitals. None with no Master File, since then only a run reads the data."""
         master = self.master(path)
         if master is None or is_cluster(master):
             return None
@@ -182,7 +182,7 @@ class Catalog:
         return {field_name(item.strip('" ')) for line in lines for item in re.split("[,;|\t]", line)}
 
     def has_field(self, path: str | None, field: str) -> bool | None:
-        """None if only a run can tell."""
+        """Whether a source has the field. None if only a run can tell."""
         if path not in self._fields:
             self._fields[path] = self.fields(path) or self.titles(path)
         names = self._fields[path]
@@ -190,6 +190,6 @@ class Catalog:
 
 
 def _prose(lines: list[str]) -> str:
-    """Without the rules that frame a comment, and without DataMigrator's bookkeeping."""
+    """Join comments' text, without the rules that frame it and without DataMigrator's bookkeeping."""
     comments = (_RULE.sub("", found[1][:1000]) for line in lines if (found := _COMMENT.match(line)))
     return " ".join(filter(None, comments))

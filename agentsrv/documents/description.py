@@ -29,7 +29,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d
 
 
 def description(top: Document) -> str:
-    """Only a fault in the first procedure's flow is raised; one in another's is told in its place."""
+    """Write a procedure's page. Only a fault in its own flow is raised; one in another's is told in its place."""
     title = top.flow.title if top.flow else ""
     documents, blocks = [top], []
     for document in documents:  # which grows
@@ -74,7 +74,7 @@ class _Section:
         yield from self.table("Data", ("Part", "Name", "Where", "How", "Lines", "Comment"), self._data())
 
     def table(self, heading: str, titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-        """Without the columns that are empty."""
+        """Write a Markdown table under a heading, without the columns that are empty."""
         if listed := list(rows):
             columns = [(title, "---", *cells) for title, *cells in zip(titles, *listed, strict=True) if any(cells)]
             yield f"{self.level} {heading}"
@@ -84,7 +84,7 @@ class _Section:
         return _MARKUP.sub(r"\\\g<0>", self.document.shown(text).strip())
 
     def code(self, *texts: str) -> str:
-        """A table's cell ends at a bar even inside code, so what holds one, or a backtick, is given as plain text."""
+        """Format texts as code, but as plain text if they hold a backtick or a bar, which would end a table's cell."""
         shown = filter(None, (self.document.shown(text).strip() for text in texts))
         return "<br>".join(self.text(text) if re.search("[|`]", text) else f"`{text}`" for text in shown)
 

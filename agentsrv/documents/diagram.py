@@ -83,7 +83,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def printable(text: str) -> str:
-    """On one line, and without the control characters that a terminal would obey and XML cannot hold."""
+    """Put text on one line, without the control characters that a terminal would obey and XML cannot hold."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 

@@ -44,7 +44,7 @@ class FieldFinder:
         self.names.discard("")
 
     def may_touch(self, fragment: Fragment) -> bool:
-        """False if the text alone shows that `in_fragment` would find nothing, and that it never spells the field."""
+        """Whether a fragment's text spells the field, or leaves it open that `in_fragment` would find something."""
         if fragment.word not in ("TABLE", "DEFINE", "JOIN"):
             return True
         text = fragment.source.text.upper()

@@ -72,7 +72,7 @@ def duration(length: flows.Duration) -> str:
 
 
 def pairs(given: flows.Pairs, *, parameters: bool = True) -> str:
-    """A parameter that is a local of the callee is written without its ampersand."""
+    """Spell `name = value` pairs. A parameter that is a local of the callee is written without its ampersand."""
     return ", ".join(
         f"{name[1:] if parameters and name[1] != '&' else name} = {expression(value)}" for name, value in given
     )
@@ -175,7 +175,7 @@ def _comparison(test: nodes.Compare, word: str) -> str:
 
 
 def _chain(node: Expression) -> str:
-    """The parts of one quoted string with variables in it share its offset, and become that string again."""
+    """Spell a chain of operators. Parts that share an offset were one quoted string, and become that again."""
     links: list[tuple[str, Expression]] = []
     while isinstance(node, nodes.Binary) and node.right.offset != node.offset:
         links.append((node.operator, node.right))

@@ -72,7 +72,7 @@ _Path = tuple[str, int]
 
 
 class Fragment:
-    """A command is parsed only when its `uses` are asked for."""
+    """A command, step or statement that uses something. A command is parsed only when its `uses` are asked for."""
 
     def __init__(self, document: Document, paths: dict[str, list[_Path]], piece: "_Piece") -> None:
         self.word = piece.word
@@ -91,7 +91,7 @@ class Fragment:
 
     @cached_property
     def words(self) -> set[str]:
-        """At least those of the names and paths in its `uses`."""
+        """Its words in capitals: at least those of the names and paths in its `uses`."""
         if self._found is None:
             text = _COMPARED.sub("", self.source.text.upper())
         else:
@@ -107,14 +107,14 @@ class _Piece(Struct):
 
 
 def words_in(names: Iterable[str]) -> set[str]:
-    """In capitals. UNKNOWN is one too, if it is part of any."""
+    """Split names into words, in capitals. UNKNOWN is one too, if it is part of any."""
     text = " ".join(names).upper()
     words = set(_WORD.findall(text))
     return words | {UNKNOWN} if UNKNOWN in text else words
 
 
 def fragments(document: Document, *, with_commands: bool = True) -> list[Fragment]:
-    """In the order of its lines. What it includes is left to the included procedure."""
+    """Cut a procedure into fragments, in the order of its lines. What it includes is left to the included one."""
     walk = Walk(document.file, lambda name, file: None)
     commands: list[Command] = []
     walk.findings.commands = commands
@@ -144,7 +144,7 @@ def may_call(text: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _uses_of(word: str, text: str) -> list[Found]:
-    """The phrases that stop the parser are left out, as in a check, and read by their plain signs."""
+    """Find what a command uses. Phrases that stop the parser are left out, and read by their plain signs."""
     if word in READERS:
         with suppress(FexError):
             return abridged_uses(word, text)
@@ -172,7 +172,7 @@ def _statement(line: Line) -> Iterator[Found]:
 
 
 def _flow(block: Source) -> Iterator[_Piece]:
-    """The header, and then each step."""
+    """Cut a flow into pieces: the header, and then each step."""
     try:
         flow = read_flow(block.text)
     except FexError:
@@ -198,7 +198,7 @@ def _filedefs(commands: list[Command]) -> Iterator[tuple[str, _Path]]:
 
 
 def _placed(found: Found, source: Source, document: Document, paths: dict[str, list[_Path]]) -> Use:
-    """Some offsets are those of the phrase, which may start on a line before the name."""
+    """Make a use with its line. Some offsets are those of the phrase, which may start on a line before the name."""
     name, start = found.name.strip(), max(found.offset, 0)
     spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.I).search(source.text, start)
     line = source.place_of(spelled.start() if spelled else start).line
@@ -219,7 +219,7 @@ def _written(name: str, line: int, document: Document) -> str:
 
 
 def data_uses(found: list[Fragment]) -> list[tuple[Use, str]]:
-    """Each with the part that it plays: source, lookup, iterator, target, or work file if it only passes data on."""
+    """Pair each use of data with its part: source, lookup, iterator, target, or work file if it only passes data on."""
     uses = [use for fragment in found for use in fragment.uses if use.role not in ("calls", "extends")]
     read = {ANSWER_SET, *(use.written.upper() for use in uses if use.role != "writes")}
     kept = {use.written.upper() for use in uses if use.is_kept}

@@ -144,7 +144,7 @@ class _Search:
         return hits
 
     def field(self, field: str) -> list[Hit]:
-        """Of that name in any synonym."""
+        """Find the uses of a field of that name in any synonym."""
         paths = [each.path for each in self._holding({field.upper()}, self.synonym_files)]
         paths += filter(
             None, (self.catalog.find("synonym", name, "") for name in self.catalog.finder.names(data_endings()))
@@ -172,7 +172,7 @@ class _Search:
         return hits
 
     def mentions(self, word: str) -> Iterator[Hit]:
-        """Such as in a -SET, a shell line, a line that no run reaches, a piece of a request, or a Master File."""
+        """Find a word's bare mentions, as in a -SET, a shell line, an unreached line, part of a request or a Master."""
         pattern = re.compile(rf"(?<![\w&]){re.escape(word)}(?!\w)", re.IGNORECASE)
         own_files = (each for each in self.synonym_files if stem(each.path) != word.upper())
         for document in (*self.documents, *own_files):
@@ -202,18 +202,18 @@ class _Search:
             yield self._hit(most if touch.certain else "run time", "field", (document, fragment, use), indirect)
 
     def _calling(self, document: Document) -> Iterator[Fragment]:
-        """Without the commands that work on data."""
+        """Yield the fragments that may call a procedure, leaving out the commands that work on data."""
         found = self._fragments(document) if may_call(document.text) else fragments(document, with_commands=False)
         return (fragment for fragment in found if fragment.word == "EX" or fragment.word not in READERS)
 
     def _data_uses(self, documents: Iterable[Document], may_matter: Callable[[Fragment], bool]) -> Iterator[_Place]:
-        """`may_matter` judges by the text, and spares the other fragments the parser."""
+        """Yield the uses of synonyms. `may_matter` judges by the text, and spares the other fragments the parser."""
         for document in documents:
             for fragment in filter(may_matter, self._fragments(document)):
                 yield from ((document, fragment, use) for use in fragment.uses if use.kind == "synonym")
 
     def _uses(self, name: str, others: set[str]) -> Iterator[_Place]:
-        """Of a synonym, of its file or table, and of the `others`."""
+        """Yield the uses of a synonym, of its file or table, and of the `others`."""
         path = self.catalog.find("synonym", name, "") if "/" in name else None
         files, tables = self._other_names(name)
         # A -SET may put the name together, but only for one that exists is it worth reading every procedure.
@@ -256,7 +256,7 @@ class _Search:
         return set(found[1:])
 
     def _hosts(self, synonym: str) -> set[str]:
-        """Those whose requests may name its fields. A JOIN stays in force for later procedures."""
+        """Name the synonyms whose requests may name this one's fields. A JOIN stays in force for later procedures."""
         hosts = self._clusters(stem(synonym))
         for _, fragment, use in self._uses(synonym, set(hosts)):
             if use.role == "looks up" and fragment.word == "JOIN":
@@ -311,12 +311,12 @@ def _supplied(kind: str, among: Iterable[tuple[Document, Fragment]]) -> Iterator
 
 @lru_cache(maxsize=4096)
 def _searchable(text: str) -> str:
-    """In capitals, and without the lines that can name no data."""
+    """Put text in capitals, without the lines that can name no data."""
     return _NO_DATA.sub("", text.upper())
 
 
 def _fits(pattern: str, name: str, known: bool) -> bool:
-    """A name that is all variable fits anything, but says nothing of something that is not `known` to exist."""
+    """Whether a name fits one with variables in it. One that is all variable fits only what is `known` to exist."""
     if UNKNOWN not in pattern or not (known or pattern.strip(UNKNOWN)):
         return False
     return fnmatchcase(name, glob.escape(pattern).replace(UNKNOWN, "*"))

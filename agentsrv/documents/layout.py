@@ -58,7 +58,7 @@ def _points(text: str | None, height: float) -> list[Point]:
 
 
 def _worth_routing(boxes: int, arrows: Sequence[Arrow]) -> list[int]:
-    """Graphviz's time grows steeply with the rows that arrows pass, so in a huge diagram the longest are left out.
+    """Choose the arrows to route. Graphviz slows steeply with the rows they pass, so a huge diagram loses its longest.
 
     One arrow into each box is always kept: the one that settles its row.
     """

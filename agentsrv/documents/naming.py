@@ -1,4 +1,4 @@
-"""Holds names to the patterns of the configuration."""
+"""Checks names against the patterns under `[names]` in the configuration."""
 
 import os
 import re

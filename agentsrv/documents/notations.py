@@ -58,7 +58,7 @@ def _class(box: Box) -> str:
 
 
 def _for_mermaid(text: str) -> str:
-    """Mermaid reads HTML, Markdown, mathematics and directives inside a label, so all signs become entities.
+    """Escape a label: Mermaid reads HTML, Markdown, mathematics and directives in it, so all signs become entities.
 
     It looks for the `$$` of mathematics after it has read those, so a space of no width parts the two.
     """
@@ -67,6 +67,6 @@ def _for_mermaid(text: str) -> str:
 
 
 def _for_dot(*lines: str) -> str:
-    """Graphviz reads entities and backslashes even inside quotes."""
+    """Quote and escape a label, since Graphviz reads entities and backslashes even inside quotes."""
     escaped = (printable(line[:1000]).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
     return '"' + "\\n".join(escaped) + '"'

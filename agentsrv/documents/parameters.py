@@ -49,7 +49,7 @@ class Parameter(Struct):
 
 
 def parameters(document: Document) -> list[Parameter]:
-    """Those of the procedure and of what it includes, in the order in which they are first met."""
+    """List the parameters of a procedure and of what it includes, in the order in which they are first met."""
     reader = _Reader()
     reader.read(document, depth=0)
     return list(reader.found.values())
@@ -168,7 +168,7 @@ class _Reader:
         self.given, self.sure = given, sure
 
     def _rows(self, synonym: str, document: Document) -> None:
-        """Each field of a row becomes a variable."""
+        """Count a synonym's fields as given, since each field of a row becomes a variable."""
         path = document.catalog.find("synonym", synonym, document.folder)
         fields = document.catalog.fields(path) or document.catalog.titles(path)
         self.sure &= fields is not None
@@ -182,7 +182,7 @@ class _Reader:
             self._use(map(Variable, variable.indexes))
 
     def _note(self, variable: Variable, need: Need) -> Parameter | None:
-        """Returns it if it is new."""
+        """Note that a variable is read, and return its parameter if that is new."""
         name = variable.name
         if need == "always" and name not in self.given and name in self.found and self.found[name].need == "sometimes":
             self.found[name].need = need

@@ -74,7 +74,7 @@ def tables_in(statement: str, backend: str = "") -> Iterator[Table]:
 
 
 def names_only(statement: str, backend: str = "") -> str:
-    """With blanks for its comments and literals. Quoted names stay."""
+    """Blank out a statement's comments and literals. Quoted names stay."""
     return "".join(
         text if kind in ("code", "bracketed") or text[:1] in '"`' else re.sub(".", " ", text)
         for kind, _, text in stretches(statement, backend)

@@ -38,7 +38,7 @@ def _words(box: Box, arrows: list[Arrow], diagram: Diagram) -> list[str]:
 
 
 def _in_order(diagram: Diagram) -> list[int]:
-    """As written, but each after what it waits for. A loop is entered at its first box."""
+    """Order the boxes as written, but each after what it waits for. A loop is entered at its first box."""
     waiting = [0] * len(diagram.boxes)
     following: list[list[int]] = [[] for _ in waiting]
     for arrow in diagram.arrows:
@@ -57,7 +57,7 @@ def _in_order(diagram: Diagram) -> list[int]:
 
 
 def _rails(order: list[int], into: dict[int, list[Arrow]]) -> list[tuple[str, str]] | None:
-    """For each box, its own row and the row beside its further lines."""
+    """Draw the rails for each box: on its own row, and on the row beside its further lines."""
     rows = {box: row for row, box in enumerate(order)}
     last_needed = {arrow.source: rows[box] for box in order for arrow in into[box] if rows[arrow.source] < rows[box]}
     rails: list[int | None] = [None] * MOST_RAILS

@@ -164,7 +164,7 @@ def _sql(text: str) -> Iterator[Found]:
 
 
 def _statement(statement: str, start: int, engine: str) -> Iterator[Found]:
-    """With no engine, `app.name` is a synonym, unless SET SQLENGINE has made it a table."""
+    """Find the tables in SQL. With no engine, `app.name` is a synonym, unless SET SQLENGINE has made it a table."""
     for table in tables_in(statement, dialect_of(engine)):
         name = table.name if engine else table.name.replace(".", "/")
         how = " ".join(filter(None, ("SQL", engine, table.change)))

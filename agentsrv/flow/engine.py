@@ -55,7 +55,7 @@ class FlowRun:
         self._stopped_by = ""
 
     async def run(self) -> None:
-        """Raises the first failure that counts."""
+        """Run the steps and any ON ERROR steps, and raise the first failure that counts."""
         for state in self._states.values():
             self._host.report(state)
         try:
@@ -73,7 +73,7 @@ class FlowRun:
         raise self._failure[1]
 
     async def _run_ready(self) -> None:
-        """However this ends, no step is left running."""
+        """Run steps as they become ready. However this ends, no step is left running."""
         try:
             self._start_ready()
             while self._running and not self._stopped_by:
@@ -116,7 +116,9 @@ class FlowRun:
         await self._run_ready()
 
     def _start_ready(self) -> None:
-        """What a resume need not run is replayed first, in its old order, so that the rest sees what it left.
+        """Start, skip or replay each step that is ready.
+
+        What a resume need not run is replayed first, in its old order, so that the rest sees what it left.
 
         A stored procedure is replayed in its turn, though: after one that runs again and was ahead of it.
         """
@@ -208,7 +210,7 @@ class FlowRun:
         self._end(step, verdict)
 
     def _end(self, step: Step, verdict: Verdict) -> None:
-        """Also ends the steps that can now never start, and readies those that may."""
+        """End a step and those that can now never start, and ready those that may."""
         pending = [(step, verdict)]
         while pending:
             step, verdict = pending.pop()

@@ -29,7 +29,7 @@ class Watch:
     def __init__(
         self, root: str, pattern: str, stable: float, inform: Callable[[str], None], limits: tuple[str, ...] = ()
     ) -> None:
-        """`limits` are the folders that outside text in the pattern must stay under."""
+        """Set up the watch. `limits` are the folders that outside text in the pattern must stay under."""
         self._root = root
         self.pattern = pattern
         self.folder = os.path.dirname(re.sub(r"\[([*?[])\]|[*?[].*", lambda found: found[1] or "", pattern))
@@ -99,7 +99,7 @@ def _shown(path: str) -> str:
 
 
 def fit_for_a_variable(path: str) -> str:
-    """A variable holds Unicode and loses its trailing blanks, so such a path would come to mean another file."""
+    """Return the path, or raise if a variable would change it: one holds Unicode and loses its trailing blanks."""
     shown = _shown(path)
     if shown != path or path.endswith(" "):
         fault = "is not UTF-8" if shown != path else "ends in a blank"
@@ -121,7 +121,7 @@ async def until_gone(watches: list[Watch]) -> None:
 
 
 async def all_complete(watch: Watch, timeout: float | None) -> list[Sighting]:
-    """The files that match now, once all are complete. Later ones are left, so that a busy folder cannot starve it.
+    """Wait until the files that match now are complete. Later ones are left, so a busy folder cannot starve it.
 
     After `timeout` seconds it gives up on a file that is still, but open for writing.
     """

@@ -116,10 +116,10 @@ class Host(Protocol):
         """Whether &&KILL_RPC is set."""
 
     def handling_error(self, handlers: asyncio.Task[None]) -> AbstractContextManager[None]:
-        """Meanwhile the run's cancel cancels the handlers, but its timeout spares the children that they start."""
+        """Mark ON ERROR steps as running: a cancel cancels them, but a timeout spares the children they start."""
 
     def in_grace(self) -> AbstractContextManager[None]:
-        """Meanwhile the handlers are running against the clock, so they get a slot and the process is not ended."""
+        """Mark the handlers as running against the clock, so that they get a slot and the process is not ended."""
 
     async def is_true(self, condition: Expression, variables: Variables) -> bool: ...
 
@@ -128,10 +128,10 @@ class Host(Protocol):
     async def seconds(self, duration: Duration, variables: Variables) -> float: ...
 
     async def cores(self, step: Step, variables: Variables) -> int:
-        """How many the step's rows could use."""
+        """Count the cores that the step's rows could use."""
 
     async def perform(self, task: Task) -> Done:
-        """A child keeps to the task's timeout by itself, and its success enters the journal without our help."""
+        """Do a task's action. A child keeps to the timeout by itself, and its success is journalled without us."""
 
     def apply(self, done: Done) -> None: ...
 

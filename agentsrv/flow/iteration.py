@@ -50,7 +50,7 @@ class Iteration:
         self._window = Window(next(_window_keys))
 
     async def run(self, *, is_alone: bool) -> Done:
-        """The result holds all that the rows changed. Only the HOLD files of results are still to be applied.
+        """Run the step for all its rows, and return what they changed. Only results' HOLD files are left to apply.
 
         If it `is_alone`, no other step of its flow runs before it has ended.
         """
@@ -157,7 +157,7 @@ class Iteration:
 
 
 def returned_holds(done: Done) -> dict[str, Hold]:
-    """OUTROWS goes to RESULT ROWS, not into the agent."""
+    """Give the HOLD files that a row returns to the agent: all but OUTROWS, which goes to RESULT ROWS."""
     return {name: hold for name, hold in done.holds.items() if name != "OUTROWS"}
 
 
@@ -182,7 +182,7 @@ def _only_copies(node: nodes.Expression) -> bool:
 
 
 def _fields(batch: Batch, step: Step) -> str:
-    """A group is known by its keys: its other values are only those of its first row."""
+    """Describe a row by its fields, or a group by its keys: its other values are only those of its first row."""
     keys = {f"&{name.upper()}" for name in step.iteration.group_by} if isinstance(step.iteration, EachRows) else ()
     names = [name for name in batch.values if name in keys] or [name for name in batch.values if name != "&ROW_NUMBER"]
     fields = [f"{name[1:]}={shortened(plain(batch.values[name]).strip(), 200)}" for name in names]

@@ -1,4 +1,4 @@
-"""What a resume needs to know, keyed by position.
+"""Reads and writes a flow's journal: what a resume needs to know, keyed by position.
 
 load/*           the call, variables and files with which the flow inside `load` began
 load/merge       how a child of that step ended;  load/merge[17]  how its row 17 did
@@ -27,7 +27,7 @@ _FINISHED = re.compile(r".*(\[step\]|\[\d+\])")
 
 
 class Journal:
-    """Nothing is kept for a position of None."""
+    """Reads and writes a flow's journal through the supervisor. Nothing is kept for a position of None."""
 
     def __init__(self, ask: Callable[[Request], Awaitable[Answer]], resuming: bool) -> None:
         self._ask = ask
@@ -36,11 +36,11 @@ class Journal:
         self._last_row_ahead = 0
 
     def for_rows(self) -> "Journal":
-        """One iteration's own, so that what it has read ahead goes with it."""
+        """Make a journal for one iteration, so that what it has read ahead goes when it ends."""
         return Journal(self._ask, self.resuming)
 
     async def read_ahead(self, step: str | None, row: int) -> None:
-        """Before each row, in order. Asking for each row's entries alone would take as long as doing a small row."""
+        """Fetch entries in bulk, as one request costs as much as a small row. Call it before each row, in order."""
         if step is not None and self.resuming and row > self._last_row_ahead:
             self._last_row_ahead = row + _ROWS_AHEAD - 1
             rows = [f"{step}[{row + more}]" for more in range(_ROWS_AHEAD)]
@@ -117,12 +117,12 @@ def inside(flow: str | None, step: str) -> str | None:
 
 
 def row_lists(path: str) -> str:
-    """Where a step's lists of rows outlast a retry. Unlike a `lasting` entry, they are no work that a try has done."""
+    """The key of a step's lists of rows. They outlast a retry but, unlike a `lasting` entry, are no work done."""
     return f"!rows {path}"
 
 
 def version_of(digest: str) -> str:
-    """Where the text of a procedure is that a step's rows run."""
+    """The key of a procedure's text that a step's rows run."""
     return f"!version {digest}"
 
 

@@ -37,7 +37,7 @@ class Progress:
         self._try_number = try_number
 
     def position_of(self, step: Step) -> str | None:
-        """ON ERROR steps are not recorded, which arms them again."""
+        """Give a step's position, or None if it is not recorded. ON ERROR steps never are, so they can run again."""
         return None if step.on_error or step.name in self.repeated else inside(self.position, step.name)
 
     def task_for(self, step: Step, variables: Variables) -> Task:
@@ -49,11 +49,11 @@ class Progress:
         )
 
     async def begin_handling(self) -> None:
-        """ON ERROR steps count as a try of their own, so that a repeated append learns of what they have deleted."""
+        """Begin a new try for the ON ERROR steps, so that a repeated append learns of what they have deleted."""
         self._try_number = await self.journal.begin_try()
 
     async def record(self, step: Step, done: Done | None) -> None:
-        """A step that has done its work counts as done, however soon after that the flow is stopped."""
+        """Record a step as done, however soon after its work the flow is stopped."""
         entry = Settled(self.totals.next_sequence(), done)
         recording = asyncio.ensure_future(self.journal.record(part_of(self.position_of(step), "step"), entry))
         try:

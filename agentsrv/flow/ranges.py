@@ -12,7 +12,7 @@ _WHOLE = r"[+-]?[0-9]{1,18}"
 
 
 def values_between(unit: str, first: str, last: str, stride: str) -> Iterator[str]:
-    """Both ends included; none if the stride leads away from the last."""
+    """Give the values from first to last, both included. There are none if the stride leads away from the last."""
     read, spell, example = _UNITS[unit]
     ends = []
     for text in (first, last):
@@ -29,7 +29,7 @@ def values_between(unit: str, first: str, last: str, stride: str) -> Iterator[st
 
 
 def items_of(text: str, separator: str) -> list[str]:
-    """Blanks round an item do not count, and an empty one is passed over."""
+    """Split text into items, without the blanks round them and without the empty ones."""
     return [item.strip() for item in text.split(separator) if item.strip()]
 
 
@@ -40,7 +40,7 @@ def _number(text: str) -> int:
 
 
 def _date(text: str, day: str) -> date:
-    """From digits or ISO 8601; a time of day, as in &RUN_TIME, is left aside."""
+    """Parse a date from digits or ISO 8601, ignoring a time of day such as &RUN_TIME's."""
     found = re.fullmatch(r"(\d{4})[-/]?(\d\d)(?:[-/]?(\d\d)(?:[T ].*)?)?", text)
     if not found:
         raise ValueError(text)

@@ -99,7 +99,7 @@ class Resume:
         return is_done or await self._journal.has_finished_work(f"{position}[", f"{position}/")
 
     def _refuse_unknown_names(self, strays: list[str]) -> None:
-        """Only the top flow can tell: the rows of one step may each call another procedure."""
+        """Refuse unknown step names. Only the top flow can tell: a step's rows may each call another procedure."""
         known = [*self._steps, *strays]
         for path in () if self._prefix else (*self._resumption.from_steps, *self._resumption.skip_steps):
             if (name := path.partition("/")[0]).lower() not in known:
@@ -126,7 +126,7 @@ class Resume:
             self._recorded = self._recorded - {old} | {name}
 
     async def _read_finished(self) -> set[str]:
-        """Gives the steps that had ended, but whose asynchronous calls have not all succeeded."""
+        """Read the ended steps' entries. Return the steps whose asynchronous calls have not all succeeded."""
         unsettled = set()
         for name in self._recorded:
             if entry := await self._journal.recall(f"{self._prefix}{name}[step]", Settled):
@@ -137,7 +137,7 @@ class Resume:
         return unsettled & self._steps.keys()
 
     def _to_start_afresh(self, unsettled: set[str]) -> set[str]:
-        """Whatever an earlier run did after a step, even part of a step, is out of date once that step runs again."""
+        """Name the steps to start afresh. Whatever was done after a step is out of date once that step runs again."""
         steps = self._steps.values()
         again = self._again | Graph(steps).steps_after(self._again)
         graph = Graph(steps)
@@ -218,7 +218,7 @@ class Resume:
         return is_done or await self._journal.has_finished_work(f"{position}[", f"{position}/")
 
     def _refuse_inner_steps(self, unfinished: set[str]) -> None:
-        """What a step that succeeded had in hand is gone, so only all of it can run again."""
+        """Refuse --from inside a step that succeeded: what it had in hand is gone, so only all of it can rerun."""
         for path in filter(self._is_inside, self._resumption.from_steps):
             name, slash, _ = path.lower().removeprefix(self._outer_steps).partition("/")
             if slash and name in self._finished and name not in unfinished:
@@ -235,7 +235,7 @@ def changed_step(position: str, change: str) -> FexError:
 
 
 def _with_updates(step: Step, done: Done) -> Done:
-    """A child's entry is written by its supervisor, which does not know what the step gave it."""
+    """Note which totals a child updated. Its supervisor writes its entry, and does not know what the step gave it."""
     if isinstance(step.action, RunProcedure) and not step.is_stored:
         done.updated = updated_by(step.action)
     return done

@@ -12,7 +12,7 @@ _MOST_SHARING = 50
 
 
 def identities_of(rows: Sequence[Key], earlier: Mapping[int, Key], *, may_change: bool) -> list[int]:
-    """For each row the identity that it had, or one that was never used. Equal rows are paired in their order.
+    """Give each row the identity that it had, or one that was never used. Equal rows are paired in their order.
 
     If rows `may_change`, an unknown one may be an earlier row that is now lacking: the one most like it, or else the
     one in its place. With that identity, an append that differs stops the run, where a new one would be made twice.

@@ -1,4 +1,4 @@
-"""The variables and HOLD files that steps and rows build up, each from the value that the one before left.
+"""Tracks the variables and HOLD files that steps and rows build up, and restores them in a resume.
 
 A resume restores each such total once, as it last was. Every other value is set again when the step or row that set it
 is passed over, so that those which run again see it, and leave it, as in an unbroken run.
@@ -48,7 +48,7 @@ class _Use:
 
 
 class Totals:
-    """Those of one flow."""
+    """Tracks the totals of one flow, and restores them in a resume."""
 
     def __init__(self, flow: Flow, position: str | None) -> None:
         self._steps = flow.steps
@@ -167,7 +167,7 @@ def setting(values: Values) -> Done:
 
 
 def without(done: Done, names: Collection[str]) -> Done:
-    """The same, but leaving those variables and HOLD files alone."""
+    """Copy a result without its changes to those variables and HOLD files."""
 
     def rest(values: dict[str, Kept]) -> dict[str, Kept]:
         return {name: value for name, value in values.items() if name not in names}

@@ -11,7 +11,7 @@ from fexlang.errors import Code, FexError
 
 
 async def try_task(host: Host, journal: Journal, totals: Totals, task: Task) -> Done:
-    """Apply the changes of its last try. What succeeded before a resume is not done again."""
+    """Try a task until it succeeds or has no tries left, and apply the last try's changes. A resume skips a success."""
     step = task.step
     if journal.resuming:
         if recalled := await journal.recall(task.position, Done):

@@ -37,7 +37,7 @@ class Appender:
     """Adds to whichever file has the path at the time, and makes one if there is none."""
 
     def __init__(self, path: str, lock: Lock = _wait_for_lock, check: Callable[[], None] = lambda: None) -> None:
-        """`check` is called before each opening, and may refuse it."""
+        """Set the path, without opening it. `check` is called before each opening, and may refuse it."""
         self._path = self._real_path = path
         self._check = check
         self._lock = lock
@@ -58,7 +58,7 @@ class Appender:
                 self.descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
 
     def close(self) -> None:
-        """The next turn opens it again."""
+        """Close the file. The next turn opens it again."""
         descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
             with suppress(OSError):
@@ -139,7 +139,7 @@ def _is_at(path: str, descriptor: int) -> bool:
 
 
 def append(draft: str, path: str, header_size: int, line_end: bytes, before: BeforeAppend | None = None) -> None:
-    """In a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
+    """Append a draft to a file. After content it loses its header, and a `line_end` is added if that is lacking."""
     live_databases.refuse(path)
     with open(draft, "rb") as source, closing(Appender(path)) as target, target.turn() as size:
         lead = b"" if not size or ends_with(path, size, line_end) else line_end
@@ -168,7 +168,7 @@ def repair(path: str) -> None:
 
 
 def _take_back_cut_addition(descriptor: int, path: str) -> int:
-    """Returns the size. What another program has written since is never cut: the file then stays as it is."""
+    """Undo a cut-off append and return the size. If another program has written since, the file stays as it is."""
     status = os.fstat(descriptor)
     link = _link_of(path, status)
     if not os.access(link, os.F_OK, follow_symlinks=False):

@@ -36,7 +36,7 @@ def files_in(paths: Iterable[str]) -> list[str]:
 
 
 class Checker:
-    """Files are named as the user gave them, or else from the current folder."""
+    """Checks files in a project. They are named as the user gave them, or else from the current folder."""
 
     def __init__(self, project: Project, files: Iterable[str] = ()) -> None:
         self.finder = Finder(project)
@@ -83,7 +83,7 @@ class Checker:
         return self._names(PROCEDURE_ENDINGS if kind == "procedure" else (".mas", *data_endings()), _folder_of(file))
 
     def relatives(self, file: str) -> Iterable[str]:
-        """A procedure that holds another's name is taken to call it, which errs on the side of knowing too much."""
+        """Give the texts of a file's callers, the profiles, and all they call. Any mention counts as a call."""
         callers, callees = self._calls
         profiles = [each for each in callers if each.lower().endswith(PROFILE_ENDINGS)]
         return map(self._text, _reachable([*_reachable([file], callers), *profiles], callees))
@@ -146,7 +146,7 @@ class Checker:
         return self.given.get(path) or os.path.relpath(path)
 
     def _text(self, file: str) -> str:
-        """A file that cannot be read is reported when it is checked itself."""
+        """Read a file's text, or nothing if it cannot be read: that is reported when it is checked itself."""
         if file not in self._texts:
             try:
                 text = read_text(file, file)

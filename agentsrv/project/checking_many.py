@@ -16,7 +16,7 @@ _checker: Checker
 
 
 def check_files(project: Project, files: list[str], *, syntax_only: bool) -> Iterator[Report]:
-    """In their order."""
+    """Check the files, and yield their reports in the same order."""
     count = min(len(files) // _FILES_FOR_A_PROCESS, os.cpu_count() or 1)
     if count < 2:
         checker = Checker(project, files)

@@ -29,7 +29,7 @@ class Incomplete(Struct, frozen=True):
 
 
 class Completeness(Generic[Version]):
-    """Stillness is observed, since an upload may carry an old time stamp."""
+    """Tells when files have been still for long enough, by watching them: an upload may carry an old time stamp."""
 
     def __init__(self, still_seconds: float) -> None:
         self._still_seconds = still_seconds
@@ -42,7 +42,7 @@ class Completeness(Generic[Version]):
         self._first_seen = {version: self._first_seen.get(version, self._now) for version in versions}
 
     def check(self, version: Version, path: str, *, triggered: bool = False) -> Incomplete | None:
-        """None if an observed file is complete. One that a trigger file has announced need not have been still."""
+        """Say why an observed file is incomplete, or None. One with a trigger file need not have been still."""
         seconds_left = self._first_seen[version] - self._now + self._still_seconds
         if seconds_left > 0 and not triggered:
             return Incomplete(seconds_left)
@@ -50,7 +50,7 @@ class Completeness(Generic[Version]):
 
 
 def _is_open_for_writing(path: str) -> bool:
-    """Linux grants no read lease on such a file. It tells only the file's owner, and only of local writers."""
+    """Whether a local program is writing the file, for which Linux refuses a read lease. It tells only the owner."""
     # Opening a pipe would wake its writer, and closing a live database would drop this process's locks on it.
     if sys.platform != "linux" or not os.path.isfile(path) or live_databases.is_live(path):
         return False

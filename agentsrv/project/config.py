@@ -1,4 +1,4 @@
-"""`agentsrv.toml`."""
+"""Reads and checks `agentsrv.toml`."""
 
 import os
 import re

@@ -19,7 +19,7 @@ def check_spelling(name: str) -> None:
 
 
 def is_inside(path: str, project: Project) -> bool:
-    """Once symbolic links are followed. The path need not exist."""
+    """Whether a path is in the project and not private, once links are followed. It need not exist."""
     return not (project.relative(os.path.realpath(path) + "/").startswith("/") or is_private(path, project))
 
 
@@ -34,7 +34,7 @@ def is_public(path: str, finder: Finder) -> bool:
 
 
 def check_procedure(name: str, path: str, each: str | None, finder: Finder) -> None:
-    """`path` is where `name` was found, and `each` is looked for beside it."""
+    """Check the `path` at which a procedure was found, and the files beside it that `each` could mean."""
     check_path(name, path, finder.project)
     if each:
         check_every_meaning(each, finder, os.path.dirname(path))
@@ -51,7 +51,7 @@ def check_path(name: str, path: str, project: Project) -> None:
 
 
 def check_every_meaning(name: str, finder: Finder, beside: str) -> None:
-    """For a name that only the agent looks up: check each file that it could stand for, whatever its ending."""
+    """Check each file that a name could stand for, whatever its ending, where only the agent looks it up."""
     check_spelling(name)
     application, _, stem = name.strip().rpartition("/")
     if application:

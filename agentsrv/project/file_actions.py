@@ -9,7 +9,7 @@ from agentsrv.project.files import Draft
 
 
 def act(verb: str, path: str, target: str | None, may_exist: bool) -> str | None:
-    """Returns the file that was written, if any."""
+    """Do a file action, and return the file that was written, if any."""
     if verb == "CREATE FOLDER":
         os.makedirs(path, exist_ok=may_exist)
         return None
@@ -87,7 +87,7 @@ def _rename_unless_taken(source: str, target: str) -> None:
 
 
 def _are_two_names(source: str, target: str) -> bool:
-    """Of one file, as a move leaves them when it is killed halfway."""
+    """Whether both paths are hard links to one file, as a move leaves them when it is killed halfway."""
     status = os.lstat(source)
     if status.st_nlink < 2 or not os.path.samestat(status, os.lstat(target)):
         return False

@@ -20,7 +20,7 @@ _MARK = os.urandom(4).hex()
 
 
 def read_text(path: str, shown: str) -> str:
-    """A procedure's or synonym's text. `shown` is the path as messages give it."""
+    """Read a procedure's or synonym's text. `shown` is the path as messages give it."""
     try:
         with open(path, "rb", buffering=0) as file:
             refuse_large_file(os.fstat(file.fileno()).st_size, shown)
@@ -78,7 +78,7 @@ class Draft:
         line_end: bytes = b"",
         before_append: appending.BeforeAppend | None = None,
     ) -> None:
-        """Appended to a file with content, the draft loses its header, and follows a `line_end` if that is lacking."""
+        """Replace the target or append to it. After content, the header is dropped and a lacking `line_end` added."""
         try:
             mode = os.stat(self.target).st_mode
         except FileNotFoundError:
@@ -132,7 +132,7 @@ def drafting(target: str) -> Iterator[Draft]:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """For a file that never changes. The work folders may have a disk of their own."""
+    """Hard-link a file that never changes, or copy it: the work folders may have a disk of their own."""
     try:
         os.link(source, target)
     except OSError as error:

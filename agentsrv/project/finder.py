@@ -25,10 +25,10 @@ _IBFS = re.compile(r"\AIBFS:/+(WFC/Repository|EDA/[^/]+)/", re.IGNORECASE)
 
 
 class Finder:
-    """All paths that it returns are absolute."""
+    """Finds files along an agent's application path. All paths that it returns are absolute."""
 
     def __init__(self, project: Project, state: AgentState | None = None, own_runs: tuple[int, ...] = ()) -> None:
-        """Outside text may lead into the work folders of `own_runs`."""
+        """Search by the path in `state`. Outside text may lead into the work folders of `own_runs`."""
         self._own_runs = own_runs
         self.project = project
         self.state = state or AgentState()
@@ -117,7 +117,7 @@ class Finder:
         return path
 
     def called(self, written: Value, beside: str | None) -> str:
-        """The procedure that another one names. Outside text may choose among procedures, but not make data one."""
+        """Find the procedure that another names. Outside text may choose among procedures, but not make data one."""
         path, origin = self.procedure(safe_path(written).strip(), beside), origin_of(written)
         if origin and not path.lower().endswith(PROCEDURE_ENDINGS) and _ends_outside(written):
             message = f"{origin} came from outside the procedure, so it may name only a .fex, .focexec or .scl file"
@@ -149,12 +149,12 @@ class Finder:
         return self.limited_path(written)[0]
 
     def limited_path(self, written: Value) -> tuple[str, PathLimit]:
-        """The same with its limit, for a path that is used later."""
+        """Give the file that a path means together with its limit, for a path that is used later."""
         path = self.unchecked_path(written)
         return path, self.checked_limit(written, path)
 
     def unchecked_path(self, written: Value) -> str:
-        """For one of several candidates. The one that is chosen must go through `checked_limit`."""
+        """Resolve one of several candidate paths, unchecked. The one that is chosen must go through `checked_limit`."""
         text = self.project.mapped(safe_path(written))
         first, slash, rest = text.partition("/")
         if first and slash and (application := self.application(first)):
@@ -162,7 +162,7 @@ class Finder:
         return self.temporary(text) or self.project.absolute(text)
 
     def checked_limit(self, written: Value, path: str, searched: str = PROJECT) -> PathLimit:
-        """Hold the file that a path or a name has led to within its limit, and return that."""
+        """Check that the file which a path or a name has led to is within its limit, and return that limit."""
         if (isinstance(written, str) and not self.state.application_limits) or self._is_work_file(path):
             return ()
         limit = limit_of(written, path, self.project, searched)
@@ -173,7 +173,7 @@ class Finder:
         return limit
 
     def check_found(self, written: Value, path: str, beside: str | None = None) -> PathLimit:
-        """The same for a file that a search has found. A bare name may be in an application outside the project."""
+        """Check a found file's limit, and return it. A bare name may be in an application outside the project."""
         searched = PROJECT
         if not isinstance(written, str) and "/" not in plain(written):
             first = path.removeprefix(self.application_root + "/").partition("/")[0]
@@ -206,7 +206,7 @@ def access_file_of(master: str) -> str | None:
 
 
 def file_key(name: str) -> str:
-    """`sales` and `app/sales` share their FILEDEF, DEFINEs, JOINs and filters."""
+    """Make the key under which `sales` and `app/sales` share their FILEDEF, DEFINEs, JOINs and filters."""
     return name.rpartition("/")[2].upper()
 
 
@@ -217,7 +217,7 @@ def hold_key(name: str) -> str:
 
 
 def _ends_outside(written: Value) -> bool:
-    """In `&NAME.sql` the author has chosen the ending."""
+    """Whether a name ends in outside text. In `&NAME.sql` the author has chosen the ending."""
     return bool(pieces_of(without_trailing_blanks(written))[-1].origin)
 
 

@@ -34,22 +34,22 @@ class Project:
         return cls(root, load_config(root, needs_variables=needs_variables))
 
     def work_folder(self, run: int) -> Path:
-        """A run's HOLD files. It is made at first use, and kept only while the run may be resumed."""
+        """The folder of a run's HOLD files. It is made at first use, and kept only while the run may be resumed."""
         return self.state_folder / "work" / str(run)
 
     def journal_folder(self, journal: int) -> Path:
-        """The files that any run under a top run keeps for retries and resumes. They go with its work folder."""
+        """The folder of what a top run's tree keeps for retries and resumes. It goes with the work folder."""
         return self.work_folder(journal) / "journal"
 
     def results_folder(self, run: int) -> Path:
         return self.state_folder / "results" / str(run)
 
     def discarded_folder(self, journal: int) -> Path:
-        """The files that a top run's listeners have deleted. They go with its history."""
+        """The folder of the files that a top run's listeners have deleted. They go with its history."""
         return self.state_folder / "discarded" / str(journal)
 
     def agent_folder(self, name: str) -> Path:
-        """A named agent's HOLD files."""
+        """The folder of a named agent's HOLD files."""
         return self.state_folder / "agents" / name
 
     def relative(self, path: str | Path) -> str:

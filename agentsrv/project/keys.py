@@ -35,12 +35,12 @@ def in_environment() -> list[str]:
 
 
 def file_of(fingerprint: bytes) -> str:
-    """From the project folder."""
+    """The path of a key's file, from the project folder."""
     return f"{KEY_FOLDER}/{fingerprint.hex()}.key"
 
 
 class Keys:
-    """No file is read, and none is made, before a key is needed. Any thread may use it."""
+    """A project's keys. No file is read, and none is made, before a key is needed. Any thread may use it."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -49,7 +49,7 @@ class Keys:
         self._current: Key | None = None
 
     def current(self) -> Key:
-        """The one to encrypt with. It is made if there is none."""
+        """Give the key to encrypt with, making one if there is none."""
         key = self._current
         # What is encrypted after the key's file has been removed would be lost with this process.
         if key is None or (key.path and not os.access(key.path, os.F_OK)):

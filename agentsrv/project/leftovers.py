@@ -1,4 +1,4 @@
-"""What a killed worker would leave lying about: drafts beside their targets, DuckDB's spilt data, and shell lines.
+"""Clears up what a killed worker leaves: drafts beside their targets, DuckDB's spilt data, and shell lines.
 
 Each worker notes those in a file, on which it holds a lock. A supervisor clears up after any whose lock is free.
 """
@@ -27,7 +27,7 @@ _Shells = dict[int, str]
 
 
 class _Notes:
-    """To fail at writing them only loses the clearing up, so it fails no run."""
+    """A worker's notes of what it would leave if killed. A failure to write them only loses that, and fails no run."""
 
     def __init__(self) -> None:
         self._folder: Path | None = None
@@ -40,13 +40,13 @@ class _Notes:
         self._folder = state_folder / _FOLDER
 
     def add(self, path: str, *, appended_to: str = "", role: str = "") -> None:
-        """Before it is made. With a `role`, it takes the place of the last path that had that."""
+        """Note a path before it is made. With a `role`, it takes the place of the last path that had that."""
         with self._guard:
             self._files[role or path] = os.fsencode(path), os.fsencode(appended_to)
             self._write()
 
     def drop(self, path: str) -> None:
-        """The notes may go on naming it, since no path is used twice."""
+        """Forget a path. The file of notes may go on naming it, since no path is used twice."""
         with self._guard:
             self._files.pop(path, None)
 
@@ -73,7 +73,7 @@ notes = _Notes()
 
 
 def clear_up(state_folder: Path, pid: int | None = None) -> None:
-    """After all dead workers, or the one with that process id."""
+    """Clear up after all dead workers, or after the one with that process id."""
     with suppress(OSError):
         for name in os.listdir(state_folder / _FOLDER):
             if pid is None or name.startswith(f"{pid}-"):

@@ -43,7 +43,7 @@ def file_in(folder: str, name: str) -> str | None:
 
 
 def rare_file_in(folder: str, name: str) -> str | None:
-    """For a name in lower case that every run looks for in every application, nearly always in vain."""
+    """Find a lower-case name that is nearly always absent, and that every run looks for in every application."""
     entries, is_current = _look(folder, 0)
     if is_current and name not in entries.files:
         return None
@@ -58,7 +58,7 @@ def folder_in(folder: str, name: str) -> str | None:
 
 
 def is_text(name: str) -> bool:
-    """False for a file name whose bytes are not UTF-8. No procedure or request can spell it, nor any answer hold it."""
+    """Whether a file name's bytes are UTF-8. No procedure or request can spell any other, nor any answer hold it."""
     return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)
 
 

@@ -32,7 +32,7 @@ def refuse(path: str) -> None:
 
 
 def read_bytes(path: str) -> bytes:
-    """Of any file."""
+    """Read any file, going through a copy if it is a database that this process has open."""
     if not is_live(path):
         return Path(path).read_bytes()
     from tempfile import TemporaryDirectory
@@ -43,7 +43,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def copy(path: str, target: str) -> None:
-    """All that is committed, some of which may be only in the write-ahead log."""
+    """Copy all that a database has committed, some of which may be only in the write-ahead log."""
     import sqlite3
 
     try:

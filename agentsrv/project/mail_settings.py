@@ -1,4 +1,4 @@
-"""What can be wrong under `[mail]`. It is found at once, and not on the night that a mail is needed."""
+"""Checks the settings under `[mail]` when they are read, and not on the night that a mail is needed."""
 
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
@@ -8,7 +8,7 @@ from fexlang.errors import FexError
 
 
 def mail_faults(url: str, sender: str, on_failure: str) -> Iterator[tuple[str, str]]:
-    """Each setting's name and its fault. None repeats the URL, which may hold a password."""
+    """Yield each faulty setting's name and its fault. No fault repeats the URL, which may hold a password."""
     try:
         parts = urlsplit(url)
         fits = parts.scheme in ("smtp", "smtps") and parts.hostname and parts.port != 0

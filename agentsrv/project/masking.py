@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class SourceMask:
-    """It looks at the project's files once, so make a new one for each question. It blocks."""
+    """Masks passwords in source text. It blocks, and reads the files once, so make a new one for each question."""
 
     def __init__(self, project: Project, secrets: Secrets | None = None) -> None:
         self.secrets = secrets or Secrets()
@@ -29,17 +29,17 @@ class SourceMask:
         return self._passwords(path, text).masked(self.secrets)
 
     def steps(self, texts: list[str]) -> list[str]:
-        """The definitions of a run's steps. They are read as a flow of their own, since the file may have changed."""
+        """Mask the definitions of a run's steps. They are read as a flow of their own, as the file may have changed."""
         lines = iter(lines_of(self.text("<steps>", "\n".join(["PROCESS FLOW", *texts, "END"])))[1:])
         return ["\n".join(islice(lines, len(lines_of(text)))) for text in texts]
 
     def quotable(self, path: str) -> set[str]:
-        """What a message about a file must not repeat."""
+        """The password texts that a message about a file must not repeat."""
         file = self._sources.file(path)
         return self._passwords(path, file.text).quotable() if file else set()
 
     def may_hold_password(self, name: str) -> bool:
-        """For a global."""
+        """Whether a global may hold a password, by its name or by its use."""
         users = self._links.sharing(name.upper())[:1]
         return is_password_name(name) or any(self._passwords(file.name, file.text).has(name) for file in users)
 
@@ -54,7 +54,7 @@ class SourceMask:
 
 
 def masked_lines(project: Project, path: str) -> list[str]:
-    """Those of a file in which a run has failed. What its callers use of it, that run has declared as secrets."""
+    """Mask the lines of a file in which a run has failed. What its callers use of it, that run has declared."""
     from fexlang.passwords.tracing import passwords_in, trace
 
     sources = sources_of(project)

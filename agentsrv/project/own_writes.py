@@ -1,4 +1,4 @@
-"""Lets a command get at a file that its own procedure's -WRITE still has open.
+"""Makes -WRITE close a file that a command of the same procedure needs.
 
 Without that, a command would miss the records of an unclosed draft, and the draft would later replace what it wrote.
 """

@@ -143,7 +143,7 @@ class _Places:
         return any(_is_under(real, self.real(self._project.absolute(folder))) for folder in allowed if folder)
 
     def is_private(self, real: str) -> bool:
-        """By its path, or by being the same file as a private one."""
+        """Whether a file is private, by its path or by being the same file as a private one."""
         if f"{real.lower()}/".startswith(self._private):
             return True
         status = _status(real)

@@ -20,7 +20,7 @@ def is_script(path: str) -> bool:
 
 
 def translated(project: Project, path: str, text: str, shown: str) -> "Translation":
-    """`path` is absolute, and `shown` is the same as messages give it."""
+    """Translate a script. `path` is absolute, and `shown` is the same as messages give it."""
     from fexlang.sortcl.translating import translate
 
     folder = os.path.dirname(os.path.normpath(path))
@@ -40,14 +40,14 @@ def as_sent(translation: "Translation", shown: str) -> str:
 
 
 def origin_of_sent(text: str) -> tuple[str, tuple[int, ...]] | None:
-    """The name that messages give such a text, and the number of each of its lines."""
+    """Read the name that messages give a text from `as_sent`, and the number of each of its lines."""
     found = _NUMBERED.match(text)
     numbers = tuple(map(int, found[1].split())) if found else ()
     return (f"<{found[2][1:-1]}>", numbers) if found and len(numbers) == len(text.splitlines()) else None
 
 
 def check_script(project: Project, path: str, text: str, shown: str) -> "Report":
-    """What will not translate."""
+    """Report what in a script will not translate."""
     from fexlang.checking.findings import Findings, Report
 
     findings = Findings()

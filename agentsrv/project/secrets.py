@@ -23,7 +23,7 @@ def secrets_of(project: Project) -> Secrets:
 
 
 def read_secret(project: Project, name: str) -> str:
-    """One of `[secrets]`, by its name in any letter case. A file is read each time, so that it may be replaced."""
+    """Read one of `[secrets]`, by its name in any letter case. A file is read each time, so it may be replaced."""
     known = project.config.secrets
     key = name if name in known else next((each for each in known if each.lower() == name.lower()), None)
     if key is None:

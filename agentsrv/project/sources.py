@@ -19,7 +19,7 @@ _REST_FOR_EACH_SECOND = 20
 
 
 class Sources:
-    """Get one with `sources_of`. Any thread may use it."""
+    """A cache of a project's source files. Get one with `sources_of`. Any thread may use it."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -29,7 +29,7 @@ class Sources:
         self._lock = threading.Lock()
 
     def file(self, path: str) -> SourceFile | None:
-        """None if it cannot be read."""
+        """Read a source file, unless the cached one is current. None if it cannot be read."""
         try:
             status = os.stat(path)
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -61,7 +61,7 @@ class Sources:
         return list(found.values())
 
     def links(self, *, may_be_stale: bool = False) -> Links:
-        """Of all the procedures and profiles. Those that `may_be_stale` spend little of the time on looking."""
+        """Give the links among all procedures and profiles. If they `may_be_stale`, little time goes on rescanning."""
         with self._lock:
             if (began := time.monotonic()) >= self._next_scan or not may_be_stale:
                 finder = Finder(self._project)

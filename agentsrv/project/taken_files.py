@@ -37,7 +37,7 @@ class Arrival(Struct, frozen=True):
 
 
 def content_stamp(path: str) -> Stamp:
-    """Empty if there is no such file. The change time is left out, since a new link or owner moves that too."""
+    """Stamp a file's content; empty if there is no file. The change time is left out: a new link or owner moves it."""
     try:
         status = os.stat(path)
     except FileNotFoundError:
@@ -46,7 +46,7 @@ def content_stamp(path: str) -> Stamp:
 
 
 def content_digest(path: str) -> str:
-    """Empty if there is no such file."""
+    """Digest a file's content. Empty if there is no such file."""
     try:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -55,12 +55,12 @@ def content_digest(path: str) -> str:
 
 
 def place_of(file: TakenFile, project: Project) -> str:
-    """Where it arrived."""
+    """The absolute path at which a file arrived."""
     return project.absolute(os.fsdecode(file.location))
 
 
 def is_in_place(file: TakenFile, project: Project) -> bool:
-    """False if it has gone, has changed, or has a new trigger."""
+    """Whether a file is still where it arrived, unchanged and with no new trigger."""
     trigger_stamp = content_stamp(_trigger_of(file, project))
     return trigger_stamp[-1:] in ((), file.trigger_stamp[-1:]) and _has_content(place_of(file, project), file)
 
@@ -125,7 +125,7 @@ def _has_content(path: str, file: TakenFile) -> bool:
 
 
 def _move(path: str, folder: str) -> None:
-    """An earlier file of the same name stays."""
+    """Move a file into a folder, under a time-stamped name if its own is taken."""
     stem, ending = os.path.splitext(os.path.basename(path))
     for number in count():
         mark = time.strftime(f".%Y%m%d-%H%M%S-{number}") if number else ""
@@ -135,7 +135,7 @@ def _move(path: str, folder: str) -> None:
 
 
 def _record(path: str, project: Project) -> Path:
-    """Its first line has the stamps, which spare reading the file. The second, if any, has the content's digest."""
+    """The file that records a kept one: a line of stamps, which spare reading it, then perhaps its digest."""
     return project.listeners_folder / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
@@ -145,7 +145,7 @@ def _write_record(arrival: Arrival, digest: str, project: Project) -> None:
 
 
 def _signature(arrival: Arrival) -> str:
-    """A device's number may differ after a restart."""
+    """Spell an arrival's stamps without the device's number, which may differ after a restart."""
     return str((arrival.stamp[1:], arrival.trigger_stamp[1:]))
 
 

@@ -40,7 +40,7 @@ def digest(secret: str) -> str:
 
 
 class Tokens:
-    """The project's state folder must exist before a token is made."""
+    """Makes, finds and revokes a project's tokens. Its state folder must exist before one is made."""
 
     def __init__(self, project: Project) -> None:
         self._folder = project.state_folder / "tokens"
@@ -57,7 +57,7 @@ class Tokens:
         return sorted(self._by_digest().values(), key=lambda token: token.name)
 
     def create(self, name: str, role: Role) -> str:
-        """Returns the secret, which cannot be had again."""
+        """Make a token and return its secret, which cannot be had again."""
         if not _NAME.fullmatch(name):
             raise FexError(Code.BAD_PARAMETER, f"{name!r} cannot name a token: use up to 64 letters, digits and _.@-")
         if any(token.name == name for token in self.all()):

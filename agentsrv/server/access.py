@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may."""
+"""Identifies an HTTP request's caller, and checks their role."""
 
 import hmac
 import os
@@ -34,11 +34,11 @@ class Access:
         self._own_digest = tokens.digest(given) if given else ""
 
     def require(self, http: web.Request, needed: Role) -> Role:
-        """The role of the request's token, which must be at least the one needed."""
+        """Return the role of the request's token, refusing one below the role needed."""
         return self.caller(http).require(needed)
 
     def caller(self, http: web.Request) -> Caller:
-        """By the request's bearer token, or else by its session's."""
+        """Identify the caller by the request's bearer token, or else by its session's."""
         scheme, _, secret = http.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and secret.strip():
             return self.holder_of(tokens.digest(secret.strip()))
@@ -60,7 +60,7 @@ class Access:
 
 
 def require_own_origin(http: web.Request) -> None:
-    """SameSite is not enough: another port, or a neighbouring host name, is the same site."""
+    """Refuse a request from another origin. SameSite is not enough: it admits another port or a sibling host."""
     # Over plain HTTP to another host, browsers send only Origin.
     if site := http.headers.get("Sec-Fetch-Site"):
         own = site == "same-origin"

@@ -29,7 +29,7 @@ class Decoder(Generic[R]):
         self._headers = [(name, header) for name, header in HEADERS.items() if name in self._types]
 
     async def decode(self, http: web.Request, query: Iterable[tuple[str, str]] | None = None) -> R:
-        """`query` stands in for the request's own."""
+        """Make the API request from an HTTP one. `query` stands in for the request's own."""
         values = await self._body(http) if self._route.has_body and http.body_exists else {}
         in_headers = [(name, http.headers[header]) for name, header in self._headers if header in http.headers]
         for name, text in [*http.match_info.items(), *in_headers, *(http.query.items() if query is None else query)]:

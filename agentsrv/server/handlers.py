@@ -89,7 +89,7 @@ class Handlers:
 
     @contextmanager
     def _place(self, *, waits: bool) -> Iterator[None]:
-        """Only requests that wait are turned away, so that whatever they wait for can still be brought about."""
+        """Count a waiting client, refusing one too many. Others always pass, so what is awaited can still happen."""
         if waits and self._waiting >= self._service.project.config.limits.waiting_clients:
             cause = f"{self._waiting:,} clients are waiting already (the limit is waiting_clients under [limits])"
             raise FexError(Code.QUEUE_FULL, f"{cause}; try again later, or without waiting")

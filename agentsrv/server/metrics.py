@@ -1,4 +1,4 @@
-"""What /metrics tells Prometheus."""
+"""Collects the figures that /metrics gives Prometheus."""
 
 import asyncio
 from collections import Counter
@@ -18,7 +18,7 @@ _STORE_SECONDS = 3
 
 
 class Metrics:
-    """The figures are plain counts until they are asked for, so that they cost a request or a row next to nothing."""
+    """Collects the metrics. They are plain counts until asked for, so they cost a request or a row next to nothing."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor

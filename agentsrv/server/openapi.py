@@ -93,7 +93,7 @@ def _in_query(name: str, field: Json, required: bool) -> Json:
 
 
 def _not_null(field: Json) -> Json:
-    """Outside a body, a field is left out rather than null."""
+    """Drop null from a field's schema: outside a body, a field is left out rather than null."""
     choices = [choice for choice in field.get("anyOf", [field]) if choice.get("type") != "null"]
     return choices[0] if len(choices) == 1 else {"anyOf": choices}
 

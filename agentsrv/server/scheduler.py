@@ -57,7 +57,7 @@ class Scheduler:
         self._last_fault = ""
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Start due runs, tick after tick, until cancelled."""
         try:
             while True:
                 next_due = float("inf")
@@ -129,7 +129,7 @@ class Scheduler:
         self.working[key].add_done_callback(done)
 
     def _report(self, subject: str, error: BaseException) -> None:
-        """What could not be stored stays due, and is tried again."""
+        """Log a fault, unless it repeats the last. What could not be stored stays due, and is tried again."""
         if isinstance(error, FexError) and error.code in (Code.WRONG_STATE, Code.SERVER_UNAVAILABLE):
             return  # another server was first, or this one is stopping
         if (fault := repr(error)) != self._last_fault:
@@ -223,7 +223,7 @@ def _due_between(timetable: Timetable, settled: float, now: float) -> list[int]:
 
 
 def _store_failure(claim: Claim, plan: runs.Plan, error: Failure, owner: str, transaction: Transaction) -> None:
-    """As a failed run it is in the history, it is mailed, and it can be resumed once the fault is mended."""
+    """Store a firing that cannot start as a failed run, so that it is in the history, is mailed and can be resumed."""
     run = runs.add(transaction, plan.call, owner, None, None, running=False)
     runs.make_top(transaction, run, plan, stays_queued=False)
     schedules.claim(claim, transaction, run)

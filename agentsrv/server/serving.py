@@ -39,7 +39,7 @@ class _Connection(web.RequestHandler):
         self._places, self._most = places, most
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        """One too many is closed: without descriptors the server could neither start a worker nor read its store."""
+        """Close one connection too many: without descriptors the server could not start a worker or read its store."""
         super().connection_made(transport)
         self._places.add(self)
         if len(self._places) > self._most:
@@ -52,7 +52,7 @@ class _Connection(web.RequestHandler):
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:
-        """What is not even HTTP is refused in JSON too. aiohttp would log its bytes, and a token among them."""
+        """Refuse in JSON what is not even HTTP. aiohttp would log its bytes, and a token among them."""
         if not isinstance(exc, HttpProcessingError):
             return super().handle_error(request, status, exc, message)
         cause = exc.message.partition("\n")[0].partition(": b")[0].rstrip(":")
@@ -116,7 +116,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
 
 
 async def _let_followers_finish(server: web.Server) -> None:
-    """Whoever follows a run that has just ended needs a few more requests to learn how."""
+    """Wait for requests to die down: whoever follows a run that has just ended needs a few more to learn how."""
     for _ in range(round(_LAST_ANSWERS_SECONDS / _QUIET_SECONDS)):
         seen = server.requests_count
         await asyncio.sleep(_QUIET_SECONDS)

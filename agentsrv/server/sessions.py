@@ -18,7 +18,7 @@ class Sessions:
         self.cookie = f"agentsrv_{zlib.crc32(bytes(project.root)):08x}"
 
     def begin(self, token_digest: str) -> str:
-        """Returns the cookie's value, of which only a digest is kept."""
+        """Start a session and return the cookie's value, of which only a digest is kept."""
         for path in self._folder.glob("[!.]*"):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < time.time() - SECONDS:

@@ -23,7 +23,7 @@ _VARIABLE = re.compile(r"&{0,2}\w+")
 
 
 def agent_name(name: str) -> str:
-    """The name as it is stored. It becomes a folder's name, and file systems differ on letter case."""
+    """Check an agent's name and put it in lower case: it becomes a folder's, and file systems differ on case."""
     if not _AGENT_NAME.fullmatch(name):
         rule = "use up to 64 letters, digits, `_`, `-` and `.`, and begin with neither of the last two"
         raise _bad(f"{name!r} cannot name an agent: {rule}")
@@ -38,7 +38,7 @@ def event_values(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def make_call(request: SubmitRun, finder: Finder | None, *, confined: bool, as_admin: bool) -> Call:
-    """If `confined`, no name in the request may lead out of the project. Without a finder, the agent looks them up."""
+    """Make a request's call. If `confined`, no name may leave the project. With no finder, the agent finds them."""
     if (request.procedure is None) == (request.text is None):
         raise _bad("give either a procedure or text to run")
     if request.parallel is not None and request.each is None:
@@ -83,7 +83,7 @@ def check_profile(name: str, finder: Finder, *, confined: bool) -> None:
 
 
 def restrict_to_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
-    """An operator may choose a stored procedure, which runs in a new agent, and its local variables."""
+    """Refuse all but what an operator may choose: a stored procedure in a new agent, and its local variables."""
     if call.text is not None:
         deed = "run text"
     elif call.agent:
@@ -102,7 +102,7 @@ def restrict_to_operator(call: Call, finder: Finder, *, resumed: bool) -> None:
 
 
 def digest(request: StartRun) -> str:
-    """The same for two requests that ask for the same run, whether or not they wait for it."""
+    """Digest a request, equally for two that ask for the same run whether or not they wait for it."""
     fields = msgspec.to_builtins(request)
     fields.pop("wait", None)
     return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()

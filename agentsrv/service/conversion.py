@@ -35,7 +35,7 @@ class _Remembered(NamedTuple):
 
 
 def remembered(run: SupervisedRun) -> api.Run | None:
-    """A simple top run of this supervisor. Reading it from the store would cost more than running it did."""
+    """Describe a simple top run from memory. Reading it from the store would cost more than running it did."""
     output, call = run.tree.output, run.call
     if output is None or run.parent:
         return None

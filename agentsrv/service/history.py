@@ -128,7 +128,7 @@ class History:
         return output, page.more
 
     def _printed(self, connection: Connection, page: logs.Page) -> Iterator[str | None]:
-        """None stands for a result that not every role may read."""
+        """Yield a page's output lines and its results' text. None stands for a result that not every role may read."""
         for row, _, lines in page.fragments:
             if row.kind == "output":
                 yield from lines

@@ -25,7 +25,7 @@ class LookUp:
         self._worker_queries = WorkerQueries(supervisor, seconds=_PROFILE_SECONDS)
 
     async def finder_for(self, request: api.SubmitRun) -> Finder | None:
-        """None if only the run can tell: the path depends on what its profiles do, or they are broken."""
+        """Make a finder for the path that the request's agent will have. None if only running its profiles can tell."""
         if request.agent and (request.procedure or request.profile):
             saved = await self._supervisor.read(partial(agents.find, name=calls.agent_name(request.agent)))
             if saved and saved.state:
@@ -46,6 +46,6 @@ class LookUp:
 
 
 def _may_change_path(profile: str | None, finder: Finder) -> bool:
-    """Most profiles cannot, and need no dry run to find that out."""
+    """Whether a profile's text could change the application path. Most cannot, and so need no dry run."""
     texts = (read_text(path, finder.project.relative(path)) for path in finder.profiles(profile))
     return any(map(_MAY_CHANGE_PATH.search, texts))

@@ -1,4 +1,4 @@
-"""What a stored procedure asks for, and its picture. It blocks, and so runs on a thread."""
+"""Gives a stored procedure's parameters and diagram. It blocks, and so runs on a thread."""
 
 from agentsrv import api
 from agentsrv.documents.catalog import Catalog, Document
@@ -15,7 +15,7 @@ from fexlang.errors import Code, FexError, Place
 
 
 class _StoredOnly(Catalog):
-    """It reads only what the client could read itself, and as the client would get it."""
+    """A catalog that reads only what the client could read itself, and as the client would get it."""
 
     def at(self, path: str) -> Document:
         if not confinement.is_public(path, self.finder):

@@ -75,7 +75,7 @@ def _fill_from_text(preview: Preview, start: bytes, limit: int, mask: Mask) -> N
 
 
 def _fill(preview: Preview, table: Iterator[Sequence[Any]], limit: int, mask: Mask) -> None:
-    """The table's first row holds its titles."""
+    """Fill a preview from a table whose first row holds its titles."""
     titles, *rows = list(islice(table, limit + 2)) or [[]]
     limit = min(limit, _MOST_CELLS // max(len(titles), 1))
     preview.columns, *preview.rows = (

@@ -42,7 +42,7 @@ def _drawing(block: str) -> str | None:
 
 
 def excerpts(project: Project, run: api.Run, text: str | None, mask: SourceMask | None) -> list[api.Excerpt]:
-    """Whoever has a `mask` is no administrator, and is shown only what they could read anyway: stored procedures."""
+    """Quote the lines round a run's error. With a `mask`, for non-administrators, only stored procedures are quoted."""
     error, finder, found = run.error, Finder(project), []
     places = [Place(error.file, error.line or 0), *error.callers] if error and error.file else []
     for place in [each for each in places if each.line][:_MOST_EXCERPTS]:

@@ -47,7 +47,7 @@ class ScheduleFiles:
         self._lock = threading.Lock()
 
     def scan(self, known: Collection[str]) -> dict[str, ScheduledFile]:
-        """By procedure. If one is `known` to have had a schedule, any fault in its flow is reported."""
+        """Find the scheduled files, by procedure. Any fault is reported in one `known` to have had a schedule."""
         with self._lock:
             name_of = Finder(self._project).name_of
             names = {path: name_of(path) for path in stored_paths(self._project)}

@@ -44,7 +44,7 @@ class Schedules:
         self._worker_queries = WorkerQueries(supervisor, seconds=60)
 
     async def entries(self, progress: Mapping[Key, Progress]) -> dict[Key, Entry]:
-        """A procedure that has become broken keeps the times that it had, so that its failures are heard of."""
+        """List the schedules. A procedure that has become broken keeps its times, so that its failures are heard of."""
         known = {key.procedure for key in progress}
         found: dict[Key, Entry] = {}
         mask = SourceMask(self.supervisor.project)

@@ -35,7 +35,7 @@ _GATHER_SECONDS = 0.02
 
 
 class Service:
-    """Made with `open`, and used on that event loop. It trusts its requests to have been decoded by msgspec."""
+    """Answers requests, on the event loop that called `open`. It trusts them to have been decoded by msgspec."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
@@ -80,7 +80,7 @@ class Service:
 
     @classmethod
     async def open(cls, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> "Service":
-        """If `serving`, queued runs outlive this process, and requests may name nothing outside the project."""
+        """Start a service. If `serving`, queued runs outlive it, and requests may name nothing outside the project."""
         kind = Supervisor
         if launcher.project.config.cluster.broker:
             from agentsrv.cluster.supervisor import ClusterSupervisor
@@ -91,7 +91,7 @@ class Service:
         return cls(supervisor)
 
     async def ask(self, request: api.Request[T], *, as_admin: bool = True) -> T:
-        """Who may make a request at all is the caller's affair. `as_admin` settles what it may hold, and be told."""
+        """Answer a request that the caller has authorised. `as_admin` settles what it may hold, and be told."""
         if isinstance(request, api.SubmitRun | api.ResumeRun):
             return cast(T, await self._start(request, as_admin))
         if view := self._viewing.handlers.get(type(request)):
@@ -102,7 +102,7 @@ class Service:
         return cast(T, answer)
 
     async def result_file(self, request: api.ReadResult, *, as_admin: bool = True) -> ResultFile:
-        """For a transport to stream."""
+        """Find a result's file, for a transport to stream."""
         return await self._read(partial(self._history.result_file, request=request, as_admin=as_admin))
 
     async def close(self, grace: float = 0, hurry: asyncio.Event | None = None) -> None:

@@ -35,7 +35,7 @@ class Viewing:
         return None if as_admin else SourceMask(self._project, self._supervisor.secrets)
 
     async def mask_globals(self, shown: list[api.Agent]) -> None:
-        """Those that some procedure uses for a password, whether or not it has run yet."""
+        """Mask the globals that some procedure uses for a password, whether or not it has run yet."""
         mask, names = SourceMask(self._project), {name for agent in shown for name in agent.globals}
         hidden = await asyncio.to_thread(lambda: {name for name in names if mask.may_hold_password("&&" + name)})
         for agent in shown:

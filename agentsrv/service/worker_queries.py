@@ -26,26 +26,26 @@ class WorkerQueries:
     async def ask(
         self, call: Call, run_time: float, state: AgentState | None = None, secrets: Iterable[str] = ()
     ) -> Outcome:
-        """Without a state, the agent starts from its profiles."""
+        """Have a worker do a call, and return its outcome. Without a state, the agent starts from its profiles."""
         supervisor = self._supervisor
         number = -random.randrange(1, 2**62)  # it names a work folder, and is no run's
         async with self._turns:
             if supervisor.stopping:
                 raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor is stopping")
-            inquiry = _Inquiry(supervisor, Start(number, call, run_time, state), self._seconds)
+            query = _Query(supervisor, Start(number, call, run_time, state), self._seconds)
             try:
-                finished = await inquiry.answer
+                finished = await query.answer
             finally:
-                inquiry.give_up()
+                query.give_up()
         if finished is None:
             raise FexError(Code.TIMED_OUT, f"the worker that was asked died, or gave no answer in {self._seconds:g} s")
         if error := finished.outcome.error:
-            raise mask_failure(supervisor.secrets.plus(*secrets, *inquiry.secrets), error).as_error()
+            raise mask_failure(supervisor.secrets.plus(*secrets, *query.secrets), error).as_error()
         return finished.outcome
 
 
-class _Inquiry:
-    """A worker's tenant."""
+class _Query:
+    """One query, as the tenant of a worker."""
 
     def __init__(self, supervisor: Supervisor, start: Start, seconds: float) -> None:
         self.answer: asyncio.Future[Finished | None] = supervisor.loop.create_future()

@@ -46,7 +46,7 @@ class Saved(Struct, frozen=True):
 
 
 def claim(transaction: Transaction, name: str, run: int) -> Saved | None:
-    """The agent, made if it is new, once it is this run's turn."""
+    """Lock a named agent for a run and return it, made if it is new. None if it is not yet this run's turn."""
     if locks.take(transaction, "agent", name, run) is not None:
         return None
     saved = find(transaction.connection, name)
@@ -83,7 +83,7 @@ def _listed(state: AgentState, mask: Mask) -> AgentState:
 
 
 def _erase_earlier_states(transaction: Transaction, name: str) -> None:
-    """They may have held a value that is now known as a secret.
+    """Erase an agent's earlier states, which may have held a value that is now known as a secret.
 
     The table is written anew: SQLite zeroes a deleted row, but not the copies that moving it left in other pages.
     """

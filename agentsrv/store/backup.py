@@ -38,7 +38,7 @@ Saver = Callable[[Path], None]
 
 
 def back_up(project: Project, destination: Path) -> None:
-    """The new folder can take the place of `.agentsrv`. It appears whole, or not at all."""
+    """Copy the state into a new folder that can take the place of `.agentsrv`. It appears whole, or not at all."""
     if os.path.lexists(destination):
         raise FexError(Code.FILE_ERROR, f"{destination} exists already; name a new folder for the backup")
     if destination.resolve().is_relative_to(project.state_folder.resolve()):
@@ -159,7 +159,7 @@ def _link_folders(state: Path, links: Path, changed_since: float) -> None:
 
 
 def _copy(source: Path, target: Path, copy_file: Callable[[Path, Path], object]) -> None:
-    """What has gone meanwhile is left out, and so is whatever is neither a folder nor a plain file."""
+    """Copy a tree, leaving out what has gone meanwhile and whatever is neither a folder nor a plain file."""
     if source.is_dir():
         for name in _names_in(source):
             _copy(source / name, target / name, copy_file)
@@ -196,7 +196,7 @@ def _opened(path: Path) -> Iterator[int]:
 
 @contextmanager
 def _scratch_in(parent: Path) -> Iterator[Path]:
-    """A private folder. It is locked, so that those of killed backups can be told from it, and removed."""
+    """Make a private scratch folder. It is locked, so that those of killed backups can be told apart and removed."""
     for old in parent.glob(f"{_SCRATCH}*"):
         with suppress(OSError), _opened(old) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

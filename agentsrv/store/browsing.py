@@ -1,4 +1,4 @@
-"""What a person asks of a run. Each answer reads about as many rows as it gives, however large the run is."""
+"""Pages through a run's children, results and log. Each query reads about as many rows as it gives."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ class Line(NamedTuple):
 def children(
     connection: Connection, parent: int, step: str | None, *, failed: bool, before: int | None, limit: int
 ) -> Sequence[Row[Any]]:
-    """Those that failed, or the others, newest first. Each also tells whether it `has_children`."""
+    """List a run's failed children, or the others, newest first. Each also tells whether it `has_children`."""
     inner = runs.alias()
     query = select(runs, exists().where(inner.c.parent == runs.c.id).label("has_children"))
     # A partial index serves only a query that spells its condition out.

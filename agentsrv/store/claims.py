@@ -1,4 +1,4 @@
-"""What becomes of a run that waits in a queue: one host claims it, or it is stopped."""
+"""Claims or stops the runs that wait in a cluster's queues."""
 
 import time
 from collections.abc import Collection
@@ -45,7 +45,7 @@ _IS_STILL_OFFERED = runs.LIVE & (_run.owner.is_(None) | (_run.owner == _placed.s
 
 
 def _of_its_run(value: ColumnElement[Any]) -> ScalarSelect[Any]:
-    """Unlike a join, this leaves the planner no way but to walk the queue from its head."""
+    """Select a value of a placement's run. Unlike a join, this makes the planner walk the queue from its head."""
     return select(value).where(_run.id == _placed.run).correlate(schema.placements).scalar_subquery()
 
 
@@ -114,7 +114,7 @@ def claim(
 
 @cache
 def _heads(queues: tuple[str, ...], own_only: bool) -> Prepared:
-    """One look-up in the index for each queue, however long it is. `queues` are the names of parameters."""
+    """Build the query for each queue's first runs: one index look-up each. `queues` are names of parameters."""
     first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(literal_column("2"))
     first = first.where(_placed.sender == bindparam("sender")) if own_only else first
     return Prepared(union_all(*(first.where(_placed.queue == bindparam(queue)) for queue in queues)))

@@ -16,7 +16,7 @@ _OF_LIVING_PROCESSES = schema.supervisors, schema.workers, schema.placements
 
 
 def copy_store(source: Connection, target: Connection) -> dict[str, int]:
-    """Both are in a transaction, and have this version's tables. Returns how many rows each table has."""
+    """Copy every table and return its row count. Both stores are in a transaction, and have this version's tables."""
     counts = {}
     for table in schema.metadata.sorted_tables:
         if table in _OF_LIVING_PROCESSES:
@@ -42,7 +42,7 @@ def _pages(connection: Connection, table: Table) -> Iterator[Sequence[Row[Any]]]
 
 
 def _digest(page: Sequence[Row[Any]]) -> int:
-    """A sum, since the engines sort text differently."""
+    """Digest a page of rows in any order, as a sum, since the engines sort text differently."""
     return sum(int.from_bytes(blake2b(msgspec.msgpack.encode(tuple(row)), digest_size=16).digest()) for row in page)
 
 
@@ -58,7 +58,7 @@ def _add(connection: Connection, table: Table, page: Sequence[Row[Any]]) -> None
 
 
 def _last_id(connection: Connection, table: Table) -> int:
-    """The last that was ever given, though its row may have gone."""
+    """Find the last id that a table ever gave, though its row may have gone."""
     if connection.dialect.name == "sqlite":
         given = connection.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = :name"), {"name": table.name})
         return given or connection.scalar(select(func.max(table.autoincrement_column))) or 0

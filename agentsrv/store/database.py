@@ -76,7 +76,7 @@ class Transaction(ABC):
         self._connect()
 
     def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
-        """Unless `patient`, it neither waits for another process's lock nor folds the log in. Only SQLite can."""
+        """Do work in a transaction. Unless `patient`, SQLite neither waits for another's lock nor folds the log in."""
         with suspending.postponed():
             try:
                 self._begin(sync, patient)
@@ -90,7 +90,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def run(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
-        """It may be sent, and fail, only with the next `execute` or the commit."""
+        """Run a prepared statement. It may be sent, and fail, only with the next `execute` or the commit."""
 
     def run_many(self, prepared: Prepared, rows: Iterable[Mapping[str, Any]]) -> None:
         for values in rows:
@@ -138,7 +138,7 @@ class Lease:
 
 
 class Database(ABC):
-    """Made by `open_store`."""
+    """The store's database, whichever its engine. `open_store` makes it."""
 
     faults: Faults = (SQLAlchemyError, UnicodeEncodeError)
     is_local = True
@@ -155,13 +155,13 @@ class Database(ABC):
 
     @abstractmethod
     def transaction(self, *, leased: bool = False) -> Transaction:
-        """The one that is `leased` is the writer's, and fails while the lease of `join` is lost."""
+        """Open a connection for writing. The writer's is `leased`, and fails while the lease of `join` is lost."""
 
     @abstractmethod
     def dead(self, connection: Connection, owners: set[str]) -> set[str]: ...
 
     def join(self, owner: str, on_lost: Callable[[], None], on_renewed: Callable[[Renewal], None]) -> Lease:
-        """Enter a supervisor. Both are called on any thread: `on_lost` when it must kill all its work at once."""
+        """Register a supervisor. The callbacks come on any thread: `on_lost` when it must kill all its work at once."""
         liveness.sweep(self.project)
         return Lease()
 
@@ -172,7 +172,7 @@ class Database(ABC):
             raise self.error(error) from None
 
     def write(self, work: Callable[[Transaction], T]) -> T:
-        """One transaction on a connection of its own. A supervisor uses its `Writer`."""
+        """Do work in one transaction on a connection of its own. A supervisor uses its `Writer`."""
         try:
             with closing(self.transaction()) as transaction:
                 return transaction.atomically(work)
@@ -191,7 +191,7 @@ class Database(ABC):
         self.close()
 
     def revision(self, connection: Connection) -> str | None:
-        """None if it has no tables yet. One that this version does not know is refused."""
+        """Read the schema's revision, or None if there are no tables yet. One unknown to this version is refused."""
         found = connection.scalar(select(_version)) if inspect(connection).has_table(_version.name) else None
         if found in (None, schema.REVISION) or any(path.name[:4] == found for path in MIGRATIONS.glob("versions/*.py")):
             return found
@@ -208,7 +208,7 @@ class Database(ABC):
             self.write(lambda transaction: self.bring_up_to_date(transaction.connection))
 
     def bring_up_to_date(self, connection: Connection) -> None:
-        """Inside a transaction that writes."""
+        """Create or migrate the tables. Call it inside a transaction that writes."""
         found = self.revision(connection)
         if found is None:
             # The migrations give the same tables, as a test checks, but Alembic is slow to import.
@@ -235,7 +235,7 @@ def database_of(connection: Connection) -> Database:
 
 
 def keyed(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:
-    """Equality, for a query in the order of that column and `id`.
+    """Build an equality test for a query that is ordered by that column and `id`.
 
     Given `=` and a common value, PostgreSQL would walk through all the ids and expect to meet it soon.
     """

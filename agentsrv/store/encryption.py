@@ -26,7 +26,7 @@ _STORED_CHUNK_BYTES = _CHUNK_BYTES + _TAG_BYTES
 
 
 class _Cipher:
-    """For the chunks of one value. The last is marked, so that a file that is cut short is noticed."""
+    """Encrypts and decrypts one value's chunks. The last is marked, so that a file that is cut short is noticed."""
 
     def __init__(self, key: Key, header: bytes | None = None) -> None:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # most commands encrypt nothing
@@ -62,7 +62,7 @@ def encrypt(keys: Keys, data: bytes) -> bytes:
 
 
 def decrypt(keys: Keys, stored: bytes, what: str) -> bytes:
-    """A value that is not encrypted comes back as it is."""
+    """Decrypt a stored value. One that is not encrypted comes back as it is."""
     if not is_encrypted(stored):
         return stored
     return _Cipher(key_for(keys, stored, what), stored[:_HEADER_BYTES]).decrypt(what, stored[_HEADER_BYTES:])
@@ -85,7 +85,7 @@ def open_decrypted(keys: Keys, path: str, what: str) -> IO[bytes]:
 
 
 def decrypted_size(path: str) -> int:
-    """It needs no key."""
+    """Work out the size of a file's content once decrypted. It needs no key."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         if not is_encrypted(file.read(len(MARK))):
@@ -137,7 +137,7 @@ class _DecryptedFile(io.RawIOBase):
 
 
 def _chunks(file: IO[bytes]) -> Iterator[tuple[int, bytes, bool]]:
-    """An empty file has one empty chunk."""
+    """Yield each chunk with its number and whether it is the last. An empty file has one empty chunk."""
     number, chunk = 0, file.read(_CHUNK_BYTES)
     while following := file.read(_CHUNK_BYTES):
         yield number, chunk, False

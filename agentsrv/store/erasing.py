@@ -26,7 +26,7 @@ def mark_as_due(project: Project) -> None:
 
 
 def erase_if_due(database: Database) -> None:
-    """The store is usable meanwhile, so a failure is only a warning."""
+    """Erase the old secrets, if that is still to do. The store is usable meanwhile, so a failure only warns."""
     mark = database.project.state_folder / MARK
     if not mark.exists():
         return
@@ -57,6 +57,6 @@ def _encrypt_once(database: Database, path: Path) -> None:
 
 
 def _rewrite_file(connection: Connection) -> bool:
-    """False if a reader keeps the old pages alive."""
+    """Rewrite the SQLite file without its free pages. False if a reader keeps the old pages alive."""
     connection.exec_driver_sql("VACUUM")
     return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]

@@ -29,7 +29,7 @@ def add(transaction: Transaction, name: str, values: dict[str, str]) -> None:
 
 
 def take(transaction: Transaction, journal: int, name: str, since: float) -> dict[str, str] | None:
-    """The values of the oldest event not yet taken, raised at most `since` seconds before the journal began."""
+    """Take the oldest untaken event, raised at most `since` seconds before the journal began, and give its values."""
     began = select(func.min(runs.c.submitted)).where(runs.c.journal == journal).scalar_subquery()
     taken = exists().where(taken_events.c.journal == journal, taken_events.c.event == events.c.id)
     query = select(events).where(events.c.name == name.lower(), events.c.raised >= began - since, ~taken)

@@ -16,7 +16,7 @@ def any_unsent(connection: Connection) -> bool:
 
 
 def claim(transaction: Transaction, owner: str) -> int | None:
-    """One of this supervisor's own, or else one that has no living supervisor."""
+    """Claim a run whose mail is unsent: this supervisor's own, or else one that has no living supervisor."""
     holders = transaction.execute(select(unsent_mail.c.owner).distinct()).scalars().all()
     for holder in sorted(holders, key=lambda holder: holder != owner):
         if holder in (owner, None) or dead(transaction.connection, [holder]):

@@ -49,7 +49,7 @@ def record(transaction: Transaction, journal_id: int, position: str, entry: byte
 
 
 def add_secrets(transaction: Transaction, journal_id: int, name: str, values: list[str]) -> None:
-    """For a resume to mask them too. No two calls give the same `name`."""
+    """Record secrets, so that a resume masks them too. No two calls give the same `name`."""
     record(transaction, journal_id, _SECRETS + name, msgpack.encode(values))
 
 
@@ -81,7 +81,7 @@ def recall(transaction: Transaction, journal_id: int, position: str) -> bytes | 
 
 
 def recall_many(transaction: Transaction, journal_id: int, positions: list[str]) -> bytes:
-    """As MessagePack: each position's entry, or None if it has none. A position with a large entry is left out."""
+    """Read many entries as MessagePack, with None where there is none. A position with a large entry is left out."""
     entries: dict[str, bytes | None] = dict.fromkeys(positions)
     for position, entry in transaction.execute(_SMALL_ENTRIES, {"journal": journal_id, "positions": positions}):
         if entry is None:

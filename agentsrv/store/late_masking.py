@@ -16,7 +16,7 @@ _PAGE_ROWS = 200
 
 
 def mask_work(transaction: Transaction, journal: int, secrets: Secrets, until: float) -> None:
-    """In the logs, steps and errors of the top runs that share a journal. Lines from after `until` are masked."""
+    """Mask secrets in the logs, steps and errors of a journal's top runs. Lines after `until` are masked already."""
     for top in transaction.execute(select(runs.c.id).where(runs.c.journal == journal)).scalars().all():
         _mask_log(transaction, top, secrets, until)
         _mask_steps(transaction, top, secrets)

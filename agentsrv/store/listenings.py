@@ -83,7 +83,7 @@ def answer(request: ListenerRequest, journal: int, run: int, transaction: Transa
 
 
 def retry(transaction: Transaction, journal: int, path: str) -> None:
-    """The work under that path begins again, so its failures no longer count."""
+    """Forget the failures of the work under a path, which begins again."""
     if _has_listened(transaction, journal):
         _begin_again(transaction, journal, _under(notes.c.path, path), _under(listenings.c.procedure, path))
 
@@ -107,7 +107,7 @@ def resume(transaction: Transaction, journal: int, resumes: int, resumption: Res
 
 
 def close(transaction: Transaction, journal: int, *, has_succeeded: bool) -> None:
-    """Nothing can resume this work any more. Keep only the files that wait, and those still to be discarded."""
+    """Close work that nothing can resume, keeping only the files that wait and those still to be discarded."""
     own, waits = listenings.c.journal == journal, _MAY_HAVE_LOADED & ~listenings.c.is_released
     waiting = select(listenings.c.id).where(own, waits & _IS_IN_DOUBT if has_succeeded else waits)
     kept = (files.c.state == "used") | ((files.c.state == "held") & files.c.listening.in_(waiting))
@@ -280,7 +280,7 @@ def _is_at_work(row: Row[Any], run: int, asker: AtWork) -> bool:
 
 
 def _under(column: ColumnElement[str], path: str) -> ColumnElement[bool]:
-    """As `listener_messages.is_under`."""
+    """Test in SQL what `listener_messages.is_under` does: whether a path is at or below another."""
     if not path:
         return column.is_not(None)
     return (column == path) | func.substr(column, 1, len(path) + 1).in_([f"{path}/", f"{path}["])
@@ -309,7 +309,7 @@ def _set_state(transaction: Transaction, keys: Sequence[tuple[int, str]], state:
 
 
 def _remove(transaction: Transaction, condition: ColumnElement[bool]) -> None:
-    """One that is still to be discarded must not be taken for a new file, so its listening only loses its name."""
+    """Delete listenings. One with a file still to discard only loses its name, lest that file be taken for new."""
     chosen = select(listenings.c.id).where(condition)
     transaction.execute(files.delete().where(files.c.listening.in_(chosen), files.c.state != "used"))
     _update(transaction, condition, path="")

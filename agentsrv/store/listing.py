@@ -76,7 +76,7 @@ def _by(query: Select[Any], column: ColumnElement[Any], value: object) -> Select
 
 
 def _among_children(connection: Connection, parent: int) -> ColumnElement[bool]:
-    """From the first child's id to the last one's."""
+    """Build a condition for the ids from a run's first child to its last."""
     children = select(runs.c.id).where(keyed(runs.c.parent, parent)).limit(1)
     first = connection.scalar(children.order_by(runs.c.parent, runs.c.id))
     last = connection.scalar(children.order_by(runs.c.parent.desc(), runs.c.id.desc()))

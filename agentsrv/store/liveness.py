@@ -45,7 +45,7 @@ class Presence:
 
 
 def is_locked(project: Project, owner: str) -> bool | None:
-    """None if it has no file. Whether a supervisor is alive is for `database.dead` to say."""
+    """Whether a supervisor's file is locked; None if it has none. Only `database.dead` says whether it is alive."""
     try:
         with open(_folder(project) / owner, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -54,7 +54,7 @@ def take(transaction: Transaction, kind: Kind, name: str, run: int, ignoring: Co
 
 
 def instance_of(transaction: Transaction, procedure: str, ignoring: Collection[int] = ()) -> int | None:
-    """A run in which that procedure is queued or running."""
+    """Find a run in which that procedure is queued or running."""
     key = {"kind": "instance", "name": procedure}
 
     def obstacle() -> int | None:

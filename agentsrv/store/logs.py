@@ -37,7 +37,7 @@ def _rows_where(*conditions: ColumnElement[bool], order: Sequence[ColumnElement[
 
 @lru_cache(8)
 def _bounded(query: Select[Any]) -> Select[Any]:
-    """A server sends all the rows at once, so those beyond a page's size come without their lines."""
+    """Blank the lines of the rows beyond a page's size, since a server sends all of a query's rows at once."""
     size = func.sum(func.octet_length(log.c.lines)).filter(log.c.id > bindparam("first"))
     lines = case((size.over(order_by=log.c.id, rows=(None, -1)) > _PAGE_CHARACTERS, None), else_=log.c.lines)
     return query.with_only_columns(*(lines.label("lines") if x is log.c.lines else x for x in query.selected_columns))
@@ -97,7 +97,7 @@ def page_of_tree(
 
 
 def page_of_all(connection: Connection, *conditions: ColumnElement[bool], after: int, limit: int) -> Page:
-    """The same for all runs. Each row also has its run's `procedure`."""
+    """Read a page of the lines of all runs. Each row also has its run's `procedure`."""
     query = _rows_where(*conditions).add_columns(runs.c.procedure).join(runs, runs.c.id == log.c.run)
     return _page(connection, query, {}, after, limit)
 

@@ -16,7 +16,7 @@ from fexlang.errors import Code, FexError
 
 
 def move_to_postgresql(project: Project) -> tuple[str, dict[str, int]]:
-    """The new store's name, and how many rows each of its tables got. The old file stays as it is."""
+    """Move the store, and return the new one's name and its tables' row counts. The old file stays as it is."""
     if not project.config.store.url:
         raise FexError(Code.BAD_CONFIGURATION, f"name the new store first: set url under [store] in {FILE_NAME}")
     if not store_path(project).exists():

@@ -15,7 +15,7 @@ _AFRESH = "or delete the folder .agentsrv to start afresh"
 
 
 def open_store(project: Project) -> Database:
-    """Made if it is new, and brought up to date."""
+    """Open the project's store, making it if it is new and bringing it up to date."""
     mark = postgresql_mark(project)
     was_on_postgresql = mark.exists()
     if project.config.store.url:
@@ -45,7 +45,7 @@ def open_store(project: Project) -> Database:
 
 
 def postgresql_store(project: Project) -> Database:
-    """As it is found."""
+    """Open the PostgreSQL store as it is, without making or migrating its tables."""
     try:
         import psycopg  # noqa: F401
     except ImportError:
@@ -57,7 +57,7 @@ def postgresql_store(project: Project) -> Database:
 
 
 def postgresql_mark(project: Project) -> Path:
-    """Says that the files in the state folder belong to a store on PostgreSQL."""
+    """The file which says that the state folder's files belong to a store on PostgreSQL."""
     return project.state_folder / "on-postgresql"
 
 

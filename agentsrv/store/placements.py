@@ -81,7 +81,7 @@ def remove(transaction: Transaction, placed: Collection[int]) -> None:
 
 
 def answer(transaction: Transaction, run: int, reply: Reply) -> None:
-    """In the commit that ends the run. It does nothing for a run that has no placement."""
+    """Store a run's reply for its sender, in the commit that ends it. A run with no placement is left alone."""
     transaction.run(_REMOVE_UNWANTED, {"placed": run})
     stored = msgpack.encode(reply)
     if reply.secrets or reply.outcome.has_values:
@@ -90,12 +90,12 @@ def answer(transaction: Transaction, run: int, reply: Reply) -> None:
 
 
 def ask_to_stop(transaction: Transaction, run: int, ending: Outcome) -> None:
-    """For a run that a host has."""
+    """Ask the host that has a run to stop it."""
     transaction.run(_STOP, {"placed": run, "stop": msgpack.encode(ending)})
 
 
 def news(connection: Connection, owner: str) -> Sequence[tuple[int, bytes | None, bytes | None]]:
-    """Each has a `reply` for this supervisor as its sender, or a `stop` for it as its host."""
+    """List the placements with a `reply` for this supervisor as their sender, or a `stop` for it as their host."""
     return connection.execute(_NEWS, {"owner": owner}).all()
 
 
@@ -104,7 +104,7 @@ def senders(connection: Connection) -> Sequence[str]:
 
 
 def let_go(transaction: Transaction, sender: str, ending: Outcome) -> None:
-    """The sender has gone. What it sent is stopped, except a server's top runs, which need nobody to wait for them."""
+    """Stop what a departed sender sent, except a server's top runs, which need nobody to wait for them."""
     sent = placements.c.sender == sender
     transaction.execute(placements.delete().where(sent, placements.c.reply.is_not(None)))
     at_work = select(placements.c.run).join(runs, runs.c.id == placements.c.run).where(sent, ~IS_WAITING)

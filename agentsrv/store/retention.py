@@ -41,7 +41,7 @@ class Batch(NamedTuple):
 
 
 def prepare(project: Project, now: float, connection: Connection) -> Batch | None:
-    """The part that needs no lock. None if nothing is to go."""
+    """Choose the next batch to remove, which needs no lock. None if nothing is to go."""
     kept_seconds = project.config.history.keep_days * _DAY_SECONDS
     cutoff = now - kept_seconds
     newest_first = select(discarded.c.run).order_by(discarded.c.run.desc())  # children before their parents
@@ -62,7 +62,7 @@ def prepare(project: Project, now: float, connection: Connection) -> Batch | Non
 
 
 def remove_spent_work_folders(project: Project, connection: Connection) -> None:
-    """Those that a supervisor was about to remove, after a success, when it was killed."""
+    """Remove the work folders that a supervisor was about to remove, after a success, when it was killed."""
     with suppress(OSError):
         names = os.listdir(project.work_folder(0).parent)
         newest = sorted(int(name) for name in names if name.isdecimal() and len(name) < 19)[-BATCH_ROWS:]

@@ -117,7 +117,7 @@ def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
 
 
 def stored_plan(run: Row[*tuple[Any, ...]]) -> Plan:
-    """It needs no key, and so may lack the call's text and parameters."""
+    """Decode a run's plan without a key, so that it may lack the call's text and parameters."""
     return msgspec.json.decode(run.plan, type=Plan)
 
 
@@ -272,7 +272,7 @@ def abandon(transaction: Transaction, owner: str, outcome: Outcome = _ORPHANED) 
 
 
 def _keep_for_children(transaction: Transaction, owner: str) -> set[int]:
-    """A run ends, and frees its locks, only after its children on other hosts. A retry would else run beside them."""
+    """Keep a supervisor's runs and locks while they have children on other hosts, or a retry would run beside those."""
     own = transaction.execute(select(runs.c.id, runs.c.parent).where(LIVE, runs.c.owner == owner)).all()
     waited_for = set(transaction.execute(select(runs.c.parent).where(LIVE, runs.c.owner != owner)).scalars())
     kept = set()

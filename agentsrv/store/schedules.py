@@ -30,7 +30,7 @@ class Progress(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """Firings in a row with one outcome, which are the first after `settled`."""
+    """A claim on the first firings after `settled`, which follow each other and have one outcome."""
 
     key: Key
     settled: float
@@ -71,7 +71,7 @@ def forget(transaction: Transaction, keys: Collection[Key]) -> None:
 
 
 def claim(claimed: Claim, transaction: Transaction, run: int | None = None) -> None:
-    """Raises WRONG_STATE, which undoes the transaction, if another server was first or a pause has come between."""
+    """Record firings. Raises WRONG_STATE, undoing the transaction, if another server or a pause came first."""
     key, dues = claimed.key, claimed.dues
     unmoved = _of(schedules, key) & (schedules.c.settled == claimed.settled)
     moved = transaction.execute(schedules.update().where(unmoved).values(settled=dues[-1])).rowcount

@@ -38,7 +38,7 @@ def _partial_index(name: str, on: str | list[str | TextClause], condition: str, 
 
 
 def adapt_to_postgresql() -> None:
-    """Give it the conditions of the partial indexes. That imports its dialect, which would slow every command."""
+    """Give PostgreSQL the partial indexes' conditions. That imports its dialect, which would slow every command."""
     for table in metadata.tables.values():
         for index in table.indexes:
             index.dialect_kwargs["postgresql_where"] = index.dialect_options["sqlite"]["where"]

@@ -47,7 +47,7 @@ class SQLite(Database):
         super().prepare(revision)
 
     def close_untouched(self) -> None:
-        """The last connection to close folds the log into the file, unless it is one that can only read."""
+        """Close without folding the log into the file, by having a read-only connection be the last to close."""
         with ExitStack() as last, suppress(OSError, sqlite3.Error):
             last.callback(self.close)
             if Path(f"{self._path}-wal").stat().st_size:

@@ -25,7 +25,7 @@ def install() -> None:
 
 @contextmanager
 def postponed() -> Iterator[None]:
-    """The process is not suspended within this."""
+    """Put off suspending the process until the block ends."""
     thread = threading.get_ident()
     if thread in _writers:
         yield

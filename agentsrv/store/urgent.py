@@ -1,4 +1,4 @@
-"""The runs that must not be left without a slot. Each is marked by a row of `locks`, which goes when it ends."""
+"""Marks the urgent runs, which must always get a slot, by rows of `locks`, and finds those that are stalled."""
 
 from collections import defaultdict
 

@@ -28,7 +28,7 @@ _run, _top = schema.runs.c, schema.runs.alias("top_run").c
 
 
 def encrypt(database: Database, journal: int | None = None, ending_run: int = 0) -> None:
-    """Those of one journal, or of all. Work is passed over while any top run is at it, other than `ending_run`."""
+    """Encrypt the work files of one journal or of all, except where a top run other than `ending_run` is at work."""
     with locked(database.project):
         folders = encrypted_work(database, database.project.state_folder, journal)
         for at_work in database.read(partial(_journals_at_work, other_than=ending_run)) if folders else ():
@@ -61,7 +61,7 @@ def encrypted_work(database: Database, state: Path, journal: int | None = None) 
 
 @contextmanager
 def locked(project: Project) -> Iterator[None]:
-    """No other process or thread changes the form of a work file meanwhile."""
+    """Hold the lock that keeps other processes and threads from encrypting or decrypting work files."""
     with open(project.state_folder / "work.lock", "a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
@@ -92,7 +92,7 @@ def _files_in(folders: list[Path]) -> list[Path]:
 
 
 def _convert(paths: list[Path], rename: Callable[[Path], Path], write: Callable[[Path, Path], None]) -> None:
-    """The names of one file stay names of one file."""
+    """Replace files by converted ones. Hard links to one file stay links to one file."""
     names = defaultdict(list)
     for path in paths:
         if (status := path.stat()).st_size:

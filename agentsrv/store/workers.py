@@ -1,4 +1,4 @@
-"""What a cluster's workers say of themselves. Whether one is alive is known as for any supervisor."""
+"""Registers a cluster's workers and its identity. Whether a worker is alive is known as for any supervisor."""
 
 import secrets
 from collections import Counter
@@ -37,7 +37,7 @@ def enter(transaction: Transaction, owner: str, worker: Worker) -> None:
 
 
 def living(connection: Connection) -> dict[str, Worker]:
-    """By owner."""
+    """List the living workers by owner."""
     rows = connection.execute(select(workers)).all()
     gone = dead(connection, [row.owner for row in rows])
     return {row.owner: msgspec.json.decode(row.description, type=Worker) for row in rows if row.owner not in gone}

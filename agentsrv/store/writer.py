@@ -57,7 +57,7 @@ class _Disk:
 
 
 class Writer:
-    """Operations take effect in order. One may be run again, if another of its group or the connection fails."""
+    """Commits operations in order. One may be run again, if another of its group or the connection fails."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -87,7 +87,7 @@ class Writer:
         failed: Callable[[FexError], None] | None = None,
         is_brief: bool = True,
     ) -> None:
-        """Call `done`, on the loop, with the operation's result once it is committed, or with why it failed.
+        """Queue an operation. Call `done`, on the loop, with its result once it is committed, or with why it failed.
 
         Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
         twice a row would set the pace of a fan-out. `failed` is called on the thread, before the next operation.
@@ -97,7 +97,7 @@ class Writer:
         self._waiting.append(_Write(operation, done, sync, failed, is_brief))
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
-        """The operation may take long. It is on the disk when this returns."""
+        """Commit an operation that may take long, and return its result once it is on the disk."""
         if self._closed:
             raise FexError(Code.SERVER_UNAVAILABLE, "the supervisor has stopped")
         future: asyncio.Future[T | FexError] = self._loop.create_future()
@@ -158,7 +158,7 @@ class Writer:
         return []
 
     def _commit_at_once(self, group: list[_Write], sync: bool) -> list[Any] | None:
-        """None if it is left to the thread, which waits for a lock and reports any other fault."""
+        """Try to commit on the loop. None leaves it to the thread, which waits for a lock and reports other faults."""
         commit = partial(self._transaction.atomically, partial(_perform, group), sync=sync, patient=False)
         try:
             return self._disk.timed(commit) if sync else commit()

@@ -14,7 +14,7 @@ _MOST_REMEMBERED = 200
 
 
 class ErrorLog:
-    """Knows the latest error lines of a run and of its ended descendants."""
+    """Remembers the latest error lines of a run and of its ended descendants, so that none is logged twice."""
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -40,7 +40,7 @@ class FailureMail:
             await self._send_all()
 
     async def _send_all(self) -> bool:
-        """False if it left the rest to the next supervisor, so that a dead mail server holds up a stop only once."""
+        """Send the unsent mails. False if it left some to the next supervisor, so a dead server delays a stop once."""
         supervisor = self._supervisor
         with suppress(FexError):  # the store's fault is reported by the runs, and the mail stays due
             while await supervisor.read(failure_mail.any_unsent):

@@ -44,7 +44,7 @@ class TemplateProcess:
         self._spare = self.new_worker()
 
     def new_worker(self) -> WorkerSockets:
-        """Sockets that can be written to at once. If no worker comes to hold their other ends, they close."""
+        """Ask for a worker, and give its sockets. They can be written to at once, and close if no worker comes."""
         if spare := self._spare:
             self._spare = None
             return spare

@@ -72,7 +72,7 @@ class Limits:
         return False
 
     def may_wait(self, run: SupervisedRun) -> bool:
-        """One too many fails. Holding new runs back instead could hold back the very one that all are waiting for."""
+        """Whether a run may wait; one too many fails. Holding new runs back could hold back the one all wait for."""
         most = self._most_waiting
         if run.stopped or len(self._supervisor.pool.workers) <= most:
             return True
@@ -82,7 +82,7 @@ class Limits:
         return False
 
     def watch_memory(self) -> None:
-        """From outside, so that it covers whatever grows: variables, the stack, definitions, a library's buffers."""
+        """Kill workers that use too much memory. Measuring from outside covers all that grows, even in a library."""
         for run in self._runs_with_a_process():
             if run.has_slot and run.worker and run.worker.session:
                 used, most = _own_megabytes(run.worker.session), self._most_megabytes
@@ -94,24 +94,24 @@ class Limits:
                     run.worker.kill()
 
     def _runs_with_a_process(self) -> list[SupervisedRun]:
-        """An inquiry has a process too, but is no run."""
+        """List the runs that have a worker. A worker query has one too, but is no run."""
         return [worker.tenant for worker in self._supervisor.pool.workers if isinstance(worker.tenant, SupervisedRun)]
 
 
 def _most_megabytes(agents: Agents, machine: int) -> int:
-    """Well above what DuckDB is given, since it overshoots."""
+    """Work out a worker's memory limit: well above what DuckDB is given, since it overshoots."""
     if agents.memory_mb:
         return 2 * agents.memory_mb + _SPARE_MEGABYTES
     return max(machine // min(agents.maximum, 4), 2048)
 
 
 def _fail_tree(run: SupervisedRun, cause: str, setting: str, place: Place | None = None) -> None:
-    """Were only the run to fail, a procedure that starts itself twice would go on in its 2 ** depth other branches."""
+    """Fail a run's whole tree, or a procedure that starts itself twice would go on in 2 ** depth other branches."""
     run.fail_tree(FexError(Code.LIMIT_EXCEEDED, f"{cause} (the limit is {setting} under [limits])", place=place))
 
 
 def _own_megabytes(pid: int) -> int:
-    """Without the files that it has mapped, which the system can take back."""
+    """Measure a process's memory, without the files that it has mapped, which the system can take back."""
     import psutil
 
     try:
@@ -122,7 +122,7 @@ def _own_megabytes(pid: int) -> int:
 
 
 def _make_room_for_descriptors(processes: int, waiting_clients: int) -> int:
-    """Raise the usual 1,024 to what the limits need. Returns how many clients' connections there is room for."""
+    """Raise the limit on open files to what the limits need. Return how many clients' connections fit."""
     own = 2 * processes + _SPARE_DESCRIPTORS
     connections = 2 * waiting_clients + _SPARE_DESCRIPTORS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

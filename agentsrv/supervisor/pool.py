@@ -1,4 +1,4 @@
-"""Worker processes: started when needed, kept warm, and buried with all that they started."""
+"""Worker processes: started when needed, kept warm, and killed with all that they started."""
 
 import asyncio
 import os
@@ -31,7 +31,7 @@ class Tenant(Protocol):
     def report(self, message: Report) -> None: ...
 
     def worker_gone(self, how: str) -> None:
-        """The worker and every process of its session have ended."""
+        """Take note that the worker and every process of its session have ended."""
 
 
 class Worker:
@@ -170,7 +170,7 @@ class Pool:
                 self._unreaped[serial].pid.set_result(number)
 
     def _lose_template(self) -> None:
-        """Its workers carry on, and end their own sessions if we die. The next new worker gets a new template."""
+        """Drop a dead template, to be replaced when needed. Its workers go on, and end their sessions if we die."""
         if self._template:
             self._loop.remove_reader(self._template.notices)
         self._template = None
@@ -181,7 +181,7 @@ class Pool:
 
 
 def _with_output_joined(messages: Iterable[Report]) -> Iterator[Report]:
-    """Lines that have come together are stored together, so the store keeps up with a loop that types."""
+    """Join output messages that have come together, so that the store keeps up with a loop that types."""
     output: Log | None = None
     for message in messages:
         if not (isinstance(message, Log) and message.kind == "output"):

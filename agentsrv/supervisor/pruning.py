@@ -20,7 +20,7 @@ _PARTING_SECONDS = 0.2
 
 
 class Pruning:
-    """Only a supervisor that serves or has run something prunes: to look at a history does not change it."""
+    """Removes old history. Only a supervisor that serves or has run something does: looking changes nothing."""
 
     def __init__(self, supervisor: "Supervisor") -> None:
         self._supervisor = supervisor

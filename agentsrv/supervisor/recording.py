@@ -19,7 +19,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 def admission(run: "SupervisedRun", transaction: Transaction) -> tuple[int, Outcome | None]:
-    """The run's id, and its outcome if it is refused."""
+    """Store a new run. Return its id, and its outcome if it is refused."""
     refusal = _refusal(run, transaction)
     parent, top = (run.parent.id, run.tree.top) if run.parent else (None, None)
     running = run.has_slot and not refusal

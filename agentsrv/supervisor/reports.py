@@ -1,4 +1,4 @@
-"""What a run's worker tells the supervisor while it works."""
+"""Handles the reports that a run's worker sends while it works: log lines, steps and results."""
 
 import time
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""What a run's worker asks of the supervisor. Each request gets one answer, for as long as the run has its worker."""
+"""Answers the requests of a run's worker. Each gets one answer, for as long as the run has its worker."""
 
 import asyncio
 from collections.abc import Callable
@@ -112,13 +112,13 @@ class Requests:
             self._supervisor.waits.retry(key)
 
     def stop_child(self, child: "SupervisedRun", ending: Outcome) -> None:
-        """A parent only ever stops the rows of a step together."""
+        """Stop a child and shut its window, since a parent only ever stops the rows of a step together."""
         if window := _sent_ahead_in(child.call):
             self._windows.shut(window)
         child.stop(ending)
 
     def halt_step(self, row: "SupervisedRun") -> None:
-        """A row has failed. This is known here before its slot or its place goes to the next."""
+        """Start no more of a failed row's step. This is called before its slot or its place goes to the next."""
         if window := _sent_ahead_in(row.call):
             self._windows.shut(window)
         for child in list(self._run.children.values()) if row.began else ():
@@ -126,7 +126,7 @@ class Requests:
                 child.stop(runs.NOT_STARTED)
 
     def settle(self, child: "SupervisedRun") -> None:
-        """Its end is on its way to the store, or there."""
+        """Count a child as finished and free its place, once its end is in the store or on its way there."""
         if not child.is_settled:
             child.is_settled = True
             self._run.tree.unfinished -= 1

@@ -17,7 +17,7 @@ _ROWS = 4096
 
 
 def keep_result(database: Database, run: int, path: str, secrets: Secrets) -> dict[str, str]:
-    """Answer a `KeepResult`. It blocks."""
+    """Keep a file among a run's results, encrypted if it holds a secret, to answer a `KeepResult`. It blocks."""
     folder, name = database.project.results_folder(run), os.path.basename(path)
     folder.mkdir(parents=True, exist_ok=True)
     if not holds_secret(path, secrets):
@@ -31,7 +31,7 @@ def keep_result(database: Database, run: int, path: str, secrets: Secrets) -> di
 
 
 def holds_secret(path: str, secrets: Secrets) -> bool:
-    """It blocks. A file that cannot be looked into counts as holding one."""
+    """Whether a file holds a secret. One that cannot be looked into counts as holding one. It blocks."""
     end = b""
     try:
         for chunk in _contents(path):

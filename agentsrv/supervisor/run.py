@@ -104,12 +104,12 @@ class SupervisedRun:
 
     @property
     def status(self) -> Status:
-        """Until its end is recorded."""
+        """Queued, running or waiting: the status until the run's end is recorded."""
         return Status.RUNNING if self.has_slot else Status.WAITING if self.began else Status.QUEUED
 
     @property
     def not_rivals(self) -> tuple[int, ...]:
-        """A run with `each` bears its procedure's name, but is no instance of it to its own rows."""
+        """The runs that do not count as other instances of its procedure: a parent with `each` only bears the name."""
         return (self.parent.id,) if self.parent and self.parent.call.each else ()
 
     @property

@@ -12,7 +12,7 @@ def mask_failure(secrets: Secrets, failure: Failure) -> Failure:
 
 
 def mask_call(secrets: Secrets, call: Call) -> Call:
-    """The very same call, if it holds no secret."""
+    """Mask the secrets in a call's text and parameters. If it holds none, the very same call is returned."""
     text = call.text and secrets.mask(call.text)
     given = {name: plain(value) for name, value in call.parameters.items()}
     masked = {name: secrets.mask(value) for name, value in given.items()}

@@ -24,12 +24,12 @@ _log = logging.getLogger(__name__)
 
 
 def is_due(run: "SupervisedRun") -> bool:
-    """For a top run whose outcome is settled."""
+    """Whether a top run whose outcome is settled needs `protect`."""
     return bool(run.began and not run.supervisor.lease.lost and (run.tree.has_late_secret or _leaves_files(run)))
 
 
 async def protect(run: "SupervisedRun") -> None:
-    """Before its end is recorded, and so before any resume. A fault here does not change how it ended."""
+    """Mask and encrypt what a top run leaves, before its end is recorded. A fault does not change its outcome."""
     supervisor, tree = run.supervisor, run.tree
     try:
         if tree.has_late_secret:
@@ -42,7 +42,7 @@ async def protect(run: "SupervisedRun") -> None:
 
 
 async def protect_abandoned(database: Database) -> None:
-    """The work of supervisors that have died."""
+    """Encrypt the work files of supervisors that have died."""
     try:
         await asyncio.to_thread(work_files.encrypt, database)
     except (OSError, FexError) as error:
@@ -50,7 +50,7 @@ async def protect_abandoned(database: Database) -> None:
 
 
 async def reopen(run: "SupervisedRun") -> list[str]:
-    """At a resume's start. Gives the secrets that the earlier runs declared."""
+    """Decrypt the work files at a resume's start, and return the secrets that the earlier runs declared."""
     supervisor, tree = run.supervisor, run.tree
     if tree.is_in_clear:
         return []

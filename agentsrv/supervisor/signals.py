@@ -1,11 +1,11 @@
-"""How a server or a cluster's worker is told to stop."""
+"""Handles the signals that stop a server or a cluster's worker."""
 
 import asyncio
 import signal
 
 
 def stop_signals() -> tuple[asyncio.Event, asyncio.Event]:
-    """The first is set by the first signal, and the second by another."""
+    """Handle the stop signals with two events: the first signal sets the first, and any further one the second."""
     stop, hurry = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as nohup asks

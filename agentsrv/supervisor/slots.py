@@ -1,4 +1,4 @@
-"""Who may work now, and who is next."""
+"""Hands out the slots, and queues the runs that wait for one."""
 
 import heapq
 import itertools

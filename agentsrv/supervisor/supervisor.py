@@ -54,7 +54,7 @@ class _Survey(NamedTuple):
 
 
 class Supervisor:
-    """Used on one event loop. If it is `serving`, its queued top runs outlive it, and it adopts orphans."""
+    """Admits and oversees runs, on one event loop. If `serving`, it adopts orphans and queued top runs outlive it."""
 
     kind_of_run: type[SupervisedRun] = SupervisedRun
     """What it makes of each call that it admits."""
@@ -118,7 +118,7 @@ class Supervisor:
         return run.id
 
     def _may_be_in_clear(self, plan: runs.Plan) -> bool:
-        """Work that is encrypted stays so, since a resume may not declare its secrets again."""
+        """Whether a plan may be stored in clear. Encrypted work stays so: a resume may not redeclare its secrets."""
         call = plan.call
         if plan.resumes and not plan.is_in_clear:
             return False
@@ -140,7 +140,7 @@ class Supervisor:
         return False
 
     def ending(self, run: int) -> asyncio.Event:
-        """Set when a live run of this supervisor has ended."""
+        """Give an event that is set when a live run of this supervisor has ended."""
         return self._endings.setdefault(run, asyncio.Event())
 
     def forget(self, run: SupervisedRun) -> None:
@@ -194,7 +194,7 @@ class Supervisor:
         await ended
 
     def _watch_memory(self, seconds: float) -> None:
-        """Apart from the chores, which may be waiting for the store."""
+        """Check workers' memory on a timer of its own, since the other chores may be waiting for the store."""
         if self._ticker and not self._ticker.done():
             self.loop.call_later(seconds, self._watch_memory, seconds)
             self.limits.watch_memory()
@@ -230,7 +230,7 @@ class Supervisor:
         self.loop.call_soon_threadsafe(self._kill_all_work)
 
     def _kill_all_work(self) -> None:
-        """Others will soon take us for dead, and may then run the same work."""
+        """Kill every run, since others will soon take us for dead and may then run the same work."""
         for run in list(self.live.values()):
             run.stop(runs.CUT_OFF)
             if run.worker:

@@ -1,4 +1,4 @@
-"""What a top run shares with all its descendants, and how clients hear of their progress."""
+"""The state that a top run shares with its descendants: journal, secrets, output, and events for followers."""
 
 import asyncio
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class Tree:
         self._news: asyncio.Event | None = None
 
     def learn(self, secrets: Iterable[str]) -> list[str]:
-        """Those that it had not met yet."""
+        """Add secrets to those declared, and return the new ones."""
         new = [each for each in secrets if each not in self.declared]
         self.declared.update(new)
         self.secrets.add(*new)
@@ -61,7 +61,7 @@ class Tree:
             kept += lines
 
     def news(self) -> asyncio.Event:
-        """Set when the next log line or ending anywhere in the tree has been stored."""
+        """Give an event that is set when the next log line or ending anywhere in the tree has been stored."""
         if self._news is None:
             self._news = asyncio.Event()
         return self._news

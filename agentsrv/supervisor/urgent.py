@@ -1,4 +1,4 @@
-"""Keeps urgent runs going when every slot is taken.
+"""Finds a slot for urgent runs, such as one with an open transaction, when every slot is taken.
 
 A run is urgent while it has a transaction open, since all who have slots may be waiting for its locks. So is one whose
 ON ERROR steps are running against the clock. It may wait for its descendants, so one of them must always get a slot.
@@ -76,7 +76,7 @@ class UrgentRuns:
 
 
 def _is_starved(run: "SupervisedRun", stalled: set[int]) -> bool:
-    """An urgent run's own descendants may be among those who wait for its locks, so their slots do not count for it."""
+    """Whether urgent work waits for this run's slot. Its descendants' do not count: they may wait for its locks."""
     is_needed = run.is_urgent or run.id in stalled or (not run.began and run.parent and run.parent.id in stalled)
     return bool(is_needed) and run.wants_slot
 

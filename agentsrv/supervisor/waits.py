@@ -1,4 +1,4 @@
-"""Requests that the store cannot grant yet: for a lock, a named agent or an event."""
+"""Retries the requests that the store cannot grant yet: for a lock, a named agent or an event."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ Key = tuple[str, str]
 
 
 class Wait:
-    """`attempt` returns None while it must wait. `settled` is called once: with what it did return, or an error."""
+    """A request that is tried again until `attempt` returns a value. `settled` gets that, or an error, once."""
 
     def __init__(self, key: Key, attempt: Callable[[Transaction], Any], settled: Callable[[Any], None]) -> None:
         self.key = key
@@ -54,7 +54,7 @@ class Waits:
             self._retry(key)
 
     def _retry(self, key: Key) -> None:
-        """An event is for everyone who waits, and a lock for the first of them."""
+        """Try a key's waits again: all of them for an event, and only the first for a lock."""
         for wait in self._queues.get(key, ()):
             self._try(wait)
             if key[0] != "event":

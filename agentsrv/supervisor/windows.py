@@ -1,4 +1,4 @@
-"""The rows that a parent sends ahead of their turn.
+"""Holds an iteration's rows that a parent submits early, and admits only so many at a time.
 
 Each is admitted as an earlier one ends, in the same commit. Waiting for the parent to hear of that end and to send
 the next would take as long as a short row does.
@@ -12,7 +12,7 @@ from agentsrv.protocol import Window
 
 
 class Windows:
-    """Of one parent. A row is known by the ticket of its Submit, and leaves no record until it is admitted."""
+    """One parent's windows of rows. A row is known by its Submit's ticket, and has no record until it is admitted."""
 
     def __init__(self, admit: Callable[[int, Submit], None], turn_away: Callable[[int], None]) -> None:
         self._admit = admit
@@ -40,7 +40,7 @@ class Windows:
             self._held.pop(window, None)
 
     def shut(self, window: Window) -> None:
-        """No further row may start, not even one that is still on its way here."""
+        """Turn away a window's further rows, even those that are still on their way here."""
         self._shut.add(window)
         self._move(window)
 

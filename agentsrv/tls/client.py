@@ -18,7 +18,7 @@ _OUT_OF_DATE = (9, 10)
 
 
 class BadTlsSetting(ValueError):
-    """Its message names the setting."""
+    """A fault in a TLS setting, which the message names."""
 
 
 class File(Struct, frozen=True):
@@ -27,7 +27,7 @@ class File(Struct, frozen=True):
     path: str
 
     def version(self, *, is_folder: bool = False) -> tuple[int, ...]:
-        """What changes when the file is replaced. A file that is not there is an error."""
+        """Give a stamp that changes when the file is replaced. A file that is not there is an error."""
         with self.explained():
             status = os.stat(self.path)
         if not (stat.S_ISDIR if is_folder else stat.S_ISREG)(status.st_mode):
@@ -71,7 +71,7 @@ class Tls(Struct, frozen=True, kw_only=True):
         return self.verify and not (self.verify_name or self.ca_file or self.ca_folder)
 
     def context(self) -> ssl.SSLContext:
-        """A context that others share, so do not change it. It is made anew once one of its files has changed."""
+        """Give a shared SSL context, which must not be changed. It is made anew once one of its files has changed."""
         versions = [file.version() for file in (self.ca_file, self.certificate, self.key) if file]
         if self.ca_folder:
             versions.append(self.ca_folder.version(is_folder=True))
@@ -138,7 +138,7 @@ def for_another_name(reason: str) -> str:
 
 
 def handshake_failure(error: BaseException, ca_setting: str) -> str:
-    """As `untrusted`, and also for a server that does not speak TLS. Empty for one that is merely down."""
+    """Say why a handshake failed: an untrusted certificate, or no TLS. Empty for a server that is merely down."""
     if refusal := untrusted(error, ca_setting):
         return refusal
     for cause in _causes(error):

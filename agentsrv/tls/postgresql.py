@@ -25,7 +25,7 @@ _PROBE_SECONDS = 2
 
 
 def verifying(given: Mapping[str, Any], root: Path) -> dict[str, Any]:
-    """A connection's parameters, changed so that libpq checks the certificate and the name if they ask for TLS."""
+    """Change a connection's parameters so that libpq checks the certificate and the name, if they ask for TLS."""
     parameters = dict(given)
     for name, value in parameters.items():
         if name.startswith("ssl") and not isinstance(value, str):
@@ -87,7 +87,7 @@ def _with_libpq_defaults(parameters: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _own_authorities() -> str:
-    """libpq's default file, if the user has one."""
+    """Choose the authorities to trust: libpq's default file if the user has one, or else the system's."""
     path = os.path.expanduser("~/.postgresql/root.crt")
     return path if os.path.exists(path) else _SYSTEM
 

@@ -70,7 +70,7 @@ def serve(work: socket.socket, control: socket.socket) -> None:
 
 
 def _yield_to_supervisor() -> None:
-    """Our share of the cores stays the same, but on waking we do not displace the one process that feeds all others."""
+    """Run under SCHED_BATCH: our share of the cores stays, but on waking we do not displace the supervisor."""
     if sys.platform == "linux":
         with suppress(OSError):  # some sandboxes have only one policy
             if os.sched_getscheduler(0) == os.SCHED_OTHER:
@@ -120,6 +120,6 @@ class _Host:
 
 
 def _die() -> None:
-    """The supervisor is gone, and nothing that it started may outlive it."""
+    """Kill this worker's session and exit, since nothing that a supervisor started may outlive it."""
     kill_sessions({os.getpid()})
     os._exit(1)

@@ -142,7 +142,7 @@ class Client:
     def log_pages(
         self, run: api.RunRef, *, after: int = 0, follow: bool = False, progress_every: float | None = None
     ) -> Iterator[api.LogPage]:
-        """With `progress_every`, a page comes at least that often, in seconds, and tells of the iterating steps."""
+        """Yield the log in pages. With `progress_every` (seconds), pages come that often, and tell of iterations."""
         run = self._number(run)
         wait = (progress_every or _LONG_POLL_SECONDS) if follow else 0
         while True:
@@ -171,7 +171,7 @@ class Client:
         return rows.read(result, self.result(result.run, result.name), columns)
 
     def cancel(self, run: api.RunRef) -> api.Run:
-        """Returns when the run has ended."""
+        """Cancel a run, and return it when it has ended."""
         return self.transport.ask(api.CancelRun(run))
 
     def resume(
@@ -184,7 +184,7 @@ class Client:
         above: api.AboveChoice | None = None,
         wait: bool = True,
     ) -> api.Run:
-        """Returns the new run."""
+        """Resume a run that did not succeed, and return the new run."""
         again, skipped = ([steps] if isinstance(steps, str) else list(steps) for steps in (from_steps, skip_steps))
         return self.transport.ask(api.ResumeRun(run, again, skipped, wait, append, above))
 
@@ -243,5 +243,5 @@ class Client:
         self.transport.ask(api.RaiseEvent(name, dict(values or {})))
 
     def _number(self, run: api.RunRef) -> int:
-        """For several requests, between which another run may become the last."""
+        """Resolve `last` to a number, for several requests between which another run may become the last."""
         return self.get(run, output=False).id if run == "last" else run

@@ -63,7 +63,7 @@ class _Patience:
 
 
 class HttpTransport:
-    """A server that has never been reached fails at once. One that goes away is tried for `reconnect` seconds."""
+    """Sends requests over HTTP. A server never reached fails at once; one that goes away gets `reconnect` seconds."""
 
     def __init__(self, url: str, token: str, *, reconnect: float, ca_file: str | None, verify: bool) -> None:
         try:
@@ -131,7 +131,7 @@ class HttpTransport:
 
     @contextmanager
     def _attempt(self, message: _Message, patience: _Patience) -> Iterator["_Exchange"]:
-        """Swallows a failure after which the message should be sent again."""
+        """Make one try at an exchange, and swallow a failure after which the message should be sent again."""
         exchange, began = _Exchange(self._connection(), message), time.monotonic()
         try:
             yield exchange
@@ -238,7 +238,7 @@ def _has_news(connection: socket.socket) -> bool:
 
 
 def _notice_silent_loss(connection: socket.socket) -> None:
-    """A wait for a run's end has no time limit, and firewalls forget a connection that is quiet for long."""
+    """Turn on keep-alives: a wait for a run has no time limit, and firewalls forget a connection that is quiet."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in (("TCP_KEEPIDLE", 30), ("TCP_KEEPALIVE", 30), ("TCP_KEEPINTVL", 10)):
         if option := getattr(socket, name, None):

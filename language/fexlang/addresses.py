@@ -12,7 +12,7 @@ _QUOTED_OR_SEMICOLON = re.compile(r'("[^"]*")|;')
 
 
 def parse_addresses(written: str) -> list[tuple[str, str]]:
-    """Each display name and address. Commas or semicolons stand between them."""
+    """Parse each display name and address from a list that commas or semicolons divide."""
     if len(written) <= _MOST_CHARACTERS and written.isprintable() and written.count("(") + written.count(":") < 100:
         listed = _QUOTED_OR_SEMICOLON.sub(lambda found: found[1] or ",", written).strip(", ")
         found = getaddresses([listed])

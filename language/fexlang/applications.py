@@ -69,7 +69,7 @@ def parse_application(text: str) -> Application:
 
 
 def check_application_name(name: str) -> str:
-    """An empty or hidden part would make a command reach a folder other than the one that was meant."""
+    """Refuse a name with an empty or hidden part, which would make a command reach the wrong folder."""
     if not _NAME.fullmatch(name):
         raise FexError(Code.FILE_ERROR, f"{shortened(name)!r} is not the name of an application")
     return name

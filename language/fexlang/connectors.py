@@ -13,7 +13,7 @@ Kind = Literal["engines", "formats", "locations"]
 
 
 class _Engine(NamedTuple):
-    """Lists of names have blanks between them, here and below."""
+    """A built-in engine's entry. Lists of names have blanks between them, here and below."""
 
     reference: str
     suffixes: str
@@ -115,6 +115,6 @@ def backend_of_scheme(scheme: str) -> str:
 
 
 def data_endings() -> tuple[str, ...]:
-    """Those of the files that can be read with no Master, the usual ones first."""
+    """The endings of the files that can be read with no Master, the usual ones first."""
     others = (name for name in (*_OURS["formats"], *installed("formats")) if name.startswith("."))
     return tuple(dict.fromkeys([*USUAL_ENDINGS, *others]))

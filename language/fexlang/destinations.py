@@ -8,7 +8,7 @@ from fexlang.values import Value
 
 
 class Destination(Struct, frozen=True):
-    """Words are in capitals, quotes are removed and holes are filled before it is written to."""
+    """Where an extract goes. Before it is written to, words are in capitals, quotes removed and holes filled."""
 
     verb: Literal["HOLD", "SAVE", "SAVB", "PCHOLD"]
     name: str = ""

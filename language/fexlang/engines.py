@@ -63,7 +63,7 @@ class Declaration(Struct, frozen=True):
     """Of the address, in the command's text."""
 
     def url(self, backend: str, holes: Holes) -> str:
-        """Text from outside may be the whole URL. Otherwise it stays in the part where it stands."""
+        """Build the connection's URL. Outside text may be all of it, or else stays in the part where it stands."""
         whole = plain(fill(self.server, holes))
         server = whole if HOLE.fullmatch(self.server) else HOLE.sub(lambda hole: _escaped(hole[0], holes), self.server)
         scheme, is_url, rest = server.removeprefix("jdbc:").rpartition("://")
@@ -72,13 +72,15 @@ class Declaration(Struct, frozen=True):
         user, password, database = (
             quote(plain(fill(part, holes)), safe="") for part in (self.user, self.password, self.database)
         )
-        login = f"{user}{':' * bool(password)}{password}@" if user else ""
+        credentials = f"{user}:{password}" if password else user
+        login = f"{credentials}@" if user else ""
+        path = f"/{database}" if database else ""
         address, mark, query = rest.partition("?") if database else (rest, "", "")
-        return f"{scheme or backend}://{login}{address}{'/' * bool(database)}{database}{mark}{query}"
+        return f"{scheme or backend}://{login}{address}{path}{mark}{query}"
 
 
 class Choice(Struct, frozen=True):
-    """DEFAULT_CONNECTION, AUTOCOMMIT or COMMIT_AT_EXIT. A tuning setting has no name."""
+    """A setting of an engine: DEFAULT_CONNECTION, AUTOCOMMIT or COMMIT_AT_EXIT. A tuning setting has no name."""
 
     name: str
     value: str
@@ -116,20 +118,20 @@ def parse_engine(text: str) -> EngineCommand:
 
 
 def url_passwords(url: str) -> Iterator[str]:
-    """As they are written, and as they are meant. For a text that is one URL, whose password may have blanks."""
+    """Yield the passwords in a text that is one URL, as written and as meant. They may have blanks."""
     for found in _URL_PASSWORD.finditer(url):
         yield from (found[1] or found[2], unquote(found[1] or found[2]))
 
 
 def with_escaped_password(url: str) -> str:
-    """A password from the environment may hold an @ or a slash that nobody has escaped."""
+    """Escape a URL's password, since one from the environment may hold a bare @ or slash."""
     url = re.sub(f"(://[^:/]*:){_BEFORE_THE_HOST}", lambda found: found[1] + quote(unquote(found[2]), safe=""), url)
     address, mark, query = url.partition("?")
     return address + mark + query.replace("@", "%40")
 
 
 def declared_passwords(line: Value) -> list[str]:
-    """Those in a line that declares a connection. If the line is faulty, whatever might be one."""
+    """Find the passwords in a line that declares a connection. If the line is faulty, whatever might be one."""
     if not _DECLARES.match(plain(line)):
         return []
     holes: list[Piece] = []

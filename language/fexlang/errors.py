@@ -118,7 +118,7 @@ class FexError(Exception):
         self.return_code = self.code if return_code is None else return_code
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A pool of processes would wait for ever for an error that it cannot unpickle."""
+        """Make the error picklable: a pool of processes would wait for ever for one that it cannot unpickle."""
         return FexError, (self.code, self.message), self.__dict__
 
     def at(self, place: Place) -> "FexError":

@@ -26,13 +26,13 @@ _INERT = re.compile(r"[\w .,:/@#+-]*")
 
 
 def ending_of(type: str) -> str:
-    """`.mas` for MASTER. Any other word is itself an ending, and a blank is none."""
+    """Give a file type's ending, such as `.mas` for MASTER. Any other word is itself an ending, and a blank is none."""
     word = type.strip()
     return word and _ENDINGS.get(word.upper(), "." + word.lower().removeprefix("."))
 
 
 def stem(name: str) -> str:
-    """What two spellings of one procedure's or synonym's name have in common."""
+    """A procedure's or synonym's name in capitals, without folder or ending, so that its spellings compare equal."""
     return os.path.splitext(name.rpartition("/")[2])[0].upper()
 
 
@@ -41,14 +41,14 @@ def is_code(path: str) -> bool:
 
 
 def refuse_chosen_code(target: str, *names: Value) -> None:
-    """For a copy or a move: outside text in its `names` may not choose what becomes a procedure or a synonym."""
+    """Refuse a copy or a move in whose `names` outside text chooses what becomes a procedure or a synonym."""
     if is_code(target) and (origin := next(filter(None, map(origin_of, names)), "")):
         message = f"{origin} came from outside the procedure, so it may not choose what becomes the code in {target}"
         raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; use .TRUSTED if it may")
 
 
 def line_of_code(line: Value) -> str:
-    """A line for a procedure or a synonym. A file keeps no marks, so outside text must be harmless without them."""
+    """Make a line to write to a procedure or a synonym. A file keeps no marks, so its outside text must be harmless."""
     if isinstance(line, str):
         return line
     holes: list[Piece] = []

@@ -49,7 +49,7 @@ class Format(Struct, frozen=True):
     """For inferred text that is mostly numbers or dates: which value, on which line, makes it text."""
 
     def explained(self, otherwise: str = "") -> str:
-        """For the end of a message that refuses it: why it is text, or else some other advice."""
+        """Give the end of a message that refuses it: why it is text, or else some other advice."""
         advice = self.why_text or otherwise
         return f"; {advice}" if advice else ""
 
@@ -105,7 +105,7 @@ _OPTIONS = re.compile(r"[CcMNLBRESp%-]*")
 
 @lru_cache(maxsize=2048)
 def parse_format(text: str) -> Format:
-    """Raises a `FexError` with no offset if the text is no format."""
+    """Parse a USAGE format. Raises a `FexError` with no offset if the text is none."""
     found = find_format(text)
     if found is None:
         message = f"{shortened(text.strip())} is not a format; formats look like A20, I9, P12.2, D12.2, YYMD and HYYMDS"

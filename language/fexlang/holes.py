@@ -28,7 +28,7 @@ _LITERAL_LIST = re.compile(rf"{_LITERAL.pattern}(\s*+,?\s*+{_LITERAL.pattern})*+
 
 
 def punch(value: Value, holes: list[Piece]) -> str:
-    """The value's text with a hole for each outside piece. The pieces are added to `holes`."""
+    """Give a value's text with a hole for each outside piece, and add the pieces to `holes`."""
     if isinstance(value, str):
         # An author's own private-use character must not be taken for somebody else's hole.
         return value if value.isascii() else HOLE.sub(lambda found: _hole_for(Piece(found[0]), holes), value)
@@ -42,7 +42,7 @@ def punch(value: Value, holes: list[Piece]) -> str:
 
 
 def fill(text: str, holes: Holes) -> Value:
-    """Some parsed text with its holes filled, the outside pieces still marked."""
+    """Fill the holes in some parsed text, keeping the outside pieces marked."""
     if not holes or text.isascii():
         return text
     return concatenate([_filling(part, holes) if index % 2 else part for index, part in enumerate(HOLE.split(text))])

@@ -17,7 +17,7 @@ class InlineFile(Struct, frozen=True):
 
 
 def inline_file(call: Call, text: str) -> InlineFile:
-    """`text` is that of the whole command."""
+    """Read the arguments of an EDAPUT or an EDADEL. `text` is that of the whole command."""
     word, arguments = call.name.upper(), call.arguments
     values = [argument.value.strip() for argument in arguments[:4] if argument.name.isdigit()]
     options = [value.upper() for value in values[2:]]

@@ -56,7 +56,7 @@ class Binary(Node, frozen=True):
 
 
 class Compare(Node, frozen=True):
-    """True if `left` stands in the relation to any of `values`. NE, OMITS and the like are a `Not` round it."""
+    """A test that `left` stands in the relation to any of `values`. NE, OMITS and the like are a `Not` round it."""
 
     relation: Relation
     left: "Expression"

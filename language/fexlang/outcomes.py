@@ -1,4 +1,4 @@
-"""The variables in which a command leaves its figures."""
+"""The names of the variables, such as &LINES and &RETCODE, in which a command leaves its counts and codes."""
 
 COUNTS = frozenset(
     {"&LINES", "&RECORDS", "&TRANS", "&ACCEPTS", "&INPUT", "&CHNGD", "&DELTD"}

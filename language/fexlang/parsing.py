@@ -1,4 +1,4 @@
-"""The one door to textX: loads a grammar once, and turns its failures into located errors."""
+"""Parses text with textX, which nothing else imports: loads a grammar once, and turns failures into located errors."""
 
 import re
 import sys
@@ -108,14 +108,14 @@ def _explain(error: Any, text: str, code: Code) -> FexError:
 
 
 def _habit(rest: str, expected: list[str]) -> str:
-    """For a sign that other languages have in this place."""
+    """Give a hint for a sign that other languages have in this place."""
     if "operator" in expected and rest.startswith(("<", ">", "!=")):
         return "; compare with EQ, NE, LT, LE, GT or GE"
     return "; text goes in single quotes" if "sign" in expected and rest.startswith('"') else ""
 
 
 def _shown(token: str) -> str:
-    """A bare semicolon would run into the message's own."""
+    """Spell a token for a message. A bare semicolon would run into the message's own."""
     return "semicolon" if token == ";" else token
 
 

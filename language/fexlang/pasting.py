@@ -21,7 +21,7 @@ def has_eval(line: Line) -> bool:
 
 
 def pasted(written: Line, value_of: Callable[[Variable], Value]) -> tuple[Line, Holes]:
-    """The line as it then reads. Outside text becomes holes, so it is never scanned or parsed."""
+    """Paste the .EVAL values into a line. Outside text becomes holes, so it is never scanned or parsed."""
     holes: list[Piece] = []
     text = written.text
     dropped = False
@@ -67,7 +67,7 @@ def _mentions_eval(text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _reread(text: str) -> Line:
-    """A stacked line may have become a statement or a comment."""
+    """Classify a pasted line again: a stacked one may have become a statement or a comment."""
     lines = Procedure(text).lines
     if not lines:
         return Line(Kind.BLANK, "", 0)

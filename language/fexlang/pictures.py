@@ -1,4 +1,4 @@
-"""Turns the letters of a date or date-time format into a picture.
+"""Turns the letters of a date or date-time format into a `strftime` pattern, called a picture.
 
 A picture is a `strftime` pattern. Beyond the usual directives it has `%q` (quarter), `%e` (day, padded with a blank),
 `%g`, `%f` and `%n` (3, 6 and 9 digits of a second), and `^` for capitals, as in `%^b`.

@@ -72,7 +72,7 @@ class Procedure:
 
     @cached_property
     def variables(self) -> frozenset[str]:
-        """The names of those that it mentions, with their ampersands."""
+        """The names of the variables that it mentions, with their ampersands."""
         return frozenset(name for line in self.lines for name in NAME.findall(line.text))
 
     def spellings(self, name: str) -> list[str]:
@@ -125,7 +125,7 @@ class _Splitter:
         return Line(Kind.TEXT, self._stacked(text), number)
 
     def _is_label_after_all(self, text: str) -> bool:
-        """-TYPE1 and -DEFAULTS are statements only if they have something to type or to set."""
+        """Whether a line is a label: -TYPE1 and -DEFAULTS are statements only with something to type or to set."""
         found = _LOOKS_LIKE_STATEMENT.match(text)
         return bool(
             found and (not found[2].strip(" \t;") or (found[1][-1].isdigit() and found[1].upper() in self.jump_targets))

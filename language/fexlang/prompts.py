@@ -62,7 +62,7 @@ class Question(Struct, frozen=True):
 
 
 def read_question(written: str) -> Question:
-    """`written` is what follows the name, with or without its outer dots."""
+    """Parse a prompt from what follows a variable's name, with or without its outer dots."""
     written = written.strip().strip(".")
     if listed := _LIST.match(written):
         text, items = written[listed.end() :], listed["items"].partition("|FORMAT=")[0]

@@ -11,7 +11,7 @@ QUEUE_RULE = "up to 64 letters, digits, `_`, `-` and `.`, beginning with neither
 
 
 def queue_name(written: str, offset: int | None = None) -> str:
-    """The name as it is stored."""
+    """Check a queue's name, and put it in lower case, as it is stored."""
     if not re.fullmatch(QUEUE_NAME, written):
         raise FexError(
             Code.BAD_PARAMETER, f"{shortened(written)!r} cannot name a queue: use {QUEUE_RULE}", offset=offset

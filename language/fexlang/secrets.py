@@ -31,7 +31,7 @@ _SHORTEST_IN_ANY_CASE = 8
 
 
 class Secrets:
-    """A set of values that only grows. One thread may add to it while others read."""
+    """Masks a set of secrets, which only grows. One thread may add to it while others read."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
@@ -55,7 +55,7 @@ class Secrets:
         self._values |= new
 
     def plus(self, *values: str) -> "Secrets":
-        """A copy that also has these."""
+        """Make a copy that also has these values."""
         copy = Secrets()
         copy._values, copy._meanings, copy._lengths = set(self._values), dict(self._meanings), dict(self._lengths)
         copy.longest = self.longest
@@ -69,7 +69,7 @@ class Secrets:
         return with_masks(text, [*self._spans(text), *self._cut_spans(text), *_spans_by_look(text)])
 
     def mask_start(self, text: str, length: int) -> str:
-        """So many characters from the start of the text."""
+        """Give so many characters from the start of the text, with even a secret that the cut divides masked."""
         near = text[: length + self.longest]
         spans = [*self._spans(near), *_spans_by_look(near)]
         return with_masks(text[:length], [span for span in spans if span[0] < length])
@@ -120,7 +120,7 @@ _in_force = Secrets()
 
 
 def in_force() -> Secrets:
-    """Those that this process knows of: in a worker, of its present run."""
+    """The secrets that this process knows of: in a worker, those of its present run."""
     return _in_force
 
 
@@ -162,7 +162,7 @@ def _spans_by_look(text: str) -> Iterator[Span]:
 
 
 def _spellings(value: str) -> set[str]:
-    """As our messages, literals, URLs and data formats write it. A name, as of a label, is shown in capitals."""
+    """Spell a secret as messages, literals, URLs and data formats do. A name, as of a label, is shown in capitals."""
     return {
         value,
         value.strip(),

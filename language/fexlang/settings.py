@@ -18,7 +18,7 @@ class Setting(Struct, frozen=True):
 
 
 def _one_of(words: str) -> Setting:
-    """The first word is the default."""
+    """Make a setting that takes one of some words. The first is the default."""
     choices = words.split()
     return Setting(choices[0], "|".join(map(re.escape, choices)), ", ".join(choices))
 
@@ -103,7 +103,7 @@ def find_setting(name: str, offset: int | None = None) -> tuple[str, Setting]:
 
 
 def check_setting(name: str, value: str, offset: int | None = None) -> tuple[str, str]:
-    """The name and the value as they are stored."""
+    """Check a setting's name and value, and return them as they are stored."""
     usual, setting = find_setting(name, offset)
     stored = value if setting.keeps_case else value.strip().upper()
     is_allowed = re.fullmatch(setting.pattern, stored, re.ASCII) or (usual == "SQLENGINE" and stored in ENGINES)
@@ -113,7 +113,7 @@ def check_setting(name: str, value: str, offset: int | None = None) -> tuple[str
 
 
 def setting_warnings(name: str, value: str) -> list[str]:
-    """NULL = OFF is FOCUS's default, which procedures set back after an extract: that must not stop them."""
+    """Warn that NULL = OFF has no effect. It is no error: procedures set FOCUS's default back after an extract."""
     if (name, value) == ("NULL", "OFF"):
         return ["NULL = OFF has no effect: a missing value is still written as an empty item, not as 0 or a blank"]
     return []

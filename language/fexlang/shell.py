@@ -19,7 +19,7 @@ _REFERENCES = {
 
 
 def keep_redirections(text: str) -> str:
-    """In `2>&1` the `&1` is the shell's, not a positional variable."""
+    """Escape the `&` of a redirection: in `2>&1` the `&1` is the shell's, not a positional variable."""
     return _REDIRECTION.sub("&|", text)
 
 

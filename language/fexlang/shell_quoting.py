@@ -34,7 +34,7 @@ _DEEPEST = 50
 
 
 class _UnclearError(Exception):
-    """Its text says where the following holes stand."""
+    """Raised where the quoting is not understood. Its text says where the following holes stand."""
 
 
 @lru_cache(maxsize=1024)
@@ -64,7 +64,7 @@ class _Reader:
             self._mark(self.at, self.end, str(unclear))
 
     def _commands(self, *, nested: bool) -> None:
-        """If `nested`, up to the closing parenthesis, which must be told from those that end a `case` pattern."""
+        """Read commands: if `nested`, up to the closing parenthesis, which is not one that ends a `case` pattern."""
         parentheses: list[str] = []
         documents: list[tuple[str, bool, bool]] = []
         starts_command = True

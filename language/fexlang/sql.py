@@ -113,7 +113,7 @@ def first_word(statement: str, backend: str = "") -> str:
 
 
 def _engine_in(text: str) -> tuple[str, int]:
-    """And where the rest starts."""
+    """Give the engine that a SQL command names, if any, and where the rest starts."""
     head = _HEAD.match(text)
     if head is None:
         return "", 0
@@ -138,7 +138,7 @@ def _refuse_unknown_engine(text: str) -> None:
 
 
 def _request(text: str, start: int) -> str:
-    """With no verb of its own, it takes every column."""
+    """Give the request that finishes a SQL command. With no verb of its own, it takes every column."""
     head = _REQUEST_HEAD.match(text, start)
     middle = head.end() if head else start
     if _VERB.search(_QUOTED.sub("", text[middle:])):

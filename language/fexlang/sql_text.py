@@ -30,7 +30,8 @@ _ESCAPED = r"'(?:[^'\\]|\\.|'')*+'?"
 
 @cache
 def _pattern(backend: str, backslashes: bool) -> re.Pattern[str]:
-    kinds = {"escaped": [_ESCAPED] * backslashes, "quoted": [_SINGLE, _DOUBLE], "comment": [r"/\*.*?(?:\*/|\Z)"]}
+    escaped = [_ESCAPED] if backslashes else []
+    kinds = {"escaped": escaped, "quoted": [_SINGLE, _DOUBLE], "comment": [r"/\*.*?(?:\*/|\Z)"]}
     kinds["comment"].append(r"--(?=\s)[^\n]*|#[^\n]*" if backend == "mysql" else r"--[^\n]*")
     if backend in ("mysql", "sqlite"):
         kinds["quoted"].append(_BACKTICK)
@@ -48,7 +49,7 @@ def _pattern(backend: str, backslashes: bool) -> re.Pattern[str]:
 
 
 def stretches(text: str, backend: str = "", backslashes: bool | None = None) -> Iterator[Stretch]:
-    """`backslashes` says whether they escape in every literal; by default they do for MySQL alone."""
+    """Cut SQL into code, literals and comments. `backslashes`: whether they escape in all literals, as in MySQL."""
     pattern, position = _pattern(backend, backend == "mysql" if backslashes is None else backslashes), 0
     while found := pattern.search(text, position):
         start, end = found.span()

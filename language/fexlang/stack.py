@@ -129,7 +129,7 @@ def _application(texts: list[str], following: str | None) -> bool:
 
 
 def _create(texts: list[str], following: str | None) -> bool:
-    """CREATE SYNONYM may take several lines, with or without an END."""
+    """Whether a CREATE is whole. CREATE SYNONYM may take several lines, with or without an END."""
     if following is None or _to_end(texts, following):
         return True
     awaits_name = len(texts) < 4 and _CREATE_WITHOUT_TARGET.fullmatch(" ".join(texts))

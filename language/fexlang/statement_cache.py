@@ -40,7 +40,7 @@ _IRREGULAR = re.compile(
 
 
 def parse_by_shape(text: str, parse: Callable[[str], Tree]) -> Tree:
-    """The same as `parse(text)`, for a parser that caches its results and makes no use of what those words say."""
+    """Do `parse(text)` once for each shape of text, given a caching parser that ignores what the words say."""
     if len(text) > _LONGEST or _MARK in text or not text.isascii() or _IRREGULAR.search(text):
         return parse(text)
     words: dict[str, int] = {}

@@ -114,7 +114,7 @@ class CopySetting(Struct, frozen=True):
 
 
 class Nothing(Struct, frozen=True):
-    """A command for another operating system."""
+    """A statement that does nothing, such as a command for another operating system."""
 
 
 Statement = (

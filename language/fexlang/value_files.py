@@ -8,5 +8,5 @@ _ITEM = re.compile(r"'(?:[^']|'')*+'|[^\s,]+")
 
 
 def items_on(line: str) -> list[str]:
-    """Blanks or commas part them, and quotes protect those."""
+    """Split a line into items at blanks or commas, which quotes protect."""
     return [unquote(item) for item in _ITEM.findall(line)]

@@ -21,7 +21,7 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True):
     """For a path that a pattern has found: the folders that it must stay under, of which the last was searched."""
 
     def __repr__(self) -> str:
-        """Journals hold digests of this, which must not depend on who gave the text."""
+        """Show only the text and the origin: journals hold digests of this, which must not depend on who gave it."""
         return f"Piece(text={self.text!r}, origin={self.origin!r})"
 
 
@@ -59,7 +59,7 @@ def origin_of(value: Value) -> str:
 
 
 def after_minus(value: Value) -> Value:
-    """A number keeps no mark through arithmetic, yet its sign could make `--` here, which starts a comment in SQL."""
+    """Mark a leading negative number as outside text, since after a minus its sign would start a SQL comment."""
     first, *rest = pieces_of(value)
     number = None if first.origin else _NEGATIVE.match(first.text)
     if not number:

@@ -1,4 +1,4 @@
-"""The keywords worth offering in each place. Some are phrases, because their words only ever come together."""
+"""The keywords that the console completes and colours. Some are phrases, whose words only ever come together."""
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ _FOUND = "a file that the command has found"
 
 
 def files_in(folder: str) -> list[str]:
-    """In name order, without the hidden ones."""
+    """List a folder's files in name order, without the hidden ones."""
     with os.scandir(folder) as entries:
         return sorted(entry.name for entry in entries if not entry.is_dir() and not entry.name.startswith("."))
 
@@ -135,7 +135,7 @@ def _rename_files(values: Sequence[Value], options: Options, agent: Agent) -> No
 
 
 def _transfer(verb: str, pairs: list[tuple[str, str]], options: Options, agent: Agent) -> None:
-    """Nothing is touched unless every file has a place of its own."""
+    """Copy or move files. Nothing is touched unless every file has a target of its own."""
     if len({target for _, target in pairs}) < len(pairs):
         raise FexError(Code.FILE_ERROR, "several files would get one name; write * to keep each one's own")
     for source, target in pairs:
@@ -181,7 +181,7 @@ def _matches(folder: str, name: Value, type: Value) -> list[str]:
 
 
 def _pattern(name: Value, type: Value) -> str:
-    """In lower case. Only the author's own `*` and `?` are wild."""
+    """Make a lower-case glob of a name and a type. Only the author's own `*` and `?` are wild."""
     file_name(plain(name))
     ending = ending_of(plain(type))
     file_name(plain(name) + ending)

@@ -1,4 +1,4 @@
-"""What every command that changes an application's files must make sure of first."""
+"""Finds and checks the folders and files that a command which changes an application may touch."""
 
 import os
 from pathlib import Path
@@ -25,7 +25,7 @@ def folder_of(application: str, agent: Agent) -> str:
 
 
 def writable_folder(application: str, agent: Agent) -> str:
-    """The folder, provided that no link leads out of the application and that it is not the project's state."""
+    """Find an application's folder, refusing one that a link leads out of or that is the project's state."""
     folder = folder_of(application, agent)
     real = Path(folder).resolve()
     if not real.is_relative_to(Path(folder_of(application.partition("/")[0], agent)).resolve()):
@@ -36,7 +36,7 @@ def writable_folder(application: str, agent: Agent) -> str:
 
 
 def removable_folder(application: str, agent: Agent) -> str:
-    """The folder, provided that it may be emptied, renamed or removed."""
+    """Find an application's folder, refusing one that may not be emptied, renamed or removed."""
     folder = writable_folder(application, agent)
     if application.upper() in agent.state.mapped_applications:
         raise FexError(Code.FILE_ERROR, f"{application} is a mapped folder, of which only single files can be changed")
@@ -47,7 +47,7 @@ def removable_folder(application: str, agent: Agent) -> str:
 
 
 def check_application(application: Value, agent: Agent) -> None:
-    """Hold an application, which need not exist, within the limit of any outside text in its name."""
+    """Check that an application, which need not exist, is within the limit of any outside text in its name."""
     finder = agent.finder
     first, slash, rest = check_application_name(plain(application).removesuffix("/")).partition("/")
     top = finder.application(first) or f"{finder.application_root}/{first}"
@@ -58,7 +58,7 @@ def check_application(application: Value, agent: Agent) -> None:
 
 
 def check_file(application: Value, path: str, origin: str, agent: Agent) -> None:
-    """Hold a file within its application, if outside text or a pattern has chosen it. `origin` tells which."""
+    """Check that a file chosen by outside text or a pattern is within its application. `origin` tells which."""
     origin = origin or origin_of(application)
     agent.finder.checked_limit("", path)  # the application may be mapped by outside text
     if origin:
@@ -73,7 +73,7 @@ def file_name(name: str) -> str:
 
 
 def write_target(folder: str, name: str) -> str:
-    """The file of that name in any spelling. Writing to a link would change a file somewhere else."""
+    """Give the path to write, reusing a file of that name in any case. A link is refused: it leads elsewhere."""
     path = file_in(folder, file_name(name)) or f"{folder}/{name}"
     if os.path.islink(path):
         raise FexError(Code.FILE_ERROR, f"{name} is a link, so it cannot be written over; delete it first")

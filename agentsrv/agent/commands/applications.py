@@ -1,4 +1,4 @@
-"""APP: the verbs that set the path and list applications, and the way to the others."""
+"""APP: runs the verbs that set the path and list applications, and dispatches the others."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -71,7 +71,7 @@ def _path_names(values: Sequence[Value]) -> tuple[str, ...]:
 
 
 def _set_path(names: tuple[str, ...], agent: Agent) -> None:
-    """A name counts once, so that a named agent's path does not grow with each run."""
+    """Set the application path without repeats, so that a named agent's does not grow with each run."""
     agent.state.path = tuple(dict.fromkeys(names)) or None
 
 

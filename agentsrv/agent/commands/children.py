@@ -168,7 +168,7 @@ def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Wor
 
 
 async def _start(run: AgentRun, launch: Launch, work: Work) -> None:
-    """Returns once the work is under way, and raises if it never gets that far."""
+    """Start a call's task and wait until it is under way. Raise if it never gets that far."""
     under_way = run.link.loop.create_future()
     task = asyncio.ensure_future(work(lambda: None if under_way.done() else under_way.set_result(None)))
     launch.handler_depth = len(run.handlers)

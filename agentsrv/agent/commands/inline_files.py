@@ -75,7 +75,7 @@ def _keep_temporary(name: str, content: bytes, append: bool, agent: Agent) -> No
 
 
 def _forget_synonym(name: str, agent: Agent) -> None:
-    """A HOLD file of the same name loses its own description, and keeps its data."""
+    """Clear the Master and Access File of the HOLD file that a .mas file is named after. It keeps its data."""
     stem, ending = os.path.splitext(name.upper())
     if ending == ".MAS" and (hold := agent.state.holds.get(stem)):
         agent.state.holds[stem] = structs.replace(hold, master="", access="")

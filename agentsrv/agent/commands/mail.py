@@ -17,7 +17,7 @@ from fexlang.values import Value, concatenate, plain, stripped
 
 
 def send_letter(letter: mail.Letter, agent: Agent) -> None:
-    """Only the supervisor knows every secret that an error's text, say, may have brought into the letter."""
+    """Mask a letter's secrets and send it. Only the supervisor knows all that an error's text, say, may hold."""
     request = messages.Mask({"subject": letter.subject, "body": letter.body})
     masked = agent.ask(lambda: agent.run.link.demand(request)).values
     assert masked
@@ -67,7 +67,7 @@ def edamail(call: Call, command: Command, agent: Agent) -> None:
 
 
 def _file(written: Value, filetype: str, agent: Agent) -> mail.Attachment:
-    """A HOLD file, a FILEDEF, a file on the application path, or a path."""
+    """Make an attachment of a HOLD file, a FILEDEF, a file on the application path, or a path."""
     name, state = safe_path(written).strip(), agent.state
     endings = {"HTML": (".htm", ".html"), "TEXT": (".txt",)}.get(filetype.upper(), (ending_of(filetype),))
     base, key = os.path.basename(name), hold_key(name)

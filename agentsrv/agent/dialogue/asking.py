@@ -14,7 +14,7 @@ MOST_MINUTES = 30
 
 
 def is_attended(agent: Agent) -> bool:
-    """Only the interpreter's thread may block, and nobody is at the console of a run that was resumed."""
+    """Whether a person can be asked: at a console, on the interpreter's thread, and not in a resumed run."""
     run = agent.run
     return bool(run.call.replies) and not run.resumption and threading.current_thread() is threading.main_thread()
 

@@ -1,4 +1,4 @@
-"""A console's commands are separate runs, and yet each goes on as the next line of one procedure would."""
+"""Saves and restores a console's frame, so that its separate runs go on like the lines of one procedure."""
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame, Reader
@@ -6,7 +6,7 @@ from agentsrv.agent.dialogue.open_files import LeftOpen
 
 
 def restored(agent: Agent, reader: Reader) -> Frame:
-    """The frame as the last command left it."""
+    """Rebuild the frame as the console's last command left it."""
     state = agent.state
     frame = Frame(agent, reader, dict(state.console_locals))
     frame.in_console, frame.defaulted = True, dict(state.console_defaulted)
@@ -20,7 +20,7 @@ def restored(agent: Agent, reader: Reader) -> Frame:
 
 
 def keep(frame: Frame) -> None:
-    """Its open files are marked as they are closed."""
+    """Save the frame's locals and figures for the next command. Its open files are marked as they are closed."""
     agent, state = frame.agent, frame.agent.state
     state.console_locals, state.console_defaulted = frame.local_values(), frame.defaulted
     state.console_figures = {**agent.counts, **agent.codes}

@@ -31,7 +31,7 @@ def noting_echo(step: Step, text: str) -> Step:
 
 
 def echo_statement(frame: Frame, line: Line) -> None:
-    """With the values of the plain variables that it reads."""
+    """Log a statement, with the values of the plain variables that it reads."""
     if line.kind not in (Kind.STATEMENT, Kind.LABEL):
         return
 

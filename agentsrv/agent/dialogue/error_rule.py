@@ -1,4 +1,4 @@
-"""An error that nobody tests stops the procedure."""
+"""Stops a procedure at an error that none of its following lines tests."""
 
 import re
 from contextlib import suppress
@@ -62,7 +62,7 @@ def _is_tested(frame: Frame, index: int) -> bool:
 
 
 def _look(frame: Frame, reader: Reader, start: int, depth: int) -> bool | None:
-    """None if the file ends before a test or a command."""
+    """Whether a test of the outcome comes before the next command. None if the file ends before either."""
     lines = reader.program.lines
     for line in (lines[index] for index in range(start, len(lines))):
         if line.kind in (Kind.TEXT, Kind.FLOW) or (line.kind is Kind.STATEMENT and line.word in SHELL_WORDS):

@@ -30,7 +30,7 @@ def settled(fraction: float, frame: Frame) -> int | str:
 
 
 def compile_value(node: Expression) -> Callable[[Frame], Value]:
-    """The value as text, with a number cut or rounded as -SET does it."""
+    """Compile an expression to give text, with a number cut or rounded as -SET does it."""
     evaluate = compile_operand(node)
 
     def value(frame: Frame) -> Value:
@@ -109,7 +109,7 @@ def compile_condition(node: Expression) -> Condition:
 
 
 def _argument(node: Expression) -> Evaluator:
-    """`''` is one blank anywhere else, but `REPLACE(&A, '-', '')` must delete, as it does in a request."""
+    """Compile a function's argument. `''` stays empty here, so that `REPLACE(&A, '-', '')` deletes as in a request."""
     return compile_text("") if isinstance(node, nodes.Text) and not node.text else compile_operand(node)
 
 

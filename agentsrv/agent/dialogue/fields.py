@@ -1,4 +1,4 @@
-"""Makes variables of a row's fields. One named like a switch of the interpreter, such as STACK, must not work it."""
+"""Makes variables of a row's fields, so that one named like a switch, such as STACK, does not set that switch."""
 
 from fexlang.values import Value, origin_of, outside
 
@@ -6,7 +6,7 @@ SWITCHES = ("&ECHO", "&STACK")
 
 
 def variable_name(field: str) -> str:
-    """Always a local's, even where AS has given the field a name that starts with an ampersand."""
+    """Name a field's variable. It is always a local, even where AS has started the name with an ampersand."""
     return "&" + field.replace("&", "_")
 
 

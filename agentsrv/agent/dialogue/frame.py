@@ -38,7 +38,7 @@ class Program(Procedure):
     """A procedure with the lines compiled so far. It is shared by every run of the same text."""
 
     def __init__(self, text: str, numbers: tuple[int, ...] = ()) -> None:
-        """A translated text has the `numbers` of the lines that its own come from."""
+        """Split the text into lines. A translated text has the `numbers` of the lines that its own come from."""
         super().__init__(text)
         self.digest = digest_of(text)
         if numbers:
@@ -189,7 +189,7 @@ class Frame:
         return str(value) if isinstance(value, int) else plain(value).strip().upper()
 
     def suspecting_run(self, error: FexError) -> FexError:
-        """The error for a file that cannot be opened. The command that makes it may not have run yet."""
+        """Add to a file's error that a -RUN may be missing, if the command that makes it may still be stacked."""
         if self.stack and not error.places:
             cause, *nearest = error.message.partition("; did you mean")
             hint = f"; a -RUN may be missing, since the lines from {self.stack[0].place} are still on the stack"
@@ -201,5 +201,7 @@ class Frame:
 
 
 def _behind_field(name: str) -> str:
-    """A local that no procedure can spell. As a local it outlasts a console's command and a resume."""
+    """Name the local that keeps a switch which a field hides.
+
+    No procedure can spell it. As a local it outlasts a console's command and a resume."""
     return f"switch {name}"

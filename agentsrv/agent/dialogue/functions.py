@@ -1,4 +1,4 @@
-"""Function calls in Dialogue Manager: those that need the agent, and the way to all the others."""
+"""Compiles Dialogue Manager's function calls, and implements the functions that need the agent."""
 
 from collections.abc import Callable, Iterator
 
@@ -45,7 +45,7 @@ def _has_computed_code(node: nodes.Call) -> bool:
 
 
 def values_in_file(name: str, frame: Frame) -> Iterator[list[Value]]:
-    """For DECODE and IN FILE: the items on each line of a FILEDEF's file, or else the fields of a synonym's rows."""
+    """Read values for DECODE and IN FILE: the items on each line of a FILEDEF's file, or else a synonym's rows."""
     state, key = frame.agent.state, name.upper()
     hold = state.holds.get(key)
     has_rows = hold.path.endswith(".parquet") if hold else frame.agent.finder.find_source(name, frame.agent.folder)

@@ -30,11 +30,11 @@ MAXIMUM_DEPTH = 100
 
 
 class Exit(BaseException):
-    """-EXIT, which also ends the procedure that included it."""
+    """Raised by -EXIT, which also ends the procedure that included it."""
 
 
 class Quit(BaseException):
-    """-QUIT, which ends every procedure of the run."""
+    """Raised by -QUIT, which ends every procedure of the run."""
 
     def __init__(self, status: int | None) -> None:
         self.status = status
@@ -109,7 +109,7 @@ def _run_to_end(frame: Frame, start: int) -> None:
 
 
 def _commit_truncations(agent: Agent, callers_error: FexError | None) -> None:
-    """At a procedure's end, unless its return code says that it has failed."""
+    """Commit the pending TRUNCATEs at a procedure's end, unless its return code says that it has failed."""
     if agent.truncations.pending and final_error(agent) in (None, callers_error):
         agent.truncations.commit_alone(agent)
 
@@ -167,7 +167,7 @@ def _with_eval(written: Line) -> Step:
 
 
 def _after_stack(step: Step, outcomes: frozenset[str]) -> Step:
-    """Reading &LINES or &RETCODE first runs the commands that it is about, unless the procedure has set it itself."""
+    """Wrap a step that reads &LINES or &RETCODE so that the stack runs first, unless the procedure has set them."""
 
     def after_stack(frame: Frame, index: int) -> int:
         if frame.agent.run.dry_run:
@@ -198,7 +198,7 @@ def _exit(frame: Frame, index: int) -> int:
 
 
 def _as_command(frame: Frame, index: int, work: Callable[[], None]) -> int:
-    """A shell line or a flow block fails as a stacked command does."""
+    """Run a shell line or a flow block, so that it fails as a stacked command does."""
     command_begins(frame.agent)
     try:
         work()

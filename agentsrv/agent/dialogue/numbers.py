@@ -19,7 +19,7 @@ _WIDE = Context(prec=330, rounding=ROUND_HALF_UP)
 
 @lru_cache(maxsize=1024)
 def number_in(text: str) -> Number | None:
-    """A blank is 0. Codes such as 0E8 are not numbers, or 0E0 would equal it."""
+    """Parse text as a number, or give None. A blank is 0. Codes such as 0E8 are not numbers, or 0E0 would equal it."""
     text = text.strip(" ")
     if not text:
         return 0
@@ -50,7 +50,7 @@ def truncated(number: Number) -> int:
 
 
 def finished(number: Number, precision: str) -> int | str:
-    """A result as a variable holds it: cut to a whole number, or rounded as DMPRECISION says."""
+    """Fit a result to a variable: cut it to a whole number, or round it as DMPRECISION says."""
     whole = truncated(number)
     if precision == "OFF" or isinstance(number, int):
         return whole
@@ -59,7 +59,7 @@ def finished(number: Number, precision: str) -> int | str:
 
 
 def spelled(number: Number) -> str:
-    """In full, for a function's argument."""
+    """Write a number in full, for a function's argument."""
     whole = truncated(number)
     return str(whole) if whole == number else repr(number)
 

@@ -42,7 +42,7 @@ class OpenFile:
         self.close()
 
     def place(self, *, failed: bool) -> tuple[str, int] | None:
-        """Its use and its position, if a console's next command could go on with it."""
+        """Give the file's use and position, if a console's next command could go on with it."""
         return None
 
 
@@ -87,7 +87,7 @@ class LineReader(OpenFile):
         return LineReader.__name__, self._number
 
     def read(self) -> str | None:
-        """Fixed records need no line end between them."""
+        """Read the next record, or None at the end. Fixed records need no line end between them."""
         record = self._file.readline(self._length or _LONGEST_RECORD + 1)
         while self._line_is_open and record in ("\r", "\n", "\r\n"):
             self._line_is_open, record = record == "\r", self._file.readline(self._length)
@@ -158,7 +158,7 @@ class RowReader(OpenFile):
 
 
 class LineWriter(OpenFile):
-    """Appends each record at once, under a lock. Otherwise it fills a draft, which replaces the file on closing."""
+    """Writes -WRITE's records: appended at once under a lock, or to a draft that replaces the file on closing."""
 
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
@@ -259,7 +259,7 @@ class LineWriter(OpenFile):
 
     @contextmanager
     def _noted_load(self) -> Iterator[None]:
-        """It is no load of the command that may have asked for the file."""
+        """Note the write as a load of its own, and not of the command that may have asked for the file."""
         agent = self.owner.agent
         with read_by(None), agent.claims.loading(agent):
             yield
@@ -274,7 +274,7 @@ File = TypeVar("File", LineReader, LineWriter, RowReader)
 
 
 def open_file(frame: Frame, written: Value, kind: type[File], noclose: bool) -> File:
-    """The file of that name, opened afresh unless it is open for the same use."""
+    """Open the file of that name, unless it is open for the same use already."""
     name, files = safe_path(written).strip(), frame.agent.open_files
     file: OpenFile | None = files.get(name.upper())
     if not isinstance(file, kind):
@@ -316,7 +316,7 @@ def close_at_end(frame: Frame, *, failed: bool) -> None:
 
 
 def publish_drafts(agent: Agent) -> None:
-    """Before another program runs, which expects to find what the procedure has written."""
+    """Put -WRITE's drafts in place, for another program that expects to find what the procedure has written."""
     for file in agent.open_files.values():
         if isinstance(file, LineWriter):
             file.publish()
@@ -335,7 +335,7 @@ def _write_all(descriptor: int, data: bytearray) -> None:
 
 
 def _lacks_line_end(path: str, size: int) -> bool:
-    """Editors save a last line without one. A log that may be written but not read is taken to have it."""
+    """Whether the last line is unended, as editors leave it. A log that may not be read counts as ended."""
     with suppress(PermissionError, FileNotFoundError):
         return not ends_with(path, size, b"\n")
     return False

@@ -56,7 +56,7 @@ def _number(operand: Operand) -> Number | None:
 
 @lru_cache(maxsize=256)
 def _glob(mask: str, escape: str) -> str:
-    """A LIKE mask for fnmatch, whose matching cannot take exponential time."""
+    """Translate a LIKE mask into a pattern for fnmatch, whose matching cannot take exponential time."""
 
     def translate(found: re.Match[str]) -> str:
         character = found[0][-1]

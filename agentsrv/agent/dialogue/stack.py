@@ -36,7 +36,7 @@ def compile_stacked(text: str) -> Step:
 
 
 def stack_blank(frame: Frame, index: int) -> int:
-    """A blank line matters only inside a command, where lines may be counted."""
+    """Stack a blank line only inside a command, where lines may be counted."""
     if frame.stack:
         _push(frame, index, "")
     return index + 1

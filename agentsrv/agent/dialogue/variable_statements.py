@@ -61,7 +61,7 @@ def compile_prompt(statement: statements.Prompt) -> Step:
 
 
 def _as_reply(name: str, passed: Value, question: Question) -> Value:
-    """A value from outside stands for the reply, and is held to the same list or format."""
+    """Take a passed value as a prompt's reply, checking it against the same list or format."""
     reply = question.accepted(plain(passed))
     if reply is None:
         raise FexError(Code.BAD_PARAMETER, f"{name} is {shortened(plain(passed))!r}, which is not {question.expected}")

@@ -39,7 +39,7 @@ async def perform(context: Context, action: nodes.Action, task: Task) -> Done:
 
 
 async def watch(context: Context, pattern: Expression, stable: float, variables: Variables) -> file_waits.Watch:
-    """Outside text in the pattern stands for itself."""
+    """Make a watch for the files that match a pattern. Outside text in the pattern is not wild."""
     written, finder, project = await context.trimmed(pattern, variables), context.agent.finder, context.agent.project
     limit = finder.limited_path(written)[1]
     escaped = "".join(glob.escape(piece.text) if piece.origin else piece.text for piece in pieces_of(written))
@@ -52,7 +52,7 @@ async def watch(context: Context, pattern: Expression, stable: float, variables:
 
 
 def found_path(name: str, path: str, found_in: tuple[str, ...]) -> Value:
-    """The value of a variable that holds a path which a pattern has found."""
+    """Make a variable's value of a path that a pattern has found."""
     return Marked((Piece(path, name, found_in=found_in),))
 
 
@@ -128,13 +128,13 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
 
 
 def _check_link_itself(path: str, limit: PathLimit, finder: Finder) -> None:
-    """A delete or a move changes a link, and not what it leads to. So its own folder must be within the limit."""
+    """Check that a link's own folder is within the limit: a delete or a move changes the link, not its target."""
     if limit and os.path.islink(path):
         finder.check(os.path.dirname(path), limit)
 
 
 def _check_target(names: list[Value], path: str, target: str, finder: Finder) -> None:
-    """For a copy or a move. Into a folder, the file takes its own name along, which may have come from outside."""
+    """Check the target of a copy or a move. Into a folder the file takes its name, which may be outside text."""
     final, project = file_actions.final_target(path, target), finder.project
     limit = finder.checked_limit(names[1], target)
     finder.check(final, limit)

@@ -78,7 +78,7 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
 
 
 def _path_of_turn(frame: Frame) -> str:
-    """In the first turn of a block that is recorded, its steps' paths are their positions."""
+    """Give the path of this turn of a block. In a recorded block's first turn, steps' paths are their positions."""
     attempt = frame.agent.attempt
     if frame.position is None:
         return attempt.next_path("flow", frame.file)
@@ -94,7 +94,7 @@ def flow_at(frame: Frame, index: int) -> tuple[Flow, Source]:
 
 
 def _warn_of_missing_procedures(frame: Frame, flow: Flow, source: Source) -> None:
-    """Now, rather than hours later. It is no error yet, since an earlier step may write the procedure."""
+    """Warn at once of procedures that cannot be found. It is no error, since an earlier step may write them."""
     for name in dict.fromkeys(step.action.name for step in flow.steps if isinstance(step.action, RunProcedure)):
         try:
             if isinstance(name, Text):

@@ -1,4 +1,4 @@
-"""What a procedure had when it reached its block, so that a resume can go straight there."""
+"""Saves and restores what a procedure had when it reached its block, so that a resume can go straight there."""
 
 from functools import partial
 
@@ -68,7 +68,7 @@ def checkpoint_of(frame: Frame) -> Checkpoint:
 
 
 def launches_before(frame: Frame) -> list[Launch]:
-    """Those that no other block or step answers for. Call it on the link's loop, where they end."""
+    """Adopt the asynchronous calls that no other block or step owns. Call it on the link's loop, where they end."""
     launches = [
         each for each in frame.agent.run.uncollected.values() if each.position and each.owner in (None, frame.position)
     ]
@@ -108,7 +108,7 @@ def restore(frame: Frame) -> bool:
 
 
 def outdated_values(frame: Frame) -> set[str]:
-    """At the block: the variables and HOLD files that it found different in the run which is being resumed."""
+    """Name the variables and HOLD files that differ, at the block, from those of the run being resumed."""
     today = frame.local_values() | frame.agent.state.globals
     return frame.outdated | {name for name, text in frame.earlier_values.items() if plain(today.get(name, "")) != text}
 

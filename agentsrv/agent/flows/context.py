@@ -1,4 +1,4 @@
-"""Where a flow's values are worked out, and how it gets blocking work done."""
+"""Evaluates a flow's expressions, and runs its blocking work on threads."""
 
 import math
 from collections import ChainMap
@@ -25,12 +25,12 @@ Compiler = Callable[[Expression], Callable[[Frame], T]]
 
 @lru_cache(maxsize=8192)
 def _compiled(compiler: Compiler[T], node: Expression) -> tuple[Callable[[Frame], T], bool]:
-    """With whether it may block: a function may sleep, query or run a program."""
+    """Compile a node, and tell whether it may block: a function may sleep, query or run a program."""
     return compiler(node), any(isinstance(part, nodes.Call | nodes.InFile) for part in nodes.walk(node))
 
 
 class Context:
-    """Used on the link's loop, while the procedure that holds the flow waits."""
+    """Evaluates a flow's expressions and runs its blocking work, on the link's loop while its procedure waits."""
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
@@ -40,7 +40,7 @@ class Context:
         """By step and procedure: the `Call.versions` of its rows."""
 
     def frame_with(self, variables: Variables) -> Frame:
-        """A frame of its own, on the same state, in which a row's or an error's variables hide the locals."""
+        """Make a frame on the same state, in which a row's or an error's variables hide the locals."""
         program = self.frame.reader.program
         spelled = {spelling: value for name, value in variables.items() for spelling in program.spellings(name)}
         agent = self.agent.branch(self.agent.state)
@@ -51,7 +51,7 @@ class Context:
         return frame
 
     def draft(self) -> "Context":
-        """The same, except that what is assigned there stays there."""
+        """Copy the context, so that what is assigned in the copy stays there."""
         frame, state = self.frame_with({}), self.agent.state
         variables = cast(dict[str, Value], ChainMap({}, state.globals))
         frame.agent.state = structs.replace(state, globals=variables, defaulted={})

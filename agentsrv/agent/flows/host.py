@@ -1,4 +1,4 @@
-"""The agent as a flow sees it."""
+"""The agent's implementation of `flow.host.Host`, through which a flow does its actions."""
 
 import asyncio
 import os

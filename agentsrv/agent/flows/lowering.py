@@ -1,4 +1,4 @@
-"""`--each` and CMASAP's SYNONYM= as flows of one step."""
+"""Runs `--each` and CMASAP's SYNONYM= as flows of one step."""
 
 import os
 from collections.abc import Awaitable, Callable
@@ -20,7 +20,7 @@ from fexlang.values import Piece, Value
 
 
 def run_each(frame: Frame, call: protocol.Call, path: str) -> None:
-    """The whole of a top run. It is recorded, and so can be resumed."""
+    """Run `--each` as a one-step flow that is the whole top run. It is recorded, and so can be resumed."""
     flow = _one_step(call, path, frame)
     frame.position = ""
     frame.agent.frames.append(frame)
@@ -31,7 +31,7 @@ def run_each(frame: Frame, call: protocol.Call, path: str) -> None:
 def iteration_of(
     launch: Launch, caller: Frame, *, resuming: bool
 ) -> Callable[[Callable[[], object] | None], Awaitable[None]]:
-    """It has a copy of the state, so that it may go on beside the procedure that started it."""
+    """Prepare CMASAP's SYNONYM= iteration. It has a copy of the state, so that it may go on beside its caller."""
     call, position = launch.call, launch.position or None
     agent = caller.agent.branch(caller.agent.state.copy())
     agent.counters, agent.files_written = caller.agent.counters, caller.agent.files_written

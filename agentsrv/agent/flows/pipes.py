@@ -29,7 +29,7 @@ class Ended(Struct):
 async def open_pipe(
     context: Context, journal: Journal, iteration: EachRows, position: str | None, variables: Variables
 ) -> "PipedRows | None":
-    """None if the source is no pipe."""
+    """Start reading rows from a named pipe. None if the source is no pipe."""
     written = await context.trimmed(iteration.source, variables)
     name = safe_path(written)
 
@@ -112,7 +112,7 @@ class _Pipe:
 
 
 class PipedRows:
-    """The pipe is read, and each batch stored, however long the runs of earlier batches take."""
+    """The batches of a pipe. It is read, and each batch stored, however long the runs of earlier batches take."""
 
     def __init__(
         self,
@@ -142,7 +142,7 @@ class PipedRows:
         self.total = number
 
     async def close(self) -> None:
-        """What has been taken from the pipe is stored first, for a resume."""
+        """Stop reading, after storing what has been taken from the pipe for a resume."""
         self._pipe.stop()
         await asyncio.gather(self._reading, return_exceptions=True)
 

@@ -10,7 +10,7 @@ from fexlang.values import plain
 
 
 class Preamble(Struct):
-    """Each value is a digest, unless it says otherwise."""
+    """A record of what led up to a block. Each value is a digest, unless it says otherwise."""
 
     called_with: dict[str, str]
     """The parameters and the lent HOLD files. Under the empty name, the procedure's name."""
@@ -54,7 +54,7 @@ def changed_files(frame: Frame, then: Preamble) -> dict[str, str]:
 
 
 def _digest_today(file: str, frame: Frame) -> str:
-    """Empty for a file that has gone, as one that a run wrote for itself may have."""
+    """Digest a file's text as it is now. Empty for a file that has gone, as one that a run wrote for itself may."""
     if file == frame.file:
         return digest_of(text_above_block(frame))
     try:
@@ -64,11 +64,11 @@ def _digest_today(file: str, frame: Frame) -> str:
 
 
 def text_above_block(frame: Frame) -> str:
-    """Under `--each` none of the procedure's lines runs in this agent."""
+    """Give the procedure's lines above its block. Under `--each` there are none, since none runs in this agent."""
     program = frame.reader.program
     return _text(program, 0 if not program.flows or (frame.call and frame.call.each) else program.flows[0])
 
 
 def _text(program: Program, end: int | None = None) -> str:
-    """Without comments, blank lines and indentation."""
+    """Join a program's lines, without comments, blank lines and indentation."""
     return "\n".join(line.text.strip() for line in program.lines[:end] if line.kind is not Kind.BLANK)

@@ -64,7 +64,7 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
 
 
 async def run_here(context: Context, action: RunProcedure, task: Task, on_main_thread: Callable[[Job], None]) -> Done:
-    """The procedure works on a copy of the state, so that steps beside it never see half of its changes."""
+    """Run a stored procedure on a copy of the state, so that steps beside it never see half of its changes."""
     path, parameters = await _find(context, action, task), await _parameters(context, action, task)
     call = Call(
         path,
@@ -144,7 +144,7 @@ def _versions(context: Context, path: str, task: Task) -> dict[str, str]:
 
 
 async def _parameters(context: Context, action: RunProcedure, task: Task) -> dict[str, Value]:
-    """A row's fields and a handler's &ERROR_ variables are passed on, unless WITH names them."""
+    """Work out a call's parameters: WITH's, and a row's fields or the &ERROR_ variables that WITH does not name."""
     if not action.parameters:
         return dict(task.variables)
     given = await context.pairs(action.parameters, task.variables)

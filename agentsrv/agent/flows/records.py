@@ -17,7 +17,7 @@ class Records:
         """How many bytes of whole records are waiting."""
 
     def add(self, data: bytes) -> None:
-        """Empty data is the end, which also ends the last record."""
+        """Buffer bytes from the pipe. Empty data is the end, which also ends the last record."""
         self._buffer += data
         if self._titles is None:
             if not (found := self._one.match(self._buffer)):
@@ -28,7 +28,7 @@ class Records:
         self.whole = found.end() if found and data else len(self._buffer)
 
     def take(self) -> bytes | None:
-        """The titles and the whole records, if there are any."""
+        """Remove and return the whole records, with the titles before them. None if there are no records."""
         records, self.whole = bytes(self._buffer[: self.whole]), 0
         del self._buffer[: len(records)]
         return (self._titles or b"") + records if records else None

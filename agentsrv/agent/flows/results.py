@@ -35,7 +35,7 @@ class _Ended(Struct):
 
 
 class Results:
-    """Each run's record waits in a work file. Memory holds only where it starts, however the rows overtake."""
+    """Collects a step's results in a work file. Memory holds only where each run's record starts, in any order."""
 
     def __init__(self, context: Context, step: Step, sample: Hold | None) -> None:
         self._context = context

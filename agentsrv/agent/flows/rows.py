@@ -94,7 +94,7 @@ class RowLists(Struct):
 
 class StoredRows:
     def __init__(self, stored: Stored, agent: Agent, listening: str | None) -> None:
-        """`listening` is the step's path, if its rows are a listener's."""
+        """Open the stored rows. `listening` is the step's path, if they are a listener's."""
         self._listening = listening
         self._is_exhausted = False
         self._stored = stored
@@ -182,7 +182,7 @@ def _match(stored: Stored, lists: list[Stored], agent: Agent) -> tuple[list[int]
 
 
 def _digest_of_clause(iteration: Iteration, frame: Frame) -> str:
-    """Of its text, wherever that stands, and of its local variables. Its own rows may have changed the globals."""
+    """Digest a FOR EACH's text and local variables. Globals are left out, since its own rows may change them."""
     text = re.sub(r"offset=\d+", "", repr(iteration))
     names = sorted({node.name for node in nodes.walk(iteration) if isinstance(node, Variable)} & frame.locals.keys())
     return digest_of(text, [plain(frame.get(name)) for name in names])
@@ -223,7 +223,7 @@ def select(written: Value, iteration: EachRows, frame: Frame, reader: Reader | N
 
 
 def _with_value(node: Expression, frame: Frame, holes: list[Piece]) -> Expression:
-    """A request's condition has no variables, so each becomes the literal that it stands for."""
+    """Replace a variable by the literal that it stands for, since a request's condition has no variables."""
     if isinstance(node, nodes.Text):
         return nodes.Text(punch(compile_template(parse_template(node.text))(frame), holes), offset=node.offset)
     if not isinstance(node, Variable):

@@ -9,10 +9,10 @@ Item = TypeVar("Item")
 
 
 class Watched(dict[str, Item]):
-    """A copy that notes what is written, and what is read before it has been."""
+    """A copy of a mapping that notes which names are written, and which are read before they are written."""
 
     def __init__(self, values: Mapping[str, Item], outer: Mapping[str, Item]) -> None:
-        """`outer` is what the values were copied from. If that is watched too, it learns of each read."""
+        """Wrap `values`, which were copied from `outer`. If that is watched too, it learns of each read."""
         super().__init__(values)
         self.written: set[str] = set()
         self.read_first: set[str] = set()
@@ -52,7 +52,7 @@ def watched_copy(state: AgentState, outer: AgentState) -> AgentState:
 
 
 def note_reads(state: AgentState, names: Iterable[str]) -> None:
-    """For work of an earlier run, whose result is about to be put into the state."""
+    """Mark these names as read, for an earlier run's work whose result is about to be put into the state."""
     for name in names:
         if isinstance(values := state.globals if name.startswith("&") else state.holds, Watched):
             values.note_read(name)

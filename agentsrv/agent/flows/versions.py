@@ -1,4 +1,4 @@
-"""Has all rows of a step run one version of their procedure, however its file is replaced meanwhile.
+"""Pins the text of a step's procedure, so that all its rows run one version even if the file is replaced.
 
 The text may spell a password, so it is kept in the journal. An empty file, named by the text's digest, says that the
 version still applies: a row can look for that without asking the supervisor.
@@ -40,7 +40,7 @@ def keep_version(agent: Agent, path: str) -> dict[str, str]:
 
 
 def fetch_versions(run: AgentRun) -> None:
-    """At a row's start. A worker asks for each text only once."""
+    """Fetch the procedure texts that a starting row must run. A worker asks for each text only once."""
     if len(_texts) > _MOST_REMEMBERED:
         _texts.clear()
     for version in run.call.versions.values():

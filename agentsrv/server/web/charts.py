@@ -22,7 +22,7 @@ class Axis(NamedTuple):
     seconds: float
 
     def bar(self, timed: api.Run | api.Step) -> tuple[str, str]:
-        """Where it begins and how wide it is."""
+        """Give a bar's left edge and width, as percentages."""
         started = timed.started or self.start
         width = min(max(100 * seconds_between(started, timed.ended) / self.seconds, _LEAST_PERCENT), 100)
         left = min(100 * seconds_between(self.start, started) / self.seconds, 100 - width)
@@ -60,7 +60,7 @@ class Diagram(NamedTuple):
 def diagram(
     svg: str, steps: Sequence[api.Step] = (), chosen: str = "", link: Callable[..., str] | None = None
 ) -> Diagram:
-    """With `steps`, each box shows its step's state and is a link that chooses it."""
+    """Prepare a diagram's SVG for a page. With `steps`, each box shows its step's state and links to it."""
     root = ElementTree.fromstring(svg.replace(' xmlns="http://www.w3.org/2000/svg"', "", 1))
     states = {step.name: step for step in steps}
     for position, group in enumerate(list(root)):

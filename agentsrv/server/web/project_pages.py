@@ -47,7 +47,7 @@ async def procedure(visit: Visit) -> web.Response:
 
 
 async def start(visit: Visit) -> web.Response:
-    """An empty field is not sent, so that the procedure's own default holds."""
+    """Submit a run from the form. An empty field is not sent, so that the procedure's own default holds."""
     visit.request(api.SubmitRun)
     form, stored = await form_of(visit.http), await visit.ask(api.GetProcedure)
     try:

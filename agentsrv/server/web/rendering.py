@@ -43,7 +43,7 @@ def _content(name: str) -> bytes:
 
 
 def _address(name: str) -> str:
-    """It changes with the content, so that a browser may keep the file for ever."""
+    """Give an asset's address. It changes with the content, so that a browser may keep the file for ever."""
     return f"/static/{name}?{zlib.crc32(_content(name)):08x}"
 
 

@@ -35,7 +35,7 @@ _LONGEST_LOG_LINE = 10_000
 
 
 def mark(status: str) -> str:
-    """So that colour is never the only sign."""
+    """Give a status its symbol, so that colour is never the only sign."""
     return _MARKS.get(status, "●")
 
 
@@ -48,7 +48,7 @@ def from_now(moment: datetime) -> str:
 
 
 def sentence(text: str) -> str:
-    """One that begins with a path or the like keeps its spelling."""
+    """Give text a capital and a full stop. One that begins with a path or the like keeps its spelling."""
     text = re.sub("^[a-z](?=[a-z]* )", lambda first: first[0].upper(), text)
     return text if text[-1:] in ".?!" else f"{text}."
 
@@ -75,12 +75,12 @@ def marked(line: str, words: str) -> Markup:
 
 
 def is_stored_name(procedure: str) -> bool:
-    """Text that was submitted has a name too, but no page."""
+    """Whether a name is a stored procedure's. Text that was submitted has a name too, but no page."""
     return not re.fullmatch("text-[0-9a-f]{8}|/.*", procedure)
 
 
 def in_tree_order(steps: list[api.Step]) -> list[api.Step]:
-    """The steps of a stored procedure, `load/merge`, follow the step that runs it."""
+    """Sort steps so that those of a stored procedure, `load/merge`, follow the step that runs it."""
     numbers = {step.name: number for number, step in enumerate(steps)}
 
     def path(step: api.Step) -> list[int]:

@@ -1,4 +1,4 @@
-"""One request for a page, by someone who is known."""
+"""One page request by a signed-in user: its role, the API requests that it makes, and its links."""
 
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlencode
@@ -31,11 +31,11 @@ class Visit:
         self.query = {name: text for name, text in http.query.items() if text}
 
     def may(self, request: str) -> bool:
-        """For a template, which offers only what the role allows."""
+        """Whether the caller may make a request, so that a template offers only what the role allows."""
         return self.caller.has(ROUTES[getattr(api, request)].role)
 
     def request(self, kind: type[R], *queried: str, **fields: Any) -> R:
-        """A request that the caller may make: of these fields, those in the path, and the query's that are named."""
+        """Build a request that the caller may make, of these fields, the path's, and the query's that are named."""
         self.caller.require(ROUTES[kind].role)
         path = {name: text for name, text in self.http.match_info.items() if name in kind.__struct_fields__}
         if path.get("run", "").isdecimal():

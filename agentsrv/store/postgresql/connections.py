@@ -26,7 +26,7 @@ _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 
 
 class _TextDumper(StrDumperUnknown):
-    """A text cannot hold NUL, so that is spelt with the character after it. Order and prefixes stay as they were."""
+    """Escapes NUL, which a text cannot hold, with the character after it. Order and prefixes stay as they were."""
 
     def dump(self, obj: str) -> bytes:
         return obj.encode().replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
@@ -107,7 +107,7 @@ class Connections:
 
 
 def is_lost_connection(error: BaseException) -> bool:
-    """Or one that could not be made."""
+    """Whether an error means that a connection was lost, or could not be made."""
     cause = getattr(error, "orig", None) or error
     state = getattr(cause, "sqlstate", None)
     if state is None:

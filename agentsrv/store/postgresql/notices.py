@@ -21,12 +21,12 @@ def tell_all(transaction: Transaction, topic: str) -> None:
 
 
 class Notices:
-    """A notice only saves waiting for the next look at the store, so one may be missed."""
+    """Listens for notices. One only saves waiting for the next look at the store, so it may be missed."""
 
     def __init__(
         self, database: PostgreSQL, owner: str, heard: Callable[[], None], heard_of: Callable[[str], None]
     ) -> None:
-        """`heard` is for a notice to this supervisor, and `heard_of` gets the topic of one to all."""
+        """Set the callbacks: `heard` for a notice to this supervisor, and `heard_of` for the topic of one to all."""
         self._loop = asyncio.get_running_loop()
         self._database = database
         self._owner = owner
@@ -37,7 +37,7 @@ class Notices:
         self._closed = False
 
     async def listen(self) -> None:
-        """Unless it does so already."""
+        """Start listening, if not already."""
         if self._connection is None and not self._closed:
             self._connection = await asyncio.to_thread(self._connect)
             self._descriptor = self._connection.fileno()

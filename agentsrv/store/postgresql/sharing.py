@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 2.0
 
 
 def check_folder(database: Database, owner: str) -> None:
-    """Each supervisor keeps a file of its own locked in the folder. The files and locks must be seen from here."""
+    """Refuse a project folder in which the other supervisors' files, and their locks on them, cannot be seen."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while fault := database.read(lambda connection: _fault(connection, database.project, owner)):
         if time.monotonic() > deadline:

@@ -34,7 +34,7 @@ _CUT_OFF = "this process has lost touch with it"
 
 
 class BatchedTransaction(Transaction):
-    """With a lease, each commit is counted in the store. That tells what became of one whose answer was lost."""
+    """Sends its writes in batches. With a lease it counts commits, to tell the fate of one whose answer is lost."""
 
     database: "PostgreSQL"
 
@@ -80,7 +80,7 @@ class BatchedTransaction(Transaction):
             self._send()
 
     def insert(self, prepared: Prepared, values: Mapping[str, Any]) -> int:
-        """Nobody else draws an id while we hold the lock, so the next is known without asking."""
+        """Add a row and return its id, known without asking since nobody else draws one while we hold the lock."""
         table, with_id = _with_id(prepared)
         number = self._next_ids.get(table) or self._numbers(_NEXT_ID.format(table).encode())[0]
         self.run(with_id, {**values, "id": number})
@@ -89,11 +89,11 @@ class BatchedTransaction(Transaction):
         return number
 
     def rows(self, prepared: Prepared, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
-        """It travels with the writes before it, where `execute` would send them first."""
+        """Run a query in one message with the writes before it, where `execute` would send them first."""
         return self._send(self._call(prepared, values))
 
     def sync(self) -> None:
-        """The server does that by itself."""
+        """Do nothing: the server puts commits on the disk by itself."""
 
     def close(self) -> None:
         self._drop_if_broken()
@@ -173,7 +173,7 @@ class BatchedTransaction(Transaction):
         self._drawn_from.clear()
 
     def _call(self, prepared: Prepared, values: Mapping[str, Any]) -> bytes:
-        """The server plans each statement once, since planning would take it longer than the work."""
+        """Spell an EXECUTE of a statement, preparing it at first use: planning takes longer than the work."""
         if prepared not in self._planned:
             compiled, name = prepared.compile(_DIALECT), f"agentsrv_{len(self._planned)}"
             self._ask(f"PREPARE {name} AS {compiled}".encode())

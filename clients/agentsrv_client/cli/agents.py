@@ -1,4 +1,4 @@
-"""`agents`."""
+"""The `agents` command, which lists, shows and drops named agents."""
 
 import click
 import msgspec

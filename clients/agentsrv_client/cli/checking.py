@@ -1,4 +1,4 @@
-"""`check`."""
+"""The `check` command, which lists the problems in procedures and synonyms."""
 
 import os
 import re

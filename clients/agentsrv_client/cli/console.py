@@ -1,4 +1,4 @@
-"""`console`."""
+"""The `console` command, which runs commands as they are typed or piped in."""
 
 import signal
 import sys

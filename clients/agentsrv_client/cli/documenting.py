@@ -1,4 +1,4 @@
-"""`graph`, `describe` and `impact`."""
+"""The `graph`, `describe` and `impact` commands, which document procedures without running them."""
 
 import os
 from collections import Counter

@@ -1,4 +1,4 @@
-"""`export`."""
+"""The `export` command, which prints a shell or batch script that runs a procedure."""
 
 import os
 import re
@@ -36,7 +36,7 @@ def export(name: str, format_: str) -> None:
 
 
 def _program() -> str:
-    """In full, since a scheduler has a PATH of its own."""
+    """Give the full path of `agentsrv`, since a scheduler has a PATH of its own."""
     return os.path.abspath(shutil.which(sys.argv[0]) or shutil.which("agentsrv") or sys.argv[0])
 
 
@@ -51,7 +51,7 @@ def sh_launcher(program: str, root: str, procedure: str) -> str:
 
 
 def bat_launcher(root: str, procedure: str) -> str:
-    """The host is another one, so `agentsrv` is taken from its PATH, and AGENTSRV_PROJECT may move the project."""
+    """Write a Windows batch file. On that host `agentsrv` is on the PATH, and AGENTSRV_PROJECT may move the project."""
     lines = [
         "@echo off",
         "rem Arguments are those of `agentsrv run`: P=value and options.",
@@ -71,7 +71,7 @@ def _no_option(procedure: str) -> str:
 
 
 def _for_cmd(text: str) -> str:
-    """Between double quotes only a percent sign is special, and nothing can stand for a quote or a line end."""
+    """Escape text between cmd's double quotes, where only % is special. A quote or a line end is refused."""
     if re.search(r'["\0-\x1f]', text):
         raise click.ClickException(f"a batch file cannot hold the name {text!r}")
     return text.replace("%", "%%")

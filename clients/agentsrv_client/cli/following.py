@@ -20,7 +20,7 @@ _LONG_SECONDS = 0.5
 
 
 class Printer:
-    """Output and results go to standard output, and the rest to standard error unless `together`.
+    """Prints a log: output and results to standard output, and the rest to standard error unless `together`.
 
     With `outlive_reader`, a closed pipe only loses the text: `agentsrv run load | head` must not cut the load short.
     """
@@ -58,7 +58,7 @@ class Printer:
                     return
 
     def _long_steps(self, run: api.RunRef) -> list[api.Step]:
-        """A flow that waits for a file must not look hung."""
+        """List the steps that have been running for long, so that a flow that waits for a file does not look hung."""
         running = [step for step in self._client.get(run, output=False).steps if step.status == "running"]
         return [step for step in running if step.started and seconds_between(step.started, None) > _LONG_SECONDS]
 

@@ -1,4 +1,4 @@
-"""`runs`, `show`, `log` and `results`."""
+"""The `runs`, `show`, `log` and `results` commands, which read the history."""
 
 import sys
 from itertools import islice

@@ -1,4 +1,4 @@
-"""`import`."""
+"""The `import` command, which writes a SortCL script out as a procedure and its synonyms."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`init`."""
+"""The `init` command, which starts a project."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -14,12 +14,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def as_text(text: str) -> str:
-    """With each character that a terminal would obey spelt out."""
+    """Spell out each character that a terminal would obey."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
 
 
 def fit_for(stream: TextIO, pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """A file or a pipe gets a run's output as it is, and a terminal gets it as text."""
+    """Pass a run's output to a file or a pipe as it is, and to a terminal as safe text."""
     if not stream.isatty():
         return iter(pieces)
     return (as_text(text).encode() for text in codecs.iterdecode(pieces, "utf-8", "replace"))
@@ -40,7 +40,7 @@ def local_time(moment: datetime) -> str:
 
 
 def print_json_list(items: Iterable[object]) -> None:
-    """One item a line, as they come: a history can be too long to hold."""
+    """Print a JSON list with one item a line, as they come: a history can be too long to hold."""
     write = sys.stdout.buffer.write
     separator = b"[\n"
     for item in items:

@@ -1,4 +1,4 @@
-"""`listeners`."""
+"""The `listeners` command, which lists and releases the files that wait for a failed run."""
 
 import click
 

@@ -52,7 +52,7 @@ _server_options = [
 
 
 def connection_options(command: F) -> F:
-    """What says where a command's service is."""
+    """Add the options that say where a command's service is."""
     for option in reversed([project_option, *_server_options]):
         command = option(command)
     return command
@@ -90,14 +90,14 @@ def whereabouts() -> str:
 
 
 def open_project(*, needs_variables: bool = True) -> "Project":
-    """A command that only reads procedures can do without the variables that the configuration names."""
+    """Open the project. A command that only reads procedures can do without the configuration's variables."""
     from agentsrv.project.folder import Project
 
     return Project.open(project_folder(), needs_variables=needs_variables)
 
 
 def unconfigured_project() -> "Project":
-    """A client of a server has no use for the configuration, nor for the variables that it names."""
+    """Find the project without reading its configuration, for which a client of a server has no use."""
     from agentsrv.project.config import Config
     from agentsrv.project.folder import Project, find_root
 

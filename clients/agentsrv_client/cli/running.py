@@ -1,4 +1,4 @@
-"""`run`, `resume`, `cancel` and `event`."""
+"""The `run`, `resume`, `cancel` and `event` commands."""
 
 import os
 import signal
@@ -140,13 +140,14 @@ def _standard_input() -> str:
 
 
 def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
-    """A name, if the server stores this very procedure; or else the file's text. It may not see our files."""
+    """Give a name if the server stores this very procedure, or else the file's text: it may not see our files."""
     from agentsrv.project.files import read_text
     from agentsrv.project.finder import Finder
     from agentsrv.project.scripts import as_sent, is_script, translated
 
     text, name = read_text(file, file), Finder(unconfigured_project()).name_of(os.path.abspath(file))
-    name += os.path.splitext(file)[1] * is_script(file)
+    if is_script(file):
+        name += os.path.splitext(file)[1]
     try:
         if not name.startswith("/") and client.procedure(name).text == text:
             return name, None

@@ -1,4 +1,4 @@
-"""`schedules`."""
+"""The `schedules` command, which lists, shows and pauses schedules."""
 
 from datetime import datetime
 

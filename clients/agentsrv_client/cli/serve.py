@@ -1,4 +1,4 @@
-"""`serve`."""
+"""The `serve` command, which starts the HTTP server."""
 
 import logging
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def serve(host: str | None, port: int | None, profile: str | None) -> None:
 
 @contextmanager
 def launched(project: Project, *, warm: bool = True) -> Iterator[Launcher]:
-    """For a command that runs until it is stopped, and logs to standard error."""
+    """Make a launcher, and log to standard error, for a command that runs until it is stopped."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("agentsrv").setLevel(logging.INFO)
     launcher = Launcher(project)

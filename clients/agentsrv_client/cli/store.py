@@ -1,4 +1,4 @@
-"""`backup` and `store`."""
+"""The `backup` and `store` commands, which copy the store or move it to PostgreSQL."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`token`."""
+"""The `token` command, which makes, lists and revokes a server's tokens."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`worker` and `workers`."""
+"""The `worker` and `workers` commands, which start and list a cluster's workers."""
 
 import click
 import msgspec

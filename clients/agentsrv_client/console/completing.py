@@ -75,7 +75,7 @@ class FexCompleter(Completer):
 
 
 def _matching(word: str, offers: list[Offer], *, inside: bool) -> list[Offer]:
-    """Those that start with the word or, failing that and if asked, that have it `inside`."""
+    """Keep the offers that start with the word or, failing that and if asked, that have it `inside`."""
     wanted = word.upper()
     # A file's name may hold what a terminal would obey.
     unique = {name.upper(): (name, note) for name, note in reversed(offers) if name.isprintable()}

@@ -19,7 +19,7 @@ from fexlang.passwords.tracing import passwords_alone
 
 
 class DiscreetHistory(FileHistory):
-    """A command that spells out a password can be recalled until the console is left, but is never written down."""
+    """A history that keeps a command which spells out a password until the console is left, but never on disk."""
 
     def store_string(self, string: str) -> None:
         if passwords_alone("", string).masked() == string:
@@ -46,7 +46,7 @@ def runs_on_enter(text: str) -> bool:
 
 
 def with_hyphen(text: str) -> str:
-    """A last line that goes on with a statement gets the hyphen which it needs, if that was not typed."""
+    """Add the hyphen that a last line needs to go on with a statement, if that was not typed."""
     before, _, last = text.rpartition("\n")
     if not before.rpartition("\n")[2].strip() or last.lstrip()[:1] in ("", "-"):
         return text
@@ -77,7 +77,7 @@ def make_editor(
 
 
 def ask(question: str) -> str | None:
-    """A reply is kept in no history."""
+    """Ask the user a question, and keep the reply in no history. None for Ctrl-C or the end of input."""
     question = as_text(question)
     message = question + (" " if question.endswith(("?", ":")) else ": ")
     try:

@@ -22,7 +22,7 @@ _MOST_WATCHED = 20_000
 
 
 def converse(session: Session, where: str) -> int:
-    """The exit status."""
+    """Run a console at a terminal, and return its exit status."""
     # Standard output may be a file, which is for the runs' output alone.
     with create_app_session(output=create_output(always_prefer_tty=True)):
         return _Conversation(session, where).run()

@@ -16,7 +16,7 @@ _MOST_AGENTS = 1000
 
 
 class Names:
-    """As they were after one command. The next command gets a new one."""
+    """The names that an agent knew after one command. The next command gets a new one of these."""
 
     def __init__(self, client: Client, agent: str) -> None:
         self._client = client

@@ -14,7 +14,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def run_piped(session: Session, descriptor: int) -> int:
-    """The exit status."""
+    """Run the commands that come from a pipe or a file, and return the exit status."""
     status = 0
     try:
         for entry in entries_in(descriptor):
@@ -30,7 +30,7 @@ def run_piped(session: Session, descriptor: int) -> int:
 
 
 def entries_in(descriptor: int) -> Iterator[Entry]:
-    """Each as soon as it is whole, so that a program can wait for one command's output before it sends the next."""
+    """Yield each command as soon as it is whole, so that a program can await its output before sending the next."""
     decoder = codecs.getincrementaldecoder("utf-8-sig")()
     text, lines_before, ended = "", 0, False
     while not ended:

@@ -30,7 +30,7 @@ _COLOURS = {"error": "red", "warning": "yellow"}
 
 class Report:
     def __init__(self, client: Client, screen: Screen, entry: Entry, *, typed: bool) -> None:
-        """Text that was `typed` is on the screen, so a single line needs no number."""
+        """Prepare to show one entry's run. Text that was `typed` is on the screen, so a single line needs no number."""
         self._client = client
         self._screen = screen
         self._entry = entry
@@ -82,7 +82,7 @@ class Report:
             self._tell_of_results(run)
 
     def _tell_of_results(self, run: api.Run) -> None:
-        """Some, such as a workbook, are not printed."""
+        """Say how to get the results that were not printed, such as a workbook."""
         unseen = [each for each in self._client.results(run.id) if (each.run, each.name) not in self._results_met]
         for result in unseen[:_MOST_RESULTS]:
             self._screen.say(f"To get the result: agentsrv results {result.run} {shlex.quote(result.name)} > FILE")
@@ -90,7 +90,7 @@ class Report:
             self._screen.say(f"To list all {len(unseen):,}: agentsrv results {run.id}")
 
     def _skips(self, page: api.LogPage) -> bool:
-        """Whoever leaves the pager wants no more output. The run is not cancelled for that: it may write files too."""
+        """Whether to skip the output, since the user left the pager. The run goes on: it may write files too."""
         if self._screen.pager_was_left:
             self._skipping = True
             self._screen.say("Skipping the rest of the output." + ("" if page.ended else " Ctrl-C cancels the run."))

@@ -31,7 +31,7 @@ class Runner:
         self._ask = ask
 
     def run(self, entry: Entry, agent: str) -> tuple[api.Run, bool]:
-        """The ended run, and whether the user broke in."""
+        """Run an entry. Return the ended run, and whether the user broke in."""
         client, report = self._client, Report(self._client, self._screen, entry, typed=self._ask is not None)
         replies = f"reply-{os.urandom(16).hex()}" if self._ask else None
         with _noting_interrupts() as interrupted:
@@ -55,7 +55,7 @@ class Runner:
         return run, not seen_through
 
     def _follow(self, run: api.Run, report: Report, replies: str | None, interrupted: Event) -> bool:
-        """False if the user wants no more of it."""
+        """Show a run's log until it ends. False if the user wants no more of it."""
         look_at: float | None = time.monotonic() + _QUEUED_SECONDS
         for page in self._client.log_pages(run.id, follow=True, progress_every=_POLL_SECONDS):
             if interrupted.is_set():
@@ -79,7 +79,7 @@ class Runner:
 
 @contextmanager
 def _noting_interrupts() -> Iterator[Event]:
-    """Ctrl-C must not break into a request, or a run could be started and never heard of. A second one may."""
+    """Note a first Ctrl-C instead of raising it, or a run could be started and never heard of. A second raises."""
     interrupted = Event()
 
     def note(*_: object) -> None:

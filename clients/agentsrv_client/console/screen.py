@@ -28,11 +28,11 @@ class Screen:
 
     @property
     def pager_was_left(self) -> bool:
-        """The reader has seen enough, so that output is lost until `end_paging`."""
+        """Whether the reader has left the pager, so that output is lost until `end_paging`."""
         return self._pager is not None and self._pager.poll() is not None
 
     def output(self, text: str, *, whole: bool = True) -> None:
-        """If it does not fit, it and the output after it go to a pager. It is `whole` unless more may be coming."""
+        """Write output, to a pager from the point where it does not fit. It is `whole` unless more may be coming."""
         if self._paging and not self._pager and _needs_pager(text, whole):
             self._pager = _start_pager()
         if self._pager and self._pager.stdin:
@@ -43,17 +43,17 @@ class Screen:
             _write(sys.stdout, text)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        """A line that is no output."""
+        """Write a line that is no output to standard error."""
         self.end_paging()
         _write(sys.stderr, text + "\n", colour)
 
     def end_line(self) -> None:
-        """After the ^C that a terminal shows."""
+        """Start a new line after the ^C that a terminal shows."""
         if sys.stderr.isatty():
             self.say("")
 
     def end_paging(self) -> None:
-        """Returns when the reader leaves the pager."""
+        """Close the pager's input, and wait until the reader leaves it."""
         while pager := self._pager:
             with suppress(KeyboardInterrupt):  # it was meant for the pager, which still has the terminal
                 with suppress(BrokenPipeError):
@@ -76,7 +76,7 @@ def _write(stream: TextIO, text: str, colour: str | None = None) -> None:
 
 
 def _needs_pager(text: str, whole: bool) -> bool:
-    """Lines that keep coming are progress to be watched, unless they are a report, which folding would spoil too."""
+    """Whether text needs paging. Lines that keep coming are progress to watch, unless they are a report."""
     size, lines = shutil.get_terminal_size(), text.splitlines()
     too_long = len(lines) > size.lines - 2
     if _RULE_UNDER_TITLES.search(text):

@@ -17,7 +17,7 @@ _SHORT = {"q": "quit", "exit": "quit", "fin": "quit", "h": "help", "?": "help"}
 
 
 class Leave(Exception):
-    """The user has asked to."""
+    """Raised when the user asks to leave the console."""
 
 
 class Session:

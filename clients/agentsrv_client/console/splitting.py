@@ -52,7 +52,7 @@ class _Span(NamedTuple):
 
 
 def split(text: str, *, final: bool = False) -> Split:
-    """If the text is `final`, no later line can jump back into it."""
+    """Cut typed text into entries that can run alone. If it is `final`, no later line can jump back into it."""
     texts = lines_of(text)
     while texts and not texts[-1].strip():
         texts.pop()
@@ -122,7 +122,7 @@ def _others(lines: list[Line], texts: list[str]) -> Iterator[_Span]:
 
 
 def _jumps(procedure: Procedure, end: int, final: bool) -> Iterator[_Span]:
-    """A jump and its label must be in one run."""
+    """Yield the span from each jump to its label, since the two must be in one run."""
     lines = procedure.lines
     unused = {index for index, line in enumerate(lines) if line.kind is Kind.LABEL and _parsed(line)}
     spans = []
@@ -160,7 +160,7 @@ def _targets(line: Line) -> list[str]:
 
 
 def _parsed(line: Line) -> statements.Statement | None:
-    """A line with an error is whole: running it tells of the error."""
+    """Parse a statement, or give None for an error. Such a line counts as whole: running it tells of the error."""
     try:
         return statements.parse_statement(line)
     except FexError:

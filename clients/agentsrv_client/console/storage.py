@@ -9,7 +9,7 @@ def user_folder() -> Path:
 
 
 def private_file(name: str) -> Path:
-    """A file that exists, and that only this user can read."""
+    """Give the path of a file that only this user can read, making it if it is new."""
     user_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     path = user_folder() / name
     path.touch(mode=0o600)

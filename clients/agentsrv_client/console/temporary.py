@@ -22,7 +22,7 @@ _NAME = re.compile(rf"{_PREFIX}[0-9a-f]{{12}}")
 
 @contextmanager
 def temporary_agent(client: Client) -> Iterator[str]:
-    """While it is in use, a file of its name is locked. The system frees that however the console ends."""
+    """Name a temporary agent, and drop it afterwards. A lock on a file of its name shows that its console lives."""
     name = _PREFIX + os.urandom(6).hex()
     with ExitStack() as cleanup:
         with suppress(OSError):  # with no home folder, age alone tells

@@ -43,7 +43,7 @@ def parsed_by(parse: Callable[[str], object]) -> Check:
 
 
 def perhaps_made(text: str, *, understood: bool = True) -> Iterator[Makes]:
-    """A command may make anything that it names."""
+    """Count every word of a command as something that it may make."""
     for word in set(_WORD.findall(text)):
         if not word.isdecimal():
             yield from (Makes(kind, word, understood) for kind in ("synonym", "procedure", "function"))
@@ -54,7 +54,7 @@ def _table(text: str) -> Iterator[Fact]:
 
 
 def _sql(text: str) -> Iterator[Fact]:
-    """The statement is not judged, since SET SQLENGINE may give it to any database."""
+    """Check a SQL command, but not its statement, since SET SQLENGINE may give that to any database."""
     command = parse_sql(text)
     yield Makes("synonym", ANSWER_SET)
     if isinstance(command, SqlCommand):

@@ -1,4 +1,4 @@
-"""The schedule and the mail that DataMigrator keeps in a flow's `-*DM_` comments, which no run acts on."""
+"""Points out the schedule and the mail in DataMigrator's `-*DM_` comments, which no run acts on."""
 
 import re
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def _messages(values: dict[str, str], name: str) -> Iterator[tuple[str, str]]:
 
 
 def _schedule(values: dict[str, str]) -> str:
-    """From the words that the designer writes below its code, whose digits no manual that we found explains."""
+    """Spell a SCHEDULE from the designer's words, since no manual that we found explains the code above them."""
     kind = values.get("Scheduler Type", "").lower()
     if "server start" in kind:
         return "SCHEDULE AT START"
@@ -69,7 +69,7 @@ def _schedule(values: dict[str, str]) -> str:
 
 
 def _pace(count: int, unit: str, start: datetime) -> str:
-    """Empty for the months that cron, which starts afresh each year, cannot follow."""
+    """Spell a SCHEDULE's period. Empty for the months that cron, which starts afresh each year, cannot follow."""
     count, unit = {"WEEK": (count * 7, "DAY"), "YEAR": (count * 12, "MONTH")}.get(unit, (count, unit))
     if unit != "MONTH":
         return f"EVERY {count} {plural(unit, count)}"

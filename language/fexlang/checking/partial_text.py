@@ -48,7 +48,7 @@ class DraftLine(Struct, frozen=True):
         return self.place_of(len(self.text) - len(self.text.lstrip()))
 
     def place_of(self, column: int) -> Place:
-        """A column of the text as one of the file. Between the first value and the last, it is that of the first."""
+        """Map a column of the text to the file. One between the first value and the last maps to the first."""
         if not self.written.startswith(self.text[:column]):
             if self.written.endswith(self.text[column:]):
                 column += len(self.written) - len(self.text)
@@ -59,7 +59,7 @@ class DraftLine(Struct, frozen=True):
 
 class Draft:
     def __init__(self, lines: Sequence[DraftLine], findings: Findings, *, may_be_part: bool = False) -> None:
-        """With `may_be_part`, the lines may belong to a command that starts somewhere else."""
+        """Gather the lines to judge. With `may_be_part`, they may belong to a command that starts somewhere else."""
         self.lines = lines
         self.findings = findings
         self.may_be_part = may_be_part
@@ -69,7 +69,7 @@ class Draft:
         self.cut = False
 
     def judge(self, check: Check) -> None:
-        """A phrase that stops the parser is blanked, so that the rest is read too."""
+        """Run a check on the text. A phrase that stops the parser is blanked, so that the rest is read too."""
         for _ in range(MOST_FAULTS):
             try:
                 for fact in check("\n".join(self.texts)):

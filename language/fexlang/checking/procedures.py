@@ -18,7 +18,7 @@ def check_syntax(text: str, file: str) -> list[Problem]:
 def check_procedure(
     text: str, file: str, surroundings: Surroundings | None = None, *, included: bool = False
 ) -> Report:
-    """With no surroundings, nothing is looked up. A procedure that is `included` may be a part of a command.
+    """Check a procedure, looking names up only in `surroundings`. An `included` one may be a part of a command.
 
     The messages may quote a password: see `without_passwords`.
     """

@@ -40,7 +40,7 @@ class Surroundings(Protocol):
 
 
 def refuse_functions(findings: Findings) -> None:
-    """Those that we know and refuse need no looking up."""
+    """Report the calls of functions that we know and refuse, which need no looking up."""
     for need in findings.needs:
         if _is_refused(need) and Makes("function", need.name) not in findings.made:
             findings.problem(refused_function(need.name), need.place)
@@ -139,7 +139,7 @@ class _Resolver:
 
 @lru_cache(maxsize=16_384)
 def _made_by(text: str) -> _Made:
-    """No guess is used, so a name that depends on a variable comes out as a pattern."""
+    """Find the names that a text makes. No guess is used, so one that depends on a variable is a pattern."""
     return _Made(Walk("", lambda name, file: None).through(text, guessing=False).made)
 
 

@@ -1,4 +1,4 @@
-"""The stack, as far as it can be known without running the procedure."""
+"""Gathers stacked lines into commands and checks them, as far as can be done without running the procedure."""
 
 import re
 
@@ -52,12 +52,12 @@ class Stack(Struct):
         self.branched &= not text.strip()
 
     def branch(self) -> None:
-        """The lines that follow may be left out or repeated."""
+        """Note a branch: the lines that follow may be left out or repeated."""
         self.settle()
         self.branched = True
 
     def meet(self, other: "Stack") -> None:
-        """Another way leads here. Lines that only it has stacked are judged now, since nothing will finish them."""
+        """Merge another path's stack. Lines that only it has stacked are judged now, since nothing will finish them."""
         self.adrift |= other.adrift
         self.inside |= other.inside or (bool(other.lines) and not self.lines)
         if other.lines and (
@@ -86,7 +86,7 @@ class Stack(Struct):
         self.open_lines = len(self.lines)
 
     def _is_still_open(self) -> bool:
-        """Spares a long command from being cut again at each branch inside it."""
+        """Whether a long command is surely unfinished, which spares cutting it again at each branch inside it."""
         if self.open_lines <= _LONG or any(_MAY_END.search(each.text) for each in self.lines[self.open_lines :]):
             return False
         self.open_lines = len(self.lines)

@@ -18,7 +18,7 @@ _ENDS_DECLARATION = re.compile(r"[,;\s]\$|^\$")
 
 
 def check_master(text: str, file: str, surroundings: Surroundings | None = None, access: str = "") -> Report:
-    """The faults of `access`, the Access File's text, are left to `check_access`."""
+    """Check a Master File. The faults of `access`, the Access File's text, are left to `check_access`."""
     findings = Findings()
     synonym = _read(text, findings, lambda master: parse_synonym(master, "", file))
     if synonym and surroundings and not findings.problems:
@@ -50,7 +50,7 @@ def check_access(text: str, file: str) -> Report:
 
 
 def _read(text: str, findings: Findings, parse: Callable[[str], Synonym]) -> Synonym | None:
-    """A declaration that stops the parser is left out, so that the rest is read too."""
+    """Parse a synonym's file. A declaration that stops the parser is left out, so that the rest is read too."""
     lines = re.split("\r\n?|\n", text)
     for attempt in range(MOST_FAULTS):
         try:

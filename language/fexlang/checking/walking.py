@@ -39,7 +39,7 @@ class State(Struct):
 
 
 class Walk:
-    """One procedure with all that it includes."""
+    """Reads one procedure, with all that it includes, and gathers the findings."""
 
     def __init__(self, file: str, read_include: ReadInclude, *, included: bool = False) -> None:
         self.file = file
@@ -51,7 +51,7 @@ class Walk:
 
     @property
     def judges(self) -> bool:
-        """False if it only gathers the commands."""
+        """Whether it checks the commands, and does not only gather them."""
         return self.findings.commands is None
 
     def through(self, text: str, *, guessing: bool = True) -> Findings:
@@ -75,7 +75,7 @@ class Walk:
 
 
 class _Pass:
-    """One file. The state is None where no run can be."""
+    """A walk through one file. The state is None where no run can be."""
 
     def __init__(self, walk: Walk, file: str, procedure: Procedure, state: State) -> None:
         self.walk = walk
@@ -152,7 +152,7 @@ class _Pass:
                 self._leave_for(target, index, state)
 
     def _judged(self, line: Line, written: Line, guessed: bool) -> statements.Statement | None:
-        """None if it cannot be parsed."""
+        """Parse a statement and report its faults. None if it cannot be parsed."""
         try:
             statement = statements.parse_statement(line)
         except FexError:

@@ -1,4 +1,4 @@
-"""What can be wrong with a flow whose syntax is right."""
+"""Finds the faults of a flow whose syntax is right."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter

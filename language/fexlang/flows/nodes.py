@@ -90,7 +90,7 @@ Action = (
 
 
 class EachRows(Struct, frozen=True):
-    """One row at a time, unless `size`, `group_by` or `period` says otherwise."""
+    """FOR EACH over a source: one row at a time, unless `size`, `group_by` or `period` says otherwise."""
 
     source: Expression
     where: Expression | None = None
@@ -164,7 +164,7 @@ class Step(Struct, frozen=True):
         return isinstance(self.action, RunProcedure) and not self.action.stored
 
     def variable(self, ending: str) -> str:
-        """`&&LOAD_RC` for the step `load` and the ending `RC`."""
+        """Name one of the step's variables: `&&LOAD_RC` for the step `load` and the ending `RC`."""
         return f"&&{self.name}_{ending}".upper()
 
 

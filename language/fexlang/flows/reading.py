@@ -43,7 +43,7 @@ _OF_THE_ACTION = {
 
 @lru_cache(maxsize=128)
 def parse_flow(text: str) -> flow.Flow:
-    """A flow that is fit to run."""
+    """Parse a flow, and raise its first fault if it is not fit to run."""
     result = read_flow(text)
     for fault in faults_in(result):
         raise fault
@@ -51,7 +51,7 @@ def parse_flow(text: str) -> flow.Flow:
 
 
 def read_flow(text: str) -> flow.Flow:
-    """A flow whose syntax is right; `faults_in` tells what else is wrong with it."""
+    """Parse a flow's syntax alone; `faults_in` tells what else is wrong with it."""
     return parse("flow", text, lambda node: _flow(node, text))
 
 

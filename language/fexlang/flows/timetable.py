@@ -42,7 +42,7 @@ class Timetable(Struct, frozen=True):
         return ZoneInfo(self.zone) if self.zone else None
 
     def moment(self, instant: float) -> datetime:
-        """As the clocks of its zone show it."""
+        """Give an instant as the clocks of its zone show it."""
         return datetime.fromtimestamp(instant, UTC).astimezone(self._tzinfo)
 
     def end_of(self, day: date) -> float:
@@ -58,7 +58,7 @@ class Timetable(Struct, frozen=True):
                 yield (instant := due)
 
     def _candidates(self, instant: float) -> Iterable[int]:
-        """In order, from about that instant on."""
+        """Yield the instants at which it may be due, in order, from about that instant on."""
         if self.cron is not None:
             return self._by_cron(self.cron, instant)
         if self.first is None:
@@ -74,7 +74,7 @@ class Timetable(Struct, frozen=True):
         return (start + seconds * turn for turn in turns)
 
     def _by_cron(self, cron: str, instant: float) -> Iterable[int]:
-        """cronsim is given wall-clock times only: with a zone, it goes backwards when it starts in a repeated hour."""
+        """Yield a cron line's instants. cronsim gets no zone: with one, it goes backwards from a repeated hour."""
         # If the clocks are about to go back, times that they have already shown will come again.
         ahead = self._wall(instant + _LARGEST_CLOCK_CHANGE) - timedelta(seconds=_LARGEST_CLOCK_CHANGE)
         start = min(self._wall(instant), ahead)
@@ -93,7 +93,7 @@ class Timetable(Struct, frozen=True):
 
 
 def named_schedules(flow: Flow) -> dict[str, Schedule]:
-    """A schedule's name is its time as written, so it stays the same schedule while the rest of the file changes."""
+    """Name each schedule by its time as written, so that it stays the same while the rest of the file changes."""
     named: dict[str, Schedule] = {}
     for schedule in flow.schedules:
         name = stem = " ".join([*time_of(schedule).upper().split(), schedule.zone]).strip()
@@ -105,7 +105,7 @@ def named_schedules(flow: Flow) -> dict[str, Schedule]:
 
 
 def time_of(schedule: Schedule) -> str:
-    """As written, without its options."""
+    """Spell a schedule's time as written, without its options."""
     first = str(schedule.first).removesuffix(":00")
     if schedule.every:
         number, unit = schedule.every

@@ -138,7 +138,7 @@ class _Reader:
                 return
 
     def _declare(self, node: Any) -> None:
-        """CHECK, LOADONLY and BULKPARM only tune: a load commits once."""
+        """Take in a declaration, ignoring CHECK, LOADONLY and BULKPARM, which only tune: a load commits once."""
         match kind_of(node):
             case "Range":
                 word = node.word.upper()

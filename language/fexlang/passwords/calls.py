@@ -19,7 +19,7 @@ _AFTER_EQUALS = re.compile(r"=\s*+((?:(?!,\s*+&{0,2}\w++\s*+=)[^\n])*+)")
 
 
 def read_call(pieces: Pieces) -> Call | None:
-    """None for a built-in procedure."""
+    """Read the callee and the arguments of an EX. None for a built-in procedure."""
     text = Text(pieces)
     try:
         call = parse_call(text.text)
@@ -53,7 +53,7 @@ def _value(argument: Argument, text: Text, shift: int) -> Pieces:
 
 
 def _guess(text: Text) -> Call:
-    """Whatever follows the procedure's name may be the value of any parameter."""
+    """Guess at a call that does not parse: whatever follows its name may be the value of any parameter."""
     head, named = _HEAD.match(text.text), _CALLEE.search(text.text)
     if not head:
         return Call("", ())

@@ -73,7 +73,7 @@ class Definitions:
         return self._given.get(assignment) or self.spellings(assignment.value)
 
     def _of_variable(self, variable: Reference) -> list[Pieces]:
-        """Only values with a separator. Any other reads like the variable's stand-in."""
+        """Spell a variable's values that have a separator. Any other reads like the variable's stand-in."""
         if variable in self.spelt_out:
             return self.spelt_out[variable]
         if variable in self._open:
@@ -123,7 +123,7 @@ class Definitions:
 
 
 def _combinations(parts: list[list[Pieces]]) -> Iterator[tuple[Pieces, ...]]:
-    """All of them if they are few. Otherwise each option of each part is in one at least."""
+    """Combine the parts' options: in all ways if those are few, or else so that each option is used at least once."""
     sizes = [len(part) for part in parts if len(part) > 1]
     if len(sizes) <= _MOST_COMBINATIONS and math.prod(sizes) <= _MOST_COMBINATIONS:
         return product(*parts)
@@ -135,7 +135,7 @@ def _combinations(parts: list[list[Pieces]]) -> Iterator[tuple[Pieces, ...]]:
 
 
 def _covering(spellings: list[Pieces]) -> list[Pieces]:
-    """The first few, and each further one that has a new piece."""
+    """Keep the first few spellings, and each further one that has a new piece."""
     kept: list[Pieces] = []
     seen: set[object] = set()
     for pieces in dict.fromkeys(spellings):

@@ -85,7 +85,7 @@ class SourceFile:
 
     @cached_property
     def _indirect(self) -> list[Section]:
-        """Those that may set a variable whose name they do not spell."""
+        """The sections that may set a variable whose name they do not spell."""
         return [section for section in self.sections if _is_indirect(section)]
 
 

@@ -30,7 +30,7 @@ class Spelt(Struct):
 
 
 class Passwords:
-    """The tracing adds to it, and after that it is only read."""
+    """The passwords found in one file. The tracing adds to it, and after that it is only read."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -85,7 +85,7 @@ class Passwords:
 
     @cached_property
     def values(self) -> set[str]:
-        """Those that a run may use. A comment's may be a mere example."""
+        """The passwords that a run may use. A comment's may be a mere example."""
         return self._values(each for each in self._known if not each.literals[0].in_comment)
 
     def quotable(self) -> set[str]:
@@ -113,7 +113,7 @@ class Passwords:
         return [each for each in self.spelt if each.evidence > Evidence.UNKNOWN]
 
     def _values(self, among: Iterable[Spelt]) -> set[str]:
-        """As they are written, meant and echoed, without those that are too short to be looked for."""
+        """Spell passwords as they are written, meant and echoed, without those too short to be looked for."""
         found: set[str] = set()
         for each in among:
             written = self.text[each.start : each.end]

@@ -218,7 +218,7 @@ class _Reader:
         return Computed(tuple(map(self._value, arguments)))
 
     def _quoted(self, offset: int) -> Value:
-        """In a flow every variable inside quotes is replaced, and in a statement only one with .EVAL."""
+        """Read a quoted text. In a flow every variable in it is replaced, and in a statement only one with .EVAL."""
         found = _QUOTED.match(self.text, offset)
         assert found
         pieces = self._template(*found.span(1), only_pasted=self.section.form is Form.STATEMENT)
@@ -267,7 +267,7 @@ class _Reader:
             row, column = (row, column + 1) if cell[3] == "," else (row + 1, 0)
 
     def _guess(self) -> None:
-        """Any part of a statement or a step that does not parse may be the value of any variable that it could set."""
+        """Guess at a statement or step that does not parse: any part may be the value of any variable it could set."""
         text, reading = self.text, self.reading
         reading.texts.append(Joined(self._template(0, len(text))))
         if self.section.form is Form.STATEMENT:

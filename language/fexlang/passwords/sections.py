@@ -38,7 +38,7 @@ class Section(Struct, frozen=True, eq=False):
     in_comment: bool = False
 
     def literals(self, start: int, end: int, *, is_operand: bool = False) -> Iterator[Literal]:
-        """One for each line that a stretch of the text lies on. A line's end takes no room in the file."""
+        """Yield a literal for each line that a stretch of the text lies on. A line's end takes no room in the file."""
         for index, text in enumerate(self.text[start:end].split("\n"), bisect_right(self.offsets, start) - 1):
             place = self.places[index] + max(start - self.offsets[index], 0)
             if self.offsets[index] > start:
@@ -63,7 +63,7 @@ _Part = tuple[str, int]
 
 
 def data_sections(file: str, text: str) -> list[Section]:
-    """Those of a file that is no procedure."""
+    """Make a section of each line of a file that is no procedure."""
     return [_section(Form.DATA, file, [part]) for part in zip(lines_of(text), line_starts(text), strict=True)]
 
 
@@ -140,7 +140,7 @@ class _Cutter:
         return self._parts(self.lines[self.next - 1])
 
     def _flow(self, line: Line) -> Iterator[Section]:
-        """Each step is a section, so that a fault in one leaves the others known."""
+        """Cut a flow into a section for each step, so that a fault in one leaves the others known."""
         whole = _section(Form.HEADER, self.file, self._parts(line))
         end = found.start() if (found := _FLOW_END.search(line.text)) else len(line.text)
         starts = [0, *(found.start() for found in _STEP.finditer(line.text, 0, end) if found[1])]
@@ -152,7 +152,7 @@ class _Cutter:
 
 
 def _form_of(text: str) -> Form:
-    """For a stacked line or a comment, which may be a statement or a step that has lost its place."""
+    """Classify a stacked line or a comment, which may be a statement or a step that has lost its place."""
     if _CALL.match(text):
         return Form.CALL
     if _ASSIGNS.match(text):

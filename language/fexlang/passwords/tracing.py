@@ -22,20 +22,20 @@ _PART_OF_NAME = re.compile(r"&&?\w*")
 
 
 def passwords_in(name: str, text: str, links: Links) -> Passwords:
-    """Those of a text that stands among the linked files, or in the place of the one with its name."""
+    """Find the passwords of a text that joins the linked files, or takes the place of the one with its name."""
     file = links.files.get(name)
     file = file if file and file.text == text else source_file(name, text)
     return _traced(links.connected(file) if file.is_procedure else frozenset([file]))[file.name]
 
 
 def passwords_alone(name: str, text: str) -> Passwords:
-    """Those of a text that is read without its project."""
+    """Find the passwords of a text that is read without its project."""
     file = SourceFile(name, text)
     return _Tracer([file]).trace()[name] if file.has_sign else Passwords(text)
 
 
 def passwords_among(parameters: Mapping[str, str], procedure: SourceFile, files: list[SourceFile]) -> set[str]:
-    """Those in the values that a procedure is given, whole or as a part, such as of `LOGIN=etl:secret`."""
+    """Find the passwords in a procedure's parameters, whole or as a part, such as of `LOGIN=etl:secret`."""
     found = trace(files)[procedure.name]
     values = {value.strip() for name, value in parameters.items() if found.always_holds_one(name)}
     lines = [
@@ -50,7 +50,7 @@ def passwords_among(parameters: Mapping[str, str], procedure: SourceFile, files:
 
 
 def trace(files: Iterable[SourceFile]) -> dict[str, Passwords]:
-    """By the names of the files."""
+    """Find the passwords of each file, by its name."""
     return _traced(frozenset(files))
 
 
@@ -106,7 +106,7 @@ class _Tracer:
             self._search(Joined(reading.command), self.definitions.spellings(Joined(reading.command)))
 
     def _examine_assignment(self, assignment: Assignment, own: SourceFile, files: list[SourceFile]) -> None:
-        """`files` are those in which the variable has the value."""
+        """Look for passwords in an assignment. `files` are those in which the variable has the value."""
         name = assignment.name
         if is_password_name(name) and not (assignment.is_field and is_ordinary_word(name)):
             self._mark(assignment.value, Evidence.NAME)
@@ -134,7 +134,7 @@ class _Tracer:
         return any(password_spans(Text(pieces).text) for pieces in self.definitions.spellings(value))
 
     def _mark_for_missing_files(self, file: SourceFile) -> None:
-        """Nothing is known of what a procedure that is not there does with its values."""
+        """Mark the values given to a missing procedure, since nothing is known of what it does with them."""
         links = self.links
         if not all(links.named(callee_pattern(name)) for name in file.callees):
             for section in file.calling:
@@ -168,7 +168,7 @@ class _Tracer:
                     pending += ((argument, evidence) for argument in kept)
 
     def _mark_variable(self, written: Reference, evidence: Evidence) -> Iterator[tuple[Value, Evidence]]:
-        """Yields what is to be marked in turn."""
+        """Note that a variable is in a password, and yield what is to be marked in turn."""
         variable = Reference(written.name, written.file)
         if written.written and evidence is Evidence.USE and self._is_stray(variable):
             self.found[written.written.file].add(written.written, evidence)

@@ -89,7 +89,7 @@ class Text:
 
 
 def unescaped(literal: Literal, escape: str) -> Iterator[Literal]:
-    """The literal in parts, of which each `escape` is one that means its first character."""
+    """Split a literal into parts, of which each `escape` is one that means its first character."""
     done = 0
     for found in re.finditer(re.escape(escape), literal.text):
         if found.start() > done:

@@ -19,7 +19,7 @@ _ANSWERS = {"ON": True, "YES": True, "OFF": False, "NO": False}
 
 
 def destination(node: Any) -> Destination:
-    """Quoted values may still hold holes. An INDEX only tunes, and is passed over."""
+    """Convert an extract phrase. Quoted values may still hold holes. An INDEX only tunes, and is passed over."""
     choices: dict[str, Any] = {}
     for option in node.options:
         if kind_of(option) == "Index":

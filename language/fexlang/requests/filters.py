@@ -21,7 +21,7 @@ class FilterFile(Struct, frozen=True):
 
 
 class Switch(Struct, frozen=True):
-    """A name or the file may be `*`."""
+    """A SET FILTER, which turns filters on or off. A name or the file may be `*`."""
 
     names: tuple[str, ...]
     file: str

@@ -93,7 +93,7 @@ class _Gatherer:
         return structs.replace(self.request, verbs=verbs)
 
     def _is_field(self, verb: Any, following: Any) -> bool:
-        """A column may be called COUNT or LIST; the word is a verb only where a verb can stand."""
+        """Whether COUNT or LIST names a column here. The word is a verb only where a verb can stand."""
         if not self.listing_fields:
             return False
         current = self.verbs[-1]
@@ -201,7 +201,7 @@ class _Gatherer:
                 self._layout(node, None)
 
     def _layout(self, node: Any, on: Name | None) -> None:
-        """Paging and styling fall through, as presentation that is accepted and ignored."""
+        """Take in a phrase of layout. Paging and styling are accepted and ignored."""
         match kind_of(node):
             case "Heading" | "Caption":
                 self._add("captions", layout.caption(node, on))

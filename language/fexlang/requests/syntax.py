@@ -32,7 +32,7 @@ class DefineFile(Node, frozen=True):
 
 
 class DefineFunction(Node, frozen=True):
-    """With no assignments, it clears the function, or all of them if the name is `*`."""
+    """A DEFINE FUNCTION. With no assignments, it clears the function, or all of them if the name is `*`."""
 
     name: str
     parameters: tuple[tuple[str, Format], ...]

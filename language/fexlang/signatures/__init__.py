@@ -1,0 +1,1 @@
+"""The names, parameters and results of the built-in functions."""

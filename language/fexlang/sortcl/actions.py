@@ -18,7 +18,7 @@ _NOISE = ("NOT_SORTED", "SORTED", "OUTER")
 
 
 def concatenated(inputs: list[Rows], writer: Writer) -> Rows:
-    """One after the other, with the fields that all of them have."""
+    """Put inputs one after the other, with the fields that all of them have."""
     if len(inputs) == 1:
         return inputs[0]
     rows = Rows(writer.namer, "", (step for each in inputs for step in each.steps))
@@ -51,7 +51,7 @@ def concatenated(inputs: list[Rows], writer: Writer) -> Rows:
 
 
 def sort(job: Job, rows: Rows, writer: Writer) -> None:
-    """Always stable, so that a job gives the same result every time."""
+    """Sort the rows by the job's keys. It is always stable, so that a job gives the same result every time."""
     scope, terms = Scope(rows, job.conditions, writer), []
     for key in job.keys:
         with scope.within(key):
@@ -73,7 +73,7 @@ def sort(job: Job, rows: Rows, writer: Writer) -> None:
 
 
 def join(job: Job, statement: Join, inputs: dict[str, Rows], writer: Writer) -> Rows:
-    """Each pairing after the first joins one more input to the result so far."""
+    """Join the inputs. Each pairing after the first joins one more to the result so far."""
     waiting, rows = dict(inputs), None
     for pairing in statement.pairings:
         words = [word for word in pairing.words if word not in _NOISE or word in inputs]

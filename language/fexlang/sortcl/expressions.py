@@ -83,7 +83,7 @@ class Scope:
         raise fault("this is a condition, where a value is needed; write IF condition THEN value ELSE value")
 
     def test(self, expression: Expression) -> str:
-        """Never NULL."""
+        """Translate a condition into SQL that is never NULL."""
         match expression:
             case nodes.Logic("NOT", (test,)):
                 return f"NOT ({self.test(test)})"
@@ -110,7 +110,7 @@ class Scope:
         raise fault("this is a value, where a condition is needed")
 
     def keep_selected(self, filters: list[Test], checks: Sequence[str] = ()) -> None:
-        """The first test that holds decides. If none does, the opposite of the last one happens."""
+        """Apply /INCLUDE and /OMIT. The first test that holds decides; if none does, the last one's opposite does."""
         kept = ""
         for each in reversed(filters):
             with self.within(each):
@@ -126,7 +126,7 @@ class Scope:
             self.rows.keep("selected", f"WHERE {kept}")
 
     def keep_slice(self, skip: Statement | None, collect: Statement | None, *, after_header: bool = False) -> None:
-        """With `after_header`, the first of the records to skip has gone already."""
+        """Keep the records that a skip and a collect count leave. With `after_header`, the first has gone already."""
         if skip or collect:
             start = count_in(skip) if skip else "0"
             start = f"GREATEST({start}, 1) - 1" if after_header else start
@@ -183,7 +183,7 @@ class Scope:
         raise fault(f"there is no field {name}{suggestion(name, known)}", code=Code.FIELD_NOT_FOUND)
 
     def _parts(self, operand: Expression) -> list[Expression]:
-        """`A-B` is a subtraction, unless a field has that name."""
+        """Split `A-B` into the operands of a subtraction, unless a field has that name."""
         if isinstance(operand, nodes.Name) and "-" in operand.name and not self._knows(operand.name):
             names = operand.name.split("-")
             if all(self._knows(name) or re.fullmatch(r"[0-9]+(\.[0-9]+)?", name) for name in names):
@@ -219,7 +219,7 @@ class Scope:
         scale = widest([each.scale for each in given])
         numbers = case([each.at_scale(scale) if each.number else "NULL" for each in results])
         has_text = any(each.text for each in results)
-        return Value(text * has_text, numbers, scale, "NUMERIC", shows_blank=True)
+        return Value(text if has_text else "", numbers, scale, "NUMERIC", shows_blank=True)
 
     def _comparison(self, comparison: nodes.Comparison) -> str:
         operator, sides = comparison.operator, [self.value(comparison.left), self.value(comparison.right)]

@@ -23,12 +23,12 @@ _CHECKED_TYPES = ("NUMERIC", "WHOLE_NUMBER")
 
 
 def key_name(job: Job, key: Field) -> str:
-    """A key may give its own position instead of a field's name."""
+    """Name the field that a key sorts by. A key that gives its own position instead gets a name made up."""
     return f"KEY#{job.keys.index(key) + 1}" if "POSITION" in key.options else key.name.upper()
 
 
 def layout_of(job: Job, section: Section) -> list[Field]:
-    """Inputs that are not joined share their fields, so only one of them needs to list them."""
+    """List an input's fields. Inputs that are not joined share theirs, so only one of them needs to list them."""
     fields = {field.name.upper(): field for field in section.fields}
     if not isinstance(job.action, Join):
         for other in job.inputs:
@@ -97,7 +97,7 @@ def _file(section: Section, path: str, fields: list[Field], writer: Writer) -> R
     delimiter = _the_one(fields, "SEPARATOR") or ("," if is_csv else "")
     frame = _the_one(fields, "FRAME") or ('"' if is_csv else "")
     skipped = int(count_in(skip)) if skip and _skips_lines(section) else 0
-    # A record that the input leaves out, such as a trailer, need not hold numbers or separators: see strays.py.
+    # A record that the input leaves out, such as a trailer, need not hold numbers or separators: see non_records.py.
     checks_numbers = not section.filters and _skips_lines(section)
     options = {
         "DELIMITER": delimiter and access_sign(delimiter),
@@ -151,7 +151,7 @@ def _origin(name: str, path: str, rows: Rows, skipped: int = 0) -> Origin:
 
 
 def _with_number(value: Value, field: Field, alias: str, synonym: Synonym, writer: Writer) -> Value:
-    """A field of the synonym, so that a bad number is reported with its line in the data."""
+    """Give a value its number as a field of the synonym, so that a bad one is reported with its line in the data."""
     name, scale = writer.namer(field.name.upper()), field.count("PRECISION")
     is_narrow = scale is not None and scale <= 4 and (field.count("SIZE") or 0) <= 18 and (scale or field.count("SIZE"))
     scale = (0 if field.type == "WHOLE_NUMBER" else OPEN_SCALE) if scale is None else scale

@@ -22,7 +22,7 @@ def derived_in(items: Sequence[Item]) -> dict[str, Field]:
 
 
 def written(items: Sequence[Item]) -> list[Item]:
-    """Among fields that have places, a derived one without any only holds a step of the arithmetic."""
+    """Keep the items that are written. Among placed fields, an unplaced derived one is only a step of arithmetic."""
     if not any(map(_is_placed, items)):
         return list(items)
     return [item for item in items if isinstance(item, Texts) or not item.value or _is_placed(item)]
@@ -49,7 +49,7 @@ def shown_fields(scope: Scope, fields: list[Field]) -> dict[str, Value]:
 
 
 def typed(scope: Scope, field: Field) -> str:
-    """For a table or a worksheet, where a blank is missing."""
+    """Give a field's SQL in its own type, for a table or a worksheet, where a blank is missing."""
     value = scope.field(field)
     type, decimals = field.type or value.type, field.count("PRECISION")
     if type in NUMBER_TYPES:
@@ -59,7 +59,7 @@ def typed(scope: Scope, field: Field) -> str:
 
 
 def record_text(scope: Scope, items: Sequence[Item], separator: str = "", *, csv: bool = False, end: str = "") -> str:
-    """`separator` is for fields that have no place at all."""
+    """Give the SQL for a record's text. `separator` is for fields that have no place at all."""
     items = written(items)
     fields = [item for item in items if isinstance(item, Field)]
     if len(fields) == len(items) and all("POSITION" in field.options for field in fields):
@@ -100,7 +100,7 @@ def record_text(scope: Scope, items: Sequence[Item], separator: str = "", *, csv
 
 
 def _listed(pieces: list[str]) -> str:
-    """On lines of their own if they are long, each with the separator before it."""
+    """Concatenate pieces of SQL: on several lines if they are long, each with the separator before it."""
     text = joined(pieces)
     if len(text) <= 90:
         return text
@@ -113,7 +113,7 @@ def _listed(pieces: list[str]) -> str:
 
 
 def _data(scope: Scope, data: Texts) -> tuple[str, int | None]:
-    """And its length, if that is known."""
+    """Give the SQL for a /DATA's text, and its length if that is known."""
     if len(data.values) != 1:
         raise fault("/DATA takes one value")
     parts = getattr(data.values[0], "parts", None)
@@ -143,7 +143,7 @@ def _shown(scope: Scope, field: Field, between: str, csv: bool) -> str:
 
 
 def _fitted(scope: Scope, field: Field, text: str, size: int, is_number: bool) -> str:
-    """Text is cut to its SIZE. A number never is."""
+    """Pad a field to its SIZE. Longer text is cut, but a number never is."""
     fill = sign(field.options.get("FILL", " "), "FILL")
     if len(fill) != 1:
         raise fault("FILL is one character")
@@ -171,7 +171,7 @@ def _is_grouped(field: Field, value: Value) -> bool:
 
 
 def _digits(field: Field, value: Value, scope: Scope | None = None) -> str:
-    """A number that the layout asks nothing new of is copied as it was spelt."""
+    """Give the SQL for a number's text. One that the layout asks nothing new of is copied as it was spelt."""
     type, decimals = field.type or value.type, field.count("PRECISION")
     grouped = _is_grouped(field, value)
     if decimals is None and value.text and value.type == type and not (grouped or "SIZE" in field.options):

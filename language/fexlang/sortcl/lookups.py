@@ -10,7 +10,7 @@ from fexlang.sortcl.writing import Writer
 
 
 def looked_up(lookup: Lookup, keys: list[Value], at: Statement, writer: Writer) -> Value:
-    """Where there is a choice of values SortCL draws one at random. Here that fails the run."""
+    """Translate a SET= lookup. Where SortCL would draw one of several values at random, this fails the run."""
     for option, meant in (("SELECT", ""), ("SEARCH", "EQ")):
         if lookup.options.get(option, meant).upper() != meant:
             refuse(f"SET with {option}={lookup.options[option]}", advice="a lookup must have one exact answer")

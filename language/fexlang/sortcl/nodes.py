@@ -32,7 +32,7 @@ class Call(Struct, frozen=True):
 
 
 class Arithmetic(Struct, frozen=True):
-    """Not yet grouped by precedence, since `A-B` may prove to be one name or two."""
+    """A chain of operators. It is not yet grouped by precedence, since `A-B` may prove to be one name or two."""
 
     operands: tuple["Expression", ...]
     operators: tuple[str, ...]
@@ -78,13 +78,13 @@ class Setting(Statement, frozen=True):
 
 
 class Names(Statement, frozen=True):
-    """Paths, or the keys of /UPDATE."""
+    """A statement that lists names: paths, or the keys of /UPDATE."""
 
     names: tuple[str, ...]
 
 
 class Field(Statement, frozen=True):
-    """Also a /KEY."""
+    """A /FIELD or a /KEY."""
 
     name: str
     value: Expression | None

@@ -18,7 +18,7 @@ _LABEL = r"(?i)(^|[^\pL ]) *(grand |sub-?)?(total[est]?|totaal|sum|summ[ae]|somm
 
 
 def bare_line(record: str, later_item: str, delimiter: str, frame: str, origin: Origin) -> str:
-    """A branch of a CASE, for a line with no delimiter. It has no `later_item`, which is quicker to see."""
+    """Write the CASE branch that refuses a line with no delimiter. It has no `later_item`, which is quicker to see."""
     framed = literal(f"(?s){re.escape(frame)}.*?{re.escape(frame)}")
     unframed = f"REGEXP_REPLACE({record}, {framed}, '', 'g')" if frame else record
     sign = "tab" if delimiter == "\t" else repr(delimiter)
@@ -27,7 +27,7 @@ def bare_line(record: str, later_item: str, delimiter: str, frame: str, origin: 
 
 
 def is_totals(record: str, figures: list[str]) -> str:
-    """Whether this is the last record, and adds up those above: in one figure if it has a label, else in all."""
+    """Test in SQL whether a record is last and adds up those above: in one figure if it has a label, else in all."""
     numbers = [f"TRY_CAST({figure} AS DOUBLE)" for figure in figures]
     # A spreadsheet adds up its figures before it rounds them.
     sums = [
@@ -39,7 +39,7 @@ def is_totals(record: str, figures: list[str]) -> str:
 
 
 def total_row(column: str, record: str, origin: Origin, at: Statement, writer: Writer) -> str:
-    """Branches of a CASE. `column` holds `is_totals`."""
+    """Write the CASE branches that refuse, keep or skip a row of totals. `column` holds `is_totals`."""
     setting = writer.variable("TOTAL_ROW")
     writer.write(at, "-RUN", f"-? SET TOTAL_ROW {setting}")
     cause = "this last row seems to hold the totals of the rows above it; /OMIT it, or SET TOTAL_ROW = SKIP or KEEP"

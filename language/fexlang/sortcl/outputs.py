@@ -44,7 +44,7 @@ def _is_appended_file(sections: list[Section]) -> bool:
 
 
 def open_transactions(job: Job, writer: Writer) -> None:
-    """If anything could fail after a table is loaded, its connection commits only at the end of the job."""
+    """Have connections commit only at the end of the job, if anything could fail after a table is loaded."""
     all_targets = targets(job)
     tables = [(sections[0].head, table[1]) for sections in all_targets if (table := table_in(sections[0].path))]
     if len(tables) > 1 or job.statistics or _is_appended_file(all_targets[-1]):
@@ -58,7 +58,7 @@ def has_frame(section: Section) -> bool:
 
 
 def write_target(job: Job, sections: list[Section], records: Rows, writer: Writer) -> int:
-    """Returns the number of rows written that are no records."""
+    """Write the commands for one target, and return how many of its rows are no records."""
     head = sections[0].head
     writer.remark(head, f"Output {sections[0].path}")
     modes = {
@@ -136,7 +136,7 @@ def _rows_of(job: Job, section: Section, records: Rows, writer: Writer) -> tuple
 
 
 def _query(parts: list[tuple[int, Rows, dict[str, str]]], frame: list[Select]) -> list[str]:
-    """Each layout's rows, at the place of the last record that they stand for."""
+    """Build the query that merges the layouts' rows, each at the place of the last record that it stands for."""
     if len(parts) == 1 and not frame:
         return parts[0][1].query(parts[0][2])
     steps = {step.name: step for _, rows, _ in parts for step in rows.steps}
@@ -150,7 +150,7 @@ def _query(parts: list[tuple[int, Rows, dict[str, str]]], frame: list[Select]) -
 
 
 def _items(job: Job, section: Section) -> list[Item]:
-    """With no fields of its own, an output has those of the record."""
+    """List an output's fields. With none of its own, it has those of the record."""
     if section.items:
         return section.items
     if isinstance(job.action, Join):

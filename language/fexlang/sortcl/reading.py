@@ -35,7 +35,7 @@ _OF_LOOKUPS = ("DEFAULT", "SELECT", "LOOKUP", "SEARCH")
 
 
 class Reader:
-    """A line that cannot be read adds a problem, and the rest is still read."""
+    """Reads scripts into statements. A line that cannot be read adds a problem, and the rest is still read."""
 
     def __init__(self, include: Include, problems: list[FexError]) -> None:
         self._include = include
@@ -43,7 +43,7 @@ class Reader:
         self._files_read = 0
 
     def statements(self, text: str, files: tuple[str, ...], script_line: int = 0) -> Iterator[Statement]:
-        """`files` is the text's own, after those that include it."""
+        """Yield a text's statements. `files` ends with the text's own, after those that include it."""
         lines = list(_lines(text))
         if len(lines) > MOST_STATEMENTS:
             raise FexError(Code.LIMIT_EXCEEDED, f"a file may have {MOST_STATEMENTS:,} statements at most")
@@ -76,7 +76,7 @@ class Reader:
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Without comments. A statement goes on until the next line that starts with a slash."""
+    """Yield each statement's line number and text, without comments. It ends before a line that starts with a slash."""
     first, parts = 0, list[str]()
     for number, written in enumerate(lines_of(text.rstrip("\0\x1a")), 1):
         line = _TOKEN.sub(_plain, written).rstrip().removesuffix("\\")

@@ -37,8 +37,8 @@ class Namer:
     def copy(self) -> "Namer":
         return Namer(self._taken)
 
-    def __call__(self, wish: str) -> str:
-        stem = re.sub(r"[^A-Za-z0-9_]", "_", wish)[:48] or "VALUE"
+    def __call__(self, hint: str) -> str:
+        stem = re.sub(r"[^A-Za-z0-9_]", "_", hint)[:48] or "VALUE"
         stem = f"F_{stem}" if not stem[0].isalpha() or re.fullmatch(r"(?i)E\d+", stem) else stem
         if stem.upper() in _RESERVED:
             stem += "_"
@@ -104,27 +104,27 @@ class Rows:
         rows.in_order, rows.keys = self.in_order, dict(self.keys)
         return rows
 
-    def select(self, wish: str, columns: dict[str, str], *clauses: str, keeps_all: bool = False) -> None:
+    def select(self, hint: str, columns: dict[str, str], *clauses: str, keeps_all: bool = False) -> None:
         if clauses or not keeps_all:
             self._added.clear()
             self.worked_out.clear()
-        self.append(Select(self.namer(wish.lower()), self.source, columns, keeps_all, clauses))
+        self.append(Select(self.namer(hint.lower()), self.source, columns, keeps_all, clauses))
         self.columns = (self.columns if keeps_all else []) + list(columns)
 
     def append(self, step: Select | Union) -> None:
         self.steps.append(step)
         self.source = step.name
 
-    def keep(self, wish: str, clause: str) -> None:
+    def keep(self, hint: str, clause: str) -> None:
         self.in_order &= "OVER (" not in clause and "(SELECT " not in clause
-        self.select(wish, {}, clause, keeps_all=True)
+        self.select(hint, {}, clause, keeps_all=True)
 
-    def column(self, wish: str, sql: str) -> str:
+    def column(self, hint: str, sql: str) -> str:
         """The name of a column with that value. The SQL of a window can be used only through one."""
         if sql in self.columns:
             return sql
         if self._added.get(sql) not in self.columns:
-            name, last = self.namer(wish.upper()), self.steps[-1] if self.steps else None
+            name, last = self.namer(hint.upper()), self.steps[-1] if self.steps else None
             self._added[sql] = name
             self.in_order &= "OVER (" not in sql and "(SELECT " not in sql
             is_open = isinstance(last, Select) and last.keeps_all and last.name == self.source and not last.clauses
@@ -132,13 +132,13 @@ class Rows:
                 self.steps[-1] = structs.replace(last, columns={**last.columns, name: sql})
                 self.columns.append(name)
             else:
-                self.select(f"with_{wish}", {name: sql}, keeps_all=True)
+                self.select(f"with_{hint}", {name: sql}, keeps_all=True)
         return self._added[sql]
 
-    def stored(self, wish: str, value: Value) -> Value:
-        """The same value, in columns."""
-        number = value.number and self.column(wish, value.number)
-        text = value.text and self.column(f"{wish}_TEXT" if number else wish, value.text)
+    def stored(self, hint: str, value: Value) -> Value:
+        """Put a value into columns, and return one that reads them."""
+        number = value.number and self.column(hint, value.number)
+        text = value.text and self.column(f"{hint}_TEXT" if number else hint, value.text)
         return structs.replace(value, text=text, number=number)
 
     @property

@@ -1,4 +1,4 @@
-"""SortCL's texts and `$NAME` variables, and how a procedure spells the same."""
+"""Reads SortCL's quoted texts and `$NAME` variables, and writes them in a procedure's syntax."""
 
 import re
 
@@ -18,12 +18,12 @@ def unquoted(written: str) -> str:
 
 
 def slashed(path: str) -> str:
-    """The start of a server's share stays as it is, since that is how `[paths]` knows one."""
+    """Turn backslashes into slashes, except at the start of a server's share, by which `[paths]` knows one."""
     return re.sub(r"\A(\\\\)|\\", lambda found: found[1] or "/", path)
 
 
 def template(text: str, *, escapes: bool = True) -> Template:
-    """A path has no `escapes`, since its backslashes part folders."""
+    """Split text into fixed parts and variables. A path has no `escapes`, since its backslashes part folders."""
     parts: list[str | Variable] = [""]
     position = 0
     for found in (_IN_TEXT if escapes else _IN_PATH).finditer(text):
@@ -49,7 +49,7 @@ def constant(parts: Template) -> str | None:
 
 
 def stacked(parts: Template) -> str:
-    """As part of a command, where Dialogue Manager replaces the variables and nothing else."""
+    """Spell a template as part of a command, where Dialogue Manager replaces the variables and nothing else."""
     text = ""
     for part in reversed(parts):
         if isinstance(part, Variable):
@@ -64,7 +64,7 @@ def quoted(parts: Template) -> str:
 
 
 def literal(text: str | Template) -> str:
-    """An expression of SQL."""
+    """Spell a text or a template as an expression of SQL."""
     pieces: list[str] = []
     run: list[str | Variable] = []
     for part in (text,) if isinstance(text, str) else text:

@@ -14,7 +14,7 @@ DETAIL, TOTAL = 0, 1000
 
 
 def select_rows(scope: Scope, section: Section) -> int:
-    """Returns the section's level."""
+    """Apply an output section's selection and aggregates, and return its level."""
     aggregates, filters = section.aggregates, section.filters
     running = [each for each in aggregates if each.running]
     if running and len(running) < len(aggregates):
@@ -32,7 +32,7 @@ def select_rows(scope: Scope, section: Section) -> int:
 
 
 def _summarise(scope: Scope, aggregates: list[Aggregate]) -> int:
-    """One row for each group. Every other field has the value of the group's last record."""
+    """Reduce each group to one row. Every other field has the value of the group's last record."""
     rows, first = scope.rows, aggregates[0]
     for other in aggregates:
         if _spelling(other.at) != _spelling(first.at):

@@ -15,19 +15,19 @@ def column_text(name: str) -> str:
     return f"""COALESCE(CAST("{stacked((name.replace('"', '""'),))}" AS VARCHAR), '')"""
 
 
-def table_synonym(writer: Writer, at: Statement, wish: str, table: str, connection: str) -> str:
-    name = writer.file_name(wish)
+def table_synonym(writer: Writer, at: Statement, hint: str, table: str, connection: str) -> str:
+    name = writer.file_name(hint)
     writer.write(
         at, f"CREATE SYNONYM {name} DROP FOR {word(table, 'table')} AT {word(connection, 'connection')} NOCOLS"
     )
     return name
 
 
-def query_answer(writer: Writer, query: Statement, wish: str, connection: str) -> str:
+def query_answer(writer: Writer, query: Statement, hint: str, connection: str) -> str:
     """The name of a HOLD file with the rows of a /QUERY."""
     if not (isinstance(query, Texts) and len(query.values) == 1 and isinstance(query.values[0], Text)):
         raise fault("/QUERY takes one statement, in quotes", query)
-    name = writer.file_name(wish)
+    name = writer.file_name(hint)
     parts = (part if isinstance(part, Variable) else part.replace("\r", " ") for part in query.values[0].parts)
     statement = stacked(tuple(parts)).strip().rstrip("; ").replace("\n", "\n  ")
     writer.write(query, f"ENGINE SQLODBC SET DEFAULT_CONNECTION {word(connection, 'connection')}", "SQL SQLODBC")

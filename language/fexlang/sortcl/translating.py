@@ -22,7 +22,7 @@ from fexlang.system_names import is_system_name
 
 
 class Translation(Struct):
-    """With `problems` it has no lines."""
+    """The procedure and synonyms that a script becomes. With `problems` it has no lines."""
 
     problems: list[FexError]
     lines: list[tuple[str, int]] = []
@@ -47,7 +47,7 @@ class Translation(Struct):
 
 
 def translate(text: str, file: str, folder: str, include: Include) -> Translation:
-    """`folder` is the script's own, from the project folder unless it lies outside."""
+    """Translate a script. `folder` is its own, from the project folder unless it lies outside."""
     problems: list[FexError] = []
     with _collecting(problems, Place(file, 1, 1)):
         job = job_of(list(Reader(include, problems).statements(text, (file,))), problems)
@@ -75,7 +75,7 @@ def _collecting(problems: list[FexError], place: Place) -> Iterator[None]:
 
 
 def _variables(writer: Writer, script: str) -> list[tuple[str, int]]:
-    """A `$NAME` is a parameter, or else an environment variable."""
+    """Write the lines that give each `$NAME` its value: a parameter, or else an environment variable."""
     spellings = {f"&{name.upper()}": name for name in re.findall(r"\$\{?(\w+)", script)}
     first_uses: dict[str, int] = {}
     for line, number in writer.lines:
@@ -86,7 +86,7 @@ def _variables(writer: Writer, script: str) -> list[tuple[str, int]]:
 
 
 def _defaulting(name: str, spelling: str) -> list[str]:
-    """With neither value, a variable must be left to fail the run. The system's own would pass for one."""
+    """Write one variable's default. With no value it must fail the run, and not take a system variable's."""
     outside, label = f"GETENV('{spelling}')", f"HAS_{name[1:]}"
     if is_system_name(name):
         lines = [f"-DEFAULT {name} = ' '", f"-IF ASIS({name}) NE ' ' GOTO {label};"]
@@ -165,15 +165,15 @@ class _Translator:
             actions.sort(job, rows, writer)
         return rows
 
-    def _held(self, at: Statement, rows: Rows, wish: str, counted: str) -> Rows:
-        rows, held = self.writer.hold(at, rows, wish)
-        self.holds.append((held, self._count(wish, counted)))
+    def _held(self, at: Statement, rows: Rows, hint: str, counted: str) -> Rows:
+        rows, held = self.writer.hold(at, rows, hint)
+        self.holds.append((held, self._count(hint, counted)))
         return rows
 
-    def _count(self, wish: str, counted: str) -> str:
+    def _count(self, hint: str, counted: str) -> str:
         if not self.job.statistics:
             return ""
-        self.counts.append((self.writer.variable(wish), counted))
+        self.counts.append((self.writer.variable(hint), counted))
         return self.counts[-1][0]
 
     def _statistics(self, statement: Names) -> None:

@@ -25,14 +25,14 @@ class Origin(Struct, frozen=True):
 
     @property
     def place(self) -> str:
-        """Arguments of CONCAT."""
+        """Spell the input, the record and the field, as arguments of CONCAT."""
         places = [f"{name}, ', record ', {self.record} + {skipped}" for name, skipped in self.inputs]
         branches = " ".join(f"WHEN {number} THEN CONCAT({place})" for number, place in enumerate(places, 1))
         return f"{f'CASE {self.input} {branches} END' if self.input else places[0]}, ', ', {self.field}, ': '"
 
 
 class Value(Struct, frozen=True):
-    """It has a `text`, a `number` or both."""
+    """A value as SQL: a `text`, a `number` or both."""
 
     text: str = ""
     """Never NULL."""
@@ -75,7 +75,7 @@ class Value(Struct, frozen=True):
         return number(self._or_error(f"TRY_CAST({text} AS DECIMAL(38, {scale}))", text, "a number"), scale, blank=True)
 
     def at_scale(self, scale: int | None) -> str:
-        """Left to find one type for two wide decimals, DuckDB would drop the decimals of the finer one."""
+        """Cast the number to a scale. Left to unify two wide decimals, DuckDB would drop decimals of the finer one."""
         return (
             f"CAST({self.number} AS DOUBLE)" if scale is None and self.scale is not None else self.rounded(scale).number
         )
@@ -91,7 +91,7 @@ class Value(Struct, frozen=True):
         return f"COALESCE({value.number}, 0)" if value.blank else value.number
 
     def as_moment(self, type: str) -> str:
-        """The year must come first and in full: DuckDB would take 12/01/26 for a day of the year 12."""
+        """Convert to a date or time. The full year must come first: DuckDB would put 12/01/26 in the year 12."""
         text = self.as_text()
         converted = f"TRY_CAST(REGEXP_EXTRACT({text}, '^ *([0-9]{{4}}.*)', 1) AS {MOMENT_TYPES[type]})"
         return self._or_error(converted, text, "an ISO date")

@@ -1,4 +1,4 @@
-"""The procedure and the synonyms, as they are being written."""
+"""Builds the text of the procedure and the synonyms that a script is translated into."""
 
 import posixpath
 import re
@@ -33,7 +33,7 @@ class Synonym(Struct):
 
 class Writer:
     def __init__(self, stem: str, folder: str) -> None:
-        """`folder` is the script's, from the project folder."""
+        """Start an empty procedure. `folder` is the script's, from the project folder."""
         self.namer = Namer()
         self.lines: list[tuple[str, int]] = []
         """Each with the line of the script that it comes from."""
@@ -44,12 +44,12 @@ class Writer:
         self._stem = stem.lower()[:24]
         self._folder = folder
 
-    def file_name(self, wish: str) -> str:
-        """These names are the agent's, so each starts with that of the script."""
-        return self.namer(f"{self._stem}_{wish.lower()}")
+    def file_name(self, hint: str) -> str:
+        """Make a name for a HOLD file or a synonym. It is the agent's, so it starts with that of the script."""
+        return self.namer(f"{self._stem}_{hint.lower()}")
 
-    def variable(self, wish: str) -> str:
-        return "&" + self.namer(f"SCL_{wish.upper()}")
+    def variable(self, hint: str) -> str:
+        return "&" + self.namer(f"SCL_{hint.upper()}")
 
     def write(self, at: Statement, *lines: str) -> None:
         self.lines += [(part, at.line) for line in lines for part in line.split("\n")]
@@ -63,18 +63,18 @@ class Writer:
             synonym.spare -= used if synonym.name in used else set()
         self.write(at, "SQL", *lines[:-1], lines[-1] + ";", "TABLE", *phrases, "END")
 
-    def hold(self, at: Statement, rows: Rows, wish: str) -> tuple[Rows, "Held"]:
+    def hold(self, at: Statement, rows: Rows, hint: str) -> tuple[Rows, "Held"]:
         """The same records, read from a HOLD file. `release` writes the command, once its readers are known."""
-        name, order = self.file_name(wish), self.namer(f"{wish.upper()}_SEQ")
+        name, order = self.file_name(hint), self.namer(f"{hint.upper()}_SEQ")
         held = Rows(self.namer, name)
         columns = {column: column for column in rows.columns}
-        held.select(wish, {order: "ROW_NUMBER() OVER ()", **columns})
+        held.select(hint, {order: "ROW_NUMBER() OVER ()", **columns})
         held.fields, held.keys, held.order = dict(rows.fields), dict(rows.keys), [order]
         held.checks = rows.checks
         return held, Held(at, name, rows.branch(), len(self.lines))
 
     def release(self, held: "Held", count: str = "") -> None:
-        """`count` is a variable for the number of records."""
+        """Write the HOLD command of held records. `count` is a variable for their number."""
         later, self.lines = self.lines[held.position :], self.lines[: held.position]
         used = names_in(" ".join(line for line, _ in later if not line.startswith("-*")))
         columns = {name: name for name in held.rows.columns if name in used} or {NOTHING: "1"}
@@ -84,7 +84,7 @@ class Writer:
         self.lines += later
 
     def path(self, at: Statement, written: str) -> str:
-        """In quotes. A relative path starts at the script's folder."""
+        """Spell a path in quotes. A relative one starts at the script's folder."""
         parts = template(slashed(written), escapes=False)
         first, prefix = parts[0], f"{self._folder}/" if self._folder[:1] == "/" else f"./{self._folder}/"
         if isinstance(first, str):
@@ -101,10 +101,10 @@ class Writer:
         self.write(at, f"-SET {start} = IF {is_absolute} THEN {given} ELSE {quoted((prefix,))} | {given};")
         return quoted((Variable(start[1:]), *parts[1:]))
 
-    def synonym(self, at: Statement, wish: str, path: str, access: str) -> Synonym:
+    def synonym(self, at: Statement, hint: str, path: str, access: str) -> Synonym:
         if path.lower() == "stdin":
             refuse("reading stdin", at, "a run has no standard input, so name a file or a named pipe")
-        synonym = Synonym(self.file_name(wish), access)
+        synonym = Synonym(self.file_name(hint), access)
         self.synonyms.append(synonym)
         self.write(at, f"FILEDEF {synonym.name} DISK {self.path(at, path)}")
         return synonym

@@ -35,7 +35,7 @@ def why_not_joinable(synonym: Synonym) -> str:
 
 
 def join_of(segment: Segment, parent_field: str, own_field: str) -> Join:
-    """The two fields, any of each side, only say where a JOIN_WHERE attaches the segment."""
+    """Make a segment's JOIN. The two fields, any of each side, only say where a JOIN_WHERE attaches the segment."""
     kind = (segment.attribute("CRJOINTYPE") or segment.attribute("JOIN_TYPE")).upper().replace("-", "_")
     condition, key = segment.attribute("JOIN_WHERE").rstrip("; \n"), segment.attribute("CRKEY")
     if kind not in _KINDS:

@@ -50,7 +50,7 @@ class Declaration(Struct):
 
 
 def declarations(text: str, openers: tuple[str, ...], attributes: tuple[str, ...]) -> list[Declaration]:
-    """Each of `openers` starts a declaration. A unique start of one of these or of `attributes` stands for it."""
+    """Cut a text into declarations at `openers`. A unique start of an opener or of `attributes` stands for it."""
     text = _COMMENT_LINE.sub(lambda found: " " * len(found[0]), text)
     return parse(
         "synonym", text, lambda tree: _grouped(getattr(tree, "entries", []), openers, attributes), Code.BAD_SYNONYM

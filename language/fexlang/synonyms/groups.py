@@ -13,7 +13,7 @@ from fexlang.synonyms.model import Field, VirtualField
 
 
 def group_field(declaration: Declaration, following: Sequence[Field], place: Place) -> VirtualField:
-    """Text: its members side by side, numbers and dates as their digits."""
+    """Make a GROUP's text field: its members side by side, numbers and dates as their digits."""
     members = [field for field in following[: _member_count(declaration, following)] if field.name]
     if not members:
         name = declaration.values["GROUP"]

@@ -59,7 +59,7 @@ def _ending(extension: str) -> str:
 
 
 def _choice(segment: Segment, name: str, *choices: str) -> str:
-    """The first is the default."""
+    """Read an Access File attribute that must be one of the choices. The first is the default."""
     value = segment.option(name).upper() or choices[0]
     if value not in choices:
         raise FexError(Code.BAD_SYNONYM, f"in the Access File, {name} is {' or '.join(choices)}, not {value}")

@@ -65,7 +65,7 @@ class Segment(Struct, frozen=True):
     """Its entry in the Access File."""
 
     def attribute(self, name: str) -> str:
-        """One from the Master File."""
+        """An attribute from the Master File."""
         return plain(dict(self.attributes).get(name, ""))
 
     def option(self, name: str, default: str = "") -> str:

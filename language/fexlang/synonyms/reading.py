@@ -38,7 +38,7 @@ _SWITCHES = {"ON": True, "YES": True, "OFF": False, "NO": False, "": False}
 
 @lru_cache(maxsize=512)
 def parse_synonym(master: str, access: str = "", master_file: str = "", access_file: str = "") -> Synonym:
-    """The file names are for messages. Variables are left as they are written: see `variables.bound`."""
+    """Parse a synonym. The file names are for messages. Variables are left as written: see `variables.bound`."""
     master, access = (re.sub("\r\n?", "\n", text).rstrip("\0\x1a") for text in (master, access))
     synonym = _master_alone(master, master_file)
     if not access.strip():
@@ -49,7 +49,7 @@ def parse_synonym(master: str, access: str = "", master_file: str = "", access_f
 
 @lru_cache(maxsize=16)
 def _master_alone(text: str, file: str) -> Synonym:
-    """A check reads it both without its Access File and with it."""
+    """Parse a Master File alone. This is cached, since a check reads it both without its Access File and with it."""
     with _located(text, file):
         return _master(declarations(text, _OPENERS, _ATTRIBUTES), text, file)
 
@@ -202,7 +202,7 @@ def _with_access(synonym: Synonym, found: list[Declaration]) -> Synonym:
 
 
 def _refuse_misspellings(declaration: Declaration, meaningful: tuple[str, ...], known: tuple[str, ...]) -> None:
-    """Tools write many attributes that only they use. One that is nearly one of ours is a slip, and changes results."""
+    """Refuse an attribute that is nearly one of ours, which is a slip. Tools write many others for themselves."""
     for name in declaration.values:
         if name not in known and (meant := nearest(name, (*meaningful, "FIELDNAME"), cutoff=0.8)):
             raise declaration.fault(name, f"there is no attribute {name}; did you mean {meant}?")

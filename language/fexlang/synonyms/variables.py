@@ -57,7 +57,7 @@ def _virtual_field(field: VirtualField, look_up: LookUp) -> VirtualField:
 
 
 def _substituted(text: Value, look_up: LookUp, *, strict: bool = True) -> Value:
-    """Unless `strict`, a single ampersand that starts no known variable is text, as in 'R&D'."""
+    """Replace a text's variables. Unless `strict`, a lone & that starts no known one is text, as in 'R&D'."""
     if not isinstance(text, str) or "&" not in text:
         return text
     parts = parse_template(text)

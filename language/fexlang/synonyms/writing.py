@@ -20,7 +20,7 @@ def master_text(synonym: Synonym) -> str:
 
 
 def access_text(synonym: Synonym) -> str:
-    """Empty if the synonym needs no Access File."""
+    """Write a synonym's Access File. Empty if it needs none."""
     return "".join(
         _declaration(
             [("SEGNAME", segment.name or "HOLD"), *((key, _not_variables(value)) for key, value in segment.access)]

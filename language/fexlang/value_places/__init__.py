@@ -1,1 +1,1 @@
-"""Holds unquoted outside text to a literal wherever a command expects a value."""
+"""Refuses unquoted outside text that is not a literal, wherever a command expects a value."""
