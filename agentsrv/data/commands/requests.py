@@ -1,43 +1,84 @@
-"""TABLE, MATCH FILE, DEFINE, FILTER and JOIN."""
+"""Runs TABLE and MATCH FILE, and checks and records DEFINE, FILTER and JOIN."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from msgspec import structs
 
-from agentsrv.data.commands.table_request import run_table
 from agentsrv.data.connectors.locations import location_of
 from agentsrv.data.core.types import Typed
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.requests.context import Context
+from agentsrv.data.reports.building import build_report
+from agentsrv.data.reports.html import page_lines, table_lines
+from agentsrv.data.reports.report import Report
+from agentsrv.data.reports.text import text_lines
+from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
+from agentsrv.data.requests.extracts import extract
 from agentsrv.data.requests.filters import record_filters
 from agentsrv.data.requests.joining import Link
-from agentsrv.data.requests.matching import run_match
+from agentsrv.data.requests.lines import make_lines
+from agentsrv.data.requests.matching import hold_match
+from agentsrv.data.requests.planning import plan_request
+from agentsrv.data.requests.running import read
 from agentsrv.data.requests.scopes import FunctionScope, Origin
 from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.requests.structure import Structure, stored_joins
 from agentsrv.data.sources.lookup import checked_name, data_path, is_prepared
+from agentsrv.data.targets.placing import placed
+from agentsrv.data.targets.writing import write
+from agentsrv.project.path_limits import safe_path
+from fexlang.connectors import ENGINES
+from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
 from fexlang.requests.defines import parse_define
+from fexlang.requests.extracts import HTML_FORMATS, TEXT_FORMATS
 from fexlang.requests.filters import parse_filter
 from fexlang.requests.joins import parse_join
-from fexlang.requests.syntax import DefineFile, DefineFunction, FileName, Join, JoinClear
+from fexlang.requests.syntax import DefineFile, DefineFunction, FileName, Join, JoinClear, Request, Setting
 from fexlang.requests.tables import parse_match, parse_table
+from fexlang.settings import check_setting, setting_warnings
 from fexlang.stack import Command
-from fexlang.values import Value, concatenate
+from fexlang.values import Value, concatenate, plain
 
 _FAULTS_OF_DATA = (Code.DATA_FILE_NOT_FOUND, Code.RECORD_UNREADABLE, Code.VARIABLE_HAS_NO_VALUE)
+_LAYOUTS = {"HTML": (page_lines, ".html", "text/html"), "HTMTABLE": (table_lines, ".html", "text/html")}
 
 
 def table(command: Command, workspace: Workspace) -> None:
+    """Plan a request, make its lines, and send them to a load, a report or an extract."""
     command = command.as_code()
-    run_table(parse_table(command.text), command.holes, workspace)
+    request = parse_table(command.text)
+    with _context_with(request.settings, command, workspace) as context:
+        destination = _filled(request.destination, context) if request.destination else None
+        if request.load or (destination and destination.format in ENGINES):
+            from agentsrv.data.loads.requests import load_request
+
+            load_request(request, destination, context)
+        elif destination is None or _is_report(destination):
+            report, rejected = read(request, context, lambda: build_report(plan_request(request, context)))
+            _deliver(report, destination, context.workspace)
+            _count(context, report.records, report.lines, rejected, written=0)
+        else:
+            (records, lines), rejected = read(request, context, lambda: _hold(request, destination, context))
+            _count(context, records, lines, rejected, written=lines)
 
 
 def match(command: Command, workspace: Workspace) -> None:
     command = command.as_code()
-    run_match(parse_match(command.text), command.holes, workspace)
+    parsed = parse_match(command.text)
+    requests = [parsed.first, *(step.request for step in parsed.steps)]
+    rules = structs.replace(
+        parsed.first,
+        error_limit=max(request.error_limit for request in requests),
+        rejects=next((request.rejects for request in requests if request.rejects), ""),
+    )
+    with _context_with(
+        [setting for request in requests for setting in request.settings], command, workspace
+    ) as context:
+        destination = _filled(parsed.destination, context)
+        (records, lines), rejected = read(rules, context, lambda: hold_match(parsed, destination, context))
+        _count(context, records, lines, rejected, written=lines)
 
 
 def define(command: Command, workspace: Workspace) -> None:
@@ -80,6 +121,55 @@ def join(command: Command, workspace: Workspace) -> None:
             _check_join(parsed, context)
     keep_defines = workspace.setting("KEEPDEFINES") == "ON"
     record_join(parsed, text, workspace.state, keep_defines=keep_defines)
+
+
+def _context_with(
+    settings: Iterable[Setting], command: Command, workspace: Workspace
+) -> AbstractContextManager[Context]:
+    """A request's context, with its ON TABLE SET phrases in force."""
+    overrides = {}
+    for setting in settings:
+        name, value = check_setting(setting.name, plain(command.fill(setting.value)), setting.offset)
+        workspace.log("warning", setting_warnings(name, value))
+        overrides[name] = value
+    return request_context(with_settings(workspace, overrides), command.holes)
+
+
+def _filled(destination: Destination, context: Context) -> Destination:
+    if not context.holes:
+        return destination
+    texts = {name: context.text(getattr(destination, name)) for name in ("delimiter", "enclosure", "record_delimiter")}
+    marked_name, dataset = context.marked(destination.name), context.marked(plain(destination.dataset))
+    name = safe_path(marked_name) if destination.name else ""
+    return structs.replace(destination, name=name, marked_name=marked_name, dataset=dataset, **texts)
+
+
+def _is_report(destination: Destination) -> bool:
+    return destination.format in (*HTML_FORMATS, *TEXT_FORMATS) if destination.format else destination.verb == "PCHOLD"
+
+
+def _deliver(report: Report, destination: Destination | None, workspace: Workspace) -> None:
+    """Send a report to standard output, or to the file that HOLD, SAVE or PCHOLD asks for."""
+    if destination is not None:
+        layout, ending, media_type = _LAYOUTS.get(destination.format, (text_lines, ".txt", "text/plain"))
+        with placed(destination, workspace, ending, media_type) as path, open(path, "w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in layout(report))
+    elif report.lines or workspace.setting("EMPTYREPORT") != "OFF":
+        workspace.log("output", text_lines(report))
+    elif workspace.setting("MESSAGE") == "ON":
+        workspace.log("message", ["The report has no lines."])
+
+
+def _hold(request: Request, destination: Destination, context: Context) -> tuple[int, int]:
+    """Write the extract, and return the numbers of records and of lines."""
+    lines = make_lines(plan_request(request, context))
+    written = write(extract(lines, destination, context), destination, context.workspace)
+    return written if lines.records is None else lines.records, written
+
+
+def _count(context: Context, records: int, lines: int, rejected: int, *, written: int) -> None:
+    statistics = {"&RECORDS": records, "&LINES": lines, "&REJECTS": rejected}
+    context.workspace.count(statistics, read=records, written=written, rejected=rejected)
 
 
 def _with_marked_child(parsed: Join, command: Command, workspace: Workspace) -> Value:

@@ -1,1 +1,1 @@
-"""Requests: syntax tree -> plan -> SQL, one pass to a module. `commands.table_request` shows their order."""
+"""Requests: syntax tree -> plan -> SQL, one pass to a module. `commands.requests.table` shows their order."""

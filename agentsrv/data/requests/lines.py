@@ -1,14 +1,21 @@
 """Makes a plan's lines: reads, summarises, ranks, computes, tests and sorts."""
 
+from functools import reduce
+
+from msgspec import structs
 from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.types import Typed, cast
+from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.across import spread
 from agentsrv.data.requests.derivation import derive
-from agentsrv.data.requests.plan import Key, Lines, Plan, grouping_of
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, window
+from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.plan import Key, Lines, Output, Plan, Role, grouping_of
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, fresh_name, row_number, window
 from agentsrv.data.requests.summaries import ORDERED_FUNCTIONS, RECORDS, summarise
-from agentsrv.data.requests.totals import with_row_totals
+from agentsrv.data.requests.widening import resized, shared_format
+from fexlang.errors import Code
 
 
 def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
@@ -41,7 +48,7 @@ def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
     if plan.counter:
         rows = rows.adding({plan.counter: row_number(plan.counted_within, rows.order)})
     lines = Lines(rows, tuple(plan.outputs), count)
-    return with_row_totals(spread(lines, plan) if plan.across else lines, plan)
+    return _with_row_totals(spread(lines, plan) if plan.across else lines, plan)
 
 
 def _needs_read_order(plan: Plan, needed: set[str]) -> bool:
@@ -88,3 +95,31 @@ def _with_prefixed_ranks(rows: Rows, plan: Plan) -> Rows:
 
 def _tested(rows: Rows, tests: list[Sql], plan: Plan) -> Rows:
     return derive(rows, set().union(*map(columns_in, tests)), plan.formulas).where(tests)
+
+
+def _with_row_totals(lines: Lines, plan: Plan) -> Lines:
+    """Add ROW-TOTAL, the sum of each line's numbers. Under ACROSS, each displayed field has its own."""
+    item = plan.request.row_total
+    if item is None:
+        return lines
+    amounts = list(filter(plan.adds_up, lines.outputs))
+    cells = [output for output in amounts if output.across is not None]
+    per_set = sum(cell.across == cells[0].across for cell in cells)
+    groups = [cells[index::per_set] for index in range(per_set)] if cells else [amounts]
+    values: dict[str, Sql] = {}
+    outputs = list(lines.outputs)
+    for group in filter(None, groups):
+        widest = reduce(_wider, [output.field for output in group])
+        format = resized(widest.format, widest.format.width + len(str(len(group))))
+        addends = [cast(output.field.typed.sql, format) for output in group]
+        total = Typed(cast(sql("coalesce(list_sum([:addends]), 0)", addends=addends), format), format)
+        total = convert(total, item.format, plan.context.setting, item.offset) if item.format else total
+        title = f"TOTAL {widest.name}" if per_set > 1 else ""
+        field = Field("TOTAL", total.format, fresh_name("total"), inferred=item.format is None, title=title)
+        values[field.column] = total.sql
+        outputs.append(Output(field, Role.VALUE, item.title))
+    return Lines(lines.rows.adding(values), tuple(outputs), lines.records)
+
+
+def _wider(left: Field, right: Field) -> Field:
+    return structs.replace(left, format=shared_format(left, right, Code.BAD_REQUEST, 0))

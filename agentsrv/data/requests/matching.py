@@ -7,20 +7,17 @@ from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import default_value
-from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import held_name, relation_of
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Lines, Output, Role
 from agentsrv.data.requests.planning import plan_request
-from agentsrv.data.requests.running import begun, count, filled, read
 from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, same, window
 from agentsrv.data.requests.widening import shared_format, widened
 from agentsrv.data.targets.writing import write
 from fexlang.destinations import Destination
 from fexlang.errors import Code
-from fexlang.holes import Holes
 from fexlang.requests.syntax import Match, Request
 
 _KEPT = {
@@ -49,20 +46,8 @@ class _Side(Struct, frozen=True):
         return bool(shared) and self.summed and len(self.keys) == len(shared)
 
 
-def run_match(match: Match, holes: Holes, workspace: Workspace) -> None:
-    requests = [match.first, *(step.request for step in match.steps)]
-    rules = structs.replace(
-        match.first,
-        error_limit=max(request.error_limit for request in requests),
-        rejects=next((request.rejects for request in requests if request.rejects), ""),
-    )
-    with begun([setting for request in requests for setting in request.settings], holes, workspace) as context:
-        destination = filled(match.destination, context)
-        (records, lines), rejected = read(rules, context, lambda: _hold(match, destination, context))
-        count(context, records, lines, rejected, written=lines)
-
-
-def _hold(match: Match, destination: Destination, context: Context) -> tuple[int, int]:
+def hold_match(match: Match, destination: Destination, context: Context) -> tuple[int, int]:
+    """Write the merged lines, and return the numbers of records and of lines."""
     merged = _side(match.first, context)
     for step in match.steps:
         merged = _merged(merged, _side(step.request, context), step.keep, step.request.offset)

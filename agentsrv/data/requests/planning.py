@@ -9,7 +9,6 @@ from agentsrv.data.core.sql_trees import literal, sql
 from agentsrv.data.core.types import Typed, cast, present, trimmed
 from agentsrv.data.expressions.comparison import misordering, require_order
 from agentsrv.data.expressions.conversion import convert
-from agentsrv.data.requests.all_prefix import check_prefix, without_prefix
 from agentsrv.data.requests.context import Context, with_settings
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.formulas import Formulas
@@ -18,6 +17,7 @@ from agentsrv.data.requests.plan import Key, Output, Plan, Role, grouping_of
 from agentsrv.data.requests.records import Records
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import columns_in, fresh_name
+from agentsrv.data.requests.structure import Structure
 from agentsrv.data.requests.widening import resized
 from fexlang import nodes
 from fexlang.errors import Code, FexError
@@ -27,13 +27,13 @@ from fexlang.requests.syntax import Bands, Item, Request, Sort, Test, Verb
 
 
 def plan_request(request: Request, context: Context) -> Plan:
-    request, marked = without_prefix(request)
+    request, marked = _without_all_prefix(request)
     if marked and context.setting("ALL") == "OFF":
         context = copy(context)  # the other requests of a MATCH FILE keep their setting
         context.setting = with_settings(context.workspace, {"ALL": "ON"}).setting
     planner = _Planner(request, context)
     for name in marked:
-        check_prefix(name, planner.records.main)
+        _check_all_prefix(name, planner.records.main)
     return planner.run()
 
 
@@ -273,3 +273,33 @@ def _banded(value: Typed, bands: Bands) -> Typed:
     if bands.top is not None:
         start = sql("CASE WHEN :start > :top THEN :top ELSE :start END", start=start, top=Decimal(bands.top))
     return Typed(cast(start, format), format, value.missing)
+
+
+def _without_all_prefix(request: Request) -> tuple[Request, list[Name]]:
+    """Take off ALL., which keeps hosts that have no child as SET ALL = ON does, and list the fields that had it."""
+    marked = []
+
+    def bare(item: Item) -> Item:
+        if not item.name.upper().startswith("ALL."):
+            return item
+        marked.append(Name(item.name.rpartition(".")[2], offset=item.offset))
+        return structs.replace(item, name=item.name[4:])
+
+    verbs = tuple(
+        structs.replace(
+            verb,
+            items=tuple(map(bare, verb.items)),
+            by=tuple(structs.replace(sort, item=bare(sort.item)) for sort in verb.by),
+        )
+        for verb in request.verbs
+    )
+    return structs.replace(request, verbs=verbs) if marked else request, marked
+
+
+def _check_all_prefix(name: Name, structure: Structure) -> None:
+    if any(segment.join and segment.join.kind for segment in structure.segments):
+        message = "the prefix ALL. cannot be used with a JOIN that says INNER or OUTER"
+        raise FexError(Code.ALL_PREFIX_WITH_JOIN_KIND, message, offset=name.offset)
+    if any(segment.multiple for segment in structure.segments_under([structure.field(name).column])):
+        message = "the prefix ALL. is supported only on a field of the host; write LEFT_OUTER in the JOIN"
+        raise FexError(Code.NOT_SUPPORTED, message, offset=name.offset)

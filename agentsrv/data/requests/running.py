@@ -1,43 +1,17 @@
-"""What TABLE and MATCH FILE both do before and after their own work."""
+"""Runs a request under its ERRORLIMIT and REJECTS phrases, and keeps the records that it rejects."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from typing import TypeVar
-
-from msgspec import structs
 
 from agentsrv.data.connectors.holds import concatenate, empty_hold, row_count
 from agentsrv.data.core.checked_reading import REJECT_COLUMNS, run_reading
 from agentsrv.data.core.reading import Reading
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.requests.context import Context, request_context, with_settings
+from agentsrv.data.requests.context import Context
 from agentsrv.data.targets.writing import csv_of
-from agentsrv.project.path_limits import safe_path
-from fexlang.destinations import Destination
-from fexlang.holes import Holes, fill
-from fexlang.requests.syntax import Request, Setting
-from fexlang.settings import check_setting, setting_warnings
-from fexlang.values import plain
+from fexlang.requests.syntax import Request
 
 Answer = TypeVar("Answer")
-
-
-def begun(settings: Iterable[Setting], holes: Holes, workspace: Workspace) -> AbstractContextManager[Context]:
-    overrides = {}
-    for setting in settings:
-        name, value = check_setting(setting.name, plain(fill(setting.value, holes)), setting.offset)
-        workspace.log("warning", setting_warnings(name, value))
-        overrides[name] = value
-    return request_context(with_settings(workspace, overrides), holes)
-
-
-def filled(destination: Destination, context: Context) -> Destination:
-    if not context.holes:
-        return destination
-    texts = {name: context.text(getattr(destination, name)) for name in ("delimiter", "enclosure", "record_delimiter")}
-    marked_name, dataset = context.marked(destination.name), context.marked(plain(destination.dataset))
-    name = safe_path(marked_name) if destination.name else ""
-    return structs.replace(destination, name=name, marked_name=marked_name, dataset=dataset, **texts)
 
 
 def read(request: Request, context: Context, work: Callable[[], Answer]) -> tuple[Answer, int]:
@@ -58,8 +32,3 @@ def _keep_rejects(name: str, reading: Reading, workspace: Workspace) -> None:
     workspace.keep(name, hold)
     if row_count(hold, workspace):
         workspace.publish(name, csv_of(hold, workspace), "text/csv", shown=False)
-
-
-def count(context: Context, records: int, lines: int, rejected: int, *, written: int) -> None:
-    statistics = {"&RECORDS": records, "&LINES": lines, "&REJECTS": rejected}
-    context.workspace.count(statistics, read=records, written=written, rejected=rejected)

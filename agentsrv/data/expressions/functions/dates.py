@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable
+from datetime import date
 
+from msgspec import Struct
+
+from agentsrv.data.core.clock import holidays
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import DATE, INTEGER, Typed, default_value
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.conversion import whole
 from agentsrv.data.expressions.display import bare
 from agentsrv.data.expressions.functions.call import ANY_TEXT, Call, Functions
-from agentsrv.data.expressions.functions.workdays import calendar
 from fexlang.formats import Kind, parse_format
 from fexlang.pictures import width_of
 from fexlang.secrets import shortened
@@ -19,6 +22,43 @@ _ORDER = re.compile(r"(?:YY|Y|M|D){1,3}[TX]?")
 _DIRECTIVES = {"YY": "%Y", "Y": "%y", "M": "%m", "D": "%d"}
 # How a point finds its working day: from the date or the day after it, the first working day or the one before that.
 _WORKING_POINTS = {"N{}": (1, 0), "P{}": (0, -1), "{}+": (0, 0), "{}-": (1, -1)}
+_FIRST_MONDAY = "DATE '0001-01-01'"
+
+
+class _Calendar(Struct, frozen=True):
+    """Numbers the working days, so that moving and measuring are sums. A day's rank counts those before it."""
+
+    weekdays: list[int]
+    """The working days of the week; Monday is 0."""
+    holidays: list[int]
+    """In order, as days since the first Monday; only those that fall on working weekdays."""
+
+    def rank(self, day: Sql) -> Sql:
+        days = sql(f":day - {_FIRST_MONDAY}", day=day)
+        template = ":days // 7 * :count + list_extract([:earlier], :days % 7 + 1)"
+        if self.holidays:
+            template += " - len(list_filter([:holidays], lambda holiday: holiday < :days))"
+        earlier = [sum(each < weekday for each in self.weekdays) for weekday in range(7)]
+        return sql(template, days=days, count=len(self.weekdays), earlier=earlier, holidays=self.holidays)
+
+    def day(self, rank: Sql) -> Sql:
+        count = len(self.weekdays)
+        if self.holidays:
+            ranks = [
+                days // 7 * count + self.weekdays.index(days % 7) - index for index, days in enumerate(self.holidays)
+            ]
+            rank = sql(":rank + len(list_filter([:ranks], lambda holiday: holiday <= :rank))", rank=rank, ranks=ranks)
+        template = f"{_FIRST_MONDAY} + CAST(:rank // :count * 7 + list_extract([:weekdays], :rank % :count + 1) AS INT)"
+        return sql(template, rank=rank, count=count, weekdays=self.weekdays)
+
+
+def _calendar(call: Call, unit: str) -> _Calendar:
+    """The calendar of WD, or that of BD, which follows SET BUSDAYS and SET HDAY."""
+    if unit == "WD":
+        return _Calendar([0, 1, 2, 3, 4], [])
+    weekdays = sorted((index - 1) % 7 for index, letter in enumerate(call.settings("BUSDAYS")) if letter != "_")
+    days_off = holidays(call.workspace, call.settings, call.offset)
+    return _Calendar(weekdays, sorted({(day - date.min).days for day in days_off if day.weekday() in weekdays}))
 
 
 def _number(value: Typed) -> Sql:
@@ -109,7 +149,7 @@ def _dateadd(call: Call) -> Typed:
     day, count, unit = call.values["date"].sql, call.values["count"].sql, call.words["unit"]
     if unit not in ("WD", "BD"):
         return Typed(dates.moved(day, count, _PERIODS.get(unit, "day")), DATE)
-    days = calendar(call, unit)
+    days = _calendar(call, unit)
     # A day off first moves to a working day, in the direction of travel.
     start = days.rank(call.sql(":date + CAST(:count < 0 AS INT)"))
     return Typed(days.day(call.sql(":start + :count - CAST(:count < 0 AS INT)", start=start)), DATE)
@@ -129,7 +169,7 @@ def _datecvt(call: Call) -> Typed:
 def _datedif(call: Call) -> Typed:
     unit = call.words["unit"]
     if unit in ("WD", "BD"):
-        days = calendar(call, unit)
+        days = _calendar(call, unit)
         return call.integer(":b - :a", a=days.rank(call.values["start"].sql), b=days.rank(call.values["end"].sql))
     if unit == "D":
         return call.integer(":end - :start")
@@ -146,7 +186,7 @@ def _datemov(call: Call) -> Typed:
     for unit in ("WD", "BD"):
         for spelling, (later, step) in _WORKING_POINTS.items():
             if point == spelling.format(unit):
-                days = calendar(call, unit)
+                days = _calendar(call, unit)
                 rank = days.rank(sql(":day + :later", day=day, later=later))
                 return Typed(days.day(sql(":rank + :step", rank=rank, step=step)), DATE)
     if point in ("BOW", "EOW"):
