@@ -1,7 +1,7 @@
 """Runs TABLE and MATCH FILE, and checks and records DEFINE, FILTER and JOIN."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from msgspec import structs
 
@@ -73,9 +73,8 @@ def match(command: Command, workspace: Workspace) -> None:
         error_limit=max(request.error_limit for request in requests),
         rejects=next((request.rejects for request in requests if request.rejects), ""),
     )
-    with _context_with(
-        [setting for request in requests for setting in request.settings], command, workspace
-    ) as context:
+    settings = [setting for request in requests for setting in request.settings]
+    with _context_with(settings, command, workspace) as context:
         destination = _filled(parsed.destination, context)
         (records, lines), rejected = read(rules, context, lambda: hold_match(parsed, destination, context))
         _count(context, records, lines, rejected, written=lines)
@@ -123,16 +122,16 @@ def join(command: Command, workspace: Workspace) -> None:
     record_join(parsed, text, workspace.state, keep_defines=keep_defines)
 
 
-def _context_with(
-    settings: Iterable[Setting], command: Command, workspace: Workspace
-) -> AbstractContextManager[Context]:
+@contextmanager
+def _context_with(settings: Iterable[Setting], command: Command, workspace: Workspace) -> Iterator[Context]:
     """A request's context, with its ON TABLE SET phrases in force."""
     overrides = {}
     for setting in settings:
         name, value = check_setting(setting.name, plain(command.fill(setting.value)), setting.offset)
         workspace.log("warning", setting_warnings(name, value))
         overrides[name] = value
-    return request_context(with_settings(workspace, overrides), command.holes)
+    with request_context(with_settings(workspace, overrides), command.holes) as context:
+        yield context
 
 
 def _filled(destination: Destination, context: Context) -> Destination:

@@ -101,9 +101,7 @@ def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace)
     target = workspace.marked(command.fill(unquote(tree.target)))
     path, limit = workspace.finder.limited_path(target)
     if "MODEL" in options:
-        synonym = _modelled(
-            checked_name(command.fill(dict(tree.options)["MODEL"]), workspace), "NOALIAS" not in options, workspace
-        )
+        synonym = _modelled(checked_name(command.fill(dict(tree.options)["MODEL"]), workspace), options, workspace)
     else:
         if workspace.folder and not os.path.exists(path) and (beside := file_in(workspace.folder, safe_path(target))):
             path, limit = beside, workspace.finder.check_found(target, beside, workspace.folder)
@@ -114,10 +112,10 @@ def _create_synonym(tree: CreateSynonym, command: Command, workspace: Workspace)
         del workspace.state.holds[hold_key(name)]
 
 
-def _modelled(model: str, keeps_aliases: bool, workspace: Workspace) -> Synonym:
-    """For a file in our own binary format that is yet to be written, with the fields of another source."""
+def _modelled(model: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:
+    """A synonym with another source's fields, for a file in our own binary format that is yet to be written."""
     columns = open_source(model, workspace).columns
-    return synonym_for(columns if keeps_aliases else [structs.replace(each, alias="") for each in columns])
+    return synonym_for([structs.replace(each, alias="") for each in columns] if "NOALIAS" in options else columns)
 
 
 def _described(path: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:

@@ -40,9 +40,8 @@ def describe_table(written: str, options: Mapping[str, str], workspace: Workspac
         segment = source.synonym.segments[0]
         names = {field.alias: field.name for field in segment.fields}
         key = "/".join(names[column] for column in source.table.key)
-        return structs.replace(
-            source.synonym, segments=(structs.replace(segment, access=(*segment.access, ("KEY", key))),)
-        )
+        segment = structs.replace(segment, access=(*segment.access, ("KEY", key)))
+        return structs.replace(source.synonym, segments=(segment,))
 
     return run_reading(workspace, described)
 
@@ -51,8 +50,9 @@ def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
     refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
     name = connection.engine.table_name_of(synonym)
-    spelt = _folded if connection.engine.folds_column_names else str
-    stored = {column.name: spelt(column.alias or column.name) for column in columns_of(synonym)}
+    stored = {column.name: column.alias or column.name for column in columns_of(synonym)}
+    if connection.engine.folds_column_names:
+        stored = {field: spelt.lower() if spelt.isupper() else spelt for field, spelt in stored.items()}
     if not stored:
         raise FexError(Code.BAD_SYNONYM, "this synonym has no field, so it cannot describe a new table")
     columns = [structs.replace(column, name=stored[column.name]) for column in columns_of(synonym)]
@@ -109,7 +109,3 @@ def _try_creating(session: Session, name: TableName, columns: Sequence[Column], 
         )
         raise FexError(Code.DATABASE_ERROR, message) from None
     session.driver.run(f"DROP TABLE {session.driver.quoted(trial)}")
-
-
-def _folded(name: str) -> str:
-    return name.lower() if name.isupper() else name

@@ -58,9 +58,6 @@ class Result:
     def __init__(self, session: "_Session") -> None:
         self._session = session
 
-    def fetchone(self) -> Row | None:
-        return self._session.call(self._session.cursor.fetchone)
-
     def fetchall(self) -> list[Row]:
         return self._session.call(self._session.cursor.fetchall)
 

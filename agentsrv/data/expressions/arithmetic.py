@@ -116,13 +116,10 @@ def _widened(left: Typed, right: Typed, result: Format) -> Sql:
         # DuckDB takes a small literal for 32 bits.
         wide = isinstance(left.sql, exp.Column | exp.Add | exp.Sub | exp.Mul) or isinstance(right.sql, exp.Column)
         return left.sql if wide else cast(left.sql, INTEGER)
-    if whole_digits(result) + result.decimals <= _DIGITS_IN_64_BITS or left.format.width > _DIGITS_IN_64_BITS + 2:
-        return left.sql if left.format.kind is Kind.PACKED or right.format.kind is Kind.PACKED else _in_128_bits(left)
-    return _in_128_bits(left)
-
-
-def _in_128_bits(value: Typed) -> Sql:
-    return sql(f"CAST(:number AS DECIMAL(38, {_scale(value.format)}))", number=value.sql)
+    fits = whole_digits(result) + result.decimals <= _DIGITS_IN_64_BITS or left.format.width > _DIGITS_IN_64_BITS + 2
+    if fits and Kind.PACKED in (left.format.kind, right.format.kind):
+        return left.sql
+    return sql(f"CAST(:number AS DECIMAL(38, {_scale(left.format)}))", number=left.sql)
 
 
 def _with_dates(operator: str, left: Typed, right: Typed, settings: Settings, offset: int) -> Typed:

@@ -9,17 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, operand, sql
-from agentsrv.data.core.types import (
-    DATE,
-    DATETIME,
-    Settings,
-    Typed,
-    as_written,
-    default_value,
-    padded,
-    present,
-    trimmed,
-)
+from agentsrv.data.core.types import DATE, DATETIME, Settings, Typed, as_written, default_text, padded, present, trimmed
 from agentsrv.data.expressions.arithmetic import common_number_format
 from agentsrv.data.expressions.conversion import convert
 from fexlang.dates import has_time
@@ -45,7 +35,8 @@ def compare(relation: str, left: Typed, right: Typed, settings: Settings, offset
     constant = _constant_value(right.sql, right.format)
     if left.missing and isinstance(left.sql, exp.Column) and constant is not None:
         # Spelled without COALESCE, the test can skip whole blocks of a file.
-        joiner = "OR :left IS NULL" if holds(_default_of(left.format), constant) else "AND :left IS NOT NULL"
+        default = Decimal(0) if left.format.numeric else default_text(left.format)
+        joiner = "OR :left IS NULL" if holds(default, constant) else "AND :left IS NOT NULL"
         test = node(this=left.sql.copy(), expression=operand(right.sql.copy()))
         return sql(f":test {joiner}", test=test, left=left.sql)
     return node(this=operand(present(left).sql.copy()), expression=operand(present(right).sql.copy()))
@@ -166,10 +157,3 @@ def _constant_value(tree: Sql, format: Format) -> Decimal | str | None:
     if not isinstance(tree, exp.Literal):
         return None
     return tree.name if tree.is_string else Decimal(tree.name)
-
-
-def _default_of(format: Format) -> Decimal | str:
-    if format.temporal:
-        day: str = default_value(format).this.name
-        return day
-    return "" if format.kind is Kind.TEXT else Decimal(0)

@@ -46,7 +46,7 @@ def compile_condition(node: Expression, scope: Scope) -> Sql:
 
 def compile_assignment(name: str, format: Format, needs: Needs | None, node: Expression, scope: Scope) -> Typed:
     """`name/format [MISSING ON NEEDS needs] = node`. An IF with no ELSE asks the scope for `LAST name`."""
-    return _Compiler(scope, (name, format)).assigned(node, name, format, needs)
+    return _Compiler(scope, (name, format)).assigned(node, format, needs)
 
 
 class _Compiler:
@@ -58,10 +58,10 @@ class _Compiler:
         self.operands: list[Typed] = []
         """The fields that the value so far is made of, which decide whether it is missing."""
 
-    def assigned(self, node: Expression, name: str, format: Format, needs: Needs | None) -> Typed:
+    def assigned(self, node: Expression, format: Format, needs: Needs | None) -> Typed:
         node = _ungrouped(node)
         if isinstance(node, nodes.If):
-            results = [self.assigned(result, name, format, needs) for result in self._results(node)]
+            results = [self.assigned(result, format, needs) for result in self._results(node)]
             return self._chosen(node, results, format)
         self.operands = []
         value = self._decode(node, format) if isinstance(node, nodes.Decode) else self.value(node)
@@ -123,7 +123,6 @@ class _Compiler:
             self.operands = operands
 
     def _test(self, node: Expression, masks: bool) -> Sql | None:
-        settings = self.scope.setting
         match node:
             case nodes.Logic():
                 tests = [test for each in node.operands if (test := self.test(each))]
@@ -137,13 +136,10 @@ class _Compiler:
                 return value_lists.in_file(self.value(node.operand), node.name, self.scope, node.offset)
             case nodes.Between():
                 value = self.value(node.operand)
-                ends = [
-                    (relation, end)
+                tests = [
+                    comparison.compare(relation, value, self.value(end), self.scope.setting, end.offset)
                     for relation, end in (("GE", node.low), ("LE", node.high))
                     if not _is(end, "_FOC_NULL")
-                ]
-                tests = [
-                    comparison.compare(relation, value, self.value(end), settings, end.offset) for relation, end in ends
                 ]
                 return joined(exp.And, tests) if tests else None
             case nodes.Compare():
@@ -241,13 +237,11 @@ class _Compiler:
             pairs = [(self._item(code), self._item(result)) for code, result in node.pairs]
         texts = [result for _, result in pairs] + ([self._item(node.otherwise)] if node.otherwise else [])
         quoted = any(isinstance(result, nodes.Text) for _, result in (*node.pairs, (None, node.otherwise)))
-        numbers = (
-            wanted.numeric if wanted else not quoted and all(is_number(text) or not text.strip() for text in texts)
-        )
+        numbers = wanted.numeric if wanted else not quoted and all(map(_reads_as_number, texts))
         results = [_constant(text, numbers) for text in texts]
         format = wanted or comparison.common_format(results or [text_constant(" ")], node.offset)
         outcomes = [convert(result, format, settings, node.offset).sql for result in results]
-        if not all(is_number(code) or not code.strip() for code, _ in pairs):
+        if not all(_reads_as_number(code) for code, _ in pairs):
             subject = as_written(subject)
         codes = [_constant(code, subject.format.numeric) for code, _ in pairs]
         subject, *codes = comparison.comparable([present(subject), *codes], settings, node.offset)
@@ -291,7 +285,9 @@ def _is(node: Expression, word: str) -> bool:
     return isinstance(node, nodes.Name) and node.name == word
 
 
+def _reads_as_number(text: str) -> bool:
+    return is_number(text) or not text.strip()
+
+
 def _constant(text: str, as_number: bool) -> Typed:
-    if as_number and (is_number(text) or not text.strip()):
-        return number_constant(text.strip() or "0")
-    return text_constant(text)
+    return number_constant(text.strip() or "0") if as_number and _reads_as_number(text) else text_constant(text)

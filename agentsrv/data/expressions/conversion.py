@@ -58,7 +58,7 @@ def convert(value: Typed, format: Format, settings: Settings, offset: int | None
     elif source.legacy_date and format.date_part and source.date_order != format.date_order:
         result = _from_moment(convert(value, DATE, settings), format)
     elif source.numeric and format.numeric:
-        result = to_number(value, format)
+        result = _to_number(value, format)
     elif source.legacy_date and format.legacy_date:
         result = _from_moment(convert(value, DATE, settings), format)
     elif format.date_order and format.numeric and value.constant is not None:
@@ -72,7 +72,7 @@ def convert(value: Typed, format: Format, settings: Settings, offset: int | None
     return Typed(result, format, value.missing)
 
 
-def to_number(value: Typed, format: Format) -> Sql:
+def _to_number(value: Typed, format: Format) -> Sql:
     """A number in a numeric format: cut for an integer, rounded for a packed one."""
     source = value.format
     if source.kind is format.kind is not Kind.PACKED and isinstance(value.sql, exp.Column):
@@ -86,7 +86,7 @@ def to_number(value: Typed, format: Format) -> Sql:
 
 def whole(value: Typed) -> Sql:
     """A number without its fraction."""
-    return value.sql if value.format.kind is Kind.INTEGER else to_number(value, INTEGER)
+    return value.sql if value.format.kind is Kind.INTEGER else _to_number(value, INTEGER)
 
 
 def nudged(number: Sql, decimals: int) -> Sql:
@@ -113,7 +113,7 @@ def refuse_cutting(value: Typed, format: Format) -> Typed:
     return Typed(checked, value.format, value.missing)
 
 
-def spells_date(number: Typed, format: Format) -> bool:
+def _spells_date(number: Typed, format: Format) -> bool:
     """Whether a number is a date literal without its quotes, rather than a count from the base date."""
     digits = number.constant or ""
     return digits.isdecimal() and (len(digits) >= 7 or len(digits) in (format.width, format.width - 1, 6))
@@ -143,9 +143,9 @@ def _to_moment(value: Typed, format: Format, settings: Settings, offset: int | N
         moment = sql("coalesce(:day, :base)", day=day, base=default_value(DATE))
         if value.missing:
             moment = sql("CASE WHEN :value IS NOT NULL THEN :moment END", value=value.sql, moment=moment)
-    elif value.constant is not None and (source.kind is Kind.TEXT or spells_date(value, format)):
-        digits = value.constant if source.kind is Kind.TEXT else _with_leading_zero(value.constant, format)
-        return dates.date_literal(digits, format, settings, offset).sql
+    elif value.constant is not None and (source.kind is Kind.TEXT or _spells_date(value, format)):
+        lacks_zero = source.kind is not Kind.TEXT and len(value.constant) == format.width - 1
+        return dates.date_literal("0" + value.constant if lacks_zero else value.constant, format, settings, offset).sql
     elif source.numeric and format.kind is Kind.DATE:
         return dates.moved(default_value(format), whole(value), format.unit)
     elif value.constant is not None and not Decimal(value.constant):
@@ -153,10 +153,6 @@ def _to_moment(value: Typed, format: Format, settings: Settings, offset: int | N
     else:
         return None
     return cast(moment, format) if format.kind is Kind.DATETIME else dates.start_of(moment, format.unit)
-
-
-def _with_leading_zero(digits: str, format: Format) -> str:
-    return digits.zfill(format.width) if len(digits) == format.width - 1 else digits
 
 
 def _from_moment(value: Typed, format: Format) -> Sql | None:

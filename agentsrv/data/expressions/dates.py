@@ -1,6 +1,7 @@
 """Dates as SQL: literals, digits and counts from the base date."""
 
 from datetime import datetime
+from functools import reduce
 
 from agentsrv.data.core.clock import Settings, first_year
 from agentsrv.data.core.sql_trees import Sql, literal, sql
@@ -50,10 +51,7 @@ def pictured(moment: Sql, picture: str) -> Sql:
         if piece:
             pieces.append(sql(_OWN_DIRECTIVES[piece], moment=moment))
         usual = ""
-    text = pieces[0]
-    for following in pieces[1:]:
-        text = sql(":text || :following", text=text, following=following)
-    return text
+    return reduce(lambda text, following: sql(":text || :following", text=text, following=following), pieces)
 
 
 def digits_of(value: Typed, width: int) -> Sql:

@@ -7,7 +7,7 @@ from agentsrv.data.core.types import DATE, Settings, Typed, default_value, packe
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.conversion import convert, nudged
 from fexlang.dates import MONTHS, WEEKDAYS
-from fexlang.formats import Format, Kind
+from fexlang.formats import Kind
 from fexlang.pictures import DIRECTIVE, width_of
 
 _MARKS = {
@@ -80,9 +80,8 @@ def _decimal_text(value: Typed, decimals: int) -> Sql:
     if value.format.kind is Kind.INTEGER:
         return sql("CAST(:number AS VARCHAR)", number=value.sql)
     if value.format.kind is Kind.PACKED:
-        digits = 18 if value.format.width <= 15 else 38
         template = f"CAST(CAST(:number AS DECIMAL(38, {decimals})) AS VARCHAR)"
-        if digits == 18:  # much the faster, but a total may outgrow it
+        if value.format.width <= 15:  # much the faster, but a total may outgrow it
             template = f"coalesce(CAST(TRY_CAST(:number AS DECIMAL(18, {decimals})) AS VARCHAR), {template})"
         return sql(template, number=value.sql)
     # printf rounds halves to even, so it serves only numbers too large to have halves.
@@ -143,8 +142,11 @@ def _date_or_blank(value: Typed, picture: str) -> Sql:
 def _legacy_date(value: Typed, settings: Settings) -> Sql:
     format = value.format
     if format.date_part and format.picture[-1] in _NAMES:
+        letter = format.picture[-1]
+        names = [name[:3] if letter.islower() else name for name in _NAMES[letter]]
+        names = [name.upper() for name in names] if "^" in format.picture else names
         template = "CASE WHEN :number NOT BETWEEN 1 AND len([:names]) THEN '' ELSE list_extract([:names], :number) END"
-        return sql(template, number=value.sql, names=_names(format))
+        return sql(template, number=value.sql, names=names)
     if DIRECTIVE.findall(format.picture) != DIRECTIVE.findall(format.digits):
         return _date_or_blank(convert(value, DATE, settings), format.picture)
     # The digits are shown as they are, whether or not they make a date.
@@ -153,9 +155,3 @@ def _legacy_date(value: Typed, settings: Settings) -> Sql:
     layout = "".join(f"\\{index // 2 + 1}" if index % 2 else piece for index, piece in enumerate(pieces))
     template = "CASE WHEN trim(:digits, '0') = '' THEN '' ELSE regexp_replace(:digits, :pattern, :layout) END"
     return sql(template, digits=dates.digits_of(value, width_of(format.digits)), pattern=pattern, layout=layout)
-
-
-def _names(format: Format) -> list[str]:
-    letter = format.picture[-1]
-    names = [name[:3] if letter.islower() else name for name in _NAMES[letter]]
-    return [name.upper() for name in names] if "^" in format.picture else names

@@ -46,13 +46,8 @@ def pairs_in(name: str, scope: Scope, offset: int) -> list[tuple[str, str]]:
         raise FexError(Code.LIMIT_EXCEEDED, message, offset=offset)
     if len(columns) == 2:
         return [(code, result) for code, result in rows]
-    return [pair for (line,) in rows if (pair := _pair_on(line))]
-
-
-def _pair_on(line: str) -> tuple[str, str] | None:
-    """A code with no result decodes to a blank, which also reads as 0."""
-    items = items_on(line)
-    return (items[0], items[1] if len(items) > 1 else " ") if items else None
+    # A code with no result decodes to a blank, which also reads as 0.
+    return [(items[0], items[1] if len(items) > 1 else " ") for (line,) in rows if (items := items_on(line))]
 
 
 def decoded(subject: Typed, codes: list[Typed], results: list[Sql], otherwise: Sql) -> Sql:
@@ -74,11 +69,8 @@ def decoded(subject: Typed, codes: list[Typed], results: list[Sql], otherwise: S
 def _spelling(constant: Sql) -> str:
     while isinstance(constant, exp.Cast):
         constant = constant.this
-    return (
-        constant.name
-        if isinstance(constant, exp.Literal)
-        else "\0".join(part.name for part in constant.expressions[1:])
-    )
+    parts = [constant] if isinstance(constant, exp.Literal) else constant.expressions[1:]
+    return "\0".join(part.name for part in parts)
 
 
 def _search(subject: Sql, pairs: list[tuple[Sql, Sql]]) -> Sql:
@@ -106,13 +98,11 @@ def _read(line: Typed, format: Format, name: str, scope: Scope) -> Typed:
     if format.kind is Kind.TEXT:
         return Typed(sql("rtrim(:text, ' ')", text=text), line.format)
     text = sql("trim(:text)", text=text)
-    if format.temporal:
+    type = "TIMESTAMP" if format.temporal else "DOUBLE" if format.kind is Kind.FLOAT else "DECIMAL(38, 12)"
+    value = sql(f"TRY_CAST(:text AS {type})", text=text)
+    if format.kind is Kind.DATE:
         digits = dates.from_digits(Typed(text, line.format), format.digits, scope.setting)
-        value = sql("coalesce(:digits, TRY_CAST(:text AS TIMESTAMP))", digits=digits, text=text)
-        value = value if format.kind is Kind.DATE else sql("TRY_CAST(:text AS TIMESTAMP)", text=text)
-    else:
-        exact = format.kind is not Kind.FLOAT
-        value = sql("TRY_CAST(:text AS DECIMAL(38, 12))" if exact else "TRY_CAST(:text AS DOUBLE)", text=text)
+        value = sql("coalesce(:digits, :value)", digits=digits, value=value)
     reason = sql(
         "concat(:name, :text, :rest)", name=f"{name} lists ", text=text, rest=f", which is no {format.spelling}"
     )

@@ -1,11 +1,11 @@
 """Walks a report's fetched texts, opening and closing its groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 
 from agentsrv.data.core.duckdb_session import Row
 from agentsrv.data.reports.phrases import BoundCaption
-from agentsrv.data.reports.report import Cells, Sentence
+from agentsrv.data.reports.report import Cells
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Output, Plan
 
@@ -13,14 +13,6 @@ DEPTH = "depth"
 """The column with a subtotal's number of sort keys; a line of the report itself has one more than any."""
 LABEL = "label"
 """The column with a subtotal's label, where that takes a line to itself."""
-
-
-def cell_names(shown: Sequence[Output]) -> list[str]:
-    return [f"cell_{index}" for index in range(len(shown))]
-
-
-def key_names(plan: Plan) -> list[str]:
-    return [f"key_{index}" for index in range(len(plan.keys))]
 
 
 def embedded_name(field: Field) -> str:
@@ -42,7 +34,9 @@ class Body:
         self.rows = chain([self.first], rows) if self.first else rows
         self.width = len(shown)
         self.deepest = len(plan.keys)
-        depths = [_depth_of(output, plan) for output in shown]
+        # A value is shown only where one of the sort keys that settle it changes, unless BYDISPLAY repeats it.
+        repeats = plan.context.setting("BYDISPLAY").upper() in ("ON", "BY", "ALL")
+        depths = [self.deepest + 1 if repeats or output.depth is None else output.depth for output in shown]
         self.repeated = [
             [index for index, depth in enumerate(depths) if depth < opened] for opened in range(self.deepest + 2)
         ]
@@ -52,9 +46,9 @@ class Body:
         self.totals: dict[int, Row] = {}
 
     def heading(self) -> list[str]:
-        return [sentence.text for sentence in self._captions(0, self.first, above=True)]
+        return list(self._captions(0, self.first, above=True))
 
-    def lines(self) -> Iterator[Cells | Sentence]:
+    def lines(self) -> Iterator[Cells | str]:
         width, deepest = self.width, self.deepest
         end_of_keys, number = width + deepest, 0
         previous: Row = ()
@@ -79,31 +73,22 @@ class Body:
             previous, number = row, number + 1
         yield from self._closing(0, previous, number) if previous else self._captions(0, (), above=False, alone=True)
 
-    def _closing(self, outermost: int, last: Row, number: int) -> Iterator[Cells | Sentence]:
+    def _closing(self, outermost: int, last: Row, number: int) -> Iterator[Cells | str]:
         """`number` is that of the line after the `last`."""
         for depth in range(self.deepest, outermost - 1, -1):
             if total := self.totals.pop(depth, None):
                 if LABEL in self.names and (label := total[self.names.index(LABEL)]):
-                    yield Sentence(label)
+                    yield label
                 yield Cells([text or "" for text in total[: self.width]], total=True)
             yield from self._captions(depth, last, above=False, alone=number - self.starts[depth] < 2)
 
-    def _captions(self, depth: int, row: Row, *, above: bool, alone: bool = False) -> Iterator[Sentence]:
+    def _captions(self, depth: int, row: Row, *, above: bool, alone: bool = False) -> Iterator[str]:
         """`alone` says that the group has had fewer than two lines."""
         for index, caption in enumerate(self.captions):
             if (caption.depth, caption.above) != (depth, above) or (alone and caption.multilines):
                 continue
             values = dict(zip(self.names, row, strict=False))
             for line in caption.lines if values.get(when_name(index), True) else ():
-                texts = (
+                yield "".join(
                     each if isinstance(each, str) else values.get(embedded_name(each), "").strip() for each in line
                 )
-                yield Sentence("".join(texts))
-
-
-def _depth_of(output: Output, plan: Plan) -> int:
-    """How many sort keys settle the column's value. It is shown only where one of those changes."""
-    every_line = len(plan.keys) + 1
-    if plan.context.setting("BYDISPLAY").upper() in ("ON", "BY", "ALL"):
-        return every_line
-    return every_line if output.depth is None else output.depth

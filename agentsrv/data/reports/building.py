@@ -7,8 +7,8 @@ from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.sql_trees import Sql, literal, sql
 from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.display import displayed
-from agentsrv.data.reports.body import DEPTH, LABEL, Body, cell_names, embedded_name, key_names, when_name
-from agentsrv.data.reports.phrases import BoundCaption, BoundSubtotal, bind_captions, bind_subtotals
+from agentsrv.data.reports.body import DEPTH, LABEL, Body, embedded_name, when_name
+from agentsrv.data.reports.phrases import BoundCaption, BoundSubtotal, bind_caption, bind_subtotals
 from agentsrv.data.reports.report import Report, ReportColumn
 from agentsrv.data.reports.subtotals import LINE, subtotal_rows, totalled
 from agentsrv.data.requests.fields import Field
@@ -21,16 +21,17 @@ from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind
 
 def build_report(plan: Plan) -> Report:
     context = plan.context
-    captions, subtotals = bind_captions(plan), bind_subtotals(plan)
+    captions, subtotals = [bind_caption(caption, plan) for caption in plan.request.captions], bind_subtotals(plan)
     lines = make_lines(plan, numbered=bool(subtotals))
     shown = [output for output in lines.outputs if output.shown]
-    cells = cell_names(shown)
-    values = {cell: _text(output.field, plan) for cell, output in zip(cells, shown, strict=True)}
-    values |= {name: _key_text(key.field) for name, key in zip(key_names(plan), plan.keys, strict=True)}
+    cells = {f"cell_{index}": output for index, output in enumerate(shown)}
+    values = {cell: _text(output.field, plan) for cell, output in cells.items()}
+    for index, key in enumerate(plan.keys):
+        values[f"key_{index}"] = sql("CAST(:value AS VARCHAR)", value=column(key.field.column))
     values |= {DEPTH: literal(len(plan.keys) + 1)} | _caption_values(captions, plan)
     if subtotals:
         rows = lines.rows.adding({LINE: row_number(order=lines.rows.order)}).ordered([Ordering(LINE)])
-        totals = [_subtotal_texts(rows, shown, subtotal, plan) for subtotal in subtotals]
+        totals = [_subtotal_texts(rows, cells, subtotal, plan) for subtotal in subtotals]
         texts = stacked([rows.only(values | columns([LINE])), *totals], by_name=True)
         texts = texts.ordered([Ordering(LINE), Ordering(DEPTH, descending=True)])
     else:
@@ -40,15 +41,17 @@ def build_report(plan: Plan) -> Report:
     refuse_changed_sources(context.workspace)
 
     counted = sql("count_if(:depth > :keys)", depth=column(DEPTH), keys=len(plan.keys))
-    count, *widths = context.summary(
-        texts, [counted, *(sql("max(length(:text))", text=column(cell)) for cell in cells)]
-    )
+    longest = [sql("max(length(:text))", text=column(cell)) for cell in cells]
+    count, *widths = context.summary(texts, [counted, *longest])
     fetched = execute(context.workspace, texts.ordered(()).query(columns(names)))
     body = Body(plan, shown, captions, names, iter(fetched))
     return Report(
         body.heading(),
         tuple(" ".join(_title(Output(key.field, Role.KEY, key.sort.item.title), plan)) for key in plan.across),
-        [_column(output, width or 0, plan) for output, width in zip(shown, widths, strict=True)],
+        [
+            ReportColumn(_title(output, plan), output.across or (), is_amount(output.field.format), width or 0)
+            for output, width in zip(shown, widths, strict=True)
+        ],
         body.lines(),
         (count or 0) if lines.records is None else lines.records,
         count or 0,
@@ -67,38 +70,26 @@ def _text(field: Field, plan: Plan, *, total: bool = False) -> Sql:
     return sql("coalesce(:text, :nothing)", text=text, nothing=plan.context.setting("NODATA"))
 
 
-def _key_text(field: Field) -> Sql:
-    return sql("CAST(:value AS VARCHAR)", value=column(field.column))
-
-
 def _caption_values(captions: list[BoundCaption], plan: Plan) -> dict[str, Sql]:
     fields = [part for caption in captions for line in caption.lines for part in line if isinstance(part, Field)]
     values = {embedded_name(field): _text(field, plan, total=True) for field in fields}
     return values | {when_name(index): caption.when for index, caption in enumerate(captions) if caption.when}
 
 
-def _subtotal_texts(rows: Rows, shown: list[Output], subtotal: BoundSubtotal, plan: Plan) -> Rows:
-    sums, cells = totalled(shown, subtotal, plan), cell_names(shown)
+def _subtotal_texts(rows: Rows, cells: dict[str, Output], subtotal: BoundSubtotal, plan: Plan) -> Rows:
+    sums = totalled(list(cells.values()), subtotal, plan)
     values: dict[str, Sql] = {LINE: column(LINE), DEPTH: literal(subtotal.depth)}
-    values |= {
-        cell: _text(output.field, plan, total=True)
-        for cell, output in zip(cells, shown, strict=True)
-        if output.field in sums
-    }
+    values |= {cell: _text(output.field, plan, total=True) for cell, output in cells.items() if output.field in sums}
     title = subtotal.phrase.title
     label = literal(("*TOTAL" if subtotal.depth else "TOTAL") if title is None else plan.context.text(title))
-    place = 0
+    place = next(iter(cells), LABEL)
     if subtotal.depth:
         key = plan.keys[subtotal.depth - 1].field
         label = sql("ltrim(concat(:label, ' ', :value))", label=label, value=_text(key, plan))
-        place = next((index for index, output in enumerate(shown) if output.field == key), 0)
+        place = next((cell for cell, output in cells.items() if output.field == key), place)
     # Where the first column has a sum of its own, the label takes a line to itself.
-    values[cells[place] if cells and cells[place] not in values else LABEL] = label
+    values[LABEL if place in values else place] = label
     return subtotal_rows(rows, sums, subtotal, plan).only(values)
-
-
-def _column(output: Output, width: int, plan: Plan) -> ReportColumn:
-    return ReportColumn(_title(output, plan), output.across or (), is_amount(output.field.format), width)
 
 
 def _title(output: Output, plan: Plan) -> tuple[str, ...]:

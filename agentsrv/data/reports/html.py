@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from agentsrv.data.reports.report import Report, Sentence
+from agentsrv.data.reports.report import Report
 from agentsrv.data.reports.text import title_rows
 
 _STYLE = """body { font-family: system-ui, sans-serif }
@@ -36,8 +36,8 @@ def table_lines(report: Report) -> Iterator[str]:
     yield from (f"<tr>{cells('th', row)}</tr>" for row in title_rows(report))
     yield "</thead>\n<tbody>"
     for line in report.body:
-        if isinstance(line, Sentence):
-            yield f'<tr><td colspan="{max(len(classes), 1)}">{escape(line.text)}</td></tr>'
+        if isinstance(line, str):
+            yield f'<tr><td colspan="{max(len(classes), 1)}">{escape(line)}</td></tr>'
         else:
             yield ('<tr class="total">' if line.total else "<tr>") + cells("td", line.texts) + "</tr>"
     yield "</tbody>\n</table>"

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.formulas import FormulaScope
 from agentsrv.data.requests.operands import Level
 from agentsrv.data.requests.plan import Plan
 from agentsrv.data.requests.scopes import Origin
@@ -30,8 +31,13 @@ class BoundSubtotal(Struct, frozen=True):
     when: Sql | None
 
 
-def bind_captions(plan: Plan) -> list[BoundCaption]:
-    return [_caption(caption, plan) for caption in plan.request.captions]
+def bind_caption(caption: Caption, plan: Plan) -> BoundCaption:
+    lines = [
+        [plan.context.text(part) if isinstance(part, str) else _embedded(part, caption, plan) for part in line]
+        for line in caption.lines
+    ]
+    depth = _depth(caption.on, plan)
+    return BoundCaption(depth, caption.above, lines, _condition(caption.when, plan), caption.multilines)
 
 
 def bind_subtotals(plan: Plan) -> list[BoundSubtotal]:
@@ -47,16 +53,6 @@ def bind_subtotals(plan: Plan) -> list[BoundSubtotal]:
     return list((passed_on | own).values())
 
 
-def _caption(caption: Caption, plan: Plan) -> BoundCaption:
-    lines = [
-        [plan.context.text(part) if isinstance(part, str) else _embedded(part, caption, plan) for part in line]
-        for line in caption.lines
-    ]
-    return BoundCaption(
-        _depth(caption.on, plan), caption.above, lines, _condition(caption.when, plan), caption.multilines
-    )
-
-
 def _embedded(node: Name, caption: Caption, plan: Plan) -> Field | str:
     if node.name.upper() in _ONE_PAGE:
         return _ONE_PAGE[node.name.upper()]
@@ -64,7 +60,7 @@ def _embedded(node: Name, caption: Caption, plan: Plan) -> Field | str:
     if level.split(node.name)[0] == "ST":
         field = level.output(Name(node.name[3:], offset=node.offset), caption.on or Name("TABLE")).field
     else:
-        field = plan.formulas.scope(level, Origin(plan.context.holes)).resolve(node)
+        field = FormulaScope(plan.formulas, level, Origin(plan.context.holes)).resolve(node)
     plan.extras.add(field.column)
     return field
 
@@ -85,9 +81,8 @@ def _depth(on: Name | None, plan: Plan) -> int:
         if each == key or each.sort.item.name.upper() == on.name.upper():
             return depth
     if any(each.sort.item.name.upper() == on.name.upper() for each in plan.across):
-        raise FexError(
-            Code.NOT_SUPPORTED, "subtotals and headings on an ACROSS field are not supported", offset=on.offset
-        )
+        message = "subtotals and headings on an ACROSS field are not supported"
+        raise FexError(Code.NOT_SUPPORTED, message, offset=on.offset)
     raise FexError(Code.BAD_REQUEST, f"ON {on.name} needs a BY {on.name}", offset=on.offset)
 
 

@@ -20,17 +20,11 @@ class Cells(Struct, frozen=True):
     total: bool = False
 
 
-class Sentence(Struct, frozen=True):
-    """A line that is not set in columns."""
-
-    text: str
-
-
 class Report(Struct, frozen=True):
     heading: list[str]
     across_titles: tuple[str, ...]
     columns: list[ReportColumn]
-    body: Iterator[Cells | Sentence]
-    """Fetched as it is read, footings included."""
+    body: Iterator[Cells | str]
+    """Fetched as it is read, footings included. A `str` is a line that is not set in columns."""
     records: int
     lines: int

@@ -5,9 +5,9 @@ from agentsrv.data.reports.phrases import BoundSubtotal
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.operands import Level
-from agentsrv.data.requests.plan import Output, Plan
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, running
-from agentsrv.data.requests.summaries import changed
+from agentsrv.data.requests.plan import Output, Plan, grouping_of
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number
+from agentsrv.data.requests.summaries import changed, run_number
 from agentsrv.data.requests.widening import is_amount
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
@@ -38,12 +38,16 @@ def subtotal_rows(lines: Rows, sums: list[Field], subtotal: BoundSubtotal, plan:
     # Groups are runs of lines, since BY TOTAL may have parted the lines of one value.
     if keys:
         lines = lines.adding({"starts": changed(keys, lines)})
-        lines = lines.adding({_GROUP: running(sql("count_if(:starts)", starts=column("starts")), lines.order)})
+        lines = lines.adding({_GROUP: run_number(["starts"], lines)})
     groups = [_GROUP] if keys else []
-    wider = {field.column: measure.grouping for measure, field in plan.measures.items() if plan.is_wider(measure)}
+    # The aggregate of a wider group is repeated on several lines, and must count once.
+    repeated = (each for each in plan.measures if plan.detail or not set(grouping_of(plan.keys)) <= set(each.grouping))
+    wider = {plan.measures[measure].column: measure.grouping for measure in repeated}
     lines = lines.adding({f"{name}_place": row_number([*groups, *wider[name]]) for name in inputs & wider.keys()})
 
-    amounts = {field.column: field for field in (*plan.line_fields(), *sums) if is_amount(field.format)}
+    fields = [*plan.read.values(), *plan.measures.values(), *plan.formulas.fields()]
+    fields += [*(output.field for output in plan.outputs), *sums]
+    amounts = {field.column: field for field in fields if is_amount(field.format)}
     values: dict[str, Sql] = {LINE: sql("max(:line)", line=column(LINE))}
     for name in sorted((inputs | set(keys)) & lines.columns):
         if name not in amounts or name in keys:

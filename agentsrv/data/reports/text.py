@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentsrv.data.reports.report import Report, ReportColumn, Sentence
+from agentsrv.data.reports.report import Report, ReportColumn
 
 _GAP = "  "
 # A line end or an escape in a value would break the columns, or drive the terminal.
@@ -25,8 +25,8 @@ def _lines(report: Report) -> Iterator[str]:
     if columns:
         yield _GAP.join("-" * width for width in widths)
     for line in report.body:
-        if isinstance(line, Sentence):
-            yield line.text
+        if isinstance(line, str):
+            yield line
         elif columns:
             yield layout % tuple(line.texts)
 

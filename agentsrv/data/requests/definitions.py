@@ -89,9 +89,8 @@ def clear_joins(name: str, state: AgentState) -> None:
 
 
 def _clear_defines(key: str, state: AgentState) -> None:
-    record_define(
-        DefineFile(key, "CLEAR", ()), concatenate(["DEFINE FILE '", outside(key, "the file's name"), "' CLEAR"]), state
-    )
+    text = concatenate(["DEFINE FILE '", outside(key, "the file's name"), "' CLEAR"])
+    record_define(DefineFile(key, "CLEAR", ()), text, state)
 
 
 def _saved(texts: tuple[Value, ...]) -> tuple[Value, ...]:

@@ -55,11 +55,9 @@ class Formulas:
     def declare(
         self, assignment: Assignment, origin: Origin, operands: Operands, qualifiers: tuple[str, ...] = ()
     ) -> Field:
-        name, model = assignment.name, None
-        if assignment.format is None:
-            model = exact_field(name, self.fields())
+        model = exact_field(assignment.name, self.fields()) if assignment.format is None else None
         field = Field(
-            name,
+            assignment.name,
             assignment.format or (model.format if model else FLOAT),
             fresh_name("value"),
             missing=assignment.missing != "OFF" or bool(model and model.missing),
@@ -96,19 +94,15 @@ class Formulas:
                 pending += self.inputs(name) if self.derives(name) else ()
         return found
 
-    def scope(self, operands: Operands, origin: Origin, formula: Formula | None = None) -> "FormulaScope":
-        return FormulaScope(self, operands, origin, formula)
-
     def condition(self, test: Test, operands: Operands, origin: Origin) -> Sql:
-        scope = self.scope(operands, origin)
+        scope = FormulaScope(self, operands, origin)
         with origin.blamed():
-            return compile_condition(
-                _with_typed_literals(test.condition, scope) if test.untyped else test.condition, scope
-            )
+            condition = _with_typed_literals(test.condition, scope) if test.untyped else test.condition
+            return compile_condition(condition, scope)
 
     def assigned(self, formula: Formula, expression: nodes.Expression) -> Typed:
         """An expression as that formula's field would hold it."""
-        field, scope = formula.field, self.scope(formula.operands, formula.origin, formula)
+        field, scope = formula.field, FormulaScope(self, formula.operands, formula.origin, formula)
         needs = scope.needs(formula.assignment.missing if formula.assignment.missing != "OFF" else "ON")
         with formula.origin.blamed():
             try:
@@ -137,7 +131,7 @@ class Formulas:
 
 
 class FormulaScope(BaseScope):
-    def __init__(self, formulas: Formulas, operands: Operands, origin: Origin, formula: Formula | None) -> None:
+    def __init__(self, formulas: Formulas, operands: Operands, origin: Origin, formula: Formula | None = None) -> None:
         super().__init__(formulas.context, origin.holes)
         self.formulas = formulas
         self.operands = operands

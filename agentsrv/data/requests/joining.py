@@ -8,7 +8,7 @@ from agentsrv.data.core.types import Typed, present, trimmed
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number, rows_of
+from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, fresh_name, named, row_number, select_from
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, FieldList, Segment, Structure
 from agentsrv.data.requests.widening import shared_format, widened
 from fexlang.errors import Code, FexError
@@ -22,8 +22,9 @@ def scan(segment: Segment, needed: set[str], *, numbered: bool, joined: bool) ->
     values: dict[str, Sql] = {segment.fields[index].column: column(column_name(index)) for index in indexes}
     if numbered:
         values[segment.number] = column(READ_ORDER)
-    rows = rows_of(segment.source.scan(indexes, numbered=numbered, joined=joined), values)
-    return rows.ordered([Ordering(segment.number)] if numbered else [])
+    query, step = segment.source.scan(indexes, numbered=numbered, joined=joined), fresh_name("step")
+    order = (Ordering(segment.number),) if numbered else ()
+    return Rows(step, frozenset(values), order, {step: select_from(query, named(values))})
 
 
 class Link:
@@ -35,9 +36,9 @@ class Link:
         self.join = join
         self.child_keys: list[Sql] = []
         self.tests: list[Sql] = []
-        with child.origin.blamed():
-            hosts = self._bind()
         earlier = structure.segments[: structure.segments.index(child)]
+        with child.origin.blamed():
+            hosts = self._bind(earlier)
         under = structure.segments_under(field.column for field in hosts)
         self.parent = next((segment for segment in reversed(earlier) if segment in under), structure.host)
         self.columns = set().union(*map(columns_in, self.tests))
@@ -52,13 +53,10 @@ class Link:
         children = derive(scan(child, needed, numbered=True, joined=True), self.child_columns, self.structure.formulas)
         if not join.multiple and join.conditions is None:
             children = _first_of_each(children, self.child_keys, child)
-        tests = list(self.tests)
-        if self.parent is not self.structure.host:
-            tests.append(is_found(self.parent))
+        tests = self.tests if self.parent is self.structure.host else [*self.tests, self.parent.is_found]
         side = join.kind.removesuffix("_OUTER") if join.kind in KEEPS_CHILDREN else None
-        rows = hosts.joining(
-            children, tests, side or ("LEFT" if optional or child.outer or not join.multiple else None)
-        )
+        keeps_hosts = optional or child.outer or not join.multiple
+        rows = hosts.joining(children, tests, side or ("LEFT" if keeps_hosts else None))
         if join.multiple or side:
             rows = rows.ordered([*hosts.order, Ordering(child.number)])
         if not join.multiple and join.conditions is not None:
@@ -70,11 +68,10 @@ class Link:
             {field.column: present(Typed(column(field.column), field.format, True)).sql for field in defaulted}
         )
 
-    def _bind(self) -> list[Field]:
+    def _bind(self, earlier: list[Segment]) -> list[Field]:
         join, structure = self.join, self.structure
         if join.kind in KEEPS_CHILDREN and structure.context.setting("SHORTPATH") != "SQL":
             raise FexError(Code.BAD_REQUEST, f"a {join.kind} join needs SET SHORTPATH = SQL", offset=join.offset)
-        earlier = structure.segments[: structure.segments.index(self.child)]
         virtual = structure.formulas.fields()
         of_child = [field for field in virtual if field.qualifiers is self.child.qualifiers]
         of_hosts = [field for field in virtual if any(field.qualifiers is each.qualifiers for each in earlier)]
@@ -94,14 +91,9 @@ class Link:
 
 def _as_compared(field: Field, format: Format) -> Sql:
     """A key as it is compared: a missing one is zero or blank, and trailing blanks do not count."""
-    value = present(
-        Typed(widened(field, format), field.format if field.format.kind is format.kind else format, field.nullable)
-    )
+    held_as = field.format if field.format.kind is format.kind else format
+    value = present(Typed(widened(field, format), held_as, field.nullable))
     return trimmed(value) if format.kind is Kind.TEXT else value.sql
-
-
-def is_found(segment: Segment) -> Sql:
-    return sql(":number IS NOT NULL", number=column(segment.number))
 
 
 def _key(name: Name, real: FieldList, virtual: list[Field]) -> Field:

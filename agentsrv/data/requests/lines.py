@@ -2,11 +2,9 @@
 
 from functools import reduce
 
-from msgspec import structs
-from sqlglot import exp
-
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import Typed, cast
+from agentsrv.data.core.wider_formats import wider_format
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.across import spread
 from agentsrv.data.requests.derivation import derive
@@ -14,8 +12,7 @@ from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Key, Lines, Output, Plan, Role, grouping_of
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, fresh_name, row_number, window
 from agentsrv.data.requests.summaries import ORDERED_FUNCTIONS, RECORDS, summarise
-from agentsrv.data.requests.widening import resized, shared_format
-from fexlang.errors import Code
+from agentsrv.data.requests.widening import resized
 
 
 def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
@@ -34,16 +31,11 @@ def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
     read_order = rows.order
     grouping_keys = [key for key in plan.keys if not key.sort.total]
     rows = rows.ordered([*(key.ordering for key in grouping_keys + plan.across), *read_order])
-    for position, key in enumerate(grouping_keys):
-        rows = _ranked(rows, key, grouping_keys[:position], plan)
-    for key in plan.across:
-        rows = _ranked(rows, key, plan.across[: plan.across.index(key)], plan)
-    rows = _with_prefixed_ranks(rows, plan)
+    rows = _ranked(_ranked(rows, plan.keys, plan), plan.across, plan)
+    rows = _with_prefixed_ranks(rows, grouping_keys, plan)
     rows = _tested(rows, plan.grouped_tests, plan)
     rows = _tested(derive(rows, needed, plan.formulas), plan.total_tests, plan)
-    for position, key in enumerate(plan.keys):
-        if key.sort.total:
-            rows = _ranked(rows, key, plan.keys[:position], plan)
+    rows = _ranked(rows, plan.keys, plan, by_total=True)
     rows = rows.ordered([*(key.ordering for key in plan.keys), *read_order])
     if plan.counter:
         rows = rows.adding({plan.counter: row_number(plan.counted_within, rows.order)})
@@ -71,20 +63,20 @@ def _counted(rows: Rows, plan: Plan, needed: set[str]) -> tuple[Rows, int | None
     return rows, count
 
 
-def _ranked(rows: Rows, key: Key, outer: list[Key], plan: Plan) -> Rows:
-    if not key.rank:
-        return rows
-    sparse = key.sort.rank_title is not None and plan.context.setting("RANK") == "SPARSE"
-    rank = window(sql("rank()" if sparse else "dense_rank()"), grouping_of(outer), [key.ordering])
-    rows = rows.adding({key.rank: rank})
-    if key.sort.limit is None:
-        return rows
-    return rows.where([exp.LTE(this=column(key.rank), expression=exp.Literal.number(key.sort.limit))])
+def _ranked(rows: Rows, keys: list[Key], plan: Plan, *, by_total: bool = False) -> Rows:
+    """Add the ranks of the grouping keys, or else of the BY TOTAL ones, and drop the lines beyond their limits."""
+    for position, key in enumerate(keys):
+        if key.rank and key.sort.total == by_total:
+            sparse = key.sort.rank_title is not None and plan.context.setting("RANK") == "SPARSE"
+            rank = window(sql("rank()" if sparse else "dense_rank()"), grouping_of(keys[:position]), [key.ordering])
+            rows = rows.adding({key.rank: rank})
+            if key.sort.limit is not None:
+                rows = rows.where([sql(":rank <= :limit", rank=column(key.rank), limit=key.sort.limit)])
+    return rows
 
 
-def _with_prefixed_ranks(rows: Rows, plan: Plan) -> Rows:
+def _with_prefixed_ranks(rows: Rows, keys: list[Key], plan: Plan) -> Rows:
     """RNK. ranks the lines of a group; where each group is one line, the groups within the group around them."""
-    keys = [key for key in plan.keys if not key.sort.total]
     partition = grouping_of((keys if plan.detail else keys[:-1]) + plan.across)
     ranks = {
         name: window(sql("dense_rank()"), partition, [Ordering(field.column, missing_first=True)])
@@ -109,17 +101,13 @@ def _with_row_totals(lines: Lines, plan: Plan) -> Lines:
     values: dict[str, Sql] = {}
     outputs = list(lines.outputs)
     for group in filter(None, groups):
-        widest = reduce(_wider, [output.field for output in group])
-        format = resized(widest.format, widest.format.width + len(str(len(group))))
+        widest = reduce(wider_format, [output.field.format for output in group])
+        format = resized(widest, widest.width + len(str(len(group))))
         addends = [cast(output.field.typed.sql, format) for output in group]
         total = Typed(cast(sql("coalesce(list_sum([:addends]), 0)", addends=addends), format), format)
         total = convert(total, item.format, plan.context.setting, item.offset) if item.format else total
-        title = f"TOTAL {widest.name}" if per_set > 1 else ""
+        title = f"TOTAL {group[0].field.name}" if per_set > 1 else ""
         field = Field("TOTAL", total.format, fresh_name("total"), inferred=item.format is None, title=title)
         values[field.column] = total.sql
         outputs.append(Output(field, Role.VALUE, item.title))
     return Lines(lines.rows.adding(values), tuple(outputs), lines.records)
-
-
-def _wider(left: Field, right: Field) -> Field:
-    return structs.replace(left, format=shared_format(left, right, Code.BAD_REQUEST, 0))

@@ -48,18 +48,14 @@ def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
     path = workspace.finder.file_of(filedef)
     if not os.path.isfile(path):
         raise FexError(Code.DATA_FILE_NOT_FOUND, f"there is no file {filedef.path}, for {name}", offset=offset)
-    _require_utf_8(path, filedef.path)
+    try:
+        live_databases.refuse(path)
+        decoded(Path(path).read_bytes(), filedef.path, Code.RECORD_UNREADABLE)  # refuses what is not UTF-8
+    except OSError as error:
+        raise file_error("read", filedef.path, error) from None
     text = "rtrim(ltrim(content, chr(65279)), chr(26))"  # without a byte order mark, or the Ctrl-Z that ends a DOS file
     lines = f"unnest(string_split(replace({text}, chr(13), chr(10)), chr(10)))"
     return Relation((_LINE,), as_query(f"SELECT {lines} AS {column_name(0)} FROM read_text({path_literal(path)})"))
-
-
-def _require_utf_8(path: str, shown: str) -> None:
-    try:
-        live_databases.refuse(path)
-        decoded(Path(path).read_bytes(), shown, Code.RECORD_UNREADABLE)
-    except OSError as error:
-        raise file_error("read", shown, error) from None
 
 
 def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
@@ -76,9 +72,8 @@ def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
     result, *keys = (require_field(_name(name, scope), fields, truncated=False) for name in (returned, *pairs[1::2]))
     tests = []
     for value, key in zip(pairs[::2], keys, strict=True):
-        left, right = comparable(
-            [present(compile_expression(value, scope)), present(key.typed)], scope.setting, value.offset
-        )
+        sides = [present(compile_expression(value, scope)), present(key.typed)]
+        left, right = comparable(sides, scope.setting, value.offset)
         tests.append(sql(":left = :right", left=left.sql, right=right.sql))
     found = sql(
         "(SELECT arg_min_null(:value, :number) FROM :records WHERE :matches)",

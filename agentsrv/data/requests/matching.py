@@ -59,20 +59,15 @@ def hold_match(match: Match, destination: Destination, context: Context) -> tupl
 def _side(request: Request, context: Context) -> _Side:
     plan = plan_request(request, context)
     lines = make_lines(plan)
-    named = [
-        (output.role, structs.replace(output.field, name=held_name(output, "ON", context))) for output in lines.outputs
-    ]
-    keys = [field for role, field in named if role in (Role.KEY, Role.HIDDEN_KEY)]
-    values = [field for _, field in named]
+    values = [structs.replace(output.field, name=held_name(output, "ON", context)) for output in lines.outputs]
+    keys = [values[index] for index, output in enumerate(lines.outputs) if output.role in (Role.KEY, Role.HIDDEN_KEY)]
     rows, stored = context.store(lines.rows, [field.column for field in values], in_order=True)
     records = stored if lines.records is None else lines.records
     return _Side(rows, keys, [key.sort.descending for key in plan.keys], values, not plan.detail, records)
 
 
 def _merged(old: _Side, new: _Side, keep: str, offset: int) -> _Side:
-    pairs = list(
-        takewhile(lambda pair: pair[0].name.upper() == pair[1].name.upper(), zip(old.keys, new.keys, strict=False))
-    )
+    pairs = takewhile(lambda pair: pair[0].name.upper() == pair[1].name.upper(), zip(old.keys, new.keys, strict=False))
     keys = [_shared_key(one, other, offset) for one, other in pairs]
     places = [fresh_name("place"), fresh_name("place")]
     old_rows, new_rows = (_numbered(side, keys, place) for side, place in zip((old, new), places, strict=True))
@@ -115,10 +110,8 @@ def _shared_key(one: Field, other: Field, offset: int) -> Field:
 def _numbered(side: _Side, keys: list[Field], place: str) -> Rows:
     """With the shared keys in their common formats, and each line's place among those of its key."""
     values = {f"{place}_{key.column}": widened(own, key.format) for key, own in zip(keys, side.keys, strict=False)}
-    number = (
-        sql("1") if side.repeats(keys) else row_number([own.column for own in side.keys[: len(keys)]], side.rows.order)
-    )
-    return side.rows.adding({**values, place: number})
+    number = row_number([own.column for own in side.keys[: len(keys)]], side.rows.order)
+    return side.rows.adding({**values, place: sql("1") if side.repeats(keys) else number})
 
 
 def _found(place: str, partition: list[str]) -> Sql:

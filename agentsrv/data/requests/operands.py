@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.sql_trees import sql
 from agentsrv.data.core.types import FLOAT, Typed
 from agentsrv.data.expressions.comparison import require_order
 from agentsrv.data.expressions.conversion import convert
@@ -67,8 +67,9 @@ class Level:
     def key_named(self, node: Name) -> Key | None:
         if any(self.split(node.name)[:2]):
             return None
-        name = self.plan.records.field(node).column
-        return next((key for key in self.by + self.across if self._record_field(key).column == name), None)
+        records = self.plan.records
+        name = records.field(node).column
+        return next((key for key in self.by + self.across if records.field(key.sort.item).column == name), None)
 
     def output(self, node: Name, within: Name | None = None) -> Output:
         scope, function, name = self.split(node.name)
@@ -90,11 +91,10 @@ class Level:
             raise FexError(Code.NOT_SUPPORTED, f"the prefix {scope}. is not supported here", offset=node.offset)
         if scope == "TOT" or (within is not None and not scope):
             return self._measure(function, field, within or (), node)
-        own = (
-            self._of_record(function, field, node)
-            if self.detail
-            else self._measure(function, field, self.grouping, node)
-        )
+        if self.detail:
+            own = self._of_record(function, field, node)
+        else:
+            own = self._measure(function, field, self.grouping, node)
         if scope == "RNK":
             require_order(own.format, node.offset)
             rank = Field(field.name, RANK, fresh_name("rank"), inferred=True)
@@ -110,9 +110,8 @@ class Level:
             part=own.typed.sql,
             whole=whole.typed.sql,
         )
-        return self.derived(
-            own, Typed(share, FLOAT, own.nullable), _share_format(own.format, function), node, inferred=True
-        )
+        format = _share_format(own.format, function)
+        return self.derived(own, Typed(share, FLOAT, own.nullable), format, node, inferred=True)
 
     def derived(self, model: Field, value: Typed, format: Format, node: Name, *, inferred: bool = False) -> Field:
         """A column like `model`, with another value and format."""
@@ -121,7 +120,6 @@ class Level:
 
     def _of_record(self, function: str, field: Field, node: Name) -> Field:
         """Under PRINT, a prefix applies to the line's one record."""
-        value: Sql
         if function == "CNT":
             value = sql("CAST(:value IS NOT NULL AS BIGINT)", value=field.typed.sql)
             return self.plan.formulas.add(self._count(field), value)
@@ -166,9 +164,8 @@ class Level:
             return ()
         key = self.key_named(node)
         if key is None:
-            raise FexError(
-                Code.BAD_REQUEST, f"WITHIN needs a BY or ACROSS field; {node.name} is none", offset=node.offset
-            )
+            message = f"WITHIN needs a BY or ACROSS field; {node.name} is none"
+            raise FexError(Code.BAD_REQUEST, message, offset=node.offset)
         if key in self.by:
             return grouping_of(self.by[: self.by.index(key) + 1] + self.across)
         return grouping_of(self.by + self.across[: self.across.index(key) + 1])
@@ -178,12 +175,8 @@ class Level:
             cell = Field(node.name, FLOAT, f"cell{number}", absent=True)
             self.plan.cells[cell.column] = number
             return cell
-        return numbered_output(
-            [each for each in self.plan.outputs if each.field.column != self.plan.counter], number, node.offset
-        ).field
-
-    def _record_field(self, key: Key) -> Field:
-        return self.plan.records.field(Name(key.sort.item.name, offset=key.sort.offset))
+        outputs = [each for each in self.plan.outputs if each.field.column != self.plan.counter]
+        return numbered_output(outputs, number, node.offset).field
 
 
 def numbered_output(outputs: Sequence[Output], number: int, offset: int | None) -> Output:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 
 from sqlglot import exp
 
-from agentsrv.data.core.sql_trees import Sql, joined, sql
-from agentsrv.data.requests.joining import is_found
+from agentsrv.data.core.sql_trees import sql
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, row_number, same, stacked, window
 from agentsrv.data.requests.structure import Segment, Structure
 
@@ -82,7 +81,3 @@ class Paths:
                     template = "CASE WHEN :rank = :line THEN :value END"
                     blanked[name] = sql(template, rank=column(rank), line=line, value=column(name))
         return rows.adding(places).adding(counts).where(kept).replacing(blanked)
-
-
-def any_found(segments: list[Segment]) -> Sql:
-    return joined(exp.Or, [is_found(segment) for segment in segments])

@@ -28,11 +28,6 @@ class Key(Struct, frozen=True):
     """The column for its rank, if that is shown or limited."""
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        """What tells its groups apart."""
-        return (self.run, self.field.column) if self.run else (self.field.column,)
-
-    @property
     def ordering(self) -> Ordering:
         if self.run:
             return Ordering(self.run)
@@ -43,7 +38,9 @@ Grouping = tuple[str, ...]
 
 
 def grouping_of(keys: list[Key]) -> Grouping:
-    return tuple(dict.fromkeys(name for key in keys if not key.sort.total for name in key.columns))
+    """The columns that tell the keys' groups apart."""
+    names = (name for key in keys if not key.sort.total for name in (key.run, key.field.column) if name)
+    return tuple(dict.fromkeys(names))
 
 
 class Measure(Struct, frozen=True):
@@ -118,22 +115,9 @@ class Plan:
     def grouping(self) -> Grouping:
         return grouping_of(self.keys + self.across)
 
-    def is_wider(self, measure: Measure) -> bool:
-        """Whether its value is repeated on several rows."""
-        return self.detail or not set(grouping_of(self.keys)) <= set(measure.grouping)
-
     def adds_up(self, output: Output) -> bool:
         """Whether totals take the column in."""
         return output.role is Role.VALUE and is_amount(output.field.format) and output.field.column != self.counter
-
-    def line_fields(self) -> list[Field]:
-        """The fields that a line may have, other than its sort keys."""
-        return [
-            *self.read.values(),
-            *self.measures.values(),
-            *self.formulas.fields(),
-            *(each.field for each in self.outputs),
-        ]
 
 
 class Lines(Struct, frozen=True):

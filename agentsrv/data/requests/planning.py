@@ -72,8 +72,8 @@ class _Planner:
     def _extended(self, keys: list[Key], verb: Verb) -> list[Key]:
         """A verb's grouping keys, which start with those of the verb before."""
         sorts = [sort for sort in verb.by if not sort.total]
-        names = [self._record_field(sort.item).column for sort in sorts]
-        if names[: len(keys)] != [self._record_field(key.sort.item).column for key in keys]:
+        names = [self.records.field(sort.item).column for sort in sorts]
+        if names[: len(keys)] != [self.records.field(key.sort.item).column for key in keys]:
             earlier = " ".join(f"BY {key.field.name}" for key in keys)
             message = f"the sort fields of each verb must begin with those of the verb before it: {earlier}"
             raise FexError(Code.BAD_REQUEST, message, offset=verb.offset)
@@ -82,7 +82,7 @@ class _Planner:
     def _key(self, sort: Sort, *, presorted: bool = False) -> Key:
         if sort.total:
             raise FexError(Code.NOT_SUPPORTED, "ACROSS TOTAL is not supported", offset=sort.offset)
-        field = self._record_field(sort.item)
+        field = self.records.field(sort.item)
         self.plan.read[field.column] = field
         value = field.typed
         if sort.bands:
@@ -127,18 +127,11 @@ class _Planner:
             plan.keys.append(key)
             if key.rank:
                 role = Role.WORK if sort.rank_title is None else Role.KEY
-                plan.outputs.append(
-                    Output(
-                        Field("RANK", RANK, key.rank, inferred=True),
-                        role,
-                        sort.rank_title or None,
-                        depth=len(plan.keys),
-                    )
-                )
+                rank = Field("RANK", RANK, key.rank, inferred=True)
+                plan.outputs.append(Output(rank, role, sort.rank_title or None, depth=len(plan.keys)))
             shown = self._reformatted(key.field, sort.item, level) if sort.total else key.field
-            plan.outputs.append(
-                Output(shown, Role.HIDDEN_KEY if sort.item.noprint else Role.KEY, sort.item.title, depth=len(plan.keys))
-            )
+            role = Role.HIDDEN_KEY if sort.item.noprint else Role.KEY
+            plan.outputs.append(Output(shown, role, sort.item.title, depth=len(plan.keys)))
         destination = self.request.destination
         to_focus_file = destination and destination.format in ("FOCUS", "XFOCUS")
         if verb.word == "LIST":
@@ -210,10 +203,9 @@ class _Planner:
     def _reformatted(self, field: Field, item: Item, level: Level) -> Field:
         if item.format is None:
             return field
+        value = field.typed
         if self.context.setting("COMPMISS") == "OFF":
-            value, field = present(field.typed), structs.replace(field, missing=False, absent=False)
-        else:
-            value = field.typed
+            value, field = present(value), structs.replace(field, missing=False, absent=False)
         return level.derived(field, value, item.format, Name(item.name, offset=item.offset))
 
     def _add_tests(self, level: Level) -> None:
@@ -240,9 +232,6 @@ class _Planner:
             for node in nodes.walk(test.condition)
             if isinstance(node, nodes.Name | nodes.Last)
         )
-
-    def _record_field(self, item: Item) -> Field:
-        return self.records.field(Name(item.name, offset=item.offset))
 
 
 def _distinct_as_keys(verb: Verb) -> Verb:

@@ -14,7 +14,7 @@ from agentsrv.data.requests.structure import Structure
 from agentsrv.data.requests.widening import shared_format, widened
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.nodes import Name
-from fexlang.requests.syntax import Selection
+from fexlang.requests.syntax import Item, Selection
 
 Repeats = dict[str, tuple[str, ...]]
 """For each column whose value a join repeats, the columns that tell its own records apart."""
@@ -29,12 +29,12 @@ class Records:
     def knows(self, name: str) -> bool:
         return exact_field(name, self.main.fields) is not None
 
-    def field(self, node: Name) -> Field:
-        return self.shared(self.main.field(node), node.offset)
+    def field(self, node: Name | Item) -> Field:
+        return self.shared(self.main.field(Name(node.name, offset=node.offset)), node.offset)
 
     def shared(self, field: Field, offset: int) -> Field:
         """A field of the main file, widened to hold that of the same name in each other file."""
-        parts = self._shared[field.column] = [field]
+        parts = [field]
         for structure in self.structures[1:]:
             other = exact_field(field.name, structure.fields)
             if other is None:
@@ -76,10 +76,8 @@ class Records:
         ]
         if len(parts) > 1:
             return _appended(parts, retrievals, shared, numbered=numbered)
-        repeats = {
-            fields[0].column: retrievals[0].repeats(fields[0].column) for fields in shared if retrievals[0].multiples
-        }
-        return parts[0], {name: record for name, record in repeats.items() if record}
+        names = (fields[0].column for fields in shared if retrievals[0].multiples)
+        return parts[0], {name: record for name in names if (record := retrievals[0].repeats(name))}
 
 
 def _appended(

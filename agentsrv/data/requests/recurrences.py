@@ -3,12 +3,14 @@
 Those three become window functions. Anything else is worked out one row after another, by a recursive query.
 """
 
+from contextlib import suppress
+
 from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, case, literal, sql
 from agentsrv.data.core.types import cast, default_value, present
 from agentsrv.data.expressions.compiling import compile_condition, compile_expression
-from agentsrv.data.requests.formulas import Formula, Formulas
+from agentsrv.data.requests.formulas import Formula, Formulas, FormulaScope
 from agentsrv.data.requests.steps import (
     Rows,
     column,
@@ -18,6 +20,7 @@ from agentsrv.data.requests.steps import (
     named,
     row_number,
     running,
+    select_from,
     window,
 )
 from fexlang import nodes
@@ -28,10 +31,8 @@ def solve(rows: Rows, circle: set[str], formulas: Formulas) -> Rows:
     """Add at least those columns of the circle that are not a previous value."""
     members = [formula for name, formula in formulas.formulas.items() if name in circle]
     if len(members) == 1 and not members[0].field.missing and members[0].assignment.expression is not None:
-        try:
+        with suppress(_NoAccumulation):
             return _Accumulation(members[0], formulas).added_to(rows, members[0].assignment.expression)
-        except _NoAccumulation:
-            pass
     return _row_by_row(rows, members, circle, formulas)
 
 
@@ -46,7 +47,7 @@ class _Accumulation:
         self.formula = formula
         self.formulas = formulas
         self.field = formula.field
-        self.scope = formulas.scope(formula.operands, formula.origin, formula)
+        self.scope = FormulaScope(formulas, formula.operands, formula.origin, formula)
         self.restarts = self.adds = False
 
     def added_to(self, rows: Rows, expression: nodes.Expression) -> Rows:
@@ -122,9 +123,8 @@ def _row_by_row(rows: Rows, members: list[Formula], circle: set[str], formulas: 
     step = solved.select(named(columns(sorted(inputs.columns)) | before), joins=[follows])
     for field in fields:
         value = named({field.column: cast(formulas.value(field.column), field.format)})
-        step = exp.Select(expressions=[exp.Star(), *value], from_=exp.From(this=exp.Subquery(this=step)))
-    results = {done: column(number), **columns(field.column for field in fields)}
-    step = exp.Select(expressions=named(results), from_=exp.From(this=exp.Subquery(this=step)))
+        step = select_from(step, [exp.Star(), *value])
+    step = select_from(step, named({done: column(number), **columns(field.column for field in fields)}))
 
     start = {done: sql("CAST(0 AS BIGINT)"), **{field.column: default_value(field.format) for field in fields}}
     recursion = exp.Union(this=exp.Select(expressions=named(start)), expression=step, distinct=False)

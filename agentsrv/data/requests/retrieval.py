@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from agentsrv.data.core.sql_trees import Sql, sql
+from sqlglot import exp
+
+from agentsrv.data.core.sql_trees import Sql, joined, sql
 from agentsrv.data.listeners.claims import note_rows_unread
 from agentsrv.data.requests.context import POSITION
 from agentsrv.data.requests.derivation import derive
-from agentsrv.data.requests.joining import Link, is_found, scan
-from agentsrv.data.requests.paths import Paths, any_found
+from agentsrv.data.requests.joining import Link, scan
+from agentsrv.data.requests.paths import Paths
 from agentsrv.data.requests.scopes import Origin
 from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in
 from agentsrv.data.requests.structure import KEEPS_CHILDREN, Segment, Structure
@@ -40,9 +42,8 @@ class Retrieval:
                 used.add(field.column)
         self.links: dict[Segment, Link] = {}
         for segment in reversed(structure.segments):
-            if segment.join and (
-                segment in structure.segments_under(used) or any(segment is link.parent for link in self.links.values())
-            ):
+            parents = {link.parent for link in self.links.values()}
+            if segment.join and segment in structure.segments_under(used) | parents:
                 self.links[segment] = Link(structure, segment, segment.join)
                 used |= self.links[segment].columns
         self.needed = self.formulas.closure(used)
@@ -72,26 +73,27 @@ class Retrieval:
         rows = self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         forks = self.paths.forks()
         any_path = self._matched_on_any(forks)
-        joined = {self.structure.host}
+        attached = {self.structure.host}
         apart = [] if keeps_children else self._independent(forks, () if detail else keys)
 
         def attach(rows: Rows, link: Link) -> Rows:
             optional = any(link.child in fork for fork in any_path)
             rows = derive(rows, link.columns - link.child_columns, self.formulas)
             rows = link.attach(rows, self.needed, optional=optional)
-            joined.add(link.child)
-            return self._settle(rows, joined) if link.child in apart else rows
+            attached.add(link.child)
+            return self._settle(rows, attached) if link.child in apart else rows
 
         for segment, link in reversed(self.links.items()):
             if not keeps_children:
                 # A host's DEFINEs see each host once, so they are worked out before its children repeat it.
-                rows = self._settle(rows, joined) if segment.multiple else self._test(rows, joined)
+                rows = self._settle(rows, attached) if segment.multiple else self._test(rows, attached)
             if segment in apart[1:]:
                 rows = self.paths.paired(rows, segment, partial(attach, link=link))
             else:
                 rows = attach(rows, link)
-        rows = self._settle(rows, joined)
-        rows = rows.where([any_found(fork) for fork in any_path if not all(segment.outer for segment in fork)])
+        rows = self._settle(rows, attached)
+        required = [fork for fork in any_path if not all(segment.outer for segment in fork)]
+        rows = rows.where([joined(exp.Or, [segment.is_found for segment in fork]) for fork in required])
         for fork in forks if detail else ():
             rows = self.paths.side_by_side(rows, fork, self.wanted)
         if self.selection.record_limit is None:
@@ -155,20 +157,17 @@ class Retrieval:
             tests = [test for test, _ in self.tests if columns_in(test) <= indexes.keys()]
             host.source.expect(tests, indexes, None if self.tests or self.links else self.selection.record_limit)
 
-    def _settle(self, rows: Rows, joined: set[Segment]) -> Rows:
+    def _settle(self, rows: Rows, attached: set[Segment]) -> Rows:
         """Test the real fields, work out the virtual ones, and test those."""
         derived = filter(self.formulas.derives, self.needed - rows.columns)
-        possible = [
-            name for name in derived if len(joined) > len(self.links) or self.structure.segments_under([name]) <= joined
-        ]
-        return self._test(derive(self._test(rows, joined), possible, self.formulas), joined)
+        is_whole = len(attached) > len(self.links)
+        possible = [name for name in derived if is_whole or self.structure.segments_under([name]) <= attached]
+        return self._test(derive(self._test(rows, attached), possible, self.formulas), attached)
 
-    def _test(self, rows: Rows, joined: set[Segment]) -> Rows:
+    def _test(self, rows: Rows, attached: set[Segment]) -> Rows:
         ready, waiting = [], []
         for test, segments in self.tests:
-            if segments <= joined and all(
-                name in rows.columns or not self.formulas.derives(name) for name in columns_in(test)
-            ):
+            if segments <= attached and not any(map(self.formulas.derives, columns_in(test) - rows.columns)):
                 ready.append(self._for_short_paths(test, segments))
             else:
                 waiting.append((test, segments))
@@ -182,7 +181,7 @@ class Retrieval:
         template = "NOT :found OR :test" if self.setting("ALL") == "PASS" else ":found AND :test"
         for segment in self.multiples:
             if segment.outer and segment in self.paths.above(segments):
-                test = sql(template, found=is_found(segment), test=test)
+                test = sql(template, found=segment.is_found, test=test)
         return test
 
     def _matched_on_any(self, forks: list[list[Segment]]) -> list[list[Segment]]:

@@ -48,11 +48,9 @@ class BaseScope(ABC):
     def __init__(self, context: Context, holes: Holes, callers: tuple[str, ...] = ()) -> None:
         self.context = context
         self.workspace = context.workspace
+        self.setting = context.setting
         self.holes = holes
         self.callers = callers
-
-    def setting(self, name: str) -> str:
-        return self.context.setting(name)
 
     def needs(self, rule: MissingRule) -> Needs | None:
         if rule == "ON":

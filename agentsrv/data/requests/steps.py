@@ -99,19 +99,15 @@ class Rows(Struct, frozen=True):
         return self.whole(self.select(named(values), order=order_by(self.order)))
 
 
-def rows_of(query: Sql, values: Mapping[str, Sql]) -> Rows:
-    """Some values from each row of a query."""
-    name = fresh_name("step")
-    select = exp.Select(expressions=named(values) or [exp.Null()], from_=exp.From(this=exp.Subquery(this=query)))
-    return Rows(name, frozenset(values), steps={name: select})
+def select_from(query: Sql, values: list[Sql]) -> exp.Select:
+    return exp.Select(expressions=values or [exp.Null()], from_=exp.From(this=exp.Subquery(this=query)))
 
 
 def stacked(parts: Sequence[Rows], *, by_name: bool = False) -> Rows:
     """All the rows of each part. They have the same columns in the same order, unless they go `by_name`."""
-    queries: list[Sql] = [part.select([exp.Star()]) for part in parts]
-    union = queries[0]
-    for query in queries[1:]:
-        union = exp.Union(this=union, expression=query, distinct=False, by_name=by_name)
+    union: Sql = parts[0].select([exp.Star()])
+    for part in parts[1:]:
+        union = exp.Union(this=union, expression=part.select([exp.Star()]), distinct=False, by_name=by_name)
     return parts[0].then(union, frozenset().union(*(part.columns for part in parts)), *parts[1:])
 
 

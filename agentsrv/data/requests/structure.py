@@ -1,12 +1,12 @@
 """A file as a request sees it: with the files joined to it, and its virtual fields."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from agentsrv.data.connectors.base import Source
+from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import defines_of, joins_of
 from agentsrv.data.requests.fields import Field, exact_field, require_field
@@ -14,7 +14,7 @@ from agentsrv.data.requests.filters import active_tests
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.lookups import source_of
 from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.steps import column, fresh_name
 from agentsrv.data.sources.lookup import checked_name
 from agentsrv.project.finder import file_key
 from fexlang.errors import Code, FexError
@@ -25,11 +25,8 @@ from fexlang.synonyms.model import VirtualField
 
 KEEPS_CHILDREN = ("RIGHT_OUTER", "FULL_OUTER")
 
-_HOST = Origin()
 
-
-@dataclass(eq=False)
-class Segment:
+class Segment(Struct, eq=False):
     """The host file, or one that is joined to it."""
 
     source: Source
@@ -38,7 +35,7 @@ class Segment:
     fields: list[Field]
     qualifiers: tuple[str, ...]
     join: Join | None = None
-    origin: Origin = _HOST
+    origin: Origin = Origin()
     outer: bool = False
     """Whether a host with no child stays, and the child's fields are then missing."""
 
@@ -46,6 +43,10 @@ class Segment:
     def number(self) -> str:
         """The column with each record's place in read order."""
         return f"{self.prefix}_number"
+
+    @property
+    def is_found(self) -> Sql:
+        return sql(":number IS NOT NULL", number=column(self.number))
 
     @property
     def multiple(self) -> bool:
@@ -91,7 +92,8 @@ class Structure:
         # Where children with no host are kept, any field may be absent.
         hosts_absent = any(join.kind in KEEPS_CHILDREN for join, _, _ in children)
         several_paths = sum(join.multiple for join, _, _ in children) > 1
-        self.segments = [self._segment(file, host, tags, absent=hosts_absent)]
+        self.host = self._segment(file, host, tags, absent=hosts_absent)
+        self.segments = [self.host]
         for join, origin, child in children:
             outer = self._is_outer(join)
             segment = self._segment(join.child, child, [join.child.tag], absent=outer or hosts_absent or several_paths)
@@ -113,10 +115,6 @@ class Structure:
         if self.filters and joins and context.setting("KEEPFILTERS") != "ON":
             message = f"{self.name} has a JOIN and a filter that is on; turn that off, or SET KEEPFILTERS = ON"
             raise FexError(Code.NOT_SUPPORTED, message)
-
-    @property
-    def host(self) -> Segment:
-        return self.segments[0]
 
     def with_defines(self) -> "Structure":
         for block, holes in defines_of(self.name, self.context.workspace.state):

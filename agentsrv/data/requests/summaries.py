@@ -58,13 +58,7 @@ def _with_keys(records: Rows, keys: list[Key]) -> Rows:
     records = records.adding({key.field.column: key.value for key in keys if key.value is not None})
     presorted = [key for key in keys if key.run]
     changes = {f"{key.run}_starts": changed([key.field.column], records) for key in presorted}
-    runs = {
-        key.run: running(
-            sql("count_if(:starts)", starts=joined(exp.Or, [column(name) for name in list(changes)[:count]])),
-            records.order,
-        )
-        for count, key in enumerate(presorted, 1)
-    }
+    runs = {key.run: run_number(list(changes)[:count], records) for count, key in enumerate(presorted, 1)}
     return records.adding(changes).adding(runs)
 
 
@@ -72,6 +66,11 @@ def changed(names: list[str], rows: Rows) -> Sql:
     """Whether any of the columns differs from the row before."""
     before = {name: window(sql("lag(:value)", value=column(name)), order=rows.order) for name in names}
     return joined(exp.Or, [exp.NullSafeNEQ(this=column(name), expression=value) for name, value in before.items()])
+
+
+def run_number(starts: list[str], rows: Rows) -> Sql:
+    """Numbers the runs of rows. A new one begins where any of the `starts` columns is true."""
+    return running(sql("count_if(:starts)", starts=joined(exp.Or, [column(name) for name in starts])), rows.order)
 
 
 def _grouped(records: Rows, repeats: Repeats, plan: Plan, grouping: Grouping, values: dict[str, Sql]) -> Rows:
@@ -83,9 +82,8 @@ def _grouped(records: Rows, repeats: Repeats, plan: Plan, grouping: Grouping, va
         operand = measure.operand
         value = trimmed(operand.typed) if operand.format.varying and "DST" in measure.function else operand.typed.sql
         if operand.column in repeats and measure.function not in ORDERED_FUNCTIONS:
-            value = sql(
-                "CASE WHEN :place = 1 THEN :value END", place=column(places[repeats[operand.column]]), value=value
-            )
+            place = column(places[repeats[operand.column]])
+            value = sql("CASE WHEN :place = 1 THEN :value END", place=place, value=value)
         values[field.column] = _aggregate(measure, value, field, records, plan)
     return records.grouped(grouping, values)
 

@@ -116,14 +116,12 @@ def refuse_rows_as_code(path: str, workspace: Workspace) -> None:
 
 
 @contextmanager
-def placed(
-    destination: Destination, workspace: Workspace, ending: str, media_type: str, *, shown: bool = True
-) -> Iterator[str]:
+def placed(destination: Destination, workspace: Workspace, ending: str, media_type: str) -> Iterator[str]:
     """A path to write, such as a text or HTML report. If all goes well it is put in place, or published by PCHOLD."""
     placement = place(destination, workspace, ending)
     with filled(placement, workspace) as path:
         yield path
-    hand_over(placement, destination, None, workspace, media_type, shown)
+    hand_over(placement, destination, None, workspace, media_type, shown=True)
 
 
 def hand_over(
@@ -140,9 +138,8 @@ def hand_over(
     elif synonym and destination.verb == "HOLD":
         keep_synonym(placement, synonym, workspace, destination.marked_name, fixed=bool(plain(destination.dataset)))
     else:
-        workspace.keep(
-            hold_key(placement.name), Hold(workspace.project.relative(placement.path), "", limit=placement.limit)
-        )
+        path = workspace.project.relative(placement.path)
+        workspace.keep(hold_key(placement.name), Hold(path, "", limit=placement.limit))
 
 
 def keep_synonym(
@@ -154,19 +151,12 @@ def keep_synonym(
     synonym = structs.replace(synonym, label=stem.upper(), segments=(segment,), dataset=path)
     folder = application_folder(placement.name, workspace.state.hold_synonym_application, workspace)
     if folder and not placement.temporary:
-        beside = os.path.dirname(placement.path) == folder
-        write_synonym(
-            structs.replace(synonym, dataset=os.path.basename(path) if beside else path),
-            folder,
-            stem,
-            workspace,
-            marked_name,
-        )
+        dataset = os.path.basename(path) if os.path.dirname(placement.path) == folder else path
+        write_synonym(structs.replace(synonym, dataset=dataset), folder, stem, workspace, marked_name)
     if not fixed and (placement.temporary or synonym.suffix != SUFFIX):
         synonym = structs.replace(synonym, dataset="")
-    workspace.keep(
-        hold_key(placement.name), Hold(path, master_text(synonym), access_text(synonym), limit=placement.limit)
-    )
+    hold = Hold(path, master_text(synonym), access_text(synonym), limit=placement.limit)
+    workspace.keep(hold_key(placement.name), hold)
 
 
 def write_synonym(synonym: Synonym, folder: str, stem: str, workspace: Workspace, marked_name: Value) -> None:

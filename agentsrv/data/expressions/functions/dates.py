@@ -1,8 +1,8 @@
 """Functions of dates held as digits, or as days since the base date."""
 
 import re
-from collections.abc import Callable
 from datetime import date
+from functools import partial
 
 from msgspec import Struct
 
@@ -97,30 +97,22 @@ def _as_digits(day: Sql, picture: str, is_short: Sql, format: str) -> Typed:
     )
 
 
-def _add(name: str, count: str, picture: str, unit: str, format: str) -> Callable[[Call], Typed]:
-    def result(call: Call) -> Typed:
-        day = dates.moved(_day(call, name, picture), call.values[count].sql, unit)
-        return _as_digits(day, picture, _is_short(call.values[name], picture), format)
-
-    return result
+def _add(name: str, count: str, picture: str, unit: str, format: str, call: Call) -> Typed:
+    day = dates.moved(_day(call, name, picture), call.values[count].sql, unit)
+    return _as_digits(day, picture, _is_short(call.values[name], picture), format)
 
 
-def _respell(old: str, new: str, format: str) -> Callable[[Call], Typed]:
-    def result(call: Call) -> Typed:
-        narrow = call.formats["output"].width < width_of(new) and not call.formats["output"].temporal
-        return _as_digits(_day(call, "date", old), new, sql(str(narrow)), format)
-
-    return result
+def _respell(old: str, new: str, format: str, call: Call) -> Typed:
+    narrow = call.formats["output"].width < width_of(new) and not call.formats["output"].temporal
+    return _as_digits(_day(call, "date", old), new, sql(str(narrow)), format)
 
 
-def _days_between(picture: str) -> Callable[[Call], Typed]:
-    return lambda call: call.integer(
-        "coalesce(:b - :a, 0)", a=_day(call, "start", picture), b=_day(call, "end", picture)
-    )
+def _days_between(picture: str, call: Call) -> Typed:
+    return call.integer("coalesce(:b - :a, 0)", a=_day(call, "start", picture), b=_day(call, "end", picture))
 
 
-def _weekday(picture: str) -> Callable[[Call], Typed]:
-    return lambda call: call.text("coalesce(:name, '')", name=dates.pictured(_day(call, "date"), picture))
+def _weekday(picture: str, call: Call) -> Typed:
+    return call.text("coalesce(:name, '')", name=dates.pictured(_day(call, "date"), picture))
 
 
 def _chgdat(call: Call) -> Typed:
@@ -198,18 +190,18 @@ def _datemov(call: Call) -> Typed:
 
 
 FUNCTIONS: Functions = {
-    "AYM": _add("month", "months", "%Y%m", "month", "I6YYM"),
-    "AYMD": _add("date", "days", "%Y%m%d", "day", "I8YYMD"),
+    "AYM": partial(_add, "month", "months", "%Y%m", "month", "I6YYM"),
+    "AYMD": partial(_add, "date", "days", "%Y%m%d", "day", "I8YYMD"),
     "CHGDAT": _chgdat,
     "DATEADD": _dateadd,
     "DATECVT": _datecvt,
     "DATEDIF": _datedif,
     "DATEMOV": _datemov,
-    "DMY": _days_between("%d%m%Y"),
-    "DOWK": _weekday("%^a"),
-    "DOWKL": _weekday("%^A"),
-    "GREGDT": _respell("%Y%j", "%Y%m%d", "I8YYMD"),
-    "JULDAT": _respell("%Y%m%d", "%Y%j", "I7YYJUL"),
-    "MDY": _days_between("%m%d%Y"),
-    "YMD": _days_between("%Y%m%d"),
+    "DMY": partial(_days_between, "%d%m%Y"),
+    "DOWK": partial(_weekday, "%^a"),
+    "DOWKL": partial(_weekday, "%^A"),
+    "GREGDT": partial(_respell, "%Y%j", "%Y%m%d", "I8YYMD"),
+    "JULDAT": partial(_respell, "%Y%m%d", "%Y%j", "I7YYJUL"),
+    "MDY": partial(_days_between, "%m%d%Y"),
+    "YMD": partial(_days_between, "%Y%m%d"),
 }

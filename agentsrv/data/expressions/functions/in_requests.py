@@ -49,9 +49,8 @@ def compile_call(node: nodes.Call, scope: Scope, compile: Compile, target: Targe
             given.append(parameter.word(argument.name, argument.offset))
         else:
             value = as_written(compile(argument)) if parameter.takes is Takes.TEXT else compile(argument)
-            given.append(
-                _checked(call, parameter, value if node.name in SEE_MISSING else present(value), argument.offset)
-            )
+            value = value if node.name in SEE_MISSING else present(value)
+            given.append(_checked(call, parameter, value, argument.offset))
         call.give(parameter, given[-1])
     return call.fitted(_worked_out(call, given)) if node.name in environment.FUNCTIONS else call.result()
 
@@ -103,11 +102,8 @@ def _number(parameter: Parameter, value: Typed, offset: int) -> Typed:
     if parameter.takes is Takes.NUMBER:
         return value
     if value.constant is not None and value.format.kind is Kind.INTEGER:
-        return (
-            number_constant(str(checked_length(int(value.constant), offset)))
-            if parameter.takes is Takes.LENGTH
-            else value
-        )
+        is_length = parameter.takes is Takes.LENGTH
+        return number_constant(str(checked_length(int(value.constant), offset))) if is_length else value
     if parameter.takes is Takes.WHOLE:
         return Typed(whole(value), INTEGER)
     return Typed(sql("least(greatest(:length, 0), :most)", length=whole(value), most=MAXIMUM_TEXT_WIDTH), INTEGER)

@@ -1,6 +1,6 @@
 """Functions of numbers, and those that choose among values."""
 
-from collections.abc import Callable
+from functools import partial
 
 from agentsrv.data.core.types import FLOAT, Typed, packed_format, whole_digits
 from agentsrv.data.expressions.arithmetic import common_number_format, power
@@ -10,32 +10,26 @@ from agentsrv.data.expressions.functions.call import Call, Functions, real
 from fexlang.formats import Kind, text_format
 
 
-def _of_same_kind(template: str) -> Callable[[Call], Typed]:
-    return lambda call: Typed(call.sql(template), common_number_format([value.format for value in call.all_values]))
+def _of_same_kind(template: str, call: Call) -> Typed:
+    return Typed(call.sql(template), common_number_format([value.format for value in call.all_values]))
 
 
-def _to_whole(function: str) -> Callable[[Call], Typed]:
-    def result(call: Call) -> Typed:
-        number = call.values["number"]
-        if number.format.kind is Kind.INTEGER:
-            return number
-        format = FLOAT if number.format.kind is Kind.FLOAT else packed_format(whole_digits(number.format), 0)
-        return Typed(call.sql(f"{function}(:number)"), format)
-
-    return result
+def _to_whole(function: str, call: Call) -> Typed:
+    number = call.values["number"]
+    if number.format.kind is Kind.INTEGER:
+        return number
+    format = FLOAT if number.format.kind is Kind.FLOAT else packed_format(whole_digits(number.format), 0)
+    return Typed(call.sql(f"{function}(:number)"), format)
 
 
-def _choice(function: str) -> Callable[[Call], Typed]:
-    def result(call: Call) -> Typed:
-        format = common_format(call.all_values, call.offset)
-        if function != "coalesce":
-            for value in call.all_values:
-                require_order(value.format, call.offset)
-        values = [in_common_format(value, format, call.settings, call.offset) for value in call.all_values]
-        chosen = call.sql(f"{function}(:values)", values=[value.sql for value in values])
-        return Typed(chosen, format, all(value.missing for value in values))
-
-    return result
+def _choice(function: str, call: Call) -> Typed:
+    format = common_format(call.all_values, call.offset)
+    if function != "coalesce":
+        for value in call.all_values:
+            require_order(value.format, call.offset)
+    values = [in_common_format(value, format, call.settings, call.offset) for value in call.all_values]
+    chosen = call.sql(f"{function}(:values)", values=[value.sql for value in values])
+    return Typed(chosen, format, all(value.missing for value in values))
 
 
 def _nullif(call: Call) -> Typed:
@@ -59,20 +53,20 @@ def _round(call: Call) -> Typed:
 
 
 # As division by zero gives 0, the remainder is then the whole dividend.
-_remainder = _of_same_kind("coalesce(:dividend % nullif(:divisor, 0), :dividend)")
+_remainder = partial(_of_same_kind, "coalesce(:dividend % nullif(:divisor, 0), :dividend)")
 
 FUNCTIONS: Functions = {
-    "ABS": _of_same_kind("abs(:number)"),
-    "CEILING": _to_whole("ceil"),
-    "COALESCE": _choice("coalesce"),
+    "ABS": partial(_of_same_kind, "abs(:number)"),
+    "CEILING": partial(_to_whole, "ceil"),
+    "COALESCE": partial(_choice, "coalesce"),
     "DMOD": _remainder,
-    "FLOOR": _to_whole("floor"),
+    "FLOOR": partial(_to_whole, "floor"),
     "FMOD": _remainder,
     "IMOD": _remainder,
-    "INT": _to_whole("trunc"),
+    "INT": partial(_to_whole, "trunc"),
     "LOG": real("CASE WHEN :number > 0 THEN ln(:number) ELSE 0 END"),
-    "MAX": _choice("greatest"),
-    "MIN": _choice("least"),
+    "MAX": partial(_choice, "greatest"),
+    "MIN": partial(_choice, "least"),
     "MOD": _remainder,
     "NULLIF": _nullif,
     "POWER": lambda call: Typed(power(call.values["base"].sql, call.values["exponent"]), FLOAT),

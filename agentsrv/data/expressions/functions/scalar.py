@@ -48,11 +48,8 @@ def call_function(name: str, arguments: Sequence[str], workspace: Workspace, off
 
 def _settings(workspace: Workspace, arguments: Sequence[str], offset: int) -> tuple[object, ...]:
     """All that a result can depend on besides its arguments."""
-    days_off = (
-        holidays(workspace, workspace.setting, offset)
-        if _BUSINESS_DAYS.intersection(map(str.upper, map(str.strip, arguments)))
-        else ()
-    )
+    counts_business_days = _BUSINESS_DAYS.intersection(map(str.upper, map(str.strip, arguments)))
+    days_off = holidays(workspace, workspace.setting, offset) if counts_business_days else ()
     return (first_year(workspace.setting), days_off, *map(workspace.setting, _SETTINGS))
 
 

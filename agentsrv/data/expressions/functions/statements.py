@@ -3,7 +3,6 @@
 from datetime import date, datetime
 from decimal import Decimal
 
-from msgspec import Struct
 from sqlglot import exp
 
 from agentsrv.data.core.duckdb_session import scalar, sql_of
@@ -18,12 +17,7 @@ _MOST_STATEMENTS = 512
 _FORMATS = {str: ANY_TEXT, int: INTEGER, float: FLOAT, date: DATE, datetime: DATETIME}
 
 
-class _Statement(Struct, frozen=True):
-    select: str
-    format: Format
-
-
-_statements: dict[tuple[object, ...], _Statement] = {}
+_statements: dict[tuple[object, ...], tuple[str, Format]] = {}
 
 
 def evaluate(
@@ -31,19 +25,17 @@ def evaluate(
 ) -> tuple[Plain | Decimal | None, Format]:
     """The result and its format. `settings` has all else that the SQL depends on."""
     fixed = [parameter.takes in LITERALS for parameter in signature.parameters_for(len(given))]
-    key = (
-        signature.name,
-        settings,
-        *(each if is_fixed else type(each) for each, is_fixed in zip(given, fixed, strict=True)),
-    )
+    shape = (each if is_fixed else type(each) for each, is_fixed in zip(given, fixed, strict=True))
+    key = (signature.name, settings, *shape)
     if key not in _statements and len(_statements) >= _MOST_STATEMENTS:
         _statements.clear()
-    statement = _statements[key] = _statements.get(key) or _compile(signature, given, workspace, offset)
+    select, format = _statements[key] = _statements.get(key) or _compile(signature, given, workspace, offset)
     values = [str(each) for each, is_fixed in zip(given, fixed, strict=True) if not is_fixed]
-    return scalar(workspace, statement.select, values), statement.format
+    return scalar(workspace, select, values), format
 
 
-def _compile(signature: Signature, given: list[Plain], workspace: Workspace, offset: int) -> _Statement:
+def _compile(signature: Signature, given: list[Plain], workspace: Workspace, offset: int) -> tuple[str, Format]:
+    """The SELECT for a call, and the format of its result."""
     call = Call(signature, workspace, workspace.setting, offset)
     columns: list[str] = []
     for parameter, each in zip(signature.parameters_for(len(given)), given, strict=True):
@@ -55,4 +47,4 @@ def _compile(signature: Signature, given: list[Plain], workspace: Workspace, off
         call.give(parameter, Typed(cast(exp.column(name), format), format))
     result = call.result()
     select = f"SELECT {sql_of(result.sql)}" + (f" FROM (SELECT {', '.join(columns)})" if columns else "")
-    return _Statement(select, result.format)
+    return select, result.format

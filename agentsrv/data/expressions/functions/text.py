@@ -1,6 +1,7 @@
 """Functions of text that take no lengths."""
 
 from collections.abc import Callable
+from functools import partial
 
 from agentsrv.data.core.types import Typed, trimmed, without_blanks
 from agentsrv.data.expressions.functions.call import Call, Functions, integer, text
@@ -41,10 +42,8 @@ def _concat(call: Call) -> Typed:
     return call.text(":first || :second", sum(value.format.width for value in call.all_values))
 
 
-def _pad(side: str) -> Callable[[Call], Typed]:
-    return lambda call: call.text(
-        f"{side}pad(:text, CAST(:length AS INT), left(:filler || ' ', 1))", call.most("length")
-    )
+def _pad(side: str, call: Call) -> Typed:
+    return call.text(f"{side}pad(:text, CAST(:length AS INT), left(:filler || ' ', 1))", call.most("length"))
 
 
 def _replace(call: Call) -> Typed:
@@ -82,11 +81,11 @@ FUNCTIONS: Functions = {
     ),
     "INITCAP": _in_same_format(CAPITALISED),
     "LOWER": _in_same_format("lower(:text)"),
-    "LPAD": _pad("l"),
+    "LPAD": partial(_pad, "l"),
     "LTRIM": text("ltrim(:text, ' ')"),
     "POSITION": integer("strpos(:text, :part)"),
     "REPLACE": _replace,
-    "RPAD": _pad("r"),
+    "RPAD": partial(_pad, "r"),
     "RTRIM": _rtrim,
     "SPLIT": _split,
     "SUBSTRING": _substring,
