@@ -1,4 +1,4 @@
-"""Rows as text, for process flows and -READFILE. A `Hold` here is a work file in our own format.
+"""Converts between HOLD files and rows of text, for flows and -READFILE. A `Hold` here is in our own format.
 
 Every function may be called from any thread, and leaves no cursor open.
 """
@@ -47,8 +47,8 @@ def read_rows(hold: Hold, workspace: Workspace, start: int = 0, padded: bool = F
 
 
 def hold_rows(titles: Sequence[str], rows: Iterable[Sequence[str]], workspace: Workspace) -> Hold:
-    """Rows of text, typed as those of a WORK TABLE are. Empty or blank text is missing."""
-    path = _written([titles], rows, workspace=workspace)
+    """Store rows of text as a HOLD file, typed as a WORK TABLE's are. Empty or blank text is missing."""
+    path = _write_csv([titles], rows, workspace=workspace)
     with own_cursor(workspace):
         relation = literal_rows(path, titles, workspace).relation()
         hold = hold_query(relation.columns, sql_of(relation.query), workspace)
@@ -57,7 +57,7 @@ def hold_rows(titles: Sequence[str], rows: Iterable[Sequence[str]], workspace: W
 
 
 def concatenate(holds_in_order: Iterable[Hold], workspace: Workspace) -> Hold:
-    """All their rows, in order. Columns go by name, in a format that suits all."""
+    """One HOLD file with the rows of all, in order. Columns go by name, in a format that suits all."""
     with own_cursor(workspace):
         return holds.concatenate(holds_in_order, workspace)
 
@@ -69,7 +69,7 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
     """
     first, extra_first = (each.rows[0] if each.rows else 0 for each in (hold, extra))
     pairs = ((str(first + position), str(extra_first + turn)) for turn, position in enumerate(positions))
-    path = _written(pairs, workspace=workspace)
+    path = _write_csv(pairs, workspace=workspace)
     own, added = held_columns(hold), held_columns(extra)
     values = [
         f"{side}.{column_name(index)}" for side, each in (("own", own), ("added", added)) for index in range(len(each))
@@ -82,7 +82,7 @@ def extend(hold: Hold, positions: Iterable[int], extra: Hold, workspace: Workspa
         f"JOIN {hold_table(extra, workspace, True)} AS added ON added.file_row_number = t1 ORDER BY t1"
     )
     with own_cursor(workspace):
-        extended = hold_query((*_apart(own, added), *added), query, workspace)
+        extended = hold_query((*_renamed_on_clash(own, added), *added), query, workspace)
     os.unlink(path)
     return extended
 
@@ -109,7 +109,7 @@ def has_quotes(name: str, workspace: Workspace) -> bool:
     return synonym.suffix.startswith("COM") or '"' in synonym.segments[0].option("ENCLOSURE")
 
 
-def _apart(columns: Sequence[Column], others: Sequence[Column]) -> Iterator[Column]:
+def _renamed_on_clash(columns: Sequence[Column], others: Sequence[Column]) -> Iterator[Column]:
     reserved = {column.name.upper() for column in others}
     taken = reserved | {column.name.upper() for column in columns}
     for column in columns:
@@ -126,7 +126,7 @@ def _variable(index: int, column: Column, padded: bool) -> str:
     return sql_of(padded_text(present(value)) if fills_width else as_variable(value))
 
 
-def _written(*parts: Iterable[Sequence[str]], workspace: Workspace) -> str:
+def _write_csv(*parts: Iterable[Sequence[str]], workspace: Workspace) -> str:
     path = workspace.work_file(".csv")
     with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")

@@ -1,4 +1,4 @@
-"""A synonym's rows and fields, for what is not a request: a flow's iteration, -READFILE and `?F`."""
+"""Reads a synonym's rows and fields outside any request: for a flow's iteration, -READFILE and `?F`."""
 
 from collections.abc import Sequence
 

@@ -53,7 +53,7 @@ def _one_transaction(connection: Connection, command: Command, workspace: Worksp
 
 
 def default_engine(workspace: Workspace) -> str:
-    """That of SET SQLENGINE; empty if there is none."""
+    """The engine that SET SQLENGINE names; empty if there is none."""
     name = workspace.setting("SQLENGINE")
     return "" if name == "OFF" else name
 

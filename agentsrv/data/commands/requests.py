@@ -183,7 +183,7 @@ def _with_marked_child(parsed: Join, command: Command, workspace: Workspace) -> 
 
 
 def _has_pipe(host: str, new_joins: list[Join], context: Context) -> bool:
-    """Opening a pipe would take its rows from the request that they are meant for, and a query would run twice."""
+    """Whether a file is a pipe or a prepared query. Opening it would take a request's rows, or run it twice."""
     joins = [*(each for each, _ in stored_joins(host, context)), *new_joins]
     names = (host, *(each.child.name for each in joins))
     paths = (data_path(name, context.workspace) for name in names)
@@ -194,7 +194,7 @@ def _has_pipe(host: str, new_joins: list[Join], context: Context) -> bool:
 
 @contextmanager
 def _data_may_come_later() -> Iterator[None]:
-    """DEFINE and JOIN need a synonym, but the state of its data matters only to a request, which checks them again."""
+    """Ignore faults in a synonym's data. They matter only to a request, which checks DEFINE and JOIN again."""
     try:
         yield
     except FexError as error:

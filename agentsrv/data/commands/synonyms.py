@@ -57,7 +57,7 @@ def _create_or_drop_file(tree: FileCommand, name: str, workspace: Workspace) -> 
 
 
 def _create_file(tree: FileCommand, name: str, synonym: Synonym, found: Found, workspace: Workspace) -> None:
-    """A FOCUS file is simply emptied. Any other that exists needs DROP."""
+    """Empty a synonym's data file. One that exists needs DROP, unless it is a FOCUS file."""
     from agentsrv.data.sql.changes import load_rows
 
     if not tree.create:

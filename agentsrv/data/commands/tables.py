@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 100_000
 
 
 def describe_table(written: str, options: Mapping[str, str], workspace: Workspace) -> Synonym:
-    """Where a column's type leaves its size open, the table's first rows settle it."""
+    """Make a synonym for a table. Where a column's type leaves its size open, the first rows settle it."""
     if unused := next((name for name in options if name not in ("DBMS", "AT", "NOCOLS")), None):
         raise FexError(Code.BAD_REQUEST, f"{unused} is for a file, and not for a table")
     connection = find_connection(workspace, options.get("AT", ""), options.get("DBMS", ""))
@@ -68,7 +68,7 @@ def create_for(synonym: Synonym, workspace: Workspace, *, drop: bool) -> None:
 
 
 def drop_for(synonym: Synonym, workspace: Workspace) -> None:
-    """A table that is not there counts as dropped."""
+    """Drop the synonym's table. One that is not there counts as dropped."""
     refuse_read_only(synonym, synonym.label)
     connection = connection_of(synonym, workspace)
     name = connection.engine.table_name_of(synonym)

@@ -43,7 +43,7 @@ def work_table(command: Command, workspace: Workspace) -> None:
 
 
 def _records(lines: list[str], command: Command) -> Iterator[Record]:
-    """Holes are filled after the cells are cut, so that a value from outside is one cell whatever it holds."""
+    """Cut the lines into cells, and then fill holes, so that a value from outside is one cell whatever it holds."""
     records = Delimited().split(enumerate([f"{line}\n" for line in lines], 1))
     header = next(records, None)
     if header is None:

@@ -1,1 +1,1 @@
-"""What all of the data layer stands on: types, SQL trees, the DuckDB session and the workspace."""
+"""The basics of the data layer: types, SQL trees, the DuckDB session and the workspace."""

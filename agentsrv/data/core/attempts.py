@@ -1,4 +1,4 @@
-"""One try of a procedure, and the names under which a later try finds what this one did."""
+"""Identifies a try of a procedure, and numbers its appends and calls so that a retry or a resume finds them."""
 
 import hashlib
 from dataclasses import dataclass, field

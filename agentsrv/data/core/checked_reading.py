@@ -1,4 +1,4 @@
-"""Runs a request's work under its rules for bad records, again if a source needs a closer look."""
+"""Runs a request within its limit of bad records, and repeats it if a quick reader fails or a format must widen."""
 
 from collections.abc import Callable
 from pathlib import Path

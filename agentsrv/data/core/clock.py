@@ -1,4 +1,4 @@
-"""Today and the calendar, as SET TESTDATE, DEFCENT, YRTHRESH and HDAY have them."""
+"""Gives today's date, the century window and the holidays, as SET TESTDATE, DEFCENT, YRTHRESH and HDAY say."""
 
 from collections.abc import Callable
 from datetime import date, datetime

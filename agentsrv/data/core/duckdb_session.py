@@ -94,7 +94,7 @@ def lend(workspace: Workspace, table: object) -> str:
 
 
 def threads(workspace: Workspace) -> int:
-    """How many an agent may keep busy."""
+    """How many threads an agent may keep busy."""
     return _session(workspace).database.threads
 
 
@@ -145,7 +145,7 @@ def shortened_sql(text: str, most: int = 60) -> str:
 
 
 def path_literal(path: str) -> str:
-    """One file for DuckDB's readers, which would take `s[1].csv` for a pattern."""
+    """A literal that names one file to DuckDB's readers, which would take `s[1].csv` for a pattern."""
     if path != as_utf8(path):
         raise FexError(Code.FILE_ERROR, f"{as_utf8(path)} cannot be read while its name is not UTF-8")
     if not can_name(path):
@@ -191,7 +191,7 @@ class _Database:
 
 
 def _spill_folder(project: Project) -> str:
-    """DuckDB makes it at need, and removes it when closed. It is no run's, since most runs need no work folder."""
+    """Name the folder that DuckDB makes to spill to, and removes. It is no run's: most need no work folder."""
     parent = project.state_folder / _SPILL_FOLDER
     try:
         parent.mkdir(parents=True, exist_ok=True)
@@ -289,7 +289,7 @@ def _close_when_idle(database: _Database) -> None:
 
 @atexit.register
 def _close_at_exit() -> None:
-    """Python would otherwise stop the idle thread in the middle of closing DuckDB, and crash."""
+    """Close DuckDB now, or Python would stop the idle thread in the middle of closing it, and crash."""
     with _lock:
         if _database:
             _close_if_unused(_database)

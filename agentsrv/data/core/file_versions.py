@@ -1,4 +1,4 @@
-"""Tells one content of a file from another, so that what was learnt about it is never stale."""
+"""Identifies a file's present content, so that nothing cached about it is ever stale."""
 
 import hashlib
 import os
@@ -33,9 +33,9 @@ def stamp_of(status: os.stat_result) -> Stamp:
 
 
 def version_of(path: str) -> Version:
-    """A file that changed within the last tick could change again and keep its stamp, so it is known by its content.
+    """Identify a file by its stamp or, if it could still change within the same clock tick, by its content.
 
-    A large one is given the rest of the tick instead. The change time is used since no program can set it back.
+    For a large one, wait out the tick instead. The change time is used since no program can set it back.
     """
     status = os.stat(path)
     tick = _TICK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS

@@ -24,7 +24,7 @@ class Lineage:
         return Lineage(self.command, self.definitions, set(self.inputs), dict(self.sources))
 
     def of_result(self) -> "Lineage":
-        """For a HOLD file that the command has made. It does not grow along a chain of commands."""
+        """The lineage of a HOLD file that the command has made. It does not grow along a chain of commands."""
         return Lineage(inputs={self._digest()}, sources=dict(self.sources))
 
     def recipe_for(self, target: str) -> str:

@@ -1,4 +1,4 @@
-"""The state of one request's reading: its bad records so far, the files that it has read, and its work files."""
+"""Tracks a running request's bad records, the versions of the files that it has read, and its work files."""
 
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,11 +21,11 @@ class Reading:
         self.rejected = 0
         self.rejected_records: list[Hold] = []
         self.rejected_columns: tuple[Column, ...] = ()
-        """Those of a REJECTS file with no rows, if they are not the usual ones."""
+        """The columns of a REJECTS file with no rows, if they are not the usual ones."""
         self.may_repeat = False
         """Whether the request can be run again, so that a scan may check its file while reading, and fail the query."""
         self.is_unchecked = False
-        """Whether a scan has done so."""
+        """Whether a scan has left its checks to the query."""
         self.versions: set[Version] = set()
         self.scratch: list[str] = []
         """Work files that only this request needs."""

@@ -1,4 +1,4 @@
-"""Rows on their way from a source, through a request, to a target."""
+"""`Relation` and `Column`: a query with named, typed columns, as sources give it and targets take it."""
 
 from collections.abc import Iterable
 

@@ -105,13 +105,13 @@ def _parsed(template: str) -> tuple[Sql, Counter[str]]:
 
 
 def _may_be_named(value: Sql) -> bool:
-    """Named values are worked out for every row, which would defeat the test that guards an error."""
+    """Whether a value may be worked out for every row, as named ones are. That would defeat an error's guard."""
     failure = isinstance(value, exp.Anonymous) and value.name == "error"
     return not failure and not isinstance(value, exp.Literal | exp.Null | exp.Boolean)
 
 
 def _with_names(values: dict[str, Sql], body: Sql) -> Sql:
-    """A lambda is DuckDB's only way to name values inside an expression."""
+    """Bind the values to names in the body. A lambda is DuckDB's only way to do so inside an expression."""
     members = [
         exp.PropertyEQ(this=exp.to_identifier(name, quoted=True), expression=values[name].copy()) for name in values
     ]

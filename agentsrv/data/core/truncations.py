@@ -1,4 +1,4 @@
-"""The truncations that a procedure has asked for, and that are not carried out yet.
+"""Holds a procedure's pending TRUNCATEs until their targets are loaded.
 
 Each waits for the next load of its target, and is carried out in that load's transaction. No transaction stays open
 meanwhile. Whatever else could notice that the rows are still there has the truncation committed alone first.
@@ -45,7 +45,7 @@ class Truncation(ABC):
 
 
 class Truncations:
-    """Those of one agent, oldest first."""
+    """The pending truncations of one agent, oldest first."""
 
     def __init__(self) -> None:
         self.pending: list[Truncation] = []

@@ -83,7 +83,7 @@ def decided(value: Typed, format: Format) -> Typed:
 
 
 def as_written(value: Typed) -> Typed:
-    """For where text is needed. Inferred whole numbers may be codes, and are text as soon as one has a letter."""
+    """Turn an inferred whole number into text, where text is needed: it may be a code that as yet has no letter."""
     if not value.format.inferred or value.format.kind is not Kind.INTEGER:
         return value
     digits = sql("CAST(:number AS VARCHAR)", number=value.sql)
@@ -111,7 +111,7 @@ def trimmed(value: Typed) -> Sql:
 
 
 def without_blanks(text: Sql) -> Sql:
-    """RTRIM is ten times slower than the test that spares most values from it."""
+    """Trim trailing blanks. A test spares most values the RTRIM, which is ten times slower."""
     if costly(text, 3):
         return sql("rtrim(:text, ' ')", text=text)
     return sql("CASE WHEN suffix(:text, ' ') THEN rtrim(:text, ' ') ELSE :text END", text=text)
@@ -137,5 +137,5 @@ def whole_digits(format: Format) -> int:
 
 
 def failure(code: Code, message: Sql | str) -> Sql:
-    """Fails the request on the first row that reaches it."""
+    """SQL that fails the request on the first row that reaches it."""
     return sql("error(concat(:code, :message))", code=f"(FOC{code:03}) ", message=message)

@@ -8,7 +8,7 @@ _NUMBER_LETTERS = {Kind.INTEGER: "I", Kind.PACKED: "P", Kind.FLOAT: "D"}
 
 
 def wider_format(one: Format, other: Format) -> Format:
-    """One that holds the values of both; text, if they have no kind in common."""
+    """A format that holds the values of both; text, if they have no kind in common."""
     if one == other or UNDECIDED in (one, other):
         return other if one == UNDECIDED else one
     wider, marked = _wider(one, other), max(one, other, key=lambda each: bool(each.why_text))

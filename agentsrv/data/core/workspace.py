@@ -32,11 +32,11 @@ class Workspace(Protocol):
 
     @property
     def readings(self) -> list[Reading]:
-        """Those of the requests under way, the outermost first."""
+        """The readings of the requests under way, the outermost first."""
 
     @property
     def reading(self) -> Reading:
-        """That of the running request. Outside any, a new one each time."""
+        """The running request's reading. Outside any, a new one each time."""
 
     @property
     def attempt(self) -> Attempt: ...
@@ -49,7 +49,7 @@ class Workspace(Protocol):
 
     @property
     def lineage(self) -> Lineage:
-        """That of the running command."""
+        """The running command's lineage."""
 
     @property
     def place(self) -> Place:
@@ -87,7 +87,7 @@ class Workspace(Protocol):
         """As `ask_journal`, without waiting for the answer."""
 
     def hide(self, *secrets: str) -> None:
-        """Have them masked from now on, in all that the top run shows."""
+        """Mask these secrets from now on, in all that the top run shows."""
 
     def site(self) -> tuple[str, str]:
         """Digests of the texts that hold the running command and its callers, and of their places there."""
@@ -116,7 +116,7 @@ class Workspace(Protocol):
         """Wraps a blocking call. On a cancel or time-out, another thread calls `interrupt` until it has ended."""
 
     def until_exit(self, context: AbstractContextManager[None]) -> None:
-        """Enter it now, and leave it when the running procedure ends or one of its commands fails."""
+        """Enter the context now, and leave it when the running procedure ends or one of its commands fails."""
 
     def poll(self, look: Callable[[], float]) -> None:
         """Call `look`, and again after the seconds that it returns, until that is 0. Meanwhile the run has no slot."""

@@ -1,4 +1,4 @@
-"""Arithmetic and concatenation. These take their operands' trees over, and no operand is missing."""
+"""Compiles arithmetic and concatenation. These take their operands' trees over, and no operand is missing."""
 
 from decimal import Decimal
 
@@ -98,7 +98,7 @@ def _scale(format: Format) -> int:
 
 
 def _result_format(operator: str, left: Format, right: Format) -> Format:
-    """Integers and packed numbers stay exact for as long as their digits allow."""
+    """The format of a sum or product. Integers and packed numbers stay exact for as long as their digits allow."""
     common = common_number_format([left, right])
     if operator != "*" or common.kind is Kind.FLOAT:
         return common

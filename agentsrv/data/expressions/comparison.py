@@ -1,4 +1,4 @@
-"""Relations between values. A missing value counts as its default, so that no test is ever NULL."""
+"""Compiles comparisons. A missing value counts as its default, so that no test is ever NULL."""
 
 import operator
 import re
@@ -80,7 +80,7 @@ def like(left: Typed, pattern: Typed, escape: str, offset: int) -> Sql:
 
 
 def masked(left: Typed, mask: str, holes: Holes) -> Sql:
-    """`$` is any character and a final `$*` any rest, but only where the author wrote them."""
+    """Test against a mask. `$` is any character and a final `$*` any rest, but only where the author wrote them."""
     mask = mask.rstrip(" ")
     open_ended = mask.endswith("$*")
     pattern = "".join(

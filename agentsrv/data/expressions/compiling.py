@@ -50,7 +50,7 @@ def compile_assignment(name: str, format: Format, needs: Needs | None, node: Exp
 
 
 class _Compiler:
-    """Every tree that it returns is new, so that it can become part of another without being copied."""
+    """Compiles one expression. Each tree that it returns is new, and can join another without being copied."""
 
     def __init__(self, scope: Scope, target: tuple[str, Format] | None = None) -> None:
         self.scope = scope
@@ -115,7 +115,7 @@ class _Compiler:
         return Typed(cast(self.test(node) or exp.true(), _TRUTH), _TRUTH)
 
     def test(self, node: Expression, *, masks: bool = False) -> Sql | None:
-        """None if `_FOC_NULL` has removed it. The fields of a test never make a result missing."""
+        """Compile a condition; None if `_FOC_NULL` has removed it. Its fields never make a result missing."""
         operands, self.operands = self.operands, []
         try:
             return self._test(_ungrouped(node), masks)
@@ -197,7 +197,7 @@ class _Compiler:
         return dates.date_literal(text, format, self.scope.setting, node.offset)
 
     def _chain(self, node: nodes.Binary) -> Typed:
-        """Walks down the left side in a loop, since a sum may have hundreds of terms."""
+        """Compile a chain of operators. It walks down the left side in a loop, as a sum may have hundreds of terms."""
         steps: list[tuple[str, Expression]] = []
         first: Expression = node
         while isinstance(first, nodes.Binary):

@@ -1,4 +1,4 @@
-"""A value as text, as SQL. Nothing here pads to a width, and only `as_variable` gives text for a missing value."""
+"""Builds the SQL that shows a value as text. Nothing pads it, and only `as_variable` gives text for a missing one."""
 
 from decimal import Decimal
 
@@ -20,7 +20,7 @@ _NAMES = {"b": MONTHS, "B": MONTHS, "a": WEEKDAYS, "A": WEEKDAYS}
 
 
 def displayed(value: Typed, settings: Settings) -> Sql:
-    """As a report shows it: with edit options and separators, and as asterisks beyond `format.display_width`."""
+    """The text that a report shows: with edit options and separators, and asterisks beyond `display_width`."""
     format = value.format
     if format.temporal:
         return _date_or_blank(value, format.picture) if format.date_order else dates.pictured(value.sql, format.picture)
@@ -33,7 +33,7 @@ def displayed(value: Typed, settings: Settings) -> Sql:
 
 
 def bare(value: Typed) -> Sql:
-    """As FOCUS's extracts hold it: the format's decimals, `.85`, dates as digits. It may be wider than its format."""
+    """The text in FOCUS's extracts: the format's decimals, `.85`, dates as digits. It may be wider than its format."""
     format = value.format
     if format.temporal:
         return dates.pictured(value.sql, format.digits)
@@ -48,7 +48,7 @@ def bare(value: Typed) -> Sql:
 
 
 def portable(value: Typed) -> Sql:
-    """As other programs read it: the format's decimals, `0.85`, dates and date-times in ISO 8601."""
+    """The text that other programs read: the format's decimals, `0.85`, dates and date-times in ISO 8601."""
     format = value.format
     if format.kind is Kind.DATE and format.unit == "month":
         return dates.pictured(value.sql, "%Y-%m")
@@ -63,7 +63,7 @@ def portable(value: Typed) -> Sql:
 
 
 def as_variable(value: Typed) -> Sql:
-    """As Dialogue Manager sees a row's value: dates as digits, date-times in ISO 8601, and a blank if missing."""
+    """The text that Dialogue Manager sees: dates as digits, date-times in ISO 8601, and a blank if missing."""
     match value.format.kind:
         case Kind.TEXT:
             return sql("coalesce(nullif(:text, ''), ' ')", text=trimmed(value))

@@ -21,7 +21,7 @@ class Scope(Protocol):
         """The value of a SET parameter for this request."""
 
     def field(self, node: nodes.Name) -> Typed:
-        """Raises a `FexError` if there is no such field. The tree is copied, never changed."""
+        """The field of that name; a `FexError` if there is none. Its tree is copied, never changed."""
 
     def last(self, node: nodes.Last) -> Typed:
         """The field's value on the previous row."""
@@ -30,4 +30,4 @@ class Scope(Protocol):
         """The rows for IN FILE or DECODE: a synonym's columns, or one text column with each line of a FILEDEF."""
 
     def call(self, node: nodes.Call) -> Typed | None:
-        """A function that is not built in, or None if it knows none of that name. It is asked first."""
+        """Compile a function that is not built in; None if there is none of that name. It is asked first."""

@@ -74,7 +74,7 @@ def _spelling(constant: Sql) -> str:
 
 
 def _search(subject: Sql, pairs: list[tuple[Sql, Sql]]) -> Sql:
-    """Halves the sorted pairs until few enough are left to try one by one."""
+    """SQL that finds the subject's result, by halving the sorted pairs until few are left to try one by one."""
     if len(pairs) <= _LONGEST_LIST:
         template = "list_extract([:results], list_position([:codes], :subject))"
         return sql(template, codes=[pair[0] for pair in pairs], results=[pair[1] for pair in pairs], subject=subject)

@@ -1,4 +1,4 @@
-"""Tells the store what a run does that decides the fate of listeners' files: its readings, loads and failures.
+"""Reports a run's readings, loads and failures to the store, which decides when a listener's files are used up.
 
 The rules are in `store/listenings.py`. A run that has met no listener tells nothing.
 """
@@ -89,7 +89,7 @@ def release_command(run: int) -> str:
 
 class Claims:
     def __init__(self, start: Start, tell: Callable[[Request], None], calls: Callable[[], Collection[str]]) -> None:
-        """`tell` sends a request without waiting. `calls` gives the paths of the asynchronous calls under way."""
+        # `tell` sends a request without waiting. `calls` gives the paths of the asynchronous calls under way.
         self.journal = start.journal
         self.may_hold = start.call.may_hold_files
         """Whether the top run may hold files, as far as this run can have their rows."""
@@ -110,7 +110,7 @@ class Claims:
         self.news += 1
 
     def at_work(self, procedure: str) -> AtWork:
-        """For a listening. Files stay with a procedure beside this one, and with calls that may have their rows."""
+        """The procedures whose files a listening must leave: any beside this one, or whose calls may have the rows."""
         calls = set(self._calls())
         self._listeners.setdefault(procedure, calls)
         busy = (
@@ -226,7 +226,7 @@ class Claims:
         workspace.ask_journal(AboutListeners(said.Discarded([(used.listening, used.file.path) for used in files])))
 
     def finish(self, workspace: "Workspace") -> None:
-        """The top run is about to succeed. Discard the files that it has used up, and say why others stay."""
+        """Discard the files that the top run has used up, and say why others stay. The run is about to succeed."""
         finishing = ask(said.Finish(), said.Finishing, workspace)
         self.discard(finishing.used, workspace)
         doubt = "a load, step or child failed or was left out, and other loads were committed, so no run takes these"

@@ -33,7 +33,7 @@ class ListedFile(Struct, frozen=True, order=True):
 
 
 def arrivals(listener: Listener, workspace: Workspace) -> list[ListedFile]:
-    """In name order. It returns once it has the most files, or none has come for the listener's time-out."""
+    """Wait until the listener has its most files, or none has come for its time-out. Give them in name order."""
     reader = current_reader() or Reader(workspace.attempt)
     claims, attempt = claims_of(workspace), reader.attempt
     watch = _Watch(listener, attempt.path, workspace)
@@ -97,7 +97,7 @@ class _Watch:
         """Files that have changed since they were taken, of which the store is still to be told."""
         self._only: set[str] | None = None
         self._left: dict[str, str] = {}
-        """Why, by name."""
+        """Why each file was not taken, by its name."""
         self._untriggered: dict[str, str] = {}
         """The same, for files that may well have been loaded before."""
         self._digests: dict[Arrival, str] = {}
@@ -108,8 +108,8 @@ class _Watch:
 
     def wait(self) -> list[ListedFile]:
         self._deadline = time.monotonic() + self._timeout
-        if self._look():
-            self._workspace.poll(self._look)
+        if self._poll_once():
+            self._workspace.poll(self._poll_once)
         reasons = self._left if self._taken else self._left | self._untriggered
         left = [f"{name} is left: {why}" for name, why in sorted(reasons.items())[:_NAMES_SHOWN]]
         if not self._taken and self._only is None:
@@ -123,8 +123,8 @@ class _Watch:
         self._only = {os.path.basename(os.fsdecode(file.location)) for file in files}
         return self.wait()
 
-    def _look(self) -> float:
-        """The seconds until the next look; 0 if this was the last."""
+    def _poll_once(self) -> float:
+        """Take the files that are complete. Gives the seconds until the next look; 0 if this was the last."""
         listener, began = self._listener, time.monotonic()
         candidates = self._candidates()
         self._completeness.observe(candidates)
@@ -220,12 +220,12 @@ class _Watch:
 
 
 def _is_triggered(arrival: Arrival) -> bool:
-    """A trigger vouches only for what was written before it."""
+    """Whether a trigger file vouches for it, which it does only for what was written before the trigger."""
     return bool(arrival.trigger) and _changed_at(arrival.path) <= _changed_at(arrival.trigger)
 
 
 def _changed_at(path: str) -> int:
-    """By the file system's clock, which no program can set back."""
+    """The file's change time, which no program can set back; 0 if it is gone."""
     try:
         return os.stat(path).st_ctime_ns
     except FileNotFoundError:

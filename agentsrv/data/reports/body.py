@@ -1,4 +1,4 @@
-"""Walks a report's fetched texts, opening and closing its groups."""
+"""Turns a report's fetched rows into its lines, with each group's headings, subtotals and footings."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -27,7 +27,7 @@ class Body:
     def __init__(
         self, plan: Plan, shown: list[Output], captions: list[BoundCaption], names: list[str], rows: Iterator[Row]
     ) -> None:
-        """`names` are those of the rows' columns: the cells, the keys, `DEPTH`, and then any others."""
+        # `names` are those of the rows' columns: the cells, the keys, `DEPTH`, and then any others.
         self.names = names
         self.captions = captions
         self.first = next(rows, ())
@@ -74,7 +74,7 @@ class Body:
         yield from self._closing(0, previous, number) if previous else self._captions(0, (), above=False, alone=True)
 
     def _closing(self, outermost: int, last: Row, number: int) -> Iterator[Cells | str]:
-        """`number` is that of the line after the `last`."""
+        """The totals and footings of the groups that end. `number` is that of the line after the `last`."""
         for depth in range(self.deepest, outermost - 1, -1):
             if total := self.totals.pop(depth, None):
                 if LABEL in self.names and (label := total[self.names.index(LABEL)]):
@@ -83,7 +83,7 @@ class Body:
             yield from self._captions(depth, last, above=False, alone=number - self.starts[depth] < 2)
 
     def _captions(self, depth: int, row: Row, *, above: bool, alone: bool = False) -> Iterator[str]:
-        """`alone` says that the group has had fewer than two lines."""
+        """The lines of a group's headings or footings. `alone` says that it has had fewer than two lines."""
         for index, caption in enumerate(self.captions):
             if (caption.depth, caption.above) != (depth, above) or (alone and caption.multilines):
                 continue

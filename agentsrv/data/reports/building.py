@@ -59,7 +59,7 @@ def build_report(plan: Plan) -> Report:
 
 
 def _text(field: Field, plan: Plan, *, total: bool = False) -> Sql:
-    """Only a format that somebody chose can be too narrow, and then only for the report's own lines."""
+    """A field's displayed text. Only a format that somebody chose can be too narrow, and never for a total."""
     format = field.format
     if is_amount(format) and (field.inferred or total) and not set(format.options) & set("LN"):
         # The width of a packed number says how it is stored, which the wider one still reads.
@@ -93,7 +93,7 @@ def _subtotal_texts(rows: Rows, cells: dict[str, Output], subtotal: BoundSubtota
 
 
 def _title(output: Output, plan: Plan) -> tuple[str, ...]:
-    """A comma that the author wrote starts a new line."""
+    """The lines of a column's title. A comma that the author wrote starts a new one."""
     if output.title is not None:
         return tuple(plan.context.text(line).strip() for line in output.title.split(","))
     first, *rest = (line.strip() for line in (output.field.title or output.field.name).split(","))

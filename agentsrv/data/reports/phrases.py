@@ -1,4 +1,4 @@
-"""Binds the names in a report's headings and subtotals."""
+"""Resolves the fields and conditions in a report's headings, footings and subtotals."""
 
 from msgspec import Struct
 
@@ -41,7 +41,7 @@ def bind_caption(caption: Caption, plan: Plan) -> BoundCaption:
 
 
 def bind_subtotals(plan: Plan) -> list[BoundSubtotal]:
-    """One for each depth that has totals. A phrase of its own wins over one that is passed on from further in."""
+    """One subtotal for each depth that has any. Its own phrase wins over one passed on from further in."""
     own: dict[int, BoundSubtotal] = {}
     passed_on: dict[int, BoundSubtotal] = {}
     for phrase in plan.request.subtotals:
@@ -87,5 +87,5 @@ def _depth(on: Name | None, plan: Plan) -> int:
 
 
 def _level(plan: Plan) -> Level:
-    """A whole row of the last verb."""
+    """The level that binds names for a whole row of the last verb."""
     return Level(plan, "PRINT" if plan.detail else "SUM", plan.keys, [])

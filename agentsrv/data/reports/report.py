@@ -7,12 +7,12 @@ from msgspec import Struct
 
 class ReportColumn(Struct, frozen=True):
     title: tuple[str, ...]
-    """Line by line."""
+    """The title's lines."""
     across: tuple[str, ...]
     """The ACROSS values that it stands under."""
     numeric: bool
     width: int
-    """That of its longest value."""
+    """The length of its longest value."""
 
 
 class Cells(Struct, frozen=True):

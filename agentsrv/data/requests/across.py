@@ -61,7 +61,7 @@ def _labels(stored: Rows, plan: Plan, cells: int) -> list[tuple[str, ...]]:
 
 
 def _cell(outputs: tuple[Output, ...], number: int, rows: Rows) -> Sql:
-    """`Cn`, as a number. How many columns there are depends on the data, so one that is not there is missing."""
+    """The value of `Cn`, as a number. The columns depend on the data, so one that is not there is missing."""
     present = [output for output in outputs if output.field.column in rows.columns]
     try:
         field = numbered_output(present, number, None).field

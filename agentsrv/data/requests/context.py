@@ -1,4 +1,4 @@
-"""What one request carries through all its passes."""
+"""A request's shared state: its workspace, settings, outside text and temporary tables."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress

@@ -38,7 +38,7 @@ def function_named(name: str, state: AgentState) -> tuple[DefineFunction, Holes]
 def joins_of(
     file: str | None, state: AgentState, name_of: Callable[[Value], str] = safe_path
 ) -> Iterator[tuple[Join, Holes]]:
-    """Those of one host file, or all of them, oldest first. `name_of` checks each joined file's name."""
+    """The JOINs of one host file, or all of them, oldest first. `name_of` checks each joined file's name."""
     for value in state.joins.values():
         text, holes = punched(value)
         join = parse_join(text)
@@ -94,7 +94,7 @@ def _clear_defines(key: str, state: AgentState) -> None:
 
 
 def _saved(texts: tuple[Value, ...]) -> tuple[Value, ...]:
-    """Those up to and including the last SAVE."""
+    """The commands up to and including the last SAVE."""
     for position in range(len(texts), 0, -1):
         value = texts[position - 1]
         if not _is_join(value) and getattr(parse_define(punched(value)[0]), "mode", "") == "SAVE":
@@ -114,6 +114,6 @@ def _is_join(value: Value) -> bool:
 
 
 def punched(value: Value) -> tuple[str, Holes]:
-    """A stored command as it is parsed."""
+    """Split a stored command into the text to parse and the outside text of its holes."""
     holes: list[Piece] = []
     return punch(value, holes), holes

@@ -1,4 +1,4 @@
-"""Adds derived columns to rows, each in a step after those that it is worked out from."""
+"""Adds DEFINE and COMPUTE columns to a query, each in a step after the columns that it depends on."""
 
 from collections.abc import Iterable
 

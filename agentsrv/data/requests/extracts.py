@@ -34,7 +34,7 @@ def extract(lines: Lines, destination: Destination, context: Context) -> Relatio
 def relation_of(
     lines: Lines, outputs: list[Output], naming: str, destination: Destination, context: Context
 ) -> Relation:
-    """`naming` is OFF, ON or MIXED, as for ASNAMES."""
+    """The outputs as named columns, with their query. `naming` is OFF, ON or MIXED, as for ASNAMES."""
     all_missing = context.setting("HOLDMISS") == "ON"
     titled = _for_format("HOLDATTR", destination, context) != "OFF"
     columns, values = [], {}
@@ -57,7 +57,7 @@ def held_name(output: Output, naming: str, context: Context) -> str:
 
 
 def _for_format(setting: str, destination: Destination, context: Context) -> str:
-    """The value FOCUS means ON for a FOCUS file, and OFF for any other."""
+    """A setting's value for this destination: FOCUS means ON for a FOCUS file, and OFF for any other."""
     value = context.setting(setting)
     if value != "FOCUS":
         return value

@@ -47,7 +47,7 @@ def exact_field(name: str, fields: Sequence[Field]) -> Field | None:
 
 
 def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Field:
-    """With `truncated`, the start of only one name will do."""
+    """Find the named field, or fail with a hint. With `truncated`, the start of only one name will do."""
     if found := exact_field(node.name, fields):
         return found
     wanted, candidates = _qualified(node.name, fields)
@@ -65,7 +65,7 @@ def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Fi
 
 
 def no_field(name: str, fields: Iterable[Field]) -> str:
-    """It names the files, since a name may have led to another than was meant."""
+    """The message for an unknown field. It names the files, since a name may have led to the wrong one."""
     sources = " or ".join(dict.fromkeys(field.source for field in fields if field.source))
     return f"there is no field {name} in {sources}" if sources else f"there is no field {name}"
 

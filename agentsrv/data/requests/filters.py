@@ -13,12 +13,12 @@ from fexlang.values import Value
 
 
 def filters_of(file: str, state: AgentState) -> list[Filter]:
-    """Those of one file, or of all for `*`."""
+    """The filters of one file, or of all files for `*`."""
     return [each for each in state.filters.values() if file == "*" or each.file == file_key(file)]
 
 
 def active_tests(file: str, state: AgentState) -> Iterator[tuple[str, Test, Holes]]:
-    """Each with its filter's name."""
+    """The tests of the file's filters that are on, each with its filter's name and holes."""
     for each in filters_of(file, state):
         if each.on:
             text, holes = punched(each.command)

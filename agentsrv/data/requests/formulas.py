@@ -49,7 +49,7 @@ class Formulas:
         self._compiled: dict[str, tuple[Sql, set[str]]] = {}
 
     def fields(self, before: int | None = None) -> list[Field]:
-        """Latest first, since a name that is assigned again means the newer value."""
+        """The assigned fields, latest first, since a name that is assigned again means the newer value."""
         return [formula.field for formula in self.formulas.values()][:before][::-1]
 
     def declare(
@@ -69,7 +69,7 @@ class Formulas:
         return field
 
     def add(self, field: Field, value: Sql) -> Field:
-        """A column that no assignment spells out, such as a percentage."""
+        """Add a derived column that no assignment spells out, such as a percentage."""
         self._compiled[field.column] = value, columns_in(value)
         return field
 
@@ -147,7 +147,7 @@ class FormulaScope(BaseScope):
         return self.resolve(node).typed
 
     def last(self, node: nodes.Last) -> Typed:
-        """A field that is assigned more than once ends each row with its last value, perhaps from further down."""
+        """`LAST field`. A field that is assigned more than once ends a row with its last value, even a later one."""
         assigned = self._is_own(node.name) or exact_field(node.name, self.visible) or not self.operands.knows(node.name)
         final = exact_field(node.name, self.formulas.fields()) if assigned else None
         if final and self._is_own(node.name) and self.own and final.format != self.own.format:
@@ -159,7 +159,7 @@ class FormulaScope(BaseScope):
 
 
 def _with_typed_literals(condition: nodes.Expression, scope: FormulaScope) -> nodes.Expression:
-    """An IF phrase's bare literals are numbers if its field is one."""
+    """Turn an IF phrase's bare literals into numbers, if its field is numeric."""
     subject = next(node for node in nodes.walk(condition) if isinstance(node, nodes.Name))
     if not scope.resolve(subject).format.numeric:
         return condition

@@ -48,7 +48,7 @@ class Link:
             raise FexError(Code.JOIN_KEY_UNUSABLE, message)
 
     def attach(self, hosts: Rows, needed: set[str], *, optional: bool) -> Rows:
-        """The hosts have the columns that the link needs of them. If `optional`, those with no child stay."""
+        """Join the children to hosts that have the link's columns. If `optional`, hosts with no child stay."""
         join, child = self.join, self.child
         children = derive(scan(child, needed, numbered=True, joined=True), self.child_columns, self.structure.formulas)
         if not join.multiple and join.conditions is None:

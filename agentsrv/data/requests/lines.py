@@ -1,4 +1,4 @@
-"""Makes a plan's lines: reads, summarises, ranks, computes, tests and sorts."""
+"""Builds the query for a plan's lines: reads, summarises, ranks, computes, tests, sorts and totals."""
 
 from functools import reduce
 
@@ -16,7 +16,7 @@ from agentsrv.data.requests.widening import resized
 
 
 def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
-    """With `numbered` the rows have an order even where they would stay in it by themselves."""
+    """Build the query. With `numbered` the rows have an order even where they would stay in it by themselves."""
     tests = plan.grouped_tests + plan.total_tests
     wanted = {output.field.column for output in plan.outputs} | {key.field.column for key in plan.keys} | plan.extras
     wanted = plan.row_formulas.closure(wanted) - plan.row_formulas.formulas.keys()
@@ -44,7 +44,7 @@ def make_lines(plan: Plan, *, numbered: bool = False) -> Lines:
 
 
 def _needs_read_order(plan: Plan, needed: set[str]) -> bool:
-    """Numbering the records can double the cost of a request, so it is done only where the result depends on it."""
+    """Whether the result depends on the records' order. Numbering them can double the cost of a request."""
     if any(measure.function in ORDERED_FUNCTIONS for measure in plan.measures) or any(key.run for key in plan.keys):
         return True
     ties_differ = plan.keys and not plan.read.keys() <= {key.field.column for key in plan.keys}
@@ -53,7 +53,7 @@ def _needs_read_order(plan: Plan, needed: set[str]) -> bool:
 
 
 def _counted(rows: Rows, plan: Plan, needed: set[str]) -> tuple[Rows, int | None]:
-    """Where lines and records differ in number, the lines are stored, so that the count needs no second reading."""
+    """Count the records if lines differ from them in number. The lines are then stored, to be read only once."""
     drops_lines = plan.grouped_tests or plan.total_tests or any(key.sort.limit is not None for key in plan.keys)
     if plan.detail and not drops_lines and not plan.across:
         return rows, None
@@ -76,7 +76,7 @@ def _ranked(rows: Rows, keys: list[Key], plan: Plan, *, by_total: bool = False) 
 
 
 def _with_prefixed_ranks(rows: Rows, keys: list[Key], plan: Plan) -> Rows:
-    """RNK. ranks the lines of a group; where each group is one line, the groups within the group around them."""
+    """Add the RNK. columns. They rank a group's lines or, if each group is one line, the groups in the next one out."""
     partition = grouping_of((keys if plan.detail else keys[:-1]) + plan.across)
     ranks = {
         name: window(sql("dense_rank()"), partition, [Ordering(field.column, missing_first=True)])

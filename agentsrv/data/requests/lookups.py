@@ -29,7 +29,7 @@ _LINE = Column("LINE", parse_format("STRING"))
 
 
 def source_of(file: FileName, workspace: Workspace) -> Source:
-    """The one place where a request's names become sources."""
+    """Open the source for a file's name. This is the one place where a request's names become sources."""
     try:
         if file.connection:
             return open_table(file.name, file.connection, workspace)
@@ -40,7 +40,7 @@ def source_of(file: FileName, workspace: Workspace) -> Source:
 
 
 def values_in(name: str, offset: int, workspace: Workspace) -> Relation:
-    """The lines of a FILEDEF or a SAVE file, unless a HOLD has that name; otherwise a synonym's columns."""
+    """Read a list of values: a FILEDEF's or SAVE file's lines, unless a HOLD has that name; else a synonym's rows."""
     hold = workspace.state.holds.get(name.upper())
     filedef = workspace.state.filedefs.get(name.upper(), hold)
     if filedef is None or (hold and hold.master):
@@ -86,7 +86,7 @@ def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
 
 
 def _name(node: nodes.Expression, scope: Scope) -> nodes.Name:
-    """Quoted or not; `app/file` has been parsed as a division."""
+    """Read an argument as a name, quoted or not. `app/file` has been parsed as a division."""
     match node:
         case nodes.Name():
             return node

@@ -108,7 +108,7 @@ def _shared_key(one: Field, other: Field, offset: int) -> Field:
 
 
 def _numbered(side: _Side, keys: list[Field], place: str) -> Rows:
-    """With the shared keys in their common formats, and each line's place among those of its key."""
+    """Add the shared keys in their common formats, and each line's place among those of its key."""
     values = {f"{place}_{key.column}": widened(own, key.format) for key, own in zip(keys, side.keys, strict=False)}
     number = row_number([own.column for own in side.keys[: len(keys)]], side.rows.order)
     return side.rows.adding({**values, place: sql("1") if side.repeats(keys) else number})

@@ -1,4 +1,4 @@
-"""What a name means on a line: a sort key, a record's field, or an aggregate, as its prefixes and its verb say."""
+"""Binds a name in a verb or a COMPUTE to a sort key, a record's field or an aggregate, as its prefixes say."""
 
 import re
 from collections.abc import Sequence
@@ -30,10 +30,10 @@ _DIGITS_FOR_SUMS = 9
 
 
 class Level:
-    """The lines of one verb."""
+    """Binds the names in the lines of one verb."""
 
     def __init__(self, plan: Plan, word: str, by: list[Key], across: list[Key], *, sees_cells: bool = False) -> None:
-        """With `sees_cells` it comes after ACROSS, and `Cn` counts the columns that that has made."""
+        # With `sees_cells` it comes after ACROSS, and `Cn` counts the columns that ACROSS has made.
         self.sees_cells = sees_cells
         self.plan = plan
         self.word = word
@@ -119,7 +119,7 @@ class Level:
         return self.plan.formulas.add(field, convert(value, format, self.plan.context.setting, node.offset).sql)
 
     def _of_record(self, function: str, field: Field, node: Name) -> Field:
-        """Under PRINT, a prefix applies to the line's one record."""
+        """Apply a prefix under PRINT, where it covers the line's one record."""
         if function == "CNT":
             value = sql("CAST(:value IS NOT NULL AS BIGINT)", value=field.typed.sql)
             return self.plan.formulas.add(self._count(field), value)
@@ -180,7 +180,7 @@ class Level:
 
 
 def numbered_output(outputs: Sequence[Output], number: int, offset: int | None) -> Output:
-    """What `Cn` stands for."""
+    """The output that `Cn` stands for."""
     values = [output for output in outputs if output.role in (Role.VALUE, Role.HIDDEN_VALUE, Role.OPERAND)]
     if not 1 <= number <= len(values):
         raise FexError(Code.NAME_NOT_FOUND, f"there is no column C{number} before this COMPUTE", offset=offset)
@@ -194,7 +194,7 @@ def _require_number(field: Field, node: Name) -> None:
 
 
 def _for_fractions(format: Format) -> Format:
-    """A mean must not lose its fraction because today's values happen to have none."""
+    """Give an inferred format decimals: a mean must not lose its fraction because today's values have none."""
     if not format.inferred:
         return format
     decimals = max(format.decimals, 2)

@@ -11,7 +11,7 @@ from agentsrv.data.requests.structure import Segment, Structure
 
 class Paths:
     def __init__(self, structure: Structure, parents: dict[Segment, Segment]) -> None:
-        """`parents` lists children before their parents."""
+        # `parents` lists children before their parents.
         self.structure = structure
         self.parents = parents
         self.multiples = [segment for segment in reversed(parents) if segment.multiple]

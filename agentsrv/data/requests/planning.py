@@ -54,7 +54,7 @@ class _Planner:
         keys: list[Key] = []
         levels = []
         for verb in self.verbs:
-            keys = self._extended(keys, verb)
+            keys = self._grouping_keys(keys, verb)
             levels.append(Level(plan, verb.word, keys, plan.across if verb is self.verbs[-1] else []))
         last = levels[-1]
         whole_row = Level(plan, "COUNT" if last.word == "COUNT" else "SUM", keys, []) if plan.across else last
@@ -69,7 +69,7 @@ class _Planner:
         self._add_tests(last)
         return plan
 
-    def _extended(self, keys: list[Key], verb: Verb) -> list[Key]:
+    def _grouping_keys(self, keys: list[Key], verb: Verb) -> list[Key]:
         """A verb's grouping keys, which start with those of the verb before."""
         sorts = [sort for sort in verb.by if not sort.total]
         names = [self.records.field(sort.item).column for sort in sorts]
@@ -101,7 +101,7 @@ class _Planner:
         return Key(sort, field, worked_out, fresh_name("run") if presorted else "", _rank_for(sort))
 
     def _declare_computes(self, levels: list[Level], whole_row: Level, after_across: Level) -> None:
-        """All are declared before any is compiled, since LAST and BY TOTAL may name a later one."""
+        """Declare every COMPUTE before any is compiled, since LAST and BY TOTAL may name a later one."""
         formulas = self.plan.formulas
         for assignment, origin in self.records.main.master_computes():
             formulas.declare(assignment, origin, levels[-1])
@@ -183,7 +183,7 @@ class _Planner:
         return [level.output_of(self.records.shared(field, item.offset), node) for field in self._every_field(node)]
 
     def _every_field(self, node: Name) -> list[Field]:
-        """For `*`, `file.*` and `SEG.field`."""
+        """The fields that `*`, `file.*` or `SEG.field` stands for."""
         structure = self.records.main
         if node.name == "*":
             path = structure.leftmost_path()
@@ -235,7 +235,7 @@ class _Planner:
 
 
 def _distinct_as_keys(verb: Verb) -> Verb:
-    """PRINT DST.f sorts and groups by f."""
+    """Rewrite PRINT DST.f as a verb that sorts and groups by f."""
     if verb.word != "PRINT" or not verb.items or not all(item.name.upper().startswith("DST.") for item in verb.items):
         return verb
     keys = (Sort(structs.replace(item, name=item.name[4:]), offset=item.offset) for item in verb.items)

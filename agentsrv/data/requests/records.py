@@ -60,7 +60,7 @@ class Records:
         numbered: bool,
         detail: bool,
     ) -> tuple[Rows, Repeats]:
-        """With `numbered` the rows have an order; otherwise `detail` rows get one only if they may have lost it."""
+        """Read the records. They get an order if `numbered`, or if they are `detail` rows that may have lost it."""
         shared = [self._shared[name] for name in sorted(wanted)]
         retrievals = [
             Retrieval(structure, selection, [fields[index].column for fields in shared])

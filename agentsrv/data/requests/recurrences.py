@@ -61,7 +61,7 @@ class _Accumulation:
         return rows.adding({self.field.column: window(sql("first_value(:term)", term=column(terms)), runs, rows.order)})
 
     def _split(self, node: nodes.Expression | None) -> tuple[Sql, Sql]:
-        """1 where it starts afresh, else 0; and the term."""
+        """Split a formula into a flag, which is 1 where it starts afresh and else 0, and its term."""
         if node is None or self._is_previous(node):
             return literal(0), default_value(self.field.format)
         match node:
@@ -102,7 +102,7 @@ class _Accumulation:
 
 
 def _adds_exactly(addend: Format, total: Format) -> bool:
-    """Otherwise each row's sum is cut or rounded before the next is added."""
+    """Whether the total holds the addend exactly. If not, each row's sum is cut or rounded before the next."""
     if not addend.numeric or not total.numeric or total.date_order:
         return False
     if total.kind is Kind.FLOAT or addend.kind is Kind.INTEGER:

@@ -20,7 +20,7 @@ from fexlang.synonyms.listeners import is_listener
 
 
 class Retrieval:
-    """Only the files and the virtual fields that the `wanted` columns or the tests need are touched."""
+    """Reads a file's records, touching only the files and virtual fields that `wanted` or the tests need."""
 
     def __init__(self, structure: Structure, selection: Selection, wanted: Iterable[str]) -> None:
         self.structure = structure
@@ -31,7 +31,7 @@ class Retrieval:
         tests = [self.formulas.condition(test, structure.real, origin) for test in selection.tests]
         tests += structure.filters
         self.outer_tests: Sequence[Sql] = ()
-        """Those that the caller applies itself, over the host's fields by their own names."""
+        """The tests that the caller applies itself, over the host's fields by their own names."""
         self.joined_later = False
         """Whether the caller joins the records to others."""
         self.wanted = set(wanted)
@@ -68,7 +68,7 @@ class Retrieval:
         return record if len(record) <= len(self.multiples) else ()
 
     def read(self, *, numbered: bool, detail: bool, keys: Iterable[str] = ()) -> Rows:
-        """`keys` are the columns that the records will be grouped by."""
+        """Build the query for the selected records. `keys` are the columns that they will be grouped by."""
         keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
         rows = self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         forks = self.paths.forks()
@@ -81,17 +81,17 @@ class Retrieval:
             rows = derive(rows, link.columns - link.child_columns, self.formulas)
             rows = link.attach(rows, self.needed, optional=optional)
             attached.add(link.child)
-            return self._settle(rows, attached) if link.child in apart else rows
+            return self._test_and_derive(rows, attached) if link.child in apart else rows
 
         for segment, link in reversed(self.links.items()):
             if not keeps_children:
                 # A host's DEFINEs see each host once, so they are worked out before its children repeat it.
-                rows = self._settle(rows, attached) if segment.multiple else self._test(rows, attached)
+                rows = self._test_and_derive(rows, attached) if segment.multiple else self._test(rows, attached)
             if segment in apart[1:]:
                 rows = self.paths.paired(rows, segment, partial(attach, link=link))
             else:
                 rows = attach(rows, link)
-        rows = self._settle(rows, attached)
+        rows = self._test_and_derive(rows, attached)
         required = [fork for fork in any_path if not all(segment.outer for segment in fork)]
         rows = rows.where([joined(exp.Or, [segment.is_found for segment in fork]) for fork in required])
         for fork in forks if detail else ():
@@ -103,7 +103,7 @@ class Retrieval:
         return self._first(in_order, self.selection.record_limit).ordered(rows.order)
 
     def _first(self, rows: Rows, limit: int) -> Rows:
-        """A listener's files are not used up if this leaves rows out."""
+        """Take the first rows. If that leaves any out, a listener's files are not used up."""
         if is_listener(self.structure.host.source.synonym):
             (count,) = self.structure.context.summary(rows.first(limit + 1), [sql("count(*)")])
             if count > limit:
@@ -146,7 +146,7 @@ class Retrieval:
         return rows.adding({host.number: column(POSITION)}).ordered([Ordering(host.number)])
 
     def _tell_source(self, read_limit: int | None, *, test: bool) -> None:
-        """A database can then send fewer rows."""
+        """Tell the host's source of the tests and the limit, so that a database can send fewer rows."""
         host = self.structure.host
         if read_limit is not None or not test:
             host.source.expect((), {}, read_limit)
@@ -157,7 +157,7 @@ class Retrieval:
             tests = [test for test, _ in self.tests if columns_in(test) <= indexes.keys()]
             host.source.expect(tests, indexes, None if self.tests or self.links else self.selection.record_limit)
 
-    def _settle(self, rows: Rows, attached: set[Segment]) -> Rows:
+    def _test_and_derive(self, rows: Rows, attached: set[Segment]) -> Rows:
         """Test the real fields, work out the virtual ones, and test those."""
         derived = filter(self.formulas.derives, self.needed - rows.columns)
         is_whole = len(attached) > len(self.links)
@@ -175,7 +175,7 @@ class Retrieval:
         return rows.where(ready)
 
     def _for_short_paths(self, test: Sql, segments: set[Segment]) -> Sql:
-        """What becomes of a host that has no child to test."""
+        """Extend a test to decide on a host that has no child to test, as SET SHORTPATH and SET ALL say."""
         if self.setting("SHORTPATH") == "SQL":
             return test
         template = "NOT :found OR :test" if self.setting("ALL") == "PASS" else ":found AND :test"
@@ -185,7 +185,7 @@ class Retrieval:
         return test
 
     def _matched_on_any(self, forks: list[list[Segment]]) -> list[list[Segment]]:
-        """Under MULTIPATH = SIMPLE a host needs a child on one of its paths, not on each."""
+        """The forks where a host needs a child on only one path, not on each: all, under MULTIPATH = SIMPLE."""
         if self.setting("MULTIPATH") != "SIMPLE":
             return []
         tested = self.paths.above(set().union(*(segments for _, segments in self.tests)))

@@ -1,4 +1,4 @@
-"""What every expression of a request can reach besides fields: other files, and the functions of DEFINE FUNCTION."""
+"""Gives expressions access to other files (IN FILE, DECODE, DB_LOOKUP), and inlines calls of DEFINE FUNCTIONs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

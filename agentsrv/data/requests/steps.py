@@ -1,4 +1,4 @@
-"""A query under construction: a chain of named steps, each of which selects from those before it.
+"""Builds a SELECT as a chain of CTEs, called steps, each of which selects from those before it.
 
 Named steps keep the tree shallow however long the chain, and one that is used twice is read only once.
 """
@@ -116,12 +116,12 @@ def fresh_name(stem: str) -> str:
 
 
 def column(name: str) -> exp.Column:
-    """One of our own naming, which needs no quotes."""
+    """A column that we have named ourselves, so that it needs no quotes."""
     return exp.Column(this=name)
 
 
 def columns(names: Iterable[str]) -> dict[str, Sql]:
-    """For a step that passes these columns on as they are."""
+    """Select these columns as they are."""
     return {name: column(name) for name in names}
 
 

@@ -1,4 +1,4 @@
-"""A file as a request sees it: with the files joined to it, and its virtual fields."""
+"""Opens a request's host file and the files joined to it, and declares their real and virtual fields."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -75,7 +75,7 @@ class Structure:
         joins: Sequence[tuple[Join, Origin]] | None = None,
         reader: Callable[[Source], Source] | None = None,
     ) -> None:
-        """`reader` gives the source to read in place of the host's own."""
+        # `reader` gives the source to read in place of the host's own.
         self.context = context
         self.name = context.path(file.name)
         self.formulas = Formulas(context)
@@ -111,7 +111,7 @@ class Structure:
             self.formulas.condition(test, self.real, Origin(holes, f"the filter {name}"))
             for name, test, holes in active_tests(self.name, context.workspace.state)
         ]
-        """Those of SET FILTER. No DEFINE FILE can change what they mean."""
+        """The tests of the filters that are on. No DEFINE FILE can change what they mean."""
         if self.filters and joins and context.setting("KEEPFILTERS") != "ON":
             message = f"{self.name} has a JOIN and a filter that is on; turn that off, or SET KEEPFILTERS = ON"
             raise FexError(Code.NOT_SUPPORTED, message)
@@ -127,7 +127,7 @@ class Structure:
 
     @cached_property
     def fields(self) -> list[Field]:
-        """In the order in which a name is looked for."""
+        """All the fields, in the order in which a name is looked for."""
         return [*self.formulas.fields(), *self.real.fields]
 
     def field(self, node: Name) -> Field:
@@ -144,7 +144,7 @@ class Structure:
         return found
 
     def leftmost_path(self) -> list[Segment]:
-        """What `*` covers: the unique joins, and the multiple ones that each hang from the one before."""
+        """The segments that `*` covers: unique joins, and multiple ones that each hang from the one before."""
         path, lowest = [self.host], [self.host]
         for segment in self.segments[1:]:
             keys = segment.join.host_keys if segment.join else ()
@@ -160,7 +160,7 @@ class Structure:
         return [_assignment(field) for field in (*virtual_fields, *self._cluster_fields()) if field.kind == "COMPUTE"]
 
     def _cluster_fields(self) -> list[VirtualField]:
-        """Those that a cluster adds to its files. Unlike a file's own, they may use the fields of any."""
+        """The virtual fields that a cluster adds. Unlike a file's own, they may use the fields of any file."""
         clusters = filter(None, (segment.source.cluster for segment in self.segments))
         parts = (part for cluster in clusters for part in cluster.segments if part.attribute("CRFILE"))
         return [field for part in parts for field in part.virtual_fields]

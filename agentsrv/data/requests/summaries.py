@@ -104,7 +104,7 @@ def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan:
 
 
 def _exact_mean(value: Sql, distinct: str, format: Format) -> Sql:
-    """In whole units of the last decimal, since a DOUBLE cannot tell a half from its neighbours in a large number."""
+    """A mean in whole units of the last decimal: in a large number, a DOUBLE cannot tell a half from its neighbours."""
     total, count = f"sum({distinct}:value)", f"nullif(count({distinct}:value), 0)"
     if format.kind is Kind.INTEGER:
         return cast(sql(f"divide({total}, {count})", value=value), format)

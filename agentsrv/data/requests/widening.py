@@ -26,7 +26,7 @@ def resized(format: Format, width: int, decimals: int | None = None) -> Format:
 
 
 def shared_format(left: Field, right: Field, code: Code, offset: int) -> Format:
-    """One that holds the values of both."""
+    """A format that holds the values of both fields. Fails if they are of unlike kinds."""
     one, other = left.format, right.format
     alike = one.kind is other.kind or (one.numeric and other.numeric)
     # In a file with no Master, a column of codes is numeric only until the first code with a letter in it.

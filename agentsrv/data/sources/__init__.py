@@ -1,1 +1,1 @@
-"""Finds and opens the source that a name stands for."""
+"""Sources: what a request reads."""

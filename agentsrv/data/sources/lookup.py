@@ -1,4 +1,4 @@
-"""Finds the source that a name stands for."""
+"""Finds and opens the source that a name stands for."""
 
 import os
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ class Found(Struct, frozen=True):
 
 
 def open_source(name: str, workspace: Workspace) -> Source:
-    """A HOLD file, else a Master File's source, else a FILEDEF or a file with no Master. Fails with FOC205."""
+    """Open a HOLD file, else a Master File's source, else a FILEDEF or a file with no Master. Fails with FOC205."""
     if is_prepared(name, workspace):
         return _prepared(hold_key(name), workspace)
     found = find(name, workspace)
@@ -80,7 +80,7 @@ def open_source(name: str, workspace: Workspace) -> Source:
 
 
 def _prepared(name: str, workspace: Workspace) -> Source:
-    """Each request that reads the name runs its query afresh."""
+    """Open the rows of a prepared query. Each request that reads the name runs it afresh."""
     reading = workspace.reading
 
     def rows() -> Hold:
@@ -142,7 +142,7 @@ def is_prepared(name: str, workspace: Workspace) -> bool:
 
 
 def open_file(path: str, workspace: Workspace, choices: Choices = Choices()) -> Source:  # noqa: B008
-    """A file with no Master."""
+    """Open a file that has no Master."""
     shown = workspace.project.relative(path)
     with _blamed(shown, ""):
         file = InputFile(_version(path, workspace), shown)
@@ -235,7 +235,7 @@ def _version(path: str, workspace: Workspace) -> Version:
 
 @contextmanager
 def _blamed(shown: str, master: str) -> Iterator[None]:
-    """Readers know a line at most. Here a fault gets the name of the data file, or of the Master if that is wrong."""
+    """Give a fault the name of the data file, or of the Master if that is wrong. Readers know a line at most."""
     try:
         yield
     except OSError as error:

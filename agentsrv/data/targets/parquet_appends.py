@@ -25,7 +25,7 @@ _WHOLE_ROW = "row(*COLUMNS(*))"
 
 
 def append_parquet(relation: Relation, writer: Parquet, path: str, workspace: Workspace) -> int:
-    """The number of rows added."""
+    """Append the rows, and return their number."""
     refuse_rows_as_code(path, workspace)
     added = str(workspace.journal_file(".parquet"))
     count = writer.write(relation, added, workspace)

@@ -35,7 +35,7 @@ class Placement(Struct, frozen=True):
 
 
 def place(destination: Destination, workspace: Workspace, ending: str) -> Placement:
-    """DATASET comes first, then a FILEDEF of the name, then its application or APP HOLD, then the work folder."""
+    """Choose the file: DATASET, else a FILEDEF of the name, else its application or APP HOLD, else a work file."""
     placement = _place(destination, workspace, ending)
     if destination.verb == "HOLD" and not placement.temporary:
         # Now, so that a refusal leaves no data without its synonym.
@@ -109,7 +109,7 @@ def filled(placement: Placement, workspace: Workspace, header: str = "", line_en
 
 
 def refuse_rows_as_code(path: str, workspace: Workspace) -> None:
-    """Rows are outside text, and a file keeps no marks."""
+    """Refuse to write rows to a file of code: they are outside text, and a file keeps no marks."""
     if (is_code(path) or is_code(followed(path))) and workspace.setting("ROWS_AS_CODE") != "TRUSTED":
         message = f"rows are data, and would be code in {workspace.project.relative(path)}"
         raise FexError(Code.OUTSIDE_TEXT_REFUSED, f"{message}; use -READFILE and -WRITE, or SET ROWS_AS_CODE = TRUSTED")
@@ -145,7 +145,7 @@ def hand_over(
 def keep_synonym(
     placement: Placement, synonym: Synonym, workspace: Workspace, marked_name: Value, *, fixed: bool
 ) -> None:
-    """A `fixed` synonym means this very file, whatever FILEDEF its name has."""
+    """Record a file's synonym, and write any Master File. A `fixed` one means this file, whatever the FILEDEF."""
     path, stem = workspace.project.relative(placement.path), placement.name.rpartition("/")[2]
     segment = structs.replace(synonym.segments[0], name=stem.upper())
     synonym = structs.replace(synonym, label=stem.upper(), segments=(segment,), dataset=path)
@@ -181,5 +181,5 @@ def _check_synonym_files(marked_name: Value, folder: str, stem: str, workspace: 
 
 
 def _file(folder: str, name: str) -> str:
-    """Names ignore case, so a file that exists in any spelling is the one meant."""
+    """The path for a name in a folder. Names ignore case, so a file that exists in any spelling is the one meant."""
     return file_in(folder, name) or f"{folder}/{name.lower()}"

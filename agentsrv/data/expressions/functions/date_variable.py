@@ -7,7 +7,7 @@ from fexlang.pictures import DIRECTIVE, width_of
 
 
 def format_moment(moment: datetime, usage: str) -> str | None:
-    """None if `usage` is no date or date-time format."""
+    """Show a moment in a format; None if `usage` is no date or date-time format."""
     format = find_format(usage)
     if format is None or not format.picture:
         return None

@@ -1,4 +1,4 @@
-"""Functions of text that are told each length. In their templates, text is cut or padded to it."""
+"""Functions of text that take each text's length as an argument. Their templates get it cut or padded to that."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ _MISFIT = """
 
 
 def _unpadded(template: str) -> Callable[[Call], Typed]:
-    """For a function to which trailing blanks make no difference, and whose result is no longer than its text."""
+    """Make a function that ignores trailing blanks, and whose result is no longer than its text."""
     return lambda call: call.text(
         template, call.most("length"), text=call.sql("left(:text, :length)", text=call.values["text"].sql)
     )

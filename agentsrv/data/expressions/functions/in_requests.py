@@ -36,7 +36,7 @@ SEE_MISSING = ("COALESCE", "NULLIF")
 
 
 def compile_call(node: nodes.Call, scope: Scope, compile: Compile, target: Target) -> Typed:
-    """`target` is the field being assigned, which an output argument may name."""
+    """Check a call's arguments, and compile it. `target` is the field being assigned, which an output may name."""
     signature = require_signature(node.name, node.offset)
     signature.require_in_requests(node.offset)
     call = Call(signature, scope.workspace, scope.setting, node.offset)
@@ -52,7 +52,7 @@ def compile_call(node: nodes.Call, scope: Scope, compile: Compile, target: Targe
             value = value if node.name in SEE_MISSING else present(value)
             given.append(_checked(call, parameter, value, argument.offset))
         call.give(parameter, given[-1])
-    return call.fitted(_worked_out(call, given)) if node.name in environment.FUNCTIONS else call.result()
+    return call.fitted(_python_result(call, given)) if node.name in environment.FUNCTIONS else call.result()
 
 
 def _format_of_field(node: nodes.Name, scope: Scope, target: Target) -> Format:
@@ -109,7 +109,7 @@ def _number(parameter: Parameter, value: Typed, offset: int) -> Typed:
     return Typed(sql("least(greatest(:length, 0), :most)", length=whole(value), most=MAXIMUM_TEXT_WIDTH), INTEGER)
 
 
-def _worked_out(call: Call, given: list[Given]) -> Typed:
+def _python_result(call: Call, given: list[Given]) -> Typed:
     """The result of a function that is written in Python. It is the same for every row."""
     texts = [each.constant if isinstance(each, Typed) else getattr(each, "spelling", each) for each in given]
     known = [text for text in texts if isinstance(text, str)]

@@ -30,7 +30,7 @@ def call_function(name: str, arguments: Sequence[str], workspace: Workspace, off
     if function := environment.FUNCTIONS.get(signature.name):
         given = read_arguments(signature, arguments, workspace.setting, offset)
         output = given[-1] if given and isinstance(given[-1], Format) else None
-        return _spelled(function(workspace, *given), output, workspace)
+        return _as_variable(function(workspace, *given), output, workspace)
     if FAMILY_OF[signature.name] == "environment":
         raise FexError(Code.NOT_SUPPORTED, f"{signature.name} cannot be used here", offset=offset)
     settings = _settings(workspace, arguments, offset) if FAMILY_OF[signature.name] in _FOLLOW_SETTINGS else ()
@@ -72,7 +72,7 @@ def _through_sql(
     counted = signature.name == "DATECVT" or (FAMILY_OF[signature.name] == "dates" and is_count(texts[0]))
     if isinstance(result, date) and format.kind is Kind.DATE and counted:
         return str(_count(result, format.unit))
-    return _spelled(result, format, workspace)
+    return _as_variable(result, format, workspace)
 
 
 def _count(day: date, unit: str) -> int:
@@ -80,7 +80,7 @@ def _count(day: date, unit: str) -> int:
     return {"day": (day - BASE_DATE).days, "month": months, "quarter": (months + 2) // 3}[unit]
 
 
-def _spelled(result: Plain | Decimal | None, format: Format | None, workspace: Workspace) -> str | float:
+def _as_variable(result: Plain | Decimal | None, format: Format | None, workspace: Workspace) -> str | float:
     if result is None:
         return " "
     if isinstance(result, datetime):

@@ -1,4 +1,4 @@
-"""Runs a function's SQL on single values. The SQL is made once for each shape of call."""
+"""Runs a function's SQL on single values, for Dialogue Manager. The SQL is made once for each shape of call."""
 
 from datetime import date, datetime
 from decimal import Decimal

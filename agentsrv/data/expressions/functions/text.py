@@ -34,7 +34,7 @@ def without_repeats(side: str, text: str, part: str) -> str:
 
 
 def _in_same_format(template: str) -> Callable[[Call], Typed]:
-    """For a function to which trailing blanks make no difference."""
+    """Make a function that ignores trailing blanks, and whose result has its text's format."""
     return lambda call: Typed(call.sql(template, text=call.values["text"].sql), call.values["text"].format)
 
 

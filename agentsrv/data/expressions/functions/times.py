@@ -38,7 +38,7 @@ def _unit(call: Call) -> str:
 
 
 def _week_start(call: Call, moment: Sql) -> Sql:
-    """SET WEEKFIRST counts from 1 for Sunday."""
+    """The first day of the moment's week. SET WEEKFIRST counts from 1 for Sunday."""
     first = int(call.settings("WEEKFIRST")[-1]) - 1
     return sql("CAST(:moment AS DATE) - CAST((dayofweek(:moment) + 7 - :first) % 7 AS INT)", moment=moment, first=first)
 
