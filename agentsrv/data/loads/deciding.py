@@ -31,10 +31,6 @@ def inserted(slot: int) -> str:
     return f"n{slot}"
 
 
-def key_list(plan: Plan) -> str:
-    return ", ".join(map(key_column, plan.keys))
-
-
 def listed(names: Iterable[str]) -> str:
     return ", ".join(names)
 
@@ -63,13 +59,14 @@ class Decider:
         kept = {slot for slot in self.updated if any(slot not in each for each in updates)}
         self.reads = sorted({*plan.keys, *plan.reads, *kept})
         self.in_turn = False
+        self._keys = listed(map(key_column, plan.keys))
         keys = as_read_back(plan.keys, plan, target, incoming)
         self.rows = with_steps(incoming.rows, {key_column(slot): value for slot, value in keys.items()})
         self._number_repeats()
 
     def _number_repeats(self) -> None:
         """Gives each row `latest`, and the `place` that a new row takes among the others."""
-        plan, keys = self.plan, key_list(self.plan)
+        plan, keys = self.plan, self._keys
         repeated = f"SELECT 1 FROM {self.rows} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
         if plan.repeats == "refused" or not self._ask(repeated):
             self.rows = with_steps(self.rows, {"latest": "true", "place": "position"})
@@ -85,7 +82,7 @@ class Decider:
             self._refuse_differing(self.incoming.sorted_by)
 
     def _refuse_differing(self, sorted_by: Sequence[int]) -> None:
-        keys, columns = key_list(self.plan), [field.column for field in self.incoming.fields]
+        keys, columns = self._keys, [field.column for field in self.incoming.fields]
         ties = f"FROM {self.rows} GROUP BY {listed([keys, *(columns[index] for index in sorted_by)])}"
         differ = f"bool_or(latest) AND count(DISTINCT row({listed(columns)})) > 1"
         if found := self._ask(f"SELECT concat_ws(', ', {keys}) {ties} HAVING {differ} LIMIT 1"):
@@ -151,26 +148,20 @@ class Decider:
 
     def _decision(self, rows: str) -> Decision:
         flags = f"{self.did('delete')} AS deletes, {self.did('update')} AS updates"
-        return Decision(
-            rows, f"(SELECT *, {flags}, CASE WHEN {self.did('insert')} THEN rule END AS inserts FROM {rows})"
-        )
+        inserts = f"CASE WHEN {self.did('insert')} THEN rule END AS inserts"
+        return Decision(rows, f"(SELECT *, {flags}, {inserts} FROM {rows})")
 
     def _one_after_another(self, firsts: str) -> Decision:
         """Each key's rows are taken in order, and all keys side by side. Only the outcome goes to the target."""
-        keys, carried = key_list(self.plan), sorted({*self.reads, *self.written})
+        keys, carried = self._keys, sorted({*self.reads, *self.written})
         new = {slot for rule in self.plan.rules for slot in rule.insert}
         unread = {
             stored(slot): f"CAST(NULL AS {type_name(self.target.slots[slot].format)})"
             for slot in carried
             if slot not in self.reads
         }
-        outcomes = {
-            slot: case(
-                [(self.did("insert"), inserted(slot))] * (slot in new),
-                after(slot) if slot in self.updated else stored(slot),
-            )
-            for slot in carried
-        }
+        outcomes = {slot: after(slot) if slot in self.updated else stored(slot) for slot in carried}
+        outcomes |= {slot: case([(self.did("insert"), inserted(slot))], outcomes[slot]) for slot in new}
         remains = f"{self.did('insert')} OR (found AND NOT {self.did('delete')})"
         left = listed(f"{value} AS {stored(slot)}" for slot, value in outcomes.items())
         previous = f"(SELECT {keys}, turn + 1 AS turn, {remains} AS found, copies, variants, {left} FROM walk)"
@@ -197,18 +188,14 @@ class Decider:
         plan = self.plan
         if self.reads == sorted(plan.keys) and not any(rule.update or rule.delete for rule in plan.rules):
             return
-        if found := self._ask(
-            f"SELECT concat_ws(', ', {key_list(plan)}) FROM {matched} WHERE copies * variants > 1 LIMIT 1"
-        ):
-            message = (
-                f"{self.target.name} has several rows with the key {found[0]}; MATCH on fields that tell them apart"
-            )
-            raise FexError(Code.LOAD_REFUSED, message)
+        repeated = f"FROM {matched} WHERE copies * variants > 1"
+        if found := self._ask(f"SELECT concat_ws(', ', {self._keys}) {repeated} LIMIT 1"):
+            fault = f"{self.target.name} has several rows with the key {found[0]}"
+            raise FexError(Code.LOAD_REFUSED, f"{fault}; MATCH on fields that tell them apart")
 
     def _refuse_double_changes(self, effects: str) -> None:
-        twice = (
-            f"FROM {effects} WHERE updates OR deletes GROUP BY {listed(map(stored, self.reads))} HAVING count(*) > 1"
-        )
+        reads = listed(map(stored, self.reads))
+        twice = f"FROM {effects} WHERE updates OR deletes GROUP BY {reads} HAVING count(*) > 1"
         if found := self._ask(f"SELECT min(position), max(position) {twice} ORDER BY 1 LIMIT 1"):
             message = f"rows {found[0]} and {found[1]} match the same row of {self.target.name}; SUM them BY the key"
             raise FexError(Code.LOAD_REFUSED, message)

@@ -1,7 +1,8 @@
 """Keeps the rows that a load changes, by which a later try can tell whether that change is in the target."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from msgspec import Struct, msgpack
@@ -45,6 +46,9 @@ class Evidence(Struct, omit_defaults=True):
     """Whether that row could not be found even then, as when a trigger changes it."""
     rejections: list[str] = []
     """Parquet files of `Incoming.rejections`."""
+
+    def of(self, *roles: Role) -> list[Part]:
+        return [part for part in self.parts if part.role in roles]
 
 
 class Recorder:
@@ -119,36 +123,28 @@ class TargetInspector:
 
     def was_committed(self, append: Append) -> bool | None:
         answer = self._target.was_committed(append.receipt)
-        evidence = evidence_of(append)
-        if answer is None and self._copies_since(evidence) == 0:
-            return False
-        return answer
+        return False if answer is None and self._copies_since(evidence_of(append)) == 0 else answer
 
     def look(self, append: Append) -> Found:
         evidence = evidence_of(append)
         if evidence.is_hidden:
             return Found.UNKNOWN
-        try:
-            with self._target.unless_refused():
-                if self._parts(evidence, "added", "updated") and not self._target.has_rows():
-                    return Found.EMPTY
-                return self._look(evidence, append.last_try) if append.evidence else Found.UNKNOWN
-            return Found.UNKNOWN
-        except _Incomparable:
-            return Found.UNKNOWN
-        except FexError as error:  # the target may hold a bad record, and a power cut may have spoilt the evidence
-            if error.code in (Code.CANCELLED, Code.TIMED_OUT, Code.OUT_OF_MEMORY):
-                raise
-            return Found.UNKNOWN
+        # The target may hold a bad record, and a power cut may have spoilt the evidence.
+        with unless_unreadable(), suppress(_Incomparable), self._target.unless_refused():
+            if evidence.of("added", "updated") and not self._target.has_rows():
+                return Found.EMPTY
+            if append.evidence:
+                return self._look(evidence, append.last_try)
+        return Found.UNKNOWN
 
     def _look(self, evidence: Evidence, last_try: int) -> Found:
         name = self._target.lasting_name
         assert name
         changed_later = updated_columns(self._workspace, name)
-        added_parts, updated_parts = self._parts(evidence, "added"), self._parts(evidence, "updated")
+        added_parts, updated_parts = evidence.of("added"), evidence.of("updated")
         added = [self._share(part, set(part.columns) - changed_later) for part in added_parts]
         updated = [self._share(part) for part in updated_parts]
-        deleted = [self._share(part) for part in self._parts(evidence, "deleted")]
+        deleted = [self._share(part) for part in evidence.of("deleted")]
         if all(share.is_all for share in added + updated) and all(share.is_none for share in deleted):
             if not self._are_unharmed(added_parts, updated_again(self._workspace, name, changed_later, last_try)):
                 return Found.UNKNOWN
@@ -160,7 +156,7 @@ class TargetInspector:
             added = [self._share(part, evidence.key) for part in added_parts]
         if not all(share.is_none for share in added):
             return Found.SOME
-        old = deleted + [self._share(part) for part in self._parts(evidence, "before update")]
+        old = deleted + [self._share(part) for part in evidence.of("before update")]
         if all(share.is_all for share in old):
             return Found.NONE
         are_gone = all(self._share(part, set(part.columns) - changed_later).is_none for part in updated_parts)
@@ -169,9 +165,6 @@ class TargetInspector:
     def _are_unharmed(self, added: list[Part], columns: set[str]) -> bool:
         """Whether the added rows have their own values in those columns, which SQL has updated again ahead of them."""
         return not columns or all(columns <= set(part.columns) and self._share(part).is_all for part in added)
-
-    def _parts(self, evidence: Evidence, *roles: Role) -> list[Part]:
-        return [part for part in evidence.parts if part.role in roles]
 
     def _copies_since(self, evidence: Evidence) -> int | None:
         """How many more rows equal the first one added than did before it. None if counting cannot tell."""
@@ -187,7 +180,7 @@ class TargetInspector:
         values = _comparable(part, target, columns)
         if not values:
             raise _Incomparable
-        rows = f"(SELECT {_named(values)} FROM {read_parquet(workspace.project.absolute(part.path))})"
+        rows = _rows_of(part, values, stored, workspace)
         count, *present = execute(workspace, f"SELECT count(*), count(COLUMNS(*)) FROM {rows}").fetchall()[0]
         whole = [slot for slot, number in zip(values, present, strict=True) if number == count]
         keys = sorted(whole, key=lambda slot: slot not in target.primary_key)[:_SEARCHED_COLUMNS]
@@ -197,17 +190,26 @@ class TargetInspector:
         return share_found(f"SELECT {item} FROM {rows}", f"SELECT {item}, copies FROM {table}", workspace)
 
 
+@contextmanager
+def unless_unreadable() -> Iterator[None]:
+    """Evidence that cannot be had is done without. That may stop a later try, but never fails this one."""
+    try:
+        yield
+    except FexError as error:
+        if error.code in (Code.CANCELLED, Code.TIMED_OUT, Code.OUT_OF_MEMORY):
+            raise
+
+
 def evidence_of(append: Append) -> Evidence:
     return msgpack.decode(append.evidence, type=Evidence) if append.evidence else Evidence()
 
 
 def _copies_of_first(part: Part, target: Target, workspace: Workspace, *, waits: bool) -> Share | None:
     """How many rows equal the part's first: those `found` in the target, and those `wanted` by the part itself."""
-    values, path = _comparable(part, target, None), workspace.project.absolute(part.path)
-    if not values or not os.path.exists(path):
+    values = _comparable(part, target, None)
+    if not values or not os.path.exists(workspace.project.absolute(part.path)):
         return None
-    named = ", ".join(f"{value} AS {after(slot)}" for slot, value in values.items())
-    rows = f"(SELECT {named} FROM {read_parquet(path)})"
+    rows = _rows_of(part, values, after, workspace)
     first = f"FROM {rows} LIMIT 1"
     same = " AND ".join(f"r.{after(slot)} IS NOT DISTINCT FROM f.{after(slot)}" for slot in values)
     wanted = int(execute(workspace, f"SELECT count(*) FROM {rows} AS r, ({first}) AS f WHERE {same}").value())
@@ -225,8 +227,9 @@ def _comparable(part: Part, target: Target, columns: Collection[str] | None) -> 
     }
 
 
-def _named(values: Mapping[int, str]) -> str:
-    return ", ".join(f"{value} AS {stored(slot)}" for slot, value in values.items())
+def _rows_of(part: Part, values: Mapping[int, str], name: Callable[[int], str], workspace: Workspace) -> str:
+    named = ", ".join(f"{value} AS {name(slot)}" for slot, value in values.items())
+    return f"(SELECT {named} FROM {read_parquet(workspace.project.absolute(part.path))})"
 
 
 def is_exact(slot: Slot) -> bool:

@@ -73,7 +73,7 @@ class FileTarget(Target):
                 self.lasting_name = lasting_file(self.path, self.workspace)
                 self._empty = not (version and version.size)
                 self.layout = run_reading(self.workspace, lambda: self._layout(needs))
-                self.slots = self.layout.slots
+                self.slots = tuple(map(self.layout.slot, self.layout.columns))
                 self.key = declared_key(self.layout.synonym, self)
                 yield
                 if not (self._added or self._rewritten):
@@ -83,9 +83,8 @@ class FileTarget(Target):
                     return
                 if own:
                     self._write(path := str(self.workspace.work_file(Path(self.path).suffix)))
-                    self.workspace.keep(
-                        hold_key(self.name), structs.replace(own, path=project.relative(path), rows=None)
-                    )
+                    rewritten = structs.replace(own, path=project.relative(path), rows=None)
+                    self.workspace.keep(hold_key(self.name), rewritten)
                     return
                 refuse_rows_as_code(self.path, self.workspace)
                 with ExitStack() as after_rename, written_aside(self.path) as draft:
@@ -152,7 +151,7 @@ class FileTarget(Target):
             return after(index) if index in slots else "NULL" if slot.missing else sql_of(default_value(slot.format))
 
         table, count = store(f"SELECT {self._typed(value)} FROM ({query})", self.context)
-        self._added += [table] * bool(count)
+        self._added += [table] if count else []
         return count
 
     def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:

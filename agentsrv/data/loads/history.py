@@ -59,10 +59,8 @@ class History:
             return "(" + (" OR ".join(f"{values[at]} IS DISTINCT FROM {stored(at)}" for at in slots) or "false") + ")"
 
         now, open_end = self._now(target, start), f"CAST('{_OPEN_END}' AS {type_name(target.slots[end].format)})"
-        opened, closed = (
-            {**values, start: now, end: open_end, current: "1"},
-            {end: self._now(target, end), current: "0"},
-        )
+        opened = {**values, start: now, end: open_end, current: "1"}
+        closed = {end: self._now(target, end), current: "0"}
         in_order = (Check(f"{stored(start)} > {now}", literal("AS OF is before the VALID_FROM of its current row")),)
         if load.close_absent:
             plan.allow_empty = load.allow_empty

@@ -74,7 +74,7 @@ class Incoming:
     def stage(self, first: int = 0, last: int = 0) -> None:
         """Read the source, or only its rows from the `first` to the `last`."""
         skipped = max(first - 1, 0)
-        part = f" LIMIT {max(last - skipped, 0)}" * bool(last) + f" OFFSET {skipped}" * bool(skipped)
+        part = (f" LIMIT {max(last - skipped, 0)}" if last else "") + (f" OFFSET {skipped}" if skipped else "")
         table, self.count = store(f"FROM {self.rows}{part}", self.context)
         self.rows, self.staged = f"(SELECT *, rowid + {skipped + 1} AS position FROM {table})", True
         self.read_to_end()
@@ -120,11 +120,11 @@ class Incoming:
         faults = execute(workspace, f"{summary} ORDER BY first").fetchall()
         for fault, number, _, _ in faults:
             self.left_out[checks[fault].counter] += number
-            self._bad += number * checks[fault].bad
+            self._bad += number if checks[fault].bad else 0
         if self._bad + self.unreadable > reading.error_limit:
             position, why = next(each[2:] for each in faults if checks[each[0]].bad)
             over = f"there are more than {reading.error_limit} bad rows, which is the ERROR LIMIT; "
-            raise FexError(Code.LOAD_REFUSED, f"{over * bool(reading.error_limit)}row {position} is bad: {why}")
+            raise FexError(Code.LOAD_REFUSED, f"{over if reading.error_limit else ''}row {position} is bad: {why}")
         return count
 
     def add_rejections(self, table: str) -> None:

@@ -51,10 +51,6 @@ class FileLayout(ABC):
         self.name, self.synonym, self.workspace = name, synonym, context.workspace
         self.columns = columns_of(synonym)
 
-    @property
-    def slots(self) -> tuple[Slot, ...]:
-        return tuple(map(self.slot, self.columns))
-
     def slot(self, column: Column) -> Slot:
         format = column.format
         is_text = format.kind is Kind.TEXT
@@ -67,9 +63,6 @@ class FileLayout(ABC):
 
     @abstractmethod
     def write(self, relation: Relation, path: str) -> None: ...
-
-    def refusal(self, why: str) -> FexError:
-        return FexError(Code.NOT_SUPPORTED, f"a load into {self.name} is not supported, since {why}")
 
 
 def layout_of(name: str, found: Found, needs: TargetNeeds, context: Context, *, empty: bool) -> FileLayout:
@@ -87,7 +80,7 @@ def layout_of(name: str, found: Found, needs: TargetNeeds, context: Context, *, 
     if isinstance(source, TextSource):
         return TextLayout(name, synonym, context, source)
     if synonym.suffix not in PARQUET_SUFFIXES:
-        raise _other_format(name)
+        raise _refusal(name)
     return ParquetLayout(name, synonym, context, found, empty=empty)
 
 
@@ -96,13 +89,12 @@ def text_file(synonym: Synonym, path: str, workspace: Workspace) -> TextSource:
     file = InputFile(version_of(path), workspace.project.relative(path), has_our_synonym=True)
     source = format_named(synonym.suffix).read(synonym, file, workspace)
     if not isinstance(source, TextSource):
-        raise _other_format(synonym.label)
+        raise _refusal(synonym.label)
     return source
 
 
-def _other_format(name: str) -> FexError:
-    message = f"a load into {name} is not supported, since it is neither delimited, of fixed widths nor Parquet"
-    return FexError(Code.NOT_SUPPORTED, message)
+def _refusal(name: str, why: str = "it is neither delimited, of fixed widths nor Parquet") -> FexError:
+    return FexError(Code.NOT_SUPPORTED, f"a load into {name} is not supported, since {why}")
 
 
 def _widened(synonym: Synonym, needs: TargetNeeds, *, is_blank: bool) -> Synonym:
@@ -112,8 +104,7 @@ def _widened(synonym: Synonym, needs: TargetNeeds, *, is_blank: bool) -> Synonym
     def wider(own: Format, new: Format) -> Format:
         if own.kind is Kind.TEXT and own != UNDECIDED:
             return structs.replace(own, inferred=own.inferred or "ON")
-        alike = own == UNDECIDED or (own.numeric and new.numeric) or (own.temporal and new.temporal)
-        if alike:
+        if own == UNDECIDED or (own.numeric and new.numeric) or (own.temporal and new.temporal):
             return wider_format(own, new)
         return wider_format(UNDECIDED, new) if is_blank else own
 
@@ -132,9 +123,9 @@ class ParquetLayout(FileLayout):
         if found.path and not empty and synonym.suffix == "PARQUET":
             stored = execute(self.workspace, f"FROM {read_parquet(found.path)} LIMIT 0").types
             if len(stored) > len(self.columns):
-                raise self.refusal("its file has columns that its synonym lacks")
+                raise _refusal(name, "its file has columns that its synonym lacks")
             if odd := next((each for each, type in stored if type[-1] == "]" or type.startswith(_NESTED)), None):
-                raise self.refusal(f"its column {odd} would be rewritten as text")
+                raise _refusal(name, f"its column {odd} would be rewritten as text")
 
     def write(self, relation: Relation, path: str) -> None:
         columns = relation.columns
@@ -153,15 +144,15 @@ class TextLayout(FileLayout):
         super().__init__(name, synonym, context)
         self._source, layout = source, source.file.layout
         if not isinstance(layout, Delimited | Fixed):
-            raise _other_format(name)
+            raise _refusal(name)
         if source.file.encoding != UTF_8:
-            raise self.refusal("its CODEPAGE is not UTF-8")
+            raise _refusal(name, "its CODEPAGE is not UTF-8")
         if layout.count != len(self.columns):
-            raise self.refusal("its records have items that no field names")
+            raise _refusal(name, "its records have items that no field names")
         if isinstance(layout, Delimited) and (layout.skip or layout.skips_totals):
-            raise self.refusal("it has lines above its header, or a row of totals")
+            raise _refusal(name, "it has lines above its header, or a row of totals")
         if isinstance(layout, Fixed) and layout.record_length:
-            raise self.refusal("its records have no line ends")
+            raise _refusal(name, "its records have no line ends")
         self._layout = layout
         self._order = [[each.item for each in source.decoders].index(item(at)) for at in range(layout.count)]
         with open(source.file.version.path, "rb") as file:
@@ -187,7 +178,7 @@ class TextLayout(FileLayout):
         """In a fixed-width file, a field's characters, and whether its length comes before them."""
         assert isinstance(self._layout, Fixed)
         counted = self._layout.counted[index]
-        return self._layout.widths[index] - LENGTH_DIGITS * counted, counted
+        return self._layout.widths[index] - (LENGTH_DIGITS if counted else 0), counted
 
     def slot(self, column: Column) -> Slot:
         slot, format = super().slot(column), column.format

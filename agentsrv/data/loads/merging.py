@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+from sqlglot import exp
+
+from agentsrv.data.core.duckdb_session import sql_of
+from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.plan import Check, Plan, Rule, case
-from agentsrv.data.loads.scope import RowScope, as_step, stored_fields
+from agentsrv.data.loads.scope import RowScope, stored_fields
 from agentsrv.data.loads.target import Target
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.steps import column, fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
@@ -73,7 +77,12 @@ def _rule(clause: Clause, plan: Plan, target: Target, scope: RowScope) -> Rule:
         slot = target.require(nodes.Name(equation.name.upper().removeprefix("TRG."), offset=equation.offset))
         if slot in values:
             raise FexError(Code.BAD_REQUEST, f"{equation.name} is given two values", offset=equation.offset)
-        value = as_step(compile_expression(equation.expression, scope), plan.steps, applies)
+        value = compile_expression(equation.expression, scope)
+        if not isinstance(value.sql, exp.Column | exp.Literal | exp.Null):
+            # As a column it is worked out once, and only for the rows that the rule applies to.
+            name = fresh_name("value")
+            plan.steps[name] = f"CASE WHEN {applies} THEN {sql_of(value.sql)} END"
+            value = Typed(column(name), value.format, value.missing)
         fitted = fit(value, target.slots[slot], scope.setting, equation.expression.offset)
         values[slot] = fitted.sql
         checks += fitted.checks

@@ -166,10 +166,8 @@ class _Planner:
                 raise FexError(Code.FIELD_NOT_FOUND, f"the records do not give the key {name}", offset=offset)
             fitted = fit(record.value(slot), self.target.slots[slot], record.setting, offset)
             self.plan.keys[slot] = fitted.sql
-            self.plan.checks += [
-                *fitted.checks,
-                *(missing_key(each, name) for each in (record.given[slot].column, fitted.sql)),
-            ]
+            self.plan.checks += fitted.checks
+            self.plan.checks += [missing_key(each, name) for each in (record.given[slot].column, fitted.sql)]
 
     def _rule(self, branch: Branch, condition: str, record: _Transaction, carried: Collection[int]) -> Rule:
         checks = record.calculate(branch.calculations, self.plan.steps, condition)

@@ -8,7 +8,6 @@ from msgspec import msgpack
 
 from agentsrv.data.connectors.holds import read_parquet
 from agentsrv.data.core.attempts import digest_of
-from agentsrv.data.core.lineage import Lineage
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.evidence import Recorder, TargetInspector, evidence_of
 from agentsrv.data.loads.incoming import Incoming
@@ -20,7 +19,6 @@ from agentsrv.data.repeating.appends import Once
 from agentsrv.data.repeating.comparing import rows_digest
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
-from agentsrv.data.repeating.target_names import TargetName
 
 Effect = Literal["sets", "adds", "computes"]
 """A load `sets` rows to what it is given, `adds` them, or `computes` its change by the command's own rules."""
@@ -36,10 +34,15 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
         return run_load(make_plan(), target, incoming)
     recipe = incoming.lineage.recipe_for(name.place)
     if effect == "sets" and not recipe:
-        return _run_repeatable(make_plan(), target, incoming, name)
+        plan = make_plan()
+        target_notes.note_change(workspace, name)
+        changes = run_load(plan, target, incoming)
+        if plan.clears == "true":
+            note_emptying(target, workspace)
+        return changes
     if not incoming.staged:
         incoming.stage()
-    today = Append("load", _digest(incoming, effect, incoming.lineage), recipe)
+    today = Append("load", _digest(incoming, effect), recipe)
     once = Once(workspace, name, next_change(name, workspace), today)
     if earlier := once.done_before(TargetInspector(target, workspace), is_repeatable=effect == "sets"):
         return _as_before(earlier, incoming)
@@ -66,31 +69,14 @@ def empty(target: Target, workspace: Workspace) -> None:
 
 def note_emptying(target: Target, workspace: Workspace) -> None:
     """Within the `turn` in which all the target's rows are deleted."""
-    name = target.lasting_name
-    if name is None or not workspace.attempt.number:
-        return
-
-    def ended(committed: bool) -> None:
-        target_notes.note_not_emptied(workspace, name)
-        if committed:
-            target_notes.note_emptied(workspace, name)
-
-    target_notes.note_emptied(workspace, name, is_committed=False)
-    target.at_commit(lambda _: ended)
+    if target.lasting_name and workspace.attempt.number:
+        ended = target_notes.note_emptied_uncommitted(workspace, target.lasting_name)
+        target.at_commit(lambda _: ended)
 
 
-def _run_repeatable(plan: Plan, target: Target, incoming: Incoming, name: TargetName) -> Changes:
-    workspace = incoming.context.workspace
-    target_notes.note_change(workspace, name)
-    changes = run_load(plan, target, incoming)
-    if plan.clears == "true":
-        note_emptying(target, workspace)
-    return changes
-
-
-def _digest(incoming: Incoming, effect: Effect, lineage: Lineage) -> str:
+def _digest(incoming: Incoming, effect: Effect) -> str:
     rows = rows_digest(incoming.rows, [field.column for field in incoming.fields], incoming.context.workspace)
-    return digest_of(rows, lineage.command) if rows and effect == "computes" else rows
+    return digest_of(rows, incoming.lineage.command) if rows and effect == "computes" else rows
 
 
 def _as_before(earlier: Append, incoming: Incoming) -> Changes:

@@ -34,12 +34,9 @@ def open_synonym(name: str, context: Context) -> Iterator[Target]:
     elif found.synonym:
         raise without_data(name)
     else:
-        known = [*workspace.state.holds, *workspace.finder.source_names(workspace.folder)]
-        hint = suggestion(name, known)
-        raise FexError(
-            Code.SYNONYM_NOT_FOUND,
-            f"there is no synonym or data file {name} (a table needs IN and its connection){hint}",
-        )
+        hint = suggestion(name, [*workspace.state.holds, *workspace.finder.source_names(workspace.folder)])
+        message = f"there is no synonym or data file {name} (a table needs IN and its connection){hint}"
+        raise FexError(Code.SYNONYM_NOT_FOUND, message)
 
 
 @contextmanager
@@ -55,10 +52,8 @@ def open_table(
 
     table = connection.engine.table_name_of(synonym) if synonym else connection.engine.table_name(name)
     with connected(context.workspace, connection) as session:
-        target = (StagedTarget if isinstance(session.loader, StagingLoader) else TableTarget)(
-            session, table, synonym, context
-        )
-        yield target
+        kind = StagedTarget if isinstance(session.loader, StagingLoader) else TableTarget
+        yield (target := kind(session, table, synonym, context))
     if synonym is None:
         made = bare_synonym(connection, target.table_name)
         for each in {known_as} if known_as else {table.name, str(table)}:

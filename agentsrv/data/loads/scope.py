@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from sqlglot import exp
-
 from agentsrv.data.core.duckdb_session import sql_of
 from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.compiling import compile_condition
@@ -11,7 +9,6 @@ from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field, require_field
 from agentsrv.data.requests.scopes import BaseScope
-from agentsrv.data.requests.steps import column, fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 
@@ -48,12 +45,3 @@ class RowScope(BaseScope):
 
     def condition(self, node: nodes.Expression) -> str:
         return f"({sql_of(compile_condition(node, self))})"
-
-
-def as_step(value: Typed, steps: dict[str, str], condition: str = "true") -> Typed:
-    """The value as a column, which is worked out once, and only for the rows that meet the condition."""
-    if isinstance(value.sql, exp.Column | exp.Literal | exp.Null):
-        return value
-    name = fresh_name("value")
-    steps[name] = f"CASE WHEN {condition} THEN {sql_of(value.sql)} END"
-    return Typed(column(name), value.format, value.missing)

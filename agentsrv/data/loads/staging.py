@@ -1,6 +1,6 @@
 """A table as a load's target, where the engine makes each change in one statement over a staging table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import compress
 
@@ -20,19 +20,13 @@ _ROWS_FOR_A_KEY = 3
 
 
 class StagedTarget(TableTarget):
-    @property
-    def _loader(self) -> StagingLoader:
-        loader = self.session.loader
-        assert isinstance(loader, StagingLoader)
-        return loader
+    loader: StagingLoader
 
     def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
         columns = ", ".join(self.selected(slot, "t") for slot in slots)
         table = f"{self.sql_name} AS t"
         if not wanted:
-            groups = ", ".join(
-                dict.fromkeys(each for slot in slots for each in self._forms("t", self.sql_column(slot), slot))
-            )
+            groups = ", ".join(dict.fromkeys(self._forms("t", slots)))
             return self.fetched(f"SELECT {columns}, count(*) FROM {table} GROUP BY {groups}{self.for_update}", slots)
         # A date that is stored as text may be spelt in many ways.
         spelt = not self.session.engine.types.enforces_types and any(self.slots[slot].format.temporal for slot in keys)
@@ -58,27 +52,24 @@ class StagedTarget(TableTarget):
         same = self._same(identity, nullable)
         assignments = [f"{self.sql_column(slot)} = s.{after(slot)}" for slot in slots]
         with self._staged(query, identity, slots) as count:
-            return self._loader.update(self.table_name, assignments, same, count)
+            return self.loader.update(self.table_name, assignments, same, count)
 
     def delete(self, query: str, identity: Sequence[int], command: str) -> int:
         """Not every engine can search for `equal or both missing`, so rows go by which of their values are missing."""
-        patterns = self._missing_patterns(query, identity)
-        where = " OR ".join(f"({self._is_staged(identity, missing)})" for missing in patterns)
+        tests = [self._is_staged(identity, missing) for missing in self._missing_patterns(query, identity)]
+        where = " OR ".join(f"({test})" for test in tests)
         with (
             self._staged(query, identity, ()) as count,
             guarded_delete(self.session, self.table_name, command, everything=False, where=where, alias="t") as named,
         ):
-            deleted = sum(
-                self._loader.delete(self.table_name, self._is_staged(identity, each), count) for each in patterns
-            )
+            deleted = sum(self.loader.delete(self.table_name, test, count) for test in tests)
         return named or deleted
 
     def _is_staged(self, identity: Sequence[int], missing: Sequence[int]) -> str:
         """The condition that a row of `t` lacks the `missing` values, and has the others of a staged row."""
         tests = [f"t.{self.sql_column(slot)} IS NULL" for slot in missing]
         if present := [slot for slot in identity if slot not in missing]:
-            theirs = ", ".join(form for slot in present for form in self._forms("t", self.sql_column(slot), slot))
-            ours = ", ".join(form for slot in present for form in self._forms("s", stored(slot), slot))
+            theirs, ours = (", ".join(self._forms(table, present)) for table in ("t", "s"))
             alike = " AND ".join(f"s.{stored(slot)} IS NULL" for slot in missing) or "true"
             tests.append(f"({theirs}) IN (SELECT {ours} FROM {STAGE} AS s WHERE {alike})")
         return " AND ".join(tests)
@@ -90,19 +81,18 @@ class StagedTarget(TableTarget):
         found = execute(self.context.workspace, f"SELECT DISTINCT {tests} FROM ({query})").fetchall()
         return [list(compress(identity, row)) for row in found]
 
-    def _forms(self, table: str, column: str, slot: int) -> list[str]:
-        """A value as the engine's indexes know it; and, if that may ignore case, as it is exactly."""
-        value = f"{table}.{column}"
-        exact = self._loader.exact_text.format(value)
-        return [value, exact] if exact and self.slots[slot].format.kind is Kind.TEXT else [value]
+    def _forms(self, table: str, slots: Sequence[int]) -> Iterator[str]:
+        """Each slot's value in `t` or in `s`, as indexes know it; and, if that may ignore case, as it is exactly."""
+        for slot in slots:
+            yield (value := f"{table}.{self.sql_column(slot) if table == 't' else stored(slot)}")
+            if self.loader.exact_text and self.slots[slot].format.kind is Kind.TEXT:
+                yield self.loader.exact_text.format(value)
 
     def _same(self, identity: Sequence[int], nullable: Collection[int] = ()) -> str:
         return " AND ".join(
-            f"{theirs} {self._loader.equal_or_both_missing if slot in nullable else '='} {ours}"
+            f"{theirs} {self.loader.equal_or_both_missing if slot in nullable else '='} {ours}"
             for slot in identity
-            for theirs, ours in zip(
-                self._forms("t", self.sql_column(slot), slot), self._forms("s", stored(slot), slot), strict=True
-            )
+            for theirs, ours in zip(self._forms("t", [slot]), self._forms("s", [slot]), strict=True)
         )
 
     def _staged(
@@ -114,4 +104,4 @@ class StagedTarget(TableTarget):
         like += [("0", types.Integer())] if numbered else []
         listed = ", ".join(f"{column} AS {name}" for (column, _), name in zip(like, names, strict=True))
         columns = [TableColumn(name, type) for (_, type), name in zip(like, names, strict=True)]
-        return self._loader.staged(f"SELECT {listed} FROM {self.sql_name}", columns, len(identity), query)
+        return self.loader.staged(f"SELECT {listed} FROM {self.sql_name}", columns, len(identity), query)

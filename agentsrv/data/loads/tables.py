@@ -41,6 +41,8 @@ class TableTarget(Target):
         """With no synonym, the table is created if it is absent."""
         super().__init__(str(name))
         self.session, self.table_name, self.synonym, self.context = session, name, synonym, context
+        self.loader = session.loader
+        self.streams, self.for_update = self.loader.streams, self.loader.for_update
         self.columns: list[TableColumn] = []
         """One for each slot."""
         self._transaction = ExitStack()
@@ -49,7 +51,7 @@ class TableTarget(Target):
     @contextmanager
     def turn(self, needs: TargetNeeds) -> Iterator[None]:
         session = self.session
-        with session.loader.turn(self.table_name):
+        with self.loader.turn(self.table_name):
             try:
                 with self._transaction:
                     self._open(needs)
@@ -69,13 +71,13 @@ class TableTarget(Target):
         else:
             self._begin(takes_turn=needs.keeps_out != "nobody")
             table = self._described(needs)
-        if cause := session.loader.why_no_rollback(table.name):
+        if cause := self.loader.why_no_rollback(table.name):
             raise FexError(Code.LOAD_REFUSED, cause)
         self.table_name = table.name
         session.writes(table.name.name)
         self.lasting_name = session.target_name(table.name)
         if needs.keeps_out == "writers":
-            session.loader.keep_out_writers(table.name)
+            self.loader.keep_out_writers(table.name)
         if self.synonym and any(self.synonym.fields):
             source = TableSource(self.synonym, session.connection, table, session.workspace)
             self.columns = [source.stored_column(index) for index in range(len(source.columns))]
@@ -89,17 +91,16 @@ class TableTarget(Target):
             for column, name in zip(self.columns, names, strict=True)
         )
         places = {column.name: index for index, column in enumerate(self.columns)}
-        primary = tuple(places[name] for name in table.key) if set(table.key) <= places.keys() else ()
-        self.primary_key = primary
-        self.key = (self.synonym and declared_key(self.synonym, self)) or primary
+        self.primary_key = tuple(places[name] for name in table.key) if set(table.key) <= places.keys() else ()
+        self.key = (self.synonym and declared_key(self.synonym, self)) or self.primary_key
 
     def _begin(self, *, takes_turn: bool = True) -> None:
         first = not self.session.driver.in_transaction
         self._transaction.enter_context(self.session.transaction())
         if first:
-            self.session.loader.set_isolation()
+            self.loader.set_isolation()
         if takes_turn:
-            self.session.loader.keep_out_loads(self.table_name)
+            self.loader.keep_out_loads(self.table_name)
 
     def at_commit(self, intend: Intend) -> None:
         self.session.when_ended(intend(self.session.driver.receipt()))
@@ -158,14 +159,14 @@ class TableTarget(Target):
         committed = not self.session.driver.in_transaction
         self._created_for_good = False
         self._begin()
-        self.session.loader.keep_out_writers(self.table_name)
+        self.loader.keep_out_writers(self.table_name)
         return committed
 
     def _described(self, needs: TargetNeeds) -> Table:
         session, name = self.session, self.table_name
-        if not self.synonym and (table := session.catalog.describe(name)):
-            return table
         if not self.synonym:
+            if table := session.catalog.describe(name):
+                return table
             # A SortCL job must be able to create each of its tables.
             may_commit = session.commits_at_exit and not commits_at_end(session.connection, session.workspace)
             if session.engine.create_commits and session.driver.in_transaction and not may_commit:
@@ -176,10 +177,10 @@ class TableTarget(Target):
                 Column(each.lower(), _roomy(format, key=each.lower() in keys), missing=True)
                 for each, format in needs.formats.items()
             ]
-            session.catalog.create(name, columns, [needs.surrogate.lower()] * bool(needs.surrogate))
+            session.catalog.create(name, columns, [needs.surrogate.lower()] if needs.surrogate else [])
             self._created_for_good = session.engine.create_commits
             if keys:
-                session.loader.index(name, [each for each in columns if each.name in keys])
+                self.loader.index(name, [each for each in columns if each.name in keys])
         return session.catalog.require(name)
 
     @property
@@ -193,17 +194,17 @@ class TableTarget(Target):
         """The answer to a query for the slots and then their `copies`, as a table in DuckDB."""
         spool = self.session.driver.fetch_rows(query, self.session.workspace)
         try:
-            values = [
-                FetchedColumn(position, self.columns[slot].type, self.session.engine.types).value(
-                    Column(self.slots[slot].name, self.slots[slot].format, missing=True), self.name
-                )
-                + f" AS {stored(slot)}"
-                for position, slot in enumerate(slots)
-            ]
+            values = [self.stored_value(slot, position) for position, slot in enumerate(slots)]
             copies = f"CAST({item(len(slots))} AS BIGINT) AS copies"
             return store(f"SELECT {', '.join(values)}, {copies} FROM {spool.table}", self.context)[0]
         finally:
             Path(spool.path).unlink()
+
+    def stored_value(self, slot: int, position: int) -> str:
+        """DuckDB's SQL that selects the slot's `stored` value from that column of a spool."""
+        fetched = FetchedColumn(position, self.columns[slot].type, self.session.engine.types)
+        column = Column(self.slots[slot].name, self.slots[slot].format, missing=True)
+        return f"{fetched.value(column, self.name)} AS {stored(slot)}"
 
     def as_sent(
         self, query: str, identity: Sequence[int], slots: Sequence[int], others: Sequence[str] = ()
@@ -225,15 +226,7 @@ class TableTarget(Target):
 
     def numbered(self, slot: int) -> None:
         if self.columns[slot].has_default:
-            self.session.loader.advance_sequence(self.table_name, self.columns[slot].name)
-
-    @property
-    def for_update(self) -> str:
-        return self.session.loader.for_update
-
-    @property
-    def streams(self) -> bool:
-        return self.session.loader.streams
+            self.loader.advance_sequence(self.table_name, self.columns[slot].name)
 
     def selected(self, slot: int, table: str = "") -> str:
         """The database's SQL that selects all of the slot's value."""
@@ -242,7 +235,7 @@ class TableTarget(Target):
 
     def insert(self, query: str, slots: Sequence[int]) -> int:
         columns = [self.columns[slot] for slot in slots]
-        return self.session.loader.insert(self.table_name, columns, self.as_sent(query, (), slots)[1])
+        return self.loader.insert(self.table_name, columns, self.as_sent(query, (), slots)[1])
 
     def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
         return self._one_by_one(self._table().update(), query, identity, slots)
@@ -262,7 +255,7 @@ class TableTarget(Target):
     def _one_by_one(self, statement: Any, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
         """Engines have no common way to make a temporary table, nor to count the rows of many statements at once."""
         columns, count = [statement.table.c[self.columns[slot].name] for slot in (*identity, *slots)], 0
-        for rows in self.session.loader.batches(self.as_sent(query, identity, slots)[1]):
+        for rows in self.loader.batches(self.as_sent(query, identity, slots)[1]):
             for row in rows:
                 pairs = list(zip(columns, row, strict=True))
                 one = statement.where(*(column == value for column, value in pairs[: len(identity)]))

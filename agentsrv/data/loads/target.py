@@ -43,6 +43,8 @@ class Target(ABC):
     """Rows come and go as DuckDB queries. They are told apart by the `stored` values of the slots in `identity`."""
 
     commits_in_parts = False
+    streams = False
+    """Whether rows are best sent while the source is still being read."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -53,11 +55,6 @@ class Target(ABC):
         """The one that a database enforces."""
         self.lasting_name: TargetName | None = None
         """Known within `turn`. None for a work file, which goes with its agent's state."""
-
-    @property
-    def streams(self) -> bool:
-        """Whether rows are best sent while the source is still being read."""
-        return False
 
     def find(self, name: str) -> int | None:
         names = [slot.name.upper() for slot in self.slots]

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from msgspec import msgpack, structs
 
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating import target_notes, undone_steps
 from agentsrv.data.repeating.entries import Append, EarlierAppends, Entry
 from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
 from agentsrv.messages import LAST_RESUME, LAST_TRY, Recall, Record, lasting
 from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
-
-if TYPE_CHECKING:
-    from agentsrv.data.core.workspace import Workspace
 
 
 class Found(Enum):
@@ -50,7 +48,7 @@ class Once:
 
     def __init__(
         self,
-        workspace: "Workspace",
+        workspace: Workspace,
         target: TargetName,
         path: str,
         today: Append,
@@ -195,14 +193,15 @@ class Once:
     def _choose(self, earlier: Append, doubt: str, *, from_repeats: bool = False) -> Append | None:
         """Do as the resume says, or stop. Unless `from_repeats`, --from says so only after a stop has named it."""
         assert self._entry
-        resumption, shown = self._workspace.resumption, self._target.shown
+        resumption, cause = (
+            self._workspace.resumption,
+            f"an earlier try of this command on {self._target.shown} {doubt}",
+        )
         choice = resumption.append if resumption and earlier.has_stopped else None
         if choice == "skip":
             return self._pass_over(earlier, "the resume says so")
         if choice == "repeat" or ((from_repeats or earlier.has_stopped) and self._is_forced(earlier)):
-            self._workspace.log(
-                "warning", [f"an earlier try of this command on {shown} {doubt}; it is repeated, as asked"]
-            )
+            self._workspace.log("warning", [f"{cause}; it is repeated, as asked"])
             if self._is_same:
                 self.replace_earlier()
             return None
@@ -210,14 +209,12 @@ class Once:
         ways = "--append skip to go on without this command, or with --append repeat to make its change now"
         if self._step:
             ways += f" (for the whole step: --skip {self._step}, or --from {self._step})"
-        message = f"an earlier try of this command on {shown} {doubt}; look there, then resume with {ways}"
-        raise FexError(Code.CHOICE_NEEDED, message)
+        raise FexError(Code.CHOICE_NEEDED, f"{cause}; look there, then resume with {ways}")
 
     def _pass_over(self, earlier: Append, reason: str) -> Append:
         assert self._entry and self._others
-        self._store(
-            self._entry.position, structs.replace(earlier, last_try=self._try_number(LAST_TRY), has_stopped=False)
-        )
+        reached = structs.replace(earlier, last_try=self._try_number(LAST_TRY), has_stopped=False)
+        self._store(self._entry.position, reached)
         if self._is_same:
             self._others.remove(self._entry)
         self._workspace.log("warning", [f"this command on {self._target.shown} is passed over: {reason}"])
@@ -234,6 +231,6 @@ class Once:
         self._workspace.ask_journal(Record(position, msgpack.encode(append)))
 
 
-def next_append(target: TargetName, workspace: "Workspace") -> str:
+def next_append(target: TargetName, workspace: Workspace) -> str:
     """The path of the procedure's next append to the target, however that is spelt."""
     return workspace.attempt.next_path("append", target.bare)

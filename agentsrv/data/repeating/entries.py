@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct, msgpack
 
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.messages import ListEntries
-
-if TYPE_CHECKING:
-    from agentsrv.data.core.workspace import Workspace
 
 _AT_ONCE = 1000
 
@@ -57,19 +55,17 @@ class EarlierAppends:
     An append is first looked for by its rows, since a branch or an edit may have changed how many come before it.
     """
 
-    def __init__(self, workspace: "Workspace", prefix: str, first: int) -> None:
+    def __init__(self, workspace: Workspace, prefix: str, first: int) -> None:
         """Entries are numbered after `prefix`. Those before the `first` stand above the block that was resumed."""
         self._by_number: dict[int, list[Entry]] = {}
         self.positions: set[str] = set()
         """Of all that were read."""
         self.are_checked = False
         """Whether the target has been searched for all of them, after a delete."""
-        after = ""
-        while page := msgpack.decode(workspace.ask_journal(ListEntries(prefix, after, _AT_ONCE)).entry or b"\x80"):
-            for after, content in page.items():
-                self.positions.add(after)
-                if (number := int(after.removeprefix(prefix).partition("]")[0])) >= first:
-                    self._by_number.setdefault(number, []).append(Entry(after, msgpack.decode(content, type=Append)))
+        for position, content in entries_under(prefix, workspace):
+            self.positions.add(position)
+            if (number := int(position.removeprefix(prefix).partition("]")[0])) >= first:
+                self._by_number.setdefault(number, []).append(Entry(position, msgpack.decode(content, type=Append)))
 
     def __iter__(self) -> Iterator[Entry]:
         return (entry for number in sorted(self._by_number) for entry in self._by_number[number])
@@ -97,3 +93,11 @@ class EarlierAppends:
                 if not entries:
                     del self._by_number[number]
                 return
+
+
+def entries_under(prefix: str, workspace: Workspace) -> Iterator[tuple[str, bytes]]:
+    """The position and the content of each of the journal's entries whose position starts so."""
+    after = ""
+    while page := msgpack.decode(workspace.ask_journal(ListEntries(prefix, after, _AT_ONCE)).entry or b"\x80"):
+        yield from page.items()
+        *_, after = page

@@ -76,9 +76,8 @@ def append_once(draft: Draft, target: TargetName, header_size: int, line_end: by
     """Add the draft's records to the file."""
     records, size = _Records(draft.target, line_end, workspace), os.path.getsize(draft.path) - header_size
     # The size stands in for a digest, so that only a repeated try has to read the records.
-    today = Append(
-        "records", f"{size} {uuid.uuid4().hex}" if size > 0 else "", workspace.lineage.recipe_for(target.place)
-    )
+    rows = f"{size} {uuid.uuid4().hex}" if size > 0 else ""
+    today = Append("records", rows, workspace.lineage.recipe_for(target.place))
 
     def is_same(earlier: Append) -> bool:
         is_as_long = earlier.rows.partition(" ")[0] == str(size)

@@ -1,12 +1,10 @@
 """How the journal names a table or a file that a command changes."""
 
 import os
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-if TYPE_CHECKING:
-    from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.core.workspace import Workspace
 
 
 class TargetName(Struct, frozen=True):
@@ -19,7 +17,7 @@ class TargetName(Struct, frozen=True):
     is_file: bool = False
 
     @classmethod
-    def of_file(cls, path: str, workspace: "Workspace") -> "TargetName":
+    def of_file(cls, path: str, workspace: Workspace) -> "TargetName":
         place = workspace.project.relative(os.path.realpath(path))
         return cls(workspace.project.relative(path), place, place, is_file=True)
 

@@ -3,23 +3,20 @@
 Both sides are noted in the journal: what each step writes, and what those lines may delete.
 """
 
-from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
 from agentsrv.data.core.attempts import digest_of
+from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.repeating.entries import entries_under
 from agentsrv.data.repeating.target_names import ANY_TABLE, ANY_TARGET, TargetName
-from agentsrv.messages import Forget, ListEntries, Record
+from agentsrv.messages import Forget, Record
 from agentsrv.protocol import step_path
 
-if TYPE_CHECKING:
-    from agentsrv.data.core.workspace import Workspace
-
 _WRITTEN = "!written "
-_PAGE = 1000
 
 
-def note_written(workspace: "Workspace", target: TargetName) -> None:
+def note_written(workspace: Workspace, target: TargetName) -> None:
     """Nothing waits for this note: the step's own entry reaches the store after it."""
     attempt = workspace.attempt
     if step := step_path(attempt.path):
@@ -29,13 +26,13 @@ def note_written(workspace: "Workspace", target: TargetName) -> None:
             attempt.noted.add(position)
 
 
-def note_deleting(workspace: "Workspace", target: TargetName) -> None:
+def note_deleting(workspace: Workspace, target: TargetName) -> None:
     """Before it runs, so that a resume after a kill knows of it too."""
     if (flow := workspace.attempt.rerun_above) is not None:
         workspace.ask_journal(Record(f"{_deleted(flow)}[{digest_of(target.bare)}]", msgpack.encode(target)))
 
 
-def undone_steps(workspace: "Workspace", flow: str) -> dict[str, str]:
+def undone_steps(workspace: Workspace, flow: str) -> dict[str, str]:
     """At the block with that position: by each step's path, a target of its that may have lost rows."""
     workspace.attempt.rerun_above = None
     deleted = list(_targets(workspace, _deleted(flow)).values())
@@ -47,7 +44,7 @@ def undone_steps(workspace: "Workspace", flow: str) -> dict[str, str]:
     }
 
 
-def settle(workspace: "Workspace", flow: str) -> None:
+def settle(workspace: Workspace, flow: str) -> None:
     """Once a resume has decided on each of the `undone_steps`."""
     workspace.tell_journal(Forget(_deleted(flow)))
 
@@ -65,10 +62,5 @@ def _may_reach(deleted: TargetName, written: TargetName) -> bool:
     return deleted == ANY_TABLE or (written == ANY_TABLE and bool(deleted.place))
 
 
-def _targets(workspace: "Workspace", prefix: str) -> dict[str, TargetName]:
-    found: dict[str, TargetName] = {}
-    after = ""
-    while page := msgpack.decode(workspace.ask_journal(ListEntries(prefix, after, _PAGE)).entry or b""):
-        for after, entry in page.items():
-            found[after] = msgpack.decode(entry, type=TargetName)
-    return found
+def _targets(workspace: Workspace, prefix: str) -> dict[str, TargetName]:
+    return {position: msgpack.decode(entry, type=TargetName) for position, entry in entries_under(prefix, workspace)}

@@ -1,11 +1,15 @@
 """Sends users' SQL to a database, and makes a HOLD file of the rows that come back."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from agentsrv.data.connectors.databases.connections import Connection
+from msgspec import structs
+
+from agentsrv.data.connectors.databases.connections import Connection, find_connection
 from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn, fitted_formats
+from agentsrv.data.connectors.databases.pending_truncations import before_sql
 from agentsrv.data.connectors.databases.session import Session
 from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.connectors.engines.field_formats import answer_columns
@@ -15,15 +19,44 @@ from agentsrv.data.connectors.engines.spool import Answer
 from agentsrv.data.connectors.holds import hold_query
 from agentsrv.data.core.relation import select_list
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.sql.effects import note_effects
 from agentsrv.data.sql.listener_notes import noted_as_load
-from agentsrv.state import Hold
+from agentsrv.state import Hold, Statement
 from fexlang.errors import FexError
-from fexlang.sql import ANSWER_SET, first_word
+from fexlang.holes import punch
+from fexlang.sql import ANSWER_SET, first_word, is_query
+from fexlang.sql_text import filled
+from fexlang.values import Piece, Value, plain
+
+_UNORDERED = "SEGNAME=SQLOUT, ROW_ORDER=NONE, $"
+"""A load must not take the last of such rows for the latest."""
 
 
-def send(connection: Connection, statement_for: Callable[[Session], str], workspace: Workspace) -> Answer:
+def run_in_database(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
+    connection = find_connection(workspace, statement.connection, statement.engine)
+    connection.engine.check_paths(statement.text, workspace.finder)
+    if workspace.truncations.pending:
+        with connected(workspace, connection) as session:
+            before_sql(session, _spelt(statement.text, session))
+    note_effects(plain(statement.text), connection, workspace)
+    answer = _send(connection, statement.text, workspace)
+    if answer.spool is None:
+        return None, answer.changed
+    hold = _held(answer, connection.engine.types, workspace)
+    if not re.search(r"\bORDER\s+BY\b", plain(statement.text), re.IGNORECASE):
+        hold = structs.replace(hold, access=_UNORDERED)
+    return hold, answer.spool.rows
+
+
+def check_in_database(statement: Statement, workspace: Workspace) -> None:
+    connection = find_connection(workspace, statement.connection, statement.engine)
+    if connection.engine.has_explain and is_query(plain(statement.text), connection.backend):
+        _send(connection, statement.text, workspace, prefix="EXPLAIN ").discard()
+
+
+def _send(connection: Connection, text: Value, workspace: Workspace, prefix: str = "") -> Answer:
     with connected(workspace, connection) as session:
-        statement, tracker = statement_for(session), session.tracker
+        statement, tracker = prefix + _spelt(text, session), session.tracker
         session.personal = True
         tracker.before(statement)
         try:
@@ -36,6 +69,11 @@ def send(connection: Connection, statement_for: Callable[[Session], str], worksp
             tracker.reader.after(statement)
         session.record_changes(statement)
         return answer
+
+
+def _spelt(text: Value, session: Session) -> str:
+    holes: list[Piece] = []
+    return filled(punch(text, holes), holes, session.backend, session.driver.backslashes_escape)
 
 
 def _run(session: Session, statement: str) -> Answer:
@@ -62,10 +100,8 @@ def _committing(session: Session, first_word: str) -> Iterator[None]:
         session.check()
     except BaseException:
         if not session.driver.broken:
-            session.driver.broken = True
-            with suppress(Exception):
+            with suppress(Exception), session.driver.broken_on_failure():
                 session.roll_back()
-                session.driver.broken = session.driver.is_lost
         raise
     session.holds_sql_changes = session.driver.may_write(first_word)
     session.commit()
@@ -74,7 +110,7 @@ def _committing(session: Session, first_word: str) -> Iterator[None]:
 def _after_failure(session: Session) -> None:
     """Keep what the session holds, where the failed statement has left it fit for use."""
     driver = session.driver
-    if session.driver.broken or driver.is_lost:
+    if driver.broken or driver.is_lost:
         return
     if driver.interrupted:
         is_idle = not (session.pending or driver.in_transaction)
@@ -84,13 +120,13 @@ def _after_failure(session: Session) -> None:
             session.record_changes()  # a procedure may have set something before it failed
 
 
-def held(answer: Answer, engine_types: Types, workspace: Workspace, name: str = ANSWER_SET) -> Hold:
+def _held(answer: Answer, engine_types: Types, workspace: Workspace) -> Hold:
     assert answer.spool
     try:
         stored = [FetchedColumn(position, type, engine_types) for position, type in enumerate(answer.types)]
         formats = fitted_formats(answer.spool, {each: each.first_format for each in stored}, workspace)
         columns = answer_columns(answer.names, list(formats.values()))
-        values = [each.value(column, name) for each, column in zip(stored, columns, strict=True)]
+        values = [each.value(column, ANSWER_SET) for each, column in zip(stored, columns, strict=True)]
         listed = select_list(range(len(values)), values)
         return hold_query(columns, f"SELECT {listed} FROM {answer.spool.table}", workspace)
     finally:

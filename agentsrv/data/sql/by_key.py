@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn
 from agentsrv.data.connectors.databases.tables import TableSource
 from agentsrv.data.connectors.engines.schema import Parsed, TableColumn
 from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.core.duckdb_session import execute
-from agentsrv.data.core.relation import Column
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import after, stored
@@ -24,13 +22,26 @@ from fexlang.formats import Kind
 class MatchedRows:
     """The rows of a table that a statement changes. Only those that meet the `candidates` are fetched."""
 
+    _spool: Spool
+    """The columns that the statement reads, and then those of `_slots`."""
+
     def __init__(
         self, change: Change, candidates: list[str], target: TableTarget, identity: Sequence[int], limit: int | None
     ) -> None:
         self._target, self._evidence = target, evidence_slots(change, target)
-        self._fetched = _Fetched(target, list(dict.fromkeys([*identity, *self._evidence])), candidates, limit)
-        self._rows = changed_rows(change, target.context, self._fetched.reader)
+        self._slots = list(dict.fromkeys([*identity, *self._evidence]))
+        self._filter = where_clause(candidates) + (f" LIMIT {limit}" if limit else "")
+        self._scratch = target.session.workspace.reading.scratch  # the spool must outlast the query that reads it
+        self._rows = changed_rows(change, target.context, lambda source: _Reader(source, self))
         self.count = self._rows.count
+
+    def fetch(self, needed: list[int]) -> Spool:
+        target = self._target
+        columns = ", ".join(map(target.selected, [*needed, *self._slots] or [0]))
+        query = f"SELECT {columns} FROM {target.sql_name}{self._filter}{target.for_update}"
+        self._spool = target.session.driver.fetch_rows(query, target.session.workspace)
+        self._scratch.append(self._spool.path)
+        return self._spool
 
     @cached_property
     def _fitted(self) -> str:
@@ -38,18 +49,34 @@ class MatchedRows:
 
     def query(self, slots: Sequence[int]) -> str:
         """A query of the slots' `stored` values, and of the `after` values of the assignments."""
-        listed = ", ".join([*self._fetched.stored_values(slots), *map(after, self._rows.formats)])
-        return f"SELECT {listed or 'place'} FROM {self._fetched.numbered} JOIN {self._fitted} USING (place)"
+        positions = enumerate(self._slots, self._spool.width - len(self._slots))
+        values = [self._target.stored_value(slot, position) for position, slot in positions if slot in slots]
+        listed = ", ".join([*values, *map(after, self._rows.formats)])
+        numbered = f"(SELECT *, row_number() OVER () AS place FROM {self._spool.table})"
+        return f"SELECT {listed or 'place'} FROM {numbered} JOIN {self._fitted} USING (place)"
 
     def as_evidence(self) -> str:
         return f"({self.query(self._evidence)})"
+
+
+class _Reader(TableSource):
+    """The statement's table as a source, whose rows the `MatchedRows` fetch."""
+
+    def __init__(self, source: Source, rows: MatchedRows) -> None:
+        assert isinstance(source, TableSource)
+        super().__init__(source.synonym, source.connection, source.table, source.workspace, described=source.described)
+        self.found_in, self.cluster = source.found_in, source.cluster
+        self._rows = rows
+
+    def fetch(self, needed: list[int]) -> Spool:
+        return self._rows.fetch(needed)
 
 
 class ChangeByKey:
     """Within the target's `turn`."""
 
     def __init__(self, change: Change, candidates: list[str], target: TableTarget) -> None:
-        target.session.loader.keep_out_writers(target.table_name)
+        target.loader.keep_out_writers(target.table_name)
         self._change, self._target = change, target
         self._identity = list(dict.fromkeys([*_identity(change, target), *_renumbered(change, target)]))
         self._rows = MatchedRows(change, candidates, target, self._identity, None)
@@ -128,53 +155,3 @@ def _update(changes: str, identity: Sequence[int], change: Change, target: Table
     count = target.update(f"SELECT {keys}, {values} {staying}", identity, slots)
     target.update(f"SELECT {keys}, {unused} AS {after(first)} {moving}", identity, [first])
     return count + target.update(f"SELECT {unused} AS {stored(first)}, {values} {moving}", [first], slots)
-
-
-class _Fetched:
-    """The target's rows as the statement reads them, each followed by the values of some `slots`."""
-
-    def __init__(self, target: TableTarget, slots: Sequence[int], candidates: list[str], limit: int | None) -> None:
-        self.target, self.slots, self.candidates, self.limit = target, slots, candidates, limit
-        self._scratch = target.session.workspace.reading.scratch  # the spool must outlast the query that reads it
-        self._spool: Spool | None = None
-
-    def reader(self, source: Source) -> Source:
-        assert isinstance(source, TableSource)
-        return _Reader(source, self)
-
-    def fetch(self, needed: list[int]) -> Spool:
-        target, slots = self.target, [*needed, *self.slots] or [0]
-        columns = ", ".join(map(target.selected, slots))
-        limit = f" LIMIT {self.limit}" if self.limit else ""
-        query = f"SELECT {columns} FROM {target.sql_name}{where_clause(self.candidates)}{limit}{target.for_update}"
-        self._spool = target.session.driver.fetch_rows(query, target.session.workspace)
-        self._scratch.append(self._spool.path)
-        return self._spool
-
-    @property
-    def numbered(self) -> str:
-        assert self._spool
-        return f"(SELECT *, row_number() OVER () AS place FROM {self._spool.table})"
-
-    def stored_values(self, slots: Sequence[int]) -> list[str]:
-        """SQL over `numbered` for the `stored` values of some of its slots."""
-        assert self._spool
-        target, first = self.target, self._spool.width - len(self.slots)
-        return [
-            FetchedColumn(position, target.columns[slot].type, target.session.engine.types).value(
-                Column(target.slots[slot].name, target.slots[slot].format, missing=True), target.name
-            )
-            + f" AS {stored(slot)}"
-            for position, slot in enumerate(self.slots, first)
-            if slot in slots
-        ]
-
-
-class _Reader(TableSource):
-    def __init__(self, source: TableSource, fetched: _Fetched) -> None:
-        super().__init__(source.synonym, source.connection, source.table, source.workspace, described=source.described)
-        self.found_in, self.cluster = source.found_in, source.cluster
-        self._fetched = fetched
-
-    def fetch(self, needed: list[int]) -> Spool:
-        return self._fetched.fetch(needed)

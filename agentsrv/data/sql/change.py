@@ -90,9 +90,8 @@ def bind_change(tree: exp.Update | exp.Delete, source: Source) -> Change:
     values: dict[int, Sql] = {}
     for assignment in tree.expressions:
         if not isinstance(assignment, exp.EQ) or not isinstance(assignment.this, exp.Column):
-            raise FexError(
-                Code.NOT_SUPPORTED, f"SET takes field = value, and not {shortened(assignment.sql('duckdb'))}"
-            )
+            message = f"SET takes field = value, and not {shortened(assignment.sql('duckdb'))}"
+            raise FexError(Code.NOT_SUPPORTED, message)
         index = field_index(assignment.this.name, source)
         if index in values:
             raise FexError(Code.BAD_REQUEST, f"SET gives {source.columns[index].name} two values")

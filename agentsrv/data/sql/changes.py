@@ -5,7 +5,6 @@ the same there (`in_database`). Any other is worked out here (`changed_rows`), a
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 from msgspec import structs
 from sqlglot import exp
@@ -22,7 +21,7 @@ from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.opening import open_synonym
 from agentsrv.data.loads.requests import load_request
-from agentsrv.data.loads.target import Target, TargetNeeds, after, stored
+from agentsrv.data.loads.target import TargetNeeds, after, stored
 from agentsrv.data.loads.truncating.files import defer_file
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.steps import fresh_name
@@ -66,7 +65,9 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
     with request_context(workspace) as context, open_synonym(name, context) as target:
         if isinstance(target, FileTarget):
             return _change_file(change, target, context)
-        return run_reading(workspace, lambda: _change_table(change, target))
+        from agentsrv.data.sql.in_database import change_table  # changes to files need no SQLAlchemy
+
+        return run_reading(workspace, lambda: change_table(change, target))
 
 
 def _insert(tree: exp.Insert, name: str, source: Source, workspace: Workspace) -> int:
@@ -77,34 +78,6 @@ def _insert(tree: exp.Insert, name: str, source: Source, workspace: Workspace) -
     rows, count = run_query(tree.expression, workspace)
     load_rows(rows, [column.name for column in columns], name, "APPEND", workspace)
     return count
-
-
-def _change_table(change: Change, target: Target) -> int:
-    # Changes to files need no SQLAlchemy.
-    from agentsrv.data.connectors.databases.pending_truncations import before_changing
-    from agentsrv.data.loads.tables import TableTarget
-    from agentsrv.data.loads.truncating.tables import defer_table
-    from agentsrv.data.sql.by_key import ChangeByKey
-    from agentsrv.data.sql.conditions import Translator
-    from agentsrv.data.sql.in_database import send_without_undo, sendable
-
-    assert isinstance(target, TableTarget)
-    if change.empties and (count := defer_table(target)) is not None:
-        return count
-    before_changing(target.session, target.table_name)
-    formats = {column.name: column.format for column in change.source.columns}
-    with ExitStack() as stack:
-        try:
-            # An emptying would miss the rows that another transaction is adding. Any other statement that is sent
-            # needs no lock on the whole table, and one that is worked out here takes it.
-            stack.enter_context(target.turn(TargetNeeds(formats, keeps_out="writers" if change.empties else "nobody")))
-        except FexError as refusal:
-            if refusal.code != Code.LOAD_REFUSED or (count := send_without_undo(change, target)) is None:
-                raise
-            return count
-        selection = Translator(change, target).selection()
-        execution = sendable(change, selection, target) or ChangeByKey(change, selection.candidates, target)
-        return change_once(change, target, execution)
 
 
 def _change_file(change: Change, target: FileTarget, context: Context) -> int:
@@ -129,9 +102,8 @@ def _rewrite_file(change: Change, target: FileTarget, context: Context) -> int:
     rows = changed_rows(change, context, host)
     sources = dict(workspace.lineage.sources)
     names = [column.name for column in change.source.columns]
-    with target.turn(
-        TargetNeeds({names[slot]: _needed_format(rows, slot, context) for slot in rows.formats if rows.count})
-    ):
+    formats = {names[slot]: _needed_format(rows, slot, context) for slot in rows.formats if rows.count}
+    with target.turn(TargetNeeds(formats)):
         workspace.lineage.sources = sources  # to learn a file's layout is not to take rows from it
         refuse_changed_sources(workspace)
         return change_once(change, target, _FileChange(change, rows, target))

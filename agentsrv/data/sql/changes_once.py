@@ -4,8 +4,7 @@ An UPDATE always happens once. A DELETE is run again, which keeps "delete, then 
 find other rows: because its condition reads its own table, or a column that the run has updated.
 """
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from functools import cached_property
 from typing import Protocol
 
@@ -15,7 +14,16 @@ from agentsrv.data.connectors.holds import read_parquet
 from agentsrv.data.core.lineage import Lineage
 from agentsrv.data.core.types import type_name
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.loads.evidence import Evidence, Part, Recorder, TargetInspector, evidence_of, is_exact, name_of
+from agentsrv.data.loads.evidence import (
+    Evidence,
+    Part,
+    Recorder,
+    TargetInspector,
+    evidence_of,
+    is_exact,
+    name_of,
+    unless_unreadable,
+)
 from agentsrv.data.loads.once import note_emptying
 from agentsrv.data.loads.target import Target
 from agentsrv.data.repeating import target_notes
@@ -25,7 +33,6 @@ from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
 from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.sql.change import Change
-from fexlang.errors import Code, FexError
 from fexlang.formats import Kind
 
 _MATCHED = "matched"
@@ -110,7 +117,7 @@ class _Inspector:
         """None if the rows are too many, or have a value that cannot be read, as one that is being repaired may."""
         change, slots = self._change, evidence_slots(self._change, self._target)
         recorder = Recorder(self._target, self._workspace)
-        with _unless_unreadable():
+        with unless_unreadable():
             if (rows := self._execution.matched()) is None:
                 return None
             if change.values:
@@ -131,7 +138,7 @@ class _Inspector:
         return self._target.was_committed(append.receipt)
 
     def look(self, append: Append) -> Found:
-        with _unless_unreadable():
+        with unless_unreadable():
             if append.evidence and self.today:
                 return self._look(append, self.today.parts[0])
         return Found.UNKNOWN if self._target.has_rows() else Found.EMPTY
@@ -174,7 +181,7 @@ class _Inspector:
             return False
         new, old = self.today.parts[-1], evidence_of(earlier).parts[-1]
         identity = new.columns[: -len(self._change.values)]
-        with _unless_unreadable():
+        with unless_unreadable():
             return bool(identity) and new.columns == old.columns and self._are_equal(new, old, identity)
         return False
 
@@ -197,13 +204,3 @@ class _Inspector:
             values.append(f"rtrim({value})" if is_padded else value)
         file = read_parquet(self._workspace.project.absolute(part.path))
         return f"SELECT row({', '.join(values)}) AS item FROM {file}"
-
-
-@contextmanager
-def _unless_unreadable() -> Iterator[None]:
-    """Evidence that cannot be had is done without. That may stop a later try, but never fails this one."""
-    try:
-        yield
-    except FexError as error:
-        if error.code in (Code.CANCELLED, Code.TIMED_OUT, Code.OUT_OF_MEMORY):
-            raise

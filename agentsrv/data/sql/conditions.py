@@ -173,15 +173,11 @@ class Translator:
 
     def operand(self, index: int) -> Operand | None:
         """None unless the field has the very values of its column, and the database compares those as DuckDB does."""
-        field, column, name = (
-            self.change.source.columns[index],
-            self.target.columns[index],
-            self.target.sql_column(index),
-        )
+        field, column = self.change.source.columns[index], self.target.columns[index]
+        name = value = self.target.sql_column(index)
         kind, format = _kind_of(column.type), field.format
         if kind is None or kind is not (Kind.PACKED if format.kind is Kind.INTEGER else format.kind):
             return None
-        value = name
         if kind is Kind.TEXT:
             is_padded = format.varying and isinstance(column.type, types.CHAR)
             if is_padded or not self._has_utf_8:

@@ -2,16 +2,16 @@
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import sqlglot
+from sqlglot import exp
 
 from agentsrv.data.connectors.databases.connections import Connection
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_names import ANY_TABLE, TargetName
 from agentsrv.data.repeating.target_notes import note_change, note_query, note_sql_update
 from agentsrv.data.repeating.undone_steps import note_written
 from fexlang.sql import first_word
-
-if TYPE_CHECKING:
-    from agentsrv.data.core.workspace import Workspace
 
 _CHANGE_NOTHING = ("SET", "USE", "SHOW", "PRAGMA", "ANALYZE", "VACUUM")
 _CREATES = re.compile(
@@ -21,7 +21,7 @@ _CREATES = re.compile(
 _UPDATES = re.compile(r"\s*(UPDATE|MERGE|WITH)\b.*\bSET\b", re.IGNORECASE | re.DOTALL)
 
 
-def note_effects(statement: str, connection: Connection, workspace: "Workspace") -> None:
+def note_effects(statement: str, connection: Connection, workspace: Workspace) -> None:
     word = first_word(statement, connection.backend)
     if word == "SELECT" and ";" not in statement:
         note_query(workspace)
@@ -43,11 +43,8 @@ def _may_delete_in(statement: str, word: str) -> TargetName | None:
     return None if word in ("INSERT", *_CHANGE_NOTHING) else ANY_TABLE
 
 
-def _note_updated_columns(statement: str, dialect: str | None, workspace: "Workspace") -> None:
+def _note_updated_columns(statement: str, dialect: str | None, workspace: Workspace) -> None:
     """A statement that cannot be parsed is passed over: it is the database's business."""
-    import sqlglot
-    from sqlglot import exp
-
     with suppress(sqlglot.errors.SqlglotError, RecursionError):
         tree = sqlglot.parse_one(statement, dialect=dialect)
         for update in tree.find_all(exp.Update):

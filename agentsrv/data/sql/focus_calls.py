@@ -58,10 +58,8 @@ class _Arguments(BaseScope):
             case exp.Paren():
                 return self.expression(tree.this)
         if not is_focus_call(tree):
-            message = (
-                f"in SQL, a FOCUS function takes fields, constants and FOCUS functions, not {shortened(tree.sql())}"
-            )
-            raise FexError(Code.NOT_SUPPORTED, message)
+            rule = "in SQL, a FOCUS function takes fields, constants and FOCUS functions"
+            raise FexError(Code.NOT_SUPPORTED, f"{rule}, not {shortened(tree.sql())}")
         return nodes.Call(tree.name.upper(), tuple(map(self.expression, tree.expressions)))
 
     def field(self, node: nodes.Name) -> Typed:

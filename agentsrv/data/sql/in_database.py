@@ -3,6 +3,7 @@
 The conditions are those of `conditions`. A new value is a constant, or its own field plus or minus a constant.
 """
 
+from contextlib import ExitStack
 from decimal import Decimal
 
 from msgspec import Struct
@@ -10,13 +11,16 @@ from sqlalchemy import types
 from sqlglot import exp
 
 from agentsrv.data.connectors.databases.cascades import guarded_delete
+from agentsrv.data.connectors.databases.pending_truncations import before_changing
 from agentsrv.data.connectors.databases.tables import TableSource
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.tables import TableTarget
-from agentsrv.data.sql.by_key import MatchedRows
+from agentsrv.data.loads.target import Target, TargetNeeds
+from agentsrv.data.loads.truncating.tables import defer_table
+from agentsrv.data.sql.by_key import ChangeByKey, MatchedRows
 from agentsrv.data.sql.change import Change
 from agentsrv.data.sql.changes_once import change_once
 from agentsrv.data.sql.conditions import Selection, Translator, where_clause
@@ -62,7 +66,28 @@ class SentChange:
         return named or deleted
 
 
-def sendable(change: Change, selection: Selection, target: TableTarget) -> SentChange | None:
+def change_table(change: Change, target: Target) -> int:
+    """Send the statement if it can be sent, or else change the rows by key. Gives their number."""
+    assert isinstance(target, TableTarget)
+    if change.empties and (count := defer_table(target)) is not None:
+        return count
+    before_changing(target.session, target.table_name)
+    formats = {column.name: column.format for column in change.source.columns}
+    with ExitStack() as stack:
+        try:
+            # An emptying would miss the rows that another transaction is adding. Any other statement that is sent
+            # needs no lock on the whole table, and one that is worked out here takes it.
+            stack.enter_context(target.turn(TargetNeeds(formats, keeps_out="writers" if change.empties else "nobody")))
+        except FexError as refusal:
+            if refusal.code != Code.LOAD_REFUSED or (count := _send_without_undo(change, target)) is None:
+                raise
+            return count
+        selection = Translator(change, target).selection()
+        execution = _sendable(change, selection, target) or ChangeByKey(change, selection.candidates, target)
+        return change_once(change, target, execution)
+
+
+def _sendable(change: Change, selection: Selection, target: TableTarget) -> SentChange | None:
     """The statement for the database; None if it must be worked out here."""
     if not selection.exact:
         return None
@@ -81,7 +106,7 @@ def sendable(change: Change, selection: Selection, target: TableTarget) -> SentC
     return SentChange(change, selection.candidates, assignments, target)
 
 
-def send_without_undo(change: Change, target: TableTarget) -> int | None:
+def _send_without_undo(change: Change, target: TableTarget) -> int | None:
     """Send a change to a table that cannot roll back, as MyISAM's cannot, and so has no `turn` as a load's target."""
     session, source = target.session, change.source
     assert isinstance(source, TableSource)
@@ -92,9 +117,9 @@ def send_without_undo(change: Change, target: TableTarget) -> int | None:
         session.engine.types.slot(column, field.name, field.format)
         for column, field in zip(target.columns, source.columns, strict=True)
     )
-    with session.loader.turn(target.table_name), session.transaction():
+    with target.loader.turn(target.table_name), session.transaction():
         claims_of(session.workspace).commits_with(session)
-        sent = sendable(change, Translator(change, target).selection(), target)
+        sent = _sendable(change, Translator(change, target).selection(), target)
         return change_once(change, target, sent, can_undo=False) if sent else None
 
 

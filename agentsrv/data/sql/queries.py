@@ -86,7 +86,8 @@ class _Query:
             if is_listening() and self._is_cut_short(count):
                 note_rows_unread()
         except QueryError as error:
-            raise self._explained(error) from None
+            found = re.search(r'(?:Referenced column|a column named) "([^"]+)"', error.message)
+            raise (self._unknown(found[1]) if found else error) from None
         refuse_changed_sources(workspace)
         columns = _measured(answer_columns([name for name, _ in types], formats), path, workspace)
         return Hold(workspace.project.relative(path), master_text(synonym_for(columns))), count
@@ -107,7 +108,7 @@ class _Query:
         without_calls = self.tree.copy()
         for call in outermost_calls(without_calls):
             call.replace(exp.Null())
-        refuse_escapes(printed(without_calls, "duckdb"), self.context.workspace)
+        refuse_escapes(printed(without_calls), self.context.workspace)
         where = self.tree.args.get("where") if self.is_simple and not self.tree.find(exp.Join) else None
         for table, name in zip(tables, names, strict=True):
             host = self.host if table.parent is self.tree.args.get("from_") else None
@@ -118,7 +119,7 @@ class _Query:
             is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
             call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
         self.scans = f"{'WITH ' if scans else ''}{', '.join(scans)}"
-        return f"{self.scans} SELECT * FROM ({printed(self.tree, 'duckdb')})"
+        return f"{self.scans} SELECT * FROM ({printed(self.tree)})"
 
     def _is_cut_short(self, count: int) -> bool:
         """Whether the query has more rows than the `count` that its LIMIT let through."""
@@ -126,7 +127,7 @@ class _Query:
             return False
         whole = self.tree.copy()
         whole.set("limit", None)
-        query = f"{self.scans} SELECT count(*) FROM ({printed(whole, 'duckdb')})"
+        query = f"{self.scans} SELECT count(*) FROM ({printed(whole)})"
         return bool(execute(self.context.workspace, query).value() > count)
 
     def _in_segment(self, column: exp.Column) -> None:
@@ -174,11 +175,6 @@ class _Query:
         formats = {field.format for _, field in self.fields if field.name.upper() == meant}
         format = formats.pop() if len(formats) == 1 else None
         return format if format and type_name(format).replace(" ", "") == type else None
-
-    def _explained(self, error: QueryError) -> FexError:
-        if found := re.search(r'(?:Referenced column|a column named) "([^"]+)"', error.message):
-            return self._unknown(found[1])
-        return error
 
     def _unknown(self, name: str) -> FexError:
         fields = [field for _, field in self.fields]

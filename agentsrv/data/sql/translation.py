@@ -17,8 +17,10 @@ from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.secrets import shortened
 from fexlang.signatures.registry import FAMILY_OF
+from fexlang.sql import first_word, is_query
 
 _NAME = re.compile(r"[\w$#@][\w$#@-]*(/[\w$#@-]+)*")
+_CHANGES = ("INSERT", "UPDATE", "DELETE", "TRUNCATE")
 _TABLES = ("BASE_TABLE", "JOIN", "SUBQUERY", "EMPTY", "EXPRESSION_LIST")
 _FUNCTION_NAMES = """
     any_value arg_max arg_min avg bool_and bool_or corr count count_if count_star covar_pop covar_samp first last
@@ -65,12 +67,17 @@ def varies(tree: Sql) -> bool:
 
 
 def parsed(text: str) -> Sql:
+    word = first_word(text)
+    if word not in (*_CHANGES, "SELECT", "WITH") and not is_query(text):
+        given = word or shortened(text, 20)
+        message = f"SQL with no engine runs SELECT, {', '.join(_CHANGES)} over synonyms, and not {given}"
+        raise FexError(Code.NOT_SUPPORTED, f"{message}; to send it to a database, name its engine or SET SQLENGINE")
     return _parsed(text).copy()
 
 
-def printed(tree: Sql, dialect: str) -> str:
+def printed(tree: Sql) -> str:
     try:
-        return tree.sql(dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
+        return tree.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
     except SqlglotError as error:
         raise FexError(Code.NOT_SUPPORTED, f"this SQL cannot be translated: {error}") from None
 

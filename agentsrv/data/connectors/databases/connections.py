@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from agentsrv.data.connectors.engines import LOCAL_URL, find_engine
 from agentsrv.data.core.attempts import digest_of
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.folder import Project
 from fexlang.connectors import ANY_BACKEND
 from fexlang.engines import backend_in, backend_of, engine_of, url_passwords
@@ -15,7 +16,6 @@ from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
 if TYPE_CHECKING:
     from agentsrv.data.connectors.engines.generic import Engine
     from agentsrv.data.connectors.engines.generic.driver import Driver
-    from agentsrv.data.core.workspace import Workspace
 
 LOCAL = "local"
 
@@ -50,7 +50,7 @@ def state_key(backend: str, name: str) -> str:
     return f"{backend} {name.upper()}"
 
 
-def session_key(connection: Connection, workspace: "Workspace") -> str:
+def session_key(connection: Connection, workspace: Workspace) -> str:
     """Names the connection's session in an agent's state, also after its address or password has been corrected."""
     key = state_key(connection.backend, connection.name)
     if key not in workspace.state.connections:
@@ -60,7 +60,7 @@ def session_key(connection: Connection, workspace: "Workspace") -> str:
     return f"{key} {digest_of(connection.url.replace(password, ''))}"
 
 
-def find_connection(workspace: "Workspace", name: str = "", engine: str = "") -> Connection:
+def find_connection(workspace: Workspace, name: str = "", engine: str = "") -> Connection:
     """The connection of that name, which must be the engine's if one is given. With no name, the engine's default."""
     backend = backend_of(engine) if engine else ANY_BACKEND
     name = name.strip() or workspace.state.engine_settings.get(state_key(backend, "DEFAULT_CONNECTION"), "")
@@ -89,12 +89,12 @@ def find_connection(workspace: "Workspace", name: str = "", engine: str = "") ->
     raise FexError(Code.CONNECTION_ERROR, message)
 
 
-def connection_of(synonym: Synonym, workspace: "Workspace") -> Connection:
+def connection_of(synonym: Synonym, workspace: Workspace) -> Connection:
     name = synonym.segments[0].option("CONNECTION")
     return find_connection(workspace, "" if name.lower() == LOCAL_CONNECTION else name, synonym.suffix)
 
 
-def known_connections(workspace: "Workspace") -> list[Connection]:
+def known_connections(workspace: Workspace) -> list[Connection]:
     """One that a command declared hides the project's of that name."""
     declared = [Connection(key.partition(" ")[2], url) for key, url in workspace.state.connections.items()]
     project = {LOCAL: LOCAL_URL} | workspace.project.config.connections
@@ -104,7 +104,7 @@ def known_connections(workspace: "Workspace") -> list[Connection]:
     return [*declared, *configured.values()]
 
 
-def commits_at_end(connection: Connection, workspace: "Workspace") -> bool:
+def commits_at_end(connection: Connection, workspace: Workspace) -> bool:
     settings = workspace.state.engine_settings
     own, common = (settings.get(state_key(backend, "AUTOCOMMIT")) for backend in (connection.backend, ANY_BACKEND))
     return (own or common) == "FIN"

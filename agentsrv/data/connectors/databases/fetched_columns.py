@@ -5,14 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from sqlalchemy import types
 
-from agentsrv.data.connectors.engines.field_formats import (
-    FLOAT,
-    LONG_TEXT,
-    MOST_DIGITS,
-    decimal_format,
-    decimals_in,
-    float_format,
-)
+from agentsrv.data.connectors.engines.field_formats import FLOAT, LONG_TEXT, decimal_format, decimals_in, widened
 from agentsrv.data.connectors.engines.generic.types import Types
 from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.engines.spool import Spool
@@ -20,10 +13,10 @@ from agentsrv.data.connectors.text.decoding import default_sql
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import execute, literal, shortened_sql
 from agentsrv.data.core.relation import Column
-from agentsrv.data.core.types import type_name, whole_digits
+from agentsrv.data.core.types import type_name
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, Kind, text_format
+from fexlang.formats import UNDECIDED, Format, Kind
 
 _WHOLE_NUMBER = decimal_format(18, 0)
 
@@ -38,9 +31,8 @@ class FetchedColumn(Struct, frozen=True):
     @property
     def first_format(self) -> Format:
         """The format that its type suggests. `fitted_formats` has the last word."""
-        return self.engine_types.format_of(self.type) or (
-            UNDECIDED if isinstance(self.type, types.NullType) else _WHOLE_NUMBER
-        )
+        otherwise = UNDECIDED if isinstance(self.type, types.NullType) else _WHOLE_NUMBER
+        return self.engine_types.format_of(self.type) or otherwise
 
     @property
     def is_open(self) -> bool:
@@ -67,15 +59,12 @@ class FetchedColumn(Struct, frozen=True):
         if format.kind is Kind.DATE:
             fits += f" AND (length({text}) = 10 OR {value} = TRY_CAST({text} AS TIMESTAMP))"
             value = value if format.unit == "day" else f"CAST(date_trunc('{format.unit}', {value}) AS DATE)"
-        elif format.kind in (Kind.INTEGER, Kind.PACKED) and not self._has_no_more_decimals(format):
-            decimals = format.decimals if format.kind is Kind.PACKED else 0
-            fits += f" AND {decimals_in(text, significant=True)} <= {decimals}"
+        elif format.kind in (Kind.INTEGER, Kind.PACKED):
+            decimals, own = format.decimals if format.kind is Kind.PACKED else 0, self.engine_types.format_of(self.type)
+            has_no_more = own is not None and own.kind in (Kind.INTEGER, Kind.PACKED) and own.decimals <= decimals
+            if not (has_no_more and self.engine_types.enforces_types):
+                fits += f" AND {decimals_in(text, significant=True)} <= {decimals}"
         return value, fits
-
-    def _has_no_more_decimals(self, format: Format) -> bool:
-        own = self.engine_types.format_of(self.type)
-        exact = own is not None and own.kind in (Kind.INTEGER, Kind.PACKED) and self.engine_types.enforces_types
-        return exact and own is not None and own.decimals <= format.decimals * (format.kind is Kind.PACKED)
 
     def fault(self, column: Column) -> str:
         """Why a row's value does not fit the column; NULL if it does."""
@@ -102,8 +91,8 @@ def fitted_formats(
         return dict(formats)
     measures = ", ".join(_measures(stored, formats[stored]) for stored in measured)
     (sizes,) = execute(workspace, f"SELECT {measures} FROM {spool.table}").fetchall()
-    widened = {each: _widened(formats[each], *size) for each, size in zip(measured, sizes, strict=True)}
-    return {**formats, **widened}
+    wider = {each: widened(formats[each], *size) for each, size in zip(measured, sizes, strict=True)}
+    return {**formats, **wider}
 
 
 def _measures(stored: FetchedColumn, format: Format) -> str:
@@ -113,15 +102,3 @@ def _measures(stored: FetchedColumn, format: Format) -> str:
     largest = f"greatest(least(max(abs(TRY_CAST({text} AS DOUBLE))), 1e99), 1)"
     significant = not stored.engine_types.keeps_scale(stored.type)
     return f"[CAST(floor(log10({largest})) AS INT) + 1, coalesce(max({decimals_in(text, significant=significant)}), 0)]"
-
-
-def _widened(format: Format, length: int, decimals: int) -> Format:
-    if format.kind is Kind.TEXT:
-        longest = min(length, MAXIMUM_TEXT_WIDTH)
-        return text_format(longest, varying=True) if longest > format.width else format
-    if decimals <= format.decimals and length <= whole_digits(format):
-        return format
-    whole, decimals = max(length, whole_digits(format)), max(decimals, format.decimals)
-    if format.kind is Kind.FLOAT or decimals > MAXIMUM_DECIMALS or length + decimals > MOST_DIGITS:
-        return float_format(length, decimals)
-    return decimal_format(min(whole + decimals, MOST_DIGITS), decimals)

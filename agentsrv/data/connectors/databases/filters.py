@@ -41,6 +41,7 @@ class Subject(Struct, frozen=True):
 class Filter:
     def __init__(self, subjects: Mapping[str, Subject], engine_types: Types) -> None:
         self._subjects = subjects
+        self._formats = {name: each.format for name, each in subjects.items()}
         self._types = engine_types
 
     def of(self, tests: Iterable[Sql]) -> str:
@@ -56,7 +57,7 @@ class Filter:
         if isinstance(test, exp.Or):
             parts = [self._clause(part) for part in test.flatten()]
             return f"({' OR '.join(parts)})" if all(parts) and len(parts) <= _MOST_VALUES else ""
-        subject = self._subject(test.this) if isinstance(test, exp.Predicate) else None
+        subject = self._subjects.get(bare_column(test.this, self._formats)) if isinstance(test, exp.Predicate) else None
         if subject is None or test.args.get("negate"):
             return ""
         if isinstance(test, exp.Is) and isinstance(test.expression, exp.Null):
@@ -67,9 +68,6 @@ class Filter:
             ends = (exp.GTE, test.args["low"]), (exp.LTE, test.args["high"])
             return " AND ".join(filter(None, (self._any_of(subject, [end]) for end in ends)))
         return self._any_of(subject, [(type(test), test.expression)]) if type(test) in _RELATIONS else ""
-
-    def _subject(self, tree: Sql) -> Subject | None:
-        return self._subjects.get(bare_column(tree, {name: each.format for name, each in self._subjects.items()}))
 
     def _any_of(self, subject: Subject, tests: list[tuple[type, Sql]]) -> str:
         clauses, keeps_default = [], False
@@ -84,7 +82,7 @@ class Filter:
         if keeps_default:
             if subject.format.temporal and self._types.has_zero_dates:
                 return ""
-            clauses += [f"{subject.sql} IS NULL"] * subject.column.nullable
+            clauses += [f"{subject.sql} IS NULL"] if subject.column.nullable else []
         return f"({' OR '.join(clauses)})" if 0 < len(tests) <= _MOST_VALUES else ""
 
     def _comparison(self, subject: Subject, sign: str, constant: Decimal | str) -> str:

@@ -1,16 +1,15 @@
 """Commits a table's pending truncation before a use of its database that would still see the rows."""
 
 from abc import ABC
+from collections.abc import Callable
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from agentsrv.data.connectors.databases.session import Session
-from agentsrv.data.connectors.engines.generic import Engine
 from agentsrv.data.connectors.engines.schema import Dependencies, TableName
 from agentsrv.data.core.truncations import Truncation
-from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import FexError
 from fexlang.sql import first_word
 from fexlang.sql_text import code_of
@@ -38,24 +37,25 @@ def dependencies_if_any(session: Session, name: TableName) -> Dependencies | Non
 
 def before_reading(session: Session, table: TableName) -> None:
     if dependencies := dependencies_if_any(session, table):
-        _commit(session, [each for each in _pending(session.workspace) if dependencies.shows(each.dependencies)])
+        _commit(session, dependencies.shows)
 
 
 def before_changing(session: Session, table: TableName) -> None:
-    """For any change but a load."""
+    """Commit the truncations that are tied to a table which is about to be changed, other than by a load."""
     if dependencies := dependencies_if_any(session, table):
-        _commit(session, [each for each in _pending(session.workspace) if dependencies.is_tied_to(each.dependencies)])
+        _commit(session, dependencies.is_tied_to)
 
 
 def before_sql(session: Session, statement: str) -> None:
-    """For a statement that is sent as it is. Only a plain query or change of other tables leaves one pending."""
+    """Commit the truncations that a user's statement could notice: all, unless it is a plain query or change."""
     if not (pending := _pending_in(session)):
         return
     try:
-        tree = _plain_statement(statement, session)
-        tables = [_name_of(table, session.engine) for table in tree.find_all(exp.Table)]
+        tree, engine = _plain_statement(statement, session), session.engine
+        names = [".".join(part.sql(engine.sqlglot_dialect) for part in each.parts) for each in tree.find_all(exp.Table)]
+        tables = list(map(engine.table_name, names))
     except (SqlglotError, FexError):
-        _commit(session, pending)
+        session.workspace.truncations.commit_alone(session.workspace, lambda each: each in pending)
         return
     before = before_changing if tree.find(exp.DML) else before_reading
     for table in tables:
@@ -73,19 +73,13 @@ def _plain_statement(statement: str, session: Session) -> exp.Expr:
     raise SqlglotError("it may use any table")
 
 
-def _name_of(table: exp.Table, engine: Engine) -> TableName:
-    return engine.table_name(".".join(part.sql(engine.sqlglot_dialect) for part in table.parts))
-
-
 def _pending_in(session: Session) -> list[PendingTruncation]:
-    pending = _pending(session.workspace)
+    pending = [each for each in session.workspace.truncations.pending if isinstance(each, PendingTruncation)]
     databases = session.catalog.databases() if pending else frozenset()
     return [each for each in pending if each.dependencies.databases & databases]
 
 
-def _commit(session: Session, truncations: list[PendingTruncation]) -> None:
-    session.workspace.truncations.commit_alone(session.workspace, lambda each: each in truncations)
-
-
-def _pending(workspace: Workspace) -> list[PendingTruncation]:
-    return [each for each in workspace.truncations.pending if isinstance(each, PendingTruncation)]
+def _commit(session: Session, is_due: Callable[[Dependencies], bool]) -> None:
+    truncations = session.workspace.truncations
+    due = [each for each in truncations.pending if isinstance(each, PendingTruncation) and is_due(each.dependencies)]
+    truncations.commit_alone(session.workspace, lambda each: each in due)

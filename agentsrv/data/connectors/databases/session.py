@@ -1,7 +1,8 @@
 """An open connection in the hands of one run, with its transaction."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,9 @@ from agentsrv.data.connectors.databases.connections import Connection, commits_a
 from agentsrv.data.connectors.databases.session_needs import seems_to_set_session
 from agentsrv.data.connectors.databases.session_tracker import Tracker
 from agentsrv.data.core.attempts import digest_of
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_names import TargetName
+from agentsrv.protocol import step_path
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
@@ -18,11 +21,12 @@ if TYPE_CHECKING:
     from agentsrv.data.connectors.engines.generic.driver import Driver
     from agentsrv.data.connectors.engines.generic.loader import Loader
     from agentsrv.data.connectors.engines.schema import TableName
-    from agentsrv.data.core.workspace import Workspace
+
+_SECONDS_TO_ASK = 5
 
 
 class Session:
-    def __init__(self, connection: Connection, driver: "Driver", workspace: "Workspace") -> None:
+    def __init__(self, connection: Connection, driver: "Driver", workspace: Workspace) -> None:
         self.connection = connection
         self.driver = driver
         self.workspace = workspace
@@ -133,15 +137,11 @@ class Session:
                 self.check()
                 self.commit()
         except Exception:
-            self.driver.broken = True
-            with suppress(Exception):
+            with suppress(Exception), driver.broken_on_failure():
                 self.roll_back()
-                self.driver.broken = driver.sqlalchemy.invalidated
             raise
 
     def commit(self) -> None:
-        from agentsrv.data.connectors.databases.lost_commits import failure_of_lost_commit  # it loads SQLAlchemy
-
         if not self.driver.in_transaction:
             self.forget_endings()
         receipt = self.driver.receipt_for_changes() if self.holds_sql_changes else None
@@ -152,11 +152,37 @@ class Session:
             if not self.driver.sqlalchemy.invalidated:
                 raise
             self.driver.broken = True
-            if failure := failure_of_lost_commit(self.connection, receipt, error, self.workspace):
+            if failure := self._failure_of_lost_commit(receipt, error):
                 self.forget_endings()
                 raise failure from None
             self.pending = False
         self._tell_endings(committed=True)
+
+    def _failure_of_lost_commit(self, receipt: str | None, error: Exception) -> FexError | None:
+        """The error for a commit whose connection was lost before its answer came; None if it was kept."""
+        from agentsrv.data.connectors.engines.generic.driver import cause_of  # it loads SQLAlchemy
+
+        lost, cause = f"{self.connection.name}: the connection was lost at the commit", cause_of(error)
+        advice = "so look whether the change was kept before you repeat it"
+        if receipt is None:  # a second try can do no harm
+            return FexError(Code.DATABASE_ERROR, f"{lost}, {advice}: {cause}")
+        was_kept = self._was_kept(receipt)
+        if was_kept is None:
+            ways = "a resume runs the SQL again"
+            if step := step_path(self.workspace.attempt.path):
+                ways += f", and one with --skip {step} does not"
+            return FexError(Code.CHOICE_NEEDED, f"{lost}, {advice} ({ways}): {cause}")
+        return None if was_kept else FexError(Code.DATABASE_ERROR, f"{lost}, and the change was not kept: {cause}")
+
+    def _was_kept(self, receipt: str) -> bool | None:
+        """Ask on a new connection whether a commit took place. The server may need a moment to finish it."""
+        deadline, project = time.monotonic() + _SECONDS_TO_ASK, self.workspace.project
+        while receipt and time.monotonic() < deadline:
+            with suppress(FexError), closing(self.connection.open(project)) as driver, suppress(*driver.errors):
+                if (outcome := driver.outcome(receipt)) in ("committed", "aborted"):
+                    return outcome == "committed"
+            time.sleep(0.1)
+        return None
 
     def roll_back(self) -> None:
         self.holds_sql_changes = False
@@ -179,11 +205,9 @@ class Session:
         try:
             yield
         except Exception:
-            self.driver.broken = True
-            with suppress(Exception):
+            with suppress(Exception), driver.broken_on_failure():
                 driver.run(f"ROLLBACK TO {savepoint}")
                 self._tell_endings(committed=False, since=earlier)
-                self.driver.broken = False
             raise
         if driver.in_transaction:  # some engines commit at any DDL
             driver.run(f"RELEASE {savepoint}")

@@ -2,18 +2,15 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from agentsrv.data.connectors.databases import pool
 from agentsrv.data.connectors.databases.connections import Connection
 from agentsrv.data.connectors.databases.session import Session
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.state import AgentState
 from fexlang.connectors import ANY_BACKEND
 from fexlang.errors import Code, FexError
-
-if TYPE_CHECKING:
-    from agentsrv.data.core.workspace import Workspace
 
 
 class _Together(threading.local):
@@ -55,7 +52,7 @@ class Sessions:
         return waits
 
     @contextmanager
-    def together(self, workspace: "Workspace", connection: Connection) -> Iterator[None]:
+    def together(self, workspace: Workspace, connection: Connection) -> Iterator[None]:
         """The commands within this are all or nothing."""
         together = self._together
         outer, waiting = together.connections, len(together.after_commit)
@@ -85,10 +82,10 @@ class Sessions:
                 session.tracker.begin_try(path, state)
 
     @contextmanager
-    def use(self, workspace: "Workspace", connection: Connection, *, only_to_end: bool = False) -> Iterator[Session]:
+    def use(self, workspace: Workspace, connection: Connection, *, to_end: bool = False) -> Iterator[Session]:
         """A flow's threads take turns, so that each sees the run's temporary tables and uncommitted work.
 
-        The session first gets what the workspace's state says it holds, unless it is `only_to_end` its transaction.
+        The session first gets what the workspace's state says it holds, unless it is `to_end` its transaction.
         """
         connection = self._together.connections.get(connection.url, connection)
         turn = self._turns.setdefault(connection, threading.RLock())
@@ -97,7 +94,7 @@ class Sessions:
                 pass
         try:
             with self._use(workspace, connection) as session:
-                if session.users == 1 and not only_to_end:
+                if session.users == 1 and not to_end:
                     session.personal |= any(
                         item.connection == session.state_key for item in workspace.state.session_items.values()
                     )
@@ -110,7 +107,7 @@ class Sessions:
             turn.release()
 
     @contextmanager
-    def _use(self, workspace: "Workspace", connection: Connection) -> Iterator[Session]:
+    def _use(self, workspace: Workspace, connection: Connection) -> Iterator[Session]:
         if connection in self._lost:
             raise _lost_work(connection)
         session = self._held.get(connection)
@@ -136,9 +133,9 @@ class Sessions:
             session.outlasts_interrupt = False
             session.users -= 1
             if not session.users:
-                self._put_down(session)
+                self._release(session)
 
-    def end_transactions(self, workspace: "Workspace", *, commit: bool, backend: str = ANY_BACKEND) -> None:
+    def end_transactions(self, workspace: Workspace, *, commit: bool, backend: str = ANY_BACKEND) -> None:
         for connection in [each for each in self._lost if backend in (ANY_BACKEND, each.backend)]:
             if commit:
                 raise _lost_work(connection)
@@ -146,14 +143,13 @@ class Sessions:
             self._after_commit.clear()
         for held in list(self._held.values()):
             if held.pending and backend in (ANY_BACKEND, held.backend):
-                with self.use(workspace, held.connection, only_to_end=True) as session:
-                    session.driver.broken = True  # a commit that fails has lost the work
+                # A commit that fails has lost the work.
+                with self.use(workspace, held.connection, to_end=True) as session, session.driver.broken_on_failure():
                     if commit:
                         session.commit()
                     else:
                         self._after_commit.clear()
                         session.roll_back()
-                    session.driver.broken = session.driver.is_lost
 
     def close(self) -> None:
         """At the run's end. What is not committed by now is rolled back."""
@@ -168,43 +164,36 @@ class Sessions:
             else:
                 session.driver.close()
 
-    def _put_down(self, session: Session) -> None:
+    def _release(self, session: Session) -> None:
+        """Close, keep or pool a session that its last user has left, and run what has waited for a commit."""
         if session.driver.broken:
             del self._held[session.connection]
             session.driver.close()
             if session.pending:
                 self._lost.add(session.connection)
-            self._run_waiting_actions()
-            return
-        session.pending = session.driver.in_transaction
-        if not session.pending:
-            session.forget_endings()
-            session.holds_sql_changes = False
-        if not session.pending and not session.personal:
-            del self._held[session.connection]
-            pool.give_back(session.connection.url, session.driver)
-        self._run_waiting_actions()
-
-    def _run_waiting_actions(self) -> None:
+        else:
+            session.pending = session.driver.in_transaction
+            if not session.pending:
+                session.forget_endings()
+                session.holds_sql_changes = False
+                if not session.personal:
+                    del self._held[session.connection]
+                    pool.give_back(session.connection.url, session.driver)
         if not self.has_uncommitted_work:
             actions, self._after_commit = self._after_commit, {}
             for action in actions:
                 action()
 
 
-def sessions_of(workspace: "Workspace") -> Sessions:
+def sessions_of(workspace: Workspace) -> Sessions:
     return workspace.run_state(Sessions)
 
 
-@contextmanager
-def connected(workspace: "Workspace", connection: Connection) -> Iterator[Session]:
+def connected(workspace: Workspace, connection: Connection) -> AbstractContextManager[Session]:
     """Within this, a cancel or a time-out stops the statement in the database, and its errors become FOC1400."""
-    with sessions_of(workspace).use(workspace, connection) as session:
-        yield session
+    return sessions_of(workspace).use(workspace, connection)
 
 
 def _lost_work(connection: Connection) -> FexError:
-    message = (
-        f"the open transaction on {connection.name} was ended by an earlier failure; only ROLLBACK WORK may follow"
-    )
-    return FexError(Code.DATABASE_ERROR, message)
+    cause = f"the open transaction on {connection.name} was ended by an earlier failure"
+    return FexError(Code.DATABASE_ERROR, f"{cause}; only ROLLBACK WORK may follow")

@@ -65,30 +65,27 @@ class TableSource(Source):
         if self.described:
             self._require_fit(spool, stored)
         values = [each.value(self.columns[index], self._shown) for index, each in stored.items()]
-        listed = select_list(needed, values, "row_number() OVER ()" * numbered)
+        listed = select_list(needed, values, "row_number() OVER ()" if numbered else "")
         return f"SELECT {listed} FROM {self._good_rows(spool, stored)}"
 
     def fetch(self, needed: list[int]) -> Spool:
         engine, reading = self.connection.engine, self.workspace.reading
         with connected(self.workspace, self.connection) as session:
-            names = [
-                engine.types.selected(session.driver.quoted(each.name), each.type)
-                for each in map(self.stored_column, needed)
-            ]
+            quoted = session.driver.quoted
+            names = [engine.types.selected(quoted(each.name), each.type) for each in map(self.stored_column, needed)]
             subjects = {
-                name.upper(): Subject(session.driver.quoted(column.name), column, self.columns[index].format)
+                name.upper(): Subject(quoted(column.name), column, self.columns[index].format)
                 for name, index in self._tested.items()
                 if index in needed and (column := self.stored_column(index))
             }
-            query = f"SELECT {', '.join(names) or 1} FROM {session.driver.quoted(self.table.name)}"
+            query = f"SELECT {', '.join(names) or 1} FROM {quoted(self.table.name)}"
             if clause := Filter(subjects, engine.types).of(self._tests):
                 query += f" WHERE {clause}"
             if self._limit is not None and engine.has_limit and not reading.error_limit:
                 query += f" LIMIT {self._limit}"
 
             def fetch() -> Spool:
-                if self.workspace.truncations.pending:
-                    before_reading(session, self.table.name)
+                before_reading(session, self.table.name)
                 self.workspace.lineage.sources[session.target_name(self.table.name).place] = None
                 with session.undone_alone():
                     spool = session.driver.fetch_rows(query, self.workspace)
@@ -97,27 +94,20 @@ class TableSource(Source):
 
             return reading.once((self.connection, query), fetch)
 
-    def fitted(self, spool: Spool, needed: list[int]) -> dict[str, Format]:
-        """By the table's name for each of those columns, a format that holds its values."""
-        stored = [self._stored(position, index) for position, index in enumerate(needed)]
-        formats = {each: self.columns[index].format for each, index in zip(stored, needed, strict=True)}
-        fitted = fitted_formats(spool, formats, self.workspace)
-        return {self.stored_column(index).name: fitted[each] for each, index in zip(stored, needed, strict=True)}
-
     def _stored(self, position: int, index: int) -> FetchedColumn:
         return FetchedColumn(position, self.stored_column(index).type, self.connection.engine.types)
 
     def _require_fit(self, spool: Spool, stored: Mapping[int, FetchedColumn]) -> None:
         """Measuring the whole table first would read more than the request needs. So that starts again instead."""
-        fitted = self.workspace.reading.once((spool, "formats"), lambda: self.fitted(spool, list(stored)))
-        known = _measured(self.connection, self.table.name, self.workspace)
+        formats = {each: self.columns[index].format for index, each in stored.items()}
+        fitted = self.workspace.reading.once((spool, "formats"), lambda: fitted_formats(spool, formats, self.workspace))
         wider = {
-            name: format
-            for (name, format), index in zip(fitted.items(), stored, strict=True)
+            self.stored_column(index).name: format
+            for index, format in zip(stored, fitted.values(), strict=True)
             if format.width > self.columns[index].format.width or format.decimals > self.columns[index].format.decimals
         }
         if wider:
-            known.update(wider)
+            _measured(self.connection, self.table.name, self.workspace).update(wider)
             raise Redescribed(Code.RECORD_UNREADABLE, f"{self._shown} has values too wide for {', '.join(wider)}")
 
     def _good_rows(self, spool: Spool, stored: Mapping[int, FetchedColumn]) -> str:
@@ -155,16 +145,11 @@ def table_source(
 ) -> TableSource:
     table = _table(connection, name, workspace)
     measured, engine_types = _measured(connection, table.name, workspace), connection.engine.types
-    fields = [
-        Field(
-            title,
-            measured.get(column.name) or FetchedColumn(0, column.type, engine_types).first_format,
-            column.name,
-            missing=column.nullable
-            or (engine_types.has_zero_dates and isinstance(column.type, types.Date | types.DateTime)),
-        )
-        for title, column in zip(field_names([each.name for each in table.columns]), table.columns, strict=True)
-    ]
+    fields = []
+    for title, column in zip(field_names([each.name for each in table.columns]), table.columns, strict=True):
+        format = measured.get(column.name) or FetchedColumn(0, column.type, engine_types).first_format
+        may_be_zero = engine_types.has_zero_dates and isinstance(column.type, types.Date | types.DateTime)
+        fields.append(Field(title, format, column.name, missing=column.nullable or may_be_zero))
     synonym = synonym or bare_synonym(connection, table.name)
     segment = structs.replace(synonym.segments[0], fields=tuple(fields))
     return TableSource(structs.replace(synonym, segments=(segment,)), connection, table, workspace, described=True)
@@ -172,10 +157,8 @@ def table_source(
 
 def bare_synonym(connection: Connection, name: TableName) -> Synonym:
     """One with no field."""
-    label, access = (
-        field_name(name.name),
-        (("TABLENAME", connection.engine.as_written(name)), ("CONNECTION", connection.name)),
-    )
+    label = field_name(name.name)
+    access = ("TABLENAME", connection.engine.as_written(name)), ("CONNECTION", connection.name)
     return Synonym(label, connection.suffix, (Segment(label, (), access=access),))
 
 

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.relation import Column
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_NUMBER_WIDTH, Format, parse_format, text_format
+from agentsrv.data.core.types import whole_digits
+from fexlang.formats import (
+    MAXIMUM_DECIMALS,
+    MAXIMUM_NUMBER_WIDTH,
+    MAXIMUM_TEXT_WIDTH,
+    Format,
+    Kind,
+    parse_format,
+    text_format,
+)
 
 LONG_TEXT = text_format(255, varying=True)
 """For text with no stated length. Longer values are read whole."""
@@ -21,10 +30,23 @@ def decimal_format(digits: int, decimals: int) -> Format:
     return parse_format(f"P{width}.{decimals}" if decimals else f"P{width}")
 
 
-def float_format(whole_digits: int, decimals: int) -> Format:
+def float_format(whole: int, decimals: int) -> Format:
     decimals = min(max(decimals, FLOAT.decimals), MAXIMUM_DECIMALS)
-    width = min(max(whole_digits + decimals + 2, FLOAT.width), MAXIMUM_NUMBER_WIDTH)
+    width = min(max(whole + decimals + 2, FLOAT.width), MAXIMUM_NUMBER_WIDTH)
     return parse_format(f"D{width}.{decimals}")
+
+
+def widened(format: Format, length: int, decimals: int) -> Format:
+    """The format, or a wider one if values of that length and so many decimals need it."""
+    if format.kind is Kind.TEXT:
+        longest = min(length, MAXIMUM_TEXT_WIDTH)
+        return text_format(longest, varying=True) if longest > format.width else format
+    if decimals <= format.decimals and length <= whole_digits(format):
+        return format
+    whole, decimals = max(length, whole_digits(format)), max(decimals, format.decimals)
+    if format.kind is Kind.FLOAT or decimals > MAXIMUM_DECIMALS or length + decimals > MOST_DIGITS:
+        return float_format(length, decimals)
+    return decimal_format(min(whole + decimals, MOST_DIGITS), decimals)
 
 
 def decimals_in(text: str, *, significant: bool) -> str:

@@ -55,9 +55,8 @@ class Table(Struct, frozen=True):
     @property
     def key(self) -> tuple[str, ...]:
         """The primary key's columns."""
-        return tuple(
-            each.name for each in sorted(self.columns, key=lambda each: each.place_in_key) if each.place_in_key
-        )
+        in_order = sorted(self.columns, key=lambda each: each.place_in_key)
+        return tuple(each.name for each in in_order if each.place_in_key)
 
     def column(self, name: str) -> TableColumn | None:
         found = spelling(name, (column.name for column in self.columns))

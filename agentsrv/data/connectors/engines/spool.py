@@ -1,7 +1,8 @@
 """The work file into which a statement's rows are fetched, so that memory stays bounded and no cursor stays open."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import path_literal
 
+ROWS_AT_ONCE = 2000
 _LONGEST_ROW = 16 << 20
 
 
@@ -43,3 +45,8 @@ class Answer(Struct):
     def discard(self) -> None:
         if self.spool:
             Path(self.spool.path).unlink(missing_ok=True)
+
+
+def batches_of(cursor: Any, size: int = ROWS_AT_ONCE) -> Iterator[Sequence[Any]]:
+    while rows := cursor.fetchmany(size):
+        yield rows

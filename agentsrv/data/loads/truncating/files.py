@@ -1,6 +1,10 @@
 """The truncation of a file."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import structs
 
 from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import execute, sql_of
@@ -35,6 +39,22 @@ def defer_file(target: FileTarget) -> int | None:
         truncations.pending.remove(earlier)
     truncations.pending.append(FileTruncation(target, layout))
     return count
+
+
+@contextmanager
+def file_turn(target: FileTarget, needs: TargetNeeds) -> Iterator[None]:
+    truncations = target.workspace.truncations
+    own = truncations.of_file(target.path)
+    if own is None:
+        with target.turn(needs):
+            yield
+        return
+    own.load_has_failed = True  # until it has succeeded
+    with target.turn(structs.replace(needs, drops_old_rows=True)):
+        with own.blamed():
+            empty(target, target.workspace)
+        yield
+    truncations.pending.remove(own)
 
 
 class FileTruncation(Truncation):

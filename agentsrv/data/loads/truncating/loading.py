@@ -1,18 +1,15 @@
 """Carries out a pending truncation in the turn of its target's load."""
 
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-
-from msgspec import structs
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 
 from agentsrv.data.connectors.databases.connections import connection_of, find_connection
-from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.core.truncations import Truncation
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.files import FileTarget
-from agentsrv.data.loads.once import empty
 from agentsrv.data.loads.target import Target, TargetNeeds
+from agentsrv.data.loads.truncating.files import file_turn
 from agentsrv.data.sources.lookup import find
 from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
@@ -28,57 +25,11 @@ def turn_to_load(target: Target, needs: TargetNeeds, workspace: Workspace) -> Ab
     """The target's `turn`, at whose start it is emptied if a TRUNCATE has asked for that."""
     if not workspace.truncations.pending:
         return target.turn(needs)
-    return _file_turn(target, needs) if isinstance(target, FileTarget) else _table_turn(target, needs, workspace)
+    if isinstance(target, FileTarget):
+        return file_turn(target, needs)
+    from agentsrv.data.loads.truncating.tables import table_turn  # loads into files need no SQLAlchemy
 
-
-@contextmanager
-def _file_turn(target: FileTarget, needs: TargetNeeds) -> Iterator[None]:
-    truncations = target.workspace.truncations
-    own = truncations.of_file(target.path)
-    if own is None:
-        with target.turn(needs):
-            yield
-        return
-    own.load_has_failed = True  # until it has succeeded
-    with target.turn(structs.replace(needs, drops_old_rows=True)):
-        with own.blamed():
-            empty(target, target.workspace)
-        yield
-    truncations.pending.remove(own)
-
-
-@contextmanager
-def _table_turn(target: Target, needs: TargetNeeds, workspace: Workspace) -> Iterator[None]:
-    # Loads into files need no SQLAlchemy.
-    from agentsrv.data.connectors.databases.pending_truncations import dependencies_if_any
-    from agentsrv.data.loads.tables import TableTarget
-    from agentsrv.data.loads.truncating.tables import pending_tables
-
-    assert isinstance(target, TableTarget)
-    dependencies, connection = dependencies_if_any(target.session, target.table_name), target.session.connection
-    due = [
-        each
-        for each in pending_tables(workspace)
-        if dependencies
-        and (each.is_of(dependencies) or (dependencies.is_tied_to(each.dependencies) and not each.load_has_failed))
-    ]
-    for each in reversed(pending_tables(workspace)):
-        due += each.earlier_ties(workspace) if each in due else []
-    # Another connection cannot share the transaction, and would wait for it.
-    apart = [each for each in due if each.connection.url != connection.url and not each.is_of(dependencies)]
-    workspace.truncations.commit_alone(workspace, lambda each: each in apart)
-    due = [each for each in pending_tables(workspace) if each in due and each not in apart]
-    try:
-        with target.turn(structs.replace(needs, keeps_out="writers") if due else needs):
-            for each in due:
-                if each.is_of(dependencies):
-                    each.table = target.table_name  # as this connection names it
-                each.carry_out(connection, workspace)
-            yield
-    except BaseException:
-        for each in reversed(due):  # a connection that is lost reports no rollback
-            each.take_back(workspace)
-        raise
+    return table_turn(target, needs, workspace)
 
 
 def note_failed_load(command: str, workspace: Workspace) -> None:
@@ -89,7 +40,7 @@ def note_failed_load(command: str, workspace: Workspace) -> None:
                 each.load_has_failed = True
 
 
-def _truncations_of(name: str, connection_name: str | None, workspace: Workspace) -> list[Truncation]:
+def _truncations_of(name: str, connection_name: str | None, workspace: Workspace) -> Sequence[Truncation]:
     synonym = None
     if not connection_name:
         found = find(name, workspace)
@@ -98,15 +49,8 @@ def _truncations_of(name: str, connection_name: str | None, workspace: Workspace
         synonym = found.synonym
         if not (synonym and synonym.suffix in ENGINES):
             return list(filter(None, [workspace.truncations.of_file(found.path)]))
-    from agentsrv.data.connectors.databases.pending_truncations import dependencies_if_any
-    from agentsrv.data.loads.truncating.tables import pending_tables
+    from agentsrv.data.loads.truncating.tables import truncations_of_table
 
     connection = connection_of(synonym, workspace) if synonym else find_connection(workspace, connection_name or "")
     table = connection.engine.table_name_of(synonym) if synonym else connection.engine.table_name(name)
-    pending = pending_tables(workspace)
-    try:
-        with connected(workspace, connection) as session:
-            dependencies = dependencies_if_any(session, table)
-    except FexError:  # the load may have failed for the same reason
-        return [each for each in pending if each.table.name.lower() == table.name.lower()]
-    return [each for each in pending if each.is_of(dependencies)]
+    return truncations_of_table(table, connection, workspace)

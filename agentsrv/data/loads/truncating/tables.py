@@ -1,31 +1,33 @@
 """Puts off the truncation of a database's table, and carries it out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import structs
+
 from agentsrv.data.connectors.databases.connections import Connection
-from agentsrv.data.connectors.databases.pending_truncations import PendingTruncation, before_reading
-from agentsrv.data.connectors.databases.session import Session
+from agentsrv.data.connectors.databases.pending_truncations import (
+    PendingTruncation,
+    before_reading,
+    dependencies_if_any,
+)
 from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.connectors.engines.schema import Dependencies, TableName
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.once import empty
 from agentsrv.data.loads.tables import TableTarget
-from agentsrv.data.loads.target import TargetNeeds
+from agentsrv.data.loads.target import Target, TargetNeeds
 from agentsrv.data.requests.context import request_context
 from fexlang.errors import FexError
 
 
 class TableTruncation(PendingTruncation):
-    def __init__(self, session: Session, table: TableName, dependencies: Dependencies) -> None:
-        super().__init__(session, table, dependencies)
-        self._uncommitted_at: int | None = None
-        """While its delete awaits a commit: where it stood among the pending ones."""
+    _uncommitted_at: int | None = None
+    """While its delete awaits a commit: where it stood among the pending ones."""
 
-    def is_of(self, dependencies: Dependencies | None) -> bool:
+    def is_of(self, table: Dependencies | None) -> bool:
         own = self.dependencies
-        return (
-            dependencies is not None
-            and own.tables == dependencies.tables
-            and bool(own.databases & dependencies.databases)
-        )
+        return table is not None and own.tables == table.tables and bool(own.databases & table.databases)
 
     def earlier_ties(self, workspace: Workspace) -> list["TableTruncation"]:
         """Those that have to be carried out first, such as that of a table which refers to this one."""
@@ -94,3 +96,41 @@ def defer_table(target: TableTarget) -> int | None:
         return None  # the account may delete rows that it cannot read
     pending.append(TableTruncation(session, table, dependencies))
     return count
+
+
+@contextmanager
+def table_turn(target: Target, needs: TargetNeeds, workspace: Workspace) -> Iterator[None]:
+    assert isinstance(target, TableTarget)
+    own, connection = dependencies_if_any(target.session, target.table_name), target.session.connection
+    due = [
+        each
+        for each in pending_tables(workspace)
+        if each.is_of(own) or (own and own.is_tied_to(each.dependencies) and not each.load_has_failed)
+    ]
+    for each in reversed(pending_tables(workspace)):
+        due += each.earlier_ties(workspace) if each in due else []
+    # Another connection cannot share the transaction, and would wait for it.
+    apart = [each for each in due if each.connection.url != connection.url and not each.is_of(own)]
+    workspace.truncations.commit_alone(workspace, lambda each: each in apart)
+    due = [each for each in pending_tables(workspace) if each in due and each not in apart]
+    try:
+        with target.turn(structs.replace(needs, keeps_out="writers") if due else needs):
+            for each in due:
+                if each.is_of(own):
+                    each.table = target.table_name  # as this connection names it
+                each.carry_out(connection, workspace)
+            yield
+    except BaseException:
+        for each in reversed(due):  # a connection that is lost reports no rollback
+            each.take_back(workspace)
+        raise
+
+
+def truncations_of_table(table: TableName, connection: Connection, workspace: Workspace) -> list[TableTruncation]:
+    pending = pending_tables(workspace)
+    try:
+        with connected(workspace, connection) as session:
+            dependencies = dependencies_if_any(session, table)
+    except FexError:  # the load may have failed for the same reason
+        return [each for each in pending if each.table.name.lower() == table.name.lower()]
+    return [each for each in pending if each.is_of(dependencies)]

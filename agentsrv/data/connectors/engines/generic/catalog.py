@@ -93,9 +93,8 @@ class Catalog:
         quoted, lines = self.driver.quoted, []
         for column in columns:
             type = self.types.type_for(column.format, key=column.name in key).compile(self.driver.dialect)
-            lines.append(
-                f"{quoted(column.name)} {type}{' NOT NULL' if column.name in key or not column.missing else ''}"
-            )
+            required = " NOT NULL" if column.name in key or not column.missing else ""
+            lines.append(f"{quoted(column.name)} {type}{required}")
         if key:
             lines.append(f"PRIMARY KEY ({', '.join(map(quoted, key))})")
         self.driver.run(f"CREATE TABLE {quoted(name)} ({', '.join(lines)}){self.table_options}")

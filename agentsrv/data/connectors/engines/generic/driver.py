@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -13,14 +13,12 @@ from sqlalchemy import URL, exc
 
 from agentsrv.data.connectors.engines.generic.types import type_of_values
 from agentsrv.data.connectors.engines.schema import ColumnType, TableName, enclosed
-from agentsrv.data.connectors.engines.spool import Answer, Spool
+from agentsrv.data.connectors.engines.spool import Answer, Spool, batches_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.folder import Project
 from fexlang.sql import first_word
 from fexlang.sql_text import code_of
 
-ROWS_AT_ONCE = 2000
-CONNECT_SECONDS = 15
 Committing = Callable[[], AbstractContextManager[None]]
 """Gives a block at whose end the open transaction is committed, unless it has failed or the run was stopped."""
 
@@ -108,9 +106,8 @@ class Driver:
 
             batches = batches_of(result.cursor)
             spool = self.spool(len(names), map(noted, batches) if typed else batches, workspace)
-        return Answer(
-            spool, names, self.answer_types(statement, [each - {type(None)} for each in seen]) if typed else ()
-        )
+        kinds = self.answer_types(statement, [each - {type(None)} for each in seen]) if typed else ()
+        return Answer(spool, names, kinds)
 
     def answer_types(self, query: str, classes: list[set[type]]) -> list[ColumnType]:
         """DB-API says too little of an answer's types, so the classes of each column's values tell."""
@@ -152,6 +149,13 @@ class Driver:
     def settle(self) -> None:
         """End the transaction that the driver has begun by itself, after a command that left none of ours open."""
         self.end(commit=True)
+
+    @contextmanager
+    def broken_on_failure(self) -> Iterator[None]:
+        """Wrap a commit or an undo. The connection is broken if that fails, and fit for use again if it succeeds."""
+        self.broken = True
+        yield
+        self.broken = self.is_lost
 
     def may_write(self, first_word: str) -> bool:
         """Whether a statement that begins so may change something. If unsure, `receipt_for_changes` decides."""
@@ -209,6 +213,7 @@ class AutocommitDriver(Driver):
     """A connection that commits each statement unless we say BEGIN. So VACUUM and the like can run."""
 
     has_savepoints = True
+    connect_seconds = 15
 
     @classmethod
     def create_engine(cls, url: URL, **defaults: Any) -> sqlalchemy.Engine:
@@ -229,11 +234,6 @@ class AutocommitDriver(Driver):
 
 def controls_transaction(statement: str, backend: str) -> bool:
     return first_word(statement, backend) in _OF_TRANSACTIONS and not _COMPOUND.match(code_of(statement, backend))
-
-
-def batches_of(cursor: Any, size: int = ROWS_AT_ONCE) -> Iterator[Sequence[Any]]:
-    while rows := cursor.fetchmany(size):
-        yield rows
 
 
 def cause_of(error: BaseException) -> str:

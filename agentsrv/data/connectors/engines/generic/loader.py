@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import sqlalchemy
 
-from agentsrv.data.connectors.engines.generic.driver import Driver, batches_of
+from agentsrv.data.connectors.engines.generic.driver import Driver
 from agentsrv.data.connectors.engines.schema import TableColumn, TableName
+from agentsrv.data.connectors.engines.spool import batches_of
 from agentsrv.data.core.duckdb_session import Row, execute
 from agentsrv.data.core.relation import Column
 from agentsrv.data.core.waiting import take_turn
@@ -126,9 +127,8 @@ class StagingLoader(Loader):
 
 
 def table_clause(table: TableName, columns: Iterable[TableColumn]) -> sqlalchemy.TableClause:
-    return sqlalchemy.table(
-        table.name, *(sqlalchemy.column(each.name, each.type) for each in columns), schema=table.schema
-    )
+    typed = (sqlalchemy.column(each.name, each.type) for each in columns)
+    return sqlalchemy.table(table.name, *typed, schema=table.schema)
 
 
 def lock_number(table: TableName) -> int:

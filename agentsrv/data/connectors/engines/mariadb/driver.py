@@ -10,16 +10,9 @@ from typing import Any
 import sqlalchemy
 from sqlalchemy import URL, exc
 
-from agentsrv.data.connectors.engines.generic.driver import (
-    CONNECT_SECONDS,
-    AutocommitDriver,
-    Committing,
-    Driver,
-    batches_of,
-    controls_transaction,
-)
+from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.mariadb.types import answer_type
-from agentsrv.data.connectors.engines.spool import Answer
+from agentsrv.data.connectors.engines.spool import Answer, batches_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.folder import Project
 from agentsrv.tls.client import handshake_failure
@@ -56,7 +49,7 @@ class MariaDBDriver(AutocommitDriver):
     @classmethod
     def create_engine(cls, url: URL, **tls: Any) -> sqlalchemy.Engine:
         url = url.set(drivername="mysql+pymysql")
-        engine = super().create_engine(url, connect_timeout=CONNECT_SECONDS, charset="utf8mb4", **tls)
+        engine = super().create_engine(url, connect_timeout=cls.connect_seconds, charset="utf8mb4", **tls)
         unopened: list[Any] = []
 
         @sqlalchemy.event.listens_for(engine, "do_connect")
@@ -133,10 +126,9 @@ class MariaDBDriver(AutocommitDriver):
                 return answer
         finally:
             if not self.broken:
-                self.broken = True
-                self.run("ROLLBACK")
-                self.run("SET autocommit = 1")
-                self.broken = False
+                with self.broken_on_failure():
+                    self.run("ROLLBACK")
+                    self.run("SET autocommit = 1")
 
     def _run_program(self, fetch: Callable[[], Answer], committing: Committing) -> Answer:
         """A procedure may end our transaction and begin its own, which is then left to it. A savepoint tells which."""

@@ -93,12 +93,12 @@ class MariaDBReader(SessionReader):
         found = {}
         database, role = self._row("SELECT database(), current_role()")
         if role and role != "NONE":
-            found["the role"] = Held(f"SET ROLE {_quoted(role)}", "SET ROLE NONE", "ROLE")
+            found["the role"] = Held(f"SET ROLE {self.driver.quoted(role)}", "SET ROLE NONE", "ROLE")
         first_database = self.driver.url.database
         if database and database != first_database:
             # A session cannot go back to having no database, but it can use one that takes no tables.
-            back = _quoted(first_database or "information_schema")
-            found["the current database"] = Held(f"USE {_quoted(database)}", f"USE {back}", "USE")
+            back = self.driver.quoted(first_database or "information_schema")
+            found["the current database"] = Held(f"USE {self.driver.quoted(database)}", f"USE {back}", "USE")
         if self._settings_may_differ:
             self._settings, self._settings_may_differ = self._changed_settings(), False
         found |= self._settings | self._values() | self._temporary_tables()
@@ -129,13 +129,12 @@ class MariaDBReader(SessionReader):
     def _values(self) -> dict[str, Held]:
         """The user variables. Each is made again from its value, wherever that came from."""
         listed = self._rows_if_allowed("SELECT variable_name FROM information_schema.user_variables" + _ALL_ROWS)
-        self._user_variables.update(name.lower() for (name,) in listed or ())
+        self._user_variables.update(name.lower() for (name,) in listed)
         found = {}
         for name in sorted(self._user_variables):
-            variable = "@" + _quoted(name)
-            digits, charset, collation = self._row(
-                f"SELECT HEX({variable}), CHARSET({variable}), COLLATION({variable})"
-            )
+            variable = "@" + self.driver.quoted(name)
+            query = f"SELECT HEX({variable}), CHARSET({variable}), COLLATION({variable})"
+            digits, charset, collation = self._row(query)
             if digits is None:
                 continue
             literal = f"_{charset} X'{digits}' COLLATE `{collation}`"
@@ -148,21 +147,17 @@ class MariaDBReader(SessionReader):
     def _note_tables(self, text: str) -> None:
         if re.search(r"\b(TEMPORARY|RENAME)\b", text, re.IGNORECASE):
             (database,) = self._row("SELECT database()")
-            self._tables.update(
-                (_unquoted(own) or database or "", _unquoted(name)) for own, name in _NEW_TABLE.findall(text)
-            )
+            self._tables |= _new_tables(text, database or "")
 
     def _temporary_tables(self) -> dict[str, Held]:
         if self._may_have_called:
             self._may_have_called = False
             query = "SELECT routine_schema, routine_definition FROM information_schema.routines"
-            for database, text in self._rows_if_allowed(f"{query} WHERE routine_definition LIKE '%TEMPORARY%'") or ():
-                self._tables.update(
-                    (_unquoted(own) or database, _unquoted(name)) for own, name in _NEW_TABLE.findall(text)
-                )
+            for database, text in self._rows_if_allowed(f"{query} WHERE routine_definition LIKE '%TEMPORARY%'"):
+                self._tables |= _new_tables(text, database)
         found = {}
         for database, name in sorted(self._tables):
-            table = f"{_quoted(database)}.{_quoted(name)}"
+            table = f"{self.driver.quoted(database)}.{self.driver.quoted(name)}"
             shown = self._rows_if_allowed(f"SHOW CREATE TABLE {table}")
             if shown and shown[0][1].startswith("CREATE TEMPORARY"):
                 undo = f"DROP TEMPORARY TABLE IF EXISTS {table}"
@@ -179,18 +174,18 @@ class MariaDBReader(SessionReader):
     def _row(self, query: str) -> Any:
         return self._rows(query + _ALL_ROWS)[0]
 
-    def _rows_if_allowed(self, query: str) -> list[Any] | None:
-        """None if the server refuses the query, as it does for a table that is not there."""
+    def _rows_if_allowed(self, query: str) -> list[Any]:
+        """The query's rows; none if the server refuses it, as it does for a table that is not there."""
         try:
             return self._rows(query)
         except self.driver.errors:
             if self.driver.is_lost:
                 raise
-            return None
+            return []
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+def _new_tables(text: str, database: str) -> set[tuple[str, str]]:
+    return {(_unquoted(own) or database, _unquoted(name)) for own, name in _NEW_TABLE.findall(text)}
 
 
 def _unquoted(name: str) -> str:

@@ -2,16 +2,8 @@
 
 from agentsrv.data.connectors.engines.generic.catalog import Catalog
 from agentsrv.data.connectors.engines.generic.driver import Driver
-from agentsrv.data.connectors.engines.postgresql.types import type_of_oid
-from agentsrv.data.connectors.engines.schema import (
-    Dependencies,
-    ForeignKey,
-    Parsed,
-    Table,
-    TableColumn,
-    TableName,
-    spelling,
-)
+from agentsrv.data.connectors.engines.postgresql.types import OTHER_TYPE, type_of_oid
+from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, Table, TableColumn, TableName, spelling
 from fexlang.errors import Code, FexError
 
 _FIRST_USERS_OID = 16384
@@ -100,7 +92,7 @@ class PostgreSQLCatalog(Catalog):
 
     def row_address(self, table: Table) -> list[TableColumn]:
         names = ("tableoid", "ctid") if has_row_addresses(self.driver, table.name) else ()
-        return [TableColumn(name, Parsed("TEXT")) for name in names]
+        return [TableColumn(name, OTHER_TYPE) for name in names]
 
     def location(self, table: TableName) -> tuple[str, str | None]:
         found = self.driver.raw.execute(_SCHEMA, [self.driver.quoted(table)]).fetchone()

@@ -8,17 +8,10 @@ from typing import Any
 
 from sqlalchemy import URL, exc
 
-from agentsrv.data.connectors.engines.generic.driver import (
-    CONNECT_SECONDS,
-    ROWS_AT_ONCE,
-    AutocommitDriver,
-    Committing,
-    Driver,
-    controls_transaction,
-)
+from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.postgresql.types import type_of_oid
 from agentsrv.data.connectors.engines.schema import TableName
-from agentsrv.data.connectors.engines.spool import Answer
+from agentsrv.data.connectors.engines.spool import ROWS_AT_ONCE, Answer
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.folder import Project
 from fexlang.errors import Code, FexError
@@ -42,7 +35,7 @@ class PostgreSQLDriver(AutocommitDriver):
     quote = '"'
 
     def __init__(self, url: URL) -> None:
-        super().__init__(url.set(drivername="postgresql+psycopg"), connect_timeout=CONNECT_SECONDS, **_CLIENT)
+        super().__init__(url.set(drivername="postgresql+psycopg"), connect_timeout=self.connect_seconds, **_CLIENT)
         self.raw.prepare_threshold = None
         self._set_up()
 

@@ -11,6 +11,7 @@ from agentsrv.data.connectors.engines.schema import ColumnType, Parsed
 from agentsrv.data.connectors.slots import Slot
 from fexlang.formats import Kind
 
+OTHER_TYPE = Parsed("TEXT")
 _MOST_FRACTION_DIGITS = 6
 
 
@@ -72,4 +73,4 @@ _BY_OID: dict[int, Callable[[int], ColumnType]] = {
 
 
 def type_of_oid(oid: int, modifier: int) -> ColumnType:
-    return _BY_OID[oid](modifier) if oid in _BY_OID else Parsed("TEXT")
+    return _BY_OID[oid](modifier) if oid in _BY_OID else OTHER_TYPE

@@ -36,14 +36,12 @@ class SQLiteCatalog(Catalog):
         rows = self.driver.run(f"PRAGMA {schema}table_xinfo({self.driver.quoted(table.name)})").all()
         key = [row for row in rows if row.pk]
         numbered = key[0] if len(key) == 1 and key[0].type.upper() == "INTEGER" else None
-        filled = {row for row in rows if row.dflt_value is not None or row is numbered or row.hidden}
-        return [
-            TableColumn(
-                row.name, declared_type(row.type), not row.notnull and row is not numbered, row in filled, row.pk
-            )
-            for row in rows
-            if row.hidden != 1
-        ]
+        columns = []
+        for row in (row for row in rows if row.hidden != 1):
+            nullable = not row.notnull and row is not numbered
+            filled = row.dflt_value is not None or row is numbered or bool(row.hidden)
+            columns.append(TableColumn(row.name, declared_type(row.type), nullable, filled, row.pk))
+        return columns
 
     def with_types(self, table: Table) -> Table:
         """A column may have no type, as in a view that computes it. One value of each kind is enough to tell."""

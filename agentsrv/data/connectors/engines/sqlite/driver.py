@@ -42,9 +42,8 @@ class SQLiteDriver(AutocommitDriver):
         # A write-ahead log is indexed in shared memory, so two hosts would overwrite each other's commits.
         is_shared = bool(project.config.cluster.broker) and not project.relative(path).startswith("/")
         if is_own and is_shared:
-            raise ValueError(
-                "a cluster's hosts cannot share it; under [connections], give its name to another database"
-            )
+            advice = "under [connections], give its name to another database"
+            raise ValueError(f"a cluster's hosts cannot share it; {advice}")
         driver = cls(url.set(drivername="sqlite", database=path))
         if is_shared and driver.run("PRAGMA journal_mode").scalar() == "wal":
             driver.close()

@@ -1,9 +1,11 @@
 """Finds what a SQLite session holds: attached databases, pragmas and temporary objects."""
 
 import re
+from functools import partial
 
 from agentsrv.data.connectors.engines.generic.driver import Driver
 from agentsrv.data.connectors.engines.generic.session_reader import Held, SessionReader
+from agentsrv.data.connectors.engines.schema import enclosed
 from fexlang.sql import first_word
 from fexlang.sql_text import code_of
 
@@ -16,6 +18,7 @@ _OF_A_SESSION = re.compile(
     "|secure_delete|synchronous|temp_store|threads|trusted_schema|wal_autocheckpoint|writable_schema"
 )
 _TEMPORARY = "SELECT type, name FROM sqlite_temp_master WHERE type <> 'index' AND substr(name, 1, 7) <> 'sqlite_'"
+_quoted = partial(enclosed, quote="'")  # SQLite takes a literal for a name too
 
 
 class SQLiteReader(SessionReader):
@@ -53,8 +56,3 @@ class SQLiteReader(SessionReader):
     def _value(self, pragma: str) -> object:
         is_write_only = pragma.endswith("case_sensitive_like")
         return self.driver.run("SELECT 'a' NOT LIKE 'A'" if is_write_only else f"PRAGMA {pragma}").scalar()
-
-
-def _quoted(text: str) -> str:
-    """SQLite takes a literal for a name too."""
-    return "'" + text.replace("'", "''") + "'"
