@@ -65,7 +65,7 @@ class Decider:
         self._number_repeats()
 
     def _number_repeats(self) -> None:
-        """Gives each row `latest`, and the `place` that a new row takes among the others."""
+        """Give each row `latest`, and the `place` that a new row takes among the others."""
         plan, keys = self.plan, self._keys
         repeated = f"SELECT 1 FROM {self.rows} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
         if plan.repeats == "refused" or not self._ask(repeated):
@@ -90,7 +90,7 @@ class Decider:
             raise FexError(Code.LOAD_REFUSED, message)
 
     def decide(self, rows: str, count: int) -> Decision:
-        """For some or all of `self.rows`."""
+        """Decide what happens to some or all of `self.rows`."""
         plan = self.plan
         if not plan.matches:
             decided = self._ruled(with_steps(rows, {"found": "false", "copies": "0", "variants": "0"}))
@@ -109,7 +109,7 @@ class Decider:
         return decision
 
     def _existing(self, rows: str, count: int) -> str:
-        """Stored rows that are alike in all that is read fare alike, so they are taken as one."""
+        """The stored rows that may match. Those alike in all that is read fare alike, and are taken as one."""
         keys, reads = list(self.plan.keys), listed(map(stored, self.reads))
         wanted = listed(f"{key_column(slot)} AS {stored(slot)}" for slot in keys)
         searched = () if self.plan.sees_absent else keys
@@ -152,7 +152,7 @@ class Decider:
         return Decision(rows, f"(SELECT *, {flags}, {inserts} FROM {rows})")
 
     def _one_after_another(self, firsts: str) -> Decision:
-        """Each key's rows are taken in order, and all keys side by side. Only the outcome goes to the target."""
+        """Decide each key's rows in order, and all keys side by side. Only the outcome goes to the target."""
         keys, carried = self._keys, sorted({*self.reads, *self.written})
         new = {slot for rule in self.plan.rules for slot in rule.insert}
         unread = {

@@ -52,7 +52,7 @@ class Evidence(Struct, omit_defaults=True):
 
 
 class Recorder:
-    """Is told of each change before the target is."""
+    """Gathers a load's evidence. It is told of each change before the target is."""
 
     def __init__(self, target: Target, workspace: Workspace) -> None:
         self._target = target
@@ -65,7 +65,7 @@ class Recorder:
         self.evidence.key = self._names(keys)
 
     def adding(self, query: str, slots: Sequence[int], surrogate: int | None) -> None:
-        """The query selects the slots' `after` values."""
+        """Keep the rows that are about to be added. The query selects the slots' `after` values."""
         target, evidence = self._target, self.evidence
         self._keep("added", f"({query})", {slot: after(slot) for slot in slots})
         if not evidence.key and set(target.primary_key) <= set(slots) - {surrogate}:
@@ -74,7 +74,7 @@ class Recorder:
             self._may_count = not evidence.key and target.is_small()
 
     def updating(self, rows: str, identity: Sequence[int], read: Sequence[int], slots: Sequence[int]) -> None:
-        """The rows have the `stored` values of `identity` and `read`, and the slots' `after` values."""
+        """Keep rows that are to be updated: `identity` and `read` as `stored`, and the slots' `after` values."""
         self._keep("before update", rows, {slot: stored(slot) for slot in read})
         self._keep("updated", rows, {slot: stored(slot) for slot in identity} | {slot: after(slot) for slot in slots})
         self.updated_columns += self._names(slots)
@@ -83,7 +83,7 @@ class Recorder:
         self._keep("deleted", rows, {slot: stored(slot) for slot in identity})
 
     def finish(self, rejections: Sequence[str]) -> None:
-        """After the target has been changed."""
+        """Keep the rejected rows and count the first added row's copies, once the target has been changed."""
         evidence = self.evidence
         evidence.rejections = [self._file_of(f"FROM {table}") for table in rejections]
         if not self._may_count:
@@ -115,7 +115,7 @@ class _Incomparable(Exception):
 
 
 class TargetInspector:
-    """Within the target's `turn`."""
+    """Looks in a target, within its `turn`, for the change that an earlier load made."""
 
     def __init__(self, target: Target, workspace: Workspace) -> None:
         self._target = target
@@ -192,7 +192,7 @@ class TargetInspector:
 
 @contextmanager
 def unless_unreadable() -> Iterator[None]:
-    """Evidence that cannot be had is done without. That may stop a later try, but never fails this one."""
+    """End the block quietly if evidence cannot be read. That may stop a later try, but never fails this one."""
     try:
         yield
     except FexError as error:
@@ -237,7 +237,7 @@ def is_exact(slot: Slot) -> bool:
 
 
 def _as_compared(value: str, slot: Slot) -> str:
-    """Columns of a fixed width add or drop blanks, and some targets keep empty text as a missing value."""
+    """SQL for a value as it is compared. Fixed widths add or drop blanks, and empty text may be kept as missing."""
     return f"nullif(trim({value}), '')" if slot.format.kind is Kind.TEXT else value
 
 

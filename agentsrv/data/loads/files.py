@@ -48,7 +48,7 @@ class FileTarget(Target):
 
     @property
     def _work_file(self) -> Hold | None:
-        """A work file never changes, since other agents may have been lent it."""
+        """The HOLD file, if the target is a work file. That never changes, since other agents may have been lent it."""
         return self.found.hold if Path(self.path).is_relative_to(self.workspace.project.state_folder) else None
 
     @contextmanager
@@ -120,7 +120,7 @@ class FileTarget(Target):
 
     @property
     def _rows(self) -> str:
-        """They are read under rules of their own: the request's ERROR LIMIT must not drop a stored record."""
+        """The table of the file's rows. They are read apart, so that the request's ERROR LIMIT drops none of them."""
 
         def read() -> str:
             scan = sql_of(open_source(self.name, self.workspace).scan())

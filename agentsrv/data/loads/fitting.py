@@ -1,4 +1,4 @@
-"""Puts a value into a slot exactly, or says why it cannot be: nothing is rounded or cut."""
+"""Puts a value into a target's column exactly, or says why it cannot be: nothing is rounded or cut."""
 
 from msgspec import Struct
 from sqlglot import exp
@@ -25,11 +25,11 @@ _LASTING_NUMERAL = r"0|-?[1-9]\d{0,17}|-?(?:0|[1-9]\d{0,6})\.\d{0,3}[1-9]"
 class Fitted(Struct, frozen=True):
     sql: str
     checks: tuple[Check, ...]
-    """Unless all pass, `sql` is not the value."""
+    """The checks that a row must pass for `sql` to be its value."""
 
 
 def fit(value: Typed, slot: Slot, settings: Settings, offset: int | None = None) -> Fitted:
-    """The value's SQL is repeated, so it should be a column or a constant."""
+    """Convert a value for the slot. Its SQL is repeated, so it should be a column or a constant."""
     given = sql_of(value.sql)
     if given == "NULL":
         result, misfits = f"CAST(NULL AS {type_name(slot.format)})", list[str]()

@@ -85,7 +85,7 @@ class History:
         return slots
 
     def _now(self, target: Target, slot: int) -> str:
-        """A column takes as much of the run's time as it holds, but all of one that AS OF spells out."""
+        """SQL for the load's time. A column takes as much of the run's as it holds, but all of one that AS OF gives."""
         column, moment = target.slots[slot], self.moment
         if column.format.kind is Kind.DATE:
             moment = datetime.combine(moment, time())
@@ -99,7 +99,7 @@ class History:
         return f"CAST(TIMESTAMP '{moment.isoformat(' ')}' AS {type_name(column.format)})"
 
     def _no_overlap(self, plan: Plan, current: int, end: int, target: Target, incoming: Incoming) -> tuple[Check, ...]:
-        """A key that comes back must not overlap its earlier rows, which only an AS OF can bring about."""
+        """The check that a returning key does not overlap its earlier rows, which only an AS OF can bring about."""
         if not self.load.as_of:
             return ()
         keys = listed(f"{value} AS {stored(slot)}" for slot, value in plan.keys.items())
@@ -110,7 +110,7 @@ class History:
         return (Check(overlaps, literal("AS OF is before the VALID_TO of its last row")),)
 
     def _absent(self, plan: Plan, current: int, start: int, now: str, incoming: Incoming) -> str:
-        """A key is not absent just because its row was bad, nor from a time before it was there."""
+        """The condition for closing a row. A key is not absent because its row was bad, nor before it was there."""
         if incoming.unreadable:
             message = "WHEN ABSENT CLOSE needs every record, since one that cannot be read may hold any key"
             raise FexError(Code.LOAD_REFUSED, message, offset=self.load.offset)

@@ -1,4 +1,4 @@
-"""The rows that are to be loaded, and the account of those that are left out."""
+"""The rows that are to be loaded, with the counts and the reasons of those that are rejected."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,7 @@ class Incoming:
         self.rejections: list[str] = []
         """Tables of the rows left out, with their `position`, `counter`, `reason` and `text`."""
         self.lineage = context.workspace.lineage.copy()
-        """As it is before the load itself reads its target."""
+        """The lineage as it is before the load itself reads its target."""
         self._reading = context.workspace.reading
         self._bad = 0
         self._rejected_columns = (*(structs.replace(each, missing=True) for each in relation.columns), *REJECT_COLUMNS)
@@ -80,7 +80,7 @@ class Incoming:
         self.read_to_end()
 
     def read_to_end(self) -> None:
-        """From here on something may be committed, so a failure must not lead to a second try."""
+        """Note that the source is read. Something may now be committed, so a failure must not lead to a second try."""
         refuse_changed_sources(self.context.workspace)
         self._reading.is_unchecked = False
 

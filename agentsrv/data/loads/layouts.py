@@ -98,7 +98,7 @@ def _refusal(name: str, why: str = "it is neither delimited, of fixed widths nor
 
 
 def _widened(synonym: Synonym, needs: TargetNeeds, *, is_blank: bool) -> Synonym:
-    """A file with no Master has no formats of its own to keep to."""
+    """Widen the inferred formats of a file with no Master, so that they hold the new values too."""
     formats = {name.upper(): format for name, format in needs.formats.items()}
 
     def wider(own: Format, new: Format) -> Format:
@@ -136,7 +136,7 @@ class ParquetLayout(FileLayout):
 
 
 class TextLayout(FileLayout):
-    """What is written is read back, so that no way of spelling values can lose one unnoticed."""
+    """A delimited or fixed-width file. What is written is read back, so that no spelling loses a value unnoticed."""
 
     grows = True
 

@@ -47,7 +47,7 @@ def _conjuncts(node: nodes.Expression) -> Iterator[nodes.Expression]:
 
 
 def _take_key(test: nodes.Expression, plan: Plan, target: Target, incoming: Incoming) -> bool:
-    """`TRG.f EQ value` lets the target be searched. As in SQL, a missing value then matches nothing."""
+    """Make a key of `TRG.f EQ value`, by which the target is searched. As in SQL, a missing value matches nothing."""
     if not isinstance(test, nodes.Compare) or test.relation != "EQ" or len(test.values) > 1:
         return False
     for one, other in ((test.left, test.values[0]), (test.values[0], test.left)):

@@ -54,7 +54,7 @@ def missing_key(value: str, name: str) -> Check:
 
 
 def plan_load(load: Load, fields: Sequence[Field], target: Target, incoming: Incoming) -> Plan:
-    """APPEND, REPLACE and MERGE."""
+    """The plan for APPEND, REPLACE or MERGE."""
     plan, values = plan_rows(load, fields, target, incoming)
     if load.mode == "MERGE":
         others = {slot: value for slot, value in values.items() if slot not in plan.keys}

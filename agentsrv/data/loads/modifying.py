@@ -27,7 +27,7 @@ _KEY_TAKEN = Check("true", "'its primary key is in the table already'", "DBMSERR
 
 
 class _Transaction(RowScope):
-    """A bare name is the record's value, as computed so far. `D.name` is the stored one."""
+    """The names in a MODIFY: a bare one is the record's value as computed so far, and `D.name` the stored one."""
 
     def __init__(self, incoming: Incoming, target: Target, computed: set[str]) -> None:
         super().__init__(incoming.context, incoming.fields, stored_fields(target, "D"))
@@ -36,9 +36,9 @@ class _Transaction(RowScope):
         self.given: dict[int, Field] = {}
         self.matched = False
         self.formats: dict[str, Format] = {}
-        """Of the fields that are only declared."""
+        """The formats of the fields that are only declared."""
         self.constants: dict[str, Typed] = {}
-        """By column. As a constant, text can be a date."""
+        """The constant values, by column. As a constant, text can be a date."""
 
     def value(self, slot: int) -> Typed:
         """What the record gives for a field of the target. Only where that may be missing can it be."""
@@ -97,7 +97,7 @@ class _Transaction(RowScope):
         return checks
 
     def _copies_text(self, node: nodes.Expression, format: Format) -> bool:
-        """Generated flows copy each field so, and mean no text to be cut by it."""
+        """Whether it only copies a text field, as generated flows do. They mean no text to be cut by that."""
         return isinstance(node, nodes.Name) and format.kind is self.field(node).format.kind is Kind.TEXT
 
 
@@ -132,7 +132,7 @@ class _Planner:
         self.plan.reads, self.plan.repeats = record.reads, "refused" if on_match.insert else "in turn"
 
     def _include_all(self, record: _Transaction) -> None:
-        """Under STOP DBMSERRORS, a record whose primary key is taken is left out, as the database would refuse it."""
+        """Add every record. Under STOP DBMSERRORS, one whose primary key is taken is left out, as a database would."""
         keys, include = self.target.primary_key, Branch(action="INCLUDE")
         if not (self.modify.misfit_limit and keys and all(slot in record.given for slot in keys)):
             self.plan.rules = [self._rule(include, "true", record, ())]
@@ -142,7 +142,7 @@ class _Planner:
         self.plan.repeats = "in turn"
 
     def _map_fields(self, record: _Transaction, calculations: Sequence[Calculation]) -> None:
-        """A field that neither the target nor a calculation knows would be dropped unnoticed."""
+        """Give the record's fields their slots. One that nothing uses is refused, or it would be dropped unnoticed."""
         used = {node.name.upper() for node in nodes.walk(tuple(calculations)) if isinstance(node, nodes.Name)}
         for field in record.own:
             name = field.alias if self.modify.by_alias else field.name
@@ -188,7 +188,7 @@ class _Planner:
         return Rule(condition, tuple(checks), update=changes, delete=branch.action == "DELETE")
 
     def _to_update(self, branch: Branch, record: _Transaction) -> list[int]:
-        """A field that the record does not give stays as it is."""
+        """The slots that the branch updates. A field that the record does not give stays as it is."""
         slots = self._slots(branch.updated, lambda: [slot for slot in record.given if slot not in self.plan.keys])
         if key := next((self.target.slots[slot].name for slot in slots if slot in self.plan.keys), None):
             raise FexError(Code.BAD_REQUEST, f"the key {key} cannot be updated", offset=branch.offset)

@@ -28,7 +28,7 @@ _OFFERED = "offered"
 
 
 def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan], effect: Effect) -> Changes:
-    """Within the target's `turn`."""
+    """Run a load within the target's `turn`, unless an earlier try has made its change."""
     workspace, name = incoming.context.workspace, target.lasting_name
     if name is None:
         return run_load(make_plan(), target, incoming)
@@ -68,7 +68,7 @@ def empty(target: Target, workspace: Workspace) -> None:
 
 
 def note_emptying(target: Target, workspace: Workspace) -> None:
-    """Within the `turn` in which all the target's rows are deleted."""
+    """Note in the journal that all the target's rows are deleted, within the `turn` that does so."""
     if target.lasting_name and workspace.attempt.number:
         ended = target_notes.note_emptied_uncommitted(workspace, target.lasting_name)
         target.at_commit(lambda _: ended)

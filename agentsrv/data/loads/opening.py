@@ -43,7 +43,7 @@ def open_synonym(name: str, context: Context) -> Iterator[Target]:
 def open_table(
     name: str, connection: Connection, context: Context, synonym: Synonym | None = None, known_as: str = ""
 ) -> Iterator[Target]:
-    """One with no synonym can afterwards be read under its name."""
+    """Open a table as a target. One with no synonym can afterwards be read under its name."""
     # Loads into files need no SQLAlchemy.
     from agentsrv.data.connectors.databases.tables import bare_synonym
     from agentsrv.data.connectors.engines.generic.loader import StagingLoader

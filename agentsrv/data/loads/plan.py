@@ -22,7 +22,7 @@ class Check(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True):
-    """A row is dealt with by the first rule whose condition it meets. Values are given by slot."""
+    """What happens to the rows that meet its condition and no earlier rule's. Values are given by slot."""
 
     condition: str
     checks: tuple[Check, ...] = ()
@@ -34,7 +34,7 @@ class Rule(Struct, frozen=True):
 @dataclass
 class Plan:
     checks: list[Check] = field(default_factory=list)
-    """Those that need nothing of the target."""
+    """The checks that need nothing of the target."""
     clears: str = ""
     """A condition on `reads` for the stored rows that go first; `true` for all."""
     allow_empty: bool = True

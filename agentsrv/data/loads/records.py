@@ -1,4 +1,4 @@
-"""Reads MODIFY's transactions: from a synonym's file, or from records that FIXFORM or FREEFORM lays out."""
+"""Reads MODIFY's input records: from a synonym's file, or as FIXFORM or FREEFORM lays them out."""
 
 import os
 
@@ -59,7 +59,7 @@ def transactions(modify: Modify, target: Target, context: Context) -> tuple[Rela
 
 
 def _field(item: Item, target: Target, *, fixed: bool) -> Field:
-    """One that the target lacks is text, for a COMPUTE to use."""
+    """The field for an item of a record. One that the target lacks is text, for a COMPUTE to use."""
     index = target.find(item.name) if item.name else None
     if index is None:
         if item.name and not item.width:

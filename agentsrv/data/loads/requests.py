@@ -34,7 +34,7 @@ _LOADED = Destination("HOLD")
 
 
 def load_request(request: Request, destination: Destination | None, context: Context) -> None:
-    """`destination` is the request's HOLD, if it has that rather than a load."""
+    """Run a request and load its lines. `destination` is its HOLD, if it has that rather than a load."""
 
     def work() -> tuple[int | None, Incoming, Changes]:
         plan = plan_request(request, context)
@@ -125,6 +125,6 @@ def _run(
 
 
 def _has_order(plan: request_plan.Plan) -> bool:
-    """A table has none, nor has the answer to a query with no ORDER BY."""
+    """Whether the request's sources have an order. A table has none, nor has the answer to a query with no ORDER BY."""
     synonyms = [segment.source.synonym for structure in plan.records.structures for segment in structure.segments]
     return not any(each.suffix in ENGINES or each.segments[0].option("ROW_ORDER") == "NONE" for each in synonyms)

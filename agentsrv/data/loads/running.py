@@ -11,11 +11,11 @@ from agentsrv.data.loads.target import Target, after, stored
 from fexlang.errors import Code, FexError
 
 Changes = Counter[str]
-"""How many rows each of `insert`, `update` and `delete` befell."""
+"""The numbers of rows, under `insert`, `update` and `delete`."""
 
 
 def run_load(plan: Plan, target: Target, incoming: Incoming, recorder: Recorder | None = None) -> Changes:
-    """Within the target's `turn`."""
+    """Carry out the plan, within the target's `turn`."""
     incoming.screen(plan.checks)
     changes = Counter(delete=_clear(plan, target, incoming))
     changes.update(_change(plan, target, incoming, recorder) if incoming.staged else _stream(plan, target, incoming))
@@ -120,7 +120,7 @@ def _apply(decider: Decider, decision: Decision, recorder: Recorder | None) -> C
 
 
 def _insert(plan: Plan, target: Target, effects: str, recorder: Recorder | None) -> int:
-    """Rules that fill the same columns are taken together, which keeps their rows in order."""
+    """Insert the new rows. Rules that fill the same columns are taken together, which keeps their rows in order."""
     rules: dict[tuple[int, ...], list[str]] = {}
     for number, rule in enumerate(plan.rules):
         if rule.insert:
@@ -141,7 +141,7 @@ def _insert(plan: Plan, target: Target, effects: str, recorder: Recorder | None)
 
 
 def _verify(changed: int, expected: int, target: Target) -> None:
-    """A database may compare values in a way of its own. If that shows, nothing is kept."""
+    """Refuse the load if another number of rows has changed. A database may compare values in a way of its own."""
     if changed != expected:
         message = (
             f"{expected} rows of {target.name} were to change, but the database changed {changed}, so the load is "

@@ -55,7 +55,7 @@ class StagedTarget(TableTarget):
             return self.loader.update(self.table_name, assignments, same, count)
 
     def delete(self, query: str, identity: Sequence[int], command: str) -> int:
-        """Not every engine can search for `equal or both missing`, so rows go by which of their values are missing."""
+        """Delete in groups, by which values are missing. Not every engine can search for `equal or both missing`."""
         tests = [self._is_staged(identity, missing) for missing in self._missing_patterns(query, identity)]
         where = " OR ".join(f"({test})" for test in tests)
         with (
@@ -98,7 +98,7 @@ class StagedTarget(TableTarget):
     def _staged(
         self, query: str, identity: Sequence[int], slots: Sequence[int], *, numbered: bool = False
     ) -> AbstractContextManager[int]:
-        """Gives the number of rows. They have the target's own column types, so that values compare as its own do."""
+        """Stage the rows and give their number. They get the target's column types, and so compare as its own do."""
         names, query = self.as_sent(query, identity, slots, ["number"] if numbered else [])
         like = [(self.sql_column(slot), self.columns[slot].type) for slot in (*identity, *slots)]
         like += [("0", types.Integer())] if numbered else []

@@ -38,7 +38,7 @@ class TableTarget(Target):
     commits_in_parts = True
 
     def __init__(self, session: Session, name: TableName, synonym: Synonym | None, context: Context) -> None:
-        """With no synonym, the table is created if it is absent."""
+        # With no synonym, the table is created if it is absent.
         super().__init__(str(name))
         self.session, self.table_name, self.synonym, self.context = session, name, synonym, context
         self.loader = session.loader
@@ -106,7 +106,7 @@ class TableTarget(Target):
         self.session.when_ended(intend(self.session.driver.receipt()))
 
     def was_committed(self, receipt: str) -> bool | None:
-        """The server may still be ending the transaction of a client that has gone."""
+        """Ask the server, and wait while it is still ending the transaction of a client that has gone."""
         while (outcome := receipt and self.session.driver.outcome(receipt)) == "in progress":
             self.session.check()
             time.sleep(0.05)
@@ -142,7 +142,7 @@ class TableTarget(Target):
 
     @contextmanager
     def unless_refused(self) -> Iterator[None]:
-        """An account may add rows that it may not read, and not every type can be compared."""
+        # An account may add rows that it may not read, and not every type can be compared.
         try:
             with self.session.undone_alone():
                 yield
@@ -253,7 +253,7 @@ class TableTarget(Target):
         return table_clause(self.table_name, self.columns)
 
     def _one_by_one(self, statement: Any, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
-        """Engines have no common way to make a temporary table, nor to count the rows of many statements at once."""
+        """Run it once for each row. Engines share no way to make a temporary table, or to count a batch's rows."""
         columns, count = [statement.table.c[self.columns[slot].name] for slot in (*identity, *slots)], 0
         for rows in self.loader.batches(self.as_sent(query, identity, slots)[1]):
             for row in rows:
@@ -265,7 +265,7 @@ class TableTarget(Target):
 
 
 def _roomy(format: Format, *, key: bool) -> Format:
-    """A new column must hold more than the first day's values."""
+    """A wider format for a new column, which must hold more than the first day's values."""
     if format.kind is Kind.TEXT:
         return text_format(max(format.width, LONG_TEXT.width), varying=True) if key else UNDECIDED
     if format.kind is Kind.PACKED:

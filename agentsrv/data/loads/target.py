@@ -40,7 +40,7 @@ def after(index: int) -> str:
 
 
 class Target(ABC):
-    """Rows come and go as DuckDB queries. They are told apart by the `stored` values of the slots in `identity`."""
+    """A table or a file to change. Rows are DuckDB queries, and are told apart by `identity`'s `stored` values."""
 
     commits_in_parts = False
     streams = False
@@ -49,12 +49,12 @@ class Target(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.slots: tuple[Slot, ...] = ()
-        """Known within `turn`, as `key` is."""
+        """Its columns. They are known within `turn`, as `key` is."""
         self.key: tuple[int, ...] = ()
         self.primary_key: tuple[int, ...] = ()
-        """The one that a database enforces."""
+        """The key that a database enforces."""
         self.lasting_name: TargetName | None = None
-        """Known within `turn`. None for a work file, which goes with its agent's state."""
+        """The journal's name for it, known within `turn`. None for a work file, which goes with its agent's state."""
 
     def find(self, name: str) -> int | None:
         names = [slot.name.upper() for slot in self.slots]
@@ -78,18 +78,18 @@ class Target(ABC):
 
     @abstractmethod
     def turn(self, needs: TargetNeeds) -> AbstractContextManager[None]:
-        """Waits for other loads. What is changed within is kept only if all goes well."""
+        """Wait for other loads, and open the target. What is changed within is kept only if all goes well."""
 
     @abstractmethod
     def at_commit(self, intend: Intend) -> None:
-        """Within `turn`, after its changes."""
+        """Have `intend` called before the commit. This is for use within `turn`, after its changes."""
 
     @abstractmethod
     def was_committed(self, receipt: str) -> bool | None:
         """Whether the commit with that receipt took place; None if the receipt does not tell."""
 
     def unless_refused(self) -> AbstractContextManager[None]:
-        """Round a reading that the load can do without. If the target refuses it, the block just ends."""
+        """Wrap a reading that the load can do without. If the target refuses it, the block just ends."""
         return nullcontext()
 
     @abstractmethod
@@ -107,7 +107,7 @@ class Target(ABC):
         """
 
     def commit_so_far(self) -> bool:
-        """False if the commit is left to something later."""
+        """Commit the changes so far. False if the commit is left to something later."""
         return False
 
     @abstractmethod
@@ -125,15 +125,15 @@ class Target(ABC):
     def highest(self, slot: int) -> int: ...
 
     def numbered(self, slot: int) -> None:  # noqa: B027
-        """The load has given numbers of its own to that slot."""
+        """Note that the load has given numbers of its own to that slot."""
 
     @abstractmethod
     def insert(self, query: str, slots: Sequence[int]) -> int:
-        """The query selects the slots' `after` values."""
+        """Add rows. The query selects the slots' `after` values."""
 
     @abstractmethod
     def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
-        """The query selects the `stored` values of `identity`, then the slots' `after` values."""
+        """Update rows. The query selects the `stored` values of `identity`, then the slots' `after` values."""
 
     @abstractmethod
     def delete(self, query: str, identity: Sequence[int], command: str) -> int:
@@ -145,7 +145,7 @@ class Target(ABC):
 
 
 def declared_key(synonym: Synonym, target: Target) -> tuple[int, ...]:
-    """From the Access File's KEY=a/b or KEYS=n, or a file's SEGTYPE=Sn."""
+    """The slots of the key that an Access File's KEY=a/b or KEYS=n declares, or a file's SEGTYPE=Sn."""
     segment = synonym.segments[0]
     if named := segment.option("KEY"):
         return tuple(target.require(Name(name.strip())) for name in named.split("/"))

@@ -34,7 +34,7 @@ class Inspector(Protocol):
     """Asks a target what became of an earlier append."""
 
     def was_committed(self, append: Append) -> bool | None:
-        """Go by the receipt alone. None if that does not tell."""
+        """Whether the append was committed, by its receipt alone. None if that does not tell."""
 
     def look(self, append: Append) -> Found: ...
 
@@ -54,7 +54,7 @@ class Once:
         today: Append,
         is_same: Callable[[Append], bool] | None = None,
     ) -> None:
-        """`is_same` tells whether an earlier append had today's rows, if their digests do not."""
+        """Find the earlier try's entry. `is_same` tells whether that had today's rows, if their digests do not."""
         self._workspace, self._target, self._today = workspace, target, today
         self._step = step_path(path)
         self._position = lasting(path)
@@ -163,7 +163,7 @@ class Once:
         return is_named and earlier.last_try < self._try_number(LAST_RESUME)
 
     def _note_deleted(self, found: Found, earlier: Append, inspector: Inspector) -> None:
-        """Once these rows are back, they could be taken for those of another append that the delete has removed too."""
+        """Note that the rows were deleted. Once back, they could pass for those of another append that is gone too."""
         workspace, others = self._workspace, self._others
         if found is Found.EMPTY:
             target_notes.note_emptied(workspace, self._target)

@@ -24,14 +24,14 @@ class Share(Struct, frozen=True):
 
 
 def rows_digest(rows: str, columns: Sequence[str], workspace: Workspace) -> str:
-    """The same for the same rows in any order; empty if there are none."""
+    """A digest that is the same for the same rows in any order; empty if there are none."""
     query = f"SELECT count(*), sum(hash({', '.join(columns) or 0})) FROM {rows}"
     count, total = execute(workspace, query).fetchall()[0]
     return f"{count}:{total}" if count else ""
 
 
 def share_found(wanted: str, stored: str, workspace: Workspace) -> Share:
-    """Both queries select each `item`, and `stored` also its `copies`. An item wanted twice must be there twice."""
+    """Count the `wanted` items that are `stored`, with their `copies`. An item wanted twice must be there twice."""
     query = (
         "SELECT coalesce(sum(least(times, coalesce(copies, 0))), 0), coalesce(sum(times), 0) "
         f"FROM (SELECT item, count(*) AS times FROM ({wanted}) GROUP BY item) AS w "

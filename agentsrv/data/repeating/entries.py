@@ -14,14 +14,14 @@ _AT_ONCE = 1000
 
 
 class Append(Struct, omit_defaults=True):
-    """It is stored before the commit, and again after it."""
+    """The journal's entry for an append. It is stored before the commit, and again after it."""
 
     kind: Literal["load", "statement", "records", "parquet", "whole file"]
     """Which inspector can read its evidence."""
     rows: str
     """A digest of the rows that were offered; empty if there were none."""
     recipe: str = ""
-    """If they were made from the target's own: see `Lineage.recipe_for`."""
+    """How the rows were made, if from the target's own: see `Lineage.recipe_for`."""
     counters: dict[str, int] = {}
     evidence: bytes = b""
     """What the target's `Inspector` needs to find the rows again."""
@@ -50,16 +50,16 @@ class Entry:
 
 
 class EarlierAppends:
-    """Those of one procedure to one target, as far as this try has not come to them yet.
+    """The earlier tries' appends of one procedure to one target, as far as this try has not come to them yet.
 
     An append is first looked for by its rows, since a branch or an edit may have changed how many come before it.
     """
 
     def __init__(self, workspace: Workspace, prefix: str, first: int) -> None:
-        """Entries are numbered after `prefix`. Those before the `first` stand above the block that was resumed."""
+        """Read the entries numbered after `prefix`. Those before the `first` stand above the block that was resumed."""
         self._by_number: dict[int, list[Entry]] = {}
         self.positions: set[str] = set()
-        """Of all that were read."""
+        """The positions of all that were read."""
         self.are_checked = False
         """Whether the target has been searched for all of them, after a delete."""
         for position, content in entries_under(prefix, workspace):
@@ -74,7 +74,7 @@ class EarlierAppends:
         return [entry.append for later, entries in self._by_number.items() if later > number for entry in entries]
 
     def find(self, number: int, site: tuple[str, str], is_same: Callable[[Append], bool]) -> Entry | None:
-        """One with the same rows; else one of the same command, or with that number if the text has changed."""
+        """The entry with the same rows; else one of the same command, or with that number if the text has changed."""
         numbered = sorted(self._by_number.get(number, ()), key=lambda entry: -entry.append.last_try)
         for entry in chain(numbered, self):
             if entry.append.committed is not False and is_same(entry.append):

@@ -1,4 +1,4 @@
-"""Puts a request's rows into a lasting file, so that a repeated try neither adds them twice nor builds on its own."""
+"""Appends to a file or replaces it, so that a retry neither adds the rows twice nor builds on its own result."""
 
 import hashlib
 import os
@@ -23,7 +23,7 @@ def next_change(target: TargetName, workspace: Workspace) -> str:
 
 
 def lasting_file(path: str, workspace: Workspace) -> TargetName | None:
-    """None for a pipe or a device, which keeps nothing, and for a work file, which goes with its agent's state."""
+    """The journal's name for a file. None for a pipe or a device, which keeps nothing, and for an agent's work file."""
     is_plain = os.path.isfile(path) or not os.path.exists(path)
     is_own = Path(path).is_relative_to(workspace.project.state_folder)
     return TargetName.of_file(path, workspace) if is_plain and not is_own else None
@@ -51,7 +51,7 @@ def renaming(draft: str, path: str, *intentions: Intend) -> Iterator[None]:
 
 
 def was_renamed(path: str, receipt: str) -> bool | None:
-    """By a receipt of `renaming`. None if the file has changed since."""
+    """Whether the draft took the file's place, by a receipt of `renaming`. None if the file has changed since."""
     before, _, draft = receipt.partition(" ")
     return {before: False, draft: True}.get(identity_of(path))
 

@@ -22,7 +22,7 @@ class TargetName(Struct, frozen=True):
         return cls(workspace.project.relative(path), place, place, is_file=True)
 
     def narrowed_to(self, part: str) -> "TargetName":
-        """For a note about one column, or about the rows with one digest."""
+        """The name for a note about one column, or about the rows with one digest."""
         return structs.replace(self, bare=f"{self.bare} {part}")
 
 

@@ -1,4 +1,4 @@
-"""Notes in the journal of what else has happened to the targets of appends.
+"""Records in the journal which tables and files were changed or emptied, so that a retried append can tell.
 
 People make a step repeatable by deleting before they append. So a repeated append must learn what has run again ahead
 of it, in any step. Such a note ends in the number of its try, and concerns the appends that were made before that try.
@@ -27,7 +27,7 @@ def note_change(workspace: Workspace, target: TargetName = ANY_TARGET) -> None:
 
 
 def note_query(workspace: Workspace) -> None:
-    """A query may call a function that deletes."""
+    """Note that a query runs, since it may call a function that deletes."""
     _note(workspace, "changed", ANY_TABLE)
 
 

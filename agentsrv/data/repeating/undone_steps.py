@@ -1,8 +1,7 @@
-"""Finds the steps whose work may have been undone by lines above their block that ran again.
+"""Finds the finished steps whose rows may be gone, because a resume ran the commands above their flow again.
 
 Both sides are noted in the journal: what each step writes, and what those lines may delete.
 """
-
 
 from msgspec import msgpack
 
@@ -17,7 +16,7 @@ _WRITTEN = "!written "
 
 
 def note_written(workspace: Workspace, target: TargetName) -> None:
-    """Nothing waits for this note: the step's own entry reaches the store after it."""
+    """Note that the step writes the target. Nothing waits for this: its own entry reaches the store afterwards."""
     attempt = workspace.attempt
     if step := step_path(attempt.path):
         position = f"{_WRITTEN}{step}[{digest_of(target.bare)}]"
@@ -27,13 +26,13 @@ def note_written(workspace: Workspace, target: TargetName) -> None:
 
 
 def note_deleting(workspace: Workspace, target: TargetName) -> None:
-    """Before it runs, so that a resume after a kill knows of it too."""
+    """Note what a line above a block may delete. It is noted first, so that a resume after a kill knows of it too."""
     if (flow := workspace.attempt.rerun_above) is not None:
         workspace.ask_journal(Record(f"{_deleted(flow)}[{digest_of(target.bare)}]", msgpack.encode(target)))
 
 
 def undone_steps(workspace: Workspace, flow: str) -> dict[str, str]:
-    """At the block with that position: by each step's path, a target of its that may have lost rows."""
+    """The steps of the block at that position that may have lost rows: each one's path, with such a target."""
     workspace.attempt.rerun_above = None
     deleted = list(_targets(workspace, _deleted(flow)).values())
     written = _targets(workspace, _WRITTEN + step_path(flow)) if deleted else {}
@@ -45,7 +44,7 @@ def undone_steps(workspace: Workspace, flow: str) -> dict[str, str]:
 
 
 def settle(workspace: Workspace, flow: str) -> None:
-    """Once a resume has decided on each of the `undone_steps`."""
+    """Forget the deletes, once a resume has decided on each of the `undone_steps`."""
     workspace.tell_journal(Forget(_deleted(flow)))
 
 

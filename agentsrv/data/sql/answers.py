@@ -19,7 +19,7 @@ from agentsrv.data.connectors.engines.spool import Answer
 from agentsrv.data.connectors.holds import hold_query
 from agentsrv.data.core.relation import select_list
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.sql.effects import note_effects
+from agentsrv.data.sql.journal_notes import note_effects
 from agentsrv.data.sql.listener_notes import noted_as_load
 from agentsrv.state import Hold, Statement
 from fexlang.errors import FexError

@@ -1,4 +1,4 @@
-"""Changes a table's rows by what tells them apart, after working out here which rows change and how."""
+"""Runs an UPDATE or a DELETE on a table by row address or key, after DuckDB has worked out the changes."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,7 +11,7 @@ from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import after, stored
-from agentsrv.data.sql.change import Change
+from agentsrv.data.sql.bound_change import Change
 from agentsrv.data.sql.changed_rows import changed_rows, fitted_rows
 from agentsrv.data.sql.changes_once import evidence_slots
 from agentsrv.data.sql.conditions import where_clause
@@ -73,7 +73,7 @@ class _Reader(TableSource):
 
 
 class ChangeByKey:
-    """Within the target's `turn`."""
+    """An `Execution` that finds each changed row again by its key, within the target's `turn`."""
 
     def __init__(self, change: Change, candidates: list[str], target: TableTarget) -> None:
         target.loader.keep_out_writers(target.table_name)
@@ -137,7 +137,7 @@ def _renumbered(change: Change, target: TableTarget) -> list[int]:
 
 
 def _update(changes: str, identity: Sequence[int], change: Change, target: TableTarget) -> int:
-    """Databases check a key row by row, so that `SET id = id + 1` may fail. Its rows then go by way of unused keys."""
+    """Update the rows. If `SET id = id + 1` fails, as keys are checked row by row, they go by way of unused keys."""
     session, slots, renumbered = target.session, list(change.values), _renumbered(change, target)
     keys, values = ", ".join(map(stored, identity)), ", ".join(map(after, slots))
     try:

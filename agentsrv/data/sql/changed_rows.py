@@ -15,7 +15,7 @@ from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.plan import case
 from agentsrv.data.loads.target import Target, after
 from agentsrv.data.requests.context import Context
-from agentsrv.data.sql.change import Change
+from agentsrv.data.sql.bound_change import Change
 from agentsrv.data.sql.queries import run_query
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
@@ -27,12 +27,12 @@ class ChangedRows(Struct, frozen=True):
     table: str
     """DuckDB's table of each row's `place` in the read order, from 1, and of the `after` value of each assignment."""
     formats: dict[int, Format]
-    """Those of the new values, by slot."""
+    """The formats of the new values, by slot."""
     count: int
 
 
 def changed_rows(change: Change, context: Context, reader: Callable[[Source], Source] | None = None) -> ChangedRows:
-    """`reader` may give another source for the target's rows, in place of the one that its name opens."""
+    """Work out the rows. `reader` may give another source for them, in place of the one that the target opens."""
     workspace = context.workspace
     values = [exp.column(_PLACE.name, quoted=True), *change.values.values()]
     named = [exp.Alias(this=value.copy(), alias=f"agentsrv_{index}") for index, value in enumerate(values)]

@@ -26,7 +26,7 @@ from agentsrv.data.loads.truncating.files import defer_file
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.steps import fresh_name
 from agentsrv.data.sources.lookup import data_path, open_source
-from agentsrv.data.sql.change import Change, bind_change, field_index
+from agentsrv.data.sql.bound_change import Change, bind_change, field_index
 from agentsrv.data.sql.changed_rows import ChangedRows, changed_rows, fitted_rows
 from agentsrv.data.sql.changes_once import change_once, evidence_slots
 from agentsrv.data.sql.queries import run_query
@@ -110,7 +110,7 @@ def _rewrite_file(change: Change, target: FileTarget, context: Context) -> int:
 
 
 class _FileChange:
-    """Within the target's `turn`."""
+    """An `Execution` that rewrites a file's rows, within the target's `turn`."""
 
     def __init__(self, change: Change, rows: ChangedRows, target: FileTarget) -> None:
         self._change, self._rows, self._target = change, rows, target
@@ -145,7 +145,7 @@ class _FileChange:
 
 
 def _needed_format(rows: ChangedRows, slot: int, context: Context) -> Format:
-    """A file with no Master takes its formats from the new values. `date + INTERVAL 1 DAY` must leave it dates."""
+    """The format for a new value in a file with no Master. `date + INTERVAL 1 DAY` must leave it dates."""
     if rows.formats[slot].kind is Kind.DATETIME:
         timed = f"SELECT count(*) FROM {rows.table} WHERE {after(slot)} <> CAST({after(slot)} AS DATE)"
         if not execute(context.workspace, timed).value():

@@ -32,7 +32,7 @@ from agentsrv.data.repeating.comparing import Share, share_found
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.files import next_change
 from agentsrv.data.repeating.target_names import TargetName
-from agentsrv.data.sql.change import Change
+from agentsrv.data.sql.bound_change import Change
 from fexlang.formats import Kind
 
 _MATCHED = "matched"
@@ -58,7 +58,7 @@ def evidence_slots(change: Change, target: Target) -> list[int]:
 
 
 def change_once(change: Change, target: Target, execution: Execution, *, can_undo: bool = True) -> int:
-    """Within the target's `turn`. Gives the number of rows that it matched, today or in the try that made it."""
+    """Make the change within the target's `turn`. Gives the rows matched, today or in the try that made it."""
     workspace, name = change.source.workspace, target.lasting_name
     if name is None:
         return execution.apply()
@@ -92,7 +92,7 @@ def change_once(change: Change, target: Target, execution: Execution, *, can_und
 
 
 def _digest(change: Change, target: TargetName) -> str:
-    """The statement with its values and its other sources. Its own target has changed by the time of a later try."""
+    """A digest of the statement, its values and its other sources. Its own target has changed by a later try."""
     workspace = change.source.workspace
     text = [(slot, value.sql()) for slot, value in change.values.items()], change.where and change.where.sql()
     sources = workspace.lineage.sources | {target.place: None}
@@ -105,7 +105,7 @@ class _Inspector:
     def __init__(
         self, change: Change, target: Target, execution: Execution, name: TargetName, *, is_followed: bool
     ) -> None:
-        """`is_followed`: an earlier try of the procedure went on to another change of the target that happens once."""
+        """If it `is_followed`, an earlier try went on to another change of the target that happens once."""
         self._is_followed = is_followed
         self._change, self._target, self._execution, self._name = change, target, execution, name
         self._workspace: Workspace = change.source.workspace
@@ -114,7 +114,7 @@ class _Inspector:
 
     @cached_property
     def today(self) -> Evidence | None:
-        """None if the rows are too many, or have a value that cannot be read, as one that is being repaired may."""
+        """Today's evidence. None if the rows are too many, or have an unreadable value, as one under repair may."""
         change, slots = self._change, evidence_slots(self._change, self._target)
         recorder = Recorder(self._target, self._workspace)
         with unless_unreadable():

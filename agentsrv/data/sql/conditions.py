@@ -20,7 +20,7 @@ from agentsrv.data.connectors.engines.field_formats import DIGITS_OF_A_FLOAT
 from agentsrv.data.connectors.engines.schema import ColumnType, Parsed
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.loads.tables import TableTarget
-from agentsrv.data.sql.change import Change
+from agentsrv.data.sql.bound_change import Change
 from agentsrv.data.sql.constants import Constant, compared_constant
 from fexlang.formats import Kind
 
@@ -84,7 +84,7 @@ class Translator:
         return Selection([*self._indexed(tests), *candidates], exact, list(dict.fromkeys(irregular)))
 
     def _indexed(self, tests: list[Sql]) -> list[str]:
-        """No index serves a comparison of bytes, so text is also tested as a request would have it tested."""
+        """Conditions that an index can serve, as a request would send them. None serves a comparison of bytes."""
         subjects = {
             column.name.upper(): Subject(self.target.sql_column(index), self.target.columns[index], column.format)
             for index, column in enumerate(self.change.source.columns)
@@ -172,7 +172,7 @@ class Translator:
         return f"{value:f}"
 
     def operand(self, index: int) -> Operand | None:
-        """None unless the field has the very values of its column, and the database compares those as DuckDB does."""
+        """The field in SQL, if it has the very values of its column and the database compares those as DuckDB does."""
         field, column = self.change.source.columns[index], self.target.columns[index]
         name = value = self.target.sql_column(index)
         kind, format = _kind_of(column.type), field.format
@@ -197,7 +197,7 @@ class Translator:
 
 
 def _kind_of(type: ColumnType) -> Kind | None:
-    """PACKED stands for every exact number."""
+    """The kind of a type that can be compared. PACKED stands for every exact number."""
     match type:
         case types.Float():
             return None

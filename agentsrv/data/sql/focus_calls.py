@@ -23,7 +23,7 @@ def outermost_calls(tree: Sql) -> list[Sql]:
 
 
 def compiled_call(call: Sql, format_of: Callable[[exp.Column], Format], context: Context) -> Sql:
-    """As in SQL, a missing field makes the result missing."""
+    """DuckDB's SQL for a call. As in SQL, a missing field makes the result missing."""
     scope = _Arguments(context, format_of)
     try:
         value = compile_expression(scope.expression(call), scope).sql

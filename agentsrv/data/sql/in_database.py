@@ -20,8 +20,8 @@ from agentsrv.data.loads.fitting import fit
 from agentsrv.data.loads.tables import TableTarget
 from agentsrv.data.loads.target import Target, TargetNeeds
 from agentsrv.data.loads.truncating.tables import defer_table
+from agentsrv.data.sql.bound_change import Change
 from agentsrv.data.sql.by_key import ChangeByKey, MatchedRows
-from agentsrv.data.sql.change import Change
 from agentsrv.data.sql.changes_once import change_once
 from agentsrv.data.sql.conditions import Selection, Translator, where_clause
 from agentsrv.data.sql.constants import compared_constant, typed_constant
@@ -150,7 +150,7 @@ def _constant(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Val
 
 
 def _stepped(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:
-    """`field + constant`. It reads no other field, so an engine's assigning from left to right does no harm."""
+    """`field + constant` in the database's SQL. It reads no other field, so the order of assignments is harmless."""
     if not isinstance(tree, exp.Add | exp.Sub) or change.column_of(tree.this) != slot or tree.expression.is_string:
         return None
     type, held = target.columns[slot].type, target.slots[slot]

@@ -1,4 +1,4 @@
-"""Tells the listeners' rules of SQL for a database that changes a table, which they count as a load."""
+"""Reports users' SQL that changes a table as a load, so that a listener knows when its files are used up."""
 
 import re
 from collections.abc import Iterator

@@ -141,7 +141,7 @@ class _Query:
             named.set("this", column)
 
     def _scan(self, name: str, alias: str, tests: list[Sql], host: Callable[[Source], Source] | None) -> str:
-        """The fields that the synonym's Master File declares. JOIN and DEFINE FILE are for requests."""
+        """A query of the fields that the synonym's Master File declares. JOIN and DEFINE FILE are for requests."""
         file = FileName(name)
         structure = Structure(self.context, file, joins=[], reader=host)
         computed = [structure.define(*each) for each in structure.master_computes()]
@@ -165,7 +165,7 @@ class _Query:
         return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"
 
     def _own_format(self, name: str, type: str) -> Format | None:
-        """A field that is selected as it is keeps its format."""
+        """The format of a field that is selected as it is; None for any other column."""
         if not self.is_simple:
             return None
         chosen = next((each for each in self.tree.expressions if each.alias_or_name.upper() == name.upper()), None)
@@ -199,7 +199,7 @@ def _format_for(type: str) -> Format:
 
 
 def _measured(columns: list[Column], path: str, workspace: Workspace) -> list[Column]:
-    """What the query has worked out gets a format that shows all of it."""
+    """The columns, in which each that the query has worked out gets a format that shows all of it."""
     measures = {}
     for index, column in enumerate(columns):
         name = column_name(index)

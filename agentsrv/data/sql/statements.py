@@ -16,7 +16,7 @@ NO_ROWS = Statement("")
 
 
 def run(statement: Statement, workspace: Workspace) -> tuple[Hold | None, int]:
-    """Its rows, if it gives any, and how many it gave or changed."""
+    """Run a statement. Gives its rows, if it has any, and how many it gave or changed."""
     if statement.engine:
         from agentsrv.data.sql.answers import run_in_database
 

@@ -83,12 +83,12 @@ def printed(tree: Sql) -> str:
 
 
 def synonyms_in(tree: Sql) -> list[exp.Table]:
-    """Its tables, but for those that a WITH has made."""
+    """The statement's tables, but for those that a WITH has made."""
     return [table for table in tree.find_all(exp.Table) if not _is_made_by_with(table)]
 
 
 def synonym_name(table: exp.Table) -> str:
-    """`app.name` is `app/name`."""
+    """The synonym that a table stands for: `app.name` is `app/name`."""
     if not isinstance(table.this, exp.Identifier | exp.Dot) or not all(_NAME.fullmatch(p.name) for p in table.parts):
         written = shortened(table.sql("duckdb"))
         message = f"{written} is no synonym; SQL with no engine reads name or app.name, and nothing else"
@@ -97,7 +97,7 @@ def synonym_name(table: exp.Table) -> str:
 
 
 def refuse_escapes(query: str, workspace: Workspace) -> None:
-    """By DuckDB's own reading of the final text, since that is what will run."""
+    """Refuse unknown functions, and tables that are no synonyms. It goes by DuckDB's reading of what will run."""
     tree = json.loads(scalar(workspace, "SELECT json_serialize_sql(CAST($1 AS VARCHAR))", [query]))
     if tree["error"] or len(tree["statements"]) != 1:
         raise FexError(Code.SYNTAX_ERROR, f"this SQL is not understood: {tree.get('error_message', 'it is no query')}")

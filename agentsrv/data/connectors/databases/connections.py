@@ -1,4 +1,4 @@
-"""Which database a name, an engine or a synonym means. Nothing is opened here."""
+"""Finds the connection that a name, an engine or a synonym means. Nothing is opened here."""
 
 from typing import TYPE_CHECKING
 
@@ -46,7 +46,7 @@ class Connection(Struct, frozen=True):
 
 
 def state_key(backend: str, name: str) -> str:
-    """Each engine has its own connections and settings in an agent's state."""
+    """The key of an engine's connection or setting in an agent's state, where each engine has its own."""
     return f"{backend} {name.upper()}"
 
 
@@ -95,7 +95,7 @@ def connection_of(synonym: Synonym, workspace: Workspace) -> Connection:
 
 
 def known_connections(workspace: Workspace) -> list[Connection]:
-    """One that a command declared hides the project's of that name."""
+    """All connections. One that a command declared hides the project's of that name."""
     declared = [Connection(key.partition(" ")[2], url) for key, url in workspace.state.connections.items()]
     project = {LOCAL: LOCAL_URL} | workspace.project.config.connections
     configured = {name.upper(): Connection(name, url) for name, url in project.items()}

@@ -67,14 +67,14 @@ class FetchedColumn(Struct, frozen=True):
         return value, fits
 
     def fault(self, column: Column) -> str:
-        """Why a row's value does not fit the column; NULL if it does."""
+        """SQL for why a row's value does not fit the column; NULL if it does."""
         _, fits = self.parsed(column.format)
         why = f"concat({literal(f'{column.name} holds ')}, {shortened_sql(self.text, 80)}, ', which does not fit "
         why += f"{column.format.spelling}')"
         return f"CASE WHEN {self.text} IS NULL OR {fits} THEN NULL ELSE {why} END" if fits else "NULL"
 
     def value(self, column: Column, source: str) -> str:
-        """As a `Relation` has it. A value that does not fit fails the query."""
+        """SQL for the value as a `Relation` has it. A value that does not fit fails the query."""
         value, fits = self.parsed(column.format)
         if fits:
             failure = f"error(concat({literal(f'(FOC{Code.RECORD_UNREADABLE:d}) {source}: ')}, {self.fault(column)}))"

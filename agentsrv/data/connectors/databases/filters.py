@@ -45,7 +45,7 @@ class Filter:
         self._types = engine_types
 
     def of(self, tests: Iterable[Sql]) -> str:
-        """Empty if no row can be left out."""
+        """The condition for those tests; empty if no row can be left out."""
         if not self._types.takes_literals:
             return ""
         return " AND ".join(filter(None, map(self._clause, tests)))

@@ -31,7 +31,7 @@ _LOWER, _UPPER = (exp.GT, exp.GTE), (exp.LT, exp.LTE)
 
 
 class HistorySource(Source):
-    """Oldest first."""
+    """The rows of ETLLOG or ETLSTATS, oldest first."""
 
     def __init__(self, name: str, workspace: Workspace) -> None:
         fields = [Field(field, parse_format(format), missing=True) for field, format in HISTORY_FIELDS[name].items()]
@@ -87,7 +87,7 @@ def _limits(tests: Iterable[Sql], columns: Mapping[str, Column], workspace: Work
 
 
 def _but_for_missing(test: Sql) -> Sql | None:
-    """`test OR its field IS MISSING` limits as the test does, since missing values are always sent."""
+    """The test without its `OR field IS MISSING`, since missing values are always sent. None for any other OR."""
     test = test.unnest()
     if not isinstance(test, exp.Or):
         return test
@@ -101,7 +101,7 @@ def _range(column: str, test: Sql, least: float, most: float) -> HistoryLimit:
 
 
 def _day(value: Sql) -> float | None:
-    """When the day begins with which a text starts."""
+    """The start of the day that a text begins with, as a timestamp."""
     with suppress(ValueError, OverflowError, OSError):
         if isinstance(value, exp.Literal) and re.match("[0-9]{4}/[0-9]{2}/[0-9]{2}", value.name):
             return datetime.strptime(value.name[:10], "%Y/%m/%d").timestamp()

@@ -20,7 +20,7 @@ _CLOCKS = {"NOW", "SYSDATE", "DATETIME", "CLOCK_TIMESTAMP"}
 
 
 class PendingTruncation(Truncation, ABC):
-    """Of a database's table."""
+    """A truncation of a database's table that is not carried out yet."""
 
     def __init__(self, session: Session, table: TableName, dependencies: Dependencies) -> None:
         super().__init__(f"{table} in {session.connection.name}", session.workspace)
@@ -28,7 +28,7 @@ class PendingTruncation(Truncation, ABC):
 
 
 def dependencies_if_any(session: Session, name: TableName) -> Dependencies | None:
-    """None if there is no such table, or no truncation is pending in its database."""
+    """The table's dependencies; None if it is absent, or no truncation is pending in its database."""
     if not _pending_in(session):
         return None
     table = session.catalog.describe(name)
@@ -63,7 +63,7 @@ def before_sql(session: Session, statement: str) -> None:
 
 
 def _plain_statement(statement: str, session: Session) -> exp.Expr:
-    """Raises unless it is one query or change of rows that calls only well-known functions."""
+    """Parse a statement. Raises unless it is one query or change of rows that calls only well-known functions."""
     is_one = first_word(statement, session.backend) in _PLAIN and ";" not in code_of(statement, session.backend)
     if is_one and session.catalog.knows_dependencies:
         tree = sqlglot.parse_one(statement, session.engine.sqlglot_dialect)

@@ -72,7 +72,7 @@ class Session:
 
     @cached_property
     def tracker(self) -> Tracker:
-        """Only a session that is `personal` needs one."""
+        """What keeps the agent's state in step with the session. Only a `personal` one needs it."""
         return Tracker(self)
 
     def writes(self, table: str) -> None:
@@ -100,7 +100,7 @@ class Session:
         self._endings.append(action)
 
     def forget_endings(self) -> None:
-        """The transaction has ended in a way that we did not see."""
+        """Drop the actions of `when_ended`, since the transaction has ended in a way that we did not see."""
         self._endings = []
 
     def _tell_endings(self, *, committed: bool, since: int = 0) -> None:
@@ -109,12 +109,12 @@ class Session:
             action(committed)
 
     def check(self) -> None:
-        """Stop here if the run was cancelled. For a loop between statements."""
+        """Raise if the run was cancelled, as a loop between statements must."""
         self.driver.stop_if_cancelled(self.workspace)
 
     @contextmanager
     def transaction(self, *, of_commands: bool = False) -> Iterator[None]:
-        """All or nothing. It commits at its end, unless it is inside another or AUTOCOMMIT is ON FIN.
+        """Run a block in a transaction, which commits at its end unless it is inside another or AUTOCOMMIT is ON FIN.
 
         One `of_commands` is begun by the first of them that needs it.
         """
@@ -193,7 +193,7 @@ class Session:
 
     @contextmanager
     def undone_alone(self) -> Iterator[None]:
-        """If this fails inside a transaction, the transaction stands as it was before."""
+        """Run a block under a savepoint, so that its failure leaves an open transaction as it was."""
         driver = self.driver
         if not driver.in_transaction or not driver.has_savepoints:
             yield

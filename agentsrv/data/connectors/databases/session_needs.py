@@ -1,4 +1,4 @@
-"""Tells, with no database at hand, whether a resume depends on a session that has gone."""
+"""Tells whether a resume needs settings or temporary tables of an earlier database session, without connecting."""
 
 import re
 

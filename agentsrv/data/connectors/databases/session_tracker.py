@@ -1,4 +1,4 @@
-"""Keeps one session and the agent's state in step.
+"""Copies a database session's settings and temporary objects into the agent's state, and gives them to new sessions.
 
 After SQL, what has changed in the session goes into the state of the procedure that sent it. So it reaches the
 checkpoint and the steps' recorded changes. Before a use, the session gets what the state holds and it has not had.
@@ -131,7 +131,7 @@ class Tracker:
         self._had.add(items[key].serial)
 
     def _undo_failed_tries(self) -> bool:
-        """False if there was nothing to undo."""
+        """Take from the session what failed tries have set up, and tell whether there was anything."""
         was_needed = bool(self._to_undo)
         while self._to_undo:
             name, items = self._to_undo.popitem()

@@ -23,7 +23,7 @@ class _Together(threading.local):
 
 
 class Sessions:
-    """Those that a run is using, or keeps for their transaction or their settings."""
+    """The sessions that a run is using, or keeps for their transaction or their settings."""
 
     def __init__(self) -> None:
         self._held: dict[Connection, Session] = {}
@@ -53,7 +53,7 @@ class Sessions:
 
     @contextmanager
     def together(self, workspace: Workspace, connection: Connection) -> Iterator[None]:
-        """The commands within this are all or nothing."""
+        """Run the commands of a block in one transaction, as COMMIT_AT_EXIT asks."""
         together = self._together
         outer, waiting = together.connections, len(together.after_commit)
         try:
@@ -83,9 +83,9 @@ class Sessions:
 
     @contextmanager
     def use(self, workspace: Workspace, connection: Connection, *, to_end: bool = False) -> Iterator[Session]:
-        """A flow's threads take turns, so that each sees the run's temporary tables and uncommitted work.
+        """Use the run's session. A flow's threads take turns, so that each sees its temporary tables and open work.
 
-        The session first gets what the workspace's state says it holds, unless it is `to_end` its transaction.
+        The session first gets what the workspace's state says it holds, unless it is used only `to_end` a transaction.
         """
         connection = self._together.connections.get(connection.url, connection)
         turn = self._turns.setdefault(connection, threading.RLock())
@@ -152,7 +152,7 @@ class Sessions:
                         session.roll_back()
 
     def close(self) -> None:
-        """At the run's end. What is not committed by now is rolled back."""
+        """Roll back what is not committed, and pool or close each session. It is called at the run's end."""
         while self._held:
             _, session = self._held.popitem()
             reusable = False
@@ -190,7 +190,7 @@ def sessions_of(workspace: Workspace) -> Sessions:
 
 
 def connected(workspace: Workspace, connection: Connection) -> AbstractContextManager[Session]:
-    """Within this, a cancel or a time-out stops the statement in the database, and its errors become FOC1400."""
+    """Use a connection. Within this, a cancel or a time-out stops its statement, and its errors become FOC1400."""
     return sessions_of(workspace).use(workspace, connection)
 
 

@@ -27,7 +27,7 @@ from fexlang.synonyms.model import Field, Segment, Synonym, field_name
 
 
 class TableSource(Source):
-    """Its rows come in whatever order the database gives them."""
+    """A table's rows, in whatever order the database gives them."""
 
     def __init__(
         self, synonym: Synonym, connection: Connection, table: Table, workspace: Workspace, *, described: bool = False
@@ -53,7 +53,7 @@ class TableSource(Source):
         return found
 
     def open_columns(self) -> list[int]:
-        """Those whose types leave their sizes open."""
+        """The indexes of the columns whose types leave their sizes open."""
         return [index for index in range(len(self.columns)) if self._stored(0, index).is_open]
 
     def expect(self, tests: Sequence[Sql], indexes: Mapping[str, int], limit: int | None = None) -> None:
@@ -98,7 +98,7 @@ class TableSource(Source):
         return FetchedColumn(position, self.stored_column(index).type, self.connection.engine.types)
 
     def _require_fit(self, spool: Spool, stored: Mapping[int, FetchedColumn]) -> None:
-        """Measuring the whole table first would read more than the request needs. So that starts again instead."""
+        """Start the request again if a format is too narrow. To measure the table first would read more than needed."""
         formats = {each: self.columns[index].format for index, each in stored.items()}
         fitted = self.workspace.reading.once((spool, "formats"), lambda: fitted_formats(spool, formats, self.workspace))
         wider = {
@@ -132,7 +132,7 @@ class TableSource(Source):
 
 
 def synonym_source(synonym: Synonym, workspace: Workspace) -> TableSource:
-    """A synonym with no field has those that the table has today."""
+    """The source for a table's synonym. One with no field has those that the table has today."""
     connection = connection_of(synonym, workspace)
     name = connection.engine.table_name_of(synonym)
     if not any(synonym.fields):
@@ -156,14 +156,14 @@ def table_source(
 
 
 def bare_synonym(connection: Connection, name: TableName) -> Synonym:
-    """One with no field."""
+    """A synonym of the table that has no field."""
     label = field_name(name.name)
     access = ("TABLENAME", connection.engine.as_written(name)), ("CONNECTION", connection.name)
     return Synonym(label, connection.suffix, (Segment(label, (), access=access),))
 
 
 def key_fields(synonym: Synonym) -> list[str]:
-    """Those that its Access File names with KEY=a/b, or counts with KEYS=n."""
+    """The fields that the synonym's Access File names with KEY=a/b, or counts with KEYS=n."""
     segment = synonym.segments[0]
     names, count = [field.name for field in segment.fields], segment.option("KEYS", "0").strip()
     known = {field.alias.upper(): field.name for field in segment.fields} | dict(zip(names, names, strict=True))

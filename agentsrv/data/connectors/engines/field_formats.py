@@ -50,7 +50,7 @@ def widened(format: Format, length: int, decimals: int) -> Format:
 
 
 def decimals_in(text: str, *, significant: bool) -> str:
-    """How many decimals a number has, which may be written with an exponent."""
+    """SQL for how many decimals a number has, which may be written with an exponent."""
     fraction = f"split_part(split_part(lower({text}), 'e', 1), '.', 2)"
     fraction = f"rtrim({fraction}, '0 ')" if significant else fraction
     written = f"length({fraction}) - coalesce(TRY_CAST(split_part(lower({text}), 'e', 2) AS INT), 0)"
@@ -61,6 +61,6 @@ def decimals_in(text: str, *, significant: bool) -> str:
 
 
 def answer_columns(names: Sequence[str], formats: Sequence[Format]) -> list[Column]:
-    """Each can also be named by its position, as E01."""
+    """The columns of a query's answer. Each can also be named by its position, as E01."""
     named = zip(field_names(names), formats, strict=True)
     return [Column(name, format, True, f"E{number:02}") for number, (name, format) in enumerate(named, 1)]

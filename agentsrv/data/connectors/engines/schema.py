@@ -27,7 +27,7 @@ class TableName(Struct, frozen=True):
     name: str
     schema: str | None = None
     database: str | None = None
-    """Some engines take one before the schema, if it is the connection's own."""
+    """The part before the schema, which some engines take if it is the connection's own."""
     exact: frozenset[str] = frozenset()
     """The parts that were written in quotes, and so match in no other case."""
 
@@ -39,7 +39,7 @@ class TableName(Struct, frozen=True):
 class TableColumn(Struct, frozen=True):
     name: str
     type: ColumnType
-    """It has the true limits: `length`, `precision`, `scale`."""
+    """Its type, with the true limits: `length`, `precision`, `scale`."""
     nullable: bool = False
     has_default: bool = False
     """Whether the database fills it when an INSERT leaves it out."""

@@ -15,7 +15,7 @@ _LONGEST_ROW = 16 << 20
 
 
 class Spool(Struct, frozen=True):
-    """Each line is a JSON array."""
+    """A work file of fetched rows, with one JSON array on each line."""
 
     path: str
     width: int
@@ -23,7 +23,7 @@ class Spool(Struct, frozen=True):
 
     @property
     def table(self) -> str:
-        """Its columns are `item(position)`."""
+        """DuckDB's SQL for its rows, whose columns are `item(position)`."""
         items, file = [item(position) for position in range(self.width)], path_literal(self.path)
         if not self.rows:
             return f"(SELECT {', '.join(f'CAST(NULL AS VARCHAR) AS {each}' for each in items)} WHERE false)"

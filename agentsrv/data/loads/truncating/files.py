@@ -1,4 +1,4 @@
-"""The truncation of a file."""
+"""Puts off the truncation of a file, and carries it out."""
 
 import os
 from collections.abc import Iterator
@@ -42,19 +42,14 @@ def defer_file(target: FileTarget) -> int | None:
 
 
 @contextmanager
-def file_turn(target: FileTarget, needs: TargetNeeds) -> Iterator[None]:
-    truncations = target.workspace.truncations
-    own = truncations.of_file(target.path)
-    if own is None:
-        with target.turn(needs):
-            yield
-        return
+def file_turn(target: FileTarget, needs: TargetNeeds, own: Truncation) -> Iterator[None]:
+    """The file's `turn`, at whose start its `own` truncation is carried out."""
     own.load_has_failed = True  # until it has succeeded
     with target.turn(structs.replace(needs, drops_old_rows=True)):
         with own.blamed():
             empty(target, target.workspace)
         yield
-    truncations.pending.remove(own)
+    target.workspace.truncations.pending.remove(own)
 
 
 class FileTruncation(Truncation):

@@ -1,4 +1,4 @@
-"""Carries out a pending truncation in the turn of its target's load."""
+"""Joins a load with the TRUNCATE before it: both commit together, and neither if the load fails."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,8 @@ def turn_to_load(target: Target, needs: TargetNeeds, workspace: Workspace) -> Ab
     if not workspace.truncations.pending:
         return target.turn(needs)
     if isinstance(target, FileTarget):
-        return file_turn(target, needs)
+        own = workspace.truncations.of_file(target.path)
+        return file_turn(target, needs, own) if own else target.turn(needs)
     from agentsrv.data.loads.truncating.tables import table_turn  # loads into files need no SQLAlchemy
 
     return table_turn(target, needs, workspace)

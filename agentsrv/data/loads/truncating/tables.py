@@ -30,7 +30,7 @@ class TableTruncation(PendingTruncation):
         return table is not None and own.tables == table.tables and bool(own.databases & table.databases)
 
     def earlier_ties(self, workspace: Workspace) -> list["TableTruncation"]:
-        """Those that have to be carried out first, such as that of a table which refers to this one."""
+        """The truncations that must be carried out first, such as that of a table which refers to this one."""
         pending = pending_tables(workspace)
         return [each for each in pending[: pending.index(self)] if self.dependencies.is_tied_to(each.dependencies)]
 
@@ -100,6 +100,7 @@ def defer_table(target: TableTarget) -> int | None:
 
 @contextmanager
 def table_turn(target: Target, needs: TargetNeeds, workspace: Workspace) -> Iterator[None]:
+    """The table's `turn`, at whose start its own truncation and those tied to it are carried out."""
     assert isinstance(target, TableTarget)
     own, connection = dependencies_if_any(target.session, target.table_name), target.session.connection
     due = [

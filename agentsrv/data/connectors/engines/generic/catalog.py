@@ -20,7 +20,7 @@ CASCADING = ("CASCADE", "SET NULL", "SET DEFAULT")
 
 
 class Catalog:
-    """But for `describe` and `require`, its methods take a table that exists, spelt as the database has it."""
+    """One connection's tables. All but `describe` and `require` take one that exists, spelt as the database has it."""
 
     table_options = ""
     """What ends a CREATE TABLE."""

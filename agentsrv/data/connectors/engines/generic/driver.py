@@ -68,7 +68,7 @@ class Driver:
 
     @property
     def backslashes_escape(self) -> bool:
-        """Whether they do so in any literal, as the session is set now."""
+        """Whether a backslash escapes in any literal, as the session is set now."""
         return False
 
     @property
@@ -110,7 +110,7 @@ class Driver:
         return Answer(spool, names, kinds)
 
     def answer_types(self, query: str, classes: list[set[type]]) -> list[ColumnType]:
-        """DB-API says too little of an answer's types, so the classes of each column's values tell."""
+        """The types of an answer's columns, from the classes of their values. DB-API says too little of them."""
         return list(map(type_of_values, classes))
 
     def fetch_rows(self, query: str, workspace: Workspace) -> Spool:
@@ -203,7 +203,7 @@ class Driver:
             return False
 
     def close(self) -> None:
-        """Whatever is not committed is lost."""
+        """Close the connection. Whatever is not committed is lost."""
         with suppress(Exception):
             self.sqlalchemy.invalidate()
             self.sqlalchemy.close()

@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 5000
 
 
 class Loader:
-    """With this one, a load inserts in batches, and updates and deletes one row at a time."""
+    """The loader for any engine: it inserts in batches, and updates and deletes one row at a time."""
 
     streams = False
     """Whether rows are best sent while the source is still being read."""
@@ -60,7 +60,7 @@ class Loader:
         """Keep all writers waiting until the transaction ends. Readers go on, and see the old rows."""
 
     def why_no_rollback(self, table: TableName) -> str:
-        """A message, if a change of the table cannot be undone."""
+        """Why a change of the table cannot be undone; empty if it can."""
         return ""
 
     def advance_sequence(self, table: TableName, column: str) -> None:
@@ -86,7 +86,7 @@ class Loader:
 
 
 class StagingLoader(Loader):
-    """With this one, an update or a delete is one statement that joins the table `t` to a temporary `STAGE`, `s`."""
+    """A loader that updates or deletes in one statement, which joins the table `t` to a temporary `STAGE`, `s`."""
 
     equal_or_both_missing = "IS NOT DISTINCT FROM"
     exact_text = ""
@@ -132,5 +132,5 @@ def table_clause(table: TableName, columns: Iterable[TableColumn]) -> sqlalchemy
 
 
 def lock_number(table: TableName) -> int:
-    """It goes by the bare name, since two connections may reach one table."""
+    """The number of a table's lock. It goes by the bare name, since two connections may reach one table."""
     return int.from_bytes(hashlib.sha256(table.name.lower().encode()).digest()[:7])

@@ -17,7 +17,7 @@ class Held(NamedTuple):
     undo: str
     """SQL that takes it away, if there is any."""
     word: str
-    """Finds what a statement calls it."""
+    """The word by which a statement names it."""
     version: str = ""
     """Changes with the contents of a temporary table, where the engine shows that."""
     is_lock: bool = False

@@ -166,7 +166,7 @@ def tables_under(driver: Driver, name: TableName) -> list[TableName]:
 
 
 def _in_full(driver: Driver, name: TableName) -> TableName:
-    """With its schema, and spelt as the server keeps it."""
+    """The name with its schema, and spelt as the server keeps it."""
     server = driver.run("SELECT database() AS current, @@lower_case_table_names AS folds").one()
     schema, folds = name.schema or server.current, server.folds
     return TableName(name.name.lower(), schema.lower()) if folds else TableName(name.name, schema)

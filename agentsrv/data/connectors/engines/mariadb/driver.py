@@ -117,7 +117,7 @@ class MariaDBDriver(AutocommitDriver):
             return fetch()
 
     def _under_table_locks(self, fetch: Callable[[], Answer], committing: Committing) -> Answer:
-        """BEGIN would release the locks."""
+        """Run one change in a transaction without BEGIN, which would release the table locks."""
         self.run("SET autocommit = 0")
         try:
             with committing():
@@ -131,7 +131,7 @@ class MariaDBDriver(AutocommitDriver):
                     self.run("SET autocommit = 1")
 
     def _run_program(self, fetch: Callable[[], Answer], committing: Committing) -> Answer:
-        """A procedure may end our transaction and begin its own, which is then left to it. A savepoint tells which."""
+        """Run a procedure. A savepoint tells if it has replaced our transaction by its own, which is left to it."""
         from pymysql import MySQLError
 
         self.begin()

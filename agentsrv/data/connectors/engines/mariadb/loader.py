@@ -31,7 +31,7 @@ class MariaDBLoader(StagingLoader):
 
     @contextmanager
     def turn(self, table: TableName) -> Iterator[None]:
-        """A named lock belongs to the connection, and so outlasts the commit that CREATE TABLE brings."""
+        """Take a named lock and set a strict mode. The lock is the connection's, and outlasts CREATE TABLE's commit."""
         driver = self.driver
         granted, mode = ask(driver, f"SELECT get_lock({_LOCK}, {_A_YEAR}), @@sql_mode", table)[0]
         if not granted:
@@ -59,7 +59,7 @@ class MariaDBLoader(StagingLoader):
         return self.driver.quoted(column.name) + (f"({_INDEXED_CHARACTERS})" if column.format.kind is Kind.TEXT else "")
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
-        """DuckDB spells the rows, which the driver would do value by value in Python.
+        """Send long INSERTs. DuckDB spells the rows, which the driver would do value by value in Python.
 
         LOAD DATA LOCAL is no choice: it lets the server ask for any file, and turns errors into warnings.
         """

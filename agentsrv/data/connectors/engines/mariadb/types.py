@@ -88,12 +88,12 @@ class MariaDBTypes(Types):
 
 
 def _is_shortened(type: ColumnType) -> bool:
-    """MariaDB sends six digits of a FLOAT, which holds more."""
+    """Whether it is a FLOAT, of which MariaDB sends only six digits."""
     return isinstance(type, mysql.FLOAT) and type.scale is None
 
 
 def declared_type(declared: str) -> ColumnType:
-    """From the words of SHOW COLUMNS, such as `int(10) unsigned`."""
+    """The type for the words of SHOW COLUMNS, such as `int(10) unsigned`."""
     name = re.split(r"\W", declared)[0]
     if name == "enum":
         choices = re.findall("'((?:[^']|'')*)'", declared)

@@ -114,5 +114,5 @@ class PostgreSQLCatalog(Catalog):
 
 
 def has_row_addresses(driver: Driver, table: TableName) -> bool:
-    """The rows of a view or of a foreign table have none."""
+    """Whether each of the table's rows has a `ctid`. Those of a view or of a foreign table have none."""
     return bool(driver.raw.execute(_HAS_ADDRESSES, [driver.quoted(table)]).fetchone()[0])

@@ -69,7 +69,7 @@ class PostgreSQLDriver(AutocommitDriver):
         return bool(self.raw.info.parameter_status("standard_conforming_strings") == "off")
 
     def quoted(self, name: str | TableName) -> str:
-        """A long name is refused. The server would cut it with no error, and so take two names for one."""
+        """Quote a name, or refuse a long one. The server would cut it with no error, and so take two names for one."""
         if isinstance(name, str) and len(name.encode()) > _NAME_BYTES:
             (kept,) = self.raw.execute("SELECT %s::text::name::text", [name]).fetchone()  # it has its own encoding
             if kept != name:
@@ -78,7 +78,7 @@ class PostgreSQLDriver(AutocommitDriver):
         return super().quoted(name)
 
     def fetch(self, statement: str, workspace: Workspace, *, typed: bool = True) -> Answer:
-        """Through libpq, since psycopg streams only what is known to be one query, and its COPY is half as fast."""
+        """Fetch through libpq. psycopg streams only what is known to be one query, and its COPY is half as fast."""
         from psycopg import capabilities, errors, pq
         from psycopg.adapt import Transformer
 
@@ -138,7 +138,7 @@ class PostgreSQLDriver(AutocommitDriver):
         return self.fetch(statement, workspace)
 
     def _commits_inside(self, statement: str) -> bool:
-        """Whether a DO or a CALL is seen to do so. To learn that by trying it would use up values of sequences."""
+        """Whether a DO or a CALL is seen to end its transaction. To try it would use up values of sequences."""
         if first_word(statement, "postgresql") not in ("DO", "CALL"):
             return False
         query = "SELECT prosrc FROM pg_proc WHERE proname = ANY (%s)"

@@ -41,7 +41,7 @@ class PostgreSQLLoader(StagingLoader):
         )
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
-        """DuckDB writes CSV into a pipe while another thread passes it on, so no row goes through Python."""
+        """COPY the rows. DuckDB writes CSV into a pipe while a thread passes it on, so no row goes through Python."""
         raw, statement = self.driver.raw, f"COPY {self.column_list(table, columns)} FROM STDIN (FORMAT csv)"
         # Alone on a line and unquoted, `\.` would end the data.
         options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + (", FORCE_QUOTE *" if len(columns) == 1 else "")

@@ -13,7 +13,7 @@ from agentsrv.data.connectors.engines.sqlite.types import SQLiteTypes
 
 
 class SQLiteLoader(StagingLoader):
-    """Its transaction locks the whole database, so it needs no other lock."""
+    """Loads into SQLite. Its transaction locks the whole database, so it needs no other lock."""
 
     equal_or_both_missing = "IS"
     exact_text = "{} COLLATE BINARY"

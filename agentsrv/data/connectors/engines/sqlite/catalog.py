@@ -44,7 +44,7 @@ class SQLiteCatalog(Catalog):
         return columns
 
     def with_types(self, table: Table) -> Table:
-        """A column may have no type, as in a view that computes it. One value of each kind is enough to tell."""
+        """Type the columns that have none, as in a view that computes them. One value of each kind is enough."""
         untyped = [column.name for column in table.columns if isinstance(column.type, types.NullType)]
         if not (names := list(map(self.driver.quoted, untyped))):
             return table

@@ -65,7 +65,7 @@ class SQLiteDriver(AutocommitDriver):
         return bool(self.run("PRAGMA encoding").scalar() == "UTF-8")
 
     def run(self, statement: str) -> sqlalchemy.CursorResult[Any]:
-        """SQLite's own wait for a lock cannot be interrupted, so it is kept short and repeated."""
+        """Run a statement, and repeat it while the file is locked. SQLite's own wait cannot be interrupted."""
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:
             try:
@@ -84,7 +84,7 @@ class SQLiteDriver(AutocommitDriver):
         return answer
 
     def answer_types(self, query: str, classes: list[set[type]]) -> list[ColumnType]:
-        """A view of the query knows the declared type of each column that comes straight from a table."""
+        """The answer's types. A view of the query knows those of the columns that come straight from a table."""
         with suppress(exc.DBAPIError):
             self.run(f"CREATE TEMP VIEW agentsrv_answer AS {query}")
             try:

@@ -50,7 +50,7 @@ def check_statement(statement: Value, finder: Finder) -> None:
 
 
 def _checked(written: Value, database: str, finder: Finder) -> FileDef:
-    """`database` is what SQLite gets: a path, or a `file:` URI."""
+    """Check that a file is within its limit. `database` is what SQLite gets: a path, or a `file:` URI."""
     origin = origin_of(written)
     if database.startswith("file:"):
         # Unless the URL has uri=true, this is an ordinary name. So it is checked in both meanings.
@@ -65,7 +65,7 @@ def _checked(written: Value, database: str, finder: Finder) -> FileDef:
 
 
 def _without_options(written: Value, database: str) -> Value | None:
-    """None unless the author's own `?...` is all that follows the path."""
+    """The path without its `?...`; None unless that is the author's own, and all that follows the path."""
     *pieces, last = pieces_of(written)
     cut = Marked((*pieces, Piece(last.text.partition("?")[0])))
     return cut if not last.origin and plain(cut) == database else None

@@ -25,7 +25,7 @@ class SQLiteReader(SessionReader):
     def __init__(self, driver: Driver) -> None:
         super().__init__(driver)
         self._defaults: dict[str, object] = {}
-        """Of the pragmas that statements have set."""
+        """The first values of the pragmas that statements have set."""
 
     def before(self, statement: str) -> bool:
         if (found := _PRAGMA.match(code_of(statement, "sqlite"))) and _OF_A_SESSION.fullmatch(found[2].lower()):

@@ -27,7 +27,7 @@ _COMPARABLE = {
 
 
 class DecimalText(types.UserDefinedType[Any]):
-    """SQLite keeps a DECIMAL as a float. A type with TEXT in its name keeps every digit."""
+    """A decimal that keeps every digit, by the TEXT in its name. SQLite keeps a DECIMAL as a float."""
 
     cache_ok = True
 
@@ -39,7 +39,7 @@ class DecimalText(types.UserDefinedType[Any]):
 
 
 class _Boolean(types.BigInteger):
-    """It holds any integer."""
+    """A BOOLEAN, which in SQLite holds any integer."""
 
 
 class Unknown(types.NullType):

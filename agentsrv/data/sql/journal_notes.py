@@ -1,4 +1,4 @@
-"""Notes what SQL for a database may do to appended rows: delete them, or change the values they are known by."""
+"""Records in the journal which tables users' SQL may delete from or update, so that a retried append can tell."""
 
 import re
 from contextlib import suppress
@@ -35,7 +35,7 @@ def note_effects(statement: str, connection: Connection, workspace: Workspace) -
 
 
 def _may_delete_in(statement: str, word: str) -> TargetName | None:
-    """A delete may reach any table, by a cascade, a view or a trigger."""
+    """Where the statement may delete rows. A delete may reach any table, by a cascade, a view or a trigger."""
     if ";" in statement:
         return ANY_TABLE
     if created := _CREATES.match(statement):
@@ -44,7 +44,7 @@ def _may_delete_in(statement: str, word: str) -> TargetName | None:
 
 
 def _note_updated_columns(statement: str, dialect: str | None, workspace: Workspace) -> None:
-    """A statement that cannot be parsed is passed over: it is the database's business."""
+    """Note the columns that it sets. A statement that cannot be parsed is passed over, as the database's business."""
     with suppress(sqlglot.errors.SqlglotError, RecursionError):
         tree = sqlglot.parse_one(statement, dialect=dialect)
         for update in tree.find_all(exp.Update):
