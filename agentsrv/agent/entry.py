@@ -12,7 +12,7 @@ from agentsrv.agent.flows.versions import fetch_versions
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
 from agentsrv.agent.passwords import declare_at_start
 from agentsrv.agent.run import Refused
-from agentsrv.agent.state_rollback import Undoing
+from agentsrv.agent.state_rollback import StateRollback
 from agentsrv.flow.journal import Journal
 from agentsrv.messages import Found
 from agentsrv.project import confinement
@@ -32,7 +32,7 @@ class Entry:
         self.has_run_profiles = has_run_profiles
         self.file = self._call.procedure or TEXT_FILE
         """The place of an error that has no other."""
-        self.undoing: Undoing | None = None
+        self.rollback: StateRollback | None = None
 
     def run(self) -> Outcome:
         agent, call = self._agent, self._call
@@ -51,7 +51,7 @@ class Entry:
         try:
             self._run_profiles()
             if call.agent and self._is_top:
-                self.undoing = Undoing(agent)
+                self.rollback = StateRollback(agent)
             agent.state.holds.update(call.holds)
             if call.dry_run:
                 applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)

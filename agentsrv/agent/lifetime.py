@@ -91,8 +91,8 @@ class Lifetime:
         self._finished.state = state
 
     def _record_undoing(self) -> None:
-        if self._entry.undoing and self._finished.state:
-            self._entry.undoing.record(self._finished.state)
+        if self._entry.rollback and self._finished.state:
+            self._entry.rollback.record(self._finished.state)
 
     def _await_children(self) -> None:
         run, agent, finished = self._run, self._agent, self._finished

@@ -27,7 +27,7 @@ class Difference(Struct):
     left: AgentState
 
 
-class Undoing:
+class StateRollback:
     def __init__(self, agent: Agent) -> None:
         """Undo an earlier try's changes, and note the state. Call it after the profiles, which do not run again."""
         self._agent = agent

@@ -111,7 +111,7 @@ class Broker:
         return Queue(self._prefix + name, routing_key=self._prefix + name, expires=_UNUSED_QUEUE_SECONDS)
 
 
-class Courier:
+class BrokerSender:
     """Sends from a thread, so that a broker that is down holds up nothing. What cannot be sent is dropped."""
 
     def __init__(self, broker: Broker, mask: Callable[[str], str]) -> None:
@@ -132,7 +132,7 @@ class Courier:
             if unended is None or self._due[queue] < unended:
                 self._due[queue] += 1
             if self._thread is None:
-                self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
+                self._thread = threading.Thread(target=self._work, name="broker_sender", daemon=True)
                 self._thread.start()
             self._changed.notify()
 

@@ -60,7 +60,7 @@ class SentRun(SupervisedRun):
         if self.stopped:
             self._pass_stop_on()
         else:
-            self.supervisor.courier.send(self.queue, unended=len(self.supervisor.sent))
+            self.supervisor.broker_sender.send(self.queue, unended=len(self.supervisor.sent))
 
     def stop(self, ending: Outcome = runs.CANCELLED) -> None:
         if self.heeds(ending):

@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec import msgpack
 from sqlalchemy import Connection
 
-from agentsrv.cluster.broker import Broker, Courier, address_of
+from agentsrv.cluster.broker import Broker, BrokerSender, address_of
 from agentsrv.cluster.sent import SentRun
 from agentsrv.protocol import Outcome
 from agentsrv.store import claims, logs, placements, runs, workers
@@ -53,9 +53,9 @@ class ClusterSupervisor(Supervisor):
         await asyncio.to_thread(sharing.check_folder, self.database, self.owner)
         root, known = str(self.project.root), await self.read(workers.identity)
         if known is None or known[1] != root:
-            known = await self.writer.commit(partial(workers.found, root=root))
+            known = await self.writer.commit(partial(workers.ensure_identity, root=root))
         self.broker = Broker(self._address, known[0])
-        self.courier = Courier(self.broker, self.secrets.mask)
+        self.broker_sender = BrokerSender(self.broker, self.secrets.mask)
         if self.serving:
             await self._check_tls()
         await self._notices.listen()
@@ -140,7 +140,7 @@ class ClusterSupervisor(Supervisor):
         self._notices.close()
         if self._reading:
             await self._reading
-        await asyncio.to_thread(self.courier.close)
+        await asyncio.to_thread(self.broker_sender.close)
 
     async def _leave(self) -> None:
         if self.live or self.sent or self._read:

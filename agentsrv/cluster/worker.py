@@ -69,7 +69,7 @@ class WorkerSupervisor(ClusterSupervisor):
             await asyncio.to_thread(self._consumer.close)
 
     def announce_after_commit(self, queue: str) -> None:
-        self.writer.write(lambda _: None, lambda _: self.courier.send(queue), sync=False)
+        self.writer.write(lambda _: None, lambda _: self.broker_sender.send(queue), sync=False)
 
     async def claim_child_of(self, parents: set[int]) -> bool:
         if not await self.read(partial(claims.any_child_waits, parents=parents, queues=self.description.queues)):
@@ -109,7 +109,7 @@ class WorkerSupervisor(ClusterSupervisor):
         await super()._watch()
         for queue in self.description.queues if self._has_room else ():
             if await self.read(partial(claims.any_waits, queue=queue)):
-                self.courier.send(queue)
+                self.broker_sender.send(queue)
 
     @property
     def _has_room(self) -> bool:
@@ -139,7 +139,7 @@ class WorkerSupervisor(ClusterSupervisor):
         elif self._has_room and self.slots.take():
             self._claim(queue)
         else:
-            self.courier.send(queue)
+            self.broker_sender.send(queue)
         self._is_paused = not self._has_room
         return not self._is_paused
 
@@ -159,7 +159,7 @@ class WorkerSupervisor(ClusterSupervisor):
                 run.stop(runs.CUT_OFF)
             run.enter(claim.run)
             if announced and announced in claim.still_waiting:
-                self.courier.send(announced)
+                self.broker_sender.send(announced)
 
         name, queues = self.description.name, self.description.queues
         claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=own_only, parents=parents)

@@ -17,7 +17,7 @@ from agentsrv.project.finder import hold_key
 from agentsrv.project.scripts import is_script
 from fexlang.applications import as_filedef
 from fexlang.checking.findings import UNKNOWN, Fact, Findings
-from fexlang.checking.partial_text import Draft, DraftLine
+from fexlang.checking.partial_text import DraftLine, PartialText
 from fexlang.checking.walking import Walk
 from fexlang.environment import parse_filedef
 from fexlang.errors import FexError, Place
@@ -158,7 +158,7 @@ def _uses_of(word: str, text: str) -> list[Found]:
 
     if word in READERS:
         lines = [DraftLine(line, line, Place("")) for line in text.split("\n")]
-        Draft(lines, Findings()).judge(attempt)
+        PartialText(lines, Findings()).judge(attempt)
     if read != text and word in (*READERS, *_REFUSED):
         uses += (each for each in guessed_uses(word, text) if read[each.offset : each.offset + 1] in ("", " "))
     return uses

@@ -85,7 +85,7 @@ def agent(saved: agents.Saved, secrets: Secrets) -> api.Agent:
     )
 
 
-def log_lines(fragment: logs.Fragment) -> list[api.LogLine]:
+def log_lines(fragment: logs.RowLines) -> list[api.LogLine]:
     run, time, kind = fragment.row.run, datetime.fromtimestamp(fragment.row.time, UTC), fragment.row.kind
     return [api.LogLine(number, run, time, kind, text) for number, text in enumerate(fragment.lines, fragment.first)]
 

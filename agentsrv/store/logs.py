@@ -60,7 +60,7 @@ _decode_step = msgspec.json.Decoder(StepState).decode
 _decode_lines = msgspec.json.Decoder(list[str]).decode
 
 
-class Fragment(NamedTuple):
+class RowLines(NamedTuple):
     """Lines of one row. Their ids count on from `first`."""
 
     row: Row[Any]
@@ -69,7 +69,7 @@ class Fragment(NamedTuple):
 
 
 class Page(NamedTuple):
-    fragments: list[Fragment]
+    fragments: list[RowLines]
     more: bool
 
 
@@ -103,7 +103,7 @@ def page_of_all(connection: Connection, *conditions: ColumnElement[bool], after:
 
 
 def _page(connection: Connection, query: Select[Any], values: dict[str, int], after: int, limit: int) -> Page:
-    fragments: list[Fragment] = []
+    fragments: list[RowLines] = []
     characters = 0
     query = query if connection.dialect.name == "sqlite" else _bounded(query)
     # The first row may have been read already, and one beyond the page tells that there is more.
@@ -117,7 +117,7 @@ def _page(connection: Connection, query: Select[Any], values: dict[str, int], af
                 continue
             if not limit or characters > _PAGE_CHARACTERS:
                 return Page(fragments, more=True)
-            fragments.append(Fragment(row, first, lines[:limit]))
+            fragments.append(RowLines(row, first, lines[:limit]))
             if len(lines) > limit:
                 return Page(fragments, more=True)
             limit -= len(lines)

@@ -76,7 +76,7 @@ def identity(connection: Connection) -> tuple[str, str] | None:
     return connection.execute(select(cluster.c.key, cluster.c.root)).first()
 
 
-def found(transaction: Transaction, root: str) -> tuple[str, str]:
+def ensure_identity(transaction: Transaction, root: str) -> tuple[str, str]:
     """Give the cluster an identity, unless it has one for this path. A copy of the store elsewhere gets its own."""
     known = identity(transaction.connection)
     if known is None or known[1] != root:

@@ -56,7 +56,7 @@ def _rival(run: "SupervisedRun", procedure: str, transaction: Transaction) -> st
     return None
 
 
-def found(run: "SupervisedRun", procedure: Found, transaction: Transaction) -> FexError | None:
+def name_procedure(run: "SupervisedRun", procedure: Found, transaction: Transaction) -> FexError | None:
     """Give a run the name of the procedure that its agent has found, and say why it is refused, if it is."""
     runs.set_procedure(transaction, run.id, procedure.path, procedure.procedure)
     refusal = _rival(run, procedure.procedure, transaction)

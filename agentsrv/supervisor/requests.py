@@ -220,7 +220,7 @@ class Requests:
             call.procedure = found.procedure
             self._answer(ticket, refusal)
 
-        self._supervisor.writer.write(partial(recording.found, self._run, found), stored)
+        self._supervisor.writer.write(partial(recording.name_procedure, self._run, found), stored)
 
     def _child_ended(self, child: "SupervisedRun") -> None:
         run = self._run

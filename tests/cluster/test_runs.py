@@ -11,7 +11,7 @@ import psutil
 import pytest
 from sqlalchemy import select
 
-from agentsrv.cluster.broker import TASK, Courier
+from agentsrv.cluster.broker import TASK, BrokerSender
 from agentsrv.cluster.supervisor import ClusterSupervisor
 from agentsrv.project.folder import Project as Folder
 from agentsrv.store import events, schema
@@ -76,7 +76,7 @@ def test_full_workers_go_from_row_to_row_without_messages(on_each_broker):
 
 def test_a_late_courier_sends_nothing_for_runs_that_have_gone_by(on_each_broker):
     cluster = on_each_broker
-    courier = Courier(cluster.on_broker, str)
+    courier = BrokerSender(cluster.on_broker, str)
     with courier._changed:  # holds its thread up
         for _ in range(30):
             courier.send("late", unended=4)

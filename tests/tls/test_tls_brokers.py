@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from agentsrv.cluster.broker import Broker, Courier, address_of
+from agentsrv.cluster.broker import Broker, BrokerSender, address_of
 from agentsrv.project.config import Cluster
 from fexlang.errors import FexError
 from tests.clusters import BROKERS, OwnRedis, cluster_in
@@ -166,7 +166,7 @@ def test_a_worker_stops_when_its_broker_comes_back_with_a_bad_certificate(tmp_pa
 def test_a_bad_certificate_is_logged_after_an_outage(certificates, caplog):
     port = free_port()
     settings = Cluster(broker=f"amqps://localhost:{port}//")
-    courier = Courier(Broker(address_of(settings, certificates.folder), "key"), str)
+    courier = BrokerSender(Broker(address_of(settings, certificates.folder), "key"), str)
     courier.send("default")
     until(lambda: "refused" in caplog.text)
     with rabbitmq_front(certificates.server_context(), port):

@@ -57,7 +57,7 @@ class DraftLine(Struct, frozen=True):
         return Place(self.place.file, self.place.line, column + 1)
 
 
-class Draft:
+class PartialText:
     def __init__(self, lines: Sequence[DraftLine], findings: Findings, *, may_be_part: bool = False) -> None:
         """Gather the lines to judge. With `may_be_part`, they may belong to a command that starts somewhere else."""
         self.lines = lines

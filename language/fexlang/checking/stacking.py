@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from fexlang.checking.commands import CHECKS, perhaps_made
 from fexlang.checking.findings import UNKNOWN, Findings
-from fexlang.checking.partial_text import MAY_BE_PART, Draft, DraftLine
+from fexlang.checking.partial_text import MAY_BE_PART, DraftLine, PartialText
 from fexlang.commands import FOCUS_COMMANDS, refusal
 from fexlang.errors import Code, FexError, Place
 from fexlang.stack import END_ALONE, Command, StackedLine, next_command
@@ -132,7 +132,7 @@ class Stack(Struct):
                 self.findings.problem(refusal(command.word, CHECKS), lines[0].start)
                 self.lost = len(lines) == 1 and end_follows
         else:
-            Draft(lines, self.findings, may_be_part=self.inside).judge(CHECKS[command.word])
+            PartialText(lines, self.findings, may_be_part=self.inside).judge(CHECKS[command.word])
         if END_ALONE.fullmatch(lines[-1].text):
             self._regain()
 

@@ -11,7 +11,7 @@ from fexlang.checking.calls import call_facts
 from fexlang.checking.commands import perhaps_made
 from fexlang.checking.findings import UNKNOWN, Findings, Need
 from fexlang.checking.flows import flow_facts
-from fexlang.checking.partial_text import Draft, DraftLine
+from fexlang.checking.partial_text import DraftLine, PartialText
 from fexlang.checking.stacking import Stack
 from fexlang.checking.variables import Variables
 from fexlang.errors import Code, FexError, Place
@@ -158,7 +158,7 @@ class _Pass:
         except FexError:
             statement = None
         if self.walk.judges and (statement is None or any(call_facts(statement, in_request=False))):
-            draft = Draft(self._draft_lines(line, written, guessed), self.findings)
+            draft = PartialText(self._draft_lines(line, written, guessed), self.findings)
             draft.judge(lambda text: call_facts(statements.parse_statement(line), in_request=False))
         return statement
 
@@ -175,7 +175,7 @@ class _Pass:
         if index != self.procedure.flows[0]:
             self.findings.problem(second_flow(), Place(self.file, line.number))
         if self.walk.judges:
-            Draft(self._draft_lines(line, line, False), self.findings).judge(flow_facts)
+            PartialText(self._draft_lines(line, line, False), self.findings).judge(flow_facts)
         state.variables.doubt_all()
 
     def _statement(self, statement: statements.Statement, line: Line, index: int, state: State, guessed: bool) -> None:
