@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from agentsrv.data.connectors.holds import hold_query
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import execute, sql_of
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Column, column_name
 from agentsrv.data.core.sql_trees import sql
 from agentsrv.data.core.types import present, trimmed
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.fields import Field
+from agentsrv.data.requests.joined_files import Structure
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, row_number, window
 from agentsrv.data.requests.retrieval import Retrieval
-from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, window
-from agentsrv.data.requests.structure import Structure
 from agentsrv.state import Hold
 from fexlang.holes import Holes
 from fexlang.nodes import Expression, Name

@@ -10,7 +10,7 @@ from typing import TypeVar
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dry_run import Undecided
-from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.core.waiting import wait_for_lock
 from agentsrv.data.listeners.claims import Reader, read_by
 from agentsrv.data.repeating.target_names import TargetName
 from agentsrv.data.repeating.target_notes import note_change
@@ -169,7 +169,7 @@ class LineWriter(OpenFile):
         self._draft: Draft | None = None
         self._appender = Appender(
             self._path,
-            partial(take_turn, frame.agent),
+            partial(wait_for_lock, frame.agent),
             partial(frame.agent.finder.check, self._path, self._definition.limit),
         )
         frame.agent.truncations.before_file_use(self._path, frame.agent)

@@ -5,8 +5,8 @@ from functools import partial
 from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.formats.text_writing import write_lines
 from agentsrv.data.connectors.holds import SUFFIX, held_columns, read_parquet
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import as_query, execute
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.reading import Reading
 from agentsrv.data.core.relation import Relation, column_name, columns_of
 from agentsrv.data.core.workspace import Workspace

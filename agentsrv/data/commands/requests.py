@@ -14,16 +14,16 @@ from agentsrv.data.reports.report import Report
 from agentsrv.data.reports.text import text_lines
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
+from agentsrv.data.requests.expression_scopes import FunctionScope, Origin
 from agentsrv.data.requests.extracts import extract
 from agentsrv.data.requests.filters import record_filters
+from agentsrv.data.requests.joined_files import Structure, stored_joins
 from agentsrv.data.requests.joining import Link
 from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.matching import hold_match
 from agentsrv.data.requests.planning import plan_request
-from agentsrv.data.requests.running import read
-from agentsrv.data.requests.scopes import FunctionScope, Origin
-from agentsrv.data.requests.steps import column, fresh_name
-from agentsrv.data.requests.structure import Structure, stored_joins
+from agentsrv.data.requests.query_builder import column, fresh_name
+from agentsrv.data.requests.rejects import read
 from agentsrv.data.sources.lookup import checked_name, data_path, is_prepared
 from agentsrv.data.targets.placing import placed
 from agentsrv.data.targets.writing import write

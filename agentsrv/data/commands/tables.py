@@ -15,7 +15,7 @@ from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.connectors.databases.tables import bare_synonym, key_fields, table_source
 from agentsrv.data.connectors.engines.generic.driver import cause_of
 from agentsrv.data.connectors.engines.schema import TableName
-from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Column, columns_of
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError

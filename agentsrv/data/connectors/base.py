@@ -37,7 +37,7 @@ class Source(ABC):
         """A query for some of `columns`, by default all, in read order and typed as `Relation` says.
 
         Each keeps the name `column_name(its index in columns)`. With `numbered`, a BIGINT column `READ_ORDER` rises
-        with the read order, perhaps with gaps. Bad records fail the scan, as `reading.run_reading` describes.
+        with the read order, perhaps with gaps. Bad records fail the scan, as `run_reading` describes.
         Rows that will be `joined` tell DuckDB their likely number, so that it hashes the smaller side.
         """
         indexes = range(len(self.columns)) if needed is None else sorted(set(needed))

@@ -85,7 +85,7 @@ def execute(workspace: Workspace, query: exp.Expr | str) -> Result:
     return Result(session)
 
 
-def lend(workspace: Workspace, table: object) -> str:
+def register_arrow(workspace: Workspace, table: object) -> str:
     """Name an Arrow table for this thread's statements. As with `execute`, earlier rows can no longer be fetched."""
     session, name = _session(workspace), f"lent_{next(_serial)}"
     session.call(session.cursor.abort)

@@ -22,7 +22,7 @@ def cancellable(workspace: Workspace) -> Iterator[Callable[..., None]]:
         yield check
 
 
-def took_turn(descriptor: int) -> bool:
+def try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -30,10 +30,10 @@ def took_turn(descriptor: int) -> bool:
     return True
 
 
-def take_turn(workspace: Workspace, descriptor: int) -> None:
+def wait_for_lock(workspace: Workspace, descriptor: int) -> None:
     """Wait for the lock on an open file or folder, which closing it gives up. The wait can be cancelled."""
-    if took_turn(descriptor):
+    if try_lock(descriptor):
         return
     with cancellable(workspace) as check_cancel:
-        while not took_turn(descriptor):
+        while not try_lock(descriptor):
             check_cancel(0.005)

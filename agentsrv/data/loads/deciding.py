@@ -9,7 +9,7 @@ from agentsrv.data.core.types import type_name
 from agentsrv.data.loads.incoming import Incoming, first_failed, store
 from agentsrv.data.loads.plan import Plan, case, with_steps
 from agentsrv.data.loads.target import Target, after, stored
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.query_builder import fresh_name
 from fexlang.errors import Code, FexError
 
 NO_RULE = -1

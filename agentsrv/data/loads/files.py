@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec import structs
 
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import as_query, execute, sql_of
 from agentsrv.data.core.file_versions import version_of
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Relation, column_name
 from agentsrv.data.core.types import default_value, type_name
-from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.core.waiting import wait_for_lock
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads.incoming import store
 from agentsrv.data.loads.layouts import FileLayout, layout_of
@@ -57,7 +57,7 @@ class FileTarget(Target):
         with ExitStack() as stack:
             try:
                 if not self._work_file:
-                    stack.enter_context(turn_to_rewrite(self.path, partial(take_turn, self.workspace)))
+                    stack.enter_context(turn_to_rewrite(self.path, partial(wait_for_lock, self.workspace)))
             except OSError as error:
                 raise file_error("write", self.workspace.project.relative(self.path), error) from None
             yield

@@ -7,14 +7,14 @@ from functools import cached_property
 from msgspec import structs
 
 from agentsrv.data.connectors.holds import hold_query
-from agentsrv.data.core.checked_reading import REJECT_COLUMNS, refuse_changed_sources
 from agentsrv.data.core.duckdb_session import execute, literal, shortened_sql, sql_of
+from agentsrv.data.core.read_retries import REJECT_COLUMNS, refuse_changed_sources
 from agentsrv.data.core.relation import Relation, column_name, select_list
 from agentsrv.data.expressions.display import portable
 from agentsrv.data.loads.plan import Check, case, with_steps
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.query_builder import fresh_name
 from fexlang.errors import Code, FexError
 
 _QUOTED_FIELDS = 8

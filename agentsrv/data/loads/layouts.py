@@ -19,9 +19,9 @@ from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.connectors.text.records import UTF_8, item
 from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import picture_of
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import as_query, execute, literal, sql_of
 from agentsrv.data.core.file_versions import version_of
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Column, Relation, column_name, columns_of, select_list
 from agentsrv.data.core.types import Typed
 from agentsrv.data.core.wider_formats import wider_format

@@ -12,7 +12,7 @@ from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.loads.plan import Check, Plan, Rule, case
 from agentsrv.data.loads.scope import RowScope, stored_fields
 from agentsrv.data.loads.target import Target
-from agentsrv.data.requests.steps import column, fresh_name
+from agentsrv.data.requests.query_builder import column, fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Kind

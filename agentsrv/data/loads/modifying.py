@@ -16,7 +16,7 @@ from agentsrv.data.loads.plan import Check, Plan, Rule
 from agentsrv.data.loads.scope import RowScope, stored_fields
 from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.fields import Field, exact_field, require_field
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.query_builder import fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind

@@ -22,7 +22,7 @@ from agentsrv.data.requests.extracts import extract, held_name, relation_of
 from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Lines, Role
 from agentsrv.data.requests.planning import plan_request
-from agentsrv.data.requests.running import read
+from agentsrv.data.requests.rejects import read
 from agentsrv.project.finder import hold_key
 from fexlang.connectors import ENGINES
 from fexlang.destinations import Destination

@@ -7,8 +7,8 @@ from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.compiling import compile_condition
 from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.expression_scopes import BaseScope
 from agentsrv.data.requests.fields import Field, exact_field, require_field
-from agentsrv.data.requests.scopes import BaseScope
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 

@@ -2,8 +2,8 @@
 
 from msgspec import structs
 
-from agentsrv.data.core.checked_reading import refuse_changed_sources
 from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.read_retries import refuse_changed_sources
 from agentsrv.data.core.sql_trees import Sql, literal, sql
 from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.display import displayed
@@ -14,7 +14,7 @@ from agentsrv.data.reports.subtotals import LINE, subtotal_rows, totalled
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Output, Plan, Role
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns, row_number, stacked
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns, row_number, stacked
 from agentsrv.data.requests.widening import is_amount
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind
 

@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from agentsrv.data.core.sql_trees import Sql
+from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.formulas import FormulaScope
 from agentsrv.data.requests.operands import Level
 from agentsrv.data.requests.plan import Plan
-from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import columns_in
+from agentsrv.data.requests.query_builder import columns_in
 from fexlang.errors import Code, FexError
 from fexlang.nodes import Expression, Name
 from fexlang.requests.syntax import Caption, Subtotal, Test

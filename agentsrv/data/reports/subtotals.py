@@ -6,7 +6,7 @@ from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field, require_field
 from agentsrv.data.requests.operands import Level
 from agentsrv.data.requests.plan import Output, Plan, grouping_of
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, row_number
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns_in, row_number
 from agentsrv.data.requests.summaries import changed, run_number
 from agentsrv.data.requests.widening import is_amount
 from fexlang.errors import Code, FexError

@@ -9,7 +9,7 @@ from agentsrv.data.expressions.display import displayed
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.operands import numbered_output
 from agentsrv.data.requests.plan import Lines, Output, Plan, grouping_of
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, window
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns, fresh_name, window
 from fexlang.errors import Code, FexError
 
 MAXIMUM_COLUMNS = 2000

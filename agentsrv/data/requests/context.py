@@ -9,7 +9,7 @@ from sqlglot import exp
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.requests.steps import Ordering, Rows, columns, fresh_name, named, order_by
+from agentsrv.data.requests.query_builder import Ordering, Rows, columns, fresh_name, named, order_by
 from agentsrv.data.sources.lookup import checked_name
 from fexlang.errors import FexError
 from fexlang.holes import Holes, fill

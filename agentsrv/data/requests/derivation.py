@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import default_value
 from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.query_builder import Rows, column, window
 from agentsrv.data.requests.recurrences import solve
-from agentsrv.data.requests.steps import Rows, column, window
 from fexlang.errors import Code, FexError
 
 MAXIMUM_STEPS = 300

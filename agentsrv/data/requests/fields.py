@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from agentsrv.data.core.types import Typed
-from agentsrv.data.requests.steps import column
+from agentsrv.data.requests.query_builder import column
 from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.formats import Format
 from fexlang.nodes import Name

@@ -9,9 +9,9 @@ from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.types import FLOAT, Typed, default_value
 from agentsrv.data.expressions.compiling import compile_assignment, compile_condition
 from agentsrv.data.requests.context import Context
+from agentsrv.data.requests.expression_scopes import BaseScope, Origin
 from agentsrv.data.requests.fields import Field, exact_field
-from agentsrv.data.requests.scopes import BaseScope, Origin
-from agentsrv.data.requests.steps import column, columns_in, fresh_name
+from agentsrv.data.requests.query_builder import column, columns_in, fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.numerals import PLAIN_NUMERAL

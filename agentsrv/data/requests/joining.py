@@ -6,10 +6,19 @@ from agentsrv.data.core.relation import READ_ORDER, column_name
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import Typed, present, trimmed
 from agentsrv.data.requests.derivation import derive
+from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field
-from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, fresh_name, named, row_number, select_from
-from agentsrv.data.requests.structure import KEEPS_CHILDREN, FieldList, Segment, Structure
+from agentsrv.data.requests.joined_files import KEEPS_CHILDREN, FieldList, Segment, Structure
+from agentsrv.data.requests.query_builder import (
+    Ordering,
+    Rows,
+    column,
+    columns_in,
+    fresh_name,
+    named,
+    row_number,
+    select_from,
+)
 from agentsrv.data.requests.widening import shared_format, widened
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind

@@ -10,7 +10,7 @@ from agentsrv.data.requests.across import spread
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Key, Lines, Output, Plan, Role, grouping_of
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in, fresh_name, row_number, window
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns_in, fresh_name, row_number, window
 from agentsrv.data.requests.summaries import ORDERED_FUNCTIONS, RECORDS, summarise
 from agentsrv.data.requests.widening import resized
 

@@ -15,7 +15,7 @@ from agentsrv.data.expressions.comparison import comparable
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.expressions.scope import Scope
 from agentsrv.data.requests.fields import Field, require_field
-from agentsrv.data.requests.steps import column
+from agentsrv.data.requests.query_builder import column
 from agentsrv.data.sources.lookup import checked_name, open_source, open_table
 from agentsrv.project import live_databases
 from agentsrv.project.files import decoded, file_error

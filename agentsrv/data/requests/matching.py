@@ -13,7 +13,7 @@ from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Lines, Output, Role
 from agentsrv.data.requests.planning import plan_request
-from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, row_number, same, window
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, row_number, same, window
 from agentsrv.data.requests.widening import shared_format, widened
 from agentsrv.data.targets.writing import write
 from fexlang.destinations import Destination

@@ -11,7 +11,7 @@ from agentsrv.data.expressions.comparison import require_order
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Output, Plan, Role, grouping_of
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.query_builder import fresh_name
 from agentsrv.data.requests.widening import is_amount, resized
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, parse_format

@@ -5,8 +5,18 @@ from collections.abc import Callable, Iterable
 from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import sql
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns, fresh_name, row_number, same, stacked, window
-from agentsrv.data.requests.structure import Segment, Structure
+from agentsrv.data.requests.joined_files import Segment, Structure
+from agentsrv.data.requests.query_builder import (
+    Ordering,
+    Rows,
+    column,
+    columns,
+    fresh_name,
+    row_number,
+    same,
+    stacked,
+    window,
+)
 
 
 class Paths:

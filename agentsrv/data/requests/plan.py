@@ -9,8 +9,8 @@ from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.query_builder import Ordering, Rows
 from agentsrv.data.requests.records import Records
-from agentsrv.data.requests.steps import Ordering, Rows
 from agentsrv.data.requests.widening import is_amount
 from fexlang.requests.syntax import Request, Selection, Sort
 

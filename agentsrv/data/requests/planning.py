@@ -10,14 +10,14 @@ from agentsrv.data.core.types import Typed, cast, present, trimmed
 from agentsrv.data.expressions.comparison import misordering, require_order
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.context import Context, with_settings
+from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.formulas import Formulas
+from agentsrv.data.requests.joined_files import Structure
 from agentsrv.data.requests.operands import RANK, Level
 from agentsrv.data.requests.plan import Key, Output, Plan, Role, grouping_of
+from agentsrv.data.requests.query_builder import columns_in, fresh_name
 from agentsrv.data.requests.records import Records
-from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import columns_in, fresh_name
-from agentsrv.data.requests.structure import Structure
 from agentsrv.data.requests.widening import resized
 from fexlang import nodes
 from fexlang.errors import Code, FexError

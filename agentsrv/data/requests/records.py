@@ -8,9 +8,9 @@ from sqlglot import exp
 from agentsrv.data.core.sql_trees import Sql, literal
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field
+from agentsrv.data.requests.joined_files import Structure
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, stacked
 from agentsrv.data.requests.retrieval import Retrieval
-from agentsrv.data.requests.steps import Ordering, Rows, column, fresh_name, stacked
-from agentsrv.data.requests.structure import Structure
 from agentsrv.data.requests.widening import shared_format, widened
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.nodes import Name

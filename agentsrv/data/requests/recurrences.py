@@ -11,7 +11,7 @@ from agentsrv.data.core.sql_trees import Sql, case, literal, sql
 from agentsrv.data.core.types import cast, default_value, present
 from agentsrv.data.expressions.compiling import compile_condition, compile_expression
 from agentsrv.data.requests.formulas import Formula, Formulas, FormulaScope
-from agentsrv.data.requests.steps import (
+from agentsrv.data.requests.query_builder import (
     Rows,
     column,
     columns,

@@ -9,11 +9,11 @@ from agentsrv.data.core.sql_trees import Sql, joined, sql
 from agentsrv.data.listeners.claims import note_rows_unread
 from agentsrv.data.requests.context import POSITION
 from agentsrv.data.requests.derivation import derive
+from agentsrv.data.requests.expression_scopes import Origin
+from agentsrv.data.requests.joined_files import KEEPS_CHILDREN, Segment, Structure
 from agentsrv.data.requests.joining import Link, scan
 from agentsrv.data.requests.paths import Paths
-from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import Ordering, Rows, column, columns_in
-from agentsrv.data.requests.structure import KEEPS_CHILDREN, Segment, Structure
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns_in
 from fexlang.errors import Code, FexError
 from fexlang.requests.syntax import Selection
 from fexlang.synonyms.listeners import is_listener

@@ -9,8 +9,8 @@ from agentsrv.data.core.types import FLOAT, Typed, cast, trimmed
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Plan
+from agentsrv.data.requests.query_builder import Rows, column, columns, fresh_name, row_number, running, same, window
 from agentsrv.data.requests.records import Repeats
-from agentsrv.data.requests.steps import Rows, column, columns, fresh_name, row_number, running, same, window
 from fexlang.formats import Format, Kind
 
 RECORDS = "records"

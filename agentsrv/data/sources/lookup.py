@@ -56,7 +56,7 @@ def open_source(name: str, workspace: Workspace) -> Source:
         workspace.reads_hold(found.hold)
     if synonym is None:
         if path is None and name.upper() in HISTORY_FIELDS:
-            from agentsrv.data.connectors.databases.history import HistorySource
+            from agentsrv.data.connectors.databases.run_history import HistorySource
 
             return HistorySource(name.upper(), workspace)
         if path is None:

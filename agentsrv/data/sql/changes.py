@@ -11,9 +11,9 @@ from sqlglot import exp
 
 from agentsrv.data.connectors.base import Source
 from agentsrv.data.connectors.holds import held_columns, synonym_for
-from agentsrv.data.core.checked_reading import refuse_changed_sources, run_reading
 from agentsrv.data.core.duckdb_session import execute, literal
 from agentsrv.data.core.file_versions import version_of
+from agentsrv.data.core.read_retries import refuse_changed_sources, run_reading
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.types import DATE
 from agentsrv.data.core.workspace import Workspace
@@ -24,7 +24,7 @@ from agentsrv.data.loads.requests import load_request
 from agentsrv.data.loads.target import TargetNeeds, after, stored
 from agentsrv.data.loads.truncating.files import defer_file
 from agentsrv.data.requests.context import Context, request_context
-from agentsrv.data.requests.steps import fresh_name
+from agentsrv.data.requests.query_builder import fresh_name
 from agentsrv.data.sources.lookup import data_path, open_source
 from agentsrv.data.sql.bound_change import Change, bind_change, field_index
 from agentsrv.data.sql.changed_rows import ChangedRows, changed_rows, fitted_rows

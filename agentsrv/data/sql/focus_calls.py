@@ -8,7 +8,7 @@ from agentsrv.data.core.sql_trees import Sql, joined, sql
 from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.requests.context import Context
-from agentsrv.data.requests.scopes import BaseScope
+from agentsrv.data.requests.expression_scopes import BaseScope
 from agentsrv.data.sql.translation import is_focus_call
 from fexlang import nodes
 from fexlang.errors import Code, FexError

@@ -15,8 +15,8 @@ from agentsrv.data.connectors.engines.field_formats import (
     float_format,
 )
 from agentsrv.data.connectors.holds import read_parquet, synonym_for, write_parquet
-from agentsrv.data.core.checked_reading import refuse_changed_sources, run_reading
 from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, sql_of
+from agentsrv.data.core.read_retries import refuse_changed_sources, run_reading
 from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INTEGER, present, type_name
@@ -24,9 +24,9 @@ from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.listeners.claims import is_listening, note_rows_unread
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.fields import Field, no_field, require_field
+from agentsrv.data.requests.joined_files import Structure
+from agentsrv.data.requests.query_builder import fresh_name
 from agentsrv.data.requests.retrieval import Retrieval
-from agentsrv.data.requests.steps import fresh_name
-from agentsrv.data.requests.structure import Structure
 from agentsrv.data.sql.focus_calls import compiled_call, outermost_calls
 from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.state import Hold

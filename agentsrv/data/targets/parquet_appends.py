@@ -6,10 +6,10 @@ from functools import partial
 
 from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.holds import read_parquet, write_parquet
-from agentsrv.data.core.checked_reading import refuse_changed_sources
 from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.read_retries import refuse_changed_sources
 from agentsrv.data.core.relation import Relation
-from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.core.waiting import wait_for_lock
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.repeating.appends import Found, Once
@@ -31,7 +31,7 @@ def append_parquet(relation: Relation, writer: Parquet, path: str, workspace: Wo
     count = writer.write(relation, added, workspace)
     refuse_changed_sources(workspace)
     try:
-        with turn_to_rewrite(path, partial(take_turn, workspace)), claims_of(workspace).loading(workspace):
+        with turn_to_rewrite(path, partial(wait_for_lock, workspace)), claims_of(workspace).loading(workspace):
             _append(added, path, workspace)
     except OSError as error:
         raise file_error("write", workspace.project.relative(path), error) from None

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from agentsrv.data.connectors.holds import SUFFIX
-from agentsrv.data.core.checked_reading import refuse_changed_sources
+from agentsrv.data.core.read_retries import refuse_changed_sources
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.repeating.files import append_once, lasting_file, replace_once

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentsrv.data.connectors.locations import location_of
-from agentsrv.data.core.checked_reading import run_reading
+from agentsrv.data.core.read_retries import run_reading
 from fexlang.connectors import own_names
 
 CONTENT = b"n\n" + b"1\n" * 100_000

@@ -172,3 +172,11 @@ SELECT &KEY, city, &COLUMN FROM &TABLE WHERE t.&COLUMN > id AND city <> 'x' ORDE
     given = {"TABLE": "t", "COLUMN": "amt", "STEP": "-1.5", "KEY": "id", "ID": "2", "WAY": "DESC"}
     ran = db.run(main, given | {"CITY": "x:name x? x( %s $1"})
     assert ran.lines == ["ID,CITY,AMT", "2,x:name x? x( %s $1,19.00", "1,Oslo,10.25"], ran.stderr
+
+
+@pytest.mark.parametrize("copy", ["FROM STDIN", "TO STDOUT"])
+def test_a_refused_copy_leaves_the_connection_fit_for_use(postgresql, copy):
+    postgresql.sql("CREATE TABLE t AS SELECT 1 AS id")
+    refused = f"SQL SQLPSTGR\nCOPY t {copy};\nEND\n-RUN\n-TYPE &FOCERRNUM\n-IF &FOCERRNUM EQ 0 GOTO on;\n-on\n"
+    ran = postgresql.run(f"ENGINE SQLPSTGR SET AUTOCOMMIT ON FIN\n{refused}SQL SQLPSTGR\nSELECT id FROM t;\n{CSV}")
+    assert ran.lines == ["1400", "ID", "1"], ran.stderr

@@ -7,8 +7,8 @@ import pytest
 from pyarrow.parquet import read_schema
 
 from agentsrv.data.connectors.text import cache
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.sources.lookup import open_source
 from agentsrv.data.targets.writing import write
 from fexlang.destinations import Destination

@@ -12,8 +12,8 @@ import pytest
 from agentsrv.data.connectors.text import cache, quick
 from agentsrv.data.connectors.text import source as text_source
 from agentsrv.data.connectors.text.quick import blocks, cutting
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import execute, sql_of, threads
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.sources.lookup import open_source
 from fexlang.errors import FexError
 from tests.projects import until

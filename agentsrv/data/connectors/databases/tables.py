@@ -16,8 +16,8 @@ from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.connectors.holds import hold_query
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
-from agentsrv.data.core.checked_reading import REJECT_COLUMNS, Redescribed
 from agentsrv.data.core.duckdb_session import execute, literal
+from agentsrv.data.core.read_retries import REJECT_COLUMNS, Redescribed
 from agentsrv.data.core.relation import select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace

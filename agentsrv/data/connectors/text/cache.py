@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from agentsrv.data.core.file_versions import SMALL, Version
-from agentsrv.data.core.waiting import take_turn, took_turn
+from agentsrv.data.core.waiting import try_lock, wait_for_lock
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import written_aside
 
@@ -135,7 +135,7 @@ def _make_room(workspace: Workspace, entry: Path, needed: int) -> None:
 @contextmanager
 def _locked(workspace: Workspace, entry: Path) -> Iterator[None]:
     with open(entry.with_suffix(".lock"), "w") as file:
-        if not took_turn(file.fileno()):
+        if not try_lock(file.fileno()):
             _mark_of_sharing(entry).touch()
-            take_turn(workspace, file.fileno())
+            wait_for_lock(workspace, file.fileno())
         yield

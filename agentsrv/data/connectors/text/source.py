@@ -12,9 +12,9 @@ from agentsrv.data.connectors.text.cache import columnar_copy, remembered
 from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Decoder, Habits
 from agentsrv.data.connectors.text.partitions import Part
-from agentsrv.data.core.checked_reading import REJECT_COLUMNS
 from agentsrv.data.core.duckdb_session import QueryError, execute
 from agentsrv.data.core.file_versions import SMALL
+from agentsrv.data.core.read_retries import REJECT_COLUMNS
 from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
-from agentsrv.data.core.checked_reading import run_reading
 from agentsrv.data.core.duckdb_session import execute, sql_of
+from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.truncations import Truncation
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.files import FileTarget

@@ -13,7 +13,7 @@ from agentsrv.data.connectors.engines.schema import TableColumn, TableName
 from agentsrv.data.connectors.engines.spool import batches_of
 from agentsrv.data.core.duckdb_session import Row, execute
 from agentsrv.data.core.relation import Column
-from agentsrv.data.core.waiting import take_turn
+from agentsrv.data.core.waiting import wait_for_lock
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import file_error
 
@@ -45,7 +45,7 @@ class Loader:
         except OSError as error:
             raise file_error("write", project.relative(path), error) from None
         try:
-            take_turn(self.workspace, lock)
+            wait_for_lock(self.workspace, lock)
             yield
         finally:
             os.close(lock)

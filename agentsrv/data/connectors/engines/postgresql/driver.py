@@ -62,7 +62,8 @@ class PostgreSQLDriver(AutocommitDriver):
 
     @property
     def is_lost(self) -> bool:
-        return super().is_lost or bool(self.raw.broken)
+        # A statement that we have left unfinished, such as a refused COPY, blocks all others.
+        return super().is_lost or bool(self.raw.broken) or self.raw.info.transaction_status.name == "ACTIVE"
 
     @property
     def backslashes_escape(self) -> bool:

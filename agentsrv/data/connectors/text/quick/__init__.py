@@ -13,7 +13,7 @@ from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.lines import Lines
 from agentsrv.data.connectors.text.quick import json_lines
 from agentsrv.data.connectors.text.records import LONGEST_RECORD, Layout
-from agentsrv.data.core.duckdb_session import QueryError, lend, threads
+from agentsrv.data.core.duckdb_session import QueryError, register_arrow, threads
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.relation import READ_ORDER, select_list
 from agentsrv.data.core.workspace import Workspace
@@ -94,4 +94,4 @@ def _table(
     from agentsrv.data.connectors.text.quick.arrow_table import ArrowTable  # it loads Arrow
 
     arrow = ArrowTable.of(layout, version.path, passed_on, decoders, casts, threads(workspace))
-    return (lend(workspace, arrow), frozenset(arrow.casts)) if arrow else None
+    return (register_arrow(workspace, arrow), frozenset(arrow.casts)) if arrow else None

@@ -9,12 +9,12 @@ from agentsrv.data.connectors.base import Source
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import defines_of, joins_of
+from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field, exact_field, require_field
 from agentsrv.data.requests.filters import active_tests
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.lookups import source_of
-from agentsrv.data.requests.scopes import Origin
-from agentsrv.data.requests.steps import column, fresh_name
+from agentsrv.data.requests.query_builder import column, fresh_name
 from agentsrv.data.sources.lookup import checked_name
 from agentsrv.project.finder import file_key
 from fexlang.errors import Code, FexError

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from agentsrv.data.connectors.holds import concatenate, empty_hold, row_count
-from agentsrv.data.core.checked_reading import REJECT_COLUMNS, run_reading
+from agentsrv.data.core.read_retries import REJECT_COLUMNS, run_reading
 from agentsrv.data.core.reading import Reading
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context

@@ -15,7 +15,7 @@ from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import function_named
 from agentsrv.data.requests.lookups import db_lookup, values_in
-from agentsrv.data.requests.steps import column, fresh_name
+from agentsrv.data.requests.query_builder import column, fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.holes import Holes
