@@ -132,6 +132,10 @@ class Agent:
     def ask_journal(self, request: Request) -> Answer:
         return self.run.demand(request)
 
+    @property
+    def journal(self) -> int:
+        return self.run.journal
+
     def tell_journal(self, request: Request) -> None:
         self.run.link.tell(request)
 

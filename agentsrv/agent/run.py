@@ -46,6 +46,7 @@ class Launch(Struct):
 class AgentRun:
     def __init__(self, start: Start, project: Project, link: Link) -> None:
         self.id = start.run
+        self.journal = start.journal
         self.call = start.call
         self.time = start.run_time
         self.resumption = start.resumption

@@ -85,6 +85,8 @@ def check_limit(path: str, limit: PathLimit, project: Project, own_runs: tuple[i
     for boundary in limit:
         if boundary.folder == PROJECT:
             folders = [places.root, places.procedures]
+        elif real == path and _is_under(path, project.absolute(boundary.folder)):
+            continue  # no part of the path is a link, so none of the folder is
         else:
             folders = [places.real(project.absolute(boundary.folder))]
         if any(_is_under(real, folder) for folder in folders) or places.is_allowed(real):
@@ -93,6 +95,11 @@ def check_limit(path: str, limit: PathLimit, project: Project, own_runs: tuple[i
         how = "is outside it" if real == os.path.normpath(path) else "leads out of it by a link"
         way = f"to allow another folder, list it in files.allowed in {FILE_NAME}"
         raise _refusal(boundary, f"must stay {where}, but {_shown(path, project)} {how}; {way}")
+
+
+def real_path(path: str, project: Project) -> str:
+    """As `os.path.realpath`, and quicker within the project."""
+    return _places(project).real(path)
 
 
 def check_whole_folder(folder: str, limit: PathLimit, project: Project) -> None:

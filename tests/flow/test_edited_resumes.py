@@ -215,6 +215,19 @@ def test_lines_that_run_again_and_undo_a_finished_step_need_a_choice(project, fi
     assert project.resume(first, above="rerun", from_steps=["fill"]).lines[-1].split() == ["2", "rows"]
 
 
+@pytest.mark.parametrize(
+    ("written", "rewritten", "stops"),
+    [("out/&N.txt", "out/50.txt", True), ("out/&N.txt", "other.txt", False), ("out/&N/a.txt", "out/50/a.txt", True)],
+)
+def test_the_files_of_many_rows_are_known_by_their_folder(project, written, rewritten, stops):
+    write = "FILEDEF OUT DISK {}\n-RUN\n-WRITE OUT a\n-CLOSE OUT\n"
+    steps = flow("STEP fill RUN fill FOR EACH ROW IN numbers", GATE + " AFTER fill")
+    main = SETTING.format("old") + write.format(rewritten) + steps
+    project.write({"numbers.csv": "\n".join(["N", *map(str, range(1, 101))]), "fill.fex": write.format(written)})
+    rerun = edited(project, project.run(main), {"main.fex": main.replace("'old'", "'new'")}, above="rerun")
+    assert ("may have undone what fill wrote" in rerun.stderr, rerun.run.status == "failed") == (stops, stops)
+
+
 def test_a_step_that_may_be_undone_can_be_counted_as_done(project):
     first, rerun = fill_then_edit(project, "-UNIX true\n", LOAD.format("APPEND"))
     refused(rerun, "staging in local")

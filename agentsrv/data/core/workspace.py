@@ -39,6 +39,10 @@ class Workspace(Protocol):
         """The running request's reading. Outside any, a new one each time."""
 
     @property
+    def journal(self) -> int:
+        """The number of the top run's journal."""
+
+    @property
     def attempt(self) -> Attempt: ...
 
     @property

@@ -1,10 +1,9 @@
 """How the journal names a table or a file that a command changes."""
 
-import os
-
 from msgspec import Struct, structs
 
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.project.path_limits import real_path
 
 
 class TargetName(Struct, frozen=True):
@@ -18,7 +17,7 @@ class TargetName(Struct, frozen=True):
 
     @classmethod
     def of_file(cls, path: str, workspace: Workspace) -> "TargetName":
-        place = workspace.project.relative(os.path.realpath(path))
+        place = workspace.project.relative(real_path(path, workspace.project))
         return cls(workspace.project.relative(path), place, place, is_file=True)
 
     def narrowed_to(self, part: str) -> "TargetName":

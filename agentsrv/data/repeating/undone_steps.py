@@ -3,6 +3,9 @@
 Both sides are noted in the journal: what each step writes, and what those lines may delete.
 """
 
+import os
+from functools import lru_cache
+
 from msgspec import msgpack
 
 from agentsrv.data.core.attempts import digest_of
@@ -13,16 +16,31 @@ from agentsrv.messages import Forget, Record
 from agentsrv.protocol import step_path
 
 _WRITTEN = "!written "
+_ANY_FILE = TargetName("a file", "", "any file", is_file=True)
+_MOST_NAMED = 20
+"""After so many targets of a step, a worker notes only a file's folder, and after twice as many not even that."""
 
 
 def note_written(workspace: Workspace, target: TargetName) -> None:
     """Note that the step writes the target. Nothing waits for this: its own entry reaches the store afterwards."""
-    attempt = workspace.attempt
-    if step := step_path(attempt.path):
-        position = f"{_WRITTEN}{step}[{digest_of(target.bare)}]"
-        if position not in attempt.noted:
-            workspace.tell_journal(Record(position, msgpack.encode(target)))
-            attempt.noted.add(position)
+    if not (step := step_path(workspace.attempt.path)):
+        return
+    noted = _noted_by_this_worker(workspace.journal, step)
+    if target.is_file and len(noted) >= _MOST_NAMED:  # a note for each row would halve the speed of a fan-out
+        target = _folder_of(target) if len(noted) < 2 * _MOST_NAMED else _ANY_FILE
+    if target.bare not in noted:
+        workspace.tell_journal(Record(f"{_WRITTEN}{step}[{digest_of(target.bare)}]", msgpack.encode(target)))
+        noted.add(target.bare)
+
+
+@lru_cache(maxsize=256)
+def _noted_by_this_worker(journal: int, step: str) -> set[str]:
+    return set()
+
+
+def _folder_of(file: TargetName) -> TargetName:
+    folder = os.path.dirname(file.place) or "."
+    return TargetName(f"a file in {folder}", "", f"{folder}/", is_file=True)
 
 
 def note_deleting(workspace: Workspace, target: TargetName) -> None:
@@ -56,7 +74,7 @@ def _may_reach(deleted: TargetName, written: TargetName) -> bool:
     if deleted == ANY_TARGET or deleted.bare == written.bare:
         return True
     if written.is_file or deleted.is_file:
-        return False
+        return deleted.is_file and written in (_ANY_FILE, _folder_of(deleted))
     # A name without a place is a table that SQL creates, which takes nothing from any other.
     return deleted == ANY_TABLE or (written == ANY_TABLE and bool(deleted.place))
 

@@ -24,6 +24,7 @@ class Desk:
     """A `Workspace` that keeps what it is given. Leaving it ends its run."""
 
     folder = None
+    journal = 0
     resumption = None
     place = Place("test", 1)
 
