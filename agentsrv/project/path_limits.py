@@ -6,6 +6,7 @@ called again at each later use, since a link can appear in between.
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -19,6 +20,7 @@ from fexlang.values import Piece, Value, pieces_of, plain
 PROJECT = "."
 ANYWHERE = "/"
 
+_ODD_PARTS = frozenset(["", ".", ".."])
 # These hold the runs' data, and grow with the history. All else in the state folder is searched for hard links.
 _NOT_SEARCHED = ("work", "results", "discarded", "listeners")
 
@@ -79,9 +81,11 @@ def check_limit(path: str, limit: PathLimit, project: Project, own_runs: tuple[i
     if not limit:
         return
     places = _places(project)
-    real = places.real(path)
-    if places.is_private(real) and not any(_is_under(real, places.real(project.work_folder(run))) for run in own_runs):
-        raise _private_refusal(limit, path, project)
+    real, status = places.find(path)
+    if places.is_private(real, status):
+        work_folders = (places.real(project.work_folder(run)) for run in own_runs)
+        if not any(_is_under(real, folder) for folder in work_folders):
+            raise _private_refusal(limit, path, project)
     for boundary in limit:
         if boundary.folder == PROJECT:
             folders = [places.root, places.procedures]
@@ -112,7 +116,7 @@ def check_whole_folder(folder: str, limit: PathLimit, project: Project) -> None:
 def is_private(path: str, project: Project) -> bool:
     """Whether an absolute path leads to the configuration, the state folder, a key or a secret's file."""
     places = _places(project)
-    return places.is_private(places.real(path))
+    return places.is_private(*places.find(path))
 
 
 class _Places:
@@ -133,27 +137,35 @@ class _Places:
         self._private = tuple(f"{each.lower()}/" for each in (*self._folders, *map(self.real, self._files)))
 
     def real(self, path: str | os.PathLike[str]) -> str:
-        """As `os.path.realpath`, but without looking again at each folder above the project."""
-        path = os.fspath(path)
+        return self.find(os.fspath(path))[0]
+
+    def find(self, path: str) -> tuple[str, os.stat_result | None]:
+        """Give the real path, and the file's status if it exists. Folders above the project are not checked again."""
         inside = self._project.relative(path)
-        if inside == path or not self._is_root_real:
-            return os.path.realpath(path)
-        real = self.root
-        for part in _parts(inside, "/"):
-            real = f"{real}/{part}"
-            if part == ".." or os.path.islink(real):
-                return os.path.realpath(path)
-        return real
+        parts = inside.split("/")
+        if inside != path and self._is_root_real and _ODD_PARTS.isdisjoint(parts):
+            real = self.root
+            for part in parts:
+                real = f"{real}/{part}"
+                try:
+                    status = os.lstat(real)
+                except OSError:
+                    return path, None
+                if stat.S_ISLNK(status.st_mode):
+                    break
+            else:
+                return path, status
+        real = os.path.realpath(path)
+        return real, _status(real)
 
     def is_allowed(self, real: str) -> bool:
         allowed = self._project.config.files.allowed
         return any(_is_under(real, self.real(self._project.absolute(folder))) for folder in allowed if folder)
 
-    def is_private(self, real: str) -> bool:
+    def is_private(self, real: str, status: os.stat_result | None) -> bool:
         """Whether a file is private, by its path or by being the same file as a private one."""
         if f"{real.lower()}/".startswith(self._private):
             return True
-        status = _status(real)
         if status is None:
             return False
         others = [*self._files, *(self._files_in_folders() if status.st_nlink > 1 and os.path.isfile(real) else ())]

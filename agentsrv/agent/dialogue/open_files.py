@@ -17,7 +17,7 @@ from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.data.repeating.undone_steps import note_written
 from agentsrv.project import live_databases
 from agentsrv.project.appending import Appender, ends_with
-from agentsrv.project.files import Draft, file_error, followed
+from agentsrv.project.files import Draft, file_error
 from agentsrv.project.path_limits import safe_path
 from agentsrv.state import Bookmark, FileDef
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -164,7 +164,8 @@ class LineWriter(OpenFile):
         super().__init__(frame)
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.finder.file_of(self._definition)
-        self._holds_code = is_code(self._path) or is_code(followed(self._path))
+        target = TargetName.of_file(self._path, frame.agent)
+        self._holds_code = is_code(self._path) or is_code(target.place)
         self._pending = bytearray()
         self._draft: Draft | None = None
         self._appender = Appender(
@@ -176,7 +177,6 @@ class LineWriter(OpenFile):
         release_files(frame.agent, self._path)  # it may be open under another name
         try:
             live_databases.refuse(self._path)
-            target = TargetName.of_file(self._path, frame.agent)
             if self._definition.append or position is not None:
                 note_written(frame.agent, target)
                 self._appender.open()
