@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from cronsim import CronSim
-
 from agentsrv.documents import flow_text
 from agentsrv.documents.catalog import Document
 from agentsrv.documents.diagram import PLACES, flow_diagram
@@ -17,6 +15,7 @@ from agentsrv.project.scripts import is_script
 from fexlang.checking.findings import UNKNOWN
 from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
+from fexlang.flows.cron import cron_times
 from fexlang.flows.nodes import Flow, Schedule, Step
 from fexlang.flows.timetable import Timetable, time_of
 from fexlang.values import plain
@@ -101,7 +100,7 @@ class _Section:
     def _schedule(self, each: Schedule) -> tuple[str, ...]:
         when = "When the server starts" if Timetable.of(each).at_start else self.code(time_of(each))
         if each.cron is not None:
-            when = f"{self.text(CronSim(each.cron, datetime.now()).explain())} ({self.code(each.cron)})"
+            when = f"{self.text(cron_times(each.cron, datetime.now()).explain())} ({self.code(each.cron)})"
             when += f", from {each.first}" if each.first else ""
         when += f", until {each.last}" if each.last else ""
         given = self.code(flow_text.pairs(each.parameters))

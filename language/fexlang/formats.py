@@ -4,7 +4,7 @@ import re
 from enum import Enum
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from fexlang import pictures
 from fexlang.errors import Code, FexError
@@ -177,3 +177,8 @@ def _dated(spelling: str, kind: Kind, layout: pictures.Layout | None) -> Format 
         return None
     width = pictures.width_of(layout.digits)
     return Format(spelling, kind, width, date_order=layout.order, picture=layout.picture, digits=layout.digits)
+
+
+def number_as_text(width: int, why: str) -> Format:
+    """The format of numbers that we cannot compute with. Requests refuse to add them up or to put them in order."""
+    return structs.replace(text_format(width, varying=True), inferred="NUMBERS", why_text=why)

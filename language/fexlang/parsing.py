@@ -3,6 +3,7 @@
 import re
 import sys
 import threading
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,8 @@ GRAMMARS = Path(__file__).parent / "grammars"
 
 # textX promises no thread safety, and a flow's thread parses too.
 _lock = threading.RLock()
+# Text that is pasted from a web page or a word processor has no-break spaces.
+_BLANKS = " \t\n\r\u00a0\u2007\u202f"
 _BRACKET = re.compile(r"""'[^'\n]*'|"[^"\n]*"|[()]""")
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _EXPRESSION_STARTS = {"IF", "LAST", "DECODE", "MISSING", "(", "not", "sign", "number", "name", "variable", "date time"}
@@ -49,7 +52,7 @@ def load(grammar: str) -> Any:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
     with _lock:
         return metamodel_from_file(
-            GRAMMARS / f"{grammar}.tx", ignore_case=True, autokwd=True, auto_init_attributes=False
+            GRAMMARS / f"{grammar}.tx", ws=_BLANKS, ignore_case=True, autokwd=True, auto_init_attributes=False
         )
 
 
@@ -98,6 +101,9 @@ def _explain(error: Any, text: str, code: Code) -> FexError:
     expected = list(dict.fromkeys(_describe(rule) for rule in error.expected_rules or ()))
     if rest.startswith("'") and rest.partition("\n")[0].count("'") % 2:
         return FexError(Code.UNCLOSED_QUOTE, "this quote is never closed", offset=offset)
+    if rest and not rest[0].isascii() and not rest[0].isprintable():
+        name = unicodedata.name(rest[0], "character").lower()
+        return FexError(code, f"unexpected {name} (U+{ord(rest[0]):04X}); delete it, or type a blank", offset=offset)
     if ")" in expected and text.count("(") > text.count(")"):
         code = Code.UNBALANCED_PARENTHESES
     word = re.match(r"\w+|\S", HOLE.sub("&", rest[:1000]).lstrip())

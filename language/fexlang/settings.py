@@ -60,6 +60,7 @@ SETTINGS: dict[str, Setting] = {
     "NODATA": _any_text("."),
     "NULL": _one_of("ON OFF"),
     "PCOMMA": _one_of("OFF ON DFIX"),
+    "QUOTE_ESCAPE": _one_of("DOUBLED BACKSLASH"),
     "RANK": _one_of("DENSE SPARSE"),
     "ROWS_AS_CODE": _one_of("REFUSED TRUSTED"),
     "SHORTPATH": _one_of("FOCUS SQL"),

@@ -76,7 +76,7 @@ def test_times_only_go_forward_and_a_restart_sees_the_same_ones(minute, hour, ch
     ("header", "cause"),
     [
         ("'61 * * * *'", "is no cron expression: bad minute"),
-        ("'@daily'", "wrong number of fields"),
+        ("'0 8 *'", "wrong number of fields"),
         ("'0 0 30 2 *'", "bad day-of-month"),
         ("'0 0 */31 2 1#5'", "never comes"),
         ("'0 0 * * *' ZONE 'Europe/Pariss'", "did you mean Europe/Paris"),
@@ -127,3 +127,35 @@ def test_single_times_intervals_and_their_ends(header, start, expected):
 def test_times_that_make_no_sense_are_refused(header, message):
     with pytest.raises(FexError, match=message):
         parse_flow(f"PROCESS FLOW SCHEDULE {header} END")
+
+
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 0 * * SAT-SUN", [1, 2, 8, 9]),
+        ("0 0 * * 6-0", [1, 2, 8, 9]),
+        ("0 0 * * wed,fri-mon", [1, 2, 3, 5, 7, 8]),
+        ("0 0 * * FRI-TUE/2", [2, 4, 7, 9]),
+        ("0 0 * * SUN-SUN", [2, 9]),
+        ("@daily", [1, 2, 3]),
+        ("@weekly", [2, 9]),
+        ("0 0 0 ? * MON#2", [10, 14]),
+        ("0 0 0 15 * ?", [15, 15]),
+    ],
+)
+def test_other_spellings_of_cron(cron, days):
+    assert [int(each[:2]) for each in upcoming(cron, "2027-04-30T12:00Z", len(days))] == days
+
+
+@pytest.mark.parametrize(
+    ("cron", "words"),
+    [
+        ("0 0 8 ? * 2", "weekday's name"),
+        ("0 0 8 ? * 6L", "weekday's name"),
+        ("@reboot", "@hourly"),
+        ("? 8 * * *", "minute"),
+    ],
+)
+def test_a_cron_line_that_is_in_doubt_is_refused(cron, words):
+    with pytest.raises(FexError, match=words):
+        parse_flow(f"PROCESS FLOW\nSCHEDULE '{cron}'\nSTEP a TYPE 'a'\nEND")

@@ -139,3 +139,10 @@ def whole_digits(format: Format) -> int:
 def failure(code: Code, message: Sql | str) -> Sql:
     """SQL that fails the request on the first row that reaches it."""
     return sql("error(concat(:code, :message))", code=f"(FOC{code:03}) ", message=message)
+
+
+def moment_in_utc(text: str) -> str:
+    """SQL for the TIMESTAMP that ISO text spells, or NULL. A cast alone would drop an offset."""
+    has_offset = f"regexp_matches({text}, '[0-9][:][0-9.]+ ?[-+][0-9][0-9:]*$')"
+    in_utc = f"make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))"
+    return f"CASE WHEN {has_offset} THEN {in_utc} ELSE TRY_CAST({text} AS TIMESTAMP) END"

@@ -52,7 +52,8 @@ def open_table(
 
     table = connection.engine.table_name_of(synonym) if synonym else connection.engine.table_name(name)
     with connected(context.workspace, connection) as session:
-        kind = StagedTarget if isinstance(session.loader, StagingLoader) else TableTarget
+        stages = isinstance(session.loader, StagingLoader) and session.driver.may_stage
+        kind = StagedTarget if stages else TableTarget
         yield (target := kind(session, table, synonym, context))
     if synonym is None:
         made = bare_synonym(connection, target.table_name)

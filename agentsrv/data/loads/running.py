@@ -23,6 +23,10 @@ def run_load(plan: Plan, target: Target, incoming: Incoming, recorder: Recorder 
         effect = "empty it" if plan.clears else "close its current rows"
         message = f"there are no rows to put in {target.name}, so it is left as it was; to {effect}, add ALLOW EMPTY"
         raise FexError(Code.LOAD_REFUSED, message)
+    if target.passed_over:
+        warning = f"a trigger or a conflict rule of {target.name} has kept out {target.passed_over} of the new rows"
+        incoming.context.workspace.log("warning", [warning])
+        changes["insert"] -= target.passed_over
     return changes
 
 

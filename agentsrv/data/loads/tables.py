@@ -235,7 +235,10 @@ class TableTarget(Target):
 
     def insert(self, query: str, slots: Sequence[int]) -> int:
         columns = [self.columns[slot] for slot in slots]
-        return self.loader.insert(self.table_name, columns, self.as_sent(query, (), slots)[1])
+        before = self.loader.passed_over
+        count = self.loader.insert(self.table_name, columns, self.as_sent(query, (), slots)[1])
+        self.passed_over += self.loader.passed_over - before
+        return count
 
     def update(self, query: str, identity: Sequence[int], slots: Sequence[int]) -> int:
         return self._one_by_one(self._table().update(), query, identity, slots)

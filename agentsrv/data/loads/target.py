@@ -55,6 +55,8 @@ class Target(ABC):
         """The key that a database enforces."""
         self.lasting_name: TargetName | None = None
         """The journal's name for it, known within `turn`. None for a work file, which goes with its agent's state."""
+        self.passed_over = 0
+        """How many inserted rows the database has not stored."""
 
     def find(self, name: str) -> int | None:
         names = [slot.name.upper() for slot in self.slots]

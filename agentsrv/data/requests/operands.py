@@ -138,14 +138,17 @@ class Level:
             raise FexError(Code.NUMBER_REQUIRED, message, offset=node.offset)
         if field.format == UNDECIDED and function in _NEED_NUMBERS:
             function = "MAX"  # of no values, every one of them is missing
-        if function in ("", "SUM") and not is_amount(field.format):
+        is_sum = function in ("", "SUM")
+        if is_sum and not is_amount(field.format):
             function = self.plan.context.setting("SUMPREFIX")
         function = {"": "SUM", "DST": "MAX"}.get(function, function)
         if function in _NEED_NUMBERS:
             _require_number(field, node)
         if function in ("MIN", "MAX"):
             require_order(field.format, node.offset)
-        measure = Measure(function, field, grouping)
+        measure = Measure(
+            function, field, grouping, is_sum and field.format.kind is Kind.TEXT and bool(field.format.inferred)
+        )
         if measure not in self.plan.measures:
             grows = field.inferred and function in ("SUM", "SUM.DST", "ASQ")
             format = resized(field.format, field.format.width + _DIGITS_FOR_SUMS) if grows else field.format

@@ -50,6 +50,8 @@ class Measure(Struct, frozen=True):
     """As its prefix is spelt: `AVE`, `CNT.DST`."""
     operand: Field
     grouping: Grouping
+    refuses_numbers: bool = False
+    """Whether it stands for SUM of text that nobody has declared, and whose numbers would seem to be added up."""
 
 
 class Role(Enum):

@@ -11,12 +11,14 @@ from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.plan import Grouping, Key, Measure, Plan
 from agentsrv.data.requests.query_builder import Rows, column, columns, fresh_name, row_number, running, same, window
 from agentsrv.data.requests.records import Repeats
+from fexlang.errors import Code
 from fexlang.formats import Format, Kind
 
 RECORDS = "records"
 """The column with the number of records behind a line."""
 ORDERED_FUNCTIONS = ("FST", "LST")
 
+_AN_AMOUNT = r" *[-+(]?[$€£¥]? ?[0-9.,]*[0-9][-)]? ?[$€£¥%]? *"
 _AGGREGATES = {
     "SUM": "sum(:value)",
     "SUM.DST": "sum(DISTINCT :value)",
@@ -81,11 +83,23 @@ def _grouped(records: Rows, repeats: Repeats, plan: Plan, grouping: Grouping, va
     for measure, field in measures.items():
         operand = measure.operand
         value = trimmed(operand.typed) if operand.format.varying and "DST" in measure.function else operand.typed.sql
+        if measure.refuses_numbers:
+            value = _unless_a_number(value, operand.name)
         if operand.column in repeats and measure.function not in ORDERED_FUNCTIONS:
             place = column(places[repeats[operand.column]])
             value = sql("CASE WHEN :place = 1 THEN :value END", place=place, value=value)
         values[field.column] = _aggregate(measure, value, field, records, plan)
     return records.grouped(grouping, values)
+
+
+def _unless_a_number(text: Sql, name: str) -> Sql:
+    return sql(
+        "CASE WHEN regexp_full_match(:text, :amount) THEN error(concat(:start, left(:text, 40), :end)) ELSE :text END",
+        text=text,
+        amount=_AN_AMOUNT,
+        start=f"(FOC{Code.NUMBER_REQUIRED:d}) {name} cannot be added up: it is text, though it holds ",
+        end=f". LST.{name} gives its last value",
+    )
 
 
 def _aggregate(measure: Measure, value: Sql, result: Field, records: Rows, plan: Plan) -> Sql:

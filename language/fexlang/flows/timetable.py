@@ -8,10 +8,11 @@ from functools import partial
 from itertools import count, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSimError
 from msgspec import Struct
 
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.flows.cron import cron_times
 from fexlang.flows.nodes import SECONDS, Flow, Schedule
 from fexlang.plurals import plural
 from fexlang.secrets import shortened
@@ -79,8 +80,8 @@ class Timetable(Struct, frozen=True):
         ahead = self._wall(instant + _LARGEST_CLOCK_CHANGE) - timedelta(seconds=_LARGEST_CLOCK_CHANGE)
         start = min(self._wall(instant), ahead)
         # What is due in every hour keeps its pace through the repeated one.
-        folds = (0, 1) if len(CronSim(cron, start).hours) == 24 else (0,)
-        return heapq.merge(*(map(partial(self._instant, fold=fold), CronSim(cron, start)) for fold in folds))
+        folds = (0, 1) if len(cron_times(cron, start).hours) == 24 else (0,)
+        return heapq.merge(*(map(partial(self._instant, fold=fold), cron_times(cron, start)) for fold in folds))
 
     def _instant(self, wall: datetime, fold: int = 0) -> int:
         first, second = (int(wall.replace(tzinfo=self._tzinfo, fold=each).timestamp()) for each in (0, 1))
@@ -121,10 +122,10 @@ def schedule_faults(schedule: Schedule) -> Iterator[FexError]:
 def _causes(schedule: Schedule) -> Iterator[str]:
     if schedule.cron is not None:
         try:
-            if next(CronSim(schedule.cron, datetime(2000, 1, 1)), None) is None:
+            if next(cron_times(schedule.cron, datetime(2000, 1, 1)), None) is None:
                 yield f"the time {shortened(schedule.cron)!r} never comes"
         except (CronSimError, ValueError, TypeError) as error:
-            yield f"{shortened(schedule.cron)!r} is no cron expression: {shortened(str(error).lower())}"
+            yield f"{shortened(schedule.cron)!r} is no cron expression: {str(error)[:1].lower()}{str(error)[1:]}"
     elif schedule.every:
         if not schedule.every[0] or schedule.every[1] == "MILLISECOND":
             yield "EVERY needs at least 1 of SECONDS, MINUTES, HOURS or DAYS"

@@ -57,7 +57,7 @@ SIGNATURES = (
     Signature(
         "FTOA",
         (number(), FORMAT, OUTPUT),
-        "As FPRINT, with the format in parentheses.",
+        "As FPRINT, with the format in parentheses. An output that is too narrow loses decimals first.",
         "FTOA(0.5, '(F6.3)', 'A6')",
         "  .500",
     ),

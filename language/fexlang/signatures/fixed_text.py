@@ -14,7 +14,8 @@ SIGNATURES = (
     Signature(
         "CHKFMT",
         (LENGTH, SIZED_TEXT, text("mask"), OUTPUT),
-        "0 if the text fits the mask (`A` letter, `9` digit, `X` either, `$` anything), else the first bad position.",
+        "0 if the text fits the mask (`A` is A to Z, `9` a digit, `X` either, `$` anything), else the first bad "
+        "position. What lies beyond the mask is bad.",
         "CHKFMT(5, 'NO-4X', 'AA-99', 'I1')",
         "5",
         numeric=True,
@@ -47,7 +48,7 @@ SIGNATURES = (
     Signature(
         "OVRLAY",
         (SIZED_TEXT, LENGTH, *_PART, whole("start"), OUTPUT),
-        "The text with `part` written over it from position `start`.",
+        "The text with `part` written over it from position `start`. Blanks, if `start` or `part_length` is below 1.",
         "OVRLAY('12345678', 8, '****', 4, 3, 'A8')",
         "12****78",
     ),

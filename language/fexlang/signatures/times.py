@@ -94,7 +94,8 @@ SIGNATURES = (
     Signature(
         "HINPUT",
         (LENGTH, SIZED_TEXT, _SIZE, OUTPUT),
-        "The date-time that text spells: digits or ISO 8601, or with the month first. Other text gives the base date.",
+        "The date-time that text spells: digits or ISO 8601, or with the month first. Other text gives the base date. "
+        "A time with an offset is brought to UTC.",
         "HINPUT(12, '203105172330', 8, 'HYYMDS')",
         "2031-05-17T23:30:00",
     ),

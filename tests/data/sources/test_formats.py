@@ -120,7 +120,7 @@ def test_parquet_of_other_programs_is_described(desk, tmp_path):
     values = "0.1::FLOAT f, true b, TIMESTAMPTZ '2031-01-31 10:00:00+02' t, [1, 2] l, 1.25::DECIMAL(20, 2) \"a b\""
     duckdb.connect().execute(f"COPY (SELECT {values}) TO '{tmp_path}/f.parquet'")
     assert [column.name for column in open_source("f", desk).columns] == ["F", "B", "T", "L", "A_B"]
-    assert rows(desk) == [(0.1, 1, datetime(2031, 1, 31, 8), "[1, 2]", Decimal("1.25"))]
+    assert rows(desk) == [(0.1, 1, datetime(2031, 1, 31, 8), "[1,2]", Decimal("1.25"))]
 
 
 @pytest.mark.parametrize(("value", "decimals"), [("7", 1), ("-1.15", 2), ("0.1 + 0.2::DOUBLE", 17), ("2.5e-7", 8)])
@@ -168,3 +168,37 @@ def test_a_cover_sheet_and_a_row_of_totals_are_pointed_out(project):
     request = "TABLE FILE book\nSUM N\nON TABLE PCHOLD FORMAT CSV\nEND\n"
     assert "WORKSHEET 'Data'" in project.run(request).stderr
     assert project.run(f"CREATE SYNONYM book FOR 'book.xlsx' WORKSHEET 'Data'\nEND\n{request}").lines == ["N", "3"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"ID,TOWN\n1,K\xf6ln\n2,Z\xfcrich\n", "CODEPAGE"),
+        (b'ID,NOTE\n1,"' + b"x" * 2_000_001 + b'"\n', "2,000,000 characters at most"),
+    ],
+    ids=["Latin-1", "too long"],
+)
+def test_a_file_with_no_readable_record_fails_at_the_first(desk, tmp_path, content, words):
+    (tmp_path / "f.csv").write_bytes(content)
+    with pytest.raises(FexError, match=words) as raised:
+        desk.run("TABLE FILE f\nPRINT *\nEND")
+    assert raised.value.places[0].line == 2
+
+
+def test_lists_and_records_in_parquet_are_json(desk, tmp_path):
+    query = "SELECT ['rope', NULL] AS a, {'n': 1, 'at': 'it''s'} AS b, MAP {'k': 2} AS c, [1.5] AS d"
+    duckdb.connect().execute(f"COPY ({query}) TO '{tmp_path}/f.parquet'")
+    assert rows(desk) == [('["rope",null]', '{"n":1,"at":"it\'s"}', '{"k":2}', "[1.5]")]
+
+
+def test_a_parquet_column_may_have_the_name_of_the_row_number(desk, tmp_path):
+    query = "FROM (VALUES (5, 1), (3, 3), (3, 2)) t(file_row_number, x)"
+    duckdb.connect().execute(f"COPY ({query}) TO '{tmp_path}/f.parquet'")
+    lines = desk.run("TABLE FILE f\nPRINT X\nBY FILE_ROW_NUMBER\nON TABLE PCHOLD FORMAT CSV\nEND")
+    assert lines[1:] == ["3,3", "3,2", "5,1"]
+
+
+def test_a_text_cell_that_ends_like_a_date_is_kept(desk, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "f.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["NOTE", "Closed at 00:00:00"])
+    assert rows(desk) == [("Closed at 00:00:00",)]

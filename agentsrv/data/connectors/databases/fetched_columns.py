@@ -56,6 +56,8 @@ class FetchedColumn(Struct, frozen=True):
         if format.kind is Kind.DATETIME and not format.date_order:
             value = f"coalesce({value}, TRY_CAST('1900-12-31 ' || {text} AS TIMESTAMP))"
         fits = f"isfinite({value})" if format.temporal or format.kind is Kind.FLOAT else f"{value} IS NOT NULL"
+        if format.temporal:
+            fits += f" AND NOT suffix({text}, ' BC')"  # the cast takes it for a zone
         if format.kind is Kind.DATE:
             fits += f" AND (length({text}) = 10 OR {value} = TRY_CAST({text} AS TIMESTAMP))"
             value = value if format.unit == "day" else f"CAST(date_trunc('{format.unit}', {value}) AS DATE)"

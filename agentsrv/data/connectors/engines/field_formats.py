@@ -11,6 +11,7 @@ from fexlang.formats import (
     MAXIMUM_TEXT_WIDTH,
     Format,
     Kind,
+    number_as_text,
     parse_format,
     text_format,
 )
@@ -25,7 +26,7 @@ DIGITS_OF_A_FLOAT = 15
 def decimal_format(digits: int, decimals: int) -> Format:
     """The format of such a decimal. Beyond what we can compute with, a number is text."""
     if decimals > MAXIMUM_DECIMALS:
-        return text_format(digits + 3, varying=True)
+        return number_as_text(digits + 3, f"a decimal with more than {MAXIMUM_DECIMALS} decimals is read as text")
     width = min(max(digits, decimals + 1) + 1 + bool(decimals), MAXIMUM_NUMBER_WIDTH)
     return parse_format(f"P{width}.{decimals}" if decimals else f"P{width}")
 

@@ -11,7 +11,7 @@ from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import path_literal
 
 ROWS_AT_ONCE = 2000
-_LONGEST_ROW = 16 << 20
+USUAL_ROW_BYTES = 16 << 20
 
 
 class Spool(Struct, frozen=True):
@@ -20,6 +20,8 @@ class Spool(Struct, frozen=True):
     path: str
     width: int
     rows: int
+    row_bytes: int = USUAL_ROW_BYTES
+    """No line is longer. DuckDB sizes its buffers by it."""
 
     @property
     def table(self) -> str:
@@ -30,7 +32,7 @@ class Spool(Struct, frozen=True):
         values = ", ".join(f"row[{position}] AS {each}" for position, each in enumerate(items, 1))
         return (
             f"(SELECT {values} FROM read_json({file}, format = 'newline_delimited', records = false, "
-            f"hive_partitioning = false, maximum_object_size = {_LONGEST_ROW}, columns = {{row: 'VARCHAR[]'}}))"
+            f"hive_partitioning = false, maximum_object_size = {self.row_bytes}, columns = {{row: 'VARCHAR[]'}}))"
         )
 
 

@@ -20,7 +20,15 @@ from agentsrv.data.core.workspace import Workspace
 from fexlang.connectors import OWN_SUFFIXES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, Format, Kind, parse_format, text_format
+from fexlang.formats import (
+    MAXIMUM_DECIMALS,
+    MAXIMUM_TEXT_WIDTH,
+    Format,
+    Kind,
+    number_as_text,
+    parse_format,
+    text_format,
+)
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name
 
 _FORMATS = {
@@ -32,6 +40,7 @@ _FORMATS = {
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), "HYYMDm"),
 }
 _FLOATS = ("FLOAT", "DOUBLE")
+_DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
 _FEW = 4
 
 
@@ -111,10 +120,12 @@ class Stored(Struct, frozen=True):
 
     @property
     def value(self) -> str:
-        """A moment with a zone is given in UTC, and a single float with the digits that it was written with."""
+        """SQL for its value: a moment in UTC, a list or record as JSON, and a single float with its own digits."""
         name = identifier(self.name)
         if self.type == "TIMESTAMP WITH TIME ZONE":
             return f"make_timestamp(epoch_us({name}))"
+        if self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP")):
+            return f"CAST(to_json({name}) AS VARCHAR)"
         return f"CAST(CAST({name} AS VARCHAR) AS DOUBLE)" if self.type == "FLOAT" else name
 
 
@@ -139,6 +150,7 @@ class ParquetSource(Source):
         super().__init__(synonym, workspace, described=described)
         self._path, self._shown = version.path, shown
         stored = _schema(version, workspace)
+        self._hides_row_number = any(each.name.lower() == "file_row_number" for each in stored)
         if synonym.suffix in OWN_SUFFIXES:
             if len(stored) != len(self.columns):
                 raise FexError(
@@ -150,8 +162,9 @@ class ParquetSource(Source):
 
     def select(self, needed: list[int], numbered: bool) -> str:
         values = [self._value(self.columns[index], self._stored[index]) for index in needed]
-        listed = select_list(needed, values, "file_row_number" * numbered)
-        return f"SELECT {listed} FROM {read_parquet(self._path, numbered)}"
+        number = "row_number() OVER ()" if self._hides_row_number else "file_row_number"
+        listed = select_list(needed, values, number * numbered)
+        return f"SELECT {listed} FROM {read_parquet(self._path, numbered and not self._hides_row_number)}"
 
     def _value(self, column: Column, stored: Stored) -> str:
         format, wanted = column.format, type_name(column.format)
@@ -207,9 +220,9 @@ def _measure(stored: Stored) -> str:
         # Spelling a double is slow, and most have so few digits that rounding shows how many.
         few = " ".join(f"WHEN {rounded(name, places)} = {name} THEN {places}" for places in range(1, _FEW + 1))
         return f"max(CASE WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals} {few} ELSE {decimals} END)"
-    if stored.type in _FORMATS or stored.type.startswith("DECIMAL"):
+    if stored.type in _FORMATS or _DECIMAL.fullmatch(stored.type):
         return "0"
-    return f"max(length({text}))"
+    return f"max(length(CAST({stored.value} AS VARCHAR)))"
 
 
 def _format(type: str, measured: int | None) -> Format:
@@ -217,10 +230,10 @@ def _format(type: str, measured: int | None) -> Format:
     if type in _FLOATS:
         decimals = min(size, 20)
         return parse_format(f"D{decimals + 18}.{decimals}c")
-    if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
+    if found := _DECIMAL.fullmatch(type):
         digits, decimals = int(found[1]), int(found[2])
         if decimals > MAXIMUM_DECIMALS:
-            return text_format(digits + 3, varying=True)
+            return number_as_text(digits + 3, f"a decimal with more than {MAXIMUM_DECIMALS} decimals is read as text")
         return parse_format(f"P{min(max(digits + 2, 15), 40)}" + f".{decimals}" * bool(decimals))
     if type in _FORMATS:
         return parse_format(_FORMATS[type])

@@ -4,13 +4,12 @@ import csv
 from collections.abc import Iterator
 from itertools import islice
 
-from agentsrv.data.connectors.text.records import LONGEST_RECORD, UNDECODED, Layout, Record, item, not_text
+from agentsrv.data.connectors.text.records import LONGEST_RECORD, Layout, Record, checked, item, not_text
 from agentsrv.data.core.duckdb_session import path_literal
 from agentsrv.data.core.waiting import cancellable
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import file_error
 from fexlang.errors import Code, FexError, Place
-from fexlang.secrets import shortened
 
 _RECORDS_IN_A_PART = 100_000
 
@@ -55,11 +54,7 @@ class Staged:
         return path
 
     def _row(self, record: Record) -> tuple[object, ...]:
-        line, text, items, fault = record
-        if not text.isascii() and UNDECODED.search(text):
-            text, fault = UNDECODED.sub("\ufffd", text), not_text(self._encoding)
-        if len(text) > LONGEST_RECORD:
-            text, fault = shortened(text, 1000), f"a record may have {LONGEST_RECORD:,} characters at most"
+        line, text, items, fault = checked(record, self._encoding)
         return (line, text, fault, *([""] * self._count if fault else items))
 
     def _table(self, parts: list[str]) -> str:

@@ -21,6 +21,7 @@ from agentsrv.data.connectors.text.records import (
 )
 
 _NEVER_CLOSED = "a quote is never closed"
+_ESCAPE_HINT = "; if a backslash escapes quotes, write QUOTE_ESCAPE=BACKSLASH in a SET or in the Access File"
 _TAIL = 1 << 15
 
 
@@ -36,6 +37,8 @@ class Delimited(Struct, frozen=True, tag=True):
     record_delimiter: str = ""
     encoding: str = UTF_8
     skips_totals: bool = False
+    backslash_escapes: bool = False
+    """Whether a backslash within quotes makes the quote or backslash after it plain."""
 
     @property
     def has_lines(self) -> bool:
@@ -76,7 +79,7 @@ class Delimited(Struct, frozen=True, tag=True):
     def records_holding(self, path: str, text: str) -> Iterator[Record]:
         """At least those records in which the text stands. Passing over the other lines is ten times quicker."""
         quote = self.enclosure
-        if quote and quote in text:
+        if (quote and quote in text) or self.backslash_escapes:
             return self.records(path)
         return self._records_among(path, lambda line: text in line or bool(quote and line.count(quote) % 2))
 
@@ -147,7 +150,7 @@ class Delimited(Struct, frozen=True, tag=True):
         return self._items(self.enclosure + self._without_end(line))[1] != _NEVER_CLOSED
 
     def _items(self, text: str) -> tuple[list[str], str]:
-        pattern, enclosure = _item_pattern(self.delimiter, self.enclosure), self.enclosure
+        pattern, enclosure = _item_pattern(self.delimiter, self.enclosure, self.backslash_escapes), self.enclosure
         items = []
         for opened, enclosed, closed, bare, delimiter in pattern.findall(text):
             if not opened:
@@ -155,7 +158,11 @@ class Delimited(Struct, frozen=True, tag=True):
             elif not closed:
                 return items, _NEVER_CLOSED
             elif bare.strip(" "):
-                return items, f"text follows the closing quote of item {len(items) + 1}"
+                hint = _ESCAPE_HINT if enclosed.endswith("\\") else ""
+                return items, f"text follows the closing quote of item {len(items) + 1}{hint}"
+            elif self.backslash_escapes:
+                quote = re.escape(enclosure)
+                items.append(re.sub(rf"\\(\\|{quote})|{quote}({quote})", r"\1\2", enclosed))
             else:
                 items.append(enclosed.replace(enclosure * 2, enclosure))
             if not delimiter:
@@ -164,10 +171,11 @@ class Delimited(Struct, frozen=True, tag=True):
 
 
 @lru_cache(maxsize=32)
-def _item_pattern(delimiter: str, enclosure: str) -> re.Pattern[str]:
+def _item_pattern(delimiter: str, enclosure: str, backslash_escapes: bool) -> re.Pattern[str]:
     def other_than(sign: str) -> str:
         return f"[^{re.escape(sign)}]++" if len(sign) == 1 else f"(?!{re.escape(sign)})."
 
     quote, blanks = re.escape(enclosure), "" if delimiter.startswith(" ") else " *"
-    enclosed = f"{blanks}({quote})((?:{other_than(enclosure)}|{quote}{quote})*+)({quote})?"
+    plain = rf"\\.|(?!{quote})." if backslash_escapes else other_than(enclosure)
+    enclosed = f"{blanks}({quote})((?:{plain}|{quote}{quote})*+)({quote})?"
     return re.compile(f"(?:{enclosed})?((?:{other_than(delimiter)})*+)({re.escape(delimiter)})?", re.DOTALL)

@@ -40,6 +40,8 @@ _DECIMAL_COMMA = f"{_WHOLE}(?:,[0-9]+)?"
 _DIGITS = "[-+(]?[0-9.,]*[0-9][-)]?"
 _AN_AMOUNT = re.compile(f"-?[$€£¥]? ?{_DIGITS} ?[$€£¥%]?")
 _A_CODE = re.compile(r"[-+/\w]*[0-9][-+/\w]*|[0-9]+(\.[0-9]+){2,}", re.ASCII)
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1?[0-9]{1,2})"
+_AN_ADDRESS = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 _A_DAY = re.compile(r".*(19|20)[0-9]{2}([-/. T].*)?")
 _HEADROOM = 3
 """Digits to spare in a number's width, for its totals."""
@@ -96,6 +98,8 @@ class Hints(Struct, frozen=True):
     first_year: int | None = None
     lenient: bool = False
     """Whether a column that is in doubt is simply text."""
+    semicolons: bool = False
+    """Whether semicolons part the items, as they do where a comma marks decimals."""
 
 
 class _Test(NamedTuple):
@@ -108,7 +112,9 @@ _NO_TEST = _Test({}, lambda _: None)
 
 def infer(guesses: Sequence[Guess], measure: Measure, hints: Hints) -> str:
     """Give each guess its format. Returns the file's CDN."""
-    commas = any("," in text and _AN_AMOUNT.fullmatch(text) for guess in guesses for text in guess.sample)
+    commas = hints.semicolons or any(
+        "," in text and _AN_AMOUNT.fullmatch(text) for guess in guesses for text in guess.sample
+    )
     pending = [guess for guess in guesses if guess.format is None]
     while pending:
         sizes = [len(guess.sample) for guess in pending]
@@ -264,7 +270,7 @@ def _general_test(guess: Guess, hints: Hints) -> _Test:
         likeliest = max(days, key=found.__getitem__, default="")
         if likeliest and found["count"] <= 2 * found[likeliest] < 2 * found["count"]:
             guess.mostly, guess.odd = "DATES", found[likeliest, "other"]
-        elif found.get("other") and 2 * found["amounts"] >= found["count"]:
+        elif found.get("other") and found["amounts"]:
             guess.mostly, guess.odd = "CODES" if _A_CODE.fullmatch(found["other"]) else "NUMBERS", found["other"]
             # One of the first rows is the quickest to find again.
             early = (each for each in guess.sample if _A_CODE.fullmatch(each) and not re.fullmatch(_INTEGER, each))
@@ -303,7 +309,9 @@ def _number(whole: int, decimals: int) -> Format:
 
 def _notations(guess: Guess, hints: Hints) -> list[str]:
     candidates = [hints.notation] if hints.notation else [POINT, COMMA, "SPACES_COMMA", "QUOTES_DOT"]
-    return [each for each in candidates if guess.may_be_number and guess.all(number_shape(each, lossless=True))]
+    if not guess.may_be_number or (guess.sample and guess.all(_AN_ADDRESS) and not hints.notation):
+        return []
+    return [each for each in candidates if guess.all(number_shape(each, lossless=True))]
 
 
 def _date_patterns(guess: Guess) -> list[str]:
@@ -351,11 +359,12 @@ def _settle_notation(guesses: Sequence[Guess], hints: Hints) -> str:
     ]
     notation = max(candidates, key=lambda each: sum(each in guess.numbers for guess in numeric))
     for guess in numeric:
-        # 1.234 alone is a fraction, as it is to every program; 1,234 alone could be either.
-        if not votes and COMMA in guess.numbers and guess.numbers[COMMA].decimals and "," in "".join(guess.sample):
-            example = next(text for text in guess.sample if "," in text)
+        # 1,234 alone could be either. 1.234 is a fraction, as it is to every program, except among semicolons.
+        signs = {",": "comma", ".": "point"} if hints.semicolons else {",": "comma"}
+        examples = [(text, name) for text in guess.sample for sign, name in signs.items() if sign in text]
+        if examples and not votes:
             advice = "say which with SET CDN = DOTS_COMMA or COMMAS_DOT"
-            guess.doubt = f"the comma in {example} could mark decimals or thousands; {advice}"
+            guess.doubt = f"the {examples[0][1]} in {examples[0][0]} could mark decimals or thousands; {advice}"
         if notation in guess.numbers:
             guess.format = guess.numbers[notation]
         elif guess.format and guess.format.numeric:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TextIO
 
+from fexlang.secrets import shortened
+
 UTF_8 = "utf-8-sig"
 LONGEST_RECORD = 2_000_000
 SAMPLE_RECORDS = 200
@@ -39,6 +41,17 @@ class Layout(Hashable, Protocol):
 
 def item(position: int) -> str:
     return f"t{position}"
+
+
+def checked(record: Record, encoding: str) -> Record:
+    """The record, with a fault if it is not text or is too long."""
+    text = record.text
+    if not text.isascii() and UNDECODED.search(text):
+        record = record._replace(text=UNDECODED.sub("\ufffd", text), fault=not_text(encoding))
+    if len(text) > LONGEST_RECORD:
+        fault = f"a record may have {LONGEST_RECORD:,} characters at most"
+        record = record._replace(text=shortened(record.text, 1000), fault=fault)
+    return record
 
 
 def fitted(rows: Iterator[Record], layout: Layout) -> Iterator[Record]:
@@ -106,5 +119,6 @@ def without_ends(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
 def not_text(encoding: str) -> str:
     return (
         f"this is not {encoding.removesuffix('-sig').upper()} text; save the file as UTF-8, or name its encoding, "
-        "as with CODEPAGE=1252 in its Master or CREATE SYNONYM name FOR 'path' CODEPAGE 1252"
+        "as with CODEPAGE=1252 in its Master or CREATE SYNONYM name FOR 'path' CODEPAGE 1252. "
+        "Excel's Unicode text is UTF-16, and a compressed file must be unpacked first"
     )

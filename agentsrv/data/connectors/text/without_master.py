@@ -18,7 +18,15 @@ from agentsrv.data.connectors.text.headers import field_names, header_of, sample
 from agentsrv.data.connectors.text.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.quick import json_lines
-from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, UNDECODED, UTF_8, item, looks_like_totals, not_text
+from agentsrv.data.connectors.text.records import (
+    SAMPLE_RECORDS,
+    UNDECODED,
+    UTF_8,
+    checked,
+    item,
+    looks_like_totals,
+    not_text,
+)
 from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import OLD_NOTATIONS, POINT
 from agentsrv.data.core.clock import first_year
@@ -50,7 +58,7 @@ def inferred_source(
     """`given` is the layout as far as it is known without reading the file. The synonym gets the `suffix`."""
     settings = workspace.state.settings
     notation, order = workspace.setting("CDN"), workspace.setting("DATE_ORDER")
-    hints = Hints(
+    settled = Hints(
         OLD_NOTATIONS.get(notation, notation) if notation != "OFF" else "",
         order if order != "DEFAULT" else "",
         first_year(workspace.setting) if "DEFCENT" in settings or "YRTHRESH" in settings else None,
@@ -61,9 +69,10 @@ def inferred_source(
     def describe() -> Description[Any]:
         if isinstance(given, Json):
             file = DataFile(version, shown, given, encoding)
-            return _describe_json(file, structs.replace(hints, notation=POINT), workspace)
+            return _describe_json(file, structs.replace(settled, notation=POINT), workspace)
         layout, titles = _layout(version.path, given, encoding)
         file = DataFile(version, shown, layout, encoding)
+        hints = structs.replace(settled, semicolons=isinstance(layout, Delimited) and layout.delimiter == ";")
         last = None if total_row == "KEEP" else layout.last_record(version.path)
         if last and looks_like_totals(last):
             above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
@@ -76,7 +85,7 @@ def inferred_source(
         return _describe(file, titles, hints, workspace)
 
     kind: Any = Description[type(given)]  # type: ignore[misc]
-    description: Description[Any] = remembered(workspace, version, (shown, given, hints, total_row), kind, describe)
+    description: Description[Any] = remembered(workspace, version, (shown, given, settled, total_row), kind, describe)
     source = _source(description, DataFile(version, shown, description.layout, encoding), suffix, workspace)
     if (line := description.total_line) and total_row != "SKIP":
         source.warning = f"{shown}:{line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
@@ -145,7 +154,8 @@ def _describe(
     assert isinstance(layout, Delimited | Json | Cells)
     if len(titles) > MOST_COLUMNS:
         raise FexError(Code.LIMIT_EXCEEDED, f"a file with no Master may have {MOST_COLUMNS:,} columns at most")
-    sample = [record for record in islice(layout.records(path), SAMPLE_RECORDS) if not record.fault]
+    first = (checked(record, file.encoding) for record in islice(layout.records(path), SAMPLE_RECORDS))
+    sample = [record for record in first if not record.fault]
     starts = [
         list(dict.fromkeys(filter(None, (row.items[at].strip(" ") for row in sample)))) for at in range(len(titles))
     ]
@@ -210,4 +220,5 @@ def _access(layout: Delimited | Json | Cells) -> Attributes:
     if isinstance(layout, Cells):
         return (*layout.access, *rows, *totals)
     signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))
-    return (*signs, *rows, *totals, ("EMPTY_ROWS", "SKIP"))
+    escape = (("QUOTE_ESCAPE", "BACKSLASH"),) if layout.backslash_escapes else ()
+    return (*signs, *escape, *rows, *totals, ("EMPTY_ROWS", "SKIP"))

@@ -13,7 +13,7 @@ _DIGITS_OF_A_DOUBLE = 15
 _WIDE_NUMBER = packed_format(22, 9)
 
 
-def shown(call: Call, value: Typed) -> Typed:
+def shown(call: Call, value: Typed, *, cuts_decimals: bool = False) -> Typed:
     """A value as the call's format argument displays it."""
     format = call.formats["format"]
     text = displayed(call.convert(value, format), call.settings)
@@ -21,9 +21,12 @@ def shown(call: Call, value: Typed) -> Typed:
         return Typed(text, format)
     if format.picture:
         return call.text(":shown", format.display_width, shown=text)
-    # An output that is too narrow loses blanks; it never shows part of a number.
+    # An output that is too narrow loses blanks, and perhaps decimals. It never loses a whole digit or a sign.
     width = min(format.display_width, call.formats.get("output", text_format(format.display_width)).width)
-    template = "CASE WHEN length(:shown) > :width THEN repeat('*', :width) ELSE lpad(:shown, :width, ' ') END"
+    fits = "length(:shown) <= :width"
+    if cuts_decimals and format.decimals and "E" not in format.options:
+        fits += f" OR (length(:shown) <= :width + {format.decimals + 1} AND regexp_matches(:shown, '[0-9]$'))"
+    template = f"CASE WHEN NOT ({fits}) THEN repeat('*', :width) ELSE lpad(:shown, :width, ' ') END"
     return call.text(
         template if width < format.display_width else "lpad(:shown, :width, ' ')", width, shown=text, width=width
     )
@@ -77,6 +80,6 @@ FUNCTIONS: Functions = {
     "DT_FORMAT": lambda call: shown(call, call.values["moment"]),
     "EDIT": _edit,
     "FPRINT": lambda call: shown(call, call.values["value"]),
-    "FTOA": lambda call: shown(call, call.values["number"]),
+    "FTOA": lambda call: shown(call, call.values["number"], cuts_decimals=True),
     "TO_NUMBER": lambda call: _number_in(call.values["text"].sql),
 }

@@ -9,10 +9,11 @@ from agentsrv.data.expressions.functions.text import CAPITALISED, without_repeat
 _SEPARATOR = "left(:delimiter || ' ', 1)"
 _MISFIT = """
     CASE substr(:mask, place, 1)
+        WHEN '' THEN true
         WHEN '$' THEN false
-        WHEN 'A' THEN NOT regexp_full_match(substr(:text, place, 1), '\\pL')
+        WHEN 'A' THEN NOT regexp_full_match(substr(:text, place, 1), '[A-Za-z]')
         WHEN '9' THEN NOT regexp_full_match(substr(:text, place, 1), '[0-9]')
-        WHEN 'X' THEN NOT regexp_full_match(substr(:text, place, 1), '[\\pL0-9]')
+        WHEN 'X' THEN NOT regexp_full_match(substr(:text, place, 1), '[A-Za-z0-9]')
         ELSE substr(:mask, place, 1) <> substr(:text, place, 1)
     END"""
 
@@ -52,7 +53,7 @@ FUNCTIONS: Functions = {
     "BYTVAL": integer("unicode(:character || ' ')"),
     "CHKFMT": integer(
         "coalesce(list_position("
-        f"list_transform(range(1, least(:length, length(:mask)) + 1), lambda place: {_MISFIT}), true), 0)"
+        f"list_transform(range(1, least(:length, length(:mask) + 1) + 1), lambda place: {_MISFIT}), true), 0)"
     ),
     "CTRAN": text("replace(:text, chr(CAST(:old AS INT)), chr(CAST(:new AS INT)))"),
     "CTRFLD": _unpadded("repeat(' ', (:length - length(trim(:text, ' '))) // 2) || trim(:text, ' ')"),
@@ -65,7 +66,7 @@ FUNCTIONS: Functions = {
     "LJUST": _unpadded("ltrim(:text, ' ')"),
     "LOCASE": _unpadded("lower(:text)"),
     "OVRLAY": text(
-        "CASE WHEN :start BETWEEN 1 AND :length "
+        "CASE WHEN :start < 1 OR :part_length < 1 THEN repeat(' ', :length) WHEN :start <= :length "
         "THEN left(left(:text, :start - 1) || :part || substr(:text, :start + :part_length), :length) ELSE :text END"
     ),
     "PATTERN": _pattern,

@@ -1,7 +1,7 @@
 """Functions of date-times, most of which take dates too."""
 
 from agentsrv.data.core.sql_trees import Sql, sql
-from agentsrv.data.core.types import DATE, DATETIME, Typed, cast, default_value
+from agentsrv.data.core.types import DATE, DATETIME, Typed, cast, default_value, moment_in_utc
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.functions.call import Call, Functions
 from agentsrv.data.expressions.functions.conversions import shown
@@ -23,9 +23,9 @@ _MONTH_FIRST = [
 _READ = """coalesce(CASE
     WHEN regexp_full_match(:text, '[0-9]{8}([0-9]{2}){0,2}|[0-9]{14,23}')
         THEN try_strptime(rpad(:text, 14, '0') || '.' || rpad(substr(:text, 15), 6, '0'), '%Y%m%d%H%M%S.%f')
-    WHEN regexp_matches(:text, '^[0-9]{4}[-/]') THEN TRY_CAST(:text AS TIMESTAMP)
+    WHEN regexp_matches(:text, '^[0-9]{4}[-/]') THEN :iso
     WHEN regexp_matches(:text, '[0-9]{4}( |$)') THEN try_strptime(replace(:text, ',', ''), [:pictures])
-END, :base)"""
+END, :base)""".replace(":iso", moment_in_utc(":text"))
 
 
 def _part(call: Call, name: str) -> str:

@@ -1,10 +1,12 @@
 """An open connection to a database: running statements, fetching rows, transactions and cancelling."""
 
+import io
+import math
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -13,7 +15,7 @@ from sqlalchemy import URL, exc
 
 from agentsrv.data.connectors.engines.generic.types import type_of_values
 from agentsrv.data.connectors.engines.schema import ColumnType, TableName, enclosed
-from agentsrv.data.connectors.engines.spool import Answer, Spool, batches_of
+from agentsrv.data.connectors.engines.spool import USUAL_ROW_BYTES, Answer, Spool, batches_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.folder import Project
 from fexlang.sql import first_word
@@ -24,7 +26,9 @@ Committing = Callable[[], AbstractContextManager[None]]
 
 _OF_TRANSACTIONS = ("BEGIN", "START", "SAVEPOINT", "RELEASE", "ROLLBACK", "COMMIT", "END", "ABORT", "XA")
 _COMPOUND = re.compile(r"\s*BEGIN\s+NOT\s+ATOMIC\b", re.IGNORECASE)
-_encode = msgspec.json.Encoder(enc_hook=str).encode_lines
+
+Encode = Callable[[Sequence[Any]], bytes]
+json_lines: Encode = msgspec.json.Encoder(enc_hook=str).encode_lines
 
 
 class Driver:
@@ -81,6 +85,11 @@ class Driver:
         """What a statement that the database refuses may raise."""
         return exc.DBAPIError, self.dialect.loaded_dbapi.Error
 
+    @cached_property
+    def may_stage(self) -> bool:
+        """Whether the account may make temporary tables."""
+        return True
+
     def quoted(self, name: str | TableName) -> str:
         """A column's or a table's name for `run`, which takes percent signs as they are."""
         if isinstance(name, TableName):
@@ -105,7 +114,7 @@ class Driver:
                 return rows
 
             batches = batches_of(result.cursor)
-            spool = self.spool(len(names), map(noted, batches) if typed else batches, workspace)
+            spool = self.spool(len(names), map(noted, batches) if typed else batches, workspace, self.encoded)
         kinds = self.answer_types(statement, [each - {type(None)} for each in seen]) if typed else ()
         return Answer(spool, names, kinds)
 
@@ -119,17 +128,21 @@ class Driver:
         assert spool
         return spool
 
-    def spool(self, width: int, batches: Iterable[Sequence[Any]], workspace: Workspace) -> Spool:
-        path, count = workspace.work_file(".rows"), 0
+    def spool(
+        self, width: int, batches: Iterable[Sequence[Any]], workspace: Workspace, encode: Encode = json_lines
+    ) -> Spool:
+        """Write the rows to a work file. Rows with anything but text in them need `encoded` for `encode`."""
+        path, count, row_bytes = workspace.work_file(".rows"), 0, USUAL_ROW_BYTES
         with open(path, "wb") as file:
             for rows in batches:
                 self.stop_if_cancelled(workspace)
-                file.write(self.encoded(rows))
+                if file.write(lines := encode(rows)) > row_bytes:
+                    row_bytes = max(row_bytes, *map(len, io.BytesIO(lines)))
                 count += len(rows)
-        return Spool(str(path), width, count)
+        return Spool(str(path), width, count, row_bytes)
 
     def encoded(self, rows: Sequence[Any]) -> bytes:
-        return _encode(rows)
+        return json_lines([list(map(_spooled, row)) for row in rows])
 
     def fetch_and_commit(self, statement: str, workspace: Workspace, committing: Committing) -> Answer:
         """Run a user's statement while no transaction is open.
@@ -230,6 +243,13 @@ class AutocommitDriver(Driver):
 
     def settle(self) -> None:
         pass
+
+
+def _spooled(value: Any) -> Any:
+    """A value for the spool. There a boolean is a number, and JSON would make an infinity or a NaN missing."""
+    if isinstance(value, bool):
+        return int(value)
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def controls_transaction(statement: str, backend: str) -> bool:

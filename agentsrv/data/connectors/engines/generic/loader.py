@@ -33,6 +33,8 @@ class Loader:
 
     def __init__(self, driver: Driver, workspace: Workspace) -> None:
         self.driver, self.workspace = driver, workspace
+        self.passed_over = 0
+        """How many rows a trigger or a conflict rule has kept out of `insert`'s tables."""
 
     @contextmanager
     def turn(self, table: TableName) -> Iterator[None]:
@@ -70,7 +72,7 @@ class Loader:
         """Help later loads into a new table to find their keys."""
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
-        """Add the query's rows, and give their number."""
+        """Add the query's rows, and give the number that were sent."""
         names, count = [column.name for column in columns], 0
         for rows in self.batches(query):
             values = [dict(zip(names, row, strict=True)) for row in rows]

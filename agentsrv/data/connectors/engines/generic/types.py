@@ -27,7 +27,7 @@ class Types:
     """Whether it is known to take DATE '...', rtrim, and quoted text for a value of any type."""
     holds_nul = True
     longest_varchar = MAXIMUM_TEXT_WIDTH
-    binary_as: Literal["", "hexadecimal", "base64"] = ""
+    binary_as: Literal["hexadecimal", "base64"] = "base64"
     """The text in which its driver gives and takes bytes."""
     integer_bits: Sequence[tuple[type[ColumnType], int]] = ()
     """The sizes of its integers, if they have fixed ones. The first type that fits counts."""
@@ -101,7 +101,7 @@ class Types:
                 return replace(slot, decimals=type.scale, bounds=bounds)
             case types.DateTime():
                 return replace(slot, decimals=self.decimals_of_seconds(type))
-            case types.LargeBinary() if self.binary_as:
+            case types.LargeBinary():
                 return replace(slot, takes=self.binary_as)
             case Parsed(name="UUID"):
                 slot = replace(slot, takes="uuid")

@@ -4,12 +4,13 @@ import copy
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy
 from sqlalchemy import URL, exc
 
+from agentsrv.data.connectors.engines import jdbc
 from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.mariadb.types import answer_type
 from agentsrv.data.connectors.engines.spool import Answer, batches_of
@@ -20,6 +21,7 @@ from fexlang.sql import first_word
 from fexlang.sql_text import code_of
 
 _BIT = 16
+_ACCESS_DENIED = 1044
 _ONE_CHANGE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "DO")
 _PROGRAM = re.compile(
     r"\s*(CALL|EXECUTE|BEGIN|IF|CASE|LOOP|WHILE|REPEAT|FOR|SET\s+STATEMENT|ANALYZE\s+(UPDATE|DELETE))\b", re.IGNORECASE
@@ -38,6 +40,7 @@ class MariaDBDriver(AutocommitDriver):
     def open(cls, url: URL, project: Project) -> Driver:
         from agentsrv.tls.mariadb import connect_arguments, is_tls_parameter
 
+        url = jdbc.for_mariadb(url)
         tls = connect_arguments(url.query, project.root)
         try:
             return cls(url.difference_update_query(filter(is_tls_parameter, url.query)), **tls)
@@ -73,6 +76,18 @@ class MariaDBDriver(AutocommitDriver):
     @property
     def backslashes_escape(self) -> bool:
         return not self.raw.server_status & _NO_BACKSLASH_ESCAPES
+
+    @cached_property
+    def may_stage(self) -> bool:
+        """Try it, since the server does not list what roles and patterns grant."""
+        try:
+            self.run("CREATE TEMPORARY TABLE agentsrv_trial (a INT) ENGINE=MEMORY")
+        except exc.DBAPIError as error:
+            if error.orig and error.orig.args[0] == _ACCESS_DENIED:
+                return False
+            raise
+        self.run("DROP TEMPORARY TABLE agentsrv_trial")
+        return True
 
     def cancel(self) -> None:
         with self.sqlalchemy.engine.connect() as other:

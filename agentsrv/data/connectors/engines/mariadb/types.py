@@ -38,7 +38,6 @@ _INTEGERS = {
 class MariaDBTypes(Types):
     has_zero_dates = takes_literals = True
     longest_varchar = 1000
-    binary_as = "base64"
     integer_bits = ((mysql.TINYINT, 8), (mysql.MEDIUMINT, 24), *USUAL_INTEGERS)
 
     def format_of(self, type: ColumnType) -> Format | None:

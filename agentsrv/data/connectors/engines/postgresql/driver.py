@@ -4,10 +4,12 @@ import re
 import select
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import URL, exc
 
+from agentsrv.data.connectors.engines import jdbc
 from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.postgresql.types import type_of_oid
 from agentsrv.data.connectors.engines.schema import TableName
@@ -43,6 +45,7 @@ class PostgreSQLDriver(AutocommitDriver):
     def open(cls, url: URL, project: Project) -> Driver:
         from agentsrv.tls.postgresql import refused_certificate, verifying
 
+        url = jdbc.for_postgresql(url)
         parameters = verifying(url.query, project.root)
         try:
             return cls(url.set(query=parameters))
@@ -68,6 +71,10 @@ class PostgreSQLDriver(AutocommitDriver):
     @property
     def backslashes_escape(self) -> bool:
         return bool(self.raw.info.parameter_status("standard_conforming_strings") == "off")
+
+    @cached_property
+    def may_stage(self) -> bool:
+        return bool(self.raw.execute("SELECT has_database_privilege(current_database(), 'TEMP')").fetchone()[0])
 
     def quoted(self, name: str | TableName) -> str:
         """Quote a name, or refuse a long one. The server would cut it with no error, and so take two names for one."""

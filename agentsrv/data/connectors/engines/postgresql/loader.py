@@ -14,6 +14,10 @@ from agentsrv.data.connectors.engines.schema import TableColumn, TableName
 from agentsrv.data.core.duckdb_session import execute
 
 _FOUND = "agentsrv_found"
+_HOW_TO_INSERT = (
+    "SELECT relkind = 'v' OR row_security_active(oid), relkind = 'r' AND relhassubclass "
+    "FROM pg_class WHERE oid = CAST(%s AS regclass)"
+)
 _BYTES_AT_ONCE = 1 << 20
 # About as many as PostgreSQL joins in one batch, with its default work_mem.
 _ROWS_IN_ONE_HASH = 100_000
@@ -41,20 +45,38 @@ class PostgreSQLLoader(StagingLoader):
         )
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
-        """COPY the rows. DuckDB writes CSV into a pipe while a thread passes it on, so no row goes through Python."""
+        refuses_copy, has_children = self.driver.raw.execute(_HOW_TO_INSERT, [self.driver.quoted(table)]).fetchone()
+        sent, stored = (self._insert_staged if refuses_copy else self._copy)(table, columns, query)
+        if not has_children:  # a parent's trigger stores rows in its children, where they are not counted
+            self.passed_over += sent - stored
+        return sent
+
+    def _insert_staged(self, table: TableName, columns: Sequence[TableColumn], query: str) -> tuple[int, int]:
+        names = ", ".join(self.driver.quoted(column.name) for column in columns)
+        with self.staged(f"SELECT {names} FROM {self.driver.quoted(table)}", columns, 0, query) as sent:
+            statement = f"INSERT INTO {self.column_list(table, columns)} OVERRIDING SYSTEM VALUE TABLE {STAGE}"
+            return sent, self.driver.run(statement).rowcount
+
+    def _copy(self, table: TableName, columns: Sequence[TableColumn], query: str) -> tuple[int, int]:
+        """COPY the rows, and give the numbers sent and stored.
+
+        DuckDB writes CSV into a pipe while a thread passes it on, so no row goes through Python.
+        """
         raw, statement = self.driver.raw, f"COPY {self.column_list(table, columns)} FROM STDIN (FORMAT csv)"
         # Alone on a line and unquoted, `\.` would end the data.
         options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + (", FORCE_QUOTE *" if len(columns) == 1 else "")
-        with raw.cursor() as cursor, cursor.copy(statement) as copy, ThreadPoolExecutor(1, "copy") as thread:
-            reading, writing = os.pipe()
-            with suppress(AttributeError, OSError):  # only Linux has it
-                fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
-            passing = thread.submit(self._pass_on, reading, copy)
-            try:
-                return int(execute(self.workspace, f"COPY ({query}) TO '/dev/fd/{writing}' ({options})").value())
-            finally:
-                os.close(writing)
-                passing.result()
+        with raw.cursor() as cursor:
+            with cursor.copy(statement) as copy, ThreadPoolExecutor(1, "copy") as thread:
+                reading, writing = os.pipe()
+                with suppress(AttributeError, OSError):  # only Linux has it
+                    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
+                passing = thread.submit(self._pass_on, reading, copy)
+                try:
+                    sent = int(execute(self.workspace, f"COPY ({query}) TO '/dev/fd/{writing}' ({options})").value())
+                finally:
+                    os.close(writing)
+                    passing.result()
+            return sent, cursor.rowcount
 
     def _pass_on(self, reading: int, copy: Any) -> None:
         with open(reading, "rb") as pipe:  # after a failure it is closed, which stops its writer

@@ -9,9 +9,10 @@ from sqlalchemy.dialects import postgresql
 from agentsrv.data.connectors.engines.generic.types import USUAL_INTEGERS, Types
 from agentsrv.data.connectors.engines.schema import ColumnType, Parsed
 from agentsrv.data.connectors.slots import Slot
-from fexlang.formats import Kind
+from fexlang.formats import Format, Kind, number_as_text
 
 OTHER_TYPE = Parsed("TEXT")
+_MONEY = number_as_text(255, "a money column is read as text, unless SQL casts it to NUMERIC")
 _MOST_FRACTION_DIGITS = 6
 
 
@@ -20,6 +21,9 @@ class PostgreSQLTypes(Types):
     holds_nul = False
     binary_as = "hexadecimal"
     integer_bits = USUAL_INTEGERS
+
+    def format_of(self, type: ColumnType) -> Format | None:
+        return _MONEY if isinstance(type, Parsed) and type.name == "MONEY" else super().format_of(type)
 
     def limited(self, slot: Slot, type: ColumnType) -> Slot:
         return super().limited(replace(slot, carrier="FLOAT") if isinstance(type, types.REAL) else slot, type)

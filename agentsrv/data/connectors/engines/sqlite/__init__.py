@@ -1,6 +1,7 @@
 """SQLite, through Python's own driver."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from agentsrv.data.connectors.engines.generic import Engine
 from agentsrv.data.connectors.engines.generic.loader import StagingLoader
@@ -22,11 +23,19 @@ class SQLiteLoader(StagingLoader):
         return f"{self.driver.quoted(TableName(name, table.schema))} ON {self.driver.quoted(table.name)}"
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
-        statement, count = f"INSERT INTO {self.column_list(table, columns)} VALUES ({', '.join('?' * len(columns))})", 0
+        statement = f"INSERT INTO {self.column_list(table, columns)} VALUES ({', '.join('?' * len(columns))})"
+        count = stored = 0
         for rows in self.batches(query):
-            self.driver.raw.executemany(statement, rows).close()
-            count += len(rows)
+            with closing(self.driver.raw.executemany(statement, rows)) as cursor:
+                count, stored = count + len(rows), stored + cursor.rowcount
+        if stored < count and not self._is_view(table):  # what a view's trigger stores is not counted
+            self.passed_over += count - stored
         return count
+
+    def _is_view(self, table: TableName) -> bool:
+        catalog = self.driver.quoted(TableName("sqlite_master", table.schema))
+        query = f"SELECT 1 FROM {catalog} WHERE type = 'view' AND name = ? COLLATE NOCASE"
+        return bool(self.driver.raw.execute(query, [table.name]).fetchall())
 
 
 class SQLite(Engine):

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy
 from sqlalchemy import URL, exc
 
-from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Driver
+from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Driver, json_lines
 from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.engines.spool import Answer
 from agentsrv.data.connectors.engines.sqlite.types import answer_type, declared_type
@@ -95,11 +95,10 @@ class SQLiteDriver(AutocommitDriver):
         return super().answer_types(query, classes)
 
     def encoded(self, rows: Sequence[Any]) -> bytes:
-        lines = super().encoded(rows)
-        if b"null" in lines and any(inf in row or -inf in row for row in rows):
-            # JSON has no such number, and it would pass for a missing value.
-            return super().encoded([[str(value) if value in (inf, -inf) else value for value in row] for row in rows])
-        return lines
+        """Of SQLite's values only an infinity needs another spelling, and looking for one is much quicker."""
+        lines = json_lines(rows)
+        has_infinity = b"null" in lines and any(inf in row or -inf in row for row in rows)
+        return super().encoded(rows) if has_infinity else lines
 
     def begin(self) -> None:
         self.run("BEGIN IMMEDIATE")  # a deferred one fails at once if another writer comes between

@@ -10,6 +10,7 @@ from agentsrv.data.connectors.engines.field_formats import DIGITS_OF_A_FLOAT
 from agentsrv.data.connectors.engines.generic.types import ANY_NUMBER, Types, type_of_values
 from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.slots import Slot
+from agentsrv.data.core.types import moment_in_utc
 from fexlang.formats import Format, Kind
 
 _DECIMAL = re.compile(r"(?:DEC|NUMERIC)\w*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
@@ -52,7 +53,6 @@ class Unknown(types.NullType):
 class SQLiteTypes(Types):
     enforces_types = False
     takes_literals = True
-    binary_as = "base64"
 
     def format_of(self, type: ColumnType) -> Format | None:
         return super().format_of(types.Numeric(type.precision, type.scale) if isinstance(type, DecimalText) else type)
@@ -88,6 +88,11 @@ class SQLiteTypes(Types):
         return f"CAST({value} AS VARCHAR)" if format.kind is Kind.PACKED or format.temporal else value
 
     def received(self, text: str, type: ColumnType) -> str:
+        if isinstance(type, types.DateTime):
+            has_offset = f"length({text}) > 18 AND regexp_matches(right({text}, 6), '[-+]')"
+            return (
+                f"CASE WHEN {has_offset} THEN coalesce(CAST({moment_in_utc(text)} AS VARCHAR), {text}) ELSE {text} END"
+            )
         if not isinstance(type, types.Numeric):
             return text
         # Of the float, fifteen digits are meant.

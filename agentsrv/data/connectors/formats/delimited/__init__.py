@@ -23,10 +23,13 @@ _PSEUDO_FIELDS = ("DELIMITER", "ENCLOSURE")
 class DelimitedFormat(FileFormat):
     def read(self, synonym: Synonym, file: InputFile, workspace: Workspace) -> Source:
         synonym = _without_pseudo_fields(synonym)
-        return text_source(synonym, file, _layout(synonym, file.version.path), workspace)
+        return text_source(synonym, file, _layout(synonym, file.version.path, workspace), workspace)
 
     def describe(self, file: InputFile, choices: Choices, workspace: Workspace) -> Source:
-        layout = Delimited(delimiter=choices.delimiter, skips_empty_rows=True, encoding=choices.encoding)
+        escapes = workspace.setting("QUOTE_ESCAPE") == "BACKSLASH"
+        layout = Delimited(
+            0, choices.delimiter, skips_empty_rows=True, encoding=choices.encoding, backslash_escapes=escapes
+        )
         return inferred_source(file, "DFIX", layout, choices.encoding, workspace)
 
     def writer(self, destination: Destination, workspace: Workspace) -> Writer:
@@ -36,7 +39,7 @@ class DelimitedFormat(FileFormat):
 DELIMITED = DelimitedFormat()
 
 
-def _layout(synonym: Synonym, path: str) -> Layout:
+def _layout(synonym: Synonym, path: str, workspace: Workspace) -> Layout:
     suffix, segment, encoding = synonym.suffix, synonym.segments[0], encoding_of(synonym.codepage)
     fields, skip = segment.fields, rows_option(segment, "SKIP_ROWS", 0)
     if suffix == "LINES":
@@ -61,7 +64,15 @@ def _layout(synonym: Synonym, path: str) -> Layout:
         _skips_empty_rows(segment),
         "" if record_end in ("\n", "\r\n") else record_end,
         encoding,
+        backslash_escapes=_backslash_escapes(segment, workspace),
     )
+
+
+def _backslash_escapes(segment: Segment, workspace: Workspace) -> bool:
+    choice = segment.option("QUOTE_ESCAPE", workspace.setting("QUOTE_ESCAPE")).upper()
+    if choice not in ("DOUBLED", "BACKSLASH"):
+        raise FexError(Code.BAD_SYNONYM, f"in the Access File, QUOTE_ESCAPE is DOUBLED or BACKSLASH, not {choice}")
+    return choice == "BACKSLASH"
 
 
 def _skips_empty_rows(segment: Segment) -> bool:

@@ -1,5 +1,6 @@
 """Excel workbooks, and OpenDocument's: one worksheet is the table."""
 
+import re
 from collections.abc import Generator
 from functools import lru_cache
 from itertools import islice
@@ -18,6 +19,7 @@ from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import Attributes, Synonym
 
+_MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d 00:00:00")
 _EXCEL_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 
@@ -108,4 +110,4 @@ def _cell(text: str | None, number: float | None) -> str:
         return ""
     if number is not None and text not in ("true", "false") and number == number and float(text) != number:
         return f"{number:.15g}"
-    return text.strip(" ").removesuffix(" 00:00:00")
+    return text[:10] if _MIDNIGHT.fullmatch(text) else text.strip(" ")

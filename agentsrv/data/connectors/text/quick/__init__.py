@@ -89,7 +89,7 @@ def _table(
         return (table, frozenset()) if table else None
     if not (isinstance(layout, Delimited | Fixed | Lines) and layout.has_lines):
         return None
-    if not _ASCII_LINE_ENDS.fullmatch(layout.encoding):
+    if not _ASCII_LINE_ENDS.fullmatch(layout.encoding) or (isinstance(layout, Delimited) and layout.backslash_escapes):
         return None
     from agentsrv.data.connectors.text.quick.arrow_table import ArrowTable  # it loads Arrow
 

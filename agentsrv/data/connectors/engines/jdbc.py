@@ -1,0 +1,38 @@
+"""Turns the parameters of a JDBC URL into those that our drivers take."""
+
+import re
+
+from sqlalchemy import URL
+
+# These tune a Java driver, or say how it makes Java's values.
+_WITHOUT_EFFECT = re.compile(
+    "allowMultiQueries|allowPublicKeyRetrieval|autoReconnect|binaryTransfer|cachePrepStmts|characterEncoding"
+    "|default(Row)?FetchSize|prepareThreshold|prepStmtCache(Size|SqlLimit)|rewriteBatched(Inserts|Statements)"
+    "|serverTimezone|socketTimeout|stringtype|tcpKeepAlive|tinyInt1isBit|useCursorFetch|useLegacyDatetimeCode"
+    "|useServerPrepStmts|useUnicode|zeroDateTimeBehavior",
+    re.IGNORECASE,
+)
+
+
+def for_postgresql(url: URL) -> URL:
+    given = _meaningful(url)
+    names = {
+        "ApplicationName": "application_name",
+        "connectTimeout": "connect_timeout",
+        "loginTimeout": "connect_timeout",
+    }
+    if schema := given.pop("currentSchema", ""):
+        escaped = re.sub(r"[\s\\]", r"\\\g<0>", str(schema))
+        given["options"] = f"{given.get('options', '')} -c search_path={escaped}".lstrip()
+    return url.set(query={names.get(name, name): value for name, value in given.items()})
+
+
+def for_mariadb(url: URL) -> URL:
+    given = _meaningful(url)
+    if milliseconds := int(str(given.pop("connectTimeout", 0))):
+        given["connect_timeout"] = str(max(milliseconds // 1000, 1))
+    return url.set(query=given)
+
+
+def _meaningful(url: URL) -> dict[str, str | tuple[str, ...]]:
+    return {name: value for name, value in url.query.items() if not _WITHOUT_EFFECT.fullmatch(name)}
