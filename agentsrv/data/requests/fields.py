@@ -52,11 +52,15 @@ def require_field(node: Name, fields: Sequence[Field], *, truncated: bool) -> Fi
         return found
     wanted, candidates = _qualified(node.name, fields)
     starting = {field.name.upper(): field for field in reversed(candidates) if field.name.upper().startswith(wanted)}
-    if truncated and wanted and len(starting) == 1:
-        return next(iter(starting.values()))
     if truncated and wanted and starting:
-        message = f"{node.name} could be {' or '.join(sorted(starting)[:8])}"
-        raise FexError(Code.FIELD_AMBIGUOUS, message, offset=node.offset)
+        first, *others = starting.values()
+        if others:
+            message = f"{node.name} could be {' or '.join(sorted(starting)[:8])}"
+            raise FexError(Code.FIELD_AMBIGUOUS, message, offset=node.offset)
+        if first.source and first.inferred:  # its sender may have renamed AMOUNT to AMOUNT_CENTS
+            advice = f"if {first.name} is meant, write all of it: only a Master's names may be shortened"
+            raise FexError(Code.FIELD_NOT_FOUND, f"{no_field(node.name, [first])}; {advice}", offset=node.offset)
+        return first
     names = list(dict.fromkeys(field.name for field in fields))
     # A misspelt phrase after a list of fields is read as one more field.
     hint = suggestion(wanted, names) or suggestion(wanted, filter(None, [nearest(wanted, PHRASE_WORDS, cutoff=0.8)]))
