@@ -149,8 +149,8 @@ class TextLayout(FileLayout):
             raise _refusal(name, "its CODEPAGE is not UTF-8")
         if layout.count != len(self.columns):
             raise _refusal(name, "its records have items that no field names")
-        if isinstance(layout, Delimited) and (layout.skip or layout.skips_totals):
-            raise _refusal(name, "it has lines above its header, or a row of totals")
+        if isinstance(layout, Delimited) and (layout.skip or layout.skips_totals or layout.notes):
+            raise _refusal(name, "it has lines above its header, or a row of totals or notes")
         if isinstance(layout, Fixed) and layout.record_length:
             raise _refusal(name, "its records have no line ends")
         self._layout = layout

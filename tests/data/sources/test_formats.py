@@ -202,3 +202,17 @@ def test_a_text_cell_that_ends_like_a_date_is_kept(desk, tmp_path):
     with xlsxwriter.Workbook(tmp_path / "f.xlsx") as book:
         book.add_worksheet().write_column(0, 0, ["NOTE", "Closed at 00:00:00"])
     assert rows(desk) == [("Closed at 00:00:00",)]
+
+
+@pytest.mark.parametrize("end", ["\n(40000 rows affected)\n", "Total,,799980000\n,,\nSource: the ledger,,\n"])
+def test_a_large_file_ends_above_its_notes(desk, tmp_path, end):
+    (tmp_path / "f.csv").write_text("LOT,KIND,KG\n" + "".join(f"L{n},crate,{n}\n" for n in range(40_000)) + end)
+    assert desk.run("TABLE FILE f\nSUM KG CNT.LOT\nON TABLE PCHOLD FORMAT CSV\nEND")[1:] == ["799980000,40000"]
+
+
+def test_a_worksheet_ends_above_its_notes(desk, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "f.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([("Lot", "Kg"), (1, 5), (2, 7), (), ("Source: the ledger",)]):
+            sheet.write_row(number, 0, row)
+    assert rows(desk) == [(1, 5), (2, 7)]

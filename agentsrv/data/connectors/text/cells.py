@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from agentsrv.data.connectors.text.records import Record, fitted, without_totals
+from agentsrv.data.connectors.text.records import LAST_ROWS, Record, fitted, without_notes, without_totals
 from fexlang.synonyms.model import Attributes
 
 
@@ -19,6 +19,8 @@ class Cells(Struct, frozen=True):
     """Rows above the header."""
     skips_empty_rows: bool = True
     skips_totals: bool = False
+    notes: int = 0
+    """How many rows below the table are left out, not counting empty ones."""
 
     def rows(self, path: str) -> Generator[Record, None, None]:
         """The rows after the first `skip`, with the numbers that messages give as their lines."""
@@ -30,8 +32,13 @@ class Cells(Struct, frozen=True):
         return ()
 
     def records(self, path: str) -> Iterator[Record]:
-        records = fitted(islice(self.rows(path), self.header, None), self)
+        rows = islice(self.rows(path), self.header, None)
+        records = fitted(without_notes(rows, self.notes) if self.notes or self.skips_totals else rows, self)
         return without_totals(records) if self.skips_totals else records
 
     def last_record(self, path: str) -> Record | None:
-        return next(iter(deque(fitted(self.rows(path), self), 1)), None)
+        return next(fitted(iter(self.last_rows(path)[self.notes :]), self), None)
+
+    def last_rows(self, path: str) -> list[Record]:
+        """The last rows that are not empty, from the last one up."""
+        return list(deque(self.rows(path), LAST_ROWS))[::-1]

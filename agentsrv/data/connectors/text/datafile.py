@@ -1,6 +1,6 @@
 """One version of a text file, with its layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from msgspec import Struct
@@ -8,11 +8,12 @@ from msgspec import Struct
 from agentsrv.data.connectors.text import quick
 from agentsrv.data.connectors.text.careful import Staged
 from agentsrv.data.connectors.text.delimited import Delimited
-from agentsrv.data.connectors.text.records import Layout, open_text
+from agentsrv.data.connectors.text.records import Layout, Record, open_text
 from agentsrv.data.core.duckdb_session import QueryError
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
+from fexlang.secrets import shortened
 
 Answer = TypeVar("Answer")
 
@@ -54,9 +55,18 @@ class DataFile(Struct, frozen=True):
         records = layout.records_holding(path, value) if isinstance(layout, Delimited) else layout.records(path)
         return next((each.line for each in records if not each.fault and each.items[position].strip(" ") == value), 0)
 
-    def last_line_with(self, text: str) -> int:
+    def line_near_end(self, row: Record) -> int:
+        """The line of one of the last rows, which may have been counted from the end."""
+        if row.line > 0:
+            return row.line
         with open_text(self.version.path, self.encoding) as file:
-            return max((number for number, line in enumerate(file, 1) if text in line), default=0)
+            return sum(1 for _ in file) + 1 + row.line
+
+    def left_out(self, rows: Sequence[Record], where: str) -> str:
+        """The warning for rows that are passed over."""
+        first = f"{self.shown}:{self.line_near_end(rows[0])}: {shortened(rows[0].text, 60)!r}"
+        more = f"and {len(rows) - 1} more lines are" if rows[2:] else "and the next line are" if rows[1:] else "is"
+        return f"{first} {more} {where}, and left out"
 
     def fault(self, line: int, message: str, code: int = Code.RECORD_UNREADABLE) -> FexError:
         return FexError(code, message, place=Place(self.shown, line))

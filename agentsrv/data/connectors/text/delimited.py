@@ -12,11 +12,14 @@ from itertools import islice
 from msgspec import Struct
 
 from agentsrv.data.connectors.text.records import (
+    LAST_ROWS,
     LONGEST_RECORD,
     UTF_8,
     Record,
     fitted,
+    is_filled,
     open_text,
+    without_notes,
     without_totals,
 )
 
@@ -39,6 +42,8 @@ class Delimited(Struct, frozen=True, tag=True):
     skips_totals: bool = False
     backslash_escapes: bool = False
     """Whether a backslash within quotes makes the quote or backslash after it plain."""
+    notes: int = 0
+    """How many rows below the table are left out, not counting empty ones."""
 
     @property
     def has_lines(self) -> bool:
@@ -57,24 +62,25 @@ class Delimited(Struct, frozen=True, tag=True):
         return self._as_records(self.split(lines))
 
     def _as_records(self, rows: Iterator[Record]) -> Iterator[Record]:
-        records = fitted(rows, self)
+        records = fitted(without_notes(rows, self.notes) if self.notes or self.skips_totals else rows, self)
         return without_totals(records) if self.skips_totals else records
 
     def last_record(self, path: str) -> Record | None:
-        return next(fitted(self._rows_backwards(path), self), None)
+        return next(fitted(iter(self.last_rows(path)[self.notes :]), self), None)
 
-    def last_row(self, path: str) -> Record | None:
-        return next((row for row in self._rows_backwards(path) if any(row.items)), None)
+    def last_rows(self, path: str) -> list[Record]:
+        """The last rows that are not empty, from the last one up. Their lines are counted back from -1.
 
-    def _rows_backwards(self, path: str) -> Iterator[Record]:
-        """From the end of the file, so that one which spans lines may be misread."""
+        Each line is cut alone, so a record that spans lines may be misread.
+        """
         if self.record_delimiter:
-            return
+            return []
         with open(path, "rb") as file:
             file.seek(start := max(file.seek(0, os.SEEK_END) - _TAIL, 0))
-            lines = io.StringIO(file.read().decode(self.encoding, "replace"), newline="").readlines()[bool(start) :]
-        for line in reversed(lines):
-            yield from self.split(iter([(0, line)]))
+            lines = io.StringIO(file.read().decode(self.encoding, "replace"), newline="").readlines()
+        lines = lines[1:] if start else lines[self.skip :]
+        rows = (row for back, line in enumerate(reversed(lines), 1) for row in self.split(iter([(-back, line)])))
+        return list(islice(filter(is_filled, rows), LAST_ROWS))
 
     def records_holding(self, path: str, text: str) -> Iterator[Record]:
         """At least those records in which the text stands. Passing over the other lines is ten times quicker."""
@@ -85,6 +91,8 @@ class Delimited(Struct, frozen=True, tag=True):
 
     def doubtful_records(self, path: str) -> Iterator[Record]:
         """At least those records that have a fault."""
+        if self.notes:
+            return self.records(path)
         delimiter, between, quote = self.delimiter, self.count - 1, self.enclosure or "\0"
         return self._records_among(path, lambda line: line.count(delimiter) != between or quote in line)
 

@@ -79,7 +79,7 @@ class Lines(Struct, frozen=True):
 
     def last_record(self, path: str) -> Record | None:
         """With each item once, for the first field that has it."""
-        tail = self.cutter.last_row(path)
+        tail = next(iter(self.cutter.last_rows(path)), None)
         if tail is None or tail.fault:
             return None
         numbers = [part.item for part in self.parts]

@@ -1,6 +1,7 @@
 """The record of a text file, and what the layouts that cut files into records share."""
 
 import re
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TextIO
 
@@ -9,6 +10,7 @@ from fexlang.secrets import shortened
 UTF_8 = "utf-8-sig"
 LONGEST_RECORD = 2_000_000
 SAMPLE_RECORDS = 200
+LAST_ROWS = 50
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 _TOTAL = re.compile(
@@ -88,6 +90,22 @@ def looks_like_totals(record: Record) -> bool:
     if record.fault or not any(map(_FIGURE.fullmatch, record.items)):
         return False
     return any(map(is_total_label, words)) if words else not record.items[0]
+
+
+def without_notes(rows: Iterator[Record], count: int) -> Iterator[Record]:
+    """Leave out the last `count` rows that are not empty, and the empty ones round them."""
+    held: deque[Record] = deque()
+    filled = 0
+    for row in rows:
+        held.append(row)
+        filled += is_filled(row)
+        while filled > count:
+            filled -= is_filled(held[0])
+            yield held.popleft()
+
+
+def is_filled(row: Record) -> bool:
+    return bool(row.fault) or any(row.items)
 
 
 def without_totals(records: Iterator[Record]) -> Iterator[Record]:

@@ -39,7 +39,7 @@ class TextSource(Source):
         """`positions` gives each field's item."""
         super().__init__(synonym, workspace, described=described)
         self.file = file
-        self.warning = ""
+        self.warnings: tuple[str, ...] = ()
         """For each request that reads it."""
         pairs = zip(synonym.fields, positions, strict=True)
         self.decoders = tuple([Decoder(field, position, habits) for field, position in pairs if field.name])
@@ -59,8 +59,8 @@ class TextSource(Source):
         fields = [field for field in self.synonym.fields if field.name]
         if blob := next((fields[index].name for index in needed if fields[index].actual == BLOB), ""):
             raise FexError(Code.NOT_SUPPORTED, f"reading the BLOB {blob} from a file is not supported; name the others")
-        if self.warning:
-            self.workspace.reading.once(self.warning, lambda: self.workspace.log("warning", [self.warning]))
+        if self.warnings:
+            self.workspace.reading.once(self.warnings, lambda: self.workspace.log("warning", list(self.warnings)))
         (copy, part), self._part = self._copy(), None
         if copy is None:
             return self._select_from_text(needed, numbered)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Literal
 
+from agentsrv.data.connectors.text.cells import Cells
 from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Decoder
+from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.records import Record, is_total_label, item
 from agentsrv.data.core.duckdb_session import execute, literal
 from agentsrv.data.core.workspace import Workspace
@@ -36,7 +38,8 @@ def judge(last: Record, above: DataFile, decoders: Sequence[Decoder], workspace:
         return "doubtful" if agreeing == len(pairs) > 1 and rows > 1 else "data"
     if not agreeing or (2 * agreeing <= len(pairs) and not blanks):
         return "data"
-    return "totals" if agreeing > 1 or (blanks and rows > 1) else "doubtful"
+    has_notes = isinstance(above.layout, Delimited | Cells) and above.layout.notes
+    return "totals" if agreeing > 1 or ((blanks or has_notes) and rows > 1) else "doubtful"
 
 
 def refusal(last: Record, file: DataFile) -> FexError:
@@ -44,11 +47,7 @@ def refusal(last: Record, file: DataFile) -> FexError:
         f"the last row, {shortened(last.text)!r}, seems to hold the totals of the rows above it; "
         "SET TOTAL_ROW = SKIP leaves it out, and SET TOTAL_ROW = KEEP reads it as data"
     )
-    return file.fault(line_of_last(last, file), message, Code.FILE_AMBIGUOUS)
-
-
-def line_of_last(last: Record, file: DataFile) -> int:
-    return last.line or file.last_line_with(last.text)
+    return file.fault(file.line_near_end(last), message, Code.FILE_AMBIGUOUS)
 
 
 def _agrees(stated: float | Decimal, total: float | Decimal | None, decimals: int, rows: int) -> bool:

@@ -3,6 +3,7 @@
 import codecs
 import re
 from contextlib import closing
+from functools import partial
 from itertools import chain
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from agentsrv.data.connectors.text.lines import Lines
 from agentsrv.data.connectors.text.records import UTF_8, Layout, Record, looks_like_totals
 from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import NOTATIONS, OLD_NOTATIONS, POINT
+from agentsrv.data.connectors.text.table_finding import Notes, find_notes
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.workspace import Workspace
@@ -55,29 +57,40 @@ def text_source(synonym: Synonym, file: InputFile, layout: Layout, workspace: Wo
         doubled_quotes=segment.option("QUOTES").upper() == "DOUBLED",
         forgives_dates=workspace.setting("ALLOWCVTERR") == "ON",
     )
-    total_row = segment.option("TOTAL_ROW", workspace.setting("TOTAL_ROW")).upper()
-    if total_row not in ("AUTO", "SKIP", "KEEP"):
-        raise FexError(Code.BAD_SYNONYM, f"in the Access File, TOTAL_ROW is AUTO, SKIP or KEEP, not {total_row}")
+    total_row, footnotes = (_choice(segment, name, workspace) for name in ("TOTAL_ROW", "FOOTNOTES"))
     source = TextSource(synonym, workspace, DataFile(version, shown, layout, encoding), positions, habits)
-    if total_row == "KEEP" or not isinstance(layout, Delimited | Cells | Lines):
+    if not isinstance(layout, Delimited | Cells | Lines) or (isinstance(layout, Lines) and not layout.header):
         return source
-    if isinstance(layout, Lines) and not layout.header:
+    seeks_totals = total_row == "SKIP" or (total_row == "AUTO" and layout.header and not ours)
+    table: Delimited | Cells | Lines = layout
+    if not isinstance(layout, Lines) and (footnotes == "SKIP" or (footnotes == "AUTO" and seeks_totals)):
+        notes = remembered(workspace, version, ("notes", layout), Notes, partial(find_notes, version.path, layout))
+        table = structs.replace(layout, notes=len(notes.rows))
+        if footnotes == "SKIP" and notes.is_set_apart:
+            source = TextSource(synonym, workspace, structs.replace(source.file, layout=table), positions, habits)
+    if not seeks_totals:
         return source
-    if total_row == "AUTO" and (ours or not layout.header):
-        return source
-    above = structs.replace(source.file, layout=structs.replace(layout, skips_totals=True))
+    above = structs.replace(source.file, layout=structs.replace(table, skips_totals=True))
 
     def totals() -> list[Record]:
-        last = layout.last_record(version.path)
+        last = table.last_record(version.path)
         if not last or not looks_like_totals(last):
             return []
         return [] if total_rows.judge(last, above, source.decoders, workspace) == "data" else [last]
 
-    found = remembered(workspace, version, ("totals", layout, source.decoders), list[Record], totals)
+    found = remembered(workspace, version, ("totals", table, source.decoders), list[Record], totals)
     # A Master's user may want the row, to check the others against, so it is never left out unasked.
     if found and total_row == "AUTO":
         raise total_rows.refusal(found[0], source.file)
     return TextSource(synonym, workspace, above, positions, habits) if found else source
+
+
+def _choice(segment: Segment, name: str, workspace: Workspace) -> str:
+    """What the Access File says, or else the setting of the same name."""
+    choice = segment.option(name, workspace.setting(name)).upper()
+    if choice not in ("AUTO", "SKIP", "KEEP"):
+        raise FexError(Code.BAD_SYNONYM, f"in the Access File, {name} is AUTO, SKIP or KEEP, not {choice}")
+    return choice
 
 
 def encoding_of(codepage: str) -> str:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, structs
 
@@ -14,26 +14,25 @@ from agentsrv.data.connectors.text.cells import Cells
 from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Habits
 from agentsrv.data.connectors.text.delimited import Delimited
-from agentsrv.data.connectors.text.headers import field_names, header_of, sample_of, settle_dialect, titles_of
+from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.quick import json_lines
 from agentsrv.data.connectors.text.records import (
     SAMPLE_RECORDS,
-    UNDECODED,
     UTF_8,
     checked,
     item,
     looks_like_totals,
-    not_text,
 )
 from agentsrv.data.connectors.text.source import TextSource
 from agentsrv.data.connectors.text.spellings import OLD_NOTATIONS, POINT
+from agentsrv.data.connectors.text.table_finding import Notes, Start, find_notes, find_start
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.duckdb_session import QueryError, execute
 from agentsrv.data.core.file_versions import Version, version_of
 from agentsrv.data.core.workspace import Workspace
-from fexlang.errors import Code, FexError, Place
+from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
 from fexlang.secrets import shortened
 from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
@@ -49,7 +48,15 @@ class Description(Struct, Generic[_Layout], frozen=True):
     notation: str
     doubts: dict[int, str]
     first_line: int = 0
-    total_line: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+class _Ends(NamedTuple):
+    """The settings that say where a table starts and ends."""
+
+    header_row: str
+    total_row: str
+    footnotes: str
 
 
 def inferred_source(
@@ -58,38 +65,59 @@ def inferred_source(
     """`given` is the layout as far as it is known without reading the file. The synonym gets the `suffix`."""
     settings = workspace.state.settings
     notation, order = workspace.setting("CDN"), workspace.setting("DATE_ORDER")
-    settled = Hints(
+    hints = Hints(
         OLD_NOTATIONS.get(notation, notation) if notation != "OFF" else "",
         order if order != "DEFAULT" else "",
         first_year(workspace.setting) if "DEFCENT" in settings or "YRTHRESH" in settings else None,
     )
     version, shown = input.version, input.shown
-    total_row = workspace.setting("TOTAL_ROW")
+    ends = _Ends(*map(workspace.setting, ("HEADER_ROW", "TOTAL_ROW", "FOOTNOTES")))
 
     def describe() -> Description[Any]:
         if isinstance(given, Json):
             file = DataFile(version, shown, given, encoding)
-            return _describe_json(file, structs.replace(settled, notation=POINT), workspace)
-        layout, titles = _layout(version.path, given, encoding)
-        file = DataFile(version, shown, layout, encoding)
-        hints = structs.replace(settled, semicolons=isinstance(layout, Delimited) and layout.delimiter == ";")
-        last = None if total_row == "KEEP" else layout.last_record(version.path)
-        if last and looks_like_totals(last):
-            above = structs.replace(file, layout=structs.replace(layout, skips_totals=True))
-            rest = _describe(above, titles, hints, workspace)
-            verdict = total_rows.judge(last, above, _source(rest, above, suffix, workspace).decoders, workspace)
-            if verdict == "doubtful" and total_row != "SKIP":
-                raise total_rows.refusal(last, file)
-            if verdict != "data":
-                return structs.replace(rest, total_line=total_rows.line_of_last(last, file))
-        return _describe(file, titles, hints, workspace)
+            return _describe_json(file, structs.replace(hints, notation=POINT), workspace)
+        start = find_start(version.path, given, encoding, ends.header_row)
+        return _describe_table(DataFile(version, shown, start.layout, encoding), start, ends, hints, workspace)
 
     kind: Any = Description[type(given)]  # type: ignore[misc]
-    description: Description[Any] = remembered(workspace, version, (shown, given, settled, total_row), kind, describe)
+    description: Description[Any] = remembered(workspace, version, (shown, given, hints, ends), kind, describe)
     source = _source(description, DataFile(version, shown, description.layout, encoding), suffix, workspace)
-    if (line := description.total_line) and total_row != "SKIP":
-        source.warning = f"{shown}:{line}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it"
+    source.warnings = description.warnings
     return source
+
+
+def _describe_table(file: DataFile, start: Start, ends: _Ends, hints: Hints, workspace: Workspace) -> Description[Any]:
+    """Settle where the table ends, and describe what lies between. Lines that are left out unasked get a warning."""
+    layout, path = start.layout, file.version.path
+    hints = structs.replace(hints, semicolons=isinstance(layout, Delimited) and layout.delimiter == ";")
+    notes = Notes() if ends.footnotes == "KEEP" else find_notes(path, layout)
+    above_notes = structs.replace(layout, notes=len(notes.rows))
+    warnings = [file.left_out(start.above, "above the header")] if start.above and ends.header_row == "AUTO" else []
+    description = None
+    last = None if ends.total_row == "KEEP" else above_notes.last_record(path)
+    if last and looks_like_totals(last):
+        above = structs.replace(file, layout=structs.replace(above_notes, skips_totals=True))
+        rest = _describe(above, start.titles, hints, workspace)
+        verdict = total_rows.judge(last, above, _source(rest, above, "", workspace).decoders, workspace)
+        if verdict == "doubtful" and ends.total_row != "SKIP":
+            raise total_rows.refusal(last, file)
+        description = None if verdict == "data" else rest
+        if description and ends.total_row != "SKIP":
+            place = f"{file.shown}:{file.line_near_end(last)}"
+            warnings.append(f"{place}: this row of totals is left out; SET TOTAL_ROW = KEEP reads it")
+    if description is None:
+        if notes.is_set_apart and notes.could_be_records and ends.footnotes != "SKIP":
+            message = (
+                f"{shortened(notes.rows[0].text)!r} could be a note below the table or a record; "
+                "SET FOOTNOTES = SKIP leaves it out, and SET FOOTNOTES = KEEP reads it"
+            )
+            raise file.fault(file.line_near_end(notes.rows[0]), message, Code.FILE_AMBIGUOUS)
+        table = structs.replace(file, layout=above_notes if notes.is_set_apart else layout)
+        description = _describe(table, start.titles, hints, workspace)
+    if description.layout.notes and ends.footnotes != "SKIP":
+        warnings.append(file.left_out(notes.rows, "below the table"))
+    return structs.replace(description, warnings=tuple(warnings))
 
 
 def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: Workspace) -> TextSource:
@@ -99,23 +127,6 @@ def typed_rows(path: str, layout: Delimited, titles: Sequence[str], workspace: W
         Hints(POINT, lenient=True),
     )
     return _source(_describe(file, titles, hints, workspace), file, "DFIX", workspace)
-
-
-def _layout(path: str, given: Delimited | Cells, encoding: str) -> tuple[Delimited | Cells, list[str]]:
-    """The layout and the titles."""
-    layout: Delimited | Cells
-    if isinstance(given, Cells):
-        layout, sample = given, sample_of(given.rows(path))
-    else:
-        layout, sample = settle_dialect(path, given)
-    if not sample:
-        raise FexError(Code.RECORD_UNREADABLE, "this file is empty: it has no header to take the fields' names from")
-    header, titles = header_of(sample), titles_of(sample)
-    unreadable = next((row for row in (sample[0], header) if UNDECODED.search(row.text) or "\0" in row.text), None)
-    if unreadable or header.fault:
-        message = not_text(encoding) if unreadable else f"in the header, {header.fault}"
-        raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
-    return structs.replace(layout, count=len(titles), skip=header.line - 1), titles
 
 
 def _describe_json(file: DataFile, hints: Hints, workspace: Workspace) -> Description[Any]:
@@ -215,8 +226,9 @@ def _access(layout: Delimited | Json | Cells) -> Attributes:
     """The Access File that says the same as the layout."""
     if isinstance(layout, Json):
         return ()
-    rows = (("HEADER", "YES"), ("SKIP_ROWS", str(layout.skip or "")))
-    totals = (("TOTAL_ROW", "SKIP"),) if layout.skips_totals else ()
+    rows = (("HEADER", "YES" if layout.header else "NO"), ("SKIP_ROWS", str(layout.skip or "")))
+    totals: Attributes = (("TOTAL_ROW", "SKIP"),) if layout.skips_totals else ()
+    totals += (("FOOTNOTES", "SKIP"),) if layout.notes else ()
     if isinstance(layout, Cells):
         return (*layout.access, *rows, *totals)
     signs = (("DELIMITER", layout.delimiter.replace("\t", "TAB")), ("ENCLOSURE", layout.enclosure))

@@ -9,8 +9,8 @@ from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source
 from agentsrv.data.connectors.formats.excel.writing import Workbook
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.cells import Cells
-from agentsrv.data.connectors.text.headers import sample_of
 from agentsrv.data.connectors.text.records import Record
+from agentsrv.data.connectors.text.table_finding import sample_of
 from agentsrv.data.connectors.text.with_master import rows_option, text_source, yes_option
 from agentsrv.data.connectors.text.without_master import inferred_source
 from agentsrv.data.core.file_versions import Version, version_of

@@ -41,6 +41,12 @@ class Items(NamedTuple):
 
 def cut(block: Block, layout: LineLayout, positions: Sequence[int]) -> Items:
     """Fails with a ValueError if a record has a fault."""
+    if isinstance(layout, Delimited) and layout.notes:
+        if not block.is_last:
+            return cut(block, structs.replace(layout, notes=0, skips_totals=False), positions)
+        items = _by_layout(block, layout, positions)
+        refuse_if(not items.rows)  # some of the rows to leave out may be in the block before
+        return items
     if not isinstance(layout, Fixed) and layout.skips_totals:
         above = structs.replace(layout, skips_totals=False)
         # The last record would be in the block before.
