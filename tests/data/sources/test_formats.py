@@ -216,3 +216,24 @@ def test_a_worksheet_ends_above_its_notes(desk, tmp_path):
         for number, row in enumerate([("Lot", "Kg"), (1, 5), (2, 7), (), ("Source: the ledger",)]):
             sheet.write_row(number, 0, row)
     assert rows(desk) == [(1, 5), (2, 7)]
+
+
+@pytest.mark.parametrize("options", [{}, {"date_1904": True}], ids=["1900", "1904"])
+def test_times_and_durations_in_a_worksheet_get_no_date(desk, tmp_path, options):
+    with xlsxwriter.Workbook(tmp_path / "f.xlsx", options) as book:
+        sheet = book.add_worksheet()
+        long, clock, day = (book.add_format({"num_format": each}) for each in ("[h]:mm", "hh:mm", "yyyy-mm-dd"))
+        sheet.write_row(1, 1, ["WORKED", "START", "BORN"])
+        for row, (hours, start) in enumerate([(25, 9.5), (-1.5, 0), (48, 23)], 2):
+            sheet.write(row, 1, hours / 24, long)
+            sheet.write(row, 2, start / 24, clock)
+            sheet.write_datetime(row, 3, date(1905, 1, 3), day)
+    born = date(1905, 1, 3)
+    assert rows(desk) == [
+        ("25:00:00", "09:30:00", born),
+        ("-01:30:00", "00:00:00", born),
+        ("48:00:00", "23:00:00", born),
+    ]
+    fields = "FIELD=WORKED,,A9,$\nFIELD=START,,HHIS,$\nFIELD=BORN,,YYMD,$"
+    (tmp_path / "m.mas").write_text(f"FILENAME=M, SUFFIX=EXCEL, DATASET=f.xlsx, $\nSEGNAME=M, $\n{fields}\n")
+    assert [row[1].hour for row in rows(desk, "m")] == [9, 0, 23]

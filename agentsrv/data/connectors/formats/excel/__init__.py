@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
+from agentsrv.data.connectors.formats.excel.times import respell_times
 from agentsrv.data.connectors.formats.excel.writing import Workbook
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.cells import Cells
@@ -95,6 +96,7 @@ def _cells(version: Version, name: str) -> list[list[str]]:
     columns = [
         list(map(_cell, a.to_pylist(), b.to_pylist())) for a, b in zip(texts.columns, numbers.columns, strict=True)
     ]
+    respell_times(columns, book, chosen)
     for fault in errors.errors if errors else ():
         row, column = fault.position
         columns[column][row] = _EXCEL_ERRORS.get(fault.detail.rpartition("(")[2].rstrip(")'"), "#VALUE!")

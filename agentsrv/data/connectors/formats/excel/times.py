@@ -1,0 +1,39 @@
+"""Spells a worksheet's times of day and durations, which fastexcel gives as moments near the calendar's start."""
+
+import re
+from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+_EARLY_MOMENT = re.compile(r"(18\d\d|190\d|1910)-\d\d-\d\d( [\d:.]+)?")
+"""It takes in durations of up to 60,000 hours."""
+
+
+def respell_times(columns: list[list[str]], book: "ExcelReader", sheet: str | int) -> None:
+    """Change such cells to `hh:mm:ss`. The format of a column's first early moment says whether it has durations."""
+    early = [[row for row, text in enumerate(column) if _EARLY_MOMENT.fullmatch(text)] for column in columns]
+    if not any(early):
+        return
+
+    @cache
+    def types_in(row: int) -> list[str]:
+        return [
+            each.dtype for each in book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1).selected_columns
+        ]
+
+    spans = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration").to_arrow()
+    for position, rows in enumerate(early):
+        has_durations = bool(rows) and types_in(rows[0])[position] == "duration"
+        for row in rows:
+            span = spans[position][row].as_py()
+            if span is not None and (has_durations or timedelta() <= span < timedelta(days=1)):
+                columns[position][row] = _spelt(span)
+
+
+def _spelt(span: timedelta) -> str:
+    seconds, milliseconds = divmod(abs(span) // timedelta(milliseconds=1), 1000)
+    text = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return "-" * (span < timedelta()) + text + (f".{milliseconds:03}" if milliseconds else "")
