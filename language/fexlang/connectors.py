@@ -49,7 +49,7 @@ _FORMATS = {
     "delimited:DELIMITED": _Format("COM COMT TAB TABT DFIX LINES", "COM COMT COMMA TAB TABT DFIX CSV", ".csv .tsv"),
     "json:JSON": _Format("JSON", "JSON", ".json"),
     "json:JSON_LINES": _Format("JSONL", "JSONL", ".jsonl .ndjson"),
-    "excel:EXCEL": _Format("EXCEL DIREXCEL XLSX", "XLSX EXL07", ".xlsx .xlsm .xls .ods"),
+    "excel:EXCEL": _Format("EXCEL DIREXCEL XLSX", "XLSX EXL07", ".xlsx .xlsm .xlsb .xls .ods"),
     "verbatim:VERBATIM": _Format("", "VERBATIM", ""),
 }
 USUAL_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")

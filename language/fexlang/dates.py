@@ -56,6 +56,11 @@ def has_time(literal: str) -> bool:
     return ":" in literal or _TIME_DIGITS.fullmatch(literal.strip()) is not None
 
 
+def has_zone(literal: str) -> bool:
+    found = _TIME.search(literal.strip().upper())
+    return bool(found and found[7])
+
+
 def number_of(name: str, names: tuple[str, ...]) -> int:
     """The place, from 1, of the month or weekday whose name starts so, with three letters or more; else 0."""
     name = name.strip().title()

@@ -1,6 +1,7 @@
 """USAGE formats: a field's logical type and how it is displayed."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum
 from functools import lru_cache
 
@@ -26,6 +27,36 @@ class Kind(Enum):
     DATETIME = "date-time"
 
 
+class DataType(Enum):
+    """What a value is where it came from, as far as a USAGE cannot say. A new column gets the nearest type to it."""
+
+    BOOLEAN = "1 or 0"
+    SMALLINT = "an integer of 16 bits"
+    INTEGER = "an integer of 32 bits"
+    DECIMAL = "a decimal of just the format's size"
+    NUMERIC = "a decimal of any size, which is text if it has more digits than we compute with"
+    REAL = "a float of 32 bits"
+    INSTANT = "a date-time with a zone, held in UTC"
+    CHAR = "text of just the format's width"
+    VARCHAR = "text of at most the format's width"
+    TEXT = "text of any length"
+    TIME = "a time of day"
+    DURATION = "a length of time"
+    BYTES = "bytes, in Base64 or after \\x in hexadecimal"
+    UUID = "a UUID"
+    JSON = "JSON, as it was spelt"
+    JSONB = "JSON, as a database has parsed it"
+
+
+_KINDS_OF_DATA_TYPES = {
+    **dict.fromkeys((DataType.BOOLEAN, DataType.SMALLINT, DataType.INTEGER), (Kind.INTEGER,)),
+    DataType.DECIMAL: (Kind.PACKED,),
+    DataType.NUMERIC: (Kind.PACKED, Kind.TEXT),
+    DataType.REAL: (Kind.FLOAT,),
+    DataType.INSTANT: (Kind.DATETIME,),
+}
+
+
 class Format(Struct, frozen=True):
     spelling: str
     """As a Master File writes it: `A8`, `D12.2M`, `YYMD`."""
@@ -47,6 +78,21 @@ class Format(Struct, frozen=True):
     """One of `INFERENCES`, if the day's data chose it. A request must then mean the same under a like format."""
     why_text: str = ""
     """For inferred text that is mostly numbers or dates: which value, on which line, makes it text."""
+    data_type: DataType | None = None
+
+    def typed_as(self, data_type: DataType | None) -> "Format":
+        """This format with that data type, or with none if its values cannot have it."""
+        suits = data_type is not None and self.kind in _KINDS_OF_DATA_TYPES.get(data_type, (Kind.TEXT,))
+        return structs.replace(self, data_type=data_type if suits and self.temporal == bool(self.date_order) else None)
+
+    def for_values_of(self, sources: Iterable["Format"]) -> "Format":
+        """This format, for a value that is worked out from others. A date-time that comes from an instant is one."""
+        is_instant = self.kind is Kind.DATETIME and any(each.is_instant for each in sources)
+        return self.typed_as(DataType.INSTANT) if is_instant else self
+
+    @property
+    def is_instant(self) -> bool:
+        return self.data_type is DataType.INSTANT
 
     def explained(self, otherwise: str = "") -> str:
         """Give the end of a message that refuses it: why it is text, or else some other advice."""

@@ -56,6 +56,11 @@ class Source(ABC):
         `indexes` gives the place in `columns` of each name that the tests may use for one.
         """
 
+    @property
+    def key(self) -> tuple[int, ...]:
+        """The places in `columns` of a key that is known to be unique."""
+        return ()
+
     def slow_to_number(self) -> bool:
         """Whether `numbered` would hold a long scan to one thread, so that storing its rows first is quicker."""
         return False

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from agentsrv.data.core.zones import UTC, Zone
 from fexlang.formats import Format
 
 
@@ -28,8 +29,12 @@ class Slot(Struct, frozen=True):
     """FLOAT or DOUBLE, if the value is stored as one."""
     holds_nul: bool = True
     blank_for_missing: bool = False
-    takes: Literal["", "truth", "uuid", "hexadecimal", "base64", "no numerals"] = ""
+    takes: Literal["", "truth", "uuid", "hexadecimal", "base64", "number", "no numerals"] = ""
     """What text must be to go in unharmed. Binary values are named by how they are read."""
     choices: tuple[str, ...] = ()
     respelt: bool = False
     """Whether text may be read back in another spelling, as `10:00:00` for `10:00`."""
+    zone: Zone = UTC
+    """For a column of instants: where a time that has no zone is taken to be."""
+    sent_as_clock: bool = False
+    """Whether an instant reaches it as the time in that zone, which cannot tell apart an hour that is repeated."""

@@ -13,7 +13,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from sqlglot import exp
@@ -91,6 +91,27 @@ def register_arrow(workspace: Workspace, table: object) -> str:
     session.call(session.cursor.abort)
     session.call(lambda: session.cursor.register(name, table))
     return name
+
+
+@contextmanager
+def working_in_utc(workspace: Workspace, *, wanted: bool = True) -> Iterator[None]:
+    """Give this thread's statements UTC as their zone, in place of the agent's own."""
+    session = _session(workspace)
+    if session.in_utc or not wanted:
+        yield
+        return
+    execute(workspace, "SET SESSION TimeZone = 'UTC'")
+    session.in_utc = True
+    try:
+        yield
+    finally:
+        session.in_utc = False
+        with suppress(Exception):  # a cancel would refuse `execute`; a cursor that fails here is closed with the run
+            session.cursor.execute("RESET SESSION TimeZone")
+
+
+def is_in_utc(workspace: Workspace) -> bool:
+    return _session(workspace).in_utc
 
 
 def threads(workspace: Workspace) -> int:
@@ -209,7 +230,7 @@ class _Session:
         self.database = database
         self.workspace = workspace
         self.cursor = database.connection.cursor()
-        self.closed = False
+        self.closed = self.in_utc = False
         self._busy = threading.Lock()
 
     def call(self, work: Callable[[], Answer]) -> Answer:

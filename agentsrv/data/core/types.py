@@ -8,9 +8,10 @@ from sqlglot import exp
 from agentsrv.data.core.clock import Settings as Settings
 from agentsrv.data.core.sql_trees import Sql, costly, literal, sql
 from fexlang.errors import Code
-from fexlang.formats import Format, Kind, parse_format, text_format
+from fexlang.formats import DataType, Format, Kind, parse_format, text_format
 
 INTEGER, FLOAT, DATE, DATETIME = map(parse_format, ("I11", "D12.2", "YYMD", "HYYMDm"))
+INSTANT = DATETIME.typed_as(DataType.INSTANT)
 MOST_EXACT_DECIMALS = 18
 
 _BASE_DATES = {"day": "1900-12-31", "month": "1900-12-01", "quarter": "1900-10-01"}
@@ -139,10 +140,3 @@ def whole_digits(format: Format) -> int:
 def failure(code: Code, message: Sql | str) -> Sql:
     """SQL that fails the request on the first row that reaches it."""
     return sql("error(concat(:code, :message))", code=f"(FOC{code:03}) ", message=message)
-
-
-def moment_in_utc(text: str) -> str:
-    """SQL for the TIMESTAMP that ISO text spells, or NULL. A cast alone would drop an offset."""
-    has_offset = f"regexp_matches({text}, '[0-9][:][0-9.]+ ?[-+][0-9][0-9:]*$')"
-    in_utc = f"make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))"
-    return f"CASE WHEN {has_offset} THEN {in_utc} ELSE TRY_CAST({text} AS TIMESTAMP) END"

@@ -12,6 +12,7 @@ def wider_format(one: Format, other: Format) -> Format:
     if one == other or UNDECIDED in (one, other):
         return other if one == UNDECIDED else one
     wider, marked = _wider(one, other), max(one, other, key=lambda each: bool(each.why_text))
+    wider = wider.typed_as(one.data_type if one.data_type is other.data_type else None).for_values_of((one, other))
     if not (one.inferred and other.inferred):
         return wider
     return structs.replace(wider, inferred=marked.inferred, why_text=marked.why_text)

@@ -1,5 +1,6 @@
 """Compiles the expressions of requests to SQL."""
 
+from functools import partial
 from itertools import groupby
 from typing import Literal
 
@@ -17,9 +18,11 @@ from agentsrv.data.core.types import (
     present,
     text_constant,
 )
+from agentsrv.data.core.zones import in_utc
 from agentsrv.data.expressions import arithmetic, comparison, dates, value_lists
 from agentsrv.data.expressions.conversion import convert, refuse_cutting
 from agentsrv.data.expressions.functions.in_requests import SEE_MISSING, compile_call
+from agentsrv.data.expressions.instants import CLOCKS, clock_beside_instant, with_zone_of
 from agentsrv.data.expressions.scope import Scope
 from fexlang import nodes
 from fexlang.errors import Code, FexError
@@ -36,7 +39,7 @@ _TRUTH = parse_format("I1")
 
 
 def compile_expression(node: Expression, scope: Scope) -> Typed:
-    return _Compiler(scope).value(node)
+    return _with_zone(_Compiler(scope).value(node), node, scope)
 
 
 def compile_condition(node: Expression, scope: Scope) -> Sql:
@@ -46,7 +49,15 @@ def compile_condition(node: Expression, scope: Scope) -> Sql:
 
 def compile_assignment(name: str, format: Format, needs: Needs | None, node: Expression, scope: Scope) -> Typed:
     """`name/format [MISSING ON NEEDS needs] = node`. An IF with no ELSE asks the scope for `LAST name`."""
-    return _Compiler(scope, (name, format)).assigned(node, format, needs)
+    return _with_zone(_Compiler(scope, (name, format)).assigned(node, format, needs), node, scope)
+
+
+def _with_zone(value: Typed, node: Expression, scope: Scope) -> Typed:
+    return Typed(value.sql, with_zone_of(node, value.format, partial(_format_of, scope)), value.missing)
+
+
+def _format_of(scope: Scope, name: str) -> Format:
+    return scope.field(nodes.Name(name)).format
 
 
 class _Compiler:
@@ -57,6 +68,7 @@ class _Compiler:
         self.target = target
         self.operands: list[Typed] = []
         """The fields that the value so far is made of, which decide whether it is missing."""
+        self.clock_in_utc = False
 
     def assigned(self, node: Expression, format: Format, needs: Needs | None) -> Typed:
         node = _ungrouped(node)
@@ -116,11 +128,12 @@ class _Compiler:
 
     def test(self, node: Expression, *, masks: bool = False) -> Sql | None:
         """Compile a condition; None if `_FOC_NULL` has removed it. Its fields never make a result missing."""
-        operands, self.operands = self.operands, []
+        before, node = (self.operands, self.clock_in_utc), _ungrouped(node)
+        self.operands, self.clock_in_utc = [], clock_beside_instant(node, partial(_format_of, self.scope))
         try:
-            return self._test(_ungrouped(node), masks)
+            return self._test(node, masks)
         finally:
-            self.operands = operands
+            self.operands, self.clock_in_utc = before
 
     def _test(self, node: Expression, masks: bool) -> Sql | None:
         match node:
@@ -260,6 +273,8 @@ class _Compiler:
             return self._operand(result)
         known = len(self.operands)
         result = compile_call(node, self.scope, self.value, self.target)
+        if node.name in CLOCKS and self.clock_in_utc:
+            return Typed(sql(in_utc("CAST(:clock AS TIMESTAMPTZ)"), clock=result.sql), result.format)
         if node.name in SEE_MISSING:
             self.operands[known:] = [result]
             return Typed(result.sql.copy(), result.format, result.missing)

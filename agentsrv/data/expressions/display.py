@@ -7,7 +7,7 @@ from agentsrv.data.core.types import DATE, Settings, Typed, default_value, packe
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.conversion import convert, nudged
 from fexlang.dates import MONTHS, WEEKDAYS
-from fexlang.formats import Kind
+from fexlang.formats import MAXIMUM_DECIMALS, Kind
 from fexlang.pictures import DIRECTIVE, width_of
 
 _MARKS = {
@@ -44,7 +44,7 @@ def bare(value: Typed) -> Sql:
     if format.kind is Kind.INTEGER or not format.decimals:
         return _decimal_text(value, 0)
     template = "CASE WHEN :number >= 1 OR :number <= -1 THEN :text ELSE regexp_replace(:text, '^(-?)0', '\\1') END"
-    return sql(template, number=value.sql, text=_decimal_text(value, format.decimals))
+    return sql(template, number=value.sql, text=_exact_text(value))
 
 
 def portable(value: Typed) -> Sql:
@@ -52,6 +52,8 @@ def portable(value: Typed) -> Sql:
     format = value.format
     if format.kind is Kind.DATE and format.unit == "month":
         return dates.pictured(value.sql, "%Y-%m")
+    if format.is_instant:
+        return sql("CAST(:moment AS VARCHAR) || 'Z'", moment=value.sql)
     if format.temporal:
         time_only = not format.date_order
         return sql(
@@ -59,7 +61,7 @@ def portable(value: Typed) -> Sql:
         )
     if format.kind is Kind.TEXT or format.legacy_date:
         return bare(value)
-    return _decimal_text(value, 0 if format.kind is Kind.INTEGER else format.decimals)
+    return _exact_text(value)
 
 
 def as_variable(value: Typed) -> Sql:
@@ -68,12 +70,22 @@ def as_variable(value: Typed) -> Sql:
         case Kind.TEXT:
             return sql("coalesce(nullif(:text, ''), ' ')", text=trimmed(value))
         case Kind.DATETIME:
-            text = sql("replace(CAST(:moment AS VARCHAR), ' ', 'T')", moment=value.sql)
+            zone = " || 'Z'" if value.format.is_instant else ""
+            text = sql(f"replace(CAST(:moment AS VARCHAR), ' ', 'T'){zone}", moment=value.sql)
         case Kind.DATE:
             text = bare(value)
         case _:
             text = portable(value)
     return sql("coalesce(:text, ' ')", text=text) if value.missing else text
+
+
+def _exact_text(value: Typed) -> Sql:
+    """A number with its format's decimals. Where those are all that a format can have, a float may need an exponent."""
+    text = _decimal_text(value, value.format.decimals)
+    if value.format.kind is not Kind.FLOAT or value.format.decimals < MAXIMUM_DECIMALS:
+        return text
+    template = "CASE WHEN TRY_CAST(:text AS DOUBLE) = :number THEN :text ELSE CAST(:number AS VARCHAR) END"
+    return sql(template, text=text, number=value.sql)
 
 
 def _decimal_text(value: Typed, decimals: int) -> Sql:

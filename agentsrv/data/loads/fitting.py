@@ -3,20 +3,24 @@
 from msgspec import Struct
 from sqlglot import exp
 
+from agentsrv.data.connectors.engines.field_formats import without_trailing_zeros
 from agentsrv.data.connectors.slots import Slot
-from agentsrv.data.connectors.text.spellings import ISO_DATE, ISO_TIME, matches
+from agentsrv.data.connectors.text.spellings import ISO_DATE, ISO_INSTANT, ISO_TIME, matches
 from agentsrv.data.core.duckdb_session import literal, shortened_sql, sql_of
 from agentsrv.data.core.types import DATE, Settings, Typed, default_value, trimmed, type_name
+from agentsrv.data.core.zones import UTC, instant_in
 from agentsrv.data.expressions import dates
+from agentsrv.data.expressions.binary import bytes_in
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.expressions.display import bare, portable
-from agentsrv.data.loads.plan import Check
+from agentsrv.data.loads.plan import Check, case
+from fexlang.dates import has_zone
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
 
 _TRUTHS = "WHEN 'true' THEN '1' WHEN 't' THEN '1' WHEN 'false' THEN '0' WHEN 'f' THEN '0'"
-_HEXADECIMAL = r"\\x(?:[0-9a-fA-F]{2})*"
 _BASE_DIGITS = "19001231|12311900|31121900"
+_DECIMAL = r" *-?(?:0|[1-9]\d*)(?:\.\d+)? *"
 _NUMERAL = r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*"
 _LASTING_NUMERAL = r"0|-?[1-9]\d{0,17}|-?(?:0|[1-9]\d{0,6})\.\d{0,3}[1-9]"
 """One that is spelt the same after it has been a number."""
@@ -50,7 +54,7 @@ def fit(value: Typed, slot: Slot, settings: Settings, offset: int | None = None)
         opening, closing = literal(f"{slot.name}: '"), literal(f"' does not fit {slot.shown_type}")
         reason = f"concat({opening}, {shown}, {closing})"
         checks.append(Check(" OR ".join(f"({each})" for each in misfits), reason))
-    blank = value.format.kind is Kind.TEXT and (slot.format.kind is not Kind.TEXT or slot.takes == "uuid")
+    blank = value.format.kind is Kind.TEXT and (slot.format.kind is not Kind.TEXT or slot.takes in ("uuid", "number"))
     if not slot.missing and (value.missing or blank):
         if slot.blank_for_missing:
             result = f"coalesce({result}, '')"
@@ -66,6 +70,7 @@ def _text(value: Typed, slot: Slot) -> tuple[str, list[str]]:
         text = sql_of(portable(value))
     else:
         text = sql_of(value.sql if slot.format.varying else trimmed(value))
+        text = f"nullif({text}, '')" if value.format == slot.format == UNDECIDED else text
     misfits = [f"strlen({text}) > {slot.length} AND length({text}) > {slot.length}"] if slot.length else []
     if not slot.holds_nul and value.format.kind is Kind.TEXT:
         misfits.append(f"contains({text}, chr(0))")
@@ -76,11 +81,14 @@ def _text(value: Typed, slot: Slot) -> tuple[str, list[str]]:
     match slot.takes:
         case "no numerals":
             misfits.append(f"{matches(text, _NUMERAL)} AND NOT {matches(text, _LASTING_NUMERAL)}")
+        case "number":
+            misfits.append(f"trim({text}, ' ') <> '' AND NOT {matches(text, _DECIMAL)}")
+            text = without_trailing_zeros(f"nullif(trim({text}, ' '), '')")
         case "uuid":
             given, text = text, f"CAST(TRY_CAST({text} AS UUID) AS VARCHAR)"
             misfits.append(f"{given} <> '' AND {text} IS NULL")
         case "hexadecimal" | "base64":
-            binary = f"try(CASE WHEN {matches(text, _HEXADECIMAL)} THEN unhex({text}[3:]) ELSE from_base64({text}) END)"
+            binary = bytes_in(text)
             misfits.append(f"{text} IS NOT NULL AND {binary} IS NULL")
             text = f"to_base64({binary})" if slot.takes == "base64" else f"('\\x' || lower(hex({binary})))"
     return text, misfits
@@ -126,6 +134,7 @@ def _changed_by(carrier: str, number: str, format: Format) -> str:
 
 def _moment(value: Typed, slot: Slot, settings: Settings, offset: int | None) -> tuple[str, list[str]]:
     given, format, misfits = sql_of(value.sql), slot.format, []
+    is_instant = str(value.format.is_instant or has_zone(value.constant or "")).lower()
     if value.format.temporal:
         moment = given
     elif value.format != UNDECIDED and (value.format.legacy_date or value.constant is not None):
@@ -136,13 +145,20 @@ def _moment(value: Typed, slot: Slot, settings: Settings, offset: int | None) ->
             misfits.append(f"{is_base} AND trim({digits}, ' 0') <> '' AND NOT {matches(digits, _BASE_DIGITS)}")
     else:
         text = f"trim(CAST({given} AS VARCHAR), ' ')"
-        iso = matches(text, f"{ISO_DATE}(?:{ISO_TIME})?")
+        iso, is_instant = matches(text, f"{ISO_DATE}(?:{ISO_TIME})?"), matches(text, ISO_INSTANT)
         digits = f"CASE WHEN length({text}) = 8 THEN try_strptime({text}, '%Y%m%d') END"
-        moment = f"CASE WHEN {iso} THEN TRY_CAST({text} AS TIMESTAMP) ELSE {digits} END"
+        moment = case([(iso, f"TRY_CAST({text} AS TIMESTAMP)"), (is_instant, instant_in(text))], digits)
         misfits.append(f"{text} <> '' AND {moment} IS NULL")
     result = f"CAST({moment} AS {type_name(format)})"
     if format.kind is Kind.DATE and (value.format.kind is not Kind.DATE or format.unit != "day"):
         misfits.append(f"{sql_of(dates.start_of(exp.Var(this=moment), format.unit))} <> {moment}")
     elif slot.decimals is not None and slot.decimals < 6:
         misfits.append(f"epoch_us({result}) % {10 ** (6 - slot.decimals)} <> 0")
-    return result, misfits
+    if slot.zone == UTC:
+        return result, misfits
+    zone = slot.zone
+    if slot.sent_as_clock:
+        misfits.append(f"{is_instant} AND {zone.instant(zone.clock(result))} <> {result}")
+    # The zone's clocks may skip the time.
+    misfits.append(f"NOT {is_instant} AND {zone.clock(zone.instant(result))} IS DISTINCT FROM {result}")
+    return f"CASE WHEN {is_instant} THEN {result} ELSE {zone.instant(result)} END", misfits

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
+from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.duckdb_session import execute, literal, sql_of
-from agentsrv.data.core.types import DATE, DATETIME, INTEGER, type_name
+from agentsrv.data.core.types import DATE, DATETIME, INSTANT, INTEGER, type_name
+from agentsrv.data.core.zones import UTC
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.expressions.display import as_variable
 from agentsrv.data.loads.deciding import listed
@@ -16,7 +18,7 @@ from agentsrv.data.loads.scope import RowScope
 from agentsrv.data.loads.target import Target, stored
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field
-from fexlang.dates import has_time, read_moment
+from fexlang.dates import has_time, has_zone, read_moment
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format, Kind
 from fexlang.loads.syntax import Load
@@ -41,7 +43,8 @@ class History:
             message = f"AS OF needs a date such as '20260131', or a date and time, not '{shortened(text)}'"
             raise FexError(Code.INVALID_DATE, message, offset=(load.as_of or load).offset)
         self.moment: datetime = moment
-        format = DATETIME if has_time(text) else DATE
+        self.is_instant = has_zone(text)
+        format = INSTANT if self.is_instant else DATETIME if has_time(text) else DATE
         self.formats: dict[str, Format] = dict(zip(_OWN_COLUMNS, (format, format, INTEGER), strict=True))
 
     def plan(self, fields: Sequence[Field], target: Target, incoming: Incoming) -> Plan:
@@ -58,7 +61,7 @@ class History:
         def differs(slots: Sequence[int]) -> str:
             return "(" + (" OR ".join(f"{values[at]} IS DISTINCT FROM {stored(at)}" for at in slots) or "false") + ")"
 
-        now, open_end = self._now(target, start), f"CAST('{_OPEN_END}' AS {type_name(target.slots[end].format)})"
+        now, open_end = self._now(target, start), _as_held(_OPEN_END, target.slots[end], is_instant=False)
         opened = {**values, start: now, end: open_end, current: "1"}
         closed = {end: self._now(target, end), current: "0"}
         in_order = (Check(f"{stored(start)} > {now}", literal("AS OF is before the VALID_FROM of its current row")),)
@@ -96,7 +99,7 @@ class History:
             if column.format.kind is not Kind.DATE:
                 message = f"AS OF has more decimals of a second than {column.name} holds"
             raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=self.load.as_of.offset)
-        return f"CAST(TIMESTAMP '{moment.isoformat(' ')}' AS {type_name(column.format)})"
+        return _as_held(moment.isoformat(" "), column, is_instant=self.is_instant)
 
     def _no_overlap(self, plan: Plan, current: int, end: int, target: Target, incoming: Incoming) -> tuple[Check, ...]:
         """The check that a returning key does not overlap its earlier rows, which only an AS OF can bring about."""
@@ -116,6 +119,15 @@ class History:
             raise FexError(Code.LOAD_REFUSED, message, offset=self.load.offset)
         mentioned = f"EXISTS (SELECT 1 FROM {incoming.rows} WHERE {_same_key(plan)})"
         return f"position IS NULL AND {stored(current)} = 1 AND {stored(start)} <= {now} AND NOT {mentioned}"
+
+
+def _as_held(moment: str, slot: Slot, *, is_instant: bool) -> str:
+    value = f"CAST(TIMESTAMP '{moment}' AS {type_name(slot.format)})"
+    if is_instant or slot.zone == UTC:
+        return value
+    if not slot.zone.is_known:
+        raise FexError(Code.LOAD_REFUSED, f"HISTORY cannot set {slot.name}, which is {slot.shown_type}")
+    return slot.zone.instant(value)
 
 
 def _same_key(plan: Plan) -> str:

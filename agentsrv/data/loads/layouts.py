@@ -34,12 +34,12 @@ from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import Found, open_source
 from fexlang.connectors import PARQUET_SUFFIXES
 from fexlang.errors import Code, FexError
-from fexlang.formats import UNDECIDED, Format, Kind, text_format
+from fexlang.formats import UNDECIDED, DataType, Format, Kind, text_format
 from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_unsupported
 
 _START = 1 << 16
-_NESTED = ("STRUCT", "MAP", "BLOB")
+_NESTED = ("STRUCT", "MAP")
 
 
 class FileLayout(ABC):
@@ -59,6 +59,7 @@ class FileLayout(ABC):
             filled=True,
             length=format.width if is_text and not format.inferred and format != UNDECIDED else 0,
             blank_for_missing=is_text,
+            takes="truth" if format.data_type is DataType.BOOLEAN else "",
         )
 
     @abstractmethod
@@ -105,7 +106,7 @@ def _widened(synonym: Synonym, needs: TargetNeeds, *, is_blank: bool) -> Synonym
         if own.kind is Kind.TEXT and own != UNDECIDED:
             return structs.replace(own, inferred=own.inferred or "ON")
         if own == UNDECIDED or (own.numeric and new.numeric) or (own.temporal and new.temporal):
-            return wider_format(own, new)
+            return wider_format(own, new).typed_as(new.data_type if own == UNDECIDED else own.data_type)
         return wider_format(UNDECIDED, new) if is_blank else own
 
     segment = synonym.segments[0]
@@ -126,6 +127,10 @@ class ParquetLayout(FileLayout):
                 raise _refusal(name, "its file has columns that its synonym lacks")
             if odd := next((each for each, type in stored if type[-1] == "]" or type.startswith(_NESTED)), None):
                 raise _refusal(name, f"its column {odd} would be rewritten as text")
+            self.columns = tuple(
+                structs.replace(own, format=own.format.for_values_of([read.format]))
+                for own, read in zip(self.columns, open_source(name, self.workspace).columns, strict=True)
+            )
 
     def write(self, relation: Relation, path: str) -> None:
         columns = relation.columns

@@ -1,6 +1,6 @@
 """Sends a request's lines to a load: ON TABLE LOAD, ON TABLE MERGE, or HOLD with an engine as its FORMAT."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
@@ -19,8 +19,9 @@ from agentsrv.data.loads.truncating.loading import turn_to_load
 from agentsrv.data.requests import plan as request_plan
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import extract, held_name, relation_of
+from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.lines import make_lines
-from agentsrv.data.requests.plan import Lines, Role
+from agentsrv.data.requests.plan import Lines, Output, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.rejects import read
 from agentsrv.project.finder import hold_key
@@ -28,7 +29,7 @@ from fexlang.connectors import ENGINES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
 from fexlang.loads.syntax import Load, MergeInto
-from fexlang.requests.syntax import Request
+from fexlang.requests.syntax import Request, Sort
 
 _LOADED = Destination("HOLD")
 
@@ -77,7 +78,11 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
     formats = {surrogate: INTEGER} if surrogate else {}
     formats |= {field.name: field.format for field in fields} | (history.formats if history else {})
     only_adds = load.mode == "APPEND" and not surrogate
-    needs = TargetNeeds(formats, tuple(key.name for key in load.keys), surrogate, "loads" if only_adds else "writers")
+    keys = tuple(key.name for key in load.keys)
+    source_key = _source_key(plan, outputs[:shown], fields)
+    is_copy = load.mode in ("MERGE", "REPLACE") and not load.slice and source_key
+    unique = (keys or source_key) if is_copy else ()
+    needs = TargetNeeds(formats, keys, surrogate, "loads" if only_adds else "writers", unique=unique)
     name = context.path(load.target)
     if load.connection:
         opened = open_table(name, find_connection(context.workspace, context.text(load.connection)), context)
@@ -122,6 +127,24 @@ def _run(
             incoming.stage()
         with turn_to_load(target, needs, incoming.context.workspace):
             return incoming, load_once(target, incoming, partial(lower, target, incoming), effect)
+
+
+def _source_key(plan: request_plan.Plan, outputs: Sequence[Output], fields: Sequence[Field]) -> tuple[str, ...]:
+    """The fields that hold the key of the request's one source, if each line is one of its records."""
+    segments = [segment for structure in plan.records.structures for segment in structure.segments]
+    if len(segments) > 1 or not plan.detail or plan.across:
+        return ()
+    sorted_by = {key.field.column: plan.records.field(key.sort.item).column for key in plan.keys if _is_plain(key.sort)}
+    names = {
+        sorted_by.get(output.field.column, output.field.column): field.name
+        for output, field in zip(outputs, fields, strict=True)
+    }
+    key = [segments[0].fields[index].column for index in segments[0].source.key]
+    return tuple(names[column] for column in key) if names.keys() >= set(key) else ()
+
+
+def _is_plain(sort: Sort) -> bool:
+    return not (sort.total or sort.bands or sort.item.format)
 
 
 def _has_order(plan: request_plan.Plan) -> bool:

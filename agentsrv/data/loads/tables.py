@@ -1,7 +1,7 @@
 """A database's table as the target of a load. This much is the same for every engine that SQLAlchemy knows."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,27 +10,27 @@ import sqlalchemy
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.cascades import guarded_delete
-from agentsrv.data.connectors.databases.connections import commits_at_end
 from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn
 from agentsrv.data.connectors.databases.session import Session
 from agentsrv.data.connectors.databases.tables import TableSource
-from agentsrv.data.connectors.engines.field_formats import LONG_TEXT
+from agentsrv.data.connectors.engines.field_formats import without_trailing_zeros
 from agentsrv.data.connectors.engines.generic.loader import table_clause
-from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName
+from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName, has_zone
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.relation import Column
+from agentsrv.data.core.zones import UTC
 from agentsrv.data.listeners.claims import claims_of
 from agentsrv.data.loads.incoming import store
+from agentsrv.data.loads.new_columns import create_table, type_empty_columns
 from agentsrv.data.loads.target import Target, TargetNeeds, after, declared_key, stored
 from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
 from fexlang.errors import Code, FexError
-from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, text_format
+from fexlang.formats import Format
 from fexlang.synonyms.model import Synonym
 
-_LEAST_DIGITS = 15
 _ROWS_OF_A_SMALL_TABLE = 20_000
 
 
@@ -86,10 +86,7 @@ class TableTarget(Target):
         else:
             self.columns, names = list(table.columns), field_names([column.name for column in table.columns])
             guides = {name.upper(): format for name, format in needs.formats.items()}
-        self.slots = tuple(
-            session.engine.types.slot(column, name, guides.get(name.upper()))
-            for column, name in zip(self.columns, names, strict=True)
-        )
+        self.set_slots(names, guides)
         places = {column.name: index for index, column in enumerate(self.columns)}
         self.primary_key = tuple(places[name] for name in table.key) if set(table.key) <= places.keys() else ()
         self.key = (self.synonym and declared_key(self.synonym, self)) or self.primary_key
@@ -164,24 +161,23 @@ class TableTarget(Target):
 
     def _described(self, needs: TargetNeeds) -> Table:
         session, name = self.session, self.table_name
-        if not self.synonym:
-            if table := session.catalog.describe(name):
-                return table
-            # A SortCL job must be able to create each of its tables.
-            may_commit = session.commits_at_exit and not commits_at_end(session.connection, session.workspace)
-            if session.engine.create_commits and session.driver.in_transaction and not may_commit:
-                message = f"creating {name} would commit the open transaction; COMMIT WORK, or create it earlier"
-                raise FexError(Code.LOAD_REFUSED, message)
-            keys = [each.lower() for each in needs.keys]
-            columns = [
-                Column(each.lower(), _roomy(format, key=each.lower() in keys), missing=True)
-                for each, format in needs.formats.items()
-            ]
-            session.catalog.create(name, columns, [needs.surrogate.lower()] if needs.surrogate else [])
+        table = session.catalog.require(name) if self.synonym else session.catalog.describe(name)
+        if table is None:
+            create_table(session, name, needs)
             self._created_for_good = session.engine.create_commits
-            if keys:
-                self.loader.index(name, [each for each in columns if each.name in keys])
+        elif needs.keeps_out == "nobody" or not type_empty_columns(session, table, needs):
+            return table
         return session.catalog.require(name)
+
+    def set_slots(self, names: Sequence[str], guides: Mapping[str, Format]) -> None:
+        """Make a slot for each of `columns`."""
+        slots = []
+        for column, name in zip(self.columns, names, strict=True):
+            slot = self.session.engine.types.slot(column, name, guides.get(name.upper()))
+            if has_zone(column.type) and (zone := self.session.driver.zone_for(column.type)) != UTC:
+                slot = structs.replace(slot, zone=zone, shown_type=f"{slot.shown_type} in {zone.name}")
+            slots.append(slot)
+        self.slots = tuple(slots)
 
     @property
     def sql_name(self) -> str:
@@ -204,7 +200,8 @@ class TableTarget(Target):
         """DuckDB's SQL that selects the slot's `stored` value from that column of a spool."""
         fetched = FetchedColumn(position, self.columns[slot].type, self.session.engine.types)
         column = Column(self.slots[slot].name, self.slots[slot].format, missing=True)
-        return f"{fetched.value(column, self.name)} AS {stored(slot)}"
+        value = fetched.value(column, self.name)
+        return f"{without_trailing_zeros(value) if self.slots[slot].takes == 'number' else value} AS {stored(slot)}"
 
     def as_sent(
         self, query: str, identity: Sequence[int], slots: Sequence[int], others: Sequence[str] = ()
@@ -218,7 +215,7 @@ class TableTarget(Target):
         return [*named, *others], f"SELECT {', '.join([*values, *others])} FROM ({query})"
 
     def read(self, slots: Sequence[int], keys: Sequence[int] = (), wanted: str = "", count: int = 0) -> str:
-        return self.fetched(f"SELECT {', '.join(map(self.sql_column, slots))}, 1 FROM {self.sql_name}", slots)
+        return self.fetched(f"SELECT {', '.join(map(self.selected, slots))}, 1 FROM {self.sql_name}", slots)
 
     def highest(self, slot: int) -> int:
         table = self.fetched(f"SELECT max({self.sql_column(slot)}), 1 FROM {self.sql_name}{self.for_update}", [slot])
@@ -265,13 +262,3 @@ class TableTarget(Target):
                 one = one.values(dict(pairs[len(identity) :])) if slots else one
                 count += self.session.driver.sqlalchemy.execute(one).rowcount
         return count
-
-
-def _roomy(format: Format, *, key: bool) -> Format:
-    """A wider format for a new column, which must hold more than the first day's values."""
-    if format.kind is Kind.TEXT:
-        return text_format(max(format.width, LONG_TEXT.width), varying=True) if key else UNDECIDED
-    if format.kind is Kind.PACKED:
-        width = max(format.width, _LEAST_DIGITS + bool(format.decimals), format.decimals + 11)
-        return structs.replace(format, width=min(width, MAXIMUM_NUMBER_WIDTH))
-    return format

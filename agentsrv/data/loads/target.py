@@ -27,6 +27,8 @@ class TargetNeeds(Struct, frozen=True):
     """Who waits for it, in an engine that lets two transactions change one table."""
     drops_old_rows: bool = False
     """Whether a TRUNCATE goes with it, so that columns with no type owe nothing to the old values."""
+    unique: tuple[str, ...] = ()
+    """The key of a table that is created as the copy of another."""
 
 
 def stored(index: int) -> str:

@@ -8,12 +8,14 @@ from msgspec import Struct
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.types import FLOAT, Typed, default_value
 from agentsrv.data.expressions.compiling import compile_assignment, compile_condition
+from agentsrv.data.expressions.instants import with_zone_of
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.expression_scopes import BaseScope, Origin
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.query_builder import column, columns_in, fresh_name
 from fexlang import nodes
 from fexlang.errors import Code, FexError
+from fexlang.formats import Format
 from fexlang.numerals import PLAIN_NUMERAL
 from fexlang.requests.syntax import Assignment, Test
 
@@ -23,6 +25,9 @@ class Operands(Protocol):
 
     def knows(self, name: str) -> bool:
         """Whether something has exactly that name."""
+
+    def format_of(self, name: str) -> Format:
+        """The format of what a name stands for, without using it. Raises a `FexError` if nothing."""
 
     def operand(self, node: nodes.Name, formulas: Sequence[Field]) -> Field:
         """What a name stands for that none of the `formulas` has in full. Raises a `FexError` if nothing."""
@@ -56,9 +61,14 @@ class Formulas:
         self, assignment: Assignment, origin: Origin, operands: Operands, qualifiers: tuple[str, ...] = ()
     ) -> Field:
         model = exact_field(assignment.name, self.fields()) if assignment.format is None else None
+
+        def format_of(name: str) -> Format:
+            earlier = exact_field(name, self.fields())
+            return earlier.format if earlier else operands.format_of(name)
+
         field = Field(
             assignment.name,
-            assignment.format or (model.format if model else FLOAT),
+            with_zone_of(assignment.expression, assignment.format or (model.format if model else FLOAT), format_of),
             fresh_name("value"),
             missing=assignment.missing != "OFF" or bool(model and model.missing),
             inferred=assignment.format is None and (model is None or model.inferred),

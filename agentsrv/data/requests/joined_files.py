@@ -18,6 +18,7 @@ from agentsrv.data.requests.query_builder import column, fresh_name
 from agentsrv.data.sources.lookup import checked_name
 from agentsrv.project.finder import file_key
 from fexlang.errors import Code, FexError
+from fexlang.formats import Format
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Assignment, FileName, Join
 from fexlang.synonyms.clusters import join_of
@@ -62,6 +63,9 @@ class FieldList:
 
     def knows(self, name: str) -> bool:
         return exact_field(name, self.fields) is not None
+
+    def format_of(self, name: str) -> Format:
+        return self.operand(Name(name), ()).format
 
     def operand(self, node: Name, formulas: Sequence[Field]) -> Field:
         return require_field(node, [*formulas, *self.fields], truncated=self.truncated)

@@ -47,6 +47,9 @@ class Level:
     def knows(self, name: str) -> bool:
         return self.plan.records.knows(name)
 
+    def format_of(self, name: str) -> Format:
+        return self.plan.records.field(Name(self.split(name)[2])).format
+
     def split(self, name: str) -> tuple[str, str, str]:
         """The two kinds of prefix, in capitals, and the field's name: `PCT`, `CNT` and `QTY` for PCT.CNT.QTY."""
         found = _PREFIXES.fullmatch(name)
@@ -115,6 +118,7 @@ class Level:
 
     def derived(self, model: Field, value: Typed, format: Format, node: Name, *, inferred: bool = False) -> Field:
         """A column like `model`, with another value and format."""
+        format = format.for_values_of([value.format])
         field = structs.replace(model, format=format, column=fresh_name("value"), inferred=inferred)
         return self.plan.formulas.add(field, convert(value, format, self.plan.context.setting, node.offset).sql)
 
@@ -126,7 +130,7 @@ class Level:
         if function == "ASQ":
             _require_number(field, node)
             value = sql("pow(:value, 2)", value=field.typed.sql)
-            return self.derived(field, Typed(value, FLOAT, field.nullable), field.format, node)
+            return self.derived(field, Typed(value, FLOAT, field.nullable), field.format.typed_as(None), node)
         if "DST" in function:
             message = f"{node.name} needs SUM or COUNT; with PRINT, DST. can only be put on all of the fields"
             raise FexError(Code.DISTINCT_WITH_WRONG_VERB, message, offset=node.offset)
@@ -146,12 +150,13 @@ class Level:
             _require_number(field, node)
         if function in ("MIN", "MAX"):
             require_order(field.format, node.offset)
-        measure = Measure(
-            function, field, grouping, is_sum and field.format.kind is Kind.TEXT and bool(field.format.inferred)
-        )
+        is_undeclared = bool(field.format.inferred or field.inferred)
+        measure = Measure(function, field, grouping, is_sum and field.format.kind is Kind.TEXT and is_undeclared)
         if measure not in self.plan.measures:
             grows = field.inferred and function in ("SUM", "SUM.DST", "ASQ")
             format = resized(field.format, field.format.width + _DIGITS_FOR_SUMS) if grows else field.format
+            if function in ("SUM", *_NEED_NUMBERS):  # the result may outgrow its operand's type
+                format = format.typed_as(None)
             if function in _NEED_NUMBERS and function != "SUM.DST":
                 format = _for_fractions(format)
             result = structs.replace(field, column=fresh_name("measure"), format=format)

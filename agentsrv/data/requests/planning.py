@@ -88,7 +88,9 @@ class _Planner:
         if sort.bands:
             value = _banded(value, sort.bands)
         if sort.item.format:
-            value = convert(value, sort.item.format, self.context.setting, sort.item.offset)
+            value = convert(
+                value, sort.item.format.for_values_of([value.format]), self.context.setting, sort.item.offset
+            )
             field = structs.replace(field, inferred=False)
         if sort.limit is not None or sort.rank_title is not None or sort.descending:
             require_order(value.format, sort.offset)

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from agentsrv.data.connectors.base import Source
 from agentsrv.data.connectors.holds import held_columns, synonym_for
-from agentsrv.data.core.duckdb_session import execute, literal
+from agentsrv.data.core.duckdb_session import execute, literal, working_in_utc
 from agentsrv.data.core.file_versions import version_of
 from agentsrv.data.core.read_retries import refuse_changed_sources, run_reading
 from agentsrv.data.core.sql_trees import Sql
@@ -57,9 +57,21 @@ def run_change(tree: Sql, workspace: Workspace) -> int:
     with truncations.sparing(truncations.of_file(data_path(name, workspace)) if truncations.pending else None):
         source = open_source(name, workspace)
     refuse_read_only(source.synonym, name)
-    if isinstance(tree, exp.Insert):
-        return _insert(tree, name, source, workspace)
-    change = bind_change(tree, source)
+    with working_in_utc(workspace, wanted=_uses_instants(tree, source)):
+        if isinstance(tree, exp.Insert):
+            return _insert(tree, name, source, workspace)
+        return _change(bind_change(tree, source), name, workspace)
+
+
+def _uses_instants(tree: Sql, source: Source) -> bool:
+    instants = {column.name.upper() for column in source.columns if column.format.is_instant}
+    if isinstance(tree, exp.Insert) and not isinstance(tree.this, exp.Schema):
+        return bool(instants)
+    return any(name.name.upper() in instants for name in tree.find_all(exp.Identifier))
+
+
+def _change(change: Change, name: str, workspace: Workspace) -> int:
+    source = change.source
     # A cluster's own rows are those of its first segment.
     name = (source.cluster and source.cluster.segments[0].attribute("CRFILE")) or name
     with request_context(workspace) as context, open_synonym(name, context) as target:

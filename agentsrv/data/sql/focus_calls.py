@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, joined, sql
-from agentsrv.data.core.types import Typed
+from agentsrv.data.core.types import Typed, cast
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.expression_scopes import BaseScope
@@ -26,10 +26,11 @@ def compiled_call(call: Sql, format_of: Callable[[exp.Column], Format], context:
     """DuckDB's SQL for a call. As in SQL, a missing field makes the result missing."""
     scope = _Arguments(context, format_of)
     try:
-        value = compile_expression(scope.expression(call), scope).sql
+        result = compile_expression(scope.expression(call), scope)
     except FexError as error:
         error.offset = None
         raise
+    value = sql("CAST(:moment AS TIMESTAMPTZ)", moment=result.sql) if result.format.is_instant else result.sql
     if not scope.used:
         return exp.Paren(this=value)
     known = joined(exp.And, [sql(":field IS NOT NULL", field=field) for field in scope.used])
@@ -64,7 +65,8 @@ class _Arguments(BaseScope):
 
     def field(self, node: nodes.Name) -> Typed:
         self.used.append(column := self.columns[node.name])
-        return Typed(column.copy(), self.format_of(column))
+        format = self.format_of(column)
+        return Typed(cast(column.copy(), format) if format.is_instant else column.copy(), format)
 
     def last(self, node: nodes.Last) -> Typed:
         raise NotImplementedError("SQL cannot say LAST")

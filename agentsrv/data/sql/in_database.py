@@ -113,9 +113,8 @@ def _send_without_undo(change: Change, target: TableTarget) -> int | None:
     target.table_name = source.table.name
     target.lasting_name = session.target_name(source.table.name)
     target.columns = [source.stored_column(index) for index in range(len(source.columns))]
-    target.slots = tuple(
-        session.engine.types.slot(column, field.name, field.format)
-        for column, field in zip(target.columns, source.columns, strict=True)
+    target.set_slots(
+        [each.name for each in source.columns], {each.name.upper(): each.format for each in source.columns}
     )
     with target.loader.turn(target.table_name), session.transaction():
         claims_of(session.workspace).commits_with(session)

@@ -15,12 +15,13 @@ from agentsrv.data.connectors.engines.field_formats import (
     float_format,
 )
 from agentsrv.data.connectors.holds import read_parquet, synonym_for, write_parquet
-from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, sql_of
+from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, is_in_utc, sql_of, working_in_utc
 from agentsrv.data.core.read_retries import refuse_changed_sources, run_reading
 from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
-from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INTEGER, present, type_name
+from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INSTANT, INTEGER, present, type_name
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.core.zones import with_zone
 from agentsrv.data.listeners.claims import is_listening, note_rows_unread
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.fields import Field, no_field, require_field
@@ -36,6 +37,7 @@ from fexlang.nodes import Name
 from fexlang.requests.syntax import FileName, Selection
 from fexlang.synonyms.writing import master_text
 
+_ZONED = "TIMESTAMP WITH TIME ZONE"
 _FORMATS = {
     "BOOLEAN|U?(TINYINT|SMALLINT|INTEGER)": INTEGER,
     "U?(BIGINT|HUGEINT)": parse_format("I20"),
@@ -63,6 +65,7 @@ class _Query:
         self.context = context
         self.rows = rows
         self.host = host
+        self.reads_instants = False
         self.scans = ""
         """The WITH clause that reads its synonyms."""
         self.fields: list[tuple[str, Field]] = []
@@ -75,11 +78,16 @@ class _Query:
         self.is_simple = isinstance(tree, exp.Select) and len(list(tree.find_all(exp.Select))) == 1
 
     def hold(self) -> tuple[Hold, int]:
-        workspace, query = self.context.workspace, self._text()
+        query = self._text()
+        with working_in_utc(self.context.workspace, wanted=self.reads_instants):
+            return self._held(query)
+
+    def _held(self, query: str) -> tuple[Hold, int]:
+        workspace = self.context.workspace
         path = str(workspace.work_file(".parquet"))
         try:
             types = execute(workspace, f"{query} LIMIT 0").types
-            formats = [self._own_format(name, type) or _format_for(type) for name, type in types]
+            formats = [self._own_format(name, type) or _format_for(type, workspace) for name, type in types]
             values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
             listed = select_list(range(len(values)), values)
             count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{'' if self.rows else ' LIMIT 0'})", path)
@@ -161,7 +169,12 @@ class _Query:
         rows = retrieval.read(numbered=retrieval.reorders, detail=True)
         values = {field.name: field.typed.sql if field.nullable else present(field.typed).sql for field in fields}
         query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})
-        listed = ", ".join(f"{column_name(index)} AS {identifier(name)}" for index, name in enumerate(values))
+        instants = {field.name for field in fields if field.format.is_instant}
+        self.reads_instants |= bool(instants)
+        listed = ", ".join(
+            f"{with_zone(column_name(index)) if name in instants else column_name(index)} AS {identifier(name)}"
+            for index, name in enumerate(values)
+        )
         return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"
 
     def _own_format(self, name: str, type: str) -> Format | None:
@@ -174,7 +187,8 @@ class _Query:
         meant = (chosen.unalias().name if chosen else name).upper()
         formats = {field.format for _, field in self.fields if field.name.upper() == meant}
         format = formats.pop() if len(formats) == 1 else None
-        return format if format and type_name(format).replace(" ", "") == type else None
+        own = format and (_ZONED if format.is_instant else type_name(format).replace(" ", ""))
+        return format if own == type else None
 
     def _unknown(self, name: str) -> FexError:
         fields = [field for _, field in self.fields]
@@ -192,7 +206,9 @@ def _columns(fields: Iterable[Field]) -> list[str]:
     return [field.column for field in fields]
 
 
-def _format_for(type: str) -> Format:
+def _format_for(type: str, workspace: Workspace) -> Format:
+    if type == _ZONED and is_in_utc(workspace):  # otherwise it is the agent's time of day, as from now()
+        return INSTANT
     if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
         return decimal_format(int(found[1]), int(found[2]))
     return next((format for types, format in _FORMATS.items() if re.fullmatch(types, type)), LONG_TEXT)

@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 from functools import partial
+from itertools import zip_longest
 
 from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.holds import read_parquet, write_parquet
@@ -41,8 +42,11 @@ def append_parquet(relation: Relation, writer: Parquet, path: str, workspace: Wo
 
 def _append(added: str, path: str, workspace: Workspace) -> None:
     parts = [path, added] if _has_content(path) else [added]
-    if _schema(parts[0], workspace) != _schema(added, workspace):
+    pairs = zip_longest(_schema(parts[0], workspace), _schema(added, workspace), fillvalue=("no", "column"))
+    if differing := next((pair for pair in pairs if pair[0] != pair[1]), None):
+        own, new = map(" ".join, differing)
         message = f"cannot append to {workspace.project.relative(path)}: its columns are not those of the request"
+        message += f"; it has {own} where that has {new}"
         raise FexError(Code.RESULT_DOES_NOT_FIT, message)
     intend = None
     if target := lasting_file(path, workspace):
@@ -86,5 +90,5 @@ def _has_content(path: str) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
-def _schema(path: str, workspace: Workspace) -> object:
+def _schema(path: str, workspace: Workspace) -> list[tuple[str, str]]:
     return execute(workspace, f"FROM {read_parquet(path)} LIMIT 0").types

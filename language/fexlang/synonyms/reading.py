@@ -10,7 +10,7 @@ from msgspec import structs
 
 from fexlang.connectors import ENGINES
 from fexlang.errors import Code, FexError, Place, nearest
-from fexlang.formats import INFERENCES, parse_format, text_format
+from fexlang.formats import INFERENCES, DataType, parse_format, text_format
 from fexlang.parsing import unquote
 from fexlang.synonyms.declarations import Declaration, declarations
 from fexlang.synonyms.groups import group_field
@@ -23,7 +23,7 @@ _ATTRIBUTES = (
     *_MEANINGFUL,
     *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
     *("OCCURS", "POSITION", "CRFILE", "CRSEGMENT", "CRKEY", "WITHIN", "PROPERTY", "PROMPT", "CAPTION", "DEFCENT"),
-    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT", "BYTEORDER"),
+    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT", "DATA_TYPE", "BYTEORDER"),
 )
 _ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
 _ACCESS_MEANINGFUL = (
@@ -145,6 +145,10 @@ def _field(declaration: Declaration, head: dict[str, str]) -> Field:
         # Someone who has changed the USAGE has chosen it.
         if usage.varying or inferred == "ON":
             usage = structs.replace(usage, inferred=inferred, why_text=values.get("WHY_TEXT", ""))
+    if data_type := values.get("DATA_TYPE", "").upper():
+        if data_type not in DataType.__members__:
+            raise declaration.fault("DATA_TYPE", f"DATA_TYPE is one of {', '.join(DataType.__members__)}")
+        usage = usage.typed_as(DataType[data_type])
     missing = _switch(declaration, "MISSING")
     alias, title, description, pattern = (
         values.get(key, "") for key in ("ALIAS", "TITLE", "DESCRIPTION", "DATEPATTERN")

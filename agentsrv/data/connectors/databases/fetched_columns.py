@@ -7,7 +7,7 @@ from sqlalchemy import types
 
 from agentsrv.data.connectors.engines.field_formats import FLOAT, LONG_TEXT, decimal_format, decimals_in, widened
 from agentsrv.data.connectors.engines.generic.types import Types
-from agentsrv.data.connectors.engines.schema import ColumnType
+from agentsrv.data.connectors.engines.schema import ColumnType, Untyped
 from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.connectors.text.decoding import default_sql
 from agentsrv.data.connectors.text.records import item
@@ -16,7 +16,7 @@ from agentsrv.data.core.relation import Column
 from agentsrv.data.core.types import type_name
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code
-from fexlang.formats import UNDECIDED, Format, Kind
+from fexlang.formats import MAXIMUM_DECIMALS, UNDECIDED, DataType, Format, Kind
 
 _WHOLE_NUMBER = decimal_format(18, 0)
 
@@ -31,15 +31,30 @@ class FetchedColumn(Struct, frozen=True):
     @property
     def first_format(self) -> Format:
         """The format that its type suggests. `fitted_formats` has the last word."""
-        otherwise = UNDECIDED if isinstance(self.type, types.NullType) else _WHOLE_NUMBER
-        return self.engine_types.format_of(self.type) or otherwise
+        if isinstance(self.type, types.NullType):
+            return UNDECIDED
+        return self.engine_types.format_of(self.type) or _WHOLE_NUMBER.typed_as(
+            self.engine_types.data_type_of(self.type)
+        )
 
     @property
     def is_open(self) -> bool:
-        """Whether its values may need a wider format than that. An engine may hold none to its declared size."""
+        """Whether its values may need another format than that."""
+        return self.has_open_size or self.other_data_type is not None
+
+    @property
+    def has_open_size(self) -> bool:
+        """An engine may hold no value to its column's declared size."""
         format = self.first_format
-        sized_by_values = format in (LONG_TEXT, FLOAT) or self.engine_types.format_of(self.type) is None
-        return sized_by_values or (not self.engine_types.enforces_types and format.kind in (Kind.PACKED, Kind.TEXT))
+        if format == UNDECIDED:
+            return isinstance(self.type, Untyped)
+        is_unsized = self.engine_types.usage_of(self.type) in (LONG_TEXT, FLOAT, None)
+        is_free = not self.engine_types.enforces_types and format.kind in (Kind.PACKED, Kind.TEXT)
+        return is_unsized or is_free or format.data_type is DataType.NUMERIC
+
+    @property
+    def other_data_type(self) -> tuple[str, DataType | None] | None:
+        return self.engine_types.other_data_type(self.text, self.type)
 
     @property
     def text(self) -> str:
@@ -52,8 +67,9 @@ class FetchedColumn(Struct, frozen=True):
             text = f"strftime(TRY_CAST({text} AS TIMESTAMP), {literal(format.digits)})"
         if format.kind is Kind.TEXT:
             return text if format.varying else f"rtrim({text}, ' ')", ""
-        value = f"TRY_CAST({text} AS {wanted})"
-        if format.kind is Kind.DATETIME and not format.date_order:
+        is_moment = format.kind is Kind.DATETIME
+        value = self.engine_types.moment(text, self.type) if is_moment else f"TRY_CAST({text} AS {wanted})"
+        if is_moment and not format.date_order:
             value = f"coalesce({value}, TRY_CAST('1900-12-31 ' || {text} AS TIMESTAMP))"
         fits = f"isfinite({value})" if format.temporal or format.kind is Kind.FLOAT else f"{value} IS NOT NULL"
         if format.temporal:
@@ -87,20 +103,32 @@ class FetchedColumn(Struct, frozen=True):
 def fitted_formats(
     spool: Spool, formats: Mapping[FetchedColumn, Format], workspace: Workspace
 ) -> dict[FetchedColumn, Format]:
-    """The formats, each widened if its values need that."""
-    measured = [stored for stored in formats if stored.is_open and formats[stored] != UNDECIDED]
+    """The formats, each changed if its values need that."""
+    measured = [stored for stored in formats if stored.is_open]
     if not measured or not spool.rows:
         return dict(formats)
     measures = ", ".join(_measures(stored, formats[stored]) for stored in measured)
-    (sizes,) = execute(workspace, f"SELECT {measures} FROM {spool.table}").fetchall()
-    wider = {each: widened(formats[each], *size) for each, size in zip(measured, sizes, strict=True)}
-    return {**formats, **wider}
+    (found,) = execute(workspace, f"SELECT {measures} FROM {spool.table}").fetchall()
+    fitted = dict(formats)
+    for stored, (length, decimals, has_other_type) in zip(measured, found, strict=True):
+        format = widened(formats[stored], length, decimals, exact=stored.engine_types.keeps_scale(stored.type))
+        other = stored.other_data_type
+        fitted[stored] = format.typed_as(other[1]) if other and has_other_type else format
+    return fitted
 
 
 def _measures(stored: FetchedColumn, format: Format) -> str:
-    text = stored.text
-    if format.kind is Kind.TEXT:
-        return f"[coalesce(max(length({text})), 0), 0]"
-    largest = f"greatest(least(max(abs(TRY_CAST({text} AS DOUBLE))), 1e99), 1)"
-    significant = not stored.engine_types.keeps_scale(stored.type)
-    return f"[CAST(floor(log10({largest})) AS INT) + 1, coalesce(max({decimals_in(text, significant=significant)}), 0)]"
+    """SQL for the length of the longest value, the most decimals, and whether any has another data type."""
+    text, other = stored.text, stored.other_data_type
+    length = decimals = "0"
+    if stored.has_open_size and format.kind is Kind.TEXT:
+        length = f"max(length({text}))"
+    elif stored.has_open_size:
+        size = f"abs(TRY_CAST({text} AS DOUBLE))"
+        length = f"CAST(floor(log10(greatest(max({size}) FILTER (isfinite({size})), 1))) AS INT) + 1"
+        decimals = decimals_in(text, significant=True)
+        if stored.engine_types.keeps_scale(stored.type):  # unless the zeros are more than a format holds
+            written = decimals_in(text, significant=False)
+            decimals = f"CASE WHEN {written} > {MAXIMUM_DECIMALS} THEN {decimals} ELSE {written} END"
+        decimals = f"max({decimals})"
+    return f"[coalesce({length}, 0), coalesce({decimals}, 0), {f'count_if({other[0]})' if other else 0}]"

@@ -1,5 +1,6 @@
 """A database table as a source."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -11,18 +12,18 @@ from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn, fi
 from agentsrv.data.connectors.databases.filters import Filter, Subject
 from agentsrv.data.connectors.databases.pending_truncations import before_reading
 from agentsrv.data.connectors.databases.sessions import connected
-from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName
+from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName, has_zone
 from agentsrv.data.connectors.engines.spool import Spool
 from agentsrv.data.connectors.holds import hold_query
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import execute, literal
 from agentsrv.data.core.read_retries import REJECT_COLUMNS, Redescribed
-from agentsrv.data.core.relation import select_list
+from agentsrv.data.core.relation import Column, select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.formats import Format
+from fexlang.formats import DataType, Format, Kind
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name
 
 
@@ -35,6 +36,7 @@ class TableSource(Source):
         super().__init__(synonym, workspace, described=described)
         self.connection = connection
         self.table = table
+        self.columns = tuple(map(self._with_zone, self.columns))
         self._shown = f"{table.name} in {connection.name}"
         self._tests: Sequence[Sql] = ()
         self._tested: Mapping[str, int] = {}
@@ -43,14 +45,31 @@ class TableSource(Source):
     def stored_column(self, index: int) -> TableColumn:
         """The table's column for one of `columns`."""
         column = self.columns[index]
-        found = self.table.column(column.alias or column.name)
-        # A synonym that a HOLD has written may number its aliases.
-        found = found or (self.table.column(column.name) if column.alias[1:].isdecimal() else None)
-        if found is None:
+        if (found := self._found(column)) is None:
             wanted = column.alias or column.name
             hint = suggestion(wanted, (each.name for each in self.table.columns))
             raise FexError(Code.BAD_SYNONYM, f"{self._shown} has no column {wanted}{hint}")
+        if has_zone(found.type) and not column.format.is_instant:  # a day or a text is as the session shows it
+            without_zone = copy.copy(found.type)
+            without_zone.timezone = False
+            return structs.replace(found, type=without_zone)
         return found
+
+    def _found(self, column: Column) -> TableColumn | None:
+        # A synonym that a HOLD has written may number its aliases.
+        by_name = self.table.column(column.name) if column.alias[1:].isdecimal() else None
+        return self.table.column(column.alias or column.name) or by_name
+
+    def _with_zone(self, column: Column) -> Column:
+        """The column as one of instants if the table's is, whether or not its Master says so."""
+        found = self._found(column) if column.format.kind is Kind.DATETIME else None
+        is_instant = found and has_zone(found.type)
+        return structs.replace(column, format=column.format.typed_as(DataType.INSTANT)) if is_instant else column
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        places = {found.name: index for index, column in enumerate(self.columns) if (found := self._found(column))}
+        return tuple(places[name] for name in self.table.key) if places.keys() >= set(self.table.key) else ()
 
     def open_columns(self) -> list[int]:
         """The indexes of the columns whose types leave their sizes open."""
@@ -104,7 +123,7 @@ class TableSource(Source):
         wider = {
             self.stored_column(index).name: format
             for index, format in zip(stored, fitted.values(), strict=True)
-            if format.width > self.columns[index].format.width or format.decimals > self.columns[index].format.decimals
+            if _holds_more(format, self.columns[index].format)
         }
         if wider:
             _measured(self.connection, self.table.name, self.workspace).update(wider)
@@ -129,6 +148,11 @@ class TableSource(Source):
 
         reading.once((spool, "faults"), reject)
         return f"{spool.table} WHERE {fault} IS NULL"
+
+
+def _holds_more(fitted: Format, format: Format) -> bool:
+    is_wider = fitted.width > format.width or fitted.decimals > format.decimals
+    return is_wider or (fitted.kind, fitted.data_type) != (format.kind, format.data_type)
 
 
 def synonym_source(synonym: Synonym, workspace: Workspace) -> TableSource:

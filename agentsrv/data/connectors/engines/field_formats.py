@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.relation import Column
 from agentsrv.data.core.types import whole_digits
@@ -9,6 +11,8 @@ from fexlang.formats import (
     MAXIMUM_DECIMALS,
     MAXIMUM_NUMBER_WIDTH,
     MAXIMUM_TEXT_WIDTH,
+    UNDECIDED,
+    DataType,
     Format,
     Kind,
     number_as_text,
@@ -24,11 +28,21 @@ DIGITS_OF_A_FLOAT = 15
 
 
 def decimal_format(digits: int, decimals: int) -> Format:
-    """The format of such a decimal. Beyond what we can compute with, a number is text."""
+    """The format of such a decimal. With more decimals than we can compute with, a number is text."""
     if decimals > MAXIMUM_DECIMALS:
-        return number_as_text(digits + 3, f"a decimal with more than {MAXIMUM_DECIMALS} decimals is read as text")
+        return long_decimal(digits)
     width = min(max(digits, decimals + 1) + 1 + bool(decimals), MAXIMUM_NUMBER_WIDTH)
     return parse_format(f"P{width}.{decimals}" if decimals else f"P{width}")
+
+
+def long_decimal(digits: int) -> Format:
+    why = f"a decimal with more than {MOST_DIGITS} digits or {MAXIMUM_DECIMALS} decimals is read as text"
+    return number_as_text(digits + 3, f"{why}; SQL can round it").typed_as(DataType.NUMERIC)
+
+
+def without_trailing_zeros(number: str) -> str:
+    """SQL for a decimal's text, spelt alike for all that are equal."""
+    return f"CASE WHEN contains({number}, '.') THEN rtrim(rtrim({number}, '0'), '.') ELSE {number} END"
 
 
 def float_format(whole: int, decimals: int) -> Format:
@@ -37,17 +51,26 @@ def float_format(whole: int, decimals: int) -> Format:
     return parse_format(f"D{width}.{decimals}")
 
 
-def widened(format: Format, length: int, decimals: int) -> Format:
-    """The format, or a wider one if values of that length and so many decimals need it."""
+def widened(format: Format, length: int, decimals: int, *, exact: bool) -> Format:
+    """The format, or a wider one if values of that length and so many decimals need it.
+
+    Numbers that are not `exact` were stored as floats, and may be read as such.
+    """
+    if format == UNDECIDED and length:
+        format = LONG_TEXT
     if format.kind is Kind.TEXT:
         longest = min(length, MAXIMUM_TEXT_WIDTH)
-        return text_format(longest, varying=True) if longest > format.width else format
+        wider = structs.replace(format, spelling=f"A{longest}V", width=longest, varying=True)
+        return wider if longest > format.width else format
     if decimals <= format.decimals and length <= whole_digits(format):
         return format
     whole, decimals = max(length, whole_digits(format)), max(decimals, format.decimals)
-    if format.kind is Kind.FLOAT or decimals > MAXIMUM_DECIMALS or length + decimals > MOST_DIGITS:
-        return float_format(length, decimals)
-    return decimal_format(min(whole + decimals, MOST_DIGITS), decimals)
+    is_too_long = decimals > MAXIMUM_DECIMALS or length + decimals > MOST_DIGITS
+    if format.kind is Kind.FLOAT or (is_too_long and not exact):
+        return float_format(length, decimals).typed_as(format.data_type)
+    if is_too_long:
+        return long_decimal(length + decimals)
+    return decimal_format(min(whole + decimals, MOST_DIGITS), decimals).typed_as(format.data_type)
 
 
 def decimals_in(text: str, *, significant: bool) -> str:

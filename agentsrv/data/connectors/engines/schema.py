@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from msgspec import Struct
 from sqlalchemy import types
@@ -21,6 +21,10 @@ class Parsed(types.UserDefinedType[Any]):
 
     def get_col_spec(self, **_: Any) -> str:
         return self.name if self.scale is None else f"{self.name} of {self.scale} decimals"
+
+
+class Untyped(types.Text):
+    """A column that was created with no values. It is text until a load gives it some."""
 
 
 class TableName(Struct, frozen=True):
@@ -107,6 +111,10 @@ class Dependencies(Struct, frozen=True):
 
     def _refers_to(self, other: "Dependencies") -> bool:
         return any(name.lower() in self.parents for _, name in other.tables)
+
+
+def has_zone(type: ColumnType) -> TypeGuard[types.DateTime]:
+    return isinstance(type, types.DateTime) and type.timezone
 
 
 def enclosed(text: str, quote: str) -> str:

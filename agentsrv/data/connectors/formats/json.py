@@ -15,7 +15,7 @@ from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions.display import portable
 from fexlang.destinations import Destination
-from fexlang.formats import Kind
+from fexlang.formats import DataType, Kind
 from fexlang.synonyms.model import Synonym
 
 
@@ -36,8 +36,10 @@ class JsonText(Writer, Struct, frozen=True):
             text = sql_of(portable(value))
             if not column.format.numeric or column.format.legacy_date:
                 text = f"CAST(to_json({text}) AS VARCHAR)"
+            elif column.format.data_type is DataType.BOOLEAN:
+                text = f"CASE {sql_of(value.sql)} WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE {text} END"
             elif column.format.kind is Kind.FLOAT:
-                text = f"CASE WHEN isfinite({sql_of(value.sql)}) THEN {text} END"
+                text = f"CASE WHEN isfinite({sql_of(value.sql)}) THEN {text} ELSE ' || {{text}} || ' END"
             opening = ("," if members else "{") + json.dumps(name, ensure_ascii=False) + ":"
             members.append(f"{literal(opening)}, coalesce({text}, 'null')")
         options = """prefix '{"records":[\n', suffix '\n]}\n', new_line ',\n'""" if self.whole else ""

@@ -1,16 +1,16 @@
 """Parquet files: our own HOLD files, and those of other programs."""
 
-import re
 from typing import ClassVar
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.fixed import FIXED
+from agentsrv.data.connectors.formats.parquet_types import Stored, in_own_type, typed_as_stored
 from agentsrv.data.connectors.formats.text_writing import named_columns, unique_names
 from agentsrv.data.connectors.holds import SUFFIX, is_parquet, read_parquet, synonym_for, table_of, write_parquet
 from agentsrv.data.connectors.text.cache import remembered
-from agentsrv.data.connectors.text.decoding import EXACT_DIGITS, default_sql, right_trimmed, rounded
+from agentsrv.data.connectors.text.decoding import default_sql, right_trimmed
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.duckdb_session import execute, identifier, literal, sql_of
 from agentsrv.data.core.file_versions import Version
@@ -21,27 +21,9 @@ from fexlang.connectors import OWN_SUFFIXES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import (
-    MAXIMUM_DECIMALS,
-    MAXIMUM_TEXT_WIDTH,
-    Format,
     Kind,
-    number_as_text,
-    parse_format,
-    text_format,
 )
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name
-
-_FORMATS = {
-    **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),
-    "BIGINT": "I20",
-    "UBIGINT": "P24",
-    "HUGEINT": "P40",
-    "DATE": "YYMD",
-    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), "HYYMDm"),
-}
-_FLOATS = ("FLOAT", "DOUBLE")
-_DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
-_FEW = 4
 
 
 class ParquetFormat(FileFormat):
@@ -105,28 +87,19 @@ class Parquet(Writer, Struct, frozen=True):
         columns = relation.columns
         names = map(identifier, unique_names(columns)) if self.named else map(column_name, range(len(columns)))
         values = [
-            f"CAST({column_name(index)} AS {type_name(column.format)}) AS {name}"
+            f"{self._value(column, column_name(index))} AS {name}"
             for index, (column, name) in enumerate(zip(columns, names, strict=True))
         ]
         return f"SELECT {', '.join(values)} FROM ({sql_of(relation.query)})"
 
+    def _value(self, column: Column, value: str) -> str:
+        """A file for other programs has Parquet's own types. In ours the Master tells them."""
+        return (
+            in_own_type(column, value) if self.suffix == "PARQUET" else f"CAST({value} AS {type_name(column.format)})"
+        )
+
     def synonym(self, columns: tuple[Column, ...]) -> Synonym:
         return synonym_for(named_columns(columns) if self.suffix == "PARQUET" else columns, self.suffix)
-
-
-class Stored(Struct, frozen=True):
-    name: str
-    type: str
-
-    @property
-    def value(self) -> str:
-        """SQL for its value: a moment in UTC, a list or record as JSON, and a single float with its own digits."""
-        name = identifier(self.name)
-        if self.type == "TIMESTAMP WITH TIME ZONE":
-            return f"make_timestamp(epoch_us({name}))"
-        if self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP")):
-            return f"CAST(to_json({name}) AS VARCHAR)"
-        return f"CAST(CAST({name} AS VARCHAR) AS DOUBLE)" if self.type == "FLOAT" else name
 
 
 class WorkFile(Source):
@@ -159,6 +132,7 @@ class ParquetSource(Source):
             self._stored = list(stored)
         else:
             self._stored = [_find(column, stored) for column in self.columns]
+            self.columns = typed_as_stored(self.columns, self._stored)
 
     def select(self, needed: list[int], numbered: bool) -> str:
         values = [self._value(self.columns[index], self._stored[index]) for index in needed]
@@ -168,15 +142,16 @@ class ParquetSource(Source):
 
     def _value(self, column: Column, stored: Stored) -> str:
         format, wanted = column.format, type_name(column.format)
-        value = f"CAST({stored.value} AS {wanted})"
+        given = stored.value(format)
+        value = f"CAST({given} AS {wanted})"
         if format.kind is Kind.TEXT:
             value = value if format.varying else right_trimmed(value)
         elif wanted.replace(" ", "") != stored.type and not self.described and format.kind is not Kind.FLOAT:
             why = literal(f"(FOC{Code.RECORD_UNREADABLE.value}) {self._shown}: {column.name} holds ")
-            failure = f"error(concat({why}, {stored.value}, {literal(f', which does not fit {format.spelling}')}))"
-            fits = f"{stored.value} IS NOT DISTINCT FROM TRY_{value}"
+            failure = f"error(concat({why}, {given}, {literal(f', which does not fit {format.spelling}')}))"
+            fits = f"{given} IS NOT DISTINCT FROM TRY_{value}"
             if stored.type == "VARCHAR":
-                fits = f"{stored.value} IS NOT DISTINCT FROM CAST(TRY_{value} AS VARCHAR)"
+                fits = f"{given} IS NOT DISTINCT FROM CAST(TRY_{value} AS VARCHAR)"
             value = f"CASE WHEN {fits} THEN {value} ELSE {failure} END"
         return value if column.missing else f"coalesce({value}, {default_sql(format)})"
 
@@ -199,42 +174,10 @@ def _find(column: Column, stored: tuple[Stored, ...]) -> Stored:
 
 def _fields(version: Version, workspace: Workspace) -> tuple[Field, ...]:
     stored = _schema(version, workspace)
-    measures = ", ".join(map(_measure, stored))
+    measures = ", ".join(each.measure for each in stored)
     found = execute(workspace, f"SELECT count(*), {measures} FROM {read_parquet(version.path)}").fetchall()[0][1:]
     names = field_names([each.name for each in stored])
     return tuple(
-        Field(name, _format(each.type, size), each.name, missing=True)
+        Field(name, each.format(size), each.name, missing=True)
         for name, each, size in zip(names, stored, found, strict=True)
     )
-
-
-def _measure(stored: Stored) -> str:
-    """What a format needs besides the type: the most decimals of a float, or the length of a text."""
-    name = identifier(stored.name)
-    text = f"CAST({name} AS VARCHAR)"
-    if stored.type in _FLOATS:
-        exponent = f"coalesce(TRY_CAST(split_part({text}, 'e', 2) AS INT), 0)"
-        decimals = f"length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent}"
-        if stored.type == "FLOAT":
-            return f"max({decimals})"
-        # Spelling a double is slow, and most have so few digits that rounding shows how many.
-        few = " ".join(f"WHEN {rounded(name, places)} = {name} THEN {places}" for places in range(1, _FEW + 1))
-        return f"max(CASE WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals} {few} ELSE {decimals} END)"
-    if stored.type in _FORMATS or _DECIMAL.fullmatch(stored.type):
-        return "0"
-    return f"max(length(CAST({stored.value} AS VARCHAR)))"
-
-
-def _format(type: str, measured: int | None) -> Format:
-    size = max(measured or 1, 1)
-    if type in _FLOATS:
-        decimals = min(size, 20)
-        return parse_format(f"D{decimals + 18}.{decimals}c")
-    if found := _DECIMAL.fullmatch(type):
-        digits, decimals = int(found[1]), int(found[2])
-        if decimals > MAXIMUM_DECIMALS:
-            return number_as_text(digits + 3, f"a decimal with more than {MAXIMUM_DECIMALS} decimals is read as text")
-        return parse_format(f"P{min(max(digits + 2, 15), 40)}" + f".{decimals}" * bool(decimals))
-    if type in _FORMATS:
-        return parse_format(_FORMATS[type])
-    return structs.replace(text_format(min(size, MAXIMUM_TEXT_WIDTH), varying=True), inferred="ON")

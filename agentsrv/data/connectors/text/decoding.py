@@ -10,6 +10,7 @@ from agentsrv.data.connectors.text.records import item
 from agentsrv.data.connectors.text.spellings import (
     COMMA,
     ISO_DATE,
+    ISO_INSTANT,
     ISO_TIME,
     NOTATIONS,
     POINT,
@@ -22,8 +23,9 @@ from agentsrv.data.connectors.text.spellings import (
 )
 from agentsrv.data.core.duckdb_session import literal, sql_of
 from agentsrv.data.core.types import default_value, type_name
+from agentsrv.data.core.zones import instant_in
 from fexlang import pictures
-from fexlang.formats import Format, Kind, find_format
+from fexlang.formats import DataType, Format, Kind, find_format
 from fexlang.synonyms.model import Field
 
 EXACT_DIGITS = 15
@@ -104,6 +106,9 @@ class Decoder(Struct, frozen=True):
     def advice(self) -> str:
         """SQL for the end of a bad item's message, where the Access File could make it good."""
         quoted = f"""WHEN starts_with({self.item}, '"') THEN '; for quotes, the Access File needs ENCLOSURE="'"""
+        if self.field.usage.kind is Kind.DATETIME and not self.field.usage.is_instant:
+            zoned = matches(self.item, ISO_INSTANT)
+            return f"CASE {quoted} WHEN {zoned} THEN '; for a time with a zone, the field needs DATA_TYPE=INSTANT' END"
         if not self.field.usage.numeric or self.habits.notation != POINT:
             return f"CASE {quoted} END"
         comma = matches(self.item, "[-0-9. ]*,[0-9]+")
@@ -153,11 +158,16 @@ class Decoder(Struct, frozen=True):
     def _general(self) -> str:
         if self.field.usage.temporal:
             return self._date(f"trim({self.item}, ' ')")
-        return self._number(f"trim({self.item}, {literal(string.whitespace)})")  # as DuckDB's own cast does
+        text = f"trim({self.item}, {literal(string.whitespace)})"  # as DuckDB's own cast does
+        if self.field.usage.data_type is DataType.BOOLEAN:
+            return f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {self._number(text)} END"
+        return self._number(text)
 
     def _usual(self) -> str:
         """A short cut for the spelling that the synonym leads one to expect, where that is not plain; else NULL."""
         field, item = self.field, self.item
+        if field.usage.is_instant:
+            return f"CASE WHEN {matches(item, ISO_INSTANT)} THEN {instant_in(item)} END"
         if field.usage.temporal:
             picture = picture_of(field.date_pattern) if field.date_pattern else self.stored.picture
             return self._as_stored(parsed_date(item, picture, self._first_year))
@@ -207,6 +217,8 @@ class Decoder(Struct, frozen=True):
         time = ISO_TIME if usage.kind is Kind.DATETIME else r"[ T]00:00(?::00(?:\.0+)?)?"
         if "%Y%d%m" not in stored.digits:
             tries.append(f"CASE WHEN {matches(text, f'{ISO_DATE}(?:{time})?')} THEN TRY_CAST({text} AS TIMESTAMP) END")
+        if usage.is_instant:
+            tries.append(f"CASE WHEN {matches(text, ISO_INSTANT)} THEN {instant_in(text)} END")
         tries.append(f"CASE WHEN {matches(text, '0[-0/.: ]*')} THEN {default_sql(usage)} END")
         return self._as_stored(f"coalesce({', '.join(tries)})")
 

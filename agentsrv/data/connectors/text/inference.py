@@ -15,6 +15,7 @@ from msgspec import Struct
 from agentsrv.data.connectors.text.spellings import (
     COMMA,
     ISO_DATE,
+    ISO_INSTANT,
     ISO_TIME,
     NOTATIONS,
     POINT,
@@ -26,7 +27,8 @@ from agentsrv.data.connectors.text.spellings import (
     picture_of,
     plain_number,
 )
-from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, Format, parse_format, text_format
+from agentsrv.data.core.zones import instant_in
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, DataType, Format, parse_format, text_format
 
 Measures = dict[Any, str]
 """SQL aggregates, each under a key of the asker's choosing."""
@@ -144,6 +146,10 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> _Test:
     if guess.all(_ISO):
         is_moment = f"{_iso_moment(item)} IS NOT NULL"
         return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]))
+    if guess.all(ISO_INSTANT):
+        return _spelling_test(
+            guess, f"{item} IS NULL OR {_instant(item)} IS NOT NULL", _instant_format, **_fractions(item)
+        )
     if not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
         return _pattern_test(guess, patterns, hints)
     return _text_test(guess) if _surely_text(guess, hints) else _NO_TEST
@@ -230,6 +236,18 @@ def _iso_moment(text: str) -> str:
     return f"CASE WHEN {matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP) END"
 
 
+def _instant(text: str) -> str:
+    return f"CASE WHEN {matches(text, ISO_INSTANT)} THEN {instant_in(text)} END"
+
+
+def _fractions(text: str) -> dict[str, str]:
+    return {"fractions": f"bool_or(contains({text}, '.'))"}
+
+
+def _instant_format(found: Found) -> Format:
+    return parse_format("HYYMDm" if found["fractions"] else "HYYMDS").typed_as(DataType.INSTANT)
+
+
 def _iso_format(longest: int) -> Format:
     return parse_format("YYMD" if longest == 10 else "HYYMDS" if longest < 20 else "HYYMDm")
 
@@ -258,6 +276,9 @@ def _general_test(guess: Guess, hints: Hints) -> _Test:
     days = {pattern: parsed_date(text, picture_of(pattern), hints.first_year or 1900) for pattern in patterns}
     if guess.most(_ISO):
         days["iso"] = _iso_moment(text)
+    if guess.most(ISO_INSTANT):
+        days["instant"] = _instant(text)
+        measures |= _fractions(text)
     for pattern, day in days.items():
         measures[pattern] = f"count({day})"
         measures[pattern, "other"] = f"min({text}) FILTER ({day} IS NULL)"
@@ -281,6 +302,8 @@ def _general_test(guess: Guess, hints: Hints) -> _Test:
         fitting = [pattern for pattern in patterns if found[pattern] == found["count"]]
         if found.get("iso") == found["count"]:
             guess.format = _iso_format(found["longest"])
+        elif found.get("instant") == found["count"]:
+            guess.format = _instant_format(found)
         elif fitting:
             _settle_date(guess, fitting, hints)
 
@@ -288,7 +311,8 @@ def _general_test(guess: Guess, hints: Hints) -> _Test:
 
 
 def _surely_text(guess: Guess, hints: Hints) -> bool:
-    return not (guess.most(_AN_AMOUNT.pattern) or guess.most(_ISO) or _date_patterns(guess) or _notations(guess, hints))
+    shapes = (_AN_AMOUNT.pattern, _ISO, ISO_INSTANT)
+    return not (any(map(guess.most, shapes)) or _date_patterns(guess) or _notations(guess, hints))
 
 
 def _text(found: Found) -> Format:

@@ -3,6 +3,7 @@
 import re
 
 from agentsrv.data.core.duckdb_session import literal
+from agentsrv.data.core.zones import OFFSET
 from fexlang.errors import Code, FexError
 from fexlang.pictures import DIRECTIVE
 
@@ -22,6 +23,7 @@ OLD_NOTATIONS = {"OFF": POINT, "ON": COMMA, "SPACE": "SPACES_COMMA", "SPACEP": "
 }
 ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 ISO_TIME = r"[ T](?:[01][0-9]|2[0-3]):[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6}0*)?)?"
+ISO_INSTANT = ISO_DATE + ISO_TIME + OFFSET
 
 _BLANKS = " \u00a0\u202f"
 _MINUS = "\u2212"

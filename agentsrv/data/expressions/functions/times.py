@@ -1,7 +1,8 @@
 """Functions of date-times, most of which take dates too."""
 
 from agentsrv.data.core.sql_trees import Sql, sql
-from agentsrv.data.core.types import DATE, DATETIME, Typed, cast, default_value, moment_in_utc
+from agentsrv.data.core.types import DATE, DATETIME, Typed, cast, default_value
+from agentsrv.data.core.zones import moment_in_utc
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.functions.call import Call, Functions
 from agentsrv.data.expressions.functions.conversions import shown

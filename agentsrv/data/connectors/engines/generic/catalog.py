@@ -5,18 +5,28 @@ PostgreSQL's domains, and misreads some of MariaDB's names.
 """
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import sqlalchemy
 
 from agentsrv.data.connectors.engines.generic.driver import Driver
 from agentsrv.data.connectors.engines.generic.types import Types
-from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, Table, TableColumn, TableName, spelling
+from agentsrv.data.connectors.engines.schema import (
+    ColumnType,
+    Dependencies,
+    ForeignKey,
+    Table,
+    TableColumn,
+    TableName,
+    spelling,
+)
 from agentsrv.data.core.relation import Column
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 
 CASCADING = ("CASCADE", "SET NULL", "SET DEFAULT")
+NO_TYPE_YET = "agentsrv: no type until it has values"
+"""The comment that marks an `Untyped` column."""
 
 
 class Catalog:
@@ -88,16 +98,24 @@ class Catalog:
         """The hidden columns that say where a row is stored, if there are any."""
         return []
 
-    def create(self, name: TableName, columns: Iterable[Column], key: Sequence[str] = ()) -> None:
+    def create(self, name: TableName, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
         """Create a table. Each column is named just as given."""
         quoted, lines = self.driver.quoted, []
         for column in columns:
-            type = self.types.type_for(column.format, key=column.name in key).compile(self.driver.dialect)
+            type = self.declared(self.types.type_for(column.format, key=column.name in key))
             required = " NOT NULL" if column.name in key or not column.missing else ""
             lines.append(f"{quoted(column.name)} {type}{required}")
         if key:
             lines.append(f"PRIMARY KEY ({', '.join(map(quoted, key))})")
         self.driver.run(f"CREATE TABLE {quoted(name)} ({', '.join(lines)}){self.table_options}")
+
+    def declared(self, type: ColumnType) -> str:
+        """A column's type in CREATE TABLE."""
+        return type.compile(self.driver.dialect)
+
+    def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
+        """Give its type to an `Untyped` column that has no values. An engine that finds such columns must do this."""
+        raise NotImplementedError
 
     def location(self, table: TableName) -> tuple[str, str | None]:
         """The table's database and schema on its server, however it was named."""

@@ -17,6 +17,7 @@ from agentsrv.data.connectors.engines.generic.types import type_of_values
 from agentsrv.data.connectors.engines.schema import ColumnType, TableName, enclosed
 from agentsrv.data.connectors.engines.spool import USUAL_ROW_BYTES, Answer, Spool, batches_of
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.core.zones import Zone
 from agentsrv.project.folder import Project
 from fexlang.sql import first_word
 from fexlang.sql_text import code_of
@@ -89,6 +90,10 @@ class Driver:
     def may_stage(self) -> bool:
         """Whether the account may make temporary tables."""
         return True
+
+    def zone_for(self, type: ColumnType) -> Zone:
+        """The zone in which a column of instants, of that type, takes a time that has none."""
+        return Zone()
 
     def quoted(self, name: str | TableName) -> str:
         """A column's or a table's name for `run`, which takes percent signs as they are."""

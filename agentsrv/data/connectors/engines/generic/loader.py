@@ -1,18 +1,19 @@
 """How a load locks a table and sends rows to it. Rows come as DuckDB queries, and memory stays bounded."""
 
+import datetime
 import hashlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import sqlalchemy
 
 from agentsrv.data.connectors.engines.generic.driver import Driver
-from agentsrv.data.connectors.engines.schema import TableColumn, TableName
+from agentsrv.data.connectors.engines.schema import TableColumn, TableName, has_zone
 from agentsrv.data.connectors.engines.spool import batches_of
 from agentsrv.data.core.duckdb_session import Row, execute
-from agentsrv.data.core.relation import Column
 from agentsrv.data.core.waiting import wait_for_lock
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import file_error
@@ -68,7 +69,7 @@ class Loader:
     def advance_sequence(self, table: TableName, column: str) -> None:
         """Keep the database from giving out the numbers that a load has put into the column."""
 
-    def index(self, table: TableName, columns: Sequence[Column]) -> None:
+    def index(self, table: TableName, columns: Sequence[TableColumn]) -> None:
         """Help later loads into a new table to find their keys."""
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
@@ -97,7 +98,7 @@ class StagingLoader(Loader):
     def turn(self, table: TableName) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 
-    def index(self, table: TableName, columns: Sequence[Column]) -> None:
+    def index(self, table: TableName, columns: Sequence[TableColumn]) -> None:
         # Names of indexes are short, and shared with tables that have since been renamed.
         name = f"{table.name.encode()[:30].decode(errors='ignore')}_key_{uuid.uuid4().hex[:8]}"
         parts = ", ".join(map(self.indexed_part, columns[:INDEXED_COLUMNS]))
@@ -106,7 +107,7 @@ class StagingLoader(Loader):
     def index_on(self, name: str, table: TableName) -> str:
         return f"{self.driver.quoted(name)} ON {self.driver.quoted(table)}"
 
-    def indexed_part(self, column: Column) -> str:
+    def indexed_part(self, column: TableColumn) -> str:
         return self.driver.quoted(column.name)
 
     @contextmanager
@@ -128,8 +129,18 @@ class StagingLoader(Loader):
         return self.driver.run(f"DELETE FROM {self.driver.quoted(table)} AS t WHERE {is_staged}").rowcount
 
 
+class _Instant(sqlalchemy.TypeDecorator[Any]):
+    """Tells the driver that a time is in UTC."""
+
+    impl = sqlalchemy.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sqlalchemy.Dialect) -> Any:
+        return value.replace(tzinfo=datetime.UTC) if isinstance(value, datetime.datetime) else value
+
+
 def table_clause(table: TableName, columns: Iterable[TableColumn]) -> sqlalchemy.TableClause:
-    typed = (sqlalchemy.column(each.name, each.type) for each in columns)
+    typed = (sqlalchemy.column(each.name, _Instant() if has_zone(each.type) else each.type) for each in columns)
     return sqlalchemy.table(table.name, *typed, schema=table.schema)
 
 

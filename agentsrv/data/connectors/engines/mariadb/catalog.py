@@ -17,12 +17,22 @@ import sqlglot
 from sqlalchemy import exc
 from sqlglot.errors import TokenError
 
-from agentsrv.data.connectors.engines.generic.catalog import CASCADING, Catalog
+from agentsrv.data.connectors.engines.generic.catalog import CASCADING, NO_TYPE_YET, Catalog
 from agentsrv.data.connectors.engines.generic.driver import Driver
-from agentsrv.data.connectors.engines.mariadb.types import declared_type
-from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, TableColumn, TableName
+from agentsrv.data.connectors.engines.mariadb.types import LONGTEXT, declared_type
+from agentsrv.data.connectors.engines.schema import (
+    ColumnType,
+    Dependencies,
+    ForeignKey,
+    Parsed,
+    TableColumn,
+    TableName,
+    Untyped,
+    has_zone,
+)
 
 _NO_SUCH_TABLE_OR_SCHEMA = (1146, 1049)
+_IN_UTC = "agentsrv: an instant, in UTC"
 # MariaDB keeps a view's query in a spelling of its own, in which each table has its schema.
 _TABLE_IN_A_VIEW = re.compile(r"(?:from|join) \(*`((?:[^`]|``)+)`\.`((?:[^`]|``)+)`")
 _VIEW = "SELECT view_definition FROM information_schema.views WHERE table_schema = :schema AND table_name = :name"
@@ -55,7 +65,7 @@ class MariaDBCatalog(Catalog):
     def columns(self, table: TableName) -> list[TableColumn]:
         run, name = self.driver.run, self.driver.quoted(table)
         try:
-            rows = run(f"SHOW COLUMNS FROM {name}").all()
+            rows = run(f"SHOW FULL COLUMNS FROM {name}").all()
         except exc.DBAPIError as error:
             if error.orig and error.orig.args[0] in _NO_SUCH_TABLE_OR_SCHEMA:
                 return []
@@ -64,9 +74,25 @@ class MariaDBCatalog(Catalog):
         places = {row.Column_name: row.Seq_in_index for row in indexed if row.Key_name == "PRIMARY"}
         filled = {row for row in rows if row.Default is not None or re.search("auto_increment|GENERATED", row.Extra)}
         return [
-            TableColumn(row.Field, declared_type(row.Type), row.Null == "YES", row in filled, places.get(row.Field, 0))
+            TableColumn(row.Field, _type_of(row), row.Null == "YES", row in filled, places.get(row.Field, 0))
             for row in rows
         ]
+
+    def declared(self, type: ColumnType) -> str:
+        if isinstance(type, Untyped):
+            return f"{super().declared(LONGTEXT)} COMMENT '{NO_TYPE_YET}'"
+        if isinstance(type, Parsed) and type.name == "UUID" and not self._has_uuids:
+            return "CHAR(36)"
+        return super().declared(type) + (f" COMMENT '{_IN_UTC}'" if has_zone(type) else "")
+
+    @property
+    def _has_uuids(self) -> bool:
+        dialect = self.driver.dialect
+        return getattr(dialect, "is_mariadb", False) and (dialect.server_version_info or ()) >= (10, 7)
+
+    def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
+        quoted = self.driver.quoted
+        self.driver.run(f"ALTER TABLE {quoted(table)} MODIFY {quoted(column)} {self.declared(type)}")
 
     def location(self, table: TableName) -> tuple[str, str | None]:
         return "", table.schema or self.driver.run("SELECT database()").scalar()
@@ -151,6 +177,14 @@ class MariaDBCatalog(Catalog):
                 if self._tables_opened("SELECT SQL_NO_CACHE 1", each):
                     written.add(_in_full(self.driver, each))
         return written
+
+
+def _type_of(column: sqlalchemy.Row[Any]) -> ColumnType:
+    """A column's type, with what our comment adds to it."""
+    type = declared_type(column.Type)
+    if isinstance(type, sqlalchemy.DATETIME) and column.Comment == _IN_UTC:
+        type.timezone = True
+    return Untyped() if isinstance(type, sqlalchemy.TEXT) and column.Comment == NO_TYPE_YET else type
 
 
 def tables_under(driver: Driver, name: TableName) -> list[TableName]:

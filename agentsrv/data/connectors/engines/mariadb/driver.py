@@ -8,19 +8,24 @@ from functools import cached_property, partial
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import URL, exc
+from sqlalchemy import URL, exc, types
 
 from agentsrv.data.connectors.engines import jdbc
 from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.mariadb.types import answer_type
+from agentsrv.data.connectors.engines.mariadb.zone import session_zone
+from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.engines.spool import Answer, batches_of
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.core.zones import UTC, Zone
 from agentsrv.project.folder import Project
 from agentsrv.tls.client import handshake_failure
 from fexlang.sql import first_word
 from fexlang.sql_text import code_of
 
 _BIT = 16
+_BINARY = 63
+"""The number of the character set that bytes have."""
 _ACCESS_DENIED = 1044
 _ONE_CHANGE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "DO")
 _PROGRAM = re.compile(
@@ -89,6 +94,18 @@ class MariaDBDriver(AutocommitDriver):
         self.run("DROP TEMPORARY TABLE agentsrv_trial")
         return True
 
+    def zone_for(self, type: ColumnType) -> Zone:
+        if not isinstance(type, types.TIMESTAMP):
+            return UTC
+        name = self.run("SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)").scalar_one()
+        if name not in self._zones:
+            self._zones[name] = session_zone(name, lambda query: self.run(query).one())
+        return self._zones[name]
+
+    @cached_property
+    def _zones(self) -> dict[str, Zone]:
+        return {}
+
     def cancel(self) -> None:
         with self.sqlalchemy.engine.connect() as other:
             other.exec_driver_sql(f"KILL QUERY {self.raw.thread_id()}")
@@ -104,7 +121,10 @@ class MariaDBDriver(AutocommitDriver):
             cursor.execute(statement)
             while True:
                 if columns := cursor.description:
-                    kinds = list(map(answer_type, columns, (field.flags for field in cursor._result.fields)))
+                    kinds = [
+                        answer_type(column, field.flags, is_binary=field.charsetnr == _BINARY)
+                        for column, field in zip(columns, cursor._result.fields, strict=True)
+                    ]
                     spool = self.spool(len(columns), batches_of(cursor), workspace)
                     answer = Answer(spool, [column[0] for column in columns], kinds)
                 elif not answer.spool:  # a CALL ends with a result that has no rows

@@ -9,9 +9,7 @@ from agentsrv.data.connectors.engines.generic.loader import INDEXED_COLUMNS, STA
 from agentsrv.data.connectors.engines.mariadb.catalog import ask, tables_under
 from agentsrv.data.connectors.engines.schema import TableColumn, TableName
 from agentsrv.data.core.duckdb_session import execute
-from agentsrv.data.core.relation import Column
 from fexlang.errors import Code, FexError
-from fexlang.formats import Kind
 
 _A_YEAR = 365 * 24 * 3600
 _LOCK = "concat('agentsrv ', md5(lower(concat(coalesce(:schema, database()), '.', :name))))"
@@ -55,8 +53,11 @@ class MariaDBLoader(StagingLoader):
                 return f"{which} stored by {engine} and cannot undo a failed load; ALTER TABLE it to ENGINE=InnoDB"
         return ""
 
-    def indexed_part(self, column: Column) -> str:
-        return self.driver.quoted(column.name) + (f"({_INDEXED_CHARACTERS})" if column.format.kind is Kind.TEXT else "")
+    def indexed_part(self, column: TableColumn) -> str:
+        type = column.type
+        is_text = isinstance(type, types.String | types.BLOB) and not isinstance(type, types.Enum)
+        is_long = is_text and not 0 < (getattr(type, "length", 0) or 0) <= _INDEXED_CHARACTERS
+        return self.driver.quoted(column.name) + (f"({_INDEXED_CHARACTERS})" if is_long else "")
 
     def insert(self, table: TableName, columns: Sequence[TableColumn], query: str) -> int:
         """Send long INSERTs. DuckDB spells the rows, which the driver would do value by value in Python.
@@ -95,7 +96,7 @@ class MariaDBLoader(StagingLoader):
         run, index = self.driver.run, ""
         if keys:
             # Making the index apart would commit. Rows in its order are quicker to add, and to find in the target.
-            index = f"(INDEX ({', '.join(map(_in_stage_index, columns[:keys][:INDEXED_COLUMNS]))})) "
+            index = f"(INDEX ({', '.join(map(self.indexed_part, columns[:keys][:INDEXED_COLUMNS]))})) "
             query += f" ORDER BY {', '.join(column.name for column in columns[:keys])}"
         run(f"CREATE TEMPORARY TABLE {STAGE} {index}AS {like} LIMIT 0")
         try:
@@ -113,10 +114,3 @@ class MariaDBLoader(StagingLoader):
     def delete(self, table: TableName, is_staged: str, count: int) -> int:
         # It takes an alias, and makes a join of the subquery, only in the form for several tables.
         return self.driver.run(f"DELETE t FROM {self.driver.quoted(table)} AS t WHERE {is_staged}").rowcount
-
-
-def _in_stage_index(column: TableColumn) -> str:
-    type = column.type
-    is_text = isinstance(type, types.String | types.BLOB) and not isinstance(type, types.Enum)
-    is_long = is_text and not 0 < (getattr(type, "length", 0) or 0) <= _INDEXED_CHARACTERS
-    return f"{column.name}({_INDEXED_CHARACTERS})" if is_long else column.name

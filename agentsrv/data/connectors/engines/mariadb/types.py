@@ -1,19 +1,22 @@
 """MariaDB's types, from what the server says of a table or of an answer."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 from sqlalchemy import types
 from sqlalchemy.dialects import mysql
 
 from agentsrv.data.connectors.engines.generic.types import USUAL_INTEGERS, Types
-from agentsrv.data.connectors.engines.schema import ColumnType, Parsed
+from agentsrv.data.connectors.engines.schema import ColumnType, Parsed, Untyped, has_zone
 from agentsrv.data.connectors.slots import Slot
-from fexlang.formats import Format, Kind
+from agentsrv.data.core.zones import UTC
+from fexlang.formats import DataType, Format, Kind
 
 _COLLATION = "utf8mb4_bin"  # the usual ones take 'a' for 'A', and would merge two keys
+_LONGEST_KEY = 3072 // 4
+LONGTEXT = mysql.LONGTEXT(collation=_COLLATION)
 _BY_NAME: dict[str, Callable[..., ColumnType]] = {
     "char": mysql.CHAR,
     "varchar": mysql.VARCHAR,
@@ -23,7 +26,7 @@ _BY_NAME: dict[str, Callable[..., ColumnType]] = {
     "date": types.DATE,
     "year": mysql.YEAR,
     "datetime": lambda digits=0: mysql.DATETIME(fsp=digits),
-    "timestamp": lambda digits=0: mysql.TIMESTAMP(fsp=digits),
+    "timestamp": lambda digits=0: mysql.TIMESTAMP(timezone=True, fsp=digits),
     "time": lambda digits=0: Parsed("TIME", digits),
 }
 _INTEGERS = {
@@ -39,20 +42,55 @@ class MariaDBTypes(Types):
     has_zero_dates = takes_literals = True
     longest_varchar = 1000
     integer_bits = ((mysql.TINYINT, 8), (mysql.MEDIUMINT, 24), *USUAL_INTEGERS)
+    own_types: ClassVar[Mapping[DataType, ColumnType]] = {
+        **Types.own_types,
+        DataType.REAL: mysql.FLOAT(),
+        DataType.INSTANT: mysql.DATETIME(timezone=True, fsp=6),  # a TIMESTAMP ends in 2038
+        DataType.TIME: mysql.TIME(fsp=6),
+        DataType.BYTES: mysql.LONGBLOB(),
+        DataType.UUID: Parsed("UUID"),
+        **dict.fromkeys((DataType.JSON, DataType.JSONB), Parsed("JSON")),
+    }
 
-    def format_of(self, type: ColumnType) -> Format | None:
-        return super().format_of(types.Integer() if isinstance(type, mysql.YEAR) else type)
+    def usage_of(self, type: ColumnType) -> Format | None:
+        return super().usage_of(types.Integer() if isinstance(type, mysql.YEAR) else type)
+
+    def data_type_of(self, type: ColumnType) -> DataType | None:
+        match type:
+            case mysql.TINYINT(display_width=1):
+                return DataType.BOOLEAN
+            case mysql.FLOAT(scale=None):
+                return DataType.REAL
+            case mysql.ENUM():
+                return DataType.TEXT
+        return super().data_type_of(type)
+
+    def other_data_type(self, text: str, type: ColumnType) -> tuple[str, DataType] | None:
+        match self.data_type_of(type):
+            case DataType.BOOLEAN:
+                return f"{text} NOT IN ('0', '1')", DataType.SMALLINT
+            case DataType.TIME:
+                return f"NOT regexp_matches({text}, '^([01][0-9]|2[0-3]):')", DataType.DURATION
+        return None
 
     def decimals_of_seconds(self, type: types.DateTime) -> int:
         return getattr(type, "fsp", 0) or 0
 
     def type_for(self, format: Format, *, key: bool = False) -> ColumnType:
         match type := super().type_for(format, key=key):
-            case types.DateTime():
+            case types.DateTime(timezone=False):
                 return mysql.DATETIME(fsp=6)
-            case types.String():
-                return types.String(type.length, _COLLATION) if type.length else mysql.LONGTEXT(collation=_COLLATION)
+            case mysql.LONGBLOB() if key:
+                return types.VARBINARY(255)
+            case types.String(length=int(length)):
+                return type.__class__(length, _COLLATION)
+            case types.String() if not isinstance(type, Untyped):
+                return LONGTEXT
         return type
+
+    def holds_key(self, formats: Sequence[Format]) -> bool:
+        characters = sum(each.width if each.kind is Kind.TEXT else 8 for each in formats)
+        return super().holds_key(formats) and characters <= _LONGEST_KEY
 
     def limited(self, slot: Slot, type: ColumnType) -> Slot:
         match type:
@@ -64,14 +102,20 @@ class MariaDBTypes(Types):
                 slot = replace(slot, carrier="FLOAT")
             case mysql.ENUM():
                 slot = replace(slot, choices=tuple(type.enums), respelt=True)  # it would take 3 for its third
+            case mysql.TIMESTAMP(timezone=True):
+                slot = replace(slot, sent_as_clock=True)
         return super().limited(slot, type)
 
     def sent(self, value: str, slot: Slot, type: ColumnType) -> str:
         is_bits = isinstance(type, Parsed) and type.name == "BIT"  # it would take a digit for its character's code
         value = super().sent(value, slot, type)
+        if slot.sent_as_clock and slot.zone != UTC:
+            return slot.zone.clock(value)
         return f"CAST({value} AS UBIGINT)" if is_bits else value
 
     def selected(self, column: str, type: ColumnType) -> str:
+        if isinstance(type, mysql.TIMESTAMP) and has_zone(type):
+            return f"(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL NULLIF(UNIX_TIMESTAMP({column}), 0) SECOND)"
         return f"{column} + 0e0" if _is_shortened(type) else column
 
     def received(self, text: str, type: ColumnType) -> str:
@@ -79,8 +123,11 @@ class MariaDBTypes(Types):
             return f"CASE WHEN NOT prefix({text}, '0000-00-00') THEN {text} END"
         return f"CAST(CAST({text} AS FLOAT) AS VARCHAR)" if _is_shortened(type) else text
 
+    def moment(self, text: str, type: ColumnType) -> str:
+        return f"TRY_CAST({text} AS TIMESTAMP)" if isinstance(type, types.DateTime) else super().moment(text, type)
+
     def comparable(self, value: str, type: ColumnType, kind: Kind) -> str:
-        return f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)" if kind is Kind.TEXT else value
+        return f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)" if kind is Kind.TEXT else self.selected(value, type)
 
     def misread(self, column: str, type: ColumnType, kind: Kind) -> list[str]:
         return [f"{column} < '1000-01-01'"] if kind in (Kind.DATE, Kind.DATETIME) else []
@@ -107,13 +154,15 @@ def declared_type(declared: str) -> ColumnType:
     return _BY_NAME[name](*sizes) if name in _BY_NAME else Parsed(name.upper())
 
 
-def answer_type(column: Sequence[Any], flags: int) -> ColumnType:
+def answer_type(column: Sequence[Any], flags: int, *, is_binary: bool) -> ColumnType:
     from pymysql.constants import FIELD_TYPE as TYPE
     from pymysql.constants import FLAG
 
     _, code, _, length, _, scale, _ = column
     if code in (TYPE.TINY, TYPE.SHORT, TYPE.LONG, TYPE.INT24, TYPE.YEAR, TYPE.BIT):
-        return types.Integer()
+        return mysql.INTEGER(unsigned=bool(flags & FLAG.UNSIGNED))
+    if is_binary and code in (TYPE.VAR_STRING, TYPE.VARCHAR, TYPE.STRING, *range(TYPE.TINY_BLOB, TYPE.BLOB + 1)):
+        return types.BLOB()
     if code in (TYPE.VAR_STRING, TYPE.VARCHAR, TYPE.STRING):
         return types.String(length)
     others: dict[int, ColumnType] = {
@@ -122,6 +171,7 @@ def answer_type(column: Sequence[Any], flags: int) -> ColumnType:
         **dict.fromkeys((TYPE.FLOAT, TYPE.DOUBLE), types.Double()),
         **dict.fromkeys((TYPE.DATETIME, TYPE.TIMESTAMP), mysql.DATETIME(fsp=scale)),
         TYPE.DATE: types.Date(),
+        TYPE.TIME: Parsed("TIME", scale),
         TYPE.NULL: types.NullType(),
     }
     return others.get(code, types.Text())

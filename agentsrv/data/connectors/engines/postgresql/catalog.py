@@ -1,15 +1,29 @@
 """Asks PostgreSQL about its tables: columns, foreign keys and dependencies."""
 
-from agentsrv.data.connectors.engines.generic.catalog import Catalog
+from collections.abc import Sequence
+
+from agentsrv.data.connectors.engines.generic.catalog import NO_TYPE_YET, Catalog
 from agentsrv.data.connectors.engines.generic.driver import Driver
 from agentsrv.data.connectors.engines.postgresql.types import OTHER_TYPE, type_of_oid
-from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, Table, TableColumn, TableName, spelling
+from agentsrv.data.connectors.engines.schema import (
+    ColumnType,
+    Dependencies,
+    ForeignKey,
+    Table,
+    TableColumn,
+    TableName,
+    Untyped,
+    spelling,
+)
+from agentsrv.data.core.relation import Column
 from fexlang.errors import Code, FexError
+from fexlang.formats import UNDECIDED
 
 _FIRST_USERS_OID = 16384
 _COLUMNS = """
 SELECT attname, atttypid, atttypmod, attnotnull, atthasdef OR attidentity <> '', array_position(
-  (SELECT conkey FROM pg_catalog.pg_constraint WHERE conrelid = to_regclass(%(table)s) AND contype = 'p'), attnum)
+  (SELECT conkey FROM pg_catalog.pg_constraint WHERE conrelid = to_regclass(%(table)s) AND contype = 'p'), attnum),
+  atttypid = 'text'::regtype AND col_description(attrelid, attnum) = %(mark)s
 FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass(%(table)s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _DOMAIN = """
@@ -84,11 +98,29 @@ class PostgreSQLCatalog(Catalog):
 
     def columns(self, table: TableName) -> list[TableColumn]:
         ask, columns = self.driver.raw.execute, []
-        for name, oid, modifier, required, filled, place in ask(_COLUMNS, {"table": self.driver.quoted(table)}):
+        values = {"table": self.driver.quoted(table), "mark": NO_TYPE_YET}
+        for name, oid, modifier, required, filled, place, is_untyped in ask(_COLUMNS, values):
             while oid >= _FIRST_USERS_OID and (domain := ask(_DOMAIN, [oid]).fetchone()):
                 oid, modifier, required, filled = domain[0], domain[1], required or domain[2], filled or domain[3]
-            columns.append(TableColumn(name, type_of_oid(oid, modifier), not required, filled, place or 0))
+            type = Untyped() if is_untyped else type_of_oid(oid, modifier)
+            columns.append(TableColumn(name, type, not required, filled, place or 0))
         return columns
+
+    def create(self, name: TableName, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
+        super().create(name, columns, key)
+        for column in columns:
+            if column.format == UNDECIDED:
+                self._comment(name, column.name, f"'{NO_TYPE_YET}'")
+
+    def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
+        name, declared = self.driver.quoted(column), self.declared(type)
+        self.driver.run(
+            f"ALTER TABLE {self.driver.quoted(table)} ALTER {name} TYPE {declared} USING {name}::{declared}"
+        )
+        self._comment(table, column, "NULL")
+
+    def _comment(self, table: TableName, column: str, literal: str) -> None:
+        self.driver.run(f"COMMENT ON COLUMN {self.driver.quoted(table)}.{self.driver.quoted(column)} IS {literal}")
 
     def row_address(self, table: Table) -> list[TableColumn]:
         names = ("tableoid", "ctid") if has_row_addresses(self.driver, table.name) else ()

@@ -12,9 +12,10 @@ from sqlalchemy import URL, exc
 from agentsrv.data.connectors.engines import jdbc
 from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.postgresql.types import type_of_oid
-from agentsrv.data.connectors.engines.schema import TableName
+from agentsrv.data.connectors.engines.schema import ColumnType, TableName
 from agentsrv.data.connectors.engines.spool import ROWS_AT_ONCE, Answer
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.core.zones import NamedZone, Zone, fixed_zone
 from agentsrv.project.folder import Project
 from fexlang.errors import Code, FexError
 from fexlang.secrets import shortened
@@ -26,6 +27,8 @@ SETTINGS = {"DateStyle": "ISO", "client_connection_check_interval": "1000"}
 _CLIENT = {"application_name": "agentsrv", "client_encoding": "utf8"}
 _NAME_BYTES = 63
 _TEXT_OID = 25
+_FIXED_ZONE = re.compile(r"(?:<[^>]*>|(?:Etc/)?(?:UTC|GMT))?(?:([-+]?)(\d\d?)(?::(\d\d))?)?")
+_IANA_ZONE = re.compile(r"(?!localtime)[A-Za-z][-\w/]*")
 # After a crash a server may give out an id again, so the time of its start goes with it.
 _STARTED = "extract(epoch FROM pg_postmaster_start_time())::text"
 _NOT_IN_A_TRANSACTION = ("25001", "2D000")
@@ -75,6 +78,13 @@ class PostgreSQLDriver(AutocommitDriver):
     @cached_property
     def may_stage(self) -> bool:
         return bool(self.raw.execute("SELECT has_database_privilege(current_database(), 'TEMP')").fetchone()[0])
+
+    def zone_for(self, type: ColumnType) -> Zone:
+        name = self.raw.info.parameter_status("TimeZone")
+        if found := _FIXED_ZONE.fullmatch(name):
+            seconds = int(found[2] or 0) * 3600 + int(found[3] or 0) * 60
+            return fixed_zone(seconds if found[1] == "-" else -seconds)  # POSIX counts westward
+        return NamedZone(name) if _IANA_ZONE.fullmatch(name) else Zone(f"the zone {name}, which is not known here")
 
     def quoted(self, name: str | TableName) -> str:
         """Quote a name, or refuse a long one. The server would cut it with no error, and so take two names for one."""

@@ -1,6 +1,7 @@
 """Asks SQLite about its tables: columns, foreign keys and dependencies."""
 
 import os
+import re
 import sqlite3
 from itertools import groupby
 from typing import Any
@@ -9,8 +10,16 @@ from msgspec.structs import replace
 from sqlalchemy import types
 
 from agentsrv.data.connectors.engines.generic.catalog import Catalog
-from agentsrv.data.connectors.engines.schema import Dependencies, ForeignKey, Table, TableColumn, TableName
-from agentsrv.data.connectors.engines.sqlite.types import declared_type
+from agentsrv.data.connectors.engines.schema import (
+    ColumnType,
+    Dependencies,
+    ForeignKey,
+    Table,
+    TableColumn,
+    TableName,
+    Untyped,
+)
+from agentsrv.data.connectors.engines.sqlite.types import UNTYPED, declared_type
 
 _KIND = "SELECT type FROM {schema}.sqlite_master WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
 _KEYS = """
@@ -53,6 +62,22 @@ class SQLiteCatalog(Catalog):
         (answer := self.driver.fetch(query, self.workspace)).discard()
         found = dict(zip(untyped, answer.types, strict=True))
         return Table(table.name, tuple(replace(each, type=found.get(each.name, each.type)) for each in table.columns))
+
+    def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
+        """SQLite cannot alter a column. Its manual gives these steps for a change that touches no stored row."""
+        run, schema = self.driver.run, self.driver.quoted(table.schema or "main")
+        named = f"{schema}.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
+        row, created = self.driver.raw.execute(f"SELECT rowid, sql FROM {named}", [table.name]).fetchone()
+        untyped = [each.name for each in self.columns(table) if isinstance(each.type, Untyped)]
+        place = list(re.finditer(rf"(?<=\s){UNTYPED}\b", created, re.IGNORECASE))[untyped.index(column)]
+        changed = created[: place.start()] + self.declared(type) + created[place.end() :]
+        version = run(f"PRAGMA {schema}.schema_version").scalar_one()
+        run("PRAGMA writable_schema = ON")
+        try:
+            self.driver.raw.execute(f"UPDATE {schema}.sqlite_master SET sql = ? WHERE rowid = ?", [changed, row])
+            run(f"PRAGMA {schema}.schema_version = {version + 1}")
+        finally:
+            run("PRAGMA writable_schema = RESET")
 
     def row_address(self, table: Table) -> list[TableColumn]:
         if any(column.name.lower() == "_rowid_" for column in table.columns):

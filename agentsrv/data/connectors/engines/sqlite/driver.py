@@ -16,6 +16,7 @@ from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.engines.spool import Answer
 from agentsrv.data.connectors.engines.sqlite.types import answer_type, declared_type
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.core.zones import UTC, Zone
 from agentsrv.project import live_databases
 from agentsrv.project.folder import Project
 from fexlang.sql import first_word
@@ -63,6 +64,9 @@ class SQLiteDriver(AutocommitDriver):
     @property
     def has_utf_8(self) -> bool:
         return bool(self.run("PRAGMA encoding").scalar() == "UTF-8")
+
+    def zone_for(self, type: ColumnType) -> Zone:
+        return UTC  # as its own functions take such a time
 
     def run(self, statement: str) -> sqlalchemy.CursorResult[Any]:
         """Run a statement, and repeat it while the file is locked. SQLite's own wait cannot be interrupted."""

@@ -1,19 +1,25 @@
 """SQLite's types. A column holds any value, a decimal is kept as a float, and a date as text."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 from sqlalchemy import types
 
 from agentsrv.data.connectors.engines.field_formats import DIGITS_OF_A_FLOAT
-from agentsrv.data.connectors.engines.generic.types import ANY_NUMBER, Types, type_of_values
-from agentsrv.data.connectors.engines.schema import ColumnType
+from agentsrv.data.connectors.engines.generic.types import Types, type_of_values
+from agentsrv.data.connectors.engines.schema import ColumnType, Parsed, Untyped
 from agentsrv.data.connectors.slots import Slot
-from agentsrv.data.core.types import moment_in_utc
-from fexlang.formats import Format, Kind
+from fexlang.formats import DataType, Format, Kind
 
 _DECIMAL = re.compile(r"(?:DEC|NUMERIC)\w*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+UNTYPED = "UNTYPED_TEXT"
+_MARKED_TEXTS = {
+    f"{each.name}_TEXT": each
+    for each in (DataType.TIME, DataType.DURATION, DataType.UUID, DataType.JSON, DataType.JSONB)
+}
+"""By the TEXT in these names, SQLite leaves a value that looks like a number as it is."""
 _MISREAD = {
     Kind.TEXT: "{0} >= X''",  # only a blob is
     Kind.PACKED: "(abs({0}) >= 1e15 OR {0} <> CAST(printf('%.15g', {0}) AS REAL))",
@@ -50,18 +56,42 @@ class Unknown(types.NullType):
         self.name = name
 
 
+class _MarkedText(types.Text):
+    """Text whose type's name tells its data type."""
+
+    def __init__(self, data_type: DataType) -> None:
+        super().__init__()
+        self.data_type = data_type
+
+
 class SQLiteTypes(Types):
     enforces_types = False
     takes_literals = True
+    own_types: ClassVar[Mapping[DataType, ColumnType]] = {
+        DataType.BOOLEAN: types.Boolean(),
+        DataType.BYTES: types.LargeBinary(),
+        DataType.INSTANT: Parsed("TIMESTAMPTZ"),
+        **{data_type: Parsed(name) for name, data_type in _MARKED_TEXTS.items()},
+    }
 
-    def format_of(self, type: ColumnType) -> Format | None:
-        return super().format_of(types.Numeric(type.precision, type.scale) if isinstance(type, DecimalText) else type)
+    def usage_of(self, type: ColumnType) -> Format | None:
+        return super().usage_of(types.Numeric(type.precision, type.scale) if isinstance(type, DecimalText) else type)
+
+    def data_type_of(self, type: ColumnType) -> DataType | None:
+        if isinstance(type, _Boolean):
+            return DataType.BOOLEAN
+        return type.data_type if isinstance(type, _MarkedText) else super().data_type_of(type)
+
+    def other_data_type(self, text: str, type: ColumnType) -> tuple[str, DataType | None] | None:
+        return (
+            (f"{text} NOT IN ('0', '1')", None) if isinstance(type, _Boolean) else super().other_data_type(text, type)
+        )
 
     def type_for(self, format: Format, *, key: bool = False) -> ColumnType:
         type = super().type_for(format, key=key)
         if isinstance(type, types.Numeric) and (digits := type.precision or 0) > DIGITS_OF_A_FLOAT:
             return DecimalText(digits, format.decimals)
-        return type
+        return Parsed(UNTYPED) if isinstance(type, Untyped) else type
 
     def limited(self, slot: Slot, type: ColumnType) -> Slot:
         match type:
@@ -83,16 +113,11 @@ class SQLiteTypes(Types):
 
     def sent(self, value: str, slot: Slot, type: ColumnType) -> str:
         value, format = super().sent(value, slot, type), slot.format
-        if format.kind is Kind.PACKED and isinstance(type, types.NullType) and format != ANY_NUMBER:
+        if format.kind is Kind.PACKED and isinstance(type, types.NullType):
             return f"CAST(CAST({value} AS VARCHAR) AS DOUBLE)"
         return f"CAST({value} AS VARCHAR)" if format.kind is Kind.PACKED or format.temporal else value
 
     def received(self, text: str, type: ColumnType) -> str:
-        if isinstance(type, types.DateTime):
-            has_offset = f"length({text}) > 18 AND regexp_matches(right({text}, 6), '[-+]')"
-            return (
-                f"CASE WHEN {has_offset} THEN coalesce(CAST({moment_in_utc(text)} AS VARCHAR), {text}) ELSE {text} END"
-            )
         if not isinstance(type, types.Numeric):
             return text
         # Of the float, fifteen digits are meant.
@@ -118,12 +143,15 @@ def declared_type(declared: str) -> ColumnType:
     length = re.search(r"\(\s*(\d+)", declared)
     if found := _DECIMAL.match(declared):
         return (DecimalText if "TEXT" in declared else types.Numeric)(int(found[1]), int(found[2] or 0))
+    if declared == UNTYPED or declared in _MARKED_TEXTS:
+        return Untyped() if declared == UNTYPED else _MarkedText(_MARKED_TEXTS[declared])
     if re.search("CHAR|CLOB|TEXT", declared):
         return types.String(int(length[1]) if length else None)
     kinds: dict[str, ColumnType] = {
         "INT": types.BigInteger(),
         "BOOL": _Boolean(),
         "REAL|FLOA|DOUB": types.Double(),
+        "TIMESTAMPTZ|WITH TIME ZONE": types.DateTime(timezone=True),
         "DATETIME|TIMESTAMP": types.DateTime(),
         "DATE": types.Date(),
         "BLOB": types.LargeBinary(),
@@ -136,6 +164,8 @@ def answer_type(classes: set[type], declared: ColumnType) -> ColumnType:
     """The declared type if values of those classes suit it, and otherwise their own."""
     if classes == {str}:
         suits = isinstance(declared, types.String | types.Date | types.DateTime | DecimalText)
+    elif classes == {int} and isinstance(declared, _Boolean):
+        suits = True
     else:
         suits = classes <= {int, float} and isinstance(declared, types.Float | types.Numeric)
     return declared if suits or not classes else type_of_values(classes)

@@ -61,7 +61,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> No
     """A number or a date that Excel could not hold exactly is written as text."""
     if value is None:
         return
-    if isinstance(value, date) and value.year > 1900:
+    if isinstance(value, date) and value.year > 1900 and not getattr(value, "microsecond", 0) % 1000:
         sheet.write_datetime(row, column, value, style)
     elif isinstance(value, float) and math.isfinite(value):
         sheet.write_number(row, column, value, style)

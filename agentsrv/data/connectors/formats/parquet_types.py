@@ -1,0 +1,140 @@
+"""Parquet's types, as DuckDB names them: their formats, and how their values are read and written."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from agentsrv.data.connectors.engines.field_formats import long_decimal
+from agentsrv.data.connectors.formats.text_writing import refusal
+from agentsrv.data.connectors.text.decoding import EXACT_DIGITS, rounded
+from agentsrv.data.connectors.text.spellings import matches
+from agentsrv.data.core.duckdb_session import identifier
+from agentsrv.data.core.relation import Column
+from agentsrv.data.core.types import type_name
+from agentsrv.data.core.zones import in_utc, with_zone
+from agentsrv.data.expressions.binary import bytes_in
+from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, DataType, Format, parse_format, text_format
+
+_ZONED = "TIMESTAMP WITH TIME ZONE"
+_NANOSECONDS = ("TIMESTAMP_NS", "TIMESTAMPTZ_NS")
+_FORMATS = {
+    **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),
+    "BIGINT": "I20",
+    "UBIGINT": "P24",
+    "HUGEINT": "P40",
+    "DATE": "YYMD",
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", _ZONED, *_NANOSECONDS), "HYYMDm"),
+}
+_DATA_TYPES = {
+    "BOOLEAN": DataType.BOOLEAN,
+    "FLOAT": DataType.REAL,
+    **dict.fromkeys((_ZONED, "TIMESTAMPTZ_NS"), DataType.INSTANT),
+    "TIME": DataType.TIME,
+    "TIME_NS": DataType.TIME,
+    "INTERVAL": DataType.DURATION,
+    "BLOB": DataType.BYTES,
+    "UUID": DataType.UUID,
+    "JSON": DataType.JSON,
+}
+_FLOATS = ("FLOAT", "DOUBLE")
+_DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
+_TIME_OF_DAY = r"(?:[01]?\d|2[0-3]):\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
+_FEW = 4
+
+
+class Stored(Struct, frozen=True):
+    """A file's column."""
+
+    name: str
+    type: str
+
+    def value(self, format: Format) -> str:
+        """SQL for its value, ready for a cast to the format. A list or a record is JSON."""
+        name = identifier(self.name)
+        if self.type == "TIMESTAMPTZ_NS":
+            moment = f"make_timestamp_ns(epoch_ns({name}))"
+            return moment if format.temporal else f"CAST({moment} AS VARCHAR) || 'Z'"
+        if self.type == _ZONED:
+            return in_utc(name)
+        if self.type == "BLOB":  # some programs write text without saying so
+            return f"to_base64({name})" if format.data_type is DataType.BYTES else f"decode({name})"
+        if self._is_nested:
+            return f"CAST(to_json({name}) AS VARCHAR)"
+        return f"CAST(CAST({name} AS VARCHAR) AS DOUBLE)" if self.type == "FLOAT" else name
+
+    @property
+    def data_type(self) -> DataType | None:
+        return DataType.JSON if self._is_nested else _DATA_TYPES.get(self.type)
+
+    @property
+    def _is_nested(self) -> bool:
+        return self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP"))
+
+    @property
+    def measure(self) -> str:
+        """SQL for what its format needs besides the type: a float's decimals, any nanoseconds, or a text's length."""
+        name = identifier(self.name)
+        text = f"CAST({name} AS VARCHAR)"
+        if self.type in _FLOATS:
+            exponent = f"coalesce(TRY_CAST(split_part({text}, 'e', 2) AS INT), 0)"
+            decimals = f"length(split_part(split_part({text}, 'e', 1), '.', 2)) - {exponent}"
+            if self.type == "FLOAT":
+                return f"max({decimals})"
+            # Spelling a double is slow, and most have so few digits that rounding shows how many.
+            few = " ".join(f"WHEN {rounded(name, places)} = {name} THEN {places}" for places in range(1, _FEW + 1))
+            return f"max(CASE WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals} {few} ELSE {decimals} END)"
+        if self.type in _NANOSECONDS:
+            return f"count_if(epoch_ns({name}) % 1000 <> 0)"
+        if self.type in _FORMATS or _DECIMAL.fullmatch(self.type):
+            return "0"
+        return f"max(length(CAST({self.value(text_format(1).typed_as(self.data_type))} AS VARCHAR)))"
+
+    def format(self, measured: int | None) -> Format:
+        if found := _DECIMAL.fullmatch(self.type):
+            digits, decimals = int(found[1]), int(found[2])
+            if decimals > MAXIMUM_DECIMALS:
+                return long_decimal(digits)
+            return parse_format(f"P{min(max(digits + 2, 15), 40)}" + f".{decimals}" * bool(decimals))
+        size = max(measured or 1, 1)
+        if self.type in _FLOATS:
+            decimals = min(size, MAXIMUM_DECIMALS)
+            format = parse_format(f"D{min(decimals + 18, 40)}.{decimals}c")
+        elif self.type in _NANOSECONDS and measured:
+            why = "a time with nanoseconds is read as text, since a date-time holds microseconds"
+            format = structs.replace(text_format(30, varying=True), inferred="ON", why_text=why)
+        elif self.type in _FORMATS:
+            format = parse_format(_FORMATS[self.type])
+        else:
+            format = structs.replace(text_format(min(size, MAXIMUM_TEXT_WIDTH), varying=True), inferred="ON")
+        return format.typed_as(self.data_type)
+
+
+def typed_as_stored(columns: Sequence[Column], stored: Sequence[Stored]) -> tuple[Column, ...]:
+    """The columns, with each date-time an instant if the file's is, whether or not its Master says so."""
+    return tuple(
+        structs.replace(column, format=column.format.for_values_of([each.format(None)]))
+        for column, each in zip(columns, stored, strict=True)
+    )
+
+
+def in_own_type(column: Column, value: str) -> str:
+    """SQL for a value in Parquet's own type for it. One that does not fit fails the query."""
+    match column.format.data_type:
+        case DataType.INSTANT:
+            return with_zone(f"CAST({value} AS TIMESTAMP)")
+        case DataType.BOOLEAN:
+            typed = f"CASE {value} WHEN 1 THEN true WHEN 0 THEN false END"
+        case DataType.TIME:
+            typed = f"CASE WHEN {matches(value, _TIME_OF_DAY)} THEN TRY_CAST({value} AS TIME) END"
+        case DataType.BYTES:
+            typed = bytes_in(value)
+        case DataType.UUID:
+            typed = f"TRY_CAST({value} AS UUID)"
+        case DataType.JSON | DataType.JSONB:
+            typed = f"TRY_CAST({value} AS JSON)"
+        case _:
+            return f"CAST({value} AS {type_name(column.format)})"
+    text = f"CAST({value} AS VARCHAR)"
+    failure = refusal(column, text, f"does not fit Parquet's {column.format.data_type.name}")
+    return f"CASE WHEN {typed} IS NOT NULL OR coalesce({text}, '') = '' THEN {typed} ELSE {failure} END"
