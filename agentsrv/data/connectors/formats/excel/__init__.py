@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
+from agentsrv.data.connectors.formats.excel.numbers import respell_numbers
 from agentsrv.data.connectors.formats.excel.times import respell_times
 from agentsrv.data.connectors.formats.excel.writing import Workbook
 from agentsrv.data.connectors.text.cache import remembered
@@ -89,13 +90,11 @@ def _cells(version: Version, name: str) -> list[list[str]]:
             raise FexError(Code.BAD_SYNONYM, f"there is no worksheet {name}{suggestion(name, sheets.values())}")
         chosen = sheets[name.upper()] if name else 0
         texts, errors = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
-        numbers = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="float").to_arrow()
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise FexError(Code.RECORD_UNREADABLE, f"this is not an Excel workbook that can be read: {cause}") from None
-    columns = [
-        list(map(_cell, a.to_pylist(), b.to_pylist())) for a, b in zip(texts.columns, numbers.columns, strict=True)
-    ]
+    columns = [list(map(_cell, column.to_pylist())) for column in texts.columns]
+    respell_numbers(columns, book, chosen)
     respell_times(columns, book, chosen)
     for fault in errors.errors if errors else ():
         row, column = fault.position
@@ -106,10 +105,7 @@ def _cells(version: Version, name: str) -> list[list[str]]:
 _forget_sheets = _cells.cache_clear
 
 
-def _cell(text: str | None, number: float | None) -> str:
-    """fastexcel's text of a number stops at nine decimals, where Excel keeps fifteen digits."""
+def _cell(text: str | None) -> str:
     if text is None:
         return ""
-    if number is not None and text not in ("true", "false") and number == number and float(text) != number:
-        return f"{number:.15g}"
     return text[:10] if _MIDNIGHT.fullmatch(text) else text.strip(" ")
