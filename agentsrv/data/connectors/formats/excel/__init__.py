@@ -7,7 +7,7 @@ from itertools import islice
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.excel.numbers import respell_numbers
-from agentsrv.data.connectors.formats.excel.times import respell_times
+from agentsrv.data.connectors.formats.excel.times import respell_times, time_in
 from agentsrv.data.connectors.formats.excel.writing import Workbook
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.cells import Cells
@@ -98,7 +98,8 @@ def _cells(version: Version, name: str) -> list[list[str]]:
     respell_times(columns, book, chosen)
     for fault in errors.errors if errors else ():
         row, column = fault.position
-        columns[column][row] = _EXCEL_ERRORS.get(fault.detail.rpartition("(")[2].rstrip(")'"), "#VALUE!")
+        kind = fault.detail.rpartition("(")[2].rstrip(")'")
+        columns[column][row] = time_in(fault.detail) or _EXCEL_ERRORS.get(kind, "#VALUE!")
     return columns
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 _EARLY_MOMENT = re.compile(r"(18\d\d|190\d|1910)-\d\d-\d\d( [\d:.]+)?")
 """It takes in durations of up to 60,000 hours."""
+_ISO_DURATION = re.compile(r'"(-?)P(?:(\d{1,8})D)?T?(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d+)?)S)?"')
 
 
 def respell_times(columns: list[list[str]], book: "ExcelReader", sheet: str | int) -> None:
@@ -31,6 +32,15 @@ def respell_times(columns: list[list[str]], book: "ExcelReader", sheet: str | in
             span = spans[position][row].as_py()
             if span is not None and (has_durations or timedelta() <= span < timedelta(days=1)):
                 columns[position][row] = _spelt(span)
+
+
+def time_in(fault: str) -> str:
+    """OpenDocument's times and durations, which fastexcel gives only in its complaint that they are no text."""
+    if not (found := _ISO_DURATION.search(fault)):
+        return ""
+    days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[1:])
+    span = timedelta(days=days, hours=hours, minutes=minutes, seconds=round(seconds, 3))
+    return _spelt(-span if found[1] else span)
 
 
 def _spelt(span: timedelta) -> str:
