@@ -160,10 +160,12 @@ def _heads_values(record: Record, below: list[Record]) -> bool:
 
 
 def _could_be_a_record(header: Record, below: list[Record]) -> bool:
-    """Whether it has a number or a date, and each of its items is of a kind that stands below it too."""
-    rows = [row.items for row in below if len(row.items) == len(header.items)]
-    if not rows or not any(map(_A_VALUE.fullmatch, header.items)):
+    """Whether it has a number or a date, and stands alone or has only items of the kinds that stand below them."""
+    if not any(map(_A_VALUE.fullmatch, header.items)):
         return False
+    rows = [row.items for row in below if len(row.items) == len(header.items)]
+    if not rows:
+        return not below
     return all(_kind(title) in map(_kind, column) for title, *column in zip(header.items, *rows, strict=True))
 
 
