@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from fexlang.errors import FexError
 from tests.data.sources.test_formats import rows, workbook
 
 
@@ -45,3 +46,15 @@ def test_times_and_durations_in_an_open_document_are_read(desk, tmp_path):
     times = [f'office:value-type="time" office:time-value="{each}"' for each in spelt]
     open_document(tmp_path / "f.ods", ['office:value-type="string" office:string-value="Worked"', *times])
     assert rows(desk) == [(each,) for each in spelt.values()]
+
+
+def test_a_workbook_that_cannot_be_opened_gets_the_likely_causes(desk, tmp_path):
+    (tmp_path / "f.xlsx").write_text("Farm,Kg\n")
+    with pytest.raises(FexError, match="needs a password, is damaged, or is another kind of file"):
+        rows(desk)
+
+
+def test_no_code_page_is_advised_for_a_workbook(desk, tmp_path):
+    workbook(tmp_path / "f.xlsx", [["K\0g\0"], [1]])
+    with pytest.raises(FexError, match="has NUL characters"):
+        rows(desk)

@@ -16,6 +16,7 @@ from agentsrv.data.connectors.text.records import SAMPLE_RECORDS, UNDECODED, Rec
 from fexlang.errors import Code, FexError, Place
 from fexlang.secrets import shortened
 
+_NUL_IN_A_CELL = "the text of this row has NUL characters; if a spreadsheet shows it rightly, save it anew as .xlsx"
 _SAMPLE_CHARACTERS = 1 << 18
 _A_VALUE = re.compile(r"(?!(19|20)\d\d$)[-+]?[\d.,/: -]*\d")
 _A_DATE_OR_TIME = re.compile(r"\d+([-/.])\d+\1\d+.*|\d+:\d+.*")
@@ -50,7 +51,8 @@ def find_start(path: str, given: Delimited | Cells, encoding: str, header_row: s
     header, titles = _header(sample, header_row), _titles(sample, header_row)
     unreadable = next((row for row in (sample[0], header) if UNDECODED.search(row.text) or "\0" in row.text), None)
     if unreadable or header.fault:
-        message = not_text(encoding) if unreadable else f"in the header, {header.fault}"
+        no_text = _NUL_IN_A_CELL if isinstance(given, Cells) else not_text(encoding)
+        message = no_text if unreadable else f"in the header, {header.fault}"
         raise FexError(Code.RECORD_UNREADABLE, message, place=Place("", (unreadable or header).line))
     if header_row == "NONE":
         return Start(structs.replace(layout, count=len(header.items), header=False), [""] * len(header.items), [])

@@ -92,6 +92,9 @@ def _cells(version: Version, name: str) -> list[list[str]]:
         texts, errors = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
+        # fastexcel tells these apart only by a file's ending, which may be wrong or absent.
+        if "Cannot detect file format" in cause:
+            cause = "it needs a password, is damaged, or is another kind of file"
         raise FexError(Code.RECORD_UNREADABLE, f"this is not an Excel workbook that can be read: {cause}") from None
     columns = [list(map(_cell, column.to_pylist())) for column in texts.columns]
     respell_numbers(columns, book, chosen)
