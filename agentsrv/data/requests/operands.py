@@ -150,7 +150,7 @@ class Level:
             _require_number(field, node)
         if function in ("MIN", "MAX"):
             require_order(field.format, node.offset)
-        is_undeclared = bool(field.format.inferred or field.inferred)
+        is_undeclared = bool(field.format.inferred or field.format.data_type)  # by no person
         measure = Measure(function, field, grouping, is_sum and field.format.kind is Kind.TEXT and is_undeclared)
         if measure not in self.plan.measures:
             grows = field.inferred and function in ("SUM", "SUM.DST", "ASQ")

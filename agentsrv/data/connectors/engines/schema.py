@@ -8,6 +8,8 @@ from msgspec import Struct
 from sqlalchemy import types
 from sqlalchemy.types import TypeEngine
 
+from fexlang.formats import DataType
+
 ColumnType = TypeEngine[Any]
 
 
@@ -21,6 +23,14 @@ class Parsed(types.UserDefinedType[Any]):
 
     def get_col_spec(self, **_: Any) -> str:
         return self.name if self.scale is None else f"{self.name} of {self.scale} decimals"
+
+
+class MarkedText(types.Text):
+    """Text in place of a type that the engine lacks. Its type's name or its comment tells the data type."""
+
+    def __init__(self, data_type: DataType, length: int | None = None) -> None:
+        super().__init__(length)
+        self.data_type = data_type
 
 
 class Untyped(types.Text):

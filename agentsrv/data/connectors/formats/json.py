@@ -39,7 +39,8 @@ class JsonText(Writer, Struct, frozen=True):
             elif column.format.data_type is DataType.BOOLEAN:
                 text = f"CASE {sql_of(value.sql)} WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE {text} END"
             elif column.format.kind is Kind.FLOAT:
-                text = f"CASE WHEN isfinite({sql_of(value.sql)}) THEN {text} ELSE ' || {{text}} || ' END"
+                as_string = f"CAST(to_json({text}) AS VARCHAR)"  # JSON has no number for NaN or an infinity
+                text = f"CASE WHEN isfinite({sql_of(value.sql)}) THEN {text} ELSE {as_string} END"
             opening = ("," if members else "{") + json.dumps(name, ensure_ascii=False) + ":"
             members.append(f"{literal(opening)}, coalesce({text}, 'null')")
         options = """prefix '{"records":[\n', suffix '\n]}\n', new_line ',\n'""" if self.whole else ""

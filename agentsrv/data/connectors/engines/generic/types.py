@@ -16,7 +16,7 @@ from agentsrv.data.connectors.engines.field_formats import (
     long_decimal,
     without_trailing_zeros,
 )
-from agentsrv.data.connectors.engines.schema import ColumnType, Parsed, TableColumn, Untyped
+from agentsrv.data.connectors.engines.schema import ColumnType, MarkedText, Parsed, TableColumn, Untyped
 from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.core.types import type_name, whole_digits
 from agentsrv.data.core.zones import has_offset, moment_in_utc
@@ -80,6 +80,8 @@ class Types:
         match type:
             case Untyped():
                 return None
+            case MarkedText():
+                return type.data_type
             case Parsed():
                 return _PARSED.get(type.name, DataType.TEXT)
             case types.DateTime():
@@ -103,6 +105,8 @@ class Types:
         match type:
             case Untyped():
                 return UNDECIDED
+            case MarkedText(data_type=DataType.NUMERIC):
+                return long_decimal(LONG_TEXT.width)
             case types.BigInteger():
                 return parse_format("P21" if getattr(type, "unsigned", False) else "I20")
             case types.Integer() | types.Boolean():
@@ -126,8 +130,9 @@ class Types:
 
     def type_for(self, format: Format, *, key: bool = False) -> ColumnType:
         """A type that holds any value of the format, for a table that we create."""
-        if format.data_type and format.data_type in self.own_types:
-            return self.own_types[format.data_type]
+        own = self.own_types.get(format.data_type) if format.data_type else None
+        if own is not None and (format.kind is Kind.TEXT or not isinstance(own, MarkedText)):
+            return own
         match format.kind:
             case Kind.INTEGER:
                 return types.BigInteger()

@@ -19,20 +19,22 @@ from sqlglot.errors import TokenError
 
 from agentsrv.data.connectors.engines.generic.catalog import CASCADING, NO_TYPE_YET, Catalog
 from agentsrv.data.connectors.engines.generic.driver import Driver
-from agentsrv.data.connectors.engines.mariadb.types import LONGTEXT, declared_type
+from agentsrv.data.connectors.engines.mariadb.types import COLLATION, declared_type
 from agentsrv.data.connectors.engines.schema import (
     ColumnType,
     Dependencies,
     ForeignKey,
-    Parsed,
+    MarkedText,
     TableColumn,
     TableName,
     Untyped,
     has_zone,
 )
+from fexlang.formats import DataType
 
 _NO_SUCH_TABLE_OR_SCHEMA = (1146, 1049)
 _IN_UTC = "agentsrv: an instant, in UTC"
+_MARKS = {f"agentsrv: {each.name}": each for each in DataType}
 # MariaDB keeps a view's query in a spelling of its own, in which each table has its schema.
 _TABLE_IN_A_VIEW = re.compile(r"(?:from|join) \(*`((?:[^`]|``)+)`\.`((?:[^`]|``)+)`")
 _VIEW = "SELECT view_definition FROM information_schema.views WHERE table_schema = :schema AND table_name = :name"
@@ -79,16 +81,15 @@ class MariaDBCatalog(Catalog):
         ]
 
     def declared(self, type: ColumnType) -> str:
+        if has_zone(type):
+            return f"{super().declared(type)} COMMENT '{_IN_UTC}'"
         if isinstance(type, Untyped):
-            return f"{super().declared(LONGTEXT)} COMMENT '{NO_TYPE_YET}'"
-        if isinstance(type, Parsed) and type.name == "UUID" and not self._has_uuids:
-            return "CHAR(36)"
-        return super().declared(type) + (f" COMMENT '{_IN_UTC}'" if has_zone(type) else "")
-
-    @property
-    def _has_uuids(self) -> bool:
-        dialect = self.driver.dialect
-        return getattr(dialect, "is_mariadb", False) and (dialect.server_version_info or ()) >= (10, 7)
+            return f"LONGTEXT COLLATE {COLLATION} COMMENT '{NO_TYPE_YET}'"
+        if not isinstance(type, MarkedText):
+            return super().declared(type)
+        text = f"{f'VARCHAR({type.length})' if type.length else 'LONGTEXT'} COLLATE {COLLATION}"
+        is_json = type.data_type in (DataType.JSON, DataType.JSONB)
+        return f"{'JSON' if is_json else text} COMMENT 'agentsrv: {type.data_type.name}'"
 
     def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
         quoted = self.driver.quoted
@@ -184,6 +185,8 @@ def _type_of(column: sqlalchemy.Row[Any]) -> ColumnType:
     type = declared_type(column.Type)
     if isinstance(type, sqlalchemy.DATETIME) and column.Comment == _IN_UTC:
         type.timezone = True
+    if isinstance(type, sqlalchemy.String) and column.Comment in _MARKS:
+        return MarkedText(_MARKS[column.Comment], type.length)
     return Untyped() if isinstance(type, sqlalchemy.TEXT) and column.Comment == NO_TYPE_YET else type
 
 

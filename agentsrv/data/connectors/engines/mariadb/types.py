@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from sqlalchemy import types
 from sqlalchemy.dialects import mysql
 
+from agentsrv.data.connectors.engines.field_formats import LONG_TEXT
 from agentsrv.data.connectors.engines.generic.types import USUAL_INTEGERS, Types
-from agentsrv.data.connectors.engines.schema import ColumnType, Parsed, Untyped, has_zone
+from agentsrv.data.connectors.engines.schema import ColumnType, MarkedText, Parsed, Untyped, has_zone
 from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.core.zones import UTC
 from fexlang.formats import DataType, Format, Kind
 
-_COLLATION = "utf8mb4_bin"  # the usual ones take 'a' for 'A', and would merge two keys
+COLLATION = "utf8mb4_bin"  # the usual ones take 'a' for 'A', and would merge two keys
 _LONGEST_KEY = 3072 // 4
-LONGTEXT = mysql.LONGTEXT(collation=_COLLATION)
 _BY_NAME: dict[str, Callable[..., ColumnType]] = {
     "char": mysql.CHAR,
     "varchar": mysql.VARCHAR,
@@ -48,8 +48,8 @@ class MariaDBTypes(Types):
         DataType.INSTANT: mysql.DATETIME(timezone=True, fsp=6),  # a TIMESTAMP ends in 2038
         DataType.TIME: mysql.TIME(fsp=6),
         DataType.BYTES: mysql.LONGBLOB(),
-        DataType.UUID: Parsed("UUID"),
-        **dict.fromkeys((DataType.JSON, DataType.JSONB), Parsed("JSON")),
+        DataType.UUID: MarkedText(DataType.UUID, 36),  # its own UUID refuses some, such as those made by MD5
+        **{each: MarkedText(each) for each in (DataType.DURATION, DataType.NUMERIC, DataType.JSON, DataType.JSONB)},
     }
 
     def usage_of(self, type: ColumnType) -> Format | None:
@@ -82,14 +82,18 @@ class MariaDBTypes(Types):
                 return mysql.DATETIME(fsp=6)
             case mysql.LONGBLOB() if key:
                 return types.VARBINARY(255)
+            case MarkedText(length=None) if key:
+                return MarkedText(type.data_type, LONG_TEXT.width)
+            case MarkedText() | Untyped():
+                return type
             case types.String(length=int(length)):
-                return type.__class__(length, _COLLATION)
-            case types.String() if not isinstance(type, Untyped):
-                return LONGTEXT
+                return type.__class__(length, COLLATION)
+            case types.String():
+                return mysql.LONGTEXT(collation=COLLATION)
         return type
 
     def holds_key(self, formats: Sequence[Format]) -> bool:
-        characters = sum(each.width if each.kind is Kind.TEXT else 8 for each in formats)
+        characters = sum(getattr(self.type_for(each, key=True), "length", None) or 8 for each in formats)
         return super().holds_key(formats) and characters <= _LONGEST_KEY
 
     def limited(self, slot: Slot, type: ColumnType) -> Slot:

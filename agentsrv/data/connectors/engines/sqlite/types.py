@@ -9,7 +9,7 @@ from sqlalchemy import types
 
 from agentsrv.data.connectors.engines.field_formats import DIGITS_OF_A_FLOAT
 from agentsrv.data.connectors.engines.generic.types import Types, type_of_values
-from agentsrv.data.connectors.engines.schema import ColumnType, Parsed, Untyped
+from agentsrv.data.connectors.engines.schema import ColumnType, MarkedText, Parsed, Untyped
 from agentsrv.data.connectors.slots import Slot
 from fexlang.formats import DataType, Format, Kind
 
@@ -17,7 +17,7 @@ _DECIMAL = re.compile(r"(?:DEC|NUMERIC)\w*\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 UNTYPED = "UNTYPED_TEXT"
 _MARKED_TEXTS = {
     f"{each.name}_TEXT": each
-    for each in (DataType.TIME, DataType.DURATION, DataType.UUID, DataType.JSON, DataType.JSONB)
+    for each in (DataType.TIME, DataType.DURATION, DataType.UUID, DataType.JSON, DataType.JSONB, DataType.NUMERIC)
 }
 """By the TEXT in these names, SQLite leaves a value that looks like a number as it is."""
 _MISREAD = {
@@ -56,14 +56,6 @@ class Unknown(types.NullType):
         self.name = name
 
 
-class _MarkedText(types.Text):
-    """Text whose type's name tells its data type."""
-
-    def __init__(self, data_type: DataType) -> None:
-        super().__init__()
-        self.data_type = data_type
-
-
 class SQLiteTypes(Types):
     enforces_types = False
     takes_literals = True
@@ -71,16 +63,14 @@ class SQLiteTypes(Types):
         DataType.BOOLEAN: types.Boolean(),
         DataType.BYTES: types.LargeBinary(),
         DataType.INSTANT: Parsed("TIMESTAMPTZ"),
-        **{data_type: Parsed(name) for name, data_type in _MARKED_TEXTS.items()},
+        **{data_type: MarkedText(data_type) for data_type in _MARKED_TEXTS.values()},
     }
 
     def usage_of(self, type: ColumnType) -> Format | None:
         return super().usage_of(types.Numeric(type.precision, type.scale) if isinstance(type, DecimalText) else type)
 
     def data_type_of(self, type: ColumnType) -> DataType | None:
-        if isinstance(type, _Boolean):
-            return DataType.BOOLEAN
-        return type.data_type if isinstance(type, _MarkedText) else super().data_type_of(type)
+        return DataType.BOOLEAN if isinstance(type, _Boolean) else super().data_type_of(type)
 
     def other_data_type(self, text: str, type: ColumnType) -> tuple[str, DataType | None] | None:
         return (
@@ -91,6 +81,8 @@ class SQLiteTypes(Types):
         type = super().type_for(format, key=key)
         if isinstance(type, types.Numeric) and (digits := type.precision or 0) > DIGITS_OF_A_FLOAT:
             return DecimalText(digits, format.decimals)
+        if isinstance(type, MarkedText):
+            return Parsed(f"{type.data_type.name}_TEXT")
         return Parsed(UNTYPED) if isinstance(type, Untyped) else type
 
     def limited(self, slot: Slot, type: ColumnType) -> Slot:
@@ -144,7 +136,7 @@ def declared_type(declared: str) -> ColumnType:
     if found := _DECIMAL.match(declared):
         return (DecimalText if "TEXT" in declared else types.Numeric)(int(found[1]), int(found[2] or 0))
     if declared == UNTYPED or declared in _MARKED_TEXTS:
-        return Untyped() if declared == UNTYPED else _MarkedText(_MARKED_TEXTS[declared])
+        return Untyped() if declared == UNTYPED else MarkedText(_MARKED_TEXTS[declared])
     if re.search("CHAR|CLOB|TEXT", declared):
         return types.String(int(length[1]) if length else None)
     kinds: dict[str, ColumnType] = {

@@ -1,5 +1,6 @@
 """Excel workbooks, and OpenDocument's: one worksheet is the table."""
 
+import logging
 import re
 from collections.abc import Generator
 from functools import lru_cache
@@ -82,6 +83,7 @@ def _cells(version: Version, name: str) -> list[list[str]]:
     """The sheet's columns, as text. They are kept, since a request goes through a sheet several times."""
     import fastexcel
 
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of each column that has no values
     try:
         with open(version.path, "rb") as file:
             book = fastexcel.read_excel(file.read())

@@ -1,6 +1,5 @@
 """Writes an Excel workbook."""
 
-import math
 from datetime import date
 from decimal import Decimal
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Synonym
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL, _MOST_DIGITS = 1_048_575, 16_384, 32_767, 15
+_SMALLEST, _LARGEST = 2.2251e-308, 9.99999999999999e307
 
 
 class Workbook(Writer, Struct, frozen=True):
@@ -63,7 +63,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> No
         return
     if isinstance(value, date) and value.year > 1900 and not getattr(value, "microsecond", 0) % 1000:
         sheet.write_datetime(row, column, value, style)
-    elif isinstance(value, float) and math.isfinite(value):
+    elif isinstance(value, float) and (not value or _SMALLEST <= abs(value) <= _LARGEST):
         sheet.write_number(row, column, value, style)
     elif isinstance(value, int | Decimal) and _significant_digits(value) <= _MOST_DIGITS:
         sheet.write_number(row, column, float(value), style)
