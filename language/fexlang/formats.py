@@ -43,6 +43,7 @@ class DataType(Enum):
     TIME = "a time of day"
     DURATION = "a length of time"
     BYTES = "bytes, in Base64 or after \\x in hexadecimal"
+    UTF8_BYTES = "text that was stored as bytes"
     UUID = "a UUID"
     JSON = "JSON, as it was spelt"
     JSONB = "JSON, as a database has parsed it"

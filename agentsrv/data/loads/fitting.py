@@ -16,7 +16,7 @@ from agentsrv.data.expressions.display import bare, portable
 from agentsrv.data.loads.plan import Check, case
 from fexlang.dates import has_zone
 from fexlang.errors import Code, FexError
-from fexlang.formats import UNDECIDED, Format, Kind
+from fexlang.formats import UNDECIDED, DataType, Format, Kind
 
 _TRUTHS = "WHEN 'true' THEN '1' WHEN 't' THEN '1' WHEN 'false' THEN '0' WHEN 'f' THEN '0'"
 _BASE_DIGITS = "19001231|12311900|31121900"
@@ -88,7 +88,7 @@ def _text(value: Typed, slot: Slot) -> tuple[str, list[str]]:
             given, text = text, f"CAST(TRY_CAST({text} AS UUID) AS VARCHAR)"
             misfits.append(f"{given} <> '' AND {text} IS NULL")
         case "hexadecimal" | "base64":
-            binary = bytes_in(text)
+            binary = f"encode({text})" if value.format.data_type is DataType.UTF8_BYTES else bytes_in(text)
             misfits.append(f"{text} IS NOT NULL AND {binary} IS NULL")
             text = f"to_base64({binary})" if slot.takes == "base64" else f"('\\x' || lower(hex({binary})))"
     return text, misfits

@@ -39,7 +39,7 @@ from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_unsupported
 
 _START = 1 << 16
-_NESTED = ("STRUCT", "MAP")
+_NESTED = ("STRUCT", "MAP", "BLOB")
 
 
 class FileLayout(ABC):

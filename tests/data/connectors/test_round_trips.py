@@ -131,10 +131,8 @@ def copied(source, place, name):
     if place in FORMATS:
         return f"{start}ON TABLE HOLD AS {name} FORMAT {place}\nEND\n", name
     path = f"'{name}_{place}'"
-    return (
-        f"{start}ON TABLE SAVE FORMAT {WITHOUT_MASTER[place]} DATASET {path} MISSING ON\nEND\nFILEDEF {name} DISK {path}\n",
-        name,
-    )
+    saved = f"{start}ON TABLE SAVE FORMAT {WITHOUT_MASTER[place]} DATASET {path} MISSING ON\nEND\n"
+    return f"{saved}FILEDEF {name} DISK {path}\n", name
 
 
 def brought_back(source, name):

@@ -131,10 +131,12 @@ def test_a_test_on_an_instant_is_in_utc_and_takes_an_offset(paris):
 
 
 def test_the_present_time_is_compared_as_an_instant(sqlite):
-    test = "WHERE AT FROM DTADD(DT_CURRENT_DATETIME(SECOND), MINUTE, -30) TO HADD(HGETC(8, 'HYYMDS'), 'MINUTE', 30, 8, 'HYYMDS')"
+    test = "WHERE AT FROM DTADD(DT_CURRENT_DATETIME(SECOND), MINUTE, -30)"
+    test += " TO HADD(HGETC(8, 'HYYMDS'), 'MINUTE', 30, 8, 'HYYMDS')"
     rows = f"ID,AT\n1,{datetime.now(UTC).isoformat()}\n"
     assert run(sqlite, shown(f"PRINT ID\n{test}", "rows"), rows) == ["ID", "1"]
-    query = "SQL SELECT id FROM rows WHERE abs(date_diff('minute', rows.at, now())) < 30;\nTABLE ON TABLE PCHOLD FORMAT CSV\nEND\n"
+    query = "SQL SELECT id FROM rows WHERE abs(date_diff('minute', rows.at, now())) < 30;\n"
+    query += "TABLE ON TABLE PCHOLD FORMAT CSV\nEND\n"
     assert run(sqlite, query, rows) == ["ID", "1"]
 
 

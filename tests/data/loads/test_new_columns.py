@@ -2,8 +2,10 @@
 
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 import sqlalchemy
+from pyarrow import parquet
 
 
 def load(source, phrase="APPEND", request="PRINT *", table="t"):
@@ -112,3 +114,20 @@ def test_long_decimals_merge_by_their_values_and_are_not_added_up(postgresql):
 def test_numbers_in_a_column_of_text_are_not_summed_to_the_last(database):
     database.sql("CREATE TABLE t (v VARCHAR(9))", "INSERT INTO t VALUES ('1.50'), ('2')")
     assert "V cannot be added up" in database.run(shown("SUM V")).stderr
+
+
+def test_parquets_unmarked_text_is_text_and_still_the_same_bytes(database):
+    columns = {"word": [b"abcd", "é".encode(), None], "raw": [b"\xff\0", b"\1", b"abcd"]}
+    parquet.write_table(pa.table(columns), database.project.root / "x.parquet")
+    assert lines(database, "TABLE FILE x\nPRINT *\nON TABLE PCHOLD FORMAT CSV\nEND\n")[1:3] == ["abcd,/wA=", "é,AQ=="]
+    binary = "BYTEA" if database.kind == "postgresql" else "BLOB"
+    database.sql(f"CREATE TABLE t (word {binary}, raw {binary})")
+    lines(database, load("x"))
+    assert database.sql("SELECT * FROM t") == list(zip(*columns.values(), strict=True))
+
+
+def test_nanoseconds_and_infinities_are_not_lost(sqlite):
+    columns = {"at": pa.array([10**9 + 1], pa.timestamp("ns", "UTC")), "ratio": [float("inf")], "ok": [True]}
+    parquet.write_table(pa.table(columns), sqlite.project.root / "x.parquet")
+    written = lines(sqlite, "TABLE FILE x\nPRINT *\nON TABLE PCHOLD FORMAT JSONL\nEND\n")
+    assert written == ['{"AT":"1970-01-01 00:00:01.000000001Z","RATIO":"inf","OK":true}']

@@ -174,10 +174,10 @@ def _find(column: Column, stored: tuple[Stored, ...]) -> Stored:
 
 def _fields(version: Version, workspace: Workspace) -> tuple[Field, ...]:
     stored = _schema(version, workspace)
-    measures = ", ".join(each.measure for each in stored)
+    measures = ", ".join(f"({each.measure}, {each.holds_text})" for each in stored)
     found = execute(workspace, f"SELECT count(*), {measures} FROM {read_parquet(version.path)}").fetchall()[0][1:]
     names = field_names([each.name for each in stored])
     return tuple(
-        Field(name, each.format(size), each.name, missing=True)
-        for name, each, size in zip(names, stored, found, strict=True)
+        Field(name, each.format(size, holds_text=holds_text), each.name, missing=True)
+        for name, each, (size, holds_text) in zip(names, stored, found, strict=True)
     )

@@ -9,11 +9,12 @@ from agentsrv.data.connectors.engines.field_formats import long_decimal
 from agentsrv.data.connectors.formats.text_writing import refusal
 from agentsrv.data.connectors.text.decoding import EXACT_DIGITS, rounded
 from agentsrv.data.connectors.text.spellings import matches
-from agentsrv.data.core.duckdb_session import identifier
+from agentsrv.data.core.duckdb_session import identifier, literal
 from agentsrv.data.core.relation import Column
 from agentsrv.data.core.types import type_name
 from agentsrv.data.core.zones import in_utc, with_zone
 from agentsrv.data.expressions.binary import bytes_in
+from fexlang.errors import Code
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, DataType, Format, parse_format, text_format
 
 _ZONED = "TIMESTAMP WITH TIME ZONE"
@@ -57,8 +58,8 @@ class Stored(Struct, frozen=True):
             return moment if format.temporal else f"CAST({moment} AS VARCHAR) || 'Z'"
         if self.type == _ZONED:
             return in_utc(name)
-        if self.type == "BLOB":  # some programs write text without saying so
-            return f"to_base64({name})" if format.data_type is DataType.BYTES else f"decode({name})"
+        if self.type == "BLOB":
+            return f"to_base64({name})" if format.data_type is DataType.BYTES else self._decoded
         if self._is_nested:
             return f"CAST(to_json({name}) AS VARCHAR)"
         return f"CAST(CAST({name} AS VARCHAR) AS DOUBLE)" if self.type == "FLOAT" else name
@@ -66,6 +67,13 @@ class Stored(Struct, frozen=True):
     @property
     def data_type(self) -> DataType | None:
         return DataType.JSON if self._is_nested else _DATA_TYPES.get(self.type)
+
+    @property
+    def _decoded(self) -> str:
+        name = identifier(self.name)
+        why = f"(FOC{Code.RECORD_UNREADABLE:d}) {self.name} has bytes that are not UTF-8; for those, a Master's field"
+        failure = f"error({literal(why + ' needs DATA_TYPE=BYTES')})"
+        return f"CASE WHEN {name} IS NOT NULL THEN coalesce(try(decode({name})), {failure}) END"
 
     @property
     def _is_nested(self) -> bool:
@@ -88,9 +96,18 @@ class Stored(Struct, frozen=True):
             return f"count_if(epoch_ns({name}) % 1000 <> 0)"
         if self.type in _FORMATS or _DECIMAL.fullmatch(self.type):
             return "0"
-        return f"max(length(CAST({self.value(text_format(1).typed_as(self.data_type))} AS VARCHAR)))"
+        if self.type == "BLOB":
+            return f"max(length(to_base64({name})))"
+        return f"max(length(CAST({self.value(text_format(1))} AS VARCHAR)))"
 
-    def format(self, measured: int | None) -> Format:
+    @property
+    def holds_text(self) -> str:
+        """SQL for whether most of its bytes are text. Impala and other programs write text without saying so."""
+        name = identifier(self.name)
+        is_text = matches(f"try(decode({name}))", r"[^\x00-\x08\x0e-\x1f]+")
+        return f"2 * count_if({is_text}) > count_if({name} <> '')" if self.type == "BLOB" else "false"
+
+    def format(self, measured: int | None, *, holds_text: bool = False) -> Format:
         if found := _DECIMAL.fullmatch(self.type):
             digits, decimals = int(found[1]), int(found[2])
             if decimals > MAXIMUM_DECIMALS:
@@ -107,7 +124,7 @@ class Stored(Struct, frozen=True):
             format = parse_format(_FORMATS[self.type])
         else:
             format = structs.replace(text_format(min(size, MAXIMUM_TEXT_WIDTH), varying=True), inferred="ON")
-        return format.typed_as(self.data_type)
+        return format.typed_as(DataType.UTF8_BYTES if holds_text else self.data_type)
 
 
 def typed_as_stored(columns: Sequence[Column], stored: Sequence[Stored]) -> tuple[Column, ...]:
