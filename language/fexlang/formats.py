@@ -86,6 +86,14 @@ class Format(Struct, frozen=True):
         suits = data_type is not None and self.kind in _KINDS_OF_DATA_TYPES.get(data_type, (Kind.TEXT,))
         return structs.replace(self, data_type=data_type if suits and self.temporal == bool(self.date_order) else None)
 
+    def without_size(self) -> "Format":
+        """This format, less a data type that would hold a new column to its size."""
+        if self.data_type in (DataType.CHAR, DataType.VARCHAR):
+            return self.typed_as(DataType.TEXT)
+        return (
+            self.typed_as(None) if self.data_type in (DataType.SMALLINT, DataType.INTEGER, DataType.DECIMAL) else self
+        )
+
     def for_values_of(self, sources: Iterable["Format"]) -> "Format":
         """This format, for a value that is worked out from others. A date-time that comes from an instant is one."""
         is_instant = self.kind is Kind.DATETIME and any(each.is_instant for each in sources)

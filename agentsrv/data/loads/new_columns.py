@@ -24,6 +24,10 @@ def create_table(session: Session, name: TableName, needs: TargetNeeds) -> None:
         Column(each.lower(), _roomy(format, key=each.lower() in keys), missing=True)
         for each, format in needs.formats.items()
     ]
+    if not session.engine.types.holds_row([each.format for each in columns]):
+        columns = [
+            each if each.name in keys else structs.replace(each, format=each.format.without_size()) for each in columns
+        ]
     unique = [each for key in needs.unique for each in columns if each.name == key.lower()]
     unique = unique if session.engine.types.holds_key([each.format for each in unique]) else []
     primary = [needs.surrogate.lower()] if needs.surrogate else [each.name for each in unique]

@@ -131,3 +131,21 @@ def test_nanoseconds_and_infinities_are_not_lost(sqlite):
     parquet.write_table(pa.table(columns), sqlite.project.root / "x.parquet")
     written = lines(sqlite, "TABLE FILE x\nPRINT *\nON TABLE PCHOLD FORMAT JSONL\nEND\n")
     assert written == ['{"AT":"1970-01-01 00:00:01.000000001Z","RATIO":"inf","OK":true}']
+
+
+@pytest.mark.parametrize(("count", "length"), [(70, 255), (40, 60)])
+def test_a_row_that_is_too_long_for_mariadb_gets_text_columns(_databases, count, length):
+    source, target = _databases("postgresql"), _databases("mariadb")
+    source.sql(f"CREATE TABLE s ({', '.join(f'c{each} VARCHAR({length})' for each in range(count))}, PRIMARY KEY (c0))")
+    source.sql(f"INSERT INTO s VALUES ({', '.join([repr('é' * length)] * count)})")
+    target.project.write({"agentsrv.toml": f'[connections]\ndb = "{target.url}"\npg = "{source.url}"\n'})
+    lines(target, load("s IN pg", "REPLACE"))
+    assert target.sql("SELECT * FROM t") == source.sql("SELECT * FROM s")
+    assert key_of(target) == ["c0"]
+
+
+def test_a_literal_in_sql_does_not_set_a_columns_size(database):
+    for word, number in (("a", "1.5"), ("longer", "12345.5")):
+        query = f"SQL {{engine}} SET DEFAULT_CONNECTION db\nSQL {{engine}} SELECT '{word}' AS w, {number} AS n;\n"
+        lines(database, query + "TABLE ON TABLE HOLD AS h\nEND\n" + load("h"))
+    assert lines(database, shown("PRINT N BY W")) == ["W,N", "a,1.5", "longer,12345.5"]

@@ -157,6 +157,10 @@ class Types:
         """Whether columns of those formats can be a primary key."""
         return all(each != UNDECIDED and each.data_type not in (DataType.JSON, DataType.JSONB) for each in formats)
 
+    def holds_row(self, formats: Sequence[Format]) -> bool:
+        """Whether a table can have columns of those formats, each with its size."""
+        return True
+
     def slot(self, column: TableColumn, name: str, guide: Format | None) -> Slot:
         """What the column holds exactly. `guide` is the format for one with no type."""
         type, format = column.type, self.format_of(column.type)

@@ -16,7 +16,9 @@ from agentsrv.data.core.zones import UTC
 from fexlang.formats import DataType, Format, Kind
 
 COLLATION = "utf8mb4_bin"  # the usual ones take 'a' for 'A', and would merge two keys
+# A character may take four bytes. InnoDB keeps a row in half a page, but for its longer values.
 _LONGEST_KEY = 3072 // 4
+_LONGEST_ROW, _MOST_IN_A_PAGE, _STORED_APART = 64_000, 7500, 256
 _BY_NAME: dict[str, Callable[..., ColumnType]] = {
     "char": mysql.CHAR,
     "varchar": mysql.VARCHAR,
@@ -95,6 +97,11 @@ class MariaDBTypes(Types):
     def holds_key(self, formats: Sequence[Format]) -> bool:
         characters = sum(getattr(self.type_for(each, key=True), "length", None) or 8 for each in formats)
         return super().holds_key(formats) and characters <= _LONGEST_KEY
+
+    def holds_row(self, formats: Sequence[Format]) -> bool:
+        sizes = [4 * (getattr(self.type_for(each), "length", None) or 6) for each in formats]
+        in_page = sum(size if size < _STORED_APART else 24 for size in sizes)
+        return sum(sizes) <= _LONGEST_ROW and in_page <= _MOST_IN_A_PAGE
 
     def limited(self, slot: Slot, type: ColumnType) -> Slot:
         match type:
