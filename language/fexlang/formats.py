@@ -37,6 +37,7 @@ class DataType(Enum):
     NUMERIC = "a decimal of any size, which is text if it has more digits than we compute with"
     REAL = "a float of 32 bits"
     INSTANT = "a date-time with a zone, held in UTC"
+    LOCAL_TIME = "a date-time by the agent's clock"
     CHAR = "text of just the format's width"
     VARCHAR = "text of at most the format's width"
     TEXT = "text of any length"
@@ -54,7 +55,7 @@ _KINDS_OF_DATA_TYPES = {
     DataType.DECIMAL: (Kind.PACKED,),
     DataType.NUMERIC: (Kind.PACKED, Kind.TEXT),
     DataType.REAL: (Kind.FLOAT,),
-    DataType.INSTANT: (Kind.DATETIME,),
+    **dict.fromkeys((DataType.INSTANT, DataType.LOCAL_TIME), (Kind.DATETIME,)),
 }
 
 
@@ -80,11 +81,15 @@ class Format(Struct, frozen=True):
     why_text: str = ""
     """For inferred text that is mostly numbers or dates: which value, on which line, makes it text."""
     data_type: DataType | None = None
+    source_zone: str = ""
+    """For an instant: the zone of the database session that it was read in, unless that is UTC."""
 
-    def typed_as(self, data_type: DataType | None) -> "Format":
+    def typed_as(self, data_type: DataType | None, source_zone: str = "") -> "Format":
         """This format with that data type, or with none if its values cannot have it."""
         suits = data_type is not None and self.kind in _KINDS_OF_DATA_TYPES.get(data_type, (Kind.TEXT,))
-        return structs.replace(self, data_type=data_type if suits and self.temporal == bool(self.date_order) else None)
+        data_type = data_type if suits and self.temporal == bool(self.date_order) else None
+        source_zone = (source_zone or self.source_zone) if data_type is DataType.INSTANT else ""
+        return structs.replace(self, data_type=data_type, source_zone=source_zone)
 
     def without_size(self) -> "Format":
         """This format, less a data type that would hold a new column to its size."""
@@ -95,9 +100,12 @@ class Format(Struct, frozen=True):
         )
 
     def for_values_of(self, sources: Iterable["Format"]) -> "Format":
-        """This format, for a value that is worked out from others. A date-time that comes from an instant is one."""
-        is_instant = self.kind is Kind.DATETIME and any(each.is_instant for each in sources)
-        return self.typed_as(DataType.INSTANT) if is_instant else self
+        """This format, for a value that is worked out from others. A date-time keeps what they tell of its zone."""
+        zoned = [each for each in (self, *sources) if each.data_type in (DataType.INSTANT, DataType.LOCAL_TIME)]
+        if self.kind is not Kind.DATETIME or not zoned:
+            return self
+        chosen = max(zoned, key=lambda each: (each.is_instant, bool(each.source_zone)))
+        return self.typed_as(chosen.data_type, chosen.source_zone)
 
     @property
     def is_instant(self) -> bool:

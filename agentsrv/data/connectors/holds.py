@@ -11,9 +11,9 @@ from agentsrv.data.core.relation import Column, column_name, columns_of, select_
 from agentsrv.data.core.types import Typed, type_name
 from agentsrv.data.core.wider_formats import wider_format
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.expressions.display import portable
+from agentsrv.data.expressions.widening import widened
 from agentsrv.state import Hold
-from fexlang.formats import Format, Kind, text_format
+from fexlang.formats import Format, text_format
 from fexlang.synonyms.model import Field, Segment, Synonym
 from fexlang.synonyms.reading import parse_synonym
 from fexlang.synonyms.writing import master_text
@@ -119,6 +119,4 @@ def _as(found: tuple[str, Column] | None, format: Format) -> str:
     if found is None:
         return f"CAST(NULL AS {type_name(format)})"
     name, column = found
-    if format.kind is Kind.TEXT:
-        return sql_of(portable(Typed(exp.column(name), column.format, column.missing)))
-    return f"CAST({name} AS {type_name(format)})"
+    return sql_of(widened(Typed(exp.column(name), column.format, column.missing), format))

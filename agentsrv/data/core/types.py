@@ -11,7 +11,7 @@ from fexlang.errors import Code
 from fexlang.formats import DataType, Format, Kind, parse_format, text_format
 
 INTEGER, FLOAT, DATE, DATETIME = map(parse_format, ("I11", "D12.2", "YYMD", "HYYMDm"))
-INSTANT = DATETIME.typed_as(DataType.INSTANT)
+INSTANT, LOCAL_TIME = DATETIME.typed_as(DataType.INSTANT), DATETIME.typed_as(DataType.LOCAL_TIME)
 MOST_EXACT_DECIMALS = 18
 
 _BASE_DATES = {"day": "1900-12-31", "month": "1900-12-01", "quarter": "1900-10-01"}

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, Format, Kind, parse_format, text_format
+from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, DataType, Format, Kind, parse_format, text_format
 
 _NUMBER_LETTERS = {Kind.INTEGER: "I", Kind.PACKED: "P", Kind.FLOAT: "D"}
 
@@ -12,7 +12,10 @@ def wider_format(one: Format, other: Format) -> Format:
     if one == other or UNDECIDED in (one, other):
         return other if one == UNDECIDED else one
     wider, marked = _wider(one, other), max(one, other, key=lambda each: bool(each.why_text))
-    wider = wider.typed_as(one.data_type if one.data_type is other.data_type else None).for_values_of((one, other))
+    data_types = {one.data_type, other.data_type}
+    if data_types == {DataType.BYTES, DataType.UTF8_BYTES}:
+        data_types = {DataType.BYTES}
+    wider = wider.typed_as(data_types.pop() if len(data_types) == 1 else None).for_values_of((one, other))
     if not (one.inferred and other.inferred):
         return wider
     return structs.replace(wider, inferred=marked.inferred, why_text=marked.why_text)

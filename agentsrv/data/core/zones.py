@@ -1,8 +1,13 @@
 """Time zones, as SQL for DuckDB. An instant is held as the TIMESTAMP that a clock in UTC shows."""
 
+import re
+from itertools import chain
+
 from msgspec import Struct
 
 from agentsrv.data.core.duckdb_session import literal
+from fexlang.errors import Code, FexError
+from fexlang.formats import Format
 
 OFFSET = "(?:Z| UTC| ?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)"
 """The shape of what follows a time to make it an instant."""
@@ -11,6 +16,11 @@ OFFSET = "(?:Z| UTC| ?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)"
 def in_utc(zoned: str) -> str:
     """An instant from a TIMESTAMPTZ. A cast would go by the agent's own zone."""
     return f"make_timestamp(epoch_us({zoned}))"
+
+
+def from_local_time(clock: str) -> str:
+    """An instant from a time by the agent's clock."""
+    return in_utc(f"CAST({clock} AS TIMESTAMPTZ)")
 
 
 def with_zone(instant: str) -> str:
@@ -43,6 +53,11 @@ class Zone(Struct, frozen=True):
     def is_known(self) -> bool:
         return type(self) is not Zone
 
+    @property
+    def spelling(self) -> str:
+        """What `zone_spelt` reads."""
+        return "UNKNOWN"
+
     def instant(self, clock: str) -> str:
         """The instant at which the zone's clocks show that time."""
         return "CAST(NULL AS TIMESTAMP)"
@@ -54,6 +69,10 @@ class Zone(Struct, frozen=True):
 
 class NamedZone(Zone, frozen=True):
     """A zone of the IANA database. Of an hour that is repeated, the second is meant, as in PostgreSQL."""
+
+    @property
+    def spelling(self) -> str:
+        return self.name
 
     def instant(self, clock: str) -> str:
         return in_utc(f"timezone({literal(self.name)}, {clock})")
@@ -70,6 +89,12 @@ class OffsetZone(Zone, frozen=True):
     changes: tuple[int, ...] = ()
     """In seconds since 1970."""
 
+    @property
+    def spelling(self) -> str:
+        """The first offset, and then each change with its offset: `3600/1932598800/7200`."""
+        numbers = (self.offsets[0], *chain.from_iterable(zip(self.changes, self.offsets[1:], strict=True)))
+        return "/".join(map(str, numbers)) if any(numbers) else ""
+
     def instant(self, clock: str) -> str:
         by_the_clock = [change + before for change, before in zip(self.changes, self.offsets, strict=False)]
         return f"({clock} - {self._offset(clock, by_the_clock)})"
@@ -85,6 +110,23 @@ class OffsetZone(Zone, frozen=True):
 
 
 UTC = OffsetZone("UTC")
+
+
+def zone_spelt(spelling: str) -> Zone:
+    if not re.fullmatch(r"-?\d{1,6}(/\d{1,12}/-?\d{1,6})*", spelling):
+        return Zone() if spelling == Zone().spelling else NamedZone(spelling)
+    numbers = tuple(map(int, spelling.split("/")))
+    return OffsetZone(spelling, numbers[::2], numbers[1::2])
+
+
+def as_its_source_showed(instant: str, format: Format) -> str:
+    """The time for a place that holds no zone: that of the session which the instant was read in, or else UTC's."""
+    if not format.source_zone:
+        return instant
+    if not (zone := zone_spelt(format.source_zone)).is_known:
+        message = "the zone of its database session is not known, so an instant can go only where a zone is kept"
+        raise FexError(Code.RESULT_DOES_NOT_FIT, message)
+    return zone.clock(instant)
 
 
 def fixed_zone(seconds: int) -> Zone:

@@ -11,10 +11,12 @@ from sqlglot import exp
 from agentsrv.data.core.sql_trees import Sql, operand, sql
 from agentsrv.data.core.types import DATE, DATETIME, Settings, Typed, as_written, default_text, padded, present, trimmed
 from agentsrv.data.expressions.arithmetic import common_number_format
+from agentsrv.data.expressions.binary import in_base64
 from agentsrv.data.expressions.conversion import convert
+from agentsrv.data.expressions.instants import as_instant
 from fexlang.dates import has_time
 from fexlang.errors import Code, FexError
-from fexlang.formats import UNDECIDED, Format, Kind, text_format
+from fexlang.formats import UNDECIDED, DataType, Format, Kind, text_format
 from fexlang.holes import HOLE, Holes, piece_in
 
 _RELATIONS: dict[str, tuple[type[exp.Binary], Callable[[Any, Any], bool]]] = {
@@ -109,7 +111,7 @@ def common_format(values: list[Typed], offset: int) -> Format:
     if temporal := [format for format in formats if format.temporal]:
         times = [format for format in temporal if format.kind is Kind.DATETIME]
         finest = min(temporal, key=lambda format: format.unit)  # day, month, quarter
-        result = times[0] if times else finest
+        result = times[0].for_values_of(times) if times else finest
         fits = [
             value.format.kind is not Kind.TEXT or value.format.legacy_date or value.constant is not None
             for value in values
@@ -137,6 +139,8 @@ def in_common_format(value: Typed, format: Format, settings: Settings, offset: i
 def comparable(values: list[Typed], settings: Settings, offset: int) -> list[Typed]:
     """The values in forms that SQL compares as FOCUS does."""
     format = common_format(values, offset)
+    if all(value.format.data_type is DataType.BYTES for value in values):
+        return list(map(in_base64, values))
     if format.kind is Kind.TEXT:
         return [Typed(trimmed(value), text_format(value.format.width), value.missing) for value in values]
     if format.numeric:
@@ -146,7 +150,7 @@ def comparable(values: list[Typed], settings: Settings, offset: int) -> list[Typ
 
 def _as_moment(value: Typed, format: Format, settings: Settings, offset: int) -> Typed:
     if value.format.temporal:
-        return value
+        return as_instant(value) if format.is_instant else value
     if format.kind is Kind.DATE and has_time(value.constant or ""):
         return convert(value, DATETIME, settings, offset)
     return convert(value, DATE if value.format.legacy_date else format, settings, offset)

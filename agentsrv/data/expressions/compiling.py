@@ -1,6 +1,5 @@
 """Compiles the expressions of requests to SQL."""
 
-from functools import partial
 from itertools import groupby
 from typing import Literal
 
@@ -18,11 +17,10 @@ from agentsrv.data.core.types import (
     present,
     text_constant,
 )
-from agentsrv.data.core.zones import in_utc
 from agentsrv.data.expressions import arithmetic, comparison, dates, value_lists
 from agentsrv.data.expressions.conversion import convert, refuse_cutting
 from agentsrv.data.expressions.functions.in_requests import SEE_MISSING, compile_call
-from agentsrv.data.expressions.instants import CLOCKS, clock_beside_instant, with_zone_of
+from agentsrv.data.expressions.instants import with_zone_of
 from agentsrv.data.expressions.scope import Scope
 from fexlang import nodes
 from fexlang.errors import Code, FexError
@@ -39,7 +37,7 @@ _TRUTH = parse_format("I1")
 
 
 def compile_expression(node: Expression, scope: Scope) -> Typed:
-    return _with_zone(_Compiler(scope).value(node), node, scope)
+    return _Compiler(scope).value(node)
 
 
 def compile_condition(node: Expression, scope: Scope) -> Sql:
@@ -49,15 +47,8 @@ def compile_condition(node: Expression, scope: Scope) -> Sql:
 
 def compile_assignment(name: str, format: Format, needs: Needs | None, node: Expression, scope: Scope) -> Typed:
     """`name/format [MISSING ON NEEDS needs] = node`. An IF with no ELSE asks the scope for `LAST name`."""
-    return _with_zone(_Compiler(scope, (name, format)).assigned(node, format, needs), node, scope)
-
-
-def _with_zone(value: Typed, node: Expression, scope: Scope) -> Typed:
-    return Typed(value.sql, with_zone_of(node, value.format, partial(_format_of, scope)), value.missing)
-
-
-def _format_of(scope: Scope, name: str) -> Format:
-    return scope.field(nodes.Name(name)).format
+    compiler = _Compiler(scope, (name, format))
+    return compiler.assigned(node, compiler.with_zone(node, format), needs)
 
 
 class _Compiler:
@@ -68,7 +59,6 @@ class _Compiler:
         self.target = target
         self.operands: list[Typed] = []
         """The fields that the value so far is made of, which decide whether it is missing."""
-        self.clock_in_utc = False
 
     def assigned(self, node: Expression, format: Format, needs: Needs | None) -> Typed:
         node = _ungrouped(node)
@@ -106,7 +96,7 @@ class _Compiler:
             case nodes.Number():
                 return number_constant(node.text)
             case nodes.DateTime():
-                return self._date_time(node)
+                return self._zoned(node, self._date_time(node))
             case Variable():
                 raise FexError(Code.VARIABLE_HAS_NO_VALUE, f"{node.name} has no value", offset=node.offset)
             case nodes.Negative():
@@ -123,17 +113,16 @@ class _Compiler:
             case nodes.Decode():
                 return self._decode(node, None)
             case nodes.Call():
-                return self._call(node)
+                return self._zoned(node, self._call(node))
         return Typed(cast(self.test(node) or exp.true(), _TRUTH), _TRUTH)
 
     def test(self, node: Expression, *, masks: bool = False) -> Sql | None:
         """Compile a condition; None if `_FOC_NULL` has removed it. Its fields never make a result missing."""
-        before, node = (self.operands, self.clock_in_utc), _ungrouped(node)
-        self.operands, self.clock_in_utc = [], clock_beside_instant(node, partial(_format_of, self.scope))
+        operands, self.operands = self.operands, []
         try:
-            return self._test(node, masks)
+            return self._test(_ungrouped(node), masks)
         finally:
-            self.operands, self.clock_in_utc = before
+            self.operands = operands
 
     def _test(self, node: Expression, masks: bool) -> Sql | None:
         match node:
@@ -199,6 +188,12 @@ class _Compiler:
     def _operand(self, field: Typed) -> Typed:
         self.operands.append(field)
         return Typed(field.sql.copy(), field.format, field.missing)
+
+    def with_zone(self, node: Expression, format: Format) -> Format:
+        return with_zone_of(node, format, lambda name: self.scope.field(nodes.Name(name)).format, self.scope.holes)
+
+    def _zoned(self, node: Expression, value: Typed) -> Typed:
+        return Typed(value.sql, self.with_zone(node, value.format), value.missing)
 
     def _text(self, text: str) -> str:
         return plain(fill(text, self.scope.holes))
@@ -273,8 +268,6 @@ class _Compiler:
             return self._operand(result)
         known = len(self.operands)
         result = compile_call(node, self.scope, self.value, self.target)
-        if node.name in CLOCKS and self.clock_in_utc:
-            return Typed(sql(in_utc("CAST(:clock AS TIMESTAMPTZ)"), clock=result.sql), result.format)
         if node.name in SEE_MISSING:
             self.operands[known:] = [result]
             return Typed(result.sql.copy(), result.format, result.missing)

@@ -20,6 +20,7 @@ from agentsrv.data.core.types import (
     without_blanks,
 )
 from agentsrv.data.expressions import dates
+from agentsrv.data.expressions.instants import as_instant
 from fexlang.dates import MONTHS, WEEKDAYS, number_of
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
@@ -40,6 +41,7 @@ _HINTS = {
 
 def convert(value: Typed, format: Format, settings: Settings, offset: int | None = None) -> Typed:
     """The value as a field of that format would hold it. A missing value stays missing."""
+    value = as_instant(value) if format.is_instant else value
     source = value.format
     if isinstance(value.sql, exp.Null):
         return Typed(cast(value.sql, format), format, True)

@@ -1,47 +1,66 @@
-"""Tells whether an expression's date-time is an instant. A format such as HYYMDS does not say."""
+"""What is known of a date-time's zone, which a format such as HYYMDS does not say, and conversions that follow it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from agentsrv.data.core.types import DATETIME
+from sqlglot import exp
+
+from agentsrv.data.core.duckdb_session import sql_of
+from agentsrv.data.core.sql_trees import sql
+from agentsrv.data.core.types import INSTANT, LOCAL_TIME, Typed
+from agentsrv.data.core.zones import as_its_source_showed, from_local_time
 from fexlang import nodes
+from fexlang.dates import has_zone
 from fexlang.errors import FexError
-from fexlang.formats import Format, Kind
+from fexlang.formats import DataType, Format, Kind
+from fexlang.holes import Holes, fill
+from fexlang.values import plain
 
-CLOCKS = ("DT_CURRENT_DATETIME", "HGETC")
-_CHOOSING = ("COALESCE", "MAX", "MIN")
-"""The functions whose result may be any of their arguments. The others work on their first."""
+_CLOCKS = ("DT_CURRENT_DATETIME", "HGETC")
+_CHOOSING = ("COALESCE", "MAX", "MIN", "HINPUT")
+"""The functions whose result may come from any of their arguments. The others work on their first."""
 
 
-def with_zone_of(node: nodes.Expression | None, format: Format, format_of: Callable[[str], Format]) -> Format:
-    """The format for the expression's value: that of an instant, if the value comes from a field that holds one."""
+def with_zone_of(
+    node: nodes.Expression | None, format: Format, format_of: Callable[[str], Format], holes: Holes
+) -> Format:
+    """The format for the expression's value, with what is known of the zone of the date-times that it comes from."""
     if node is None or format.kind is not Kind.DATETIME:
         return format
-    for name in _sources(node):
-        with suppress(FexError):  # it is no field, which is for the compiler to judge
-            format = format.for_values_of([format_of(name)])
-    return format
+    return format.for_values_of(_sources(node, format_of, holes))
 
 
-def clock_beside_instant(test: nodes.Expression, format_of: Callable[[str], Format]) -> bool:
-    """Whether a test compares an instant with the present time, which the agent tells in its own zone."""
-    compared = [test.left, *test.values] if isinstance(test, nodes.Compare) else []
-    compared += [test.operand, test.low, test.high] if isinstance(test, nodes.Between) else []
-    calls = (each.name for node in compared for each in nodes.walk(node) if isinstance(each, nodes.Call))
-    return any(name in CLOCKS for name in calls) and any(
-        with_zone_of(node, DATETIME, format_of).is_instant for node in compared
+def as_instant(value: Typed) -> Typed:
+    """A time by the agent's clock as an instant. Any other value is left as it is."""
+    if value.format.data_type is not DataType.LOCAL_TIME:
+        return value
+    return Typed(
+        sql(from_local_time(":clock"), clock=value.sql), value.format.typed_as(DataType.INSTANT), value.missing
     )
 
 
-def _sources(node: nodes.Expression) -> Iterator[str]:
+def without_zone(value: Typed) -> Typed:
+    """An instant for a place that holds no zone. Any other value is left as it is."""
+    if not value.format.source_zone:
+        return value
+    clock = exp.Var(this=as_its_source_showed(f"({sql_of(value.sql)})", value.format))
+    return Typed(clock, value.format.typed_as(None), value.missing)
+
+
+def _sources(node: nodes.Expression, format_of: Callable[[str], Format], holes: Holes) -> Iterator[Format]:
     pending: list[nodes.Expression | None] = [node]
     for each in pending:
         match each:
             case nodes.Name() | nodes.Last():
-                yield each.name
+                with suppress(FexError):  # it is no field, which is for the compiler to judge
+                    yield format_of(each.name)
+            case nodes.Text() | nodes.DateTime() if has_zone(plain(fill(each.text, holes))):
+                yield INSTANT
             case nodes.Group():
                 pending.append(each.inner)
             case nodes.If():
                 pending += [*(result for _, result in each.branches), each.otherwise]
+            case nodes.Call() if each.name in _CLOCKS:
+                yield LOCAL_TIME
             case nodes.Call():
                 pending += each.arguments if each.name in _CHOOSING else each.arguments[:1]

@@ -13,6 +13,7 @@ from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.binary import bytes_in
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.expressions.display import bare, portable
+from agentsrv.data.expressions.instants import as_instant, without_zone
 from agentsrv.data.loads.plan import Check, case
 from fexlang.dates import has_zone
 from fexlang.errors import Code, FexError
@@ -35,6 +36,10 @@ class Fitted(Struct, frozen=True):
 def fit(value: Typed, slot: Slot, settings: Settings, offset: int | None = None) -> Fitted:
     """Convert a value for the slot. Its SQL is repeated, so it should be a column or a constant."""
     given = sql_of(value.sql)
+    if slot.format.is_instant:
+        value = as_instant(value)
+    elif slot.format.date_order:
+        value = without_zone(value)
     if given == "NULL":
         result, misfits = f"CAST(NULL AS {type_name(slot.format)})", list[str]()
     elif slot.format.legacy_date and value.format.temporal:

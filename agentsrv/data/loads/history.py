@@ -1,13 +1,12 @@
 """Lowers ON TABLE LOAD ... HISTORY, a type 2 dimension, to a plan."""
 
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.core.clock import first_year
 from agentsrv.data.core.duckdb_session import execute, literal, sql_of
 from agentsrv.data.core.types import DATE, DATETIME, INSTANT, INTEGER, type_name
-from agentsrv.data.core.zones import UTC
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.expressions.display import as_variable
 from agentsrv.data.loads.deciding import listed
@@ -89,7 +88,9 @@ class History:
 
     def _now(self, target: Target, slot: int) -> str:
         """SQL for the load's time. A column takes as much of the run's as it holds, but all of one that AS OF gives."""
-        column, moment = target.slots[slot], self.moment
+        column, moment, is_instant = target.slots[slot], self.moment, self.is_instant
+        if column.format.is_instant and not self.load.as_of:  # the run's time is by the agent's clock
+            moment, is_instant = moment.astimezone(UTC).replace(tzinfo=None), True
         if column.format.kind is Kind.DATE:
             moment = datetime.combine(moment, time())
         elif column.decimals is not None:
@@ -99,7 +100,7 @@ class History:
             if column.format.kind is not Kind.DATE:
                 message = f"AS OF has more decimals of a second than {column.name} holds"
             raise FexError(Code.RESULT_DOES_NOT_FIT, message, offset=self.load.as_of.offset)
-        return _as_held(moment.isoformat(" "), column, is_instant=self.is_instant)
+        return _as_held(moment.isoformat(" "), column, is_instant=is_instant)
 
     def _no_overlap(self, plan: Plan, current: int, end: int, target: Target, incoming: Incoming) -> tuple[Check, ...]:
         """The check that a returning key does not overlap its earlier rows, which only an AS OF can bring about."""
@@ -123,7 +124,7 @@ class History:
 
 def _as_held(moment: str, slot: Slot, *, is_instant: bool) -> str:
     value = f"CAST(TIMESTAMP '{moment}' AS {type_name(slot.format)})"
-    if is_instant or slot.zone == UTC:
+    if is_instant or not slot.zone.spelling:
         return value
     if not slot.zone.is_known:
         raise FexError(Code.LOAD_REFUSED, f"HISTORY cannot set {slot.name}, which is {slot.shown_type}")

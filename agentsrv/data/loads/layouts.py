@@ -23,7 +23,7 @@ from agentsrv.data.core.duckdb_session import as_query, execute, literal, sql_of
 from agentsrv.data.core.file_versions import version_of
 from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Column, Relation, column_name, columns_of, select_list
-from agentsrv.data.core.types import Typed
+from agentsrv.data.core.types import Typed, type_name
 from agentsrv.data.core.wider_formats import wider_format
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions import dates
@@ -39,7 +39,6 @@ from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.support import refuse_unsupported
 
 _START = 1 << 16
-_NESTED = ("STRUCT", "MAP", "BLOB")
 
 
 class FileLayout(ABC):
@@ -125,17 +124,24 @@ class ParquetLayout(FileLayout):
             stored = execute(self.workspace, f"FROM {read_parquet(found.path)} LIMIT 0").types
             if len(stored) > len(self.columns):
                 raise _refusal(name, "its file has columns that its synonym lacks")
-            if odd := next((each for each, type in stored if type[-1] == "]" or type.startswith(_NESTED)), None):
-                raise _refusal(name, f"its column {odd} would be rewritten as text")
             self.columns = tuple(
                 structs.replace(own, format=own.format.for_values_of([read.format]))
                 for own, read in zip(self.columns, open_source(name, self.workspace).columns, strict=True)
             )
+            nulls = select_list(range(len(self.columns)), [f"NULL::{type_name(each.format)}" for each in self.columns])
+            written = Parquet("PARQUET").query(Relation(self._named(self.columns), as_query(f"SELECT {nulls}")))
+            new = {title.upper(): type for title, type in execute(self.workspace, written).types}
+            for title, type in stored:
+                if new.get(title.upper(), type) in ("VARCHAR", "JSON") and new.get(title.upper(), type) != type:
+                    raise _refusal(name, f"its column {title} would be rewritten as text")
+
+    def _named(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+        return tuple(structs.replace(each, name=each.alias or each.name) for each in columns)
 
     def write(self, relation: Relation, path: str) -> None:
         columns = relation.columns
         if self.synonym.suffix == "PARQUET":
-            columns = tuple(structs.replace(each, name=each.alias or each.name) for each in columns)
+            columns = self._named(columns)
         writer = Parquet(self.synonym.suffix, named=not self._work_file)
         writer.write(Relation(columns, relation.query), path, self.workspace)
 

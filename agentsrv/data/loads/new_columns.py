@@ -6,6 +6,7 @@ from msgspec import structs
 from agentsrv.data.connectors.databases.connections import commits_at_end
 from agentsrv.data.connectors.databases.session import Session
 from agentsrv.data.connectors.engines.field_formats import LONG_TEXT
+from agentsrv.data.connectors.engines.generic.driver import cause_of
 from agentsrv.data.connectors.engines.generic.loader import table_clause
 from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName, Untyped
 from agentsrv.data.connectors.text.headers import field_names
@@ -48,7 +49,14 @@ def type_empty_columns(session: Session, table: Table, needs: TargetNeeds) -> bo
         if isinstance(column.type, Untyped) and format != UNDECIDED and not _has_values(session, table, column):
             _refuse_committing(session, f"giving {column.name} in {table.name} its type", "load it earlier")
             type = session.engine.types.type_for(_roomy(format, key=name in keys))
-            session.catalog.set_type(table.name, column.name, type)
+            try:
+                session.catalog.set_type(table.name, column.name, type)
+            except session.driver.errors as error:
+                if session.driver.interrupted or session.driver.is_lost:
+                    raise
+                declared = session.catalog.declared(type)
+                message = f"{column.name} in {table.name} has had no values, and cannot be made {declared} now"
+                raise FexError(Code.LOAD_REFUSED, f"{message}: {cause_of(error)}") from None
             changed = True
     return changed
 

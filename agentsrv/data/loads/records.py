@@ -66,7 +66,7 @@ def _field(item: Item, target: Target, *, fixed: bool) -> Field:
             target.require(Name(item.name, offset=item.offset))
         return Field(item.name.upper(), text_format(item.width))
     slot = target.slots[index]
-    format = slot.format
+    format = slot.format.typed_as(None) if slot.format.is_instant else slot.format  # a record's time has no zone
     if format.kind is Kind.TEXT:
         format = text_format(item.width or format.width)
     if fixed and not item.width and slot.shown_type != slot.format.spelling:  # a table's column has no width

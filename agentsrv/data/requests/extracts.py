@@ -2,6 +2,7 @@
 
 from agentsrv.data.core.relation import Column, Relation, column_name
 from agentsrv.data.core.types import present
+from agentsrv.data.expressions.instants import without_zone
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.plan import Lines, Output, Role
 from fexlang.destinations import Destination
@@ -16,6 +17,7 @@ _HELD = {
     "ALLKEYS": set(Role),
 }
 _FOCUS_LAYOUTS = ("", "BINARY", "ALPHA", "INTERNAL", "FOCUS", "XFOCUS")
+_WITH_ZONES = ("CSV", "JSON", "JSONL", "PARQUET")
 _SPREADSHEETS = ("XLSX", "EXL07")
 
 
@@ -37,13 +39,16 @@ def relation_of(
     """The outputs as named columns, with their query. `naming` is OFF, ON or MIXED, as for ASNAMES."""
     all_missing = context.setting("HOLDMISS") == "ON"
     titled = _for_format("HOLDATTR", destination, context) != "OFF"
+    # A SAVE is read through someone else's Master, which would not say that its times are in UTC.
+    keeps_zones = destination.verb != "SAVE" or destination.format in _WITH_ZONES
     columns, values = [], {}
     for index, output in enumerate(outputs):
         field = output.field
         missing = field.missing or all_missing
         title = field.title if titled else ""
-        columns.append(Column(held_name(output, naming, context), field.format, missing, f"E{index + 1:02}", title))
-        values[column_name(index)] = field.typed.sql if missing else present(field.typed).sql
+        value = field.typed if keeps_zones else without_zone(field.typed)
+        columns.append(Column(held_name(output, naming, context), value.format, missing, f"E{index + 1:02}", title))
+        values[column_name(index)] = value.sql if missing else present(value).sql
     return Relation(tuple(columns), lines.rows.query(values))
 
 

@@ -66,9 +66,10 @@ class Formulas:
             earlier = exact_field(name, self.fields())
             return earlier.format if earlier else operands.format_of(name)
 
+        format = assignment.format or (model.format if model else FLOAT)
         field = Field(
             assignment.name,
-            with_zone_of(assignment.expression, assignment.format or (model.format if model else FLOAT), format_of),
+            with_zone_of(assignment.expression, format, format_of, origin.holes),
             fresh_name("value"),
             missing=assignment.missing != "OFF" or bool(model and model.missing),
             inferred=assignment.format is None and (model is None or model.inferred),

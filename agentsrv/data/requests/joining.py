@@ -5,6 +5,8 @@ from sqlglot import exp
 from agentsrv.data.core.relation import READ_ORDER, column_name
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import Typed, present, trimmed
+from agentsrv.data.expressions.binary import in_base64
+from agentsrv.data.expressions.widening import widened
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field
@@ -19,9 +21,9 @@ from agentsrv.data.requests.query_builder import (
     row_number,
     select_from,
 )
-from agentsrv.data.requests.widening import shared_format, widened
+from agentsrv.data.requests.widening import shared_format
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind
+from fexlang.formats import DataType, Format, Kind
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Join, Test
 
@@ -101,7 +103,9 @@ class Link:
 def _as_compared(field: Field, format: Format) -> Sql:
     """A key as it is compared: a missing one is zero or blank, and trailing blanks do not count."""
     held_as = field.format if field.format.kind is format.kind else format
-    value = present(Typed(widened(field, format), held_as, field.nullable))
+    value = present(Typed(widened(field.typed, format), held_as, field.nullable))
+    if format.data_type is DataType.BYTES:
+        return in_base64(Typed(value.sql, format)).sql
     return trimmed(value) if format.kind is Kind.TEXT else value.sql
 
 

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import default_value
+from agentsrv.data.expressions.widening import widened
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.extracts import held_name, relation_of
 from agentsrv.data.requests.fields import Field
@@ -14,7 +15,7 @@ from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Lines, Output, Role
 from agentsrv.data.requests.planning import plan_request
 from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, row_number, same, window
-from agentsrv.data.requests.widening import shared_format, widened
+from agentsrv.data.requests.widening import shared_format
 from agentsrv.data.targets.writing import write
 from fexlang.destinations import Destination
 from fexlang.errors import Code
@@ -109,7 +110,9 @@ def _shared_key(one: Field, other: Field, offset: int) -> Field:
 
 def _numbered(side: _Side, keys: list[Field], place: str) -> Rows:
     """Add the shared keys in their common formats, and each line's place among those of its key."""
-    values = {f"{place}_{key.column}": widened(own, key.format) for key, own in zip(keys, side.keys, strict=False)}
+    values = {
+        f"{place}_{key.column}": widened(own.typed, key.format) for key, own in zip(keys, side.keys, strict=False)
+    }
     number = row_number([own.column for own in side.keys[: len(keys)]], side.rows.order)
     return side.rows.adding({**values, place: sql("1") if side.repeats(keys) else number})
 

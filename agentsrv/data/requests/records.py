@@ -6,12 +6,13 @@ from msgspec import structs
 from sqlglot import exp
 
 from agentsrv.data.core.sql_trees import Sql, literal
+from agentsrv.data.expressions.widening import widened
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.fields import Field, exact_field
 from agentsrv.data.requests.joined_files import Structure
 from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, stacked
 from agentsrv.data.requests.retrieval import Retrieval
-from agentsrv.data.requests.widening import shared_format, widened
+from agentsrv.data.requests.widening import shared_format
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.nodes import Name
 from fexlang.requests.syntax import Item, Selection
@@ -87,7 +88,7 @@ def _appended(
     joined = any(len(part.order) > 1 for part in parts)
     selected = []
     for index, (part, retrieval) in enumerate(zip(parts, retrievals, strict=True), 1):
-        values = {fields[0].column: widened(fields[index], fields[0].format) for fields in shared}
+        values = {fields[0].column: widened(fields[index].typed, fields[0].format) for fields in shared}
         order = [ordering.column for ordering in part.order]
         if numbered:
             values |= {file: literal(index), number: _list(order) if joined else column(order[0])}

@@ -2,10 +2,7 @@
 
 from msgspec import structs
 
-from agentsrv.data.core.sql_trees import Sql
-from agentsrv.data.core.types import cast
 from agentsrv.data.core.wider_formats import wider_format
-from agentsrv.data.expressions.display import portable
 from agentsrv.data.requests.fields import Field
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Format, Kind, parse_format
@@ -38,10 +35,3 @@ def shared_format(left: Field, right: Field, code: Code, offset: int) -> Format:
     message = f"{left.name} is {one.spelling} and {right.name} in the other file is {other.spelling}"
     advice = one.explained(other.why_text or "DEFINE one of them again, so that they agree")
     raise FexError(code, message + advice, offset=offset)
-
-
-def widened(field: Field, format: Format) -> Sql:
-    """The field's value in a format that `shared_format` gave."""
-    if format.kind is Kind.TEXT:
-        return field.typed.sql if field.format.kind is Kind.TEXT else portable(field.typed)
-    return field.typed.sql if format == field.format else cast(field.typed.sql, format)

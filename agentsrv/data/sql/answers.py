@@ -126,7 +126,8 @@ def _held(answer: Answer, engine_types: Types, workspace: Workspace) -> Hold:
         stored = [FetchedColumn(position, type, engine_types) for position, type in enumerate(answer.types)]
         formats = fitted_formats(answer.spool, {each: each.first_format for each in stored}, workspace)
         # A size may be only that of today's literal.
-        columns = answer_columns(answer.names, [each.without_size() for each in formats.values()])
+        sizeless = [each.typed_as(each.data_type, answer.zone).without_size() for each in formats.values()]
+        columns = answer_columns(answer.names, sizeless)
         values = [each.value(column, ANSWER_SET) for each, column in zip(stored, columns, strict=True)]
         listed = select_list(range(len(values)), values)
         return hold_query(columns, f"SELECT {listed} FROM {answer.spool.table}", workspace)

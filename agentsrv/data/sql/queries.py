@@ -19,7 +19,7 @@ from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, i
 from agentsrv.data.core.read_retries import refuse_changed_sources, run_reading
 from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
-from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INSTANT, INTEGER, present, type_name
+from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INSTANT, INTEGER, LOCAL_TIME, present, type_name
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.core.zones import with_zone
 from agentsrv.data.listeners.claims import is_listening, note_rows_unread
@@ -28,6 +28,7 @@ from agentsrv.data.requests.fields import Field, no_field, require_field
 from agentsrv.data.requests.joined_files import Structure
 from agentsrv.data.requests.query_builder import fresh_name
 from agentsrv.data.requests.retrieval import Retrieval
+from agentsrv.data.sql.column_types import ZONED, keep_zones, refuse_long_decimals, selected_format
 from agentsrv.data.sql.focus_calls import compiled_call, outermost_calls
 from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.state import Hold
@@ -37,7 +38,6 @@ from fexlang.nodes import Name
 from fexlang.requests.syntax import FileName, Selection
 from fexlang.synonyms.writing import master_text
 
-_ZONED = "TIMESTAMP WITH TIME ZONE"
 _FORMATS = {
     "BOOLEAN|U?(TINYINT|SMALLINT|INTEGER)": INTEGER,
     "U?(BIGINT|HUGEINT)": parse_format("I20"),
@@ -65,7 +65,8 @@ class _Query:
         self.context = context
         self.rows = rows
         self.host = host
-        self.reads_instants = False
+        self.instants: list[Format] = []
+        """The formats of the instants that it reads."""
         self.scans = ""
         """The WITH clause that reads its synonyms."""
         self.fields: list[tuple[str, Field]] = []
@@ -79,7 +80,7 @@ class _Query:
 
     def hold(self) -> tuple[Hold, int]:
         query = self._text()
-        with working_in_utc(self.context.workspace, wanted=self.reads_instants):
+        with working_in_utc(self.context.workspace, wanted=bool(self.instants)):
             return self._held(query)
 
     def _held(self, query: str) -> tuple[Hold, int]:
@@ -87,7 +88,13 @@ class _Query:
         path = str(workspace.work_file(".parquet"))
         try:
             types = execute(workspace, f"{query} LIMIT 0").types
-            formats = [self._own_format(name, type) or _format_for(type, workspace) for name, type in types]
+            # Outside UTC, what has a zone is given by the agent's clock, as from now().
+            zoned = INSTANT.for_values_of(self.instants) if is_in_utc(workspace) else LOCAL_TIME
+            formats = [
+                selected_format(self.tree, self.fields, position, name, type)
+                or (zoned if type == ZONED else _format_for(type))
+                for position, (name, type) in enumerate(types)
+            ]
             values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
             listed = select_list(range(len(values)), values)
             count = write_parquet(workspace, f"SELECT {listed} FROM ({query}{'' if self.rows else ' LIMIT 0'})", path)
@@ -126,6 +133,9 @@ class _Query:
             result = compiled_call(call, self._format_of, self.context)
             is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
             call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
+        refuse_long_decimals(self.tree, self.fields)
+        if self.instants or is_in_utc(self.context.workspace):
+            keep_zones(self.tree, self.fields)
         self.scans = f"{'WITH ' if scans else ''}{', '.join(scans)}"
         return f"{self.scans} SELECT * FROM ({printed(self.tree)})"
 
@@ -170,25 +180,12 @@ class _Query:
         values = {field.name: field.typed.sql if field.nullable else present(field.typed).sql for field in fields}
         query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})
         instants = {field.name for field in fields if field.format.is_instant}
-        self.reads_instants |= bool(instants)
+        self.instants += [field.format for field in fields if field.format.is_instant]
         listed = ", ".join(
             f"{with_zone(column_name(index)) if name in instants else column_name(index)} AS {identifier(name)}"
             for index, name in enumerate(values)
         )
         return f"SELECT {listed or 'NULL'} FROM ({sql_of(query)})"
-
-    def _own_format(self, name: str, type: str) -> Format | None:
-        """The format of a field that is selected as it is; None for any other column."""
-        if not self.is_simple:
-            return None
-        chosen = next((each for each in self.tree.expressions if each.alias_or_name.upper() == name.upper()), None)
-        if chosen and not isinstance(chosen.unalias(), exp.Column):
-            return None
-        meant = (chosen.unalias().name if chosen else name).upper()
-        formats = {field.format for _, field in self.fields if field.name.upper() == meant}
-        format = formats.pop() if len(formats) == 1 else None
-        own = format and (_ZONED if format.is_instant else type_name(format).replace(" ", ""))
-        return format if own == type else None
 
     def _unknown(self, name: str) -> FexError:
         fields = [field for _, field in self.fields]
@@ -206,9 +203,7 @@ def _columns(fields: Iterable[Field]) -> list[str]:
     return [field.column for field in fields]
 
 
-def _format_for(type: str, workspace: Workspace) -> Format:
-    if type == _ZONED and is_in_utc(workspace):  # otherwise it is the agent's time of day, as from now()
-        return INSTANT
+def _format_for(type: str) -> Format:
     if found := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type):
         return decimal_format(int(found[1]), int(found[2]))
     return next((format for types, format in _FORMATS.items() if re.fullmatch(types, type)), LONG_TEXT)

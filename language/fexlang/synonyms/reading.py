@@ -23,7 +23,7 @@ _ATTRIBUTES = (
     *_MEANINGFUL,
     *("SEGTYPE", "PARENT", "TITLE", "DESCRIPTION", "ACCEPT", "FIELDTYPE", "INDEX", "REMARKS", "DEFAULT", "XDEFAULT"),
     *("OCCURS", "POSITION", "CRFILE", "CRSEGMENT", "CRKEY", "WITHIN", "PROPERTY", "PROMPT", "CAPTION", "DEFCENT"),
-    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT", "DATA_TYPE", "BYTEORDER"),
+    *("YRTHRESH", "FDEFCENT", "FYRTHRESH", "INFERRED", "WHY_TEXT", "DATA_TYPE", "SOURCE_ZONE", "BYTEORDER"),
 )
 _ACCESS_OPENERS = ("SEGNAME", "FIELDNAME", "INDEX_NAME", "FOREIGN_KEY")
 _ACCESS_MEANINGFUL = (
@@ -148,7 +148,7 @@ def _field(declaration: Declaration, head: dict[str, str]) -> Field:
     if data_type := values.get("DATA_TYPE", "").upper():
         if data_type not in DataType.__members__:
             raise declaration.fault("DATA_TYPE", f"DATA_TYPE is one of {', '.join(DataType.__members__)}")
-        usage = usage.typed_as(DataType[data_type])
+        usage = usage.typed_as(DataType[data_type], values.get("SOURCE_ZONE", ""))
     missing = _switch(declaration, "MISSING")
     alias, title, description, pattern = (
         values.get(key, "") for key in ("ALIAS", "TITLE", "DESCRIPTION", "DATEPATTERN")

@@ -41,6 +41,7 @@ def _field(field: Field) -> str:
         "DEFCENT": str(field.first_year // 100) if field.first_year else "",
         "YRTHRESH": str(field.first_year % 100) if field.first_year else "",
         "DATA_TYPE": field.usage.data_type.name if field.usage.data_type else "",
+        "SOURCE_ZONE": field.usage.source_zone,
         "INFERRED": field.usage.inferred,
         "WHY_TEXT": field.usage.why_text,
         "TITLE": field.title,

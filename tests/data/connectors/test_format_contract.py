@@ -21,7 +21,15 @@ FIELD=KG,,P12.2,A9,$
 FIELD=DAY,,YYMD,A10,$
 """
 ROWS = [("Köln", 1, Decimal("-1.25"), date(2031, 1, 31)), ("a b", None, Decimal("0.10"), date(2020, 2, 29))]
-WRITTEN_AS = {".foc": "FOCUS", ".tsv": "TABT", ".ndjson": "JSONL", ".xlsm": "XLSX", ".xls": "XLSX", ".ods": "XLSX"}
+WRITTEN_AS = {
+    ".foc": "FOCUS",
+    ".tsv": "TABT",
+    ".ndjson": "JSONL",
+    ".xlsm": "XLSX",
+    ".xlsb": "XLSX",
+    ".xls": "XLSX",
+    ".ods": "XLSX",
+}
 
 
 @pytest.fixture(autouse=True)

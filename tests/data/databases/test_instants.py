@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -95,8 +95,8 @@ def test_text_may_have_a_zone_in_one_row_and_none_in_the_next(paris):
 
 @servers
 def test_a_time_that_the_clocks_skip_is_a_bad_row(paris):
-    paris.project.write({"rows.csv": "ID,AT\n1,2031-03-30 02:30:00\n"})
-    assert "AT: '2031-03-30 02:30:00' does not fit TIMESTAMP" in paris.run(load()).stderr
+    paris.project.write({"rows.csv": "ID,AT\n1,2031-03-30 02:30:00\n", "main.fex": load()})
+    assert "AT: '2031-03-30 02:30:00' does not fit TIMESTAMP" in paris.project.command("run", "main.fex").stderr
     assert stored(paris) == []
 
 
@@ -191,3 +191,57 @@ def test_a_master_of_a_text_file_must_say_that_its_times_have_zones(sqlite):
     assert "the field needs DATA_TYPE=INSTANT" in sqlite.run(shown("PRINT AT", "rows")).stderr
     sqlite.project.write({"rows.mas": master.format("DATA_TYPE=INSTANT, ")})
     assert run(sqlite, shown("PRINT AT", "rows"), rows) == ["AT", NOON + "Z"]
+
+
+@servers
+@pytest.mark.parametrize("way", ["table", "hold", "save", "cast", "sortcl"])
+def test_an_instant_that_passes_through_a_place_with_no_zone_stays_the_same(paris, way):
+    paris.sql(f"CREATE TABLE plain (id INTEGER, at {'TIMESTAMP' if paris.kind == 'postgresql' else 'DATETIME'})")
+    fields = '/FIELD=(ID, POSITION=1, SEPARATOR="|")\n/FIELD=(AT, TYPE=ISO_TIMESTAMP, POSITION=2, SEPARATOR="|")\n'
+    paris.project.write(
+        {
+            "x.mas": "FILE=x, SUFFIX=FIX, DATASET=x.txt\nSEGNAME=x\nFIELD=ID,,I11,A11,$\nFIELD=AT,,HYYMDS,A14,$\n",
+            "job.scl": f'/INFILE="t;DSN=db;"\n{fields}/REPORT\n/OUTFILE="plain;DSN=db;"\n{fields}',
+        }
+    )
+    every, to_plain = "TABLE FILE t IN db\nPRINT ID AT/HYYMDS\n", "ON TABLE LOAD plain IN db APPEND\nEND\n"
+    ways = {
+        "table": every + to_plain,
+        "hold": f"{every}ON TABLE HOLD AS h FORMAT COMT\nEND\nTABLE FILE h\nPRINT ID AT\n{to_plain}",
+        "save": f"SET HOLDLIST = PRINTONLY\n{every}ON TABLE SAVE DATASET x.txt\nEND\nTABLE FILE x\nPRINT *\n{to_plain}",
+        "cast": f'SQL SELECT id, CAST(t.at AS TIMESTAMP) AS "at" FROM t;\nTABLE\n{to_plain}',
+        "sortcl": "PROCESS FLOW\nSTEP job RUN job\nEND\n",
+    }
+    rows = f"ID,AT\n1,{NOON}Z\n2,2031-01-01T12:00:00Z\n"
+    run(paris, "SET HOLDLIST = PRINTONLY\n" + load() + ways[way] + load("REPLACE", source="plain IN db"), rows)
+    assert paris.sql("SELECT extract(hour FROM at) FROM plain ORDER BY id") == [(14,), (13,)]
+    assert stored(paris) == [NOON, "2031-01-01 12:00:00"]
+
+
+@servers
+def test_a_literal_with_a_zone_is_an_instant_and_a_record_of_modify_is_not(paris):
+    computed = "ID COMPUTE AT/HYYMDS = IF ID EQ 1 THEN '2031-07-01T12:00:00Z' ELSE DT(2031-07-01T08:00:00-04:00);"
+    modify = "MODIFY FILE t\nFREEFORM ID AT\nMATCH ID\nON NOMATCH INCLUDE\nDATA\n3,2031-07-01 14:00:00,$\nEND\n"
+    run(paris, load(fields=computed) + modify, "ID\n1\n2\n")
+    assert stored(paris) == [NOON] * 3
+
+
+@servers
+def test_the_agents_clock_gives_the_right_instant(paris):
+    paris.sql(f"CREATE TABLE h (id INT, valid_from {ZONED[paris.kind]}, valid_to DATE, is_current INT)")
+    define = (
+        "DEFINE FILE t\nCUTOFF/HYYMDS = DTADD(DT_CURRENT_DATETIME(SECOND), MINUTE, -30);\n"
+        "AGE/I5 = ABS(DTDIFF(DT_CURRENT_DATETIME(SECOND), AT, MINUTE));\nEND\n"
+    )
+    main = load(fields="ID COMPUTE AT/HYYMDS = DT_CURRENT_DATETIME(SECOND);") + define
+    main += "TABLE FILE rows\nPRINT ID\nON TABLE LOAD h IN db HISTORY KEY ID\nEND\n"
+    assert run(paris, main + shown("PRINT ID\nWHERE AT GT CUTOFF AND AGE LT 30", "t"), "ID\n1\n") == ["ID", "1"]
+    for text in stored(paris) + stored(paris, "valid_from", "h"):
+        assert abs(datetime.now(UTC) - datetime.fromisoformat(text + "Z")) < timedelta(minutes=30)
+
+
+def test_sql_for_a_database_gives_the_instants_of_a_table_that_a_load_made(paris):
+    made = "TABLE FILE rows\nPRINT *\nON TABLE LOAD made IN db APPEND\nEND\n"
+    query = "SQL {engine} SET DEFAULT_CONNECTION db\nSQL {engine} SELECT id, at FROM made;\nTABLE\n"
+    run(paris, made + query + "ON TABLE LOAD t IN db APPEND\nEND\n", f"ID,AT\n1,{NOON}Z\n")
+    assert stored(paris) == [NOON]

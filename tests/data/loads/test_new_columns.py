@@ -139,7 +139,8 @@ def test_a_row_that_is_too_long_for_mariadb_gets_text_columns(_databases, count,
     source.sql(f"CREATE TABLE s ({', '.join(f'c{each} VARCHAR({length})' for each in range(count))}, PRIMARY KEY (c0))")
     source.sql(f"INSERT INTO s VALUES ({', '.join([repr('é' * length)] * count)})")
     target.project.write({"agentsrv.toml": f'[connections]\ndb = "{target.url}"\npg = "{source.url}"\n'})
-    lines(target, load("s IN pg", "REPLACE"))
+    done = target.project.command("run", "-", input=load("s IN pg", "REPLACE"))
+    assert done.returncode == 0, done.stderr
     assert target.sql("SELECT * FROM t") == source.sql("SELECT * FROM s")
     assert key_of(target) == ["c0"]
 
@@ -149,3 +150,46 @@ def test_a_literal_in_sql_does_not_set_a_columns_size(database):
         query = f"SQL {{engine}} SET DEFAULT_CONNECTION db\nSQL {{engine}} SELECT '{word}' AS w, {number} AS n;\n"
         lines(database, query + "TABLE ON TABLE HOLD AS h\nEND\n" + load("h"))
     assert lines(database, shown("PRINT N BY W")) == ["W,N", "a,1.5", "longer,12345.5"]
+
+
+def test_a_union_keeps_data_types_and_a_join_matches_bytes_in_any_spelling(postgresql):
+    postgresql.sql("CREATE TABLE s AS SELECT true AS flag, gen_random_uuid() AS id, 'abcd'::bytea AS raw")
+    parquet.write_table(pa.table({"raw": [b"abcd"], "found": [1]}), postgresql.project.root / "x.parquet")
+    union = "CREATE SYNONYM s FOR s AT db\nSQL SELECT * FROM s UNION ALL SELECT flag, id, raw FROM s;\nTABLE\n"
+    lines(postgresql, union + "ON TABLE LOAD t IN db APPEND\nEND\n")
+    assert postgresql.sql("TABLE t") == postgresql.sql("TABLE s") * 2
+    joined = "CREATE SYNONYM s FOR s AT db\nJOIN RAW IN s TO RAW IN x AS j\nTABLE FILE s\nPRINT FOUND\n"
+    assert lines(postgresql, joined + "ON TABLE PCHOLD FORMAT CSV\nEND\n") == ["FOUND", "1"]
+
+
+def test_sql_over_synonyms_does_not_order_long_decimals_as_text(postgresql):
+    postgresql.sql("CREATE TABLE s AS SELECT 1e40 AS n UNION SELECT 2.5")
+    ran = postgresql.run("CREATE SYNONYM s FOR s AT db NOCOLS\nSQL SELECT max(n) FROM s;\nEND\n")
+    assert "n can only be selected or cast" in ran.stderr
+
+
+def test_a_parquet_column_is_neither_read_as_a_float_nor_rewritten_as_text(sqlite):
+    wide = pa.array([Decimal("12345678901234567.25")], pa.decimal256(60, 2))
+    parquet.write_table(pa.table({"id": [1], "d": wide}), sqlite.project.root / "wide.parquet")
+    assert "d is a Parquet decimal of more than 38 digits" in sqlite.run(load("wide")).stderr
+    parquet.write_table(
+        pa.table({"id": [1], "at": pa.array([1], pa.timestamp("ns"))}), sqlite.project.root / "x.parquet"
+    )
+    ran = sqlite.run("TABLE FILE wide\nPRINT ID\nON TABLE LOAD x APPEND\nEND\n")
+    assert "its column at would be rewritten as text" in ran.stderr
+
+
+def test_a_default_outlasts_the_columns_getting_its_type(mariadb):
+    mariadb.project.write(FILES)
+    lines(mariadb, load("holiday"))
+    mariadb.sql("ALTER TABLE t ALTER note SET DEFAULT 'n/a'")
+    lines(mariadb, load("tuesday"))
+    assert mariadb.sql("INSERT INTO t (id) VALUES (4)", "SELECT note FROM t ORDER BY id") == [("007",), ("n/a",)]
+
+
+def test_a_view_that_keeps_a_column_from_its_type_is_named(postgresql):
+    postgresql.project.write(FILES)
+    lines(postgresql, load("holiday"))
+    postgresql.sql("CREATE VIEW v AS SELECT amt, note FROM t")
+    lines(postgresql, load("tuesday", request="PRINT ID NOTE"))
+    assert "amt in t has had no values, and cannot be made NUMERIC(15, 2) now" in postgresql.run(load("monday")).stderr

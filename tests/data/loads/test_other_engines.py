@@ -47,3 +47,28 @@ def test_loads_take_turns(project):
     project.write({"add.fex": "TABLE FILE old\nPRINT ID\nON TABLE LOAD t IN other APPEND SURROGATE KEY SK\nEND\n"})
     rows = run_on_other(project, "PROCESS FLOW\nSTEP add RUN add FOR EACH NUMBER FROM 1 TO 12 PARALLEL 3\nEND\n")
     assert rows == [(number, 2 - number % 2) for number in range(1, 25)]
+
+
+def test_a_column_of_instants_takes_and_gives_only_instants(postgresql):
+    """SQLite has no such column, so here the other engine is PostgreSQL."""
+    project, url = postgresql.project, "other:" + postgresql.url.partition(":")[2] + "?options=-ctimezone%3DJapan"
+    project.write(
+        {
+            "plug/other-1.dist-info/METADATA": "Name: other\nVersion: 1\n",
+            "plug/other-1.dist-info/entry_points.txt": ENTRY_POINTS.replace("sqlite", "postgresql.psycopg"),
+            "agentsrv.toml": f'[connections]\nother = "{url}"\n',
+            "zoned.csv": "AT\n2031-07-01T14:00:00+02:00\n",
+            "plain.csv": "AT\n2031-07-01 14:00:00\n",
+        }
+    )
+    postgresql.sql("CREATE TABLE t (at TIMESTAMPTZ)", "CREATE TABLE no_zone (at TIMESTAMP)")
+
+    def run(source, ending):
+        environment = os.environ | {"PYTHONPATH": str(project.root / "plug")}
+        return project.command("run", "-", input=f"TABLE FILE {source} PRINT AT ON TABLE {ending} END", env=environment)
+
+    run("zoned", "LOAD t IN other APPEND")
+    assert postgresql.sql("SELECT at = '2031-07-01 12:00Z' FROM t") == [(True,)]
+    assert run("t IN other", "PCHOLD FORMAT CSV").stdout == "AT\n2031-07-01 12:00:00Z\n"
+    assert "in a zone that is not known" in run("plain", "LOAD t IN other APPEND").stderr
+    assert "only where a zone is kept" in run("t IN other", "LOAD no_zone IN other APPEND").stderr

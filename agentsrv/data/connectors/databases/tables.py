@@ -63,8 +63,9 @@ class TableSource(Source):
     def _with_zone(self, column: Column) -> Column:
         """The column as one of instants if the table's is, whether or not its Master says so."""
         found = self._found(column) if column.format.kind is Kind.DATETIME else None
-        is_instant = found and has_zone(found.type)
-        return structs.replace(column, format=column.format.typed_as(DataType.INSTANT)) if is_instant else column
+        if found is None or not has_zone(found.type):
+            return column
+        return structs.replace(column, format=column.format.typed_as(DataType.INSTANT, found.zone))
 
     @property
     def key(self) -> tuple[int, ...]:
@@ -204,6 +205,11 @@ def _measured(connection: Connection, name: TableName, workspace: Workspace) -> 
 def _table(connection: Connection, name: TableName, workspace: Workspace) -> Table:
     def describe() -> Table:
         with connected(workspace, connection) as session, session.undone_alone():
-            return session.catalog.with_types(session.catalog.require(name))
+            table = session.catalog.with_types(session.catalog.require(name))
+            columns = [
+                structs.replace(each, zone=session.driver.zone_for(each.type).spelling) if has_zone(each.type) else each
+                for each in table.columns
+            ]
+            return Table(table.name, tuple(columns))
 
     return workspace.reading.once((connection, name), describe)

@@ -59,6 +59,8 @@ class TableColumn(Struct, frozen=True):
     """Whether the database fills it when an INSERT leaves it out."""
     place_in_key: int = 0
     """From 1; 0 if it is no part of the primary key."""
+    zone: str = ""
+    """In a table that is read: the spelling of the zone in which the session shows its instants."""
 
 
 class Table(Struct, frozen=True):

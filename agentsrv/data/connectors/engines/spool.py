@@ -43,6 +43,8 @@ class Answer(Struct):
     names: Sequence[str] = ()
     types: Sequence[ColumnType] = ()
     changed: int = 0
+    zone: str = ""
+    """The spelling of the zone in which its instants are shown."""
 
     def discard(self) -> None:
         if self.spool:

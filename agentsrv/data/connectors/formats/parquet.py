@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.fixed import FIXED
-from agentsrv.data.connectors.formats.parquet_types import Stored, in_own_type, typed_as_stored
+from agentsrv.data.connectors.formats.parquet_types import TOO_LONG, Stored, in_own_type, typed_as_stored
 from agentsrv.data.connectors.formats.text_writing import named_columns, unique_names
 from agentsrv.data.connectors.holds import SUFFIX, is_parquet, read_parquet, synonym_for, table_of, write_parquet
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.decoding import default_sql, right_trimmed
 from agentsrv.data.connectors.text.headers import field_names
-from agentsrv.data.core.duckdb_session import execute, identifier, literal, sql_of
+from agentsrv.data.core.duckdb_session import execute, identifier, literal, path_literal, sql_of
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.relation import Column, Relation, column_name, select_list
 from agentsrv.data.core.types import type_name
@@ -158,7 +158,18 @@ class ParquetSource(Source):
 
 def _schema(version: Version, workspace: Workspace) -> tuple[Stored, ...]:
     def ask() -> tuple[Stored, ...]:
-        return tuple(Stored(*pair) for pair in execute(workspace, f"FROM {read_parquet(version.path)} LIMIT 0").types)
+        types, path = execute(workspace, f"FROM {read_parquet(version.path)} LIMIT 0").types, path_literal(version.path)
+        long, is_ours = [], True
+        if any(type in ("DOUBLE", "BLOB") for _, type in types):
+            ((long, is_ours),) = execute(
+                workspace,
+                f"SELECT (SELECT list(name) FROM parquet_schema({path}) WHERE precision > 38), "
+                f"(SELECT starts_with(created_by, 'DuckDB') FROM parquet_file_metadata({path}))",
+            ).fetchall()
+        return tuple(
+            Stored(name, TOO_LONG if name in (long or ()) else type, type == "BLOB" and not is_ours)
+            for name, type in types
+        )
 
     return remembered(workspace, version, "parquet schema", tuple[Stored, ...], ask)
 

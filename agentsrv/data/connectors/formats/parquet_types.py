@@ -17,13 +17,15 @@ from agentsrv.data.expressions.binary import bytes_in
 from fexlang.errors import Code
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, DataType, Format, parse_format, text_format
 
+TOO_LONG = "DECIMAL256"
+"""Our name for a decimal that DuckDB would read as a float."""
 _ZONED = "TIMESTAMP WITH TIME ZONE"
 _NANOSECONDS = ("TIMESTAMP_NS", "TIMESTAMPTZ_NS")
 _FORMATS = {
     **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),
     "BIGINT": "I20",
     "UBIGINT": "P24",
-    "HUGEINT": "P40",
+    **dict.fromkeys(("HUGEINT", TOO_LONG), "P40"),
     "DATE": "YYMD",
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", _ZONED, *_NANOSECONDS), "HYYMDm"),
 }
@@ -49,10 +51,15 @@ class Stored(Struct, frozen=True):
 
     name: str
     type: str
+    may_be_text: bool = False
+    """Whether it is bytes from a program that may write text without saying so, as Impala does."""
 
     def value(self, format: Format) -> str:
         """SQL for its value, ready for a cast to the format. A list or a record is JSON."""
         name = identifier(self.name)
+        if self.type == TOO_LONG:
+            why = f"(FOC{Code.NOT_SUPPORTED:d}) {self.name} is a Parquet decimal of more than 38 digits"
+            return f"CASE WHEN {name} IS NOT NULL THEN error({literal(why + ', which cannot be read exactly')}) END"
         if self.type == "TIMESTAMPTZ_NS":
             moment = f"make_timestamp_ns(epoch_ns({name}))"
             return moment if format.temporal else f"CAST({moment} AS VARCHAR) || 'Z'"
@@ -102,10 +109,10 @@ class Stored(Struct, frozen=True):
 
     @property
     def holds_text(self) -> str:
-        """SQL for whether most of its bytes are text. Impala and other programs write text without saying so."""
+        """SQL for whether most of its bytes are text."""
         name = identifier(self.name)
         is_text = matches(f"try(decode({name}))", r"[^\x00-\x08\x0e-\x1f]+")
-        return f"2 * count_if({is_text}) > count_if({name} <> '')" if self.type == "BLOB" else "false"
+        return f"2 * count_if({is_text}) > count_if({name} <> '')" if self.may_be_text else "false"
 
     def format(self, measured: int | None, *, holds_text: bool = False) -> Format:
         if found := _DECIMAL.fullmatch(self.type):

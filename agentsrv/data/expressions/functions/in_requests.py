@@ -20,6 +20,7 @@ from agentsrv.data.expressions.conversion import whole
 from agentsrv.data.expressions.functions import environment
 from agentsrv.data.expressions.functions.arguments import checked_length, read_arguments
 from agentsrv.data.expressions.functions.call import LITERALS, Call, Given
+from agentsrv.data.expressions.instants import as_instant
 from agentsrv.data.expressions.scope import Scope
 from fexlang import nodes
 from fexlang.dates import has_time
@@ -51,7 +52,10 @@ def compile_call(node: nodes.Call, scope: Scope, compile: Compile, target: Targe
             value = as_written(compile(argument)) if parameter.takes is Takes.TEXT else compile(argument)
             value = value if node.name in SEE_MISSING else present(value)
             given.append(_checked(call, parameter, value, argument.offset))
-        call.give(parameter, given[-1])
+    if any(isinstance(each, Typed) and each.format.is_instant for each in given):
+        given = [as_instant(each) if isinstance(each, Typed) else each for each in given]
+    for parameter, each in zip(parameters, given, strict=True):
+        call.give(parameter, each)
     return call.fitted(_python_result(call, given)) if node.name in environment.FUNCTIONS else call.result()
 
 

@@ -169,6 +169,8 @@ class Types:
         elif format is None:
             format = LONG_TEXT if not guide or guide.kind is Kind.TEXT else guide.typed_as(None)
         shown = str(type).partition(" COLLATE")[0].partition(" CHARACTER SET")[0]
+        if isinstance(type, types.DateTime) and (digits := self.decimals_of_seconds(type)) not in (None, 6):
+            shown += f"({digits})"
         return self.limited(Slot(name, format, shown, column.name, column.nullable, column.has_default), type)
 
     def _has_room(self, type: ColumnType) -> bool:

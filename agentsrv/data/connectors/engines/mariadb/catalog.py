@@ -19,7 +19,7 @@ from sqlglot.errors import TokenError
 
 from agentsrv.data.connectors.engines.generic.catalog import CASCADING, NO_TYPE_YET, Catalog
 from agentsrv.data.connectors.engines.generic.driver import Driver
-from agentsrv.data.connectors.engines.mariadb.types import COLLATION, declared_type
+from agentsrv.data.connectors.engines.mariadb.types import COLLATION, IN_UTC, declared_type
 from agentsrv.data.connectors.engines.schema import (
     ColumnType,
     Dependencies,
@@ -33,11 +33,13 @@ from agentsrv.data.connectors.engines.schema import (
 from fexlang.formats import DataType
 
 _NO_SUCH_TABLE_OR_SCHEMA = (1146, 1049)
-_IN_UTC = "agentsrv: an instant, in UTC"
 _MARKS = {f"agentsrv: {each.name}": each for each in DataType}
 # MariaDB keeps a view's query in a spelling of its own, in which each table has its schema.
 _TABLE_IN_A_VIEW = re.compile(r"(?:from|join) \(*`((?:[^`]|``)+)`\.`((?:[^`]|``)+)`")
 _VIEW = "SELECT view_definition FROM information_schema.views WHERE table_schema = :schema AND table_name = :name"
+_DEFAULTS = """
+SELECT column_name, column_default FROM information_schema.columns WHERE table_schema = :schema AND table_name = :name
+"""
 _KEY_COLUMNS = """
 SELECT table_schema, table_name, constraint_name, referenced_table_schema, referenced_table_name,
   column_name, referenced_column_name
@@ -82,7 +84,7 @@ class MariaDBCatalog(Catalog):
 
     def declared(self, type: ColumnType) -> str:
         if has_zone(type):
-            return f"{super().declared(type)} COMMENT '{_IN_UTC}'"
+            return f"{super().declared(type)} COMMENT '{IN_UTC}'"
         if isinstance(type, Untyped):
             return f"LONGTEXT COLLATE {COLLATION} COMMENT '{NO_TYPE_YET}'"
         if not isinstance(type, MarkedText):
@@ -93,7 +95,8 @@ class MariaDBCatalog(Catalog):
 
     def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
         quoted = self.driver.quoted
-        self.driver.run(f"ALTER TABLE {quoted(table)} MODIFY {quoted(column)} {self.declared(type)}")
+        default = dict(ask(self.driver, _DEFAULTS, _in_full(self.driver, table))).get(column) or "NULL"
+        self.driver.run(f"ALTER TABLE {quoted(table)} MODIFY {quoted(column)} {self.declared(type)} DEFAULT {default}")
 
     def location(self, table: TableName) -> tuple[str, str | None]:
         return "", table.schema or self.driver.run("SELECT database()").scalar()
@@ -183,7 +186,7 @@ class MariaDBCatalog(Catalog):
 def _type_of(column: sqlalchemy.Row[Any]) -> ColumnType:
     """A column's type, with what our comment adds to it."""
     type = declared_type(column.Type)
-    if isinstance(type, sqlalchemy.DATETIME) and column.Comment == _IN_UTC:
+    if isinstance(type, sqlalchemy.DATETIME) and column.Comment == IN_UTC:
         type.timezone = True
     if isinstance(type, sqlalchemy.String) and column.Comment in _MARKS:
         return MarkedText(_MARKS[column.Comment], type.length)

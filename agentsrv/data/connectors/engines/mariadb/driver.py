@@ -12,7 +12,7 @@ from sqlalchemy import URL, exc, types
 
 from agentsrv.data.connectors.engines import jdbc
 from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
-from agentsrv.data.connectors.engines.mariadb.types import answer_type
+from agentsrv.data.connectors.engines.mariadb.types import IN_UTC, answer_type
 from agentsrv.data.connectors.engines.mariadb.zone import session_zone
 from agentsrv.data.connectors.engines.schema import ColumnType
 from agentsrv.data.connectors.engines.spool import Answer, batches_of
@@ -26,6 +26,10 @@ from fexlang.sql_text import code_of
 _BIT = 16
 _BINARY = 63
 """The number of the character set that bytes have."""
+_COMMENT = """
+SELECT column_comment FROM information_schema.columns
+WHERE table_schema = :schema AND table_name = :table AND column_name = :column
+"""
 _ACCESS_DENIED = 1044
 _ONE_CHANGE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "DO")
 _PROGRAM = re.compile(
@@ -111,9 +115,23 @@ class MariaDBDriver(AutocommitDriver):
             other.exec_driver_sql(f"KILL QUERY {self.raw.thread_id()}")
 
     def fetch(self, statement: str, workspace: Workspace, *, typed: bool = True) -> Answer:
+        answer, fields = self._fetch(statement, workspace)
+        # One more query would change what FOUND_ROWS() gives.
+        if typed and answer.spool and "SQL_CALC_FOUND_ROWS" not in statement.upper():
+            for type, field in zip(answer.types, fields, strict=True):
+                if isinstance(type, types.DateTime) and field.org_table:
+                    type.timezone = self._comment_of(field) == IN_UTC
+        return answer
+
+    def _comment_of(self, field: Any) -> str | None:
+        names = {"schema": field.db.decode(), "table": field.org_table, "column": field.org_name}
+        return self.sqlalchemy.execute(sqlalchemy.text(_COMMENT), names).scalar()
+
+    def _fetch(self, statement: str, workspace: Workspace) -> tuple[Answer, list[Any]]:
+        """The answer, and what the server says of each of its columns."""
         from pymysql.cursors import SSCursor
 
-        raw, answer = self.raw, Answer()
+        raw, answer, fields = self.raw, Answer(), []
         # Every value is wanted as text, which is how it arrives.
         decoders, raw.decoders = raw.decoders, {_BIT: partial(int.from_bytes, byteorder="big")}
         try:
@@ -121,16 +139,17 @@ class MariaDBDriver(AutocommitDriver):
             cursor.execute(statement)
             while True:
                 if columns := cursor.description:
+                    fields = cursor._result.fields
                     kinds = [
                         answer_type(column, field.flags, is_binary=field.charsetnr == _BINARY)
-                        for column, field in zip(columns, cursor._result.fields, strict=True)
+                        for column, field in zip(columns, fields, strict=True)
                     ]
                     spool = self.spool(len(columns), batches_of(cursor), workspace)
                     answer = Answer(spool, [column[0] for column in columns], kinds)
                 elif not answer.spool:  # a CALL ends with a result that has no rows
                     answer = Answer(changed=cursor.rowcount)
                 if not cursor.nextset():
-                    return answer
+                    return answer, fields
         finally:
             if raw._result and raw._result.unbuffered_active:
                 # Rows are still on their way. PyMySQL would read them all, even from a connection that we have closed.

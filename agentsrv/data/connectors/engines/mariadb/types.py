@@ -19,6 +19,8 @@ COLLATION = "utf8mb4_bin"  # the usual ones take 'a' for 'A', and would merge tw
 # A character may take four bytes. InnoDB keeps a row in half a page, but for its longer values.
 _LONGEST_KEY = 3072 // 4
 _LONGEST_ROW, _MOST_IN_A_PAGE, _STORED_APART = 64_000, 7500, 256
+IN_UTC = "agentsrv: an instant, in UTC"
+"""The comment that marks a DATETIME as a column of instants."""
 _BY_NAME: dict[str, Callable[..., ColumnType]] = {
     "char": mysql.CHAR,
     "varchar": mysql.VARCHAR,

@@ -114,9 +114,9 @@ class PostgreSQLCatalog(Catalog):
 
     def set_type(self, table: TableName, column: str, type: ColumnType) -> None:
         name, declared = self.driver.quoted(column), self.declared(type)
-        self.driver.run(
-            f"ALTER TABLE {self.driver.quoted(table)} ALTER {name} TYPE {declared} USING {name}::{declared}"
-        )
+        if declared != "TEXT":  # a view of the column would refuse even that
+            change = f"ALTER {name} TYPE {declared} USING {name}::{declared}"
+            self.driver.run(f"ALTER TABLE {self.driver.quoted(table)} {change}")
         self._comment(table, column, "NULL")
 
     def _comment(self, table: TableName, column: str, literal: str) -> None:

@@ -12,7 +12,7 @@ from sqlalchemy import URL, exc
 from agentsrv.data.connectors.engines import jdbc
 from agentsrv.data.connectors.engines.generic.driver import AutocommitDriver, Committing, Driver, controls_transaction
 from agentsrv.data.connectors.engines.postgresql.types import type_of_oid
-from agentsrv.data.connectors.engines.schema import ColumnType, TableName
+from agentsrv.data.connectors.engines.schema import ColumnType, TableName, has_zone
 from agentsrv.data.connectors.engines.spool import ROWS_AT_ONCE, Answer
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.core.zones import NamedZone, Zone, fixed_zone
@@ -130,6 +130,7 @@ class PostgreSQLDriver(AutocommitDriver):
                 names = [result.fname(index).decode() for index in columns]
                 kinds = [type_of_oid(result.ftype(index), result.fmod(index)) for index in columns]
                 answer = Answer(self.spool(len(names), batches(result), workspace), names, kinds)
+                answer.zone = next((self.zone_for(each).spelling for each in kinds if has_zone(each)), "")
             elif result.command_tuples is not None:
                 answer = Answer(changed=result.command_tuples)
         self.broken = was_broken
