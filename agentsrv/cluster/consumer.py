@@ -27,6 +27,7 @@ class Consumer:
     ) -> None:
         """Start the thread, which makes all callbacks. If `delivered` is false, no message comes until `resume`."""
         self._ended = ended
+        self._is_closing = False
         application = broker.application()
         application.conf.update(
             task_queues=[broker.queue(name) for name in queues],
@@ -41,7 +42,8 @@ class Consumer:
         )
 
         def take(queue: str) -> None:
-            if not delivered(queue):
+            # A message can arrive while the closing worker waits for its own cancel, which must not be entered again.
+            if not delivered(queue) and not self._is_closing:
                 self._worker.consumer.task_consumer.cancel()
 
         application.task(take, name=TASK, shared=False)
@@ -67,7 +69,7 @@ class Consumer:
 
     def close(self) -> None:
         """Stop the Celery worker. It blocks, but not for a broker that is down."""
-        self._worker.consumer.call_soon(_terminate)
+        self._worker.consumer.call_soon(self._terminate)
         self._thread.join(_STOP_SECONDS)
 
     def _work(self) -> None:
@@ -77,6 +79,6 @@ class Consumer:
         finally:
             self._ended()
 
-
-def _terminate() -> None:
-    raise WorkerTerminate
+    def _terminate(self) -> None:
+        self._is_closing = True
+        raise WorkerTerminate
