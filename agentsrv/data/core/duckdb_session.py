@@ -96,10 +96,10 @@ def register_arrow(workspace: Workspace, table: object) -> str:
 @contextmanager
 def working_in_utc(workspace: Workspace, *, wanted: bool = True) -> Iterator[None]:
     """Give this thread's statements UTC as their zone, in place of the agent's own."""
-    session = _session(workspace)
-    if session.in_utc or not wanted:
+    if not wanted or is_in_utc(workspace):
         yield
         return
+    session = _session(workspace)
     execute(workspace, "SET SESSION TimeZone = 'UTC'")
     session.in_utc = True
     try:

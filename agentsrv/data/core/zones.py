@@ -9,6 +9,7 @@ from agentsrv.data.core.duckdb_session import literal
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format
 
+ZONED = "TIMESTAMP WITH TIME ZONE"
 OFFSET = "(?:Z| UTC| ?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)"
 """The shape of what follows a time to make it an instant."""
 

@@ -79,9 +79,9 @@ def _load(load: Load, plan: request_plan.Plan, lines: Lines, context: Context) -
     formats |= {field.name: field.format for field in fields} | (history.formats if history else {})
     only_adds = load.mode == "APPEND" and not surrogate
     keys = tuple(key.name for key in load.keys)
-    source_key = _source_key(plan, outputs[:shown], fields)
-    is_copy = load.mode in ("MERGE", "REPLACE") and not load.slice and source_key
-    unique = (keys or source_key) if is_copy else ()
+    may_be_copy = load.mode in ("MERGE", "REPLACE") and not load.slice
+    source_key = _source_key(plan, outputs[:shown], fields) if may_be_copy else ()
+    unique = source_key and (keys or source_key)
     needs = TargetNeeds(formats, keys, surrogate, "loads" if only_adds else "writers", unique=unique)
     name = context.path(load.target)
     if load.connection:

@@ -87,8 +87,7 @@ class TableTarget(Target):
             self.columns, names = list(table.columns), field_names([column.name for column in table.columns])
             guides = {name.upper(): format for name, format in needs.formats.items()}
         self.set_slots(names, guides)
-        places = {column.name: index for index, column in enumerate(self.columns)}
-        self.primary_key = tuple(places[name] for name in table.key) if set(table.key) <= places.keys() else ()
+        self.primary_key = table.key_among({column.name: index for index, column in enumerate(self.columns)})
         self.key = (self.synonym and declared_key(self.synonym, self)) or self.primary_key
 
     def _begin(self, *, takes_turn: bool = True) -> None:

@@ -21,14 +21,14 @@ from agentsrv.data.core.relation import Column, column_name, select_list
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.types import DATE, DATETIME, FLOAT, INSTANT, INTEGER, LOCAL_TIME, present, type_name
 from agentsrv.data.core.workspace import Workspace
-from agentsrv.data.core.zones import with_zone
+from agentsrv.data.core.zones import ZONED, with_zone
 from agentsrv.data.listeners.claims import is_listening, note_rows_unread
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.fields import Field, no_field, require_field
 from agentsrv.data.requests.joined_files import Structure
 from agentsrv.data.requests.query_builder import fresh_name
 from agentsrv.data.requests.retrieval import Retrieval
-from agentsrv.data.sql.column_types import ZONED, keep_zones, refuse_long_decimals, selected_format
+from agentsrv.data.sql.column_types import keep_zones, refuse_long_decimals, selected_formats
 from agentsrv.data.sql.focus_calls import compiled_call, outermost_calls
 from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.state import Hold
@@ -91,9 +91,8 @@ class _Query:
             # Outside UTC, what has a zone is given by the agent's clock, as from now().
             zoned = INSTANT.for_values_of(self.instants) if is_in_utc(workspace) else LOCAL_TIME
             formats = [
-                selected_format(self.tree, self.fields, position, name, type)
-                or (zoned if type == ZONED else _format_for(type))
-                for position, (name, type) in enumerate(types)
+                own or (zoned if type == ZONED else _format_for(type))
+                for own, (_, type) in zip(selected_formats(self.tree, self.fields, types), types, strict=True)
             ]
             values = [f"CAST(#{number} AS {type_name(format)})" for number, format in enumerate(formats, 1)]
             listed = select_list(range(len(values)), values)
@@ -179,8 +178,8 @@ class _Query:
         rows = retrieval.read(numbered=retrieval.reorders, detail=True)
         values = {field.name: field.typed.sql if field.nullable else present(field.typed).sql for field in fields}
         query = rows.query({column_name(index): value for index, value in enumerate(values.values() or [exp.Null()])})
-        instants = {field.name for field in fields if field.format.is_instant}
-        self.instants += [field.format for field in fields if field.format.is_instant]
+        instants = {field.name: field.format for field in fields if field.format.is_instant}
+        self.instants += instants.values()
         listed = ", ".join(
             f"{with_zone(column_name(index)) if name in instants else column_name(index)} AS {identifier(name)}"
             for index, name in enumerate(values)

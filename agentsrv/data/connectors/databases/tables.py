@@ -56,9 +56,9 @@ class TableSource(Source):
         return found
 
     def _found(self, column: Column) -> TableColumn | None:
+        found = self.table.column(column.alias or column.name)
         # A synonym that a HOLD has written may number its aliases.
-        by_name = self.table.column(column.name) if column.alias[1:].isdecimal() else None
-        return self.table.column(column.alias or column.name) or by_name
+        return found or (self.table.column(column.name) if column.alias[1:].isdecimal() else None)
 
     def _with_zone(self, column: Column) -> Column:
         """The column as one of instants if the table's is, whether or not its Master says so."""
@@ -70,7 +70,7 @@ class TableSource(Source):
     @property
     def key(self) -> tuple[int, ...]:
         places = {found.name: index for index, column in enumerate(self.columns) if (found := self._found(column))}
-        return tuple(places[name] for name in self.table.key) if places.keys() >= set(self.table.key) else ()
+        return self.table.key_among(places)
 
     def open_columns(self) -> list[int]:
         """The indexes of the columns whose types leave their sizes open."""

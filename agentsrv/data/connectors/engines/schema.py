@@ -1,7 +1,7 @@
 """What an engine tells of a table: its name, columns, foreign keys and dependencies."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeGuard
 
 from msgspec import Struct
@@ -73,6 +73,10 @@ class Table(Struct, frozen=True):
         """The primary key's columns."""
         in_order = sorted(self.columns, key=lambda each: each.place_in_key)
         return tuple(each.name for each in in_order if each.place_in_key)
+
+    def key_among(self, places: Mapping[str, int]) -> tuple[int, ...]:
+        """The places of the primary key's columns; none if one of them has no place."""
+        return tuple(places[name] for name in self.key) if places.keys() >= set(self.key) else ()
 
     def column(self, name: str) -> TableColumn | None:
         found = spelling(name, (column.name for column in self.columns))

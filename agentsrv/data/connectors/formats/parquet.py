@@ -20,9 +20,7 @@ from agentsrv.data.core.workspace import Workspace
 from fexlang.connectors import OWN_SUFFIXES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.formats import (
-    Kind,
-)
+from fexlang.formats import Kind
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name
 
 

@@ -12,14 +12,13 @@ from agentsrv.data.connectors.text.spellings import matches
 from agentsrv.data.core.duckdb_session import identifier, literal
 from agentsrv.data.core.relation import Column
 from agentsrv.data.core.types import type_name
-from agentsrv.data.core.zones import in_utc, with_zone
+from agentsrv.data.core.zones import ZONED, in_utc, with_zone
 from agentsrv.data.expressions.binary import bytes_in
 from fexlang.errors import Code
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, DataType, Format, parse_format, text_format
 
 TOO_LONG = "DECIMAL256"
 """Our name for a decimal that DuckDB would read as a float."""
-_ZONED = "TIMESTAMP WITH TIME ZONE"
 _NANOSECONDS = ("TIMESTAMP_NS", "TIMESTAMPTZ_NS")
 _FORMATS = {
     **dict.fromkeys(("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), "I11"),
@@ -27,12 +26,12 @@ _FORMATS = {
     "UBIGINT": "P24",
     **dict.fromkeys(("HUGEINT", TOO_LONG), "P40"),
     "DATE": "YYMD",
-    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", _ZONED, *_NANOSECONDS), "HYYMDm"),
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", ZONED, *_NANOSECONDS), "HYYMDm"),
 }
 _DATA_TYPES = {
     "BOOLEAN": DataType.BOOLEAN,
     "FLOAT": DataType.REAL,
-    **dict.fromkeys((_ZONED, "TIMESTAMPTZ_NS"), DataType.INSTANT),
+    **dict.fromkeys((ZONED, "TIMESTAMPTZ_NS"), DataType.INSTANT),
     "TIME": DataType.TIME,
     "TIME_NS": DataType.TIME,
     "INTERVAL": DataType.DURATION,
@@ -63,7 +62,7 @@ class Stored(Struct, frozen=True):
         if self.type == "TIMESTAMPTZ_NS":
             moment = f"make_timestamp_ns(epoch_ns({name}))"
             return moment if format.temporal else f"CAST({moment} AS VARCHAR) || 'Z'"
-        if self.type == _ZONED:
+        if self.type == ZONED:
             return in_utc(name)
         if self.type == "BLOB":
             return f"to_base64({name})" if format.data_type is DataType.BYTES else self._decoded

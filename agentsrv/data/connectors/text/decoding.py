@@ -18,12 +18,12 @@ from agentsrv.data.connectors.text.spellings import (
     matches,
     number_shape,
     parsed_date,
+    parsed_instant,
     picture_of,
     plain_number,
 )
 from agentsrv.data.core.duckdb_session import literal, sql_of
 from agentsrv.data.core.types import default_value, type_name
-from agentsrv.data.core.zones import instant_in
 from fexlang import pictures
 from fexlang.formats import DataType, Format, Kind, find_format
 from fexlang.synonyms.model import Field
@@ -167,7 +167,7 @@ class Decoder(Struct, frozen=True):
         """A short cut for the spelling that the synonym leads one to expect, where that is not plain; else NULL."""
         field, item = self.field, self.item
         if field.usage.is_instant:
-            return f"CASE WHEN {matches(item, ISO_INSTANT)} THEN {instant_in(item)} END"
+            return parsed_instant(item)
         if field.usage.temporal:
             picture = picture_of(field.date_pattern) if field.date_pattern else self.stored.picture
             return self._as_stored(parsed_date(item, picture, self._first_year))
@@ -218,7 +218,7 @@ class Decoder(Struct, frozen=True):
         if "%Y%d%m" not in stored.digits:
             tries.append(f"CASE WHEN {matches(text, f'{ISO_DATE}(?:{time})?')} THEN TRY_CAST({text} AS TIMESTAMP) END")
         if usage.is_instant:
-            tries.append(f"CASE WHEN {matches(text, ISO_INSTANT)} THEN {instant_in(text)} END")
+            tries.append(parsed_instant(text))
         tries.append(f"CASE WHEN {matches(text, '0[-0/.: ]*')} THEN {default_sql(usage)} END")
         return self._as_stored(f"coalesce({', '.join(tries)})")
 

@@ -24,10 +24,10 @@ from agentsrv.data.connectors.text.spellings import (
     matches,
     number_shape,
     parsed_date,
+    parsed_instant,
     picture_of,
     plain_number,
 )
-from agentsrv.data.core.zones import instant_in
 from fexlang.formats import MAXIMUM_DECIMALS, MAXIMUM_TEXT_WIDTH, UNDECIDED, DataType, Format, parse_format, text_format
 
 Measures = dict[Any, str]
@@ -147,9 +147,8 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> _Test:
         is_moment = f"{_iso_moment(item)} IS NOT NULL"
         return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]))
     if guess.all(ISO_INSTANT):
-        return _spelling_test(
-            guess, f"{item} IS NULL OR {_instant(item)} IS NOT NULL", _instant_format, **_fractions(item)
-        )
+        is_instant = f"{item} IS NULL OR {parsed_instant(item)} IS NOT NULL"
+        return _spelling_test(guess, is_instant, _instant_format, **_fractions(item))
     if not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
         return _pattern_test(guess, patterns, hints)
     return _text_test(guess) if _surely_text(guess, hints) else _NO_TEST
@@ -236,10 +235,6 @@ def _iso_moment(text: str) -> str:
     return f"CASE WHEN {matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP) END"
 
 
-def _instant(text: str) -> str:
-    return f"CASE WHEN {matches(text, ISO_INSTANT)} THEN {instant_in(text)} END"
-
-
 def _fractions(text: str) -> dict[str, str]:
     return {"fractions": f"bool_or(contains({text}, '.'))"}
 
@@ -277,7 +272,7 @@ def _general_test(guess: Guess, hints: Hints) -> _Test:
     if guess.most(_ISO):
         days["iso"] = _iso_moment(text)
     if guess.most(ISO_INSTANT):
-        days["instant"] = _instant(text)
+        days["instant"] = parsed_instant(text)
         measures |= _fractions(text)
     for pattern, day in days.items():
         measures[pattern] = f"count({day})"

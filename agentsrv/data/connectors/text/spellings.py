@@ -3,7 +3,7 @@
 import re
 
 from agentsrv.data.core.duckdb_session import literal
-from agentsrv.data.core.zones import OFFSET
+from agentsrv.data.core.zones import OFFSET, instant_in
 from fexlang.errors import Code, FexError
 from fexlang.pictures import DIRECTIVE
 
@@ -85,6 +85,11 @@ def is_padded(text: str) -> str:
 def is_iso(text: str, shape: str) -> str:
     """SQL for whether text has that ISO shape and is a day that exists; NULL for NULL."""
     return f"({matches(text, shape)} AND ({text} IS NULL OR TRY_CAST({text} AS DATE) IS NOT NULL))"
+
+
+def parsed_instant(text: str) -> str:
+    """SQL for the instant that ISO text with a zone spells, or NULL."""
+    return f"CASE WHEN {matches(text, ISO_INSTANT)} THEN {instant_in(text)} END"
 
 
 def picture_of(date_pattern: str) -> str:

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import sqlalchemy
@@ -26,9 +26,8 @@ from fexlang.sql_text import code_of
 _BIT = 16
 _BINARY = 63
 """The number of the character set that bytes have."""
-_COMMENT = """
-SELECT column_comment FROM information_schema.columns
-WHERE table_schema = :schema AND table_name = :table AND column_name = :column
+_COMMENTS = """
+SELECT column_name, column_comment FROM information_schema.columns WHERE table_schema = :schema AND table_name = :table
 """
 _ACCESS_DENIED = 1044
 _ONE_CHANGE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "DO")
@@ -118,14 +117,17 @@ class MariaDBDriver(AutocommitDriver):
         answer, fields = self._fetch(statement, workspace)
         # One more query would change what FOUND_ROWS() gives.
         if typed and answer.spool and "SQL_CALC_FOUND_ROWS" not in statement.upper():
+            comments_in = cache(self._comments_in)
             for type, field in zip(answer.types, fields, strict=True):
                 if isinstance(type, types.DateTime) and field.org_table:
-                    type.timezone = self._comment_of(field) == IN_UTC
+                    type.timezone = (
+                        comments_in(field.db.decode(), field.org_table).get(field.org_name.lower()) == IN_UTC
+                    )
         return answer
 
-    def _comment_of(self, field: Any) -> str | None:
-        names = {"schema": field.db.decode(), "table": field.org_table, "column": field.org_name}
-        return self.sqlalchemy.execute(sqlalchemy.text(_COMMENT), names).scalar()
+    def _comments_in(self, schema: str, table: str) -> dict[str, str]:
+        rows = self.sqlalchemy.execute(sqlalchemy.text(_COMMENTS), {"schema": schema, "table": table})
+        return {column.lower(): comment for column, comment in rows}
 
     def _fetch(self, statement: str, workspace: Workspace) -> tuple[Answer, list[Any]]:
         """The answer, and what the server says of each of its columns."""

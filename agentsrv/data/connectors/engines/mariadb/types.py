@@ -173,7 +173,7 @@ def answer_type(column: Sequence[Any], flags: int, *, is_binary: bool) -> Column
 
     _, code, _, length, _, scale, _ = column
     if code in (TYPE.TINY, TYPE.SHORT, TYPE.LONG, TYPE.INT24, TYPE.YEAR, TYPE.BIT):
-        return mysql.INTEGER(unsigned=bool(flags & FLAG.UNSIGNED))
+        return types.Integer()
     if is_binary and code in (TYPE.VAR_STRING, TYPE.VARCHAR, TYPE.STRING, *range(TYPE.TINY_BLOB, TYPE.BLOB + 1)):
         return types.BLOB()
     if code in (TYPE.VAR_STRING, TYPE.VARCHAR, TYPE.STRING):
