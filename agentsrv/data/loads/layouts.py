@@ -10,7 +10,7 @@ from agentsrv.data.connectors.base import InputFile
 from agentsrv.data.connectors.formats import format_named
 from agentsrv.data.connectors.formats.delimited.writing import Separated
 from agentsrv.data.connectors.formats.fixed import Alpha
-from agentsrv.data.connectors.formats.parquet import Parquet
+from agentsrv.data.connectors.formats.parquet import Parquet, ParquetSource
 from agentsrv.data.connectors.holds import SUFFIX, read_parquet
 from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.connectors.text.decoding import Decoder
@@ -124,24 +124,21 @@ class ParquetLayout(FileLayout):
             stored = execute(self.workspace, f"FROM {read_parquet(found.path)} LIMIT 0").types
             if len(stored) > len(self.columns):
                 raise _refusal(name, "its file has columns that its synonym lacks")
-            self.columns = tuple(
-                structs.replace(own, format=own.format.for_values_of([read.format]))
-                for own, read in zip(self.columns, open_source(name, self.workspace).columns, strict=True)
-            )
-            nulls = select_list(range(len(self.columns)), [f"NULL::{type_name(each.format)}" for each in self.columns])
-            written = Parquet("PARQUET").query(Relation(self._named(self.columns), as_query(f"SELECT {nulls}")))
-            new = {title.upper(): type for title, type in execute(self.workspace, written).types}
-            for title, type in stored:
-                if new.get(title.upper(), type) in ("VARCHAR", "JSON") and new.get(title.upper(), type) != type:
-                    raise _refusal(name, f"its column {title} would be rewritten as text")
+            source = ParquetSource(synonym, self.workspace, version_of(found.path), name)
+            self.columns = source.columns
+            for own, type in zip(source.stored, self._written_types(), strict=True):
+                if type in ("VARCHAR", "JSON") and type != own.type:
+                    raise _refusal(name, f"its column {own.name} would be rewritten as text")
 
-    def _named(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
-        return tuple(structs.replace(each, name=each.alias or each.name) for each in columns)
+    def _written_types(self) -> list[str]:
+        nulls = select_list(range(len(self.columns)), [f"NULL::{type_name(each.format)}" for each in self.columns])
+        query = Parquet("PARQUET").query(Relation(self.columns, as_query(f"SELECT {nulls}")))
+        return [type for _, type in execute(self.workspace, query).types]
 
     def write(self, relation: Relation, path: str) -> None:
         columns = relation.columns
         if self.synonym.suffix == "PARQUET":
-            columns = self._named(columns)
+            columns = tuple(structs.replace(each, name=each.alias or each.name) for each in columns)
         writer = Parquet(self.synonym.suffix, named=not self._work_file)
         writer.write(Relation(columns, relation.query), path, self.workspace)
 

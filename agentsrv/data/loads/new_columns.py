@@ -18,7 +18,8 @@ from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, DataType, Format, K
 _LEAST_DIGITS = 15
 
 
-def create_table(session: Session, name: TableName, needs: TargetNeeds) -> None:
+def create_table(session: Session, name: TableName, needs: TargetNeeds) -> list[TableColumn]:
+    """Create the table, and give the load's keys that still need an index."""
     _refuse_committing(session, f"creating {name}", "create it earlier")
     keys = [each.lower() for each in needs.keys]
     columns = [
@@ -33,11 +34,8 @@ def create_table(session: Session, name: TableName, needs: TargetNeeds) -> None:
     unique = unique if session.engine.types.holds_key([each.format for each in unique]) else []
     primary = [needs.surrogate.lower()] if needs.surrogate else [each.name for each in unique]
     session.catalog.create(name, columns, primary)
-    if keys and set(keys) != set(primary):
-        types = session.engine.types
-        session.loader.index(
-            name, [TableColumn(each.name, types.type_for(each.format)) for each in columns if each.name in keys]
-        )
+    indexed = [each for each in columns if each.name in keys] if set(keys) != set(primary) else []
+    return [TableColumn(each.name, session.engine.types.type_for(each.format)) for each in indexed]
 
 
 def type_empty_columns(session: Session, table: Table, needs: TargetNeeds) -> bool:

@@ -162,8 +162,10 @@ class TableTarget(Target):
         session, name = self.session, self.table_name
         table = session.catalog.require(name) if self.synonym else session.catalog.describe(name)
         if table is None:
-            create_table(session, name, needs)
+            keys = create_table(session, name, needs)
             self._created_for_good = session.engine.create_commits
+            if keys:
+                self.loader.index(name, keys)
         elif needs.keeps_out == "nobody" or not type_empty_columns(session, table, needs):
             return table
         return session.catalog.require(name)

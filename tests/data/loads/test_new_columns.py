@@ -193,3 +193,13 @@ def test_a_view_that_keeps_a_column_from_its_type_is_named(postgresql):
     postgresql.sql("CREATE VIEW v AS SELECT amt, note FROM t")
     lines(postgresql, load("tuesday", request="PRINT ID NOTE"))
     assert "amt in t has had no values, and cannot be made NUMERIC(15, 2) now" in postgresql.run(load("monday")).stderr
+
+
+def test_a_list_is_not_rewritten_as_text_whatever_its_masters_name_for_it(sqlite):
+    parquet.write_table(pa.table({"id": [1], "my list": [[1, 2]]}), sqlite.project.root / "x.parquet")
+    fields = "FIELD=ID,,I11,$\nFIELD=MY_LIST,,A20V,$\n"
+    sqlite.project.write(
+        {"x.mas": f"FILE=x, SUFFIX=PARQUET, DATASET=x.parquet\nSEGNAME=x\n{fields}", "n.csv": "ID\n2\n"}
+    )
+    ran = sqlite.run("TABLE FILE n\nPRINT ID\nON TABLE LOAD x APPEND\nEND\n")
+    assert "its column my list would be rewritten as text" in ran.stderr

@@ -127,13 +127,13 @@ class ParquetSource(Source):
                 raise FexError(
                     Code.BAD_SYNONYM, f"the file has {len(stored)} columns, and its synonym {len(self.columns)} fields"
                 )
-            self._stored = list(stored)
+            self.stored = list(stored)
         else:
-            self._stored = [_find(column, stored) for column in self.columns]
-            self.columns = typed_as_stored(self.columns, self._stored)
+            self.stored = [_find(column, stored) for column in self.columns]
+            self.columns = typed_as_stored(self.columns, self.stored)
 
     def select(self, needed: list[int], numbered: bool) -> str:
-        values = [self._value(self.columns[index], self._stored[index]) for index in needed]
+        values = [self._value(self.columns[index], self.stored[index]) for index in needed]
         number = "row_number() OVER ()" if self._hides_row_number else "file_row_number"
         listed = select_list(needed, values, number * numbered)
         return f"SELECT {listed} FROM {read_parquet(self._path, numbered and not self._hides_row_number)}"
