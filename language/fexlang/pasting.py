@@ -12,7 +12,7 @@ from fexlang.references import REFERENCE, Variable, variable_of
 from fexlang.values import Piece, Value, after_minus
 
 _MOST_ROUNDS = 16
-_PARSED_AS_CODE = ("SET", "IF", "REPEAT")
+_PARSED_AS_CODE = ("SET", "IF", "REPEAT", "ASSERT")
 _EVAL = re.compile(r"\.EVAL", re.IGNORECASE)
 
 

@@ -14,7 +14,7 @@ SHELL_WORDS = ("UNIX", "SYSTEM")
 FOREIGN_SHELL_WORDS = ("DOS", "WINNT", "VMS", "CMS", "TSO", "MVS", "AS/400")
 STATEMENT_WORDS = (
     *("SET", "DEFAULT", "DEFAULTS", "DEFAULTH", "PROMPT", "TYPE", "IF", "GOTO", "REPEAT", "INCLUDE", "RUN", "EXIT"),
-    *("QUIT", "READ", "READFILE", "WRITE", "CLOSE", "HTMLFORM", *SHELL_WORDS, *FOREIGN_SHELL_WORDS),
+    *("QUIT", "READ", "READFILE", "WRITE", "CLOSE", "ASSERT", "HTMLFORM", *SHELL_WORDS, *FOREIGN_SHELL_WORDS),
 )
 
 
@@ -42,7 +42,7 @@ class Line(Struct, frozen=True):
 
 _COMMENT = re.compile(r"\s*-\*")
 _STATEMENT = re.compile(rf"\s*-(\?|TYPE(?=\+|[01]\s)|(?:{'|'.join(STATEMENT_WORDS)})(?=[\s;&(']|$))", re.IGNORECASE)
-_LOOKS_LIKE_STATEMENT = re.compile(r"\s*-(TYPE[01]|DEFAULTS?)\b(.*)", re.IGNORECASE)
+_LOOKS_LIKE_STATEMENT = re.compile(r"\s*-(TYPE[01]|DEFAULTS?|ASSERT)\b(.*)", re.IGNORECASE)
 _LABEL = re.compile(r"(\s*)-([\w:$#@][^\s;]*)")
 _JUMP_TARGET = re.compile(r"(?:GOTO|REPEAT)\s+([^\s;]+)", re.IGNORECASE)
 _FLOW = re.compile(r"\s*PROCESS\s+FLOW\b", re.IGNORECASE)
@@ -125,7 +125,7 @@ class _Splitter:
         return Line(Kind.TEXT, self._stacked(text), number)
 
     def _is_label_after_all(self, text: str) -> bool:
-        """Whether a line is a label: -TYPE1 and -DEFAULTS are statements only with something to type or to set."""
+        """Whether a line is a label: -TYPE1, -DEFAULTS and -ASSERT are statements only if something follows."""
         found = _LOOKS_LIKE_STATEMENT.match(text)
         return bool(
             found and (not found[2].strip(" \t;") or (found[1][-1].isdigit() and found[1].upper() in self.jump_targets))
@@ -140,7 +140,7 @@ class _Splitter:
 
     def _continued(self, word: str, text: str) -> str:
         parts = [text]
-        ends_at_semicolon = word in ("SET", "IF") or (word == "REPEAT" and "WHILE" in text.upper())
+        ends_at_semicolon = word in ("SET", "IF", "ASSERT") or (word == "REPEAT" and "WHILE" in text.upper())
         ends_without_comma = word.startswith("DEFAULT") or word in ("READ", "WRITE")
         while (ends_at_semicolon and ";" not in _LITERAL.sub("", parts[-1])) or (
             ends_without_comma and parts[-1].rstrip().endswith(",")

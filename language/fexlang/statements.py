@@ -42,6 +42,11 @@ class If(Struct, frozen=True):
     otherwise: Template | None
 
 
+class Assert(Struct, frozen=True):
+    condition: Expression
+    text: Expression | None
+
+
 class Goto(Struct, frozen=True):
     label: Template
 
@@ -122,7 +127,7 @@ class Nothing(Struct, frozen=True):
 
 Statement = (
     (Set | Default | Prompt | Type | ListVariables | CopySetting)
-    | (If | Goto | Label | Repeat | Include | RunStack | Exit | Quit)
+    | (If | Assert | Goto | Label | Repeat | Include | RunStack | Exit | Quit)
     | (Read | ReadFile | Write | Close | Shell | Nothing)
 )
 
@@ -191,6 +196,8 @@ def _convert(node: Any) -> Statement:
         case "If":
             jumps = tuple((convert(jump.test), parse_template(jump.label)) for jump in node.jumps)
             return If(jumps, parse_template(node.otherwise) if node.otherwise else None)
+        case "Assert":
+            return Assert(convert(node.test), optional(node.text))
         case "Goto":
             return Goto(parse_template(node.label))
         case "Repeat":

@@ -12,13 +12,14 @@ from agentsrv.agent.commands import application_files
 from agentsrv.agent.commands.application_folders import check_application, folder_of
 from agentsrv.agent.commands.dispatch import run_command
 from agentsrv.agent.commands.environment import filedef
-from agentsrv.agent.commands.queries import in_columns, path_lines
+from agentsrv.agent.commands.queries import path_lines
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.project.finder import FIRST_PATH, TEMPORARY_APPLICATIONS
 from agentsrv.project.folder import as_local
 from agentsrv.project.location_paths import located, refuse_remote
 from agentsrv.project.path_limits import limit_of, safe_path
 from fexlang.applications import as_filedef, check_application_name, parse_application
+from fexlang.columns import in_columns
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
 from fexlang.values import Value, origin_of, plain, without_trailing_blanks

@@ -6,12 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 from agentsrv.agent.agent import Agent
-from agentsrv.agent.commands.queries import in_columns
 from agentsrv.data.connectors.databases.connections import LOCAL, Connection, known_connections
 from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.connectors.locations import storage_of
 from agentsrv.project.files import file_error
 from agentsrv.project.locations import WEB_SCHEMES, Site
+from fexlang.columns import in_columns
 from fexlang.engines import url_passwords
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.secrets import in_force

@@ -6,6 +6,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.variable_statements import variable_lines
 from agentsrv.project.finder import hold_key
 from agentsrv.project.path_limits import safe_path
+from fexlang.columns import in_columns
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.explanations import explanation
 from fexlang.file_types import ending_of
@@ -39,11 +40,6 @@ def _source(asked: Query, command: Command, agent: Agent) -> FileName:
     from agentsrv.data.sources.lookup import checked_source
 
     return checked_source(FileName(asked.name or "*", asked.connection), command.holes, agent)
-
-
-def in_columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _listing(titles: Sequence[str], rows: Sequence[Sequence[str]], nothing: str) -> list[str]:

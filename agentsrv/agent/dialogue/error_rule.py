@@ -84,7 +84,7 @@ def _look(frame: Frame, reader: Reader, start: int, depth: int) -> bool | None:
     for line in (lines[index] for index in range(start, len(lines))):
         if line.kind in (Kind.TEXT, Kind.FLOW) or (line.kind is Kind.STATEMENT and line.word in SHELL_WORDS):
             return False
-        if line.word in ("IF", "SET") and _OUTCOME.search(line.text):
+        if line.word in ("IF", "SET", "ASSERT") and _OUTCOME.search(line.text):
             return True
         included = _included(frame, reader, line) if line.word == "INCLUDE" and depth < _DEEPEST_INCLUDE else None
         if included and (verdict := _look(frame, included, 0, depth + 1)) is not None:

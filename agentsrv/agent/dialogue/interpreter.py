@@ -7,7 +7,7 @@ from typing import Any
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.cancelling import Cancelled
 from agentsrv.agent.commands.system import shell_command
-from agentsrv.agent.dialogue import file_statements, jumps, variable_statements
+from agentsrv.agent.dialogue import assertions, file_statements, jumps, variable_statements
 from agentsrv.agent.dialogue.echo import echo_level, echo_statement, noting_echo
 from agentsrv.agent.dialogue.error_rule import command_begins, command_failed, final_error
 from agentsrv.agent.dialogue.frame import Frame, Reader, Step
@@ -296,6 +296,7 @@ _COMPILERS: dict[type, Callable[[Any], Step]] = {
     statements.Label: jumps.compile_label,
     statements.Goto: jumps.compile_goto,
     statements.If: jumps.compile_if,
+    statements.Assert: assertions.compile_assert,
     statements.Repeat: jumps.compile_repeat,
     statements.Read: file_statements.compile_read,
     statements.ReadFile: file_statements.compile_readfile,

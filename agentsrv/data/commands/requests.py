@@ -5,9 +5,13 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
+from agentsrv.data.commands.expectations import check_rows
+from agentsrv.data.connectors.holds import hold_query, hold_table
 from agentsrv.data.connectors.locations import location_of
-from agentsrv.data.core.read_retries import reading_as
+from agentsrv.data.core.duckdb_session import as_query, sql_of
+from agentsrv.data.core.read_retries import reading_as, refuse_changed_sources
 from agentsrv.data.core.reading import Reading
+from agentsrv.data.core.relation import Relation
 from agentsrv.data.core.types import Typed
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.reports.building import build_report
@@ -58,6 +62,9 @@ def table(command: Command, workspace: Workspace) -> None:
             from agentsrv.data.loads.requests import load_request
 
             load_request(request, destination, context)
+        elif request.expectation:
+            (records, lines), rejected = read(request, context, lambda: _expect(request, destination, context))
+            _count(context, records, lines, rejected, written=lines if destination else 0)
         elif destination is None or _is_report(destination):
             report, rejected = read(request, context, lambda: build_report(plan_request(request, context)))
             _deliver(report, destination, context.workspace)
@@ -168,6 +175,25 @@ def _hold(request: Request, destination: Destination, context: Context) -> tuple
     relation = extract(lines, destination, context, several_verbs=len(request.verbs) > 1)
     written = write(relation, destination, context.workspace)
     return written if lines.records is None else lines.records, written
+
+
+def _expect(request: Request, destination: Destination | None, context: Context) -> tuple[int, int]:
+    """Check the rows against EXPECT, and only then write any extract. Return the numbers of records and of lines."""
+    expectation, workspace = request.expectation, context.workspace
+    assert expectation
+    if destination and _is_report(destination):
+        message = "EXPECT cannot go with a report; HOLD the rows with EXPECT, and report on that file"
+        raise FexError(Code.BAD_REQUEST, message, offset=expectation.offset)
+    lines = make_lines(plan_request(request, context))
+    form = destination or Destination("PCHOLD", format="CSV", offset=expectation.offset)
+    relation = extract(lines, form, context, several_verbs=len(request.verbs) > 1)
+    rows = hold_query(relation.columns, sql_of(relation.query), workspace)
+    workspace.reading.scratch.append(workspace.project.absolute(rows.path))
+    refuse_changed_sources(workspace)
+    count = check_rows(expectation, context.text(expectation.text), rows, workspace)
+    if destination:
+        write(Relation(relation.columns, as_query(f"FROM {hold_table(rows, workspace)}")), destination, workspace)
+    return count if lines.records is None else lines.records, count
 
 
 def _count(context: Context, records: int, lines: int, rejected: int, *, written: int) -> None:

@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec import structs
 
-from fexlang.destinations import Destination
+from fexlang.connectors import ENGINES
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.file_names import file_name
 from fexlang.formats import Format
 from fexlang.loads.phrases import load, merge_into
 from fexlang.loads.refusals import refuse_unsafe_phrases
-from fexlang.loads.syntax import Load, MergeInto
+from fexlang.loads.syntax import Load
 from fexlang.nodes import Compare, FileName, Name, Text
 from fexlang.parsing import kind_of, offset_of, unquote
 from fexlang.requests import conditions, layout
@@ -19,6 +19,7 @@ from fexlang.requests.extracts import destination
 from fexlang.requests.syntax import (
     Bands,
     Caption,
+    Expectation,
     Item,
     ListedValue,
     Recap,
@@ -102,6 +103,9 @@ class _Gatherer:
         request = structs.replace(self.request, verbs=verbs)
         if isinstance(request.load, Load):
             refuse_unsafe_phrases(request, request.load)
+        if request.expectation and (request.load or (request.destination and request.destination.format in ENGINES)):
+            message = "EXPECT cannot go with a load; HOLD the rows with EXPECT, and load that file"
+            raise FexError(Code.BAD_REQUEST, message, offset=request.expectation.offset)
         return request
 
     def _is_field(self, verb: Any, following: Any) -> bool:
@@ -211,6 +215,10 @@ class _Gatherer:
                 self._test(Test(Compare("EQ", Name(node.name), (Text(node.value),)), offset=offset))
             case "Setting":
                 self._add("settings", Setting(node.name, unquote(node.value), offset=offset))
+            case "Expect" if self.request.expectation:
+                raise _misplaced("a request has one EXPECT; this is its second", node)
+            case "Expect":
+                self._set(expectation=Expectation(not node.none, unquote(node.text or ""), offset=offset))
             case "Rejects":
                 self._set(rejects=unquote(node.name))
             case "ErrorLimit":
@@ -242,7 +250,7 @@ class _Gatherer:
     def _add(self, field: str, part: Selection | Sort | Item | Test | Caption | Subtotal | Recap | Setting) -> None:
         self.request = structs.replace(self.request, **{field: (*getattr(self.request, field), part)})
 
-    def _set(self, **fields: Destination | Load | MergeInto | Item | tuple[Selection, ...] | str | int) -> None:
+    def _set(self, **fields: object) -> None:
         self.request = structs.replace(self.request, **fields)
 
 

@@ -173,6 +173,13 @@ class Setting(Node, frozen=True):
     value: str
 
 
+class Expectation(Node, frozen=True):
+    """ON TABLE EXPECT ROWS, or EXPECT NO ROWS."""
+
+    has_rows: bool
+    text: str
+
+
 class Request(Node, frozen=True):
     selections: tuple[Selection, ...]
     """The main file, then those after MORE."""
@@ -194,6 +201,7 @@ class Request(Node, frozen=True):
     settings: tuple[Setting, ...] = ()
     destination: Destination | None = None
     load: Load | MergeInto | None = None
+    expectation: Expectation | None = None
     rejects: str = ""
     error_limit: int = 0
     written_tests: tuple[str, ...] = ()

@@ -67,6 +67,7 @@ def _side(request: Request) -> Request:
         "IN-GROUPS-OF": [sort for sort in sorts if sort.bands],
         "DST.": [item for item in items if "DST" in item.name.upper().split(".")[:-1]],
         "ON TABLE LOAD or MERGE": [request.load] if request.load else [],
+        "ON TABLE EXPECT": [request.expectation] if request.expectation else [],
         "ON TABLE HOLD (write AFTER MATCH HOLD)": [request] if request.destination else [],
     }
     for phrase, uses in refused.items():
