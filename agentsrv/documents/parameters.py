@@ -23,6 +23,7 @@ Need = Literal["always", "sometimes", "never"]
 _DEEPEST_INCLUDE = 20
 _OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED")
 _OF_AN_ERROR = ("&ERROR_STEP", "&ERROR_CODE", "&ERROR_TEXT")
+_CALL = re.compile(r"\s*(EX(EC)?\s|&)", re.IGNORECASE)
 _ALIAS = re.compile(r"\bDEP_ALIAS\s*=\s*(\w+)", re.IGNORECASE)
 
 
@@ -32,12 +33,17 @@ class Parameter(Struct):
     need: Need
     """`sometimes` if a jump may pass over its use, or a row or another line may supply it."""
     default: str | None = None
-    """As it is written, so it may name other variables: leave the parameter out rather than pass this."""
+    """As it is written, so it may name other variables: leave the parameter out rather than pass this.
+
+    It is `A or B` if each of two -DEFAULTs may be in force when the variable is read.
+    """
     hidden: bool = False
     """From -DEFAULTH."""
     question: Question = Question()
     """The prompt, and the choices, range or format that are written after the variable."""
     comment: str = ""
+    is_always_read: bool = False
+    """Before it can have a default. A global is then needed unless a profile or a caller has set it."""
 
     @property
     def required(self) -> bool:
@@ -55,6 +61,14 @@ def parameters(document: Document) -> list[Parameter]:
     return list(reader.found.values())
 
 
+def may_set(document: Document, name: str) -> bool:
+    """Whether running a profile may give a global a value."""
+    reader = _Reader()
+    reader.read(document, depth=0)
+    has_default = name in reader.found and reader.found[name].default is not None
+    return has_default or name in reader.given or name.upper().startswith(reader.prefixes) or reader.may_call
+
+
 class _Reader:
     def __init__(self) -> None:
         self.found: dict[str, Parameter] = {}
@@ -66,6 +80,10 @@ class _Reader:
         """Until something has been read that may set any variable."""
         self.ahead: set[str] = set()
         """The labels that earlier jumps lead to."""
+        self.unread: set[str] = set()
+        """The variables that have had nothing but -DEFAULTs so far."""
+        self.may_call = False
+        """Whether it may run lines that have not been read."""
 
     def read(self, document: Document, depth: int) -> None:
         self.paths.add(document.path)
@@ -77,6 +95,7 @@ class _Reader:
                 self._flow(document)
             elif line.kind is Kind.TEXT:
                 self._use(stacked_template(line.text) if "&" in line.text else ())
+                self.may_call |= bool(_CALL.match(line.text))
                 self.given.update(f"&&{alias}_RC".upper() for alias in _ALIAS.findall(line.text))
             elif line.kind is not Kind.BLANK:
                 self._statement(line, document, depth)
@@ -106,9 +125,8 @@ class _Reader:
             case statements.Default(pairs, hidden):
                 for target, template in pairs:
                     self._use(template)
-                    if parameter := self._note(target, "never"):
-                        parameter.default, parameter.hidden = document.shown(_spelled(template)), hidden
-                        parameter.comment = document.shown(document.comment_above(line.number))
+                    comment = document.shown(document.comment_above(line.number))
+                    self._default(target, document.shown(_spelled(template)), comment, hidden=hidden)
             case statements.Prompt(target, question):
                 self._use([target])
                 if parameter := self.found.get(target.name):
@@ -128,12 +146,27 @@ class _Reader:
                 self._use(name)
                 included = document.catalog.called(_spelled(name), document) if depth < _DEEPEST_INCLUDE else None
                 self.sure &= included is not None
+                self.may_call |= included is None
                 if included and included.path not in self.paths:
                     self.read(included, depth + 1)
             case statements.Exit() | statements.Quit():
                 self.sure = False
             case _:
                 self._use(nodes.walk(statement))
+
+    def _default(self, target: Variable, value: str, comment: str, *, hidden: bool) -> None:
+        """Note a -DEFAULT. It replaces an earlier one, unless that has been read or a jump may pass over this."""
+        name = target.name
+        if self._note(target, "never"):
+            self.unread.add(name)
+        parameter = self.found.get(name)
+        if not parameter or target.indexes or name in self.given or parameter.is_always_read:
+            return
+        if parameter.default is None or (name in self.unread and not self.ahead):
+            parameter.default, parameter.hidden = value, hidden
+        elif value not in parameter.default.split(" or "):
+            parameter.default, parameter.hidden = f"{parameter.default} or {value}", parameter.hidden and hidden
+        parameter.comment = comment or parameter.comment
 
     def _flow(self, document: Document) -> None:
         with suppress(FexError):  # a run reports it
@@ -177,15 +210,17 @@ class _Reader:
     def _use(self, parts: Iterable[object]) -> None:
         variables = [part for part in parts if isinstance(part, Variable)]
         for variable in sorted(variables, key=lambda each: each.suffix != "EXISTS"):
-            is_sure = self.sure and not self.ahead and not variable.name.startswith("&&")
-            self._note(variable, "never" if variable.suffix == "EXISTS" else "always" if is_sure else "sometimes")
+            self._note(variable, "never" if variable.suffix == "EXISTS" else "sometimes")
+            known = None if variable.indexes or variable.name in self.given else self.found.get(variable.name)
+            if known and known.need == "sometimes" and known.default is None and self.sure and not self.ahead:
+                known.is_always_read |= variable.suffix != "EXISTS"
+                known.need = "always" if known.is_always_read and not known.is_global else known.need
+            self.unread.discard(variable.name)
             self._use(map(Variable, variable.indexes))
 
     def _note(self, variable: Variable, need: Need) -> Parameter | None:
         """Note that a variable is read, and return its parameter if that is new."""
         name = variable.name
-        if need == "always" and name not in self.given and name in self.found and self.found[name].need == "sometimes":
-            self.found[name].need = need
         if variable.indexes or name in self.found or name in self.given:
             return None
         if name != without_ending(name):  # no caller can give it, and in text it looks like the shorter name

@@ -16,7 +16,7 @@ _LIST = re.compile(r"\((?P<items>(?:'[^']*'|[^'])*?)\)(?:\.|$)")
 _RANGE = re.compile(rf"\s*FROM\s+({NUMERAL})\s+TO\s+({NUMERAL})\s*", re.IGNORECASE)
 # A form joins several choices of such a list, or fills it from a file.
 _OPEN_LIST = re.compile(r"\s*(?:(?:OR|AND)\s*\(|FIND\s)", re.IGNORECASE)
-_ITEM = re.compile(r"<[^<>]*,([^<>,]*)>|('(?:[^']|'')*'|[^,\s][^,]*)")
+_ITEM = re.compile(r"<([^<>]*),([^<>,]*)>|('(?:[^']|'')*'|[^,\s][^,]*)")
 
 
 class Question(Struct, frozen=True):
@@ -24,6 +24,8 @@ class Question(Struct, frozen=True):
     choices: tuple[str, ...] = ()
     bounds: tuple[str, str] | None = None
     format: Format | None = None
+    labels: tuple[str, ...] = ()
+    """What a menu shows for each of the choices: `Paris` for `<Paris,PAR>`."""
 
     @property
     def allowed(self) -> str:
@@ -70,8 +72,10 @@ def read_question(written: str) -> Question:
             return Question(text)
         if bounds := _RANGE.fullmatch(items):
             return Question(text, bounds=(bounds[1], bounds[2]))
-        # In `<Paris,PAR>` the first part is only for a menu to show.
-        return Question(text, tuple(unquote((shown or item).strip()) for shown, item in _ITEM.findall(items)))
+        found = _ITEM.findall(items)
+        choices = tuple(unquote((value or item).strip()) for _, value, item in found)
+        labels = tuple(unquote((label or value or item).strip()) for label, value, item in found)
+        return Question(text, choices, labels=labels)
     first = re.match(r"([A-Z]+\d+(?:\.\d+)?[A-Z]*|[YMD]{3,4})(?:\.|$)", written)
     if first and (format := find_format(first[1])):
         return Question(written[first.end() :], format=format)

@@ -1,6 +1,6 @@
 import pytest
 
-from agentsrv.documents.parameters import parameters
+from agentsrv.documents.parameters import may_set, parameters
 
 OTHERS = {
     "shops.mas": "FILE=shops,SUFFIX=COM,$\nSEGNAME=S,$\nFIELD=SHOP,,A5,A5,$\n",
@@ -53,3 +53,31 @@ def test_defaults_prompts_and_comments_are_given(document):
     assert (hidden.default, hidden.hidden, hidden.comment) == ("a b", True, "")
     assert (out.default, out.comment, out.required) == ("&H", "Where to write.", False)
     assert (size.question.text, size.question.choices, size.required) == ("Which size?", ("S", "L"), True)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("-DEFAULT &A = 1\n-DEFAULT &A = 2\n-TYPE &A", "2"),
+        ("-DEFAULT &A = 1\n-TYPE &A\n-DEFAULT &A = 2\n-TYPE &A", "1 or 2"),
+        ("-DEFAULT &A = 1\n-IF &YMD GT 0 GOTO on;\n-DEFAULT &A = 2\n-on\n-TYPE &A", "1 or 2"),
+        ("-DEFAULT &A = 1\n-SET &A = &A + 1;\n-DEFAULT &A = 2", "1"),
+        ("-TYPE &A.EXISTS\n-DEFAULT &A = 2\n-TYPE &A", "2"),
+        ("-TYPE &A\n-DEFAULT &A = 2", None),
+    ],
+)
+def test_the_default_is_the_one_that_a_run_would_use(document, text, expected):
+    assert parameters(document(text))[0].default == expected
+
+
+def test_a_list_keeps_its_labels(document):
+    (town,) = parameters(document("-TYPE &TOWN.(<Paris, France,PAR>,LYO).Town?."))
+    assert (town.question.choices, town.question.labels) == (("PAR", "LYO"), ("Paris, France", "LYO"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("-SET &&A = 1;", True), ("-DEFAULT &&A = 1", True), ("EX more", True), ("-SET &&B = &&A;", False)],
+)
+def test_a_profile_may_set_a_global(document, text, expected):
+    assert may_set(document(text), "&&A") is expected
