@@ -2,10 +2,34 @@
 
 import csv
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
 CSV, TABS = "text/csv", "text/tab-separated-values"
 JSON, JSON_LINES, PARQUET = "application/json", "application/x-ndjson", "application/vnd.apache.parquet"
+WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+class Layout(NamedTuple):
+    """A result's media type, and what else a reader of its rows must know."""
+
+    media_type: str
+    has_titles: bool = True
+    delimiter: str = ","
+    """Of CSV."""
+
+    @property
+    def stored(self) -> str:
+        """Spell it as a media type with parameters."""
+        header = "" if self.has_titles else ";header=absent"
+        delimiter = f";delimiter={quote(self.delimiter)}" if self.media_type == CSV and self.delimiter != "," else ""
+        return self.media_type + header + delimiter
+
+    @classmethod
+    def of(cls, stored: str) -> "Layout":
+        media_type, *given = stored.split(";")
+        parameters = dict(each.partition("=")[::2] for each in given)
+        return cls(media_type, "header" not in parameters, unquote(parameters.get("delimiter", ",")))
 
 
 def is_text(media_type: str) -> bool:
@@ -18,3 +42,11 @@ def for_csv_reader(lines: Iterable[str], media_type: str) -> tuple[Iterable[str]
         return lines, {}
     # FORMAT TAB doubles quotes, but encloses nothing in them.
     return (line.replace('""', '"') for line in lines), {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
+
+
+def delimited_rows(lines: Iterable[str], layout: Layout) -> Iterable[list[str]]:
+    """Read the rows of CSV or TABS, with their titles if they have any."""
+    if len(layout.delimiter) > 1:
+        raise csv.Error("its delimiter has several characters")
+    plain, options = for_csv_reader(lines, layout.media_type)
+    return csv.reader(plain, **{"delimiter": layout.delimiter} | options)

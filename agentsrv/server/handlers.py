@@ -59,7 +59,7 @@ class Handlers:
     async def _result(self, http: web.Request, decoder: Decoder[api.ReadResult], role: Role) -> web.StreamResponse:
         request = await decoder.decode(http)
         result = await self._service.result_file(request, as_admin=role == "admin")
-        media_type, ending = result.media_type, os.path.splitext(result.path)[1]
+        media_type, ending = result.layout.media_type, os.path.splitext(result.path)[1]
         name = os.path.basename(request.name).removesuffix(ending) + ending
         headers = {
             "Content-Type": f"{media_type}; charset=utf-8" if media_type.startswith("text/") else media_type,

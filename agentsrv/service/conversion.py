@@ -65,7 +65,7 @@ def run_of(
         started=_moment(row.started),
         ended=_moment(row.ended),
         counters=outcome.counters,
-        steps=[step_of(state, run_ended=ended) for state in steps],
+        steps=[step_of(state, outcome.status, row.ended) for state in steps],
         queue=row.queue,
         worker=row.worker,
     )
@@ -103,13 +103,14 @@ def _exit_status(outcome: Outcome) -> int:
     return _EXIT_STATUSES.get(outcome.status, 1)
 
 
-def step_of(state: StepState, *, run_ended: bool) -> api.Step:
-    cut_off = run_ended and state.status == "running"
+def step_of(state: StepState, run_status: Status = Status.RUNNING, run_ended: float | None = None) -> api.Step:
+    """Describe a step. One that never reported its end, because its process died, ends with its run."""
+    cut_off = run_status.ended and state.status == "running"
     return api.Step(
         state.name,
         "cancelled" if cut_off else state.status,
         _moment(state.started),
-        _moment(state.ended),
+        _moment((run_ended or state.started) if cut_off else state.ended),
         state.return_code,
         "the run ended first" if cut_off else state.note,
         state.rows,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, Row
 from agentsrv import api, result_rows
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Outcome, StepState
+from agentsrv.result_rows import Layout
 from agentsrv.service import conversion
 from agentsrv.store import browsing, listing, logs, runs
 from agentsrv.store.database import database_of
@@ -47,7 +49,8 @@ class History:
         return api.RunPage(found, found[-1].id if len(rows) > request.limit else None)
 
     def children(self, connection: Connection, request: api.ListChildren) -> api.ChildPage:
-        parent, step = find_run(connection, request.run).id, request.step and request.step.lower()
+        parent = find_run(connection, request.run).id
+        step = request.step and _stored_step(connection, parent, request.step.lower())
         band, _, number = request.after.partition("-")
         before, found = int(number) if number else None, list[tuple[str, Row[Any]]]()
         for name in ("other",) if band == "other" else ("failed", "other"):
@@ -80,19 +83,22 @@ class History:
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
     def results(self, connection: Connection, request: api.ListResults) -> list[api.Result]:
-        found = []
-        for row in browsing.results_of(connection, find_run(connection, request.run), request.offset, request.limit):
-            with suppress(FileNotFoundError):
-                size = size_of(self._project.absolute(row.path))
-                found.append(api.Result(row.run, row.name, row.media_type, size))
-        return found
+        """List the results whose files are still there. The offset and the limit count only those."""
+
+        def present() -> Iterator[api.Result]:
+            for row in browsing.results_of(connection, find_run(connection, request.run)):
+                with suppress(FileNotFoundError):
+                    size = size_of(self._project.absolute(row.path))
+                    yield api.Result(row.run, row.name, Layout.of(row.media_type).media_type, size)
+
+        return list(islice(islice(present(), request.offset, None), request.limit))
 
     def result_file(self, connection: Connection, request: api.ReadResult, as_admin: bool) -> ResultFile:
         """The run's own result of that name, or else its one descendant's."""
         owner = find_run(connection, request.run)
         run, row = owner.id, logs.result(connection, owner.id, request.name)
         if row is None:
-            known = browsing.results_of(connection, owner)
+            known = list(browsing.results_of(connection, owner))
             row = known[api.choose_result(run, request.name, [(each.run, each.name) for each in known])]
         path = self._project.absolute(row.path)
         if os.path.islink(path) or not os.path.isfile(path):
@@ -101,7 +107,7 @@ class History:
             raise FexError(
                 Code.NOT_ALLOWED, f"the result {row.name} holds a password or token: it needs the role admin"
             )
-        return ResultFile(row.name, path, row.media_type, database_of(connection).keys)
+        return ResultFile(row.name, path, Layout.of(row.media_type), database_of(connection).keys)
 
     def _has_ended(self, row: Row[Any]) -> bool:
         return row.ended is not None or row.id in self._unrecorded
@@ -161,6 +167,14 @@ def steps(connection: Connection, run: api.RunRef) -> list[StepState]:
     return logs.steps_of(connection, [number])[number]
 
 
+def _stored_step(connection: Connection, parent: int, path: str) -> str:
+    """Give the step that a run's children have. Those stored by version 0.1 have `merge` for `load/merge`."""
+    name = path.rpartition("/")[2]
+    if name == path or any(step.name == name for step in steps(connection, parent)):
+        return path
+    return name if browsing.has_children(connection, parent, name) else path
+
+
 def submitted_text(connection: Connection, run: int) -> str | None:
     """What its top run was given in place of a procedure, if that can be decrypted."""
     top = runs.get(connection, runs.get(connection, run).top)
@@ -187,8 +201,4 @@ def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
 def _iterating_steps(connection: Connection, top: int) -> list[api.Step]:
     found = logs.steps_of(connection, runs.live_in_tree(connection, top, _MOST_PROGRESS_RUNS))
     running = [state for states in found.values() for state in states if state.status == "running"]
-    return [
-        conversion.step_of(state, run_ended=False)
-        for state in running
-        if state.rows or state.rows_done or state.rows_failed
-    ]
+    return [conversion.step_of(state) for state in running if state.rows or state.rows_done or state.rows_failed]

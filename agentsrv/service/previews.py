@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 import msgspec
@@ -12,7 +12,9 @@ import msgspec
 from agentsrv import result_rows
 from agentsrv.api import Preview
 from agentsrv.project.files import file_error
+from agentsrv.result_rows import Layout
 from agentsrv.state import Hold
+from agentsrv.worksheets.reading import read_columns
 from fexlang.errors import Code, FexError
 from fexlang.secrets import Mask
 
@@ -22,7 +24,6 @@ _MOST_WORKBOOK_BYTES = 2 << 20
 _MOST_CELLS = 20_000
 _LONGEST_CELL = 500
 _LONGEST_LINE = 5000
-_WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:
@@ -31,24 +32,25 @@ def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:
     if not os.path.isfile(path):
         raise FexError(Code.NOT_FOUND, f"{mask(hold.path)} has been removed, or is no ordinary file")
     ending = os.path.splitext(path)[1].lower()
-    kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": _WORKBOOK}
-    preview = of_file(lambda: open(path, "rb"), kinds.get(ending, "text/plain"), limit, mask)  # noqa: SIM115
+    kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": result_rows.WORKBOOK}
+    preview = of_file(lambda: open(path, "rb"), Layout(kinds.get(ending, "text/plain")), limit, mask)  # noqa: SIM115
     if preview.media_type == result_rows.PARQUET and hold.master:
         preview.columns = [field.name for field in parse_synonym(hold.master).fields][: len(preview.columns)]
     return preview
 
 
-def of_file(open_file: Callable[[], IO[bytes]], media_type: str, limit: int, mask: Mask) -> Preview:
+def of_file(open_file: Callable[[], IO[bytes]], layout: Layout, limit: int, mask: Mask) -> Preview:
+    media_type = layout.media_type
     try:
         with open_file() as file:
             preview = Preview(media_type, file.seek(0, os.SEEK_END))
             file.seek(0)
             if media_type == result_rows.PARQUET:
                 _fill(preview, _parquet(file, limit), limit, mask)
-            elif media_type == _WORKBOOK and preview.size <= _MOST_WORKBOOK_BYTES:
-                _fill(preview, _workbook(file.read(), limit), limit, mask)
+            elif media_type == result_rows.WORKBOOK and preview.size <= _MOST_WORKBOOK_BYTES:
+                _fill(preview, zip(*read_columns(file.read(), most_rows=limit + 2), strict=True), limit, mask)
             elif result_rows.is_text(media_type):
-                _fill_from_text(preview, file.read(_MOST_TEXT_BYTES), limit, mask)
+                _fill_from_text(preview, file.read(_MOST_TEXT_BYTES), layout, limit, mask)
             else:
                 preview.more = True
     except OSError as error:
@@ -56,14 +58,15 @@ def of_file(open_file: Callable[[], IO[bytes]], media_type: str, limit: int, mas
     return preview
 
 
-def _fill_from_text(preview: Preview, start: bytes, limit: int, mask: Mask) -> None:
+def _fill_from_text(preview: Preview, start: bytes, layout: Layout, limit: int, mask: Mask) -> None:
     if preview.size > len(start):
         preview.more, start = True, start.rpartition(b"\n")[0] or start
     lines = list(islice(io.StringIO(start.decode(errors="replace"), newline=""), _MOST_CELLS))
     try:
         if preview.media_type in (result_rows.CSV, result_rows.TABS):
-            plain, options = result_rows.for_csv_reader(lines, preview.media_type)
-            _fill(preview, csv.reader(plain, **options), limit, mask)
+            rows = list(islice(result_rows.delimited_rows(lines, layout), limit + 2))
+            numbers = [] if layout.has_titles else [range(1, max(map(len, rows), default=0) + 1)]
+            _fill(preview, chain(numbers, rows), limit, mask)
         elif preview.media_type == result_rows.JSON_LINES and lines:
             records = [msgspec.json.decode(line) for line in lines[: limit + 1]]
             _fill(preview, iter([list(records[0]), *(list(each.values()) for each in records)]), limit, mask)
@@ -93,24 +96,9 @@ def _parquet(content: IO[bytes], limit: int) -> Iterator[Sequence[Any]]:
         with ParquetFile(content, buffer_size=1 << 16, pre_buffer=False) as file:
             yield file.schema_arrow.names
             for batch in file.iter_batches(limit + 1, use_threads=False):
-                yield from _rows_of(batch)
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
     except (ArrowException, ValueError, OverflowError) as error:
         raise FexError(Code.RECORD_UNREADABLE, f"the file cannot be read as Parquet: {error}") from None
-
-
-def _workbook(content: bytes, limit: int) -> Iterator[Sequence[Any]]:
-    from fastexcel import FastExcelError, read_excel
-
-    try:
-        batch = read_excel(content).load_sheet(0, n_rows=limit + 1, dtypes="string", eager=True)
-    except FastExcelError as error:
-        raise FexError(Code.RECORD_UNREADABLE, f"the file cannot be read as a workbook: {error}") from None
-    yield batch.schema.names
-    yield from _rows_of(batch)
-
-
-def _rows_of(batch: Any) -> Iterator[Sequence[Any]]:
-    return zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _cut(text: str, most: int) -> str:

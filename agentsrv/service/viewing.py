@@ -64,7 +64,7 @@ class Viewing:
         wanted = api.ReadResult(request.run, request.name)
         result = await self._read(partial(self._history.result_file, request=wanted, as_admin=as_admin))
         return await asyncio.to_thread(
-            previews.of_file, result.open, result.media_type, request.limit, self._supervisor.secrets.mask
+            previews.of_file, result.open, result.layout, request.limit, self._supervisor.secrets.mask
         )
 
     async def _hold(self, request: api.PreviewHold, _: bool) -> api.Preview:

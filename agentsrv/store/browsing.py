@@ -1,6 +1,6 @@
 """Pages through a run's children, results and log. Each query reads about as many rows as it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +12,7 @@ from agentsrv.store.database import to_json
 from agentsrv.store.schema import WENT_WRONG, log, results, runs
 
 _MANY_CHILDREN = 1000
+_FIRST_RESULTS = 50
 _PAGE_CHARACTERS = 1 << 20
 
 
@@ -37,6 +38,10 @@ def children(
     return connection.execute(query.order_by(runs.c.id.desc()).limit(limit)).all()
 
 
+def has_children(connection: Connection, parent: int, step: str) -> bool:
+    return bool(connection.scalar(select(exists().where(runs.c.parent == parent, runs.c.step == step))))
+
+
 def resumes_of(connection: Connection, run: Row[Any]) -> Sequence[Row[Any]]:
     if run.journal is None:
         return []
@@ -44,10 +49,16 @@ def resumes_of(connection: Connection, run: Row[Any]) -> Sequence[Row[Any]]:
     return connection.execute(query.where(runs.c.status != Status.REFUSED.value).order_by(runs.c.id)).all()
 
 
-def results_of(connection: Connection, run: Row[Any], offset: int = 0, limit: int | None = None) -> Sequence[Row[Any]]:
-    """The results of a run and its descendants."""
+def results_of(connection: Connection, run: Row[Any]) -> Iterator[Row[Any]]:
+    """Yield the results of a run and its descendants, reading ever larger pages as they are wanted."""
     query = select(results).where(_in_tree(connection, results, run)).order_by(results.c.run, results.c.published)
-    return connection.execute(query.offset(offset).limit(limit), {"run": run.id}).all()
+    offset, limit = 0, _FIRST_RESULTS
+    while True:
+        page = connection.execute(query.offset(offset).limit(limit), {"run": run.id}).all()
+        yield from page
+        if len(page) < limit:
+            return
+        offset, limit = offset + limit, limit * 4
 
 
 def last_line(connection: Connection, run: Row[Any]) -> int:

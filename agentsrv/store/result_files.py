@@ -6,6 +6,7 @@ from typing import IO, NamedTuple
 
 from agentsrv.project.files import file_error, put_on_disk, written_aside
 from agentsrv.project.keys import Keys
+from agentsrv.result_rows import Layout
 from agentsrv.store import encryption
 
 GUARDED = "guarded-"
@@ -15,7 +16,7 @@ GUARDED = "guarded-"
 class ResultFile(NamedTuple):
     name: str
     path: str
-    media_type: str
+    layout: Layout
     keys: Keys
 
     @property

@@ -129,3 +129,46 @@ def test_a_hold_file_is_previewed(project):
         ask(project, api.PreviewHold("viewed", "owm"))
     assert missing.value.code == Code.NOT_FOUND
     project.client.drop_agent("viewed")
+
+
+def test_a_workbooks_numbers_and_dates_are_previewed_as_excel_shows_them(project):
+    rows = "WORK TABLE t\nAMOUNT/D14.2,DUE/YYMD\n45000000.35,2031-03-07\nEND\n"
+    run = project.client.run(text=rows + "TABLE FILE t\nPRINT *\nON TABLE PCHOLD AS out FORMAT XLSX\nEND")
+    assert ask(project, api.PreviewResult(run.id, "out")).rows == [["45000000.35", "2031-03-07"]]
+
+
+@pytest.mark.parametrize(
+    ("format", "columns"), [("COM", ["1", "2"]), ("TAB", ["1", "2"]), ("CSV DELIMITER ';'", ["TOWN", "SIZE"])]
+)
+def test_a_preview_knows_whether_a_file_has_titles_and_its_delimiter(project, format, columns):
+    project.write({"towns.csv": TOWNS})
+    run = project.client.run(text=f"TABLE FILE towns\nPRINT *\nON TABLE PCHOLD AS out FORMAT {format}\nEND")
+    preview = ask(project, api.PreviewResult(run.id, "out"))
+    assert (preview.columns, len(preview.rows), preview.rows[0]) == (columns, 5, ["Bath, 1", "1"])
+    assert ";" not in project.client.results(run.id)[0].media_type
+
+
+def test_a_missing_result_file_hides_no_other(project):
+    project.write({"towns.csv": TOWNS})
+    request = "TABLE FILE towns\nPRINT *\nON TABLE PCHOLD AS out{} FORMAT CSV\nEND\n"
+    run = project.client.run(text="".join(map(request.format, range(4))))
+    min((project.root / f".agentsrv/results/{run.id}").iterdir()).unlink()
+    pages = [ask(project, api.ListResults(run.id, offset, 2)) for offset in (0, 2)]
+    assert [[each.name for each in page] for page in pages] == [["out1", "out2"], ["out3"]]
+
+
+@pytest.mark.parametrize("rows", ["Ely,6,7\n" * 3, "Ely,6\nEly,7\nEly,8\nEly,9\n"], ids=["unreadable", "refused"])
+def test_a_load_that_fails_its_error_limit_counts_its_rejects(project, rows):
+    project.write({"towns.csv": TOWNS + rows})
+    load = "TABLE FILE towns\nPRINT *\nON TABLE LOAD t IN local MERGE KEY TOWN\n"
+    run = project.client.run(text=load + "ON TABLE ERROR LIMIT 1\nON TABLE REJECTS bad\nEND")
+    assert "ERROR LIMIT" in run.error.message
+    assert run.counters["rows_rejected"] == len(list(project.client.rows(run.id))) >= 3
+
+
+def test_steps_of_one_name_in_two_stored_procedures_have_their_own_children(project):
+    stored = "PROCESS FLOW STEP load RUN {} END"
+    project.write({"x.fex": "", "y.fex": "", "one.fex": stored.format("x"), "two.fex": stored.format("y")})
+    run = project.client.run(text="PROCESS FLOW STEP a EX one STEP b EX two AFTER a END")
+    found = [[each.run.procedure for each in all_children(project, run.id, step=step)] for step in ("a/load", "b/load")]
+    assert found == [["x"], ["y"]]

@@ -42,7 +42,7 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         is_begun=task.is_begun,
         sequence=task.sequence if action.returning_globals or action.returning_holds else 0,
         versions=_versions(context, path, task),
-        step=step.name,
+        step=context.agent.step_path + step.name,
         row=task.batch.number if task.batch else None,
         halts_step=task.halts_step,
         window=task.window,

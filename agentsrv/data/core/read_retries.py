@@ -25,6 +25,10 @@ class Redescribed(FexError):
     """A source has found that its fields need wider formats, and will have those when it is next opened."""
 
 
+class OvertakenError(FexError):
+    """A SINCE load's target has got a new greatest value while the source was read, so the load starts again."""
+
+
 def run_reading(workspace: Workspace, work: Callable[[], Answer], reading: Reading | None = None) -> Answer:
     """Call `work`, which opens sources, scans them and writes a target, with `reading` as the workspace's.
 

@@ -19,6 +19,8 @@ class Reading:
         self.error_limit = error_limit
         self.rejects = rejects
         self.rejected = 0
+        self.left_out = 0
+        """The rows that could be read, but that a load has rejected."""
         self.rejected_records: list[Hold] = []
         self.rejected_columns: tuple[Column, ...] = ()
         """The columns of a REJECTS file with no rows, if they are not the usual ones."""

@@ -119,6 +119,7 @@ class Incoming:
             self.context,
         )
         self.add_rejections(table)
+        reading.left_out += count
         first_reason = f"arg_min(concat(reason, {self._quoted}), position)"
         summary = f"SELECT fault, count(*), min(position) AS first, {first_reason} FROM {table} GROUP BY fault"
         faults = execute(workspace, f"{summary} ORDER BY first").fetchall()

@@ -14,6 +14,7 @@ from msgspec import structs
 from agentsrv.data.connectors.locations import location_of
 from agentsrv.data.connectors.slots import Slot
 from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.read_retries import OvertakenError
 from agentsrv.data.core.types import default_text
 from agentsrv.data.loads import watermarks
 from agentsrv.data.loads.absent import keys_in
@@ -44,10 +45,6 @@ from fexlang.synonyms.listeners import is_listener
 Answer = TypeVar("Answer")
 
 _TRIES = 20
-
-
-class OvertakenError(FexError):
-    """The target's greatest value has changed while the source was read."""
 
 
 def until_not_overtaken(load: Callable[[], Answer], context: Context) -> Answer:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from agentsrv.data.connectors.holds import concatenate, empty_hold, row_count
-from agentsrv.data.core.read_retries import REJECT_COLUMNS, run_reading
+from agentsrv.data.core.read_retries import REJECT_COLUMNS, OvertakenError, run_reading
 from agentsrv.data.core.reading import Reading
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.context import Context
 from agentsrv.data.targets.writing import csv_of
+from fexlang.errors import FexError
 from fexlang.requests.syntax import Request
 
 Answer = TypeVar("Answer")
@@ -20,6 +21,12 @@ def read(request: Request, context: Context, work: Callable[[], Answer]) -> tupl
     reading = Reading(request.error_limit, name)
     try:
         return run_reading(workspace, work, reading), reading.rejected
+    except FexError as error:
+        rejected = reading.rejected + reading.left_out
+        # The caller counts only after a success. It starts an overtaken load again, which would count them twice.
+        if rejected and reading.allows_bad_records and not isinstance(error, OvertakenError):
+            workspace.count({"&REJECTS": rejected}, rejected=rejected)
+        raise
     finally:
         if name:
             _keep_rejects(name, reading, workspace)

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from agentsrv.data.connectors.base import Writer
 from agentsrv.data.connectors.formats import format_named
-from agentsrv.data.connectors.formats.delimited.writing import CSV
+from agentsrv.data.connectors.formats.delimited.writing import CSV, Separated
 from agentsrv.data.connectors.formats.parquet import Parquet
 from agentsrv.data.connectors.formats.text_writing import typed_values
 from agentsrv.data.connectors.holds import held_columns, hold_table
@@ -16,6 +16,7 @@ from agentsrv.data.core.types import present
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.targets.parquet_appends import append_parquet
 from agentsrv.data.targets.placing import filled, hand_over, place
+from agentsrv.result_rows import Layout
 from agentsrv.state import Hold
 from fexlang.connectors import DATA_FORMATS
 from fexlang.destinations import Destination
@@ -44,8 +45,14 @@ def write(relation: Relation, destination: Destination, workspace: Workspace) ->
         with filled(placement, workspace, header, writer.line_end) as path:
             count = writer.write(relation, path, workspace)
     synonym = writer.synonym(relation.columns) if destination.verb == "HOLD" else None
-    hand_over(placement, destination, synonym, workspace, writer.media_type, writer.is_text)
+    hand_over(placement, destination, synonym, workspace, _layout(writer).stored, writer.is_text)
     return count
+
+
+def _layout(writer: Writer) -> Layout:
+    if isinstance(writer, Separated):
+        return Layout(writer.media_type, writer.has_header, writer.delimiter)
+    return Layout(writer.media_type)
 
 
 def _writer(destination: Destination, workspace: Workspace) -> Writer:

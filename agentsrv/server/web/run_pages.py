@@ -38,7 +38,7 @@ async def run(visit: Visit) -> web.Response:
     if visit.http.match_info["run"] == "last":
         return see_other(f"/runs/{run.id}")
     step = next((step for step in run.steps if step.name == visit.query.get("step")), None)
-    children = await visit.ask(api.ListChildren, "after", step=step and step.name.rpartition("/")[2], limit=CHILDREN)
+    children = await visit.ask(api.ListChildren, "after", step=step and step.name, limit=CHILDREN)
     results = visit.request(api.ListResults, "offset", limit=RESULTS + 1)
     return await visit.show(
         "run",
@@ -107,7 +107,7 @@ async def result(visit: Visit) -> web.Response:
 async def framed_result(visit: Visit) -> web.StreamResponse:
     request = visit.request(api.ReadResult)
     found = await visit.service.result_file(request, as_admin=visit.caller.has("admin"))
-    if found.media_type != "text/html":
+    if found.layout.media_type != "text/html":
         raise FexError(Code.NOT_FOUND, "this result is not a page")
     headers = {"Content-Type": "text/html; charset=utf-8", "Content-Security-Policy": _FRAME_POLICY}
     return await result_response(found, headers)

@@ -55,7 +55,7 @@ def sentence(text: str) -> str:
 
 def size(count: float) -> str:
     for unit in ("bytes", "kB", "MB"):
-        if count < 1000:
+        if count < 999.5:  # or it would be rounded to four digits
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} GB"

@@ -14,6 +14,7 @@ from agentsrv.server.decoding import read_body
 from agentsrv.server.web import rendering
 from agentsrv.service.service import Service
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Struct)
@@ -41,10 +42,13 @@ class Visit:
         if path.get("run", "").isdecimal():
             fields = {"run": int(path["run"][:30])} | fields
         given = path | {name: self.query[name] for name in queried if name in self.query} | fields
-        try:
-            return api.checked(msgspec.convert(given, kind, strict=False))
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise FexError(Code.BAD_PARAMETER, f"the address or form is not valid: {error}") from None
+        for field in msgspec.structs.fields(kind):
+            if field.name in given and not _fits(given[field.name], field.type):
+                if field.name in path:
+                    raise web.HTTPNotFound
+                value = shortened(str(given[field.name]))
+                raise FexError(Code.BAD_PARAMETER, f"the value {value!r} does not suit the field “{field.name}”")
+        return api.checked(msgspec.convert(given, kind, strict=False))
 
     async def ask(self, kind: type[api.Request[T]], *queried: str, **fields: Any) -> T:
         return await self.service.ask(self.request(kind, *queried, **fields), as_admin=self.caller.has("admin"))
@@ -56,6 +60,14 @@ class Visit:
 
     async def show(self, template: str, status: int = 200, /, **values: object) -> web.Response:
         return await rendering.page(template, status, visit=self, **values)
+
+
+def _fits(value: object, kind: Any) -> bool:
+    try:
+        msgspec.json.encode(msgspec.convert(value, kind, strict=False))
+    except (msgspec.ValidationError, UnicodeError):
+        return False
+    return True
 
 
 async def form_of(http: web.Request) -> dict[str, str]:

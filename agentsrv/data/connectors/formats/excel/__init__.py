@@ -1,14 +1,10 @@
 """Excel workbooks, and OpenDocument's: one worksheet is the table."""
 
-import logging
-import re
 from collections.abc import Generator
 from functools import lru_cache
 from itertools import islice
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
-from agentsrv.data.connectors.formats.excel.numbers import respell_numbers
-from agentsrv.data.connectors.formats.excel.times import respell_times, time_in
 from agentsrv.data.connectors.formats.excel.writing import Workbook
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.cells import Cells
@@ -18,12 +14,9 @@ from agentsrv.data.connectors.text.with_master import rows_option, text_source, 
 from agentsrv.data.connectors.text.without_master import inferred_source
 from agentsrv.data.core.file_versions import Version, version_of
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.worksheets.reading import read_columns
 from fexlang.destinations import Destination
-from fexlang.errors import Code, FexError, suggestion
 from fexlang.synonyms.model import Attributes, Synonym
-
-_MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d 00:00:00")
-_EXCEL_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 
 class Excel(FileFormat):
@@ -81,37 +74,8 @@ def _warn_of_cover(file: InputFile, workspace: Workspace) -> bool:
 @lru_cache(4)
 def _cells(version: Version, name: str) -> list[list[str]]:
     """The sheet's columns, as text. They are kept, since a request goes through a sheet several times."""
-    import fastexcel
-
-    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of each column that has no values
-    try:
-        with open(version.path, "rb") as file:
-            book = fastexcel.read_excel(file.read())
-        sheets = {sheet.upper(): sheet for sheet in book.sheet_names}
-        if name and name.upper() not in sheets:
-            raise FexError(Code.BAD_SYNONYM, f"there is no worksheet {name}{suggestion(name, sheets.values())}")
-        chosen = sheets[name.upper()] if name else 0
-        texts, errors = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string").to_arrow_with_errors()
-    except fastexcel.FastExcelError as error:
-        cause = str(error).partition("\n")[0]
-        # fastexcel tells these apart only by a file's ending, which may be wrong or absent.
-        if "Cannot detect file format" in cause:
-            cause = "it needs a password, is damaged, or is another kind of file"
-        raise FexError(Code.RECORD_UNREADABLE, f"this is not an Excel workbook that can be read: {cause}") from None
-    columns = [list(map(_cell, column.to_pylist())) for column in texts.columns]
-    respell_numbers(columns, book, chosen)
-    respell_times(columns, book, chosen)
-    for fault in errors.errors if errors else ():
-        row, column = fault.position
-        kind = fault.detail.rpartition("(")[2].rstrip(")'")
-        columns[column][row] = time_in(fault.detail) or _EXCEL_ERRORS.get(kind, "#VALUE!")
-    return columns
+    with open(version.path, "rb") as file:
+        return read_columns(file.read(), name)
 
 
 _forget_sheets = _cells.cache_clear
-
-
-def _cell(text: str | None) -> str:
-    if text is None:
-        return ""
-    return text[:10] if _MIDNIGHT.fullmatch(text) else text.strip(" ")

@@ -11,11 +11,11 @@ from agentsrv.data.connectors.holds import synonym_for
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.relation import Column, Relation
 from agentsrv.data.core.workspace import Workspace
-from fexlang.errors import Code, FexError
+from agentsrv.result_rows import WORKBOOK
+from agentsrv.worksheets.writing import MOST_DIGITS, check_size, write_text
 from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Synonym
 
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL, _MOST_DIGITS = 1_048_575, 16_384, 32_767, 15
 _SMALLEST, _LARGEST = 2.2251e-308, 9.99999999999999e307
 
 
@@ -23,15 +23,14 @@ class Workbook(Writer, Struct, frozen=True):
     """One sheet of typed cells under a row of names. Text is always text, never a formula or a link."""
 
     ending: str = ".xlsx"
-    media_type: str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+    media_type: str = WORKBOOK
     is_text: ClassVar[bool] = False
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
         import xlsxwriter
 
         columns, count = relation.columns, 0
-        if len(columns) > _MOST_COLUMNS:
-            raise FexError(Code.LIMIT_EXCEEDED, f"a worksheet has {_MOST_COLUMNS:,} columns at most")
+        check_size(0, len(columns))
         scratch = workspace.work_file(".sheets")
         scratch.mkdir()
         try:
@@ -43,10 +42,9 @@ class Workbook(Writer, Struct, frozen=True):
                 sheet.freeze_panes(1, 0)
                 for index, column in enumerate(columns):
                     sheet.set_column(index, index, min(max(column.format.display_width, len(column.name)), 50) + 2)
-                    _write_text(sheet, 0, index, column.name, bold)
+                    write_text(sheet, 0, index, column.name, bold)
                 for count, row in enumerate(execute(workspace, relation.query), 1):
-                    if count > _MOST_ROWS:
-                        raise FexError(Code.LIMIT_EXCEEDED, f"a worksheet has {_MOST_ROWS:,} rows of data at most")
+                    check_size(count, len(columns))
                     for index, value in enumerate(row):
                         _write_cell(sheet, count, index, value, styles[index])
         except xlsxwriter.exceptions.FileCreateError as error:
@@ -65,26 +63,14 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> No
         sheet.write_datetime(row, column, value, style)
     elif isinstance(value, float) and (not value or _SMALLEST <= abs(value) <= _LARGEST):
         sheet.write_number(row, column, value, style)
-    elif isinstance(value, int | Decimal) and _significant_digits(value) <= _MOST_DIGITS:
+    elif isinstance(value, int | Decimal) and _significant_digits(value) <= MOST_DIGITS:
         sheet.write_number(row, column, float(value), style)
     else:
-        _write_text(sheet, row, column, str(value), None)
+        write_text(sheet, row, column, str(value), None)
 
 
 def _significant_digits(number: int | Decimal) -> int:
     return len(f"{Decimal(number):f}".replace(".", "").strip("-0"))
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
-    if len(text) > _LONGEST_CELL:
-        raise FexError(
-            Code.LIMIT_EXCEEDED, f"a cell has {_LONGEST_CELL:,} characters at most; row {row} has {len(text):,}"
-        )
-    if text.startswith("<r>") and text.endswith("</r>"):
-        # XlsxWriter takes such text for its own markup of rich text, unless it comes in pieces.
-        sheet.write_rich_string(row, column, "<", "r", text[2:])
-    else:
-        sheet.write_string(row, column, text, style)
 
 
 def _cell_format(format: Format) -> str:

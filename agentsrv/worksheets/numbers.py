@@ -1,25 +1,26 @@
 """Spells a worksheet's numbers with the fifteen digits that Excel keeps. fastexcel rounds them to nine decimals."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+    from fastexcel import ExcelSheet
 
 _DIGITS = 15
 
 
-def respell_numbers(columns: list[list[str]], book: "ExcelReader", sheet: str | int) -> None:
+def respell_numbers(columns: list[list[str]], load: Callable[..., "ExcelSheet"]) -> None:
     """Nine decimals are too few for 0.0123456789, and so many for 41800000.01 that they show its binary error."""
 
     @cache
     def numbers_only() -> list[list[bool | None]]:
         """Text that looks like a number is given as a float too, but not as a truth value."""
-        truths = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_arrow()
+        truths = load(dtypes="boolean").to_arrow()
         return [column.to_pylist() for column in truths.columns]
 
-    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_arrow()
+    numbers = load(dtypes="float").to_arrow()
     for position, (column, floats) in enumerate(zip(columns, numbers.columns, strict=True)):
         for row, (text, number) in enumerate(zip(column, floats.to_pylist(), strict=True)):
             if number is None or number != number or text in ("true", "false"):

@@ -1,19 +1,20 @@
 """Spells a worksheet's times of day and durations, which fastexcel gives as moments near the calendar's start."""
 
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+    from fastexcel import ExcelSheet
 
 _EARLY_MOMENT = re.compile(r"(18\d\d|190\d|1910)-\d\d-\d\d( [\d:.]+)?")
 """It takes in durations of up to 60,000 hours."""
 _ISO_DURATION = re.compile(r'"(-?)P(?:(\d{1,8})D)?T?(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,9}(?:\.\d+)?)S)?"')
 
 
-def respell_times(columns: list[list[str]], book: "ExcelReader", sheet: str | int) -> None:
+def respell_times(columns: list[list[str]], load: Callable[..., "ExcelSheet"]) -> None:
     """Change such cells to `hh:mm:ss`. The format of a column's first early moment says whether it has durations."""
     early = [[row for row, text in enumerate(column) if _EARLY_MOMENT.fullmatch(text)] for column in columns]
     if not any(early):
@@ -21,11 +22,9 @@ def respell_times(columns: list[list[str]], book: "ExcelReader", sheet: str | in
 
     @cache
     def types_in(row: int) -> list[str]:
-        return [
-            each.dtype for each in book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1).selected_columns
-        ]
+        return [each.dtype for each in load(skip_rows=row, n_rows=1).selected_columns]
 
-    spans = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration").to_arrow()
+    spans = load(dtypes="duration").to_arrow()
     for position, rows in enumerate(early):
         has_durations = bool(rows) and types_in(rows[0])[position] == "duration"
         for row in rows:
