@@ -101,6 +101,12 @@ class Lock(Message):
     instance: bool = False
 
 
+class TimeLimit(Message):
+    """Time the run out in so many seconds. It is answered only when it is withdrawn."""
+
+    seconds: float
+
+
 class Record(Message):
     """Write a journal entry, replacing any at that position. Answered once it is durable."""
 
@@ -170,6 +176,18 @@ class TakeEvent(Message):
     since: float = 0
     position: str | None = None
     """The event is kept there in the journal, so that a wait that was cut off before its own record gets it again."""
+    only: int | None = None
+    """Take the event of this id, and do not wait: the answer has no `values` if it cannot be had."""
+
+
+class ListEvents(Message):
+    """Wait for events that a `TakeEvent` could have, beyond the id `after`.
+
+    Answered with an `entry` that maps the first ids to their values."""
+
+    name: str
+    since: float
+    after: int
 
 
 class AboutListeners(Message):
@@ -234,6 +252,8 @@ Request = (
     | Forget
     | RaiseEvent
     | TakeEvent
+    | ListEvents
+    | TimeLimit
     | AboutListeners
 )
 

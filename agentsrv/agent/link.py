@@ -76,13 +76,15 @@ class Link(asyncio.Protocol):
                 answer = self._answers[ticket] = self.loop.create_future()
                 self.send(messages.Withdraw(ticket, bool(timed_out and timed_out())))
                 await answer
-            if takes_event and not answer.result().failure:
+            if takes_event and answer.result().values is not None:
                 return answer.result()
             raise
 
-    def tell(self, request: Request) -> None:
-        """Send a request from any thread, and ignore its answer."""
-        self.send(messages.Ask(next(self._tickets), request))
+    def tell(self, request: Request) -> int:
+        """Send a request from any thread, and ignore its answer. Give its ticket."""
+        ticket = next(self._tickets)
+        self.send(messages.Ask(ticket, request))
+        return ticket
 
     async def demand(self, request: Request) -> Answer:
         """Ask, and raise the failure if that is the answer."""

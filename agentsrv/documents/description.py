@@ -91,6 +91,8 @@ class _Section:
         if flow.single_instance:
             yield "Only one run at a time is allowed."
         yield from (f"It holds the lock {self.code(flow_text.expression(lock.name))}." for lock in flow.locks)
+        if flow.timeout:
+            yield f"A run times out after {self.code(flow_text.duration(flow.timeout))}."
 
     def _parameter(self, each: Parameter) -> tuple[str, ...]:
         default = "" if each.default is None else self.code(each.default) or "a blank"

@@ -99,8 +99,9 @@ def action(done: flows.Action) -> str:
             return f"WAIT {duration(length)}"
         case flows.RaiseEvent(name):
             return f"RAISE EVENT {expression(name)}"
-        case flows.WaitForEvent(name, since):
-            return f"WAIT FOR EVENT {expression(name)}" + (f" SINCE {duration(since)}" if since else "")
+        case flows.WaitForEvent(name, since, where):
+            earlier = f" SINCE {duration(since)}" if since else ""
+            return f"WAIT FOR EVENT {expression(name)}{earlier}{_clause(' WHERE', where)}"
         case flows.Mail(to, subject):
             return f"MAIL TO {expression(to)} SUBJECT {expression(subject)}"
         case flows.Stop(value, fails):
@@ -124,10 +125,15 @@ def handing(step: flows.Step) -> list[str]:
 
 
 def iteration(each: flows.Iteration) -> str:
+    return _form(each) + _clause(" WHERE", each.where)
+
+
+def _form(each: flows.Iteration) -> str:
     match each:
         case flows.EachFile(pattern):
             return f"FOR EACH FILE IN {expression(pattern)}"
-        case flows.EachValue(unit, first, last, stride):
+        case flows.EachValue(unit, first, last, stride, business_days):
+            unit = "BUSINESS DAY" if business_days else unit
             return f"FOR EACH {unit} FROM {expression(first)} TO {expression(last)}{_clause(' BY', stride)}"
         case flows.EachItem(items, separator):
             return f"FOR EACH ITEM IN {expression(items)}{_clause(' SEPARATOR', separator)}"
@@ -136,7 +142,7 @@ def iteration(each: flows.Iteration) -> str:
         case flows.EachRows(size=size, period=period):
             unit = f"{expression(size)} ROWS" if size else duration(period) if period else "ROW"
     source = " IN ".join(map(reference, filter(None, [each.source, each.connection])))
-    return f"FOR EACH {unit} IN {source}{_clause(' WHERE', each.where)}"
+    return f"FOR EACH {unit} IN {source}"
 
 
 def circumstances(step: flows.Step) -> list[str]:

@@ -78,7 +78,8 @@ def step_uses(step: flows.Step) -> Iterator[Found]:
     if isinstance(rows := step.iteration, flows.EachRows):
         connection = spelled(rows.connection) if rows.connection else ""
         yield use_of("iterates over", nodes.FileName(spelled(rows.source), connection, offset=rows.source.offset), how)
-        yield from _lookups(rows.where)
+    if step.iteration:
+        yield from _lookups(step.iteration.where)
     for name in filter(None, (step.results, step.result_rows, step.result_files)):
         yield Found("writes", name, step.offset, how)
 

@@ -1,7 +1,7 @@
 """The values of FOR EACH NUMBER, DAY, MONTH and ITEM."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
 from fexlang.errors import Code, FexError
@@ -11,8 +11,13 @@ MAXIMUM_VALUES = 10_000_000
 _WHOLE = r"[+-]?[0-9]{1,18}"
 
 
-def values_between(unit: str, first: str, last: str, stride: str) -> Iterator[str]:
-    """Give the values from first to last, both included. There are none if the stride leads away from the last."""
+def values_between(
+    unit: str, first: str, last: str, stride: str, is_business_day: Callable[[date], bool] | None = None
+) -> Iterator[str]:
+    """Give the values from first to last, both included. There are none if the stride leads away from the last.
+
+    With `is_business_day`, the other days are left out, and the stride does not count them.
+    """
     read, spell, example = _UNITS[unit]
     ends = []
     for text in (first, last):
@@ -22,7 +27,11 @@ def values_between(unit: str, first: str, last: str, stride: str) -> Iterator[st
             raise FexError(Code.BAD_FLOW, f"FOR EACH {unit} needs {example}, not {shortened(text)!r}") from None
     if not re.fullmatch(_WHOLE, stride.strip()) or not int(stride):
         raise FexError(Code.BAD_FLOW, f"BY needs a whole number other than 0, not {shortened(stride)!r}")
-    values = range(ends[0], ends[1] + (1 if int(stride) > 0 else -1), int(stride))
+    direction = 1 if int(stride) > 0 else -1
+    values: Sequence[int] = range(ends[0], ends[1] + direction, direction)
+    if is_business_day:
+        values = [day for day in values if is_business_day(date.fromordinal(day))]
+    values = values[:: abs(int(stride))]
     if len(values) > MAXIMUM_VALUES:
         raise FexError(Code.LIMIT_EXCEEDED, f"FOR EACH {unit} may have {MAXIMUM_VALUES:,} values at most")
     return map(spell, values)

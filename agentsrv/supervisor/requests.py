@@ -78,9 +78,14 @@ class Requests:
                 self._lock(ticket, request)
             case messages.RaiseEvent(name, values):
                 self._raise_event(ticket, name, values)
-            case messages.TakeEvent(name):
-                attempt = partial(_take_event, request, journal_id)
-                self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
+            case messages.TakeEvent(name, only=None):
+                self._wait_for_event(ticket, name, partial(_take_event, request, journal_id))
+            case messages.TakeEvent():
+                self._write(ticket, partial(_take_event, request, journal_id))
+            case messages.ListEvents(name):
+                self._wait_for_event(ticket, name, partial(_list_events, request, journal_id))
+            case messages.TimeLimit(seconds):
+                self._deadlines[ticket] = self._supervisor.loop.call_later(seconds, self._run.time_out, seconds)
 
     def withdraw(self, ticket: int, *, timed_out: bool = False) -> None:
         if child := self._run.children.get(ticket):
@@ -90,11 +95,13 @@ class Requests:
         elif ticket in self._wanting_slot:
             self._wanting_slot.remove(ticket)
             self._answer(ticket, _withdrawn())
+        elif ticket in self._deadlines:
+            self._answer(ticket, _withdrawn())
         elif window := self._windows.holding(ticket):
             self._windows.shut(window)
 
     def withdraw_all(self) -> None:
-        for ticket in [*self._waits, *self._wanting_slot]:
+        for ticket in dict.fromkeys([*self._waits, *self._wanting_slot, *self._deadlines]):
             self.withdraw(ticket)
 
     def unlock(self, message: Unlock) -> None:
@@ -284,6 +291,9 @@ class Requests:
             request.wait, self._supervisor.waits.give_up, wait, refusal
         )
 
+    def _wait_for_event(self, ticket: int, name: str, attempt: Callable[[Transaction], object]) -> None:
+        self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
+
     def _wait(self, ticket: int, wait: Wait) -> None:
         self._waits[ticket] = wait
         self._supervisor.waits.add(wait)
@@ -327,10 +337,15 @@ def _begin_try(request: messages.BeginTry, journal_id: int, transaction: Transac
 def _take_event(request: messages.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:
     if request.position and (kept := journal.recall(transaction, journal_id, request.position)):
         return msgpack.decode(kept, type=dict[str, str])
-    values = events.take(transaction, journal_id, request.name, request.since)
+    values = events.take(transaction, journal_id, request.name, request.since, request.only)
     if request.position and values is not None:
         journal.record(transaction, journal_id, request.position, msgpack.encode(values))
     return values
+
+
+def _list_events(request: messages.ListEvents, journal_id: int, transaction: Transaction) -> bytes | None:
+    found = events.page(transaction, journal_id, request.name, request.since, request.after)
+    return msgpack.encode(found) if found else None
 
 
 def _count_cores(queue: str, transaction: Transaction) -> dict[str, str]:

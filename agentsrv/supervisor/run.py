@@ -215,8 +215,10 @@ class SupervisedRun:
         self.worker.work.send(frame(start))
         self.state = None
         if seconds := self.call.timeout:
-            late = runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {seconds:g} s")
-            self._after(seconds, partial(self.stop, late))
+            self._after(seconds, partial(self.time_out, seconds))
+
+    def time_out(self, limit: float) -> None:
+        self.stop(runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {limit:g} s"))
 
     def _fail_to_start(self, error: FexError) -> None:
         self.tree.output = None

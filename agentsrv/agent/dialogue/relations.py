@@ -1,4 +1,4 @@
-"""Comparing two operands: as numbers if both look like one, else as text."""
+"""Comparing two operands: as numbers if both look like one, else as text. A day is the same however spelt."""
 
 import operator
 import re
@@ -12,6 +12,8 @@ from fexlang.nodes import Relation
 from fexlang.values import plain
 
 Test = Callable[[Operand, Operand], bool]
+
+_DAY = re.compile(r"\d{4}(-?)\d\d\1\d\d *")
 
 ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "EQ": operator.eq,
@@ -38,6 +40,8 @@ def test(relation: Relation, escape: str = "", as_text: bool = False) -> Test:
         if not as_text and (first := _number(a)) is not None and (second := _number(b)) is not None:
             return order(first, second)
         left, right = text_of(a), text_of(b)
+        if not as_text and _DAY.fullmatch(left) and _DAY.fullmatch(right):
+            left, right = left.replace("-", ""), right.replace("-", "")
         return order(left.ljust(len(right)), right.ljust(len(left)))
 
     return ordered

@@ -3,7 +3,6 @@
 import asyncio
 import glob
 import os
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.events import raise_event, wait_for_event
 from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
 from agentsrv.data.core.attempts import Attempt
 from agentsrv.data.repeating.target_notes import note_change
@@ -185,19 +185,6 @@ async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:
     await asyncio.sleep(await context.seconds(action.duration, task.variables))
 
 
-async def _raise_event(context: Context, action: nodes.RaiseEvent, task: Task) -> None:
-    values = {name.lstrip("&"): await context.text(node, task.variables) for name, node in action.parameters}
-    await context.run.link.demand(messages.RaiseEvent(await context.text(action.name, task.variables), values))
-
-
-async def _wait_for_event(context: Context, action: nodes.WaitForEvent, task: Task) -> Done:
-    since = await context.seconds(action.since, task.variables) if action.since else 0
-    name, position = await context.text(action.name, task.variables), messages.lasting(f"{task.path}[event]")
-    answer = await context.run.link.demand(messages.TakeEvent(name, since, position))
-    values = {task.step.variable(re.sub(r"\W", "_", key)): text for key, text in (answer.values or {}).items()}
-    return Done(Status.SUCCEEDED, globals={name: outside(text or " ", name) for name, text in values.items()})
-
-
 async def _mail(context: Context, action: nodes.Mail, task: Task) -> None:
     from agentsrv.agent.commands.mail import attachment, send_letter
     from agentsrv.mail import Letter
@@ -229,8 +216,8 @@ _ACTIONS: dict[type, Callable[[Context, Any, Task], Awaitable[Done | None]]] = {
     nodes.FileAction: _file_action,
     nodes.WaitForFiles: _wait_for_files,
     nodes.Wait: _wait,
-    nodes.RaiseEvent: _raise_event,
-    nodes.WaitForEvent: _wait_for_event,
+    nodes.RaiseEvent: raise_event,
+    nodes.WaitForEvent: wait_for_event,
     nodes.Mail: _mail,
     nodes.Stop: _stop,
 }

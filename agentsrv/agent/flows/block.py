@@ -1,4 +1,4 @@
-"""A procedure's PROCESS FLOW block: its locks, and running it."""
+"""A procedure's PROCESS FLOW block: its locks and time limit, and running it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +16,8 @@ from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import inside
 from agentsrv.flow.progress import Progress
 from agentsrv.flow.resuming import Resume
-from fexlang.errors import FexError
-from fexlang.flows.nodes import Flow, RunProcedure
+from fexlang.errors import Code, FexError
+from fexlang.flows.nodes import Duration, Flow, RunProcedure
 from fexlang.flows.reading import parse_flow, second_flow
 from fexlang.nodes import Text
 from fexlang.source import Source
@@ -31,6 +31,7 @@ def around_flow(frame: Frame) -> Iterator[int]:
         raise second_flow().at(frame.reader.place(others[0]))
     flow, source = flow_at(frame, index)
     held: list[messages.Lock] = []
+    time_limit = _limit_time(frame, flow.timeout, source) if flow.timeout else None
     try:
         if flow.single_instance or flow.locks:
             _lock(frame, flow, source, held)
@@ -38,6 +39,8 @@ def around_flow(frame: Frame) -> Iterator[int]:
     finally:
         for lock in held:
             frame.agent.run.link.send(messages.Unlock(lock.name, lock.instance))
+        if time_limit and not _is_whole_run(frame):  # a run may still wait for its asynchronous calls
+            frame.agent.run.link.send(messages.Withdraw(time_limit))
 
 
 def run_block(frame: Frame, index: int) -> None:
@@ -126,5 +129,19 @@ def _lock(frame: Frame, flow: Flow, source: Source, held: list[messages.Lock]) -
         raise source.locate(error) from None
     if failure:
         refusal = source.locate(failure.as_error())
-        is_whole_run = not agent.depth and len(agent.frames) == 1
-        raise Refused(refusal) if is_whole_run else refusal
+        raise Refused(refusal) if _is_whole_run(frame) else refusal
+
+
+def _limit_time(frame: Frame, timeout: Duration, source: Source) -> int:
+    """Have the supervisor time the run out. Give the ticket by which that is withdrawn."""
+    try:
+        seconds = frame.agent.wait(lambda: Context(frame).seconds(timeout, {}))
+        if not seconds:
+            raise FexError(Code.BAD_FLOW, "a TIMEOUT must be longer than 0", offset=timeout.amount.offset)
+    except FexError as error:
+        raise source.locate(error) from None
+    return frame.agent.run.link.tell(messages.TimeLimit(seconds))
+
+
+def _is_whole_run(frame: Frame) -> bool:
+    return not frame.agent.depth and len(frame.agent.frames) == 1

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from datetime import date, datetime
+from functools import partial
 from itertools import islice, repeat, zip_longest
 
 from msgspec import Struct, structs
@@ -16,6 +17,7 @@ from agentsrv.agent.dialogue.substitution import compile_template, compile_varia
 from agentsrv.agent.flows.actions import found_path, listing_timeout, watch
 from agentsrv.agent.flows.context import Context
 from agentsrv.data.core.attempts import Attempt, digest_of
+from agentsrv.data.core.clock import business_weekdays, holidays
 from agentsrv.data.listeners.claims import Reader, read_by
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Batch, Rows, Task, Variables
@@ -35,6 +37,7 @@ from fexlang.references import Variable, parse_template
 from fexlang.values import Piece, Value, outside, plain
 
 _WORTH_SEEKING = 1000
+_FORMATS_IN_WHERE = {"NUMBER": "I20", "DAY": "YYMD", "MONTH": "YYM"}
 
 
 class Stored(Struct, omit_defaults=True):
@@ -201,16 +204,42 @@ async def _store(context: Context, step: Step, iteration: Iteration, variables: 
             # What is not a pipe arrives all at once.
             return structs.replace(stored, size=max(stored.count, 1) if iteration.period else size)
         case EachValue():
-            first, last = [await context.text(end, variables) for end in (iteration.first, iteration.last)]
-            stride = await context.text(iteration.stride, variables) if iteration.stride else "1"
-            values = values_between(iteration.unit, first, last, stride)
-            return await _store_texts(context, [f"{iteration.unit}/I20"], ((value,) for value in values))
+            return await _store_range(context, iteration, variables)
         case EachItem():
             separator = plain(await context.value(iteration.separator, variables)) if iteration.separator else ","
             items = items_of(await context.text(iteration.items, variables), separator or " ")
-            return await _store_texts(context, ["ITEM/A4096V"], ((item,) for item in items))
+            stored = await _store_texts(context, ["ITEM/A4096V"], ((item,) for item in items))
         case EachFile():
-            return await _store_files(context, step, iteration, variables)
+            stored = await _store_files(context, step, iteration, variables)
+    return await context.with_data(partial(_chosen, stored, iteration.where), variables) if iteration.where else stored
+
+
+async def _store_range(context: Context, iteration: EachValue, variables: Variables) -> Stored:
+    from agentsrv.data.rows import read_rows
+
+    unit, ends = iteration.unit, [await context.text(end, variables) for end in (iteration.first, iteration.last)]
+    stride = await context.text(iteration.stride, variables) if iteration.stride else "1"
+    calendar = await context.blocking(partial(_calendar, iteration)) if iteration.business_days else None
+    rows: Iterable[Sequence[str]] = ((value,) for value in values_between(unit, ends[0], ends[1], stride, calendar))
+    if iteration.where:
+        typed = await _store_texts(context, [f"{unit}/{_FORMATS_IN_WHERE[unit]}"], rows)
+        chosen = await context.with_data(partial(_chosen, typed, iteration.where), variables)
+        rows = read_rows(chosen.hold, context.agent)
+    return await _store_texts(context, [f"{unit}/I20"], rows)
+
+
+def _calendar(iteration: EachValue, frame: Frame) -> Callable[[date], bool]:
+    """Make the test for a business day, as SET BUSDAYS and SET HDAY have it."""
+    agent = frame.agent
+    weekdays, days_off = business_weekdays(agent.setting), set(holidays(agent, agent.setting, iteration.first.offset))
+    return lambda day: day.weekday() in weekdays and day not in days_off
+
+
+def _chosen(stored: Stored, where: Expression, frame: Frame) -> Stored:
+    """Keep those of the stored values or files for which a condition holds."""
+    name, state = "FOR EACH", frame.agent.state
+    frame.agent.state = structs.replace(state, holds=state.holds | {name: stored.hold})
+    return structs.replace(select(name, EachRows(nodes.Text(name), where), frame), found_in=stored.found_in)
 
 
 def select(
@@ -223,7 +252,12 @@ def select(
 
     file = named(written, connection, lambda name: checked_name(name, frame.agent))
     holes: list[Piece] = []
-    where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
+    try:
+        where = iteration.where and nodes.rewrite(iteration.where, lambda node: _with_value(node, frame, holes))
+    except FexError as error:
+        if error.code == Code.VARIABLE_HAS_NO_VALUE:
+            error.message = f"{error.message.partition(';')[0]}; a WHERE names a row's fields without the &"
+        raise
     with read_by(reader):
         hold, sizes = select_rows(file, frame.agent, where, holes, iteration.group_by)
     return Stored(hold, row_count(hold, frame.agent), group_sizes=sizes)

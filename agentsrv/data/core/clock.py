@@ -23,6 +23,11 @@ def first_year(settings: Settings) -> int:
     return threshold + (_now(settings).year if threshold < 0 else int(settings("DEFCENT")) * 100)
 
 
+def business_weekdays(settings: Settings) -> list[int]:
+    """The days of the week that SET BUSDAYS names, in order. Monday is 0."""
+    return sorted((index - 1) % 7 for index, letter in enumerate(settings("BUSDAYS")) if letter != "_")
+
+
 def holidays(workspace: Workspace, settings: Settings, offset: int) -> tuple[date, ...]:
     """The days in the file that SET HDAY names: yyyymmdd at the start of each line."""
     if not settings("HDAY").strip():

@@ -18,7 +18,7 @@ from fexlang.flows.reading import read_flow
 def flow_facts(text: str) -> Iterator[Fact]:
     flow = read_flow(text)
     yield from faults_in(flow)
-    yield from call_facts((flow.locks, flow.schedules), in_request=False)
+    yield from call_facts((flow.locks, flow.schedules, flow.timeout), in_request=False)
     yield from file_facts(source_in(each.holidays, each.offset) for each in flow.schedules if each.holidays)
     for step in flow.steps:
         yield from _step(step)
@@ -36,8 +36,8 @@ def _step(step: Step) -> Iterator[Fact]:
         yield Needs("procedure", spelled(name), name.offset)
         yield from (Needs("synonym", hold, step.offset) for hold in step.action.using)
         yield from (Makes("synonym", alias) for alias, _ in step.action.returned_from if not alias.startswith("&"))
-    if isinstance(rows := step.iteration, EachRows):
-        if not rows.connection:
+    if rows := step.iteration:
+        if isinstance(rows, EachRows) and not rows.connection:
             yield Needs("synonym", spelled(rows.source), rows.source.offset)
         yield from call_facts(rows.where, in_request=True)
         step = structs.replace(step, iteration=structs.replace(rows, where=None))

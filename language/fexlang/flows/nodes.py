@@ -75,6 +75,8 @@ class RaiseEvent(Struct, frozen=True):
 class WaitForEvent(Struct, frozen=True):
     name: Expression
     since: Duration | None
+    where: Expression | None = None
+    """A Dialogue Manager condition, whose names are the event's values."""
 
 
 class Mail(Struct, frozen=True):
@@ -99,7 +101,6 @@ class EachRows(Struct, frozen=True):
 
     source: Expression
     where: Expression | None = None
-    """A request's condition: its names are fields, and its quoted strings are as written."""
     size: Expression | None = None
     group_by: tuple[str, ...] = ()
     period: Duration | None = None
@@ -110,6 +111,7 @@ class EachRows(Struct, frozen=True):
 class EachFile(Struct, frozen=True):
     pattern: Expression
     stable: Duration
+    where: Expression | None = None
 
 
 class EachValue(Struct, frozen=True):
@@ -118,14 +120,18 @@ class EachValue(Struct, frozen=True):
     first: Expression
     last: Expression
     stride: Expression | None = None
+    business_days: bool = False
+    where: Expression | None = None
 
 
 class EachItem(Struct, frozen=True):
     items: Expression
     separator: Expression | None
+    where: Expression | None = None
 
 
 Iteration = EachRows | EachFile | EachValue | EachItem
+"""The `where` of each is a request's condition: its names are fields, and its quoted strings are as written."""
 
 
 class Dependency(Struct, frozen=True):
@@ -200,3 +206,4 @@ class Flow(Struct, frozen=True):
     single_instance: bool = False
     locks: tuple[Lock, ...] = ()
     schedules: tuple[Schedule, ...] = ()
+    timeout: Duration | None = None

@@ -10,10 +10,11 @@ from msgspec import structs
 
 from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.expressions import convert, optional
+from fexlang.expressions import convert
 from fexlang.file_names import without_single_quotes
 from fexlang.flows import nodes as flow
 from fexlang.flows.faults import faults_in
+from fexlang.flows.unquoted_days import refuse_days_in_arithmetic, with_days
 from fexlang.nodes import Expression
 from fexlang.parsing import end_of, kind_of, offset_of, parse, unquote
 from fexlang.queues import queue_name
@@ -73,14 +74,20 @@ def _flow(node: Any, text: str) -> flow.Flow:
     def headers(kind: str) -> list[Any]:
         return [header for header in node.headers if kind_of(header) == kind]
 
-    return flow.Flow(
+    timeouts = headers("Timeout")
+    if len(timeouts) > 1:
+        raise FexError(Code.BAD_FLOW, "a flow may have one TIMEOUT only", offset=offset_of(timeouts[1]))
+    result = flow.Flow(
         tuple(_step(step, text[offset_of(step) : end_of(step)]) for step in node.steps),
         unquote(node.title or ""),
         " ".join(unquote(note.text) for note in headers("Note")),
         bool(headers("SingleInstance")),
         tuple(flow.Lock(_value(lock.name), lock.wait and _duration(lock.wait)) for lock in headers("Lock")),
         tuple(map(_schedule, headers("Schedule"))),
+        _duration(timeouts[0].duration) if timeouts else None,
     )
+    refuse_days_in_arithmetic(result, text)
+    return result
 
 
 def _schedule(node: Any) -> flow.Schedule:
@@ -154,7 +161,8 @@ def _action(node: Any) -> flow.Action:
             stable = _duration(node.stable) if node.stable else _STILL
             return flow.WaitForFiles(tuple(map(_path, node.patterns)), stable, bool(node.gone or node.gone_last))
         case "WaitForEvent":
-            return flow.WaitForEvent(_value(node.name), node.since and _duration(node.since))
+            since = node.since_last or node.since
+            return flow.WaitForEvent(_value(node.name), since and _duration(since), node.where and _value(node.where))
         case "Wait":
             return flow.Wait(_duration(node.duration))
         case "RaiseEvent":
@@ -216,20 +224,20 @@ def _returning(items: list[Any]) -> dict[str, Any]:
 
 
 def _iteration(node: Any) -> flow.Iteration:
+    where = node.where and with_days(convert(node.where))
     if node.items:
-        return flow.EachItem(_value(node.items), node.separator and _value(node.separator))
+        return flow.EachItem(_value(node.items), node.separator and _value(node.separator), where)
     if node.pattern:
-        return flow.EachFile(_path(node.pattern), _duration(node.stable) if node.stable else _STILL)
+        return flow.EachFile(_path(node.pattern), _duration(node.stable) if node.stable else _STILL, where)
     if node.unit:
-        return flow.EachValue(
-            node.unit.upper(), _value(node.first), _value(node.last), node.stride and _value(node.stride)
-        )
+        first, last, stride = _value(node.first), _value(node.last), node.stride and _value(node.stride)
+        return flow.EachValue(node.unit.upper(), first, last, stride, bool(node.business), where)
     size = _value(node.amount) if node.rows else None
     period = flow.Duration(_value(node.amount), flow.seconds_in(node.period)) if node.period else None
     source, connection = _reference(node.source), node.connection and _reference(node.connection)
     if connection:
         source = interpolated(without_single_quotes(node.source.text), source.offset)
-    return flow.EachRows(source, optional(node.where), size, tuple(node.fields), period, connection)
+    return flow.EachRows(source, where, size, tuple(node.fields), period, connection)
 
 
 def _holidays(node: Any) -> str:
@@ -266,4 +274,4 @@ def _value(node: Any, *, shell: bool = False) -> Expression:
             return part
         return interpolated(keep_redirections(part.text) if shell else part.text, part.offset)
 
-    return nodes.rewrite(convert(node.expression), with_variables)
+    return nodes.rewrite(with_days(convert(node.expression)), with_variables)

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from agentsrv.data.core.clock import holidays
+from agentsrv.data.core.clock import business_weekdays, holidays
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import DATE, INTEGER, Typed, default_value, failure
 from agentsrv.data.expressions import dates
@@ -60,7 +60,7 @@ def _calendar(call: Call, unit: str) -> _Calendar:
     """The calendar of WD, or that of BD, which follows SET BUSDAYS and SET HDAY."""
     if unit == "WD":
         return _Calendar([0, 1, 2, 3, 4], [])
-    weekdays = sorted((index - 1) % 7 for index, letter in enumerate(call.settings("BUSDAYS")) if letter != "_")
+    weekdays = business_weekdays(call.settings)
     days_off = holidays(call.workspace, call.settings, call.offset)
     return _Calendar(weekdays, sorted({(day - date.min).days for day in days_off if day.weekday() in weekdays}))
 
