@@ -157,10 +157,10 @@ def test_a_missing_result_file_hides_no_other(project):
     assert [[each.name for each in page] for page in pages] == [["out1", "out2"], ["out3"]]
 
 
-@pytest.mark.parametrize("rows", ["Ely,6,7\n" * 3, "Ely,6\nEly,7\nEly,8\nEly,9\n"], ids=["unreadable", "refused"])
+@pytest.mark.parametrize("rows", ["Ely,6,7\n" * 3, "Ely,\n" * 3], ids=["unreadable", "refused"])
 def test_a_load_that_fails_its_error_limit_counts_its_rejects(project, rows):
     project.write({"towns.csv": TOWNS + rows})
-    load = "TABLE FILE towns\nPRINT *\nON TABLE LOAD t IN local MERGE KEY TOWN\n"
+    load = "TABLE FILE towns\nPRINT *\nON TABLE LOAD t IN local MERGE KEY SIZE\n"
     run = project.client.run(text=load + "ON TABLE ERROR LIMIT 1\nON TABLE REJECTS bad\nEND")
     assert "ERROR LIMIT" in run.error.message
     assert run.counters["rows_rejected"] == len(list(project.client.rows(run.id))) >= 3
