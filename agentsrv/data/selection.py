@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from agentsrv.data.connectors.holds import hold_query
+from agentsrv.data.connectors.formats.text_writing import typed_values
+from agentsrv.data.connectors.holds import held_columns, hold_query, hold_table
 from agentsrv.data.core.duckdb_session import execute, sql_of
 from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Column, column_name
 from agentsrv.data.core.sql_trees import sql
 from agentsrv.data.core.types import present, trimmed
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data.expressions.display import displayed
 from agentsrv.data.requests.context import Context, request_context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.joined_files import Structure
@@ -35,6 +37,16 @@ def select_rows(
     selection = Selection(file, () if where is None else (Test(where),))
     with request_context(workspace, holes) as context:
         return run_reading(workspace, lambda: _hold(selection, group_by, context))
+
+
+def displayed_rows(file: FileName, count: int, workspace: Workspace) -> list[list[str]]:
+    """Give the names of a synonym's own fields, and then its first rows as a report would show them."""
+    with request_context(workspace, ()) as context:
+        hold, _ = run_reading(workspace, lambda: _hold(Selection(file, record_limit=count), (), context))
+    columns = held_columns(hold)
+    values = ", ".join(sql_of(displayed(value, workspace.setting)) for _, value in typed_values(columns))
+    rows = execute(workspace, f"SELECT {values} FROM {hold_table(hold, workspace)}").fetchall()
+    return [[each.name for each in columns], *([(text or "").rstrip(" ") for text in row] for row in rows)]
 
 
 def describe_fields(file: FileName, workspace: Workspace) -> tuple[Column, ...]:

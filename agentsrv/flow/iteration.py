@@ -132,6 +132,9 @@ class Iteration:
             await self._collector.add(batch, done)
         if not done.succeeded:
             self._state.rows_failed += 1
+            if not self._step.starts_child:  # a child's own record has its values and its error
+                row = f"row {batch.number} of the step {self._step.name}"
+                self._host.log("message", [f"{row} failed ({', '.join(_fields(batch, self._step))}): {_cause(done)}"])
             self._failures = sorted([*self._failures, (batch, done)], key=lambda pair: pair[0].number)[:_ROWS_NAMED]
         if time.monotonic() - self._reported > _REPORT_SECONDS:
             self._report(rows)
@@ -149,7 +152,9 @@ class Iteration:
         lines[0] += f", and {unstarted:,} did not start" if unstarted else ""
         for cause, alike in groupby(self._failures, lambda failure: _cause(failure[1])):
             for index, (batch, _) in enumerate(alike):
-                lines.append(f"  row {batch.number} ({_fields(batch, self._step)}): {'the same' if index else cause}")
+                fields = _fields(batch, self._step)
+                named = ", ".join([*fields[:_FIELDS_NAMED], "..."] if len(fields) > _FIELDS_NAMED else fields)
+                lines.append(f"  row {batch.number} ({named}): {'the same' if index else cause}")
         if state.rows_failed > len(self._failures):
             lines.append(f"  and {state.rows_failed - len(self._failures):,} more")
         error = structs.replace(first.error or Failure(first.return_code, ""), message="\n".join(lines))
@@ -181,12 +186,11 @@ def _only_copies(node: nodes.Expression) -> bool:
     return isinstance(node, nodes.Text | nodes.Number | nodes.Name)
 
 
-def _fields(batch: Batch, step: Step) -> str:
+def _fields(batch: Batch, step: Step) -> list[str]:
     """Describe a row by its fields, or a group by its keys: its other values are only those of its first row."""
     keys = {f"&{name.upper()}" for name in step.iteration.group_by} if isinstance(step.iteration, EachRows) else ()
     names = [name for name in batch.values if name in keys] or [name for name in batch.values if name != "&ROW_NUMBER"]
-    fields = [f"{name[1:]}={shortened(plain(batch.values[name]).strip(), 200)}" for name in names]
-    return ", ".join([*fields[:_FIELDS_NAMED], "..."] if len(fields) > _FIELDS_NAMED else fields)
+    return [f"{name[1:]}={shortened(plain(batch.values[name]).strip(), 200)}" for name in names]
 
 
 def _cause(done: Done) -> str:

@@ -21,6 +21,8 @@ from fexlang.errors import Code, FexError
 
 _MOST_PROGRESS_RUNS = 50
 _MOST_OUTPUT_CHARACTERS = 1 << 20
+_CLOSING_LINE = 10**15
+"""An id beyond those of all stored lines, which JavaScript still holds exactly."""
 
 
 class History:
@@ -79,6 +81,8 @@ class History:
         ended = self._has_ended(row)
         fragments, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
         lines = [line for fragment in fragments for line in conversion.log_lines(fragment)]
+        if ended and not more:
+            lines += (line for line in _unlogged_error(connection, row) if line.id > request.after)
         progress = _iterating_steps(connection, row.top) if request.progress and not ended else []
         return api.LogPage(lines, lines[-1].id if lines else request.after, more, ended and not more, progress)
 
@@ -186,7 +190,8 @@ def submitted_text(connection: Connection, run: int) -> str | None:
 
 def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
     run = find_run(connection, request.run)
-    stored = browsing.last_line(connection, run)
+    closing = _unlogged_error(connection, run)
+    stored = closing[-1].id if closing else browsing.last_line(connection, run)
     last = stored if request.before is None else min(stored, request.before - 1)
     ids = range(last, 0, -1) if request.after is None else range(request.after + 1, last + 1)
     kinds = ("warning", "error") if request.problems else ()
@@ -195,7 +200,22 @@ def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
         api.LogLine(number, row.run, datetime.fromtimestamp(row.time, UTC), row.kind, text)
         for number, row, text in found[:: ids.step]
     ]
+    if not (more and ids.step > 0):
+        lines += (line for line in closing if line.id in ids and request.text.lower() in line.text.lower())
+    more |= len(lines) > request.limit
+    lines = lines[: request.limit] if ids.step > 0 else lines[-request.limit :]
     return api.FoundLines(lines, more, lines[-1].id if more and ids.step > 0 else max(last, request.after or 0))
+
+
+def _unlogged_error(connection: Connection, run: Row[Any]) -> list[api.LogLine]:
+    """Give a step's child its error as the last lines of its log. It is stored only once, by the flow of that step."""
+    error = conversion.outcome_of(run).error if run.step else None
+    if not error:
+        return []
+    texts, ended = error.lines(), datetime.fromtimestamp(run.ended, UTC)
+    if browsing.find_lines(connection, run, texts[0][:1000], ("error",), range(_CLOSING_LINE, 0, -1), limit=1)[0]:
+        return []
+    return [api.LogLine(number, run.id, ended, "error", text) for number, text in enumerate(texts, _CLOSING_LINE)]
 
 
 def _iterating_steps(connection: Connection, top: int) -> list[api.Step]:

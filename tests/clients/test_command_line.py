@@ -64,7 +64,7 @@ def test_the_history_tells_why_a_flow_and_its_row_failed(project):
         assert words in shown
     assert json.loads(invoke(project, "show", "last", "--json").stdout)["id"] == top.id
     (row,) = project.client.runs(parent=top.id)
-    assert "leaf.fex:1: (FOC305)" in invoke(project, "log", str(row.id)).stderr
+    assert "leaf.fex:1: (FOC305)" in invoke(project, "log", str(row.id)).stdout
 
 
 def test_a_source_line_that_may_hold_a_password_is_not_quoted(project):

@@ -172,3 +172,21 @@ def test_steps_of_one_name_in_two_stored_procedures_have_their_own_children(proj
     run = project.client.run(text="PROCESS FLOW STEP a EX one STEP b EX two AFTER a END")
     found = [[each.run.procedure for each in all_children(project, run.id, step=step)] for step in ("a/load", "b/load")]
     assert found == [["x"], ["y"]]
+
+
+def test_a_failed_rows_log_ends_with_its_error(either, top):
+    row = all_children(either, all_children(either, top.id)[0].run.id)[0].run
+    lines = list(either.client.log(row.id))
+    assert [line.text for line in lines] == ["row 5", *row.error.lines()]
+    assert ask(either, api.SearchLog(row.id)).lines == lines
+    assert ask(either, api.SearchLog(row.id, "NOWHERE", problems=True)).lines == lines[1:2]
+    assert list(either.client.log(row.id, after=lines[-1].id)) == []
+    first = ask(either, api.SearchLog(row.id, after=0, limit=1))
+    assert first.lines + ask(either, api.SearchLog(row.id, after=first.cursor)).lines == lines
+
+
+def test_each_failed_row_that_starts_no_child_is_logged_with_all_its_values(project):
+    project.write({"wide.csv": "A,B,C,D,E,F,KEY\n" + "".join(f"a,b,c,d,e,f,k{n}\n" for n in range(1, 13))})
+    run = project.client.run(text="PROCESS FLOW STEP s COMMAND 'false' FOR EACH ROW IN wide KEEP GOING END")
+    (line,) = ask(project, api.SearchLog(run.id, "key=k12")).lines
+    assert line.text.startswith("row 12 of the step s failed (A=a, ")

@@ -111,9 +111,6 @@ def log(run_id: api.RunRef, follow: bool, times: bool, as_json: bool) -> None:
         print_json_list(client.log(run_id, follow=follow))
         return
     Printer(client, together=True, times=times).show(run_id, follow=follow)
-    run = client.get(run_id, output=False)
-    if run.step and run.error:  # it is logged once, by the flow of that step
-        click.echo("\n".join([f"run {run.id} ended with an error:", *_error_lines(run)]), err=True)
 
 
 @click.command(short_help="List a run's results, or print one.")
