@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from agentsrv.project.alert_settings import url_faults
 from agentsrv.project.files import read_text
 from agentsrv.project.locations import location_faults
 from fexlang.errors import Code, FexError, Place, suggestion
@@ -55,9 +56,24 @@ class Mail(Section, frozen=True):
     """Whether the server's certificate is checked."""
 
 
+class Alerts(Section, frozen=True):
+    urls: tuple[str, ...] = ()
+    """Apprise URLs. An empty one is left out."""
+
+
+class Lineage(Section, frozen=True):
+    url: str = ""
+    """Where OpenLineage events are posted."""
+    namespace: Annotated[str, Meta(min_length=1)] = "agentsrv"
+    """That of the jobs."""
+    api_key: str = ""
+
+
 class Server(Section, frozen=True):
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8121
+    public_url: str = ""
+    """The web console's address as its users see it, for the links in alerts."""
     certificate: str = ""
     """A PEM file. With it the server speaks TLS, and only TLS."""
     key: str = ""
@@ -126,6 +142,8 @@ class Config(Section, frozen=True):
     secrets: dict[str, str | SecretFile] = {}
     limits: Limits = Limits()
     mail: Mail = Mail()
+    alerts: Alerts = Alerts()
+    lineage: Lineage = Lineage()
     names: Names = Names()
     server: Server = Server()
     store: Store = Store()
@@ -167,8 +185,9 @@ def load_config(root: Path, *, needs_variables: bool = True) -> Config:
         from agentsrv.project.mail_settings import mail_faults
 
         for name, cause in mail_faults(config.mail.url, config.mail.sender, config.mail.on_failure):
-            section = _line_of(text, r"^\s*\[?mail\b")
-            raise _fault(f"mail.{name}: {cause}", _line_of(text, rf"\b{name}\s*=", start=section))
+            raise _fault_in(f"mail.{name}", cause, text)
+    for name, cause in url_faults(config.alerts.urls, config.server.public_url, config.lineage.url):
+        raise _fault_in(name, cause, text)
     return config
 
 
@@ -220,6 +239,12 @@ def _explain(complaint: str, text: str) -> FexError:
 def _line_of(text: str, pattern: str, start: int = 1) -> int:
     lines = enumerate(text.split("\n"), 1)
     return next((number for number, line in lines if number >= start and re.search(pattern, line)), 0)
+
+
+def _fault_in(setting: str, cause: str, text: str) -> FexError:
+    section, name = setting.split(".")
+    start = _line_of(text, rf"^\s*\[?{section}\b")
+    return _fault(f"{setting}: {cause}", _line_of(text, rf"\b{name}\s*=", start=start))
 
 
 def _fault(message: str, line: int) -> FexError:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from agentsrv.project import keys, tokens
+from agentsrv.project.alert_settings import tokens_in
 from agentsrv.project.config import FILE_NAME, SecretFile, variables_in
 from agentsrv.project.folder import Project
 from fexlang.engines import url_passwords
@@ -68,6 +69,8 @@ def _configured(project: Project) -> list[str]:
         with suppress(FexError):  # only the run that asks for it fails
             found.append(read_secret(project, name))
     found += [secret for site in project.sites.values() for secret in site.secrets()]
+    found += [secret for url in project.config.alerts.urls if url for secret in (url, *tokens_in(url))]
+    found += filter(None, [project.config.lineage.api_key])
     return found + [password for text in (*texts_in(project.config), *found) for password in url_passwords(text)]
 
 

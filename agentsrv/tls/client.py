@@ -119,7 +119,7 @@ def boolean(setting: str, value: str) -> bool:
 
 def untrusted(error: BaseException, ca_setting: str) -> str:
     """Why the server's certificate was refused, if that is behind the error."""
-    for cause in _causes(error):
+    for cause in causes(error):
         if type(cause) is ssl.SSLCertVerificationError:  # aiohttp wraps it in a subclass that lacks the details
             if cause.verify_code in _NAME_MISMATCHES:
                 return for_another_name(cause.verify_message)
@@ -141,7 +141,7 @@ def handshake_failure(error: BaseException, ca_setting: str) -> str:
     """Say why a handshake failed: an untrusted certificate, or no TLS. Empty for a server that is merely down."""
     if refusal := untrusted(error, ca_setting):
         return refusal
-    for cause in _causes(error):
+    for cause in causes(error):
         reason = str(getattr(cause, "reason", "")) if isinstance(cause, ssl.SSLError) else ""
         if reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG"):
             return "it does not speak TLS on this port"
@@ -152,7 +152,7 @@ def handshake_failure(error: BaseException, ca_setting: str) -> str:
     return ""
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error and those behind it: each driver wraps them in its own."""
     while error:
         yield error
