@@ -104,6 +104,8 @@ def action(done: flows.Action) -> str:
             return f"WAIT FOR EVENT {expression(name)}{earlier}{_clause(' WHERE', where)}"
         case flows.Mail(to, subject):
             return f"MAIL TO {expression(to)} SUBJECT {expression(subject)}"
+        case flows.Post(path):
+            return f"POST {expression(path)}"
         case flows.Stop(value, fails):
             return ("FAIL" if fails else "STOP") + _clause("", value)
 
@@ -117,7 +119,7 @@ def handing(step: flows.Step) -> list[str]:
             names = [renamed.get(name, name) for name in variables]
             returned = ", ".join(names + [f"HOLD {renamed.get(name, name)}" for name in holds])
             clauses = {"WITH": pairs(parameters), "USING": ", ".join(using), "RETURNING": returned} | clauses
-        case flows.RaiseEvent(_, parameters):
+        case flows.RaiseEvent(_, parameters) | flows.Post(_, parameters):
             clauses = {"WITH": pairs(parameters)} | clauses
         case flows.Mail(attachments=attachments):
             clauses = {"ATTACH": _listed(attachments)} | clauses

@@ -10,9 +10,11 @@ from agentsrv import messages
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dialogue.numbers import number_in
+from agentsrv.agent.flows import sending
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.events import raise_event, wait_for_event
-from agentsrv.agent.shell import MAXIMUM_CAPTURE, run_shell, shell_failure
+from agentsrv.agent.flows.outputs import with_output
+from agentsrv.agent.shell import run_shell, shell_failure
 from agentsrv.data.core.attempts import Attempt
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
@@ -26,13 +28,13 @@ from agentsrv.project.location_paths import is_web, located
 from agentsrv.project.path_limits import limit_to
 from agentsrv.project.zip_paths import split_member
 from agentsrv.protocol import Status
-from agentsrv.state import AgentState, Changes, PathLimit
+from agentsrv.state import PathLimit
 from fexlang.errors import Code, FexError
 from fexlang.file_types import is_code, refuse_chosen_code
 from fexlang.flows import nodes
 from fexlang.nodes import Expression, walk
 from fexlang.references import Variable
-from fexlang.values import Marked, Piece, Value, origin_of, outside, pieces_of, plain
+from fexlang.values import Marked, Piece, Value, origin_of, pieces_of, plain
 
 _OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED", "&ROW_NUMBER")
 
@@ -100,13 +102,7 @@ async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
     line = await context.value(action.line, task.variables)
     status, output = await context.blocking(lambda frame: run_shell(_agent_for(task, frame), line, capture=True))
     done = Done.failed(shell_failure(line, status)) if status else Done(Status.SUCCEEDED)
-    name = task.step.variable("OUTPUT")
-    if len(output) > MAXIMUM_CAPTURE:
-        context.run.link.send(messages.Log("warning", [f"{name} is not set: the output is too long for a variable"]))
-        done.changes = Changes(AgentState(), {"globals": {name}})
-    else:
-        done.globals = {name: outside(output.removesuffix("\n").removesuffix("\r") or " ", name)}
-    return done
+    return with_output(done, output, context, task)
 
 
 async def _file_action(context: Context, action: nodes.FileAction, task: Task) -> Done:
@@ -219,5 +215,6 @@ _ACTIONS: dict[type, Callable[[Context, Any, Task], Awaitable[Done | None]]] = {
     nodes.RaiseEvent: raise_event,
     nodes.WaitForEvent: wait_for_event,
     nodes.Mail: _mail,
+    nodes.Post: sending.post,
     nodes.Stop: _stop,
 }

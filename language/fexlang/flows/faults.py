@@ -1,10 +1,11 @@
 """Finds the faults of a flow whose syntax is right."""
 
+from collections import Counter
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.flows.nodes import Flow, RunProcedure, Step, Stop
+from fexlang.flows.nodes import Flow, Post, RunProcedure, Step, Stop
 from fexlang.flows.timetable import schedule_faults
 
 
@@ -44,6 +45,9 @@ def _conflicts(step: Step) -> Iterator[str]:
         yield from (f"{clause} needs FOR EACH" for clause, given in clauses.items() if given)
     elif isinstance(step.action, Stop):
         yield "STOP and FAIL cannot be repeated with FOR EACH"
+    if isinstance(step.action, Post):
+        keys = Counter(name.lstrip("&") for name, _ in step.action.parameters)
+        yield from (f"WITH has the key {key} twice" for key, count in keys.items() if count > 1)
     if step.result_rows and not isinstance(step.action, RunProcedure):
         yield "RESULT ROWS needs a procedure to run"
     if isinstance(step.action, RunProcedure) and step.action.stored:

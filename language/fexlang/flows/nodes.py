@@ -86,13 +86,29 @@ class Mail(Struct, frozen=True):
     attachments: tuple[Expression, ...]
 
 
+class Post(Struct, frozen=True):
+    path: Expression
+    parameters: Pairs = ()
+
+
 class Stop(Struct, frozen=True):
     value: Expression | None
     fails: bool
 
 
 Action = (
-    RunProcedure | Set | Type | Command | FileAction | WaitForFiles | Wait | RaiseEvent | WaitForEvent | Mail | Stop
+    RunProcedure
+    | Set
+    | Type
+    | Command
+    | FileAction
+    | WaitForFiles
+    | Wait
+    | RaiseEvent
+    | WaitForEvent
+    | Mail
+    | Post
+    | Stop
 )
 
 
@@ -197,6 +213,8 @@ class Schedule(Struct, frozen=True):
     first: datetime | None = None
     """FROM, or the time of ONCE, as the zone's clocks show it."""
     last: datetime | None = None
+    due_within: float | None = None
+    """In seconds."""
 
 
 class Flow(Struct, frozen=True):

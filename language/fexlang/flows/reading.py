@@ -102,7 +102,7 @@ def _schedule(node: Any) -> flow.Schedule:
     holidays, first, last = one("EXCEPT", "holidays"), one("FROM", "first"), one("UNTIL", "last")
     if (first or last) and not (node.cron or node.unit):
         raise FexError(Code.BAD_FLOW, "FROM and UNTIL need a cron expression or EVERY", offset=offset_of(node))
-    first = node.once or first
+    first, within = node.once or first, one("DUE WITHIN", "within")
     return flow.Schedule(
         unquote(node.cron) if node.cron else None,
         offset_of(node),
@@ -113,6 +113,7 @@ def _schedule(node: Any) -> flow.Schedule:
         (int(node.count), node.unit.upper().removesuffix("S")) if node.unit else None,
         _wall_time(unquote(first), "00:00", offset_of(node)) if first else None,
         _wall_time(unquote(last), "23:59:59", offset_of(node)) if last else None,
+        due_within=int(within.count) * flow.seconds_in(within.unit) if within else None,
     )
 
 
@@ -167,6 +168,8 @@ def _action(node: Any) -> flow.Action:
             return flow.Wait(_duration(node.duration))
         case "RaiseEvent":
             return flow.RaiseEvent(_value(node.name))
+        case "Post":
+            return flow.Post(_path(node.path))
         case "Mail":
             return flow.Mail(
                 _value(node.to), _value(node.subject), _value(node.body), tuple(map(_path, node.attachments))

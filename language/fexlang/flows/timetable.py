@@ -29,10 +29,20 @@ class Timetable(Struct, frozen=True):
     every: tuple[int, str] | None = None
     first: datetime | None = None
     last: datetime | None = None
+    due_within: float | None = None
+    """The seconds after which a firing that has not succeeded is late."""
 
     @classmethod
     def of(cls, schedule: Schedule) -> "Timetable":
-        return cls(schedule.cron, schedule.zone, schedule.catch_up, schedule.every, schedule.first, schedule.last)
+        return cls(
+            schedule.cron,
+            schedule.zone,
+            schedule.catch_up,
+            schedule.every,
+            schedule.first,
+            schedule.last,
+            due_within=schedule.due_within,
+        )
 
     @property
     def at_start(self) -> bool:
@@ -135,6 +145,8 @@ def _causes(schedule: Schedule) -> Iterator[str]:
         yield "CATCH UP does not go with AT START"
     if schedule.first and schedule.last and schedule.last < schedule.first:
         yield "UNTIL comes before FROM"
+    if schedule.due_within is not None and schedule.due_within < 1:
+        yield "DUE WITHIN needs at least 1 of SECONDS, MINUTES, HOURS or DAYS"
     if schedule.zone:
         try:
             ZoneInfo(schedule.zone)

@@ -172,6 +172,8 @@ class _Reader:
             case flows.RaiseEvent(_, parameters):
                 for each in self._pairs(parameters):  # it arrives under the name of the step that waits
                     self._assign(f"&&*_{each.name.lstrip('&')}", each.value)
+            case flows.Post(path, parameters):
+                self.reading.texts += (self._value(each) for each in (path, *dict(parameters).values()))
             case action:
                 fields = structs.astuple(action)
                 self.reading.texts += (self._value(each) for each in fields if isinstance(each, nodes.Expression))

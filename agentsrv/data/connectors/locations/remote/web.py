@@ -1,4 +1,4 @@
-"""HTTP and HTTPS, for reading. A location's headers go to its own origin, and never with a redirect to another."""
+"""HTTP and HTTPS. A location's headers go to its own origin, and never with a redirect to another."""
 
 import base64
 import errno
@@ -89,6 +89,15 @@ class WebClient(TlsClient):
         )
         return response
 
+    def post(self, url: str, body: bytes) -> http.client.HTTPResponse:
+        """Send JSON, and give the answer whatever its status. No redirect is followed: the body would be lost."""
+        request = self.request(url, "POST")
+        if not any(name.lower() == "content-type" for name in self._headers):
+            request.add_header("Content-Type", "application/json")
+        opener = urllib.request.build_opener(_AnyStatus(), _Https(self))
+        response: http.client.HTTPResponse = opener.open(request, body, self.site.timeout_seconds)
+        return response
+
     def save(self, response: http.client.HTTPResponse, local: str) -> None:
         """Write a response's body to a file, provided that all of it comes."""
         if response.status not in _WHOLE_ANSWERS:
@@ -166,6 +175,13 @@ class _Https(urllib.request.HTTPSHandler):
 
     def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
         return self.do_open(http.client.HTTPSConnection, request, context=self._client.tls_context())
+
+
+class _AnyStatus(urllib.request.HTTPErrorProcessor):
+    def http_response(self, request: urllib.request.Request, response: Any) -> Any:
+        return response
+
+    https_response = http_response
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
