@@ -6,6 +6,7 @@ from sqlglot import exp
 from agentsrv.data.connectors.base import Source
 from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.requests.filters import active_tests
+from agentsrv.data.sql.days import spell_out_days
 from agentsrv.data.sql.translation import synonym_name, varies
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.nodes import FileName
@@ -90,6 +91,8 @@ def bind_change(tree: exp.Update | exp.Delete, source: Source) -> Change:
         raise FexError(Code.SYNTAX_ERROR, "UPDATE needs SET field = value")
     if tree.this.alias_column_names:
         raise FexError(Code.NOT_SUPPORTED, f"{tree.key.upper()} cannot give its target's fields other names")
+    if not tree.find(exp.Query):  # a subquery's names may be another table's, so its query deals with them
+        spell_out_days(tree, ((column.name, column.format) for column in source.columns))
     values: dict[int, Sql] = {}
     for assignment in tree.expressions:
         if not isinstance(assignment, exp.EQ) or not isinstance(assignment.this, exp.Column):

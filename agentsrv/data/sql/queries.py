@@ -29,6 +29,7 @@ from agentsrv.data.requests.joined_files import Structure
 from agentsrv.data.requests.query_builder import fresh_name, named, order_by, with_tables_read
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.sql.column_types import keep_zones, refuse_long_decimals, selected_formats
+from agentsrv.data.sql.days import spell_out_days
 from agentsrv.data.sql.focus_calls import compiled_call, outermost_calls
 from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name, synonyms_in
 from agentsrv.state import Hold
@@ -135,6 +136,7 @@ class _Query:
             result = compiled_call(call, self._format_of, self.context)
             is_selected = isinstance(call.parent, exp.Select) and call.arg_key == "expressions"
             call.replace(exp.alias_(result, call.name, quoted=True) if is_selected else result)
+        spell_out_days(self.tree, ((field.name, field.format) for _, field in self.fields))
         refuse_long_decimals(self.tree, self.fields)
         if self.instants or is_in_utc(self.context.workspace):
             keep_zones(self.tree, self.fields)
