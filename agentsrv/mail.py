@@ -84,6 +84,8 @@ def attach(project: Project, path: str, name: str = "", shown: str = "") -> Atta
 def send(project: Project, letter: Letter, interruptible: Interruptible = lambda interrupt: nullcontext()) -> None:
     _refuse_large(sum(len(each.content) for each in letter.attachments), "the attachments")
     delivery = _Delivery(project, letter)
+    if project.is_test:  # only now, so that a wrong address fails there too
+        return
     # On a thread of its own, because nothing can break into a name look-up, a connect or a TLS handshake.
     with interruptible(delivery.abandon):
         threading.Thread(target=delivery.run, name="mail", daemon=True).start()

@@ -17,6 +17,7 @@ from agentsrv.flow.journal import Journal
 from agentsrv.messages import Found
 from agentsrv.project import confinement
 from agentsrv.project.scripts import origin_of_sent
+from agentsrv.project.testing.stand_ins import stand_ins
 from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
@@ -52,7 +53,7 @@ class Entry:
             self._run_profiles()
             if call.agent and self._is_top:
                 self.rollback = StateRollback(agent)
-            agent.state.holds.update(call.holds)
+            agent.state.holds.update(stand_ins(agent.project) | call.holds)
             if call.dry_run:
                 applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)
                 return Outcome(Status.SUCCEEDED, applications=applications)

@@ -24,6 +24,7 @@ _POLL_SECONDS = 0.1
 
 def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int, str]:
     """Run a shell line, logging its output. Return the exit status and, with `capture`, the standard output."""
+    agent.project.refuse_programs_in_test("shell lines")
     script, values = prepare(line)
     agent.truncations.commit_alone(agent)
     note_change(agent)

@@ -17,6 +17,9 @@ from fexlang.errors import Code, FexError, Place, suggestion
 FILE_NAME = "agentsrv.toml"
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
+# A section that is not listed has its defaults in a test, so a new one reaches nothing there.
+_KEPT_IN_TESTS = ("agents", "paths", "files", "secrets", "limits", "names", "test")
+
 Positive = Annotated[int, Meta(gt=0)]
 
 
@@ -130,6 +133,16 @@ class SecretFile(Section, frozen=True):
     file: Annotated[str, Meta(min_length=1)]
 
 
+class Test(Section, frozen=True):
+    """What `agentsrv test` may reach. Nothing else uses it, or needs its variables."""
+
+    connections: dict[str, str] = {}
+    locations: dict[str, str | dict[str, Any]] = {}
+    programs: bool = False
+    """Whether shell lines and Python steps may run."""
+    timeout_seconds: Annotated[float, Meta(gt=0)] = 600
+
+
 class Config(Section, frozen=True):
     agents: Agents = Agents()
     connections: dict[str, str] = {}
@@ -149,13 +162,14 @@ class Config(Section, frozen=True):
     store: Store = Store()
     history: History = History()
     cluster: Cluster = Cluster()
+    test: Test = Test()
 
 
-def load_config(root: Path, *, needs_variables: bool = True) -> Config:
+def load_config(root: Path, *, needs_variables: bool = True, for_test: bool = False) -> Config:
     """The project's configuration; the defaults if it has none.
 
     Unless it `needs_variables`, a setting with an unset variable is left out, and a connection, location or secret
-    is empty.
+    is empty. The configuration `for_test` has the connections and locations of `[test]`, and nothing that sends.
     """
     path = root / FILE_NAME
     if not path.exists():
@@ -164,7 +178,7 @@ def load_config(root: Path, *, needs_variables: bool = True) -> Config:
         text = path.read_text(encoding="utf-8-sig")
         settings = tomllib.loads(text)
         config = msgspec.convert(
-            _with_environment(settings if needs_variables else _without_unset(settings), text), Config, strict=False
+            _with_environment(_in_use(settings, needs_variables, for_test), text), Config, strict=False
         )
     except (OSError, UnicodeError) as error:
         raise _fault(f"cannot be read: {error}", 0) from None
@@ -176,11 +190,16 @@ def load_config(root: Path, *, needs_variables: bool = True) -> Config:
         raise _fault(cause.split(" (at ")[0], int(line[1]) if line else text.count("\n") or 1) from None
     except msgspec.ValidationError as error:
         raise _explain(str(error), text) from None
+    if for_test:
+        kept = {name: getattr(config, name) for name in _KEPT_IN_TESTS}
+        config = Config(connections=config.test.connections, locations=config.test.locations, **kept)
     if config.cluster.broker and not config.store.url and needs_variables:
         cause = "hosts cannot share a SQLite file, so store.url must name a PostgreSQL database"
         raise _fault(f"cluster.broker: {cause}", _line_of(text, r"\bbroker\s*="))
     for name, cause in location_faults(config.locations):
-        raise _fault(f"locations.{name}: {cause}", _line_of(text, rf"^\s*(\[?locations\.)?\W?{re.escape(name)}\b"))
+        section = "test.locations" if for_test else "locations"
+        line = _line_of(text, rf"^\s*(\[?{section}\.)?\W?{re.escape(name)}\b", _line_of(text, rf"^\s*\[{section}\b"))
+        raise _fault(f"{section}.{name}: {cause}", line)
     if config.mail != Mail():
         from agentsrv.project.mail_settings import mail_faults
 
@@ -209,6 +228,13 @@ def _with_environment(value: Any, text: str) -> Any:
     if isinstance(value, list):
         return [_with_environment(item, text) for item in value]
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _in_use(settings: dict[str, Any], needs_variables: bool, for_test: bool) -> dict[str, Any]:
+    """Leave out the settings whose variables are unset, where they are not needed."""
+    lenient = _without_unset(settings)
+    needed = [name for name in settings if needs_variables and (name == "test") == for_test]
+    return lenient | {name: settings[name] for name in needed}
 
 
 def _without_unset(settings: dict[str, Any]) -> dict[str, Any]:

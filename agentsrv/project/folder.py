@@ -11,6 +11,8 @@ from fexlang.errors import Code, FexError
 
 STATE_FOLDER = ".agentsrv"
 KEY_FOLDER = ".agentsrv-key"
+TEST_FOLDER = ".agentsrv-test"
+"""Only a test's copy of a project has it."""
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\\w")
 _NAMED_LOCATION = re.compile(r"\A([^/:]*:)(?!//)/?")
@@ -35,6 +37,8 @@ class Project:
         """In a worker: the environment variables that a shell line gets only if it names them."""
         self.state_folder = root / STATE_FOLDER
         self.key_folder = root / KEY_FOLDER
+        self.test_folder = root / TEST_FOLDER
+        self.is_test = self.test_folder.is_dir()
         self.listeners_folder = self.state_folder / "listeners"
         self._prefix = os.path.join(root, "")
 
@@ -44,7 +48,16 @@ class Project:
         root = find_root(folder)
         if not is_text(str(root)):
             raise FexError(Code.BAD_CONFIGURATION, f"the project folder's path {str(root)!a} is not UTF-8 text")
-        return cls(root, load_config(root, needs_variables=needs_variables))
+        return cls(root, load_config(root, needs_variables=needs_variables, for_test=(root / TEST_FOLDER).is_dir()))
+
+    def section(self, name: str) -> str:
+        """Name the section that holds its `connections` or its `locations`, for a message."""
+        return f"[test.{name}]" if self.is_test else f"[{name}]"
+
+    def refuse_programs_in_test(self, what: str) -> None:
+        if self.is_test and not self.config.test.programs:
+            message = f"a test runs no {what}, which could change anything; to allow them, set test.programs = true"
+            raise FexError(Code.REFUSED_IN_TEST, f"{message} in {FILE_NAME}")
 
     def work_folder(self, run: int) -> Path:
         """The folder of a run's HOLD files. It is made at first use, and kept only while the run may be resumed."""

@@ -18,12 +18,14 @@ def site_of(path: str, project: Project) -> tuple[Site, str]:
     """The location of a path for which `is_remote` holds, and the rest of the path, without a slash before it."""
     head = _head(path)
     if URL_START.fullmatch(head):
+        if project.is_test:
+            raise FexError(Code.REFUSED_IN_TEST, f"a test reaches only what is under [test.locations], and not {path}")
         site = Site("", head + "/")
         if fault := site_fault(site):
             raise FexError(Code.FILE_ERROR, f"{path} cannot be used: {fault}")
     elif not (found := project.sites.get(head[:-1].lower())):
         hint = suggestion(head[:-1], project.config.locations)
-        cause = f"[locations] in {FILE_NAME} has no {head[:-1]}{hint}"
+        cause = f"{project.section('locations')} in {FILE_NAME} has no {head[:-1]}{hint}"
         raise FexError(Code.FILE_ERROR, f"{path} names no location (for a local file, write ./{path}): {cause}")
     elif not (site := found).url:
         raise FexError(Code.BAD_CONFIGURATION, f"locations.{site.name}: its url is empty, or a variable is not set")

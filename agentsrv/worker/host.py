@@ -23,6 +23,7 @@ from agentsrv.project.config import Config
 from agentsrv.project.folder import Project
 from agentsrv.project.leftovers import notes
 from agentsrv.project.secrets import secrets_of
+from agentsrv.project.testing.writes import confine_writes
 from fexlang import parsing
 from fexlang.connectors import TESTED_BACKENDS, installed
 from fexlang.secrets import Secrets, put_in_force
@@ -92,6 +93,8 @@ class _Host:
             if isinstance(message, Setup):
                 config = msgspec.json.decode(message.config, type=Config)
                 project = Project(Path(message.root), config, message.password_variables)
+                if project.is_test:
+                    confine_writes(project)
                 notes.keep_in(project.state_folder)
                 configured = secrets_of(project)
             elif project:

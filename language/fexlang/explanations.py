@@ -68,6 +68,9 @@ _DETAILS = {
     Code.TOKEN_REFUSED: "The request had no token, or one that the server does not know.",
     Code.NOT_ALLOWED: "The token's role does not allow this.",
     Code.QUEUE_FULL: "The server has as many runs or clients waiting as it takes. Try again later.",
+    Code.ASSERTION_FAILED: "The condition of an -ASSERT is false.",
+    Code.EXPECTATION_FAILED: "A request has rows despite EXPECT NO ROWS, or none despite EXPECT ROWS.",
+    Code.REFUSED_IN_TEST: "A test may use only the connections, locations and programs that [test] allows.",
     Code.BAD_NAME: "A name does not match the pattern under [names] in the configuration.",
     Code.INTERNAL_ERROR: "This is a fault in agentsrv itself. Please report it, with the message.",
 }

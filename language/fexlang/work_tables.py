@@ -4,7 +4,7 @@ import re
 
 from fexlang.errors import Code, FexError
 
-_OPENING = re.compile(r"\s*WORK\s+TABLE\s+([\w$#@/-]+)\s*", re.IGNORECASE)
+_OPENING = re.compile(r"\s*WORK\s+TABLE\s+([\w$#@/.-]+)\s*", re.IGNORECASE)
 
 
 def work_table_name(opening: str) -> str:

@@ -34,7 +34,7 @@ HANDLERS = {
     "SQL": "agentsrv.data.commands.sql:sql",
     "ENGINE": "agentsrv.data.commands.engine:engine",
     "MODIFY": "agentsrv.data.commands.modify:modify",
-    "WORK": "agentsrv.data.commands.work_table:work_table",
+    "WORK": "agentsrv.agent.commands.work_tables:work_table",
 }
 _COUNTING = ("TABLE", "MATCH", "MODIFY")
 _READ_NO_ROWS = ("FILEDEF", "SET")

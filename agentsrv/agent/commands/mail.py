@@ -25,6 +25,8 @@ def send_letter(letter: mail.Letter, agent: Agent) -> None:
     masked = agent.ask(lambda: agent.run.link.demand(request)).values
     assert masked
     mail.send(agent.project, structs.replace(letter, **masked), agent.interruptible)
+    if agent.project.is_test:
+        agent.log("message", [f"a test sends no mail; this one was for {letter.to}: {letter.subject}"])
 
 
 def attachment(path: str, agent: Agent, name: str = "") -> mail.Attachment:

@@ -13,13 +13,15 @@ from agentsrv.data.connectors.text.work_rows import literal_rows
 from agentsrv.data.core.duckdb_session import sql_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.finder import hold_key
+from agentsrv.state import Hold
 from fexlang.errors import Code, FexError
 from fexlang.stack import Command
 from fexlang.values import plain
 from fexlang.work_tables import work_table_name
 
 
-def work_table(command: Command, workspace: Workspace) -> None:
+def hold_work_table(command: Command, workspace: Workspace) -> tuple[str, Hold]:
+    """Store the rows in a work file, and return that with the name under which it is to be kept."""
     opening, *lines, _ = command.text.split("\n")
     name = work_table_name(structs.replace(command, text=opening).as_code().text)
     header, *rows = _records(lines, command)
@@ -38,8 +40,9 @@ def work_table(command: Command, workspace: Workspace) -> None:
         if error.code == Code.RECORD_UNREADABLE:
             error.places = [command.places[lines_in_file[error.places[0].line]]]
         raise
-    workspace.keep(hold_key(name), hold_query(relation.columns, sql_of(relation.query), workspace))
+    hold = hold_query(relation.columns, sql_of(relation.query), workspace)
     path.unlink()
+    return hold_key(name), hold
 
 
 def _records(lines: list[str], command: Command) -> Iterator[Record]:

@@ -22,6 +22,7 @@ from agentsrv.messages import AboutListeners, Request, Start
 from agentsrv.project.files import file_error, put_on_disk
 from agentsrv.project.folder import is_remote
 from agentsrv.project.taken_files import Disk, discard, place_of
+from agentsrv.project.testing.writes import OutsideCopy
 
 if TYPE_CHECKING:
     from agentsrv.data.connectors.databases.session import Session
@@ -229,6 +230,8 @@ class Claims:
             try:
                 if not (discard(used, files_at(workspace, shown, used.file.archive)) or used.is_leftover):
                     workspace.log("warning", [f"{shown} has changed since it was read, so it is left where it is"])
+            except OutsideCopy as error:
+                raise file_error("discard the loaded file", shown, error) from None
             except OSError as error:
                 workspace.log("warning", [file_error("discard the loaded file", shown, error).message])
                 if is_remote(shown):  # it may have left no record, so the next listening must try again

@@ -10,6 +10,7 @@ from agentsrv.data.loads.files import FileTarget
 from agentsrv.data.loads.target import Target
 from agentsrv.data.requests.context import Context
 from agentsrv.data.sources.lookup import checked_source, find, without_data
+from agentsrv.project.testing.stand_ins import note_load
 from agentsrv.state import Hold
 from fexlang.connectors import ENGINES
 from fexlang.errors import Code, FexError, suggestion
@@ -78,6 +79,7 @@ def open_table(
     from agentsrv.data.loads.tables import TableTarget
 
     table = connection.engine.table_name_of(synonym) if synonym else connection.engine.table_name(name)
+    note_load(str(table), connection.name, context.workspace.project)
     with connected(context.workspace, connection) as session:
         kind = StagedTarget if session.loader.can_stage(table) else TableTarget
         yield (target := kind(session, table, synonym, context))

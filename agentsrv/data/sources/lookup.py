@@ -21,6 +21,7 @@ from agentsrv.project.folder import is_remote
 from agentsrv.project.listings import file_in
 from agentsrv.project.location_paths import is_located
 from agentsrv.project.path_limits import safe_path
+from agentsrv.project.testing.stand_ins import file_stand_in
 from agentsrv.project.zip_paths import split_member
 from agentsrv.state import FileDef, Hold, PathLimit
 from fexlang.catalog import catalog_name
@@ -169,9 +170,10 @@ def checked_source(file: FileName, holes: Holes, workspace: Workspace) -> FileNa
 def find(written: Value, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     name, written = plain(written), workspace.marked(written)
-    if is_located(name, project):
+    hold = workspace.state.holds.get(hold_key(name)) or file_stand_in(name, project)
+    if is_located(name, project) and not hold:
         return Found(None, finder.path(written))
-    hold, filedef = workspace.state.holds.get(hold_key(name)), workspace.state.filedefs.get(file_key(name))
+    filedef = workspace.state.filedefs.get(file_key(name))
     defined = finder.file_of(filedef) if filedef else None
     if hold and hold.master:
         synonym = bound(parse_synonym(hold.master, hold.access), workspace.variable)

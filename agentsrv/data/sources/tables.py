@@ -6,12 +6,17 @@ from agentsrv.data.connectors.databases.sessions import connected
 from agentsrv.data.connectors.databases.tables import table_source
 from agentsrv.data.connectors.engines.generic.catalog import Catalog
 from agentsrv.data.connectors.engines.schema import TableName, spelling
+from agentsrv.data.connectors.formats.parquet import WorkFile
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.sources.catalog.in_connection import open_catalog
+from agentsrv.project.testing.stand_ins import table_stand_in
 from fexlang.catalog import OF_A_CONNECTION
+from fexlang.synonyms.reading import parse_synonym
 
 
 def open_table(name: str, connection: str, workspace: Workspace) -> Source:
+    if stand_in := table_stand_in(name, connection, workspace.project):
+        return WorkFile(parse_synonym(stand_in.master), workspace, workspace.project.absolute(stand_in.path), None)
     found = named_connection(workspace, connection)
     table = found.engine.table_name(name)
     if table.name.upper() in OF_A_CONNECTION and not table.database:
@@ -23,6 +28,9 @@ def open_table(name: str, connection: str, workspace: Workspace) -> Source:
 
 def is_same_table(one: str, other: str, connection: str, workspace: Workspace) -> bool:
     """Whether two spellings name one table. If neither names any yet, whether they differ in case alone."""
+    stand_ins = [table_stand_in(name, connection, workspace.project) for name in (one, other)]
+    if any(stand_ins):
+        return stand_ins[0] == stand_ins[1]
     found = named_connection(workspace, connection)
     first, second = names = [found.engine.table_name(name) for name in (one, other)]
     if first.name.lower() != second.name.lower():

@@ -28,6 +28,12 @@ _CONFIGURATION = """\
 # url = "smtp://localhost:25"
 # sender = "agentsrv@localhost"
 # on_failure = "ops@example.com"
+
+# `agentsrv test` reaches only these, and nothing above.
+[test.connections]
+# dw = "sqlite:///test_dw.db"
+
+[test.locations]
 """
 
 _EXAMPLES_LOCATION = 'partner = "out/partners"  # for the example partners/exchange\n'
@@ -36,6 +42,7 @@ _SUGGESTIONS = """\
 try: agentsrv run demo/split_by_state
      agentsrv run warehouse/sync_tables
      agentsrv run partners/exchange
+     agentsrv test
 
 or the example for the product that you know, which the README.md in its folder explains:
   DataMigrator  agentsrv run datamigrator/nightly_copy
@@ -62,7 +69,7 @@ def init(empty: bool) -> None:
     (root / "procedures").mkdir(parents=True, exist_ok=True)
     files = {root / FILE_NAME: _CONFIGURATION.encode()}
     if not empty:
-        files[root / FILE_NAME] = _CONFIGURATION.replace("[locations]\n", "[locations]\n" + _EXAMPLES_LOCATION).encode()
+        files[root / FILE_NAME] = _CONFIGURATION.replace("locations]\n", "locations]\n" + _EXAMPLES_LOCATION).encode()
         files |= {root / "procedures" / name: content for name, content in _examples()}
     new = [target for target in files if not (target.exists() or target.is_symlink())]
     for target in new:

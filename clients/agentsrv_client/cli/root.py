@@ -27,6 +27,7 @@ COMMANDS = {
     "listeners": "listeners",
     "schedules": "schedules",
     "check": "checking",
+    "test": "testing",
     "graph": "documenting",
     "describe": "documenting",
     "impact": "documenting",

@@ -39,6 +39,9 @@ class Connection(Struct, frozen=True):
         return find_engine(self.backend)
 
     def open(self, project: Project) -> "Driver":
+        if project.is_test and self.url not in (LOCAL_URL, *project.config.connections.values()):
+            message = f"a test reaches only what is under [test.connections], and a procedure has declared {self.name}"
+            raise FexError(Code.REFUSED_IN_TEST, message)
         return self.engine.connect(self.name, self.url, project)
 
     def __repr__(self) -> str:
@@ -74,8 +77,9 @@ def find_connection(workspace: Workspace, name: str = "", engine: str = "") -> C
         if file := workspace.state.connection_files.get(state_key(fitting[0].backend, fitting[0].name)):
             workspace.finder.file_of(file)  # a link may have appeared since it was declared
         return fitting[0]
+    where = f"under {workspace.project.section('connections')} in agentsrv.toml"
     if name and not named:
-        hint = suggestion(name, (each.name for each in known)) or "; declare it under [connections] in agentsrv.toml"
+        hint = suggestion(name, (each.name for each in known)) or f"; declare it {where}"
         message = f"there is no connection {name}{hint}"
     elif name and not fitting:
         message = f"{name} is a connection of {named[0].suffix}, not of {engine}"
@@ -85,7 +89,7 @@ def find_connection(workspace: Workspace, name: str = "", engine: str = "") -> C
         names = ", ".join(each.name for each in fitting)
         message = f"{engine} has several connections ({names}); choose one with ENGINE {engine} SET DEFAULT_CONNECTION"
     else:
-        message = f"{engine} has no connection; declare one under [connections] in agentsrv.toml"
+        message = f"{engine} has no connection; declare one {where}"
     raise FexError(Code.CONNECTION_ERROR, message)
 
 

@@ -26,6 +26,7 @@ from agentsrv.data.core.zones import UTC, NamedZone, Zone
 from agentsrv.project import live_databases
 from agentsrv.project.folder import Project
 from agentsrv.project.location_paths import refuse_remote
+from agentsrv.project.testing.writes import check_write
 from fexlang.errors import Code, FexError
 from fexlang.sql_text import statements_in
 
@@ -55,6 +56,8 @@ class DuckDBDriver(AutocommitDriver):
         if dict(url.query) not in ({}, {"read_only": "true"}, {"read_only": "false"}):
             raise ValueError("the only parameter of a DuckDB connection is read_only=true")
         refuse_remote(url.database, "a DuckDB file", project)
+        if not url.database.startswith("/"):  # a test's connection may name any file in full
+            check_write(url.database, project)
         return cls(url.set(drivername=SCHEME, database=os.path.realpath(project.absolute(url.database))), project)
 
     @classmethod

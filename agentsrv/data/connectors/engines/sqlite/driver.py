@@ -5,8 +5,10 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from math import inf
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy
 from sqlalchemy import URL, exc
@@ -20,6 +22,7 @@ from agentsrv.data.core.zones import UTC, Zone
 from agentsrv.project import live_databases
 from agentsrv.project.folder import Project
 from agentsrv.project.location_paths import refuse_remote
+from agentsrv.project.testing.writes import OutsideCopy, check_write
 from fexlang.sql import first_word
 
 _LOCK_SLICE_SECONDS = 0.1
@@ -42,6 +45,8 @@ class SQLiteDriver(AutocommitDriver):
         if not url.database.startswith("file:"):
             refuse_remote(url.database, "a SQLite file", project)
         path = url.database if url.database.startswith("file:") else project.absolute(url.database)
+        if not _file_of(url.database).startswith("/"):  # a test's connection may name any file in full
+            check_write(os.path.join(project.root, _file_of(url.database)), project)
         is_own = os.path.dirname(path) == str(project.state_folder)
         # A write-ahead log is indexed in shared memory, so two hosts would overwrite each other's commits.
         is_shared = bool(project.config.cluster.broker) and not project.relative(path).startswith("/")
@@ -49,6 +54,8 @@ class SQLiteDriver(AutocommitDriver):
             advice = "under [connections], give its name to another database"
             raise ValueError(f"a cluster's hosts cannot share it; {advice}")
         driver = cls(url.set(drivername="sqlite", database=path))
+        if project.is_test:
+            driver.raw.set_authorizer(partial(_authorized_in_test, project))
         if is_shared and driver.run("PRAGMA journal_mode").scalar() == "wal":
             driver.close()
             raise ValueError("a cluster's hosts cannot share a SQLite file in WAL mode; set its journal_mode to DELETE")
@@ -115,3 +122,19 @@ class SQLiteDriver(AutocommitDriver):
     def close(self) -> None:
         super().close()
         live_databases.closed(self)
+
+
+def _file_of(name: str) -> str:
+    """The path in a database's name, which may be a URI."""
+    return unquote(urlsplit(name).path) if name.startswith("file:") else name
+
+
+def _authorized_in_test(project: Project, action: int, name: str | None, *_: object) -> int:
+    """Deny ATTACH and VACUUM INTO a file outside a test's copy. The name is None if an expression gives it."""
+    if action != sqlite3.SQLITE_ATTACH:
+        return sqlite3.SQLITE_OK
+    try:
+        check_write(os.path.abspath(_file_of("/" if name is None else name)), project)
+    except OutsideCopy:
+        return sqlite3.SQLITE_DENY
+    return sqlite3.SQLITE_OK
