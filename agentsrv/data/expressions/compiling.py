@@ -21,6 +21,7 @@ from agentsrv.data.expressions import arithmetic, comparison, dates, value_lists
 from agentsrv.data.expressions.conversion import convert, refuse_cutting
 from agentsrv.data.expressions.functions.in_requests import SEE_MISSING, compile_call
 from agentsrv.data.expressions.instants import with_zone_of
+from agentsrv.data.expressions.missing_tests import MissingTests, has_field_result
 from agentsrv.data.expressions.scope import Scope
 from fexlang import nodes
 from fexlang.errors import Code, FexError
@@ -48,7 +49,12 @@ def compile_condition(node: Expression, scope: Scope) -> Sql:
 def compile_assignment(name: str, format: Format, needs: Needs | None, node: Expression, scope: Scope) -> Typed:
     """`name/format [MISSING ON NEEDS needs] = node`. An IF with no ELSE asks the scope for `LAST name`."""
     compiler = _Compiler(scope, (name, format))
-    return compiler.assigned(node, compiler.with_zone(node, format), needs)
+    value = compiler.assigned(node, compiler.with_zone(node, format), needs)
+    rule = scope.setting("MISSINGTEST") if needs and isinstance(_ungrouped(node), nodes.If) else "NEW"
+    if rule == "NEW" or (rule == "DEFAULT" and not has_field_result(node)):
+        return value
+    has_value = MissingTests(compiler.test_with_fields, results_count=rule == "DEFAULT").has_value(node)
+    return value if has_value == exp.true() else Typed(case([(has_value, value.sql)], exp.null()), value.format, True)
 
 
 class _Compiler:
@@ -117,10 +123,13 @@ class _Compiler:
         return Typed(cast(self.test(node) or exp.true(), _TRUTH), _TRUTH)
 
     def test(self, node: Expression, *, masks: bool = False) -> Sql | None:
-        """Compile a condition; None if `_FOC_NULL` has removed it. Its fields never make a result missing."""
+        """Compile a condition; None if `_FOC_NULL` has removed it. Its fields are not among the `operands`."""
+        return self.test_with_fields(node, masks=masks)[0]
+
+    def test_with_fields(self, node: Expression, *, masks: bool = False) -> tuple[Sql | None, list[Typed]]:
         operands, self.operands = self.operands, []
         try:
-            return self._test(_ungrouped(node), masks)
+            return self._test(_ungrouped(node), masks), self.operands
         finally:
             self.operands = operands
 
@@ -203,8 +212,9 @@ class _Compiler:
     def _date_time(self, node: nodes.DateTime) -> Typed:
         text = self._text(node.text)
         # Only a date that does not start with its year needs an order.
-        format = DATETIME if text[:4].isdecimal() else parse_format("HMDYYm")
-        return dates.date_literal(text, format, self.scope.setting, node.offset)
+        order = "YYMD" if text[:4].isdecimal() else self.scope.setting("DATEFORMAT").replace("Y", "YY")
+        format = parse_format(f"H{order}m") if order in ("MDYY", "DMYY") else DATETIME
+        return dates.date_literal(text, format, self.scope.setting, node.offset, order)
 
     def _chain(self, node: nodes.Binary) -> Typed:
         """Compile a chain of operators. It walks down the left side in a loop, as a sum may have hundreds of terms."""

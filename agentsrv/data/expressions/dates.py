@@ -20,9 +20,9 @@ _OWN_DIRECTIVES = {
 } | {f"%^{letter}": f"upper(strftime(:moment, '%{letter}'))" for letter in "aAbB"}
 
 
-def date_literal(text: str, format: Format, settings: Settings, offset: int | None = None) -> Typed:
-    """A date or date-time literal, as a field of that format reads it."""
-    moment = read_moment(text, format.date_order, first_year(settings))
+def date_literal(text: str, format: Format, settings: Settings, offset: int | None = None, order: str = "") -> Typed:
+    """A date or date-time literal, as a field of that format reads it, or with its parts in another `order`."""
+    moment = read_moment(text, order or format.date_order, first_year(settings))
     if moment is None:
         message = f"'{shortened(text.strip())}' is not a valid date for the format {format.spelling}"
         raise FexError(Code.INVALID_DATE, message, offset=offset)

@@ -8,9 +8,10 @@ from msgspec import Struct, structs
 
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.sql_trees import Sql, literal, sql
-from agentsrv.data.core.types import FLOAT, Typed, cast
+from agentsrv.data.core.types import FLOAT, cast
 from agentsrv.data.expressions.conversion import convert
 from agentsrv.data.expressions.display import displayed
+from agentsrv.data.requests.bands import range_text
 from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.operands import numbered_output
@@ -132,10 +133,7 @@ def _found_sets(stored: Rows, keys: list[Key], limit: int, plan: Plan) -> list[_
         return [_Set((), ())]
     names = [key.field.column for key in keys]
     values = stored.grouped(names, columns(names)).ordered(key.ordering for key in keys).first(limit)
-    texts = {
-        f"label{index}": sql("trim(:text)", text=displayed(_as_shown(key, plan), plan.context.setting))
-        for index, key in enumerate(keys)
-    }
+    texts = {f"label{index}": _label(key, plan) for index, key in enumerate(keys)}
     exact = {f"value{index}": sql("CAST(:value AS VARCHAR)", value=column(name)) for index, name in enumerate(names)}
     found = execute(plan.context.workspace, values.query(texts | exact)).fetchall()
     nothing, count = plan.context.setting("NODATA"), len(keys)
@@ -146,11 +144,13 @@ def _found_sets(stored: Rows, keys: list[Key], limit: int, plan: Plan) -> list[_
     ]
 
 
-def _as_shown(key: Key, plan: Plan) -> Typed:
-    value, format = key.field.typed, key.sort.item.format
-    return (
-        convert(value, format.for_values_of([value.format]), plan.context.setting, key.sort.offset) if format else value
-    )
+def _label(key: Key, plan: Plan) -> Sql:
+    value, format, settings = key.field.typed, key.sort.item.format, plan.context.setting
+    if format:
+        value = convert(value, format.for_values_of([value.format]), settings, key.sort.offset)
+    if key.sort.bands and key.sort.bands.shows_end:
+        return range_text(value, key.sort.bands, settings)
+    return sql("trim(:text)", text=displayed(value, settings))
 
 
 def _cell(outputs: tuple[Output, ...], number: int, rows: Rows, plan: Plan) -> Sql:

@@ -14,6 +14,7 @@ from agentsrv.data.requests.listed_values import with_listed_values
 from agentsrv.data.requests.plan import Key, Lines, Output, Plan, Role, grouping_of
 from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns_in, fresh_name, row_number, window
 from agentsrv.data.requests.summaries import ORDERED_FUNCTIONS, RECORDS, read_and_summarise
+from agentsrv.data.requests.tiles import with_tiles
 from agentsrv.data.requests.widening import resized
 from fexlang.errors import Code, FexError
 
@@ -28,6 +29,7 @@ def make_lines(plan: Plan, *, numbered: bool = False, counted: bool = True, keep
         raise FexError(Code.NOT_SUPPORTED, "PLUS OTHERS is only for a report", offset=key.sort.offset)
     tests = plan.grouped_tests + plan.total_tests
     wanted = {output.field.column for output in plan.outputs} | {key.field.column for key in plan.keys} | plan.extras
+    wanted |= {each.records for each in plan.tiles}
     wanted = plan.row_formulas.closure(wanted) - plan.row_formulas.formulas.keys()
     needed = plan.formulas.closure(wanted.union(*map(columns_in, tests), (each.column for each in plan.ranks.values())))
     numbered = _needs_read_order(plan, needed) or (numbered and plan.detail)
@@ -38,6 +40,8 @@ def make_lines(plan: Plan, *, numbered: bool = False, counted: bool = True, keep
     read_order = rows.order
     grouping_keys = [key for key in plan.keys if not key.sort.total]
     rows = rows.ordered([*(key.ordering for key in grouping_keys + plan.across), *read_order])
+    for tiles in plan.tiles:
+        rows = with_tiles(rows, tiles, plan)
     rows = _ranked(_ranked(rows, plan.keys, plan), plan.across, plan)
     rows = _with_prefixed_ranks(rows, grouping_keys, plan)
     rows = _tested(rows, plan.grouped_tests, plan)

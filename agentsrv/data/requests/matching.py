@@ -42,6 +42,8 @@ class _Side(Struct, frozen=True):
     summed: bool
     """Whether it has only one line for each combination of its keys."""
     records: int
+    depths: dict[str, int]
+    """For each column, how many of the keys settle it."""
 
     def repeats(self, shared: list[Field]) -> bool:
         """Whether it has one line for each shared key, which then stands beside all the other side's lines."""
@@ -52,7 +54,7 @@ def hold_match(match: Match, destination: Destination, context: Context) -> tupl
     """Write the merged lines, and return the numbers of records and of lines."""
     merged = _side(match.first, context)
     for step in match.steps:
-        merged = _merged(merged, _side(step.request, context), step.keep, step.request.offset)
+        merged = _merged(merged, _side(step.request, context), step.keep, step.request.offset, context)
     outputs = [Output(field, Role.VALUE) for field in merged.values]
     relation = relation_of(Lines(merged.rows, tuple(outputs), None), outputs, "OFF", destination, context)
     return merged.records, write(relation, destination, context.workspace)
@@ -68,10 +70,11 @@ def _side(request: Request, context: Context) -> _Side:
     keys = [values[index] for index, output in enumerate(lines.outputs) if output.role in (Role.KEY, Role.HIDDEN_KEY)]
     rows, stored = context.store(lines.rows, [field.column for field in values], in_order=True)
     records = stored if lines.records is None else lines.records
-    return _Side(rows, keys, [key.sort.descending for key in plan.keys], values, not plan.detail, records)
+    depths = {output.field.column: len(keys) if output.depth is None else output.depth for output in lines.outputs}
+    return _Side(rows, keys, [key.sort.descending for key in plan.keys], values, not plan.detail, records, depths)
 
 
-def _merged(old: _Side, new: _Side, keep: str, offset: int) -> _Side:
+def _merged(old: _Side, new: _Side, keep: str, offset: int, context: Context) -> _Side:
     pairs = takewhile(lambda pair: pair[0].name.upper() == pair[1].name.upper(), zip(old.keys, new.keys, strict=False))
     keys = [_shared_key(one, other, offset) for one, other in pairs]
     places = [fresh_name("place"), fresh_name("place")]
@@ -103,7 +106,13 @@ def _merged(old: _Side, new: _Side, keep: str, offset: int) -> _Side:
     ]
     rows = rows.replacing(defaults).ordered([*order, Ordering(line)])
     summed = old_repeats and new_repeats
-    return _Side(rows, keys, old.descending, [*keys, *own[0], *own[1]], summed, old.records + new.records)
+    depths = {name: min(depth, len(keys)) for name, depth in (old.depths | new.depths).items()}
+    depths |= {key.column: depth for depth, key in enumerate(keys, 1)}
+    shared = {own.column: key for own, key in zip(old.keys, keys, strict=False)}
+    fields = [*(shared.get(field.column, field) for field in old.values), *own[1]]
+    if context.setting("MATCHCOLUMNORDER") == "GROUPED":
+        fields.sort(key=lambda field: (depths[field.column], field not in keys))
+    return _Side(rows, keys, old.descending, fields, summed, old.records + new.records, depths)
 
 
 def _shared_key(one: Field, other: Field, offset: int) -> Field:

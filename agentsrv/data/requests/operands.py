@@ -23,11 +23,11 @@ RANK = parse_format("I7")
 
 _PREFIXES = re.compile(
     r"(?:(?P<scope>PCT|RPCT|TOT|RNK|ST|CT|ALL)\.)?"
-    r"(?:(?P<function>(?:CNT|SUM|AVE)\.DST|SUM|MIN|MAX|AVE|ASQ|FST|LST|CNT|DST|MDN|MDE)\.)?(?P<name>.+)",
+    r"(?:(?P<function>(?:CNT|SUM|AVE)\.DST|SUM|MIN|MAX|AVE|ASQ|FST|LST|CNT|DST|MDN|MDE|STDP|STDS)\.)?(?P<name>.+)",
     re.IGNORECASE,
 )
 _COLUMN_NUMBER = re.compile(r"C([0-9]{1,4})", re.IGNORECASE)
-_NEED_NUMBERS = ("AVE", "ASQ", "MDN", "SUM.DST", "AVE.DST")
+_NEED_NUMBERS = ("AVE", "ASQ", "MDN", "STDP", "STDS", "SUM.DST", "AVE.DST")
 _DIGITS_FOR_SUMS = 9
 _NUMBERED = {
     "ALL": (Role.VALUE, Role.HIDDEN_VALUE, Role.OPERAND),
@@ -148,6 +148,8 @@ class Level:
             _require_number(field, node)
             value = sql("pow(:value, 2)", value=field.typed.sql)
             return self.derived(field, Typed(value, FLOAT, field.nullable), field.format.typed_as(None), node)
+        if function in ("STDP", "STDS"):
+            raise FexError(Code.BAD_REQUEST, f"{node.name} needs SUM, or TOT. before it", offset=node.offset)
         if "DST" in function:
             message = f"{node.name} needs SUM or COUNT; with PRINT, DST. can only be put on all of the fields"
             raise FexError(Code.DISTINCT_WITH_WRONG_VERB, message, offset=node.offset)
@@ -178,7 +180,7 @@ class Level:
             if function in _NEED_NUMBERS and function != "SUM.DST":
                 format = for_fractions(format)
             beside_other_facts = self.plan.keeps_all_values or (len(self.plan.records.main.roots) > 1 and not grouping)
-            missing = field.missing or beside_other_facts
+            missing = field.missing or beside_other_facts or function == "STDS"  # one value has no such deviation
             result = structs.replace(field, column=fresh_name("measure"), format=format, missing=missing)
             self.plan.measures[measure] = count_of(field, self.plan) if function.startswith("CNT") else result
         return self.plan.measures[measure]

@@ -12,7 +12,7 @@ from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.query_builder import Ordering, Rows, columns_in
 from agentsrv.data.requests.records import Records
 from agentsrv.data.requests.widening import is_amount
-from fexlang.requests.syntax import Request, Selection, Sort
+from fexlang.requests.syntax import Request, Selection, Sort, Tiles
 
 
 class Key(Struct, frozen=True):
@@ -44,6 +44,18 @@ class Key(Struct, frozen=True):
         if self.run or self.listed:
             return Ordering(self.run or self.place)
         return Ordering(self.field.column, self.sort.descending, self.field.nullable and not self.sort.descending)
+
+
+class TileColumns(Struct, frozen=True):
+    """The columns behind a sort key's TILES."""
+
+    key: Key
+    tiles: Tiles
+    records: str
+    """How many records have the line's value of the key."""
+    tile: str
+    rank: str
+    """The tile's place among those that have records."""
 
 
 Grouping = tuple[str, ...]
@@ -127,6 +139,7 @@ class Plan:
     measures: dict[Measure, Field] = field(default_factory=dict)
     ranks: dict[str, Field] = field(default_factory=dict)
     """The columns for RNK., with what they rank."""
+    tiles: list[TileColumns] = field(default_factory=list)
     cells: dict[str, int] = field(default_factory=dict)
     """The columns that stand for `Cn` after ACROSS, with their n."""
     grouped_tests: list[Sql] = field(default_factory=list)
@@ -151,7 +164,7 @@ class Plan:
 
     @property
     def drops_lines(self) -> bool:
-        return bool(self.grouped_tests or self.total_tests) or any(key.sort.limit is not None for key in self.keys)
+        return bool(self.grouped_tests or self.total_tests) or any(key.sort.is_limited for key in self.keys)
 
     def adds_up(self, output: Output) -> bool:
         """Whether totals take the column in."""

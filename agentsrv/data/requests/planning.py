@@ -2,14 +2,14 @@
 
 import re
 from copy import copy
-from decimal import Decimal
 
 from msgspec import structs
 
-from agentsrv.data.core.sql_trees import literal, sql
-from agentsrv.data.core.types import Typed, cast, present, trimmed
+from agentsrv.data.core.sql_trees import literal
+from agentsrv.data.core.types import cast, present, trimmed
 from agentsrv.data.expressions.comparison import misordering, require_order
 from agentsrv.data.expressions.conversion import convert
+from agentsrv.data.requests.bands import band_start, with_range
 from agentsrv.data.requests.context import Context, with_settings
 from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field, exact_field
@@ -20,12 +20,12 @@ from agentsrv.data.requests.operands import RANK, Level
 from agentsrv.data.requests.plan import Key, Output, Plan, Role, grouping_of
 from agentsrv.data.requests.query_builder import columns_in, fresh_name
 from agentsrv.data.requests.records import Records
-from agentsrv.data.requests.widening import resized
+from agentsrv.data.requests.tiles import plan_tiles
 from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.formats import Format, Kind, parse_format
+from fexlang.formats import Format, parse_format
 from fexlang.nodes import Name
-from fexlang.requests.syntax import Bands, Item, Request, Sort, Test, Verb
+from fexlang.requests.syntax import Item, Request, Sort, Test, Verb
 
 
 def plan_request(request: Request, context: Context, *, converts_keys: bool = False) -> Plan:
@@ -92,7 +92,7 @@ class _Planner:
         self.plan.read[field.column] = field
         value = field.typed
         if sort.bands:
-            value = _banded(value, sort.bands)
+            value = band_start(value, sort.bands)
         converted = sort.item.format if self.converts_keys else None
         if converted:
             value = convert(value, converted.for_values_of([value.format]), self.context.setting, sort.item.offset)
@@ -148,9 +148,10 @@ class _Planner:
                 rank = Field("RANK", RANK, key.rank, inferred=True)
                 plan.outputs.append(Output(rank, role, sort.rank_title or None, depth=len(plan.keys)))
             shown = key.field if self.converts_keys else self._reformatted(key.field, sort.item, level)
-            shown = with_titles(key, shown, plan)
+            shown = with_range(key, with_titles(key, shown, plan), plan)
             role = Role.HIDDEN_KEY if sort.item.noprint else Role.KEY
             plan.outputs.append(Output(shown, role, sort.item.title, depth=len(plan.keys)))
+            plan.outputs += plan_tiles(key, plan)
         destination = self.request.destination
         to_focus_file = destination and destination.format in ("FOCUS", "XFOCUS")
         if verb.word == "LIST":
@@ -289,24 +290,6 @@ def _date_parts(format: Format) -> set[str]:
 
 def _rank_for(sort: Sort) -> str:
     return fresh_name("rank") if sort.limit is not None or sort.rank_title is not None else ""
-
-
-def _banded(value: Typed, bands: Bands) -> Typed:
-    size = Decimal(bands.size)
-    if not value.format.numeric or size <= 0:
-        message = f"IN-GROUPS-OF needs a numeric field and a size above 0{value.format.explained()}"
-        raise FexError(Code.BAD_REQUEST, message, offset=bands.offset)
-    format = value.format
-    if size % 1 and format.kind is not Kind.FLOAT:
-        decimals = max(len(bands.size.partition(".")[2]), format.decimals)
-        format = resized(parse_format("P1"), format.width + decimals + 1, decimals)
-    # The remainder is exact for decimals, where a division would not be.
-    start = sql(":value - ((:value % :size) + :size) % :size", value=value.sql, size=size)
-    if format.kind is Kind.FLOAT:
-        start = sql("floor(round(:value / :size, 9)) * :size", value=value.sql, size=size)
-    if bands.top is not None:
-        start = sql("CASE WHEN :start > :top THEN :top ELSE :start END", start=start, top=Decimal(bands.top))
-    return Typed(cast(start, format), format, value.missing)
 
 
 def _without_all_prefix(request: Request) -> tuple[Request, list[Name]]:

@@ -34,13 +34,13 @@ class Records:
         return exact_field(name, self.main.fields) is not None
 
     def field(self, node: Name | Item) -> Field:
-        return self.shared(self.main.field(Name(node.name, offset=node.offset)), node.offset)
+        return self.shared(self.main.field(Name(node.name, offset=node.offset)), node.offset, node.name)
 
-    def shared(self, field: Field, offset: int) -> Field:
-        """A field of the main file, widened to hold that of the same name in each other file."""
+    def shared(self, field: Field, offset: int, written: str = "") -> Field:
+        """A field of the main file, widened to hold that of the same name, or else the `written` one, in each other."""
         parts = [field]
         for structure in self.structures[1:]:
-            other = exact_field(field.name, structure.fields)
+            other = exact_field(field.name, structure.fields) or exact_field(written or field.name, structure.fields)
             if other is None:
                 hint = suggestion(field.name, (each.name for each in structure.fields))
                 message = f"{structure.name}, after MORE, has no field {field.name}{hint}"

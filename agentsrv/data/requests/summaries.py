@@ -40,6 +40,8 @@ _FRACTIONS = {
     "AVE.DST": "avg(DISTINCT :value)",
     "ASQ": "favg(pow(:value, 2))",
     "MDN": "median(CAST(:value AS DOUBLE))",
+    "STDP": "stddev_pop(CAST(:value AS DOUBLE))",
+    "STDS": "stddev_samp(CAST(:value AS DOUBLE))",
 }
 _OF_THE_PARTS = {"SUM": "sum", "CNT": "sum", "MIN": "min", "MAX": "max"}
 # Compensated sums hardly depend on the order in which threads add their parts.

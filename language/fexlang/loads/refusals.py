@@ -10,6 +10,7 @@ _REASONS_OF_SINCE = {
     "sums": "it would see only the changed rows",
     "ACROSS": "it would see only the changed rows",
     "LIST or RANKED": "it would number only the changed rows",
+    "TILES": "it would number only the changed rows",
     "LAST": "it would see only the changed rows",
     "a JOIN": "a change in the other file would be missed",
     "a lookup": "a change in the other file would be missed",
@@ -27,12 +28,13 @@ def refusal_of_since(phrase: str, offset: int) -> FexError:
 def refuse_unsafe_phrases(request: Request, load: Load) -> None:
     sorts = [sort for verb in request.verbs for sort in verb.by]
     limits = [limit for each in request.selections for limit in (each.record_limit, each.read_limit)]
-    is_limited = any(limit is not None for limit in (*limits, *(sort.limit for sort in (*sorts, *request.across))))
+    is_limited = any(limit is not None for limit in limits) or any(s.is_limited for s in (*sorts, *request.across))
     if load.since:
         uses = {
             "sums": any(verb.word in ("SUM", "COUNT") for verb in request.verbs),
             "ACROSS": request.across,
             "LIST or RANKED": request.verbs[-1].word == "LIST" or any(sort.rank_title is not None for sort in sorts),
+            "TILES": any(sort.tiles for sort in sorts),
             "LAST": any(isinstance(node, nodes.Last) for node in nodes.walk(request)),
             "MORE": request.selections[1:],
             "a record limit": is_limited,

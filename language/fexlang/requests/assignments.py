@@ -10,7 +10,8 @@ from fexlang.nodes import Name, walk
 from fexlang.parsing import kind_of, offset_of, unquote
 from fexlang.requests.syntax import Assignment, MissingRule
 
-_PREFIX = re.compile(r"(?:SUM|MIN|MAX|AVE|ASQ|FST|LST|CNT|MDN|MDE|TOT|PCT|RPCT)\.", re.IGNORECASE)
+_PREFIX = re.compile(r"(?:SUM|MIN|MAX|AVE|ASQ|FST|LST|CNT|MDN|MDE|STDP|STDS|TOT|PCT|RPCT)\.", re.IGNORECASE)
+_FIELD_NAME = re.compile(r"[A-Z]{2}\w*", re.IGNORECASE)
 _ALIGNMENT = re.compile(r"^[LRC](?:/|$)|/[LRC]$", re.IGNORECASE)
 
 
@@ -48,7 +49,12 @@ def shown_format(suffix: Any) -> Format | None:
     """The format of a report's column. /L, /R and /C only align its title, and are ignored."""
     if suffix is not None:
         suffix.text = _ALIGNMENT.sub("", suffix.text)
-    return format_of(suffix if suffix and suffix.text else None)
+    try:
+        return format_of(suffix if suffix and suffix.text else None)
+    except FexError as error:
+        if _FIELD_NAME.fullmatch(suffix.text):
+            error.message += "; a format that is taken from a field is not supported"
+        raise
 
 
 def name_of(node: Any) -> Name:

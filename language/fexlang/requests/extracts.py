@@ -6,6 +6,7 @@ from fexlang.connectors import DATA_FORMATS, ENGINES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.parsing import kind_of, offset_of, unquote
+from fexlang.requests.refusals import refused_phrase
 
 HTML_FORMATS = ("HTML", "HTMTABLE")
 TEXT_FORMATS = ("WP", "DOC", "TEXT")
@@ -19,11 +20,13 @@ _ANSWERS = {"ON": True, "YES": True, "OFF": False, "NO": False}
 
 
 def destination(node: Any) -> Destination:
-    """Convert an extract phrase. Quoted values may still hold holes. An INDEX only tunes, and is passed over."""
+    """Convert an extract phrase. Quoted values may still hold holes. INDEX and FORMULA are passed over."""
     choices: dict[str, Any] = {}
     for option in node.options:
         if kind_of(option) == "Index":
             continue
+        if refused := getattr(option, "refused", None):
+            raise refused_phrase(refused)
         word, value, offset = option.word.upper(), unquote(option.value), offset_of(option)
         if word == "TABLENAME" and option.value.startswith('"'):  # these quotes are SQL's, and keep the name's case
             choices["table"] = option.value

@@ -16,12 +16,12 @@ from fexlang.parsing import kind_of, offset_of, unquote
 from fexlang.requests import conditions, layout
 from fexlang.requests.assignments import assignment, name_of, shown_format
 from fexlang.requests.extracts import destination
+from fexlang.requests.refusals import refused_phrase
+from fexlang.requests.sorts import misplaced, sort_of
 from fexlang.requests.syntax import (
-    Bands,
     Caption,
     Expectation,
     Item,
-    ListedValue,
     Recap,
     Request,
     Selection,
@@ -35,6 +35,7 @@ from fexlang.requests.syntax import (
 PHRASE_WORDS = ("PRINT", "LIST", "SUM", "COUNT", "COMPUTE", "BY", "ACROSS", "WHERE", "HEADING", "FOOTING", "NOPRINT")
 
 _NULL_WORD = "_FOC_NULL"
+_TOTALS_ACROSS = ("AcrossTotal", "FieldRowTotal")
 _SAME_AS_SUM = ("WRITE", "ADD")
 
 
@@ -54,6 +55,8 @@ class _Gatherer:
 
     def take(self, node: Any, following: Any) -> None:
         kind = kind_of(node)
+        if refused := getattr(node, "refused", None):
+            raise refused_phrase(refused)
         match kind:
             case "Verb" if self._is_field(node, following):
                 self._display(Item(node.word, offset=offset_of(node)))
@@ -70,16 +73,18 @@ class _Gatherer:
             case "If":
                 self._test(conditions.if_test(node))
             case "BareHeading" if self.verbs:
-                raise _misplaced("text in double quotes needs HEADING before it, except at the start", node)
+                raise misplaced("text in double quotes needs HEADING before it, except at the start", node)
             case "More":
                 self._add("selections", Selection(file_name(node.source)))
             case "OnField":
-                self._key_options(name_of(node.field), node.options)
+                self._on_field(name_of(node.field), node.options)
             case "OnTable":
                 for action in node.actions:
                     self._on_table(action)
+            case "AndExtract":
+                self._on_table(node.extract)
             case "NextFile" | "AfterMatch":
-                raise _misplaced(
+                raise misplaced(
                     "FILE and AFTER MATCH belong in MATCH FILE; to add a file's rows, write MORE first", node
                 )
             case _:
@@ -146,29 +151,41 @@ class _Gatherer:
         item = _item(key)
         if item.name == _NULL_WORD:
             return
-        bands = next((option for option in key.options if kind_of(option) == "Bands"), None)
-        total = key.total or key.also_total or item.assignment is not None
-        if total and bands:
-            raise FexError(Code.NOT_SUPPORTED, "IN-GROUPS-OF is not supported with BY TOTAL", offset=offset_of(bands))
-        ranked = getattr(node, "ranked", False)
-        sort = Sort(
-            item,
-            descending=(key.direction or "").upper() in ("HIGHEST", "TOP"),
-            limit=int(key.limit[:18]) if key.limit else None,
-            total=total,
-            rank_title=(layout.title_of(node.rank_title) or "") if ranked else None,
-            bands=bands and Bands(bands.size, bands.top, offset=offset_of(bands)),
-            listed=_listed(node),
-            others=_others(node),
-            offset=offset_of(node),
-        )
-        self._key_options(Name(item.name, offset=item.offset), key.options)
+        sort = sort_of(node, item)
+        if sort.tiles and self.request.presorted:
+            raise misplaced("TILES cannot be used with TABLEF", node)
+        options = key.options
         if kind_of(node) == "Across":
             self._add("across", sort)
             self.after_across = bool(self.verbs and self.verbs[-1].word)
-            return
-        last = self.verbs.pop() if self.verbs else Verb("", (), (), offset=sort.offset)
-        self.verbs.append(structs.replace(last, by=(*last.by, sort)))
+            # Straight after ACROSS, a RECAP is another word for COMPUTE.
+            recaps = [each for each in options if self.after_across and kind_of(each) == "Recap" and not each.when]
+            options = [each for each in options if each not in recaps]
+            for recap in recaps:
+                self._compute(recap)
+        else:
+            last = self.verbs.pop() if self.verbs else Verb("", (), (), offset=sort.offset)
+            self.verbs.append(structs.replace(last, by=(*last.by, sort)))
+        self._key_options(Name(item.name, offset=item.offset), options)
+
+    def _on_field(self, field: Name, options: list[Any]) -> None:
+        for option in options:
+            if kind_of(option) == "NoPrint":
+                self._hide_sort_field(field)
+            elif kind_of(option) in _TOTALS_ACROSS and not any(_sorts_by(each, field) for each in self.request.across):
+                raise misplaced(f"ON {field.name} {option.word.upper()} needs an ACROSS {field.name} before it", option)
+        self._key_options(field, options)
+
+    def _hide_sort_field(self, field: Name) -> None:
+        if not any(_sorts_by(sort, field) for verb in self.verbs for sort in verb.by):
+            message = f"ON {field.name} NOPRINT needs a BY {field.name} before it"
+            raise FexError(Code.BAD_REQUEST, message, offset=field.offset)
+
+        def hidden(sort: Sort) -> Sort:
+            item = structs.replace(sort.item, noprint=True)
+            return structs.replace(sort, item=item) if _sorts_by(sort, field) else sort
+
+        self.verbs = [structs.replace(verb, by=tuple(map(hidden, verb.by))) for verb in self.verbs]
 
     def _key_options(self, field: Name, options: list[Any]) -> None:
         for option in options:
@@ -176,15 +193,15 @@ class _Gatherer:
                 self._test(conditions.range_test(field, option))
             elif kind_of(option) == "Listed":
                 self._test(conditions.list_test(field, option))
-            elif kind_of(option) == "AcrossTotal":
+            elif kind_of(option) in _TOTALS_ACROSS:
                 self._row_total(option, None)
             else:
                 self._layout(option, field)
 
     def _row_total(self, node: Any, format: Format | None) -> None:
-        only_cells = kind_of(node) == "AcrossTotal"
+        only_cells = kind_of(node) in _TOTALS_ACROSS
         if self.request.row_total and (only_cells or self.request.totals_only_cells):
-            raise _misplaced("a request may have one ACROSS-TOTAL or ROW-TOTAL", node)
+            raise misplaced("a request may have one ACROSS-TOTAL or ROW-TOTAL", node)
         total = Item("TOTAL", format, layout.title_of(node.title), offset=offset_of(node))
         self._set(row_total=total, totals_only_cells=only_cells)
 
@@ -204,7 +221,7 @@ class _Gatherer:
         offset = offset_of(node)
         match kind_of(node):
             case "Extract" | "Load" | "MergeInto" if self.request.destination or self.request.load:
-                raise _misplaced("a request has one destination; this is its second", node)
+                raise misplaced("a request has one destination; this is its second", node)
             case "Extract":
                 self._set(destination=destination(node))
             case "Load":
@@ -216,7 +233,7 @@ class _Gatherer:
             case "Setting":
                 self._add("settings", Setting(node.name, unquote(node.value), offset=offset))
             case "Expect" if self.request.expectation:
-                raise _misplaced("a request has one EXPECT; this is its second", node)
+                raise misplaced("a request has one EXPECT; this is its second", node)
             case "Expect":
                 self._set(expectation=Expectation(not node.none, unquote(node.text or ""), offset=offset))
             case "Rejects":
@@ -243,9 +260,8 @@ class _Gatherer:
                 self._add("subtotals", layout.subtotal(node, on))
             case "Recap" | "GroupCompute":
                 self._add("recaps", layout.recap(node, on))
-            case "Refused" | "RefusedOption":
-                phrase = " ".join(node.word.upper().split())
-                raise FexError(Code.NOT_SUPPORTED, f"{phrase} is not supported in a request", offset=offset_of(node))
+            case "Refused" | "RefusedOption" | "RefusedSetting":
+                raise refused_phrase(node)
 
     def _add(self, field: str, part: Selection | Sort | Item | Test | Caption | Subtotal | Recap | Setting) -> None:
         self.request = structs.replace(self.request, **{field: (*getattr(self.request, field), part)})
@@ -254,12 +270,16 @@ class _Gatherer:
         self.request = structs.replace(self.request, **fields)
 
 
+def _sorts_by(sort: Sort, field: Name) -> bool:
+    return sort.item.name.upper() == field.name.upper()
+
+
 def _item(node: Any) -> Item:
-    options = {kind_of(option): option for option in node.options}
+    options = {kind_of(option): option for option in getattr(node, "options", ())}
     computed = assignment(node.assignment) if getattr(node, "assignment", None) else None
     within = options.get("Within")
     if within and computed:
-        raise _misplaced("WITHIN follows a field, not a COMPUTE", within)
+        raise misplaced("WITHIN follows a field, not a COMPUTE", within)
     return Item(
         computed.name if computed else unquote(node.name),
         None if computed else shown_format(node.format),
@@ -269,30 +289,3 @@ def _item(node: Any) -> Item:
         computed,
         offset=offset_of(node),
     )
-
-
-def _listed(sort: Any) -> tuple[ListedValue, ...]:
-    option = next((option for option in sort.key.options if kind_of(option) == "Listed"), None)
-    if option is None:
-        return ()
-    if (option.word.upper() == "COLUMNS") != (kind_of(sort) == "Across"):
-        raise _misplaced("ROWS goes with BY, and COLUMNS with ACROSS", option)
-    values = [
-        ListedValue(unquote(each.text), layout.title_of(each.title), offset=offset_of(each)) for each in option.values
-    ]
-    if len({value.text for value in values}) < len(values):
-        raise _misplaced(f"{option.word.upper()} has a value twice", option)
-    return tuple(values)
-
-
-def _others(sort: Any) -> str | None:
-    option = next((option for option in sort.key.options if kind_of(option) == "Others"), None)
-    if option is None:
-        return None
-    if kind_of(sort) == "Across" or not int((sort.key.limit or "0")[:18]):
-        raise _misplaced("PLUS OTHERS follows BY HIGHEST n or BY LOWEST n", option)
-    return "OTHERS" if option.title is None else layout.title_of(option.title)
-
-
-def _misplaced(message: str, node: Any) -> FexError:
-    return FexError(Code.BAD_REQUEST, message, offset=offset_of(node))

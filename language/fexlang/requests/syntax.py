@@ -74,8 +74,23 @@ class Item(Node, frozen=True):
 
 
 class Bands(Node, frozen=True):
+    word: str
+    """IN-GROUPS-OF or IN-RANGES-OF."""
     size: str
     top: str | None
+
+    @property
+    def shows_end(self) -> bool:
+        return self.word == "IN-RANGES-OF"
+
+
+class Tiles(Node, frozen=True):
+    count: int
+    top: int | None
+    """The highest number of a tile that is kept."""
+    limit: int | None
+    """From HIGHEST n or LOWEST n: how many tiles with records are kept."""
+    title: str | None
 
 
 class ListedValue(Node, frozen=True):
@@ -93,10 +108,15 @@ class Sort(Node, frozen=True):
     rank_title: str | None = None
     """Set by RANKED."""
     bands: Bands | None = None
+    tiles: Tiles | None = None
     listed: tuple[ListedValue, ...] = ()
     """The only values that it shows, in their order, with or without records."""
     others: str | None = None
     """From PLUS OTHERS: the label of one more line, for the values beyond the limit."""
+
+    @property
+    def is_limited(self) -> bool:
+        return self.limit is not None or bool(self.tiles and (self.tiles.top or self.tiles.limit))
 
 
 class Verb(Node, frozen=True):

@@ -64,7 +64,7 @@ def _side(request: Request) -> Request:
         "ACROSS": request.across,
         "WHERE TOTAL": request.line_tests,
         "BY TOTAL, RANKED or a limit on BY": [s for s in sorts if s.total or s.limit or s.rank_title is not None],
-        "IN-GROUPS-OF": [sort for sort in sorts if sort.bands],
+        "IN-GROUPS-OF or IN-RANGES-OF": [sort for sort in sorts if sort.bands or sort.tiles],
         "DST.": [item for item in items if "DST" in item.name.upper().split(".")[:-1]],
         "ON TABLE LOAD or MERGE": [request.load] if request.load else [],
         "ON TABLE EXPECT": [request.expectation] if request.expectation else [],
