@@ -6,8 +6,9 @@ import re
 import selectors
 import signal
 import subprocess
+from collections import deque
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from agentsrv.agent.agent import Agent
 from agentsrv.data.repeating.target_notes import note_change
@@ -20,10 +21,20 @@ from fexlang.values import Value, plain
 MAXIMUM_CAPTURE = 1_000_000
 _CHUNK = 65536
 _POLL_SECONDS = 0.1
+_LAST_LINES = 3
+_LAST_CHARACTERS = 500
 
 
-def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int, str]:
-    """Run a shell line, logging its output. Return the exit status and, with `capture`, the standard output."""
+class Exit(NamedTuple):
+    status: int
+    output: str
+    """The standard output, if it was to be captured."""
+    last_errors: list[str]
+    """The last lines of the standard error that are not blank."""
+
+
+def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> Exit:
+    """Run a shell line, logging its output."""
     agent.project.refuse_programs_in_test("shell lines")
     script, values = prepare(line)
     agent.truncations.commit_alone(agent)
@@ -43,7 +54,7 @@ def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int,
     with process, notes.shell(process.pid):
         try:
             with agent.interruptible(lambda: kill_group(process.pid)):
-                output = _relay(agent, process, capture)
+                output, last_errors = _relay(agent, process, capture)
                 status = process.wait()
         except BaseException:
             kill_group(process.pid)
@@ -51,7 +62,7 @@ def run_shell(agent: Agent, line: Value, *, capture: bool = False) -> tuple[int,
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, 0)
         agent.run.process_groups.add(process.pid)
-    return (status if status >= 0 else 128 - status), output
+    return Exit(status if status >= 0 else 128 - status, output, last_errors)
 
 
 def _environment(agent: Agent, script: str, values: dict[str, str]) -> dict[str, str] | None:
@@ -61,9 +72,13 @@ def _environment(agent: Agent, script: str, values: dict[str, str]) -> dict[str,
     return {name: value for name, value in os.environ.items() if name not in withheld} | values
 
 
-def shell_failure(line: Value, status: int) -> FexError:
-    message = f"the shell line ended with status {status}: {shortened(plain(line).strip(), 200)}"
-    return FexError(Code.SHELL_COMMAND_FAILED, message, return_code=status)
+def shell_failure(line: Value, ended: Exit) -> FexError:
+    message = f"the shell line ended with status {ended.status}: {shortened(plain(line).strip(), 200)}"
+    # On the same line, since &ERROR_TEXT and a step's note have only the first. Masked before a secret can be cut.
+    if said := " / ".join(each.strip() for each in in_force().mask_lines(ended.last_errors)):
+        cut = "..." if len(said) > _LAST_CHARACTERS else ""
+        message += f"; its standard error ends: {cut}{said[-_LAST_CHARACTERS:]}"
+    return FexError(Code.SHELL_COMMAND_FAILED, message, return_code=ended.status)
 
 
 def kill_group(group: int) -> None:
@@ -78,6 +93,7 @@ class _Stream:
         self._size = 0
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._unfinished = ""
+        self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
     def add(self, data: bytes) -> None:
         """Log the whole lines in a program's next output. Empty data ends the stream."""
@@ -89,6 +105,7 @@ class _Stream:
         if cut := _cut_in(self._unfinished) if data else len(self._unfinished):
             lines.append(self._unfinished[:cut])
             self._unfinished = self._unfinished[cut:]
+        self.last_lines.extend(filter(str.strip, lines))
         self._agent.log("message", [line.removesuffix("\r") for line in lines])
 
 
@@ -106,11 +123,12 @@ def _cut_in(unfinished: str) -> int:
     return cut
 
 
-def _relay(agent: Agent, process: subprocess.Popen[bytes], capture: bool) -> str:
+def _relay(agent: Agent, process: subprocess.Popen[bytes], capture: bool) -> tuple[str, list[str]]:
     captured: list[str] = []
+    errors = _Stream(agent, None)
     pipes: list[tuple[IO[bytes] | Any, _Stream]] = [
         (process.stdout, _Stream(agent, captured if capture else None)),
-        (process.stderr, _Stream(agent, None)),
+        (process.stderr, errors),
     ]
     with selectors.DefaultSelector() as selector:
         for pipe, stream in pipes:
@@ -126,4 +144,4 @@ def _relay(agent: Agent, process: subprocess.Popen[bytes], capture: bool) -> str
                     selector.unregister(key.fd)
     for _, stream in pipes:
         stream.add(b"")
-    return "".join(captured)
+    return "".join(captured), list(errors.last_lines)

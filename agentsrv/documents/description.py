@@ -17,7 +17,7 @@ from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
 from fexlang.flows.cron import cron_times
 from fexlang.flows.nodes import Flow, Schedule, Step
-from fexlang.flows.timetable import Timetable, time_of
+from fexlang.flows.timetable import Timetable, in_words, time_of
 from fexlang.values import plain
 
 _NEEDS = {"always": "yes", "sometimes": "perhaps", "never": "no"}
@@ -105,6 +105,7 @@ class _Section:
             when = f"{self.text(cron_times(each.cron, datetime.now()).explain())} ({self.code(each.cron)})"
             when += f", from {each.first}" if each.first else ""
         when += f", until {each.last}" if each.last else ""
+        when += f", due within {in_words(each.due_within)}" if each.due_within else ""
         given = self.code(flow_text.pairs(each.parameters))
         return when, self.text(each.zone), self.code(each.holidays), "yes" if each.catch_up else "", given
 

@@ -20,7 +20,7 @@ def shell_command(agent: Agent, line: Value) -> None:
         agent.run.dry_run.pass_over_effect()
         return
     publish_drafts(agent)
-    status = run_shell(agent, line)[0]
-    agent.set_codes({"&EXITRC": status})
-    if status:
-        raise shell_failure(line, status)
+    ended = run_shell(agent, line)
+    agent.set_codes({"&EXITRC": ended.status})
+    if ended.status:
+        raise shell_failure(line, ended)

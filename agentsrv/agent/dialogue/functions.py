@@ -90,7 +90,7 @@ def _rows_of(source: nodes.FileName, frame: Frame) -> Iterator[list[Value]]:
 def _system(values: list[Value], frame: Frame) -> Operand:
     publish_drafts(frame.agent)
     command = values[0] if len(values) == 1 else values[1]
-    return run_shell(frame.agent, command)[0]
+    return run_shell(frame.agent, command).status
 
 
 def _raise_event(values: list[Value], frame: Frame) -> Operand:

@@ -100,9 +100,9 @@ async def _type(context: Context, action: nodes.Type, task: Task) -> None:
 
 async def _command(context: Context, action: nodes.Command, task: Task) -> Done:
     line = await context.value(action.line, task.variables)
-    status, output = await context.blocking(lambda frame: run_shell(_agent_for(task, frame), line, capture=True))
-    done = Done.failed(shell_failure(line, status)) if status else Done(Status.SUCCEEDED)
-    return with_output(done, output, context, task)
+    ended = await context.blocking(lambda frame: run_shell(_agent_for(task, frame), line, capture=True))
+    done = Done.failed(shell_failure(line, ended)) if ended.status else Done(Status.SUCCEEDED)
+    return with_output(done, ended.output, context, task)
 
 
 async def _file_action(context: Context, action: nodes.FileAction, task: Task) -> Done:

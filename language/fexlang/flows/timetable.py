@@ -124,6 +124,12 @@ def time_of(schedule: Schedule) -> str:
     return schedule.cron or (f"ONCE {first}" if schedule.first else "AT START")
 
 
+def in_words(seconds: float) -> str:
+    """Spell a length of time in the largest unit that divides it."""
+    unit = next((unit for unit in ("DAY", "HOUR", "MINUTE") if seconds % SECONDS[unit] == 0), "SECOND")
+    return f"{seconds / SECONDS[unit]:g} {plural(unit.lower(), seconds / SECONDS[unit])}"
+
+
 def schedule_faults(schedule: Schedule) -> Iterator[FexError]:
     for cause in _causes(schedule):
         yield FexError(Code.BAD_FLOW, cause, offset=schedule.offset)
