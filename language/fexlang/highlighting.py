@@ -9,12 +9,14 @@ from fexlang.words import KEYWORDS
 
 _VARIABLE = r"(?P<variable>&&?\w+)"
 _START = r"(?P<comment>^\s*-\*.*)|(?P<statement>^\s*(?:-[\w?]+|\\\w*))"
-_FREE_TEXT = re.compile(r"\s*(-(TYPE|WRITE|UNIX|SYSTEM|PROMPT)\b|[!\\])", re.IGNORECASE)
+FREE_TEXT_WORDS = ("TYPE", "WRITE", "UNIX", "SYSTEM", "PROMPT")
+_FREE_TEXT = re.compile(rf"\s*(-({'|'.join(FREE_TEXT_WORDS)})\b|[!\\])", re.IGNORECASE)
 _IN_FREE_TEXT = re.compile(f"{_START}|{_VARIABLE}")
 _IN_CODE = re.compile(
     rf"""{_START}|{_VARIABLE}|(?P<literal>'[^']*'?|"[^"]*"?)|(?P<number>\d+(?:\.\d+)?\b)|(?P<word>[\w$#@][\w$#@/-]*)"""
 )
-_KEYWORDS = KEYWORDS | FOCUS_COMMANDS | {"EX", "EXEC", "FILEDEF", "JOIN", "TABLEF"}
+_COMMAND_WORDS = ("EX", "EXEC", "FILEDEF", "JOIN", "TABLEF", "SQL", "ENGINE", "APP", "MODIFY")
+COLOURED_WORDS = KEYWORDS.union(FOCUS_COMMANDS, _COMMAND_WORDS)
 
 
 def pieces_to_colour(line: str) -> Iterator[tuple[str, str]]:
@@ -24,7 +26,7 @@ def pieces_to_colour(line: str) -> Iterator[tuple[str, str]]:
         kind = found.lastgroup
         if kind == "word":
             word, called = found[0].upper(), line.startswith("(", found.end())
-            kind = "function" if called and word in SIGNATURES else "keyword" if word in _KEYWORDS else None
+            kind = "function" if called and word in SIGNATURES else "keyword" if word in COLOURED_WORDS else None
         if kind:
             yield "", line[position : found.start()]
             yield kind, found[0]

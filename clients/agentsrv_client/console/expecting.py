@@ -23,12 +23,13 @@ _BEFORE_SOURCE = ("FILE", "IN", "LOAD", "F", "FF", "DEFINE", "FILTER", "READFILE
 _ANY_SOURCE = ("source", "table")
 _BEFORE_FIELD = {"PRINT", "SUM", "COUNT", "LIST", "BY", "ACROSS", "HIGHEST", "LOWEST", "WITHIN", "."}
 _BEFORE_VALUE = {"WHERE", "IF", "THEN", "ELSE", "AND", "OR", "NOT", *words.RELATIONS, *"=(,+-*/|"}
+_AFTER_LIST = re.compile(r"\bAFTER\s+(?:ANY\s+)?(?:[\w/]+(?:\s+\w+)?\s*,\s*)*\Z", re.IGNORECASE)
 _MOST_LOOKED_AT = 20_000
 
 
 class Expected(NamedTuple):
     kinds: tuple[str, ...] = ()
-    """Of names, best first: those of `Term`, or statement, setting, value, format, console, topic or agent."""
+    """Of names, best first: a `Term`'s, or statement, setting, value, format, label, step, console, topic or agent."""
     keywords: tuple[str, ...] = ()
     sources: tuple[FileName, ...] = ()
     """Whose fields are meant."""
@@ -42,9 +43,13 @@ def expected_at(text: str) -> tuple[str, Expected]:
     """The part of a word in which the text ends, and what that word may be."""
     if len(text) > _MOST_LOOKED_AT:
         return "", Expected()
-    line = text.rpartition("\n")[2].lstrip()
-    kind, command = last_command(text)
-    if kind is Kind.BLANK:
+    return expected_in(*last_command(text))
+
+
+def expected_in(kind: Kind, command: str, rest: str = "") -> tuple[str, Expected]:
+    """As `expected_at`, for the start of one statement, flow or command. Its `rest` may name the fields' source."""
+    line = command.rpartition("\n")[2].lstrip()
+    if kind is Kind.BLANK or len(command) > _MOST_LOOKED_AT:
         return "", Expected()
     if re.fullmatch(r"\\\w*", line):
         return line, Expected(("console",))
@@ -60,14 +65,14 @@ def expected_at(text: str) -> tuple[str, Expected]:
     # A table's name may be in double quotes.
     named = _LITERAL.sub(lambda found: found[0] if found[0][0] == '"' else "0", command[: len(command) - len(word)])
     if kind is Kind.TEXT and (connection := connection_in(before)):
-        return word, _in_sql(tokens, named, connection)
+        return word, _in_sql(tokens, named + rest, connection)
     if _awaits_connection(tokens):
         return word, Expected(("connection",))
     if kind is Kind.STATEMENT:
         return word, _in_statement(tokens[1:])
     if kind is Kind.FLOW:
         return word, _in_flow(tokens, named)
-    expected = _in_command(tokens, named)
+    expected = _in_command(tokens, named, rest)
     # In a request a slash divides, or starts a format.
     return (word.rpartition("/")[2], expected) if "field" in expected.kinds else (word, expected)
 
@@ -109,12 +114,12 @@ def _in_statement(tokens: list[str]) -> Expected:
         case ["?", "SET"]:
             return Expected(("setting",))
         case ["REPEAT"] | [*_, "GOTO"]:
-            return Expected()
-        case ["SET" | "IF" | "REPEAT", *_] if tokens[-1] in _BEFORE_VALUE:
+            return Expected(("label",))
+        case ["SET" | "IF" | "REPEAT" | "ASSERT", *_] if tokens[-1] == "ASSERT" or tokens[-1] in _BEFORE_VALUE:
             return Expected(("function", "variable"), ("IF", "NOT", "DECODE", "GOTO"))
         case ["SET"]:
             return Expected(("variable",))
-        case ["SET", *_]:
+        case ["SET" | "ASSERT", *_]:
             return Expected(keywords=words.EXPRESSION)
         case ["IF" | "REPEAT", *_]:
             return Expected(keywords=(*words.JUMPS, *words.EXPRESSION))
@@ -128,8 +133,10 @@ def _in_flow(tokens: list[str], before: str) -> Expected:
             return Expected()
         case [*_, "RUN" | "EX"]:
             return Expected(("procedure",))
-        case [*_, "AFTER" | "ANY"]:
-            return Expected(keywords=tuple(re.findall(r"\bSTEP\s+(\w+)", before, re.IGNORECASE)[:-1]))
+        case [*_, "AFTER" | "ANY" | ","] if _AFTER_LIST.search(before) and "STEP" not in tokens:
+            return Expected(("procedure",))  # SCHEDULE AFTER
+        case [*_, "AFTER" | "ANY" | ","] if _AFTER_LIST.search(before):
+            return Expected(("step",), keywords=tuple(re.findall(r"\bSTEP\s+(\w+)", before, re.IGNORECASE)[:-1]))
         case [*_, "IN" | "USING" | "EXCEPT"] if tokens[-2] != "FILE":
             return Expected(_ANY_SOURCE)
         case [*_, last] if last in _BEFORE_VALUE:
@@ -137,7 +144,7 @@ def _in_flow(tokens: list[str], before: str) -> Expected:
     return Expected(keywords=words.FLOW)
 
 
-def _in_command(tokens: list[str], before: str) -> Expected:
+def _in_command(tokens: list[str], before: str, rest: str) -> Expected:
     if not tokens:
         return Expected(("command",))
     first = SPELLINGS.get(tokens[0], tokens[0])
@@ -154,6 +161,10 @@ def _in_command(tokens: list[str], before: str) -> Expected:
             return Expected(("source",))
         case ["SQL"]:
             return Expected(keywords=("IN",))
+        case ["SQL", "SELECT" | "WITH" | "INSERT" | "UPDATE" | "DELETE", *_]:
+            if tokens[-1] in _BEFORE_TABLE and tokens[-1] != "TABLE":
+                return Expected(("source",))
+            return Expected(("field",), sources=tuple(map(FileName, _SQL_TABLE.findall(before + rest))))
         case ["EX", "CMASAP"] | ["EX", "CMASAP", *_, ","]:
             return Expected(keywords=words.CMASAP)
         case ["?"]:
@@ -171,7 +182,7 @@ def _in_command(tokens: list[str], before: str) -> Expected:
         case [*_, "DB_LOOKUP" | "DB_INFILE", "("]:
             return Expected(_ANY_SOURCE)
         case ["JOIN", *_]:
-            return Expected(("field",), words.JOIN, _sources(_SOURCE, before))
+            return Expected(("field",), words.JOIN, _sources(_SOURCE, rest)[:1] or _sources(_SOURCE, before))
         case ["TABLE" | "MATCH" | "DEFINE", *_]:
             return _in_request(first, tokens, _sources(_FILE, before)[-1:])
     return Expected(keywords=words.OTHERS.get(first, ()))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agentsrv_client.cli.layout import table
 from fexlang.errors import Code, FexError, suggestion
+from fexlang.meanings import MEANINGS
 from fexlang.settings import SETTINGS
 from fexlang.signatures.registry import FAMILIES, SIGNATURES
 
@@ -124,5 +125,7 @@ def help_on(topic: str) -> str:
         return f"{signature}\n  {signature.summary}\n  {signature.example}{gives}"
     if setting := SETTINGS.get(name):
         return f"SET {name} takes {setting.allowed}. The default is {setting.default or 'none'}."
+    if entries := dict.fromkeys(each[name] for each in MEANINGS.values() if name in each):
+        return "\n".join(f"{form}\n  {meaning}" for form, meaning in entries)
     hint = suggestion(topic, [*TOPICS, *SIGNATURES, *SETTINGS]) or f"; the topics are {', '.join(TOPICS)}"
     raise FexError(Code.NOT_FOUND, f"there is no help on {topic}{hint}")

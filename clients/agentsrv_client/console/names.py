@@ -26,6 +26,8 @@ class Names:
         self._fetch("", partial(client.terms, agent))
 
     def of_kind(self, kind: str) -> list[Term]:
+        if kind == "agent":
+            return self._agents()
         return [term for term in _awaited(self._fetched[""]) if term.kind == kind]
 
     def fields(self, source: FileName, kind: str) -> list[Term]:
@@ -46,7 +48,7 @@ class Names:
         fetched = {name: self._fetched.get(key) for name, key in keys.items()}
         return {name: tables.result() for name, tables in fetched.items() if tables and tables.done()}
 
-    def agents(self) -> list[Term]:
+    def _agents(self) -> list[Term]:
         def listed() -> list[Term]:
             return [Term("command", each.name, each.state) for each in islice(self._client.agents(), _MOST_AGENTS)]
 

@@ -4,7 +4,7 @@ It has no grammar of its own. To learn whether a command goes on, it offers the 
 """
 
 import sys
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -81,6 +81,17 @@ def last_command(text: str) -> tuple[Kind, str]:
         return lines[-1].kind, "\n".join(lines_of(text)[lines[-1].number - 1 :])
     first = max((span.first for span in _stacked(lines)), default=lines[-1].number)
     return Kind.TEXT, "\n".join(line.text for line in lines if line.kind is Kind.TEXT and line.number >= first)[:-1]
+
+
+def extents(text: str) -> Iterator[tuple[Kind, list[int]]]:
+    """Each statement, label, flow and stacked command, whole or not, with the numbers of its lines."""
+    lines = Procedure(text).lines
+    stacked = [line.number for line in lines if line.kind is Kind.TEXT]
+    for first, last, _ in _stacked(lines):
+        yield Kind.TEXT, stacked[bisect_left(stacked, first) : bisect_right(stacked, last)]
+    for line in lines:
+        if line.kind not in (Kind.TEXT, Kind.BLANK):
+            yield line.kind, list(range(line.number, _last_number(line) + 1))
 
 
 def _last_number(line: Line) -> int:
