@@ -106,8 +106,16 @@ def _put_record(values: list[Value], frame: Frame) -> Operand:
     if name not in frame.agent.state.filedefs:
         return -1
     writer = open_file(frame, name, LineWriter, noclose=True)
+    writer.used_by_putddrec = True
     writer.write(derived(_cut(record, length), [record]))
     writer.publish()
+    return 0
+
+
+def _close_records(values: list[Value], frame: Frame) -> Operand:
+    files = frame.agent.open_files
+    for name in [name for name, file in files.items() if isinstance(file, LineWriter) and file.used_by_putddrec]:
+        files.pop(name).close()
     return 0
 
 
@@ -117,6 +125,7 @@ def _cut(text: Value, length: Value) -> str:
 
 _OWN: dict[str, Callable[[list[Value], Frame], Operand]] = {
     "ASIS": lambda values, frame: values[0],
+    "CLSDDREC": _close_records,
     "SYSTEM": _system,
     "PUTDDREC": _put_record,
     "RAISEEVENT": _raise_event,

@@ -173,6 +173,7 @@ class LineWriter(OpenFile):
 
     def __init__(self, frame: Frame, name: str, position: int | None = None) -> None:
         super().__init__(frame)
+        self.used_by_putddrec = False
         self._definition = _filedef(frame.agent, name.upper(), Code.WRITE_FAILED)
         self._path = frame.agent.finder.file_of(self._definition)
         if may_be_packed(self._path):

@@ -17,6 +17,8 @@ from fexlang.holes import Holes, fill
 from fexlang.values import plain
 
 _CLOCKS = ("DT_CURRENT_DATETIME", "HGETC")
+_IN_UTC = ("DT_TOUTC", "HGETZ")
+_WITH_NO_ZONE = ("DT_TOLOCAL",)
 _CHOOSING = ("COALESCE", "MAX", "MIN", "HINPUT")
 """The functions whose result may come from any of their arguments. The others work on their first."""
 
@@ -62,5 +64,7 @@ def _sources(node: nodes.Expression, format_of: Callable[[str], Format], holes: 
                 pending += [*(result for _, result in each.branches), each.otherwise]
             case nodes.Call() if each.name in _CLOCKS:
                 yield LOCAL_TIME
-            case nodes.Call():
+            case nodes.Call() if each.name in _IN_UTC:
+                yield INSTANT
+            case nodes.Call() if each.name not in _WITH_NO_ZONE:
                 pending += each.arguments if each.name in _CHOOSING else each.arguments[:1]

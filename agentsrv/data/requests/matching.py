@@ -99,7 +99,10 @@ def _merged(old: _Side, new: _Side, keep: str, offset: int, context: Context) ->
 
     own = [[field for field in side.values if field not in side.keys[: len(keys)]] for side in (old, new)]
     defaults = {
-        field.column: _or_default(field, place) for fields, place in zip(own, places, strict=True) for field in fields
+        field.column: _or_default(field, place)
+        for fields, place in zip(own, places, strict=True)
+        for field in fields
+        if not _is_declared_missing(field)
     }
     order = [
         Ordering(key.column, descending, not descending) for key, descending in zip(keys, old.descending, strict=False)
@@ -133,6 +136,11 @@ def _numbered(side: _Side, keys: list[Field], place: str) -> Rows:
 def _found(place: str, partition: list[str]) -> Sql:
     found = sql(":place IS NOT NULL", place=column(place))
     return window(sql("bool_or(:found)", found=found), partition) if partition else found
+
+
+def _is_declared_missing(field: Field) -> bool:
+    """Whether a Master or a DEFINE says MISSING ON. Any column of a file or a table with no Master may be missing."""
+    return field.missing and not (field.inferred or field.format.inferred or field.format.data_type)
 
 
 def _or_default(field: Field, place: str) -> Sql:

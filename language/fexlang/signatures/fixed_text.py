@@ -8,6 +8,8 @@ _TRIMMING = (word("side", "L T B"), text(), LENGTH, *_PART, OUTPUT)
 _VARYING = (LENGTH, text(), OUTPUT)
 _OLD = (length("old_length"), text("old", sized_by="old_length"))
 _NEW = (length("new_length"), text("new", sized_by="new_length"))
+_STRIPPING = (LENGTH, SIZED_TEXT, text("character"), OUTPUT)
+_CUTTING = (LENGTH, SIZED_TEXT, whole("start"), whole("end"), length("part_length"), OUTPUT)
 
 SIGNATURES = (
     Signature("ARGLEN", _PLAIN, "The length without trailing blanks.", "ARGLEN(8, 'tide', 'I2')", "4", numeric=True),
@@ -32,6 +34,8 @@ SIGNATURES = (
         "1;2;3",
     ),
     Signature("CTRFLD", (SIZED_TEXT, LENGTH, OUTPUT), "The text in the centre.", "CTRFLD('tide', 8, 'A8')", "  tide  "),
+    Signature("DSTRIP", _STRIPPING, "As STRIP.", "DSTRIP(3, 'año', 'ñ', 'A2')", "ao"),
+    Signature("DSUBSTR", _CUTTING, "As SUBSTR.", "DSUBSTR(3, 'año', 2, 3, 2, 'A2')", "ño"),
     Signature(
         "GETTOK",
         (SIZED_TEXT, LENGTH, whole("n"), text("delimiter"), length("token_length"), OUTPUT),
@@ -88,7 +92,7 @@ SIGNATURES = (
     ),
     Signature(
         "STRIP",
-        (LENGTH, SIZED_TEXT, text("character"), OUTPUT),
+        _STRIPPING,
         "The text without a character.",
         "STRIP(5, '1-2-3', '-', 'A5')",
         "123  ",
@@ -102,7 +106,7 @@ SIGNATURES = (
     ),
     Signature(
         "SUBSTR",
-        (LENGTH, SIZED_TEXT, whole("start"), whole("end"), length("part_length"), OUTPUT),
+        _CUTTING,
         "The characters from position `start` to position `end`.",
         "SUBSTR(7, 'seaport', 4, 6, 3, 'A3')",
         "por",

@@ -61,6 +61,22 @@ SIGNATURES = (
     Signature("MIN", _VALUES, "The smallest value.", "MIN(9, 40, 12)", "9", repeats=True),
     Signature("MOD", _DIVISION, "The remainder, with the sign of the dividend.", "MOD(23, 7)", "2", numeric=True),
     Signature(
+        "NORMSDST",
+        (number(), OUTPUT),
+        "The share of the standard normal distribution that lies below the number, to 14 decimals.",
+        "NORMSDST(1.96, 'D8.5') * 1000",
+        "975",
+        numeric=True,
+    ),
+    Signature(
+        "NORMSINV",
+        (number("share"), OUTPUT),
+        "The reverse of NORMSDST. The share must be from 1E-9 to 1 less that.",
+        "NORMSINV(0.975, 'D8.5') * 1000",
+        "1959",
+        numeric=True,
+    ),
+    Signature(
         "NULLIF",
         _ANY,
         "Missing if the values are equal, else the first. Dialogue Manager shows missing as a blank.",

@@ -2,6 +2,7 @@
 
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.signatures import (
+    bits,
     conversions,
     dates,
     environment,
@@ -12,12 +13,15 @@ from fexlang.signatures import (
     text,
     times,
     trigonometry,
+    words,
 )
 from fexlang.signatures.model import Signature
 
 FAMILIES = {
     "text": text.SIGNATURES,
     "fixed_text": fixed_text.SIGNATURES,
+    "words": words.SIGNATURES,
+    "bits": bits.SIGNATURES,
     "regular_expressions": regular_expressions.SIGNATURES,
     "numbers": numbers.SIGNATURES,
     "trigonometry": trigonometry.SIGNATURES,
@@ -32,16 +36,22 @@ FAMILY_OF = {signature.name: name for name, family in FAMILIES.items() for signa
 
 REFUSED_KINDS = {
     "forecasts or machine learning": """
-        FORECAST_DOUBLEXP FORECAST_EXPAVE FORECAST_LINEAR FORECAST_MOVAVE FORECAST_SEASONAL KMEANS_CLUSTER
-        MULTIREGRESS OUTLIER""",
-    "functions that run scripts": "PYTHON RSERVE",
-    "maps": "GIS_DISTANCE GIS_DRIVE_ROUTE GIS_GEOCODE_ADDR GIS_GEOMETRY GIS_IN_POLYGON GIS_LINE GIS_POINT",
-    "page layout": "BAR PARAG",
-    "functions of a value's bytes": "BITSON BITVAL CHKPCK HEXTYPE ITONUM ITOPACK ITOZ PCKOUT UFMT XTPACK",
-    "phonetic keys": "DIFFERENCE PHONETIC SOUNDEX",
-    "the normal distribution": "NORMSDST NORMSINV",
+        FORECAST FORECAST_DOUBLEXP FORECAST_EXPAVE FORECAST_LINEAR FORECAST_MOVAVE FORECAST_SEASONAL IMPUTE
+        KMEANS_CLUSTER MULTIREGRESS OUTLIER REGRESS""",
+    "financial modelling": "FMLCAP FMLFOR FMLINFO FMLLIST MIRR XIRR",
+    "functions that run scripts or a database's own SQL": "DB_EXPR PYTHON RSERVE SPAWN",
+    "maps": """
+        GIS_DISTANCE GIS_DRIVE_ROUTE GIS_GEOCODE_ADDR GIS_GEOCODE_ADDR_CITY GIS_GEOCODE_ADDR_POSTAL GIS_GEOMETRY
+        GIS_IN_POLYGON GIS_LINE GIS_POINT GIS_SERV_AREA_XY GIS_SERVICE_AREA""",
+    "page layout": "BAR",
+    "functions of a number's bytes": "CHECKMD5 CHKPCK ITONUM ITOPACK ITOZ PCKOUT TSTOPACK XTPACK",
+    "double-byte code pages": "DCTRAN DEDIT JPTRANS KKFCUT SFTDEL SFTINS",
+    "look-ups of MODIFY, for which it has DB_LOOKUP and DB_INFILE": "FIND LOOKUP",
+    "functions of the vendor's server and its hosts": """
+        CHECKPRIVS CNCTUSR CVTSTIME ENCRYPT FINDMEM FPUTENV GETCOOKI GETHEADR GETPDS GETSTIME GRPLIST JOBNAME MVSDYNAM
+        PUTCOOKI PUTENV SYSVAR TEMPPATH WRTSTIME""",
     "functions whose exact results in FOCUS are not known": """
-        ATAN2 COMPACTFORMAT DT_CURRENT_TIME DT_TOLOCAL DT_TOUTC EDIT2 HGETZ LCWORD2 LCWORD3 PRDNOR PRDUNI SPELLNM""",
+        ATAN2 CHECKSUM COMPACTFORMAT DIFFERENCE EDIT2 LAST_NONBLANK PHONETIC PRDNOR PRDUNI XMLDECOD XMLENCOD""",
 }
 """FOCUS's functions that we know and do not run, by their kind."""
 REFUSED = {name: kind for kind, names in REFUSED_KINDS.items() for name in names.split()}

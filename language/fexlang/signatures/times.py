@@ -1,6 +1,6 @@
 """Functions of date-times, most of which take dates too."""
 
-from fexlang.signatures.model import FORMAT, LENGTH, OUTPUT, SIZED_TEXT, Parameter, Signature, Takes, whole, word
+from fexlang.signatures.model import FORMAT, LENGTH, OUTPUT, SIZED_TEXT, Parameter, Signature, Takes, text, whole, word
 
 ABBREVIATIONS = {
     "YY": "YEAR",
@@ -31,10 +31,34 @@ _SETTABLE = word(
     "part", "YEAR MONTH DAY HOUR MINUTE SECOND MILLISECOND MICROSECOND YY MM DD DAY-OF-MONTH HH MI SS MS MC"
 )
 _TIME_PART = word("part", "TIME HOUR MINUTE SECOND MILLISECOND MICROSECOND")
+_DATE_PART = word("part", "YEAR QUARTER MONTH DAY WEEKDAY YY QQ MM DD DAY-OF-MONTH DW")
+_OF_TODAY = (_MOMENT, _SIZE, OUTPUT)
 _CODES = Parameter("codes", Takes.CONSTANT)
 
 SIGNATURES = (
     Signature("DAYNAME", (_MOMENT,), "The name of the weekday.", "DAYNAME(20310517)", "Saturday"),
+    Signature(
+        "DPART",
+        (_MOMENT, _DATE_PART, OUTPUT),
+        "As DTPART, for a date.",
+        "DPART(20310517, 'QQ', 'I1')",
+        "2",
+        numeric=True,
+    ),
+    Signature(
+        "DT_TOLOCAL",
+        (_MOMENT, text("zone")),
+        "A time in UTC as the clocks of an IANA zone show it.",
+        "DT_TOLOCAL('2031-05-17T23:30:00', 'Europe/Oslo')",
+        "2031-05-18T01:30:00",
+    ),
+    Signature(
+        "DT_TOUTC",
+        (_MOMENT, text("zone")),
+        "The reverse of DT_TOLOCAL. Of an hour that is repeated, the second is meant.",
+        "DT_TOUTC('2031-01-17T23:30:00', 'Europe/Oslo')",
+        "2031-01-17T22:30:00",
+    ),
     Signature(
         "DTADD",
         (_MOMENT, _UNIT, whole("count")),
@@ -173,6 +197,9 @@ SIGNATURES = (
         numeric=True,
     ),
     Signature(
+        "HTMTOTS", _OF_TODAY, "Today, at the time of day of `moment`.", "HTMTOTS('2031-05-17T23:30', 8, 'HYYMDS')", None
+    ),
+    Signature(
         "HYYWD",
         (_MOMENT, OUTPUT),
         "The year, week and day of the week, as yyyy-Www-d.",
@@ -180,4 +207,5 @@ SIGNATURES = (
         "2031-W20-7",
     ),
     Signature("MONTHNAME", (_MOMENT,), "The name of the month.", "MONTHNAME(20310817)", "August"),
+    Signature("TIMETOTS", _OF_TODAY, "As HTMTOTS.", "TIMETOTS('2031-05-17T23:30', 8, 'HYYMDS')", None),
 )

@@ -10,6 +10,8 @@ PAGE = Path(__file__).parents[3] / "docs" / "functions.md"
 TITLES = {
     "text": "Text",
     "fixed_text": "Text, with lengths",
+    "words": "Words",
+    "bits": "Bytes and bits",
     "regular_expressions": "Regular expressions",
     "numbers": "Numbers and choices",
     "trigonometry": "Trigonometry",
@@ -73,6 +75,12 @@ In the examples, `·` is a blank at either end of a result.
 """
 
 NOTES = {
+    "words": """\
+These were not checked against the vendor's manual, so compare their results with a FOCUS report before relying on them.
+""",
+    "bits": """\
+The bytes are those of UTF-8, whatever the file's code page.
+""",
     "other_lines": """\
 These work in a `COMPUTE` of the last verb, and in `WHERE TOTAL`. They read lines, not records: under `SUM`, a field is
 its sum for the line, unless it has a prefix. They see the lines in the order of `BY` and then `ACROSS`.
@@ -91,7 +99,7 @@ Sums, means, counts, extremes and statistics skip missing values. A result with 
     "regular_expressions": """\
 Patterns have [RE2's syntax](https://github.com/google/re2/wiki/Syntax). It has no backreferences and no lookaround,
 so a match never backtracks. A pattern that RE2 cannot read is an error.
-These functions do not see the blanks that fill an `An` field.
+These functions do not see the blanks that fill an `An` field. They were not checked against the vendor's manual.
 """,
     "conversions": """\
 ### The options of DATETRAN
@@ -119,8 +127,7 @@ def page():
         sections.append(f"## {TITLES[family]}\n\n| Function | Gives | Example |\n|---|---|---|\n{rows}")
         sections += [NOTES[family]] if family in NOTES else []
     refused = "".join(
-        f"| {kind.capitalize().replace('focus', 'FOCUS')} | `{' '.join(names.split())}` |\n"
-        for kind, names in REFUSED_KINDS.items()
+        f"| {kind[0].upper()}{kind[1:]} | `{' '.join(names.split())}` |\n" for kind, names in REFUSED_KINDS.items()
     )
     sections.append(f"## Not supported\n\nThese are refused by name.\n\n| Kind | Functions |\n|---|---|\n{refused}")
     return "\n".join(sections)

@@ -25,6 +25,10 @@ ALLOWED = {
     **{(name, part): ("I2", range(1, 13)) for name in FISCAL for part in ("month", "day")},
     **{(name, "pattern"): ("A40V", ["[0-9]+", "^a", "é.?$", "B|,", "x*"]) for name in SEARCHES},
     **{(f"DT{order}", "days"): ("I9", range(-9, 80_000)) for order in DAY_NUMBER_ORDERS},
+    **{(name, "zone"): ("A40V", ["UTC", "Asia/Kathmandu", "America/Lima"]) for name in ("DT_TOLOCAL", "DT_TOUTC")},
+    ("NORMSINV", "share"): ("D9.3", [0.001, 0.25, 0.5, 0.999]),
+    ("PARAG", "width"): ("I9", range(1, 6)),
+    ("SPELLNM", "amount"): ("D12.2", [0, 1.01, 20, 1_000_315.5]),
     ("CHAR", "code"): ("I9", range(40, 250)),
     ("DATETRAN", "length"): ("I9", range(11, 20)),
     ("HTIME", "size"): ("I2", [8, 10, 12]),
@@ -64,7 +68,7 @@ def column(signature, parameter, example, chance):
 def comparable(text, kind):
     if kind is Kind.TEXT:
         return text.rstrip()
-    return datetime.fromisoformat(text) if kind in RESULT_FORMATS else float(text)
+    return datetime.fromisoformat(text).replace(tzinfo=None) if kind in RESULT_FORMATS else float(text)
 
 
 @pytest.mark.parametrize("signature", FUNCTIONS, ids=lambda signature: signature.name)

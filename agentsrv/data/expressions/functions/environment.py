@@ -4,12 +4,13 @@ import getpass
 import os
 import threading
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 from agentsrv.data.core.clock import now
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.secrets import is_secret_variable, read_secret
+from fexlang.dates import BASE_DATE
 from fexlang.engines import url_passwords
 from fexlang.errors import FexError
 from fexlang.explanations import explanation
@@ -21,6 +22,10 @@ _MICROSECONDS = {"SECOND": 1_000_000, "MILLISECOND": 1000, "MICROSECOND": 1}
 def _current(workspace: Workspace, precision: str = "MICROSECOND") -> datetime:
     moment = now(workspace)
     return moment.replace(microsecond=moment.microsecond - moment.microsecond % _MICROSECONDS[precision])
+
+
+def _clock(workspace: Workspace, size: int, output: Format) -> datetime:
+    return _current(workspace, "MILLISECOND" if size <= 8 else "MICROSECOND")
 
 
 def _today(workspace: Workspace, output: Format) -> str:
@@ -63,12 +68,14 @@ def _put_message(workspace: Workspace, number: int, count: int, *rest: Any) -> s
 FUNCTIONS: dict[str, Callable[..., str | float | date]] = {
     "DT_CURRENT_DATE": lambda workspace: now(workspace).date(),
     "DT_CURRENT_DATETIME": _current,
+    "DT_CURRENT_TIME": lambda *given: datetime.combine(BASE_DATE, _current(*given).time()),
     "EMGPUT": _put_message,
     "FEXERR": lambda workspace, number, output: explanation(number)[0],
     "FGETENV": _fixed_variable,
     "GETENV": _variable,
     "GETUSER": lambda workspace, output: getpass.getuser(),
-    "HGETC": lambda workspace, size, output: _current(workspace, "MILLISECOND" if size <= 8 else "MICROSECOND"),
+    "HGETC": _clock,
+    "HGETZ": lambda *given: _clock(*given).astimezone(UTC).replace(tzinfo=None),
     "HHMMSS": lambda workspace, output: now(workspace).strftime("%H.%M.%S"),
     "SECRET": _secret,
     "SLEEP": _sleep,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from agentsrv.data.core.types import Typed
 from agentsrv.data.expressions.functions.call import Call, Functions, integer, text
-from agentsrv.data.expressions.functions.text import CAPITALISED, shape, without_repeats
+from agentsrv.data.expressions.functions.text import capitalised, shape, without_repeats
 from fexlang.numerals import NUMERAL
 
 _SEPARATOR = "left(:delimiter || ' ', 1)"
@@ -42,6 +42,8 @@ def _trim(call: Call) -> Typed:
     return call.text(without_repeats(call.words["side"], "left(:text, :length)", ":part"))
 
 
+_strip = text("replace(:text, left(:character || ' ', 1), '')")
+
 FUNCTIONS: Functions = {
     "ARGLEN": integer("length(rtrim(:text, ' '))"),
     "BYTVAL": integer("unicode(:character || ' ')"),
@@ -52,12 +54,14 @@ FUNCTIONS: Functions = {
     "CHKNUM": lambda call: call.integer("CAST(regexp_full_match(:text, :numeral) AS BIGINT)", numeral=f" *{NUMERAL} *"),
     "CTRAN": text("replace(:text, chr(CAST(:old AS INT)), chr(CAST(:new AS INT)))"),
     "CTRFLD": _unpadded("repeat(' ', (:length - length(trim(:text, ' '))) // 2) || trim(:text, ' ')"),
+    "DSTRIP": _strip,
+    "DSUBSTR": _substr,
     "GETTOK": _unpadded(
         f"left(split_part(CASE WHEN {_SEPARATOR} = ' ' THEN regexp_replace(trim(:text, ' '), ' +', ' ', 'g') "
         f"ELSE trim(trim(:text, ' '), {_SEPARATOR}) END, {_SEPARATOR}, :n), :token_length)"
     ),
     "HEXBYT": text("chr(CAST(:code AS INT))"),
-    "LCWORD": _unpadded(CAPITALISED),
+    "LCWORD": _unpadded(capitalised()),
     "LENV": integer("length(:text)"),
     "LJUST": _unpadded("ltrim(:text, ' ')"),
     "LOCASE": _unpadded("lower(:text)"),
@@ -75,7 +79,7 @@ FUNCTIONS: Functions = {
     "REVERSE": text("reverse(:text)"),
     "RJUST": _unpadded("lpad(rtrim(:text, ' '), CAST(:length AS INT), ' ')"),
     "SQUEEZ": text("regexp_replace(:text, ' +', ' ', 'g')"),
-    "STRIP": text("replace(:text, left(:character || ' ', 1), '')"),
+    "STRIP": _strip,
     "STRREP": text("left(replace(:text, :old, :new), :result_length)"),
     "SUBSTR": _substr,
     "SUBSTV": text(

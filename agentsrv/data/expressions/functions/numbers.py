@@ -71,6 +71,33 @@ def _exponential(call: Call) -> Typed:
     return call.real("CASE WHEN isinf(exp(:number)) THEN :too_large ELSE exp(:number) END", too_large=too_large)
 
 
+def _normal_density(x: str) -> str:
+    return f"exp(-{x} * {x} / 2) / sqrt(2 * pi())"
+
+
+def _normal_share(x: str) -> str:
+    """The template for 1/2 + density * (x + x^3/3 + x^5/(3*5) + ...), which is added up from its smallest term."""
+    divisors = "CAST(range(301, 1, -2) AS DOUBLE[])"
+    series = f"list_reduce({divisors}, lambda later, divisor: 1 + later * {x} * {x} / divisor)"
+    return f"(0.5 + {_normal_density(x)} * {x} * {series})"
+
+
+def _normal_distribution(call: Call) -> Typed:
+    # Beyond 9, the share differs from 0 or 1 by less than a DOUBLE can tell.
+    number = call.sql("least(greatest(CAST(:number AS DOUBLE), -9), 9)")
+    return call.real(f"least(greatest({_normal_share(':x')}, 0), 1)", x=number)
+
+
+def _normal_quantile(call: Call) -> Typed:
+    """Newton's method, which from 0 never overshoots."""
+    step = f"x - ({_normal_share('x')} - :share) / ({_normal_density('x')})"
+    steps = f"list_reduce(CAST(range(28) AS DOUBLE[]), lambda x, attempt: {step})"
+    return call.real(
+        f"CASE WHEN abs(:share - 0.5) > 0.4999999990001 THEN :failure ELSE {steps} END",
+        failure=failure(Code.WRONG_ARGUMENT, "the share of NORMSINV must be from 1E-9 to 1 less that"),
+    )
+
+
 # As division by zero gives 0, the remainder is then the whole dividend.
 _remainder = partial(_of_same_kind, "coalesce(:dividend % nullif(:divisor, 0), :dividend)")
 
@@ -92,6 +119,8 @@ FUNCTIONS: Functions = {
     "MAX": partial(_choice, "greatest"),
     "MIN": partial(_choice, "least"),
     "MOD": _remainder,
+    "NORMSDST": _normal_distribution,
+    "NORMSINV": _normal_quantile,
     "NULLIF": _nullif,
     "POWER": lambda call: Typed(power(call.values["base"].sql, call.values["exponent"]), FLOAT),
     "RDNORM": real("sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())"),

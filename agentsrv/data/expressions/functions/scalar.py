@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
 
-from agentsrv.data.core.clock import first_year, holidays
+from agentsrv.data.core.clock import first_year, holidays, now
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions.functions import environment
 from agentsrv.data.expressions.functions.arguments import Plain, is_count, read_arguments
@@ -53,7 +53,7 @@ def _settings(workspace: Workspace, arguments: Sequence[str], offset: int) -> tu
     """All that a result can depend on besides its arguments."""
     counts_business_days = _BUSINESS_DAYS.intersection(map(str.upper, map(str.strip, arguments)))
     days_off = holidays(workspace, workspace.setting, offset) if counts_business_days else ()
-    return (first_year(workspace.setting), days_off, *map(workspace.setting, _SETTINGS))
+    return (now(workspace).date(), first_year(workspace.setting), days_off, *map(workspace.setting, _SETTINGS))
 
 
 def _through_sql(

@@ -9,11 +9,6 @@ from fexlang.errors import Code
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, text_format
 from fexlang.signatures.text import CONTROL_CODES
 
-CAPITALISED = (
-    "coalesce(list_aggregate(list_transform(regexp_extract_all(lower(:text), '\\pL+|\\PL+'), "
-    "lambda piece: upper(left(piece, 1)) || substr(piece, 2)), 'string_agg', ''), '')"
-)
-
 _URL = r"^(?:([^:/?#]+)://)?(?:[^/?#]*@)?(\[[^\]]*\]|[^:/?#]*)(?::(\d*))?([^?#]*)"
 _ELEMENTS = {
     "EMAIL_USERID": (r"^(.*)@", 1),
@@ -25,6 +20,14 @@ _ELEMENTS = {
     "NAME_FIRST": (r"^(?:[^,]*, *)?([^ ]*)", 1),
     "NAME_LAST": (r"([^ ,]*) *(?:,|$)", 1),
 }
+
+
+def capitalised(piece: str = "'\\pL+|\\PL+'") -> str:
+    """The template for text in small letters, with a capital at the start of each match of `piece`, which is SQL."""
+    return (
+        f"coalesce(list_aggregate(list_transform(regexp_extract_all(lower(:text), {piece}), "
+        "lambda piece: upper(left(piece, 1)) || substr(piece, 2)), 'string_agg', ''), '')"
+    )
 
 
 def without_repeats(side: str, text: str, part: str) -> str:
@@ -118,7 +121,7 @@ FUNCTIONS: Functions = {
         "CASE WHEN :n > 0 THEN split_part(translate(:text, :delimiters, "
         "repeat(left(:delimiters, 1), length(:delimiters))), left(:delimiters || ' ', 1), :n) ELSE '' END"
     ),
-    "INITCAP": _in_same_format(CAPITALISED),
+    "INITCAP": _in_same_format(capitalised()),
     "LEFT": partial(_end, "left"),
     "LOWER": _in_same_format("lower(:text)"),
     "LPAD": partial(_pad, "l"),

@@ -1,10 +1,12 @@
 """Functions of date-times, most of which take dates too."""
 
 import re
+from functools import partial
 
-from agentsrv.data.core.sql_trees import Sql, sql
+from agentsrv.data.core.clock import now
+from agentsrv.data.core.sql_trees import Sql, literal, sql
 from agentsrv.data.core.types import DATE, DATETIME, Typed, cast, default_value, failure
-from agentsrv.data.core.zones import moment_in_utc
+from agentsrv.data.core.zones import in_utc, moment_in_utc, with_zone
 from agentsrv.data.expressions import dates
 from agentsrv.data.expressions.functions.call import Call, Functions
 from agentsrv.data.expressions.functions.conversions import shown
@@ -116,8 +118,21 @@ def _time_of_day(call: Call) -> Typed:
     part = call.words.get("part", "TIME").lower()
     moment = cast(call.values["moment"].sql, DATETIME)
     moment = moment if part == "time" else sql("date_trunc(:part, :moment)", part=part, moment=moment)
-    since_midnight = sql(f"to_microseconds({_MICROSECONDS})", moment=moment)
-    return Typed(sql(":base + :time", base=default_value(DATETIME), time=since_midnight), DATETIME)
+    return _on_day(default_value(DATETIME), moment)
+
+
+def _today_at(call: Call) -> Typed:
+    today = cast(literal(now(call.workspace).date().isoformat()), DATETIME)
+    return _on_day(today, cast(call.values["moment"].sql, DATETIME))
+
+
+def _on_day(midnight: Sql, moment: Sql) -> Typed:
+    """The moment's time of day, on another day."""
+    return Typed(sql(f":midnight + to_microseconds({_MICROSECONDS})", midnight=midnight, moment=moment), DATETIME)
+
+
+def _in_zone(template: str, call: Call) -> Typed:
+    return Typed(call.sql(template, moment=cast(call.values["moment"].sql, DATETIME)), DATETIME)
 
 
 def _since_midnight(call: Call) -> Typed:
@@ -165,6 +180,9 @@ def _masked(call: Call) -> Typed:
 
 FUNCTIONS: Functions = {
     "DAYNAME": lambda call: call.text("dayname(:moment)", 9),
+    "DPART": _extract,
+    "DT_TOLOCAL": partial(_in_zone, f"timezone(trim(:zone), {with_zone(':moment')})"),
+    "DT_TOUTC": partial(_in_zone, in_utc("timezone(trim(:zone), :moment)")),
     "DTADD": _add,
     "DTDIFF": _difference,
     "DTIME": _time_of_day,
@@ -184,6 +202,8 @@ FUNCTIONS: Functions = {
     "HPART": _extract,
     "HSETPT": _set_part,
     "HTIME": _since_midnight,
+    "HTMTOTS": _today_at,
     "HYYWD": _week_date,
     "MONTHNAME": lambda call: call.text("monthname(:moment)", 9),
+    "TIMETOTS": _today_at,
 }
