@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Program, Reader
 from fexlang.errors import Code, FexError, Place, nearest
-from fexlang.references import REFERENCE
+from fexlang.references import LONGEST_NAME, REFERENCE, possible_names, without_ending
 from fexlang.system_names import SYSTEM_NAMES
 from fexlang.values import Value
 
@@ -61,6 +61,8 @@ def check_client_parameters(agent: Agent, reader: Reader, parameters: Mapping[st
     given = {name.upper() for name in parameters}
     open_names = {name.lstrip("&").upper(): name for key, name in mentioned.items() if key not in given}
     for name in parameters:
+        if name != without_ending(name):
+            _refuse_hiding(name, programs, reader)
         if name.upper() in mentioned or name.upper() in SYSTEM_NAMES or name.upper().startswith(indexed):
             continue
         bare = name.lstrip("&").upper()
@@ -70,3 +72,15 @@ def check_client_parameters(agent: Agent, reader: Reader, parameters: Mapping[st
             raise FexError(Code.BAD_PARAMETER, message, place=Place(reader.file))
         if complete and not name.startswith("&&"):
             agent.log("warning", [f"{reader.file} never mentions the parameter {name.removeprefix('&')}"])
+
+
+def _refuse_hiding(name: str, programs: list[Program], reader: Reader) -> None:
+    """Refuse a name such as `URL?page` that would take the place of the procedure's own `&URL` in `&URL?page=1`."""
+    lines = [line for program in programs for line in program.lines]
+    targets = (line.text.upper().partition("=")[0] for line in lines if line.word.startswith("DEFAULT"))
+    if any(name.upper() in LONGEST_NAME.findall(target) for target in targets):
+        return
+    written = {each for line in lines for each in LONGEST_NAME.findall(line.text.upper())} | set(SYSTEM_NAMES)
+    if hidden := written.intersection(possible_names(name.upper())) - {name.upper()}:
+        message = f"the parameter {name.removeprefix('&')} could hide {min(hidden)}; give it a -DEFAULT line of its own"
+        raise FexError(Code.BAD_PARAMETER, message, place=Place(reader.file))

@@ -14,7 +14,7 @@ from fexlang.errors import FexError
 from fexlang.flows import nodes as flows
 from fexlang.procedure import Kind, Line, jump_targets
 from fexlang.prompts import Question, question_for, read_question
-from fexlang.references import NAME, Template, Variable, parse_template, without_ending
+from fexlang.references import NAME, Template, Variable, parse_template, possible_names
 from fexlang.shell import stacked_template
 from fexlang.system_names import is_system_name
 
@@ -121,7 +121,7 @@ class _Reader:
                 self._use(nodes.walk(value))
                 self._use(each for text in _literals(value) for each in parse_template(text) if _is_pasted(each))
                 self._use(map(Variable, target.indexes))
-                self.given.update([] if target.indexes else [without_ending(target.name)])
+                self.given.update([] if target.indexes else possible_names(target.name))
             case statements.Default(pairs, hidden):
                 for target, template in pairs:
                     self._use(template)
@@ -133,11 +133,11 @@ class _Reader:
                     parameter.question = read_question(question)
             case statements.Read(name, fields):
                 self._use(name)
-                self.given.update(without_ending(target.name) for target, _ in fields)
+                self.given.update(each for target, _ in fields for each in possible_names(target.name))
             case statements.CopySetting(_, target):
                 self.given.update([target.name])
             case statements.Repeat(counter=counter):
-                self.given.update([without_ending(counter.name)] if counter else [])
+                self.given.update(possible_names(counter.name) if counter else [])
                 self._use(nodes.walk(statement))
             case statements.ReadFile(name):
                 self._use(nodes.walk(statement))
@@ -223,9 +223,7 @@ class _Reader:
         name = variable.name
         if variable.indexes or name in self.found or name in self.given:
             return None
-        if name != without_ending(name):  # no caller can give it, and in text it looks like the shorter name
-            self.given.add(without_ending(name))
-            return None
+        self.given.update(set(possible_names(name)) - {name})  # in text, &ROW# looks like &ROW
         if is_system_name(name) or name.upper().startswith(self.prefixes):
             return None
         self.found[name] = Parameter(name if name.startswith("&&") else name[1:], need)

@@ -15,7 +15,7 @@ from fexlang.values import Value, origin_of, pieces_of, plain, without_trailing_
 
 PROCEDURE_ENDINGS = (".fex", ".focexec", ".scl")
 PROFILE_ENDINGS = (".prf",)
-TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/")
+TEMPORARY_APPLICATIONS = ("FOCCACHE/", "FOCTEMP/", "_EDATEMP/")
 FIRST_PATH = (".",)
 """Stands for the path that an agent starts with."""
 

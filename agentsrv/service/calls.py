@@ -20,7 +20,7 @@ from fexlang.queues import queue_name
 from fexlang.values import Marked, Piece, Value
 
 _AGENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
-_VARIABLE = re.compile(r"&{0,2}\w+")
+_VARIABLE = re.compile(r"&{0,2}\w[\w#?]*")
 
 
 def agent_name(name: str) -> str:
@@ -116,7 +116,9 @@ def _parameters(given: Mapping[str, object], as_admin: bool) -> dict[str, Value]
     seen = set()
     for name, value in given.items():
         if not _VARIABLE.fullmatch(name):
-            raise _bad(f"{name!r} cannot name a parameter: use letters, digits and `_`, after && for a global")
+            raise _bad(
+                f"{name!r} cannot name a parameter: use letters, digits, `_`, `#` and `?`, after && for a global"
+            )
         variable = name if name.startswith("&") else f"&{name}"
         if variable.upper() in seen:
             raise _bad(f"the parameter {name} is given twice")

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from fexlang.errors import Place
-from fexlang.references import NAME
+from fexlang.references import possible_names
 from fexlang.source import Source, lines_of
 
 SHELL_WORDS = ("UNIX", "SYSTEM")
@@ -48,7 +48,7 @@ _JUMP_TARGET = re.compile(r"(?:GOTO|REPEAT)\s+([^\s;]+)", re.IGNORECASE)
 _FLOW = re.compile(r"\s*PROCESS\s+FLOW\b", re.IGNORECASE)
 _WORK_TABLE = re.compile(r"\s*WORK\s+TABLE\b", re.IGNORECASE)
 _CMASAP = re.compile(r"\s*EX(EC)?\s+CMASAP\b", re.IGNORECASE)
-_PARAMETER_NAME = re.compile(r"""(?:^|(?<=[",]))\s*&&?(?=\w+\s*=)""")
+_PARAMETER_NAME = re.compile(r"""(?:^|(?<=[",]))\s*&&?(?=\w[\w#?]*\s*=)""")
 _LITERAL = re.compile(r"'[^'\n]*'")
 _END = re.compile(r"(^|\s)END\s*$", re.IGNORECASE)
 _EXPECTS_MORE = re.compile(r"(\b(THEN|ELSE)|[=(])\s*$", re.IGNORECASE)
@@ -73,7 +73,7 @@ class Procedure:
     @cached_property
     def variables(self) -> frozenset[str]:
         """The names of the variables that it mentions, with their ampersands."""
-        return frozenset(name for line in self.lines for name in NAME.findall(line.text))
+        return frozenset(name for line in self.lines for name in possible_names(line.text))
 
     def spellings(self, name: str) -> list[str]:
         """The ways in which it writes a variable, whatever the letter case."""

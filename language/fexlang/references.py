@@ -1,7 +1,7 @@
 """Finds the variables in a line of text: `&NAME`, with its index, prompt and suffix."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -22,6 +22,7 @@ Template = tuple[str | Variable, ...]
 NAME = re.compile(r"&&?\w+", re.ASCII)
 _ENDING = re.compile(r"(?:[#?]\w*+)*+", re.ASCII)
 """The rest of a name such as `&ROW#` or `&DONE?`. In text it may as well be the text that follows a shorter name."""
+LONGEST_NAME = re.compile(NAME.pattern + _ENDING.pattern, re.ASCII)
 _LONGEST_ENDING = 200
 _ENDING_WITH_SUFFIX = rf"{_ENDING.pattern}(?=\.(?:EVAL|LENGTH|TYPE|EXIST|QUOTEDSTRING|TRUSTED))"
 # .EVAL may run straight into more text (&APP.EVAL_table); any other suffix is a whole word.
@@ -67,6 +68,13 @@ def whole_variable(text: str, offset: int) -> Variable | None:
 
 def without_ending(name: str) -> str:
     return re.split("[#?]", name)[0]
+
+
+def possible_names(text: str) -> Iterator[str]:
+    """Every name that the text may mention: `&ROW#2` may be `&ROW` too."""
+    for found in LONGEST_NAME.finditer(text):
+        yield found[0]
+        yield from (found[0][: mark.start()] for mark in re.finditer("[#?]", found[0][:_LONGEST_ENDING]))
 
 
 def open_endings(template: Template) -> list[int]:

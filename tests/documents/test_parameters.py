@@ -19,6 +19,7 @@ def flow(steps):
         ("-TYPE &A &YYMD &DATEYYMD &DATE_FROM &LINES", {"A": "always", "DATE_FROM": "always"}),
         ("-SET &A = &B + 1;\n-TYPE &A", {"B": "always"}),
         ("-SET &A = &A + 1;", {"A": "always"}),
+        ("-DEFAULT &A# = 1\n-SET &B? = &C#;\n-TYPE &A# &B? &D?x", {"A#": "never", "C#": "always", "D": "always"}),
         ("-SET &A = '&B.EVAL' | 'R&D';", {"B": "always"}),
         ("-DEFAULT &A = 1\n-TYPE &A", {"A": "never"}),
         ("-TYPE &A\n-DEFAULT &A = 1", {"A": "always"}),
