@@ -70,6 +70,8 @@ class _Builder:
         if not entry.occurs:
             return self._add_one(entry, draft)
         attributes = {"OCCURS": self._counter(entry) if entry.depending_on else str(entry.occurs)}
+        if entry.depending_on:
+            attributes["MAX_OCCURS"] = str(entry.occurs)
         if not _varies(entry):
             draft = self._continued(draft)
             attributes["POSITION"] = str(draft.size + 1)
@@ -181,14 +183,14 @@ def _elementary(entry: Entry) -> tuple[str, str, int]:
     is_binary = entry.usage in ("BINARY", "COMP-5")
     if digits > (18 if is_binary else _MOST_DIGITS):
         raise entry.fault(f"has {digits} digits, which is too many")
-    point = f".{decimals}" * bool(decimals)
+    point, unsigned = f".{decimals}" * bool(decimals), "" if is_signed else "U"
     usage = f"P{digits + 2}{point}" if decimals else f"{'I' if digits < 10 else 'P'}{digits + is_signed}"
     if entry.usage == "PACKED":
-        return usage, f"P{digits // 2 + 1}{point}", digits // 2 + 1
+        return usage, f"P{digits // 2 + 1}{point}{'' if digits % 2 else 'E'}{unsigned}", digits // 2 + 1
     if is_binary:
         size = 2 if digits < 5 else 4 if digits < 10 else 8
-        return usage, f"I{size}{point}{'U' * (not is_signed)}", size
+        return usage, f"I{size}{point}{unsigned}", size
     if is_signed and entry.sign == "LEADING" and not entry.separate_sign:
         raise entry.fault("has SIGN LEADING without SEPARATE, which is not supported", Code.NOT_SUPPORTED)
     size = digits + (is_signed and entry.separate_sign)
-    return usage, f"Z{size}", size
+    return usage, f"Z{size}{unsigned}", size

@@ -71,6 +71,14 @@ def occurs(segment: Segment) -> str:
     return segment.attribute("OCCURS").upper()
 
 
+def most_occurrences(segment: Segment) -> int:
+    """Its MAX_OCCURS, or 0."""
+    written = segment.attribute("MAX_OCCURS")
+    if written and not (is_counted(segment) and re.fullmatch("[1-9][0-9]{0,8}", written)):
+        raise _fault(segment, f"has MAX_OCCURS={written}; that is a number from 1, and goes with OCCURS=field")
+    return int(written or 0)
+
+
 def is_counted(segment: Segment) -> bool:
     """Whether a field tells how often it occurs."""
     return occurs(segment) not in ("", VARIABLE) and not occurs(segment).isdecimal()
@@ -170,6 +178,7 @@ def _check_in_record(segment: Segment, synonym: Synonym) -> None:
     above, count, position = ancestors(segment, synonym), occurs(segment), segment.attribute("POSITION")
     for field in filter(None, (record_type(segment), map_value(segment))):
         accepted(field)
+    most_occurrences(segment)
     if not count:
         has_types = sum(not occurs(each) for each in own_segments(synonym)) > 1
         if has_types and not record_type(segment) and (above or not is_dummy(segment)):

@@ -94,7 +94,8 @@ def test_children_follow_their_parents_through_a_long_file(project):
     [
         (lambda record: record[:7] + b"\x1a" + record[8:], "DUES: the bytes"),
         (lambda record: record[:10] + b"\xe7" + record[11:], "CREW: '-X"),
-        (lambda record: record[:16] + b"\0\x09" + record[18:21], "past the end of this record"),
+        (lambda record: record[:16] + b"\0\3\xf0", "past the end of this record"),
+        (lambda record: record[:16] + b"\0\4" + b"\xf0" * 4 + record[-3:], "counts 4 of TRIP; the most is 3"),
         (lambda record: record[:9], "too short"),
         (lambda record: record + b"\xc1", "and the synonym describes"),
     ],
@@ -122,6 +123,43 @@ def test_a_zoned_number_that_is_cut_or_has_no_sign_is_bad(project, first, conten
     ran = run(project, content, options, f"{request}\nON TABLE ERROR LIMIT 1", request, copybook=copybook)
     assert ran.lines == ["1.25"], ran.stderr
     assert "is not a zoned number that fills Z5" in ran.stderr
+
+
+@pytest.mark.parametrize("layout", ["X", "X OCCURS 1"])
+@pytest.mark.parametrize(
+    ("picture", "options", "good", "bad", "why"),
+    [
+        ("99", "", b"12", b"1K", "sign"),
+        ("99", "", b"12", b"-1", "sign"),
+        ("99", "CODEPAGE 37", b"\xf1\xf2", b"\xf1\xd2", "which has no sign"),
+        ("99", "CODEPAGE 37", b"\xf1\xf2", b"\xf1\xc2", "which has no sign"),
+        ("999 COMP-3", "CODEPAGE 37", b"\x01\x2c", b"\x01\x2d", "which has no sign"),
+        ("S99 COMP-3", "CODEPAGE 37", b"\x01\x2c", b"\x11\x2c", "which has 2 digits"),
+    ],
+)
+def test_a_number_must_keep_to_its_picture(project, layout, picture, options, good, bad, why):
+    copybook, requests = (
+        f"01 R.\n 05 N PIC {picture}.\n 05 T PIC {layout}.\n",
+        ["SUM N\nON TABLE ERROR LIMIT 1", "SUM N"],
+    )
+    ran = run(project, good + b"x" + bad + b"x", options, *requests, copybook=copybook)
+    assert ran.lines == ["12"], ran.stderr
+    assert "b.dat:2:" in ran.stderr
+    assert why in ran.stderr
+
+
+@pytest.mark.parametrize("layout", ["X(8)", "X OCCURS 8"])
+@pytest.mark.parametrize(("framing", "sizes"), [("V", [9, 2, 4]), ("V", [5] * 30), ("VB", [9] * 7)])
+def test_varying_records_are_not_read_as_fixed_ones(project, layout, framing, sizes):
+    content = FRAMINGS[framing]([b"\xc1" * size for size in sizes])
+    ran = run(project, content, "CODEPAGE 37", "PRINT T", copybook=f"01 R.\n 05 K PIC X.\n 05 T PIC {layout}.\n")
+    assert "so it has RECFM V or VB" in ran.stderr
+
+
+def test_fixed_records_may_hold_their_own_length(project):
+    copybook = "01 R.\n 05 LL PIC S9(4) COMP.\n 05 ZZ PIC S9(4) COMP.\n 05 N PIC 9.\n"
+    ran = run(project, described(b"\xf7") * 3, "CODEPAGE 37", "SUM N", copybook=copybook)
+    assert ran.lines == ["21"], ran.stderr
 
 
 def test_a_cut_file_fails(project):

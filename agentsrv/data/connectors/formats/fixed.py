@@ -9,7 +9,7 @@ from agentsrv.data.connectors.base import FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.text_writing import has_length, item_sql, refusal, text_synonym, write_lines
 from agentsrv.data.connectors.holds import is_parquet
 from agentsrv.data.connectors.text import quick
-from agentsrv.data.connectors.text.binary import binary_layout, is_binary, is_ebcdic
+from agentsrv.data.connectors.text.binary import binary_layout, is_binary, is_ebcdic, refuse_varying_records
 from agentsrv.data.connectors.text.fixed import LENGTH_DIGITS, Fixed
 from agentsrv.data.connectors.text.records import open_text
 from agentsrv.data.connectors.text.with_master import encoding_of, text_source
@@ -49,6 +49,8 @@ class FixedFormat(FileFormat):
                 workspace,
                 padded=not (synonym.null_flags or is_binary(fields)),
             )
+        if kind:
+            refuse_varying_records(synonym, path, length)
         return text_source(synonym, file, _layout(fields, encoding, length if kind else 0), workspace, padded=True)
 
     def writer(self, destination: Destination, workspace: Workspace) -> Writer:

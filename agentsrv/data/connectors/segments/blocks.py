@@ -1,6 +1,5 @@
 """Cuts a file into blocks of whole records: lines, records of one length, or records that start with their lengths."""
 
-import struct
 from array import array
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,14 +10,13 @@ from msgspec import Struct
 from pyarrow import compute
 
 from agentsrv.data.connectors.segments.arrays import from_integers, number
-from agentsrv.data.connectors.text.binary import is_ebcdic
+from agentsrv.data.connectors.text.binary import DESCRIPTOR, is_ebcdic
 from agentsrv.data.connectors.text.records import LONGEST_RECORD, UNDECODED, not_text
 from fexlang.errors import Code, FexError, Place
 
 BLOCK_BYTES = 1 << 20
 WIDE = "utf-32-be"
 """Widths count characters in a file of lines, so a block that is not ASCII gives each character four bytes."""
-_DESCRIPTOR = struct.Struct(">HH")
 
 
 class Block(NamedTuple):
@@ -125,14 +123,14 @@ def _described(descriptor: bytes, file: BinaryIO, *, blocked: bool) -> list[byte
     """Read the record, or the block of records, that a descriptor word starts. None if the lengths do not add up."""
     if len(descriptor) < 4:
         return None
-    length, flags = _DESCRIPTOR.unpack(descriptor)
+    length, flags = DESCRIPTOR.unpack(descriptor)
     if flags or length < 4 or len(content := file.read(length - 4)) < length - 4:
         return None
     if not blocked:
         return [content]
     records, start = [], 0
     while start + 4 <= len(content):
-        length, flags = _DESCRIPTOR.unpack_from(content, start)
+        length, flags = DESCRIPTOR.unpack_from(content, start)
         if flags or length < 4:
             return None
         records.append(content[start + 4 : (start := start + length)])

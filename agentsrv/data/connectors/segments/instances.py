@@ -65,7 +65,9 @@ class Instances:
     def of(self, name: str) -> pa.RecordBatch | None:
         """A segment's instances, in the order of the file."""
         parts = self._found[name]
-        return pa.concat_batches(parts).sort_by(START) if parts[1:] else next(iter(parts), None)
+        if parts[1:]:
+            parts[:] = [pa.concat_batches(parts).sort_by(START)]
+        return next(iter(parts), None)
 
     def _is_wanted(self, shape: Shape) -> bool:
         return any(each.name in self._wanted for each in shape.family())
@@ -100,6 +102,9 @@ class Instances:
         else:
             counts = parents[shape.occurs]
         counts = counts if mapped is None else compute.if_else(mapped, counts, number(0))
+        if most := shape.most_occurrences:
+            for index in places(compute.greater(counts, number(most))):
+                self._fault(parents, index, f"this record counts {counts[index]} of {shape.name}; the most is {most}")
         if not size or shape.record_type:
             return self._one_by_one(shape, parents, first, counts)
         last = compute.add(first, compute.multiply(counts, number(size)))

@@ -46,6 +46,8 @@ class Shape(Struct, frozen=True):
     counters: tuple[tuple[str, Item], ...] = ()
     is_redefinition: bool = False
     """Whether it is one of several readings of some bytes, and nothing says which records it is for."""
+    most_occurrences: int = 0
+    """The greatest count that its counter may have, if the synonym says."""
 
     @property
     def size(self) -> int:
@@ -145,6 +147,7 @@ def _shape(segment: Segment, synonym: Synonym, position: int | None = None, *, i
         items[stored.index(map_field)] if map_field and any(each.map_value for each in inner) else None,
         tuple((name, items[stored.index(field)]) for name, field in counters.items()),
         is_redefinition,
+        segments.most_occurrences(segment),
     )
     _refuse_overlaps(shape, repeats=bool(count), ends=[end for _, end in spans])
     return shape

@@ -4,7 +4,7 @@ from agentsrv.data.connectors.base import InputFile, Source
 from agentsrv.data.connectors.segments.blocks import Framing, has_blocks
 from agentsrv.data.connectors.segments.fixed_file import FixedFile
 from agentsrv.data.connectors.segments.layout import RecordType, record_types
-from agentsrv.data.connectors.text.binary import is_big_endian, is_binary, refuse_misdescribed
+from agentsrv.data.connectors.text.binary import is_big_endian, is_binary, refuse_misdescribed, refuse_varying_records
 from agentsrv.data.connectors.text.with_master import encoding_of, habits_of
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError
@@ -17,6 +17,8 @@ def open_segments(synonym: Synonym, file: InputFile, kind: str, length: int, wor
     stored = [item.field for each in types for shape in each.shape.family() for item in shape.items]
     refuse_misdescribed(stored, file.version.path, encoding)
     framing = _framing(types, stored, file.version.path, encoding, kind, length)
+    if framing.kind == "F":
+        refuse_varying_records(synonym, file.version.path, framing.length)
     habits = habits_of(synonym, workspace, padded=not is_binary(stored))
     return FixedFile(file, framing, types, habits, workspace, big_endian=is_big_endian(synonym)).sources(synonym)
 

@@ -16,7 +16,7 @@ from pyarrow import compute
 from agentsrv.data.connectors.segments.arrays import flags, from_bytes, from_integers, number, texts, texts_of_width
 from agentsrv.data.connectors.segments.blocks import WIDE, Block
 from agentsrv.data.connectors.segments.layout import Item
-from agentsrv.data.connectors.text.binary import ZONED_FROM_EBCDIC, Binary, is_ebcdic
+from agentsrv.data.connectors.text.binary import ZONED_FROM_EBCDIC, Binary, Part, is_ebcdic
 from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.core.types import type_name
 from fexlang.formats import Kind
@@ -24,6 +24,7 @@ from fexlang.formats import Kind
 _MOST_DIGITS = 18
 _TWO_DIGITS = bytes(byte for byte in range(256) if byte >> 4 < 10 and byte & 15 < 10)
 _DIGIT_AND_SIGN = bytes(byte for byte in range(256) if byte >> 4 < 10 and byte & 15 >= 10)
+_ZERO_FIRST = bytes(range(16))
 _PACKED_SIGNS = bytes(255 if byte & 15 in (11, 13) else 1 for byte in range(256))
 _WITHOUT_SIGN = bytes(byte & 0xF0 for byte in range(256))
 _ZONED_DIGITS = bytes.maketrans(b"{ABCDEFGHI}JKLMNOPQRpqrstuvwxy", b"0123456789" * 3)
@@ -97,7 +98,7 @@ class Converter(Struct, frozen=True):
         """Whether it is plain that no value is bad, without converting any."""
         part = self.item.part
         if part.letter == "P" and self.type == pa.int64() and 10 ** (2 * part.size - 1) <= self._largest:
-            return _is_packed(content, part.size)
+            return _is_packed(content, part)
         return (
             part.letter == "A" and not self.needs_decoder and content.isascii() and encoding in ("ascii", "utf-8-sig")
         )
@@ -114,7 +115,7 @@ class Converter(Struct, frozen=True):
         """Why a value is bad."""
         name, text = self.item.field.name, self.as_text(content, encoding)
         if text is None:
-            return f"{name}: the bytes {content.hex()} are no value of its ACTUAL format"
+            return self.item.part.refusal(content)
         return f"{name}: {text.strip(' ')[:60]!r} {self.decoder.expectation()}"
 
     @property
@@ -148,12 +149,12 @@ class Converter(Struct, frozen=True):
         if self.type == pa.large_string():
             return _texts(content, part.size, encoding) if part.letter == "A" else None
         if part.letter == "P":
-            values = _packed(content, width)
+            values = _packed(content, part)
             if 10 ** (2 * width - 1) <= self._largest:
                 return values
         elif part.letter == "Z":
             plain = content.decode(WIDE).encode("ascii", "replace") if encoding == WIDE else content
-            values = _zoned(plain.translate(ZONED_FROM_EBCDIC) if is_ebcdic(encoding) else plain, part.size)
+            values = _zoned(plain.translate(ZONED_FROM_EBCDIC) if is_ebcdic(encoding) else plain, part)
         else:
             type = self.type if part.letter == "D" else pa.type_for_alias(f"{'u' * part.is_unsigned}int{8 * width}")
             # Reversing all the bytes swaps those of each value, and the order of the values.
@@ -164,21 +165,29 @@ class Converter(Struct, frozen=True):
         return values.cast(self.type) if max(-least, greatest) < self._largest else None
 
 
-def _is_packed(content: bytes, size: int) -> bool:
-    last = content[size - 1 :: size]
+def _is_packed(content: bytes, part: Part) -> bool:
+    last = content[part.size - 1 :: part.size]
+    if part.is_unsigned and b"\xff" in last.translate(_PACKED_SIGNS):
+        return False
+    if part.has_spare_digit and content[:: part.size].translate(None, _ZERO_FIRST):
+        return False
     return not last.translate(None, _DIGIT_AND_SIGN) and len(content.translate(None, _TWO_DIGITS)) == len(last)
 
 
-def _packed(content: bytes, size: int) -> pa.Array | None:
-    if not _is_packed(content, size):
+def _packed(content: bytes, part: Part) -> pa.Array | None:
+    if not _is_packed(content, part):
         return None
+    size = part.size
     last, digits = content[size - 1 :: size], bytearray(content)
     digits[size - 1 :: size] = last.translate(_WITHOUT_SIGN)
     tenfold = texts_of_width(hexlify(digits), 2 * size).cast(pa.int64())
     return _signed(compute.divide(tenfold, number(10)), last.translate(_PACKED_SIGNS))
 
 
-def _zoned(content: bytes, size: int) -> pa.Array | None:
+def _zoned(content: bytes, part: Part) -> pa.Array | None:
+    size = part.size
+    if part.is_unsigned and not content.isdigit():
+        return None
     digits, first, last = bytearray(content), content[::size], content[size - 1 :: size]
     sign_first, sign_last = (size > 1 and not each.translate(None, b"+-") for each in (first, last))
     if sign_first or sign_last:

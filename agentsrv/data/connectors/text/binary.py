@@ -1,5 +1,6 @@
 """FIX files that hold binary numbers, and the vendor's DATREC files: records of one length in bytes."""
 
+import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,9 @@ _LINES_OF_TEXT = re.compile(rb"[^\0-\x1f]+\r?\n[^\0-\x08\x0e-\x1f]*")
 _PACKED = re.compile("([0-9]+)([a-f])")
 _NEVER_MISSING, _PRESENT, _MISSING = 0x00, 0x10, 0x11
 _BLOB_BYTES = 256
+_DESCRIPTORS_TRIED = 20
+DESCRIPTOR = struct.Struct(">HH")
+"""What starts a record or a block under RECFM V: its length with this word, and flags."""
 ZONED_FROM_EBCDIC = re.sub("[p-y]", "?", bytes(range(256)).decode("cp037")).encode("latin-1")
 """A table for `translate`. The small letters are signs in ASCII only."""
 
@@ -37,6 +41,15 @@ class Part(Struct, frozen=True):
     digits: int = 0
     """For a date that is held as a number, whose leading zeros count."""
     is_unsigned: bool = False
+    has_spare_digit: bool = False
+    """Whether it is a packed number of an even number of digits, so that a zero comes before them."""
+
+    def refusal(self, data: bytes) -> str:
+        """The message for bytes that are no value."""
+        limits = ["no sign"] if self.is_unsigned else []
+        limits += [f"{2 * self.size - 2} digits"] if self.has_spare_digit else []
+        which = f", which has {' and '.join(limits)}" if limits else ""
+        return f"{self.name}: the bytes {data.hex()} are no value of its ACTUAL format{which}"
 
 
 class Binary(Struct, frozen=True):
@@ -71,16 +84,16 @@ class Binary(Struct, frozen=True):
             try:
                 items.append(self.item(part, piece) if part.name and flag != _MISSING else "")
             except (ValueError, OverflowError):
-                raise ValueError(f"{part.name}: the bytes {piece.hex()} are no value of its ACTUAL format") from None
+                raise ValueError(part.refusal(piece)) from None
         return items
 
     def item(self, part: Part, data: bytes) -> str:
         """The text of a value. Raises ValueError or OverflowError if the bytes are none."""
         if part.letter == "Z" and is_ebcdic(self.encoding):  # a sign is the same byte in every code page
-            return _unpunched(data.translate(ZONED_FROM_EBCDIC).decode("latin-1")).rjust(part.size)
+            return _zoned(part, data.translate(ZONED_FROM_EBCDIC).decode("latin-1"))
         if part.letter in ("A", "Z"):
             text = data.decode(self.encoding)
-            return _unpunched(text).rjust(part.size) if part.letter == "Z" else text
+            return _zoned(part, text) if part.letter == "Z" else text
         if part.letter == "V":
             (length,) = struct.unpack("<>"[self.big_endian] + "H", data[:2])
             if length > len(data) - 2 or data[2 + length :].decode(self.encoding).strip(" \0"):
@@ -92,7 +105,8 @@ class Binary(Struct, frozen=True):
             (real,) = struct.unpack("<>"[self.big_endian] + part.letter.lower(), data)
             return repr(real) if part.letter == "D" else f"{real:.7g}"
         if part.letter == "P":
-            if not (found := _PACKED.fullmatch(data.hex())):
+            found = _PACKED.fullmatch(data.hex())
+            if not found or (part.is_unsigned and found[2] in "bd") or (part.has_spare_digit and data[0] >> 4):
                 raise ValueError
             number = -int(found[1]) if found[2] in "bd" else int(found[1])
         else:
@@ -116,6 +130,8 @@ def binary_layout(synonym: Synonym, path: str, encoding: str, record_length: int
     if 0 < record_length < described or (has_blob and record_length != described):
         raise FexError(Code.BAD_SYNONYM, f"the fields take {described} bytes, and LRECL is {record_length}")
     refuse_misdescribed(list(synonym.fields), path, encoding)
+    if not synonym.null_flags:
+        refuse_varying_records(synonym, path, record_length or described)
     return Binary(parts, record_length or described, encoding, big_endian, null_flags=synonym.null_flags)
 
 
@@ -143,6 +159,36 @@ def refuse_misdescribed(fields: Sequence[Field], path: str, encoding: str) -> No
             raise FexError(Code.BAD_SYNONYM, message)
 
 
+def refuse_varying_records(synonym: Synonym, path: str, length: int) -> None:
+    """Refuse to cut a file into records of one length if descriptor words lead through it."""
+    first = next(synonym.fields)
+    is_binary_number = bool(re.match("[IFDH][0-9]|DATE", first.actual))
+    if is_binary_number and not is_big_endian(synonym):
+        return  # 2,048 would pass for a descriptor word
+    lengths = _described_lengths(path)
+    # The synonym may describe the word itself, if all records have one length.
+    if lengths and not (lengths == {length} and (is_binary_number or not first.name)):
+        message = f"the records of this file start with their lengths, so it has RECFM V or VB, not F of {length} bytes"
+        raise FexError(Code.RECORD_UNREADABLE, message)
+
+
+def _described_lengths(path: str) -> set[int]:
+    """The lengths in the first descriptor words. Nothing, unless each leads to the next or to the file's end."""
+    lengths, start, size = set[int](), 0, os.path.getsize(path)
+    with open(path, "rb") as file:
+        for _ in range(_DESCRIPTORS_TRIED):
+            if start + DESCRIPTOR.size > size:
+                # A file that was cut still has several.
+                return lengths if start == size or len(lengths) > 1 else set()
+            file.seek(start)
+            length, flags = DESCRIPTOR.unpack(file.read(DESCRIPTOR.size))
+            if flags or length < DESCRIPTOR.size:
+                return set()
+            lengths.add(length)
+            start += length
+    return lengths
+
+
 def part_of(field: Field, *, dates_are_days: bool) -> Part:
     if field.actual == BLOB:
         return Part("", "A", _BLOB_BYTES)
@@ -164,8 +210,16 @@ def part_of(field: Field, *, dates_are_days: bool) -> Part:
         raise FexError(Code.NOT_SUPPORTED, message)
     implied = usage.decimals if found[1] == "P" and usage.kind is not Kind.INTEGER else 0
     digits = usage.width if usage.temporal else 0
-    is_unsigned = found[1] == "I" and (int(found[2]) == 1 or field.actual.endswith("U"))
-    return Part(field.name, found[1], int(found[2]), int(found[3] or implied), digits, is_unsigned)
+    is_unsigned = field.actual.endswith("U") or (found[1] == "I" and int(found[2]) == 1)
+    has_spare_digit = field.actual.removesuffix("U").endswith("E")
+    return Part(field.name, found[1], int(found[2]), int(found[3] or implied), digits, is_unsigned, has_spare_digit)
+
+
+def _zoned(part: Part, text: str) -> str:
+    number = _unpunched(text)
+    if part.is_unsigned and (number != text or "-" in text or "+" in text):
+        raise ValueError
+    return number.rjust(part.size)
 
 
 def _unpunched(text: str) -> str:

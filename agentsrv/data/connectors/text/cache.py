@@ -17,7 +17,7 @@ from agentsrv.project.files import written_aside
 
 Fact = TypeVar("Fact")
 
-_EDITION = "7"
+_EDITION = "8"
 """Change it when files come to be read differently, so that older facts and copies are not used."""
 _MOST_FACTS = 512
 _MOST_FILES = 2000

@@ -120,7 +120,8 @@ class Decoder(Struct, frozen=True):
             example = self.field.date_pattern or self.stored.spelling
             return f"is not a {usage.kind.value} in the form {example}; DATEPATTERN describes any other"
         if self.field.actual.startswith("Z"):
-            return f"is not a zoned number that fills {self.field.actual} and fits {usage.spelling}"
+            kind = "an unsigned" if self.field.actual.endswith("U") else "a"
+            return f"is not {kind} zoned number that fills {self.field.actual} and fits {usage.spelling}"
         if usage.kind is Kind.PACKED:
             return f"is not a number that fits {usage.spelling} without rounding"
         return "is not a whole number of up to 18 digits" if usage.kind is Kind.INTEGER else "is not a number"
@@ -200,8 +201,10 @@ class Decoder(Struct, frozen=True):
         usage = self.field.usage
         number, shape = plain_number(text, self.habits.notation), number_shape(self.habits.notation)
         if self.field.actual.startswith("Z"):
-            text = f"CASE WHEN {self._ends_in_place()} THEN {_sign_first(text)} END"
-            number, shape = f"({text} || 'e-{usage.decimals * (usage.kind is not Kind.INTEGER)}')", "[-+]?[0-9]+"
+            is_unsigned = self.field.actual.endswith("U")
+            text = f"CASE WHEN {self._ends_in_place()} THEN {text if is_unsigned else _sign_first(text)} END"
+            number = f"({text} || 'e-{usage.decimals * (usage.kind is not Kind.INTEGER)}')"
+            shape = "[0-9]+" if is_unsigned else "[-+]?[0-9]+"
         value = f"TRY_CAST({number} AS {self.type})"
         if usage.kind is Kind.FLOAT:
             exact = f"isfinite({value})"
