@@ -56,6 +56,10 @@ class Source(ABC):
         for child in self.children:
             yield from child.family()
 
+    def path(self) -> list["Source"]:
+        """The segments from the root down to this one."""
+        return [*(self.parent.path() if self.parent else ()), self]
+
     def whole_synonym(self) -> Synonym:
         """Its synonym, with the segments below it."""
         return structs.replace(self.synonym, segments=tuple(each.segment for each in self.family()))
@@ -73,11 +77,22 @@ class Source(ABC):
         indexes = range(len(self.columns)) if needed is None else sorted(set(needed))
         if doubt := next(filter(None, map(self.doubts.get, indexes)), None):
             raise doubt
-        query = self.select(list(indexes), numbered)
+        numbers = numbered * (1 + (self.parent is not None) + self.has_faults)
+        return self._sized(self.select(list(indexes), numbered), len(indexes) + numbers or 1, joined=joined)
+
+    def scan_path(self, needed: Sequence[list[int]], *, joined: bool) -> exp.Select | None:
+        """One query for a child's instances, each with its ancestors' values. None if they must be joined instead.
+
+        `needed` has the columns of each segment from the root down to this one. They and each segment's `READ_ORDER`
+        are as `scan` gives them, and are named by `at_level`. A parent with no child is checked, but gives no row.
+        """
+        query = self.select_path(needed)
+        return self._sized(query, sum(map(len, needed)) + len(needed), joined=joined) if query else None
+
+    def _sized(self, query: str, columns: int, *, joined: bool) -> exp.Select:
         if joined and (rows := self.unseen_rows()):
             # DuckDB counts these rows, but never makes them. It would copy such a union with one thread.
-            numbers = numbered * (1 + (self.parent is not None) + self.has_faults)
-            nulls = ", ".join(["NULL"] * (len(indexes) + numbers or 1))
+            nulls = ", ".join(["NULL"] * columns)
             query = f"SELECT * FROM ({query}) UNION ALL (SELECT {nulls} FROM range({rows}) LIMIT (SELECT 0))"
         return as_query(query)
 
@@ -118,6 +133,10 @@ class Source(ABC):
     @abstractmethod
     def select(self, needed: list[int], numbered: bool) -> str:
         """The SQL of `scan`."""
+
+    def select_path(self, needed: Sequence[list[int]]) -> str | None:
+        """The SQL of `scan_path`."""
+        return None
 
 
 def source_tree(synonym: Synonym, make: Callable[[Synonym], Source]) -> Source:

@@ -40,6 +40,11 @@ def column_name(index: int) -> str:
     return f"c{index}"
 
 
+def at_level(name: str, level: int) -> str:
+    """What a scan of several segments calls a column of one. The root's level is 0."""
+    return f"{name}_{level}"
+
+
 def select_list(indexes: Iterable[int], values: Iterable[str], read_order: str = "") -> str:
     """Each value under the name of its column. A query that needs no column still selects something."""
     named = [f"{value} AS {column_name(index)}" for index, value in zip(indexes, values, strict=True)]

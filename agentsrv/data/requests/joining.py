@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from agentsrv.data.connectors.base import TableScan
-from agentsrv.data.core.relation import FAULT, PARENT_ORDER, READ_ORDER, column_name
+from agentsrv.data.core.relation import FAULT, PARENT_ORDER, READ_ORDER, at_level, column_name
 from agentsrv.data.core.sql_trees import Sql, sql
 from agentsrv.data.core.types import Typed, present, trimmed
 from agentsrv.data.expressions.binary import in_base64
@@ -44,6 +44,21 @@ def scan(segment: Segment, needed: set[str], *, numbered: bool, joined: bool) ->
         table = TableScan(segment.source, names, segment.number if numbered else "")
         return Rows(step, frozenset(values), order, {step: table})
     query = segment.source.scan(indexes, numbered=numbered, joined=joined)
+    return Rows(step, frozenset(values), order, {step: select_from(query, named(values))})
+
+
+def scan_path(path: list[Segment], needed: set[str], *, joined: bool) -> Rows | None:
+    """A file's root joined to the segments down from it, if the file can give that in one scan."""
+    indexes = [[index for index, field in enumerate(each.fields) if field.column in needed] for each in path]
+    if (query := path[-1].source.scan_path(indexes, joined=joined)) is None:
+        return None
+    values: dict[str, Sql] = {}
+    for level, segment in enumerate(path):
+        values |= {
+            segment.fields[index].column: column(at_level(column_name(index), level)) for index in indexes[level]
+        }
+        values[segment.number] = column(at_level(READ_ORDER, level))
+    step, order = fresh_name("step"), tuple(Ordering(each.number) for each in path)
     return Rows(step, frozenset(values), order, {step: select_from(query, named(values))})
 
 

@@ -9,7 +9,7 @@ from sqlglot import exp
 from agentsrv.data.connectors.archives import input_file
 from agentsrv.data.connectors.base import Source
 from agentsrv.data.core.duckdb_session import as_query, path_literal
-from agentsrv.data.core.relation import READ_ORDER, Column, Relation, column_name
+from agentsrv.data.core.relation import Column, Relation, column_name
 from agentsrv.data.core.sql_trees import Sql, joined, sql
 from agentsrv.data.core.types import Typed, cast, present
 from agentsrv.data.core.workspace import Workspace
@@ -17,7 +17,7 @@ from agentsrv.data.expressions.comparison import comparable
 from agentsrv.data.expressions.compiling import compile_expression
 from agentsrv.data.expressions.scope import Scope
 from agentsrv.data.requests.fields import Field, require_field
-from agentsrv.data.requests.query_builder import column
+from agentsrv.data.requests.looked_up import LookedUp
 from agentsrv.data.sources.lookup import checked_name, checked_source, open_source
 from agentsrv.project import live_databases
 from agentsrv.project.files import decoded, file_error
@@ -75,14 +75,15 @@ def db_lookup(node: nodes.Call, scope: Scope) -> Typed:
         message = "DB_LOOKUP takes a file, pairs of a value and a key field of that file, and the field to return"
         raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
     *pairs, returned = arguments
-    source, fields = _opened(node, scope)
-    result = require_field(_name(returned, scope), fields, truncated=False)
-    keys, matches = _matching(pairs, fields, scope)
+    file = _opened(node, scope)
+    result = require_field(_name(returned, scope), file.fields, truncated=False)
+    keys, matches = _matching(pairs, file.fields, scope)
+    records, number = file.records([result, *keys], node.offset)
     found = sql(
         "(SELECT arg_min_null(:value, :number) FROM :records WHERE :matches)",
         value=result.typed.sql,
-        number=column(READ_ORDER),
-        records=exp.Subquery(this=source.scan(map(fields.index, (result, *keys)), numbered=True, joined=True)),
+        number=number,
+        records=records,
         matches=matches,
     )
     return Typed(found, result.format, True)
@@ -94,22 +95,19 @@ def db_infile(node: nodes.Call, scope: Scope) -> Typed:
     if not pairs or len(pairs) % 2:
         message = "DB_INFILE takes a file, and pairs of a value and a key field of that file"
         raise FexError(Code.WRONG_ARGUMENT, message, offset=node.offset)
-    source, fields = _opened(node, scope)
-    keys, matches = _matching(pairs, fields, scope)
-    records = exp.Subquery(this=source.scan(map(fields.index, keys), joined=True))
+    file = _opened(node, scope)
+    keys, matches = _matching(pairs, file.fields, scope)
+    records, _ = file.records(keys, node.offset, numbered=False)
     found = sql(
         "CASE WHEN EXISTS (SELECT 1 FROM :records WHERE :matches) THEN 1 ELSE 0 END", records=records, matches=matches
     )
     return Typed(cast(found, _FLAG), _FLAG)
 
 
-def _opened(node: nodes.Call, scope: Scope) -> tuple[Source, list[Field]]:
+def _opened(node: nodes.Call, scope: Scope) -> LookedUp:
     source = source_of(_looked_up(node, scope), scope.workspace)
     refuse_view(source.clusters, source.found_in)
-    return source, [
-        Field(each.name, each.format, column_name(index), each.missing, alias=each.alias, source=source.found_in)
-        for index, each in enumerate(source.columns)
-    ]
+    return LookedUp(source)
 
 
 def _matching(pairs: Sequence[nodes.Expression], fields: list[Field], scope: Scope) -> tuple[list[Field], Sql]:

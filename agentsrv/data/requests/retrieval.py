@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlglot import exp
 
+from agentsrv.data.core.duckdb_session import sql_of
 from agentsrv.data.core.sql_trees import Sql, joined, sql
 from agentsrv.data.listeners.claims import note_rows_unread
 from agentsrv.data.requests.context import POSITION
@@ -12,7 +13,7 @@ from agentsrv.data.requests.derivation import derive
 from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.facts import attachment_under, facts_of, host_for, leading_to, of_several_facts
 from agentsrv.data.requests.joined_files import KEEPS_CHILDREN, Structure
-from agentsrv.data.requests.joining import Link, scan
+from agentsrv.data.requests.joining import Link, scan, scan_path
 from agentsrv.data.requests.members import Segment
 from agentsrv.data.requests.paths import Paths
 from agentsrv.data.requests.query_builder import Ordering, Rows, column, columns_in, fresh_name, row_number
@@ -96,10 +97,12 @@ class Retrieval:
     def read(self, *, numbered: bool, detail: bool, keys: Iterable[str] = ()) -> Rows:
         """Build the query for the selected records. `keys` are the columns that they will be grouped by."""
         keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
-        rows = self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         forks = self.paths.forks()
+        path = [] if keeps_children or forks else self._stored_path()
+        rows = scan_path(path, self.needed, joined=len(self.links) >= len(path)) if path else None
+        attached = set(path) if rows else {self.host}
+        rows = rows or self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         any_path = self._matched_on_any(forks)
-        attached = {self.host}
         apart = [] if keeps_children else self._independent(forks, () if detail else keys)
 
         def attach(rows: Rows, link: Link) -> Rows:
@@ -110,6 +113,8 @@ class Retrieval:
             return self._test_and_derive(rows, attached) if link.child in apart else rows
 
         for segment, link in reversed(self.links.items()):
+            if segment in attached:
+                continue
             if not keeps_children:
                 # A host's DEFINEs see each host once, so they are worked out before its children repeat it.
                 rows = self._test_and_derive(rows, attached) if segment.multiple else self._test(rows, attached)
@@ -128,6 +133,22 @@ class Retrieval:
         # With the records still in read order, the reading can stop at the limit.
         in_order = rows if self.needs_numbers else rows.ordered(())
         return self._first(in_order, self.selection.record_limit).ordered(rows.order)
+
+    def _stored_path(self) -> list[Segment]:
+        """The host and the child segments of its own file, if nothing needs to see a parent apart from its children."""
+        path = [self.host]
+        for segment in self.multiples:
+            link = self.links[segment]
+            if not link.is_stored or link.outer or segment.source.parent is not path[-1].source:
+                break
+            path.append(segment)
+        is_limited = self.selection.read_limit is not None or self.setting("XRETRIEVAL") == "OFF"
+        if len(path) == 1 or self.host.source.parent or is_limited:
+            return []
+        # A DEFINE is worked out once for each parent, and so is a test that draws a random number.
+        once = [self.structure.segments_under([name]) for name in self.needed if self.formulas.derives(name)]
+        once += [segments for test, segments in self.tests if "random(" in sql_of(test).lower()]
+        return path if all(path[-1] in self.paths.above(segments) for segments in once) else []
 
     def _once_each(self, rows: Rows) -> Rows:
         """A file's own child segment that is only tested selects its parents, and does not repeat them."""

@@ -40,6 +40,7 @@ from fexlang.synonyms.variables import bound
 from fexlang.values import Value, is_pattern, plain
 
 _BESIDE_A_MASTER = (".foc", ".ftm", ".dat", ".txt", *USUAL_ENDINGS)
+_REPORT_ENDINGS = (".xml", ".htm", ".html")
 
 
 def open_source(name: str, workspace: Workspace, within: tuple[str, ...] = ()) -> Source:
@@ -62,6 +63,7 @@ def open_source(name: str, workspace: Workspace, within: tuple[str, ...] = ()) -
             from agentsrv.data.sources.catalog.on_path import open_catalog
 
             return open_catalog(catalog_name(name), workspace)
+        _refuse_output(name, path, workspace)
         if path is None:
             known = [*workspace.state.holds, *workspace.finder.source_names(workspace.folder)]
             raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
@@ -81,6 +83,20 @@ def open_source(name: str, workspace: Workspace, within: tuple[str, ...] = ()) -
         source = _described(name, first, found, workspace)
     source.clusters = (synonym, *source.clusters)
     return _found_in(found.master, source)
+
+
+def _refuse_output(name: str, path: str | None, workspace: Workspace) -> None:
+    """Refuse a file that a request wrote with no synonym, unless it can be read as a file with no Master."""
+    hold = workspace.state.holds.get(hold_key(name))
+    if hold is None:
+        return
+    is_report = hold.path.lower().endswith(_REPORT_ENDINGS) and not name.lower().endswith(_REPORT_ENDINGS)
+    if path is None or (is_report and path == workspace.finder.file_of(hold)):
+        message = (
+            f"{name} was written with no synonym, as SAVE and FORMAT XML or HTML write a file, so it cannot be read; "
+            "HOLD it with no FORMAT too, or give it a Master File"
+        )
+        raise FexError(Code.SYNONYM_NOT_FOUND, message)
 
 
 def _prepared(name: str, workspace: Workspace) -> Source:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, Writer
 from agentsrv.data.connectors.formats.json_segments import NestedRecords
+from agentsrv.data.connectors.formats.nested import as_described
 from agentsrv.data.connectors.formats.text_writing import named_columns, typed_values, unique_names, write_lines
 from agentsrv.data.connectors.holds import synonym_for
 from agentsrv.data.connectors.text.json_documents import Documents
@@ -76,7 +77,7 @@ class JsonFormat(FileFormat):
         if choices.paging.records and choices.splits_lists:
             nested = self._nested(file, choices.paging.records, choices.encoding, workspace)
             if paths := nested.list_paths():
-                return nested.describe(paths, self._suffix)
+                return as_described(nested.read(nested.synonym(paths, self._suffix)))
         file, layout = _records(file, Json((), self._whole, choices.encoding), choices.paging.records, workspace)
         if (choices.paging.records or file.has_pages) and not file.version.size:
             raise FexError(Code.RECORD_UNREADABLE, "there is no record to take the fields' names from")

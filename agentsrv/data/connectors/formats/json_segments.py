@@ -1,42 +1,55 @@
 """Reads records that come as JSON objects, with each list in them as a child segment."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import repeat
+from itertools import pairwise, repeat
 
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from agentsrv.data.connectors.base import InputFile, Source
-from agentsrv.data.connectors.formats.nested import NUMBER, PARENT, Lists, described_lists, is_within, segments_of_lists
+from agentsrv.data.connectors.base import InputFile, Source, source_tree
+from agentsrv.data.connectors.formats.nested import NUMBER, PARENT, Lists, ListSegment, described_lists, is_within
 from agentsrv.data.connectors.text import quick
 from agentsrv.data.connectors.text.cache import derived_file
+from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.connectors.text.json_paths import (
     elements_of,
     is_list,
     is_object,
     leaves,
+    member_of,
     members_of,
     on_one_line,
+    only_value,
     paths_above,
     refuse_for_object,
     shape_changed,
+    two_values,
 )
 from agentsrv.data.connectors.text.json_records import Json
-from agentsrv.data.connectors.text.quick.json_lists import JsonLists
-from agentsrv.data.connectors.text.with_master import text_source
+from agentsrv.data.connectors.text.quick import json_lists
+from agentsrv.data.connectors.text.with_master import habits_of, text_source
 from agentsrv.data.connectors.text.without_master import inferred_source
+from agentsrv.data.core.relation import PARENT_ORDER, READ_ORDER, at_level, column_name, select_list
 from agentsrv.data.core.waiting import cancellable
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, Place
-from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.model import Field, Synonym
 
 TEXT = "#text"
 """The key of an XML element's own text, where that has attributes or children too."""
 _NULL = Raw(b"null")
 _RECORDS_BETWEEN_CHECKS = 1000
 _BYTES_IN_A_RECORD = 256
+
+
+def paths_of(synonym: Synonym) -> list[str]:
+    """Those of all its fields and lists."""
+    return [*map(_key, synonym.fields), *(each.option("RECORDS") for each in synonym.segments[1:])]
+
+
+def _key(field: Field) -> str:
+    return field.alias or field.name
 
 
 class NestedRecords(Struct, frozen=True):
@@ -46,28 +59,26 @@ class NestedRecords(Struct, frozen=True):
     derivation: str
     """Tells one way to find them from another."""
     workspace: Workspace
-    keeps_lists: bool = True
-    """Whether a field may hold a list, as JSON text."""
+    is_xml: bool = False
+    """Whether they were elements. Then no field may hold a list, and a field with others within it has its TEXT."""
     is_json_lines: bool = False
     """Whether the file itself has a record on each line, in UTF-8."""
 
     def read(self, synonym: Synonym) -> Source:
-        known = [field.alias or field.name for each in synonym.segments for field in each.fields]
-        known += [each.option("RECORDS") for each in synonym.segments[1:]]
-
-        return segments_of_lists(synonym, self.workspace, lambda flat, lists: _Instances(flat, self, lists, known))
+        known = paths_of(synonym)
+        return source_tree(synonym, lambda one: _Instances(one, self, known))
 
     def as_lines(self) -> InputFile:
         """The file, or a copy of its records with one on each line."""
 
         def write(path: str) -> None:
             with self._blamed(), open(path, "wb") as lines:
-                lines.writelines(map(on_one_line, self._checked_records()))
+                lines.writelines(map(on_one_line, self._cancellable(self.records(self.file.version.path))))
 
         if self.is_json_lines:
             return self.file
         return structs.replace(
-            self.file, version=derived_file(self.workspace, self.file.version, self.derivation, write)
+            self.file, version=derived_file(self.workspace, self.file.version, f"records of {self.derivation}", write)
         )
 
     def list_paths(self) -> list[str]:
@@ -87,18 +98,14 @@ class NestedRecords(Struct, frozen=True):
                     search(record, "")
         return list(found)
 
-    def describe(self, paths: list[str], suffix: str, access: tuple[tuple[str, str], ...] = ()) -> Source:
-        """`access` is for the root's entry in the Access File."""
+    def synonym(self, paths: list[str], suffix: str) -> Synonym:
+        """The synonym of these records, which have lists at the paths."""
 
         def describe_flat(lists: Lists) -> Source:
-            return inferred_source(self.flat(lists, None, paths), suffix, Json(), Json().encoding, self.workspace)
+            layout = Json(is_made=self.is_xml)
+            return inferred_source(self.flat(lists, None, paths), suffix, layout, layout.encoding, self.workspace)
 
-        synonym = described_lists(paths, describe_flat)
-        top, *children = synonym.segments
-        root = self.read(structs.replace(synonym, segments=(structs.replace(top, access=access), *children)))
-        for source in root.family():
-            source.described = True
-        return root
+        return described_lists(paths, describe_flat)
 
     def flat(self, lists: Lists, keys: tuple[str, ...] | None, paths: Collection[str]) -> InputFile:
         """A segment's instances as JSON lines.
@@ -106,7 +113,7 @@ class NestedRecords(Struct, frozen=True):
         With `keys` they have those, and `paths` are all that the synonym has. Else they lack only lists at `paths`.
         """
         own = lists[-1] if lists else ""
-        line = _Lines(own, keys, paths, keeps_lists=self.keeps_lists).line
+        line = _Lines(own, keys, paths, keeps_lists=not self.is_xml).line
 
         def write(path: str) -> None:
             with self._blamed(), open(path, "wb") as lines:
@@ -126,8 +133,16 @@ class NestedRecords(Struct, frozen=True):
                 yield from zip(repeat(number), elements_of(value) if is_list(value) else [value])
 
     def _checked_records(self) -> Iterator[Raw]:
+        """Each segment takes a pass over them, so a document is parsed only once, into lines."""
+        if self.is_json_lines:
+            yield from self._cancellable(self.records(self.file.version.path))
+            return
+        with open(self.as_lines().version.path, "rb") as lines:
+            yield from self._cancellable(Raw(line[:-1]) for line in lines)
+
+    def _cancellable(self, records: Iterator[Raw]) -> Iterator[Raw]:
         with cancellable(self.workspace) as check_cancel:
-            for number, record in enumerate(self.records(self.file.version.path)):
+            for number, record in enumerate(records):
                 if not number % _RECORDS_BETWEEN_CHECKS:
                     check_cancel()
                 yield record
@@ -143,40 +158,60 @@ class NestedRecords(Struct, frozen=True):
             raise
 
 
-class _Instances(Source):
+class _Instances(ListSegment):
     """A segment's instances. DuckDB takes them out of a large file, unless their shape is unusual."""
 
-    def __init__(self, flat: Synonym, records: NestedRecords, lists: Lists, known: list[str]) -> None:
+    def __init__(self, synonym: Synonym, records: NestedRecords, known: list[str]) -> None:
         """`known` has the paths of all the segments and fields of the file."""
-        super().__init__(structs.replace(flat, codepage=""), records.workspace)
-        self._records, self._lists, self._known = records, lists, known
-        self._keys = tuple(field.alias or field.name for field in flat.fields)
+        super().__init__(synonym, records.workspace, self._copied)
+        self._records, self._known = records, known
 
-    @cached_property
-    def _copied(self) -> Source:
-        file = self._records.flat(self._lists, self._keys, self._known)
-        return text_source(self.synonym, file, Json(self._keys), self.workspace)
+    def _copied(self, flat: Synonym, lists: Lists) -> Source:
+        keys = tuple(map(_key, flat.fields))
+        file = self._records.flat(lists, keys, self._known)
+        return text_source(structs.replace(flat, codepage=""), file, Json(keys), self.workspace)
 
     @property
     def _may_be_quick(self) -> bool:
-        is_large = self._records.file.version.size >= quick.LEAST_BYTES
-        return is_large and self._records.keeps_lists and self.workspace.reading.may_repeat
+        return self._records.file.version.size >= quick.LEAST_BYTES and self.workspace.reading.may_repeat
 
     def unseen_rows(self) -> int:
         if self._may_be_quick:
-            return self._records.file.version.size // _BYTES_IN_A_RECORD * (1 + len(self._lists))
-        return self._copied.unseen_rows()
+            return self._records.file.version.size // _BYTES_IN_A_RECORD * len(self.path())
+        return super().unseen_rows()
 
     def select(self, needed: list[int], numbered: bool) -> str:
-        return (self._may_be_quick and self._select_quickly(needed, numbered)) or self._copied.select(needed, numbered)
+        depth = len(self.lists)
+        if not (rows := self._select_quickly([*[None] * depth, needed])):
+            return super().select(needed, numbered)
+        values = [at_level(column_name(index), depth) for index in needed]
+        listed = select_list(needed, values, at_level(READ_ORDER, depth) if numbered else "")
+        listed += f", {at_level(READ_ORDER, depth - 1)} AS {PARENT_ORDER}" if numbered and depth else ""
+        return f"SELECT {listed} FROM ({rows})"
 
-    def _select_quickly(self, needed: list[int], numbered: bool) -> str | None:
-        file, layout, workspace = self._records.as_lines(), JsonLists(self._keys, lists=self._lists), self.workspace
-        decoders = text_source(self.synonym, file, layout, workspace).decoders
-        wanted = {index: decoders[index] for index in needed}
-        workspace.reading.versions.add(file.version)
+    def select_path(self, needed: Sequence[list[int]]) -> str | None:
+        return self._select_quickly(needed)
+
+    def _select_quickly(self, needed: Sequence[list[int] | None]) -> str | None:
+        """The fields of a segment for which `needed` has None are not even checked."""
+        if not self._may_be_quick:
+            return None
+        records, workspace, levels = self._records, self.workspace, []
+        with_text = paths_above(self._known) if records.is_xml else set()
+        for source, (above, own), indexes in zip(self.path(), pairwise(("", "", *self.lists)), needed, strict=True):
+            habits = habits_of(source.synonym, workspace, padded=False)
+            named = [field for field in source.synonym.fields if field.name and indexes is not None]
+            keys = [f"{key}.{TEXT}" if key in with_text else key for key in map(_key, named)]
+            fields = [(_steps(keys[at], own), Decoder(field, at, habits)) for at, field in enumerate(named)]
+            levels.append(json_lists.Level(_steps(own, above), fields, indexes or ()))
+        version = records.as_lines().version
+        workspace.reading.versions.add(version)
         workspace.reading.is_unchecked = True
-        return quick.values(file.version, layout, decoders, wanted, workspace, numbered=numbered)
+        return json_lists.values(version, levels, "" if records.is_xml else TEXT, workspace)
+
+
+def _steps(path: str, within: str) -> json_lists.Steps:
+    return tuple(path.split(".")[len(within.split(".")) if within else 0 :])
 
 
 class _Lines:
@@ -217,7 +252,7 @@ class _Lines:
                 raise _repeats(path)
             is_wanted = not f"{path}.".startswith(self._inner) if self._keys is None else path in self._keys
             if is_wanted and flat.setdefault(path, value) is not value:
-                raise FexError(Code.RECORD_UNREADABLE, f"a record has two values at {path}")
+                raise FexError(Code.RECORD_UNREADABLE, two_values(path))
             if not is_wanted and value != _NULL:
                 unread.append(path)
                 if path in self._objects:
@@ -229,7 +264,7 @@ class _Lines:
 
     def _refuse_keys_like_paths(self, value: Raw, prefix: str) -> None:
         """A key `a.b` beside a list `a` would be looked for within that list, and so be lost."""
-        for key, member in members_of(value).items():
+        for key, member in members_of(value):
             path = prefix + key
             if "." in key and any(path.startswith(each) for each in self._inner if len(each) > len(prefix)):
                 message = f"the name {key} starts with that of a list beside it, and a dot; that is not supported"
@@ -242,13 +277,14 @@ def _value_at(path: str, parent: Raw, parent_path: str) -> Raw:
     if not is_object(parent):
         return _NULL
     if "." not in (key := path[len(parent_path) + bool(parent_path) :]):
-        return members_of(parent).get(key, _NULL)
+        return member_of(parent, key)
+    found = []
     for each, value in _leaves(parent, parent_path, [path]):
         if each == path:
-            return value
-        if is_within(path, each) and is_list(value) and elements_of(value):
+            found.append(value)
+        elif is_within(path, each) and is_list(value) and elements_of(value):
             raise _repeats(each)
-    return _NULL
+    return only_value(path, found)
 
 
 def _repeats(path: str) -> FexError:

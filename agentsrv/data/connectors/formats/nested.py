@@ -9,7 +9,7 @@ from functools import cached_property
 
 from msgspec import structs
 
-from agentsrv.data.connectors.base import Source, source_tree
+from agentsrv.data.connectors.base import Source
 from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.relation import PARENT_ORDER, READ_ORDER, column_name, select_list
 from agentsrv.data.core.workspace import Workspace
@@ -21,17 +21,6 @@ from fexlang.synonyms.model import Field, Segment, Synonym
 NUMBER, PARENT = "instance number", "parent number"
 Lists = tuple[str, ...]
 """The paths of the lists that lead from a record to a segment. The root has none."""
-
-
-def segments_of_lists(synonym: Synonym, workspace: Workspace, read: Callable[[Synonym, Lists], Source]) -> Source:
-    """`read` opens a segment's flat file by a flat synonym. It is called only for the segments that a request uses."""
-
-    def make(one: Synonym) -> Source:
-        above = [one.segments[0], *segments.ancestors(one.segments[0], synonym)][:-1]
-        lists = tuple(each.option("RECORDS") for each in reversed(above))
-        return _Numbered(one, workspace, lambda flat: read(flat, lists))
-
-    return source_tree(synonym, make)
 
 
 def described_lists(paths: Sequence[str], describe: Callable[[Lists], Source]) -> Synonym:
@@ -60,6 +49,13 @@ def described_lists(paths: Sequence[str], describe: Callable[[Lists], Source]) -
     return structs.replace(root, segments=tuple(found))
 
 
+def as_described(root: Source) -> Source:
+    """Mark the segments' formats as worked out from the data."""
+    for source in root.family():
+        source.described = True
+    return root
+
+
 def is_within(path: str, outer: str) -> bool:
     return f"{path}.".startswith(f"{outer}.")
 
@@ -78,16 +74,21 @@ def _values(fields: Sequence[Field], paths: Sequence[str]) -> list[Field]:
     return [field for field in fields if field.alias not in (NUMBER, PARENT) and not is_only_a_parent(field)]
 
 
-class _Numbered(Source):
-    def __init__(self, synonym: Synonym, workspace: Workspace, read: Callable[[Synonym], Source]) -> None:
+class ListSegment(Source):
+    def __init__(self, synonym: Synonym, workspace: Workspace, read: Callable[[Synonym, Lists], Source]) -> None:
+        """`read` opens its flat file by a flat synonym. It is called only if a request uses the segment."""
         super().__init__(synonym, workspace)
         self._read = read
+
+    @property
+    def lists(self) -> Lists:
+        return tuple(each.segment.option("RECORDS") for each in self.path()[1:])
 
     @cached_property
     def _flat(self) -> Source:
         numbers = [Field(name.upper().replace(" ", "_"), parse_format("I18"), name) for name in (NUMBER, PARENT)]
         segment = structs.replace(self.segment, fields=(*self.segment.fields, *numbers))
-        return self._read(structs.replace(self.synonym, segments=(segment,)))
+        return self._read(structs.replace(self.synonym, segments=(segment,)), self.lists)
 
     def unseen_rows(self) -> int:
         return self._flat.unseen_rows()

@@ -6,8 +6,8 @@ import pyarrow as pa
 from msgspec import Struct, structs
 from pyarrow import parquet
 
-from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source
-from agentsrv.data.connectors.formats.nested import NUMBER, PARENT, Lists, described_lists, segments_of_lists
+from agentsrv.data.connectors.base import Choices, FileFormat, InputFile, Source, source_tree
+from agentsrv.data.connectors.formats.nested import NUMBER, PARENT, Lists, ListSegment, described_lists
 from agentsrv.data.connectors.holds import read_parquet, write_parquet
 from agentsrv.data.connectors.text.cache import derived_file
 from agentsrv.data.connectors.text.json_paths import TOP
@@ -43,7 +43,7 @@ class NestedParquet:
             segment = structs.replace(flat.segments[0], access=())
             return self._format.read(structs.replace(flat, segments=(segment,)), self._flat(lists), self._workspace)
 
-        return segments_of_lists(synonym, self._workspace, read_flat)
+        return source_tree(synonym, lambda one: ListSegment(one, self._workspace, read_flat))
 
     def describe(self) -> Source:
         def describe_flat(lists: Lists) -> Source:

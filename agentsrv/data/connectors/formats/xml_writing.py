@@ -56,4 +56,6 @@ def _cell(index: int, column: Column, value: Typed) -> str:
         escaped = f"replace({escaped}, {literal(sign)}, '{entity}')"
     failure = refusal(column, text, "holds a control character, which XML cannot; use FORMAT JSON")
     checked = f"CASE WHEN regexp_matches({text}, '{_NOT_IN_XML}') THEN {failure} ELSE {escaped} END"
-    return f"""'<td colnum="c{index}">', {checked}, '</td>'"""
+    # Programs that read the vendor's files take a number from this attribute.
+    raw = f"""' rawvalue="' || {escaped} || '"', """ if column.format.numeric else ""
+    return f"""'<td colnum="c{index}"', {raw}'>', {checked}, '</td>'"""

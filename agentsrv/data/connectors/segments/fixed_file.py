@@ -1,6 +1,6 @@
 """Reads a fixed-format file by segments: checks it once, ties each record to its parent, and gives the instances."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -77,25 +77,39 @@ class FixedFile:
         reading.versions.add(self._version)
         self._bad_lines = reading.once((self._version, self._question), self._checked)
 
-    def batches(self, segment: str) -> Iterator[Batch]:
+    def lies_in_its_parent(self, segment: str) -> bool:
+        return segment in self._shapes and all(each.shape.name != segment for each in self._types)
+
+    def batches(self, path: Sequence[str]) -> Iterator[list[Batch]]:
         parents = _Parents(self._types)
-        for instances, first_line, offset in self._walk([segment]):
-            block, found = instances.block, instances.of(segment)
-            lines = pa.arange(first_line, first_line + len(block.ends))
+        for instances, first_line, offset in self._walk(path):
+            lines = pa.arange(first_line, first_line + len(instances.block.ends))
             is_bad = compute.is_in(lines, self._bad_lines)
             of_records = parents.of(instances, offset, is_bad)
-            if found is None:
-                continue
-            found = found.filter(compute.invert(is_bad).take(found[RECORD])) if is_bad.true_count else found
-            numbers, records = compute.add(found[START], number(offset)), found[RECORD]
-            if segment in instances.types:
-                above = of_records[segment].take(records) if segment in of_records else pa.repeat(number(0), len(found))
-                yield Batch(block, found[START], numbers, above)
-            else:
-                above = compute.add(found[PARENT], number(offset))
-                may_be_cut = self._framing.kind != "lines" and self._shapes[segment].is_redefinition
-                room = compute.subtract(block.ends.take(records), found[START]) if may_be_cut else None
-                yield Batch(block, found[START], numbers, above, found[ORDER], partial(lines.take, records), room)
+            if instances.of(path[-1]) is not None:
+                yield [self._batch(each, instances, offset, lines, is_bad, of_records.get(each)) for each in path]
+
+    def _batch(
+        self,
+        segment: str,
+        instances: Instances,
+        offset: int,
+        lines: pa.Array,
+        is_bad: pa.Array,
+        parents: pa.Array | None,
+    ) -> Batch:
+        """The arrays have a value for each record of the block. Only a child record type has `parents`."""
+        block, found = instances.block, instances.of(segment)
+        assert found is not None
+        found = found.filter(compute.invert(is_bad).take(found[RECORD])) if is_bad.true_count else found
+        numbers, records = compute.add(found[START], number(offset)), found[RECORD]
+        if segment in instances.types:
+            above = pa.repeat(number(0), len(found)) if parents is None else parents.take(records)
+            return Batch(block, found[START], numbers, above)
+        above = compute.add(found[PARENT], number(offset))
+        may_be_cut = self._framing.kind != "lines" and self._shapes[segment].is_redefinition
+        room = compute.subtract(block.ends.take(records), found[START]) if may_be_cut else None
+        return Batch(block, found[START], numbers, above, found[ORDER], partial(lines.take, records), room)
 
     def _converter(self, item: Item) -> Converter:
         habits = structs.replace(self._habits, padded=False) if item.part.letter == "V" else self._habits

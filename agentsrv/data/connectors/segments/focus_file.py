@@ -7,7 +7,7 @@ pages, and a file in which anything differs is refused.
 import os
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
@@ -94,14 +94,18 @@ class FocusFile:
         question = ("FOCUS", self._synonym.codepage, tuple(map(tuple, self._items.values())))
         self._counts = remembered(self._workspace, self._version, question, dict[str, int], self._checked)
 
-    def batches(self, segment: str) -> Iterator[Batch]:
+    def lies_in_its_parent(self, segment: str) -> bool:
+        return False
+
+    def batches(self, path: Sequence[str]) -> Iterator[list[Batch]]:
+        (segment,) = path
         instances, first = self._instances(segment), 0
         size = (self._stored[segment].words - self._stored[segment].pointers) * _WORD
         while some := list(islice(instances, _INSTANCES_IN_A_BATCH)):
             bounds = pa.arange(0, (len(some) + 1) * size, size)
             block = Block(b"".join(each.content for _, each in some), self._encoding, bounds, bounds[1:], {})
             numbers = pa.arange(first, first := first + len(some))
-            yield Batch(block, bounds[:-1], numbers, from_integers(parent for parent, _ in some))
+            yield [Batch(block, bounds[:-1], numbers, from_integers(parent for parent, _ in some))]
 
     def _directory(self) -> Iterator[tuple[str, bool, _Stored]]:
         """Each segment's name, whether it is in this file, and its description."""
@@ -187,7 +191,7 @@ class FocusFile:
         counts = dict.fromkeys(self._stored, 0)
         with cancellable(self._workspace) as check_cancel:
             for name, stored in self._stored.items():
-                for batch in self.batches(name):
+                for (batch,) in self.batches([name]):
                     check_cancel()
                     counts[name] += len(batch.starts)
                     self._check_values(name, batch)

@@ -3,8 +3,9 @@
 Values stay as they are spelt, so that a number keeps its digits.
 """
 
+import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec import Raw
@@ -15,7 +16,9 @@ from fexlang.secrets import shortened
 TOP = "."
 _OFFSET = re.compile(r"\(byte (\d+)\)")
 _NULL = Raw(b"null")
-members_of = msgspec.json.Decoder(dict[str, Raw]).decode
+_SEPARATOR = re.compile(r"\s*[{:,]\s*")
+_last_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_next_value = json.JSONDecoder(parse_int=str).raw_decode
 elements_of = msgspec.json.Decoder(list[Raw]).decode
 
 
@@ -43,6 +46,40 @@ def is_object(value: Raw) -> bool:
     return memoryview(value)[0] == ord("{")
 
 
+def members_of(value: Raw) -> Iterable[tuple[str, Raw]]:
+    """An object's keys and values. A key that it has twice comes twice, if the values differ."""
+    members, text = _last_members(value), bytes(value)
+    # msgspec keeps the last of two equal keys. A member that it has dropped shows in the number of commas.
+    if text.count(b",") < len(members) + b"".join(members.values()).count(b",") or not members:
+        return members.items()
+    return [(key, Raw(spelt)) for key, spelt in dict.fromkeys(_each_member(text.decode()))]
+
+
+def _each_member(text: str) -> Iterator[tuple[str, bytes]]:
+    end = 0
+    while before_key := _SEPARATOR.match(text, end):
+        key, end = _next_value(text, before_key.end())
+        colon = _SEPARATOR.match(text, end)
+        assert colon
+        _, end = _next_value(text, colon.end())
+        yield key, msgspec.json.format(text[colon.end() : end].encode(), indent=-1)
+
+
+def member_of(value: Raw, key: str) -> Raw:
+    """An object's one value for the key, or null."""
+    return only_value(key, [member for name, member in members_of(value) if name == key])
+
+
+def only_value(path: str, values: Sequence[Raw]) -> Raw:
+    if len(values) > 1:
+        raise FexError(Code.RECORD_UNREADABLE, two_values(path))
+    return values[0] if values else _NULL
+
+
+def two_values(path: str) -> str:
+    return f"an object has two values for {path}"
+
+
 def records_in(document: Raw, path: str) -> Iterator[Raw]:
     """The elements of the list at the path, or the one object there. With no path, the top list or `records`."""
     for value in values_at(document, path or ("records" if is_object(document) else TOP)):
@@ -63,12 +100,13 @@ def values_at(value: Raw, path: str, rest: str | None = None) -> Iterator[Raw]:
         for element in elements_of(value):
             yield from values_at(element, path, rest)
     else:
-        members = members_of(value) if is_object(value) else {}
-        fitting = [key for key in members if f"{rest}.".startswith(f"{key}.")]
+        members = members_of(value) if is_object(value) else ()
+        fitting = [key for key, _ in members if f"{rest}.".startswith(f"{key}.")]
         if not fitting:
-            raise NoSuchKey(path, rest, members)
+            raise NoSuchKey(path, rest, dict(members))
         key = max(fitting, key=len)
-        yield from values_at(members[key], path, rest[len(key) + 1 :])
+        member = only_value(key, [each for name, each in members if name == key])
+        yield from values_at(member, path, rest[len(key) + 1 :])
 
 
 def flattened(record: Raw, whole: Collection[str] = ()) -> dict[str, Raw]:
@@ -76,7 +114,7 @@ def flattened(record: Raw, whole: Collection[str] = ()) -> dict[str, Raw]:
     flat: dict[str, Raw] = {}
     for path, value in leaves(record, "", whole):
         if flat.setdefault(path, value) is not value:
-            raise FexError(Code.RECORD_UNREADABLE, f"a record has two values at {path}, since a key has a dot in it")
+            raise FexError(Code.RECORD_UNREADABLE, two_values(path))
     return flat
 
 
@@ -106,7 +144,7 @@ def _line_at(text: bytes, offset: int) -> str:
 
 def leaves(record: Raw, prefix: str, whole: Collection[str]) -> Iterator[tuple[str, Raw]]:
     """As `flattened`, with a prefix for each path."""
-    for key, value in members_of(record).items():
+    for key, value in members_of(record):
         is_nested = is_object(value)
         if not is_nested or prefix + key in whole:
             yield prefix + key, value

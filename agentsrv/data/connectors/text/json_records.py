@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from agentsrv.data.connectors.text.json_paths import member_of, parsed, two_values
 from agentsrv.data.connectors.text.records import (
     UTF_8,
     Record,
@@ -27,16 +28,41 @@ class _Number(str):
     __slots__ = ()
 
 
+class _Ambiguous(str):
+    """Stands for the values of a key that an object has twice, if they differ."""
+
+    __slots__ = ()
+
+
+class _SecondKey(str):
+    """A key that equals no other, so that an object which is kept as JSON text loses no member."""
+
+    __slots__ = ()
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+
+class _Unreadable(ValueError):
+    """Says why a record has no one value for a key."""
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Of two equal keys the first counts, as it does for DuckDB."""
     members = dict(pairs)
-    return members if len(members) == len(pairs) else members | dict(reversed(pairs))
+    if len(members) < len(pairs):
+        members |= {key: _Ambiguous() for key, value in pairs if value != members[key]}
+    return members
+
+
+def _whole_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        members[_SecondKey(key) if key in members else key] = value
+    return members
 
 
 _decode = json.JSONDecoder(
     parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_object
 ).decode
-_decode_nested = json.JSONDecoder(object_pairs_hook=_object).decode
+_decode_nested = json.JSONDecoder(object_pairs_hook=_whole_object).decode
 
 
 class Json(Struct, frozen=True, tag=True):
@@ -46,6 +72,8 @@ class Json(Struct, frozen=True, tag=True):
     whole: bool = False
     encoding: str = UTF_8
     skips_empty_rows: bool = False
+    is_made: bool = False
+    """Whether we made the JSON of another format, so that a message must not speak of its strings."""
 
     @property
     def count(self) -> int:
@@ -56,7 +84,7 @@ class Json(Struct, frozen=True, tag=True):
         keys: dict[str, bool] = {}
         for _, text in islice(self._texts(path), most_records):
             for key, member in (_members(text) or {}).items():
-                keys[key] = keys.get(key, False) or (isinstance(member, str) and not isinstance(member, _Number))
+                keys[key] = keys.get(key, False) or type(member) is str
         return keys
 
     def records(self, path: str) -> Iterator[Record]:
@@ -64,7 +92,11 @@ class Json(Struct, frozen=True, tag=True):
             if (members := _members(text)) is None:
                 yield Record(number, text, (), "this record is not a JSON object")
                 continue
-            items = [_item(_at(members, key), key, text) for key in self.keys]
+            try:
+                items = [_item(_at(members, key), key, text) for key in self.keys]
+            except _Unreadable as error:
+                yield Record(number, text, (), str(error))
+                continue
             if "\\u" in text and _HALF_A_PAIR.search("".join(items)):
                 yield Record(number, text, (), "a \\u escape in this record is only half of a character")
             else:
@@ -76,11 +108,14 @@ class Json(Struct, frozen=True, tag=True):
             return
         with open_text(path, self.encoding) as file:
             try:
-                found = msgspec.json.decode(file.read(), type=list[msgspec.Raw] | _Document)
+                text = file.read()
+                found = msgspec.json.decode(text, type=list[msgspec.Raw] | _Document)
             except UnicodeError:
                 raise FexError(Code.RECORD_UNREADABLE, not_text(self.encoding)) from None
             except msgspec.DecodeError as error:
                 raise FexError(Code.RECORD_UNREADABLE, f"this is no JSON list of records: {error}") from None
+        if isinstance(found, _Document):
+            member_of(parsed(text.encode()), "records")  # it fails if there are two
         records = found if isinstance(found, list) else found.records
         yield from enumerate((bytes(raw).decode() for raw in records), 1)
 
@@ -99,12 +134,20 @@ def _members(text: str) -> dict[str, Any] | None:
 
 def _at(members: dict[str, Any], key: str) -> Any:
     """The value of a key or, if that has none, the one at the path that the key spells: `customer.city`."""
-    if (value := members.get(key)) is not None or "." not in key:
-        return value
-    found: Any = members
-    for part in key.split("."):
-        found = found.get(part) if isinstance(found, dict) else None
+    found: Any = members.get(key)
+    if found is None and "." in key:
+        found = _followed(members, key.split("."), key)
+    if type(found) is _Ambiguous:
+        raise _Unreadable(two_values(key))
     return found
+
+
+def _followed(value: Any, steps: list[str], key: str) -> Any:
+    if not steps or type(value) is _Ambiguous:
+        return value
+    if isinstance(value, list) and any(_followed(each, steps, key) is not None for each in value):
+        raise _Unreadable(f"{key} lies within a list in this record; CREATE SYNONYM with RECORDS makes that a segment")
+    return _followed(value.get(steps[0]), steps[1:], key) if isinstance(value, dict) else None
 
 
 def _item(value: Any, key: str, record: str) -> str:

@@ -180,9 +180,9 @@ def _describe(
         return guesses, infer(guesses, measure, hints)
 
     guesses, notation = file.query_items(guessed, workspace)
-    fields = []
+    fields, is_json = [], isinstance(layout, Json) and not layout.is_made
     for position, (name, title, guess) in enumerate(zip(field_names(titles), titles, guesses, strict=True)):
-        format = _marked(guess, name, "" if hints.lenient else _place_of(guess, position, file))
+        format = _marked(guess, name, "" if hints.lenient else _place_of(guess, position, file), is_json)
         actual = f"A{max(format.display_width, len(guess.date_pattern))}V"
         alias, pattern = " ".join(title.splitlines()), guess.date_pattern
         earliest = (hints.first_year or 0) if "[YY]" in pattern else 0
@@ -197,13 +197,13 @@ def _place_of(guess: Guess, position: int, file: DataFile) -> str:
     return f"{file.shown}:{line}" if line else ""
 
 
-def _marked(guess: Guess, name: str, place: str) -> Format:
+def _marked(guess: Guess, name: str, place: str, is_json: bool) -> Format:
     format = guess.format or UNDECIDED
     if format == UNDECIDED:
         return format
     if format.kind is not Kind.TEXT or not guess.mostly:
         return structs.replace(format, inferred="ON")
-    what = "" if guess.may_be_number or guess.mostly == "DATES" else "the JSON string "
+    what = "the JSON string " if is_json and not guess.may_be_number and guess.mostly != "DATES" else ""
     why = f"{name} is text, since {place or 'its column'} holds {what}{shortened(guess.odd)!r}"
     return structs.replace(format, inferred=guess.mostly, why_text=why)
 

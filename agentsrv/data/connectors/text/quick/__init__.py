@@ -11,7 +11,8 @@ from agentsrv.data.connectors.text.delimited import Delimited
 from agentsrv.data.connectors.text.fixed import Fixed
 from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.lines import Lines
-from agentsrv.data.connectors.text.quick import json_lines, json_lists
+from agentsrv.data.connectors.text.quick import json_lines
+from agentsrv.data.connectors.text.quick.checking import checked_rows, decoded
 from agentsrv.data.connectors.text.records import LONGEST_RECORD, Layout
 from agentsrv.data.core.duckdb_session import QueryError, register_arrow, threads
 from agentsrv.data.core.file_versions import Version
@@ -53,19 +54,11 @@ def values(
         return None
     table, cast = found
     in_table = [each for each in decoders if each.position in passed_on or each.position not in cast]
-    decoded = {each: each.item if each.position in cast else each.value() for each in in_table}
-    columns = ", ".join(["*", *(f"{value} AS {each.item}_value" for each, value in decoded.items())])
     order = "row_number() OVER ()" if isinstance(layout, Json) else READ_ORDER
-    listed = select_list(needed, [each.finished(f"{each.item}_value") for each in needed.values()], order * numbered)
-    faults = [f"{each.item}_value IS NULL AND {each.is_bad()}" for each in checked if each.position not in cast]
-    if isinstance(layout, Json):  # DuckDB parses none of it unless an item is used
-        faults.append(f"strlen(t0) > {LONGEST_RECORD}")
-    if not faults:
-        return f"SELECT {listed} FROM (SELECT {columns} FROM {table})"
-    check = f"CASE {' '.join(f'''WHEN {fault} THEN error('irregular')''' for fault in faults)} ELSE true END"
-    rows = f"SELECT * FROM (SELECT {columns} FROM {table}) WHERE {check}"
-    # DuckDB would apply the request's own tests before the check, but it moves none past a sample.
-    return f"SELECT {listed} FROM ({rows}) USING SAMPLE 100 PERCENT (system)"
+    listed = select_list(needed, map(decoded, needed.values()), order * numbered)
+    # DuckDB parses no JSON unless an item is used.
+    faults = [f"strlen(t0) > {LONGEST_RECORD}"] if isinstance(layout, Json) else []
+    return f"SELECT {listed} FROM {checked_rows(table, in_table, checked, faults, cast)}"
 
 
 def gave_up(error: QueryError) -> bool:
@@ -84,8 +77,6 @@ def _table(
     """SQL for the table, and the positions that Arrow has converted. Of these it has only those to be `passed_on`."""
     if version.size < LEAST_BYTES:
         return None
-    if isinstance(layout, json_lists.JsonLists):
-        return json_lists.items(layout, version.path)
     if isinstance(layout, Json):
         table = json_lines.items(layout, version.path)
         return (table, frozenset()) if table else None

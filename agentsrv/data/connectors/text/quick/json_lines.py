@@ -1,5 +1,6 @@
 """Cuts a file of JSON lines into items with DuckDB. Arrow's reader cannot give a number's own digits."""
 
+from agentsrv.data.connectors.text.json_paths import paths_above
 from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.records import UTF_8, item
 from agentsrv.data.core.duckdb_session import can_name, literal, path_literal
@@ -43,11 +44,11 @@ def items(layout: Json, path: str) -> str | None:
         return None
     # A key with a dot may be a path too.
     dotted = [key for key in layout.keys if "." in key]
-    pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in layout.keys]
-    pointers += [literal("/" + key.replace("~", "~0").replace("/", "~1").replace(".", "/")) for key in dotted]
+    pointers = [*(_pointer([key]) for key in layout.keys), *(_pointer(key.split(".")) for key in dotted)]
     if any(part.isdecimal() for key in dotted for part in key.split(".")[1:]):
         return None  # a pointer would take it for a place in a list
     exact = f"CASE WHEN respelt THEN {with_quoted_numbers('line')} ELSE line END"
+    lines = _unambiguous(lines, list(layout.keys_in(path, 1)), dotted)
     marked = f"SELECT line, regexp_matches(line, '{_RESPELT}') AS respelt FROM {lines}"
     cut = f"SELECT *, json_extract_string({exact}, [{', '.join(pointers)}]) AS items FROM ({marked})"
     # The numbers within a list or an object must not stay strings.
@@ -63,3 +64,21 @@ def items(layout: Json, path: str) -> str | None:
     ]
     columns = [f"nullif({value}, '') AS {item(at)}" for at, value in enumerate(values)]
     return f"(SELECT {', '.join(columns)} FROM ({cut}))"
+
+
+def _pointer(steps: list[str]) -> str:
+    return literal("".join("/" + step.replace("~", "~0").replace("/", "~1") for step in steps))
+
+
+def _unambiguous(lines: str, usual_keys: list[str], paths: list[str]) -> str:
+    """The same lines. It gives up on an object with a key twice, and on a list on the way to one of the paths."""
+    holders = [_pointer(each.split(".")) for each in sorted(paths_above(paths))]
+    keys = ["json_keys(line) AS keys", *(f"json_keys(line, {each}) AS keys{at}" for at, each in enumerate(holders))]
+    # Comparing takes a fifth of the time of counting.
+    usual = f"keys = [{', '.join(map(literal, usual_keys))}]"
+    tests = [f"CASE WHEN {usual} THEN false ELSE list_unique(keys) < len(keys) END"]
+    for at, holder in enumerate(holders):
+        is_list = f"json_array_length(line, {holder}) > 0"
+        tests.append(f"CASE WHEN len(keys{at}) = 0 THEN {is_list} ELSE list_unique(keys{at}) < len(keys{at}) END")
+    checked = f"CASE WHEN {' OR '.join(tests)} THEN error('irregular') ELSE line END"
+    return f"(SELECT {checked} AS line FROM (SELECT line, {', '.join(keys)} FROM {lines}))"

@@ -1,81 +1,122 @@
-"""Cuts the elements of a list in each JSON line into items with DuckDB. It gives up on any unusual shape."""
+"""Reads JSON lines and the lists in them with DuckDB, in one pass. It gives up on any unusual shape.
 
-import re
-from collections.abc import Iterator, Sequence
+DuckDB is told the shape, and itself refuses a key that comes twice, or a list where an object should be.
+"""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentsrv.data.connectors.text.cache import derived_file, remembered
+from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.connectors.text.json_records import Json
-from agentsrv.data.connectors.text.quick.json_lines import (
-    RESPELT_NUMBER,
-    SPARE_COMMA,
-    lines_of,
-    with_quoted_numbers,
-)
-from agentsrv.data.connectors.text.records import item
-from agentsrv.data.core.duckdb_session import literal
+from agentsrv.data.connectors.text.quick import gave_up
+from agentsrv.data.connectors.text.quick.checking import checked_rows, decoded
+from agentsrv.data.connectors.text.quick.json_lines import RESPELT_NUMBER, SPARE_COMMA, lines_of, with_quoted_numbers
+from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, literal, path_literal
+from agentsrv.data.core.file_versions import Version
+from agentsrv.data.core.relation import READ_ORDER, at_level, column_name
+from agentsrv.data.core.workspace import Workspace
+from fexlang.formats import Kind
 
-_PLAIN_PATH = re.compile(r"(?:[\w@$: -]+(?:\.[\w@$: -]+)*)?")
-_DOT_IN_A_KEY = r'\.[^"]*"\s*:|\\u002[eE]|#text"'
+Steps = tuple[str, ...]
+"""The keys that lead from an instance to a value. With none, it is the instance itself."""
+
+_DOT_IN_A_KEY = r'\.[^"]*"\s*:|\\u002[eE]'
 _NO_NUMBER = r"[:,\[]\s*-?(?i:nan|inf|infinity)\s*[]},]"
 _IRREGULAR = rf"{SPARE_COMMA}|{_DOT_IN_A_KEY}|{_NO_NUMBER}|[,\[]\s*{RESPELT_NUMBER}"
-_GIVE_UP = "error('irregular')"
 
 
-class JsonLists(Json, frozen=True):
-    """The instances of a segment. Its last two keys stand for an instance's number and its parent's."""
+class Level(NamedTuple):
+    """A segment on the way from the lines to the instances that are wanted."""
 
-    lists: tuple[str, ...] = ()
-    """The paths of the lists that lead to it. With none, it is the lines themselves."""
+    list_steps: Steps
+    """Where its list is in its parent."""
+    fields: Sequence[tuple[Steps, Decoder]] = ()
+    """All of these are checked."""
+    needed: Sequence[int] = ()
 
 
-def items(layout: JsonLists, path: str) -> tuple[str, frozenset[int]] | None:
-    """SQL for a table of the items, and the positions of the two numbers. The others are text."""
-    lines, (*keys, _, _) = lines_of(layout, path), layout.keys
-    if not (lines and keys and all(map(_PLAIN_PATH.fullmatch, (*keys, *layout.lists)))):
+def values(version: Version, levels: Sequence[Level], unusual_key: str, workspace: Workspace) -> str | None:
+    """A query as `Source.select_path` gives it. It is None for a file that has the `unusual_key`, if that is given."""
+    type = _line_type(levels)
+    if type is None or (exact := _exact(version, unusual_key, workspace)) is None:
         return None
-    # Most lines need only the first test.
-    exact = (
-        f"CASE WHEN NOT starts_with(text, '{{') THEN {_GIVE_UP} "
-        f"WHEN NOT regexp_matches(text, '{_IRREGULAR}|:\\s*{RESPELT_NUMBER}') THEN text "
-        f"WHEN regexp_matches(text, '{_IRREGULAR}') THEN {_GIVE_UP} ELSE {with_quoted_numbers('text')} END"
-    )
-    rows, own = f"SELECT {exact} AS instance, 0 AS parent, row_number() OVER () AS number FROM {lines}", ""
-    for inner in layout.lists:
-        rows, own = f"SELECT *, row_number() OVER () AS number FROM ({_elements(rows, _steps(inner, own))})", inner
-    wanted = [_steps(key, own) for key in keys]
-    holders = dict.fromkeys(holder for steps in wanted for holder in _holders(steps))
-    others = [f"json_type(instance, {_json_path(holder)}) NOT IN ('NULL', 'OBJECT')" for holder in holders]
-    others += ["NOT starts_with(instance, '{')"] * bool(own and any(wanted))
-    checked = f"CASE WHEN {' OR '.join(others)} THEN {_GIVE_UP} ELSE instance END" if others else "instance"
-    paths = ", ".join(map(_json_path, wanted))
-    cut = f"SELECT json_extract_string({checked}, [{paths}]) AS items, number, parent FROM ({rows})"
-    columns = [f"{_plain(f'items[{at + 1}]')} AS {item(at)}" for at in range(len(keys))]
-    columns += [f"number AS {item(len(keys))}", f"CAST(parent AS BIGINT) AS {item(len(keys) + 1)}"]
-    return f"(SELECT {', '.join(columns)} FROM ({cut}))", frozenset((len(keys), len(keys) + 1))
+    options = "format = 'newline_delimited', records = false, hive_partitioning = false, compression = 'uncompressed'"
+    rows = f"read_json({path_literal(exact.path)}, {options}, columns = {{instance: {literal(type)}}})"
+    above: list[str] = []
+    for depth, level in enumerate(levels):
+        number, decoders = at_level(READ_ORDER, depth), [decoder for _, decoder in level.fields]
+        items = [f"nullif({_at(steps)}, '') AS {decoder.item}" for steps, decoder in level.fields]
+        lists = [f"{_at(below.list_steps)} AS elements" for below in levels[depth + 1 : depth + 2]]
+        table = f"(SELECT {', '.join([*above, f'row_number() OVER () AS {number}', *items, *lists])} FROM {rows})"
+        checked = [each for each in decoders if each.field.usage.kind is not Kind.TEXT]
+        source = checked_rows(table, decoders, checked, [_is_nested(each.item) for each in decoders])
+        own = {at_level(column_name(index), depth): decoded(decoders[index]) for index in level.needed}
+        listed = [*above, number, *(f"{value} AS {name}" for name, value in own.items())]
+        rows = f"(SELECT {', '.join(listed + ['unnest(elements) AS instance'] * len(lists))} FROM {source})"
+        above += [number, *own]
+    return f"SELECT * FROM {rows}"
 
 
-def _steps(path: str, within: str) -> tuple[str, ...]:
-    return tuple(filter(None, path.removeprefix(within).split(".")))
+def _at(steps: Steps) -> str:
+    return "instance" + "".join(f"[{literal(step)}]" for step in steps)
 
 
-def _holders(steps: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """The paths of the objects on the way."""
-    return (steps[:count] for count in range(1, len(steps)))
+def _is_nested(text: str) -> str:
+    """Whether an item may be a list or an object with something in it. Its numbers might have been quoted."""
+    return f"(starts_with({text}, '[') OR starts_with({text}, '{{')) AND strlen({text}) > 2"
 
 
-def _json_path(steps: Sequence[str], ending: str = "") -> str:
-    return literal("$" + "".join(f'."{step}"' for step in steps) + ending)
+def _line_type(levels: Sequence[Level]) -> str | None:
+    """None if one type cannot have all the values."""
+    below: list[tuple[Steps, str]] = []
+    type = None
+    for level in reversed(levels):
+        type = _type([*((steps, "VARCHAR") for steps, _ in level.fields), *below])
+        if type is None:
+            return None
+        below = [(level.list_steps, f"{type}[]")]
+    return type
 
 
-def _elements(rows: str, steps: tuple[str, ...]) -> str:
-    """A query of the elements of each instance's list. Where none is found, there must be no other value."""
-    others = [f"json_type(instance, {_json_path(steps)}) NOT IN ('NULL', 'ARRAY')"]
-    others += [f"json_type(instance, {_json_path(holder)}) = 'ARRAY'" for holder in _holders(steps)]
-    checked = f"CASE WHEN len(elements) > 0 THEN elements WHEN {' OR '.join(others)} THEN {_GIVE_UP} END"
-    found = f"SELECT *, json_extract(instance, {_json_path(steps, '[*]')}) AS elements FROM ({rows})"
-    return f"SELECT unnest({checked}) AS instance, number AS parent FROM ({found})"
+def _type(members: Sequence[tuple[Steps, str]]) -> str | None:
+    """The type of a value that has these types at these places."""
+    if not any(steps for steps, _ in members):
+        types = {type for _, type in members} or {"VARCHAR"}
+        return types.pop() if len(types) == 1 else None
+    keys = dict.fromkeys(steps[0] if steps else "" for steps, _ in members)
+    # A struct has no empty key, and no two that differ only in case.
+    if "" in keys or len({key.lower() for key in keys}) < len(keys):
+        return None
+    inner = {key: _type([(steps[1:], type) for steps, type in members if steps[0] == key]) for key in keys}
+    listed = ", ".join(f"{identifier(key)} {type}" for key, type in inner.items())
+    return f"STRUCT({listed})" if all(inner.values()) else None
 
 
-def _plain(text: str) -> str:
-    """An item, unless it may be a list or an object with something in it. Its numbers might have been quoted."""
-    is_nested = f"(starts_with({text}, '[') OR starts_with({text}, '{{')) AND strlen({text}) > 2"
-    return f"CASE WHEN {is_nested} THEN {_GIVE_UP} ELSE nullif({text}, '') END"
+def _exact(version: Version, unusual_key: str, workspace: Workspace) -> Version | None:
+    """The file or, if DuckDB would respell a number in it, a copy with those in quotes. None if it is irregular."""
+    if (lines := lines_of(Json(), version.path)) is None:
+        return None
+    irregular = f'{_IRREGULAR}|{unusual_key}"' if unusual_key else _IRREGULAR
+    is_doubtful = f"NOT starts_with(text, '{{') OR regexp_matches(text, '{irregular}|:\\s*{RESPELT_NUMBER}')"
+
+    def has_doubtful_line() -> bool:
+        return bool(execute(workspace, f"SELECT 1 FROM {lines} WHERE {is_doubtful} LIMIT 1").fetchall())
+
+    def write(path: str) -> None:
+        is_irregular = f"NOT starts_with(text, '{{') OR regexp_matches(text, '{irregular}')"
+        line = f"CASE WHEN {is_irregular} THEN error('irregular') ELSE {with_quoted_numbers('text')} END"
+        options = "FORMAT csv, header false, quote '', escape '', compression 'none', USE_TMP_FILE false"
+        execute(workspace, f"COPY (SELECT {line} FROM {lines}) TO {literal(path)} ({options})")
+
+    def find() -> Version | None:
+        try:
+            if remembered(workspace, version, is_doubtful, bool, has_doubtful_line):
+                return derived_file(workspace, version, f"quoted numbers {unusual_key}", write)
+        except QueryError as error:
+            if not gave_up(error):
+                raise
+            return None
+        return version
+
+    return workspace.reading.once((version, is_doubtful), find)
