@@ -1,6 +1,7 @@
 """The filters of FILTER FILE, which the agent's state holds as the text of their commands."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.requests.definitions import punched
@@ -10,7 +11,7 @@ from fexlang.errors import Code, FexError, suggestion
 from fexlang.holes import Holes
 from fexlang.nodes import FileName
 from fexlang.requests.filters import FilterFile, Switch, parse_filter
-from fexlang.requests.syntax import Test
+from fexlang.requests.syntax import Assignment, Test
 from fexlang.values import Value
 
 
@@ -26,6 +27,13 @@ def active_tests(file: FileName, workspace: Workspace) -> Iterator[tuple[str, Te
         if each.on:
             text, holes = punched(each.command)
             yield from ((each.name, test, holes) for test in parse_filter(text).filters[each.name])
+
+
+def virtual_fields(file: FileName, workspace: Workspace) -> Iterator[tuple[Assignment, Holes]]:
+    """The fields that were declared with any of the file's filters, on or off."""
+    for command, _ in groupby(each.command for each in filters_of(file, workspace)):
+        text, holes = punched(command)
+        yield from ((field, holes) for field in parse_filter(text).fields)
 
 
 def record_filters(block: FilterFile, text: Value, workspace: Workspace) -> None:

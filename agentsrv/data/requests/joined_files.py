@@ -6,11 +6,12 @@ from functools import cached_property
 from msgspec import structs
 
 from agentsrv.data.connectors.base import Source
+from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.requests.context import Context
 from agentsrv.data.requests.definitions import defines_of, joins_of
 from agentsrv.data.requests.expression_scopes import Origin
 from agentsrv.data.requests.fields import Field, require_field
-from agentsrv.data.requests.filters import active_tests
+from agentsrv.data.requests.filters import active_tests, virtual_fields
 from agentsrv.data.requests.formulas import Formulas
 from agentsrv.data.requests.lookups import source_of
 from agentsrv.data.requests.master_fields import Compute, FieldList, MasterFields, Names, real_fields
@@ -56,15 +57,23 @@ class Structure:
         self.listed, self.master_computes = names.listed, names.computes
         self.declared = FieldList(context, names.searched)
         """The fields of the Masters, real and virtual."""
-        self.formulas.start_list([field for field in names.searched if field.column not in self.segment_of])
-        self.filters = [
-            self.formulas.condition(test, self.declared, Origin(holes, f"the filter {name}"))
-            for name, test, holes in active_tests(file, context.workspace)
-        ]
+        self.filters = self._filter_tests()
         """The tests of the filters that are on. No DEFINE FILE can change what they mean."""
+        self.formulas.start_list([field for field in names.searched if field.column not in self.segment_of])
         if self.filters and joins and context.setting("KEEPFILTERS") != "ON":
             message = f"{self.name} has a JOIN and a filter that is on; turn that off, or SET KEEPFILTERS = ON"
             raise FexError(Code.NOT_SUPPORTED, message)
+
+    def _filter_tests(self) -> list[Sql]:
+        workspace = self.context.workspace
+        tests = list(active_tests(self.file, workspace))
+        self.formulas.start_list()
+        for field, holes in virtual_fields(self.file, workspace) if tests else ():
+            self.formulas.declare(field, Origin(holes, f"the filters' field {field.name}"), self.declared)
+        return [
+            self.formulas.condition(test, self.declared, Origin(holes, f"the filter {name}"))
+            for name, test, holes in tests
+        ]
 
     def with_defines(self) -> "Structure":
         for block, holes in defines_of(self.file, self.context.workspace):

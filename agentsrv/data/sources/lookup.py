@@ -65,6 +65,7 @@ def open_source(name: str, workspace: Workspace, within: tuple[str, ...] = ()) -
             return open_catalog(catalog_name(name), workspace)
         _refuse_output(name, path, workspace)
         if path is None:
+            _refuse_alternate_view(name, workspace)
             known = [*workspace.state.holds, *workspace.finder.source_names(workspace.folder)]
             raise FexError(Code.SYNONYM_NOT_FOUND, f"there is no synonym or data file {name}{suggestion(name, known)}")
         return _found_in(workspace.project.relative(path), open_files(found, workspace))
@@ -83,6 +84,14 @@ def open_source(name: str, workspace: Workspace, within: tuple[str, ...] = ()) -
         source = _described(name, first, found, workspace)
     source.clusters = (synonym, *source.clusters)
     return _found_in(found.master, source)
+
+
+def _refuse_alternate_view(name: str, workspace: Workspace) -> None:
+    """Refuse FOCUS's `file.field`, which reads a file from that field's segment."""
+    file, _, field = name.rpartition(".")
+    synonym = find(file, workspace).synonym if file and field.isidentifier() else None
+    if synonym and any(each.name.upper() == field.upper() for segment in synonym.segments for each in segment.fields):
+        raise FexError(Code.NOT_SUPPORTED, f"the alternate view {name} is not supported; write {file}")
 
 
 def _refuse_output(name: str, path: str | None, workspace: Workspace) -> None:

@@ -11,7 +11,8 @@ from fexlang.file_names import file_name, without_single_quotes
 from fexlang.nodes import FileName
 from fexlang.parsing import kind_of, offset_of, parse, unquote
 from fexlang.requests import conditions
-from fexlang.requests.syntax import Test
+from fexlang.requests.assignments import assignment
+from fexlang.requests.syntax import Assignment, Test
 
 _SWITCH = re.compile(
     r"""\s*(\*|\w+(?:\s+\w+)*?)\s+IN\s+('[^']*'|(?:"[^"]*"|\S)++)(?:\s+IN\s+(\S+))?\s+(ON|OFF)\s*""", re.IGNORECASE
@@ -22,6 +23,8 @@ class FilterFile(Struct, frozen=True):
     file: FileName
     adds: bool
     filters: dict[str, tuple[Test, ...]]
+    fields: tuple[Assignment, ...]
+    """Virtual fields that only the file's filters can use."""
 
 
 class Switch(Struct, frozen=True):
@@ -46,15 +49,16 @@ def parse_switch(value: str, offset: int | None) -> Switch:
 
 
 def _filter_file(node: Any) -> FilterFile:
-    if node.field:
-        message = "a virtual field in FILTER FILE is not supported; put its expression in the WHERE"
-        raise FexError(Code.NOT_SUPPORTED, message, offset=offset_of(node.field))
+    if node.fields and not node.filters:
+        message = "virtual fields in FILTER FILE need a filter after them, which starts with NAME="
+        raise FexError(Code.REQUEST_INCOMPLETE, message, offset=offset_of(node.fields[0]))
     filters: dict[str, tuple[Test, ...]] = {}
     for each in node.filters:
         if each.name.upper() in filters:
             raise FexError(Code.BAD_REQUEST, f"there are two filters called {each.name}", offset=offset_of(each))
         filters[each.name.upper()] = tuple(map(_test, each.tests))
-    return FilterFile(file_name(node.file), (node.mode or "").upper() == "ADD", filters)
+    fields = tuple(assignment(each.assignment) for each in node.fields)
+    return FilterFile(file_name(node.file), (node.mode or "").upper() == "ADD", filters, fields)
 
 
 def _test(node: Any) -> Test:
