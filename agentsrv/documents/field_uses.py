@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from agentsrv.documents.fragments import Fragment, Use
-from agentsrv.documents.sql_tables import names_only
 from fexlang.checking.findings import UNKNOWN
+from fexlang.sql_text import stretches
 from fexlang.synonyms.model import Synonym
 
 _LITERAL = re.compile(r"'[^'\n]*'")
@@ -67,7 +67,7 @@ class FieldFinder:
     def in_fragment(self, fragment: Fragment, use: Use) -> Touch | None:
         source, own = fragment.source, {each.name.rpartition("/")[2].upper() for each in fragment.uses}
         is_sql = fragment.word == "SQL"
-        code = names_only(source.text) if is_sql else _LITERAL.sub(lambda found: " " * len(found[0]), source.text)
+        code = _names_only(source.text) if is_sql else _LITERAL.sub(lambda found: " " * len(found[0]), source.text)
         code = code.upper()
         wanted = self.names | (self.starts - _KEYWORDS - own if fragment.word in ("TABLE", "DEFINE") else set())
         if word := next((word for word in _WORD.finditer(code) if word[0] in wanted), None):
@@ -84,3 +84,11 @@ class FieldFinder:
         if UNKNOWN in rest:
             return Touch(source.places[rest.count("\n", 0, rest.index(UNKNOWN))].line, ", by a variable", certain=False)
         return None
+
+
+def _names_only(statement: str) -> str:
+    """Blank out a statement's comments and literals. Quoted names stay."""
+    return "".join(
+        text if kind in ("code", "bracketed") or text[:1] in '"`' else re.sub(".", " ", text)
+        for kind, _, text in stretches(statement)
+    )

@@ -12,17 +12,20 @@ from msgspec.structs import replace
 
 from agentsrv.documents.abridging import abridged_uses
 from agentsrv.documents.catalog import Document
-from agentsrv.documents.uses import READERS, Found, Role, guessed_uses, step_uses, use_of
+from agentsrv.documents.uses import OF_DATA, command_uses, uses_among
 from agentsrv.project.finder import hold_key
 from agentsrv.project.scripts import is_script
 from fexlang.applications import as_filedef
-from fexlang.checking.findings import UNKNOWN, Fact, Findings
+from fexlang.checking import facts
+from fexlang.checking.facts import Fact, Role
+from fexlang.checking.findings import UNKNOWN, Findings
+from fexlang.checking.flows import schedule_facts, step_facts
 from fexlang.checking.partial_text import DraftLine, PartialText
 from fexlang.checking.walking import Walk
 from fexlang.environment import parse_filedef
 from fexlang.errors import FexError, Place
-from fexlang.file_names import source_in
 from fexlang.flows.reading import read_flow
+from fexlang.nodes import FileName
 from fexlang.procedure import Line
 from fexlang.references import REFERENCE
 from fexlang.source import Source
@@ -31,7 +34,6 @@ from fexlang.stack import Command
 from fexlang.statements import Include, Read, ReadFile, Write, parse_statement
 
 _STATEMENTS: dict[str, Role] = {"INCLUDE": "calls", "READFILE": "reads", "READ": "reads", "WRITE": "writes"}
-_REFUSED = ("GRAPH", "MAINTAIN")
 _PARTS = {"reads": "source", "looks up": "lookup", "iterates over": "iterator", "writes": "target"}
 _EXECUTE = re.compile(r"(?:^[ \t]*|')EX(?:EC)?\s", re.IGNORECASE | re.MULTILINE)
 _OPENS_OR_ENDS = re.compile(
@@ -39,6 +41,7 @@ _OPENS_OR_ENDS = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _COMPARED = re.compile(rf"\b(?:EQ|NE|LT|LE|GT|GE|LIKE)\s+(?:'[^'\n]*'|{UNKNOWN}+)")
+_FORMAT = re.compile(r"\bFORMAT[ \t]+\S+", re.IGNORECASE)
 _WORD = re.compile(r"\w+")
 _VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
 
@@ -55,6 +58,8 @@ class Use(Struct, frozen=True):
     path: str = ""
     """What the nearest FILEDEF above gives the name, with UNKNOWN as in a name."""
     written_path: str = ""
+    connection: str = ""
+    stands_for: FileName | None = None
 
     @property
     def kind(self) -> str:
@@ -103,7 +108,7 @@ class Fragment:
 class _Piece(Struct):
     word: str
     source: Source
-    found: list[Found] | None
+    found: list[facts.Use] | None
     """None for a command."""
 
 
@@ -144,32 +149,30 @@ def may_call(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _uses_of(word: str, text: str) -> list[Found]:
-    """Find what a command uses. Phrases that stop the parser are left out, and read by their plain signs."""
-    if word in READERS:
-        with suppress(FexError):
-            return abridged_uses(word, text)
-    uses: list[Found] = []
-    read = ""
+def _uses_of(word: str, text: str) -> list[facts.Use]:
+    """Find what a command uses. Phrases that stop the parser are left out."""
+    if word == "GRAPH":  # which is refused, but names its files as a request does
+        word, text = "TABLE", re.sub("GRAPH", "TABLE", text, count=1, flags=re.IGNORECASE)
+    if word not in ("EX", *OF_DATA):
+        return []
+    with suppress(FexError):
+        return abridged_uses(word, text)
+    uses: list[facts.Use] = []
+    text = _FORMAT.sub(lambda found: " " * len(found[0]), text)  # it may be one that is refused
 
     def attempt(rest: str) -> Iterable[Fact]:
-        nonlocal read
-        uses[:], read = list(READERS[word](rest)), rest
+        uses[:] = command_uses(word, rest)
         return ()
 
-    if word in READERS:
-        lines = [DraftLine(line, line, Place("")) for line in text.split("\n")]
-        PartialText(lines, Findings()).judge(attempt)
-    if read != text and word in (*READERS, *_REFUSED):
-        uses += (each for each in guessed_uses(word, text) if read[each.offset : each.offset + 1] in ("", " "))
+    PartialText([DraftLine(line, line, Place("")) for line in text.split("\n")], Findings()).judge(attempt)
     return uses
 
 
-def _statement(line: Line) -> Iterator[Found]:
+def _statement(line: Line) -> Iterator[facts.Use]:
     with suppress(FexError):
         if isinstance(statement := parse_statement(line), Include | ReadFile | Read | Write):
             name = "".join(part if isinstance(part, str) else UNKNOWN for part in statement.name)
-            yield Found(_STATEMENTS[line.word], name, -1, "-" + line.word)
+            yield facts.Use(_STATEMENTS[line.word], name, -1, "-" + line.word)
 
 
 def _flow(block: Source) -> Iterator[_Piece]:
@@ -179,12 +182,10 @@ def _flow(block: Source) -> Iterator[_Piece]:
     except FexError:
         yield _Piece(UNKNOWN, block, [])
         return
-    holidays = [
-        use_of("looks up", source_in(each.holidays, each.offset), "EXCEPT") for each in flow.schedules if each.holidays
-    ]
+    described = [schedule_facts(flow), *map(step_facts, flow.steps)]
     starts = [0, *(step.offset for step in flow.steps), len(block.text)]
     line = 0
-    for (start, end), uses in zip(pairwise(starts), [holidays, *map(step_uses, flow.steps)], strict=True):
+    for (start, end), uses in zip(pairwise(starts), map(uses_among, described), strict=True):
         text = block.text[start:end]
         source = Source(text, block.places[line : line + text.count("\n") + 1])
         line += text.count("\n")
@@ -200,7 +201,7 @@ def _filedefs(commands: list[Command]) -> Iterator[tuple[str, _Path]]:
                     yield filedef.name.upper(), (path, command.places[0].line)
 
 
-def _placed(found: Found, source: Source, document: Document, paths: dict[str, list[_Path]]) -> Use:
+def _placed(found: facts.Use, source: Source, document: Document, paths: dict[str, list[_Path]]) -> Use:
     """Make a use with its line. Some offsets are those of the phrase, which may start on a line before the name."""
     name, start = found.name.strip(), max(found.offset, 0)
     spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.I).search(source.text, start)
@@ -210,7 +211,9 @@ def _placed(found: Found, source: Source, document: Document, paths: dict[str, l
     written_path = _written(path, path_line, document)
     if path and is_script(document.path):  # the name is the translator's own
         return Use(found.role, path, written_path.removeprefix("./").replace("|", ""), path_line, "SortCL")
-    return Use(found.role, name, _written(name, line, document), line, found.how, found.is_table, path, written_path)
+    how = found.how + (f" IN {found.connection}".replace(UNKNOWN, "&...") if found.connection else "")
+    where = (found.is_table, path, written_path, found.connection, found.stands_for)
+    return Use(found.role, name, _written(name, line, document), line, how, *where)
 
 
 def _written(name: str, line: int, document: Document) -> str:

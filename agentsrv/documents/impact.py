@@ -18,7 +18,7 @@ from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.diagram import printable, shortened
 from agentsrv.documents.field_uses import FieldFinder
 from agentsrv.documents.fragments import Fragment, Use, fragments, may_call, words_in
-from agentsrv.documents.uses import READERS
+from agentsrv.documents.uses import OF_DATA
 from agentsrv.project.finder import PROCEDURE_ENDINGS
 from agentsrv.project.folder import is_remote
 from fexlang.checking.findings import UNKNOWN
@@ -206,7 +206,7 @@ class _Search:
     def _calling(self, document: Document) -> Iterator[Fragment]:
         """Yield the fragments that may call a procedure, leaving out the commands that work on data."""
         found = self._fragments(document) if may_call(document.text) else fragments(document, with_commands=False)
-        return (fragment for fragment in found if fragment.word == "EX" or fragment.word not in READERS)
+        return (fragment for fragment in found if fragment.word not in OF_DATA)
 
     def _data_uses(self, documents: Iterable[Document], may_matter: Callable[[Fragment], bool]) -> Iterator[_Place]:
         """Yield the uses of synonyms. `may_matter` judges by the text, and spares the other fragments the parser."""

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from agentsrv.documents.sql_tables import tables_in
+from fexlang.checking.facts import SqlText
+from fexlang.checking.sql import sql_uses
 
 SALES = {
     "agentsrv.toml": "",
@@ -195,7 +196,7 @@ def test_many_uncertain_places_are_counted(command):
     ],
 )
 def test_the_tables_of_a_statement(statement, expected):
-    assert " ".join(table.name + "!" * bool(table.change) for table in tables_in(statement)) == expected
+    assert " ".join(use.name + "!" * (use.role == "writes") for use in sql_uses(SqlText(statement, 0))) == expected
 
 
 SCRIPT = """# Copies the tills.

@@ -12,11 +12,11 @@ from agentsrv.data.connectors.engines.field_formats import LONG_TEXT
 from agentsrv.data.connectors.engines.generic.driver import cause_of
 from agentsrv.data.connectors.engines.generic.loader import table_clause
 from agentsrv.data.connectors.engines.schema import ColumnType, Table, TableColumn, TableName, Untyped
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.relation import Column
 from agentsrv.data.loads.target import TargetNeeds
 from fexlang.errors import Code, FexError
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, UNDECIDED, DataType, Format, Kind, text_format
+from fexlang.synonyms.model import field_names
 
 _LEAST_DIGITS = 15
 

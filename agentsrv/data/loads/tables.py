@@ -18,7 +18,6 @@ from agentsrv.data.connectors.engines.field_formats import without_trailing_zero
 from agentsrv.data.connectors.engines.generic.loader import table_clause
 from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName, has_zone
 from agentsrv.data.connectors.slots import Slot
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.core.relation import Column
@@ -32,7 +31,7 @@ from agentsrv.data.repeating.appends import Intend
 from agentsrv.data.requests.context import Context
 from fexlang.errors import Code, FexError
 from fexlang.formats import Format
-from fexlang.synonyms.model import Synonym
+from fexlang.synonyms.model import Synonym, field_names
 
 _ROWS_OF_A_SMALL_TABLE = 20_000
 _ORDERED_TYPES = (sqlalchemy.Numeric, sqlalchemy.Float, sqlalchemy.Date, sqlalchemy.DateTime)

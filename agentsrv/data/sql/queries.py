@@ -31,8 +31,9 @@ from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.data.sql.column_types import keep_zones, refuse_long_decimals, selected_formats
 from agentsrv.data.sql.days import spell_out_days
 from agentsrv.data.sql.focus_calls import compiled_call, outermost_calls
-from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name, synonyms_in
+from agentsrv.data.sql.translation import printed, refuse_escapes, synonym_name
 from agentsrv.state import Hold
+from fexlang.checking.sql import synonyms_in
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import MAXIMUM_TEXT_WIDTH, Format, parse_format, text_format
 from fexlang.nodes import FileName, Name

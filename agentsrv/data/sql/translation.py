@@ -88,11 +88,6 @@ def printed(tree: Sql) -> str:
         raise FexError(Code.NOT_SUPPORTED, f"this SQL cannot be translated: {error}") from None
 
 
-def synonyms_in(tree: Sql) -> list[exp.Table]:
-    """The statement's tables, but for those that a WITH has made."""
-    return [table for table in tree.find_all(exp.Table) if not _is_made_by_with(table)]
-
-
 def synonym_name(table: exp.Table) -> str:
     """The synonym that a table stands for: `app.name` is `app/name`."""
     if not isinstance(table.this, exp.Identifier | exp.Dot) or not all(_NAME.fullmatch(p.name) for p in table.parts):
@@ -126,20 +121,6 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
             yield node
         if isinstance(node, dict | list):
             pending += node.values() if isinstance(node, dict) else node
-
-
-def _is_made_by_with(table: exp.Table) -> bool:
-    node: Sql = table
-    while node.parent and not table.db:
-        node, child = node.parent, node
-        if isinstance(node, exp.With):
-            visible = node.expressions[: (child.index or 0) + bool(node.args.get("recursive"))]
-        else:
-            made = node.args.get("with_")
-            visible = made.expressions if made and made is not child else []
-        if any(each.alias.upper() == table.name.upper() for each in visible):
-            return True
-    return False
 
 
 @lru_cache(maxsize=128)

@@ -1,33 +1,31 @@
-"""What can be known of each stacked command from its text alone."""
+"""Describes each stacked command from its text alone: its faults, and what it calls, reads, writes and makes.
+
+`check`, `impact`, `describe` and the language server all read these descriptions.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 from fexlang.applications import as_filedef, parse_application
-from fexlang.checking.calls import call_facts
-from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
+from fexlang.checking import requests
+from fexlang.checking.facts import Fact, Fields, Makes, Needs, SqlText, Use, use_of
+from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.locations import location_facts
 from fexlang.cmasap import cmasap_keywords, cmwait_interval
 from fexlang.edamail import parse_edamail
-from fexlang.engines import parse_engine
+from fexlang.engines import Choice, Declaration, EngineCommand, parse_engine
 from fexlang.environment import Call, parse_call, parse_filedef, parse_parameters, parse_set
 from fexlang.errors import FexError
 from fexlang.file_names import source_in
 from fexlang.inline_files import inline_file
-from fexlang.loads.modify import parse_modify
-from fexlang.loads.syntax import Load, MergeInto
 from fexlang.nodes import FileName
 from fexlang.parsing import unquote
 from fexlang.queries import parse_query
-from fexlang.requests.defines import parse_define
-from fexlang.requests.filters import parse_filter, parse_switch
-from fexlang.requests.joins import parse_join
-from fexlang.requests.syntax import DefineFunction, Join, Request
-from fexlang.requests.tables import parse_match, parse_table
-from fexlang.settings import check_setting, find_setting
-from fexlang.sql import ANSWER_SET, SqlCommand, parse_sql
+from fexlang.requests.filters import parse_switch
+from fexlang.settings import find_setting
+from fexlang.sql import ANSWER_SET, parse_sql
 from fexlang.synonyms.creating import CreateSynonym, parse_create_or_drop
-from fexlang.values import plain
+from fexlang.synonyms.model import field_names
 from fexlang.work_tables import work_table_name
 
 Check = Callable[[str], Iterable[Fact]]
@@ -36,116 +34,71 @@ Check = Callable[[str], Iterable[Fact]]
 _WORD = re.compile(r"\w+")
 
 
-def parsed_by(parse: Callable[[str], object]) -> Check:
-    """The check for a command that needs no more than its parser."""
-
-    def check(text: str) -> Iterator[Fact]:
-        yield from call_facts(parse(text), in_request=True)
-        yield from perhaps_made(text)
-
-    return check
-
-
 def perhaps_made(text: str, *, understood: bool = True) -> Iterator[Makes]:
     """Count every word of a command as something that it may make."""
-    for word in set(_WORD.findall(text)):
-        if not word.isdecimal():
-            yield from (Makes(kind, word, understood) for kind in ("synonym", "procedure", "function"))
-
-
-def _table(text: str) -> Iterator[Fact]:
-    return _request(parse_table(text))
+    return (Makes("anything", word, understood) for word in set(_WORD.findall(text)) if not word.isdecimal())
 
 
 def _sql(text: str) -> Iterator[Fact]:
-    """Check a SQL command, but not its statement, since SET SQLENGINE may give that to any database."""
     command = parse_sql(text)
     yield Makes("synonym", ANSWER_SET)
-    if isinstance(command, SqlCommand):
-        if command.verb == "PREPARE":
-            yield Makes("synonym", command.name)
-        if command.request:
-            yield from _table(command.request)
+    if isinstance(command, EngineCommand):
+        yield from _engine(command, text)
+        return
+    if command.connection:
+        yield Needs("connection", command.connection, _offset_of(command.connection, text))
+    yield SqlText(command.statement, command.offset, command.engine, command.connection)
+    if command.verb == "PREPARE":
+        yield from requests.written(command.name, -1, "SQL PREPARE")
+    if command.request:
+        facts = requests.table_facts(command.request)
+        yield from (fact for fact in facts if not (isinstance(fact, Use) and fact.name.upper() == ANSWER_SET))
 
 
-def _match(text: str) -> Iterator[Fact]:
-    match = parse_match(text)
-    for request in (match.first, *(step.request for step in match.steps)):
-        yield from _request(request)
-    yield Makes("synonym", match.destination.name or match.destination.verb)
+def _engine(command: EngineCommand, text: str) -> Iterator[Fact]:
+    action = command.action
+    if isinstance(action, Declaration):
+        yield from (Makes("connection", name) for name in (action.name, action.server))
+        return
+    is_named = isinstance(action, Choice) and action.name in ("DEFAULT_CONNECTION", "COMMIT_AT_EXIT")
+    if name := (action.value if is_named else "") if isinstance(action, Choice) else action.connection:
+        yield Needs("connection", name, _offset_of(name, text))
 
 
-def _request(request: Request) -> Iterator[Fact]:
-    yield from file_facts(selection.file for selection in request.selections)
-    yield from call_facts(request, in_request=True)
-    for setting in request.settings:
-        yield from _setting(setting.name, setting.value, setting.offset)
-    if request.destination:
-        yield Makes("synonym", request.destination.name or request.destination.verb)
-        yield Makes("synonym", plain(request.destination.dataset))
-        yield from location_facts(plain(request.destination.dataset), request.destination.offset)
-    if request.load:
-        yield from _load(request.load)
-    if request.rejects:
-        yield Makes("synonym", request.rejects)
-
-
-def _load(load: Load | MergeInto) -> Iterator[Fact]:
-    if isinstance(load, Load) and load.connection:
-        yield from (Makes("synonym", load.target), Makes("synonym", load.target.rpartition(".")[2]))
-    else:
-        yield from file_facts([FileName(load.target, offset=load.offset) if isinstance(load, Load) else load.target])
-
-
-def _modify(text: str) -> Iterator[Fact]:
-    modify = parse_modify(text)
-    yield from file_facts(filter(None, (modify.target, modify.layout)))
-    yield from call_facts(modify, in_request=True)
-    yield from (Needs("synonym", name.name, name.offset) for name in [modify.data_file] if name)
-    yield from (Makes("synonym", log.file) for log in modify.logs if log.file)
-
-
-def file_facts(files: Iterable[FileName]) -> Iterator[Fact]:
-    return (Needs("synonym", file.name, file.offset) for file in files if not file.connection)
-
-
-def _define(text: str) -> Iterator[Fact]:
-    block = parse_define(text)
-    yield from call_facts(block, in_request=True)
-    if isinstance(block, DefineFunction):
-        yield Makes("function", block.name)
-    elif block.assignments:
-        yield from file_facts([block.file])
-
-
-def _filter(text: str) -> Iterator[Fact]:
-    block = parse_filter(text)
-    yield from file_facts([block.file])
-    for tests in block.filters.values():
-        yield from call_facts(tests, in_request=True)
-
-
-def _join(text: str) -> Iterator[Fact]:
-    join = parse_join(text)
-    if isinstance(join, Join):
-        yield from file_facts((join.host, join.child))
-        yield from call_facts(join, in_request=True)
-
-
-def _filedef(text: str) -> Iterator[Fact]:
+def _filedef(text: str, written: str = "") -> Iterator[Fact]:
+    """Describe a FILEDEF. `written` is the APP FI that stands for it, if there is one."""
     filedef = parse_filedef(text)
-    for name in filter(None, (filedef.name, filedef.path)):
-        yield from (Makes("synonym", name), Makes("procedure", name))
-    yield from _location_in(filedef.path or "", text)
+    yield Makes("synonym", filedef.name, fields=Fields(data_file=filedef.path or ""))
+    yield Makes("procedure", filedef.name)
+    if filedef.path:
+        yield Makes("synonym", filedef.path, fields=Fields(all_of=(FileName(filedef.name),)))
+        yield Makes("procedure", filedef.path)
+        yield from _location_in(filedef.path, written or text)
 
 
 def _create(text: str) -> Iterator[Fact]:
     command = parse_create_or_drop(text)
-    yield from perhaps_made(text)
-    if isinstance(command, CreateSynonym):
-        options = dict(command.options)
-        if "MODEL" in options or not {"DBMS", "AT"} & options.keys():  # else it is for a table
-            yield from _location_in(unquote(command.target), text)
+    yield from perhaps_made(command.name)
+    yield Makes("synonym", command.name)
+    if not isinstance(command, CreateSynonym):
+        yield Use("writes", command.name, -1, "CREATE FILE" if command.create else "DROP FILE")
+        return
+    options = dict(command.options)
+    is_table = "MODEL" not in options and bool({"DBMS", "AT"} & options.keys())
+    target = FileName(command.target, options.get("AT", "")) if is_table else FileName(unquote(command.target))
+    yield Use("writes", command.name, -1, "CREATE SYNONYM", is_table=is_table, stands_for=target)
+    if target.connection:
+        yield Needs("connection", target.connection, _offset_of(target.connection, text))
+    if not is_table:
+        yield from _location_in(target.name, text)
+
+
+def _work_table(text: str) -> Iterator[Fact]:
+    opening, *lines = text.split("\n")
+    header = next((line for line in lines if line.strip()), "")
+    is_plain = '"' not in header
+    fields = Fields(tuple(field_names(header.split(","))), is_extract=True) if is_plain else None
+    return requests.written(work_table_name(opening), 0, "WORK TABLE", fields)
 
 
 def _location_in(path: str, text: str) -> Iterator[Fact]:
@@ -155,16 +108,9 @@ def _location_in(path: str, text: str) -> Iterator[Fact]:
 def _set(text: str) -> Iterator[Fact]:
     for setting in parse_set(text):
         if setting.name.upper() != "FILTER":
-            yield from _setting(setting.name, setting.value, setting.offset)
+            yield from requests.setting_facts(setting.name, setting.value, setting.offset)
         elif UNKNOWN not in setting.value:
             parse_switch(setting.value, setting.offset)
-
-
-def _setting(name: str, value: str, offset: int) -> Iterator[FexError]:
-    try:
-        check_setting(name, value, offset)
-    except FexError as error:
-        yield error
 
 
 def _query(text: str) -> Iterator[Fact]:
@@ -185,15 +131,17 @@ def _execute(text: str) -> Iterator[Fact]:
     elif call.name.upper() in ("EDAPUT", "EDADEL"):
         yield from perhaps_made(inline_file(call, text).name)
     else:
-        yield Needs("procedure", call.name, _offset_of(call.name, text))
+        yield Use("calls", call.name, _offset_of(call.name, text), "EX", must_exist=True)
 
 
 def _cmasap(call: Call) -> Iterator[Fact]:
-    arguments = cmasap_keywords(call).arguments
+    keywords = cmasap_keywords(call)
+    arguments = keywords.arguments
     name, folder = arguments["REQ_NAME"], arguments["APPDIR"].value.strip() if "APPDIR" in arguments else ""
-    yield Needs("procedure", f"{folder}/{name.value}" if folder else name.value, name.offset)
+    how = "CMASAP" if keywords.word("CM_ASYNC") == "OFF" else "CMASAP, not waiting"
+    yield Use("calls", f"{folder}/{name.value}" if folder else name.value, name.offset, how, must_exist=True)
     if rows := arguments.get("SYNONYM"):
-        yield from file_facts([source_in(rows.value, rows.offset)])
+        yield use_of("iterates over", source_in(rows.value, rows.offset), "CMASAP")
     if listed := arguments.get("PARMS"):
         try:
             parse_parameters(listed.value)
@@ -204,9 +152,9 @@ def _cmasap(call: Call) -> Iterator[Fact]:
 
 def _application(text: str) -> Iterator[Fact]:
     if filedef := as_filedef(text):
-        yield from _location_in(parse_filedef(filedef).path or "", text)
-    else:
-        parse_application(text)
+        yield from _filedef(filedef, text)
+        return
+    parse_application(text)
     if text.upper().split()[1] in ("MAP", "COPY", "MOVE", "RENAME") or "*" in text:
         yield from (Makes("procedure", UNKNOWN), Makes("synonym", UNKNOWN))
     yield from perhaps_made(text + " FOCAPPQ FOCAPPL")
@@ -224,15 +172,15 @@ CHECKS: dict[str, Check] = {
     "SET": _set,
     "!": lambda text: perhaps_made(text, understood=False),
     **dict.fromkeys(("?", "WHENCE", "CHECK"), _query),
-    "TABLE": _table,
-    "DEFINE": _define,
-    "FILTER": _filter,
-    "JOIN": _join,
-    "MATCH": _match,
+    "TABLE": requests.table_facts,
+    "DEFINE": requests.define_facts,
+    "FILTER": requests.filter_facts,
+    "JOIN": requests.join_facts,
+    "MATCH": requests.match_facts,
     **dict.fromkeys(("CREATE", "DROP"), _create),
     "SQL": _sql,
-    "ENGINE": parsed_by(parse_engine),
-    "MODIFY": _modify,
-    "WORK": lambda text: [Makes("synonym", work_table_name(text.partition("\n")[0]))],
+    "ENGINE": lambda text: _engine(parse_engine(text), text),
+    "MODIFY": requests.modify_facts,
+    "WORK": _work_table,
 }
-"""One for each command that an agent runs. A new one needs a line such as `"USE": parsed_by(parse_use)`."""
+"""One for each command that an agent runs."""

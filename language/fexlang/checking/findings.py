@@ -1,17 +1,16 @@
 """What checking finds: problems, notes, and the names that a text needs and makes."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Protocol
 
 from msgspec import Struct
 
+from fexlang.checking.facts import Kind, Makes, NeedsFields, SqlText
 from fexlang.errors import FexError, Place
 from fexlang.stack import Command
 
 UNKNOWN = "\N{MATHEMATICAL BOLD DIGIT ONE}"
 """Stands in for a value that only a run knows. Every grammar takes it for a digit, and so for part of a name too."""
-
-Kind = Literal["procedure", "synonym", "function", "label", "location"]
 
 
 class Problem(Struct, frozen=True, order=True):
@@ -25,29 +24,12 @@ class Problem(Struct, frozen=True, order=True):
         return f"{self.file}:{self.line}:{self.column}: {self.message}"
 
 
-class Needs(Struct, frozen=True):
-    kind: Kind
-    name: str
-    offset: int = 0
-
-
-class Makes(Struct, frozen=True):
-    kind: Kind
-    name: str
-    """UNKNOWN in it stands for any text."""
-    understood: bool = True
-    """False for a mere word of a shell line, or of a command that could not be read."""
-
-
 class BuiltInCallError(FexError):
     """A fault in the call of a built-in function. It is no fault if a DEFINE FUNCTION has that name."""
 
     def __init__(self, function: str, error: FexError) -> None:
         super().__init__(error.code, error.message, offset=error.offset)
         self.function = function
-
-
-Fact = FexError | Needs | Makes
 
 
 class Need(Struct, frozen=True):
@@ -57,12 +39,38 @@ class Need(Struct, frozen=True):
     certain: bool
 
 
+class CommandText(Protocol):
+    def place_of(self, offset: int | None) -> Place: ...
+
+    def spells(self, name: str, offset: int) -> bool:
+        """Whether the name at that offset is the same in every run."""
+
+
+class Deferred(Struct, frozen=True):
+    """A fact that can be judged only when all that the procedure makes is known."""
+
+    fact: NeedsFields | SqlText
+    text: CommandText
+
+
+class EarlyUse(Struct, frozen=True):
+    """A shell line's use of a file that a request on the stack has still to write."""
+
+    path: str
+    place: Place
+    request_line: int
+
+
 class Findings(Struct):
     problems: list[Problem] = []
     notes: list[Problem] = []
     """What could not be judged; with a code, what a run will not act on."""
     needs: list[Need] = []
+    deferred: list[Deferred] = []
+    early_uses: list[EarlyUse] = []
     made: set[Makes] = set()
+    paths_written: set[str] = set()
+    """By the requests that have been read so far."""
     unless_defined: dict[Problem, Need] = {}
     """The problems that a DEFINE FUNCTION would remove."""
     commands: list[Command] | None = None

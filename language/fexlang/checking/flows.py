@@ -1,17 +1,19 @@
-"""Checks a PROCESS FLOW block."""
+"""Describes a PROCESS FLOW block."""
 
 from collections.abc import Iterator
 
 from msgspec import structs
 
 from fexlang import nodes
-from fexlang.checking.calls import call_facts
-from fexlang.checking.commands import file_facts, perhaps_made
-from fexlang.checking.findings import UNKNOWN, Fact, Makes, Needs
+from fexlang.checking.calls import call_facts, fields_in
+from fexlang.checking.commands import perhaps_made
+from fexlang.checking.facts import Fact, Makes, NeedsFields, Use, use_of
+from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.locations import location_facts
+from fexlang.checking.requests import written
 from fexlang.file_names import source_in
 from fexlang.flows.faults import faults_in
-from fexlang.flows.nodes import Command, EachFile, EachRows, FileAction, Mail, RunProcedure, Step, WaitForFiles
+from fexlang.flows.nodes import Command, EachFile, EachRows, FileAction, Flow, Mail, RunProcedure, Step, WaitForFiles
 from fexlang.flows.reading import read_flow
 
 
@@ -19,13 +21,18 @@ def flow_facts(text: str) -> Iterator[Fact]:
     flow = read_flow(text)
     yield from faults_in(flow)
     yield from call_facts((flow.locks, flow.schedules, flow.timeout), in_request=False)
-    yield from file_facts(source_in(each.holidays, each.offset) for each in flow.schedules if each.holidays)
+    yield from schedule_facts(flow)
     for step in flow.steps:
-        yield from _step(step)
+        yield from step_facts(step)
 
 
-def _step(step: Step) -> Iterator[Fact]:
-    yield from (Makes("synonym", name) for name in (step.results, step.result_rows, step.result_files) if name)
+def schedule_facts(flow: Flow) -> Iterator[Fact]:
+    holidays = (source_in(each.holidays, each.offset) for each in flow.schedules if each.holidays)
+    return (use_of("looks up", file, "EXCEPT") for file in holidays)
+
+
+def step_facts(step: Step) -> Iterator[Fact]:
+    how = f"step {step.name}"
     if isinstance(step.action, Command | FileAction):
         texts = (part.text for part in nodes.walk(step.action) if isinstance(part, nodes.Text))
         yield from perhaps_made(" ".join(texts), understood=False)
@@ -33,15 +40,22 @@ def _step(step: Step) -> Iterator[Fact]:
         yield from location_facts(spelled(path), path.offset)
     if isinstance(step.action, RunProcedure):
         name = step.action.name
-        yield Needs("procedure", spelled(name), name.offset)
-        yield from (Needs("synonym", hold, step.offset) for hold in step.action.using)
+        yield Use("calls", spelled(name), name.offset, how, must_exist=True)
+        yield from (Use("reads", hold, step.offset, f"{how} USING", must_exist=True) for hold in step.action.using)
+        yield from (Use("writes", hold, step.offset, f"{how} RETURNING") for hold in step.action.returning_holds)
         yield from (Makes("synonym", alias) for alias, _ in step.action.returned_from if not alias.startswith("&"))
     if rows := step.iteration:
-        if isinstance(rows, EachRows) and not rows.connection:
-            yield Needs("synonym", spelled(rows.source), rows.source.offset)
+        if isinstance(rows, EachRows):
+            connection = spelled(rows.connection) if rows.connection else ""
+            source = nodes.FileName(spelled(rows.source), connection, offset=rows.source.offset)
+            yield use_of("iterates over", source, how)
+            grouped = (nodes.Name(name, offset=step.offset) for name in rows.group_by)
+            yield NeedsFields((source,), (*fields_in([rows.where]), *grouped))
         yield from call_facts(rows.where, in_request=True)
         step = structs.replace(step, iteration=structs.replace(rows, where=None))
     yield from call_facts(step, in_request=False)
+    for result in (step.results, step.result_rows, step.result_files):
+        yield from written(result, step.offset, how)
 
 
 def _paths(step: Step) -> Iterator[nodes.Expression]:

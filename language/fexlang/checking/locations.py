@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from fexlang.checking.findings import UNKNOWN, Needs
+from fexlang.checking.facts import Needs
+from fexlang.checking.findings import UNKNOWN
 
 # No URL and no Windows drive. A variable before the colon may hold a folder.
 _NAMED = re.compile(rf"(?![A-Za-z]:[/\\]|\\\\)([^/:&{UNKNOWN}]+):(?!//)")

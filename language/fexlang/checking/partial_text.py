@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from fexlang.checking.commands import Check, perhaps_made
-from fexlang.checking.findings import UNKNOWN, Fact, Findings, Makes, Need, Needs
+from fexlang.checking.facts import Fact, Makes, Needs, NeedsFields, SqlText, Use
+from fexlang.checking.findings import UNKNOWN, Deferred, Findings, Need
 from fexlang.errors import Code, FexError, Place
 
 MOST_FAULTS = 20
@@ -26,6 +27,8 @@ _STATEMENT_START = re.compile(
 _WRITTEN_WORD = re.compile(r"[^\s,='();]+")
 _DEFINE = re.compile(r"\s*DEFINE\s+FILE\s", re.IGNORECASE)
 _IN_PHRASES = re.compile(r"\s*(TABLEF?|MATCH|PROCESS|DEFINE\s+FILE)\s", re.IGNORECASE)
+# A variable in one of these lines gives a value or a name. In any other it may give a whole phrase.
+_TAKES_A_VALUE = re.compile(r"""\s*(?:(?:WHERE|IF|AND|OR|BY|ON|THEN|ELSE|FILEDEF|FI|APP)\s|"|[^&]*=)""", re.IGNORECASE)
 # Faults that one phrase has by itself, whatever the others are.
 _OF_ONE_PHRASE = frozenset(
     {Code.SYNTAX_ERROR, Code.UNCLOSED_QUOTE, Code.UNBALANCED_PARENTHESES, Code.WORD_NOT_RECOGNISED, Code.BAD_FORMAT}
@@ -67,6 +70,7 @@ class PartialText:
         self.starts = list(accumulate((len(text) + 1 for text in self.texts), initial=0))
         self.phrases = phrase_starts(self.texts)
         self.cut = False
+        self.uses: list[Use] = []
 
     def judge(self, check: Check) -> None:
         """Run a check on the text. A phrase that stops the parser is blanked, so that the rest is read too."""
@@ -83,15 +87,37 @@ class PartialText:
 
     def _take(self, fact: Fact) -> None:
         if isinstance(fact, Makes):
-            self.findings.made.add(fact)
+            self.findings.made.add(fact if not fact.fields or self._is_whole() else structs.replace(fact, fields=None))
         elif isinstance(fact, Needs):
             guessed = self.may_be_part or not self._is_spelled_out(fact)
-            self.findings.needs.append(Need(fact.kind, fact.name.strip(), self._place(fact.offset), not guessed))
+            self.findings.needs.append(Need(fact.kind, fact.name.strip(), self.place_of(fact.offset), not guessed))
+        elif isinstance(fact, Use):
+            self._take_use(fact)
+        elif isinstance(fact, NeedsFields | SqlText):
+            if (not isinstance(fact, SqlText) or not (fact.engine or fact.connection)) and self._is_whole():
+                self.findings.deferred.append(Deferred(fact, self))
         elif not self.cut or fact.code in _OF_ONE_PHRASE:
             if doubt := self._doubt(fact):
-                self.findings.note(f"not judged: {doubt}", self._place(fact.offset))
+                self.findings.note(f"not judged: {doubt}", self.place_of(fact.offset))
             else:
-                self.findings.problem(fact, self._place(fact.offset))
+                self.findings.problem(fact, self.place_of(fact.offset))
+
+    def _take_use(self, use: Use) -> None:
+        self.uses.append(use)
+        if use.must_exist:
+            self._take(Needs("procedure" if use.role == "calls" else "synonym", use.name, use.offset))
+        elif use.connection:
+            self._take(Needs("connection", use.connection, use.offset))
+
+    def _is_whole(self) -> bool:
+        """Whether every run has the same phrases, and all of them have been read."""
+        if self.cut or self.may_be_part or any(line.after_branch for line in self.lines[1:]):
+            return False
+        return all(_TAKES_A_VALUE.match(line.written) for line in self.lines if line.guessed)
+
+    def spells(self, name: str, offset: int) -> bool:
+        line = self.lines[self._line_at(offset)]
+        return not line.guessed or bool(re.search(rf"(?<![\w&]){re.escape(name)}(?![\w&])", line.written))
 
     def _is_spelled_out(self, need: Needs) -> bool:
         if not self.lines[self._line_at(need.offset)].guessed:
@@ -142,7 +168,7 @@ class PartialText:
     def _line_at(self, offset: int) -> int:
         return min(bisect_right(self.starts, offset), len(self.lines)) - 1
 
-    def _place(self, offset: int | None) -> Place:
+    def place_of(self, offset: int | None) -> Place:
         if not offset:
             return self.lines[0].start
         line = self._line_at(offset)

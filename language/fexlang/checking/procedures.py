@@ -2,8 +2,9 @@
 
 from fexlang.checking.findings import Findings, Problem, Report
 from fexlang.checking.headers import note_header
+from fexlang.checking.makers import Surroundings
 from fexlang.checking.passwords import without_passwords
-from fexlang.checking.references import Surroundings, refuse_functions, resolve
+from fexlang.checking.references import refuse_functions, resolve
 from fexlang.checking.walking import Walk
 from fexlang.errors import FexError
 from fexlang.limits import refuse_large_text

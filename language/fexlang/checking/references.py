@@ -1,12 +1,16 @@
-"""Looks up the procedures, synonyms, functions, labels and locations that a file names."""
+"""Looks up the procedures, synonyms, fields, connections, functions, labels and locations that a file names."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import Protocol
+
+from msgspec import structs
 
 from fexlang.catalog import CATALOG_FIELDS
-from fexlang.checking.findings import UNKNOWN, BuiltInCallError, Findings, Kind, Makes, Need
-from fexlang.checking.walking import Walk, procedure_of
+from fexlang.checking.facts import Kind, Makes, NeedsFields, SqlText, Use
+from fexlang.checking.fields import Binder
+from fexlang.checking.findings import UNKNOWN, BuiltInCallError, Deferred, EarlyUse, Findings, Need
+from fexlang.checking.makers import Makers, Surroundings
+from fexlang.checking.walking import procedure_of
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.file_types import stem
 from fexlang.history import HISTORY_FIELDS
@@ -20,26 +24,10 @@ _NOT_FOUND: dict[Kind, tuple[Code, str]] = {
     "function": (Code.FUNCTION_NOT_FOUND, "function"),
     "label": (Code.LABEL_NOT_FOUND, "label"),
     "location": (Code.FILE_ERROR, "location"),
+    "connection": (Code.CONNECTION_ERROR, "connection"),
 }
 _MOST_SUGGESTIONS = 30
 _suggestion = lru_cache(maxsize=256)(suggestion)
-
-
-class Surroundings(Protocol):
-    """The other files of a project. Each `file` is the one that asks, as problems name it."""
-
-    def procedure(self, name: str, file: str) -> tuple[str, str] | None:
-        """The file and the text of a procedure."""
-
-    def exists(self, kind: Kind, name: str, file: str) -> bool: ...
-
-    def names(self, kind: Kind, file: str) -> Iterable[str]: ...
-
-    def relatives(self, file: str) -> Iterable[str]:
-        """The texts of the procedures that may have run in its agent, or lent it something, before any of its lines."""
-
-    def mentioning(self, word: str) -> Iterable[tuple[str, str]]:
-        """The files and texts of all the procedures that hold a word, which is in capitals."""
 
 
 def refuse_functions(findings: Findings) -> None:
@@ -47,14 +35,19 @@ def refuse_functions(findings: Findings) -> None:
     for need in findings.needs:
         if _is_refused(need):
             findings.problem(BuiltInCallError(need.name, refused_function(need.name)), need.place)
-    _excuse_calls(findings, lambda need: Makes("function", need.name) in findings.made)
+    own = {each.name.upper() for each in findings.made if each.kind in ("function", "anything") and each.understood}
+    _excuse_calls(findings, lambda need: need.name in own)
 
 
 def resolve(findings: Findings, file: str, text: str, surroundings: Surroundings) -> None:
-    resolver = _Resolver(findings, file, text, surroundings)
+    resolver = _Resolver(findings, Makers(findings.made, file, text, surroundings))
     for need in findings.needs:
         if not _is_refused(need):
             resolver.resolve(need)
+    for deferred in findings.deferred:
+        resolver.bind(deferred)
+    for use in findings.early_uses:
+        resolver.judge_early_use(use)
     _excuse_calls(findings, resolver.is_known)
 
 
@@ -64,96 +57,139 @@ def _excuse_calls(findings: Findings, is_defined: Callable[[Need], bool]) -> Non
     findings.problems[:] = [problem for problem in findings.problems if problem not in excused]
 
 
-class _Made:
-    def __init__(self, made: set[Makes]) -> None:
-        self.names = {(each.kind, stem(each.name)) for each in made}
-        self.understood = {(each.kind, stem(each.name)) for each in made if each.understood}
-        self.patterns = {(kind, name) for kind, name in self.names if UNKNOWN in name}
-
-    def has(self, need: Need) -> bool:
-        return (need.kind, stem(need.name)) in self.names
-
-    def may_have(self, need: Need) -> bool:
-        wanted = stem(need.name)
-        return any(
-            kind == need.kind
-            and wanted.startswith(name.partition(UNKNOWN)[0])
-            and wanted.endswith(name.rpartition(UNKNOWN)[2])
-            for kind, name in self.patterns
-        )
-
-
 class _Resolver:
-    def __init__(self, findings: Findings, file: str, text: str, surroundings: Surroundings) -> None:
+    def __init__(self, findings: Findings, makers: Makers) -> None:
         self.findings = findings
-        self.file = file
-        self.text = text
-        self.surroundings = surroundings
-        self.own = _Made(findings.made)
+        self.makers = makers
+        self.binder = Binder(makers)
+        self.surroundings = makers.surroundings
         self.known: dict[tuple[str, str, str], bool] = {}
         self.calls_unknown = any(need.kind == "procedure" and not _is_plain(need) for need in findings.needs)
-
-    @cached_property
-    def related(self) -> set[str]:
-        return {self.text, *self.surroundings.relatives(self.file)}
 
     def resolve(self, need: Need) -> None:
         key = (need.kind, need.name, need.place.file)
         if key not in self.known:
             self.known[key] = UNKNOWN not in need.name and need.kind != "label" and self.is_known(need)
         if self.known[key]:
-            return
-        code, noun = _NOT_FOUND[need.kind]
-        if doubt := self._doubt(need):
+            if need.kind == "synonym" and need.certain and self.makers.text:
+                self._open(need)
+        elif need.kind == "connection" and not _is_plain(need):
+            pass  # the table that stands beside it is not judged either
+        elif doubt := self._doubt(need):
             self.findings.note(f"not judged: {doubt}", need.place)
         else:
-            few = len(self.findings.problems) < _MOST_SUGGESTIONS
-            hint = _suggestion(need.name, tuple(self._names(need))) if few else ""
-            after = " after this -REPEAT" if need.kind == "label" and need.name in self._labels else ""
-            if need.kind == "location":
-                after = " (for a local file, put ./ before the path)"
-            self.findings.problem(
-                FexError(code, f"there is no {noun} {shortened(need.name, 200)}{after}{hint}"), need.place
-            )
+            self.findings.problem(self._not_found(need), need.place)
+
+    def bind(self, deferred: Deferred) -> None:
+        """Judge the fields of a command, or the tables and columns of its SQL."""
+        fact = deferred.fact
+        if isinstance(fact, SqlText):
+            self._sql(fact, deferred)
+        elif not self._calls_unread and all(deferred.text.spells(each.name, each.offset) for each in fact.sources):
+            names = tuple(each for each in fact.names if deferred.text.spells(each.name, each.offset))
+            for error, may_be_left in self.binder.faults(structs.replace(fact, names=names)):
+                place = deferred.text.place_of(error.offset)
+                if may_be_left:
+                    self.findings.note("not judged: only an unrelated procedure gives this field", place)
+                else:
+                    self.findings.problem(error, place)
+
+    def judge_early_use(self, use: EarlyUse) -> None:
+        message = (
+            f"this line runs at once, but the request in line {use.request_line} writes {use.path} only when the stack "
+            "runs; put -RUN before this line, or use !"
+        )
+        others = self.surroundings.makers(stem(use.path), self.makers.file, related=True)
+        if self.surroundings.exists("synonym", use.path, use.place.file) or any(others):  # the older file may be meant
+            self.findings.note(message, use.place, Code.DATA_FILE_NOT_FOUND)
+        else:
+            self.findings.problem(FexError(Code.DATA_FILE_NOT_FOUND, message), use.place)
 
     def is_known(self, need: Need) -> bool:
-        if self.own.has(need) or (need.kind == "synonym" and stem(need.name) in _ALWAYS_THERE):
+        if self.makers.own.named(need.name, need.kind) or (need.kind == "synonym" and stem(need.name) in _ALWAYS_THERE):
             return True
-        if self.surroundings.exists(need.kind, need.name, need.place.file):
-            return True
-        mentions = self.surroundings.mentioning(stem(need.name))
-        return any(text in self.related and _made_by(text).has(need) for _, text in mentions)
+        return self.surroundings.exists(need.kind, need.name, need.place.file) or any(
+            self.makers.related(need.name, need.kind)
+        )
+
+    @cached_property
+    def _calls_unread(self) -> bool:
+        """Whether it calls a procedure that is not at hand, which may define any field."""
+        calls = {(need.name, need.place.file) for need in self.findings.needs if need.kind == "procedure"}
+        return self.calls_unknown or not all(self.surroundings.exists("procedure", *call) for call in calls)
+
+    def _sql(self, sql: SqlText, deferred: Deferred) -> None:
+        if self._calls_unread or self.makers.may_be_set("SQLENGINE"):
+            return
+        from fexlang.checking.sql import facts_over_synonyms
+
+        for fact in facts_over_synonyms(sql):
+            if isinstance(fact, Use):
+                is_certain = deferred.text.spells(fact.name.rpartition("/")[2], fact.offset)
+                self.resolve(Need("synonym", fact.name, deferred.text.place_of(fact.offset), is_certain))
+            elif isinstance(fact, NeedsFields):
+                self.bind(Deferred(fact, deferred.text))
+
+    def _open(self, need: Need) -> None:
+        """Report a synonym that a run could not open, unless a procedure may put another in its place."""
+        stored = self.surroundings.stored(need.name, need.place.file)
+        if stored is None:
+            return
+        connection = Need("connection", stored.connection, need.place, True)
+        if not stored.fault and (not stored.connection or self.is_known(connection) or self._doubt(connection)):
+            return
+        makers = self.makers
+        made = [*makers.own.named(need.name, "synonym"), *makers.related(need.name, "synonym")]
+        if self._calls_unread or not all(map(_is_filedef, [*made, *makers.by_variable(need.name, "synonym")])):
+            return
+        error = FexError(Code.BAD_SYNONYM, stored.fault) if stored.fault else self._not_found(connection)
+        error.message = f"the synonym {need.name} cannot be opened: {error.message}"
+        # A project that is still being moved here has declared no connection but `local`.
+        if stored.fault or len(list(self._names(connection))) > 1:
+            self.findings.problem(error, need.place)
+        else:
+            self.findings.note(error.message, need.place, error.code)
+
+    def _not_found(self, need: Need) -> FexError:
+        code, noun = _NOT_FOUND[need.kind]
+        few = len(self.findings.problems) < _MOST_SUGGESTIONS
+        hint = _suggestion(need.name, tuple(self._names(need))) if few else ""
+        after = " after this -REPEAT" if need.kind == "label" and need.name in self._labels else ""
+        if need.kind == "location":
+            after = " (for a local file, put ./ before the path)"
+        if need.kind == "connection" and not hint:
+            after = "; declare it under [connections] in agentsrv.toml"
+        return FexError(code, f"there is no {noun} {shortened(need.name, 200)}{after}{hint}")
 
     def _doubt(self, need: Need) -> str:
         if not _is_plain(need):
             return f"only a run can tell which {need.kind} is meant"
         if need.kind in ("label", "location"):
             return ""
-        if self.own.may_have(need) or any(_made_by(text).may_have(need) for text in self.related):
+        if any(self.makers.by_variable(need.name, need.kind)):
             return f"{need.name} was not found, but a run may make it or map its application"
         if need.kind != "procedure" and self.calls_unknown:
             return f"{need.name} was not found, but a procedure that a variable names may make it"
-        for file, text in self.surroundings.mentioning(stem(need.name)):
-            if (need.kind, stem(need.name)) in _made_by(text).understood:
-                return f"{need.name} exists only if {file} has run before, in the same agent"
+        if need.kind == "connection" and self._calls_unread:
+            return f"{need.name} was not found, but a procedure that is missing may declare it"
+        for file, _ in self.makers.unrelated(need.name, need.kind):
+            return f"{need.name} exists only if {file} has run before, in the same agent"
         return ""
 
     @cached_property
     def _labels(self) -> Iterable[str]:
-        return procedure_of(self.text).labels
+        return procedure_of(self.makers.text).labels
 
     def _names(self, need: Need) -> Iterator[str]:
         if need.kind == "label":
             yield from self._labels
             return
-        yield from SIGNATURES if need.kind == "function" else self.surroundings.names(need.kind, self.file)
-        yield from (name for kind, name in sorted(self.own.understood) if kind == need.kind and UNKNOWN not in name)
+        yield from SIGNATURES if need.kind == "function" else self.surroundings.names(need.kind, self.makers.file)
+        yield from self.makers.own.names(need.kind)
 
 
-@lru_cache(maxsize=16_384)
-def _made_by(text: str) -> _Made:
-    """Find the names that a text makes. No guess is used, so one that depends on a variable is a pattern."""
-    return _Made(Walk("", lambda name, file: None).through(text, guessing=False).made)
+def _is_filedef(made: Makes) -> bool:
+    return bool(made.fields and not made.fields.is_extract)
 
 
 def _is_plain(need: Need) -> bool:

@@ -5,8 +5,10 @@ import re
 from msgspec import Struct, structs
 
 from fexlang.checking.commands import CHECKS, perhaps_made
+from fexlang.checking.facts import Makes
 from fexlang.checking.findings import UNKNOWN, Findings
 from fexlang.checking.partial_text import MAY_BE_PART, DraftLine, PartialText
+from fexlang.checking.shell_lines import files_written
 from fexlang.commands import FOCUS_COMMANDS, refusal
 from fexlang.errors import Code, FexError, Place
 from fexlang.stack import END_ALONE, Command, StackedLine, next_command
@@ -37,9 +39,11 @@ class Stack(Struct):
     lost: bool = False
     """Whether the lines are the rest of a command that has been reported."""
     at_start: bool = True
+    unwritten: dict[str, int] = {}
+    """The files that its requests will be the first to write, each with its request's line."""
 
     def copy(self) -> "Stack":
-        return structs.replace(self, lines=list(self.lines))
+        return structs.replace(self, lines=list(self.lines), unwritten=dict(self.unwritten))
 
     def push(self, text: str, written: str, place: Place, *, guessed: bool) -> None:
         if not self.lines and not text.strip():
@@ -59,6 +63,7 @@ class Stack(Struct):
     def meet(self, other: "Stack") -> None:
         """Merge another path's stack. Lines that only it has stacked are judged now, since nothing will finish them."""
         self.adrift |= other.adrift
+        self.unwritten = dict(self.unwritten.items() & other.unwritten.items())
         self.inside |= other.inside or (bool(other.lines) and not self.lines)
         if other.lines and (
             len(other.lines) > len(self.lines) or other.lines[-1] is not self.lines[len(other.lines) - 1]
@@ -96,6 +101,7 @@ class Stack(Struct):
         if not self._is_still_open():
             self.settle(final=True)
         self._regain()
+        self.unwritten = {}
 
     def finish(self, *, included: bool) -> None:
         self.settle(final=True)
@@ -132,7 +138,11 @@ class Stack(Struct):
                 self.findings.problem(refusal(command.word, CHECKS), lines[0].start)
                 self.lost = len(lines) == 1 and end_follows
         else:
-            PartialText(lines, self.findings, may_be_part=self.inside).judge(CHECKS[command.word])
+            text = PartialText(lines, self.findings, may_be_part=self.inside)
+            text.judge(CHECKS[command.word])
+            for path in set(files_written(text.uses, self.findings.made)) - self.findings.paths_written:
+                self.findings.paths_written.add(path)
+                self.unwritten[path] = lines[0].place.line
         if END_ALONE.fullmatch(lines[-1].text):
             self._regain()
 
@@ -140,6 +150,7 @@ class Stack(Struct):
         """Whether a line that starts with no command may be right all the same."""
         if UNKNOWN in word or (line.guessed and line.written.lstrip().startswith("&")):
             self.findings.note("not judged: a variable supplies this command", line.start)
+            self.findings.made |= {Makes("field", UNKNOWN), Makes("connection", UNKNOWN), Makes("setting", UNKNOWN)}
             self.adrift = True
             return True
         if self.adrift or self.inside:

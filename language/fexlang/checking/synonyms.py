@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable
 
 from fexlang.checking.calls import call_facts
-from fexlang.checking.findings import Findings, Need, Needs, Report
+from fexlang.checking.facts import Needs, Use
+from fexlang.checking.findings import Findings, Need, Report
 from fexlang.checking.locations import location_facts
+from fexlang.checking.makers import Surroundings
 from fexlang.checking.partial_text import MOST_FAULTS
-from fexlang.checking.references import Surroundings, refuse_functions, resolve
+from fexlang.checking.references import refuse_functions, resolve
 from fexlang.errors import Code, FexError, Place
 from fexlang.synonyms.clusters import is_linked, join_of, parents_of
 from fexlang.synonyms.listeners import is_listener, listener_of
@@ -39,6 +41,8 @@ def check_master(text: str, file: str, surroundings: Surroundings | None = None,
                 findings.problem(fact, field.place)
             elif isinstance(fact, Needs):
                 findings.needs.append(Need(fact.kind, fact.name, field.place, True))
+            elif isinstance(fact, Use) and fact.must_exist:
+                findings.needs.append(Need("synonym", fact.name, field.place, True))
     refuse_functions(findings)
     if surroundings:
         resolve(findings, file, "", surroundings)

@@ -9,15 +9,18 @@ from msgspec import Struct
 from fexlang import statements
 from fexlang.checking.calls import call_facts
 from fexlang.checking.commands import perhaps_made
-from fexlang.checking.findings import UNKNOWN, Findings, Need
+from fexlang.checking.facts import Fields, Makes
+from fexlang.checking.findings import UNKNOWN, EarlyUse, Findings, Need
 from fexlang.checking.flows import flow_facts
 from fexlang.checking.partial_text import DraftLine, PartialText
+from fexlang.checking.shell_lines import files_read
 from fexlang.checking.stacking import Stack
 from fexlang.checking.variables import Variables
 from fexlang.errors import Code, FexError, Place
 from fexlang.flows.reading import second_flow
+from fexlang.outcomes import OUTCOMES
 from fexlang.procedure import Kind, Line, Procedure, jump_targets
-from fexlang.references import Template
+from fexlang.references import NAME, Template
 from fexlang.settings import find_setting
 
 MOST_INCLUDED_LINES = 100_000
@@ -131,6 +134,9 @@ class _Pass:
         if written.kind is Kind.FLOW:
             self._flow(written, index, state)
             return
+        if "&" in written.text and not OUTCOMES.isdisjoint(NAME.findall(written.text)):  # which runs the stack
+            state.stack.settle()
+            state.stack.unwritten = {}
         try:
             line, guessed = state.variables.read(written)
         except FexError as error:
@@ -203,7 +209,9 @@ class _Pass:
             case statements.CopySetting(parameter):
                 self._setting(*named(parameter))
             case statements.Shell(template):
-                self.walk.findings.made.update(perhaps_made(state.variables.expanded(template)[0], understood=False))
+                self._shell(state.variables.expanded(template)[0], line, state)
+            case statements.Write(name):
+                self.walk.findings.made.add(Makes("field", named(name)[0], fields=Fields(data_file=UNKNOWN)))
             case statements.RunStack():
                 state.stack.run()
             case statements.Exit():
@@ -213,6 +221,16 @@ class _Pass:
                 state.stack.settle()
                 state.stack.abandon()
                 self.state = None
+
+    def _shell(self, text: str, line: Line, state: State) -> None:
+        self.walk.findings.made.update(perhaps_made(text, understood=False))
+        state.stack.settle()
+        unwritten = state.stack.unwritten
+        for path in files_read(text, unwritten):
+            self.findings.early_uses.append(EarlyUse(path, _place_of(path, line, self.file), unwritten[path]))
+        # What this line names, it may make for a later one.
+        self.walk.findings.paths_written.update(text.split())
+        state.stack.unwritten = {path: number for path, number in unwritten.items() if path not in text}
 
     def _setting(self, name: str, place: Place, certain: bool) -> None:
         try:
@@ -248,6 +266,7 @@ class _Pass:
         else:
             state.stack.branch()
             state.stack.adrift |= not state.stack.lines
+            state.stack.unwritten = {}
             state.variables.doubt_all()
 
 

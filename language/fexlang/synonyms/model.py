@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -135,3 +135,17 @@ def field_name(title: str) -> str:
     """What a column with this title is called."""
     name = re.sub(r"\W", "_", unicodedata.normalize("NFC", title).strip().upper())
     return f"_{name}" if name[:1].isdigit() else name
+
+
+def field_names(titles: Sequence[str]) -> list[str]:
+    """A column with no title is named by its position, and a repeated name gets a number."""
+    wanted = [field_name(title) or f"FIELD_{position}" for position, title in enumerate(titles, 1)]
+    names: dict[str, None] = {}
+    taken = set(wanted)
+    for name in wanted:
+        number, unique = 1, name
+        while unique in names or (number > 1 and unique in taken):
+            number += 1
+            unique = f"{name}_{number}"
+        names[unique] = None
+    return list(names)

@@ -16,7 +16,6 @@ from agentsrv.data.connectors.engines.generic.driver import cause_of
 from agentsrv.data.connectors.engines.schema import Table, TableColumn, TableName, has_zone
 from agentsrv.data.connectors.engines.spool import Selection, Spool
 from agentsrv.data.connectors.holds import hold_query
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.records import item
 from agentsrv.data.core.duckdb_session import execute, literal
 from agentsrv.data.core.read_retries import REJECT_COLUMNS, Redescribed
@@ -25,7 +24,7 @@ from agentsrv.data.core.sql_trees import Sql
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import DataType, Format, Kind
-from fexlang.synonyms.model import Field, Segment, Synonym, field_name
+from fexlang.synonyms.model import Field, Segment, Synonym, field_name, field_names
 
 
 class Refusal(Exception):

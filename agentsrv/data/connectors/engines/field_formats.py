@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.relation import Column
 from agentsrv.data.core.types import whole_digits
 from fexlang.formats import (
@@ -19,6 +18,7 @@ from fexlang.formats import (
     parse_format,
     text_format,
 )
+from fexlang.synonyms.model import field_names
 
 LONG_TEXT = text_format(255, varying=True)
 """For text with no stated length. Longer values are read whole."""

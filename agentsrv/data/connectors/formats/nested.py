@@ -10,13 +10,12 @@ from functools import cached_property
 from msgspec import structs
 
 from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.relation import PARENT_ORDER, READ_ORDER, column_name, select_list
 from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, parse_format
 from fexlang.synonyms import segments
-from fexlang.synonyms.model import Field, Segment, Synonym
+from fexlang.synonyms.model import Field, Segment, Synonym, field_names
 
 NUMBER, PARENT = "instance number", "parent number"
 Lists = tuple[str, ...]

@@ -12,7 +12,6 @@ from agentsrv.data.connectors.formats.text_writing import named_columns, unique_
 from agentsrv.data.connectors.holds import SUFFIX, is_parquet, read_parquet, synonym_for, table_of, write_parquet
 from agentsrv.data.connectors.text.cache import remembered
 from agentsrv.data.connectors.text.decoding import default_sql, right_trimmed
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.core.duckdb_session import execute, identifier, literal, path_literal, sql_of
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.relation import Column, Relation, column_name, select_list
@@ -22,7 +21,7 @@ from fexlang.connectors import OWN_SUFFIXES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.formats import Kind
-from fexlang.synonyms.model import Field, Segment, Synonym, field_name
+from fexlang.synonyms.model import Field, Segment, Synonym, field_name, field_names
 from fexlang.synonyms.segments import FOCUS_SUFFIXES
 
 

@@ -1,4 +1,4 @@
-"""Makes fields' names of a header's titles, and matches a header with a synonym."""
+"""Matches a header with a synonym."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -10,20 +10,6 @@ from fexlang.synonyms.model import Field, field_name
 USUAL_DELIMITERS = ("\t", ";", "|", ",")
 """In a tie the earlier wins, since commas also stand in numbers and text."""
 MOST_TITLE_ROWS = 30
-
-
-def field_names(titles: Sequence[str]) -> list[str]:
-    """A column with no title is named by its position, and a repeated name gets a number."""
-    wanted = [field_name(title) or f"FIELD_{position}" for position, title in enumerate(titles, 1)]
-    names: dict[str, None] = {}
-    taken = set(wanted)
-    for name in wanted:
-        number, unique = 1, name
-        while unique in names or (number > 1 and unique in taken):
-            number += 1
-            unique = f"{name}_{number}"
-        names[unique] = None
-    return list(names)
 
 
 def named_header(fields: Sequence[Field], rows: Iterable[Record]) -> Record | None:

@@ -14,7 +14,6 @@ from agentsrv.data.connectors.text.cells import Cells
 from agentsrv.data.connectors.text.datafile import DataFile
 from agentsrv.data.connectors.text.decoding import Habits
 from agentsrv.data.connectors.text.delimited import Delimited
-from agentsrv.data.connectors.text.headers import field_names
 from agentsrv.data.connectors.text.inference import Found, Guess, Hints, Measures, infer
 from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.quick import json_lines
@@ -35,7 +34,7 @@ from agentsrv.data.core.workspace import Workspace
 from fexlang.errors import Code, FexError
 from fexlang.formats import UNDECIDED, Format, Kind
 from fexlang.secrets import shortened
-from fexlang.synonyms.model import Attributes, Field, Segment, Synonym
+from fexlang.synonyms.model import Attributes, Field, Segment, Synonym, field_names
 
 MOST_COLUMNS = 2000
 

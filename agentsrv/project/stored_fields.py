@@ -1,0 +1,113 @@
+"""Reads the fields of a synonym from its Master File, and those of a data file from its header."""
+
+import csv
+import io
+import os
+import re
+from functools import lru_cache
+
+from agentsrv.project.finder import Finder, access_file_of
+from agentsrv.project.listings import file_in
+from agentsrv.project.location_paths import is_located
+from agentsrv.project.procedure_index import current_text
+from fexlang.checking.makers import Stored, StoredField
+from fexlang.connectors import ENGINES
+from fexlang.errors import FexError
+from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym, field_names
+from fexlang.synonyms.reading import parse_synonym
+from fexlang.synonyms.support import refuse_unsupported
+
+_HEAD_SIZE = 1 << 16
+_DELIMITER = re.compile(r"[,;|\t]")
+_TITLE = re.compile(r"\s*[^\W\d][^\0\ufffd]*")
+
+
+def stored_source(name: str, folder: str, finder: Finder) -> Stored | None:
+    """Describe a source. A run may change its path, so a bare name has the fields of every file that it could find."""
+    if "\0" in name or is_located(name, finder.project):
+        return None
+    if masters := _candidates(finder.find(name, (".mas",), folder), name, folder, finder):
+        found = [described(path, finder) for path in masters]
+    elif path := finder.find_data(name, folder) or (_by_path(name, finder)):
+        found = [described(each, finder) for each in _candidates(path, name, folder, finder)]
+    else:
+        return None
+    if len(found) == 1:
+        return found[0]
+    is_known = all(each.fields is not None for each in found)
+    fields = tuple(field for each in found for field in each.fields or ()) if is_known else None
+    members = tuple(member for each in found for member in each.members)
+    return Stored(fields, bool(masters), members, fault=found[0].fault if all(each.fault for each in found) else "")
+
+
+def described(path: str, finder: Finder) -> Stored:
+    """Describe one Master File or data file."""
+    shown = finder.project.relative(path)
+    if not path.lower().endswith(".mas"):
+        titles = _header(path)
+        pairs = zip(field_names(titles), titles, strict=True)
+        return Stored(tuple(StoredField(name, title, source=shown, inferred=True) for name, title in pairs) or None)
+    try:
+        access = access_file_of(path)
+        texts = current_text(path), current_text(access) if access else ""
+    except FexError:
+        return Stored(None, True, fault=f"{shown} or its Access File cannot be read")
+    return _of_master(*texts, shown, finder.project.relative(access or ""))
+
+
+def _by_path(name: str, finder: Finder) -> str | None:
+    path = finder.unchecked_path(name) if "/" in name else ""
+    return path if os.path.isfile(path) else None
+
+
+def _candidates(first: str | None, name: str, folder: str, finder: Finder) -> list[str]:
+    if first is None or "/" in name:
+        return [first] if first else []
+    others = (file_in(each, os.path.basename(first)) for each in finder.folders(folder))
+    return list(dict.fromkeys([first, *filter(None, others)]))
+
+
+@lru_cache(maxsize=1024)
+def _of_master(master: str, access: str, shown: str, access_shown: str) -> Stored:
+    try:
+        synonym = parse_synonym(master, access, shown, access_shown)
+    except FexError as error:  # whose message may quote a password of that file
+        return Stored(None, True, fault=f"there is a fault at {error.places[0] if error.places else shown}")
+    try:
+        refuse_unsupported(synonym, shown)
+    except FexError as error:
+        return Stored(None, True, fault="" if "&" in access else error.message)
+    members = tuple(filter(None, (segment.attribute("CRFILE") for segment in synonym.segments)))
+    connection = synonym.segments[0].option("CONNECTION") if synonym.suffix in ENGINES else ""
+    is_named = "&" not in connection and connection.lower() != LOCAL_CONNECTION
+    # A table's synonym with no fields takes them from the database.
+    is_known = all(segment.fields or segment.attribute("CRFILE") for segment in synonym.segments)
+    return Stored(_fields(synonym, shown) if is_known else None, True, members, connection if is_named else "")
+
+
+def _fields(synonym: Synonym, shown: str) -> tuple[StoredField, ...]:
+    renamed = (*synonym.view.fields, *(each for segment in synonym.segments for each in segment.listed))
+    return (
+        *(StoredField(x.name, x.alias, x.usage.spelling, source=shown) for x in synonym.fields if x.name),
+        *(StoredField(x.name, "", x.format.spelling if x.format else "", source=shown) for x in synonym.virtual_fields),
+        *(StoredField(each.name, source=shown) for each in renamed),
+    )
+
+
+def _header(path: str) -> list[str]:
+    """Read a delimited file's titles, if its first line is plainly the header. In any doubt, only a run can tell."""
+    if not path.lower().endswith((".csv", ".tsv")) or not os.path.isfile(path):
+        return []
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace", newline=None) as file:
+            head = file.read(_HEAD_SIZE)
+        delimiters = set(_DELIMITER.findall(head.partition("\n")[0]))
+        if len(delimiters) > 1 or (not delimiters and _DELIMITER.search(head)):
+            return []
+        titles, *rows = csv.reader(io.StringIO(head), delimiter=delimiters.pop() if delimiters else ",")
+    except (OSError, csv.Error, ValueError):
+        return []
+    # The last row may have been cut off.
+    is_even = all(len(row) == len(titles) for row in rows[:-1]) and all(len(row) <= len(titles) for row in rows)
+    is_plain = is_even and all(map(_TITLE.fullmatch, titles)) and (bool(rows) or len(head) < _HEAD_SIZE)
+    return [title.strip() for title in titles] if is_plain else []

@@ -1,0 +1,160 @@
+"""Works out which fields a source may have, and finds the names that it cannot have.
+
+The order of lines plays no part: a source has every field that some DEFINE, JOIN or HOLD may give it.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from msgspec import Struct, structs
+
+from fexlang.checking.facts import Fields, Makes, NeedsFields, source_key
+from fexlang.checking.findings import UNKNOWN
+from fexlang.checking.makers import Makers, StoredField, made_by
+from fexlang.errors import Code, FexError
+from fexlang.nodes import FileName, Name
+from fexlang.requests.field_lookup import exact_field, require_field
+
+_NO_NAME = re.compile(r"[CE]\d+|_FOC_MISSING|_FOC_NULL", re.IGNORECASE)
+"""A request's column, an extract's alias, and the values that look like fields."""
+_MOST_SOURCES = 200
+_MOST_NAMED = 4
+"""How many files a message names."""
+
+_Gathering = Callable[[str], list[Makes]]
+
+
+class Known(Struct):
+    """What is known of one source's fields."""
+
+    fields: dict[StoredField, None] = {}
+    is_open: bool = False
+    """Whether it may have any other field."""
+    has_table: bool = False
+    """Whether it has a table's columns too, which only the database knows."""
+
+    def take(self, other: "Known") -> None:
+        self.fields.update(other.fields)
+        self.is_open |= other.is_open
+        self.has_table |= other.has_table
+
+
+class Binder:
+    """Binds the names of one file's commands. It asks about other procedures only for a name that it misses."""
+
+    def __init__(self, makers: Makers) -> None:
+        self.makers = makers
+        self._own = cache(lambda key: self._known(key, self._made_here))
+        self.fields_of = cache(lambda key: self._known(key, self._made_by_relatives))
+        self._anywhere = cache(lambda key: self._known(key, self._made_anywhere))
+
+    def faults(self, need: NeedsFields) -> Iterator[tuple[FexError, bool]]:
+        """Yield an error for each field that is not found, and whether an unrelated procedure may supply it."""
+        keys = [source_key(source) for source in need.sources]
+        own = [StoredField(name) for name in need.own]
+        missed = [x for x in need.names if UNKNOWN not in x.name and not _NO_NAME.fullmatch(_bare(x.name))]
+        errors = _not_found(missed, own, map(self._own, keys))
+        errors = _not_found(list(errors), own, map(self.fields_of, keys))
+        if errors and not self._header_may_differ(keys):
+            remaining = _not_found(list(errors), own, map(self._anywhere, keys))
+            yield from ((error, name not in remaining) for name, error in errors.items())
+
+    def _header_may_differ(self, keys: list[str]) -> bool:
+        has_header = any(field.inferred for key in keys for field in self.fields_of(key).fields)
+        return has_header and self.makers.may_be_set("HEADER_ROW")
+
+    def _made_here(self, key: str) -> list[Makes]:
+        return self.makers.own.named(key, "synonym", "field")
+
+    def _made_by_relatives(self, key: str) -> list[Makes]:
+        makers = self.makers
+        own = made_by(makers.text).named(key, "synonym", "field")
+        others = [*makers.related(key, "synonym", "field"), *makers.by_variable(key, "synonym", "field")]
+        return [*self._made_here(key), *own, *others]
+
+    def _made_anywhere(self, key: str) -> list[Makes]:
+        """Add what other procedures may have left in a named agent, unless a related one makes the source anew."""
+        made = self._made_by_relatives(key)
+        if any(map(_is_extract, made)):
+            return made
+        return made + [each for _, each in self.makers.unrelated(key, "synonym", "field")]
+
+    def _known(self, key: str, gather: _Gathering) -> Known:
+        """Find a source's fields. Those of the sources that it draws on are passed on until nothing changes."""
+        known: dict[str, Known] = {}
+        links: dict[str, Fields] = {}
+        pending = [key]
+        while pending:
+            if (each := pending.pop()) not in known:
+                known[each], links[each] = self._alone(each, gather(each))
+                pending += map(source_key, (*links[each].all_of, *(source for source, _ in links[each].chosen)))
+            if len(known) > _MOST_SOURCES:
+                return Known(known[key].fields, is_open=True)
+        before = None
+        while before != (before := [(len(each.fields), each.is_open, each.has_table) for each in known.values()]):
+            for each, fields in reversed(links.items()):
+                for source in fields.all_of:
+                    known[each].take(known[source_key(source)])
+                for source, name in fields.chosen:
+                    known[each].take(_chosen(name, known[source_key(source)], each))
+        return known[key]
+
+    def _alone(self, key: str, made: list[Makes]) -> tuple[Known, Fields]:
+        """Give the fields that a source has by itself, and its links to other sources."""
+        is_table, surroundings, file = key.startswith("IN "), self.makers.surroundings, self.makers.file
+        stored = None if is_table or UNKNOWN in key else surroundings.stored(key, file)
+        given = list(dict.fromkeys(each.fields for each in made if each.fields))
+        names = [name for fields in given for name in fields.names]
+        paths = [] if stored and stored.has_master else [fields.data_file for fields in given if fields.data_file]
+        is_extract = any(map(_is_extract, made))
+        files = [path for path in paths if not is_extract or UNKNOWN in path or surroundings.stored(path, file)]
+        is_open = (
+            any(each.fields is None for each in made)
+            or any(UNKNOWN in name for name in (key, *names))
+            or (stored.fields is None if stored else not (is_table or is_extract or files))
+        )
+        fields = [*(StoredField(_bare(name), source=key) for name in names), *((stored and stored.fields) or ())]
+        members = map(FileName, (*files, *(stored.members if stored else ())))
+        all_of = (*members, *(source for fields in given for source in fields.all_of))
+        chosen = tuple(pair for fields in given for pair in fields.chosen)
+        return Known(dict.fromkeys(fields), is_open, is_table), Fields((), all_of, chosen)
+
+
+def _is_extract(made: Makes) -> bool:
+    return UNKNOWN not in made.name and made.fields is not None and made.fields.is_extract
+
+
+def _chosen(written: str, source: Known, extract: str) -> Known:
+    """What an extract may call the field that its request writes so."""
+    name = _bare(written).upper()
+    if source.is_open or UNKNOWN in name or _NO_NAME.fullmatch(name):
+        return Known(is_open=True)
+    names = [each.name for each in source.fields if each.name.upper() == name or each.alias.upper() == name]
+    names += [each.name for each in source.fields if each.name.upper().startswith(name) and not names]
+    return Known({StoredField(each, source=extract): None for each in (name, *names)})
+
+
+def _not_found(names: list[Name], own: list[StoredField], sources: Iterator[Known]) -> dict[Name, FexError]:
+    fields = list(own)
+    for known in sources if names else ():
+        if known.is_open or known.has_table:
+            return {}
+        fields += known.fields
+    if len({field.source for field in fields}) > _MOST_NAMED:
+        fields = [structs.replace(field, source="") for field in fields]
+    fields.sort(key=lambda field: field.inferred)
+    errors = {}
+    for name in names:
+        try:
+            if not ("." in name.name and exact_field(name.name, fields)):
+                require_field(Name(_bare(name.name), offset=name.offset), fields, truncated=True)
+        except FexError as error:
+            if error.code == Code.FIELD_NOT_FOUND:  # a run may have fewer fields, and so find no ambiguity
+                errors[name] = error
+    return errors
+
+
+def _bare(name: str) -> str:
+    """Drop a name's prefixes and qualifiers, which only a run's structure can judge."""
+    return name.rpartition(".")[2] or name
