@@ -121,6 +121,7 @@ REFUSED = [
     ("TABLE FILE 'http://127.0.0.1:{port}/a.csv'\nPRINT *\nEND", "[test.locations]"),
     ("-UNIX touch {live}/x", "test.programs"),
     ("! touch {live}/x", "test.programs"),
+    (step("POST 'http://127.0.0.1:{port}/hook'"), "[test.locations]"),
     (step("COMMAND 'touch {live}/x'"), "test.programs"),
 ]
 
@@ -179,6 +180,16 @@ def test_a_loaded_table_is_read_itself_and_a_childs_load_reaches_a_stand_in(shop
     )
     ran = shop.copy.run(f"WORK TABLE items\nID\n1\n2\nEND\nWORK TABLE seen\nID\n5\nEND\n{step('RUN loader')}\n{counts}")
     assert ran.lines == ["1", "2"], ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "output"), [("DATASET out/stock.csv", "'out/stock.csv'"), ("AS app/stock", "app/stock")]
+)
+def test_an_output_with_the_name_of_a_stand_in_is_read_itself(shop, target, output):
+    shop.copy.write({"writer.fex": f"TABLE FILE stock\nPRINT *\nWHERE ID EQ 1\nON TABLE HOLD FORMAT CSV {target}\nEND"})
+    counting = f"TABLE FILE {output}\nPRINT *\nON TABLE HOLD\nEND\n-TYPE &LINES"
+    ran = shop.copy.run(f"WORK TABLE stock\nID\n1\n2\nEND\n{step('RUN writer')}\n{counting}")
+    assert ran.lines == ["1"], ran.stderr
 
 
 def test_a_work_table_of_the_procedure_under_test_is_no_stand_in(shop):

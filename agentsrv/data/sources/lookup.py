@@ -195,7 +195,7 @@ def checked_source(file: FileName, holes: Holes, workspace: Workspace) -> FileNa
 def find(written: Value, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     name, written = plain(written), workspace.marked(written)
-    hold = workspace.state.holds.get(hold_key(name)) or file_stand_in(name, project)
+    hold = workspace.state.holds.get(hold_key(name)) or file_stand_in(name, finder, workspace.folder)
     if is_located(name, project) and not hold:
         return Found(None, finder.path(written))
     filedef = workspace.state.filedefs.get(file_key(name))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agentsrv.project.files import file_error
 from agentsrv.project.folder import KEY_FOLDER, STATE_FOLDER, TEST_FOLDER
+from agentsrv.project.testing.stand_ins import BEGAN
 
 _LEFT_OUT = frozenset([STATE_FOLDER, KEY_FOLDER, TEST_FOLDER, ".git", ".hg", ".svn", "__pycache__", "node_modules"])
 
@@ -29,6 +30,7 @@ class ProjectCopy:
         try:
             self._renew(str(self._original), str(self.root))
             (self.root / TEST_FOLDER).mkdir()
+            (self.root / TEST_FOLDER / BEGAN).touch()
         except OSError as error:
             raise file_error("copy", f"{error.filename} for the tests", error) from None
 

@@ -11,9 +11,13 @@ from urllib.parse import quote
 import msgspec
 
 from agentsrv.project.files import written_aside
-from agentsrv.project.finder import file_key, hold_key
-from agentsrv.project.folder import Project
+from agentsrv.project.finder import Finder, file_key, hold_key
+from agentsrv.project.folder import Project, is_remote
 from agentsrv.state import Hold
+from fexlang.errors import FexError
+
+BEGAN = "began"
+"""A file in the test's folder that is made when the copy is complete."""
 
 
 def add_stand_in(name: str, rows: Hold, project: Project) -> Hold:
@@ -32,12 +36,25 @@ def stand_ins(project: Project) -> dict[str, Hold]:
     return msgspec.json.decode(path.read_bytes(), type=dict[str, Hold]) if path and path.exists() else {}
 
 
-def file_stand_in(name: str, project: Project) -> Hold | None:
-    """What stands in for a synonym or a file. `sales` serves for `app/sales` and `sales.csv` too."""
-    known = stand_ins(project)
-    if not known:
-        return None
-    return known.get(hold_key(name)) or known.get(file_key(name)) or known.get(file_key(name).partition(".")[0])
+def file_stand_in(name: str, finder: Finder, beside: str | None) -> Hold | None:
+    """What stands in for a synonym or a file. `sales` serves for `app/sales` and `in/sales.csv` too."""
+    known = stand_ins(finder.project)
+    if not known or hold_key(name) in known:
+        return known.get(hold_key(name))
+    stand_in = known.get(file_key(name)) or known.get(file_key(name).partition(".")[0])
+    return None if stand_in is None or _may_be_output(name, finder, beside) else stand_in
+
+
+def _may_be_output(name: str, finder: Finder, beside: str | None) -> bool:
+    """Whether the test may have written the file. An output often has the name of its source."""
+    began = (finder.project.test_folder / BEGAN).stat().st_ctime_ns
+    try:
+        paths = [finder.unchecked_path(name), finder.find_source(name, beside), finder.find_data(name, beside)]
+    except FexError:  # such as a location that the test does not have
+        return False
+    return any(
+        is_remote(path) or (os.path.exists(path) and os.stat(path).st_ctime_ns > began) for path in filter(None, paths)
+    )
 
 
 def table_stand_in(table: str, connection: str, project: Project) -> Hold | None:
