@@ -99,7 +99,8 @@ class Retrieval:
         keeps_children = any(link.join.kind in KEEPS_CHILDREN for link in self.links.values())
         forks = self.paths.forks()
         path = [] if keeps_children or forks else self._stored_path()
-        rows = scan_path(path, self.needed, joined=len(self.links) >= len(path)) if path else None
+        has_more_joins = len(self.links) >= len(path) or self.joined_later or self.structure.context.looks_up
+        rows = scan_path(path, self.needed, joined=has_more_joins) if path else None
         attached = set(path) if rows else {self.host}
         rows = rows or self._hosts(numbered=numbered or self.needs_numbers, detail=detail, test=not keeps_children)
         any_path = self._matched_on_any(forks)

@@ -7,6 +7,8 @@ from decimal import Decimal
 
 import pytest
 
+from agentsrv.data.connectors.segments.source import SegmentSource
+
 COPYBOOK = """\
 000100* A boat, with its catches.                                       00000001
 000200 01  BOAT.                                                        00000002
@@ -79,6 +81,33 @@ def test_random_records_give_the_values_that_were_written(project, framing, coun
     for *_, trips, depth in boats:
         expected += [[depth, at, Decimal(net) / 10] for at, nets in enumerate(trips, 1) for net in nets]
     assert rows(ran) == expected, ran.stderr
+
+
+NETS = """FILE=N, SUFFIX=FIX, DATASET=n.txt, $
+SEGNAME=BOAT, $
+FIELD=NAME,,A2,A2, MISSING=ON, $
+FIELD=DUES,,P5.1,Z2, MISSING=ON, $
+FIELD=TRIPS,,I1,A1, $
+SEGNAME=TRIP, PARENT=BOAT, OCCURS=TRIPS, $
+FIELD=NETS,,I1,A1, $
+FIELD=NTH,ORDER,I2,I4, $
+SEGNAME=NET, PARENT=TRIP, OCCURS=NETS, $
+FIELD=KG,,I5,A1, $
+"""
+
+
+@pytest.mark.parametrize("text", ["Ør121213\n.   2013\nEk3K0\nBo0731122315\n", "Ek3K0\n", "Ek3K10\n"])
+def test_one_scan_of_a_path_gives_what_a_join_gives(desk, tmp_path, monkeypatch, text):
+    (tmp_path / "n.mas").write_text(NETS)
+    (tmp_path / "n.txt").write_text(text)
+    tests = ["KG GT 0", "DUES IS MISSING", "DUES GT 1", "NAME IS MISSING", "NAME IN ('Ør', 'Bo')", "NTH EQ 2"]
+    verbs = ["PRINT NAME DUES NTH KG", "SUM DUES NETS KG CNT.NAME BY NAME", "PRINT NAME NETS"]
+    requests = "".join(
+        f"TABLE FILE n\n{verb}\nWHERE {test}\nON TABLE PCHOLD FORMAT CSV\nEND\n" for verb in verbs for test in tests
+    )
+    at_once = desk.run(requests)
+    monkeypatch.setattr(SegmentSource, "select_path", lambda *_: None)
+    assert at_once == desk.run(requests)
 
 
 def test_children_follow_their_parents_through_a_long_file(project):

@@ -111,6 +111,15 @@ def test_one_scan_of_a_path_gives_what_a_join_gives(desk, tmp_path, monkeypatch)
     assert (at_once, len(scans)) == (desk.run(requests), 4)
 
 
+def test_a_parent_with_no_children_is_checked_too(desk, tmp_path, monkeypatch):
+    monkeypatch.setattr(quick, "LEAST_BYTES", 0)
+    (tmp_path / "o.mas").write_text(MASTER.replace("A40V, A40V", "I9, A9"))
+    (tmp_path / "o.acx").write_text(ACCESS)
+    WRITERS["jsonl"](tmp_path / "o.jsonl", [{"id": 1, "in": {"lines": [{"qty": 2}]}}, {"id": "x"}])
+    with pytest.raises(FexError, match="ID: 'x'"):
+        desk.run("TABLE FILE o\nSUM QTY WHERE ID EQ 1\nON TABLE PCHOLD FORMAT COM\nEND")
+
+
 def test_parquet_keeps_the_types_within_its_lists(project):
     WRITERS["parquet"](project.root / "o.parquet", [{"dues": [{"sum": Decimal("12345678901234567890.10")}]}])
     ran = project.run(

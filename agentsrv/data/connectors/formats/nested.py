@@ -1,6 +1,6 @@
 """Records with lists in them, as segments.
 
-Each segment is copied into a flat work file, which the format's usual reader then reads. Its columns have the paths of
+A segment can be copied into a flat work file, which the format's usual reader then reads. Its columns have the paths of
 their values as names, such as `lines.qty`. Two more number the instances and their parents.
 """
 
