@@ -13,7 +13,6 @@ from agentsrv.documents.outlines import diagram_of
 from agentsrv.documents.parameters import Parameter, parameters
 from agentsrv.project.scripts import is_script
 from fexlang.checking.findings import UNKNOWN
-from fexlang.connectors import ENGINES
 from fexlang.errors import FexError
 from fexlang.flows.cron import cron_times
 from fexlang.flows.nodes import Flow, Schedule, Step
@@ -23,7 +22,6 @@ from fexlang.values import plain
 _NEEDS = {"always": "yes", "sometimes": "perhaps", "never": "no"}
 _PARTS = ("source", "iterator", "lookup", "work file", "target")
 _MOST_LINES = 5
-_OF_A_DATABASE = re.compile(rf" IN |^SQL (?:{'|'.join(ENGINES.own)})\b")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
 
 
@@ -130,8 +128,7 @@ class _Section:
         groups: dict[tuple[str, str, str, bool], list[Use]] = {}
         for use, part in data_uses(self.fragments):
             if part != "work file" or not is_script(self.document.path):
-                is_table = bool(_OF_A_DATABASE.search(use.how))
-                groups.setdefault((part, use.written.upper(), use.path, is_table), []).append(use)
+                groups.setdefault((part, use.written.upper(), use.path, use.is_of_database), []).append(use)
         catalog = self.document.catalog
         for (part, _, _, is_table), uses in sorted(groups.items(), key=lambda group: _PARTS.index(group[0][0])):
             # A table that is named with its engine or connection has nothing to do with a synonym of that name.

@@ -22,6 +22,7 @@ from fexlang.checking.findings import UNKNOWN, Findings
 from fexlang.checking.flows import schedule_facts, step_facts
 from fexlang.checking.partial_text import DraftLine, PartialText
 from fexlang.checking.walking import Walk
+from fexlang.connectors import ENGINES
 from fexlang.environment import parse_filedef
 from fexlang.errors import FexError, Place
 from fexlang.flows.reading import read_flow
@@ -42,6 +43,7 @@ _OPENS_OR_ENDS = re.compile(
 )
 _COMPARED = re.compile(rf"\b(?:EQ|NE|LT|LE|GT|GE|LIKE)\s+(?:'[^'\n]*'|{UNKNOWN}+)")
 _FORMAT = re.compile(r"\bFORMAT[ \t]+\S+", re.IGNORECASE)
+_FOR_AN_ENGINE = re.compile(rf"SQL (?:{'|'.join(ENGINES.own)})\b")
 _WORD = re.compile(r"\w+")
 _VARIABLES = rf"(?:{re.sub(r'[?]P<[a-z]+>', '?:', REFERENCE.pattern)}\|?)+"
 
@@ -64,6 +66,11 @@ class Use(Struct, frozen=True):
     @property
     def kind(self) -> str:
         return "procedure" if self.role == "calls" else "synonym"
+
+    @property
+    def is_of_database(self) -> bool:
+        """Whether it names a table with its connection or engine, and so has nothing to do with a synonym."""
+        return bool(self.connection or _FOR_AN_ENGINE.match(self.how))
 
     @property
     def is_kept(self) -> bool:

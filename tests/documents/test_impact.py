@@ -52,7 +52,6 @@ def request(*lines, file="other"):
         ("MODIFY FILE sales\nFIXFORM FROM h\nMATCH SHOP\nON NOMATCH INCLUDE\nDATA ON h\nEND", "writes", 1),
         ("SQL\nSELECT 'FROM sales' FROM a,\n app.sales s;\nEND", "reads", 3),
         ('SQL SQLPSTGR\nDELETE FROM dw."fact_sales";\nEND', "writes", 2),
-        ("SQL SQLPSTGR\nSELECT 1 FROM &SCHEMA.EVAL.fact_sales;\nEND", "reads", 2),
         ("EX CMASAP REQ_NAME=x,\n SYNONYM=sales", "iterates over", 2),
         ("PROCESS FLOW\nSTEP a TYPE 1\nSTEP b TYPE 1\n FOR EACH GROUP OF SHOP IN sales\nEND", "iterates over", 4),
         ("-READFILE sales", "reads", 1),
@@ -76,6 +75,10 @@ def test_each_way_to_use_a_synonym_is_found(impact, text, role, line):
         (request("PRINT X", file="sa&T"), [("run time", "reads", 1)]),
         (request("PRINT X", file="costs_&T"), []),
         ("SQL SQLPSTGR\nTRUNCATE TABLE fact_&T;\nEND", [("run time", "writes", 2)]),
+        ("SQL SQLPSTGR\nSELECT 1 FROM &SCHEMA.EVAL.fact_sales;\nEND", [("run time", "reads", 2)]),
+        (request("PRINT X", file="fact_sales IN dw"), [("run time", "reads", 1)]),
+        (request("PRINT X", file="sales IN oltp"), [("mention", "mentions", 1)]),
+        ("SQL\nWITH sales (x) AS (VALUES (1)) SELECT x FROM sales;\nEND", [("mention", "mentions", 2)]),
         ("&COMMAND", [("run time", "may use", 1)]),
         ("-* sales\n-TYPE sales\n-UNIX psql -c 'vacuum sales'", [("mention", "mentions", 3)]),
         ("-EXIT\n" + request("PRINT X", file="sales"), [("mention", "mentions", 2)]),
@@ -105,6 +108,34 @@ def test_what_is_not_certain_is_reported_as_such(impact, text, expected):
 )
 def test_fields_are_found(impact, name, text, expected):
     assert brief(impact({"job.fex": text}, name)) == expected
+
+
+ORDERS = {
+    "staged.mas": "FILE=staged,SUFFIX=SQLPSTGR,$\nSEGNAME=S,$\nFIELD=TOTAL,,I9,I4,$\n",
+    "staged.acx": "SEGNAME=S, TABLENAME=stg.orders, CONNECTION=dw, $\n",
+    "by_master.fex": request("PRINT TOTAL", file="staged"),
+    "created.fex": "CREATE SYNONYM s FOR stg.orders AT dw\n" + request("PRINT ID", file="s"),
+    "same_synonym.fex": "CREATE SYNONYM s FOR mart.orders AT dw\n" + request("PRINT TOTAL", file="s"),
+    "by_sql.fex": "SQL IN dw\nDELETE FROM stg.orders;\nEND",
+    "source.fex": request("PRINT TOTAL", file="orders IN oltp"),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("stg.orders", "by_master by_sql created"),
+        ("staged", "by_master by_sql created"),
+        ("stg.orders IN dw", "by_master by_sql created"),
+        ("stg.orders.total", "by_master by_sql"),
+        ("mart.orders", "same_synonym"),
+        ("orders IN oltp", "source"),
+        ("orders", "by_master by_sql created same_synonym source"),
+    ],
+)
+def test_tables_of_one_name_are_told_apart_and_synonyms_lead_to_them(impact, name, files):
+    hits = [hit for hit in impact(ORDERS, name) if hit["certainty"] == "certain" and "CREATE" not in hit["how"]]
+    assert " ".join(sorted({hit["file"].removesuffix(".fex") for hit in hits})) == files
 
 
 def test_a_field_of_a_file_with_no_master_is_found(impact):
@@ -192,6 +223,13 @@ def test_many_uncertain_places_are_counted(command):
             "t! u",
         ),
         ("DROP TABLE IF EXISTS t; CREATE TEMP TABLE u AS SELECT * FROM v; SELECT 1 INTO w", "t! u! v w!"),
+        ("BEGIN IF a THEN UPDATE t SET b = 1; END IF; INSERT INTO s.u SELECT * FROM v; END;", "t! s/u! v"),
+        ("DECLARE n INT; BEGIN DELETE FROM t WHERE a IN (SELECT a FROM u); END;", "t! u"),
+        ("DECLARE @n INT UPDATE t SET a = @n", "t!"),
+        ("SELECT a FROM s.t JOIN u ON k WHERE a = 1 b = 2 c", "s/t u"),
+        ("SELECT TOP 1 a FROM [my t] WITH (NOLOCK)", "my t"),
+        ("COPY t FROM 'f'; COPY u TO 'f'; ALTER TABLE v ADD a INT", "t! u v!"),
+        ("CREATE INDEX i ON t (a); CREATE VIEW v AS SELECT * FROM u; DROP TABLE w, x", "t v! u w! x!"),
         ("TRUNCATE t, u; DELETE FROM v WHERE a IN (SELECT a FROM w)", "t! u! v! w"),
     ],
 )
@@ -214,7 +252,7 @@ def test_a_sortcl_script_is_read_through_its_translation(command, impact):
         hits = impact({"copy.scl": SCRIPT, "data/tills.dat": "", "job.fex": "EX copy"}, name)
         return [(hit["file"], hit["line"], hit["role"], hit["name"]) for hit in hits if hit["certainty"] == "certain"]
 
-    assert found("sales") == [("copy.scl", 6, "writes", "sales")]
+    assert found("sales IN local") == [("copy.scl", 6, "writes", "sales")]
     assert found("data/tills.dat") == [("copy.scl", 2, "reads", "data/tills.dat")]
     assert found("tills.dept") == [("copy.scl", 6, "reads", "data/tills.dat")]
     assert found("copy.scl") == [("job.fex", 1, "calls", "copy")]

@@ -85,9 +85,9 @@ def _create(text: str) -> Iterator[Fact]:
         return
     options = dict(command.options)
     is_table = "MODEL" not in options and bool({"DBMS", "AT"} & options.keys())
-    target = FileName(command.target, options.get("AT", "")) if is_table else FileName(unquote(command.target))
-    yield Use("writes", command.name, -1, "CREATE SYNONYM", is_table=is_table, stands_for=target)
-    if target.connection:
+    target = FileName(command.target, options.get("AT", UNKNOWN)) if is_table else FileName(unquote(command.target))
+    yield Use("writes", command.name, -1, "CREATE SYNONYM", stands_for=target)
+    if is_table and "AT" in options:
         yield Needs("connection", target.connection, _offset_of(target.connection, text))
     if not is_table:
         yield from _location_in(target.name, text)

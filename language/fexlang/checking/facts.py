@@ -25,7 +25,7 @@ class Use(Struct, frozen=True):
     """Whether it may be a database's own name for a table."""
     must_exist: bool = False
     stands_for: FileName | None = None
-    """For CREATE SYNONYM, the table or file that the name is given to."""
+    """For CREATE SYNONYM, the file or table that gets the name. A table always has a connection, or UNKNOWN."""
 
 
 class Needs(Struct, frozen=True):
