@@ -49,7 +49,7 @@ def define_facts(text: str) -> Iterator[Fact]:
 def filter_facts(text: str) -> Iterator[Fact]:
     block = parse_filter(text)
     yield use_of("extends", block.file, "FILTER")
-    yield from call_facts(tuple(block.filters.values()), in_request=True)
+    yield from call_facts((block.fields, *block.filters.values()), in_request=True)
 
 
 def join_facts(text: str) -> Iterator[Fact]:
