@@ -1,6 +1,6 @@
 """The answers to the requests of `agentsrv.api`, which also offers these names."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -47,6 +47,13 @@ class Run(Struct):
     queue: str | None = None
     worker: str | None = None
     """In a cluster: the name of the worker that took it from its `queue`."""
+    day: date | None = None
+    run_time: datetime | None = None
+    """With `day`, its &RUN_TIME and &RUN_DAY. A child run that an earlier version stored has neither."""
+    profile: str | None = None
+    parameters: dict[str, str] = {}
+    values: dict[str, str] = {}
+    """The fields of its row. Here and in `parameters`, secrets are masked and long values are cut."""
 
 
 class RunPage(Struct):

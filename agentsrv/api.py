@@ -115,6 +115,8 @@ class SubmitRun(StartRun):
     wait: bool = False
     queue: Name | None = None
     """In a cluster, only the workers of this queue run it, and the children that name no other."""
+    at: Name | None = None
+    """Its &RUN_TIME and &RUN_DAY: `2031-03-07 02:30` in the zone of its schedule, or a day alone."""
 
 
 class GetRun(Request[Run]):
@@ -137,6 +139,8 @@ class ListRuns(Request[RunPage]):
     before: Id | None = None
     limit: PageSize = 50
     output: bool = True
+    day: Name | None = None
+    """Their &RUN_DAY, as yyyy-mm-dd or yyyymmdd."""
 
 
 class ListChildren(Request[ChildPage]):

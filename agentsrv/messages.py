@@ -1,11 +1,14 @@
 """The messages between a supervisor and its workers."""
 
+from datetime import date
+
 from msgspec import Struct
 
 from agentsrv.listener_messages import ListenerRequest
 from agentsrv.protocol import Call, Failure, LogKind, Outcome, Resumption, StepState
 from agentsrv.state import AgentState
 from fexlang.errors import Place
+from fexlang.values import Value
 
 
 class Message(Struct, tag=True, array_like=True):
@@ -35,6 +38,8 @@ class Start(Message):
     """The id of the top run that began the work, which its resumes share."""
     secrets: tuple[str, ...] = ()
     """Those of its tree that its parameters hold."""
+    day: date | None = None
+    """Its &RUN_DAY, unless that is the day of `run_time` on this machine."""
 
 
 class Cancel(Message):
@@ -291,6 +296,13 @@ class Secret(Message):
     value: str
 
 
+class Given(Message):
+    """A top run's parameters, once the secrets among them are declared. Only its agent can work out a schedule's."""
+
+    parameters: dict[str, Value]
+    password_names: tuple[str, ...]
+
+
 class Published(Message):
     """A result of the run: a finished file in its results folder. One that is `shown` gets a line in the log."""
 
@@ -340,6 +352,7 @@ Report = (
     | Unlock
     | Log
     | Secret
+    | Given
     | Published
     | StepChanged
     | Waiting

@@ -122,6 +122,10 @@ class Call(Struct, omit_defaults=True):
     """For a row: the version that it runs in place of each of these files."""
     step: str = ""
     row: int | None = None
+    fields: tuple[str, ...] = ()
+    """Those of its parameters that are its row's."""
+    password_names: tuple[str, ...] = ()
+    """Those of its parameters that its procedure may use for a password."""
     halts_step: bool = False
     """If it fails, the rows of its window that still wait for a slot end as NOT_STARTED."""
     window: Window | None = None

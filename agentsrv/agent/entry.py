@@ -10,11 +10,11 @@ from agentsrv.agent.dialogue.frame import Frame, Reader, program_of
 from agentsrv.agent.dry_run import Undecided
 from agentsrv.agent.flows.versions import fetch_versions
 from agentsrv.agent.parameters import check_client_parameters, in_every_spelling
-from agentsrv.agent.passwords import declare_at_start
+from agentsrv.agent.passwords import declare_at_start, declare_for, declare_given
 from agentsrv.agent.run import Refused
 from agentsrv.agent.state_rollback import StateRollback
 from agentsrv.flow.journal import Journal
-from agentsrv.messages import Found
+from agentsrv.messages import Found, Given
 from agentsrv.project import confinement
 from agentsrv.project.scripts import origin_of_sent
 from agentsrv.project.testing.stand_ins import stand_ins
@@ -22,6 +22,7 @@ from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_text
+from fexlang.system_names import refuse_run_time
 from fexlang.values import Value
 
 
@@ -122,13 +123,16 @@ class Entry:
     def _run_procedure(self, frame: Frame) -> None:
         agent, call = self._agent, self._call
         frame.call = call
+        parameters = self._parameters(frame)
+        if self._is_top and parameters:
+            self._report(parameters, frame)
         if call.each:
             from agentsrv.agent.flows.lowering import run_each
 
             run_each(frame, call, agent.project.absolute(self.file))
             return
         frame.position = "" if self._is_top else call.position or None
-        for name, value in in_every_spelling(agent, frame.reader, self._parameters(frame)).items():
+        for name, value in in_every_spelling(agent, frame.reader, parameters).items():
             frame.assign(name, value)
         try:
             interpreter.run_frame(frame)
@@ -136,11 +140,19 @@ class Entry:
             if call.console:
                 console_frame.keep(frame)
 
+    def _report(self, parameters: Mapping[str, Value], frame: Frame) -> None:
+        """Tell the supervisor what to put in a top run's record."""
+        declare_for(frame)
+        declare_given(frame, parameters)
+        found = frame.passwords
+        self._agent.run.link.send(Given(dict(parameters), tuple(filter(found.has, parameters)) if found else ()))
+
     def _parameters(self, frame: Frame) -> Mapping[str, Value]:
         if not self._call.schedule:
             return self._call.parameters
         from agentsrv.agent.schedules import scheduled_parameters
 
         parameters = scheduled_parameters(frame, self._call.schedule)
+        refuse_run_time(parameters)
         check_client_parameters(self._agent, frame.reader, parameters)
         return parameters

@@ -1,7 +1,7 @@
 """Declares a run's passwords as secrets before any line can show them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -34,16 +34,25 @@ def declare_at_start(agent: "Agent") -> None:
         reach, own = _reach_of_top_run(agent)
         run.hide(_of_parameters(reach, own, call.parameters))
     else:
-        key = (*run.profile_files, call.name)
-        known = _of_children.get(key)
-        if known is None or time.monotonic() - known.made > _KEPT_SECONDS:
-            if len(_of_children) > _MOST_KEPT:
-                _of_children.clear()
-            known = _of_children[key] = Reach(_reached(agent, key, []))
-        reach = known
+        reach = _reach_of_child(agent, call.name)
     run.reach = reach
     if reach.values:
         run.hide(reach.values)
+
+
+def password_names(agent: "Agent", path: str, parameters: Iterable[str]) -> tuple[str, ...]:
+    """Name the parameters that a child may use for a password. Its record is stored before it can declare any."""
+    return _reach_of_child(agent, path).password_names(path, parameters) if parameters else ()
+
+
+def _reach_of_child(agent: "Agent", path: str) -> Reach:
+    key = (*agent.run.profile_files, path)
+    known = _of_children.get(key)
+    if known is None or time.monotonic() - known.made > _KEPT_SECONDS:
+        if len(_of_children) > _MOST_KEPT:
+            _of_children.clear()
+        known = _of_children[key] = Reach(_reached(agent, key, []))
+    return known
 
 
 def declare_for(frame: "Frame") -> None:

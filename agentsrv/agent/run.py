@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from functools import partial
 
 from msgspec import Struct, msgpack, structs
@@ -49,6 +50,7 @@ class AgentRun:
         self.journal = start.journal
         self.call = start.call
         self.time = start.run_time
+        self.day = start.day or date.fromtimestamp(start.run_time)
         self.resumption = start.resumption
         self.project = project
         self.link = link

@@ -30,8 +30,10 @@ class ClaimedRun(SupervisedRun):
             parcel.resumes,
             parcel.journal,
             is_in_clear=parcel.is_in_clear,
+            day=parcel.day,
         )
         tree = Tree(plan, supervisor.secrets)
+        tree.has_stored_values = bool(parcel.call.parameters)
         tree.learn(parcel.secrets)
         tree.top, tree.journal = claim.top, parcel.journal
         super().__init__(supervisor, tree, parcel.call, None, lambda _: None)

@@ -47,6 +47,7 @@ class SentRun(SupervisedRun):
             self.not_rivals,
             tuple(tree.declared),
             tree.is_in_clear,
+            plan.day,
         )
         placements.add(transaction, run, self.supervisor.owner, self.depth, parcel)
 

@@ -201,13 +201,12 @@ class Scheduler:
                 raise
             error = Failure.of(fault)
         call = Call(entry.path, key.procedure, profile=supervisor.profile, schedule=key.schedule)
+        plan = runs.Plan(call, due, day=entry.timetable.moment(due).date())
         if error:
-            await supervisor.writer.commit(
-                partial(_store_failure, claim, runs.Plan(call, due), error, supervisor.owner)
-            )
+            await supervisor.writer.commit(partial(_store_failure, claim, plan, error, supervisor.owner))
             _log.warning("%s was not started: %s", key.procedure, error.lines()[0])
         else:
-            run = await supervisor.submit(runs.Plan(call, due), alongside=partial(schedules.claim, claim))
+            run = await supervisor.submit(plan, alongside=partial(schedules.claim, claim))
             _log.info("run %d is %s, due at %s", run, key.procedure, entry.timetable.moment(int(due)))
 
 
@@ -224,7 +223,9 @@ def _due_between(timetable: Timetable, settled: float, now: float) -> list[int]:
 
 def _store_failure(claim: Claim, plan: runs.Plan, error: Failure, owner: str, transaction: Transaction) -> None:
     """Store a firing that cannot start as a failed run, so that it is in the history, is mailed and can be resumed."""
-    run = runs.add(transaction, plan.call, owner, None, None, running=False)
+    run = runs.add(
+        transaction, plan.call, owner, None, None, running=False, given=runs.Given(str(plan.day), plan.run_time)
+    )
     runs.make_top(transaction, run, plan, stays_queued=False)
     schedules.claim(claim, transaction, run)
     runs.end_unattended(transaction, run, Outcome(Status.FAILED, error.code, error), top=run)

@@ -17,6 +17,7 @@ from fexlang.errors import Code, FexError
 from fexlang.file_names import source_in
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.queues import queue_name
+from fexlang.system_names import refuse_run_time
 from fexlang.values import Marked, Piece, Value
 
 _AGENT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
@@ -126,6 +127,7 @@ def _parameters(given: Mapping[str, object], as_admin: bool) -> dict[str, Value]
         if len(text := str(value)) > MAXIMUM_VALUE_LENGTH:
             raise _bad(f"the parameter {name} has more than {MAXIMUM_VALUE_LENGTH:,} characters")
         parameters[variable] = Marked((Piece(text, variable, from_admin=as_admin),))
+    refuse_run_time(parameters)
     return parameters
 
 

@@ -1,6 +1,6 @@
 """Makes the objects that clients see, of rows of the store and of live runs. It reads nothing."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ from sqlalchemy import Row
 from agentsrv import api
 from agentsrv.protocol import Failure, Outcome, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, logs
+from agentsrv.store import agents, given_values, logs
 from agentsrv.supervisor.run import SupervisedRun
 from fexlang.secrets import Secrets
 from fexlang.values import plain
@@ -27,6 +27,11 @@ class _Remembered(NamedTuple):
     submitted: float
     started: float | None
     ended: float | None
+    profile: str | None
+    day: str | None
+    run_time: float | None
+    parameters: str | None
+    row_values: None = None
     parent: None = None
     step: None = None
     row: None = None
@@ -36,10 +41,22 @@ class _Remembered(NamedTuple):
 
 def remembered(run: SupervisedRun) -> api.Run | None:
     """Describe a simple top run from memory. Reading it from the store would cost more than running it did."""
-    output, call = run.tree.output, run.call
-    if output is None or run.parent:
+    output, call, given = run.tree.output, run.call, run.given
+    if output is None or run.parent or not given.day:  # an adopted run has nothing in `given`
         return None
-    row = _Remembered(run.id, call.procedure, call.agent, run.tree.plan.resumes, run.submitted, run.started, run.ended)
+    row = _Remembered(
+        run.id,
+        call.procedure,
+        call.agent,
+        run.tree.plan.resumes,
+        run.submitted,
+        run.started,
+        run.ended,
+        call.profile,
+        given.day,
+        given.run_time,
+        given.parameters,
+    )
     return run_of(row, run.outcome or Outcome(run.status), [], list(output), False)
 
 
@@ -68,6 +85,11 @@ def run_of(
         steps=[step_of(state, outcome.status, row.ended) for state in steps],
         queue=row.queue,
         worker=row.worker,
+        day=date.fromisoformat(row.day) if row.day else None,
+        run_time=_moment(row.run_time),
+        profile=row.profile,
+        parameters=given_values.decoded(row.parameters),
+        values=given_values.decoded(row.row_values),
     )
 
 

@@ -14,6 +14,7 @@ from agentsrv.project.folder import Project
 from agentsrv.protocol import Outcome, StepState
 from agentsrv.result_rows import Layout
 from agentsrv.service import conversion
+from agentsrv.service.run_days import day_in
 from agentsrv.store import browsing, listing, logs, runs
 from agentsrv.store.database import database_of
 from agentsrv.store.result_files import ResultFile, is_guarded, size_of
@@ -46,6 +47,7 @@ class History:
             agent=request.agent and request.agent.lower(),
             parent=request.parent,
             top_only=not request.all,
+            day=day_in(request.day) if request.day else None,
         )
         found = self._runs(connection, rows[: request.limit], api.MOST_LISTED_OUTPUT_LINES * request.output)
         return api.RunPage(found, found[-1].id if len(rows) > request.limit else None)

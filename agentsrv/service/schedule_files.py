@@ -84,22 +84,27 @@ class ScheduleFiles:
 
 def _read(path: str, shown: str, is_known: bool) -> ScheduledFile | None:
     try:
-        procedure = Procedure(read_text(path, shown))
-        sources = [procedure.lines[index].source(shown) for index in procedure.flows]
-        source = next((each for each in sources if is_known or _HEADER.search(each.text)), None)
-        for line in procedure.lines:
-            if line.kind is Kind.TEXT and _STRAY_HEADER.match(line.text):
-                message = "SCHEDULE belongs in the header of a PROCESS FLOW block"
-                raise FexError(Code.BAD_FLOW, message, place=Place(shown, line.number))
-        if source is None:
-            return None
-        if len(sources) > 1:
-            raise sources[1].locate(second_flow())
-        try:
-            named = named_schedules(parse_flow(source.text))
-        except FexError as error:
-            raise source.locate(error) from None
+        schedules = schedules_in(read_text(path, shown), shown, is_known=is_known)
     except FexError as error:
         return ScheduledFile(path, error=Failure.of(error))
-    schedules = {name: (schedule, source.place_of(schedule.offset)) for name, schedule in named.items()}
     return ScheduledFile(path, schedules) if schedules else None
+
+
+def schedules_in(text: str, shown: str, *, is_known: bool = False) -> dict[str, tuple[Schedule, Place]]:
+    """Read a procedure's schedules, by name."""
+    procedure = Procedure(text)
+    sources = [procedure.lines[index].source(shown) for index in procedure.flows]
+    source = next((each for each in sources if is_known or _HEADER.search(each.text)), None)
+    for line in procedure.lines:
+        if line.kind is Kind.TEXT and _STRAY_HEADER.match(line.text):
+            message = "SCHEDULE belongs in the header of a PROCESS FLOW block"
+            raise FexError(Code.BAD_FLOW, message, place=Place(shown, line.number))
+    if source is None:
+        return {}
+    if len(sources) > 1:
+        raise sources[1].locate(second_flow())
+    try:
+        named = named_schedules(parse_flow(source.text))
+    except FexError as error:
+        raise source.locate(error) from None
+    return {name: (schedule, source.place_of(schedule.offset)) for name, schedule in named.items()}

@@ -14,7 +14,7 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.folder import is_remote
 from agentsrv.project.taken_files import Disk, is_in_place
 from agentsrv.protocol import Resumption
-from agentsrv.service import calls, conversion, history, procedures, workers
+from agentsrv.service import calls, conversion, history, procedures, run_days, workers
 from agentsrv.service.completions import Terms
 from agentsrv.service.name_lookup import LookUp
 from agentsrv.service.viewing import Viewing
@@ -151,9 +151,9 @@ class Service:
 
     async def _plan(self, request: api.SubmitRun, as_admin: bool) -> runs.Plan:
         finder = await self._look_up.finder_for(request)
-        return runs.Plan(
-            calls.make_call(request, finder, confined=self.supervisor.serving, as_admin=as_admin), time.time()
-        )
+        call = calls.make_call(request, finder, confined=self.supervisor.serving, as_admin=as_admin)
+        run_time, day = run_days.time_and_day(self.project, call, request.at)
+        return runs.Plan(call, run_time, day=day)
 
     async def _plan_to_resume(self, request: api.ResumeRun) -> runs.Plan:
         resumption = Resumption(tuple(request.from_steps), tuple(request.skip_steps), request.append, request.above)

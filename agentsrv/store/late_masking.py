@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import Connection, Row, select
 
 from agentsrv.protocol import Failure, StepState
+from agentsrv.store import given_values
 from agentsrv.store.database import Transaction, to_json
 from agentsrv.store.logs import FAMILY
 from agentsrv.store.schema import log, results, runs, steps
@@ -16,11 +17,12 @@ _PAGE_ROWS = 200
 
 
 def mask_work(transaction: Transaction, journal: int, secrets: Secrets, until: float) -> None:
-    """Mask secrets in the logs, steps and errors of a journal's top runs. Lines after `until` are masked already."""
+    """Mask secrets in the logs, steps and records of a journal's top runs. Lines after `until` are masked already."""
     for top in transaction.execute(select(runs.c.id).where(runs.c.journal == journal)).scalars().all():
         _mask_log(transaction, top, secrets, until)
         _mask_steps(transaction, top, secrets)
         _mask_errors(transaction, top, secrets)
+        _mask_given_values(transaction, top, secrets)
 
 
 def results_until(connection: Connection, journal: int, until: float) -> Sequence[Row[Any]]:
@@ -61,4 +63,15 @@ def _mask_errors(transaction: Transaction, top: int, secrets: Secrets) -> None:
         if (message := secrets.mask(failure.message)) != failure.message:
             masked = msgspec.structs.replace(failure, message=message)
             transaction.execute(runs.update().where(runs.c.id == run).values(error=to_json(masked)))
+            transaction.erase_replaced_rows()
+
+
+def _mask_given_values(transaction: Transaction, top: int, secrets: Secrets) -> None:
+    for column in (runs.c.parameters, runs.c.row_values):
+        query = select(runs.c.id, column).where(runs.c.id.in_(FAMILY), column.is_not(None))
+        with transaction.execute(query, {"run": top}) as rows:
+            found = ((run, given_values.decoded(stored)) for run, stored in rows)
+            changes = [(run, new) for run, old in found if (new := given_values.masked(old, secrets)) is not old]
+        for run, values in changes:
+            transaction.execute(runs.update().where(runs.c.id == run).values({column: to_json(values)}))
             transaction.erase_replaced_rows()

@@ -1,6 +1,7 @@
 """Lists runs, newest first. The narrowest filter picks the index."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from sqlalchemy import (
@@ -34,6 +35,7 @@ def newest(
     agent: str | None = None,
     parent: int | None = None,
     top_only: bool = True,
+    day: date | None = None,
 ) -> Sequence[Row[Any]]:
     filters: list[ColumnElement[bool]] = []
     if status is not None:
@@ -43,6 +45,8 @@ def newest(
         filters.append((func.lower(name) == func.lower(procedure)) | name.iendswith(f"/{procedure}", autoescape=True))
     if agent is not None:
         filters.append(runs.c.agent == agent)
+    if day is not None:
+        filters.append(runs.c.day == day.isoformat())
     if in_family := parent is not None or top_only:
         filters.append(runs.c.parent == parent)
 
@@ -55,6 +59,14 @@ def newest(
     if status is not None and not status.ended:
         return connection.execute(query.where(LIVE).order_by((runs.c.id + 0).desc())).all()
 
+    if day is not None and parent is None:
+        of_day = keyed(runs.c.day, day.isoformat()), runs.c.journal.is_not(None)
+        if top_only:
+            return connection.execute(query.where(*of_day).order_by(runs.c.day.desc(), runs.c.id.desc())).all()
+        first = connection.scalar(select(runs.c.id).where(*of_day).order_by(runs.c.day, runs.c.id).limit(1))
+        if first is None:
+            return []
+        query = query.where(runs.c.id >= first)
     if agent is not None:
         query = _by(query, runs.c.agent, agent)
     elif status not in (None, Status.SUCCEEDED):

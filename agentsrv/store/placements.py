@@ -6,6 +6,7 @@ notifies the other side in the same commit.
 """
 
 from collections.abc import Collection, Sequence
+from datetime import date
 
 from msgspec import Struct, msgpack
 from sqlalchemy import Connection, bindparam, literal_column, select, union_all
@@ -30,6 +31,7 @@ class Parcel(Struct, omit_defaults=True):
     """Those that its tree has declared."""
     is_in_clear: bool = False
     """Whether its tree's journal is."""
+    day: date | None = None
 
 
 class Reply(Struct, omit_defaults=True):

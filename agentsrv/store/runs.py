@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import msgspec
@@ -21,13 +22,16 @@ LIVE = runs.c.ended.is_(None)
 
 _THIS_RUN = runs.c.id == bindparam("run")
 _ADD = Prepared(
-    runs.insert(), "parent", "top", "procedure", "agent", "step", "row", "status", "submitted", "started", "owner"
+    runs.insert(),
+    *("parent", "top", "procedure", "agent", "step", "row", "status", "submitted", "started", "owner"),
+    *("day", "run_time", "profile", "parameters", "row_values"),
 )
 _MAKE_TOP = Prepared(
-    runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued", "idempotency_key"
+    runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued", "idempotency_key", "schedule"
 )
 _START = Prepared(runs.update().where(_THIS_RUN), "status", "started")
 _SET_STATUS = Prepared(runs.update().where(_THIS_RUN), "status")
+_SET_PARAMETERS = Prepared(runs.update().where(_THIS_RUN), "parameters")
 _END = Prepared(runs.update().where(_THIS_RUN), "status", "return_code", "exit_status", "error", "counters", "ended")
 _GET = select(runs).where(_THIS_RUN)
 _OWNERS = select(runs.c.owner, runs.c.cancel_asked).where(LIVE).distinct()
@@ -49,6 +53,17 @@ class Plan(Struct, frozen=True):
     """Whether its work has shown no sign of a secret, and so is stored unencrypted."""
     encrypted: bytes | None = None
     """In the store only: the call's text and parameters, which the call then lacks."""
+    day: date | None = None
+    """Its &RUN_DAY."""
+
+
+class Given(Struct, frozen=True, gc=False):
+    """What a run was given, as its columns hold it."""
+
+    day: str | None = None
+    run_time: float | None = None
+    parameters: str | None = None
+    row_values: str | None = None
 
 
 def ending(status: Status, code: Code, message: str) -> Outcome:
@@ -78,6 +93,7 @@ def add(
     *,
     running: bool,
     now: float | None = None,
+    given: Given = Given(),  # noqa: B008
 ) -> int:
     now = now or time.time()
     values = {
@@ -91,6 +107,11 @@ def add(
         "submitted": now,
         "started": now if running else None,
         "owner": owner,
+        "day": given.day,
+        "run_time": given.run_time,
+        "profile": call.profile,
+        "parameters": given.parameters,
+        "row_values": given.row_values,
     }
     return transaction.insert(_ADD, values)
 
@@ -106,6 +127,7 @@ def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bo
         "plan": to_json(_encrypted(transaction.keys, msgspec.structs.replace(plan, call=call))),
         "stays_queued": stays_queued,
         "idempotency_key": plan.idempotency_key,
+        "schedule": call.schedule or None,
     }
     transaction.run(_MAKE_TOP, values)
 
@@ -113,7 +135,7 @@ def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bo
 def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
     plan = decrypted(transaction.keys, run)
     plan.call.name = plan.call.name and transaction.project.absolute(plan.call.name)
-    return plan
+    return msgspec.structs.replace(plan, day=run.day and date.fromisoformat(run.day))
 
 
 def stored_plan(run: Row[*tuple[Any, ...]]) -> Plan:
@@ -166,6 +188,10 @@ def set_procedure(transaction: Transaction, run: int, path: str, procedure: str)
     plan = stored_plan(get(transaction.connection, run))
     plan.call.name, plan.call.procedure, plan.call.to_find = transaction.project.relative(path), procedure, ""
     transaction.execute(runs.update().where(runs.c.id == run).values(procedure=procedure, plan=to_json(plan)))
+
+
+def set_parameters(transaction: Transaction, run: int, parameters: str | None) -> None:
+    transaction.run(_SET_PARAMETERS, {"run": run, "parameters": parameters})
 
 
 def start(transaction: Transaction, run: int, now: float) -> None:
@@ -309,7 +335,15 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
         raise FexError(Code.WRONG_STATE, f"run {run} succeeded, so there is nothing to resume")
     plan = plan_of(transaction, row)
     journal.check_keys(transaction, row.journal)
-    return Plan(plan.call, plan.run_time, resumption, resumes=run, journal=row.journal, is_in_clear=plan.is_in_clear)
+    return Plan(
+        plan.call,
+        plan.run_time,
+        resumption,
+        resumes=run,
+        journal=row.journal,
+        is_in_clear=plan.is_in_clear,
+        day=plan.day,
+    )
 
 
 def other_resume(transaction: Transaction, plan: Plan) -> int | None:

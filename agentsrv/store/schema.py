@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0007"
+REVISION = "0008"
 
 metadata = MetaData()
 
@@ -65,12 +65,20 @@ runs = Table(
     # The supervisor that has it. A queued top run that outlived its server has none.
     Column("owner", Text),
     Column("cancel_asked", Boolean),
+    # Its tree's &RUN_DAY, as yyyy-mm-dd, and &RUN_TIME.
+    Column("day", Text),
+    Column("run_time", Double),
+    Column("profile", Text),
+    # See `given_values.py`.
+    Column("parameters", Text),
+    Column("row_values", Text),
     # Only top runs have the rest. A journal has the id of the run that began it.
     Column("journal", Id),
     Column("resumes", Id),
     Column("plan", Text),
     Column("stays_queued", Boolean),
     Column("idempotency_key", Text),
+    Column("schedule", Text),
     # In a cluster only.
     Column("queue", Text),
     Column("worker", Text),
@@ -85,6 +93,8 @@ runs = Table(
     Index("runs_by_name", text(BARE_NAME), "id"),
     _partial_index("runs_top_by_name", [text(BARE_NAME), "id"], "journal IS NOT NULL"),
     _partial_index("runs_top_by_end", "ended", "journal IS NOT NULL"),
+    _partial_index("runs_top_by_day", ["procedure", "day", "run_time"], "journal IS NOT NULL"),
+    _partial_index("runs_of_day", ["day", "id"], "journal IS NOT NULL"),
     _partial_index("runs_by_agent", ["agent", "id"], "agent IS NOT NULL"),
     _partial_index("runs_unsuccessful", ["status", "id"], UNSUCCESSFUL),
     _partial_index("runs_unsuccessful_by_parent", ["parent", "status", "id"], UNSUCCESSFUL),
@@ -282,6 +292,32 @@ schedules = Table(
     Column("settled", Double, nullable=False),
     # One of the servers that watch it.
     Column("owner", Text, nullable=False),
+)
+
+# These two are SCHEDULE AFTER's: see `following.py`.
+predecessors = Table(
+    "predecessors",
+    metadata,
+    Column("predecessor", Text, primary_key=True),
+    Column("procedure", Text, primary_key=True),
+    Column("schedule", Text, primary_key=True),
+)
+
+followed_days = Table(
+    "followed_days",
+    metadata,
+    Column("procedure", Text, primary_key=True),
+    Column("schedule", Text, primary_key=True),
+    Column("day", Text, primary_key=True),
+    # When the last of its predecessors succeeded.
+    Column("due", Double, nullable=False),
+    Column("is_settled", Boolean, nullable=False),
+    _partial_index("followed_days_due", "due", "NOT is_settled"),
+)
+
+# The days for which a top run has left the history. With no procedure, it stands for all, up to that day.
+pruned_days = Table(
+    "pruned_days", metadata, Column("procedure", Text, primary_key=True), Column("day", Text, primary_key=True)
 )
 
 pauses = Table(

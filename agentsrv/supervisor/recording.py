@@ -7,7 +7,7 @@ import msgspec
 
 from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
-from agentsrv.store import agents, journal, listenings, locks, logs, runs
+from agentsrv.store import agents, given_values, journal, listenings, locks, logs, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.secrets import mask_call
 from fexlang.errors import Code, FexError
@@ -18,14 +18,29 @@ if TYPE_CHECKING:
 _encode = msgspec.msgpack.Encoder().encode
 
 
+def given_to(run: "SupervisedRun") -> runs.Given:
+    """Make the columns that tell what a run was given."""
+    tree, call = run.tree, run.call
+    if not call.parameters:
+        return runs.Given(tree.day, tree.plan.run_time)
+    # Only a top run's agent can tell which of its parameters are passwords, so they wait for its `Given`.
+    is_unsure = run.is_top and not tree.is_in_clear
+    tree.has_stored_values |= not is_unsure
+    columns = given_values.columns_of(call, tree.secrets, call.parameters if is_unsure else call.password_names)
+    return runs.Given(tree.day, tree.plan.run_time, *columns)
+
+
 def admission(run: "SupervisedRun", transaction: Transaction) -> tuple[int, Outcome | None]:
     """Store a new run. Return its id, and its outcome if it is refused."""
     refusal = _refusal(run, transaction)
     parent, top = (run.parent.id, run.tree.top) if run.parent else (None, None)
     running = run.has_slot and not refusal
+    run.given = given_to(run)
     run.submitted = now = time.time()
     run.started = now if running else None
-    number = runs.add(transaction, run.call, run.supervisor.owner, parent, top, running=running, now=now)
+    number = runs.add(
+        transaction, run.call, run.supervisor.owner, parent, top, running=running, now=now, given=run.given
+    )
     if parent is None:
         plan = run.tree.plan
         if plan.journal and plan.resumes and plan.resumption and not refusal:

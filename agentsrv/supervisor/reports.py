@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from agentsrv import messages
 from agentsrv.messages import Published, Report
 from agentsrv.protocol import LogKind, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, journal, locks, logs, runs, urgent
+from agentsrv.store import agents, given_values, journal, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
 from fexlang.errors import FexError
@@ -62,6 +64,8 @@ class Reports:
                 run.requests.unlock(message)
             case messages.Secret():
                 self.declare([message.value])
+            case messages.Given():
+                self._store_parameters(message)
             case messages.Published():
                 run.tree.output = None
                 self.store(partial(self._publish, message))
@@ -80,6 +84,14 @@ class Reports:
             tree.is_in_clear = False
             self.store(partial(runs.encrypt_work, journal_id=tree.journal))
         self.store(partial(self._keep_secrets, f"{self._run.id}.{len(tree.declared)}", new))
+
+    def _store_parameters(self, given: messages.Given) -> None:
+        run = self._run
+        parameters = given_values.encoded(given.parameters, run.tree.secrets, given.password_names)
+        run.tree.has_stored_values = True
+        if parameters != run.given.parameters:
+            run.given = structs.replace(run.given, parameters=parameters)
+            self.store(partial(runs.set_parameters, run=run.id, parameters=parameters))
 
     def _keep_secrets(self, name: str, secrets: list[str], transaction: Transaction) -> None:
         tree = self._run.tree

@@ -55,6 +55,7 @@ class SupervisedRun:
     started: float | None = None
     ended: float | None = None
     """These three times are as in the store."""
+    given = runs.Given()
     stopped: Outcome | None = None
     """How it will end unless it succeeds first, once it has been told to stop."""
     outcome: Outcome | None = None
@@ -209,7 +210,7 @@ class SupervisedRun:
             return
         plan = self.tree.plan
         self.began = time.monotonic()
-        start = Start(self.id, self.call, plan.run_time, self.state, plan.resumption, self.tree.journal)
+        start = Start(self.id, self.call, plan.run_time, self.state, plan.resumption, self.tree.journal, day=plan.day)
         if len(self.tree.secrets) > len(self.supervisor.secrets):
             start.secrets = tuple(self.tree.secrets.found_in("\n".join(map(plain, self.call.parameters.values()))))
         self.worker.work.send(frame(start))

@@ -15,6 +15,7 @@ _LONGEST_KEPT_LINE = 1000
 class Tree:
     def __init__(self, plan: Plan, secrets: Secrets) -> None:
         self.plan = plan
+        self.day = plan.day.isoformat() if plan.day else None
         self.secrets = secrets.plus()
         self.is_in_clear = plan.is_in_clear
         """As in the plan, until a run declares a secret after all."""
@@ -23,6 +24,8 @@ class Tree:
         self.has_late_secret = False
         """Whether one of them may be in what was logged or published before `learnt_at`."""
         self.learnt_at = 0.0
+        self.has_stored_values = False
+        """Whether any run's record has parameters or a row's values."""
         self.top = 0
         self.journal = 0
         self.unfinished = 0
@@ -46,7 +49,7 @@ class Tree:
 
     @property
     def has_shown_anything(self) -> bool:
-        return bool(self.logged_bytes or self.has_leftovers or self.output is None)
+        return bool(self.logged_bytes or self.has_stored_values or self.has_leftovers or self.output is None)
 
     def record(self, position: str, entry: bytes, transaction: Transaction) -> None:
         """Write a journal entry. It is encrypted if it may hold a secret."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime
 from typing import Any, Protocol, Self, TypeVar
 
 from agentsrv import api
@@ -88,11 +89,13 @@ class Client:
         queue: str | None = None,
         console: bool = False,
         replies: str | None = None,
+        at: date | str | None = None,
         idempotency_key: str | None = None,
         wait: bool = True,
     ) -> api.Run:
         """Run a procedure, or `text`. Without `wait`, return as soon as the run is stored.
 
+        `at` is the day or the time that it is for.
         The same call with the same `idempotency_key` returns the run that it first started.
         """
         request = api.SubmitRun(
@@ -108,6 +111,7 @@ class Client:
             queue=queue,
             console=console,
             replies=replies,
+            at=_as_text(at),
             idempotency_key=idempotency_key,
             wait=wait,
         )
@@ -124,12 +128,14 @@ class Client:
         agent: str | None = None,
         parent: int | None = None,
         all: bool = False,
+        day: date | str | None = None,
         page_size: int = 100,
     ) -> Iterator[api.Run]:
         """Top runs, the children of `parent`, or `all` runs, newest first. Pages are fetched as they are needed."""
         before = None
         while True:
-            page = self.transport.ask(api.ListRuns(status, procedure, agent, parent, all, before, page_size))
+            request = api.ListRuns(status, procedure, agent, parent, all, before, page_size, day=_as_text(day))
+            page = self.transport.ask(request)
             yield from page.runs
             if (before := page.next) is None:
                 return
@@ -245,3 +251,9 @@ class Client:
     def _number(self, run: api.RunRef) -> int:
         """Resolve `last` to a number, for several requests between which another run may become the last."""
         return self.get(run, output=False).id if run == "last" else run
+
+
+def _as_text(time: date | str | None) -> str | None:
+    if isinstance(time, datetime):
+        return time.isoformat(timespec="seconds")
+    return None if time is None else str(time)

@@ -1,5 +1,8 @@
 """The names of the variables that have a value without being given one."""
 
+from collections.abc import Iterable
+
+from fexlang.errors import Code, FexError
 from fexlang.formats import find_format
 from fexlang.outcomes import OUTCOMES
 
@@ -13,8 +16,19 @@ CLOCK = {
     "&DMY": "%d%m%y",
     "&TOD": "%H.%M.%S",
 }
+_OF_THE_TREE = ("&RUN_TIME", "&RUN_DAY")
 SYSTEM_NAMES = (
-    *(*OUTCOMES, "&IORETURN", *CLOCK, "&RUN_ID", "&RUN_TIME", "&FOCFEXNAME", "&FOCFOCEXEC", "&FOCINCLUDE", "&FOCMODE"),
+    *(
+        *OUTCOMES,
+        "&IORETURN",
+        *CLOCK,
+        "&RUN_ID",
+        *_OF_THE_TREE,
+        "&FOCFEXNAME",
+        "&FOCFOCEXEC",
+        "&FOCINCLUDE",
+        "&FOCMODE",
+    ),
     *("&FOCUSER", "&FOCSECUSER", "&FOCREL", "&FOCCPU", "&APPROOT", "&ECHO", "&STACK", "&SQLAPT", "&&KILL_RPC"),
 )
 
@@ -22,3 +36,11 @@ SYSTEM_NAMES = (
 def is_system_name(name: str) -> bool:
     format = find_format(name.removeprefix("&DATE")) if name.startswith("&DATE") else None
     return name in SYSTEM_NAMES or bool(format and format.picture)
+
+
+def refuse_run_time(parameters: Iterable[str]) -> None:
+    """Refuse a parameter that would hide &RUN_TIME or &RUN_DAY from one procedure of a tree."""
+    for name in parameters:
+        if name.upper() in _OF_THE_TREE:
+            message = f"a parameter cannot set {name.upper()}; give the whole run its day with agentsrv run --at"
+            raise FexError(Code.BAD_PARAMETER, message)

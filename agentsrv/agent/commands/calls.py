@@ -8,6 +8,7 @@ from agentsrv.agent.dialogue import interpreter
 from agentsrv.agent.dialogue.frame import Reader
 from fexlang.environment import Call, parse_call
 from fexlang.stack import Command
+from fexlang.system_names import refuse_run_time
 
 BUILT_IN = {
     "CMASAP": "agentsrv.agent.commands.children:cmasap",
@@ -29,4 +30,5 @@ def execute(command: Command, agent: Agent) -> None:
         return
     path = agent.finder.called(command.fill(call.name), agent.folder)
     parameters = {argument.variable: command.fill(argument.value) for argument in call.arguments}
+    refuse_run_time(parameters)
     interpreter.call(agent, Reader.of_file(agent, path), parameters)

@@ -11,6 +11,7 @@ from agentsrv.agent.dialogue.frame import Frame, Reader
 from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.open_files import release_files
 from agentsrv.agent.parameters import programs_read
+from agentsrv.agent.passwords import password_names
 from agentsrv.agent.run import AgentRun, Launch, failure_of
 from agentsrv.data.sources.names import filled
 from agentsrv.flow.grace import cancel_once, end_within_grace, until_ended
@@ -21,6 +22,7 @@ from fexlang.environment import Call, parse_parameters
 from fexlang.errors import Code, FexError
 from fexlang.file_names import source_in
 from fexlang.stack import Command
+from fexlang.system_names import refuse_run_time
 from fexlang.values import concatenate, plain, stripped
 
 _LOOK_SECONDS = 0.05
@@ -118,6 +120,7 @@ def _call(keywords: Keywords, command: Command, agent: Agent) -> protocol.Call:
     path = agent.finder.called(concatenate([*folder, keywords.value("REQ_NAME")]), agent.folder)
     listed = parse_parameters(keywords.arguments["PARMS"].value) if "PARMS" in keywords.arguments else ()
     parameters = {argument.variable: command.fill(argument.value) for argument in listed}
+    refuse_run_time(parameters)
     for name in ("STARTAT", "STOPAT"):
         if count := keywords.word(name):
             if not any(each.spellings("&" + name) for each in programs_read(agent, Reader.of_file(agent, path))[0]):
@@ -154,6 +157,7 @@ def _work(launch: Launch, agent: Agent, caller: Frame, *, resuming: bool) -> Wor
         call = structs.replace(
             launch.call, position=launch.position, try_number=agent.attempt.number, is_begun=resuming
         )
+        call.password_names = password_names(agent, call.name, call.parameters)
         outcome = await agent.run.child(call, agent.timed_out, under_way, launch.place)
         if outcome.status is not Status.SUCCEEDED:
             raise failure_of(outcome, launch.call.procedure)

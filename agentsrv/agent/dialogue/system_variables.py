@@ -28,6 +28,7 @@ def _release() -> str:
 _OTHERS: dict[str, Callable[["Frame"], str]] = {
     "&RUN_ID": lambda frame: str(frame.agent.run.id),
     "&RUN_TIME": lambda frame: datetime.fromtimestamp(frame.agent.run.time).isoformat(timespec="seconds"),
+    "&RUN_DAY": lambda frame: f"{frame.agent.run.day:%Y%m%d}",
     "&FOCFEXNAME": lambda frame: _stem(frame.file),
     "&FOCFOCEXEC": lambda frame: _stem(frame.file),
     "&FOCINCLUDE": lambda frame: _stem(frame.reader.file),

@@ -13,6 +13,7 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.total_tracking import changes_and_updates, watched_copy
 from agentsrv.agent.flows.versions import keep_version
 from agentsrv.agent.parameters import in_every_spelling
+from agentsrv.agent.passwords import password_names
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
 from agentsrv.data.core.attempts import Attempt
@@ -23,6 +24,7 @@ from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.flows.nodes import RunProcedure
 from fexlang.queues import queue_name
+from fexlang.system_names import refuse_run_time
 from fexlang.values import Value
 
 
@@ -53,6 +55,10 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         return_folder=str(context.run.work.path) if returning else "",
         list_files=bool(step.result_files) or context.run.call.list_files,
     )
+    call.password_names = password_names(context.agent, path, call.parameters)
+    if task.batch:
+        given = call.parameters
+        call.fields = tuple(name for name, value in task.batch.values.items() if given.get(name) is value)
     outcome = await context.run.child(call, context.agent.timed_out)
     done = Done.of(outcome)
     if call.sequence:
@@ -148,6 +154,7 @@ async def _parameters(context: Context, action: RunProcedure, task: Task) -> dic
     if not action.parameters:
         return dict(task.variables)
     given = await context.pairs(action.parameters, task.variables)
+    refuse_run_time(given)
     hidden = {name.upper() for name in given}
     return {name: value for name, value in task.variables.items() if name.upper() not in hidden} | given
 

@@ -1,5 +1,6 @@
 """The `runs`, `show`, `log` and `results` commands, which read the history."""
 
+import shlex
 import sys
 from itertools import islice
 from typing import Any
@@ -24,6 +25,7 @@ _MOST_ERROR = 60
     "--status", type=click.Choice([status.value for status in Status]), metavar="STATUS", help=", ".join(Status) + "."
 )
 @click.option("--procedure", metavar="NAME", help="Only the runs of this procedure.")
+@click.option("--day", metavar="DAY", help="Only the runs for this day, their &RUN_DAY.")
 @click.option("--agent", metavar="NAME", help="Only the runs in this named agent.")
 @click.option("--parent", metavar="ID", type=click.IntRange(1), help="The children of this run.")
 @click.option("--all", is_flag=True, help="Child runs too.")
@@ -51,7 +53,7 @@ def runs(status: str | None, limit: int | None, as_json: bool, **filters: Any) -
     if not rows:
         click.echo(f"found no runs in {whereabouts()}", err=True)
         return
-    header = ["ID", "PARENT", "PROCEDURE", "STEP", "AGENT", "STATUS", "SUBMITTED", "TOOK", "ERROR"]
+    header = ["ID", "PARENT", "PROCEDURE", "STEP", "AGENT", "STATUS", "DAY", "SUBMITTED", "TOOK", "ERROR"]
     used = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
     click.echo("\n".join(table(list(zip(*used, strict=True)))))
     if next(found, None):
@@ -67,6 +69,7 @@ def _cells(run: api.Run) -> list[object]:
         f"{run.step}[{run.row}]" if run.step and run.row else run.step,
         run.agent,
         run.status,
+        run.day if run.day != run.submitted.astimezone().date() else None,
         local_time(run.submitted),
         duration(run.started, run.ended),
         error if len(error) <= _MOST_ERROR else f"{error[:_MOST_ERROR]}...",
@@ -85,7 +88,23 @@ def show(run_id: api.RunRef, as_json: bool) -> None:
       agentsrv show last
     """
     run = connect().get(run_id, output=as_json)
-    click.echo(msgspec.json.encode(run) if as_json else "\n".join([*_error_lines(run), *summary.lines(run)]))
+    if as_json:
+        click.echo(msgspec.json.encode(run))
+        return
+    click.echo("\n".join([*_error_lines(run), *summary.lines(run), *table(_given(run))]))
+
+
+def _given(run: api.Run) -> list[list[str]]:
+    def spelt(values: dict[str, str]) -> str:
+        return " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items())
+
+    lines = {
+        "day": run.day and f"{run.day}, run time {local_time(run.run_time)}",
+        "profile": run.profile,
+        "parameters": spelt(run.parameters),
+        "row": spelt(run.values),
+    }
+    return [[f"{title}:", text] for title, text in lines.items() if text]
 
 
 def _error_lines(run: api.Run) -> list[str]:

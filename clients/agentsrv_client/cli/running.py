@@ -37,6 +37,7 @@ _no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: p
 @click.option("-c", "--command", "text", metavar="TEXT", help="Run this text instead of a procedure.")
 @click.option("--agent", metavar="NAME", help="Run in this named agent, which keeps its state.")
 @profile_option
+@click.option("--at", metavar="TIME", help="Run for this day or time: it sets &RUN_DAY and &RUN_TIME.")
 @click.option("--each", metavar="SYNONYM", help="Run once for each row, each time in a new agent.")
 @click.option("--parallel", metavar="N", type=click.IntRange(0), help="With --each: N rows at once (0: the cores).")
 @click.option("--single-instance", is_flag=True, help="Exit with 75 if the procedure is queued or running.")
@@ -52,6 +53,7 @@ def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **
     \b
     Examples:
       agentsrv run sales/load MONTH=202601
+      agentsrv run nightly --at 2031-03-07
       agentsrv run extract --each states --parallel 4
       agentsrv run --agent desk -c '-TYPE &&SITE'
     """

@@ -2,10 +2,10 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSimError
@@ -60,6 +60,17 @@ class Timetable(Struct, frozen=True):
         last_second = datetime.combine(day, time(23, 59, 59), self._tzinfo)
         return last_second.replace(fold=1).timestamp()
 
+    def start_of(self, day: date) -> int:
+        return self._instant(datetime.combine(day, time()))
+
+    def due_on(self, day: date) -> Iterator[int]:
+        end = self.end_of(day)
+        return takewhile(lambda due: due <= end, self.after(self.start_of(day) - 1))
+
+    def reading(self, given: datetime) -> datetime:
+        """Give the moment that a time means here. One that the clocks skip or repeat is when it would fire."""
+        return self.moment(given.timestamp() if given.tzinfo else self._instant(given))
+
     def after(self, instant: float) -> Iterator[int]:
         """The later instants at which it is due, each later than the last."""
         last = self._instant(self.last or _END_OF_TIME)
@@ -101,6 +112,17 @@ class Timetable(Struct, frozen=True):
 
     def _wall(self, instant: float) -> datetime:
         return self.moment(instant).replace(tzinfo=None, fold=0)
+
+
+def time_meant(given: date, timetables: Sequence[Timetable]) -> datetime:
+    """Give the moment that a day or a time means for a procedure: a firing if it can be, else in the first's zone."""
+    first = timetables[0] if timetables else Timetable(None)
+    if isinstance(given, datetime):
+        readings = ((each, each.reading(given)) for each in timetables)
+        dues = (at for each, at in readings if next(each.after(at.timestamp() - 1), None) == at.timestamp())
+        return next(dues, first.reading(given))
+    firings = {due: each.moment(due) for each in timetables for due in islice(each.due_on(given), 2)}
+    return firings.popitem()[1] if len(firings) == 1 else first.moment(first.start_of(given))
 
 
 def named_schedules(flow: Flow) -> dict[str, Schedule]:
