@@ -11,8 +11,8 @@ from typing import NamedTuple
 REQUEST = struct.Struct("!Idd")
 """To the template: a serial number and two times.
 
-With a worker's two sockets it asks for that worker, which notices will call by the number. Otherwise it tells of a
-renewed lease, and has the times and the connection of a `Renewal`.
+With a worker's two sockets it asks for that worker, which notices will call by the number. One for Python steps has a
+pipe for its output too. Otherwise it tells of a renewed lease, and has the times and the connection of a `Renewal`.
 """
 
 NOTICE = struct.Struct("!I?i")

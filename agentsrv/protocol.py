@@ -72,6 +72,21 @@ class Window(Struct, frozen=True, array_like=True):
     width: int = 0
 
 
+class PythonFunction(Struct, frozen=True, array_like=True):
+    """What a Python step calls."""
+
+    module: str
+    name: str
+    folder: str
+    """That of the step's procedure."""
+    version: str
+    """A digest of the module and of what it imports from that folder, whose texts the journal has. Empty if none."""
+    given: tuple[str, ...]
+    """The parameters that WITH gives. The others are a row's or an error's, and the function need not take them."""
+    quoted: tuple[str, ...]
+    """Those of them that were written in quotes, and so are text."""
+
+
 class Call(Struct, omit_defaults=True):
     """What to run. A top run's call is stored, so that it can wait in the queue or be resumed."""
 
@@ -109,6 +124,8 @@ class Call(Struct, omit_defaults=True):
     """The schedule that fired, whose WITH values the agent works out."""
 
     # The rest is set by a parent for its child.
+    function: PythonFunction | None = None
+    """It is called in place of a procedure, and no profile runs."""
     position: str = ""
     """The child's key in the journal, such as `load/extract[17]`; empty if no resume needs to know of it."""
     path: str = ""

@@ -43,6 +43,11 @@ class Entry:
             from agentsrv.agent.completions import terms_of
 
             return Outcome(Status.SUCCEEDED, terms=terms_of(call.terms_of, call.terms_in, agent))
+        if call.function:
+            from agentsrv.agent.python.calling import call_function
+
+            call_function(agent, call.function)
+            return Outcome(Status.SUCCEEDED)
         fetch_versions(agent.run)
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"

@@ -81,6 +81,8 @@ def pairs(given: flows.Pairs, *, parameters: bool = True) -> str:
 def action(done: flows.Action) -> str:
     """The action without what it hands over, which `handing` gives."""
     match done:
+        case flows.RunPython(name):
+            return f"PYTHON {expression(name)}"
         case flows.RunProcedure(name):
             return f"RUN {reference(name)}"
         case flows.Set(given):

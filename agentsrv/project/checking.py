@@ -9,6 +9,7 @@ from agentsrv.project.folder import Project
 from agentsrv.project.location_paths import is_located
 from agentsrv.project.locations import URL_START
 from agentsrv.project.procedure_index import ProcedureIndex, current_text, files_under
+from agentsrv.project.python_modules import check_function
 from agentsrv.project.scripts import check_script, is_script
 from agentsrv.project.sources import sources_of
 from agentsrv.project.stored_fields import stored_source
@@ -86,6 +87,9 @@ class Checker:
         if kind == "synonym" and "\0" not in name and is_located(name, project):  # only a run asks a server
             return URL_START.match(name) is not None or name.partition(":")[0].lower() in project.sites
         return self.path_of(kind, name, file) is not None
+
+    def check_python_function(self, name: str, file: str) -> None:
+        check_function(_folder_of(file), name)
 
     def names(self, kind: Kind, file: str) -> list[str]:
         config = self.finder.project.config

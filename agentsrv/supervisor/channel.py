@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 from agentsrv.frames import take_frames
 
@@ -22,6 +23,10 @@ class Sender:
         elif (sent := self._send(data)) < len(data):
             self._unsent += data[sent:]
             self._loop.add_writer(self._socket, self._send_rest)
+
+    def end_sending(self) -> None:
+        with suppress(OSError):  # the other end may have gone
+            self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         if self._unsent:

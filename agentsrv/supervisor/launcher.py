@@ -19,6 +19,8 @@ class WorkerSockets(NamedTuple):
     serial: int
     work: socket.socket
     control: socket.socket
+    output: int | None = None
+    """A pipe from its standard output and error, if that was asked for."""
 
 
 class TemplateProcess:
@@ -43,17 +45,23 @@ class TemplateProcess:
         self._spare: WorkerSockets | None = None
         self._spare = self.new_worker()
 
-    def new_worker(self) -> WorkerSockets:
+    def new_worker(self, *, with_output: bool = False) -> WorkerSockets:
         """Ask for a worker, and give its sockets. They can be written to at once, and close if no worker comes."""
-        if spare := self._spare:
+        if not with_output and (spare := self._spare):
             self._spare = None
             return spare
         work, their_work = socket.socketpair()
         control, their_control = socket.socketpair()
         serial = next(self._serials)
-        with their_work, their_control, suppress(ConnectionError):
-            socket.send_fds(self._requests, [REQUEST.pack(serial, 0, 0)], [their_work.fileno(), their_control.fileno()])
-        return WorkerSockets(serial, work, control)
+        output, *their_output = os.pipe() if with_output else (None,)
+        theirs = [their_work.detach(), their_control.detach(), *filter(None, their_output)]
+        try:
+            with suppress(ConnectionError):
+                socket.send_fds(self._requests, [REQUEST.pack(serial, 0, 0)], theirs)
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        return WorkerSockets(serial, work, control, output)
 
     def tell_of(self, renewal: Renewal) -> None:
         descriptors = [] if renewal.connection is None else [renewal.connection]

@@ -6,21 +6,25 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from agentsrv.frames import frame
-from agentsrv.messages import Log, Report, Setup
+from agentsrv.messages import Finished, Log, Report, Setup
 from agentsrv.processes import NOTICE, Renewal, kill_sessions, signal_sessions
 from agentsrv.project import leftovers
 from agentsrv.project.secrets import password_variables
 from agentsrv.supervisor.channel import Channel, Sender
 from agentsrv.supervisor.launcher import Launcher, TemplateProcess, WorkerSockets
+from agentsrv.supervisor.output_pipe import OutputPipe
 from fexlang.errors import Code, FexError
+from fexlang.secrets import Secrets
 
 IDLE_SECONDS = 30.0
 _KEPT_WARM = 2
+_IDLE_PYTHON_WORKERS_FOR_A_SLOT = 2
+_LEAVING_SECONDS = 2.0
 
 _decode: Callable[[bytes], Report] = msgspec.msgpack.Decoder(Report).decode
 
@@ -34,12 +38,23 @@ class Tenant(Protocol):
         """Take note that the worker and every process of its session have ended."""
 
 
+class PythonKey(NamedTuple):
+    """Python steps may share an interpreter only if they agree in all of these."""
+
+    top_run: int
+    folder: str
+    version: str
+
+
 class Worker:
     def __init__(self, sockets: WorkerSockets, state_folder: Path, buried: Callable[["Worker"], None]) -> None:
         loop = asyncio.get_running_loop()
         self.serial = sockets.serial
         self.work = Channel(sockets.work, self._received, self.kill)
         self.control = Sender(sockets.control)
+        self.output = None if sockets.output is None else OutputPipe(sockets.output, self._log)
+        """What it prints, if it is for Python steps."""
+        self.python_key: PythonKey | None = None
         self.tenant: Tenant | None = None
         self.idle_since = 0.0
         self.is_worn = False
@@ -48,6 +63,7 @@ class Worker:
         self.pid: asyncio.Future[int | None] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()
         self.burial: asyncio.Task[None] | None = None
+        self.gone = asyncio.Event()
         self._state_folder = state_folder
         self._buried = buried
         self._fault = ""
@@ -55,6 +71,22 @@ class Worker:
     @property
     def session(self) -> int | None:
         return self.pid.result() if self.pid.done() else None
+
+    def pause(self) -> None:
+        """Read no more from it until `resume`."""
+        self.work.pause()
+        if self.output:
+            self.output.pause()
+
+    def resume(self) -> None:
+        self.work.resume()
+        if self.output:
+            self.output.resume()
+
+    def dismiss(self) -> None:
+        """Tell it that no more work comes, and kill it if it does not exit by itself."""
+        self.work.end_sending()
+        asyncio.get_running_loop().call_later(_LEAVING_SECONDS, self.kill)
 
     def terminate(self) -> None:
         if self.session and not self.burial:
@@ -76,15 +108,25 @@ class Worker:
         if session:
             await asyncio.to_thread(leftovers.clear_up, self._state_folder, session)
         self.work.drain()
+        if self.output:
+            self.output.flush()
+            self.output.close()
         self.work.close()
         self.control.close()
         self._buried(self)
+        self.gone.set()
         if self.tenant:
             self.tenant.worker_gone(self._fault or _describe_exit(code))
+
+    def _log(self, lines: list[str]) -> None:
+        if self.tenant:
+            self.tenant.report(Log("message", lines))
 
     def _received(self, bodies: list[bytes]) -> None:
         try:
             for message in _with_output_joined(map(_decode, bodies)):
+                if self.output and isinstance(message, Finished):
+                    self.output.flush()
                 if self.tenant and not self._fault:
                     self.tenant.report(message)
         except Exception as error:
@@ -102,22 +144,43 @@ class Pool:
         self._renewal: Renewal | None = None
         self._unreaped: dict[int, Worker] = {}
         self._idle: list[Worker] = []
+        self._idle_python: list[Worker] = []
+        self._most_idle_python = _IDLE_PYTHON_WORKERS_FOR_A_SLOT * project.config.agents.maximum
         self.workers: set[Worker] = set()
 
     def acquire(self, tenant: Tenant) -> Worker:
         while self._idle and self._idle[-1].burial:
             self._idle.pop()
-        try:
-            worker = self._idle.pop() if self._idle else self._new_worker()
-        except OSError as error:
-            raise FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {error.strerror}") from None
+        worker = self._idle.pop() if self._idle else self._new_worker()
         worker.tenant = tenant
+        return worker
+
+    def acquire_for_python(self, tenant: Tenant, key: PythonKey, secrets: Secrets) -> Worker:
+        """Give a worker that has done nothing but Python steps with this key, and never will."""
+        fitting = (each for each in reversed(self._idle_python) if each.python_key == key and not each.burial)
+        if worker := next(fitting, None):
+            self._idle_python.remove(worker)
+        else:
+            worker = self._new_worker(for_python=True)
+        assert worker.output
+        worker.tenant, worker.python_key, worker.output.secrets = tenant, key, secrets
         return worker
 
     def release(self, worker: Worker) -> None:
         worker.tenant = None
         worker.idle_since = time.monotonic()
-        self._idle.append(worker)
+        (self._idle_python if worker.python_key else self._idle).append(worker)
+        if len(self._idle_python) > self._most_idle_python:
+            self._idle_python.pop(0).dismiss()
+
+    async def end_python_workers(self, top_run: int) -> None:
+        """End the interpreters of a top run whose steps have all ended, with whatever they have left running."""
+        own = [worker for worker in self.workers if worker.python_key and worker.python_key.top_run == top_run]
+        self._idle_python = [worker for worker in self._idle_python if worker not in own]
+        for worker in own:
+            worker.dismiss()
+        for worker in own:
+            await worker.gone.wait()
 
     def guard_with(self, renewal: Renewal | None) -> None:
         """Have the template stop the workers unless another renewal follows in time. None after the last one."""
@@ -130,6 +193,9 @@ class Pool:
     def trim(self) -> None:
         while len(self._idle) > _KEPT_WARM and time.monotonic() - self._idle[0].idle_since > IDLE_SECONDS:
             self._idle.pop(0).kill()
+        # In a cluster this is the only end for one whose top run is on another host.
+        while self._idle_python and time.monotonic() - self._idle_python[0].idle_since > IDLE_SECONDS:
+            self._idle_python.pop(0).dismiss()
 
     async def close(self) -> None:
         if self.workers:
@@ -140,7 +206,18 @@ class Pool:
             worker.kill()
         await asyncio.gather(*[worker.burial for worker in self.workers if worker.burial])
 
-    def _new_worker(self) -> Worker:
+    def _new_worker(self, *, for_python: bool = False) -> Worker:
+        try:
+            sockets = self._live_template().new_worker(with_output=for_python)
+        except OSError as error:
+            raise FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {error.strerror}") from None
+        worker = Worker(sockets, self._launcher.project.state_folder, self.workers.discard)
+        self.workers.add(worker)
+        self._unreaped[worker.serial] = worker
+        worker.work.send(self._setup)
+        return worker
+
+    def _live_template(self) -> TemplateProcess:
         if self._template and self._template.process.poll() is not None:
             while self._template:
                 self._read_notices()
@@ -149,11 +226,7 @@ class Pool:
             self._loop.add_reader(self._template.notices, self._read_notices)
             if self._renewal:
                 self._template.tell_of(self._renewal)
-        worker = Worker(self._template.new_worker(), self._launcher.project.state_folder, self.workers.discard)
-        self.workers.add(worker)
-        self._unreaped[worker.serial] = worker
-        worker.work.send(self._setup)
-        return worker
+        return self._template
 
     def _read_notices(self) -> None:
         assert self._template

@@ -108,7 +108,7 @@ class Reports:
         self._run.supervisor.writer.write(operation, partial(self._stored, size), sync=False, failed=self._failed)
         if self._unstored_bytes > _MOST_UNSTORED_BYTES and self._run.worker:
             self._holding_back = True
-            self._run.worker.work.pause()
+            self._run.worker.pause()
 
     def _stored(self, size: int, _: FexError | None) -> None:
         self._unstored_bytes -= size
@@ -142,7 +142,7 @@ class Reports:
     def stop_holding_back(self) -> None:
         if self._holding_back and self._run.worker:
             self._holding_back = False
-            self._run.worker.work.resume()
+            self._run.worker.resume()
 
     def loggable(self, kind: LogKind, lines: list[str]) -> list[str]:
         tree = self._run.tree

@@ -20,7 +20,7 @@ from agentsrv.store import agents, runs
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import CANCELLED, PARENT_TIMED_OUT
 from agentsrv.supervisor import recording, secrets_at_rest
-from agentsrv.supervisor.pool import Worker
+from agentsrv.supervisor.pool import PythonKey, Worker
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.requests import Requests
 from agentsrv.supervisor.secrets import mask_failure
@@ -204,7 +204,7 @@ class SupervisedRun:
             self._fail_to_start(error)
             return
         try:
-            self.worker = self.supervisor.pool.acquire(self)
+            self.worker = self._acquire_worker()
         except FexError as cause:
             self._fail_to_start(cause)
             return
@@ -220,6 +220,13 @@ class SupervisedRun:
 
     def time_out(self, limit: float) -> None:
         self.stop(runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {limit:g} s"))
+
+    def _acquire_worker(self) -> Worker:
+        pool, function, tree = self.supervisor.pool, self.call.function, self.tree
+        if function is None:
+            return pool.acquire(self)
+        tree.has_python_workers = True
+        return pool.acquire_for_python(self, PythonKey(tree.top, function.folder, function.version), tree.secrets)
 
     def _fail_to_start(self, error: FexError) -> None:
         self.tree.output = None
@@ -247,7 +254,7 @@ class SupervisedRun:
         self.stopped = ending
         if self.worker:
             self.worker.control.send(frame(Cancel(self.id, self.is_in_grace)))
-            if self.is_in_grace:
+            if self.is_in_grace and not self.call.function:
                 self.renew_grace()
                 self._stop_children(PARENT_TIMED_OUT)
             else:
@@ -303,7 +310,7 @@ class SupervisedRun:
             return
         assert self.worker
         self.state, self._has_work_folder = message.state, message.has_work_folder
-        if self.stopped or message.retire or self.worker.is_worn:
+        if self.stopped or message.retire or (self.worker.is_worn and not self.call.function):
             # A stopped run has ended only when every process that it started has.
             self._handed_back = message.outcome
             self.worker.kill()
@@ -363,6 +370,11 @@ class SupervisedRun:
             self.outcome = runs.failed(self.fault, self.id)
         if self._reports:
             self._reports.flush_steps()
+        if self.is_top and self.tree.has_python_workers:
+            self.tree.has_python_workers = False
+            self._ending_workers = asyncio.create_task(self.supervisor.pool.end_python_workers(self.id))
+            self._ending_workers.add_done_callback(lambda _: self.record())
+            return
         if self.is_top and not self._protecting and secrets_at_rest.is_due(self):
             self._protecting = asyncio.create_task(secrets_at_rest.protect(self))
             self._protecting.add_done_callback(lambda _: self.record())

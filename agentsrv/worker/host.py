@@ -88,7 +88,7 @@ class _Host:
 
     def serve(self) -> None:
         project: Project | None = None
-        configured = Secrets()
+        configured, has_run_python = Secrets(), False
         for message in self._messages():
             if isinstance(message, Setup):
                 config = msgspec.json.decode(message.config, type=Config)
@@ -105,8 +105,13 @@ class _Host:
                 finished = Lifetime(self._run, message.state).live()
                 self._run = None
                 self._link.send(finished)
+                has_run_python |= message.call.function is not None
                 if finished.retire:
                     return
+        if has_run_python:
+            from agentsrv.agent.python.process import finish
+
+            finish()
 
     def _messages(self) -> Iterator[Setup | Start]:
         decode, buffer = msgspec.msgpack.Decoder(Setup | Start).decode, bytearray()

@@ -13,6 +13,8 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from typing import NoReturn
 
 from agentsrv.processes import NOTICE, REQUEST, Renewal, kill_sessions
@@ -24,7 +26,29 @@ _NO_THREADS = {
     "OMP_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
 }
+_GIVEN_ENVIRONMENT = dict(os.environ)
 _QUIET_SECONDS = 5.0
+
+
+def _load_numpy() -> None:
+    """Import numpy with as many threads as users' code expects. It stops them at a fork, until they are needed."""
+    limits = {name: os.environ.pop(name) for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")}
+    os.environ.update({name: value for name, value in _GIVEN_ENVIRONMENT.items() if name in limits})
+    try:
+        import_module("numpy")
+    finally:
+        os.environ.update(limits)
+    if not (pid := os.fork()):
+        os._exit(0)
+    os.waitpid(pid, 0)
+
+
+PYTHON_WARM_UPS: tuple[Callable[[], object], ...] = (
+    partial(import_module, "agentsrv.agent.python.calling"),
+    _load_numpy,
+    partial(import_module, "agentsrv.data.connectors.arrow_tables"),
+)
+"""What the template loads once a Python step has run, since each top run has new workers for those."""
 
 
 class Template:
@@ -45,6 +69,7 @@ class Template:
         self._quiet_since = time.monotonic()
         self._warm_ups: list[Callable[[], object]] = []
         self._late_warm_ups: list[Callable[[], object]] = []
+        self._python_warm_ups: list[Callable[[], object]] = []
 
     def serve(self) -> NoReturn:
         signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
@@ -67,6 +92,7 @@ class Template:
 
         host.preload()
         self._warm_ups, self._late_warm_ups = list(host.WARM_UPS), list(host.LATE_WARM_UPS)
+        self._python_warm_ups = list(PYTHON_WARM_UPS)
         self._settle()
 
     def _take_turn(self) -> bool:
@@ -80,7 +106,7 @@ class Template:
             self._reap()
             self._quiet_since = time.monotonic()
         if self._requests in ready:
-            request, sockets, _, _ = socket.recv_fds(self._requests, REQUEST.size, 2)
+            request, sockets, _, _ = socket.recv_fds(self._requests, REQUEST.size, 3)
             if not request:
                 return False
             self._obey(request, sockets)
@@ -90,7 +116,7 @@ class Template:
 
     def _obey(self, request: bytes, sockets: list[int]) -> None:
         serial, pause_at, expires = REQUEST.unpack(request)
-        if len(sockets) == 2:
+        if len(sockets) >= 2:
             self._start_worker(serial, *sockets)
             self._quiet_since = time.monotonic()
             return
@@ -120,10 +146,11 @@ class Template:
             self._forking = False
             self._warm_ups.clear()
             self._late_warm_ups.clear()
+            self._python_warm_ups.clear()
 
-    def _start_worker(self, serial: int, work: int, control: int) -> None:
+    def _start_worker(self, serial: int, work: int, control: int, output: int | None = None) -> None:
         try:
-            pid = self._fork(work, control) if self._forking else _spawn(work, control)
+            pid = self._fork(work, control, output) if self._forking else _spawn(work, control, output)
         except OSError as error:
             print(f"agentsrv: cannot start a worker process: {error.strerror}", file=sys.stderr)
             notice = NOTICE.pack(serial, True, 1)
@@ -132,9 +159,13 @@ class Template:
             notice = NOTICE.pack(serial, False, pid)
         os.close(work)
         os.close(control)
+        if output is not None:
+            os.close(output)
+            self._warm_ups += self._python_warm_ups
+            self._python_warm_ups.clear()
         os.write(self._notices, notice)
 
-    def _fork(self, work: int, control: int) -> int:
+    def _fork(self, work: int, control: int, output: int | None) -> int:
         if pid := os.fork():
             return pid
         try:
@@ -147,6 +178,10 @@ class Template:
             os.close(self._notices)
             os.close(self._presence)
             self._lease.close()
+            if output is not None:
+                os.dup2(output, 1)
+                os.dup2(output, 2)
+                os.close(output)
             gc.enable()
             host_runs(work, control)
         finally:
@@ -163,11 +198,15 @@ class Template:
                 os.write(self._notices, NOTICE.pack(self._serials.pop(pid), True, os.waitstatus_to_exitcode(status)))
 
 
-def _spawn(work: int, control: int) -> int:
+def _spawn(work: int, control: int, output: int | None) -> int:
     os.set_inheritable(work, True)
     os.set_inheritable(control, True)
     command = [sys.executable, "-P", "-m", "agentsrv.worker", "host", str(work), str(control)]
-    return os.posix_spawn(sys.executable, command, os.environ, setsid=True)
+    actions: list[tuple[int, ...]] = []
+    if output is not None:
+        os.set_inheritable(output, False)
+        actions = [(os.POSIX_SPAWN_DUP2, output, descriptor) for descriptor in (1, 2)]
+    return os.posix_spawn(sys.executable, command, os.environ, file_actions=actions, setsid=True)
 
 
 def host_runs(work: int, control: int) -> NoReturn:

@@ -98,7 +98,7 @@ def flow_at(frame: Frame, index: int) -> tuple[Flow, Source]:
 
 def _warn_of_missing_procedures(frame: Frame, flow: Flow, source: Source) -> None:
     """Warn at once of procedures that cannot be found. It is no error, since an earlier step may write them."""
-    for name in dict.fromkeys(step.action.name for step in flow.steps if isinstance(step.action, RunProcedure)):
+    for name in dict.fromkeys(step.action.name for step in flow.steps if type(step.action) is RunProcedure):
         try:
             if isinstance(name, Text):
                 frame.agent.finder.procedure(name.text, frame.reader.folder)

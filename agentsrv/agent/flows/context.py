@@ -1,5 +1,6 @@
 """Evaluates a flow's expressions, and runs its blocking work on threads."""
 
+import asyncio
 import math
 from collections import ChainMap
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.passwords import declare_given
 from agentsrv.agent.threads import off_loop
 from agentsrv.flow.host import Variables
+from agentsrv.protocol import Call
+from agentsrv.state import Hold
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import Duration, Pairs
@@ -38,6 +41,11 @@ class Context:
         self.run = frame.agent.run
         self.versions: dict[tuple[str, str], dict[str, str]] = {}
         """By step and procedure: the `Call.versions` of its rows."""
+        self.python_calls: dict[tuple[str, str], Call] = {}
+        """By step and function: what its rows call."""
+        self.hold_copies: dict[tuple[str, Hold], Hold] = {}
+        """By step and HOLD file: the Parquet copy that a Python step is lent. It is made under `copying`."""
+        self.copying = asyncio.Lock()
 
     def frame_with(self, variables: Variables) -> Frame:
         """Make a frame on the same state, in which a row's or an error's variables hide the locals."""

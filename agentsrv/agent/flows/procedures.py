@@ -1,8 +1,10 @@
-"""The RUN action: a procedure in a new agent, or as a stored procedure in this one."""
+"""The RUN and PYTHON actions: a procedure or a function in a new agent, or a stored procedure in this one."""
 
 import asyncio
 from collections.abc import Callable
 from functools import partial
+
+from msgspec import structs
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.commands import children
@@ -10,6 +12,7 @@ from agentsrv.agent.dialogue import interpreter
 from agentsrv.agent.dialogue.error_rule import final_error
 from agentsrv.agent.dialogue.frame import Reader
 from agentsrv.agent.flows.context import Context
+from agentsrv.agent.flows.python_steps import python_call, readable_by_arrow
 from agentsrv.agent.flows.total_tracking import changes_and_updates, watched_copy
 from agentsrv.agent.flows.versions import keep_version
 from agentsrv.agent.parameters import in_every_spelling
@@ -22,18 +25,24 @@ from agentsrv.flow.totals import updated_by
 from agentsrv.protocol import Call, Failure, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
-from fexlang.flows.nodes import RunProcedure
+from fexlang.flows.nodes import RunProcedure, RunPython
 from fexlang.queues import queue_name
 from fexlang.system_names import refuse_run_time
 from fexlang.values import Value
 
 
 async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Done:
-    path, step = await _find(context, action, task), task.step
+    step = task.step
+    if isinstance(action, RunPython):
+        callee = await python_call(context, action, task)
+        holds = await readable_by_arrow(context, _lent(context.agent, action, task), task)
+    else:
+        path = await _find(context, action, task)
+        callee = Call(path, context.agent.finder.name_of(path), versions=_versions(context, path, task))
+        holds = _lent(context.agent, action, task)
     returning = (*action.returning_holds, "OUTROWS") if step.result_rows else action.returning_holds
-    call = Call(
-        path,
-        context.agent.finder.name_of(path),
+    call = structs.replace(
+        callee,
         parameters=await _parameters(context, action, task),
         single_instance=action.single_instance,
         timeout=task.timeout,
@@ -43,12 +52,11 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         try_number=task.try_number,
         is_begun=task.is_begun,
         sequence=task.sequence if action.returning_globals or action.returning_holds else 0,
-        versions=_versions(context, path, task),
         step=context.agent.step_path + step.name,
         row=task.batch.number if task.batch else None,
         halts_step=task.halts_step,
         window=task.window,
-        holds=_lent(context.agent, action, task),
+        holds=holds,
         returning_globals=action.returning_globals,
         returning_holds=returning,
         returned_from=dict(action.returned_from),

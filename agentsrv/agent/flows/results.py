@@ -85,7 +85,7 @@ class Results:
         if step.results:
             holds[step.results] = self._runs(agent)
         if step.result_rows:
-            returned = (_in_own_format(ended.rows, agent) for ended in self._ended() if ended.rows)
+            returned = (in_own_format(ended.rows, agent) for ended in self._ended() if ended.rows)
             any_returned = any(ended.rows for ended in self._ended())
             holds[step.result_rows] = (
                 rows.concatenate(returned, agent) if any_returned else rows.hold_rows(_RUN_TITLES[:1], (), agent)
@@ -120,10 +120,12 @@ class Results:
                 yield pickle.load(self._spool)
 
 
-def _in_own_format(hold: Hold, agent: Agent) -> Hold:
+def in_own_format(hold: Hold, agent: Agent) -> Hold:
+    """Give a HOLD file's rows as a work file of our own format. It changes the agent, which must be a step's branch."""
+    from agentsrv.data.connectors.holds import SUFFIX, is_parquet_work_file
     from agentsrv.data.selection import select_rows
 
-    if hold.path.endswith(".parquet"):
+    if is_parquet_work_file(hold, agent.project, [SUFFIX]):
         return hold
     agent.state = structs.replace(agent.state, holds={"OUTROWS": hold}, filedefs={}, defines={}, joins={}, filters={})
     return select_rows(FileName("OUTROWS"), agent)[0]

@@ -13,6 +13,7 @@ from agentsrv.data.core.types import Typed, type_name
 from agentsrv.data.core.wider_formats import wider_format
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions.widening import widened
+from agentsrv.project.folder import Project
 from agentsrv.state import Hold
 from fexlang.formats import Format, text_format
 from fexlang.synonyms.model import Field, Segment, Synonym
@@ -29,6 +30,17 @@ Columns = tuple[Column, ...]
 def is_parquet(path: str) -> bool:
     with open(path, "rb") as file:
         return file.read(4) == b"PAR1"
+
+
+def is_parquet_work_file(hold: Hold, project: Project, suffixes: Sequence[str] = (SUFFIX, "PARQUET")) -> bool:
+    """Whether a HOLD file is Parquet in a work folder, and so is just as its Master says."""
+    if not (hold.master and hold.path.endswith(".parquet")):
+        return False
+    synonym, is_work_file = (
+        parse_synonym(hold.master),
+        project.absolute(hold.path).startswith(f"{project.state_folder}/"),
+    )
+    return is_work_file and synonym.suffix in suffixes and not synonym.dataset
 
 
 def is_vendors_file(path: str) -> bool:

@@ -70,6 +70,9 @@ class Result:
         while (batch := self._session.call(lambda: next(reader, None))) is not None:
             yield batch
 
+    def arrow_table(self) -> Any:
+        return self._session.call(self._session.cursor.to_arrow_table)
+
     def value(self) -> Any:
         """The first column of the only row; for COPY, INSERT and CREATE TABLE AS, the number of rows."""
         return self.fetchall()[0][0]

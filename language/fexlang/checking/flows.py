@@ -7,13 +7,13 @@ from msgspec import structs
 from fexlang import nodes
 from fexlang.checking.calls import call_facts, fields_in
 from fexlang.checking.commands import perhaps_made
-from fexlang.checking.facts import Fact, Makes, NeedsFields, Use, use_of
+from fexlang.checking.facts import Fact, Makes, Needs, NeedsFields, Use, use_of
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.locations import location_facts
 from fexlang.checking.requests import written
 from fexlang.file_names import source_in
 from fexlang.flows.faults import faults_in
-from fexlang.flows.nodes import Command, EachFile, EachRows, FileAction, Flow, Mail, RunProcedure, Step, WaitForFiles
+from fexlang.flows.nodes import Command, EachFile, EachRows, FileAction, Flow, Mail, RunProcedure, RunPython, Step, WaitForFiles
 from fexlang.flows.reading import read_flow
 
 
@@ -40,7 +40,11 @@ def step_facts(step: Step) -> Iterator[Fact]:
         yield from location_facts(spelled(path), path.offset)
     if isinstance(step.action, RunProcedure):
         name = step.action.name
-        yield Use("calls", spelled(name), name.offset, how, must_exist=True)
+        if isinstance(step.action, RunPython):
+            yield Needs("python", spelled(name), name.offset)
+            yield from (Makes("synonym", hold) for hold in step.action.returning_holds)
+        else:
+            yield Use("calls", spelled(name), name.offset, how, must_exist=True)
         yield from (Use("reads", hold, step.offset, f"{how} USING", must_exist=True) for hold in step.action.using)
         yield from (Use("writes", hold, step.offset, f"{how} RETURNING") for hold in step.action.returning_holds)
         yield from (Makes("synonym", alias) for alias, _ in step.action.returned_from if not alias.startswith("&"))

@@ -84,6 +84,9 @@ class Surroundings(Protocol):
 
     def exists(self, kind: Kind, name: str, file: str) -> bool: ...
 
+    def check_python_function(self, name: str, file: str) -> None:
+        """Raise if `module:function` is certainly not there."""
+
     def names(self, kind: Kind, file: str) -> Iterable[str]: ...
 
     def stored(self, name: str, file: str) -> Stored | None:

@@ -1,5 +1,6 @@
 """Looks up the procedures, synonyms, fields, connections, functions, labels and locations that a file names."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 
@@ -26,6 +27,7 @@ _NOT_FOUND: dict[Kind, tuple[Code, str]] = {
     "location": (Code.FILE_ERROR, "location"),
     "connection": (Code.CONNECTION_ERROR, "connection"),
 }
+_ON_QUEUE = re.compile(r"\bON\s+QUEUE\b", re.IGNORECASE)
 _MOST_SUGGESTIONS = 30
 _suggestion = lru_cache(maxsize=256)(suggestion)
 
@@ -67,6 +69,9 @@ class _Resolver:
         self.calls_unknown = any(need.kind == "procedure" and not _is_plain(need) for need in findings.needs)
 
     def resolve(self, need: Need) -> None:
+        if need.kind == "python":
+            self._resolve_python_function(need)
+            return
         key = (need.kind, need.name, need.place.file)
         if key not in self.known:
             self.known[key] = UNKNOWN not in need.name and need.kind != "label" and self.is_known(need)
@@ -117,6 +122,21 @@ class _Resolver:
         """Whether it calls a procedure that is not at hand, which may define any field."""
         calls = {(need.name, need.place.file) for need in self.findings.needs if need.kind == "procedure"}
         return self.calls_unknown or not all(self.surroundings.exists("procedure", *call) for call in calls)
+
+    def _resolve_python_function(self, need: Need) -> None:
+        if not _is_plain(need):
+            self.findings.note("not judged: only a run can tell which Python function is meant", need.place)
+            return
+        try:
+            self.surroundings.check_python_function(need.name, need.place.file)
+        except FexError as error:
+            is_absent, module = error.code == Code.PROCEDURE_NOT_FOUND, need.name.partition(":")[0]
+            if is_absent and self.makers.own.named(module, "procedure"):
+                self.findings.note(f"not judged: {module} was not found, but a run may make it", need.place)
+            elif is_absent and _ON_QUEUE.search(self.makers.text):
+                self.findings.note(f"not judged: {module} was not found, but a queue's hosts may have it", need.place)
+            else:
+                self.findings.problem(error, need.place)
 
     def _sql(self, sql: SqlText, deferred: Deferred) -> None:
         if self._calls_unread or self.makers.may_be_set("SQLENGINE"):

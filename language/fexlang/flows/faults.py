@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.flows.nodes import Flow, Post, RunProcedure, Step, Stop
+from fexlang.flows.nodes import Flow, Post, RunProcedure, RunPython, Step, Stop
 from fexlang.flows.timetable import schedule_faults
 
 
@@ -50,7 +50,9 @@ def _conflicts(step: Step) -> Iterator[str]:
         yield from (f"WITH has the key {key} twice" for key, count in keys.items() if count > 1)
     if step.result_rows and not isinstance(step.action, RunProcedure):
         yield "RESULT ROWS needs a procedure to run"
-    if isinstance(step.action, RunProcedure) and step.action.stored:
+    if isinstance(step.action, RunPython) and step.action.stored:
+        yield "a Python function always runs in a new agent, never AS STORED PROCEDURE"
+    elif isinstance(step.action, RunProcedure) and step.action.stored:
         if step.parallel:
             yield "a stored procedure runs in this one agent, so it cannot be PARALLEL"
         if step.action.queue:

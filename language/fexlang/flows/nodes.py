@@ -37,6 +37,10 @@ class RunProcedure(Struct, frozen=True):
     queue: Expression | None = None
 
 
+class RunPython(RunProcedure, frozen=True):
+    """A child run that calls a Python function in place of a procedure. Its name is `module:function`."""
+
+
 class Set(Struct, frozen=True):
     pairs: Pairs
 

@@ -17,6 +17,7 @@ from fexlang.flows.faults import faults_in
 from fexlang.flows.unquoted_days import refuse_days_in_arithmetic, with_days
 from fexlang.nodes import Expression
 from fexlang.parsing import end_of, kind_of, offset_of, parse, unquote
+from fexlang.python_names import split_function_name
 from fexlang.queues import queue_name
 from fexlang.references import parse_template
 from fexlang.secrets import shortened
@@ -148,6 +149,8 @@ def _action(node: Any) -> flow.Action:
     match kind_of(node):
         case "Run":
             return flow.RunProcedure(_reference(node.name), stored=node.word.upper() == "EX")
+        case "Python":
+            return flow.RunPython(_function(node.function))
         case "Set":
             return flow.Set(_pairs(node.pairs))
         case "Type":
@@ -246,6 +249,15 @@ def _iteration(node: Any) -> flow.Iteration:
 def _holidays(node: Any) -> str:
     connection = node.parent.calendar
     return f"{without_single_quotes(node.text)} IN {connection}" if connection else unquote(node.text)
+
+
+def _function(node: Any) -> Expression:
+    name = _value(node)
+    if isinstance(name, nodes.Name):
+        raise FexError(Code.BAD_FLOW, "name the function in quotes, as 'module:function'", offset=offset_of(node))
+    if isinstance(name, nodes.Text) and name.text.isascii():  # otherwise it may hold a value from outside
+        split_function_name(name.text, offset_of(node))
+    return name
 
 
 def _queue(node: Any) -> Expression:

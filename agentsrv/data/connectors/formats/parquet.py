@@ -1,5 +1,7 @@
 """Parquet files: our own HOLD files, and those of other programs."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 from msgspec import Struct
@@ -20,7 +22,7 @@ from agentsrv.data.core.workspace import Workspace
 from fexlang.connectors import OWN_SUFFIXES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError, suggestion
-from fexlang.formats import Kind
+from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name, field_names
 from fexlang.synonyms.segments import FOCUS_SUFFIXES
 
@@ -176,21 +178,22 @@ class ParquetSource(Source):
 
 
 def _schema(version: Version, workspace: Workspace) -> tuple[Stored, ...]:
-    def ask() -> tuple[Stored, ...]:
-        types, path = execute(workspace, f"FROM {read_parquet(version.path)} LIMIT 0").types, path_literal(version.path)
-        long, is_ours = [], True
-        if any(type in ("DOUBLE", "BLOB") for _, type in types):
-            ((long, is_ours),) = execute(
-                workspace,
-                f"SELECT (SELECT list(name) FROM parquet_schema({path}) WHERE precision > 38), "
-                f"(SELECT starts_with(created_by, 'DuckDB') FROM parquet_file_metadata({path}))",
-            ).fetchall()
-        return tuple(
-            Stored(name, TOO_LONG if name in (long or ()) else type, type == "BLOB" and not is_ours)
-            for name, type in types
-        )
-
+    ask = partial(_stored_columns, version.path, workspace)
     return remembered(workspace, version, "parquet schema", tuple[Stored, ...], ask)
+
+
+def _stored_columns(file: str, workspace: Workspace) -> tuple[Stored, ...]:
+    types, path = execute(workspace, f"FROM {read_parquet(file)} LIMIT 0").types, path_literal(file)
+    long, is_ours = [], True
+    if any(type in ("DOUBLE", "BLOB") for _, type in types):
+        ((long, is_ours),) = execute(
+            workspace,
+            f"SELECT (SELECT list(name) FROM parquet_schema({path}) WHERE precision > 38), "
+            f"(SELECT starts_with(created_by, 'DuckDB') FROM parquet_file_metadata({path}))",
+        ).fetchall()
+    return tuple(
+        Stored(name, TOO_LONG if name in (long or ()) else type, type == "BLOB" and not is_ours) for name, type in types
+    )
 
 
 def _find(column: Column, stored: tuple[Stored, ...]) -> Stored:
@@ -204,10 +207,19 @@ def _find(column: Column, stored: tuple[Stored, ...]) -> Stored:
 
 def _fields(version: Version, workspace: Workspace) -> tuple[Field, ...]:
     stored = _schema(version, workspace)
-    measures = ", ".join(f"({each.measure}, {each.holds_text})" for each in stored)
-    found = execute(workspace, f"SELECT count(*), {measures} FROM {read_parquet(version.path)}").fetchall()[0][1:]
-    names = field_names([each.name for each in stored])
+    names, formats = field_names([each.name for each in stored]), _formats(version.path, stored, workspace)
     return tuple(
-        Field(name, each.format(size, holds_text=holds_text), each.name, missing=True)
-        for name, each, (size, holds_text) in zip(names, stored, found, strict=True)
+        Field(name, format, each.name, missing=True) for name, format, each in zip(names, formats, stored, strict=True)
     )
+
+
+def measured_formats(path: str, indexes: Sequence[int], workspace: Workspace) -> list[Format]:
+    """Find formats for some columns of a file that we have written, in which bytes are never text."""
+    stored = _stored_columns(path, workspace)
+    return _formats(path, [Stored(stored[index].name, stored[index].type) for index in indexes], workspace)
+
+
+def _formats(path: str, stored: Sequence[Stored], workspace: Workspace) -> list[Format]:
+    measures = ", ".join(f"({each.measure}, {each.holds_text})" for each in stored)
+    found = execute(workspace, f"SELECT count(*), {measures} FROM {read_parquet(path)}").fetchall()[0][1:]
+    return [each.format(size, holds_text=holds_text) for each, (size, holds_text) in zip(stored, found, strict=True)]

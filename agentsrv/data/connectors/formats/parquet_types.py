@@ -39,6 +39,16 @@ _DATA_TYPES = {
     "UUID": DataType.UUID,
     "JSON": DataType.JSON,
 }
+OWN_TYPES = (
+    DataType.INSTANT,
+    DataType.BOOLEAN,
+    DataType.TIME,
+    DataType.BYTES,
+    DataType.UUID,
+    DataType.JSON,
+    DataType.JSONB,
+)
+"""Those for which `in_own_type` gives another type than our own files have."""
 _FLOATS = ("FLOAT", "DOUBLE")
 _DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
 _TIME_OF_DAY = r"(?:[01]?\d|2[0-3]):\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
