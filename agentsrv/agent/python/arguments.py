@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.python.values import annotated_value, natural_value
+from agentsrv.data_frames import LIBRARIES, as_data_frame
 from agentsrv.protocol import PythonFunction
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, suggestion
@@ -80,12 +81,7 @@ class Arguments:
         table = read_table(hold, self._agent, is_for_row=self._call.row is not None)
         self.tables.append((hold, table))
         library = annotation.__module__.partition(".")[0] if getattr(annotation, "__name__", "") == "DataFrame" else ""
-        if library == "pandas":
-            self.values[keyword] = table.to_pandas()
-        elif library == "polars":
-            self.values[keyword] = annotation(table)
-        else:
-            self.values[keyword] = table
+        self.values[keyword] = as_data_frame(table, library) if library in LIBRARIES else table
 
     def _parameter(self, name: str) -> tuple[str, Any]:
         """Give the keyword and the annotation of the parameter that takes this name."""

@@ -124,6 +124,8 @@ def hold_table_of(rows: Any, lent: Sequence[tuple[Hold, Any]], workspace: Worksp
         writing = writer.submit(_write, table, path)
         names = field_names(table.column_names)
         kept = [_kept_column(name, values, lent) for name, values in zip(names, table.columns, strict=True)]
+        if None in kept:
+            execute(workspace, "SELECT 1")  # DuckDB opens meanwhile
         try:
             writing.result()
         except OSError as error:

@@ -26,6 +26,8 @@ from fexlang.formats import Format, Kind
 from fexlang.synonyms.model import Field, Segment, Synonym, field_name, field_names
 from fexlang.synonyms.segments import FOCUS_SUFFIXES
 
+_SAMPLE_ROWS = 2048
+
 
 class ParquetFormat(FileFormat):
     has_paths = True
@@ -220,6 +222,11 @@ def measured_formats(path: str, indexes: Sequence[int], workspace: Workspace) ->
 
 
 def _formats(path: str, stored: Sequence[Stored], workspace: Workspace) -> list[Format]:
-    measures = ", ".join(f"({each.measure}, {each.holds_text})" for each in stored)
+    least: dict[Stored, int] = {}
+    if doubles := [each for each in stored if each.type == "DOUBLE"]:
+        measures = ", ".join(f"greatest({each.measure()}, 1)" for each in doubles)
+        first = execute(workspace, f"SELECT {measures} FROM (FROM {read_parquet(path)} LIMIT {_SAMPLE_ROWS})")
+        least = dict(zip(doubles, first.fetchall()[0], strict=True))
+    measures = ", ".join(f"({each.measure(least.get(each, 1))}, {each.holds_text})" for each in stored)
     found = execute(workspace, f"SELECT count(*), {measures} FROM {read_parquet(path)}").fetchall()[0][1:]
     return [each.format(size, holds_text=holds_text) for each, (size, holds_text) in zip(stored, found, strict=True)]

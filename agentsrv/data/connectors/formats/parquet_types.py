@@ -53,6 +53,8 @@ _FLOATS = ("FLOAT", "DOUBLE")
 _DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
 _TIME_OF_DAY = r"(?:[01]?\d|2[0-3]):\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
 _FEW = 4
+_MOST_DIGITS = 17
+"""In the shortest spelling of a double."""
 
 
 class Stored(Struct, frozen=True):
@@ -95,9 +97,11 @@ class Stored(Struct, frozen=True):
     def _is_nested(self) -> bool:
         return self.type.endswith("]") or self.type.startswith(("STRUCT", "MAP"))
 
-    @property
-    def measure(self) -> str:
-        """SQL for what its format needs besides the type: a float's decimals, any nanoseconds, or a text's length."""
+    def measure(self, least_decimals: int = 1) -> str:
+        """SQL for what its format needs besides the type: a float's decimals, any nanoseconds, or a text's length.
+
+        A double is spared the work if it is too large to have more than the `least_decimals` that others have.
+        """
         name = identifier(self.name)
         text = f"CAST({name} AS VARCHAR)"
         if self.type in _FLOATS:
@@ -107,7 +111,9 @@ class Stored(Struct, frozen=True):
                 return f"max({decimals})"
             # Spelling a double is slow, and most have so few digits that rounding shows how many.
             few = " ".join(f"WHEN {rounded(name, places)} = {name} THEN {places}" for places in range(1, _FEW + 1))
-            return f"max(CASE WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals} {few} ELSE {decimals} END)"
+            spared = f"WHEN abs({name}) >= 1e{_MOST_DIGITS - 1 - least_decimals} THEN {least_decimals}"
+            large = f"WHEN abs({name}) >= 1e{EXACT_DIGITS - _FEW} THEN {decimals}"
+            return f"max(CASE {spared} {large} {few} ELSE {decimals} END)"
         if self.type in _NANOSECONDS:
             return f"count_if(epoch_ns({name}) % 1000 <> 0)"
         if self.type in _FORMATS or _DECIMAL.fullmatch(self.type):
