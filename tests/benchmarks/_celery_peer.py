@@ -7,6 +7,7 @@ from pathlib import Path
 
 from celery import Celery
 
+from tests.benchmarks import _python_functions
 from tests.benchmarks.harness import in_background
 from tests.ports import free_port, is_listening
 from tests.projects import until
@@ -17,6 +18,9 @@ app = Celery(broker=os.environ.get("BENCHMARK_REDIS"), backend=os.environ.get("B
 @app.task(name="write_file")
 def write_file(path, text):
     Path(path).write_text(text + "\n")
+
+
+write_label = app.task(name="write_label")(_python_functions.write_label)
 
 
 @contextmanager

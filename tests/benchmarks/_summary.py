@@ -4,6 +4,7 @@ from agentsrv_client.cli.layout import table as aligned
 
 HEADLINES = {
     "fan_out": "A new agent for each row",
+    "python_steps": "A Python function for each row",
     "server": "The same over HTTP, 16 clients",
     "shared_extracts": "50 extracts of one large CSV",
     "dialogue": "-REPEAT with a conditional -SET",
