@@ -222,3 +222,9 @@ def test_datastage_mails_its_exception_and_resumes_with_the_country_that_failed(
     assert len(list(project.client.runs(parent=resumed.id, procedure="extract_country"))) == 1
     _, notice = mailbox.mails
     assert (notice["Subject"], body_of(notice)) == ("Loans loaded", "4 accepted, 2 denied, 3 waiting")
+
+
+def test_the_demos_python_step_finds_the_unusual_orders(examples):
+    assert words(succeed(examples, "demo/unusual_orders"))[:3] == [
+        *("4 unusual orders", "ORDER_ID SHOP AMOUNT", "5014 Prairie Outfitters 312.00")
+    ]

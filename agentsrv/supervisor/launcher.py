@@ -45,6 +45,10 @@ class TemplateProcess:
         self._spare: WorkerSockets | None = None
         self._spare = self.new_worker()
 
+    @property
+    def has_spare(self) -> bool:
+        return self._spare is not None
+
     def new_worker(self, *, with_output: bool = False) -> WorkerSockets:
         """Ask for a worker, and give its sockets. They can be written to at once, and close if no worker comes."""
         if not with_output and (spare := self._spare):

@@ -63,7 +63,7 @@ class Worker:
         self.pid: asyncio.Future[int | None] = loop.create_future()
         self.exit_code: asyncio.Future[int | None] = loop.create_future()
         self.burial: asyncio.Task[None] | None = None
-        self.gone = asyncio.Event()
+        self.gone: asyncio.Future[None] = loop.create_future()
         self._state_folder = state_folder
         self._buried = buried
         self._fault = ""
@@ -114,7 +114,7 @@ class Worker:
         self.work.close()
         self.control.close()
         self._buried(self)
-        self.gone.set()
+        self.gone.set_result(None)
         if self.tenant:
             self.tenant.worker_gone(self._fault or _describe_exit(code))
 
@@ -173,14 +173,13 @@ class Pool:
         if len(self._idle_python) > self._most_idle_python:
             self._idle_python.pop(0).dismiss()
 
-    async def end_python_workers(self, top_run: int) -> None:
-        """End the interpreters of a top run whose steps have all ended, with whatever they have left running."""
-        own = [worker for worker in self.workers if worker.python_key and worker.python_key.top_run == top_run]
-        self._idle_python = [worker for worker in self._idle_python if worker not in own]
+    def dismiss_python_workers(self, top_run: int) -> list[asyncio.Future[None]]:
+        """End the interpreters of a top run whose steps have all ended. Each future tells that one is gone."""
+        own = [worker for worker in self._idle_python if worker.python_key and worker.python_key.top_run == top_run]
         for worker in own:
+            self._idle_python.remove(worker)
             worker.dismiss()
-        for worker in own:
-            await worker.gone.wait()
+        return [worker.gone for worker in own]
 
     def guard_with(self, renewal: Renewal | None) -> None:
         """Have the template stop the workers unless another renewal follows in time. None after the last one."""
@@ -208,7 +207,10 @@ class Pool:
 
     def _new_worker(self, *, for_python: bool = False) -> Worker:
         try:
-            sockets = self._live_template().new_worker(with_output=for_python)
+            template = self._live_template()
+            if for_python and template.has_spare:  # which must be known here before its notices are read
+                self.release(self._new_worker())
+            sockets = template.new_worker(with_output=for_python)
         except OSError as error:
             raise FexError(Code.LIMIT_EXCEEDED, f"cannot start a worker process: {error.strerror}") from None
         worker = Worker(sockets, self._launcher.project.state_folder, self.workers.discard)

@@ -225,7 +225,6 @@ class SupervisedRun:
         pool, function, tree = self.supervisor.pool, self.call.function, self.tree
         if function is None:
             return pool.acquire(self)
-        tree.has_python_workers = True
         return pool.acquire_for_python(self, PythonKey(tree.top, function.folder, function.version), tree.secrets)
 
     def _fail_to_start(self, error: FexError) -> None:
@@ -370,10 +369,8 @@ class SupervisedRun:
             self.outcome = runs.failed(self.fault, self.id)
         if self._reports:
             self._reports.flush_steps()
-        if self.is_top and self.tree.has_python_workers:
-            self.tree.has_python_workers = False
-            self._ending_workers = asyncio.create_task(self.supervisor.pool.end_python_workers(self.id))
-            self._ending_workers.add_done_callback(lambda _: self.record())
+        if self.is_top and (leaving := self.supervisor.pool.dismiss_python_workers(self.id)):
+            asyncio.gather(*leaving).add_done_callback(lambda _: self.record())
             return
         if self.is_top and not self._protecting and secrets_at_rest.is_due(self):
             self._protecting = asyncio.create_task(secrets_at_rest.protect(self))

@@ -31,7 +31,6 @@ class Tree:
         self.unfinished = 0
         """How many descendants have not ended."""
         self.has_had_urgent_runs = False
-        self.has_python_workers = False
         self.logged_bytes = 0
         self.has_leftovers = plan.resumes is not None
         """Whether a run that did not succeed may have left its work folder."""

@@ -78,6 +78,12 @@ def test_nothing_of_one_top_run_reaches_another(project):
     assert project.run(main).lines[0] == first[0]
 
 
+def test_random_numbers_differ_between_top_runs(project):
+    module(project, "import numpy, random\ndef f(): print(numpy.random.rand(), random.random())")
+    numbers = [word for _ in range(4) for word in project.run(flow("STEP s PYTHON 'job:f'")).stderr.split()]
+    assert len(set(map(float, numbers))) == 8
+
+
 def test_rows_share_what_a_module_has_loaded_and_its_open_files_are_flushed(project):
     module(project, "out = open('out.txt', 'w')\ndef f(number): out.write(str(number))")
     assert project.run(flow("STEP s PYTHON 'job:f' FOR EACH NUMBER FROM 1 TO 3")).run.status == "succeeded"

@@ -123,6 +123,7 @@ REFUSED = [
     ("! touch {live}/x", "test.programs"),
     (step("POST 'http://127.0.0.1:{port}/hook'"), "[test.locations]"),
     (step("COMMAND 'touch {live}/x'"), "test.programs"),
+    (step("PYTHON 'os:mkdir' WITH PATH = '{live}/x'"), "test.programs"),
 ]
 
 

@@ -107,6 +107,14 @@ def test_a_message_holds_only_its_queue_and_as_json(on_each_broker):
     assert "kept-in" not in repr((message.body, message.headers, message.properties))
 
 
+def test_a_python_step_runs_on_its_queue(cluster):
+    function = "import os\ndef f(inrows):\n    print('on', os.environ['WORKER'])\n    return {'outrows': inrows}\n"
+    cluster.write({"job.py": function, "sites.csv": "SITE\nwest\neast\n"})
+    step = "rows PYTHON 'job:f' FOR EACH ROW IN sites ON QUEUE &SITE RESULT ROWS both"
+    ran = cluster.run(flow(step) + "TABLE FILE both\nPRINT SITE\nON TABLE PCHOLD FORMAT CSV\nEND\n")
+    assert (ran.lines, ran.stderr.splitlines()[:2]) == (["SITE", "west", "east"], ["on b", "on a"])
+
+
 def test_a_queue_places_a_run_and_its_children(cluster):
     where = "-UNIX echo $WORKER\n"
     cluster.write({"where.fex": where, "sites.csv": "SITE\nWest\neast\n"})

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import os
 import traceback
+from contextlib import suppress
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.cancelling import Cancelled
@@ -51,7 +52,7 @@ def _failure(agent: Agent, error: BaseException, folder: str) -> FexError:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FOLDERS)]
     # By the way that its printing has taken, so that the two stay in order.
-    with open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as log:
+    with suppress(OSError), open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as log:
         log.writelines(report.format())
     lines = [(frame.filename, frame.lineno) for frame in report.stack]
     if isinstance(error, SyntaxError):
@@ -63,5 +64,5 @@ def _failure(agent: Agent, error: BaseException, folder: str) -> FexError:
     else:
         text = error.msg if isinstance(error, SyntaxError) else str(report)
         message = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    message = message.encode(errors="backslashreplace").decode()
+    message = message.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
     return FexError(Code.PYTHON_FAILED, shortened(message, _LONGEST_MESSAGE), place=place)

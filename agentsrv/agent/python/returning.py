@@ -24,10 +24,15 @@ def keep_returned(agent: Agent, returned: object, lent: list[tuple[Hold, Any]]) 
         key = _key(agent, returned, name)
         agent.state.globals[name] = _variable(agent, key, returned[key], name)
     for name in {call.returned_from.get(name, name) for name in call.returning_holds}:
-        if name == _ROWS and all(returned[key] is None for key in _keys(returned, name)):
+        if name == _ROWS and all(_is_nothing(returned[key]) for key in _keys(returned, name)):
             continue
         key = _key(agent, returned, name)
         agent.state.holds[name] = _hold(agent, key, returned[key], lent)
+
+
+def _is_nothing(rows: object) -> bool:
+    """Whether it is None or has no columns, as a data frame has that was made of an empty list."""
+    return rows is None or getattr(rows, "shape", None) == (0, 0)
 
 
 def _keys(returned: Mapping[Any, Any], name: str) -> list[str]:

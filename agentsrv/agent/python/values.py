@@ -4,6 +4,7 @@ import math
 import re
 import types
 import typing
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -91,7 +92,7 @@ def _date(text: str) -> date:
     return moment.date()
 
 
-_READERS: dict[type, typing.Callable[[str], object]] = {
+_READERS: dict[type, Callable[[str], object]] = {
     int: _integer,
     float: lambda text: float(_decimal(text)),
     Decimal: _decimal,
@@ -106,25 +107,39 @@ _READERS: dict[type, typing.Callable[[str], object]] = {
 
 def variable_text(value: Any) -> str | None:
     """Spell a value as a variable holds it. None if it is of a kind that no variable holds."""
-    if hasattr(value, "as_py"):  # Arrow's scalar
-        value = value.as_py()
-    elif type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
-        value = (value.astype("datetime64[us]") if value.dtype == "datetime64[ns]" else value).item()
-    match value:
-        case Enum():
-            return variable_text(value.value)
+    match value := _plain_scalar(value):
         case None:
             return ""
         case int():
             return str(int(value))
         case float() | Decimal():
-            number = Decimal(str(value))
-            text = f"{number:f}" if number.is_finite() else None
-            return "" if number.is_nan() else text.removesuffix(".0") if text and isinstance(value, float) else text
+            return _number_text(value)
         case datetime() | time():
-            return value.isoformat() if value == value else ""  # pandas has a missing one
+            return value.isoformat()
         case date():
             return value.isoformat().replace("-", "")
         case str() | PurePath() | UUID():
             return str(value)
     return None
+
+
+def _plain_scalar(value: Any) -> object:
+    """Give Python's own value for a member of an Enum, or a scalar of Arrow, pandas or numpy."""
+    if isinstance(value, Enum):
+        return value.value
+    if hasattr(value, "as_py"):
+        return value.as_py()
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if type(value).__module__ != "numpy" or getattr(value, "ndim", None) != 0 or value.dtype.kind == "m":
+        return value
+    if value.dtype.kind == "f":
+        return float(str(value))  # or 0.1 in 32 bits would gain digits
+    return (value.astype("datetime64[us]") if value.dtype == "datetime64[ns]" else value).item()
+
+
+def _number_text(value: float | Decimal) -> str | None:
+    number = Decimal(str(value))
+    if not number.is_finite():
+        return "" if number.is_nan() else None
+    return f"{number:f}".removesuffix(".0") if isinstance(value, float) else f"{number:f}"

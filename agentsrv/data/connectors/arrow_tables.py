@@ -97,7 +97,8 @@ def _read_part(hold: Hold, indexes: tuple[int, ...] | None, workspace: Workspace
 
 def _groups_with(rows: tuple[int, int] | None, metadata: Any) -> tuple[list[int], int, int]:
     """Find the row groups that have these rows. Gives their numbers, their first row, and how many rows they have."""
-    groups, first, count, start = [], 0, 0, 0
+    groups: list[int] = []
+    first = count = start = 0
     for number in range(metadata.num_row_groups):
         size = metadata.row_group(number).num_rows
         if rows is None or (start < sum(rows) and rows[0] < start + size):
@@ -145,7 +146,8 @@ def _as_table(rows: Any) -> Any:
     try:
         table = rows if isinstance(rows, pa.Table) else pa.table(rows)
     except pa.ArrowException as error:
-        raise ValueError("; ".join(map(str, error.args))) from None
+        cause = "; ".join(map(str, error.args))
+        raise ValueError("it is a bare column" if "non-struct" in cause else cause) from None
     table = table.select([index for index, name in enumerate(table.column_names) if not name.startswith(_PANDAS_INDEX)])
     if not table.num_columns:
         raise ValueError("it has no columns")

@@ -85,5 +85,5 @@ def _examples() -> Iterator[tuple[Path, bytes]]:
     examples = package / "examples" if (package / "examples").is_dir() else package.parent / "procedures"
     for source in sorted(examples.rglob("*")):
         name = source.relative_to(examples)
-        if source.is_file() and not any(part.startswith(".") for part in name.parts):
+        if source.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):
             yield name, source.read_bytes()

@@ -150,7 +150,7 @@ def _action(node: Any) -> flow.Action:
         case "Run":
             return flow.RunProcedure(_reference(node.name), stored=node.word.upper() == "EX")
         case "Python":
-            return flow.RunPython(_function(node.function))
+            return flow.RunPython(_function(node))
         case "Set":
             return flow.Set(_pairs(node.pairs))
         case "Type":
@@ -252,11 +252,11 @@ def _holidays(node: Any) -> str:
 
 
 def _function(node: Any) -> Expression:
-    name = _value(node)
+    name = nodes.Text(node.bare, offset=end_of(node) - len(node.bare)) if node.bare else _value(node.function)
     if isinstance(name, nodes.Name):
-        raise FexError(Code.BAD_FLOW, "name the function in quotes, as 'module:function'", offset=offset_of(node))
+        raise FexError(Code.BAD_FLOW, "name the function as 'module:function'", offset=name.offset)
     if isinstance(name, nodes.Text) and name.text.isascii():  # otherwise it may hold a value from outside
-        split_function_name(name.text, offset_of(node))
+        split_function_name(name.text, name.offset)
     return name
 
 
