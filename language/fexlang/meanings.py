@@ -92,6 +92,7 @@ STEP name action | One unit of a flow. A resume passes over those that have succ
 RUN name | Runs a procedure in a new agent, and waits for it.
 EX name | Runs a procedure in this agent.
 STORED PROCEDURE | Runs the procedure in this agent, and not in a new one.
+PYTHON 'module:function' | Calls a Python function as a child run. WITH and USING give its arguments.
 COMMAND 'shell line' | Runs it in the project folder. Its output is &&<STEP>_OUTPUT.
 PYTHON 'module:function' | Calls a Python function in a child run.
 NOTIFY value | Sends that text to the alerts' URLs.

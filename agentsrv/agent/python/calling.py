@@ -24,6 +24,9 @@ _OWN_FOLDERS = (os.path.dirname(__file__), importlib.__file__, "<frozen ")
 
 def call_function(agent: Agent, step: PythonFunction) -> None:
     folder = os.path.normpath(agent.project.absolute(step.folder))
+    if agent.run.call.holds or agent.run.call.returning_holds:
+        # First, since the step's module may hide one that Arrow needs.
+        importlib.import_module("agentsrv.data.connectors.arrow_tables")
     install_version(agent.run, step)
     note_change(agent)
     with running_users_code(agent):

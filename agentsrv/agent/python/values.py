@@ -50,7 +50,9 @@ def annotated_value(annotation: Any, value: object, text: str) -> object:
     if annotation in _READERS or issubclass(annotation, PurePath):
         if not text.strip():
             raise ValueError
-        return _READERS[annotation](repr(value) if isinstance(value, float) else text.strip())
+        # A variable may round a float, and has a date's digits in the order of its format.
+        is_exact = isinstance(value, float) or (isinstance(value, date) and annotation in (date, datetime))
+        return _READERS[annotation](str(value) if is_exact else text.strip())
     return value
 
 
