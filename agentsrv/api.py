@@ -36,6 +36,7 @@ from agentsrv.answers import Worker as Worker
 from agentsrv.protocol import AboveChoice as AboveChoice
 from agentsrv.protocol import AppendChoice as AppendChoice
 from agentsrv.protocol import Status, Term
+from agentsrv.validation_words import in_plain_words
 from fexlang.errors import Code, FexError, suggestion
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ def checked(request: T) -> T:
     try:
         return json.decode(json.encode(request), type=type(request))
     except (ValidationError, TypeError) as error:
-        raise FexError(Code.BAD_PARAMETER, f"the request is not valid: {error}") from None
+        raise FexError(Code.BAD_PARAMETER, in_plain_words(str(error))) from None
     except UnicodeError:
         raise FexError(Code.BAD_PARAMETER, "the request holds text that is not UTF-8") from None
 

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 from agentsrv import api
+from agentsrv.data_frames import as_data_frame
 from agentsrv.protocol import Status, Term
+from agentsrv_client.arguments import Given, RunOrId, named_values, procedure_name, run_reference
+from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -29,10 +32,12 @@ class Client:
     """Runs procedures and reads their history.
 
     A request that cannot be met raises `fexlang.errors.FexError`. A run that fails raises nothing: see its `status`.
-    Wherever a run is named, `"last"` stands for the newest top run.
+    A run is named by its `Run` or its id, and `"last"` stands for the newest top run.
     """
 
     def __init__(self, transport: Transport) -> None:
+        if isinstance(transport, str | os.PathLike):
+            raise FexError(Code.BAD_PARAMETER, "make a client with Client.connect(url, token) or Client.local(folder)")
         self.transport = transport
 
     @classmethod
@@ -63,6 +68,8 @@ class Client:
         """
         from agentsrv_client.http import HttpTransport
 
+        if not isinstance(token, str):
+            raise FexError(Code.TOKEN_REFUSED, "a server needs a token, as text; `agentsrv token` makes one")
         return cls(HttpTransport(url, token.strip(), reconnect=reconnect, ca_file=ca_file, verify=verify))
 
     def close(self) -> None:
@@ -76,8 +83,8 @@ class Client:
 
     def run(
         self,
-        procedure: str | None = None,
-        parameters: Mapping[str, str | int | float] | None = None,
+        procedure: str | os.PathLike[str] | None = None,
+        parameters: Mapping[str, Given] | None = None,
         *,
         text: str | None = None,
         agent: str | None = None,
@@ -99,9 +106,9 @@ class Client:
         The same call with the same `idempotency_key` returns the run that it first started.
         """
         request = api.SubmitRun(
-            procedure=procedure,
+            procedure=procedure_name(procedure),
             text=text,
-            parameters=dict(parameters or {}),
+            parameters=named_values(parameters, "parameters"),
             agent=agent,
             profile=profile,
             each=each,
@@ -117,8 +124,8 @@ class Client:
         )
         return self.transport.ask(request)
 
-    def get(self, run: api.RunRef, *, wait: bool = False, output: bool = True) -> api.Run:
-        return self.transport.ask(api.GetRun(run, wait, output))
+    def get(self, run: RunOrId, *, wait: bool = False, output: bool = True) -> api.Run:
+        return self.transport.ask(api.GetRun(run_reference(run), wait, output))
 
     def runs(
         self,
@@ -126,27 +133,27 @@ class Client:
         status: Status | None = None,
         procedure: str | None = None,
         agent: str | None = None,
-        parent: int | None = None,
+        parent: RunOrId | None = None,
         all: bool = False,
         day: date | str | None = None,
         page_size: int = 100,
     ) -> Iterator[api.Run]:
         """Top runs, the children of `parent`, or `all` runs, newest first. Pages are fetched as they are needed."""
-        before = None
+        before, parent_id = None, None if parent is None else self._number(parent)
         while True:
-            request = api.ListRuns(status, procedure, agent, parent, all, before, page_size, day=_as_text(day))
+            request = api.ListRuns(status, procedure, agent, parent_id, all, before, page_size, day=_as_text(day))
             page = self.transport.ask(request)
             yield from page.runs
             if (before := page.next) is None:
                 return
 
-    def log(self, run: api.RunRef, *, after: int = 0, follow: bool = False) -> Iterator[api.LogLine]:
+    def log(self, run: RunOrId, *, after: int = 0, follow: bool = False) -> Iterator[api.LogLine]:
         """The lines of a run and its descendants after the line `after`: so far, or with `follow` to the end."""
         for page in self.log_pages(run, after=after, follow=follow):
             yield from page.lines
 
     def log_pages(
-        self, run: api.RunRef, *, after: int = 0, follow: bool = False, progress_every: float | None = None
+        self, run: RunOrId, *, after: int = 0, follow: bool = False, progress_every: float | None = None
     ) -> Iterator[api.LogPage]:
         """Yield the log in pages. With `progress_every` (seconds), pages come that often, and tell of iterations."""
         run = self._number(run)
@@ -158,31 +165,48 @@ class Client:
                 return
             after = page.cursor
 
-    def results(self, run: api.RunRef) -> list[api.Result]:
-        return self.transport.ask(api.ListResults(run))
+    def results(self, run: RunOrId) -> list[api.Result]:
+        return self.transport.ask(api.ListResults(run_reference(run)))
 
-    def result(self, run: api.RunRef, name: str) -> Iterator[bytes]:
+    def result(self, run: RunOrId, name: str) -> Iterator[bytes]:
         """A result's content, in pieces."""
-        return self.transport.stream(api.ReadResult(run, name))
+        return self.transport.stream(api.ReadResult(run_reference(run), name))
 
-    def rows(self, run: api.RunRef, name: str | None = None, *, columns: Sequence[str] | None = None) -> Iterator[Row]:
+    def rows(self, run: RunOrId, name: str | None = None, *, columns: Sequence[str] | None = None) -> Iterator[Row]:
         """A result's rows, each by column name. `name` may be left out if the run has only one result.
 
         Values are typed in Parquet and JSON, and text in a delimited file, which needs `columns` if it has no header.
         """
         from agentsrv_client import rows
 
-        run = self._number(run)
-        result = rows.choose(run, self.results(run), name)
+        result = self._chosen_result(run, name)
         return rows.read(result, self.result(result.run, result.name), columns)
 
-    def cancel(self, run: api.RunRef) -> api.Run:
+    def table(self, run: RunOrId, name: str | None = None, *, columns: Sequence[str] | None = None) -> Any:
+        """A result as a `pyarrow.Table`, with the values that `rows` gives."""
+        from agentsrv_client import rows
+
+        result = self._chosen_result(run, name)
+        return rows.read_table(result, self.result(result.run, result.name), columns)
+
+    def data_frame(
+        self,
+        run: RunOrId,
+        name: str | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        library: Literal["pandas", "polars"] = "pandas",
+    ) -> Any:
+        """A result as a data frame of that library, which must be installed."""
+        return as_data_frame(self.table(run, name, columns=columns), library)
+
+    def cancel(self, run: RunOrId) -> api.Run:
         """Cancel a run, and return it when it has ended."""
-        return self.transport.ask(api.CancelRun(run))
+        return self.transport.ask(api.CancelRun(run_reference(run)))
 
     def resume(
         self,
-        run: api.RunRef,
+        run: RunOrId,
         *,
         from_steps: Sequence[str] = (),
         skip_steps: Sequence[str] = (),
@@ -192,7 +216,7 @@ class Client:
     ) -> api.Run:
         """Resume a run that did not succeed, and return the new run."""
         again, skipped = ([steps] if isinstance(steps, str) else list(steps) for steps in (from_steps, skip_steps))
-        return self.transport.ask(api.ResumeRun(run, again, skipped, wait, append, above))
+        return self.transport.ask(api.ResumeRun(run_reference(run), again, skipped, wait, append, above))
 
     def agents(self) -> Iterator[api.Agent]:
         after: str | None = ""
@@ -239,18 +263,32 @@ class Client:
     def waiting_files(self) -> list[api.WaitingFile]:
         return self.transport.ask(api.ListWaitingFiles())
 
-    def release_files(self, run: api.RunRef) -> list[api.WaitingFile]:
-        return self.transport.ask(api.ReleaseFiles(run))
+    def release_files(self, run: RunOrId) -> list[api.WaitingFile]:
+        return self.transport.ask(api.ReleaseFiles(run_reference(run)))
 
     def workers(self) -> api.Cluster:
         return self.transport.ask(api.ListWorkers())
 
-    def raise_event(self, name: str, values: Mapping[str, str | int | float] | None = None) -> None:
-        self.transport.ask(api.RaiseEvent(name, dict(values or {})))
+    def raise_event(self, name: str, values: Mapping[str, Given] | None = None) -> None:
+        self.transport.ask(api.RaiseEvent(name, named_values(values, "values")))
 
-    def _number(self, run: api.RunRef) -> int:
+    def _number(self, run: RunOrId) -> int:
         """Resolve `last` to a number, for several requests between which another run may become the last."""
-        return self.get(run, output=False).id if run == "last" else run
+        reference = run_reference(run)
+        return self.get(reference, output=False).id if reference == "last" else reference
+
+    def _chosen_result(self, run: RunOrId, name: str | None) -> api.Result:
+        """Find a result. If it is not there and the run has not succeeded, the error says so."""
+        from agentsrv_client import rows
+
+        number = self._number(run)
+        try:
+            return rows.choose(number, self.results(number), name)
+        except FexError as error:
+            if error.code != Code.NOT_FOUND or (found := self.get(number, output=False)).status is Status.SUCCEEDED:
+                raise
+            cause = found.error.lines()[0] if found.error else "wait for it with get(run, wait=True)"
+            raise FexError(error.code, f"{error.message} (its status is {found.status}: {cause})") from None
 
 
 def _as_text(time: date | str | None) -> str | None:

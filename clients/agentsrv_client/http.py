@@ -188,14 +188,16 @@ class HttpTransport:
         except msgspec.DecodeError:
             if status in _AWAY_STATUSES:
                 raise ConnectionError(f"a gateway answered HTTP {status}") from None
-            return FexError(
-                Code.SERVER_UNAVAILABLE, f"{self._url} gave an answer (HTTP {status}) that is not agentsrv's"
-            )
+            message = f"{self._url} gave an answer (HTTP {status}) that is not agentsrv's"
+            hint = "give the URL that `agentsrv serve` prints" if self._prefix else "is the port right?"
+            return FexError(Code.SERVER_UNAVAILABLE, f"{message}; {hint}")
 
     def _unreachable(self, error: Exception, *, in_doubt: bool) -> FexError:
         cause = handshake_failure(error, _CA_SETTING) or getattr(error, "strerror", None) or str(error)
         verb = "lost the connection to" if in_doubt or self._reached else "cannot reach"
         doubt = "; it may have acted on the request" if in_doubt else ""
+        if isinstance(error, ConnectionRefusedError) and not (in_doubt or self._reached):
+            doubt = "; is `agentsrv serve` running there?"
         return FexError(Code.SERVER_UNAVAILABLE, f"{verb} the server at {self._url} ({cause.rstrip('.')}){doubt}")
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from agentsrv import api
 from agentsrv.project.folder import Project
 from agentsrv.supervisor.launcher import Launcher
-from fexlang.errors import FexError
+from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 
@@ -57,6 +57,9 @@ class LocalTransport:
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
 
     def _await(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._loop.is_closed():
+            work.close()
+            raise FexError(Code.WRONG_STATE, "the client is closed")
         return self._hand_over(work, self._loop).result()
 
     def _stop_loop(self) -> None:

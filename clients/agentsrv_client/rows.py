@@ -1,16 +1,19 @@
-"""Reads a run's result as rows."""
+"""Reads a run's result as rows, or as an Arrow table."""
 
 import csv
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Any
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import IO, Any
 
 import msgspec
 
 from agentsrv import api
 from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, for_csv_reader
 from fexlang.errors import Code, FexError
+
+_ROWS_IN_A_BATCH = 50_000
 
 
 def choose(run: int, results: list[api.Result], name: str | None) -> api.Result:
@@ -25,19 +28,57 @@ def choose(run: int, results: list[api.Result], name: str | None) -> api.Result:
 
 
 def read(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    _require_rows(result)
+    return _rows(result.media_type, content, columns)
+
+
+def read_table(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Any:
+    """Read a result as an Arrow table, whose values are those that `read` gives."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    _require_rows(result)
+    if result.media_type in (JSON, JSON_LINES):
+        records = list(_rows(result.media_type, content, None))
+        try:
+            return pa.Table.from_struct_array(pa.array(records)) if records else pa.table({})
+        except (pa.ArrowException, OverflowError) as error:
+            message = f"the values of {result.name} do not fit a table ({error}); use FORMAT PARQUET"
+            raise FexError(Code.NOT_SUPPORTED, message) from None
+    with _downloaded(content) as file:
+        if result.media_type == PARQUET:
+            return ParquetFile(file).read()
+        lines, options = for_csv_reader(map(bytes.decode, file), result.media_type)
+        reader = csv.reader(lines, **options)
+        schema = pa.schema((name, pa.string()) for name in columns or next(reader, ()))
+        batches = []
+        while rows := [row or [""] for row in islice(reader, _ROWS_IN_A_BATCH)]:
+            if wrong := next((row for row in rows if len(row) != len(schema)), None):
+                message = f"{result.name} has a row of {len(wrong)} values, and {len(schema)} columns are named"
+                raise FexError(Code.BAD_PARAMETER, message)
+            batches.append(pa.record_batch(list(zip(*rows, strict=True)), schema))
+        return pa.Table.from_batches(batches, schema)
+
+
+def _require_rows(result: api.Result) -> None:
     if result.media_type not in (CSV, TABS, JSON, JSON_LINES, PARQUET):
         message = (
             f"{result.name} is {result.media_type}, which cannot be read as rows; use FORMAT CSV, JSONL or PARQUET"
         )
         raise FexError(Code.NOT_SUPPORTED, message)
-    return _rows(result.media_type, content, columns)
 
 
-def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-    # On disk, so that a large result takes no memory and a slow reader holds no connection.
+@contextmanager
+def _downloaded(content: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """Keep a result on disk, so that a large one takes no memory and a slow reader holds no connection."""
     with tempfile.TemporaryFile() as file:
         file.writelines(content)
         file.seek(0)
+        yield file
+
+
+def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    with _downloaded(content) as file:
         if media_type == PARQUET:
             from pyarrow.parquet import ParquetFile
 
