@@ -1,6 +1,5 @@
 """Runs a shell line."""
 
-import codecs
 import os
 import re
 import selectors
@@ -12,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from agentsrv.agent.agent import Agent
 from agentsrv.data.repeating.target_notes import note_change
+from agentsrv.output_lines import OutputLines
 from agentsrv.project.leftovers import notes
 from fexlang.errors import Code, FexError
 from fexlang.secrets import in_force, shortened
@@ -91,36 +91,18 @@ class _Stream:
         self._agent = agent
         self._captured = captured
         self._size = 0
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._unfinished = ""
+        self._lines = OutputLines()
         self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
     def add(self, data: bytes) -> None:
         """Log the whole lines in a program's next output. Empty data ends the stream."""
-        text = self._decode(data, final=not data)
+        text = self._lines.decode(data)
         if self._captured is not None and self._size <= MAXIMUM_CAPTURE:
             self._size += len(text)
             self._captured.append(text)
-        *lines, self._unfinished = (self._unfinished + text).split("\n")
-        if cut := _cut_in(self._unfinished) if data else len(self._unfinished):
-            lines.append(self._unfinished[:cut])
-            self._unfinished = self._unfinished[cut:]
+        lines = self._lines.whole_lines(text, in_force(), is_last=not data)
         self.last_lines.extend(filter(str.strip, lines))
-        self._agent.log("message", [line.removesuffix("\r") for line in lines])
-
-
-def _cut_in(unfinished: str) -> int:
-    """How much of a line that has no end yet can go to the log. Each part is masked alone, so no secret is cut."""
-    secrets = in_force()
-    reach = secrets.longest
-    if len(unfinished) <= _CHUNK + 3 * reach:
-        return 0
-    # The last `reachable_files` characters may start a secret whose end has not been read.
-    for cut in range(len(unfinished) - reach, len(unfinished) - 2 * reach, -1):
-        before, after = unfinished[cut - reach : cut], unfinished[cut : cut + reach]
-        if secrets.mask(before) + secrets.mask(after) == secrets.mask(before + after):
-            break
-    return cut
+        self._agent.log("message", lines)
 
 
 def _relay(agent: Agent, process: subprocess.Popen[bytes], capture: bool) -> tuple[str, list[str]]:

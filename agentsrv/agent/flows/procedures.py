@@ -63,7 +63,7 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         return_folder=str(context.run.work.path) if returning else "",
         list_files=bool(step.result_files) or context.run.call.list_files,
     )
-    call.password_names = password_names(context.agent, path, call.parameters)
+    call.password_names = password_names(context.agent, call.name, call.parameters)
     if task.batch:
         given = call.parameters
         call.fields = tuple(name for name, value in task.batch.values.items() if given.get(name) is value)

@@ -7,7 +7,9 @@ from msgspec import Struct
 from fexlang.errors import FexError
 from fexlang.nodes import FileName, Name
 
-Kind = Literal["procedure", "synonym", "function", "label", "location", "connection", "setting", "field", "python", "anything"]
+Kind = Literal[
+    "procedure", "synonym", "function", "label", "location", "connection", "setting", "field", "python", "anything"
+]
 Role = Literal["calls", "reads", "looks up", "iterates over", "writes", "extends"]
 
 

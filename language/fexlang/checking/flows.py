@@ -13,7 +13,18 @@ from fexlang.checking.locations import location_facts
 from fexlang.checking.requests import written
 from fexlang.file_names import source_in
 from fexlang.flows.faults import faults_in
-from fexlang.flows.nodes import Command, EachFile, EachRows, FileAction, Flow, Mail, RunProcedure, RunPython, Step, WaitForFiles
+from fexlang.flows.nodes import (
+    Command,
+    EachFile,
+    EachRows,
+    FileAction,
+    Flow,
+    Mail,
+    RunProcedure,
+    RunPython,
+    Step,
+    WaitForFiles,
+)
 from fexlang.flows.reading import read_flow
 
 
