@@ -45,6 +45,15 @@ def password_names(agent: "Agent", path: str, parameters: Iterable[str]) -> tupl
     return _reach_of_child(agent, path).password_names(path, parameters) if parameters else ()
 
 
+def declare_by_name(agent: "Agent", parameters: Mapping[str, Value], fields: tuple[str, ...]) -> tuple[str, ...]:
+    """Declare and name the passwords among a Python function's arguments, of which only the names can tell."""
+    names = tuple(
+        name for name in parameters if is_password_name(name) and not (name in fields and is_ordinary_word(name))
+    )
+    agent.run.hide(text for name in names if len(text := plain(parameters[name]).strip()) >= SHORTEST)
+    return names
+
+
 def _reach_of_child(agent: "Agent", path: str) -> Reach:
     key = (*agent.run.profile_files, path)
     known = _of_children.get(key)

@@ -154,6 +154,13 @@ def test_secrets_are_masked_and_withheld(new_project, monkeypatch):
     assert "s3cr3" not in ran.stderr + ran.run.error.message
 
 
+def test_an_argument_that_is_named_like_a_password_is_masked(project):
+    module(project, "def f(db_password): print('got', db_password)")
+    ran = project.run(flow("STEP s PYTHON 'job:f' WITH DB_PASSWORD = 'open' | 'sesame'"))
+    assert ran.stderr.splitlines() == ["got ****"]
+    assert "opensesame" not in repr(list(project.client.runs(parent=ran.run)))
+
+
 def test_a_table_keeps_its_types_from_step_to_step_and_through_a_request(project):
     module(
         project,

@@ -23,7 +23,8 @@ HOLD = "TABLE FILE orders.parquet\nPRINT *\nON TABLE HOLD AS orders\nEND\n"
 THROUGH = "PROCESS FLOW\nSTEP price PYTHON 'functions:add_totals' USING orders RETURNING HOLD priced\nEND\n"
 SUMS = "TABLE FILE priced\nSUM CNT.ID TOTAL\nON TABLE PCHOLD FORMAT PARQUET\nEND\n"
 ORDERS = f"""
-    SELECT range AS ID, 'customer ' || hash(range) % 50000 AS CUSTOMER, ['north', 'south', 'east'][range % 3 + 1] AS AREA,
+    SELECT range AS ID, 'customer ' || hash(range) % 50000 AS CUSTOMER,
+        ['north', 'south', 'east'][range % 3 + 1] AS AREA,
         DATE '2031-01-01' + CAST(hash(range, 1) % 365 AS INT) AS SOLD, CAST(hash(range, 2) % 20 + 1 AS BIGINT) AS QTY,
         hash(range, 3) % 100000 / 100 AS PRICE
     FROM range({TABLE_ROWS})

@@ -16,7 +16,7 @@ from agentsrv.agent.flows.python_steps import python_call, readable_by_arrow
 from agentsrv.agent.flows.total_tracking import changes_and_updates, watched_copy
 from agentsrv.agent.flows.versions import keep_version
 from agentsrv.agent.parameters import in_every_spelling
-from agentsrv.agent.passwords import password_names
+from agentsrv.agent.passwords import declare_by_name, password_names
 from agentsrv.agent.run import failure_of, globals_to_return, holds_to_return
 from agentsrv.agent.threads import Job, off_loop
 from agentsrv.data.core.attempts import Attempt
@@ -63,10 +63,13 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         return_folder=str(context.run.work.path) if returning else "",
         list_files=bool(step.result_files) or context.run.call.list_files,
     )
-    call.password_names = password_names(context.agent, call.name, call.parameters)
     if task.batch:
         given = call.parameters
         call.fields = tuple(name for name, value in task.batch.values.items() if given.get(name) is value)
+    if call.function:
+        call.password_names = declare_by_name(context.agent, call.parameters, call.fields)
+    else:
+        call.password_names = password_names(context.agent, call.name, call.parameters)
     outcome = await context.run.child(call, context.agent.timed_out)
     done = Done.of(outcome)
     if call.sequence:
