@@ -152,6 +152,8 @@ class Firing(Struct):
     run: int | None
     status: Status | None
     """That of its run, which may have been refused."""
+    is_late: bool = False
+    """It had not succeeded within its schedule's DUE WITHIN. For several times, one at least had not."""
 
 
 class Schedule(Struct):

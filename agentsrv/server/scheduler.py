@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from agentsrv.protocol import Call, Failure, FiringOutcome, Outcome, Status
+from agentsrv.server.schedule_alerts import ScheduleAlerts
 from agentsrv.service.schedules import Entry, Schedules
 from agentsrv.store import runs, schedules
 from agentsrv.store.database import Transaction, dead
@@ -54,6 +55,7 @@ class Scheduler:
         self._gone_since: dict[Key, float] = {}
         self._next_due: dict[Key, tuple[Progress, float]] = {}
         self.working: dict[Key, asyncio.Task[None]] = {}
+        self._alerts = ScheduleAlerts(self._supervisor)
         self._last_fault = ""
 
     async def run(self) -> None:
@@ -81,6 +83,7 @@ class Scheduler:
             self._next_scan = began + min(min(took, before) / _SHARE_FOR_SCANS, _LONGEST_SCAN_PAUSE_SECONDS)
             self._scan_seconds = took
             progress = await self._supervisor.read(schedules.progress)
+        await self._alerts.look(self._entries, self._clock())
         now, soonest = self._clock(), float("inf")
         for key in self._entries.keys() & progress.keys():
             known, due = self._next_due.get(key, (None, 0.0))

@@ -93,6 +93,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
     if (known := tokens.Tokens(project)).make_first():
         _log.info("an administrator's token is in %s", known.first_file)
     service = await Service.open(launcher, serving=True, profile=profile)
+    service.supervisor.outbox.port = listener.sockets[0].getsockname()[1]
     # A client that has gone needs no answer. Its run goes on.
     runner = web.AppRunner(make_application(service), handler_cancellation=True, shutdown_timeout=_LAST_ANSWERS_SECONDS)
     grace = project.config.server.grace_seconds

@@ -119,7 +119,15 @@ class Schedules:
             moment = timetable.moment
             due = next(timetable.after(reached.settled), None) if reached else None
             firings = [
-                api.Firing(moment(x.due), moment(x.last_due), x.times, x.outcome, x.run, x.status and Status(x.status))
+                api.Firing(
+                    moment(x.due),
+                    moment(x.last_due),
+                    x.times,
+                    x.outcome,
+                    x.run,
+                    x.status and Status(x.status),
+                    is_late=bool(x.is_late),
+                )
                 for x in schedules.latest(connection, key, history)
             ]
             shown = api.Schedule(

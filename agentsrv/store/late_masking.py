@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Column, Connection, Row, select
 
 from agentsrv.protocol import Failure, StepState
 from agentsrv.store import given_values
 from agentsrv.store.database import Transaction, to_json
 from agentsrv.store.logs import FAMILY
-from agentsrv.store.schema import log, results, runs, steps
+from agentsrv.store.schema import datasets, log, outbox, results, runs, steps
 from fexlang.secrets import Secrets
 
 _PAGE_ROWS = 200
@@ -22,6 +22,8 @@ def mask_work(transaction: Transaction, journal: int, secrets: Secrets, until: f
         _mask_log(transaction, top, secrets, until)
         _mask_steps(transaction, top, secrets)
         _mask_errors(transaction, top, secrets)
+        for column in (outbox.c.text, datasets.c.name):
+            _mask_column(transaction, column, top, secrets)
         _mask_given_values(transaction, top, secrets)
 
 
@@ -74,4 +76,14 @@ def _mask_given_values(transaction: Transaction, top: int, secrets: Secrets) -> 
             changes = [(run, new) for run, old in found if (new := given_values.masked(old, secrets)) is not old]
         for run, values in changes:
             transaction.execute(runs.update().where(runs.c.id == run).values({column: to_json(values)}))
+            transaction.erase_replaced_rows()
+
+
+def _mask_column(transaction: Transaction, column: Column[str], top: int, secrets: Secrets) -> None:
+    table = column.table
+    for row, stored in transaction.execute(
+        select(table.c.id, column).where(table.c.run.in_(FAMILY)), {"run": top}
+    ).all():
+        if (masked := secrets.mask(stored)) != stored:
+            transaction.execute(table.update().where(table.c.id == row).values({column: masked}))
             transaction.erase_replaced_rows()

@@ -129,6 +129,12 @@ def waiting(connection: Connection) -> list[tuple[TakenFile, int]]:
     return [(_decode(row.file), last[row.journal]) for row in rows]
 
 
+def waiting_paths(connection: Connection, journal: int) -> list[str]:
+    """The files that wait for one top run and its resumes."""
+    held = _FILES.where(listenings.c.journal == journal, files.c.state == "held").order_by(files.c.path)
+    return [row.path for row in connection.execute(held) if _waits(row)]
+
+
 def release(transaction: Transaction, run: int) -> list[str]:
     """Free the files that wait for a run, which may have left the history. Returns their paths."""
     found = transaction.execute(select(runs.c.journal).where(runs.c.id == run)).scalar()

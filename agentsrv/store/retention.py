@@ -17,7 +17,7 @@ from agentsrv.project.folder import Project
 from agentsrv.store import listenings, schema
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import LIVE
-from agentsrv.store.schema import UNSUCCESSFUL, discarded, events, firings, runs
+from agentsrv.store.schema import UNSUCCESSFUL, discarded, events, firings, outbox, runs
 
 BATCH_ROWS = 250
 _DAY_SECONDS = 86_400
@@ -27,7 +27,8 @@ _BELONGINGS = (
     schema.results.c.run,
     schema.journal.c.journal,
     schema.taken_events.c.journal,
-    schema.unsent_mail.c.run,
+    outbox.c.run,
+    schema.datasets.c.run,
     firings.c.run,
 )
 
@@ -58,7 +59,8 @@ def prepare(project: Project, now: float, connection: Connection) -> Batch | Non
         event_cutoff = _oldest_unfinished_work(connection, now) - kept_seconds
         if first_event < event_cutoff:
             return Batch(cutoff, event_cutoff=event_cutoff)
-    return Batch(cutoff) if connection.scalar(select(firings.c.id).where(_old_firings(cutoff)).limit(1)) else None
+    is_old = exists().where(_old_firings(cutoff)) | exists().where(outbox.c.added < cutoff)
+    return Batch(cutoff) if connection.scalar(select(is_old)) else None
 
 
 def remove_spent_work_folders(project: Project, connection: Connection) -> None:
@@ -89,6 +91,7 @@ def remove(batch: Batch, transaction: Transaction) -> None:
         journals = transaction.connection.scalars(_old_journals(batch.cutoff).limit(BATCH_ROWS)).all()
         _discard(transaction, select(runs.c.id).where(runs.c.journal.in_(journals)))
         _delete_some(transaction, firings, _old_firings(batch.cutoff))
+        _delete_some(transaction, outbox, outbox.c.added < batch.cutoff)
 
 
 def _old_journals(cutoff: float) -> Select[int]:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 from agentsrv.project import leftovers
 from agentsrv.project.keys import Keys
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import encryption, failure_mail, journal, logs, placements
+from agentsrv.store import encryption, journal, logs, outbox, placements
 from agentsrv.store.database import Prepared, Transaction, dead, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
@@ -130,6 +130,8 @@ def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bo
         "schedule": call.schedule or None,
     }
     transaction.run(_MAKE_TOP, values)
+    if transaction.project.config.lineage.url and not call.console:
+        outbox.add(transaction, ["lineage"], "began", run=run)
 
 
 def plan_of(transaction: Transaction, run: Row[Any]) -> Plan:
@@ -213,10 +215,17 @@ def end(transaction: Transaction, run: int, outcome: Outcome, now: float) -> Non
         "ended": now,
     }
     transaction.run(_END, values)
-    if outcome.status is not Status.SUCCEEDED and transaction.project.config.mail.on_failure:
+    if outcome.status is not Status.SUCCEEDED:  # a success is its caller's to tell, which knows a top run unasked
+        tell_of_end(transaction, run)
+
+
+def tell_of_end(transaction: Transaction, run: int) -> None:
+    """Put a run's end into the outbox, if it is a top run."""
+    config = transaction.project.config
+    if config.lineage.url or outbox.alert_channels(config):
         row = get(transaction.connection, run)
-        if row.parent is None and not stored_plan(row).call.console:
-            failure_mail.add(transaction, run, row.owner)
+        if row.parent is None and not (call := stored_plan(row).call).console:
+            outbox.add_end(transaction, row, is_scheduled=bool(call.schedule))
 
 
 def end_unattended(transaction: Transaction, run: int, outcome: Outcome, *, top: int | None) -> None:

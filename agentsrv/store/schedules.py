@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from agentsrv.protocol import FiringOutcome
+from agentsrv.store import outbox
 from agentsrv.store.database import Transaction, dead, to_json
 from agentsrv.store.schema import firings, pauses, runs, schedules
 from fexlang.errors import Code, FexError
@@ -27,6 +28,8 @@ class Progress(NamedTuple):
     timetable: Timetable
     settled: float
     owner: str
+    judged: float | None = None
+    """See `lateness.py`."""
 
 
 class Claim(NamedTuple):
@@ -39,10 +42,10 @@ class Claim(NamedTuple):
 
 
 def progress(connection: Connection, key: Key | None = None) -> dict[Key, Progress]:
-    query = select(schedules).where(_of(schedules, key)) if key else select(schedules)
+    query = select(schedules).where(of(schedules, key)) if key else select(schedules)
     return {
         Key(row.procedure, row.schedule): Progress(
-            msgspec.json.decode(row.timetable, type=Timetable), row.settled, row.owner
+            msgspec.json.decode(row.timetable, type=Timetable), row.settled, row.owner, row.judged
         )
         for row in connection.execute(query)
     }
@@ -54,11 +57,15 @@ def watch(transaction: Transaction, timetables: Mapping[Key, Timetable], owner: 
     gone = dead(transaction.connection, (each.owner for each in known.values()))
     for key, timetable in timetables.items():
         values: dict[str, Any] = {"timetable": to_json(timetable)}
+        if not timetable.due_within:
+            values["judged"] = None
+        elif key not in known or known[key].judged is None:
+            values["judged"] = now - timetable.due_within
         if key not in known or known[key].owner in gone:
             unwatched.add(key)
             values["owner"] = owner
         if key in known:
-            transaction.execute(schedules.update().where(_of(schedules, key)).values(values))
+            transaction.execute(schedules.update().where(of(schedules, key)).values(values))
         else:
             transaction.execute(schedules.insert().values(**key._asdict(), **values, settled=now))
     return unwatched
@@ -67,31 +74,45 @@ def watch(transaction: Transaction, timetables: Mapping[Key, Timetable], owner: 
 def forget(transaction: Transaction, keys: Collection[Key]) -> None:
     for key in keys:
         for table in (schedules, firings):
-            transaction.execute(table.delete().where(_of(table, key)))
+            transaction.execute(table.delete().where(of(table, key)))
 
 
 def claim(claimed: Claim, transaction: Transaction, run: int | None = None) -> None:
     """Record firings. Raises WRONG_STATE, undoing the transaction, if another server or a pause came first."""
     key, dues = claimed.key, claimed.dues
-    unmoved = _of(schedules, key) & (schedules.c.settled == claimed.settled)
+    unmoved = of(schedules, key) & (schedules.c.settled == claimed.settled)
     moved = transaction.execute(schedules.update().where(unmoved).values(settled=dues[-1])).rowcount
     if not moved or (run and key.procedure in paused(transaction.connection)):
         raise FexError(Code.WRONG_STATE, "the firing is no longer due")
+    timetable, _, _, judged = progress(transaction.connection, key)[key]
+    # Its alert has gone while it waited for its turn.
+    is_late = bool(judged and timetable.is_timed and dues[0] <= judged and claimed.outcome not in ("holiday", "paused"))
+    if claimed.outcome == "missed":
+        text = f"{firings_at(timetable, dues)} started no run, because no server could start one in time."
+        outbox.add_alert(transaction, "missed", key.procedure, timetable.moment(dues[0]).date(), text)
     last = next(iter(latest(transaction.connection, key, 1)), None)
     if last and last.outcome == claimed.outcome and claimed.outcome in ("missed", "paused"):
-        longer = {"last_due": dues[-1], "times": last.times + len(dues)}
+        longer = {"last_due": dues[-1], "times": last.times + len(dues), "is_late": last.is_late or is_late}
         transaction.execute(firings.update().where(firings.c.id == last.id).values(longer))
         return
     row = {"outcome": claimed.outcome, "due": dues[0], "last_due": dues[-1], "times": len(dues), "run": run}
-    transaction.execute(firings.insert().values(**key._asdict(), **row))
-    newest_first = select(firings.c.id).where(_of(firings, key)).order_by(firings.c.id.desc())
+    transaction.execute(firings.insert().values(**key._asdict(), **row, is_late=is_late))
+    newest_first = select(firings.c.id).where(of(firings, key)).order_by(firings.c.id.desc())
     too_old = firings.c.id <= newest_first.offset(KEPT_FIRINGS).limit(1).scalar_subquery()
-    transaction.execute(firings.delete().where(_of(firings, key), too_old))
+    if judged is not None:
+        too_old &= firings.c.last_due <= judged
+    transaction.execute(firings.delete().where(of(firings, key), too_old))
+
+
+def firings_at(timetable: Timetable, times: Sequence[float]) -> str:
+    """Name some firings in a row, for an alert."""
+    first, last = (f"{timetable.moment(time):%Y-%m-%d %H:%M:%S %Z}" for time in (times[0], times[-1]))
+    return f"The firing of {first}" if len(times) == 1 else f"The {len(times):,} firings from {first} to {last}"
 
 
 def latest(connection: Connection, key: Key, limit: int, *, with_run: bool = False) -> Sequence[Row[Any]]:
     """Firings, newest first, each with the `status` of its run."""
-    query = select(firings, runs.c.status).outerjoin(runs, runs.c.id == firings.c.run).where(_of(firings, key))
+    query = select(firings, runs.c.status).outerjoin(runs, runs.c.id == firings.c.run).where(of(firings, key))
     query = query.where(firings.c.run.is_not(None)) if with_run else query
     return connection.execute(query.order_by(firings.c.id.desc()).limit(limit)).all()
 
@@ -119,5 +140,5 @@ def unpause(transaction: Transaction, procedure: str, now: float) -> None:
     )
 
 
-def _of(table: Table, key: Key) -> ColumnElement[bool]:
+def of(table: Table, key: Key) -> ColumnElement[bool]:
     return (table.c.procedure == key.procedure) & (table.c.schedule == key.schedule)

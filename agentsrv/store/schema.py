@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0008"
+REVISION = "0009"
 
 metadata = MetaData()
 
@@ -273,13 +273,48 @@ listener_notes = Table(
     Index("listener_notes_by_kind", "journal", "kind", "last_listening"),
 )
 
-unsent_mail = Table(
-    "unsent_mail",
+# These two are described in `outbox.py`.
+outbox = Table(
+    "outbox",
     metadata,
-    Column("run", Id, primary_key=True, autoincrement=False),
-    # The supervisor that is to send it.
-    Column("owner", Text),
+    Column("id", Id, primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("added", Double, nullable=False),
+    # An entry has a run, or else a procedure and a day.
+    Column("run", Id),
+    Column("procedure", Text, nullable=False),
+    Column("day", Text),
+    Column("text", Text, nullable=False),
+    Index("outbox_by_channel", "channel", "id"),
+    sqlite_autoincrement=True,
 )
+
+outbox_targets = Table(
+    "outbox_targets",
+    metadata,
+    Column("target", Text, primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("sent", Id, nullable=False),
+    Column("tried", Id, nullable=False),
+    Column("owner", Text),
+    Column("problem", Text, nullable=False),
+    Column("slow_until", Double, nullable=False),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Id, primary_key=True),
+    # A top run.
+    Column("run", Id, nullable=False),
+    Column("is_written", Boolean, nullable=False),
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Index("datasets_by_run", "run"),
+)
+
+broken_schedules = Table("broken_schedules", metadata, Column("procedure", Text, primary_key=True))
 
 schedules = Table(
     "schedules",
@@ -292,6 +327,8 @@ schedules = Table(
     Column("settled", Double, nullable=False),
     # One of the servers that watch it.
     Column("owner", Text, nullable=False),
+    # With DUE WITHIN: of every firing up to this time it is known whether it was late.
+    Column("judged", Double),
 )
 
 # These two are SCHEDULE AFTER's: see `following.py`.
@@ -341,5 +378,6 @@ firings = Table(
     Column("last_due", Double, nullable=False),
     Column("times", BigInteger, nullable=False),
     Column("run", Id),
+    Column("is_late", Boolean),
     Index("firings_by_schedule", "procedure", "schedule", "id"),
 )

@@ -94,6 +94,7 @@ def end(run: "SupervisedRun", outcome: Outcome, error_lines: list[str], transact
         journal.clear(transaction, tree.journal)
         if outcome.has_listener_news:
             listenings.close(transaction, tree.journal, has_succeeded=True)
+        runs.tell_of_end(transaction, run.id)
         if (masked := mask_call(tree.secrets, call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)
     elif succeeded and call.position:

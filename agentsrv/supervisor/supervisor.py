@@ -19,10 +19,10 @@ from agentsrv.store import events, runs
 from agentsrv.store.database import Transaction, dead
 from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
-from agentsrv.supervisor.failure_mail import FailureMail
 from agentsrv.supervisor.heap import Heap
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.limits import Limits
+from agentsrv.supervisor.outbox import Outbox
 from agentsrv.supervisor.pool import Pool
 from agentsrv.supervisor.pruning import Pruning
 from agentsrv.supervisor.reports import Reports
@@ -82,8 +82,8 @@ class Supervisor:
         self.unsaved: set[Reports] = set()
         self.unrecorded: dict[int, Outcome] = {}
         """How runs ended while the store could not be written."""
+        self.outbox = Outbox(self)
         self._launcher = launcher
-        self._failure_mail = FailureMail(self)
         self._heap = Heap()
         self._pruning = Pruning(self)
         self._overdue: dict[int, Callable[[Transaction], None]] = {}
@@ -170,7 +170,7 @@ class Supervisor:
             await self._leave()
         for run in list(self.live.values()):
             self.forget(run)
-        await self._failure_mail.finish()
+        await self.outbox.finish()
         await self._pruning.finish()
         await self.writer.close()
         await asyncio.to_thread(self.lease.close)
@@ -215,7 +215,7 @@ class Supervisor:
         self._heap.trim()
         if self.lease.lost:
             await self._start_afresh()
-        self._failure_mail.look()
+        self.outbox.look()
         self._pruning.look()
         while self.unsaved:
             self.unsaved.pop().save_progress()

@@ -60,8 +60,14 @@ def test_a_run_whose_supervisor_was_killed_is_mailed_once_by_the_next(new_projec
     assert ["was interrupted" in mail["Subject"] for mail in box.mails] == [True]
 
 
-def test_a_mail_that_cannot_be_sent_is_reported_and_changes_nothing(new_project):
+def test_a_mail_that_cannot_be_sent_is_reported_and_sent_once_the_server_is_back(new_project):
     configure(new_project, free_port())
     done = new_project.command("run", "-c", "-QUIT FOCUS 7")
     assert done.returncode == 7 and done.stderr.count("the failure mail for run 1 was not sent") == 1
     assert "connection refused" in list(new_project.client.log(1))[-1].text
+    new_project.close()
+    with Mailbox() as box:
+        configure(new_project, box.port)
+        for _ in range(2):
+            new_project.command("runs")
+    assert [mail["Subject"].endswith("failed (run 1)") for mail in box.mails] == [True]

@@ -110,9 +110,13 @@ def _state(schedule: api.Schedule) -> str:
 
 
 def _fate(firing: api.Firing) -> str:
+    return _outcome(firing) + (", late" if firing.is_late else "")
+
+
+def _outcome(firing: api.Firing) -> str:
     if firing.run:
-        late = ", caught up" if firing.outcome == "caught up" else ""
-        return f"run {firing.run} {(firing.status or '').replace('_', ' ')}".strip() + late
+        how = ", caught up" if firing.outcome == "caught up" else ""
+        return f"run {firing.run} {(firing.status or '').replace('_', ' ')}".strip() + how
     return firing.outcome + (f" {firing.times:,} times, to {_time(firing.last_due)}" if firing.times > 1 else "")
 
 

@@ -49,6 +49,11 @@ class Timetable(Struct, frozen=True):
         return self.cron is None and self.every is None and self.first is None
 
     @property
+    def is_timed(self) -> bool:
+        """Whether the clock fires it."""
+        return self.cron is not None or self.first is not None
+
+    @property
     def _tzinfo(self) -> ZoneInfo | None:
         return ZoneInfo(self.zone) if self.zone else None
 
