@@ -3,15 +3,11 @@
 import os
 
 from agentsrv.agent.agent import Agent
-from agentsrv.agent.commands.calls import BUILT_IN
 from agentsrv.agent.commands.dispatch import HANDLERS
 from agentsrv.data.connectors.databases.connections import known_connections, named_connection
-from agentsrv.project.finder import PROCEDURE_ENDINGS
+from agentsrv.project.terms import project_terms
 from agentsrv.protocol import Term
-from fexlang.catalog import CATALOG_FIELDS
-from fexlang.history import HISTORY_FIELDS
 from fexlang.nodes import FileName
-from fexlang.system_names import SYSTEM_NAMES
 
 
 def terms_of(source: str, connection: str, agent: Agent) -> list[Term]:
@@ -20,19 +16,15 @@ def terms_of(source: str, connection: str, agent: Agent) -> list[Term]:
         return _fields(FileName(source, connection), agent)
     if connection:
         return _tables(connection, agent)
-    state, finder = agent.state, agent.finder
+    state = agent.state
     return [
         *(Term("command", word) for word in HANDLERS),
-        *(Term("procedure", name) for name in finder.names(PROCEDURE_ENDINGS)),
-        *(Term("procedure", name, "built in") for name in BUILT_IN),
         *(Term("source", name, "HOLD file") for name in state.holds),
-        *(Term("source", name) for name in finder.source_names()),
-        *(Term("source", name, "built in") for name in (*CATALOG_FIELDS, *HISTORY_FIELDS)),
         *(Term("connection", each.name, each.suffix) for each in known_connections(agent)),
         *(Term("filedef", name) for name in state.filedefs),
         *(Term("function", name, "DEFINE FUNCTION") for name in state.functions),
         *(Term("variable", name) for name in (*state.console_locals, *state.globals)),
-        *(Term("variable", name, "system") for name in SYSTEM_NAMES),
+        *project_terms(agent.finder),
     ]
 
 

@@ -198,8 +198,8 @@ def load_config(root: Path, *, needs_variables: bool = True, for_test: bool = Fa
         raise _fault(f"cluster.broker: {cause}", _line_of(text, r"\bbroker\s*="))
     for name, cause in location_faults(config.locations):
         section = "test.locations" if for_test else "locations"
-        line = _line_of(text, rf"^\s*(\[?{section}\.)?\W?{re.escape(name)}\b", _line_of(text, rf"^\s*\[{section}\b"))
-        raise _fault(f"{section}.{name}: {cause}", line)
+        number = _line_of(text, rf"^\s*(\[?{section}\.)?\W?{re.escape(name)}\b", _line_of(text, rf"^\s*\[{section}\b"))
+        raise _fault(f"{section}.{name}: {cause}", number)
     if config.mail != Mail():
         from agentsrv.project.mail_settings import mail_faults
 

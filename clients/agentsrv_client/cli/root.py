@@ -28,6 +28,7 @@ COMMANDS = {
     "schedules": "schedules",
     "check": "checking",
     "test": "testing",
+    "lsp": "editing",
     "graph": "documenting",
     "describe": "documenting",
     "impact": "documenting",
