@@ -172,6 +172,21 @@ class RaiseEvent(Message):
     values: dict[str, str]
 
 
+class Notify(Message):
+    """Put a text into the outbox, for the alerts' URLs. Answered once it is durable."""
+
+    text: str
+
+
+class Dataset(Message, frozen=True):
+    """Note a table or a file that the run has read or written, by its OpenLineage names."""
+
+    namespace: str
+    name: str
+    is_written: bool
+    is_file: bool = False
+
+
 class TakeEvent(Message):
     """Wait for the oldest such event that the top run has not taken. Answered with its `values`.
 
@@ -256,6 +271,8 @@ Request = (
     | BeginTry
     | Forget
     | RaiseEvent
+    | Notify
+    | Dataset
     | TakeEvent
     | ListEvents
     | TimeLimit

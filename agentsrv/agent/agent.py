@@ -13,6 +13,7 @@ from agentsrv.agent.cancelling import CancelScope
 from agentsrv.agent.run import AgentRun
 from agentsrv.agent.threads import LoopTask, off_loop
 from agentsrv.data.core.attempts import Attempt, digest_of
+from agentsrv.data.core.datasets import note_file
 from agentsrv.data.core.lineage import Lineage
 from agentsrv.data.core.reading import Reading
 from agentsrv.data.core.truncations import Truncations
@@ -171,6 +172,7 @@ class Agent:
         if is_code(path):
             self.run.work.drop_versions(self.project.relative(path))
         self.claims.wrote(path)
+        note_file(self, path, is_written=True)
 
     def publish(self, name: str, path: Path, media_type: str, *, shown: bool) -> None:
         kept = self.ask(partial(self.run.link.demand, KeepResult(str(path)))).values

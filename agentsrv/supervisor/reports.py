@@ -11,7 +11,7 @@ from agentsrv import messages
 from agentsrv.messages import Published, Report
 from agentsrv.protocol import LogKind, Status, StepState
 from agentsrv.state import AgentState
-from agentsrv.store import agents, given_values, journal, locks, logs, runs, urgent
+from agentsrv.store import agents, datasets, given_values, journal, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
 from fexlang.errors import FexError
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from agentsrv.supervisor.run import SupervisedRun
 
 _MOST_UNSTORED_BYTES = 1 << 20
+_MOST_KNOWN_DATASETS = 10_000
 _BYTES_PER_ROW = 100
 _BYTES_PER_LINE = 3
 
@@ -97,6 +98,14 @@ class Reports:
         tree = self._run.tree
         tree.learnt_at = time.time()  # only here is it later than the time of each earlier line
         journal.add_secrets(transaction, tree.journal, name, secrets)
+
+    def note_dataset(self, dataset: messages.Dataset) -> None:
+        tree = self._run.tree
+        if dataset not in tree.datasets:
+            if len(tree.datasets) < _MOST_KNOWN_DATASETS:
+                tree.datasets.add(dataset)
+            masked = structs.replace(dataset, name=tree.secrets.mask(dataset.name))
+            self.store(partial(datasets.add, top=tree.top, dataset=masked))
 
     def began_to_wait(self) -> None:
         self._run.release_slot()

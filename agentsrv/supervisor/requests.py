@@ -12,7 +12,7 @@ from agentsrv.frames import frame
 from agentsrv.listener_messages import EndLoad, HasListened, Note
 from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, Unlock
 from agentsrv.protocol import Call, Failure, Outcome, Status, Window
-from agentsrv.store import events, history_rows, journal, listenings, locks, runs
+from agentsrv.store import events, history_rows, journal, listenings, locks, outbox, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor import recording, secrets_at_rest
 from agentsrv.supervisor.reports import stored_size
@@ -76,6 +76,12 @@ class Requests:
                 self._write(ticket, partial(_count_cores, queue or self._run.call.queue))
             case Lock():
                 self._lock(ticket, request)
+            case messages.Notify(text):
+                self._write(
+                    ticket, partial(outbox.add_notice, run=self._run.id, text=self._run.tree.secrets.mask(text))
+                )
+            case messages.Dataset():
+                self._run.reports.note_dataset(request)
             case messages.RaiseEvent(name, values):
                 self._raise_event(ticket, name, values)
             case messages.TakeEvent(name, only=None):

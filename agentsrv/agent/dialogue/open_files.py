@@ -11,6 +11,7 @@ from agentsrv.agent.agent import Agent
 from agentsrv.agent.dialogue.frame import Frame
 from agentsrv.agent.dry_run import Undecided
 from agentsrv.data.connectors.locations import exists, target_file
+from agentsrv.data.core.datasets import note_file
 from agentsrv.data.core.waiting import wait_for_lock
 from agentsrv.data.listeners.claims import Reader, read_by
 from agentsrv.data.repeating.target_names import TargetName
@@ -88,6 +89,7 @@ class LineReader(OpenFile):
             self._file = _open_copy(path, agent) if may_be_packed(path) or is_remote(path) else _open_text(path)
         except OSError as error:
             raise file_error("read", self._shown, error, Code.READ_FAILED) from None
+        note_file(agent, path)
         for _ in range(position or 0):
             self.read()
 

@@ -16,6 +16,7 @@ from agentsrv.agent.flows.events import raise_event, wait_for_event
 from agentsrv.agent.flows.outputs import with_output
 from agentsrv.agent.shell import run_shell, shell_failure
 from agentsrv.data.core.attempts import Attempt
+from agentsrv.data.core.datasets import note_file
 from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
@@ -137,6 +138,9 @@ async def _file_action(context: Context, action: nodes.FileAction, task: Task) -
             raise FexError(failure.code, failure.message) from None
 
     written = await context.blocking(act)
+    if target and written:
+        note_file(context.agent, path)
+        note_file(context.agent, written, is_written=True)
     return Done(Status.SUCCEEDED, files=(project.relative(written),) if written else ())
 
 

@@ -13,6 +13,7 @@ from agentsrv.data.connectors.base import InputFile, Paging
 from agentsrv.data.connectors.locations.remote.pages import Page, Service
 from agentsrv.data.connectors.locations.remote.web import refuse_web_page
 from agentsrv.data.connectors.text import json_paths
+from agentsrv.data.core.datasets import note_file
 from agentsrv.data.core.file_versions import version_of
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import file_error
@@ -38,6 +39,7 @@ def all_pages(path: str, paging: Paging, workspace: Workspace, *, may_be_other: 
         is_json = _Pager(Service(path, workspace), paging, shown, workspace).save(spool, may_be_other=may_be_other)
         return InputFile(structs.replace(version_of(spool), origin=path), shown, has_pages=is_json)
 
+    note_file(workspace, path)
     workspace.lineage.sources[workspace.project.relative(path)] = None
     return workspace.reading.once((path, paging, may_be_other), fetch)
 

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from agentsrv.data.connectors.archives import input_file, pack_draft
 from agentsrv.data.connectors.locations import target_file
+from agentsrv.data.core.datasets import as_target
 from agentsrv.data.core.duckdb_session import as_query, execute, sql_of
 from agentsrv.data.core.file_versions import version_of
 from agentsrv.data.core.read_retries import run_reading
@@ -73,7 +74,7 @@ class FileTarget(Target):
     def turn(self, needs: TargetNeeds) -> Iterator[None]:
         project, own, local = self.workspace.project, self._work_file, self._file.path
         try:
-            with self.locked():
+            with self.locked(), as_target(self.path):
                 version = version_of(local) if os.path.exists(local) else None
                 if version and not os.path.isfile(local):
                     raise FexError(Code.LOAD_REFUSED, f"{self.name} is no plain file; write to it with HOLD or SAVE")
@@ -109,7 +110,7 @@ class FileTarget(Target):
 
     def look(self, needs: TargetNeeds) -> bool:
         try:
-            with self._file.turn():
+            with self._file.turn(), as_target(self.path):
                 self._size = os.path.getsize(self._file.path) if os.path.isfile(self._file.path) else 0
                 if self._size:
                     self._open(needs)

@@ -10,6 +10,7 @@ import sqlalchemy
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.cascades import guarded_delete
+from agentsrv.data.connectors.databases.datasets import note_table
 from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn
 from agentsrv.data.connectors.databases.pending_truncations import before_reading
 from agentsrv.data.connectors.databases.session import Session
@@ -61,6 +62,7 @@ class TableTarget(Target):
                     self._open(needs)
                     yield
                     claims_of(session.workspace).commits_with(session)
+                    note_table(session, self.table_name, is_written=True)
             except Exception:
                 if session.engine.create_commits and not (self._has_committed_rows or session.driver.broken):
                     with suppress(Exception):

@@ -12,6 +12,7 @@ from agentsrv.data.connectors.base import Choices, Paging, Source
 from agentsrv.data.connectors.formats import format_named, format_of_file, format_with_paths
 from agentsrv.data.connectors.locations import location_of
 from agentsrv.data.connectors.text.records import UTF_8, not_text
+from agentsrv.data.core.datasets import note_file
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.repeating.target_names import TargetName
@@ -90,6 +91,7 @@ def paths_of(found: Found, workspace: Workspace) -> list[str]:
 def _version(path: str, workspace: Workspace) -> Version:
     version = location_of(path, workspace).version(path, workspace)
     if not version.stored_path.startswith(f"{workspace.project.state_folder}/"):
+        note_file(workspace, version.stored_path)
         place = TargetName.of_file(version.stored_path, workspace).place
         workspace.lineage.sources[place] = version.key if version.origin else version.stamp[2:4]
     return version

@@ -8,6 +8,7 @@ from functools import partial
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.connections import Connection, find_connection
+from agentsrv.data.connectors.databases.datasets import note_tables_in
 from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn, fitted_formats
 from agentsrv.data.connectors.databases.pending_truncations import before_sql
 from agentsrv.data.connectors.databases.session import Session
@@ -67,6 +68,8 @@ def _send(connection: Connection, text: Value, workspace: Workspace, prefix: str
         if not session.driver.broken:
             tracker.reader.after(statement)
         session.record_changes(statement)
+        if not (prefix or session.driver.broken):
+            note_tables_in(statement, session)
         return answer
 
 

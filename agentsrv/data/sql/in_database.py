@@ -10,6 +10,7 @@ from sqlalchemy import types
 from sqlglot import exp
 
 from agentsrv.data.connectors.databases.cascades import guarded_delete
+from agentsrv.data.connectors.databases.datasets import note_table
 from agentsrv.data.connectors.databases.pending_truncations import before_changing
 from agentsrv.data.connectors.databases.tables import TableSource
 from agentsrv.data.core.duckdb_session import execute
@@ -118,7 +119,10 @@ def _send_without_undo(change: Change, target: TableTarget) -> int | None:
     with target.loader.turn(target.table_name), session.transaction():
         claims_of(session.workspace).commits_with(session)
         sent = _sendable(change, ChangedTable(change, target).selection(), target)
-        return change_once(change, target, sent, can_undo=False) if sent else None
+        if not sent:
+            return None
+        note_table(session, target.table_name, is_written=True)
+        return change_once(change, target, sent, can_undo=False)
 
 
 def _constant(tree: Sql, slot: int, change: Change, target: TableTarget) -> _Value | None:

@@ -38,7 +38,7 @@ logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 def sql_uses(sql: SqlText) -> Iterator[Use]:
     """Find a statement's tables. With no engine, `app.name` is a synonym, unless SET SQLENGINE makes it a table."""
     for_database = bool(sql.engine or sql.connection)
-    for name, offset, change in _tables(sql.text, _DIALECTS.get(dialect_of(sql.engine), "")):
+    for name, offset, change in tables_in(sql.text, _DIALECTS.get(dialect_of(sql.engine), "")):
         how = " ".join(filter(None, ("SQL", sql.engine, change)))
         name = name if for_database else name.replace(".", "/")
         yield Use("writes" if change else "reads", name, sql.offset + offset, how, sql.connection, is_table=True)
@@ -88,7 +88,7 @@ def _is_surely_a_field(column: exp.Column) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _tables(text: str, dialect: str) -> list[tuple[str, int, str]]:
+def tables_in(text: str, dialect: str) -> list[tuple[str, int, str]]:
     """List each table's name, its offset, and the verb that changes it, in the order of the text."""
     dialects = [dialect] if dialect else _OF_ANY_DATABASE
     found: list[tuple[str, int, str]] = []

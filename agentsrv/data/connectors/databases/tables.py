@@ -8,6 +8,7 @@ from sqlalchemy import types
 
 from agentsrv.data.connectors.base import Source
 from agentsrv.data.connectors.databases.connections import Connection, connection_of
+from agentsrv.data.connectors.databases.datasets import note_table
 from agentsrv.data.connectors.databases.fetched_columns import FetchedColumn, fitted_formats
 from agentsrv.data.connectors.databases.pending_truncations import before_reading
 from agentsrv.data.connectors.databases.session import Session
@@ -199,6 +200,7 @@ def note_reading(session: Session, sources: Sequence[TableSource]) -> None:
     """Get ready to read the tables: commit their pending truncations, and add them to the command's lineage."""
     for source in sources:
         before_reading(session, source.table.name)
+        note_table(session, source.table.name)
         session.workspace.lineage.sources[session.target_name(source.table.name).place] = None
 
 
