@@ -4,7 +4,7 @@ The order of lines plays no part: a source has every field that some DEFINE, JOI
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from msgspec import Struct, structs
@@ -33,9 +33,22 @@ class Known(Struct):
     """Whether it may have any other field."""
     has_table: bool = False
     """Whether it has a table's columns too, which only the database knows."""
+    spellings: dict[str, tuple[str, ...]] = {}
+    """The names of the fields that have each name or alias, which is in capitals."""
+
+    def add(self, fields: Iterable[StoredField]) -> "Known":
+        for field in fields:
+            if field not in self.fields:
+                self.fields[field] = None
+                for spelling in {field.name.upper(), field.alias.upper()} - {""}:
+                    self.spellings[spelling] = (*self.spellings.get(spelling, ()), field.name)
+        return self
+
+    def copy(self) -> "Known":
+        return Known(dict(self.fields), self.is_open, self.has_table, dict(self.spellings))
 
     def take(self, other: "Known") -> None:
-        self.fields.update(other.fields)
+        self.add(other.fields)
         self.is_open |= other.is_open
         self.has_table |= other.has_table
 
@@ -45,6 +58,7 @@ class Binder:
 
     def __init__(self, makers: Makers) -> None:
         self.makers = makers
+        self._gathered = cache(lambda key, gather: self._alone(key, gather(key)))
         self._own = cache(lambda key: self._known(key, self._made_here))
         self.fields_of = cache(lambda key: self._known(key, self._made_by_relatives))
         self._anywhere = cache(lambda key: self._known(key, self._made_anywhere))
@@ -87,10 +101,11 @@ class Binder:
         pending = [key]
         while pending:
             if (each := pending.pop()) not in known:
-                known[each], links[each] = self._alone(each, gather(each))
+                alone, links[each] = self._gathered(each, gather)
+                known[each] = alone.copy()
                 pending += map(source_key, (*links[each].all_of, *(source for source, _ in links[each].chosen)))
             if len(known) > _MOST_SOURCES:
-                return Known(known[key].fields, is_open=True)
+                return structs.replace(known[key], is_open=True)
         before = None
         while before != (before := [(len(each.fields), each.is_open, each.has_table) for each in known.values()]):
             for each, fields in reversed(links.items()):
@@ -118,7 +133,7 @@ class Binder:
         members = map(FileName, (*files, *(stored.members if stored else ())))
         all_of = (*members, *(source for fields in given for source in fields.all_of))
         chosen = tuple(pair for fields in given for pair in fields.chosen)
-        return Known(dict.fromkeys(fields), is_open, is_table), Fields((), all_of, chosen)
+        return Known(is_open=is_open, has_table=is_table).add(fields), Fields((), all_of, chosen)
 
 
 def _is_extract(made: Makes) -> bool:
@@ -130,9 +145,8 @@ def _chosen(written: str, source: Known, extract: str) -> Known:
     name = _bare(written).upper()
     if source.is_open or UNKNOWN in name or _NO_NAME.fullmatch(name):
         return Known(is_open=True)
-    names = [each.name for each in source.fields if each.name.upper() == name or each.alias.upper() == name]
-    names += [each.name for each in source.fields if each.name.upper().startswith(name) and not names]
-    return Known({StoredField(each, source=extract): None for each in (name, *names)})
+    names = source.spellings.get(name) or [each.name for each in source.fields if each.name.upper().startswith(name)]
+    return Known().add(StoredField(each, source=extract) for each in (name, *names))
 
 
 def _not_found(names: list[Name], own: list[StoredField], sources: Iterator[Known]) -> dict[Name, FexError]:
@@ -141,6 +155,9 @@ def _not_found(names: list[Name], own: list[StoredField], sources: Iterator[Know
         if known.is_open or known.has_table:
             return {}
         fields += known.fields
+        names = [name for name in names if _bare(name.name).upper() not in known.spellings]
+    if not names:
+        return {}
     if len({field.source for field in fields}) > _MOST_NAMED:
         fields = [structs.replace(field, source="") for field in fields]
     fields.sort(key=lambda field: field.inferred)

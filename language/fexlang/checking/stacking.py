@@ -1,11 +1,13 @@
 """Gathers stacked lines into commands and checks them, as far as can be done without running the procedure."""
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
 
 from msgspec import Struct, structs
 
 from fexlang.checking.commands import CHECKS, perhaps_made
-from fexlang.checking.facts import Makes
+from fexlang.checking.facts import Fact, Makes
 from fexlang.checking.findings import UNKNOWN, Findings
 from fexlang.checking.partial_text import MAY_BE_PART, DraftLine, PartialText
 from fexlang.checking.shell_lines import files_written
@@ -139,7 +141,7 @@ class Stack(Struct):
                 self.lost = len(lines) == 1 and end_follows
         else:
             text = PartialText(lines, self.findings, may_be_part=self.inside)
-            text.judge(CHECKS[command.word])
+            text.judge(partial(_facts_of, command.word))
             for path in set(files_written(text.uses, self.findings.made)) - self.findings.paths_written:
                 self.findings.paths_written.add(path)
                 self.unwritten[path] = lines[0].place.line
@@ -165,3 +167,22 @@ def _ends_ahead(lines: list[DraftLine], final: bool) -> list[bool]:
     for line in reversed(lines):
         ahead.append(bool(END_ALONE.fullmatch(line.text)) or (ahead[-1] and not _OPENS.match(line.text)))
     return ahead[::-1]
+
+
+def _facts_of(word: str, text: str) -> Iterator[Fact]:
+    """Run a command's check, or repeat what it gave for that text. An editor asks again at each keystroke."""
+    facts, error = _checked(word, text)
+    yield from facts
+    if error:
+        raise error.with_traceback(None)
+
+
+@lru_cache(maxsize=4096)
+def _checked(word: str, text: str) -> tuple[list[Fact], FexError | None]:
+    facts: list[Fact] = []
+    try:
+        for fact in CHECKS[word](text):
+            facts.append(fact)
+    except FexError as error:
+        return facts, error.with_traceback(None)
+    return facts, None

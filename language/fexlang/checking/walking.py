@@ -159,11 +159,8 @@ class _Pass:
 
     def _judged(self, line: Line, written: Line, guessed: bool) -> statements.Statement | None:
         """Parse a statement and report its faults. None if it cannot be parsed."""
-        try:
-            statement = statements.parse_statement(line)
-        except FexError:
-            statement = None
-        if self.walk.judges and (statement is None or any(call_facts(statement, in_request=False))):
+        statement, is_plain = _parsed(line.kind, line.text, line.word)
+        if self.walk.judges and not is_plain:
             draft = PartialText(self._draft_lines(line, written, guessed), self.findings)
             draft.judge(lambda text: call_facts(statements.parse_statement(line), in_request=False))
         return statement
@@ -289,3 +286,13 @@ def _met(state: State | None, other: State | None) -> State | None:
 def _place_of(name: str, line: Line, file: str) -> Place:
     offset = line.text.upper().rfind(name.upper())
     return line.source(file).place_of(max(offset, 0))
+
+
+@lru_cache(maxsize=8192)
+def _parsed(kind: Kind, text: str, word: str) -> tuple[statements.Statement | None, bool]:
+    """A statement, unless it cannot be parsed, and whether it is plain: with no fault and no call to judge."""
+    try:
+        statement = statements.parse_statement(Line(kind, text, 0, word))
+    except FexError:
+        return None, False
+    return statement, not any(call_facts(statement, in_request=False))
