@@ -116,6 +116,8 @@ class Call(Struct, omit_defaults=True):
     """The connection whose tables are wanted, or whose table `terms_of` names."""
     holidays_in: str = ""
     """Run only the profiles, and give the `holidays` in this source, looked for beside the procedure."""
+    rows_of: tuple[str, int] | None = None
+    """Run nothing, but give the titles of this HOLD file and so many of its `rows`."""
     dry_run: bool = False
     """Run only the profiles, without their side effects, and give the `applications` that they leave."""
     to_find: Literal["", "anywhere", "inside", "stored"] = ""
@@ -143,6 +145,8 @@ class Call(Struct, omit_defaults=True):
     """Those of its parameters that are its row's."""
     password_names: tuple[str, ...] = ()
     """Those of its parameters that its procedure may use for a password."""
+    retry_of: int = 0
+    """The run that was the try before this one."""
     halts_step: bool = False
     """If it fails, the rows of its window that still wait for a slot end as NOT_STARTED."""
     window: Window | None = None
@@ -185,6 +189,7 @@ class Outcome(Struct, omit_defaults=True):
     has_listener_news: bool = False
     """Whether its top run may have taken listeners' files, or noted failures against them, while it ran."""
     terms: list[Term] = []
+    rows: list[list[str]] = []
     holidays: list[date] = []
     applications: AgentState | None = None
     """A state with only an application path and mapped applications."""

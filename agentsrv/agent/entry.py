@@ -22,6 +22,7 @@ from agentsrv.protocol import TEXT_FILE, Failure, Outcome, Status
 from agentsrv.state import AgentState
 from fexlang.errors import Code, FexError, Place
 from fexlang.limits import refuse_large_text
+from fexlang.nodes import FileName
 from fexlang.system_names import refuse_run_time
 from fexlang.values import Value
 
@@ -48,6 +49,12 @@ class Entry:
 
             call_function(agent, call.function)
             return Outcome(Status.SUCCEEDED)
+        if call.rows_of:
+            from agentsrv.data.selection import displayed_rows
+
+            (name, count), state = call.rows_of, agent.state
+            state.defines, state.joins, state.filters = {}, {}, {}  # the file is wanted as it is
+            return Outcome(Status.SUCCEEDED, rows=displayed_rows(FileName(name), count, agent))
         fetch_versions(agent.run)
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"

@@ -66,6 +66,8 @@ class AgentRun:
         """Of the HOLD files that its commands have made, by their paths."""
         self.kept_texts: dict[str, str] = {}
         """Of the procedures that rows run, by the paths of their versions. See `flows/versions.py`."""
+        self.failed_children: dict[str, int] = {}
+        """The runs of steps and rows that a retry may follow, by their paths."""
         self.profile_files = start.call.profile_files or ()
         self.dry_run = DryRun() if start.call.dry_run else None
         self.timed_out = False

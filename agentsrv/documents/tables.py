@@ -12,7 +12,7 @@ from fexlang.synonyms.model import LOCAL_CONNECTION, Synonym
 Likeness = Literal["certain", "run time", ""]
 """Empty if they differ."""
 
-_USUAL_SCHEMAS = ("PUBLIC", "DBO", "MAIN")
+USUAL_SCHEMAS = ("PUBLIC", "DBO", "MAIN")
 
 
 class Table(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Table(Struct, frozen=True):
         if len(schemas - {""}) > 1:
             return ""
         # Only the database knows which schema a bare name is in.
-        is_open = len(schemas) > 1 and schemas.isdisjoint(_USUAL_SCHEMAS)
+        is_open = len(schemas) > 1 and schemas.isdisjoint(USUAL_SCHEMAS)
         return "run time" if is_open or (self.is_typed and self.connection and not other.connection) else "certain"
 
 

@@ -30,6 +30,7 @@ _MAKE_TOP = Prepared(
     runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued", "idempotency_key", "schedule"
 )
 _START = Prepared(runs.update().where(_THIS_RUN), "status", "started")
+_SET_RETRIED = Prepared(runs.update().where(_THIS_RUN), "retried_by")
 _SET_STATUS = Prepared(runs.update().where(_THIS_RUN), "status")
 _SET_PARAMETERS = Prepared(runs.update().where(_THIS_RUN), "parameters")
 _END = Prepared(runs.update().where(_THIS_RUN), "status", "return_code", "exit_status", "error", "counters", "ended")
@@ -113,7 +114,10 @@ def add(
         "parameters": given.parameters,
         "row_values": given.row_values,
     }
-    return transaction.insert(_ADD, values)
+    run = transaction.insert(_ADD, values)
+    if call.retry_of:
+        transaction.run(_SET_RETRIED, {"run": call.retry_of, "retried_by": run})
+    return run
 
 
 def make_top(transaction: Transaction, run: int, plan: Plan, *, stays_queued: bool) -> None:

@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 
 metadata = MetaData()
 
@@ -26,7 +26,9 @@ metadata = MetaData()
 Id = BigInteger().with_variant(Integer, "sqlite")
 BytewiseText = Text().with_variant(Text(collation="C"), "postgresql")
 
-WENT_WRONG = "status IN ('failed', 'timed_out', 'interrupted', 'refused')"
+WENT_WRONG = "status IN ('failed', 'timed_out', 'interrupted', 'refused') AND retried_by IS NULL"
+TOP_FAILURE = "journal IS NOT NULL AND status IN ('failed', 'timed_out', 'interrupted')"
+NO_ROW = '"row" IS NULL'
 UNSUCCESSFUL = "ended IS NOT NULL AND status <> 'succeeded'"
 BARE_NAME = "lower(substr(procedure, length(rtrim(procedure, replace(procedure, '/', ''))) + 1))"
 """What follows the last slash, in words that both engines know."""
@@ -72,6 +74,8 @@ runs = Table(
     # See `given_values.py`.
     Column("parameters", Text),
     Column("row_values", Text),
+    # The next try of its step or row.
+    Column("retried_by", Id),
     # Only top runs have the rest. A journal has the id of the run that began it.
     Column("journal", Id),
     Column("resumes", Id),
@@ -95,6 +99,9 @@ runs = Table(
     _partial_index("runs_top_by_end", "ended", "journal IS NOT NULL"),
     _partial_index("runs_top_by_day", ["procedure", "day", "run_time"], "journal IS NOT NULL"),
     _partial_index("runs_of_day", ["day", "id"], "journal IS NOT NULL"),
+    _partial_index("runs_by_day", ["procedure", "day", "id"], NO_ROW),
+    _partial_index("runs_top_failed_by_day", ["procedure", "day", "id"], TOP_FAILURE),
+    _partial_index("runs_top_failed_by_end", "ended", TOP_FAILURE),
     _partial_index("runs_by_agent", ["agent", "id"], "agent IS NOT NULL"),
     _partial_index("runs_unsuccessful", ["status", "id"], UNSUCCESSFUL),
     _partial_index("runs_unsuccessful_by_parent", ["parent", "status", "id"], UNSUCCESSFUL),

@@ -54,6 +54,7 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         sequence=task.sequence if action.returning_globals or action.returning_holds else 0,
         step=context.agent.step_path + step.name,
         row=task.batch.number if task.batch else None,
+        retry_of=context.run.failed_children.pop(task.path, 0),
         halts_step=task.halts_step,
         window=task.window,
         holds=holds,
@@ -75,6 +76,7 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
     if call.sequence:
         done.updated = updated_by(action)
     if not done.succeeded:
+        context.run.failed_children[task.path] = outcome.run
         error = failure_of(outcome, call.procedure)
         done.error, done.return_code = Failure.of(error), error.return_code
     return done
