@@ -8,11 +8,11 @@ from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
 from agentsrv.project.location_paths import is_located
 from agentsrv.project.locations import URL_START
-from agentsrv.project.procedure_index import ProcedureIndex, current_text, files_under
+from agentsrv.project.procedure_index import ProcedureIndex
 from agentsrv.project.python_modules import check_function
 from agentsrv.project.scripts import check_script, is_script
 from agentsrv.project.sources import sources_of
-from agentsrv.project.stored_fields import stored_source
+from agentsrv.project.stored_fields import Descriptions, descriptions_of, stored_source
 from agentsrv.project.zip_paths import split_member
 from fexlang.checking.facts import Kind
 from fexlang.checking.findings import UNKNOWN, Report
@@ -20,40 +20,46 @@ from fexlang.checking.makers import Made, Stored, made_by
 from fexlang.checking.passwords import with_passwords_noted, without_passwords
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
-from fexlang.checking.walking import procedure_of
 from fexlang.connectors import data_endings
 from fexlang.errors import FexError
 from fexlang.file_types import LANGUAGE_ENDINGS, stem
+from fexlang.passwords.found import Passwords
 from fexlang.passwords.links import Links
-from fexlang.passwords.tracing import passwords_alone, passwords_in
+from fexlang.passwords.tracing import passwords_alone, passwords_for_missing_files, passwords_in
 
 _LOCAL_CONNECTION = "local"
 
 
 def files_in(paths: Iterable[str]) -> list[str]:
     """Each file that is named, and the procedures and synonyms at any depth of each folder."""
-    found = (files_under(path, LANGUAGE_ENDINGS) if os.path.isdir(path) else [path] for path in paths)
+    found = (_files_under(path) if os.path.isdir(path) else [path] for path in paths)
     return list(dict.fromkeys(os.path.normpath(file) for files in found for file in files))
 
 
 class Checker:
     """Checks files in a project as it is at one moment. It is the `Surroundings` of each."""
 
-    def __init__(self, project: Project, files: Iterable[str] = (), unsaved: dict[str, str] | None = None) -> None:
+    def __init__(self, project: Project, files: Iterable[str] = (), texts: dict[str, str] | None = None) -> None:
         self.finder = Finder(project)
-        self.index = ProcedureIndex(self.finder, files, unsaved)
+        self.index = ProcedureIndex(self.finder, files, texts)
         self._names = cache(self.finder.names)
-        self._stored = cache(stored_source)
+        self._descriptions = cache(descriptions_of)
         self._path = cache(self._find)
 
     def check(self, file: str, *, syntax_only: bool = False) -> Report:
         try:
-            text = current_text(file)
+            text = self.index.raw_text(file)
         except FexError as error:
             return Report.of_error(file, error)
         path = os.path.abspath(file)
-        passwords = passwords_alone(path, text) if syntax_only else passwords_in(path, text, self._links)
-        return with_passwords_noted(without_passwords(self.report(file, text, syntax_only), passwords), passwords)
+        passwords = passwords_alone(path, text) if syntax_only else self.passwords(file)
+        report = without_passwords(self.report(file, text, syntax_only), passwords)
+        if report.problems and not syntax_only:
+            report = without_passwords(report, passwords_for_missing_files(path, text, self._links))
+        return with_passwords_noted(report, passwords)
+
+    def passwords(self, file: str) -> Passwords:
+        return passwords_in(os.path.abspath(file), self.index.raw_text(file), self._links, with_missing=False)
 
     def report(self, file: str, text: str, syntax_only: bool = False) -> Report:
         """Check a file's text. The messages may quote a password."""
@@ -66,7 +72,7 @@ class Checker:
         if file.lower().endswith(".acx"):
             return check_access(text, file)
         report = check_procedure(text, file, surroundings)
-        if not report.ok and self.is_included(file):
+        if not report.ok and self._is_included(file):
             return check_procedure(text, file, surroundings, included=True)
         return report
 
@@ -98,20 +104,26 @@ class Checker:
         return self._names(PROCEDURE_ENDINGS if kind == "procedure" else (".mas", *data_endings()), _folder_of(file))
 
     def stored(self, name: str, file: str) -> Stored | None:
-        return self._stored(name, _folder_of(file), self.finder)
+        return stored_source(self.descriptions(name, file))
+
+    def descriptions(self, name: str, file: str) -> Descriptions:
+        return self._descriptions(name, _folder_of(file), self.finder)
 
     def makers(self, name: str, file: str, *, related: bool) -> Iterator[tuple[str, Made]]:
         index = self.index
         for other in index.files if name == UNKNOWN else index.holding(name):
-            if other != file and index.is_related(other, file) == related:
-                made = made_by(index.text(other))
-                if made.patterns if name == UNKNOWN else name in made.by_stem:
-                    yield other, made
+            if other != file and index.is_related(other, file) == related and (made := self.made_in(other, name)):
+                yield other, made
 
-    def is_included(self, file: str) -> bool:
-        own = stem(file)
-        texts = filter(lambda text: "INCLUDE" in text.upper(), map(self.index.text, self.index.holding(own)))
-        return any(stem(name) == own for text in texts for name in procedure_of(text).includes)
+    def made_in(self, file: str, name: str) -> Made | None:
+        """Give what a procedure makes, if it counts among the `makers` of a name."""
+        if name != UNKNOWN and not self.index.holds(file, name):
+            return None
+        made = made_by(self.index.text(file))
+        return made if (made.patterns if name == UNKNOWN else name in made.by_stem) else None
+
+    def _is_included(self, file: str) -> bool:
+        return any(made.named(file, "inclusion") for _, made in self.makers(stem(file), file, related=True))
 
     def _find(self, kind: Kind, name: str, folder: str) -> str | None:
         if "\0" in name or kind not in ("procedure", "synonym"):
@@ -127,6 +139,13 @@ class Checker:
     def _links(self) -> Links:
         sources = sources_of(self.finder.project)
         return Links([*sources.links().files.values(), *filter(None, map(sources.file, self.index.given))])
+
+
+def _files_under(top: str) -> Iterator[str]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(LANGUAGE_ENDINGS))
+        yield from filter(os.path.isfile, paths)
 
 
 def _folder_of(file: str) -> str:

@@ -3,14 +3,14 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 
-from agentsrv.project.config import FILE_NAME
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, Finder
 from agentsrv.project.listings import is_settled, listing
 from agentsrv.project.scripts import is_script, translated
+from agentsrv.project.sources import procedure_paths
 from fexlang.errors import FexError
 from fexlang.file_types import stem
 
@@ -25,11 +25,12 @@ _texts: dict[str, tuple[tuple[int, ...], str]] = {}
 class ProcedureIndex:
     """A view of the project at one moment. Files are named as the user gave them, or else from the current folder."""
 
-    def __init__(self, finder: Finder, given: Iterable[str] = (), unsaved: dict[str, str] | None = None) -> None:
-        """`unsaved` has the texts that stand in for those of some given files."""
+    def __init__(self, finder: Finder, given: Iterable[str] = (), texts: dict[str, str] | None = None) -> None:
+        """`texts` stand in for those of some files, such as one that is not saved."""
         self.finder = finder
         self.given = {os.path.abspath(file): file for file in given}
-        self._texts = dict(unsaved or {})
+        self.raw_texts = dict(texts or {})
+        self.text = cache(self._text)
         self._here = os.getcwd().rstrip("/") + "/"
         self.holding = cache(self._holding)
         self._with_callers = cache(self._callers_of)
@@ -39,28 +40,32 @@ class ProcedureIndex:
             return self.given[path]
         return path[len(self._here) :] if path.startswith(self._here) else os.path.relpath(path)
 
-    def text(self, file: str) -> str:
-        """Read a file's text, or nothing if it cannot be read: that is reported when it is checked itself."""
-        if file not in self._texts:
-            try:
-                text = current_text(file)
-                if is_script(file):
-                    text = translated(self.finder.project, os.path.abspath(file), text, file).procedure
-                self._texts[file] = text
-            except FexError:
-                self._texts[file] = ""
-        return self._texts[file]
+    def raw_text(self, file: str) -> str:
+        """Read a file, once."""
+        if file not in self.raw_texts:
+            self.raw_texts[file] = current_text(file)
+        return self.raw_texts[file]
+
+    def _text(self, file: str) -> str:
+        """Give a file's text, or a script's translation. One that cannot be read is reported by its own check."""
+        try:
+            text = self.raw_text(file)
+            project = self.finder.project
+            return translated(project, os.path.abspath(file), text, file).procedure if is_script(file) else text
+        except FexError:
+            return ""
 
     @cached_property
     def files(self) -> list[str]:
-        finder = self.finder
-        # With nothing to mark it as a project, the current folder may be a whole home directory.
-        marked = (finder.project.root / FILE_NAME).is_file() or finder.application_root != str(finder.project.root)
-        paths = list(files_under(finder.application_root, _PROCEDURES)) if marked else []
-        for folder in dict.fromkeys((str(finder.project.root), *finder.folders(), *map(os.path.dirname, self.given))):
+        paths = set(procedure_paths(self.finder))
+        for folder in set(map(os.path.dirname, self.given)):
             names = listing(folder).files.values()
-            paths += (f"{folder}/{name}" for name in names if name.lower().endswith(_PROCEDURES))
-        return sorted(set(map(self.named, set(paths))))
+            paths.update(f"{folder}/{name}" for name in names if name.lower().endswith(_PROCEDURES))
+        return sorted(map(self.named, paths))
+
+    def holds(self, file: str, name: str) -> bool:
+        """Whether a procedure holds all the words of a name, which is in capitals."""
+        return bool(wanted := _WORD.findall(name)) and words_of(self.text(file)).issuperset(wanted)
 
     def mentioned(self, file: str) -> set[str]:
         """The procedures whose names a file holds, as their stems."""
@@ -73,7 +78,7 @@ class ProcedureIndex:
         return not (callers.isdisjoint(self._with_callers(file)) and callers.isdisjoint(self._profiles))
 
     def _holding(self, name: str) -> list[str]:
-        """List the procedures that hold all the words of a name, which is in capitals."""
+        """List the procedures that hold a name."""
         wanted = set(_WORD.findall(name))
         return [file for file, words in self._words if wanted <= words] if wanted else []
 
@@ -121,10 +126,3 @@ def current_text(file: str) -> str:
 def words_of(text: str) -> frozenset[str]:
     """A text's words, in capitals."""
     return frozenset(_WORD.findall(" ".join(set(text.split())).upper()))
-
-
-def files_under(top: str, endings: tuple[str, ...]) -> Iterator[str]:
-    for folder, folders, names in os.walk(top):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(endings))
-        yield from filter(os.path.isfile, paths)

@@ -65,7 +65,7 @@ class Sources:
         with self._lock:
             if (began := time.monotonic()) >= self._next_scan or not may_be_stale:
                 finder = Finder(self._project)
-                files = {path: file for path in _paths(finder) if (file := self.file(path))}
+                files = {path: file for path in procedure_paths(finder) if (file := self.file(path))}
                 # One that is named by its path may have another ending, or lie outside the applications.
                 by_path = [file for file in files.values() if any(map(_is_path, file.callees | file.includes))]
                 files |= {file.name: file for file in self.reached_from(by_path, finder)}
@@ -84,7 +84,8 @@ def _is_path(name: str) -> bool:
     return "." in name and ("/" in name or not name.lower().endswith(PROCEDURE_ENDINGS))
 
 
-def _paths(finder: Finder) -> Iterator[str]:
+def procedure_paths(finder: Finder) -> Iterator[str]:
+    """Yield the project's procedures and profiles."""
     root = str(finder.project.root)
     # With nothing to mark it as a project, the folder may be a whole home directory.
     is_marked = finder.application_root != root or os.path.isfile(f"{root}/{FILE_NAME}")

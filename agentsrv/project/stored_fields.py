@@ -6,6 +6,8 @@ import os
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 from agentsrv.project.finder import Finder, access_file_of
 from agentsrv.project.listings import file_in
 from agentsrv.project.location_paths import is_located
@@ -22,37 +24,59 @@ _DELIMITER = re.compile(r"[,;|\t]")
 _TITLE = re.compile(r"\s*[^\W\d][^\0\ufffd]*")
 
 
-def stored_source(name: str, folder: str, finder: Finder) -> Stored | None:
-    """Describe a source. A run may change its path, so a bare name has the fields of every file that it could find."""
+class MasterText(Struct, frozen=True):
+    file: str
+    text: str | None
+    """None if it or its Access File cannot be read."""
+    access_file: str = ""
+    access: str = ""
+
+
+class Header(Struct, frozen=True):
+    file: str
+    titles: tuple[str, ...]
+    """Empty if only a run can tell."""
+
+
+Descriptions = tuple[MasterText | Header, ...]
+
+
+def descriptions_of(name: str, folder: str, finder: Finder) -> Descriptions:
+    """Read what describes a source. A run may change its path, so a bare name stands for each file of that name."""
     if "\0" in name or is_located(name, finder.project):
-        return None
-    if masters := _candidates(finder.find(name, (".mas",), folder), name, folder, finder):
-        found = [described(path, finder) for path in masters]
-    elif path := finder.find_data(name, folder) or (_by_path(name, finder)):
-        found = [described(each, finder) for each in _candidates(path, name, folder, finder)]
-    else:
-        return None
-    if len(found) == 1:
-        return found[0]
+        return ()
+    if master := finder.find(name, (".mas",), folder):
+        return tuple(_master_text(path, finder) for path in _candidates(master, name, folder, finder))
+    paths = _candidates(finder.find_data(name, folder) or _by_path(name, finder), name, folder, finder)
+    return tuple(Header(finder.project.relative(path), tuple(_header(path))) for path in paths)
+
+
+@lru_cache(maxsize=1024)
+def stored_source(descriptions: Descriptions) -> Stored | None:
+    """Give the fields that any of a source's descriptions has."""
+    found = [_of_master(each) if isinstance(each, MasterText) else _of_header(each) for each in descriptions]
+    if len(found) < 2:
+        return found[0] if found else None
     is_known = all(each.fields is not None for each in found)
     fields = tuple(field for each in found for field in each.fields or ()) if is_known else None
     members = tuple(member for each in found for member in each.members)
-    return Stored(fields, bool(masters), members, fault=found[0].fault if all(each.fault for each in found) else "")
+    fault = found[0].fault if all(each.fault for each in found) else ""
+    return Stored(fields, found[0].has_master, members, fault=fault)
 
 
-def described(path: str, finder: Finder) -> Stored:
-    """Describe one Master File or data file."""
-    shown = finder.project.relative(path)
-    if not path.lower().endswith(".mas"):
-        titles = _header(path)
-        pairs = zip(field_names(titles), titles, strict=True)
-        return Stored(tuple(StoredField(name, title, source=shown, inferred=True) for name, title in pairs) or None)
+def _master_text(path: str, finder: Finder) -> MasterText:
+    access, relative = access_file_of(path), finder.project.relative
     try:
-        access = access_file_of(path)
-        texts = current_text(path), current_text(access) if access else ""
+        return MasterText(
+            relative(path), current_text(path), relative(access or ""), current_text(access) if access else ""
+        )
     except FexError:
-        return Stored(None, True, fault=f"{shown} or its Access File cannot be read")
-    return _of_master(*texts, shown, finder.project.relative(access or ""))
+        return MasterText(relative(path), None)
+
+
+def _of_header(header: Header) -> Stored:
+    pairs = zip(field_names(header.titles), header.titles, strict=True)
+    return Stored(tuple(StoredField(name, title, source=header.file, inferred=True) for name, title in pairs) or None)
 
 
 def _by_path(name: str, finder: Finder) -> str | None:
@@ -67,16 +91,18 @@ def _candidates(first: str | None, name: str, folder: str, finder: Finder) -> li
     return list(dict.fromkeys([first, *filter(None, others)]))
 
 
-@lru_cache(maxsize=1024)
-def _of_master(master: str, access: str, shown: str, access_shown: str) -> Stored:
+def _of_master(master: MasterText) -> Stored:
+    shown = master.file
+    if master.text is None:
+        return Stored(None, True, fault=f"{shown} or its Access File cannot be read")
     try:
-        synonym = parse_synonym(master, access, shown, access_shown)
+        synonym = parse_synonym(master.text, master.access, shown, master.access_file)
     except FexError as error:  # whose message may quote a password of that file
         return Stored(None, True, fault=f"there is a fault at {error.places[0] if error.places else shown}")
     try:
         refuse_unsupported(synonym, shown)
     except FexError as error:
-        return Stored(None, True, fault="" if "&" in access else error.message)
+        return Stored(None, True, fault="" if "&" in master.access else error.message)
     members = tuple(filter(None, (segment.attribute("CRFILE") for segment in synonym.segments)))
     connection = synonym.segments[0].option("CONNECTION") if synonym.suffix in ENGINES else ""
     is_named = "&" not in connection and connection.lower() != LOCAL_CONNECTION

@@ -26,6 +26,8 @@ _LIKE_POSTGRESQL = ("postgresql", "duckdb")
 _Q_QUOTE = r"\b[nN]?[qQ]'"
 _CLOSING = dict(zip("[({<", "])}>", strict=True))
 _HOLES = re.compile(f"[{HOLE_RANGE}]+")
+_SIGN = re.compile(r"""['"`#\[$]|--|/\*""")
+"""Every literal and comment has one, after two letters at most. It is far quicker to find than they are."""
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _SINGLE, _DOUBLE, _BACKTICK = (rf"{sign}[^{sign}]*{sign}?" for sign in "'\"`")
 _ESCAPED = r"'(?:[^'\\]|\\.|'')*+'?"
@@ -55,7 +57,7 @@ def _pattern(backend: str, backslashes: bool) -> re.Pattern[str]:
 def stretches(text: str, backend: str = "", backslashes: bool | None = None) -> Iterator[Stretch]:
     """Cut SQL into code, literals and comments. `backslashes`: whether they escape in all literals, as in MySQL."""
     pattern, position = _pattern(backend, backend == "mysql" if backslashes is None else backslashes), 0
-    while found := pattern.search(text, position):
+    while (sign := _SIGN.search(text, position)) and (found := pattern.search(text, max(sign.start() - 2, position))):
         start, end = found.span()
         if found[0].startswith("/*") and backend in (*_LIKE_POSTGRESQL, "mssql"):
             end = _end_of_nested_comment(text, start)

@@ -8,7 +8,7 @@ from fexlang.errors import FexError
 from fexlang.nodes import FileName, Name
 
 Kind = Literal[
-    "procedure", "synonym", "function", "label", "location", "connection", "setting", "field", "python", "anything"
+    "procedure", "synonym", "function", "label", "location", "connection", "setting", "field", "inclusion", "anything"
 ]
 Role = Literal["calls", "reads", "looks up", "iterates over", "writes", "extends"]
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from fexlang.checking.facts import Kind, Makes
 from fexlang.checking.findings import UNKNOWN
-from fexlang.checking.walking import Walk
+from fexlang.checking.walking import Walk, procedure_of
 from fexlang.file_types import stem
 
 _MADE_BY_ANY_WORD = ("synonym", "procedure", "function", "field", "connection", "setting")
@@ -49,7 +49,8 @@ def _of_kinds(made: Iterable[Makes], kinds: tuple[Kind, ...]) -> list[Makes]:
 @lru_cache(maxsize=16_384)
 def made_by(text: str) -> Made:
     """Find the names that a text makes. No guess is used, so one that depends on a variable is a pattern."""
-    return Made(Walk("", lambda name, file: None).through(text, guessing=False).made)
+    made = Walk("", lambda name, file: None).through(text, guessing=False).made
+    return Made([*made, *(Makes("inclusion", name) for name in procedure_of(text).includes)])
 
 
 class StoredField(Struct, frozen=True):

@@ -21,11 +21,19 @@ from fexlang.values import plain, quoted
 _PART_OF_NAME = re.compile(r"&&?\w*")
 
 
-def passwords_in(name: str, text: str, links: Links) -> Passwords:
-    """Find the passwords of a text that joins the linked files, or takes the place of the one with its name."""
+def passwords_in(name: str, text: str, links: Links, *, with_missing: bool = True) -> Passwords:
+    """Find the passwords of a text that joins the linked files, or takes the place of the one with its name.
+
+    `with_missing` counts whatever is given to a missing procedure. In a large project that is most of the work.
+    """
     file = links.files.get(name)
     file = file if file and file.text == text else source_file(name, text)
-    return _traced(links.connected(file) if file.is_procedure else frozenset([file]))[file.name]
+    return _traced(links.connected(file) if file.is_procedure else frozenset([file]), with_missing)[file.name]
+
+
+def passwords_for_missing_files(name: str, text: str, links: Links) -> Passwords:
+    """Find what a text itself gives to the procedures that the linked files lack."""
+    return _Tracer([source_file(name, text)]).trace(among=links)[name]
 
 
 def passwords_alone(name: str, text: str) -> Passwords:
@@ -55,8 +63,9 @@ def trace(files: Iterable[SourceFile]) -> dict[str, Passwords]:
 
 
 @lru_cache(maxsize=64)
-def _traced(files: frozenset[SourceFile]) -> dict[str, Passwords]:
-    return _Tracer(sorted(files, key=lambda file: file.name)).trace()
+def _traced(files: frozenset[SourceFile], with_missing: bool = True) -> dict[str, Passwords]:
+    tracer = _Tracer(sorted(files, key=lambda file: file.name))
+    return tracer.trace(with_missing=with_missing)
 
 
 class _Tracer:
@@ -69,12 +78,14 @@ class _Tracer:
         self.examined: set[Section] = set()
         self.followed: set[Reference] = set()
 
-    def trace(self) -> dict[str, Passwords]:
+    def trace(self, *, with_missing: bool = True, among: Links | None = None) -> dict[str, Passwords]:
+        """`among` are the files that exist, if there are more than those that are traced."""
         for file in self.links.files.values():
             for section in file.sections if file.has_sign else ():
                 if has_sign(section.text.upper()):
                     self.unread.append((file, section))
-            self._mark_for_missing_files(file)
+            if with_missing:
+                self._mark_for_missing_files(file, among or self.links)
         while self.unread:
             file, section = self.unread.pop()
             if section not in self.examined:
@@ -133,9 +144,8 @@ class _Tracer:
     def _holds_password(self, value: Value) -> bool:
         return any(password_spans(Text(pieces).text) for pieces in self.definitions.spellings(value))
 
-    def _mark_for_missing_files(self, file: SourceFile) -> None:
+    def _mark_for_missing_files(self, file: SourceFile, links: Links) -> None:
         """Mark the values given to a missing procedure, since nothing is known of what it does with them."""
-        links = self.links
         if not all(links.named(callee_pattern(name)) for name in file.callees):
             for section in file.calling:
                 for call in () if section.in_comment else self.definitions.calls(file, section):
