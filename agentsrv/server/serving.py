@@ -103,6 +103,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
         gc.freeze()  # what has been imported need not be looked through again in mid-request
         await listener.start_serving()
         _log.info("serving %s on %s", project.root, _url(listener, has_tls=tls is not None))
+        await asyncio.to_thread(service.supervisor.outbox.warn_of_faults)
         await stop.wait()
         _log.info("stopping: runs at work have %g s to end; another signal interrupts them now", grace)
     finally:

@@ -99,7 +99,9 @@ def add_end(transaction: Transaction, run: Row[Any], *, is_scheduled: bool) -> N
         channels = [channel for channel in channels if is_wanted[channel]]
     if config.lineage.url:
         channels.append("lineage")
-    add(transaction, channels, "ended", run=run.id)
+    # An end is written again if its commit was in doubt.
+    known = transaction.execute(select(outbox.c.channel).where(outbox.c.run == run.id, outbox.c.kind == "ended"))
+    add(transaction, set(channels) - set(known.scalars()), "ended", run=run.id)
 
 
 def progress(connection: Connection, target: str) -> Progress:
@@ -125,15 +127,6 @@ def run_of(entry: Row[Any], connection: Connection) -> Row[Any] | None:
 def is_free(connection: Connection, reached: Progress, owner: str) -> bool:
     """Whether no other living supervisor is sending to the target."""
     return reached.owner in (None, owner) or bool(dead(connection, [reached.owner]))
-
-
-def claim(transaction: Transaction, channel: Channel, target: str, owner: str) -> Progress | None:
-    """Take the turn to send to a target. None if another supervisor has it."""
-    reached = progress(transaction.connection, target)
-    if not is_free(transaction.connection, reached, owner):
-        return None
-    save(transaction, channel, target, reached._replace(owner=owner))
-    return reached
 
 
 def save(transaction: Transaction, channel: Channel, target: str, reached: Progress) -> None:

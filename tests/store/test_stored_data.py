@@ -19,6 +19,7 @@ from agentsrv.store.liveness import Presence
 from agentsrv.store.moving import move_to_postgresql
 from agentsrv.store.opening import open_store
 from fexlang.errors import FexError
+from tests.mailbox import Mailbox
 from tests.projects import Project, until
 
 FOR_EVER = "[history]\nkeep_days = 36500\n"
@@ -108,6 +109,19 @@ def test_the_fifth_revision_opens_whole_and_its_failed_flow_resumes(old):
     assert client.resume(2).output == ["row C", "closed kept with 100 for monday"]
     counted = client.run(text=show("seen IN local COUNT CODE") + show("done IN local COUNT CODE"))
     assert counted.output == ["3", "3"]
+
+
+@pytest.mark.parametrize("old", ["revision_0005"], indirect=True)
+def test_a_mail_that_the_fifth_revision_left_unsent_is_sent(old, store_setting):
+    with closing(sqlite3.connect(old.root / ".agentsrv/store.db", isolation_level=None)) as connection:
+        connection.execute("INSERT INTO unsent_mail VALUES (2, '1-dead')")
+    with Mailbox() as box:
+        folder = configure(old, f'{store_setting}\n[mail]\nurl = "smtp://127.0.0.1:{box.port}"\non_failure = "a@b.c"')
+        if store_setting:
+            move_to_postgresql(folder)
+        for _ in range(2):
+            old.command("runs")
+    assert [mail["Subject"] for mail in box.mails] == ["agentsrv: app/nightly failed (run 2)"]
 
 
 def test_it_moves_to_postgresql_and_from_there_into_a_backup(old, store_url, tmp_path):

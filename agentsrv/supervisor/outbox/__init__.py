@@ -1,15 +1,18 @@
 """Sends what the store's outbox holds, from whichever supervisor is alive. No run waits for it."""
 
 import asyncio
+import logging
 import socket
 from typing import TYPE_CHECKING
 
 from agentsrv.project.folder import Project
 from agentsrv.supervisor.outbox.sending import Sender
-from agentsrv.supervisor.outbox.target import Target
+from agentsrv.supervisor.outbox.target import NotSentError, Target
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.supervisor import Supervisor
+
+_log = logging.getLogger(__name__)
 
 
 class Outbox:
@@ -27,6 +30,14 @@ class Outbox:
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         own = f"{'https' if settings.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
         return settings.public_url.rstrip("/") or own
+
+    def warn_of_faults(self) -> None:
+        """Log the targets that cannot work, so that nobody learns of it only on the night that an alert is needed."""
+        for target in self.targets:
+            try:
+                target.prepare()
+            except NotSentError as error:
+                _log.warning("nothing can be sent to %s: %s", target.name, error)
 
     def look(self) -> None:
         """Begin to send whatever is due."""

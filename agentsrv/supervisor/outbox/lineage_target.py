@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
+from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,12 +54,15 @@ class LineageTarget(Target):
     def compose(self, entries: Sequence[Row[Any]], address: str, mask: Mask, connection: Connection) -> list[_Event]:
         return [event for entry in entries if (event := _event_for(entry, mask, connection))]
 
-    def send(self, items: Sequence[_Event], *, is_patient: bool) -> str:
+    def prepare(self) -> None:
         try:
-            from openlineage.client.serde import Serde
+            import_module("openlineage.client.facet_v2")
         except ImportError:
             raise NotSentError("it needs an extra; install it with: pip install 'agentsrv[lineage]'") from None
+
+    def send(self, items: Sequence[_Event], *, is_patient: bool) -> str:
         import requests
+        from openlineage.client.serde import Serde
 
         url, key = self._settings.url.rstrip("/"), self._settings.api_key
         # Not by the library's transport: after a redirect that sends a GET, which succeeds without the event.

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from agentsrv.store import logs, outbox
 from agentsrv.store.database import Transaction
@@ -26,8 +27,8 @@ _LONGEST_PAUSE_SECONDS = 15
 _PARTING_SECONDS = 5
 """A supervisor that is stopping begins no message after this time."""
 _SLOW_SECONDS = 1.5
-_SLOW_PAUSE_SECONDS = 60
-"""After a try that took the first of these times to fail, commands leave the target alone for the second."""
+_SLOW_PAUSE_FACTOR = 20
+"""After a try that took longer than this to fail, commands leave the target alone for so many times as long."""
 
 _log = logging.getLogger(__name__)
 
@@ -42,8 +43,8 @@ class Sender:
         self._pause = 0.0
         """The time between two tries, once one has failed."""
         self._last_warning = ""
-        self._unsaved: tuple[Progress, str, int] | None = None
-        """The result of a try, until the store has it. Otherwise a fault there would repeat the message."""
+        self._unsaved: Callable[[Transaction], None] | None = None
+        """Stores a try's result. It is kept until that works, or a fault of the store would repeat the message."""
 
     def look(self) -> None:
         if time.monotonic() >= self._next_look and (self._task is None or self._task.done()):
@@ -79,49 +80,58 @@ class Sender:
 
     async def _send_next(self) -> bool:
         """Try to send one message. False if that failed, or if it is another supervisor's turn."""
-        supervisor, target = self._supervisor, self._target
-        claim = partial(outbox.claim, channel=target.channel, target=target.key, owner=supervisor.owner)
-        if not (reached := await supervisor.writer.commit(claim)):
+        supervisor, target, mask = self._supervisor, self._target, self._supervisor.secrets.mask
+        if not (turn := await supervisor.writer.commit(self._take_turn)):
             return False
-        backlog = await supervisor.read(partial(outbox.backlog, channel=target.channel, sent=reached.sent))
-        limit = target.batch_size(backlog.size) if backlog else 0
-        entries = await supervisor.read(partial(outbox.entries, channel=target.channel, sent=reached.sent, limit=limit))
-        mask, began = supervisor.secrets.mask, time.monotonic()
+        reached, backlog, entries = turn
         items = await supervisor.read(partial(target.compose, entries, supervisor.outbox.address, mask))
-        last = entries[-1].id if entries else reached.sent
+        began = None
         try:
+            await asyncio.to_thread(target.prepare)
+            began = time.monotonic()
             loss = await target.deliver(items, is_patient=supervisor.serving) if items else ""
         except NotSentError as error:
-            assert backlog
-            now = time.monotonic()
+            took = time.monotonic() - began if began else 0
+            slow_until = time.time() + took * _SLOW_PAUSE_FACTOR if took > _SLOW_SECONDS else 0
+            result = Progress(reached.sent, backlog.newest, None, mask(str(error)), slow_until)
+            warning = f"was not sent, and will be tried again: {error}"
             self._pause = min(max(2 * self._pause, 1), _LONGEST_PAUSE_SECONDS)
-            self._next_look = now + self._pause
-            slow_until = time.time() + _SLOW_PAUSE_SECONDS if now - began > _SLOW_SECONDS else 0
-            warning = f"{target.describe(entries)} was not sent, and will be tried again: {error}"
-            result = Progress(reached.sent, max(backlog.newest, last), None, mask(str(error)), slow_until)
-            told = reached.tried
+            self._next_look = time.monotonic() + self._pause
         else:
-            self._pause = 0
-            warning = loss and f"{target.describe(entries)} {loss}"
-            result = Progress(last, reached.tried)
-            told = reached.sent
-        warning = warning and mask(f"warning: {warning}")
+            result, warning, self._pause = Progress(entries[-1].id, reached.tried), loss, 0
+        warning = warning and mask(f"warning: {target.describe(entries)} {warning}")
         if warning and warning != self._last_warning:
             _log.warning("%s", warning)
         self._last_warning = warning
-        self._unsaved = result, warning, max(told, reached.sent)
+        self._unsaved = partial(self._write, reached, result, warning)
         await self._save()
         return not result.problem
 
+    def _take_turn(self, transaction: Transaction) -> tuple[Progress, Backlog, Sequence[Row[Any]]] | None:
+        """Claim the target, if it is still due, and read the entries of its next message."""
+        target, connection = self._target, transaction.connection
+        if not self._is_due(connection):
+            return None
+        reached = outbox.progress(connection, target.key)
+        backlog = outbox.backlog(connection, target.channel, reached.sent)
+        assert backlog
+        outbox.save(transaction, target.channel, target.key, reached._replace(owner=self._supervisor.owner))
+        return (
+            reached,
+            backlog,
+            outbox.entries(connection, target.channel, reached.sent, target.batch_size(backlog.size)),
+        )
+
     async def _save(self) -> None:
         if self._unsaved:
-            await self._supervisor.writer.commit(partial(self._write, *self._unsaved))
+            await self._supervisor.writer.commit(self._unsaved)
             self._unsaved = None
 
-    def _write(self, result: Progress, warning: str, told: int, transaction: Transaction) -> None:
-        """Store a try's result. Its warning goes to the logs of the runs whose entries come after the id `told`."""
+    def _write(self, before: Progress, result: Progress, warning: str, transaction: Transaction) -> None:
+        """Store a try's result, and put its warning into the logs of the runs. Each hears of one failure only."""
         target, connection = self._target, transaction.connection
         if warning:
+            told = max(before.sent, before.tried) if result.problem else before.sent
             until = result.tried if result.problem else result.sent
             for run, top in outbox.runs_among(connection, target.channel, told, until):
                 logs.append(transaction, run, top, "warning", [warning])

@@ -45,6 +45,9 @@ class Target(ABC):
     def compose(self, entries: Sequence[Row[Any]], address: str, mask: Mask, connection: Connection) -> Sequence[Any]:
         """Read and mask what `send` needs. Links start with the `address`."""
 
+    def prepare(self) -> None:  # noqa: B027
+        """Import its library and check its settings, or raise NotSentError. It blocks, and sends nothing."""
+
     @abstractmethod
     def send(self, items: Sequence[Any], *, is_patient: bool) -> str:
         """Send one message, or raise NotSentError. Returns what went wrong that another try would not mend.

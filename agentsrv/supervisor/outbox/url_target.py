@@ -40,7 +40,10 @@ class UrlTarget(AlertTarget):
     def describe(self, entries: Sequence[Row[Any]]) -> str:
         return f"an alert to {self.name}"
 
-    def load(self) -> "NotifyBase":
+    def prepare(self) -> None:
+        self._load()
+
+    def _load(self) -> "NotifyBase":
         """Have Apprise read the URL, or raise NotSentError."""
         from apprise import Apprise, AppriseAsset
 
@@ -54,7 +57,7 @@ class UrlTarget(AlertTarget):
     def send(self, items: Sequence[Alert], *, is_patient: bool) -> str:
         from apprise import NotifyFormat, NotifyType, OverflowMode
 
-        service = self.load()
+        service = self._load()
         if is_patient and not re.search(r"[?&]rto=", self._url):
             service.socket_read_timeout = _PATIENT_SECONDS
         title, body = as_one(items, service.body_maxlen)
