@@ -1,13 +1,16 @@
 """Checks files, looking up what they refer to in a project."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
 from agentsrv.project.location_paths import is_located
 from agentsrv.project.locations import URL_START
+from agentsrv.project.predecessors import predecessors_of
 from agentsrv.project.procedure_index import ProcedureIndex
 from agentsrv.project.python_modules import check_function
 from agentsrv.project.scripts import check_script, is_script
@@ -15,19 +18,22 @@ from agentsrv.project.sources import sources_of
 from agentsrv.project.stored_fields import Descriptions, descriptions_of, stored_source
 from agentsrv.project.zip_paths import split_member
 from fexlang.checking.facts import Kind
-from fexlang.checking.findings import UNKNOWN, Report
+from fexlang.checking.findings import UNKNOWN, Problem, Report
 from fexlang.checking.makers import Made, Stored, made_by
 from fexlang.checking.passwords import with_passwords_noted, without_passwords
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
 from fexlang.connectors import data_endings
-from fexlang.errors import FexError
+from fexlang.errors import FexError, Place
 from fexlang.file_types import LANGUAGE_ENDINGS, stem
+from fexlang.flows.nodes import Schedule
+from fexlang.flows.schedule_reading import schedules_in
 from fexlang.passwords.found import Passwords
 from fexlang.passwords.links import Links
 from fexlang.passwords.tracing import passwords_alone, passwords_for_missing_files, passwords_in
 
 _LOCAL_CONNECTION = "local"
+_SCHEDULE_AFTER = re.compile(r"\bSCHEDULE\s+AFTER\b", re.IGNORECASE)
 
 
 def files_in(paths: Iterable[str]) -> list[str]:
@@ -74,7 +80,21 @@ class Checker:
         report = check_procedure(text, file, surroundings)
         if not report.ok and self._is_included(file):
             return check_procedure(text, file, surroundings, included=True)
-        return report
+        faults = [] if syntax_only else list(self._faults_in_following(file, text))
+        return Report(file, False, sorted([*report.problems, *faults]), report.notes) if faults else report
+
+    def _faults_in_following(self, file: str, text: str) -> Iterator[Problem]:
+        """Find each SCHEDULE AFTER that names no procedure, or is part of a circle."""
+
+        def schedules_of(path: str) -> list[Schedule]:
+            other = self.index.named(path)
+            return [schedule for schedule, _ in _following_schedules(self.index.text(other), other)]
+
+        for schedule, place in _following_schedules(text, file):
+            try:
+                predecessors_of(schedule, os.path.abspath(file), self.finder, schedules_of)
+            except FexError as error:
+                yield from Report.of_error(file, error.at(place)).problems
 
     def path_of(self, kind: Kind, name: str, file: str) -> str | None:
         """Find the file of a procedure, a synonym or a data file."""
@@ -146,6 +166,12 @@ def _files_under(top: str) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths = (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(LANGUAGE_ENDINGS))
         yield from filter(os.path.isfile, paths)
+
+
+def _following_schedules(text: str, file: str) -> list[tuple[Schedule, Place]]:
+    with suppress(FexError):  # the check of that file reports it
+        return list(schedules_in(text, file).values()) if _SCHEDULE_AFTER.search(text) else []
+    return []
 
 
 def _folder_of(file: str) -> str:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
+from datetime import date
 from functools import partial
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -14,8 +15,9 @@ from sqlalchemy import Connection
 from agentsrv.protocol import Call, Failure, FiringOutcome, Outcome, Status
 from agentsrv.server.schedule_alerts import ScheduleAlerts
 from agentsrv.service.schedules import Entry, Schedules
-from agentsrv.store import runs, schedules
+from agentsrv.store import days, following, runs, schedules
 from agentsrv.store.database import Transaction, dead
+from agentsrv.store.days import Due
 from agentsrv.store.schedules import Claim, Key, Progress
 from fexlang.errors import Code, FexError
 from fexlang.flows.timetable import Timetable
@@ -95,6 +97,10 @@ class Scheduler:
                     self._set_to_work(key, self._settle(key))
                 due = next(reached.timetable.after(now), float("inf"))
             soonest = min(soonest, due)
+        if any(entry.timetable and entry.timetable.follows for entry in self._entries.values()):
+            for key in map(Key._make, await self._supervisor.read(following.oldest_due)):
+                if key in self._entries and key not in self.working:
+                    self._set_to_work(key, self._follow(key))
         return soonest
 
     async def _update(self, progress: dict[Key, Progress]) -> None:
@@ -161,13 +167,35 @@ class Scheduler:
             elif state.was_paused(now):
                 return
             elif state.unfinished and "caught up" in (outcome, state.unfinished[1]) and entry.timetable.catch_up:
-                if state.unfinished[0] in self._supervisor.live:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(self._supervisor.ending(state.unfinished[0]).wait(), LATE_SECONDS)
-                elif await self._supervisor.read(partial(_state, key)) == state:  # or else it has just ended here
+                if not await self._wait_for_last_run(key, state):
                     return
             else:
                 await self._fire(claim, entry)
+
+    async def _follow(self, key: Key) -> None:
+        """Deal with the days for which a SCHEDULE AFTER is due, oldest first, each when the run before it has ended."""
+        while (found := (await self._supervisor.read(following.oldest_due)).get(key)) and key in self._entries:
+            entry, state = self._entries[key], await self._supervisor.read(partial(_state, key))
+            if not (state and entry.timetable):
+                return
+            claim = Claim(key, state.settled, "started", [found.due], found.day)
+            if state.was_paused(found.due):
+                await self._record(claim._replace(outcome="paused"))
+            elif state.was_paused(self._clock()):
+                return
+            elif not state.unfinished:
+                await self._fire(claim, entry)
+            elif not await self._wait_for_last_run(key, state):
+                return
+
+    async def _wait_for_last_run(self, key: Key, state: _State) -> bool:
+        """Wait a while for a schedule's unfinished run. False if another server has it, so only a tick can tell."""
+        assert state.unfinished
+        if state.unfinished[0] not in self._supervisor.live:
+            return await self._supervisor.read(partial(_state, key)) != state  # it may have just ended here
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._supervisor.ending(state.unfinished[0]).wait(), LATE_SECONDS)
+        return True
 
     def _judge(self, timetable: Timetable, state: _State, dues: list[int], now: float) -> tuple[FiringOutcome, int]:
         """What becomes of the first firing, and how many in a row share that fate."""
@@ -193,10 +221,12 @@ class Scheduler:
 
     async def _fire(self, claim: Claim, entry: Entry) -> None:
         assert entry.timetable
-        supervisor, key, due = self._supervisor, claim.key, claim.dues[0]
+        supervisor, key = self._supervisor, claim.key
+        due = entry.timetable.start_of(date.fromisoformat(claim.day)) if claim.day else claim.dues[0]
+        day = entry.timetable.moment(due).date()
         error = entry.error
         try:
-            if entry.timetable.moment(due).date() in await self._catalogue.holidays(entry):
+            if day in await self._catalogue.holidays_of(entry):
                 await self._record(claim._replace(outcome="holiday"))
                 return
         except FexError as fault:
@@ -204,12 +234,14 @@ class Scheduler:
                 raise
             error = Failure.of(fault)
         call = Call(entry.path, key.procedure, profile=supervisor.profile, schedule=key.schedule)
-        plan = runs.Plan(call, due, day=entry.timetable.moment(due).date())
-        if error:
+        plan = runs.Plan(call, due, day=day)
+        if run := await supervisor.read(partial(_backfilled, claim, plan)):
+            await supervisor.writer.commit(partial(schedules.claim, claim, run=run))
+        elif error:
             await supervisor.writer.commit(partial(_store_failure, claim, plan, error, supervisor.owner))
             _log.warning("%s was not started: %s", key.procedure, error.lines()[0])
         else:
-            run = await supervisor.submit(plan, alongside=partial(schedules.claim, claim))
+            run = await supervisor.submit(plan, alongside=partial(_claim_for_run, claim, plan))
             _log.info("run %d is %s, due at %s", run, key.procedure, entry.timetable.moment(int(due)))
 
 
@@ -224,11 +256,23 @@ def _due_between(timetable: Timetable, settled: float, now: float) -> list[int]:
     return list(islice(takewhile(lambda due: due <= now, timetable.after(settled)), _MOST_AT_ONCE))
 
 
+def _backfilled(claim: Claim, plan: runs.Plan, connection: Connection, other_than: int = 0) -> int | None:
+    assert plan.day
+    due = Due(int(plan.run_time), plan.day, claim.key.schedule)
+    return days.backfilled(connection, claim.key.procedure, due, claim.dues[0], other_than)
+
+
+def _claim_for_run(claim: Claim, plan: runs.Plan, transaction: Transaction, run: int) -> None:
+    if _backfilled(claim, plan, transaction.connection, run):
+        raise FexError(Code.WRONG_STATE, "a backfill has just started the firing's run")
+    schedules.claim(claim, transaction, run)
+
+
 def _store_failure(claim: Claim, plan: runs.Plan, error: Failure, owner: str, transaction: Transaction) -> None:
     """Store a firing that cannot start as a failed run, so that it is in the history, is mailed and can be resumed."""
     run = runs.add(
         transaction, plan.call, owner, None, None, running=False, given=runs.Given(str(plan.day), plan.run_time)
     )
     runs.make_top(transaction, run, plan, stays_queued=False)
-    schedules.claim(claim, transaction, run)
+    _claim_for_run(claim, plan, transaction, run)
     runs.end_unattended(transaction, run, Outcome(Status.FAILED, error.code, error), top=run)

@@ -60,7 +60,7 @@ def _timetables(project: Project, call: Call, sign: str) -> list["Timetable"]:
     upper = text.upper()
     if sign not in upper or "SCHEDULE" not in upper:
         return []
-    from agentsrv.service.schedule_files import schedules_in
+    from fexlang.flows.schedule_reading import schedules_in
     from fexlang.flows.timetable import Timetable
 
     with suppress(FexError):

@@ -1,7 +1,6 @@
 """Finds the procedures that have a SCHEDULE. It blocks, and so runs on a thread."""
 
 import os
-import re
 import threading
 import time
 import zlib
@@ -17,14 +16,8 @@ from agentsrv.protocol import Failure
 from agentsrv.service.procedures import stored_paths
 from fexlang.errors import Code, FexError, Place
 from fexlang.flows.nodes import Schedule
-from fexlang.flows.reading import parse_flow, second_flow
-from fexlang.flows.timetable import named_schedules
+from fexlang.flows.schedule_reading import HEADER, schedules_in
 from fexlang.limits import refuse_large_file
-from fexlang.procedure import Kind, Procedure
-
-_HEADER = re.compile(r"\bSC?HED\w*\s*(['\"\d*]|(AT|ONCE|EVERY)\b)", re.IGNORECASE)
-"""Loose, so that a misspelt header is reported too."""
-_STRAY_HEADER = re.compile(r"\s*SCHEDULE\s+('[^']*\*[^']*'|AT\s+START\b|ONCE\s+'|EVERY\s+\d)", re.IGNORECASE)
 
 
 class ScheduledFile(Struct, frozen=True):
@@ -77,7 +70,7 @@ class ScheduleFiles:
             found = before.found
         else:
             found = (
-                _read(path, shown, is_known) if is_known or _HEADER.search(content.decode(errors="replace")) else None
+                _read(path, shown, is_known) if is_known or HEADER.search(content.decode(errors="replace")) else None
             )
         return _Seen(stamp if time.time() - status.st_ctime > SETTLED_SECONDS else None, checksum, found)
 
@@ -88,23 +81,3 @@ def _read(path: str, shown: str, is_known: bool) -> ScheduledFile | None:
     except FexError as error:
         return ScheduledFile(path, error=Failure.of(error))
     return ScheduledFile(path, schedules) if schedules else None
-
-
-def schedules_in(text: str, shown: str, *, is_known: bool = False) -> dict[str, tuple[Schedule, Place]]:
-    """Read a procedure's schedules, by name."""
-    procedure = Procedure(text)
-    sources = [procedure.lines[index].source(shown) for index in procedure.flows]
-    source = next((each for each in sources if is_known or _HEADER.search(each.text)), None)
-    for line in procedure.lines:
-        if line.kind is Kind.TEXT and _STRAY_HEADER.match(line.text):
-            message = "SCHEDULE belongs in the header of a PROCESS FLOW block"
-            raise FexError(Code.BAD_FLOW, message, place=Place(shown, line.number))
-    if source is None:
-        return {}
-    if len(sources) > 1:
-        raise sources[1].locate(second_flow())
-    try:
-        named = named_schedules(parse_flow(source.text))
-    except FexError as error:
-        raise source.locate(error) from None
-    return {name: (schedule, source.place_of(schedule.offset)) for name, schedule in named.items()}

@@ -7,16 +7,17 @@ from datetime import date, datetime
 from functools import partial
 from itertools import islice
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from sqlalchemy import Connection
 
 from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.project.masking import SourceMask
-from agentsrv.protocol import Call, Failure, Status
+from agentsrv.project.predecessors import predecessors_of
+from agentsrv.protocol import Failure, Status
+from agentsrv.service.holidays import Holidays
 from agentsrv.service.schedule_files import ScheduleFiles
-from agentsrv.service.worker_queries import WorkerQueries
-from agentsrv.store import schedules
+from agentsrv.store import following, schedules
 from agentsrv.store.database import dead
 from agentsrv.store.schedules import Key, Progress
 from agentsrv.supervisor.secrets import mask_failure
@@ -25,6 +26,8 @@ from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.flows.timetable import Timetable
 
 _MOST_HOLIDAYS_PASSED = 1000
+_LISTING_SECONDS = 10
+"""How long a listing waits for holidays."""
 
 
 class Entry(Struct, frozen=True):
@@ -41,35 +44,43 @@ class Schedules:
         self.supervisor = supervisor
         self.clock = clock
         self._files = ScheduleFiles(supervisor.project)
-        self._worker_queries = WorkerQueries(supervisor, seconds=60)
+        self.holidays = Holidays(supervisor, clock)
 
     async def entries(self, progress: Mapping[Key, Progress]) -> dict[Key, Entry]:
         """List the schedules. A procedure that has become broken keeps its times, so that its failures are heard of."""
-        known = {key.procedure for key in progress}
+        return await asyncio.to_thread(self._entries, progress)
+
+    def _entries(self, progress: Mapping[Key, Progress]) -> dict[Key, Entry]:
+        project = self.supervisor.project
+        files = self._files.scan({key.procedure for key in progress})
+        by_path = {file.path: [schedule for schedule, _ in file.schedules.values()] for file in files.values()}
         found: dict[Key, Entry] = {}
-        mask = SourceMask(self.supervisor.project)
-        for procedure, file in sorted((await asyncio.to_thread(self._files.scan, known)).items()):
+        finder, mask = Finder(project), SourceMask(project)
+        for procedure, file in sorted(files.items()):
             for name, (schedule, place) in file.schedules.items():
-                found[Key(procedure, name)] = Entry(file.path, Timetable.of(schedule), place, schedule.holidays)
+                key = Key(procedure, name)
+                try:
+                    follows = predecessors_of(schedule, file.path, finder, lambda path: by_path.get(path, ()))
+                except FexError as fault:
+                    last = progress[key].timetable if key in progress else None
+                    found[key] = Entry(file.path, last, place, error=Failure.of(fault.at(place)))
+                else:
+                    timetable = structs.replace(Timetable.of(schedule), follows=follows)
+                    found[key] = Entry(file.path, timetable, place, schedule.holidays)
             if file.error:
-                quotable = await asyncio.to_thread(mask.quotable, file.path)
-                error = mask_failure(self.supervisor.secrets.plus(*quotable), file.error)
-                place = Place(self.supervisor.project.relative(file.path))
+                error, place = self.masked(file.error, file.path, mask), Place(project.relative(file.path))
                 had: dict[Key, Timetable | None]
                 had = {key: each.timetable for key, each in progress.items() if key.procedure == procedure}
                 for key, timetable in (had or {Key(procedure, ""): None}).items():
                     found[key] = Entry(file.path, timetable, place, error=error)
         return found
 
-    async def holidays(self, entry: Entry, profile: str | None = None) -> set[date]:
-        if not entry.holidays:
-            return set()
-        call = Call(entry.path, profile=profile or self.supervisor.profile, holidays_in=entry.holidays)
-        try:
-            return set((await self._worker_queries.ask(call, self.clock())).holidays)
-        except FexError as error:
-            error.message = f"the holidays in {entry.holidays} cannot be read: {error.message}"
-            raise error.at(entry.place) from None
+    def masked(self, error: Failure, path: str, mask: SourceMask) -> Failure:
+        """Mask the passwords that an error in a file may quote. It blocks."""
+        return mask_failure(self.supervisor.secrets.plus(*mask.quotable(path)), error)
+
+    async def holidays_of(self, entry: Entry, profile: str | None = None, patience: float | None = None) -> set[date]:
+        return await self.holidays.read(entry.holidays, entry.path, entry.place, profile, patience)
 
     async def listing(self, request: api.ListSchedules) -> list[api.Schedule]:
         if request.profile and self.supervisor.serving:
@@ -80,17 +91,17 @@ class Schedules:
             procedure = self._named(request.procedure, entries)
             entries = {key: entry for key, entry in entries.items() if key.procedure == procedure}
         listed = await self.supervisor.read(partial(self._describe, entries, progress, request.history))
-        read: dict[tuple[str, str], set[date]] = {}
-        for shown, entry in zip(listed, entries.values(), strict=True):
-            if entry.timetable and not entry.error:
-                try:
-                    if (source := (entry.path.rpartition("/")[0], entry.holidays)) not in read:
-                        read[source] = await self.holidays(entry, request.profile)
-                except FexError as error:
-                    shown.error = Failure.of(error)
-                    continue
-                shown.next = list(islice(_workdays(entry.timetable, self.clock(), read[source]), request.next))
+        await asyncio.gather(*map(partial(self._add_next_firings, request), listed, entries.values()))
         return listed
+
+    async def _add_next_firings(self, request: api.ListSchedules, shown: api.Schedule, entry: Entry) -> None:
+        if entry.timetable and not entry.error:
+            try:
+                holidays = await self.holidays_of(entry, request.profile, _LISTING_SECONDS)
+            except FexError as error:
+                shown.error = Failure.of(error)
+            else:
+                shown.next = list(islice(_workdays(entry.timetable, self.clock(), holidays), request.next))
 
     async def pause(self, request: api.PauseSchedule | api.UnpauseSchedule) -> None:
         procedure = self._named(request.name, await self.entries(await self.supervisor.read(schedules.progress)))
@@ -112,12 +123,13 @@ class Schedules:
     def _describe(
         self, entries: Mapping[Key, Entry], progress: Mapping[Key, Progress], history: int, connection: Connection
     ) -> list[api.Schedule]:
-        paused, listed = schedules.paused(connection), []
+        paused, waiting, listed = schedules.paused(connection), following.oldest_due(connection), []
         gone = dead(connection, (each.owner for each in progress.values()))
         for key, entry in entries.items():
             timetable, reached = entry.timetable or Timetable(None), progress.get(key)
             moment = timetable.moment
             due = next(timetable.after(reached.settled), None) if reached else None
+            due = waiting[key].due if key in waiting else due
             firings = [
                 api.Firing(
                     moment(x.due),

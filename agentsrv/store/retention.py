@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, Table, exists, func, select, text, tuple_
 
 from agentsrv.project.folder import Project
-from agentsrv.store import listenings, schema
+from agentsrv.store import days, listenings, schema
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import LIVE
 from agentsrv.store.schema import UNSUCCESSFUL, discarded, events, firings, outbox, runs
@@ -89,6 +89,7 @@ def remove(batch: Batch, transaction: Transaction) -> None:
         transaction.execute(events.delete().where(first, events.c.raised < batch.event_cutoff))
     else:
         journals = transaction.connection.scalars(_old_journals(batch.cutoff).limit(BATCH_ROWS)).all()
+        days.note_pruned(transaction, journals)
         _discard(transaction, select(runs.c.id).where(runs.c.journal.in_(journals)))
         _delete_some(transaction, firings, _old_firings(batch.cutoff))
         _delete_some(transaction, outbox, outbox.c.added < batch.cutoff)

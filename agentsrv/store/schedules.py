@@ -10,9 +10,9 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from agentsrv.protocol import FiringOutcome
-from agentsrv.store import outbox
+from agentsrv.store import following, outbox
 from agentsrv.store.database import Transaction, dead, to_json
-from agentsrv.store.schema import firings, pauses, runs, schedules
+from agentsrv.store.schema import firings, followed_days, pauses, predecessors, runs, schedules
 from fexlang.errors import Code, FexError
 from fexlang.flows.timetable import Timetable
 
@@ -39,6 +39,8 @@ class Claim(NamedTuple):
     settled: float
     outcome: FiringOutcome
     dues: Sequence[float]
+    day: str | None = None
+    """For SCHEDULE AFTER, which settles a day and leaves `settled` alone."""
 
 
 def progress(connection: Connection, key: Key | None = None) -> dict[Key, Progress]:
@@ -68,20 +70,25 @@ def watch(transaction: Transaction, timetables: Mapping[Key, Timetable], owner: 
             transaction.execute(schedules.update().where(of(schedules, key)).values(values))
         else:
             transaction.execute(schedules.insert().values(**key._asdict(), **values, settled=now))
+        if timetable.follows:
+            following.follow(transaction, *key, timetable.follows)
     return unwatched
 
 
 def forget(transaction: Transaction, keys: Collection[Key]) -> None:
     for key in keys:
-        for table in (schedules, firings):
+        for table in (schedules, firings, predecessors, followed_days):
             transaction.execute(table.delete().where(of(table, key)))
 
 
 def claim(claimed: Claim, transaction: Transaction, run: int | None = None) -> None:
     """Record firings. Raises WRONG_STATE, undoing the transaction, if another server or a pause came first."""
     key, dues = claimed.key, claimed.dues
-    unmoved = of(schedules, key) & (schedules.c.settled == claimed.settled)
-    moved = transaction.execute(schedules.update().where(unmoved).values(settled=dues[-1])).rowcount
+    if claimed.day:
+        moved = following.settle(transaction, *key, claimed.day)
+    else:
+        unmoved = of(schedules, key) & (schedules.c.settled == claimed.settled)
+        moved = bool(transaction.execute(schedules.update().where(unmoved).values(settled=dues[-1])).rowcount)
     if not moved or (run and key.procedure in paused(transaction.connection)):
         raise FexError(Code.WRONG_STATE, "the firing is no longer due")
     timetable, _, _, judged = progress(transaction.connection, key)[key]

@@ -7,7 +7,7 @@ import msgspec
 
 from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
-from agentsrv.store import agents, given_values, journal, listenings, locks, logs, runs
+from agentsrv.store import agents, following, given_values, journal, listenings, locks, logs, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.secrets import mask_call
 from fexlang.errors import Code, FexError
@@ -94,6 +94,7 @@ def end(run: "SupervisedRun", outcome: Outcome, error_lines: list[str], transact
         journal.clear(transaction, tree.journal)
         if outcome.has_listener_news:
             listenings.close(transaction, tree.journal, has_succeeded=True)
+        following.note_success(transaction, run.id)
         runs.tell_of_end(transaction, run.id)
         if (masked := mask_call(tree.secrets, call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)

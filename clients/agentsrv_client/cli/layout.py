@@ -47,3 +47,7 @@ def print_json_list(items: Iterable[object]) -> None:
         write(separator + msgspec.json.encode(item))
         separator = b",\n"
     write(b"[]\n" if separator == b"[\n" else b"\n]\n")
+
+
+def zoned_time(moment: datetime) -> str:
+    return f"{moment:%a} {moment.isoformat(' ', 'seconds' if moment.second else 'minutes')}"

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, get_args
 
 import click
@@ -29,7 +30,7 @@ from agentsrv_client.client import Client
 from fexlang.errors import Code, FexError
 
 _quiet_option = click.option("-q", "--quiet", is_flag=True, help="No progress bar, and a summary only on failure.")
-_no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: print the run's id once it is stored.")
+no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: print its id, and leave it to run.")
 
 
 @click.command(short_help="Run a procedure and wait for it.")
@@ -44,7 +45,7 @@ _no_wait_option = click.option("--no-wait", is_flag=True, help="With a server: p
 @click.option("--timeout", metavar="SECONDS", type=click.FloatRange(0, min_open=True), help="End the run after this.")
 @click.option("--queue", metavar="NAME", help="In a cluster: run on a worker of this queue.")
 @click.option("--idempotency-key", metavar="KEY", help="If a run has this key, report that run and start no other.")
-@_no_wait_option
+@no_wait_option
 @_quiet_option
 @connection_options
 def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **options: Any) -> None:
@@ -85,7 +86,7 @@ def run(words: tuple[str, ...], text: str | None, no_wait: bool, quiet: bool, **
     type=click.Choice(get_args(api.AboveChoice)),
     help="Settle changed lines above a block, or a changed state.",
 )
-@_no_wait_option
+@no_wait_option
 @_quiet_option
 @connection_options
 def resume(run_id: api.RunRef, no_wait: bool, quiet: bool, **choices: Any) -> None:
@@ -162,7 +163,7 @@ def _for_server(client: Client, file: str) -> tuple[str | None, str | None]:
     return None, text
 
 
-class _Interruption:
+class Interruption:
     """Turns Ctrl-C, SIGTERM or a hang-up into a cancel, so that the run's last output and true status still come.
 
     A second Ctrl-C gives up that output, of which there may be a great deal.
@@ -170,37 +171,37 @@ class _Interruption:
 
     def __init__(self) -> None:
         self.asked = False
-        self._target: tuple[Client, int, Printer] | None = None
+        self._target: tuple[Callable[[], object], Printer] | None = None
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._signalled)
 
-    def aim_at(self, client: Client, run_id: int, printer: Printer) -> None:
-        self._target = client, run_id, printer
+    def aim_at(self, cancel: Callable[[], object], printer: Printer) -> None:
+        self._target = cancel, printer
         if self.asked:
-            _begin_to_cancel(client, run_id)
+            _begin_to(cancel)
 
     def _signalled(self, number: int, _: object) -> None:
         if self._target:
-            client, run_id, printer = self._target
+            cancel, printer = self._target
             printer.had_enough |= self.asked and number == signal.SIGINT
-            _begin_to_cancel(client, run_id)
+            _begin_to(cancel)
         self.asked = True
 
 
-def _begin_to_cancel(client: Client, run_id: int) -> None:
-    def cancel() -> None:
+def _begin_to(cancel: Callable[[], object]) -> None:
+    def quietly() -> None:
         with suppress(FexError):  # the main thread meets the same fault
-            client.cancel(run_id)
+            cancel()
 
-    threading.Thread(target=cancel, daemon=True).start()
+    threading.Thread(target=quietly, daemon=True).start()
 
 
 def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool) -> None:
     """Start a run, print its output as it comes, and exit as it ended."""
     if no_wait and not server_url():
         raise click.UsageError("--no-wait needs --server: without one, a run ends with this command")
-    interruption = _Interruption()
+    interruption = Interruption()
     client = connect(to_run=True)
     if interruption.asked:
         raise KeyboardInterrupt
@@ -209,7 +210,7 @@ def _see_through(submit: Callable[[Client], api.Run], no_wait: bool, quiet: bool
         click.echo(stored.id)
         return
     printer = Printer(client, outlive_reader=True)
-    interruption.aim_at(client, stored.id, printer)
+    interruption.aim_at(partial(client.cancel, stored.id), printer)
     try:
         printer.show(stored.id, follow=True, progress=not quiet and sys.stderr.isatty())
         ended = client.get(stored.id, wait=printer.had_enough, output=False)

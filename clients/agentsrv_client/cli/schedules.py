@@ -1,12 +1,10 @@
 """The `schedules` command, which lists, shows and pauses schedules."""
 
-from datetime import datetime
-
 import click
 import msgspec
 
 from agentsrv import api
-from agentsrv_client.cli.layout import as_text, print_json_list, table
+from agentsrv_client.cli.layout import as_text, print_json_list, table, zoned_time
 from agentsrv_client.cli.options import Listing, connect, connection_options, json_option
 
 _profile_option = click.option("--profile", metavar="NAME", help="Without a server: read the holidays under NAME.prf.")
@@ -38,8 +36,8 @@ def schedules(context: click.Context, profile: str | None, as_json: bool) -> Non
         return
     rows = [["PROCEDURE", "SCHEDULE", "STATE", "NEXT", "LAST"]]
     for each in found:
-        first, *later = [_time(moment) for moment in each.next[:3]] or [""]
-        last = f"{_time(each.firings[0].due)} {_fate(each.firings[0])}" if each.firings else ""
+        first, *later = [zoned_time(moment) for moment in each.next[:3]] or [""]
+        last = f"{zoned_time(each.firings[0].due)} {_fate(each.firings[0])}" if each.firings else ""
         rows += [[each.procedure, each.schedule, _state(each), first, last], *(["", "", "", x, ""] for x in later)]
     errors = dict.fromkeys(as_text(line) for each in found if each.error for line in each.error.lines())
     click.echo("\n".join([*table(rows), *([""] if errors else []), *errors]))
@@ -63,8 +61,10 @@ def show(name: str, profile: str | None, as_json: bool) -> None:
         click.echo(msgspec.json.encode(found))
         return
     for each in found:
-        rows = [[_time(firing.due), _fate(firing)] for firing in reversed(each.firings)]
-        rows += [[_time(moment), "to come, unless still paused" if each.paused else "to come"] for moment in each.next]
+        rows = [[zoned_time(firing.due), _fate(firing)] for firing in reversed(each.firings)]
+        rows += [
+            [zoned_time(moment), "to come, unless still paused" if each.paused else "to come"] for moment in each.next
+        ]
         lines = [*(each.error.lines() if each.error else ()), *table(rows)]
         click.echo("\n  ".join([f"{each.procedure}, {each.schedule or each.file}: {_state(each)}", *lines]))
     _warn_if_unwatched(found)
@@ -106,7 +106,7 @@ def _warn_if_unwatched(found: list[api.Schedule]) -> None:
 def _state(schedule: api.Schedule) -> str:
     if schedule.error or schedule.paused:
         return ", ".join(word for word, holds in (("broken", schedule.error), ("paused", schedule.paused)) if holds)
-    return f"behind since {_time(schedule.overdue)}" if schedule.overdue else "active"
+    return f"behind since {zoned_time(schedule.overdue)}" if schedule.overdue else "active"
 
 
 def _fate(firing: api.Firing) -> str:
@@ -117,8 +117,4 @@ def _outcome(firing: api.Firing) -> str:
     if firing.run:
         how = ", caught up" if firing.outcome == "caught up" else ""
         return f"run {firing.run} {(firing.status or '').replace('_', ' ')}".strip() + how
-    return firing.outcome + (f" {firing.times:,} times, to {_time(firing.last_due)}" if firing.times > 1 else "")
-
-
-def _time(moment: datetime) -> str:
-    return f"{moment:%a} {moment.isoformat(' ', 'seconds' if moment.second else 'minutes')}"
+    return firing.outcome + (f" {firing.times:,} times, to {zoned_time(firing.last_due)}" if firing.times > 1 else "")

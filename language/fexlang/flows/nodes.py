@@ -206,7 +206,7 @@ class Lock(Struct, frozen=True):
 
 class Schedule(Struct, frozen=True):
     cron: str | None
-    """None for AT START, ONCE and EVERY."""
+    """None for AT START, ONCE, EVERY and AFTER."""
     offset: int
     zone: str = ""
     catch_up: bool = False
@@ -219,6 +219,8 @@ class Schedule(Struct, frozen=True):
     last: datetime | None = None
     due_within: float | None = None
     """In seconds."""
+    follows: tuple[str, ...] = ()
+    """The procedures that AFTER names."""
 
 
 class Flow(Struct, frozen=True):

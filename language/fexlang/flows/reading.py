@@ -115,6 +115,7 @@ def _schedule(node: Any) -> flow.Schedule:
         _wall_time(unquote(first), "00:00", offset_of(node)) if first else None,
         _wall_time(unquote(last), "23:59:59", offset_of(node)) if last else None,
         due_within=int(within.count) * flow.seconds_in(within.unit) if within else None,
+        follows=tuple(unquote(each.text) for each in node.follows),
     )
 
 

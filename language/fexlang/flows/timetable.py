@@ -31,6 +31,7 @@ class Timetable(Struct, frozen=True):
     last: datetime | None = None
     due_within: float | None = None
     """The seconds after which a firing that has not succeeded is late."""
+    follows: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, schedule: Schedule) -> "Timetable":
@@ -42,11 +43,12 @@ class Timetable(Struct, frozen=True):
             schedule.first,
             schedule.last,
             due_within=schedule.due_within,
+            follows=schedule.follows,
         )
 
     @property
     def at_start(self) -> bool:
-        return self.cron is None and self.every is None and self.first is None
+        return not (self.is_timed or self.follows)
 
     @property
     def is_timed(self) -> bool:
@@ -144,6 +146,8 @@ def named_schedules(flow: Flow) -> dict[str, Schedule]:
 
 def time_of(schedule: Schedule) -> str:
     """Spell a schedule's time as written, without its options."""
+    if schedule.follows:
+        return f"AFTER {', '.join(schedule.follows)}"
     first = str(schedule.first).removesuffix(":00")
     if schedule.every:
         number, unit = schedule.every
@@ -174,7 +178,7 @@ def _causes(schedule: Schedule) -> Iterator[str]:
             yield "EVERY needs at least 1 of SECONDS, MINUTES, HOURS or DAYS"
         if not schedule.first:
             yield "EVERY needs the time to count from, such as FROM '2031-03-07 02:30'"
-    elif schedule.catch_up and not schedule.first:
+    elif schedule.catch_up and not (schedule.first or schedule.follows):
         yield "CATCH UP does not go with AT START"
     if schedule.first and schedule.last and schedule.last < schedule.first:
         yield "UNTIL comes before FROM"
