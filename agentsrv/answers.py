@@ -177,6 +177,28 @@ class Schedule(Struct):
     """Newest first."""
 
 
+class BackfillTime(Struct):
+    time: datetime
+    day: date
+    schedule: str
+    action: Literal["run", "resume", "wait", "pass"]
+    """It gets a new run, its failed run is resumed, somebody else's run is awaited, or it had succeeded before."""
+    run: int | None = None
+    status: Status | None = None
+    """How that run ended, once it has."""
+
+
+class Backfill(Struct):
+    id: str | None
+    """Known only to the server that is doing it. A dry run has none."""
+    procedure: str
+    status: Literal["planned", "running", "succeeded", "failed", "cancelled"]
+    times: list[BackfillTime]
+    """Oldest first."""
+    error: Failure | None = None
+    """Why it starts no more runs."""
+
+
 class WaitingFile(Struct):
     """A listener's file that no run takes, because `run` may have loaded it."""
 

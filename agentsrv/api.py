@@ -10,6 +10,8 @@ from msgspec import Meta, Struct, ValidationError, json
 
 from agentsrv.answers import Agent as Agent
 from agentsrv.answers import AgentPage as AgentPage
+from agentsrv.answers import Backfill as Backfill
+from agentsrv.answers import BackfillTime as BackfillTime
 from agentsrv.answers import Child as Child
 from agentsrv.answers import ChildPage as ChildPage
 from agentsrv.answers import Cluster as Cluster
@@ -226,6 +228,36 @@ class ResumeRun(StartRun):
     wait: bool = False
     append: AppendChoice | None = None
     above: AboveChoice | None = None
+
+
+class StartBackfill(Request[Backfill]):
+    """Run a procedure for each time that it was due in some days. Answered at once, or with `wait` at the end."""
+
+    procedure: Name
+    first: Name
+    last: Name
+    """Both days are included, and written yyyy-mm-dd or yyyymmdd."""
+    parallel: Annotated[int, Meta(ge=1, le=1000)] = 1
+    again: bool = False
+    """Run even the times that have succeeded, or whose history is pruned."""
+    dry_run: bool = False
+    profile: Name | None = None
+    wait: bool = False
+
+
+class GetBackfill(Request[Backfill]):
+    """A backfill, with its times from `offset`. Wait up to `wait` seconds for the first of them to get its run."""
+
+    backfill: Name
+    offset: Cursor = 0
+    limit: PageSize | None = None
+    wait: Annotated[float, Meta(ge=0, le=60)] = 0
+
+
+class CancelBackfill(Request[Backfill]):
+    """Stop a backfill, and cancel the runs that it has started. Answered once they have ended."""
+
+    backfill: Name
 
 
 class ListAgents(Request[AgentPage]):

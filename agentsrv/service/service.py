@@ -25,6 +25,7 @@ from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError
 
 if TYPE_CHECKING:
+    from agentsrv.service.backfills import Backfills
     from agentsrv.service.schedules import Schedules
 
 T = TypeVar("T")
@@ -55,6 +56,8 @@ class Service:
             api.GetLineage: lambda request: self._read(partial(self._history.lineage, run=request.run)),
             api.SearchLog: lambda request: self._read(partial(history.search, request=request)),
             api.CancelRun: self._cancel,
+            api.GetBackfill: lambda request: self._backfills.get(request),
+            api.CancelBackfill: lambda request: self._backfills.cancel(request),
             api.ListAgents: self._list_agents,
             api.GetAgent: self._get_agent,
             api.ListTerms: Terms(supervisor).find,
@@ -79,6 +82,12 @@ class Service:
 
         return Schedules(self.supervisor)
 
+    @cached_property
+    def _backfills(self) -> "Backfills":
+        from agentsrv.service.backfills import Backfills
+
+        return Backfills(self.schedules, self._get_run)
+
     @classmethod
     async def open(cls, launcher: Launcher, *, serving: bool = False, profile: str | None = None) -> "Service":
         """Start a service. If `serving`, queued runs outlive it, and requests may name nothing outside the project."""
@@ -95,6 +104,8 @@ class Service:
         """Answer a request that the caller has authorised. `as_admin` settles what it may hold, and be told."""
         if isinstance(request, api.SubmitRun | api.ResumeRun):
             return cast(T, await self._start(request, as_admin))
+        if isinstance(request, api.StartBackfill):
+            return cast(T, await self._backfills.start(request, as_admin))
         if view := self._viewing.handlers.get(type(request)):
             return cast(T, await view(request, as_admin))
         answer = await self._handlers[type(request)](request)

@@ -218,6 +218,28 @@ class Client:
         again, skipped = ([steps] if isinstance(steps, str) else list(steps) for steps in (from_steps, skip_steps))
         return self.transport.ask(api.ResumeRun(run_reference(run), again, skipped, wait, append, above))
 
+    def backfill(
+        self,
+        procedure: str,
+        first: date | str,
+        last: date | str,
+        *,
+        parallel: int = 1,
+        again: bool = False,
+        dry_run: bool = False,
+        profile: str | None = None,
+        wait: bool = True,
+    ) -> api.Backfill:
+        """Run a procedure for each time that it was due in these days. One that stops raises nothing: see `status`."""
+        request = api.StartBackfill(procedure, str(first), str(last), parallel, again, dry_run, profile, wait)
+        return self.transport.ask(request)
+
+    def get_backfill(self, backfill: str) -> api.Backfill:
+        return self.transport.ask(api.GetBackfill(backfill))
+
+    def cancel_backfill(self, backfill: str) -> api.Backfill:
+        return self.transport.ask(api.CancelBackfill(backfill))
+
     def agents(self) -> Iterator[api.Agent]:
         after: str | None = ""
         while after is not None:

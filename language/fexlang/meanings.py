@@ -118,7 +118,7 @@ RETURNING &&A, HOLD name | Brings globals and HOLD files back when the child suc
 RESULTS name | Makes a HOLD file with a row on how each of the step's runs ended.
 SINGLE INSTANCE | Refuses the run while another of the same procedure is queued or running.
 LOCK 'name' [WAIT duration] | Refuses the run while any procedure holds that lock.
-SCHEDULE | Says when a server starts the procedure.
+SCHEDULE | Says when a server starts the procedure: by the clock, or AFTER others have succeeded.
 NOTE 'text' | A remark for readers.
 """
 

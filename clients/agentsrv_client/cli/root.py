@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "running",
     "console": "console",
     "resume": "running",
+    "backfill": "backfilling",
     "cancel": "running",
     "event": "running",
     "runs": "history",
