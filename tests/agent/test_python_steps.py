@@ -213,6 +213,17 @@ def test_data_frames_go_in_and_out(project, library, work):
     assert ran.lines == ["BIN,QTY,PRICE,THIRD", "north,4,1.50,0.500", "west,3,,0.375", "east,5,0.10,0.625"], ran.stderr
 
 
+def test_returned_floats_are_shown_with_all_their_decimals(project):
+    """The first rows of each column have fewer decimals than its last."""
+    lasts = [0.1 + 0.2, 1.0000000000000002, 1234.5678901234567, 123456789012345.67]
+    firsts = [12.345678901234567, 12.345678901234567, 0.5, 1.5]
+    columns = f"[[first] * 5000 + [last] for first, last in zip({firsts}, {lasts})]"
+    module(project, f"import pyarrow as pa\ndef f(): return {{'t': pa.table({columns}, list('ABCD'))}}")
+    after = "TABLE FILE t\nPRINT *\nON TABLE PCHOLD FORMAT CSV\nEND"
+    ran = project.run(flow("STEP s PYTHON 'job:f' RETURNING HOLD t", after=after))
+    assert [list(map(float, line.split(","))) for line in ran.lines[-2:]] == [firsts, lasts]
+
+
 def test_batches_across_row_groups_get_just_their_rows(project):
     module(
         project,

@@ -70,7 +70,7 @@ class Stage(Launcher):
     def tell_of(self, renewal):
         """These workers are no processes, so there is none to stop when a lease runs out."""
 
-    def new_worker(self):
+    def new_worker(self, *, with_output):
         (work, our_work), (control, our_control) = socket.socketpair(), socket.socketpair()
         serial = len(self._workers)
         os.write(self._notify, NOTICE.pack(serial, False, 0))
