@@ -199,6 +199,28 @@ class Backfill(Struct):
     """Why it starts no more runs."""
 
 
+class UndeliveredAlert(Struct):
+    added: datetime
+    title: str
+    run: int | None
+
+
+class AlertTarget(Struct):
+    """The failure mail, one of the alerts' URLs, or the lineage receiver."""
+
+    name: str
+    undelivered: int
+    problem: str | None
+    """Why the last try failed."""
+    oldest: list[UndeliveredAlert]
+
+
+class AlertTrial(Struct):
+    target: str
+    problem: str | None
+    """None if it took the alert."""
+
+
 class WaitingFile(Struct):
     """A listener's file that no run takes, because `run` may have loaded it."""
 

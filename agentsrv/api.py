@@ -10,6 +10,8 @@ from msgspec import Meta, Struct, ValidationError, json
 
 from agentsrv.answers import Agent as Agent
 from agentsrv.answers import AgentPage as AgentPage
+from agentsrv.answers import AlertTarget as AlertTarget
+from agentsrv.answers import AlertTrial as AlertTrial
 from agentsrv.answers import Backfill as Backfill
 from agentsrv.answers import BackfillTime as BackfillTime
 from agentsrv.answers import Child as Child
@@ -33,6 +35,7 @@ from agentsrv.answers import RunFlow as RunFlow
 from agentsrv.answers import RunPage as RunPage
 from agentsrv.answers import Schedule as Schedule
 from agentsrv.answers import Step as Step
+from agentsrv.answers import UndeliveredAlert as UndeliveredAlert
 from agentsrv.answers import WaitingFile as WaitingFile
 from agentsrv.answers import Worker as Worker
 from agentsrv.protocol import AboveChoice as AboveChoice
@@ -332,6 +335,16 @@ class ReleaseFiles(Request[list[WaitingFile]]):
     """Let other runs take the listeners' files that wait for this run. Answered with those files."""
 
     run: RunRef
+
+
+class ListAlerts(Request[list[AlertTarget]]):
+    """The targets of alerts, failure mail and lineage events, each with the oldest of what it has not got."""
+
+    limit: PageSize = 20
+
+
+class SendTrialAlert(Request[list[AlertTrial]]):
+    """Send a trial to each of the alerts' URLs and as a failure mail, once. Answered when all have answered."""
 
 
 class ListWorkers(Request[Cluster]):

@@ -178,7 +178,7 @@ class Notify(Message):
     text: str
 
 
-class Dataset(Message, frozen=True):
+class Dataset(Message):
     """Note a table or a file that the run has read or written, by its OpenLineage names."""
 
     namespace: str

@@ -69,6 +69,8 @@ ROUTES: dict[type[Struct], Route] = {
     api.DeleteProcedure: Route("DELETE", "/api/procedures/{name:.+}", "admin"),
     api.ListWaitingFiles: Route("GET", "/api/waiting-files", "viewer"),
     api.ReleaseFiles: Route("POST", "/api/runs/{run}/release", "operator"),
+    api.ListAlerts: Route("GET", "/api/alerts", "viewer"),
+    api.SendTrialAlert: Route("POST", "/api/alerts/test", "operator"),
     api.ListWorkers: Route("GET", "/api/workers", "viewer"),
     api.ListSchedules: Route("GET", "/api/schedules", "viewer"),
     api.PauseSchedule: Route("POST", "/api/schedules/{name:.+}/pause", "operator"),

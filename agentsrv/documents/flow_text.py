@@ -106,6 +106,8 @@ def action(done: flows.Action) -> str:
             return f"WAIT FOR EVENT {expression(name)}{earlier}{_clause(' WHERE', where)}"
         case flows.Mail(to, subject):
             return f"MAIL TO {expression(to)} SUBJECT {expression(subject)}"
+        case flows.Notify(value):
+            return f"NOTIFY {expression(value)}"
         case flows.Post(path):
             return f"POST {expression(path)}"
         case flows.Stop(value, fails):

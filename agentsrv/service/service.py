@@ -14,7 +14,7 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.folder import is_remote
 from agentsrv.project.taken_files import Disk, is_in_place
 from agentsrv.protocol import Resumption
-from agentsrv.service import calls, conversion, history, procedures, run_days, workers
+from agentsrv.service import alerts, calls, conversion, history, procedures, run_days, workers
 from agentsrv.service.completions import Terms
 from agentsrv.service.name_lookup import LookUp
 from agentsrv.service.viewing import Viewing
@@ -70,6 +70,8 @@ class Service:
             api.RaiseEvent: self._raise_event,
             api.ListWaitingFiles: self._waiting_files,
             api.ReleaseFiles: self._release_files,
+            api.ListAlerts: partial(alerts.listing, supervisor),
+            api.SendTrialAlert: lambda _: alerts.send_trial(supervisor),
             api.ListWorkers: lambda _: workers.listing(supervisor),
             api.ListSchedules: lambda request: self.schedules.listing(request),
             api.PauseSchedule: lambda request: self.schedules.pause(request),

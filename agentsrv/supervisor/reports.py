@@ -101,9 +101,9 @@ class Reports:
 
     def note_dataset(self, dataset: messages.Dataset) -> None:
         tree = self._run.tree
-        if dataset not in tree.datasets:
+        if (known := structs.astuple(dataset)) not in tree.datasets:
             if len(tree.datasets) < _MOST_KNOWN_DATASETS:
-                tree.datasets.add(dataset)
+                tree.datasets.add(known)
             masked = structs.replace(dataset, name=tree.secrets.mask(dataset.name))
             self.store(partial(datasets.add, top=tree.top, dataset=masked))
 

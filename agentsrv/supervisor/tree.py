@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable
 
-from agentsrv.messages import Dataset
 from agentsrv.store import journal
 from agentsrv.store.database import Transaction
 from agentsrv.store.runs import Plan
@@ -27,7 +26,7 @@ class Tree:
         self.learnt_at = 0.0
         self.has_stored_values = False
         """Whether any run's record has parameters or a row's values."""
-        self.datasets: set[Dataset] = set()
+        self.datasets: set[tuple[object, ...]] = set()
         """Some of those that are stored already, so that the rows of a fan-out cost no write."""
         self.top = 0
         self.journal = 0

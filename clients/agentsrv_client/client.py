@@ -288,6 +288,13 @@ class Client:
     def release_files(self, run: RunOrId) -> list[api.WaitingFile]:
         return self.transport.ask(api.ReleaseFiles(run_reference(run)))
 
+    def alerts(self, limit: int = 20) -> list[api.AlertTarget]:
+        """The targets of alerts, each with so many of those that it has not got."""
+        return self.transport.ask(api.ListAlerts(limit))
+
+    def send_trial_alert(self) -> list[api.AlertTrial]:
+        return self.transport.ask(api.SendTrialAlert())
+
     def workers(self) -> api.Cluster:
         return self.transport.ask(api.ListWorkers())
 

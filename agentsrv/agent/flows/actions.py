@@ -219,6 +219,7 @@ _ACTIONS: dict[type, Callable[[Context, Any, Task], Awaitable[Done | None]]] = {
     nodes.RaiseEvent: raise_event,
     nodes.WaitForEvent: wait_for_event,
     nodes.Mail: _mail,
+    nodes.Notify: sending.notify,
     nodes.Post: sending.post,
     nodes.Stop: _stop,
 }

@@ -1,7 +1,8 @@
-"""The action that tells another system something: POST."""
+"""The actions that tell other systems something: NOTIFY and POST."""
 
 import json
 
+from agentsrv import messages
 from agentsrv.agent.dialogue.expressions import compile_number
 from agentsrv.agent.dialogue.numbers import truncated
 from agentsrv.agent.flows.context import Context
@@ -9,7 +10,20 @@ from agentsrv.agent.flows.outputs import with_output
 from agentsrv.flow.host import Done, Task
 from agentsrv.protocol import Status
 from fexlang import nodes
-from fexlang.flows.nodes import Post
+from fexlang.errors import Code, FexError
+from fexlang.flows.nodes import Notify, Post
+
+_LONGEST_NOTICE = 30_000
+
+
+async def notify(context: Context, action: Notify, task: Task) -> None:
+    text = await context.text(action.value, task.variables)
+    if not text.strip() or len(text) > _LONGEST_NOTICE:
+        message = f"NOTIFY needs a text of 1 to {_LONGEST_NOTICE:,} characters, not {len(text.strip()):,}"
+        raise FexError(Code.LIMIT_EXCEEDED, message)
+    if not context.agent.project.is_test:
+        await context.run.link.demand(messages.Notify(text))
+    context.run.link.send(messages.Log("message", text.split("\n")))
 
 
 async def post(context: Context, action: Post, task: Task) -> Done:

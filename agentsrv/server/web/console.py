@@ -33,6 +33,8 @@ PAGES: list[tuple[str, str, Page]] = [
     ("POST", "/procedures/{name:.+}", project_pages.start),
     ("GET", "/schedules", project_pages.schedules),
     ("POST", "/schedules/{name:.+}/{deed:pause|unpause}", project_pages.pause),
+    ("GET", "/alerts", project_pages.alerts),
+    ("POST", "/alerts/test", project_pages.trial_alert),
     ("GET", "/workers", project_pages.workers),
 ]
 

@@ -1,4 +1,4 @@
-"""Agents, procedures, schedules and workers."""
+"""Agents, procedures, schedules, alerts and workers."""
 
 from contextlib import suppress
 from urllib.parse import quote
@@ -96,6 +96,15 @@ async def schedules(visit: Visit) -> web.Response:
 async def pause(visit: Visit) -> web.Response:
     await visit.ask(api.PauseSchedule if visit.http.match_info["deed"] == "pause" else api.UnpauseSchedule)
     return see_other(f"/schedules#{quote(visit.http.match_info['name'])}")
+
+
+async def alerts(visit: Visit) -> web.Response:
+    return await visit.show("alerts", targets=await visit.ask(api.ListAlerts), trials=[])
+
+
+async def trial_alert(visit: Visit) -> web.Response:
+    trials = await visit.ask(api.SendTrialAlert)
+    return await visit.show("alerts", targets=await visit.ask(api.ListAlerts), trials=trials)
 
 
 async def workers(visit: Visit) -> web.Response:

@@ -85,7 +85,8 @@ def as_one(alerts: Sequence[Alert], longest: int) -> tuple[str, str]:
     # Each event comes once before any comes twice, so that a thousand of one do not hide another.
     first = {alert.event: alert for alert in reversed(alerts)}
     rest = "... and {:,} more, which `agentsrv runs` and the runs' logs have"
-    lines, size = [], len(rest)
+    lines: list[str] = []
+    size = len(rest)
     for alert in sorted(alerts, key=lambda alert: first[alert.event] is not alert):
         if (size := size + len(alert.summary) + 1) > longest and lines:
             return title, "\n".join([*lines, rest.format(len(alerts) - len(lines))])

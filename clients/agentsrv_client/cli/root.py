@@ -27,6 +27,7 @@ COMMANDS = {
     "connections": "connections",
     "listeners": "listeners",
     "schedules": "schedules",
+    "alerts": "alerts",
     "check": "checking",
     "test": "testing",
     "lsp": "editing",

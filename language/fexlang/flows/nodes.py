@@ -90,6 +90,10 @@ class Mail(Struct, frozen=True):
     attachments: tuple[Expression, ...]
 
 
+class Notify(Struct, frozen=True):
+    value: Expression
+
+
 class Post(Struct, frozen=True):
     path: Expression
     parameters: Pairs = ()
@@ -111,6 +115,7 @@ Action = (
     | RaiseEvent
     | WaitForEvent
     | Mail
+    | Notify
     | Post
     | Stop
 )

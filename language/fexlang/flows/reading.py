@@ -172,6 +172,8 @@ def _action(node: Any) -> flow.Action:
             return flow.Wait(_duration(node.duration))
         case "RaiseEvent":
             return flow.RaiseEvent(_value(node.name))
+        case "Notify":
+            return flow.Notify(_value(node.value))
         case "Post":
             return flow.Post(_path(node.path))
         case "Mail":
