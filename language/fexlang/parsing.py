@@ -1,4 +1,4 @@
-"""Parses text with textX, which nothing else imports: loads a grammar once, and turns failures into located errors."""
+"""Parses text with textX: loads a grammar once, and turns failures into located errors."""
 
 import re
 import sys
@@ -39,7 +39,8 @@ def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = 
     metamodel = load(grammar)
     try:
         with _lock:
-            return convert(metamodel.model_from_str(text or " "))
+            model = quick_parser(grammar).model(text)
+            return convert(metamodel.model_from_str(text or " ") if model is None else model)
     except TextXSyntaxError as error:
         raise _explain(error, text, code) from None
     except RecursionError:
@@ -55,6 +56,13 @@ def load(grammar: str) -> Any:
         return metamodel_from_file(
             GRAMMARS / f"{grammar}.tx", ws=_BLANKS, ignore_case=True, autokwd=True, auto_init_attributes=False
         )
+
+
+@cache
+def quick_parser(grammar: str) -> Any:
+    from fexlang.quick_parsing import QuickParser
+
+    return QuickParser(load(grammar), _BLANKS)
 
 
 def kind_of(node: Any) -> str:
