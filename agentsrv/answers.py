@@ -10,7 +10,7 @@ from agentsrv.protocol import Failure, FiringOutcome, LogKind, Status, StepStatu
 
 class Step(Struct):
     name: str
-    status: StepStatus
+    status: StepStatus | Literal["interrupted"]
     started: datetime | None
     ended: datetime | None
     return_code: int | None
@@ -54,12 +54,71 @@ class Run(Struct):
     parameters: dict[str, str] = {}
     values: dict[str, str] = {}
     """The fields of its row. Here and in `parameters`, secrets are masked and long values are cut."""
+    retried_by: int | None = None
+    """The run that its step's RETRY started in its place."""
 
 
 class RunPage(Struct):
     runs: list[Run]
     next: int | None
     """The `before` of the next page, if there is one."""
+
+
+class Lapse(Struct):
+    """A firing that is late, or so many `times` in a row that were missed."""
+
+    procedure: str
+    schedule: str
+    kind: Literal["late", "missed"]
+    due: datetime
+    times: int
+    run: int | None
+
+
+class Overview(Struct):
+    failures: list[Run]
+    """The top runs that failed, timed out or were interrupted, and were not resumed or run again: the latest first."""
+    more_failures: bool
+    lapses: list[Lapse]
+    at_work: list[Run]
+    """The top runs that have not ended, oldest first."""
+    more_at_work: bool
+    ended: dict[Status, int]
+    """How many top runs have ended in each way in the last 24 hours."""
+
+
+class GridDay(Struct):
+    day: date
+    runs: int
+    run: Run | None
+    """The latest of them that needs attention, or else the latest."""
+
+
+class Grid(Struct):
+    procedure: str
+    days: list[GridDay]
+
+
+class MapProcedure(Struct):
+    name: str
+    latest: Status | None
+    """That of its latest top run."""
+
+
+class MapLink(Struct):
+    """The `target` is scheduled after the `source`, or reads the table or file `data` that the source writes."""
+
+    source: str
+    target: str
+    kind: Literal["after", "table", "file"]
+    data: str | None
+
+
+class FlowMap(Struct):
+    procedures: list[MapProcedure]
+    links: list[MapLink]
+    svg: str | None
+    """None if there is nothing to draw, or too much."""
 
 
 class Child(Struct):
@@ -175,6 +234,8 @@ class Schedule(Struct):
     next: list[datetime]
     firings: list[Firing]
     """Newest first."""
+    finished: bool = False
+    """It will never be due again."""
 
 
 class BackfillTime(Struct):
@@ -289,6 +350,8 @@ class Parameter(Struct):
     choices: list[str]
     allowed: str
     """Its choices, range or format in words; empty if it takes anything."""
+    labels: list[str] = []
+    """What a menu shows for each of the `choices`."""
 
 
 class Outline(Struct):

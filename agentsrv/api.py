@@ -4,6 +4,7 @@ A request that cannot be met raises `FexError`: NOT_FOUND or PROCEDURE_NOT_FOUND
 """
 
 import os
+from datetime import date, datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, ValidationError, json
@@ -19,11 +20,18 @@ from agentsrv.answers import ChildPage as ChildPage
 from agentsrv.answers import Cluster as Cluster
 from agentsrv.answers import Excerpt as Excerpt
 from agentsrv.answers import Firing as Firing
+from agentsrv.answers import FlowMap as FlowMap
 from agentsrv.answers import FoundLines as FoundLines
+from agentsrv.answers import Grid as Grid
+from agentsrv.answers import GridDay as GridDay
+from agentsrv.answers import Lapse as Lapse
 from agentsrv.answers import Lineage as Lineage
 from agentsrv.answers import LogLine as LogLine
 from agentsrv.answers import LogPage as LogPage
+from agentsrv.answers import MapLink as MapLink
+from agentsrv.answers import MapProcedure as MapProcedure
 from agentsrv.answers import Outline as Outline
+from agentsrv.answers import Overview as Overview
 from agentsrv.answers import Parameter as Parameter
 from agentsrv.answers import Preview as Preview
 from agentsrv.answers import Procedure as Procedure
@@ -56,6 +64,8 @@ Cursor = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 RunRef = Id | Literal["last"]
 """`last` is the newest top run."""
 Name = Annotated[str, Meta(min_length=1, max_length=1000)]
+Words = Annotated[str, Meta(max_length=1000)]
+Moment = Annotated[datetime, Meta(tz=True)]
 PageSize = Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)]
 
 
@@ -121,6 +131,8 @@ class SubmitRun(StartRun):
     wait: bool = False
     queue: Name | None = None
     """In a cluster, only the workers of this queue run it, and the children that name no other."""
+    strict: bool = False
+    """Run the stored procedure of just that name, whatever the path, and only if the parameters fit its outline."""
     at: Name | None = None
     """Its &RUN_TIME and &RUN_DAY: `2031-03-07 02:30` in the zone of its schedule, or a day alone."""
 
@@ -147,6 +159,35 @@ class ListRuns(Request[RunPage]):
     output: bool = True
     day: Name | None = None
     """Their &RUN_DAY, as yyyy-mm-dd or yyyymmdd."""
+    alike: bool = False
+    """The `status` running also takes waiting runs, and failed also those that timed out or were interrupted."""
+    search: Words = ""
+    """Parts of the procedure's name, in any order."""
+    value: Words = ""
+    """Text in a parameter or a row's value, or `NAME=start`."""
+    since: Moment | None = None
+    until: Moment | None = None
+    """When it was submitted: from `since` on, and before `until`."""
+
+
+class GetOverview(Request[Overview]):
+    """What has gone wrong in the last `days` and still needs attention, and what is at work."""
+
+    days: Annotated[int, Meta(ge=1, le=3660)] = 7
+
+
+class GetGrid(Request[Grid]):
+    """A procedure's runs by their day, for so many `days` up to `until`, or else up to today."""
+
+    procedure: Name
+    days: Annotated[int, Meta(ge=1, le=366)] = 14
+    until: date | None = None
+
+
+class GetMap(Request[FlowMap]):
+    """Which flows follow which, and the tables and files between them: all, or those before and after one."""
+
+    procedure: Name | None = None
 
 
 class ListChildren(Request[ChildPage]):
@@ -156,6 +197,8 @@ class ListChildren(Request[ChildPage]):
     step: Name | None = None
     after: Annotated[str, Meta(pattern="^((failed|other)-[0-9]{1,18})?$")] = ""
     limit: PageSize = 50
+    value: Words = ""
+    """Text in a parameter or a row's value, or `NAME=start`."""
 
 
 class GetLineage(Request[Lineage]):
@@ -187,7 +230,7 @@ class SearchLog(Request[FoundLines]):
     """The lines that hold `text`, in any letter case: the first `after` a line, or else the last, or last `before`."""
 
     run: RunRef
-    text: Annotated[str, Meta(max_length=1000)] = ""
+    text: Words = ""
     problems: bool = False
     """Only warnings and errors."""
     after: Cursor | None = None
@@ -214,6 +257,22 @@ class ReadResult(Struct, forbid_unknown_fields=True):
 
     run: RunRef
     name: Name
+
+
+class ReadWorkbook(Struct, forbid_unknown_fields=True):
+    """A result in CSV or TAB, such as rejects, as an XLSX workbook in which no text is a formula."""
+
+    run: RunRef
+    name: Name
+
+
+class ReadLogText(Struct, forbid_unknown_fields=True):
+    """The log of a run and its descendants so far, as text. Each line begins with its time, run and kind."""
+
+    run: RunRef
+
+
+Stream = ReadResult | ReadWorkbook | ReadLogText
 
 
 class CancelRun(Request[Run]):
@@ -246,6 +305,8 @@ class StartBackfill(Request[Backfill]):
     dry_run: bool = False
     profile: Name | None = None
     wait: bool = False
+    strict: bool = False
+    """Run the stored procedure of just that name, whatever the path."""
 
 
 class GetBackfill(Request[Backfill]):

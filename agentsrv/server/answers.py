@@ -93,6 +93,8 @@ def failure_of(error: BaseException) -> tuple[Failure, int]:
     if not isinstance(error, FexError):
         _log.error("a request failed", exc_info=error)
         error = FexError(Code.INTERNAL_ERROR, "a fault in agentsrv itself, please report it; see the server's log")
+    if error.code == Code.FILE_ERROR and error.places:  # a file's text is at fault, not the server
+        return Failure.of(error), 409
     return Failure.of(error), _ERROR_STATUSES.get(error.code, 400)
 
 

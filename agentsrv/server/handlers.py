@@ -33,6 +33,8 @@ class Handlers:
         self._not_only_json: dict[type[Struct], _Respond] = {
             api.ReadLog: self._log,
             api.ReadResult: self._result,
+            api.ReadWorkbook: self._download,
+            api.ReadLogText: self._download,
             api.GetProcedure: self._procedure,
         }
 
@@ -59,13 +61,15 @@ class Handlers:
     async def _result(self, http: web.Request, decoder: Decoder[api.ReadResult], role: Role) -> web.StreamResponse:
         request = await decoder.decode(http)
         result = await self._service.result_file(request, as_admin=role == "admin")
-        media_type, ending = result.layout.media_type, os.path.splitext(result.path)[1]
+        ending = os.path.splitext(result.path)[1]
         name = os.path.basename(request.name).removesuffix(ending) + ending
-        headers = {
-            "Content-Type": f"{media_type}; charset=utf-8" if media_type.startswith("text/") else media_type,
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
-        }
-        return await result_response(result, headers)
+        return await result_response(result, _attachment(name, result.layout.media_type))
+
+    async def _download(
+        self, http: web.Request, decoder: Decoder[api.ReadWorkbook | api.ReadLogText], role: Role
+    ) -> web.Response:
+        found = await self._service.download(await decoder.decode(http), as_admin=role == "admin")
+        return web.Response(body=found.chunks, headers=SAFE_HEADERS | _attachment(found.name, found.media_type))
 
     async def _log(self, http: web.Request, decoder: Decoder[api.ReadLog], _: Role) -> web.StreamResponse:
         query = [(name, text) for name, text in http.query.items() if name != "follow"]
@@ -111,3 +115,10 @@ class Handlers:
                 )
                 return
             request.after = page.cursor
+
+
+def _attachment(name: str, media_type: str) -> dict[str, str]:
+    return {
+        "Content-Type": f"{media_type}; charset=utf-8" if media_type.startswith("text/") else media_type,
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+    }

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from agentsrv import api
+from agentsrv.result_rows import WORKBOOK
 from agentsrv.routes import HEADERS, PATH_FIELD, ROUTES, Refusal, Route
 
 Json = dict[str, Any]
@@ -26,6 +27,8 @@ _EVENT = {
 _OTHER_CONTENT: dict[type[Struct], Json] = {
     api.ReadLog: {"text/event-stream": {"schema": _EVENT}},
     api.ReadResult: {"*/*": _TEXT},
+    api.ReadWorkbook: {WORKBOOK: _TEXT},
+    api.ReadLogText: {"text/plain": _TEXT},
     api.GetProcedure: {"text/plain": _TEXT},
 }
 

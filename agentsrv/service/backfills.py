@@ -81,7 +81,7 @@ class Backfills:
 
     async def _call(self, request: api.StartBackfill, as_admin: bool) -> Call:
         supervisor = self._supervisor
-        submitted = api.SubmitRun(procedure=request.procedure, profile=request.profile)
+        submitted = api.SubmitRun(procedure=request.procedure, profile=request.profile, strict=request.strict)
         finder = await LookUp(supervisor).finder_for(submitted) or Finder(supervisor.project)
         call = calls.make_call(submitted, finder, confined=supervisor.serving, as_admin=as_admin)
         if not as_admin:

@@ -12,6 +12,7 @@ from agentsrv.api import StartRun, SubmitRun
 from agentsrv.project import confinement
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import Call
+from agentsrv.service import procedures
 from fexlang.connectors import USUAL_ENDINGS, without_compression
 from fexlang.errors import Code, FexError
 from fexlang.file_names import source_in
@@ -67,7 +68,8 @@ def make_call(request: SubmitRun, finder: Finder | None, *, confined: bool, as_a
         call.procedure, call.to_find = request.procedure or "", "inside" if confined else "anywhere"
         return call
     if request.procedure is not None:
-        call.name = os.path.normpath(finder.procedure(request.procedure))
+        path = procedures.existing(request.procedure, finder) if request.strict else finder.procedure(request.procedure)
+        call.name = os.path.normpath(path)
         call.procedure = finder.name_of(call.name)
         if confined:
             confinement.check_procedure(request.procedure, call.name, request.each, finder)

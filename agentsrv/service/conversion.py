@@ -1,7 +1,7 @@
 """Makes the objects that clients see, of rows of the store and of live runs. It reads nothing."""
 
 from datetime import UTC, date, datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import Row
@@ -37,6 +37,7 @@ class _Remembered(NamedTuple):
     row: None = None
     queue: None = None
     worker: None = None
+    retried_by: None = None
 
 
 def remembered(run: SupervisedRun) -> api.Run | None:
@@ -85,6 +86,7 @@ def run_of(
         steps=[step_of(state, outcome.status, row.ended) for state in steps],
         queue=row.queue,
         worker=row.worker,
+        retried_by=row.retried_by,
         day=date.fromisoformat(row.day) if row.day else None,
         run_time=_moment(row.run_time),
         profile=row.profile,
@@ -128,9 +130,10 @@ def _exit_status(outcome: Outcome) -> int:
 def step_of(state: StepState, run_status: Status = Status.RUNNING, run_ended: float | None = None) -> api.Step:
     """Describe a step. One that never reported its end, because its process died, ends with its run."""
     cut_off = run_status.ended and state.status == "running"
+    ending: Literal["interrupted", "cancelled"] = "interrupted" if run_status is Status.INTERRUPTED else "cancelled"
     return api.Step(
         state.name,
-        "cancelled" if cut_off else state.status,
+        ending if cut_off else state.status,
         _moment(state.started),
         _moment((run_ended or state.started) if cut_off else state.ended),
         state.return_code,

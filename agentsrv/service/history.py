@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from sqlalchemy import Connection, Row
 
 from agentsrv import api, result_rows
 from agentsrv.project.folder import Project
-from agentsrv.protocol import Outcome, StepState
+from agentsrv.protocol import Outcome, Status, StepState
 from agentsrv.result_rows import Layout
 from agentsrv.service import conversion
 from agentsrv.service.run_days import day_in
@@ -20,6 +21,10 @@ from agentsrv.store.database import database_of
 from agentsrv.store.result_files import ResultFile, is_guarded, size_of
 from fexlang.errors import Code, FexError
 
+_ALIKE: dict[Status | None, tuple[Status, ...]] = {
+    Status.RUNNING: (Status.WAITING,),
+    Status.FAILED: (Status.TIMED_OUT, Status.INTERRUPTED),
+}
 _MOST_PROGRESS_RUNS = 50
 _MOST_OUTPUT_CHARACTERS = 1 << 20
 _CLOSING_LINE = 10**15
@@ -32,24 +37,30 @@ class History:
         self._unrecorded = unrecorded
 
     def run(self, connection: Connection, run: api.RunRef, *, output: bool = True) -> api.Run:
-        return self._runs(connection, [find_run(connection, run)], api.MOST_OUTPUT_LINES * output)[0]
+        return self.described(connection, [find_run(connection, run)], api.MOST_OUTPUT_LINES * output)[0]
 
     def has_ended(self, connection: Connection, run: int) -> bool:
         return self._has_ended(runs.get(connection, run))
 
     def page(self, connection: Connection, request: api.ListRuns) -> api.RunPage:
-        rows = listing.newest(
+        since, until = (moment.timestamp() if moment else None for moment in (request.since, request.until))
+        newest = partial(
+            listing.newest,
             connection,
             limit=request.limit + 1,
             before=request.before,
-            status=request.status,
             procedure=request.procedure and request.procedure.removesuffix(".fex"),
             agent=request.agent and request.agent.lower(),
             parent=request.parent,
             top_only=not request.all,
             day=day_in(request.day) if request.day else None,
+            conditions=listing.matching(request.search, request.value, since, until),
+            from_id=0 if since is None else listing.first_since(connection, since),
         )
-        found = self._runs(connection, rows[: request.limit], api.MOST_LISTED_OUTPUT_LINES * request.output)
+        statuses = [request.status, *(_ALIKE.get(request.status, ()) if request.alike else ())]
+        by_id = {row.id: row for status in statuses for row in newest(status=status)}
+        rows = [by_id[number] for number in sorted(by_id, reverse=True)]
+        found = self.described(connection, rows[: request.limit], api.MOST_LISTED_OUTPUT_LINES * request.output)
         return api.RunPage(found, found[-1].id if len(rows) > request.limit else None)
 
     def children(self, connection: Connection, request: api.ListChildren) -> api.ChildPage:
@@ -59,12 +70,14 @@ class History:
         before, found = int(number) if number else None, list[tuple[str, Row[Any]]]()
         for name in ("other",) if band == "other" else ("failed", "other"):
             if (left := request.limit + 1 - len(found)) > 0:
-                rows = browsing.children(connection, parent, step, failed=name == "failed", before=before, limit=left)
+                rows = browsing.children(
+                    connection, parent, step, request.value, failed=name == "failed", before=before, limit=left
+                )
                 # A run that has failed between the two queries is missed until the next look; none is given twice.
                 found += ((name, row) for row in rows)
             before = None
         page = found[: request.limit]
-        shown = self._runs(connection, [row for _, row in page], 0)
+        shown = self.described(connection, [row for _, row in page])
         return api.ChildPage(
             [api.Child(run, bool(row.has_children)) for run, (_, row) in zip(shown, page, strict=True)],
             f"{page[-1][0]}-{page[-1][1].id}" if len(found) > request.limit else None,
@@ -75,7 +88,7 @@ class History:
         while line[-1].parent is not None:
             line.append(runs.get(connection, line[-1].parent))
         resumes = browsing.resumes_of(connection, line[0])
-        return api.Lineage(self._runs(connection, line[:0:-1], 0), self._runs(connection, resumes, 0))
+        return api.Lineage(self.described(connection, line[:0:-1]), self.described(connection, resumes))
 
     def log(self, connection: Connection, run: int, request: api.ReadLog) -> api.LogPage:
         # The status is read first: no line is added after a run has ended.
@@ -118,7 +131,7 @@ class History:
     def _has_ended(self, row: Row[Any]) -> bool:
         return row.ended is not None or row.id in self._unrecorded
 
-    def _runs(self, connection: Connection, rows: Sequence[Row[Any]], most_lines: int) -> list[api.Run]:
+    def described(self, connection: Connection, rows: Sequence[Row[Any]], most_lines: int = 0) -> list[api.Run]:
         steps = logs.steps_of(connection, [row.id for row in rows])
         found = []
         for row in rows:

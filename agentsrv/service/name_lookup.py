@@ -32,7 +32,7 @@ class LookUp:
                 return Finder(self._project, saved.state)
         finder = Finder(self._project)
         name, profile = request.procedure, request.profile or self._supervisor.profile
-        if not name or name.startswith("/"):
+        if not name or name.startswith("/") or request.strict:
             return finder
         if request.profile:
             calls.check_profile(request.profile, finder, confined=self._supervisor.serving)

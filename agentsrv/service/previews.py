@@ -13,7 +13,6 @@ from agentsrv import result_rows
 from agentsrv.api import Preview
 from agentsrv.project.files import file_error
 from agentsrv.result_rows import Layout
-from agentsrv.state import Hold
 from agentsrv.worksheets.reading import read_columns
 from fexlang.errors import Code, FexError
 from fexlang.secrets import Mask
@@ -26,17 +25,21 @@ _LONGEST_CELL = 500
 _LONGEST_LINE = 5000
 
 
-def of_hold(hold: Hold, path: str, limit: int, mask: Mask) -> Preview:
-    from fexlang.synonyms.reading import parse_synonym
+def of_path(path: str, limit: int, mask: Mask) -> Preview:
+    """Preview a file that has no synonym, such as that of a SAVE."""
+    return of_file(lambda: open(path, "rb"), Layout(_media_type(path)), limit, mask)  # noqa: SIM115
 
-    if not os.path.isfile(path):
-        raise FexError(Code.NOT_FOUND, f"{mask(hold.path)} has been removed, or is no ordinary file")
-    ending = os.path.splitext(path)[1].lower()
-    kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": result_rows.WORKBOOK}
-    preview = of_file(lambda: open(path, "rb"), Layout(kinds.get(ending, "text/plain")), limit, mask)  # noqa: SIM115
-    if preview.media_type == result_rows.PARQUET and hold.master:
-        preview.columns = [field.name for field in parse_synonym(hold.master).fields][: len(preview.columns)]
+
+def of_rows(table: list[list[str]], path: str, limit: int, mask: Mask) -> Preview:
+    """Preview a file whose titles and first rows have been read already."""
+    preview = Preview(_media_type(path), os.path.getsize(path))
+    _fill(preview, iter(table), limit, mask)
     return preview
+
+
+def _media_type(path: str) -> str:
+    kinds = {".parquet": result_rows.PARQUET, ".foc": result_rows.PARQUET, ".xlsx": result_rows.WORKBOOK}
+    return kinds.get(os.path.splitext(path)[1].lower(), "text/plain")
 
 
 def of_file(open_file: Callable[[], IO[bytes]], layout: Layout, limit: int, mask: Mask) -> Preview:

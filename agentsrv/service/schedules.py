@@ -155,6 +155,7 @@ class Schedules:
                 watched=bool(reached and reached.owner not in gone),
                 error=entry.error,
                 overdue=moment(due) if due and due < self.clock() - 1 else None,
+                finished=timetable.is_timed and not any(timetable.after(self.clock())),
                 next=[],
                 firings=firings,
             )

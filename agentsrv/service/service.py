@@ -14,9 +14,10 @@ from agentsrv.project.finder import Finder
 from agentsrv.project.folder import is_remote
 from agentsrv.project.taken_files import Disk, is_in_place
 from agentsrv.protocol import Resumption
-from agentsrv.service import alerts, calls, conversion, history, procedures, run_days, workers
+from agentsrv.service import alerts, calls, conversion, downloads, history, procedures, run_days, workers
 from agentsrv.service.completions import Terms
 from agentsrv.service.name_lookup import LookUp
+from agentsrv.service.overview import grid, overview
 from agentsrv.service.viewing import Viewing
 from agentsrv.store import agents, listenings, runs
 from agentsrv.store.result_files import ResultFile
@@ -55,6 +56,8 @@ class Service:
             api.ListChildren: lambda request: self._read(partial(self._history.children, request=request)),
             api.GetLineage: lambda request: self._read(partial(self._history.lineage, run=request.run)),
             api.SearchLog: lambda request: self._read(partial(history.search, request=request)),
+            api.GetOverview: lambda request: self._read(partial(overview, self._history, request)),
+            api.GetGrid: lambda request: self._read(partial(grid, self._history, self.project, request)),
             api.CancelRun: self._cancel,
             api.GetBackfill: lambda request: self._backfills.get(request),
             api.CancelBackfill: lambda request: self._backfills.cancel(request),
@@ -119,6 +122,17 @@ class Service:
         """Find a result's file, for a transport to stream."""
         return await self._read(partial(self._history.result_file, request=request, as_admin=as_admin))
 
+    async def download(
+        self, request: api.ReadWorkbook | api.ReadLogText, *, as_admin: bool = True
+    ) -> downloads.Download:
+        """Make a file that is not stored, for a transport to stream."""
+        if isinstance(request, api.ReadLogText):
+            return downloads.log_as_text(
+                (await self._get_run(api.GetRun(request.run, output=False))).id, self._read_log
+            )
+        result = await self.result_file(api.ReadResult(request.run, request.name), as_admin=as_admin)
+        return await downloads.result_as_workbook(result)
+
     async def close(self, grace: float = 0, hurry: asyncio.Event | None = None) -> None:
         """Give the runs at work `grace` seconds or until `hurry`, and interrupt what is left."""
         await self.supervisor.close(grace, hurry)
@@ -145,6 +159,8 @@ class Service:
         )
         if not as_admin:
             calls.restrict_to_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
+        if isinstance(request, api.SubmitRun) and request.strict and request.procedure:
+            await self._viewing.check_parameters(request, as_admin)
         if supervisor.serving:
             supervisor.limits.check_queue()
         if key := request.idempotency_key:

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, func
 from agentsrv.protocol import Status
 from agentsrv.store import logs
 from agentsrv.store.database import to_json
+from agentsrv.store.listing import has_value
 from agentsrv.store.schema import WENT_WRONG, log, results, runs
 
 _MANY_CHILDREN = 1000
@@ -23,7 +24,7 @@ class Line(NamedTuple):
 
 
 def children(
-    connection: Connection, parent: int, step: str | None, *, failed: bool, before: int | None, limit: int
+    connection: Connection, parent: int, step: str | None, value: str, *, failed: bool, before: int | None, limit: int
 ) -> Sequence[Row[Any]]:
     """List a run's failed children, or the others, newest first. Each also tells whether it `has_children`."""
     inner = runs.alias()
@@ -33,6 +34,8 @@ def children(
     if step is not None:
         # The function keeps the search for failures off the index by step, which holds the successes too.
         query = query.where((func.coalesce(runs.c.step, "") if failed else runs.c.step) == step)
+    if value.strip():
+        query = query.where(has_value(value))
     if before is not None:
         query = query.where(runs.c.id < before)
     return connection.execute(query.order_by(runs.c.id.desc()).limit(limit)).all()

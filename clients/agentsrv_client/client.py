@@ -23,7 +23,7 @@ class Transport(Protocol):
 
     def ask(self, request: api.Request[T]) -> T: ...
 
-    def stream(self, request: api.ReadResult) -> Iterator[bytes]: ...
+    def stream(self, request: api.Stream) -> Iterator[bytes]: ...
 
     def close(self) -> None: ...
 
@@ -147,6 +147,18 @@ class Client:
             if (before := page.next) is None:
                 return
 
+    def overview(self, days: int = 7) -> api.Overview:
+        """What has gone wrong in so many days and still needs attention, and what is at work."""
+        return self.transport.ask(api.GetOverview(days))
+
+    def grid(self, procedure: str, days: int = 14, until: date | None = None) -> api.Grid:
+        """A procedure's runs by their day."""
+        return self.transport.ask(api.GetGrid(procedure, days, until))
+
+    def flow_map(self, procedure: str | None = None) -> api.FlowMap:
+        """Which flows follow which, and the data between them: all, or those before and after one procedure."""
+        return self.transport.ask(api.GetMap(procedure))
+
     def log(self, run: RunOrId, *, after: int = 0, follow: bool = False) -> Iterator[api.LogLine]:
         """The lines of a run and its descendants after the line `after`: so far, or with `follow` to the end."""
         for page in self.log_pages(run, after=after, follow=follow):
@@ -171,6 +183,10 @@ class Client:
     def result(self, run: RunOrId, name: str) -> Iterator[bytes]:
         """A result's content, in pieces."""
         return self.transport.stream(api.ReadResult(run_reference(run), name))
+
+    def workbook(self, run: api.RunRef, name: str) -> Iterator[bytes]:
+        """A result in CSV or TAB as an XLSX workbook, in pieces."""
+        return self.transport.stream(api.ReadWorkbook(run, name))
 
     def rows(self, run: RunOrId, name: str | None = None, *, columns: Sequence[str] | None = None) -> Iterator[Row]:
         """A result's rows, each by column name. `name` may be left out if the run has only one result.

@@ -94,7 +94,7 @@ class HttpTransport:
                 response = exchange.response()
                 return cast(T, self._answer(response.status, response.read(), _answer_type(type(request))))
 
-    def stream(self, request: api.ReadResult) -> Iterator[bytes]:
+    def stream(self, request: api.Stream) -> Iterator[bytes]:
         message, patience, received = self._message(request), _Patience(self._reconnect), 0
         while True:
             with self._attempt(message, patience) as exchange:

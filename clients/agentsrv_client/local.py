@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from agentsrv import api
@@ -39,7 +39,11 @@ class LocalTransport:
     def ask(self, request: api.Request[T]) -> T:
         return self._await(self._service.ask(api.checked(request)))
 
-    def stream(self, request: api.ReadResult) -> Iterator[bytes]:
+    def stream(self, request: api.Stream) -> Iterator[bytes]:
+        if not isinstance(request, api.ReadResult):
+            chunks = self._await(self._service.download(api.checked(request))).chunks
+            yield from iter(lambda: self._await(_next(chunks)), None)
+            return
         with self._await(self._service.result_file(api.checked(request))).open() as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
@@ -66,3 +70,7 @@ class LocalTransport:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+async def _next(chunks: AsyncIterator[bytes]) -> bytes | None:
+    return await anext(chunks, None)

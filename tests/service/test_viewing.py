@@ -124,7 +124,7 @@ def test_a_hold_file_is_previewed(project):
     project.client.run(text=request.format("own") + request.format("text FORMAT COMT"), agent="viewed")
     own, text = (ask(project, api.PreviewHold("viewed", name, limit=2)) for name in ("own", "text"))
     assert (own.columns, own.rows[1], own.more) == (["TOWN", "SIZE"], ["Bath, 2", "2"], True)
-    assert text.lines == ['"TOWN","SIZE"', '"Bath, 1",1']
+    assert (text.columns, text.rows, text.more) == (own.columns, own.rows, True)
     with pytest.raises(FexError, match="did you mean OWN") as missing:
         ask(project, api.PreviewHold("viewed", "owm"))
     assert missing.value.code == Code.NOT_FOUND

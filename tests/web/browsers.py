@@ -24,3 +24,12 @@ def sign_in(page, url, token):
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def fits_a_phone(page):
+    """Whether the page needs no scrolling sideways on a narrow screen."""
+    size = page.viewport_size
+    page.set_viewport_size({"width": 360, "height": 700})
+    width = page.evaluate("document.documentElement.scrollWidth")
+    page.set_viewport_size(size)
+    return width <= 360

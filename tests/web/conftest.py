@@ -1,11 +1,17 @@
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
 from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
 from agentsrv.routes import ROLES
+from agentsrv_client import Client
+from tests.clusters import BROKERS, cluster_in
+from tests.databases import scratch_store
+from tests.servers import Server
 from tests.services import unavailable
+from tests.tls.servers import Certificates
 from tests.web.browsers import chromium
 
 
@@ -15,6 +21,57 @@ def tokens(_warm_server):
     yield {role: known.create(f"web-{role}", role) for role in ROLES}
     for role in ROLES:
         known.revoke(f"web-{role}")
+
+
+class _Site(Server):
+    """A server that keeps its configuration when it is emptied."""
+
+    configuration = ""
+
+    def empty(self):
+        super().empty()
+        self.write({"agentsrv.toml": self.configuration})
+
+
+@contextmanager
+def _serving(site):
+    try:
+        site.empty()
+        yield site.start()
+    finally:
+        site.close()
+    assert "Traceback" not in site.log, site.log
+
+
+@pytest.fixture(scope="session")
+def _on_postgresql(tmp_path_factory):
+    site = _Site(tmp_path_factory.mktemp("stored"))
+    with scratch_store() as url:
+        site.configuration = f'[store]\nurl = "{url}"\n'
+        with _serving(site):
+            yield site
+
+
+@pytest.fixture(scope="session")
+def _cluster_behind_tls(tmp_path_factory):
+    """Its server does no run itself: the one worker does."""
+    site, certificates = _Site(tmp_path_factory.mktemp("cluster")), Certificates(tmp_path_factory.mktemp("tls")).folder
+    with cluster_in(site.root, BROKERS["redis"]) as cluster:
+        cluster.configure(more=f'[server]\ncertificate = "{certificates}/server.pem"\nkey = "{certificates}/server.key"\n')
+        site.configuration = site.read("agentsrv.toml")
+        with _serving(site):
+            cluster.start("north", slots=3).ready()
+            site.url = f"https://localhost:{site.port}"
+            site._client = Client.connect(site.url, site.token, ca_file=f"{certificates}/ca.pem")
+            yield site
+
+
+@pytest.fixture(params=["_warm_server", "_on_postgresql", "_cluster_behind_tls"], ids=["sqlite", "postgresql", "cluster"])
+def site(request):
+    """A running server with no files."""
+    server = request.getfixturevalue(request.param)
+    server.empty()
+    return server
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +86,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """The test fails if a script does, or if the content security policy has to stop anything."""
-    with browser.new_context(viewport={"width": 1200, "height": 800}, timezone_id="Asia/Tokyo") as context:
+    with browser.new_context(viewport={"width": 1200, "height": 800}, timezone_id="Asia/Tokyo", ignore_https_errors=True) as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))

@@ -124,7 +124,7 @@ def test_an_html_result_has_an_origin_of_its_own(server, page):
 
 
 def test_a_page_says_when_the_server_is_away_and_its_session_outlasts_that(new_server, page):
-    sign_in(page, new_server.start().url, new_server.token)
+    sign_in(page, f"{new_server.start().url}/runs", new_server.token)
     expect(page.get_by_text("Nothing has run yet")).to_be_visible()
     new_server.kill()
     expect(page.locator("#notice")).to_contain_text("The server cannot be reached")

@@ -127,7 +127,8 @@ def test_names_and_values_stay_text(server):
         }
     )
     run = server.client.run(odd, agent="odd")
-    paths = ["/", "/procedures", f"/procedures/{quote(odd)}", "/schedules", "/agents/odd", f"/?agent={quote(odd)}"]
+    paths = ["/", "/procedures", f"/procedures/{quote(odd)}", "/schedules", "/agents/odd", f"/runs?agent={quote(odd)}"]
+    paths += ["/runs", "/map", f"/map/{quote(odd)}", f"/grids/{quote(odd)}"]
     for path in [*paths, f"/runs/{run.id}?step=one&text={quote(odd)}", f"/runs/{run.id}/results/out"]:
         markup = page_of(server, path)
         assert ("<x " in markup, "&lt;x y=" in markup) == (False, True), path
@@ -152,9 +153,9 @@ def test_the_form_passes_what_is_filled_in_and_keeps_it_after_a_refusal(server, 
 def test_runs_are_filtered_and_paged(server):
     server.write({"many.fex": "PROCESS FLOW STEP s RUN leafed FOR EACH NUMBER FROM 1 TO 52 END", "leafed.fex": ""})
     server.client.run("many")
-    first = page_of(server, "/?procedure=leafed&all=1&status=succeeded&agent=")
+    first = page_of(server, "/runs?procedure=leafed&all=1&status=succeeded&agent=")
     assert [markup.count('id="run-') for markup in (first, page_of(server, link(first, "Older")))] == [50, 2]
-    assert "No run matches" in page_of(server, "/?procedure=leafed")
+    assert "No run matches" in page_of(server, server.http("GET", "/?procedure=leafed").headers["Location"])
     assert "#" in words(page_of(server, "/procedures/many")).partition("Latest")[2]
 
 
@@ -176,7 +177,7 @@ def test_a_long_log_is_paged_and_a_live_page_gets_only_what_is_new(server):
 
 def test_a_schedule_is_paused_and_a_resume_passes_over_a_step(server, tokens):
     server.write({"app/job.fex": "PROCESS FLOW SCHEDULE '0 0 1 1 *' ZONE 'UTC' STEP one FAIL 'no' END"})
-    assert "active" in (shown := words(page_of(server, "/schedules"))) and "01 Jan 00:00 UTC" in shown
+    assert "active" in (shown := words(page_of(server, "/schedules"))) and re.search(r"01 Jan 2\d{3} 00:00:00 UTC", shown)
     for deed, state in [("pause", "paused"), ("unpause", "active")]:
         assert post(server, f"/schedules/app/job/{deed}", token=tokens["operator"]).status == 303
         assert state in words(page_of(server, "/schedules"))
@@ -203,6 +204,7 @@ def test_a_browser_that_loses_its_way_gets_a_page(server):
 
 
 _TEXTS = st.text(max_size=6) | st.sampled_from(["last", "1", "-1", "9" * 40, "a/b", "..", "\0", "²", "failed-1", "%"])
+_TEXTS |= st.sampled_from(["0001-01-01", "9999-12-31", "2031-03-07T02:30", "job", "a=\\", "("])
 _QUERIED = [
     "status",
     "procedure",
@@ -218,12 +220,14 @@ _QUERIED = [
     "since",
     "seen",
     "name",
+    *("search", "value", "until", "zone", "day", "days", "around"),
 ]
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, suppress_health_check=list(HealthCheck))
 @given(page=st.sampled_from([path for method, path, _ in PAGES if method == "GET"]), data=st.data())
 def test_no_address_causes_a_server_error(server, page, data):
+    server.write({"1.fex": ""})
     path = FIELD.sub(lambda _: quote(data.draw(st.just("1") | _TEXTS), safe=""), page)
     query = data.draw(st.dictionaries(st.sampled_from(_QUERIED), _TEXTS, max_size=3))
     assert server.http("GET", f"{path}?{urlencode(query)}{data.draw(st.sampled_from(['', '%ff']))}").status < 500

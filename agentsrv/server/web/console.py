@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,7 +12,7 @@ from agentsrv.project import tokens
 from agentsrv.server import sessions
 from agentsrv.server.access import Access, require_own_origin
 from agentsrv.server.answers import failure_of
-from agentsrv.server.web import project_pages, rendering, run_pages
+from agentsrv.server.web import overview_pages, project_pages, rendering, run_pages
 from agentsrv.server.web.visit import Visit, form_of, see_other
 from agentsrv.service.service import Service
 from fexlang.errors import Code, FexError
@@ -19,7 +20,14 @@ from fexlang.errors import Code, FexError
 Page = Callable[[Visit], Awaitable[web.StreamResponse]]
 
 PAGES: list[tuple[str, str, Page]] = [
-    ("GET", "/", run_pages.runs),
+    ("GET", "/", overview_pages.overview),
+    ("GET", "/map", overview_pages.flow_map),
+    ("GET", "/map/{procedure:.+}", overview_pages.procedure_map),
+    ("GET", "/grids/{procedure:.+}", overview_pages.grid),
+    ("POST", "/grids/{procedure:.+}", overview_pages.start_backfill),
+    ("GET", "/backfills/{backfill}", overview_pages.backfill),
+    ("POST", "/backfills/{backfill}/cancel", overview_pages.cancel_backfill),
+    ("GET", "/runs", run_pages.runs),
     ("GET", "/runs/{run}", run_pages.run),
     ("POST", "/runs/{run}/cancel", run_pages.cancel),
     ("POST", "/runs/{run}/resume", run_pages.resume),
@@ -66,7 +74,7 @@ class Console:
         failure, status = failure_of(error)
         if status == 401:
             why = failure.message if self._sessions.cookie in http.cookies or "Authorization" in http.headers else ""
-            return await self._form(http.raw_path if http.method == "GET" else "/", why, status)
+            return await self._form(_page_wanted(http), why, status)
         message = "there is no page at this address" if isinstance(error, web.HTTPNotFound) else failure.message
         visit = None
         with suppress(FexError):
@@ -115,3 +123,13 @@ class Console:
         response = see_other("/sign-in")
         response.del_cookie(self._sessions.cookie)
         return response
+
+
+def _page_wanted(http: web.Request) -> str:
+    """Where to go after signing in. A form is not sent again, so for that it is the page which has the form."""
+    if http.method == "GET":
+        return http.raw_path
+    try:
+        return urlsplit(http.headers.get("Referer", "/")).path
+    except ValueError:
+        return "/"

@@ -30,8 +30,8 @@ async def hold(visit: Visit) -> web.Response:
 
 
 async def procedures(visit: Visit) -> web.Response:
-    wanted = visit.query.get("name", "").strip().lower()
-    found = [each for each in await visit.ask(api.ListProcedures) if wanted in each.name.lower()]
+    words = visit.query.get("name", "").lower().split()
+    found = [each for each in await visit.ask(api.ListProcedures) if all(word in each.name.lower() for word in words)]
     flows = set()
     for each in found[:_MOST_READ]:
         with suppress(FexError):  # its own page tells what is wrong
@@ -52,7 +52,7 @@ async def start(visit: Visit) -> web.Response:
     form, stored = await form_of(visit.http), await visit.ask(api.GetProcedure)
     try:
         options = {name: form.get(f".{name}", "").strip() or None for name in ("profile", "agent")}
-        run = await visit.ask(api.SubmitRun, procedure=stored.name, parameters=_parameters(form), **options)
+        run = await visit.ask(api.SubmitRun, procedure=stored.name, parameters=_parameters(form), strict=True, **options)
     except FexError as error:
         failure, status = failure_of(error)
         return await _procedure(visit, form, failure.message, status)
@@ -71,7 +71,12 @@ def _parameters(form: dict[str, str]) -> dict[str, str]:
 
 
 async def _procedure(visit: Visit, form: dict[str, str], refusal: str, status: int) -> web.Response:
-    stored = await visit.ask(api.GetProcedure)
+    try:
+        stored = await visit.ask(api.GetProcedure)
+    except FexError as error:
+        if not error.places:  # otherwise the file is there, and its text is at fault
+            raise
+        return await visit.show("unreadable", status, name=visit.http.match_info["name"], failure=failure_of(error)[0])
     recent = await visit.ask(api.ListRuns, procedure=stored.name, limit=_RECENT_RUNS, output=False)
     schedules = []
     with suppress(FexError):  # it has none

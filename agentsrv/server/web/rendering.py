@@ -59,5 +59,5 @@ def _templates() -> Environment:
     )
     templates.globals.update(asset=_address, charts=charts)
     templates.filters.update(template_filters.FILTERS)
-    templates.tests.update(stored_name=template_filters.is_stored_name)
+    templates.tests.update(stored_name=template_filters.is_stored_name, delimited=template_filters.is_delimited)
     return templates

@@ -1,6 +1,8 @@
 """The list of runs, a run, and its results."""
 
+from datetime import datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from aiohttp import web
 
@@ -9,6 +11,7 @@ from agentsrv.protocol import Status
 from agentsrv.server.answers import result_response
 from agentsrv.server.web.visit import POLLING, Visit, form_of, see_other
 from fexlang.errors import Code, FexError
+from fexlang.secrets import shortened
 
 CHILDREN, GRANDCHILDREN, RESULTS, LINES = 15, 8, 20, 300
 _MOST_OPEN = 20
@@ -28,8 +31,22 @@ class Branch(NamedTuple):
 
 
 async def runs(visit: Visit) -> web.Response:
-    page = await visit.ask(api.ListRuns, "status", "procedure", "agent", "all", "before", output=False)
+    filters = "status", "procedure", "search", "value", "day", "agent", "all", "before"
+    times = {name: _moment(visit.query[name], visit.query.get("zone")) for name in ("since", "until") if name in visit.query}
+    page = await visit.ask(api.ListRuns, *filters, alike=True, output=False, **times)
     return await visit.show("runs", page=page, statuses=list(Status))
+
+
+def _moment(text: str, zone: str | None) -> datetime:
+    """Read the time in a form's field, which has no zone of its own."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise FexError(Code.BAD_PARAMETER, f"{shortened(text)!r} is not a time such as 2031-03-07 02:30") from None
+    try:
+        return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone or "UTC"))
+    except (KeyError, ValueError, OSError):
+        raise FexError(Code.BAD_PARAMETER, f"there is no time zone {shortened(zone or '')}") from None
 
 
 async def run(visit: Visit) -> web.Response:
@@ -38,7 +55,7 @@ async def run(visit: Visit) -> web.Response:
     if visit.http.match_info["run"] == "last":
         return see_other(f"/runs/{run.id}")
     step = next((step for step in run.steps if step.name == visit.query.get("step")), None)
-    children = await visit.ask(api.ListChildren, "after", step=step and step.name, limit=CHILDREN)
+    children = await visit.ask(api.ListChildren, "after", "value", step=step and step.name, limit=CHILDREN)
     results = visit.request(api.ListResults, "offset", limit=RESULTS + 1)
     return await visit.show(
         "run",
@@ -71,12 +88,17 @@ async def _branches(visit: Visit, page: api.ChildPage, opened: list[str], depth:
 
 
 async def _log(visit: Visit) -> dict[str, object]:
-    """The end of the log, an earlier page of it, or what a live page has not seen yet."""
+    """The end of the log, an earlier page of it, the lines around one, or what a live page has not seen yet."""
 
     async def search(*queried: str, after: str | None = None) -> api.FoundLines:
         return await visit.ask(api.SearchLog, "text", "problems", *queried, after=after, limit=LINES)
 
     query = visit.query
+    if "around" in query:
+        above = await visit.ask(api.SearchLog, before=query["around"], limit=LINES // 2)
+        below = await visit.ask(api.SearchLog, after=above.cursor, limit=LINES // 2)
+        found = api.FoundLines(above.lines + below.lines, below.more, below.cursor)
+        return {"log": found, "follows": False, "earlier": above.more, "later": below.more}
     if "since" in query:
         found = await search(after=query["since"])
         return {"log": found, "follows": False, "earlier": True, "later": found.more}

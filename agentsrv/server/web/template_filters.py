@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from agentsrv import api
+from agentsrv import api, result_rows
 from agentsrv.durations import duration, in_words
 from fexlang.highlighting import pieces_to_colour
 from fexlang.plurals import plural
@@ -29,9 +29,15 @@ _MARKS = {
     "paused": "‖",
     "broken": "✕",
     "draining": "◐",
+    "finished": "✓",
+    "planned": "○",
+    "retried": "↻",
+    "late": "!",
+    "missed": "!",
 }
 _KINDS = {"tab-separated-values": "TAB", "plain": "Text", "x-ndjson": "JSONL", "parquet": "Parquet", "sheet": "XLSX"}
 _LONGEST_LOG_LINE = 10_000
+_LISTED_VALUES = 40
 
 
 def mark(status: str) -> str:
@@ -67,16 +73,27 @@ def kind_of_file(media_type: str) -> str:
 
 
 def marked(line: str, words: str) -> Markup:
-    """A log line, with what was searched for marked."""
+    """A log line or a value, with what was searched for marked."""
     if len(line) > _LONGEST_LOG_LINE:
         line = f"{line[:_LONGEST_LOG_LINE]}… ({len(line):,} characters in all)"
     parts = re.split(f"({re.escape(words)})", line, flags=re.IGNORECASE) if words else [line]
     return Markup().join(Markup("<mark>%s</mark>") % part if n % 2 else part for n, part in enumerate(parts))
 
 
+def listed(values: dict[str, str], words: str) -> list[tuple[str, str]]:
+    """Choose the values for a line of a table: the first ones, and all that were searched for."""
+    pairs = list(values.items())
+    found = [pair for pair in pairs[_LISTED_VALUES:] if words and words.lower() in "=".join(pair).lower()]
+    return pairs[:_LISTED_VALUES] + found
+
+
 def is_stored_name(procedure: str) -> bool:
     """Whether a name is a stored procedure's. Text that was submitted has a name too, but no page."""
     return not re.fullmatch("text-[0-9a-f]{8}|/.*", procedure)
+
+
+def is_delimited(media_type: str) -> bool:
+    return media_type in (result_rows.CSV, result_rows.TABS)
 
 
 def in_tree_order(steps: list[api.Step]) -> list[api.Step]:
@@ -95,7 +112,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": lambda number, noun: f"{number:,} {plural(noun, number)}",
     "headline": lambda text: text.partition("\n")[0][:300],
     "kind_of_file": kind_of_file,
+    "labels": lambda parameter: dict(zip(parameter.choices, parameter.labels, strict=True)),
     "lines": lambda text: lines_of(text.rstrip()),
+    "listed": listed,
     "marked": marked,
     "duration": lambda timed: duration(timed.started, timed.ended),
     "from_now": from_now,

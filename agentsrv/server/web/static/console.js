@@ -8,6 +8,7 @@ const TYPING_MS = 250;
 const MOST_LINES = 5000;
 
 const main = document.getElementById("main");
+const keptForm = document.querySelector("form[data-keep]") ?? undefined;
 const notice = document.getElementById("notice");
 const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const formats = {
@@ -25,6 +26,7 @@ function localise(root) {
     time.textContent = formats[time.dataset.show].format(new Date(time.dateTime));
     time.title = time.dateTime;
   }
+  for (const zone of root.querySelectorAll("[data-zone]")) zone.value ||= formats.clock.resolvedOptions().timeZone;
 }
 
 function say(text, kind = "") {
@@ -102,8 +104,8 @@ function show(page, gently) {
   morph(main, page.getElementById("main"), gently);
   const lines = logLines();
   if (!lines) return;
-  if (!gently && firstLine !== lines.querySelector("[id]")?.id) openLog();
-  else if (atEnd) {
+  if (!gently && (lines.querySelector(".hit") || firstLine !== lines.querySelector("[id]")?.id)) openLog();
+  else if (atEnd && !lines.querySelector(".hit")) {
     trim(lines);
     lines.scrollTop = lines.scrollHeight;
   }
@@ -111,7 +113,9 @@ function show(page, gently) {
 
 function openLog() {
   const lines = logLines();
-  if (lines) lines.scrollTop = lines.hasAttribute("data-from-top") ? 0 : lines.scrollHeight;
+  const hit = lines?.querySelector(".hit");
+  if (hit) lines.scrollTop += hit.getBoundingClientRect().y - lines.getBoundingClientRect().y - lines.clientHeight / 2;
+  else if (lines) lines.scrollTop = lines.hasAttribute("data-from-top") ? 0 : lines.scrollHeight;
 }
 
 function trim(lines) {
@@ -169,8 +173,9 @@ function go(address) {
 
 function filter(form) {
   clearTimeout(typing);
-  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value)).toString();
-  go(location.pathname + (query && `?${query}`));
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  if (!query.has("since") && !query.has("until")) query.delete("zone");
+  go(location.pathname + (query.size ? `?${query}` : ""));
 }
 
 document.addEventListener("click", async (event) => {
@@ -185,7 +190,7 @@ document.addEventListener("click", async (event) => {
 
 document.addEventListener("keydown", (event) => {
   const menu = document.querySelector(".menu[open]");
-  const search = main.querySelector("input[type=search]");
+  const search = main.querySelector("#log-text") ?? main.querySelector("input[type=search]");
   if (event.key === "Escape" && menu) {
     menu.open = false;
     menu.querySelector("summary").focus();
@@ -196,6 +201,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
+  if (target.form === keptForm) sessionStorage.setItem(location.pathname, JSON.stringify([...new FormData(keptForm)]));
   const stay = target.form?.dataset.stay;
   if (stay === undefined) return;
   clearTimeout(typing);
@@ -205,6 +211,7 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
+  if (form.matches(".who")) sessionStorage.clear();
   if (form.hasAttribute("data-stay")) {
     event.preventDefault();
     filter(form);
@@ -222,6 +229,18 @@ document.addEventListener("visibilitychange", () => {
 });
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
+// What was typed into the start form comes back after Back, a reload or signing in again, but not on a new visit.
+if (keptForm) {
+  const from = document.referrer && new URL(document.referrer).pathname;
+  const isReturn = performance.getEntriesByType("navigation")[0].type !== "navigate" || [location.pathname, "/sign-in"].includes(from);
+  if (!isReturn) sessionStorage.removeItem(location.pathname);
+  for (const [name, value] of JSON.parse(sessionStorage.getItem(location.pathname)) ?? []) {
+    const field = [...keptForm.elements].find((each) => each.name === name);
+    if (field) field.value = value;
+    if (value) field?.closest("details")?.toggleAttribute("open", true);
+  }
+}
+
 // A large diagram opens at what needs attention.
 const canvas = document.getElementById("diagram");
 const notable = canvas?.querySelector(".is-failed, .is-running") ?? canvas?.querySelector(".step");
@@ -229,6 +248,7 @@ if (notable) {
   const [box, frame] = [notable.getBoundingClientRect(), canvas.getBoundingClientRect()];
   canvas.scrollBy(box.x + box.width / 2 - frame.x - frame.width / 2, box.y + box.height / 2 - frame.y - frame.height / 2);
 }
+document.getElementById("days")?.scrollBy(1e6, 0); // a wide grid opens at its latest days
 localise(document);
 openLog();
 plan();

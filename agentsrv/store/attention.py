@@ -1,0 +1,91 @@
+"""Finds the runs and firings that need attention, and a procedure's runs by day."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, select, text
+
+from agentsrv.store import schedules
+from agentsrv.store.listing import LISTED
+from agentsrv.store.runs import LIVE
+from agentsrv.store.schema import NO_ROW, TOP_FAILURE, firings, runs
+from fexlang.flows.timetable import Timetable
+
+_later = runs.alias("later")
+_IS_RESUMED = exists().where(
+    _later.c.journal == runs.c.journal,
+    _later.c.id + 0 > runs.c.id,  # the sum keeps the search off the primary key
+    _later.c.status.not_in(["refused", "cancelled"]),
+)
+_IS_REDONE = exists().where(
+    _later.c.journal.is_not(None),
+    _later.c.procedure == runs.c.procedure,
+    _later.c.day == runs.c.day,
+    # The next firing does other work. But a day that no schedule started is run again from its midnight.
+    _later.c.run_time.between(case((runs.c.schedule.is_(None), -1e12), else_=runs.c.run_time), runs.c.run_time),
+    _later.c.id + 0 > runs.c.id,
+    _later.c.status.concat("") == "succeeded",
+    _later.c.parameters.is_not_distinct_from(runs.c.parameters),
+    _later.c.profile.is_not_distinct_from(runs.c.profile),
+)
+# A partial index serves only a query that spells its condition out. With OR, PostgreSQL tests row by row.
+_NEEDS_ATTENTION = text(TOP_FAILURE), ~(_IS_RESUMED | _IS_REDONE)
+
+
+def failures(connection: Connection, since: float, limit: int) -> Sequence[Row[Any]]:
+    """List the top runs that have gone wrong since then, and have not been resumed or run again, the latest first."""
+    query = select(*LISTED).where(*_NEEDS_ATTENTION, runs.c.ended >= since)
+    return connection.execute(query.order_by(runs.c.ended.desc()).limit(limit)).all()
+
+
+def at_work(connection: Connection, limit: int) -> Sequence[Row[Any]]:
+    query = select(*LISTED).where(LIVE, func.coalesce(runs.c.parent, 0) == 0)  # not by the index of all top runs
+    return connection.execute(query.order_by(runs.c.id + 0).limit(limit)).all()
+
+
+def endings(connection: Connection, since: float) -> dict[str, int]:
+    """Count the top runs that have ended since then, by status."""
+    query = select(runs.c.status, func.count()).where(runs.c.journal.is_not(None), runs.c.ended >= since)
+    return dict(connection.execute(query.group_by(runs.c.status)).all())
+
+
+def lapses(connection: Connection, since: float) -> Iterator[tuple[Row[Any], Timetable]]:
+    """Yield the firings since then that are late or were missed, and whose work is still not done, the latest first."""
+    known = schedules.progress(connection)
+    query = select(firings, runs.c.journal).outerjoin(runs, runs.c.id == firings.c.run)
+    query = query.where((firings.c.outcome == "missed") | firings.c.is_late, firings.c.last_due >= since)
+    for row in connection.execute(query.order_by(firings.c.last_due.desc())).all():
+        reached = known.get(schedules.Key(row.procedure, row.schedule))
+        if reached and not _is_made_up_for(connection, row, reached.timetable):
+            yield row, reached.timetable
+
+
+def _is_made_up_for(connection: Connection, firing: Row[Any], timetable: Timetable) -> bool:
+    """Whether a firing's run or a resume of it has succeeded, or else another run for each of its times."""
+    successes = select(func.count(runs.c.run_time.distinct())).where(runs.c.status == "succeeded")
+    if firing.journal and connection.scalar(successes.where(runs.c.journal == firing.journal)):
+        return True
+    first, last = (timetable.moment(due).date() for due in (firing.due, firing.last_due))
+    times = runs.c.journal.is_not(None), runs.c.run_time.between(firing.due, firing.last_due)
+    return bool(connection.scalar(successes.where(*times, *_of(firing.procedure, first, last))) >= firing.times)
+
+
+def by_day(connection: Connection, procedure: str, first: date, last: date) -> list[tuple[Row[Any], int]]:
+    """Give each day's latest run that needs attention, or else its latest, with its number of runs. No row counts."""
+    totals = select(runs.c.day, func.count().label("runs"), func.max(runs.c.id).label("latest"))
+    days = totals.where(text(NO_ROW), *_of(procedure, first, last)).group_by(runs.c.day).subquery()
+    failed = select(runs.c.id).where(*_NEEDS_ATTENTION, runs.c.procedure == procedure, runs.c.day == days.c.day)
+    shown = func.coalesce(failed.order_by(runs.c.id.desc()).limit(1).scalar_subquery(), days.c.latest)
+    counts = dict(connection.execute(select(shown, days.c.runs)).all())
+    return [(row, counts[row.id]) for row in connection.execute(select(*LISTED).where(runs.c.id.in_(counts)))]
+
+
+def latest_status(connection: Connection, procedure: str) -> str | None:
+    """Give the status of a procedure's latest run of its latest day."""
+    query = select(runs.c.status).where(text(NO_ROW), runs.c.procedure == procedure, runs.c.day.is_not(None))
+    return connection.scalar(query.order_by(runs.c.day.desc(), runs.c.id.desc()).limit(1))
+
+
+def _of(procedure: str, first: date, last: date) -> tuple[ColumnElement[bool], ...]:
+    return runs.c.procedure == procedure, runs.c.day.between(first.isoformat(), last.isoformat())
