@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
+from agentsrv.project.listings import listing
 from agentsrv.project.location_paths import is_located
 from agentsrv.project.locations import URL_START
 from agentsrv.project.predecessors import predecessors_of
@@ -51,6 +52,7 @@ class Checker:
         self._names = cache(self.finder.names)
         self._descriptions = cache(descriptions_of)
         self._path = cache(self._find)
+        self._stems = cache(self._stems_on_path)
 
     def check(self, file: str, *, syntax_only: bool = False) -> Report:
         try:
@@ -127,7 +129,8 @@ class Checker:
         return stored_source(self.descriptions(name, file))
 
     def descriptions(self, name: str, file: str) -> Descriptions:
-        return self._descriptions(name, _folder_of(file), self.finder)
+        folder = _folder_of(file)
+        return () if self._is_absent(name, folder) else self._descriptions(name, folder, self.finder)
 
     def makers(self, name: str, file: str, *, related: bool) -> Iterator[tuple[str, Made]]:
         index = self.index
@@ -139,18 +142,26 @@ class Checker:
         """Give what a procedure makes, if it counts among the `makers` of a name."""
         if name != UNKNOWN and not self.index.holds(file, name):
             return None
-        made = made_by(self.index.text(file))
+        made = made_by(file, self.index.text(file))
         return made if (made.patterns if name == UNKNOWN else name in made.by_stem) else None
 
     def _is_included(self, file: str) -> bool:
         return any(made.named(file, "inclusion") for _, made in self.makers(stem(file), file, related=True))
+
+    def _is_absent(self, name: str, folder: str) -> bool:
+        """Whether a bare name is surely no file's. Each HOLD file's name would else be tried with every ending."""
+        own = name.lower().partition(".")[0]
+        return bool(own) and "/" not in name and own not in self._stems(folder)
+
+    def _stems_on_path(self, folder: str) -> set[str]:
+        return {name.partition(".")[0] for each in self.finder.folders(folder) for name in listing(each).files}
 
     def _find(self, kind: Kind, name: str, folder: str) -> str | None:
         if "\0" in name or kind not in ("procedure", "synonym"):
             return None
         if kind == "procedure":
             return self.finder.find_procedure(name, folder)
-        if found := self.finder.find_source(name, folder):
+        if not self._is_absent(name, folder) and (found := self.finder.find_source(name, folder)):
             return found
         is_path = "/" in name and not is_located(name, self.finder.project)
         return path if is_path and os.path.exists(path := split_member(self.finder.path(name))[0]) else None

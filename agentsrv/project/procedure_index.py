@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import PROCEDURE_ENDINGS, PROFILE_ENDINGS, Finder
@@ -12,6 +12,7 @@ from agentsrv.project.listings import is_settled, listing
 from agentsrv.project.scripts import is_script, translated
 from agentsrv.project.sources import procedure_paths
 from fexlang.errors import FexError
+from fexlang.file_cache import cached_by_file
 from fexlang.file_types import stem
 
 _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
@@ -65,11 +66,11 @@ class ProcedureIndex:
 
     def holds(self, file: str, name: str) -> bool:
         """Whether a procedure holds all the words of a name, which is in capitals."""
-        return bool(wanted := _WORD.findall(name)) and words_of(self.text(file)).issuperset(wanted)
+        return bool(wanted := _WORD.findall(name)) and words_of(file, self.text(file)).issuperset(wanted)
 
     def mentioned(self, file: str) -> set[str]:
         """The procedures whose names a file holds, as their stems."""
-        words = words_of(self.text(file))
+        words = words_of(file, self.text(file))
         return {name for name, parts in self._stems.items() if parts and parts <= words}
 
     def is_related(self, other: str, file: str) -> bool:
@@ -93,7 +94,7 @@ class ProcedureIndex:
 
     @cached_property
     def _words(self) -> list[tuple[str, frozenset[str]]]:
-        return [(file, words_of(self.text(file))) for file in self.files]
+        return [(file, words_of(file, self.text(file))) for file in self.files]
 
     @cached_property
     def _stems(self) -> dict[str, frozenset[str]]:
@@ -122,7 +123,7 @@ def current_text(file: str) -> str:
     return text
 
 
-@lru_cache(maxsize=_MOST_TEXTS)
+@cached_by_file
 def words_of(text: str) -> frozenset[str]:
     """A text's words, in capitals."""
     return frozenset(_WORD.findall(" ".join(set(text.split())).upper()))

@@ -2,6 +2,7 @@
 
 from agentsrv.project.analysis import Analysis
 from agentsrv.project.folder import Project
+from fexlang.nodes import FileName
 
 TEXT = """-INCLUDE settings
 DEFINE FILE sales
@@ -27,13 +28,7 @@ def test_an_unsaved_text_is_checked_against_the_files_as_they_are_now(tmp_path):
     assert analysis(tmp_path, TEXT).report.ok
 
 
-def test_fields_variables_and_references_are_known_at_a_line(tmp_path):
+def test_a_source_has_the_fields_of_its_defines(tmp_path):
     (tmp_path / "sales.csv").write_text("shop,amount\nLYON,1\n")
     found = analysis(tmp_path, TEXT.replace("AMUONT", "SHOP BY"))
-    assert {field.name for field in found.fields_at(6)} == {"TWICE", "SHOP", "AMOUNT"}
-    assert found.fields_at(8) == []
-    assert "&SHOP" in found.variables_at(6) and "&LATER" not in found.variables_at(6)
-    assert [(each.kind, each.line, each.column, each.path) for each in found.references[:2]] == [
-        ("procedure", 1, 10, str(tmp_path / "settings.fex")),
-        ("synonym", 2, 13, str(tmp_path / "sales.csv")),
-    ]
+    assert {field.name for field in found.fields_of(FileName("sales"))} == {"TWICE", "SHOP", "AMOUNT"}

@@ -1,6 +1,11 @@
 """The `lsp` command."""
 
+import gc
+
 import click
+
+# With Python's 700, every few keystrokes would wait for a pass through all that is cached of the project.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @click.command(short_help="Serve an editor, by the Language Server Protocol.")
@@ -18,4 +23,5 @@ def lsp() -> None:
         if error.name not in ("pygls", "lsprotocol"):
             raise
         raise click.ClickException("install the extra: pip install 'agentsrv[lsp]'") from None
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     server.start_io()

@@ -82,7 +82,9 @@ class _Names:
                 own = [Term("connection", name) for name in self._analysis.checker.names("connection", text.path)]
             case _:
                 own = []
-        made = (each for file in self._family for same in made_by(file.content).by_stem.values() for each in same)
+        made = (
+            each for file in self._family for same in made_by(file.path, file.content).by_stem.values() for each in same
+        )
         own += [
             Term("command", each.name, "made here")
             for each in made

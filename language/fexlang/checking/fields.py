@@ -83,7 +83,7 @@ class Binder:
 
     def _made_by_relatives(self, key: str) -> list[Makes]:
         makers = self.makers
-        own = made_by(makers.text).named(key, "synonym", "field")
+        own = made_by(makers.file, makers.text).named(key, "synonym", "field")
         others = [*makers.related(key, "synonym", "field"), *makers.by_variable(key, "synonym", "field")]
         return [*self._made_here(key), *own, *others]
 

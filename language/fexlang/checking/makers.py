@@ -1,7 +1,6 @@
 """What a procedure makes, and how the check learns of a project's other files."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Protocol
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from msgspec import Struct
 from fexlang.checking.facts import Kind, Makes
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.walking import Walk, procedure_of
+from fexlang.file_cache import cached_by_file
 from fexlang.file_types import stem
 
 _MADE_BY_ANY_WORD = ("synonym", "procedure", "function", "field", "connection", "setting")
@@ -46,7 +46,7 @@ def _of_kinds(made: Iterable[Makes], kinds: tuple[Kind, ...]) -> list[Makes]:
     return [each for each in made if each.kind in kinds or (each.kind == "anything" and kinds[0] in _MADE_BY_ANY_WORD)]
 
 
-@lru_cache(maxsize=16_384)
+@cached_by_file
 def made_by(text: str) -> Made:
     """Find the names that a text makes. No guess is used, so one that depends on a variable is a pattern."""
     made = Walk("", lambda name, file: None).through(text, guessing=False).made
@@ -117,7 +117,7 @@ class Makers:
     def by_variable(self, name: str, *kinds: Kind) -> Iterator[Makes]:
         """What the file or a related one makes under a name that could be this one."""
         yield from self.own.fitting(name, *kinds)
-        yield from made_by(self.text).fitting(name, *kinds)
+        yield from made_by(self.file, self.text).fitting(name, *kinds)
         for _, made in self.surroundings.makers(UNKNOWN, self.file, related=True):
             yield from made.fitting(name, *kinds)
 
