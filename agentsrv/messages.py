@@ -161,6 +161,11 @@ def lasting(path: str) -> str:
     return f"+{path}"
 
 
+def appended(step: str) -> str:
+    """The position that marks a step as having appended in a run that succeeded. No step means the other lines."""
+    return f"!appended {step}"
+
+
 class Forget(Message):
     """Remove a step's journal entries: that position, and those that go on from it with `/` or `[`."""
 

@@ -99,6 +99,8 @@ class Call(Struct, omit_defaults=True):
     """By name, with its `&` or `&&`."""
     agent: str | None = None
     profile: str | None = None
+    has_default_profile: bool = False
+    """Whether `profile` is only the server's, which a named agent that has another need not take."""
     each: str | None = None
     parallel: int | None = None
     """With `each`: how many rows at once; 0 is the default for PARALLEL."""
@@ -183,6 +185,8 @@ class Outcome(Struct, omit_defaults=True):
     """Only after -QUIT FOCUS."""
     counters: dict[str, int] = {}
     """`rows_read`, `rows_written` and `rows_rejected`, for the whole run."""
+    shared_counters: dict[str, int] = {}
+    """The part of those that its caller does not count, since the rows came from its HOLD files or go to them."""
     globals: dict[str, Value] = {}
     holds: dict[str, Hold] = {}
     files: tuple[str, ...] = ()

@@ -43,6 +43,8 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     """The first row (from 0) and the number of rows, where only part of the file is meant."""
     limit: PathLimit = ()
     is_pattern: bool = False
+    is_counted: bool = False
+    """Whether its rows were made of rows that this top run has counted as read."""
 
 
 class Bookmark(Struct, frozen=True):
@@ -130,6 +132,8 @@ class AgentState(Struct, omit_defaults=True):
     """Those that SQL PREPARE has named. A HOLD file of the same name hides one."""
     session_items: dict[str, SessionItem] = {}
     """What the run's database sessions hold. A named agent does not keep these."""
+    profile: str | None = None
+    """The profile that a named agent began with; empty for none. None if an earlier release stored it."""
 
     def copy(self) -> "AgentState":
         fields: list[Any] = [dict(field) if isinstance(field, dict) else field for field in structs.astuple(self)]

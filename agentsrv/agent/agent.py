@@ -1,7 +1,6 @@
 """An agent at work: its state, and what its commands may ask of their surroundings."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
@@ -9,7 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from msgspec import structs
+
 from agentsrv.agent.cancelling import CancelScope
+from agentsrv.agent.counters import Counters
 from agentsrv.agent.run import AgentRun
 from agentsrv.agent.threads import LoopTask, off_loop
 from agentsrv.data.core.attempts import Attempt, digest_of
@@ -22,7 +24,7 @@ from agentsrv.messages import Answer, HistoryLimit, KeepResult, Log, Published, 
 from agentsrv.project.finder import Finder
 from agentsrv.protocol import LogKind
 from agentsrv.state import AgentState, Hold
-from fexlang.errors import FexError, Place
+from fexlang.errors import Code, FexError, Place
 from fexlang.file_types import is_code
 from fexlang.settings import find_setting
 from fexlang.values import Value, origin_of, outside, plain
@@ -63,7 +65,7 @@ class Agent:
         self.counts: Mapping[str, int] = {}
         """The statistical variables of the last request or load."""
         self.codes = {"&RETCODE": 0, "&FOCERRNUM": 0, "&EXITRC": 0, "&IORETURN": 0}
-        self.counters: Counter[str] = Counter()
+        self.counters = Counters()
         self.files_written: dict[str, None] = {}
         self.last_error: FexError | None = None
         self.unforgiven_error: FexError | None = None
@@ -153,6 +155,13 @@ class Agent:
         )
 
     def reads_hold(self, hold: Hold) -> None:
+        if self.resumption and self.run.work.is_removed(hold):
+            name = next((name for name, each in self.state.holds.items() if each == hold), "that is read here")
+            message = (
+                f"the HOLD file {name} was removed when the earlier run succeeded; also give --from for the step "
+                "that makes it, or --above rerun if the lines above the block do"
+            )
+            raise FexError(Code.CHOICE_NEEDED, message)
         if lineage := self.run.lineages.get(hold.path):
             self.lineage.add(lineage)
 
@@ -160,7 +169,7 @@ class Agent:
         holds = self.state.holds
         replaced = holds.pop(name.upper(), None)
         if hold:
-            holds[name.upper()] = hold
+            holds[name.upper()] = structs.replace(hold, is_counted=True) if hold.path and self.lineage.opened else hold
             if hold.path and self.lineage.sources:
                 self.run.lineages[hold.path] = self.lineage.of_result()
         if replaced and all(other.path != replaced.path for other in holds.values()):
@@ -195,7 +204,7 @@ class Agent:
     def count(self, statistics: Mapping[str, int], *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
         self.counts = statistics
         self._unshadow(statistics)
-        self.counters.update(rows_read=read, rows_written=written, rows_rejected=rejected)
+        self.counters.add(self.lineage, self.run.call, read=read, written=written, rejected=rejected)
 
     def set_codes(self, codes: Mapping[str, int]) -> None:
         self.codes.update(codes)

@@ -88,13 +88,37 @@ class Entry:
 
     def _run_profiles(self) -> None:
         agent, run = self._agent, self._agent.run
+        to_run = run.profile_files
         if self._is_top:
-            run.profile_files = agent.finder.profiles(self._call.profile)
+            profile = self._profile()
+            to_run = run.profile_files = agent.finder.profiles(profile)
+        if self.has_run_profiles:
+            # Of an agent that an earlier release stored it is not known whether it has had this one.
+            to_run = to_run[-1:] if agent.state.profile is None and self._is_profile_given else ()
         declare_at_start(agent)
-        if not self.has_run_profiles:
-            for path in run.profile_files:
-                interpreter.call(agent, Reader.of_file(agent, path), {})
-            self.has_run_profiles = True
+        for path in to_run:
+            interpreter.call(agent, Reader.of_file(agent, path), {})
+        if self._call.agent and (to_run or not self.has_run_profiles):
+            agent.state.profile = self._call.profile or ""
+        self.has_run_profiles = True
+
+    @property
+    def _is_profile_given(self) -> bool:
+        return bool(self._call.profile) and not self._call.has_default_profile
+
+    def _profile(self) -> str | None:
+        """The top run's profile. A named agent keeps the one that it began with, and refuses another."""
+        given, own = self._call.profile, self._agent.state.profile
+        if own is None:
+            return given
+        if given and self._is_profile_given and _profile_key(given) != _profile_key(own):
+            began = f"the profile {own}" if own else "no profile"
+            message = (
+                f"the agent {self._call.agent} began with {began}, so it cannot take the profile {given}; "
+                f"name another agent, or drop this one: agentsrv agents drop {self._call.agent}"
+            )
+            raise FexError(Code.BAD_PARAMETER, message)
+        return own or None
 
     def _find_procedure(self) -> None:
         """Find and check the procedure, where that was not done when the run was submitted."""
@@ -168,3 +192,7 @@ class Entry:
         refuse_run_time(parameters)
         check_client_parameters(self._agent, frame.reader, parameters)
         return parameters
+
+
+def _profile_key(name: str) -> str:
+    return name.lower().removesuffix(".prf")

@@ -42,7 +42,7 @@ class Lifetime:
             self._attempt(self._succeed)
         if finished.outcome.status is not Status.SUCCEEDED:
             self._attempt(self._record_undoing)
-        finished.outcome.counters = dict(self._agent.counters)
+        self._agent.counters.report(finished.outcome)
         if run.call.list_files:
             finished.outcome.files = tuple(self._agent.files_written)
         self._clean_up()

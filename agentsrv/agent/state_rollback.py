@@ -86,6 +86,7 @@ def kept_part(state: AgentState) -> AgentState:
     state = state.copy()
     state.globals.pop(RETURN_CODE, None)
     state.session_items.clear()
+    state.holds = {name: structs.replace(hold, is_counted=False) for name, hold in state.holds.items()}
     return state
 
 

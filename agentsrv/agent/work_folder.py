@@ -74,6 +74,11 @@ class WorkFolder:
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
+    def is_removed(self, hold: Hold) -> bool:
+        """Whether it is a work file that has gone, as all do when their top run succeeds."""
+        path = Path(self._project.absolute(hold.path))
+        return path.is_relative_to(self._project.state_folder) and not path.exists()
+
     def linked(self, hold: Hold, folder: Path) -> Hold:
         """Link a HOLD file into another owner's folder. One that the user has placed stays where it is."""
         path = Path(self._project.absolute(hold.path))

@@ -6,6 +6,7 @@ load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whol
 ~12.3            that the third asynchronous call of run 12 succeeded
 +load/wait[event], +load/merge[append ...]   what a try has done for good, which no retry forgets
 !rows load/merge the lists of rows that the step has read in any try
+!appended load  that the step appended in a run that succeeded, of which this one repeats a part
 !...             numbers of tries, secrets, procedures' texts, a named agent's changes, notes of `data/repeating`
 """
 
@@ -15,8 +16,9 @@ from typing import TypeVar
 
 from msgspec import Struct, msgpack
 
-from agentsrv.messages import Answer, BeginTry, Forget, ListEntries, Recall, RecallMany, Record, Request
-from agentsrv.protocol import Outcome
+from agentsrv.messages import Answer, BeginTry, Forget, ListEntries, Recall, RecallMany, Record, Request, appended
+from agentsrv.protocol import AppendChoice, Outcome
+from fexlang.errors import Code, FexError
 
 Entry = TypeVar("Entry", bound=Struct)
 
@@ -54,6 +56,19 @@ class Journal:
     async def recall(self, position: str | None, kind: type[Entry]) -> Entry | None:
         entry = await self._entry(position)
         return msgpack.decode(entry, type=kind) if entry else None
+
+    async def settle_completed_appends(self, steps: Iterable[str], choice: AppendChoice | None) -> None:
+        """Refuse to repeat steps that appended in a run that succeeded, unless told to: their rows are not kept."""
+        marked = [step for step in steps if await self._entry(appended(step))]
+        if marked and choice != "repeat":
+            who = ", ".join(f"the step {step}" if step else "a line outside the block" for step in marked)
+            message = (
+                f"{who} appended rows in the run that succeeded, and may append them again; "
+                "if that is right, as after a delete, give the same options again with --append repeat"
+            )
+            raise FexError(Code.CHOICE_NEEDED, message)
+        for step in marked:
+            await self.forget(appended(step))
 
     async def has_flow(self, position: str | None) -> bool:
         """Whether the procedure that was called there has reached its block."""

@@ -56,6 +56,10 @@ class Resume:
         self._refuse_inner_steps(dropped | unsettled)
         await self._refuse_undone_work(undone, self._recorded - dropped - self._skipped)
         self._host.apply(progress.totals.restore(outdated))
+        if not self._prefix:
+            stays = self._finished.keys() - dropped - {step.name for step in progress.flow.steps if step.no_checkpoint}
+            repeated = [name for name in self._steps if name not in stays | self._skipped]
+            await self._journal.settle_completed_appends([*repeated, ""], self._resumption.append)
         await progress.forget(dropped & self._recorded)
         for name in unsettled - dropped:
             await self._journal.forget(f"{self._prefix}{name}[step]")

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 from agentsrv.project import leftovers
 from agentsrv.project.keys import Keys
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import encryption, journal, logs, outbox, placements
+from agentsrv.store import completed_work, encryption, journal, logs, outbox, placements
 from agentsrv.store.database import Prepared, Transaction, dead, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
@@ -46,7 +46,7 @@ class Plan(Struct, frozen=True):
     resumption: Resumption | None = None
     resumes: int | None = None
     journal: int | None = None
-    """That of the run which it resumes."""
+    """That of the run which it resumes. None if that run succeeded, since its work then begins anew."""
     idempotency_key: str | None = None
     """A second run with the same key cannot be stored."""
     request_digest: str = ""
@@ -344,8 +344,8 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
         raise FexError(Code.WRONG_STATE, f"run {run} is a child run; resume its top run, {row.top}")
     if row.ended is None:
         raise FexError(Code.WRONG_STATE, f"run {run} has not ended, so it cannot be resumed")
-    if row.status == Status.SUCCEEDED:
-        raise FexError(Code.WRONG_STATE, f"run {run} succeeded, so there is nothing to resume")
+    if has_succeeded := row.status == Status.SUCCEEDED:
+        _check_part_can_run_again(transaction, row, resumption)
     plan = plan_of(transaction, row)
     journal.check_keys(transaction, row.journal)
     return Plan(
@@ -353,10 +353,23 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
         plan.run_time,
         resumption,
         resumes=run,
-        journal=row.journal,
+        journal=None if has_succeeded else row.journal,
         is_in_clear=plan.is_in_clear,
         day=plan.day,
     )
+
+
+def _check_part_can_run_again(transaction: Transaction, run: Row[Any], resumption: Resumption) -> None:
+    can_run_again = completed_work.can_run_again(transaction, run.journal)
+    if not resumption.from_steps:
+        hint = "; --from STEP runs a part of it again" if can_run_again else ""
+        raise FexError(Code.WRONG_STATE, f"run {run.id} succeeded, so there is nothing to resume{hint}")
+    if not can_run_again:
+        message = (
+            f"run {run.id} succeeded, and no part of it can run again: that needs a flow, no named agent, "
+            "no password among its parameters, and a run of this release; start a new run"
+        )
+        raise FexError(Code.WRONG_STATE, message)
 
 
 def other_resume(transaction: Transaction, plan: Plan) -> int | None:

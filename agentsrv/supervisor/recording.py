@@ -7,7 +7,7 @@ import msgspec
 
 from agentsrv.messages import Found
 from agentsrv.protocol import Outcome, Status
-from agentsrv.store import agents, following, given_values, journal, listenings, locks, logs, runs
+from agentsrv.store import agents, completed_work, following, given_values, journal, listenings, locks, logs, runs
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.secrets import mask_call
 from fexlang.errors import Code, FexError
@@ -48,6 +48,8 @@ def admission(run: "SupervisedRun", transaction: Transaction) -> tuple[int, Outc
         if plan.journal and plan.resumes and not plan.is_in_clear and runs.is_in_clear(transaction, plan.resumes):
             runs.encrypt_work(transaction, plan.journal)  # its procedures have changed
         runs.make_top(transaction, number, plan, stays_queued=run.supervisor.serving)
+        if plan.resumes and not plan.journal:
+            _begin_from_completed(plan, plan.resumes, number, transaction)
         if run.alongside:
             run.alongside(transaction, number)
     if refusal is None:
@@ -58,9 +60,15 @@ def admission(run: "SupervisedRun", transaction: Transaction) -> tuple[int, Outc
     return number, outcome
 
 
+def _begin_from_completed(plan: runs.Plan, succeeded: int, journal_id: int, transaction: Transaction) -> None:
+    completed_work.copy(transaction, runs.get(transaction.connection, succeeded).journal, journal_id)
+    if not plan.is_in_clear:
+        journal.encrypt_entries(transaction, journal_id)
+
+
 def _refusal(run: "SupervisedRun", transaction: Transaction) -> str | None:
     plan, call = run.tree.plan, run.call
-    if run.parent is None and plan.resumes and (other := runs.other_resume(transaction, plan)):
+    if run.parent is None and plan.journal and (other := runs.other_resume(transaction, plan)):
         return f"run {other} is already resuming the work of run {plan.resumes}"
     return _rival(run, call.procedure, transaction)
 
@@ -91,13 +99,17 @@ def end(run: "SupervisedRun", outcome: Outcome, error_lines: list[str], transact
     if run.may_hold_locks:
         locks.release_all(transaction, run.id)
     if succeeded and run.is_top:
-        journal.clear(transaction, tree.journal)
         if outcome.has_listener_news:
             listenings.close(transaction, tree.journal, has_succeeded=True)
         following.note_success(transaction, run.id)
         runs.tell_of_end(transaction, run.id)
         if (masked := mask_call(tree.secrets, call)) is not call:  # nothing can resume this work any more
             runs.replace_calls(transaction, tree.journal, masked)
+        # A named agent goes on from here, so its state at the block is of no more use.
+        if run.has_steps and masked is call and not call.agent:
+            completed_work.keep(transaction, tree.journal)
+        else:
+            journal.clear(transaction, tree.journal)
     elif succeeded and call.position:
         if outcome.has_values:
             tree.record(call.position, _encode(outcome), transaction)

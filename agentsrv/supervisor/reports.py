@@ -41,6 +41,10 @@ class Reports:
         self._stored_as_urgent = False
         self.errors = ErrorLog(run.supervisor.project)
 
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._steps)
+
     def take(self, message: Report) -> None:
         run = self._run
         match message:

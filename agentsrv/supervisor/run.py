@@ -118,6 +118,10 @@ class SupervisedRun:
         return bool(self.call.agent or self._requests or self._is_overdue or self.tree.has_had_urgent_runs)
 
     @property
+    def has_steps(self) -> bool:
+        return bool(self._reports and self._reports.has_steps)
+
+    @property
     def halts_step(self) -> bool:
         """Whether it is a row that has failed, after which no other may start."""
         return bool(self.call.halts_step and self.outcome and self.outcome.error)

@@ -103,7 +103,8 @@ class Supervisor:
         """Store a top run, in one commit with what `alongside` writes, and return its id. It may have been refused."""
         if self.stopping:
             raise FexError(Code.SERVER_UNAVAILABLE, "no new run is accepted while the supervisor is stopping")
-        plan.call.profile = plan.call.profile or self.profile
+        if self.profile and not plan.call.profile:
+            plan.call.profile, plan.call.has_default_profile = self.profile, True
         plan = structs.replace(plan, is_in_clear=self._may_be_in_clear(plan))
         stored = asyncio.Event()
         run = self.kind_of_run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())

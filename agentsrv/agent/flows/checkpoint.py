@@ -148,12 +148,16 @@ def _runs_lines_again(frame: Frame, checkpoint: Checkpoint, journal: Journal) ->
     assert frame.agent.resumption
     choice, preamble = frame.agent.resumption.above, checkpoint.preamble
     changed = changed_files(frame, preamble) if preamble else {}
+    state = checkpoint.changes.values
+    has_lost_files = any(map(frame.agent.run.work.is_removed, state.holds.values()))
     if choice == "rerun" and (
-        changed or not preamble or preamble.has_old_values or needs_rerun(checkpoint.changes.values)
+        changed or not preamble or preamble.has_old_values or needs_rerun(state) or has_lost_files
     ):
         if checkpoint.turn > 1:
             message = "a loop has led back to this block, so the lines above it cannot run again; use --above keep"
             raise FexError(Code.CHOICE_NEEDED, message)
+        if not frame.position:
+            frame.agent.ask(partial(journal.settle_completed_appends, [""], frame.agent.resumption.append))
         return True
     ways = "resume with --above rerun to run those lines again, or with --above keep to go on with the old values"
     if changed and choice is None:

@@ -123,7 +123,7 @@ class AgentHost(Context):
         if done.statistics is not None:
             agent.count(done.statistics)
         if done.counters:
-            agent.counters.update(done.counters)
+            agent.counters.add_callee(done)
         if done.files and self.run.call.list_files:
             agent.files_written.update(dict.fromkeys(done.files))
         self.run.work.share()

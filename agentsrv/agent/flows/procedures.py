@@ -125,7 +125,8 @@ async def run_here(context: Context, action: RunProcedure, task: Task, on_main_t
     done.changes, done.updated = changes_and_updates(state, before)
     done.changes.values.globals.pop(RETURN_CODE, None)
     done.updated = tuple(name for name in done.updated if name != RETURN_CODE)
-    done.statistics, done.counters, done.files = dict(agent.counts), dict(agent.counters), tuple(agent.files_written)
+    done.statistics, done.files = dict(agent.counts), tuple(agent.files_written)
+    agent.counters.report(done)
     if not error:
         own_names, file = dict(action.returned_from), agent.project.relative(path)
         done.globals = globals_to_return(action.returning_globals, own_names, state, file)

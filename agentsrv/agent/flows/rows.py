@@ -260,6 +260,7 @@ def select(
         raise
     with read_by(reader):
         hold, sizes = select_rows(file, frame.agent, where, holes, iteration.group_by)
+    hold = structs.replace(hold, is_counted=frame.agent.lineage.reads_counted_rows)
     return Stored(hold, row_count(hold, frame.agent), group_sizes=sizes)
 
 

@@ -57,6 +57,7 @@ def _run(parsed: Modify, context: Context) -> None:
         turn_to_load(target, TargetNeeds({}), context.workspace),
     ):
         context.workspace.lineage.sources.clear()  # to learn a file's layout is not to take rows from it
+        context.workspace.lineage.opened.clear()
         # Records that cannot be read are wanted for the logs, though under no name.
         reading.rejects = INLINE if reading.error_limit else ""
         try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from agentsrv.data.core.attempts import digest_of
+from agentsrv.state import Hold
 
 
 @dataclass
@@ -15,6 +16,15 @@ class Lineage:
     """For each HOLD file that it has read, a digest of the commands that made it."""
     sources: dict[str, object] = field(default_factory=dict)
     """The size and time of each file, by its `TargetName.place`. A table has None."""
+    opened: list[Hold | None] = field(default_factory=list)
+    """The sources that it has opened by name, in order; None for one that is no HOLD file."""
+    work_file: str = ""
+    """The name of the temporary HOLD file that it has written, in capitals."""
+
+    @property
+    def reads_counted_rows(self) -> bool:
+        """Whether its first source holds rows that the run has already counted as read."""
+        return bool(self.opened and self.opened[0] and self.opened[0].is_counted)
 
     def add(self, held: "Lineage") -> None:
         self.inputs |= held.inputs

@@ -52,6 +52,7 @@ def open_source(name: str, workspace: Workspace, within: tuple[str, ...] = ()) -
         return _prepared(hold_key(name), workspace)
     found = find(name, workspace)
     synonym, path = found.synonym, found.path
+    workspace.lineage.opened.append(found.hold)
     if found.hold:
         workspace.reads_hold(found.hold)
     if synonym is None:

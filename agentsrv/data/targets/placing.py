@@ -152,6 +152,8 @@ def hand_over(
     shown: bool,
 ) -> None:
     """Publish a finished file, or give it its name in the agent."""
+    if placement.temporary and destination.verb != "PCHOLD":
+        workspace.lineage.work_file = hold_key(placement.name)
     if destination.verb == "PCHOLD":
         workspace.publish(placement.name, Path(placement.path), media_type, shown=shown)
     elif synonym and destination.verb == "HOLD":
