@@ -85,7 +85,10 @@ class Scheduler:
             self._next_scan = began + min(min(took, before) / _SHARE_FOR_SCANS, _LONGEST_SCAN_PAUSE_SECONDS)
             self._scan_seconds = took
             progress = await self._supervisor.read(schedules.progress)
-        await self._alerts.look(self._entries, self._clock())
+        try:
+            await self._alerts.look(self._entries, self._clock())
+        except FexError as error:  # an alert that cannot be stored must hold up no firing
+            self._report("the schedules' alerts", error)
         now, soonest = self._clock(), float("inf")
         for key in self._entries.keys() & progress.keys():
             known, due = self._next_due.get(key, (None, 0.0))

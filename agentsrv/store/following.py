@@ -5,6 +5,7 @@ So no kill and no clock can lose it. Its row stays once it is settled, and so it
 """
 
 from collections.abc import Collection
+from datetime import date
 from typing import Any
 
 from sqlalchemy import Connection, Row, select, text
@@ -44,6 +45,13 @@ def oldest_due(connection: Connection) -> dict[tuple[str, str], Row[Any]]:
     """Find the earliest `day` for which each procedure and schedule is due, with when it became `due`."""
     rows = sorted(connection.execute(select(followed_days).where(_IS_DUE)), key=lambda row: row.day, reverse=True)
     return {(row.procedure, row.schedule): row for row in rows}
+
+
+def waiting(connection: Connection, procedure: str, schedule: str) -> list[tuple[float, date]]:
+    """The days for which a schedule is due and has not fired, each after the time at which it became due."""
+    own = followed_days.c.procedure == procedure, followed_days.c.schedule == schedule
+    rows = connection.execute(select(followed_days).where(*own, _IS_DUE))
+    return [(row.due, date.fromisoformat(row.day)) for row in rows]
 
 
 def settle(transaction: Transaction, procedure: str, schedule: str, day: str) -> bool:

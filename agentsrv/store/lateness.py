@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, func, select
 
 from agentsrv.protocol import Status
-from agentsrv.store import outbox, schedules
+from agentsrv.store import following, outbox, schedules
 from agentsrv.store.database import Transaction
 from agentsrv.store.schedules import Key
 from agentsrv.store.schema import firings, runs
@@ -28,8 +28,8 @@ class _Deadlines(NamedTuple):
     settled: float
     rows: Sequence[Row[Any]]
     """Those that may stand for them."""
-    times: list[float]
-    """The times from which their deadlines count, in order: when they were due or, if no clock fires them, started."""
+    days: dict[float, date]
+    """The day of each, by when it was due."""
 
 
 def any_due(connection: Connection, key: Key, now: float) -> bool:
@@ -44,8 +44,8 @@ def judge(transaction: Transaction, key: Key, now: float) -> None:
     timetable, pauses = found.timetable, schedules.pauses_of(connection, key.procedure)
     assert timetable.due_within
     late_rows, unstarted = set(), []
-    for time in found.times:
-        row = next((row for row in found.rows if _start(row, timetable) <= time <= _end(row, timetable)), None)
+    for time in sorted(found.days):
+        row = next((row for row in found.rows if row.due <= time <= row.last_due), None)
         if _has_succeeded(connection, key, row.run_time if row and row.run else time, time + timetable.due_within):
             continue
         if row is None:
@@ -61,9 +61,9 @@ def judge(transaction: Transaction, key: Key, now: float) -> None:
             outbox.add_alert(transaction, "late", key.procedure, None, text, row.run)
     if unstarted:
         text = f"{_promise(timetable, unstarted)} No run was started in that time."
-        outbox.add_alert(transaction, "late", key.procedure, timetable.moment(unstarted[0]).date(), text)
+        outbox.add_alert(transaction, "late", key.procedure, found.days[unstarted[0]], text)
     transaction.execute(firings.update().where(firings.c.id.in_(late_rows)).values(is_late=True))
-    transaction.execute(stored.update().where(schedules.of(stored, key)).values(judged=found.times[-1]))
+    transaction.execute(stored.update().where(schedules.of(stored, key)).values(judged=max(found.days)))
 
 
 def _deadlines(connection: Connection, key: Key, now: float) -> _Deadlines | None:
@@ -71,25 +71,20 @@ def _deadlines(connection: Connection, key: Key, now: float) -> _Deadlines | Non
     if not (reached and reached.timetable.due_within and reached.judged is not None):
         return None
     timetable, judged, horizon = reached.timetable, reached.judged, now - reached.timetable.due_within
-    times: list[float] = list(islice(takewhile(lambda due: due <= horizon, timetable.after(judged)), _MOST_AT_ONCE))
-    if timetable.is_timed and not times:
+    if timetable.is_timed:
+        times = list(islice(takewhile(lambda due: due <= horizon, timetable.after(judged)), _MOST_AT_ONCE))
+        days = {float(time): timetable.moment(time).date() for time in times}
+    else:  # its times are known only as they come: from its firings, and the days that wait to be followed
+        fired = select(firings.c.due).where(
+            schedules.of(firings, key), firings.c.due > judged, firings.c.due <= horizon
+        )
+        days = {time: timetable.moment(time).date() for time in connection.scalars(fired)}
+        days |= {time: day for time, day in following.waiting(connection, *key) if judged < time <= horizon}
+    if not days:
         return None
-    query = select(firings, runs.c.status, runs.c.submitted, runs.c.run_time).where(schedules.of(firings, key))
-    query = query.outerjoin(runs, runs.c.id == firings.c.run)
-    if times:
-        rows = connection.execute(query.where(firings.c.last_due >= times[0], firings.c.due <= times[-1])).all()
-    else:
-        rows = connection.execute(query.where(runs.c.submitted > judged, runs.c.submitted <= horizon)).all()
-        times = sorted(row.submitted for row in rows)
-    return _Deadlines(timetable, reached.settled, rows, times) if times else None
-
-
-def _start(row: Row[Any], timetable: Timetable) -> float:
-    return float(row.due if timetable.is_timed else row.submitted)
-
-
-def _end(row: Row[Any], timetable: Timetable) -> float:
-    return float(row.last_due if timetable.is_timed else row.submitted)
+    query = select(firings, runs.c.status, runs.c.run_time).outerjoin(runs, runs.c.id == firings.c.run)
+    query = query.where(schedules.of(firings, key), firings.c.last_due >= min(days), firings.c.due <= max(days))
+    return _Deadlines(timetable, reached.settled, connection.execute(query.order_by(firings.c.times)).all(), days)
 
 
 def _has_succeeded(connection: Connection, key: Key, run_time: float, deadline: float) -> bool:

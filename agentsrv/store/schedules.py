@@ -93,7 +93,7 @@ def claim(claimed: Claim, transaction: Transaction, run: int | None = None) -> N
         raise FexError(Code.WRONG_STATE, "the firing is no longer due")
     timetable, _, _, judged = progress(transaction.connection, key)[key]
     # Its alert has gone while it waited for its turn.
-    is_late = bool(judged and timetable.is_timed and dues[0] <= judged and claimed.outcome not in ("holiday", "paused"))
+    is_late = bool(judged and dues[0] <= judged and claimed.outcome not in ("holiday", "paused"))
     if claimed.outcome == "missed":
         text = f"{firings_at(timetable, dues)} started no run, because no server could start one in time."
         outbox.add_alert(transaction, "missed", key.procedure, timetable.moment(dues[0]).date(), text)

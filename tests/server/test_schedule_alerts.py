@@ -1,8 +1,12 @@
 """Missed, late and broken schedules, on a clock that the tests set."""
 
+import asyncio
+import time
+
 import pytest_asyncio
 
 from agentsrv import api
+from agentsrv.server.scheduler import Scheduler
 from tests.receivers import Receiver
 from tests.server.test_scheduler import DAILY, Site, flow, open_service
 
@@ -24,6 +28,12 @@ async def alerts(site):
 
 async def lateness(site):
     return [(x.outcome, x.is_late) for each in await site.listed() for x in reversed(each.firings)]
+
+
+async def firings_come(site, count):
+    async with asyncio.timeout(60):
+        while len(await lateness(site)) < count:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
 
 
 async def test_a_firing_is_late_unless_it_or_its_resume_has_succeeded(site):
@@ -74,6 +84,24 @@ async def test_a_firing_is_kept_until_its_deadline(site, monkeypatch):
     await site.start("2031-05-01T02:00:30")
     await site.at(*(f"2031-05-01T02:0{minute}" for minute in range(1, 5)))
     assert await alerts(site) == ["load failed (run 1)", "load is late (run 1)"]
+
+
+async def test_a_day_that_waits_behind_another_is_late_once(site):
+    site.write({"up.fex": "-TYPE x", "down.fex": flow("AFTER up DUE WITHIN 1 HOUR", "WAIT FOR EVENT 'go'")})
+    site.now = time.time()  # a success is stamped by the real clock
+    scheduler = Scheduler(site.catalogue)
+    await scheduler.tick()
+    for day in ("2031-05-01", "2031-05-02"):
+        await site.service.ask(api.SubmitRun("up", at=day, wait=True))
+    await scheduler.tick()
+    await firings_come(site, 1)
+    site.now += 4000
+    await scheduler.tick()
+    await site.service.ask(api.RaiseEvent("go"))
+    await firings_come(site, 2)
+    await scheduler.tick()
+    assert await alerts(site) == ["down is late (run 3)", "down is late"]
+    assert await lateness(site) == [("started", True)] * 2
 
 
 async def test_a_broken_procedure_is_alerted_once_for_each_breakage(site):

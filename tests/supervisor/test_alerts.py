@@ -2,10 +2,14 @@
 
 import json
 import os
+import ssl
 import subprocess
+from functools import partial
 
 import pytest
+import trustme
 
+from agentsrv.supervisor.outbox.target import NotSentError
 from agentsrv.supervisor.outbox.url_target import UrlTarget
 from agentsrv.supervisor.outbox.wording import Alert, as_one
 from tests import listeners
@@ -214,6 +218,19 @@ def test_a_chat_gets_no_mention_or_markup_and_no_more_than_it_takes(hook):
     sent = hook.taken[0].json["text"]
     assert "@channel" not in sent and "<@123" not in sent and "[here](" not in sent
     assert "ops@example" in sent and len(sent) <= 4000
+
+
+def test_a_certificate_is_checked(tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Receiver(context) as secured:
+        send = partial(UrlTarget(f"jsons://{secured.address}/", 1).send, [Alert("e", "t", "b", "")], is_patient=False)
+        with pytest.raises(NotSentError, match="certificate is not trusted"):
+            send()
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+        send()
+    assert secured.messages == ["b"]
 
 
 def test_a_long_burst_names_each_procedure_before_it_repeats_one():

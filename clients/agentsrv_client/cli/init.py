@@ -29,6 +29,9 @@ _CONFIGURATION = """\
 # sender = "agentsrv@localhost"
 # on_failure = "ops@example.com"
 
+[alerts]
+# urls = ["json://localhost:9000/hook"]
+
 # `agentsrv test` reaches only these, and nothing above.
 [test.connections]
 # dw = "sqlite:///test_dw.db"

@@ -20,6 +20,7 @@ from fexlang.flows.nodes import (
     FileAction,
     Flow,
     Mail,
+    Post,
     RunProcedure,
     RunPython,
     Step,
@@ -79,6 +80,8 @@ def _paths(step: Step) -> Iterator[nodes.Expression]:
             yield from filter(None, (path, target))
         case WaitForFiles(patterns=paths) | Mail(attachments=paths):
             yield from paths
+        case Post(path):
+            yield path
     if isinstance(step.iteration, EachFile):
         yield step.iteration.pattern
 
