@@ -172,6 +172,10 @@ class Result(Struct):
     name: str
     media_type: str
     size: int
+    has_titles: bool = True
+    """For delimited text: whether its first row names the columns."""
+    delimiter: str = ","
+    """Of `text/csv`."""
 
 
 class Agent(Struct):

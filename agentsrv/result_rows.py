@@ -1,7 +1,7 @@
 """The kinds of result that hold rows, for whoever reads them back."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -36,17 +36,17 @@ def is_text(media_type: str) -> bool:
     return media_type.startswith("text/") or "json" in media_type
 
 
-def for_csv_reader(lines: Iterable[str], media_type: str) -> tuple[Iterable[str], dict[str, Any]]:
+def for_csv_reader(lines: Iterable[str], layout: Layout) -> tuple[Iterable[str], dict[str, Any]]:
     """The lines and the options with which the module `csv` reads CSV or TABS."""
-    if media_type == CSV:
-        return lines, {}
+    if layout.media_type == CSV:
+        return lines, {"delimiter": layout.delimiter}
     # FORMAT TAB doubles quotes, but encloses nothing in them.
     return (line.replace('""', '"') for line in lines), {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
 
 
-def delimited_rows(lines: Iterable[str], layout: Layout) -> Iterable[list[str]]:
+def delimited_rows(lines: Iterable[str], layout: Layout) -> Iterator[list[str]]:
     """Read the rows of CSV or TABS, with their titles if they have any."""
     if len(layout.delimiter) > 1:
         raise csv.Error("its delimiter has several characters")
-    plain, options = for_csv_reader(lines, layout.media_type)
-    return csv.reader(plain, **{"delimiter": layout.delimiter} | options)
+    plain, options = for_csv_reader(lines, layout)
+    return csv.reader(plain, **options)

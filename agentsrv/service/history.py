@@ -107,8 +107,8 @@ class History:
         def present() -> Iterator[api.Result]:
             for row in browsing.results_of(connection, find_run(connection, request.run)):
                 with suppress(FileNotFoundError):
-                    size = size_of(self._project.absolute(row.path))
-                    yield api.Result(row.run, row.name, Layout.of(row.media_type).media_type, size)
+                    size, layout = size_of(self._project.absolute(row.path)), Layout.of(row.media_type)
+                    yield api.Result(row.run, row.name, layout.media_type, size, layout.has_titles, layout.delimiter)
 
         return list(islice(islice(present(), request.offset, None), request.limit))
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import msgspec
 
 from agentsrv import api
-from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, for_csv_reader
+from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, Layout, delimited_rows, for_csv_reader
 from fexlang.errors import Code, FexError
 
 _ROWS_IN_A_BATCH = 50_000
@@ -29,7 +29,7 @@ def choose(run: int, results: list[api.Result], name: str | None) -> api.Result:
 
 def read(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
     _require_rows(result)
-    return _rows(result.media_type, content, columns)
+    return _rows(_layout(result), content, columns)
 
 
 def read_table(result: api.Result, content: Iterable[bytes], columns: Sequence[str] | None) -> Any:
@@ -39,7 +39,7 @@ def read_table(result: api.Result, content: Iterable[bytes], columns: Sequence[s
 
     _require_rows(result)
     if result.media_type in (JSON, JSON_LINES):
-        records = list(_rows(result.media_type, content, None))
+        records = list(_rows(_layout(result), content, None))
         try:
             return pa.Table.from_struct_array(pa.array(records)) if records else pa.table({})
         except (pa.ArrowException, OverflowError) as error:
@@ -48,9 +48,11 @@ def read_table(result: api.Result, content: Iterable[bytes], columns: Sequence[s
     with _downloaded(content) as file:
         if result.media_type == PARQUET:
             return ParquetFile(file).read()
-        lines, options = for_csv_reader(map(bytes.decode, file), result.media_type)
-        reader = csv.reader(lines, **options)
-        schema = pa.schema((name, pa.string()) for name in columns or next(reader, ()))
+        if not (result.has_titles or columns):
+            raise FexError(Code.BAD_PARAMETER, f"{result.name} has no header, so name its columns with columns=")
+        reader = delimited_rows(map(bytes.decode, file), _layout(result))
+        titles = next(reader, []) if result.has_titles else []
+        schema = pa.schema((name, pa.string()) for name in columns or titles)
         batches = []
         while rows := [row or [""] for row in islice(reader, _ROWS_IN_A_BATCH)]:
             if wrong := next((row for row in rows if len(row) != len(schema)), None):
@@ -66,6 +68,14 @@ def _require_rows(result: api.Result) -> None:
             f"{result.name} is {result.media_type}, which cannot be read as rows; use FORMAT CSV, JSONL or PARQUET"
         )
         raise FexError(Code.NOT_SUPPORTED, message)
+    if len(result.delimiter) > 1:
+        raise FexError(
+            Code.NOT_SUPPORTED, f"{result.name} cannot be read as rows: its delimiter has several characters"
+        )
+
+
+def _layout(result: api.Result) -> Layout:
+    return Layout(result.media_type, result.has_titles, result.delimiter)
 
 
 @contextmanager
@@ -77,7 +87,8 @@ def _downloaded(content: Iterable[bytes]) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+def _rows(layout: Layout, content: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    media_type = layout.media_type
     with _downloaded(content) as file:
         if media_type == PARQUET:
             from pyarrow.parquet import ParquetFile
@@ -88,5 +99,5 @@ def _rows(media_type: str, content: Iterable[bytes], columns: Sequence[str] | No
         elif media_type == JSON:
             yield from msgspec.json.decode(file.read())["records"]
         else:
-            lines, options = for_csv_reader(map(bytes.decode, file), media_type)
+            lines, options = for_csv_reader(map(bytes.decode, file), layout)
             yield from csv.DictReader(lines, columns, **options)

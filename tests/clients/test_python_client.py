@@ -18,11 +18,12 @@ def result_in(project, format, where=""):
     return project.client.run(text=f"{ROWS}TABLE FILE t\nPRINT *\n{where}\nON TABLE PCHOLD FORMAT {format}\nEND")
 
 
-@pytest.mark.parametrize("format", ["PARQUET", "CSV", "TABT", "JSON", "JSONL"])
+@pytest.mark.parametrize("format", ["PARQUET", "CSV", "TABT", "JSON", "JSONL", "CSV DELIMITER ';'"])
 def test_a_table_has_the_values_of_the_rows(project, format):
     run = result_in(project, format)
     rows = list(project.client.rows(run))
-    assert len(rows) == 2 and project.client.table(run).to_pylist() == rows
+    assert [row["CODE"] for row in rows] == ["007", "x y"]
+    assert project.client.table(run).to_pylist() == rows
 
 
 def test_a_table_with_no_header_or_no_rows(project):
@@ -30,6 +31,8 @@ def test_a_table_with_no_header_or_no_rows(project):
     assert client.table(run, columns=["a", "b", "c"])["a"].to_pylist() == ["007", "x y"]
     with pytest.raises(FexError, match="a row of 3 values, and 2 columns are named"):
         client.table(run, columns=["a", "b"])
+    with pytest.raises(FexError, match="has no header"):
+        client.table(run)
     assert client.table(result_in(project, "CSV", "WHERE N EQ 1")).shape == (0, 3)
 
 

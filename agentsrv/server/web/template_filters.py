@@ -88,8 +88,8 @@ def listed(values: dict[str, str], words: str) -> list[tuple[str, str]]:
 
 
 def is_stored_name(procedure: str) -> bool:
-    """Whether a name is a stored procedure's. Text that was submitted has a name too, but no page."""
-    return not re.fullmatch("text-[0-9a-f]{8}|/.*", procedure)
+    """Whether a name is a stored procedure's. Submitted text and a Python function have names too, but no page."""
+    return not re.fullmatch(r"text-[0-9a-f]{8}|/.*|[\w.]+:\w+", procedure)
 
 
 def is_delimited(media_type: str) -> bool:
