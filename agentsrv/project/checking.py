@@ -72,6 +72,7 @@ class Checker:
     def report(self, file: str, text: str, syntax_only: bool = False) -> Report:
         """Check a file's text. The messages may quote a password."""
         if is_script(file):
+            self.reads_other_files()
             return check_script(self.finder.project, os.path.abspath(file), text, file)
         surroundings = None if syntax_only else self
         if file.lower().endswith(".mas"):
@@ -93,10 +94,14 @@ class Checker:
             return [schedule for schedule, _ in _following_schedules(self.index.text(other), other)]
 
         for schedule, place in _following_schedules(text, file):
+            self.reads_other_files()
             try:
                 predecessors_of(schedule, os.path.abspath(file), self.finder, schedules_of)
             except FexError as error:
                 yield from Report.of_error(file, error.at(place)).problems
+
+    def reads_other_files(self) -> None:
+        """Note that a check looks at the project other than by the questions that the cache can ask again."""
 
     def path_of(self, kind: Kind, name: str, file: str) -> str | None:
         """Find the file of a procedure, a synonym or a data file."""
@@ -117,6 +122,7 @@ class Checker:
         return self.path_of(kind, name, file) is not None
 
     def check_python_function(self, name: str, file: str) -> None:
+        self.reads_other_files()
         check_function(_folder_of(file), name)
 
     def names(self, kind: Kind, file: str) -> list[str]:
@@ -181,7 +187,11 @@ def _files_under(top: str) -> Iterator[str]:
 
 def _following_schedules(text: str, file: str) -> list[tuple[Schedule, Place]]:
     with suppress(FexError):  # the check of that file reports it
-        return list(schedules_in(text, file).values()) if _SCHEDULE_AFTER.search(text) else []
+        return (
+            list(schedules_in(text, file).values())
+            if "SCHEDULE" in text.upper() and _SCHEDULE_AFTER.search(text)
+            else []
+        )
     return []
 
 

@@ -21,7 +21,6 @@ from agentsrv.project import checking
 from agentsrv.project.checking import Checker
 from agentsrv.project.finder import access_file_of
 from agentsrv.project.folder import Project
-from agentsrv.project.scripts import is_script
 from fexlang.checking.facts import Kind
 from fexlang.checking.findings import UNKNOWN, Report
 from fexlang.checking.makers import Made, Stored
@@ -54,8 +53,10 @@ Answers = dict[str, dict[str, bytes]]
 
 class _Saved(Struct):
     key: bytes = b""
-    procedures: dict[str, tuple[bytes, bytes]] = {}
-    """Digests of each procedure's text, and of the other procedures that it mentions."""
+    texts: dict[str, bytes] = {}
+    """A digest of each procedure."""
+    calls: dict[str, bytes] = {}
+    """For each procedure, a digest of the others that it mentions, if any report rests on that."""
     made: Answers = {}
     entries: dict[str, Entry] = {}
 
@@ -70,14 +71,16 @@ class RecordingChecker(Checker):
         self._names_asked: set[str] = set()
         self._told: set[tuple[str, str]] = set()
         self._made: Answers = {}
+        self._may_be_kept = True
 
     def record(self, file: str) -> tuple[Entry, Answers]:
         """Check a file. Give also what it was told of other procedures, unless an earlier check was told so too."""
         self._asked, self._names_asked, self._made = set(), set(), {}
+        self._may_be_kept = True
         report, asked = self.check(file), list(self._asked)
         entry = Entry(report, self.digest_of(file), [(each, self.answer(each)) for each in asked], self._names_asked)
         names = " ".join([*entry.names, *(each.name for each in asked)])
-        if entry.digest and any(password in names for password in self.passwords(file).quotable()):
+        if not self._may_be_kept or (entry.digest and any(each in names for each in self.passwords(file).quotable())):
             entry.digest = b""
         return entry, self._made
 
@@ -85,8 +88,6 @@ class RecordingChecker(Checker):
         try:
             text, passwords = self.index.raw_text(file), self.passwords(file)
         except FexError:
-            return b""
-        if is_script(file):  # which reads other files by ways of its own
             return b""
         access = access_file_of(file) if file.lower().endswith(".mas") else None
         return _digest([text, access and self.index.text(access), *passwords.places(), *sorted(passwords.quotable())])
@@ -97,6 +98,9 @@ class RecordingChecker(Checker):
             return b""
         stems = made.patterns if name == UNKNOWN else [name]
         return _digest(sorted(repr(each) for stem in stems for each in made.by_stem[stem]))
+
+    def reads_other_files(self) -> None:
+        self._may_be_kept = False
 
     def procedure(self, name: str, file: str) -> tuple[str, str] | None:
         self._asked.add(Question("procedure", "procedure", name, os.path.dirname(file)))
@@ -165,6 +169,9 @@ class Cache:
     def save(self) -> None:
         if not self.path.is_absolute():  # there is no home folder
             return
+        saved = self.saved
+        if any(entry.names for entry in saved.entries.values()):
+            saved.calls |= {file: self._calls_of(file) for file in saved.texts.keys() - saved.calls.keys()}
         with suppress(OSError, UnicodeError):
             content = msgspec.msgpack.encode(self.saved)
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -178,10 +185,9 @@ class Cache:
         """Drop the reports that rest on what a changed procedure makes, or on who calls whom."""
         saved, index = self.saved, self.checker.index
         texts = {file: _digest(index.text(file)) for file in index.files}
-        before = {file: saved.procedures.get(file, (b"", b"")) for file in texts}
-        changed = {file: _digest(sorted(index.mentioned(file))) for file in texts if before[file][0] != texts[file]}
+        changed = [file for file in texts if saved.texts.get(file) != texts[file]]
         stale = asked = {name for entry in saved.entries.values() for name in entry.names}
-        if len(changed) <= _MOST_CHANGED and all(before[file][1] == calls for file, calls in changed.items()):
+        if asked and len(changed) <= _MOST_CHANGED and all(saved.calls.get(x) == self._calls_of(x) for x in changed):
             stale = {
                 name
                 for file in changed
@@ -191,7 +197,11 @@ class Cache:
         saved.entries = {file: entry for file, entry in saved.entries.items() if stale.isdisjoint(entry.names)}
         kept = asked - stale
         saved.made = {file: {name: each[name] for name in kept & each.keys()} for file, each in saved.made.items()}
-        saved.procedures |= {file: (texts[file], calls) for file, calls in changed.items()}
+        saved.calls = {file: calls for file, calls in saved.calls.items() if saved.texts[file] == texts[file]}
+        saved.texts = texts
+
+    def _calls_of(self, file: str) -> bytes:
+        return _digest(sorted(self.checker.index.mentioned(file)))
 
 
 def _code_stamps() -> list[object]:

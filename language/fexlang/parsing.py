@@ -36,11 +36,11 @@ def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = 
     from textx import TextXSyntaxError
 
     _refuse_deep_nesting(text)
-    metamodel = load(grammar)
+    parser = load(grammar)
     try:
         with _lock:
-            model = quick_parser(grammar).model(text)
-            return convert(metamodel.model_from_str(text or " ") if model is None else model)
+            model = parser.model(text)
+            return convert(parser.metamodel.model_from_str(text or " ") if model is None else model)
     except TextXSyntaxError as error:
         raise _explain(error, text, code) from None
     except RecursionError:
@@ -51,18 +51,14 @@ def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = 
 def load(grammar: str) -> Any:
     from textx import metamodel_from_file
 
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
-    with _lock:
-        return metamodel_from_file(
-            GRAMMARS / f"{grammar}.tx", ws=_BLANKS, ignore_case=True, autokwd=True, auto_init_attributes=False
-        )
-
-
-@cache
-def quick_parser(grammar: str) -> Any:
     from fexlang.quick_parsing import QuickParser
 
-    return QuickParser(load(grammar), _BLANKS)
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
+    with _lock:
+        metamodel = metamodel_from_file(
+            GRAMMARS / f"{grammar}.tx", ws=_BLANKS, ignore_case=True, autokwd=True, auto_init_attributes=False
+        )
+        return QuickParser(metamodel, _BLANKS)
 
 
 def kind_of(node: Any) -> str:

@@ -41,6 +41,8 @@ class Line(Struct, frozen=True):
 
 
 _COMMENT = re.compile(r"\s*-\*")
+_PLAIN_TEXT = re.compile(r"\s*+(?!-|PROCESS|WORK|EX)\S", re.IGNORECASE)
+"""Most lines are such, and need none of the other tests."""
 _STATEMENT = re.compile(rf"\s*-(\?|TYPE(?=\+|[01]\s)|(?:{'|'.join(STATEMENT_WORDS)})(?=[\s;&(']|$))", re.IGNORECASE)
 _LOOKS_LIKE_STATEMENT = re.compile(r"\s*-(TYPE[01]|DEFAULTS?|ASSERT)\b(.*)", re.IGNORECASE)
 _LABEL = re.compile(r"(\s*)-([\w:$#@][^\s;]*)")
@@ -104,7 +106,9 @@ class _Splitter:
         while self.next < len(self.texts):
             text = self.texts[self.next]
             self.next += 1
-            if not _COMMENT.match(text):
+            if _PLAIN_TEXT.match(text) and not (self.in_work_table or self.in_cmasap):
+                lines.append(Line(Kind.TEXT, text, self.next))
+            elif not _COMMENT.match(text):
                 lines.append(self._line(text, self.next))
         return lines
 

@@ -7,6 +7,7 @@ A test holds the two to the same objects.
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import arpeggio
@@ -27,6 +28,7 @@ class _UnsureError(Exception):
 
 class QuickParser:
     def __init__(self, metamodel: Any, blanks: str) -> None:
+        self.metamodel = metamodel
         self._blanks = blanks
         self._matchers: dict[int, Matcher] = {}
         self._top = self._matcher(metamodel._parser_blueprint.parser_model.nodes[0])
@@ -155,9 +157,10 @@ def _value(node: Node, parent: Any) -> Any:
         return _value(inner, parent) if inner else _text(node)
     made = kind.__new__(kind)
     values = made.__dict__
-    for name, attribute in kind._tx_attrs.items():
-        is_list = attribute.mult in (MULT_ZEROORMORE, MULT_ONEORMORE)
-        values[name] = [] if is_list else False if attribute.bool_assignment else None
+    singles, lists = _attributes(kind)
+    values.update(singles)
+    for name in lists:
+        values[name] = []
     values["_tx_position"], values["_tx_position_end"] = start, end
     for assignment, _, _, assigned in content:
         if assignment.rule_name.startswith("__asgn"):
@@ -165,6 +168,13 @@ def _value(node: Node, parent: Any) -> Any:
     if parent is not None:
         made.parent = parent
     return made
+
+
+@cache
+def _attributes(kind: Any) -> tuple[dict[str, bool | None], list[str]]:
+    """A class's attributes with their first values, and the names of those that are lists."""
+    singles = {name: False if each.bool_assignment else None for name, each in kind._tx_attrs.items()}
+    return singles, [name for name, each in kind._tx_attrs.items() if each.mult in (MULT_ZEROORMORE, MULT_ONEORMORE)]
 
 
 def _assign(made: Any, assignment: Any, nodes: list[Node]) -> None:

@@ -20,6 +20,7 @@ ANSWER_SET = "SQLOUT"
 """The answer of the last statement, and what a TABLE with no FILE reads."""
 
 _END = re.compile(r"(?<![^\s;])END\s*$", re.IGNORECASE)
+_CLOSING = re.compile(r"(?<!\w)END\s*$", re.IGNORECASE)
 _HEAD = re.compile(r"\s*SQL\b[ \t]*(\w*)", re.IGNORECASE)
 _IN_CONNECTION = re.compile(rf"""\s*SQL[ \t]+IN[ \t]+('[^'\n]+'|[\w$#@.{HOLE_RANGE}-]+)""", re.IGNORECASE)
 _ENDING = re.compile(r"\s*(COMMIT|ROLLBACK)(\s+WORK)?[\s;]*(END[\s;]*)?$", re.IGNORECASE)
@@ -70,7 +71,7 @@ class SqlExtent:
     def __call__(self, texts: list[str], following: str | None) -> bool:
         if len(texts) == 1 and (_SETTING.match(texts[0]) or _ENDS_WITH_LINE.match(texts[0], _engine_in(texts[0])[1])):
             return True
-        if not _END.search(texts[-1]):
+        if not _END.search(texts[-1], max(len(texts[-1].rstrip()) - len("END"), 0)):
             return False
         text = "\n".join([self.opener, *texts[self.lines_read :]]).rstrip() + "\n"
         connection, self.lines_read = connection_in(texts[0]), len(texts)
@@ -78,7 +79,8 @@ class SqlExtent:
         code = code_of(text, backend)
         if _REQUEST.search(code):
             return True
-        for found in _CASE_WORD.finditer(code):
+        first = 0 if "CASE" in code.upper() else max(len(code) - len("END\n"), 0)
+        for found in _CASE_WORD.finditer(code, first):
             word = found[1].upper()
             if word == "END" and not self.open_cases and found.end() == len(text) - 1:
                 return True
@@ -96,7 +98,7 @@ def parse_sql(text: str, backend: str = "") -> SqlCommand | EngineCommand:
     _refuse_unknown_engine(text)
     code = code_of(text, dialect_of(engine) if engine else backend)
     request = _REQUEST.search(code, start)
-    closing = re.search(r"(?<!\w)END\s*$", code, re.IGNORECASE)
+    closing = _CLOSING.search(code, max(len(code.rstrip()) - len("END"), 0))
     end = request.start(request.lastindex or 0) if request else closing.start() if closing else len(text)
     named = _NAMED.match(code[:end], start)
     verb, name = (word.upper() for word in filter(None, named.groups())) if named else ("", "")
@@ -106,7 +108,8 @@ def parse_sql(text: str, backend: str = "") -> SqlCommand | EngineCommand:
     if not body.strip("; \n\t"):
         raise FexError(Code.REQUEST_INCOMPLETE, "this SQL command has no statement", offset=0)
     # Some drivers refuse a final semicolon, but a block of Oracle's needs its own.
-    keeps_semicolon = re.search(r"\bBEGIN\b", body, re.IGNORECASE) and re.search(r"\bEND\b[\w\s]*;$", body.upper())
+    upper = body.upper()
+    keeps_semicolon = "BEGIN" in upper and re.search(r"\bBEGIN\b", upper) and re.search(r"\bEND\b[\w\s]*;$", upper)
     statement = text[start : start + len(body if keeps_semicolon else body.rstrip("; \n\t"))]
     return SqlCommand(engine, verb, name, statement, start, _request(text, end) if request else "", connection)
 

@@ -4,13 +4,13 @@ import random
 import re
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from types import SimpleNamespace
 
 from textx import TextXError
 
 from fexlang import parsing
 from fexlang.checking.procedures import check_syntax
 from fexlang.checking.synonyms import check_master
+from fexlang.quick_parsing import QuickParser
 from tests.test_cases import all_cases
 
 
@@ -26,7 +26,7 @@ def contents(value):
 
 def by_textx(grammar, text):
     try:
-        return contents(parsing.load(grammar).model_from_str(text))
+        return contents(parsing.load(grammar).metamodel.model_from_str(text))
     except TextXError:
         return None
 
@@ -42,16 +42,13 @@ def test_the_cases_and_their_mutations_give_the_same_objects():
         start = draw.randrange(len(words))
         words[start : start + draw.randrange(3)] = draw.sample(words, draw.randrange(2))
         for each in filter(str.strip, (text, "".join(words))):
-            assert contents(parsing.quick_parser(grammar).model(each)) == by_textx(grammar, each), (grammar, each)
+            assert contents(parsing.load(grammar).model(each)) == by_textx(grammar, each), (grammar, each)
 
 
 def parsed_texts():
-    texts, quick_parser = set(), parsing.quick_parser
-
-    def spy(grammar):
-        return SimpleNamespace(model=lambda text: texts.add((grammar, text)) or quick_parser(grammar).model(text))
-
-    parsing.quick_parser = spy
+    texts, model = set(), QuickParser.model
+    names = {parsing.load(path.stem): path.stem for path in parsing.GRAMMARS.glob("*.tx")}
+    QuickParser.model = lambda parser, text: texts.add((names[parser], text)) or model(parser, text)
     for name, text in {each for case in all_cases() for each in (case["files"] | {"main.fex": case["main"]}).items()}:
         if name.endswith((".fex", ".mas")):
             (check_syntax if name.endswith(".fex") else check_master)(text, name)

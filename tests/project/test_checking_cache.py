@@ -34,6 +34,10 @@ VERSIONS = {
     "includer.fex": ["TABLE FILE sales\n-INCLUDE part\nEND\n"],
     "part.fex": ["PRINT A\n", "PRINT C\n", "PRINT ((\n"],
     "secret.fex": ["-TYPE &P\n", "ENGINE SQLPSTGR SET CONNECTION_ATTRIBUTES dw host/etl,&P\n"],
+    "late.fex": ["PROCESS FLOW\nSCHEDULE AFTER early\nSTEP a TYPE 1\nEND\n"],
+    "early.fex": [f"PROCESS FLOW\n{each}\nSTEP a TYPE 1\nEND\n" for each in ("-* late", "SCHEDULE AFTER late")],
+    "python.fex": ["PROCESS FLOW\nSTEP a PYTHON 'module:work'\nEND\n"],
+    "module.py": ["def work(): pass\n", "def other(): pass\n"],
     "other.csv": ["x\n1\n", None],
 }
 
@@ -69,7 +73,7 @@ def test_only_what_a_change_bears_on_is_checked_again(check, monkeypatch):
     checked, record = [], RecordingChecker.record
     monkeypatch.setattr(RecordingChecker, "record", lambda self, file: checked.append(file) or record(self, file))
     check({"maker.fex": "-* a remark\n" + VERSIONS["maker.fex"][0]})
-    assert checked == ["maker.fex"]
+    assert checked == ["late.fex", "maker.fex", "python.fex"]  # the others read files by ways of their own
 
 
 def test_the_cache_holds_no_password_and_may_be_damaged(check, tmp_path):

@@ -75,10 +75,10 @@ class Stack(Struct):
     def settle(self, *, final: bool = False) -> None:
         """Judge the commands that are whole. Unless `final`, one that could take more lines is kept."""
         lines = self.lines
-        if not final and self._is_still_open():
+        if not lines or (not final and self._is_still_open()):
             return
         stacked = [StackedLine(line.text, line.place) for line in lines] + ([] if final else [_END])
-        ends_ahead = _ends_ahead(lines, final)
+        ends_ahead: list[bool] = []
         start = 0
         while True:
             command, end = next_command(stacked, start)
@@ -87,7 +87,9 @@ class Stack(Struct):
                 self._regain()
             if command is None or end > len(lines):
                 break
-            self._judge(command, lines[first:end], ends_ahead[end])
+            if command.word not in CHECKS:
+                ends_ahead = ends_ahead or _ends_ahead(lines, final)
+            self._judge(command, lines[first:end], bool(ends_ahead) and ends_ahead[end])
             start = end
         self.lines = lines[first:]
         self.open_lines = len(self.lines)

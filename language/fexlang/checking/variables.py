@@ -1,5 +1,8 @@
 """What is known of the variables at one point of a procedure."""
 
+import re
+from functools import lru_cache
+
 from msgspec import Struct
 
 from fexlang import nodes, statements
@@ -8,12 +11,14 @@ from fexlang.limits import MAXIMUM_LINE_LENGTH
 from fexlang.outcomes import OUTCOMES
 from fexlang.pasting import has_eval, pasted
 from fexlang.procedure import Kind, Line
-from fexlang.references import Template, Variable, parse_template, with_endings
+from fexlang.references import Template, Variable, parse_template, possible_names, with_endings
 from fexlang.shell import stacked_template
 from fexlang.values import plain, quoted
 
 _MOST_VALUES = 500
 _LONGEST_VALUE = 5000
+_JOINED_NAMES = re.compile(r"(?<!&)&&?+(?:\w[\w#?]*+\.?)?&")
+"""Where pasting one variable may complete the name of another."""
 _ALWAYS_ONE_WORD = ("QUOTEDSTRING", "LENGTH", "EXISTS", "TYPE")
 
 
@@ -60,6 +65,15 @@ class Variables(Struct):
         """The line after .EVAL, a stacked one with all its values; and whether any outside quotes was a guess."""
         if "&" not in line.text:
             return line, False
+        # Most lines recur with the same values. One in which a value may name another variable is always read anew.
+        values = tuple([(name, self.certain.get(name), self.guesses.get(name)) for name in _names_in(line.text)])
+        if any("&" in (certain or "") or "&" in (guess or "") for _, certain, guess in values) or _JOINED_NAMES.search(
+            line.text
+        ):
+            return self._read(line)
+        return _read_with(line.kind, line.text, line.word, values, self.guessing)
+
+    def _read(self, line: Line) -> tuple[Line, bool]:
         guessed = False
         if has_eval(line):
             loose = {each.name for each in self._outside_quotes(parse_template(line.text)) if each.suffix == "EVAL"}
@@ -138,3 +152,17 @@ class Variables(Struct):
             self.certain[target.name] = value
         elif value.strip() not in ("", UNKNOWN, "FOC_NONE", "_FOC_NULL"):
             self.guesses[target.name] = value
+
+
+@lru_cache(maxsize=8192)
+def _names_in(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(possible_names(text)))
+
+
+@lru_cache(maxsize=8192)
+def _read_with(
+    kind: Kind, text: str, word: str, values: tuple[tuple[str, str | None, str | None], ...], guessing: bool
+) -> tuple[Line, bool]:
+    certain = {name: value for name, value, _ in values if value is not None}
+    guesses = {name: value for name, _, value in values if value is not None}
+    return Variables(certain, guesses, guessing)._read(Line(kind, text, 0, word))

@@ -268,6 +268,8 @@ class _Pass:
 
 
 def _targets(line: Line) -> set[str]:
+    if line.word != "IF" and "GOTO" not in (upper := line.text.upper()) and "REPEAT" not in upper:
+        return set()
     without_goto = _AFTER_THEN.findall(line.text.upper()) if line.word == "IF" else []
     return jump_targets(line.text).union(without_goto)
 
