@@ -89,14 +89,14 @@ class Checker:
     def _faults_in_following(self, file: str, text: str) -> Iterator[Problem]:
         """Find each SCHEDULE AFTER that names no procedure, or is part of a circle."""
 
-        def schedules_of(path: str) -> list[Schedule]:
-            other = self.index.named(path)
-            return [schedule for schedule, _ in _following_schedules(self.index.text(other), other)]
+        def look_up(name: str, beside: str) -> list[Schedule]:
+            other, text = self.procedure(name, beside) or ("", "")
+            return [schedule for schedule, _ in _following_schedules(text, other)]
 
         for schedule, place in _following_schedules(text, file):
             self.reads_other_files()
             try:
-                predecessors_of(schedule, os.path.abspath(file), self.finder, schedules_of)
+                predecessors_of(schedule, os.path.abspath(file), self.finder, look_up)
             except FexError as error:
                 yield from Report.of_error(file, error.at(place)).problems
 

@@ -37,7 +37,7 @@ def dues_between(calendars: Mapping[str, Calendar], first: date, last: date, now
     used = used or {name: each for name, each in calendars.items() if not each.timetable.at_start}
     if not used:
         used = {"": next(iter(calendars.values()), Calendar(Timetable(None), set()))}
-    found = []
+    found: list[Due] = []
     for name, (timetable, holidays) in used.items():
         times = list(islice(_times(timetable, first, last), MOST_TIMES + 1))
         if len(found) + len(times) > MOST_TIMES:
@@ -46,11 +46,14 @@ def dues_between(calendars: Mapping[str, Calendar], first: date, last: date, now
         dues = (Due(time, timetable.moment(time).date(), name, other_schedules=others) for time in times)
         found += [due for due in dues if due.day not in holidays]
     on_day, at_time = Counter(due.day for due in found), Counter(due.time for due in found)
-    return [
+    past = [
         due._replace(is_alone=on_day[due.day] == 1, is_shared=at_time[due.time] > 1)
         for due in sorted(found)
         if due.time <= now or not used[due.schedule].timetable.is_timed  # the rest are the scheduler's
     ]
+    if found and not past:
+        raise FexError(Code.BAD_PARAMETER, "those times are still to come; to run one early, use agentsrv run --at")
+    return past
 
 
 def _times(timetable: Timetable, first: date, last: date) -> Iterator[int]:

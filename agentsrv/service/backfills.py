@@ -187,7 +187,7 @@ class _Backfill:
         ended = ending.result()
         shown.status = ended.status
         if ended.status is not Status.SUCCEEDED:
-            message = f"run {run}, for {shown.day}, ended as {ended.status.replace('_', ' ')}"
+            message = f"run {run}, for {shown.day}, has not succeeded ({ended.status.replace('_', ' ')})"
             raise FexError(ended.error.code if ended.error else Code.RETURN_CODE_SET, message)
 
     async def _claim(self, task: Task) -> int:

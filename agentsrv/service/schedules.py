@@ -1,6 +1,7 @@
 """The project's schedules: what its files and the store say of them together."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
@@ -23,6 +24,7 @@ from agentsrv.store.schedules import Key, Progress
 from agentsrv.supervisor.secrets import mask_failure
 from agentsrv.supervisor.supervisor import Supervisor
 from fexlang.errors import Code, FexError, Place, suggestion
+from fexlang.flows.nodes import Schedule
 from fexlang.flows.timetable import Timetable
 
 _MOST_HOLIDAYS_PASSED = 1000
@@ -53,20 +55,25 @@ class Schedules:
     def _entries(self, progress: Mapping[Key, Progress]) -> dict[Key, Entry]:
         project = self.supervisor.project
         files = self._files.scan({key.procedure for key in progress})
-        by_path = {file.path: [schedule for schedule, _ in file.schedules.values()] for file in files.values()}
         found: dict[Key, Entry] = {}
         finder, mask = Finder(project), SourceMask(project)
+
+        def look_up(name: str, beside: str) -> list[Schedule]:
+            path = finder.find_procedure(name, os.path.dirname(beside))
+            file = files.get(finder.name_of(os.path.normpath(path))) if path else None
+            return [schedule for schedule, _ in file.schedules.values()] if file else []
+
         for procedure, file in sorted(files.items()):
             for name, (schedule, place) in file.schedules.items():
                 key = Key(procedure, name)
                 try:
-                    follows = predecessors_of(schedule, file.path, finder, lambda path: by_path.get(path, ()))
+                    follows = predecessors_of(schedule, file.path, finder, look_up)
                 except FexError as fault:
                     last = progress[key].timetable if key in progress else None
                     found[key] = Entry(file.path, last, place, error=Failure.of(fault.at(place)))
                 else:
-                    timetable = structs.replace(Timetable.of(schedule), follows=follows)
-                    found[key] = Entry(file.path, timetable, place, schedule.holidays)
+                    resolved = structs.replace(Timetable.of(schedule), follows=follows)
+                    found[key] = Entry(file.path, resolved, place, schedule.holidays)
             if file.error:
                 error, place = self.masked(file.error, file.path, mask), Place(project.relative(file.path))
                 had: dict[Key, Timetable | None]

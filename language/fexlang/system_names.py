@@ -16,14 +16,14 @@ CLOCK = {
     "&DMY": "%d%m%y",
     "&TOD": "%H.%M.%S",
 }
-_OF_THE_TREE = ("&RUN_TIME", "&RUN_DAY")
+TIME_AND_DAY = ("&RUN_TIME", "&RUN_DAY")
 SYSTEM_NAMES = (
     *(
         *OUTCOMES,
         "&IORETURN",
         *CLOCK,
         "&RUN_ID",
-        *_OF_THE_TREE,
+        *TIME_AND_DAY,
         "&FOCFEXNAME",
         "&FOCFOCEXEC",
         "&FOCINCLUDE",
@@ -41,6 +41,6 @@ def is_system_name(name: str) -> bool:
 def refuse_run_time(parameters: Iterable[str]) -> None:
     """Refuse a parameter that would hide &RUN_TIME or &RUN_DAY from one procedure of a tree."""
     for name in parameters:
-        if name.upper() in _OF_THE_TREE:
+        if name.upper() in TIME_AND_DAY:
             message = f"a parameter cannot set {name.upper()}; give the whole run its day with agentsrv run --at"
             raise FexError(Code.BAD_PARAMETER, message)

@@ -107,3 +107,11 @@ def test_holidays_that_hang_hold_up_only_their_own_schedules(new_server):
     new_server.write({"free.fex": every.format("closed", "COMMAND 'touch ran'")})
     until((new_server.root / "ran").exists)
     assert not [run for run in new_server.client.runs() if run.procedure != "free"]
+
+
+def test_check_notices_a_circle_that_another_file_closes(project):
+    project.write({"a.fex": follower("b"), "b.fex": follower("c"), "c.fex": "-TYPE c\n"})
+    assert project.command("check").returncode == 0
+    project.write({"c.fex": follower("a")})
+    checked = project.command("check")
+    assert (checked.stdout + checked.stderr).count("in a circle") == 3

@@ -170,3 +170,5 @@ def test_times_that_are_still_to_come_are_left_to_the_scheduler(project):
     first = datetime.now(UTC).date() - timedelta(1)
     found = project.client.backfill("soon", first, first + timedelta(9), dry_run=True).times
     assert (found[0].day, found[-1].day) == (first, datetime.now(UTC).date())
+    with pytest.raises(FexError, match="still to come"):
+        project.client.backfill("soon", first + timedelta(5), first + timedelta(9))

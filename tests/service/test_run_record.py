@@ -68,6 +68,10 @@ def test_no_parameter_sets_the_day(project):
         assert "a parameter cannot set &RUN_DAY" in project.run(text).stderr
 
 
+def test_a_default_does_not_hide_the_day(project):
+    assert project.run("-DEFAULT &RUN_DAY = 19990101\n" + SHOW, at="2031-03-07").lines == ["20310307"]
+
+
 def test_the_record_has_parameters_and_rows_and_a_resume_keeps_the_day(new_server, store_setting):
     long = "x" * 5000
     new_server.write(

@@ -7,6 +7,7 @@ import stat
 import sys
 import threading
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,9 @@ def assert_whole(project):
     assert [line.text for line in client.log(3)][:2] == ["extracting", "row A"]
     assert [step.status for step in client.get(3).steps] == ["succeeded"] * 2 + ["failed"] + ["skipped"] * 2
     assert [row["AMOUNT"] for row in client.rows(2)] == ["10", "20", "30"]
+    for run in client.runs():
+        assert abs(run.run_time - run.submitted) < timedelta(minutes=1)
+        assert run.day == run.run_time.astimezone().date()
     (schedule,) = client.schedules(history=10)
     assert schedule.paused and [firing.run for firing in schedule.firings if firing.run] == [7, 6]
 

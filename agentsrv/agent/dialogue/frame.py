@@ -25,7 +25,7 @@ from fexlang.holes import Holes
 from fexlang.procedure import Procedure
 from fexlang.prompts import question_for
 from fexlang.stack import StackedLine
-from fexlang.system_names import SYSTEM_NAMES
+from fexlang.system_names import SYSTEM_NAMES, TIME_AND_DAY
 from fexlang.values import Value, plain
 
 if TYPE_CHECKING:
@@ -172,6 +172,8 @@ class Frame:
 
     def assign_default(self, name: str, value: Value, hidden: bool) -> None:
         state = self.agent.state
+        if name in TIME_AND_DAY:  # they always have a value, and a default would hide what --at gave
+            return
         if name[1] != "&":
             if name not in self.locals or name in self.defaulted:
                 self.locals[name] = value

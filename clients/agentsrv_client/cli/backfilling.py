@@ -95,7 +95,11 @@ def _conclude(found: api.Backfill, *, again: bool) -> None:
         for line in table([[zoned_time(each.time), each.schedule, _PLANS[each.action]] for each in planned]):
             click.echo(line)
     counts = ", ".join(f"{count:,} {fate}" for fate, count in Counter(map(_fate, found.times)).items())
-    total = f"{len(found.times):,} {plural('time', len(found.times))}: {counts}" if counts else "it was never due then"
+    total = (
+        f"{len(found.times):,} {plural('time', len(found.times))}: {counts}"
+        if counts
+        else "no time: it was not due in those days"
+    )
     click.echo(f"{as_text(found.procedure)}, {total}", err=True)
     if found.status in ("failed", "cancelled"):
         cause = as_text(found.error.message) if found.error else "it was cancelled"

@@ -99,7 +99,7 @@ def _given(run: api.Run) -> list[list[str]]:
         return " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items())
 
     lines = {
-        "day": run.day and f"{run.day}, run time {local_time(run.run_time)}",
+        "day": run.run_time and f"{run.day}, run time {local_time(run.run_time)}",
         "profile": run.profile,
         "parameters": spelt(run.parameters),
         "row": spelt(run.values),
