@@ -110,6 +110,10 @@ class RecordingChecker(Checker):
         self._asked.add(Question("exists", kind, name, os.path.dirname(file)))
         return super().exists(kind, name, file)
 
+    def check_python_function(self, name: str, file: str) -> None:
+        self.reads_other_files()
+        super().check_python_function(name, file)
+
     def names(self, kind: Kind, file: str) -> list[str]:
         self._asked.add(Question("names", kind, "", os.path.dirname(file)))
         return super().names(kind, file)

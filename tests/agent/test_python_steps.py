@@ -273,6 +273,14 @@ def test_check_finds_unknown_names_and_runs_nothing(tmp_path, step, problem):
     assert not (tmp_path / "ran").exists()
 
 
+def test_check_sees_an_edited_module(new_project):
+    new_project.write({"agentsrv.toml": "", "main.fex": flow("STEP s PYTHON 'job:score'")})
+    environment = os.environ | {"XDG_CACHE_HOME": str(new_project.root / ".cache")}
+    for name, status in (("score", 0), ("other", 1)):
+        module(new_project, f"def {name}(): ...")
+        assert new_project.command("check", ".", env=environment).returncode == status
+
+
 def test_describe_and_diagram_know_the_step(project):
     project.write({"main.fex": flow("STEP s PYTHON 'job:score' WITH LIMIT = 3 RETURNING HOLD scored")})
     described = project.command("describe", "main.fex").stdout

@@ -8,7 +8,17 @@ from fexlang.errors import FexError
 from fexlang.nodes import FileName, Name
 
 Kind = Literal[
-    "procedure", "synonym", "function", "label", "location", "connection", "setting", "field", "inclusion", "anything"
+    "procedure",
+    "synonym",
+    "function",
+    "label",
+    "location",
+    "connection",
+    "setting",
+    "field",
+    "inclusion",
+    "python",
+    "anything",
 ]
 Role = Literal["calls", "reads", "looks up", "iterates over", "writes", "extends"]
 
