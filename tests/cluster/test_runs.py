@@ -329,3 +329,13 @@ def test_a_listeners_file_belongs_to_its_top_run_on_every_worker(cluster):
     resumed = cluster.resume(ran)
     assert resumed.run.status == "succeeded", resumed.stderr
     assert (cluster.read("lots.csv"), listeners.left(cluster)) == ("LOT\n0\n1\n", [])
+
+
+def test_a_backfills_days_and_values_reach_every_worker(cluster):
+    header = "SCHEDULE '0 1 * * *' ZONE 'Asia/Tokyo' WITH TAG = 'x'"
+    step = "STEP a RUN dated WITH T = &TAG FOR EACH ITEM IN 'one' ON QUEUE 'west'"
+    cluster.write({"daily.fex": f"PROCESS FLOW\n{header}\n{step}\nEND\n", "dated.fex": "-TYPE &T &RUN_DAY\n"})
+    (time,) = cluster.client.backfill("daily", "2026-03-02", "2026-03-02").times
+    top, (row,) = cluster.client.get(time.run), cluster.client.runs(parent=time.run)
+    assert (top.output, top.parameters) == (["x 20260302"], {"TAG": "x"})
+    assert (row.worker, row.day, row.values) == ("b", top.day, {"ITEM": "one"})

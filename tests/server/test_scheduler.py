@@ -116,6 +116,16 @@ async def test_it_fires_once_on_the_days_that_the_clocks_change(site, day, due):
 
 
 @in_module_loop
+async def test_a_firing_that_was_backfilled_is_not_caught_up_again(site):
+    site.write({"behind.fex": flow(f"{DAILY} CATCH UP", "TYPE &RUN_DAY")})
+    await site.start("2026-05-01T00:00")
+    await site.service.ask(api.StartBackfill("behind", "2026-05-02", "2026-05-02", wait=True))
+    await site.start("2026-05-03T12:00")
+    assert await site.output() == ["20260502", "20260501", "20260503"]
+    assert await site.fates() == [("caught up", "succeeded")] * 3
+
+
+@in_module_loop
 async def test_missed_firings_are_recorded_and_a_short_restart_misses_none(site):
     site.write({"load.fex": flow(DAILY)})
     await site.start("2031-05-01T00:00")

@@ -109,29 +109,13 @@ def test_ctrl_c_cancels_its_own_run_and_not_one_that_it_waits_for(server):
     server.write({"held.fex": NOTE + HOLD_UP})
     command = server.spawn("backfill", "held", "--from", "2026-03-02", "--to", "2026-03-04")
     until((server.root / "started").exists)
-    other = server.client.backfill("held", "2026-03-02", "2026-03-04", again=False, wait=False)
+    other = server.client.backfill("held", "2026-03-02", "2026-03-04", wait=False)
     assert [each.action for each in other.times] == ["pass", "wait", "run"]
     assert server.client.cancel_backfill(other.id).status == "cancelled"
     assert not server.client.get("last").status.ended
     command.send_signal(SIGINT)
     assert "1 succeeded, 1 cancelled, 1 still to run" in command.communicate(timeout=60)[1]
     assert (command.returncode, server.read("days").split()) == (130, days(2, 3))
-
-
-def test_a_firing_that_was_backfilled_is_not_caught_up_again(new_server):
-    due = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=6)
-    new_server.write({"once.fex": flow(f"ONCE '{due:%F %T}' ZONE 'UTC' CATCH UP"), "note.fex": NOTE})
-    new_server.start()
-    until(lambda: new_server.client.schedules()[0].watched)
-    new_server.kill()
-    until(lambda: datetime.now(UTC) > due)
-    backfill = "backfill", "once", "--from", f"{due:%F}", "--to", f"{due:%F}"
-    assert new_server.command(*backfill, env={"AGENTSRV_URL": ""}).returncode == 0
-    client = new_server.start().client
-    (run,) = client.runs()
-    if (schedule := client.schedules()[0]).overdue or schedule.firings:  # or else the first server came too late
-        assert until(lambda: client.schedules()[0].firings)[0].run == run.id
-    assert len(new_server.read("days").split()) == 1
 
 
 def test_days_whose_history_is_pruned_are_refused(new_project, store_setting):
@@ -172,3 +156,17 @@ def test_times_that_are_still_to_come_are_left_to_the_scheduler(project):
     assert (found[0].day, found[-1].day) == (first, datetime.now(UTC).date())
     with pytest.raises(FexError, match="still to come"):
         project.client.backfill("soon", first + timedelta(5), first + timedelta(9))
+
+
+def test_a_server_that_is_stopped_leaves_the_rest_for_the_next_backfill(new_server):
+    new_server.write({"agentsrv.toml": "[agents]\nmaximum = 1\n", "held.fex": NOTE + HOLD_UP})
+    new_server.start().client.backfill("held", "2026-03-03", "2026-03-06", parallel=2, wait=False)
+    until((new_server.root / "started").exists)
+    new_server.close()
+    assert "Traceback" not in new_server.log
+    new_server.write({"go": ""})
+    alone = new_server.command("backfill", "held", "--from", "20260303", "--to", "20260306", env={"AGENTSRV_URL": ""})
+    assert "run 2, for 2026-03-04, is queued and waits for a server" in alone.stderr
+    assert new_server.start().client.backfill("held", "2026-03-03", "2026-03-06").status == "succeeded"
+    assert sorted(set(new_server.read("days").split())) == days(3, 4, 5, 6)
+    assert sum(run.status is Status.SUCCEEDED for run in new_server.client.runs()) == 4
