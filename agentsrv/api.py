@@ -420,6 +420,8 @@ class ListSchedules(Request[list[Schedule]]):
     history: Annotated[int, Meta(ge=0, le=100)] = 5
     profile: Name | None = None
     """Under which to read the holidays. A server refuses it, and uses its own."""
+    max_age: Annotated[float, Meta(ge=0, le=3600)] = 0
+    """Holidays that a listing has read within so many seconds are not read again."""
 
 
 class PauseSchedule(Request[None]):

@@ -82,10 +82,10 @@ def around(document: Document, links: list[Link]) -> list[Link]:
 
 def map_diagram(documents: list[Document], links: list[Link]) -> Diagram:
     passed = list(dict.fromkeys(link.data for link in links if link.data))
-    places: dict[Document | Data, int] = {each: number for number, each in enumerate([*documents, *passed])}
+    places = {each: number for number, each in enumerate([*documents, *passed])}
     boxes = [Box(each.name, "action", lines=tuple(map(each.shown, _schedules(each)))) for each in documents]
     boxes += (Box(data.name, "data", options=(data.kind,)) for data in passed)
-    arrows = []
+    arrows: list[Arrow] = []
     for source, target, data in links:
         if data:
             arrows += (Arrow(places[source], places[data], "NEXT"), Arrow(places[data], places[target], "NEXT"))

@@ -66,6 +66,5 @@ def grid(history: History, project: Project, request: api.GetGrid, connection: C
 
 def with_statuses(found: api.FlowMap, connection: Connection) -> api.FlowMap:
     for each in found.procedures:
-        status = attention.latest_status(connection, each.name)
-        each.latest = Status(status) if status else None
+        each.latest = attention.latest_status(connection, each.name)
     return found

@@ -1,6 +1,7 @@
 """The project's schedules: what its files and the store say of them together."""
 
 import asyncio
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -45,6 +46,8 @@ class Schedules:
     def __init__(self, supervisor: Supervisor, clock: Callable[[], float] = time.time) -> None:
         self.supervisor = supervisor
         self.clock = clock
+        self._listed_holidays: dict[tuple[str, str, str | None], tuple[float, set[date] | Failure]] = {}
+        """What the latest listing read for each schedule, and when."""
         self._files = ScheduleFiles(supervisor.project)
         self.holidays = Holidays(supervisor, clock)
 
@@ -103,12 +106,22 @@ class Schedules:
 
     async def _add_next_firings(self, request: api.ListSchedules, shown: api.Schedule, entry: Entry) -> None:
         if entry.timetable and not entry.error:
-            try:
-                holidays = await self.holidays_of(entry, request.profile, _LISTING_SECONDS)
-            except FexError as error:
-                shown.error = Failure.of(error)
+            holidays = await self._holidays_to_list(request, entry)
+            if isinstance(holidays, Failure):
+                shown.error = holidays
             else:
                 shown.next = list(islice(_workdays(entry.timetable, self.clock(), holidays), request.next))
+
+    async def _holidays_to_list(self, request: api.ListSchedules, entry: Entry) -> set[date] | Failure:
+        key = entry.path, entry.holidays, request.profile
+        read_at, found = self._listed_holidays.get(key, (-math.inf, set()))
+        if time.monotonic() - read_at >= request.max_age:
+            try:
+                found = await self.holidays_of(entry, request.profile, _LISTING_SECONDS)
+            except FexError as error:
+                found = Failure.of(error)
+            self._listed_holidays[key] = time.monotonic(), found
+        return found
 
     async def pause(self, request: api.PauseSchedule | api.UnpauseSchedule) -> None:
         procedure = self._named(request.name, await self.entries(await self.supervisor.read(schedules.progress)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, select, text
 
+from agentsrv.protocol import Status
 from agentsrv.store import schedules
 from agentsrv.store.listing import LISTED
 from agentsrv.store.runs import LIVE
@@ -81,10 +82,11 @@ def by_day(connection: Connection, procedure: str, first: date, last: date) -> l
     return [(row, counts[row.id]) for row in connection.execute(select(*LISTED).where(runs.c.id.in_(counts)))]
 
 
-def latest_status(connection: Connection, procedure: str) -> str | None:
+def latest_status(connection: Connection, procedure: str) -> Status | None:
     """Give the status of a procedure's latest run of its latest day."""
     query = select(runs.c.status).where(text(NO_ROW), runs.c.procedure == procedure, runs.c.day.is_not(None))
-    return connection.scalar(query.order_by(runs.c.day.desc(), runs.c.id.desc()).limit(1))
+    status = connection.scalar(query.order_by(runs.c.day.desc(), runs.c.id.desc()).limit(1))
+    return Status(status) if status else None
 
 
 def _of(procedure: str, first: date, last: date) -> tuple[ColumnElement[bool], ...]:

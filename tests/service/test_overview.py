@@ -138,3 +138,11 @@ def test_a_workbook_is_refused_for_too_many_cells_and_for_what_is_no_table(proje
         with pytest.raises(FexError) as refused:
             list(project.client.workbook(run.id, result))
         assert refused.value.code == code
+
+
+def test_a_listing_may_use_the_holidays_that_an_earlier_one_read(project):
+    project.write({"job.fex": FRAGILE.format("SCHEDULE '0 0 * * *' EXCEPT closed"), "closed.csv": "DAY\n2021-01-01\n"})
+    assert project.client.schedules()[0].error is None
+    (project.root / "closed.csv").unlink()
+    listed = [project.client.transport.ask(api.ListSchedules(max_age=seconds))[0] for seconds in (600, 0)]
+    assert [bool(each.error) for each in listed] == [False, True]

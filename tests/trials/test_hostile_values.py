@@ -262,7 +262,7 @@ PROCESS FLOW STEP one TYPE &P STEP two FAIL 'no: &P' AFTER one END
             f"{run}/frames/page",
             "/agents/shown",
         ]
-        pages = [server.http("GET", path) for path in [*paths, f"/?agent=shown&procedure={quote(value[:200])}"]]
+        pages = [server.http("GET", path) for path in [*paths, f"/runs?agent=shown&procedure={quote(value[:200])}"]]
         assert {page.status for page in pages} == {200}
         assert all(word in html.unescape(pages[1].body.decode()) for word in re.findall("[!-~]+", value))
         return set().union(*(Markup(page.body.decode()).kinds for page in pages))

@@ -82,7 +82,7 @@ def addresses(server):
     runs = [run.id for run in server.client.runs(all=True)]
     procedures = [each.name for each in server.client.procedures()]
     agents = [each.name for each in server.client.agents()]
-    found = {"/metrics", "/openapi.json", "/?all=1", "/api/runs?all=1&output=1"}
+    found = {"/metrics", "/openapi.json", "/runs?all=1", "/api/runs?all=1&output=1"}
     for pattern in patterns:
         if "{run}" in pattern and "{name" in pattern:
             values = [(run, result.name) for run in runs for result in server.client.results(run)]

@@ -77,7 +77,7 @@ def addresses(runs):
     """Each page and each request that reads, for all that the job has made."""
     patterns = [route.path for route in ROUTES.values() if route.method == "GET"]
     patterns += [path for method, path, _ in PAGES if method == "GET"]
-    found = {"/metrics", "/openapi.json", "/?all=1", "/api/runs?all=1"}
+    found = {"/metrics", "/openapi.json", "/runs?all=1", "/api/runs?all=1"}
     for pattern in patterns:
         is_of_result = "{run}" in pattern and "{name" in pattern
         for run in runs[:1] if is_of_result else runs:

@@ -6,6 +6,8 @@ from agentsrv import api
 from agentsrv.server.web.visit import Visit, form_of, see_other
 
 _MOST_DUE, _DAY_RUNS = 10, 20
+_HOLIDAY_SECONDS = 60
+"""Reading holidays takes a worker, and perhaps a database: too much for each refresh."""
 _RUN_FILTERS = {"status", "procedure", "agent", "all", "before"}
 
 
@@ -13,7 +15,7 @@ async def overview(visit: Visit) -> web.Response:
     if not _RUN_FILTERS.isdisjoint(visit.query):  # the list of runs had this address in version 0.1
         return see_other(f"/runs{visit.link()[1:]}")
     request = visit.request(api.GetOverview, "days")
-    schedules = await visit.ask(api.ListSchedules, next=1, history=0)
+    schedules = await visit.ask(api.ListSchedules, next=1, history=0, max_age=_HOLIDAY_SECONDS)
     due = sorted((each for each in schedules if each.next and not each.paused), key=lambda each: each.next[0])
     return await visit.show(
         "overview",
