@@ -97,7 +97,7 @@ def _work_table(text: str) -> Iterator[Fact]:
     opening, *lines = text.split("\n")
     header = next((line for line in lines if line.strip()), "")
     is_plain = '"' not in header
-    fields = Fields(tuple(field_names(header.split(","))), is_extract=True) if is_plain else None
+    fields = Fields(tuple(field_names(header.split(","))), origin="HOLD") if is_plain else None
     return requests.written(work_table_name(opening), 0, "WORK TABLE", fields)
 
 

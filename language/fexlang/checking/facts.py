@@ -1,5 +1,6 @@
 """The facts that describe a command: what it calls, reads and writes, which names it needs, and which it makes."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -66,8 +67,10 @@ class Fields(Struct, frozen=True):
     """Fields of other sources, each as a request writes it: perhaps by its alias, or cut short."""
     data_file: str = ""
     """The file whose header names the fields, unless the source has a Master File."""
-    is_extract: bool = False
-    """Whether the command makes the source, and does not only add to it."""
+    origin: Literal["HOLD", "DEFINE", ""] = ""
+    """HOLD for any command that makes the source. Empty for a JOIN or a FILEDEF."""
+    adds: bool = False
+    """Whether the fields that earlier commands of that origin gave may stay."""
 
 
 class Makes(Struct, frozen=True):
@@ -78,6 +81,10 @@ class Makes(Struct, frozen=True):
     """False for a mere word of a shell line, or of a command that could not be read."""
     fields: Fields | None = None
     """None if only a run can tell."""
+
+
+InForce = Mapping[tuple[str, str], tuple[Makes, ...]]
+"""By a source's name in capitals and a `Fields.origin`, all that counts of that origin. One not listed is unknown."""
 
 
 class SqlText(Struct, frozen=True):

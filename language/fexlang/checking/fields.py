@@ -1,16 +1,19 @@
 """Works out which fields a source may have, and finds the names that it cannot have.
 
-The order of lines plays no part: a source has every field that some DEFINE, JOIN or HOLD may give it.
+A source has every field that some DEFINE, JOIN or HOLD may give it, unless that is known not to be in force.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
 from functools import cache
+from itertools import repeat
 
 from msgspec import Struct, structs
 
-from fexlang.checking.facts import Fields, Makes, NeedsFields, source_key
+from fexlang.checking.facts import Fields, InForce, Makes, NeedsFields, source_key
 from fexlang.checking.findings import UNKNOWN
+from fexlang.checking.in_force import still_in_force
 from fexlang.checking.makers import Makers, StoredField, made_by
 from fexlang.errors import Code, FexError
 from fexlang.nodes import FileName, Name
@@ -22,7 +25,19 @@ _MOST_SOURCES = 200
 _MOST_NAMED = 4
 """How many files a message names."""
 
-_Gathering = Callable[[str], list[Makes]]
+_ASKED = "\0"
+"""Stands for the source in question, as it is at one line."""
+
+
+class _Reach(IntEnum):
+    """Whose commands count. Each step adds to the one before, and costs more."""
+
+    FILE = 1
+    RELATIVES = 2
+    VARIABLES = 3
+    """Also those of their commands in which a variable names the source."""
+    PROJECT = 4
+    """Also what any procedure may have left in a named agent."""
 
 
 class Known(Struct):
@@ -58,65 +73,72 @@ class Binder:
 
     def __init__(self, makers: Makers) -> None:
         self.makers = makers
-        self._gathered = cache(lambda key, gather: self._alone(key, gather(key)))
-        self._own = cache(lambda key: self._known(key, self._made_here))
-        self.fields_of = cache(lambda key: self._known(key, self._made_by_relatives))
-        self._anywhere = cache(lambda key: self._known(key, self._made_anywhere))
+        self._alone = cache(self._described_alone)
+        self._known = cache(self._worked_out)
 
-    def faults(self, need: NeedsFields) -> Iterator[tuple[FexError, bool]]:
+    def fields_of(self, key: str) -> Known:
+        return self._known(key, _Reach.VARIABLES, None)
+
+    def faults(self, need: NeedsFields, in_force: InForce) -> Iterator[tuple[FexError, bool]]:
         """Yield an error for each field that is not found, and whether an unrelated procedure may supply it."""
         keys = [source_key(source) for source in need.sources]
         own = [StoredField(name) for name in need.own]
-        missed = [x for x in need.names if UNKNOWN not in x.name and not _NO_NAME.fullmatch(_bare(x.name))]
-        errors = _not_found(missed, own, map(self._own, keys))
-        errors = _not_found(list(errors), own, map(self.fields_of, keys))
+
+        def not_found(names: Iterable[Name], reach: _Reach) -> dict[Name, FexError]:
+            made = (tuple(still_in_force(self._made(key, reach), key, in_force)) for key in keys)
+            return _not_found(list(names), own, map(self._known, keys, repeat(reach), made))
+
+        errors = not_found(
+            (x for x in need.names if UNKNOWN not in x.name and not _NO_NAME.fullmatch(_bare(x.name))), _Reach.FILE
+        )
+        errors = not_found(not_found(errors, _Reach.RELATIVES), _Reach.VARIABLES)
         if errors and not self._header_may_differ(keys):
-            remaining = _not_found(list(errors), own, map(self._anywhere, keys))
+            remaining = not_found(errors, _Reach.PROJECT)
             yield from ((error, name not in remaining) for name, error in errors.items())
 
     def _header_may_differ(self, keys: list[str]) -> bool:
         has_header = any(field.inferred for key in keys for field in self.fields_of(key).fields)
         return has_header and self.makers.may_be_set("HEADER_ROW")
 
-    def _made_here(self, key: str) -> list[Makes]:
-        return self.makers.own.named(key, "synonym", "field")
-
-    def _made_by_relatives(self, key: str) -> list[Makes]:
+    def _made(self, key: str, reach: _Reach) -> list[Makes]:
         makers = self.makers
-        own = made_by(makers.file, makers.text).named(key, "synonym", "field")
-        others = [*makers.related(key, "synonym", "field"), *makers.by_variable(key, "synonym", "field")]
-        return [*self._made_here(key), *own, *others]
+        made = makers.own.named(key, "synonym", "field")
+        if reach >= _Reach.RELATIVES:
+            made += made_by(makers.file, makers.text).named(key, "synonym", "field")
+            made += makers.related(key, "synonym", "field")
+        if reach >= _Reach.VARIABLES:
+            made += makers.by_variable(key, "synonym", "field")
+        if reach >= _Reach.PROJECT and not any(map(_is_extract, made)):  # else the source is made anew
+            made += (each for _, each in makers.unrelated(key, "synonym", "field"))
+        return made
 
-    def _made_anywhere(self, key: str) -> list[Makes]:
-        """Add what other procedures may have left in a named agent, unless a related one makes the source anew."""
-        made = self._made_by_relatives(key)
-        if any(map(_is_extract, made)):
-            return made
-        return made + [each for _, each in self.makers.unrelated(key, "synonym", "field")]
+    def _worked_out(self, key: str, reach: _Reach, made: tuple[Makes, ...] | None) -> Known:
+        """Find a source's fields. Those of the sources that it draws on are passed on until nothing changes.
 
-    def _known(self, key: str, gather: _Gathering) -> Known:
-        """Find a source's fields. Those of the sources that it draws on are passed on until nothing changes."""
+        `made` is what is in force for it. An extract may have been made from an earlier one of the same name.
+        """
         known: dict[str, Known] = {}
         links: dict[str, Fields] = {}
-        pending = [key]
+        pending = [_ASKED]
         while pending:
             if (each := pending.pop()) not in known:
-                alone, links[each] = self._gathered(each, gather)
+                alone, links[each] = self._alone(key, reach, made) if each == _ASKED else self._alone(each, reach, None)
                 known[each] = alone.copy()
                 pending += map(source_key, (*links[each].all_of, *(source for source, _ in links[each].chosen)))
             if len(known) > _MOST_SOURCES:
-                return structs.replace(known[key], is_open=True)
+                return structs.replace(known[_ASKED], is_open=True)
         before = None
         while before != (before := [(len(each.fields), each.is_open, each.has_table) for each in known.values()]):
             for each, fields in reversed(links.items()):
                 for source in fields.all_of:
                     known[each].take(known[source_key(source)])
                 for source, name in fields.chosen:
-                    known[each].take(_chosen(name, known[source_key(source)], each))
-        return known[key]
+                    known[each].take(_chosen(name, known[source_key(source)], key if each == _ASKED else each))
+        return known[_ASKED]
 
-    def _alone(self, key: str, made: list[Makes]) -> tuple[Known, Fields]:
+    def _described_alone(self, key: str, reach: _Reach, in_force: tuple[Makes, ...] | None) -> tuple[Known, Fields]:
         """Give the fields that a source has by itself, and its links to other sources."""
+        made = self._made(key, reach) if in_force is None else in_force
         is_table, surroundings, file = key.startswith("IN "), self.makers.surroundings, self.makers.file
         stored = None if is_table or UNKNOWN in key else surroundings.stored(key, file)
         given = list(dict.fromkeys(each.fields for each in made if each.fields))
@@ -127,7 +149,7 @@ class Binder:
         is_open = (
             any(each.fields is None for each in made)
             or any(UNKNOWN in name for name in (key, *names))
-            or (stored.fields is None if stored else not (is_table or is_extract or files))
+            or (stored.fields is None if stored else not (is_table or is_extract or files or reach is _Reach.FILE))
         )
         fields = [*(StoredField(_bare(name), source=key) for name in names), *((stored and stored.fields) or ())]
         members = map(FileName, (*files, *(stored.members if stored else ())))
@@ -137,7 +159,7 @@ class Binder:
 
 
 def _is_extract(made: Makes) -> bool:
-    return UNKNOWN not in made.name and made.fields is not None and made.fields.is_extract
+    return UNKNOWN not in made.name and made.fields is not None and made.fields.origin == "HOLD"
 
 
 def _chosen(written: str, source: Known, extract: str) -> Known:

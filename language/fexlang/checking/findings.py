@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from fexlang.checking.facts import Kind, Makes, NeedsFields, SqlText
+from fexlang.checking.facts import InForce, Kind, Makes, NeedsFields, SqlText
 from fexlang.errors import FexError, Place
 from fexlang.stack import Command
 
@@ -40,6 +40,9 @@ class Need(Struct, frozen=True):
 
 
 class CommandText(Protocol):
+    in_force: InForce
+    """When the command runs."""
+
     def place_of(self, offset: int | None) -> Place: ...
 
     def spells(self, name: str, offset: int) -> bool:

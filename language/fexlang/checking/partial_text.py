@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from msgspec import Struct, structs
 
 from fexlang.checking.commands import Check, perhaps_made
-from fexlang.checking.facts import Fact, Makes, Needs, NeedsFields, SqlText, Use
+from fexlang.checking.facts import Fact, InForce, Makes, Needs, NeedsFields, SqlText, Use
 from fexlang.checking.findings import UNKNOWN, Deferred, Findings, Need
 from fexlang.errors import Code, FexError, Place
 
@@ -29,6 +29,7 @@ _DEFINE = re.compile(r"\s*DEFINE\s+FILE\s", re.IGNORECASE)
 _IN_PHRASES = re.compile(r"\s*(TABLEF?|MATCH|PROCESS|DEFINE\s+FILE)\s", re.IGNORECASE)
 # A variable in one of these lines gives a value or a name. In any other it may give a whole phrase.
 _TAKES_A_VALUE = re.compile(r"""\s*(?:(?:WHERE|IF|AND|OR|BY|ON|THEN|ELSE|FILEDEF|FI|APP)\s|"|[^&]*=)""", re.IGNORECASE)
+_TESTS = re.compile(r"\s*(?:WHERE|IF|AND|OR)\s", re.IGNORECASE)
 # Faults that one phrase has by itself, whatever the others are.
 _OF_ONE_PHRASE = frozenset(
     {Code.SYNTAX_ERROR, Code.UNCLOSED_QUOTE, Code.UNBALANCED_PARENTHESES, Code.WORD_NOT_RECOGNISED, Code.BAD_FORMAT}
@@ -70,7 +71,10 @@ class PartialText:
         self.starts = list(accumulate((len(text) + 1 for text in self.texts), initial=0))
         self.phrases = phrase_starts(self.texts)
         self.cut = False
+        self.is_read = False
         self.uses: list[Use] = []
+        self.made: list[Makes] = []
+        self.in_force: InForce = {}
 
     def judge(self, check: Check) -> None:
         """Run a check on the text. A phrase that stops the parser is blanked, so that the rest is read too."""
@@ -78,6 +82,7 @@ class PartialText:
             try:
                 for fact in check("\n".join(self.texts)):
                     self._take(fact)
+                self.is_read = True
                 return
             except FexError as error:
                 self._take(error)
@@ -87,7 +92,8 @@ class PartialText:
 
     def _take(self, fact: Fact) -> None:
         if isinstance(fact, Makes):
-            self.findings.made.add(fact if not fact.fields or self._is_whole() else structs.replace(fact, fields=None))
+            self.made.append(fact if not fact.fields or self._is_whole() else structs.replace(fact, fields=None))
+            self.findings.made.add(self.made[-1])
         elif isinstance(fact, Needs):
             guessed = self.may_be_part or not self._is_spelled_out(fact)
             self.findings.needs.append(Need(fact.kind, fact.name.strip(), self.place_of(fact.offset), not guessed))
@@ -114,6 +120,12 @@ class PartialText:
         if self.cut or self.may_be_part or any(line.after_branch for line in self.lines[1:]):
             return False
         return all(_TAKES_A_VALUE.match(line.written) for line in self.lines if line.guessed)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether it has been read whole, and makes the same names in every run."""
+        guesses = (line for line in self.lines if line.guessed)
+        return self.is_read and self._is_whole() and all(_TESTS.match(line.written) for line in guesses)
 
     def spells(self, name: str, offset: int) -> bool:
         line = self.lines[self._line_at(offset)]

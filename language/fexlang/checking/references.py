@@ -92,7 +92,7 @@ class _Resolver:
             self._sql(fact, deferred)
         elif not self._calls_unread and all(deferred.text.spells(each.name, each.offset) for each in fact.sources):
             names = tuple(each for each in fact.names if deferred.text.spells(each.name, each.offset))
-            for error, may_be_left in self.binder.faults(structs.replace(fact, names=names)):
+            for error, may_be_left in self.binder.faults(structs.replace(fact, names=names), deferred.text.in_force):
                 place = deferred.text.place_of(error.offset)
                 if may_be_left:
                     self.findings.note("not judged: only an unrelated procedure gives this field", place)
@@ -209,7 +209,7 @@ class _Resolver:
 
 
 def _is_filedef(made: Makes) -> bool:
-    return bool(made.fields and not made.fields.is_extract)
+    return bool(made.fields and made.fields.origin != "HOLD")
 
 
 def _is_plain(need: Need) -> bool:

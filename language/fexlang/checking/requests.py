@@ -39,10 +39,13 @@ def define_facts(text: str) -> Iterator[Fact]:
     block = parse_define(text)
     if isinstance(block, DefineFunction):
         yield Makes("function", block.name)
-    elif block.assignments:
+    else:
+        fields = Fields(tuple(each.name for each in block.assignments), origin="DEFINE", adds=block.mode != "CLEAR")
+        # RETURN brings back those that were saved.
+        yield Makes("field", source_key(block.file), fields=Fields() if block.mode == "RETURN" else fields)
+    if not isinstance(block, DefineFunction) and block.assignments:
         yield use_of("extends", block.file, "DEFINE")
-        yield Makes("field", source_key(block.file), fields=Fields(tuple(each.name for each in block.assignments)))
-        yield NeedsFields((block.file,), fields_in(each.expression for each in block.assignments))
+        yield NeedsFields((block.file,), fields_in(each.expression for each in block.assignments), fields.names)
     yield from call_facts(block, in_request=True)
 
 
@@ -152,7 +155,7 @@ def _held_fields(to: Destination, requests: Iterable[Request]) -> Fields | None:
         chosen += [(source, each.name) for each in _named_fields(request)]
         if any(item.name.endswith("*") or item.name.upper().startswith("SEG.") for item in items):
             all_of.append(source)
-    return Fields(tuple(names), tuple(all_of), tuple(chosen), is_extract=True)
+    return Fields(tuple(names), tuple(all_of), tuple(chosen), origin="HOLD")
 
 
 def _load(load: Load | MergeInto) -> Iterator[Fact]:

@@ -7,8 +7,9 @@ from functools import lru_cache, partial
 from msgspec import Struct, structs
 
 from fexlang.checking.commands import CHECKS, perhaps_made
-from fexlang.checking.facts import Fact, Makes
+from fexlang.checking.facts import Fact, InForce, Makes
 from fexlang.checking.findings import UNKNOWN, Findings
+from fexlang.checking.in_force import after
 from fexlang.checking.partial_text import MAY_BE_PART, DraftLine, PartialText
 from fexlang.checking.shell_lines import files_written
 from fexlang.commands import FOCUS_COMMANDS, refusal
@@ -43,6 +44,7 @@ class Stack(Struct):
     at_start: bool = True
     unwritten: dict[str, int] = {}
     """The files that its requests will be the first to write, each with its request's line."""
+    in_force: InForce = {}
 
     def copy(self) -> "Stack":
         return structs.replace(self, lines=list(self.lines), unwritten=dict(self.unwritten))
@@ -50,6 +52,7 @@ class Stack(Struct):
     def push(self, text: str, written: str, place: Place, *, guessed: bool) -> None:
         if not self.lines and not text.strip():
             self.adrift |= guessed
+            self.in_force = {} if guessed else self.in_force
             return
         if self.at_start:
             self.adrift |= bool(_STARTS_FRAGMENT.match(text))
@@ -65,6 +68,7 @@ class Stack(Struct):
     def meet(self, other: "Stack") -> None:
         """Merge another path's stack. Lines that only it has stacked are judged now, since nothing will finish them."""
         self.adrift |= other.adrift
+        self.in_force = dict(self.in_force.items() & other.in_force.items())
         self.unwritten = dict(self.unwritten.items() & other.unwritten.items())
         self.inside |= other.inside or (bool(other.lines) and not self.lines)
         if other.lines and (
@@ -130,6 +134,7 @@ class Stack(Struct):
 
     def _judge(self, command: Command, lines: list[DraftLine], end_follows: bool) -> None:
         known = command.word in CHECKS or command.word in FOCUS_COMMANDS
+        in_force, self.in_force = self.in_force, {}
         if _OPENS.match(command.text):
             self._regain()
         if self.findings.commands is not None:
@@ -144,6 +149,9 @@ class Stack(Struct):
         else:
             text = PartialText(lines, self.findings, may_be_part=self.inside)
             text.judge(partial(_facts_of, command.word))
+            self.in_force = after(in_force, command.word, text.made, is_certain=text.is_certain)
+            # A DEFINE is judged by itself, and a request before its own HOLD replaces anything.
+            text.in_force = self.in_force if command.word == "DEFINE" else in_force
             for path in set(files_written(text.uses, self.findings.made)) - self.findings.paths_written:
                 self.findings.paths_written.add(path)
                 self.unwritten[path] = lines[0].place.line

@@ -127,6 +127,7 @@ class _Pass:
                     self.start.variables.copy(), Stack(self.walk.findings, self.walk.file, at_start=False)
                 )
             self.state.variables.doubt_all()
+            self.state.stack.in_force = {}
             self.state.stack.inside |= self.jumped_while_open and not self.state.stack.lines
 
     def _line(self, written: Line, index: int, state: State) -> None:
@@ -175,6 +176,7 @@ class _Pass:
 
     def _flow(self, line: Line, index: int, state: State) -> None:
         state.stack.run()
+        state.stack.in_force = {}
         if index != self.procedure.flows[0]:
             self.findings.problem(second_flow(), Place(self.file, line.number))
         if self.walk.judges:
@@ -199,6 +201,7 @@ class _Pass:
                     self.state = None
             case statements.Repeat(label):
                 self._jump(*named(label), index, state, ahead=True)
+                state.stack.in_force = {}
             case statements.Include(name):
                 self._include(*named(name), state)
             case statements.ReadFile(name):
@@ -263,7 +266,7 @@ class _Pass:
         else:
             state.stack.branch()
             state.stack.adrift |= not state.stack.lines
-            state.stack.unwritten = {}
+            state.stack.unwritten, state.stack.in_force = {}, {}
             state.variables.doubt_all()
 
 
