@@ -7,6 +7,7 @@ string method would drop the mark unnoticed.
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from msgspec import Struct, structs
 
@@ -25,8 +26,53 @@ class Piece(Struct, frozen=True, array_like=True, omit_defaults=True):
         return f"Piece(text={self.text!r}, origin={self.origin!r})"
 
 
-class Marked(Struct, frozen=True):
+@dataclass(slots=True)
+class Marked:
+    """It never changes. msgspec stores a dataclass as it does a Struct, and lets a subclass work a field out."""
+
     pieces: tuple[Piece, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Marked) and self.pieces == other.pieces
+
+    def __hash__(self) -> int:
+        return hash(self.pieces)
+
+    def __repr__(self) -> str:
+        return f"Marked(pieces={self.pieces!r})"
+
+
+_Tree = tuple["Piece | _Tree", ...]
+
+
+class _Joined(Marked):
+    """A long value that shares the pieces of its parts. To copy them at each join would take time by the square."""
+
+    __slots__ = ("_pieces", "_tree", "count", "last", "text")  # with a __dict__, msgspec would seek the pieces there
+
+    def __init__(self, parts: list[Marked]) -> None:
+        self.text = "".join(map(plain, parts))
+        self.count: int = sum(map(piece_count, parts))
+        self.last: Piece = _last_piece(parts[-1])
+        self._tree: _Tree = tuple([part._tree if isinstance(part, _Joined) else part.pieces for part in parts])
+        self._pieces: tuple[Piece, ...] = ()
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:  # type: ignore[override]
+        self._pieces = self._pieces or _leaves(self._tree)
+        return self._pieces
+
+
+def _leaves(tree: _Tree) -> tuple[Piece, ...]:
+    """List the pieces in order. The tree is as deep as there were joins, so this does not recurse."""
+    found, waiting = [], list(tree)
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, Piece):
+            found.append(node)
+        else:
+            waiting += node
+    return tuple(reversed(found))
 
 
 Value = str | Marked
@@ -35,6 +81,7 @@ DOUBLED_QUOTE = Piece("'", "''")
 """The extra quote that .QUOTEDSTRING shows for one in outside text. A hole needs no escape, so it goes again."""
 
 _NEGATIVE = re.compile(r"-\.?\d[\d.]*")
+_MOST_PIECES_COPIED = 64
 
 
 def outside(text: str, origin: str) -> Marked:
@@ -45,12 +92,22 @@ def plain(value: Value) -> str:
     """The text alone. Never hand it to a parser or a shell: see `fexlang.holes`."""
     if isinstance(value, str):
         return value
+    if isinstance(value, _Joined):
+        return value.text
     pieces = value.pieces
     return pieces[0].text if len(pieces) == 1 else "".join([piece.text for piece in pieces])
 
 
 def pieces_of(value: Value) -> tuple[Piece, ...]:
     return (Piece(value),) if isinstance(value, str) else value.pieces
+
+
+def piece_count(value: Marked) -> int:
+    return value.count if isinstance(value, _Joined) else len(value.pieces)
+
+
+def _last_piece(value: Marked) -> Piece:
+    return value.last if isinstance(value, _Joined) else value.pieces[-1]
 
 
 def origin_of(value: Value) -> str:
@@ -81,26 +138,32 @@ def derived(text: str, sources: Iterable[Value]) -> Value:
 
 
 def concatenate(values: Iterable[Value]) -> Value:
-    pieces: list[Piece] = []
+    parts: list[Marked] = []
     authored = ""
     for given in values:
-        before = authored or (pieces[-1].text if pieces else "")
+        before = authored or (_last_piece(parts[-1]).text if parts else "")
         value = after_minus(given) if before and before[-1] == "-" else given
         if isinstance(value, str):
             authored += value
             continue
         if authored:
-            pieces.append(Piece(authored))
+            parts.append(Marked((Piece(authored),)))
             authored = ""
-        pieces += value.pieces
-    if not pieces:
+        parts.append(value)
+    if not parts:
         return authored
-    return Marked((*pieces, Piece(authored)) if authored else tuple(pieces))
+    if authored:
+        parts.append(Marked((Piece(authored),)))
+    if sum(map(piece_count, parts)) > _MOST_PIECES_COPIED:
+        return _Joined(parts)
+    return Marked(tuple([piece for part in parts for piece in part.pieces]))
 
 
 def without_trailing_blanks(value: Value) -> Value:
     if isinstance(value, str):
         return value.rstrip(" ")
+    if _last_piece(value).text[-1:].strip(" "):
+        return value
     pieces = list(value.pieces)
     while len(pieces) > 1 and not pieces[-1].text.strip(" "):
         pieces.pop()

@@ -11,7 +11,7 @@ from fexlang.holes import HOLE, fill
 from fexlang.limits import MAXIMUM_VALUE_LENGTH
 from fexlang.references import NAME, Template, Variable, open_endings, with_endings
 from fexlang.secrets import shortened
-from fexlang.values import Value, concatenate, plain, quoted
+from fexlang.values import Value, concatenate, piece_count, plain, quoted
 
 Expansion = Callable[[Frame], Value]
 
@@ -51,7 +51,7 @@ def compile_text(text: str) -> Expansion:
 def joined(values: list[Value]) -> Value:
     result = concatenate(values)
     if len(plain(result)) > MAXIMUM_VALUE_LENGTH or (
-        not isinstance(result, str) and len(result.pieces) > MAXIMUM_VALUE_LENGTH
+        not isinstance(result, str) and piece_count(result) > MAXIMUM_VALUE_LENGTH
     ):
         raise FexError(Code.LIMIT_EXCEEDED, f"a value may be {MAXIMUM_VALUE_LENGTH:,} characters long at most")
     return result
