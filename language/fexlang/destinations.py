@@ -17,6 +17,8 @@ class Destination(Struct, frozen=True):
     """The same, with its outside text marked."""
     format: str = ""
     """Empty for the verb's default."""
+    formula: bool = False
+    """Whether FORMULA follows a workbook's format, which makes it a report."""
     dataset: Value = ""
     missing: bool | None = None
     """None where the phrase does not say."""

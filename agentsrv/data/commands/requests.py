@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec import structs
 
@@ -21,7 +22,7 @@ from agentsrv.data.reports.text import text_lines
 from agentsrv.data.requests.context import Context, request_context, with_settings
 from agentsrv.data.requests.definitions import clear_joins, record_define, record_join, with_names_filled
 from agentsrv.data.requests.expression_scopes import FunctionScope, Origin
-from agentsrv.data.requests.extracts import extract
+from agentsrv.data.requests.extracts import SPREADSHEETS, extract
 from agentsrv.data.requests.filters import record_filters
 from agentsrv.data.requests.joined_files import Structure, stored_joins
 from agentsrv.data.requests.joining import Link
@@ -34,6 +35,7 @@ from agentsrv.data.sources.lookup import checked_name, checked_source, data_path
 from agentsrv.data.targets.placing import placed
 from agentsrv.data.targets.writing import write
 from agentsrv.project.path_limits import safe_path
+from agentsrv.result_rows import WORKBOOK
 from fexlang.connectors import ENGINES
 from fexlang.destinations import Destination
 from fexlang.errors import Code, FexError
@@ -49,6 +51,7 @@ from fexlang.stack import Command
 from fexlang.values import Value, concatenate, plain
 
 _FAULTS_OF_DATA = (Code.DATA_FILE_NOT_FOUND, Code.RECORD_UNREADABLE, Code.VARIABLE_HAS_NO_VALUE)
+_NO_SUMMARY_LINES = "this workbook has no totals, headings or footings; for those, write FORMAT XLSX FORMULA"
 _LAYOUTS = {"HTML": (page_lines, ".html", "text/html"), "HTMTABLE": (table_lines, ".html", "text/html")}
 
 
@@ -66,10 +69,13 @@ def table(command: Command, workspace: Workspace) -> None:
             (records, lines), rejected = read(request, context, lambda: _expect(request, destination, context))
             _count(context, records, lines, rejected, written=lines if destination else 0)
         elif destination is None or _is_report(destination):
-            report, rejected = read(request, context, lambda: build_report(plan_request(request, context)))
+            build = partial(build_report, plain_amounts=bool(destination and destination.formula))
+            report, rejected = read(request, context, lambda: build(plan_request(request, context)))
             _deliver(report, destination, context.workspace)
             _count(context, report.records, report.lines, rejected, written=0)
         else:
+            if destination.format in SPREADSHEETS and (request.subtotals or request.recaps or request.captions):
+                workspace.log("warning", [_NO_SUMMARY_LINES])
             (records, lines), rejected = read(request, context, lambda: _hold(request, destination, context))
             _count(context, records, lines, rejected, written=lines)
 
@@ -154,12 +160,19 @@ def _filled(destination: Destination, context: Context) -> Destination:
 
 
 def _is_report(destination: Destination) -> bool:
-    return destination.format in (*HTML_FORMATS, *TEXT_FORMATS) if destination.format else destination.verb == "PCHOLD"
+    if not destination.format:
+        return destination.verb == "PCHOLD"
+    return destination.formula or destination.format in (*HTML_FORMATS, *TEXT_FORMATS)
 
 
 def _deliver(report: Report, destination: Destination | None, workspace: Workspace) -> None:
     """Send a report to standard output, or to the file that HOLD, SAVE or PCHOLD asks for."""
-    if destination is not None:
+    if destination is not None and destination.formula:
+        from agentsrv.data.reports.workbook import write_workbook
+
+        with placed(destination, workspace, ".xlsx", WORKBOOK) as path:
+            write_workbook(report, path, workspace)
+    elif destination is not None:
         layout, ending, media_type = _LAYOUTS.get(destination.format, (text_lines, ".txt", "text/plain"))
         with placed(destination, workspace, ending, media_type) as path, open(path, "w", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for line in layout(report))

@@ -21,7 +21,7 @@ from agentsrv.data.expressions import arithmetic, comparison, dates, value_lists
 from agentsrv.data.expressions.conversion import convert, refuse_cutting
 from agentsrv.data.expressions.functions.in_requests import SEE_MISSING, compile_call
 from agentsrv.data.expressions.instants import with_zone_of
-from agentsrv.data.expressions.missing_tests import MissingTests, has_field_result
+from agentsrv.data.expressions.missing_tests import MissingTests, names_in_results
 from agentsrv.data.expressions.scope import Scope
 from fexlang import nodes
 from fexlang.errors import Code, FexError
@@ -50,10 +50,11 @@ def compile_assignment(name: str, format: Format, needs: Needs | None, node: Exp
     """`name/format [MISSING ON NEEDS needs] = node`. An IF with no ELSE asks the scope for `LAST name`."""
     compiler = _Compiler(scope, (name, format))
     value = compiler.assigned(node, compiler.with_zone(node, format), needs)
-    rule = scope.setting("MISSINGTEST") if needs and isinstance(_ungrouped(node), nodes.If) else "NEW"
-    if rule == "NEW" or (rule == "DEFAULT" and not has_field_result(node)):
+    rule = scope.setting("MISSINGTEST") if needs == "SOME" and isinstance(_ungrouped(node), nodes.If) else "NEW"
+    if rule == "NEW":
         return value
-    has_value = MissingTests(compiler.test_with_fields, results_count=rule == "DEFAULT").has_value(node)
+    guarded = names_in_results(node) if rule == "DEFAULT" else None
+    has_value = MissingTests(compiler.test_with_fields, guarded).has_value(node)
     return value if has_value == exp.true() else Typed(case([(has_value, value.sql)], exp.null()), value.format, True)
 
 

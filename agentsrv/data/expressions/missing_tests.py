@@ -16,10 +16,10 @@ CompileTest = Callable[[Expression], tuple[Sql | None, list[Typed]]]
 class MissingTests:
     """Builds the SQL that tells whether an IF has met a value. It follows the tests only until one decides."""
 
-    def __init__(self, compile_test: CompileTest, *, results_count: bool) -> None:
-        # With `results_count`, a chosen result that names a field is left to be missing or not by its own fields.
+    def __init__(self, compile_test: CompileTest, guarded: set[str] | None) -> None:
+        # With `guarded`, only a test of those fields can make a result missing, and only a result that is a constant.
         self.compile_test = compile_test
-        self.results_count = results_count
+        self.guarded = guarded
 
     def has_value(self, node: Expression) -> Sql:
         match node:
@@ -28,7 +28,7 @@ class MissingTests:
             case nodes.If(branches, otherwise):
                 steps = [(test, False, result) for test, result in branches]
                 return self._in_turn(steps, otherwise or nodes.Last(""))
-        return exp.Boolean(this=self.results_count and names_a_field(node))
+        return exp.Boolean(this=self.guarded is not None and bool(_names(node)))
 
     def _of_test(self, node: Expression) -> Sql:
         match node:
@@ -36,6 +36,8 @@ class MissingTests:
                 return self._of_test(inner)
             case nodes.Logic(connective, operands):
                 return self._in_turn([(each, connective == "AND", None) for each in operands], None)
+        if self.guarded is not None and self.guarded.isdisjoint(_names(node)):
+            return exp.true()
         fields = self.compile_test(node)[1]
         if not fields or not all(field.missing for field in fields) or any(map(_is_about_missing, nodes.walk(node))):
             return exp.true()
@@ -54,18 +56,21 @@ class MissingTests:
         return case(branches, self.has_value(last) if last else exp.false())
 
 
-def has_field_result(node: Expression) -> bool:
-    """Whether a result of an IF, at any depth, names a field. With no ELSE, it reads the assigned one."""
+def names_in_results(node: Expression) -> set[str]:
+    """The fields that the results of an IF name, at any depth."""
     match node:
         case nodes.Group(inner):
-            return has_field_result(inner)
+            return names_in_results(inner)
         case nodes.If(branches, otherwise):
-            return otherwise is None or any(map(has_field_result, (otherwise, *(result for _, result in branches))))
-    return names_a_field(node)
+            results = filter(None, (otherwise, *(result for _, result in branches)))
+            return set().union(*map(names_in_results, results))
+    return _names(node)
 
 
-def names_a_field(node: Expression) -> bool:
-    return any(isinstance(each, nodes.Name | nodes.Last) and not _is_about_missing(each) for each in nodes.walk(node))
+def _names(node: Expression) -> set[str]:
+    """Those of its fields, without prefixes and qualifiers."""
+    fields = (each for each in nodes.walk(node) if isinstance(each, nodes.Name | nodes.Last))
+    return {each.name.rpartition(".")[2].upper() for each in fields if not _is_about_missing(each)}
 
 
 def _is_about_missing(node: object) -> bool:

@@ -1,5 +1,7 @@
 """Runs a report's query into a table of finished texts, from which its lines are then fetched in order."""
 
+from collections.abc import Callable
+
 from msgspec import structs
 from sqlglot import exp
 
@@ -31,8 +33,9 @@ from agentsrv.data.requests.widening import is_amount
 from fexlang.formats import MAXIMUM_NUMBER_WIDTH, Kind
 
 
-def build_report(plan: Plan) -> Report:
-    context = plan.context
+def build_report(plan: Plan, *, plain_amounts: bool = False) -> Report:
+    """With `plain_amounts`, a cell has a number's own digits, and not what its format shows."""
+    context, cell_text = plan.context, _plain_text if plain_amounts else _text
     groups = bind_groups(plan)
     captions, subtotals = bind_captions(plan, groups), bind_subtotals(plan, groups)
     plan.across_summaries = bind_across_summaries(plan)
@@ -41,7 +44,7 @@ def build_report(plan: Plan) -> Report:
     lines = make_lines(plan, numbered=sums_groups, keeps_others=True)
     shown = [output for output in lines.outputs if output.shown]
     cells = {f"cell_{index}": output for index, output in enumerate(shown)}
-    values = {cell: _text(output.field, plan) for cell, output in cells.items()}
+    values = {cell: cell_text(output.field, plan) for cell, output in cells.items()}
     for index, key in enumerate(plan.keys):
         values[f"key_{index}"] = sql("CAST(:value AS VARCHAR)", value=column(key.field.column))
     values[DEPTH] = literal(len(plan.keys) + 1)
@@ -51,10 +54,11 @@ def build_report(plan: Plan) -> Report:
     captioned, caption_values = _with_caption_values(rows, lines.outputs, captions, groups)
     values |= caption_values
     if others:
-        captioned = _with_others(captioned, values, lines.outputs, cells, others, groups[-2])
+        captioned = _with_others(captioned, values, lines.outputs, cells, others, groups[-2], cell_text)
     if sums_groups:
         totals = [
-            _subtotal_texts(rows, lines.outputs, cells, subtotals[place:], groups) for place in range(len(subtotals))
+            _subtotal_texts(rows, lines.outputs, cells, subtotals[place:], groups, cell_text)
+            for place in range(len(subtotals))
         ]
         texts = stacked([captioned.only(values | columns([LINE])), *totals], by_name=True)
         texts = texts.ordered([Ordering(LINE), Ordering(DEPTH, descending=True)])
@@ -73,7 +77,7 @@ def build_report(plan: Plan) -> Report:
         body.heading(),
         tuple(" ".join(_title(Output(key.field, Role.KEY, key.sort.item.title), plan)) for key in plan.across),
         [
-            ReportColumn(_title(output, plan), output.across or (), is_amount(output.field.format), width or 0)
+            ReportColumn(_title(output, plan), output.across or (), output.field.format, width or 0)
             for output, width in zip(shown, widths, strict=True)
         ],
         body.lines(),
@@ -92,6 +96,12 @@ def _text(field: Field, plan: Plan, *, total: bool = False) -> Sql:
     if format.kind is Kind.TEXT:
         text = sql("rtrim(:text, ' ')", text=text)
     return sql("coalesce(:text, :nothing)", text=text, nothing=plan.context.setting("NODATA"))
+
+
+def _plain_text(field: Field, plan: Plan, *, total: bool = False) -> Sql:
+    if not is_amount(field.format):
+        return _text(field, plan, total=total)
+    return sql("coalesce(CAST(:value AS VARCHAR), '')", value=column(field.column))
 
 
 def _with_caption_values(
@@ -121,14 +131,20 @@ def _with_caption_values(
 
 
 def _with_others(
-    lines: Rows, texts: dict[str, Sql], outputs: tuple[Output, ...], cells: dict[str, Output], key: Key, outer: Group
+    lines: Rows,
+    texts: dict[str, Sql],
+    outputs: tuple[Output, ...],
+    cells: dict[str, Output],
+    key: Key,
+    outer: Group,
+    cell_text: Callable[..., Sql],
 ) -> Rows:
     """Keep only the last of a group's lines beyond the limit, and change its `texts` to those of all of them."""
     plan, last = outer.plan, fresh_name("line")
     sums, fields = summed_others(lines, outputs, key, outer)
     own = {cell: output for cell, output in cells.items() if output.depth is None or output.depth > outer.depth}
     replaced = {
-        cell: _text(fields[output.field.column], plan, total=True) if output.field.column in fields else literal("")
+        cell: cell_text(fields[output.field.column], plan, total=True) if output.field.column in fields else literal("")
         for cell, output in own.items()
     }
     if labelled := [cell for cell, output in own.items() if output.role is Role.KEY]:
@@ -147,6 +163,7 @@ def _subtotal_texts(
     cells: dict[str, Output],
     subtotals: list[BoundSubtotal],
     groups: list[Group],
+    cell_text: Callable[..., Sql],
 ) -> Rows:
     """The lines of the first of the subtotals. The others are those further in."""
     subtotal, plan = subtotals[0], groups[0].plan
@@ -156,7 +173,7 @@ def _subtotal_texts(
     wanted = {*filled.values(), *columns_in(subtotal.when or exp.true())}
     sums, fields = subtotal_rows(rows, outputs, subtotals, wanted, groups, least=2 if subtotal.multilines else 1)
     values: dict[str, Sql] = {LINE: column(LINE), DEPTH: literal(subtotal.depth)}
-    values |= {cell: _text(fields[name], plan, total=True) for cell, name in filled.items()}
+    values |= {cell: cell_text(fields[name], plan, total=True) for cell, name in filled.items()}
     title = subtotal.title
     label = literal(("*TOTAL" if subtotal.depth else "TOTAL") if title is None else plan.context.text(title))
     place = next(iter(cells), LABEL)

@@ -4,15 +4,22 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from agentsrv.data.requests.widening import is_amount
+from fexlang.formats import Format
+
 
 class ReportColumn(Struct, frozen=True):
     title: tuple[str, ...]
     """The title's lines."""
     across: tuple[str, ...]
     """The ACROSS values that it stands under."""
-    numeric: bool
+    format: Format
     width: int
     """The length of its longest value."""
+
+    @property
+    def numeric(self) -> bool:
+        return is_amount(self.format)
 
 
 class Cells(Struct, frozen=True):

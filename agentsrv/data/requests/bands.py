@@ -32,7 +32,8 @@ def band_start(value: Typed, bands: Bands) -> Typed:
     if format.kind is Kind.FLOAT:
         start = sql("floor(round(:value / :size, 9)) * :size", value=value.sql, size=size)
     if bands.top is not None:
-        start = sql("CASE WHEN :start > :top THEN :top ELSE :start END", start=start, top=Decimal(bands.top))
+        template = "CASE WHEN :value >= :top THEN :top ELSE :start END"
+        start = sql(template, value=value.sql, start=start, top=Decimal(bands.top))
     return Typed(cast(start, format), format, value.missing)
 
 
@@ -49,10 +50,12 @@ def with_range(key: Key, shown: Field, plan: Plan) -> Field:
 def range_text(start: Typed, bands: Bands, settings: Settings) -> Sql:
     """A band from its start to the last value before the next, as the start's format shows them."""
     format = _with_room(start.format, bands)
-    span = max(Decimal(bands.size) - Decimal(1).scaleb(-format.decimals), Decimal(0))
+    unit = Decimal(1).scaleb(-format.decimals)
+    last = sql(":start + :span", start=start.sql, span=max(Decimal(bands.size) - unit, Decimal(0)))
+    if bands.top is not None:
+        last = sql("least(:last, :below_top)", last=last, below_top=Decimal(bands.top) - unit)
     low, high = (
-        displayed(Typed(cast(each, format), format, start.missing), settings)
-        for each in (start.sql.copy(), sql(":start + :span", start=start.sql, span=span))
+        displayed(Typed(cast(each, format), format, start.missing), settings) for each in (start.sql.copy(), last)
     )
     end = sql("' - ' || trim(:high)", high=high)
     if bands.top is not None:

@@ -27,7 +27,7 @@ _FOCUS_LAYOUTS = ("", "BINARY", "ALPHA", "INTERNAL", "FOCUS", "XFOCUS")
 _WITH_SEGMENTS = ("FOCUS", "XFOCUS")
 _KEYS = (Role.KEY, Role.HIDDEN_KEY)
 _WITH_ZONES = ("CSV", "JSON", "JSONL", "PARQUET")
-_SPREADSHEETS = ("XLSX", "EXL07")
+SPREADSHEETS = ("XLSX", "EXL07")
 
 
 def extract(lines: Lines, destination: Destination, context: Context, *, several_verbs: bool = False) -> Relation:
@@ -63,7 +63,7 @@ def _levels(everything: Sequence[Output], held: list[Output], destination: Desti
 def held_outputs(lines: Lines, destination: Destination, context: Context) -> tuple[list[Output], str]:
     """The outputs that the destination gets, and how they are named."""
     roles, naming = _HELD[context.setting("HOLDLIST")], _for_format("ASNAMES", destination, context)
-    if destination.format in _SPREADSHEETS:
+    if destination.format in SPREADSHEETS:
         roles, naming = _SHOWN, "MIXED"
     elif destination.verb != "HOLD" or destination.format not in _FOCUS_LAYOUTS:
         roles = roles - {Role.WORK}

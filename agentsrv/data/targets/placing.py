@@ -140,7 +140,7 @@ def placed(destination: Destination, workspace: Workspace, ending: str, media_ty
     placement = place(destination, workspace, ending)
     with filled(placement, workspace) as path:
         yield path
-    hand_over(placement, destination, None, workspace, media_type, shown=True)
+    hand_over(placement, destination, None, workspace, media_type, shown=media_type.startswith("text/"))
 
 
 def hand_over(

@@ -20,7 +20,7 @@ _ANSWERS = {"ON": True, "YES": True, "OFF": False, "NO": False}
 
 
 def destination(node: Any) -> Destination:
-    """Convert an extract phrase. Quoted values may still hold holes. INDEX and FORMULA are passed over."""
+    """Convert an extract phrase. Quoted values may still hold holes. INDEX is passed over."""
     choices: dict[str, Any] = {}
     for option in node.options:
         if kind_of(option) == "Index":
@@ -37,7 +37,7 @@ def destination(node: Any) -> Destination:
                 raise FexError(Code.SYNTAX_ERROR, f"{word} takes ON, OFF, YES or NO", offset=offset)
             choices[_SWITCHES[word]] = _ANSWERS[value.upper()]
         elif word == "FORMAT" and _is_format(value.upper(), node.word.upper()):
-            choices["format"] = value.upper()
+            choices |= {"format": value.upper(), "formula": getattr(option, "formula", False)}
         else:
             known = sorted([*DATA_FORMATS, *_REPORT_FORMATS])
             hint = "; a workbook is FORMAT XLSX" if value.upper() == "EXCEL" else suggestion(value, known)

@@ -1,5 +1,7 @@
 """Writes an Excel workbook."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from typing import Any, ClassVar
@@ -27,35 +29,40 @@ class Workbook(Writer, Struct, frozen=True):
     is_text: ClassVar[bool] = False
 
     def write(self, relation: Relation, path: str, workspace: Workspace) -> int:
-        import xlsxwriter
-
         columns, count = relation.columns, 0
         check_size(0, len(columns))
-        scratch = workspace.work_file(".sheets")
-        scratch.mkdir()
-        try:
-            with xlsxwriter.Workbook(
-                path, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True}
-            ) as book:
-                sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
-                styles = [book.add_format({"num_format": _cell_format(column.format)}) for column in columns]
-                sheet.freeze_panes(1, 0)
-                for index, column in enumerate(columns):
-                    sheet.set_column(index, index, min(max(column.format.display_width, len(column.name)), 50) + 2)
-                    write_text(sheet, 0, index, column.name, bold)
-                for count, row in enumerate(execute(workspace, relation.query), 1):
-                    check_size(count, len(columns))
-                    for index, value in enumerate(row):
-                        _write_cell(sheet, count, index, value, styles[index])
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+        with new_workbook(path, workspace) as book:
+            sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+            styles = [book.add_format({"num_format": cell_format(column.format)}) for column in columns]
+            sheet.freeze_panes(1, 0)
+            for index, column in enumerate(columns):
+                sheet.set_column(index, index, min(max(column.format.display_width, len(column.name)), 50) + 2)
+                write_text(sheet, 0, index, column.name, bold)
+            for count, row in enumerate(execute(workspace, relation.query), 1):
+                check_size(count, len(columns))
+                for index, value in enumerate(row):
+                    write_cell(sheet, count, index, value, styles[index])
         return count
 
     def synonym(self, columns: tuple[Column, ...]) -> Synonym:
         return synonym_for([structs.replace(column, title="") for column in columns], "EXCEL")
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
+@contextmanager
+def new_workbook(path: str, workspace: Workspace) -> Iterator[Any]:
+    """An XlsxWriter workbook, whose rows must be written in order."""
+    import xlsxwriter
+
+    scratch = workspace.work_file(".sheets")
+    scratch.mkdir()
+    try:
+        with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": str(scratch), "use_zip64": True}) as book:
+            yield book
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+
+
+def write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
     """A number or a date that Excel could not hold exactly is written as text."""
     if value is None:
         return
@@ -73,7 +80,7 @@ def _significant_digits(number: int | Decimal) -> int:
     return len(f"{Decimal(number):f}".replace(".", "").strip("-0"))
 
 
-def _cell_format(format: Format) -> str:
+def cell_format(format: Format) -> str:
     if format.kind is Kind.DATETIME:
         return "yyyy-mm-dd hh:mm:ss"
     if format.kind is Kind.DATE:
