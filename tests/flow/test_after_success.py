@@ -23,7 +23,8 @@ SHOW = "TABLE FILE h\nPRINT N\nON TABLE PCHOLD FORMAT COM\nEND\n"
 
 
 def ledger(project):
-    return project.run("TABLE FILE ledger IN local\nPRINT N\nON TABLE PCHOLD FORMAT COM\nEND").lines
+    text = "TABLE FILE ledger IN local\nPRINT N\nON TABLE PCHOLD FORMAT COM\nEND"
+    return project.printed(project.client.run(text=text)).lines
 
 
 def test_the_other_steps_stay_done_and_keep_their_values(project):
