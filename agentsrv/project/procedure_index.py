@@ -81,7 +81,10 @@ class ProcedureIndex:
     def _holding(self, name: str) -> list[str]:
         """List the procedures that hold a name."""
         wanted = set(_WORD.findall(name))
-        return [file for file, words in self._words if wanted <= words] if wanted else []
+        if not wanted:
+            return []
+        likely = self._by_word_of_stem.get(next(iter(wanted)), self._words)
+        return [file for file, words in likely if wanted <= words]
 
     def _callers_of(self, file: str) -> set[str]:
         """The file, and all that lead to it. Any mention counts as a call."""
@@ -95,6 +98,18 @@ class ProcedureIndex:
     @cached_property
     def _words(self) -> list[tuple[str, frozenset[str]]]:
         return [(file, words_of(file, self.text(file))) for file in self.files]
+
+    @cached_property
+    def _by_word_of_stem(self) -> dict[str, list[tuple[str, frozenset[str]]]]:
+        """For each word of a procedure's name, the part of `_words` that holds it. Finding callers asks for each."""
+        holders: dict[str, list[tuple[str, frozenset[str]]]] = {
+            word: [] for parts in self._stems.values() for word in parts
+        }
+        named = frozenset(holders)
+        for file, words in self._words:
+            for word in named & words:
+                holders[word].append((file, words))
+        return holders
 
     @cached_property
     def _stems(self) -> dict[str, frozenset[str]]:

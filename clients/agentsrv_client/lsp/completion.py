@@ -95,7 +95,7 @@ class _Names:
 
     def fields(self, source: FileName, kind: str) -> list[Term]:
         if self._text.language != "procedure":
-            texts = Navigator(self._files).declaring_fields(self._text)
+            texts = Navigator(self._files).fields.declaring(self._text)
             return [Term("field", name) for text in texts for name in declared_fields(text)]
         return [Term("field", each.name, each.format) for each in self._analysis.fields_of(source)]
 

@@ -1,7 +1,6 @@
 """A project's files as the editor sees them: those that are open as they are typed, and the others from the disk."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
 from agentsrv_client.lsp.texts import Text
-from fexlang.checking.walking import procedure_of
 from fexlang.errors import FexError
 from fexlang.file_types import LANGUAGE_ENDINGS
 
@@ -78,7 +76,7 @@ class ProjectFiles:
         """A procedure, and all that it includes at any depth."""
         found = [text]
         for each in found:
-            for name in _includes(each):
+            for name in each.includes:
                 if (path := self.procedure(name, each)) and all(path != known.path for known in found):
                     found.append(self.text(path))
         return found
@@ -112,8 +110,3 @@ def stamp_of(path: str) -> object:
         status = os.stat(path)
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return None
-
-
-def _includes(text: Text) -> Iterator[str]:
-    if text.language == "procedure" and text.has("INCLUDE"):
-        yield from procedure_of(text.content).includes

@@ -6,6 +6,7 @@ It goes by what completion would expect at that place, so the text need be neith
 import re
 from typing import Literal, NamedTuple
 
+from agentsrv.project.finder import file_key
 from agentsrv_client.console.expecting import expected_in
 from agentsrv_client.lsp.texts import Context, Span, Text
 from fexlang.highlighting import FREE_TEXT_WORDS
@@ -30,6 +31,10 @@ class Symbol(NamedTuple):
     def stem(self) -> str:
         """The part of the name that every way of writing it has."""
         return self.name.rpartition("/")[2].partition(".")[0] if self.kind in ("procedure", "source") else self.name
+
+    @property
+    def source_keys(self) -> list[str]:
+        return [file_key(each.name) for each in self.sources]
 
 
 def _ending_in(pattern: str) -> re.Pattern[str]:
@@ -78,6 +83,11 @@ def symbol_at(text: Text, line: int, column: int) -> Symbol | None:
     return _in_procedure(text, line, column) if text.language == "procedure" else _in_declarations(text, line, column)
 
 
+def may_make_source(text: Text, span: Span) -> bool:
+    """Tell quickly, from its own line, whether a name may be that of a new source."""
+    return bool(_NAMES_SOURCE.search(text.lines[span.line][: span.start]))
+
+
 def declared_fields(text: Text) -> list[str]:
     """The fields that a synonym or a script declares."""
     return re.findall(rf"(?:{_BEFORE_FIELD})({_WORD.pattern})", text.content, re.IGNORECASE | re.MULTILINE)
@@ -105,7 +115,7 @@ def _is_set(name: str, context: Context) -> bool:
 
 
 def _classified(name: str, span: Span, text: Text) -> Symbol | None:
-    kind, before, after, _ = text.context(span.line, span.start)
+    kind, before, after = text.context(span.line, span.start)
     after, near = after[len(name) :], before[-200:]
     if kind in (Kind.BLANK, Kind.LABEL) or (_FREE_TEXT.match(before) and not re.fullmatch(r"(?i)\s*-WRITE\s+", before)):
         return None

@@ -2,15 +2,15 @@
 
 import os
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from agentsrv_client.console.splitting import extents
-from fexlang.procedure import Kind
+from fexlang.procedure import Kind, Procedure
 from fexlang.references import NAME
-from fexlang.source import lines_of
+from fexlang.source import line_starts, lines_of
 
 Language = Literal["procedure", "synonym", "script"]
 
@@ -32,7 +32,6 @@ class Context(NamedTuple):
     kind: Kind
     before: str
     after: str
-    lines: list[int]
 
 
 class Text:
@@ -47,7 +46,7 @@ class Text:
 
     @cached_property
     def _upper(self) -> str:
-        return self.content.upper()
+        return _in_capitals(self.content)
 
     @cached_property
     def variables(self) -> list[str]:
@@ -57,25 +56,47 @@ class Text:
     def context(self, line: int, column: int) -> Context:
         """The context of a place in a procedure. A comment has an empty one."""
         kind, rows = self._extents.get(line, (Kind.BLANK, []))
-        if not rows or self.lines[line].lstrip().startswith("-*"):
-            return Context(Kind.BLANK, "", "", [line])
-        texts = ["" if self.lines[row].lstrip().startswith("-*") else self.lines[row] for row in rows]
+        if not (rows and self._code[line]):
+            return Context(Kind.BLANK, "", "")
+        texts = [self._code[row] for row in rows]
         at = bisect_left(rows, line)
         before, after = [*texts[:at], texts[at][:column]], [texts[at][column:], *texts[at + 1 :]]
-        return Context(kind, "\n".join(before), "\n".join(after), rows)
+        return Context(kind, "\n".join(before), "\n".join(after))
 
     def has(self, part: str) -> bool:
         """Whether it holds that text anywhere, in any letter case."""
-        return part.upper() in self._upper
+        return _in_capitals(part) in self._upper
 
-    def find(self, name: str, lines: Iterable[int] | None = None) -> Iterator[Span]:
-        """Each place at which a name stands as a whole word, in any letter case."""
-        if name and self.has(name):
-            word = re.compile(rf"(?<![\w&$#@]){re.escape(name)}(?![\w$@])", re.IGNORECASE)
-            if name.startswith("&"):  # which may follow any text
-                word = re.compile(rf"(?<!&){re.escape(name)}(?!\w)")
-            for line in range(len(self.lines)) if lines is None else lines:
-                yield from (Span(self.path, line, *found.span()) for found in word.finditer(self.lines[line]))
+    def find(self, name: str) -> Iterator[Span]:
+        """Each place at which a name stands as a whole word. Only a variable's letter case counts."""
+        is_variable = name.startswith("&")  # which may follow any text
+        sought = re.escape(name if is_variable else _in_capitals(name))
+        # With the name first, the search skips to it.
+        word = rf"{sought}(?<!&{sought})(?!\w)" if is_variable else rf"{sought}(?<![\w&$#@]{sought})(?![\w$@])"
+        for found in re.finditer(word, self.content if is_variable else self._upper) if name else ():
+            line = bisect_right(self._starts, found.start()) - 1
+            yield Span(self.path, line, found.start() - self._starts[line], found.end() - self._starts[line])
+
+    @cached_property
+    def includes(self) -> list[str]:
+        """The names after -INCLUDE."""
+        return Procedure(self.content).includes if self.language == "procedure" and self.has("INCLUDE") else []
+
+    def command_at(self, line: int) -> list[int]:
+        """The lines of the statement, flow or stacked command that a line is part of."""
+        return self._extents[line][1] if line in self._extents else [line]
+
+    def starts_with(self, line: int, *words: str) -> bool:
+        """Whether the command round a line starts with one of the words, which are in capitals."""
+        return self.lines[self.command_at(line)[0]].lstrip().upper().startswith(words)
+
+    @cached_property
+    def _code(self) -> list[str]:
+        return ["" if line.lstrip().startswith("-*") else line for line in self.lines]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return line_starts(self.content)
 
     @cached_property
     def _extents(self) -> dict[int, tuple[Kind, list[int]]]:
@@ -84,3 +105,9 @@ class Text:
             rows = [number - 1 for number in numbers]
             found |= dict.fromkeys(rows, (kind, rows))
         return found
+
+
+def _in_capitals(text: str) -> str:
+    """The text with each character in its place: ß stays, since SS is two."""
+    upper = text.upper()
+    return upper if len(upper) == len(text) else "".join(x.upper() if len(x.upper()) == 1 else x for x in text)
