@@ -27,7 +27,8 @@ Id = BigInteger().with_variant(Integer, "sqlite")
 BytewiseText = Text().with_variant(Text(collation="C"), "postgresql")
 
 WENT_WRONG = "status IN ('failed', 'timed_out', 'interrupted', 'refused') AND retried_by IS NULL"
-TOP_FAILURE = "journal IS NOT NULL AND status IN ('failed', 'timed_out', 'interrupted')"
+TOP_FAILURE = "id = top AND status IN ('failed', 'timed_out', 'interrupted')"
+"""With `journal IS NOT NULL` for a top run, SQLite would prefer the indexes of all top runs."""
 NO_ROW = '"row" IS NULL'
 UNSUCCESSFUL = "ended IS NOT NULL AND status <> 'succeeded'"
 BARE_NAME = "lower(substr(procedure, length(rtrim(procedure, replace(procedure, '/', ''))) + 1))"

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Column, Integer, text
 revision = "0010"
 down_revision = "0009"
 
-_TOP_FAILURE = "journal IS NOT NULL AND status IN ('failed', 'timed_out', 'interrupted')"
+_TOP_FAILURE = "id = top AND status IN ('failed', 'timed_out', 'interrupted')"
 _WENT_WRONG = "status IN ('failed', 'timed_out', 'interrupted', 'refused') AND retried_by IS NULL"
 
 
