@@ -90,6 +90,7 @@ class Overview(Struct):
 class GridDay(Struct):
     day: date
     runs: int
+    """They are counted up to 100."""
     run: Run | None
     """The latest of them that needs attention, or else the latest."""
 

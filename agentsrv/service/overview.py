@@ -16,7 +16,7 @@ from agentsrv.service.run_days import time_and_day
 from agentsrv.store import attention
 from fexlang.errors import Code, FexError
 
-_MOST_LISTED = 50
+_MOST_LISTED, _MOST_COUNTED = 50, 100
 _DAY_SECONDS = 86_400
 
 
@@ -58,7 +58,7 @@ def grid(history: History, project: Project, request: api.GetGrid, connection: C
     if last.toordinal() < request.days:
         raise FexError(Code.BAD_PARAMETER, f"there are no {request.days} days up to {last}")
     days = [last - timedelta(days=back) for back in reversed(range(request.days))]
-    found = attention.by_day(connection, name, days[0], last)
+    found = attention.by_day(connection, name, days[0], last, _MOST_COUNTED)
     runs = history.described(connection, [row for row, _ in found])
     filled = {run.day: (count, run) for run, (_, count) in zip(runs, found, strict=True)}
     return api.Grid(name, [api.GridDay(day, *filled.get(day, (0, None))) for day in days])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, select, text
+from sqlalchemy import ColumnElement, Connection, Row, Select, TextClause, case, exists, func, select, text
 
 from agentsrv.protocol import Status
 from agentsrv.store import schedules
@@ -67,18 +67,31 @@ def _is_made_up_for(connection: Connection, firing: Row[Any], timetable: Timetab
     successes = select(func.count(runs.c.run_time.distinct())).where(runs.c.status == "succeeded")
     if firing.journal and connection.scalar(successes.where(runs.c.journal == firing.journal)):
         return True
-    first, last = (timetable.moment(due).date() for due in (firing.due, firing.last_due))
-    times = runs.c.journal.is_not(None), runs.c.run_time.between(firing.due, firing.last_due)
-    return bool(connection.scalar(successes.where(*times, *_of(firing.procedure, first, last))) >= firing.times)
+    first, last = (timetable.moment(due).date().isoformat() for due in (firing.due, firing.last_due))
+    successes = successes.where(runs.c.journal.is_not(None), runs.c.procedure == firing.procedure)
+    times = runs.c.day.between(first, last), runs.c.run_time.between(firing.due, firing.last_due)
+    return bool(connection.scalar(successes.where(*times)) >= firing.times)
 
 
-def by_day(connection: Connection, procedure: str, first: date, last: date) -> list[tuple[Row[Any], int]]:
-    """Give each day's latest run that needs attention, or else its latest, with its number of runs. No row counts."""
-    totals = select(runs.c.day, func.count().label("runs"), func.max(runs.c.id).label("latest"))
-    days = totals.where(text(NO_ROW), *_of(procedure, first, last)).group_by(runs.c.day).subquery()
-    failed = select(runs.c.id).where(*_NEEDS_ATTENTION, runs.c.procedure == procedure, runs.c.day == days.c.day)
-    shown = func.coalesce(failed.order_by(runs.c.id.desc()).limit(1).scalar_subquery(), days.c.latest)
-    counts = dict(connection.execute(select(shown, days.c.runs)).all())
+def by_day(connection: Connection, procedure: str, first: date, last: date, most: int) -> list[tuple[Row[Any], int]]:
+    """Give each day's latest run that needs attention, or else its latest, with its number of runs up to `most`.
+
+    Rows of a FOR EACH are left out. The query goes from day to day in an index, however many runs lie between.
+    """
+    own = text(NO_ROW), runs.c.procedure == procedure
+    earliest = select(func.min(runs.c.day).label("day")).where(*own, runs.c.day <= last.isoformat())
+    days = earliest.where(runs.c.day >= first.isoformat()).cte("days", recursive=True)
+    following = earliest.where(runs.c.day > days.c.day).scalar_subquery()
+    days = days.union_all(select(following).select_from(days).where(days.c.day.is_not(None)))
+
+    def of_day(*conditions: ColumnElement[bool] | TextClause) -> Select[int]:
+        query = select(runs.c.id).where(*conditions, runs.c.day.between(days.c.day, days.c.day)).correlate(days)
+        return query.order_by(runs.c.day.desc(), runs.c.id.desc())  # with `=`, PostgreSQL might walk through all ids
+
+    failed, latest = of_day(*_NEEDS_ATTENTION, runs.c.procedure == procedure), of_day(*own)
+    shown = func.coalesce(failed.limit(1).scalar_subquery(), latest.limit(1).scalar_subquery())
+    count = select(func.count()).select_from(latest.limit(most).subquery()).scalar_subquery()
+    counts = dict(connection.execute(select(shown, count).select_from(days).where(days.c.day.is_not(None))).all())
     return [(row, counts[row.id]) for row in connection.execute(select(*LISTED).where(runs.c.id.in_(counts)))]
 
 
@@ -87,7 +100,3 @@ def latest_status(connection: Connection, procedure: str) -> Status | None:
     query = select(runs.c.status).where(text(NO_ROW), runs.c.procedure == procedure, runs.c.day.is_not(None))
     status = connection.scalar(query.order_by(runs.c.day.desc(), runs.c.id.desc()).limit(1))
     return Status(status) if status else None
-
-
-def _of(procedure: str, first: date, last: date) -> tuple[ColumnElement[bool], ...]:
-    return runs.c.procedure == procedure, runs.c.day.between(first.isoformat(), last.isoformat())

@@ -48,7 +48,7 @@ SCHEDULED = "PROCESS FLOW SCHEDULE '30 2 1 1 *' STEP s TYPE 'x' END"
 OF_THE_HISTORY = {
     "the overview": ("/", b"Needs attention"),
     f"a {DAYS}-day grid of {STEPS} steps": (f"/grids/nightly?days={DAYS}", b"s20, succeeded"),
-    f"a {DAYS}-day grid of a run each minute": (f"/grids/poll?days={DAYS}", b"1,440"),
+    f"a {DAYS}-day grid of a run each minute": (f"/grids/poll?days={DAYS}", b"99+"),
 }
 
 
