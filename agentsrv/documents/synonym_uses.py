@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache
 from agentsrv.documents.catalog import Catalog, Document
 from agentsrv.documents.fragments import Fragment, Use, fragments, words_in
 from agentsrv.documents.tables import Likeness, Table, tables_of
+from agentsrv.project.procedure_index import without_idle_lines
 from fexlang.checking.findings import UNKNOWN
 from fexlang.file_types import stem
 from fexlang.nodes import FileName
@@ -16,7 +17,6 @@ from fexlang.values import plain
 
 Site = tuple[Document, Fragment, Use]
 
-_NO_DATA = re.compile(r"^[ \t]*-(?:\*|TYPE\b|INCLUDE\b)[^\r\n]*", re.MULTILINE)
 _CRFILE = re.compile(r"\b(?:CRFILE|VIEW_OF)\s*=\s*'?([\w/]+)", re.IGNORECASE)
 
 
@@ -162,7 +162,7 @@ def _described(target: FileName) -> FileName | Table:
 @lru_cache(maxsize=4096)
 def _searchable(text: str) -> str:
     """Put text in capitals, without the lines that can name no data."""
-    return _NO_DATA.sub("", text.upper())
+    return without_idle_lines(text).upper()
 
 
 def fits(pattern: str, name: str, known: bool) -> bool:

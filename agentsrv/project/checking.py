@@ -18,12 +18,13 @@ from agentsrv.project.scripts import check_script, is_script
 from agentsrv.project.sources import sources_of
 from agentsrv.project.stored_fields import Descriptions, descriptions_of, stored_source
 from agentsrv.project.zip_paths import split_member
-from fexlang.checking.facts import Kind
+from fexlang.checking.facts import Kind, Makes
 from fexlang.checking.findings import UNKNOWN, Problem, Report
 from fexlang.checking.makers import Made, Stored, made_by
 from fexlang.checking.passwords import with_passwords_noted, without_passwords
 from fexlang.checking.procedures import check_procedure
 from fexlang.checking.synonyms import check_access, check_master
+from fexlang.checking.walking import procedure_of
 from fexlang.connectors import data_endings
 from fexlang.errors import FexError, Place
 from fexlang.file_types import LANGUAGE_ENDINGS, stem
@@ -33,6 +34,8 @@ from fexlang.passwords.found import Passwords
 from fexlang.passwords.links import Links
 from fexlang.passwords.tracing import passwords_alone, passwords_for_missing_files, passwords_in
 
+_INCLUDED = "-"
+"""Before a procedure's name, it asks `makers` for those that include it."""
 _LOCAL_CONNECTION = "local"
 _SCHEDULE_AFTER = re.compile(r"\bSCHEDULE\s+AFTER\b", re.IGNORECASE)
 
@@ -51,6 +54,7 @@ class Checker:
         self.index = ProcedureIndex(self.finder, files, texts)
         self._names = cache(self.finder.names)
         self._descriptions = cache(descriptions_of)
+        self.made_in = cache(self._made_in)
         self._path = cache(self._find)
         self._stems = cache(self._stems_on_path)
 
@@ -144,15 +148,21 @@ class Checker:
             if other != file and index.is_related(other, file) == related and (made := self.made_in(other, name)):
                 yield other, made
 
-    def made_in(self, file: str, name: str) -> Made | None:
+    def _made_in(self, file: str, name: str) -> Made | None:
         """Give what a procedure makes, if it counts among the `makers` of a name."""
-        if name != UNKNOWN and not self.index.holds(file, name):
+        text = self.index.text(file)
+        if name.startswith(_INCLUDED):
+            is_includer = "INCLUDE" in text.upper() and name.removeprefix(_INCLUDED) in map(
+                stem, procedure_of(text).includes
+            )
+            return Made([Makes("procedure", name)]) if is_includer and self.index.holds(file, name) else None
+        if name != UNKNOWN and not self.index.holds(file, name, in_commands=True):
             return None
-        made = made_by(file, self.index.text(file))
+        made = made_by(file, text)
         return made if (made.patterns if name == UNKNOWN else name in made.by_stem) else None
 
     def _is_included(self, file: str) -> bool:
-        return any(made.named(file, "inclusion") for _, made in self.makers(stem(file), file, related=True))
+        return any(self.makers(_INCLUDED + stem(file), file, related=True))
 
     def _is_absent(self, name: str, folder: str) -> bool:
         """Whether a bare name is surely no file's. Each HOLD file's name would else be tried with every ending."""

@@ -96,7 +96,7 @@ class RecordingChecker(Checker):
         made = self.made_in(file, name)
         if made is None:
             return b""
-        stems = made.patterns if name == UNKNOWN else [name]
+        stems = made.patterns if name == UNKNOWN else made.by_stem.keys() & {name}
         return _digest(sorted(repr(each) for stem in stems for each in made.by_stem[stem]))
 
     def reads_other_files(self) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from agentsrv.project.checking_cache import Cache, RecordingChecker
 from agentsrv.project.folder import Project
+from fexlang import parsing
 from fexlang.checking.findings import Report
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ _FILES_FOR_A_PROCESS = 50
 _FILES_AT_A_TIME = 5
 _LEAST_FOR_CACHE = 20
 """Checking fewer files is quicker than comparing all the project's procedures with their digests."""
+_USUAL_GRAMMARS = ("dialogue", "environment", "request", "define", "synonym")
 
 _checker: RecordingChecker
 """In each process of the pool."""
@@ -48,6 +50,9 @@ def _each(work: Callable[[RecordingChecker, str], T], checker: RecordingChecker,
         yield from (work(checker, file) for file in files)
         return
     from multiprocessing import Pool
+
+    for grammar in _USUAL_GRAMMARS:  # once, where the processes are forked
+        parsing.load(grammar)
 
     # Each process gets the texts that have been read, so that a file which changes meanwhile is the same to all.
     arguments = (checker.finder.project, list(checker.index.given.values()), checker.index.raw_texts)

@@ -17,6 +17,7 @@ from fexlang.file_types import stem
 
 _PROCEDURES = (*PROCEDURE_ENDINGS, *PROFILE_ENDINGS)
 _WORD = re.compile(r"\w+")
+_MAKES_NOTHING = re.compile(r"^[ \t]*-(?:\*|TYPE\b|INCLUDE\b)[^\r\n]*", re.IGNORECASE | re.MULTILINE)
 _MOST_TEXTS = 16_384
 
 _texts: dict[str, tuple[tuple[int, ...], str]] = {}
@@ -64,9 +65,10 @@ class ProcedureIndex:
             paths.update(f"{folder}/{name}" for name in names if name.lower().endswith(_PROCEDURES))
         return sorted(map(self.named, paths))
 
-    def holds(self, file: str, name: str) -> bool:
+    def holds(self, file: str, name: str, *, in_commands: bool = False) -> bool:
         """Whether a procedure holds all the words of a name, which is in capitals."""
-        return bool(wanted := _WORD.findall(name)) and words_of(file, self.text(file)).issuperset(wanted)
+        words = (_command_words if in_commands else words_of)(file, self.text(file))
+        return bool(wanted := _WORD.findall(name)) and words.issuperset(wanted)
 
     def mentioned(self, file: str) -> set[str]:
         """The procedures whose names a file holds, as their stems."""
@@ -141,4 +143,18 @@ def current_text(file: str) -> str:
 @cached_by_file
 def words_of(text: str) -> frozenset[str]:
     """A text's words, in capitals."""
+    return _words(text)
+
+
+@cached_by_file
+def _command_words(text: str) -> frozenset[str]:
+    return _words(without_idle_lines(text))
+
+
+def without_idle_lines(text: str) -> str:
+    """Drop the lines that neither make nor use data: comments, -TYPE and -INCLUDE."""
+    return _MAKES_NOTHING.sub("", text)
+
+
+def _words(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(" ".join(set(text.split())).upper()))

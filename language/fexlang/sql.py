@@ -71,7 +71,8 @@ class SqlExtent:
     def __call__(self, texts: list[str], following: str | None) -> bool:
         if len(texts) == 1 and (_SETTING.match(texts[0]) or _ENDS_WITH_LINE.match(texts[0], _engine_in(texts[0])[1])):
             return True
-        if not _END.search(texts[-1], max(len(texts[-1].rstrip()) - len("END"), 0)):
+        last = texts[-1].rstrip()
+        if last[-3:].upper() != "END" or not _END.search(last, len(last) - len("END")):
             return False
         text = "\n".join([self.opener, *texts[self.lines_read :]]).rstrip() + "\n"
         connection, self.lines_read = connection_in(texts[0]), len(texts)

@@ -17,7 +17,6 @@ Kind = Literal[
     "connection",
     "setting",
     "field",
-    "inclusion",
     "python",
     "anything",
 ]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fexlang.checking.facts import Kind, Makes
 from fexlang.checking.findings import UNKNOWN
-from fexlang.checking.walking import Walk, procedure_of
+from fexlang.checking.walking import Walk
 from fexlang.file_cache import cached_by_file
 from fexlang.file_types import stem
 
@@ -49,8 +49,7 @@ def _of_kinds(made: Iterable[Makes], kinds: tuple[Kind, ...]) -> list[Makes]:
 @cached_by_file
 def made_by(text: str) -> Made:
     """Find the names that a text makes. No guess is used, so one that depends on a variable is a pattern."""
-    made = Walk("", lambda name, file: None).through(text, guessing=False).made
-    return Made([*made, *(Makes("inclusion", name) for name in procedure_of(text).includes)])
+    return Made(Walk("", lambda name, file: None).through(text, guessing=False).made)
 
 
 class StoredField(Struct, frozen=True):

@@ -66,6 +66,7 @@ class _Resolver:
         self.binder = Binder(makers)
         self.surroundings = makers.surroundings
         self.known: dict[tuple[str, str, str], bool] = {}
+        self._doubts: dict[tuple[str, str, bool], str] = {}
         self.calls_unknown = any(need.kind == "procedure" and not _is_plain(need) for need in findings.needs)
 
     def resolve(self, need: Need) -> None:
@@ -182,6 +183,12 @@ class _Resolver:
         return FexError(code, f"there is no {noun} {shortened(need.name, 200)}{after}{hint}")
 
     def _doubt(self, need: Need) -> str:
+        """Tell why a name that is not found may be right all the same. Empty if it cannot be."""
+        if (key := (need.kind, need.name, need.certain)) not in self._doubts:
+            self._doubts[key] = self._reason_to_doubt(need)
+        return self._doubts[key]
+
+    def _reason_to_doubt(self, need: Need) -> str:
         if not _is_plain(need):
             return f"only a run can tell which {need.kind} is meant"
         if need.kind in ("label", "location"):
