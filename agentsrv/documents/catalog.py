@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -13,6 +13,7 @@ from agentsrv.project.finder import Finder, access_file_of
 from agentsrv.project.folder import Project
 from agentsrv.project.masking import SourceMask
 from agentsrv.project.scripts import is_script, translated
+from agentsrv.project.stored_fields import description_of, stored_source
 from fexlang.checking.findings import UNKNOWN
 from fexlang.checking.walking import procedure_of
 from fexlang.errors import FexError
@@ -20,12 +21,10 @@ from fexlang.flows.nodes import Flow
 from fexlang.flows.reading import parse_flow
 from fexlang.procedure import Procedure
 from fexlang.source import lines_of
-from fexlang.synonyms.clusters import is_cluster
-from fexlang.synonyms.model import Synonym, field_name
+from fexlang.synonyms.model import Synonym
 from fexlang.synonyms.reading import parse_synonym
 
 _COMMENT = re.compile(r"\s*-\*(?!DM_(?!REQ_DESC=)|\[)(?:DM_REQ_DESC=)?(.*)")
-_HEAD_SIZE, _HEAD_LINES = 1 << 18, 31
 _RULE = re.compile(r"^[\s*=_#-]+|[\s*=_#-]+$")
 
 
@@ -115,7 +114,7 @@ class Catalog:
         self.mask = mask
         self.finder = Finder(project)
         self._documents: dict[str, Document] = {}
-        self._fields: dict[str | None, Collection[str] | None] = {}
+        self._fields: dict[str | None, list[str] | None] = {}
         self._found: dict[tuple[str, str, str], str | None] = {}
 
     @cached_property
@@ -164,30 +163,16 @@ class Catalog:
             return None
 
     def fields(self, path: str | None) -> list[str] | None:
-        """List a synonym's field names in capitals. None with no Master File, since then only a run reads the data."""
-        master = self.master(path)
-        if master is None or is_cluster(master):
-            return None
-        names = [field.name.upper() for field in master.fields]
-        names += [field.name.upper() for field in master.virtual_fields]
-        return names + [field.name for field in master.view.fields if field.name not in names]
-
-    def titles(self, path: str | None) -> set[str] | None:
-        """What may be field names in a text file with no Master File: the items of its first lines."""
-        if not path or not path.lower().endswith((".csv", ".tsv")) or not os.path.isfile(path):
-            return None
-        try:
-            with open(path, encoding="utf-8-sig") as file:
-                lines = file.read(_HEAD_SIZE).upper().splitlines()[:_HEAD_LINES]
-        except (OSError, UnicodeError):
-            return None
-        return {field_name(item.strip('" ')) for line in lines for item in re.split("[,;|\t]", line)}
+        """List a source's field names in capitals. None if only a run can tell, as for a cluster."""
+        if path not in self._fields:
+            stored = stored_source((description_of(path, self.finder),)) if path else None
+            known = stored.fields if stored and not stored.members else None
+            self._fields[path] = list(dict.fromkeys(field.name.upper() for field in known)) if known else None
+        return self._fields[path]
 
     def has_field(self, path: str | None, field: str) -> bool | None:
         """Whether a source has the field. None if only a run can tell."""
-        if path not in self._fields:
-            self._fields[path] = self.fields(path) or self.titles(path)
-        names = self._fields[path]
+        names = self.fields(path)
         return field.upper() in names if names else None
 
 

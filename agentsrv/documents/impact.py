@@ -119,7 +119,7 @@ class _Search:
 
     def field_of(self, subject: Subject, field: str) -> list[Hit]:
         path, synonym = subject.path, subject.name
-        if (fields := self.catalog.fields(path)) and field.upper() not in fields:
+        if self.uses.master(path) and (fields := self.catalog.fields(path)) and field.upper() not in fields:
             raise FexError(Code.NOT_FOUND, f"{synonym} has no field {field}{suggestion(field, fields)}")
         finder = FieldFinder(field, [self.catalog.master(path)])
         hits = self._field_in([subject], finder)

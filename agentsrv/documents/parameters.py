@@ -203,7 +203,7 @@ class _Reader:
     def _rows(self, synonym: str, document: Document) -> None:
         """Count a synonym's fields as given, since each field of a row becomes a variable."""
         path = document.catalog.find("synonym", synonym, document.folder)
-        fields = document.catalog.fields(path) or document.catalog.titles(path)
+        fields = document.catalog.fields(path)
         self.sure &= fields is not None
         self.given.update(name for field in fields or () for name in document.procedure.spellings("&" + field))
 

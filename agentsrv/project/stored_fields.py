@@ -45,10 +45,20 @@ def descriptions_of(name: str, folder: str, finder: Finder) -> Descriptions:
     """Read what describes a source. A run may change its path, so a bare name stands for each file of that name."""
     if "\0" in name or is_located(name, finder.project):
         return ()
-    if master := finder.find(name, (".mas",), folder):
-        return tuple(_master_text(path, finder) for path in _candidates(master, name, folder, finder))
-    paths = _candidates(finder.find_data(name, folder) or _by_path(name, finder), name, folder, finder)
-    return tuple(Header(finder.project.relative(path), tuple(_header(path))) for path in paths)
+    first = finder.find(name, (".mas",), folder) or finder.find_data(name, folder) or _by_path(name, finder)
+    return tuple(description_of(path, finder) for path in _candidates(first, name, folder, finder))
+
+
+def description_of(path: str, finder: Finder) -> MasterText | Header:
+    shown = finder.project.relative(path)
+    if not path.lower().endswith(".mas"):
+        return Header(shown, tuple(_header(path)))
+    access = access_file_of(path)
+    try:
+        access_text = current_text(access) if access else ""
+        return MasterText(shown, current_text(path), finder.project.relative(access or ""), access_text)
+    except FexError:
+        return MasterText(shown, None)
 
 
 @lru_cache(maxsize=1024)
@@ -62,16 +72,6 @@ def stored_source(descriptions: Descriptions) -> Stored | None:
     members = tuple(member for each in found for member in each.members)
     fault = found[0].fault if all(each.fault for each in found) else ""
     return Stored(fields, found[0].has_master, members, fault=fault)
-
-
-def _master_text(path: str, finder: Finder) -> MasterText:
-    access, relative = access_file_of(path), finder.project.relative
-    try:
-        return MasterText(
-            relative(path), current_text(path), relative(access or ""), current_text(access) if access else ""
-        )
-    except FexError:
-        return MasterText(relative(path), None)
 
 
 def _of_header(header: Header) -> Stored:
@@ -102,7 +102,8 @@ def _of_master(master: MasterText) -> Stored:
     try:
         refuse_unsupported(synonym, shown)
     except FexError as error:
-        return Stored(None, True, fault="" if "&" in master.access else error.message)
+        fault = "" if "&" in master.access else error.message
+        return Stored(_fields(synonym, shown) if fault else None, True, fault=fault)
     members = tuple(filter(None, (segment.attribute("CRFILE") for segment in synonym.segments)))
     connection = synonym.segments[0].option("CONNECTION") if synonym.suffix in ENGINES else ""
     is_named = "&" not in connection and connection.lower() != LOCAL_CONNECTION

@@ -18,6 +18,9 @@ _MOST_CAUSES = 15
 _CAUSES: dict[int, str] = {
     Code.PROCEDURE_NOT_FOUND: "unknown procedure",
     Code.SYNONYM_NOT_FOUND: "unknown synonym",
+    Code.FIELD_NOT_FOUND: "unknown field",
+    Code.CONNECTION_ERROR: "unknown connection",
+    Code.DATA_FILE_NOT_FOUND: "shell line before the -RUN that writes its file",
     Code.FUNCTION_NOT_FOUND: "unknown function",
     Code.LABEL_NOT_FOUND: "unknown label",
     Code.COMMAND_NOT_RECOGNISED: "unknown command",

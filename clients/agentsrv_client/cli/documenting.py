@@ -55,18 +55,19 @@ def describe(name: str) -> None:
     click.echo(description(_document(name)))
 
 
-@click.command(short_help="Tell what uses a procedure, synonym or field.")
+@click.command(short_help="Tell what uses a procedure, synonym, table or field.")
 @click.argument("name")
 @click.option("--all", "everything", is_flag=True, help="List every uncertain place, however many there are.")
 @json_option
 @project_option
 def impact(name: str, everything: bool, as_json: bool) -> None:
-    """List who calls a procedure, or who reads, writes or iterates over a synonym, a field or SYNONYM.FIELD.
+    """List who calls a procedure, or who reads, writes or iterates over a synonym, a table or a field.
 
     \b
     Example:
       agentsrv impact one_state
       agentsrv impact orders.AMOUNT --json
+      agentsrv impact "stg.orders IN dw"
     """
     hits = hits_for(_catalog(as_written=True), name)
     if as_json:

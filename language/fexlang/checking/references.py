@@ -193,12 +193,12 @@ class _Resolver:
             return f"only a run can tell which {need.kind} is meant"
         if need.kind in ("label", "location"):
             return ""
-        if any(self.makers.by_variable(need.name, need.kind)):
-            return f"{need.name} was not found, but a run may make it or map its application"
         if need.kind != "procedure" and self.calls_unknown:
             return f"{need.name} was not found, but a procedure that a variable names may make it"
         if need.kind == "connection" and self._calls_unread:
             return f"{need.name} was not found, but a procedure that is missing may declare it"
+        if any(self.makers.by_variable(need.name, need.kind)):
+            return f"{need.name} was not found, but a run may make it or map its application"
         for file, _ in self.makers.unrelated(need.name, need.kind):
             return f"{need.name} exists only if {file} has run before, in the same agent"
         return ""
