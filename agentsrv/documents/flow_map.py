@@ -64,8 +64,12 @@ def links_of(catalog: Catalog, documents: list[Document], chosen: Document | Non
         if reader is not writer
     )
     links = [*waits, *passed]
-    linked = {end for link in links for end in link[:2]}
+    linked = ends_of(links)
     return [each for each in tops if each in linked or _flow(each)], links
+
+
+def ends_of(links: list[Link]) -> set[Document]:
+    return {end for link in links for end in (link.source, link.target)}
 
 
 def around(document: Document, links: list[Link]) -> list[Link]:
@@ -81,6 +85,9 @@ def around(document: Document, links: list[Link]) -> list[Link]:
 
 
 def map_diagram(documents: list[Document], links: list[Link]) -> Diagram:
+    """Draw those of the procedures that have a link. The others would only make the picture wide."""
+    linked = ends_of(links)
+    documents = [each for each in documents if each in linked]
     passed = list(dict.fromkeys(link.data for link in links if link.data))
     places = {each: number for number, each in enumerate([*documents, *passed])}
     boxes = [Box(each.name, "action", lines=tuple(map(each.shown, _schedules(each)))) for each in documents]

@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from fnmatch import fnmatch
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,6 +19,7 @@ from agentsrv.project.testing.copying import ProjectCopy
 from agentsrv.protocol import Failure, Status
 from agentsrv_client.client import Client
 from fexlang.errors import Code, FexError
+from fexlang.file_types import is_test_file
 
 _MOST_LOG_LINES = 200
 
@@ -38,7 +38,7 @@ def find_tests(paths: Iterable[str], root: Path) -> list[str]:
     found = []
     for path in paths:
         for file in files_in([path]):
-            if not os.path.isdir(path) or fnmatch(os.path.basename(file).lower(), "test_*.fex"):
+            if not os.path.isdir(path) or is_test_file(file):
                 found.append(_from_root(file, root))
     return list(dict.fromkeys(found))
 

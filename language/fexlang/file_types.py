@@ -36,6 +36,11 @@ def stem(name: str) -> str:
     return os.path.splitext(name.rpartition("/")[2])[0].upper()
 
 
+def is_test_file(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    return name.startswith("test_") and name.endswith(".fex")
+
+
 def is_code(path: str) -> bool:
     return path.lower().endswith(CODE_ENDINGS)
 

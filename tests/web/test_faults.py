@@ -140,12 +140,16 @@ def test_the_map_links_flows_by_their_data_and_their_schedules(server, page):
             "stage.fex": "PROCESS FLOW STEP s RUN copy END",
             "copy.fex": "TABLE FILE orders IN shop\nPRINT *\nON TABLE LOAD orders IN dw REPLACE\nEND",
             "report.fex": "PROCESS FLOW SCHEDULE AFTER stage STEP s TYPE &ID FOR EACH ROW IN orders IN dw END",
+            "test_copy.fex": "EX copy",
             "apart.fex": "PROCESS FLOW STEP s TYPE &ID FOR EACH ROW IN orders IN shop END",
         }
     )
     sign_in(page, f"{server.url}/map", server.token)
-    expect(page.locator("#diagram .title")).to_have_text(["apart", "report", "stage", "orders IN dw"])
-    expect(page.locator("#links tbody tr")).to_have_text(["stage SCHEDULE AFTER report", "stage table orders IN dw report"])
+    expect(page.locator("#diagram .title")).to_have_text(["report", "stage", "orders IN dw"])
+    expect(page.locator("#apart a")).to_have_text(["apart"])
+    expect(page.locator("#links tbody tr")).to_have_text(
+        ["stage SCHEDULE AFTER report", "stage table orders IN dw report"]
+    )
     assert fits_a_phone(page)
     page.locator("#diagram").get_by_label("report").click()
     page.get_by_role("navigation", name="Views").get_by_text("Map").click()
