@@ -12,6 +12,7 @@ import pytest
 from agentsrv.project.testing.copying import ProjectCopy
 from tests.mailbox import Mailbox
 from tests.projects import Project
+from tests.receivers import Receiver
 
 COPY_A = "TABLE FILE a\nPRINT *\nON TABLE "
 LISTENER = "SEGNAME=inbox, DELIMITER=',', HEADER=YES, DATA_ORIGIN=LISTENER, DIRECTORY='{}', NAME='*.csv', POLLING=1, "
@@ -31,6 +32,10 @@ url = "${{UNSET_STORE}}"
 [mail]
 url = "smtp://127.0.0.1:{port}"
 on_failure = "ops@example.com"
+[alerts]
+urls = ["json://{production}/alert"]
+[lineage]
+url = "http://{production}"
 [test.connections]
 lite = "sqlite:///lite.db"
 duck = "duckdb:///duck.duckdb"
@@ -40,6 +45,7 @@ linked_duck = "duckdb:///link/new.duckdb"
 [test.locations]
 drop = "{allowed}"
 escape = "link"
+hook = "http://{hook}"
 """
 
 
@@ -57,10 +63,11 @@ def shop(tmp_path_factory):
     os.mkfifo(live.root / "pipe.csv")
     with closing(sqlite3.connect(live.root / "dw.db")) as connection:
         connection.execute("CREATE TABLE t (id INTEGER)")
-    with Mailbox() as mailbox:
+    with Mailbox() as mailbox, Receiver() as production, Receiver() as hook:
+        places = {"live": live.root, "allowed": allowed.root, "production": production.address, "hook": hook.address}
         original.write(
             {
-                "agentsrv.toml": CONFIGURATION.format(live=live.root, allowed=allowed.root, port=mailbox.port),
+                "agentsrv.toml": CONFIGURATION.format(port=mailbox.port, **places),
                 "a.csv": "ID\n7\n",
                 "app/sales.csv": "ID,AMT\n9,900\n",
                 "inbox.mas": "FILENAME=inbox, SUFFIX=DFIX, $\nSEGMENT=inbox, $\nFIELDNAME=ID, USAGE=I5, ACTUAL=A5, $\n",
@@ -74,7 +81,15 @@ def shop(tmp_path_factory):
         copy = ProjectCopy(original.root, tmp_path_factory.mktemp("copy") / "project")
         copy.renew()
         with closing(Project(copy.root)) as project:
-            yield SimpleNamespace(copy=project, live=live.root, allowed=allowed.root, original=original, mail=mailbox)
+            yield SimpleNamespace(
+                copy=project,
+                live=live.root,
+                allowed=allowed.root,
+                original=original,
+                mail=mailbox,
+                production=production,
+                hook=hook,
+            )
 
 
 def step(action):
@@ -147,10 +162,13 @@ def test_the_copy_and_what_the_test_section_names_can_be_changed(shop):
     assert shop.copy.read("a.csv") == "ID\n7\n1\n" and contents(shop.original.root) == before
 
 
-def test_no_mail_is_sent(shop):
-    ran = shop.copy.run(step("MAIL TO 'a@example.com' SUBJECT 'Done' BODY 'x'") + "\n-QUIT FOCUS 3")
-    assert ran.run.exit_status == 3 and "this one was for a@example.com: Done" in ran.stderr, ran.stderr
-    assert shop.mail.mails == []
+def test_no_mail_alert_or_lineage_event_is_sent_but_a_post_to_a_test_location_is(shop):
+    actions = ["MAIL TO 'a@example.com' SUBJECT 'Done' BODY 'x'", "NOTIFY 'look'", "POST 'hook:in' WITH n = 1"]
+    steps = "".join(f"STEP s{number} {action}\n" for number, action in enumerate(actions))
+    shop.copy.write({"main.fex": f"PROCESS FLOW\n{steps}END\n-QUIT FOCUS 3"})
+    ran = shop.copy.command("run", "main.fex")  # which would send all that is due before it ends
+    assert ran.returncode == 3 and "this one was for a@example.com: Done" in ran.stderr and "look" in ran.stderr
+    assert (shop.mail.mails, shop.production.tries, [each.json for each in shop.hook.taken]) == ([], [], [{"n": 1}])
 
 
 @pytest.mark.parametrize(
@@ -234,6 +252,21 @@ def test_each_test_starts_afresh_under_its_profile_and_is_reported(new_project):
     assert failed.get("name") == "test_3" and "said \\x1b <so>" in failed.findtext("system-out")
     (new_project.root / "r.xml").unlink()
     assert contents(new_project.root) == before
+
+
+def test_an_allowed_python_step_runs_but_writes_only_in_the_copy(new_project, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside") / "x"
+    new_project.write(
+        {
+            "agentsrv.toml": "[test]\nprograms = true\n",
+            "writing.py": "def write(path):\n    open(path, 'w').close()\n",
+            "test_in.fex": step("PYTHON 'writing:write' WITH PATH = 'x'"),
+            "test_out.fex": step(f"PYTHON 'writing:write' WITH PATH = '{outside}'"),
+        }
+    )
+    said = new_project.command("test").stdout
+    assert "passed test_in.fex" in said and OUTSIDE in said, said
+    assert not (outside.exists() or (new_project.root / "x").exists())
 
 
 def test_a_test_that_waits_for_ever_fails_and_so_does_having_none(new_project):

@@ -13,6 +13,7 @@ from agentsrv.project.folder import Project
 from agentsrv_client.lsp.texts import Text
 from fexlang.errors import FexError
 from fexlang.file_types import LANGUAGE_ENDINGS
+from fexlang.source import lines_of
 
 _HEADER_BYTES = 65_536
 _WITH_HEADER = (".csv", ".tsv", ".tab", ".txt")
@@ -100,7 +101,7 @@ def header_of(path: str) -> Text:
     with suppress(OSError):
         if path.lower().endswith(_WITH_HEADER) and os.path.isfile(path):
             with open(path, "rb") as file:
-                return Text(path, file.readline(_HEADER_BYTES).decode("utf-8-sig", "replace"))
+                return Text(path, lines_of(file.readline(_HEADER_BYTES).decode("utf-8-sig", "replace"))[0])
     return Text(path, "")
 
 

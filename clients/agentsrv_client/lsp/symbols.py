@@ -4,6 +4,7 @@ It goes by what completion would expect at that place, so the text need be neith
 """
 
 import re
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from agentsrv.project.finder import file_key
@@ -57,6 +58,7 @@ _NAMES_SOURCE = _ending_in(
     r"(?:\b(?:HOLD|SAVE)\s+(?:FORMAT\s+\w+\s+)?AS|\A\s*(?:WORK\s+TABLE|CREATE\s+SYNONYM|FILEDEF|FI)|\bREJECTS"
     r"|\bRESULTS|\bRESULT\s+(?:ROWS|FILES)|\bHOLD\s+\w+\s+AS)\s+'?"
 )
+_JUMPS_WITHOUT_GOTO = _ending_in(r"\s*-IF\b(?s:.*)\b(?:THEN|ELSE)\s+")
 _STARTS_ASSIGNMENT = _ending_in(r"(?:;|\bCOMPUTE|\bRECAP|\A\s*DEFINE\s+FILE\s+\S+(?:\s+IN\s+\S+)?(?:\s+ADD)?)\s*")
 _OF_EXPECTED: dict[str, SymbolKind] = {
     **{kind: kind for kind in ("label", "step", "procedure", "source", "field", "connection", "setting")},
@@ -101,9 +103,10 @@ def _in_procedure(text: Text, line: int, column: int) -> Symbol | None:
     if text.context(line, column).kind is Kind.LABEL and (found := _round(_LABEL, text, line, column)):
         is_label = text.lines[line][: found[1].start].strip() == "-"
         return Symbol("label", *found, is_declared=True) if is_label else None
+    classified = cache(partial(_classified, text=text))  # the three patterns mostly find the same word
     for pattern, kinds in ((_PATH, ("procedure", "source")), (_LABEL, ("label",)), (_WORD, ())):
         found = _round(pattern, text, line, column)
-        if found and (symbol := _classified(*found, text)) and (symbol.kind in kinds or not kinds):
+        if found and (symbol := classified(*found)) and (symbol.kind in kinds or not kinds):
             return symbol
     return None
 
@@ -131,14 +134,11 @@ def _classified(name: str, span: Span, text: Text) -> Symbol | None:
     if after.startswith("(") and not is_quoted:
         return Symbol("function", name, span)
     # After a blank, the name is a word of its own, whatever touches it: CNT.ID, A-B, or an opening quote.
-    expected = expected_in(kind, _TOUCHING.sub(r" \1 ", before, count=1), " " + after.removeprefix("'"))[1]
+    apart = before[:-1] + _TOUCHING.sub(r" \1 ", before[-1:], count=1)
+    expected = expected_in(kind, apart, " " + after.removeprefix("'"))[1]
     if kind is Kind.TEXT and _ASSIGNED.match(after) and _STARTS_ASSIGNMENT.search(near):
         return Symbol("field", name, span, True, expected_in(kind, f"{before} x = ")[1].sources)
-    if (
-        kind is Kind.STATEMENT
-        and re.search(r"(?i)\A\s*-IF\b(?s:.*)\b(THEN|ELSE)\s+\Z", before)
-        and name.upper() not in ("GOTO", "IF")
-    ):
+    if _JUMPS_WITHOUT_GOTO.match(before) and name.upper() not in ("GOTO", "IF"):
         return Symbol("label", name, span)
     meant = _OF_EXPECTED.get(expected.kinds[0], "word") if expected.kinds else "word"
     if meant == "source":
