@@ -27,7 +27,7 @@ _LONGEST_LINE = 5000
 
 def of_path(path: str, limit: int, mask: Mask) -> Preview:
     """Preview a file that has no synonym, such as that of a SAVE."""
-    return of_file(lambda: open(path, "rb"), Layout(_media_type(path)), limit, mask)  # noqa: SIM115
+    return of_file(lambda: open(path, "rb"), Layout(_media_type(path)), limit, mask)
 
 
 def of_rows(table: list[list[str]], path: str, limit: int, mask: Mask) -> Preview:

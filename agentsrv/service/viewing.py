@@ -67,7 +67,9 @@ class Viewing:
     async def _outline(self, request: api.GetOutline, as_admin: bool) -> api.Outline:
         from agentsrv.service.outlines import outline  # it loads every grammar
 
-        return await asyncio.to_thread(outline, self._project, request.name, self._supervisor.profile, self._mask(as_admin))
+        return await asyncio.to_thread(
+            outline, self._project, request.name, self._supervisor.profile, self._mask(as_admin)
+        )
 
     async def check_parameters(self, request: api.SubmitRun, as_admin: bool) -> None:
         from agentsrv.service.outlines import check_parameters

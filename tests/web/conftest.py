@@ -57,7 +57,9 @@ def _cluster_behind_tls(tmp_path_factory):
     """Its server does no run itself: the one worker does."""
     site, certificates = _Site(tmp_path_factory.mktemp("cluster")), Certificates(tmp_path_factory.mktemp("tls")).folder
     with cluster_in(site.root, BROKERS["redis"]) as cluster:
-        cluster.configure(more=f'[server]\ncertificate = "{certificates}/server.pem"\nkey = "{certificates}/server.key"\n')
+        cluster.configure(
+            more=f'[server]\ncertificate = "{certificates}/server.pem"\nkey = "{certificates}/server.key"\n'
+        )
         site.configuration = site.read("agentsrv.toml")
         with _serving(site):
             cluster.start("north", slots=3).ready()
@@ -66,7 +68,9 @@ def _cluster_behind_tls(tmp_path_factory):
             yield site
 
 
-@pytest.fixture(params=["_warm_server", "_on_postgresql", "_cluster_behind_tls"], ids=["sqlite", "postgresql", "cluster"])
+@pytest.fixture(
+    params=["_warm_server", "_on_postgresql", "_cluster_behind_tls"], ids=["sqlite", "postgresql", "cluster"]
+)
 def site(request):
     """A running server with no files."""
     server = request.getfixturevalue(request.param)
@@ -86,7 +90,9 @@ def browser():
 @pytest.fixture
 def page(browser):
     """The test fails if a script does, or if the content security policy has to stop anything."""
-    with browser.new_context(viewport={"width": 1200, "height": 800}, timezone_id="Asia/Tokyo", ignore_https_errors=True) as context:
+    with browser.new_context(
+        viewport={"width": 1200, "height": 800}, timezone_id="Asia/Tokyo", ignore_https_errors=True
+    ) as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))

@@ -177,7 +177,9 @@ def test_a_long_log_is_paged_and_a_live_page_gets_only_what_is_new(server):
 
 def test_a_schedule_is_paused_and_a_resume_passes_over_a_step(server, tokens):
     server.write({"app/job.fex": "PROCESS FLOW SCHEDULE '0 0 1 1 *' ZONE 'UTC' STEP one FAIL 'no' END"})
-    assert "active" in (shown := words(page_of(server, "/schedules"))) and re.search(r"01 Jan 2\d{3} 00:00:00 UTC", shown)
+    assert "active" in (shown := words(page_of(server, "/schedules"))) and re.search(
+        r"01 Jan 2\d{3} 00:00:00 UTC", shown
+    )
     for deed, state in [("pause", "paused"), ("unpause", "active")]:
         assert post(server, f"/schedules/app/job/{deed}", token=tokens["operator"]).status == 303
         assert state in words(page_of(server, "/schedules"))

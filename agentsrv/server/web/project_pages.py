@@ -52,7 +52,9 @@ async def start(visit: Visit) -> web.Response:
     form, stored = await form_of(visit.http), await visit.ask(api.GetProcedure)
     try:
         options = {name: form.get(f".{name}", "").strip() or None for name in ("profile", "agent")}
-        run = await visit.ask(api.SubmitRun, procedure=stored.name, parameters=_parameters(form), strict=True, **options)
+        run = await visit.ask(
+            api.SubmitRun, procedure=stored.name, parameters=_parameters(form), strict=True, **options
+        )
     except FexError as error:
         failure, status = failure_of(error)
         return await _procedure(visit, form, failure.message, status)

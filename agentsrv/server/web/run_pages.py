@@ -32,7 +32,9 @@ class Branch(NamedTuple):
 
 async def runs(visit: Visit) -> web.Response:
     filters = "status", "procedure", "search", "value", "day", "agent", "all", "before"
-    times = {name: _moment(visit.query[name], visit.query.get("zone")) for name in ("since", "until") if name in visit.query}
+    times = {
+        name: _moment(visit.query[name], visit.query.get("zone")) for name in ("since", "until") if name in visit.query
+    }
     page = await visit.ask(api.ListRuns, *filters, alike=True, output=False, **times)
     return await visit.show("runs", page=page, statuses=list(Status))
 
