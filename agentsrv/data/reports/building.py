@@ -16,6 +16,7 @@ from agentsrv.data.reports.others import key_with_others, summed_others
 from agentsrv.data.reports.phrases import BoundCaption, BoundSubtotal, Group, bind_captions, bind_groups, bind_subtotals
 from agentsrv.data.reports.report import Report, ReportColumn
 from agentsrv.data.reports.subtotals import FIRST_LINE, LINE, group_rows, operations_of, subtotal_rows
+from agentsrv.data.requests.bands import range_text
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.lines import make_lines
 from agentsrv.data.requests.plan import Key, Output, Plan, Role
@@ -178,8 +179,12 @@ def _subtotal_texts(
     label = literal(("*TOTAL" if subtotal.depth else "TOTAL") if title is None else plan.context.text(title))
     place = next(iter(cells), LABEL)
     if subtotal.depth:
-        key = plan.keys[subtotal.depth - 1].field
-        label = sql("ltrim(concat(:label, ' ', :value))", label=label, value=_text(key, plan))
+        key = plan.keys[subtotal.depth - 1]
+        value = _text(key.field, plan)
+        if (bands := key.sort.bands) and bands.shows_end:
+            ends = range_text(key.field.typed, bands, plan.context.setting)
+            value = sql("coalesce(:ends, :value)", ends=ends, value=value)
+        label = sql("ltrim(concat(:label, ' ', :value))", label=label, value=value)
         own = [cell for cell, output in cells.items() if (output.role, output.depth) == (Role.KEY, subtotal.depth)]
         place = own[-1] if own else place
     # Where the first column has a sum of its own, the label takes a line to itself.

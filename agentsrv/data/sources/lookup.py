@@ -103,7 +103,7 @@ def _refuse_output(name: str, path: str | None, workspace: Workspace) -> None:
     is_report = hold.path.lower().endswith(_REPORT_ENDINGS) and not name.lower().endswith(_REPORT_ENDINGS)
     if path is None or (is_report and path == workspace.finder.file_of(hold)):
         message = (
-            f"{name} was written with no synonym, as SAVE and FORMAT XML or HTML write a file, so it cannot be read; "
+            f"{name} was written with no synonym, as SAVE, FORMAT XML and reports write a file, so it cannot be read; "
             "HOLD it with no FORMAT too, or give it a Master File"
         )
         raise FexError(Code.SYNONYM_NOT_FOUND, message)

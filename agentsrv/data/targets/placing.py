@@ -137,10 +137,17 @@ def refuse_rows_as_code(path: str, workspace: Workspace) -> None:
 @contextmanager
 def placed(destination: Destination, workspace: Workspace, ending: str, media_type: str) -> Iterator[str]:
     """A path to write, such as a text or HTML report. If all goes well it is put in place, or published by PCHOLD."""
-    placement = place(destination, workspace, ending)
+    placement, is_text = place(destination, workspace, ending), media_type.startswith("text/")
+    if placement.append and not is_text:
+        raise not_appendable(destination)
     with filled(placement, workspace) as path:
         yield path
-    hand_over(placement, destination, None, workspace, media_type, shown=media_type.startswith("text/"))
+    hand_over(placement, destination, None, workspace, media_type, shown=is_text)
+
+
+def not_appendable(destination: Destination) -> FexError:
+    message = f"FORMAT {destination.format} cannot be appended to; use CSV, JSONL or PARQUET"
+    return FexError(Code.NOT_SUPPORTED, message, offset=destination.offset)
 
 
 def hand_over(

@@ -15,7 +15,7 @@ from agentsrv.data.core.relation import Relation, select_list
 from agentsrv.data.core.types import present
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.targets.parquet_appends import append_parquet
-from agentsrv.data.targets.placing import filled, hand_over, place
+from agentsrv.data.targets.placing import filled, hand_over, not_appendable, place
 from agentsrv.result_rows import Layout
 from agentsrv.state import Hold
 from fexlang.connectors import DATA_FORMATS
@@ -38,8 +38,7 @@ def write(relation: Relation, destination: Destination, workspace: Workspace) ->
     if placement.append and isinstance(writer, Parquet):
         count = append_parquet(relation, writer, placement.path, workspace)
     elif placement.append and not writer.line_end:
-        message = f"FORMAT {destination.format} cannot be appended to; use CSV, JSONL or PARQUET"
-        raise FexError(Code.NOT_SUPPORTED, message, offset=destination.offset)
+        raise not_appendable(destination)
     else:
         header = writer.header(relation, workspace) if placement.append else ""
         with filled(placement, workspace, header, writer.line_end) as path:

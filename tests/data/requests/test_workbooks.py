@@ -32,3 +32,12 @@ def test_an_extract_has_only_the_lines_and_says_so(project):
     columns, log = sheet_and_log(project, "XLSX")
     assert columns["BOAT"] == ["007", "007", "=1+1"]
     assert "this workbook has no totals" in log
+
+
+def test_a_workbook_is_not_appended_to(project):
+    project.write({"nets.csv": "kilos\n1\n"})
+    ran = project.run(
+        "FILEDEF b DISK b.xlsx (APPEND\nTABLE FILE nets\nSUM KILOS\nON TABLE SAVE AS b FORMAT XLSX FORMULA\nEND\n"
+    )
+    assert "FORMAT XLSX cannot be appended to" in ran.stderr
+    assert not (project.root / "b.xlsx").exists()

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import pytest
 
+from agentsrv.data.connectors.segments import blocks
 from agentsrv.data.connectors.text import quick
 from tests.data.sources.test_nested import WRITERS
 
@@ -126,8 +127,9 @@ def write_fixed(folder, boats, kind):
 def test_requests_give_what_python_works_out(desk, tmp_path, monkeypatch, kind):
     if kind.startswith("large"):
         monkeypatch.setattr(quick, "LEAST_BYTES", 0)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
     chance = random.Random(kind)
-    boats = [instance(chance) for _ in range(int(os.environ.get("FUZZ_RECORDS", "25")))]
+    boats = [instance(chance) for _ in range(25)]
     (write_fixed if kind.isupper() else write_nested)(tmp_path, boats, kind.split()[-1])
     for _ in range(ROUNDS):
         request, rows = request_and_answer(chance, boats)

@@ -16,13 +16,14 @@ SPARE_COMMA = r",\s*[]}]"
 """DuckDB forgives it."""
 
 
-def lines_of(layout: Json, path: str) -> str | None:
+def lines_of(layout: Json, path: str, *, buffer_bytes: int = 0) -> str | None:
     """SQL for a table of the lines that are not empty, as `text`."""
     if layout.whole or layout.encoding not in _ENCODINGS or not can_name(path):
         return None
     return (
         f"(FROM read_csv({path_literal(path)}, auto_detect = false, hive_partitioning = false, compression = 'none', "
         f"encoding = '{_ENCODINGS[layout.encoding]}', columns = {{text: 'VARCHAR'}}, header = false, "
+        f"{f'buffer_size = {buffer_bytes}, ' * bool(buffer_bytes)}"
         "delim = '\x1f', quote = '', escape = '') WHERE text IS NOT NULL)"
     )
 

@@ -12,6 +12,7 @@ from agentsrv.data.connectors.text.json_records import Json
 from agentsrv.data.connectors.text.quick import gave_up
 from agentsrv.data.connectors.text.quick.checking import checked_rows, decoded
 from agentsrv.data.connectors.text.quick.json_lines import RESPELT_NUMBER, SPARE_COMMA, lines_of, with_quoted_numbers
+from agentsrv.data.connectors.text.records import LONGEST_RECORD
 from agentsrv.data.core.duckdb_session import QueryError, execute, identifier, literal, path_literal
 from agentsrv.data.core.file_versions import Version
 from agentsrv.data.core.relation import READ_ORDER, at_level, column_name
@@ -95,7 +96,8 @@ def _type(members: Sequence[tuple[Steps, str]]) -> str | None:
 
 def _exact(version: Version, unusual_key: str, workspace: Workspace) -> Version | None:
     """The file or, if DuckDB would respell a number in it, a copy with those in quotes. None if it is irregular."""
-    if (lines := lines_of(Json(), version.path)) is None:
+    # With DuckDB's own buffers, this pass would take more memory than the one that reads the values.
+    if (lines := lines_of(Json(), version.path, buffer_bytes=2 * LONGEST_RECORD + 200_000)) is None:
         return None
     irregular = f'{_IRREGULAR}|{unusual_key}"' if unusual_key else _IRREGULAR
     is_doubtful = f"NOT starts_with(text, '{{') OR regexp_matches(text, '{irregular}|:\\s*{RESPELT_NUMBER}')"
