@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 
+from agentsrv.project.config import Test
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder, access_file_of
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import listing
@@ -27,7 +28,7 @@ from fexlang.checking.synonyms import check_access, check_master
 from fexlang.checking.walking import procedure_of
 from fexlang.connectors import data_endings
 from fexlang.errors import FexError, Place
-from fexlang.file_types import LANGUAGE_ENDINGS, stem
+from fexlang.file_types import LANGUAGE_ENDINGS, is_test_file, stem
 from fexlang.flows.nodes import Schedule
 from fexlang.flows.schedule_reading import schedules_in
 from fexlang.passwords.found import Passwords
@@ -116,13 +117,10 @@ class Checker:
         return (self.index.named(path), self.index.text(self.index.named(path))) if path else None
 
     def exists(self, kind: Kind, name: str, file: str) -> bool:
-        project = self.finder.project
-        if kind == "location":
-            return name.lower() in project.sites
-        if kind == "connection":
+        if kind in ("location", "connection"):
             return name.upper() in map(str.upper, self.names(kind, file))
-        if kind == "synonym" and "\0" not in name and is_located(name, project):  # only a run asks a server
-            return URL_START.match(name) is not None or name.partition(":")[0].lower() in project.sites
+        if kind == "synonym" and "\0" not in name and is_located(name, self.finder.project):  # only a run asks a server
+            return URL_START.match(name) is not None or self.exists("location", name.partition(":")[0], file)
         return self.path_of(kind, name, file) is not None
 
     def check_python_function(self, name: str, file: str) -> None:
@@ -131,8 +129,11 @@ class Checker:
 
     def names(self, kind: Kind, file: str) -> list[str]:
         config = self.finder.project.config
-        if kind in ("location", "connection"):
-            return [*config.locations] if kind == "location" else [_LOCAL_CONNECTION, *config.connections]
+        of_test = config.test if is_test_file(file) else Test()
+        if kind == "location":
+            return [*config.locations, *of_test.locations]
+        if kind == "connection":
+            return [_LOCAL_CONNECTION, *config.connections, *of_test.connections]
         return self._names(PROCEDURE_ENDINGS if kind == "procedure" else (".mas", *data_endings()), _folder_of(file))
 
     def stored(self, name: str, file: str) -> Stored | None:

@@ -269,6 +269,13 @@ def test_an_allowed_python_step_runs_but_writes_only_in_the_copy(new_project, tm
     assert not (outside.exists() or (new_project.root / "x").exists())
 
 
+def test_check_lets_only_a_test_name_a_test_connection(new_project):
+    text = "TABLE FILE t IN scratch\nPRINT *\nON TABLE HOLD FORMAT CSV DATASET 'drop:t.csv'\nEND\n"
+    configuration = '[test]\nconnections.scratch = "sqlite:///s.db"\nlocations.drop = "out"\n'
+    new_project.write({"agentsrv.toml": configuration, "test_a.fex": text, "b.fex": text})
+    assert [line.partition(":")[0] for line in new_project.command("check").stdout.splitlines()] == ["b.fex"] * 2
+
+
 def test_a_test_that_waits_for_ever_fails_and_so_does_having_none(new_project):
     assert new_project.command("test").returncode == 1
     new_project.write({"agentsrv.toml": "[test]\ntimeout_seconds = 0.5\n", "test_a.fex": step("WAIT FOR EVENT 'x'")})
