@@ -30,6 +30,9 @@ _MOST_OUTPUT_CHARACTERS = 1 << 20
 _CLOSING_LINE = 10**15
 """An id beyond those of all stored lines, which JavaScript still holds exactly."""
 
+_LOG_PAGE_CHARACTERS = 1 << 18
+"""Small, since the server holds a page for each client that has stopped reading."""
+
 
 class History:
     def __init__(self, project: Project, unrecorded: Mapping[int, Outcome]) -> None:
@@ -94,7 +97,9 @@ class History:
         # The status is read first: no line is added after a run has ended.
         row = runs.get(connection, run)
         ended = self._has_ended(row)
-        fragments, more = logs.page_of_tree(connection, row, after=request.after, limit=api.MOST_LOG_LINES)
+        fragments, more = logs.page_of_tree(
+            connection, row, after=request.after, limit=api.MOST_LOG_LINES, size=_LOG_PAGE_CHARACTERS
+        )
         lines = [line for fragment in fragments for line in conversion.log_lines(fragment)]
         if ended and not more:
             lines += (line for line in _unlogged_error(connection, row) if line.id > request.after)

@@ -39,7 +39,7 @@ def _rows_where(*conditions: ColumnElement[bool], order: Sequence[ColumnElement[
 def _bounded(query: Select[Any]) -> Select[Any]:
     """Blank the lines of the rows beyond a page's size, since a server sends all of a query's rows at once."""
     size = func.sum(func.octet_length(log.c.lines)).filter(log.c.id > bindparam("first"))
-    lines = case((size.over(order_by=log.c.id, rows=(None, -1)) > _PAGE_CHARACTERS, None), else_=log.c.lines)
+    lines = case((size.over(order_by=log.c.id, rows=(None, -1)) > bindparam("size"), None), else_=log.c.lines)
     return query.with_only_columns(*(lines.label("lines") if x is log.c.lines else x for x in query.selected_columns))
 
 
@@ -89,17 +89,23 @@ def _in_rows(lines: list[str]) -> Iterator[list[str]]:
 
 
 def page_of_tree(
-    connection: Connection, run: Row[Any], *, after: int = 0, limit: int, output_only: bool = False
+    connection: Connection,
+    run: Row[Any],
+    *,
+    after: int = 0,
+    limit: int,
+    output_only: bool = False,
+    size: int = _PAGE_CHARACTERS,
 ) -> Page:
-    """Up to `limit` lines of a run and its descendants, in order; fewer if they are long."""
+    """Up to `limit` lines of a run and its descendants, in order; fewer once they have `size` characters."""
     query = (_OUTPUT_ROWS if output_only else _TREE_ROWS)[run.parent is None]
-    return _page(connection, query, {"run": run.id}, after, limit)
+    return _page(connection, query, {"run": run.id, "size": size}, after, limit)
 
 
 def page_of_all(connection: Connection, *conditions: ColumnElement[bool], after: int, limit: int) -> Page:
     """Read a page of the lines of all runs. Each row also has its run's `procedure`."""
     query = _rows_where(*conditions).add_columns(runs.c.procedure).join(runs, runs.c.id == log.c.run)
-    return _page(connection, query, {}, after, limit)
+    return _page(connection, query, {"size": _PAGE_CHARACTERS}, after, limit)
 
 
 def _page(connection: Connection, query: Select[Any], values: dict[str, int], after: int, limit: int) -> Page:
@@ -115,7 +121,7 @@ def _page(connection: Connection, query: Select[Any], values: dict[str, int], af
             lines = _decode_lines(row.lines)[first - row.id * ROW_LINES :]
             if not lines:
                 continue
-            if not limit or characters > _PAGE_CHARACTERS:
+            if not limit or characters > values["size"]:
                 return Page(fragments, more=True)
             fragments.append(RowLines(row, first, lines[:limit]))
             if len(lines) > limit:

@@ -20,7 +20,7 @@ def test_wide_lines_come_in_pages_of_bounded_size(project):
     run = project.run("-UNIX cat wide.txt\n").run
     sizes = [sum(len(line.text) for line in page.lines) for page in project.client.log_pages(run.id)]
     assert sum(sizes) == 20_000_000
-    assert max(sizes) < 5_000_000
+    assert max(sizes) < 400_000
 
 
 def test_a_runs_output_reads_only_the_start_of_a_wide_result(project):
