@@ -22,9 +22,9 @@ from fexlang.procedure import STATEMENT_WORDS
 from fexlang.settings import PRESENTATION, SETTINGS, SPELLINGS, UNSUPPORTED
 from fexlang.signatures.registry import SIGNATURES
 from fexlang.sortcl import functions as sortcl_functions
-from tests.test_docs import PAGES, ROOT
+from tests.test_docs import PAGES, ROOT, name_of
 
-TEXTS = {page.name: page.read_text(encoding="utf-8") for page in PAGES}
+TEXTS = {name_of(page): page.read_text(encoding="utf-8") for page in PAGES}
 MANUAL = "\n".join(TEXTS.values())
 FENCE = re.compile(r"^ *```(\w*).*\n((?s:.*?))^ *```", re.M)
 CALL = re.compile(r"(?:^|[ (/])agentsrv ([^|;>)#\n]+)", re.M)
@@ -171,8 +171,10 @@ def test_the_console_page_has_just_the_commands_and_topics_that_exist():
     assert spans(re.search(r"or help on (.*)", page)[1]) == list(helping.TOPICS)
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(re.findall(r"\(docs/([\w-]+\.md)", TEXTS["README.md"])) == TEXTS.keys() - {"README.md"}
+def test_the_contents_lead_to_every_page():
+    assert "(docs/README.md)" in TEXTS["../README.md"]
+    listed = set(re.findall(r"\(([\w/-]+\.md)", TEXTS["README.md"]))
+    assert listed == TEXTS.keys() - {"README.md", "../README.md"}
 
 
 def test_the_sortcl_page_has_just_the_functions_that_exist():
