@@ -160,8 +160,9 @@ class Schedules:
                     x.status and Status(x.status),
                     is_late=bool(x.is_late),
                 )
-                for x in schedules.latest(connection, key, history)
+                for x in (schedules.latest(connection, key, history) if history else ())
             ]
+            may_end = timetable.is_timed and bool(timetable.last or not timetable.cron)
             shown = api.Schedule(
                 procedure=key.procedure,
                 schedule=key.schedule,
@@ -175,7 +176,7 @@ class Schedules:
                 watched=bool(reached and reached.owner not in gone),
                 error=entry.error,
                 overdue=moment(due) if due and due < self.clock() - 1 else None,
-                finished=timetable.is_timed and not any(timetable.after(self.clock())),
+                finished=may_end and not any(timetable.after(self.clock())),
                 next=[],
                 firings=firings,
             )
