@@ -21,7 +21,7 @@ from fexlang.synonyms.support import refuse_unsupported
 
 _HEAD_SIZE = 1 << 16
 _DELIMITER = re.compile(r"[,;|\t]")
-_TITLE = re.compile(r"\s*[^\W\d][^\0\ufffd]*")
+_TITLE = re.compile(r' *[^\W\d][^"\n\0\ufffd]*')
 
 
 class MasterText(Struct, frozen=True):
@@ -129,10 +129,12 @@ def _header(path: str) -> list[str]:
         with open(path, encoding="utf-8-sig", errors="replace", newline=None) as file:
             head = file.read(_HEAD_SIZE)
         delimiters = set(_DELIMITER.findall(head.partition("\n")[0]))
-        if len(delimiters) > 1 or (not delimiters and _DELIMITER.search(head)):
+        if len(delimiters) > 1:
             return []
         titles, *rows = csv.reader(io.StringIO(head), delimiter=delimiters.pop() if delimiters else ",")
     except (OSError, csv.Error, ValueError):
+        return []
+    if len(titles) < 2 and _DELIMITER.search(head):  # it may be a title above a table
         return []
     # The last row may have been cut off.
     is_even = all(len(row) == len(titles) for row in rows[:-1]) and all(len(row) <= len(titles) for row in rows)
