@@ -101,10 +101,15 @@ class Definitions:
             calls = (call for file in files for each in file.mentioning(name) for call in self.calls(file, each))
             passed = [each for call in calls for each in call.arguments if same_name(name, each.name)]
             return passed + [each for file in files for each in self._assigned(file, name)]
-        own = links.files[variable.file]
-        patterns = dict.fromkeys(each for file in links.with_includers(own) for each in links.patterns_of(file))
-        found = [each for pattern in patterns for each in self._arguments(pattern, name)]
-        return found + [each for file in reversed(links.scope(own)) for each in self._assigned(file, name)]
+        scope = links.scope(links.files[variable.file])
+        return self.passed_to(variable) + [each for file in reversed(scope) for each in self._assigned(file, name)]
+
+    def passed_to(self, local: Reference) -> list[Assignment]:
+        """What calls give to a local variable."""
+        links = self._links
+        includers = links.with_includers(links.files[local.file])
+        patterns = dict.fromkeys(each for file in includers for each in links.patterns_of(file))
+        return [each for pattern in patterns for each in self._arguments(pattern, local.name)]
 
     def _assigned_in(self, file: SourceFile, name: str) -> list[Assignment]:
         readings = map(file.reading, file.mentioning(name))

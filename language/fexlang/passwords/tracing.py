@@ -5,7 +5,7 @@ The order of lines plays no part: a variable may have any value that some line o
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from fexlang.passwords.definitions import SEPARATOR, Definitions
 from fexlang.passwords.files import SourceFile, callee_pattern, source_file
@@ -74,6 +74,8 @@ class _Tracer:
         self.definitions = Definitions(self.links)
         self.found = {file.name: Passwords(file.text) for file in files}
         self.variables: dict[Reference, Evidence] = {}
+        self.shared: dict[tuple[str, frozenset[SourceFile]], Evidence] = {}
+        self._scope = cache(lambda file: frozenset(self.links.scope(self.links.files[file]) if file else ()))
         self.unread: list[tuple[SourceFile, Section]] = []
         self.examined: set[Section] = set()
         self.followed: set[Reference] = set()
@@ -185,9 +187,14 @@ class _Tracer:
         if variable.name == "&" or self.variables.get(variable, 0) >= evidence:
             return
         self.variables[variable] = evidence
-        for file in self._users(variable):
-            self.found[file.name].add_variable(variable.name, evidence)
-        for each in self.definitions.of(variable):
+        # Hundreds of files may share their locals, and what is set in them is marked once for them all.
+        shared = (variable.name, self._scope(variable.file))
+        is_new = self.shared.get(shared, 0) < evidence
+        if is_new:
+            self.shared[shared] = evidence
+            for file in self._users(variable):
+                self.found[file.name].add_variable(variable.name, evidence)
+        for each in self.definitions.of(variable) if is_new else self.definitions.passed_to(variable):
             is_sure = not (each.is_guess and "*" in each.name) and not _is_ordinary_field(each, evidence)
             if is_sure or each.is_guess:
                 yield each.value, evidence if is_sure else Evidence.UNKNOWN
