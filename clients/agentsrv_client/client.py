@@ -136,16 +136,23 @@ class Client:
         parent: RunOrId | None = None,
         all: bool = False,
         day: date | str | None = None,
+        search: str = "",
+        value: str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
         page_size: int = 100,
     ) -> Iterator[api.Run]:
         """Top runs, the children of `parent`, or `all` runs, newest first. Pages are fetched as they are needed."""
-        before, parent_id = None, None if parent is None else self._number(parent)
+        parent_id = None if parent is None else self._number(parent)
+        request = api.ListRuns(status, procedure, agent, parent_id, all, None, page_size, day=_as_text(day))
+        request.search, request.value = search, value
+        request.since, request.until = (moment and moment.astimezone() for moment in (since, until))
         while True:
-            request = api.ListRuns(status, procedure, agent, parent_id, all, before, page_size, day=_as_text(day))
             page = self.transport.ask(request)
             yield from page.runs
-            if (before := page.next) is None:
+            if page.next is None:
                 return
+            request.before = page.next
 
     def overview(self, days: int = 7) -> api.Overview:
         """What has gone wrong in so many days and still needs attention, and what is at work."""

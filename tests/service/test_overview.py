@@ -98,8 +98,7 @@ def test_rows_are_found_by_value_and_not_by_the_names_of_their_fields(either):
     for text in ["AT", "ély", '"x"', "%", "\\", "x=y", "tow", "(", "n"]:
         assert found(text) == [town for town in towns if text.lower() in town.lower()], text
     assert (found("town=ba"), found("town=ath"), found("n=1")) == (["Bath"], [], towns)
-    everywhere = either.client.transport.ask(api.ListRuns(all=True, value="Bath", since=run.submitted))
-    assert [each.row for each in everywhere.runs] == [1]
+    assert [each.row for each in either.client.runs(all=True, search="EA", value="Bath", since=run.submitted)] == [1]
 
 
 def test_only_a_retry_marks_a_failure_as_retried(project):

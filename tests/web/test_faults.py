@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from agentsrv.project.folder import Project
 from agentsrv.project.tokens import Tokens
+from agentsrv.server.web.run_pages import RESULTS
 from tests.projects import until
 from tests.servers import GATE
 from tests.web.browsers import fits_a_phone, sign_in
@@ -154,3 +155,16 @@ def test_the_map_links_flows_by_their_data_and_their_schedules(server, page):
     page.locator("#diagram").get_by_label("report").click()
     page.get_by_role("navigation", name="Views").get_by_text("Map").click()
     expect(page.locator("#diagram .title")).to_have_text(["report", "stage", "orders IN dw"])
+
+
+def test_a_failed_load_counts_its_rejects_and_a_missing_result_hides_no_page(server, page):
+    server.write({"towns.csv": "TOWN,SIZE\nBath,1\n" + "Ely,\n" * 5})
+    extracts = "TABLE FILE towns\nPRINT TOWN\nON TABLE PCHOLD AS out{} FORMAT CSV\nEND\n".format
+    load = "TABLE FILE towns\nPRINT *\nON TABLE LOAD t IN local MERGE KEY SIZE\nON TABLE ERROR LIMIT 2\n"
+    run = server.client.run(text="".join(map(extracts, range(RESULTS + 1))) + load + "ON TABLE REJECTS bad\nEND")
+    min((server.root / f".agentsrv/results/{run.id}").iterdir(), key=lambda path: path.stat().st_mtime_ns).unlink()
+    sign_in(page, f"{server.url}/runs/{run.id}", server.token)
+    expect(page.locator("#facts")).to_contain_text(re.compile(r"Rows rejected\s*5"))
+    page.locator("#more-results").click()
+    page.get_by_role("link", name="BAD", exact=True).click()
+    expect(page.locator(".foot")).to_have_text("All 5 rows.")

@@ -139,8 +139,14 @@ def test_names_and_values_stay_text(server):
 def test_the_form_passes_what_is_filled_in_and_keeps_it_after_a_refusal(server, tokens):
     server.write({"job.fex": "-DEFAULT &A = 'usual'\n-PROMPT &B.(S,M).Size?.\n-TYPE &A &B &&C", "p.prf": "-SET &&C=1;"})
     assert "Choose… SM Size?" in words(page_of(server, "/procedures/job"))
-    started = post(server, "/procedures/job", {"A": "", ".others": "B = M\r\n", ".profile": "p"}, token=server.token)
-    assert server.client.get(int(started.headers["Location"].split("/")[2]), wait=True).output == ["usual M 1"]
+    started = post(
+        server,
+        "/procedures/job",
+        {"A": "", ".at": "2021-03-07", ".others": "B = M\r\n", ".profile": "p"},
+        token=server.token,
+    )
+    run = server.client.get(int(started.headers["Location"].split("/")[2]), wait=True)
+    assert (run.output, str(run.day)) == (["usual M 1"], "2021-03-07")
     for form, cause in [
         ({"&&C": "2"}, "set a global"),
         ({".others": "A=2"}, "twice"),
@@ -222,7 +228,7 @@ _QUERIED = [
     "since",
     "seen",
     "name",
-    *("search", "value", "until", "zone", "day", "days", "around"),
+    *("only", "value", "until", "zone", "day", "days", "around"),
 ]
 
 

@@ -74,7 +74,7 @@ class GridRow(NamedTuple):
             if step and day.run:
                 took = duration(step.started, step.ended)
                 text = f"{mark(step.status)} {took}" if with_durations else mark(step.status)
-                title = f"{day.day}: {name}, {step.status}, {took or 'did not run'}"
+                title = f"{day.day}: {name}, {step.status}, {took or 'not started in this run'}"
                 link = f'<a class="is-{step.status}" href="/runs/{day.run.id}?{query}" title="{title}">{text}</a>'
             cells.append(f"<td>{link}</td>")
         return Markup("".join(cells))

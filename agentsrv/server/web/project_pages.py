@@ -51,7 +51,7 @@ async def start(visit: Visit) -> web.Response:
     visit.request(api.SubmitRun)
     form, stored = await form_of(visit.http), await visit.ask(api.GetProcedure)
     try:
-        options = {name: form.get(f".{name}", "").strip() or None for name in ("profile", "agent")}
+        options = {name: form.get(f".{name}", "").strip() or None for name in ("profile", "agent", "at")}
         run = await visit.ask(
             api.SubmitRun, procedure=stored.name, parameters=_parameters(form), strict=True, **options
         )

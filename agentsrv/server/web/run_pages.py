@@ -31,11 +31,12 @@ class Branch(NamedTuple):
 
 
 async def runs(visit: Visit) -> web.Response:
-    filters = "status", "procedure", "search", "value", "day", "agent", "all", "before"
+    filters = "status", "value", "day", "agent", "all", "before"
+    names = {"search": visit.query.get("procedure", ""), "procedure": visit.query.get("only")}
     times = {
         name: _moment(visit.query[name], visit.query.get("zone")) for name in ("since", "until") if name in visit.query
     }
-    page = await visit.ask(api.ListRuns, *filters, alike=True, output=False, **times)
+    page = await visit.ask(api.ListRuns, *filters, alike=True, output=False, **names, **times)
     return await visit.show("runs", page=page, statuses=list(Status))
 
 
