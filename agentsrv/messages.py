@@ -161,6 +161,10 @@ def lasting(path: str) -> str:
     return f"+{path}"
 
 
+NOT_BEGUN = "!not begun"
+"""The position that marks a copy of a succeeded run's journal, until a resume has forgotten the steps to repeat."""
+
+
 def appended(step: str) -> str:
     """The position that marks a step as having appended in a run that succeeded. No step means the other lines."""
     return f"!appended {step}"

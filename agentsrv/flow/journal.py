@@ -7,6 +7,7 @@ load/merge[rows] the rows that it iterates over;  load/merge[step]  how the whol
 +load/wait[event], +load/merge[append ...]   what a try has done for good, which no retry forgets
 !rows load/merge the lists of rows that the step has read in any try
 !appended load  that the step appended in a run that succeeded, of which this one repeats a part
+!not begun      that no such repetition has got as far as its steps
 !...             numbers of tries, secrets, procedures' texts, a named agent's changes, notes of `data/repeating`
 """
 

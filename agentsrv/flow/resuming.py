@@ -10,7 +10,7 @@ from agentsrv.flow.host import Done, Host
 from agentsrv.flow.journal import inside, row_lists
 from agentsrv.flow.progress import HANDLING, Progress, Settled
 from agentsrv.flow.totals import changes_state, updated_by
-from agentsrv.messages import lasting
+from agentsrv.messages import NOT_BEGUN, lasting
 from agentsrv.protocol import Resumption, Status, step_path
 from fexlang.errors import Code, FexError, nearest, suggestion
 from fexlang.flows.nodes import RunProcedure, Step
@@ -65,6 +65,8 @@ class Resume:
             await self._journal.forget(f"{self._prefix}{name}[step]")
         for name in set(strays) & dropped:
             await self._journal.forget(self._lasting_prefix + name)
+        if not self._prefix:
+            await self._journal.forget(NOT_BEGUN)
         for name in self._finished.keys() - dropped - unsettled:
             if self._steps[name].no_checkpoint:
                 progress.repeated.add(name)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection
 
 from agentsrv.protocol import Call, Status
-from agentsrv.store import days, runs
+from agentsrv.store import completed_work, days, runs
 from agentsrv.store.days import Due
 from fexlang.errors import Code, FexError
 from fexlang.flows.timetable import Timetable
@@ -89,7 +89,8 @@ def _task(call: Call, due: Due, connection: Connection, *, again: bool, serving:
     earlier = runs.stored_plan(newest).call
     is_same = (newest.run_time, earlier.schedule, earlier.profile) == (due.time, due.schedule, call.profile)
     is_plain = not (earlier.agent or earlier.each or (newest.parameters and not earlier.schedule))
-    if newest.status != Status.SUCCEEDED and is_same and is_plain:
+    is_unfinished = newest.status != Status.SUCCEEDED and not completed_work.has_not_begun(connection, newest.journal)
+    if is_unfinished and is_same and is_plain:
         return Task(due, "resume", newest.id, newest.id)
     succeeded = next((run.id for run in found if run.status == Status.SUCCEEDED), None)
     return Task(due, "pass" if succeeded else "run", succeeded, newest.id)

@@ -348,6 +348,15 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
         _check_part_can_run_again(transaction, row, resumption)
     plan = plan_of(transaction, row)
     journal.check_keys(transaction, row.journal)
+    if (
+        plan.resumption
+        and not resumption.from_steps
+        and completed_work.has_not_begun(transaction.connection, row.journal)
+    ):
+        # All its steps still stand as done, so it would succeed without doing what was asked.
+        asked = plan.resumption
+        skipped = resumption.skip_steps or asked.skip_steps
+        resumption = msgspec.structs.replace(resumption, from_steps=asked.from_steps, skip_steps=skipped)
     return Plan(
         plan.call,
         plan.run_time,
@@ -360,7 +369,7 @@ def plan_to_resume(transaction: Transaction, run: int, resumption: Resumption) -
 
 
 def _check_part_can_run_again(transaction: Transaction, run: Row[Any], resumption: Resumption) -> None:
-    can_run_again = completed_work.can_run_again(transaction, run.journal)
+    can_run_again = completed_work.can_run_again(transaction.connection, run.journal)
     if not resumption.from_steps:
         hint = "; --from STEP runs a part of it again" if can_run_again else ""
         raise FexError(Code.WRONG_STATE, f"run {run.id} succeeded, so there is nothing to resume{hint}")

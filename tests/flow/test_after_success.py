@@ -100,3 +100,14 @@ def test_what_cannot_run_in_part_is_refused(project):
         with pytest.raises(FexError, match="no part of it can run again"):
             project.resume(ran, from_steps=["a"])
     project.client.drop_agent("part")
+
+
+def test_a_repetition_that_never_began_keeps_its_steps_when_it_is_resumed(project):
+    project.write({"load.fex": LOAD, "src.csv": "N\n1\n"})
+    first = project.run("PROCESS FLOW\nSTEP load RUN load\nSTEP other TYPE 'other'\nEND\n")
+    refused = project.resume(project.resume(first, from_steps=["load"]))
+    assert refused.run.error.code == Code.CHOICE_NEEDED and ledger(project) == ["1"]
+    backfill = project.client.backfill("main", first.run.day, first.run.day, dry_run=True)
+    assert [each.action for each in backfill.times] == ["pass"]
+    again = project.resume(refused, append="repeat")
+    assert (again.run.status, again.lines, ledger(project)) == ("succeeded", [], ["1", "1"])
