@@ -15,8 +15,9 @@ from agentsrv.state import AgentState, Changes, Hold
 from fexlang import nodes
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import EachRows, RunProcedure, Step
+from fexlang.passwords.names import is_password_name
 from fexlang.references import Variable
-from fexlang.secrets import shortened
+from fexlang.secrets import MASK, shortened
 from fexlang.system_names import is_system_name
 from fexlang.values import plain
 
@@ -190,7 +191,8 @@ def _fields(batch: Batch, step: Step) -> list[str]:
     """Describe a row by its fields, or a group by its keys: its other values are only those of its first row."""
     keys = {f"&{name.upper()}" for name in step.iteration.group_by} if isinstance(step.iteration, EachRows) else ()
     names = [name for name in batch.values if name in keys] or [name for name in batch.values if name != "&ROW_NUMBER"]
-    return [f"{name[1:]}={shortened(plain(batch.values[name]).strip(), 200)}" for name in names]
+    shown = {name: MASK if is_password_name(name) else plain(batch.values[name]).strip() for name in names}
+    return [f"{name[1:]}={shortened(text, 200)}" for name, text in shown.items()]
 
 
 def _cause(done: Done) -> str:

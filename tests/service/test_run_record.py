@@ -132,3 +132,10 @@ def test_a_value_that_later_turns_out_to_be_a_password_is_masked(project):
     )
     assert ran.run.parameters == {"LIST": "****,plain"}
     assert [run.values for run in project.client.runs(parent=ran.run.id)] == [{"ITEM": "plain"}, {"ITEM": "****"}]
+
+
+@pytest.mark.parametrize("action", ["RUN fails", "COMMAND 'exit 1'"])
+def test_a_failed_row_is_named_without_its_password(project, action):
+    project.write({"users.csv": "NAME,PASSWORD\nbob,Badger-4410\n", "fails.fex": "-QUIT FOCUS 3\n"})
+    ran = project.run(f"PROCESS FLOW\nSTEP each {action} FOR EACH ROW IN users\nEND\n")
+    assert "(NAME=bob, PASSWORD=****)" in ran.run.error.message and "Badger" not in ran.stderr
