@@ -115,4 +115,4 @@ class Context:
         amount = await self.evaluate(compile_number, duration.amount, variables)
         if amount < 0 or not math.isfinite(amount):
             raise FexError(Code.BAD_FLOW, f"a duration cannot be {amount:g}", offset=duration.amount.offset)
-        return amount * duration.unit
+        return float(amount) * duration.unit  # no message can carry a whole number beyond 64 bits

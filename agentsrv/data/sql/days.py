@@ -40,6 +40,8 @@ class _Dates:
             return self.must_be_one(parent)
         if isinstance(parent, (*_COMPARISONS, *_CHOICES)):
             return any(map(self._is_one, parent.iter_expressions()))
+        if isinstance(parent, exp.If) and node is parent.this and isinstance(case := parent.parent, exp.Case):
+            return case.this is not None and self._is_one(case.this)  # CASE sold WHEN '20310307'
         return isinstance(parent, exp.Cast) and self._is_one(parent)
 
     def _is_one(self, node: Sql, followed: frozenset[str] = frozenset()) -> bool:
