@@ -12,7 +12,7 @@ class Counters:
         self._shared: Counter[str] = Counter()
         """The part that came from the caller's HOLD files or goes to them, which the caller does not count."""
 
-    def add(self, command: Lineage, call: Call, *, read: int, written: int, rejected: int) -> None:
+    def add(self, command: Lineage, call: Call, *, read: int = 0, written: int = 0, rejected: int = 0) -> None:
         """Count a command's rows."""
         if read and command.reads_counted_rows:
             is_lent = bool((first := command.opened[0]) and (first.rows or first in call.holds.values()))

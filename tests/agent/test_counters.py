@@ -6,6 +6,8 @@ FILES = {
     "src.csv": "BIN,N\na,1\na,2\nb,3\n",
     "load.fex": "TABLE FILE INROWS\nPRINT N\nON TABLE HOLD AS h\nEND\n"
     "TABLE FILE h\nPRINT N\nON TABLE LOAD t IN local APPEND\nEND",
+    "job.py": "def same(h): return {'h': h}\ndef rows(inrows): return {'outrows': inrows}",
+    "rows.fex": "TABLE FILE INROWS\nPRINT N\nON TABLE HOLD AS OUTROWS\nEND",
     "back.fex": "TABLE FILE src\nPRINT N\nON TABLE HOLD AS h\nEND",
     "save.fex": "TABLE FILE h\nPRINT N\nON TABLE HOLD AS o FORMAT CSV DATASET o.csv\nEND",
 }
@@ -27,6 +29,9 @@ def flow(*steps):
         HOLD + flow("a RUN load FOR EACH GROUP OF BIN IN h"),
         HOLD + flow("a EX load FOR EACH GROUP OF BIN IN h"),
         flow("a RUN back RETURNING HOLD h", "b RUN save USING h AFTER a"),
+        HOLD + flow("a PYTHON 'job:same' USING h RETURNING HOLD h") + "EX save",
+        flow("a RUN rows FOR EACH GROUP OF BIN IN src RESULT ROWS h") + "EX save",
+        flow("a PYTHON 'job:rows' FOR EACH GROUP OF BIN IN src RESULT ROWS h") + "EX save",
     ],
 )
 def test_rows_count_once(project, main):
@@ -35,9 +40,11 @@ def test_rows_count_once(project, main):
     assert (counters["rows_read"], counters["rows_written"]) == (3, 3)
 
 
-def test_a_child_counts_the_rows_that_it_is_lent(project):
+@pytest.mark.parametrize("action", ["RUN load", "PYTHON 'job:rows' RESULT ROWS o"])
+def test_a_child_counts_the_rows_that_it_is_lent(project, action):
     project.write(FILES)
-    assert project.run(HOLD + flow("a RUN load FOR EACH GROUP OF BIN IN h RESULTS r") + RESULTS).lines == ["2,2", "1,1"]
+    ran = project.run(HOLD + flow(f"a {action} FOR EACH GROUP OF BIN IN h RESULTS r") + RESULTS)
+    assert ran.lines == ["2,2", "1,1"]
 
 
 def test_a_named_agents_later_run_counts_its_hold_file(project):

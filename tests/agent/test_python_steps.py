@@ -1,5 +1,6 @@
 """Python steps in real processes: versions, isolation, stopping, resuming, and the types of tables."""
 
+import json
 import os
 import textwrap
 from contextlib import closing
@@ -10,6 +11,7 @@ import pytest
 from agentsrv.project.checking import Checker
 from agentsrv.project.folder import Project as Folder
 from tests.projects import Project, until
+from tests.servers import Server
 
 
 def flow(*steps, before="", after=""):
@@ -134,6 +136,47 @@ def test_a_resume_runs_only_the_failed_rows_with_the_mended_module(project):
     resumed = project.resume(ran)
     assert resumed.run.status == "succeeded"
     assert [line for line in resumed.stderr.splitlines() if line[:3] == "row"] == ["row 2"]
+
+
+def test_a_killed_server_takes_the_function_with_it_and_a_resume_does_the_rest(tmp_path):
+    text = """
+        import os, pathlib, time
+        def f(number):
+            if number == 2 and not os.path.exists("pid"):
+                pathlib.Path("pid").write_text(str(os.getpid()))
+                time.sleep(600)
+            with open("done", "a") as done:
+                done.write(str(number))
+            return {"square": number * number}
+        """
+    step = "STEP s PYTHON 'job:f' FOR EACH NUMBER FROM 1 TO 3 RETURNING &&SQUARE RESULTS r"
+    with closing(Server(tmp_path)) as server:
+        module(server, text)
+        server.write({"main.fex": flow(step, after="TABLE FILE r\nPRINT SQUARE\nON TABLE PCHOLD FORMAT COM\nEND")})
+        run = server.start().client.run("main", wait=False)
+        pid = until(lambda: (tmp_path / "pid").exists() and server.read("pid"))
+        server.kill()
+        until(lambda: has_ended(pid))
+        assert server.start().client.get(run, wait=True).status == "interrupted"
+        resumed = server.printed(server.client.resume(run))
+        assert (resumed.run.status, [line.strip('"') for line in resumed.lines]) == ("succeeded", ["1", "4", "9"])
+        assert server.read("done") == "123"
+
+
+def test_durations_are_numbers_of_seconds(project):
+    module(
+        project,
+        """
+        from datetime import timedelta
+        import pyarrow as pa
+        def f(took: timedelta):
+            units = {unit: pa.array([2 * took, None], pa.duration(unit)) for unit in ("s", "ms", "us", "ns")}
+            return {"half": took / 2, "t": pa.table(units)}
+        """,
+    )
+    show = "-TYPE &&HALF\nTABLE FILE t\nPRINT *\nON TABLE PCHOLD FORMAT JSONL\nEND"
+    half, *rows = project.run(flow("STEP s PYTHON 'job:f' WITH TOOK = 1.5 RETURNING &&HALF, HOLD t", after=show)).lines
+    assert (half, [list(json.loads(row).values()) for row in rows]) == ("0.75", [[3] * 4, [None] * 4])
 
 
 def test_secrets_are_masked_and_withheld(new_project, monkeypatch):

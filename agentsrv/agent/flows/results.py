@@ -86,10 +86,9 @@ class Results:
             holds[step.results] = self._runs(agent)
         if step.result_rows:
             returned = (in_own_format(ended.rows, agent) for ended in self._ended() if ended.rows)
-            any_returned = any(ended.rows for ended in self._ended())
-            holds[step.result_rows] = (
-                rows.concatenate(returned, agent) if any_returned else rows.hold_rows(_RUN_TITLES[:1], (), agent)
-            )
+            are_counted = {ended.rows.is_counted for ended in self._ended() if ended.rows}
+            hold = rows.concatenate(returned, agent) if are_counted else rows.hold_rows(_RUN_TITLES[:1], (), agent)
+            holds[step.result_rows] = structs.replace(hold, is_counted=all(are_counted))
         if step.result_files:
             files = ((str(ended.number), path) for ended in self._ended() for path in ended.files)
             holds[step.result_files] = rows.hold_rows(("ROW_NUMBER/I11", "PATH/A4096V"), files, agent)

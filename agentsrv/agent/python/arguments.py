@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.python.values import annotated_value, natural_value
+from agentsrv.data.core.lineage import Lineage
 from agentsrv.data_frames import LIBRARIES, as_data_frame
 from agentsrv.protocol import PythonFunction
 from agentsrv.state import Hold
@@ -80,6 +81,7 @@ class Arguments:
         keyword, annotation = self._parameter(name)
         table = read_table(hold, self._agent, is_for_row=self._call.row is not None)
         self.tables.append((hold, table))
+        self._agent.counters.add(Lineage(opened=[hold]), self._call, read=table.num_rows)
         library = annotation.__module__.partition(".")[0] if getattr(annotation, "__name__", "") == "DataFrame" else ""
         self.values[keyword] = as_data_frame(table, library) if library in LIBRARIES else table
 

@@ -6,6 +6,7 @@ from typing import Any
 from agentsrv.agent.agent import Agent
 from agentsrv.agent.python.values import variable_text
 from agentsrv.agent.shell import MAXIMUM_CAPTURE
+from agentsrv.data.core.lineage import Lineage
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, suggestion
 from fexlang.values import Value, outside
@@ -27,7 +28,7 @@ def keep_returned(agent: Agent, returned: object, lent: list[tuple[Hold, Any]]) 
         if name == _ROWS and all(_is_nothing(returned[key]) for key in _keys(returned, name)):
             continue
         key = _key(agent, returned, name)
-        agent.state.holds[name] = _hold(agent, key, returned[key], lent)
+        agent.state.holds[name] = _hold(agent, key, returned[key], name, lent)
 
 
 def _is_nothing(rows: object) -> bool:
@@ -63,13 +64,15 @@ def _variable(agent: Agent, key: str, value: object, name: str) -> Value:
     return outside(text or " ", name)
 
 
-def _hold(agent: Agent, key: str, value: object, lent: list[tuple[Hold, Any]]) -> Hold:
-    from agentsrv.data.connectors.arrow_tables import hold_table_of
+def _hold(agent: Agent, key: str, value: object, name: str, lent: list[tuple[Hold, Any]]) -> Hold:
+    from agentsrv.data.connectors.arrow_tables import as_table, hold_table_of
 
     if not (hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")):
         raise _error(agent, f"returned {_kind(value)} as {key!r}; a HOLD file needs an Arrow table or a data frame")
     try:
-        return hold_table_of(value, lent, agent)
+        table = as_table(value)
+        agent.counters.add(Lineage(work_file=name), agent.run.call, written=table.num_rows)
+        return hold_table_of(table, lent, agent)
     except ValueError as error:
         raise _error(agent, f"returned a table as {key!r} that cannot be held: {error}") from None
 

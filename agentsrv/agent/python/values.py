@@ -6,7 +6,7 @@ import types
 import typing
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
@@ -94,6 +94,13 @@ def _date(text: str) -> date:
     return moment.date()
 
 
+def _duration(text: str) -> timedelta:
+    try:
+        return timedelta(seconds=float(_decimal(text)))
+    except OverflowError:
+        raise ValueError from None
+
+
 _READERS: dict[type, Callable[[str], object]] = {
     int: _integer,
     float: lambda text: float(_decimal(text)),
@@ -102,6 +109,7 @@ _READERS: dict[type, Callable[[str], object]] = {
     date: _date,
     datetime: datetime.fromisoformat,
     time: time.fromisoformat,
+    timedelta: _duration,
     UUID: UUID,
     **dict.fromkeys((list, tuple, set, dict), lambda text: _chosen({}, text)),
 }
@@ -116,6 +124,8 @@ def variable_text(value: Any) -> str | None:
             return str(int(value))
         case float() | Decimal():
             return _number_text(value)
+        case timedelta():
+            return _number_text(value.total_seconds())
         case datetime() | time():
             return value.isoformat()
         case date():

@@ -29,6 +29,7 @@ _ROWS_IN_A_GROUP = 122_880
 """DuckDB's own size. It reads each group on a thread."""
 _MOST_KEPT_PARTS = 8
 _PANDAS_INDEX = "__index_level_"
+_UNITS_IN_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 class _Part(NamedTuple):
@@ -115,12 +116,12 @@ def _in_own_types(table: str, columns: Sequence[Column], wanted: Sequence[int], 
         return execute(workspace, f"SELECT {values} FROM {table}").arrow_table()
 
 
-def hold_table_of(rows: Any, lent: Sequence[tuple[Hold, Any]], workspace: Workspace) -> Hold:
-    """Hold anything that speaks Arrow, in its own types. Raises ValueError if it cannot be held.
+def hold_table_of(table: Any, lent: Sequence[tuple[Hold, Any]], workspace: Workspace) -> Hold:
+    """Hold a table that `as_table` has made, in its own types. Raises ValueError if it cannot be held.
 
     A column whose values all come from the column of its name in a `lent` table keeps that field's format.
     """
-    table, path = _as_table(rows), str(workspace.work_file(".parquet"))
+    path = str(workspace.work_file(".parquet"))
     with ThreadPoolExecutor(1) as writer:
         writing = writer.submit(_write, table, path)
         names = field_names(table.column_names)
@@ -139,10 +140,11 @@ def hold_table_of(rows: Any, lent: Sequence[tuple[Hold, Any]], workspace: Worksp
         structs.replace(column or Column(names[index], formats[index], True), alias=table.column_names[index])
         for index, column in enumerate(kept)
     ]
-    return Hold(workspace.project.relative(path), master_text(synonym_for(columns, "PARQUET")))
+    return Hold(workspace.project.relative(path), master_text(synonym_for(columns, "PARQUET")), is_counted=bool(lent))
 
 
-def _as_table(rows: Any) -> Any:
+def as_table(rows: Any) -> Any:
+    """Make a table that can be held of anything that speaks Arrow. Raises ValueError."""
     try:
         table = rows if isinstance(rows, pa.Table) else pa.table(rows)
     except pa.ArrowException as error:
@@ -154,9 +156,10 @@ def _as_table(rows: Any) -> Any:
     for name, count in Counter(name.upper() for name in table.column_names).items():
         if count > 1 or not name.strip():
             raise ValueError(f"{count} columns are called {name}" if name.strip() else "a column has no name")
-    for field in table.schema:
+    for index, field in enumerate(table.schema):
         if pa.types.is_duration(field.type):  # in Parquet it is a bare number, of a unit that no request would know
-            raise ValueError(f"{field.name} is a duration; give it as a number, such as of seconds")
+            units = table[index].cast(pa.int64()).cast(pa.float64(), safe=False)
+            table = table.set_column(index, field.name, pc.divide(units, _UNITS_IN_A_SECOND[field.type.unit]))
     return table.replace_schema_metadata()
 
 
