@@ -1,23 +1,29 @@
 """Watches the schedules for what no run would tell: a procedure that is broken, and a firing that is late."""
 
+import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from functools import partial
 
 from sqlalchemy import Connection
 
-from agentsrv.service.schedules import Entry
+from agentsrv.service.schedules import Entry, Schedules
 from agentsrv.store import broken_schedules, lateness
 from agentsrv.store.schedules import Key
-from agentsrv.supervisor.supervisor import Supervisor
+from fexlang.errors import FexError
 
 _SAVING_SECONDS = 3
 """A file may be broken for a moment while it is saved or deployed."""
+_HOLIDAYS_SECONDS = 10
 
 
 class ScheduleAlerts:
-    def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
+    def __init__(self, catalogue: Schedules) -> None:
+        self._catalogue = catalogue
+        self._supervisor = catalogue.supervisor
+        self.judging: dict[Key, asyncio.Task[None]] = {}
+        """The schedules with holidays are judged aside, since reading those may hang."""
         self._broken_since: dict[str, float] = {}
         self._told: set[str] | None = None
         """The broken procedures, as this server last stored them."""
@@ -26,7 +32,27 @@ class ScheduleAlerts:
         await self._tell_of_broken(entries, now)
         if keys := [key for key, entry in entries.items() if entry.timetable and entry.timetable.due_within]:
             for key in await self._supervisor.read(partial(_with_deadlines_passed, keys, now)):
-                await self._supervisor.writer.commit(partial(lateness.judge, key=key, now=now))
+                if not entries[key].holidays:
+                    await self._judge(key, entries[key], now)
+                elif key not in self.judging:
+                    self.judging[key] = asyncio.create_task(self._judge_aside(key, entries[key], now))
+
+    async def holidays_of(self, entry: Entry) -> set[date]:
+        """Read the days that call for no alert. If that fails there are none: a needless alert beats a lost one."""
+        with suppress(FexError):
+            return await self._catalogue.holidays_of(entry, patience=_HOLIDAYS_SECONDS)
+        return set()
+
+    async def _judge(self, key: Key, entry: Entry, now: float) -> None:
+        holidays = await self.holidays_of(entry)
+        await self._supervisor.writer.commit(partial(lateness.judge, key=key, now=now, holidays=holidays))
+
+    async def _judge_aside(self, key: Key, entry: Entry, now: float) -> None:
+        with suppress(FexError):  # its deadlines stay, for the next look
+            try:
+                await self._judge(key, entry, now)
+            finally:
+                del self.judging[key]
 
     async def _tell_of_broken(self, entries: Mapping[Key, Entry], now: float) -> None:
         causes = {key.procedure: "\n".join(entry.error.lines()) for key, entry in entries.items() if entry.error}

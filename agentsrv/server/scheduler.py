@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from datetime import date
 from functools import partial
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -57,7 +57,7 @@ class Scheduler:
         self._gone_since: dict[Key, float] = {}
         self._next_due: dict[Key, tuple[Progress, float]] = {}
         self.working: dict[Key, asyncio.Task[None]] = {}
-        self._alerts = ScheduleAlerts(self._supervisor)
+        self.alerts = ScheduleAlerts(catalogue)
         self._last_fault = ""
 
     async def run(self) -> None:
@@ -71,7 +71,7 @@ class Scheduler:
                     self._report("the scheduler", error)
                 await asyncio.sleep(min(max(next_due - self._clock(), 0.01), POLL_SECONDS))
         finally:
-            for task in self.working.values():
+            for task in [*self.working.values(), *self.alerts.judging.values()]:
                 task.cancel()
 
     async def tick(self, *, scan: bool = True) -> float:
@@ -86,7 +86,7 @@ class Scheduler:
             self._scan_seconds = took
             progress = await self._supervisor.read(schedules.progress)
         try:
-            await self._alerts.look(self._entries, self._clock())
+            await self.alerts.look(self._entries, self._clock())
         except FexError as error:  # an alert that cannot be stored must hold up no firing
             self._report("the schedules' alerts", error)
         now, soonest = self._clock(), float("inf")
@@ -165,7 +165,9 @@ class Scheduler:
                 return
             outcome, count = self._judge(entry.timetable, state, dues, now)
             claim = Claim(key, state.settled, outcome, dues[:count])
-            if outcome in ("missed", "paused"):
+            if outcome == "missed":
+                await self._record(_missed_or_holiday(claim, entry.timetable, await self.alerts.holidays_of(entry)))
+            elif outcome == "paused":
                 await self._record(claim)
             elif state.was_paused(now):
                 return
@@ -257,6 +259,12 @@ def _state(key: Key, connection: Connection) -> _State | None:
 
 def _due_between(timetable: Timetable, settled: float, now: float) -> list[int]:
     return list(islice(takewhile(lambda due: due <= now, timetable.after(settled)), _MOST_AT_ONCE))
+
+
+def _missed_or_holiday(claim: Claim, timetable: Timetable, holidays: set[date]) -> Claim:
+    """Narrow a claim on missed firings to its first ones that are all on holidays, or all on other days."""
+    is_holiday, dues = next(groupby(claim.dues, lambda due: timetable.moment(due).date() in holidays))
+    return claim._replace(outcome="holiday" if is_holiday else "missed", dues=list(dues))
 
 
 def _backfilled(claim: Claim, plan: runs.Plan, connection: Connection, other_than: int = 0) -> int | None:

@@ -36,7 +36,7 @@ def any_due(connection: Connection, key: Key, now: float) -> bool:
     return _deadlines(connection, key, now) is not None
 
 
-def judge(transaction: Transaction, key: Key, now: float) -> None:
+def judge(transaction: Transaction, key: Key, now: float, holidays: set[date]) -> None:
     """Mark the late firings of a schedule, and add their alerts."""
     connection = transaction.connection
     if not (found := _deadlines(connection, key, now)):
@@ -50,7 +50,8 @@ def judge(transaction: Transaction, key: Key, now: float) -> None:
             continue
         if row is None:
             # It still waits for its turn, and `schedules.claim` will mark it; or it came before the schedule.
-            if time > found.settled and not any(since <= time < until for since, until in pauses):
+            is_excused = found.days[time] in holidays or any(since <= time < until for since, until in pauses)
+            if time > found.settled and not is_excused:
                 unstarted.append(time)
         elif row.outcome == "missed":
             unstarted.append(time)

@@ -78,6 +78,24 @@ async def test_a_holiday_a_pause_and_the_time_before_the_schedule_are_not_late(s
     assert await alerts(site) == [] and await lateness(site) == [("holiday", False), ("paused", False)]
 
 
+async def test_a_holiday_without_a_server_is_neither_missed_nor_late(site):
+    off = "DAY\n2031-05-02\n2031-05-04\n"
+    site.write({"load.fex": flow(f"{DAILY} EXCEPT off.csv DUE WITHIN 3 HOURS"), "off.csv": off})
+    await site.start("2031-05-01T03:00")
+    await site.start("2031-05-02T06:00")
+    assert await alerts(site) == []
+    await site.start("2031-05-04T06:00")
+    assert sorted(await alerts(site)) == ["load is late", "load missed a firing"]
+    assert await lateness(site) == [("holiday", False), ("missed", True), ("holiday", False)]
+
+
+async def test_a_missed_firing_is_alerted_if_its_holidays_cannot_be_read(site):
+    site.write({"load.fex": flow(f"{DAILY} EXCEPT gone.csv DUE WITHIN 3 HOURS")})
+    await site.start("2031-05-01T03:00")
+    await site.start("2031-05-02T06:00")
+    assert sorted(await alerts(site)) == ["load is late", "load missed a firing"]
+
+
 async def test_a_firing_is_kept_until_its_deadline(site, monkeypatch):
     monkeypatch.setattr("agentsrv.store.schedules.KEPT_FIRINGS", 1)
     site.write({"load.fex": flow("'* * * * *' DUE WITHIN 3 MINUTES", "FAIL 'x' WHEN &RUN_TIME LIKE '%1:00'")})

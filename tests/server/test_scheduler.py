@@ -51,7 +51,8 @@ class Site(Project):
         for text in texts:
             self.set(text)
             await self.scheduler.tick()
-            await asyncio.gather(*self.scheduler.working.values(), return_exceptions=True)
+            tasks = [*self.scheduler.working.values(), *self.scheduler.alerts.judging.values()]
+            await asyncio.gather(*tasks, return_exceptions=True)
             for run in list(self.service.supervisor.live) if wait else ():
                 await self.service.ask(api.GetRun(run, wait=True))
 
