@@ -1,14 +1,72 @@
-"""OpenLineage events, as a real receiver gets them."""
+"""OpenLineage events, as a real receiver gets them. Each must have the form that the specification asks for."""
 
 import uuid
 from datetime import datetime
+from typing import Annotated, Literal
 
+import msgspec
 import pytest
+from msgspec import Meta, Struct, field
 from sqlalchemy import make_url
 
 from tests.receivers import Receiver
 
 COPY = "TABLE FILE {} PRINT * ON TABLE {} END\n-RUN\n"
+
+Address = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9+.-]*:\S+$")]
+Moment = Annotated[datetime, Meta(tz=True)]
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class Facet(Struct, rename="camel"):
+    producer: Address = field(name="_producer")
+    schema: Address = field(name="_schemaURL")
+
+
+class NominalTime(Facet):
+    nominal_start_time: Moment
+
+
+class ErrorMessage(Facet):
+    message: Name
+    programming_language: Name
+
+
+class JobType(Facet):
+    processing_type: Literal["BATCH", "STREAMING", "SERVICE"]
+    integration: Name
+
+
+class RunFacets(Struct, rename="camel", forbid_unknown_fields=True):
+    nominal_time: NominalTime
+    error_message: ErrorMessage | None = None
+
+
+class Run(Struct, rename="camel"):
+    run_id: uuid.UUID
+    facets: RunFacets
+
+
+class Named(Struct):
+    namespace: Name
+    name: Name
+
+
+class Job(Named):
+    facets: dict[Literal["jobType"], JobType]
+
+
+class RunEvent(Struct, rename="camel"):
+    """What version 2 of OpenLineage requires of an event, and of the facets that we send."""
+
+    event_type: Literal["START", "COMPLETE", "ABORT", "FAIL"]
+    event_time: Moment
+    producer: Address
+    schema: Annotated[str, Meta(pattern=r"^https://openlineage\.io/spec/2-.*/RunEvent$")] = field(name="schemaURL")
+    run: Run
+    job: Job
+    inputs: list[Named]
+    outputs: list[Named]
 
 
 @pytest.fixture
@@ -17,6 +75,7 @@ def receiver(new_project):
         receiver.settings = f'[lineage]\nurl = "http://{receiver.address}"\napi_key = "k3y-of-the-shop"\n'
         new_project.write({"agentsrv.toml": receiver.settings, "a.csv": "ID,CITY\n1,Oslo\n2,Rome\n"})
         yield receiver
+    msgspec.convert([each.json for each in receiver.tries], list[RunEvent])
 
 
 def events(project, receiver):
@@ -83,6 +142,14 @@ def test_a_failure_has_its_error_masked_and_no_output_that_was_not_written(new_p
     *_, refused, _, failed = events(new_project, receiver)
     assert refused["eventType"] == "FAIL" and datasets(refused, new_project) == [["file a.csv"], []]
     assert failed["run"]["facets"]["errorMessage"]["message"].endswith("no ****")
+
+
+def test_a_cancelled_run_is_aborted_and_has_the_time_that_it_was_for(new_project, receiver):
+    run = new_project.client.run(text="! sleep 60", at="2031-03-07 02:30Z", wait=False)
+    new_project.client.cancel(run)
+    start, end = msgspec.convert(events(new_project, receiver), list[RunEvent])
+    assert (start.event_type, end.event_type) == ("START", "ABORT")
+    assert end.run.facets.nominal_time.nominal_start_time == datetime.fromisoformat("2031-03-07 02:30Z")
 
 
 def test_a_fan_out_sends_two_events_and_a_folder_stands_for_its_many_files(new_project, receiver):
