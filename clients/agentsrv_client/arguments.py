@@ -27,6 +27,13 @@ def run_reference(run: object) -> api.RunRef:
     raise FexError(Code.BAD_PARAMETER, f"name a run by its Run, its id or 'last', not by {shortened(repr(run))}")
 
 
+def backfill_id(backfill: api.Backfill | str) -> str:
+    found = backfill.id if isinstance(backfill, api.Backfill) else backfill
+    if found is None:
+        raise FexError(Code.BAD_PARAMETER, "a dry run starts no backfill, so it has no id")
+    return found
+
+
 def procedure_name(procedure: str | os.PathLike[str] | None) -> str | None:
     if isinstance(procedure, str) and "\n" in procedure:
         raise FexError(

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self, TypeVar
 from agentsrv import api
 from agentsrv.data_frames import as_data_frame
 from agentsrv.protocol import Status, Term
-from agentsrv_client.arguments import Given, RunOrId, named_values, procedure_name, run_reference
+from agentsrv_client.arguments import Given, RunOrId, backfill_id, named_values, procedure_name, run_reference
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
@@ -191,9 +191,9 @@ class Client:
         """A result's content, in pieces."""
         return self.transport.stream(api.ReadResult(run_reference(run), name))
 
-    def workbook(self, run: api.RunRef, name: str) -> Iterator[bytes]:
+    def workbook(self, run: RunOrId, name: str) -> Iterator[bytes]:
         """A result in CSV or TAB as an XLSX workbook, in pieces."""
-        return self.transport.stream(api.ReadWorkbook(run, name))
+        return self.transport.stream(api.ReadWorkbook(run_reference(run), name))
 
     def rows(self, run: RunOrId, name: str | None = None, *, columns: Sequence[str] | None = None) -> Iterator[Row]:
         """A result's rows, each by column name. `name` may be left out if the run has only one result.
@@ -237,13 +237,13 @@ class Client:
         above: api.AboveChoice | None = None,
         wait: bool = True,
     ) -> api.Run:
-        """Resume a run that did not succeed, and return the new run."""
+        """Resume a run, and return the new one. If it has succeeded, `from_steps` must say what is to run again."""
         again, skipped = ([steps] if isinstance(steps, str) else list(steps) for steps in (from_steps, skip_steps))
         return self.transport.ask(api.ResumeRun(run_reference(run), again, skipped, wait, append, above))
 
     def backfill(
         self,
-        procedure: str,
+        procedure: str | os.PathLike[str],
         first: date | str,
         last: date | str,
         *,
@@ -254,14 +254,16 @@ class Client:
         wait: bool = True,
     ) -> api.Backfill:
         """Run a procedure for each time that it was due in these days. One that stops raises nothing: see `status`."""
-        request = api.StartBackfill(procedure, str(first), str(last), parallel, again, dry_run, profile, wait)
+        request = api.StartBackfill(
+            os.fspath(procedure), str(first), str(last), parallel, again, dry_run, profile, wait
+        )
         return self.transport.ask(request)
 
-    def get_backfill(self, backfill: str) -> api.Backfill:
-        return self.transport.ask(api.GetBackfill(backfill))
+    def get_backfill(self, backfill: api.Backfill | str) -> api.Backfill:
+        return self.transport.ask(api.GetBackfill(backfill_id(backfill)))
 
-    def cancel_backfill(self, backfill: str) -> api.Backfill:
-        return self.transport.ask(api.CancelBackfill(backfill))
+    def cancel_backfill(self, backfill: api.Backfill | str) -> api.Backfill:
+        return self.transport.ask(api.CancelBackfill(backfill_id(backfill)))
 
     def agents(self) -> Iterator[api.Agent]:
         after: str | None = ""

@@ -53,6 +53,16 @@ def test_a_run_stands_for_its_id(project):
     assert client.resume(run).resumes == run.id
     assert client.cancel(client.run(text="-UNIX sleep 600", wait=False)).status == "cancelled"
     assert client.run("kid", {"DAY": date(2031, 3, 7)}).output == ["2031-03-07"]
+    one = "SQL\nSELECT 1 AS n;\nTABLE\nON TABLE PCHOLD AS one FORMAT CSV\nEND"
+    assert b"".join(client.workbook(client.run(text=one), "one")).startswith(b"PK")
+
+
+def test_a_backfill_stands_for_its_id(project):
+    project.write({"kid.fex": "-TYPE &RUN_DAY\n"})
+    backfill = project.client.backfill(Path("kid.fex"), date(2026, 3, 7), "2026-03-07")
+    assert (
+        project.client.get_backfill(backfill).status == project.client.cancel_backfill(backfill).status == "succeeded"
+    )
 
 
 @pytest.mark.parametrize(
