@@ -99,6 +99,7 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
     grace = project.config.server.grace_seconds
     scheduling = asyncio.create_task(Scheduler(service.schedules).run())
     try:
+        await service.supervisor.outbox.note_urls()
         await runner.setup()
         gc.freeze()  # what has been imported need not be looked through again in mid-request
         await listener.start_serving()

@@ -2,6 +2,8 @@
 
 An entry is for all the targets of its channel. A target gets them in order, and its row in `outbox_targets` says how
 far it has got. An entry goes once every configured target has it, so a URL that is corrected gets what it has missed.
+
+A URL such as `${HOOK:-}` may be empty for a command and set for the server. Such a command goes by the stored rows too.
 """
 
 import time
@@ -11,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
-from agentsrv.project.config import FILE_NAME, Config
+from agentsrv.project.config import FILE_NAME
 from agentsrv.store import listenings
 from agentsrv.store.database import Transaction, dead
 from agentsrv.store.schema import outbox, runs
@@ -45,8 +47,10 @@ class Backlog(NamedTuple):
     last_added: float
 
 
-def alert_channels(config: Config) -> list[Channel]:
-    configured: dict[Channel, object] = {"mail": config.mail.on_failure, "alerts": any(config.alerts.urls)}
+def alert_channels(transaction: Transaction) -> list[Channel]:
+    config = transaction.project.config
+    has_urls = any(config.alerts.urls) or _unseen_targets(transaction, "alerts")
+    configured: dict[Channel, object] = {"mail": config.mail.on_failure, "alerts": has_urls}
     return [channel for channel, setting in configured.items() if setting]
 
 
@@ -75,21 +79,19 @@ def add_alert(
     transaction: Transaction, kind: Kind, procedure: str, day: date | None, text: str, run: int | None = None
 ) -> None:
     """Add an alert about a schedule, for the failure mail and the alerts' URLs."""
-    channels = alert_channels(transaction.project.config)
-    add(transaction, channels, kind, run=run, procedure=procedure, day=day, text=text)
+    add(transaction, alert_channels(transaction), kind, run=run, procedure=procedure, day=day, text=text)
 
 
 def add_notice(transaction: Transaction, run: int, text: str) -> None:
     """Add the text of a NOTIFY step."""
-    if "alerts" not in alert_channels(transaction.project.config):
+    if "alerts" not in alert_channels(transaction):
         raise FexError(Code.BAD_CONFIGURATION, f"NOTIFY has nowhere to send its text; set alerts.urls in {FILE_NAME}")
     add(transaction, ["alerts"], "notify", run=run, text=text)
 
 
 def add_end(transaction: Transaction, run: Row[Any], *, is_scheduled: bool) -> None:
     """Add what a top run's end calls for."""
-    config = transaction.project.config
-    channels = alert_channels(config)
+    channels = alert_channels(transaction)
     # Whoever cancels a run, or is refused one, knows of it. The failure mail tells of those too.
     is_wanted = {
         "mail": run.status != "succeeded",
@@ -97,7 +99,7 @@ def add_end(transaction: Transaction, run: Row[Any], *, is_scheduled: bool) -> N
     }
     if channels and not listenings.waiting_paths(transaction.connection, run.journal):
         channels = [channel for channel in channels if is_wanted[channel]]
-    if config.lineage.url:
+    if transaction.project.config.lineage.url:
         channels.append("lineage")
     # An end is written again if its commit was in doubt.
     known = transaction.execute(select(outbox.c.channel).where(outbox.c.run == run.id, outbox.c.kind == "ended"))
@@ -134,12 +136,27 @@ def save(transaction: Transaction, channel: Channel, target: str, reached: Progr
     transaction.execute(targets.insert().values(target=target, channel=channel, **reached._asdict()))
 
 
+def set_targets(transaction: Transaction, channel: Channel, keys: Collection[str]) -> None:
+    """Give each of a channel's targets a row, and forget all others."""
+    transaction.execute(targets.delete().where(targets.c.channel == channel, targets.c.target.not_in(keys)))
+    for key in keys:
+        save(transaction, channel, key, progress(transaction.connection, key))
+
+
 def remove_sent(transaction: Transaction, channel: Channel, configured: Collection[str]) -> None:
-    """Remove the entries that all the channel's targets have. Once none is left, their progress is of no use."""
-    sent = min(progress(transaction.connection, target).sent for target in configured)
+    """Remove the entries that all the channel's targets have."""
+    keys = {*configured, *_unseen_targets(transaction, channel)}
+    sent = min(progress(transaction.connection, key).sent for key in keys)
     transaction.execute(outbox.delete().where(outbox.c.channel == channel, outbox.c.id <= sent))
-    if not entries(transaction.connection, channel, 0, 1):
-        transaction.execute(targets.delete().where(targets.c.channel == channel))
+    if not entries(transaction.connection, channel, 0, 1):  # until then, a server with older settings needs its rows
+        set_targets(transaction, channel, keys)
+
+
+def _unseen_targets(transaction: Transaction, channel: Channel) -> Sequence[str]:
+    """The stored targets, if any of them may be a URL that is empty in this process."""
+    if channel != "alerts" or all(transaction.project.config.alerts.urls):
+        return ()
+    return transaction.execute(select(targets.c.target).where(targets.c.channel == channel)).scalars().all()
 
 
 def runs_among(connection: Connection, channel: Channel, after: int, until: int) -> Sequence[Row[int, int]]:

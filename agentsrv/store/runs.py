@@ -225,8 +225,7 @@ def end(transaction: Transaction, run: int, outcome: Outcome, now: float) -> Non
 
 def tell_of_end(transaction: Transaction, run: int) -> None:
     """Put a run's end into the outbox, if it is a top run."""
-    config = transaction.project.config
-    if config.lineage.url or outbox.alert_channels(config):
+    if transaction.project.config.lineage.url or outbox.alert_channels(transaction):
         row = get(transaction.connection, run)
         if row.parent is None and not (call := stored_plan(row).call).console:
             outbox.add_end(transaction, row, is_scheduled=bool(call.schedule))

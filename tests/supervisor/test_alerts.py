@@ -15,7 +15,7 @@ from agentsrv.supervisor.outbox.wording import Alert, as_one
 from tests import listeners
 from tests.mailbox import Mailbox, body_of
 from tests.ports import free_port
-from tests.projects import AGENTSRV, until
+from tests.projects import AGENTSRV, Project, until
 from tests.receivers import Receiver
 from tests.servers import Server
 
@@ -111,6 +111,21 @@ def test_a_silent_target_delays_no_run_and_a_killed_server_loses_no_alert(server
     until(lambda: is_delivered(second))
     told = "".join(hook.messages)
     assert told.count("boom failed (run 1).") == told.count("was interrupted (run 3).") == 1
+
+
+@pytest.mark.parametrize("has_other", [False, True])
+def test_a_command_that_lacks_the_servers_url_loses_no_alert(servers, hook, has_other):
+    server, _ = servers
+    with Receiver() as other:
+        configure(server, "${HOOK:-}", url_of(other) if has_other else "")
+        server.start(env={"HOOK": url_of(hook)}).client.run(text="! touch begun; sleep 60", wait=False)
+        until((server.root / "begun").exists)
+        server.kill()
+        assert "interrupted" in Project(server.root).command("runs").stdout
+        server.start(env={"HOOK": url_of(hook)})
+        until(lambda: is_delivered(server))
+        assert len(hook.titles) == 1 and "was interrupted" in hook.titles[0]
+        assert other.titles == (hook.titles if has_other else [])
 
 
 def test_two_servers_send_a_burst_once_when_the_target_is_back(servers, hook, store_setting):

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import socket
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agentsrv.project.folder import Project
+from agentsrv.store import outbox
 from agentsrv.supervisor.outbox.sending import Sender
 from agentsrv.supervisor.outbox.target import NotSentError, Target
 
@@ -17,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 class Outbox:
     def __init__(self, supervisor: "Supervisor") -> None:
+        self._supervisor = supervisor
         self._settings = supervisor.project.config.server
         self.port = self._settings.port
         """A server puts the one here on which it listens."""
@@ -30,6 +33,12 @@ class Outbox:
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         own = f"{'https' if settings.certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
         return settings.public_url.rstrip("/") or own
+
+    async def note_urls(self) -> None:
+        """Store which URLs a server has, for the commands in whose environment some are empty."""
+        if self._supervisor.project.config.alerts.urls:
+            keys = [target.key for target in self.targets if target.channel == "alerts"]
+            await self._supervisor.writer.commit(partial(outbox.set_targets, channel="alerts", keys=keys))
 
     def warn_of_faults(self) -> None:
         """Log the targets that cannot work, so that nobody learns of it only on the night that an alert is needed."""
