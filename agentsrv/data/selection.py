@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agentsrv.data.connectors.formats.text_writing import typed_values
-from agentsrv.data.connectors.holds import held_columns, hold_query, hold_table
+from agentsrv.data.connectors.holds import COMPACT, IN_PARTS, held_columns, hold_query, hold_table
 from agentsrv.data.core.duckdb_session import execute, sql_of
 from agentsrv.data.core.read_retries import run_reading
 from agentsrv.data.core.relation import Column, column_name
@@ -11,10 +11,10 @@ from agentsrv.data.core.sql_trees import sql
 from agentsrv.data.core.types import present, trimmed
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.expressions.display import displayed
-from agentsrv.data.requests.context import Context, request_context
+from agentsrv.data.requests.context import POSITION, Context, request_context
 from agentsrv.data.requests.fields import Field
 from agentsrv.data.requests.joined_files import Structure
-from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, row_number, window
+from agentsrv.data.requests.query_builder import Ordering, Rows, column, fresh_name, same
 from agentsrv.data.requests.retrieval import Retrieval
 from agentsrv.state import Hold
 from fexlang.holes import Holes
@@ -66,7 +66,7 @@ def _hold(selection: Selection, names: Sequence[str], context: Context) -> tuple
     own = structure.listed if structure.is_view else _own_fields(structure)
     fields = [*own, *(key for key in keys if key not in own)]
     retrieval = Retrieval(structure, selection, [field.column for field in fields])
-    rows = retrieval.read(numbered=bool(keys) or retrieval.reorders, detail=True)
+    rows = retrieval.read(numbered=retrieval.reorders, detail=True)
     sizes = None
     if keys:
         rows, sizes = _grouped(rows, keys, fields, context)
@@ -74,7 +74,8 @@ def _hold(selection: Selection, names: Sequence[str], context: Context) -> tuple
         column_name(index): field.typed.sql if field.missing else present(field.typed).sql
         for index, field in enumerate(fields)
     }
-    return hold_query(tuple(map(_column, fields)), sql_of(rows.query(values)), context.workspace), sizes
+    columns = tuple(map(_column, fields))
+    return hold_query(columns, sql_of(rows.query(values)), context.workspace, IN_PARTS if keys else COMPACT), sizes
 
 
 def _own_fields(structure: Structure) -> list[Field]:
@@ -86,14 +87,18 @@ def _own_fields(structure: Structure) -> list[Field]:
 
 
 def _grouped(rows: Rows, keys: list[Field], fields: list[Field], context: Context) -> tuple[Rows, list[int]]:
-    number, first = fresh_name("number"), fresh_name("first")
+    """Arrange the rows by group, and give each group's size. A join takes a fifth of the time of a window."""
+    number, first, size = map(fresh_name, ("number", "first", "size"))
     values = {fresh_name("key"): trimmed(key.typed) for key in keys}
-    rows = rows.adding({number: row_number(order=rows.order), **values})
-    rows = rows.adding({first: window(sql("min(:number)", number=column(number)), values)})
-    rows, _ = context.store(rows.ordered([Ordering(first), Ordering(number)]), [field.column for field in fields])
-    groups = rows.grouped([first], {first: column(first), "size": sql("count(*)")})
-    sizes = execute(context.workspace, groups.ordered([Ordering(first)]).query({"size": column("size")}))
-    return rows, [size for (size,) in sizes]
+    group_keys = {fresh_name("group"): name for name in values}
+    rows, _ = context.store(rows, [field.column for field in fields], in_order=True)
+    rows = rows.adding({number: column(POSITION), **values})
+    summary = {first: sql("min(:number)", number=column(number)), size: sql("count(*)")}
+    groups = rows.grouped(values, {name: column(key) for name, key in group_keys.items()} | summary).ordered(())
+    groups, _ = context.store(groups, groups.columns)
+    sizes = execute(context.workspace, groups.ordered([Ordering(first)]).query({size: column(size)})).fetchall()
+    joined = rows.joining(groups, [same(name, key) for name, key in group_keys.items()])
+    return joined.ordered([Ordering(first), Ordering(number)]), [count for (count,) in sizes]
 
 
 def _column(field: Field) -> Column:

@@ -22,6 +22,12 @@ from fexlang.synonyms.writing import master_text
 
 SUFFIX = "DATREC"
 
+COMPACT = "COMPRESSION snappy"
+QUICK = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1000"
+"""Decompressing would take half of each reading, and trying large dictionaries a quarter of the writing."""
+IN_PARTS = f"{QUICK}, ROW_GROUP_SIZE 32768"
+"""For a file of which each request reads a part."""
+
 _FILES_AT_ONCE = 200
 
 Columns = tuple[Column, ...]
@@ -54,7 +60,7 @@ def read_parquet(paths: str | Sequence[str], numbered: bool = False) -> str:
     return f"read_parquet([{files}], hive_partitioning = false, file_row_number = {numbered})"
 
 
-def write_parquet(workspace: Workspace, query: str, path: str, packing: str = "COMPRESSION snappy") -> int:
+def write_parquet(workspace: Workspace, query: str, path: str, packing: str = COMPACT) -> int:
     options = f"FORMAT parquet, {packing}, USE_TMP_FILE false"
     return int(execute(workspace, f"COPY ({query}) TO {literal(path)} ({options})").value())
 
@@ -87,10 +93,10 @@ def synonym_for(columns: Iterable[Column], suffix: str = SUFFIX) -> Synonym:
     return Synonym("", suffix, (Segment("", tuple(fields)),))
 
 
-def hold_query(columns: Iterable[Column], query: str, workspace: Workspace) -> Hold:
+def hold_query(columns: Iterable[Column], query: str, workspace: Workspace, packing: str = COMPACT) -> Hold:
     """A work file of the rows of a query that selects the columns as a `Relation` does."""
     path = str(workspace.work_file(".parquet"))
-    write_parquet(workspace, query, path)
+    write_parquet(workspace, query, path, packing)
     return Hold(workspace.project.relative(path), master_text(synonym_for(columns)))
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import structs
 
 from agentsrv.data.connectors.base import Source
-from agentsrv.data.connectors.holds import read_parquet, write_parquet
+from agentsrv.data.connectors.holds import IN_PARTS, QUICK, read_parquet, write_parquet
 from agentsrv.data.connectors.text import bad_records, quick
 from agentsrv.data.connectors.text.cache import columnar_copy, remembered
 from agentsrv.data.connectors.text.datafile import DataFile
@@ -98,9 +98,7 @@ class TextSource(Source):
         query = self._select_from_text(list(range(len(self.columns))), bool(part))
         if self.workspace.reading.rejected:
             return False
-        # Decompressing would take half of each reading, and trying large dictionaries a quarter of the writing.
-        packing = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 1000" + ", ROW_GROUP_SIZE 32768" * bool(part)
-        write_parquet(self.workspace, part.sorted(query) if part else query, path, packing)
+        write_parquet(self.workspace, part.sorted(query) if part else query, path, IN_PARTS if part else QUICK)
         return self.file.version.unchanged()
 
     def _select_from_text(self, needed: list[int], numbered: bool) -> str:
