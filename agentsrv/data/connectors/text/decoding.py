@@ -14,6 +14,7 @@ from agentsrv.data.connectors.text.spellings import (
     ISO_TIME,
     NOTATIONS,
     POINT,
+    if_present,
     is_iso,
     matches,
     number_shape,
@@ -88,7 +89,8 @@ class Decoder(Struct, frozen=True):
         if plain:
             return f"CAST({self.item} AS {self.type})"
         general = f"coalesce({usual}, {self._general()})" if (usual := self._usual()) else self._general()
-        return f"CASE WHEN {self.is_plain()} THEN CAST({self.item} AS {self.type}) ELSE {general} END"
+        value = f"CASE WHEN {self.is_plain()} THEN CAST({self.item} AS {self.type}) ELSE {general} END"
+        return if_present(self.item, value)
 
     def is_bad(self) -> str:
         usage = self.field.usage

@@ -20,6 +20,7 @@ from agentsrv.data.connectors.text.spellings import (
     NOTATIONS,
     POINT,
     date_shape,
+    if_present,
     is_padded,
     matches,
     number_shape,
@@ -147,7 +148,7 @@ def _plain_test(guess: Guess, hints: Hints, commas: bool) -> _Test:
         is_moment = f"{_iso_moment(item)} IS NOT NULL"
         return _spelling_test(guess, is_moment, lambda found: _iso_format(found["longest"]))
     if guess.all(ISO_INSTANT):
-        is_instant = f"{item} IS NULL OR {parsed_instant(item)} IS NOT NULL"
+        is_instant = f"{parsed_instant(item)} IS NOT NULL"
         return _spelling_test(guess, is_instant, _instant_format, **_fractions(item))
     if not (guess.most(_ISO) or _notations(guess, hints)) and (patterns := _date_patterns(guess)):
         return _pattern_test(guess, patterns, hints)
@@ -164,7 +165,8 @@ def _is_day(iso: str) -> bool:
 def _spelling_test(guess: Guess, is_spelt_so: str, format_of: Callable[[Found], Format], **more: str) -> _Test:
     """A value that breaks the spelling joins the sample."""
     item = guess.item
-    measures = {"longest": f"max(strlen({item}))", "odd": f"max(CASE WHEN NOT ({is_spelt_so}) THEN {item} END)"}
+    odd = if_present(item, f"CASE WHEN NOT ({is_spelt_so}) THEN {item} END")
+    measures = {"longest": f"max(strlen({item}))", "odd": f"max({odd})"}
 
     def conclude(found: Found) -> None:
         if found["odd"] is None:
@@ -205,8 +207,9 @@ def _number_test(guess: Guess, hints: Hints, commas: bool) -> _Test | None:
         return None
     shape, mark, format_of = (_DECIMAL, ".", with_points) if points else (_DECIMAL_COMMA, ",", with_commas)
     at = f"nullif(instr({item}, '{mark}'), 0)"
-    sizes = {"decimals": f"max(strlen({item}) - {at})", "whole": f"max(coalesce({at} - 1, strlen({item})))"}
-    return _spelling_test(guess, matches(item, shape), format_of, **sizes)
+    sizes = {"decimals": f"strlen({item}) - {at}", "whole": f"coalesce({at} - 1, strlen({item}))"}
+    greatest = {name: f"max({if_present(item, size)})" for name, size in sizes.items()}
+    return _spelling_test(guess, matches(item, shape), format_of, **greatest)
 
 
 def _text_test(guess: Guess) -> _Test:
@@ -220,8 +223,9 @@ def _pattern_test(guess: Guess, patterns: list[str], hints: Hints) -> _Test:
     """Try whether every value, as it stands, is a date in one of the patterns."""
     item, first_year = guess.item, hints.first_year or 1900
     measures: Measures = {"count": f"count({item})", "longest": f"max(length({item}))"}
-    measures["padded"] = f"bool_or({is_padded(item)})"
-    measures |= {pattern: f"count({parsed_date(item, picture_of(pattern), first_year)})" for pattern in patterns}
+    measures["padded"] = f"bool_or({if_present(item, is_padded(item))})"
+    for pattern in patterns:
+        measures[pattern] = f"count({if_present(item, parsed_date(item, picture_of(pattern), first_year))})"
 
     def conclude(found: Found) -> None:
         if not found["padded"] and (fitting := [pattern for pattern in patterns if found[pattern] == found["count"]]):

@@ -84,7 +84,9 @@ def worked_on(blocks: Iterator[Block], work: Callable[[Block], Answer], threads:
 def _last_line_end(content: bytes, quote: bytes) -> int:
     """Outside quotes, if they come in pairs. Where a stray one misleads, the block ends in an open quote and fails."""
     last = end = content.rfind(b"\n")
-    if quote and quote in content and content.count(quote, 0, end) % 2:
+    nearest = content.rfind(quote, 0, end) if quote else -1
+    # One that follows a letter or a digit opens nothing. That mostly spares the count, during which no thread runs.
+    if nearest > 0 and not content[nearest - 1 : nearest].isalnum() and content.count(quote, 0, end) % 2:
         while (opening := content.rfind(quote, 0, end)) > 0:
             after, end = end, content.rfind(b"\n", 0, opening)
             if content.count(quote, end, after) % 2:
