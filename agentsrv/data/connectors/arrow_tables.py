@@ -16,7 +16,7 @@ from agentsrv.data.connectors.formats.parquet import measured_formats
 from agentsrv.data.connectors.formats.parquet_types import OWN_TYPES, in_own_type
 from agentsrv.data.connectors.formats.text_writing import unique_names
 from agentsrv.data.connectors.holds import SUFFIX, held_columns, synonym_for, table_of
-from agentsrv.data.core.duckdb_session import execute, working_in_utc
+from agentsrv.data.core.duckdb_session import arrow_table, execute, working_in_utc
 from agentsrv.data.core.relation import Column, column_name
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import file_error
@@ -113,7 +113,7 @@ def _groups_with(rows: tuple[int, int] | None, metadata: Any) -> tuple[list[int]
 def _in_own_types(table: str, columns: Sequence[Column], wanted: Sequence[int], workspace: Workspace) -> Any:
     values = ", ".join(in_own_type(columns[index], column_name(index)) for index in wanted)
     with working_in_utc(workspace):
-        return execute(workspace, f"SELECT {values} FROM {table}").arrow_table()
+        return arrow_table(workspace, f"SELECT {values} FROM {table}")
 
 
 def hold_table_of(table: Any, lent: Sequence[tuple[Hold, Any]], workspace: Workspace) -> Hold:

@@ -64,15 +64,6 @@ class Result:
     def fetchmany(self, size: int) -> list[Row]:
         return self._session.call(lambda: self._session.cursor.fetchmany(size))
 
-    def batches(self, size: int) -> Iterator[Any]:
-        """The rows as Arrow's record batches."""
-        reader: Any = self._session.call(lambda: self._session.cursor.to_arrow_reader(size))
-        while (batch := self._session.call(lambda: next(reader, None))) is not None:
-            yield batch
-
-    def arrow_table(self) -> Any:
-        return self._session.call(self._session.cursor.to_arrow_table)
-
     def value(self) -> Any:
         """The first column of the only row; for COPY, INSERT and CREATE TABLE AS, the number of rows."""
         return self.fetchall()[0][0]
@@ -92,6 +83,25 @@ def execute(workspace: Workspace, query: exp.Expr | str) -> Result:
     session, text = _session(workspace), sql_of(query)
     session.call(lambda: session.cursor.execute(text))
     return Result(session)
+
+
+def arrow_table(workspace: Workspace, query: str) -> Any:
+    session = _session(workspace)
+    return session.call(lambda: session.cursor.sql(query).to_arrow_table())
+
+
+def arrow_batches(workspace: Workspace, query: str, size: int) -> tuple[Any, Iterator[Any]]:
+    """A query's Arrow schema, and its batches. They are made as any thread fetches them, until the next statement."""
+    session = _session(workspace)
+    reader = session.call(lambda: session.cursor.sql(query).to_arrow_reader(size))
+
+    def fetch() -> Any:
+        try:
+            return next(reader, None)
+        except OSError as error:  # DuckDB's error, as Arrow passes it on
+            raise _explain(str(error), session.database.megabytes) from None
+
+    return reader.schema, iter(lambda: session.call(fetch), None)
 
 
 def register_arrow(workspace: Workspace, table: object) -> str:

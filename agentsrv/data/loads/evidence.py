@@ -16,7 +16,7 @@ from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.row_records import RowRecord, recorded_rows
 from agentsrv.data.loads.target import Target, after, stored
 from agentsrv.data.repeating.appends import Found
-from agentsrv.data.repeating.comparing import Share, share_found
+from agentsrv.data.repeating.comparing import Share, hashes_digest, share_found
 from agentsrv.data.repeating.entries import Append
 from agentsrv.data.repeating.target_notes import updated_again, updated_columns
 from fexlang.errors import Code, FexError
@@ -64,6 +64,8 @@ class Recorder:
         self._workspace = workspace
         self.evidence = Evidence()
         self.updated_columns: list[str] = []
+        self.streamed_digest = ""
+        """The `rows_digest` of a source that was streamed."""
         self._may_count = False
 
     def matching_on(self, keys: Collection[int]) -> None:
@@ -71,8 +73,26 @@ class Recorder:
 
     def adding(self, query: str, slots: Sequence[int], surrogate: int | None) -> None:
         """Keep the rows that are about to be added. The query selects the slots' `after` values."""
-        target, evidence = self._target, self.evidence
         self._keep("added", f"({query})", {slot: after(slot) for slot in slots})
+        self._note_added(slots, surrogate)
+
+    @contextmanager
+    def adding_streamed(self, rows: str, values: Mapping[int, str], hash: str) -> Iterator[str]:
+        """Give a query of the slots' `after` values, whose rows are kept as the target reads them.
+
+        `hash` is SQL for the `row_hash` of each of the source's `rows`.
+        """
+        from agentsrv.data.connectors.parquet_tee import teed  # it loads Arrow
+
+        workspace, path = self._workspace, str(self._workspace.journal_file(".parquet"))
+        self.evidence.parts.append(Part("added", workspace.project.relative(path), self._names(values)))
+        self._note_added(list(values), None)
+        with teed(f"SELECT {self._typed(values)}, {hash} AS row_hash FROM {rows}", path, workspace) as table:
+            yield f"SELECT {', '.join(f'c{index} AS {after(slot)}' for index, slot in enumerate(values))} FROM {table}"
+        self.streamed_digest = hashes_digest(read_parquet(path), "row_hash", workspace)
+
+    def _note_added(self, slots: Sequence[int], surrogate: int | None) -> None:
+        target, evidence = self._target, self.evidence
         if not evidence.key and set(target.primary_key) <= set(slots) - {surrogate}:
             evidence.key = self._names(target.primary_key)
         if len(evidence.parts) == 1:
@@ -109,12 +129,15 @@ class Recorder:
             evidence.copies_before = None if evidence.is_hidden else copies.found - copies.wanted
 
     def _keep(self, role: Role, rows: str, values: Mapping[int, str]) -> None:
-        typed = [
+        path = self._file_of(f"SELECT {self._typed(values) or 0} FROM {rows}")
+        self.evidence.parts.append(Part(role, path, self._names(values)))
+
+    def _typed(self, values: Mapping[int, str]) -> str:
+        """A select list of the slots' values, as a part's columns."""
+        return ", ".join(
             f"CAST({value} AS {type_name(self._target.slots[slot].format)}) AS c{index}"
             for index, (slot, value) in enumerate(values.items())
-        ]
-        path = self._file_of(f"SELECT {', '.join(typed) or 0} FROM {rows}")
-        self.evidence.parts.append(Part(role, path, self._names(values)))
+        )
 
     def _file_of(self, query: str) -> str:
         path = str(self._workspace.journal_file(".parquet"))

@@ -45,9 +45,9 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
         if plan.clears == "true":
             note_emptying(target, workspace)
         return changes
-    if not incoming.staged:
+    if not incoming.staged and (recipe or workspace.attempt.number):  # an earlier try is known by the rows' digest
         incoming.stage()
-    today = Append("load", _digest(incoming, effect), recipe)
+    today = Append("load", _digest(incoming, effect) if incoming.staged else "", recipe)
     once = Once(workspace, name, next_change(name, workspace), today, partial(_is_same, today, target, incoming))
     if earlier := once.done_before(TargetInspector(target, workspace), is_repeatable=effect == "sets"):
         return _as_before(earlier, incoming)
@@ -55,6 +55,7 @@ def load_once(target: Target, incoming: Incoming, make_plan: Callable[[], Plan],
         target_notes.note_change(workspace, name)
     recorder = Recorder(target, workspace)
     changes = run_load(make_plan(), target, incoming, recorder)
+    today.rows = today.rows or recorder.streamed_digest
     if today.rows or recipe:  # no later try can double an append of nothing
         recorder.finish(incoming.rejections)
         today.evidence = msgpack.encode(recorder.evidence)

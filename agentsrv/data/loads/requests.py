@@ -7,7 +7,9 @@ from functools import partial
 from msgspec import structs
 
 from agentsrv.data.connectors.databases.connections import find_connection
+from agentsrv.data.core.file_versions import SMALL
 from agentsrv.data.core.types import INTEGER
+from agentsrv.data.core.workspace import Workspace
 from agentsrv.data.loads.absent import refuse_filters
 from agentsrv.data.loads.columns import LOADED, distinct_outputs, incoming_of, source_key
 from agentsrv.data.loads.direct.offers import Offer, may_be_direct, try_directly
@@ -95,8 +97,15 @@ def _load(load: Load, plan: request_plan.Plan) -> Counts:
         return history.plan(fields, target, incoming) if history else plan_load(load, fields, target, incoming)
 
     effect: Effect = "adds" if load.mode == "APPEND" else "sets"
-    streams = load.mode == "REPLACE" and not load.surrogate
-    return _run(open_target(), lines, incoming, needs, lower, effect, streams=streams)
+    streams = load.mode == "REPLACE" or (load.mode == "APPEND" and _may_stream_append(load, context.workspace))
+    return _run(open_target(), lines, incoming, needs, lower, effect, streams=streams and not load.surrogate)
+
+
+def _may_stream_append(load: Load, workspace: Workspace) -> bool:
+    """Whether the source is a large file, and a bad row can make the request start again, to be staged and numbered."""
+    reading = workspace.reading
+    is_large = any(version.size > SMALL for version in reading.versions)
+    return is_large and reading.may_repeat and not (load.commit_every or workspace.truncations.pending)
 
 
 def _needs(
@@ -158,6 +167,8 @@ def _run(
     with opened as target:
         if not (incoming.staged or (streams and target.streams and incoming.may_stream)):
             incoming.stage()
+        elif effect == "adds" and not incoming.staged:
+            incoming.context.workspace.reading.is_unchecked = True
         with turn_to_load(target, needs, incoming.context.workspace):
             changes = load_once(target, incoming, partial(lower, target, incoming), effect)
     for level, line in target.notes:

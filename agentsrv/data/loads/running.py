@@ -11,6 +11,7 @@ from agentsrv.data.loads.evidence import Recorder
 from agentsrv.data.loads.incoming import Incoming, store
 from agentsrv.data.loads.plan import Plan
 from agentsrv.data.loads.target import Target, after, stored
+from agentsrv.data.repeating.comparing import row_hash
 from fexlang.errors import Code, FexError
 
 Changes = Counter[str]
@@ -31,7 +32,7 @@ def run_load(plan: Plan, target: Target, incoming: Incoming, recorder: Recorder 
     """Carry out the plan, within the target's `turn`."""
     incoming.screen(plan.checks)
     changes = Counter(delete=(_delete_absent if plan.source_keys else _clear)(plan, target, incoming))
-    changes.update(_change(plan, target, incoming, recorder) if incoming.staged else _stream(plan, target, incoming))
+    changes.update((_change if incoming.staged else _stream)(plan, target, incoming, recorder))
     if not (plan.allow_empty or plan.source_keys) and incoming.count == incoming.left_out.total():
         effect = "empty it" if plan.clears else "close its current rows"
         message = f"there are no rows to put in {target.name}, so it is left as it was; to {effect}, add ALLOW EMPTY"
@@ -85,10 +86,15 @@ def _delete(rows: str, identity: list[int], command: str, target: Target, incomi
     return int(expected)
 
 
-def _stream(plan: Plan, target: Target, incoming: Incoming) -> Changes:
+def _stream(plan: Plan, target: Target, incoming: Incoming, recorder: Recorder | None) -> Changes:
     (rule,) = plan.rules
-    values = listed(f"{value} AS {after(slot)}" for slot, value in rule.insert.items())
-    incoming.count = target.insert(f"SELECT {values} FROM {incoming.rows}", list(rule.insert))
+    if recorder:
+        hash = row_hash([field.column for field in incoming.fields])
+        with recorder.adding_streamed(incoming.rows, rule.insert, hash) as query:
+            incoming.count = target.insert(query, list(rule.insert))
+    else:
+        values = listed(f"{value} AS {after(slot)}" for slot, value in rule.insert.items())
+        incoming.count = target.insert(f"SELECT {values} FROM {incoming.rows}", list(rule.insert))
     incoming.read_to_end()
     return Counter(insert=incoming.count)
 

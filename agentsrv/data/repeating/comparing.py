@@ -25,8 +25,16 @@ class Share(Struct, frozen=True):
 
 def rows_digest(rows: str, columns: Sequence[str], workspace: Workspace) -> str:
     """A digest that is the same for the same rows in any order; empty if there are none."""
-    query = f"SELECT count(*), sum(hash({', '.join(columns) or 0})) FROM {rows}"
-    count, total = execute(workspace, query).fetchall()[0]
+    return hashes_digest(rows, row_hash(columns), workspace)
+
+
+def row_hash(columns: Sequence[str]) -> str:
+    return f"hash({', '.join(columns) or 0})"
+
+
+def hashes_digest(rows: str, hash: str, workspace: Workspace) -> str:
+    """The same digest, from SQL for each row's `row_hash`."""
+    count, total = execute(workspace, f"SELECT count(*), sum({hash}) FROM {rows}").fetchall()[0]
     return f"{count}:{total}" if count else ""
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from agentsrv.data.connectors.base import Writer
 from agentsrv.data.connectors.formats.text_writing import refusal
 from agentsrv.data.connectors.holds import synonym_for
-from agentsrv.data.core.duckdb_session import execute, literal, sql_of
+from agentsrv.data.core.duckdb_session import arrow_batches, literal, sql_of
 from agentsrv.data.core.relation import Column, Relation, column_name
 from agentsrv.data.core.workspace import Workspace
 from fexlang.dates import BASE_DATE
@@ -45,7 +45,8 @@ class BinaryRecords(Writer, Struct, frozen=True):
         length, count = sum(each.size for each in stored), 0
         query = f"SELECT {', '.join(values)} FROM ({sql_of(relation.query)})"
         with open(path, "wb") as file:
-            for batch in execute(workspace, query).batches(max(_BYTES_IN_A_BATCH // length, 1)):
+            _, batches = arrow_batches(workspace, query, max(_BYTES_IN_A_BATCH // length, 1))
+            for batch in batches:
                 records, start = bytearray(length * len(batch)), 0
                 for each, column in zip(stored, batch.columns, strict=True):
                     is_blob = len(column.buffers()) > 2
