@@ -55,10 +55,22 @@ def load(grammar: str) -> Any:
 
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
     with _lock:
+        _keep_parsed_grammars()
         metamodel = metamodel_from_file(
             GRAMMARS / f"{grammar}.tx", ws=_BLANKS, ignore_case=True, autokwd=True, auto_init_attributes=False
         )
         return QuickParser(metamodel, _BLANKS)
+
+
+@cache
+def _keep_parsed_grammars() -> None:
+    """Have textX parse a grammar's file only once. Most import that of expressions, which takes 20 ms each time."""
+    from textx import metamodel_from_str
+    from textx.lang import textX_parsers
+
+    metamodel_from_str("Nothing: '';")  # textX makes its parser of grammars at first use
+    for parser in textX_parsers.values():
+        parser.parse = cache(parser.parse)
 
 
 def kind_of(node: Any) -> str:
