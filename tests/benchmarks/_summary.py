@@ -6,10 +6,11 @@ HEADLINES = {
     "fan_out": "A new agent for each row",
     "python_steps": "A Python function for each row",
     "server": "The same over HTTP, 16 clients",
-    "shared_extracts": "50 extracts of one large CSV",
+    "summaries": "TPC-H query 1; a narrow sum",
+    "groups": "FOR EACH GROUP into 50 files",
     "dialogue": "-REPEAT with a conditional -SET",
     "requests": "Large grouped sum, sort, join",
-    "loads": "CSV into PostgreSQL",
+    "bare_loads": "CSV with no Master into PostgreSQL",
     "databases": "PostgreSQL to PostgreSQL",
     "start_up": "agentsrv run hello, no server",
 }

@@ -3,12 +3,11 @@
 Start-up is left out: our workers are warm, the libraries are imported, and psql reports its own time. Ours reads
 through a Master File, with nothing cached from an earlier reading, and its time includes the run's durable record.
 Each tool fills an empty table in a scratch database, and the table's sums are checked. dlt is given data frames,
-which it sends by COPY. BENCH_ROWS sets the large
+which it sends by COPY. BENCH_ROWS sets the
 size; the memory figure takes ten times as many rows, and the figures without a rival a quarter.
 """
 
 import os
-import random
 import shutil
 import statistics
 import tempfile
@@ -24,7 +23,7 @@ from tests.benchmarks._databases import MEMORY_MB, dlt_pipeline, peak_memory, ps
 from tests.benchmarks.harness import Figure, speed_over, time_over
 from tests.databases import ENGINES, Database
 
-SMALL, LARGE = 100, int(os.environ.get("BENCH_ROWS", "2000000"))
+ROWS = int(os.environ.get("BENCH_ROWS", "2000000"))
 
 MASTER = """FILENAME=SALES, SUFFIX=COMT, $
 SEGMENT=SALES, $
@@ -46,13 +45,12 @@ def run():
         for kind in ENGINES:
             (folder / kind).mkdir()
             benches[kind] = Bench(stack.enter_context(closing(Database(kind, folder / kind))))
-        for rows in (SMALL, LARGE):
-            yield from compared(benches["postgresql"], Sales(folder / "sales.csv", 0, rows))
-        for rows in (SMALL, LARGE // 4):
-            sales, changes = Sales(folder / "sales.csv", 0, rows), Sales(folder / "changes.csv", rows // 2, rows)
-            for bench in benches.values():
-                yield from others(bench, sales, changes)
-        yield from memory(benches["postgresql"], Sales(folder / "sales.csv", 0, 10 * LARGE))
+        yield from compared(benches["postgresql"], Sales(folder / "sales.csv", 0, ROWS))
+        rows = ROWS // 4
+        sales, changes = Sales(folder / "sales.csv", 0, rows), Sales(folder / "changes.csv", rows // 2, rows)
+        for bench in benches.values():
+            yield from others(bench, sales, changes)
+        yield from memory(benches["postgresql"], Sales(folder / "sales.csv", 0, 10 * ROWS))
 
 
 class Sales:
@@ -65,7 +63,6 @@ class Sales:
         )
         _duckdb.connect().execute(f"COPY {self.query} TO '{path}'")
         self.sums = sums_of(self.query)
-        self.repeat = 15 if rows == SMALL else 3
 
 
 def sums_of(rows):
@@ -101,9 +98,6 @@ class Bench:
         root = self.database.project.root
         (root / "sales.mas").write_text(MASTER)
         path = shutil.copy(sales.path, root / "sales.csv")
-        if sales.rows == SMALL:  # A small file is known by its content, and its check would be remembered.
-            header, *lines = path.read_text().splitlines(keepends=True)
-            path.write_text(header + "".join(random.sample(lines, len(lines))))
         try:
             return self.ours(f"TABLE FILE sales\nPRINT *\nON TABLE LOAD t IN db {mode}\nEND\n")
         finally:
@@ -111,7 +105,7 @@ class Bench:
 
 
 def compared(bench, sales):
-    engine, large = sqlalchemy.create_engine(bench.database.url), sales.rows > SMALL
+    engine = sqlalchemy.create_engine(bench.database.url)
 
     def with_psql():
         copy = f"\\copy t FROM '{sales.path}' (FORMAT csv, HEADER)"
@@ -132,38 +126,32 @@ def compared(bench, sales):
 
     def dlt_time():
         empty = "DO 'BEGIN TRUNCATE by_dlt.t; EXCEPTION WHEN others THEN NULL; END'"
-        repeat, sql = 1 if large else 3, bench.database.sql
-        return bench.time(with_dlt, sales.sums, repeat, lambda: sql(empty), "by_dlt.t")
+        return bench.time(with_dlt, sales.sums, 1, lambda: bench.database.sql(empty), "by_dlt.t")
 
-    ours = bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, sales.repeat)
+    ours = bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, 3)
     name = f"{sales.rows:,} rows, CSV into PostgreSQL"
     yield Figure(name, ours, "s")
-    ratio = ours / bench.time(with_psql, sales.sums, sales.repeat)
-    yield time_over("psql's \\copy", name, ratio, at_most=1.5 if large else None, headline=large)
-    if not large:
-        nothing = statistics.median(bench.ours("-SET &A = 1;\n") for _ in range(sales.repeat))
-        yield Figure("  a run that does nothing, with its record", nothing, "s")
-    rivals = {"pandas.to_sql": bench.time(to_sql, sales.sums, 1 if large else sales.repeat), "dlt": dlt_time()}
+    ratio = ours / bench.time(with_psql, sales.sums, 3)
+    yield time_over("psql's \\copy", name, ratio, at_most=1.5)
+    rivals = {"pandas.to_sql": bench.time(to_sql, sales.sums, 1), "dlt": dlt_time()}
     engine.dispose()
     for rival, seconds in rivals.items():
-        yield speed_over(rival, name, seconds / ours, at_least=4 if large else None)
+        yield speed_over(rival, name, seconds / ours, at_least=4)
 
 
 def others(bench, sales, changes):
-    name, repeat = f"{sales.rows:,} rows, {bench.database.kind}", sales.repeat if sales.rows == SMALL else 1
+    name = f"{sales.rows:,} rows, {bench.database.kind}"
 
     def keyed():
         bench.new_table(" PRIMARY KEY")
 
-    yield Figure(f"{name}: APPEND", bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, repeat), "s")
+    yield Figure(f"{name}: APPEND", bench.time(lambda: bench.load(sales, "APPEND"), sales.sums, 1), "s")
     merged = sums_of(f"(FROM {sales.query} WHERE id < {sales.rows // 2} UNION ALL FROM {changes.query})")
-    merge = bench.time(
-        lambda: bench.load(changes, "MERGE"), merged, repeat, lambda: (keyed(), bench.load(sales, "APPEND"))
-    )
+    merge = bench.time(lambda: bench.load(changes, "MERGE"), merged, 1, lambda: (keyed(), bench.load(sales, "APPEND")))
     yield Figure(f"{name}: MERGE, half of them new", merge, "s")
     request = f"TABLE FILE t IN db\nPRINT *\nWHERE ID GE {sales.rows // 2}\n"
     request += "ON TABLE HOLD AS out FORMAT CSV DATASET out.csv\nEND\n"
-    seconds = statistics.median(bench.ours(request) for _ in range(repeat))
+    seconds = bench.ours(request)
     assert sums_of(f"'{bench.database.project.root}/out.csv'")[:3] == changes.sums[:3]
     yield Figure(f"{name}: table to CSV", seconds, "s")
 

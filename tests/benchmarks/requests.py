@@ -1,7 +1,7 @@
 """Requests on files, beside hand-written DuckDB, Polars, pandas and GNU sort.
 
 Every tool runs in this process with its default settings, so start-up is left out, and every result is compared with
-DuckDB's. Ours reads through a Master File, with nothing cached from an earlier reading. BENCH_ROWS sets the large size.
+DuckDB's. Ours reads through a Master File, with nothing cached from an earlier reading. BENCH_ROWS sets the size.
 """
 
 import csv
@@ -23,7 +23,7 @@ from tests.benchmarks import _duckdb
 from tests.benchmarks.harness import Figure, command, speed_over, time_over
 from tests.data.requests.desk import Desk
 
-SMALL, LARGE = 100, int(os.environ.get("BENCH_ROWS", "10000000"))
+ROWS = int(os.environ.get("BENCH_ROWS", "10000000"))
 
 FIELDS = {"ID": ("I9", 9), "REGION": ("A3", 3), "CUST": ("A7", 7), "QTY": ("I9", 3), "PRICE": ("P14.2", 6)}
 SALES = (
@@ -67,40 +67,35 @@ QUERIES = {
 
 
 def run():
-    return [figure for rows in (SMALL, LARGE) for figure in measure(rows)]
-
-
-def measure(rows):
     home = Path.cwd()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         try:
-            make_files(rows)
-            return [figure for job in REQUESTS for figure in compare(job, rows)]
+            make_files(ROWS)
+            return [figure for job in REQUESTS for figure in compare(job)]
         finally:
             os.chdir(home)
 
 
-def compare(job, rows):
+def compare(job):
     rivals = {"Polars": with_polars, "pandas": with_pandas} | ({"GNU sort": with_gnu_sort} if job == "sort" else {})
     tools = {"agentsrv": with_agentsrv, "DuckDB": with_duckdb} | rivals
     times = {name: [] for name in tools}
     # Taking turns spreads any disturbance evenly. The slow rivals need no second run to be placed.
-    for turn in range(15 if rows == SMALL else 3):
+    for turn in range(3):
         for name, tool in tools.items():
-            if rows == SMALL or turn == 0 or name in ("agentsrv", "DuckDB", "Polars"):
+            if turn == 0 or name in ("agentsrv", "DuckDB", "Polars"):
                 times[name].append(tool(job, f"{name}.csv"))
     for name in tools:
         check(f"{name}.csv", "DuckDB.csv")
     best = {name: min(taken) for name, taken in times.items()}
-    scale, unit = (1000, "ms") if rows == SMALL else (1, "s")
-    label = f"{job}, {rows:,} rows"
+    label = f"{job}, {ROWS:,} rows"
     ratio = best["agentsrv"] / best["DuckDB"]
-    target = None if rows == SMALL else 1.15 if job in HEADLINES else 1.5
+    target = 1.15 if job in HEADLINES else 1.5
     return [
-        *(Figure(f"{label}: {name}", taken * scale, unit) for name, taken in best.items()),
-        time_over("DuckDB", label, ratio, at_most=target, headline=rows == LARGE and job in HEADLINES),
-        *(speed_over(name, label, best[name] / best["agentsrv"]) for name in rivals if rows == LARGE),
+        *(Figure(f"{label}: {name}", taken, "s") for name, taken in best.items()),
+        time_over("DuckDB", label, ratio, at_most=target, headline=job in HEADLINES),
+        *(speed_over(name, label, best[name] / best["agentsrv"]) for name in rivals),
     ]
 
 

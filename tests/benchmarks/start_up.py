@@ -14,8 +14,14 @@ FILES = {
     "hello.fex": "-TYPE hello\n",
     "sales.csv": "REGION,QTY\nnorth,1\nnorth,2\n",
     "total.fex": "TABLE FILE sales\nSUM QTY BY REGION\nEND\n",
+    "stock.txt": "bolt  12\nnut   30\n",
+    "stock.mas": "FILE=stock, SUFFIX=FIX, DATASET=stock.txt, $\nSEGNAME=S, $\n"
+    "FIELD=PART, USAGE=A5, ACTUAL=A5, $\nFIELD=QTY, USAGE=I3, ACTUAL=A3, $\n",
+    "extract.fex": "DEFINE FILE stock\nTWICE/I5 = 2 * QTY;\nEND\n"
+    "TABLE FILE stock\nPRINT PART TWICE\nWHERE QTY GT 20\nON TABLE PCHOLD FORMAT CSV\nEND\n",
 }
-OTHERS = {"run total": "north 3", "check total.fex": "", "runs": "hello", "console": "", "--help": "Usage"}
+REQUESTS = {"run total": "north 3", "run extract": "nut,60"}
+OTHERS = {"check total.fex": "", "runs": "hello", "console": "", "--help": "Usage"}
 """Each with a part of what it prints."""
 
 
@@ -36,8 +42,9 @@ def run():
             agentsrv("run hello", "hello", new)
 
         works = [partial(command, sys.executable, "-c", FLOOR), partial(agentsrv, "run hello", "hello"), first_run]
+        works += [partial(agentsrv, *each) for each in REQUESTS.items()]
         seconds_in_turns(works, 1)
-        floor, later, first = seconds_in_turns(works, ROUNDS)
+        floor, later, first, *requests = seconds_in_turns(works, ROUNDS)
         others = seconds_in_turns([partial(agentsrv, *each) for each in OTHERS.items()], 5)
     return [
         Figure(f'python -c "{FLOOR}"', floor * 1000, "ms"),
@@ -45,5 +52,9 @@ def run():
         Figure("the same as a project's first run, which makes the store", first * 1000, "ms"),
         time_over(FLOOR, "run hello", later / floor, at_most=1.5, headline=True),
         time_over(FLOOR, "run hello, first in a project", first / floor, at_most=1.5),
+        *(
+            Figure(f"agentsrv {words}, less run hello", (taken - later) * 1000, "ms", at_most=200)
+            for words, taken in zip(REQUESTS, requests, strict=True)
+        ),
         *(Figure(f"agentsrv {words}", taken * 1000, "ms") for words, taken in zip(OTHERS, others, strict=True)),
     ]

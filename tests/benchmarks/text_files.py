@@ -6,7 +6,6 @@ The peers work out the types themselves, and read only the two columns that they
 
 import os
 import shutil
-import sys
 import tempfile
 import time
 from decimal import Decimal
@@ -19,7 +18,8 @@ from agentsrv.data.core.duckdb_session import execute
 from agentsrv.data.sources.files import open_file
 from fexlang.synonyms.writing import access_text, master_text
 from tests.benchmarks import _duckdb
-from tests.benchmarks.harness import Figure, command, time_over
+from tests.benchmarks._large_files import make_lineitem
+from tests.benchmarks.harness import Figure, time_over
 from tests.data.requests.desk import Desk
 
 _KEY, _PRICE = "'K' || hash(i) % 40 AS k", "CAST(hash(i, 1) % 1000000 * 0.01 AS DECIMAL(9, 2))"
@@ -54,7 +54,7 @@ def make_files():
     with _duckdb.connect() as connection:
         for name, (columns, rows, options) in MADE.items():
             connection.execute(f"COPY (SELECT {columns} FROM range({rows}) numbers(i)) TO '{name}' {options}")
-    command(str(Path(sys.executable).with_name("tpchgen-cli")), "csv", "--scale-factor=1", "--tables=lineitem")
+    make_lineitem(Path.cwd(), 6_000_000)
 
 
 def compare(name):
