@@ -82,6 +82,9 @@ class Entry:
         except interpreter.Quit as leaving:
             if leaving.status:
                 return Outcome(Status.FAILED, leaving.status, Failure.of(leaving.as_error(self.file)), leaving.status)
+            if self._is_top and agent.project.is_test:
+                message = "-QUIT in a test, in a file that it includes or in a profile skips the rest of the test"
+                raise FexError(Code.REFUSED_IN_TEST, message, place=Place(self.file)) from None
         if error := final_error(agent):
             raise error if error.places else error.at(Place(self.file))
         return Outcome(Status.SUCCEEDED)

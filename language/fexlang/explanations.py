@@ -70,7 +70,7 @@ _DETAILS = {
     Code.QUEUE_FULL: "The server has as many runs or clients waiting as it takes. Try again later.",
     Code.ASSERTION_FAILED: "The condition of an -ASSERT is false.",
     Code.EXPECTATION_FAILED: "A request has rows despite EXPECT NO ROWS, or none despite EXPECT ROWS.",
-    Code.REFUSED_IN_TEST: "A test may use only the connections, locations and programs that [test] allows.",
+    Code.REFUSED_IN_TEST: "A test used something that [test] does not allow, or was cut short by -QUIT or -EXIT.",
     Code.PYTHON_FAILED: "A Python step's function raised an exception, or returned what the step cannot use.",
     Code.BAD_NAME: "A name does not match the pattern under [names] in the configuration.",
     Code.INTERNAL_ERROR: "This is a fault in agentsrv itself. Please report it, with the message.",

@@ -8,7 +8,7 @@ import pexpect
 import pytest
 from click.testing import CliRunner
 
-from agentsrv.project.config import Config, load_config
+from agentsrv.project.config import load_config
 from agentsrv_client.cli.root import agentsrv
 from tests.projects import AGENTSRV, until
 from tests.servers import GATE
@@ -133,7 +133,7 @@ def test_init_overwrites_nothing(new_project):
     assert invoke(new_project, "init").exit_code == 0
     assert new_project.read("procedures/demo/hello.fex") == "mine"
     assert (new_project.root / "procedures/demo/split_by_state.fex").exists()
-    assert load_config(new_project.root) == Config(locations={"partner": "out/partners"})
+    assert load_config(new_project.root).locations == {"partner": "out/partners"}
     new_project.write({"agentsrv.toml": "# mine"})
     assert "wrote 0 files" in invoke(new_project, "init").stderr
     assert new_project.read("agentsrv.toml") == "# mine"

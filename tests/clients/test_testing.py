@@ -217,6 +217,23 @@ def test_a_work_table_of_the_procedure_under_test_is_no_stand_in(shop):
     assert ran.run.status == "failed" and "tested.fex:5" in ran.stderr
 
 
+@pytest.mark.parametrize(
+    ("tested", "text", "cause"),
+    [
+        ("-QUIT", "EX tested\n-RUN\n-ASSERT 1 EQ 2, 'reached';", "reached"),
+        ("-QUIT FOCUS 3", "EX tested\n-ASSERT &RETCODE NE 3, 'reached';", "reached"),
+        ("-QUIT FOCUS 3", "EX tested", "-QUIT FOCUS 3"),
+        ("-EXIT", "-INCLUDE tested\n-ASSERT 1 EQ 2;", "would skip the rest"),
+        ("-QUIT", "-INCLUDE tested\n-ASSERT 1 EQ 2;", "skips the rest"),
+        ("", COPY_A + "EXPECT NO ROWS\nEND\n-QUIT", "skips the rest"),
+    ],
+)
+def test_a_test_does_not_pass_by_being_cut_short(shop, tested, text, cause):
+    shop.copy.write({"tested.fex": tested})
+    ran = shop.copy.run(text)
+    assert ran.run.status == "failed" and cause in ran.stderr, ran.stderr
+
+
 def test_outside_a_test_nothing_stands_in_and_the_test_section_needs_no_variable(new_project):
     new_project.write({"agentsrv.toml": '[test.connections]\ndw = "${UNSET_TEST_DW}"\n', "test_a.fex": ""})
     ran = new_project.run("WORK TABLE t\nID\n1\nEND\nTABLE FILE t IN local\nPRINT *\nEND")

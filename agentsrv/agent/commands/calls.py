@@ -31,4 +31,11 @@ def execute(command: Command, agent: Agent) -> None:
     path = agent.finder.called(command.fill(call.name), agent.folder)
     parameters = {argument.variable: command.fill(argument.value) for argument in call.arguments}
     refuse_run_time(parameters)
-    interpreter.call(agent, Reader.of_file(agent, path), parameters)
+    reader = Reader.of_file(agent, path)
+    try:
+        interpreter.call(agent, reader, parameters)
+    except interpreter.Quit as leaving:
+        if not agent.frames[-1].is_test:  # a test goes on, or it would pass with its assertions unread
+            raise
+        if leaving.status:
+            raise leaving.as_error(reader.file) from None

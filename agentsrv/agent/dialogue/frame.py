@@ -134,6 +134,11 @@ class Frame:
         """The transactions of COMMIT_AT_EXIT."""
 
     @property
+    def is_test(self) -> bool:
+        """Whether it is a test's own procedure, and not one that the test runs."""
+        return self.position == "" and self.agent.project.is_test
+
+    @property
     def may_be_begun(self) -> bool:
         """Whether the journal may hold a checkpoint of it."""
         return self.position == "" or bool(self.position and self.call and self.call.is_begun)

@@ -269,6 +269,11 @@ def _compile_include(statement: statements.Include) -> Step:
             _read(frame, 0)
         except jumps.JumpOut as leaving:
             return jumps.jump(includer, leaving.label, index)
+        except Exit:
+            if frame.is_test:
+                message = f"-EXIT in {included.file} would skip the rest of the test; call it with EX"
+                raise FexError(Code.REFUSED_IN_TEST, message) from None
+            raise
         finally:
             frame.reader = includer
             frame.includes -= 1

@@ -197,6 +197,9 @@ def _expect(request: Request, destination: Destination | None, context: Context)
     if destination and _is_report(destination):
         message = "EXPECT cannot go with a report; HOLD the rows with EXPECT, and report on that file"
         raise FexError(Code.BAD_REQUEST, message, offset=expectation.offset)
+    if context.setting("XRETRIEVAL") == "OFF":
+        message = "EXPECT cannot be judged while XRETRIEVAL is OFF, since no row is read"
+        raise FexError(Code.BAD_REQUEST, message, offset=expectation.offset)
     lines = make_lines(plan_request(request, context))
     form = destination or Destination("PCHOLD", format="CSV", offset=expectation.offset)
     relation = extract(lines, form, context, several_verbs=len(request.verbs) > 1)
