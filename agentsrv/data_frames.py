@@ -1,5 +1,6 @@
-"""Makes a data frame of an Arrow table, for Python steps and for the client."""
+"""Converts between data frames and Arrow tables, for Python steps and for the client."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -25,3 +26,16 @@ def as_data_frame(table: Any, library: str) -> Any:
             nullable = module.api.types.pandas_dtype(str(column.type).replace("u", "U").replace("i", "I"))
             frame.isetitem(index, nullable.__from_arrow__(column))
     return frame
+
+
+def for_arrow(rows: Any) -> Any:
+    """Rearrange a pandas frame so that Arrow loses nothing of it. Anything else is returned as it is.
+
+    Arrow would drop a named index that counts evenly, and give a period such as 2026-01 as the number 672.
+    """
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(rows, pandas.DataFrame)):
+        return rows
+    named = [name for name in rows.index.names if name is not None and name not in rows.columns]
+    frame = (rows.reset_index(named) if named else rows).reset_index(drop=True)
+    return frame.astype({name: "string" for name, kind in frame.dtypes.items() if isinstance(kind, pandas.PeriodDtype)})

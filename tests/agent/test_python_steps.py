@@ -177,6 +177,8 @@ def test_durations_are_numbers_of_seconds(project):
     show = "-TYPE &&HALF\nTABLE FILE t\nPRINT *\nON TABLE PCHOLD FORMAT JSONL\nEND"
     half, *rows = project.run(flow("STEP s PYTHON 'job:f' WITH TOOK = 1.5 RETURNING &&HALF, HOLD t", after=show)).lines
     assert (half, [list(json.loads(row).values()) for row in rows]) == ("0.75", [[3] * 4, [None] * 4])
+    module(project, "import datetime, pyarrow\ndef f(): return {'t': pyarrow.table({'l': [[datetime.timedelta(1)]]})}")
+    assert "l has durations inside it" in project.run(flow("STEP s PYTHON 'job:f' RETURNING HOLD t")).stderr
 
 
 def test_secrets_are_masked_and_withheld(new_project, monkeypatch):
@@ -254,6 +256,25 @@ def test_data_frames_go_in_and_out(project, library, work):
     after = "TABLE FILE out\nPRINT *\nON TABLE PCHOLD FORMAT CSV\nEND"
     ran = project.run(flow("STEP s PYTHON 'job:f' USING t RETURNING HOLD out", before=before, after=after))
     assert ran.lines == ["BIN,QTY,PRICE,THIRD", "north,4,1.50,0.500", "west,3,,0.375", "east,5,0.10,0.625"], ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("work", "expected"),
+    [
+        ("t.set_index('N')[['V']]", "N,V 1,5 2,6 3,7"),
+        ("t.set_index('N', drop=False)[['N']]", "N 1 2 3"),
+        ("t.set_index('N', append=True)[['V']]", "N,V 1,5 2,6 3,7"),
+        ("t.groupby(t.D.dt.to_period('M'))[['V']].sum()", "D,V 2026-01,11 2026-02,7"),
+    ],
+)
+def test_a_named_index_and_periods_of_pandas_are_kept(project, work, expected):
+    pytest.importorskip("pandas")
+    days = "pd.to_datetime(['2026-01-05', '2026-01-06', '2026-02-01'])"
+    frame = f"t = pd.DataFrame({{'N': [1, 2, 3], 'V': [5, 6, 7], 'D': {days}}})"
+    module(project, f"import pandas as pd\n{frame}\ndef f(): return {{'out': {work}}}")
+    after = "TABLE FILE out\nPRINT *\nON TABLE PCHOLD FORMAT CSV\nEND"
+    ran = project.run(flow("STEP s PYTHON 'job:f' RETURNING HOLD out", after=after))
+    assert ran.lines == expected.split(), ran.stderr
 
 
 def test_returned_floats_are_shown_with_all_their_decimals(project):

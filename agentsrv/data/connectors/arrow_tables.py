@@ -19,6 +19,7 @@ from agentsrv.data.connectors.holds import SUFFIX, held_columns, synonym_for, ta
 from agentsrv.data.core.duckdb_session import arrow_table, execute, working_in_utc
 from agentsrv.data.core.relation import Column, column_name
 from agentsrv.data.core.workspace import Workspace
+from agentsrv.data_frames import for_arrow
 from agentsrv.project.files import file_error
 from agentsrv.state import Hold
 from fexlang.synonyms.model import field_names
@@ -29,6 +30,7 @@ _ROWS_IN_A_GROUP = 122_880
 """DuckDB's own size. It reads each group on a thread."""
 _MOST_KEPT_PARTS = 8
 _PANDAS_INDEX = "__index_level_"
+"""How Arrow names an index that has no name, in a table that the function has made of a frame itself."""
 _UNITS_IN_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -146,7 +148,7 @@ def hold_table_of(table: Any, lent: Sequence[tuple[Hold, Any]], workspace: Works
 def as_table(rows: Any) -> Any:
     """Make a table that can be held of anything that speaks Arrow. Raises ValueError."""
     try:
-        table = rows if isinstance(rows, pa.Table) else pa.table(rows)
+        table = rows if isinstance(rows, pa.Table) else pa.table(for_arrow(rows))
     except pa.ArrowException as error:
         cause = "; ".join(map(str, error.args))
         raise ValueError("it is a bare column" if "non-struct" in cause else cause) from None
@@ -160,7 +162,14 @@ def as_table(rows: Any) -> Any:
         if pa.types.is_duration(field.type):  # in Parquet it is a bare number, of a unit that no request would know
             units = table[index].cast(pa.int64()).cast(pa.float64(), safe=False)
             table = table.set_column(index, field.name, pc.divide(units, _UNITS_IN_A_SECOND[field.type.unit]))
+        elif _has_durations(field.type):
+            raise ValueError(f"{field.name} has durations inside it; give them as numbers, such as of seconds")
     return table.replace_schema_metadata()
+
+
+def _has_durations(kind: Any) -> bool:
+    parts = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_duration(kind) or any(map(_has_durations, parts))
 
 
 def _write(table: Any, path: str) -> None:
