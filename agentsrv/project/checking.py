@@ -56,6 +56,7 @@ class Checker:
         self._names = cache(self.finder.names)
         self._descriptions = cache(descriptions_of)
         self.made_in = cache(self._made_in)
+        self._folder_of = cache(lambda file: os.path.dirname(os.path.abspath(file)))
         self._path = cache(self._find)
         self._stems = cache(self._stems_on_path)
 
@@ -110,7 +111,7 @@ class Checker:
 
     def path_of(self, kind: Kind, name: str, file: str) -> str | None:
         """Find the file of a procedure, a synonym or a data file."""
-        return self._path(kind, name, _folder_of(file))
+        return self._path(kind, name, self._folder_of(file))
 
     def procedure(self, name: str, file: str) -> tuple[str, str] | None:
         path = self.path_of("procedure", name, file)
@@ -125,7 +126,7 @@ class Checker:
 
     def check_python_function(self, name: str, file: str) -> None:
         self.reads_other_files()
-        check_function(_folder_of(file), name)
+        check_function(self._folder_of(file), name)
 
     def names(self, kind: Kind, file: str) -> list[str]:
         config = self.finder.project.config
@@ -134,13 +135,15 @@ class Checker:
             return [*config.locations, *of_test.locations]
         if kind == "connection":
             return [_LOCAL_CONNECTION, *config.connections, *of_test.connections]
-        return self._names(PROCEDURE_ENDINGS if kind == "procedure" else (".mas", *data_endings()), _folder_of(file))
+        return self._names(
+            PROCEDURE_ENDINGS if kind == "procedure" else (".mas", *data_endings()), self._folder_of(file)
+        )
 
     def stored(self, name: str, file: str) -> Stored | None:
         return stored_source(self.descriptions(name, file))
 
     def descriptions(self, name: str, file: str) -> Descriptions:
-        folder = _folder_of(file)
+        folder = self._folder_of(file)
         return () if self._is_absent(name, folder) else self._descriptions(name, folder, self.finder)
 
     def makers(self, name: str, file: str, *, related: bool) -> Iterator[tuple[str, Made]]:
@@ -204,7 +207,3 @@ def _following_schedules(text: str, file: str) -> list[tuple[Schedule, Place]]:
             else []
         )
     return []
-
-
-def _folder_of(file: str) -> str:
-    return os.path.dirname(os.path.abspath(file))

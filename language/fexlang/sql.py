@@ -164,7 +164,7 @@ def _refuse_unknown_engine(text: str) -> None:
     word = word_for_engine(text).upper()
     if word == "IN" and not connection_in(text):
         raise FexError(Code.SYNTAX_ERROR, "SQL IN needs the name of a connection, on the same line", offset=0)
-    if word.startswith("SQL") or (word and nearest(word, ENGINES, cutoff=0.8)):
+    if word.startswith("SQL") or (word not in ("", "IN") and nearest(word, ENGINES, cutoff=0.8)):
         backend_of(word)
 
 

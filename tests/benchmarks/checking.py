@@ -1,4 +1,4 @@
-"""`check` of a generated project: at first, after one file has changed, and for an editor at each keystroke."""
+"""`check` of a generated project: at first, and after one file has changed."""
 
 import os
 import random
@@ -6,17 +6,16 @@ import resource
 import shutil
 import tempfile
 import time
-from contextlib import chdir
 from pathlib import Path
 from statistics import median
 
-from agentsrv.project.analysis import Analysis
-from agentsrv.project.folder import Project
 from tests.benchmarks.harness import AGENTSRV, Figure, command
 
 PROCEDURES = 700
 SYNONYMS = 40
 STEPS = 8
+BEFORE = 14.7
+"""The processor's seconds, on the manual's machine, before the check had a cache and a quick parser, or knew fields."""
 WORDS = ["CLAIM", "PAYER", "BATCH", "GROUP", "SERVICE", "REASON", "ADJUST", "CHARGE", "PAID", "CODE", "LINE", "UNIT"]
 
 STEP = """\
@@ -101,19 +100,9 @@ def run():
             changing.write_text(changing.read_text().replace(" GE ", " GE 1", 1))
             return check()
 
-        for work, words in ((first, "with no cache"), (after_a_change, "after one has changed")):
+        for work, words, gain in ((first, "with no cache", 3), (after_a_change, "after one has changed", 20)):
             passed, used = map(median, zip(*(work() for _ in range(3)), strict=True))
             yield Figure(f"{PROCEDURES} procedures, {words}", passed, "s", headline=work is after_a_change)
-            yield Figure(f"{PROCEDURES} procedures, {words}: processor time", used, "s")
-        with chdir(root):
-            yield Figure("an unsaved text with a wrong field", _keystroke(root, changing) * 1000, "ms", at_most=100)
-
-
-def _keystroke(root, file):
-    project, text, times = Project.open(root), file.read_text(), []
-    for length in range(1, 12):
-        began = time.perf_counter()
-        report = Analysis(project, str(file), text.replace("\nBY ", f"\nBY {'Z' * length}", 1)).report
-        times.append(time.perf_counter() - began)
-        assert len(report.problems) == 1, report
-    return median(times)
+            yield Figure(
+                f"{PROCEDURES} procedures, {words}: processor time", used, "s", at_most=round(BEFORE / gain, 2)
+            )

@@ -102,6 +102,7 @@ def test_a_fault_is_found_at_its_place(report, text, place, words):
         define("sales", "Y = 1;") + f"-REPEAT L 2 TIMES\n-IF &A GOTO B;\n{SUM_X}-B\n{define('sales', 'X = 1;')}-L",
         define("sales", "Y = 1;") + f"-GOTO B\n-A\n{SUM_X}-EXIT\n-B\n{define('sales', 'X = 1;')}-GOTO A",
         "-DEFAULT &T = sales\n" + define("sales", "X = 1;") + define("&T", "Y = 1;") + SUM_X,
+        HOLD + request("inbox/h.csv", "PRINT X"),
         "&COMMAND\n" + request("sales", "PRINT X"),
         "EX &SETUP\n" + request("sales", "PRINT X"),
         "-IF &A GOTO B;\nTABLE FILE shops\n-GOTO C\n-B\nTABLE FILE sales\n-C\nPRINT\n-IF &A GOTO D;\nLAND\n-D\nEND",
@@ -141,6 +142,11 @@ def test_what_may_be_right_is_no_problem(report, text):
 def test_what_a_caller_or_a_profile_declares_is_known(report, other, before, text):
     found = report(text, {other: before + "EX job\n" * other.endswith(".fex")})
     assert found["problems"] == found["notes"] == []
+
+
+def test_a_tests_stand_in_does_not_limit_the_fields_of_a_file_that_has_yet_to_arrive(report):
+    text = "FILEDEF input DISK inbox/today.csv\n" + request("input", "PRINT X")
+    assert report(text, {"test_job.fex": "WORK TABLE input\nY\n1\nEND\nEX job\n"})["ok"]
 
 
 def test_a_callers_hold_file_has_only_its_fields(report):

@@ -6,7 +6,7 @@ A source has every field that some DEFINE, JOIN or HOLD may give it, unless that
 import re
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 
 from msgspec import Struct, structs
@@ -144,18 +144,26 @@ class Binder:
         given = list(dict.fromkeys(each.fields for each in made if each.fields))
         names = [name for fields in given for name in fields.names]
         paths = [] if stored and stored.has_master else [fields.data_file for fields in given if fields.data_file]
-        is_extract = any(map(_is_extract, made))
-        files = [path for path in paths if not is_extract or UNKNOWN in path or surroundings.stored(path, file)]
+        # A path has only its stem in common with a HOLD file, and may lead to a file that has yet to arrive.
+        extracts = [x for x in made if _is_extract(x) and (key.isidentifier() or x.name.upper() == key.upper())]
+        is_held_here = any(each in extracts for each in self.makers.own.named(key, "synonym"))
+        files = [path for path in paths if not is_held_here or UNKNOWN in path or surroundings.stored(path, file)]
         is_open = (
             any(each.fields is None for each in made)
             or any(UNKNOWN in name for name in (key, *names))
-            or (stored.fields is None if stored else not (is_table or is_extract or files or reach is _Reach.FILE))
+            or (stored.fields is None if stored else not (is_table or extracts or files or reach is _Reach.FILE))
         )
-        fields = [*(StoredField(_bare(name), source=key) for name in names), *((stored and stored.fields) or ())]
+        known = _with_fields((stored and stored.fields) or ()).copy()
+        known.is_open, known.has_table = is_open, is_table
         members = map(FileName, (*files, *(stored.members if stored else ())))
         all_of = (*members, *(source for fields in given for source in fields.all_of))
         chosen = tuple(pair for fields in given for pair in fields.chosen)
-        return Known(is_open=is_open, has_table=is_table).add(fields), Fields((), all_of, chosen)
+        return known.add(StoredField(_bare(name), source=key) for name in names), Fields((), all_of, chosen)
+
+
+@lru_cache(maxsize=1024)
+def _with_fields(fields: tuple[StoredField, ...]) -> Known:
+    return Known().add(fields)
 
 
 def _is_extract(made: Makes) -> bool:

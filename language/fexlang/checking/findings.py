@@ -72,6 +72,8 @@ class Findings(Struct):
     deferred: list[Deferred] = []
     early_uses: list[EarlyUse] = []
     made: set[Makes] = set()
+    filedefs: dict[str, set[str]] = {}
+    """The paths that each name, in capitals, has been given so far."""
     paths_written: set[str] = set()
     """By the requests that have been read so far."""
     unless_defined: dict[Problem, Need] = {}

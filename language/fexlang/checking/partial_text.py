@@ -94,6 +94,8 @@ class PartialText:
         if isinstance(fact, Makes):
             self.made.append(fact if not fact.fields or self._is_whole() else structs.replace(fact, fields=None))
             self.findings.made.add(self.made[-1])
+            if fact.fields and fact.fields.data_file:
+                self.findings.filedefs.setdefault(fact.name.upper(), set()).add(fact.fields.data_file)
         elif isinstance(fact, Needs):
             guessed = self.may_be_part or not self._is_spelled_out(fact)
             self.findings.needs.append(Need(fact.kind, fact.name.strip(), self.place_of(fact.offset), not guessed))

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from fexlang.checking.facts import Makes, Use
+from fexlang.checking.facts import Use
 from fexlang.checking.findings import UNKNOWN
 
 _SEPARATOR = re.compile(r"[;&|]")
@@ -13,13 +13,11 @@ _WORD = re.compile(r"""[^\s'"<>=@()]+""")
 _NEEDS_NO_FILE = ("rm", "mkdir", "touch", "test", "[", "if", "echo", "printf", "ls")
 
 
-def files_written(uses: Iterable[Use], made: Iterable[Makes]) -> Iterator[str]:
+def files_written(uses: Iterable[Use], filedefs: Mapping[str, set[str]]) -> Iterator[str]:
     """Yield the paths that a command's extracts go to. One that is written as `app/name` has no ending."""
     for use in uses:
         if use.role == "writes" and use.how.startswith(("HOLD", "SAV")) and not use.is_table:
-            filedefs = (each.fields for each in made if each.name.upper() == use.name.upper() and each.fields)
-            paths = {fields.data_file for fields in filedefs if fields.data_file}
-            paths = paths or ({use.name} if "/" in use.name or "." in use.name else set())
+            paths = filedefs.get(use.name.upper(), {use.name} if "/" in use.name or "." in use.name else set())
             yield from (os.path.normpath(path) for path in paths if len(paths) == 1 and UNKNOWN not in path)
 
 

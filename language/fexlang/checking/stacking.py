@@ -152,7 +152,7 @@ class Stack(Struct):
             self.in_force = after(in_force, command.word, text.made, is_certain=text.is_certain)
             # A DEFINE is judged by itself, and a request before its own HOLD replaces anything.
             text.in_force = self.in_force if command.word == "DEFINE" else in_force
-            for path in set(files_written(text.uses, self.findings.made)) - self.findings.paths_written:
+            for path in set(files_written(text.uses, self.findings.filedefs)) - self.findings.paths_written:
                 self.findings.paths_written.add(path)
                 self.unwritten[path] = lines[0].place.line
         if END_ALONE.fullmatch(lines[-1].text):
