@@ -13,11 +13,13 @@ from agentsrv_client.lsp.files import header_of
 from agentsrv_client.lsp.symbols import Symbol, symbol_at
 from agentsrv_client.lsp.texts import Span, Text
 from fexlang.nodes import FileName
+from fexlang.synonyms.model import field_name
 
 _BEFORE_SOURCE = re.compile(r"\b(?:FILE|IN)\s+'?(?=\S)", re.IGNORECASE)
 _BEFORE_ALIAS = re.compile(r"ALIAS\s*=\s*\Z", re.IGNORECASE)
 _MEMBER = re.compile(r"\bCRFILE\s*=\s*([\w/]+)", re.IGNORECASE)
 _LAYOUT = re.compile(r"/SPEC\w*\s*=\s*(\S+)", re.IGNORECASE)
+_TITLE = re.compile(r'[^,;|"\s](?:[^,;|"\t]*[^,;|"\s])?')
 _MOST_SOURCES = 100
 
 _Reading = tuple[FileName, Text, int]
@@ -108,7 +110,8 @@ class FieldFinder:
 
     def _in_file(self, name: str, path: str) -> tuple[list[Span], list[_Reading]]:
         if not path.lower().endswith(".mas"):
-            return list(header_of(path).find(name))[:1], []
+            titles = _TITLE.finditer(header_of(path).content)
+            return [Span(path, 0, *title.span()) for title in titles if field_name(title[0]) == name][:1], []
         text = self._declarations.text(path)
         declared = [each.span for each in self._declarations.of(name, "field", [text])]
         aliases = [span for span in text.find(name) if _BEFORE_ALIAS.search(text.lines[span.line][: span.start])]

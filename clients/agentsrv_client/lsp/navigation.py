@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from agentsrv.project.config import FILE_NAME
@@ -15,7 +16,7 @@ from fexlang.system_names import is_system_name
 
 
 class Navigator:
-    """Answers one request. It must not outlast an edit."""
+    """Answers one request, from each text as it first read it."""
 
     def __init__(self, files: ProjectFiles) -> None:
         self._files = files
@@ -43,22 +44,30 @@ class Navigator:
             found = declarations.of(symbol.name, symbol.kind, self._scope(symbol))
         return [each.span for each in found]
 
-    def references(self, symbol: Symbol) -> list[Symbol]:
-        found = list(occurrences(symbol.stem, symbol.kind, self._scope(symbol)))
-        if symbol.kind not in ("procedure", "source", "field"):
-            return found
-        if meant := set(self.definitions(symbol)):
-            return [each for each in found if meant.intersection(self.definitions(each))]
-        return [each for each in found if each.source_keys == symbol.source_keys and not self.definitions(each)]
+    def references(self, symbol: Symbol) -> Iterator[list[Symbol]]:
+        """Yield the uses of a symbol, a file at a time."""
+        meant = set(self.definitions(symbol))
 
-    def users(self, text: Text) -> list[Symbol]:
-        """The places that call, include or read a file."""
+        def is_same(other: Symbol) -> bool:
+            if symbol.kind not in ("procedure", "source", "field"):
+                return True
+            if places := self.definitions(other):
+                return not meant.isdisjoint(places)
+            # A field that leads nowhere may be this one, as when a variable names its source.
+            return symbol.kind == "field" if meant else other.source_keys == symbol.source_keys
+
+        for text in self._scope(symbol):
+            yield list(filter(is_same, occurrences(symbol.stem, symbol.kind, [text])))
+
+    def users(self, text: Text) -> Iterator[list[Symbol]]:
+        """Yield the places that call, include or read a file, a file at a time."""
 
         def leads_here(symbol: Symbol) -> bool:
             return own in (os.path.splitext(span.path)[0] for span in self.definitions(symbol))
 
         own, kind = os.path.splitext(text.path)[0], "source" if text.language == "synonym" else "procedure"
-        return list(filter(leads_here, occurrences(Path(text.path).stem, kind, self._declarations.all_texts())))
+        for other in self._declarations.all_texts():
+            yield list(filter(leads_here, occurrences(Path(text.path).stem, kind, [other])))
 
     def _scope(self, symbol: Symbol) -> list[Text]:
         """The files in which the same name may mean the same thing."""

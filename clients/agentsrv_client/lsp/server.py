@@ -189,13 +189,16 @@ def _definition(params: types.DefinitionParams) -> list[types.Location]:
 
 
 @server.feature(types.TEXT_DOCUMENT_REFERENCES)
-def _references(params: types.ReferenceParams) -> list[types.Location]:
+async def _references(params: types.ReferenceParams) -> list[types.Location]:
     if not (place := server.place(params)):
         return []
     navigator, symbol = Navigator(server.files_of(place[0].path)), symbol_at(*place)
-    found = navigator.references(symbol) if symbol and symbol.kind != "word" else navigator.users(place[0])
-    wanted = (each.span for each in found if params.context.include_declaration or not each.is_declared)
-    return list(map(server.location_of, dict.fromkeys(wanted)))
+    locations: list[types.Location] = []
+    for found in navigator.references(symbol) if symbol and symbol.kind != "word" else navigator.users(place[0]):
+        wanted = (each.span for each in found if params.context.include_declaration or not each.is_declared)
+        locations += map(server.location_of, dict.fromkeys(wanted))
+        await asyncio.sleep(0)  # a large project takes seconds, in which the editor may type, ask or cancel
+    return locations
 
 
 def _symbol(params: _AtPlace) -> Symbol | None:

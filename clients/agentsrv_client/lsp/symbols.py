@@ -6,6 +6,7 @@ It goes by what completion would expect at that place, so the text need be neith
 import re
 from functools import cache, partial
 from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from agentsrv.project.finder import file_key
 from agentsrv_client.console.expecting import expected_in
@@ -77,12 +78,18 @@ _IN_SCRIPT: list[tuple[re.Pattern[str], SymbolKind, bool]] = [
     (_ending_in(r"/(?:SPEC\w*|INFILES?|OUTFILE)\s*=\s*[(\"]?"), "source", False),
 ]
 
+_symbols: WeakKeyDictionary[Text, dict[tuple[int, int], Symbol | None]] = WeakKeyDictionary()
+"""By line and column. References ask about thousands of places, most of them twice."""
+
 
 def symbol_at(text: Text, line: int, column: int) -> Symbol | None:
     """The symbol that a place is in, or just after."""
     if not 0 <= line < len(text.lines):
         return None
-    return _in_procedure(text, line, column) if text.language == "procedure" else _in_declarations(text, line, column)
+    known = _symbols.setdefault(text, {})
+    if (line, column) not in known:
+        known[line, column] = (_in_procedure if text.language == "procedure" else _in_declarations)(text, line, column)
+    return known[line, column]
 
 
 def may_make_source(text: Text, span: Span) -> bool:

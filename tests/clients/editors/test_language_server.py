@@ -26,6 +26,7 @@ FILES = {
     ),
     "procedures/shop/orders.csv": "ID,AMOUNT,STATE\n1,5,ME\n",
     "procedures/shop/states.csv": "N😀,CODE,LABEL,ID\nx,ME,Maine,1\n",
+    "procedures/shop/tills.csv": 'Till ID;"Shop name";ID\n1;a;2\n',
     "procedures/shop/limits.fex": "-SET &LIMIT = 5;\n-DONE\n",
     "procedures/shop/load.fex": "-* Loads a month.\n-DEFAULT &MONTH = 1\nTABLE FILE orders\nSUM AMOUNT BY ID\nEND\n",
     "procedures/shop/report.fex": "-INCLUDE limits\nEX shop/load\n-TYPE &LIMIT load\nTABLE FILE states\nBY ID\nEND\n",
@@ -263,6 +264,7 @@ AMOUNT = "shop/orders.mas:4 AMOUNT"
         ("TABLE FILE orders\nPRINT T‸AX", "shop/orders.mas:6 TAX"),
         ("JOIN STATE IN orders TO CODE IN states\nTABLE FILE orders\nBY LA‸BEL", "shop/states.csv:1 LABEL"),
         ("JOIN STATE IN orders TO I‸D IN states", "shop/states.csv:1 ID"),
+        ("TABLE FILE tills\nBY SHOP_N‸AME", "shop/tills.csv:1 Shop name"),
         ("DEFINE FILE orders\nA/I5 = 1;\nB/I5 = A;\nEND\nTABLE FILE orders\nBY ‸B", "shop/new.fex:3 B"),
         ("WORK TABLE w\nA,B/I5\n1,2\nEND\nTABLE FILE w\nBY ‸B", "shop/new.fex:2 B"),
         ("DEFINE FUNCTION twice(A/I5)\ntwice/I5 = A * 2;\nEND\n-SET &A = tw‸ice(2);", "shop/new.fex:1 twice"),
@@ -296,6 +298,10 @@ async def test_definitions_in_a_synonym_and_a_script(editor):
         (
             "-SET &LI‸MIT = 1;\n-* &LIMIT\n-TYPE &&LIMIT &LIMITS &LIMIT",
             ["shop/new.fex:1 &LIMIT", "shop/new.fex:3 &LIMIT"],
+        ),
+        (
+            "TABLE FILE orders\nBY T‸AX\nEND\nTABLE FILE &WHICH\nBY TAX\nEND",
+            ["shop/new.fex:2 TAX", "shop/new.fex:5 TAX", "shop/orders.mas:6 TAX"],
         ),
         ("-GOTO A\n-‸A\n-TYPE A", ["shop/new.fex:1 A", "shop/new.fex:2 A"]),
         (
