@@ -1,6 +1,7 @@
 """The `lsp` command."""
 
 import gc
+import sys
 
 import click
 
@@ -24,4 +25,6 @@ def lsp() -> None:
             raise
         raise click.ClickException("install the extra: pip install 'agentsrv[lsp]'") from None
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    server.start_io()
+    # pygls closes its stream at the end, and the command line still flushes standard output.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        server.start_io(stdout=output)
