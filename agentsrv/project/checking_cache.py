@@ -211,9 +211,11 @@ class Cache:
 def _code_stamps() -> list[object]:
     """Tell this installation from any other, and from itself before an upgrade or before a connector was added."""
     folders = [*(folder for folder, _, _ in os.walk(fexlang.__path__[0])), os.path.dirname(checking.__file__)]
-    files = (each for folder in folders if "__pycache__" not in folder for each in os.scandir(folder) if each.is_file())
+    files = (
+        each.path for folder in folders if "__pycache__" not in folder for each in os.scandir(folder) if each.is_file()
+    )
     packages = (folder for folder in sys.path if folder.endswith("-packages") and os.path.isdir(folder))
-    return [sys.version, sorted((os.fspath(each), os.stat(each).st_ctime_ns) for each in (*files, *packages))]
+    return [sys.version, sorted((each, os.stat(each).st_ctime_ns) for each in (*files, *packages))]
 
 
 def _digest(value: object) -> bytes:
