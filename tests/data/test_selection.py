@@ -1,5 +1,7 @@
 """The rows and fields that flows and -READFILE are given."""
 
+import random
+
 import duckdb
 import pytest
 
@@ -65,3 +67,15 @@ def test_described_fields_include_the_defined_ones(desk):
     fields = describe_fields(FileName("pets"), desk)
     assert [field.name for field in fields] == ["KIND", "NAME", "AGE", "OLD"]
     assert fields[-1].format.spelling == "I1"
+
+
+def test_a_large_files_groups_keep_their_rows_in_read_order(desk, tmp_path):
+    chance = random.Random(1)
+    rows = [(chance.choice(["a", "b", "c", None]), chance.choice([1, 2, None]), nth) for nth in range(300_000)]
+    (tmp_path / "many.csv").write_text("a,b,nth\n" + "".join(f"{a or ''},{b or ''},{nth}\n" for a, b, nth in rows))
+    groups = {}
+    for row in rows:
+        groups.setdefault(row[:2], []).append(row)
+    hold, sizes = select_rows(FileName("many"), desk, group_by=["A", "B"])
+    assert sizes == list(map(len, groups.values()))
+    assert stored(hold, desk) == [row for group in groups.values() for row in group]

@@ -1,8 +1,9 @@
 """HOLD files in our own format: Parquet, with a column `column_name(index)` for each field."""
 
 import os
-from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, groupby, islice
 
 from msgspec import structs
 from sqlglot import exp
@@ -135,8 +136,8 @@ def _united(holds: list[Hold], workspace: Workspace) -> Hold:
 
 def _by_name(columns: Columns) -> dict[tuple[str, int], Column]:
     """Names may repeat: the second of a name goes with the second in another hold."""
-    names = [column.name for column in columns]
-    return {(column.name, names[:index].count(column.name)): column for index, column in enumerate(columns)}
+    turns = defaultdict[str, Iterator[int]](count)
+    return {(column.name, next(turns[column.name])): column for column in columns}
 
 
 def _as(found: tuple[str, Column] | None, format: Format) -> str:

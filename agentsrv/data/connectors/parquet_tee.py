@@ -10,16 +10,16 @@ from agentsrv.data.core.duckdb_session import arrow_batches, own_cursor, registe
 from agentsrv.data.core.workspace import Workspace
 from agentsrv.project.files import file_error
 
-_ROWS_IN_A_BATCH = 32_768
+_VALUES_IN_A_BATCH, _LEAST_ROWS = 1 << 18, 2048
 
 
 @contextmanager
-def teed(query: str, path: str, workspace: Workspace) -> Iterator[str]:
+def teed(query: str, width: int, path: str, workspace: Workspace) -> Iterator[str]:
     """Give SQL for a table of the rows, which one statement within the block must read to its end.
 
-    The query keeps this thread's cursor busy, so the block has a cursor of its own.
+    `width` is their number of columns. The query keeps this thread's cursor busy, so the block has its own.
     """
-    with closing(_Tee(query, path, workspace)) as tee, own_cursor(workspace):
+    with closing(_Tee(query, width, path, workspace)) as tee, own_cursor(workspace):
         try:
             yield register_arrow(workspace, tee)
         except Exception:
@@ -29,10 +29,10 @@ def teed(query: str, path: str, workspace: Workspace) -> Iterator[str]:
 
 
 class _Tee:
-    def __init__(self, query: str, path: str, workspace: Workspace) -> None:
+    def __init__(self, query: str, width: int, path: str, workspace: Workspace) -> None:
         self.failure: Exception | None = None
         """The query's or the file's. Its reader would pass on only the words."""
-        self._schema, batches = arrow_batches(workspace, query, _ROWS_IN_A_BATCH)
+        self._schema, batches = arrow_batches(workspace, query, max(_VALUES_IN_A_BATCH // width, _LEAST_ROWS))
         self._shown = workspace.project.relative(path)
         self._batches = self._written(batches, path)
 

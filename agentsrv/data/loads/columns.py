@@ -1,6 +1,6 @@
 """Which columns of a request are loaded, and which fields of its source they hold."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from agentsrv.data.loads.incoming import Incoming
 from agentsrv.data.requests.context import Context
@@ -22,8 +22,10 @@ def loaded_name(output: Output, context: Context) -> str:
 def distinct_outputs(outputs: Sequence[Output], context: Context) -> list[Output]:
     """Each column once: PRINT * with a BY gives that field twice. Hidden ones come last, and are not loaded."""
     in_order = sorted(outputs, key=lambda output: not output.shown)
-    distinct = {(loaded_name(each, context), each.field.column, each.across): each for each in reversed(in_order)}
-    return [output for output in in_order if any(output is each for each in distinct.values())]
+    distinct: dict[Hashable, Output] = {}
+    for output in in_order:
+        distinct.setdefault((loaded_name(output, context), output.field.column, output.across), output)
+    return list(distinct.values())
 
 
 def incoming_of(plan: Plan, lines: Lines) -> tuple[Incoming, list[Output]]:

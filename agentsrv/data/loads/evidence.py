@@ -87,7 +87,8 @@ class Recorder:
         workspace, path = self._workspace, str(self._workspace.journal_file(".parquet"))
         self.evidence.parts.append(Part("added", workspace.project.relative(path), self._names(values)))
         self._note_added(list(values), None)
-        with teed(f"SELECT {self._typed(values)}, {hash} AS row_hash FROM {rows}", path, workspace) as table:
+        query = f"SELECT {self._typed(values)}, {hash} AS row_hash FROM {rows}"
+        with teed(query, len(values) + 1, path, workspace) as table:
             yield f"SELECT {', '.join(f'c{index} AS {after(slot)}' for index, slot in enumerate(values))} FROM {table}"
         self.streamed_digest = hashes_digest(read_parquet(path), "row_hash", workspace)
 

@@ -168,7 +168,7 @@ def _run(
         if not (incoming.staged or (streams and target.streams and incoming.may_stream)):
             incoming.stage()
         elif effect == "adds" and not incoming.staged:
-            incoming.context.workspace.reading.is_unchecked = True
+            incoming.context.workspace.reading.is_unchecked = True  # see `_may_stream_append`
         with turn_to_load(target, needs, incoming.context.workspace):
             changes = load_once(target, incoming, partial(lower, target, incoming), effect)
     for level, line in target.notes:

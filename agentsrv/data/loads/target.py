@@ -60,8 +60,7 @@ class Target(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.slots: tuple[Slot, ...] = ()
-        """Its columns. They are known within `turn`, as `key` is."""
+        self.slots = ()
         self.key: tuple[int, ...] = ()
         self.primary_key: tuple[int, ...] = ()
         """The key that a database enforces."""
@@ -74,12 +73,20 @@ class Target(ABC):
         self.notes: list[tuple[Literal["message", "warning"], str]] = []
         """Lines for the log, which hold only if the load succeeds."""
 
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        """Its columns. They are known within `turn`, as `key` is."""
+        return self._slots
+
+    @slots.setter
+    def slots(self, slots: tuple[Slot, ...]) -> None:
+        self._slots, last_first = slots, list(enumerate(slots))[::-1]
+        self._places = {slot.stored_name.upper(): at for at, slot in last_first}
+        self._places |= {slot.name.upper(): at for at, slot in last_first}
+
     def find(self, name: str) -> int | None:
-        names = [slot.name.upper() for slot in self.slots]
-        for known in (names, [slot.stored_name.upper() for slot in self.slots]):
-            if name.upper() in known:
-                return known.index(name.upper())
-        return None
+        """The first slot of that name or, failing that, of that stored name."""
+        return self._places.get(name.upper())
 
     def require(self, node: Name) -> int:
         index = self.find(node.name)

@@ -71,3 +71,12 @@ def test_a_bad_last_row_is_named_and_nothing_is_loaded(database, last, message):
     ran = database.run(APPEND)
     assert (ran.run.status, message in ran.stderr) == ("failed", True), ran.stderr
     assert database.sql("SELECT count(*) FROM t") == [(0,)]
+
+
+def test_a_view_takes_the_rows_and_none_may_be_selected(database):
+    database.sql("CREATE VIEW v AS SELECT id, note, amt, day FROM t")
+    write(database)
+    none = APPEND.replace("PRINT *", "PRINT *\nWHERE ID LT 0")
+    ran = database.run((none + APPEND).replace("LOAD t", "LOAD v"))
+    assert (ran.run.status, "Warning" in ran.stderr) == ("succeeded", False), ran.stderr
+    assert_loaded_once(database)
