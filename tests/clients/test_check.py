@@ -14,6 +14,11 @@ from tests.test_cases import all_cases
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.fixture(autouse=True)
+def _own_cache_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture
 def check(tmp_path, monkeypatch):
     def invoke(files, *arguments):
