@@ -1,4 +1,4 @@
-"""Parses text with textX: loads a grammar once, and turns failures into located errors."""
+"""Parses text with textX, which nothing else imports: loads a grammar once, and turns failures into located errors."""
 
 import re
 import sys
@@ -36,11 +36,10 @@ def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = 
     from textx import TextXSyntaxError
 
     _refuse_deep_nesting(text)
-    parser = load(grammar)
+    metamodel = load(grammar)
     try:
         with _lock:
-            model = parser.model(text)
-            return convert(parser.metamodel.model_from_str(text or " ") if model is None else model)
+            return convert(metamodel.model_from_str(text or " "))
     except TextXSyntaxError as error:
         raise _explain(error, text, code) from None
     except RecursionError:
@@ -51,15 +50,12 @@ def parse(grammar: str, text: str, convert: Callable[[Any], Tree], code: Code = 
 def load(grammar: str) -> Any:
     from textx import metamodel_from_file
 
-    from fexlang.quick_parsing import QuickParser
-
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
     with _lock:
         _keep_parsed_grammars()
-        metamodel = metamodel_from_file(
+        return metamodel_from_file(
             GRAMMARS / f"{grammar}.tx", ws=_BLANKS, ignore_case=True, autokwd=True, auto_init_attributes=False
         )
-        return QuickParser(metamodel, _BLANKS)
 
 
 @cache
