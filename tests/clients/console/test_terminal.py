@@ -110,7 +110,8 @@ def test_pasted_commands_run_in_order_up_to_an_error(console):
 
 
 def test_completion_and_colour(console):
-    console.enter("TABLE FILE sales\rSUM AMOUNT\rON TABLE HOLD AS total\rEND", "1 row written")
+    console.enter("TABLE FILE sales\rSUM AMOUNT\rON TABLE HOLD AS total\rEND", "4| END")
+    console.enter("-TYPE held &LINES", "held 1")
     console.type("TABLE FILE total\rPRINT am")
     console.wait(lambda: re.search(r"PRINT am.*\n +AMOUNT ", console.text))
     keyword = console.screen.buffer[console.screen.cursor.y][console.screen.cursor.x - 4]
