@@ -28,7 +28,7 @@ from fexlang.errors import FexError, Place
 from fexlang.flows.reading import read_flow
 from fexlang.nodes import FileName
 from fexlang.procedure import Line
-from fexlang.references import REFERENCE
+from fexlang.references import REFERENCE, Template
 from fexlang.source import Source
 from fexlang.sql import ANSWER_SET
 from fexlang.stack import Command
@@ -178,8 +178,14 @@ def _uses_of(word: str, text: str) -> list[facts.Use]:
 def _statement(line: Line) -> Iterator[facts.Use]:
     with suppress(FexError):
         if isinstance(statement := parse_statement(line), Include | ReadFile | Read | Write):
-            name = "".join(part if isinstance(part, str) else UNKNOWN for part in statement.name)
-            yield facts.Use(_STATEMENTS[line.word], name, -1, "-" + line.word)
+            connection = statement.connection if isinstance(statement, ReadFile) else None
+            file = FileName(_spelled(statement.name), _spelled(connection or ()), offset=-1)
+            yield facts.use_of(_STATEMENTS[line.word], file, "-" + line.word, must_exist=False)
+
+
+def _spelled(template: Template) -> str:
+    """Give a name with UNKNOWN for each of its variables."""
+    return "".join(part if isinstance(part, str) else UNKNOWN for part in template)
 
 
 def _flow(block: Source) -> Iterator[_Piece]:
@@ -211,8 +217,8 @@ def _filedefs(commands: list[Command]) -> Iterator[tuple[str, _Path]]:
 def _placed(found: facts.Use, source: Source, document: Document, paths: dict[str, list[_Path]]) -> Use:
     """Make a use with its line. Some offsets are those of the phrase, which may start on a line before the name."""
     name, start = found.name.strip(), max(found.offset, 0)
-    spelled = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.I).search(source.text, start)
-    line = source.place_of(spelled.start() if spelled else start).line
+    word = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)", re.I).search(source.text, start)
+    line = source.place_of(word.start() if word else start).line
     given = paths.get(name.upper(), [("", line)])
     path, path_line = given[max(bisect_right(given, line, key=lambda each: each[1]) - 1, 0)]
     written_path = _written(path, path_line, document)

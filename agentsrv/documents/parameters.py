@@ -139,9 +139,12 @@ class _Reader:
             case statements.Repeat(counter=counter):
                 self.given.update(possible_names(counter.name) if counter else [])
                 self._use(nodes.walk(statement))
-            case statements.ReadFile(name):
+            case statements.ReadFile(name, _, connection):
                 self._use(nodes.walk(statement))
-                self._rows(_spelled(name), document)
+                if connection:  # only the database knows the columns
+                    self.sure = False
+                else:
+                    self._rows(_spelled(name), document)
             case statements.Include(name):
                 self._use(name)
                 included = document.catalog.called(_spelled(name), document) if depth < _DEEPEST_INCLUDE else None

@@ -21,10 +21,12 @@ class Analysis:
     Make a new one for each version of the text. What was read and parsed for the one before is used again.
     """
 
-    def __init__(self, project: Project, path: str, text: str) -> None:
+    def __init__(self, project: Project, path: str, text: str, unsaved: dict[str, str] | None = None) -> None:
+        """`unsaved` has the texts of the editor's other files, by their absolute paths."""
         self.path = os.path.abspath(path)
         self.text = text
-        self.checker = Checker(project, [self.path], {self.path: text})
+        texts = (unsaved or {}) | {self.path: text}
+        self.checker = Checker(project, texts, texts)
 
     @cached_property
     def report(self) -> Report:

@@ -144,12 +144,15 @@ class Checker:
 
     def descriptions(self, name: str, file: str) -> Descriptions:
         folder = self._folder_of(file)
-        return () if self._is_absent(name, folder) else self._descriptions(name, folder, self.finder)
+        return () if self._is_absent(name, folder) else self._descriptions(name, folder, self.finder, self._read)
 
     def makers(self, name: str, file: str, *, related: bool) -> Iterator[tuple[str, Made]]:
         index = self.index
         for other in index.files if name == UNKNOWN else index.holding(name):
-            if other != file and index.is_related(other, file) == related and (made := self.made_in(other, name)):
+            # In production no test has run, so its stand-ins must not vouch for a name.
+            counts = name.startswith((_INCLUDED, UNKNOWN)) or is_test_file(file) or not is_test_file(other)
+            is_wanted = other != file and (counts and index.is_related(other, file)) == related
+            if is_wanted and (made := self.made_in(other, name)):
                 yield other, made
 
     def _made_in(self, file: str, name: str) -> Made | None:
@@ -164,6 +167,9 @@ class Checker:
             return None
         made = made_by(file, text)
         return made if (made.patterns if name == UNKNOWN else name in made.by_stem) else None
+
+    def _read(self, path: str) -> str:
+        return self.index.raw_text(self.index.named(path))
 
     def _is_included(self, file: str) -> bool:
         return any(self.makers(_INCLUDED + stem(file), file, related=True))

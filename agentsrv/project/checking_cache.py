@@ -25,6 +25,7 @@ from fexlang.checking.facts import Kind
 from fexlang.checking.findings import UNKNOWN, Report
 from fexlang.checking.makers import Made, Stored
 from fexlang.errors import FexError
+from fexlang.file_types import is_test_file
 
 _MOST_CHANGED = 50
 """With more changed procedures, finding what each now makes would cost more than it saves."""
@@ -35,7 +36,7 @@ class Question(Struct, frozen=True, array_like=True):
     method: str
     kind: Kind
     name: str
-    folder: str
+    asker: str
 
 
 class Entry(Struct, array_like=True):
@@ -103,23 +104,19 @@ class RecordingChecker(Checker):
         self._may_be_kept = False
 
     def procedure(self, name: str, file: str) -> tuple[str, str] | None:
-        self._asked.add(Question("procedure", "procedure", name, os.path.dirname(file)))
+        self._asked.add(Question("procedure", "procedure", name, _asker(file)))
         return super().procedure(name, file)
 
     def exists(self, kind: Kind, name: str, file: str) -> bool:
-        self._asked.add(Question("exists", kind, name, os.path.dirname(file)))
+        self._asked.add(Question("exists", kind, name, _asker(file)))
         return super().exists(kind, name, file)
 
-    def check_python_function(self, name: str, file: str) -> None:
-        self.reads_other_files()
-        super().check_python_function(name, file)
-
     def names(self, kind: Kind, file: str) -> list[str]:
-        self._asked.add(Question("names", kind, "", os.path.dirname(file)))
+        self._asked.add(Question("names", kind, "", _asker(file)))
         return super().names(kind, file)
 
     def stored(self, name: str, file: str) -> Stored | None:
-        self._asked.add(Question("stored", "synonym", name, os.path.dirname(file)))
+        self._asked.add(Question("stored", "synonym", name, _asker(file)))
         return super().stored(name, file)
 
     def makers(self, name: str, file: str, *, related: bool) -> Iterator[tuple[str, Made]]:
@@ -131,7 +128,7 @@ class RecordingChecker(Checker):
             yield other, made
 
     def _answer(self, question: Question) -> bytes:
-        kind, name, file = question.kind, question.name, os.path.join(question.folder, "any")
+        kind, name, file = question.kind, question.name, question.asker
         match question.method:
             case "procedure":
                 return _digest(super().procedure(name, file))
@@ -206,6 +203,11 @@ class Cache:
 
     def _calls_of(self, file: str) -> bytes:
         return _digest(sorted(self.checker.index.mentioned(file)))
+
+
+def _asker(file: str) -> str:
+    """Name one file for all that get the same answers: the tests of a folder, or its other files."""
+    return os.path.join(os.path.dirname(file), "test_any.fex" if is_test_file(file) else "any")
 
 
 def _code_stamps() -> list[object]:

@@ -63,6 +63,7 @@ class ProcedureIndex:
         for folder in set(map(os.path.dirname, self.given)):
             names = listing(folder).files.values()
             paths.update(f"{folder}/{name}" for name in names if name.lower().endswith(_PROCEDURES))
+        paths.update(path for path in self.given if path.lower().endswith(_PROCEDURES))  # which may not be saved yet
         return sorted(map(self.named, paths))
 
     def holds(self, file: str, name: str, *, in_commands: bool = False) -> bool:

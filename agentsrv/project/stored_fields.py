@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import Struct
@@ -41,22 +42,22 @@ class Header(Struct, frozen=True):
 Descriptions = tuple[MasterText | Header, ...]
 
 
-def descriptions_of(name: str, folder: str, finder: Finder) -> Descriptions:
+def descriptions_of(name: str, folder: str, finder: Finder, read: Callable[[str], str]) -> Descriptions:
     """Read what describes a source. A run may change its path, so a bare name stands for each file of that name."""
     if "\0" in name or is_located(name, finder.project):
         return ()
     first = finder.find(name, (".mas",), folder) or finder.find_data(name, folder) or _by_path(name, finder)
-    return tuple(description_of(path, finder) for path in _candidates(first, name, folder, finder))
+    return tuple(description_of(path, finder, read) for path in _candidates(first, name, folder, finder))
 
 
-def description_of(path: str, finder: Finder) -> MasterText | Header:
+def description_of(path: str, finder: Finder, read: Callable[[str], str] = current_text) -> MasterText | Header:
     shown = finder.project.relative(path)
     if not path.lower().endswith(".mas"):
         return Header(shown, tuple(_header(path)))
     access = access_file_of(path)
     try:
-        access_text = current_text(access) if access else ""
-        return MasterText(shown, current_text(path), finder.project.relative(access or ""), access_text)
+        access_text = read(access) if access else ""
+        return MasterText(shown, read(path), finder.project.relative(access or ""), access_text)
     except FexError:
         return MasterText(shown, None)
 

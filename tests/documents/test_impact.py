@@ -40,6 +40,7 @@ def request(*lines, file="other"):
         ("DEFINE FILE a\nX/I9 = DB_LOOKUP(sales, K, SHOP, AMOUNT);\nEND", "looks up", 2),
         ("JOIN K IN a IN dw TO K IN dw.fact_sales IN dw AS J", "looks up", 1),
         ("DEFINE FILE a\nX/I9 = DB_LOOKUP(dw.fact_sales IN dw, K, SHOP, AMOUNT);\nEND", "looks up", 2),
+        ("-READFILE dw.fact_sales IN dw", "reads", 1),
         ("SQL IN dw\nDELETE FROM dw.fact_sales;\nEND", "writes", 2),
         (request("PRINT X", "WHERE X IN FILE sales"), "looks up", 3),
         (request("PRINT X", "BY Y", "WHERE Y EQ 'sales'", "IF X NE (sales)", "BY Z"), "looks up", 5),

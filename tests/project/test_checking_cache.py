@@ -69,6 +69,12 @@ def test_no_change_leaves_a_stale_report(check):
         check({name: draw.choice(VERSIONS[name])}, draw.choice([None, None, ["query.fex"], ["maker.fex"]]))
 
 
+def test_a_tests_report_follows_the_test_section(check):
+    configured = {"agentsrv.toml": '[test.connections]\nown = "sqlite:///a.db"\n'}
+    assert check(configured | {"test_a.fex": "SQL IN own SELECT 1;\nEND\n"}, ["test_a.fex"])[0].ok
+    assert not check({"agentsrv.toml": ""}, ["test_a.fex"])[0].ok
+
+
 def test_only_what_a_change_bears_on_is_checked_again(check, monkeypatch):
     checked, record = [], RecordingChecker.record
     monkeypatch.setattr(RecordingChecker, "record", lambda self, file: checked.append(file) or record(self, file))

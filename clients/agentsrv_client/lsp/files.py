@@ -7,9 +7,9 @@ from pathlib import Path
 from agentsrv.project.analysis import Analysis
 from agentsrv.project.checking import files_in
 from agentsrv.project.config import FILE_NAME, Config
-from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
+from agentsrv.project.procedure_index import current_text
 from agentsrv_client.lsp.texts import Text
 from fexlang.errors import FexError
 from fexlang.file_types import LANGUAGE_ENDINGS
@@ -29,7 +29,7 @@ def root_of(path: str, workspace_folders: list[str]) -> Path:
 
 class ProjectFiles:
     def __init__(self, root: Path, open_texts: dict[str, Text]) -> None:
-        self.configuration_stamp = stamp_of(str(root / FILE_NAME))
+        self.configuration = saved_text(str(root / FILE_NAME))
         self.fault: FexError | None = None
         """What is wrong with the configuration, for which the defaults then stand in."""
         try:
@@ -37,7 +37,7 @@ class ProjectFiles:
         except FexError as error:
             self.project, self.fault = Project(root, Config()), error
         self.open_texts = open_texts
-        self._read: dict[str, tuple[object, Text]] = {}
+        self._read: dict[str, Text] = {}
 
     @property
     def finder(self) -> Finder:
@@ -47,26 +47,25 @@ class ProjectFiles:
         """A file's text; an empty one if it cannot be read."""
         if path in self.open_texts:
             return self.open_texts[path]
-        stamp = stamp_of(path)
-        if path not in self._read or self._read[path][0] != stamp:
-            content = ""
-            with suppress(FexError):
-                content = read_text(path, path) if os.path.isfile(path) else ""
-            self._read[path] = stamp, Text(path, content)
-        return self._read[path][1]
+        content = saved_text(path)
+        if path not in self._read or self._read[path].content != content:
+            self._read[path] = Text(path, content)
+        return self._read[path]
 
     def line(self, path: str, number: int) -> str:
         lines = (self.text(path) if is_source_code(path) else header_of(path)).lines
         return lines[number] if number < len(lines) else ""
 
     def analysis(self, text: Text) -> Analysis:
-        return Analysis(self.project, text.path, text.content)
+        unsaved = {path: self.open_texts[path].content for path in self._open_paths()}
+        return Analysis(self.project, text.path, text.content, unsaved)
 
     def all_texts(self) -> list[Text]:
         """Every procedure, synonym and script."""
-        root = str(self.project.root)
-        paths = [*files_in([root]), *(path for path in self.open_texts if path.startswith(f"{root}/"))]
-        return list(map(self.text, dict.fromkeys(paths)))
+        return list(map(self.text, dict.fromkeys([*files_in([str(self.project.root)]), *self._open_paths()])))
+
+    def _open_paths(self) -> list[str]:
+        return [path for path in self.open_texts if path.startswith(f"{self.project.root}/")]
 
     def procedure(self, name: str, beside: Text) -> str | None:
         with suppress(FexError, ValueError):
@@ -105,9 +104,8 @@ def header_of(path: str) -> Text:
     return Text(path, "")
 
 
-def stamp_of(path: str) -> object:
-    """A value that changes when the file does."""
-    with suppress(OSError, ValueError):
-        status = os.stat(path)
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
+def saved_text(path: str) -> str:
+    """A file's text on the disk; empty if it cannot be read."""
+    with suppress(FexError):
+        return current_text(path) if os.path.isfile(path) else ""
+    return ""

@@ -12,7 +12,7 @@ from pygls.lsp.server import LanguageServer
 from agentsrv.project.config import FILE_NAME
 from agentsrv_client.lsp.completion import completions
 from agentsrv_client.lsp.diagnostics import Diagnostic, diagnose
-from agentsrv_client.lsp.files import ProjectFiles, root_of, stamp_of
+from agentsrv_client.lsp.files import ProjectFiles, root_of, saved_text
 from agentsrv_client.lsp.hover import hover
 from agentsrv_client.lsp.navigation import Navigator
 from agentsrv_client.lsp.symbols import Symbol, symbol_at
@@ -20,6 +20,7 @@ from agentsrv_client.lsp.texts import Span, Text
 
 # Long enough for the edits that came during a check to be read, so that only the newest text is checked.
 _TYPING_SECONDS = 0.005
+_PAUSE_SECONDS = 0.5
 _BETWEEN_FILES_SECONDS = 0.1
 _AtPlace = types.CompletionParams | types.HoverParams | types.DefinitionParams | types.ReferenceParams
 _SEVERITIES = {
@@ -59,16 +60,16 @@ class Server(LanguageServer):
             self._checks.pop(path).cancel()
             self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
 
-    def check_all(self) -> None:
+    def check_all(self, after: float = _TYPING_SECONDS, but: str = "") -> None:
         """Have each open file checked again, with room between two for a keystroke's check."""
-        for turn, path in enumerate(self._texts):
-            self._check_after(_TYPING_SECONDS + turn * _BETWEEN_FILES_SECONDS, path)
+        for turn, path in enumerate(each for each in self._texts if each != but):
+            self._check_after(after + turn * _BETWEEN_FILES_SECONDS, path)
 
     def files_of(self, path: str) -> ProjectFiles:
         folders = [_path_of(each) for each in (self.workspace.root_uri or "", *self.workspace.folders)]
         root = root_of(path, folders)
         known = self._projects.get(root)
-        if known is None or known.configuration_stamp != stamp_of(str(root / FILE_NAME)):
+        if known is None or known.configuration != saved_text(str(root / FILE_NAME)):
             self._projects[root] = ProjectFiles(root, self._texts)
         return self._projects[root]
 
@@ -134,11 +135,13 @@ def _opened(params: types.DidOpenTextDocumentParams) -> None:
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
 def _changed(params: types.DidChangeTextDocumentParams) -> None:
     server.take(params.text_document.uri)
+    server.check_all(_PAUSE_SECONDS, but=_path_of(params.text_document.uri))
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
 def _closed(params: types.DidCloseTextDocumentParams) -> None:
     server.forget(params.text_document.uri)
+    server.check_all(_PAUSE_SECONDS)  # its changes may have been dropped
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_SAVE)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import structs
 
 from fexlang import nodes
-from fexlang.checking.facts import Fact, Needs, use_of
+from fexlang.checking.facts import Fact, Needs, NeedsFields, use_of
 from fexlang.checking.findings import UNKNOWN, BuiltInCallError
 from fexlang.errors import FexError
 from fexlang.expressions import refuse_outside_requests
@@ -25,7 +25,7 @@ def call_facts(tree: object, *, in_request: bool) -> Iterator[Fact]:
                 yield from _call(node, in_request)
             elif isinstance(node, nodes.InFile | nodes.Decode) and node.file and in_request:
                 how = "IN FILE" if isinstance(node, nodes.InFile) else "DECODE"
-                yield use_of("looks up", node.file, how, must_exist=False)
+                yield use_of("looks up", node.file, how)
         except FexError as error:
             yield BuiltInCallError(node.name, error) if in_request and isinstance(node, nodes.Call) else error
 
@@ -56,11 +56,20 @@ def fields_in(expressions: Iterable[nodes.Expression | None]) -> tuple[nodes.Nam
 
 def _value_arguments(call: nodes.Call) -> list[nodes.Expression]:
     """The arguments that are worked out, and are no keyword or format. None if the function has rules of its own."""
+    if call.name in _LOOKUPS:
+        return _lookup_arguments(call)[0]
     signature = find_signature(call.name)
-    if signature is None or signature.of_other_lines or call.name in _LOOKUPS:
+    if signature is None or signature.of_other_lines:
         return []
     pairs = zip(signature.parameters, call.arguments, strict=False)
     return [argument for parameter, argument in pairs if parameter.takes not in _NO_FIELDS]
+
+
+def _lookup_arguments(call: nodes.Call) -> tuple[list[nodes.Expression], tuple[nodes.Name, ...]]:
+    """Split what follows a lookup's file into the values that are sought, and the fields of that file."""
+    arguments = call.arguments if call.table else call.arguments[1:]
+    pairs, returned = (arguments[:-1], arguments[-1:]) if call.name == "DB_LOOKUP" else (arguments, ())
+    return list(pairs[::2]), tuple(each for each in (*pairs[1::2], *returned) if isinstance(each, nodes.Name))
 
 
 def _call(node: nodes.Call, in_request: bool) -> Iterator[Fact]:
@@ -73,6 +82,8 @@ def _call(node: nodes.Call, in_request: bool) -> Iterator[Fact]:
             parts = (getattr(part, "name", "") or getattr(part, "text", "") for part in nodes.walk(file))
             name = nodes.FileName("/".join(filter(None, parts)), offset=file.offset)
             yield use_of("looks up", name, node.name, must_exist=isinstance(file, nodes.Name))
+            if isinstance(file, nodes.Name):
+                yield NeedsFields((name,), _lookup_arguments(node)[1])
     elif signature is None:
         yield Needs("function", node.name, node.offset)
     else:

@@ -14,7 +14,7 @@ from fexlang.nodes import FileName, Name
 from fexlang.requests.defines import parse_define
 from fexlang.requests.filters import parse_filter
 from fexlang.requests.joins import parse_join
-from fexlang.requests.syntax import DefineFunction, Item, Join, Request, Test
+from fexlang.requests.syntax import Assignment, DefineFunction, Item, Join, Request, Test
 from fexlang.requests.tables import parse_match, parse_table
 from fexlang.settings import check_setting
 from fexlang.values import plain
@@ -45,13 +45,15 @@ def define_facts(text: str) -> Iterator[Fact]:
         yield Makes("field", source_key(block.file), fields=Fields() if block.mode == "RETURN" else fields)
     if not isinstance(block, DefineFunction) and block.assignments:
         yield use_of("extends", block.file, "DEFINE")
-        yield NeedsFields((block.file,), fields_in(each.expression for each in block.assignments), fields.names)
+        yield NeedsFields((block.file,), _assigned_from(block.assignments), fields.names)
     yield from call_facts(block, in_request=True)
 
 
 def filter_facts(text: str) -> Iterator[Fact]:
     block = parse_filter(text)
     yield use_of("extends", block.file, "FILTER")
+    tested = (name for tests in block.filters.values() for name in _tested_fields(tests))
+    yield NeedsFields((block.file,), (*_assigned_from(block.fields), *tested), tuple(x.name for x in block.fields))
     yield from call_facts((block.fields, *block.filters.values()), in_request=True)
 
 
@@ -95,16 +97,21 @@ def setting_facts(name: str, value: str, offset: int) -> Iterator[Fact]:
 def _request(request: Request, how: str) -> Iterator[Fact]:
     yield from (use_of("reads", selection.file, how) for selection in request.selections)
     yield from call_facts(request, in_request=True)
-    computes = tuple(item.name for item in _items(request) if item.assignment)
+    recaps = [each for recap in request.recaps for each in recap.assignments]
+    computes = (*(item.name for item in _items(request) if item.assignment), *(each.name for each in recaps))
     main, *others = request.selections
     tests = _tested_fields((*main.tests, *request.line_tests))
-    yield NeedsFields((main.file,), (*_named_fields(request), *tests), computes)
+    yield NeedsFields((main.file,), (*_named_fields(request), *tests, *_assigned_from(recaps)), computes)
     yield from (NeedsFields((each.file,), _tested_fields(each.tests)) for each in others)
     for setting in request.settings:
         yield from setting_facts(setting.name, setting.value, setting.offset)
     if request.load:
         yield from _load(request.load)
     yield from written(request.rejects, -1, "REJECTS")
+
+
+def _assigned_from(assignments: Iterable[Assignment]) -> tuple[Name, ...]:
+    return fields_in(part for each in assignments for part in (each.expression, each.anchor))
 
 
 def _tested_fields(tests: Iterable[Test]) -> tuple[Name, ...]:
@@ -144,7 +151,7 @@ def _held_fields(to: Destination, requests: Iterable[Request]) -> Fields | None:
     names: list[str] = ["FOCLIST"] if to.format in ("FOCUS", "XFOCUS") else []
     all_of, chosen = [], []
     for request in requests:
-        if request.across or request.line_tests:  # their columns are named by the data, or by number
+        if request.across or request.line_tests or request.row_total:  # which add columns with names of their own
             return None
         source, items = request.selections[0].file, list(_items(request))
         names += (item.name for item in items if item.assignment)

@@ -28,7 +28,10 @@ _CHANGES: dict[type[exp.Expr], str] = {
 _DECLARATIONS = (exp.Create, exp.Drop, exp.Alter)
 _VERBS = (TokenType.SELECT, TokenType.INSERT, TokenType.UPDATE, TokenType.DELETE, TokenType.MERGE, TokenType.TRUNCATE)
 _BEFORE_A_TABLE = (TokenType.FROM, TokenType.JOIN, TokenType.INTO, TokenType.UPDATE, TokenType.TABLE, TokenType.USING)
-_WITHOUT_KEYWORDS = (exp.Binary, exp.Unary, exp.Predicate, exp.AggFunc, exp.Case, exp.If, exp.Coalesce, exp.Cast)
+_WITHOUT_KEYWORDS = (
+    *(exp.Binary, exp.Unary, exp.Predicate, exp.AggFunc, exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Cast),
+    *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Substring, exp.Concat, exp.Replace, exp.Round, exp.Abs),
+)
 """The functions and operators whose bare words are all columns. DTADD(day, YEAR, 1) has one that is none."""
 
 # It warns on standard error of each statement that it does not know.
@@ -59,6 +62,9 @@ def facts_over_synonyms(sql: SqlText) -> Iterator[Fact]:
         names = tuple(Name(each.name, offset=sql.offset + _offset(each)) for each in columns)
         aliases = (alias.name for alias in tree.find_all(exp.Identifier) if not isinstance(alias.parent, exp.Column))
         yield NeedsFields(sources, names, tuple(aliases))
+    if isinstance(tree, exp.Insert) and isinstance(tree.this, exp.Schema) and tree.this.this in tables:
+        listed = tuple(Name(each.name, offset=sql.offset + _offset(each)) for each in tree.this.expressions)
+        yield NeedsFields((sources[tables.index(tree.this.this)],), listed)
 
 
 def synonyms_in(tree: exp.Expr) -> list[exp.Table]:

@@ -204,8 +204,8 @@ class _Pass:
                 state.stack.in_force = {}
             case statements.Include(name):
                 self._include(*named(name), state)
-            case statements.ReadFile(name):
-                self.findings.needs.append(Need("synonym", *named(name)))
+            case statements.ReadFile(name, _, connection):
+                self.findings.needs.append(Need("connection" if connection else "synonym", *named(connection or name)))
             case statements.CopySetting(parameter):
                 self._setting(*named(parameter))
             case statements.Shell(template):

@@ -165,6 +165,18 @@ async def test_saving_one_file_is_felt_in_another(editor, root):
     await editor.published(NEW, lambda found: not found.diagnostics)
 
 
+async def test_unsaved_changes_to_a_master_and_an_included_file_are_felt_in_another(editor):
+    master, limits = "procedures/shop/orders.mas", "procedures/shop/limits.fex"
+    assert len(await editor.problems("-INCLUDE limits\nTABLE FILE orders\nSUM VAT GROSS\nEND\n")) == 2
+    for name, text in {
+        master: FILES[master].replace("TAX", "VAT"),
+        limits: "DEFINE FILE orders\nGROSS=1;\nEND",
+    }.items():
+        editor.type(FILES[name], name)
+        editor.type(text, name)
+    await editor.published(NEW, lambda found: not found.diagnostics)
+
+
 async def test_a_broken_configuration_is_reported_until_it_is_mended(editor, root):
     Project(root).write({"inner/agentsrv.toml": "[agent]\n"})
     [(_, _, message)] = await editor.problems("-TYPE a\n", "inner/a.fex")
