@@ -65,11 +65,11 @@ class RunPage(Struct):
 
 
 class Lapse(Struct):
-    """A firing that is late, or so many `times` in a row that were missed."""
+    """A firing that is late or was refused, or so many `times` in a row that were missed."""
 
     procedure: str
     schedule: str
-    kind: Literal["late", "missed"]
+    kind: Literal["late", "missed", "refused"]
     due: datetime
     times: int
     run: int | None
@@ -85,6 +85,8 @@ class Overview(Struct):
     more_at_work: bool
     ended: dict[Status, int]
     """How many top runs have ended in each way in the last 24 hours."""
+    with_failed_steps: list[Run]
+    """The latest of those that succeeded although a step failed."""
 
 
 class GridDay(Struct):

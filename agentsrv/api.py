@@ -236,6 +236,8 @@ class SearchLog(Request[FoundLines]):
     after: Cursor | None = None
     before: Cursor | None = None
     limit: PageSize = 200
+    failed_rows_of: Name | None = None
+    """Only the lines for the failed rows of this step. A row that started a child has none."""
 
 
 class ListResults(Request[list[Result]]):

@@ -1,9 +1,11 @@
 """Which flows follow which, and the tables and files that pass between them."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from agentsrv.documents.catalog import Catalog, Document
@@ -23,6 +25,15 @@ from fexlang.values import plain
 class Data(NamedTuple):
     kind: Literal["table", "file"]
     name: str
+    """A file's has as much of its folder and its ending as is written."""
+
+    def may_be(self, other: "Data") -> bool:
+        """Whether both are one table, or files whose folders and endings agree as far as both are written."""
+        if "table" in (self.kind, other.kind):
+            return self == other
+        (own, own_ending), (theirs, their_ending) = os.path.splitext(self.name), os.path.splitext(other.name)
+        parts = zip(_known_parts(own), _known_parts(theirs), strict=False)
+        return all(left == right for left, right in parts) and len({own_ending, their_ending} - {""}) < 2
 
 
 class Link(NamedTuple):
@@ -46,7 +57,7 @@ def links_of(catalog: Catalog, documents: list[Document], chosen: Document | Non
     called = {callee for each in documents for callee in callees(each) if callee is not each}
     called -= {chosen, *(link.source for link in waits)}
     tops = [each for each in documents if each not in called or _schedules(each)]
-    readers: dict[Data, dict[Document, None]] = {}
+    readers: dict[str, list[tuple[Data, Document]]] = {}
     writers: dict[Data, dict[Document, None]] = {}
     for top in tops:
         family = [top]
@@ -55,13 +66,16 @@ def links_of(catalog: Catalog, documents: list[Document], chosen: Document | Non
             for use, part in data_uses(uses.fragments(member)):
                 is_lasting = use.is_kept if use.role == "writes" else part != "work file"
                 for data in _data(use, member, uses) if is_lasting else ():
-                    (writers if use.role == "writes" else readers).setdefault(data, {})[top] = None
-    passed = (
+                    if use.role == "writes":
+                        writers.setdefault(data, {})[top] = None
+                    else:
+                        readers.setdefault(stem(data.name), []).append((data, top))
+    passed = dict.fromkeys(
         Link(writer, reader, data)
         for data in sorted(writers)
         for writer in writers[data]
-        for reader in readers.get(data, ())
-        if reader is not writer
+        for read, reader in readers.get(stem(data.name), ())
+        if reader is not writer and data.may_be(read)
     )
     links = [*waits, *passed]
     linked = ends_of(links)
@@ -126,7 +140,9 @@ def _data(use: Use, document: Document, uses: DataUses) -> list[Data]:
         found = [Table.of(use.name, use.connection)]
     master = uses.master(path)
     found = found or [FileName(use.path or (master and plain(master.dataset)) or use.name)]
-    named = (_table(each) if isinstance(each, Table) else Data("file", stem(each.name).lower()) for each in found)
+    named = (
+        _table(each) if isinstance(each, Table) else Data("file", os.path.normpath(each.name).lower()) for each in found
+    )
     return [Data(kind, document.shown(re.sub(f"{UNKNOWN}+", "*", name))) for kind, name in named if _is_spelled(name)]
 
 
@@ -136,4 +152,10 @@ def _table(table: Table) -> Data:
 
 
 def _is_spelled(name: str) -> bool:
-    return bool(name.partition(" IN ")[0].strip(UNKNOWN))
+    return bool(stem(name.partition(" IN ")[0]).strip(UNKNOWN))
+
+
+def _known_parts(path: str) -> list[str]:
+    """Split a path from its end, up to the first folder that only a run knows."""
+    name, *folders = reversed(path.split("/"))
+    return [name, *takewhile(lambda folder: "*" not in folder and folder != "..", folders)]

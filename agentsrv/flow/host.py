@@ -108,6 +108,10 @@ class Host(Protocol):
         """Whether the flow is being stopped by the timeout of its run or of a step around it, and not by a person."""
 
     @property
+    def step_path(self) -> str:
+        """What goes before the names of the flow's steps: `load/` if the step `load` runs it as a stored procedure."""
+
+    @property
     def is_row(self) -> bool:
         """Whether the run is one row of its parent's step."""
 

@@ -6,6 +6,7 @@ from itertools import count, groupby
 
 from msgspec import structs
 
+from agentsrv.failed_rows import FailedRow
 from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
 from agentsrv.flow.totals import Totals
@@ -134,8 +135,8 @@ class Iteration:
         if not done.succeeded:
             self._state.rows_failed += 1
             if not self._step.starts_child:  # a child's own record has its values and its error
-                row = f"row {batch.number} of the step {self._step.name}"
-                self._host.log("message", [f"{row} failed ({', '.join(_fields(batch, self._step))}): {_cause(done)}"])
+                step, values = self._host.step_path + self._step.name, ", ".join(_fields(batch, self._step))
+                self._host.log("message", [FailedRow(batch.number, step, values, _cause(done)).line()])
             self._failures = sorted([*self._failures, (batch, done)], key=lambda pair: pair[0].number)[:_ROWS_NAMED]
         if time.monotonic() - self._reported > _REPORT_SECONDS:
             self._report(rows)

@@ -210,12 +210,15 @@ def submitted_text(connection: Connection, run: int) -> str | None:
 
 def search(connection: Connection, request: api.SearchLog) -> api.FoundLines:
     run = find_run(connection, request.run)
-    closing = _unlogged_error(connection, run)
+    step = request.failed_rows_of and request.failed_rows_of.lower()
+    closing = [] if step else _unlogged_error(connection, run)
     stored = closing[-1].id if closing else browsing.last_line(connection, run)
     last = stored if request.before is None else min(stored, request.before - 1)
     ids = range(last, 0, -1) if request.after is None else range(request.after + 1, last + 1)
     kinds = ("warning", "error") if request.problems else ()
-    found, more = browsing.find_lines(connection, run, request.text, kinds, ids, limit=request.limit)
+    found, more = browsing.find_lines(
+        connection, run, request.text, kinds, ids, limit=request.limit, failed_rows_of=step
+    )
     lines = [
         api.LogLine(number, row.run, datetime.fromtimestamp(row.time, UTC), row.kind, text)
         for number, row, text in found[:: ids.step]

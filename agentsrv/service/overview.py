@@ -34,6 +34,7 @@ def overview(history: History, request: api.GetOverview, connection: Connection)
         history.described(connection, at_work[:_MOST_LISTED]),
         len(at_work) > _MOST_LISTED,
         {status: ended[status] for status in Status if status in ended},
+        history.described(connection, attention.with_failed_steps(connection, now - _DAY_SECONDS, _MOST_LISTED)),
     )
 
 
@@ -42,7 +43,7 @@ def _lapses(connection: Connection, since: float) -> list[api.Lapse]:
         api.Lapse(
             row.procedure,
             row.schedule,
-            "missed" if row.outcome == "missed" else "late",
+            "missed" if row.outcome == "missed" else "refused" if row.status == Status.REFUSED else "late",
             timetable.moment(row.due),
             row.times,
             row.run,

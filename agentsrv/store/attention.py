@@ -10,7 +10,7 @@ from agentsrv.protocol import Status
 from agentsrv.store import schedules
 from agentsrv.store.listing import LISTED
 from agentsrv.store.runs import LIVE
-from agentsrv.store.schema import NO_ROW, TOP_FAILURE, firings, runs
+from agentsrv.store.schema import NO_ROW, TOP_FAILURE, firings, runs, steps
 from fexlang.flows.timetable import Timetable
 
 _later = runs.alias("later")
@@ -29,6 +29,7 @@ _IS_REDONE = exists().where(
     _later.c.status.concat("") == "succeeded",
     _later.c.parameters.is_not_distinct_from(runs.c.parameters),
     _later.c.profile.is_not_distinct_from(runs.c.profile),
+    _later.c.agent.is_not_distinct_from(runs.c.agent),
 )
 # A partial index serves only a query that spells its condition out. With OR, PostgreSQL tests row by row.
 _NEEDS_ATTENTION = text(TOP_FAILURE), ~(_IS_RESUMED | _IS_REDONE)
@@ -37,6 +38,15 @@ _NEEDS_ATTENTION = text(TOP_FAILURE), ~(_IS_RESUMED | _IS_REDONE)
 def failures(connection: Connection, since: float, limit: int) -> Sequence[Row[Any]]:
     """List the top runs that have gone wrong since then, and have not been resumed or run again, the latest first."""
     query = select(*LISTED).where(*_NEEDS_ATTENTION, runs.c.ended >= since)
+    return connection.execute(query.order_by(runs.c.ended.desc()).limit(limit)).all()
+
+
+def with_failed_steps(connection: Connection, since: float, limit: int) -> Sequence[Row[Any]]:
+    """List the top runs that have succeeded since then although a step failed, the latest first."""
+    # The quotes of a text inside the JSON are escaped, so only the status can match.
+    has_failed_step = exists().where(steps.c.run == runs.c.id, steps.c.state.contains('"status":"failed"'))
+    ended = runs.c.journal.is_not(None), runs.c.ended >= since, runs.c.status.concat("") == "succeeded"
+    query = select(*LISTED).where(*ended, case((has_failed_step, True), else_=False))  # run by run, not by a join
     return connection.execute(query.order_by(runs.c.ended.desc()).limit(limit)).all()
 
 
@@ -52,10 +62,11 @@ def endings(connection: Connection, since: float) -> dict[str, int]:
 
 
 def lapses(connection: Connection, since: float) -> Iterator[tuple[Row[Any], Timetable]]:
-    """Yield the firings since then that are late or were missed, and whose work is still not done, the latest first."""
+    """Yield the firings since then that are late, missed or refused, and whose work is not done, the latest first."""
     known = schedules.progress(connection)
-    query = select(firings, runs.c.journal).outerjoin(runs, runs.c.id == firings.c.run)
-    query = query.where((firings.c.outcome == "missed") | firings.c.is_late, firings.c.last_due >= since)
+    query = select(firings, runs.c.journal, runs.c.status, runs.c.run_time).outerjoin(runs, runs.c.id == firings.c.run)
+    has_lapsed = (firings.c.outcome == "missed") | firings.c.is_late | (runs.c.status.concat("") == "refused")
+    query = query.where(has_lapsed, firings.c.last_due >= since)
     for row in connection.execute(query.order_by(firings.c.last_due.desc())).all():
         reached = known.get(schedules.Key(row.procedure, row.schedule))
         if reached and not _is_made_up_for(connection, row, reached.timetable):
@@ -67,10 +78,12 @@ def _is_made_up_for(connection: Connection, firing: Row[Any], timetable: Timetab
     successes = select(func.count(runs.c.run_time.distinct())).where(runs.c.status == "succeeded")
     if firing.journal and connection.scalar(successes.where(runs.c.journal == firing.journal)):
         return True
-    first, last = (timetable.moment(due).date().isoformat() for due in (firing.due, firing.last_due))
-    successes = successes.where(runs.c.journal.is_not(None), runs.c.procedure == firing.procedure)
-    times = runs.c.day.between(first, last), runs.c.run_time.between(firing.due, firing.last_due)
-    return bool(connection.scalar(successes.where(*times)) >= firing.times)
+    # A SCHEDULE AFTER runs for its day's midnight, whenever it fell due.
+    span = (firing.run_time,) * 2 if firing.run_time else (firing.due, firing.last_due)
+    days = (timetable.moment(time).date().isoformat() for time in span)
+    own = runs.c.procedure == firing.procedure, func.coalesce(runs.c.schedule, firing.schedule) == firing.schedule
+    then = runs.c.journal.is_not(None), runs.c.day.between(*days), runs.c.run_time.between(*span)
+    return bool(connection.scalar(successes.where(*own, *then)) >= firing.times)
 
 
 def by_day(connection: Connection, procedure: str, first: date, last: date, most: int) -> list[tuple[Row[Any], int]]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, func, literal_column, select, text
 
+from agentsrv.failed_rows import failed_row_in
 from agentsrv.protocol import Status
 from agentsrv.store import logs
 from agentsrv.store.database import to_json
@@ -71,14 +72,25 @@ def last_line(connection: Connection, run: Row[Any]) -> int:
 
 
 def find_lines(
-    connection: Connection, run: Row[Any], words: str, kinds: Sequence[str], ids: range, *, limit: int
+    connection: Connection,
+    run: Row[Any],
+    words: str,
+    kinds: Sequence[str],
+    ids: range,
+    *,
+    limit: int,
+    failed_rows_of: str | None = None,
 ) -> tuple[list[Line], bool]:
     """The first lines that hold the words, going up or down the `ids`, and whether there are more."""
     if not ids:
         return [], False
     low, high = sorted((ids[0] // logs.ROW_LINES, ids[-1] // logs.ROW_LINES))
     order = log.c.id if ids.step > 0 else log.c.id.desc()
-    wanted = select(log.c.id).where(_in_tree(connection, log, run)).order_by(order).limit(limit + 2)
+    wanted = select(log.c.id).order_by(order).limit(limit + 2)
+    if failed_rows_of:
+        wanted = wanted.where(log.c.run == int(run.id), log.c.kind == "message", log.c.lines.contains(" failed ("))
+    else:
+        wanted = wanted.where(_in_tree(connection, log, run))
     if kinds:
         wanted = wanted.where(log.c.kind.in_(kinds))
     # SQLite knows the letter case of ASCII only, so the database just narrows the search.
@@ -94,7 +106,7 @@ def find_lines(
             for row in rows:
                 numbered = list(enumerate(msgspec.json.decode(row.lines), row.id * logs.ROW_LINES))
                 for number, line in numbered[:: ids.step]:
-                    if number in ids and words in line.lower():
+                    if number in ids and words in line.lower() and failed_rows_of in (None, _failed_step(line)):
                         if len(found) == limit or characters > _PAGE_CHARACTERS:
                             return found, True
                         found.append(Line(number, row, line))
@@ -102,6 +114,11 @@ def find_lines(
         if row is None:
             return found, False
         low, high = (row.id + 1, high) if ids.step > 0 else (low, row.id - 1)
+
+
+def _failed_step(line: str) -> str | None:
+    row = failed_row_in(line)
+    return row.step if row else None
 
 
 def _in_tree(connection: Connection, table: Table, run: Row[Any]) -> ColumnElement[bool]:

@@ -17,6 +17,8 @@ from fexlang.errors import Code, FexError
 from fexlang.flows.timetable import Timetable
 
 KEPT_FIRINGS = 100
+_MISSED_KEPT_SECONDS = 90 * 86_400
+"""A missed firing has no run to tell of it, so later firings must not push it off the overview."""
 
 
 class Key(NamedTuple):
@@ -106,6 +108,7 @@ def claim(claimed: Claim, transaction: Transaction, run: int | None = None) -> N
     transaction.execute(firings.insert().values(**key._asdict(), **row, is_late=is_late))
     newest_first = select(firings.c.id).where(of(firings, key)).order_by(firings.c.id.desc())
     too_old = firings.c.id <= newest_first.offset(KEPT_FIRINGS).limit(1).scalar_subquery()
+    too_old &= (firings.c.outcome != "missed") | (firings.c.last_due < dues[-1] - _MISSED_KEPT_SECONDS)
     if judged is not None:
         too_old &= firings.c.last_due <= judged
     transaction.execute(firings.delete().where(of(firings, key), too_old))

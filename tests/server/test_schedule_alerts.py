@@ -104,6 +104,15 @@ async def test_a_firing_is_kept_until_its_deadline(site, monkeypatch):
     assert await alerts(site) == ["load failed (run 1)", "load is late (run 1)"]
 
 
+async def test_later_firings_do_not_push_a_missed_one_out(site, monkeypatch):
+    monkeypatch.setattr("agentsrv.store.schedules.KEPT_FIRINGS", 1)
+    site.write({"load.fex": flow(DAILY)})
+    await site.start("2031-05-01T02:00")
+    await site.start("2031-05-01T03:00")
+    await site.at("2031-05-02T02:30", "2031-05-03T02:30")
+    assert await lateness(site) == [("missed", False), ("started", False)]
+
+
 async def test_a_day_that_waits_behind_another_is_late_once(site):
     site.write({"up.fex": "-TYPE x", "down.fex": flow("AFTER up DUE WITHIN 1 HOUR", "WAIT FOR EVENT 'go'")})
     site.now = time.time()  # a success is stamped by the real clock

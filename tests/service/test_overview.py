@@ -47,9 +47,10 @@ def test_a_day_that_is_run_again_in_the_same_way_needs_no_attention(either, name
     failed = either.client.run(name, {"P": 1}, at=f"{DAY} 14:00")
     either.write({"ok": ""})
     either.client.run(name, {"P": 2}, at=str(DAY))
+    either.client.run(name, {"P": 1}, at=str(DAY), agent=name)
     either.client.run(name, {"P": 1}, at=str(DAY + timedelta(1)))
     before, day, after = either.client.grid(name, 3, DAY + timedelta(1)).days
-    assert (before.run, day.run.id, day.runs, after.run.status) == (None, failed.id, 2, "succeeded")
+    assert (before.run, day.run.id, day.runs, after.run.status) == (None, failed.id, 3, "succeeded")
     assert wanting_attention(either, name) == [failed.id]
     again = either.client.run(name, {"P": 1}, at=str(DAY))
     assert (wanting_attention(either, name), either.client.grid(name, 1, DAY).days[0].run.id) == ([], again.id)
@@ -145,3 +146,24 @@ def test_a_listing_may_use_the_holidays_that_an_earlier_one_read(project):
     (project.root / "closed.csv").unlink()
     listed = [project.client.transport.ask(api.ListSchedules(max_age=seconds))[0] for seconds in (600, 0)]
     assert [bool(each.error) for each in listed] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "is_linked"),
+    [
+        ("out/orders.csv", "out/orders.csv", True),
+        ("out/orders.csv", "./out/orders.csv", True),
+        ("out/orders.csv", "&HOME/out/orders.csv", True),
+        ("out/orders.csv", "in/orders.csv", False),
+        ("out/orders.csv", "out/orders.txt", False),
+    ],
+)
+def test_the_map_tells_files_apart_by_folder_and_ending(project, written, read, is_linked):
+    project.write(
+        {
+            "writer.fex": f"FILEDEF F DISK {written}\n-RUN\n-WRITE F x",
+            "reader.fex": f"FILEDEF G DISK {read}\n-RUN\n-READ G &LINE",
+        }
+    )
+    links = [(each.source, each.target, each.data) for each in project.client.flow_map().links]
+    assert links == [("writer", "reader", written)] * is_linked

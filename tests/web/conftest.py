@@ -54,7 +54,7 @@ def _on_postgresql(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _cluster_behind_tls(tmp_path_factory):
-    """Its server does no run itself: the one worker does."""
+    """Its server does no run itself: the workers do. Only `south` serves the queue `far`."""
     site, certificates = _Site(tmp_path_factory.mktemp("cluster")), Certificates(tmp_path_factory.mktemp("tls")).folder
     with cluster_in(site.root, BROKERS["redis"]) as cluster:
         cluster.configure(
@@ -62,7 +62,8 @@ def _cluster_behind_tls(tmp_path_factory):
         )
         site.configuration = site.read("agentsrv.toml")
         with _serving(site):
-            cluster.start("north", slots=3).ready()
+            for worker in [cluster.start("north", slots=3), cluster.start("south", "far")]:
+                worker.ready()
             site.url = f"https://localhost:{site.port}"
             site._client = Client.connect(site.url, site.token, ca_file=f"{certificates}/ca.pem")
             yield site

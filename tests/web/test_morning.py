@@ -1,12 +1,16 @@
 """The morning's question in Chromium: on each store, and in a cluster behind TLS."""
 
 import io
+import os
 import re
 import zipfile
 from datetime import date, timedelta
 
 from playwright.sync_api import expect
 
+from agentsrv.project.folder import Project
+from agentsrv.store.opening import open_store
+from agentsrv.store.schema import schedules
 from tests.clusters import gate
 from tests.projects import until
 from tests.web.browsers import fits_a_phone, sign_in
@@ -58,7 +62,8 @@ def test_a_failed_night_is_followed_from_the_overview_to_its_rows_and_resumed(si
 
 
 def test_a_row_at_work_shows_its_values_and_keeps_them_after_a_cancel(site, page):
-    site.write({"slow.fex": gate("go"), "rows.fex": "PROCESS FLOW STEP s RUN slow FOR EACH ITEM IN 'Bath' END"})
+    flow = "PROCESS FLOW STEP s RUN slow FOR EACH ITEM IN 'Bath' ON QUEUE 'far' END"
+    site.write({"slow.fex": f"-TYPE far away\n{gate('go')}", "rows.fex": flow})
     run = site.client.run("rows", wait=False)
     until(lambda: site.client.get(run.id).status == "waiting" and (site.root / "go.reached").exists())
     sign_in(page, site.url, site.token)
@@ -73,7 +78,79 @@ def test_a_row_at_work_shows_its_values_and_keeps_them_after_a_cancel(site, page
     page.get_by_role("button", name="Cancel the run").click()
     expect(page.locator("#children tbody tr")).to_contain_text(re.compile(r"cancelled.*ITEM=Bath", re.DOTALL))
     (row,) = site.client.runs(parent=run.id)
-    assert row.worker == ("north" if row.queue else None)
+    assert (site.client.get(run.id).worker, row.worker) == (("north", "south") if row.queue else (None, None))
+    until(lambda: not os.path.exists(f"/proc/{site.read('go.reached').strip()}"))
+    page.get_by_label("Search the log").fill("FAR AWAY")
+    expect(page.locator("#lines mark")).to_have_text(["far away"])
+
+
+def test_failed_rows_that_started_no_child_are_listed_under_their_own_step(site, page):
+    inner = "PROCESS FLOW STEP load COMMAND 'test {}' FOR EACH ROW IN shops KEEP GOING END".format
+    site.write(
+        {"shops.csv": SHOPS + "a,b,c,d,e,f,<b>x</b>\n", "all.fex": inner("-z x"), "one.fex": inner("&ROW_NUMBER != 3")}
+    )
+    run = site.client.run(text="PROCESS FLOW STEP a EX all OPTIONAL STEP b EX one OPTIONAL END")
+    sign_in(page, site.url, site.token)
+    listed = page.locator(f"#failed-steps #run-{run.id}")
+    expect(listed).to_contain_text("21 of 21 rows failed")
+    listed.get_by_role("link", name=f"#{run.id}").click()
+    expect(page.locator("[id='failed-rows-b/load'] tbody tr")).to_have_text(
+        [re.compile(r"3.*shop03.*status 1", re.DOTALL)]
+    )
+    assert fits_a_phone(page)
+    page.locator("[id='failed-rows-a/load']").get_by_role("link", name="Next").click()
+    expect(page.locator(".failed-rows td.number")).to_have_text([str(number) for number in range(16, 22)])
+    expect(page.locator(".failed-rows .pairs").last).to_contain_text("SHOP=<b>x</b>")
+    page.get_by_label("Search the rows by value").fill("shop=SHOP02")
+    expect(page.locator(".failed-rows mark")).to_have_text(["SHOP=shop02"])
+
+
+def test_a_part_of_a_run_that_succeeded_is_run_again(server, page):
+    server.write({"job.fex": "PROCESS FLOW STEP a TYPE 'first' STEP b TYPE 'second' AFTER a END"})
+    run = server.client.run("job")
+    sign_in(page, f"{server.url}/runs/{run.id}", server.token)
+    assert page.locator("#resume").count() == 0
+    page.get_by_text("Run a part again…").click()
+    page.get_by_label("Run again from the step").select_option("b")
+    page.get_by_role("button", name="Run it again").click()
+    expect(page.locator("#facts")).to_contain_text(re.compile(rf"Resumes\s*#{run.id}"))
+    expect(page.locator("#status")).to_contain_text("succeeded")
+    expect(page.locator("#lines .output span")).to_have_text(["second"])
+
+
+def test_late_missed_and_refused_firings_need_attention_until_their_work_is_done(new_server, page):
+    flow = "PROCESS FLOW {} STEP s COMMAND 'until test -e go; do sleep 0.05; done' END".format
+    new_server.write(
+        {
+            "first.fex": "",
+            "late.fex": flow("SCHEDULE AFTER first DUE WITHIN 1 SECONDS"),
+            "single.fex": flow("SINGLE INSTANCE SCHEDULE AFTER first"),
+            "missed.fex": flow("SCHEDULE EVERY 2 DAYS FROM '2021-03-07'"),
+        }
+    )
+    client = new_server.start().client
+    until(lambda: sum(each.watched for each in client.schedules()) == 3)
+    new_server.kill()
+    store = open_store(Project.open(new_server.root))  # as if the server had been away for two days
+    back = schedules.update().values(settled=schedules.c.settled - 2 * 86_400)
+    store.write(lambda transaction: transaction.execute(back))
+    store.close()
+    new_server.start()
+    client.run("single", wait=False)
+    client.run("first", at="2021-03-07")
+    sign_in(page, new_server.url, new_server.token)
+    for kind, name in [("late", "late"), ("missed", "missed"), ("refused", "single")]:
+        expect(page.locator(f"#lapses tr:has(.is-{kind}) a").first).to_have_text(name)
+    assert fits_a_phone(page)
+
+    lapses = {each.kind: each for each in client.overview().lapses}
+    client.cancel(lapses["late"].run)
+    new_server.write({"go": ""})
+    until(lambda: not client.overview().at_work)
+    for name, day in [("late", "2021-03-07"), ("single", "2021-03-07"), ("missed", lapses["missed"].due.date())]:
+        client.run(name, at=str(day))
+    page.reload()
+    expect(page.get_by_text("Nothing needs attention")).to_be_visible()
 
 
 def test_a_hit_in_the_log_is_shown_in_its_context_and_the_log_is_downloaded(site, page):

@@ -41,6 +41,10 @@ class AgentHost(Context):
         return self.agent.timed_out()
 
     @property
+    def step_path(self) -> str:
+        return self.agent.step_path
+
+    @property
     def is_row(self) -> bool:
         return self.run.call.row is not None
 
@@ -146,7 +150,7 @@ class AgentHost(Context):
     def report(self, state: StepState) -> None:
         if state.status == "failed":
             self.run.claims.failed(f"{self.agent.attempt.path}[step {state.name}]")
-        named = structs.replace(state, name=self.agent.step_path + state.name)
+        named = structs.replace(state, name=self.step_path + state.name)
         self.run.link.send(StepChanged(named))
 
     def log(self, kind: LogKind, lines: list[str]) -> None:

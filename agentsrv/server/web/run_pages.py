@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from aiohttp import web
 
 from agentsrv import api
+from agentsrv.failed_rows import FailedRow, failed_row_in
 from agentsrv.protocol import Status
 from agentsrv.server.answers import result_response
 from agentsrv.server.web.visit import POLLING, Visit, form_of, see_other
@@ -14,7 +15,7 @@ from fexlang.errors import Code, FexError
 from fexlang.secrets import shortened
 
 CHILDREN, GRANDCHILDREN, RESULTS, LINES = 15, 8, 20, 300
-_MOST_OPEN = 20
+_MOST_OPEN = _MOST_FAILED_STEPS = 20
 # The sandbox gives the document an origin of its own, also when it is opened by itself.
 _FRAME_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox; frame-ancestors 'self'"
 
@@ -28,6 +29,14 @@ class Branch(NamedTuple):
     """The runs that are open once this one is opened or closed."""
     page: api.ChildPage | None
     """Its own children, if it is open."""
+
+
+class FailedRows(NamedTuple):
+    """A page of one step's failed rows that started no child."""
+
+    step: api.Step
+    rows: list[FailedRow]
+    next: int | None
 
 
 async def runs(visit: Visit) -> web.Response:
@@ -68,6 +77,7 @@ async def run(visit: Visit) -> web.Response:
         lineage=await visit.ask(api.GetLineage),
         flow=await visit.ask(api.GetRunFlow) if run.steps else None,
         excerpts=await visit.ask(api.ListExcerpts) if run.error else [],
+        failed_rows=await _failed_rows(visit, [step] if step else run.steps),
         children=children,
         branches=await _branches(visit, children, visit.query.get("open", "").split()[-_MOST_OPEN:]),
         results=await visit.service.ask(results),
@@ -75,6 +85,15 @@ async def run(visit: Visit) -> web.Response:
         most_results=RESULTS,
         **await _log(visit),
     )
+
+
+async def _failed_rows(visit: Visit, steps: list[api.Step]) -> list[FailedRows]:
+    pages, words, after = [], visit.query.get("value", "").strip(), visit.query.get("rows_after", 0)
+    for step in [step for step in steps if step.rows_failed][:_MOST_FAILED_STEPS]:
+        found = await visit.ask(api.SearchLog, failed_rows_of=step.name, text=words, after=after, limit=CHILDREN)
+        if rows := [row for line in found.lines if (row := failed_row_in(line.text))]:
+            pages.append(FailedRows(step, rows, found.cursor if found.more else None))
+    return pages
 
 
 async def _branches(visit: Visit, page: api.ChildPage, opened: list[str], depth: int = 0) -> list[Branch]:

@@ -21,6 +21,7 @@ R = TypeVar("R", bound=Struct)
 
 POLLING = "seen"
 """The query's field in which a live page tells the last log line that it has."""
+_NOT_PASSED_ON = (POLLING, "rows_after")
 
 
 class Visit:
@@ -55,7 +56,8 @@ class Visit:
 
     def link(self, **changes: object) -> str:
         """This page's address with other fields in its query. None takes one away."""
-        query = {name: value for name, value in (self.query | changes).items() if value and name != POLLING}
+        kept = {name: text for name, text in self.query.items() if name not in _NOT_PASSED_ON}
+        query = {name: value for name, value in (kept | changes).items() if value}
         return self.http.rel_url.raw_path + (f"?{urlencode(query, errors='replace')}" if query else "")
 
     async def show(self, template: str, status: int = 200, /, **values: object) -> web.Response:
