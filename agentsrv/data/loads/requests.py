@@ -42,8 +42,11 @@ from fexlang.requests.syntax import Request
 
 def load_request(request: Request, destination: Destination | None, context: Context) -> None:
     """Run a request and load its lines. `destination` is its HOLD, if it has that rather than a load."""
+    truncations = [each for each in context.workspace.truncations.pending if not each.load_has_failed]
 
     def work() -> Counts:
+        for each in truncations:  # a load that starts again has not failed
+            each.load_has_failed = False
         plan = plan_request(request, context)
         try:
             if isinstance(request.load, Load):
@@ -105,7 +108,7 @@ def _may_stream_append(load: Load, workspace: Workspace) -> bool:
     """Whether the source is a large file, and a bad row can make the request start again, to be staged and numbered."""
     reading = workspace.reading
     is_large = any(version.size > SMALL for version in reading.versions)
-    return is_large and reading.may_repeat and not (load.commit_every or workspace.truncations.pending)
+    return is_large and reading.may_repeat and not load.commit_every
 
 
 def _needs(

@@ -80,3 +80,21 @@ def test_a_view_takes_the_rows_and_none_may_be_selected(database):
     ran = database.run((none + APPEND).replace("LOAD t", "LOAD v"))
     assert (ran.run.status, "Warning" in ran.stderr) == ("succeeded", False), ran.stderr
     assert_loaded_once(database)
+
+
+@pytest.mark.parametrize(("amount", "loads"), [("125e-2", True), ("x", False)])
+def test_tied_truncations_go_with_a_load_that_starts_again(database, amount, loads):
+    database.sql(
+        "CREATE TABLE parent (id INTEGER PRIMARY KEY)",
+        "ALTER TABLE t ADD COLUMN owner INTEGER REFERENCES parent",
+        "INSERT INTO parent VALUES (1); INSERT INTO t (owner) VALUES (1)",
+    )
+    write(database, f'"a,""b""",{amount},2030-02-28', **{"big.mas": MASTER})
+    for name in ("t", "parent"):
+        master = f"FILENAME={name}, SUFFIX=SQLPSTGR, $\nSEGNAME={name}, $\n"
+        access = f"SEGNAME={name}, TABLENAME={name}, CONNECTION=db, $\n"
+        database.project.write({f"{name}.mas": master, f"{name}.acx": access})
+    ran = database.run("SQL TRUNCATE TABLE t;\nEND\nSQL TRUNCATE TABLE parent;\nEND\n" + APPEND)
+    assert (ran.run.status == "succeeded") == loads, ran.stderr
+    counts = database.sql("SELECT count(*), (SELECT count(*) FROM parent) FROM t")
+    assert counts == [(COUNT, 0) if loads else (1, 1)]
