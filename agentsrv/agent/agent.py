@@ -106,6 +106,12 @@ class Agent:
         return self.frames[-1].reader.folder if self.frames else None
 
     @property
+    def is_at_test_line(self) -> bool:
+        if not (self.frames and (frame := self.frames[-1]).is_test):
+            return False
+        return not frame.includes and (frame.command_place is None or frame.command_place.file == frame.file)
+
+    @property
     def reading(self) -> Reading:
         return self.readings[-1] if self.readings else Reading()
 

@@ -121,6 +121,8 @@ def test_a_fault_is_found_at_its_place(report, text, place, words):
         request("sales", "SUM AMOUNT ROW-TOTAL BY SHOP", "ON TABLE HOLD AS h") + request("h", "PRINT TOTAL"),
         request("sales", "SUM AMOUNT BY SHOP", "ON SHOP RECAP A/I5 = AMOUNT; B/I5 = A;"),
         "-READFILE t IN dw",
+        "SQL\nSELECT CONCAT(shop, USER), CURRENT_DATE FROM sales;\nEND",
+        "FILTER FILE sales\nX/I1=1;\nNAME=f\nWHERE X EQ 1;\nEND\nFILTER FILE sales ADD\nNAME=g\nWHERE X EQ 1;\nEND",
         "SET HEADER_ROW = NONE\n" + request("sales", "PRINT FIELD_1"),
         "-UNIX make_new > sales.csv\n" + request("sales", "PRINT X"),
         "FILEDEF out DISK sales.csv\n-WRITE out X\n" + request("sales", "PRINT X"),

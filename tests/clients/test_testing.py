@@ -211,6 +211,14 @@ def test_an_output_with_the_name_of_a_stand_in_is_read_itself(shop, target, outp
     assert ran.lines == ["1"], ran.stderr
 
 
+@pytest.mark.parametrize("output", ["lots IN lite", "lots IN local", "'out/lots.csv'"])
+def test_a_test_does_not_take_its_input_for_an_output_that_is_missing(shop, output):
+    reading = f"TABLE FILE {output}\nPRINT *\nON TABLE EXPECT ROWS\nEND\n"
+    shop.copy.write({"tested.fex": reading})
+    ran = shop.copy.run(f"WORK TABLE lots\nID\n1\nEND\n-INCLUDE tested\n-RUN\n{reading}")
+    assert ran.run.status == "failed" and "main.fex:7" in ran.stderr, ran.stderr
+
+
 def test_a_work_table_of_the_procedure_under_test_is_no_stand_in(shop):
     shop.copy.write({"tested.fex": "WORK TABLE codes\nID\n1\nEND\nTABLE FILE codes IN local\nPRINT *\nEND"})
     ran = shop.copy.run("EX tested")

@@ -63,6 +63,10 @@ class Workspace(Protocol):
     def folder(self) -> str | None:
         """The running procedure's own folder, where bare names are looked for first."""
 
+    @property
+    def is_at_test_line(self) -> bool:
+        """Whether the running command is written in a test's own file."""
+
     def run_state(self, kind: type[T]) -> T:
         """What a higher layer keeps for the whole run: its database sessions, or its claims on listeners' files."""
 

@@ -196,7 +196,9 @@ def checked_source(file: FileName, holes: Holes, workspace: Workspace) -> FileNa
 def find(written: Value, workspace: Workspace) -> Found:
     project, finder = workspace.project, workspace.finder
     name, written = plain(written), workspace.marked(written)
-    hold = workspace.state.holds.get(hold_key(name)) or file_stand_in(name, finder, workspace.folder)
+    hold = workspace.state.holds.get(hold_key(name))
+    if not (hold or workspace.is_at_test_line):  # a test must not take its input for an output that is missing
+        hold = file_stand_in(name, finder, workspace.folder)
     if is_located(name, project) and not hold:
         return Found(None, finder.path(written))
     filedef = workspace.state.filedefs.get(file_key(name))

@@ -52,8 +52,9 @@ def define_facts(text: str) -> Iterator[Fact]:
 def filter_facts(text: str) -> Iterator[Fact]:
     block = parse_filter(text)
     yield use_of("extends", block.file, "FILTER")
-    tested = (name for tests in block.filters.values() for name in _tested_fields(tests))
-    yield NeedsFields((block.file,), (*_assigned_from(block.fields), *tested), tuple(x.name for x in block.fields))
+    if not block.adds:  # else it has the virtual fields of an earlier block too
+        tested = (name for tests in block.filters.values() for name in _tested_fields(tests))
+        yield NeedsFields((block.file,), (*_assigned_from(block.fields), *tested), tuple(x.name for x in block.fields))
     yield from call_facts((block.fields, *block.filters.values()), in_request=True)
 
 

@@ -1,6 +1,7 @@
 """Reads the tables and columns of a SQL statement, with SQLGlot."""
 
 import logging
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby, pairwise
@@ -33,6 +34,8 @@ _WITHOUT_KEYWORDS = (
     *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Substring, exp.Concat, exp.Replace, exp.Round, exp.Abs),
 )
 """The functions and operators whose bare words are all columns. DTADD(day, YEAR, 1) has one that is none."""
+_WITHOUT_PARENTHESES = re.compile(r"CURRENT_\w+|LOCALTIME\w*|(SESSION_)?USER", re.IGNORECASE)
+"""The functions that look like columns."""
 
 # It warns on standard error of each statement that it does not know.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
@@ -90,7 +93,7 @@ def _is_surely_a_field(column: exp.Column) -> bool:
     if not isinstance(column.this, exp.Identifier) or column.this.quoted:  # "count(x)" names an inner query's column
         return False
     in_function = isinstance(column.parent, exp.Func) and not isinstance(column.parent, _WITHOUT_KEYWORDS)
-    return not in_function and not column.name.upper().startswith(("CURRENT_", "LOCALTIME"))
+    return not in_function and not _WITHOUT_PARENTHESES.fullmatch(column.name)
 
 
 @lru_cache(maxsize=1024)
