@@ -27,12 +27,9 @@ INTRODUCTION = """\
 
 <!-- Generated from language/fexlang/signatures by `python -m tests.data.functions.reference`. -->
 
-A function gives the same answer in `-SET`, `DEFINE`, `COMPUTE` and `WHERE`, unless its entry limits it.
-[Formats and expressions](formats.md) describes the values that it works on.
-
-A `DEFINE FUNCTION` hides the built-in function of its name.
-In SQL over synonyms, a name that SQL has too keeps SQL's meaning.
-So `LEFT` there does not count the blanks that fill a field, and `REGEXP_REPLACE` replaces only the first match.
+This page lists the built-in functions. You can call them in a procedure's `-SET`, and in a request's `DEFINE`,
+`COMPUTE` and `WHERE`. A function gives the same answer in all of these, unless its entry says otherwise.
+[Formats and expressions](formats.md) describes the values that functions work on.
 
 ```fex
 -SET &LAST_MONTH = DTADD('2031-05-17', MONTH, -1);
@@ -44,68 +41,89 @@ So `LEFT` there does not count the blanks that fill a field, and `REGEXP_REPLACE
 20310417 sales_2031-04.csv
 ```
 
-| Argument | Is |
+A `DEFINE FUNCTION` hides the built-in function of the same name.
+
+In [SQL over synonyms](databases.md#sql-over-synonyms), a name that is also a SQL function keeps SQL's meaning.
+So in SQL, `LEFT` does not count the blanks that pad a field, and `REGEXP_REPLACE` replaces only the first match.
+
+## Arguments
+
+Positions in a text start at 1. In the examples below, `·` stands for a blank at either end of a result.
+
+| Argument | Meaning |
 |---|---|
 | `output` | The result's format, in quotes. A request may name a field instead. `An` cuts or pads to n characters. |
-| a length | Its text is cut or padded to it first, unless the entry says otherwise. It may be 32,767 at most. |
-| a keyword, mask or format | A literal. A keyword needs no quotes. |
-| `size` | The bytes of a date-time in FOCUS. Write 8. |
-| a missing value | Zero, blank or the base date, except to `COALESCE` and `NULLIF`. |
-| an `An` field | All n characters, so `CHAR_LENGTH` and `LPAD` count its trailing blanks. `RTRIM` removes them. |
+| A length | The text is first cut or padded to this length, unless the entry says otherwise. The limit is 32,767. |
+| A keyword, mask or format | It must be a literal. A keyword needs no quotes. |
+| `size` | The number of bytes that a date-time takes in FOCUS. Write 8. |
+| A missing value | It counts as zero, blank or the base date (1900-12-31), except in `COALESCE` and `NULLIF`. |
+| An `An` field | It has all n characters. `CHAR_LENGTH` and `LPAD` count its trailing blanks. `RTRIM` removes them. |
 
-Positions start at 1. In Dialogue Manager:
+## In Dialogue Manager
 
-- A date is `yyyymmdd` and a date-time is ISO 8601. The `DT` and `H` functions give those, and read any date literal.
-- `DATECVT` gives a date format such as `YYMD` as a count from 1900-12-31. `DATEADD`, `DATEDIF` and `DATEMOV` take
-  that count or `yyyymmdd`, and answer in the same form.
-- The result of `-SET` loses its fraction, unless `SET DMPRECISION` keeps it. A date held as a number loses its
-  leading zeros, unless `SET LEADZERO = ON`.
-- The result of `CHAR`, `HEXBYT` or `CTRAN` counts as [text from outside](agents.md#values-stay-values) unless the new
+[Dialogue Manager](dialogue-manager.md) is the procedure's own language of `-SET` and `&` variables.
+Its variables have no formats, so these rules apply:
+
+- A date is written `yyyymmdd`, and a date-time in ISO 8601. The functions whose names start with `DT` or `H` return
+  those forms, and accept any date literal.
+- When `DATECVT` converts to a date format such as `YYMD`, it returns a count from 1900-12-31.
+  `DATEADD`, `DATEDIF` and `DATEMOV` accept either that count or `yyyymmdd`, and answer in the same form.
+- The result of `-SET` loses its fraction, unless `SET DMPRECISION` keeps it.
+- A date that is held as a number loses its leading zeros, unless `SET LEADZERO = ON`.
+- The result of `CHAR`, `HEXBYT` or `CTRAN` counts as [text from outside](agents.md#values-stay-values), unless the new
   character's code is a literal.
+
+## Settings
 
 | Setting | Affects |
 |---|---|
-| `TESTDATE` | Today's date. |
-| `DEFCENT`, `YRTHRESH` | Two-digit years. |
-| `WEEKFIRST` | Weeks in the `DT` and `H` functions. They start on Sunday; `ISO2` gives ISO weeks. |
+| `TESTDATE` | The date that functions take for today. |
+| `DEFCENT`, `YRTHRESH` | The century of two-digit years. |
+| `WEEKFIRST` | Weeks in the `DT` and `H` functions. By default they start on Sunday. `ISO2` gives ISO weeks. |
 | `BUSDAYS` | The days of the week that are business days (`BD`). Weekdays (`WD`) are always Monday to Friday. |
-| `HDAY = name` | Holidays for `BD`: a `yyyymmdd` on each line of the FILEDEF `HDAYname`, or of `hdayname.err`. |
-
-In the examples, `·` is a blank at either end of a result.
+| `HDAY = name` | The holidays for `BD`. The FILEDEF `HDAYname`, or `hdayname.err`, has a `yyyymmdd` on each line. |
 """
 
 NOTES = {
     "words": """\
-These were not checked against the vendor's manual, so compare their results with a FOCUS report before relying on them.
+These functions were not checked against the vendor's manual.
+Compare their results with a FOCUS report before you rely on them.
 """,
     "bits": """\
-The bytes are those of UTF-8, whatever the file's code page.
+These functions work on the bytes of a text in UTF-8, whatever the file's code page.
 """,
     "other_lines": """\
-These work in a `COMPUTE` of the last verb, and in `WHERE TOTAL`. They read lines, not records: under `SUM`, a field is
-its sum for the line, unless it has a prefix. They see the lines in the order of `BY` and then `ACROSS`.
-`WHERE_GROUPED` comes before them. `WHERE TOTAL` and `BY TOTAL` come after them.
+These functions are like SQL's window functions: they read other lines of a request's result.
+You can call them in a `COMPUTE` of the last verb, and in `WHERE TOTAL`.
 
-| Argument | Is |
+- They read lines, not records. So under `SUM`, a field means its sum for the line, unless it has a prefix.
+- They see the lines in the order of the `BY` fields, and then of the `ACROSS` fields.
+- `WHERE_GROUPED` is applied before them. `WHERE TOTAL` and `BY TOTAL` are applied after them.
+- Sums, means, counts, extremes and statistics skip missing values. A result with no values to work on is missing.
+- `RECOMPUTE` and `SUMMARIZE` refuse these functions.
+
+A partition is the group of lines within which a function works.
+
+| Argument | Meaning |
 |---|---|
-| `reset` | A sort field, whose groups are the partitions; `TABLE`, for one; or `PRESET`, as in `SET PARTITION_ON`. |
-| `offset` | A number of lines. A negative one counts back. |
-| `first`, `last` | An offset, or `C` for this line. `B` is the partition's first line, and `E` its last. |
+| `reset` | A sort field makes each of its groups a partition. `TABLE` makes one. `PRESET` follows `SET PARTITION_ON`. |
+| `offset` | A number of lines. A negative number counts backwards. |
+| `first`, `last` | An offset, or `C` for the current line. `B` is the partition's first line, and `E` is its last. |
 
-A function with no `reset` follows `SET PARTITION_ON`. Its default, `PENULTIMATE`, is the last sort field but one.
-Sums, means, counts, extremes and statistics skip missing values. A result with nothing to go on is missing.
-`RECOMPUTE` and `SUMMARIZE` refuse these functions.
+A function with no `reset` follows `SET PARTITION_ON`. The default, `PENULTIMATE`, means the last sort field but one.
 """,
     "regular_expressions": """\
-Patterns have [RE2's syntax](https://github.com/google/re2/wiki/Syntax). It has no backreferences and no lookaround,
+Patterns have [RE2's syntax](https://github.com/google/re2/wiki/Syntax). RE2 has no backreferences and no lookaround,
 so a match never backtracks. A pattern that RE2 cannot read is an error.
-These functions do not see the blanks that fill an `An` field. They were not checked against the vendor's manual.
+These functions ignore the blanks that pad an `An` field. They were not checked against the vendor's manual.
 """,
     "conversions": """\
 ### The options of DATETRAN
 
-`order` is one of `YYMD YMD DMYY DMY MDYY MDY YYM YM MYY MY MD DM`. It and the options are each in parentheses.
-Names and ordinals need the language `EN`. Other options are refused. The base date gives blanks.
+`order` is one of `YYMD YMD DMYY DMY MDYY MDY YYM YM MYY MY MD DM`. The order and the options are each written in
+parentheses. Names and ordinals need the language `EN`. The base date gives blanks.
+
+An option that is not in this table is refused.
 Only the options of the first two rows were checked against the vendor's manual.
 
 | Option | Shows |
@@ -115,7 +133,7 @@ Only the options of the first two rows were checked against the vendor's manual.
 | `t`, `tp`, `tr` | The month's name: short, short with a full stop, or in full. `T`, `Tp` and `TR` give capitals. |
 | `w`, `wp`, `wr` | The weekday's name, before the date. `W`, `Wp` and `WR` give capitals. |
 | `x`, `xp`, `xr` | The weekday's name, after the date. `X`, `Xp` and `XR` give capitals. |
-| `-`, `/`, `.`, `B` | That delimiter: `B` is a blank, a vertical bar none. The default is `B` with names, else `-`. |
+| `-`, `/`, `.`, `B` | That delimiter. `B` is a blank, and a bar is none. The default is `B` with names, or else `-`. |
 """,
 }
 
@@ -129,7 +147,8 @@ def page():
     refused = "".join(
         f"| {kind[0].upper()}{kind[1:]} | `{' '.join(names.split())}` |\n" for kind, names in REFUSED_KINDS.items()
     )
-    sections.append(f"## Not supported\n\nThese are refused by name.\n\n| Kind | Functions |\n|---|---|\n{refused}")
+    sections += ["## Not supported\n", "These functions are refused with an error that names them.\n"]
+    sections.append(f"| Kind | Functions |\n|---|---|\n{refused}")
     return "\n".join(sections)
 
 
