@@ -105,7 +105,7 @@ class Grid(Struct):
 class MapProcedure(Struct):
     name: str
     latest: Status | None
-    """That of its latest top run."""
+    """That of its latest day, as in its `Grid`."""
 
 
 class MapLink(Struct):

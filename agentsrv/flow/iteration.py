@@ -138,7 +138,8 @@ class Iteration:
                 step, values = self._host.step_path + self._step.name, ", ".join(_fields(batch, self._step))
                 self._host.log("message", [FailedRow(batch.number, step, values, _cause(done)).line()])
             self._failures = sorted([*self._failures, (batch, done)], key=lambda pair: pair[0].number)[:_ROWS_NAMED]
-        if time.monotonic() - self._reported > _REPORT_SECONDS:
+        is_first_failure = not done.succeeded and self._state.rows_failed == 1  # the next row may take hours
+        if is_first_failure or time.monotonic() - self._reported > _REPORT_SECONDS:
             self._report(rows)
             await asyncio.sleep(0)  # rows that never wait must not keep a cancel out
 

@@ -80,9 +80,9 @@ def _is_made_up_for(connection: Connection, firing: Row[Any], timetable: Timetab
         return True
     # A SCHEDULE AFTER runs for its day's midnight, whenever it fell due.
     span = (firing.run_time,) * 2 if firing.run_time else (firing.due, firing.last_due)
-    days = (timetable.moment(time).date().isoformat() for time in span)
+    first, last = (timetable.moment(time).date().isoformat() for time in span)
     own = runs.c.procedure == firing.procedure, func.coalesce(runs.c.schedule, firing.schedule) == firing.schedule
-    then = runs.c.journal.is_not(None), runs.c.day.between(*days), runs.c.run_time.between(*span)
+    then = runs.c.journal.is_not(None), runs.c.day.between(first, last), runs.c.run_time.between(span[0], span[1])
     return bool(connection.scalar(successes.where(*own, *then)) >= firing.times)
 
 
@@ -109,7 +109,9 @@ def by_day(connection: Connection, procedure: str, first: date, last: date, most
 
 
 def latest_status(connection: Connection, procedure: str) -> Status | None:
-    """Give the status of a procedure's latest run of its latest day."""
-    query = select(runs.c.status).where(text(NO_ROW), runs.c.procedure == procedure, runs.c.day.is_not(None))
-    status = connection.scalar(query.order_by(runs.c.day.desc(), runs.c.id.desc()).limit(1))
-    return Status(status) if status else None
+    """Give the status that a procedure's latest day has in its grid."""
+    latest = connection.scalar(select(func.max(runs.c.day)).where(text(NO_ROW), runs.c.procedure == procedure))
+    if latest is None:
+        return None
+    day = date.fromisoformat(latest)
+    return next((Status(row.status) for row, _ in by_day(connection, procedure, day, day, 1)), None)

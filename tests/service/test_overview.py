@@ -37,6 +37,7 @@ def test_a_failure_needs_attention_until_it_is_resumed(either, name):
     assert wanting_attention(either, name) == [second.id]
     either.write({"ok": ""})
     either.client.run(name)
+    assert [each.latest for each in either.client.flow_map(name).procedures] == ["failed"]
     assert wanting_attention(either, name) == [second.id], "a later time is other work"
     either.client.resume(second.id)
     assert wanting_attention(either, name) == []

@@ -105,6 +105,14 @@ def test_failed_rows_that_started_no_child_are_listed_under_their_own_step(site,
     expect(page.locator(".failed-rows mark")).to_have_text(["SHOP=shop02"])
 
 
+def test_a_failed_row_is_shown_while_the_next_is_at_work(server, page):
+    server.write({"row.fex": f"-IF &ITEM EQ 'slow' GOTO wait;\nEX nowhere\n-RUN\n-wait\n{gate('go')}"})
+    run = server.client.run(text="PROCESS FLOW STEP s EX row FOR EACH ITEM IN 'bad,slow' KEEP GOING END", wait=False)
+    sign_in(page, f"{server.url}/runs/{run.id}", server.token)
+    expect(page.locator(".failed-rows .pairs")).to_have_text(["ITEM=bad"])
+    server.client.cancel(run.id)
+
+
 def test_a_part_of_a_run_that_succeeded_is_run_again(server, page):
     server.write({"job.fex": "PROCESS FLOW STEP a TYPE 'first' STEP b TYPE 'second' AFTER a END"})
     run = server.client.run("job")

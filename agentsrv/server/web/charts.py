@@ -129,7 +129,7 @@ def diagram(
 
 
 def flow_map(found: api.FlowMap, chosen: str) -> Diagram:
-    """Prepare the map for a page: each procedure's box shows how its latest run ended, and links to its grid."""
+    """Prepare the map for a page: each procedure's box shows how its latest day went, and links to its grid."""
     root = _parsed(found.svg or "")
     procedures = {each.name.upper(): each for each in found.procedures}
     for position, group in enumerate(list(root)):
