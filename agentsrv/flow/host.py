@@ -74,6 +74,8 @@ class Task(Struct):
     halts_step: bool = False
     """No further row may start if this try fails."""
     window: Window | None = None
+    is_sent: bool = False
+    """Whether its child's call has been worked out and sent."""
     sequence: int = 0
     is_begun: bool = False
     """Whether an earlier run has reached the block of the procedure that it calls."""

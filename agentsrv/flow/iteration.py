@@ -9,17 +9,15 @@ from msgspec import structs
 from agentsrv.failed_rows import FailedRow
 from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
+from agentsrv.flow.sending_ahead import may_be_sent_ahead
 from agentsrv.flow.totals import Totals
 from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState, Window
 from agentsrv.state import AgentState, Changes, Hold
-from fexlang import nodes
 from fexlang.errors import Code, FexError
-from fexlang.flows.nodes import EachRows, RunProcedure, Step
+from fexlang.flows.nodes import EachRows, Step
 from fexlang.passwords.names import is_password_name
-from fexlang.references import Variable
 from fexlang.secrets import MASK, shortened
-from fexlang.system_names import is_system_name
 from fexlang.values import plain
 
 MAXIMUM_WIDTH = 1000
@@ -50,6 +48,8 @@ class Iteration:
         self._halted = False
         self._was_turned_away = False
         self._window = Window(next(_window_keys))
+        self._in_flight: set[int] = set()
+        self._row_ended = asyncio.Event()
 
     async def run(self, *, is_alone: bool) -> Done:
         """Run the step for all its rows, and return what they changed. Only results' HOLD files are left to apply.
@@ -61,7 +61,8 @@ class Iteration:
         self._collector = self._host.collector(self._step, rows)
         self._report(rows)
         lanes = min(width, rows.total or width, MAXIMUM_WIDTH)
-        if is_alone and 1 < lanes < (rows.total or 0) and _may_be_sent_ahead(self._step):
+        is_undisturbed = is_alone and not self._host.killed
+        if is_undisturbed and 1 < lanes < (rows.total or 0) and may_be_sent_ahead(self._step, self._journal.resuming):
             self._window = Window(self._window.key, lanes)
             lanes *= 2
         try:
@@ -117,9 +118,14 @@ class Iteration:
         position, path = part_of(self._position, batch.number), f"{self._task.path}[{batch.identity}]"
         task = Task(self._step, position, path, self._task.try_number, variables, batch, window=self._window)
         task.has_counted = self._task.has_counted
+        self._in_flight.add(batch.number)
         done = await try_task(self._host, self._journal, self._totals, task)
+        self._in_flight.remove(batch.number)
+        self._row_ended.set()
         if not done.started:
             self._halted = self._was_turned_away = True
+            return
+        if self._window.width and task.halts_step and not task.is_sent and not await self._gets_its_turn(batch):
             return
         self._state.rows_done += 1
         if done.changes:
@@ -142,6 +148,16 @@ class Iteration:
         if is_first_failure or time.monotonic() - self._reported > _REPORT_SECONDS:
             self._report(rows)
             await asyncio.sleep(0)  # rows that never wait must not keep a cancel out
+
+    async def _gets_its_turn(self, batch: Batch) -> bool:
+        """Wait until a row whose call could not be worked out would have started. False if the step halts first."""
+        self._halted = True
+        while sum(number < batch.number for number in self._in_flight) >= self._window.width:
+            self._row_ended.clear()
+            await self._row_ended.wait()
+            if self._failures or self._was_turned_away:
+                return False
+        return True
 
     def _report(self, rows: Rows) -> None:
         self._reported = time.monotonic()
@@ -167,26 +183,6 @@ class Iteration:
 def returned_holds(done: Done) -> dict[str, Hold]:
     """Give the HOLD files that a row returns to the agent: all but OUTROWS, which goes to RESULT ROWS."""
     return {name: hold for name, hold in done.holds.items() if name != "OUTROWS"}
-
-
-def _may_be_sent_ahead(step: Step) -> bool:
-    """Whether a row's call is the same whenever it is worked out, and only a child's failure can make it unwanted."""
-    action = step.action
-    if not isinstance(action, RunProcedure) or action.stored or action.returning_globals or action.returning_holds:
-        return False
-    # These are looked up or checked, so one that differs from row to row could fail before its turn.
-    checked = nodes.walk((action.name, action.queue, step.timeout))
-    if step.retries or any(isinstance(node, Variable) and not node.name.startswith("&&") for node in checked):
-        return False
-    return all(map(_only_copies, nodes.walk((action, step.timeout))))
-
-
-def _only_copies(node: nodes.Expression) -> bool:
-    if isinstance(node, Variable):
-        return not (node.indexes or node.suffix or is_system_name(node.name))
-    if isinstance(node, nodes.Binary):
-        return node.operator in ("|", "||")
-    return isinstance(node, nodes.Text | nodes.Number | nodes.Name)
 
 
 def _fields(batch: Batch, step: Step) -> list[str]:

@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from tests.benchmarks import _celery_peer, _other_peers
@@ -23,13 +24,17 @@ OTHERS = {
 """With fewer rows and one round, since they are slower. Luigi gains by that: its scheduler goes through all tasks."""
 ONE_FILE = "FILEDEF OUT DISK out/&ID.txt\n-RUN\n-WRITE OUT &LABEL\n"
 FLOW = "PROCESS FLOW\nSTEP all RUN one FOR EACH ROW IN rows PARALLEL 2\nEND\n"
+VARIANTS = {
+    "RETRY": FLOW.replace("PARALLEL 2", "PARALLEL 2 RETRY 2"),
+    "RETURNING": FLOW.replace("RUN one", "RUN answering RETURNING &&DONE"),
+    "a computed WITH": FLOW.replace("RUN one", "RUN one WITH NEXT = &ID + 1"),
+}
+PROCEDURES = {"one.fex": ONE_FILE, "answering.fex": ONE_FILE + "-SET &&DONE = &ID;\n", "main.fex": FLOW}
 
 
 def prepare(project, count):
     rows = [(str(number), f"label {number}") for number in range(1, count + 1)]
-    project.write(
-        {"one.fex": ONE_FILE, "main.fex": FLOW, "rows.csv": "\n".join(map(",".join, [("ID", "LABEL"), *rows]))}
-    )
+    project.write(PROCEDURES | {"rows.csv": "\n".join(map(",".join, [("ID", "LABEL"), *rows]))})
     if (out := project.root / "out").exists():
         # Not deleted: ext4 then looks at each inode just freed whenever it makes a file, at a cost to any tool.
         out.rename(tempfile.mkdtemp(prefix=".", dir=project.root))
@@ -48,6 +53,11 @@ def rate(project, count, work):
 
 def with_agentsrv(project, rows):
     assert project.client.run("main").status == "succeeded"
+
+
+def with_flow(flow, project, rows):
+    project.write({"main.fex": flow})
+    with_agentsrv(project, rows)
 
 
 def with_celery(project, rows):
@@ -72,7 +82,8 @@ def rate_of_other(work, count):
 def run():
     with tempfile.TemporaryDirectory() as folder, _celery_peer.running(folder):
         project = Project(Path(folder))
-        rates = {with_agentsrv: [], with_celery: []}
+        works = [with_celery, with_agentsrv, *(partial(with_flow, flow) for flow in VARIANTS.values())]
+        rates = {work: [] for work in works}
         for work in rates:
             rate(project, 200, work)  # start-up is left out
         for _ in range(ROUNDS):
@@ -81,10 +92,13 @@ def run():
         recorded = project.client.runs(parent=project.client.get("last").id, status="succeeded", page_size=1000)
         assert sum(1 for _ in recorded) == ROWS
         project.close()
-    ours, theirs = map(statistics.median, rates.values())
+    theirs, ours, *of_variants = map(statistics.median, rates.values())
     yield Figure(f"agentsrv, {ROWS:,} rows", ours, "rows/s")
     yield Figure(f"Celery, {ROWS:,} rows", theirs, "rows/s")
-    yield speed_over("Celery", WORK, ours / theirs, at_least=4, headline=True)
+    yield speed_over("Celery", WORK, ours / theirs, at_least=6, headline=True)
+    for clause, found in zip(VARIANTS, of_variants, strict=True):
+        yield Figure(f"agentsrv with {clause}, {ROWS:,} rows", found, "rows/s")
+        yield speed_over("Celery", f"{WORK}, with {clause}", found / theirs, at_least=5)
     for peer, (work, count) in OTHERS.items():
         theirs = rate_of_other(work, count)
         yield Figure(f"{peer}, {count:,} rows", theirs, "rows/s")

@@ -1,13 +1,13 @@
 """The server: the job of `fan_out` for clients that each wait for their run, beside Celery; and one whole command."""
 
-import asyncio
+import http.client
 import json
-import re
 import statistics
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -51,7 +51,7 @@ def one_command(server):
 def many_clients(server):
     latencies = []
     with _celery_peer.running(server.root), ThreadPoolExecutor(CLIENTS) as clients:
-        works = [lambda _, rows: asyncio.run(with_agentsrv(server, rows, latencies)), partial(with_celery, clients)]
+        works = [partial(with_agentsrv, clients, latencies), partial(with_celery, clients)]
         for work in works:
             fan_out.rate(server, RUNS // 4, work)  # until the workers are warm
         latencies.clear()
@@ -63,28 +63,25 @@ def many_clients(server):
         Figure("  median latency", statistics.median(latencies) * 1000, "ms"),
         Figure("  99th-percentile latency", statistics.quantiles(latencies, n=100)[98] * 1000, "ms"),
         Figure(f"Celery, {CLIENTS} clients that each wait for their task", theirs, "runs/s"),
-        speed_over("Celery", f"A new agent over HTTP, {CLIENTS} clients", ours / theirs, at_least=2, headline=True),
+        speed_over("Celery", f"A new agent over HTTP, {CLIENTS} clients", ours / theirs, at_least=2.2, headline=True),
     ]
 
 
-async def with_agentsrv(server, rows, latencies):
-    """The clients are bare sockets, because they share the cores with the server."""
+def with_agentsrv(clients, latencies, server, rows):
     remaining = iter(rows)
-    head = f"POST /api/runs HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer {server.token}\r\n"
+    headers = {"Authorization": f"Bearer {server.token}", "Content-Type": "application/json"}
 
-    async def client():
-        reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
-        for name, label in remaining:
-            body = json.dumps({"procedure": "one", "parameters": {"ID": name, "LABEL": label}, "wait": True})
-            sent = time.perf_counter()
-            writer.write(f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-            length = re.search(rb"Content-Length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1]
-            answer = json.loads(await reader.readexactly(int(length)))
-            latencies.append(time.perf_counter() - sent)
-            assert answer["status"] == "succeeded", answer
-        writer.close()
+    def client(_):
+        with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+            for name, label in remaining:
+                body = json.dumps({"procedure": "one", "parameters": {"ID": name, "LABEL": label}, "wait": True})
+                sent = time.perf_counter()
+                connection.request("POST", "/api/runs", body, headers)
+                answer = json.load(connection.getresponse())
+                latencies.append(time.perf_counter() - sent)
+                assert answer["status"] == "succeeded", answer
 
-    await asyncio.gather(*[client() for _ in range(CLIENTS)])
+    list(clients.map(client, range(CLIENTS)))
 
 
 def with_celery(clients, project, rows):
