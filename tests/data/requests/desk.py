@@ -83,6 +83,7 @@ class Desk:
         return Answer(0)
 
     tell_journal = ask_journal
+    is_at_test_line = False
 
     def hide(self, *secrets):
         """It has no log to keep them out of."""
