@@ -5,7 +5,7 @@ from datetime import date
 from msgspec import Struct
 
 from agentsrv.listener_messages import ListenerRequest
-from agentsrv.protocol import Call, Failure, LogKind, Outcome, Resumption, StepState
+from agentsrv.protocol import Call, Failure, LogKind, Outcome, Resumption, StepState, Window
 from agentsrv.state import AgentState
 from fexlang.errors import Place
 from fexlang.values import Value
@@ -82,6 +82,15 @@ class Submit(Message):
     waits: bool = False
     """It stands for a `Waiting` too."""
     place: Place | None = None
+
+
+class TakePlace(Message):
+    """Wait for the turn of a row whose call cannot be worked out. Answered with an `outcome` if that never comes."""
+
+    window: Window
+    row: int
+    halts_step: bool
+    """No later row may have a place."""
 
 
 class Found(Message):
@@ -266,6 +275,7 @@ class CountCores(Message):
 Request = (
     CountCores
     | Submit
+    | TakePlace
     | Found
     | ReadHistory
     | Mask
@@ -304,6 +314,14 @@ class Withdraw(Message):
     ticket: int
     timed_out: bool = False
     """A timeout is the cause, so the child's ON ERROR steps still run."""
+
+
+class LeavePlace(Message):
+    """Says that a failed row of a window with a width gets no further try."""
+
+    window: Window
+    row: int
+    halts_step: bool
 
 
 class Unlock(Message):
@@ -375,6 +393,7 @@ class Finished(Message):
 Report = (
     Ask
     | Withdraw
+    | LeavePlace
     | Unlock
     | Log
     | Secret

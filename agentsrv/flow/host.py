@@ -74,8 +74,6 @@ class Task(Struct):
     halts_step: bool = False
     """No further row may start if this try fails."""
     window: Window | None = None
-    is_sent: bool = False
-    """Whether its child's call has been worked out and sent."""
     sequence: int = 0
     is_begun: bool = False
     """Whether an earlier run has reached the block of the procedure that it calls."""
@@ -138,6 +136,9 @@ class Host(Protocol):
 
     async def perform(self, task: Task) -> Done:
         """Do a task's action. A child keeps to the timeout by itself, and its success is journalled without us."""
+
+    def give_up(self, task: Task) -> None:
+        """Note that a row has failed for good."""
 
     def apply(self, done: Done) -> None: ...
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from agentsrv.failed_rows import FailedRow
 from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
-from agentsrv.flow.sending_ahead import may_be_sent_ahead
+from agentsrv.flow.sending_ahead import may_be_sent_ahead, rows_ahead
 from agentsrv.flow.totals import Totals
 from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState, Window
@@ -48,8 +48,6 @@ class Iteration:
         self._halted = False
         self._was_turned_away = False
         self._window = Window(next(_window_keys))
-        self._in_flight: set[int] = set()
-        self._row_ended = asyncio.Event()
 
     async def run(self, *, is_alone: bool) -> Done:
         """Run the step for all its rows, and return what they changed. Only results' HOLD files are left to apply.
@@ -64,7 +62,7 @@ class Iteration:
         is_undisturbed = is_alone and not self._host.killed
         if is_undisturbed and 1 < lanes < (rows.total or 0) and may_be_sent_ahead(self._step, self._journal.resuming):
             self._window = Window(self._window.key, lanes)
-            lanes *= 2
+            lanes += rows_ahead(self._step, lanes)
         try:
             await self._run_lanes(rows, lanes)
         finally:
@@ -118,14 +116,11 @@ class Iteration:
         position, path = part_of(self._position, batch.number), f"{self._task.path}[{batch.identity}]"
         task = Task(self._step, position, path, self._task.try_number, variables, batch, window=self._window)
         task.has_counted = self._task.has_counted
-        self._in_flight.add(batch.number)
         done = await try_task(self._host, self._journal, self._totals, task)
-        self._in_flight.remove(batch.number)
-        self._row_ended.set()
+        if not done.succeeded:
+            self._host.give_up(task)
         if not done.started:
             self._halted = self._was_turned_away = True
-            return
-        if self._window.width and task.halts_step and not task.is_sent and not await self._gets_its_turn(batch):
             return
         self._state.rows_done += 1
         if done.changes:
@@ -148,16 +143,6 @@ class Iteration:
         if is_first_failure or time.monotonic() - self._reported > _REPORT_SECONDS:
             self._report(rows)
             await asyncio.sleep(0)  # rows that never wait must not keep a cancel out
-
-    async def _gets_its_turn(self, batch: Batch) -> bool:
-        """Wait until a row whose call could not be worked out would have started. False if the step halts first."""
-        self._halted = True
-        while sum(number < batch.number for number in self._in_flight) >= self._window.width:
-            self._row_ended.clear()
-            await self._row_ended.wait()
-            if self._failures or self._was_turned_away:
-                return False
-        return True
 
     def _report(self, rows: Rows) -> None:
         self._reported = time.monotonic()

@@ -2,10 +2,11 @@
 
 from agentsrv.flow.totals import changes_state
 from fexlang import nodes
-from fexlang.flows.nodes import RunProcedure, Step
+from fexlang.flows.nodes import EachFile, RunProcedure, Step
 from fexlang.references import Variable
 from fexlang.system_names import is_system_name
 
+_ROWS_AHEAD = 32
 _CONSTANTS = (nodes.Number, nodes.Name, nodes.DateTime, nodes.Missing)
 _OPERATIONS = (nodes.Group, nodes.Negative, nodes.Binary, nodes.If)
 _CONDITIONS = (nodes.Compare, nodes.Between, nodes.IsMissing, nodes.Not, nodes.Logic)
@@ -14,19 +15,24 @@ _CONDITIONS = (nodes.Compare, nodes.Between, nodes.IsMissing, nodes.Not, nodes.L
 def may_be_sent_ahead(step: Step, is_resume: bool) -> bool:
     """Whether a row's call is the same whenever it is worked out, and only a failure can make it unwanted."""
     action = step.action
-    # A row keeps its place between its tries, and the supervisor would give it to the next.
-    if not isinstance(action, RunProcedure) or action.stored or step.retries:
+    if not isinstance(action, RunProcedure) or action.stored:
         return False
     if is_resume and changes_state(step):  # the flow may refuse what a row returns, after the row has succeeded
         return False
     # These are looked up or checked, so one that differs from row to row could fail before its turn.
-    checked = nodes.walk((action.name, action.queue, step.timeout))
+    limits = step.timeout, step.retries, step.delay
+    checked = nodes.walk((action.name, action.queue, *limits))
     if any(isinstance(node, Variable) and not node.name.startswith("&&") for node in checked):
         return False
-    parts = list(nodes.walk((action, step.timeout)))
+    parts = list(nodes.walk((action, *limits)))
     read = {"&&KILL_RPC", *action.using, *(node.name for node in parts if isinstance(node, Variable))}
     returned = {name.upper() for name in (*action.returning_globals, *action.returning_holds)}
     return returned.isdisjoint(map(str.upper, read)) and all(map(_needs_only_named_variables, parts))
+
+
+def rows_ahead(step: Step, width: int) -> int:
+    """Choose how many rows wait at the supervisor. A file's path is checked as it is sent, so few of those do."""
+    return width if isinstance(step.iteration, EachFile) else max(width, _ROWS_AHEAD)
 
 
 def _needs_only_named_variables(node: nodes.Expression) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from agentsrv.frames import take_frames
 
 _READ_BYTES = 65536
+_SOON_SECONDS = 0.01
 
 
 class Sender:
@@ -16,8 +17,18 @@ class Sender:
         self._socket = connection
         self._loop = asyncio.get_running_loop()
         self._unsent = bytearray()
+        self._postponed = b""
+        self._timer: asyncio.TimerHandle | None = None
+
+    def send_soon(self, data: bytes) -> None:
+        """Send data with whatever is sent next, or else in a moment."""
+        self._postponed += data
+        self._timer = self._timer or self._loop.call_later(_SOON_SECONDS, self.send, b"")
 
     def send(self, data: bytes) -> None:
+        if self._timer:
+            self._timer.cancel()
+            data, self._postponed, self._timer = self._postponed + data, b"", None
         if self._unsent:
             self._unsent += data
         elif (sent := self._send(data)) < len(data):
@@ -29,6 +40,8 @@ class Sender:
             self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         if self._unsent:
             self._loop.remove_writer(self._socket)
         self._socket.close()

@@ -60,6 +60,8 @@ class Reports:
                 self._step_changed(message.step)
             case messages.Withdraw():
                 run.requests.withdraw(message.ticket, timed_out=message.timed_out)
+            case messages.LeavePlace():
+                run.requests.leave_place(message)
             case messages.Urgent():
                 run.is_urgent, run.tree.has_had_urgent_runs = message.is_urgent, True
                 run.supervisor.unsaved.add(self)

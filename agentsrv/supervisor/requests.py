@@ -24,6 +24,9 @@ from fexlang.errors import Code, FexError
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import SupervisedRun
 
+_ROWS_IN_RESERVE = 16
+"""While more are held, their parent hears of successes several at a time. Waking it for each costs as much as a row."""
+
 _withdrawn = partial(FexError, Code.CANCELLED, "the wait was cancelled")
 
 
@@ -34,7 +37,7 @@ class Requests:
         self._waits: dict[int, Wait] = {}
         self._deadlines: dict[int, asyncio.TimerHandle] = {}
         self._wanting_slot: set[int] = set()
-        self._windows = Windows(self._submit, lambda ticket: self._send(Answer(ticket, runs.NOT_STARTED)))
+        self._windows = Windows(lambda ticket: self._send(Answer(ticket, runs.NOT_STARTED)))
         self._held: dict[Key, int] = {}
         """How many times it holds each lock: a procedure that it calls may take the same one."""
 
@@ -43,6 +46,8 @@ class Requests:
         match request:
             case Submit():
                 self._submit_in_turn(ticket, request)
+            case messages.TakePlace(window, row):
+                self._windows.add(window, row, ticket, partial(self._grant_place, ticket, request))
             case messages.Found():
                 self._found(ticket, request)
             case messages.TakeSlot():
@@ -139,22 +144,32 @@ class Requests:
                 child.stop(runs.NOT_STARTED)
 
     def settle(self, child: "SupervisedRun") -> None:
-        """Count a child as finished and free its place, once its end is in the store or on its way there."""
+        """Count a child as finished, once its end is in the store or on its way there. A success frees its place."""
         if not child.is_settled:
             child.is_settled = True
             self._run.tree.unfinished -= 1
-            if window := _sent_ahead_in(child.call):
-                self._windows.leave(window)
+            if (window := _sent_ahead_in(child.call)) and child.has_succeeded:
+                self._windows.leave(window, child.call.row)
+
+    def leave_place(self, message: messages.LeavePlace) -> None:
+        if message.halts_step:
+            self._windows.shut(message.window)
+        self._windows.leave(message.window, message.row)
+
+    def _grant_place(self, ticket: int, request: messages.TakePlace) -> None:
+        self._send(Answer(ticket))
+        if request.halts_step:
+            self._windows.shut(request.window)
 
     def _submit_in_turn(self, ticket: int, request: Submit) -> None:
         window = _sent_ahead_in(request.call)
         if window is None:
             self._submit(ticket, request)
             return
-        if request.waits and not self._windows.has_room(window):
+        if request.waits and not self._windows.has_place_for(window, request.call.row):
             request = structs.replace(request, waits=False)
             self._run.reports.take(messages.Waiting())
-        self._windows.add(window, ticket, request)
+        self._windows.add(window, request.call.row, ticket, partial(self._submit, ticket, request))
 
     def _submit(self, ticket: int, request: Submit) -> None:
         run, call = self._run, request.call
@@ -238,7 +253,9 @@ class Requests:
     def _child_ended(self, child: "SupervisedRun") -> None:
         run = self._run
         del run.children[child.ticket]
-        self._send(Answer(child.ticket, child.outcome))
+        window = _sent_ahead_in(child.call)
+        may_wait = bool(window and child.has_succeeded and self._windows.count_held(window) > _ROWS_IN_RESERVE)
+        self._send(Answer(child.ticket, child.outcome), may_wait=may_wait)
         if child.halts_step:  # it may have been refused, have ended elsewhere, or have failed to be stored
             self.halt_step(child)
         self.settle(child)
@@ -321,9 +338,9 @@ class Requests:
             case _:
                 self._send(Answer(ticket))
 
-    def _send(self, message: Control) -> None:
+    def _send(self, message: Control, *, may_wait: bool = False) -> None:
         if worker := self._run.worker:
-            worker.control.send(frame(message))
+            (worker.control.send_soon if may_wait else worker.control.send)(frame(message))
 
 
 def _sent_ahead_in(call: Call) -> Window | None:

@@ -122,6 +122,10 @@ class SupervisedRun:
         return bool(self._reports and self._reports.has_steps)
 
     @property
+    def has_succeeded(self) -> bool:
+        return self.outcome is not None and self.outcome.status is Status.SUCCEEDED
+
+    @property
     def halts_step(self) -> bool:
         """Whether it is a row that has failed, after which no other may start."""
         return bool(self.call.halts_step and self.outcome and self.outcome.error)

@@ -1,55 +1,62 @@
 """Holds an iteration's rows that a parent submits early, and admits only so many at a time.
 
-Each is admitted as an earlier one ends, in the same commit. Waiting for the parent to hear of that end and to send
-the next would take as long as a short row does.
+Each is admitted as an earlier one succeeds, in the same commit. Waiting for the parent to hear of that end and to send
+the next would take as long as a short row does. A row that has failed keeps its place, since it may be tried again.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 
-from agentsrv.messages import Submit
 from agentsrv.protocol import Window
 
 
 class Windows:
-    """One parent's windows of rows. A row is known by its Submit's ticket, and has no record until it is admitted."""
+    """One parent's windows of rows. A row has no record until it has a place."""
 
-    def __init__(self, admit: Callable[[int, Submit], None], turn_away: Callable[[int], None]) -> None:
-        self._admit = admit
+    def __init__(self, turn_away: Callable[[int], None]) -> None:
         self._turn_away = turn_away
-        self._admitted: Counter[Window] = Counter()
-        self._held: defaultdict[Window, dict[int, Submit]] = defaultdict(dict)
+        self._placed: defaultdict[Window, set[int | None]] = defaultdict(set)
+        self._held: defaultdict[Window, dict[int, tuple[int | None, Callable[[], None]]]] = defaultdict(dict)
+        """By the ticket of its request: each row's number, and what to do in its turn."""
         self._shut: set[Window] = set()
 
-    def add(self, window: Window, ticket: int, request: Submit) -> None:
-        self._held[window][ticket] = request
-        self._move(window)
+    def add(self, window: Window, row: int | None, ticket: int, admit: Callable[[], None]) -> None:
+        """Call `admit` once the row has a place, or else turn its ticket away."""
+        if row in self._placed[window]:
+            admit()
+        else:
+            self._held[window][ticket] = row, admit
+            self._move(window)
 
-    def has_room(self, window: Window) -> bool:
-        return self._admitted[window] < window.width and window not in self._shut
+    def has_place_for(self, window: Window, row: int | None) -> bool:
+        placed = self._placed[window]
+        return row in placed or (len(placed) < window.width and window not in self._shut)
+
+    def count_held(self, window: Window) -> int:
+        return len(self._held.get(window, ()))
 
     def holding(self, ticket: int) -> Window | None:
         return next((window for window, held in self._held.items() if ticket in held), None)
 
-    def leave(self, window: Window) -> None:
-        """Give a row's place to the next."""
-        self._admitted[window] -= 1
+    def leave(self, window: Window, row: int | None) -> None:
+        """Give a row's place, if it has one, to the next."""
+        self._placed[window].discard(row)
         self._move(window)
-        if not self._admitted[window]:
-            del self._admitted[window]
+        if not self._placed[window]:
+            del self._placed[window]
             self._held.pop(window, None)
 
     def shut(self, window: Window) -> None:
-        """Turn away a window's further rows, even those that are still on their way here."""
+        """Turn away the rows that have no place yet, even those that are still on their way here."""
         self._shut.add(window)
         self._move(window)
 
     def _move(self, window: Window) -> None:
-        held = self._held[window]
-        while held and (window in self._shut or self._admitted[window] < window.width):
-            request = held.pop(ticket := next(iter(held)))
+        held, placed = self._held[window], self._placed[window]
+        while held and (window in self._shut or len(placed) < window.width):
+            row, admit = held.pop(ticket := next(iter(held)))
             if window in self._shut:
                 self._turn_away(ticket)
             else:
-                self._admitted[window] += 1
-                self._admit(ticket, request)
+                placed.add(row)
+                admit()

@@ -217,6 +217,31 @@ async def test_rows_sent_ahead_in_vain_are_answered_and_leave_no_record(open_sta
     assert await rows_of(stage, parent) == [1, 2, 5]
 
 
+async def test_a_failed_row_keeps_its_place_until_its_parent_gives_it_up(open_stage):
+    stage = await open_stage()
+    parent, window = await stage.run(), protocol.Window(0, 1)
+    first, second = (child("job", step="s", row=number, window=window) for number in (1, 2))
+    parent.ask(first)
+    parent.ask(second)
+    for tries in (1, 2):
+        (await stage.next()).send(messages.Finished(Outcome(Status.FAILED, 1, protocol.Failure(1, "broken"))))
+        assert (await parent.hear()).outcome.status is Status.FAILED
+        assert await rows_of(stage, parent) == [1] * tries
+        if tries == 1:
+            parent.ask(first)
+    parent.send(messages.LeavePlace(window, 1, halts_step=False))
+    assert (await stage.next()).start.call.row == 2
+
+
+async def test_a_success_is_told_although_the_next_of_many_held_rows_does_not_end(open_stage):
+    stage = await open_stage()
+    parent = await stage.run()
+    tickets = [parent.ask(sent_ahead(number)) for number in range(1, 50)]
+    assert await rows_of(stage, parent) == [1, 2]
+    (row := await stage.next()).finish()
+    assert (await parent.hear()).ticket == tickets[row.start.call.row - 1]
+
+
 async def test_a_failed_row_spares_the_rows_of_another_iteration_with_its_step_name(open_stage):
     stage = await open_stage("[agents]\nmaximum = 2\n")
     parent = await stage.run()

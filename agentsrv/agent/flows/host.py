@@ -17,7 +17,7 @@ from agentsrv.agent.threads import Job, on_new_thread
 from agentsrv.flow.host import Collector, Done, Rows, Task, TimedOut, Variables
 from agentsrv.flow.iteration import returned_holds
 from agentsrv.flow.journal import Journal
-from agentsrv.messages import CountCores, GraceBegan, Log, StepChanged
+from agentsrv.messages import CountCores, GraceBegan, LeavePlace, Log, StepChanged, TakePlace
 from agentsrv.project.files import file_error
 from agentsrv.protocol import Failure, LogKind, StepState
 from fexlang.errors import FexError
@@ -79,6 +79,20 @@ class AgentHost(Context):
         return os.cpu_count() or 1
 
     async def perform(self, task: Task) -> Done:
+        try:
+            return await self._perform(task)
+        except (FexError, OSError):
+            if task.batch and task.window and task.window.width:  # it must not fail before its turn
+                turn = await self.run.link.demand(TakePlace(task.window, task.batch.number, task.halts_step))
+                if turn.outcome:
+                    return Done.of(turn.outcome)
+            raise
+
+    def give_up(self, task: Task) -> None:
+        if task.batch and task.window and task.window.width:
+            self.run.link.send(LeavePlace(task.window, task.batch.number, not task.step.keep_going))
+
+    async def _perform(self, task: Task) -> Done:
         action = task.step.action
         if task.batch and isinstance(task.step.iteration, EachFile):  # here, since a shell line is not examined
             found = task.batch.values["&PATH"]

@@ -71,7 +71,6 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         call.password_names = declare_by_name(context.agent, call.parameters, call.fields)
     else:
         call.password_names = password_names(context.agent, call.name, call.parameters)
-    task.is_sent = True
     outcome = await context.run.child(call, context.agent.timed_out)
     done = Done.of(outcome)
     if call.sequence:
