@@ -5,7 +5,7 @@ import sys
 import threading
 import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,13 +60,17 @@ def load(grammar: str) -> Any:
 
 @cache
 def _keep_parsed_grammars() -> None:
-    """Have textX parse a grammar's file only once. Most import that of expressions, which takes 20 ms each time."""
-    from textx import metamodel_from_str
+    """Have textX parse a grammar's file only once, though many grammars import it and many processes load it."""
+    import arpeggio
+    import textx
     from textx.lang import textX_parsers
 
-    metamodel_from_str("Nothing: '';")  # textX makes its parser of grammars at first use
+    from fexlang.grammar_trees import tree_of
+
+    textx.metamodel_from_str("Nothing: '';")  # textX makes its parser of grammars at first use
+    version = f"{textx.__version__} {arpeggio.__version__}"
     for parser in textX_parsers.values():
-        parser.parse = cache(parser.parse)
+        parser.parse = cache(partial(tree_of, parser.parse, GRAMMARS, version))
 
 
 def kind_of(node: Any) -> str:
