@@ -6,7 +6,7 @@ import re
 from agentsrv.project.finder import PROCEDURE_ENDINGS, Finder
 from agentsrv.project.folder import Project
 from agentsrv.project.listings import listing
-from agentsrv.project.path_limits import is_private
+from agentsrv.project.path_limits import is_private, real_path
 from fexlang.errors import Code, FexError
 
 # A variable would be replaced in the agent, after the name was checked here.
@@ -20,7 +20,8 @@ def check_spelling(name: str) -> None:
 
 def is_inside(path: str, project: Project) -> bool:
     """Whether a path is in the project and not private, once links are followed. It need not exist."""
-    return not (project.relative(os.path.realpath(path) + "/").startswith("/") or is_private(path, project))
+    real = real_path(path, project) if path.startswith("/") else os.path.realpath(path)
+    return not (project.relative(real + "/").startswith("/") or is_private(path, project))
 
 
 def is_stored(path: str, finder: Finder) -> bool:

@@ -1,5 +1,6 @@
 """Reading users' text files, and writing files so that nobody sees half of one."""
 
+import codecs
 import errno
 import itertools
 import os
@@ -34,7 +35,7 @@ def read_text(path: str, shown: str) -> str:
 
 def decoded(content: bytes, shown: str, code: Code = Code.FILE_ERROR) -> str:
     try:
-        return content.decode("utf-8-sig")
+        return content.removeprefix(codecs.BOM_UTF8).decode()
     except UnicodeDecodeError as error:
         place = Place(shown, error.object.count(b"\n", 0, error.start) + 1)
         raise FexError(code, "this is not UTF-8 text; save the file as UTF-8", place=place) from None

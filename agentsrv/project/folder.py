@@ -80,7 +80,9 @@ class Project:
 
     def relative(self, path: str | Path) -> str:
         """A path as it is shown and stored: from the project folder, if it lies inside."""
-        path = os.fspath(path)
+        path = str(path)
+        if ":" not in path:
+            return path.removeprefix(self._prefix)
         if path.startswith(self._prefix):
             return as_local(path[len(self._prefix) :])
         return _NAMED_LOCATION.sub(r"\1", path) if is_remote(path) else path

@@ -10,8 +10,9 @@ SETTLED_SECONDS = 2.0
 _FINELY_SETTLED_SECONDS = 0.05
 """The same, where time stamps have fractions of a second."""
 _LARGE = 1000
+_LARGE_FOR_EVERY_RUN = 32
 _SECONDS_PER_FILE = 0.002
-_MOST_FOLDERS = 2000
+_MOST_LISTINGS = 4000
 
 
 class Listing(Struct, frozen=True):
@@ -20,13 +21,16 @@ class Listing(Struct, frozen=True):
     folders: dict[str, str]
     modified: float = 0
     listed: float = 0
+    size: int = 0
+    """How many files the folder has, or how many entries if only one name was sought."""
 
     def is_current(self, modified: float) -> bool:
         return self.modified == modified and is_settled(modified, self.listed)
 
 
 _EMPTY = Listing({}, {})
-_listings: dict[str, Listing] = {}
+_listings: dict[tuple[str, str], Listing] = {}
+"""By folder, and by the one name that was sought, if any."""
 
 
 def is_settled(modified: float, now: float) -> bool:
@@ -44,7 +48,7 @@ def file_in(folder: str, name: str) -> str | None:
 
 def rare_file_in(folder: str, name: str) -> str | None:
     """Find a lower-case name that is nearly always absent, and that every run looks for in every application."""
-    entries, is_current = _look(folder, 0)
+    entries, is_current = _look(folder, _LARGE_FOR_EVERY_RUN, name)
     if is_current and name not in entries.files:
         return None
     return _spelt_so(folder, name, name.upper()) or _listed(folder, entries, name)
@@ -63,7 +67,10 @@ def is_text(name: str) -> bool:
 
 
 def _spelt_so(folder: str, *spellings: str) -> str | None:
-    return next(filter(os.path.isfile, (f"{folder}/{spelling}" for spelling in dict.fromkeys(spellings))), None)
+    for spelling in dict.fromkeys(spellings):
+        if os.path.isfile(path := f"{folder}/{spelling}"):
+            return path
+    return None
 
 
 def _listed(folder: str, entries: Listing, name: str) -> str | None:
@@ -71,8 +78,8 @@ def _listed(folder: str, entries: Listing, name: str) -> str | None:
     return f"{folder}/{real}" if real and os.path.exists(f"{folder}/{real}") else None
 
 
-def _look(folder: str, large: int) -> tuple[Listing, bool]:
-    """The entries, and whether they are sure to be current.
+def _look(folder: str, large: int, only: str = "") -> tuple[Listing, bool]:
+    """The entries, or `only` the file with that lower-case name, and whether they are sure to be current.
 
     Listing an output folder again for every row would take quadratic time. So one with more than `large` files is
     listed the less often the more it has. The usual spellings are tried directly, so only a brand-new file in unusual
@@ -80,24 +87,30 @@ def _look(folder: str, large: int) -> tuple[Listing, bool]:
     """
     try:
         modified = os.stat(folder).st_ctime  # which no program can set back
-        if known := _listings.get(folder):
+        if known := _listings.get((folder, only)):
             if known.is_current(modified):
                 return known, True
-            pause = min(len(known.files) * _SECONDS_PER_FILE, SETTLED_SECONDS)
-            if len(known.files) > large and time.time() - known.listed < pause:
+            pause = min(known.size * _SECONDS_PER_FILE, SETTLED_SECONDS)
+            if known.size > large and time.time() - known.listed < pause:
                 return known, False
-        if len(_listings) > _MOST_FOLDERS:
+        if len(_listings) > _MOST_LISTINGS:
             _listings.clear()
-        known = _listings[folder] = _list(folder, modified)
+        known = _listings[folder, only] = _seek(folder, modified, only) if only else _list(folder, modified)
     except (OSError, ValueError):
         return _EMPTY, False
     return known, True
 
 
 def _list(folder: str, modified: float) -> Listing:
-    result = Listing({}, {}, modified, time.time())
+    listed, files, folders = time.time(), dict[str, str](), dict[str, str]()
     with os.scandir(folder) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
             if not entry.name.startswith(".") and is_text(entry.name):
-                (result.folders if entry.is_dir() else result.files)[entry.name.lower()] = entry.name
-    return result
+                (folders if entry.is_dir() else files)[entry.name.lower()] = entry.name
+    return Listing(files, folders, modified, listed, len(files))
+
+
+def _seek(folder: str, modified: float, name: str) -> Listing:
+    listed, names = time.time(), os.listdir(folder)
+    found = [each for each in names if each.lower() == name and not os.path.isdir(f"{folder}/{each}")]
+    return Listing({name: max(found)} if found else {}, {}, modified, listed, len(names))

@@ -51,20 +51,22 @@ def limit_of(written: Value, path: str, project: Project, searched: str = PROJEC
     pieces, text = written.pieces, plain(written)
     if len(whole := [piece for piece in pieces if piece.text.strip()]) == 1 and whole[0].from_admin:
         return (Boundary(whole[0].origin, ANYWHERE),)
-    separators = "/\\" if project.is_windows_path(text) else "/"
+    if project.is_windows_path(text):
+        text = text.replace("\\", "/")
     boundaries: dict[str, Boundary] = {}
     start = folder_end = 0
     for piece in pieces:
-        if piece.origin:
+        end = start + len(piece.text)
+        if not piece.origin:
+            folder_end = text.rfind("/", start, end) + 1 or folder_end
+        else:
             if folder_end:
-                folders = [project.relative(_folder_above(path, text[folder_end:], separators)) or PROJECT]
+                folders = [project.relative(_folder_above(path, text[folder_end:])) or PROJECT]
             else:
                 folders = list(boundaries) or _where_found(piece, path, project) or [searched]
             for folder in folders:
                 boundaries.setdefault(folder, Boundary(piece.origin, folder))
-        elif (last := max(map(piece.text.rfind, separators))) >= 0:
-            folder_end = start + last + 1
-        start += len(piece.text)
+        start = end
     return tuple(boundaries.values())
 
 
@@ -196,14 +198,14 @@ def _where_found(piece: Piece, path: str, project: Project) -> list[str]:
     return list(piece.found_in) if _is_under(os.path.normpath(path), searched) else []
 
 
-def _folder_above(path: str, rest: str, separators: str) -> str:
+def _folder_above(path: str, rest: str) -> str:
     """The folder in which the last parts of a path begin. `rest` is those parts as they were written."""
-    parts = _parts(path, "/")
-    return "/" + "".join(f"{part}/" for part in parts[: max(len(parts) - len(_parts(rest, separators)), 0)])
+    parts = _parts(path)
+    return "/".join(["", *parts[: max(len(parts) - len(_parts(rest)), 0)], ""])
 
 
-def _parts(path: str, separators: str) -> list[str]:
-    return [part for part in path.replace(separators[-1], "/").split("/") if part not in ("", ".")]
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".")]
 
 
 def _is_under(path: str, folder: str) -> bool:

@@ -50,6 +50,8 @@ class Secrets:
         self.add(*values)
 
     def add(self, *values: str) -> None:
+        if not values:
+            return
         # The log is kept in lines, so each line of a secret is one.
         new = {line for value in values for line in value.splitlines() if line.strip("* \t")} - self._values
         for value in new:
@@ -72,7 +74,10 @@ class Secrets:
         return len(self._values)
 
     def mask(self, text: str) -> str:
-        return with_masks(text, [*self._spans(text), *self._cut_spans(text), *_spans_by_look(text)])
+        spans = _spans_by_look(text)
+        if self._lengths:
+            spans += (*self._spans(text), *self._cut_spans(text))
+        return with_masks(text, spans) if spans else text
 
     def mask_start(self, text: str, length: int) -> str:
         """Give so many characters from the start of the text, with even a secret that the cut divides masked."""
@@ -167,13 +172,15 @@ def with_masks(text: str, spans: Iterable[Span]) -> str:
     return "".join([*parts, text[done:]]) if parts else text
 
 
-def _spans_by_look(text: str) -> Iterator[Span]:
+def _spans_by_look(text: str) -> list[Span]:
+    spans: list[Span] = []
     if "agentsrv_" in text or "AGENTSRV_" in text:
-        yield from (token.span() for token in _TOKEN.finditer(text))
+        spans += (token.span() for token in _TOKEN.finditer(text))
     if "://" in text:
-        yield from url_password_spans(text)
+        spans += url_password_spans(text)
     if "jdbc:" in text:
-        yield from jdbc_password_spans(text)
+        spans += jdbc_password_spans(text)
+    return spans
 
 
 def _spellings(value: str) -> set[str]:

@@ -8,6 +8,7 @@ string method would drop the mark unnoticed.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -50,11 +51,11 @@ class _Joined(Marked):
 
     __slots__ = ("_pieces", "_tree", "count", "last", "text")  # with a __dict__, msgspec would seek the pieces there
 
-    def __init__(self, parts: list[Marked]) -> None:
-        self.text = "".join(map(plain, parts))
-        self.count: int = sum(map(piece_count, parts))
-        self.last: Piece = _last_piece(parts[-1])
-        self._tree: _Tree = tuple([part._tree if isinstance(part, _Joined) else part.pieces for part in parts])
+    def __init__(self, parts: "list[Piece | _Joined]") -> None:
+        self.text: str = "".join([part.text for part in parts])
+        self.count: int = sum([part.count if isinstance(part, _Joined) else 1 for part in parts])
+        self.last: Piece = parts[-1].last if isinstance(parts[-1], _Joined) else parts[-1]
+        self._tree: _Tree = tuple([part._tree if isinstance(part, _Joined) else part for part in parts])
         self._pieces: tuple[Piece, ...] = ()
 
     @property
@@ -138,25 +139,28 @@ def derived(text: str, sources: Iterable[Value]) -> Value:
 
 
 def concatenate(values: Iterable[Value]) -> Value:
-    parts: list[Marked] = []
-    authored = ""
+    parts: list[Any] = []  # pieces, and long values whole
+    authored = last = ""
+    is_long = False
     for given in values:
-        before = authored or (_last_piece(parts[-1]).text if parts else "")
-        value = after_minus(given) if before and before[-1] == "-" else given
+        value = after_minus(given) if (authored or last)[-1:] == "-" else given
         if isinstance(value, str):
             authored += value
             continue
         if authored:
-            parts.append(Marked((Piece(authored),)))
+            parts.append(Piece(authored))
             authored = ""
-        parts.append(value)
+        if isinstance(value, _Joined):
+            parts.append(value)
+            last, is_long = value.last.text, True
+        else:
+            parts += value.pieces
+            last = parts[-1].text
     if not parts:
         return authored
     if authored:
-        parts.append(Marked((Piece(authored),)))
-    if sum(map(piece_count, parts)) > _MOST_PIECES_COPIED:
-        return _Joined(parts)
-    return Marked(tuple([piece for part in parts for piece in part.pieces]))
+        parts.append(Piece(authored))
+    return _Joined(parts) if is_long or len(parts) > _MOST_PIECES_COPIED else Marked(tuple(parts))
 
 
 def without_trailing_blanks(value: Value) -> Value:
@@ -209,4 +213,6 @@ def has_wildcard(text: str) -> bool:
 
 def is_pattern(path: Value) -> bool:
     """Whether a path has a `*` or a `?`, and the author wrote all of them."""
-    return {bool(piece.origin) for piece in pieces_of(path) if has_wildcard(piece.text)} == {False}
+    if not has_wildcard(plain(path)):
+        return False
+    return not any(piece.origin and has_wildcard(piece.text) for piece in pieces_of(path))
