@@ -24,7 +24,7 @@ class SentRun(SupervisedRun):
 
     def admit(self) -> None:
         self.tree.output = None
-        self.supervisor.write_and_tidy(self._admit, self._stored, sync=self.is_top)
+        self.supervisor.write_and_tidy(self._admit, self._stored, sync=self.is_top, new_runs=0 if self.is_top else 1)
 
     def _admit(self, transaction: Transaction) -> tuple[int, Outcome | None]:
         run, refusal = recording.admission(self, transaction)

@@ -94,7 +94,12 @@ class ClusterSupervisor(Supervisor):
             super().forget(run)
 
     def write_and_tidy(
-        self, operation: Callable[[Transaction], T], done: Callable[[T | FexError], None], *, sync: bool
+        self,
+        operation: Callable[[Transaction], T],
+        done: Callable[[T | FexError], None],
+        *,
+        sync: bool,
+        new_runs: int = 0,
     ) -> None:
         """Write an operation, and in the same commit remove the placements whose replies have been read."""
         read, self._read = self._read, []
@@ -108,7 +113,7 @@ class ClusterSupervisor(Supervisor):
                 self._read += read
             done(result)
 
-        self.writer.write(both, stored, sync=sync)
+        self.writer.write(both, stored, sync=sync, new_runs=new_runs)
 
     def _tell_others(self, key: Key) -> None:
         if key[0] != "agent":  # its runs wait in their queues

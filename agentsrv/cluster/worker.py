@@ -35,6 +35,8 @@ class WorkerSupervisor(ClusterSupervisor):
         )
         self._is_paused = False
         self._found_nothing = False
+        self._slots_to_fill = 0
+        self._is_announced = False
         self.slots.on_free = self._fill
 
     async def work(self, stop: asyncio.Event, hurry: asyncio.Event) -> None:
@@ -120,7 +122,7 @@ class WorkerSupervisor(ClusterSupervisor):
         if self._found_nothing:
             self._resume()
         elif self._has_room and self.slots.take():
-            self._claim()
+            self._claim_with_next_commit()
 
     def _resume(self) -> None:
         if self._is_paused and self._has_room and self._consumer:
@@ -137,32 +139,53 @@ class WorkerSupervisor(ClusterSupervisor):
         if queue not in self.description.queues:
             pass  # none of ours sent it
         elif self._has_room and self.slots.take():
-            self._claim(queue)
+            self._claim_with_next_commit(is_announced=True)
         else:
             self.broker_sender.send(queue)
         self._is_paused = not self._has_room
         return not self._is_paused
 
+    def _claim_with_next_commit(self, *, is_announced: bool = False) -> None:
+        """Claim a run for the slot in hand, together with those for all slots that fall free before that commit."""
+        if not self._slots_to_fill:
+            self.writer.before_next_commit(self._claim_for_free_slots)
+        self._slots_to_fill += 1
+        self._is_announced |= is_announced
+
+    def _claim_for_free_slots(self) -> None:
+        # Whoever takes a message must send the next, if more runs wait.
+        self._claim(self._slots_to_fill, looks_further=self._is_announced)
+        self._slots_to_fill, self._is_announced = 0, False
+
     def _claim(
-        self, announced: str | None = None, *, own_only: bool = False, parents: Collection[int] = ()
+        self, slots: int = 1, *, looks_further: bool = False, own_only: bool = False, parents: Collection[int] = ()
     ) -> asyncio.Future[bool]:
-        """Claim a run for the slot in hand. `announced` is the queue whose message prompted this, if any."""
+        """Claim runs for the slots in hand, and tell whether there were any."""
         found: asyncio.Future[bool] = self.loop.create_future()
 
-        def stored(claim: claims.Claim | FexError | None) -> None:
-            found.set_result(isinstance(claim, claims.Claim))
-            if not isinstance(claim, claims.Claim):
+        def stored(result: claims.Claims | FexError) -> None:
+            taken, passed_over = claims.Claims([], set()) if isinstance(result, FexError) else result
+            found.set_result(bool(taken))
+            for claim in taken:
+                run = ClaimedRun(self, claim)
+                if self.lease.lost:  # since the commit, and all our other work has been killed already
+                    run.stop(runs.CUT_OFF)
+                run.enter(claim.run)
+            for _ in range(slots - len(taken)):
                 self._give_slot_back()
-                return
-            run = ClaimedRun(self, claim)
-            if self.lease.lost:  # since the commit, and all our other work has been killed already
-                run.stop(runs.CUT_OFF)
-            run.enter(claim.run)
-            if announced and announced in claim.still_waiting:
-                self.broker_sender.send(announced)
+            for queue in passed_over:
+                self.broker_sender.send(queue)
 
-        name, queues = self.description.name, self.description.queues
-        claiming = partial(claims.claim, host=self.owner, name=name, queues=queues, own_only=own_only, parents=parents)
+        claiming = partial(
+            claims.claim,
+            host=self.owner,
+            name=self.description.name,
+            queues=self.description.queues,
+            slots=slots,
+            looks_further=looks_further,
+            own_only=own_only,
+            parents=parents,
+        )
         self.writer.write(claiming, stored, sync=False)
         return found
 

@@ -6,16 +6,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    ARRAY,
+    BigInteger,
     ColumnElement,
     Connection,
     ScalarSelect,
     Select,
+    any_,
     bindparam,
     exists,
     func,
     literal_column,
     select,
-    text,
     union_all,
 )
 
@@ -57,9 +59,12 @@ _CLAIMABLE = select(
     _of_its_run(_run.parent).label("parent"),
     _of_its_run(_run.top).label("top"),
 ).where(IS_WAITING, _of_its_run(_IS_STILL_OFFERED & _HAS_ITS_TURN))
-_TAKE = Prepared(schema.placements.update().where(placements.THIS_ONE), "host", "parcel")
-_START = Prepared(schema.runs.update().where(_run.id == bindparam("run")), "owner", "worker", "status", "started")
-_WAIT_FOR_THE_DISK = Prepared(text("SELECT set_config('synchronous_commit', NULL, true)"))
+_TAKE = Prepared(schema.placements.update().where(placements.THESE), "host", "parcel", locks="rows")
+_START = Prepared(
+    schema.runs.update().where(_run.id == any_(bindparam("placed", type_=ARRAY(BigInteger)))),
+    *("owner", "worker", "status", "started"),
+    locks="rows",
+)
 
 
 class Claim(NamedTuple):
@@ -69,8 +74,12 @@ class Claim(NamedTuple):
     depth: int
     parcel: Parcel
     agent: agents.Saved | None
-    still_waiting: set[str]
-    """The queues that have further runs."""
+
+
+class Claims(NamedTuple):
+    taken: list[Claim]
+    passed_over: set[str]
+    """The queues in which runs were locked and left. Other workers may have skipped those meanwhile."""
 
 
 def claim(
@@ -79,12 +88,15 @@ def claim(
     name: str,
     queues: tuple[str, ...],
     *,
-    own_only: bool,
+    slots: int = 1,
+    looks_further: bool = False,
+    own_only: bool = False,
     parents: Collection[int] = (),
-) -> Claim | None:
-    """Start the deepest run that waits in any of the queues, and of those the oldest, so that few parents wait.
+) -> Claims:
+    """Start the deepest runs that wait in any of the queues, and of those the oldest, so that few parents wait.
 
-    With `parents`, only a child of theirs will do.
+    Runs that another worker is claiming are skipped. If it `looks_further`, it finds out whether more runs wait.
+    With `parents`, only one child of theirs will do.
     """
     assert isinstance(transaction, BatchedTransaction)
     if parents:
@@ -92,32 +104,41 @@ def claim(
         heads = [tuple(row) for row in transaction.execute(first.where(_placed.sender == host) if own_only else first)]
     else:
         asked = {f"queue_{number}": queue for number, queue in enumerate(queues)}
-        heads = sorted(transaction.rows(_heads(tuple(asked), own_only), {**asked, "sender": host}))
-    if not heads:
-        return None
-    rank, run, _, packed, parent, top = heads[0]
+        values = {**asked, "sender": host, "most": slots + 1 if looks_further else slots}
+        heads = sorted(transaction.rows(_heads(tuple(asked), own_only), values))
+    taken = [found for head in heads[:slots] if (found := _open(transaction, name, head))]
+    if placed := [each.run for each in taken]:
+        transaction.run(_TAKE, {"placed": placed, "host": host, "parcel": None})
+        started = {"owner": host, "worker": name, "status": "running", "started": time.time()}
+        transaction.run(_START, {"placed": placed, **started})
+        transaction.wait_for_disk()  # or a crash of the store would offer the runs again
+    return Claims(taken, {queue for _, _, queue, *_ in heads[slots:]})
+
+
+def _open(transaction: Transaction, worker: str, head: tuple[Any, ...]) -> Claim | None:
+    """Decrypt a run's parcel and lock its named agent. None if the run cannot start."""
+    rank, run, _, packed, parent, top = head
     try:
         parcel = placements.parcel_of(transaction.keys, run, packed)
         agent = agents.claim(transaction, parcel.call.agent, run) if parcel.call.agent else None
     except FexError as error:  # it cannot be decrypted, and must not hold up its queue
         locks.release_all(transaction, run)
-        refusal = runs.failed(FexError(error.code, f"on the worker {name}, {error.message}"))
+        refusal = runs.failed(FexError(error.code, f"on the worker {worker}, {error.message}"))
         runs.end_unattended(transaction, run, refusal, top=run if run == top else None)
         return None
-    if parcel.call.agent and agent is None:
-        return None
-    transaction.run(_TAKE, {"placed": run, "host": host, "parcel": None})
-    transaction.run(_START, {"run": run, "owner": host, "worker": name, "status": "running", "started": time.time()})
-    transaction.run(_WAIT_FOR_THE_DISK, {})  # or a crash of the store would offer the run again
-    return Claim(run, parent, top, -rank, parcel, agent, {queue for _, _, queue, *_ in heads[1:]})
+    return None if parcel.call.agent and agent is None else Claim(run, parent, top, -rank, parcel, agent)
 
 
 @cache
 def _heads(queues: tuple[str, ...], own_only: bool) -> Prepared:
-    """Build the query for each queue's first runs: one index look-up each. `queues` are names of parameters."""
-    first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(literal_column("2"))
+    """Build the query that locks each queue's first runs: one index look-up each. `queues` are names of parameters.
+
+    Only a claim changes a waiting run without locking the store. A named agent's turn is checked again under that lock.
+    """
+    first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(bindparam("most")).with_for_update(skip_locked=True)
     first = first.where(_placed.sender == bindparam("sender")) if own_only else first
-    return Prepared(union_all(*(first.where(_placed.queue == bindparam(queue)) for queue in queues)))
+    each = (select(first.where(_placed.queue == bindparam(queue)).subquery()) for queue in queues)
+    return Prepared(union_all(*each), locks="rows")
 
 
 def _first_child(parents: Collection[int], queues: Collection[str]) -> Select[*tuple[Any, ...]]:

@@ -1,14 +1,15 @@
 """Opening the store, bringing it up to date, and transactions on it.
 
-On either engine one transaction writes at a time. So whatever an operation reads stays true until it commits, and ids
-become visible in their order: locks, queues, claims and cursors all rely on that.
+On either engine a transaction has the store to itself. So whatever an operation reads stays true until it commits, and
+ids become visible in their order: locks, queues and cursors all rely on that. The exception is a transaction on
+PostgreSQL whose statements all say that they need less: see `Locks`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -37,6 +38,14 @@ from fexlang.errors import Code, FexError
 T = TypeVar("T")
 
 Faults = tuple[type[Exception], ...]
+Locks = Literal["store", "rows", "log", "nothing"]
+"""What a statement must lock on PostgreSQL. The first is always right.
+
+- `store`: no other transaction may overlap its own.
+- `rows`: only the rows that it changes. They belong to one run, and no other row decides what it does with them.
+- `log`: it adds rows to the log, whose ids must become visible in order.
+- `nothing`: it sends a notice. That follows the commit, since PostgreSQL lets commits with notices pass one at a time.
+"""
 
 BUSY_SECONDS = 30.0
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -53,8 +62,11 @@ class InDoubt(FexError):
 class Prepared:
     """A statement of the per-row path, compiled once and run on the driver's cursor. It may hold no constants."""
 
-    def __init__(self, statement: UpdateBase | TextClause | CompoundSelect[Any], *columns: str) -> None:
+    def __init__(
+        self, statement: UpdateBase | TextClause | CompoundSelect[Any], *columns: str, locks: Locks = "store"
+    ) -> None:
         self.statement = statement
+        self.locks = locks
         self.columns = list(columns)
 
     def compile(self, dialect: Dialect) -> Any:
@@ -75,8 +87,20 @@ class Transaction(ABC):
         self.keys = database.keys
         self._connect()
 
-    def atomically(self, work: Callable[["Transaction"], T], *, sync: bool = True, patient: bool = True) -> T:
-        """Do work in a transaction. Unless `patient`, SQLite neither waits for another's lock nor folds the log in."""
+    def atomically(
+        self,
+        work: Callable[["Transaction"], T],
+        *,
+        sync: bool = True,
+        patient: bool = True,
+        concurrent: bool = False,
+        new_runs: int = 0,
+    ) -> T:
+        """Do work in a transaction. Unless `patient`, SQLite neither waits for another's lock nor folds the log in.
+
+        If `concurrent`, PostgreSQL locks only what the statements need, and only from the first of them. The work may
+        then be run twice. It can add `new_runs` runs without locking the store.
+        """
         with suspending.postponed():
             try:
                 self._begin(sync, patient)
@@ -98,7 +122,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def insert(self, prepared: Prepared, values: Mapping[str, Any]) -> int:
-        """Add a row and return its id."""
+        """Add a run and return its id."""
 
     @abstractmethod
     def sync(self) -> None:
@@ -178,6 +202,10 @@ class Database(ABC):
                 return transaction.atomically(work)
         except self.faults as error:
             raise self.error(error) from None
+
+    def is_busy(self, error: Exception) -> bool:
+        """Whether a transaction failed, after its work had begun, only because it had waited too long for a lock."""
+        return False
 
     def error(self, error: Exception | str) -> FexError:
         cause = " ".join(str(getattr(error, "orig", None) or error).split())

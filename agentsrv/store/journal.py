@@ -22,7 +22,8 @@ _PUT = Prepared(
     text(
         "INSERT INTO journal (journal, position, entry) VALUES (:journal, :position, :entry) "
         "ON CONFLICT (journal, position) DO UPDATE SET entry = excluded.entry"
-    )
+    ),
+    locks="rows",
 )
 _ENTRY = select(journal.c.entry).where(_THIS_ENTRY)
 _SMALL_BYTES = 16_384

@@ -15,8 +15,8 @@ Kind = Literal["lock", "instance", "agent", "urgent"]
 _THIS_LOCK = (locks.c.kind == bindparam("kind")) & (locks.c.name == bindparam("name"))
 _HOLDER = select(locks.c.run).where(_THIS_LOCK)
 _ADD = Prepared(locks.insert(), "kind", "name", "run")
-_RELEASE = Prepared(locks.delete().where(_THIS_LOCK, locks.c.run == bindparam("run")))
-_RELEASE_ALL = Prepared(locks.delete().where(locks.c.run == bindparam("run")))
+_RELEASE = Prepared(locks.delete().where(_THIS_LOCK, locks.c.run == bindparam("run")), locks="rows")
+_RELEASE_ALL = Prepared(locks.delete().where(locks.c.run == bindparam("run")), locks="rows")
 _INSTANCES = (
     select(run_table.c.id)
     .where(runs.LIVE, run_table.c.procedure == bindparam("name"))

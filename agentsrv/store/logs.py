@@ -20,9 +20,11 @@ ROW_LINES = 1000
 _ROW_CHARACTERS = 1 << 16
 _PAGE_CHARACTERS = 1 << 22
 
-_ADD_LINES = Prepared(log.insert(), "run", "top", "time", "kind", "lines")
-_REMOVE_STEP = Prepared(steps.delete().where(steps.c.run == bindparam("run"), steps.c.number == bindparam("number")))
-_ADD_STEP = Prepared(steps.insert(), "run", "number", "state")
+_ADD_LINES = Prepared(log.insert(), "run", "top", "time", "kind", "lines", locks="log")
+_REMOVE_STEP = Prepared(
+    steps.delete().where(steps.c.run == bindparam("run"), steps.c.number == bindparam("number")), locks="rows"
+)
+_ADD_STEP = Prepared(steps.insert(), "run", "number", "state", locks="rows")
 
 _root = select(bindparam("run", type_=Id).label("id")).cte("family", recursive=True)
 FAMILY = select(_root.union_all(select(runs.c.id).where(runs.c.parent == _root.c.id)))

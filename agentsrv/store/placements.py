@@ -2,14 +2,14 @@
 
 A run has a placement from when its `sender` stores it until the sender has read the `reply`. It waits, and is the
 sender's own, for as long as it has a `parcel`; `claims.py` makes it a `host`'s. Whoever writes a `stop` or a `reply`
-notifies the other side in the same commit.
+notifies the other side with the same commit.
 """
 
 from collections.abc import Collection, Sequence
 from datetime import date
 
 from msgspec import Struct, msgpack
-from sqlalchemy import Connection, bindparam, literal_column, select, union_all
+from sqlalchemy import ARRAY, BigInteger, Connection, any_, bindparam, literal_column, select, text, union_all
 
 from agentsrv.project.keys import Keys
 from agentsrv.protocol import Call, Outcome, Resumption
@@ -46,16 +46,17 @@ class Reply(Struct, omit_defaults=True):
 
 
 IS_WAITING = placements.c.parcel.is_not(None)
-THIS_ONE = placements.c.run == bindparam("placed")
+THESE = placements.c.run == any_(bindparam("placed", type_=ARRAY(BigInteger)))
+_THIS_ONE = placements.c.run == bindparam("placed")
 
-_ADD = Prepared(placements.insert(), "run", "queue", "rank", "sender", "parcel")
-_SET_QUEUE = Prepared(runs.update().where(runs.c.id == bindparam("run")), "queue")
-_REMOVE = Prepared(placements.delete().where(THIS_ONE))
-_REMOVE_UNWANTED = Prepared(placements.delete().where(THIS_ONE, placements.c.sender.is_(None)))
-_REPLY = Prepared(
-    placements.update().where(THIS_ONE).returning(literal_column("pg_notify(sender, '')")), "reply", "parcel", "stop"
-)
-_STOP = Prepared(placements.update().where(THIS_ONE).returning(literal_column("pg_notify(host, '')")), "stop")
+_ADD = Prepared(placements.insert(), "run", "queue", "rank", "sender", "parcel", locks="rows")
+_SET_QUEUE = Prepared(runs.update().where(runs.c.id == bindparam("run")), "queue", locks="rows")
+_REMOVE = Prepared(placements.delete().where(THESE), locks="rows")
+# A sender is taken away only by a transaction that locks the store.
+_REMOVE_UNWANTED = Prepared(placements.delete().where(_THIS_ONE, placements.c.sender.is_(None)), locks="rows")
+_REPLY = Prepared(placements.update().where(_THIS_ONE), "reply", "parcel", "stop", locks="rows")
+_TELL_SENDER = Prepared(text("SELECT pg_notify(sender, '') FROM placements WHERE run = :placed"), locks="nothing")
+_STOP = Prepared(placements.update().where(_THIS_ONE).returning(literal_column("pg_notify(host, '')")), "stop")
 _ITEM = select(placements.c.run, placements.c.reply, placements.c.stop)
 _NEWS = union_all(
     _ITEM.where(placements.c.sender == bindparam("owner"), placements.c.reply.is_not(None)),
@@ -79,7 +80,8 @@ def reply_of(keys: Keys, run: int, stored: bytes) -> Reply:
 
 
 def remove(transaction: Transaction, placed: Collection[int]) -> None:
-    transaction.run_many(_REMOVE, ({"placed": run} for run in placed))
+    if placed:
+        transaction.run(_REMOVE, {"placed": list(placed)})
 
 
 def answer(transaction: Transaction, run: int, reply: Reply) -> None:
@@ -89,6 +91,7 @@ def answer(transaction: Transaction, run: int, reply: Reply) -> None:
     if reply.secrets or reply.outcome.has_values:
         stored = encryption.encrypt(transaction.keys, stored)
     transaction.run(_REPLY, {"placed": run, "reply": stored, "parcel": None, "stop": None})
+    transaction.run(_TELL_SENDER, {"placed": run})
 
 
 def ask_to_stop(transaction: Transaction, run: int, ending: Outcome) -> None:

@@ -25,15 +25,18 @@ _ADD = Prepared(
     runs.insert(),
     *("parent", "top", "procedure", "agent", "step", "row", "status", "submitted", "started", "owner"),
     *("day", "run_time", "profile", "parameters", "row_values"),
+    locks="rows",
 )
 _MAKE_TOP = Prepared(
     runs.update().where(_THIS_RUN), "top", "journal", "resumes", "plan", "stays_queued", "idempotency_key", "schedule"
 )
-_START = Prepared(runs.update().where(_THIS_RUN), "status", "started")
-_SET_RETRIED = Prepared(runs.update().where(_THIS_RUN), "retried_by")
-_SET_STATUS = Prepared(runs.update().where(_THIS_RUN), "status")
-_SET_PARAMETERS = Prepared(runs.update().where(_THIS_RUN), "parameters")
-_END = Prepared(runs.update().where(_THIS_RUN), "status", "return_code", "exit_status", "error", "counters", "ended")
+_START = Prepared(runs.update().where(_THIS_RUN), "status", "started", locks="rows")
+_SET_RETRIED = Prepared(runs.update().where(_THIS_RUN), "retried_by", locks="rows")
+_SET_STATUS = Prepared(runs.update().where(_THIS_RUN), "status", locks="rows")
+_SET_PARAMETERS = Prepared(runs.update().where(_THIS_RUN), "parameters", locks="rows")
+_END = Prepared(
+    runs.update().where(_THIS_RUN), "status", "return_code", "exit_status", "error", "counters", "ended", locks="rows"
+)
 _GET = select(runs).where(_THIS_RUN)
 _OWNERS = select(runs.c.owner, runs.c.cancel_asked).where(LIVE).distinct()
 

@@ -33,6 +33,7 @@ class _Write(Struct):
     sync: bool
     failed: Callable[[FexError], None] | None
     is_brief: bool
+    new_runs: int
 
 
 class _Disk:
@@ -66,6 +67,7 @@ class Writer:
         self._thread = ThreadPoolExecutor(1, "store writer")
         self._disk = _Disk()
         self._waiting: list[_Write] = []
+        self._last_calls: list[Callable[[], None]] = []
         self._on_thread: asyncio.Future[list[Any]] | None = None
         self._sync_timer: asyncio.TimerHandle | None = None
         self._sync_is_due = False
@@ -86,15 +88,23 @@ class Writer:
         sync: bool = True,
         failed: Callable[[FexError], None] | None = None,
         is_brief: bool = True,
+        new_runs: int = 0,
     ) -> None:
         """Queue an operation. Call `done`, on the loop, with its result once it is committed, or with why it failed.
 
         Without `sync` the commit survives any kill at once, but a power cut only a moment later: waiting for the disk
         twice a row would set the pace of a fan-out. `failed` is called on the thread, before the next operation.
+
+        A brief operation is `concurrent`: see `Transaction.atomically`, also for `new_runs`.
         """
         if not self._waiting:
             self._loop.call_soon(self._go_on)
-        self._waiting.append(_Write(operation, done, sync, failed, is_brief))
+        self._waiting.append(_Write(operation, done, sync, failed, is_brief, new_runs))
+
+    def before_next_commit(self, callback: Callable[[], None]) -> None:
+        """Call back just before the next group is closed, so that many wishes can become its last operation."""
+        self._last_calls.append(callback)
+        self._loop.call_soon(self._go_on)
 
     async def commit(self, operation: Callable[[Transaction], T]) -> T:
         """Commit an operation that may take long, and return its result once it is on the disk."""
@@ -114,7 +124,7 @@ class Writer:
 
     async def close(self) -> None:
         self._closed = True
-        while self._waiting or self._on_thread:
+        while self._waiting or self._last_calls or self._on_thread:
             await (asyncio.wait([self._on_thread]) if self._on_thread else asyncio.sleep(0))
         if self._sync_timer:
             self._sync_timer.cancel()
@@ -125,6 +135,8 @@ class Writer:
     def _go_on(self) -> None:
         if self._on_thread or not self._is_open:
             return
+        while self._last_calls:
+            self._last_calls.pop()()
         if self._sync_is_due:
             self._sync_is_due, self._sync_timer = False, None
             self._hand_over([], self._sync)
@@ -174,9 +186,14 @@ class Writer:
             return _perform(group, transaction)
 
         try:
-            return self._transaction.atomically(perform, sync=any(write.sync for write in group))
+            return self._transaction.atomically(
+                perform,
+                sync=any(write.sync for write in group),
+                concurrent=all(write.is_brief for write in group),
+                new_runs=sum(write.new_runs for write in group),
+            )
         except Exception as cause:
-            if begun and len(group) > 1 and not isinstance(cause, InDoubt):
+            if begun and len(group) > 1 and not (isinstance(cause, InDoubt) or self._database.is_busy(cause)):
                 return [self._commit_patiently([write])[0] for write in group]
             error = cause if isinstance(cause, FexError) else self._database.error(cause)
             if type(cause).__name__ == "OperationalError":  # the name that every driver gives to such faults

@@ -18,10 +18,11 @@ from tests.services import unavailable
 class Relay:
     """`fault` is given each message to the server, and may answer "before" or "after" to cut the connection there.
 
-    With "late", the server gets the message a while after the cut.
+    With "late", the server gets the message a while after the cut. Each round trip takes `delay` seconds longer.
     """
 
-    def __init__(self, url):
+    def __init__(self, url, delay=0):
+        self._delay = delay
         url = sqlalchemy.make_url(url)
         is_postgresql = url.get_backend_name() == "postgresql"
         self._server = url.host, url.port or (5432 if is_postgresql else 3306)
@@ -53,12 +54,15 @@ class Relay:
                 client = self._listener.accept()[0]
                 server = socket.create_connection(self._server)
                 self._sockets += [client, server]
+                for each in (client, server):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for pair in ((client, server, True), (server, client, False)):
                     threading.Thread(target=self._pass_on, args=pair, daemon=True).start()
 
     def _pass_on(self, source, target, outward):
         with suppress(OSError):
             while (message := source.recv(1 << 16)) and self.flowing.wait():
+                time.sleep(self._delay / 2)
                 fault = outward and self.fault(message)
                 if fault:
                     self.cut([source])

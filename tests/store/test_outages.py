@@ -3,58 +3,20 @@
 import os
 import shutil
 import socket
-import threading
 from contextlib import ExitStack, closing
 from functools import partial
 
 import psutil
 import pytest
-from sqlalchemy import select
 
-from agentsrv.processes import Renewal
-from agentsrv.project.config import Config, Store
-from agentsrv.project.folder import Project
 from agentsrv.protocol import Outcome, Status
-from agentsrv.store import journal, logs, runs, schema
-from agentsrv.store.database import dead
-from agentsrv.store.liveness import Presence
-from agentsrv.store.opening import open_store
+from agentsrv.store import journal, logs, runs
 from agentsrv.store.postgresql import lease
 from fexlang.errors import FexError
 from tests.projects import until
 from tests.servers import GATE
-from tests.store.conftest import add_run
-from tests.store.outages import OwnServer, Relay
-
-
-class Member:
-    """What a supervisor has of the store."""
-
-    def __init__(self, stack, root, url, seconds=30):
-        project = Project(root, Config(store=Store(url, seconds)))
-        self.presence = stack.enter_context(closing(Presence(project)))
-        self.owner, self.told = self.presence.owner, threading.Event()
-        self.store = stack.enter_context(closing(open_store(project)))
-        self.lease = stack.enter_context(closing(self.store.join(self.owner, self.told.set, Renewal.close)))
-        self.write = stack.enter_context(closing(self.store.transaction(leased=True))).atomically
-
-    def sees_dead(self, other):
-        return bool(self.store.read(partial(dead, owners=[other.owner])))
-
-    def run_ids(self):
-        return self.store.read(lambda connection: connection.scalars(select(schema.runs.c.id).order_by("id")).all())
-
-
-@pytest.fixture
-def relay(store_url):
-    with closing(Relay(store_url)) as relay:
-        yield relay
-
-
-@pytest.fixture
-def join(tmp_path, relay):
-    with ExitStack() as stack:
-        yield partial(Member, stack, tmp_path)
+from tests.store.conftest import Member, add_run
+from tests.store.outages import OwnServer
 
 
 @pytest.fixture(scope="module")
@@ -63,12 +25,20 @@ def own_server():
         yield server
 
 
+@pytest.mark.parametrize("concurrent", [False, True])
 @pytest.mark.parametrize(("words", "when"), [(b"BEGIN", "before"), (b"COMMIT\0", "before"), (b"COMMIT\0", "after")])
-def test_a_write_takes_effect_once_wherever_its_connection_breaks(join, relay, words, when):
+def test_a_write_takes_effect_once_wherever_its_connection_breaks(join, relay, words, when, concurrent):
     member, faults = join(relay.url), [when] * 2
     relay.fault = lambda message: faults.pop() if faults and words in message else None
-    assert [member.write(add_run), member.write(add_run)] == member.run_ids()
+    assert [member.write(add_run, concurrent=concurrent, new_runs=1) for _ in range(2)] == member.run_ids()
     assert not faults and not member.told.is_set()
+
+
+def test_a_concurrent_commit_that_arrives_after_its_connection_broke_is_not_repeated(join, relay):
+    member, faults = join(relay.url), ["late"]
+    relay.fault = lambda message: faults.pop() if faults and b"COMMIT\0" in message else None
+    assert [member.write(add_run, concurrent=True, new_runs=1)] == member.run_ids() == [1]
+    assert not faults
 
 
 def test_a_commit_that_cannot_be_looked_into_says_so(join, relay, store_url):
@@ -85,7 +55,8 @@ def test_a_commit_that_cannot_be_looked_into_says_so(join, relay, store_url):
     assert member.told.is_set() and until(other.run_ids) == [1]
 
 
-def test_a_group_of_writes_takes_two_round_trips_at_most(join, relay):
+@pytest.mark.parametrize("concurrent", [False, True])
+def test_a_group_of_writes_takes_two_round_trips_at_most(join, relay, concurrent):
     def rows(transaction):
         for number in range(20):
             run = add_run(transaction)
@@ -94,10 +65,10 @@ def test_a_group_of_writes_takes_two_round_trips_at_most(join, relay):
             journal.record(transaction, 1, f"rows[{number}]", b"x")
 
     member, messages = join(relay.url), []
-    member.write(rows)  # statements are prepared at their first use
+    until(lambda: member.store.read(lease.connected))
     relay.fault = messages.append
-    member.write(rows, sync=False)
-    assert len([each for each in messages if each.startswith(b"Q")]) <= 2 and len(member.run_ids()) == 40
+    member.write(rows, sync=False, concurrent=concurrent, new_runs=20)
+    assert len([each for each in messages if each.startswith(b"Q")]) <= 2 and len(member.run_ids()) == 20
 
 
 def test_broken_connections_alone_make_nobody_dead(join, relay, store_url):

@@ -102,7 +102,7 @@ class Connections:
 
     def _connect(self) -> psycopg.Connection[Any]:
         try:
-            # Once psycopg has prepared statements of its own, it may deallocate ours along with them.
+            # Nothing is prepared, since the best index for a query often depends on its values.
             connection = psycopg.connect(autocommit=True, prepare_threshold=None, context=_ADAPTERS, **self._arguments)
         except psycopg.OperationalError as error:
             if refusal := refused_certificate(error, self._arguments):

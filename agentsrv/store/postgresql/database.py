@@ -57,6 +57,9 @@ class PostgreSQL(Database):
         liveness.sweep(self.project)
         return new
 
+    def is_busy(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.LockNotAvailable)
+
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Try again after a lost connection: once, since it may be an old one, and then while the lease holds."""
         deadline = None

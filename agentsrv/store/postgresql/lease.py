@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from agentsrv.store.postgresql.database import PostgreSQL
 
 LOCK_CLASS = int.from_bytes(b"agsv")
-"""The first key of the writers' lock. The supervisors' locks have the next number."""
+"""The first key of the writers' lock. The supervisors' locks have the next number, and the log's the third."""
 
 _PAUSE_SHARE = 0.7
 """Of the lease. A supervisor that is not frozen has killed its work by then."""

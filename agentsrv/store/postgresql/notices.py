@@ -13,7 +13,7 @@ from agentsrv.store.postgresql.database import PostgreSQL
 
 # Channels are the whole database's, in which each schema may be a store.
 _ALL = "md5(current_schema())"
-_TELL_ALL = Prepared(text(f"SELECT pg_notify({_ALL}, :topic)"))
+_TELL_ALL = Prepared(text(f"SELECT pg_notify({_ALL}, :topic)"), locks="nothing")
 
 
 def tell_all(transaction: Transaction, topic: str) -> None:
