@@ -65,6 +65,6 @@ class ClaimedRun(SupervisedRun):
         known = tuple(self._reports.errors.known) if self._reports else ()
         secrets = tuple(tree.declared.difference(self._claim.parcel.secrets)) if parent else ()
         reply = Reply(outcome, known, tree.latest_error, secrets, tree.has_leftovers, tree.logged_bytes)
-        placements.answer(transaction, self.id, reply)
+        placements.answer(transaction, self.id, reply, is_polled=self._claim.parcel.is_polled)
         if parent and self.call.halts_step and outcome.error:
             claims.drop_rows(transaction, parent, self.call)

@@ -21,9 +21,12 @@ if TYPE_CHECKING:
 class SentRun(SupervisedRun):
     supervisor: "ClusterSupervisor"
     is_here = False
+    is_polled = False
+    """See `polling.py`."""
 
     def admit(self) -> None:
         self.tree.output = None
+        self.is_polled = not self.is_top and self.supervisor.polling.add(len(self.supervisor.sent))
         self.supervisor.write_and_tidy(self._admit, self._stored, sync=self.is_top, new_runs=0 if self.is_top else 1)
 
     def _admit(self, transaction: Transaction) -> tuple[int, Outcome | None]:
@@ -48,6 +51,7 @@ class SentRun(SupervisedRun):
             tuple(tree.declared),
             tree.is_in_clear,
             plan.day,
+            self.is_polled,
         )
         placements.add(transaction, run, self.supervisor.owner, self.depth, parcel)
 

@@ -12,6 +12,7 @@ from msgspec import msgpack
 from sqlalchemy import Connection
 
 from agentsrv.cluster.broker import Broker, BrokerSender, address_of
+from agentsrv.cluster.polling import Polling
 from agentsrv.cluster.sent import SentRun
 from agentsrv.protocol import Outcome
 from agentsrv.store import claims, logs, placements, runs, workers
@@ -39,6 +40,7 @@ class ClusterSupervisor(Supervisor):
         super().__init__(launcher, serving=serving, profile=profile)
         self.sent: dict[int, SentRun] = {}
         """The top runs among them are `live` too."""
+        self.polling = Polling(self._hear)
         self._read: list[int] = []
         self._reading: asyncio.Task[None] | None = None
         self._has_news = False
@@ -90,6 +92,8 @@ class ClusterSupervisor(Supervisor):
     def forget(self, run: SupervisedRun) -> None:
         if not run.is_here:
             self.sent.pop(run.id, None)
+        if isinstance(run, SentRun) and run.is_polled:
+            self.polling.remove()
         if run.is_here or run.is_top:  # a child that we sent may also be one that we claimed
             super().forget(run)
 
@@ -143,6 +147,7 @@ class ClusterSupervisor(Supervisor):
         while self.live and not self.serving:
             await self.ending(next(iter(self.live))).wait()
         self._notices.close()
+        self.polling.close()
         if self._reading:
             await self._reading
         await asyncio.to_thread(self.broker_sender.close)
@@ -188,6 +193,7 @@ class ClusterSupervisor(Supervisor):
                 for run, reply, stop in await self.read(partial(placements.news, owner=self.owner)):
                     if reply and run in self.sent:
                         self._read.append(run)
+                        self.polling.note_reply()
                         self.sent[run].conclude(self._reply(run, reply))
                     elif stop and run in self.live:
                         self.live[run].stop(msgpack.decode(stop, type=Outcome))

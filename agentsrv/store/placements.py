@@ -32,6 +32,8 @@ class Parcel(Struct, omit_defaults=True):
     is_in_clear: bool = False
     """Whether its tree's journal is."""
     day: date | None = None
+    is_polled: bool = False
+    """Whether its sender needs no notice of the reply."""
 
 
 class Reply(Struct, omit_defaults=True):
@@ -84,14 +86,15 @@ def remove(transaction: Transaction, placed: Collection[int]) -> None:
         transaction.run(_REMOVE, {"placed": list(placed)})
 
 
-def answer(transaction: Transaction, run: int, reply: Reply) -> None:
+def answer(transaction: Transaction, run: int, reply: Reply, *, is_polled: bool = False) -> None:
     """Store a run's reply for its sender, in the commit that ends it. A run with no placement is left alone."""
     transaction.run(_REMOVE_UNWANTED, {"placed": run})
     stored = msgpack.encode(reply)
     if reply.secrets or reply.outcome.has_values:
         stored = encryption.encrypt(transaction.keys, stored)
     transaction.run(_REPLY, {"placed": run, "reply": stored, "parcel": None, "stop": None})
-    transaction.run(_TELL_SENDER, {"placed": run})
+    if not is_polled:
+        transaction.run(_TELL_SENDER, {"placed": run})
 
 
 def ask_to_stop(transaction: Transaction, run: int, ending: Outcome) -> None:
