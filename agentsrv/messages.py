@@ -25,6 +25,15 @@ class Setup(Message):
     password_variables: tuple[str, ...] = ()
 
 
+class Waking(Struct):
+    """What a worker needs to go on with a suspended run."""
+
+    snapshot: bytes
+    last_ticket: int
+    """The highest of those that the run's earlier workers have left unanswered."""
+    has_slot: bool
+
+
 class Start(Message):
     run: int
     call: Call
@@ -40,6 +49,9 @@ class Start(Message):
     """Those of its tree that its parameters hold."""
     day: date | None = None
     """Its &RUN_DAY, unless that is the day of `run_time` on this machine."""
+    suspend_after: float | None = None
+    """For how many seconds it must only have waited before it offers its process back."""
+    waking: Waking | None = None
 
 
 class Cancel(Message):
@@ -113,12 +125,16 @@ class Lock(Message):
     name: str
     wait: float = 0
     instance: bool = False
+    until: float | None = None
+    """When the wait ends, if it began earlier."""
 
 
 class TimeLimit(Message):
     """Time the run out in so many seconds. It is answered only when it is withdrawn."""
 
     seconds: float
+    until: float | None = None
+    """When they are over, if they began earlier."""
 
 
 class Record(Message):
@@ -216,6 +232,8 @@ class TakeEvent(Message):
     """The event is kept there in the journal, so that a wait that was cut off before its own record gets it again."""
     only: int | None = None
     """Take the event of this id, and do not wait: the answer has no `values` if it cannot be had."""
+    until: float | None = None
+    """Later events do not count, and the answer is then a `failure` for having timed out."""
 
 
 class ListEvents(Message):
@@ -226,6 +244,15 @@ class ListEvents(Message):
     name: str
     since: float
     after: int
+    until: float | None = None
+
+
+class Awake(Message):
+    """A woken run's snapshot is restored. Answered when it may go on, unless a `Cancel` comes instead."""
+
+
+class Rejoin(Message):
+    """Wait again for the answer to this ticket, which an earlier worker of the run has asked with."""
 
 
 class AboutListeners(Message):
@@ -294,6 +321,8 @@ Request = (
     | Dataset
     | TakeEvent
     | ListEvents
+    | Awake
+    | Rejoin
     | TimeLimit
     | AboutListeners
 )
@@ -370,6 +399,30 @@ class Urgent(Message):
     is_urgent: bool
 
 
+LongRequest = Lock | TakeEvent | ListEvents
+
+
+class Awaited(Struct):
+    """What wakes a suspended run, besides a child's end and a stop."""
+
+    requests: dict[int, LongRequest] = {}
+    """The answer to any of these, by their tickets."""
+    until: float | None = None
+    files: list[tuple[str, str]] = []
+    """Patterns, each with a fingerprint of its matches: any change."""
+
+
+class Suspend(Message):
+    """Offer the process back. The worker does nothing more until it is killed, or anything is sent to it.
+
+    The offer stands only if the worker has `received` all the bytes that were sent to it.
+    """
+
+    snapshot: bytes
+    awaited: Awaited
+    received: int
+
+
 class GraceBegan(Message):
     """Says that a flow's ON ERROR steps have `GRACE_SECONDS` from now."""
 
@@ -401,6 +454,7 @@ Report = (
     | Published
     | StepChanged
     | Waiting
+    | Suspend
     | Urgent
     | GraceBegan
     | AgentFreed

@@ -28,6 +28,9 @@ class Counters:
         _add(self._all, callee.counters)
         _add(self._all, callee.shared_counters, -1)
 
+    def restore(self, reported: Outcome) -> None:
+        self._all, self._shared = reported.counters, reported.shared_counters
+
     def report(self, outcome: Outcome) -> None:
         outcome.counters = dict(self._all)
         outcome.shared_counters = {name: count for name, count in self._shared.items() if count > 0}

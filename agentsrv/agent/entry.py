@@ -1,7 +1,8 @@
 """Starts a run's procedure: runs the profiles, finds the text and passes the parameters."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from agentsrv.agent.agent import RETURN_CODE, Agent
 from agentsrv.agent.dialogue import console_frame, interpreter
@@ -14,7 +15,7 @@ from agentsrv.agent.passwords import declare_at_start, declare_for, declare_give
 from agentsrv.agent.run import Refused
 from agentsrv.agent.state_rollback import StateRollback
 from agentsrv.flow.journal import Journal
-from agentsrv.messages import Found, Given
+from agentsrv.messages import Found, Given, Waking
 from agentsrv.project import confinement
 from agentsrv.project.scripts import origin_of_sent
 from agentsrv.project.testing.stand_ins import stand_ins
@@ -58,25 +59,49 @@ class Entry:
         fetch_versions(agent.run)
         agent.state.globals.pop("&&KILL_RPC", None)
         agent.state.globals[RETURN_CODE] = "0"
+        if agent.run.waking:
+            return self._outcome_of(partial(self._go_on, agent.run.waking))
         if self._is_top and agent.resumption:
             agent.ask(agent.run.reopen)
             journal = Journal(agent.run.link.demand, resuming=True)
             agent.attempt.number = agent.ask(lambda: journal.begin_try(is_resume=True))
-        try:
-            self._run_profiles()
-            if call.agent and self._is_top:
-                self.rollback = StateRollback(agent)
-            agent.state.holds.update(stand_ins(agent.project) | call.holds)
-            if call.dry_run:
-                applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)
-                return Outcome(Status.SUCCEEDED, applications=applications)
-            if call.holidays_in:
-                from agentsrv.agent.schedules import holidays_in
+        return self._outcome_of(self._begin)
 
-                return Outcome(Status.SUCCEEDED, holidays=holidays_in(call.holidays_in, self._frame()))
-            if call.to_find:
-                self._find_procedure()
-            self._run_procedure(self._frame())
+    def _begin(self) -> Outcome | None:
+        """Run the profiles, and then the procedure unless the call asks for something else."""
+        agent, call = self._agent, self._call
+        self._run_profiles()
+        if call.agent and self._is_top:
+            self.rollback = StateRollback(agent)
+        agent.state.holds.update(stand_ins(agent.project) | call.holds)
+        if call.dry_run:
+            applications = AgentState(path=agent.state.path, mapped_applications=agent.state.mapped_applications)
+            return Outcome(Status.SUCCEEDED, applications=applications)
+        if call.holidays_in:
+            from agentsrv.agent.schedules import holidays_in
+
+            return Outcome(Status.SUCCEEDED, holidays=holidays_in(call.holidays_in, self._frame()))
+        if call.to_find:
+            self._find_procedure()
+        self._run_procedure(self._frame())
+        return None
+
+    def _go_on(self, waking: Waking) -> None:
+        """Go on with a suspended run, in the text that it had."""
+        from agentsrv.agent.flows.snapshots import decoded
+
+        agent, snapshot = self._agent, decoded(waking.snapshot)
+        agent.run.profile_files, self.file = snapshot.profile_files, snapshot.file
+        declare_at_start(agent)
+        frame = Frame(agent, snapshot.reader(agent.project), {})
+        frame.call, frame.woken = self._call, snapshot
+        interpreter.run_frame(frame)
+
+    def _outcome_of(self, work: Callable[[], Outcome | None]) -> Outcome:
+        agent = self._agent
+        try:
+            if outcome := work():
+                return outcome
         except Undecided:
             return Outcome(Status.SUCCEEDED)
         except interpreter.Quit as leaving:

@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
+import select
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from msgspec import Struct, msgpack
 
@@ -34,8 +35,10 @@ class Link(asyncio.Protocol):
         self._tickets = itertools.count(1)
         self._answers: dict[int, asyncio.Future[Answer]] = {}
         self._acceptances: dict[int, Callable[[], object]] = {}
+        self._received = 0
 
     def listen(self, control: socket.socket) -> None:
+        self._control = control
         self.loop.run_until_complete(self.loop.create_unix_connection(lambda: self, sock=control))
         threading.Thread(target=self.loop.run_forever, name="link", daemon=True).start()
 
@@ -48,25 +51,49 @@ class Link(asyncio.Protocol):
             except ConnectionError:
                 self._on_loss()
 
+    def freeze(self, report: Callable[[int], Report]) -> None:
+        """Send a report, made from the count of bytes received, and hold the loop up until any more come."""
+        self.send(report(self._received))
+        select.select([self._control], [], [])
+        try:
+            has_ended = not self._control.recv(1, socket.MSG_PEEK)
+        except ConnectionError:
+            has_ended = True
+        if has_ended:
+            self._on_loss()
+
+    @property
+    def unanswered(self) -> Set[int]:
+        return self._answers.keys()
+
+    def new_ticket(self) -> int:
+        return next(self._tickets)
+
+    def skip_tickets(self, last: int) -> None:
+        self._tickets = itertools.count(max(last + 1, next(self._tickets)))
+
     async def ask(
         self,
         request: Request,
         accepted: Callable[[], object] | None = None,
         timed_out: Callable[[], object] | None = None,
+        *,
+        ticket: int = 0,
+        is_asked: bool = False,
     ) -> Answer:
-        """Send a request and wait for its answer.
+        """Send a request and wait for its answer. One that `is_asked` was sent before the run was suspended.
 
         If this is cancelled it withdraws the request, and ends only when the supervisor has dealt with that.
 
         `timed_out` is asked then whether a timeout is the cause.
         An event that was taken all the same is returned in spite of the cancel, since no other wait can have it now.
         """
-        ticket = next(self._tickets)
+        ticket = ticket or next(self._tickets)
         answer: asyncio.Future[Answer] = self.loop.create_future()
         self._answers[ticket] = answer
         if accepted:
             self._acceptances[ticket] = accepted
-        self.send(messages.Ask(ticket, request))
+        self.send(messages.Ask(ticket, messages.Rejoin() if is_asked else request))
         takes_event = isinstance(request, messages.TakeEvent)
         try:
             # The shield keeps an answer that comes between the cancel and its arrival here.
@@ -95,6 +122,7 @@ class Link(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
+        self._received += len(data)
         for message in map(self._decode, frames.take_frames(self._buffer)):
             if isinstance(message, Answer):
                 self._acceptances.pop(message.ticket, None)

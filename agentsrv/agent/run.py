@@ -1,8 +1,7 @@
 """A run inside its worker: the state that its threads share, and the starting of its children."""
 
 import asyncio
-import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import date
 from functools import partial
 
@@ -19,7 +18,19 @@ from agentsrv.data.core.lineage import Lineage
 from agentsrv.data.listeners.claims import Claims
 from agentsrv.flow.grace import cancel_once
 from agentsrv.listener_messages import HasListened
-from agentsrv.messages import AboutListeners, Answer, Ask, Forget, Record, Reopen, Request, Secret, Start, Submit
+from agentsrv.messages import (
+    AboutListeners,
+    Answer,
+    Ask,
+    Forget,
+    Record,
+    Rejoin,
+    Reopen,
+    Request,
+    Secret,
+    Start,
+    Submit,
+)
 from agentsrv.project.folder import Project
 from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import AgentState, Hold
@@ -54,13 +65,17 @@ class AgentRun:
         self.resumption = start.resumption
         self.project = project
         self.link = link
+        self.suspend_after = start.suspend_after
+        self.waking = start.waking
+        if start.waking:
+            link.skip_tickets(start.waking.last_ticket)
         self.scope = CancelScope()
         self.work = WorkFolder(project, start.run, start.journal)
         self.sessions = Sessions()
         self.uncollected: dict[asyncio.Task[None], Launch] = {}
         """The asynchronous calls that no CMWAIT has seen end, oldest first."""
         # These two must not refer back to the run, or only the garbage collector could free it.
-        self.slot = Slot(link, self.sessions)
+        self.slot = Slot(link, self.sessions, is_held=not start.waking or start.waking.has_slot)
         self.claims = Claims(start, lambda request: link.send(Ask(0, request)), partial(_under_way, self.uncollected))
         self.lineages: dict[str, Lineage] = {}
         """Of the HOLD files that its commands have made, by their paths."""
@@ -83,7 +98,7 @@ class AgentRun:
         """The procedures that have been nested too deep, and are not called again."""
         self.reach = NO_FILES
         self._hidden: set[str] = set()
-        self._launches = itertools.count(1)
+        self.launches = 0
 
     def stop(self, *, timed_out: bool) -> None:
         """Cancel the run's work. ON ERROR steps are spared by a timeout, and only by that."""
@@ -103,7 +118,8 @@ class AgentRun:
         in_force().add(*msgpack.decode((await self.link.demand(Reopen())).entry or b"", type=list[str]))
 
     def position_for_launch(self) -> str:
-        return f"~{self.id}.{next(self._launches)}"
+        self.launches += 1
+        return f"~{self.id}.{self.launches}"
 
     def hide(self, passwords: Iterable[str]) -> None:
         """Declare passwords as secrets, even the configuration's, which may have changed by the time of a resume."""
@@ -134,6 +150,7 @@ class AgentRun:
         timed_out: Callable[[], object],
         accepted: Callable[[], object] | None = None,
         place: Place | None = None,
+        ticket: int = 0,
     ) -> Outcome:
         """Run a procedure in a new agent. If this is cancelled, `timed_out` tells whether a timeout is the cause."""
         refuse_large("the child's parameters", call)
@@ -141,18 +158,26 @@ class AgentRun:
         call = structs.replace(
             call, profile_files=self.profile_files, handles_error=bool(self.handlers), may_hold_files=claims.may_hold
         )
+        request = Submit(call, accepted is not None, self.slot.let_go(), place)
+        return await self._outcome(call.path, self.link.ask(request, accepted, timed_out, ticket=ticket))
+
+    async def earlier_child(self, ticket: int, path: str, timed_out: Callable[[], object]) -> Outcome:
+        """Wait for a child that was started before the run was suspended."""
+        return await self._outcome(path, self.link.ask(Rejoin(), None, timed_out, ticket=ticket))
+
+    async def _outcome(self, path: str, asking: Awaitable[Answer]) -> Outcome:
+        claims = self.claims
         try:
-            request = Submit(call, accepted is not None, self.slot.let_go(), place)
-            answer = await self.link.ask(request, accepted, timed_out)
+            answer = await asking
             if not (answer.outcome and answer.outcome.status is Status.SUCCEEDED):
                 if not claims.may_hold:
                     await self.ask_for_listenings()
-                claims.failed(call.path)
+                claims.failed(path)
             elif answer.outcome.has_listener_news:
                 claims.note_news()
         except asyncio.CancelledError:
             claims.note_news()  # the child may have listened
-            claims.failed(call.path)
+            claims.failed(path)
             raise
         if answer.outcome:
             return answer.outcome

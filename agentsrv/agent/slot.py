@@ -16,13 +16,13 @@ _IDLE_SECONDS = 1.0
 class Slot:
     """Takes and gives up the run's slot. Only `urgent`, `when_idle` and `release_resources` work off the loop."""
 
-    def __init__(self, link: Link, sessions: Sessions) -> None:
+    def __init__(self, link: Link, sessions: Sessions, *, is_held: bool = True) -> None:
         self._link = link
         self._sessions = sessions
         self._urgent_parts = 0
         self._was_urgent = False
         self._users = 1  # the procedure itself
-        self._held = True
+        self._held = is_held
         self._asking = asyncio.Lock()
         self._timer: asyncio.TimerHandle | None = None
         self._resources: list[Callable[[], object]] = []

@@ -36,6 +36,16 @@ class WorkFolder:
     def is_made(self) -> bool:
         return self._path is not None
 
+    def count_files(self) -> int:
+        """Give a number beyond that of each file so far."""
+        return next(self._serial)
+
+    def go_on_from(self, count: int) -> None:
+        """Take over from the run's earlier worker."""
+        self._serial = itertools.count(count)
+        if (path := self._project.work_folder(self._run)).is_dir():
+            self._path = path
+
     def new_file(self, ending: str) -> Path:
         path = self.path / f"{self._run}-{next(self._serial)}.{ending.removeprefix('.')}"
         self._unshared.add(str(path))

@@ -3,15 +3,17 @@
 import asyncio
 import heapq
 import time
+from collections.abc import Awaitable
 from contextlib import nullcontext
 
 from msgspec import Struct
 
 from agentsrv.flow.grace import handle_error
 from agentsrv.flow.graph import Ending, Graph
-from agentsrv.flow.host import Done, Host, Variables
+from agentsrv.flow.host import Done, Host, Task, Variables
 from agentsrv.flow.iteration import Iteration
 from agentsrv.flow.progress import Progress
+from agentsrv.flow.snapshots import FlowSnapshot, WaitingTask
 from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState, StepStatus
 from fexlang.errors import Code, FexError
@@ -53,11 +55,57 @@ class FlowRun:
         self._failure: tuple[str, FexError] | None = None
         self._error_variables: Variables = {}
         self._stopped_by = ""
+        self._tasks: dict[str, Task] = {}
+        """Of the running steps that do not iterate."""
+        self._awake: asyncio.Future[object] | None = None
+
+    def snapshot(self) -> FlowSnapshot | None:
+        """Where the flow stands, if all its running steps only wait."""
+        progress, tasks = self._progress, [self._tasks.get(step.name) for step in self._running.values()]
+        waiting = [WaitingTask.of(task) for task in tasks if task and task.wait]
+        if not 0 < len(waiting) == len(tasks) or self._stopped_by or self._handlers is None:
+            return None
+        if progress.totals.has_restored_any:
+            return None
+        failure = self._failure and (self._failure[0], Failure.of(self._failure[1]), self._failure[1].return_code)
+        return FlowSnapshot(
+            waiting,
+            self._states,
+            self._graph.undecided,
+            [step.name for step in self._handlers],
+            failure,
+            progress.path,
+            progress.totals.sequence,
+            progress.journal.resuming,
+            progress.settled,
+            progress.to_pass_over,
+            progress.repeated,
+        )
+
+    async def go_on_from(self, snapshot: FlowSnapshot, awake: Awaitable[object]) -> None:
+        """Do the rest of `run`. The steps that were waiting do nothing before `awake` has ended."""
+        steps, progress = {step.name: step for step in self._flow.steps}, self._progress
+        self._ready, self._states, self._graph.undecided = [], snapshot.states, snapshot.undecided
+        self._handlers = [steps[name] for name in snapshot.handlers]
+        if snapshot.failure:
+            name, failure, return_code = snapshot.failure
+            self._failure = name, failure.as_error(return_code)
+        progress.totals.sequence, progress.journal.resuming = snapshot.sequence, snapshot.is_resuming
+        progress.settled, progress.to_pass_over = snapshot.settled, snapshot.to_pass_over
+        progress.repeated = snapshot.repeated
+        self._awake = asyncio.ensure_future(awake)
+        for waiting in snapshot.tasks:
+            self._tasks[waiting.step] = waiting.task(steps[waiting.step])
+            self._start(steps[waiting.step])
+        await self._run_to_end()
 
     async def run(self) -> None:
         """Run the steps and any ON ERROR steps, and raise the first failure that counts."""
         for state in self._states.values():
             self._host.report(state)
+        await self._run_to_end()
+
+    async def _run_to_end(self) -> None:
         try:
             await self._run_ready()
         except asyncio.CancelledError:
@@ -172,6 +220,10 @@ class FlowRun:
             return _verdict_of(Done.failed(self._host.locate(error, step)))
 
     async def _perform(self, step: Step) -> Verdict:
+        journal, totals = self._progress.journal, self._progress.totals
+        if self._awake and step.name in self._tasks:
+            await asyncio.shield(self._awake)
+            return _verdict_of(await try_task(self._host, journal, totals, self._tasks[step.name]))
         if hindrance := self._hindrance(step):  # it may have come up while the step waited for its turn
             return Verdict(Ending.SKIPPED, hindrance)
         task, state = self._progress.task_for(step, self._error_variables), self._states[step.name]
@@ -179,10 +231,10 @@ class FlowRun:
             return Verdict(Ending.DECLINED, "its WHEN was false")
         state.status, state.started = "running", time.time()
         self._host.report(state)
-        journal, totals = self._progress.journal, self._progress.totals
         if step.iteration:
             iteration = Iteration(self._host, journal, totals, task, state)
             return _verdict_of(await iteration.run(is_alone=len(self._running) == 1))
+        self._tasks[step.name] = task
         return _verdict_of(await try_task(self._host, journal, totals, task))
 
     def _ends_flow(self, step: Step) -> bool:
@@ -190,6 +242,7 @@ class FlowRun:
 
     def _collect(self, task: asyncio.Task[Verdict]) -> None:
         step = self._running.pop(task)
+        self._tasks.pop(step.name, None)
         self._stored_steps -= step.is_stored
         if not task.cancelled():
             verdict = task.result()

@@ -1,27 +1,20 @@
 """Waiting for files to be complete, or gone."""
 
 import asyncio
-import glob
 import os
 import re
-import stat
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-from msgspec import Struct
-
-from agentsrv.project.complete_files import Completeness
-from agentsrv.project.folder import as_local
+from agentsrv.flow.waits import ForFiles, WatchState
+from agentsrv.project.complete_files import Completeness, Sighting, sighting, sightings
 from fexlang.errors import Code, FexError
 
 _POLL_SECONDS = 0.2
 
 
-class Sighting(Struct, frozen=True):
-    path: str
-    size: int
-    modified_ns: int
+Pausing = Callable[[ForFiles | None], None]
+"""Is told what a wait has seen while it pauses between two looks, and None during a look."""
 
 
 class Watch:
@@ -45,6 +38,20 @@ class Watch:
         self.lacking = f"no file matches {pattern}"
         """Why the last look found no complete file; empty if it found one."""
 
+    @classmethod
+    def from_state(cls, state: WatchState, root: str, inform: Callable[[str], None]) -> "Watch":
+        watch = cls(root, state.pattern, state.stable, inform, state.limits)
+        watch._completeness.go_on_from(state.first_seen)
+        watch._reported = state.reported
+        return watch
+
+    def state(self) -> WatchState | None:
+        """What it has seen. None if the files' sizes and times alone do not show when to look again."""
+        if self.still_open:
+            return None
+        limits = self.found_in[:-1]
+        return WatchState(self.pattern, self._stable, limits, self._completeness.first_seen(), self._reported)
+
     async def look(self) -> tuple[list[Sighting], list[Sighting]]:
         """All matches in name order, and those of them that are complete."""
         found, complete, self.still_open = await self._examine()
@@ -63,7 +70,9 @@ class Watch:
         return found, complete
 
     async def has_match(self) -> bool:
-        return bool(await asyncio.to_thread(self._matches))
+        found = await asyncio.to_thread(sightings, self._root, self.pattern)
+        self._completeness.observe(found)
+        return bool(found)
 
     async def has_folder(self) -> bool:
         return os.path.isdir(os.path.join(self._root, self.folder))
@@ -77,26 +86,15 @@ class Watch:
         return await asyncio.to_thread(self._look)
 
     def _look(self) -> tuple[list[Sighting], list[Sighting], list[str]]:
-        found, complete, still_open = self._matches(), [], []
+        found, complete, still_open = sightings(self._root, self.pattern), [], []
         self._completeness.observe(found)
-        for sighting in found:
-            incomplete = self._completeness.check(sighting, os.path.join(self._root, sighting.path))
+        for file in found:
+            incomplete = self._completeness.check(file, os.path.join(self._root, file.path))
             if incomplete and incomplete.is_open:
-                still_open.append(sighting.path)
-            elif not incomplete and self._sighting(sighting.path) == sighting:  # its writer may have ended just now
-                complete.append(sighting)
+                still_open.append(file.path)
+            elif not incomplete and sighting(self._root, file.path) == file:  # its writer may have ended just now
+                complete.append(file)
         return found, complete, still_open
-
-    def _matches(self) -> list[Sighting]:
-        paths = sorted(glob.glob(self.pattern, root_dir=self._root, recursive=True))
-        return [sighting for path in paths if (sighting := self._sighting(path))]
-
-    def _sighting(self, path: str) -> Sighting | None:
-        with suppress(FileNotFoundError):
-            status = os.stat(os.path.join(self._root, path))
-            if not stat.S_ISDIR(status.st_mode):
-                return Sighting(as_local(path), status.st_size, status.st_mtime_ns)
-        return None
 
 
 def _held_open(path: str) -> str:
@@ -117,20 +115,40 @@ def fit_for_a_variable(path: str) -> str:
     return path
 
 
-async def until_present(watches: list[Watch]) -> str:
+async def until_present(watches: list[Watch], pausing: Pausing) -> str:
     """Waits until every pattern has a complete match, and returns the first pattern's first."""
-    while not all(complete := [(await watch.look())[1] for watch in watches]):
-        await _pause(watches)
-    return complete[0][0].path
+    while True:
+        began = time.time()
+        if all(complete := [(await watch.look())[1] for watch in watches]):
+            return complete[0][0].path
+        await _pause(watches, pausing, began)
 
 
-async def until_gone(watches: list[Watch]) -> None:
+async def until_gone(watches: list[Watch], pausing: Pausing) -> None:
     while any([await watch.has_match() for watch in watches]):
-        await _pause(watches)
+        await _pause(watches, pausing, float("inf"))
 
 
-async def _pause(watches: list[Watch]) -> None:
+async def seconds_to_judge(watches: list[Watch], deadline: float) -> float:
+    """How long a wait that nobody watched up to its deadline needs, to judge the files that came before that."""
+    seconds = 0.0
+    for watch in watches:
+        state = watch.state()
+        assert state
+        found, _ = await watch.look()
+        if any(file not in state.first_seen and file.modified_ns / 1e9 + state.stable <= deadline for file in found):
+            seconds = max(seconds, state.stable)
+    return seconds
+
+
+async def _pause(watches: list[Watch], pausing: Pausing | None = None, looked: float = 0) -> None:
+    """Pause between two looks. Files that were not yet still when the last one began will need another."""
+    if pausing and len(states := list(filter(None, (watch.state() for watch in watches)))) == len(watches):
+        still_at = (since + state.stable for state in states for since in state.first_seen.values())
+        pausing(ForFiles(states, min((each for each in still_at if each > looked), default=None)))
     await asyncio.sleep(max(watch.pause_seconds for watch in watches))
+    if pausing:
+        pausing(None)
 
 
 async def all_complete(watch: Watch, timeout: float | None) -> list[Sighting]:
@@ -140,10 +158,10 @@ async def all_complete(watch: Watch, timeout: float | None) -> list[Sighting]:
     """
     began = time.monotonic()
     found, complete = await watch.look()
-    wanted = {sighting.path for sighting in found}
-    while {sighting.path for sighting in found} & wanted - {sighting.path for sighting in complete}:
+    wanted = {file.path for file in found}
+    while {file.path for file in found} & wanted - {file.path for file in complete}:
         if timeout and time.monotonic() - began > timeout and (held := wanted.intersection(watch.still_open)):
             raise FexError(Code.TIMED_OUT, f"the step's TIMEOUT has run out: {_held_open(min(held))}")
         await _pause([watch])
         found, complete = await watch.look()
-    return [sighting for sighting in complete if sighting.path in wanted]
+    return [file for file in complete if file.path in wanted]

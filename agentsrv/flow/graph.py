@@ -25,23 +25,24 @@ _MEETS = {
 
 class Graph:
     def __init__(self, steps: Iterable[Step]) -> None:
-        self._open: dict[str, int] = {}
+        self.undecided: dict[str, int] = {}
+        """The steps that still wait for others, and for how many."""
         self._followers: dict[str, list[tuple[Step, Dependency]]] = defaultdict(list)
         for step in steps:
             if step.after:
-                self._open[step.name] = len(step.after)
+                self.undecided[step.name] = len(step.after)
             for dependency in step.after:
                 self._followers[dependency.step].append((step, dependency))
 
     def decided_by(self, name: str, ending: Ending) -> Iterator[tuple[Step, bool]]:
         """The steps whose fate this ending settles, in written order, and whether each may start."""
         for step, dependency in self._followers.get(name, ()):
-            if step.name not in self._open:
+            if step.name not in self.undecided:
                 continue
             met = ending in _MEETS[dependency.ending]
-            self._open[step.name] -= 1
-            if met == step.after_any or not self._open[step.name]:
-                del self._open[step.name]
+            self.undecided[step.name] -= 1
+            if met == step.after_any or not self.undecided[step.name]:
+                del self.undecided[step.name]
                 yield step, met
 
     def steps_after(self, names: Iterable[str]) -> set[str]:
@@ -50,7 +51,7 @@ class Graph:
         pending = list(names)
         while pending:
             for step, _ in self._followers.get(pending.pop(), ()):
-                if step.name in self._open and step.name not in found:
+                if step.name in self.undecided and step.name not in found:
                     found.add(step.name)
                     pending.append(step.name)
         return found

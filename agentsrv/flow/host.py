@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct, field, structs
 
+from agentsrv.flow.waits import Wait
 from agentsrv.protocol import Failure, LogKind, Outcome, Status, StepState, Window
 from agentsrv.state import Changes, Hold
 from fexlang.errors import Code, FexError
@@ -57,6 +58,15 @@ class Batch(Struct):
     """Its number in its `Task.path`. That stays the same when a later try finds it at another place in the list."""
 
 
+class Tries(Struct):
+    retries: int
+    delay: float
+    failed: int = 0
+    last_failure: Done | None = None
+    began: float = 0
+    """When the latest try, or the delay after it, began."""
+
+
 class Task(Struct):
     """One try of a step's action."""
 
@@ -81,6 +91,11 @@ class Task(Struct):
     """Whether the totals hold an earlier success of it, as of a NO CHECKPOINT step."""
     lacking: str = ""
     """What a wait that was cut off still waited for."""
+    tries: Tries | None = None
+    wait: Wait | None = None
+    """What it only waits for. An action that finds one here has been woken, and goes on from it."""
+    deadline: float | None = None
+    """When a woken try's timeout runs out. Its action keeps to that by itself, and raises `TimeoutError`."""
 
 
 class Rows(Protocol):

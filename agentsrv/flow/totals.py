@@ -60,6 +60,10 @@ class Totals:
         self.sequence = 0
         """The latest number that was given to a try or to a step's end."""
 
+    @property
+    def has_restored_any(self) -> bool:
+        return bool(self._restored)
+
     def next_sequence(self) -> int:
         self.sequence += 1
         return self.sequence

@@ -4,19 +4,48 @@ It is complete once it has been still for some time, and no local program has it
 """
 
 import fcntl
+import glob
+import hashlib
 import os
 import signal
+import stat
 import sys
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from agentsrv.project import live_databases
+from agentsrv.project.folder import as_local
 
 Version = TypeVar("Version", bound=Hashable)
 """Stands for one file with one size and time."""
+
+
+class Sighting(Struct, frozen=True, array_like=True):
+    path: str
+    size: int
+    modified_ns: int
+
+
+def sightings(root: str, pattern: str) -> list[Sighting]:
+    """The files that match a pattern, in name order."""
+    paths = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    return [found for path in paths if (found := sighting(root, path))]
+
+
+def sighting(root: str, path: str) -> Sighting | None:
+    with suppress(FileNotFoundError):
+        status = os.stat(os.path.join(root, path))
+        if not stat.S_ISDIR(status.st_mode):
+            return Sighting(as_local(path), status.st_size, status.st_mtime_ns)
+    return None
+
+
+def fingerprint(found: Iterable[Sighting]) -> str:
+    return hashlib.blake2b(ascii(list(found)).encode(), digest_size=12).hexdigest()
 
 
 class Incomplete(Struct, frozen=True):
@@ -40,6 +69,15 @@ class Completeness(Generic[Version]):
         """Note the files that are there now, and forget the others."""
         self._now = time.monotonic()
         self._first_seen = {version: self._first_seen.get(version, self._now) for version in versions}
+
+    def first_seen(self) -> dict[Version, float]:
+        """Since when each observed file has been as it is, by the clock that other processes share."""
+        offset = time.time() - time.monotonic()
+        return {version: since + offset for version, since in self._first_seen.items()}
+
+    def go_on_from(self, first_seen: Mapping[Version, float]) -> None:
+        offset = time.time() - time.monotonic()
+        self._first_seen = {version: since - offset for version, since in first_seen.items()}
 
     def check(self, version: Version, path: str, *, triggered: bool = False) -> Incomplete | None:
         """Say why an observed file is incomplete, or None. One with a trigger file need not have been still."""

@@ -34,6 +34,8 @@ class Agents(Section, frozen=True):
     """What one agent may use; its requests spill to disk to keep within it."""
     cache_mb: Annotated[int, Meta(ge=0)] = 4096
     """The disk space for columnar copies of large text files that are read again and again."""
+    suspend_after_seconds: Annotated[float, Meta(ge=0, le=86400 * 365)] = 5
+    """How long a flow must only have waited before it gives its process up."""
 
 
 class Limits(Section, frozen=True):
@@ -44,7 +46,9 @@ class Limits(Section, frozen=True):
     log_mb: Positive = 2048
     """What a top run and its descendants may log, and raise as events."""
     waiting_agents: Positive | None = None
-    """Each keeps a process, so the default follows the machine's memory."""
+    """Of those that keep their process."""
+    waiting_mb: Positive | None = None
+    """The memory of those processes together; by default half of the machine's."""
     waiting_clients: Positive = 2000
     """Requests that wait for a run's end or follow its log."""
 

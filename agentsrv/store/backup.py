@@ -19,7 +19,7 @@ from agentsrv.project.files import file_error, link_or_copy, put_on_disk
 from agentsrv.project.folder import Project
 from agentsrv.project.keys import Keys
 from agentsrv.project.tokens import Tokens, digest, write_privately
-from agentsrv.store import encryption, erasing, work_files
+from agentsrv.store import encryption, erasing, runs, suspensions, work_files
 from agentsrv.store.copying import copy_store
 from agentsrv.store.database import BUSY_SECONDS, Database, Transaction
 from agentsrv.store.opening import open_store, postgresql_mark
@@ -97,6 +97,8 @@ def _write(database: Database, draft: Path) -> None:
         for name, save in savers.items():
             save(draft / name)
         snapshots.close()
+        if encrypts:  # an older store has none
+            _disown_suspended_runs(draft / store_path(database.project).name)
         for folders in work_files.encrypted_work(database, links).values() if encrypts else ():
             for folder in folders:
                 _copy(folder, draft / folder.relative_to(links), partial(work_files.copy_encrypted, database.keys))
@@ -111,6 +113,14 @@ def _write(database: Database, draft: Path) -> None:
     elif token := tokens.read_first():
         (draft / _ENCRYPTED_TOKEN).write_bytes(encryption.encrypt(database.keys, f"{token}\n".encode()))
     (draft / ".gitignore").write_text("*\n")
+
+
+def _disown_suspended_runs(store: Path) -> None:
+    """Have a restore interrupt the suspended runs. If they went on, they would repeat what they have done since."""
+    with closing(sqlite3.connect(store)) as copy, copy:
+        copy.execute("DELETE FROM locks WHERE kind = ?", [suspensions.KIND])
+        left = "ended IS NULL AND owner IS NULL AND status <> 'queued'"
+        copy.execute(f"UPDATE runs SET owner = ? WHERE {left}", [runs.NOBODY])
 
 
 def _sqlite_snapshot(path: Path, snapshots: ExitStack) -> Saver:

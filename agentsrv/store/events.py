@@ -31,10 +31,10 @@ def add(transaction: Transaction, name: str, values: dict[str, str]) -> None:
 
 
 def take(
-    transaction: Transaction, journal: int, name: str, since: float, only: int | None = None
+    transaction: Transaction, journal: int, name: str, since: float, only: int | None = None, until: float | None = None
 ) -> dict[str, str] | None:
     """Take the oldest event that a journal may take, or `only` that one, and give its values."""
-    query = _untaken(journal, name, since).order_by(events.c.raised, events.c.id).limit(1)
+    query = _untaken(journal, name, since, until).order_by(events.c.raised, events.c.id).limit(1)
     event = transaction.execute(query if only is None else query.where(events.c.id == only)).first()
     if event is None:
         return None
@@ -42,9 +42,11 @@ def take(
     return _values(transaction, event)
 
 
-def page(transaction: Transaction, journal: int, name: str, since: float, after: int) -> dict[int, dict[str, str]]:
+def page(
+    transaction: Transaction, journal: int, name: str, since: float, after: int, until: float | None = None
+) -> dict[int, dict[str, str]]:
     """The first events beyond an id that a journal may take, with their values. Large ones come a few at a time."""
-    query = _untaken(journal, name, since).where(events.c.id > after).order_by(events.c.id).limit(_PAGE_EVENTS)
+    query = _untaken(journal, name, since, until).where(events.c.id > after).order_by(events.c.id).limit(_PAGE_EVENTS)
     found, size = {}, 0
     for event in transaction.execute(query).all():
         found[event.id] = _values(transaction, event)
@@ -53,17 +55,22 @@ def page(transaction: Transaction, journal: int, name: str, since: float, after:
     return found
 
 
-def _untaken(journal: int, name: str, since: float) -> Select[*tuple[Any, ...]]:
+def _untaken(journal: int, name: str, since: float, until: float | None) -> Select[*tuple[Any, ...]]:
     """Select the events that a journal has not taken, raised at most `since` seconds before it began."""
     began = select(func.min(runs.c.submitted)).where(runs.c.journal == journal).scalar_subquery()
     taken = exists().where(taken_events.c.journal == journal, taken_events.c.event == events.c.id)
-    return select(events).where(events.c.name == name.lower(), events.c.raised >= began - since, ~taken)
+    query = select(events).where(events.c.name == name.lower(), events.c.raised >= began - since, ~taken)
+    return query if until is None else query.where(events.c.raised <= until)
 
 
 def _values(transaction: Transaction, event: Row[*tuple[Any, ...]]) -> dict[str, str]:
     stored = event.payload.encode() if event.payload.startswith("{") else b64decode(event.payload)
     content = encryption.decrypt(transaction.keys, stored, f"the event {event.name}")
     return msgspec.json.decode(content, type=dict[str, str])
+
+
+def names_after(connection: Connection, event: int) -> set[str]:
+    return set(connection.scalars(select(events.c.name).where(events.c.id > event).distinct()))
 
 
 def latest(connection: Connection) -> int:

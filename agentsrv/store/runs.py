@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 from agentsrv.project import leftovers
 from agentsrv.project.keys import Keys
 from agentsrv.protocol import Call, Failure, Outcome, Resumption, Status
-from agentsrv.store import completed_work, encryption, journal, logs, outbox, placements
+from agentsrv.store import completed_work, encryption, journal, logs, outbox, placements, suspensions
 from agentsrv.store.database import Prepared, Transaction, dead, to_json
 from agentsrv.store.schema import locks, runs
 from fexlang.errors import Code, FexError
@@ -83,8 +83,8 @@ CANCELLED = ending(Status.CANCELLED, Code.CANCELLED, "the run was cancelled")
 PARENT_TIMED_OUT = ending(Status.CANCELLED, Code.TIMED_OUT, "the run was cancelled, because its parent timed out")
 NOT_STARTED = ending(Status.CANCELLED, Code.NOT_STARTED, "an earlier row of its step had failed")
 CUT_OFF = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run's supervisor lost touch with the store")
-_ORPHANED = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")
-_NOBODY = "gone"
+ORPHANED = ending(Status.INTERRUPTED, Code.INTERRUPTED, "the process that supervised the run ended before it did")
+NOBODY = "gone"
 """An owner that is always found dead, so that its runs are looked at again."""
 
 
@@ -243,6 +243,16 @@ def end_unattended(transaction: Transaction, run: int, outcome: Outcome, *, top:
         placements.answer(transaction, run, placements.Reply(outcome))
 
 
+def end_with_descendants(transaction: Transaction, row: Row[Any], outcome: Outcome) -> None:
+    """End a run that no supervisor attends to, and its suspended descendants, and free their locks."""
+    family = {row.id}
+    for run, parent in sorted(transaction.execute(select(runs.c.id, runs.c.parent).where(LIVE, runs.c.top == row.top))):
+        if run == row.id or parent in family:
+            family.add(run)
+            transaction.execute(locks.delete().where(locks.c.run == run))
+            end_unattended(transaction, run, outcome, top=run if run == row.top else None)
+
+
 def get(connection: Connection, run: int) -> Row[Any]:
     row = connection.execute(_GET, {"run": run}).first()
     if row is None:
@@ -284,7 +294,7 @@ def ask_cancel(transaction: Transaction, run: int) -> None:
     recover(transaction)
     row = get(transaction.connection, run)
     if row.ended is None and row.owner is None:
-        end_unattended(transaction, run, CANCELLED, top=run)
+        end_with_descendants(transaction, row, CANCELLED)
     elif row.ended is None:
         transaction.execute(runs.update().where(runs.c.id == run).values(cancel_asked=True))
 
@@ -299,9 +309,10 @@ def recover(transaction: Transaction) -> bool:
     return bool(gone)
 
 
-def abandon(transaction: Transaction, owner: str, outcome: Outcome = _ORPHANED) -> None:
+def abandon(transaction: Transaction, owner: str, outcome: Outcome = ORPHANED) -> None:
     """Free a supervisor's locks and interrupt its runs, except those that wait for the next server."""
     own = LIVE & (runs.c.owner == owner)
+    suspensions.leave(transaction, owner)
     if not transaction.database.is_local:
         placements.let_go(transaction, owner, outcome)
         own &= runs.c.id.not_in(_keep_for_children(transaction, owner))
@@ -321,13 +332,13 @@ def _keep_for_children(transaction: Transaction, owner: str) -> set[int]:
         if run in waited_for:
             kept.add(run)
             waited_for.add(parent)
-    transaction.execute(runs.update().where(runs.c.id.in_(kept)).values(owner=_NOBODY))
+    transaction.execute(runs.update().where(runs.c.id.in_(kept)).values(owner=NOBODY))
     return kept
 
 
 def adopt(transaction: Transaction, owner: str) -> list[tuple[int, Plan]]:
     """Take over the queued runs that earlier servers left, oldest first."""
-    orphaned = LIVE & runs.c.owner.is_(None)
+    orphaned = LIVE & runs.c.owner.is_(None) & (runs.c.status == "queued")
     rows = transaction.execute(select(runs).where(orphaned)).all()
     transaction.execute(runs.update().where(orphaned).values(owner=owner))
     adopted = []

@@ -84,7 +84,7 @@ def _journals_at_work(connection: Connection, other_than: int) -> set[int]:
     query = select(_run.journal, _run.owner).where(runs.LIVE, _run.journal.is_not(None), _run.id != other_than)
     rows = connection.execute(query).all()
     gone = dead(connection, [row.owner for row in rows])
-    return {row.journal for row in rows if row.owner not in gone}
+    return {row.journal for row in rows if row.owner and row.owner not in gone}
 
 
 def _files_in(folders: list[Path]) -> list[Path]:

@@ -17,6 +17,8 @@ class Sender:
         self._socket = connection
         self._loop = asyncio.get_running_loop()
         self._unsent = bytearray()
+        self.sent = 0
+        """How many bytes it has been given."""
         self._postponed = b""
         self._timer: asyncio.TimerHandle | None = None
 
@@ -29,6 +31,7 @@ class Sender:
         if self._timer:
             self._timer.cancel()
             data, self._postponed, self._timer = self._postponed + data, b"", None
+        self.sent += len(data)
         if self._unsent:
             self._unsent += data
         elif (sent := self._send(data)) < len(data):

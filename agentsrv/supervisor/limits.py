@@ -2,6 +2,7 @@
 
 import os
 import resource
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from msgspec import msgpack
 
 from agentsrv.messages import Submit
 from agentsrv.project.config import Agents
+from agentsrv.supervisor.pool import Worker
 from agentsrv.supervisor.run import SupervisedRun
 from fexlang.errors import Code, FexError, Place
 
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
 
 MOST_QUEUED_MEGABYTES = 1024
 _MEGABYTES_FOR_A_WAITING_AGENT = 16
-"""Twice what one takes."""
+"""What one is taken to need until it has been measured."""
+_MEASURING_SECONDS = 0.005
 _SPARE_MEGABYTES = 256
 _WORN_MEGABYTES = 1024
 _SPARE_DESCRIPTORS = 256
@@ -32,6 +35,10 @@ class Limits:
         machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
         self._most_megabytes = _most_megabytes(config.agents, machine)
         self._most_waiting = config.limits.waiting_agents or machine // _MEGABYTES_FOR_A_WAITING_AGENT
+        self._most_waiting_megabytes = config.limits.waiting_mb or machine // 2
+        self._measured: dict[Worker, int] = {}
+        """The megabytes of waiting runs' workers, the stalest first."""
+        self._waiting_megabytes = 0
         processes = config.agents.maximum + self._most_waiting
         self.most_connections = _make_room_for_descriptors(processes, config.limits.waiting_clients)
 
@@ -74,7 +81,13 @@ class Limits:
     def may_wait(self, run: SupervisedRun) -> bool:
         """Whether a run may wait; one too many fails. Holding new runs back could hold back the one all wait for."""
         most = self._most_waiting
-        if run.stopped or len(self._supervisor.pool.workers) <= most:
+        if run.stopped:
+            return True
+        if self._waiting_megabytes > self._most_waiting_megabytes and run.worker not in self._measured:
+            cause = f"the processes of waiting agents take more than {self._most_waiting_megabytes:,} MB already"
+            _fail_tree(run, cause, "waiting_mb")
+            return False
+        if len(self._supervisor.pool.workers) <= most:
             return True
         if sum(not (other.has_slot or other.stopped) for other in self._runs_with_a_process()) < most:
             return True
@@ -92,6 +105,22 @@ class Limits:
                     message = f"the agent grew past {most:,} MB; if it needs more, raise memory_mb under [agents]"
                     run.fail(FexError(Code.OUT_OF_MEMORY, message))
                     run.worker.kill()
+
+    def measure_waiting(self) -> None:
+        """Add up the memory of waiting runs' processes. An exact figure is slow to get, so each call renews a few."""
+        waiting = {run.worker for run in self._runs_with_a_process() if run.worker and not run.has_slot}
+        measured = self._measured = {worker: size for worker, size in self._measured.items() if worker in waiting}
+        deadline = time.monotonic() + _MEASURING_SECONDS
+        for worker in [*waiting.difference(measured), *measured] if self._may_be_near_limit(len(waiting)) else ():
+            if time.monotonic() > deadline:
+                break
+            measured.pop(worker, None)
+            measured[worker] = _unshared_megabytes(worker.session) if worker.session else 0
+        unmeasured = len(waiting) - len(measured)
+        self._waiting_megabytes = sum(measured.values()) + unmeasured * _MEGABYTES_FOR_A_WAITING_AGENT
+
+    def _may_be_near_limit(self, waiting: int) -> bool:
+        return waiting * self._most_megabytes > self._most_waiting_megabytes
 
     def _runs_with_a_process(self) -> list[SupervisedRun]:
         """List the runs that have a worker. A worker query has one too, but is no run."""
@@ -119,6 +148,16 @@ def _own_megabytes(pid: int) -> int:
     except psutil.Error:
         return 0
     return (memory.rss - getattr(memory, "shared", 0)) >> 20
+
+
+def _unshared_megabytes(pid: int) -> int:
+    """Measure the memory that a process shares with no other, such as the template that it was forked from."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).memory_full_info().uss >> 20
+    except psutil.Error:
+        return 0
 
 
 def _make_room_for_descriptors(processes: int, waiting_clients: int) -> int:

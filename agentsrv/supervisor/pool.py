@@ -23,6 +23,7 @@ from fexlang.secrets import Secrets
 
 IDLE_SECONDS = 30.0
 _KEPT_WARM = 2
+_FEW_WAITING = 16
 _IDLE_PYTHON_WORKERS_FOR_A_SLOT = 2
 _LEAVING_SECONDS = 2.0
 
@@ -146,7 +147,19 @@ class Pool:
         self._idle: list[Worker] = []
         self._idle_python: list[Worker] = []
         self._most_idle_python = _IDLE_PYTHON_WORKERS_FOR_A_SLOT * project.config.agents.maximum
+        self._most_uncrowded = project.config.agents.maximum + _FEW_WAITING
+        self._expected: set[asyncio.Task[None]] = set()
         self.workers: set[Worker] = set()
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether more workers are in use than the slots and a few waiting runs account for."""
+        return len(self.workers) - len(self._idle) + len(self._expected) > self._most_uncrowded
+
+    def expect_tenant(self, task: asyncio.Task[None]) -> None:
+        """Count a worker as in use already, which that task is about to acquire."""
+        self._expected.add(task)
+        task.add_done_callback(self._expected.discard)
 
     def acquire(self, tenant: Tenant) -> Worker:
         while self._idle and self._idle[-1].burial:

@@ -14,6 +14,7 @@ from agentsrv.state import AgentState
 from agentsrv.store import agents, datasets, given_values, journal, locks, logs, runs, urgent
 from agentsrv.store.database import Transaction
 from agentsrv.supervisor.error_log import ErrorLog
+from agentsrv.supervisor.suspension import suspend
 from fexlang.errors import FexError
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Reports:
         self._run = run
         self._unstored_bytes = 0
         self._holding_back = False
-        self._steps: dict[str, tuple[int, str]] = {}
+        self.steps: dict[str, tuple[int, str]] = {}
         """Each step's number, and its status in the store."""
         self._changed_steps: dict[int, StepState] = {}
         self._stored_status = Status.RUNNING
@@ -43,7 +44,12 @@ class Reports:
 
     @property
     def has_steps(self) -> bool:
-        return bool(self._steps)
+        return bool(self.steps)
+
+    def take_over(self, steps: dict[str, tuple[int, str]], logged_errors: list[str]) -> None:
+        """Go on from an earlier server's reports of a suspended run."""
+        self.steps, self._stored_status = steps, Status.WAITING
+        self.errors.remember(logged_errors)
 
     def take(self, message: Report) -> None:
         run = self._run
@@ -65,6 +71,8 @@ class Reports:
             case messages.Urgent():
                 run.is_urgent, run.tree.has_had_urgent_runs = message.is_urgent, True
                 run.supervisor.unsaved.add(self)
+            case messages.Suspend():
+                suspend(run, message)
             case messages.GraceBegan():
                 run.renew_grace()
             case messages.Unlock():
@@ -180,8 +188,8 @@ class Reports:
 
     def _step_changed(self, step: StepState) -> None:
         step.note, step.text = map(self._run.tree.secrets.mask, (step.note, step.text))
-        number, stored_status = self._steps.get(step.name, (len(self._steps), ""))
-        self._steps[step.name] = number, step.status
+        number, stored_status = self.steps.get(step.name, (len(self.steps), ""))
+        self.steps[step.name] = number, step.status
         self._changed_steps[number] = step
         if step.status in (stored_status, "pending"):
             self._run.supervisor.unsaved.add(self)

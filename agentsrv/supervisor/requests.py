@@ -1,7 +1,8 @@
 """Answers the requests of a run's worker. Each gets one answer, for as long as the run has its worker."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,18 @@ from msgspec import msgpack, structs
 from agentsrv import messages
 from agentsrv.frames import frame
 from agentsrv.listener_messages import EndLoad, HasListened, Note
-from agentsrv.messages import Accepted, Answer, Control, Lock, Request, Submit, Unlock
+from agentsrv.messages import (
+    Accepted,
+    Answer,
+    ListEvents,
+    Lock,
+    LongRequest,
+    Request,
+    Submit,
+    TakeEvent,
+    TimeLimit,
+    Unlock,
+)
 from agentsrv.protocol import Call, Failure, Outcome, Status, Window
 from agentsrv.store import events, history_rows, journal, listenings, locks, outbox, runs
 from agentsrv.store.database import Transaction
@@ -28,6 +40,7 @@ _ROWS_IN_RESERVE = 16
 """While more are held, their parent hears of successes several at a time. Waking it for each costs as much as a row."""
 
 _withdrawn = partial(FexError, Code.CANCELLED, "the wait was cancelled")
+_too_late = partial(FexError, Code.TIMED_OUT, "no event came in time")
 
 
 class Requests:
@@ -38,8 +51,12 @@ class Requests:
         self._deadlines: dict[int, asyncio.TimerHandle] = {}
         self._wanting_slot: set[int] = set()
         self._windows = Windows(lambda ticket: self._send(Answer(ticket, runs.NOT_STARTED)))
-        self._held: dict[Key, int] = {}
+        self.held: dict[Key, int] = {}
         """How many times it holds each lock: a procedure that it calls may take the same one."""
+        self.time_limits: dict[int, TimeLimit] = {}
+        self._kept: dict[int, Accepted | Answer | None] = {}
+        """The tickets of a suspended run that no new worker has rejoined, with any answers that have come."""
+        self._awake_ticket = 0
 
     def take(self, ticket: int, request: Request) -> None:
         journal_id = self._run.tree.journal
@@ -89,14 +106,59 @@ class Requests:
                 self._run.reports.note_dataset(request)
             case messages.RaiseEvent(name, values):
                 self._raise_event(ticket, name, values)
-            case messages.TakeEvent(name, only=None):
-                self._wait_for_event(ticket, name, partial(_take_event, request, journal_id))
-            case messages.TakeEvent():
+            case TakeEvent(only=None) | ListEvents():
+                self._wait_for_event(ticket, request)
+            case TakeEvent():
                 self._write(ticket, partial(_take_event, request, journal_id))
-            case messages.ListEvents(name):
-                self._wait_for_event(ticket, name, partial(_list_events, request, journal_id))
-            case messages.TimeLimit(seconds):
-                self._deadlines[ticket] = self._supervisor.loop.call_later(seconds, self._run.time_out, seconds)
+            case TimeLimit(seconds, until):
+                self.time_limits[ticket] = TimeLimit(seconds, until or time.time() + seconds)
+                left = until - time.time() if until else seconds
+                self._deadlines[ticket] = self._supervisor.loop.call_later(left, self._run.time_out, seconds)
+            case messages.Awake() if self._run.suspension:
+                self._awake_ticket = ticket
+                self._run.suspension.worker_is_ready()
+            case messages.Rejoin():
+                if answer := self._kept.pop(ticket):
+                    self._send(answer)
+
+    def keep(self, requests: Mapping[int, LongRequest]) -> None:
+        """Go on with these and with the children while the run is suspended, and keep their answers."""
+        self._kept = dict.fromkeys([*requests, *self._run.children])
+        for ticket, request in requests.items():
+            if not isinstance(request, Lock):
+                self._waits[ticket].attempt = self._attempt_for(request)
+                self._time_event_wait(ticket, request)
+
+    def take_over(
+        self,
+        held: dict[Key, int],
+        time_limits: Mapping[int, TimeLimit],
+        requests: Mapping[int, LongRequest],
+        children: Iterable[int],
+    ) -> None:
+        """Go on from an earlier server's requests of a suspended run."""
+        self.held, self._kept = held, dict.fromkeys([*requests, *children])
+        for ticket, request in [*time_limits.items(), *requests.items()]:
+            self.take(ticket, request)
+
+    @property
+    def last_ticket(self) -> int:
+        return max([0, *self._kept, *self.time_limits])
+
+    @property
+    def has_child_outcome(self) -> bool:
+        """Whether the run has yet to learn of a child's end, which only this supervisor can tell it."""
+        return any(isinstance(answer, Answer) and answer.outcome for answer in self._kept.values())
+
+    def decline_suspension(self) -> None:
+        self._send(Answer(0))
+
+    def answer_awake(self) -> None:
+        self._send(Answer(self._awake_ticket))
+
+    def withdraw_kept(self) -> None:
+        for ticket in self._kept.keys() & self._waits.keys():
+            self.withdraw(ticket)
 
     def withdraw(self, ticket: int, *, timed_out: bool = False) -> None:
         if child := self._run.children.get(ticket):
@@ -107,6 +169,7 @@ class Requests:
             self._wanting_slot.remove(ticket)
             self._answer(ticket, _withdrawn())
         elif ticket in self._deadlines:
+            self.time_limits.pop(ticket, None)
             self._answer(ticket, _withdrawn())
         elif window := self._windows.holding(ticket):
             self._windows.shut(window)
@@ -117,16 +180,16 @@ class Requests:
 
     def unlock(self, message: Unlock) -> None:
         key = kind, name = _lock_key(message)
-        count = self._held.pop(key, 0)
+        count = self.held.pop(key, 0)
         if count > 1:
-            self._held[key] = count - 1
+            self.held[key] = count - 1
         elif count:
             release = partial(locks.release, kind=kind, name=name, run=self._run.id)
             self._run.reports.store(release)
             self._supervisor.waits.retry(key)
 
     def pass_locks_on(self) -> None:
-        for key in self._held:
+        for key in self.held:
             self._supervisor.waits.retry(key)
 
     def stop_child(self, child: "SupervisedRun", ending: Outcome) -> None:
@@ -178,12 +241,8 @@ class Requests:
         if not run.may_start_children:
             self._send(Answer(ticket, runs.ending(Status.CANCELLED, Code.CANCELLED, "its parent was cancelled")))
             return
-        run.tree.unfinished += 1
         call.profile = call.profile or run.call.profile
-        child = run.children[ticket] = self._supervisor.kind_of_run(
-            self._supervisor, run.tree, call, run, self._child_ended
-        )
-        child.ticket = ticket
+        child = self.add_child(ticket, call)
         if run.is_urgent and not (call.step or request.announce):  # a synchronous call: its parent waits for it alone
             child.is_urgent = True
         if request.announce:
@@ -196,6 +255,16 @@ class Requests:
         child.admit()
         if waits and not child.is_here:
             run.reports.began_to_wait()
+
+    def add_child(self, ticket: int, call: Call) -> "SupervisedRun":
+        run, supervisor = self._run, self._supervisor
+        run.tree.unfinished += 1
+        child = run.children[ticket] = supervisor.kind_of_run(supervisor, run.tree, call, run, self._child_ended)
+        child.ticket = ticket
+        return child
+
+    def tell_of_child(self, ticket: int, outcome: Outcome) -> None:
+        self._send(Answer(ticket, outcome))
 
     def _raise_event(self, ticket: int, name: str, values: dict[str, str]) -> None:
         if not self._supervisor.limits.may_log(self._run, stored_size([name, *values, *values.values()])):
@@ -300,7 +369,7 @@ class Requests:
 
         def settled(result: bool | FexError) -> None:
             if result is True:
-                self._held[key] = self._held.get(key, 0) + 1
+                self.held[key] = self.held.get(key, 0) + 1
             self._answer(ticket, result)
 
         def refusal() -> FexError:
@@ -310,12 +379,25 @@ class Requests:
 
         wait = Wait(key, attempt, settled)
         self._wait(ticket, wait)
+        seconds = request.until - time.time() if request.until else request.wait
         self._deadlines[ticket] = self._supervisor.loop.call_later(
-            request.wait, self._supervisor.waits.give_up, wait, refusal
+            seconds, self._supervisor.waits.give_up, wait, refusal
         )
 
-    def _wait_for_event(self, ticket: int, name: str, attempt: Callable[[Transaction], object]) -> None:
-        self._wait(ticket, Wait(("event", name.lower()), attempt, partial(self._answer, ticket)))
+    def _wait_for_event(self, ticket: int, request: TakeEvent | ListEvents) -> None:
+        key = ("event", request.name.lower())
+        self._wait(ticket, Wait(key, self._attempt_for(request), partial(self._answer, ticket)))
+        self._time_event_wait(ticket, request)
+
+    def _attempt_for(self, request: TakeEvent | ListEvents) -> Callable[[Transaction], object]:
+        if isinstance(request, TakeEvent):
+            return partial(_take_event, request, self._run.tree.journal)
+        return partial(_list_events, request, self._run.tree.journal)
+
+    def _time_event_wait(self, ticket: int, request: TakeEvent | ListEvents) -> None:
+        if request.until and ticket not in self._deadlines:
+            give_up = partial(self._supervisor.waits.give_up, self._waits[ticket], _too_late)
+            self._deadlines[ticket] = self._supervisor.loop.call_later(request.until - time.time(), give_up)
 
     def _wait(self, ticket: int, wait: Wait) -> None:
         self._waits[ticket] = wait
@@ -338,8 +420,12 @@ class Requests:
             case _:
                 self._send(Answer(ticket))
 
-    def _send(self, message: Control, *, may_wait: bool = False) -> None:
-        if worker := self._run.worker:
+    def _send(self, message: Accepted | Answer, *, may_wait: bool = False) -> None:
+        if message.ticket in self._kept:
+            self._kept[message.ticket] = message
+            if self._run.suspension:
+                self._run.suspension.wake()
+        elif worker := self._run.worker:
             (worker.control.send_soon if may_wait else worker.control.send)(frame(message))
 
 
@@ -360,14 +446,14 @@ def _begin_try(request: messages.BeginTry, journal_id: int, transaction: Transac
 def _take_event(request: messages.TakeEvent, journal_id: int, transaction: Transaction) -> dict[str, str] | None:
     if request.position and (kept := journal.recall(transaction, journal_id, request.position)):
         return msgpack.decode(kept, type=dict[str, str])
-    values = events.take(transaction, journal_id, request.name, request.since, request.only)
+    values = events.take(transaction, journal_id, request.name, request.since, request.only, request.until)
     if request.position and values is not None:
         journal.record(transaction, journal_id, request.position, msgpack.encode(values))
     return values
 
 
 def _list_events(request: messages.ListEvents, journal_id: int, transaction: Transaction) -> bytes | None:
-    found = events.page(transaction, journal_id, request.name, request.since, request.after)
+    found = events.page(transaction, journal_id, request.name, request.since, request.after, request.until)
     return msgpack.encode(found) if found else None
 
 

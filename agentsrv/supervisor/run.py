@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from agentsrv.frames import frame
-from agentsrv.messages import Cancel, Finished, Report, Start
+from agentsrv.messages import Cancel, Finished, Report, Start, Waking
 from agentsrv.protocol import GRACE_SECONDS, Call, Outcome, Status
 from agentsrv.state import AgentState
 from agentsrv.store import agents, runs
@@ -24,6 +24,7 @@ from agentsrv.supervisor.pool import PythonKey, Worker
 from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.requests import Requests
 from agentsrv.supervisor.secrets import mask_failure
+from agentsrv.supervisor.suspension import Suspension
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.waits import Wait
 from fexlang.errors import Code, FexError
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 CANCEL_SECONDS = 3.0
 TERMINATE_SECONDS = 2.0
 _BRIEF_MILLISECONDS = 1000
+_SUSPEND_IN_A_CROWD_SECONDS = 0.25
 
 
 class SupervisedRun:
@@ -50,6 +52,7 @@ class SupervisedRun:
     is_urgent = False
     """See `urgent.py`."""
     worker: Worker | None = None
+    suspension: Suspension | None = None
     began = 0.0
     submitted = 0.0
     started: float | None = None
@@ -163,6 +166,15 @@ class SupervisedRun:
         else:
             self._queue()
 
+    def enter_started(self, run: int, submitted: float, started: float) -> None:
+        """Take charge of a run that an earlier server started."""
+        self._take_id(run)
+        self.supervisor.live[run] = self
+        self.submitted, self.started = submitted, started
+        self.began = time.monotonic() - (age := time.time() - started)
+        if seconds := self.call.timeout:
+            self._after(seconds - age, partial(self.time_out, seconds))
+
     def _take_id(self, run: int) -> None:
         self.id = run
         if self.is_top:
@@ -190,12 +202,16 @@ class SupervisedRun:
     @property
     def wants_slot(self) -> bool:
         """Whether it is a started run or a child that waits for a slot here."""
+        if self.suspension:
+            return self.suspension.wants_slot
         if self.began:
             return bool(self._requests and self._requests.wants_slot)
         return bool(self.is_here and self.parent and self.id and not (self.started or self.outcome))
 
     def accept_slot(self) -> bool:
         """Give it a slot out of its turn. False if it has no use for one."""
+        if self.suspension:
+            return self.suspension.accept_slot()
         return self.requests.accept_slot() if self.began else self._start_in_slot()
 
     def _start_in_slot(self) -> bool:
@@ -216,15 +232,33 @@ class SupervisedRun:
         except FexError as cause:
             self._fail_to_start(cause)
             return
-        plan = self.tree.plan
         self.began = time.monotonic()
-        start = Start(self.id, self.call, plan.run_time, self.state, plan.resumption, self.tree.journal, day=plan.day)
+        start = self._start_message()
         if len(self.tree.secrets) > len(self.supervisor.secrets):
             start.secrets = tuple(self.tree.secrets.found_in("\n".join(map(plain, self.call.parameters.values()))))
         self.worker.work.send(frame(start))
         self.state = None
         if seconds := self.call.timeout:
             self._after(seconds, partial(self.time_out, seconds))
+
+    def start_again(self, waking: Waking) -> None:
+        """Give a suspended run a new worker."""
+        try:
+            self.worker = self._acquire_worker()
+        except FexError as cause:
+            self._fail_to_start(cause)
+            return
+        start = self._start_message()
+        start.waking, start.secrets = waking, tuple(self.tree.declared)
+        self.worker.work.send(frame(start))
+        self.supervisor.unsaved.add(self.reports)
+
+    def _start_message(self) -> Start:
+        plan, supervisor = self.tree.plan, self.supervisor
+        start = Start(self.id, self.call, plan.run_time, self.state, plan.resumption, self.tree.journal, day=plan.day)
+        seconds = supervisor.project.config.agents.suspend_after_seconds
+        start.suspend_after = min(seconds, _SUSPEND_IN_A_CROWD_SECONDS) if supervisor.pool.is_crowded else seconds
+        return start
 
     def time_out(self, limit: float) -> None:
         self.stop(runs.ending(Status.TIMED_OUT, Code.TIMED_OUT, f"the run took longer than its limit of {limit:g} s"))
@@ -259,16 +293,28 @@ class SupervisedRun:
         if self.outcome or self._handed_back or not self.heeds(ending):
             return
         self.stopped = ending
-        if self.worker:
-            self.worker.control.send(frame(Cancel(self.id, self.is_in_grace)))
-            if self.is_in_grace and not self.call.function:
-                self.renew_grace()
-                self._stop_children(PARENT_TIMED_OUT)
-            else:
-                self._after(CANCEL_SECONDS, partial(self._terminate, self.worker))
-                self._stop_children(ending if ending.status is Status.INTERRUPTED else CANCELLED)
-        elif self.id:
-            self.finish(ending)
+        if not (self.worker or self.suspension):
+            if self.id:
+                self.finish(ending)
+            return
+        if self.suspension:
+            self.requests.withdraw_kept()
+        else:
+            self.tell_to_stop()
+        if self.is_in_grace and not self.call.function:
+            self._stop_children(PARENT_TIMED_OUT)
+        else:
+            self._stop_children(ending if ending.status is Status.INTERRUPTED else CANCELLED)
+        if self.suspension:
+            self.suspension.wake()
+
+    def tell_to_stop(self) -> None:
+        assert self.worker
+        self.worker.control.send(frame(Cancel(self.id, self.is_in_grace)))
+        if self.is_in_grace and not self.call.function:
+            self.renew_grace()
+        else:
+            self._after(CANCEL_SECONDS, partial(self._terminate, self.worker))
 
     def renew_grace(self) -> None:
         """Put off terminating a run that has timed out. Its agent times each flow's ON ERROR steps, unless it hangs."""
@@ -341,6 +387,9 @@ class SupervisedRun:
         if not self.began:
             self.state = None
         self.worker = None
+        if self.suspension:
+            self.suspension.stop_watching()
+            self.suspension = None
         if self._timer:
             self._timer.cancel()
         if self._turn:

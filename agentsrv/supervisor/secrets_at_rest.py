@@ -64,6 +64,13 @@ async def reopen(run: "SupervisedRun") -> list[str]:
     return secrets
 
 
+async def reopen_adopted(run: "SupervisedRun") -> None:
+    """Reopen the work that an earlier server left suspended, before any of its runs is woken."""
+    if (tree := run.tree).is_adopted:
+        tree.reopening = tree.reopening or asyncio.create_task(reopen(run))
+        await tree.reopening
+
+
 def _leaves_files(run: "SupervisedRun") -> bool:
     assert run.outcome
     return run.outcome.status is not Status.SUCCEEDED and not run.tree.is_in_clear

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 from sqlalchemy import Connection
@@ -19,6 +20,7 @@ from agentsrv.store import events, runs
 from agentsrv.store.database import Transaction, dead
 from agentsrv.store.opening import open_store
 from agentsrv.store.writer import Writer
+from agentsrv.supervisor import adoption
 from agentsrv.supervisor.heap import Heap
 from agentsrv.supervisor.launcher import Launcher
 from agentsrv.supervisor.limits import Limits
@@ -34,12 +36,15 @@ from agentsrv.supervisor.slots import Slots
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.urgent import UrgentRuns
 from agentsrv.supervisor.waits import Waits
+from agentsrv.supervisor.waker import Waker
 from fexlang.errors import Code, FexError
 
 T = TypeVar("T")
 
 TICK_SECONDS = 0.2
 """How soon a supervisor learns of what others did to the store."""
+
+_GRACE_PAUSE_SECONDS = 0.05
 
 STOPPED = runs.ending(Status.INTERRUPTED, Code.INTERRUPTED, "the run was cut off because its supervisor stopped")
 
@@ -51,6 +56,8 @@ class _Survey(NamedTuple):
     any_orphans: bool
     to_cancel: Sequence[int]
     latest_event: int
+    new_events: set[str]
+    """The names of those since the last survey."""
 
 
 class Supervisor:
@@ -76,6 +83,9 @@ class Supervisor:
         self.urgent = UrgentRuns(self)
         self.limits = Limits(self)
         self.waits = Waits(self.writer)
+        self.waker = Waker(self)
+        self.hands_runs_over = serving and self.kind_of_run.is_here
+        """Whether its suspended runs go on under the next server."""
         self.live: dict[int, SupervisedRun] = {}
         self.ended: Counter[tuple[bool, Status]] = Counter()
         """How many runs have ended here, by whether they were top runs, and how."""
@@ -140,6 +150,12 @@ class Supervisor:
         """Start, in an extra slot, a child of theirs that waits in a cluster's queue. Only a worker can."""
         return False
 
+    def leaves_for_next_server(self, run: SupervisedRun) -> bool:
+        """Whether the server is stopping, and the run is suspended with all of its top run."""
+        while run.parent:
+            run = run.parent
+        return self.stopping and self.hands_runs_over and bool(run.suspension and run.suspension.can_be_left)
+
     def ending(self, run: int) -> asyncio.Event:
         """Give an event that is set when a live run of this supervisor has ended."""
         return self._endings.setdefault(run, asyncio.Event())
@@ -162,6 +178,7 @@ class Supervisor:
         with suppress(FexError):
             await self.writer.commit(lambda _: None)  # whatever was being admitted is live after this
         await self._end_working_runs(grace, hurry or asyncio.Event())
+        self.waker.close()
         if self._ticker:
             self._ticker.cancel()
         await self.pool.close()
@@ -169,6 +186,8 @@ class Supervisor:
         with suppress(FexError):
             await self._record_overdue()
             await self._leave()
+            if any(run.suspension for run in self.live.values()):
+                await protect_abandoned(self.database)
         for run in list(self.live.values()):
             self.forget(run)
         await self.outbox.finish()
@@ -184,21 +203,27 @@ class Supervisor:
             await self.writer.commit(partial(runs.abandon, owner=self.owner))
 
     async def _end_working_runs(self, grace: float, hurry: asyncio.Event) -> None:
-        tops = [run for run in self.live.values() if run.parent is None]
-        working = [run for run in tops if run.has_slot or run.began or run.outcome]
-        ended: asyncio.Future[Any] = asyncio.gather(*[self.ending(run.id).wait() for run in working])
-        hurried = asyncio.create_task(hurry.wait())
-        await asyncio.wait([ended, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
-        hurried.cancel()
-        for run in working:
-            run.stop(STOPPED)
-        await ended
+        def working() -> list[SupervisedRun]:
+            tops = (run for run in self.live.values() if run.parent is None)
+            started = (run for run in tops if run.has_slot or run.began or run.outcome)
+            return [run for run in started if not self.leaves_for_next_server(run)]
+
+        deadline = time.monotonic() + grace
+        while time.monotonic() < deadline and not hurry.is_set() and working():  # noqa: ASYNC110
+            await asyncio.sleep(_GRACE_PAUSE_SECONDS)
+        while left := working():
+            endings = [self.ending(run.id) for run in left]
+            for run in left:
+                run.stop(STOPPED)
+            for ending in endings:
+                await ending.wait()
 
     def _watch_memory(self, seconds: float) -> None:
         """Check workers' memory on a timer of its own, since the other chores may be waiting for the store."""
         if self._ticker and not self._ticker.done():
             self.loop.call_later(seconds, self._watch_memory, seconds)
             self.limits.watch_memory()
+            self.limits.measure_waiting()
 
     async def _tick(self, seconds: float) -> None:
         while True:
@@ -236,6 +261,8 @@ class Supervisor:
             run.stop(runs.CUT_OFF)
             if run.worker:
                 run.worker.kill()
+            elif run.suspension:
+                run.finish(runs.CUT_OFF)
 
     async def _start_afresh(self) -> None:
         """Settle our own runs as those of a dead supervisor, unless another has done so."""
@@ -257,12 +284,14 @@ class Supervisor:
             await self.writer.commit(runs.recover)
             await protect_abandoned(self.database)
         if self.serving and not self.stopping and (survey.any_dead or survey.any_orphans):
+            for left in await self.writer.commit(partial(adoption.take_left_trees, self)):
+                adoption.go_on_with(self, left)
             for number, orphan in await self.writer.commit(self._take_orphans):
                 orphan.enter(number)
         for run in survey.to_cancel:
             if run in self.live:
                 self.live[run].stop()
-        self.waits.retry_all(events=survey.latest_event != self._latest_event)
+        self.waits.retry_all(events=survey.new_events)
         self._latest_event = survey.latest_event
 
     def _take_orphans(self, transaction: Transaction) -> list[tuple[int, SupervisedRun]]:
@@ -272,12 +301,14 @@ class Supervisor:
         ]
 
     def _survey(self, connection: Connection) -> _Survey:
-        owners = runs.owners(connection)
+        owners, latest_event = runs.owners(connection), events.latest(connection)
+        has_news = self._ticker and latest_event != self._latest_event
         return _Survey(
             bool(dead(connection, owners)),
             None in owners,
             runs.to_cancel(connection, self.owner) if owners.get(self.owner) else (),
-            events.latest(connection),
+            latest_event,
+            events.names_after(connection, self._latest_event) if has_news else set(),
         )
 
     async def _record_overdue(self) -> None:

@@ -32,6 +32,9 @@ class Tree:
         self.journal = 0
         self.unfinished = 0
         """How many descendants have not ended."""
+        self.is_adopted = False
+        """Whether an earlier server began it."""
+        self.reopening: asyncio.Task[list[str]] | None = None
         self.has_had_urgent_runs = False
         self.logged_bytes = 0
         self.has_leftovers = plan.resumes is not None

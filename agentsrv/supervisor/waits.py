@@ -1,6 +1,6 @@
 """Retries the requests that the store cannot grant yet: for a lock, a named agent or an event."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any
 
@@ -46,8 +46,9 @@ class Waits:
         self.on_change(key)
         self._retry(key)
 
-    def retry_all(self, *, events: bool) -> None:
-        self.retry_where(lambda key: events or key[0] != "event")
+    def retry_all(self, *, events: Container[str]) -> None:
+        """Try again for every lock and agent, and for the events of these names."""
+        self.retry_where(lambda key: key[0] != "event" or key[1] in events)
 
     def retry_where(self, may_have_changed: Callable[[Key], bool]) -> None:
         for key in filter(may_have_changed, self._queues):

@@ -15,6 +15,7 @@ from agentsrv.agent.dialogue.numbers import number_in
 from agentsrv.agent.dialogue.system_variables import system_variable
 from agentsrv.agent.passwords import declare_assigned
 from agentsrv.data.core.attempts import digest_of
+from agentsrv.messages import Lock
 from agentsrv.project import live_databases
 from agentsrv.project.files import read_text
 from agentsrv.project.scripts import is_script, translated
@@ -29,6 +30,7 @@ from fexlang.system_names import SYSTEM_NAMES, TIME_AND_DAY
 from fexlang.values import Value, plain
 
 if TYPE_CHECKING:
+    from agentsrv.agent.flows.snapshots import Snapshot
     from fexlang.passwords.found import Passwords
 
 Step = Callable[["Frame", int], int]
@@ -42,6 +44,7 @@ class Program(Procedure):
         """Split the text into lines. A translated text has the `numbers` of the lines that its own come from."""
         super().__init__(text)
         self.digest = digest_of(text)
+        self.numbers = numbers
         if numbers:
             self.lines = [structs.replace(line, number=numbers[line.number - 1]) for line in self.lines]
         self.steps: list[Step | None] = [None] * len(self.lines)
@@ -127,6 +130,10 @@ class Frame:
         self.earlier_values: dict[str, str] = {}
         """If the lines above its block run again: the variables as they left them before."""
         self.block_turns = 0
+        self.locks: list[Lock] = []
+        """Those of its block's header that it holds."""
+        self.woken: Snapshot | None = None
+        """What it had when its run was suspended, until it is back at that place."""
         self.in_console = False
         self.passwords: Passwords | None = None
         """Only if some of its variables hold a password."""

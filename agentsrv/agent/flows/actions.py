@@ -3,7 +3,9 @@
 import asyncio
 import glob
 import os
+import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from agentsrv import messages
@@ -21,6 +23,7 @@ from agentsrv.data.repeating.target_notes import note_change
 from agentsrv.flow import file_waits
 from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.flow.totals import updated_by
+from agentsrv.flow.waits import ForFiles, ForTime
 from agentsrv.project import file_actions
 from agentsrv.project.files import file_error
 from agentsrv.project.finder import Finder
@@ -37,6 +40,7 @@ from fexlang.nodes import Expression, walk
 from fexlang.references import Variable
 from fexlang.values import Marked, Piece, Value, origin_of, pieces_of, plain
 
+_LAST_LOOK_SECONDS = 0.5
 _OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED", "&ROW_NUMBER")
 
 
@@ -49,10 +53,6 @@ async def watch(context: Context, pattern: Expression, stable: float, variables:
     written, finder, project = await context.trimmed(pattern, variables), context.agent.finder, context.agent.project
     path, limit = finder.limited_path(written)
     escaped = "".join(glob.escape(piece.text) if piece.origin else piece.text for piece in pieces_of(written))
-
-    def inform(text: str) -> None:
-        context.run.link.send(messages.Log("message", [text]))
-
     if member := split_member(path)[1]:
         raise FexError(Code.NOT_SUPPORTED, f"a step cannot look for {member} in a zip file; name the zip file itself")
     if is_remote(path):
@@ -60,7 +60,12 @@ async def watch(context: Context, pattern: Expression, stable: float, variables:
 
         return RemoteWatch(context, path if is_web(path, project) else plain(located(escaped, project)), stable)
     shown = project.relative(finder.unchecked_path(escaped))
-    return file_waits.Watch(str(project.root), shown, stable, inform, tuple(each.folder for each in limit))
+    limits = tuple(each.folder for each in limit)
+    return file_waits.Watch(str(project.root), shown, stable, partial(_inform, context), limits)
+
+
+def _inform(context: Context, text: str) -> None:
+    context.run.link.send(messages.Log("message", [text]))
 
 
 def found_path(name: str, path: str, found_in: tuple[str, ...]) -> Value:
@@ -165,16 +170,28 @@ def _check_target(names: list[Value], path: str, target: str, final: str, finder
 
 
 async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Task) -> Done | None:
-    stable = await context.seconds(action.stable, task.variables)
-    watches = [await watch(context, pattern, stable, task.variables) for pattern in action.patterns]
-    if action.gone:
-        await file_waits.until_gone(watches)
-        return None
-    try:
-        path = await file_waits.until_present(watches)
-    except asyncio.CancelledError:
-        task.lacking = "; ".join(each.lacking for each in watches if each.lacking)
-        raise
+    def pausing(wait: ForFiles | None) -> None:
+        task.wait = wait
+
+    if isinstance(woken := task.wait, ForFiles):
+        root, task.wait = str(context.agent.project.root), None
+        watches = [file_waits.Watch.from_state(each, root, partial(_inform, context)) for each in woken.watches]
+    else:
+        stable = await context.seconds(action.stable, task.variables)
+        watches = [await watch(context, pattern, stable, task.variables) for pattern in action.patterns]
+    seconds = task.deadline and task.deadline - time.time()
+    if task.deadline and seconds is not None and seconds <= 0:
+        needed = await file_waits.seconds_to_judge(watches, task.deadline) if not action.gone else 0
+        seconds = needed + _LAST_LOOK_SECONDS
+    async with asyncio.timeout(seconds):
+        if action.gone:
+            await file_waits.until_gone(watches, pausing)
+            return None
+        try:
+            path = await file_waits.until_present(watches, pausing)
+        except asyncio.CancelledError:
+            task.lacking = "; ".join(each.lacking for each in watches if each.lacking)
+            raise
     name = task.step.variable("FILE")
     value = found_path(name, file_waits.fit_for_a_variable(path), watches[0].found_in)
     context.agent.finder.checked_limit(value, context.agent.project.absolute(path))
@@ -182,7 +199,14 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
 
 
 async def _wait(context: Context, action: nodes.Wait, task: Task) -> None:
-    await asyncio.sleep(await context.seconds(action.duration, task.variables))
+    if isinstance(task.wait, ForTime):
+        until = task.wait.until
+    else:
+        until = await context.seconds(action.duration, task.variables) + time.time()
+        task.wait = ForTime(until)
+    await asyncio.sleep(min(until, task.deadline or until) - time.time())
+    if task.deadline and task.deadline < until:
+        raise TimeoutError
 
 
 async def _mail(context: Context, action: nodes.Mail, task: Task) -> None:

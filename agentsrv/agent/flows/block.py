@@ -1,7 +1,11 @@
 """A procedure's PROCESS FLOW block: its locks and time limit, and running it."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+
+from msgspec import structs
 
 from agentsrv import messages, protocol
 from agentsrv.agent.dialogue.frame import Frame
@@ -9,6 +13,8 @@ from agentsrv.agent.dialogue.open_files import publish_drafts
 from agentsrv.agent.flows.checkpoint import checkpoint_of, launches_before, outdated_values, restore
 from agentsrv.agent.flows.context import Context
 from agentsrv.agent.flows.host import AgentHost
+from agentsrv.agent.flows.snapshots import InBlock, LockWait, restore_snapshot
+from agentsrv.agent.flows.suspension import suspending_when_idle
 from agentsrv.agent.run import Refused
 from agentsrv.agent.threads import LoopTask
 from agentsrv.data.repeating.undone_steps import settle, undone_steps
@@ -16,6 +22,7 @@ from agentsrv.flow.engine import FlowRun
 from agentsrv.flow.journal import inside
 from agentsrv.flow.progress import Progress
 from agentsrv.flow.resuming import Resume
+from agentsrv.flow.snapshots import FlowSnapshot
 from fexlang.errors import Code, FexError
 from fexlang.flows.nodes import Duration, Flow, RunProcedure
 from fexlang.flows.reading import parse_flow, second_flow
@@ -30,14 +37,17 @@ def around_flow(frame: Frame) -> Iterator[int]:
     if others:
         raise second_flow().at(frame.reader.place(others[0]))
     flow, source = flow_at(frame, index)
-    held: list[messages.Lock] = []
-    time_limit = _limit_time(frame, flow.timeout, source) if flow.timeout else None
+    woken = frame.woken
+    time_limit = _limit_time(frame, flow.timeout, source) if flow.timeout and not woken else None
     try:
-        if flow.single_instance or flow.locks:
-            _lock(frame, flow, source, held)
-        yield index if restore(frame) else 0
+        if woken and isinstance(woken.place, InBlock):
+            yield index
+        else:
+            if flow.single_instance or flow.locks:
+                _lock(frame, flow, source)
+            yield index if restore(frame) else 0
     finally:
-        for lock in held:
+        for lock in frame.locks:
             frame.agent.run.link.send(messages.Unlock(lock.name, lock.instance))
         if time_limit and not _is_whole_run(frame):  # a run may still wait for its asynchronous calls
             frame.agent.run.link.send(messages.Withdraw(time_limit))
@@ -45,6 +55,9 @@ def around_flow(frame: Frame) -> Iterator[int]:
 
 def run_block(frame: Frame, index: int) -> None:
     flow, source = flow_at(frame, index)
+    if isinstance(place := _wake(frame), InBlock):
+        _go_on_with_flow(frame, flow, source, place.flow)
+        return
     publish_drafts(frame.agent)
     _warn_of_missing_procedures(frame, flow, source)
     run_flow(frame, flow, source)
@@ -75,9 +88,40 @@ def run_flow(frame: Frame, flow: Flow, source: Source) -> None:
             if agent.claims.news:
                 agent.claims.checkpoint(agent.attempt.path)
             await host.journal.record(inside(position, "*"), checkpoint)
-        await FlowRun(flow, host, progress).run()
+        flow_run = FlowRun(flow, host, progress)
+        with suspending_when_idle(frame, partial(_place_in, flow_run)):
+            await flow_run.run()
 
     agent.wait(run, loop_task)
+
+
+def _go_on_with_flow(frame: Frame, flow: Flow, source: Source, snapshot: FlowSnapshot) -> None:
+    agent = frame.agent
+    loop_task = LoopTask[None](agent.run.link.loop, agent.scope)
+    host = AgentHost(frame, source, loop_task.hand)
+
+    async def run() -> None:
+        flow_run = FlowRun(
+            flow, host, Progress(flow, host.journal, frame.position, snapshot.path, agent.attempt.number)
+        )
+        with suspending_when_idle(frame, partial(_place_in, flow_run)):
+            await flow_run.go_on_from(snapshot, agent.run.link.ask(messages.Awake()))
+
+    agent.wait(run, loop_task)
+
+
+def _place_in(flow_run: FlowRun) -> InBlock | None:
+    snapshot = flow_run.snapshot()
+    return InBlock(snapshot) if snapshot else None
+
+
+def _wake(frame: Frame) -> LockWait | InBlock | None:
+    """If the run has just been woken, restore all that it had, and say where it was."""
+    snapshot, frame.woken = frame.woken, None
+    if snapshot is None:
+        return None
+    restore_snapshot(frame, snapshot)
+    return snapshot.place
 
 
 def _path_of_turn(frame: Frame) -> str:
@@ -106,10 +150,11 @@ def _warn_of_missing_procedures(frame: Frame, flow: Flow, source: Source) -> Non
             frame.agent.log("warning", [f"{source.place_of(name.offset)}: warning: so far {error.message}"])
 
 
-def _lock(frame: Frame, flow: Flow, source: Source, held: list[messages.Lock]) -> None:
-    agent, context = frame.agent, Context(frame)
+def _lock(frame: Frame, flow: Flow, source: Source) -> None:
+    agent, context, link = frame.agent, Context(frame), frame.agent.run.link
+    woken = _wake(frame)
 
-    async def take_all() -> protocol.Failure | None:
+    async def locks() -> list[messages.Lock]:
         own_name = agent.finder.name_of(agent.project.absolute(frame.file))
         wanted = [messages.Lock(own_name, instance=True)] if flow.single_instance else []
         named = [
@@ -117,10 +162,26 @@ def _lock(frame: Frame, flow: Flow, source: Source, held: list[messages.Lock]) -
             for lock in flow.locks
         ]
         # Always in the same order, so that two procedures cannot each hold what the other waits for.
-        for lock in wanted + sorted(named, key=lambda lock: lock.name):
-            if failure := (await agent.run.link.ask(lock)).failure:
-                return failure
-            held.append(lock)
+        return wanted + sorted(named, key=lambda lock: lock.name)
+
+    async def take_all() -> protocol.Failure | None:
+        if isinstance(woken, LockWait):
+            wait = woken
+            await link.ask(messages.Awake())
+        else:
+            wait = LockWait(0, await locks())
+        with suspending_when_idle(frame, lambda: wait):
+            while wait.wanted:
+                lock, is_asked = wait.wanted[0], bool(wait.ticket)
+                if not is_asked:
+                    wait.ticket, wait.wanted[0] = (
+                        link.new_ticket(),
+                        structs.replace(lock, until=time.time() + lock.wait),
+                    )
+                if failure := (await link.ask(lock, ticket=wait.ticket, is_asked=is_asked)).failure:
+                    return failure
+                frame.locks.append(wait.wanted.pop(0))
+                wait.ticket = 0
         return None
 
     try:

@@ -7,8 +7,10 @@ from msgspec import msgpack, structs
 from agentsrv import messages
 from agentsrv.agent.flows.context import Context
 from agentsrv.flow.host import Done, Task, Variables
+from agentsrv.flow.waits import ForEvent
 from agentsrv.protocol import Status
 from fexlang import nodes
+from fexlang.errors import Code
 from fexlang.flows.nodes import RaiseEvent, WaitForEvent
 from fexlang.nodes import Expression
 from fexlang.references import Variable
@@ -23,29 +25,48 @@ async def raise_event(context: Context, action: RaiseEvent, task: Task) -> None:
 
 
 async def wait_for_event(context: Context, action: WaitForEvent, task: Task) -> Done:
-    since = await context.seconds(action.since, task.variables) if action.since else 0
-    name, position = await context.text(action.name, task.variables), messages.lasting(f"{task.path}[event]")
-    request = messages.TakeEvent(name, since, position)
-    if action.where:
-        values = await _take_one_that_fits(context, request, action.where, task)
+    woken = task.wait if isinstance(task.wait, ForEvent) else None
+    if woken:
+        request = woken.request
     else:
-        values = (await context.run.link.demand(request)).values or {}
+        since = await context.seconds(action.since, task.variables) if action.since else 0
+        name, position = await context.text(action.name, task.variables), messages.lasting(f"{task.path}[event]")
+        request = messages.TakeEvent(name, since, position)
+    if action.where:
+        values = await _take_one_that_fits(context, request, action.where, task, woken)
+    else:
+        values = (await _answer(context, woken or ForEvent(context.run.link.new_ticket(), request), task)).values or {}
     return Done(Status.SUCCEEDED, globals=_variables(values, task))
 
 
+def request_of(wait: ForEvent) -> messages.TakeEvent | messages.ListEvents:
+    take = wait.request
+    return take if wait.after is None else messages.ListEvents(take.name, take.since, wait.after)
+
+
+async def _answer(context: Context, wait: ForEvent, task: Task) -> messages.Answer:
+    is_asked, task.wait = task.wait is wait, wait
+    request = structs.replace(request_of(wait), until=task.deadline)
+    answer = await context.run.link.ask(request, ticket=wait.ticket, is_asked=is_asked)
+    task.wait = None
+    if answer.failure:
+        raise TimeoutError if answer.failure.code == Code.TIMED_OUT else answer.failure.as_error()
+    return answer
+
+
 async def _take_one_that_fits(
-    context: Context, request: messages.TakeEvent, condition: Expression, task: Task
+    context: Context, request: messages.TakeEvent, condition: Expression, task: Task, woken: ForEvent | None
 ) -> dict[str, str]:
     """Test each event here, and take the first that fits and that no other step has taken meanwhile."""
-    demand, last = context.run.link.demand, 0
+    link, last = context.run.link, 0
 
     async def take(event: int) -> dict[str, str] | None:
-        return (await demand(structs.replace(request, only=event))).values
+        return (await link.demand(structs.replace(request, only=event))).values
 
-    if (taken := await take(0)) is not None:  # no event has that id, so this is the one of an earlier try
+    if not woken and (taken := await take(0)) is not None:  # no event has that id, so this is an earlier try's
         return taken
     while True:
-        answer = await demand(messages.ListEvents(request.name, request.since, last))
+        answer, woken = await _answer(context, woken or ForEvent(link.new_ticket(), request, last), task), None
         for last, values in msgpack.decode(answer.entry or b"", type=dict[int, dict[str, str]]).items():
             if not await _fits(context, condition, _variables(values, task), task):
                 names = ", ".join(list(values)[:_MOST_NAMED]) or "no values"

@@ -22,7 +22,8 @@ from agentsrv.agent.threads import Job, off_loop
 from agentsrv.data.core.attempts import Attempt
 from agentsrv.flow.host import Done, Task, Variables
 from agentsrv.flow.totals import updated_by
-from agentsrv.protocol import Call, Failure, Status
+from agentsrv.flow.waits import ForChild
+from agentsrv.protocol import Call, Failure, Outcome, Status
 from agentsrv.state import Hold
 from fexlang.errors import Code, FexError, Place, suggestion
 from fexlang.flows.nodes import RunProcedure, RunPython
@@ -33,6 +34,9 @@ from fexlang.values import Value
 
 async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Done:
     step = task.step
+    if isinstance(woken := task.wait, ForChild):
+        outcome = await context.run.earlier_child(woken.ticket, task.path, context.agent.timed_out)
+        return _done_by_child(context, action, task, woken.procedure, outcome)
     if isinstance(action, RunPython):
         callee = await python_call(context, action, task)
         holds = await readable_by_arrow(context, _lent(context.agent, action, task), task)
@@ -71,13 +75,18 @@ async def run_in_child(context: Context, action: RunProcedure, task: Task) -> Do
         call.password_names = declare_by_name(context.agent, call.parameters, call.fields)
     else:
         call.password_names = password_names(context.agent, call.name, call.parameters)
-    outcome = await context.run.child(call, context.agent.timed_out)
+    task.wait = wait = ForChild(context.run.link.new_ticket(), call.procedure)
+    outcome = await context.run.child(call, context.agent.timed_out, ticket=wait.ticket)
+    return _done_by_child(context, action, task, call.procedure, outcome)
+
+
+def _done_by_child(context: Context, action: RunProcedure, task: Task, procedure: str, outcome: Outcome) -> Done:
     done = Done.of(outcome)
-    if call.sequence:
+    if action.returning_globals or action.returning_holds:
         done.updated = updated_by(action)
     if not done.succeeded:
         context.run.failed_children[task.path] = outcome.run
-        error = failure_of(outcome, call.procedure)
+        error = failure_of(outcome, procedure)
         done.error, done.return_code = Failure.of(error), error.return_code
     return done
 

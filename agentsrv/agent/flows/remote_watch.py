@@ -8,7 +8,8 @@ from agentsrv.agent.flows.context import Context
 from agentsrv.agent.threads import off_loop
 from agentsrv.data.connectors.locations.remote import REMOTE
 from agentsrv.data.connectors.locations.remote.matching import remote_matches
-from agentsrv.flow.file_waits import Sighting, Watch
+from agentsrv.flow.file_waits import Watch
+from agentsrv.project.complete_files import Sighting
 from agentsrv.project.files import file_error
 from agentsrv.project.location_paths import site_of
 
@@ -31,6 +32,9 @@ class RemoteWatch(Watch):
     @property
     def pause_seconds(self) -> float:
         return min(self._poll_seconds, max(self._stable, 0.02)) if self._has_incomplete else self._poll_seconds
+
+    def state(self) -> None:
+        """Only an agent can reach the location."""
 
     async def has_match(self) -> bool:
         return bool(await self._ask(self._sightings))

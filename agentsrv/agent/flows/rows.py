@@ -25,6 +25,7 @@ from agentsrv.flow.journal import Journal, part_of, row_lists
 from agentsrv.flow.ranges import items_of, values_between
 from agentsrv.flow.resuming import changed_step
 from agentsrv.flow.row_identities import Key, identities_of
+from agentsrv.project.complete_files import Sighting
 from agentsrv.project.folder import Project
 from agentsrv.project.location_paths import name_of
 from agentsrv.state import Hold
@@ -298,6 +299,6 @@ async def _store_files(context: Context, step: Step, iteration: EachFile, variab
     return structs.replace(await _store_texts(context, titles, rows), found_in=watching.found_in)
 
 
-def _file_row(file: file_waits.Sighting, project: Project) -> tuple[str, ...]:
+def _file_row(file: Sighting, project: Project) -> tuple[str, ...]:
     modified = datetime.fromtimestamp(file.modified_ns // 10**9).isoformat()
     return file_waits.fit_for_a_variable(file.path), name_of(file.path, project), str(file.size), modified

@@ -38,6 +38,11 @@ class Sessions:
         return bool(self._lost or (self._held and any(session.pending for session in list(self._held.values()))))
 
     @property
+    def holds_any(self) -> bool:
+        """Whether the run has a transaction or a session's state, which would go with its process."""
+        return bool(self._held or self._lost)
+
+    @property
     def holds_locks(self) -> bool:
         """Whether other runs may be waiting in a database for this one."""
         return self.has_uncommitted_work or any(each.tracker.holds_locks for each in list(self._held.values()))
