@@ -14,6 +14,12 @@ def pytest_configure():
     compile_packages()
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a clock or a process."""
+    return os.cpu_count() + 1
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_server():
     """The developer's own settings must not point a test at their project or server."""
@@ -22,9 +28,10 @@ def _no_outside_server():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _ctrl_c_is_heeded():
-    """A shell's background job ignores it, and so would the commands that tests interrupt."""
+def _signals_are_heeded():
+    """A shell's background job ignores Ctrl-C, and `nohup` a hang-up. So would the commands that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ ENGINES = {"sqlite": "SQLLITE", "postgresql": "SQLPSTGR", "mariadb": "SQLMYSQL"}
 
 
 class Database:
-    def __init__(self, kind, folder):
+    def __init__(self, kind, folder, zone=None):
         self.kind = kind
         self.engine = ENGINES[kind]
         self.name = f"agentsrv_test_{uuid.uuid4().hex[:12]}"
@@ -29,7 +29,7 @@ class Database:
             self.url = sqlalchemy.make_url(SERVERS[kind]).set(database=self.name).render_as_string(False)
         self._direct = _direct(self.url)
         (folder / "project").mkdir()
-        self.project = Project(folder / "project")
+        self.project = Project(folder / "project", zone)
 
     def sql(self, *statements):
         """Run them from outside the product, and return the last one's rows."""
@@ -106,12 +106,17 @@ def store_setting(request):
 
 @pytest.fixture(scope="session")
 def _databases(tmp_path_factory):
+    yield from scratch_databases(tmp_path_factory)
+
+
+def scratch_databases(tmp_path_factory, zone=None):
+    """Yield a function that gives an engine's database, emptied. Each is made at its first use."""
     made = {}
 
     def emptied(kind):
         if kind not in made:
             try:
-                made[kind] = Database(kind, tmp_path_factory.mktemp(kind))
+                made[kind] = Database(kind, tmp_path_factory.mktemp(kind), zone)
             except sqlalchemy.exc.OperationalError as error:
                 unavailable(f"no {kind} server: {error.orig}")
         made[kind].empty()

@@ -1,5 +1,6 @@
 """A project folder with a real supervisor and real workers, as tests use it."""
 
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -8,6 +9,7 @@ import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 from agentsrv import api
 from agentsrv_client.client import Client
@@ -29,13 +31,17 @@ class Ran:
 
 
 class Project:
-    def __init__(self, root):
+    def __init__(self, root, zone=None):
+        """`zone` is that of its agents' clocks."""
         self.root = root
+        self._zone = {"TZ": zone} if zone else {}
         self._client = None
 
     @property
     def client(self):
-        self._client = self._client or Client.local(self.root)
+        if not self._client:
+            with patch.dict(os.environ, self._zone):
+                self._client = Client.local(self.root)
         return self._client
 
     def write(self, files):

@@ -4,7 +4,6 @@ PostgreSQL's own driver writes the values, and PostgreSQL compares them. Each se
 """
 
 import json
-import os
 import random
 import struct
 import uuid
@@ -13,6 +12,9 @@ from decimal import Decimal
 
 import pytest
 import sqlalchemy
+
+from tests.databases import scratch_databases
+from tests.trials.soak import SOAK
 
 SEED, ROWS = 20, 24
 ENGINES = ("postgresql", "mariadb", "sqlite")
@@ -95,8 +97,7 @@ class Shop:
         self.here.project.write({"agentsrv.toml": f"[connections]\n{lines}"})
 
     def run(self, main):
-        self.here.project.write({"main.fex": "SET HOLDMISS = ON, HOLDLIST = PRINTONLY\n" + main})
-        return self.here.project.command("run", "main.fex", env=os.environ | {"TZ": "Pacific/Auckland"})
+        return self.here.run("SET HOLDMISS = ON, HOLDLIST = PRINTONLY\n" + main)
 
     def fill(self):
         chance = random.Random(SEED)
@@ -116,6 +117,11 @@ class Shop:
         rows = self.here.sql(f"SELECT key, value, {other} FROM {pairs} WHERE ROW(a.*) IS DISTINCT FROM ROW(b.*)")
         assert self.here.sql(f"SELECT count(*) FROM {start}") == self.here.sql(f"SELECT count(*) FROM {end}")
         return [row for row in rows if row[1] != row[2]][:8] or rows
+
+
+@pytest.fixture(scope="module")
+def _databases(tmp_path_factory):
+    yield from scratch_databases(tmp_path_factory, "Pacific/Auckland")
 
 
 @pytest.fixture
@@ -139,17 +145,19 @@ def brought_back(source, name):
     return f"TABLE FILE {source}\nPRINT *\nON TABLE LOAD {name} IN here APPEND\nEND\n"
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("first", PLACES)
 def test_every_type_comes_back_equal_through_any_two_places(shop, first):
+    seconds = PLACES if SOAK else PLACES[PLACES.index(first) % 3 :: 3]
     shop.fill()
     main, source = copied("start IN here", first, "one")
-    for number, second in enumerate(PLACES):
+    for number, second in enumerate(seconds):
         shop.here.sql(f"CREATE TABLE back{number} (LIKE start)")
         request, copy = copied(source, second, f"two{number}")
         main += request + brought_back(copy, f"back{number}")
     done = shop.run(main)
-    assert done.returncode == 0, done.stderr
-    differing = {second: shop.differences("start", f"back{number}") for number, second in enumerate(PLACES)}
+    assert done.run.exit_status == 0, done.stderr
+    differing = {second: shop.differences("start", f"back{number}") for number, second in enumerate(seconds)}
     assert not any(differing.values()), differing
 
 
@@ -181,7 +189,7 @@ def test_a_copy_has_the_types_of_its_source(shop, place):
     shop.fill()
     request, copy = copied("start IN here", place, "one")
     done = shop.run(request + brought_back(copy, "back"))
-    assert done.returncode == 0, done.stderr
+    assert done.run.exit_status == 0, done.stderr
     query = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = '{}'::regclass AND attnum > 1"
     own, new = (shop.here.sql(query.format(table) + " ORDER BY attnum") for table in ("start", "back"))
     changed = {one[0] for one, other in zip(own, new, strict=True) if one != other}

@@ -1,12 +1,13 @@
 """An instant is the same one in every session's zone. A time with no zone is loaded as the session's own."""
 
-import os
 import uuid
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+
+from tests.databases import scratch_databases
 
 NOON = "2031-07-01 12:00:00"
 ZONED = {"postgresql": "TIMESTAMP WITH TIME ZONE", "mariadb": "TIMESTAMP NULL", "sqlite": "TIMESTAMPTZ"}
@@ -16,6 +17,12 @@ IN_UTC = {
     "sqlite": "datetime({})",
 }
 servers = pytest.mark.parametrize("database", ["postgresql", "mariadb"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def _databases(tmp_path_factory):
+    """The agents' zone is neither UTC nor the session's."""
+    yield from scratch_databases(tmp_path_factory, "America/Denver")
 
 
 @pytest.fixture
@@ -46,11 +53,10 @@ def stored(database, column="at", table="t"):
 
 
 def run(database, main, rows=None):
-    """Run with the real command, in a zone that is neither UTC nor the session's."""
-    database.project.write({"main.fex": main.replace("{engine}", database.engine), "rows.csv": rows or ""})
-    done = database.project.command("run", "main.fex", env=os.environ | {"TZ": "America/Denver"})
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()
+    database.project.write({"rows.csv": rows or ""})
+    ran = database.run(main)
+    assert ran.run.exit_status == 0, ran.stderr
+    return ran.stdout.splitlines()
 
 
 def load(phrase="APPEND", fields="*", source="rows"):
@@ -59,6 +65,11 @@ def load(phrase="APPEND", fields="*", source="rows"):
 
 def shown(request="PRINT AT BY ID NOPRINT", source="t IN db"):
     return f"TABLE FILE {source}\n{request}\nON TABLE PCHOLD FORMAT CSV\nEND\n"
+
+
+def test_the_agents_of_these_tests_are_in_another_zone(sqlite):
+    run(sqlite, "-UNIX date +%Z > zone")
+    assert sqlite.project.read("zone") in ("MST\n", "MDT\n")
 
 
 def test_each_spelling_of_an_instant_is_stored_and_shown_as_that_instant(paris):
@@ -95,8 +106,8 @@ def test_text_may_have_a_zone_in_one_row_and_none_in_the_next(paris):
 
 @servers
 def test_a_time_that_the_clocks_skip_is_a_bad_row(paris):
-    paris.project.write({"rows.csv": "ID,AT\n1,2031-03-30 02:30:00\n", "main.fex": load()})
-    assert "AT: '2031-03-30 02:30:00' does not fit TIMESTAMP" in paris.project.command("run", "main.fex").stderr
+    paris.project.write({"rows.csv": "ID,AT\n1,2031-03-30 02:30:00\n"})
+    assert "AT: '2031-03-30 02:30:00' does not fit TIMESTAMP" in paris.run(load()).stderr
     assert stored(paris) == []
 
 
