@@ -143,7 +143,7 @@ class AgentState(Struct, omit_defaults=True):
         changes = Changes(AgentState())
         for name in self.__struct_fields__:
             old, new = getattr(before, name), getattr(self, name)
-            if old == new:
+            if old is new or old == new:
                 continue
             if isinstance(new, dict):
                 changes.reset[name] = old.keys() - new.keys()

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from agentsrv.state import AgentState, Changes
 
 Item = TypeVar("Item")
@@ -14,7 +16,8 @@ class Watched(dict[str, Item]):
     def __init__(self, values: Mapping[str, Item], outer: Mapping[str, Item]) -> None:
         """Wrap `values`, which were copied from `outer`. If that is watched too, it learns of each read."""
         super().__init__(values)
-        self.written: set[str] = set()
+        self.original = values
+        self.written: dict[str, None] = {}
         self.read_first: set[str] = set()
         self._outer = outer if isinstance(outer, Watched) else None
 
@@ -23,6 +26,10 @@ class Watched(dict[str, Item]):
             self.read_first.add(name)
             if self._outer is not None:
                 self._outer.note_read(name)
+
+    def written_values(self) -> dict[str, Item]:
+        """Give what has been written and is still there. This counts as no read."""
+        return {name: dict.__getitem__(self, name) for name in self.written if dict.__contains__(self, name)}
 
     def get(self, name: str, default: Any = None, /) -> Any:
         self.note_read(name)
@@ -37,7 +44,7 @@ class Watched(dict[str, Item]):
         return super().__contains__(name)
 
     def __setitem__(self, name: str, value: Item) -> None:
-        self.written.add(name)
+        self.written[name] = None
         super().__setitem__(name, value)
 
     def update(self, values: Any = (), /, **more: Item) -> None:
@@ -60,11 +67,17 @@ def note_reads(state: AgentState, names: Iterable[str]) -> None:
 
 def changes_and_updates(state: AgentState, before: AgentState) -> tuple[Changes, tuple[str, ...]]:
     """What has changed since `before`, and the names among that whose old values were read first."""
-    changes = state.changes_since(before)
     if not (isinstance(state.globals, Watched) and isinstance(state.holds, Watched)):
-        return changes, ()
+        return state.changes_since(before), ()
+    assigned = state.globals.written_values()
+    added = sum(name not in before.globals for name in assigned)
+    if state.globals.original is before.globals and len(state.globals) == len(before.globals) + added:
+        # No other global has changed. Each step of a flow adds some, so comparing them would take time by the square.
+        changes = structs.replace(state, globals=before.globals).changes_since(before)
+    else:
+        changes = state.changes_since(before)
     # To give a variable the value that it had is a change too, since a resume may find another there.
-    if assigned := {name: value for name, value in state.globals.items() if name in state.globals.written}:
+    if assigned:
         changes.reset.setdefault("globals", set())
         changes.values.globals = changes.values.globals | assigned
     files = {name for name, hold in changes.values.holds.items() if hold.path}  # the others are names for tables
