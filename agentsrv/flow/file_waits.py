@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.2
 
 
 Pausing = Callable[[ForFiles | None], None]
-"""Is told what a wait has seen while it pauses between two looks, and None during a look."""
+"""Is told what a wait has seen, at each pause. It gets None for a look, and for what cannot be stored."""
 
 
 class Watch:
@@ -137,15 +137,17 @@ async def seconds_to_judge(watches: list[Watch], deadline: float) -> float:
         assert state
         found, _ = await watch.look()
         if any(file not in state.first_seen and file.modified_ns / 1e9 + state.stable <= deadline for file in found):
-            seconds = max(seconds, state.stable)
+            seconds = max(seconds, state.stable + _POLL_SECONDS)
     return seconds
 
 
 async def _pause(watches: list[Watch], pausing: Pausing | None = None, looked: float = 0) -> None:
     """Pause between two looks. Files that were not yet still when the last one began will need another."""
-    if pausing and len(states := list(filter(None, (watch.state() for watch in watches)))) == len(watches):
+    if pausing:
+        states = list(filter(None, (watch.state() for watch in watches)))
         still_at = (since + state.stable for state in states for since in state.first_seen.values())
-        pausing(ForFiles(states, min((each for each in still_at if each > looked), default=None)))
+        until = min((each for each in still_at if each > looked), default=None)
+        pausing(ForFiles(states, until) if len(states) == len(watches) else None)
     await asyncio.sleep(max(watch.pause_seconds for watch in watches))
     if pausing:
         pausing(None)

@@ -168,6 +168,8 @@ class Requests:
         elif ticket in self._wanting_slot:
             self._wanting_slot.remove(ticket)
             self._answer(ticket, _withdrawn())
+        elif ticket == self._awake_ticket:
+            self._answer(ticket, _withdrawn())
         elif ticket in self._deadlines:
             self.time_limits.pop(ticket, None)
             self._answer(ticket, _withdrawn())

@@ -4,13 +4,14 @@ import asyncio
 import time
 from typing import TYPE_CHECKING
 
-from agentsrv.project.complete_files import fingerprint, sightings
+from agentsrv.supervisor.file_patterns import FilePatterns
 
 if TYPE_CHECKING:
     from agentsrv.supervisor.supervisor import Supervisor
     from agentsrv.supervisor.suspension import Suspension
 
 _POLL_SECONDS = 0.2
+_PAUSES_TO_A_LOOK = 3
 _MOST_STOPPING = 8
 _STOPPING_SECONDS = 1.0
 
@@ -54,21 +55,19 @@ class Waker:
 
     async def _poll(self) -> None:
         """Wake each run whose patterns no longer match what they did. Its worker judges what it then finds."""
-        pause = _POLL_SECONDS
+        patterns, seconds = FilePatterns(str(self._supervisor.project.root)), 0.0
         while self._watching:
-            await asyncio.sleep(pause)
-            began = time.monotonic()
-            for suspension in await asyncio.to_thread(self._changed, list(self._watching)):
+            await asyncio.sleep(max(_POLL_SECONDS, _PAUSES_TO_A_LOOK * seconds))
+            changed, seconds = await asyncio.to_thread(_changed, patterns, list(self._watching))
+            for suspension in changed:
                 if suspension in self._watching:
                     self.forget(suspension)
                     suspension.wake()
-            pause = max(_POLL_SECONDS, time.monotonic() - began)  # half of the time at most goes into looking
 
-    def _changed(self, suspensions: list["Suspension"]) -> list["Suspension"]:
-        root, found = str(self._supervisor.project.root), dict[str, str | None]()
-        for pattern in {pattern for each in suspensions for pattern, _ in each.awaited.files}:
-            try:
-                found[pattern] = fingerprint(sightings(root, pattern))
-            except OSError:
-                found[pattern] = None  # the step meets the same fault, and reports it
-        return [each for each in suspensions if any(found[pattern] != seen for pattern, seen in each.awaited.files)]
+
+def _changed(patterns: FilePatterns, suspensions: list["Suspension"]) -> tuple[list["Suspension"], float]:
+    """Those whose files have changed, and the processor time that it took to tell."""
+    began = time.thread_time()
+    found = patterns.look({pattern for each in suspensions for pattern, _ in each.awaited.files})
+    changed = [each for each in suspensions if any(found[pattern] != seen for pattern, seen in each.awaited.files)]
+    return changed, time.thread_time() - began

@@ -21,6 +21,7 @@ from agentsrv_client.client import Client
 from tests import listeners
 from tests.clusters import MEET, flow, gate
 from tests.projects import AGENTSRV, until
+from tests.suspended import until_suspended
 
 pytestmark = pytest.mark.cluster
 
@@ -40,6 +41,18 @@ def test_nested_fan_out_ends_with_one_slot_on_each(on_each_broker):
     cluster.write({"middle.fex": inner, "leaf.fex": "-TYPE &OUTER &ROW_NUMBER\n"})
     ran = cluster.run(flow("all RUN middle FOR EACH NUMBER FROM 1 TO 3 PARALLEL 3 WITH OUTER = &ROW_NUMBER"))
     assert sorted(ran.lines) == [f"{outer} {inner}" for outer in "123" for inner in "123"]
+
+
+def test_suspended_parents_and_children_wake_on_their_own_workers(cluster):
+    cluster.write({"child.fex": flow("hear WAIT FOR EVENT &NAME") + "-UNIX echo $WORKER >> woke\n"})
+    parent = flow("call RUN child WITH NAME = &NAME ON QUEUE 'west'") + "-UNIX echo $WORKER >> woke\n"
+    runs = [cluster.submit(parent, parameters={"NAME": name}, queue="east") for name in ("go", "never")]
+    until_suspended(cluster, runs[0].id, 4)
+    cluster.client.raise_event("go")
+    assert cluster.client.get(runs[0].id, wait=True).status == "succeeded"
+    assert cluster.client.cancel(runs[1].id).status == "cancelled"
+    assert [row.status for row in cluster.children(runs[1])] == ["cancelled"]
+    assert cluster.read("woke") == "b\na\n"
 
 
 def test_a_message_delivered_again_and_again_runs_once(on_each_broker):

@@ -274,6 +274,34 @@ def test_a_lock_is_held_and_waited_for(compare):
     assert compare(flow("LOCK 'b'", HEAR), drive, {"other.fex": other})["status"] is Status.SUCCEEDED
 
 
+def test_a_wait_for_a_lock_runs_out_or_is_stopped(compare):
+    def drive(side):
+        side.pause("hear")
+        waits = [("2", None), ("60", 2), ("60", None)]
+        runs = [side.client.run("other", {"S": wait}, timeout=limit, wait=False).id for wait, limit in waits]
+        side.pause(runs=4)
+        side.client.cancel(runs[2])
+        for run in runs:
+            side.client.get(run, wait=True)
+        side.event()
+
+    ended = compare(flow("LOCK 'b'", HEAR), drive, {"other.fex": flow("LOCK 'b' WAIT &S SECONDS", "STEP s TYPE 'in'")})
+    assert [run[1] for run in ended["runs"]] == ["cancelled", "timed_out", "refused", "succeeded"]
+
+
+def test_processes_that_are_kept_are_limited_by_their_memory(new_project):
+    large = "-REPEAT DONE FOR &I FROM 1 TO 100\n-SET &&V.&I = LPAD(&I, 30000, 'x');\n-DONE\nEX inner\n"
+    new_project.write({"agentsrv.toml": "[limits]\nwaiting_mb = 20\n", "large.fex": large, "inner.fex": flow(HEAR)})
+    client, runs = new_project.client, []
+    while not runs or runs[-1].status is Status.WAITING:
+        assert len(runs) < 15
+        started = client.run("large", wait=False).id
+        runs.append(until(lambda id=started: (run := client.get(id)).status not in ("queued", "running") and run))
+    assert "waiting_mb" in client.get(runs[-1].id, wait=True).error.message
+    client.raise_event("go")
+    assert client.get(runs[0].id, wait=True).status is Status.SUCCEEDED
+
+
 def test_secrets_stay_masked_and_out_of_the_store(compare, sides):
     def drive(side):
         side.pause()

@@ -39,7 +39,14 @@ CAPS = {resource.RLIMIT_DATA: 2560 << 20, resource.RLIMIT_CPU: SECONDS}
 
 BIG = "-SET &BIG = 'x';\n-REPEAT GROWN 19 TIMES\n-SET &BIG = &BIG | &BIG;\n-GROWN\n"
 """Half a megabyte in &BIG."""
-WAITER = "PROCESS FLOW\nSTEP w WAIT FOR EVENT '&NAME' SINCE 1 HOUR\nEND\n"
+WAITER = """FILEDEF OWN DISK waiter.fex
+-RUN
+-READ OWN NOCLOSE &A.1.
+PROCESS FLOW
+STEP w WAIT FOR EVENT '&NAME' SINCE 1 HOUR
+END
+"""
+"""Its open file makes it keep its process."""
 
 
 def forever(*lines):
@@ -49,7 +56,7 @@ def forever(*lines):
 @pytest.fixture(scope="module")
 def _capped(tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("capped"))
-    settings = "".join(f"{name} = {value}\n" for name, value in msgspec.structs.asdict(LIMITS).items())
+    settings = "".join(f"{name} = {value}\n" for name, value in msgspec.structs.asdict(LIMITS).items() if value)
     server.write({"agentsrv.toml": f"[agents]\nmaximum = {MAXIMUM}\nmemory_mb = 64\n[limits]\n{settings}"})
     process = psutil.Process(server.start().process.pid)
     for each in (process, *process.children(recursive=True)):

@@ -40,7 +40,6 @@ from fexlang.nodes import Expression, walk
 from fexlang.references import Variable
 from fexlang.values import Marked, Piece, Value, origin_of, pieces_of, plain
 
-_LAST_LOOK_SECONDS = 0.5
 _OF_A_FILE = ("&PATH", "&NAME", "&SIZE", "&MODIFIED", "&ROW_NUMBER")
 
 
@@ -170,7 +169,12 @@ def _check_target(names: list[Value], path: str, target: str, final: str, finder
 
 
 async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Task) -> Done | None:
+    seconds_left = task.deadline and task.deadline - time.time()
+    is_overdue = seconds_left is not None and seconds_left <= 0
+
     def pausing(wait: ForFiles | None) -> None:
+        if is_overdue:  # it has had its last look
+            raise TimeoutError
         task.wait = wait
 
     if isinstance(woken := task.wait, ForFiles):
@@ -179,17 +183,15 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
     else:
         stable = await context.seconds(action.stable, task.variables)
         watches = [await watch(context, pattern, stable, task.variables) for pattern in action.patterns]
-    seconds = task.deadline and task.deadline - time.time()
-    if task.deadline and seconds is not None and seconds <= 0:
-        needed = await file_waits.seconds_to_judge(watches, task.deadline) if not action.gone else 0
-        seconds = needed + _LAST_LOOK_SECONDS
-    async with asyncio.timeout(seconds):
+    if task.deadline and is_overdue and not action.gone:
+        await asyncio.sleep(await file_waits.seconds_to_judge(watches, task.deadline))
+    async with asyncio.timeout(None if is_overdue else seconds_left):
         if action.gone:
             await file_waits.until_gone(watches, pausing)
             return None
         try:
             path = await file_waits.until_present(watches, pausing)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, TimeoutError):
             task.lacking = "; ".join(each.lacking for each in watches if each.lacking)
             raise
     name = task.step.variable("FILE")
