@@ -4,7 +4,9 @@ import os
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -29,25 +31,58 @@ VARIANTS = {
     "RETURNING": FLOW.replace("RUN one", "RUN answering RETURNING &&DONE"),
     "a computed WITH": FLOW.replace("RUN one", "RUN one WITH NEXT = &ID + 1"),
 }
-PROCEDURES = {"one.fex": ONE_FILE, "answering.fex": ONE_FILE + "-SET &&DONE = &ID;\n", "main.fex": FLOW}
 
 
-def prepare(project, count):
-    rows = [(str(number), f"label {number}") for number in range(1, count + 1)]
-    project.write(PROCEDURES | {"rows.csv": "\n".join(map(",".join, [("ID", "LABEL"), *rows]))})
+@dataclass(frozen=True)
+class Shape:
+    """One input: its rows, and the file under `out` that the procedure makes of each."""
+
+    name: str
+    procedure: str
+    row: Callable[[int], dict[str, str]]
+    file: str
+    text: str
+
+
+def order(number):
+    amounts = {f"M{month}": f"{number * month % 9973 / 100:.2f}" for month in range(1, 10)}
+    return {"ID": str(number), "REGION": f"r{number % 20}", "CUSTOMER": f"Customer {number * 7919} Ltd"} | amounts
+
+
+LABELS = Shape("labels", ONE_FILE, lambda number: {"ID": str(number), "LABEL": f"label {number}"}, "{ID}", "{LABEL}")
+ORDERS = Shape(
+    "orders",
+    "FILEDEF OUT DISK out/&REGION/&ID.txt\n-RUN\n-WRITE OUT Order &ID of &CUSTOMER\n"
+    "-WRITE OUT &M1 &M2 &M3 &M4 &M5 &M6 &M7 &M8 &M9\n",
+    order,
+    "{REGION}/{ID}",
+    "Order {ID} of {CUSTOMER}\n{M1} {M2} {M3} {M4} {M5} {M6} {M7} {M8} {M9}",
+)
+SHAPES = LABELS, ORDERS
+
+
+def prepare(project, count, shape=LABELS):
+    """Write the project, and give the name and the text of each file that is to be made."""
+    rows = [shape.row(number) for number in range(1, count + 1)]
+    table = "\n".join(map(",".join, [rows[0], *(row.values() for row in rows)]))
+    answering = shape.procedure + "-SET &&DONE = &ID;\n"
+    project.write({"one.fex": shape.procedure, "answering.fex": answering, "main.fex": FLOW, "rows.csv": table})
     if (out := project.root / "out").exists():
         # Not deleted: ext4 then looks at each inode just freed whenever it makes a file, at a cost to any tool.
         out.rename(tempfile.mkdtemp(prefix=".", dir=project.root))
-    out.mkdir()
-    return rows
+    files = [(shape.file.format_map(row), shape.text.format_map(row)) for row in rows]
+    for folder in {os.path.dirname(name) for name, _ in files}:
+        (out / folder).mkdir(parents=True)
+    return files
 
 
-def rate(project, count, work):
+def rate(project, count, work, shape=LABELS):
     """`work` may return a time of its own."""
-    rows = prepare(project, count)
+    files, out = prepare(project, count, shape), project.root / "out"
     started = time.perf_counter()
-    taken = work(project, rows) or time.perf_counter() - started
-    assert {path.stem: path.read_text().strip() for path in project.root.glob("out/*")} == dict(rows)
+    taken = work(project, files) or time.perf_counter() - started
+    made = [path for path in out.rglob("*") if path.is_file()]
+    assert {str(path.relative_to(out).with_suffix("")): path.read_text().strip() for path in made} == dict(files)
     return count / taken
 
 
@@ -79,26 +114,31 @@ def rate_of_other(work, count):
         return rate(Project(Path(folder)), count, lambda project, _: work(project.root))
 
 
-def run():
-    with tempfile.TemporaryDirectory() as folder, _celery_peer.running(folder):
-        project = Project(Path(folder))
-        works = [with_celery, with_agentsrv, *(partial(with_flow, flow) for flow in VARIANTS.values())]
-        rates = {work: [] for work in works}
-        for work in rates:
-            rate(project, 200, work)  # start-up is left out
-        for _ in range(ROUNDS):
-            for work, found in rates.items():
-                found.append(rate(project, ROWS, work))
+def median_rates(shape):
+    """Celery's, ours, and ours with each of the variants."""
+    works = [with_celery, with_agentsrv, *(partial(with_flow, flow) for flow in VARIANTS.values())]
+    with tempfile.TemporaryDirectory() as folder, closing(Project(Path(folder))) as project:
+        for work in works:
+            rate(project, 200, work, shape)  # start-up is left out
+        rounds = [[rate(project, ROWS, work, shape) for work in works] for _ in range(ROUNDS)]
         recorded = project.client.runs(parent=project.client.get("last").id, status="succeeded", page_size=1000)
         assert sum(1 for _ in recorded) == ROWS
-        project.close()
-    theirs, ours, *of_variants = map(statistics.median, rates.values())
-    yield Figure(f"agentsrv, {ROWS:,} rows", ours, "rows/s")
-    yield Figure(f"Celery, {ROWS:,} rows", theirs, "rows/s")
-    yield speed_over("Celery", WORK, ours / theirs, at_least=6, headline=True)
-    for clause, found in zip(VARIANTS, of_variants, strict=True):
-        yield Figure(f"agentsrv with {clause}, {ROWS:,} rows", found, "rows/s")
-        yield speed_over("Celery", f"{WORK}, with {clause}", found / theirs, at_least=5)
+    return [statistics.median(found) for found in zip(*rounds, strict=True)]
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder, _celery_peer.running(folder):
+        rates = {shape: median_rates(shape) for shape in SHAPES}
+    tools = ["Celery", "agentsrv", *(f"agentsrv with {clause}" for clause in VARIANTS)]
+    for shape, found in rates.items():
+        for tool, each in zip(tools, found, strict=True):
+            yield Figure(f"{tool}, {ROWS:,} rows of {shape.name}", each, "rows/s")
+    ratios = [[each / theirs for each in found] for theirs, *found in rates.values()]
+    plain, *of_variants = map(min, zip(*ratios, strict=True))
+    yield speed_over("Celery", WORK, plain, at_least=6, headline=True)
+    for clause, ratio in zip(VARIANTS, of_variants, strict=True):
+        yield speed_over("Celery", f"{WORK}, with {clause}", ratio, at_least=5)
+    _, ours, *_ = rates[LABELS]
     for peer, (work, count) in OTHERS.items():
         theirs = rate_of_other(work, count)
         yield Figure(f"{peer}, {count:,} rows", theirs, "rows/s")

@@ -49,32 +49,40 @@ def one_command(server):
 
 
 def many_clients(server):
-    latencies = []
+    ratios = []
     with _celery_peer.running(server.root), ThreadPoolExecutor(CLIENTS) as clients:
-        works = [partial(with_agentsrv, clients, latencies), partial(with_celery, clients)]
-        for work in works:
-            fan_out.rate(server, RUNS // 4, work)  # until the workers are warm
-        latencies.clear()
-        rates = [[fan_out.rate(server, RUNS, work) for work in works] for _ in range(ROUNDS)]
-    assert sum(1 for _ in server.client.runs(status="succeeded", page_size=1000)) == RUNS // 4 + ROUNDS * RUNS
-    ours, theirs = map(statistics.median, zip(*rates, strict=True))
-    return [
-        Figure(f"agentsrv, {CLIENTS} clients that each wait for their run", ours, "runs/s"),
-        Figure("  median latency", statistics.median(latencies) * 1000, "ms"),
-        Figure("  99th-percentile latency", statistics.quantiles(latencies, n=100)[98] * 1000, "ms"),
-        Figure(f"Celery, {CLIENTS} clients that each wait for their task", theirs, "runs/s"),
-        speed_over("Celery", f"A new agent over HTTP, {CLIENTS} clients", ours / theirs, at_least=2.2, headline=True),
-    ]
+        for shape in fan_out.SHAPES:
+            ours, theirs, latencies = median_rates(server, clients, shape)
+            ratios.append(ours / theirs)
+            yield Figure(f"agentsrv, {CLIENTS} clients that each wait for their run, {shape.name}", ours, "runs/s")
+            yield Figure(f"  median latency, {shape.name}", statistics.median(latencies) * 1000, "ms")
+            slowest = statistics.quantiles(latencies, n=100)[98]
+            yield Figure(f"  99th-percentile latency, {shape.name}", slowest * 1000, "ms")
+            yield Figure(f"Celery, {CLIENTS} clients that each wait for their task, {shape.name}", theirs, "runs/s")
+    recorded = sum(1 for _ in server.client.runs(status="succeeded", page_size=1000))
+    assert recorded == len(fan_out.SHAPES) * (RUNS // 4 + ROUNDS * RUNS)
+    yield speed_over("Celery", f"A new agent over HTTP, {CLIENTS} clients", min(ratios), at_least=2.2, headline=True)
 
 
-def with_agentsrv(clients, latencies, server, rows):
-    remaining = iter(rows)
+def median_rates(server, clients, shape):
+    """Ours and Celery's, and our latencies."""
+    latencies, rows = [], [shape.row(number) for number in range(1, RUNS + 1)]
+    works = [partial(with_agentsrv, clients, latencies, rows), partial(with_celery, clients)]
+    for work in works:
+        fan_out.rate(server, RUNS // 4, work, shape)  # until the workers are warm
+    latencies.clear()
+    rates = [[fan_out.rate(server, RUNS, work, shape) for work in works] for _ in range(ROUNDS)]
+    return *map(statistics.median, zip(*rates, strict=True)), latencies
+
+
+def with_agentsrv(clients, latencies, rows, server, files):
+    remaining = iter(rows[: len(files)])
     headers = {"Authorization": f"Bearer {server.token}", "Content-Type": "application/json"}
 
     def client(_):
         with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-            for name, label in remaining:
-                body = json.dumps({"procedure": "one", "parameters": {"ID": name, "LABEL": label}, "wait": True})
+            for row in remaining:
+                body = json.dumps({"procedure": "one", "parameters": row, "wait": True})
                 sent = time.perf_counter()
                 connection.request("POST", "/api/runs", body, headers)
                 answer = json.load(connection.getresponse())
