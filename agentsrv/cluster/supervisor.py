@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from agentsrv.cluster.broker import Broker, BrokerSender, address_of
 from agentsrv.cluster.polling import Polling
 from agentsrv.cluster.sent import SentRun
+from agentsrv.project.run_files import RunFiles
 from agentsrv.protocol import Outcome
 from agentsrv.store import claims, logs, placements, runs, workers
 from agentsrv.store.database import Transaction, dead
@@ -63,13 +64,18 @@ class ClusterSupervisor(Supervisor):
         await self._notices.listen()
         await super().start()
 
-    async def submit(self, plan: runs.Plan, alongside: Callable[[Transaction, int], None] | None = None) -> int:
+    async def submit(
+        self,
+        plan: runs.Plan,
+        alongside: Callable[[Transaction, int], None] | None = None,
+        files: RunFiles | None = None,
+    ) -> int:
         # Not at the start, since a command that only looks needs no key.
         if not self._has_checked_key:
             await self.read(workers.check_key)
             self._has_checked_key = True
         await self._check_tls()
-        return await super().submit(plan, alongside)
+        return await super().submit(plan, alongside)  # `files` were read before those waits
 
     async def check_broker(self) -> None:
         """Fail if the broker is up and the URL cannot work, since Celery would try again for ever."""

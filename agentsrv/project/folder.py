@@ -65,7 +65,7 @@ class Project:
 
     def journal_folder(self, journal: int) -> Path:
         """The folder of what a top run's tree keeps for retries and resumes. It goes with the work folder."""
-        return self.work_folder(journal) / "journal"
+        return Path(f"{self.state_folder}/work/{journal}/journal")  # in one step, since every top run asks
 
     def results_folder(self, run: int) -> Path:
         return self.state_folder / "results" / str(run)

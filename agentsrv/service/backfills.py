@@ -18,6 +18,7 @@ from agentsrv import api
 from agentsrv.project.files import read_text
 from agentsrv.project.finder import Finder
 from agentsrv.project.masking import SourceMask
+from agentsrv.project.run_files import RunFiles
 from agentsrv.protocol import Call, Failure, Resumption, Status
 from agentsrv.service import calls
 from agentsrv.service.backfill_times import Calendar, Task, dues_between, tasks_for
@@ -82,7 +83,8 @@ class Backfills:
     async def _call(self, request: api.StartBackfill, as_admin: bool) -> Call:
         supervisor = self._supervisor
         submitted = api.SubmitRun(procedure=request.procedure, profile=request.profile, strict=request.strict)
-        finder = await LookUp(supervisor).finder_for(submitted) or Finder(supervisor.project)
+        files = RunFiles(supervisor.project)
+        finder = await LookUp(supervisor).finder_for(submitted, files) or files.finder
         call = calls.make_call(submitted, finder, confined=supervisor.serving, as_admin=as_admin)
         if not as_admin:
             calls.restrict_to_operator(call, Finder(supervisor.project), resumed=False)

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from agentsrv import api
 from agentsrv.project.finder import Finder
 from agentsrv.project.folder import Project
+from agentsrv.project.run_files import RunFiles
 from agentsrv.protocol import Call, Status
 from agentsrv.service import procedures
 from agentsrv.service.history import History
@@ -55,7 +56,7 @@ def _lapses(connection: Connection, since: float) -> list[api.Lapse]:
 def grid(history: History, project: Project, request: api.GetGrid, connection: Connection) -> api.Grid:
     finder = Finder(project)
     path = procedures.existing(request.procedure, finder)
-    name, last = finder.name_of(path), request.until or time_and_day(project, Call(path), None)[1]
+    name, last = finder.name_of(path), request.until or time_and_day(RunFiles(project), Call(path), None)[1]
     if last.toordinal() < request.days:
         raise FexError(Code.BAD_PARAMETER, f"there are no {request.days} days up to {last}")
     days = [last - timedelta(days=back) for back in reversed(range(request.days))]

@@ -6,9 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from typing import TYPE_CHECKING
 
-from agentsrv.project.files import read_text
-from agentsrv.project.finder import Finder
-from agentsrv.project.folder import Project
+from agentsrv.project.run_files import RunFiles
 from agentsrv.protocol import TEXT_FILE, Call
 from fexlang.errors import Code, FexError
 from fexlang.secrets import shortened
@@ -20,10 +18,10 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[+-]\d\d:\d\d)?)?|\
 _YEARS = range(1900, 3000)
 
 
-def time_and_day(project: Project, call: Call, at: str | None) -> tuple[float, date]:
+def time_and_day(files: RunFiles, call: Call, at: str | None) -> tuple[float, date]:
     """Give the time that `at` means, or else the present one, with its day in the zone of the procedure's schedule."""
     given = _read(at) if at is not None else None
-    timetables = _timetables(project, call, "ZONE" if given is None else "SCHEDULE")
+    timetables = _timetables(files, call, "ZONE" if given is None else "SCHEDULE")
     if given is None:
         now = time.time()
         return now, timetables[0].moment(now).date() if timetables else date.fromtimestamp(now)
@@ -50,11 +48,11 @@ def _read(text: str, wanted: str = "a day or a time, such as 2031-03-07 or '2031
     raise FexError(Code.BAD_PARAMETER, f"{shortened(text)!r} is not {wanted}")
 
 
-def _timetables(project: Project, call: Call, sign: str) -> list["Timetable"]:
+def _timetables(files: RunFiles, call: Call, sign: str) -> list["Timetable"]:
     """Read the procedure's schedules. Only a text with the word `sign` is parsed, since the parser is slow to load."""
     try:
-        path = call.name or (call.to_find and Finder(project).find_procedure(call.procedure)) or ""
-        text = read_text(path, path) if path else call.text or ""
+        path = call.name or (call.to_find and files.finder.find_procedure(call.procedure)) or ""
+        text = files.text(path) if path else call.text or ""
     except FexError:
         return []  # the run reports it
     upper = text.upper()

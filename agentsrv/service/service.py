@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from msgspec import structs
 
 from agentsrv import api
-from agentsrv.project.finder import Finder
 from agentsrv.project.folder import is_remote
+from agentsrv.project.run_files import RunFiles
 from agentsrv.project.taken_files import Disk, is_in_place
 from agentsrv.protocol import Resumption
 from agentsrv.service import alerts, calls, conversion, downloads, history, procedures, run_days, workers
@@ -153,19 +153,22 @@ class Service:
         return await self._get_run(api.GetRun(run, request.wait))
 
     async def _submit(self, request: api.SubmitRun | api.ResumeRun, as_admin: bool) -> int:
-        supervisor = self.supervisor
+        supervisor, files = self.supervisor, RunFiles(self.project)
         plan = await (
-            self._plan(request, as_admin) if isinstance(request, api.SubmitRun) else self._plan_to_resume(request)
+            self._plan(request, files, as_admin)
+            if isinstance(request, api.SubmitRun)
+            else self._plan_to_resume(request)
         )
         if not as_admin:
-            calls.restrict_to_operator(plan.call, Finder(self.project), resumed=plan.resumes is not None)
+            calls.restrict_to_operator(plan.call, files.finder, resumed=plan.resumes is not None)
         if isinstance(request, api.SubmitRun) and request.strict and request.procedure:
             await self._viewing.check_parameters(request, as_admin)
+            files.forget()
         if supervisor.serving:
             supervisor.limits.check_queue()
         if key := request.idempotency_key:
             plan = structs.replace(plan, idempotency_key=key, request_digest=calls.digest(request))
-        return await supervisor.submit(plan)
+        return await supervisor.submit(plan, files=files)
 
     async def _earlier_run(self, request: api.StartRun) -> int | None:
         """The run that has the request's idempotency key."""
@@ -178,10 +181,10 @@ class Service:
             raise FexError(Code.WRONG_STATE, f"run {run} was started by a different request with this key")
         return run
 
-    async def _plan(self, request: api.SubmitRun, as_admin: bool) -> runs.Plan:
-        finder = await self._look_up.finder_for(request)
+    async def _plan(self, request: api.SubmitRun, files: RunFiles, as_admin: bool) -> runs.Plan:
+        finder = await self._look_up.finder_for(request, files)
         call = calls.make_call(request, finder, confined=self.supervisor.serving, as_admin=as_admin)
-        run_time, day = run_days.time_and_day(self.project, call, request.at)
+        run_time, day = run_days.time_and_day(files, call, request.at)
         return runs.Plan(call, run_time, day=day)
 
     async def _plan_to_resume(self, request: api.ResumeRun) -> runs.Plan:

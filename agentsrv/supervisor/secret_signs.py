@@ -7,9 +7,7 @@ import os
 import re
 from functools import lru_cache
 
-from agentsrv.project.files import read_text
-from agentsrv.project.finder import Finder
-from agentsrv.project.folder import Project
+from agentsrv.project.run_files import RunFiles
 from agentsrv.protocol import Call
 from fexlang.errors import FexError
 
@@ -36,31 +34,31 @@ _CALLS = re.compile(
 _COMMENT = re.compile(r"^[ \t]*+-\*.*", re.MULTILINE)
 
 
-def may_come_to_hold_secret(project: Project, call: Call) -> bool:
+def may_come_to_hold_secret(files: RunFiles, call: Call) -> bool:
     # Any later run of a named agent may make a password of what this one leaves there.
     if call.agent or call.to_find or any(map(_PARAMETER.match, call.parameters)):
         return True
     try:
-        return _reaches_sign(Finder(project), call)
+        return _reaches_sign(files, call)
     except FexError:
         return True
 
 
-def _reaches_sign(finder: Finder, call: Call) -> bool:
-    paths = dict.fromkeys([*finder.profiles(call.profile), *([call.name] if call.text is None else [])])
-    pending = [(path, read_text(path, path)) for path in paths] + [("", call.text or "")]
+def _reaches_sign(files: RunFiles, call: Call) -> bool:
+    paths = dict.fromkeys([*files.profiles(call.profile), *([call.name] if call.text is None else [])])
+    pending = [(path, files.text(path)) for path in paths] + [("", call.text or "")]
     while pending:
         path, text = pending.pop()
         callees = _callees(text)
         if callees is None:
             return True
         for name in callees:
-            found = finder.find_procedure(name, os.path.dirname(path) or None)
+            found = files.finder.find_procedure(name, os.path.dirname(path) or None)
             if found is None:
                 return True
             if found not in paths:
                 paths[found] = None
-                pending.append((found, read_text(found, found)))
+                pending.append((found, files.text(found)))
     return False
 
 

@@ -14,7 +14,8 @@ def mask_failure(secrets: Secrets, failure: Failure) -> Failure:
 def mask_call(secrets: Secrets, call: Call) -> Call:
     """Mask the secrets in a call's text and parameters. If it holds none, the very same call is returned."""
     text = call.text and secrets.mask(call.text)
-    given = {name: plain(value) for name, value in call.parameters.items()}
-    masked = {name: secrets.mask(value) for name, value in given.items()}
-    is_clean = (text, masked) == (call.text, given)
-    return call if is_clean else msgspec.structs.replace(call, text=text, parameters=masked)
+    given = list(map(plain, call.parameters.values()))
+    masked = list(map(secrets.mask, given))
+    if text == call.text and masked == given:
+        return call
+    return msgspec.structs.replace(call, text=text, parameters=dict(zip(call.parameters, masked, strict=True)))

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from agentsrv.processes import Renewal
 from agentsrv.project import leftovers
+from agentsrv.project.run_files import RunFiles
 from agentsrv.project.secrets import secrets_of
 from agentsrv.protocol import Outcome, Status
 from agentsrv.store import events, runs
@@ -109,13 +110,18 @@ class Supervisor:
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await asyncio.to_thread(self.database.read, query)
 
-    async def submit(self, plan: runs.Plan, alongside: Callable[[Transaction, int], None] | None = None) -> int:
+    async def submit(
+        self,
+        plan: runs.Plan,
+        alongside: Callable[[Transaction, int], None] | None = None,
+        files: RunFiles | None = None,
+    ) -> int:
         """Store a top run, in one commit with what `alongside` writes, and return its id. It may have been refused."""
         if self.stopping:
             raise FexError(Code.SERVER_UNAVAILABLE, "no new run is accepted while the supervisor is stopping")
         if self.profile and not plan.call.profile:
             plan.call.profile, plan.call.has_default_profile = self.profile, True
-        plan = structs.replace(plan, is_in_clear=self._may_be_in_clear(plan))
+        plan = structs.replace(plan, is_in_clear=self._may_be_in_clear(plan, files or RunFiles(self.project)))
         stored = asyncio.Event()
         run = self.kind_of_run(self, Tree(plan, self.secrets), plan.call, None, lambda _: stored.set())
         run.tree.output = []
@@ -128,12 +134,12 @@ class Supervisor:
             raise run.outcome.error.as_error()
         return run.id
 
-    def _may_be_in_clear(self, plan: runs.Plan) -> bool:
+    def _may_be_in_clear(self, plan: runs.Plan, files: RunFiles) -> bool:
         """Whether a plan may be stored in clear. Encrypted work stays so: a resume may not redeclare its secrets."""
         call = plan.call
         if plan.resumes and not plan.is_in_clear:
             return False
-        return mask_call(self.secrets, call) is call and not may_come_to_hold_secret(self.project, call)
+        return mask_call(self.secrets, call) is call and not may_come_to_hold_secret(files, call)
 
     async def cancel(self, run: int) -> None:
         """Begin to end a run, whoever has it."""
