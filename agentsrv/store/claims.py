@@ -12,13 +12,14 @@ from sqlalchemy import (
     Connection,
     ScalarSelect,
     Select,
+    Text,
     any_,
     bindparam,
     exists,
     func,
     literal_column,
     select,
-    union_all,
+    true,
 )
 
 from agentsrv.protocol import Call, Outcome
@@ -103,9 +104,8 @@ def claim(
         first = _first_child(parents, queues)
         heads = [tuple(row) for row in transaction.execute(first.where(_placed.sender == host) if own_only else first)]
     else:
-        asked = {f"queue_{number}": queue for number, queue in enumerate(queues)}
-        values = {**asked, "sender": host, "most": slots + 1 if looks_further else slots}
-        heads = sorted(transaction.rows(_heads(tuple(asked), own_only), values))
+        values = {"queues": list(queues), "sender": host, "most": slots + 1 if looks_further else slots}
+        heads = sorted(transaction.rows(_heads(own_only), values))
     taken = [found for head in heads[:slots] if (found := _open(transaction, name, head))]
     if placed := [each.run for each in taken]:
         transaction.run(_TAKE, {"placed": placed, "host": host, "parcel": None})
@@ -130,15 +130,16 @@ def _open(transaction: Transaction, worker: str, head: tuple[Any, ...]) -> Claim
 
 
 @cache
-def _heads(queues: tuple[str, ...], own_only: bool) -> Prepared:
-    """Build the query that locks each queue's first runs: one index look-up each. `queues` are names of parameters.
+def _heads(own_only: bool) -> Prepared:
+    """Build the query that locks each queue's first runs: one index look-up each.
 
     Only a claim changes a waiting run without locking the store. A named agent's turn is checked again under that lock.
     """
     first = _CLAIMABLE.order_by(_placed.rank, _placed.run).limit(bindparam("most")).with_for_update(skip_locked=True)
     first = first.where(_placed.sender == bindparam("sender")) if own_only else first
-    each = (select(first.where(_placed.queue == bindparam(queue)).subquery()) for queue in queues)
-    return Prepared(union_all(*each), locks="rows")
+    queues = func.unnest(bindparam("queues", type_=ARRAY(Text))).table_valued("name").render_derived()
+    heads = first.where(_placed.queue == queues.c.name).lateral()
+    return Prepared(select(heads).select_from(queues.join(heads, true())), locks="rows")
 
 
 def _first_child(parents: Collection[int], queues: Collection[str]) -> Select[*tuple[Any, ...]]:

@@ -15,11 +15,11 @@ import msgspec
 from sqlalchemy import (
     Column,
     ColumnElement,
-    CompoundSelect,
     Connection,
     Dialect,
     Engine,
     MetaData,
+    Select,
     String,
     Table,
     TextClause,
@@ -63,7 +63,7 @@ class Prepared:
     """A statement of the per-row path, compiled once and run on the driver's cursor. It may hold no constants."""
 
     def __init__(
-        self, statement: UpdateBase | TextClause | CompoundSelect[Any], *columns: str, locks: Locks = "store"
+        self, statement: UpdateBase | TextClause | Select[*tuple[Any, ...]], *columns: str, locks: Locks = "store"
     ) -> None:
         self.statement = statement
         self.locks = locks
