@@ -2,10 +2,11 @@
 
 import os
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from celery import Celery
+from celery.utils.log import get_task_logger
 
 from tests.benchmarks import _python_functions
 from tests.benchmarks.harness import in_background
@@ -20,21 +21,33 @@ def write_file(path, text):
     Path(path).write_text(text + "\n")
 
 
+@app.task(name="write_and_log")
+def write_and_log(path, text):
+    write_file(path, text)
+    get_task_logger(__name__).warning("wrote %s", path)
+
+
 write_label = app.task(name="write_label")(_python_functions.write_label)
 
 
 @contextmanager
-def running(folder):
-    """Starts a Redis of its own, which keeps nothing on disk, and the workers."""
+def broker(folder):
+    """Starts a Redis of its own, which keeps nothing on disk. A process can have only one, since `app` remembers it."""
     port = free_port()
-    url = f"redis://127.0.0.1:{port}/0"
-    with ExitStack() as stack:
-        stack.enter_context(
-            in_background("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", cwd=folder)
-        )
+    with in_background("redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", cwd=folder):
         until(lambda: is_listening(port))
-        worker = [sys.executable, "-m", "celery", "-A", __name__, "worker", "--pool=prefork", "--concurrency=2"]
-        quiet = ["--loglevel=ERROR", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-        stack.enter_context(in_background(*worker, *quiet, env=os.environ | {"BENCHMARK_REDIS": url}))
-        app.conf.update(broker_url=url, result_backend=url)
+        app.conf.broker_url = app.conf.result_backend = f"redis://127.0.0.1:{port}/0"
+        yield
+
+
+def workers(folder, slots):
+    worker = [sys.executable, "-m", "celery", "-A", __name__, "worker", "--pool=prefork", f"--concurrency={slots}"]
+    log = ["--loglevel=WARNING", f"--logfile={folder}/celery.log"]
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    return in_background(*worker, *log, *alone, env=os.environ | {"BENCHMARK_REDIS": app.conf.broker_url})
+
+
+@contextmanager
+def running(folder):
+    with broker(folder), workers(folder, 2):
         yield

@@ -1,73 +1,125 @@
-"""What a second worker gains, what a row costs in a cluster beside Celery, and how much of that is the store's."""
+"""What more workers gain with a distant store, a cluster beside Celery, and how much of a row's cost is the store's."""
 
 import os
 import statistics
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
 
 from agentsrv.store.postgresql.lease import LOCK_CLASS
+from agentsrv.store.postgresql.transaction import LOG_LOCK_CLASS
 from tests.benchmarks import _celery_peer, fan_out
-from tests.benchmarks.harness import Figure, seconds
+from tests.benchmarks.harness import Figure, seconds, speed_over
 from tests.clusters import BROKERS, cluster_in, flow
+from tests.store.outages import Relay
 
 ROWS = int(os.environ.get("ROWS", "1000"))
 ROUNDS = 3
-WAITING_ROWS = 40
-WAIT = 0.2
-IDLE_SECONDS = 10
+DELAY, SLEEP, WORKERS, ROWS_FOR_A_WORKER = 0.005, 0.02, 8, 60
+IDLE_SECONDS, NOTICES = 5, 5000
 HOSTS, SLOTS = (10, 100), 16
 """Those for which docs/cluster.md works out the limits."""
-LOCK_IS_HELD = (
-    f"SELECT count(*) FROM pg_locks WHERE granted AND classid = {LOCK_CLASS} "
-    "AND objid = hashtext(current_schema())::oid AND locktype = 'advisory'"
+SLEEPING = f"-SET &SLEPT = SLEEP({SLEEP}, 'D6.2');\n"
+SLEEPING_ROWS = {
+    "silent rows, on Redis": ("redis", SLEEPING, "NUMBER FROM 1 TO {rows}"),
+    "a file's rows that log, on RabbitMQ": ("rabbitmq", f"-TYPE &ID &LABEL\n{SLEEPING}", "ROW IN rows"),
+}
+LOGGING = fan_out.ONE_FILE + "-TYPE wrote out/&ID.txt\n"
+SMALL_ROWS = {
+    "2 workers of 1 slot": (1, fan_out.ONE_FILE, _celery_peer.write_file),
+    "2 workers of 8 slots, rows that log": (8, LOGGING, _celery_peer.write_and_log),
+}
+LOCKS_HELD = (
+    f"SELECT count(*) FILTER (WHERE classid = {LOCK_CLASS}), count(*) FILTER (WHERE classid = {LOG_LOCK_CLASS}) "
+    "FROM pg_locks WHERE granted AND mode = 'ExclusiveLock' AND objid = hashtext(current_schema())::oid"
 )
 
 
-def waiting_rows(cluster):
-    """Seconds. Each worker has one slot, which a row holds while it sleeps."""
-    cluster.write({"wait.fex": f"-SET &SLEPT = SLEEP({WAIT}, 'D6.2');\n"})
+@contextmanager
+def new_cluster(broker):
+    with tempfile.TemporaryDirectory() as folder, cluster_in(Path(folder), BROKERS[broker]) as cluster:
+        yield cluster
 
-    def run(rows=WAITING_ROWS, queue="default"):
-        step = f"all RUN wait FOR EACH NUMBER FROM 1 TO {rows} PARALLEL 8 ON QUEUE 'default'"
+
+def add_workers(cluster, names, slots):
+    """Each also serves a queue of its own name."""
+    for worker in [cluster.start(name, f"default,{name}", slots) for name in names]:
+        worker.ready()
+
+
+def sleeping_rate(cluster, source):
+    """Rows a second, by the top run's own times. Each worker has one slot, which a row holds while it sleeps."""
+
+    def run(rows, queue="w0", rows_queue="default"):
+        fan_out.prepare(cluster, rows)
+        step = f"all RUN wait FOR EACH {source.format(rows=rows)} PARALLEL 32 ON QUEUE '{rows_queue}'"
         ended = cluster.client.run(text=flow(step), queue=queue)
         assert ended.status == "succeeded" and ended.steps[0].rows_done == rows, ended.error
+        return rows / (ended.ended - ended.started).total_seconds()
 
-    for name in [*cluster.workers] * 2:  # start-up is left out: a process's first flow loads the grammars
-        run(4, name)
-    taken = seconds(run, 1)  # it is nearly all sleep, which does not vary
-    assert taken > WAITING_ROWS * WAIT / len(cluster.workers), "the rows did not hold their slots"
-    return taken
-
-
-def small_rows(cluster, rows):
-    """The job of `fan_out`, with enough rows queued to keep both slots busy."""
-    cluster.write({"main.fex": fan_out.FLOW.replace("PARALLEL 2", "PARALLEL 16")})
-    fan_out.with_agentsrv(cluster, rows)
+    for name in cluster.workers:  # start-up is left out: a process's first run loads the grammars
+        run(3, rows_queue=name)
+    rate = statistics.median(run(ROWS_FOR_A_WORKER * len(cluster.workers)) for _ in range(ROUNDS))
+    assert rate < len(cluster.workers) / SLEEP, "the rows did not hold their slots"
+    return rate
 
 
-def beside_celery(cluster):
-    with _celery_peer.running(cluster.root):
-        rates = {small_rows: [], fan_out.with_celery: []}
+def with_a_distant_store(name, broker, procedure, source):
+    with new_cluster(broker) as cluster, closing(Relay(cluster.store, DELAY)) as relay:
+        cluster.configure(relay.url)
+        cluster.write({"wait.fex": procedure})
+        add_workers(cluster, ["w0"], 1)
+        one = sleeping_rate(cluster, source)
+        add_workers(cluster, [f"w{number}" for number in range(1, WORKERS)], 1)
+        many = sleeping_rate(cluster, source)
+        cluster.close()  # while the store can be reached
+    yield Figure(f"{name}: 1 worker", one, "rows/s")
+    yield Figure(f"{name}: {WORKERS} workers", many, "rows/s")
+    yield Figure(f"{name}: {WORKERS} workers / 1", many / one, "times", at_least=6)
+
+
+def small_rows(procedure, slots):
+    """The job of `fan_out`, with enough rows queued to keep all slots busy. The flow itself is on the worker `a`."""
+
+    def work(cluster, _):
+        main = fan_out.FLOW.replace("PARALLEL 2", f"PARALLEL {max(64, 16 * slots)} ON QUEUE 'default'")
+        cluster.write({"main.fex": main, "one.fex": procedure})
+        assert cluster.client.run("main", queue="a").status == "succeeded"
+
+    return work
+
+
+def beside_celery(name, cluster, ours, task, slots):
+    def theirs(project, rows):
+        from celery import group
+
+        job = group(task.s(f"{project.root}/out/{number}.txt", label) for number, label in rows)
+        job.apply_async().get(timeout=600, interval=0.01)
+
+    with _celery_peer.workers(cluster.root, slots * len(cluster.workers)):
+        rates = {ours: [], theirs: []}
         for work in rates:
-            fan_out.rate(cluster, 100, work)
+            fan_out.rate(cluster, 200, work)
         for _ in range(ROUNDS):
             for work, found in rates.items():
                 found.append(fan_out.rate(cluster, ROWS, work))
-    return [1000 / statistics.median(found) for found in rates.values()]
+    own, celery = map(statistics.median, rates.values())
+    yield Figure(f"{name}: the cluster", own, "rows/s")
+    yield Figure(f"{name}: Celery with as many slots", celery, "rows/s")
+    yield speed_over("Celery", f"A cluster of {name}", own / celery, at_least=1)
 
 
 @contextmanager
 def processor_time(pids):
-    """Gives a list, which gets the seconds that those processes used meanwhile."""
+    """Gives a list, which gets the seconds that each of those processes used meanwhile."""
     processes, used = [psutil.Process(pid) for pid in pids], []
-    before = sum(sum(process.cpu_times()[:2]) for process in processes)
+    before = [sum(process.cpu_times()[:2]) for process in processes]
     yield used
-    used.append(sum(sum(process.cpu_times()[:2]) for process in processes) - before)
+    used += (sum(process.cpu_times()[:2]) - earlier for process, earlier in zip(processes, before, strict=True))
 
 
 def backends(cluster):
@@ -77,55 +129,83 @@ def backends(cluster):
     ]
 
 
-def store_work(cluster):
-    def commits():
-        return cluster.sql("SELECT sum(commits) FROM supervisors")[0][0]
-
-    rows, before = fan_out.prepare(cluster, ROWS), commits()
-    workers = [worker.process.pid for worker in cluster.workers.values()]
-    with processor_time(backends(cluster)) as store, processor_time(workers) as supervisors:
-        small_rows(cluster, rows)
-    committed = float(commits() - before)
-
+def locks_held(cluster, work):
+    """For how many seconds the store is locked exclusively during some work, and for how many the log is."""
     samples, done = [], threading.Event()
 
     def sample():
         while not done.wait(0.005):
-            samples.append(cluster.sql(LOCK_IS_HELD)[0][0])
+            samples.append(cluster.sql(LOCKS_HELD)[0])
 
     sampler = threading.Thread(target=sample)
     sampler.start()
-    taken = seconds(lambda: small_rows(cluster, rows), 1)
+    taken = seconds(work, 1)
     done.set()
     sampler.join()
-    with processor_time(backends(cluster)) as idle:
+    return [statistics.mean(held) * taken for held in zip(*samples, strict=True)]
+
+
+def cost_of_a_host(cluster, hosts):
+    """The store's processor time for a host's checks in a second, and for waking a host with another's notice.
+
+    The checks read all unfinished runs, so the store is given as many as fill the largest cluster.
+    """
+    cluster.sql(
+        "INSERT INTO runs (parent, top, procedure, status, submitted, owner) SELECT 1, 1, 'p', 'running', 0, "
+        f"(SELECT min(owner) FROM workers) FROM generate_series(1, {max(HOSTS) * SLOTS})"
+    )
+    with processor_time(backends(cluster)) as checks:
         time.sleep(IDLE_SECONDS)
+    cluster.sql("DELETE FROM runs WHERE ended IS NULL")
+    listening = cluster.sql(
+        f"SELECT pid FROM pg_stat_activity WHERE application_name = '{cluster.label}' AND query LIKE 'LISTEN%%'"
+    )
+    assert len(listening) == hosts
+    with processor_time([row.pid for row in listening]) as waking:
+        for _ in range(NOTICES):
+            cluster.sql("NOTIFY nobody")
+    return sum(checks) / IDLE_SECONDS / hosts, sum(waking) / NOTICES / hosts
+
+
+def store_work(cluster):
+    """With one slot on each worker, so that no two rows share a commit there, as when rows are long."""
+
+    def commits():
+        return cluster.sql("SELECT sum(commits) FROM supervisors")[0][0]
+
+    work, count = small_rows(LOGGING, 1), 2 * ROWS
+    rows, before = fan_out.prepare(cluster, count), commits()
+    workers = [worker.process.pid for worker in cluster.workers.values()]
+    with processor_time(backends(cluster)) as store, processor_time(workers) as supervisors:
+        work(cluster, rows)
+    committed = float(commits() - before)
+    last = "(SELECT max(top) FROM runs)"
+    [(rows_of_b,)] = cluster.sql(f"SELECT count(*) FROM runs WHERE parent = {last} AND worker = 'b'")
+    alone, log = (held / count for held in locks_held(cluster, lambda: work(cluster, rows)))
     hosts = len(workers) + 1
-    lock, work, rest = statistics.mean(samples) * taken / ROWS, store[0] / ROWS, idle[0] / IDLE_SECONDS / hosts
-    return [
-        Figure("store: commits for a row", committed / ROWS, "commits"),
-        Figure("store: writers' lock held for a row (L)", lock * 1000, "ms"),
-        Figure("store: processor time for a row (C)", work * 1000, "ms"),
-        Figure("store: processor time for an idle host (I)", rest * 1000, "ms/s"),
-        Figure("store: connections of a host", len(backends(cluster)) / hosts, "connections", at_most=6),
-        Figure("supervisors: processor time for a row", supervisors[0] * 1000 / ROWS, "ms"),
-        Figure("rows a second, at most", 1 / lock, "rows/s"),
-        *(Figure(f"{count} hosts: shortest row", 2 * count * SLOTS * lock, "s") for count in HOSTS),
-        *(Figure(f"{count} hosts: the store's cores", work / (2 * lock) + count * rest, "cores") for count in HOSTS),
-    ]
+    row, (checks, notice) = sum(store) / count, cost_of_a_host(cluster, hosts)
+    hosting = supervisors[1] / rows_of_b  # `b` only does rows, and `a` also sends them all
+    yield Figure("store: commits for a row", committed / count, "commits")
+    yield Figure("store: locked exclusively, for a row", alone * 1000, "ms")
+    yield Figure("store: the log locked, for a row that logs (L)", log * 1000, "ms")
+    yield Figure("store: processor time for a row (C)", row * 1000, "ms")
+    yield Figure("store: processor time for a host's checks (I)", checks * 1000, "ms/s")
+    yield Figure("store: processor time to wake a host for a notice (N)", notice * 1000, "ms")
+    yield Figure("store: connections of a host", len(backends(cluster)) / hosts, "connections", at_most=6)
+    yield Figure("supervisors: processor time to do a row", hosting * 1000, "ms")
+    yield Figure("supervisors: processor time to send a row (P)", (sum(supervisors) / count - hosting) * 1000, "ms")
+    for hosts in HOSTS:
+        cores = hosts * SLOTS * (row + hosts * notice) + hosts * checks
+        yield Figure(f"{hosts} hosts, rows of 1 s: the store's cores", cores, "cores")
 
 
 def run():
-    figures = []
-    for broker, url in BROKERS.items():
-        with tempfile.TemporaryDirectory() as folder, cluster_in(Path(folder), url) as cluster:
-            cluster.start("a", "default,a").ready()
-            alone = waiting_rows(cluster)
-            cluster.start("b", "default,b").ready()
-            gain = alone / waiting_rows(cluster)
-            figures.append(Figure(f"{broker}: rows of 200 ms, two workers / one", gain, "times", at_least=1.8))
-            if broker == "redis":  # as Celery's is
-                ours, theirs = beside_celery(cluster)
-                figures += [Figure("redis: a small row", ours, "ms"), Figure("Celery: a small row", theirs, "ms")]
-                figures += store_work(cluster)
-    return figures
+    for name, shape in SLEEPING_ROWS.items():
+        yield from with_a_distant_store(name, *shape)
+    with tempfile.TemporaryDirectory() as folder, _celery_peer.broker(folder):
+        for name, (slots, procedure, task) in SMALL_ROWS.items():
+            with new_cluster("redis") as cluster:  # as Celery's is
+                add_workers(cluster, "ab", slots)
+                yield from beside_celery(name, cluster, small_rows(procedure, slots), task, slots)
+                if slots == 1:
+                    yield from store_work(cluster)
