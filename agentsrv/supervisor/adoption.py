@@ -29,10 +29,10 @@ def take_left_trees(supervisor: "Supervisor", transaction: Transaction) -> list[
     taken = []
     for rows in suspensions.adopt(transaction, supervisor.owner):
         try:
-            tree, outcome = _read(rows, transaction) if supervisor.hands_runs_over else None, runs.ORPHANED
+            tree, outcome = _read(rows, transaction), runs.ORPHANED
         except FexError as error:  # it can be resumed once its key is back
             tree, outcome = None, runs.failed(error)
-        if tree:
+        if tree and supervisor.hands_over(tree.plan):
             taken.append(tree)
         else:
             runs.end_with_descendants(transaction, rows[0], outcome)

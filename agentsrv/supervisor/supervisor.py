@@ -85,8 +85,6 @@ class Supervisor:
         self.limits = Limits(self)
         self.waits = Waits(self.writer)
         self.waker = Waker(self)
-        self.hands_runs_over = serving and self.kind_of_run.is_here
-        """Whether its suspended runs go on under the next server."""
         self.live: dict[int, SupervisedRun] = {}
         self.ended: Counter[tuple[bool, Status]] = Counter()
         """How many runs have ended here, by whether they were top runs, and how."""
@@ -156,11 +154,17 @@ class Supervisor:
         """Start, in an extra slot, a child of theirs that waits in a cluster's queue. Only a worker can."""
         return False
 
+    def hands_over(self, plan: runs.Plan) -> bool:
+        """Whether suspended work goes on under the next server. What fires AT START would then run twice."""
+        from fexlang.flows.timetable import is_at_start  # which a short command need not load
+
+        return self.serving and self.kind_of_run.is_here and not is_at_start(plan.call.schedule)
+
     def leaves_for_next_server(self, run: SupervisedRun) -> bool:
         """Whether the server is stopping, and the run is suspended with all of its top run."""
         while run.parent:
             run = run.parent
-        return self.stopping and self.hands_runs_over and bool(run.suspension and run.suspension.can_be_left)
+        return self.stopping and self.hands_over(run.tree.plan) and bool(run.suspension and run.suspension.can_be_left)
 
     def ending(self, run: int) -> asyncio.Event:
         """Give an event that is set when a live run of this supervisor has ended."""

@@ -72,7 +72,7 @@ class Suspension:
 
     def store(self, snapshot: bytes) -> None:
         run, tree, self._unstored = self.run, self.run.tree, snapshot
-        handover = msgpack.encode(self._handover()) if self._supervisor.hands_runs_over else None
+        handover = msgpack.encode(self._handover()) if self._supervisor.hands_over(tree.plan) else None
 
         def write(transaction: Transaction) -> None:
             tree.record(suspensions.snapshot_position(run.id), snapshot, transaction)

@@ -130,6 +130,16 @@ def test_a_run_with_a_child_at_work_is_interrupted_and_so_is_one_that_was_woken(
     assert new_server.read("shell.txt").count("busy") == 2
 
 
+@pytest.mark.parametrize("end", [stop, kill])
+def test_a_flow_that_starts_with_the_server_does_not_run_twice(new_server, end):
+    client = start(new_server, {"always.fex": flow("SCHEDULE AT START", HEAR)}, "[server]\ngrace_seconds = 0\n")
+    until_suspended(new_server, 1)
+    end(new_server)
+    new_server.start()
+    until_suspended(new_server, 2)
+    assert [run.status for run in client.runs()] == [Status.WAITING, Status.INTERRUPTED]
+
+
 def test_work_files_with_a_secret_are_encrypted_while_no_server_runs(new_server):
     hold = "WORK TABLE kept\nWORD\n&PASSWORD\nEND\n"
     main = (

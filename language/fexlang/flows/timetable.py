@@ -19,6 +19,7 @@ from fexlang.secrets import shortened
 
 _LARGEST_CLOCK_CHANGE = 3 * 3600
 _END_OF_TIME = datetime(3000, 1, 1)
+_AT_START = "AT START"
 
 
 class Timetable(Struct, frozen=True):
@@ -152,7 +153,12 @@ def time_of(schedule: Schedule) -> str:
     if schedule.every:
         number, unit = schedule.every
         return f"EVERY {number} {plural(unit, number)} FROM {first}"
-    return schedule.cron or (f"ONCE {first}" if schedule.first else "AT START")
+    return schedule.cron or (f"ONCE {first}" if schedule.first else _AT_START)
+
+
+def is_at_start(name: str) -> bool:
+    """Whether the schedule of that name fires when a server starts."""
+    return name.startswith(_AT_START)
 
 
 def in_words(seconds: float) -> str:
