@@ -9,7 +9,7 @@ from msgspec import structs
 from agentsrv.failed_rows import FailedRow
 from agentsrv.flow.host import Batch, Collector, Done, Host, Rows, Task, Variables
 from agentsrv.flow.journal import Journal, part_of
-from agentsrv.flow.sending_ahead import may_be_sent_ahead, rows_ahead
+from agentsrv.flow.sending_ahead import may_be_sent_ahead
 from agentsrv.flow.totals import Totals
 from agentsrv.flow.tries import try_task
 from agentsrv.protocol import Failure, Status, StepState, Window
@@ -62,7 +62,7 @@ class Iteration:
         is_undisturbed = is_alone and not self._host.killed
         if is_undisturbed and 1 < lanes < (rows.total or 0) and may_be_sent_ahead(self._step, self._journal.resuming):
             self._window = Window(self._window.key, lanes)
-            lanes += rows_ahead(self._step, lanes)
+            lanes *= 2
         try:
             await self._run_lanes(rows, lanes)
         finally:

@@ -2,11 +2,10 @@
 
 from agentsrv.flow.totals import changes_state
 from fexlang import nodes
-from fexlang.flows.nodes import EachFile, RunProcedure, Step
+from fexlang.flows.nodes import RunProcedure, Step
 from fexlang.references import Variable
 from fexlang.system_names import is_system_name
 
-_ROWS_AHEAD = 32
 _CONSTANTS = (nodes.Number, nodes.Name, nodes.DateTime, nodes.Missing)
 _OPERATIONS = (nodes.Group, nodes.Negative, nodes.Binary, nodes.If)
 _CONDITIONS = (nodes.Compare, nodes.Between, nodes.IsMissing, nodes.Not, nodes.Logic)
@@ -28,11 +27,6 @@ def may_be_sent_ahead(step: Step, is_resume: bool) -> bool:
     read = {"&&KILL_RPC", *action.using, *(node.name for node in parts if isinstance(node, Variable))}
     returned = {name.upper() for name in (*action.returning_globals, *action.returning_holds)}
     return returned.isdisjoint(map(str.upper, read)) and all(map(_needs_only_named_variables, parts))
-
-
-def rows_ahead(step: Step, width: int) -> int:
-    """Choose how many rows wait at the supervisor. A file's path is checked as it is sent, so few of those do."""
-    return width if isinstance(step.iteration, EachFile) else max(width, _ROWS_AHEAD)
 
 
 def _needs_only_named_variables(node: nodes.Expression) -> bool:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from agentsrv.frames import take_frames
 
 _READ_BYTES = 65536
-_SOON_SECONDS = 0.01
 
 
 class Sender:
@@ -19,18 +18,8 @@ class Sender:
         self._unsent = bytearray()
         self.sent = 0
         """How many bytes it has been given."""
-        self._postponed = b""
-        self._timer: asyncio.TimerHandle | None = None
-
-    def send_soon(self, data: bytes) -> None:
-        """Send data with whatever is sent next, or else in a moment."""
-        self._postponed += data
-        self._timer = self._timer or self._loop.call_later(_SOON_SECONDS, self.send, b"")
 
     def send(self, data: bytes) -> None:
-        if self._timer:
-            self._timer.cancel()
-            data, self._postponed, self._timer = self._postponed + data, b"", None
         self.sent += len(data)
         if self._unsent:
             self._unsent += data
@@ -43,8 +32,6 @@ class Sender:
             self._socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
         if self._unsent:
             self._loop.remove_writer(self._socket)
         self._socket.close()

@@ -36,9 +36,6 @@ from fexlang.errors import Code, FexError
 if TYPE_CHECKING:
     from agentsrv.supervisor.run import SupervisedRun
 
-_ROWS_IN_RESERVE = 16
-"""While more are held, their parent hears of successes several at a time. Waking it for each costs as much as a row."""
-
 _withdrawn = partial(FexError, Code.CANCELLED, "the wait was cancelled")
 _too_late = partial(FexError, Code.TIMED_OUT, "no event came in time")
 
@@ -324,9 +321,7 @@ class Requests:
     def _child_ended(self, child: "SupervisedRun") -> None:
         run = self._run
         del run.children[child.ticket]
-        window = _sent_ahead_in(child.call)
-        may_wait = bool(window and child.has_succeeded and self._windows.count_held(window) > _ROWS_IN_RESERVE)
-        self._send(Answer(child.ticket, child.outcome), may_wait=may_wait)
+        self._send(Answer(child.ticket, child.outcome))
         if child.halts_step:  # it may have been refused, have ended elsewhere, or have failed to be stored
             self.halt_step(child)
         self.settle(child)
@@ -422,13 +417,13 @@ class Requests:
             case _:
                 self._send(Answer(ticket))
 
-    def _send(self, message: Accepted | Answer, *, may_wait: bool = False) -> None:
+    def _send(self, message: Accepted | Answer) -> None:
         if message.ticket in self._kept:
             self._kept[message.ticket] = message
             if self._run.suspension:
                 self._run.suspension.wake()
         elif worker := self._run.worker:
-            (worker.control.send_soon if may_wait else worker.control.send)(frame(message))
+            worker.control.send(frame(message))
 
 
 def _sent_ahead_in(call: Call) -> Window | None:

@@ -32,9 +32,6 @@ class Windows:
         placed = self._placed[window]
         return row in placed or (len(placed) < window.width and window not in self._shut)
 
-    def count_held(self, window: Window) -> int:
-        return len(self._held.get(window, ()))
-
     def holding(self, ticket: int) -> Window | None:
         return next((window for window, held in self._held.items() if ticket in held), None)
 

@@ -233,15 +233,6 @@ async def test_a_failed_row_keeps_its_place_until_its_parent_gives_it_up(open_st
     assert (await stage.next()).start.call.row == 2
 
 
-async def test_a_success_is_told_although_the_next_of_many_held_rows_does_not_end(open_stage):
-    stage = await open_stage()
-    parent = await stage.run()
-    tickets = [parent.ask(sent_ahead(number)) for number in range(1, 50)]
-    assert await rows_of(stage, parent) == [1, 2]
-    (row := await stage.next()).finish()
-    assert (await parent.hear()).ticket == tickets[row.start.call.row - 1]
-
-
 async def test_a_failed_row_spares_the_rows_of_another_iteration_with_its_step_name(open_stage):
     stage = await open_stage("[agents]\nmaximum = 2\n")
     parent = await stage.run()
