@@ -6,7 +6,14 @@ from pathlib import Path
 from tests.benchmarks.harness import AGENTSRV, Figure, command
 
 COLUMNS, JOINS, ROWS = 200, 2000, 10
-VALUES = {"whole numbers": "{}", "text": "w{}x", "dates": "{}-01-02", "dates with the day first": "13.01.{}"}
+VALUES = {
+    "whole numbers": "{}",
+    "amounts": "{}.50",
+    "text": "w{}x",
+    "long text": "the year {} or so",
+    "dates": "{}-01-02",
+    "dates with the day first": "13.01.{}",
+}
 JOINED = {"at the end": "&L | ',' | &V", "at the start, trimmed": "&V || ',' || &L"}
 COPY = "TABLE FILE wide&N\nPRINT *\nON TABLE HOLD AS o FORMAT CSV\nEND\n-RUN\n-SET &MADE = &LINES;\n"
 JOIN = "-SET &L = '0';\n-REPEAT JOINED &N TIMES\n-SET &L = {};\n-JOINED\n-SET &MADE = &L.LENGTH;\n"

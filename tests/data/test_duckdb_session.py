@@ -78,3 +78,11 @@ def test_heavy_work_closes_the_database_and_so_frees_its_memory(tmp_path, monkey
         execute(desk, "CREATE TABLE large AS FROM range(1000)")
     with Desk(tmp_path) as desk, pytest.raises(FexError, match="large"):
         execute(desk, "FROM large")
+
+
+def test_only_a_long_statement_is_planned_without_a_search_for_repeats(desk):
+    def calls_in_plan(padding):
+        query = f"EXPLAIN (FORMAT json) SELECT sin(i) + 1, sin(i) + 2 FROM range(9) numbers(i) {padding}"
+        return execute(desk, query).fetchall()[0][1].count("sin(")
+
+    assert [calls_in_plan(padding) for padding in ("", " " * 40_000, "")] == [1, 2, 1]

@@ -34,6 +34,7 @@ _LEAST_MEGABYTES = 448
 # The interpreter, the libraries and a driver's batches count against an agent's memory too.
 _MEGABYTES_BESIDE_DUCKDB = 192
 _MOST_PREPARED = 256
+_LONG_STATEMENT = 30_000
 _SPILL_FOLDER = "spill"
 _MEGABYTES_FOR_A_THREAD = 128
 _UNITS = {"KiB": 2**-10, "MiB": 1, "GiB": 2**10, "TiB": 2**20}
@@ -81,19 +82,19 @@ class Result:
 def execute(workspace: Workspace, query: exp.Expr | str) -> Result:
     """Run one statement. It can be cancelled, and fails with a FexError: `error('(FOC282) why')` chooses the code."""
     session, text = _session(workspace), sql_of(query)
-    session.call(lambda: session.cursor.execute(text))
+    session.call(lambda: session.cursor_for(text).execute(text))
     return Result(session)
 
 
 def arrow_table(workspace: Workspace, query: str) -> Any:
     session = _session(workspace)
-    return session.call(lambda: session.cursor.sql(query).to_arrow_table())
+    return session.call(lambda: session.cursor_for(query).sql(query).to_arrow_table())
 
 
 def arrow_batches(workspace: Workspace, query: str, size: int) -> tuple[Any, Iterator[Any]]:
     """A query's Arrow schema, and its batches. They are made as any thread fetches them, until the next statement."""
     session = _session(workspace)
-    reader = session.call(lambda: session.cursor.sql(query).to_arrow_reader(size))
+    reader = session.call(lambda: session.cursor_for(query).sql(query).to_arrow_reader(size))
 
     def fetch() -> Any:
         try:
@@ -223,6 +224,7 @@ class Database:
         self.users = 0
         self.heavy = False
         self.idle_since = 0.0
+        self._disabled_optimizers = ""
         # DuckDB's defaults are most of the machine or container, which all working agents have to share.
         settings = "SELECT current_setting('memory_limit'), current_setting('threads')"
         ((memory, cores),) = self.connection.execute(settings).fetchall()
@@ -232,6 +234,18 @@ class Database:
         limit = max(self.megabytes - _MEGABYTES_BESIDE_DUCKDB, min(self.megabytes, _MEGABYTES_FOR_A_THREAD))
         self.threads: int = max(1, min(cores, limit // _MEGABYTES_FOR_A_THREAD))
         self.connection.execute(f"SET memory_limit = '{limit}MiB'; SET threads = {self.threads}")
+
+    def choose_optimizers(self, statement: str) -> None:
+        """Have a long statement planned without the search for repeated expressions, and any other with it.
+
+        DuckDB hashes an expression by the XOR of its parts, so a column that is named twice drops out. The like
+        expressions of a wide file all collide, and the search takes time by the square of their number.
+        """
+        disabled = "common_subexpressions,common_aggregate" if len(statement) > _LONG_STATEMENT else ""
+        if disabled != self._disabled_optimizers:
+            with _lock:
+                self.connection.execute(f"SET disabled_optimizers = '{disabled}'")
+                self._disabled_optimizers = disabled
 
 
 def _spill_folder(project: Project) -> str:
@@ -253,6 +267,10 @@ class _Session:
         self.cursor = database.connection.cursor()
         self.closed = self.in_utc = False
         self._busy = threading.Lock()
+
+    def cursor_for(self, statement: str) -> Any:
+        self.database.choose_optimizers(statement)
+        return self.cursor
 
     def call(self, work: Callable[[], Answer]) -> Answer:
         import duckdb

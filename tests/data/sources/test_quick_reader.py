@@ -1,5 +1,6 @@
 """The quick reader gives the careful reader's rows, or gives up."""
 
+import itertools
 import json
 import os
 import random
@@ -187,8 +188,9 @@ def test_what_the_quick_reader_gives_is_what_the_careful_one_gives(desk, tmp_pat
         ["Lyon,1,", "Graz,2,"],
         ["Lyon,1", ",", "Graz,"],
         ['"a\nb",1'],
+        ['5" disk,1', '"a,b",2'],
     ],
-    ids=["blanks in quotes", "blanks round items", "a spare item", "an empty row", "two lines"],
+    ids=["blanks in quotes", "blanks round items", "a spare item", "an empty row", "two lines", "inches"],
 )
 def test_common_oddities_are_cut_by_arrow(desk, tmp_path, monkeypatch, lines):
     (tmp_path / "f.mas").write_text(MASTER)
@@ -197,6 +199,13 @@ def test_common_oddities_are_cut_by_arrow(desk, tmp_path, monkeypatch, lines):
     monkeypatch.delattr(cutting, "_by_layout")
     rows = execute(desk, source.select_quickly([0, 1], False)).fetchall()
     assert rows == execute(desk, source.select_carefully([0, 1], False)).fetchall()
+
+
+def test_quotes_in_pairs_are_regular():
+    texts = (b"\n" + bytes(signs) for size in range(1, 7) for signs in itertools.product(b'",a\n', repeat=size))
+    paired = {text for text in texts if b'"' in text and cutting._has_paired_quotes(memoryview(text), ",", '"')}
+    assert all(cutting._has_regular_quotes(memoryview(text), ",", '"', padding=True) for text in paired)
+    assert {b'\n"a",a', b'\na,"\n"', b'\n"a""a"', b'\n"",""\n'} <= paired
 
 
 def test_a_small_file_of_plain_values_gives_what_the_full_decoding_gives(desk, tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """How numbers and dates are spelt in files, as patterns that both Python and DuckDB understand."""
 
 import re
-import zlib
 
 from agentsrv.data.core.duckdb_session import literal
 from agentsrv.data.core.zones import OFFSET, instant_in
@@ -76,12 +75,8 @@ def plain_number(text: str, notation: str) -> str:
 
 
 def if_present(item: str, value: str) -> str:
-    """SQL for a value that is worked out from an item, and is NULL where that is.
-
-    DuckDB hashes an expression by the XOR of its parts, so a column that is named twice drops out. The like expressions
-    of a wide file would all collide, and planning would take time by the square. A number for each keeps them apart.
-    """
-    return f"CASE WHEN strlen({item}) > -{zlib.crc32(item.encode()) + 1} THEN {value} END"
+    """SQL for a value that is worked out from an item, and is NULL where that is."""
+    return f"CASE WHEN {item} IS NOT NULL THEN {value} END"
 
 
 def matches(text: str, shape: str) -> str:

@@ -19,6 +19,16 @@ def as_one_text(content: bytes | memoryview) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(content)])
 
 
+def as_bytes(content: bytes | memoryview) -> pa.Array:
+    """An array of the bytes, which are not copied."""
+    return pa.Array.from_buffers(pa.uint8(), len(content), [None, pa.py_buffer(content)])
+
+
+def has_match(content: bytes | memoryview, pattern: str) -> bool:
+    """Whether a regular expression matches somewhere. It takes each byte for a character."""
+    return any_true(compute.match_substring_regex(as_one_text(content).view(pa.large_binary()), pattern))
+
+
 def any_true(*tests: pa.Array) -> bool:
     return any(compute.any(test).as_py() for test in tests)
 

@@ -16,9 +16,10 @@ from agentsrv.data.connectors.text.lines import Lines
 from agentsrv.data.connectors.text.quick.arrays import (
     TEXT,
     any_true,
-    as_one_text,
+    as_bytes,
     constant,
     empty_as_null,
+    has_match,
     is_padded,
     trimmed,
 )
@@ -141,7 +142,6 @@ def _split(block: Block, layout: Delimited, width: int, positions: Sequence[int]
     quote = layout.enclosure if layout.enclosure and block.holds(layout.enclosure) else ""
     if quote:
         refuse_if(not (_ARROW_SIGN.fullmatch(delimiter) and _ARROW_SIGN.fullmatch(quote)))
-        refuse_if(not _has_regular_quotes(lines, delimiter, quote, padding=True))
     elif not _ARROW_SIGN.fullmatch(delimiter):
         refuse_if(block.holds(_SPARE_SIGN))
         lines, delimiter = memoryview(bytes(lines).replace(delimiter.encode(), _SPARE_SIGN.encode())), _SPARE_SIGN
@@ -151,6 +151,8 @@ def _split(block: Block, layout: Delimited, width: int, positions: Sequence[int]
         # Blanks count only within quotes, and Arrow does not tell which items had them.
         refuse_if(not _has_regular_quotes(lines, delimiter, quote, padding=False))
         padded = []
+    elif quote and not _has_paired_quotes(lines, delimiter, quote):
+        refuse_if(not _has_regular_quotes(lines, delimiter, quote, padding=True))
     return Items(count, columns | {at: trimmed(columns[at]) for at in padded})
 
 
@@ -160,8 +162,20 @@ def _has_regular_quotes(lines: memoryview, delimiter: str, quote: str, *, paddin
     enclosed = f"{mark}(?:[^{mark}]|{mark}{mark})*{mark}"
     bare = f"(?:[^{ends}{mark} ](?:[^{ends}]*[^{ends} ])?)?"
     one = f"(?:{enclosed}| *{bare} *)" if padding else f"(?:{enclosed}|{bare})"
-    whole = as_one_text(lines).view(pa.large_binary())
-    return any_true(compute.match_substring_regex(whole, rf"\A{one}(?:[{ends}]{one})*\z"))
+    return has_match(lines, rf"\A{one}(?:[{ends}]{one})*\z")
+
+
+def _has_paired_quotes(lines: memoryview, delimiter: str, quote: str) -> bool:
+    """Whether each quote opens an item, closes one or is doubled. That is the usual way of being regular.
+
+    It takes a third of the time, since the patterns see only the bytes beside the quotes.
+    """
+    content = as_bytes(lines)
+    is_quote = compute.equal(content, as_bytes(quote.encode())[0])
+    before, after = content[:-1].filter(is_quote[1:]), content[1:].filter(is_quote[:-1])
+    sign = rf"[\r\n\x{ord(delimiter):02x}\x{ord(quote):02x}]"
+    opens = has_match(before.buffers()[1][: len(before)], rf"(?s)\A(?:{sign}.)*\z")
+    return opens and has_match(after.buffers()[1][: len(after)], rf"(?s)\A(?:.{sign})*.?\z")
 
 
 def _parsed(lines: memoryview, delimiter: str, quote: str, width: int, positions: Sequence[int]) -> Items:

@@ -51,7 +51,8 @@ def values(version: Version, levels: Sequence[Level], unusual_key: str, workspac
         lists = [f"{_at(below.list_steps)} AS elements" for below in levels[depth + 1 : depth + 2]]
         table = f"(SELECT {', '.join([*above, f'row_number() OVER () AS {number}', *items, *lists])} FROM {rows})"
         checked = [each for each in decoders if each.field.usage.kind is not Kind.TEXT]
-        source = checked_rows(table, decoders, checked, [_is_nested(each.item) for each in decoders])
+        nested = [_is_nested(each.item) for each in decoders if not each.field.usage.numeric]  # or it is a bad value
+        source = checked_rows(table, decoders, checked, nested)
         own = {at_level(column_name(index), depth): decoded(decoders[index]) for index in level.needed}
         listed = [*above, number, *(f"{value} AS {name}" for name, value in own.items())]
         rows = f"(SELECT {', '.join(listed + ['unnest(elements) AS instance'] * len(lists))} FROM {source})"
