@@ -61,6 +61,7 @@ def test_a_new_table_has_room_for_other_days_and_is_readable_by_name(database):
 
 def test_values_arrive_as_they_are(database):
     texts = ["\\.", 'say "hi", twice', "a\\nb\\", "100%s", "é😀", "two\nlines", "NULL", "\\N", "it's"]
+    texts += ["a\tb", "a\rb", "a\\\tb", "#1"]
     rows = "T\n" + "".join('"' + text.replace('"', '""') + '"\n' for text in texts)
     loaded(database, rows, "LOAD t IN db APPEND")
     assert sorted(table(database, "SELECT * FROM t")) == sorted((text,) for text in texts)

@@ -14,7 +14,7 @@ from agentsrv.data.connectors.engines.postgresql.catalog import has_row_addresse
 from agentsrv.data.connectors.engines.postgresql.driver import PostgreSQLDriver, flush
 from agentsrv.data.connectors.engines.schema import TableColumn, TableName
 from agentsrv.data.connectors.engines.spool import COPY_ENDING, RowsInDoubt, Selection
-from agentsrv.data.core.duckdb_session import execute
+from agentsrv.data.core.duckdb_session import execute, literal
 
 _FOUND = "agentsrv_found"
 _HOW_TO_INSERT = (
@@ -24,6 +24,8 @@ _HOW_TO_INSERT = (
 _ESTIMATED_ROWS = "SELECT reltuples FROM pg_class WHERE oid = CAST(%s AS regclass)"
 _FEW_ROWS = 100
 _BYTES_AT_ONCE = 1 << 20
+_AS_TEXT = r"FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', NULL '\N', USE_TMP_FILE false"
+_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _READS_EXACTLY = {"array_nulls": "on", "xmloption": "content"}
 """The settings under which the text of `Driver.copy_out` gives the same values again."""
 # About as many as PostgreSQL joins in one batch, with its default work_mem.
@@ -130,11 +132,15 @@ class PostgreSQLLoader(StagingLoader):
     def _copy(self, table: TableName, columns: Sequence[TableColumn], query: str) -> tuple[int, int]:
         """COPY the rows, and give the numbers sent and stored.
 
-        DuckDB writes CSV into a pipe while a thread passes it on, so no row goes through Python.
+        DuckDB writes them into a pipe while a thread passes them on, so no row goes through Python. They are in
+        COPY's text format, which the server takes in a fifth less time than CSV.
         """
-        raw, statement = self.driver.raw, f"COPY {self.column_list(table, columns)} FROM STDIN (FORMAT csv)"
-        # Alone on a line and unquoted, `\.` would end the data.
-        options = "FORMAT csv, HEADER false, USE_TMP_FILE false" + (", FORCE_QUOTE *" if len(columns) == 1 else "")
+        raw, statement = self.driver.raw, f"COPY {self.column_list(table, columns)} FROM STDIN"
+        described = execute(self.workspace, f"DESCRIBE {query}").fetchall()
+        values = [
+            _escaped(f"#{at}") if type == "VARCHAR" else f"#{at}" for at, (_, type, *_) in enumerate(described, 1)
+        ]
+        rows = f"SELECT {', '.join(values)} FROM ({query})"
         with raw.cursor() as cursor:
             with cursor.copy(statement) as copy, ThreadPoolExecutor(1, "copy") as thread:
                 reading, writing = os.pipe()
@@ -142,7 +148,7 @@ class PostgreSQLLoader(StagingLoader):
                     fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
                 passing = thread.submit(self._pass_on, reading, copy)
                 try:
-                    sent = int(execute(self.workspace, f"COPY ({query}) TO '/dev/fd/{writing}' ({options})").value())
+                    sent = int(execute(self.workspace, f"COPY ({rows}) TO '/dev/fd/{writing}' ({_AS_TEXT})").value())
                 finally:
                     os.close(writing)
                     passing.result()
@@ -183,6 +189,15 @@ class PostgreSQLLoader(StagingLoader):
         count = run(f"{change} {_FOUND} AS s WHERE t.ctid = s.place AND t.tableoid = s.part").rowcount
         run(f"DROP TABLE {_FOUND}; SET LOCAL enable_hashjoin = {hashes}")
         return count
+
+
+def _escaped(text: str) -> str:
+    """SQL for text as COPY reads it. Asking first takes half the time."""
+    escaped = text
+    for sign, escape in _ESCAPES.items():
+        escaped = f"replace({escaped}, {literal(sign)}, {literal(escape)})"
+    has_sign = " OR ".join(f"contains({text}, {literal(sign)})" for sign in _ESCAPES)
+    return f"CASE WHEN {has_sign} THEN {escaped} ELSE {text} END"
 
 
 def _recorded(blocks: Generator[bytes], record: Path | None) -> Generator[bytes]:
