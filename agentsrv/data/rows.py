@@ -6,6 +6,7 @@ Every function may be called from any thread, and leaves no cursor open.
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
 
 from sqlglot import exp
 
@@ -33,17 +34,27 @@ def field_names(hold: Hold) -> tuple[str, ...]:
 
 def read_rows(hold: Hold, workspace: Workspace, start: int = 0, padded: bool = False) -> Iterator[tuple[str, ...]]:
     """The rows from number `start`, counted from 0, as variables hold them. With `padded`, An text fills its width."""
+    return read_rows_at(hold, workspace, range(start, hold.rows[1]) if hold.rows else count(start), padded)
+
+
+def read_rows_at(
+    hold: Hold, workspace: Workspace, numbers: Iterable[int], padded: bool = False
+) -> Iterator[tuple[str, ...]]:
+    """The rows with these ascending numbers, as `read_rows` gives them. It stops at the end of the file."""
     values = ", ".join(_variable(index, column, padded) for index, column in enumerate(held_columns(hold)))
     path, size = workspace.project.absolute(hold.path), _FIRST_BATCH
-    position = start + (hold.rows[0] if hold.rows else 0)
-    while True:
-        wanted = min(size, sum(hold.rows) - position) if hold.rows else size
+    positions = (number + (hold.rows[0] if hold.rows else 0) for number in numbers)
+    while wanted := list(islice(positions, size)):
+        span = wanted[-1] - wanted[0] + 1
+        query = f"SELECT {values} FROM {table_of(path, (wanted[0], span))}"
+        if span > len(wanted):
+            query += f" WHERE file_row_number IN ({', '.join(map(str, wanted))}) ORDER BY file_row_number"
         with own_cursor(workspace):
-            batch = execute(workspace, f"SELECT {values} FROM {table_of(path, (position, wanted))}").fetchall()
+            batch = execute(workspace, query).fetchall()
         yield from batch
-        if len(batch) < size:
+        if len(batch) < len(wanted):
             return
-        position, size = position + size, min(size * 4, _LARGEST_BATCH)
+        size = min(size * 4, _LARGEST_BATCH)
 
 
 def hold_rows(titles: Sequence[str], rows: Iterable[Sequence[str]], workspace: Workspace) -> Hold:

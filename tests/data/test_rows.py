@@ -28,6 +28,13 @@ def test_rows_with_no_values_are_kept(desk):
     assert row_count(rows.hold_rows(["a", "b"], [], desk), desk) == 0
 
 
+def test_chosen_rows_are_read_in_order_up_to_the_end(desk):
+    hold = rows.hold_rows(["n"], ((str(n),) for n in range(6000)), desk)
+    numbers = [*range(300), *range(300, 5999, 7), 5999]
+    assert list(rows.read_rows_at(hold, desk, [*numbers, 6000])) == [(str(n),) for n in numbers]
+    assert list(rows.read_rows_at(structs.replace(hold, rows=(100, 256)), desk, [0, 9])) == [("100",), ("109",)]
+
+
 def test_reading_goes_on_across_batches_and_stays_within_a_slice(desk):
     hold = rows.hold_rows(["n"], ((str(n),) for n in range(6000)), desk)
     assert read(hold, desk, start=5) == [(str(n),) for n in range(5, 6000)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime
 from functools import partial
-from itertools import islice, repeat, zip_longest
+from itertools import accumulate, repeat, zip_longest
 
 from msgspec import Struct, structs
 
@@ -37,7 +37,6 @@ from fexlang.nodes import Expression
 from fexlang.references import Variable, parse_template
 from fexlang.values import Piece, Value, outside, plain
 
-_WORTH_SEEKING = 1000
 _FORMATS_IN_WHERE = {"NUMBER": "I20", "DAY": "YYMD", "MONTH": "YYM"}
 
 
@@ -65,10 +64,10 @@ class Stored(Struct, omit_defaults=True):
         return (size for sizes in (repeat(self.size, whole), [remainder]) for size in sizes if size)
 
     def batches(self, agent: Agent, first_number: int = 1) -> Iterator[Batch]:
-        from agentsrv.data.rows import field_names, read_rows
+        from agentsrv.data.rows import field_names, read_rows_at
 
         names = [variable_name(name) for name in field_names(self.hold)]
-        rows, start = read_rows(self.hold, agent), 0
+        rows, start = read_rows_at(self.hold, agent, accumulate(self.sizes(), initial=0)), 0
         for number, size in enumerate(self.sizes(), first_number):
             values: dict[str, Value] = {
                 name: field_value(name, text) for name, text in zip(names, next(rows), strict=True)
@@ -79,10 +78,6 @@ class Stored(Struct, omit_defaults=True):
             identity = self.identities[number - 1] if self.identities else number
             yield Batch(number, values, structs.replace(self.hold, rows=(start, size)), identity)
             start += size
-            if size > _WORTH_SEEKING:
-                rows = read_rows(self.hold, agent, start)
-            elif size > 1:
-                next(islice(rows, size - 2, None))
 
     def keys(self, agent: Agent) -> Iterator[tuple[int, Key]]:
         """Each batch's identity, and the values by which it is known."""
