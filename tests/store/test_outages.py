@@ -17,6 +17,7 @@ from tests.projects import until
 from tests.servers import GATE
 from tests.store.conftest import Member, add_run
 from tests.store.outages import OwnServer
+from tests.suspended import AT_ONCE, until_suspended
 
 
 @pytest.fixture(scope="module")
@@ -126,8 +127,10 @@ def test_a_copy_of_the_folder_cannot_take_the_original_for_dead(
 
 def test_a_cut_off_server_kills_its_work_keeps_its_queue_and_carries_on(new_server, relay):
     server = new_server
-    server.write({"agentsrv.toml": f'[store]\nurl = "{relay.url}"\nlease_seconds = 4\n[agents]\nmaximum = 1\n'})
+    server.write({"agentsrv.toml": f'[store]\nurl = "{relay.url}"\nlease_seconds = 4\n{AT_ONCE}maximum = 1\n'})
     client = server.start().client
+    suspended = client.run(text="PROCESS FLOW\nSTEP a WAIT FOR EVENT 'go'\nEND\n-TYPE woken", wait=False)
+    until_suspended(server, suspended.id)
     working = client.run(text="-UNIX echo $$ > new; mv new pid; exec sleep 600", wait=False)
     queued = client.run(text="-TYPE later", wait=False)
     until((server.root / "pid").exists)
@@ -138,6 +141,8 @@ def test_a_cut_off_server_kills_its_work_keeps_its_queue_and_carries_on(new_serv
     ended = client.get(working.id, wait=True)
     assert ended.status is Status.INTERRUPTED and "lost touch with the store" in ended.error.message
     assert client.get(queued.id, wait=True).output == ["later"]
+    client.raise_event("go")
+    assert client.get(suspended.id, wait=True).output == ["woken"]
     assert "Traceback" not in server.log
 
 
