@@ -50,7 +50,8 @@ def spread(lines: Lines, plan: Plan) -> Lines:
 
     def add(cell: Output, source: Field, slot: int, labels: tuple[str, ...]) -> None:
         field = structs.replace(source, column=fresh_name("cell"), absent=True)
-        template = "any_value(:value) FILTER (WHERE :slot = :number)"
+        # With FILTER, DuckDB's time and memory grow as the square of the number of columns.
+        template = "any_value(CASE WHEN :slot = :number THEN :value END)"
         template = f"coalesce({template}, 0)" if cell.prefix.startswith("CNT") else template
         values[field.column] = sql(template, value=column(source.column), slot=column(_SLOT), number=slot)
         spread_cells.append(structs.replace(cell, field=field, across=labels))
