@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, structs
 from agentsrv.data.connectors.base import InputFile, Source, source_tree
 from agentsrv.data.connectors.formats.nested import NUMBER, PARENT, Lists, ListSegment, described_lists, is_within
 from agentsrv.data.connectors.text import quick
-from agentsrv.data.connectors.text.cache import derived_file
+from agentsrv.data.connectors.text.cache import derived_file, remembered
 from agentsrv.data.connectors.text.decoding import Decoder
 from agentsrv.data.connectors.text.json_paths import (
     elements_of,
@@ -83,19 +83,21 @@ class NestedRecords(Struct, frozen=True):
 
     def list_paths(self) -> list[str]:
         """The paths at which some record has a list that is not empty."""
+        return remembered(self.workspace, self.file.version, f"lists of {self.derivation}", list[str], self._find_lists)
+
+    def _find_lists(self) -> list[str]:
         found: dict[str, None] = {}
 
         def search(value: Raw, path: str) -> None:
             for inner, each in _leaves(value, path, ()):
                 if inner != path and is_list(each) and (elements := elements_of(each)):
                     found[inner] = None
-                    for element in filter(is_object, elements):
+                    for element in filter(_may_hold_list, elements):
                         search(element, inner)
 
         with self._blamed():
-            for record in self._checked_records():
-                if is_object(record):
-                    search(record, "")
+            for record in filter(_may_hold_list, self._checked_records()):
+                search(record, "")
         return list(found)
 
     def synonym(self, paths: list[str], suffix: str) -> Synonym:
@@ -271,6 +273,10 @@ class _Lines:
                 raise FexError(Code.NOT_SUPPORTED, message)
             if is_object(member) and f"{path}." not in self._inner:
                 self._refuse_keys_like_paths(member, f"{path}.")
+
+
+def _may_hold_list(value: Raw) -> bool:
+    return is_object(value) and b"[" in bytes(value)
 
 
 def _value_at(path: str, parent: Raw, parent_path: str) -> Raw:
