@@ -53,6 +53,7 @@ def parse_flow(text: str) -> flow.Flow:
     return result
 
 
+@lru_cache(maxsize=2048)  # the map of a project asks for all its flows, each time that it is shown
 def read_flow(text: str) -> flow.Flow:
     """Parse a flow's syntax alone; `faults_in` tells what else is wrong with it."""
     return parse("flow", text, lambda node: _flow(node, text))
