@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 CSV, TABS = "text/csv", "text/tab-separated-values"
@@ -36,17 +36,11 @@ def is_text(media_type: str) -> bool:
     return media_type.startswith("text/") or "json" in media_type
 
 
-def for_csv_reader(lines: Iterable[str], layout: Layout) -> tuple[Iterable[str], dict[str, Any]]:
-    """The lines and the options with which the module `csv` reads CSV or TABS."""
-    if layout.media_type == CSV:
-        return lines, {"delimiter": layout.delimiter}
-    # FORMAT TAB doubles quotes, but encloses nothing in them.
-    return (line.replace('""', '"') for line in lines), {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
-
-
 def delimited_rows(lines: Iterable[str], layout: Layout) -> Iterator[list[str]]:
     """Read the rows of CSV or TABS, with their titles if they have any."""
     if len(layout.delimiter) > 1:
         raise csv.Error("its delimiter has several characters")
-    plain, options = for_csv_reader(lines, layout)
-    return csv.reader(plain, **options)
+    if layout.media_type == CSV:
+        return csv.reader(lines, delimiter=layout.delimiter)
+    # FORMAT TAB doubles quotes, but encloses nothing in them.
+    return csv.reader((line.replace('""', '"') for line in lines), delimiter="\t", quoting=csv.QUOTE_NONE)

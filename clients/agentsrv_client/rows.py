@@ -4,16 +4,17 @@ import csv
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import IO, Any
 
 import msgspec
 
 from agentsrv import api
-from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, Layout, delimited_rows, for_csv_reader
+from agentsrv.result_rows import CSV, JSON, JSON_LINES, PARQUET, TABS, Layout, delimited_rows
 from fexlang.errors import Code, FexError
 
-_ROWS_IN_A_BATCH = 50_000
+_ROWS_IN_A_BATCH = 500  # so few that Python frees them before its collector goes through them
+_LONGEST_VALUE = 1 << 30
 
 
 def choose(run: int, results: list[api.Result], name: str | None) -> api.Result:
@@ -50,16 +51,16 @@ def read_table(result: api.Result, content: Iterable[bytes], columns: Sequence[s
             return ParquetFile(file).read()
         if not (result.has_titles or columns):
             raise FexError(Code.BAD_PARAMETER, f"{result.name} has no header, so name its columns with columns=")
-        reader = delimited_rows(map(bytes.decode, file), _layout(result))
+        reader = _delimited(file, _layout(result))
         titles = next(reader, []) if result.has_titles else []
         schema = pa.schema((name, pa.string()) for name in columns or titles)
         batches = []
-        while rows := [row or [""] for row in islice(reader, _ROWS_IN_A_BATCH)]:
+        while rows := list(islice(reader, _ROWS_IN_A_BATCH)):
             if wrong := next((row for row in rows if len(row) != len(schema)), None):
                 message = f"{result.name} has a row of {len(wrong)} values, and {len(schema)} columns are named"
                 raise FexError(Code.BAD_PARAMETER, message)
             batches.append(pa.record_batch(list(zip(*rows, strict=True)), schema))
-        return pa.Table.from_batches(batches, schema)
+        return pa.Table.from_batches(batches, schema).combine_chunks()
 
 
 def _require_rows(result: api.Result) -> None:
@@ -99,5 +100,12 @@ def _rows(layout: Layout, content: Iterable[bytes], columns: Sequence[str] | Non
         elif media_type == JSON:
             yield from msgspec.json.decode(file.read())["records"]
         else:
-            lines, options = for_csv_reader(map(bytes.decode, file), layout)
-            yield from csv.DictReader(lines, columns, **options)
+            reader = _delimited(file, layout)
+            names = columns or next(reader, [])
+            yield from (dict(zip_longest(names, row)) for row in reader)
+
+
+def _delimited(file: IO[bytes], layout: Layout) -> Iterator[list[str]]:
+    """Read the rows of CSV or TAB. An empty line is a row whose only value is blank."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_VALUE))  # the module has one limit for all its readers
+    return (row or [""] for row in delimited_rows(map(bytes.decode, file), layout))

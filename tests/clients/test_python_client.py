@@ -5,6 +5,8 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from agentsrv_client import Client
@@ -24,6 +26,15 @@ def test_a_table_has_the_values_of_the_rows(project, format):
     rows = list(project.client.rows(run))
     assert [row["CODE"] for row in rows] == ["007", "x y"]
     assert project.client.table(run).to_pylist() == rows
+
+
+@pytest.mark.parametrize("format", ["CSV", "TABT"])
+def test_no_row_is_lost_for_a_blank_or_a_long_value(project, format):
+    values = ["a", "", "x" * 200_000, *map(str, range(1200))]
+    pq.write_table(pa.table({"NOTE": values}), project.root / "notes.parquet")
+    run = project.client.run(text=f"TABLE FILE notes\nPRINT *\nON TABLE PCHOLD FORMAT {format}\nEND")
+    assert [row["NOTE"] for row in project.client.rows(run)] == values
+    assert project.client.table(run)["NOTE"].to_pylist() == values
 
 
 def test_a_table_with_no_header_or_no_rows(project):
