@@ -1,8 +1,9 @@
 """The one iteration loop. It keeps a window of rows in flight, so memory does not grow with their number."""
 
 import asyncio
+import random
 import time
-from itertools import count, groupby
+from itertools import groupby
 
 from msgspec import structs
 
@@ -25,8 +26,6 @@ _REPORT_SECONDS = 0.1
 _ROWS_NAMED = 10
 _FIELDS_NAMED = 6
 
-_window_keys = count()
-
 
 class Iteration:
     def __init__(self, host: Host, journal: Journal, totals: Totals, task: Task, state: StepState) -> None:
@@ -47,7 +46,8 @@ class Iteration:
         """Why the source gave out. The rows under way still end."""
         self._halted = False
         self._was_turned_away = False
-        self._window = Window(next(_window_keys))
+        # The supervisor remembers a run's windows, and a count would start again in a suspended run's next process.
+        self._window = Window(random.getrandbits(63))
 
     async def run(self, *, is_alone: bool) -> Done:
         """Run the step for all its rows, and return what they changed. Only results' HOLD files are left to apply.

@@ -232,6 +232,24 @@ def test_children_hand_back_their_results_and_are_retried(compare):
     assert ended["output"][0].split() == ["2", "30"]
 
 
+def test_rows_that_failed_in_one_process_do_not_halt_those_of_the_next(sides):
+    rows = "RUN row WITH CODE = {} FOR EACH NUMBER FROM 1 TO 5 PARALLEL 2".format
+    main = flow(
+        HEAR,
+        f"STEP bad {rows(3)} OPTIONAL AFTER hear",
+        "STEP again WAIT FOR EVENT 'go' AFTER bad ENDED",
+        f"STEP good {rows(0)} AFTER again",
+    )
+
+    side = sides[0]
+    side.start({"row.fex": "-QUIT FOCUS &CODE\n"}, main)
+    for step in ("hear", "again"):
+        side.pause(step)
+        side.event()
+    steps = side.client.get(side.run, wait=True).steps
+    assert [step.status for step in steps] == ["succeeded", "failed", "succeeded", "succeeded"]
+
+
 CLEANS_UP = "STEP tidy TYPE 'tidied &ERROR_STEP' ON ERROR"
 
 
