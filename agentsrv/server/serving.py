@@ -108,10 +108,10 @@ async def serve(launcher: Launcher, host: str, port: int, profile: str | None) -
         await stop.wait()
         _log.info("stopping: runs at work have %g s to end; another signal interrupts them now", grace)
     finally:
-        had_runs = bool(service.supervisor.live)
+        ended_before = service.supervisor.ended.total()
         scheduling.cancel()
         await service.close(grace, hurry)
-        if had_runs and runner.server:
+        if service.supervisor.ended.total() > ended_before and runner.server:
             await _let_followers_finish(runner.server)
         listener.close()
         await runner.cleanup()

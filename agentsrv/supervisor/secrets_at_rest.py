@@ -32,13 +32,21 @@ async def protect(run: "SupervisedRun") -> None:
     """Mask and encrypt what a top run leaves, before its end is recorded. A fault does not change its outcome."""
     supervisor, tree = run.supervisor, run.tree
     try:
-        if tree.has_late_secret:
-            await supervisor.writer.commit(partial(_mask_rows, tree))
-            await _guard_results(supervisor, tree)
+        await _mask_late_secrets(supervisor, tree)
         if _leaves_files(run):
             await asyncio.to_thread(work_files.encrypt, supervisor.database, tree.journal, run.id)
     except (OSError, FexError) as error:
         _log.warning("run %s may have left a secret in clear: %s", run.id, error)
+
+
+async def protect_left(supervisor: "Supervisor", trees: list[Tree]) -> None:
+    """Mask and encrypt suspended work that is left to the next server, since it may end without one."""
+    for tree in trees:
+        try:
+            await _mask_late_secrets(supervisor, tree)
+        except (OSError, FexError) as error:
+            _log.warning("run %s may have left a secret in clear: %s", tree.top, error)
+    await protect_abandoned(supervisor.database)
 
 
 async def protect_abandoned(database: Database) -> None:
@@ -74,6 +82,12 @@ async def reopen_adopted(run: "SupervisedRun") -> None:
 def _leaves_files(run: "SupervisedRun") -> bool:
     assert run.outcome
     return run.outcome.status is not Status.SUCCEEDED and not run.tree.is_in_clear
+
+
+async def _mask_late_secrets(supervisor: "Supervisor", tree: Tree) -> None:
+    if tree.has_late_secret:
+        await supervisor.writer.commit(partial(_mask_rows, tree))
+        await _guard_results(supervisor, tree)
 
 
 def _mask_rows(tree: Tree, transaction: Transaction) -> None:

@@ -32,7 +32,7 @@ from agentsrv.supervisor.reports import Reports
 from agentsrv.supervisor.run import SupervisedRun
 from agentsrv.supervisor.secret_signs import may_come_to_hold_secret
 from agentsrv.supervisor.secrets import mask_call
-from agentsrv.supervisor.secrets_at_rest import protect_abandoned
+from agentsrv.supervisor.secrets_at_rest import protect_abandoned, protect_left
 from agentsrv.supervisor.slots import Slots
 from agentsrv.supervisor.tree import Tree
 from agentsrv.supervisor.urgent import UrgentRuns
@@ -196,10 +196,11 @@ class Supervisor:
         with suppress(FexError):
             await self._record_overdue()
             await self._leave()
-            if any(run.suspension for run in self.live.values()):
-                await protect_abandoned(self.database)
+            if left := [run.tree for run in self.live.values() if run.is_top and run.suspension]:
+                await protect_left(self, left)
         for run in list(self.live.values()):
             self.forget(run)
+            run.tree.announce()  # or its followers would hold the stop up
         await self.outbox.finish()
         await self._pruning.finish()
         await self.writer.close()

@@ -110,6 +110,8 @@ class Suspension:
     def wake(self) -> None:
         """Give the run a process again. One that is being stopped gets it when its children have gone."""
         run = self.run
+        if self._supervisor.waker.is_closed:
+            return  # the run is the next server's, even if its time limit passes before this one has gone
         if self._waking:
             self._let_worker_go_on()
         elif run.stopped:

@@ -154,6 +154,17 @@ def test_work_files_with_a_secret_are_encrypted_while_no_server_runs(new_server)
     assert client.get(run, wait=True).output == ["same"]
 
 
+def test_a_stop_masks_what_was_logged_before_it_was_known_as_a_secret(new_server):
+    main = "-TYPE given &WORD\nFILEDEF word DISK word.txt\n-RUN\n-READ word &DB_PASSWORD.A11.\n-CLOSE word\n"
+    client = start(new_server, {"main.fex": main + flow(HEAR), "word.txt": "late-hidden\n"})
+    run = client.run("main", {"WORD": "late-hidden"}, wait=False).id
+    until_suspended(new_server, run)
+    stop(new_server)
+    with Client.local(new_server.root) as local:
+        ended = local.cancel(run)
+    assert (ended.output, ended.parameters) == (["given ****"], {"WORD": "****"})
+
+
 def test_a_restored_backup_does_not_repeat_what_the_run_has_done_since(new_server, tmp_path_factory):
     client, backup = start(new_server), tmp_path_factory.mktemp("backup") / "state"
     parent = client.run("parent", PASSWORD, wait=False).id
