@@ -52,8 +52,7 @@ def read_table(result: api.Result, content: Iterable[bytes], columns: Sequence[s
         if not (result.has_titles or columns):
             raise FexError(Code.BAD_PARAMETER, f"{result.name} has no header, so name its columns with columns=")
         reader = _delimited(file, _layout(result))
-        titles = next(reader, []) if result.has_titles else []
-        schema = pa.schema((name, pa.string()) for name in columns or titles)
+        schema = pa.schema((name, pa.string()) for name in columns or next(reader, []))
         batches = []
         while rows := list(islice(reader, _ROWS_IN_A_BATCH)):
             if wrong := next((row for row in rows if len(row) != len(schema)), None):

@@ -47,6 +47,12 @@ def test_a_table_with_no_header_or_no_rows(project):
     assert client.table(result_in(project, "CSV", "WHERE N EQ 1")).shape == (0, 3)
 
 
+def test_columns_never_cost_a_table_its_first_row(project):
+    run, named = result_in(project, "CSV"), {"columns": ["a", "b", "c"]}
+    rows = list(project.client.rows(run, **named))
+    assert len(rows) == 3 and project.client.table(run, **named).to_pylist() == rows
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_a_data_frame_keeps_whole_numbers_beside_a_missing_one(project, library):
     pytest.importorskip(library)
