@@ -8,6 +8,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -165,7 +166,8 @@ class BrokerSender:
                     if is_new:
                         self._report(self._mask(handshake_failure(error, CA_SETTING) or str(error)))
         if connection:
-            connection.collect(socket_timeout=1)
+            with suppress(Exception):  # each transport has its own
+                connection.release()  # RabbitMQ drops the last messages of a connection that is merely cut
 
     def _deliver(self, application: "Celery", connection: Any, due: Counter[str]) -> None:
         for name, count in due.items():
