@@ -195,3 +195,21 @@ def test_a_notice_that_fails_after_the_commit_is_not_taken_for_a_rollback(pair):
     with pytest.raises(InDoubt):
         pair[0].write(work)
     assert pair[1].run_ids() == [1]
+
+
+@pytest.mark.parametrize(
+    "odd", ["'; COMMIT; --", "\\'\\", "%s %(run)s %%", "\0\1", "é\U0001f600'\\" * 300_000], ids=range(5)
+)
+def test_any_text_and_bytes_pass_through_statements_that_travel_together(pair, odd):
+    entry = bytes(range(256)) + odd.encode()
+
+    def work(transaction):
+        run = add_run(transaction, call=Call(procedure="p", profile=odd))
+        say(odd)(transaction)
+        journal.record(transaction, run, odd[:99], entry, in_clear=True)
+
+    a, b = pair
+    a.write(work, concurrent=True, new_runs=1)
+    assert b.store.read(partial(runs.get, run=1)).profile == odd
+    assert b.store.read(partial(logs.page_of_all, after=0, limit=9)).fragments[0].lines == [odd]
+    assert b.write(partial(journal.recall, journal_id=1, position=odd[:99])) == entry

@@ -13,6 +13,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import psycopg
+from psycopg.adapt import Transformer
 from psycopg.pq import TransactionStatus
 from sqlalchemy import event, text
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
@@ -167,6 +168,7 @@ class BatchedTransaction(Transaction):
         super()._connect()
         self._raw = cast(psycopg.Connection[Any], self.connection.connection.driver_connection)
         self._cursor = psycopg.ClientCursor(self._raw)
+        self._literal = Transformer(self._raw).as_literal
         event.listen(self.connection, "before_cursor_execute", self._before_execute, named=True)
 
     def _drop_if_broken(self) -> None:
@@ -265,7 +267,9 @@ class BatchedTransaction(Transaction):
         return statements
 
     def _spell(self, prepared: Prepared, values: Mapping[str, Any]) -> str:
-        return self._cursor.mogrify(_sql(prepared), values)
+        """Put values into a statement. `mogrify` would look up psycopg's adapters again for each statement."""
+        literals = {name: "NULL" if value is None else self._literal(value).decode() for name, value in values.items()}
+        return _sql(prepared) % literals
 
     def _ask(self, statements: list[str]) -> None:
         self._cursor.execute("; ".join(statements).encode())
