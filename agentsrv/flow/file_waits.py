@@ -34,6 +34,8 @@ class Watch:
         self._inform = inform
         self._completeness = Completeness[Sighting](stable)
         self._reported: set[str] = set()
+        self._in_time: set[Sighting] | None = None
+        """Once a deadline has passed: the only files that count."""
         self.still_open: list[str] = []
         self.lacking = f"no file matches {pattern}"
         """Why the last look found no complete file; empty if it found one."""
@@ -69,6 +71,16 @@ class Watch:
             self.lacking = f"no file matches {self.pattern}"
         return found, complete
 
+    async def close_at(self, deadline: float) -> float:
+        """Count only files that could be complete by a past deadline. Give the seconds that it takes to judge them.
+
+        Of a file that came while nobody watched, only its modification time can tell.
+        """
+        seen = self._completeness.first_seen()
+        found, _ = await self.look()
+        self._in_time = {file for file in found if seen.get(file, file.modified_ns / 1e9) + self._stable <= deadline}
+        return self._stable + _POLL_SECONDS if self._in_time.difference(seen) else 0
+
     async def has_match(self) -> bool:
         found = await asyncio.to_thread(sightings, self._root, self.pattern)
         self._completeness.observe(found)
@@ -89,6 +101,8 @@ class Watch:
         found, complete, still_open = sightings(self._root, self.pattern), [], []
         self._completeness.observe(found)
         for file in found:
+            if self._in_time is not None and file not in self._in_time:
+                continue
             incomplete = self._completeness.check(file, os.path.join(self._root, file.path))
             if incomplete and incomplete.is_open:
                 still_open.append(file.path)
@@ -127,18 +141,6 @@ async def until_present(watches: list[Watch], pausing: Pausing) -> str:
 async def until_gone(watches: list[Watch], pausing: Pausing) -> None:
     while any([await watch.has_match() for watch in watches]):
         await _pause(watches, pausing, float("inf"))
-
-
-async def seconds_to_judge(watches: list[Watch], deadline: float) -> float:
-    """How long a wait that nobody watched up to its deadline needs, to judge the files that came before that."""
-    seconds = 0.0
-    for watch in watches:
-        state = watch.state()
-        assert state
-        found, _ = await watch.look()
-        if any(file not in state.first_seen and file.modified_ns / 1e9 + state.stable <= deadline for file in found):
-            seconds = max(seconds, state.stable + _POLL_SECONDS)
-    return seconds
 
 
 async def _pause(watches: list[Watch], pausing: Pausing | None = None, looked: float = 0) -> None:

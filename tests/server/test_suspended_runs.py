@@ -71,6 +71,8 @@ def test_what_comes_due_while_no_server_runs(new_server):
         "where": "WAIT FOR EVENT 'early' WHERE K EQ 1 TIMEOUT 6 SECONDS",
         "late": "WAIT FOR EVENT 'late' TIMEOUT 6 SECONDS",
         "file": "WAIT FOR FILE 'in.dat' STABLE 600 MILLISECONDS TIMEOUT 6 SECONDS",
+        "latefile": "WAIT FOR FILE 'late.dat' STABLE 0 SECONDS TIMEOUT 6 SECONDS",
+        "onelate": "WAIT FOR FILE 'in.dat', 'late.dat' STABLE 600 MILLISECONDS TIMEOUT 6 SECONDS",
         "nofile": "WAIT FOR FILE 'no.dat' TIMEOUT 6 SECONDS",
     }
     files = {f"{name}.fex": flow(f"STEP s {wait}") for name, wait in waits.items()}
@@ -85,10 +87,13 @@ def test_what_comes_due_while_no_server_runs(new_server):
         local.raise_event("early", {"K": "1"})
         time.sleep(max(6.1 - (time.monotonic() - began), 0))
         local.raise_event("late")
+    new_server.write({"late.dat": "x"})
     new_server.start()
     ended = {name: client.get(run, wait=True) for name, run in runs.items()}
     assert {name: run.status for name, run in ended.items() if run.status != "succeeded"} == {
         "late": "failed",
+        "latefile": "failed",
+        "onelate": "failed",
         "nofile": "failed",
         "whole": "timed_out",
     }

@@ -184,7 +184,7 @@ async def _wait_for_files(context: Context, action: nodes.WaitForFiles, task: Ta
         stable = await context.seconds(action.stable, task.variables)
         watches = [await watch(context, pattern, stable, task.variables) for pattern in action.patterns]
     if task.deadline and is_overdue and not action.gone:
-        await asyncio.sleep(await file_waits.seconds_to_judge(watches, task.deadline))
+        await asyncio.sleep(max([await each.close_at(task.deadline) for each in watches]))
     async with asyncio.timeout(None if is_overdue else seconds_left):
         if action.gone:
             await file_waits.until_gone(watches, pausing)
