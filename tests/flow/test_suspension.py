@@ -232,7 +232,7 @@ def test_children_hand_back_their_results_and_are_retried(compare):
     assert ended["output"][0].split() == ["2", "30"]
 
 
-def test_rows_that_failed_in_one_process_do_not_halt_those_of_the_next(sides):
+def test_rows_that_failed_in_one_process_do_not_halt_those_of_the_next(new_project):
     rows = "RUN row WITH CODE = {} FOR EACH NUMBER FROM 1 TO 5 PARALLEL 2".format
     main = flow(
         HEAR,
@@ -241,12 +241,14 @@ def test_rows_that_failed_in_one_process_do_not_halt_those_of_the_next(sides):
         f"STEP good {rows(0)} AFTER again",
     )
 
-    side = sides[0]
-    side.start({"row.fex": "-QUIT FOCUS &CODE\n"}, main)
-    for step in ("hear", "again"):
-        side.pause(step)
-        side.event()
-    steps = side.client.get(side.run, wait=True).steps
+    new_project.write({"agentsrv.toml": AT_ONCE, "row.fex": "-QUIT FOCUS &CODE\n", "main.fex": main})
+    client = new_project.client
+    run = client.run("main", wait=False).id
+    for waiting in (0, 2):
+        until(lambda at=waiting: [step.status for step in client.get(run).steps][at : at + 1] == ["running"])
+        until_suspended(new_project, run)
+        client.raise_event("go")
+    steps = client.get(run, wait=True).steps
     assert [step.status for step in steps] == ["succeeded", "failed", "succeeded", "succeeded"]
 
 
